@@ -1,0 +1,96 @@
+/* A durable, replicated log of commands that drives a state machine. It hides libraft. Everything runs on the loop,
+ * but for `snapshot_encode`. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <uv.h>
+
+#include "base/error.h"
+
+typedef struct Consensus Consensus;
+typedef struct SnapshotWriter SnapshotWriter;
+
+/* Appends to the snapshot being encoded, in pieces of any size. The bytes are copied. */
+void snapshot_write(SnapshotWriter *writer, const void *data, size_t size);
+
+/* The state machine. `apply` and `restore` may be called before consensus_start returns; the others are not. */
+typedef struct {
+    /* Applies one committed command, borrowed for the call. Indexes rise, with gaps. `result` is NULL unless the
+     * command was submitted here and is still awaited; what is stored in it goes to that ConsensusDone.
+     * An error means that this server cannot follow the log: nothing more is applied, and `failed` is called.
+     * A command that is merely refused is a result. It must not call back into this header. */
+    Error *(*apply)(void *context, uint64_t index, const void *data, size_t size, void **result);
+    /* Replaces the whole state with a snapshot's bytes, borrowed for the call. */
+    Error *(*restore)(void *context, const void *data, size_t size);
+    /* Returns a view of the state as it is now, which later commands leave alone. One is pinned at a time. */
+    void *(*snapshot_pin)(void *context);
+    /* ON ANOTHER THREAD: writes the view with snapshot_write. */
+    void (*snapshot_encode)(void *view, SnapshotWriter *writer);
+    void (*snapshot_release)(void *context, void *view);
+    /* With true: this server leads, and has applied every command of earlier terms. With false: it no longer does.
+     * The two alternate. Stopping does not call it. */
+    void (*leadership)(void *context, bool leading);
+    /* The log cannot go on, and the agent should stop. Owns the error. Called at most once. */
+    void (*failed)(void *context, Error *error);
+} ConsensusMachine;
+
+typedef struct {
+    const char *folder;            /* Made if it is missing. */
+    const char *bind_address;      /* "IP:PORT" */
+    const char *advertise_address; /* "IP:PORT", as peers dial it; NULL for the bind address. */
+    int64_t bootstrap_expect;
+    int64_t snapshot_threshold;      /* Commands between snapshots; 0 for the default. */
+    int64_t trailing_commands;       /* Commands kept behind a snapshot; 0 for the default. */
+    const ConsensusMachine *machine; /* Must outlive the log. */
+    void *context;
+} ConsensusOptions;
+
+/* Loads the last snapshot and the log, or makes a new cluster in an empty folder. After an error, run the loop to
+ * let go of what was opened. */
+Error *consensus_start(uv_loop_t *loop, const ConsensusOptions *options, Consensus **consensus);
+/* Fails whatever is awaited, waits for a snapshot in progress, frees the log and then calls `done`, from a later
+ * turn of the loop. The machine must live until then. */
+void consensus_stop(Consensus *consensus, void (*done)(void *context), void *context);
+
+/* Owns `error`, which is NULL on success, and `result`. It may submit more. */
+typedef void ConsensusDone(void *context, Error *error, uint64_t index, void *result);
+
+/* Copies a command into the log, and calls `done` (which may be NULL) once it is on a quorum's disks and has been
+ * applied here. `done` is called exactly once, in the order of submission, and never before this returns. After an
+ * error other than "not the leader", the command may yet be applied. */
+void consensus_submit(Consensus *consensus, const void *data, size_t size, ConsensusDone *done, void *context);
+/* Calls `done` once the state here holds every write that was acknowledged before this call, or fails if this server
+ * does not lead. Callers that wait together share one barrier. A sole voter needs none, so for it `done` is called
+ * BEFORE THIS RETURNS. */
+void consensus_read_barrier(Consensus *consensus, ConsensusDone *done, void *context);
+/* Hands leadership to another voter. Returns false, and does nothing, if there is none or this server does not lead. */
+bool consensus_step_down(Consensus *consensus);
+
+/* True between leadership(true) and leadership(false). */
+bool consensus_is_leader(const Consensus *consensus);
+/* The leader's advertised address, or NULL if none is known. Valid until the loop turns. */
+const char *consensus_leader_address(const Consensus *consensus);
+
+typedef struct {
+    uint64_t id;
+    const char *address; /* Valid until the loop turns. */
+    bool voter;
+    bool leader;
+    bool self;
+} ConsensusPeer;
+
+/* Describes the servers of the cluster, counting from 0. Returns false past the last. */
+bool consensus_peer(const Consensus *consensus, size_t nth, ConsensusPeer *peer);
+
+typedef struct {
+    const char *role; /* "Leader", "Follower", "Candidate" or "Shutdown" */
+    uint64_t term;
+    uint64_t last_index;
+    uint64_t commit_index;
+    uint64_t applied_index;
+    uint64_t snapshots_taken;
+} ConsensusStatus;
+
+ConsensusStatus consensus_status(const Consensus *consensus);
