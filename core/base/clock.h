@@ -1,0 +1,29 @@
+/* The clocks. Code that decides takes the time as an argument instead. */
+#pragma once
+
+#include <time.h>
+
+#include "base/units.h"
+
+static inline int64_t clock_read_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+static inline int64_t clock_unix_ns(void)
+{
+    return clock_read_ns(CLOCK_REALTIME);
+}
+
+static inline int64_t clock_monotonic_ns(void)
+{
+    return clock_read_ns(CLOCK_MONOTONIC);
+}
+
+/* A delay as a libuv timer wants it, rounded up. */
+static inline uint64_t timer_ms(int64_t delay_ns)
+{
+    return delay_ns > 0 ? (uint64_t)(delay_ns - 1) / MILLISECOND + 1 : 0;
+}

@@ -1,0 +1,37 @@
+/* A hash table from runs of bytes to pointers. It copies the keys and borrows the values. A zeroed one
+ * is empty. Its order depends only on what was done to it. */
+#pragma once
+
+#include "base/macros.h"
+
+typedef struct {
+    uint32_t code, key_size;
+    char *key; /* followed by a NUL byte; NULL in a free slot */
+    void *value;
+} HashSlot;
+
+typedef struct {
+    HashSlot *slots;
+    size_t count, capacity;
+} Hash;
+
+uint64_t hash_bytes(const void *data, size_t size);
+
+/* The value, or NULL. */
+void *hash_get(const Hash *hash, const void *key, size_t key_size);
+/* These two return the value that the key had, or NULL. */
+void *hash_put(Hash *hash, const void *key, size_t key_size, void *value);
+void *hash_remove(Hash *hash, const void *key, size_t key_size);
+
+void *hash_get_text(const Hash *hash, const char *key);
+void *hash_put_text(Hash *hash, const char *key, void *value);
+void *hash_remove_text(Hash *hash, const char *key);
+
+/* Frees the table, not the values, and leaves it empty. */
+void hash_free(Hash *hash);
+#define AUTO_HASH CLEANUP(hash_free)
+
+/* The first slot in use after `slot` (NULL: the first of all), or NULL. */
+HashSlot *hash_next(const Hash *hash, const HashSlot *slot);
+/* The body must not add or remove keys. */
+#define HASH_EACH(slot, hash) for (HashSlot *slot = hash_next(hash, NULL); slot; slot = hash_next(hash, slot))
