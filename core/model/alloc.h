@@ -1,0 +1,157 @@
+/* An allocation: one instance of a job's group, placed on a node. There may be millions, so whatever
+ * follows from the job is not repeated, and what most do not need is behind a pointer. */
+#pragma once
+
+#include "model/job.h"
+#include "model/node.h"
+
+typedef struct {
+    Record record;
+    char *type; /* "Started", "Terminated", "Driver Failure", ... */
+    char *message;
+    int64_t time_ns, exit_code, signal;
+    bool fails_task;
+    StringMap details;
+} TaskEvent;
+
+typedef enum {
+    TASK_PENDING,
+    TASK_RUNNING,
+    TASK_DEAD
+} TaskPhase;
+
+typedef struct {
+    Record record;
+    char *name;
+    uint8_t phase; /* TaskPhase */
+    bool failed;
+    int64_t restarts, last_restart_ns, started_ns, finished_ns;
+    VEC(TaskEvent *) events;
+} TaskState;
+
+typedef enum {
+    DESIRED_RUN,
+    DESIRED_STOP,
+    DESIRED_EVICT
+} DesiredStatus;
+typedef enum {
+    CLIENT_PENDING,
+    CLIENT_RUNNING,
+    CLIENT_COMPLETE,
+    CLIENT_FAILED,
+    CLIENT_LOST
+} ClientStatus;
+extern const char *const task_phase_names[], *const desired_status_names[], *const client_status_names[];
+
+/* What a client says of one allocation. A report whose `sequence` is not above the last one's is dropped. */
+typedef struct {
+    Record record;
+    Id alloc_id;
+    int64_t sequence;
+    uint8_t status; /* ClientStatus */
+    char *description;
+    VEC(TaskState *) tasks;
+} AllocReport;
+
+typedef struct {
+    Record record;
+    char *label, *address;
+    int64_t value, to;
+    char *task;  /* set if the port was asked for in a task's own network block */
+    bool shared; /* ignore_collision: it may be given out again to others that say so */
+} AssignedPort;
+
+typedef struct {
+    Record record;
+    char *task;
+    Ints ids;
+    int64_t cpu_mhz; /* their speed together */
+} AssignedCores;
+
+typedef struct {
+    Record record;
+    char *task, *vendor, *type, *name;
+    Ints units;
+} AssignedDevice;
+
+/* What the scheduler picked on the node. */
+typedef struct {
+    Record record;
+    VEC(AssignedPort *) ports;
+    VEC(AssignedCores *) cores;
+    VEC(AssignedDevice *) devices;
+    bool oversubscribed; /* the tasks' memory_max applies */
+} Assignment;
+
+typedef struct {
+    Record record;
+    Id alloc_id, node_id; /* of the one that failed */
+    int64_t time_ns, delay_ns;
+} RescheduleEvent;
+
+/* How an allocation came to be, and why it ends. */
+typedef struct {
+    Record record;
+    Id previous, next, preempted_by;
+    Ids preempted;
+    VEC(RescheduleEvent *) reschedules;
+    char *stop_reason;
+    bool force_reschedule, no_shutdown_delay;
+} AllocHistory;
+
+typedef struct {
+    Record record;
+    Id id, node_id, eval_id;
+    Job *job; /* not on the wire: see allocs_link_jobs */
+    int64_t job_revision;
+    int64_t group;          /* a position in the job's groups */
+    int64_t number;         /* the N of its name, "job.group[N]" */
+    Assignment *assignment; /* these three may be NULL */
+    AllocHistory *history;
+    AllocReport *report;
+    int64_t create_time_ns, modify_time_ns, create_index, modify_index;
+    int64_t desired_index;   /* when what the server wants of it last changed */
+    uint8_t desired, status; /* DesiredStatus, ClientStatus */
+
+    /* Not part of the row: where a server's indexes hold it. */
+    uint32_t job_slot, node_slot;
+} Alloc;
+typedef VEC(Alloc *) Allocs;
+
+extern const Type task_event_type, task_state_type, alloc_report_type, assigned_port_type, assigned_cores_type,
+    assigned_device_type, assignment_type, reschedule_event_type, alloc_history_type, alloc_type;
+
+static inline Group *alloc_group(const Alloc *alloc)
+{
+    return alloc->job->groups.items[alloc->group];
+}
+
+/* Whether its tasks have ended, or count as ended. */
+static inline bool alloc_has_ended(const Alloc *alloc)
+{
+    return alloc->status >= CLIENT_COMPLETE;
+}
+
+/* Whether it runs, or will, and is wanted. */
+static inline bool alloc_is_live(const Alloc *alloc)
+{
+    return alloc->desired == DESIRED_RUN && !alloc_has_ended(alloc);
+}
+
+/* These two give an empty one for NULL. */
+const AllocHistory *alloc_history(const Alloc *alloc);
+const Assignment *alloc_assignment(const Alloc *alloc);
+
+char *alloc_name(const Alloc *alloc);
+/* The CPU and memory_max that one of its tasks was given. */
+int64_t alloc_task_cpu_mhz(const Alloc *alloc, const Task *task);
+int64_t alloc_task_memory_max_mb(const Alloc *alloc, const Task *task);
+
+/* The most that a group's tasks need at one time, with cores counted at `core_mhz` each. */
+Amounts group_amounts(const Group *group, int64_t core_mhz);
+Amounts alloc_amounts(const Alloc *alloc);
+
+/* Points an allocation from the wire at its job, and checks that the job has its group. */
+MUST_USE Error *alloc_link_job(Alloc *alloc, const Job *job);
+/* The same for each of a list, finding the job among `jobs` by its revision. */
+MUST_USE Error *allocs_link_jobs(const Allocs *allocs, const Jobs *jobs);

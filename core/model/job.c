@@ -1,0 +1,173 @@
+/* The field tables of a job and its parts. */
+#include "model/job.h"
+
+const char *const job_kind_names[] = {"service", "batch", "system", "sysbatch", NULL};
+const char *const job_status_names[] = {"", "pending", "running", "dead", NULL};
+
+/* clang-format off */
+const Type port_type = TYPE(Port,
+    FIELD(Port, label, STRING, 1, "Label", .flags = FIELD_LABEL),
+    FIELD(Port, value, INT, 2, "Value", .file = "static"),
+    FIELD(Port, to, INT, 3, "To", .file = "to"),
+    FIELD(Port, host_network, STRING, 4, "HostNetwork", .file = "host_network"),
+    FIELD(Port, ignore_collision, BOOL, 5, "IgnoreCollision", .file = "ignore_collision"));
+
+const Type network_type = TYPE(Network,
+    FIELD(Network, mode, STRING, 1, "Mode", .file = "mode"),
+    FIELD(Network, mbits, INT, 2, "MBits", .file = "mbits", .flags = FIELD_OPTIONAL),
+    FIELD(Network, static_ports, LIST, 3, "ReservedPorts", .type = &port_type),
+    FIELD(Network, dynamic_ports, LIST, 4, "DynamicPorts", .file = "port", .type = &port_type));
+
+const Type device_request_type = TYPE(DeviceRequest,
+    FIELD(DeviceRequest, name, STRING, 1, "Name", .flags = FIELD_LABEL),
+    FIELD(DeviceRequest, count, INT, 2, "Count", .file = "count", .flags = FIELD_OPTIONAL, .default_number = 1),
+    FIELD(DeviceRequest, constraints, LIST, 3, "Constraints", .file = "constraint", .type = &constraint_type),
+    FIELD(DeviceRequest, affinities, LIST, 4, "Affinities", .file = "affinity", .type = &affinity_type));
+
+const Type resources_type = TYPE(Resources,
+    FIELD(Resources, cpu_mhz, INT, 1, "CPU", .file = "cpu", .flags = FIELD_OPTIONAL, .default_number = 100),
+    FIELD(Resources, cores, INT, 2, "Cores", .file = "cores", .flags = FIELD_OPTIONAL),
+    FIELD(Resources, memory_mb, INT, 3, "MemoryMB", .file = "memory", .flags = FIELD_OPTIONAL, .default_number = 300),
+    FIELD(Resources, memory_max_mb, INT, 4, "MemoryMaxMB", .file = "memory_max", .flags = FIELD_OPTIONAL),
+    FIELD(Resources, disk_mb, INT, 5, "DiskMB", .file = "disk", .flags = FIELD_OPTIONAL),
+    FIELD(Resources, networks, LIST, 6, "Networks", .file = "network", .type = &network_type),
+    FIELD(Resources, devices, LIST, 7, "Devices", .file = "device", .type = &device_request_type));
+
+const Type restart_policy_type = TYPE(RestartPolicy,
+    FIELD(RestartPolicy, attempts, INT, 1, "Attempts", .file = "attempts", .flags = FIELD_OPTIONAL),
+    FIELD(RestartPolicy, interval_ns, DURATION, 2, "Interval", .file = "interval", .flags = FIELD_OPTIONAL),
+    FIELD(RestartPolicy, delay_ns, DURATION, 3, "Delay", .file = "delay", .flags = FIELD_OPTIONAL),
+    FIELD(RestartPolicy, mode, STRING, 4, "Mode", .file = "mode"));
+
+const Type reschedule_policy_type = TYPE(ReschedulePolicy,
+    FIELD(ReschedulePolicy, attempts, INT, 1, "Attempts", .file = "attempts", .flags = FIELD_OPTIONAL),
+    FIELD(ReschedulePolicy, interval_ns, DURATION, 2, "Interval", .file = "interval", .flags = FIELD_OPTIONAL),
+    FIELD(ReschedulePolicy, delay_ns, DURATION, 3, "Delay", .file = "delay", .flags = FIELD_OPTIONAL),
+    FIELD(ReschedulePolicy, max_delay_ns, DURATION, 4, "MaxDelay", .file = "max_delay", .flags = FIELD_OPTIONAL),
+    FIELD(ReschedulePolicy, delay_function, STRING, 5, "DelayFunction", .file = "delay_function"),
+    FIELD(ReschedulePolicy, unlimited, BOOL, 6, "Unlimited", .file = "unlimited", .flags = FIELD_OPTIONAL));
+
+const Type log_settings_type = TYPE(LogSettings,
+    FIELD(LogSettings, max_files, INT, 1, "MaxFiles", .file = "max_files", .flags = FIELD_OPTIONAL, .default_number = 10),
+    FIELD(LogSettings, max_file_size_mb, INT, 2, "MaxFileSizeMB", .file = "max_file_size", .flags = FIELD_OPTIONAL, .default_number = 10),
+    FIELD(LogSettings, disabled, BOOL, 3, "Disabled", .file = "disabled", .flags = FIELD_OPTIONAL));
+
+const Type lifecycle_type = TYPE(Lifecycle,
+    FIELD(Lifecycle, hook, STRING, 1, "Hook", .file = "hook"),
+    FIELD(Lifecycle, sidecar, BOOL, 2, "Sidecar", .file = "sidecar"));
+
+const Type dispatch_payload_type = TYPE(DispatchPayload,
+    FIELD(DispatchPayload, file, STRING, 1, "File", .file = "file"));
+
+const Type artifact_type = TYPE(Artifact,
+    FIELD(Artifact, source, STRING, 1, "GetterSource", .file = "source"),
+    FIELD(Artifact, destination, STRING, 2, "RelativeDest", .file = "destination", .default_text = "local/"),
+    FIELD(Artifact, mode, STRING, 3, "GetterMode", .file = "mode", .default_text = "any"),
+    FIELD(Artifact, options, STRING_MAP, 4, "GetterOptions", .file = "options"),
+    FIELD(Artifact, headers, STRING_MAP, 5, "GetterHeaders", .file = "headers"),
+    FIELD(Artifact, insecure, BOOL, 6, "GetterInsecure", .file = "insecure", .flags = FIELD_OPTIONAL),
+    FIELD(Artifact, chown, BOOL, 7, "Chown", .file = "chown"));
+
+const Type volume_mount_type = TYPE(VolumeMount,
+    FIELD(VolumeMount, volume, STRING, 1, "Volume", .file = "volume"),
+    FIELD(VolumeMount, destination, STRING, 2, "Destination", .file = "destination"),
+    FIELD(VolumeMount, propagation_mode, STRING, 3, "PropagationMode", .file = "propagation_mode", .default_text = "private"),
+    FIELD(VolumeMount, read_only, BOOL, 4, "ReadOnly", .file = "read_only", .flags = FIELD_OPTIONAL));
+
+const Type task_type = TYPE(Task,
+    FIELD(Task, name, STRING, 1, "Name", .flags = FIELD_LABEL),
+    FIELD(Task, driver, STRING, 2, "Driver", .file = "driver"),
+    FIELD(Task, user, STRING, 3, "User", .file = "user"),
+    FIELD(Task, kill_signal, STRING, 4, "KillSignal", .file = "kill_signal"),
+    FIELD(Task, config, VALUE, 5, "Config", .file = "config"),
+    FIELD(Task, env, STRING_MAP, 6, "Env", .file = "env"),
+    FIELD(Task, meta, STRING_MAP, 7, "Meta", .file = "meta"),
+    FIELD(Task, constraints, LIST, 8, "Constraints", .file = "constraint", .type = &constraint_type),
+    FIELD(Task, affinities, LIST, 9, "Affinities", .file = "affinity", .type = &affinity_type),
+    FIELD(Task, resources, RECORD, 10, "Resources", .file = "resources", .type = &resources_type),
+    FIELD(Task, restart, RECORD, 11, "RestartPolicy", .file = "restart", .type = &restart_policy_type),
+    FIELD(Task, logs, RECORD, 12, "LogConfig", .file = "logs", .type = &log_settings_type),
+    FIELD(Task, lifecycle, RECORD, 13, "Lifecycle", .file = "lifecycle", .type = &lifecycle_type),
+    FIELD(Task, dispatch_payload, RECORD, 14, "DispatchPayload", .file = "dispatch_payload", .type = &dispatch_payload_type),
+    FIELD(Task, artifacts, LIST, 15, "Artifacts", .file = "artifact", .type = &artifact_type),
+    FIELD(Task, volume_mounts, LIST, 16, "VolumeMounts", .file = "volume_mount", .type = &volume_mount_type),
+    FIELD(Task, kill_timeout_ns, DURATION, 17, "KillTimeout", .file = "kill_timeout", .flags = FIELD_OPTIONAL, .default_number = 5 * SECOND),
+    FIELD(Task, shutdown_delay_ns, DURATION, 18, "ShutdownDelay", .file = "shutdown_delay"),
+    FIELD(Task, leader, BOOL, 19, "Leader", .file = "leader"));
+
+const Type ephemeral_disk_type = TYPE(EphemeralDisk,
+    FIELD(EphemeralDisk, size_mb, INT, 1, "SizeMB", .file = "size", .flags = FIELD_OPTIONAL, .default_number = 300),
+    FIELD(EphemeralDisk, sticky, BOOL, 2, "Sticky", .file = "sticky", .flags = FIELD_OPTIONAL),
+    FIELD(EphemeralDisk, migrate, BOOL, 3, "Migrate", .file = "migrate", .flags = FIELD_OPTIONAL));
+
+const Type volume_request_type = TYPE(VolumeRequest,
+    FIELD(VolumeRequest, name, STRING, 1, "Name", .flags = FIELD_LABEL),
+    FIELD(VolumeRequest, type, STRING, 2, "Type", .file = "type"),
+    FIELD(VolumeRequest, source, STRING, 3, "Source", .file = "source"),
+    FIELD(VolumeRequest, read_only, BOOL, 4, "ReadOnly", .file = "read_only"),
+    FIELD(VolumeRequest, per_alloc, BOOL, 5, "PerAlloc", .file = "per_alloc"));
+
+const Type scaling_type = TYPE(Scaling,
+    FIELD(Scaling, min, INT, 1, "Min", .file = "min", .flags = FIELD_OPTIONAL),
+    FIELD(Scaling, max, INT, 2, "Max", .file = "max", .flags = FIELD_OPTIONAL),
+    FIELD(Scaling, enabled, BOOL, 3, "Enabled", .file = "enabled", .flags = FIELD_OPTIONAL, .default_number = true));
+
+const Type group_type = TYPE(Group,
+    FIELD(Group, name, STRING, 1, "Name", .flags = FIELD_LABEL),
+    FIELD(Group, count, INT, 2, "Count", .file = "count", .flags = FIELD_OPTIONAL, .default_number = 1),
+    FIELD(Group, shutdown_delay_ns, DURATION, 3, "ShutdownDelay", .file = "shutdown_delay", .flags = FIELD_OPTIONAL),
+    FIELD(Group, tasks, LIST, 4, "Tasks", .file = "task", .type = &task_type),
+    FIELD(Group, meta, STRING_MAP, 5, "Meta", .file = "meta"),
+    FIELD(Group, constraints, LIST, 6, "Constraints", .file = "constraint", .type = &constraint_type),
+    FIELD(Group, affinities, LIST, 7, "Affinities", .file = "affinity", .type = &affinity_type),
+    FIELD(Group, spreads, LIST, 8, "Spreads", .file = "spread", .type = &spread_type),
+    FIELD(Group, networks, LIST, 9, "Networks", .file = "network", .type = &network_type),
+    FIELD(Group, volumes, MAP, 10, "Volumes", .file = "volume", .type = &volume_request_type),
+    FIELD(Group, restart, RECORD, 11, "RestartPolicy", .file = "restart", .type = &restart_policy_type),
+    FIELD(Group, reschedule, RECORD, 12, "ReschedulePolicy", .file = "reschedule", .type = &reschedule_policy_type),
+    FIELD(Group, disk, RECORD, 13, "EphemeralDisk", .file = "ephemeral_disk", .type = &ephemeral_disk_type),
+    FIELD(Group, scaling, RECORD, 14, "Scaling", .file = "scaling", .type = &scaling_type));
+
+const Type periodic_type = TYPE(Periodic,
+    FIELD(Periodic, spec, STRING, 1, "Spec", .file = "cron"),
+    FIELD(Periodic, specs, STRINGS, 2, "Specs", .file = "crons"),
+    FIELD(Periodic, spec_type, STRING, 3, "SpecType", .default_text = "cron"),
+    FIELD(Periodic, time_zone, STRING, 4, "TimeZone", .file = "time_zone", .default_text = "UTC"),
+    FIELD(Periodic, enabled, BOOL, 5, "Enabled", .file = "enabled", .flags = FIELD_OPTIONAL, .default_number = true),
+    FIELD(Periodic, prohibit_overlap, BOOL, 6, "ProhibitOverlap", .file = "prohibit_overlap", .flags = FIELD_OPTIONAL));
+
+const Type parameterized_type = TYPE(Parameterized,
+    FIELD(Parameterized, payload, STRING, 1, "Payload", .file = "payload", .default_text = "optional"),
+    FIELD(Parameterized, meta_required, STRINGS, 2, "MetaRequired", .file = "meta_required"),
+    FIELD(Parameterized, meta_optional, STRINGS, 3, "MetaOptional", .file = "meta_optional"));
+
+const Type job_type = TYPE(Job,
+    FIELD(Job, id, STRING, 1, "ID", .file = "id", .flags = FIELD_LABEL),
+    FIELD(Job, name, STRING, 2, "Name", .file = "name"),
+    FIELD(Job, namespace_name, STRING, 3, "Namespace", .file = "namespace", .default_text = "default"),
+    FIELD(Job, region, STRING, 4, "Region", .file = "region", .default_text = "global"),
+    FIELD(Job, node_pool, STRING, 5, "NodePool", .file = "node_pool", .default_text = "default"),
+    FIELD(Job, parent_id, STRING, 6, "ParentID"),
+    FIELD(Job, idempotency_token, STRING, 7, "DispatchIdempotencyToken"),
+    FIELD(Job, kind, ENUM, 8, "Type", .file = "type", .flags = FIELD_OPTIONAL, .names = job_kind_names),
+    FIELD(Job, stop, BOOL, 9, "Stop", .flags = FIELD_OPTIONAL),
+    FIELD(Job, all_at_once, BOOL, 10, "AllAtOnce", .file = "all_at_once", .flags = FIELD_OPTIONAL),
+    FIELD(Job, dispatched, BOOL, 11, "Dispatched"),
+    FIELD(Job, priority, INT, 12, "Priority", .file = "priority", .flags = FIELD_OPTIONAL, .default_number = 50),
+    FIELD(Job, datacenters, STRINGS, 13, "Datacenters", .file = "datacenters"),
+    FIELD(Job, meta, STRING_MAP, 14, "Meta", .file = "meta"),
+    FIELD(Job, constraints, LIST, 15, "Constraints", .file = "constraint", .type = &constraint_type),
+    FIELD(Job, affinities, LIST, 16, "Affinities", .file = "affinity", .type = &affinity_type),
+    FIELD(Job, spreads, LIST, 17, "Spreads", .file = "spread", .type = &spread_type),
+    FIELD(Job, groups, LIST, 18, "TaskGroups", .file = "group", .type = &group_type),
+    FIELD(Job, periodic, RECORD, 19, "Periodic", .file = "periodic", .type = &periodic_type),
+    FIELD(Job, parameterized, RECORD, 20, "ParameterizedJob", .file = "parameterized", .type = &parameterized_type),
+    FIELD(Job, payload, BYTES, 21, "Payload"),
+    FIELD(Job, version, INT, 22, "Version", .flags = FIELD_FROM_SERVER),
+    FIELD(Job, submit_time_ns, INT, 23, "SubmitTime", .flags = FIELD_FROM_SERVER),
+    FIELD(Job, create_index, INT, 24, "CreateIndex", .flags = FIELD_FROM_SERVER),
+    FIELD(Job, modify_index, INT, 25, "ModifyIndex", .flags = FIELD_FROM_SERVER),
+    FIELD(Job, revision, INT, 26, "JobModifyIndex", .flags = FIELD_FROM_SERVER),
+    FIELD(Job, status, ENUM, 27, "Status", .flags = FIELD_FROM_SERVER, .names = job_status_names),
+    FIELD(Job, stable, BOOL, 28, "Stable", .flags = FIELD_FROM_SERVER));
+/* clang-format on */

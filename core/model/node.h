@@ -1,0 +1,121 @@
+/* A node: a machine that runs allocations, as its client describes it and the servers record it. */
+#pragma once
+
+#include "model/record.h"
+
+typedef struct {
+    Record record;
+    char *name, *description;
+    bool detected, healthy;
+    StringMap attributes;
+    Value *task_schema; /* the keys that a task's `config` may have */
+    int64_t update_time_ns;
+} NodeDriver;
+
+/* An address on which ports can be given out. `network` is "default" or the name of a host_network. */
+typedef struct {
+    Record record;
+    char *network, *address, *cidr, *device, *mac;
+    int64_t speed_mbits;
+    Ints reserved_ports;
+} NodeAddress;
+
+/* A countable resource, such as one model of GPU or a pool of licences. Its units are numbered from 0. */
+typedef struct {
+    Record record;
+    char *vendor, *type, *name;
+    int64_t count;
+    Strings unit_ids; /* if the units have names of their own: `count` of them */
+    StringMap attributes;
+} NodeDevice;
+
+typedef struct {
+    Record record;
+    char *name, *path;
+    bool read_only;
+} HostVolume;
+
+typedef struct {
+    Record record;
+    char *name, *value;
+    char *origin; /* "probed", "estimated" or "overridden" */
+    char *source; /* what was read, or the setting */
+} ProbeFact;
+
+/* What one fingerprinter found. */
+typedef struct {
+    Record record;
+    char *name;
+    char *error;    /* empty unless the probe failed */
+    char *override; /* the setting that stands in for a failed probe */
+    Strings warnings;
+    VEC(ProbeFact *) facts;
+} Probe;
+
+typedef struct {
+    int64_t cpu_mhz, memory_mb, disk_mb;
+} Amounts;
+
+typedef enum {
+    NODE_INITIALIZING,
+    NODE_READY,
+    NODE_DOWN
+} NodeStatus;
+typedef enum {
+    NODE_ELIGIBLE,
+    NODE_INELIGIBLE
+} NodeEligibility;
+extern const char *const node_status_names[], *const node_eligibility_names[];
+
+typedef struct {
+    Record record;
+    Id id;
+    char *name, *datacenter, *node_class, *pool, *http_address;
+    StringMap attributes, meta;
+    VEC(NodeDriver *) drivers;
+    VEC(HostVolume *) host_volumes;
+    VEC(Probe *) probes;
+
+    Amounts total, reserved;
+    Ints cores, reserved_cores; /* ids, ascending */
+    VEC(NodeAddress *) addresses;
+    Ints reserved_ports; /* on every address */
+    int64_t min_dynamic_port, max_dynamic_port;
+    Strings network_modes; /* besides "host" and "none": "bridge", "cni/NAME" */
+    VEC(NodeDevice *) devices;
+
+    /* The server's. */
+    uint8_t status, eligibility;
+    Buf secret_hash;
+    int64_t status_time_s, create_index, modify_index;
+} Node;
+
+extern const Type node_driver_type, node_address_type, node_device_type, host_volume_type, probe_fact_type, probe_type,
+    node_type;
+
+#define DEFAULT_HOST_NETWORK "default"
+
+/* Checks what a client says of itself. */
+MUST_USE Error *node_validate(const Node *node);
+
+/* What allocations may use: the total less what is reserved, and never below 0. */
+Amounts node_capacity(const Node *node);
+/* The speed of one core. */
+int64_t node_core_mhz(const Node *node);
+
+static inline bool node_takes_work(const Node *node)
+{
+    return node->status == NODE_READY && node->eligibility == NODE_ELIGIBLE;
+}
+
+/* The value of a name such as "attr.kernel.name", "meta.rack" or "node.unique.id", or NULL. An id is
+ * written into `room`. */
+const char *node_fact(const Node *node, const char *name, IdText *room);
+
+/* Adds the numbers of a text such as "22,80,8000-8010", each from 0 to `highest`, keeping the list ascending. */
+MUST_USE Error *number_ranges_parse(const char *text, int64_t highest, Ints *numbers);
+/* For ascending lists. */
+bool ints_contain(const Ints *numbers, int64_t number);
+void ints_insert(Ints *numbers, int64_t number);
+/* Removes one occurrence. */
+void ints_remove(Ints *numbers, int64_t number);

@@ -1,0 +1,35 @@
+/* The field tables of the messages between client and server. */
+#include "model/protocol.h"
+
+/* clang-format off */
+const Type register_request_type = TYPE(RegisterRequest,
+    FIELD(RegisterRequest, node, RECORD, 1, NULL, .flags = FIELD_REQUIRED, .type = &node_type),
+    FIELD(RegisterRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED));
+
+const Type heartbeat_request_type = TYPE(HeartbeatRequest,
+    FIELD(HeartbeatRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(HeartbeatRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED));
+
+const Type heartbeat_reply_type = TYPE(HeartbeatReply,
+    FIELD(HeartbeatReply, interval_ns, DURATION, 1, NULL),
+    FIELD(HeartbeatReply, region, STRING, 2, NULL));
+
+const Type pull_request_type = TYPE(PullRequest,
+    FIELD(PullRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(PullRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED),
+    FIELD(PullRequest, epoch, ID, 3, NULL),
+    FIELD(PullRequest, index, INT, 4, NULL),
+    FIELD(PullRequest, wait_ns, DURATION, 5, NULL));
+
+const Type pull_reply_type = TYPE(PullReply,
+    FIELD(PullReply, epoch, ID, 1, NULL),
+    FIELD(PullReply, index, INT, 2, NULL),
+    FIELD(PullReply, full, BOOL, 3, NULL),
+    FIELD(PullReply, allocs, LIST, 4, NULL, .type = &alloc_type),
+    FIELD(PullReply, jobs, LIST, 5, NULL, .type = &job_type));
+
+const Type report_request_type = TYPE(ReportRequest,
+    FIELD(ReportRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(ReportRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED),
+    FIELD(ReportRequest, reports, LIST, 3, NULL, .type = &alloc_report_type));
+/* clang-format on */

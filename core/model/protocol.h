@@ -1,0 +1,65 @@
+/* What a client and its server say to each other. Every call is safe to repeat. */
+#pragma once
+
+#include "model/alloc.h"
+
+/* The numbers never change. Those from 100 belong to forwarding and streams. */
+typedef enum {
+    METHOD_REGISTER = 1,  /* RegisterRequest, HeartbeatReply. Also sent whenever the node's description changes. */
+    METHOD_HEARTBEAT = 2, /* HeartbeatRequest, HeartbeatReply */
+    METHOD_PULL = 3,      /* PullRequest, PullReply */
+    METHOD_REPORT = 4,    /* ReportRequest; an empty reply once the reports are logged */
+} Method;
+
+/* Each call names its node and gives that node's secret. An unknown node gets ERROR_NOT_FOUND and must
+ * register; a wrong secret gets ERROR_DENIED; a server that does not lead gives ERROR_UNAVAILABLE. */
+
+typedef struct {
+    Record record;
+    Node *node;
+    Id secret;
+} RegisterRequest;
+
+typedef struct {
+    Record record;
+    Id node_id, secret;
+} HeartbeatRequest;
+
+typedef struct {
+    Record record;
+    int64_t interval_ns; /* send the next heartbeat within this time */
+    char *region;
+} HeartbeatReply;
+
+/* Answered once the node's desired allocations differ from the cursor's, or after `wait_ns`. */
+typedef struct {
+    Record record;
+    Id node_id, secret;
+    Id epoch; /* the cursor: both from the last reply, or zero for everything */
+    int64_t index;
+    int64_t wait_ns;
+} PullRequest;
+
+/* The allocations come without their reports, and `status` is the server's view. One that the server counts
+ * as ended, or does not want, must not run. */
+typedef struct {
+    Record record;
+    Id epoch;
+    int64_t index;
+    bool full; /* these are all: any other allocation on the node was collected */
+    Allocs allocs;
+    Jobs jobs; /* for allocs_link_jobs */
+} PullReply;
+
+enum {
+    MOST_REPORTS_PER_CALL = 500
+};
+
+typedef struct {
+    Record record;
+    Id node_id, secret;
+    VEC(AllocReport *) reports;
+} ReportRequest;
+
+extern const Type register_request_type, heartbeat_request_type, heartbeat_reply_type, pull_request_type,
+    pull_reply_type, report_request_type;
