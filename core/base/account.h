@@ -1,0 +1,19 @@
+/* Looks up the system's users. This may block on a directory service. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/vec.h"
+
+typedef struct {
+    uid_t uid;
+    gid_t gid;
+    VEC(gid_t) groups;
+    char *name, *home;
+} Account;
+
+/* `user` is USER or USER:GROUP, each a name or a number. A number needs no entry in the system's tables. */
+MUST_USE Error *account_find(const char *user, Account *account);
+void account_free(Account *account);
+#define AUTO_ACCOUNT CLEANUP(account_free)

@@ -1,0 +1,29 @@
+/* A node: it registers with the servers, and runs the allocations that they give it. Everything runs on the loop. */
+#pragma once
+
+#include <uv.h>
+
+#include "client/tunnel.h"
+#include "config/config.h"
+#include "model/node.h"
+#include "plugin/registry.h"
+
+typedef struct Client Client;
+
+/* Takes up the tasks that an earlier agent left, and then registers. The configuration and the plugins must outlive the
+ * client. Requests that a server relays to this node go to `handler`. */
+MUST_USE Error *client_start(uv_loop_t *loop, const AgentConfig *config, PluginRegistry *plugins,
+                             ExchangeHandler *handler, void *context, Client **client);
+/* Frees the client, and then calls `done`, never before returning. Tasks carry on, except under -dev, whose data folder
+ * is about to go: there they are killed first. */
+void client_stop(Client *client, void (*done)(void *context), void *context);
+
+Id client_node_id(const Client *client);
+/* The node as it was last sent to the servers; borrowed. NULL until the first probes are in. */
+const Node *client_node(const Client *client);
+/* Whether the allocation's files are here. */
+bool client_has_alloc(const Client *client, Id alloc_id);
+/* For forwarding requests to a server. NULL once the client is stopping. */
+Tunnel *client_tunnel(const Client *client);
+/* The servers that it knows, as HOST:PORT. */
+const Strings *client_servers(const Client *client);

@@ -1,0 +1,13 @@
+/* Loads the plugins that an agent's configuration asks for. */
+#pragma once
+
+#include "config/config.h"
+#include "plugin/registry.h"
+
+typedef enum {
+    PLUGINS_FOR_AGENT,   /* drivers and fingerprinters if it is a client, quota policies if it is a server */
+    PLUGINS_FOR_LISTING, /* every kind; nothing is written to disk, and no task can run */
+} PluginsPurpose;
+
+/* After config_finish. Fails only if orch cannot tell where it is installed. */
+MUST_USE Error *plugins_load(const AgentConfig *config, PluginsPurpose purpose, PluginRegistry **registry);

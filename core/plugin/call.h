@@ -1,0 +1,30 @@
+/* The host's side of an OrchCall: it keeps the error, and carries cancellation and progress between threads. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+#include "orch/call.h"
+
+typedef struct Call Call;
+struct Call {
+    OrchCall table;
+    /* Optional. Runs on the calling thread; `message` may be NULL. */
+    void (*progress)(Call *call, const char *message);
+    Error *_Atomic error;
+    atomic_bool cancelled;
+    atomic_int cancel_fd;
+};
+
+void call_init(Call *call);
+/* Any thread. */
+void call_cancel(Call *call);
+/* What a plugin's function gave, as an error. One that a retry may mend has the code ERROR_UNAVAILABLE. */
+MUST_USE Error *call_result(Call *call, bool succeeded);
+void call_free(Call *call);
+#define AUTO_CALL CLEANUP(call_free)
+
+/* The other way, for host services: takes the error, if there is one, and returns whether there was none. */
+bool call_report(OrchCall *call, Error *error);
+/* Waits until `fd` has one of the events, or an error or hang-up. ERROR_CANCELED if the call is cancelled first. */
+MUST_USE Error *call_wait(OrchCall *call, int fd, short events);

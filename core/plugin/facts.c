@@ -1,0 +1,126 @@
+/* Runs a plugin's probe, and keeps and checks what it reports. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "plugin/facts.h"
+
+/* Beyond any machine, and low enough that a wrapped 64-bit byte count is caught and sums cannot overflow. */
+#define AMOUNT_MAX (INT64_C(1) << 40)
+
+typedef struct {
+    OrchFacts table;
+    Facts *facts;
+    Error *error;
+} Collector;
+
+static Collector *collector_of(OrchFacts *table)
+{
+    return CONTAINER_OF(table, Collector, table);
+}
+
+static void refuse(OrchFacts *table, Error *error)
+{
+    error_free(collector_of(table)->error);
+    collector_of(table)->error = error;
+}
+
+/* Copies the fact's strings. */
+static void add(OrchFacts *table, FactKind kind, const char *name, const char *text, OrchOrigin origin,
+                const char *source)
+{
+    Fact fact = {.kind = kind, .name = xstrdup(name), .text = xstrdup(text), .origin = origin};
+    fact.source = xstrdup(text_or_empty(source));
+    vec_push(&collector_of(table)->facts->list, fact);
+}
+
+static void on_attribute(OrchFacts *table, const char *name, const char *value, OrchOrigin origin, const char *source)
+{
+    if (text_is_empty(name) || !value)
+        refuse(table, error_new(ERROR_INVALID, "the attribute \"%s\" lacks a name or a value", text_or_empty(name)));
+    else
+        add(table, FACT_ATTRIBUTE, name, value, origin, source);
+}
+
+/* The setting that stands in for the probe of a resource that no node can do without; NULL for any other. */
+static const char *override_of(const char *resource)
+{
+    static const char *const overrides[][2] = {
+        {ORCH_CPU_MHZ, "cpu_total_compute"},
+        {ORCH_MEMORY_MB, "memory_total_mb"},
+        {ORCH_DISK_MB, "disk_total_mb"},
+    };
+    for (size_t i = 0; i < COUNT_OF(overrides); i++)
+        if (text_equal(resource, overrides[i][0]))
+            return overrides[i][1];
+    return NULL;
+}
+
+static void on_resource(OrchFacts *table, const char *name, int64_t amount, OrchOrigin origin, const char *source)
+{
+    const char *override = override_of(name);
+    if (text_is_empty(name)) {
+        refuse(table, error_new(ERROR_INVALID, "a resource has no name"));
+    } else if (amount < (override ? 1 : 0) || amount > AMOUNT_MAX) {
+        refuse(table, error_new(ERROR_INVALID, "%" PRId64 " cannot be the node's %s (from %s)%s%s", amount, name,
+                                text_or(source, "no stated source"), override ? "; set client." : "",
+                                text_or_empty(override)));
+    } else {
+        add(table, FACT_RESOURCE, name, NULL, origin, source);
+        vec_last(&collector_of(table)->facts->list).amount = amount;
+    }
+}
+
+static void on_address(OrchFacts *table, const OrchAddress *given)
+{
+    OrchAddress address;
+    sized_copy(&address, sizeof address, given);
+    if (text_is_empty(address.address)) {
+        refuse(table,
+               error_new(ERROR_INVALID, "an address of the device \"%s\" is empty", text_or_empty(address.device)));
+        return;
+    }
+    add(table, FACT_ADDRESS, text_or(address.network, "default"), address.address, address.origin, address.source);
+    Fact *fact = &vec_last(&collector_of(table)->facts->list);
+    fact->amount = address.speed_mbits;
+    fact->device = xstrdup(address.device);
+    fact->mac = xstrdup(address.mac);
+}
+
+static void on_warn(OrchFacts *table, const char *message)
+{
+    strings_add(&collector_of(table)->facts->warnings, text_or_empty(message));
+}
+
+bool plugin_can_probe(const Plugin *plugin)
+{
+    return plugin_is_running(plugin) && (plugin->kind == PLUGIN_DRIVER || plugin->kind == PLUGIN_FINGERPRINT);
+}
+
+Error *plugin_probe(const Plugin *plugin, Call *call, Facts *facts)
+{
+    Collector collector = {{sizeof collector.table, on_attribute, on_resource, on_address, on_warn}, facts, NULL};
+    bool succeeded =
+        (!plugin->driver.probe || plugin->driver.probe(plugin->self, &call->table, &collector.table)) &&
+        (!plugin->fingerprint.probe || plugin->fingerprint.probe(plugin->self, &call->table, &collector.table));
+    AUTO_ERROR Error *refusal = collector.error;
+    TRY(call_result(call, succeeded));
+    return TAKE(refusal);
+}
+
+void facts_free(Facts *facts)
+{
+    VEC_EACH (fact, &facts->list) {
+        free(fact.name);
+        free(fact.text);
+        free(fact.device);
+        free(fact.mac);
+        free(fact.source);
+    }
+    vec_free(&facts->list);
+    strings_free(&facts->warnings);
+}
+
+const char *origin_name(OrchOrigin origin)
+{
+    return origin == ORCH_OVERRIDDEN ? "overridden" : origin == ORCH_ESTIMATED ? "estimated" : "probed";
+}

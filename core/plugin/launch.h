@@ -1,0 +1,22 @@
+/* Starts a shim for a process that a driver describes. These calls block. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "orch/process.h"
+
+typedef struct {
+    const char *shim_path;
+    OrchTask task;
+    OrchProcess process;
+    const int *streams; /* the process's descriptors 0 to 2, or NULL to have its output logged */
+    bool terminal;      /* the streams are a terminal */
+    int control_fd;     /* see shim/protocol.h */
+    int status_fd;
+} Launch;
+
+/* `ready_fd` is for launch_await, and the caller closes it. The caller waits for the shim, some time. */
+MUST_USE Error *launch_shim(const Launch *launch, pid_t *shim, int *ready_fd);
+/* Returns once the program runs, or with the reason why it does not. */
+MUST_USE Error *launch_await(OrchCall *call, int ready_fd);

@@ -1,0 +1,196 @@
+/* Opens a plugin's file, checks that it keeps to the ABI, and makes its instance. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <ltdl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "plugin/call.h"
+#include "plugin/export.h"
+#include "plugin/loader.h"
+#include "plugin/schema.h"
+#include "plugin/services.h"
+
+#define SYMBOL "orch_plugin"
+#define QUOTA_INTERFACE "orch.quota/1"
+#define SIZE_THROUGH(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
+
+/* Whoever can write a plugin can run code as the agent. The owner of the agent's own program can already. */
+static Error *check_writers(const char *path, const struct stat *file)
+{
+    struct stat program = {0};
+    stat("/proc/self/exe", &program);
+    bool trusted_owner = file->st_uid == 0 || file->st_uid == geteuid() || file->st_uid == program.st_uid;
+    bool trusted_group = file->st_gid == 0 || file->st_gid == getegid() || file->st_gid == program.st_gid;
+    if (!trusted_owner)
+        return error_new(ERROR_DENIED,
+                         "%s belongs to user %u, who could change it; give it to root or the agent's user", path,
+                         file->st_uid);
+    if ((file->st_mode & S_IWOTH) || ((file->st_mode & S_IWGRP) && !trusted_group))
+        return error_new(ERROR_DENIED, "other users can write %s; run chmod go-w on it", path);
+    return NULL;
+}
+
+/* The dynamic loader reports another architecture as a missing file, and dies of SIGBUS on a file that is cut short. */
+static Error *check_elf(int fd, const char *path, const struct stat *file)
+{
+    ElfW(Ehdr) header, own;
+    if (pread(fd, &header, sizeof header, 0) != (ssize_t)sizeof header || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return error_new(ERROR_INVALID, "%s is not an ELF shared object", path);
+    AUTO_CLOSE int program = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    if (program < 0 || pread(program, &own, sizeof own, 0) != (ssize_t)sizeof own)
+        return NULL;
+    if (header.e_machine != own.e_machine || header.e_ident[EI_CLASS] != own.e_ident[EI_CLASS])
+        return error_new(ERROR_INVALID,
+                         "%s is for another architecture (ELF machine %u, not %u); rebuild it for this one", path,
+                         header.e_machine, own.e_machine);
+    if ((uint64_t)header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize > (uint64_t)file->st_size)
+        return error_new(ERROR_INVALID, "%s is an ELF file that has been cut short; copy it again", path);
+    return NULL;
+}
+
+static Error *check_file(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) != 0)
+        return error_system(errno, "cannot open %s", path);
+    TRY(check_writers(path, &file));
+    return check_elf(fd, path, &file);
+}
+
+/* libltdl binds lazily, and calls every failure "file not found". Opening the file with RTLD_NOW first finds a missing
+ * function now, and gives the real reason. */
+static Error *open_library(Plugin *plugin)
+{
+    void *bound = dlopen(plugin->path, RTLD_NOW | RTLD_LOCAL);
+    if (!bound)
+        return error_new(ERROR_INVALID, "%s", dlerror());
+    if (lt_dlinit() == 0) {
+        plugin->library = lt_dlopen(plugin->path);
+        if (!plugin->library)
+            lt_dlexit();
+    }
+    dlclose(bound);
+    return plugin->library ? NULL
+                           : error_new(ERROR_FAILED, "cannot load %s: %s", plugin->path, text_or_empty(lt_dlerror()));
+}
+
+static Error *read_descriptor(Plugin *plugin)
+{
+    const OrchPlugin *found = lt_dlsym(plugin->library, SYMBOL);
+    if (!found)
+        return error_new(ERROR_INVALID, "%s exports no " SYMBOL ", so it is not a plugin; see orch/plugin.h",
+                         plugin->path);
+    OrchPlugin *descriptor = &plugin->descriptor;
+    sized_copy(descriptor, sizeof *descriptor, found);
+    plugin->abi_major = descriptor->abi_major;
+    plugin->abi_minor = descriptor->abi_minor;
+    if (descriptor->size >= SIZE_THROUGH(OrchPlugin, abi_minor) && descriptor->abi_major != ORCH_ABI_MAJOR)
+        return error_new(ERROR_UNSUPPORTED,
+                         "it is built for ABI %d.%d, and this orch has %d.%d; rebuild it with this SDK",
+                         plugin->abi_major, plugin->abi_minor, ORCH_ABI_MAJOR, ORCH_ABI_MINOR);
+    if (descriptor->size < SIZE_THROUGH(OrchPlugin, interface))
+        return error_new(ERROR_INVALID, "its descriptor's size, %zu, is too small; begin it with ORCH_PLUGIN_HEAD",
+                         descriptor->size);
+    if (!text_equal(descriptor->name, plugin->name))
+        return error_new(ERROR_INVALID, "%s calls itself \"%s\"; the file and the configuration must use that name",
+                         plugin->path, text_or_empty(descriptor->name));
+    plugin->version = xstrdup(descriptor->version);
+    plugin->summary = xstrdup(descriptor->summary);
+    if (!descriptor->interface)
+        return error_new(ERROR_INVALID, "its descriptor has no `interface` function");
+    return error_wrap(schema_import(descriptor->settings, &plugin->settings_schema), "its settings schema");
+}
+
+/* Every interface is optional, but one that is offered must be whole. */
+static Error *check_functions(const Plugin *plugin)
+{
+    const OrchDriver *driver = &plugin->driver;
+    const struct {
+        const char *interface, *function;
+        bool present;
+    } needs[] = {
+        {ORCH_DRIVER, "start", driver->start},
+        {ORCH_DRIVER, "inspect", driver->inspect || driver->supervised},
+        {ORCH_DRIVER, "stop", driver->stop || driver->supervised},
+        {ORCH_DRIVER, "kill", driver->kill || driver->supervised},
+        {ORCH_DRIVER, "remove", driver->remove || driver->supervised},
+        {ORCH_DRIVER, "list", driver->list || driver->supervised},
+        {ORCH_FINGERPRINT, "probe", plugin->fingerprint.probe},
+        {ORCH_SIGNAL, "signal", plugin->signal.signal},
+        {ORCH_STATS, "stats", plugin->stats.stats},
+        {ORCH_EXEC, "exec", plugin->exec.exec},
+    };
+    for (size_t i = 0; i < COUNT_OF(needs); i++)
+        if (!needs[i].present && plugin->descriptor.interface(needs[i].interface))
+            return error_new(ERROR_INVALID, "its table for %s has no `%s` function, or its size is not set",
+                             needs[i].interface, needs[i].function);
+    return NULL;
+}
+
+static Error *read_interfaces(Plugin *plugin)
+{
+    if (plugin->descriptor.interface(QUOTA_INTERFACE))
+        plugin->kind = PLUGIN_QUOTA;
+    if (plugin_copy_interface(plugin, ORCH_FINGERPRINT, &plugin->fingerprint, sizeof plugin->fingerprint))
+        plugin->kind = PLUGIN_FINGERPRINT;
+    if (plugin_copy_interface(plugin, ORCH_DRIVER, &plugin->driver, sizeof plugin->driver))
+        plugin->kind = PLUGIN_DRIVER;
+    plugin_copy_interface(plugin, ORCH_SIGNAL, &plugin->signal, sizeof plugin->signal);
+    plugin_copy_interface(plugin, ORCH_STATS, &plugin->stats, sizeof plugin->stats);
+    plugin_copy_interface(plugin, ORCH_EXEC, &plugin->exec, sizeof plugin->exec);
+    if (plugin->kind == PLUGIN_UNKNOWN)
+        return error_new(ERROR_INVALID, "it offers none of " ORCH_DRIVER ", " ORCH_FINGERPRINT " and " QUOTA_INTERFACE);
+    TRY(check_functions(plugin));
+    if (plugin->kind == PLUGIN_DRIVER)
+        TRY_WRAP(schema_import(plugin->driver.task_schema, &plugin->task_schema), "its task schema");
+    return NULL;
+}
+
+Error *plugin_open(Plugin *plugin)
+{
+    TRY(check_file(plugin->path));
+    TRY(open_library(plugin));
+    TRY(read_descriptor(plugin));
+    return read_interfaces(plugin);
+}
+
+Error *plugin_create(Plugin *plugin, const PluginOptions *options, const Value *settings)
+{
+    AUTO_VALUE Value *checked = NULL;
+    TRY(schema_apply(plugin->settings_schema, settings, &checked));
+    plugin->settings = value_export(checked);
+    PluginServices *services = services_new(plugin, options);
+    plugin->self = &services->table;
+    if (plugin->descriptor.create) {
+        AUTO_CALL Call call;
+        call_init(&call);
+        Error *error = call_result(
+            &call, plugin->descriptor.create(&services->table, &call.table, plugin->settings, &plugin->self));
+        if (error) {
+            services_free(services);
+            return error;
+        }
+    }
+    plugin->services = services;
+    return NULL;
+}
+
+void plugin_close(Plugin *plugin)
+{
+    if (plugin->stuck)
+        return;
+    if (plugin_is_running(plugin) && plugin->descriptor.destroy)
+        plugin->descriptor.destroy(plugin->self);
+    services_free(TAKE(plugin->services));
+    free(TAKE(plugin->settings));
+    if (plugin->library) {
+        lt_dlclose(TAKE(plugin->library));
+        lt_dlexit();
+    }
+}

@@ -1,0 +1,55 @@
+/* The plugins of one agent: which to load, what became of each, and the listing of them.
+ * To load what an AgentConfig asks for, see client/plugins.h. */
+#pragma once
+
+#include "base/json_writer.h"
+#include "base/string_map.h"
+#include "plugin/plugin.h"
+
+typedef enum {
+    CHOICE_UNSET,
+    CHOICE_ON,
+    CHOICE_OFF,
+} ChoiceSwitch;
+
+/* What the configuration says of one plugin. Any but the name may be NULL. */
+typedef struct {
+    const char *name;
+    ChoiceSwitch enabled;
+    const char *isolation;
+    const Value *settings;
+    const char *origin; /* FILE:LINE:COLUMN */
+} PluginChoice;
+
+/* Borrowed only for the call of plugin_registry_load. */
+typedef struct {
+    const char *bundled_dir;
+    const char *plugin_dir; /* where the other plugins that are named are looked for; may be NULL */
+    const char *data_dir;   /* each driver gets a folder in it; NULL if no task will run */
+    const char *shim_path;
+    const char *system_root; /* NULL but in tests */
+    bool dev;
+    bool skip_kind[PLUGIN_KIND_COUNT]; /* kinds for which this agent has no use */
+    const StringMap *lists;            /* "driver.allowlist", "fingerprint.denylist" and so on; may be NULL */
+    const Value *node_settings;
+    VEC(PluginChoice) choices;
+} PluginOptions;
+
+typedef struct {
+    VEC(Plugin *) plugins; /* by name, with those that are disabled or failed to load */
+} PluginRegistry;
+
+/* Never fails: a plugin that cannot load is kept with its error. Starts no thread and logs nothing. */
+PluginRegistry *plugin_registry_load(const PluginOptions *options);
+/* After the client and the server have stopped. Accepts NULL. */
+void plugin_registry_free(PluginRegistry *registry);
+
+/* Whatever its state; NULL if there is none of that name. */
+Plugin *plugin_registry_find(const PluginRegistry *registry, const char *name);
+
+/* Logs each plugin's load error and warning. */
+void plugin_registry_log(const PluginRegistry *registry);
+/* Probes each driver and fingerprinter on the calling thread, to learn its health where no client runs. */
+void plugin_registry_probe(PluginRegistry *registry);
+/* An array of objects: Name, Kind, Version, ABI, Enabled, Healthy, Isolation, Path, Error, Summary and Note. */
+void plugin_registry_write_json(const PluginRegistry *registry, JsonWriter *json);

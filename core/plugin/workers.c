@@ -1,0 +1,295 @@
+/* Threads that make blocking calls for the loop. */
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "plugin/workers.h"
+
+enum {
+    IDLE_SECONDS = 5,
+    STOP_WAIT_SECONDS = 3,
+    DEADLINE_CHECK_MS = 250,
+    STACK_BYTES = 1 << 20,
+};
+
+static const size_t thread_limits[LANE_COUNT] = {
+    [LANE_QUICK] = 4, [LANE_START] = 16, [LANE_STOP] = 8, [LANE_SESSION] = 256};
+
+typedef struct {
+    Workers *workers;
+    List queue;
+    size_t threads, busy;
+    pthread_cond_t wake;
+} LaneState;
+
+struct Workers {
+    Mailbox *mailbox;
+    uv_timer_t timer;
+    OverdueHandler *on_overdue;
+    void *context;
+    size_t outstanding, overdue; /* these two belong to the loop */
+
+    pthread_mutex_t lock;
+    pthread_cond_t thread_ended;
+    LaneState lanes[LANE_COUNT];
+    List running;
+    Hash busy_keys;
+    size_t threads;
+    bool stopping, abandoned;
+};
+
+typedef struct {
+    Letter letter;
+    Work *work;
+    char *message;
+} ProgressLetter;
+
+static struct timespec seconds_from_now(int seconds)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    time.tv_sec += seconds;
+    return time;
+}
+
+static void deliver_done(Letter *letter)
+{
+    Work *work = CONTAINER_OF(letter, Work, letter);
+    Workers *workers = work->workers;
+    if (--workers->outstanding == 0)
+        uv_timer_stop(&workers->timer);
+    Error *error = TAKE(work->error);
+    if (work->overdue && error) {
+        Error *late = error_new(ERROR_UNAVAILABLE, "%s made no progress for %s: %s", work->kind->name,
+                                duration_format(work->kind->deadline_ns).text, error->message);
+        error_free(error);
+        error = late;
+    }
+    if (work->overdue && --workers->overdue == 0 && workers->on_overdue)
+        workers->on_overdue(workers->context, NULL);
+    call_free(&work->call);
+    work->kind->done(work, error);
+}
+
+/* Letters arrive in order, so the work is still there. */
+static void deliver_progress(Letter *letter)
+{
+    AUTO_FREE ProgressLetter *progress = CONTAINER_OF(letter, ProgressLetter, letter);
+    progress->work->kind->progress(progress->work, progress->message);
+    free(progress->message);
+}
+
+static void renew_deadline(Work *work)
+{
+    work->due_ns = work->kind->deadline_ns ? clock_monotonic_ns() + work->kind->deadline_ns : INT64_MAX;
+}
+
+static void on_progress(Call *call, const char *message)
+{
+    Work *work = CONTAINER_OF(call, Work, call);
+    renew_deadline(work);
+    if (!message || !work->kind->progress)
+        return;
+    pthread_mutex_lock(&work->workers->lock);
+    if (!work->workers->abandoned) {
+        ProgressLetter *progress = NEW(ProgressLetter);
+        *progress = (ProgressLetter){{.deliver = deliver_progress}, work, xstrdup(message)};
+        mailbox_post(work->workers->mailbox, &progress->letter);
+    }
+    pthread_mutex_unlock(&work->workers->lock);
+}
+
+/* The functions from here to workers_new need the lock. */
+
+static void finish(Work *work, Error *error)
+{
+    link_remove(&work->link);
+    work->error = error;
+    if (!work->workers->abandoned)
+        mailbox_post(work->workers->mailbox, &work->letter);
+}
+
+static Work *take_work(LaneState *lane)
+{
+    Workers *workers = lane->workers;
+    for (Link *link = lane->queue.first; link; link = link->next) {
+        Work *work = CONTAINER_OF(link, Work, link);
+        if (work->key && hash_get_text(&workers->busy_keys, work->key))
+            continue;
+        if (work->key)
+            hash_put_text(&workers->busy_keys, work->key, work);
+        renew_deadline(work);
+        list_append(&workers->running, link);
+        return work;
+    }
+    return NULL;
+}
+
+static void perform(LaneState *lane, Work *work)
+{
+    Workers *workers = lane->workers;
+    lane->busy++;
+    pthread_mutex_unlock(&workers->lock);
+    Error *error = work->kind->run(work);
+    pthread_mutex_lock(&workers->lock);
+    lane->busy--;
+    if (work->key && !workers->abandoned) {
+        hash_remove_text(&workers->busy_keys, work->key);
+        for (LaneState *other = workers->lanes; other < workers->lanes + LANE_COUNT; other++)
+            if (other->queue.count > 0)
+                pthread_cond_signal(&other->wake);
+    }
+    finish(work, error);
+}
+
+static void *serve(void *argument)
+{
+    LaneState *lane = argument;
+    Workers *workers = lane->workers;
+    pthread_mutex_lock(&workers->lock);
+    while (!workers->stopping) {
+        Work *work = take_work(lane);
+        if (work) {
+            perform(lane, work);
+            continue;
+        }
+        struct timespec until = seconds_from_now(IDLE_SECONDS);
+        if (pthread_cond_clockwait(&lane->wake, &workers->lock, CLOCK_MONOTONIC, &until) == ETIMEDOUT &&
+            lane->queue.count == 0)
+            break;
+    }
+    lane->threads--;
+    workers->threads--;
+    pthread_cond_signal(&workers->thread_ended);
+    pthread_mutex_unlock(&workers->lock);
+    return NULL;
+}
+
+int thread_start(pthread_t *thread, void *(*main)(void *), void *argument)
+{
+    pthread_attr_t attributes;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    int problem = pthread_create(thread, &attributes, main, argument);
+    pthread_attr_destroy(&attributes);
+    return problem;
+}
+
+static void enqueue(LaneState *lane, Work *work)
+{
+    list_append(&lane->queue, &work->link);
+    pthread_cond_signal(&lane->wake);
+    if (lane->busy + lane->queue.count <= lane->threads || lane->threads == thread_limits[work->kind->lane])
+        return;
+    pthread_t thread;
+    int problem = thread_start(&thread, serve, lane);
+    if (problem == 0) {
+        pthread_detach(thread);
+        lane->threads++;
+        lane->workers->threads++;
+    } else if (lane->threads == 0) {
+        finish(work, error_new(ERROR_UNAVAILABLE, "cannot start a thread: %s", strerror(problem)));
+    }
+}
+
+static void cancel(Work *work)
+{
+    call_cancel(&work->call);
+    if (work->link.list && work->link.list != &work->workers->running)
+        finish(work, error_new(ERROR_CANCELED, "%s was cancelled", work->kind->name));
+}
+
+Workers *workers_new(uv_loop_t *loop, OverdueHandler *on_overdue, void *context)
+{
+    Workers *workers = NEW(Workers);
+    *workers = (Workers){.mailbox = mailbox_open(loop), .on_overdue = on_overdue, .context = context};
+    uv_timer_init(loop, &workers->timer);
+    workers->timer.data = workers;
+    pthread_mutex_init(&workers->lock, NULL);
+    pthread_cond_init(&workers->thread_ended, NULL);
+    for (LaneState *lane = workers->lanes; lane < workers->lanes + LANE_COUNT; lane++) {
+        lane->workers = workers;
+        pthread_cond_init(&lane->wake, NULL);
+    }
+    return workers;
+}
+
+static void check_deadlines(uv_timer_t *timer)
+{
+    Workers *workers = timer->data;
+    const WorkKind *first = NULL;
+    int64_t now_ns = clock_monotonic_ns();
+    pthread_mutex_lock(&workers->lock);
+    for (Link *link = workers->running.first; link; link = link->next) {
+        Work *work = CONTAINER_OF(link, Work, link);
+        if (work->overdue || now_ns < work->due_ns)
+            continue;
+        work->overdue = true;
+        cancel(work);
+        if (workers->overdue++ == 0)
+            first = work->kind;
+    }
+    pthread_mutex_unlock(&workers->lock);
+    if (first && workers->on_overdue)
+        workers->on_overdue(workers->context, first);
+}
+
+void workers_submit(Workers *workers, Work *work, const WorkKind *kind, const char *key)
+{
+    assert(!workers->stopping);
+    *work = (Work){.kind = kind, .key = key, .workers = workers, .letter.deliver = deliver_done};
+    call_init(&work->call);
+    work->call.progress = on_progress;
+    if (workers->outstanding++ == 0)
+        uv_timer_start(&workers->timer, check_deadlines, DEADLINE_CHECK_MS, DEADLINE_CHECK_MS);
+    pthread_mutex_lock(&workers->lock);
+    enqueue(&workers->lanes[kind->lane], work);
+    pthread_mutex_unlock(&workers->lock);
+}
+
+void work_cancel(Work *work)
+{
+    pthread_mutex_lock(&work->workers->lock);
+    cancel(work);
+    pthread_mutex_unlock(&work->workers->lock);
+}
+
+static void on_closed(uv_handle_t *timer)
+{
+    Workers *workers = timer->data;
+    if (workers->abandoned) /* A thread still holds it. */
+        return;
+    hash_free(&workers->busy_keys);
+    free(workers);
+}
+
+bool workers_stop(Workers *workers)
+{
+    if (!workers)
+        return true;
+    pthread_mutex_lock(&workers->lock);
+    workers->stopping = true;
+    for (LaneState *lane = workers->lanes; lane < workers->lanes + LANE_COUNT; lane++) {
+        while (lane->queue.first)
+            cancel(CONTAINER_OF(lane->queue.first, Work, link));
+        pthread_cond_broadcast(&lane->wake);
+    }
+    for (Link *link = workers->running.first; link; link = link->next)
+        cancel(CONTAINER_OF(link, Work, link));
+    struct timespec until = seconds_from_now(STOP_WAIT_SECONDS);
+    while (workers->threads > 0 &&
+           pthread_cond_clockwait(&workers->thread_ended, &workers->lock, CLOCK_MONOTONIC, &until) == 0)
+        continue;
+    workers->abandoned = workers->threads > 0;
+    pthread_mutex_unlock(&workers->lock);
+
+    mailbox_close(workers->mailbox);
+    uv_close((uv_handle_t *)&workers->timer, on_closed);
+    return !workers->abandoned;
+}

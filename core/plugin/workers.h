@@ -1,0 +1,61 @@
+/* Threads that make blocking calls for the loop. They start when there is work, and end when there has been none for a
+ * while. Everything here is called on the loop, and every callback but `run` runs there. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/list.h"
+#include "base/mailbox.h"
+#include "plugin/call.h"
+
+/* Each lane has threads of its own, so that slow work of one kind holds up no other. */
+typedef enum {
+    LANE_QUICK,   /* looking, and signals */
+    LANE_START,   /* may wait for a download */
+    LANE_STOP,    /* stopping and removing */
+    LANE_SESSION, /* lasts as long as a user likes */
+    LANE_COUNT,
+} Lane;
+
+typedef struct Workers Workers;
+typedef struct Work Work;
+
+typedef struct {
+    const char *name; /* for messages, such as "start" */
+    Lane lane;
+    int64_t deadline_ns; /* from the beginning of `run`, or its last progress; 0 for none */
+    Error *(*run)(Work *work);
+    /* Called exactly once. Owns the error, and may free the work. */
+    void (*done)(Work *work, Error *error);
+    /* Optional. */
+    void (*progress)(Work *work, const char *message);
+} WorkKind;
+
+/* Lives inside the submitter's own struct. `run` uses `call`; the rest belongs to the workers. */
+struct Work {
+    Call call;
+    const WorkKind *kind;
+    const char *key;
+    Workers *workers;
+    Link link;
+    Letter letter;
+    _Atomic int64_t due_ns;
+    bool overdue;
+    Error *error;
+};
+
+/* Told of the first work that overruns its deadline, and with NULL when none is overdue any more. */
+typedef void OverdueHandler(void *context, const WorkKind *kind);
+
+/* `on_overdue` may be NULL. */
+Workers *workers_new(uv_loop_t *loop, OverdueHandler *on_overdue, void *context);
+/* Works with the same key, which is borrowed until `done` and may be NULL, never overlap. */
+void workers_submit(Workers *workers, Work *work, const WorkKind *kind, const char *key);
+/* Work that has not begun ends with ERROR_CANCELED; the rest is asked to end. Only between submit and `done`. */
+void work_cancel(Work *work);
+/* Cancels everything, waits for it, and calls each `done`, which must submit nothing. Returns false if a thread did
+ * not come back within a few seconds: its `done` is then never called. Accepts NULL. */
+bool workers_stop(Workers *workers);
+
+/* pthread_create, for a thread that takes no signals and has a modest stack. */
+int thread_start(pthread_t *thread, void *(*main)(void *), void *argument);
