@@ -79,10 +79,11 @@ const Type node_type = TYPE(Node,
     FIELD(Node, devices, LIST, 25, NULL, .type = &node_device_type),
     FIELD(Node, status, ENUM, 26, "Status", .flags = FIELD_FROM_SERVER, .names = node_status_names),
     FIELD(Node, eligibility, ENUM, 27, "SchedulingEligibility", .flags = FIELD_FROM_SERVER, .names = node_eligibility_names),
-    FIELD(Node, secret_hash, BYTES, 28, NULL, .flags = FIELD_FROM_SERVER),
+    FIELD(Node, secret, ID, 28, NULL, .flags = FIELD_FROM_SERVER),
     FIELD(Node, status_time_s, INT, 29, "StatusUpdatedAt", .flags = FIELD_FROM_SERVER),
     FIELD(Node, create_index, INT, 30, "CreateIndex", .flags = FIELD_FROM_SERVER),
-    FIELD(Node, modify_index, INT, 31, "ModifyIndex", .flags = FIELD_FROM_SERVER));
+    FIELD(Node, modify_index, INT, 31, "ModifyIndex", .flags = FIELD_FROM_SERVER),
+    FIELD(Node, max_allocs, INT, 32, "NodeMaxAllocs"));
 /* clang-format on */
 
 /* Far above any machine, and low enough that sums over a fleet cannot overflow. */

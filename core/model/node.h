@@ -81,12 +81,13 @@ typedef struct {
     VEC(NodeAddress *) addresses;
     Ints reserved_ports; /* on every address */
     int64_t min_dynamic_port, max_dynamic_port;
+    int64_t max_allocs;    /* 0: no limit */
     Strings network_modes; /* besides "host" and "none": "bridge", "cni/NAME" */
     VEC(NodeDevice *) devices;
 
     /* The server's. */
     uint8_t status, eligibility;
-    Buf secret_hash;
+    Id secret;
     int64_t status_time_s, create_index, modify_index;
 } Node;
 

@@ -1,0 +1,85 @@
+/* What a handler sees: its route, its request, and the ways to answer. */
+#pragma once
+
+#include "api/api.h"
+#include "base/list.h"
+#include "model/record_json.h"
+
+typedef struct Request Request;
+typedef struct State State;
+
+/* A handler returns an error, which becomes the answer, or else has done one of these: answered (request_reply...),
+ * waited (request_waits), submitted a command (request_submit), or taken the exchange (request_take). */
+typedef Error *Handler(Request *request);
+
+typedef enum {
+    ON_AGENT,      /* whichever agent was asked */
+    ON_SERVER,     /* the leader, or any server for a read with ?stale */
+    ON_ALLOC_NODE, /* the node of the allocation whose id is the path's argument */
+    ON_NAMED_NODE, /* the node in ?node_id, or in the body's NodeID, or else this agent's own */
+} RoutePlace;
+
+typedef struct {
+    const char *method; /* "GET", "DELETE", or "PUT", which also takes POST */
+    const char *path;   /* One `*` stands for any text, slashes too. Of several that match, the longest wins. */
+    RoutePlace place;
+    const char *permission; /* the ACL capability that it calls for, such as "read-job" or "node:write"; "" for none */
+    Handler *handler;
+} Route;
+
+struct Request {
+    Api *api;
+    uv_loop_t *loop;
+    const AgentConfig *config;
+    Plugins *plugins;
+    Server *server; /* these two are NULL on an agent that is no server, so never for ON_SERVER */
+    State *state;
+    Client *client; /* NULL on an agent that is no client, so never for ON_..._NODE */
+
+    Exchange *exchange;
+    char *argument;             /* what the path has for `*`, or "" */
+    const char *namespace_name; /* from ?namespace, else "default" */
+    JsonWriter json;            /* the answer, for request_reply_json */
+
+    /* The router's. */
+    const Route *route;
+    Buf body;
+    Link link;
+    uv_timer_t *deadline;
+    int64_t seen_index, wait_ns;
+    unsigned tables;
+    bool expired, kept;
+    void (*committed)(void);
+    void *held;
+};
+
+/* The table of routes comes in sections, one for each file of handlers. Each ends with a zeroed row.
+ * A section whose file is not linked is absent. */
+extern const Route agent_routes[], alloc_routes[], eval_routes[], job_routes[], job_write_routes[], job_plan_routes[],
+    namespace_routes[], node_routes[], operator_routes[], quota_routes[], search_routes[], variable_routes[];
+extern const Route parse_routes[] __attribute__((weak)), event_routes[] __attribute__((weak)),
+    metric_routes[] __attribute__((weak)), client_routes[] __attribute__((weak)),
+    client_file_routes[] __attribute__((weak)), client_log_routes[] __attribute__((weak)),
+    client_exec_routes[] __attribute__((weak)), plugin_routes[] __attribute__((weak));
+
+/* Query parameters. An absent one leaves the value alone; a bare "?name" is true. */
+MUST_USE Error *request_int(const Request *request, const char *name, int64_t *value);
+MUST_USE Error *request_bool(const Request *request, const char *name, bool *value);
+/* The body as JSON, or as a record. Unknown keys go to `unknown`, as for record_from_json. The keys that
+ * Nomad's clients add to every write (Region, Namespace, SecretID, ...) are passed over unless the type has them. */
+MUST_USE Error *request_json(const Request *request, json_t **json);
+MUST_USE Error *request_record(const Request *request, const Type *type, Strings *unknown, void *record);
+
+/* These answer 200 and return NULL, so that a handler can end with `return request_reply...`. */
+Error *request_reply_json(Request *request);
+Error *request_reply_record(Request *request, const void *record);
+Error *request_reply_empty(Request *request);
+
+/* Hands the exchange to the caller, who must end it. The request lasts only until the handler returns. */
+Exchange *request_take(Request *request);
+/* Ends an exchange with the status that suits the error, which it frees. */
+void exchange_fail_with(Exchange *exchange, Error *error);
+
+/* For a read that may block. `index` is when its answer last changed, and `tables` the TABLE_BITs that it comes from.
+ * If this is true, return NULL: the handler is called again later. Otherwise the index headers are set. */
+bool request_waits(Request *request, int64_t index, unsigned tables);

@@ -1,0 +1,63 @@
+/* The field tables of a cluster's settings. */
+#include "model/cluster.h"
+
+static const char *const algorithm_names[] = {"binpack", "spread", NULL};
+
+/* clang-format off */
+const Type namespace_type = TYPE(Namespace,
+    FIELD(Namespace, name, STRING, 1, "Name", .file = "name"),
+    FIELD(Namespace, description, STRING, 2, "Description", .file = "description"),
+    FIELD(Namespace, quota, STRING, 3, "Quota", .file = "quota"),
+    FIELD(Namespace, meta, STRING_MAP, 4, "Meta", .file = "meta"),
+    FIELD(Namespace, create_index, INT, 5, "CreateIndex", .flags = FIELD_FROM_SERVER),
+    FIELD(Namespace, modify_index, INT, 6, "ModifyIndex", .flags = FIELD_FROM_SERVER),
+    COMPUTED("Hash", NULL));
+
+const Type node_pool_type = TYPE(NodePool,
+    FIELD(NodePool, name, STRING, 1, "Name", .flags = FIELD_LABEL),
+    FIELD(NodePool, description, STRING, 2, "Description", .file = "description"),
+    FIELD(NodePool, meta, STRING_MAP, 3, "Meta", .file = "meta"),
+    FIELD(NodePool, create_index, INT, 4, "CreateIndex", .flags = FIELD_FROM_SERVER),
+    FIELD(NodePool, modify_index, INT, 5, "ModifyIndex", .flags = FIELD_FROM_SERVER),
+    COMPUTED("Hash", NULL));
+
+const Type preemption_type = TYPE(Preemption,
+    FIELD(Preemption, system, BOOL, 1, "SystemSchedulerEnabled"),
+    FIELD(Preemption, sysbatch, BOOL, 2, "SysBatchSchedulerEnabled"),
+    FIELD(Preemption, batch, BOOL, 3, "BatchSchedulerEnabled"),
+    FIELD(Preemption, service, BOOL, 4, "ServiceSchedulerEnabled"));
+
+const Type scheduler_settings_type = TYPE(SchedulerSettings,
+    FIELD(SchedulerSettings, algorithm, ENUM, 1, "SchedulerAlgorithm", .names = algorithm_names),
+    FIELD(SchedulerSettings, preemption, RECORD, 2, "PreemptionConfig", .flags = FIELD_REQUIRED, .type = &preemption_type),
+    FIELD(SchedulerSettings, memory_oversubscription, BOOL, 3, "MemoryOversubscriptionEnabled"),
+    FIELD(SchedulerSettings, reject_jobs, BOOL, 4, "RejectJobRegistration"),
+    FIELD(SchedulerSettings, paused, BOOL, 5, "PauseEvalBroker"),
+    FIELD(SchedulerSettings, create_index, INT, 6, "CreateIndex", .flags = FIELD_FROM_SERVER),
+    FIELD(SchedulerSettings, modify_index, INT, 7, "ModifyIndex", .flags = FIELD_FROM_SERVER));
+
+const Type cluster_type = TYPE(Cluster,
+    FIELD(Cluster, version, INT, 1, NULL),
+    FIELD(Cluster, epoch, ID, 2, NULL, .flags = FIELD_REQUIRED),
+    FIELD(Cluster, region, STRING, 3, NULL),
+    FIELD(Cluster, scheduler, RECORD, 4, NULL, .flags = FIELD_REQUIRED, .type = &scheduler_settings_type));
+/* clang-format on */
+
+enum {
+    LONGEST_NAME = 128,
+    LONGEST_DESCRIPTION = 256
+};
+
+Error *name_validate(const char *kind, const char *name, const char *description)
+{
+    name = text_or_empty(name);
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_");
+    if (!length || name[length] || length > LONGEST_NAME)
+        return error_new(ERROR_INVALID,
+                         "Name: \"%s\" cannot name a %s; use 1 to %d letters, digits, dashes and underscores", name,
+                         kind, LONGEST_NAME);
+    if (strlen(text_or_empty(description)) > LONGEST_DESCRIPTION)
+        return error_new(ERROR_INVALID, "Description: that of %s \"%s\" is longer than %d bytes", kind, name,
+                         LONGEST_DESCRIPTION);
+    return NULL;
+}

@@ -1,0 +1,58 @@
+/* What operators set for a cluster as a whole: namespaces, node pools, and how to schedule. */
+#pragma once
+
+#include "model/record.h"
+
+#define DEFAULT_NAMESPACE "default"
+#define DEFAULT_POOL "default"
+#define EVERY_POOL "all"
+
+typedef struct {
+    Record record;
+    char *name, *description, *quota;
+    StringMap meta;
+    int64_t create_index, modify_index;
+} Namespace;
+
+typedef struct {
+    Record record;
+    char *name, *description;
+    StringMap meta;
+    int64_t create_index, modify_index;
+} NodePool;
+
+typedef struct {
+    Record record;
+    bool system, sysbatch, batch, service;
+} Preemption;
+
+typedef enum {
+    ALGORITHM_BINPACK,
+    ALGORITHM_SPREAD
+} Algorithm;
+
+typedef struct {
+    Record record;
+    uint8_t algorithm; /* Algorithm */
+    Preemption *preemption;
+    bool memory_oversubscription, reject_jobs, paused;
+    int64_t create_index, modify_index;
+} SchedulerSettings;
+
+/* The commands, fields and apply behaviour that this build knows. */
+enum {
+    CLUSTER_VERSION = 1
+};
+
+typedef struct {
+    Record record;
+    int64_t version;
+    Id epoch; /* log indexes compare only within an epoch */
+    char *region;
+    SchedulerSettings *scheduler;
+} Cluster;
+
+extern const Type namespace_type, node_pool_type, preemption_type, scheduler_settings_type, cluster_type;
+
+/* For the names of namespaces, pools and quotas. `kind` says which, for the message. */
+MUST_USE Error *name_validate(const char *kind, const char *name, const char *description);

@@ -1,0 +1,56 @@
+/* An evaluation: the API's record of a look at a job. It holds no work; work is derived from the job. */
+#pragma once
+
+#include "model/job.h"
+
+/* Why some of a group could not be placed, counting each node under its first reason. */
+typedef struct {
+    Record record;
+    char *group;
+    int64_t nodes_evaluated, nodes_filtered, nodes_in_pool, nodes_exhausted;
+    IntMap nodes_available; /* by datacenter */
+    IntMap constraint_filtered, dimension_exhausted;
+    Strings quota_exhausted;
+    int64_t further_failures; /* how many more than one are waiting */
+} PlacementFailure;
+typedef VEC(PlacementFailure *) PlacementFailures;
+
+typedef enum {
+    EVAL_PENDING,
+    EVAL_BLOCKED,
+    EVAL_COMPLETE
+} EvalStatus;
+
+typedef enum {
+    TRIGGER_REGISTER,
+    TRIGGER_DEREGISTER,
+    TRIGGER_PERIODIC,
+    TRIGGER_SCALING,
+    TRIGGER_ALLOC_STOP,
+    TRIGGER_NODE_UPDATE,
+    TRIGGER_ALLOC_FAILURE,
+    TRIGGER_PREEMPTION,
+    TRIGGER_QUEUED,
+} EvalTrigger;
+extern const char *const eval_status_names[], *const eval_trigger_names[];
+
+typedef struct {
+    Record record;
+    Id id;
+    char *namespace_name, *job_id;
+    uint8_t kind;    /* JobKind */
+    uint8_t trigger; /* EvalTrigger */
+    uint8_t status;  /* EvalStatus */
+    int64_t priority, job_revision;
+    Id blocked, previous;
+    PlacementFailures failures;
+    IntMap queued; /* by group */
+    char *quota_reached;
+    int64_t create_time_ns, modify_time_ns, create_index, modify_index;
+} Eval;
+typedef VEC(Eval *) Evals;
+
+extern const Type placement_failure_type, eval_type;
+
+/* A pending one, without times and indexes. */
+Eval *eval_new(Id id, const Job *job, EvalTrigger trigger);

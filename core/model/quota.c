@@ -1,0 +1,98 @@
+/* A quota's field tables and checks, and the counting of use. */
+#include "model/quota.h"
+
+#include "model/alloc.h"
+#include "model/cluster.h"
+
+/* clang-format off */
+const Type quota_device_type = TYPE(QuotaDevice,
+    FIELD(QuotaDevice, name, STRING, 1, "Name", .flags = FIELD_LABEL),
+    FIELD(QuotaDevice, count, INT, 2, "Count", .file = "count"));
+
+const Type quota_resources_type = TYPE(QuotaResources,
+    FIELD(QuotaResources, cpu_mhz, INT, 1, "CPU", .file = "cpu"),
+    FIELD(QuotaResources, cores, INT, 2, "Cores", .file = "cores"),
+    FIELD(QuotaResources, memory_mb, INT, 3, "MemoryMB", .file = "memory"),
+    FIELD(QuotaResources, memory_max_mb, INT, 4, "MemoryMaxMB", .file = "memory_max"),
+    FIELD(QuotaResources, allocations, INT, 5, "Allocations", .file = "allocations"),
+    FIELD(QuotaResources, devices, LIST, 6, "Devices", .file = "device", .type = &quota_device_type));
+
+const Type quota_limit_type = TYPE(QuotaLimit,
+    FIELD(QuotaLimit, region, STRING, 1, "Region", .file = "region"),
+    FIELD(QuotaLimit, resources, RECORD, 2, "RegionLimit", .file = "region_limit", .type = &quota_resources_type),
+    COMPUTED("Hash", NULL));
+
+const Type quota_type = TYPE(Quota,
+    FIELD(Quota, name, STRING, 1, "Name", .file = "name"),
+    FIELD(Quota, description, STRING, 2, "Description", .file = "description"),
+    FIELD(Quota, limits, LIST, 3, "Limits", .file = "limit", .type = &quota_limit_type),
+    FIELD(Quota, policies, STRINGS, 4, "Policies", .file = "policies"),
+    FIELD(Quota, create_index, INT, 5, "CreateIndex", .flags = FIELD_FROM_SERVER),
+    FIELD(Quota, modify_index, INT, 6, "ModifyIndex", .flags = FIELD_FROM_SERVER));
+/* clang-format on */
+
+static Error *validate_limit(const Quota *quota, const QuotaLimit *limit)
+{
+    if (text_is_empty(limit->region))
+        return error_new(ERROR_INVALID, "Region: a limit must name its region");
+    if (records_find(&quota->limits, limit->region) != limit)
+        return error_new(ERROR_INVALID, "Region: \"%s\" has two limits", limit->region);
+    if (!limit->resources)
+        return error_new(ERROR_INVALID, "RegionLimit: the limit for region \"%s\" has no region_limit block",
+                         limit->region);
+    VEC_EACH (device, &limit->resources->devices) {
+        AUTO_STRINGS Strings parts = strings_split(device->name, '/');
+        if (parts.count < 1 || parts.count > 3)
+            return error_new(ERROR_INVALID, "Devices: \"%s\" is not TYPE, VENDOR/TYPE or VENDOR/TYPE/MODEL",
+                             text_or_empty(device->name));
+        if (records_find(&limit->resources->devices, device->name) != device)
+            return error_new(ERROR_INVALID, "Devices: \"%s\" has two limits", device->name);
+    }
+    return NULL;
+}
+
+Error *quota_validate(const Quota *quota)
+{
+    TRY(name_validate("quota", quota->name, quota->description));
+    for (size_t at = 0; at < quota->limits.count; at++)
+        TRY_WRAP(validate_limit(quota, quota->limits.items[at]), "Limits[%zu]", at);
+    return NULL;
+}
+
+const QuotaResources *quota_limit_in(const Quota *quota, const char *region)
+{
+    const QuotaLimit *limit = records_find(&quota->limits, region);
+    return limit ? limit->resources : NULL;
+}
+
+void quota_use_add_group(QuotaUse *use, const Group *group, int64_t count)
+{
+    Amounts amounts = group_amounts(group, 0);
+    use->cpu_mhz += amounts.cpu_mhz * count;
+    use->memory_mb += amounts.memory_mb * count;
+    use->memory_max_mb += amounts.memory_mb * count;
+    use->allocations += count;
+    VEC_EACH (task, &group->tasks) {
+        use->cores += task->resources->cores * count;
+        use->memory_max_mb += MAX(task->resources->memory_max_mb - task->resources->memory_mb, 0) * count;
+        VEC_EACH (device, &task->resources->devices)
+            int_map_add(&use->devices, device->name, device->count * count);
+    }
+}
+
+void quota_use_add(QuotaUse *use, const QuotaUse *more)
+{
+    use->cpu_mhz += more->cpu_mhz;
+    use->cores += more->cores;
+    use->memory_mb += more->memory_mb;
+    use->memory_max_mb += more->memory_max_mb;
+    use->allocations += more->allocations;
+    VEC_EACH (pair, &more->devices)
+        int_map_add(&use->devices, pair.key, pair.value);
+}
+
+void quota_use_free(QuotaUse *use)
+{
+    int_map_free(&use->devices);
+    *use = (QuotaUse){0};
+}

@@ -1,0 +1,49 @@
+/* A quota as an operator writes it, and the use that is counted against it. Plugins do the enforcing. */
+#pragma once
+
+#include "model/job.h"
+
+typedef struct {
+    Record record;
+    char *name;
+    int64_t count;
+} QuotaDevice;
+
+/* In a limit, 0 is unlimited and a negative number forbids. */
+typedef struct {
+    Record record;
+    int64_t cpu_mhz, cores, memory_mb, memory_max_mb, allocations;
+    VEC(QuotaDevice *) devices;
+} QuotaResources;
+
+typedef struct {
+    Record record;
+    char *region;
+    QuotaResources *resources;
+} QuotaLimit;
+
+typedef struct {
+    Record record;
+    char *name, *description;
+    VEC(QuotaLimit *) limits;
+    Strings policies; /* plugins without which the quota's work waits */
+    int64_t create_index, modify_index;
+} Quota;
+
+extern const Type quota_device_type, quota_resources_type, quota_limit_type, quota_type;
+
+MUST_USE Error *quota_validate(const Quota *quota);
+/* NULL if the quota has no limit for the region. */
+const QuotaResources *quota_limit_in(const Quota *quota, const char *region);
+
+/* What live allocations asked for. Reserved cores count as cores and not as CPU. A zeroed one is nothing. */
+typedef struct {
+    int64_t cpu_mhz, cores, memory_mb, memory_max_mb, allocations;
+    IntMap devices; /* by the name in the job's `device` block */
+} QuotaUse;
+
+/* Adds the use of this many allocations of the group, or with a negative count takes it away. */
+void quota_use_add_group(QuotaUse *use, const Group *group, int64_t count);
+void quota_use_add(QuotaUse *use, const QuotaUse *more);
+void quota_use_free(QuotaUse *use);
+#define AUTO_QUOTA_USE CLEANUP(quota_use_free)

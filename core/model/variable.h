@@ -1,0 +1,16 @@
+/* A variable: secret items under a path. The state holds them only encrypted. */
+#pragma once
+
+#include "model/record.h"
+
+typedef struct {
+    Record record;
+    char *namespace_name, *path;
+    Id key_id;
+    Buf sealed; /* the nonce, the encrypted items and the tag */
+    int64_t create_time_ns, modify_time_ns, create_index, modify_index;
+} Variable;
+
+extern const Type variable_type;
+
+MUST_USE Error *variable_validate(const char *path, const StringMap *items);

@@ -1,0 +1,51 @@
+/* A server: the replicated state, and the duties of its leader. Everything runs on the loop. */
+#pragma once
+
+#include <uv.h>
+
+#include "broker/broker.h"
+#include "config/config.h"
+#include "consensus/consensus.h"
+#include "http/exchange.h"
+#include "state/command.h"
+
+typedef struct Server Server;
+typedef struct Plugins Plugins;
+
+/* All is borrowed until the server has stopped. */
+typedef struct {
+    const AgentConfig *config;
+    Plugins *plugins;
+    ExchangeHandler *api; /* answers the requests that clients forward */
+    void *api_context;
+    /* The server cannot go on, and the agent should stop it. Owns the error. */
+    void (*failed)(void *context, Error *error);
+    void *context;
+} ServerOptions;
+
+/* After an error, run the loop to let go of what was opened. */
+MUST_USE Error *server_start(uv_loop_t *loop, const ServerOptions *options, Server **server);
+/* Frees the server, and then calls `done`, from a later turn of the loop. */
+void server_stop(Server *server, void (*done)(void *context), void *context);
+
+State *server_state(const Server *server);
+Consensus *server_consensus(const Server *server);
+/* NULL unless the server leads. */
+Broker *server_broker(const Server *server);
+/* Whether it leads and is ready for requests. */
+bool server_leads(const Server *server);
+
+/* Borrows the outcome, whose `refusal` it may take. A command that could not be logged has a refusal too. */
+typedef void Committed(void *context, Outcome *outcome);
+/* Logs one of the records that a Command can hold, and calls `done` (which may be NULL) once it is applied. */
+void server_submit(Server *server, const void *action, Committed *done, void *context);
+
+/* Collects all that is dead, however young, and then calls `done`, which owns the error. */
+void server_collect_now(Server *server, void (*done)(void *context, Error *error), void *context);
+
+/* Takes the exchange, and has the node's API answer it. */
+void server_relay(Server *server, const Node *node, Exchange *exchange);
+
+/* A variable's items are stored encrypted, with a key that is kept outside the log. */
+MUST_USE Error *server_seal_variable(Server *server, Variable *variable, const StringMap *items);
+MUST_USE Error *server_open_variable(Server *server, const Variable *variable, StringMap *items);
