@@ -53,7 +53,7 @@ void exchange_upgrade(Exchange *exchange);
 void exchange_write(Exchange *exchange, const void *data, size_t size);
 /* Whether the peer has fallen behind. If so, the watcher's `writable` is called when it has caught up. */
 bool exchange_congested(const Exchange *exchange);
-/* Holds back, or lets through again, the peer's messages on a channel. */
+/* Holds back, or lets through again, the peer's messages on a channel. Those already on their way still arrive. */
 void exchange_pause(Exchange *exchange, bool paused);
 /* ENDS a begun answer or a channel, once what is queued has gone out. */
 void exchange_finish(Exchange *exchange);

@@ -1,0 +1,301 @@
+/* Starts and stops libraft, and follows who leads. */
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/net.h"
+#include "consensus/internal.h"
+#include "consensus/transport.h"
+
+enum {
+    ELECTION_TIMEOUT_MS = 500,
+    HEARTBEAT_MS = 100,
+    /* Short, because a follower drops a snapshot that arrives during its own. */
+    INSTALL_SNAPSHOT_TIMEOUT_MS = 5000,
+    CONNECT_RETRY_MS = 200,
+    DEFAULT_TRAILING_COMMANDS = 1024,
+};
+
+static bool raft_leads(const Consensus *consensus)
+{
+    return !consensus->closing && consensus->raft.state == RAFT_LEADER;
+}
+
+static void set_leading(Consensus *consensus, bool leading)
+{
+    if (consensus->leading == leading || consensus->stopping)
+        return;
+    consensus->leading = leading;
+    log_info("raft", "this server %s, in term %llu", leading ? "leads" : "no longer leads",
+             raft_current_term(&consensus->raft));
+    consensus->machine->leadership(consensus->context, leading);
+}
+
+static void first_barrier_done(void *context, Error *error, uint64_t index, void *result)
+{
+    (void)index;
+    (void)result;
+    Consensus *consensus = context;
+    if (error)
+        consensus->barrier_term = 0;
+    else if (raft_leads(consensus) && consensus->barrier_term == raft_current_term(&consensus->raft))
+        set_leading(consensus, true);
+    error_free(error);
+}
+
+static void follow_leadership(Consensus *consensus)
+{
+    if (consensus->stopping)
+        return;
+    raft_term term = raft_leads(consensus) && !consensus->failure ? raft_current_term(&consensus->raft) : 0;
+    if (term != consensus->barrier_term || !term)
+        set_leading(consensus, false);
+    if (term != consensus->barrier_term) {
+        consensus->barrier_term = term;
+        if (term)
+            commands_submit_barrier(consensus, first_barrier_done, consensus);
+    }
+}
+
+static void before_sleep(uv_prepare_t *watcher)
+{
+    follow_leadership(watcher->data);
+}
+
+static void review(void *context)
+{
+    Consensus *consensus = context;
+    follow_leadership(consensus);
+    commands_deliver(consensus);
+    if (consensus->failure && !consensus->failure_told && !consensus->stopping) {
+        consensus->failure_told = true;
+        consensus->machine->failed(consensus->context, error_copy(consensus->failure));
+    }
+    consensus_close_when_ready(consensus);
+}
+
+void consensus_fail(Consensus *consensus, Error *error)
+{
+    if (consensus->failure)
+        error_free(error);
+    else
+        consensus->failure = error;
+    soon_ask(consensus->review);
+}
+
+static void consensus_free(Consensus *consensus)
+{
+    if (consensus->io.impl)
+        raft_uv_close(&consensus->io);
+    transport_free(&consensus->transport);
+    snapshots_free(consensus->snapshots);
+    soon_free(consensus->review);
+    handle_free(consensus->watcher);
+    hash_free(&consensus->awaited);
+    error_free(consensus->failure);
+    free(consensus->folder);
+    free(consensus);
+}
+
+static void closed(struct raft *raft)
+{
+    Consensus *consensus = CONTAINER_OF(raft, Consensus, raft);
+    while (consensus->submissions.count)
+        commands_deliver(consensus);
+    Callback *stopped = consensus->stopped;
+    void *context = consensus->stopped_context;
+    consensus_free(consensus);
+    if (stopped)
+        stopped(context);
+}
+
+void consensus_close_when_ready(Consensus *consensus)
+{
+    if (!consensus->stopping || consensus->closing || snapshots_encoding(consensus->snapshots))
+        return;
+    consensus->closing = true;
+    raft_close(&consensus->raft, closed);
+    snapshots_cancel(consensus->snapshots);
+}
+
+void consensus_stop(Consensus *consensus, void (*done)(void *context), void *context)
+{
+    assert(!consensus->stopping);
+    consensus->stopping = true;
+    consensus->leading = false;
+    consensus->stopped = done;
+    consensus->stopped_context = context;
+    soon_ask(consensus->review);
+}
+
+static Error *raft_error(Consensus *consensus, const char *action, int status)
+{
+    const char *detail = *consensus->raft.errmsg ? consensus->raft.errmsg : consensus->io.errmsg;
+    return error_new(ERROR_FAILED, "cannot %s the log in %s: %s", action, consensus->folder,
+                     *detail ? detail : raft_strerror(status));
+}
+
+/* Peers dial by number, so that no look-up of a name ever blocks their loop. */
+static Error *numeric_address(const char *address, char **numeric)
+{
+    AUTO_FREE char *host = NULL;
+    int port;
+    SocketAddress resolved;
+    TRY(address_split(address, &host, &port));
+    TRY(address_resolve(host, port, &resolved));
+    *numeric = address_join(address_ip(&resolved).text, port);
+    return NULL;
+}
+
+static Error *open_raft(Consensus *consensus, const ConsensusOptions *options, bool *fresh)
+{
+    AUTO_FREE char *address = NULL;
+    uint64_t id;
+    TRY(numeric_address(options->advertise_address ? options->advertise_address : options->bind_address, &address));
+    TRY(transport_open(&consensus->transport, consensus->loop, options->bind_address));
+    TRY(log_folder_open(consensus->folder, &id, fresh));
+
+    int status = raft_uv_init(&consensus->io, consensus->loop, consensus->folder, &consensus->transport);
+    if (status)
+        return raft_error(consensus, "open", status);
+    /* Otherwise a damaged segment is set aside in silence, with every write after it. */
+    raft_uv_set_auto_recovery(&consensus->io, false);
+    raft_uv_set_connect_retry_delay(&consensus->io, CONNECT_RETRY_MS);
+    consensus->fsm = (struct raft_fsm){.version = 2, .data = consensus, .apply = commands_apply};
+    consensus->snapshots = snapshots_new(consensus, options->snapshot_threshold);
+
+    struct raft *raft = &consensus->raft;
+    status = raft_init(raft, &consensus->io, &consensus->fsm, id, address);
+    if (status)
+        return raft_error(consensus, "open", status);
+    raft_set_pre_vote(raft, true);
+    raft_set_election_timeout(raft, ELECTION_TIMEOUT_MS);
+    raft_set_heartbeat_timeout(raft, HEARTBEAT_MS);
+    raft_set_install_snapshot_timeout(raft, INSTALL_SNAPSHOT_TIMEOUT_MS);
+    /* Its measure of free space is the segments made in advance, so it would refuse writes at every start. */
+    raft_set_capacity_threshold(raft, 0);
+    raft_set_snapshot_threshold(raft, snapshots_threshold(consensus->snapshots));
+    int64_t trailing = options->trailing_commands > 0 ? options->trailing_commands : DEFAULT_TRAILING_COMMANDS;
+    raft_set_snapshot_trailing(raft, (unsigned)MIN(trailing, INT32_MAX));
+    return NULL;
+}
+
+static Error *bootstrap(Consensus *consensus)
+{
+    struct raft *raft = &consensus->raft;
+    struct raft_configuration voters;
+    raft_configuration_init(&voters);
+    int status = raft_configuration_add(&voters, raft->id, raft->address, RAFT_VOTER);
+    if (!status)
+        status = raft_bootstrap(raft, &voters);
+    raft_configuration_close(&voters);
+    return status ? raft_error(consensus, "create", status) : log_folder_seal(consensus->folder, raft->id);
+}
+
+static Error *load(Consensus *consensus, bool fresh)
+{
+    if (fresh)
+        TRY(bootstrap(consensus));
+    int status = raft_start(&consensus->raft);
+    if (consensus->failure)
+        return error_copy(consensus->failure);
+    if (status)
+        return raft_error(consensus, "load", status);
+    if (!consensus->raft.configuration.n)
+        return error_new(ERROR_INVALID, "the log in %s is damaged: its segments and snapshots are missing",
+                         consensus->folder);
+    return NULL;
+}
+
+Error *consensus_start(uv_loop_t *loop, const ConsensusOptions *options, Consensus **consensus)
+{
+    if (options->bootstrap_expect > 1)
+        return error_new(ERROR_UNSUPPORTED,
+                         "bootstrap_expect is %" PRId64 ", but orch runs only clusters of one server: set it to 1",
+                         options->bootstrap_expect);
+    Consensus *log = NEW(Consensus);
+    log->loop = loop;
+    log->machine = options->machine;
+    log->context = options->context;
+    log->folder = xstrdup(options->folder);
+    log->review = soon_new(loop, review, log);
+
+    bool fresh = false;
+    Error *error = open_raft(log, options, &fresh);
+    if (error) {
+        consensus_free(log);
+        return error;
+    }
+    if ((error = load(log, fresh))) {
+        consensus_stop(log, NULL, NULL);
+        return error;
+    }
+    log->watcher = NEW(uv_prepare_t);
+    uv_prepare_init(loop, log->watcher);
+    log->watcher->data = log;
+    uv_prepare_start(log->watcher, before_sleep);
+    *consensus = log;
+    return NULL;
+}
+
+static void transferred(struct raft_transfer *transfer)
+{
+    CONTAINER_OF(transfer, Consensus, transfer)->transferring = false;
+}
+
+bool consensus_step_down(Consensus *consensus)
+{
+    ConsensusPeer peer;
+    for (size_t nth = 0; consensus->leading && !consensus->transferring && consensus_peer(consensus, nth, &peer); nth++)
+        if (peer.voter && !peer.self) {
+            /* With id 0, libraft picks the voter that is furthest along. */
+            consensus->transferring = !raft_transfer(&consensus->raft, &consensus->transfer, 0, transferred);
+            break;
+        }
+    return consensus->transferring;
+}
+
+bool consensus_is_leader(const Consensus *consensus)
+{
+    return consensus->leading;
+}
+
+const char *consensus_leader_address(const Consensus *consensus)
+{
+    if (consensus->leading)
+        return consensus->raft.address;
+    bool follows = !consensus->stopping && consensus->raft.state == RAFT_FOLLOWER;
+    return follows ? consensus->raft.follower_state.current_leader.address : NULL;
+}
+
+bool consensus_peer(const Consensus *consensus, size_t nth, ConsensusPeer *peer)
+{
+    const struct raft *raft = &consensus->raft;
+    if (consensus->closing || nth >= raft->configuration.n)
+        return false;
+    const struct raft_server *server = &raft->configuration.servers[nth];
+    bool self = server->id == raft->id;
+    *peer = (ConsensusPeer){
+        .id = server->id,
+        .address = self ? raft->address : server->address,
+        .voter = server->role == RAFT_VOTER,
+        .leader = raft->state == RAFT_FOLLOWER ? server->id == raft->follower_state.current_leader.id
+                                               : self && raft_leads(consensus),
+        .self = self,
+    };
+    return true;
+}
+
+ConsensusStatus consensus_status(const Consensus *consensus)
+{
+    ConsensusStatus status = {.role = "Shutdown", .snapshots_taken = snapshots_taken(consensus->snapshots)};
+    if (consensus->closing)
+        return status;
+    struct raft *raft = (struct raft *)&consensus->raft; /* Its getters are not declared const. */
+    status.role = raft->state == RAFT_LEADER ? "Leader" : raft->state == RAFT_CANDIDATE ? "Candidate" : "Follower";
+    status.term = raft_current_term(raft);
+    status.last_index = raft_last_index(raft);
+    status.commit_index = raft_commit_index(raft);
+    status.applied_index = raft_last_applied(raft);
+    return status;
+}

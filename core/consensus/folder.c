@@ -1,0 +1,74 @@
+/* The log's folder: which format it has, which server it belongs to, and whether it was ever set up in full. */
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "consensus/internal.h"
+
+#define IDENTITY "identity"
+/* Present while a new cluster is being made. Nothing has been acknowledged yet, so a crash then may start over. */
+#define UNFINISHED "unfinished"
+
+static Error *number_after(const Strings *lines, size_t line, const char *label, int64_t *number)
+{
+    const char *digits = line < lines->count ? text_after(lines->items[line], label) : NULL;
+    return digits ? int_parse(digits, number) : error_new(ERROR_INVALID, "a line \"%sNUMBER\" is missing", label);
+}
+
+static Error *read_identity(const char *path, uint64_t *id)
+{
+    AUTO_BUF Buf text = {0};
+    TRY(file_read(path, 4096, &text));
+    AUTO_STRINGS Strings lines = strings_split(buf_text(&text), '\n');
+    int64_t format = 0, server = 0;
+    TRY_WRAP(number_after(&lines, 0, "format ", &format), "%s is damaged", path);
+    if (format != CONSENSUS_FORMAT)
+        return error_new(ERROR_UNSUPPORTED,
+                         "%s says that the log has format %" PRId64 ", and this orch knows only format %d: run the "
+                         "version that wrote it, or a newer one",
+                         path, format, CONSENSUS_FORMAT);
+    TRY_WRAP(number_after(&lines, 1, "server ", &server), "%s is damaged", path);
+    if (server <= 0)
+        return error_new(ERROR_INVALID, "%s is damaged: the server's id is not positive", path);
+    *id = (uint64_t)server;
+    return NULL;
+}
+
+Error *log_folder_open(const char *folder, uint64_t *id, bool *fresh)
+{
+    AUTO_STRINGS Strings names = {0};
+    TRY(folder_make(folder, 0700));
+    TRY(folder_list(folder, &names));
+    AUTO_FREE char *identity = xasprintf("%s/" IDENTITY, folder);
+    AUTO_FREE char *unfinished = xasprintf("%s/" UNFINISHED, folder);
+
+    *fresh = !strings_contain(&names, IDENTITY);
+    if (!*fresh) {
+        TRY(read_identity(identity, id));
+        return path_remove(unfinished);
+    }
+    VEC_EACH (name, &names) {
+        AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+        if (strstr(name, UNFINISHED) || text_equal(name, "lost+found"))
+            continue;
+        if (!strings_contain(&names, UNFINISHED))
+            return error_new(ERROR_CONFLICT, "%s is missing, yet the folder holds \"%s\": it is damaged, or not orch's",
+                             identity, name);
+        TRY(path_remove(path));
+    }
+    random_bytes(id, sizeof *id);
+    *id = *id >> 1 | 1;
+    return file_replace(unfinished, "", 0, 0600, WRITE_DURABLE);
+}
+
+Error *log_folder_seal(const char *folder, uint64_t id)
+{
+    AUTO_FREE char *identity = xasprintf("%s/" IDENTITY, folder);
+    AUTO_FREE char *unfinished = xasprintf("%s/" UNFINISHED, folder);
+    AUTO_FREE char *text = xasprintf("format %d\nserver %" PRIu64 "\n", CONSENSUS_FORMAT, id);
+    TRY(file_replace(identity, text, strlen(text), 0600, WRITE_DURABLE));
+    return path_remove(unfinished);
+}

@@ -1,0 +1,78 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include <raft.h>
+#include <raft/uv.h>
+
+#include "base/alarm.h"
+#include "base/hash.h"
+#include "base/list.h"
+#include "consensus/consensus.h"
+
+/* Of the folder, of each command's envelope and of each snapshot's header. */
+enum {
+    CONSENSUS_FORMAT = 1
+};
+
+typedef struct Snapshots Snapshots;
+
+struct Consensus {
+    uv_loop_t *loop;
+    const ConsensusMachine *machine;
+    void *context;
+    char *folder;
+
+    struct raft raft;
+    struct raft_io io;
+    struct raft_fsm fsm;
+    struct raft_uv_transport transport;
+    Snapshots *snapshots;
+
+    List submissions;      /* in the order that their callbacks are owed */
+    Hash awaited;          /* log index to submission */
+    List readers;          /* waiting for the barrier in flight */
+    List next_readers;     /* came after it was submitted, so they need the next one */
+    Soon *review;          /* for what must not be told from inside a call */
+    uv_prepare_t *watcher; /* libraft has no callback for a change of leader */
+
+    raft_term barrier_term; /* the term for which a new leader's barrier was submitted */
+    bool leading;
+    struct raft_transfer transfer;
+    bool transferring;
+
+    Error *failure; /* once set, the machine is left alone */
+    bool failure_told;
+    bool stopping, closing;
+    Callback *stopped;
+    void *stopped_context;
+};
+
+/* Takes the error. */
+void consensus_fail(Consensus *consensus, Error *error);
+/* Closes libraft, once stopping has been asked for and no snapshot is being encoded. */
+void consensus_close_when_ready(Consensus *consensus);
+
+/* commands.c */
+int commands_apply(struct raft_fsm *fsm, const struct raft_buffer *entry, void **result);
+/* As consensus_submit, for an entry that holds no command and needs no established leader. */
+void commands_submit_barrier(Consensus *consensus, ConsensusDone *done, void *context);
+/* Calls the callbacks that are due. */
+void commands_deliver(Consensus *consensus);
+
+/* folder.c */
+/* Checks the folder's format and reads this server's id. `fresh` says that the log must be bootstrapped, after which
+ * log_folder_seal records that it was. */
+MUST_USE Error *log_folder_open(const char *folder, uint64_t *id, bool *fresh);
+MUST_USE Error *log_folder_seal(const char *folder, uint64_t id);
+
+/* snapshots.c */
+/* Fills in the snapshot half of the state machine, and wraps the I/O backend. Before raft_init. */
+Snapshots *snapshots_new(Consensus *consensus, int64_t threshold);
+/* Counts a command towards the next snapshot. */
+void snapshots_count(Snapshots *snapshots, size_t size);
+bool snapshots_encoding(const Snapshots *snapshots);
+uint64_t snapshots_taken(const Snapshots *snapshots);
+unsigned snapshots_threshold(const Snapshots *snapshots);
+/* Right after raft_close: gives up a snapshot that has not been handed to the disk. */
+void snapshots_cancel(Snapshots *snapshots);
+void snapshots_free(Snapshots *snapshots);

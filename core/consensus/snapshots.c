@@ -1,0 +1,297 @@
+/* Takes snapshots off the loop, and restores them.
+ *
+ * libraft labels a snapshot with the index at which it asks for one, and wants the bytes at once. So the machine only
+ * pins a view then, and the bytes are made by a thread, inside a wrapper around the call that stores them. */
+#include <inttypes.h>
+#include <zlib.h>
+
+#include "base/bytes.h"
+#include "base/log.h"
+#include "base/mailbox.h"
+#include "base/vec.h"
+#include "consensus/internal.h"
+
+#define MAGIC "ORCHSNAP"
+
+enum {
+    MAGIC_BYTES = sizeof MAGIC - 1,
+    HEADER_BYTES = MAGIC_BYTES + 4 + 4, /* then the format, and a CRC-32 of the rest: libraft checks none */
+    CHUNK_BYTES = 1 << 20,
+    DEFAULT_THRESHOLD = 8192,
+    /* Large commands bring the snapshot forward: when they outweigh both this and the last snapshot. */
+    MIN_LOG_BYTES = 64 << 20,
+};
+
+struct SnapshotWriter {
+    VEC(struct raft_buffer) chunks;
+};
+
+typedef enum {
+    SNAPSHOT_IDLE,
+    SNAPSHOT_ENCODING,
+    SNAPSHOT_STORING,
+    SNAPSHOT_ABANDONED, /* libraft takes no answer but success until it is closing */
+} SnapshotStage;
+
+struct Snapshots {
+    Consensus *consensus;
+    struct raft_io backend; /* the functions that are wrapped */
+    raft_io_recv_cb receive;
+    Mailbox *mailbox;
+    unsigned threshold;
+    uint64_t taken, log_bytes, last_bytes;
+
+    SnapshotStage stage;
+    void *view;
+    uv_thread_t thread;
+    Letter encoded;
+    SnapshotWriter writer;
+    struct raft_snapshot snapshot;
+    unsigned trailing;
+    struct raft_io_snapshot_put put, *asked;
+    raft_io_snapshot_put_cb answer;
+};
+
+static Snapshots *snapshots_of_io(struct raft_io *io)
+{
+    return CONTAINER_OF(io, Consensus, io)->snapshots;
+}
+
+static Snapshots *snapshots_of_fsm(struct raft_fsm *fsm)
+{
+    return CONTAINER_OF(fsm, Consensus, fsm)->snapshots;
+}
+
+void snapshot_write(SnapshotWriter *writer, const void *data, size_t size)
+{
+    for (const char *at = data; size;) {
+        if (!writer->chunks.count || vec_last(&writer->chunks).len == CHUNK_BYTES)
+            vec_push(&writer->chunks, (struct raft_buffer){.base = xmalloc(CHUNK_BYTES)});
+        struct raft_buffer *chunk = &vec_last(&writer->chunks);
+        size_t part = MIN(size, CHUNK_BYTES - chunk->len);
+        memcpy((char *)chunk->base + chunk->len, at, part);
+        chunk->len += part;
+        at += part;
+        size -= part;
+    }
+}
+
+static void encode(void *context)
+{
+    Snapshots *snapshots = context;
+    SnapshotWriter *writer = &snapshots->writer;
+    snapshot_write(writer, (char[HEADER_BYTES]){MAGIC}, HEADER_BYTES);
+    snapshots->consensus->machine->snapshot_encode(snapshots->view, writer);
+
+    uLong checksum = 0;
+    size_t skip = HEADER_BYTES;
+    VEC_EACH (chunk, &writer->chunks) {
+        checksum = crc32_z(checksum, (const Bytef *)chunk.base + skip, chunk.len - skip);
+        skip = 0;
+    }
+    char *header = writer->chunks.items[0].base;
+    bytes_store(header + MAGIC_BYTES, CONSENSUS_FORMAT, 4);
+    bytes_store(header + MAGIC_BYTES + 4, checksum, 4);
+    mailbox_post(snapshots->mailbox, &snapshots->encoded);
+}
+
+static void abandon(Snapshots *snapshots, const char *cause)
+{
+    Consensus *consensus = snapshots->consensus;
+    snapshots->stage = SNAPSHOT_ABANDONED;
+    consensus_fail(consensus, error_new(ERROR_FAILED, "cannot store a snapshot in %s: %s", consensus->folder, cause));
+}
+
+static void stored(struct raft_io_snapshot_put *put, int status)
+{
+    Snapshots *snapshots = CONTAINER_OF(put, Snapshots, put);
+    if (status && !snapshots->consensus->closing) {
+        abandon(snapshots, raft_strerror(status));
+        return;
+    }
+    if (!status) {
+        snapshots->taken++;
+        log_debug("raft", "stored a snapshot of %" PRIu64 " bytes at index %llu", snapshots->last_bytes,
+                  snapshots->snapshot.index);
+    }
+    snapshots->answer(snapshots->asked, status);
+}
+
+static void release_view(Snapshots *snapshots)
+{
+    Consensus *consensus = snapshots->consensus;
+    consensus->machine->snapshot_release(consensus->context, TAKE(snapshots->view));
+}
+
+static void store(Letter *letter)
+{
+    Snapshots *snapshots = CONTAINER_OF(letter, Snapshots, encoded);
+    Consensus *consensus = snapshots->consensus;
+    uv_thread_join(&snapshots->thread);
+    release_view(snapshots);
+    if (consensus->stopping) {
+        snapshots->stage = SNAPSHOT_ABANDONED;
+        consensus_close_when_ready(consensus);
+        return;
+    }
+    snapshots->stage = SNAPSHOT_STORING;
+    snapshots->snapshot.bufs = snapshots->writer.chunks.items;
+    snapshots->snapshot.n_bufs = (unsigned)snapshots->writer.chunks.count;
+    snapshots->last_bytes = 0;
+    VEC_EACH (chunk, &snapshots->writer.chunks)
+        snapshots->last_bytes += chunk.len;
+    int status = snapshots->backend.snapshot_put(&consensus->io, snapshots->trailing, &snapshots->put,
+                                                 &snapshots->snapshot, stored);
+    if (status)
+        abandon(snapshots, raft_strerror(status));
+}
+
+static int put_snapshot(struct raft_io *io, unsigned trailing, struct raft_io_snapshot_put *request,
+                        const struct raft_snapshot *snapshot, raft_io_snapshot_put_cb answer)
+{
+    Snapshots *snapshots = snapshots_of_io(io);
+    bool from_leader = snapshot->n_bufs > 0;
+    if (from_leader)
+        return snapshots->backend.snapshot_put(io, trailing, request, snapshot, answer);
+
+    snapshots->stage = SNAPSHOT_ENCODING;
+    snapshots->snapshot = *snapshot;
+    snapshots->trailing = trailing;
+    snapshots->asked = request;
+    snapshots->answer = answer;
+    /* Not libuv's pool, which the log's own writes wait for. */
+    int status = uv_thread_create(&snapshots->thread, encode, snapshots);
+    if (status) {
+        release_view(snapshots);
+        abandon(snapshots, uv_strerror(status));
+    }
+    return 0;
+}
+
+static int pin(struct raft_fsm *fsm, struct raft_buffer *buffers[], unsigned *count)
+{
+    Snapshots *snapshots = snapshots_of_fsm(fsm);
+    Consensus *consensus = snapshots->consensus;
+    /* After a failure the machine is behind the index that the snapshot would claim. */
+    if (consensus->failure || consensus->stopping || !consensus->watcher)
+        return RAFT_BUSY;
+    snapshots->view = consensus->machine->snapshot_pin(consensus->context);
+    snapshots->log_bytes = 0;
+    raft_set_snapshot_threshold(&consensus->raft, snapshots->threshold);
+    *buffers = NULL;
+    *count = 0;
+    return 0;
+}
+
+static int finalize(struct raft_fsm *fsm, struct raft_buffer *buffers[], unsigned *count)
+{
+    (void)buffers;
+    (void)count;
+    Snapshots *snapshots = snapshots_of_fsm(fsm);
+    VEC_EACH (chunk, &snapshots->writer.chunks)
+        free(chunk.base);
+    vec_free(&snapshots->writer.chunks);
+    snapshots->stage = SNAPSHOT_IDLE;
+    return 0;
+}
+
+static Error *restore_checked(Consensus *consensus, const struct raft_buffer *buffer)
+{
+    ByteReader reader = {.at = buffer->base, .left = buffer->len};
+    const void *magic = bytes_read(&reader, MAGIC_BYTES);
+    uint64_t format = bytes_read_number(&reader, 4), checksum = bytes_read_number(&reader, 4);
+    if (reader.overrun || memcmp(magic, MAGIC, MAGIC_BYTES) != 0)
+        return error_new(ERROR_INVALID, "it is damaged: it does not start as a snapshot does");
+    if (format != CONSENSUS_FORMAT)
+        return error_new(ERROR_UNSUPPORTED, "it has format %" PRIu64 ", which this orch does not know", format);
+    if (crc32_z(0, reader.at, reader.left) != checksum)
+        return error_new(ERROR_INVALID, "it is damaged: its checksum is wrong");
+    return consensus->machine->restore(consensus->context, reader.at, reader.left);
+}
+
+static int restore(struct raft_fsm *fsm, struct raft_buffer *buffer)
+{
+    Snapshots *snapshots = snapshots_of_fsm(fsm);
+    Consensus *consensus = snapshots->consensus;
+    Error *error = consensus->failure ? NULL : restore_checked(consensus, buffer);
+    if (error) {
+        consensus_fail(consensus, error_wrap(error, "cannot restore the newest snapshot in %s", consensus->folder));
+        /* Only while starting can libraft take a refusal, and then it frees the bytes. */
+        if (!consensus->watcher)
+            return RAFT_CORRUPT;
+    }
+    snapshots->last_bytes = buffer->len;
+    raft_free(buffer->base);
+    return 0;
+}
+
+/* libraft 0.22.1 crashes if the leader's snapshot arrives during one of our own. The leader sends it again. */
+static void receive(struct raft_io *io, struct raft_message *message)
+{
+    Snapshots *snapshots = snapshots_of_io(io);
+    if (message->type == RAFT_INSTALL_SNAPSHOT && snapshots->stage != SNAPSHOT_IDLE) {
+        raft_configuration_close(&message->install_snapshot.conf);
+        raft_free(message->install_snapshot.data.base);
+        return;
+    }
+    snapshots->receive(io, message);
+}
+
+static int start_io(struct raft_io *io, unsigned tick_ms, raft_io_tick_cb tick, raft_io_recv_cb on_message)
+{
+    Snapshots *snapshots = snapshots_of_io(io);
+    snapshots->receive = on_message;
+    return snapshots->backend.start(io, tick_ms, tick, receive);
+}
+
+Snapshots *snapshots_new(Consensus *consensus, int64_t threshold)
+{
+    Snapshots *snapshots = NEW(Snapshots);
+    snapshots->consensus = consensus;
+    snapshots->threshold = threshold > 0 ? (unsigned)MIN(threshold, INT32_MAX) : DEFAULT_THRESHOLD;
+    snapshots->mailbox = mailbox_open(consensus->loop);
+    snapshots->encoded.deliver = store;
+    snapshots->backend = consensus->io;
+    consensus->io.start = start_io;
+    consensus->io.snapshot_put = put_snapshot;
+    consensus->fsm.snapshot = pin;
+    consensus->fsm.snapshot_finalize = finalize;
+    consensus->fsm.restore = restore;
+    return snapshots;
+}
+
+void snapshots_count(Snapshots *snapshots, size_t size)
+{
+    snapshots->log_bytes += size;
+    if (snapshots->log_bytes > MAX(snapshots->last_bytes, (uint64_t)MIN_LOG_BYTES))
+        raft_set_snapshot_threshold(&snapshots->consensus->raft, 1);
+}
+
+bool snapshots_encoding(const Snapshots *snapshots)
+{
+    return snapshots && snapshots->stage == SNAPSHOT_ENCODING;
+}
+
+uint64_t snapshots_taken(const Snapshots *snapshots)
+{
+    return snapshots->taken;
+}
+
+unsigned snapshots_threshold(const Snapshots *snapshots)
+{
+    return snapshots->threshold;
+}
+
+void snapshots_cancel(Snapshots *snapshots)
+{
+    if (snapshots->stage == SNAPSHOT_ABANDONED)
+        snapshots->answer(snapshots->asked, RAFT_CANCELED);
+}
+
+void snapshots_free(Snapshots *snapshots)
+{
+    if (!snapshots)
+        return;
+    mailbox_close(snapshots->mailbox);
+    free(snapshots);
+}

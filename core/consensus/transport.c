@@ -1,0 +1,244 @@
+/* Connects and accepts for libraft. The dialling server first sends a greeting that says who it is. */
+#include "consensus/transport.h"
+
+#include <unistd.h>
+
+#include "base/alarm.h"
+#include "base/bytes.h"
+#include "base/list.h"
+#include "base/log.h"
+#include "base/net.h"
+
+#define MAGIC "ORCHRAFT"
+
+enum {
+    VERSION = 1,
+    MAGIC_BYTES = sizeof MAGIC - 1,
+    ADDRESS_BYTES = 108,
+    GREETING_BYTES = MAGIC_BYTES + 4 + 8 + ADDRESS_BYTES, /* the version, the id, and the address padded with NULs */
+    GREETING_TIMEOUT_MS = 5000,
+};
+
+typedef struct {
+    struct raft_uv_transport *outer;
+    uv_loop_t *loop;
+    int fd; /* until the listener has it */
+    uv_tcp_t *listener;
+    char greeting[GREETING_BYTES];
+    List handshakes;
+    raft_uv_accept_cb accepted;
+    raft_uv_transport_close_cb closed;
+    Soon *closer;
+} Transport;
+
+/* A connection in either direction that libraft does not have yet. */
+typedef struct {
+    Link link;
+    Transport *transport;
+    uv_tcp_t *stream;
+    Alarm *deadline;
+    struct raft_uv_connect *request; /* NULL for an accepted one */
+    uv_connect_t connect;
+    uv_write_t write;
+    char greeting[GREETING_BYTES];
+    size_t received;
+} Handshake;
+
+static void handshake_free(Handshake *handshake)
+{
+    link_remove(&handshake->link);
+    alarm_free(handshake->deadline);
+    free(handshake);
+}
+
+static void aborted(uv_handle_t *stream)
+{
+    Handshake *handshake = stream->data;
+    Transport *transport = handshake->transport;
+    struct raft_uv_connect *request = handshake->request;
+    handshake_free(handshake);
+    free(stream);
+    if (request)
+        request->cb(request, NULL, transport->closer ? RAFT_CANCELED : RAFT_NOCONNECTION);
+    if (transport->closer)
+        soon_ask(transport->closer);
+}
+
+static void handshake_abort(void *context)
+{
+    Handshake *handshake = context;
+    if (!uv_is_closing((uv_handle_t *)handshake->stream))
+        uv_close((uv_handle_t *)handshake->stream, aborted);
+}
+
+static Handshake *handshake_new(Transport *transport)
+{
+    Handshake *handshake = NEW(Handshake);
+    handshake->transport = transport;
+    handshake->stream = NEW(uv_tcp_t);
+    uv_tcp_init(transport->loop, handshake->stream);
+    uv_tcp_nodelay(handshake->stream, 1);
+    handshake->stream->data = handshake;
+    handshake->deadline = alarm_new(transport->loop, handshake_abort, handshake);
+    alarm_set(handshake->deadline, GREETING_TIMEOUT_MS);
+    list_append(&transport->handshakes, &handshake->link);
+    return handshake;
+}
+
+static void greeted(uv_write_t *write, int status)
+{
+    Handshake *handshake = CONTAINER_OF(write, Handshake, write);
+    uv_stream_t *stream = (uv_stream_t *)handshake->stream;
+    if (status || uv_is_closing((uv_handle_t *)stream)) {
+        handshake_abort(handshake);
+        return;
+    }
+    struct raft_uv_connect *request = handshake->request;
+    handshake_free(handshake);
+    request->cb(request, stream, 0);
+}
+
+static void connected(uv_connect_t *connect, int status)
+{
+    Handshake *handshake = CONTAINER_OF(connect, Handshake, connect);
+    uv_buf_t greeting = uv_buf_init(handshake->transport->greeting, GREETING_BYTES);
+    if (status || uv_write(&handshake->write, connect->handle, &greeting, 1, greeted))
+        handshake_abort(handshake);
+}
+
+static Error *parse_address(const char *text, SocketAddress *address)
+{
+    AUTO_FREE char *host = NULL;
+    int port;
+    TRY(address_split(text, &host, &port));
+    return address_resolve(host, port, address);
+}
+
+static int transport_connect(struct raft_uv_transport *outer, struct raft_uv_connect *request, raft_id id,
+                             const char *text, raft_uv_connect_cb callback)
+{
+    (void)id;
+    SocketAddress address;
+    if (log_failure(LEVEL_WARN, "raft", parse_address(text, &address)))
+        return RAFT_NOCONNECTION;
+    Handshake *handshake = handshake_new(outer->impl);
+    handshake->request = request;
+    request->cb = callback;
+    if (uv_tcp_connect(&handshake->connect, handshake->stream, &address.any, connected))
+        handshake_abort(handshake);
+    return 0;
+}
+
+/* Only the greeting is read here: what follows it is libraft's. */
+static void greeting_room(uv_handle_t *stream, size_t suggested, uv_buf_t *room)
+{
+    (void)suggested;
+    Handshake *handshake = stream->data;
+    *room = uv_buf_init(handshake->greeting + handshake->received, (unsigned)(GREETING_BYTES - handshake->received));
+}
+
+static void greeting_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *room)
+{
+    (void)room;
+    Handshake *handshake = stream->data;
+    if (size < 0) {
+        handshake_abort(handshake);
+        return;
+    }
+    handshake->received += (size_t)size;
+    if (handshake->received < GREETING_BYTES)
+        return;
+
+    ByteReader reader = {.at = handshake->greeting + MAGIC_BYTES, .left = GREETING_BYTES - MAGIC_BYTES};
+    uint64_t version = bytes_read_number(&reader, 4), id = bytes_read_number(&reader, 8);
+    if (memcmp(handshake->greeting, MAGIC, MAGIC_BYTES) != 0 || version != VERSION || !id ||
+        handshake->greeting[GREETING_BYTES - 1]) {
+        log_warn("raft", "dropped a connection that is not from an orch server of this version");
+        handshake_abort(handshake);
+        return;
+    }
+    uv_read_stop(stream);
+    handshake->transport->accepted(handshake->transport->outer, id, reader.at, stream);
+    handshake_free(handshake);
+}
+
+static void connection_waits(uv_stream_t *listener, int status)
+{
+    if (status)
+        return;
+    Handshake *handshake = handshake_new(listener->data);
+    uv_stream_t *stream = (uv_stream_t *)handshake->stream;
+    if (uv_accept(listener, stream) || uv_read_start(stream, greeting_room, greeting_read))
+        handshake_abort(handshake);
+}
+
+static int transport_listen(struct raft_uv_transport *outer, raft_uv_accept_cb accepted)
+{
+    Transport *transport = outer->impl;
+    transport->accepted = accepted;
+    transport->listener = NEW(uv_tcp_t);
+    uv_tcp_init(transport->loop, transport->listener);
+    transport->listener->data = transport;
+    if (uv_tcp_open(transport->listener, transport->fd))
+        return RAFT_IOERR;
+    transport->fd = -1;
+    return uv_listen((uv_stream_t *)transport->listener, SOMAXCONN, connection_waits) ? RAFT_IOERR : 0;
+}
+
+static int transport_init(struct raft_uv_transport *outer, raft_id id, const char *address)
+{
+    Transport *transport = outer->impl;
+    if (strlen(address) >= ADDRESS_BYTES)
+        return RAFT_NAMETOOLONG;
+    memcpy(transport->greeting, MAGIC, MAGIC_BYTES);
+    bytes_store(transport->greeting + MAGIC_BYTES, VERSION, 4);
+    bytes_store(transport->greeting + MAGIC_BYTES + 4, id, 8);
+    memcpy(transport->greeting + GREETING_BYTES - ADDRESS_BYTES, address, strlen(address) + 1);
+    return 0;
+}
+
+static void finish_closing(void *context)
+{
+    Transport *transport = context;
+    if (!transport->handshakes.count)
+        transport->closed(transport->outer);
+}
+
+static void transport_close(struct raft_uv_transport *outer, raft_uv_transport_close_cb closed)
+{
+    Transport *transport = outer->impl;
+    transport->closed = closed;
+    transport->closer = soon_new(transport->loop, finish_closing, transport);
+    soon_ask(transport->closer);
+    handle_free(TAKE(transport->listener));
+    for (Link *link = transport->handshakes.first; link; link = link->next)
+        handshake_abort(CONTAINER_OF(link, Handshake, link));
+}
+
+Error *transport_open(struct raft_uv_transport *outer, uv_loop_t *loop, const char *text)
+{
+    SocketAddress address;
+    int fd;
+    TRY(parse_address(text, &address));
+    TRY(socket_listen(&address, &fd));
+    Transport *transport = NEW(Transport);
+    *transport = (Transport){.outer = outer, .loop = loop, .fd = fd};
+    *outer = (struct raft_uv_transport){.version = 1,
+                                        .impl = transport,
+                                        .init = transport_init,
+                                        .listen = transport_listen,
+                                        .connect = transport_connect,
+                                        .close = transport_close};
+    return NULL;
+}
+
+void transport_free(struct raft_uv_transport *outer)
+{
+    Transport *transport = TAKE(outer->impl);
+    if (!transport)
+        return;
+    if (transport->fd >= 0)
+        close(transport->fd);
+    soon_free(transport->closer);
+    free(transport);
+}

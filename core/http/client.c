@@ -1,0 +1,156 @@
+/* Plain requests through libcurl. */
+#include "http/client.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+#include "http/curl.h"
+
+enum {
+    CONNECT_TIMEOUT_MS = 10000
+};
+
+typedef struct {
+    const HttpRequest *request;
+    HttpResponse *response;
+    CURL *handle;
+    Error *sink_error;
+} Transfer;
+
+HttpClient *http_client_new(void)
+{
+    return NEW(HttpClient);
+}
+
+void http_client_free(HttpClient *client)
+{
+    if (client && client->handle)
+        curl.easy_cleanup(client->handle);
+    free(client);
+}
+
+void http_response_free(HttpResponse *response)
+{
+    string_map_free(&response->headers);
+    buf_free(&response->body);
+}
+
+static bool is_loopback(const char *url)
+{
+    const char *scheme_end = strstr(url, "://");
+    const char *host = scheme_end ? scheme_end + 3 : url;
+    const char *rest = text_after(host, "localhost");
+    if (!rest && (rest = text_after(host, "127.")))
+        rest += strspn(rest, "0123456789.");
+    return text_after(host, "[::1]") || (rest && strchr(":/", *rest));
+}
+
+Error *curl_prepare(HttpClient *client, const HttpRequest *request)
+{
+    TRY(curl_load());
+    if (!client->handle && !(client->handle = curl.easy_init()))
+        out_of_memory();
+    CURL *handle = client->handle;
+    curl.easy_reset(handle);
+    curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, client->detail);
+    curl.easy_setopt(handle, CURLOPT_URL, request->url);
+    curl.easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl.easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl.easy_setopt(handle, CURLOPT_PATH_AS_IS, 1L);
+    curl.easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    curl.easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl.easy_setopt(handle, CURLOPT_USERAGENT, "orch/" ORCH_VERSION);
+    curl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
+    curl.easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)MIN(request->timeout_ms, INT32_MAX));
+    /* A proxy's loopback is not ours. */
+    if (is_loopback(request->url))
+        curl.easy_setopt(handle, CURLOPT_PROXY, "");
+
+    if (request->ca_file)
+        curl.easy_setopt(handle, CURLOPT_CAINFO, request->ca_file);
+    if (request->ca_folder)
+        curl.easy_setopt(handle, CURLOPT_CAPATH, request->ca_folder);
+    curl.easy_setopt(handle, CURLOPT_SSLCERT, request->certificate_file);
+    curl.easy_setopt(handle, CURLOPT_SSLKEY, request->key_file);
+    curl.easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, request->skip_verification ? 0L : 1L);
+    curl.easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, request->skip_verification ? 0L : 2L);
+    return NULL;
+}
+
+Error *curl_failure(const HttpClient *client, CURLcode code)
+{
+    long number = 0;
+    curl.easy_getinfo(client->handle, CURLINFO_OS_ERRNO, &number);
+    if (code == CURLE_COULDNT_CONNECT && number) {
+        Error *error = error_system((int)number, "cannot connect");
+        error->code = ERROR_UNAVAILABLE;
+        return error;
+    }
+    if (code == CURLE_PARTIAL_FILE || code == CURLE_GOT_NOTHING)
+        return error_new(ERROR_FAILED, "the connection was closed before the answer was complete");
+    ErrorCode kind = ERROR_FAILED;
+    if (code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST)
+        kind = ERROR_UNAVAILABLE;
+    else if (code == CURLE_OPERATION_TIMEDOUT)
+        kind = ERROR_TIMEOUT;
+    return error_new(kind, "%s", text_or(client->detail, curl.easy_strerror(code)));
+}
+
+static size_t header_arrived(char *line, size_t one, size_t size, void *context)
+{
+    (void)one;
+    Transfer *transfer = context;
+    AUTO_FREE char *name = xmemdup(line, size);
+    char *colon = strchr(name, ':');
+    if (colon) {
+        *colon = '\0';
+        for (char *at = name; *at; at++)
+            *at = (char)tolower((unsigned char)*at);
+        AUTO_FREE char *value = text_trimmed(colon + 1);
+        string_map_set(&transfer->response->headers, name, value);
+    }
+    long status = 0;
+    curl.easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &status);
+    transfer->response->status = (int)status;
+    return size;
+}
+
+static size_t body_arrived(char *data, size_t one, size_t size, void *context)
+{
+    (void)one;
+    Transfer *transfer = context;
+    if (transfer->request->sink && transfer->response->status / 100 == 2)
+        transfer->sink_error = transfer->request->sink(transfer->request->sink_context, data, size);
+    else
+        buf_add(&transfer->response->body, data, size);
+    return transfer->sink_error ? 0 : size;
+}
+
+Error *http_send(HttpClient *client, const HttpRequest *request, HttpResponse *response)
+{
+    TRY(curl_prepare(client, request));
+    CURL *handle = client->handle;
+    struct curl_slist *headers = curl.slist_append(NULL, "Expect:");
+    VEC_EACH (header, &request->headers) {
+        AUTO_FREE char *line = xasprintf("%s: %s", header.key, header.value);
+        headers = curl.slist_append(headers, line);
+    }
+    curl.easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
+    curl.easy_setopt(handle, CURLOPT_CUSTOMREQUEST, request->method);
+    curl.easy_setopt(handle, CURLOPT_NOBODY, (long)text_equal(request->method, "HEAD"));
+    if (request->body) {
+        curl.easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size);
+        curl.easy_setopt(handle, CURLOPT_POSTFIELDS, request->body);
+    }
+    Transfer transfer = {.request = request, .response = response, .handle = handle};
+    curl.easy_setopt(handle, CURLOPT_HEADERFUNCTION, header_arrived);
+    curl.easy_setopt(handle, CURLOPT_HEADERDATA, &transfer);
+    curl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, body_arrived);
+    curl.easy_setopt(handle, CURLOPT_WRITEDATA, &transfer);
+
+    CURLcode code = curl.easy_perform(handle);
+    Error *error = transfer.sink_error ? transfer.sink_error : code ? curl_failure(client, code) : NULL;
+    curl.easy_reset(handle);
+    curl.slist_free_all(headers);
+    return error;
+}

@@ -1,0 +1,382 @@
+/* Drives libmicrohttpd from the loop. A connection whose handler has nothing to send is suspended, and since
+ * libmicrohttpd then does not see its client leave, a second epoll set watches for that. */
+#include "http/listener.h"
+
+#include <errno.h>
+#include <microhttpd.h>
+#include <strings.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "base/alarm.h"
+#include "base/list.h"
+#include "base/net.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "http/carrier.h"
+#include "http/websocket.h"
+
+enum {
+    MAX_CONNECTIONS = 20000,
+    /* A connection that neither reads nor writes for this long is closed, unless it is we who keep it waiting. */
+    IDLE_TIMEOUT_S = 300,
+    STREAM_BLOCK_BYTES = 16 << 10,
+};
+
+struct HttpListener {
+    uv_loop_t *loop;
+    ExchangeHandler *handler;
+    void *context;
+    int port;
+    struct MHD_Daemon *daemon;
+    uv_poll_t *activity, *hangups;
+    int hangups_fd;
+    Soon *again;
+    Alarm *timeout;
+    List suspended;
+    List websockets;
+    bool stopping;
+};
+
+typedef enum {
+    READING_HEAD,
+    READING_BODY,
+    DISPATCHED
+} Stage;
+
+/* One request on a connection. */
+typedef struct {
+    HttpListener *listener;
+    struct MHD_Connection *connection;
+    Link suspension;
+    Stage stage;
+    Exchange *exchange; /* NULL once the client has left, or a websocket has it */
+    bool too_large;
+} Request;
+
+static void run(void *context)
+{
+    HttpListener *listener = context;
+    MHD_run(listener->daemon);
+    MHD_UNSIGNED_LONG_LONG delay_ms;
+    if (MHD_get_timeout(listener->daemon, &delay_ms) != MHD_YES)
+        alarm_clear(listener->timeout);
+    else if (delay_ms)
+        alarm_set(listener->timeout, (int64_t)MIN(delay_ms, IDLE_TIMEOUT_S * 1000ULL));
+    else
+        soon_ask(listener->again);
+}
+
+static void on_activity(uv_poll_t *poll, int status, int events)
+{
+    (void)status;
+    (void)events;
+    run(poll->data);
+}
+
+static int socket_of(const Request *request)
+{
+    return MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+static void suspend(Request *request)
+{
+    HttpListener *listener = request->listener;
+    if (request->suspension.list)
+        return;
+    MHD_suspend_connection(request->connection);
+    list_append(&listener->suspended, &request->suspension);
+    struct epoll_event event = {.events = EPOLLRDHUP, .data.ptr = request};
+    epoll_ctl(listener->hangups_fd, EPOLL_CTL_ADD, socket_of(request), &event);
+}
+
+static void resume(void *context)
+{
+    Request *request = context;
+    if (!request->suspension.list)
+        return;
+    link_remove(&request->suspension);
+    epoll_ctl(request->listener->hangups_fd, EPOLL_CTL_DEL, socket_of(request), NULL);
+    MHD_resume_connection(request->connection);
+    soon_ask(request->listener->again);
+}
+
+static void hang_up(Request *request)
+{
+    resume(request);
+    exchange_detach(TAKE(request->exchange));
+}
+
+static void on_hangups(uv_poll_t *poll, int status, int events)
+{
+    (void)status;
+    (void)events;
+    HttpListener *listener = poll->data;
+    struct epoll_event found[64];
+    int count = epoll_wait(listener->hangups_fd, found, COUNT_OF(found), 0);
+    for (int at = 0; at < count; at++)
+        hang_up(found[at].data.ptr);
+}
+
+static ssize_t read_stream(void *context, uint64_t position, char *out, size_t room)
+{
+    (void)position;
+    Request *request = context;
+    Exchange *exchange = request->exchange;
+    if (!exchange || request->listener->stopping)
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    size_t size;
+    const char *data = exchange_output(exchange, &size);
+    if (!size && exchange->ended)
+        return exchange->aborted ? MHD_CONTENT_READER_END_WITH_ERROR : MHD_CONTENT_READER_END_OF_STREAM;
+    if (!size) {
+        suspend(request);
+        return 0;
+    }
+    size = MIN(size, room);
+    memcpy(out, data, size);
+    exchange_consume(exchange, size);
+    return (ssize_t)size;
+}
+
+typedef struct {
+    HttpListener *listener;
+    struct MHD_UpgradeResponseHandle *handle;
+    WebSocket *websocket;
+    Link link;
+} Upgraded;
+
+static void websocket_ended(void *context)
+{
+    AUTO_FREE Upgraded *upgraded = context;
+    link_remove(&upgraded->link);
+    MHD_upgrade_action(upgraded->handle, MHD_UPGRADE_ACTION_CLOSE);
+    soon_ask(upgraded->listener->again);
+}
+
+static void on_upgrade(void *context, struct MHD_Connection *connection, void *state, const char *early,
+                       size_t early_size, MHD_socket fd, struct MHD_UpgradeResponseHandle *handle)
+{
+    (void)context;
+    (void)connection;
+    Request *request = state;
+    HttpListener *listener = request->listener;
+    if (!request->exchange || listener->stopping) {
+        MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
+        return;
+    }
+    Upgraded *upgraded = NEW(Upgraded);
+    *upgraded = (Upgraded){.listener = listener, .handle = handle};
+    list_append(&listener->websockets, &upgraded->link);
+    upgraded->websocket =
+        websocket_serve(listener->loop, fd, early, early_size, TAKE(request->exchange), websocket_ended, upgraded);
+}
+
+static struct MHD_Response *make_response(Request *request)
+{
+    Exchange *exchange = request->exchange;
+    if (exchange->answer == ANSWER_STREAM)
+        return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES, read_stream, request, NULL);
+    if (exchange->answer == ANSWER_CHANNEL) {
+        fields_add(&exchange->answer_headers, "Upgrade", "websocket");
+        AUTO_FREE char *accept = websocket_accept_key(exchange_header(exchange, "Sec-WebSocket-Key"));
+        fields_add(&exchange->answer_headers, "Sec-WebSocket-Accept", accept);
+        return MHD_create_response_for_upgrade(on_upgrade, NULL);
+    }
+    size_t size = exchange->output.size;
+    return MHD_create_response_from_buffer_with_free_callback(size, buf_take(&exchange->output), free);
+}
+
+static enum MHD_Result respond(Request *request)
+{
+    Exchange *exchange = request->exchange;
+    if (!exchange || (exchange->aborted && exchange->answer == ANSWER_NONE))
+        return MHD_NO;
+    if (exchange->answer == ANSWER_NONE) {
+        suspend(request);
+        return MHD_YES;
+    }
+    struct MHD_Response *response = make_response(request);
+    if (!response)
+        out_of_memory();
+    VEC_EACH (header, &exchange->answer_headers)
+        MHD_add_response_header(response, header.key, header.value);
+    enum MHD_Result result = MHD_queue_response(request->connection, (unsigned)exchange->status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static enum MHD_Result copy_header(void *context, enum MHD_ValueKind kind, const char *name, const char *value)
+{
+    (void)kind;
+    fields_add(context, name, text_or_empty(value));
+    return MHD_YES;
+}
+
+static void read_head(Request *request, const char *method)
+{
+    Exchange *exchange = request->exchange;
+    exchange->method = xstrdup(method);
+    MHD_get_connection_values(request->connection, MHD_HEADER_KIND, copy_header, &exchange->headers);
+    const struct sockaddr *peer =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+    SocketAddress address;
+    memcpy(&address, peer, peer->sa_family == AF_INET ? sizeof address.v4 : sizeof address.v6);
+    exchange->peer = xstrdup(address_ip(&address).text);
+    exchange->wants_upgrade = text_equal(method, "GET") && exchange_header(exchange, "Sec-WebSocket-Key") &&
+                              !strcasecmp(text_or_empty(exchange_header(exchange, "Upgrade")), "websocket");
+
+    int64_t length = 0;
+    AUTO_ERROR Error *unknown = int_parse(text_or_empty(exchange_header(exchange, "Content-Length")), &length);
+    request->too_large = !unknown && length > EXCHANGE_MAX_BODY_BYTES;
+}
+
+/* Browsers let any page open a websocket to any address, and say only where the page came from. */
+static bool is_foreign_websocket(const Exchange *exchange)
+{
+    const char *origin = exchange_header(exchange, "Origin");
+    if (!exchange->wants_upgrade || !origin)
+        return false;
+    const char *host = strstr(origin, "://");
+    return !host || strcasecmp(host + 3, text_or_empty(exchange_header(exchange, "Host"))) != 0;
+}
+
+static void dispatch(Request *request)
+{
+    request->stage = DISPATCHED;
+    if (request->too_large)
+        exchange_fail(request->exchange, 413, "a request's body may have at most %d bytes", EXCHANGE_MAX_BODY_BYTES);
+    else if (is_foreign_websocket(request->exchange))
+        exchange_fail(request->exchange, 403, "a page from another origin may not open a websocket here");
+    else
+        exchange_dispatch(request->exchange, request->listener->handler, request->listener->context);
+}
+
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
+                                  const char *method, const char *version, const char *body, size_t *body_size,
+                                  void **state)
+{
+    (void)connection;
+    (void)path;
+    (void)version;
+    Request *request = *state;
+    if (((HttpListener *)context)->stopping)
+        return MHD_NO;
+    if (request->stage == READING_HEAD) {
+        read_head(request, method);
+        request->stage = READING_BODY;
+        /* A client that waits for leave to send can be refused now. Any other would not read the refusal. */
+        if (!request->too_large || !exchange_header(request->exchange, "Expect"))
+            return MHD_YES;
+    }
+    if (*body_size) {
+        request->too_large |= request->exchange->body.size + *body_size > EXCHANGE_MAX_BODY_BYTES;
+        if (!request->too_large)
+            buf_add(&request->exchange->body, body, *body_size);
+        *body_size = 0;
+        return MHD_YES;
+    }
+    if (request->stage == READING_BODY)
+        dispatch(request);
+    return respond(request);
+}
+
+static void *on_target(void *context, const char *target, struct MHD_Connection *connection)
+{
+    Request *request = NEW(Request);
+    request->listener = context;
+    request->connection = connection;
+    request->exchange = exchange_new(resume, request);
+    request->exchange->target = xstrdup(text_or_empty(target));
+    return request;
+}
+
+static void on_completed(void *context, struct MHD_Connection *connection, void **state,
+                         enum MHD_RequestTerminationCode reason)
+{
+    (void)context;
+    (void)connection;
+    (void)reason;
+    AUTO_FREE Request *request = TAKE(*state);
+    if (!request)
+        return;
+    assert(!request->suspension.list);
+    if (request->stage != DISPATCHED)
+        exchange_abort(request->exchange);
+    exchange_detach(request->exchange);
+}
+
+static uv_poll_t *watch(HttpListener *listener, int fd, uv_poll_cb callback)
+{
+    uv_poll_t *poll = NEW(uv_poll_t);
+    if (uv_poll_init(listener->loop, poll, fd))
+        out_of_memory();
+    poll->data = listener;
+    uv_poll_start(poll, UV_READABLE, callback);
+    return poll;
+}
+
+Error *http_listener_start(uv_loop_t *loop, const char *host, int port, ExchangeHandler *handler, void *context,
+                           HttpListener **listener)
+{
+    SocketAddress address;
+    int fd;
+    TRY(address_resolve(host, port, &address));
+    TRY(socket_listen(&address, &fd));
+    HttpListener *started = NEW(HttpListener);
+    *started = (HttpListener){.loop = loop, .handler = handler, .context = context, .port = address_port(&address)};
+
+    struct MHD_OptionItem limits[] = {
+        {MHD_OPTION_LISTEN_SOCKET, fd, NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, NULL},
+        {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, NULL},
+        {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, NULL},
+        {MHD_OPTION_END, 0, NULL},
+    };
+    started->hangups_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (started->hangups_fd >= 0)
+        started->daemon =
+            MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE, 0, NULL, NULL, on_request,
+                             started, MHD_OPTION_ARRAY, limits, MHD_OPTION_URI_LOG_CALLBACK, on_target, started,
+                             MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL, MHD_OPTION_END);
+    if (!started->daemon) {
+        Error *error = error_system(errno, "cannot serve HTTP");
+        /* libmicrohttpd closes a socket that it was given, even when it fails. */
+        close(started->hangups_fd >= 0 ? started->hangups_fd : fd);
+        free(started);
+        return error;
+    }
+    int activity_fd = MHD_get_daemon_info(started->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    started->activity = watch(started, activity_fd, on_activity);
+    started->hangups = watch(started, started->hangups_fd, on_hangups);
+    started->again = soon_new(loop, run, started);
+    started->timeout = alarm_new(loop, run, started);
+    soon_ask(started->again);
+    *listener = started;
+    return NULL;
+}
+
+int http_listener_port(const HttpListener *listener)
+{
+    return listener->port;
+}
+
+void http_listener_stop(HttpListener *listener)
+{
+    if (!listener)
+        return;
+    listener->stopping = true;
+    while (listener->websockets.first)
+        websocket_close(CONTAINER_OF(listener->websockets.first, Upgraded, link)->websocket);
+    /* libmicrohttpd cannot stop with a connection suspended. */
+    while (listener->suspended.first)
+        hang_up(CONTAINER_OF(listener->suspended.first, Request, suspension));
+    MHD_run(listener->daemon);
+    handle_free(listener->activity);
+    handle_free(listener->hangups);
+    MHD_stop_daemon(listener->daemon);
+    close(listener->hangups_fd);
+    soon_free(listener->again);
+    alarm_free(listener->timeout);
+    free(listener);
+}

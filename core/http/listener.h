@@ -1,0 +1,16 @@
+/* Serves HTTP on the loop, and turns each request into an exchange. It hides libmicrohttpd. */
+#pragma once
+
+#include <uv.h>
+
+#include "base/error.h"
+#include "http/exchange.h"
+
+typedef struct HttpListener HttpListener;
+
+/* Port 0 takes a free one. The process must ignore SIGPIPE. */
+MUST_USE Error *http_listener_start(uv_loop_t *loop, const char *host, int port, ExchangeHandler *handler,
+                                    void *context, HttpListener **listener);
+int http_listener_port(const HttpListener *listener);
+/* Closes every connection, which tells the watchers of open exchanges. Not from a handler. Accepts NULL. */
+void http_listener_stop(HttpListener *listener);

@@ -1,0 +1,324 @@
+/* Answers calls. Each request has an nng context of its own, so that any number can wait for their answers. nng's
+ * threads only post letters to the loop. */
+#include <nng/nng.h>
+#include <nng/protocol/reqrep0/rep.h>
+
+#include "base/bytes.h"
+#include "base/hash.h"
+#include "base/list.h"
+#include "base/mailbox.h"
+#include "base/net.h"
+#include "rpc/wire.h"
+
+enum {
+    /* Contexts that wait for a request, and so how many requests one turn of the loop can take. */
+    RECEIVERS = 16,
+};
+
+typedef struct {
+    RpcHandler *handler;
+    void *context;
+} Method;
+
+/* Exists from its hello until it closes. */
+typedef struct {
+    int version;
+    IpText peer;
+    List requests;
+} Connection;
+
+struct RpcServer {
+    nng_socket socket;
+    int port;
+    Mailbox *mailbox;
+    Method methods[RPC_METHOD_LIMIT];
+    Hash connections; /* by pipe id */
+    List requests;    /* all that hold a context */
+    bool stopping;
+};
+
+typedef enum {
+    RECEIVING,
+    HANDLING,
+    SENDING
+} Stage;
+
+struct RpcRequest {
+    RpcServer *server; /* NULL once it has stopped */
+    Link in_server, in_connection;
+    Letter letter;
+    Stage stage;
+    nng_ctx context;
+    nng_aio *aio;
+    nng_msg *message;
+    int64_t timeout_ms;
+    int version;
+    IpText peer;
+    void (*gone)(void *context);
+    void *gone_context;
+};
+
+typedef struct {
+    Letter letter;
+    RpcServer *server;
+    uint32_t pipe;
+} Closure;
+
+static void request_detach(RpcRequest *request)
+{
+    if (!request->server)
+        return;
+    link_remove(&request->in_server);
+    link_remove(&request->in_connection);
+    nng_aio_free(request->aio);
+    nng_ctx_close(request->context);
+    request->server = NULL;
+}
+
+static void request_free(RpcRequest *request)
+{
+    request_detach(request);
+    if (request->message)
+        nng_msg_free(request->message);
+    free(request);
+}
+
+static void answer(RpcRequest *request, uint8_t code, const void *data, size_t size)
+{
+    assert(request->stage == HANDLING);
+    if (!request->server || request->server->stopping) {
+        request_free(request);
+        return;
+    }
+    link_remove(&request->in_connection);
+    request->stage = SENDING;
+    nng_aio_set_msg(request->aio, wire_message(&code, WIRE_REPLY_HEAD_BYTES, data, size));
+    nng_ctx_send(request->context, request->aio);
+}
+
+void rpc_reply(RpcRequest *request, const void *data, size_t size)
+{
+    Error *error = wire_check_size(size, "reply");
+    if (error)
+        rpc_reply_error(request, error);
+    else
+        answer(request, 0, data, size);
+}
+
+void rpc_reply_error(RpcRequest *request, Error *error)
+{
+    answer(request, (uint8_t)error->code, error->message, MIN(strlen(error->message), (size_t)RPC_MAX_MESSAGE_BYTES));
+    error_free(error);
+}
+
+/* Fails once the pipe has closed. */
+static bool pipe_peer(nng_pipe pipe, IpText *peer)
+{
+    nng_sockaddr remote;
+    if (nng_pipe_get_addr(pipe, NNG_OPT_REMADDR, &remote))
+        return false;
+    SocketAddress address = {.any.sa_family = remote.s_family == NNG_AF_INET ? AF_INET : AF_INET6};
+    if (remote.s_family == NNG_AF_INET)
+        address.v4.sin_addr.s_addr = remote.s_in.sa_addr;
+    else
+        memcpy(&address.v6.sin6_addr, remote.s_in6.sa_addr, sizeof address.v6.sin6_addr);
+    *peer = address_ip(&address);
+    return true;
+}
+
+static Error *greet(RpcRequest *request, nng_pipe pipe, ByteReader *reader)
+{
+    int oldest = (int)bytes_read_number(reader, 2), newest = (int)bytes_read_number(reader, 2);
+    int version = MIN(newest, RPC_VERSION_NEWEST);
+    if (version < MAX(oldest, RPC_VERSION_OLDEST))
+        return error_new(ERROR_UNSUPPORTED, "the caller speaks protocol versions %d to %d, and the server %d to %d",
+                         oldest, newest, RPC_VERSION_OLDEST, RPC_VERSION_NEWEST);
+    Hash *connections = &request->server->connections;
+    if (hash_get(connections, &pipe.id, sizeof pipe.id))
+        return error_new(ERROR_INVALID, "the connection has said hello already");
+    IpText peer;
+    if (!pipe_peer(pipe, &peer))
+        return error_new(ERROR_UNAVAILABLE, "the connection has closed");
+    Connection *connection = NEW(Connection);
+    *connection = (Connection){.version = version, .peer = peer};
+    hash_put(connections, &pipe.id, sizeof pipe.id, connection);
+
+    char chosen[2];
+    bytes_store(chosen, (uint64_t)version, sizeof chosen);
+    rpc_reply(request, chosen, sizeof chosen);
+    return NULL;
+}
+
+static Error *dispatch(RpcRequest *request)
+{
+    RpcServer *server = request->server;
+    nng_pipe pipe = nng_msg_get_pipe(request->message);
+    ByteReader reader = {.at = nng_msg_body(request->message), .left = nng_msg_len(request->message)};
+    int number = (int)bytes_read_number(&reader, 2);
+    request->timeout_ms = (int64_t)bytes_read_number(&reader, 4);
+    if (reader.overrun)
+        return error_new(ERROR_INVALID, "the request is cut short");
+    if (number == WIRE_HELLO)
+        return greet(request, pipe, &reader);
+
+    Connection *connection = hash_get(&server->connections, &pipe.id, sizeof pipe.id);
+    if (!connection)
+        return error_new(ERROR_UNAVAILABLE, "the connection has not said hello");
+    const Method *method = number < RPC_METHOD_LIMIT ? &server->methods[number] : NULL;
+    if (!method || !method->handler)
+        return error_new(ERROR_UNSUPPORTED, "the server has no method %d", number);
+    request->version = connection->version;
+    request->peer = connection->peer;
+    list_append(&connection->requests, &request->in_connection);
+    method->handler(method->context, request, reader.at, reader.left);
+    return NULL;
+}
+
+static void receive_next(RpcServer *server);
+
+static void operation_finished(Letter *letter)
+{
+    RpcRequest *request = CONTAINER_OF(letter, RpcRequest, letter);
+    RpcServer *server = request->server;
+    bool failed = nng_aio_result(request->aio) != 0;
+    nng_msg *message = nng_aio_get_msg(request->aio);
+    if (request->stage == SENDING) {
+        if (failed && message)
+            nng_msg_free(message);
+        request_free(request);
+        return;
+    }
+    request->message = failed ? NULL : message;
+    if (!server->stopping)
+        receive_next(server);
+    if (failed || server->stopping) {
+        request_free(request);
+        return;
+    }
+    request->stage = HANDLING;
+    Error *error = dispatch(request);
+    if (error)
+        rpc_reply_error(request, error);
+}
+
+/* On a thread of nng. */
+static void post_operation(void *context)
+{
+    RpcRequest *request = context;
+    mailbox_post(request->server->mailbox, &request->letter);
+}
+
+static void receive_next(RpcServer *server)
+{
+    RpcRequest *request = NEW(RpcRequest);
+    request->server = server;
+    request->letter.deliver = operation_finished;
+    list_append(&server->requests, &request->in_server);
+    wire_must(nng_ctx_open(&request->context, server->socket));
+    wire_must(nng_aio_alloc(&request->aio, post_operation, request));
+    nng_ctx_recv(request->context, request->aio);
+}
+
+static void connection_free(Connection *connection)
+{
+    while (connection && connection->requests.first) {
+        RpcRequest *request = CONTAINER_OF(connection->requests.first, RpcRequest, in_connection);
+        link_remove(&request->in_connection);
+        if (request->gone)
+            request->gone(request->gone_context);
+    }
+    free(connection);
+}
+
+static void connection_closed(Letter *letter)
+{
+    AUTO_FREE Closure *closure = CONTAINER_OF(letter, Closure, letter);
+    RpcServer *server = closure->server;
+    /* A hello that was read before the close, but delivered after it, finds the pipe gone. */
+    connection_free(hash_remove(&server->connections, &closure->pipe, sizeof closure->pipe));
+}
+
+/* On a thread of nng. */
+static void post_closure(nng_pipe pipe, nng_pipe_ev event, void *context)
+{
+    (void)event;
+    RpcServer *server = context;
+    Closure *closure = NEW(Closure);
+    *closure = (Closure){.letter.deliver = connection_closed, .server = server, .pipe = pipe.id};
+    mailbox_post(server->mailbox, &closure->letter);
+}
+
+Error *rpc_server_start(uv_loop_t *loop, const char *host, int port, RpcServer **server)
+{
+    RpcServer *started = NEW(RpcServer);
+    started->mailbox = mailbox_open(loop);
+    wire_must(nng_rep0_open(&started->socket));
+    wire_configure(started->socket);
+    wire_must(nng_pipe_notify(started->socket, NNG_PIPE_EV_REM_POST, post_closure, started));
+
+    AUTO_FREE char *address = address_join(host, port);
+    AUTO_FREE char *url = xasprintf("tcp://%s", address);
+    nng_listener listener;
+    int status = nng_listen(started->socket, url, &listener, 0);
+    if (!status)
+        status = nng_listener_get_int(listener, NNG_OPT_TCP_BOUND_PORT, &started->port);
+    if (status) {
+        rpc_server_stop(started);
+        return error_new(ERROR_FAILED, "cannot listen on %s: %s", address, nng_strerror(status));
+    }
+    for (int count = 0; count < RECEIVERS; count++)
+        receive_next(started);
+    *server = started;
+    return NULL;
+}
+
+int rpc_server_port(const RpcServer *server)
+{
+    return server->port;
+}
+
+void rpc_server_handle(RpcServer *server, int method, RpcHandler *handler, void *context)
+{
+    assert(method > WIRE_HELLO && method < RPC_METHOD_LIMIT);
+    server->methods[method] = (Method){handler, context};
+}
+
+void rpc_server_stop(RpcServer *server)
+{
+    if (!server)
+        return;
+    server->stopping = true;
+    /* nng is not safe to close with operations in flight. */
+    for (Link *link = server->requests.first; link; link = link->next)
+        nng_aio_stop(CONTAINER_OF(link, RpcRequest, in_server)->aio);
+    nng_close(server->socket);
+    mailbox_close(server->mailbox);
+
+    HASH_EACH (slot, &server->connections)
+        connection_free(slot->value);
+    hash_free(&server->connections);
+    while (server->requests.first)
+        request_detach(CONTAINER_OF(server->requests.first, RpcRequest, in_server));
+    free(server);
+}
+
+void rpc_request_watch(RpcRequest *request, void (*gone)(void *context), void *context)
+{
+    request->gone = gone;
+    request->gone_context = context;
+}
+
+int64_t rpc_request_timeout_ms(const RpcRequest *request)
+{
+    return request->timeout_ms;
+}
+
+const char *rpc_request_peer(const RpcRequest *request)
+{
+    return request->peer.text;
+}
+
+int rpc_request_version(const RpcRequest *request)
+{
+    return request->version;
+}

@@ -1,0 +1,92 @@
+/* Joins each node's channel to a mux, and finds it again by the id and secret that it greeted with. */
+#include "server/relay.h"
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "http/lobby.h"
+#include "rpc/channel.h"
+
+struct Relay {
+    uv_loop_t *loop;
+    ExchangeHandler *handler;
+    void *context;
+    ChannelListener *listener;
+    Hash nodes; /* greeting to the newest link that gave it */
+    List lobby;
+};
+
+typedef struct {
+    Relay *relay;
+    char *greeting;
+    Channel *channel;
+    Mux *mux;
+} NodeLink;
+
+static void link_fill(void *context, Buf *out, size_t limit)
+{
+    mux_fill(((NodeLink *)context)->mux, out, limit);
+}
+
+static Error *link_received(void *context, const void *data, size_t size)
+{
+    return mux_receive(((NodeLink *)context)->mux, data, size);
+}
+
+static void link_wake(void *context)
+{
+    channel_wake(((NodeLink *)context)->channel);
+}
+
+static void link_closed(void *context, Error *reason)
+{
+    AUTO_FREE NodeLink *link = context;
+    if (hash_get_text(&link->relay->nodes, link->greeting) == link)
+        hash_remove_text(&link->relay->nodes, link->greeting);
+    reason = error_wrap(reason, "the link to the node is down");
+    mux_free(link->mux, reason->message);
+    log_failure(LEVEL_DEBUG, "relay", reason);
+    free(link->greeting);
+}
+
+static void *link_accept(void *context, Channel *channel, const char *greeting)
+{
+    Relay *relay = context;
+    NodeLink *link = NEW(NodeLink);
+    *link = (NodeLink){.relay = relay, .greeting = xstrdup(greeting), .channel = channel};
+    link->mux = mux_new(false, relay->handler, relay->context, link_wake, link);
+    hash_put_text(&relay->nodes, greeting, link);
+    lobby_release(&relay->lobby, greeting, link->mux);
+    return link;
+}
+
+Relay *relay_start(uv_loop_t *loop, RpcServer *rpc, ExchangeHandler *handler, void *context)
+{
+    static const ChannelUser user = {.fill = link_fill, .received = link_received, .closed = link_closed};
+    Relay *relay = NEW(Relay);
+    *relay = (Relay){.loop = loop, .handler = handler, .context = context};
+    relay->listener = channel_listen(loop, rpc, &user, link_accept, relay);
+    return relay;
+}
+
+void relay_stop(Relay *relay)
+{
+    if (!relay)
+        return;
+    channel_listener_free(relay->listener);
+    lobby_clear(&relay->lobby);
+    hash_free(&relay->nodes);
+    free(relay);
+}
+
+void relay_send(Relay *relay, const char *node_id, const char *node_secret, Exchange *exchange)
+{
+    AUTO_FREE char *greeting = xasprintf("%s %s", node_id, node_secret);
+    NodeLink *link = hash_get_text(&relay->nodes, greeting);
+    if (link) {
+        mux_send(link->mux, exchange);
+        return;
+    }
+    AUTO_FREE char *excuse = xasprintf("node %s is not connected to this server", node_id);
+    lobby_add(&relay->lobby, relay->loop, greeting, excuse, exchange);
+}

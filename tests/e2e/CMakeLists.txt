@@ -1,0 +1,11 @@
+# Each test_NAME.py is the test e2e.NAME, run against this build's orch.
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+file(GLOB tests CONFIGURE_DEPENDS test_*.py)
+foreach(source IN LISTS tests)
+  cmake_path(GET source STEM stem)
+  string(REGEX REPLACE "^test_" "e2e." name ${stem})
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest -v ${stem}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT ORCH_BINARY=${PROJECT_BINARY_DIR}/bin/orch)
+endforeach()

@@ -1,0 +1,82 @@
+"""Runs every check of style: lint.py BUILD_FOLDER [FILE...]. With no file it checks the whole tree."""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import layers
+
+ROOT = Path(__file__).resolve().parents[2]
+PLACES = [".ci", "core", "dev", "examples", "plugins", "sdk", "tests"]
+MAX_LINES = 600
+
+
+def files_under(names: list[str]) -> list[Path]:
+    paths = [(ROOT / name).resolve() for name in names]
+    found = [each for path in paths for each in (path, *path.rglob("*")) if each.is_file()]
+    return sorted(each.relative_to(ROOT) for each in found if "__pycache__" not in each.parts)
+
+
+def language(path: Path) -> str:
+    if path.suffix:
+        return {".c": "c", ".h": "c", ".py": "python", ".sh": "shell"}.get(path.suffix, "")
+    with path.open("rb") as file:
+        first = file.readline()
+    if not first.startswith(b"#!"):
+        return ""
+    return "python" if b"python" in first else "shell"
+
+
+def complaints(command: list[str], files: list[Path]) -> list[str]:
+    if not files:
+        return []
+    done = subprocess.run([*command, *files], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return [done.stdout.rstrip() or f"{command[0]} failed"] if done.returncode else []
+
+
+def tidy(build: Path, files: list[Path]) -> list[str]:
+    """A source that several targets share is checked once."""
+    commands = {Path(each["file"]): each for each in json.loads((build / "compile_commands.json").read_text())}
+    (build / "tidy").mkdir(exist_ok=True)
+    (build / "tidy/compile_commands.json").write_text(json.dumps(list(commands.values())))
+    command = ["clang-tidy", "--quiet", "-p", str(build / "tidy"), "--extra-arg=-Wno-unknown-warning-option"]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results = pool.map(lambda file: complaints(command, [file]), [f for f in files if ROOT / f in commands])
+    return [complaint for result in results for complaint in result]
+
+
+def too_long(files: list[Path]) -> list[str]:
+    lengths = {file: len(file.read_bytes().splitlines()) for file in files}
+    return [f"{file}: {count} lines, over {MAX_LINES}" for file, count in lengths.items() if count > MAX_LINES]
+
+
+def main(build: Path, names: list[str]) -> int:
+    os.chdir(ROOT)
+    if absent := [name for name in names if not (ROOT / name).exists()]:
+        sys.exit(f"lint: no such file: {' '.join(absent)}")
+    files = files_under(names or PLACES)
+    c, python, shell = ([f for f in files if language(f) == wanted] for wanted in ("c", "python", "shell"))
+    checks = {
+        "clang-format": lambda: complaints(["clang-format", "--dry-run", "--Werror"], c),
+        "flake8": lambda: complaints(["flake8"], python),
+        "shellcheck": lambda: complaints(["shellcheck"], shell),
+        "layers": lambda: [each for file in c for each in layers.violations(ROOT, file)],
+        "file lengths": lambda: too_long(c + python + shell),
+        "clang-tidy": lambda: tidy(build, c),
+    }
+    if not names:
+        checks["compiler warnings"] = lambda: complaints(["cmake", "--build"], [build])
+    failed = False
+    for name, check in checks.items():
+        found = check()
+        print(*found, f"{'FAIL' if found else 'ok  '}  {name}", sep="\n", flush=True)
+        failed = failed or bool(found)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    os.environ.setdefault("CMAKE_BUILD_PARALLEL_LEVEL", str(os.cpu_count()))
+    sys.exit(main(Path(sys.argv[1]), sys.argv[2:]))
