@@ -1,0 +1,340 @@
+/* The log of a lone server: what is acknowledged comes back, and damage is named. */
+#include <stdatomic.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "consensus/consensus.h"
+#include "support/loop.h"
+
+/* The state is all commands so far, each followed by a comma. */
+static struct {
+    char folder[64];
+    Consensus *log;
+    Buf state;
+    bool leading, stopped;
+    int acknowledged, refused, restores, pinned;
+    uint64_t last_index;
+    const char *poison;
+    Error *failure;
+} machine;
+static atomic_bool hold_encoder;
+
+static Error *apply(void *context, uint64_t index, const void *data, size_t size, void **result)
+{
+    (void)context;
+    assert_true(index > machine.last_index);
+    machine.last_index = index;
+    if (machine.poison && size == strlen(machine.poison) && !memcmp(data, machine.poison, size))
+        return error_new(ERROR_UNSUPPORTED, "unknown command");
+    buf_add(&machine.state, data, size);
+    buf_add_char(&machine.state, ',');
+    if (result)
+        *result = xmemdup(data, size);
+    return NULL;
+}
+
+static Error *restore(void *context, const void *data, size_t size)
+{
+    (void)context;
+    machine.restores++;
+    buf_resize(&machine.state, 0);
+    buf_add(&machine.state, data, size);
+    return NULL;
+}
+
+static void *pin(void *context)
+{
+    (void)context;
+    machine.pinned++;
+    return xstrdup(buf_text(&machine.state));
+}
+
+static void encode(void *view, SnapshotWriter *writer)
+{
+    while (hold_encoder)
+        usleep(1000);
+    snapshot_write(writer, view, strlen(view));
+}
+
+static void release(void *context, void *view)
+{
+    (void)context;
+    machine.pinned--;
+    free(view);
+}
+
+static void leadership(void *context, bool leading)
+{
+    (void)context;
+    assert_true(leading != machine.leading);
+    machine.leading = leading;
+}
+
+static void failed(void *context, Error *error)
+{
+    (void)context;
+    assert_null(machine.failure);
+    machine.failure = error;
+}
+
+static Error *try_start(int64_t threshold, int64_t expect)
+{
+    static const ConsensusMachine functions = {apply, restore, pin, encode, release, leadership, failed};
+    buf_free(&machine.state);
+    machine.leading = machine.stopped = false;
+    machine.last_index = 0;
+    ConsensusOptions options = {.folder = machine.folder,
+                                .bind_address = "127.0.0.1:0",
+                                .bootstrap_expect = expect,
+                                .snapshot_threshold = threshold,
+                                .trailing_commands = 2,
+                                .machine = &functions};
+    Error *error = consensus_start(uv_default_loop(), &options, &machine.log);
+    if (error)
+        loop_drain();
+    return error;
+}
+
+static void start(int64_t threshold)
+{
+    assert_succeeds(try_start(threshold, 1));
+    RUN_UNTIL(machine.leading);
+}
+
+static void set_flag(void *flag)
+{
+    *(bool *)flag = true;
+}
+
+static void stop(void)
+{
+    consensus_stop(machine.log, set_flag, &machine.stopped);
+    hold_encoder = false;
+    loop_drain();
+    assert_true(machine.stopped);
+    assert_int_equal(machine.pinned, 0);
+}
+
+static void submitted(void *command, Error *error, uint64_t index, void *result)
+{
+    if (!error) {
+        assert_string_equal(result, command);
+        assert_in_range(index, 1, machine.last_index);
+    }
+    ++*(error ? &machine.refused : &machine.acknowledged);
+    error_free(error);
+    free(result);
+    free(command);
+}
+
+static void submit(const char *command)
+{
+    int before = machine.acknowledged + machine.refused;
+    consensus_submit(machine.log, command, strlen(command), submitted, xstrdup(command));
+    assert_int_equal(machine.acknowledged + machine.refused, before);
+}
+
+static void commit_numbers(int count)
+{
+    for (int wanted = machine.acknowledged + count; machine.acknowledged < wanted;) {
+        int before = machine.acknowledged;
+        AUTO_FREE char *command = xasprintf("%d", before);
+        submit(command);
+        RUN_UNTIL(machine.acknowledged > before);
+    }
+}
+
+static void assert_restart_gives_the_same_state(void)
+{
+    AUTO_FREE char *before = xstrdup(buf_text(&machine.state));
+    start(1000);
+    assert_string_equal(buf_text(&machine.state), before);
+    stop();
+}
+
+/* Changes the last byte of each file whose name starts so, or with `remove`, removes them. */
+static void damage(const char *prefix, bool remove)
+{
+    AUTO_STRINGS Strings names = {0};
+    assert_succeeds(folder_list(machine.folder, &names));
+    int found = 0;
+    VEC_EACH (name, &names) {
+        AUTO_FREE char *path = xasprintf("%s/%s", machine.folder, name);
+        AUTO_BUF Buf bytes = {0};
+        if (!text_after(name, prefix) || text_ends_with(name, ".meta"))
+            continue;
+        found++;
+        assert_succeeds(file_read(path, 1 << 24, &bytes));
+        bytes.data[bytes.size - 1] ^= 1;
+        assert_succeeds(remove ? path_remove(path) : file_replace(path, bytes.data, bytes.size, 0600, WRITE_ATOMIC));
+    }
+    assert_true(found);
+}
+
+static void commands_of_every_length_survive_a_restart(void **state)
+{
+    (void)state;
+    start(0);
+    for (int length = 0; length <= 17; length++)
+        submit(&"abcdefghijklmnopq"[17 - length]);
+    RUN_UNTIL(machine.acknowledged == 18);
+    assert_memory_equal(machine.state.data, ",q,pq,opq,", 10);
+    stop();
+    assert_restart_gives_the_same_state();
+    assert_int_equal(machine.restores, 0);
+}
+
+static void writes_during_a_snapshot_are_neither_lost_nor_repeated(void **state)
+{
+    (void)state;
+    start(10);
+    hold_encoder = true;
+    commit_numbers(15);
+    assert_int_equal(machine.pinned, 1);
+    hold_encoder = false;
+    RUN_UNTIL(consensus_status(machine.log).snapshots_taken == 1);
+    stop();
+    assert_restart_gives_the_same_state();
+    assert_int_equal(machine.restores, 1);
+}
+
+static void stopping_at_any_moment_of_a_snapshot_loses_nothing(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 24; round++) {
+        AUTO_FREE char *before = xstrdup(buf_text(&machine.state));
+        start(3);
+        assert_string_equal(buf_text(&machine.state), before);
+        hold_encoder = round % 4 == 0;
+        commit_numbers(3 + round % 3);
+        for (int turn = 0; turn < round % 5; turn++)
+            loop_turn();
+        stop();
+    }
+    assert_true(machine.restores > 0);
+}
+
+static void what_was_acknowledged_before_a_kill_is_kept(void **state)
+{
+    (void)state;
+    pid_t child = fork();
+    if (!child) {
+        start(7);
+        commit_numbers(40);
+        submit("late");
+        raise(SIGKILL);
+    }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(WTERMSIG(status), SIGKILL);
+    start(0);
+    AUTO_BUF Buf expected = {0};
+    for (int number = 0; number < 40; number++)
+        buf_printf(&expected, "%d,", number);
+    assert_non_null(text_after(machine.state.data, expected.data));
+    stop();
+}
+
+static void every_callback_comes_even_before_leading_and_while_stopping(void **state)
+{
+    (void)state;
+    assert_succeeds(try_start(0, 1));
+    submit("early");
+    RUN_UNTIL(machine.leading);
+    assert_int_equal(machine.refused, 1);
+    assert_false(consensus_step_down(machine.log));
+    for (int count = 0; count < 5; count++)
+        submit("late");
+    stop();
+    assert_int_equal(machine.acknowledged + machine.refused, 6);
+}
+
+static void a_command_that_cannot_be_applied_stops_the_log_and_spoils_nothing(void **state)
+{
+    (void)state;
+    start(2);
+    machine.poison = "new";
+    submit("old");
+    submit("new");
+    submit("after");
+    RUN_UNTIL(machine.failure && machine.acknowledged + machine.refused == 3);
+    assert_int_equal(machine.acknowledged, 1);
+    assert_string_equal(machine.state.data, "old,");
+    assert_false(machine.leading);
+    assert_fails_with(TAKE(machine.failure), "unknown command");
+    stop();
+    assert_fails_with(try_start(2, 1), "unknown command");
+    machine.poison = NULL;
+    start(2);
+    assert_non_null(text_after(machine.state.data, "old,new,"));
+    stop();
+}
+
+static void damage_is_refused_and_not_started_over(void **state)
+{
+    (void)state;
+    start(0);
+    commit_numbers(3);
+    stop();
+    damage("0", false);
+    assert_fails_with(try_start(0, 1), "0000000000000001-");
+    damage("0", false);
+    start(1);
+    RUN_UNTIL(consensus_status(machine.log).snapshots_taken);
+    stop();
+    damage("snapshot-", false);
+    assert_fails_with(try_start(0, 1), "checksum");
+    damage("snapshot-", true);
+    damage("0", true);
+    assert_fails_with(try_start(0, 1), "are missing");
+    damage("identity", true);
+    assert_fails_with(try_start(0, 1), "identity is missing");
+}
+
+static void a_newer_format_and_a_larger_cluster_are_refused_by_name(void **state)
+{
+    (void)state;
+    assert_fails_with(try_start(0, 3), "bootstrap_expect is 3");
+    AUTO_FREE char *path = xasprintf("%s/identity", machine.folder);
+    assert_succeeds(file_replace(path, "format 2\n", 9, 0600, WRITE_ATOMIC));
+    assert_fails_with(try_start(0, 1), "has format 2");
+    AUTO_STRINGS Strings names = {0};
+    assert_succeeds(folder_list(machine.folder, &names));
+    assert_int_equal(names.count, 1);
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    memset(&machine, 0, sizeof machine);
+    strcpy(machine.folder, "/tmp/orch-log-XXXXXX");
+    return !mkdtemp(machine.folder);
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    buf_free(&machine.state);
+    return path_remove(machine.folder) != NULL;
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    log_configure(LEVEL_WARN, false);
+    const struct CMUnitTest tests[] = {
+        TEST(what_was_acknowledged_before_a_kill_is_kept), /* First, to fork before there are threads. */
+        TEST(commands_of_every_length_survive_a_restart),
+        TEST(writes_during_a_snapshot_are_neither_lost_nor_repeated),
+        TEST(stopping_at_any_moment_of_a_snapshot_loses_nothing),
+        TEST(every_callback_comes_even_before_leading_and_while_stopping),
+        TEST(a_command_that_cannot_be_applied_stops_the_log_and_spoils_nothing),
+        TEST(damage_is_refused_and_not_started_over),
+        TEST(a_newer_format_and_a_larger_cluster_are_refused_by_name),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,83 @@
+/* Servers reach each other, and know who called. */
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/net.h"
+#include "consensus/transport.h"
+#include "support/loop.h"
+
+static struct {
+    raft_id caller;
+    char *caller_address;
+    int status, connects, closes;
+} seen;
+
+static void accepted(struct raft_uv_transport *transport, raft_id id, const char *address, uv_stream_t *stream)
+{
+    (void)transport;
+    seen.caller = id;
+    seen.caller_address = xstrdup(address);
+    handle_free(stream);
+}
+
+static void connected(struct raft_uv_connect *request, uv_stream_t *stream, int status)
+{
+    (void)request;
+    seen.status = status;
+    seen.connects++;
+    handle_free(stream);
+}
+
+static void closed(struct raft_uv_transport *transport)
+{
+    transport_free(transport);
+    seen.closes++;
+}
+
+static char *free_address(void)
+{
+    SocketAddress address;
+    int fd = -1;
+    assert_succeeds(address_resolve("127.0.0.47", 0, &address));
+    assert_succeeds(socket_listen(&address, &fd));
+    close(fd);
+    return address_join("127.0.0.47", address_port(&address));
+}
+
+static void a_caller_is_named_and_failures_are_told_apart(void **state)
+{
+    (void)state;
+    struct raft_uv_transport one, two, twin;
+    struct raft_uv_connect request;
+    AUTO_FREE char *address = free_address();
+    assert_succeeds(transport_open(&one, uv_default_loop(), address));
+    assert_fails_with(transport_open(&twin, uv_default_loop(), address), "Address already in use");
+    assert_succeeds(transport_open(&two, uv_default_loop(), "127.0.0.1:0"));
+    assert_int_equal(one.init(&one, 1, address) | two.init(&two, 22, "[2001:db8::2]:4648") | one.listen(&one, accepted),
+                     0);
+
+    assert_int_equal(two.connect(&two, &request, 1, address, connected), 0);
+    RUN_UNTIL(seen.caller && seen.connects == 1);
+    assert_int_equal(seen.status, 0);
+    assert_int_equal(seen.caller, 22);
+    assert_string_equal(seen.caller_address, "[2001:db8::2]:4648");
+    free(seen.caller_address);
+
+    one.close(&one, closed);
+    RUN_UNTIL(seen.closes == 1);
+    assert_int_equal(two.connect(&two, &request, 1, address, connected), 0);
+    RUN_UNTIL(seen.connects == 2);
+    assert_int_equal(seen.status, RAFT_NOCONNECTION);
+
+    assert_int_equal(two.connect(&two, &request, 1, address, connected), 0);
+    two.close(&two, closed);
+    loop_drain();
+    assert_int_equal(seen.status, RAFT_CANCELED);
+    assert_int_equal(seen.closes, 2);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_caller_is_named_and_failures_are_told_apart)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
