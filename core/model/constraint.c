@@ -21,7 +21,7 @@ const Type affinity_type = TYPE(Affinity,
     FIELD(Affinity, weight, INT, 4, "Weight", .file = "weight", .flags = FIELD_OPTIONAL, .default_number = 50));
 
 const Type spread_target_type = TYPE(SpreadTarget,
-    FIELD(SpreadTarget, value, STRING, 1, "Value", .file = "value", .flags = FIELD_LABEL),
+    FIELD(SpreadTarget, value, STRING, 1, "Value", .flags = FIELD_LABEL),
     FIELD(SpreadTarget, percent, INT, 2, "Percent", .file = "percent"));
 
 const Type spread_type = TYPE(Spread,

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "model/constraint.h"
-#include "model/record.h"
+#include "model/service.h"
+#include "model/strategy.h"
+#include "model/template.h"
 
 typedef struct {
     Record record;
@@ -16,9 +18,22 @@ typedef VEC(Port *) Ports;
 
 typedef struct {
     Record record;
+    Strings servers, searches, options;
+} Dns;
+
+typedef struct {
+    Record record;
+    StringMap args;
+} Cni;
+
+typedef struct {
+    Record record;
     char *mode;
     int64_t mbits;
     Ports static_ports, dynamic_ports;
+    char *device, *cidr, *ip, *hostname;
+    Dns *dns;
+    Cni *cni;
 } Network;
 typedef VEC(Network *) Networks;
 
@@ -32,15 +47,24 @@ typedef struct {
 
 typedef struct {
     Record record;
+    char *affinity;
+    Strings devices;
+} Numa;
+
+typedef struct {
+    Record record;
     int64_t cpu_mhz, cores, memory_mb, memory_max_mb, disk_mb;
     Networks networks;
     VEC(DeviceRequest *) devices;
+    int64_t secrets_mb, iops;
+    Numa *numa;
 } Resources;
 
 typedef struct {
     Record record;
     int64_t attempts, interval_ns, delay_ns;
     char *mode; /* "fail" or "delay" */
+    bool render_templates;
 } RestartPolicy;
 
 typedef struct {
@@ -54,6 +78,7 @@ typedef struct {
     Record record;
     int64_t max_files, max_file_size_mb;
     bool disabled;
+    bool enabled;
 } LogSettings;
 
 typedef struct {
@@ -78,7 +103,32 @@ typedef struct {
     Record record;
     char *volume, *destination, *propagation_mode;
     bool read_only;
+    char *selinux_label;
 } VolumeMount;
+
+typedef struct {
+    Record record;
+    int64_t min, max;
+    bool enabled;
+    char *type;
+    Value *policy;
+} Scaling;
+
+typedef struct {
+    Record record;
+    char *name, *command;
+    Strings args;
+} Action;
+
+typedef struct {
+    Record record;
+    char *start, *end, *time_zone;
+} ScheduleWindow;
+
+typedef struct {
+    Record record;
+    ScheduleWindow *cron;
+} TaskSchedule;
 
 typedef struct {
     Record record;
@@ -96,6 +146,18 @@ typedef struct {
     VEC(VolumeMount *) volume_mounts;
     int64_t kill_timeout_ns, shutdown_delay_ns;
     bool leader;
+    char *kind;
+    VEC(Service *) services;
+    VEC(Template *) templates;
+    VEC(Action *) actions;
+    VEC(Scaling *) scaling;
+    TaskSchedule *schedule;
+    Identity *identity;
+    VEC(Identity *) identities;
+    VEC(Secret *) secrets;
+    Vault *vault;
+    Consul *consul;
+    CsiPlugin *csi_plugin;
 } Task;
 
 typedef struct {
@@ -108,13 +170,10 @@ typedef struct {
     Record record;
     char *name, *type, *source;
     bool read_only, per_alloc;
+    bool sticky;
+    char *access_mode, *attachment_mode;
+    MountOptions *mount_options;
 } VolumeRequest;
-
-typedef struct {
-    Record record;
-    int64_t min, max;
-    bool enabled;
-} Scaling;
 
 typedef struct {
     Record record;
@@ -131,6 +190,13 @@ typedef struct {
     ReschedulePolicy *reschedule;
     EphemeralDisk *disk;
     Scaling *scaling;
+    VEC(Service *) services;
+    UpdateStrategy *update;
+    MigrateStrategy *migrate;
+    DisconnectStrategy *disconnect;
+    Consul *consul;
+    int64_t stop_after_client_disconnect_ns, max_client_disconnect_ns;
+    bool prevent_reschedule_on_lost;
 } Group;
 
 typedef struct {
@@ -162,6 +228,17 @@ extern const char *const job_kind_names[], *const job_status_names[];
 
 typedef struct {
     Record record;
+    char *label, *url;
+} UiLink;
+
+typedef struct {
+    Record record;
+    char *description;
+    VEC(UiLink *) links;
+} JobUi;
+
+typedef struct {
+    Record record;
     char *id, *name, *namespace_name, *region, *node_pool, *parent_id, *idempotency_token;
     uint8_t kind; /* JobKind */
     bool stop, all_at_once, dispatched;
@@ -174,6 +251,11 @@ typedef struct {
     VEC(Group *) groups;
     Periodic *periodic;
     Parameterized *parameterized;
+    UpdateStrategy *update;
+    ReschedulePolicy *reschedule;
+    MigrateStrategy *migrate;
+    Multiregion *multiregion;
+    JobUi *ui;
     Buf payload;
 
     /* The server's. `revision` is the log index that made this version, and so names it among all jobs. */
@@ -186,6 +268,7 @@ typedef VEC(Job *) Jobs;
 extern const Type port_type, network_type, device_request_type, resources_type, restart_policy_type,
     reschedule_policy_type, log_settings_type, lifecycle_type, dispatch_payload_type, artifact_type, volume_mount_type,
     task_type, ephemeral_disk_type, volume_request_type, scaling_type, group_type, periodic_type, parameterized_type,
+    dns_type, cni_type, numa_type, action_type, schedule_window_type, task_schedule_type, ui_link_type, job_ui_type,
     job_type;
 
 /* Whether its work ends by itself. */
@@ -205,3 +288,8 @@ static inline bool job_is_parent(const Job *job)
 {
     return job->periodic || (job->parameterized && !job->dispatched);
 }
+
+/* Fills in every default, and hands the job's and groups' policies down. Afterwards nothing is unset, and these are
+ * not NULL: a group's `restart` and `disk`, its `reschedule` unless the job is per node, and a task's `restart`,
+ * `resources` and `logs`. The job must share no record. Doing it twice changes nothing. */
+void job_canonicalize(Job *job);

@@ -318,6 +318,14 @@ void *records_find(const void *list, const char *key)
     return NULL;
 }
 
+const char *record_label(const void *record)
+{
+    TYPE_EACH_FIELD (field, record_type(record))
+        if (field->flags & (FIELD_LABEL | FIELD_NAMING))
+            return text_or_empty(*(char **)field_in(record, field));
+    return NULL;
+}
+
 Error *field_parse_enum(const Field *field, const char *name, uint8_t *value)
 {
     AUTO_BUF Buf known = {0};
@@ -345,6 +353,8 @@ static uint32_t unset_bit(const void *record, const Field *field)
 
 bool field_is_unset(const void *record, const Field *field)
 {
+    if (field->kind == FIELD_STRING)
+        return field_is_empty(record, field);
     if (!is_plain(field))
         return !*(void **)field_in(record, field);
     uint32_t unset = ((const Record *)record)->unset;
@@ -373,6 +383,7 @@ void record_inherit(void *record, const void *parent)
     assert(record_type(record) == record_type(parent));
     TYPE_EACH_FIELD (field, record_type(record)) {
         if (field_is_unset(record, field) && !field_is_unset(parent, field)) {
+            field_clear(record, field);
             detach(memcpy(field_in(record, field), field_in(parent, field), field_size(field)), field, record_copy);
             field_mark_unset(record, field, false);
         }
@@ -393,7 +404,7 @@ void record_fill_defaults(void *record)
         } else if (!field_is_unset(record, field)) {
             continue;
         } else if (field->kind == FIELD_STRING) {
-            *(char **)member = xstrdup(field->default_text);
+            text_set(member, field->default_text);
         } else if (field->kind == FIELD_BOOL || field->kind == FIELD_ENUM) {
             *(uint8_t *)member = (uint8_t)field->default_number;
         } else if (field->kind == FIELD_INT || field->kind == FIELD_DURATION) {

@@ -58,6 +58,7 @@ enum {
     FIELD_LABEL = 1 << 1,       /* in a file, the label of the record's block */
     FIELD_FROM_SERVER = 1 << 2, /* bookkeeping, which record_same_spec and diffs pass over */
     FIELD_REQUIRED = 1 << 3,    /* a record or id without which the wire form is refused */
+    FIELD_NAMING = 1 << 4,      /* tells a record from the others of its list, as a label does */
 };
 
 typedef struct {
@@ -174,10 +175,12 @@ bool field_is_empty(const void *record, const Field *field);
 bool field_equal(const void *a, const void *b, const Field *field);
 /* Frees what the field holds and zeroes it. */
 void field_clear(void *record, const Field *field);
+/* The record's label or other name, or NULL if its type has none. */
+const char *record_label(const void *record);
 /* The value of an enum's name, or an error that lists the names. */
 MUST_USE Error *field_parse_enum(const Field *field, const char *name, uint8_t *value);
 
-/* Not given: an optional field that is marked so, or a string, record, value, list or map that is NULL. */
+/* Not given: an optional field that is marked so, an empty string, or a record, value, list or map that is NULL. */
 bool field_is_unset(const void *record, const Field *field);
 /* Does nothing unless the field is optional. */
 void field_mark_unset(void *record, const Field *field, bool unset);
