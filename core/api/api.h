@@ -5,14 +5,14 @@
 
 #include "config/config.h"
 #include "http/exchange.h"
+#include "plugin/registry.h"
 
 typedef struct Api Api;
 typedef struct Server Server;
 typedef struct Client Client;
-typedef struct Plugins Plugins;
 
 /* Borrows its arguments. */
-Api *api_new(uv_loop_t *loop, const AgentConfig *config, Plugins *plugins);
+Api *api_new(uv_loop_t *loop, const AgentConfig *config, PluginRegistry *plugins);
 /* Names the agent's parts, either of which may be NULL. Call it before the loop turns. */
 void api_attach(Api *api, Server *server, Client *client);
 /* An ExchangeHandler, whose context is the Api. */

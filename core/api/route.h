@@ -31,7 +31,7 @@ struct Request {
     Api *api;
     uv_loop_t *loop;
     const AgentConfig *config;
-    Plugins *plugins;
+    PluginRegistry *plugins;
     Server *server; /* these two are NULL on an agent that is no server, so never for ON_SERVER */
     State *state;
     Client *client; /* NULL on an agent that is no client, so never for ON_..._NODE */

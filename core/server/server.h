@@ -7,15 +7,15 @@
 #include "config/config.h"
 #include "consensus/consensus.h"
 #include "http/exchange.h"
+#include "plugin/registry.h"
 #include "state/command.h"
 
 typedef struct Server Server;
-typedef struct Plugins Plugins;
 
 /* All is borrowed until the server has stopped. */
 typedef struct {
     const AgentConfig *config;
-    Plugins *plugins;
+    PluginRegistry *plugins;
     ExchangeHandler *api; /* answers the requests that clients forward */
     void *api_context;
     /* The server cannot go on, and the agent should stop it. Owns the error. */
