@@ -75,9 +75,8 @@ const Type alloc_history_type = TYPE(AllocHistory,
     FIELD(AllocHistory, preempted, IDS, 4, "PreemptedAllocations"),
     FIELD(AllocHistory, reschedules, LIST, 5, NULL, .type = &reschedule_event_type),
     FIELD(AllocHistory, stop_reason, STRING, 6, "DesiredDescription"),
-    FIELD(AllocHistory, force_reschedule, BOOL, 7, NULL),
     FIELD(AllocHistory, no_shutdown_delay, BOOL, 8, NULL),
-    FIELD(AllocHistory, handed_over, BOOL, 9, NULL));
+    FIELD(AllocHistory, handed_over, BOOL, 7, NULL));
 
 const Type alloc_type = TYPE(Alloc,
     FIELD(Alloc, id, ID, 1, "ID", .flags = FIELD_REQUIRED),
@@ -97,7 +96,8 @@ const Type alloc_type = TYPE(Alloc,
     FIELD(Alloc, desired_index, INT, 14, "AllocModifyIndex"),
     FIELD(Alloc, desired, ENUM, 15, "DesiredStatus", .names = desired_status_names),
     FIELD(Alloc, status, ENUM, 16, "ClientStatus", .names = client_status_names),
-    FIELD(Alloc, ended_ns, INT, 17, NULL));
+    FIELD(Alloc, ended_ns, INT, 17, NULL),
+    FIELD(Alloc, ended_index, INT, 18, NULL));
 /* clang-format on */
 
 const AllocHistory *alloc_history(const Alloc *alloc)

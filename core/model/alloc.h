@@ -96,7 +96,7 @@ typedef struct {
     Ids preempted;
     VEC(RescheduleEvent *) reschedules;
     char *stop_reason;
-    bool force_reschedule, no_shutdown_delay;
+    bool no_shutdown_delay;
     bool handed_over; /* its room went to an allocation that waits on the node until this one has stopped */
 } AllocHistory;
 
@@ -111,9 +111,9 @@ typedef struct {
     AllocHistory *history;
     AllocReport *report;
     int64_t create_time_ns, modify_time_ns, create_index, modify_index;
-    int64_t desired_index;   /* when what the server wants of it last changed */
-    int64_t ended_ns;        /* by the servers' clock */
-    uint8_t desired, status; /* DesiredStatus, ClientStatus */
+    int64_t desired_index;         /* when what the server wants of it last changed */
+    int64_t ended_ns, ended_index; /* by the servers' clock */
+    uint8_t desired, status;       /* DesiredStatus, ClientStatus */
 
     /* Not part of the row: where a server's indexes hold it. */
     uint32_t job_slot, node_slot;

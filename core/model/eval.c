@@ -36,7 +36,8 @@ const Type eval_type = TYPE(Eval,
     FIELD(Eval, create_time_ns, INT, 14, "CreateTime"),
     FIELD(Eval, modify_time_ns, INT, 15, "ModifyTime"),
     FIELD(Eval, create_index, INT, 16, "CreateIndex"),
-    FIELD(Eval, modify_index, INT, 17, "ModifyIndex"));
+    FIELD(Eval, modify_index, INT, 17, "ModifyIndex"),
+    FIELD(Eval, no_shutdown_delay, BOOL, 18, NULL));
 /* clang-format on */
 
 Eval *eval_new(Id id, const Job *job, EvalTrigger trigger)

@@ -37,8 +37,6 @@ int64_t alloc_reschedule_time(const Alloc *alloc)
     const AllocHistory *history = alloc_history(alloc);
     if (alloc->status == CLIENT_COMPLETE && job_is_batch(alloc->job))
         return NEVER;
-    if (history->force_reschedule)
-        return alloc->ended_ns;
     if (alloc->job->kind == JOB_SYSTEM)
         return alloc->ended_ns + SYSTEM_RETRY_DELAY;
     const ReschedulePolicy *policy = alloc_group(alloc)->reschedule;

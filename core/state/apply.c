@@ -1,0 +1,96 @@
+/* Decodes a log entry and hands it to its command's function. */
+#include "state/apply.h"
+
+#include <inttypes.h>
+
+#include "model/record_wire.h"
+
+static Error *dispatch(State *state, Command *command, Outcome *outcome)
+{
+    if (command->initialize)
+        return apply_initialize(state, command->initialize);
+    if (!state_cluster(state))
+        return error_new(ERROR_UNAVAILABLE, "the cluster has not finished starting");
+    if (command->plan)
+        return apply_plan(state, command->plan, outcome);
+    if (command->report_allocs)
+        return apply_report_allocs(state, command->report_allocs);
+    if (command->register_job)
+        return apply_register_job(state, command->register_job, outcome);
+    if (command->stop_job)
+        return apply_stop_job(state, command->stop_job, outcome);
+    if (command->scale_job)
+        return apply_scale_job(state, command->scale_job, outcome);
+    if (command->evaluate_job)
+        return apply_evaluate_job(state, command->evaluate_job, outcome);
+    if (command->launch_child)
+        return apply_launch_child(state, command->launch_child, outcome);
+    if (command->stop_alloc)
+        return apply_stop_alloc(state, command->stop_alloc, outcome);
+    if (command->register_node)
+        return apply_register_node(state, command->register_node);
+    if (command->update_nodes)
+        return apply_update_nodes(state, command->update_nodes);
+    if (command->collect)
+        return apply_collect(state, command->collect);
+    if (command->edit_row)
+        return apply_edit_row(state, command->edit_row, outcome);
+    return error_new(ERROR_INVALID, "the command is empty");
+}
+
+Error *state_apply(State *state, int64_t index, const void *data, size_t size, Outcome *outcome)
+{
+    assert(index > state->index);
+    AUTO_RECORD Command *command = NULL;
+    TRY_WRAP(record_unpack(&command_type, data, size, WIRE_STORED, &command), "log entry %" PRId64, index);
+    if (command->initialize && command->initialize->version > CLUSTER_VERSION)
+        return error_new(ERROR_UNSUPPORTED,
+                         "the cluster is at version %" PRId64 ", and orch " ORCH_VERSION
+                         " knows only %d; upgrade this server",
+                         command->initialize->version, CLUSTER_VERSION);
+
+    state->index = index;
+    state->time_ns = command->time_ns;
+    state->changed_tables = 0;
+    *outcome = (Outcome){.index = index};
+    outcome->refusal = dispatch(state, command, outcome);
+    assert(!outcome->refusal || !state->changed_tables);
+    VEC_EACH (each, &state->observers)
+        if (each.observer->applied)
+            each.observer->applied(each.context, state->changed_tables);
+    return NULL;
+}
+
+void put_eval(State *state, Eval *eval)
+{
+    eval->modify_index = state->index;
+    eval->modify_time_ns = state->time_ns;
+    if (!eval->create_index) {
+        eval->create_index = state->index;
+        eval->create_time_ns = state->time_ns;
+    }
+    state_put(state, TABLE_EVALS, eval);
+}
+
+void request_eval(State *state, const Job *job, Id id, EvalTrigger trigger, Outcome *outcome)
+{
+    put_eval(state, eval_new(id, job, trigger));
+    outcome->eval_id = id;
+}
+
+Alloc *alloc_edit(const State *state, const Alloc *alloc)
+{
+    Alloc *edited = record_clone(alloc);
+    record_replace(&edited->history, record_clone(alloc_history(alloc)));
+    edited->modify_index = edited->desired_index = state->index;
+    edited->modify_time_ns = state->time_ns;
+    return edited;
+}
+
+void alloc_set_desired(Alloc *edited, DesiredStatus desired, StopReason reason)
+{
+    if (edited->desired != DESIRED_RUN)
+        return;
+    edited->desired = (uint8_t)desired;
+    text_set(&edited->history->stop_reason, stop_reason_text(reason));
+}

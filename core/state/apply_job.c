@@ -1,0 +1,256 @@
+/* The commands that users give about jobs. They record the wish; the scheduler does the work. */
+#include <inttypes.h>
+
+#include "state/apply.h"
+
+enum {
+    SCALING_EVENTS_KEPT = 20
+};
+
+Error *state_check_job(const State *state, const Job *job)
+{
+    TRY(state_need_namespace(state, job->namespace_name));
+    if (!state_pool(state, job->node_pool))
+        return error_new(
+            ERROR_INVALID,
+            "node_pool: there is no pool \"%s\"; one appears when its first node joins, or with `orch node pool apply`",
+            job->node_pool);
+    const Job *present = job_entry_job(state_job_entry(state, job->namespace_name, job->id));
+    if (!present)
+        return NULL;
+    if (present->kind != job->kind)
+        return error_new(ERROR_INVALID, "type: job \"%s\" is a %s job and cannot become a %s job; purge it first",
+                         job->id, job_kind_names[present->kind], job_kind_names[job->kind]);
+    if (!present->periodic != !job->periodic || !present->parameterized != !job->parameterized)
+        return error_new(ERROR_INVALID,
+                         "job \"%s\" cannot gain or lose its periodic or parameterized block; purge it first", job->id);
+    return NULL;
+}
+
+static Error *check_revision(const Job *present, int64_t revision)
+{
+    if (revision == (present ? present->revision : 0))
+        return NULL;
+    /* Nomad's command line looks for the opening words. */
+    const char *opening = "Enforcing job modify index";
+    if (!present)
+        return error_new(ERROR_CONFLICT, "%s %" PRId64 ": there is no such job", opening, revision);
+    return error_new(ERROR_CONFLICT, "%s %" PRId64 ": job \"%s\" is at index %" PRId64, opening, revision, present->id,
+                     present->revision);
+}
+
+static void add_version(State *state, const JobRow *row, Job *job, VersionOptions options, Outcome *outcome)
+{
+    options.index = state->index;
+    options.time_ns = state->time_ns;
+    state_put(state, TABLE_JOBS, job_row_next(row, job, &options));
+    outcome->job = record_ref(job);
+}
+
+/* Lets a sysbatch job that has finished run on the nodes that joined since. */
+static void reopen(State *state, const JobEntry *entry)
+{
+    if (!entry->row || !entry->row->closed)
+        return;
+    JobRow *row = record_clone(entry->row);
+    row->closed = false;
+    state_put(state, TABLE_JOBS, row);
+}
+
+Error *apply_register_job(State *state, RegisterJob *command, Outcome *outcome)
+{
+    Job *job = command->job;
+    const JobEntry *entry = state_job_entry(state, job->namespace_name, job->id);
+    const Job *present = job_entry_job(entry);
+    TRY(state_check_job(state, job));
+    if (command->enforce_revision)
+        TRY(check_revision(present, command->revision));
+
+    /* Only the server makes children. */
+    text_set(&job->parent_id, present ? present->parent_id : NULL);
+    text_set(&job->idempotency_token, present ? present->idempotency_token : NULL);
+    job->dispatched = present && present->dispatched;
+    VEC_EACH (group, &job->groups) {
+        const Group *old = present && command->preserve_counts ? records_find(&present->groups, group->name) : NULL;
+        group->count = old ? old->count : group->count;
+    }
+
+    if (present && record_same_spec(present, job)) {
+        outcome->job = record_ref(present);
+        reopen(state, entry);
+    } else {
+        add_version(state, entry ? entry->row : NULL, job,
+                    (VersionOptions){.versions_kept = command->versions_kept, .submission = command->submission},
+                    outcome);
+    }
+    if (!job_is_parent(job))
+        request_eval(state, outcome->job, command->eval_id, TRIGGER_REGISTER, outcome);
+    return NULL;
+}
+
+Error *apply_stop_job(State *state, const StopJob *command, Outcome *outcome)
+{
+    JobEntry *entry;
+    TRY(state_need_job(state, command->namespace_name, command->job_id, &entry));
+    AUTO_RECORD Job *job = record_clone(job_entry_job(entry));
+    if (!job_is_parent(job)) {
+        Eval *eval = eval_new(command->eval_id, job, TRIGGER_DEREGISTER);
+        eval->job_revision = state->index;
+        eval->no_shutdown_delay = command->no_shutdown_delay;
+        outcome->eval_id = eval->id;
+        put_eval(state, eval);
+    }
+    if (command->purge) {
+        state_remove(state, TABLE_JOBS, entry->row);
+    } else if (!job->stop) {
+        job->stop = true;
+        add_version(state, entry->row, job,
+                    (VersionOptions){.versions_kept = command->versions_kept,
+                                     .submission = entry->row->versions.items[0]->submission},
+                    outcome);
+    }
+    return NULL;
+}
+
+static Job *with_count(const Job *job, const Group *group, int64_t count)
+{
+    Job *scaled = record_clone(job);
+    for (size_t at = 0; at < scaled->groups.count; at++) {
+        if (scaled->groups.items[at] == group) {
+            record_replace(&scaled->groups.items[at], record_clone(group));
+            scaled->groups.items[at]->count = count;
+        }
+    }
+    return scaled;
+}
+
+Error *apply_scale_job(State *state, ScaleJob *command, Outcome *outcome)
+{
+    JobEntry *entry;
+    TRY(state_need_job(state, command->namespace_name, command->job_id, &entry));
+    const Job *job = job_entry_job(entry);
+    if (job->revision != command->revision)
+        return error_new(ERROR_CONFLICT, "job \"%s\" changed while it was being scaled; try again", job->id);
+    const Group *group = records_find(&job->groups, command->group);
+    if (!group)
+        return error_new(ERROR_INVALID, "job \"%s\" has no group \"%s\"", job->id, text_or_empty(command->group));
+
+    ScalingEvent *event = command->event;
+    event->time_ns = state->time_ns;
+    event->create_index = state->index;
+    event->previous_count = group->count;
+    event->count = command->changes_count ? event->count : group->count;
+    if (!command->changes_count || job_is_parent(job))
+        event->eval_id = (Id){{0}};
+    JobRow *row = record_clone(entry->row);
+    GroupLedger *ledger = job_row_edit_ledger(row, group->name);
+    vec_insert(&ledger->scalings, 0, record_ref(event));
+    if (ledger->scalings.count > SCALING_EVENTS_KEPT)
+        record_unref(vec_pop(&ledger->scalings));
+
+    if (event->count == group->count) {
+        outcome->job = record_ref(job);
+        state_put(state, TABLE_JOBS, row);
+    } else {
+        AUTO_RECORD Job *scaled = with_count(job, group, event->count);
+        add_version(state, row, scaled,
+                    (VersionOptions){.versions_kept = command->versions_kept,
+                                     .submission = row->versions.items[0]->submission,
+                                     .only_scales = true},
+                    outcome);
+        record_unref(row);
+    }
+    if (id_is_set(event->eval_id))
+        request_eval(state, outcome->job, event->eval_id, TRIGGER_SCALING, outcome);
+    return NULL;
+}
+
+Error *apply_evaluate_job(State *state, const EvaluateJob *command, Outcome *outcome)
+{
+    JobEntry *entry;
+    TRY(state_need_job(state, command->namespace_name, command->job_id, &entry));
+    if (job_is_parent(job_entry_job(entry)))
+        return error_new(ERROR_INVALID, "job \"%s\" is periodic or parameterized, so only its children are evaluated",
+                         entry->id);
+    reopen(state, entry);
+    if (command->force_reschedule) {
+        JobRow *row = record_clone(entry->row);
+        row->forced_index = state->index;
+        state_put(state, TABLE_JOBS, row);
+    }
+    outcome->job = record_ref(job_entry_job(entry));
+    request_eval(state, outcome->job, command->eval_id, TRIGGER_REGISTER, outcome);
+    return NULL;
+}
+
+static Job *child_of(const Job *parent, const LaunchChild *command)
+{
+    Job *child = record_clone(parent);
+    text_set(&child->id, command->child_id);
+    text_set(&child->name, command->child_id);
+    text_set(&child->parent_id, parent->id);
+    text_set(&child->idempotency_token, command->idempotency_token);
+    if (!command->dispatches) {
+        record_replace(&child->periodic, NULL);
+        return child;
+    }
+    child->dispatched = true;
+    child->priority = command->priority ? command->priority : parent->priority;
+    string_map_merge(&child->meta, &command->meta);
+    buf_free(&child->payload);
+    buf_add(&child->payload, command->payload.data, command->payload.size);
+    return child;
+}
+
+Error *apply_launch_child(State *state, const LaunchChild *command, Outcome *outcome)
+{
+    JobEntry *entry;
+    TRY(state_need_job(state, command->namespace_name, command->parent_id, &entry));
+    const Job *parent = job_entry_job(entry);
+    if (parent->revision != command->parent_revision)
+        return error_new(ERROR_CONFLICT, "job \"%s\" changed while its child was being made; try again", parent->id);
+    const JobEntry *earlier = hash_get_text(&entry->children_by_token, text_or_empty(command->idempotency_token));
+    if (earlier) {
+        outcome->job = record_ref(job_entry_job(earlier));
+        return NULL;
+    }
+
+    bool name_taken = job_entry_job(state_job_entry(state, command->namespace_name, command->child_id));
+    if (command->due_ns) {
+        /* Judged here and not by the leader, so that two leaders cannot each launch one. */
+        if (command->due_ns <= entry->row->last_launch_ns)
+            return error_new(ERROR_CONFLICT, "job \"%s\" was launched for that time already", parent->id);
+        JobRow *row = record_clone(entry->row);
+        row->last_launch_ns = MAX(command->due_ns, state->time_ns);
+        state_put(state, TABLE_JOBS, row);
+        if (name_taken || (parent->periodic->prohibit_overlap && entry->busy_children))
+            return NULL;
+    } else if (name_taken) {
+        return error_new(ERROR_CONFLICT, "job \"%s\" exists already; try again in a second", command->child_id);
+    }
+
+    AUTO_RECORD Job *child = child_of(parent, command);
+    add_version(state, NULL, child, (VersionOptions){0}, outcome);
+    if (!job_is_parent(child))
+        request_eval(state, child, command->eval_id, command->dispatches ? TRIGGER_REGISTER : TRIGGER_PERIODIC,
+                     outcome);
+    return NULL;
+}
+
+Error *apply_stop_alloc(State *state, const StopAlloc *command, Outcome *outcome)
+{
+    const Alloc *alloc = state_alloc(state, command->alloc_id);
+    if (!alloc)
+        return error_new(ERROR_NOT_FOUND, "there is no allocation %s", ID_TEXT(command->alloc_id));
+    const JobEntry *entry = state_job_of(state, alloc);
+    request_eval(state, entry->row ? job_entry_job(entry) : alloc->job, command->eval_id, TRIGGER_ALLOC_STOP, outcome);
+    /* Stopping one that has finished must not make its work look undone. */
+    if (alloc->desired != DESIRED_RUN || alloc->status == CLIENT_COMPLETE)
+        return NULL;
+    Alloc *stopped = alloc_edit(state, alloc);
+    alloc_set_desired(stopped, DESIRED_STOP, STOP_BY_OPERATOR);
+    stopped->history->no_shutdown_delay = command->no_shutdown_delay;
+    state_put(state, TABLE_ALLOCS, stopped);
+    reopen(state, entry);
+    return NULL;
+}

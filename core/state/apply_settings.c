@@ -1,0 +1,143 @@
+/* The commands about the rows that operators keep: namespaces, pools, quotas, variables and scheduling. */
+#include <inttypes.h>
+
+#include "model/record_json.h"
+#include "state/apply.h"
+
+/* All of these rows have the same bookkeeping, under the same names. */
+static int64_t *bookkeeping(const void *row, const char *name)
+{
+    return field_in(row, type_find_json_field(record_type(row), name));
+}
+
+static void *stamped(const State *state, void *row, const void *present)
+{
+    *bookkeeping(row, "CreateIndex") = present ? *bookkeeping(present, "CreateIndex") : state->index;
+    *bookkeeping(row, "ModifyIndex") = state->index;
+    return row;
+}
+
+void ensure_pool(State *state, const char *name, const char *description)
+{
+    if (state_pool(state, name))
+        return;
+    NodePool *pool = record_new(&node_pool_type);
+    pool->name = xstrdup(name);
+    pool->description = xstrdup(description);
+    state_put(state, TABLE_POOLS, stamped(state, pool, NULL));
+}
+
+Error *apply_initialize(State *state, Cluster *cluster)
+{
+    if (state_cluster(state))
+        return NULL;
+    stamped(state, cluster->scheduler, NULL);
+    state_put(state, TABLE_CLUSTER, record_ref(cluster));
+    Namespace *first = record_new(&namespace_type);
+    first->name = xstrdup(DEFAULT_NAMESPACE);
+    first->description = xstrdup("For jobs that name no namespace");
+    state_put(state, TABLE_NAMESPACES, stamped(state, first, NULL));
+    ensure_pool(state, DEFAULT_POOL, "Nodes that name no pool");
+    ensure_pool(state, EVERY_POOL, "Every node");
+    return NULL;
+}
+
+static Error *check_namespace(const State *state, const Namespace *row, bool remove)
+{
+    if (!remove) {
+        if (!text_is_empty(row->quota) && !state_quota(state, row->quota))
+            return error_new(ERROR_INVALID, "Quota: there is no quota \"%s\"; `orch quota apply` makes one",
+                             row->quota);
+        return NULL;
+    }
+    const NamespaceEntry *entry = state_namespace_entry(state, row->name);
+    if (text_equal(row->name, DEFAULT_NAMESPACE))
+        return error_new(ERROR_INVALID, "the default namespace cannot be deleted");
+    if (entry->living_jobs || entry->variables)
+        return error_new(ERROR_CONFLICT,
+                         "namespace \"%s\" still has %" PRId64 " jobs that have not stopped and %" PRId64 " variables",
+                         row->name, entry->living_jobs, entry->variables);
+    return NULL;
+}
+
+static Error *check_pool(const State *state, const NodePool *pool, bool remove)
+{
+    if (text_equal(pool->name, DEFAULT_POOL) || text_equal(pool->name, EVERY_POOL))
+        return error_new(ERROR_INVALID, "the pool \"%s\" is built in and cannot be changed", pool->name);
+    if (!remove)
+        return NULL;
+    TREE_EACH (Node, node, &state->tables[TABLE_NODES])
+        if (text_equal(node->pool, pool->name))
+            return error_new(ERROR_CONFLICT, "node %s is still in pool \"%s\"", node->name, pool->name);
+    TREE_EACH (JobEntry, entry, &state->job_entries)
+        if (entry->row && entry->busy && text_equal(job_entry_job(entry)->node_pool, pool->name))
+            return error_new(ERROR_CONFLICT, "job \"%s\" still uses pool \"%s\"", entry->id, pool->name);
+    return NULL;
+}
+
+static Error *check_quota_unused(const State *state, const Quota *quota)
+{
+    TREE_EACH (Namespace, each, &state->tables[TABLE_NAMESPACES])
+        if (text_equal(each->quota, quota->name))
+            return error_new(ERROR_CONFLICT, "namespace \"%s\" still has quota \"%s\"", each->name, quota->name);
+    return NULL;
+}
+
+static Error *check_index(const EditRow *edit, const void *present)
+{
+    int64_t index = present ? *bookkeeping(present, "ModifyIndex") : 0;
+    if (!edit->check_index || edit->index == index)
+        return NULL;
+    return error_new(ERROR_CONFLICT, "the index is %" PRId64 ", not %" PRId64, index, edit->index);
+}
+
+static Error *edit_scheduler(State *state, const EditRow *edit)
+{
+    const Cluster *present = state_cluster(state);
+    TRY(check_index(edit, present->scheduler));
+    Cluster *cluster = record_clone(present);
+    record_replace(&cluster->scheduler, record_ref(stamped(state, edit->scheduler, present->scheduler)));
+    state_put(state, TABLE_CLUSTER, cluster);
+    return NULL;
+}
+
+static Error *edit_table(State *state, Table table, void *row, const EditRow *edit, Outcome *outcome)
+{
+    const void *present = tree_find(&state->tables[table], row);
+    outcome->row = record_ref(present);
+    TRY(check_index(edit, present));
+    if (edit->remove) {
+        if (present)
+            state_remove(state, table, present);
+        return NULL;
+    }
+    if (table == TABLE_VARIABLES) {
+        edit->variable->create_time_ns = present ? ((const Variable *)present)->create_time_ns : state->time_ns;
+        edit->variable->modify_time_ns = state->time_ns;
+    }
+    state_put(state, table, record_ref(stamped(state, row, present)));
+    record_replace(&outcome->row, record_ref(row));
+    return NULL;
+}
+
+Error *apply_edit_row(State *state, EditRow *edit, Outcome *outcome)
+{
+    if (edit->scheduler)
+        return edit_scheduler(state, edit);
+    if (edit->namespace_row) {
+        TRY(check_namespace(state, edit->namespace_row, edit->remove));
+        return edit_table(state, TABLE_NAMESPACES, edit->namespace_row, edit, outcome);
+    }
+    if (edit->pool) {
+        TRY(check_pool(state, edit->pool, edit->remove));
+        return edit_table(state, TABLE_POOLS, edit->pool, edit, outcome);
+    }
+    if (edit->quota) {
+        TRY(edit->remove ? check_quota_unused(state, edit->quota) : NULL);
+        return edit_table(state, TABLE_QUOTAS, edit->quota, edit, outcome);
+    }
+    if (!edit->variable)
+        return error_new(ERROR_INVALID, "the command names no row");
+    TRY(state_need_namespace(state, edit->variable->namespace_name));
+    return edit_table(state, TABLE_VARIABLES, edit->variable, edit, outcome);
+}

@@ -1,0 +1,169 @@
+/* The field tables of the log's commands. */
+#include "state/command.h"
+
+#include "model/record_wire.h"
+
+static const char *const step_action_names[] = {"stop", "lose", "update", "succeed", "evict", NULL};
+static const char *const nodes_action_names[] = {"ready", "down", "eligible", "ineligible", "purged", NULL};
+static const char *const stop_reason_texts[] = {
+    "the job no longer has a place for it",
+    "its job was stopped",
+    "a newer version of its job replaces it",
+    "its node no longer meets the job's constraints",
+    "it failed and was rescheduled",
+    "its node is down",
+    "a job of higher priority preempted it",
+    "an operator stopped it",
+    NULL,
+};
+
+const char *stop_reason_text(StopReason reason)
+{
+    return stop_reason_texts[reason];
+}
+
+/* clang-format off */
+const Type step_type = TYPE(Step,
+    FIELD(Step, alloc_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(Step, desired_index, INT, 2, NULL),
+    FIELD(Step, ended, BOOL, 3, NULL),
+    FIELD(Step, action, ENUM, 4, NULL, .names = step_action_names),
+    FIELD(Step, reason, ENUM, 5, NULL, .names = stop_reason_texts),
+    FIELD(Step, successor, ID, 6, NULL),
+    FIELD(Step, hands_over, BOOL, 7, NULL));
+
+const Type plan_part_type = TYPE(PlanPart,
+    FIELD(PlanPart, namespace_name, STRING, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(PlanPart, job_id, STRING, 2, NULL, .flags = FIELD_REQUIRED),
+    FIELD(PlanPart, job_revision, INT, 3, NULL),
+    FIELD(PlanPart, steps, LIST, 4, NULL, .type = &step_type),
+    FIELD(PlanPart, placements, LIST, 5, NULL, .type = &alloc_type),
+    FIELD(PlanPart, eval_id, ID, 6, NULL),
+    FIELD(PlanPart, evals, LIST, 7, NULL, .type = &eval_type),
+    FIELD(PlanPart, closes, BOOL, 8, NULL));
+
+const Type plan_type = TYPE(Plan,
+    FIELD(Plan, read_index, INT, 1, NULL),
+    FIELD(Plan, parts, LIST, 2, NULL, .type = &plan_part_type));
+
+const Type register_job_type = TYPE(RegisterJob,
+    FIELD(RegisterJob, job, RECORD, 1, NULL, .flags = FIELD_REQUIRED, .type = &job_type),
+    FIELD(RegisterJob, submission, RECORD, 2, NULL, .type = &submission_type),
+    FIELD(RegisterJob, enforce_revision, BOOL, 3, NULL),
+    FIELD(RegisterJob, revision, INT, 4, NULL),
+    FIELD(RegisterJob, preserve_counts, BOOL, 5, NULL),
+    FIELD(RegisterJob, versions_kept, INT, 6, NULL),
+    FIELD(RegisterJob, eval_id, ID, 7, NULL, .flags = FIELD_REQUIRED));
+
+const Type stop_job_type = TYPE(StopJob,
+    FIELD(StopJob, namespace_name, STRING, 1, NULL),
+    FIELD(StopJob, job_id, STRING, 2, NULL),
+    FIELD(StopJob, purge, BOOL, 3, NULL),
+    FIELD(StopJob, no_shutdown_delay, BOOL, 4, NULL),
+    FIELD(StopJob, versions_kept, INT, 5, NULL),
+    FIELD(StopJob, eval_id, ID, 6, NULL, .flags = FIELD_REQUIRED));
+
+const Type scale_job_type = TYPE(ScaleJob,
+    FIELD(ScaleJob, namespace_name, STRING, 1, NULL),
+    FIELD(ScaleJob, job_id, STRING, 2, NULL),
+    FIELD(ScaleJob, group, STRING, 3, NULL),
+    FIELD(ScaleJob, changes_count, BOOL, 4, NULL),
+    FIELD(ScaleJob, event, RECORD, 5, NULL, .flags = FIELD_REQUIRED, .type = &scaling_event_type),
+    FIELD(ScaleJob, revision, INT, 6, NULL),
+    FIELD(ScaleJob, versions_kept, INT, 7, NULL));
+
+const Type evaluate_job_type = TYPE(EvaluateJob,
+    FIELD(EvaluateJob, namespace_name, STRING, 1, NULL),
+    FIELD(EvaluateJob, job_id, STRING, 2, NULL),
+    FIELD(EvaluateJob, force_reschedule, BOOL, 3, NULL),
+    FIELD(EvaluateJob, eval_id, ID, 4, NULL, .flags = FIELD_REQUIRED));
+
+const Type launch_child_type = TYPE(LaunchChild,
+    FIELD(LaunchChild, namespace_name, STRING, 1, NULL),
+    FIELD(LaunchChild, parent_id, STRING, 2, NULL),
+    FIELD(LaunchChild, child_id, STRING, 3, NULL, .flags = FIELD_REQUIRED),
+    FIELD(LaunchChild, parent_revision, INT, 4, NULL),
+    FIELD(LaunchChild, due_ns, INT, 5, NULL),
+    FIELD(LaunchChild, dispatches, BOOL, 6, NULL),
+    FIELD(LaunchChild, payload, BYTES, 7, NULL),
+    FIELD(LaunchChild, meta, STRING_MAP, 8, NULL),
+    FIELD(LaunchChild, idempotency_token, STRING, 9, NULL),
+    FIELD(LaunchChild, priority, INT, 10, NULL),
+    FIELD(LaunchChild, eval_id, ID, 11, NULL, .flags = FIELD_REQUIRED));
+
+const Type stop_alloc_type = TYPE(StopAlloc,
+    FIELD(StopAlloc, alloc_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(StopAlloc, eval_id, ID, 2, NULL, .flags = FIELD_REQUIRED),
+    FIELD(StopAlloc, no_shutdown_delay, BOOL, 3, NULL));
+
+const Type node_report_type = TYPE(NodeReport,
+    FIELD(NodeReport, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(NodeReport, report, RECORD, 2, NULL, .flags = FIELD_REQUIRED, .type = &alloc_report_type));
+
+const Type report_allocs_type = TYPE(ReportAllocs,
+    FIELD(ReportAllocs, reports, LIST, 1, NULL, .type = &node_report_type));
+
+const Type update_nodes_type = TYPE(UpdateNodes,
+    FIELD(UpdateNodes, node_ids, IDS, 1, NULL),
+    FIELD(UpdateNodes, action, ENUM, 2, NULL, .names = nodes_action_names));
+
+const Type job_name_type = TYPE(JobName,
+    FIELD(JobName, namespace_name, STRING, 1, NULL),
+    FIELD(JobName, job_id, STRING, 2, NULL),
+    FIELD(JobName, revision, INT, 3, NULL));
+
+const Type collect_type = TYPE(Collect,
+    FIELD(Collect, jobs, LIST, 1, NULL, .type = &job_name_type),
+    FIELD(Collect, allocs, IDS, 2, NULL),
+    FIELD(Collect, evals, IDS, 3, NULL),
+    FIELD(Collect, nodes, IDS, 4, NULL));
+
+const Type edit_row_type = TYPE(EditRow,
+    FIELD(EditRow, namespace_row, RECORD, 1, NULL, .type = &namespace_type),
+    FIELD(EditRow, pool, RECORD, 2, NULL, .type = &node_pool_type),
+    FIELD(EditRow, quota, RECORD, 3, NULL, .type = &quota_type),
+    FIELD(EditRow, variable, RECORD, 4, NULL, .type = &variable_type),
+    FIELD(EditRow, scheduler, RECORD, 5, NULL, .type = &scheduler_settings_type),
+    FIELD(EditRow, remove, BOOL, 6, NULL),
+    FIELD(EditRow, check_index, BOOL, 7, NULL),
+    FIELD(EditRow, index, INT, 8, NULL));
+
+const Type command_type = TYPE(Command,
+    FIELD(Command, time_ns, INT, 1, NULL),
+    FIELD(Command, initialize, RECORD, 2, NULL, .type = &cluster_type),
+    FIELD(Command, register_job, RECORD, 3, NULL, .type = &register_job_type),
+    FIELD(Command, stop_job, RECORD, 4, NULL, .type = &stop_job_type),
+    FIELD(Command, scale_job, RECORD, 5, NULL, .type = &scale_job_type),
+    FIELD(Command, evaluate_job, RECORD, 6, NULL, .type = &evaluate_job_type),
+    FIELD(Command, launch_child, RECORD, 7, NULL, .type = &launch_child_type),
+    FIELD(Command, stop_alloc, RECORD, 8, NULL, .type = &stop_alloc_type),
+    FIELD(Command, report_allocs, RECORD, 9, NULL, .type = &report_allocs_type),
+    FIELD(Command, register_node, RECORD, 10, NULL, .type = &node_type),
+    FIELD(Command, update_nodes, RECORD, 11, NULL, .type = &update_nodes_type),
+    FIELD(Command, plan, RECORD, 12, NULL, .type = &plan_type),
+    FIELD(Command, collect, RECORD, 13, NULL, .type = &collect_type),
+    FIELD(Command, edit_row, RECORD, 14, NULL, .type = &edit_row_type));
+/* clang-format on */
+
+void command_pack(Buf *out, int64_t time_ns, const void *action)
+{
+    Command command = {RECORD_OF(command_type), .time_ns = time_ns};
+    TYPE_EACH_FIELD (field, &command_type) {
+        if (field->type == record_type(action)) {
+            *(const void **)field_in(&command, field) = action;
+            record_pack(out, &command);
+            return;
+        }
+    }
+    abort();
+}
+
+void outcome_free(Outcome *outcome)
+{
+    error_free(outcome->refusal);
+    record_unref(outcome->job);
+    record_unref(outcome->row);
+    vec_free(&outcome->dropped_parts);
+    vec_free(&outcome->rejected_nodes);
+    *outcome = (Outcome){0};
+}

@@ -1,0 +1,165 @@
+/* The commands of the log. Applying one is deterministic: times, ids and defaults are in it already. */
+#pragma once
+
+#include "state/plan.h"
+#include "state/state.h"
+
+/* The most rows that one command may touch. */
+enum {
+    COMMAND_ROWS = 1000
+};
+
+typedef struct {
+    Record record;
+    Job *job; /* canonical and valid */
+    Submission *submission;
+    bool enforce_revision; /* refuse unless the job is at `revision`; 0 if it must not exist */
+    int64_t revision;
+    bool preserve_counts;
+    int64_t versions_kept;
+    Id eval_id;
+} RegisterJob;
+
+typedef struct {
+    Record record;
+    char *namespace_name, *job_id;
+    bool purge, no_shutdown_delay;
+    int64_t versions_kept;
+    Id eval_id;
+} StopJob;
+
+typedef struct {
+    Record record;
+    char *namespace_name, *job_id, *group;
+    bool changes_count; /* otherwise the event is only recorded */
+    ScalingEvent *event;
+    int64_t revision; /* the version that the request was checked against */
+    int64_t versions_kept;
+} ScaleJob;
+
+typedef struct {
+    Record record;
+    char *namespace_name, *job_id;
+    bool force_reschedule;
+    Id eval_id;
+} EvaluateJob;
+
+/* Makes a dispatched or periodic child. */
+typedef struct {
+    Record record;
+    char *namespace_name, *parent_id, *child_id;
+    int64_t parent_revision;
+    int64_t due_ns; /* for a launch by the clock, which happens once and obeys prohibit_overlap */
+    bool dispatches;
+    Buf payload;
+    StringMap meta;
+    char *idempotency_token;
+    int64_t priority; /* 0 for the parent's */
+    Id eval_id;
+} LaunchChild;
+
+typedef struct {
+    Record record;
+    Id alloc_id, eval_id;
+    bool no_shutdown_delay;
+} StopAlloc;
+
+typedef struct {
+    Record record;
+    Id node_id;
+    AllocReport *report;
+} NodeReport;
+
+typedef struct {
+    Record record;
+    VEC(NodeReport *) reports;
+} ReportAllocs;
+
+typedef enum {
+    NODES_READY,
+    NODES_DOWN,
+    NODES_ELIGIBLE,
+    NODES_INELIGIBLE,
+    NODES_PURGED
+} NodesAction;
+
+typedef struct {
+    Record record;
+    Ids node_ids;
+    uint8_t action; /* NodesAction */
+} UpdateNodes;
+
+typedef struct {
+    Record record;
+    char *namespace_name, *job_id;
+    int64_t revision;
+} JobName;
+
+/* Removes those of these rows that are still garbage: see garbage.h. */
+typedef struct {
+    Record record;
+    VEC(JobName *) jobs;
+    Ids allocs, evals, nodes;
+} Collect;
+
+/* Writes or removes one row that an operator keeps. Exactly one of the rows is set. */
+typedef struct {
+    Record record;
+    Namespace *namespace_row;
+    NodePool *pool;
+    Quota *quota;
+    Variable *variable;
+    SchedulerSettings *scheduler;
+    bool remove;
+    bool check_index; /* refuse unless the row is at `index`; 0 if it must not exist */
+    int64_t index;
+} EditRow;
+
+/* Exactly one action is set. */
+typedef struct {
+    Record record;
+    int64_t time_ns;
+    Cluster *initialize;
+    RegisterJob *register_job;
+    StopJob *stop_job;
+    ScaleJob *scale_job;
+    EvaluateJob *evaluate_job;
+    LaunchChild *launch_child;
+    StopAlloc *stop_alloc;
+    ReportAllocs *report_allocs;
+    Node *register_node;
+    UpdateNodes *update_nodes;
+    Plan *plan;
+    Collect *collect;
+    EditRow *edit_row;
+} Command;
+
+extern const Type register_job_type, stop_job_type, scale_job_type, evaluate_job_type, launch_child_type,
+    stop_alloc_type, node_report_type, report_allocs_type, update_nodes_type, job_name_type, collect_type,
+    edit_row_type, command_type;
+
+/* What came of a command. */
+typedef struct {
+    Error *refusal; /* if set, nothing changed */
+    int64_t index;
+    Job *job;   /* the version that a job command left, or the child that it made or found */
+    Id eval_id; /* if it made one */
+    void *row;  /* for EditRow: the row as it is now, if there is one */
+
+    /* For a plan: the positions of the parts that were dropped, and the nodes that lacked the room that the
+     * scheduler thought they had, which is a fault in orch. */
+    Ints dropped_parts;
+    Ids rejected_nodes;
+} Outcome;
+
+void outcome_free(Outcome *outcome);
+#define AUTO_OUTCOME CLEANUP(outcome_free)
+
+/* Appends the log entry for an action: any record that a Command can hold. */
+void command_pack(Buf *out, int64_t time_ns, const void *action);
+
+/* Applies a log entry. An error means that it cannot be understood, and that this server must not go on. */
+MUST_USE Error *state_apply(State *state, int64_t index, const void *data, size_t size, Outcome *outcome);
+
+/* Whether a new version of a job may replace the present one, as apply will judge it. */
+MUST_USE Error *state_check_job(const State *state, const Job *job);

@@ -1,0 +1,211 @@
+/* What is derived for each job: its allocations and evaluations, its summary, and its status.
+ * The status is never stored, so a job cannot be recorded as dead while it has work to do. */
+#include "model/reschedule.h"
+#include "state/rows.h"
+
+static JobEntry *job_entry_for(State *state, const char *namespace_name, const char *id)
+{
+    JobEntry *entry = state_job_entry(state, namespace_name, id);
+    if (!entry) {
+        entry = NEW(JobEntry);
+        entry->namespace_name = xstrdup(namespace_name);
+        entry->id = xstrdup(id);
+        tree_put(&state->job_entries, entry);
+    }
+    return entry;
+}
+
+void job_entry_free(JobEntry *entry)
+{
+    hash_free(&entry->children_by_token);
+    vec_free(&entry->allocs);
+    vec_free(&entry->evals);
+    free(entry->tallies);
+    free(entry->namespace_name);
+    free(entry->id);
+    free(entry);
+}
+
+static bool has_children(const JobEntry *entry)
+{
+    for (size_t status = 0; status < COUNT_OF(entry->children); status++)
+        if (entry->children[status])
+            return true;
+    return false;
+}
+
+/* Adds the entry to the sums above it, or takes it out of them. */
+static void count_job(State *state, const JobEntry *entry, int64_t sign)
+{
+    if (entry->status != JOB_UNSUBMITTED)
+        state->jobs_by_status[entry->status] += sign;
+    if (entry->busy)
+        namespace_entry_for(state, entry->namespace_name)->living_jobs += sign;
+    if (entry->parent) {
+        entry->parent->children[entry->status] += sign;
+        entry->parent->busy_children += entry->busy ? sign : 0;
+        entry->parent->index = state->index;
+    }
+}
+
+void job_entry_drop_if_empty(State *state, JobEntry *entry)
+{
+    if (entry->row || entry->allocs.count || entry->evals.count || has_children(entry))
+        return;
+    VEC_EACH (each, &state->observers)
+        if (each.observer->job_leaving)
+            each.observer->job_leaving(each.context, entry);
+    count_job(state, entry, -1);
+    tree_remove(&state->job_entries, entry);
+    if (entry->parent)
+        job_entry_drop_if_empty(state, entry->parent);
+    job_entry_free(entry);
+}
+
+static JobStatus derive_status(const JobEntry *entry)
+{
+    const Job *job = job_entry_job(entry);
+    if (!job)
+        return JOB_UNSUBMITTED;
+    if (entry->live || (!job->stop && (job_is_parent(job) || job->kind == JOB_SYSTEM)))
+        return JOB_RUNNING;
+    if (job->stop)
+        return JOB_DEAD;
+    if (job->kind == JOB_SYSBATCH)
+        return entry->row->closed ? JOB_DEAD : JOB_PENDING;
+    for (size_t group = 0; group < job->groups.count; group++)
+        if (entry->tallies[group].retrying || job_entry_queued(entry, group))
+            return JOB_PENDING;
+    return JOB_DEAD;
+}
+
+static void refresh(State *state, JobEntry *entry)
+{
+    entry->index = state->index;
+    /* Lists of jobs show the status and summary. */
+    state->table_index[TABLE_JOBS] = state->index;
+    JobStatus status = derive_status(entry);
+    bool busy = status == JOB_PENDING || status == JOB_RUNNING || entry->unended;
+    if (status == entry->status && busy == entry->busy)
+        return;
+    count_job(state, entry, -1);
+    entry->status = (uint8_t)status;
+    entry->busy = busy;
+    count_job(state, entry, 1);
+}
+
+static void tally(JobEntry *entry, const Alloc *alloc, int64_t sign)
+{
+    const Job *job = job_entry_job(entry);
+    int64_t group = job_find_group(job, alloc);
+    if (group < 0)
+        return;
+    GroupTally *counts = &entry->tallies[group];
+    if (!alloc_has_ended(alloc) || alloc->job_revision >= job->create_index)
+        counts->by_status[alloc->status] += sign;
+    if (alloc_fills_slot(alloc, entry->row) && alloc->number < job->groups.items[group]->count) {
+        counts->filled += sign;
+        counts->retrying += alloc_has_ended(alloc) && alloc_retry_time(alloc, entry->row) != NEVER ? sign : 0;
+    }
+}
+
+static void tally_all(JobEntry *entry)
+{
+    const Job *job = job_entry_job(entry);
+    free(entry->tallies);
+    entry->tallies = xcalloc(job ? job->groups.count : 0, sizeof(GroupTally));
+    for (size_t at = 0; job && at < job->groups.count; at++) {
+        const Group *group = job->groups.items[at];
+        const GroupLedger *ledger = job_row_ledger(entry->row, group->name);
+        entry->tallies[at].by_status[CLIENT_COMPLETE] = ledger->complete;
+        entry->tallies[at].by_status[CLIENT_FAILED] = ledger->failed;
+        entry->tallies[at].by_status[CLIENT_LOST] = ledger->lost;
+        VEC_EACH (number, &ledger->finished_numbers)
+            entry->tallies[at].filled += number < group->count;
+    }
+    VEC_EACH (alloc, &entry->allocs)
+        tally(entry, alloc, 1);
+}
+
+static void adopt(State *state, JobEntry *entry, const Job *before, const Job *after)
+{
+    if (before && entry->parent && !text_is_empty(before->idempotency_token))
+        hash_remove_text(&entry->parent->children_by_token, before->idempotency_token);
+    if (!after)
+        return;
+    JobEntry *former = entry->parent;
+    count_job(state, entry, -1);
+    entry->parent =
+        text_is_empty(after->parent_id) ? NULL : job_entry_for(state, after->namespace_name, after->parent_id);
+    count_job(state, entry, 1);
+    if (entry->parent && !text_is_empty(after->idempotency_token))
+        hash_put_text(&entry->parent->children_by_token, after->idempotency_token, entry);
+    if (former)
+        job_entry_drop_if_empty(state, former);
+}
+
+void index_job(State *state, Change *change)
+{
+    const Job *before = job_row_job(change->before), *after = job_row_job(change->after), *job = after ? after : before;
+    JobEntry *entry = change->job = job_entry_for(state, job->namespace_name, job->id);
+    entry->row = (JobRow *)change->after;
+    adopt(state, entry, before, after);
+    tally_all(entry);
+    refresh(state, entry);
+}
+
+static void count_eval(JobEntry *entry, const Eval *eval, int64_t sign)
+{
+    entry->pending_evals += eval && eval->status == EVAL_PENDING ? sign : 0;
+    entry->blocked_evals += eval && eval->status == EVAL_BLOCKED ? sign : 0;
+}
+
+void index_eval(State *state, Change *change)
+{
+    Eval *after = (Eval *)change->after;
+    const Eval *before = change->before, *eval = after ? after : before;
+    JobEntry *entry = change->job = job_entry_for(state, eval->namespace_name, eval->job_id);
+    count_eval(entry, before, -1);
+    count_eval(entry, after, 1);
+    if (!before) {
+        vec_push(&entry->evals, after);
+    } else {
+        size_t at = entry->evals.count - 1;
+        while (entry->evals.items[at] != before)
+            at--;
+        Eval *successor = after ? after : vec_pop(&entry->evals);
+        entry->evals.items[at] = successor;
+    }
+    refresh(state, entry);
+}
+
+static void count_alloc(State *state, JobEntry *entry, const Alloc *alloc, int64_t sign)
+{
+    if (!alloc)
+        return;
+    tally(entry, alloc, sign);
+    entry->unended += alloc_has_ended(alloc) ? 0 : sign;
+    if (alloc_is_live(alloc)) {
+        entry->live += sign;
+        quota_use_add_group(&namespace_entry_for(state, entry->namespace_name)->use, alloc_group(alloc), sign);
+    }
+}
+
+void index_alloc_by_job(State *state, Change *change)
+{
+    const Alloc *before = change->before;
+    Alloc *after = (Alloc *)change->after;
+    const Job *job = (after ? after : before)->job;
+    JobEntry *entry = change->job = job_entry_for(state, job->namespace_name, job->id);
+    count_alloc(state, entry, before, -1);
+    count_alloc(state, entry, after, 1);
+    if (!before) {
+        after->job_slot = (uint32_t)entry->allocs.count;
+        vec_push(&entry->allocs, after);
+    } else {
+        Alloc *successor = after ? after : vec_pop(&entry->allocs);
+        successor->job_slot = before->job_slot;
+        entry->allocs.items[before->job_slot] = successor;
+    }
+    refresh(state, entry);
+}

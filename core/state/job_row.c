@@ -1,0 +1,136 @@
+/* A job's stored row. */
+#include "state/job_row.h"
+
+#include "model/reschedule.h"
+
+/* clang-format off */
+const Type submission_type = TYPE(Submission,
+    FIELD(Submission, source, STRING, 1, "Source"),
+    FIELD(Submission, format, STRING, 2, "Format"),
+    FIELD(Submission, variables, STRING, 3, "Variables"),
+    FIELD(Submission, variable_flags, STRING_MAP, 4, "VariableFlags"));
+
+const Type job_version_type = TYPE(JobVersion,
+    FIELD(JobVersion, job, RECORD, 1, NULL, .flags = FIELD_REQUIRED, .type = &job_type),
+    FIELD(JobVersion, submission, RECORD, 2, NULL, .type = &submission_type));
+
+const Type scaling_event_type = TYPE(ScalingEvent,
+    FIELD(ScalingEvent, time_ns, INT, 1, "Time"),
+    FIELD(ScalingEvent, count, INT, 2, "Count"),
+    FIELD(ScalingEvent, previous_count, INT, 3, "PreviousCount"),
+    FIELD(ScalingEvent, create_index, INT, 4, "CreateIndex"),
+    FIELD(ScalingEvent, message, STRING, 5, "Message"),
+    FIELD(ScalingEvent, error, BOOL, 6, "Error"),
+    FIELD(ScalingEvent, meta, VALUE, 7, "Meta"),
+    FIELD(ScalingEvent, eval_id, ID, 8, "EvalID"));
+
+const Type group_ledger_type = TYPE(GroupLedger,
+    FIELD(GroupLedger, group, STRING, 1, NULL),
+    FIELD(GroupLedger, finished_numbers, INTS, 2, NULL),
+    FIELD(GroupLedger, finished_nodes, IDS, 3, NULL),
+    FIELD(GroupLedger, complete, INT, 4, NULL),
+    FIELD(GroupLedger, failed, INT, 5, NULL),
+    FIELD(GroupLedger, lost, INT, 6, NULL),
+    FIELD(GroupLedger, scalings, LIST, 7, NULL, .type = &scaling_event_type));
+
+const Type job_row_type = TYPE(JobRow,
+    FIELD(JobRow, versions, LIST, 1, NULL, .flags = FIELD_REQUIRED, .type = &job_version_type),
+    FIELD(JobRow, work_revision, INT, 2, NULL),
+    FIELD(JobRow, ledgers, LIST, 3, NULL, .type = &group_ledger_type),
+    FIELD(JobRow, closed, BOOL, 4, NULL),
+    FIELD(JobRow, last_launch_ns, INT, 5, NULL),
+    FIELD(JobRow, collected_children, INT, 6, NULL),
+    FIELD(JobRow, forced_index, INT, 7, NULL));
+/* clang-format on */
+
+const JobVersion *job_row_version(const JobRow *row, int64_t version)
+{
+    VEC_EACH (each, &row->versions)
+        if (each->job->version == version)
+            return each;
+    return NULL;
+}
+
+/* Keeps the ledgers of the groups that remain, without their finished work. */
+static void start_afresh(JobRow *row, const Job *job)
+{
+    for (size_t at = row->ledgers.count; at-- > 0;) {
+        const char *group = row->ledgers.items[at]->group;
+        if (records_find(&job->groups, group)) {
+            GroupLedger *ledger = job_row_edit_ledger(row, group);
+            vec_free(&ledger->finished_numbers);
+            vec_free(&ledger->finished_nodes);
+        } else {
+            record_unref(row->ledgers.items[at]);
+            vec_remove(&row->ledgers, at);
+        }
+    }
+    row->work_revision = job->revision;
+}
+
+JobRow *job_row_next(const JobRow *row, Job *job, const VersionOptions *options)
+{
+    const Job *previous = job_row_job(row);
+    job->version = previous ? previous->version + 1 : 0;
+    job->create_index = previous ? previous->create_index : options->index;
+    job->revision = job->modify_index = options->index;
+    job->submit_time_ns = options->time_ns;
+    job->status = JOB_UNSUBMITTED;
+    job->stable = false;
+
+    JobRow *next = row ? record_clone(row) : record_new(&job_row_type);
+    JobVersion *version = record_new(&job_version_type);
+    version->job = record_ref(job);
+    version->submission = record_ref(options->submission);
+    vec_insert(&next->versions, 0, version);
+    while (options->versions_kept > 0 && (int64_t)next->versions.count > options->versions_kept)
+        record_unref(vec_pop(&next->versions));
+    next->closed = false;
+    if (!options->only_scales)
+        start_afresh(next, job);
+    return next;
+}
+
+const GroupLedger *job_row_ledger(const JobRow *row, const char *group)
+{
+    static const GroupLedger none = {RECORD_OF(group_ledger_type)};
+    const GroupLedger *ledger = row ? records_find(&row->ledgers, group) : NULL;
+    return ledger ? ledger : &none;
+}
+
+GroupLedger *job_row_edit_ledger(JobRow *row, const char *group)
+{
+    for (size_t at = 0; at < row->ledgers.count; at++) {
+        GroupLedger **ledger = &row->ledgers.items[at];
+        if (!text_equal((*ledger)->group, group))
+            continue;
+        if ((*ledger)->record.references > 1)
+            record_replace(ledger, record_clone(*ledger));
+        return *ledger;
+    }
+    GroupLedger *ledger = records_add_new(&row->ledgers, &group_ledger_type);
+    ledger->group = xstrdup(group);
+    return ledger;
+}
+
+int64_t job_find_group(const Job *job, const Alloc *alloc)
+{
+    if (job == alloc->job)
+        return alloc->group;
+    for (size_t at = 0; job && at < job->groups.count; at++)
+        if (text_equal(job->groups.items[at]->name, alloc_group(alloc)->name))
+            return (int64_t)at;
+    return -1;
+}
+
+bool alloc_fills_slot(const Alloc *alloc, const JobRow *row)
+{
+    if (!row || alloc->desired != DESIRED_RUN || (alloc->history && id_is_set(alloc->history->next)))
+        return false;
+    return !alloc_has_ended(alloc) || alloc->job_revision >= row->work_revision;
+}
+
+int64_t alloc_retry_time(const Alloc *alloc, const JobRow *row)
+{
+    return alloc->status == CLIENT_FAILED && alloc->ended_index < row->forced_index ? 0 : alloc_reschedule_time(alloc);
+}

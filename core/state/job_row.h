@@ -1,0 +1,84 @@
+/* All that is stored about one job: its versions, and what must outlast its collected allocations. */
+#pragma once
+
+#include "model/alloc.h"
+
+/* The file that a version was made from. */
+typedef struct {
+    Record record;
+    char *source, *format, *variables;
+    StringMap variable_flags;
+} Submission;
+
+typedef struct {
+    Record record;
+    Job *job;
+    Submission *submission; /* may be NULL */
+} JobVersion;
+
+typedef struct {
+    Record record;
+    int64_t time_ns, count, previous_count, create_index;
+    char *message;
+    bool error;
+    Value *meta;
+    Id eval_id;
+} ScalingEvent;
+
+typedef struct {
+    Record record;
+    char *group;
+    /* Batch work that finished and was then collected: by number (ascending), or for sysbatch by node. */
+    Ints finished_numbers;
+    Ids finished_nodes;
+    int64_t complete, failed, lost; /* collected allocations, which the summary still counts */
+    VEC(ScalingEvent *) scalings;   /* newest first */
+} GroupLedger;
+
+typedef struct {
+    Record record;
+    VEC(JobVersion *) versions; /* newest first; never empty */
+    /* Allocations of an earlier revision than this that have ended leave their work to be done again.
+     * Each new version sets it, except one that only scales. */
+    int64_t work_revision;
+    VEC(GroupLedger *) ledgers;
+    bool closed;            /* a sysbatch job has run on all of its nodes, and does not run on later ones */
+    int64_t last_launch_ns; /* of a periodic job */
+    int64_t forced_index;   /* allocations that had failed by then are replaced at once, whatever the policy */
+    int64_t collected_children;
+} JobRow;
+
+extern const Type submission_type, job_version_type, scaling_event_type, group_ledger_type, job_row_type;
+
+/* NULL for NULL. */
+static inline Job *job_row_job(const JobRow *row)
+{
+    return row ? row->versions.items[0]->job : NULL;
+}
+
+/* NULL if that version is not kept. */
+const JobVersion *job_row_version(const JobRow *row, int64_t version);
+
+typedef struct {
+    int64_t index, time_ns;
+    int64_t versions_kept; /* 0: as many as there are */
+    Submission *submission;
+    bool only_scales;
+} VersionOptions;
+
+/* A new row with `job` as its newest version. `row` is NULL for a new job. Sets the job's bookkeeping. */
+JobRow *job_row_next(const JobRow *row, Job *job, const VersionOptions *options);
+
+/* An empty one if the group has none. */
+const GroupLedger *job_row_ledger(const JobRow *row, const char *group);
+/* For a row that is not shared yet: the group's ledger, ready to be changed. */
+GroupLedger *job_row_edit_ledger(JobRow *row, const char *group);
+
+/* The position of the allocation's group in this version of its job, or -1. */
+int64_t job_find_group(const Job *job, const Alloc *alloc);
+
+/* Whether the allocation stands for one unit of the job's work, so that no other is placed for that unit. It does
+ * while it is live, and also after it finished or failed, until it is replaced. `row` may be NULL. */
+bool alloc_fills_slot(const Alloc *alloc, const JobRow *row);
+/* For one that fills a slot and has ended: when to replace it, or NEVER. */
+int64_t alloc_retry_time(const Alloc *alloc, const JobRow *row);

@@ -1,0 +1,89 @@
+/* What is derived for each node: its allocations, and the room that they take. */
+#include "state/rows.h"
+
+static NodeEntry *node_entry_for(State *state, Id id)
+{
+    NodeEntry *entry = state_node_entry(state, id);
+    if (entry)
+        return entry;
+    entry = NEW(NodeEntry);
+    entry->id = id;
+    /* Whatever the node had before this entry is gone. */
+    entry->allocs_index = entry->desired_index = entry->removed_index = state->index;
+    if (state->free_node_slots.count) {
+        entry->slot = (uint32_t)vec_pop(&state->free_node_slots);
+        state->node_slots.items[entry->slot] = entry;
+    } else {
+        entry->slot = (uint32_t)state->node_slots.count;
+        vec_push(&state->node_slots, entry);
+    }
+    hash_put(&state->node_entries, &id, sizeof id, entry);
+    return entry;
+}
+
+void node_entry_free(NodeEntry *entry)
+{
+    if (!entry)
+        return;
+    usage_free(&entry->usage);
+    vec_free(&entry->allocs);
+    free(entry);
+}
+
+void node_entry_drop_if_empty(State *state, NodeEntry *entry)
+{
+    if (entry->node || entry->allocs.count)
+        return;
+    hash_remove(&state->node_entries, &entry->id, sizeof entry->id);
+    state->node_slots.items[entry->slot] = NULL;
+    vec_push(&state->free_node_slots, entry->slot);
+    node_entry_free(entry);
+}
+
+static void count_capacity(State *state, const Node *node, int64_t sign)
+{
+    if (!node || node->status != NODE_READY)
+        return;
+    Amounts capacity = node_capacity(node);
+    state->capacity.cpu_mhz += sign * capacity.cpu_mhz;
+    state->capacity.memory_mb += sign * capacity.memory_mb;
+    state->capacity.disk_mb += sign * capacity.disk_mb;
+}
+
+void index_node(State *state, Change *change)
+{
+    Node *node = (Node *)change->after;
+    NodeEntry *entry = change->node = node_entry_for(state, (node ? node : (const Node *)change->before)->id);
+    count_capacity(state, change->before, -1);
+    count_capacity(state, node, 1);
+    entry->node = node;
+    entry->node_index = state->index;
+    entry->takes_work = node && node_takes_work(node);
+    entry->capacity = node ? node_capacity(node) : (Amounts){0};
+}
+
+void index_alloc_by_node(State *state, Change *change)
+{
+    const Alloc *before = change->before;
+    Alloc *after = (Alloc *)change->after;
+    NodeEntry *entry = change->node = node_entry_for(state, (after ? after : before)->node_id);
+    if (before && alloc_holds_room(before))
+        usage_release(&entry->usage, before);
+    if (after && alloc_holds_room(after))
+        usage_claim(&entry->usage, after);
+
+    if (!before) {
+        after->node_slot = (uint32_t)entry->allocs.count;
+        vec_push(&entry->allocs, after);
+    } else {
+        Alloc *successor = after ? after : vec_pop(&entry->allocs);
+        successor->node_slot = before->node_slot;
+        entry->allocs.items[before->node_slot] = successor;
+    }
+
+    entry->allocs_index = state->index;
+    if (!after)
+        entry->removed_index = state->index;
+    if (!after || after->desired_index == state->index)
+        entry->desired_index = state->index;
+}

@@ -1,0 +1,58 @@
+/* A plan: what the scheduler decided, for many jobs at once. */
+#pragma once
+
+#include "model/eval.h"
+#include "state/job_row.h"
+
+typedef enum {
+    STEP_STOP,    /* no longer wanted */
+    STEP_LOSE,    /* its node is gone */
+    STEP_UPDATE,  /* runs on under the job's newest version */
+    STEP_SUCCEED, /* it has ended or been stopped before, and only gains a successor */
+    STEP_EVICT,   /* makes way for an allocation of higher priority */
+} StepAction;
+
+typedef enum {
+    STOP_UNWANTED,
+    STOP_JOB_STOPPED,
+    STOP_OUTDATED,
+    STOP_NODE_UNSUITED,
+    STOP_RESCHEDULED,
+    STOP_NODE_LOST,
+    STOP_PREEMPTED,
+    STOP_BY_OPERATOR,
+} StopReason;
+const char *stop_reason_text(StopReason reason);
+
+/* Something done to an allocation that exists. */
+typedef struct {
+    Record record;
+    Id alloc_id;
+    /* What the scheduler read. A task that merely started running since then changes nothing. */
+    int64_t desired_index;
+    bool ended;
+
+    uint8_t action, reason; /* StepAction, StopReason */
+    Id successor;           /* the new allocation that replaces or evicts it */
+    bool hands_over;        /* the successor takes its room at once */
+} Step;
+
+/* One turn of one job. It is applied whole or not at all. */
+typedef struct {
+    Record record;
+    char *namespace_name, *job_id;
+    int64_t job_revision; /* 0 for a purged job */
+    VEC(Step *) steps;
+    Allocs placements; /* without what is the same for all: job, times, indexes and evaluation */
+    Id eval_id;
+    Evals evals; /* new or changed */
+    bool closes; /* see JobRow.closed */
+} PlanPart;
+
+typedef struct {
+    Record record;
+    int64_t read_index; /* the state that it was made from */
+    VEC(PlanPart *) parts;
+} Plan;
+
+extern const Type step_type, plan_part_type, plan_type;

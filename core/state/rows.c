@@ -1,0 +1,92 @@
+/* The one way in which rows come and go. */
+#include "state/rows.h"
+
+NamespaceEntry *namespace_entry_for(State *state, const char *name)
+{
+    NamespaceEntry *entry = hash_get_text(&state->namespace_entries, name);
+    if (!entry) {
+        entry = NEW(NamespaceEntry);
+        entry->name = xstrdup(name);
+        hash_put_text(&state->namespace_entries, name, entry);
+    }
+    return entry;
+}
+
+static void index_variable(State *state, const Change *change)
+{
+    const Variable *variable = change->after ? change->after : change->before;
+    namespace_entry_for(state, variable->namespace_name)->variables += !change->before - !change->after;
+}
+
+static void update_indexes(State *state, Change *change)
+{
+    switch (change->table) {
+    case TABLE_NODES:
+        index_node(state, change);
+        break;
+    case TABLE_JOBS:
+        index_job(state, change);
+        break;
+    case TABLE_EVALS:
+        index_eval(state, change);
+        break;
+    case TABLE_ALLOCS:
+        index_alloc_by_node(state, change);
+        index_alloc_by_job(state, change);
+        break;
+    case TABLE_VARIABLES:
+        index_variable(state, change);
+        break;
+    default:
+        break;
+    }
+}
+
+static void announce(State *state, Change *change)
+{
+    update_indexes(state, change);
+    state->table_index[change->table] = state->index;
+    state->changed_tables |= TABLE_BIT(change->table);
+    VEC_EACH (each, &state->observers)
+        if (each.observer->changed)
+            each.observer->changed(each.context, change);
+    if (change->job)
+        job_entry_drop_if_empty(state, change->job);
+    if (change->node)
+        node_entry_drop_if_empty(state, change->node);
+}
+
+void state_put(State *state, Table table, void *row)
+{
+    assert(record_type(row) == table_kinds[table].type);
+    AUTO_RECORD void *before = record_ref(tree_find(&state->tables[table], row));
+    tree_put(&state->tables[table], row);
+    announce(state, &(Change){table, before, row, .planned = state->planning});
+}
+
+void state_remove(State *state, Table table, const void *row)
+{
+    AUTO_RECORD void *before = record_ref(row);
+    bool removed = tree_remove(&state->tables[table], row);
+    assert(removed);
+    announce(state, &(Change){table, before, .planned = state->planning});
+}
+
+void state_free_entries(State *state)
+{
+    TREE_EACH (JobEntry, entry, &state->job_entries)
+        job_entry_free(entry);
+    tree_free(&state->job_entries);
+    VEC_EACH (entry, &state->node_slots)
+        node_entry_free(entry);
+    vec_free(&state->node_slots);
+    vec_free(&state->free_node_slots);
+    hash_free(&state->node_entries);
+    HASH_EACH (slot, &state->namespace_entries) {
+        NamespaceEntry *entry = slot->value;
+        quota_use_free(&entry->use);
+        free(entry->name);
+        free(entry);
+    }
+    hash_free(&state->namespace_entries);
+}

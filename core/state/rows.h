@@ -1,0 +1,31 @@
+/* Writing rows. Private to this folder: these keep every index in step and tell the observers. */
+#pragma once
+
+#include "state/state.h"
+
+typedef struct {
+    const Type *type;
+    const TreeOrder *order;
+} TableKind;
+extern const TableKind table_kinds[TABLE_COUNT];
+
+/* Takes over the caller's reference. */
+void state_put(State *state, Table table, void *row);
+/* Removes a row that is in the table. */
+void state_remove(State *state, Table table, const void *row);
+
+/* Each keeps one index in step with a change, and fills in the entries that the change names. */
+void index_job(State *state, Change *change);
+void index_eval(State *state, Change *change);
+void index_alloc_by_job(State *state, Change *change);
+void index_node(State *state, Change *change);
+void index_alloc_by_node(State *state, Change *change);
+
+NamespaceEntry *namespace_entry_for(State *state, const char *name);
+/* These free an entry that nothing refers to any more. */
+void job_entry_drop_if_empty(State *state, JobEntry *entry);
+void node_entry_drop_if_empty(State *state, NodeEntry *entry);
+
+void job_entry_free(JobEntry *entry);
+void node_entry_free(NodeEntry *entry);
+void state_free_entries(State *state);

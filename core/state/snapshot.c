@@ -1,0 +1,188 @@
+/* Writes and reads snapshots. */
+#include "state/snapshot.h"
+
+#include <inttypes.h>
+
+#include "model/record_wire.h"
+#include "state/rows.h"
+
+enum {
+    PIECE_BYTES = 256 << 10
+};
+
+typedef struct {
+    Record record;
+    int64_t format, index, time_ns, plan_index;
+    Ints row_counts, table_indexes; /* by Table */
+    /* Versions that allocations still refer to and jobs no longer keep. They come before the allocations. */
+    int64_t orphan_versions;
+} Header;
+
+/* clang-format off */
+static const Type header_type = TYPE(Header,
+    FIELD(Header, format, INT, 1, NULL),
+    FIELD(Header, index, INT, 2, NULL),
+    FIELD(Header, time_ns, INT, 3, NULL),
+    FIELD(Header, plan_index, INT, 4, NULL),
+    FIELD(Header, row_counts, INTS, 5, NULL),
+    FIELD(Header, table_indexes, INTS, 6, NULL),
+    FIELD(Header, orphan_versions, INT, 7, NULL));
+/* clang-format on */
+
+struct Snapshot {
+    Header *header;
+    Tree tables[TABLE_COUNT];
+};
+
+Snapshot *snapshot_pin(const State *state)
+{
+    Snapshot *snapshot = NEW(Snapshot);
+    Header *header = snapshot->header = record_new(&header_type);
+    header->format = SNAPSHOT_FORMAT;
+    header->index = state->index;
+    header->time_ns = state->time_ns;
+    header->plan_index = state->plan_index;
+    for (Table table = 0; table < TABLE_COUNT; table++) {
+        snapshot->tables[table] = tree_pin(&state->tables[table]);
+        vec_push(&header->row_counts, (int64_t)state->tables[table].count);
+        vec_push(&header->table_indexes, state->table_index[table]);
+    }
+    return snapshot;
+}
+
+void snapshot_free(Snapshot *snapshot)
+{
+    if (!snapshot)
+        return;
+    for (Table table = 0; table < TABLE_COUNT; table++)
+        tree_free(&snapshot->tables[table]);
+    record_unref(snapshot->header);
+    free(snapshot);
+}
+
+/* Returns whether the revision was new. */
+static bool remember(Hash *by_revision, Job *job)
+{
+    return !hash_put(by_revision, &job->revision, sizeof job->revision, job);
+}
+
+static void remember_kept(Hash *by_revision, const Tree *jobs)
+{
+    TREE_EACH (JobRow, row, jobs)
+        VEC_EACH (version, &row->versions)
+            remember(by_revision, version->job);
+}
+
+/* Borrows them. */
+static Jobs find_orphans(const Snapshot *snapshot)
+{
+    AUTO_HASH Hash known = {0};
+    remember_kept(&known, &snapshot->tables[TABLE_JOBS]);
+    Jobs orphans = {0};
+    TREE_EACH (Alloc, alloc, &snapshot->tables[TABLE_ALLOCS])
+        if (remember(&known, alloc->job))
+            vec_push(&orphans, alloc->job);
+    return orphans;
+}
+
+void snapshot_encode(const Snapshot *snapshot, void (*write)(void *context, const void *data, size_t size),
+                     void *context)
+{
+    AUTO_VEC Jobs orphans = find_orphans(snapshot);
+    Header header = *snapshot->header;
+    header.orphan_versions = (int64_t)orphans.count;
+    AUTO_BUF Buf piece = {0};
+    record_pack(&piece, &header);
+    for (Table table = 0; table < TABLE_COUNT; table++) {
+        for (size_t at = 0; table == TABLE_ALLOCS && at < orphans.count; at++)
+            record_pack(&piece, orphans.items[at]);
+        TREE_EACH (void, row, &snapshot->tables[table]) {
+            record_pack(&piece, row);
+            if (piece.size >= PIECE_BYTES) {
+                write(context, piece.data, piece.size);
+                buf_resize(&piece, 0);
+            }
+        }
+    }
+    write(context, piece.data, piece.size);
+}
+
+typedef struct {
+    const void *data;
+    size_t size, offset;
+} Reader;
+
+static Error *read_next(Reader *reader, const Type *type, void *record)
+{
+    return record_unpack_next(type, reader->data, reader->size, &reader->offset, WIRE_STORED, record);
+}
+
+static Error *read_table(Reader *reader, const Header *header, Table table, State *state)
+{
+    AUTO_RECORDS Jobs orphans = {0};
+    AUTO_HASH Hash versions = {0};
+    if (table == TABLE_ALLOCS) {
+        remember_kept(&versions, &state->tables[TABLE_JOBS]);
+        while ((int64_t)orphans.count < header->orphan_versions) {
+            Job *job;
+            TRY(read_next(reader, &job_type, &job));
+            vec_push(&orphans, job);
+            remember(&versions, job);
+        }
+    }
+    for (int64_t left = header->row_counts.items[table]; left > 0; left--) {
+        AUTO_RECORD void *row = NULL;
+        TRY(read_next(reader, table_kinds[table].type, &row));
+        Alloc *alloc = row;
+        if (table == TABLE_ALLOCS)
+            TRY(alloc_link_job(alloc, hash_get(&versions, &alloc->job_revision, sizeof alloc->job_revision)));
+        state_put(state, table, TAKE(row));
+    }
+    return NULL;
+}
+
+static Error *read_all(Reader *reader, State *state)
+{
+    /* The format is read first, leniently, so that a newer one is refused by its number. */
+    AUTO_RECORD Header *header = NULL;
+    TRY(record_unpack_next(&header_type, reader->data, reader->size, &reader->offset, WIRE_MESSAGE, &header));
+    if (header->format != SNAPSHOT_FORMAT)
+        return error_new(ERROR_UNSUPPORTED, "its format is %" PRId64 ", and orch " ORCH_VERSION " reads format %d",
+                         header->format, SNAPSHOT_FORMAT);
+    if (header->row_counts.count > TABLE_COUNT || header->table_indexes.count != header->row_counts.count)
+        return error_new(ERROR_UNSUPPORTED, "it has %zu tables, and orch " ORCH_VERSION " knows %d",
+                         header->row_counts.count, TABLE_COUNT);
+    state->index = header->index;
+    state->time_ns = header->time_ns;
+    state->plan_index = header->plan_index;
+    for (Table table = 0; table < header->row_counts.count; table++)
+        TRY(read_table(reader, header, table, state));
+    for (Table table = 0; table < header->row_counts.count; table++)
+        state->table_index[table] = header->table_indexes.items[table];
+    const Cluster *cluster = state_cluster(state);
+    if (cluster && cluster->version > CLUSTER_VERSION)
+        return error_new(ERROR_UNSUPPORTED,
+                         "its cluster is at version %" PRId64 ", and orch " ORCH_VERSION " knows only %d",
+                         cluster->version, CLUSTER_VERSION);
+    return reader->offset == reader->size ? NULL : error_new(ERROR_INVALID, "stray bytes follow its last row");
+}
+
+Error *state_restore(State *state, const void *data, size_t size)
+{
+    State *read = state_new();
+    Error *error = read_all(&(Reader){data, size, 0}, read);
+    if (!error) {
+        State former = *state;
+        *state = *read;
+        state->observers = former.observers;
+        former.observers = read->observers;
+        *read = former;
+    }
+    state_free(read);
+    if (error)
+        return error_wrap(error, "cannot restore the snapshot");
+    VEC_EACH (each, &state->observers)
+        if (each.observer->restored)
+            each.observer->restored(each.context);
+    return NULL;
+}

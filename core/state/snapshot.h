@@ -1,0 +1,20 @@
+/* The whole state as bytes: a header, then the rows of each table in order, as MessagePack records. */
+#pragma once
+
+#include "state/state.h"
+
+enum {
+    SNAPSHOT_FORMAT = 1
+};
+
+typedef struct Snapshot Snapshot;
+
+/* A view at the present index, in constant time. */
+Snapshot *snapshot_pin(const State *state);
+/* Any thread. Hands over the bytes in pieces. */
+void snapshot_encode(const Snapshot *snapshot, void (*write)(void *context, const void *data, size_t size),
+                     void *context);
+void snapshot_free(Snapshot *snapshot);
+
+/* Replaces the state, or after an error leaves it as it was. */
+MUST_USE Error *state_restore(State *state, const void *data, size_t size);

@@ -1,0 +1,212 @@
+/* The tables, and look-ups in them. */
+#include "state/state.h"
+
+#include "state/rows.h"
+
+static void retain_row(void *row)
+{
+    record_ref(row);
+}
+
+static void release_row(void *row)
+{
+    record_unref(row);
+}
+
+/* Nodes, evaluations and allocations have their id as their first field, and the rest their name. */
+static const void *first_field(const void *row)
+{
+    return field_in(row, record_type(row)->fields);
+}
+
+static uint64_t id_prefix(const void *row)
+{
+    return id_sort_key(*(const Id *)first_field(row));
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return id_compare(*(const Id *)first_field(a), *(const Id *)first_field(b));
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return text_compare(*(char *const *)first_field(a), *(char *const *)first_field(b));
+}
+
+static int compare_singletons(const void *a, const void *b)
+{
+    (void)a, (void)b;
+    return 0;
+}
+
+static int compare_within(const char *a_namespace, const char *a_name, const char *b_namespace, const char *b_name)
+{
+    int order = text_compare(a_namespace, b_namespace);
+    return order ? order : text_compare(a_name, b_name);
+}
+
+static int compare_job_rows(const void *a, const void *b)
+{
+    const Job *left = job_row_job(a), *right = job_row_job(b);
+    return compare_within(left->namespace_name, left->id, right->namespace_name, right->id);
+}
+
+static int compare_job_entries(const void *a, const void *b)
+{
+    const JobEntry *left = a, *right = b;
+    return compare_within(left->namespace_name, left->id, right->namespace_name, right->id);
+}
+
+static int compare_variables(const void *a, const void *b)
+{
+    const Variable *left = a, *right = b;
+    return compare_within(left->namespace_name, left->path, right->namespace_name, right->path);
+}
+
+static const TreeOrder by_id = {id_prefix, compare_ids, retain_row, release_row};
+static const TreeOrder by_name = {NULL, compare_names, retain_row, release_row};
+static const TreeOrder singleton = {NULL, compare_singletons, retain_row, release_row};
+static const TreeOrder job_row_order = {NULL, compare_job_rows, retain_row, release_row};
+static const TreeOrder variable_order = {NULL, compare_variables, retain_row, release_row};
+static const TreeOrder job_entry_order = {.compare = compare_job_entries};
+
+const TableKind table_kinds[TABLE_COUNT] = {
+    [TABLE_CLUSTER] = {&cluster_type, &singleton},
+    [TABLE_QUOTAS] = {&quota_type, &by_name},
+    [TABLE_NAMESPACES] = {&namespace_type, &by_name},
+    [TABLE_POOLS] = {&node_pool_type, &by_name},
+    [TABLE_NODES] = {&node_type, &by_id},
+    [TABLE_JOBS] = {&job_row_type, &job_row_order},
+    [TABLE_EVALS] = {&eval_type, &by_id},
+    [TABLE_ALLOCS] = {&alloc_type, &by_id},
+    [TABLE_VARIABLES] = {&variable_type, &variable_order},
+};
+
+State *state_new(void)
+{
+    State *state = NEW(State);
+    for (Table table = 0; table < TABLE_COUNT; table++)
+        state->tables[table].order = table_kinds[table].order;
+    state->job_entries.order = &job_entry_order;
+    return state;
+}
+
+void state_free(State *state)
+{
+    if (!state)
+        return;
+    state_free_entries(state);
+    for (Table table = 0; table < TABLE_COUNT; table++)
+        tree_free(&state->tables[table]);
+    vec_free(&state->observers);
+    free(state);
+}
+
+void state_observe(State *state, const StateObserver *observer, void *context)
+{
+    vec_push(&state->observers, (Observation){observer, context});
+}
+
+void state_forget_observer(State *state, const void *context)
+{
+    for (size_t at = state->observers.count; at-- > 0;)
+        if (state->observers.items[at].context == context)
+            vec_remove(&state->observers, at);
+}
+
+const Cluster *state_cluster(const State *state)
+{
+    return tree_first(&state->tables[TABLE_CLUSTER]);
+}
+
+const Quota *state_quota(const State *state, const char *name)
+{
+    return tree_find(&state->tables[TABLE_QUOTAS], &(Quota){RECORD_OF(quota_type), .name = (char *)name});
+}
+
+const Namespace *state_namespace(const State *state, const char *name)
+{
+    return tree_find(&state->tables[TABLE_NAMESPACES], &(Namespace){RECORD_OF(namespace_type), .name = (char *)name});
+}
+
+const NodePool *state_pool(const State *state, const char *name)
+{
+    return tree_find(&state->tables[TABLE_POOLS], &(NodePool){RECORD_OF(node_pool_type), .name = (char *)name});
+}
+
+const Variable *state_variable(const State *state, const char *namespace_name, const char *path)
+{
+    return tree_find(&state->tables[TABLE_VARIABLES],
+                     &(Variable){.namespace_name = (char *)namespace_name, .path = (char *)path});
+}
+
+Eval *state_eval(const State *state, Id id)
+{
+    return tree_find(&state->tables[TABLE_EVALS], &(Eval){RECORD_OF(eval_type), .id = id});
+}
+
+Alloc *state_alloc(const State *state, Id id)
+{
+    return tree_find(&state->tables[TABLE_ALLOCS], &(Alloc){RECORD_OF(alloc_type), .id = id});
+}
+
+NodeEntry *state_node_entry(const State *state, Id id)
+{
+    return hash_get(&state->node_entries, &id, sizeof id);
+}
+
+Node *state_node(const State *state, Id id)
+{
+    const NodeEntry *entry = state_node_entry(state, id);
+    return entry ? entry->node : NULL;
+}
+
+JobEntry *state_job_entry(const State *state, const char *namespace_name, const char *id)
+{
+    return tree_find(&state->job_entries, &(JobEntry){.namespace_name = (char *)namespace_name, .id = (char *)id});
+}
+
+const NamespaceEntry *state_namespace_entry(const State *state, const char *name)
+{
+    static const NamespaceEntry none;
+    const NamespaceEntry *entry = hash_get_text(&state->namespace_entries, name);
+    return entry ? entry : &none;
+}
+
+Error *state_need_job(const State *state, const char *namespace_name, const char *id, JobEntry **entry)
+{
+    *entry = state_job_entry(state, namespace_name, id);
+    if (job_entry_job(*entry))
+        return NULL;
+    return error_new(ERROR_NOT_FOUND, "job not found: namespace \"%s\" has no job \"%s\"",
+                     text_or_empty(namespace_name), text_or_empty(id));
+}
+
+Error *state_need_namespace(const State *state, const char *name)
+{
+    if (state_namespace(state, name))
+        return NULL;
+    return error_new(ERROR_INVALID, "there is no namespace \"%s\"; `orch namespace apply` makes one",
+                     text_or_empty(name));
+}
+
+Eval *job_entry_blocked_eval(const JobEntry *entry)
+{
+    for (size_t at = entry->evals.count; entry->blocked_evals && at-- > 0;)
+        if (entry->evals.items[at]->status == EVAL_BLOCKED)
+            return entry->evals.items[at];
+    return NULL;
+}
+
+int64_t job_entry_queued(const JobEntry *entry, size_t group)
+{
+    const Job *job = job_entry_job(entry);
+    if (job->stop || job_is_parent(job))
+        return 0;
+    if (!job_is_per_node(job))
+        return MAX(job->groups.items[group]->count - entry->tallies[group].filled, 0);
+    /* Only the scheduler knows which nodes suit it. */
+    const Eval *blocked = job_entry_blocked_eval(entry);
+    return blocked ? int_map_get(&blocked->queued, job->groups.items[group]->name) : 0;
+}

@@ -1,0 +1,163 @@
+/* The cluster's state: tables of immutable rows, and the indexes and sums that are derived from them.
+ * Everyone may read it on the loop. Only state_apply (command.h) and state_restore (snapshot.h) change it. */
+#pragma once
+
+#include "base/hash.h"
+#include "base/tree.h"
+#include "model/cluster.h"
+#include "model/eval.h"
+#include "model/quota.h"
+#include "model/usage.h"
+#include "model/variable.h"
+#include "state/job_row.h"
+
+/* The numbers are in snapshots. A table's rows refer only to those of tables before it. */
+typedef enum {
+    TABLE_CLUSTER,    /* one Cluster */
+    TABLE_QUOTAS,     /* Quota, by name */
+    TABLE_NAMESPACES, /* Namespace, by name */
+    TABLE_POOLS,      /* NodePool, by name */
+    TABLE_NODES,      /* Node, by id */
+    TABLE_JOBS,       /* JobRow, by namespace and id */
+    TABLE_EVALS,      /* Eval, by id */
+    TABLE_ALLOCS,     /* Alloc, by id */
+    TABLE_VARIABLES,  /* Variable, by namespace and path */
+    TABLE_COUNT,
+} Table;
+#define TABLE_BIT(table) (1U << (table))
+/* A job's status and summary come from all of these. */
+#define JOB_TABLES (TABLE_BIT(TABLE_JOBS) | TABLE_BIT(TABLE_EVALS) | TABLE_BIT(TABLE_ALLOCS))
+
+/* The allocations of one group of a job's newest version, collected ones included. */
+typedef struct {
+    int64_t by_status[CLIENT_LOST + 1];
+    int64_t filled;   /* units of work that have an allocation, or are done */
+    int64_t retrying; /* those of them that failed and will be replaced */
+} GroupTally;
+
+typedef struct JobEntry JobEntry;
+
+/* Everything under one job's name. It outlasts the job while allocations, evaluations or children remain. */
+struct JobEntry {
+    char *namespace_name, *id;
+    JobRow *row;   /* NULL if the job is purged */
+    Allocs allocs; /* in no order */
+    Evals evals;   /* in no order */
+    int64_t index; /* when any of this last changed */
+
+    GroupTally *tallies; /* one for each group of the row's job */
+    int64_t live, unended, pending_evals, blocked_evals;
+    uint8_t status; /* JobStatus; JOB_UNSUBMITTED without a row */
+
+    JobEntry *parent;
+    int64_t children[JOB_DEAD + 1]; /* by status */
+    int64_t busy_children;          /* those that are not dead, or whose tasks have yet to stop */
+    Hash children_by_token;
+    bool busy;
+
+    void *broker_mark; /* the broker's own */
+};
+
+/* Everything on one node. It outlasts the node while allocations remain. */
+typedef struct {
+    Id id;
+    Node *node; /* NULL if the node is collected */
+    bool takes_work;
+    int64_t node_index; /* when `node` last changed */
+    Amounts capacity;
+    Usage usage;
+    uint32_t slot;         /* its place in node_slots */
+    Allocs allocs;         /* in no order */
+    int64_t allocs_index;  /* when one of them last changed */
+    int64_t desired_index; /* when one that the client must hear of did */
+    int64_t removed_index; /* when one was last collected */
+} NodeEntry;
+
+typedef struct {
+    char *name;
+    QuotaUse use;
+    int64_t living_jobs, variables;
+} NamespaceEntry;
+
+/* One row came, changed or went. The indexes are up to date with it, but the command may not be over. */
+typedef struct {
+    Table table;
+    const void *before, *after; /* either may be NULL; take a reference to keep one */
+    JobEntry *job;              /* for jobs, evaluations and allocations */
+    NodeEntry *node;            /* for nodes and allocations */
+    bool planned;               /* the scheduler's own doing */
+} Change;
+
+/* Any member may be NULL. None may change the state. */
+typedef struct {
+    void (*changed)(void *context, const Change *change);
+    /* The entry is about to be freed. */
+    void (*job_leaving)(void *context, JobEntry *job);
+    /* A command is over. `tables` has a TABLE_BIT for each table that it changed. */
+    void (*applied)(void *context, unsigned tables);
+    /* A snapshot has replaced all rows and entries, with no other call. */
+    void (*restored)(void *context);
+} StateObserver;
+
+typedef struct {
+    const StateObserver *observer;
+    void *context;
+} Observation;
+
+typedef struct State {
+    int64_t index, time_ns; /* of the last command */
+    int64_t plan_index;     /* of the last plan */
+    Tree tables[TABLE_COUNT];
+    int64_t table_index[TABLE_COUNT]; /* when each last changed */
+
+    Tree job_entries; /* by namespace and id */
+    int64_t jobs_by_status[JOB_DEAD + 1];
+    Hash node_entries;
+    VEC(NodeEntry *) node_slots; /* with NULL in the gaps */
+    Ints free_node_slots;
+    Amounts capacity; /* of the nodes that are ready */
+    Hash namespace_entries;
+
+    VEC(Observation) observers;
+    unsigned changed_tables;
+    bool planning;
+} State;
+
+State *state_new(void);
+void state_free(State *state);
+void state_observe(State *state, const StateObserver *observer, void *context);
+void state_forget_observer(State *state, const void *context);
+
+/* Each gives NULL for what is not there. The cluster is, from its first leader on. */
+const Cluster *state_cluster(const State *state);
+const Quota *state_quota(const State *state, const char *name);
+const Namespace *state_namespace(const State *state, const char *name);
+const NodePool *state_pool(const State *state, const char *name);
+const Variable *state_variable(const State *state, const char *namespace_name, const char *path);
+Eval *state_eval(const State *state, Id id);
+Alloc *state_alloc(const State *state, Id id);
+Node *state_node(const State *state, Id id);
+NodeEntry *state_node_entry(const State *state, Id id);
+JobEntry *state_job_entry(const State *state, const char *namespace_name, const char *id);
+/* An empty one for a namespace that has nothing. */
+const NamespaceEntry *state_namespace_entry(const State *state, const char *name);
+
+/* The entry of a job that exists, or an error that names it. */
+MUST_USE Error *state_need_job(const State *state, const char *namespace_name, const char *id, JobEntry **entry);
+/* An error unless the namespace exists. */
+MUST_USE Error *state_need_namespace(const State *state, const char *name);
+
+static inline Job *job_entry_job(const JobEntry *entry)
+{
+    return entry ? job_row_job(entry->row) : NULL;
+}
+
+static inline JobEntry *state_job_of(const State *state, const Alloc *alloc)
+{
+    return state_job_entry(state, alloc->job->namespace_name, alloc->job->id);
+}
+
+/* The job's blocked evaluation, or NULL. */
+Eval *job_entry_blocked_eval(const JobEntry *entry);
+/* How many allocations a group of the job lacks. */
+int64_t job_entry_queued(const JobEntry *entry, size_t group);
