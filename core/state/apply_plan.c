@@ -17,7 +17,11 @@ static bool is_fresh(const State *state, const Plan *plan, const PlanPart *part)
         return false;
     VEC_EACH (step, &part->steps) {
         const Alloc *alloc = state_alloc(state, step->alloc_id);
-        if (!alloc || alloc->desired_index != step->desired_index || alloc_has_ended(alloc) != step->ended)
+        if (!alloc)
+            return false;
+        /* An end and a stop are both final, so whatever else happened, it can still be succeeded. */
+        bool unchanged = alloc->desired_index == step->desired_index && alloc_has_ended(alloc) == step->ended;
+        if (!unchanged && step->action != STEP_SUCCEED)
             return false;
         const Node *node = step->action == STEP_LOSE ? state_node(state, alloc->node_id) : NULL;
         if ((node && node->status != NODE_DOWN) || (step->action == STEP_UPDATE && job_find_group(job, alloc) < 0))

@@ -187,7 +187,10 @@ static void count_alloc(State *state, JobEntry *entry, const Alloc *alloc, int64
     entry->unended += alloc_has_ended(alloc) ? 0 : sign;
     if (alloc_is_live(alloc)) {
         entry->live += sign;
-        quota_use_add_group(&namespace_entry_for(state, entry->namespace_name)->use, alloc_group(alloc), sign);
+        NamespaceEntry *space = namespace_entry_for(state, entry->namespace_name);
+        quota_use_add_group(&space->use, alloc_group(alloc), sign);
+        if (!job_is_batch(alloc->job))
+            quota_use_add_group(&space->lasting_use, alloc_group(alloc), sign);
     }
 }
 

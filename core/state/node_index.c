@@ -48,6 +48,7 @@ static void count_capacity(State *state, const Node *node, int64_t sign)
     state->capacity.cpu_mhz += sign * capacity.cpu_mhz;
     state->capacity.memory_mb += sign * capacity.memory_mb;
     state->capacity.disk_mb += sign * capacity.disk_mb;
+    state->core_count += sign * (int64_t)node->cores.count;
 }
 
 void index_node(State *state, Change *change)
@@ -67,10 +68,14 @@ void index_alloc_by_node(State *state, Change *change)
     const Alloc *before = change->before;
     Alloc *after = (Alloc *)change->after;
     NodeEntry *entry = change->node = node_entry_for(state, (after ? after : before)->node_id);
-    if (before && alloc_holds_room(before))
+    if (before && alloc_holds_room(before)) {
         usage_release(&entry->usage, before);
-    if (after && alloc_holds_room(after))
+        entry->batch_allocs -= job_is_batch(before->job);
+    }
+    if (after && alloc_holds_room(after)) {
         usage_claim(&entry->usage, after);
+        entry->batch_allocs += job_is_batch(after->job);
+    }
 
     if (!before) {
         after->node_slot = (uint32_t)entry->allocs.count;

@@ -85,6 +85,7 @@ void state_free_entries(State *state)
     HASH_EACH (slot, &state->namespace_entries) {
         NamespaceEntry *entry = slot->value;
         quota_use_free(&entry->use);
+        quota_use_free(&entry->lasting_use);
         free(entry->name);
         free(entry);
     }

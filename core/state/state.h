@@ -66,6 +66,7 @@ typedef struct {
     int64_t node_index; /* when `node` last changed */
     Amounts capacity;
     Usage usage;
+    int64_t batch_allocs;  /* of those that hold room */
     uint32_t slot;         /* its place in node_slots */
     Allocs allocs;         /* in no order */
     int64_t allocs_index;  /* when one of them last changed */
@@ -76,6 +77,7 @@ typedef struct {
 typedef struct {
     char *name;
     QuotaUse use;
+    QuotaUse lasting_use; /* the part that is not batch work */
     int64_t living_jobs, variables;
 } NamespaceEntry;
 
@@ -116,6 +118,7 @@ typedef struct State {
     VEC(NodeEntry *) node_slots; /* with NULL in the gaps */
     Ints free_node_slots;
     Amounts capacity; /* of the nodes that are ready */
+    int64_t core_count;
     Hash namespace_entries;
 
     VEC(Observation) observers;

@@ -1,0 +1,46 @@
+/* The leader's index of where to look next. It holds no work: all of it is rebuilt from the state, so whatever it
+ * forgot would only be late, and the audit would find it. It reads no clock and does no I/O. */
+#pragma once
+
+#include "scheduler/round.h"
+#include "state/command.h"
+
+/* Work that has made no progress for this long has room held for it. */
+#define HOLD_AFTER (2 * MINUTE)
+
+typedef struct Broker Broker;
+
+/* Watches the state, and begins with a look at every job that may have work. Borrows its arguments. */
+Broker *broker_new(State *state, const Policies *policies, Random random);
+void broker_free(Broker *broker);
+
+/* When broker_next_plan has something to do: 0 for at once, or NEVER. While a plan is out, NEVER. */
+int64_t broker_next_time(const Broker *broker);
+/* Does a few milliseconds of work. If that gives a plan, it is out, and borrowed, until broker_plan_done. */
+const Plan *broker_next_plan(Broker *broker, int64_t now_ns);
+/* With an outcome that is NULL or a refusal, the plan may or may not have been applied. */
+void broker_plan_done(Broker *broker, const Outcome *outcome, int64_t now_ns);
+
+/* Starts a pass over every job, in idle moments, that does and counts whatever the index missed. */
+void broker_begin_audit(Broker *broker);
+
+/* What is being held for work that has waited long. */
+Hold broker_hold(const Broker *broker);
+
+/* The work that waits in one namespace for room, or else for its quota. */
+typedef struct {
+    const char *namespace_name;
+    bool for_quota;
+    int64_t jobs, allocs;
+    Amounts amounts;
+} WaitingWork;
+
+typedef struct {
+    /* Counted since the broker was made. The last two are faults in orch. */
+    int64_t plans, placements, dropped_parts, holds, audits, rejected_placements, audit_repairs;
+    int64_t ready_jobs, waiting_jobs;
+    int64_t oldest_waiting_since_ns; /* 0 if nothing waits */
+    VEC(WaitingWork) waiting;        /* valid until the state changes; the caller frees the array */
+} BrokerStats;
+
+BrokerStats broker_stats(const Broker *broker);

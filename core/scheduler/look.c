@@ -1,0 +1,158 @@
+/* Takes a job's turns, and gathers what they decide into the parts of the plan. */
+#include "scheduler/look.h"
+
+#include "model/reschedule.h"
+
+Look *look_begin(Round *round, const JobEntry *entry, const JobRow *row)
+{
+    Look *look = NEW(Look);
+    vec_push(&round->looks, look);
+    *look = (Look){.round = round, .entry = entry, .row = row, .job = job_row_job(row), .trigger = TRIGGER_NODE_UPDATE};
+    if (look->job && !look->job->stop && !job_is_parent(look->job)) {
+        vec_reserve(&look->groups, look->job->groups.count);
+        VEC_EACH (group, &look->job->groups)
+            vec_push(&look->groups, (GroupLook){.group = group, .next_retry_ns = NEVER});
+    }
+    look_reconcile(look);
+    VEC_EACH (group, &look->groups)
+        look->vacancies_left += group.vacancies.count;
+    return look;
+}
+
+void look_free(Look *look)
+{
+    for (size_t at = 0; at < look->groups.count; at++) {
+        GroupLook *group = &look->groups.items[at];
+        census_free(&group->census);
+        vec_free(&group->vacancies);
+        free(group->refusal);
+    }
+    vec_free(&look->groups);
+    vec_free(&look->chores);
+    vec_free(&look->presences);
+    record_unref(look->own_eval);
+    free(look);
+}
+
+Shape *look_shape(Look *look, GroupLook *group)
+{
+    if (!group->shape)
+        group->shape = shapes_get(&look->round->scheduler->shapes, look->job, group->group);
+    return group->shape;
+}
+
+Census *look_census(Look *look, GroupLook *group)
+{
+    if (!group->census.shape)
+        group->census = census_begin(look_shape(look, group), (int32_t)(group - look->groups.items),
+                                     group->group->count, look->round->state);
+    census_follow(&group->census, &look->presences);
+    return &group->census;
+}
+
+void look_count(Look *look, const GroupLook *group, const NodeEntry *node, int32_t change)
+{
+    vec_push(&look->presences, (Presence){node, (int32_t)(group - look->groups.items), change});
+}
+
+PlanPart *look_part(Look *look)
+{
+    if (!look->part) {
+        look->part = records_add_new(&look->round->plan->parts, &plan_part_type);
+        look->part->namespace_name = xstrdup(look->job ? look->job->namespace_name : look->entry->namespace_name);
+        look->part->job_id = xstrdup(look->job ? look->job->id : look->entry->id);
+        look->part->job_revision = look->job ? look->job->revision : 0;
+    }
+    return look->part;
+}
+
+Step *look_add_step(Look *look, const Alloc *alloc, StepAction action, StopReason reason)
+{
+    Step *step = records_add_new(&look_part(look)->steps, &step_type);
+    step->alloc_id = alloc->id;
+    step->desired_index = alloc->desired_index;
+    step->ended = alloc_has_ended(alloc);
+    step->action = (uint8_t)action;
+    step->reason = (uint8_t)reason;
+    round_touch(look->round, alloc);
+    look->round->rows++;
+    return step;
+}
+
+static void do_chore(Look *look, Chore chore)
+{
+    look_add_step(look, chore.alloc, chore.action, chore.reason);
+    if (chore.action != STEP_UPDATE && alloc_is_live(chore.alloc))
+        account_add(accounts_get(&look->round->accounts, chore.alloc->job->namespace_name), alloc_group(chore.alloc),
+                    -1);
+}
+
+void look_take_turn(Look *look, int64_t rows)
+{
+    Round *round = look->round;
+    int64_t last_row = saturating_add(round->rows, rows);
+    look->part = NULL;
+    while (look->chores_done < look->chores.count && round->rows < last_row)
+        do_chore(look, look->chores.items[look->chores_done++]);
+    for (size_t at = 0; at < look->groups.count; at++) {
+        GroupLook *group = &look->groups.items[at];
+        while (group->tried < group->vacancies.count && round->rows < last_row) {
+            look->vacancies_left--;
+            group->waiting += !look_place(look, group, &group->vacancies.items[group->tried++]);
+        }
+    }
+    look->finished = look->chores_done == look->chores.count && !look->vacancies_left;
+    look_conclude(look);
+}
+
+static bool fits_without_batch_work(const Shape *shape, const NodeEntry *node, const Alloc *previous)
+{
+    AUTO_USAGE Usage lasting = {0};
+    VEC_EACH (alloc, &node->allocs)
+        if (alloc_holds_room(alloc) && !job_is_batch(alloc->job) && alloc != previous)
+            usage_claim(&lasting, alloc);
+    return shape_fits(shape, node, &lasting);
+}
+
+static bool quota_will_allow(const Look *look, const GroupLook *group, const Vacancy *vacancy)
+{
+    CLEANUP(accounts_free)
+    Accounts accounts = {
+        .state = look->round->state, .policies = look->round->scheduler->policies, .lasting_only = true};
+    Account *account = accounts_get(&accounts, look->job->namespace_name);
+    if (vacancy->replaces_live && !job_is_batch(look->job))
+        account_add(account, alloc_group(vacancy->previous), -1);
+    OrchVerdict verdict;
+    account_admit(&accounts, account, group->group, 1, &verdict);
+    return verdict.allowed > 0;
+}
+
+const NodeEntry *look_find_hold(Look *look, size_t position)
+{
+    GroupLook *group = position < look->groups.count ? &look->groups.items[position] : NULL;
+    if (!group || !group->vacancies.count || !quota_will_allow(look, group, &group->vacancies.items[0]))
+        return NULL;
+    const State *state = look->round->state;
+    Shape *shape = look_shape(look, group);
+    shape_refresh(shape, state);
+    bool pinned = job_is_per_node(look->job);
+    size_t choices = pinned ? group->vacancies.count : state->node_slots.count;
+    look->round->effort += (int64_t)choices;
+
+    const NodeEntry *best = NULL;
+    for (size_t at = 0; at < choices; at++) {
+        const Vacancy *vacancy = &group->vacancies.items[pinned ? at : 0];
+        const NodeEntry *node = pinned ? vacancy->node : state->node_slots.items[at];
+        if (!shape_suits(shape, node) || (best && node->batch_allocs >= best->batch_allocs) ||
+            !shape_fits(shape, node, &(Usage){0}))
+            continue;
+        bool own = vacancy->replaces_live && id_equal(vacancy->previous->node_id, node->id);
+        if (!own && census_objection(look_census(look, group), node))
+            continue;
+        look->round->effort += node->batch_allocs ? (int64_t)node->allocs.count : 0;
+        if (node->batch_allocs ? fits_without_batch_work(shape, node, vacancy->previous)
+                               : shape_fits(shape, node, &node->usage))
+            best = node;
+    }
+    return best;
+}

@@ -1,0 +1,91 @@
+/* Chooses whom to evict. */
+#include "scheduler/preempt.h"
+
+#include "scheduler/ranking.h"
+
+/* The search stops at this many nodes that would do, so that its cost does not grow with the cluster. */
+enum {
+    NODES_COMPARED = 32
+};
+
+static int64_t worth(const Alloc *alloc)
+{
+    return alloc->desired == DESIRED_RUN ? alloc->job->priority : 0;
+}
+
+/* Among equals the youngest goes first, which loses least work. */
+static int compare_victims(const void *a, const void *b)
+{
+    const Alloc *left = *(Alloc *const *)a, *right = *(Alloc *const *)b;
+    if (worth(left) != worth(right))
+        return COMPARE(worth(left), worth(right));
+    return left->create_index != right->create_index ? COMPARE(right->create_index, left->create_index)
+                                                     : id_compare(left->id, right->id);
+}
+
+static bool belongs_to(const Alloc *alloc, const JobEntry *job)
+{
+    return job && text_equal(alloc->job->id, job->id) && text_equal(alloc->job->namespace_name, job->namespace_name);
+}
+
+Allocs preempt_on(Round *round, const Shape *shape, const NodeEntry *node, const JobEntry *spared)
+{
+    AUTO_VEC Allocs candidates = {0};
+    round->effort += (int64_t)node->allocs.count;
+    VEC_EACH (alloc, &node->allocs) {
+        bool weaker = alloc->desired != DESIRED_RUN || alloc->job->priority + PREEMPTION_GAP <= shape->job->priority;
+        if (weaker && alloc_holds_room(alloc) && !round_has_touched(round, alloc) && !belongs_to(alloc, spared))
+            vec_push(&candidates, alloc);
+    }
+    Allocs victims = {0};
+    if (!candidates.count)
+        return victims;
+    vec_sort(&candidates, compare_victims);
+
+    AUTO_USAGE Usage usage = usage_copy(draft_usage(&round->draft, node));
+    size_t taken = 0;
+    while (!shape_fits(shape, node, &usage)) {
+        if (taken == candidates.count)
+            return victims;
+        usage_release(&usage, candidates.items[taken++]);
+    }
+    /* Spares each that turns out not to be in the way, the most valued first. */
+    while (taken-- > 0) {
+        usage_claim(&usage, candidates.items[taken]);
+        if (!shape_fits(shape, node, &usage)) {
+            usage_release(&usage, candidates.items[taken]);
+            vec_insert(&victims, 0, candidates.items[taken]);
+        }
+    }
+    return victims;
+}
+
+static bool harms_less(const Allocs *a, const Allocs *b)
+{
+    int64_t a_highest = worth(vec_last(a)), b_highest = worth(vec_last(b));
+    return a_highest != b_highest ? a_highest < b_highest : a->count < b->count;
+}
+
+const NodeEntry *preempt_anywhere(Round *round, Shape *shape, Census *census, const JobEntry *spared, Allocs *victims)
+{
+    RankingNotes *notes = ranking_notes(ranking_for(round, shape));
+    const NodeEntry *best = NULL;
+    size_t slots = notes->nothing_to_preempt ? 0 : round->state->node_slots.count, compared = 0;
+    for (size_t step = 0; step < slots && compared < NODES_COMPARED; step++) {
+        const NodeEntry *node = round->state->node_slots.items[notes->preempt_from++ % slots];
+        if (!shape_suits(shape, node) || round_bars(round, shape, node) || census_objection(census, node))
+            continue;
+        AUTO_VEC Allocs found = preempt_on(round, shape, node, spared);
+        compared += found.count > 0;
+        if (found.count && (!best || harms_less(&found, victims))) {
+            best = node;
+            free(victims->items);
+            *victims = found;
+            found.items = NULL;
+        }
+    }
+    /* The answer holds for other jobs only if nothing of this one's own came into it. */
+    notes->nothing_to_preempt =
+        notes->nothing_to_preempt || (!best && (!spared || !spared->unended) && !shape->needs.distincts.count);
+    return best;
+}

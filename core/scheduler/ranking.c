@@ -1,0 +1,274 @@
+/* Scores nodes, and keeps them in one heap for each combination of the shape's axes. */
+#include "scheduler/ranking.h"
+
+#include <math.h>
+
+/* A full-weight affinity outweighs any difference in packing. */
+#define AFFINITY_SCALE 2.0
+
+typedef struct {
+    double score;
+    uint32_t slot;
+} Seat;
+
+typedef struct {
+    VEC(Seat) heap;
+    const NodeEntry *sample;
+    const Tally **tallies; /* for each axis, in the census being followed */
+} Bucket;
+
+typedef struct {
+    uint32_t bucket, position; /* both count from 1; 0 is none */
+} Place;
+
+struct Ranking {
+    Round *round;
+    const Shape *shape;
+    bool spreads_load;
+    Place *places; /* by slot */
+    VEC(Bucket) buckets;
+    Hash buckets_by_values;
+    Buf values;
+    Census *census;
+    size_t followed; /* of the census's changes */
+    size_t tallied;  /* the buckets that have their tallies */
+    RankingNotes notes;
+};
+
+static double free_part(int64_t capacity, int64_t used)
+{
+    return capacity > 0 ? (double)(capacity - used) / (double)capacity : 0;
+}
+
+/* -INFINITY if the node is no candidate. */
+static double score_node(const Ranking *ranking, const NodeEntry *node)
+{
+    const Shape *shape = ranking->shape;
+    const Usage *usage = draft_usage(&ranking->round->draft, node);
+    if (!shape_suits(shape, node) || !shape_fits(shape, node, usage) || round_bars(ranking->round, shape, node) ||
+        (ranking->census && !census_allows_host(ranking->census, node)))
+        return -INFINITY;
+
+    /* Squares, so that a node that fills evenly beats one that strands its CPU or its memory. */
+    Amounts wanted = shape->demand.cores ? demand_amounts(&shape->demand, node->node) : shape->demand.amounts;
+    double cpu = free_part(node->capacity.cpu_mhz, usage->amounts.cpu_mhz + wanted.cpu_mhz);
+    double memory = free_part(node->capacity.memory_mb, usage->amounts.memory_mb + wanted.memory_mb);
+    double score = (cpu * cpu + memory * memory) / 2;
+    score = ranking->spreads_load ? score : 1 - score;
+
+    /* Packing must not put a whole group on one node, whose loss would take it all. */
+    double siblings = ranking->census ? census_of_group(ranking->census, node) : 0;
+    if (siblings > 0)
+        score = score / (1 + siblings) - siblings / (double)MAX(ranking->census->count, 1);
+    return score + AFFINITY_SCALE * shape_affinity(shape, node);
+}
+
+static bool is_better(Seat a, Seat b)
+{
+    return a.score > b.score || (a.score == b.score && a.slot < b.slot);
+}
+
+static void seat_at(Ranking *ranking, Bucket *bucket, size_t at, Seat seat)
+{
+    bucket->heap.items[at] = seat;
+    ranking->places[seat.slot].position = (uint32_t)at + 1;
+}
+
+static void sink(Ranking *ranking, Bucket *bucket, size_t at, Seat seat)
+{
+    const Seat *seats = bucket->heap.items;
+    for (size_t child = 2 * at + 1; child < bucket->heap.count; at = child, child = 2 * at + 1) {
+        child += child + 1 < bucket->heap.count && is_better(seats[child + 1], seats[child]);
+        if (!is_better(seats[child], seat))
+            break;
+        seat_at(ranking, bucket, at, seats[child]);
+    }
+    seat_at(ranking, bucket, at, seat);
+}
+
+static void settle(Ranking *ranking, Bucket *bucket, size_t at, Seat seat)
+{
+    for (; at > 0 && is_better(seat, bucket->heap.items[(at - 1) / 2]); at = (at - 1) / 2)
+        seat_at(ranking, bucket, at, bucket->heap.items[(at - 1) / 2]);
+    sink(ranking, bucket, at, seat);
+}
+
+static uint32_t find_bucket(Ranking *ranking, const NodeEntry *node)
+{
+    if (!ranking->shape->axes.count && ranking->buckets.count)
+        return 1;
+    buf_resize(&ranking->values, 0);
+    VEC_EACH (axis, &ranking->shape->axes) {
+        IdText room;
+        const char *value = target_value(axis.target, node->node, &room);
+        buf_add_char(&ranking->values, (char)(value != NULL));
+        buf_add(&ranking->values, text_or_empty(value), strlen(text_or_empty(value)) + 1);
+    }
+    const NodeEntry *sample = hash_get(&ranking->buckets_by_values, buf_text(&ranking->values), ranking->values.size);
+    if (sample)
+        return ranking->places[sample->slot].bucket;
+    hash_put(&ranking->buckets_by_values, buf_text(&ranking->values), ranking->values.size, (void *)node);
+    vec_push(&ranking->buckets,
+             (Bucket){.sample = node, .tallies = xcalloc(ranking->shape->axes.count, sizeof(Tally *))});
+    return (uint32_t)ranking->buckets.count;
+}
+
+static Bucket *bucket_of(Ranking *ranking, const NodeEntry *node)
+{
+    Place *place = &ranking->places[node->slot];
+    if (!place->bucket)
+        place->bucket = find_bucket(ranking, node);
+    return &ranking->buckets.items[place->bucket - 1];
+}
+
+static void set_score(Ranking *ranking, const NodeEntry *node, double score)
+{
+    Place *place = &ranking->places[node->slot];
+    Seat seat = {score, node->slot};
+    if (score == -INFINITY && !place->position)
+        return;
+    Bucket *bucket = bucket_of(ranking, node);
+    if (!place->position) {
+        vec_push(&bucket->heap, seat);
+        place->position = (uint32_t)bucket->heap.count;
+    }
+    size_t at = place->position - 1;
+    if (score == -INFINITY) {
+        place->position = 0;
+        seat = vec_pop(&bucket->heap);
+    }
+    if (at < bucket->heap.count)
+        settle(ranking, bucket, at, seat);
+}
+
+void ranking_refresh(Ranking *ranking, const NodeEntry *node)
+{
+    set_score(ranking, node, score_node(ranking, node));
+}
+
+Ranking *ranking_for(Round *round, Shape *shape)
+{
+    if (shape->ranking)
+        return shape->ranking;
+    const State *state = round->state;
+    Ranking *ranking = shape->ranking = NEW(Ranking);
+    vec_push(&round->ranked, shape);
+    ranking->round = round;
+    ranking->shape = shape;
+    ranking->spreads_load = state_cluster(state)->scheduler->algorithm == ALGORITHM_SPREAD;
+    ranking->places = xcalloc(state->node_slots.count, sizeof(Place));
+    round->effort += (int64_t)state->node_slots.count;
+
+    shape_refresh(shape, state);
+    VEC_EACH (node, &state->node_slots) {
+        double score = node ? score_node(ranking, node) : -INFINITY;
+        if (score == -INFINITY)
+            continue;
+        Bucket *bucket = bucket_of(ranking, node);
+        vec_push(&bucket->heap, (Seat){score, node->slot});
+        ranking->places[node->slot].position = (uint32_t)bucket->heap.count;
+    }
+    for (Bucket *bucket = ranking->buckets.items; bucket && bucket < ranking->buckets.items + ranking->buckets.count;
+         bucket++)
+        for (size_t at = bucket->heap.count / 2; at-- > 0;)
+            sink(ranking, bucket, at, bucket->heap.items[at]);
+    return ranking;
+}
+
+void ranking_free(Ranking *ranking)
+{
+    VEC_EACH (bucket, &ranking->buckets) {
+        free(bucket.heap.items);
+        free(bucket.tallies);
+    }
+    vec_free(&ranking->buckets);
+    hash_free(&ranking->buckets_by_values);
+    buf_free(&ranking->values);
+    record_unref(ranking->notes.failure);
+    free(ranking->places);
+    free(ranking);
+}
+
+RankingNotes *ranking_notes(Ranking *ranking)
+{
+    return &ranking->notes;
+}
+
+/* Rescores just the nodes on which the last group to pick, or this one, has allocations. */
+static void follow(Ranking *ranking, Census *census)
+{
+    const Census *former = ranking->census;
+    if (former != census) {
+        size_t followed = ranking->followed;
+        ranking->census = census;
+        ranking->followed = ranking->tallied = 0;
+        for (size_t at = 0; former && at < former->changes.count; at++)
+            ranking_refresh(ranking, former->changes.items[at]);
+        ranking->round->effort += (int64_t)(followed + census->changes.count);
+    }
+    for (; ranking->followed < census->changes.count; ranking->followed++)
+        ranking_refresh(ranking, census->changes.items[ranking->followed]);
+}
+
+static Bucket *best_bucket(Ranking *ranking)
+{
+    const Shape *shape = ranking->shape;
+    for (; ranking->tallied < ranking->buckets.count; ranking->tallied++) {
+        Bucket *bucket = &ranking->buckets.items[ranking->tallied];
+        for (size_t axis = 0; axis < shape->axes.count; axis++)
+            bucket->tallies[axis] = census_tally(ranking->census, axis, bucket->sample);
+    }
+    Bucket *best = NULL;
+    double best_score = -INFINITY;
+    for (size_t at = 0; at < ranking->buckets.count; at++) {
+        Bucket *bucket = &ranking->buckets.items[at];
+        if (!bucket->heap.count)
+            continue;
+        double score = bucket->heap.items[0].score;
+        for (size_t axis = 0; axis < shape->axes.count; axis++)
+            score += tally_score(&shape->axes.items[axis], bucket->tallies[axis]);
+        if (score > best_score) {
+            best = bucket;
+            best_score = score;
+        }
+    }
+    ranking->round->effort += (int64_t)ranking->buckets.count;
+    return best;
+}
+
+static const NodeEntry *pick(Ranking *ranking)
+{
+    /* Other shapes may have used a node since it was scored, so the winner is scored again. */
+    for (const Bucket *bucket = best_bucket(ranking); bucket; bucket = best_bucket(ranking)) {
+        Seat top = bucket->heap.items[0];
+        const NodeEntry *node = ranking->round->state->node_slots.items[top.slot];
+        double score = score_node(ranking, node);
+        if (score >= top.score)
+            return node;
+        set_score(ranking, node, score);
+    }
+    return NULL;
+}
+
+const NodeEntry *ranking_pick(Ranking *ranking, Census *census)
+{
+    follow(ranking, census);
+    return pick(ranking);
+}
+
+const NodeEntry *ranking_pick_except(Ranking *ranking, Census *census, const Ids *node_ids)
+{
+    follow(ranking, census);
+    AUTO_VEC VEC(const NodeEntry *) passed = {0};
+    VEC_EACH (id, node_ids) {
+        const NodeEntry *node = state_node_entry(ranking->round->state, id);
+        if (node) {
+            set_score(ranking, node, -INFINITY);
+            vec_push(&passed, node);
+        }
+    }
+    const NodeEntry *best = pick(ranking);
+    VEC_EACH (node, &passed)
+        ranking_refresh(ranking, node);
+    return best;
+}

@@ -1,0 +1,176 @@
+/* Finds a group's shape, and remembers which nodes suit it. */
+#include "scheduler/shape.h"
+
+#include "model/record_wire.h"
+
+enum {
+    UNSUITED = INT8_MIN,
+    UNHELD_SHAPES_KEPT = 256
+};
+
+static void add_text(Buf *key, const char *text)
+{
+    text = text_or_empty(text);
+    buf_add(key, text, strlen(text) + 1);
+}
+
+static void add_number(Buf *key, int64_t number)
+{
+    buf_add(key, &number, sizeof number);
+}
+
+static void add_records(Buf *key, const void *list)
+{
+    add_number(key, (int64_t)((const Records *)list)->count);
+    VEC_EACH (record, (const Records *)list)
+        record_pack(key, record);
+}
+
+static void write_key(Buf *key, const Job *job, const Group *group)
+{
+    buf_resize(key, 0);
+    add_text(key, job->namespace_name);
+    add_text(key, job->node_pool);
+    add_number(key, job->priority);
+    add_number(key, job->kind);
+    add_number(key, (int64_t)job->datacenters.count);
+    VEC_EACH (datacenter, &job->datacenters)
+        add_text(key, datacenter);
+    add_number(key, group->disk->size_mb);
+    const void *lists[] = {&job->constraints,  &job->affinities, &job->spreads,    &group->constraints,
+                           &group->affinities, &group->spreads,  &group->networks, &group->volumes};
+    for (size_t at = 0; at < COUNT_OF(lists); at++)
+        add_records(key, lists[at]);
+    VEC_EACH (task, &group->tasks) {
+        add_text(key, task->driver);
+        add_records(key, &task->constraints);
+        add_records(key, &task->affinities);
+        record_pack(key, task->resources);
+        add_number(key, task->lifecycle != NULL);
+        if (task->lifecycle)
+            record_pack(key, task->lifecycle);
+    }
+}
+
+static void add_axes(Shape *shape)
+{
+    for (size_t at = 0; at < shape->needs.distincts.count; at++) {
+        const Distinct *distinct = &shape->needs.distincts.items[at];
+        if (text_equal(distinct->label, OPERAND_DISTINCT_HOSTS))
+            *(distinct->whole_job ? &shape->job_hosts : &shape->group_hosts) = true;
+        else
+            vec_push(&shape->axes,
+                     (Axis){{xstrdup(distinct->target.text), distinct->target.is_fact}, .distinct = distinct});
+    }
+    const Spreads *levels[] = {&shape->job->spreads, &shape->group->spreads};
+    int64_t total = 0;
+    for (size_t level = 0; level < COUNT_OF(levels); level++)
+        VEC_EACH (spread, levels[level])
+            total += spread->weight;
+    for (size_t level = 0; level < COUNT_OF(levels) && total > 0; level++)
+        VEC_EACH (spread, levels[level])
+            vec_push(&shape->axes, (Axis){target_parse(spread->attribute), .spread = spread,
+                                          .weight = (double)spread->weight / (double)total});
+}
+
+Shape *shapes_get(Shapes *shapes, const Job *job, const Group *group)
+{
+    write_key(&shapes->key, job, group);
+    Shape *shape = hash_get(&shapes->by_key, shapes->key.data, shapes->key.size);
+    if (shape)
+        return shape;
+    shape = NEW(Shape);
+    shape->job = record_ref(job);
+    shape->group = group;
+    shape->needs = needs_of(job, group);
+    shape->demand = demand_of(group);
+    add_axes(shape);
+    hash_put(&shapes->by_key, shapes->key.data, shapes->key.size, shape);
+    return shape;
+}
+
+static void shape_free(Shape *shape)
+{
+    VEC_EACH (axis, &shape->axes)
+        free(axis.target.text);
+    vec_free(&shape->axes);
+    vec_free(&shape->verdicts);
+    demand_free(&shape->demand);
+    needs_free(&shape->needs);
+    record_unref(shape->job);
+    free(shape);
+}
+
+void shapes_sweep(Shapes *shapes)
+{
+    if (shapes->by_key.count < 2 * shapes->swept_count + UNHELD_SHAPES_KEPT)
+        return;
+    Hash held = {0};
+    HASH_EACH (slot, &shapes->by_key) {
+        Shape *shape = slot->value;
+        if (shape->holders)
+            hash_put(&held, slot->key, slot->key_size, shape);
+        else
+            shape_free(shape);
+    }
+    hash_free(&shapes->by_key);
+    shapes->by_key = held;
+    shapes->swept_count = held.count;
+}
+
+void shapes_free(Shapes *shapes)
+{
+    HASH_EACH (slot, &shapes->by_key)
+        shape_free(slot->value);
+    hash_free(&shapes->by_key);
+    buf_free(&shapes->key);
+}
+
+static int8_t verdict(const Shape *shape, const NodeEntry *node)
+{
+    if (node->node_index <= shape->checked_index && node->slot < shape->verdicts.count && node->takes_work)
+        return shape->verdicts.items[node->slot];
+    if (!node->takes_work || needs_first_unmet(&shape->needs, node->node, false))
+        return UNSUITED;
+    return (int8_t)(needs_affinity(&shape->needs, node->node) * INT8_MAX);
+}
+
+void shape_refresh(Shape *shape, const State *state)
+{
+    if (shape->checked_index >= state->table_index[TABLE_NODES])
+        return;
+    vec_reserve(&shape->verdicts, state->node_slots.count);
+    for (size_t slot = 0; slot < state->node_slots.count; slot++) {
+        const NodeEntry *node = state->node_slots.items[slot];
+        shape->verdicts.items[slot] = (int8_t)(node ? verdict(shape, node) : UNSUITED);
+    }
+    shape->verdicts.count = state->node_slots.count;
+    shape->checked_index = state->index;
+}
+
+bool shape_suits(const Shape *shape, const NodeEntry *node)
+{
+    return node && verdict(shape, node) != UNSUITED;
+}
+
+double shape_affinity(const Shape *shape, const NodeEntry *node)
+{
+    return shape->needs.affinities.count ? (double)verdict(shape, node) / INT8_MAX : 0;
+}
+
+bool shape_fits(const Shape *shape, const NodeEntry *node, const Usage *usage)
+{
+    if (amounts_shortage(shape->demand.amounts, usage->amounts, node->capacity))
+        return false;
+    return (!shape->demand.picks && !node->node->max_allocs) || !demand_shortage(&shape->demand, node->node, usage);
+}
+
+bool shape_preempts(const Shape *shape, const State *state)
+{
+    const Preemption *allowed = state_cluster(state)->scheduler->preemption;
+    const bool by_kind[] = {[JOB_SERVICE] = allowed->service,
+                            [JOB_BATCH] = allowed->batch,
+                            [JOB_SYSTEM] = allowed->system,
+                            [JOB_SYSBATCH] = allowed->sysbatch};
+    return by_kind[shape->job->kind];
+}
