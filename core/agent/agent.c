@@ -1,0 +1,196 @@
+/* Starts an agent's parts in order, runs the loop, and stops them in the reverse order. */
+#include "agent/agent.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "agent/folders.h"
+#include "api/api.h"
+#include "base/alarm.h"
+#include "base/log.h"
+#include "base/net.h"
+#include "client/client.h"
+#include "client/plugins.h"
+#include "http/listener.h"
+#include "server/server.h"
+
+static const int handled_signals[] = {SIGINT, SIGTERM, SIGHUP};
+
+typedef struct {
+    const AgentConfig *config;
+    uv_loop_t loop;
+    uv_signal_t signals[COUNT_OF(handled_signals)];
+    PluginRegistry *plugins;
+    Api *api;
+    HttpListener *listener;
+    Server *server;
+    Client *client;
+    Soon *stopper;
+    bool stopping;
+    Error *failure;
+} Agent;
+
+/* Each part that takes time calls this again when it has stopped. */
+static void stop_next_part(void *context)
+{
+    Agent *agent = context;
+    if (agent->client) {
+        client_stop(TAKE(agent->client), stop_next_part, agent);
+    } else if (agent->server) {
+        server_stop(TAKE(agent->server), stop_next_part, agent);
+    } else {
+        api_free(TAKE(agent->api));
+        soon_free(agent->stopper);
+        for (size_t at = 0; at < COUNT_OF(agent->signals); at++)
+            uv_close((uv_handle_t *)&agent->signals[at], NULL);
+    }
+}
+
+static void stop_parts(void *context)
+{
+    Agent *agent = context;
+    api_stop(agent->api);
+    http_listener_stop(TAKE(agent->listener));
+    stop_next_part(agent);
+}
+
+/* Takes the error, which is NULL for a stop that was asked for. */
+static void agent_stop(void *context, Error *error)
+{
+    Agent *agent = context;
+    if (agent->failure)
+        log_failure(LEVEL_ERROR, "agent", error);
+    else
+        agent->failure = error;
+    if (!agent->stopping)
+        soon_ask(agent->stopper);
+    agent->stopping = true;
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    Agent *agent = handle->data;
+    if (number == SIGHUP) {
+        log_warn("agent",
+                 "SIGHUP reloads nothing: restart the agent to change its settings, and its tasks will run on");
+    } else if (agent->stopping) {
+        log_warn("agent", "a second signal: stopping at once");
+        _exit(1);
+    } else {
+        log_info("agent", "stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
+        agent_stop(agent, NULL);
+    }
+}
+
+static void serve(void *context, Exchange *exchange)
+{
+    Agent *agent = context;
+    VEC_EACH (header, &agent->config->http_api_response_headers)
+        exchange_set_header(exchange, header.key, header.value);
+    api_handle(agent->api, exchange);
+}
+
+static void warn_if_exposed(const char *name, const ListenerConfig *listener)
+{
+    SocketAddress address;
+    AUTO_ERROR Error *error = address_resolve(listener->host, 0, &address);
+    if (!error && !text_after(address_ip(&address).text, "127.") && !text_equal(address_ip(&address).text, "::1"))
+        log_warn("agent",
+                 "%s listens on %s with no TLS and no ACLs: whoever can reach it can run commands on every node", name,
+                 listener->host);
+}
+
+static void announce(const AgentConfig *config)
+{
+    AUTO_FREE char *http = address_join(config->http.host, config->http.port);
+    const char *role = !config->client.enabled  ? "a server"
+                       : config->server.enabled ? "a server and a client"
+                                                : "a client";
+    log_info("agent", "orch v" ORCH_VERSION " runs as %s, named %s, in %s of region %s", role, config->name,
+             config->datacenter, config->region);
+    log_info("agent", "its API is at http://%s, and its data in %s", http, config->data_dir);
+    warn_if_exposed("the API", &config->http);
+    if (config->server.enabled) {
+        warn_if_exposed("RPC", &config->rpc);
+        warn_if_exposed("Raft", &config->raft);
+    }
+}
+
+static Error *start_parts(Agent *agent)
+{
+    const AgentConfig *config = agent->config;
+    TRY(http_listener_start(&agent->loop, config->http.host, (int)config->http.port, serve, agent, &agent->listener));
+    TRY(plugins_load(config, PLUGINS_FOR_AGENT, &agent->plugins));
+    plugin_registry_log(agent->plugins);
+    agent->api = api_new(&agent->loop, config, agent->plugins);
+    ServerOptions options = {.config = config,
+                             .plugins = agent->plugins,
+                             .api = api_handle,
+                             .api_context = agent->api,
+                             .failed = agent_stop,
+                             .context = agent};
+    if (config->server.enabled)
+        TRY(server_start(&agent->loop, &options, &agent->server));
+    if (config->client.enabled)
+        TRY(client_start(&agent->loop, config, agent->plugins, api_handle, agent->api, &agent->client));
+    api_attach(agent->api, agent->server, agent->client);
+    announce(config);
+    return NULL;
+}
+
+static void prepare_process(void)
+{
+    signal(SIGPIPE, SIG_IGN);
+    /* Each node and each parked query has a socket. */
+    struct rlimit files;
+    if (!getrlimit(RLIMIT_NOFILE, &files))
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+#ifdef M_ARENA_MAX
+    /* Threads other than the loop's allocate little, and an arena for each would only hold on to memory. */
+    mallopt(M_ARENA_MAX, 2);
+#endif
+}
+
+static Error *run_loop(const AgentConfig *config)
+{
+    Agent agent = {.config = config};
+    int status = uv_loop_init(&agent.loop);
+    if (status)
+        return error_system(status, "cannot start the event loop");
+    for (size_t at = 0; at < COUNT_OF(agent.signals); at++) {
+        uv_signal_init(&agent.loop, &agent.signals[at]);
+        agent.signals[at].data = &agent;
+        uv_signal_start(&agent.signals[at], on_signal, handled_signals[at]);
+    }
+    agent.stopper = soon_new(&agent.loop, stop_parts, &agent);
+    agent.failure = start_parts(&agent);
+    if (agent.failure) {
+        agent.stopping = true;
+        stop_parts(&agent);
+    }
+    uv_run(&agent.loop, UV_RUN_DEFAULT);
+    plugin_registry_free(agent.plugins);
+    if (uv_loop_close(&agent.loop) && !agent.failure)
+        return error_new(ERROR_FAILED, "a part of the agent left a handle open");
+    return agent.failure;
+}
+
+Error *agent_run(AgentConfig *config)
+{
+    CLEANUP(folders_release) Folders folders = {0};
+    TRY(folders_provide(&folders, config));
+    TRY(config_finish(config));
+    TRY(config_check_agent(config));
+    LogLevel level;
+    TRY(log_level_parse(config->log_level, &level));
+    log_configure(level, config->log_json);
+    VEC_EACH (warning, &config->warnings)
+        log_warn("config", "%s", warning);
+    TRY(folders_lock(&folders, config));
+    prepare_process();
+    TRY(run_loop(config));
+    log_info("agent", "stopped");
+    return NULL;
+}

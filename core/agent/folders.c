@@ -1,0 +1,76 @@
+/* Locks are taken on the folders themselves, so there is no file that could be left stale or deleted by mistake. */
+#include "agent/folders.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+
+/* Tasks that run as other users must pass through to their own folders, and see nothing else. */
+#define DATA_MODE 0711
+
+Error *folders_provide(Folders *folders, AgentConfig *config)
+{
+    if (!config->dev || !text_is_empty(config->data_dir))
+        return NULL;
+    const char *parent = text_or(getenv("TMPDIR"), "/tmp");
+    AUTO_FREE char *path = xasprintf("%s/orch-dev-XXXXXX", parent);
+    if (!mkdtemp(path) || chmod(path, DATA_MODE) || !(folders->temporary = realpath(path, NULL)))
+        return error_system(errno, "cannot make a temporary folder in %s", parent);
+    text_set(&config->data_dir, folders->temporary);
+    return NULL;
+}
+
+static bool is_held(const Folders *folders, int fd)
+{
+    struct stat wanted, held;
+    VEC_EACH (lock, &folders->locks)
+        if (!fstat(fd, &wanted) && !fstat(lock, &held) && wanted.st_dev == held.st_dev && wanted.st_ino == held.st_ino)
+            return true;
+    return false;
+}
+
+static Error *lock(Folders *folders, const char *path, mode_t mode)
+{
+    if (text_is_empty(path))
+        return NULL;
+    TRY(folder_make(path, mode));
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return error_system(errno, "cannot open %s", path);
+    if (is_held(folders, fd))
+        return NULL;
+    if (flock(fd, LOCK_EX | LOCK_NB))
+        return errno == EWOULDBLOCK ? error_new(ERROR_CONFLICT, "the folder %s is in use by another agent", path)
+                                    : error_system(errno, "cannot lock %s", path);
+    vec_push(&folders->locks, fd);
+    fd = -1;
+    return NULL;
+}
+
+Error *folders_lock(Folders *folders, const AgentConfig *config)
+{
+    TRY(lock(folders, config->data_dir, DATA_MODE));
+    if (config->server.enabled)
+        TRY(lock(folders, config->server.data_dir, 0700));
+    if (config->client.enabled) {
+        TRY(lock(folders, config->client.state_dir, 0700));
+        TRY(lock(folders, config->client.alloc_dir, DATA_MODE));
+    }
+    return NULL;
+}
+
+void folders_release(Folders *folders)
+{
+    if (folders->temporary)
+        log_failure(LEVEL_WARN, "agent", path_remove(folders->temporary));
+    free(folders->temporary);
+    VEC_EACH (fd, &folders->locks)
+        close(fd);
+    vec_free(&folders->locks);
+}

@@ -1,0 +1,100 @@
+/* The commands about namespaces. */
+#include <sys/stat.h>
+
+#include "cli/job_file.h"
+#include "cli/show.h"
+#include "cli/table.h"
+#include "model/cluster.h"
+
+static Error *namespace_list(Cli *cli)
+{
+    AUTO_JSON json_t *all = NULL;
+    TRY(remote_list(cli, &all, "/v1/namespaces"));
+    if (cli_switch(cli, "json"))
+        return print_json(all);
+    Table table = {0};
+    table_add(&table, "Name", "Quota", "Description");
+    JSON_EACH (each, all)
+        table_add(&table, get_text(each, "Name"), get_text(each, "Quota"), get_text(each, "Description"));
+    table_print(&table, "No namespaces");
+    return NULL;
+}
+
+Error *show_namespace(Cli *cli, const char *name)
+{
+    AUTO_JSON json_t *found = NULL;
+    AUTO_JSON json_t *quota = NULL;
+    TRY(remote_get(cli, &found, "/v1/namespace/%s", name));
+    if (cli_switch(cli, "json"))
+        return print_json(found);
+    Table table = {0};
+    table_add(&table, "Name", get_text(found, "Name"));
+    table_add(&table, "Description", get_text(found, "Description"));
+    table_add(&table, "Quota", get_text(found, "Quota"));
+    table_print_pairs(&table);
+    print_members("Meta", get(found, "Meta"));
+    if (!*get_text(found, "Quota"))
+        return NULL;
+    TRY(remote_get(cli, &quota, "/v1/quota/%s", get_text(found, "Quota")));
+    return show_quota_use(cli, quota);
+}
+
+static Error *namespace_status(Cli *cli)
+{
+    return show_namespace(cli, cli_argument(cli, 0));
+}
+
+/* From the file, if the argument is one; else the namespace of that name as it is, or a new one. */
+static Error *starting_point(Cli *cli, json_t **body)
+{
+    const char *argument = cli_argument(cli, 0);
+    struct stat file;
+    if (text_equal(argument, "-") || strpbrk(argument, "./") || (!stat(argument, &file) && S_ISREG(file.st_mode))) {
+        AUTO_RECORD Namespace *record = NULL;
+        TRY(spec_file_read(argument, cli_switch(cli, "json"), &namespace_type, NULL, &record));
+        *body = json_of_record(record);
+        return NULL;
+    }
+    AUTO_ERROR Error *error = remote_get(cli, body, "/v1/namespace/%s", argument);
+    if (!error || error->code != ERROR_NOT_FOUND)
+        return TAKE(error);
+    *body = BODY("{ss}", "Name", argument);
+    return NULL;
+}
+
+static Error *namespace_apply(Cli *cli)
+{
+    AUTO_JSON json_t *body = NULL;
+    TRY(starting_point(cli, &body));
+    static const char *const overrides[][2] = {{"description", "Description"}, {"quota", "Quota"}};
+    for (size_t at = 0; at < COUNT_OF(overrides); at++) {
+        const char *value = cli_text(cli, overrides[at][0]);
+        if (value && json_object_set_new(body, overrides[at][1], json_string(value)))
+            return cli_misuse(cli, "the name or -%s is not valid UTF-8", overrides[at][0]);
+    }
+    TRY(remote_put(cli, json_incref(body), NULL, "/v1/namespace"));
+    say("Namespace \"%s\" is applied.", get_text(body, "Name"));
+    return NULL;
+}
+
+static Error *namespace_delete(Cli *cli)
+{
+    TRY(remote_delete(cli, NULL, "/v1/namespace/%s", cli_argument(cli, 0)));
+    say("Namespace \"%s\" is deleted.", cli_argument(cli, 0));
+    return NULL;
+}
+
+const Command namespace_commands[] = {
+    {"namespace apply", "NAME|FILE", "Make or change a namespace",
+     "Given a name, it changes only what the flags say. A file (- for standard input) has a name, and may have a "
+     "description, a quota and a meta block.",
+     FLAGS(TEXT("description", "TEXT", "What the namespace is for."),
+           TEXT("quota", "QUOTA", "Count the namespace's work against this quota. An empty name removes it."),
+           SPEC_JSON_FLAG),
+     .run = namespace_apply},
+    {"namespace list", NULL, "List namespaces", NULL, FLAGS(JSON_FLAG, LIST_FLAGS), .run = namespace_list},
+    {"namespace status", "NAME", "Show a namespace, and its use of its quota", NULL, FLAGS(JSON_FLAG),
+     .run = namespace_status},
+    {"namespace delete", "NAME", "Delete a namespace in which nothing runs", .run = namespace_delete},
+    {0},
+};

@@ -1,0 +1,81 @@
+/* Lists an agent's plugins, or those that this machine would load. */
+#include "cli/show.h"
+#include "cli/table.h"
+#include "client/plugins.h"
+
+static Error *list_locally(const Strings *paths, json_t **plugins)
+{
+    AUTO_CONFIG AgentConfig *config = config_new(false);
+    VEC_EACH (path, paths)
+        TRY(config_read(config, path));
+    TRY(config_finish(config));
+    PluginRegistry *registry;
+    TRY(plugins_load(config, PLUGINS_FOR_LISTING, &registry));
+    plugin_registry_probe(registry);
+    AUTO_BUF Buf text = {0};
+    plugin_registry_write_json(registry, &(JsonWriter){.out = &text});
+    plugin_registry_free(registry);
+    VEC_EACH (warning, &config->warnings)
+        print_warning(warning);
+    return json_parse(text.data, text.size, plugins);
+}
+
+static const char *state_of(const json_t *plugin)
+{
+    if (!get_bool(plugin, "Enabled"))
+        return "disabled";
+    return get_bool(plugin, "Healthy") ? "healthy" : *get_text(plugin, "Version") ? "unhealthy" : "failed";
+}
+
+static void show_plugins(const Cli *cli, const json_t *plugins)
+{
+    bool verbose = cli_switch(cli, "verbose");
+    Table table = {0};
+    table_add(&table, "Name", "Kind", "Version", "ABI", "State", "Isolation", verbose ? "Path" : NULL, "Summary");
+    JSON_EACH (plugin, plugins)
+        table_add(&table, get_text(plugin, "Name"), get_text(plugin, "Kind"), get_text(plugin, "Version"),
+                  get_text(plugin, "ABI"), state_of(plugin), get_text(plugin, "Isolation"),
+                  verbose ? get_text(plugin, "Path") : NULL, get_text(plugin, "Summary"));
+    table_print(&table, "No plugins");
+    bool first = true;
+    JSON_EACH (plugin, plugins) {
+        const char *remark = text_or(get_text(plugin, "Error"), get_text(plugin, "Note"));
+        if (*remark && first)
+            heading("Remarks");
+        if (*remark)
+            say("%s: %s", get_text(plugin, "Name"), remark);
+        first = first && !*remark;
+    }
+}
+
+static Error *plugin_list(Cli *cli)
+{
+    AUTO_JSON json_t *plugins = NULL;
+    AUTO_STRINGS Strings paths = cli_texts(cli, "config");
+    AUTO_ERROR Error *error = paths.count ? NULL : remote_get(cli, &plugins, "/v1/agent/plugins");
+    if (error && error->code != ERROR_UNAVAILABLE)
+        return TAKE(error);
+    if (paths.count || error) {
+        TRY(list_locally(&paths, &plugins));
+        AUTO_FREE char *note =
+            error ? xasprintf("no agent answers at %s, so this is what this machine would load with no "
+                              "configuration",
+                              cli->address)
+                  : xstrdup("this is what this machine would load with that configuration");
+        print_problem("Note", note);
+    }
+    if (cli_switch(cli, "json"))
+        return print_json(plugins);
+    show_plugins(cli, plugins);
+    return NULL;
+}
+
+const Command plugin_commands[] = {
+    {"plugin list", NULL, "List plugins, with their health or why they did not load",
+     "It asks the agent. With -config, or if no agent answers, it loads the plugins of this machine to see, and says "
+     "so.",
+     FLAGS(TEXT("config", "PATH", "Show what an agent with this file or folder would load. It may be repeated."),
+           SWITCH("verbose", "Show each plugin's path."), JSON_FLAG),
+     .run = plugin_list},
+    {0},
+};

@@ -1,0 +1,205 @@
+/* Lines, tables, and short forms of ids, times and sizes. */
+#include "cli/print.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "cli/get.h"
+
+static void print_line(const char *before, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
+static void print_line(const char *before, const char *format, va_list arguments)
+{
+    AUTO_FREE char *text = xvasprintf(format, arguments);
+    AUTO_BUF Buf line = {0};
+    text_add_printable(&line, text);
+    printf("%s%s\n", before, buf_text(&line));
+}
+
+void say(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line("", format, arguments);
+    va_end(arguments);
+}
+
+void heading(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line("\n", format, arguments);
+    va_end(arguments);
+}
+
+static void write_lines(FILE *file, const char *text)
+{
+    AUTO_BUF Buf out = {0};
+    while (*text) {
+        size_t size = strcspn(text, "\n\t");
+        AUTO_FREE char *part = xmemdup(text, size - (size && text_after(text + size - 1, "\r\n")));
+        text_add_printable(&out, part);
+        text += size;
+        if (*text)
+            buf_add_char(&out, *text++);
+    }
+    fprintf(file, "%s%s", buf_text(&out), text_ends_with(out.data, "\n") ? "" : "\n");
+}
+
+void print_lines(const char *text)
+{
+    write_lines(stdout, text);
+}
+
+void print_problem(const char *label, const char *text)
+{
+    if (text_is_empty(text))
+        return;
+    AUTO_FREE char *whole = xasprintf("%s: %s", label, text);
+    fflush(stdout);
+    write_lines(stderr, whole);
+}
+
+Error *print_json(const json_t *json)
+{
+    json_dumpf(json ? json : json_null(), stdout, JSON_INDENT(4) | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    putchar('\n');
+    return NULL;
+}
+
+void table_add_cells(Table *table, const char *const *cells, size_t count)
+{
+    Strings row = {0};
+    for (size_t at = 0; at < count; at++) {
+        Buf cell = {0};
+        if (!cells[at])
+            continue;
+        text_add_printable(&cell, text_or(cells[at], "<none>"));
+        vec_push(&row, buf_take(&cell));
+    }
+    vec_push(&table->rows, row);
+}
+
+void table_add_members(Table *table, const json_t *object)
+{
+    AUTO_STRINGS Strings keys = get_keys(object);
+    VEC_EACH (key, &keys)
+        table_add(table, key, text_or_empty(json_string_value(json_object_get(object, key))));
+}
+
+static size_t characters_in(const char *text)
+{
+    size_t count = 0;
+    for (; *text; text++)
+        count += (*text & 0xc0) != 0x80;
+    return count;
+}
+
+static void table_free(Table *table)
+{
+    VEC_EACH (row, &table->rows)
+        strings_free(&row);
+    vec_free(&table->rows);
+}
+
+static void print_rows(Table *table, const char *separator)
+{
+    VEC(size_t) widths = {0};
+    VEC_EACH (row, &table->rows)
+        for (size_t at = 0; at < row.count; at++) {
+            if (at == widths.count)
+                vec_push(&widths, 0);
+            widths.items[at] = MAX(widths.items[at], characters_in(row.items[at]));
+        }
+    VEC_EACH (row, &table->rows) {
+        for (size_t at = 0; at + 1 < row.count; at++)
+            printf("%s%*s%s", row.items[at], (int)(widths.items[at] - characters_in(row.items[at])), "", separator);
+        puts(row.count ? vec_last(&row) : "");
+    }
+    vec_free(&widths);
+    table_free(table);
+}
+
+void table_print(Table *table, const char *if_empty)
+{
+    if (table->rows.count > 1) {
+        print_rows(table, "  ");
+        return;
+    }
+    say("%s", if_empty);
+    table_free(table);
+}
+
+void table_print_pairs(Table *table)
+{
+    print_rows(table, " = ");
+}
+
+void print_members(const char *title, const json_t *object)
+{
+    Table table = {0};
+    table_add_members(&table, object);
+    if (table.rows.count)
+        heading("%s", title);
+    table_print_pairs(&table);
+}
+
+ShortText format_number(int64_t number, const char *unit)
+{
+    ShortText out;
+    snprintf(out.text, sizeof out.text, "%" PRId64 "%s", number, unit);
+    return out;
+}
+
+ShortText format_bytes(int64_t bytes)
+{
+    if (bytes < 1024)
+        return format_number(bytes, " B");
+    double size = (double)bytes / 1024;
+    const char *prefix = "KMGTPE";
+    for (; size >= 1024; prefix++)
+        size /= 1024;
+    ShortText out;
+    snprintf(out.text, sizeof out.text, "%.*f %ciB", size < 10, size, *prefix);
+    return out;
+}
+
+ShortText format_time(int64_t unix_ns)
+{
+    ShortText out = {""};
+    struct tm local;
+    if (unix_ns <= 0 || !localtime_r(&(time_t){(time_t)(unix_ns / SECOND)}, &local))
+        return out;
+    size_t size = strftime(out.text, sizeof out.text, "%Y-%m-%dT%H:%M:%SZ", &local);
+    long minutes = labs(local.tm_gmtoff) / 60;
+    if (minutes)
+        snprintf(out.text + size - 1, sizeof out.text - size, "%c%02ld:%02ld", local.tm_gmtoff < 0 ? '-' : '+',
+                 minutes / 60, minutes % 60);
+    return out;
+}
+
+ShortText format_age(const Cli *cli, int64_t unix_ns)
+{
+    if (unix_ns <= 0 || cli_switch(cli, "verbose"))
+        return format_time(unix_ns);
+    static const struct {
+        int64_t seconds;
+        char letter;
+    } units[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
+    int64_t seconds = MAX(clock_unix_ns() - unix_ns, 0) / SECOND;
+    for (size_t at = 0; at + 1 < COUNT_OF(units); at++)
+        if (seconds >= units[at].seconds) {
+            ShortText out;
+            snprintf(out.text, sizeof out.text, "%d%c%d%c ago", (int)(seconds / units[at].seconds), units[at].letter,
+                     (int)(seconds % units[at].seconds / units[at + 1].seconds), units[at + 1].letter);
+            return out;
+        }
+    return format_number(seconds, "s ago");
+}
+
+ShortText format_id(const Cli *cli, const char *id)
+{
+    ShortText out;
+    snprintf(out.text, sizeof out.text, "%.*s", cli_switch(cli, "verbose") ? 36 : 8, text_or_empty(id));
+    return out;
+}

@@ -1,0 +1,219 @@
+/* Requests to the agent's API. */
+#include "cli/remote.h"
+
+#include <stdio.h>
+
+#include "cli/print.h"
+#include "http/url.h"
+#include "model/record_json.h"
+
+/* A request and its answer. */
+typedef struct {
+    Buf url;
+    HttpRequest request;
+    HttpResponse response;
+} Call;
+
+static void call_free(Call *call)
+{
+    buf_free(&call->url);
+    string_map_free(&call->request.headers);
+    http_response_free(&call->response);
+}
+
+static void add_parameter(Buf *url, const char *name, const char *value)
+{
+    if (text_is_empty(value))
+        return;
+    buf_printf(url, "%c%s=", strchr(url->data, '?') ? '&' : '?', name);
+    url_add_encoded(url, value);
+}
+
+static void add_target(Buf *url, const char *format, va_list arguments)
+{
+    AUTO_BUF Buf target = {0};
+    for (; *format; format++) {
+        if (*format != '%') {
+            buf_add_char(&target, *format);
+            continue;
+        }
+        format++;
+        assert(*format == 's');
+        url_add_encoded(&target, va_arg(arguments, const char *));
+    }
+    size_t path_size = strcspn(buf_text(&target), "?");
+    buf_add(url, target.data, path_size);
+    AUTO_STRINGS Strings parameters = strings_split(path_size < target.size ? target.data + path_size + 1 : "", '&');
+    VEC_EACH (parameter, &parameters)
+        if (!text_ends_with(parameter, "="))
+            buf_printf(url, "%c%s", strchr(url->data, '?') ? '&' : '?', parameter);
+}
+
+static const char *setting(const Cli *cli, const char *flag, const char *variable)
+{
+    return text_or(cli_text(cli, flag), cli_environment(variable));
+}
+
+static Call call_prepare(const Cli *cli, const char *method, const char *format, va_list arguments)
+{
+    const char *skip = text_or(setting(cli, "tls-skip-verify", "SKIP_VERIFY"), "false");
+    Call call = {.request = {.method = method,
+                             .ca_file = setting(cli, "ca-cert", "CACERT"),
+                             .ca_folder = setting(cli, "ca-path", "CAPATH"),
+                             .certificate_file = setting(cli, "client-cert", "CLIENT_CERT"),
+                             .key_file = setting(cli, "client-key", "CLIENT_KEY"),
+                             .skip_verification = !strcasecmp(skip, "true") || text_equal(skip, "1")}};
+    buf_add_text(&call.url, cli->address);
+    add_target(&call.url, format, arguments);
+    if (!strstr(format, "namespace="))
+        add_parameter(&call.url, "namespace", cli->namespace_name);
+    add_parameter(&call.url, "region", cli->region);
+    const char *token = setting(cli, "token", "TOKEN");
+    if (token) {
+        AUTO_FREE char *trimmed = text_trimmed(token);
+        AUTO_BUF Buf one_line = {0};
+        text_add_printable(&one_line, trimmed);
+        string_map_set(&call.request.headers, "X-Nomad-Token", buf_text(&one_line));
+    }
+    return call;
+}
+
+/* Declares `call`, in a function whose last named parameter is `format`. */
+#define PREPARE_CALL(method)                                                                                           \
+    va_list arguments;                                                                                                 \
+    va_start(arguments, format);                                                                                       \
+    CLEANUP(call_free) Call call = call_prepare(cli, method, format, arguments);                                       \
+    va_end(arguments)
+
+static Error *explain_silence(const Cli *cli, Error *error)
+{
+    if (!error || error->code != ERROR_UNAVAILABLE)
+        return error;
+    AUTO_ERROR Error *cause = error;
+    return error_new(ERROR_UNAVAILABLE,
+                     "no agent answers at %s: %s\nStart one with \"orch agent -dev\", or name another with -address or "
+                     "ORCH_ADDR.",
+                     cli->address, cause->message);
+}
+
+static Error *call_send(const Cli *cli, HttpClient *http, Call *call)
+{
+    call->request.url = call->url.data;
+    TRY(explain_silence(cli, http_send(http, &call->request, &call->response)));
+    int status = call->response.status;
+    if (status / 100 == 2)
+        return NULL;
+    ErrorCode code = status == 404 ? ERROR_NOT_FOUND : status == 409 ? ERROR_CONFLICT : ERROR_FAILED;
+    AUTO_FREE char *words = text_trimmed(call->response.body.data);
+    return *words ? error_new(code, "%s", words) : error_new(code, "the agent answered with status %d", status);
+}
+
+static HttpClient *http_of(Cli *cli)
+{
+    if (!cli->http)
+        cli->http = http_client_new();
+    return cli->http;
+}
+
+static Error *call_json(Cli *cli, Call *call, json_t **answer)
+{
+    TRY(call_send(cli, http_of(cli), call));
+    if (!answer)
+        return NULL;
+    json_decref(TAKE(*answer));
+    const Buf *body = &call->response.body;
+    json_error_t problem;
+    if (body->size && !(*answer = json_loadb(body->data, body->size, JSON_DECODE_ANY | JSON_ALLOW_NUL, &problem)))
+        return error_new(ERROR_FAILED, "the answer from %s is not JSON (%s); is that an agent's HTTP address?",
+                         cli->address, problem.text);
+    return NULL;
+}
+
+Error *remote_get(Cli *cli, json_t **answer, const char *format, ...)
+{
+    PREPARE_CALL("GET");
+    return call_json(cli, &call, answer);
+}
+
+json_t *body_checked(json_t *packed)
+{
+    return packed ? packed : json_false();
+}
+
+Error *remote_put(Cli *cli, json_t *body, json_t **answer, const char *format, ...)
+{
+    PREPARE_CALL("PUT");
+    AUTO_JSON json_t *owned = body;
+    if (json_is_false(owned))
+        return error_new(ERROR_INVALID, "a name or a value is not valid UTF-8");
+    AUTO_FREE char *text = owned ? json_dumps(owned, JSON_COMPACT) : NULL;
+    call.request.body = text_or_empty(text);
+    call.request.body_size = strlen(call.request.body);
+    string_map_set(&call.request.headers, "Content-Type", "application/json");
+    return call_json(cli, &call, answer);
+}
+
+Error *remote_delete(Cli *cli, json_t **answer, const char *format, ...)
+{
+    PREPARE_CALL("DELETE");
+    return call_json(cli, &call, answer);
+}
+
+Error *remote_await(Cli *cli, int64_t *index, json_t **answer, const char *format, ...)
+{
+    PREPARE_CALL("GET");
+    add_parameter(&call.url, "index", *index ? NUM(*index) : "");
+    fflush(stdout);
+    TRY(call_json(cli, &call, answer));
+    TRY_WRAP(int_parse(text_or_empty(string_map_get(&call.response.headers, "x-nomad-index")), index),
+             "the agent's answer has no index to wait on");
+    return NULL;
+}
+
+Error *remote_list(Cli *cli, json_t **answer, const char *format, ...)
+{
+    PREPARE_CALL("GET");
+    add_parameter(&call.url, "filter", cli_text(cli, "filter"));
+    add_parameter(&call.url, "per_page", cli_text(cli, "per-page"));
+    add_parameter(&call.url, "next_token", cli_text(cli, "page-token"));
+    TRY(call_json(cli, &call, answer));
+    const char *next = string_map_get(&call.response.headers, "x-nomad-nexttoken");
+    AUTO_FREE char *advice = text_is_empty(next) ? NULL : xasprintf("for the next page, add -page-token %s", next);
+    print_problem("There is more", advice);
+    return NULL;
+}
+
+Error *remote_stream(const Cli *cli, Sink *sink, void *context, const char *format, ...)
+{
+    PREPARE_CALL("GET");
+    call.request.sink = sink;
+    call.request.sink_context = context;
+    HttpClient *http = http_client_new();
+    Error *error = call_send(cli, http, &call);
+    http_client_free(http);
+    return error;
+}
+
+Error *remote_websocket(Cli *cli, Sink *sink, void *context, WebSocketClient **websocket, const char *format, ...)
+{
+    PREPARE_CALL("GET");
+    call.request.url = call.url.data;
+    call.request.sink = sink;
+    call.request.sink_context = context;
+    return explain_silence(cli, websocket_client_open(http_of(cli), &call.request, websocket));
+}
+
+json_t *json_of_map(const StringMap *map)
+{
+    AUTO_JSON json_t *object = json_object();
+    VEC_EACH (pair, map)
+        if (json_object_set_new(object, pair.key, json_string(pair.value)))
+            return NULL;
+    return TAKE(object);
+}
+
+json_t *json_of_record(const void *record)
+{
+    AUTO_FREE char *text = record_to_json(record, false);
+    return json_loads(text, 0, NULL);
+}

@@ -1,0 +1,41 @@
+/* What several commands print. */
+#pragma once
+
+#include "cli/find.h"
+#include "cli/print.h"
+
+/* These sort the array. */
+void show_allocs(const Cli *cli, json_t *allocs, bool with_job);
+void show_evals(const Cli *cli, json_t *evals);
+
+/* An evaluation's or a plan's "FailedTGAllocs". */
+void show_failures(const json_t *failures);
+/* Asks why the job waits, and prints the short form under a heading, if it does wait. */
+MUST_USE Error *show_why_briefly(Cli *cli, const char *job_id, bool *waits);
+
+/* A diff of two versions of a job. What did not change is left out unless `all` is set. */
+void show_diff(const json_t *diff, bool all);
+
+/* With -detach prints the evaluation's id. Otherwise follows it, and then its allocations until they have started,
+ * and sets the exit status: 2 if work waits, 1 if a service's allocation failed. An empty id is nothing to follow. */
+MUST_USE Error *follow_eval(Cli *cli, const char *eval_id);
+
+/* Each prints all about the thing with this id or prefix. */
+MUST_USE Error *show_job(Cli *cli, const char *prefix);
+MUST_USE Error *show_alloc(Cli *cli, const char *prefix);
+MUST_USE Error *show_eval(Cli *cli, const char *prefix);
+MUST_USE Error *show_node(Cli *cli, const char *prefix);
+MUST_USE Error *show_namespace(Cli *cli, const char *name);
+MUST_USE Error *show_quota(Cli *cli, const char *name);
+MUST_USE Error *show_node_pool(Cli *cli, const char *name);
+MUST_USE Error *show_jobs(Cli *cli);
+
+/* Prints a table of a list of jobs. */
+void show_job_list(const json_t *jobs, bool with_namespace);
+/* Prints a table of a list of nodes. */
+void show_node_list(const Cli *cli, const json_t *nodes);
+/* A quota's limits, and what is used of them. */
+MUST_USE Error *show_quota_use(Cli *cli, const json_t *quota);
+
+/* The description of a task's event; borrowed. */
+const char *event_text(const json_t *event);

@@ -1,0 +1,108 @@
+/* The list of the tables of commands. */
+#include "cli/table.h"
+
+static const Command groups[] = {
+    {.name = "alloc", .summary = "Look into and control allocations"},
+    {.name = "eval", .summary = "Look at the scheduler's evaluations"},
+    {.name = "job", .summary = "Run, change and look at jobs"},
+    {.name = "job periodic", .summary = "Control periodic jobs"},
+    {.name = "namespace", .summary = "Keep teams' jobs apart"},
+    {.name = "node", .summary = "Look at and control nodes"},
+    {.name = "node meta", .summary = "Read and change a node's metadata"},
+    {.name = "node pool", .summary = "Group nodes into pools"},
+    {.name = "operator", .summary = "Tune the cluster"},
+    {.name = "operator scheduler", .summary = "Read and change the scheduler's settings"},
+    {.name = "plugin", .summary = "Look at drivers, fingerprinters and quota policies"},
+    {.name = "quota", .summary = "Limit what namespaces may use"},
+    {.name = "system", .summary = "Maintain the cluster's state"},
+    {.name = "var", .summary = "Store variables for jobs"},
+    {0},
+};
+
+static const Command *const tables[] = {
+    groups,
+    agent_commands,
+    alloc_commands,
+    alloc_exec_commands,
+    alloc_file_commands,
+    eval_commands,
+    job_change_commands,
+    job_run_commands,
+    job_show_commands,
+    job_why_commands,
+    namespace_commands,
+    node_commands,
+    node_pool_commands,
+    operator_commands,
+    plugin_commands,
+    quota_commands,
+    status_commands,
+    variable_commands,
+};
+
+static const struct {
+    const char *word, *name;
+} short_forms[] = {
+    {"exec", "alloc exec"},       {"fs", "alloc fs"},   {"init", "job init"}, {"inspect", "job inspect"},
+    {"logs", "alloc logs"},       {"plan", "job plan"}, {"run", "job run"},   {"stop", "job stop"},
+    {"validate", "job validate"}, {"why", "job why"},   {"-v", "version"},    {"-version", "version"},
+    {"--version", "version"},
+};
+
+#define EACH_COMMAND(command)                                                                                          \
+    for (size_t table = 0; table < COUNT_OF(tables); table++)                                                          \
+        for (const Command *command = tables[table]; command->name; command++)
+
+const Command *command_find(const char *name)
+{
+    for (size_t at = 0; at < COUNT_OF(short_forms); at++)
+        if (text_equal(name, short_forms[at].word))
+            name = short_forms[at].name;
+    EACH_COMMAND (command)
+        if (text_equal(command->name, name))
+            return command;
+    return NULL;
+}
+
+/* The command's last word, if it is directly under the group. */
+static const char *word_under(const Command *command, const char *group)
+{
+    const char *rest = text_after(command->name, group);
+    if (rest && *group)
+        rest = text_after(rest, " ");
+    return rest && !strchr(rest, ' ') ? rest : NULL;
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp((*(const Command *const *)a)->name, (*(const Command *const *)b)->name);
+}
+
+Commands commands_under(const char *group)
+{
+    Commands found = {0};
+    EACH_COMMAND (command)
+        if (word_under(command, group))
+            vec_push(&found, command);
+    vec_sort(&found, by_name);
+    return found;
+}
+
+const char *command_suggest(const char *group, const char *word)
+{
+    Suggestion suggestion = {.typed = word};
+    const char *best = NULL;
+    EACH_COMMAND (command) {
+        const char *last = word_under(command, group);
+        if (last)
+            suggestion_offer(&suggestion, last);
+        if (last && suggestion.best == last)
+            best = command->name;
+    }
+    for (size_t at = 0; !*group && at < COUNT_OF(short_forms); at++) {
+        suggestion_offer(&suggestion, short_forms[at].word);
+        if (suggestion.best == short_forms[at].word)
+            best = short_forms[at].name;
+    }
+    return best;
+}
