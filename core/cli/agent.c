@@ -55,7 +55,7 @@ static Error *agent(Cli *cli)
     AUTO_CONFIG AgentConfig *config = config_new(cli_switch(cli, "dev"));
     AUTO_STRINGS Strings paths = cli_texts(cli, "config");
     VEC_EACH (path, &paths)
-        TRY(config_read(config, path));
+        TRY(config_read_path(config, path));
     TRY(apply_flags(cli, config));
     return agent_run(config);
 }

@@ -7,7 +7,7 @@ static Error *list_locally(const Strings *paths, json_t **plugins)
 {
     AUTO_CONFIG AgentConfig *config = config_new(false);
     VEC_EACH (path, paths)
-        TRY(config_read(config, path));
+        TRY(config_read_path(config, path));
     TRY(config_finish(config));
     PluginRegistry *registry;
     TRY(plugins_load(config, PLUGINS_FOR_LISTING, &registry));

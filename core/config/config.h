@@ -150,7 +150,7 @@ static inline void config_free_pointee(AgentConfig **variable)
 
 /* Merges a file, or a folder's .conf, .hcl and .json files in the order of their names. The error has
  * every problem, each with its place and source line. */
-MUST_USE Error *config_read(AgentConfig *config, const char *path);
+MUST_USE Error *config_read_path(AgentConfig *config, const char *path);
 /* The same for text. The name's ending gives the format; HCL if it is neither .conf nor .json. */
 MUST_USE Error *config_read_text(AgentConfig *config, const char *name, const char *text, size_t size);
 
