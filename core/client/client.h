@@ -3,8 +3,8 @@
 
 #include <uv.h>
 
-#include "client/tunnel.h"
 #include "config/config.h"
+#include "http/exchange.h"
 #include "model/node.h"
 #include "plugin/registry.h"
 
@@ -23,7 +23,9 @@ Id client_node_id(const Client *client);
 const Node *client_node(const Client *client);
 /* Whether the allocation's files are here. */
 bool client_has_alloc(const Client *client, Id alloc_id);
-/* For forwarding requests to a server. NULL once the client is stopping. */
-Tunnel *client_tunnel(const Client *client);
+/* Takes the exchange, and has a server's API answer it. */
+void client_forward(Client *client, Exchange *exchange);
+/* Whether its last call to a server succeeded. */
+bool client_is_connected(const Client *client);
 /* The servers that it knows, as HOST:PORT. */
 const Strings *client_servers(const Client *client);

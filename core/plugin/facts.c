@@ -55,6 +55,12 @@ static const char *override_of(const char *resource)
     return NULL;
 }
 
+static bool is_device_name(const char *name)
+{
+    AUTO_STRINGS Strings parts = strings_split(name, '/');
+    return parts.count == 3;
+}
+
 static void on_resource(OrchFacts *table, const char *name, int64_t amount, OrchOrigin origin, const char *source)
 {
     const char *override = override_of(name);
@@ -64,10 +70,20 @@ static void on_resource(OrchFacts *table, const char *name, int64_t amount, Orch
         refuse(table, error_new(ERROR_INVALID, "%" PRId64 " cannot be the node's %s (from %s)%s%s", amount, name,
                                 text_or(source, "no stated source"), override ? "; set client." : "",
                                 text_or_empty(override)));
+    } else if (!override && !is_device_name(name)) {
+        refuse(table, error_new(ERROR_INVALID, "the resource \"%s\" must be named vendor/type/model", name));
     } else {
         add(table, FACT_RESOURCE, name, NULL, origin, source);
         vec_last(&collector_of(table)->facts->list).amount = amount;
     }
+}
+
+static void on_core(OrchFacts *table, int32_t id)
+{
+    if (id < 0 || id > UINT16_MAX)
+        refuse(table, error_new(ERROR_INVALID, "%d cannot be the number of a core", id));
+    else
+        vec_push(&collector_of(table)->facts->cores, id);
 }
 
 static void on_address(OrchFacts *table, const OrchAddress *given)
@@ -98,7 +114,8 @@ bool plugin_can_probe(const Plugin *plugin)
 
 Error *plugin_probe(const Plugin *plugin, Call *call, Facts *facts)
 {
-    Collector collector = {{sizeof collector.table, on_attribute, on_resource, on_address, on_warn}, facts, NULL};
+    Collector collector = {
+        {sizeof collector.table, on_attribute, on_resource, on_core, on_address, on_warn}, facts, NULL};
     bool succeeded =
         (!plugin->driver.probe || plugin->driver.probe(plugin->self, &call->table, &collector.table)) &&
         (!plugin->fingerprint.probe || plugin->fingerprint.probe(plugin->self, &call->table, &collector.table));
@@ -117,6 +134,7 @@ void facts_free(Facts *facts)
         free(fact.source);
     }
     vec_free(&facts->list);
+    vec_free(&facts->cores);
     strings_free(&facts->warnings);
 }
 

@@ -22,6 +22,7 @@ typedef struct {
 
 typedef struct {
     VEC(Fact) list; /* in the order of reporting */
+    Ints cores;
     Strings warnings;
 } Facts;
 

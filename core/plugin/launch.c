@@ -20,6 +20,10 @@
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+enum {
+    UNINTERRUPTED_MS = 1000,
+};
+
 /* The agent raises its own limit, but a program that uses select() must not inherit that. */
 static rlim_t inherited_open_files = RLIM_INFINITY;
 
@@ -75,11 +79,13 @@ static Error *find_program(const Launch *launch, const char *const *env, char **
         *path = xstrdup(program);
         return NULL;
     }
-    AUTO_FREE char *local = xasprintf("%s/local", launch->task.task_dir);
     const char *search = strchr(program, '/') ? "" : text_or(env_get(env, "PATH"), DEFAULT_PATH);
     AUTO_STRINGS Strings folders = strings_split(search, ':');
-    vec_insert(&folders, 0, xstrdup(launch->task.task_dir));
-    vec_insert(&folders, 0, TAKE(local));
+    const char *task_dir = launch->task.task_dir;
+    if (task_dir) {
+        vec_insert(&folders, 0, xstrdup(task_dir));
+        vec_insert(&folders, 0, xasprintf("%s/local", task_dir));
+    }
     VEC_EACH (folder, &folders) {
         AUTO_FREE char *candidate = xasprintf("%s/%s", folder, program);
         if (folder[0] == '/' && is_file(candidate)) {
@@ -87,14 +93,14 @@ static Error *find_program(const Launch *launch, const char *const *env, char **
             return NULL;
         }
     }
-    return error_new(ERROR_NOT_FOUND, "cannot find the command \"%s\" in the task's folder%s%s", program,
-                     *search ? " or in " : "", search);
+    return error_new(ERROR_NOT_FOUND, "cannot find the command \"%s\" in %s%s%s", program,
+                     task_dir ? "the task's folder" : "", task_dir && *search ? " or in " : "", search);
 }
 
 /* A program that came as an artifact or a template has no execute bit. */
 static void make_executable(const char *task_dir, const char *path)
 {
-    const char *relative = text_after(path, task_dir);
+    const char *relative = task_dir ? text_after(path, task_dir) : NULL;
     if (!relative || relative[0] != '/' || access(path, X_OK) == 0)
         return;
     AUTO_CLOSE int fd = -1;
@@ -243,7 +249,9 @@ Error *launch_shim(const Launch *launch, pid_t *shim, int *ready_fd)
 
 Error *launch_await(OrchCall *call, int ready_fd)
 {
-    TRY(call_wait(call, ready_fd, POLLIN));
+    /* A start that is about to succeed is not given up, so that the task can be stopped in the orderly way. */
+    if (poll(&(struct pollfd){.fd = ready_fd, .events = POLLIN}, 1, UNINTERRUPTED_MS) <= 0)
+        TRY(call_wait(call, ready_fd, POLLIN));
     AUTO_BUF Buf reason = {0};
     TRY(fd_read_all(ready_fd, "the shim's answer", SHIM_MESSAGE_SIZE, &reason));
     return reason.size ? error_new(ERROR_FAILED, "%s", buf_text(&reason)) : NULL;

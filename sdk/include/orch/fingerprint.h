@@ -8,7 +8,6 @@
 /* The resources that every task asks for. Any other name, written "vendor/type/model", is a countable resource that a
  * task asks for with a `device` block. */
 #define ORCH_CPU_MHZ "cpu"
-#define ORCH_CPU_CORES "cores"
 #define ORCH_MEMORY_MB "memory"
 #define ORCH_DISK_MB "disk"
 
@@ -39,6 +38,8 @@ struct OrchFacts {
     void (*attribute)(OrchFacts *facts, const char *name, const char *value, OrchOrigin origin, const char *source);
     /* The node's total, before anything is reserved. */
     void (*resource)(OrchFacts *facts, const char *name, int64_t amount, OrchOrigin origin, const char *source);
+    /* A CPU that tasks may reserve, by the kernel's number for it. */
+    void (*core)(OrchFacts *facts, int32_t id);
     void (*address)(OrchFacts *facts, const OrchAddress *address);
     /* Something that the operator should know, though the probe could go on. */
     void (*warn)(OrchFacts *facts, const char *message);

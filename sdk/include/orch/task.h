@@ -50,7 +50,7 @@ typedef struct OrchTask {
     const char *cpu_set;  /* Cores reserved for the task, as "0,2-3", or NULL. */
     int64_t memory_mb;
     int64_t memory_max_mb;    /* The hard limit if the job gives one above memory_mb; -1 for none; else 0. */
-    const OrchValue *devices; /* Countable resources: a map of their names to amounts. */
+    const OrchValue *devices; /* Countable resources: maps each name to a list of the units given, from 0. */
 
     const OrchPort *const *ports;
     const OrchMount *const *mounts;

@@ -1,0 +1,321 @@
+/* Runs one allocation: gives its tasks their turns, sets up and takes down what they share, and has it reported. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "client/allocs.h"
+#include "client/collector.h"
+#include "client/folders.h"
+#include "client/lifecycle.h"
+#include "client/network.h"
+
+/* A worker touches only this, never the runner. */
+struct AllocWork {
+    Work work;
+    AllocRunner *runner;
+    NetworkPlace place;
+    char *dir, *previous_dir, *address;
+    bool network_was_ready;
+};
+
+void alloc_runner_wake(AllocRunner *runner, bool changed)
+{
+    runner->changed |= changed;
+    if (runner->in_queue.list != &runner->client->awake)
+        list_append(&runner->client->awake, &runner->in_queue);
+    soon_ask(runner->client->advance);
+}
+
+void alloc_runner_queue_report(AllocRunner *runner, bool urgent)
+{
+    if (runner->stored.progress->abandoned)
+        return;
+    if (runner->in_report.list != &runner->client->unreported)
+        list_append(&runner->client->unreported, &runner->in_report);
+    uplink_request_report(runner->client->uplink, urgent);
+}
+
+void alloc_runner_stop(AllocRunner *runner)
+{
+    AllocProgress *progress = runner->stored.progress;
+    if (progress->stop_ns || progress->status >= CLIENT_COMPLETE)
+        return;
+    progress->stop_ns = clock_unix_ns();
+    alloc_runner_wake(runner, true);
+}
+
+static AllocWork *alloc_work_of(Work *work)
+{
+    return CONTAINER_OF(work, AllocWork, work);
+}
+
+static void alloc_work_free(AllocWork **variable)
+{
+    AllocWork *work = *variable;
+    work->runner->work = NULL;
+    record_unref(work->place.node);
+    record_unref(work->place.alloc);
+    free(work->dir);
+    free(work->previous_dir);
+    free(work->address);
+    free(work);
+}
+
+static Error *run_set_up(Work *work)
+{
+    AllocWork *self = alloc_work_of(work);
+    const Group *group = alloc_group(self->place.alloc);
+    TRY(folders_make(self->dir, group));
+    if (self->previous_dir)
+        TRY(folders_inherit(self->dir, self->previous_dir, group));
+    return error_wrap(network_up(&self->place, &work->call, self->network_was_ready, &self->address),
+                      "cannot set up the network");
+}
+
+static void on_set_up(Work *work, Error *result)
+{
+    CLEANUP(alloc_work_free) AllocWork *self = alloc_work_of(work);
+    AUTO_ERROR Error *error = result;
+    AllocRunner *runner = self->runner;
+    AllocProgress *progress = runner->stored.progress;
+    if (runner->client->halted)
+        return;
+    runner->prepared = !error;
+    progress->network_ready = progress->holds_network && !error;
+    if (self->address)
+        text_set(&progress->address, self->address);
+    if (error)
+        log_warn("client", "allocation %s: %s", ID_TEXT(progress->id), error->message);
+    VEC_EACH (task, &runner->tasks) {
+        TaskContext context = task_runner_context(task);
+        if (error && task->progress->step == STEP_STARTING && !task->unverified)
+            task_on_start_failed(task->progress, &context, "Setup Failure", error);
+    }
+    alloc_runner_wake(runner, error || progress->holds_network);
+}
+
+static Error *run_release(Work *work)
+{
+    return network_down(&alloc_work_of(work)->place, &work->call);
+}
+
+static void on_released(Work *work, Error *result)
+{
+    CLEANUP(alloc_work_free) AllocWork *self = alloc_work_of(work);
+    AUTO_ERROR Error *error = result;
+    AllocProgress *progress = self->runner->stored.progress;
+    if (self->runner->client->halted)
+        return;
+    if (error)
+        log_warn("client", "allocation %s: cannot take all of its network down: %s", ID_TEXT(progress->id),
+                 error->message);
+    progress->holds_network = progress->network_ready = false;
+    store_put(self->runner->client->store, &self->runner->stored, false);
+    alloc_runner_wake(self->runner, false);
+}
+
+static Error *run_remove(Work *work)
+{
+    return folders_remove(alloc_work_of(work)->dir);
+}
+
+static void on_removed(Work *work, Error *result)
+{
+    CLEANUP(alloc_work_free) AllocWork *self = alloc_work_of(work);
+    AUTO_ERROR Error *error = result;
+    AllocRunner *runner = self->runner;
+    if (runner->client->halted)
+        return;
+    if (error)
+        log_warn("client", "a part of an old allocation is left for you to remove: %s", error->message);
+    runner->stored.progress->folder_removed = true;
+    store_put(runner->client->store, &runner->stored, false);
+    alloc_runner_wake(runner, false);
+    collector_on_removed(runner->client->collector);
+}
+
+static const WorkKind set_up_kind = {"set-up", LANE_START, 2 * MINUTE, run_set_up, on_set_up, NULL};
+/* Downloads may fill the lane for starts, and folders alone are quick. */
+static const WorkKind quick_set_up_kind = {"set-up", LANE_QUICK, 0, run_set_up, on_set_up, NULL};
+static const WorkKind release_kind = {"release", LANE_STOP, 2 * MINUTE, run_release, on_released, NULL};
+static const WorkKind remove_kind = {"removal", LANE_STOP, 0, run_remove, on_removed, NULL};
+
+static void submit(AllocRunner *runner, const WorkKind *kind)
+{
+    Client *client = runner->client;
+    const Alloc *alloc = runner->stored.alloc;
+    const AllocRunner *previous = allocs_disk_donor(client, alloc);
+    AllocWork *work = runner->work = NEW(AllocWork);
+    *work = (AllocWork){
+        .runner = runner,
+        .place = {client->config, client->shim_path, record_ref(client->node), record_ref(alloc)},
+        .dir = xstrdup(runner->dir),
+        .previous_dir = previous && previous->settled ? xstrdup(previous->dir) : NULL,
+        .network_was_ready = runner->stored.progress->network_ready,
+    };
+    workers_submit(client->workers, &work->work, kind, NULL);
+}
+
+static int64_t shutdown_delay_ns(const AllocRunner *runner, const TaskRunner *task, int64_t now_ns)
+{
+    const Alloc *alloc = runner->stored.alloc;
+    int64_t stop_ns = runner->stored.progress->stop_ns, group_ns = alloc_group(alloc)->shutdown_delay_ns;
+    if (runner->client->purging || alloc_history(alloc)->no_shutdown_delay)
+        return 0;
+    int64_t left_ns = stop_ns ? MAX(group_ns - MAX(now_ns - stop_ns, 0), 0) : 0;
+    return saturating_add(left_ns, task_runner_task(task)->shutdown_delay_ns);
+}
+
+static bool stop_if_due(AllocRunner *runner, TaskRunner *task)
+{
+    const char *culprit = NULL;
+    StopCause cause =
+        lifecycle_stop_cause(alloc_group(runner->stored.alloc), runner->stored.progress, task->progress, &culprit);
+    if (cause == STOP_NOT)
+        return false;
+    TaskContext context = task_runner_context(task);
+    if (cause == STOP_SIBLING_FAILED)
+        task_add_event(task->progress, context.now_ns, "Sibling Task Failed", "The task \"%s\" has failed", culprit);
+    else if (cause == STOP_LEADER_DEAD)
+        task_add_event(task->progress, context.now_ns, "Leader Task Dead", "The leader, \"%s\", has ended", culprit);
+    else if (cause == STOP_MAIN_TASKS_DEAD)
+        task_add_event(task->progress, context.now_ns, "Main Tasks Dead", "The main tasks have ended");
+    task_on_stop(task->progress, &context, shutdown_delay_ns(runner, task, context.now_ns));
+    return true;
+}
+
+/* Whether something outside the allocation holds the task back. */
+static bool must_park(AllocRunner *runner, TaskRunner *task)
+{
+    Client *client = runner->client;
+    if (!client->node || (task->needs_word && client->pulls_answered == 0))
+        return true;
+    const AllocRunner *obstacle = runner->prepared ? NULL : allocs_find_obstacle(client, runner->stored.alloc);
+    if (obstacle && !runner->waited) {
+        task_add_event(task->progress, clock_unix_ns(), "Task Setup", "Waiting for the allocation %.8s to stop",
+                       ID_TEXT(obstacle->stored.alloc->id));
+        runner->waited = runner->changed = true;
+    }
+    return obstacle != NULL;
+}
+
+static void give_turns(AllocRunner *runner)
+{
+    const Alloc *alloc = runner->stored.alloc;
+    AllocProgress *progress = runner->stored.progress;
+    for (bool again = true; again;) {
+        again = false;
+        VEC_EACH (task, &runner->tasks)
+            again |= stop_if_due(runner, task);
+        runner->changed |= again;
+    }
+    VEC_EACH (task, &runner->tasks) {
+        if (task->progress->step != STEP_WAITING || !lifecycle_may_start(alloc_group(alloc), progress, task->progress))
+            continue;
+        if (must_park(runner, task)) {
+            list_append(&runner->client->parked, &runner->in_queue);
+            continue;
+        }
+        AUTO_FREE char *namespace_path = network_namespace_path(&runner->client->config->client, alloc);
+        progress->holds_network = namespace_path != NULL;
+        task_runner_take_turn(task);
+        runner->changed = true;
+    }
+}
+
+static void publish(AllocRunner *runner)
+{
+    AllocProgress *progress = runner->stored.progress;
+    ClientStatus status = lifecycle_status(progress);
+    if (status != progress->status)
+        log_debug("client", "allocation %s is %s", ID_TEXT(progress->id), client_status_names[status]);
+    progress->status = (uint8_t)status;
+    /* Counting from the clock keeps the numbers rising even if a loss of power takes the last of the store. */
+    progress->sequence = MAX(progress->sequence + 1, clock_unix_ns() / MICROSECOND);
+    runner->changed = false;
+    store_put(runner->client->store, &runner->stored, false);
+    /* That a task is about to start is old news within milliseconds. */
+    alloc_runner_queue_report(runner, status != CLIENT_PENDING);
+}
+
+static bool is_any_starting(const AllocRunner *runner)
+{
+    VEC_EACH (task, &runner->tasks)
+        if (task->progress->step == STEP_STARTING && !task->unverified)
+            return true;
+    return false;
+}
+
+/* A server that has not logged how it ended would have it run again. So would an answer that set out before it did. */
+static bool is_forgettable(const AllocRunner *runner)
+{
+    return runner->stored.progress->abandoned ||
+           (!runner->in_report.list && runner->client->pulls_answered > runner->reported_during_pull);
+}
+
+static void wind_down(AllocRunner *runner)
+{
+    Client *client = runner->client;
+    const AllocProgress *progress = runner->stored.progress;
+    VEC_EACH (task, &runner->tasks)
+        if (!task_runner_is_idle(task))
+            return;
+    if (progress->holds_network) {
+        submit(runner, &release_kind);
+        return;
+    }
+    if (!runner->settled) {
+        runner->settled = true;
+        allocs_on_settled(client, runner);
+    }
+    if (!progress->folder_removed) {
+        if (runner->evicted || progress->abandoned)
+            submit(runner, &remove_kind);
+    } else if (is_forgettable(runner)) {
+        store_remove(client->store, &runner->stored);
+        alloc_runner_free(runner);
+        client_on_alloc_gone(client);
+    }
+}
+
+void alloc_runner_advance(AllocRunner *runner)
+{
+    link_remove(&runner->in_queue);
+    give_turns(runner);
+    if (runner->changed)
+        publish(runner);
+    VEC_EACH (task, &runner->tasks)
+        task_runner_advance(task);
+    if (runner->work || runner->changed)
+        return;
+    if (runner->stored.progress->status >= CLIENT_COMPLETE)
+        wind_down(runner);
+    else if (!runner->prepared && is_any_starting(runner) && stored_is_saved(&runner->stored))
+        submit(runner, runner->stored.progress->holds_network ? &set_up_kind : &quick_set_up_kind);
+}
+
+AllocRunner *alloc_runner_new(Client *client, Alloc *alloc, AllocProgress *progress)
+{
+    AllocRunner *runner = NEW(AllocRunner);
+    runner->client = client;
+    runner->stored.alloc = alloc;
+    runner->stored.progress = progress ? progress : alloc_progress_new(alloc, clock_unix_ns());
+    runner->dir = xasprintf("%s/%s", client->config->client.alloc_dir, ID_TEXT(alloc->id));
+    VEC_EACH (task, &runner->stored.progress->tasks)
+        vec_push(&runner->tasks, task_runner_new(runner, task, progress != NULL));
+    hash_put(&client->allocs, &alloc->id, sizeof(Id), runner);
+    alloc_runner_wake(runner, true);
+    return runner;
+}
+
+void alloc_runner_free(AllocRunner *runner)
+{
+    hash_remove(&runner->client->allocs, &runner->stored.alloc->id, sizeof(Id));
+    link_remove(&runner->in_queue);
+    link_remove(&runner->in_report);
+    VEC_EACH (task, &runner->tasks)
+        task_runner_free(task);
+    vec_free(&runner->tasks);
+    record_unref(runner->stored.alloc);
+    record_unref(runner->stored.progress);
+    free(runner->dir);
+    free(runner);
+}

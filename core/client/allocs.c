@@ -1,0 +1,211 @@
+/* The allocations of a node as a whole. */
+#include "client/allocs.h"
+
+#include "base/log.h"
+#include "client/collector.h"
+
+enum {
+    ADVANCES_PER_TURN = 64,
+};
+
+AllocRunner *allocs_find(const Client *client, Id id)
+{
+    return hash_get(&client->allocs, &id, sizeof id);
+}
+
+TaskRunner *allocs_find_run(const Client *client, const char *run_id)
+{
+    Id id;
+    return id_parse(run_id, &id) ? hash_get(&client->runs, &id, sizeof id) : NULL;
+}
+
+AllocRunners allocs_list(const Client *client)
+{
+    AllocRunners runners = {0};
+    HASH_EACH (slot, &client->allocs)
+        vec_push(&runners, slot->value);
+    return runners;
+}
+
+void allocs_advance(void *context)
+{
+    Client *client = context;
+    for (int i = 0; i < ADVANCES_PER_TURN && client->awake.first; i++)
+        alloc_runner_advance(CONTAINER_OF(client->awake.first, AllocRunner, in_queue));
+    if (client->awake.first)
+        soon_ask(client->advance);
+}
+
+void allocs_unpark(Client *client)
+{
+    while (client->parked.first)
+        alloc_runner_wake(CONTAINER_OF(client->parked.first, AllocRunner, in_queue), false);
+}
+
+void allocs_on_settled(Client *client, AllocRunner *runner)
+{
+    VEC_EACH (task, &runner->stored.progress->tasks)
+        runner->settled_ns = MAX(runner->settled_ns, task->state->finished_ns);
+    allocs_unpark(client);
+    collector_on_settled(client->collector);
+}
+
+static bool is_leaving(const AllocRunner *runner)
+{
+    return runner && !runner->settled &&
+           (runner->stored.progress->stop_ns || runner->stored.progress->status >= CLIENT_COMPLETE);
+}
+
+static bool share_a_port(const Alloc *a, const Alloc *b)
+{
+    VEC_EACH (ours, &alloc_assignment(a)->ports)
+        VEC_EACH (theirs, &alloc_assignment(b)->ports)
+            if (ours->value == theirs->value && !(ours->shared && theirs->shared) &&
+                text_equal(ours->address, theirs->address))
+                return true;
+    return false;
+}
+
+const AllocRunner *allocs_find_obstacle(const Client *client, const Alloc *alloc)
+{
+    /* One that is leaving itself has only poststop tasks to start. If it waited, two could wait for each other. */
+    if (is_leaving(allocs_find(client, alloc->id)))
+        return NULL;
+    const AllocHistory *history = alloc_history(alloc);
+    if (is_leaving(allocs_find(client, history->previous)))
+        return allocs_find(client, history->previous);
+    VEC_EACH (id, &history->preempted)
+        if (is_leaving(allocs_find(client, id)))
+            return allocs_find(client, id);
+    if (alloc_assignment(alloc)->ports.count > 0) {
+        HASH_EACH (slot, &client->allocs) {
+            const AllocRunner *other = slot->value;
+            if (is_leaving(other) && share_a_port(alloc, other->stored.alloc))
+                return other;
+        }
+    }
+    return NULL;
+}
+
+AllocRunner *allocs_disk_donor(const Client *client, const Alloc *alloc)
+{
+    const EphemeralDisk *disk = alloc_group(alloc)->disk;
+    return disk->sticky || disk->migrate ? allocs_find(client, alloc_history(alloc)->previous) : NULL;
+}
+
+void allocs_abandon(AllocRunner *runner)
+{
+    if (runner->stored.progress->abandoned)
+        return;
+    runner->stored.progress->abandoned = true;
+    link_remove(&runner->in_report);
+    alloc_runner_stop(runner);
+    alloc_runner_wake(runner, true);
+}
+
+static void take_update(Client *client, const Alloc *alloc)
+{
+    AllocRunner *runner = allocs_find(client, alloc->id);
+    if (!runner && alloc_has_ended(alloc))
+        return;
+    if (!runner) {
+        runner = alloc_runner_new(client, record_ref(alloc), NULL);
+    } else if (!alloc_progress_fits(runner->stored.progress, alloc)) {
+        log_warn("client", "allocation %s keeps its version of the job: the new one has other tasks",
+                 ID_TEXT(alloc->id));
+    } else if (alloc->desired_index != runner->stored.alloc->desired_index ||
+               alloc->job_revision != runner->stored.alloc->job_revision) {
+        record_replace(&runner->stored.alloc, record_ref(alloc));
+        store_put(client->store, &runner->stored, true);
+    }
+    if (!alloc_is_live(alloc))
+        alloc_runner_stop(runner);
+}
+
+static void on_pulled(void *context, const PullReply *reply, bool rewound)
+{
+    Client *client = context;
+    if (client->purging)
+        return;
+    client->pulls_answered = uplink_pulls_sent(client->uplink);
+    AUTO_HASH Hash listed = {0};
+    VEC_EACH (alloc, &reply->allocs) {
+        take_update(client, alloc);
+        if (reply->full)
+            hash_put(&listed, &alloc->id, sizeof(Id), alloc);
+    }
+    if (reply->full) {
+        HASH_EACH (slot, &client->allocs) {
+            if (!hash_get(&listed, slot->key, sizeof(Id)))
+                allocs_abandon(slot->value);
+            else if (rewound)
+                alloc_runner_wake(slot->value, true);
+        }
+    }
+    allocs_unpark(client);
+}
+
+static const char *description_of(const AllocProgress *progress)
+{
+    static const char *const descriptions[] = {
+        [CLIENT_PENDING] = "No task is running yet",
+        [CLIENT_RUNNING] = "Tasks are running",
+        [CLIENT_COMPLETE] = "All tasks have completed",
+        [CLIENT_FAILED] = "A task has failed",
+    };
+    return progress->status < COUNT_OF(descriptions) ? descriptions[progress->status] : NULL;
+}
+
+static void collect_reports(void *context, ReportRequest *request)
+{
+    Client *client = context;
+    while (client->unreported.first && request->reports.count < MOST_REPORTS_PER_CALL) {
+        AllocRunner *runner = CONTAINER_OF(client->unreported.first, AllocRunner, in_report);
+        if (runner->changed) { /* Its status is behind its tasks'. It queues itself again when it has caught up. */
+            link_remove(&runner->in_report);
+            continue;
+        }
+        list_append(&client->reporting, &runner->in_report);
+        const AllocProgress *progress = runner->stored.progress;
+        AllocReport *report = records_add_new(&request->reports, &alloc_report_type);
+        report->alloc_id = progress->id;
+        report->sequence = progress->sequence;
+        report->status = progress->status;
+        report->description = xstrdup(description_of(progress));
+        VEC_EACH (task, &progress->tasks)
+            vec_push(&report->tasks, record_ref(task->state));
+    }
+}
+
+static void on_reported(void *context, bool logged)
+{
+    Client *client = context;
+    while (client->reporting.first) {
+        AllocRunner *runner = CONTAINER_OF(client->reporting.first, AllocRunner, in_report);
+        runner->reported_during_pull = uplink_pulls_sent(client->uplink);
+        if (logged)
+            link_remove(&runner->in_report);
+        else
+            list_append(&client->unreported, &runner->in_report);
+    }
+}
+
+static void on_connected(void *context, const char *address)
+{
+    tunnel_set_server(((Client *)context)->tunnel, address);
+}
+
+const UplinkOwner allocs_uplink_owner = {on_connected, on_pulled, collect_reports, on_reported};
+
+static Stored *restore(void *context, Alloc *alloc, AllocProgress *progress)
+{
+    return &alloc_runner_new(context, alloc, progress)->stored;
+}
+
+static void on_saved(void *context, Stored *stored)
+{
+    (void)context;
+    alloc_runner_wake(CONTAINER_OF(stored, AllocRunner, stored), false);
+}
+
+const StoreOwner allocs_store_owner = {restore, on_saved};

@@ -1,0 +1,229 @@
+/* Puts a client together, keeps its node's description current, and takes it apart. */
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "client/allocs.h"
+#include "client/collector.h"
+#include "client/describe.h"
+#include "client/meta.h"
+#include "client/network.h"
+
+enum {
+    PURGE_WAIT_MS = 10000,
+};
+
+static Node *describe(const Client *client, Error **problem)
+{
+    static const Facts none = {0};
+    Node *node = node_describe(client->config, client->identity.id);
+    meta_overlay(client->meta, &node->meta);
+    VEC_EACH (mode, &client->network_modes)
+        strings_add(&node->network_modes, mode);
+    VEC_EACH (plugin, &client->registry->plugins) {
+        const Hosted *hosted = hosting_find(client->hosting, plugin->name);
+        if (plugin != plugin_registry_find(client->registry, plugin->name))
+            continue;
+        if (hosted && (hosted->probed || plugin_trouble(plugin)))
+            node_add_facts(node, client->config, plugin, &hosted->facts, hosted->health_changed_ns);
+        else if (plugin->enabled && plugin->load_error &&
+                 (plugin->kind == PLUGIN_DRIVER || plugin->kind == PLUGIN_FINGERPRINT))
+            node_add_facts(node, client->config, plugin, &none, 0);
+    }
+    *problem = node_apply_overrides(node, &client->config->client);
+    if (*problem) {
+        Probe *probe = records_add_new(&node->probes, &probe_type);
+        probe->name = xstrdup("reserved");
+        probe->error = xstrdup((*problem)->message);
+    }
+    return node;
+}
+
+void client_refresh_node(Client *client)
+{
+    AUTO_ERROR Error *problem = NULL;
+    AUTO_RECORD Node *node = describe(client, &problem);
+    if (problem && !text_equal(problem->message, client->node_problem))
+        log_error("client", "%s", problem->message);
+    text_set(&client->node_problem, problem ? problem->message : NULL);
+    if (client->node && record_equal(node, client->node))
+        return;
+    record_replace(&client->node, TAKE(node));
+    uplink_set_node(client->uplink, client->node);
+    allocs_unpark(client);
+}
+
+static void on_facts_changed(void *context)
+{
+    client_refresh_node(context);
+}
+
+static void on_run_changed(void *context, const char *run_id)
+{
+    TaskRunner *task = allocs_find_run(context, run_id);
+    if (!task || !text_equal(run_id, ID_TEXT(task->progress->run_id)))
+        return;
+    task->stale = true;
+    task->paused = false;
+    alloc_runner_wake(task->owner, false);
+}
+
+static bool knows_run(void *context, const char *run_id)
+{
+    return allocs_find_run(context, run_id) != NULL;
+}
+
+/* Tasks of any user must be able to pass through it, and nobody to list it. */
+static Error *make_alloc_dir(const char *path)
+{
+    struct stat folder;
+    if (stat(path, &folder) == 0 && S_ISDIR(folder.st_mode))
+        return NULL;
+    TRY(folder_make(path, 0711));
+    return chmod(path, 0711) == 0 ? NULL : error_system(errno, "cannot set the mode of %s", path);
+}
+
+static Error *check_host_volumes(const ClientConfig *config)
+{
+    struct stat file;
+    VEC_EACH (volume, &config->host_volumes)
+        if (stat(volume.path, &file) != 0)
+            return error_system(errno, "host_volume \"%s\": cannot find %s", volume.name, volume.path);
+    return NULL;
+}
+
+static Error *assemble(Client *client, ExchangeHandler *handler, void *context)
+{
+    static const HostingOwner hosting_owner = {on_facts_changed, on_run_changed, knows_run};
+    const ClientConfig *config = &client->config->client;
+    TRY(check_host_volumes(config));
+    TRY(installation_path("libexec/orch/orch-shim", &client->shim_path));
+    TRY(installation_path("libexec/orch/orch-fetch", &client->fetch_path));
+    TRY(make_alloc_dir(config->alloc_dir));
+    TRY(folder_make(config->state_dir, 0700));
+    TRY(identity_load(config->state_dir, !config->no_host_uuid, &client->identity));
+    TRY(meta_load(client));
+    network_find_modes(config, &client->network_modes);
+
+    client->workers = workers_new(client->loop, NULL, NULL);
+    client->advance = soon_new(client->loop, allocs_advance, client);
+    client->collector = collector_new(client);
+    client->hosting = hosting_start(client->loop, client->registry, &hosting_owner, client);
+    AUTO_FREE char *path = xasprintf("%s/allocations", config->state_dir);
+    TRY(store_open(client->loop, client->workers, path, &allocs_store_owner, client, &client->store));
+    if (client->allocs.count > 0)
+        log_info("client", "taking up %zu allocations", client->allocs.count);
+
+    client->uplink = uplink_new(client->loop, &config->servers, client->identity, &allocs_uplink_owner, client);
+    client->tunnel =
+        tunnel_start(client->loop, ID_TEXT(client->identity.id), ID_TEXT(client->identity.secret), handler, context);
+    if (config->servers.count > 0)
+        tunnel_set_server(client->tunnel, uplink_servers(client->uplink)->items[0]);
+    else
+        log_warn("client", "this node cannot join a cluster: set client.servers");
+    return NULL;
+}
+
+static void dismantle(Client *client)
+{
+    client->halted = true;
+    tunnel_stop(TAKE(client->tunnel));
+    while (client->streams.first) {
+        ClientStream *stream = CONTAINER_OF(client->streams.first, ClientStream, link);
+        link_remove(&stream->link);
+        stream->abort(stream);
+    }
+    uplink_free(client->uplink);
+    store_halt(client->store);
+    if (hosting_stop(client->hosting))
+        hosting_free(client->hosting);
+    /* A thread that is stuck in a plugin holds only its own call. One that is stuck on the disk may hold the store. */
+    if (workers_stop(client->workers))
+        store_close(client->store);
+    AUTO_VEC AllocRunners runners = allocs_list(client);
+    VEC_EACH (runner, &runners)
+        alloc_runner_free(runner);
+    collector_free(client->collector);
+    soon_free(client->advance);
+    alarm_free(client->stop_alarm);
+    hash_free(&client->allocs);
+    hash_free(&client->runs);
+    record_unref(client->node);
+    record_unref(client->meta);
+    strings_free(&client->network_modes);
+    free(client->node_problem);
+    free(client->shim_path);
+    free(client->fetch_path);
+    free(client);
+}
+
+Error *client_start(uv_loop_t *loop, const AgentConfig *config, PluginRegistry *plugins, ExchangeHandler *handler,
+                    void *context, Client **started)
+{
+    Client *client = NEW(Client);
+    *client = (Client){.loop = loop, .config = config, .registry = plugins, .random = random_seeded()};
+    Error *error = assemble(client, handler, context);
+    if (error)
+        dismantle(client);
+    else
+        *started = client;
+    return error;
+}
+
+static void finish_stop(void *context)
+{
+    Client *client = context;
+    Callback *done = client->stopped;
+    void *done_context = client->stopped_context;
+    dismantle(client);
+    done(done_context);
+}
+
+void client_on_alloc_gone(Client *client)
+{
+    if (client->purging && client->allocs.count == 0)
+        alarm_set(client->stop_alarm, 0);
+}
+
+void client_stop(Client *client, void (*done)(void *context), void *context)
+{
+    client->stopped = done;
+    client->stopped_context = context;
+    client->stop_alarm = alarm_new(client->loop, finish_stop, client);
+    client->purging = client->config->dev && client->allocs.count > 0;
+    alarm_set(client->stop_alarm, client->purging ? PURGE_WAIT_MS : 0);
+    if (client->purging)
+        HASH_EACH (slot, &client->allocs)
+            allocs_abandon(slot->value);
+}
+
+Id client_node_id(const Client *client)
+{
+    return client->identity.id;
+}
+
+const Node *client_node(const Client *client)
+{
+    return client->node;
+}
+
+bool client_has_alloc(const Client *client, Id alloc_id)
+{
+    return allocs_find(client, alloc_id) != NULL;
+}
+
+void client_forward(Client *client, Exchange *exchange)
+{
+    tunnel_forward(client->tunnel, exchange);
+}
+
+bool client_is_connected(const Client *client)
+{
+    return uplink_is_connected(client->uplink);
+}
+
+const Strings *client_servers(const Client *client)
+{
+    return uplink_servers(client->uplink);
+}

@@ -1,0 +1,149 @@
+/* Removes the folders of allocations that have ended. */
+#include "client/collector.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "client/allocs.h"
+#include "client/host_stats.h"
+
+enum {
+    AFTER_END_MS = 1000,
+    /* However crowded the node, a user gets this long, or gc_interval if that is less, to read why a task ended. */
+    GRACE_SECONDS = 60,
+};
+
+struct Collector {
+    Client *client;
+    Alarm *alarm;
+    bool hurried, measuring, short_of_disk;
+    Work work;
+    DiskUsage disk;
+};
+
+static int compare_age(const void *a, const void *b)
+{
+    return COMPARE((*(AllocRunner *const *)a)->settled_ns, (*(AllocRunner *const *)b)->settled_ns);
+}
+
+/* The allocations whose folders may go, oldest first. `folders` gets how many allocations have one. */
+static AllocRunners find_candidates(Client *client, int64_t *folders)
+{
+    AUTO_VEC AllocRunners all = allocs_list(client);
+    AUTO_HASH Hash awaited = {0};
+    VEC_EACH (runner, &all) {
+        AllocRunner *donor =
+            runner->prepared || runner->settled ? NULL : allocs_disk_donor(client, runner->stored.alloc);
+        if (donor)
+            hash_put_text(&awaited, donor->dir, donor);
+    }
+    AllocRunners candidates = {0};
+    *folders = 0;
+    VEC_EACH (runner, &all) {
+        if (runner->stored.progress->folder_removed)
+            alloc_runner_wake(runner, false); /* to be forgotten, if it can be by now */
+        if (runner->stored.progress->folder_removed || runner->evicted)
+            continue;
+        ++*folders;
+        if (runner->settled && !hash_get_text(&awaited, runner->dir))
+            vec_push(&candidates, runner);
+    }
+    vec_sort(&candidates, compare_age);
+    return candidates;
+}
+
+static void evict(AllocRunner *runner, const char *reason)
+{
+    log_debug("client", "removing the folder of allocation %s: %s", ID_TEXT(runner->stored.alloc->id), reason);
+    runner->evicted = true;
+    alloc_runner_wake(runner, false);
+}
+
+static void collect(Collector *collector, bool is_disk_full)
+{
+    const ClientConfig *config = &collector->client->config->client;
+    int64_t folders, now_ns = clock_unix_ns(), grace_ns = MIN(config->gc_interval_ns, GRACE_SECONDS * SECOND);
+    AUTO_VEC AllocRunners candidates = find_candidates(collector->client, &folders);
+    int64_t ended = (int64_t)candidates.count;
+    collector->short_of_disk = false;
+    VEC_EACH (runner, &candidates) {
+        bool had_grace = now_ns - runner->settled_ns >= grace_ns;
+        if (ended-- > config->gc_max_allocs || (folders > config->gc_max_allocs && had_grace)) {
+            evict(runner, "there are more than gc_max_allocs");
+        } else if (is_disk_full && had_grace && !collector->short_of_disk) {
+            evict(runner, "the disk is fuller than gc_disk_usage_threshold or gc_inode_usage_threshold");
+            collector->short_of_disk = true; /* One at a time: this one may be enough. */
+        } else {
+            break;
+        }
+        folders--;
+    }
+}
+
+static Error *run_measure(Work *work)
+{
+    Collector *collector = CONTAINER_OF(work, Collector, work);
+    return disk_usage_read(collector->client->config->client.alloc_dir, &collector->disk);
+}
+
+static void on_measured(Work *work, Error *result)
+{
+    AUTO_ERROR Error *error = result;
+    Collector *collector = CONTAINER_OF(work, Collector, work);
+    const ClientConfig *config = &collector->client->config->client;
+    collector->measuring = false;
+    if (collector->client->halted)
+        return;
+    bool is_known = !log_failure(LEVEL_WARN, "client", TAKE(error));
+    collect(collector, is_known && (collector->disk.used_percent > config->gc_disk_usage_percent ||
+                                    collector->disk.inodes_used_percent > config->gc_inode_usage_percent));
+}
+
+static void on_alarm(void *context)
+{
+    static const WorkKind measure = {"measuring the disk", LANE_QUICK, 0, run_measure, on_measured, NULL};
+    Collector *collector = context;
+    Client *client = collector->client;
+    collector->hurried = false;
+    alarm_set(collector->alarm, MAX(client->config->client.gc_interval_ns / MILLISECOND, 1));
+    if (collector->measuring || client->allocs.count == 0)
+        return;
+    collector->measuring = true;
+    workers_submit(client->workers, &collector->work, &measure, NULL);
+}
+
+void collector_on_settled(Collector *collector)
+{
+    if (!collector->hurried)
+        alarm_set(collector->alarm, AFTER_END_MS);
+    collector->hurried = true;
+}
+
+void collector_on_removed(Collector *collector)
+{
+    if (collector->short_of_disk)
+        on_alarm(collector);
+}
+
+void collector_sweep(Collector *collector)
+{
+    int64_t folders;
+    AUTO_VEC AllocRunners candidates = find_candidates(collector->client, &folders);
+    VEC_EACH (runner, &candidates)
+        evict(runner, "an operator asked for it");
+}
+
+Collector *collector_new(Client *client)
+{
+    Collector *collector = NEW(Collector);
+    collector->client = client;
+    collector->alarm = alarm_new(client->loop, on_alarm, collector);
+    return collector;
+}
+
+void collector_free(Collector *collector)
+{
+    if (!collector)
+        return;
+    alarm_free(collector->alarm);
+    free(collector);
+}

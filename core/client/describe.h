@@ -1,0 +1,15 @@
+/* Makes the Node that a client registers, from its configuration and what its plugins found. Pure. */
+#pragma once
+
+#include "config/config.h"
+#include "model/node.h"
+#include "plugin/facts.h"
+
+/* The part that the configuration gives. */
+Node *node_describe(const AgentConfig *config, Id id);
+/* Adds a plugin's facts and its health, or that a driver failed to load. `checked_ns` is when its health last changed.
+ */
+void node_add_facts(Node *node, const AgentConfig *config, const Plugin *plugin, const Facts *facts,
+                    int64_t checked_ns);
+/* Once every plugin is in: lets the operator's overrides win, and refuses a reservation that exceeds the total. */
+MUST_USE Error *node_apply_overrides(Node *node, const ClientConfig *config);

@@ -1,0 +1,36 @@
+/* A task's environment, and the ${...} references that only its node can fill in. */
+#pragma once
+
+#include "model/alloc.h"
+
+/* All is borrowed. */
+typedef struct {
+    const Node *node;
+    const char *region;
+    const Alloc *alloc;
+    const Task *task;
+    const char *alloc_dir, *local_dir, *secrets_dir; /* as the task sees them */
+    const char *address;                             /* of the group's network namespace, or NULL */
+    /* The agent's own environment, or NULL to pass on none of it; and the names to hold back, NULL for the default. */
+    char *const *inherited;
+    const char *denylist;
+} TaskPlace;
+
+typedef struct {
+    const Node *node;
+    const char *region;
+    StringMap variables;
+} Environment;
+
+Environment environment_build(const TaskPlace *place);
+void environment_free(Environment *environment);
+#define AUTO_ENVIRONMENT CLEANUP(environment_free)
+
+/* Fills in ${NAME}, ${env["NAME"]}, ${attr.NAME}, ${meta.NAME} and ${node.NAME}. A reference to nothing stays as it is,
+ * for a shell to read, and "$${" gives "${". NULL gives NULL. */
+char *environment_expand(const Environment *environment, const char *text);
+/* A copy with every string and key expanded. */
+Value *environment_expand_value(const Environment *environment, const Value *value);
+
+/* "0,2,3". */
+char *ints_join(const Ints *numbers);

@@ -1,0 +1,101 @@
+/* An allocation's folder. Tasks may run as any user, so its folders are open to all; what keeps others out is that the
+ * folder of all allocations cannot be listed. Those that hold the fixed ones are sticky, so that none can be swapped.
+ */
+#include "client/folders.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+enum {
+    OPEN_MODE = 0777,
+    STICKY_MODE = 01777,
+    OPEN_FOLDERS = 32,
+    /* A walk does not enter a folder that it has only just made readable. */
+    UNLOCK_PASSES = 8,
+};
+
+typedef struct {
+    const char *name;
+    mode_t mode;
+} Inner;
+
+static Error *make(int parent, const char *name, mode_t mode, const char *dir)
+{
+    if (mkdirat(parent, name, mode) == 0 ? fchmodat(parent, name, mode, 0) == 0 : errno == EEXIST)
+        return NULL;
+    return error_system(errno, "cannot make the folder %s in %s", name, dir);
+}
+
+static Error *make_with(int root, const char *dir, const char *name, const Inner *inner)
+{
+    TRY(make(root, name, STICKY_MODE, dir));
+    AUTO_CLOSE int fd = openat(root, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return error_system(errno, "cannot open %s/%s", dir, name);
+    for (; inner->name; inner++)
+        TRY(make(fd, inner->name, inner->mode, dir));
+    return NULL;
+}
+
+Error *folders_make(const char *dir, const Group *group)
+{
+    static const Inner shared[] = {{"data", OPEN_MODE}, {"logs", STICKY_MODE}, {"tmp", STICKY_MODE}, {0}};
+    static const Inner own[] = {{"local", OPEN_MODE}, {"secrets", OPEN_MODE}, {"tmp", STICKY_MODE}, {0}};
+    TRY(make(AT_FDCWD, dir, 0755, "alloc_dir"));
+    AUTO_CLOSE int root = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0)
+        return error_system(errno, "cannot open %s", dir);
+    TRY(make_with(root, dir, "alloc", shared));
+    VEC_EACH (task, &group->tasks)
+        TRY(make_with(root, dir, task->name, own));
+    return NULL;
+}
+
+static Error *inherit(const char *dir, const char *previous_dir, const char *outer, const char *inner)
+{
+    AUTO_FREE char *from = xasprintf("%s/%s/%s", previous_dir, outer, inner),
+                   *to = xasprintf("%s/%s/%s", dir, outer, inner);
+    struct stat file;
+    if (lstat(from, &file) != 0 || !S_ISDIR(file.st_mode) || rename(from, to) == 0 || errno == ENOTEMPTY)
+        return NULL;
+    return error_system(errno, "cannot move %s to %s", from, to);
+}
+
+Error *folders_inherit(const char *dir, const char *previous_dir, const Group *group)
+{
+    TRY(inherit(dir, previous_dir, "alloc", "data"));
+    VEC_EACH (task, &group->tasks)
+        TRY(inherit(dir, previous_dir, task->name, "local"));
+    return NULL;
+}
+
+static int unlock(const char *path, const struct stat *file, int kind, struct FTW *place)
+{
+    (void)place;
+    if (kind == FTW_D || kind == FTW_DNR)
+        chmod(path, file->st_mode | S_IRWXU);
+    return 0;
+}
+
+Error *folders_remove(const char *dir)
+{
+    Error *error = path_remove(dir);
+    for (int pass = 0; error && geteuid() != 0 && pass < UNLOCK_PASSES; pass++) {
+        error_free(error);
+        nftw(dir, unlock, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT);
+        error = path_remove(dir);
+    }
+    return error;
+}
+
+bool folders_is_secret(const char *path)
+{
+    AUTO_STRINGS Strings parts = strings_split(path, '/');
+    return parts.count >= 2 && !text_equal(parts.items[0], "alloc") && text_equal(parts.items[1], "secrets");
+}

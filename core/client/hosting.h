@@ -1,0 +1,42 @@
+/* The drivers and fingerprinters as a client runs them: each with workers of its own, its health, and its latest
+ * facts, which are kept fresh. */
+#pragma once
+
+#include "plugin/facts.h"
+#include "plugin/registry.h"
+#include "plugin/workers.h"
+
+typedef struct Hosting Hosting;
+
+typedef struct {
+    Hosting *hosting;
+    Plugin *plugin;
+    Workers *workers;
+    Facts facts;
+    int64_t health_changed_ns;
+
+    Work work;
+    Facts incoming;
+    bool probing, probe_again, probed;
+    int64_t next_probe_ns;
+    bool swept; /* the runs that nobody knows have been removed */
+} Hosted;
+
+typedef struct {
+    /* First once every plugin has been probed, or has taken too long; then whenever facts or health may have changed.
+     */
+    void (*facts_changed)(void *context);
+    void (*run_changed)(void *context, const char *run_id);
+    bool (*knows_run)(void *context, const char *run_id);
+} HostingOwner;
+
+Hosting *hosting_start(uv_loop_t *loop, PluginRegistry *registry, const HostingOwner *owner, void *context);
+/* Ends all work, with the result of workers_stop, and tells the owner nothing more. Accepts NULL. */
+bool hosting_stop(Hosting *hosting);
+/* After a stop that returned true. Accepts NULL. */
+void hosting_free(Hosting *hosting);
+
+/* NULL unless a driver or fingerprinter of that name is running. */
+Hosted *hosting_find(const Hosting *hosting, const char *name);
+/* Has the plugin probed soon, as when a call suggests that its engine is gone. */
+void hosted_probe(Hosted *hosted);

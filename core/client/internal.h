@@ -1,0 +1,62 @@
+/* What the files of a client share. */
+#pragma once
+
+#include "base/alarm.h"
+#include "base/hash.h"
+#include "client/client.h"
+#include "client/hosting.h"
+#include "client/store.h"
+#include "client/tunnel.h"
+#include "client/uplink.h"
+
+typedef struct NodeMeta NodeMeta;
+typedef struct Collector Collector;
+
+/* Something that serves a request for long, such as a followed log, and must end before the client does. */
+typedef struct ClientStream ClientStream;
+struct ClientStream {
+    Link link; /* in Client.streams */
+    /* Ends the request. Work that is in flight is cancelled afterwards, and its `done` must submit no more. */
+    void (*abort)(ClientStream *stream);
+};
+
+struct Client {
+    uv_loop_t *loop;
+    const AgentConfig *config;
+    PluginRegistry *registry;
+    char *shim_path, *fetch_path;
+    NodeIdentity identity;
+    Random random;
+
+    Workers *workers; /* for the client's own files and helper programs */
+    Hosting *hosting;
+    Store *store;
+    Uplink *uplink;
+    Tunnel *tunnel;
+    Collector *collector;
+
+    Node *node; /* NULL until the first probes are in */
+    NodeMeta *meta;
+    Strings network_modes;
+    char *node_problem;
+
+    Hash allocs; /* AllocRunners by id */
+    Hash runs;   /* TaskRunners by the ids of their runs, spent ones too */
+    List awake;  /* AllocRunners that may have something to do */
+    List parked; /* those that wait for the node, a server's word, or another allocation */
+    List unreported, reporting;
+    Soon *advance;
+    int64_t pulls_answered;
+
+    List streams;
+    bool purging; /* under -dev, on the way out */
+    bool halted;  /* work that ends now only frees itself */
+    Alarm *stop_alarm;
+    Callback *stopped;
+    void *stopped_context;
+};
+
+/* Describes the node anew, and registers it if it has changed. */
+void client_refresh_node(Client *client);
+/* An allocation has left the node. */
+void client_on_alloc_gone(Client *client);

@@ -1,0 +1,57 @@
+/* How far an allocation and its tasks have come on this node. This is what the client stores, and all that it needs,
+ * with the allocation itself, to carry on after a crash. */
+#pragma once
+
+#include "model/alloc.h"
+
+/* Stored by number, so the lists only grow at their ends. */
+typedef enum {
+    STEP_WAITING,  /* for its turn */
+    STEP_STARTING, /* `run_id` may exist from here... */
+    STEP_RUNNING,
+    STEP_LINGERING,   /* until `deadline_ns`, for shutdown_delay */
+    STEP_STOPPING,    /* asked to end by `deadline_ns` */
+    STEP_KILLING,     /* ...to here */
+    STEP_BACKING_OFF, /* until `deadline_ns`, before a restart */
+    STEP_DEAD,
+} TaskStep;
+
+/* What is to follow the present run, whatever the restart policy says. */
+typedef enum {
+    INTENT_NONE,
+    INTENT_RESTART,
+    INTENT_STOP,
+} TaskIntent;
+
+typedef struct {
+    Record record;
+    char *name;
+    uint8_t step, intent; /* TaskStep, TaskIntent */
+    Id run_id;
+    Ids spent_runs; /* over, but the driver has yet to remove them */
+    int64_t deadline_ns;
+    int64_t interval_start_ns, attempts; /* of the restart policy */
+    bool prepared;                       /* its artifacts and payload are in place */
+    TaskState *state;
+} TaskProgress;
+
+typedef struct {
+    Record record;
+    Id id;
+    VEC(TaskProgress *) tasks;
+    uint8_t status; /* ClientStatus */
+    int64_t sequence;
+    int64_t stop_ns;     /* when it was first found that the allocation must stop, or 0 */
+    bool holds_network;  /* its namespace may exist */
+    bool network_ready;  /* and was set up whole */
+    char *address;       /* in that namespace */
+    bool folder_removed; /* by the node's own garbage collection */
+    bool abandoned;      /* the servers have forgotten it */
+} AllocProgress;
+
+extern const Type task_progress_type, alloc_progress_type;
+
+/* With every task waiting. */
+AllocProgress *alloc_progress_new(const Alloc *alloc, int64_t now_ns);
+/* Whether the allocation's group has just the tasks that `progress` has. */
+bool alloc_progress_fits(const AllocProgress *progress, const Alloc *alloc);

@@ -1,0 +1,117 @@
+/* Puts a task's dispatch payload and artifacts in its folder. Downloading and unpacking is orch-fetch's job, which
+ * keeps their libraries and their parsing of strangers' bytes out of the agent. */
+#include "client/provision.h"
+
+#include <unistd.h>
+
+#include "base/beneath.h"
+#include "base/file.h"
+#include "client/helper.h"
+#include "client/task_spec.h"
+#include "model/fetch.h"
+#include "model/record_json.h"
+
+struct Provisions {
+    const Client *client;
+    const Job *job;
+    char *dir;
+    char *payload_path; /* relative to `dir`; may be NULL */
+    Strings requests;   /* FetchRequests, as JSON */
+};
+
+static void expand_map(const Environment *environment, const StringMap *from, StringMap *to)
+{
+    VEC_EACH (pair, from) {
+        AUTO_FREE char *value = environment_expand(environment, pair.value);
+        string_map_set(to, pair.key, value);
+    }
+}
+
+/* A destination is relative to the task's folder, unless it starts with a variable that names a folder. */
+static char *destination_of(const TaskRunner *runner, const Environment *environment, const char *given)
+{
+    AUTO_FREE char *path = environment_expand(environment, text_or(given, "local/"));
+    const char *inside = text_after(path, runner->owner->dir);
+    return inside && *inside == '/' ? xstrdup(inside + 1) : xasprintf("%s/%s", runner->progress->name, path);
+}
+
+static char *request_for(const TaskRunner *runner, const Environment *environment, const Artifact *artifact)
+{
+    const ArtifactConfig *limits = &runner->owner->client->config->client.artifact;
+    AUTO_RECORD FetchRequest *request = record_new(&fetch_request_type);
+    request->source = environment_expand(environment, artifact->source);
+    request->root = xstrdup(runner->owner->dir);
+    request->destination = destination_of(runner, environment, artifact->destination);
+    request->mode = xstrdup(artifact->mode);
+    expand_map(environment, &artifact->options, &request->options);
+    expand_map(environment, &artifact->headers, &request->headers);
+    request->insecure = artifact->insecure;
+    request->owner = artifact->chown ? environment_expand(environment, task_runner_task(runner)->user) : NULL;
+    request->http_timeout_ns = limits->http_read_timeout_ns;
+    request->git_timeout_ns = limits->git_timeout_ns;
+    request->max_download_bytes = limits->http_max_bytes;
+    request->max_unpacked_bytes = limits->decompression_max_bytes;
+    request->max_unpacked_files = limits->decompression_max_files;
+    return record_to_json(request, false);
+}
+
+Provisions *provisions_new(const TaskRunner *runner)
+{
+    const Task *task = task_runner_task(runner);
+    const Job *job = runner->owner->stored.alloc->job;
+    bool has_payload = task->dispatch_payload && !text_is_empty(task->dispatch_payload->file) && job->payload.size > 0;
+    if (!has_payload && task->artifacts.count == 0)
+        return NULL;
+    Provisions *provisions = NEW(Provisions);
+    *provisions =
+        (Provisions){.client = runner->owner->client, .job = record_ref(job), .dir = xstrdup(runner->owner->dir)};
+    if (has_payload)
+        provisions->payload_path = xasprintf("%s/local/%s", task->name, task->dispatch_payload->file);
+    AUTO_ENVIRONMENT Environment environment = task_environment(runner, true);
+    VEC_EACH (artifact, &task->artifacts)
+        vec_push(&provisions->requests, request_for(runner, &environment, artifact));
+    return provisions;
+}
+
+static Error *write_payload(const Provisions *provisions)
+{
+    AUTO_CLOSE int fd = -1;
+    TRY(beneath_create(provisions->dir, provisions->payload_path, 0644, &fd));
+    return fd_write_all(fd, provisions->payload_path, provisions->job->payload.data, provisions->job->payload.size);
+}
+
+static Error *fetch(const Client *client, Call *call, const char *request)
+{
+    /* The agent's environment has its proxies and certificate authorities. */
+    AUTO_HELPER Helper helper = {.shim_path = client->shim_path,
+                                 .argv = (const char *[]){client->fetch_path, NULL},
+                                 .env = (const char *const *)environ,
+                                 .input = request};
+    TRY(helper_run(&helper, call));
+    if (helper.exit_code == 0)
+        return NULL;
+    ErrorCode code = helper.exit_code == FETCH_EXIT_FINAL ? ERROR_FAILED : ERROR_UNAVAILABLE;
+    AUTO_FREE char *reason = text_trimmed(buf_text(&helper.errors));
+    return *reason ? error_new(code, "%s", reason)
+                   : error_new(code, "orch-fetch ended with status %d", helper.exit_code);
+}
+
+Error *provisions_install(const Provisions *provisions, Call *call)
+{
+    if (provisions->payload_path)
+        TRY_WRAP(write_payload(provisions), "cannot write the dispatch payload");
+    VEC_EACH (request, &provisions->requests)
+        TRY(fetch(provisions->client, call, request));
+    return NULL;
+}
+
+void provisions_free(Provisions *provisions)
+{
+    if (!provisions)
+        return;
+    record_unref(provisions->job);
+    free(provisions->dir);
+    free(provisions->payload_path);
+    strings_free(&provisions->requests);
+    free(provisions);
+}

@@ -1,0 +1,73 @@
+/* The runners of an allocation and of its tasks. They hold no plan of their own: whenever something happens, they look
+ * at the stored progress and do what it calls for. A new agent therefore carries on just as the old one would have. */
+#pragma once
+
+#include "client/internal.h"
+#include "client/task_machine.h"
+
+typedef struct AllocRunner AllocRunner;
+typedef struct TaskCall TaskCall;
+
+typedef struct {
+    AllocRunner *owner;
+    TaskProgress *progress;
+    Hosted *driver; /* NULL if this node does not run it */
+    TaskCall *call, *removal;
+    Alarm *deadline, *poll;
+    int64_t armed_ns;
+    uint8_t signalled_step; /* the step whose stop or kill has been sent */
+    bool unverified;        /* its run is an earlier agent's, and has not been inspected yet */
+    bool needs_word;        /* it must not start before a server has said that it is still wanted */
+    bool stale;             /* its run is to be inspected */
+    bool paused;            /* a call failed: the next waits for the poll */
+    bool removal_paused;
+
+    /* The last measurement of its usage. */
+    Id sampled_run;
+    int64_t sampled_ns, sampled_user_ns, sampled_system_ns;
+} TaskRunner;
+
+typedef struct AllocWork AllocWork;
+
+struct AllocRunner {
+    Client *client;
+    Stored stored;
+    VEC(TaskRunner *) tasks;
+    char *dir;
+    Link in_queue;  /* Client.awake or Client.parked */
+    Link in_report; /* Client.unreported or Client.reporting */
+    AllocWork *work;
+    bool changed;
+    bool prepared; /* its folders and network have been seen to, by this agent */
+    bool waited;   /* it has said that it waits for another */
+    bool settled;  /* it has ended, and holds nothing but its folder */
+    bool evicted;  /* its folder is to go */
+    int64_t settled_ns;
+    int64_t reported_during_pull;
+};
+
+static inline const Task *task_runner_task(const TaskRunner *runner)
+{
+    return records_find(&alloc_group(runner->owner->stored.alloc)->tasks, runner->progress->name);
+}
+
+/* Takes both references. `progress` is NULL for an allocation that is new to the node. */
+AllocRunner *alloc_runner_new(Client *client, Alloc *alloc, AllocProgress *progress);
+/* Only when it has no work in flight. */
+void alloc_runner_free(AllocRunner *runner);
+/* Has it look at itself soon. With `changed`, its progress is saved and reported then. */
+void alloc_runner_wake(AllocRunner *runner, bool changed);
+/* Does what there is to do. It may free the runner. */
+void alloc_runner_advance(AllocRunner *runner);
+/* Begins to stop it, unless that has begun. */
+void alloc_runner_stop(AllocRunner *runner);
+void alloc_runner_queue_report(AllocRunner *runner, bool urgent);
+
+TaskRunner *task_runner_new(AllocRunner *owner, TaskProgress *progress, bool restored);
+void task_runner_free(TaskRunner *runner);
+TaskContext task_runner_context(const TaskRunner *runner);
+void task_runner_take_turn(TaskRunner *runner);
+/* Submits the call that its step needs, if none is in flight. */
+void task_runner_advance(TaskRunner *runner);
+/* Whether it is dead, and the driver holds nothing of it. */
+bool task_runner_is_idle(const TaskRunner *runner);

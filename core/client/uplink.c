@@ -1,0 +1,264 @@
+/* A node's conversation with its server. */
+#include "client/uplink.h"
+
+#include "base/alarm.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/net.h"
+#include "model/record_wire.h"
+#include "rpc/rpc.h"
+
+enum {
+    DEFAULT_PORT = 4647,
+    HEARTBEAT_TIMEOUT_MS = 4000,
+    WRITE_TIMEOUT_MS = 10000,
+    PULL_WAIT_MS = 120000,
+    REPORT_DELAY_MS = 100,
+    FIRST_RETRY_MS = 10,
+    LONGEST_RETRY_MS = 2000,
+    /* Elections make a few failures ordinary. */
+    QUIET_FAILURES = 10,
+};
+
+struct Uplink {
+    const UplinkOwner *owner;
+    void *context;
+    NodeIdentity identity;
+    Strings servers;
+    RpcClient *rpc;
+    Random random;
+    Alarm *greet_alarm, *report_alarm;
+    Soon *report_soon;
+    bool report_alarm_set;
+
+    const Node *node;
+    bool must_register, connected, registering;
+    int failures;
+    char *last_complaint;
+    RpcCall *greeting, *pull, *report; /* a greeting is a registration or a heartbeat */
+    Id epoch;
+    int64_t index, pulls_sent;
+};
+
+static RpcCall *call(Uplink *uplink, Method method, const void *request, int64_t timeout_ms, RpcDone *done)
+{
+    AUTO_BUF Buf bytes = {0};
+    record_pack(&bytes, request);
+    return rpc_call(uplink->rpc, (int)method, bytes.data, bytes.size, timeout_ms, done, uplink);
+}
+
+static void complain(Uplink *uplink, const Error *error)
+{
+    bool is_refusal = error->code == ERROR_DENIED || error->code == ERROR_INVALID || error->code == ERROR_UNSUPPORTED;
+    bool is_news =
+        is_refusal ? !text_equal(uplink->last_complaint, error->message) : uplink->failures == QUIET_FAILURES;
+    log_write(!is_news     ? LEVEL_DEBUG
+              : is_refusal ? LEVEL_ERROR
+                           : LEVEL_WARN,
+              "client", "no luck with the server %s: %s", uplink->servers.items[0], error->message);
+    if (is_news)
+        text_set(&uplink->last_complaint, error->message);
+}
+
+/* Takes the error. Drops every call, and starts over after a pause. */
+static void start_over(Uplink *uplink, Error *taken)
+{
+    AUTO_ERROR Error *error = taken;
+    uplink->failures++;
+    complain(uplink, error);
+    uplink->must_register |= uplink->registering || error->code == ERROR_NOT_FOUND;
+    uplink->connected = uplink->registering = false;
+    rpc_cancel(TAKE(uplink->greeting));
+    rpc_cancel(TAKE(uplink->pull));
+    if (uplink->report) {
+        rpc_cancel(TAKE(uplink->report));
+        uplink->owner->reported(uplink->context, false);
+    }
+    if (error->code != ERROR_NOT_FOUND) {
+        char *failed = uplink->servers.items[0];
+        vec_remove(&uplink->servers, 0);
+        vec_push(&uplink->servers, failed);
+        rpc_client_dial(uplink->rpc, uplink->servers.items[0]);
+    }
+    int64_t rounds = uplink->failures / (int64_t)uplink->servers.count;
+    int64_t pause_ms = MIN(FIRST_RETRY_MS * (1 + MIN(rounds, 100) * MIN(rounds, 100) / 2), LONGEST_RETRY_MS);
+    alarm_set(uplink->greet_alarm, pause_ms / 2 + random_below(&uplink->random, pause_ms / 2));
+}
+
+static void on_pulled(void *context, Error *error, const void *data, size_t size);
+
+static void pull(Uplink *uplink)
+{
+    PullRequest request = {
+        RECORD_OF(pull_request_type), .node_id = uplink->identity.id, .secret = uplink->identity.secret,
+        .epoch = uplink->epoch,       .index = uplink->index,         .wait_ns = PULL_WAIT_MS * MILLISECOND};
+    uplink->pulls_sent++;
+    uplink->pull = call(uplink, METHOD_PULL, &request, PULL_WAIT_MS + WRITE_TIMEOUT_MS, on_pulled);
+}
+
+static void on_pulled(void *context, Error *error, const void *data, size_t size)
+{
+    Uplink *uplink = context;
+    uplink->pull = NULL;
+    AUTO_RECORD PullReply *reply = NULL;
+    if (!error)
+        error = record_unpack(&pull_reply_type, data, size, WIRE_MESSAGE, &reply);
+    if (!error)
+        error = allocs_link_jobs(&reply->allocs, &reply->jobs);
+    if (error) {
+        start_over(uplink, error);
+        return;
+    }
+    bool same_epoch = id_equal(reply->epoch, uplink->epoch);
+    uplink->failures = 0;
+    if (!same_epoch || reply->index >= uplink->index) { /* A deposed leader may be behind. */
+        uplink->owner->pulled(uplink->context, reply, !same_epoch && id_is_set(uplink->epoch));
+        uplink->epoch = reply->epoch;
+        uplink->index = reply->index;
+    }
+    pull(uplink);
+}
+
+static void on_greeted(void *context, Error *error, const void *data, size_t size)
+{
+    Uplink *uplink = context;
+    uplink->greeting = NULL;
+    AUTO_RECORD HeartbeatReply *reply = NULL;
+    if (!error)
+        error = record_unpack(&heartbeat_reply_type, data, size, WIRE_MESSAGE, &reply);
+    if (error) {
+        start_over(uplink, error);
+        return;
+    }
+    uplink->registering = false;
+    if (uplink->connected) {
+        uplink->failures = 0;
+    } else {
+        bool is_news = uplink->pulls_sent == 0 || uplink->last_complaint;
+        log_write(is_news ? LEVEL_INFO : LEVEL_DEBUG, "client", "connected to the server %s", uplink->servers.items[0]);
+        uplink->connected = true;
+        text_set(&uplink->last_complaint, NULL);
+        uplink->owner->connected(uplink->context, uplink->servers.items[0]);
+        pull(uplink);
+        uplink_request_report(uplink, true);
+    }
+    /* Somewhere in the third quarter of the interval, so that a fleet that started together drifts apart. */
+    int64_t quarter_ns = MAX(reply->interval_ns, 100 * MILLISECOND) / 4;
+    int64_t delay_ns = uplink->must_register ? 0 : 2 * quarter_ns + random_below(&uplink->random, quarter_ns);
+    alarm_set(uplink->greet_alarm, delay_ns / MILLISECOND);
+}
+
+static void greet(void *context)
+{
+    Uplink *uplink = context;
+    uplink->registering = uplink->must_register;
+    uplink->must_register = false;
+    if (uplink->registering) {
+        RegisterRequest request = {RECORD_OF(register_request_type), .node = (Node *)uplink->node,
+                                   .secret = uplink->identity.secret};
+        uplink->greeting = call(uplink, METHOD_REGISTER, &request, WRITE_TIMEOUT_MS, on_greeted);
+    } else {
+        HeartbeatRequest request = {RECORD_OF(heartbeat_request_type), .node_id = uplink->identity.id,
+                                    .secret = uplink->identity.secret};
+        uplink->greeting = call(uplink, METHOD_HEARTBEAT, &request, HEARTBEAT_TIMEOUT_MS, on_greeted);
+    }
+}
+
+static void on_reported(void *context, Error *error, const void *data, size_t size)
+{
+    (void)data, (void)size;
+    Uplink *uplink = context;
+    uplink->report = NULL;
+    uplink->owner->reported(uplink->context, !error);
+    if (error)
+        start_over(uplink, error);
+    else
+        uplink_request_report(uplink, true);
+}
+
+static void send_reports(void *context)
+{
+    Uplink *uplink = context;
+    alarm_clear(uplink->report_alarm);
+    uplink->report_alarm_set = false;
+    if (!uplink->connected || uplink->report)
+        return;
+    AUTO_RECORD ReportRequest *request = record_new(&report_request_type);
+    request->node_id = uplink->identity.id;
+    request->secret = uplink->identity.secret;
+    uplink->owner->collect_reports(uplink->context, request);
+    if (request->reports.count > 0)
+        uplink->report = call(uplink, METHOD_REPORT, request, WRITE_TIMEOUT_MS, on_reported);
+}
+
+void uplink_request_report(Uplink *uplink, bool urgent)
+{
+    if (urgent)
+        soon_ask(uplink->report_soon);
+    else if (!uplink->report_alarm_set)
+        alarm_set(uplink->report_alarm, REPORT_DELAY_MS);
+    uplink->report_alarm_set |= !urgent;
+}
+
+void uplink_set_node(Uplink *uplink, const Node *node)
+{
+    bool is_first = !uplink->node;
+    record_replace(&uplink->node, record_ref(node));
+    uplink->must_register = true;
+    if (!uplink->greeting && (uplink->connected || is_first) && uplink->servers.count > 0)
+        alarm_set(uplink->greet_alarm, 0);
+}
+
+static char *with_port(const char *server)
+{
+    const char *colon = strchr(server, ':');
+    if (server[0] == '[')
+        return text_ends_with(server, "]") ? xasprintf("%s:%d", server, DEFAULT_PORT) : xstrdup(server);
+    return colon && !strchr(colon + 1, ':') ? xstrdup(server) : address_join(server, DEFAULT_PORT);
+}
+
+Uplink *uplink_new(uv_loop_t *loop, const Strings *servers, NodeIdentity identity, const UplinkOwner *owner,
+                   void *context)
+{
+    Uplink *uplink = NEW(Uplink);
+    *uplink = (Uplink){.owner = owner, .context = context, .identity = identity, .random = random_seeded()};
+    VEC_EACH (server, servers)
+        vec_insert(&uplink->servers, (size_t)random_below(&uplink->random, (int64_t)uplink->servers.count + 1),
+                   with_port(server));
+    uplink->rpc = rpc_client_new(loop);
+    if (servers->count > 0)
+        rpc_client_dial(uplink->rpc, uplink->servers.items[0]);
+    uplink->greet_alarm = alarm_new(loop, greet, uplink);
+    uplink->report_alarm = alarm_new(loop, send_reports, uplink);
+    uplink->report_soon = soon_new(loop, send_reports, uplink);
+    return uplink;
+}
+
+void uplink_free(Uplink *uplink)
+{
+    if (!uplink)
+        return;
+    rpc_client_free(uplink->rpc);
+    strings_free(&uplink->servers);
+    record_unref(uplink->node);
+    free(uplink->last_complaint);
+    alarm_free(uplink->greet_alarm);
+    alarm_free(uplink->report_alarm);
+    soon_free(uplink->report_soon);
+    free(uplink);
+}
+
+const Strings *uplink_servers(const Uplink *uplink)
+{
+    return &uplink->servers;
+}
+
+bool uplink_is_connected(const Uplink *uplink)
+{
+    return uplink->connected;
+}
+
+int64_t uplink_pulls_sent(const Uplink *uplink)
+{
+    return uplink->pulls_sent;
+}
