@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "cli/command.h"
-#include "model/job.h"
+#include "jobspec/jobspec.h"
 
 #define JOB_FILE_FLAGS                                                                                                 \
     SWITCH("json", "Read the file as the API's JSON, not as HCL."),                                                    \
@@ -16,7 +16,10 @@
  * has replaces the job's. `submission` gets the API's "Submission" object. The caller frees both. */
 MUST_USE Error *job_file_read(Cli *cli, const char *path, Job **job, json_t **submission);
 
-/* Reads a record into `*(void **)record` from a path or "-": the API's JSON if `json` is set or the text starts with
+/* The same with more control: of `input`, the limits and the choice of warnings are the caller's. */
+MUST_USE Error *job_file_load(const Cli *cli, const char *path, JobspecInput input, Jobspec *jobspec);
+
+/* Reads a record into `*(void **)record` from a path or "-": the API's JSON if the text starts with
  * "{", else HCL by the table's file names. If `block` is not NULL, the HCL is one such block, whose label fills the
  * FIELD_LABEL field. */
-MUST_USE Error *spec_file_read(const char *path, bool json, const Type *type, const char *block, void *record);
+MUST_USE Error *spec_file_read(const char *path, const Type *type, const char *block, void *record);

@@ -51,7 +51,7 @@ static Error *starting_point(Cli *cli, json_t **body)
     struct stat file;
     if (text_equal(argument, "-") || strpbrk(argument, "./") || (!stat(argument, &file) && S_ISREG(file.st_mode))) {
         AUTO_RECORD Namespace *record = NULL;
-        TRY(spec_file_read(argument, cli_switch(cli, "json"), &namespace_type, NULL, &record));
+        TRY(spec_file_read(argument, &namespace_type, NULL, &record));
         *body = json_of_record(record);
         return NULL;
     }

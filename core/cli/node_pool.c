@@ -60,7 +60,7 @@ static Error *pool_jobs(Cli *cli)
 static Error *pool_apply(Cli *cli)
 {
     AUTO_RECORD NodePool *pool = NULL;
-    TRY(spec_file_read(cli_argument(cli, 0), cli_switch(cli, "json"), &node_pool_type, "node_pool", &pool));
+    TRY(spec_file_read(cli_argument(cli, 0), &node_pool_type, "node_pool", &pool));
     TRY(remote_put(cli, json_of_record(pool), NULL, "/v1/node/pools"));
     say("Node pool \"%s\" is applied.", pool->name);
     return NULL;

@@ -59,7 +59,7 @@ static Error *quota_init(Cli *cli)
 static Error *quota_apply(Cli *cli)
 {
     AUTO_RECORD Quota *quota = NULL;
-    TRY(spec_file_read(cli_argument(cli, 0), cli_switch(cli, "json"), &quota_type, NULL, &quota));
+    TRY(spec_file_read(cli_argument(cli, 0), &quota_type, NULL, &quota));
     TRY(remote_put(cli, json_of_record(quota), NULL, "/v1/quota"));
     say("Quota \"%s\" is applied.", quota->name);
     return NULL;

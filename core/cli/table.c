@@ -3,6 +3,7 @@
 
 static const Command groups[] = {
     {.name = "alloc", .summary = "Look into and control allocations"},
+    {.name = "config", .summary = "Check an agent's configuration"},
     {.name = "eval", .summary = "Look at the scheduler's evaluations"},
     {.name = "job", .summary = "Run, change and look at jobs"},
     {.name = "job periodic", .summary = "Control periodic jobs"},
@@ -25,7 +26,9 @@ static const Command *const tables[] = {
     alloc_commands,
     alloc_exec_commands,
     alloc_file_commands,
+    config_commands,
     eval_commands,
+    job_file_commands,
     job_change_commands,
     job_run_commands,
     job_show_commands,

@@ -96,7 +96,7 @@ static Error *read_variable(const Cli *cli, VariableFile **variable)
     const char *path = names_a_file(cli_argument(cli, 0)) ? NULL : cli_argument(cli, at++);
     const char *file = cli_argument(cli, at);
     if (names_a_file(file)) {
-        TRY(spec_file_read(file + (file[0] == '@'), text_equal(format, "json"), &variable_file_type, NULL, variable));
+        TRY(spec_file_read(file + (file[0] == '@'), &variable_file_type, NULL, variable));
         at++;
     } else {
         *variable = record_new(&variable_file_type);

@@ -201,7 +201,7 @@ static const Field *find_field(const HclDecoder *decoder, const Type *type, cons
     TYPE_EACH_FIELD (field, type)
         if (hcl_item_is(item, field->file))
             return field;
-    return item->key && !decoder->rules ? type_find_json_field(type, item->name) : NULL;
+    return NULL;
 }
 
 static bool holds_something(const HclExpr *json)
@@ -244,9 +244,9 @@ static void report_unknown(HclDecoder *decoder, const Type *type, const HclRules
     const char *home = decoder->api_names ? NULL : find_home(type, item), *hint = hcl_hint(hcl, suggestion.best);
     if (home && !(suggestion.best && suggestion.distance < 2))
         hint = hcl_printf(hcl, "; did you mean to put it in a %s block?", home);
-    (decoder->api_names ? hcl_warning : hcl_error)(hcl, item->span, "unknown %s \"%s\" in %s%s",
-                                                   hcl_item_is_block(item) ? "block" : "key", item->name, block->name,
-                                                   hint);
+    (decoder->lenient ? hcl_warning : hcl_error)(hcl, item->span, "unknown %s \"%s\" in %s%s",
+                                                 hcl_item_is_block(item) ? "block" : "key", item->name, block->name,
+                                                 hint);
 }
 
 static const HclRules *find_rules(const HclDecoder *decoder, const Type *type)
@@ -320,13 +320,27 @@ const HclOrigin *hcl_origin(const HclDecoder *decoder, const void *record)
     return hash_get(&decoder->origins, &record, sizeof record);
 }
 
-Error *hcl_read_record(const Type *type, const char *name, const char *text, size_t size, void *record)
+static void *decode_file(HclDecoder *decoder, const Type *type, const char *block, const HclExpr *file)
+{
+    Hcl *hcl = decoder->hcl;
+    HclItem whole = {.name = "this file", .value = file};
+    if (!block || decoder->api_names)
+        return hcl_decode(decoder, type, (HclScoped){&whole, NULL});
+    if (file->body.count != 1 || !hcl_item_is(file->body.items, block))
+        return hcl_error(hcl, (HclSpan){file->span.start, file->span.start}, "expected one %s block, and nothing else",
+                         block);
+    AUTO_VEC HclItems blocks = hcl_blocks(hcl, (HclScoped){file->body.items, NULL}, is_labelled(decoder, type));
+    return blocks.count == 1 ? hcl_decode(decoder, type, blocks.items[0])
+                             : hcl_error(hcl, file->body.items->span, "expected one %s block with a name", block);
+}
+
+Error *hcl_read_record(const Type *type, const char *block, const char *name, const Buf *text, void *record)
 {
     AUTO_HCL Hcl *hcl = hcl_new();
-    const HclExpr *body = hcl_parse_settings(hcl, hcl_add_source(hcl, name, text, size));
-    HclDecoder decoder = {.hcl = hcl};
-    AUTO_RECORD void *decoded =
-        body ? hcl_decode(&decoder, type, (HclScoped){&(HclItem){.name = "this file", .value = body}, NULL}) : NULL;
+    const HclSource *source = hcl_add_source(hcl, name, buf_text(text), text->size);
+    const HclExpr *file = hcl_parse_settings(hcl, source);
+    HclDecoder decoder = {.hcl = hcl, .api_names = source && hcl_source_is_json(source)};
+    AUTO_RECORD void *decoded = file ? decode_file(&decoder, type, block, file) : NULL;
     hash_free(&decoder.origins);
     TRY(hcl_failure(hcl));
     *(void **)record = TAKE(decoded);

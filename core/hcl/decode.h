@@ -5,9 +5,9 @@
 #include "hcl/body.h"
 #include "model/record.h"
 
-/* Reads a file in the older HCL or in JSON, such as a quota, whose top level is a record of this type. Keys may have
- * their JSON names too. Puts the record in `*(void **)record`. The error has every problem, with its place. */
-MUST_USE Error *hcl_read_record(const Type *type, const char *name, const char *text, size_t size, void *record);
+/* Reads a small file, such as a quota, into `*(void **)record`. It is the API's JSON, or the older HCL: the record's
+ * keys, inside one block of that type if `block` is not NULL. The error has every problem, with its place. */
+MUST_USE Error *hcl_read_record(const Type *type, const char *block, const char *name, const Buf *text, void *record);
 
 typedef struct HclDecoder HclDecoder;
 
@@ -22,7 +22,8 @@ typedef struct {
 struct HclDecoder {
     Hcl *hcl;
     const HclRules *rules; /* may be NULL */
-    bool api_names;        /* the body is a record as the API writes it, and an unknown key only a warning */
+    bool api_names;        /* the body is a record as the API writes it */
+    bool lenient;          /* an unknown key is only a warning */
     Hash origins;          /* from a record's address to its HclOrigin; the owner frees the table */
 };
 

@@ -35,7 +35,7 @@ static Job *decode_api_job(HclDecoder *decoder, const HclExpr *json)
             hcl_warning(decoder->hcl, json->body.items[i].span, "this is outside the job, and has no effect");
     HclItem *block = HCL_NEW(decoder->hcl, HclItem);
     *block = (HclItem){.name = "Job", .span = {inner->span.start, inner->span.start + 1}, .value = inner};
-    decoder->api_names = true;
+    decoder->api_names = decoder->lenient = true;
     return hcl_decode(decoder, &job_type, (HclScoped){block, NULL});
 }
 
