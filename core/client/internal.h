@@ -18,6 +18,9 @@ struct ClientStream {
     Link link; /* in Client.streams */
     /* Ends the request. Work that is in flight is cancelled afterwards, and its `done` must submit no more. */
     void (*abort)(ClientStream *stream);
+    /* Optional: work that is cancelled when this run has ended. */
+    Work *work;
+    Id run;
 };
 
 struct Client {

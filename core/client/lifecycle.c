@@ -66,6 +66,12 @@ static StopCause group_stop_cause(const Group *group, const AllocProgress *alloc
     return cause;
 }
 
+bool lifecycle_is_ending(const Group *group, const AllocProgress *alloc)
+{
+    const char *culprit = NULL;
+    return group_stop_cause(group, alloc, &culprit) != STOP_NOT;
+}
+
 static bool has_anything_started(const AllocProgress *alloc)
 {
     VEC_EACH (task, &alloc->tasks)
@@ -99,8 +105,7 @@ bool lifecycle_may_start(const Group *group, const AllocProgress *alloc, const T
     TaskRole role = task_role(task_of(group, task));
     if (role == ROLE_POSTSTOP)
         return !is_any_alive_below(group, alloc, RANK_POSTSTOP);
-    const char *culprit = NULL;
-    if (group_stop_cause(group, alloc, &culprit) != STOP_NOT)
+    if (lifecycle_is_ending(group, alloc))
         return false;
     VEC_EACH (other, &alloc->tasks)
         if (task_role(task_of(group, other)) < role && !has_made_way(task_of(group, other), other))

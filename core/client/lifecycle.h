@@ -27,6 +27,8 @@ typedef enum {
  * task that failed or led. */
 StopCause lifecycle_stop_cause(const Group *group, const AllocProgress *alloc, const TaskProgress *task,
                                const char **culprit);
+/* Whether its tasks are being stopped for any of those causes. */
+bool lifecycle_is_ending(const Group *group, const AllocProgress *alloc);
 /* Whether it is a waiting task's turn. */
 bool lifecycle_may_start(const Group *group, const AllocProgress *alloc, const TaskProgress *task);
 /* An allocation has ended only once all its tasks have, so that its resources are really free. */

@@ -29,8 +29,8 @@ static const Type node_meta_type = TYPE(NodeMeta,
 typedef struct {
     Work work;
     char *path;
-    Buf bytes;
-    MetaSaved *done;
+    Buf bytes, json;
+    OperationDone *done;
     void *context;
 } Saving;
 
@@ -108,10 +108,11 @@ static void on_saved(Work *work, Error *error)
     AUTO_FREE Saving *saving = CONTAINER_OF(work, Saving, work);
     free(saving->path);
     buf_free(&saving->bytes);
-    saving->done(saving->context, error_wrap(error, "the change holds only until the agent stops"));
+    saving->done(saving->context, error_wrap(error, "the change holds only until the agent stops"), &saving->json);
+    buf_free(&saving->json);
 }
 
-Error *meta_apply(Client *client, const Value *changes, MetaSaved *done, void *context)
+Error *meta_apply(Client *client, const Value *changes, OperationDone *done, void *context)
 {
     static const WorkKind save = {"saving the metadata", LANE_QUICK, 0, run_save, on_saved, NULL};
     if (value_kind(changes) != VALUE_MAP || changes->map.count == 0)
@@ -130,6 +131,7 @@ Error *meta_apply(Client *client, const Value *changes, MetaSaved *done, void *c
     Saving *saving = NEW(Saving);
     *saving = (Saving){.path = meta_path(client), .bytes = bytes, .done = done, .context = context};
     bytes = (Buf){0};
+    meta_write_json(client, &(JsonWriter){.out = &saving->json});
     workers_submit(client->workers, &saving->work, &save, saving->path);
     return NULL;
 }

@@ -192,6 +192,11 @@ static void on_inspected(Work *work, Error *result)
     } else {
         task_on_exit(progress, &context, &call->status);
     }
+    for (Link *link = client_of(runner)->streams.first; link && state != ORCH_RUN_RUNNING; link = link->next) {
+        ClientStream *stream = CONTAINER_OF(link, ClientStream, link);
+        if (stream->work && id_equal(stream->run, call->run))
+            work_cancel(stream->work);
+    }
     runner->unverified = false;
     wake(runner, progress->step != step);
 }

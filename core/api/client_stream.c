@@ -1,0 +1,205 @@
+/* Sends an allocation's file or log to a caller. Workers read, one chunk at a time, and the loop sends. */
+#include "api/client_stream.h"
+
+#include "client/allocs.h"
+
+enum {
+    /* An idle stream says so this often, which also shows whether the caller is still there. */
+    IDLE_MS = 1000,
+};
+
+typedef struct {
+    ClientStream stream;
+    Client *client;
+    Id alloc_id;
+    Exchange *exchange; /* NULL once it has ended */
+    StreamStyle style;
+    FileReader reader; /* these two are the worker's while `reading` */
+    Buf chunk;
+    Work work;
+    Alarm *idle;
+    uv_fs_event_t *watch;
+    bool reading, stale, begun;
+} Stream;
+
+static void read_next(void *context);
+
+/* The exchange has been ended. */
+static void stream_release(Stream *stream)
+{
+    stream->exchange = NULL;
+    link_remove(&stream->stream.link);
+    alarm_free(TAKE(stream->idle));
+    handle_free(TAKE(stream->watch));
+    if (stream->reading)
+        return;
+    file_reader_free(&stream->reader);
+    buf_free(&stream->chunk);
+    free(stream);
+}
+
+static void on_gone(void *context)
+{
+    Stream *stream = context;
+    exchange_abort(stream->exchange);
+    stream_release(stream);
+}
+
+static void on_abort(ClientStream *stream)
+{
+    on_gone(CONTAINER_OF(stream, Stream, stream));
+}
+
+static void send_frame(Stream *stream, const char *event)
+{
+    AUTO_BUF Buf frame = {0};
+    JsonWriter json = {.out = &frame};
+    json_begin_object(&json);
+    json_put_string(&json, "File", stream->reader.path);
+    json_put_int(&json, "Offset", stream->reader.offset);
+    if (event) {
+        json_put_string(&json, "FileEvent", event);
+    } else {
+        json_write_key(&json, "Data");
+        json_write_base64(&json, stream->chunk.data, stream->chunk.size);
+    }
+    json_end_object(&json);
+    exchange_write(stream->exchange, frame.data, frame.size);
+}
+
+static void on_change(uv_fs_event_t *watch, const char *name, int events, int status)
+{
+    (void)name, (void)events, (void)status;
+    read_next(watch->data);
+}
+
+/* Without a watch, which the kernel may refuse, the idle alarm finds what is new. */
+static void watch_for_more(Stream *stream)
+{
+    if (stream->watch)
+        return;
+    AUTO_FREE char *path =
+        xasprintf("%s/%s", stream->reader.root, stream->reader.log_name ? "alloc/logs" : stream->reader.path);
+    stream->watch = NEW(uv_fs_event_t);
+    uv_fs_event_init(stream->client->loop, stream->watch);
+    stream->watch->data = stream;
+    if (uv_fs_event_start(stream->watch, on_change, path, 0) == 0)
+        stream->stale = true;
+    else
+        handle_free(TAKE(stream->watch));
+}
+
+static void end_with(Stream *stream, Error *error)
+{
+    bool is_removal = error && error->code == ERROR_NOT_FOUND && stream->begun;
+    if (is_removal && stream->style.framed)
+        send_frame(stream, "file deleted");
+    if (!stream->begun)
+        exchange_fail_with(stream->exchange, TAKE(error));
+    else if (error && !is_removal)
+        exchange_abort(stream->exchange);
+    else
+        exchange_finish(stream->exchange);
+    error_free(error);
+    stream_release(stream);
+}
+
+static Error *run_read(Work *work)
+{
+    Stream *stream = CONTAINER_OF(work, Stream, work);
+    return file_reader_read(&stream->reader, &stream->chunk);
+}
+
+static void on_read(Work *work, Error *error)
+{
+    Stream *stream = CONTAINER_OF(work, Stream, work);
+    stream->reading = false;
+    if (!stream->exchange) {
+        error_free(error);
+        stream_release(stream);
+        return;
+    }
+    if (error) {
+        end_with(stream, error);
+        return;
+    }
+    if (!stream->begun) {
+        exchange_set_header(stream->exchange, "X-Content-Type-Options", "nosniff");
+        exchange_begin(stream->exchange, 200, stream->style.framed ? "application/json" : "text/plain; charset=utf-8");
+    }
+    stream->begun = true;
+    if (stream->reader.truncated && stream->style.framed)
+        send_frame(stream, "file truncated");
+
+    if (stream->chunk.size > 0) {
+        if (stream->style.framed)
+            send_frame(stream, NULL);
+        else
+            exchange_write(stream->exchange, stream->chunk.data, stream->chunk.size);
+        buf_resize(&stream->chunk, 0);
+        stream->stale = true;
+    } else if (stream->style.follow && allocs_find(stream->client, stream->alloc_id)) {
+        buf_free(&stream->chunk);
+        watch_for_more(stream);
+    } else {
+        end_with(stream, NULL);
+        return;
+    }
+    if (stream->stale)
+        read_next(stream);
+}
+
+static void read_next(void *context)
+{
+    static const WorkKind kind = {"reading", LANE_SESSION, 0, run_read, on_read, NULL};
+    Stream *stream = context;
+    stream->stale = stream->reading || exchange_congested(stream->exchange);
+    if (stream->stale)
+        return;
+    stream->reading = true;
+    workers_submit(stream->client->workers, &stream->work, &kind, NULL);
+}
+
+static void on_idle(void *context)
+{
+    Stream *stream = context;
+    alarm_set(stream->idle, IDLE_MS);
+    if (stream->begun && stream->style.framed && !exchange_congested(stream->exchange))
+        exchange_write(stream->exchange, "{}", 2);
+    read_next(stream);
+}
+
+Error *request_position(const Request *request, FileReader *reader)
+{
+    const char *origin = text_or(exchange_query(request->exchange, "origin"), "start");
+    if (!text_equal(origin, "start") && !text_equal(origin, "end"))
+        return error_new(ERROR_INVALID, "origin must be \"start\" or \"end\", not \"%s\"", origin);
+    reader->from_end = text_equal(origin, "end");
+    TRY(request_int(request, "offset", &reader->offset));
+    return reader->offset < 0 ? error_new(ERROR_INVALID, "offset cannot be negative") : NULL;
+}
+
+Error *request_stream(Request *request, const AllocRunner *alloc, FileReader reader, StreamStyle style)
+{
+    static const ExchangeWatcher watcher = {.gone = on_gone, .writable = read_next};
+    Stream *stream = NEW(Stream);
+    *stream = (Stream){
+        .stream.abort = on_abort,
+        .client = request->client,
+        .alloc_id = alloc->stored.alloc->id,
+        .exchange = request_take(request),
+        .style = style,
+        .reader = reader,
+        .idle = alarm_new(request->loop, on_idle, stream),
+    };
+    stream->reader.root = xstrdup(alloc->dir);
+    list_append(&request->client->streams, &stream->stream.link);
+    exchange_watch(stream->exchange, &watcher, stream);
+    if (style.follow)
+        alarm_set(stream->idle, IDLE_MS);
+    if (exchange_is_gone(stream->exchange))
+        on_gone(stream);
+    else
+        read_next(stream);
+    return NULL;
+}
