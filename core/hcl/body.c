@@ -164,7 +164,7 @@ HclItems hcl_items(Hcl *hcl, const HclExpr *body, const HclScope *scope)
     HclItems items = {0};
     for (size_t i = 0; i < body->body.count && hcl_spend(hcl, 4); i++) {
         HclScoped item = {&body->body.items[i], scope};
-        if (hcl_item_is(item.item, "dynamic")) {
+        if (hcl_item_is(item.item, "dynamic") && hcl_may_be_block(item.item)) {
             AUTO_VEC HclItems dynamics = hcl_blocks(hcl, item, true);
             VEC_EACH (dynamic, &dynamics)
                 expand_dynamic(hcl, &items, dynamic);

@@ -274,13 +274,24 @@ static void decode_item(HclDecoder *decoder, void *record, const HclRules *rules
         report_unknown(decoder, record_type(record), rules, block, item.item);
 }
 
-static void check_keys_differ(HclDecoder *decoder, const Records *records)
+/* Of the blocks of a map with one name, the last counts. */
+static void drop_repeated_keys(HclDecoder *decoder, Records *records)
 {
-    AUTO_HASH Hash seen = {0};
+    AUTO_HASH Hash last = {0};
     VEC_EACH (record, records)
-        if (hash_put_text(&seen, record_label(record), record))
-            hcl_error(decoder->hcl, hcl_origin(decoder, record)->block->span,
-                      "an earlier block has the name \"%s\" too", record_label(record));
+        if (hash_put_text(&last, record_label(record), record))
+            hcl_warning(decoder->hcl, hcl_origin(decoder, record)->block->span,
+                        "this replaces an earlier block called \"%s\"", record_label(record));
+    size_t kept = 0;
+    VEC_EACH (record, records) {
+        if (hash_get_text(&last, record_label(record)) == record) {
+            records->items[kept++] = record;
+        } else {
+            hash_remove(&decoder->origins, &record, sizeof record);
+            record_unref(record);
+        }
+    }
+    records->count = kept;
 }
 
 void *hcl_decode(HclDecoder *decoder, const Type *type, HclScoped block)
@@ -309,7 +320,7 @@ void *hcl_decode(HclDecoder *decoder, const Type *type, HclScoped block)
     }
     TYPE_EACH_FIELD (field, type)
         if (field->kind == FIELD_MAP)
-            check_keys_differ(decoder, field_in(record, field));
+            drop_repeated_keys(decoder, field_in(record, field));
     if (rules && rules->finish)
         rules->finish(decoder, record);
     return record;

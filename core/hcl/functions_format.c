@@ -62,11 +62,17 @@ static void add_repeated(Buf *out, char byte, int64_t count)
 /* Counts the characters of the text up to `most`, and sets `size` to their bytes. */
 static int count_characters(const char *text, size_t *size, int most)
 {
-    const uint8_t *at = (const uint8_t *)text, *end = at + *size;
+    if (most <= 0 || !*size)
+        return 0;
+    AUTO_FREE char *breaks = xmalloc(*size);
+    u8_grapheme_breaks((const uint8_t *)text, *size, breaks);
     int count = 0;
-    for (; at < end && count < most; count++)
-        at = u8_grapheme_next(at, end);
-    *size = (size_t)((const char *)at - text);
+    for (size_t at = 0; at < *size; at++) {
+        if (breaks[at] && count == most)
+            *size = at;
+        else
+            count += breaks[at];
+    }
     return count;
 }
 
@@ -118,10 +124,13 @@ static bool add_text(Call *call, Buf *out, const Verb *verb, const HclValue *val
             return false;
         if (value->kind == HCL_STRING && verb->precision > 0) {
             size_t size = value->size;
-            hcl_spend(hcl, (size_t)count_characters(value->text, &size, verb->precision));
+            hcl_spend(hcl, size / 2);
+            count_characters(value->text, &size, verb->precision);
             value = hcl_string(hcl, value->text, size);
         }
     }
+    if (verb->width > 0)
+        hcl_spend(hcl, value->weight / 2);
     bool as_json = verb->letter == 'q' || (verb->letter == 'v' && verb->alternate);
     if (value->kind == HCL_STRING && !as_json)
         buf_add(&text, value->text, value->size);

@@ -160,10 +160,13 @@ typedef VEC(const char *) Boundaries;
 static Boundaries find_boundaries(Call *call)
 {
     Boundaries starts = {0};
-    const uint8_t *at = (const uint8_t *)call_text(call, 0), *end = at + call->arguments[0]->size;
-    hcl_spend(call->hcl, call->arguments[0]->size / 2);
-    for (; at; at = u8_grapheme_next(at, end))
-        vec_push(&starts, (const char *)at);
+    const HclValue *string = call->arguments[0];
+    AUTO_FREE char *breaks = xmalloc(string->size + 1);
+    hcl_spend(call->hcl, string->size / 2);
+    u8_grapheme_breaks((const uint8_t *)string->text, string->size, breaks);
+    for (size_t at = 0; at <= string->size; at++)
+        if (at == string->size || breaks[at])
+            vec_push(&starts, string->text + at);
     return starts;
 }
 

@@ -76,11 +76,15 @@ static void keep_braces(Parser *parser, const char *start, const HclExpr *expres
 {
     if (expression->kind != EXPR_REFERENCE)
         return;
-    size_t before = strspn(start + 2, " "), after = 0, size = (size_t)(parser->at - start);
-    while (start[size - 2 - after] == ' ')
+    int before = (int)strspn(start + 2, " "), after = 0;
+    while (parser->at[-2 - after] == ' ')
         after++;
-    if (before + after && before + after + strlen(expression->reference.text) == size)
-        ((HclExpr *)expression)->reference.text = hcl_copy(parser->hcl, start, size);
+    if (before + after && expression->span.start == parser_span(parser, start + 2 + before).start) {
+        int size = (int)(expression->span.end - expression->span.start);
+        const char *name = start + 2 + before;
+        ((HclExpr *)expression)->reference.text =
+            hcl_printf(parser->hcl, "${%*s%.*s%*s}", before, "", size, name, after, "");
+    }
 }
 
 /* At ${ or %{. */

@@ -62,6 +62,8 @@ void *hcl_error(Hcl *hcl, HclSpan span, const char *format, ...)
 
 void *hcl_warning(Hcl *hcl, HclSpan span, const char *format, ...)
 {
+    if (!hcl_spend(hcl, HCL_MAX_PROBLEMS))
+        return NULL;
     va_list arguments;
     va_start(arguments, format);
     add_problem(hcl, true, span, format, arguments);

@@ -162,14 +162,31 @@ const HclValue *hcl_key_at(Hcl *hcl, const HclValue *collection, size_t position
     return collection->kind == HCL_SET ? collection->items[position] : hcl_int(hcl, (int64_t)position);
 }
 
+/* Inside a collection, numbers and strings are ordered as their written forms are, terminator included. It is the order
+ * in which Nomad goes through a set of collections, and so the order of the blocks that a job makes from one. */
+static int compare_as_written(Hcl *hcl, const HclValue *a, const HclValue *b)
+{
+    AUTO_BUF Buf first = {0};
+    AUTO_BUF Buf second = {0};
+    hcl_add_json(hcl, &first, a);
+    hcl_add_json(hcl, &second, b);
+    buf_add_char(&first, ';');
+    buf_add_char(&second, ';');
+    return strcmp(first.data, second.data);
+}
+
 static int compare_collections(Hcl *hcl, const HclValue *a, const HclValue *b)
 {
     for (size_t i = 0; i < a->count && i < b->count; i++) {
+        const HclValue *first = a->items[i], *second = b->items[i];
         int order = a->keys ? hcl_compare(hcl, a->keys[i], b->keys[i]) : 0;
-        if (order || (order = hcl_compare(hcl, a->items[i], b->items[i])))
+        if (order)
             return order;
+        if ((order = hcl_compare(hcl, first, second)))
+            return first->kind == second->kind && !hcl_is_collection(first) ? compare_as_written(hcl, first, second)
+                                                                            : order;
     }
-    return COMPARE(a->count, b->count);
+    return COMPARE(b->count, a->count);
 }
 
 int hcl_compare(Hcl *hcl, const HclValue *a, const HclValue *b)

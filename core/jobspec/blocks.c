@@ -72,7 +72,7 @@ static void finish_job(HclDecoder *decoder, void *record)
     Job *job = record;
     JobDecoder *state = job_decoder(decoder);
     if (!job->name)
-        job->name = xstrdup(job->id);
+        job->name = xstrdup(hcl_label(hcl_origin(decoder, job)->block));
     VEC_EACH (group, &job->groups)
         vec_push(&state->lone_tasks, group);
     job->groups.count = 0;
@@ -135,6 +135,20 @@ static void finish_scaling(HclDecoder *decoder, void *record)
         hcl_error(decoder->hcl, block->span, "a scaling block needs \"max\"");
 }
 
+/* Of several in one block, the one that is later here counts. */
+#define COMPARISONS "version", "semver", "regexp", "set_contains_any", "set_contains_all", "set_contains"
+static const char *const affinity_shorthands[] = {COMPARISONS, NULL};
+static const char *const constraint_shorthands[] = {COMPARISONS, OPERAND_DISTINCT_HOSTS, OPERAND_DISTINCT_PROPERTY,
+                                                    "is_set",    "is_not_set",           NULL};
+
+static size_t shorthand_rank(const char *name)
+{
+    size_t rank = 0;
+    while (!text_equal(constraint_shorthands[rank], name))
+        rank++;
+    return rank;
+}
+
 /* `regexp = "x"` is short for `operator = "regexp"` and `value = "x"`. */
 static void read_shorthand(HclDecoder *decoder, void *record, HclScoped item)
 {
@@ -149,10 +163,13 @@ static void read_shorthand(HclDecoder *decoder, void *record, HclScoped item)
         return;
     if (record_type(record) == &constraint_type && (text_after(name, "is_") || text_after(name, "set_contains_"))) {
         hcl_warning(hcl, item.item->span, "this has no effect in a constraint; write operator = \"%s\"", name);
-    } else if (state->shorthand) {
-        hcl_error(hcl, item.item->span, "this block has the operator %s already; give %s a block of its own",
-                  state->shorthand, name);
-    } else {
+        return;
+    }
+    bool wins = !state->shorthand || shorthand_rank(name) > shorthand_rank(state->shorthand);
+    if (state->shorthand)
+        hcl_warning(hcl, item.item->span, "a block has one operator, so %s has no effect; give it a block of its own",
+                    wins ? state->shorthand : name);
+    if (wins) {
         state->shorthand = name;
         state->operand = is_flag ? hcl_text(hcl, value->boolean ? "true" : "false") : value;
     }
@@ -214,9 +231,8 @@ static void read_header(HclDecoder *decoder, void *record, HclScoped item)
 
 static void finish_periodic(HclDecoder *decoder, void *record)
 {
-    (void)decoder;
     Periodic *periodic = record;
-    if (periodic->spec || periodic->specs.count)
+    if (periodic->spec || hcl_find_item(hcl_origin(decoder, periodic)->block->value, "crons"))
         text_set(&periodic->spec_type, "cron");
 }
 
@@ -248,15 +264,13 @@ static void finish_vault(HclDecoder *decoder, void *record)
     {                                                                                                                  \
         __VA_ARGS__, NULL                                                                                              \
     }
-#define COMPARISONS "regexp", "semver", "version", "set_contains", "set_contains_all", "set_contains_any"
 
 const HclRules job_block_rules[] = {
     {&job_type, NAMES("task", "vault", "secret"), read_job_item, finish_job},
     {&group_type, NAMES("vault", "secret"), read_group_item, finish_group},
     {&task_type, NAMES("scaling"), read_task_scaling, finish_task},
-    {&constraint_type, NAMES(COMPARISONS, OPERAND_DISTINCT_HOSTS, OPERAND_DISTINCT_PROPERTY, "is_set", "is_not_set"),
-     read_shorthand, finish_comparison},
-    {&affinity_type, NAMES(COMPARISONS), read_shorthand, finish_comparison},
+    {&constraint_type, constraint_shorthands, read_shorthand, finish_comparison},
+    {&affinity_type, affinity_shorthands, read_shorthand, finish_comparison},
     {&check_type, NAMES("header"), read_header, NULL},
     {.type = &scaling_type, .finish = finish_scaling},
     {.type = &network_type, .finish = finish_network},
