@@ -8,4 +8,4 @@ orch_core_library(orch_agent orch_jobspec orch_http)
 
 add_executable(orch main.c)
 target_link_libraries(orch PRIVATE orch_cli)
-add_dependencies(orch orch_plugins orch-shim)
+add_dependencies(orch orch_plugins orch-shim orch-fetch)
