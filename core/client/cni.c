@@ -10,8 +10,6 @@
 
 #define TOOL_PATH "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define ADMIN_CHAIN "ORCH-ADMIN"
-/* Where distributions put the plugins. It is searched after cni_path. */
-#define PACKAGED_PLUGINS "/usr/lib/cni:/usr/libexec/cni"
 
 enum {
     LARGEST_CONFIG_BYTES = 1 << 20,
@@ -67,15 +65,9 @@ static json_t *configured_networks(const ClientConfig *config)
     return networks;
 }
 
-static char *search_path(const ClientConfig *config)
-{
-    return xasprintf("%s:" PACKAGED_PLUGINS, config->cni_path);
-}
-
 static char *find_plugin(const ClientConfig *config, const char *type)
 {
-    AUTO_FREE char *search = search_path(config);
-    AUTO_STRINGS Strings folders = strings_split(search, ':');
+    AUTO_STRINGS Strings folders = strings_split(config->cni_path, ':');
     VEC_EACH (folder, &folders) {
         AUTO_FREE char *path = xasprintf("%s/%s", folder, text_or_empty(type));
         if (!text_is_empty(type) && !strchr(type, '/') && access(path, X_OK) == 0)
@@ -133,7 +125,8 @@ static Error *run_plugin(const CniAttachment *attachment, Call *call, const char
 {
     const json_t *plugin = json_array_get(json_object_get(network, "plugins"), position);
     const char *type = text_or_empty(text_member(plugin, "type"));
-    AUTO_FREE char *program = find_plugin(attachment->config, type), *search = search_path(attachment->config);
+    AUTO_FREE char *program = find_plugin(attachment->config, type);
+    const char *search = attachment->config->cni_path;
     if (!program)
         return error_new(ERROR_NOT_FOUND, "the CNI plugin \"%s\" is not in %s", type, search);
     AUTO_STRINGS Strings env = {0};

@@ -1,0 +1,34 @@
+/* Where tasks' cgroups go: beneath the agent's own, or beneath the operator's cgroup_parent, on version 1 or 2. */
+#pragma once
+
+#include <limits.h>
+
+#include "orch/host.h"
+
+typedef enum {
+    CONTROLLER_MEMORY,
+    CONTROLLER_CPU,
+    CONTROLLER_PIDS,
+    CONTROLLER_CPUACCT, /* the rest are optional */
+    CONTROLLER_CPUSET,
+    CONTROLLER_COUNT,
+} Controller;
+
+typedef struct {
+    int version;
+    char mount[CONTROLLER_COUNT][PATH_MAX];
+    char parent[CONTROLLER_COUNT][PATH_MAX]; /* "" for one that is missing; on version 2 the others are all the same */
+} Hierarchy;
+
+/* Changes nothing. */
+bool hierarchy_find(const OrchHost *host, OrchCall *call, Hierarchy *hierarchy);
+/* Makes the parents ready to have children with limits. Safe to repeat, from any number of threads. */
+bool hierarchy_prepare(const Hierarchy *hierarchy, OrchCall *call);
+
+/* These give false with errno set. */
+bool cgroup_write(const char *folder, const char *file, const char *format, ...) ORCH_PRINTF(3, 4);
+bool cgroup_read(const char *folder, const char *file, char *text, size_t size);
+/* Version 1 takes no process into a cpuset until it has both CPUs and memory nodes. `cpus` may be NULL. */
+bool cgroup_inherit_cpuset(const char *folder, const char *cpus);
+/* Visits each process in the cgroup. */
+void cgroup_each_process(const char *folder, void (*visit)(const char *pid, const void *context), const void *context);

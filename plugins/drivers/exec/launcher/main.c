@@ -1,0 +1,239 @@
+/* The exec driver's launcher: makes or joins a task's namespaces, starts the task in them, passes signals on to it, and
+ * ends as it ends. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "drivers/exec/launcher/plan.h"
+#include "orch/process.h"
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+enum {
+    EXIT_NOT_STARTED = 127,
+    EXIT_SIGNALLED = 128,
+};
+
+void die(const char *format, ...)
+{
+    int cause = errno;
+    va_list arguments;
+    va_start(arguments, format);
+    vdprintf(ORCH_LAUNCHER_ERROR_FD, format, arguments);
+    va_end(arguments);
+    if (cause)
+        dprintf(ORCH_LAUNCHER_ERROR_FD, ": %s", strerror(cause));
+    _exit(EXIT_NOT_STARTED);
+}
+
+/* Returns how many arguments the option took, itself included. */
+static int read_option(Plan *plan, char **args, int left)
+{
+    const char *name = args[0], *value = left > 1 ? args[1] : "";
+    uint64_t number = strtoull(value, NULL, 10);
+    if (strcmp(name, "--no-pivot") == 0) {
+        plan->no_pivot = true;
+        return 1;
+    }
+    if (strcmp(name, "--mount") == 0 && left > 3) {
+        plan->mounts[plan->mount_count++] = (Mount){args[2], args[3], strcmp(value, "system") == 0,
+                                                    strncmp(value, "rw", 2) != 0, strstr(value, ",slave") != NULL};
+        return 4;
+    }
+    if (strcmp(name, "--root") == 0)
+        plan->root = value;
+    else if (strcmp(name, "--join") == 0)
+        plan->join = (pid_t)number;
+    else if (strcmp(name, "--private") == 0)
+        *(strcmp(value, "pid") == 0 ? &plan->private_pids : &plan->private_ipc) = true;
+    else if (strcmp(name, "--hostname") == 0)
+        plan->hostname = value;
+    else if (strcmp(name, "--uid") == 0)
+        plan->uid = (uid_t)number;
+    else if (strcmp(name, "--gid") == 0)
+        plan->gid = (gid_t)number;
+    else if (strcmp(name, "--group") == 0)
+        plan->groups[plan->group_count++] = (gid_t)number;
+    else if (strcmp(name, "--capabilities") == 0)
+        plan->capabilities = number;
+    else if (strcmp(name, "--work-dir") == 0)
+        plan->work_dir = value;
+    else
+        die("the launcher does not know the option %s", name);
+    return 2;
+}
+
+static void read_plan(Plan *plan, int count, char **args)
+{
+    *plan = (Plan){.mounts = calloc((size_t)count, sizeof(Mount)),
+                   .groups = calloc((size_t)count, sizeof(gid_t)),
+                   .work_dir = "/"};
+    if (!plan->mounts || !plan->groups)
+        die("the launcher is out of memory");
+    errno = 0;
+    int at = 1;
+    while (at < count && strcmp(args[at], "--") != 0)
+        at += read_option(plan, args + at, count - at);
+    if (at + 1 >= count || (!plan->root && !plan->join))
+        die("the launcher was given no task");
+    plan->argv = args + at + 1;
+}
+
+/* The first process of a pid namespace gets no signal that it does not handle, so that is no place for the task. This
+ * one only lets orphans go, and takes the whole namespace with it when the launcher ends. */
+static void start_init(void)
+{
+    pid_t pid = fork();
+    if (pid < 0)
+        die("cannot start the first process of the pid namespace");
+    if (pid > 0)
+        return;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_NAME, "init");
+    signal(SIGCHLD, SIG_IGN);
+    closefrom(0);
+    for (;;)
+        pause();
+}
+
+static void make_namespaces(const Plan *plan)
+{
+    if (unshare(CLONE_NEWNS | (plan->private_pids ? CLONE_NEWPID : 0) | (plan->private_ipc ? CLONE_NEWIPC : 0) |
+                (plan->hostname ? CLONE_NEWUTS : 0)) != 0)
+        die("cannot make the task's namespaces");
+    if (plan->hostname && sethostname(plan->hostname, strlen(plan->hostname)) != 0)
+        die("cannot set the host name to %s", plan->hostname);
+    if (chdir("/") != 0)
+        die("cannot enter /");
+    if (plan->private_pids)
+        start_init();
+}
+
+static void join_namespaces(const Plan *plan)
+{
+    /* The mount namespace is last, since /proc is another one there. */
+    static const char *const names[] = {"ipc", "uts", "pid_for_children", "mnt"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        char path[64];
+        snprintf(path, sizeof path, "/proc/%d/ns/%s", plan->join, names[i]);
+        int fd = open(path, O_RDONLY | O_CLOEXEC);
+        if (fd < 0 || setns(fd, 0) != 0)
+            die("cannot enter the task's namespace %s", names[i]);
+        close(fd);
+    }
+}
+
+/* A program that came as an artifact has no execute bit. Only the task's own files can be changed. */
+static bool try_program(const char *folder, size_t length, const char *name, char path[PATH_MAX])
+{
+    struct stat file, root;
+    snprintf(path, PATH_MAX, "%.*s/%s", (int)length, folder, name + (name[0] == '/'));
+    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
+        return false;
+    if (!(file.st_mode & 0111) && file.st_nlink == 1 && stat("/", &root) == 0 && file.st_dev == root.st_dev)
+        chmod(path, (file.st_mode & 0777) | 0555);
+    return true;
+}
+
+static void find_program(const char *name, char path[PATH_MAX])
+{
+    if ((name[0] != '/' && try_program("/local", strlen("/local"), name, path)) || try_program("", 0, name, path))
+        return;
+    const char *search = strchr(name, '/') ? "" : getenv(LAUNCHER_ENV_PREFIX "PATH") ?: DEFAULT_PATH;
+    for (size_t length; *search; search += length + (search[length] == ':'))
+        if (try_program(search, length = strcspn(search, ":"), name, path))
+            return;
+    errno = 0;
+    die("cannot find the command \"%s\" in the task's root, which has the task's folder and the node's chroot_env",
+        name);
+}
+
+/* A program opens /dev/stdout anew, which only the owner of the pipe or terminal may do. */
+static void hand_over_streams(const Plan *plan)
+{
+    struct stat file;
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fstat(fd, &file) == 0 && (S_ISFIFO(file.st_mode) || isatty(fd)) && fchown(fd, plan->uid, (gid_t)-1) != 0)
+            die("cannot give the task its streams");
+}
+
+static _Noreturn void become_task(const Plan *plan)
+{
+    /* In a session of its own, it cannot signal the launcher as a member of its group. */
+    if (setsid() < 0 || (isatty(STDIN_FILENO) && ioctl(STDIN_FILENO, TIOCSCTTY, 1) != 0))
+        die("cannot make the task's session");
+    if (plan->root)
+        enter_root(plan);
+    char program[PATH_MAX];
+    find_program(plan->argv[0], program);
+    hand_over_streams(plan);
+    confine(plan);
+    if (chdir(plan->work_dir) != 0)
+        die("cannot enter the work_dir %s", plan->work_dir);
+
+    char **env = environ;
+    for (char **variable = environ; *variable; variable++)
+        if (strncmp(*variable, LAUNCHER_ENV_PREFIX, strlen(LAUNCHER_ENV_PREFIX)) == 0)
+            *env++ = *variable + strlen(LAUNCHER_ENV_PREFIX);
+    *env = NULL;
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    execv(program, plan->argv);
+    die(errno == ENOENT ? "cannot run %s, whose interpreter or loader is not in the task's root" : "cannot run %s",
+        program);
+}
+
+static int attend(pid_t task, const sigset_t *signals)
+{
+    for (;;) {
+        siginfo_t signal;
+        int status;
+        if (sigwaitinfo(signals, &signal) > 0 && signal.si_code == SI_USER)
+            kill(task, signal.si_signo);
+        if (waitpid(task, &status, WNOHANG) == task)
+            return status;
+    }
+}
+
+int main(int count, char **args)
+{
+    if (fcntl(ORCH_LAUNCHER_ERROR_FD, F_SETFD, FD_CLOEXEC) != 0) {
+        dprintf(STDERR_FILENO, "This is a part of the exec driver. The agent starts it; it has no use by hand.\n");
+        return EXIT_NOT_STARTED;
+    }
+    Plan plan;
+    read_plan(&plan, count, args);
+    sigset_t signals;
+    sigfillset(&signals);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+    /* Its root is the host's at first, and no task may look into it, nor have it dump core. */
+    prctl(PR_SET_DUMPABLE, 0);
+    if (plan.join)
+        join_namespaces(&plan);
+    else
+        make_namespaces(&plan);
+
+    pid_t task = fork();
+    if (task < 0)
+        die("cannot start the task's process");
+    if (task == 0)
+        become_task(&plan);
+    close(ORCH_LAUNCHER_ERROR_FD);
+    int status = attend(task, &signals);
+    if (WIFSIGNALED(status)) {
+        sigdelset(&signals, WTERMSIG(status));
+        signal(WTERMSIG(status), SIG_DFL);
+        sigprocmask(SIG_SETMASK, &signals, NULL);
+        raise(WTERMSIG(status));
+    }
+    _exit(WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status));
+}

@@ -1,0 +1,218 @@
+/* Who an exec task runs as, and with which capabilities. */
+#include "drivers/exec/privileges.h"
+
+#include <grp.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "drivers/exec/launcher/plan.h"
+
+#define BIT(capability) (UINT64_C(1) << (capability))
+/* What a root in a container commonly has. */
+#define USUAL_CAPABILITIES                                                                                             \
+    (BIT(CAP_AUDIT_WRITE) | BIT(CAP_CHOWN) | BIT(CAP_DAC_OVERRIDE) | BIT(CAP_FOWNER) | BIT(CAP_FSETID) |               \
+     BIT(CAP_KILL) | BIT(CAP_MKNOD) | BIT(CAP_NET_BIND_SERVICE) | BIT(CAP_SETFCAP) | BIT(CAP_SETGID) |                 \
+     BIT(CAP_SETPCAP) | BIT(CAP_SETUID) | BIT(CAP_SYS_CHROOT))
+
+enum {
+    ENTRY_BYTES = 16384,
+    MOST_GROUPS = 256,
+};
+
+/* In the kernel's order. */
+static const char *const capability_names[] = {
+    "chown",
+    "dac_override",
+    "dac_read_search",
+    "fowner",
+    "fsetid",
+    "kill",
+    "setgid",
+    "setuid",
+    "setpcap",
+    "linux_immutable",
+    "net_bind_service",
+    "net_broadcast",
+    "net_admin",
+    "net_raw",
+    "ipc_lock",
+    "ipc_owner",
+    "sys_module",
+    "sys_rawio",
+    "sys_chroot",
+    "sys_ptrace",
+    "sys_pacct",
+    "sys_admin",
+    "sys_boot",
+    "sys_nice",
+    "sys_resource",
+    "sys_time",
+    "sys_tty_config",
+    "mknod",
+    "lease",
+    "audit_write",
+    "audit_control",
+    "setfcap",
+    "mac_override",
+    "mac_admin",
+    "syslog",
+    "wake_alarm",
+    "block_suspend",
+    "audit_read",
+    "perfmon",
+    "bpf",
+    "checkpoint_restore",
+};
+
+enum {
+    CAPABILITY_COUNT = sizeof capability_names / sizeof *capability_names,
+};
+
+/* Leaves the set alone if the key is absent. */
+static bool read_capabilities(OrchCall *call, const OrchValue *map, const char *key, uint64_t *set)
+{
+    if (orch_get(map, key))
+        *set = 0;
+    ORCH_EACH (item, orch_get(map, key)) {
+        const char *name = item->string + (strncasecmp(item->string, "cap_", 4) == 0 ? 4 : 0);
+        uint64_t found = strcasecmp(name, "all") == 0 ? BIT(CAPABILITY_COUNT) - 1 : 0;
+        for (int capability = 0; capability < CAPABILITY_COUNT; capability++)
+            found |= strcasecmp(name, capability_names[capability]) == 0 ? BIT(capability) : 0;
+        if (!found)
+            return orch_fail(call, ORCH_INVALID, "%s: there is no capability \"%s\"; see capabilities(7)", key,
+                             item->string);
+        *set |= found;
+    }
+    return true;
+}
+
+static bool describe_capabilities(const OrchValue *settings, OrchCall *call, const OrchValue *config, bool is_root,
+                                  Words *args)
+{
+    uint64_t allowed = USUAL_CAPABILITIES, added = 0, dropped = 0;
+    if (!read_capabilities(call, settings, "allow_caps", &allowed) ||
+        !read_capabilities(call, config, "cap_add", &added) || !read_capabilities(call, config, "cap_drop", &dropped))
+        return false;
+    if (added & ~allowed)
+        return orch_fail(call, ORCH_DENIED, "cap_add: the operator has not put \"%s\" in the exec plugin's allow_caps",
+                         capability_names[__builtin_ctzll(added & ~allowed)]);
+    /* Most of the usual ones would make root of any user, who therefore gets only what it takes to serve port 80. */
+    uint64_t set = ((is_root ? USUAL_CAPABILITIES : BIT(CAP_NET_BIND_SERVICE)) & allowed & ~dropped) | added;
+    words_add(args, "--capabilities");
+    words_add(args, "%" PRIu64, set);
+    return true;
+}
+
+/* Whether a setting such as "0,10-15" has the id. Fails if it is malformed. */
+static bool is_listed(OrchCall *call, const OrchValue *settings, const char *key, uint64_t id, bool *listed)
+{
+    const char *text = orch_get_string(settings, key);
+    for (const char *at = text; at && *at;) {
+        char *end;
+        uint64_t first = strtoull(at, &end, 10), last = first;
+        if (end != at && *end == '-')
+            last = strtoull(at = end + 1, &end, 10);
+        if (end == at || last < first || (*end && *end != ','))
+            return orch_fail(call, ORCH_INVALID, "%s must be numbers and ranges such as \"0,10-15\", not \"%s\"", key,
+                             text);
+        *listed |= id >= first && id <= last;
+        at = end + (*end == ',');
+    }
+    return true;
+}
+
+bool privileges_check_settings(OrchCall *call, const OrchValue *settings)
+{
+    uint64_t set;
+    bool listed = false;
+    return read_capabilities(call, settings, "allow_caps", &set) &&
+           is_listed(call, settings, "denied_host_uids", 0, &listed) &&
+           is_listed(call, settings, "denied_host_gids", 0, &listed);
+}
+
+static bool has_word(const char *list, const char *word)
+{
+    for (size_t length; *(list += strspn(list, ", ")); list += length)
+        if ((length = strcspn(list, ", ")) == strlen(word) && strncmp(list, word, length) == 0)
+            return true;
+    return false;
+}
+
+static bool check_user(const OrchHost *host, const OrchValue *settings, OrchCall *call, const struct passwd *user,
+                       const gid_t *groups, int count)
+{
+    const OrchValue *options = orch_get(host->node_settings, "options");
+    const char *denylist = orch_get_string(options, "user.denylist") ?: orch_get_string(options, "user.blacklist") ?: "root";
+    if (has_word(denylist, user->pw_name) || (user->pw_uid == 0 && has_word(denylist, "root")))
+        return orch_fail(call, ORCH_DENIED, "the client's option user.denylist keeps tasks from running as \"%s\"",
+                         user->pw_name);
+    bool listed = false;
+    is_listed(call, settings, "denied_host_uids", user->pw_uid, &listed);
+    for (int i = 0; i < count; i++)
+        is_listed(call, settings, "denied_host_gids", groups[i], &listed);
+    return !listed ||
+           orch_fail(call, ORCH_DENIED, "denied_host_uids or denied_host_gids keeps tasks from running as \"%s\"",
+                     user->pw_name);
+}
+
+/* What the task only inherited from the agent would describe the wrong user, and folders that it cannot see. */
+static void describe_env(const OrchTask *task, const struct passwd *user, Words *env)
+{
+    const char *const own[][2] = {
+        {"USER", user->pw_name}, {"LOGNAME", user->pw_name}, {"HOME", "/local"}, {"TMPDIR", "/tmp"}};
+    bool from_job[sizeof own / sizeof *own] = {false};
+    for (const char *const *variable = task->env; *variable; variable++) {
+        bool is_inherited = false;
+        for (size_t i = 0; i < sizeof own / sizeof *own; i++) {
+            size_t length = strlen(own[i][0]);
+            if (strncmp(*variable, own[i][0], length) != 0 || (*variable)[length] != '=')
+                continue;
+            const char *agents = getenv(own[i][0]);
+            is_inherited = agents && strcmp(agents, *variable + length + 1) == 0;
+            from_job[i] = !is_inherited;
+        }
+        if (!is_inherited)
+            words_add(env, LAUNCHER_ENV_PREFIX "%s", *variable);
+    }
+    for (size_t i = 0; i < sizeof own / sizeof *own; i++)
+        if (!from_job[i])
+            words_add(env, LAUNCHER_ENV_PREFIX "%s=%s", own[i][0], own[i][1]);
+}
+
+bool privileges_describe(const OrchHost *host, const OrchValue *settings, OrchCall *call, const OrchTask *task,
+                         Words *args, Words *env)
+{
+    const char *name = task->user ? task->user : "nobody";
+    char scratch[ENTRY_BYTES], *end;
+    struct passwd entry, *user = NULL;
+    unsigned long long number = strtoull(name, &end, 10);
+    bool is_number = end != name && !*end && number < UINT32_MAX;
+    if (is_number)
+        getpwuid_r((uid_t)number, &entry, scratch, sizeof scratch, &user);
+    else
+        getpwnam_r(name, &entry, scratch, sizeof scratch, &user);
+    if (!user && !is_number)
+        return orch_fail(call, ORCH_NOT_FOUND, "this node has no user \"%s\"", name);
+    if (!user)
+        entry = (struct passwd){.pw_name = (char *)name, .pw_uid = (uid_t)number, .pw_gid = (gid_t)number};
+    gid_t groups[MOST_GROUPS];
+    int count = MOST_GROUPS;
+    if (getgrouplist(entry.pw_name, entry.pw_gid, groups, &count) < 0)
+        return orch_fail(call, ORCH_INVALID, "the user \"%s\" is in more than %d groups", name, MOST_GROUPS);
+    if (!check_user(host, settings, call, &entry, groups, count))
+        return false;
+
+    words_add(args, "--uid");
+    words_add(args, "%u", entry.pw_uid);
+    words_add(args, "--gid");
+    words_add(args, "%u", entry.pw_gid);
+    for (int i = 0; i < count; i++) {
+        words_add(args, "--group");
+        words_add(args, "%u", groups[i]);
+    }
+    describe_env(task, &entry, env);
+    return describe_capabilities(settings, call, task->config, entry.pw_uid == 0, args);
+}
