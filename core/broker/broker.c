@@ -254,3 +254,8 @@ BrokerStats broker_stats(const Broker *broker)
     }
     return stats;
 }
+
+int64_t broker_audit_repairs(const Broker *broker)
+{
+    return broker->counts.audit_repairs;
+}

@@ -44,3 +44,4 @@ typedef struct {
 } BrokerStats;
 
 BrokerStats broker_stats(const Broker *broker);
+int64_t broker_audit_repairs(const Broker *broker);

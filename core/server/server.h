@@ -32,6 +32,7 @@ State *server_state(const Server *server);
 Consensus *server_consensus(const Server *server);
 /* NULL unless the server leads. */
 Broker *server_broker(const Server *server);
+const Policies *server_policies(const Server *server);
 /* Whether it leads and is ready for requests. */
 bool server_leads(const Server *server);
 
@@ -40,7 +41,7 @@ typedef void Committed(void *context, Outcome *outcome);
 /* Logs one of the records that a Command can hold, and calls `done` (which may be NULL) once it is applied. */
 void server_submit(Server *server, const void *action, Committed *done, void *context);
 
-/* Collects all that is dead, however young, and then calls `done`, which owns the error. */
+/* On the leader: collects all that is dead, however young, and later calls `done`, which owns the error. */
 void server_collect_now(Server *server, void (*done)(void *context, Error *error), void *context);
 
 /* Takes the exchange, and has the node's API answer it. */

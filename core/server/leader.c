@@ -1,0 +1,162 @@
+/* Gives the leader's pure deciders their time and their log, and sees that planning makes progress. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "model/reschedule.h"
+#include "server/parts.h"
+
+#define PLAN_DEADLINE (5 * SECOND)
+#define AUDIT_INTERVAL (1 * MINUTE)
+enum {
+    LAUNCHES_PER_TURN = 100
+};
+
+static void log_faults(Leader *leader, const Outcome *outcome)
+{
+    VEC_EACH (id, &outcome->rejected_nodes)
+        log_warn("scheduler", "node %s did not have the room that a plan counted on; it is passed over for a while",
+                 ID_TEXT(id));
+    int64_t repairs = broker_audit_repairs(leader->broker);
+    if (repairs > leader->audit_repairs)
+        log_warn("scheduler", "the audit found work that had been overlooked, and did it (%" PRId64 " times so far)",
+                 repairs);
+    leader->audit_repairs = repairs;
+}
+
+static void plan_applied(void *context, Outcome *outcome)
+{
+    Leader *leader = context;
+    leader->plan_out_ns = -1;
+    broker_plan_done(leader->broker, outcome, clock_unix_ns());
+    log_faults(leader, outcome);
+    /* A log that refuses writes is tried again at the next tick, and not in a tight loop. */
+    leader->resting = outcome->refusal;
+    if (outcome->refusal)
+        log_warn("scheduler", "a plan was not logged: %s", outcome->refusal->message);
+    soon_ask(leader->work);
+}
+
+static void launched(void *context, Outcome *outcome)
+{
+    Leader *leader = context;
+    const Error *refusal = outcome->refusal;
+    if (refusal && refusal->code != ERROR_CONFLICT && refusal->code != ERROR_NOT_FOUND) {
+        log_warn("periodic", "a launch was not logged, and will be tried again: %s", refusal->message);
+        leader->launch_lost = true;
+    }
+}
+
+static void work(void *context)
+{
+    Leader *leader = context;
+    if (leader->resting)
+        return;
+    int64_t now_ns = clock_unix_ns();
+    for (int count = 0; count < LAUNCHES_PER_TURN; count++) {
+        AUTO_RECORD LaunchChild *launch = periodics_launch(leader->periodics, now_ns);
+        if (!launch)
+            break;
+        leader_submit(leader, launch, launched, leader);
+    }
+    const Plan *plan = broker_next_plan(leader->broker, now_ns);
+    if (plan) {
+        leader->plan_out_ns = 0;
+        leader_submit(leader, plan, plan_applied, leader);
+    }
+
+    /* What is further off is left to a later tick, which also notices a clock that was set. */
+    int64_t delay_ns = MIN(broker_next_time(leader->broker), periodics_next_time(leader->periodics)) - now_ns;
+    if (delay_ns <= 0)
+        soon_ask(leader->work);
+    else if (delay_ns < HEARTBEAT_TICK)
+        alarm_set(leader->next_work, (int64_t)timer_ms(delay_ns));
+}
+
+/* Frees the leader. A plan that turns up later is dropped or kept as a whole, so none is applied twice. */
+static void give_up(Leader *leader)
+{
+    Server *server = leader->server;
+    log_error("scheduler", "a plan made at index %" PRId64 " or before has not come back in %s", server->state->index,
+              duration_format(leader->plan_out_ns).text);
+    bool handed_over = consensus_step_down(server->consensus);
+    log_error("scheduler", "%s", handed_over ? "stepping down" : "restarting the scheduler");
+    leader_stop(server);
+    leader_start(server);
+}
+
+static void tick(void *context)
+{
+    Leader *leader = context;
+    int64_t now_ns = clock_monotonic_ns(), elapsed_ns = now_ns - leader->last_tick_ns;
+    leader->last_tick_ns = now_ns;
+    if (leader->plan_out_ns >= 0)
+        leader->plan_out_ns += MIN(elapsed_ns, 2 * HEARTBEAT_TICK);
+    if (leader->plan_out_ns > PLAN_DEADLINE) {
+        give_up(leader);
+        return;
+    }
+
+    AUTO_RECORD UpdateNodes *silent = heartbeats_tick(leader->heartbeats, elapsed_ns);
+    if (silent) {
+        log_warn("server", "%zu nodes missed their heartbeats and are down; the first is %s", silent->node_ids.count,
+                 ID_TEXT(silent->node_ids.items[0]));
+        leader_submit(leader, silent, NULL, NULL);
+    }
+    if (now_ns - leader->last_audit_ns >= AUDIT_INTERVAL) {
+        leader->last_audit_ns = now_ns;
+        broker_begin_audit(leader->broker);
+    }
+    if (leader->launch_lost) {
+        periodics_free(leader->periodics);
+        leader->periodics = periodics_new(leader->server->state, random_seeded());
+    }
+    leader->resting = leader->launch_lost = false;
+    alarm_set(leader->tick, HEARTBEAT_TICK / MILLISECOND);
+    work(leader);
+}
+
+static void applied(void *context, unsigned tables)
+{
+    if (tables)
+        soon_ask(((Leader *)context)->work);
+}
+
+void leader_start(Server *server)
+{
+    static const StateObserver observer = {.applied = applied};
+    Leader *leader = server->leader = NEW(Leader);
+    server->reign++;
+    leader->server = server;
+    leader->broker = broker_new(server->state, &server->policies, random_seeded());
+    leader->periodics = periodics_new(server->state, random_seeded());
+    leader->heartbeats = heartbeats_new(server->state, &server->options.config->server);
+    leader->sweeper = sweeper_new(leader);
+    leader->work = soon_new(server->loop, work, leader);
+    leader->next_work = alarm_new(server->loop, work, leader);
+    leader->tick = alarm_new(server->loop, tick, leader);
+    leader->last_tick_ns = leader->last_audit_ns = clock_monotonic_ns();
+    leader->plan_out_ns = -1;
+    state_observe(server->state, &observer, leader);
+    alarm_set(leader->tick, HEARTBEAT_TICK / MILLISECOND);
+    soon_ask(leader->work);
+    log_info("server", "leading, with %zu jobs and %zu nodes", server->state->tables[TABLE_JOBS].count,
+             server->state->tables[TABLE_NODES].count);
+}
+
+void leader_stop(Server *server)
+{
+    Leader *leader = TAKE(server->leader);
+    if (!leader)
+        return;
+    server->reign++;
+    state_forget_observer(server->state, leader);
+    alarm_free(leader->tick);
+    alarm_free(leader->next_work);
+    soon_free(leader->work);
+    sweeper_free(leader->sweeper);
+    heartbeats_free(leader->heartbeats);
+    periodics_free(leader->periodics);
+    broker_free(leader->broker);
+    free(leader);
+}

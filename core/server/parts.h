@@ -1,0 +1,66 @@
+/* What a server is made of. Private to this folder. */
+#pragma once
+
+#include "base/alarm.h"
+#include "base/list.h"
+#include "server/collector.h"
+#include "server/heartbeats.h"
+#include "server/keyring.h"
+#include "server/periodic.h"
+#include "server/relay.h"
+#include "server/server.h"
+
+typedef struct NodeCalls NodeCalls;
+typedef struct Sweeper Sweeper;
+
+/* All that exists only while the server leads. */
+typedef struct {
+    Server *server;
+    Broker *broker;
+    Periodics *periodics;
+    Heartbeats *heartbeats;
+    Sweeper *sweeper;
+
+    Soon *work;
+    Alarm *next_work, *tick;
+    int64_t last_tick_ns, last_audit_ns; /* monotonic */
+    int64_t plan_out_ns;                 /* for how long, without the leader's own pauses; -1 if none is */
+    int64_t audit_repairs;               /* those that are in the log already */
+    bool resting, launch_lost;           /* until the next tick, after the log refused a write */
+} Leader;
+
+struct Server {
+    uv_loop_t *loop;
+    ServerOptions options;
+    State *state;
+    Policies policies;
+    Keyring *keyring;
+    Consensus *consensus;
+    RpcServer *rpc;
+    Relay *relay;
+    NodeCalls *node_calls;
+    Leader *leader;
+    int64_t reign; /* rises whenever a leader's duties end, so that late answers to them are known */
+
+    void (*stopped)(void *context);
+    void *stopped_context;
+};
+
+/* leader.c */
+void leader_start(Server *server);
+void leader_stop(Server *server);
+/* As server_submit, but `done` is not called once the duties that submitted it have ended. */
+void leader_submit(Leader *leader, const void *action, Committed *done, void *context);
+
+/* sweeper.c: runs the collector's passes. */
+Sweeper *sweeper_new(Leader *leader);
+void sweeper_force(Sweeper *sweeper, void (*done)(void *context, Error *error), void *context);
+void sweeper_free(Sweeper *sweeper);
+
+/* node_calls.c: answers the clients. */
+NodeCalls *node_calls_start(Server *server);
+/* Sends every waiting client away, to find the new leader. */
+void node_calls_dismiss(NodeCalls *calls);
+void node_calls_stop(NodeCalls *calls);
+
+MUST_USE Error *error_not_leading(void);

@@ -1,0 +1,130 @@
+/* The periodic jobs, ordered by their next launch. */
+#include "server/periodic.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "model/cron.h"
+#include "model/reschedule.h"
+
+typedef struct {
+    Job *job;
+    Cron *cron;
+    int64_t due_ns; /* 0 while it is not in the timetable */
+} Schedule;
+
+struct Periodics {
+    State *state;
+    Random random;
+    Hash by_revision;
+    Tree timetable;
+};
+
+static uint64_t due_time(const void *schedule)
+{
+    return (uint64_t)((const Schedule *)schedule)->due_ns;
+}
+
+static int compare_revisions(const void *a, const void *b)
+{
+    return COMPARE(((const Schedule *)a)->job->revision, ((const Schedule *)b)->job->revision);
+}
+
+static void set_due(Periodics *periodics, Schedule *schedule, int64_t due_ns)
+{
+    if (schedule->due_ns)
+        tree_remove(&periodics->timetable, schedule);
+    schedule->due_ns = due_ns;
+    if (due_ns)
+        tree_put(&periodics->timetable, schedule);
+}
+
+static void schedule_free(Periodics *periodics, Schedule *schedule)
+{
+    if (!schedule)
+        return;
+    set_due(periodics, schedule, 0);
+    cron_free(schedule->cron);
+    record_unref(schedule->job);
+    free(schedule);
+}
+
+static void track(Periodics *periodics, const JobRow *row)
+{
+    Job *job = job_row_job(row);
+    if (!job || !job->periodic || !job->periodic->enabled || job->stop || (job->parameterized && !job->dispatched))
+        return;
+    Schedule *schedule = hash_get(&periodics->by_revision, &job->revision, sizeof job->revision);
+    if (!schedule) {
+        Cron *cron = NULL;
+        if (log_failure(
+                LEVEL_ERROR, "periodic",
+                error_wrap(cron_new(job->periodic, &cron), "job \"%s\" cannot be launched by this server", job->id)))
+            return;
+        schedule = xmemdup(&(Schedule){record_ref(job), cron, 0}, sizeof *schedule);
+        hash_put(&periodics->by_revision, &job->revision, sizeof job->revision, schedule);
+    }
+    set_due(periodics, schedule, cron_next(schedule->cron, MAX(row->last_launch_ns, job->submit_time_ns)));
+}
+
+static void changed(void *context, const Change *change)
+{
+    Periodics *periodics = context;
+    if (change->table != TABLE_JOBS)
+        return;
+    const Job *before = job_row_job(change->before);
+    if (before && before->periodic && before != job_row_job(change->after))
+        schedule_free(periodics, hash_remove(&periodics->by_revision, &before->revision, sizeof before->revision));
+    track(periodics, change->after);
+}
+
+Periodics *periodics_new(State *state, Random random)
+{
+    static const TreeOrder order = {.prefix = due_time, .compare = compare_revisions};
+    static const StateObserver observer = {.changed = changed};
+    Periodics *periodics = NEW(Periodics);
+    *periodics = (Periodics){state, random, .timetable = {.order = &order}};
+    TREE_EACH (JobRow, row, &state->tables[TABLE_JOBS])
+        track(periodics, row);
+    state_observe(state, &observer, periodics);
+    return periodics;
+}
+
+void periodics_free(Periodics *periodics)
+{
+    if (!periodics)
+        return;
+    state_forget_observer(periodics->state, periodics);
+    HASH_EACH (slot, &periodics->by_revision)
+        schedule_free(periodics, slot->value);
+    hash_free(&periodics->by_revision);
+    free(periodics);
+}
+
+int64_t periodics_next_time(const Periodics *periodics)
+{
+    const Schedule *first = tree_first(&periodics->timetable);
+    return first ? first->due_ns : NEVER;
+}
+
+LaunchChild *periodic_child(const Job *parent, int64_t time_ns, Id eval_id)
+{
+    LaunchChild *command = record_new(&launch_child_type);
+    command->namespace_name = xstrdup(parent->namespace_name);
+    command->parent_id = xstrdup(parent->id);
+    command->child_id = xasprintf("%s/periodic-%" PRId64, parent->id, time_ns / SECOND);
+    command->parent_revision = parent->revision;
+    command->eval_id = eval_id;
+    return command;
+}
+
+LaunchChild *periodics_launch(Periodics *periodics, int64_t now_ns)
+{
+    Schedule *first = tree_first(&periodics->timetable);
+    if (!first || first->due_ns > now_ns)
+        return NULL;
+    LaunchChild *command = periodic_child(first->job, first->due_ns, id_from(&periodics->random));
+    command->due_ns = first->due_ns;
+    set_due(periodics, first, 0);
+    return command;
+}

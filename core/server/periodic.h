@@ -1,0 +1,19 @@
+/* Decides when periodic jobs launch. The next launch follows from the job's row, so a new leader carries on, and makes
+ * up once for however many launches were missed. It reads no clock. */
+#pragma once
+
+#include "state/command.h"
+
+typedef struct Periodics Periodics;
+
+/* Watches the state. */
+Periodics *periodics_new(State *state, Random random);
+void periodics_free(Periodics *periodics);
+
+/* When the next launch is due, or NEVER. */
+int64_t periodics_next_time(const Periodics *periodics);
+/* The command for a launch that is due, or NULL. The job is not due again until that command has been applied. */
+LaunchChild *periodics_launch(Periodics *periodics, int64_t now_ns);
+
+/* The command that launches a child named for this time, whatever the clock and prohibit_overlap say. */
+LaunchChild *periodic_child(const Job *parent, int64_t time_ns, Id eval_id);

@@ -1,0 +1,262 @@
+/* Joins the state to the log, and starts and stops the server's parts. */
+#include "server/server.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/net.h"
+#include "server/parts.h"
+#include "state/snapshot.h"
+
+Error *error_not_leading(void)
+{
+    return error_new(ERROR_UNAVAILABLE, "this server is not the leader");
+}
+
+static Error *apply(void *context, uint64_t index, const void *data, size_t size, void **result)
+{
+    Server *server = context;
+    AUTO_OUTCOME Outcome outcome = {0};
+    TRY(state_apply(server->state, (int64_t)index, data, size, &outcome));
+    if (result) {
+        *result = xmemdup(&outcome, sizeof outcome);
+        outcome = (Outcome){0};
+    }
+    return NULL;
+}
+
+static Error *restore(void *context, const void *data, size_t size)
+{
+    Server *server = context;
+    assert(!server->leader);
+    return state_restore(server->state, data, size);
+}
+
+static void *pin(void *context)
+{
+    return snapshot_pin(((Server *)context)->state);
+}
+
+static void write_piece(void *writer, const void *data, size_t size)
+{
+    snapshot_write(writer, data, size);
+}
+
+static void encode(void *view, SnapshotWriter *writer)
+{
+    snapshot_encode(view, write_piece, writer);
+}
+
+static void release(void *context, void *view)
+{
+    (void)context;
+    snapshot_free(view);
+}
+
+static Cluster *first_settings(const AgentConfig *config)
+{
+    const SchedulerDefaults *defaults = &config->server.scheduler;
+    Cluster *cluster = record_new(&cluster_type);
+    cluster->version = CLUSTER_VERSION;
+    cluster->epoch = id_new();
+    cluster->region = xstrdup(config->region);
+    SchedulerSettings *settings = cluster->scheduler = record_new(&scheduler_settings_type);
+    settings->algorithm = text_equal(defaults->algorithm, "spread") ? ALGORITHM_SPREAD : ALGORITHM_BINPACK;
+    settings->memory_oversubscription = defaults->memory_oversubscription;
+    settings->reject_jobs = defaults->reject_job_registration;
+    settings->paused = defaults->pause_eval_broker;
+    settings->preemption =
+        record_clone(&(Preemption){RECORD_OF(preemption_type), defaults->preempt_system, defaults->preempt_sysbatch,
+                                   defaults->preempt_batch, defaults->preempt_service});
+    return cluster;
+}
+
+static void failed(void *context, Error *error)
+{
+    Server *server = context;
+    server->options.failed(server->options.context, error);
+}
+
+static void take_office(Server *server)
+{
+    const char *region = state_cluster(server->state)->region, *wanted = server->options.config->region;
+    if (text_equal(region, wanted))
+        leader_start(server);
+    else
+        failed(server, error_new(ERROR_INVALID, "region is \"%s\", but the data folder belongs to region \"%s\"",
+                                 wanted, region));
+}
+
+static void initialized(void *context, Outcome *outcome)
+{
+    Server *server = context;
+    if (!outcome->refusal && !server->stopped && !server->leader && consensus_is_leader(server->consensus))
+        take_office(server);
+}
+
+static void leadership(void *context, bool leading)
+{
+    Server *server = context;
+    if (!leading) {
+        log_info("server", "no longer the leader");
+        leader_stop(server);
+        node_calls_dismiss(server->node_calls);
+    } else if (state_cluster(server->state)) {
+        take_office(server);
+    } else {
+        AUTO_RECORD Cluster *cluster = first_settings(server->options.config);
+        server_submit(server, cluster, initialized, server);
+    }
+}
+
+static Error *start_log(Server *server)
+{
+    static const ConsensusMachine machine = {apply, restore, pin, encode, release, leadership, failed};
+    const AgentConfig *config = server->options.config;
+    AUTO_FREE char *folder = xasprintf("%s/raft", config->server.data_dir);
+    AUTO_FREE char *address = address_join(config->raft.host, config->raft.port);
+    ConsensusOptions options = {
+        .folder = folder,
+        .bind_address = address,
+        .advertise_address = config->raft.advertise,
+        .bootstrap_expect = config->server.bootstrap_expect,
+        .snapshot_threshold = config->server.raft_snapshot_threshold,
+        .trailing_commands = config->server.raft_trailing_logs,
+        .machine = &machine,
+        .context = server,
+    };
+    return consensus_start(server->loop, &options, &server->consensus);
+}
+
+static Error *start_parts(Server *server)
+{
+    const AgentConfig *config = server->options.config;
+    AUTO_FREE char *keyring = xasprintf("%s/keyring", config->server.data_dir);
+    TRY(folder_make(config->server.data_dir, 0700));
+    TRY(keyring_open(keyring, &server->keyring));
+    TRY(rpc_server_start(server->loop, config->rpc.host, (int)config->rpc.port, &server->rpc));
+    server->relay = relay_start(server->loop, server->rpc, server->options.api, server->options.api_context);
+    server->node_calls = node_calls_start(server);
+    return start_log(server);
+}
+
+static void free_server(void *context)
+{
+    Server *server = context;
+    node_calls_stop(server->node_calls);
+    rpc_server_stop(server->rpc);
+    record_unref(server->keyring);
+    policies_free(&server->policies);
+    state_free(server->state);
+    if (server->stopped)
+        server->stopped(server->stopped_context);
+    free(server);
+}
+
+Error *server_start(uv_loop_t *loop, const ServerOptions *options, Server **out)
+{
+    Server *server = NEW(Server);
+    *server = (Server){loop, *options, state_new(), .policies = policies_of(options->plugins)};
+    Error *error = start_parts(server);
+    if (error) {
+        relay_stop(server->relay);
+        free_server(server);
+        return error;
+    }
+    *out = server;
+    return NULL;
+}
+
+void server_stop(Server *server, void (*done)(void *context), void *context)
+{
+    server->stopped = done;
+    server->stopped_context = context;
+    leader_stop(server);
+    node_calls_dismiss(server->node_calls);
+    relay_stop(TAKE(server->relay));
+    consensus_stop(server->consensus, free_server, server);
+}
+
+State *server_state(const Server *server)
+{
+    return server->state;
+}
+
+Consensus *server_consensus(const Server *server)
+{
+    return server->consensus;
+}
+
+Broker *server_broker(const Server *server)
+{
+    return server->leader ? server->leader->broker : NULL;
+}
+
+const Policies *server_policies(const Server *server)
+{
+    return &server->policies;
+}
+
+bool server_leads(const Server *server)
+{
+    return server->leader;
+}
+
+typedef struct {
+    Server *server;
+    int64_t reign; /* 0 if the answer is wanted in any */
+    Committed *done;
+    void *context;
+} Submitted;
+
+static void logged(void *context, Error *error, uint64_t index, void *result)
+{
+    (void)index;
+    AUTO_FREE Submitted *submitted = context;
+    AUTO_FREE Outcome *applied = result;
+    AUTO_OUTCOME Outcome outcome = applied ? *applied : (Outcome){0};
+    if (error) {
+        error_free(outcome.refusal);
+        outcome.refusal = error;
+    }
+    if (!submitted->reign || submitted->reign == submitted->server->reign)
+        submitted->done(submitted->context, &outcome);
+}
+
+static void submit(const void *action, Submitted submitted)
+{
+    AUTO_BUF Buf entry = {0};
+    command_pack(&entry, clock_unix_ns(), action);
+    consensus_submit(submitted.server->consensus, entry.data, entry.size, submitted.done ? logged : NULL,
+                     submitted.done ? xmemdup(&submitted, sizeof submitted) : NULL);
+}
+
+void server_submit(Server *server, const void *action, Committed *done, void *context)
+{
+    submit(action, (Submitted){server, 0, done, context});
+}
+
+void leader_submit(Leader *leader, const void *action, Committed *done, void *context)
+{
+    submit(action, (Submitted){leader->server, leader->server->reign, done, context});
+}
+
+void server_collect_now(Server *server, void (*done)(void *context, Error *error), void *context)
+{
+    sweeper_force(server->leader->sweeper, done, context);
+}
+
+void server_relay(Server *server, const Node *node, Exchange *exchange)
+{
+    relay_send(server->relay, ID_TEXT(node->id), ID_TEXT(node->secret), exchange);
+}
+
+Error *server_seal_variable(Server *server, Variable *variable, const StringMap *items)
+{
+    return keyring_seal(server->keyring, variable, items);
+}
+
+Error *server_open_variable(Server *server, const Variable *variable, StringMap *items)
+{
+    return keyring_unseal(server->keyring, variable, items);
+}
