@@ -8,6 +8,9 @@
 #include "cli/print.h"
 #include "cli/remote.h"
 #include "cli/table.h"
+#include "client/plugins.h"
+#include "hcl/hcl.h"
+#include "plugin/schema.h"
 
 static const char short_example[] = "job \"example\" {\n"
                                     "  group \"clock\" {\n"
@@ -122,10 +125,44 @@ static Error *check_limits(Cli *cli, const Job *job)
     return *get_text(answer, "Error") ? error_new(ERROR_INVALID, "%s", get_text(answer, "Error")) : NULL;
 }
 
-static Error *validate_file(Cli *cli, const char *path)
+static void add_problem(StringMap *problems, const char *key, const Value *schema, const Value *given)
+{
+    AUTO_VALUE Value *input = value_new(VALUE_MAP);
+    AUTO_VALUE Value *output = NULL;
+    if (given)
+        value_set(input, key, value_copy(given));
+    AUTO_ERROR Error *error = schema_apply(schema, input, &output);
+    if (error)
+        string_map_set(problems, key, error->message);
+}
+
+/* By the schema of this machine's driver of that name, one key at a time so that every mistake shows. */
+static void check_config(void *registry, const Task *task, StringMap *problems)
+{
+    const Plugin *driver = plugin_registry_find(registry, text_or_empty(task->driver));
+    if (!driver || !driver->task_schema)
+        return;
+    if (value_kind(task->config) == VALUE_MAP)
+        VEC_EACH (member, &task->config->map)
+            if (problems->count < HCL_MAX_PROBLEMS && !value_get(driver->task_schema, member.key) &&
+                !text_equal(member.key, "dynamic"))
+                add_problem(problems, member.key, driver->task_schema, member.value);
+    VEC_EACH (field, &driver->task_schema->map) {
+        const Value *given = value_get(task->config, field.key);
+        if (value_kind(given) == VALUE_STRING && strstr(given->string, "${"))
+            continue; /* only the node knows the value */
+        AUTO_VALUE Value *schema = value_new(VALUE_MAP);
+        value_set(schema, field.key, value_copy(field.value));
+        add_problem(problems, field.key, schema, given);
+    }
+}
+
+static Error *validate_file(Cli *cli, PluginRegistry *drivers, const char *path)
 {
     AUTO_JOBSPEC Jobspec jobspec = {0};
-    TRY(job_file_load(cli, path, (JobspecInput){.limits = &job_widest_limits, .validation_warnings = true}, &jobspec));
+    JobspecInput input = {
+        .limits = &job_widest_limits, .validation_warnings = true, .check_config = check_config, .context = drivers};
+    TRY(job_file_load(cli, path, input, &jobspec));
     return error_wrap(check_limits(cli, jobspec.job), "%s", path);
 }
 
@@ -175,15 +212,19 @@ static Error *job_validate_files(Cli *cli)
 {
     AUTO_STRINGS Strings files = {0};
     TRY(list_files(cli, &files));
+    AUTO_CONFIG AgentConfig *config = config_new(false);
+    PluginRegistry *drivers;
+    TRY(plugins_load(config, PLUGINS_FOR_LISTING, &drivers));
     size_t invalid = 0;
     VEC_EACH (path, &files) {
-        AUTO_ERROR Error *error = validate_file(cli, path);
+        AUTO_ERROR Error *error = validate_file(cli, drivers, path);
         invalid += error != NULL;
         if (error)
             print_problem("Error", error->message);
         else
             say("%s: validation successful", text_equal(path, "-") ? "stdin" : path);
     }
+    plugin_registry_free(drivers);
     if (files.count > 1)
         heading("%zu of %zu files are valid.", files.count - invalid, files.count);
     cli->status = invalid > 0;

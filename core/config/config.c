@@ -15,7 +15,6 @@ AgentConfig *config_new(bool dev)
     if (dev) {
         config->server.bootstrap_expect = 1;
         config->telemetry.prometheus_metrics = true;
-        config->telemetry.publish_allocation_metrics = config->telemetry.publish_node_metrics = true;
     }
     return config;
 }

@@ -8,6 +8,7 @@
 
 static const char no_tls[] = "orch cannot encrypt its connections; keep it on a private network, or behind a proxy";
 static const char no_acl[] = "orch has no access control; keep its ports where only trusted users reach them";
+static const char no_usage[] = "the metrics have no figures of usage; read /v1/client/stats";
 static const char not_built[] = "orch has nothing that it would control";
 
 /* clang-format off */
@@ -136,10 +137,7 @@ const Setting agent_settings[] = {
     {.key = "client.host_volume", .kind = SETTING_HOST_VOLUMES},
     {.key = "client.host_network", .kind = SETTING_HOST_NETWORKS},
 
-    DURATION("telemetry.collection_interval", telemetry.collection_interval_ns, SECOND, MILLISECOND),
     BOOL("telemetry.prometheus_metrics", telemetry.prometheus_metrics, false),
-    BOOL("telemetry.publish_allocation_metrics", telemetry.publish_allocation_metrics, false),
-    BOOL("telemetry.publish_node_metrics", telemetry.publish_node_metrics, false),
     BOOL("telemetry.disable_hostname", telemetry.disable_hostname, false),
     BOOL("telemetry.use_node_name", telemetry.use_node_name, false),
     BOOL("telemetry.disable_dispatched_job_summary_metrics", telemetry.disable_dispatched_job_summary_metrics, false),
@@ -235,6 +233,9 @@ const Setting agent_settings[] = {
     UNUSED("client.artifact.hg_timeout", not_built),
     UNUSED("client.artifact.s3_timeout", not_built),
     UNUSED("client.artifact.set_environment_variables", not_built),
+    UNUSED("telemetry.collection_interval", "metrics are read when they are asked for"),
+    UNUSED("telemetry.publish_allocation_metrics", no_usage),
+    UNUSED("telemetry.publish_node_metrics", no_usage),
     UNUSED("telemetry.circonus_*", "orch sends metrics nowhere; read /v1/metrics"),
     UNUSED("telemetry.datadog_*", "orch sends metrics nowhere; read /v1/metrics"),
     UNUSED("telemetry.statsd_address", "orch sends metrics nowhere; read /v1/metrics"),

@@ -55,7 +55,8 @@ static const HclValue *run_jsondecode(Call *call)
     size_t known = hcl->problems.count;
     const HclExpr *json = hcl_parse_json(hcl, &(HclSource){.text = call_text(call, 0), .base = UINT32_MAX / 2}, false);
     const HclValue *value = json ? hcl_eval_constant(hcl, json) : NULL;
-    for (HclProblem *problem = hcl->problems.items + known; known < hcl->problems.count; problem++, known++) {
+    for (; known < hcl->problems.count; known++) {
+        HclProblem *problem = &hcl->problems.items[known];
         problem->message =
             hcl_printf(hcl, "jsondecode(): at byte %u: %s", problem->span.start - UINT32_MAX / 2 + 1, problem->message);
         problem->span = call->expression->span;

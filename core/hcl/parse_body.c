@@ -144,7 +144,7 @@ static const HclExpr *parse_items(Parser *parser, const char *opening)
     for (char next; (next = parser_peek_past_lines(parser)) && !(opening && next == '}') && !parser->hcl->stopped;) {
         const char *start = parser->at;
         HclItem item = {0};
-        if (!parse_item(parser, &item) || !parse_item_end(parser, opening))
+        if ((!parse_item(parser, &item) || !parse_item_end(parser, opening)) && !parser->hcl->stopped)
             skip_item(parser, start);
         if (!item.name)
             continue;

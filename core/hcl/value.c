@@ -229,7 +229,7 @@ static void add_json_string(Buf *out, const char *text)
             buf_printf(out, "\\u%04x", (unsigned)*text);
         } else if (strncmp(text, "\u2028", 3) == 0 || strncmp(text, "\u2029", 3) == 0) {
             text += 2;
-            buf_printf(out, "\\u202%x", *text & 0xfU);
+            buf_printf(out, "\\u202%x", (uint8_t)*text & 0xfU);
         } else {
             buf_add_char(out, *text);
         }

@@ -2,6 +2,7 @@
 #include "jobspec/blocks.h"
 
 #include "hcl/convert.h"
+#include "model/record_json.h"
 
 static JobDecoder *job_decoder(HclDecoder *decoder)
 {
@@ -31,15 +32,26 @@ static void read_heritage(HclDecoder *decoder, Heritage *heritage, HclScoped ite
     }
 }
 
-/* The tasks share the records. */
+static size_t written_size(const void *record)
+{
+    AUTO_FREE char *json = record ? record_to_json(record, false) : NULL;
+    return strlen(text_or_empty(json));
+}
+
+/* The tasks share the records, but each counts in full, as it will once the job is sent. */
 static void hand_down(Hcl *hcl, const Heritage *heritage, const Group *group)
 {
+    size_t size = written_size(heritage->vault);
+    VEC_EACH (secret, &heritage->secrets)
+        size += hcl->stopped ? 0 : written_size(secret);
     VEC_EACH (task, &group->tasks) {
+        if (!hcl_spend_memory(hcl, size))
+            return;
         if (!task->vault)
             task->vault = record_ref(heritage->vault);
-        if (hcl_spend_memory(hcl, heritage->secrets.count * 1024))
-            VEC_EACH (secret, &heritage->secrets)
-                vec_push(&task->secrets, record_ref(secret));
+
+        VEC_EACH (secret, &heritage->secrets)
+            vec_push(&task->secrets, record_ref(secret));
     }
 }
 
@@ -78,7 +90,8 @@ static void finish_job(HclDecoder *decoder, void *record)
     job->groups.count = 0;
     VEC_EACH (group, &state->lone_tasks) {
         vec_push(&job->groups, group);
-        hand_down(decoder->hcl, &state->job, group);
+        if (!decoder->hcl->stopped && group->tasks.count)
+            hand_down(decoder->hcl, &state->job, group);
     }
     vec_free(&state->lone_tasks);
     heritage_clear(&state->job);

@@ -8,8 +8,9 @@
 
 static const HclItem *find_in_any_case(const HclExpr *body, const char *name)
 {
-    for (size_t i = 0; name && i < body->body.count; i++)
-        if (strcasecmp(body->body.items[i].name, name) == 0)
+    bool has_items = body->kind == EXPR_BODY || body->kind == EXPR_OBJECT;
+    for (size_t i = 0; name && has_items && i < body->body.count; i++)
+        if (strcasecmp(text_or_empty(body->body.items[i].name), name) == 0)
             return &body->body.items[i];
     return NULL;
 }
@@ -114,7 +115,7 @@ static Job *decode_hcl_job(HclDecoder *decoder, const HclExpr *body, const HclSc
 
 static const HclItem *find_field_item(const HclDecoder *decoder, const HclItem *block, const Field *field)
 {
-    if (!field || !block || (block->value->kind != EXPR_BODY && block->value->kind != EXPR_OBJECT))
+    if (!field)
         return NULL;
     return find_in_any_case(block->value, decoder->api_names ? field->json : field->file);
 }
@@ -152,6 +153,25 @@ static bool is_consequence(const HclDecoder *decoder, const JobProblem *problem)
     return false;
 }
 
+static void check_config(HclDecoder *decoder, const Task *task, const JobspecInput *input)
+{
+    const HclOrigin *origin = hcl_origin(decoder, task);
+    if (origin->has_errors || decoder->hcl->stopped)
+        return;
+    const HclItem *config = find_in_any_case(origin->block->value, "config");
+    AUTO_STRING_MAP StringMap problems = {0};
+    input->check_config(input->context, task, &problems);
+    VEC_EACH (problem, &problems) {
+        const HclItem *key = config ? find_in_any_case(config->value, problem.key) : NULL;
+        hcl_error(decoder->hcl,
+                  (key      ? key
+                   : config ? config
+                            : origin->block)
+                      ->span,
+                  "the config for the driver %s: %s", task->driver, problem.value);
+    }
+}
+
 static void validate(HclDecoder *decoder, Job *job, const JobspecInput *input)
 {
     CLEANUP(job_problems_free) JobProblems problems = {0};
@@ -162,6 +182,9 @@ static void validate(HclDecoder *decoder, Job *job, const JobspecInput *input)
         if (problem.is_warning ? input->validation_warnings : !is_consequence(decoder, &problem))
             (problem.is_warning ? hcl_warning : hcl_error)(decoder->hcl, locate(decoder, &problem), "%s", text);
     }
+    for (size_t i = 0; input->check_config && i < job->groups.count; i++)
+        VEC_EACH (task, &job->groups.items[i]->tasks)
+            check_config(decoder, task, input);
 }
 
 static Job *decode(HclDecoder *decoder, const HclSource *source, const JobspecInput *input, Jobspec *jobspec)

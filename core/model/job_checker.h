@@ -1,6 +1,7 @@
 /* What the files that validate a job share. */
 #pragma once
 
+#include "base/hash.h"
 #include "model/job_validate.h"
 
 typedef struct {
@@ -10,7 +11,8 @@ typedef struct {
     const Job *job;
     const Group *group; /* those that the present record is in, or NULL */
     const Task *task;
-    JobProblem here; /* only its way inwards is kept up to date */
+    Hash group_ports, task_ports, volumes; /* theirs, by name */
+    JobProblem here;                       /* only its way inwards is kept up to date */
 } Checker;
 
 /* These report on the present record, or on one that it holds after checker_enter. `member` points to the field

@@ -3,6 +3,10 @@
 
 #include "model/job.h"
 
+enum {
+    LONGEST_WORD_BYTES = 200
+};
+
 static const RestartPolicy service_restart = {RECORD_OF(restart_policy_type), .attempts = 2, .interval_ns = 30 * MINUTE,
                                               .delay_ns = 15 * SECOND, .mode = "fail"};
 static const RestartPolicy batch_restart = {RECORD_OF(restart_policy_type), .attempts = 3, .interval_ns = 24 * HOUR,
@@ -28,28 +32,51 @@ static void inherit(void *slot, const void *parent)
     record_inherit(*(void **)slot, parent);
 }
 
-static void replace_all(char **text, const char *word, const char *replacement)
+/* What is handed down is copied for each heir, so a small job could grow without bound. These words are all from short
+ * lists: a long one is wrong, and stays so when it is cut. */
+static void clip_word(char *word)
 {
-    Buf result = {0};
-    const char *rest = *text;
-    for (const char *found; (found = strstr(rest, word)); rest = found + strlen(word))
-        buf_printf(&result, "%.*s%s", (int)(found - rest), rest, text_or_empty(replacement));
-    buf_add_text(&result, rest);
-    free(*text);
-    *text = buf_take(&result);
+    if (word && strlen(word) > LONGEST_WORD_BYTES)
+        word[LONGEST_WORD_BYTES] = '\0';
+}
+
+static void clip_words(void *policy)
+{
+    if (policy)
+        TYPE_EACH_FIELD (field, record_type(policy))
+            if (field->kind == FIELD_STRING)
+                clip_word(*(char **)field_in(policy, field));
+}
+
+/* It stops once the name is too long to be valid. */
+static char *expand_service_name(const char *name, const Job *job, const Group *group, const Task *task)
+{
+    const char *const words[] = {"${JOB}", "${TASKGROUP}", "${TASK}"};
+    const char *const names[] = {job->name, group->name, task ? task->name : NULL};
+    size_t count = task ? 3 : 2;
+    Buf expanded = {0};
+    while (*name && expanded.size <= LONGEST_WORD_BYTES) {
+        const char *base = text_after(name, "${BASE}"), *rest = base;
+        for (size_t i = 0; i < count; i++) {
+            if (!base && !text_after(name, words[i]))
+                continue;
+            buf_printf(&expanded, "%s%.*s", base && i ? "-" : "", LONGEST_WORD_BYTES, text_or_empty(names[i]));
+            rest = base ? base : text_after(name, words[i]);
+        }
+        if (!rest)
+            buf_add_char(&expanded, *name);
+        name = rest ? rest : name + 1;
+    }
+    buf_add_text(&expanded, name);
+    return buf_take(&expanded);
 }
 
 static void canonicalize_service(Service *service, const Job *job, const Group *group, const Task *task)
 {
-    if (text_is_empty(service->name))
-        text_set(&service->name, "${BASE}");
-    if (strstr(service->name, "${")) {
-        replace_all(&service->name, "${BASE}", task ? "${JOB}-${TASKGROUP}-${TASK}" : "${JOB}-${TASKGROUP}");
-        if (task)
-            replace_all(&service->name, "${TASK}", task->name);
-        replace_all(&service->name, "${TASKGROUP}", group->name);
-        replace_all(&service->name, "${JOB}", job->name);
-    }
+    char *name = expand_service_name(text_or(service->name, "${BASE}"), job, group, task);
+    free(service->name);
+    service->name = name;
+    clip_word(service->on_update);
     VEC_EACH (check, &service->checks) {
         if (text_is_empty(check->name)) {
             free(check->name);
@@ -98,6 +125,7 @@ static void canonicalize_group(Group *group, const Job *job)
     if (scaling && record_is_unset(scaling, min))
         record_give(scaling, min, group->count);
 
+    clip_words(group->restart);
     ensure(&group->disk, &ephemeral_disk_type);
     inherit(&group->restart, job_is_batch(job) ? &batch_restart : &service_restart);
     inherit(&group->reschedule, job->reschedule);
@@ -118,6 +146,9 @@ void job_canonicalize(Job *job)
         text_set(&job->name, job->id);
     if (!job->datacenters.count)
         strings_add(&job->datacenters, "*");
+    clip_words(job->reschedule);
+    clip_words(job->update);
+    clip_words(job->migrate);
     VEC_EACH (group, &job->groups)
         canonicalize_group(group, job);
     record_replace(&job->reschedule, NULL);

@@ -300,6 +300,10 @@ static void check_volume(Checker *checker, const void *record)
     if (require_text(checker, &volume->type))
         require_choice(checker, &volume->type, "host, csi");
     require_text(checker, &volume->source);
+    if (text_equal(volume->type, "host"))
+        require_choice(
+            checker, &volume->access_mode,
+            "single-node-reader-only, single-node-writer, single-node-single-writer, single-node-multi-writer");
     if (volume->mount_options && text_equal(volume->type, "host"))
         refuse(checker, &volume->mount_options, "is not for host volumes");
 }

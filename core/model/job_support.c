@@ -41,6 +41,8 @@ static const struct {
     {AT(volume_request_type, VolumeRequest, per_alloc), REFUSED,
      ": orch has no volume for each allocation; write a group for each volume, with a dynamic block if there are many",
      NULL},
+    {AT(volume_request_type, VolumeRequest, access_mode), WARNED,
+     "has no effect: use read_only, or a distinct_hosts constraint for a single writer", NULL},
     {AT(volume_request_type, VolumeRequest, sticky), WARNED,
      "has no effect: a replacement may go to any node with that volume", NULL},
     {AT(network_type, Network, mbits), WARNED, "has no effect: bandwidth is not scheduled", NULL},

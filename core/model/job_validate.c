@@ -1,5 +1,4 @@
 /* Walks a job, applies the rules of each record, and words the problems. */
-#include "base/hash.h"
 #include "model/job_checker.h"
 
 const JobLimits job_default_limits = {.max_priority = 100, .max_count = 50000};
@@ -150,13 +149,35 @@ static void apply_rules(Checker *checker, const void *record)
                 rules->check(checker, record);
 }
 
+static void index_labels(Hash *index, const void *list)
+{
+    VEC_EACH (record, (const Records *)list)
+        hash_put_text(index, record_label(record), record);
+}
+
+static void index_ports(Hash *index, const Networks *networks)
+{
+    hash_free(index);
+    VEC_EACH (network, networks) {
+        index_labels(index, &network->static_ports);
+        index_labels(index, &network->dynamic_ports);
+    }
+}
+
 static void walk(Checker *checker, const void *record)
 {
     const Type *type = record_type(record);
     const Group *group = checker->group;
     const Task *task = checker->task;
-    checker->group = type == &group_type ? record : group;
-    checker->task = type == &task_type ? record : task;
+    if (type == &group_type) {
+        checker->group = record;
+        index_ports(&checker->group_ports, &checker->group->networks);
+        hash_free(&checker->volumes);
+        index_labels(&checker->volumes, &checker->group->volumes);
+    } else if (type == &task_type) {
+        checker->task = record;
+        index_ports(&checker->task_ports, &checker->task->resources->networks);
+    }
     apply_rules(checker, record);
     TYPE_EACH_FIELD (field, type) {
         if (field_is_empty(record, field) || !check_support(checker, record, field) || field->kind < FIELD_RECORD)
@@ -177,6 +198,9 @@ void job_find_problems(const Job *job, const JobLimits *limits, JobProblems *pro
 {
     Checker checker = {.limits = limits, .problems = problems, .job = job, .here = {.records = {job}, .depth = 1}};
     walk(&checker, job);
+    hash_free(&checker.group_ports);
+    hash_free(&checker.task_ports);
+    hash_free(&checker.volumes);
 }
 
 void job_problems_free(JobProblems *problems)

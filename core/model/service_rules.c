@@ -3,22 +3,13 @@
 
 #include "model/job_checker.h"
 
-static bool has_port(const Networks *networks, const char *label)
-{
-    VEC_EACH (network, networks)
-        if (records_find(&network->static_ports, label) || records_find(&network->dynamic_ports, label))
-            return true;
-    return false;
-}
-
 /* A number, or any name under a driver's own addresses, is not one of the job's ports. */
 static void require_known_port(Checker *checker, char *const *port, const char *address_mode)
 {
     if (text_is_empty(*port) || isdigit((unsigned char)**port) || strstr(*port, "${") ||
         text_equal(address_mode, "driver"))
         return;
-    if (!has_port(&checker->group->networks, *port) &&
-        !(checker->task && has_port(&checker->task->resources->networks, *port)))
+    if (!hash_get_text(&checker->group_ports, *port) && !hash_get_text(&checker->task_ports, *port))
         refuse(checker, port, ": no network block has a port \"%s\"", *port);
 }
 

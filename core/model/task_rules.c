@@ -3,6 +3,10 @@
 
 #include "model/job_checker.h"
 
+enum {
+    MOST_SUGGESTIONS = 100
+};
+
 static bool is_signal(const char *name)
 {
     const char *bare = text_after(name, "SIG");
@@ -136,10 +140,10 @@ static void check_artifact(Checker *checker, const void *record)
 static void check_volume_mount(Checker *checker, const void *record)
 {
     const VolumeMount *mount = record;
-    if (require_text(checker, &mount->volume) && !records_find(&checker->group->volumes, mount->volume)) {
+    if (require_text(checker, &mount->volume) && !hash_get_text(&checker->volumes, mount->volume)) {
         Suggestion nearest = {.typed = mount->volume};
-        VEC_EACH (volume, &checker->group->volumes)
-            suggestion_offer(&nearest, volume->name);
+        for (size_t i = 0; i < MIN(checker->group->volumes.count, MOST_SUGGESTIONS); i++)
+            suggestion_offer(&nearest, checker->group->volumes.items[i]->name);
         refuse(checker, &mount->volume, ": the group has no volume \"%s\"%s%s%s", mount->volume,
                nearest.best ? "; did you mean \"" : "", text_or_empty(nearest.best), nearest.best ? "\"?" : "");
     }
