@@ -2,15 +2,19 @@
 #pragma once
 
 #include "api/api.h"
+#include "base/alarm.h"
 #include "base/list.h"
 #include "model/record_json.h"
+#include "state/command.h"
 
 typedef struct Request Request;
-typedef struct State State;
+typedef struct Events Events;
 
 /* A handler returns an error, which becomes the answer, or else has done one of these: answered (request_reply...),
  * waited (request_waits), submitted a command (request_submit), or taken the exchange (request_take). */
 typedef Error *Handler(Request *request);
+/* Answers once a command is applied. It must deal with the outcome's refusal. */
+typedef Error *AfterCommit(Request *request, Outcome *outcome);
 
 typedef enum {
     ON_AGENT,      /* whichever agent was asked */
@@ -34,33 +38,28 @@ struct Request {
     PluginRegistry *plugins;
     Server *server; /* these two are NULL on an agent that is no server, so never for ON_SERVER */
     State *state;
+    Events *events;
     Client *client; /* NULL on an agent that is no client, so never for ON_..._NODE */
 
     Exchange *exchange;
     char *argument;             /* what the path has for `*`, or "" */
     const char *namespace_name; /* from ?namespace, else "default" */
     JsonWriter json;            /* the answer, for request_reply_json */
+    Strings warnings;           /* for request_put_warnings */
 
     /* The router's. */
     const Route *route;
     Buf body;
     Link link;
-    uv_timer_t *deadline;
-    int64_t seen_index, wait_ns;
+    Alarm *alarm;
+    int64_t seen_index, wait_ns, began_ns;
     unsigned tables;
     bool expired, kept;
-    void (*committed)(void);
-    void *held;
+    AfterCommit *after_commit;
 };
 
-/* The table of routes comes in sections, one for each file of handlers. Each ends with a zeroed row.
- * A section whose file is not linked is absent. */
-extern const Route agent_routes[], alloc_routes[], eval_routes[], job_routes[], job_write_routes[], job_plan_routes[],
-    namespace_routes[], node_routes[], operator_routes[], quota_routes[], search_routes[], variable_routes[];
-extern const Route parse_routes[] __attribute__((weak)), event_routes[] __attribute__((weak)),
-    metric_routes[] __attribute__((weak)), client_routes[] __attribute__((weak)),
-    client_file_routes[] __attribute__((weak)), client_log_routes[] __attribute__((weak)),
-    client_exec_routes[] __attribute__((weak)), plugin_routes[] __attribute__((weak));
+/* The table of routes comes in sections, one for each file of handlers. Each ends with a zeroed row. */
+extern const Route agent_routes[], alloc_routes[], job_routes[], job_write_routes[], job_plan_routes[], namespace_routes[], node_routes[], operator_routes[], quota_routes[], search_routes[], variable_routes[], parse_routes[], event_routes[], metric_routes[], client_routes[], client_file_routes[], client_exec_routes[];
 
 /* Query parameters. An absent one leaves the value alone; a bare "?name" is true. */
 MUST_USE Error *request_int(const Request *request, const char *name, int64_t *value);
@@ -83,3 +82,9 @@ void exchange_fail_with(Exchange *exchange, Error *error);
 /* For a read that may block. `index` is when its answer last changed, and `tables` the TABLE_BITs that it comes from.
  * If this is true, return NULL: the handler is called again later. Otherwise the index headers are set. */
 bool request_waits(Request *request, int64_t index, unsigned tables);
+
+/* Logs an action (see command_pack) and returns NULL. `after` answers; NULL gives an empty answer, or the refusal. */
+Error *request_submit(Request *request, const void *action, AfterCommit *after);
+/* Adds the member "Warnings" to the answer. */
+void request_put_warnings(Request *request);
+void request_set_index(Request *request, int64_t index);

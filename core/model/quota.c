@@ -4,6 +4,13 @@
 #include "model/alloc.h"
 #include "model/cluster.h"
 
+/* The key under which a quota's use appears for this limit. */
+static void write_limit_key(JsonWriter *json, const void *limit)
+{
+    const char *region = text_or_empty(((const QuotaLimit *)limit)->region);
+    json_write_base64(json, region, strlen(region));
+}
+
 /* clang-format off */
 const Type quota_device_type = TYPE(QuotaDevice,
     FIELD(QuotaDevice, name, STRING, 1, "Name", .flags = FIELD_LABEL),
@@ -20,7 +27,7 @@ const Type quota_resources_type = TYPE(QuotaResources,
 const Type quota_limit_type = TYPE(QuotaLimit,
     FIELD(QuotaLimit, region, STRING, 1, "Region", .file = "region"),
     FIELD(QuotaLimit, resources, RECORD, 2, "RegionLimit", .file = "region_limit", .type = &quota_resources_type),
-    COMPUTED("Hash", NULL));
+    COMPUTED("Hash", write_limit_key));
 
 const Type quota_type = TYPE(Quota,
     FIELD(Quota, name, STRING, 1, "Name", .file = "name"),

@@ -5,7 +5,7 @@
 const Type variable_type = TYPE(Variable,
     FIELD(Variable, namespace_name, STRING, 1, "Namespace"),
     FIELD(Variable, path, STRING, 2, "Path"),
-    FIELD(Variable, key_id, ID, 3, NULL, .flags = FIELD_REQUIRED),
+    FIELD(Variable, key_id, ID, 3, NULL),
     FIELD(Variable, sealed, BYTES, 4, NULL),
     FIELD(Variable, create_time_ns, INT, 5, "CreateTime"),
     FIELD(Variable, modify_time_ns, INT, 6, "ModifyTime"),

@@ -24,7 +24,7 @@ typedef struct {
 
     /* What was found, and done. */
     int64_t kept, stopped, updated, placed, replaced, preempted;
-    int64_t waiting;
+    int64_t waiting, waiting_to_replace;
     bool out_of_room;     /* for any more that bring no room of their own */
     OrchVerdict *refusal; /* set if a quota policy held some back */
     bool waits_alone;     /* where it can go depends on the job's own allocations, and not on its shape alone */

@@ -217,5 +217,6 @@ bool look_place(Look *look, GroupLook *group, const Vacancy *vacancy)
     count_previous(&placing, account, 1);
     group->out_of_room = group->out_of_room || (allowed && !vacancy->replaces_live);
     group->brings_room = group->brings_room || placing.brings_room || vacancy->replaces_live;
+    group->waiting_to_replace += vacancy->replaces_live && !unwanted;
     return unwanted;
 }

@@ -1,0 +1,307 @@
+/* Takes each request to the agent that can answer it, and keeps those that wait. */
+#include "api/api.h"
+
+#include "api/events.h"
+#include "api/router.h"
+#include "base/clock.h"
+#include "client/client.h"
+#include "server/server.h"
+
+#define DEFAULT_WAIT (5 * MINUTE)
+#define LONGEST_WAIT (10 * MINUTE)
+/* A request that arrives during an election waits this long for its end. */
+#define LEADER_WAIT (5 * SECOND)
+enum {
+    LEADER_POLL_MS = 5
+};
+
+void request_settle(Request *request, Error *error)
+{
+    if (error)
+        exchange_fail_with(request_take(request), error);
+    if (request->kept)
+        return;
+    assert(!request->exchange);
+    link_remove(&request->link);
+    alarm_free(request->alarm);
+    strings_free(&request->warnings);
+    buf_free(&request->body);
+    free(request->argument);
+    free(request);
+}
+
+static void run_handler(Request *request)
+{
+    request->kept = false;
+    request_settle(request, request->route->handler(request));
+}
+
+static void abandon(void *context)
+{
+    Request *request = context;
+    request->kept = false;
+    request_settle(request, error_new(ERROR_UNAVAILABLE, "the agent is stopping"));
+}
+
+static void park(Request *request, Callback *ring, int64_t delay_ms)
+{
+    static const ExchangeWatcher watcher = {.gone = abandon};
+    request->kept = true;
+    list_append(&request->api->waiting, &request->link);
+    if (!request->alarm) {
+        request->alarm = alarm_new(request->loop, ring, request);
+        alarm_set(request->alarm, delay_ms);
+    }
+    exchange_watch(request->exchange, &watcher, request);
+}
+
+static void unpark(Request *request)
+{
+    link_remove(&request->link);
+    exchange_watch(request->exchange, NULL, NULL);
+}
+
+static void expire(void *context)
+{
+    Request *request = context;
+    request->expired = true;
+    unpark(request);
+    run_handler(request);
+}
+
+bool request_waits(Request *request, int64_t index, unsigned tables)
+{
+    /* A caller passes the index back to wait on it, and 0 would mean not to wait. */
+    index = MAX(index, 1);
+    if (index > request->seen_index || request->expired || exchange_is_gone(request->exchange)) {
+        request_set_index(request, index);
+        return false;
+    }
+    request->tables = tables;
+    park(request, expire, (int64_t)timer_ms(request->wait_ns));
+    return true;
+}
+
+static void wake(void *context)
+{
+    Api *api = context;
+    for (Link *link = api->waiting.first, *next; link; link = next) {
+        next = link->next;
+        if (CONTAINER_OF(link, Request, link)->tables & api->changed_tables)
+            list_append(&api->woken, link);
+    }
+    api->changed_tables = 0;
+    while (api->woken.first) {
+        Request *request = CONTAINER_OF(api->woken.first, Request, link);
+        unpark(request);
+        run_handler(request);
+    }
+}
+
+static void applied(void *context, unsigned tables)
+{
+    Api *api = context;
+    if (!api->waiting.count)
+        return;
+    api->changed_tables |= tables;
+    soon_ask(api->wake);
+}
+
+static void restored(void *context)
+{
+    applied(context, ~0U);
+}
+
+static Error *to_node(Request *request, Id node_id)
+{
+    if (request->client && id_equal(client_node_id(request->client), node_id))
+        return request->route->handler(request);
+    const Node *node = state_node(request->state, node_id);
+    if (!node)
+        return error_new(ERROR_NOT_FOUND, "node not found: there is no node %s", ID_TEXT(node_id));
+    if (node->status == NODE_DOWN)
+        return error_new(ERROR_UNAVAILABLE, "node %s (%s) is down", node->name, ID_TEXT(node_id));
+    server_relay(request->server, node, request_take(request));
+    return NULL;
+}
+
+static Error *to_server(Request *request)
+{
+    client_forward(request->client, request_take(request));
+    return NULL;
+}
+
+/* A request that a server has relayed to this node ends here, whatever the node knows. */
+static bool stays_here(const Request *request)
+{
+    return !request->server && exchange_hops(request->exchange) > 0;
+}
+
+static Error *to_alloc_node(Request *request)
+{
+    Id id;
+    if (!id_parse(request->argument, &id))
+        return error_new(ERROR_NOT_FOUND, "alloc not found: \"%s\" is not a whole allocation id", request->argument);
+    if (stays_here(request) || (request->client && client_has_alloc(request->client, id)))
+        return request->route->handler(request);
+    if (!request->server)
+        return to_server(request);
+    const Alloc *alloc = state_alloc(request->state, id);
+    return alloc ? to_node(request, alloc->node_id)
+                 : error_new(ERROR_NOT_FOUND, "alloc not found: there is no allocation %s", request->argument);
+}
+
+static Error *to_named_node(Request *request)
+{
+    AUTO_JSON json_t *body = NULL;
+    const char *name = exchange_query(request->exchange, "node_id");
+    if (text_is_empty(name) && text_equal(request->route->method, "PUT")) {
+        TRY(request_json(request, &body));
+        name = json_string_value(json_object_get(body, "NodeID"));
+    }
+    if (text_is_empty(name))
+        return request->client ? request->route->handler(request)
+                               : error_new(ERROR_INVALID, "this agent is no client, so name a node with node_id");
+    Id id;
+    if (!id_parse(name, &id))
+        return error_new(ERROR_INVALID, "node_id: \"%s\" is not a whole node id", name);
+    if (request->server)
+        return to_node(request, id);
+    return stays_here(request) || id_equal(client_node_id(request->client), id) ? request->route->handler(request)
+                                                                                : to_server(request);
+}
+
+static void barrier_passed(void *context, Error *error, uint64_t index, void *result)
+{
+    (void)index, (void)result;
+    Request *request = context;
+    if (error || request->api->stopping) {
+        request->kept = false;
+        request_settle(request, error ? error : error_new(ERROR_UNAVAILABLE, "the agent is stopping"));
+    } else {
+        run_handler(request);
+    }
+}
+
+static void to_leader(void *context)
+{
+    Request *request = context;
+    unpark(request);
+    alarm_free(TAKE(request->alarm));
+    request->kept = false;
+    bool reads = text_equal(request->route->method, "GET"), stale = false;
+    Error *error = request_bool(request, "stale", &stale);
+    if (error) {
+        request_settle(request, error);
+    } else if (server_leads(request->server) && reads && !stale) {
+        consensus_read_barrier(server_consensus(request->server), barrier_passed, request);
+    } else if (server_leads(request->server) || (reads && stale && state_cluster(request->state))) {
+        run_handler(request);
+    } else if (clock_monotonic_ns() - request->began_ns < LEADER_WAIT) {
+        park(request, to_leader, LEADER_POLL_MS);
+    } else {
+        request_settle(request, error_new(ERROR_UNAVAILABLE, "the cluster has no leader"));
+    }
+}
+
+static Error *read_common_options(Request *request)
+{
+    const Exchange *exchange = request->exchange;
+    const char *region = exchange_query(exchange, "region"), *wait = exchange_query(exchange, "wait");
+    if (!text_is_empty(region) && !text_equal(region, request->config->region) && !text_equal(region, "global"))
+        return error_new(ERROR_INVALID,
+                         "region: this cluster is \"%s\", and orch does not forward to others such as \"%s\"",
+                         request->config->region, region);
+    request->namespace_name = text_or(exchange_query(exchange, "namespace"), DEFAULT_NAMESPACE);
+    request->json = (JsonWriter){.out = &request->body};
+    TRY(request_bool(request, "pretty", &request->json.pretty));
+    TRY(request_int(request, "index", &request->seen_index));
+    if (!text_is_empty(wait))
+        TRY_WRAP(duration_parse(wait, &request->wait_ns), "wait");
+    request->wait_ns = request->wait_ns > 0 ? MIN(request->wait_ns, LONGEST_WAIT) : DEFAULT_WAIT;
+    return NULL;
+}
+
+void api_handle(void *context, Exchange *exchange)
+{
+    Api *api = context;
+    Request *request = NEW(Request);
+    *request = (Request){
+        .api = api,
+        .loop = api->loop,
+        .config = api->config,
+        .plugins = api->plugins,
+        .server = api->server,
+        .state = api->server ? server_state(api->server) : NULL,
+        .events = api->events,
+        .client = api->client,
+        .exchange = exchange,
+        .began_ns = clock_monotonic_ns(),
+    };
+    if (api->stopping) {
+        abandon(request);
+        return;
+    }
+    int status;
+    AUTO_ERROR Error *unrouted = route_find(request, &status);
+    if (unrouted) {
+        exchange_fail(request_take(request), status, "%s", unrouted->message);
+        request_settle(request, NULL);
+        return;
+    }
+    Error *error = read_common_options(request);
+    if (error)
+        request_settle(request, error);
+    else if (request->route->place == ON_AGENT)
+        run_handler(request);
+    else if (request->route->place == ON_ALLOC_NODE)
+        request_settle(request, to_alloc_node(request));
+    else if (request->route->place == ON_NAMED_NODE)
+        request_settle(request, to_named_node(request));
+    else if (request->server)
+        to_leader(request);
+    else
+        request_settle(request, to_server(request));
+}
+
+Api *api_new(uv_loop_t *loop, const AgentConfig *config, PluginRegistry *plugins)
+{
+    Api *api = NEW(Api);
+    *api = (Api){loop, config, plugins, .wake = soon_new(loop, wake, api)};
+    return api;
+}
+
+void api_attach(Api *api, Server *server, Client *client)
+{
+    static const StateObserver observer = {.applied = applied, .restored = restored};
+    api->server = server;
+    api->client = client;
+    if (!server)
+        return;
+    state_observe(server_state(server), &observer, api);
+    api->events = events_start(api->loop, server_state(server), &api->config->server);
+}
+
+void api_stop(Api *api)
+{
+    if (!api || api->stopping)
+        return;
+    api->stopping = true;
+    while (api->waiting.first)
+        abandon(CONTAINER_OF(api->waiting.first, Request, link));
+    while (api->listings.first)
+        listing_abort(api->listings.first);
+    events_stop(TAKE(api->events));
+    if (api->server)
+        state_forget_observer(server_state(api->server), api);
+    api->server = NULL;
+    api->client = NULL;
+}
+
+void api_free(Api *api)
+{
+    if (!api)
+        return;
+    soon_free(api->wake);
+    free(api);
+}

@@ -1,0 +1,66 @@
+/* Turns a job from a request into one that may be logged. */
+#include "api/jobs.h"
+#include "model/job_validate.h"
+
+static Error *settle_place(const Request *request, Job *job)
+{
+    /* As for Nomad's clients, the query's namespace wins over the job's own. */
+    const char *asked = exchange_query(request->exchange, "namespace");
+    if (!text_is_empty(asked) && !text_equal(asked, "*"))
+        text_set(&job->namespace_name, asked);
+    if (text_is_empty(job->region) || text_equal(job->region, "global"))
+        text_set(&job->region, request->config->region);
+    if (!text_equal(job->region, request->config->region))
+        return error_new(ERROR_INVALID, "region: this cluster is \"%s\", and the job is for \"%s\"",
+                         request->config->region, job->region);
+    if (*request->argument && !text_equal(request->argument, text_or(job->id, job->name)))
+        return error_new(ERROR_INVALID, "the path names job \"%s\", and the body \"%s\"", request->argument,
+                         text_or_empty(job->id));
+    return NULL;
+}
+
+static void warn_of_memory_max(Request *request, const Job *job)
+{
+    if (state_cluster(request->state)->scheduler->memory_oversubscription)
+        return;
+    VEC_EACH (group, &job->groups)
+        VEC_EACH (task, &group->tasks)
+            if (task->resources->memory_max_mb)
+                vec_push(&request->warnings, xasprintf("group \"%s\", task \"%s\": memory_max has no effect until "
+                                                       "`operator scheduler set-config -memory-oversubscription=true`",
+                                                       group->name, task->name));
+}
+
+Error *request_accept_job(Request *request, Job *job, const Strings *unknown)
+{
+    const ServerConfig *config = &request->config->server;
+    if (!job)
+        return error_new(ERROR_INVALID, "the request has no \"Job\"");
+    TRY(settle_place(request, job));
+    if (record_is_unset(job, priority))
+        record_give(job, priority, config->job_default_priority);
+    job_canonicalize(job);
+    VEC_EACH (key, unknown)
+        vec_push(&request->warnings, xasprintf("%s is not a known key, and has no effect", key));
+    TRY(job_validate(job, &(JobLimits){config->job_max_priority, config->job_max_count}, &request->warnings));
+    warn_of_memory_max(request, job);
+    return state_check_job(request->state, job);
+}
+
+Error *reply_with_eval(Request *request, Outcome *outcome)
+{
+    TRY(TAKE(outcome->refusal));
+    JsonWriter *json = &request->json;
+    json_begin_object(json);
+    json_put_string(json, "EvalID", ID_TEXT(outcome->eval_id));
+    json_put_int(json, "EvalCreateIndex", id_is_set(outcome->eval_id) ? outcome->index : 0);
+    json_put_int(json, "JobModifyIndex", outcome->job ? outcome->job->revision : outcome->index);
+    if (outcome->job && outcome->job->dispatched) {
+        json_put_string(json, "DispatchedJobID", outcome->job->id);
+        json_put_int(json, "JobCreateIndex", outcome->job->create_index);
+    }
+    json_put_int(json, "Index", outcome->index);
+    request_put_warnings(request);
+    json_end_object(json);
+    return request_reply_json(request);
+}

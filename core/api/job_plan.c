@@ -1,0 +1,159 @@
+/* Routes that ask the scheduler what it would do, and change nothing. */
+#include "api/jobs.h"
+#include "api/views.h"
+#include "base/clock.h"
+#include "model/cron.h"
+#include "model/job_diff.h"
+#include "scheduler/look.h"
+#include "server/server.h"
+
+typedef struct {
+    Record record;
+    Job *job;
+    bool diff;
+} PlanBody;
+
+/* clang-format off */
+static const Type plan_body_type = TYPE(PlanBody,
+    FIELD(PlanBody, job, RECORD, 0, "Job", .type = &job_type),
+    FIELD(PlanBody, diff, BOOL, 0, "Diff"),
+    COMPUTED("PolicyOverride", NULL));
+/* clang-format on */
+
+/* One of its own, so that the leader's is not disturbed. */
+static Scheduler trial_scheduler(const Request *request)
+{
+    const Broker *broker = server_broker(request->server);
+    Scheduler scheduler = {request->state, server_policies(request->server), .random = random_seeded()};
+    if (broker)
+        scheduler.hold = broker_hold(broker);
+    /* A hold spares the work of its own shape, which this scheduler has yet to meet. */
+    if (scheduler.hold.shape) {
+        Shape *own = shapes_get(&scheduler.shapes, scheduler.hold.shape->job, scheduler.hold.shape->group);
+        own->holders++;
+        scheduler.hold.shape = own;
+    }
+    return scheduler;
+}
+
+typedef struct {
+    const char *key, *in_diff;
+    int64_t count;
+} Update;
+
+/* Fills in the diff's counts too, if there is one. */
+static void put_updates(JsonWriter *json, Diff *diff, const char *name, const GroupLook *group)
+{
+    const Update updates[] = {
+        {"Ignore", "ignore", group->kept},
+        {"Place", "create", group->placed + group->waiting - group->waiting_to_replace},
+        {"Migrate", "migrate", 0},
+        {"Stop", "destroy", group->stopped},
+        {"InPlaceUpdate", "in-place update", group->updated},
+        {"DestructiveUpdate", "create/destroy update", group->replaced + group->waiting_to_replace},
+        {"Canary", "canary", 0},
+        {"Preemptions", NULL, group->preempted},
+    };
+    Diff *part = diff ? records_find(&diff->parts, name) : NULL;
+    json_put_object(json, name);
+    for (size_t at = 0; at < COUNT_OF(updates); at++) {
+        json_put_int(json, updates[at].key, updates[at].count);
+        if (part && updates[at].in_diff && updates[at].count)
+            int_map_add(&part->updates, updates[at].in_diff, updates[at].count);
+    }
+    json_end_object(json);
+}
+
+static void put_annotations(JsonWriter *json, const Look *look, Diff *diff)
+{
+    json_put_object(json, "Annotations");
+    json_put_object(json, "DesiredTGUpdates");
+    VEC_EACH (group, &look->groups)
+        put_updates(json, diff, group.group->name, &group);
+    IntMap removed = {0};
+    VEC_EACH (chore, &look->chores)
+        if (!look->groups.count || job_find_group(look->job, chore.alloc) < 0)
+            int_map_add(&removed, alloc_group(chore.alloc)->name, 1);
+    VEC_EACH (group, &removed)
+        put_updates(json, diff, group.key, &(GroupLook){.stopped = group.value});
+    int_map_free(&removed);
+    json_end_object(json);
+
+    json_put_array(json, "PreemptedAllocs");
+    VEC_EACH (part, &look->round->plan->parts) {
+        VEC_EACH (step, &part->steps) {
+            const Alloc *alloc = state_alloc(look->round->state, step->alloc_id);
+            AllocView view = alloc_view(look->round->state, alloc);
+            if (step->action == STEP_EVICT && alloc_is_live(alloc))
+                record_write_json_as(json, &alloc_stub_type, &view);
+        }
+    }
+    json_end_array(json);
+    json_end_object(json);
+}
+
+static void put_failures(JsonWriter *json, Look *look)
+{
+    AUTO_RECORD Eval *eval = record_new(&eval_type);
+    for (size_t at = 0; at < look->groups.count; at++)
+        if (look->groups.items[at].waiting)
+            vec_push(&eval->failures, look_failure(look, &look->groups.items[at]));
+    json_write_key(json, "FailedTGAllocs");
+    field_write_json(json, eval, record_field_at(eval, &eval->failures));
+}
+
+static Error *next_launch(const Job *job, int64_t *time_ns)
+{
+    if (!job->periodic || !job->periodic->enabled || job->stop)
+        return NULL;
+    Cron *cron;
+    TRY(cron_new(job->periodic, &cron));
+    *time_ns = cron_next(cron, clock_unix_ns());
+    cron_free(cron);
+    return NULL;
+}
+
+static Error *plan_job(Request *request)
+{
+    AUTO_RECORD PlanBody *body = NULL;
+    AUTO_STRINGS Strings unknown = {0};
+    int64_t launch_ns = 0;
+    TRY(request_record(request, &plan_body_type, &unknown, &body));
+    Job *job = body->job;
+    TRY(request_accept_job(request, job, &unknown));
+    TRY(next_launch(job, &launch_ns));
+
+    const JobEntry *entry = state_job_entry(request->state, job->namespace_name, job->id);
+    const Job *present = job_entry_job(entry);
+    AUTO_RECORD Diff *diff = body->diff ? job_diff(present, job, true) : NULL;
+    VersionOptions options = {.index = request->state->index + 1, .time_ns = clock_unix_ns()};
+    AUTO_RECORD JobRow *row = present && record_same_spec(present, job)
+                                  ? record_ref(entry->row)
+                                  : job_row_next(entry ? entry->row : NULL, job, &options);
+    CLEANUP(scheduler_free) Scheduler scheduler = trial_scheduler(request);
+    AUTO_ROUND Round round;
+    round_begin(&round, &scheduler, options.time_ns);
+    Look *look = look_begin(&round, entry, row);
+    look_take_turn(look, INT64_MAX);
+
+    JsonWriter *json = &request->json;
+    json_begin_object(json);
+    json_put_int(json, "JobModifyIndex", present ? present->revision : 0);
+    put_annotations(json, look, diff);
+    put_failures(json, look);
+    if (diff)
+        job_diff_annotate(diff);
+    json_write_key(json, "Diff");
+    record_write_json(json, diff);
+    json_put_string(json, "NextPeriodicLaunch", time_format(launch_ns).text);
+    json_put_int(json, "Index", request->state->index);
+    request_put_warnings(request);
+    json_end_object(json);
+    request_set_index(request, request->state->index);
+    return request_reply_json(request);
+}
+
+const Route job_plan_routes[] = {
+    {"PUT", "/v1/job/*/plan", ON_SERVER, "submit-job", plan_job},
+    {0},
+};

@@ -1,0 +1,284 @@
+/* Writes a list in two sliced phases: choose and order the rows, and then send them. */
+#include "api/listing.h"
+
+#include <inttypes.h>
+
+#include "api/filter.h"
+#include "api/router.h"
+#include "api/views.h"
+
+/* Each is about two milliseconds. */
+enum {
+    ROWS_PER_SLICE = 4000,
+    FILTER_WEIGHT = 4,
+    BYTES_PER_SLICE = 512 << 10
+};
+
+typedef struct {
+    Link link;
+    const State *state;
+    Exchange *exchange;
+    Soon *next_slice;
+    ListOptions options;
+    Filter *filter;
+    int64_t per_page;
+    char *from_token;
+    bool by_age, newest_first;
+
+    Tree source;
+    RowSearch search;
+    const void *row; /* the next one of the present phase */
+    TreeOrder order;
+    Tree chosen; /* borrows the rows of `source` */
+    TreeCursor cursor;
+    bool sending, streaming;
+    int64_t sent;
+    Buf body;
+    JsonWriter json;
+} Listing;
+
+typedef union {
+    JobView job;
+    AllocView alloc;
+    NodeView node;
+} View;
+
+/* A job's status and summary are not in its row, so it is shown as it is now. NULL if it has gone since. */
+static const void *view_of(const Listing *listing, const void *row, View *view)
+{
+    const JobEntry *entry;
+    switch (listing->options.table) {
+    case TABLE_JOBS:
+        entry = state_job_entry(listing->state, job_row_job(row)->namespace_name, job_row_job(row)->id);
+        if (!job_entry_job(entry))
+            return NULL;
+        view->job = job_view(entry, job_entry_job(entry));
+        return view;
+    case TABLE_ALLOCS:
+        view->alloc = alloc_view(listing->state, row);
+        return view;
+    case TABLE_NODES:
+        view->node = node_view(row);
+        return view;
+    default:
+        return row;
+    }
+}
+
+static const struct {
+    const Type *full, *brief;
+} forms[TABLE_COUNT] = {
+    [TABLE_QUOTAS] = {&quota_type, &quota_type},
+    [TABLE_NAMESPACES] = {&namespace_type, &namespace_type},
+    [TABLE_POOLS] = {&node_pool_type, &node_pool_type},
+    [TABLE_NODES] = {&node_view_type, &node_stub_type},
+    [TABLE_JOBS] = {&job_type, &job_stub_type},
+    [TABLE_EVALS] = {&eval_type, &eval_type},
+    [TABLE_ALLOCS] = {&alloc_view_type, &alloc_stub_type},
+    [TABLE_VARIABLES] = {&variable_type, &variable_type},
+};
+
+static uint64_t oldest_first(const void *row)
+{
+    return (uint64_t)(record_type(row) == &alloc_type ? ((const Alloc *)row)->create_index
+                                                      : ((const Eval *)row)->create_index);
+}
+
+static uint64_t newest_first(const void *row)
+{
+    return UINT64_MAX - oldest_first(row);
+}
+
+/* Where a page begins. Tokens sort as their rows do, since a namespace's name has no character below "!". */
+static char *token_of(const Listing *listing, const void *row)
+{
+    IdText room;
+    const char *name = row_name(listing->options.table, row, &room),
+               *space = row_namespace(listing->options.table, row);
+    AUTO_FREE char *key = listing->by_age ? xasprintf("%020" PRIu64 "!%s", listing->order.prefix(row), name)
+                                          : xasprintf("%s!%s", space && !listing->order.prefix ? space : "", name);
+    Buf token = {0};
+    hex_encode(&token, key, strlen(key));
+    return buf_take(&token);
+}
+
+static Error *consider(Listing *listing, const void *row)
+{
+    if (!row_search_matches(&listing->search, row) ||
+        (listing->options.wanted && !listing->options.wanted(row, listing->options.key)))
+        return NULL;
+    AUTO_FREE char *token = listing->from_token ? token_of(listing, row) : NULL;
+    bool matches = text_compare(token, listing->from_token) >= 0;
+    View room;
+    const void *view = matches && listing->filter ? view_of(listing, row, &room) : NULL;
+    if (view)
+        TRY(filter_matches(listing->filter, view, &matches));
+    if (matches)
+        tree_put(&listing->chosen, (void *)row);
+    return NULL;
+}
+
+static Error *choose_some(Listing *listing)
+{
+    for (int effort = 0; listing->row; listing->row = row_search_next(&listing->search)) {
+        effort += listing->filter || listing->from_token ? FILTER_WEIGHT : 1;
+        if (effort > ROWS_PER_SLICE)
+            return NULL;
+        TRY(consider(listing, listing->row));
+        if (!listing->by_age && listing->per_page && (int64_t)listing->chosen.count > listing->per_page)
+            break;
+    }
+    const void *beyond = listing->per_page ? tree_seek(&listing->chosen, NULL, &listing->cursor) : NULL;
+    for (int64_t count = 0; beyond && count < listing->per_page; count++)
+        beyond = tree_next(&listing->cursor);
+    AUTO_FREE char *token = beyond ? token_of(listing, beyond) : NULL;
+    if (token)
+        exchange_set_header(listing->exchange, "X-Nomad-NextToken", token);
+    listing->sending = true;
+    listing->row = tree_seek(&listing->chosen, NULL, &listing->cursor);
+    json_begin_array(&listing->json);
+    return NULL;
+}
+
+/* Returns whether that was all. */
+static bool write_some(Listing *listing)
+{
+    const ListOptions *options = &listing->options;
+    for (; listing->row && (!listing->per_page || listing->sent < listing->per_page);
+         listing->row = tree_next(&listing->cursor)) {
+        if (listing->body.size >= BYTES_PER_SLICE)
+            return false;
+        View room;
+        const void *view = view_of(listing, listing->row, &room);
+        listing->sent++;
+        if (!view)
+            continue;
+        json_begin_object(&listing->json);
+        record_write_members(&listing->json, options->full ? forms[options->table].full : forms[options->table].brief,
+                             view);
+        if (options->extra)
+            record_write_members(&listing->json, options->extra, view);
+        json_end_object(&listing->json);
+    }
+    json_end_array(&listing->json);
+    return true;
+}
+
+static void listing_free(Listing *listing)
+{
+    link_remove(&listing->link);
+    soon_free(listing->next_slice);
+    filter_free(listing->filter);
+    tree_free(&listing->chosen);
+    tree_free(&listing->source);
+    buf_free(&listing->body);
+    free((char *)listing->options.key);
+    free(listing);
+}
+
+static void abort_listing(void *context)
+{
+    Listing *listing = context;
+    exchange_abort(listing->exchange);
+    listing_free(listing);
+}
+
+void listing_abort(Link *link)
+{
+    abort_listing(CONTAINER_OF(link, Listing, link));
+}
+
+static void slice(void *context)
+{
+    Listing *listing = context;
+    Exchange *exchange = listing->exchange;
+    Error *error = listing->sending ? NULL : choose_some(listing);
+    bool done = error || (listing->sending && write_some(listing));
+    if (error) {
+        exchange_fail_with(exchange, error);
+    } else if (done && !listing->streaming) {
+        exchange_reply_buf(exchange, 200, "application/json", &listing->body);
+    } else if (listing->sending) {
+        if (!listing->streaming)
+            exchange_begin(exchange, 200, "application/json");
+        listing->streaming = true;
+        exchange_write(exchange, listing->body.data, listing->body.size);
+        buf_resize(&listing->body, 0);
+        if (done)
+            exchange_finish(exchange);
+    }
+    if (done)
+        listing_free(listing);
+    else if (!listing->streaming || !exchange_congested(exchange))
+        soon_ask(listing->next_slice);
+}
+
+static void resume(void *context)
+{
+    soon_ask(((Listing *)context)->next_slice);
+}
+
+static Error *read_query(const Request *request, Listing *listing)
+{
+    Table table = listing->options.table;
+    const char *prefix = exchange_query(request->exchange, "prefix"),
+               *token = exchange_query(request->exchange, "next_token");
+    bool everywhere = listing->options.every_namespace || text_equal(request->namespace_name, "*");
+    listing->search = (RowSearch){table, everywhere ? NULL : request->namespace_name, .prefix = prefix};
+    listing->by_age = table == TABLE_ALLOCS || table == TABLE_EVALS;
+    listing->from_token = text_is_empty(token) ? NULL : (char *)token;
+    if (listing->from_token && token[strspn(token, "0123456789abcdef")])
+        return error_new(ERROR_INVALID, "next_token: \"%s\" did not come from an X-Nomad-NextToken header", token);
+    TRY(request_bool(request, "reverse", &listing->newest_first));
+    if (listing->newest_first && !listing->by_age)
+        return error_new(ERROR_INVALID, "reverse: only allocations and evaluations can be listed newest first");
+    TRY(request_int(request, "per_page", &listing->per_page));
+    if (listing->per_page < 0)
+        return error_new(ERROR_INVALID, "per_page: %" PRId64 " is negative", listing->per_page);
+    return error_wrap(filter_parse(exchange_query(request->exchange, "filter"), forms[table].full, &listing->filter),
+                      "filter");
+}
+
+Error *listing_start(Request *request, const ListOptions *options)
+{
+    static const ExchangeWatcher watcher = {.gone = abort_listing, .writable = resume};
+    const Tree *table = &request->state->tables[options->table];
+    Listing *listing = NEW(Listing);
+    *listing = (Listing){.state = request->state, .options = *options, .source = {.order = table->order}};
+    listing->options.key = xstrdup(options->key);
+    listing->next_slice = soon_new(request->loop, slice, listing);
+    Error *error = read_query(request, listing);
+    if (error) {
+        listing_free(listing);
+        return error;
+    }
+
+    if (options->rows) {
+        VEC_EACH (row, (const Records *)options->rows)
+            tree_put(&listing->source, record_ref(row));
+    } else {
+        listing->source = tree_pin(table);
+    }
+    listing->order = (TreeOrder){.prefix = table->order->prefix, .compare = table->order->compare};
+    if (listing->by_age)
+        listing->order.prefix = listing->newest_first ? newest_first : oldest_first;
+    listing->chosen.order = &listing->order;
+    listing->row = row_search_first(&listing->search, &listing->source);
+    listing->json = (JsonWriter){.out = &listing->body, .pretty = request->json.pretty};
+    listing->exchange = request_take(request);
+    list_append(&request->api->listings, &listing->link);
+    exchange_watch(listing->exchange, &watcher, listing);
+    if (exchange_is_gone(listing->exchange))
+        abort_listing(listing);
+    else
+        slice(listing);
+    return NULL;
+}
+
+Error *list_table(Request *request, const ListOptions *options)
+{
+    unsigned tables = options->table == TABLE_JOBS ? JOB_TABLES : TABLE_BIT(options->table);
+    return request_waits(request, request->state->table_index[options->table], tables)
+               ? NULL
+               : listing_start(request, options);
+}

@@ -1,0 +1,99 @@
+/* Routes for quotas and their use. */
+#include "api/listing.h"
+#include "api/named_rows.h"
+#include "scheduler/policy.h"
+
+#define USE_TABLES (TABLE_BIT(TABLE_QUOTAS) | TABLE_BIT(TABLE_NAMESPACES) | TABLE_BIT(TABLE_ALLOCS))
+
+static Error *list_quotas(Request *request)
+{
+    return list_table(request, &(ListOptions){.table = TABLE_QUOTAS});
+}
+
+static Error *get_quota(Request *request)
+{
+    return named_row_get(request, TABLE_QUOTAS, "quota");
+}
+
+static Error *put_quota(Request *request)
+{
+    AUTO_RECORD Quota *quota = NULL;
+    TRY(named_row_read(request, &quota_type, &quota));
+    TRY(quota_validate(quota));
+    if (quota->limits.count && !quota_limit_in(quota, request->config->region))
+        return error_new(ERROR_INVALID,
+                         "Limits: none is for this cluster's region, \"%s\", so the quota would limit nothing",
+                         request->config->region);
+    return request_submit(request, &(EditRow){RECORD_OF(edit_row_type), .quota = quota}, NULL);
+}
+
+static Error *delete_quota(Request *request)
+{
+    const void *quota;
+    TRY(named_row_find(request, TABLE_QUOTAS, "quota", &quota));
+    return request_submit(request, &(EditRow){RECORD_OF(edit_row_type), .quota = (Quota *)quota, .remove = true}, NULL);
+}
+
+static int64_t use_index(const State *state)
+{
+    return MAX(MAX(state->table_index[TABLE_QUOTAS], state->table_index[TABLE_NAMESPACES]),
+               state->table_index[TABLE_ALLOCS]);
+}
+
+static void write_use(Request *request, const Quota *quota)
+{
+    AUTO_QUOTA_USE QuotaUse use = quota_use_of(request->state, quota->name, false);
+    AUTO_RECORD QuotaResources *used =
+        record_clone(&(QuotaResources){RECORD_OF(quota_resources_type), use.cpu_mhz, use.cores, use.memory_mb,
+                                       use.memory_max_mb, .allocations = use.allocations});
+    VEC_EACH (pair, &use.devices)
+        if (pair.value)
+            vec_push(&used->devices, record_clone(&(QuotaDevice){RECORD_OF(quota_device_type), pair.key, pair.value}));
+    QuotaLimit in_region = {RECORD_OF(quota_limit_type), request->config->region, used};
+
+    JsonWriter *json = &request->json;
+    AUTO_BUF Buf key = {0};
+    base64_encode(&key, in_region.region, strlen(in_region.region));
+    json_begin_object(json);
+    json_put_string(json, "Name", quota->name);
+    json_put_object(json, "Used");
+    json_write_key(json, buf_text(&key));
+    record_write_json(json, &in_region);
+    json_end_object(json);
+    json_put_int(json, "CreateIndex", quota->create_index);
+    json_put_int(json, "ModifyIndex", use_index(request->state));
+    json_end_object(json);
+}
+
+static Error *get_use(Request *request)
+{
+    const void *quota;
+    if (request_waits(request, use_index(request->state), USE_TABLES))
+        return NULL;
+    TRY(named_row_find(request, TABLE_QUOTAS, "quota", &quota));
+    write_use(request, quota);
+    return request_reply_json(request);
+}
+
+static Error *list_use(Request *request)
+{
+    if (request_waits(request, use_index(request->state), USE_TABLES))
+        return NULL;
+    json_begin_array(&request->json);
+    TREE_EACH (Quota, quota, &request->state->tables[TABLE_QUOTAS])
+        if (text_after(quota->name, exchange_query(request->exchange, "prefix")))
+            write_use(request, quota);
+    json_end_array(&request->json);
+    return request_reply_json(request);
+}
+
+const Route quota_routes[] = {
+    {"GET", "/v1/quotas", ON_SERVER, "quota:read", list_quotas},
+    {"GET", "/v1/quota/*", ON_SERVER, "quota:read", get_quota},
+    {"PUT", "/v1/quota", ON_SERVER, "quota:write", put_quota},
+    {"PUT", "/v1/quota/*", ON_SERVER, "quota:write", put_quota},
+    {"DELETE", "/v1/quota/*", ON_SERVER, "quota:write", delete_quota},
+    {"GET", "/v1/quota-usages", ON_SERVER, "quota:read", list_use},
+    {"GET", "/v1/quota/usage/*", ON_SERVER, "quota:read", get_use},
+    {0},
+};

@@ -1,0 +1,26 @@
+/* What the router's files share. */
+#pragma once
+
+#include "api/route.h"
+
+struct Api {
+    uv_loop_t *loop;
+    const AgentConfig *config;
+    PluginRegistry *plugins;
+    Server *server;
+    Client *client;
+    Events *events;
+
+    List waiting, woken; /* requests */
+    List listings;       /* those that are still being written */
+    unsigned changed_tables;
+    Soon *wake;
+    bool stopping;
+};
+
+/* Sets the request's route and argument. An error says what else there is, and sets `status`. */
+MUST_USE Error *route_find(Request *request, int *status);
+
+/* Ends the request with the handler's error if it has one, and frees it unless it goes on. */
+void request_settle(Request *request, Error *error);
+void listing_abort(Link *link);

@@ -1,0 +1,74 @@
+/* The table of routes, and the search in it. */
+#include "api/router.h"
+
+/* Parts of Nomad's API that orch does not have. They are refused by name, unlike a mistyped path. */
+static const struct {
+    const char *prefix, *what;
+} absent[] = {
+    {"/v1/acl/", "access control lists"},
+    {"/v1/deployment/", "deployments"},
+    {"/v1/service", "a service registry"},
+    {"/v1/volume", "CSI or dynamic host volumes"},
+    {"/v1/plugin", "CSI plugins"},
+    {"/v1/sentinel/", "Sentinel policies"},
+    {"/v1/scaling/", "an autoscaler's policies"},
+    {"/v1/operator/snapshot", "saving and restoring snapshots"},
+    {"/v1/operator/autopilot/", "autopilot"},
+    {"/v1/node/*/drain", "drains"},
+    {"/v1/job/*/services", "a service registry"},
+};
+
+/* The length of the text that `*` stands for, or -1 if the path does not match. */
+static ptrdiff_t match(const char *pattern, const char *path)
+{
+    const char *star = strchr(pattern, '*');
+    if (!star)
+        return text_equal(pattern, path) ? 0 : -1;
+    size_t before = (size_t)(star - pattern), fixed = strlen(pattern) - 1, length = strlen(path);
+    bool matches = length > fixed && strncmp(pattern, path, before) == 0 && text_ends_with(path, star + 1);
+    return matches ? (ptrdiff_t)(length - fixed) : -1;
+}
+
+static const char *find_absent(const char *path, bool routed)
+{
+    for (size_t at = 0; at < COUNT_OF(absent); at++)
+        if (strchr(absent[at].prefix, '*') ? match(absent[at].prefix, path) >= 0
+                                           : !routed && text_after(path, absent[at].prefix))
+            return absent[at].what;
+    return NULL;
+}
+
+Error *route_find(Request *request, int *status)
+{
+    const Route *const sections[] = {
+        job_routes,         job_write_routes,  job_plan_routes,    alloc_routes,  node_routes,
+        namespace_routes,   quota_routes,      variable_routes,    search_routes, operator_routes,
+        agent_routes,       parse_routes,      event_routes,       metric_routes, client_routes,
+        client_file_routes,  client_exec_routes, 
+    };
+    const char *path = exchange_path(request->exchange), *method = exchange_method(request->exchange);
+    const char *wanted = text_equal(method, "POST") ? "PUT" : method;
+    ptrdiff_t shortest = PTRDIFF_MAX;
+    const Route *other_method = NULL;
+    for (size_t at = 0; at < COUNT_OF(sections); at++) {
+        for (const Route *route = sections[at]; route->path; route++) {
+            ptrdiff_t length = match(route->path, path);
+            if (length >= 0 && !text_equal(route->method, wanted)) {
+                other_method = route;
+            } else if (length >= 0 && length < shortest) {
+                request->route = route;
+                shortest = length;
+            }
+        }
+    }
+    const char *lacking = find_absent(path, request->route);
+    *status = lacking ? 501 : other_method ? 405 : 404;
+    if (lacking)
+        return error_new(ERROR_UNSUPPORTED, "orch " ORCH_VERSION " does not have %s", lacking);
+    if (!request->route && other_method)
+        return error_new(ERROR_INVALID, "%s does not take %s", path, method);
+    if (!request->route)
+        return error_new(ERROR_NOT_FOUND, "the API has no path %s", path);
+    request->argument = xmemdup(path + strcspn(request->route->path, "*"), (size_t)shortest);
+    return NULL;
+}
