@@ -3,7 +3,7 @@
 
 #include "base/alarm.h"
 #include "base/list.h"
-#include "server/collector.h"
+#include "server/gc_pass.h"
 #include "server/heartbeats.h"
 #include "server/keyring.h"
 #include "server/periodic.h"

@@ -13,7 +13,7 @@ struct Sweeper {
     Leader *leader;
     Alarm *alarm;
     Soon *slice;
-    Collector pass;
+    GcPass pass;
     bool running;
     Askers served, next; /* by this pass, and by the one after, which sees all that was dead when they asked */
 };
@@ -35,7 +35,7 @@ static void begin_pass(void *context)
     sweeper->served = sweeper->next;
     sweeper->next = (Askers){0};
     sweeper->pass =
-        (Collector){&sweeper->leader->server->options.config->server, clock_unix_ns(), .forced = sweeper->served.count};
+        (GcPass){&sweeper->leader->server->options.config->server, clock_unix_ns(), .forced = sweeper->served.count};
     soon_ask(sweeper->slice);
 }
 
@@ -46,7 +46,7 @@ static void rest(Sweeper *sweeper)
 
 static void end_pass(Sweeper *sweeper, const Error *error)
 {
-    collector_free(&sweeper->pass);
+    gc_pass_free(&sweeper->pass);
     sweeper->running = false;
     answer(&sweeper->served, error);
     rest(sweeper);
@@ -72,7 +72,7 @@ static void slice(void *context)
         end_pass(sweeper, NULL);
         return;
     }
-    AUTO_RECORD Collect *command = collector_next(&sweeper->pass, sweeper->leader->server->state);
+    AUTO_RECORD Collect *command = gc_pass_next(&sweeper->pass, sweeper->leader->server->state);
     if (command)
         leader_submit(sweeper->leader, command, collected, sweeper);
     else
@@ -100,7 +100,7 @@ void sweeper_free(Sweeper *sweeper)
     AUTO_ERROR Error *error = error_not_leading();
     answer(&sweeper->served, error);
     answer(&sweeper->next, error);
-    collector_free(&sweeper->pass);
+    gc_pass_free(&sweeper->pass);
     soon_free(sweeper->slice);
     alarm_free(sweeper->alarm);
     free(sweeper);

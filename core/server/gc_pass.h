@@ -12,8 +12,8 @@ typedef struct {
 
     char *namespace_name, *job_id; /* where it goes on */
     bool jobs_done, done;
-} Collector;
+} GcPass;
 
 /* The next command of the pass, or NULL if this slice found nothing. Apply it before asking for the next. */
-Collect *collector_next(Collector *collector, const State *state);
-void collector_free(Collector *collector);
+Collect *gc_pass_next(GcPass *pass, const State *state);
+void gc_pass_free(GcPass *pass);

@@ -1,5 +1,5 @@
 /* Walks the jobs and then the nodes, looking for garbage that is old enough. */
-#include "server/collector.h"
+#include "server/gc_pass.h"
 
 #include "state/garbage.h"
 
@@ -13,9 +13,9 @@ static bool is_full(const Collect *command)
     return command->jobs.count + command->allocs.count + command->evals.count + command->nodes.count >= COMMAND_ROWS;
 }
 
-static bool is_older(const Collector *collector, int64_t time_ns, int64_t threshold_ns)
+static bool is_older(const GcPass *pass, int64_t time_ns, int64_t threshold_ns)
 {
-    return collector->now_ns - time_ns >= threshold_ns;
+    return pass->now_ns - time_ns >= threshold_ns;
 }
 
 static int64_t last_activity_ns(const JobEntry *entry)
@@ -28,19 +28,19 @@ static int64_t last_activity_ns(const JobEntry *entry)
     return last_ns;
 }
 
-static int64_t threshold_for(const Collector *collector, const Job *job)
+static int64_t threshold_for(const GcPass *pass, const Job *job)
 {
-    const ServerConfig *config = collector->config;
+    const ServerConfig *config = pass->config;
     if (!job)
         return MIN(config->eval_gc_threshold_ns, config->job_gc_threshold_ns);
     return job_is_batch(job) ? config->batch_eval_gc_threshold_ns : config->eval_gc_threshold_ns;
 }
 
-static void gather_job(const Collector *collector, const JobEntry *entry, Collect *command)
+static void gather_job(const GcPass *pass, const JobEntry *entry, Collect *command)
 {
     const Job *job = job_entry_job(entry);
-    bool whole = job_is_garbage(entry) && (collector->forced || is_older(collector, last_activity_ns(entry),
-                                                                         collector->config->job_gc_threshold_ns));
+    bool whole = job_is_garbage(entry) && (pass->forced || is_older(pass, last_activity_ns(entry),
+                                                                         pass->config->job_gc_threshold_ns));
     if (whole) {
         JobName *name = records_add_new(&command->jobs, &job_name_type);
         name->namespace_name = xstrdup(entry->namespace_name);
@@ -48,13 +48,13 @@ static void gather_job(const Collector *collector, const JobEntry *entry, Collec
         name->revision = job->revision;
     }
 
-    int64_t threshold_ns = threshold_for(collector, job);
+    int64_t threshold_ns = threshold_for(pass, job);
     AUTO_HASH Hash evals_in_use = {0};
     VEC_EACH (alloc, &entry->allocs) {
         /* Its logs go with it, and whoever waits for the rest of the job will want them. */
-        bool hurried = collector->forced && !alloc_fills_slot(alloc, entry->row);
+        bool hurried = pass->forced && !alloc_fills_slot(alloc, entry->row);
         bool goes = whole || (alloc_is_garbage(alloc, entry) &&
-                              (hurried || is_older(collector, alloc->modify_time_ns, threshold_ns)));
+                              (hurried || is_older(pass, alloc->modify_time_ns, threshold_ns)));
         if (goes && is_full(command))
             return;
         if (goes)
@@ -63,58 +63,58 @@ static void gather_job(const Collector *collector, const JobEntry *entry, Collec
             hash_put(&evals_in_use, &alloc->eval_id, sizeof(Id), alloc);
     }
     VEC_EACH (eval, &entry->evals) {
-        bool old = whole || collector->forced || is_older(collector, eval->modify_time_ns, threshold_ns);
+        bool old = whole || pass->forced || is_older(pass, eval->modify_time_ns, threshold_ns);
         if (old && eval->status == EVAL_COMPLETE && !hash_get(&evals_in_use, &eval->id, sizeof(Id)) &&
             !is_full(command))
             vec_push(&command->evals, eval->id);
     }
 }
 
-static void gather_jobs(Collector *collector, const State *state, Collect *command)
+static void gather_jobs(GcPass *pass, const State *state, Collect *command)
 {
     TreeCursor cursor;
     const JobEntry *entry =
         tree_seek(&state->job_entries,
-                  &(JobEntry){.namespace_name = collector->namespace_name, .id = collector->job_id}, &cursor);
+                  &(JobEntry){.namespace_name = pass->namespace_name, .id = pass->job_id}, &cursor);
     for (size_t effort = 0; entry && effort < SLICE_EFFORT; entry = tree_next(&cursor)) {
         effort += 4 + entry->allocs.count + entry->evals.count;
-        gather_job(collector, entry, command);
+        gather_job(pass, entry, command);
         /* The next slice begins with this job again, for what did not fit. */
         if (is_full(command))
             break;
     }
-    text_set(&collector->namespace_name, entry ? entry->namespace_name : NULL);
-    text_set(&collector->job_id, entry ? entry->id : NULL);
-    collector->jobs_done = !entry;
+    text_set(&pass->namespace_name, entry ? entry->namespace_name : NULL);
+    text_set(&pass->job_id, entry ? entry->id : NULL);
+    pass->jobs_done = !entry;
 }
 
-static void gather_nodes(Collector *collector, const State *state, Collect *command)
+static void gather_nodes(GcPass *pass, const State *state, Collect *command)
 {
     VEC_EACH (entry, &state->node_slots) {
         if (is_full(command))
             return;
         if (entry && node_is_garbage(entry) &&
-            (collector->forced ||
-             is_older(collector, entry->node->status_time_s * SECOND, collector->config->node_gc_threshold_ns)))
+            (pass->forced ||
+             is_older(pass, entry->node->status_time_s * SECOND, pass->config->node_gc_threshold_ns)))
             vec_push(&command->nodes, entry->id);
     }
-    collector->done = true;
+    pass->done = true;
 }
 
-Collect *collector_next(Collector *collector, const State *state)
+Collect *gc_pass_next(GcPass *pass, const State *state)
 {
     AUTO_RECORD Collect *command = record_new(&collect_type);
-    if (!collector->jobs_done)
-        gather_jobs(collector, state, command);
-    if (collector->jobs_done)
-        gather_nodes(collector, state, command);
+    if (!pass->jobs_done)
+        gather_jobs(pass, state, command);
+    if (pass->jobs_done)
+        gather_nodes(pass, state, command);
     return command->jobs.count || command->allocs.count || command->evals.count || command->nodes.count ? TAKE(command)
                                                                                                         : NULL;
 }
 
-void collector_free(Collector *collector)
+void gc_pass_free(GcPass *pass)
 {
-    free(collector->namespace_name);
-    free(collector->job_id);
-    *collector = (Collector){0};
+    free(pass->namespace_name);
+    free(pass->job_id);
+    *pass = (GcPass){0};
 }
