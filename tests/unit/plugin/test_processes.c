@@ -1,0 +1,203 @@
+/* Supervised processes, through the real raw_exec plugin and the real shim. */
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "plugin/driver.h"
+#include "plugin/export.h"
+#include "plugin/services.h"
+#include "shim/procfs.h"
+#include "support/scratch.h"
+
+#define RUN "run-1"
+
+static PluginRegistry *registry;
+static Plugin *driver;
+static Call call;
+static atomic_int hints;
+
+static void on_hint(void *context, const char *run_id)
+{
+    (void)context;
+    hints += text_equal(run_id, RUN);
+}
+
+/* As a new agent would. */
+static void reload(void)
+{
+    plugin_registry_free(registry);
+    registry = plugin_registry_load(&(PluginOptions){.bundled_dir = BUILD_DIR "/lib/orch/plugins",
+                                                     .data_dir = scratch,
+                                                     .shim_path = BUILD_DIR "/libexec/orch/orch-shim",
+                                                     .dev = true});
+    driver = plugin_registry_find(registry, "raw_exec");
+    assert_true(driver && plugin_is_running(driver));
+    services_listen(driver->services, on_hint, NULL);
+}
+
+static Error *start(const char *command, const char *script)
+{
+    AUTO_VALUE Value *config = value_new(VALUE_MAP);
+    value_set(config, "command", value_string(command));
+    value_set(config, "args", value_new(VALUE_LIST));
+    value_append(value_get(config, "args"), value_string("-c"));
+    value_append(value_get(config, "args"), value_string(script));
+    AUTO_FREE OrchValue *exported = value_export(config);
+    ScratchPath out = scratch_path("out"), err = scratch_path("err");
+    OrchTask task = {.size = sizeof task,
+                     .run_id = RUN,
+                     .config = exported,
+                     .env = (const char *[]){"PATH=/usr/bin:/bin", NULL},
+                     .task_dir = scratch,
+                     .stdout_path = out.text,
+                     .stderr_path = err.text,
+                     .log_files = 1,
+                     .log_file_bytes = 1 << 20};
+    return driver_start(driver, &call, &task);
+}
+
+static OrchRunStatus inspect(void)
+{
+    OrchRunStatus status;
+    assert_succeeds(driver_inspect(driver, &call, RUN, &status));
+    return status;
+}
+
+/* Waits until the script has written a number to this file. */
+static pid_t written_pid(const char *name)
+{
+    AUTO_BUF Buf text = {0};
+    while (!text_ends_with(buf_text(&text), "\n")) {
+        loop_turn();
+        buf_free(&text);
+        error_free(file_read(IN_SCRATCH(name), 64, &text));
+    }
+    return (pid_t)strtol(buf_text(&text), NULL, 10);
+}
+
+static bool is_alive(pid_t pid)
+{
+    ProcessStat stat;
+    return procfs_stat(pid, &stat) && !stat.zombie;
+}
+
+static void a_run_starts_once_and_keeps_its_output_and_status(void **state)
+{
+    (void)state;
+    assert_int_equal(inspect().state, ORCH_RUN_UNKNOWN);
+    assert_succeeds(start("sh", "echo out; echo err >&2; exit 42"));
+    RUN_UNTIL(hints > 0);
+    assert_succeeds(start("sh", "echo again"));
+    assert_int_equal(inspect().state, ORCH_RUN_EXITED);
+    assert_int_equal(inspect().exit_code, 42);
+    assert_file_holds("out.0", "out\n");
+    assert_file_holds("err.0", "err\n");
+
+    AUTO_STRINGS Strings runs = {0};
+    assert_succeeds(driver_list(driver, &call, &runs));
+    assert_succeeds(driver_remove(driver, &call, RUN));
+    assert_succeeds(driver_list(driver, &call, &runs));
+    assert_int_equal(runs.count, 1);
+    assert_string_equal(runs.items[0], RUN);
+    assert_int_equal(inspect().state, ORCH_RUN_UNKNOWN);
+}
+
+static void a_new_instance_finds_the_run_and_learns_of_its_end(void **state)
+{
+    (void)state;
+    assert_succeeds(start("/bin/sh", "echo $$ > pid; exec sleep 600"));
+    pid_t pid = written_pid("pid");
+    reload();
+    assert_succeeds(start("/bin/sh", "echo second > pid"));
+    assert_int_equal(inspect().pid, pid);
+    assert_succeeds(driver_stop(driver, &call, RUN, SIGTERM));
+    RUN_UNTIL(hints > 0);
+    assert_int_equal(inspect().signal, SIGTERM);
+    assert_int_equal(inspect().exit_code, 128 + SIGTERM);
+    assert_int_equal(written_pid("pid"), pid);
+}
+
+static void a_daemon_that_the_task_left_is_gone_by_the_time_it_has_exited(void **state)
+{
+    (void)state;
+    assert_succeeds(
+        start("sh", "(setsid sh -c 'echo $$ > pid; exec sleep 600' &); until [ -s pid ]; do sleep 0.01; done"));
+    RUN_UNTIL(hints > 0);
+    assert_int_equal(inspect().state, ORCH_RUN_EXITED);
+    assert_false(is_alive(written_pid("pid")));
+}
+
+static void a_killed_shim_means_a_lost_run_with_nothing_left(void **state)
+{
+    (void)state;
+    assert_succeeds(start("sh", "sleep 600 & echo $! > child; echo $$ > pid; echo $PPID > shim; wait"));
+    pid_t shim = written_pid("shim");
+    reload();
+    assert_int_equal(kill(shim, SIGKILL), 0);
+    RUN_UNTIL(inspect().state == ORCH_RUN_LOST);
+    RUN_UNTIL(!is_alive(written_pid("pid")) && !is_alive(written_pid("child")));
+    assert_non_null(strstr(inspect().message, "orch-shim"));
+}
+
+static void a_task_gets_no_descriptor_or_signal_setting_of_the_agents(void **state)
+{
+    (void)state;
+    AUTO_CLOSE int leaked = dup2(STDIN_FILENO, 40);
+    signal(SIGUSR1, SIG_IGN);
+    assert_succeeds(start("sh", "[ -e /proc/$$/fd/40 -o -e /proc/$$/fd/3 -o -e /proc/$$/fd/4 ] || kill -USR1 $$"));
+    RUN_UNTIL(hints > 0);
+    assert_int_equal(inspect().signal, SIGUSR1);
+}
+
+static void a_command_that_cannot_run_is_explained(void **state)
+{
+    (void)state;
+    assert_fails_with(start("absent", ""), "cannot find the command \"absent\"");
+    assert_succeeds(driver_remove(driver, &call, RUN));
+    assert_fails_with(start("/no/such/program", ""), "cannot run /no/such/program: No such file");
+    RUN_UNTIL(hints > 0);
+    assert_succeeds(driver_remove(driver, &call, RUN));
+
+    scratch_write("local/tool", "#!/bin/sh\nexit 5\n");
+    assert_succeeds(start("tool", ""));
+    RUN_UNTIL(inspect().state == ORCH_RUN_EXITED);
+    assert_int_equal(inspect().exit_code, 5);
+}
+
+static int set_up(void **state)
+{
+    hints = 0;
+    call_init(&call);
+    int problem = scratch_make(state);
+    reload();
+    return problem;
+}
+
+static int tear_down(void **state)
+{
+    assert_succeeds(driver_remove(driver, &call, RUN));
+    plugin_registry_free(TAKE(registry));
+    call_free(&call);
+    while (wait(NULL) > 0)
+        continue;
+    loop_drain();
+    return scratch_remove(state);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    const struct CMUnitTest tests[] = {
+        TEST(a_run_starts_once_and_keeps_its_output_and_status),
+        TEST(a_new_instance_finds_the_run_and_learns_of_its_end),
+        TEST(a_daemon_that_the_task_left_is_gone_by_the_time_it_has_exited),
+        TEST(a_killed_shim_means_a_lost_run_with_nothing_left),
+        TEST(a_task_gets_no_descriptor_or_signal_setting_of_the_agents),
+        TEST(a_command_that_cannot_run_is_explained),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
