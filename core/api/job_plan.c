@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "model/cron.h"
 #include "model/job_diff.h"
+#include "scheduler/explain.h"
 #include "scheduler/look.h"
 #include "server/server.h"
 
@@ -153,7 +154,37 @@ static Error *plan_job(Request *request)
     return request_reply_json(request);
 }
 
+/* By its name, or by its id or a prefix of that. */
+static Error *find_node(const State *state, const char *name, const NodeEntry **found)
+{
+    size_t matches = 0;
+    VEC_EACH (entry, &state->node_slots) {
+        if (entry && entry->node && (text_equal(entry->node->name, name) || text_after(ID_TEXT(entry->id), name))) {
+            *found = entry;
+            matches++;
+        }
+    }
+    if (matches > 1)
+        return error_new(ERROR_INVALID, "node: \"%s\" could mean %zu nodes; give more of its id", name, matches);
+    return matches ? NULL : error_new(ERROR_NOT_FOUND, "node: no node's name or id is \"%s\"", name);
+}
+
+static Error *explain(Request *request)
+{
+    JobEntry *entry;
+    const NodeEntry *node = NULL;
+    const char *node_name = exchange_query(request->exchange, "node");
+    TRY(request_job(request, &entry));
+    if (!text_is_empty(node_name))
+        TRY(find_node(request->state, node_name, &node));
+    CLEANUP(scheduler_free) Scheduler scheduler = trial_scheduler(request);
+    AUTO_RECORD Explanation *explanation = explain_job(&scheduler, entry, node, clock_unix_ns());
+    request_set_index(request, request->state->index);
+    return request_reply_record(request, explanation);
+}
+
 const Route job_plan_routes[] = {
+    {"GET", "/v1/job/*/why", ON_SERVER, "read-job", explain},
     {"PUT", "/v1/job/*/plan", ON_SERVER, "submit-job", plan_job},
     {0},
 };

@@ -59,7 +59,9 @@ struct Request {
 };
 
 /* The table of routes comes in sections, one for each file of handlers. Each ends with a zeroed row. */
-extern const Route agent_routes[], alloc_routes[], job_routes[], job_write_routes[], job_plan_routes[], namespace_routes[], node_routes[], operator_routes[], quota_routes[], search_routes[], variable_routes[], parse_routes[], event_routes[], metric_routes[], client_routes[], client_file_routes[], client_exec_routes[];
+extern const Route agent_routes[], alloc_routes[], job_routes[], job_write_routes[], job_plan_routes[],
+    namespace_routes[], node_routes[], operator_routes[], quota_routes[], search_routes[], variable_routes[],
+    parse_routes[], event_routes[], metric_routes[], client_routes[], client_file_routes[], client_exec_routes[];
 
 /* Query parameters. An absent one leaves the value alone; a bare "?name" is true. */
 MUST_USE Error *request_int(const Request *request, const char *name, int64_t *value);

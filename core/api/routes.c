@@ -41,10 +41,9 @@ static const char *find_absent(const char *path, bool routed)
 Error *route_find(Request *request, int *status)
 {
     const Route *const sections[] = {
-        job_routes,         job_write_routes,  job_plan_routes,    alloc_routes,  node_routes,
-        namespace_routes,   quota_routes,      variable_routes,    search_routes, operator_routes,
-        agent_routes,       parse_routes,      event_routes,       metric_routes, client_routes,
-        client_file_routes,  client_exec_routes, 
+        job_routes,   job_write_routes, job_plan_routes, alloc_routes,       node_routes,        namespace_routes,
+        quota_routes, variable_routes,  search_routes,   operator_routes,    agent_routes,       parse_routes,
+        event_routes, metric_routes,    client_routes,   client_file_routes, client_exec_routes,
     };
     const char *path = exchange_path(request->exchange), *method = exchange_method(request->exchange);
     const char *wanted = text_equal(method, "POST") ? "PUT" : method;

@@ -198,7 +198,7 @@ void account_admit(const Accounts *accounts, const Account *account, const Group
 {
     CLEANUP(lists_free) Lists lists = {0};
     OrchNamespace space = describe(&lists, accounts, account);
-    *verdict = (OrchVerdict){.size = sizeof *verdict, .resource = "policy"};
+    *verdict = (OrchVerdict){.size = sizeof *verdict, .resource = RESOURCE_POLICY};
     if (lacks_policy(accounts->policies, account->quota, &space, verdict->reason, sizeof verdict->reason))
         return;
 

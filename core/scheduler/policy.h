@@ -5,6 +5,9 @@
 #include "plugin/registry.h"
 #include "state/state.h"
 
+/* In a verdict, for work that waits because a policy is missing. */
+#define RESOURCE_POLICY "policy"
+
 typedef struct {
     const char *name;
     OrchQuota table;

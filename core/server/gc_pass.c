@@ -39,8 +39,8 @@ static int64_t threshold_for(const GcPass *pass, const Job *job)
 static void gather_job(const GcPass *pass, const JobEntry *entry, Collect *command)
 {
     const Job *job = job_entry_job(entry);
-    bool whole = job_is_garbage(entry) && (pass->forced || is_older(pass, last_activity_ns(entry),
-                                                                         pass->config->job_gc_threshold_ns));
+    bool whole = job_is_garbage(entry) &&
+                 (pass->forced || is_older(pass, last_activity_ns(entry), pass->config->job_gc_threshold_ns));
     if (whole) {
         JobName *name = records_add_new(&command->jobs, &job_name_type);
         name->namespace_name = xstrdup(entry->namespace_name);
@@ -73,9 +73,8 @@ static void gather_job(const GcPass *pass, const JobEntry *entry, Collect *comma
 static void gather_jobs(GcPass *pass, const State *state, Collect *command)
 {
     TreeCursor cursor;
-    const JobEntry *entry =
-        tree_seek(&state->job_entries,
-                  &(JobEntry){.namespace_name = pass->namespace_name, .id = pass->job_id}, &cursor);
+    const JobEntry *entry = tree_seek(&state->job_entries,
+                                      &(JobEntry){.namespace_name = pass->namespace_name, .id = pass->job_id}, &cursor);
     for (size_t effort = 0; entry && effort < SLICE_EFFORT; entry = tree_next(&cursor)) {
         effort += 4 + entry->allocs.count + entry->evals.count;
         gather_job(pass, entry, command);
@@ -94,8 +93,7 @@ static void gather_nodes(GcPass *pass, const State *state, Collect *command)
         if (is_full(command))
             return;
         if (entry && node_is_garbage(entry) &&
-            (pass->forced ||
-             is_older(pass, entry->node->status_time_s * SECOND, pass->config->node_gc_threshold_ns)))
+            (pass->forced || is_older(pass, entry->node->status_time_s * SECOND, pass->config->node_gc_threshold_ns)))
             vec_push(&command->nodes, entry->id);
     }
     pass->done = true;

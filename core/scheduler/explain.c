@@ -1,0 +1,317 @@
+/* Sums up the obstacles on every node, and what the quota policies say, into one answer for each group. */
+#include "scheduler/explain.h"
+
+#include <inttypes.h>
+
+#include "model/reschedule.h"
+#include "scheduler/obstacles.h"
+
+static const char *const verdict_names[] = {"placed", "ready",       "delayed", "failed", "paused", "no-nodes",
+                                            "never",  "unavailable", "full",    "quota",  NULL};
+
+/* clang-format off */
+static const Type reason_type = TYPE(Reason,
+    FIELD(Reason, text, STRING, 0, "Text"),
+    FIELD(Reason, nodes, INT, 0, "Nodes"));
+
+static const Type group_explanation_type = TYPE(GroupExplanation,
+    FIELD(GroupExplanation, name, STRING, 0, "Name"),
+    FIELD(GroupExplanation, waiting, INT, 0, "Waiting"),
+    FIELD(GroupExplanation, verdict, ENUM, 0, "Verdict", .names = verdict_names),
+    FIELD(GroupExplanation, summary, STRING, 0, "Summary"),
+    FIELD(GroupExplanation, reasons, LIST, 0, "Reasons", .type = &reason_type),
+    FIELD(GroupExplanation, nearest, STRING, 0, "Nearest"),
+    FIELD(GroupExplanation, advice, STRINGS, 0, "Advice"));
+
+static const Type explanation_type = TYPE(Explanation,
+    FIELD(Explanation, summary, STRING, 0, "Summary"),
+    FIELD(Explanation, groups, LIST, 0, "Groups", .type = &group_explanation_type));
+/* clang-format on */
+
+enum {
+    QUOTA_HOLDERS_NAMED = 3
+};
+
+typedef struct {
+    const NodeEntry *node;
+    const Alloc *previous;
+    Lasting lasting;
+    double miss;
+} Nearest;
+
+typedef struct {
+    Look *look;
+    GroupLook *group;
+    const NodeEntry *only;
+    GroupExplanation *out;
+    int64_t nodes, open; /* those considered, and those that would take it now */
+    Nearest nearest;
+} Inquiry;
+
+static void add_reason(GroupExplanation *out, const char *text, int64_t nodes)
+{
+    Reason *reason = records_find(&out->reasons, text);
+    if (!reason) {
+        reason = records_add_new(&out->reasons, &reason_type);
+        reason->text = xstrdup(text);
+    }
+    reason->nodes += nodes;
+}
+
+static int compare_reasons(const void *a, const void *b)
+{
+    const Reason *left = *(Reason *const *)a, *right = *(Reason *const *)b;
+    return left->nodes != right->nodes ? COMPARE(right->nodes, left->nodes) : strcmp(left->text, right->text);
+}
+
+static void consider_node(Inquiry *inquiry, const NodeEntry *node, const Alloc *previous)
+{
+    if (!node || !node->node || (inquiry->only && node != inquiry->only))
+        return;
+    inquiry->nodes++;
+    CLEANUP(obstacles_free) Obstacles obstacles = obstacles_on(inquiry->look, inquiry->group, node, previous, false);
+    if (!obstacles.count || (round_has_room(inquiry->look->round, inquiry->group->shape, node) &&
+                             !census_objection(look_census(inquiry->look, inquiry->group), node))) {
+        inquiry->open++;
+        return;
+    }
+    Nearest this = {node, previous, LASTS_UNTIL_ROOM, 0};
+    VEC_EACH (obstacle, &obstacles) {
+        add_reason(inquiry->out, obstacle.kind, 1);
+        this.lasting = MAX(this.lasting, obstacle.lasting);
+        this.miss += obstacle.miss;
+    }
+    const Nearest *best = &inquiry->nearest;
+    if (!best->node || this.lasting < best->lasting || (this.lasting == best->lasting && this.miss < best->miss))
+        inquiry->nearest = this;
+}
+
+static void consider_nodes(Inquiry *inquiry)
+{
+    const GroupLook *group = inquiry->group;
+    const State *state = inquiry->look->round->state;
+    if (job_is_per_node(inquiry->look->job) && group->vacancies.count && !inquiry->only) {
+        VEC_EACH (vacancy, &group->vacancies)
+            consider_node(inquiry, vacancy.node, vacancy.previous);
+    } else {
+        AUTO_HASH Hash previous_on = {0};
+        VEC_EACH (vacancy, &group->vacancies)
+            if (vacancy.previous && alloc_holds_room(vacancy.previous))
+                hash_put(&previous_on, &vacancy.previous->node_id, sizeof(Id), (void *)vacancy.previous);
+        VEC_EACH (node, &state->node_slots)
+            consider_node(inquiry, node, node ? hash_get(&previous_on, &node->id, sizeof(Id)) : NULL);
+    }
+    vec_sort(&inquiry->out->reasons, compare_reasons);
+}
+
+static void describe_nearest(Inquiry *inquiry)
+{
+    const Nearest *nearest = &inquiry->nearest;
+    CLEANUP(obstacles_free)
+    Obstacles obstacles = obstacles_on(inquiry->look, inquiry->group, nearest->node, nearest->previous, true);
+    Buf text = {0};
+    buf_printf(&text, "%s (%.8s): ", nearest->node->node->name, ID_TEXT(nearest->node->id));
+    for (size_t at = 0; at < obstacles.count; at++) {
+        buf_printf(&text, "%s%s", at ? "; " : "", obstacles.items[at].detail);
+        strings_add(&inquiry->out->advice, obstacles.items[at].advice);
+    }
+    inquiry->out->nearest = buf_take(&text);
+}
+
+static int64_t amount_of(const QuotaUse *use, const char *resource)
+{
+    const struct {
+        const char *name;
+        int64_t amount;
+    } amounts[] = {{ORCH_CPU, use->cpu_mhz},
+                   {ORCH_CORES, use->cores},
+                   {ORCH_MEMORY, use->memory_mb},
+                   {ORCH_MEMORY_MAX, use->memory_max_mb}};
+    for (size_t at = 0; at < COUNT_OF(amounts); at++)
+        if (text_equal(amounts[at].name, resource))
+            return amounts[at].amount;
+    int64_t devices = 0;
+    VEC_EACH (device, &use->devices)
+        devices += device.value;
+    return text_after(resource, ORCH_DEVICE_PREFIX) ? devices : use->allocations;
+}
+
+typedef struct {
+    const JobEntry *job;
+    int64_t amount;
+} Holder;
+
+static int compare_holders(const void *a, const void *b)
+{
+    const Holder *left = a, *right = b;
+    return left->amount != right->amount ? COMPARE(right->amount, left->amount) : strcmp(left->job->id, right->job->id);
+}
+
+static void name_quota_holders(Buf *text, Round *round, const Account *account, const char *resource)
+{
+    AUTO_VEC VEC(Holder) holders = {0};
+    TREE_EACH (JobEntry, entry, &round->state->job_entries) {
+        if (!entry->live || accounts_get(&round->accounts, entry->namespace_name)->quota_used != account->quota_used)
+            continue;
+        AUTO_QUOTA_USE QuotaUse use = {0};
+        VEC_EACH (alloc, &entry->allocs)
+            quota_use_add_group(&use, alloc_group(alloc), alloc_is_live(alloc));
+        if (amount_of(&use, resource))
+            vec_push(&holders, (Holder){entry, amount_of(&use, resource)});
+    }
+    vec_sort(&holders, compare_holders);
+    for (size_t at = 0; at < holders.count && at < QUOTA_HOLDERS_NAMED; at++) {
+        const JobEntry *job = holders.items[at].job;
+        buf_printf(text, "%s \"%s\"", at ? "," : "; it is held by job", job->id);
+        if (!text_equal(job->namespace_name, account->name))
+            buf_printf(text, " of namespace \"%s\"", job->namespace_name);
+        buf_printf(text, " (%" PRId64 ")", holders.items[at].amount);
+    }
+    if (holders.count > QUOTA_HOLDERS_NAMED)
+        buf_printf(text, " and %zu more", holders.count - QUOTA_HOLDERS_NAMED);
+}
+
+/* Returns whether a policy refuses. */
+static bool consider_quota(Inquiry *inquiry)
+{
+    Round *round = inquiry->look->round;
+    const GroupLook *group = inquiry->group;
+    Account *account = accounts_get(&round->accounts, inquiry->look->job->namespace_name);
+    const Vacancy *first = group->vacancies.count ? group->vacancies.items : NULL;
+    OrchVerdict verdict;
+    if (first && first->replaces_live) {
+        account_add(account, alloc_group(first->previous), -1);
+        account_admit(&round->accounts, account, group->group, 1, &verdict);
+        account_add(account, alloc_group(first->previous), 1);
+    } else {
+        round_admit(round, group->shape, 1, &verdict);
+    }
+    if (verdict.allowed)
+        return false;
+
+    bool lacks_plugin = text_equal(verdict.resource, RESOURCE_POLICY);
+    AUTO_BUF Buf text = {0};
+    buf_add_text(&text, verdict.reason);
+    if (!lacks_plugin)
+        name_quota_holders(&text, round, account, verdict.resource);
+    add_reason(inquiry->out, buf_text(&text), inquiry->nodes);
+    if (lacks_plugin)
+        strings_add(&inquiry->out->advice,
+                    "Get that plugin running on the servers; `orch plugin list` says what it lacks.");
+    else if (account->quota)
+        vec_push(&inquiry->out->advice,
+                 xasprintf("Stop other work under quota \"%s\", or raise it with `orch quota apply`.",
+                           account->quota->name));
+    return true;
+}
+
+static void conclude(GroupExplanation *out, Verdict verdict, char *summary)
+{
+    out->verdict = (uint8_t)verdict;
+    out->summary = summary;
+}
+
+static void judge_waiting(Inquiry *inquiry)
+{
+    GroupExplanation *out = inquiry->out;
+    const Round *round = inquiry->look->round;
+    look_shape(inquiry->look, inquiry->group);
+    consider_nodes(inquiry);
+    if (!inquiry->open && inquiry->nearest.node)
+        describe_nearest(inquiry);
+    bool over_quota = consider_quota(inquiry), one = inquiry->only;
+
+    if (!inquiry->nodes) {
+        conclude(out, VERDICT_NO_NODES, xstrdup("No node has joined yet."));
+        strings_add(&out->advice, "Start a client; the job starts as soon as one that suits it joins.");
+    } else if (!inquiry->open && inquiry->nearest.lasting == LASTS_FOR_GOOD) {
+        conclude(out, VERDICT_NEVER,
+                 xstrdup(one ? "This node could never fit this, even when empty."
+                             : "No node could ever fit this, even when empty."));
+    } else if (!inquiry->open && inquiry->nearest.lasting == LASTS_UNTIL_AVAILABLE) {
+        conclude(out, VERDICT_UNAVAILABLE,
+                 xstrdup(one ? "This node is down or ineligible."
+                             : "The only nodes that could fit this are down or ineligible."));
+    } else if (!inquiry->open) {
+        conclude(out, VERDICT_FULL,
+                 xasprintf("%s full for now%s.", one ? "This node is" : "The nodes that suit it are",
+                           over_quota ? ", and so is its quota" : ""));
+    } else if (over_quota) {
+        conclude(out, VERDICT_QUOTA, xstrdup("There is room, but its quota does not allow it."));
+    } else if (state_cluster(round->state)->scheduler->paused) {
+        conclude(out, VERDICT_PAUSED, xstrdup("There is room, but scheduling is paused."));
+        strings_add(&out->advice, "Run `orch operator scheduler set-config -pause-eval-broker=false`.");
+    } else {
+        conclude(out, VERDICT_READY,
+                 xstrdup(one ? "This node has room for one." : "There is room, and it is about to be placed."));
+    }
+}
+
+static int64_t count_given_up(const Look *look, const GroupLook *group)
+{
+    int64_t count = 0;
+    VEC_EACH (alloc, &look->entry->allocs)
+        count += alloc->status == CLIENT_FAILED && alloc_fills_slot(alloc, look->row) &&
+                 job_find_group(look->job, alloc) == group - look->groups.items &&
+                 alloc->number < group->group->count && alloc_retry_time(alloc, look->row) == NEVER;
+    return count;
+}
+
+static void judge_settled(const Look *look, const GroupLook *group, GroupExplanation *out)
+{
+    int64_t given_up = count_given_up(look, group);
+    if (group->next_retry_ns != NEVER) {
+        int64_t left_ns = (group->next_retry_ns - look->round->now_ns + SECOND - 1) / SECOND * SECOND;
+        conclude(out, VERDICT_DELAYED,
+                 xasprintf("An allocation failed, and is rescheduled in %s.", duration_format(left_ns).text));
+    } else if (given_up) {
+        conclude(out, VERDICT_FAILED,
+                 xasprintf("%" PRId64 " failed, and the reschedule policy allows no more attempts.", given_up));
+    } else {
+        conclude(out, VERDICT_PLACED, xstrdup("Nothing waits."));
+        return;
+    }
+    vec_push(
+        &out->advice,
+        xasprintf("`orch alloc status` shows why it failed, and `orch job eval -force-reschedule %s` tries again now.",
+                  look->job->id));
+}
+
+static char *summarize(const Look *look, const Explanation *explanation)
+{
+    if (look->job->stop)
+        return xstrdup("The job is stopped.");
+    if (job_is_parent(look->job))
+        return xasprintf("The job runs nothing itself. Of its children, %" PRId64
+                         " have yet to start; ask about one of them.",
+                         look->entry->children[JOB_PENDING]);
+    int64_t waiting = 0;
+    VEC_EACH (group, &explanation->groups)
+        waiting += group->waiting;
+    return waiting ? xasprintf("%" PRId64 " %s to be placed.", waiting,
+                               waiting == 1 ? "allocation waits" : "allocations wait")
+                   : xstrdup("Nothing waits to be placed.");
+}
+
+Explanation *explain_job(Scheduler *scheduler, const JobEntry *entry, const NodeEntry *only, int64_t now_ns)
+{
+    AUTO_ROUND Round round;
+    round_begin(&round, scheduler, now_ns);
+    Look *look = look_begin(&round, entry, entry->row);
+    Explanation *explanation = record_new(&explanation_type);
+    for (size_t at = 0; at < look->groups.count; at++) {
+        GroupLook *group = &look->groups.items[at];
+        GroupExplanation *out = records_add_new(&explanation->groups, &group_explanation_type);
+        out->name = xstrdup(group->group->name);
+        out->waiting = group->waiting;
+        VEC_EACH (vacancy, &group->vacancies)
+            out->waiting +=
+                !vacancy.node || vacancy.replaces_live || !census_objection(look_census(look, group), vacancy.node);
+        if (out->waiting || only)
+            judge_waiting(&(Inquiry){look, group, only, .out = out});
+        else
+            judge_settled(look, group, out);
+    }
+    explanation->summary = summarize(look, explanation);
+    return explanation;
+}

@@ -1,0 +1,306 @@
+/* Words for what a node lacks, for who has it instead, and for what would mend it. */
+#include "scheduler/obstacles.h"
+
+#include <inttypes.h>
+
+#include "model/device.h"
+
+typedef struct {
+    Look *look;
+    const Shape *shape;
+    const NodeEntry *entry;
+    const Node *node;
+    const Usage *usage;
+    bool detailed;
+    Obstacles found;
+} Survey;
+
+/* Takes over `kind`. Returns the obstacle if its details are wanted. */
+static Obstacle *add(Survey *survey, Lasting lasting, double miss, char *kind)
+{
+    vec_push(&survey->found, (Obstacle){lasting, kind, .miss = miss});
+    return survey->detailed ? &vec_last(&survey->found) : NULL;
+}
+
+static void describe(Obstacle *obstacle, char *detail, char *advice)
+{
+    obstacle->detail = detail;
+    obstacle->advice = advice;
+}
+
+static void check_availability(Survey *survey)
+{
+    const Node *node = survey->node;
+    Obstacle *down =
+        node->status == NODE_READY ? NULL : add(survey, LASTS_UNTIL_AVAILABLE, 0, xstrdup("the node is down"));
+    if (down)
+        describe(down, xasprintf("it has been down since %s", time_format(node->status_time_s * SECOND).text),
+                 xasprintf("Start the agent on node %s.", node->name));
+    Obstacle *barred = node->eligibility == NODE_ELIGIBLE
+                           ? NULL
+                           : add(survey, LASTS_UNTIL_AVAILABLE, 0, xstrdup("the node is ineligible"));
+    if (barred)
+        describe(barred, xstrdup("it is ineligible"),
+                 xasprintf("Run `orch node eligibility -enable %.8s`.", ID_TEXT(node->id)));
+}
+
+/* A failed probe is the likeliest cause of whatever a node lacks for good. */
+static char *probe_advice(const Node *node, char *otherwise)
+{
+    VEC_EACH (probe, &node->probes) {
+        if (text_is_empty(probe->error))
+            continue;
+        AUTO_FREE char *advice = otherwise;
+        AUTO_FREE char *override = text_is_empty(probe->override)
+                                       ? xstrdup("")
+                                       : xasprintf("; the client setting %s overrides it", probe->override);
+        otherwise = xasprintf("%s On node %s the %s probe failed (%s)%s.", advice, node->name, probe->name,
+                              probe->error, override);
+    }
+    return otherwise;
+}
+
+static char *describe_fact(const Comparison *comparison, const Node *node)
+{
+    IdText room;
+    Target fact = comparison->left.is_fact ? comparison->left : comparison->right;
+    const char *value = target_value(fact, node, &room);
+    if (!fact.is_fact)
+        return xstrdup("the constraint compares two fixed texts; a node's fact is written \"${attr.NAME}\"");
+    return value ? xasprintf("its %s is \"%s\"", fact.text, value) : xasprintf("it has no %s", fact.text);
+}
+
+static void describe_need(Obstacle *obstacle, const Need *need, const Node *node)
+{
+    const NodeDriver *driver = need->kind == NEED_DRIVER ? records_find(&node->drivers, need->name) : NULL;
+    switch (need->kind) {
+    case NEED_DATACENTER:
+        describe(obstacle, xasprintf("it is in datacenter %s", node->datacenter),
+                 xasprintf("Add \"%s\" to the job's datacenters, or start a client in one of them.", node->datacenter));
+        break;
+    case NEED_POOL:
+        describe(obstacle, xasprintf("it is in node pool %s", node->pool),
+                 xasprintf("Change the job's node_pool, or start a client with node_pool = \"%s\".", need->name));
+        break;
+    case NEED_CONSTRAINT:
+    case NEED_PROPERTY:
+        describe(obstacle, describe_fact(&need->comparison, node),
+                 xasprintf("Relax the constraint %s, or add a node that meets it.", need->label));
+        break;
+    case NEED_DRIVER:
+        describe(
+            obstacle,
+            driver ? xasprintf("its %s driver is unavailable: %s", need->name,
+                               text_or(driver->description, "it gave no reason"))
+                   : xasprintf("it has not enabled the %s driver", need->name),
+            xasprintf("Get the %s driver working on a node; `orch plugin list` there says what it lacks.", need->name));
+        break;
+    case NEED_VOLUME:
+        describe(obstacle,
+                 xasprintf(records_find(&node->host_volumes, need->name) ? "its host volume %s is read-only"
+                                                                         : "it has no host volume %s",
+                           need->name),
+                 xasprintf("Give a client a %shost_volume \"%s\".", need->writes ? "writable " : "", need->name));
+        break;
+    case NEED_NETWORK_MODE:
+        describe(obstacle, xasprintf("it cannot make a %s network", need->name),
+                 xstrdup("Run a client as root, with the CNI plugins in its cni_path."));
+        break;
+    case NEED_HOST_NETWORK:
+        describe(obstacle, xasprintf("it has no address on host network %s", need->name),
+                 probe_advice(node, text_equal(need->name, DEFAULT_HOST_NETWORK)
+                                        ? xstrdup("Set network_interface on a client.")
+                                        : xasprintf("Give a client a host_network \"%s\".", need->name)));
+        break;
+    }
+}
+
+static void check_needs(Survey *survey)
+{
+    const Needs *needs = &survey->shape->needs;
+    VEC_EACH (need, &needs->all) {
+        if (need_is_met(needs, &need, survey->node))
+            continue;
+        bool is_constraint = need.kind == NEED_CONSTRAINT || need.kind == NEED_PROPERTY;
+        Obstacle *obstacle = add(survey, LASTS_FOR_GOOD, 1,
+                                 xasprintf(is_constraint ? "the constraint %s is not met" : "it needs %s", need.label));
+        if (obstacle)
+            describe_need(obstacle, &need, survey->node);
+    }
+}
+
+/* For anything that is counted. `setting` is its key in the job file. */
+static void check_quantity(Survey *survey, const char *what, const char *unit, const char *setting, int64_t wanted,
+                           int64_t free, int64_t most)
+{
+    if (wanted <= free)
+        return;
+    free = MAX(free, 0);
+    bool ever = wanted <= most;
+    int64_t lacking = wanted - (ever ? free : most);
+    char *kind = xasprintf(ever ? "too little %s is free for its %" PRId64 "%s"
+                                : "the node has too little %s for its %" PRId64 "%s, even when empty",
+                           what, wanted, unit);
+    Obstacle *obstacle = add(survey, ever ? LASTS_UNTIL_ROOM : LASTS_FOR_GOOD, (double)lacking / (double)wanted, kind);
+    if (!obstacle)
+        return;
+    obstacle->detail =
+        xasprintf("it is %" PRId64 "%s of %s short (%" PRId64 " needed, %" PRId64 " free of %" PRId64 ")", lacking,
+                  unit, what, wanted, free, most);
+    AUTO_FREE char *lower = (ever ? free : most) > 0
+                                ? xasprintf(", or lower %s to %" PRId64 " in all", setting, ever ? free : most)
+                                : xstrdup("");
+    obstacle->advice =
+        ever ? xasprintf("Free %" PRId64 "%s of %s on node %s%s.", lacking, unit, what, survey->node->name, lower)
+             : probe_advice(survey->node,
+                            xasprintf("Add a node with %" PRId64 "%s of %s%s.", wanted, unit, what, lower));
+}
+
+static int64_t free_cores(const Node *node, const Ints *taken)
+{
+    int64_t count = 0;
+    VEC_EACH (id, &node->cores)
+        count += !ints_contain(&node->reserved_cores, id) && !ints_contain(taken, id);
+    return count;
+}
+
+static void check_amounts(Survey *survey)
+{
+    const Node *node = survey->node;
+    Amounts wanted = demand_amounts(&survey->shape->demand, node), most = survey->entry->capacity,
+            used = survey->usage->amounts;
+    check_quantity(survey, "cpu", " MHz", "cpu", wanted.cpu_mhz, most.cpu_mhz - used.cpu_mhz, most.cpu_mhz);
+    check_quantity(survey, "memory", " MB", "memory", wanted.memory_mb, most.memory_mb - used.memory_mb,
+                   most.memory_mb);
+    check_quantity(survey, "disk", " MB", "ephemeral_disk's size", wanted.disk_mb, most.disk_mb - used.disk_mb,
+                   most.disk_mb);
+    if (survey->shape->demand.cores)
+        check_quantity(survey, "reservable CPU", " cores", "cores", survey->shape->demand.cores,
+                       free_cores(node, &survey->usage->cores), free_cores(node, &(Ints){0}));
+}
+
+static const Alloc *port_holder(const NodeEntry *node, int64_t number)
+{
+    VEC_EACH (alloc, &node->allocs)
+        VEC_EACH (port, &alloc_assignment(alloc)->ports)
+            if (port->value == number && alloc_holds_room(alloc))
+                return alloc;
+    return NULL;
+}
+
+static void check_static_port(Survey *survey, const Port *port)
+{
+    if (!port->value || port_is_free(port, survey->node, survey->usage))
+        return;
+    const Alloc *holder =
+        port_is_free(port, survey->node, &(Usage){0}) ? port_holder(survey->entry, port->value) : NULL;
+    Obstacle *obstacle =
+        add(survey, holder ? LASTS_UNTIL_ROOM : LASTS_FOR_GOOD, 0.5,
+            xasprintf("port %" PRId64 " is %s", port->value, holder ? "in use" : "among the node's reserved_ports"));
+    if (obstacle && holder)
+        describe(obstacle,
+                 xasprintf("its port %" PRId64 " is held by allocation %.8s of job \"%s\" in namespace \"%s\"",
+                           port->value, ID_TEXT(holder->id), holder->job->id, holder->job->namespace_name),
+                 xasprintf("Stop job \"%s\", or make port \"%s\" dynamic.", holder->job->id, port->label));
+    else if (obstacle)
+        describe(obstacle, xasprintf("it reserves port %" PRId64, port->value),
+                 xasprintf("Choose another number for port \"%s\", or take it out of the client's reserved_ports.",
+                           port->label));
+}
+
+static void check_devices(Survey *survey, unsigned ever)
+{
+    size_t before = survey->found.count;
+    VEC_EACH (task, &survey->shape->group->tasks) {
+        VEC_EACH (request, &task->resources->devices) {
+            AUTO_FREE char *what = xasprintf("device %s", request->name);
+            check_quantity(survey, what, " units", "its count", request->count,
+                           device_free_units(request, survey->node, &survey->usage->units),
+                           device_free_units(request, survey->node, &(Ints){0}));
+        }
+    }
+    Obstacle *together = survey->found.count > before
+                             ? NULL
+                             : add(survey, ever & SHORT_OF_DEVICES ? LASTS_FOR_GOOD : LASTS_UNTIL_ROOM, 0.5,
+                                   xstrdup("too few devices are free for all of its tasks together"));
+    if (together)
+        describe(together, xstrdup("it has too few free devices for all the tasks"),
+                 xstrdup("Free some devices, or ask for fewer."));
+}
+
+static void check_picks(Survey *survey)
+{
+    const Node *node = survey->node;
+    const Demand *demand = &survey->shape->demand;
+    unsigned now = demand_shortage(demand, node, survey->usage), ever = demand_shortage(demand, node, &(Usage){0});
+    VEC_EACH (wish, &demand->ports)
+        check_static_port(survey, wish.port);
+    Obstacle *ports = now & SHORT_OF_DYNAMIC_PORTS
+                          ? add(survey, ever & SHORT_OF_DYNAMIC_PORTS ? LASTS_FOR_GOOD : LASTS_UNTIL_ROOM, 0.5,
+                                xstrdup("too few dynamic ports are free"))
+                          : NULL;
+    if (ports)
+        describe(ports,
+                 xasprintf("its dynamic ports, %" PRId64 " to %" PRId64 ", are used up", node->min_dynamic_port,
+                           node->max_dynamic_port),
+                 xstrdup("Widen a client's min_dynamic_port and max_dynamic_port."));
+    if (now & SHORT_OF_DEVICES)
+        check_devices(survey, ever);
+    Obstacle *crowded = now & SHORT_OF_ALLOCS
+                            ? add(survey, LASTS_UNTIL_ROOM, 0.1,
+                                  xstrdup("the node runs as many allocations as its node_max_allocs allows"))
+                            : NULL;
+    if (crowded)
+        describe(crowded, xasprintf("it runs its limit of %" PRId64 " allocations", node->max_allocs),
+                 xstrdup("Raise a client's node_max_allocs."));
+}
+
+static void check_other_work(Survey *survey, GroupLook *group, bool is_home)
+{
+    const char *label = is_home ? NULL : census_objection(look_census(survey->look, group), survey->entry);
+    Obstacle *sibling = label
+                            ? add(survey, LASTS_UNTIL_ROOM, 1,
+                                  xasprintf("the constraint %s rules it out, given where the job runs already", label))
+                            : NULL;
+    if (sibling)
+        describe(sibling, xasprintf("the job has as many there as %s allows", label),
+                 xasprintf("Add a node that %s allows, or lower the count.", label));
+
+    const Round *round = survey->look->round;
+    Obstacle *held =
+        !is_home && round_bars(round, survey->shape, survey->entry)
+            ? add(survey, LASTS_UNTIL_ROOM, 0.01, xstrdup("the node's room is held for work that has waited longer"))
+            : NULL;
+    if (held)
+        describe(held, xasprintf("its room is held for job \"%s\"", round->scheduler->hold.job->id),
+                 xasprintf("Wait until job \"%s\" has started, or give this job a higher priority.",
+                           round->scheduler->hold.job->id));
+}
+
+Obstacles obstacles_on(Look *look, GroupLook *group, const NodeEntry *node, const Alloc *previous, bool detailed)
+{
+    AUTO_USAGE Usage without_previous = {0};
+    Survey survey = {look, look_shape(look, group), node, node->node, &node->usage, .detailed = detailed};
+    bool is_home = previous && alloc_holds_room(previous) && id_equal(previous->node_id, node->id);
+    if (is_home) {
+        without_previous = usage_copy(&node->usage);
+        usage_release(&without_previous, previous);
+        survey.usage = &without_previous;
+    }
+    check_availability(&survey);
+    check_needs(&survey);
+    check_amounts(&survey);
+    check_picks(&survey);
+    check_other_work(&survey, group, is_home);
+    return survey.found;
+}
+
+void obstacles_free(Obstacles *obstacles)
+{
+    VEC_EACH (obstacle, obstacles) {
+        free(obstacle.kind);
+        free(obstacle.detail);
+        free(obstacle.advice);
+    }
+    vec_free(obstacles);
+}
