@@ -75,7 +75,7 @@ void rpc_cancel(RpcCall *call)
 {
     if (!call)
         return;
-    CLEANUP(message_free) nng_msg *message = call_unhook(call);
+    message_free(&(nng_msg *){call_unhook(call)});
     call->client = NULL;
     link_remove(&call->link);
     alarm_free(call->deadline);
@@ -97,7 +97,7 @@ static void call_condemn(RpcCall *call, const Error *error)
 {
     if (call->verdict)
         return;
-    CLEANUP(message_free) nng_msg *message = call_unhook(call);
+    message_free(&(nng_msg *){call_unhook(call)});
     call->verdict = error_copy(error);
     alarm_set(call->deadline, 1);
 }
