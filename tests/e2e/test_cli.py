@@ -1,0 +1,80 @@
+"""What every command shares: help, flags, errors, the environment, and safe output."""
+
+import json
+import re
+import subprocess
+
+from harness import Cluster, ClusterTest, ORCH, ROOT, job
+
+
+def commands_under(cluster: Cluster, *words: str) -> list[tuple[str, ...]]:
+    said = cluster.cli(*words, "-help")
+    assert said.startswith(" ".join(["Usage: orch", *words])) and max(map(len, said.splitlines())) <= 100
+    if "\nCommands:\n" not in said:
+        return [words]
+    names = re.findall(r"^  (\S+)", said.partition("\nCommands:\n")[2], re.MULTILINE)
+    assert names, f"{words} is an empty group"
+    return [command for name in names for command in commands_under(cluster, *words, name)]
+
+
+class CommandLine(ClusterTest):
+    def test_every_command_has_help_and_is_in_the_manual(self):
+        commands = [" ".join(words) for words in commands_under(self.cluster)]
+        assert "job periodic force" in commands
+        manual = (ROOT / "docs/cli.md").read_text()
+        assert [name for name in commands if not re.search(f"`{name}[ `]", manual)] == []
+        assert self.cluster.cli("help", "job", "run") == self.cluster.cli("run", "--help")
+        assert self.cluster.cli("job", status=1) == self.cluster.cli("job", "-h")
+        assert self.cluster.cli("--version") == self.cluster.cli("version")
+
+    def test_a_mistake_is_named_with_what_was_probably_meant(self):
+        for words, expected in (
+            ("jbo status", 'did you mean "job"?'),
+            ("job stauts", 'did you mean "job status"?'),
+            ("job stop --purg web", "did you mean -purge?"),
+            ("job stop", "takes JOB..., and was given 0"),
+            ("job scale a b c d", "was given 4"),
+            ("job run -check-index", "needs a value"),
+            ("job run -check-index=soon x", '"soon"'),
+            ("job stop -purge=maybe web", "true or false"),
+            ("job status -t x", "no Go templates"),
+            ("-address x job status", "before its flags"),
+            ("node eligibility -self", "-enable and -disable"),
+            ("job status", "no agent answers at " + self.cluster.env["ORCH_ADDR"]),
+        ):
+            assert expected in self.cluster.cli(*words.split(), status=1), words
+
+    def test_a_flag_beats_orchs_variable_which_beats_nomads(self):
+        server = self.cluster.server()
+        for name in ("one", "two", "three"):
+            server.cli("namespace", "apply", name)
+            server.api("/v1/jobs", job(f"in-{name}", "true", Namespace=name))
+        env = {"ORCH_ADDR": "", "NOMAD_ADDR": server.url + "/", "NOMAD_NAMESPACE": "one"}
+        assert "in-one" in self.cluster.cli("status", env=env)
+        assert "in-two" in self.cluster.cli("status", env={**env, "ORCH_NAMESPACE": "two"})
+        assert "in-three" in self.cluster.cli("status", "--namespace=three", env={**env, "ORCH_NAMESPACE": "two"})
+        assert "Namespace     = two" in server.cli("job", "status", "in-tw", "-namespace", "*")
+        assert "No jobs" in self.cluster.cli("status", "-address", server.url.removeprefix("http://"))
+        assert "No jobs" in server.cli("status", env={"http_proxy": self.cluster.env["ORCH_ADDR"]})
+
+    def test_users_text_stays_text(self):
+        server = self.cluster.server()
+        server.cli("namespace", "apply", "-description", "é\x1b[2J\nforged\x9b", "odd")
+        lines = server.cli("namespace", "list").splitlines()
+        assert len(lines) == 3 and "é\\x1b[2J\\x0aforged" in lines[2] and "\x9b" not in lines[2]
+        assert "\x1b" not in server.cli("job", "status", "\x1b[2J", status=1)
+        assert "UTF-8" in server.cli("var", "put", "a", "k=\udcff", status=1)
+        odd = "a&b?c#d%41+é/e"
+        server.api("/v1/jobs", job(odd, "true"))
+        assert json.loads(server.cli("job", "inspect", odd[:5]))["Job"]["ID"] == odd
+
+    def test_output_that_cannot_be_written_is_an_error(self):
+        with open("/dev/full", "w") as full:
+            done = subprocess.run([ORCH, "version"], stdout=full, stderr=subprocess.PIPE, env=self.cluster.env)
+        assert done.returncode == 1 and b"No space left" in done.stderr
+
+    def test_plugin_list_asks_the_agent_or_says_that_it_did_not(self):
+        assert "no agent answers" in self.cluster.cli("plugin", "list")
+        agent = self.cluster.single()
+        assert re.search(r"raw_exec +driver .* healthy", agent.cli("plugin", "list"))
+        assert {p["Name"]: p["Enabled"] for p in json.loads(agent.cli("plugin", "list", "-json"))}["raw_exec"]

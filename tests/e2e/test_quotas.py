@@ -1,0 +1,99 @@
+"""The commands for quotas, namespaces and variables, and what a quota does to work."""
+
+import json
+import re
+
+from harness import Cluster, ClusterTest, job, until
+from support import FOREVER, block, group, job_file, running, task
+
+
+def quota_does_not_strand_work(cluster: Cluster, region_limit: str) -> None:
+    agent = cluster.single(client="cpu_total_compute = 1000")
+    spec = f'name = "q"\nlimit {{\n  region = "global"\n  region_limit {{\n{region_limit}\n}}\n}}\n'
+    agent.cli("quota", "apply", cluster.write("quota.hcl", spec))
+    agent.cli("namespace", "apply", "-quota", "q", "team")
+    agent.api("/v1/jobs", job("eater", "sleep 600", kind="service", cpu=950, Namespace="team"))
+    agent.api("/v1/jobs", job("bat", "echo hello", cpu=600, Namespace="team", ParameterizedJob={}))
+
+    def statuses() -> list[str]:
+        return sorted(a["ClientStatus"] for a in agent.api("/v1/allocations?namespace=team"))
+
+    until("the node is full", lambda: statuses() == ["running"])
+    for _ in range(5):
+        agent.cli("job", "dispatch", "-namespace", "team", "-detach", "bat")
+    until("all five wait", lambda: agent.cli("eval", "list", "-namespace", "team").count("blocked") == 5)
+    assert statuses() == ["running"]
+    agent.cli("job", "stop", "-namespace", "team", "-detach", "eater")
+    until("all five run, one after another, unprompted", lambda: statuses() == ["complete"] * 6)
+
+
+class Quotas(ClusterTest):
+    def test_a_quota_of_zeros_does_not_strand_work(self):
+        cluster = self.cluster
+        quota_does_not_strand_work(cluster, "")
+
+    def test_a_huge_quota_does_not_strand_work(self):
+        cluster = self.cluster
+        quota_does_not_strand_work(cluster, "cpu = 99999999")
+
+    def test_work_over_quota_waits_says_so_and_starts_when_it_is_raised(self):
+        agent = self.cluster.single()
+
+        def limit(memory: int) -> None:
+            limits = block("limit", 'region = "global"', block("region_limit", f"memory = {memory}"))
+            agent.cli("quota", "apply", "-", stdin='name = "q"\n' + limits)
+
+        limit(100)
+        agent.cli("namespace", "apply", "-quota", "q", "default")
+        path = job_file(self.cluster, "web", group(task(FOREVER, memory=60), count=2))
+        assert "quota" in agent.cli("job", "run", path, status=2)
+        for noun, name in (("quota", "q"), ("namespace", "default")):
+            assert re.search(r"Memory +60 MiB +100 MiB", agent.cli(noun, "status", name))
+        limit(120)
+        running(agent, "web", 2)
+        agent.cli("quota", "delete", "q", status=1)
+        agent.cli("namespace", "apply", "-quota", "", "default")
+        agent.cli("quota", "delete", "q")
+        assert "No quotas" in agent.cli("quota", "list")
+
+    def test_the_examples_apply_and_a_mistake_changes_nothing(self):
+        server = self.cluster.server()
+        server.cli("quota", "init")
+        server.cli("quota", "init", "-json")
+        assert "exists" in server.cli("quota", "init", status=1)
+        limits = []
+        for name in ("spec.hcl", "spec.json"):
+            server.cli("quota", "apply", name)
+            limits.append(json.loads(server.cli("quota", "inspect", "team"))["Spec"]["Limits"])
+        assert limits[0] == limits[1] and limits[0][0]["RegionLimit"]["CPU"] == 4000
+        saved = server.cli("quota", "inspect", "-json", "team")
+        typo = self.cluster.write("typo.hcl", (self.cluster.dir / "spec.hcl").read_text().replace("cpu", "cpus"))
+        assert "typo.hcl:9:" in server.cli("quota", "apply", typo, status=1)
+        assert server.cli("quota", "inspect", "-json", "team") == saved
+        server.cli("quota", "apply", "-json", "-", stdin=saved)
+        assert re.search("nvidia/gpu +0 +2", server.cli("quota", "status", "team"))
+
+    def test_applying_a_namespace_by_name_keeps_the_rest_of_it(self):
+        server = self.cluster.server()
+        server.cli("namespace", "apply", self.cluster.write("ns.hcl", 'name = "team"\n' + block("meta", 'a = "b"')))
+        server.cli("namespace", "apply", "-description", "ours", "team")
+        assert "absent" in server.cli("namespace", "apply", "-quota", "absent", "team", status=1)
+        found = json.loads(server.cli("namespace", "status", "-json", "team"))
+        assert (found["Description"], found["Meta"], found["Quota"]) == ("ours", {"a": "b"}, "")
+
+    def test_a_variable_is_replaced_only_on_purpose(self):
+        server = self.cluster.server()
+        key = self.cluster.write("key", "line 1\nline 2\n")
+        stored = json.loads(server.cli("var", "put", "app/db", "a=b=c", f"key=@{key}", "in=-", "at=\\@x", stdin="pipe"))
+        assert stored["Items"] == {"a": "b=c", "key": "line 1\nline 2\n", "in": "pipe", "at": "@x"}
+        said = server.cli("var", "put", "app/db", "a=new", status=1)
+        assert "-force" in said and "pipe" not in said
+        assert server.cli("var", "get", "-item", "a", "app/db") == "b=c"
+        server.cli("var", "put", "-check-index", str(stored["ModifyIndex"]), "app/db", "a=new")
+        server.cli("var", "put", "-force", "-", "b=2", stdin='path = "app/db"\n' + block("items", 'a = "1"'))
+        assert "a = 1\nb = 2" in server.cli("var", "get", "-out", "table", "app/db")
+        server.cli("var", "put", "other", "k=v")
+        assert server.cli("var", "list", "-out", "terse", "app") == "app/db\n"
+        server.cli("var", "purge", "-check-index", "1", "app/db", status=1)
+        server.cli("var", "purge", "app/db")
+        server.cli("var", "get", "app/db", status=1)
