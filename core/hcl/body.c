@@ -162,6 +162,7 @@ static void expand_dynamic(Hcl *hcl, HclItems *items, HclScoped dynamic)
 HclItems hcl_items(Hcl *hcl, const HclExpr *body, const HclScope *scope)
 {
     HclItems items = {0};
+    vec_reserve(&items, body->body.count);
     for (size_t i = 0; i < body->body.count && hcl_spend(hcl, 4); i++) {
         HclScoped item = {&body->body.items[i], scope};
         if (hcl_item_is(item.item, "dynamic") && hcl_may_be_block(item.item)) {

@@ -190,6 +190,8 @@ static const HclValue *convert(Conversion *conversion, const HclValue *value, co
 
 const HclValue *hcl_convert(Hcl *hcl, const HclValue *value, const HclType *type, HclSpan span, const char *what)
 {
+    if (value->kind == type->kind && !hcl_is_collection(type))
+        return value;
     Conversion conversion = {hcl, "", ""};
     const HclValue *converted = convert(&conversion, value, type);
     return converted ? converted : hcl_error(hcl, span, "%s%s %s", what, conversion.path, conversion.cause);

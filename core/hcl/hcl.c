@@ -5,7 +5,7 @@
 #include <stdalign.h>
 
 enum {
-    CHUNK_BYTES = 64 << 10,
+    CHUNK_BYTES = 32 << 10,
     ALIGNMENT = 8
 };
 

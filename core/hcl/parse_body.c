@@ -128,7 +128,7 @@ static void check_not_repeated(Parser *parser, const ItemVec *items, Hash *names
     if (items->count >= FEW_ITEMS)
         earlier = hash_put_text(names, item->name, hcl_copy(parser->hcl, &item->span, sizeof item->span));
     for (size_t i = 0; i < items->count && i < FEW_ITEMS; i++)
-        if (!hcl_item_is_block(&items->items[i]) && text_equal(items->items[i].name, item->name))
+        if (hcl_item_is(&items->items[i], item->name) && !hcl_item_is_block(&items->items[i]))
             earlier = &items->items[i].span;
     if (earlier)
         hcl_error(parser->hcl, item->span, "\"%s\" is already set, at %s", item->name,
@@ -140,6 +140,7 @@ static const HclExpr *parse_items(Parser *parser, const char *opening)
 {
     AUTO_VEC ItemVec items = {0};
     AUTO_HASH Hash names = {0};
+    vec_reserve(&items, FEW_ITEMS);
     const char *body_start = opening ? opening : parser->at;
     for (char next; (next = parser_peek_past_lines(parser)) && !(opening && next == '}') && !parser->hcl->stopped;) {
         const char *start = parser->at;

@@ -221,7 +221,9 @@ static const HclExpr *parse_reference(Parser *parser, const char *start, const c
     reference->span.end = reference->span.start + (uint32_t)size;
     reference->reference.name = name;
     reference->reference.keys = parser_keep_list(parser, &keys);
-    reference->reference.text = hcl_printf(parser->hcl, "${%.*s}", (int)size, start);
+    char *text = hcl_alloc(parser->hcl, size + sizeof "${}", 1);
+    *(char *)mempcpy(stpcpy(text, "${"), start, size) = '}';
+    reference->reference.text = text;
     return computed ? new_operation(parser, EXPR_INDEX, reference, computed) : reference;
 }
 
@@ -323,6 +325,8 @@ static const Operator *peek_operator(Parser *parser)
     static const Operator operators[] = {{"||", 1}, {"&&", 2}, {"==", 3}, {"!=", 3}, {"<=", 4}, {">=", 4}, {"<", 4},
                                          {">", 4},  {"+", 5},  {"-", 5},  {"*", 6},  {"/", 6},  {"%", 6}};
     char next = parser_peek(parser);
+    if (next == '\n' || next == ',')
+        return NULL;
     for (const Operator *each = operators; each < operators + COUNT_OF(operators); each++)
         if (each->symbol[0] == next && text_after(parser->at, each->symbol))
             return each;

@@ -20,8 +20,11 @@ static void skip_block_comment(Parser *parser)
 static char skip_space(Parser *parser, bool newlines)
 {
     for (;;) {
-        char byte = *parser->at;
-        if (byte == ' ' || byte == '\t' || byte == '\r' || (byte == '\n' && newlines))
+        const char *at = parser->at;
+        while (*at == ' ')
+            at++;
+        char byte = *(parser->at = at);
+        if (byte == '\t' || byte == '\r' || (byte == '\n' && newlines))
             parser->at++;
         else if (byte == '#' || (byte == '/' && parser->at[1] == '/'))
             parser->at = strchrnul(parser->at, '\n');
@@ -32,7 +35,7 @@ static char skip_space(Parser *parser, bool newlines)
     }
 }
 
-char parser_peek(Parser *parser)
+char parser_skip_space(Parser *parser)
 {
     return skip_space(parser, parser->in_brackets);
 }
@@ -134,7 +137,8 @@ size_t identifier_size(const char *text)
         size_t size = 1;
         bool belongs;
         if (byte < 0x80) {
-            belongs = isalpha(byte) || byte == '_' || (at > text && (isdigit(byte) || byte == '-'));
+            bool is_letter = (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z';
+            belongs = is_letter || byte == '_' || (at > text && ((byte >= '0' && byte <= '9') || byte == '-'));
         } else {
             ucs4_t character = character_at(at, &size);
             belongs = at > text ? uc_is_property_id_continue(character) : uc_is_property_id_start(character);

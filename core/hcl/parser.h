@@ -27,7 +27,15 @@ static inline HclSpan parser_span(const Parser *parser, const char *start)
 }
 
 /* Skips space and comments, and returns the next byte. */
-char parser_peek(Parser *parser);
+char parser_skip_space(Parser *parser);
+
+static inline char parser_peek(Parser *parser)
+{
+    char next = *parser->at;
+    bool is_token = (next > ' ' && next != '#' && next != '/') || (next == '\n' && !parser->in_brackets);
+    return (char)(is_token ? next : parser_skip_space(parser));
+}
+
 /* The same, skipping newlines too. */
 char parser_peek_past_lines(Parser *parser);
 /* These consume the symbol or word if it is next. */

@@ -1,8 +1,6 @@
 /* Makes and inspects nodes of the syntax tree. */
 #include "hcl/syntax.h"
 
-#include <strings.h>
-
 HclExpr *hcl_expr_new(Hcl *hcl, HclExprKind kind, HclSpan span)
 {
     hcl->at = span;
@@ -22,13 +20,6 @@ HclExpr *hcl_literal_new(Hcl *hcl, const HclValue *value, HclSpan span)
 const char *hcl_keyword(const HclExpr *expression)
 {
     return expression->kind == EXPR_REFERENCE && !expression->reference.keys.count ? expression->reference.name : NULL;
-}
-
-bool hcl_item_is(const HclItem *item, const char *name)
-{
-    if (!name || !item->name)
-        return false;
-    return item->key ? strcasecmp(item->name, name) == 0 : *item->name == *name && strcmp(item->name, name) == 0;
 }
 
 const HclItem *hcl_find_item(const HclExpr *body, const char *name)

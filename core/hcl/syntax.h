@@ -1,6 +1,8 @@
 /* The syntax tree, and the parsers that make it. */
 #pragma once
 
+#include <strings.h>
+
 #include "hcl/value.h"
 
 typedef enum {
@@ -90,7 +92,13 @@ HclExpr *hcl_literal_new(Hcl *hcl, const HclValue *value, HclSpan span);
 /* The word, if the expression is one bare word. */
 const char *hcl_keyword(const HclExpr *expression);
 /* A key of JSON matches in any letter case. The name may be NULL. */
-bool hcl_item_is(const HclItem *item, const char *name);
+static inline bool hcl_item_is(const HclItem *item, const char *name)
+{
+    if (!name || !item->name || (*item->name | 0x20) != (*name | 0x20))
+        return false;
+    return (item->key ? strcasecmp(item->name, name) : strcmp(item->name, name)) == 0;
+}
+
 /* The first item of a body or object with this name, or NULL. */
 const HclItem *hcl_find_item(const HclExpr *body, const char *name);
 bool hcl_is_identifier(const char *text);

@@ -47,9 +47,9 @@ const HclValue *hcl_string(Hcl *hcl, const char *text, size_t size)
             out_of_memory();
         text = (const char *)normal;
     }
-    HclValue *value = HCL_NEW(hcl, HclValue);
+    HclValue *value = hcl_alloc(hcl, 1, sizeof *value + size + 1);
     value->kind = HCL_STRING;
-    value->text = hcl_copy(hcl, text, size);
+    value->text = memcpy(value + 1, text, size);
     value->size = size;
     value->weight = (uint32_t)size;
     return value;
