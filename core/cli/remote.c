@@ -58,6 +58,7 @@ static Call call_prepare(const Cli *cli, const char *method, const char *format,
 {
     const char *skip = text_or(setting(cli, "tls-skip-verify", "SKIP_VERIFY"), "false");
     Call call = {.request = {.method = method,
+                             .to_agent = true,
                              .ca_file = setting(cli, "ca-cert", "CACERT"),
                              .ca_folder = setting(cli, "ca-path", "CAPATH"),
                              .certificate_file = setting(cli, "client-cert", "CLIENT_CERT"),

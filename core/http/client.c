@@ -1,8 +1,6 @@
 /* Plain requests through libcurl. */
 #include "http/client.h"
 
-#include <ctype.h>
-
 #include "base/text.h"
 #include "http/curl.h"
 
@@ -24,8 +22,11 @@ HttpClient *http_client_new(void)
 
 void http_client_free(HttpClient *client)
 {
-    if (client && client->handle)
+    if (!client)
+        return;
+    if (client->handle)
         curl.easy_cleanup(client->handle);
+    direct_close(&client->direct);
     free(client);
 }
 
@@ -33,16 +34,6 @@ void http_response_free(HttpResponse *response)
 {
     string_map_free(&response->headers);
     buf_free(&response->body);
-}
-
-static bool is_loopback(const char *url)
-{
-    const char *scheme_end = strstr(url, "://");
-    const char *host = scheme_end ? scheme_end + 3 : url;
-    const char *rest = text_after(host, "localhost");
-    if (!rest && (rest = text_after(host, "127.")))
-        rest += strspn(rest, "0123456789.");
-    return text_after(host, "[::1]") || (rest && strchr(":/", *rest));
 }
 
 Error *curl_prepare(HttpClient *client, const HttpRequest *request)
@@ -63,7 +54,7 @@ Error *curl_prepare(HttpClient *client, const HttpRequest *request)
     curl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     curl.easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)MIN(request->timeout_ms, INT32_MAX));
     /* A proxy's loopback is not ours. */
-    if (is_loopback(request->url))
+    if (url_is_loopback(request->url))
         curl.easy_setopt(handle, CURLOPT_PROXY, "");
 
     if (request->ca_file)
@@ -81,13 +72,10 @@ Error *curl_failure(const HttpClient *client, CURLcode code)
 {
     long number = 0;
     curl.easy_getinfo(client->handle, CURLINFO_OS_ERRNO, &number);
-    if (code == CURLE_COULDNT_CONNECT && number) {
-        Error *error = error_system((int)number, "cannot connect");
-        error->code = ERROR_UNAVAILABLE;
-        return error;
-    }
+    if (code == CURLE_COULDNT_CONNECT && number)
+        return error_cannot_connect((int)number);
     if (code == CURLE_PARTIAL_FILE || code == CURLE_GOT_NOTHING)
-        return error_new(ERROR_FAILED, "the connection was closed before the answer was complete");
+        return error_cut_short();
     ErrorCode kind = ERROR_FAILED;
     if (code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST)
         kind = ERROR_UNAVAILABLE;
@@ -100,15 +88,7 @@ static size_t header_arrived(char *line, size_t one, size_t size, void *context)
 {
     (void)one;
     Transfer *transfer = context;
-    AUTO_FREE char *name = xmemdup(line, size);
-    char *colon = strchr(name, ':');
-    if (colon) {
-        *colon = '\0';
-        for (char *at = name; *at; at++)
-            *at = (char)tolower((unsigned char)*at);
-        AUTO_FREE char *value = text_trimmed(colon + 1);
-        string_map_set(&transfer->response->headers, name, value);
-    }
+    response_add_header(transfer->response, line, size);
     long status = 0;
     curl.easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &status);
     transfer->response->status = (int)status;
@@ -119,15 +99,14 @@ static size_t body_arrived(char *data, size_t one, size_t size, void *context)
 {
     (void)one;
     Transfer *transfer = context;
-    if (transfer->request->sink && transfer->response->status / 100 == 2)
-        transfer->sink_error = transfer->request->sink(transfer->request->sink_context, data, size);
-    else
-        buf_add(&transfer->response->body, data, size);
+    transfer->sink_error = response_add_body(transfer->response, transfer->request, data, size);
     return transfer->sink_error ? 0 : size;
 }
 
 Error *http_send(HttpClient *client, const HttpRequest *request, HttpResponse *response)
 {
+    if (request->to_agent && direct_suits(request))
+        return direct_send(&client->direct, request, response);
     TRY(curl_prepare(client, request));
     CURL *handle = client->handle;
     struct curl_slist *headers = curl.slist_append(NULL, "Expect:");

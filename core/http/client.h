@@ -8,13 +8,14 @@
 
 typedef struct HttpClient HttpClient;
 
-typedef struct HttpRequest {
+typedef struct {
     const char *method; /* NULL for GET */
     const char *url;
     StringMap headers; /* borrowed, like all the rest */
     const void *body;
     size_t body_size;
     int64_t timeout_ms; /* for the whole request; 0 for none */
+    bool to_agent;      /* then libcurl is loaded only for https or a proxy: see direct.h */
 
     /* For https. NULL leaves each to the system. */
     const char *ca_file, *ca_folder, *certificate_file, *key_file;

@@ -4,7 +4,7 @@
 
 #include <curl/curl.h>
 
-#include "base/error.h"
+#include "http/direct.h"
 
 #define CURL_FUNCTIONS(each)                                                                                           \
     each(global_init) each(easy_init) each(easy_reset) each(easy_cleanup) each(easy_setopt) each(easy_getinfo)         \
@@ -22,11 +22,11 @@ extern Curl curl;
 MUST_USE Error *curl_load(void);
 
 struct HttpClient {
+    DirectConnection direct;
     CURL *handle;
     char detail[CURL_ERROR_SIZE];
 };
 
-struct HttpRequest;
 /* Resets the handle, and sets what every request has: the address, the timeouts and the settings of TLS. */
-MUST_USE Error *curl_prepare(struct HttpClient *client, const struct HttpRequest *request);
-MUST_USE Error *curl_failure(const struct HttpClient *client, CURLcode code);
+MUST_USE Error *curl_prepare(HttpClient *client, const HttpRequest *request);
+MUST_USE Error *curl_failure(const HttpClient *client, CURLcode code);

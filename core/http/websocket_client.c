@@ -39,16 +39,11 @@ static Error *transfer(WebSocketClient *websocket, short direction, char *data, 
 
 static Error *send_request(WebSocketClient *websocket, const HttpRequest *request, const char *key)
 {
-    const char *scheme_end = strstr(request->url, "://");
-    const char *host = scheme_end ? scheme_end + 3 : request->url, *target = strchrnul(host, '/');
     AUTO_BUF Buf head = {0};
-    buf_printf(&head,
-               "GET %s HTTP/1.1\r\nHost: %.*s\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
-               "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: %s\r\n",
-               text_or(target, "/"), (int)(target - host), host, key);
-    VEC_EACH (header, &request->headers)
-        buf_printf(&head, "%s: %s\r\n", header.key, header.value);
-    buf_add_text(&head, "\r\n");
+    request_add_head(&head, request);
+    buf_printf(
+        &head,
+        "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: %s\r\n\r\n", key);
     for (size_t at = 0, moved = 0; at < head.size; at += moved)
         TRY(transfer(websocket, POLLOUT, head.data + at, head.size - at, &moved));
     return NULL;

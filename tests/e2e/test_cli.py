@@ -1,10 +1,13 @@
 """What every command shares: help, flags, errors, the environment, and safe output."""
 
+import contextlib
 import json
 import re
+import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
-from harness import Cluster, ClusterTest, ORCH, ROOT, job
+from harness import Cluster, ClusterTest, HOST, ORCH, ROOT, job
 
 
 def commands_under(cluster: Cluster, *words: str) -> list[tuple[str, ...]]:
@@ -67,6 +70,37 @@ class CommandLine(ClusterTest):
         odd = "a&b?c#d%41+é/e"
         server.api("/v1/jobs", job(odd, "true"))
         assert json.loads(server.cli("job", "inspect", odd[:5]))["Job"]["ID"] == odd
+
+    def test_answers_of_any_shape_are_read_or_refused(self):
+        def said_of(answer: bytes, status: int) -> str:
+            with socket.create_server((HOST, 0)) as listener, ThreadPoolExecutor() as pool:
+                address = f"{HOST}:{listener.getsockname()[1]}"
+                said = pool.submit(self.cluster.cli, "status", "-address", address, status=status)
+                with listener.accept()[0] as peer, peer.makefile("rb") as request, contextlib.suppress(ConnectionError):
+                    while request.readline().strip():
+                        pass
+                    for byte in answer:
+                        peer.sendall(bytes([byte]))
+                return said.result()
+
+        ok = b"HTTP/1.1 200 OK\r\n"
+        chunked = ok + b"Transfer-Encoding: chunked\r\n\r\n"
+        for answer in (b"HTTP/1.1 100 Go on\r\n\r\n" + ok + b"content-length: 2\r\n\r\n[]", b"HTTP/1.0 200 OK\n\n[]",
+                       chunked + b"1;note\r\n[\r\nA\r\n         ]\r\n0\r\nTrailer: x\r\n\r\n"):
+            assert said_of(answer, 0) == "No jobs\n"
+        for answer, words in (
+            (b"", "before the answer was complete"),
+            (ok + b"Content-Length: 3\r\n\r\n[]", "before the answer was complete"),
+            (chunked + b"2\r\n[]\r\n", "before the answer was complete"),
+            (chunked + b"-2\r\n", "not HTTP"),
+            (ok + b"Content-Length: -1\r\n\r\n", "not HTTP"),
+            (b"SSH-2.0\r\n", "not HTTP"),
+            (ok + b"\r\n<html>", "not JSON"),
+            (b"HTTP/1.1 503 Busy\r\n\r\n", "status 503"),
+        ):
+            assert words in said_of(answer, 1), answer
+        assert "<none>" in said_of(ok + b'\r\n[null, 7, {"ID": {}, "Priority": "x"}]', 0)
+        assert "not HTTP" in self.cluster.cli("status", "-address", self.cluster.server().rpc_address, status=1)
 
     def test_output_that_cannot_be_written_is_an_error(self):
         with open("/dev/full", "w") as full:

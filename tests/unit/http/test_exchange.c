@@ -19,7 +19,7 @@ enum {
     MESSAGE_BYTES = 30000,
 };
 
-static bool relayed;
+static bool relayed, through_curl;
 static HttpListener *listener;
 static RpcServer *rpc;
 static Relay *relay;
@@ -73,6 +73,7 @@ static void fetch(void *context)
 
 static void call(const char *target, uv_thread_cb how)
 {
+    caller.request.to_agent = !through_curl;
     caller.request.url = xasprintf("http://127.0.0.1:%d%s", http_listener_port(listener), target);
     assert_int_equal(uv_thread_create(&caller.thread, how, NULL), 0);
     RUN_UNTIL(held || caller.done);
@@ -383,6 +384,9 @@ int main(void)
         TEST(a_lost_server_fails_what_it_carried_and_is_dialled_again),
     };
     int failures = cmocka_run_group_tests_name("direct", both_ways, NULL, NULL);
+    through_curl = true;
+    failures += cmocka_run_group_tests_name("through libcurl", both_ways, NULL, NULL);
+    through_curl = false;
     relayed = true;
     failures += cmocka_run_group_tests_name("relayed", both_ways, NULL, NULL);
     return failures + cmocka_run_group_tests(between_agents, NULL, NULL);
