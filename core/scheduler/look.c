@@ -87,6 +87,15 @@ static void do_chore(Look *look, Chore chore)
                     -1);
 }
 
+/* A node that had no room may since have been ruled out by a placement elsewhere. */
+static void forget_ruled_out(Look *look)
+{
+    for (GroupLook *group = look->groups.items; group < look->groups.items + look->groups.count; group++)
+        VEC_EACH (vacancy, &group->vacancies)
+            group->waiting -=
+                vacancy.waits && !vacancy.replaces_live && census_objection(look_census(look, group), vacancy.node);
+}
+
 void look_take_turn(Look *look, int64_t rows)
 {
     Round *round = look->round;
@@ -98,10 +107,14 @@ void look_take_turn(Look *look, int64_t rows)
         GroupLook *group = &look->groups.items[at];
         while (group->tried < group->vacancies.count && round->rows < last_row) {
             look->vacancies_left--;
-            group->waiting += !look_place(look, group, &group->vacancies.items[group->tried++]);
+            Vacancy *vacancy = &group->vacancies.items[group->tried++];
+            vacancy->waits = !look_place(look, group, vacancy);
+            group->waiting += vacancy->waits;
         }
     }
     look->finished = look->chores_done == look->chores.count && !look->vacancies_left;
+    if (look->finished && look->groups.count && job_is_per_node(look->job))
+        forget_ruled_out(look);
     look_conclude(look);
 }
 

@@ -12,6 +12,7 @@ typedef struct {
     const Alloc *previous; /* what it takes over from, or NULL */
     bool replaces_live;    /* `previous` runs an older version, and stops only if this is placed */
     bool reschedules;      /* `previous` failed */
+    bool waits;            /* it was tried, and not placed */
 } Vacancy;
 
 typedef struct {
@@ -74,7 +75,7 @@ void look_count(Look *look, const GroupLook *group, const NodeEntry *node, int32
 PlanPart *look_part(Look *look);
 Step *look_add_step(Look *look, const Alloc *alloc, StepAction action, StopReason reason);
 void look_reconcile(Look *look);
-/* Returns whether it was placed. */
+/* Returns false if it has to wait. */
 bool look_place(Look *look, GroupLook *group, const Vacancy *vacancy);
 void look_conclude(Look *look);
 /* Why the group's waiting allocations found no node. */

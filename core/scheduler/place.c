@@ -206,8 +206,14 @@ bool look_place(Look *look, GroupLook *group, const Vacancy *vacancy)
 
     count_previous(&placing, account, -1);
     /* For a job on every node, a distinct_property constraint picks the nodes: the others are not waiting. */
-    bool unwanted = vacancy->node && census_objection(look_census(look, group), vacancy->node);
-    bool allowed = !unwanted && quota_allows(&placing, account);
+    if (vacancy->node && census_objection(look_census(look, group), vacancy->node)) {
+        if (vacancy->replaces_live) {
+            look_add_step(look, previous, STEP_STOP, STOP_NODE_UNSUITED);
+            group->stopped++;
+        }
+        return true;
+    }
+    bool allowed = quota_allows(&placing, account);
     if (allowed && choose_node(&placing)) {
         write_placement(&placing);
         account_add(account, group->group, 1);
@@ -217,6 +223,6 @@ bool look_place(Look *look, GroupLook *group, const Vacancy *vacancy)
     count_previous(&placing, account, 1);
     group->out_of_room = group->out_of_room || (allowed && !vacancy->replaces_live);
     group->brings_room = group->brings_room || placing.brings_room || vacancy->replaces_live;
-    group->waiting_to_replace += vacancy->replaces_live && !unwanted;
-    return unwanted;
+    group->waiting_to_replace += vacancy->replaces_live;
+    return false;
 }

@@ -48,7 +48,7 @@ static void make_slots(Reconciler *reconciler, size_t position)
     VEC_EACH (id, &ledger->finished_nodes) {
         const NodeEntry *node = state_node_entry(reconciler->state, id);
         if (node && node->slot < slots->count)
-            slots->slots[node->slot].finished = true;
+            slots->slots[node->slot] = (Slot){.node = node, .finished = true};
     }
 }
 
@@ -105,6 +105,10 @@ static void count_current(Reconciler *reconciler, size_t position)
     if (job_is_per_node(look->job))
         shape_refresh(look_shape(look, group), reconciler->state);
     for (Slot *slot = slots->slots; slot < slots->slots + slots->count; slot++) {
+        /* A sysbatch job that is to run once for each rack has had its turn in a rack where it finished. */
+        if (look->job->kind == JOB_SYSBATCH &&
+            (slot->finished || (slot->filler && slot->filler->status == CLIENT_COMPLETE)) && slot->node->node)
+            look_count(look, group, slot->node, 1);
         if (!slot->filler || !alloc_is_live(slot->filler))
             continue;
         if (job_is_per_node(look->job) && !still_suits(look, group, slot->node)) {

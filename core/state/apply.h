@@ -1,5 +1,7 @@
 /* One function for each command. Private to this folder. Each may change and keep the records in its command,
- * and returns a refusal only before it has changed the state. */
+ * and returns a refusal only before it has changed the state.
+ *
+ * What they decide must follow from the rows. A restore renews the entries' indexes and the order of their lists. */
 #pragma once
 
 #include "state/command.h"

@@ -7,13 +7,21 @@ static bool changed_since(const State *state, Table table, const Plan *plan)
     return state->table_index[table] > plan->read_index;
 }
 
+static bool was_asked_since(const JobEntry *entry, const Plan *plan)
+{
+    VEC_EACH (eval, &entry->evals)
+        if (eval->status == EVAL_PENDING && eval->create_index > plan->read_index)
+            return true;
+    return false;
+}
+
 static bool is_fresh(const State *state, const Plan *plan, const PlanPart *part)
 {
     const JobEntry *entry = state_job_entry(state, part->namespace_name, part->job_id);
     const Job *job = job_entry_job(entry);
     if (!entry || (job ? job->revision : 0) != part->job_revision)
         return false;
-    if (part->closes && entry->index > plan->read_index)
+    if (part->closes && was_asked_since(entry, plan))
         return false;
     VEC_EACH (step, &part->steps) {
         const Alloc *alloc = state_alloc(state, step->alloc_id);

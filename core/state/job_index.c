@@ -57,8 +57,6 @@ void job_entry_drop_if_empty(State *state, JobEntry *entry)
             each.observer->job_leaving(each.context, entry);
     count_job(state, entry, -1);
     tree_remove(&state->job_entries, entry);
-    if (entry->parent)
-        job_entry_drop_if_empty(state, entry->parent);
     job_entry_free(entry);
 }
 
@@ -131,12 +129,11 @@ static void adopt(State *state, JobEntry *entry, const Job *before, const Job *a
 {
     if (before && entry->parent && !text_is_empty(before->idempotency_token))
         hash_remove_text(&entry->parent->children_by_token, before->idempotency_token);
-    if (!after)
-        return;
     JobEntry *former = entry->parent;
     count_job(state, entry, -1);
-    entry->parent =
-        text_is_empty(after->parent_id) ? NULL : job_entry_for(state, after->namespace_name, after->parent_id);
+    entry->parent = !after || text_is_empty(after->parent_id)
+                        ? NULL
+                        : job_entry_for(state, after->namespace_name, after->parent_id);
     count_job(state, entry, 1);
     if (entry->parent && !text_is_empty(after->idempotency_token))
         hash_put_text(&entry->parent->children_by_token, after->idempotency_token, entry);

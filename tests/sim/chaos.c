@@ -1,0 +1,422 @@
+/* A small cluster to which everything happens, in an order that the seed decides. */
+#include "sim/sim.h"
+#include "state/snapshot.h"
+
+enum {
+    STEPS = 400,
+    NODES = 6,
+    JOBS = 10
+};
+static const char *const namespaces[] = {"default", "red", "blue"};
+
+typedef struct {
+    World *world;
+    Checker *checker;
+    const Plan *plan; /* the leader's, while it is out */
+    Plan *stray;      /* an earlier leader's, which may yet reach the log */
+    Snapshot *pinned;
+    int variety; /* in percent: some worlds have plain jobs that crowd each other, and some have every feature */
+} Chaos;
+
+static int64_t roll(Chaos *chaos, int64_t limit)
+{
+    return random_below(&chaos->world->random, limit);
+}
+
+static bool chance(Chaos *chaos, int percent)
+{
+    return roll(chaos, 100) < percent;
+}
+
+static bool sometimes(Chaos *chaos)
+{
+    return chance(chaos, chaos->variety);
+}
+
+static void *any_row(Chaos *chaos, Table table)
+{
+    int64_t left = roll(chaos, (int64_t)chaos->world->state->tables[table].count);
+    TREE_EACH (void, row, &chaos->world->state->tables[table])
+        if (left-- == 0)
+            return row;
+    return NULL;
+}
+
+static void describe_node(Chaos *chaos)
+{
+    int number = (int)roll(chaos, NODES);
+    int64_t cpu_mhz = 1000 * (1 + roll(chaos, 4));
+    Node *node = world_node(number, cpu_mhz, 512 * (1 + roll(chaos, 4)));
+    node->total.disk_mb = sometimes(chaos) ? 700 : 100000;
+    node->reserved.memory_mb = sometimes(chaos) ? 128 : 0;
+    node->max_dynamic_port = node->min_dynamic_port + 3;
+    node->drivers.items[0]->healthy = !chance(chaos, 5);
+    AUTO_FREE char *rack = xasprintf("r%d", (int)roll(chaos, 3));
+    AUTO_FREE char *release = xasprintf("1.%d", 8 + (int)roll(chaos, 4));
+    if (chance(chaos, 90))
+        string_map_set(&node->meta, "rack", rack);
+    string_map_set(&node->meta, "release", release);
+    if (sometimes(chaos))
+        text_set(&node->datacenter, "dc2");
+    if (chance(chaos, chaos->variety / 2))
+        text_set(&node->pool, "other");
+    if (number == 0)
+        vec_push(&node->reserved_ports, 81);
+    if (chance(chaos, 50))
+        vec_push(&node->host_volumes, world_parse(&host_volume_type, "{'Name':'data','Path':'/data'}"));
+    if (chance(chaos, 50))
+        vec_push(&node->devices, world_parse(&node_device_type, "{'Vendor':'acme','Type':'gpu','Name':'x','Count':%d}",
+                                             1 + (int)roll(chaos, 3)));
+    sim_trace("node %s: %lld MHz, %lld MB, rack %s", node->name, (long long)cpu_mhz, (long long)node->total.memory_mb,
+              text_or(string_map_get(&node->meta, "rack"), "none"));
+    world_add_node(chaos->world, node);
+}
+
+static void upset_node(Chaos *chaos)
+{
+    static const NodesAction actions[] = {NODES_DOWN,       NODES_DOWN,     NODES_READY,    NODES_READY, NODES_READY,
+                                          NODES_INELIGIBLE, NODES_ELIGIBLE, NODES_ELIGIBLE, NODES_PURGED};
+    const Node *node = any_row(chaos, TABLE_NODES);
+    NodesAction action = actions[roll(chaos, COUNT_OF(actions))];
+    if (!node)
+        return;
+    sim_trace("node %s: action %d", node->name, action);
+    world_set_nodes(chaos->world, node->id, action);
+}
+
+static void add_constraints(Chaos *chaos, Buf *json)
+{
+    static const char *const constraints[] = {
+        "{'Operand':'distinct_hosts'}",
+        "{'Operand':'distinct_hosts'}",
+        "{'LTarget':'${meta.rack}','Operand':'distinct_property','RTarget':'1'}",
+        "{'LTarget':'${meta.rack}','Operand':'distinct_property','RTarget':'2'}",
+        "{'LTarget':'${meta.rack}','Operand':'=','RTarget':'r1'}",
+        "{'LTarget':'${meta.rack}','Operand':'!=','RTarget':'r0'}",
+        "{'LTarget':'${meta.rack}','Operand':'regexp','RTarget':'^r[02]'}",
+        "{'LTarget':'${meta.release}','Operand':'version','RTarget':'>= 1.10'}",
+    };
+    if (sometimes(chaos))
+        buf_printf(json, ",'Constraints':[%s]", constraints[roll(chaos, COUNT_OF(constraints))]);
+}
+
+static void add_group(Chaos *chaos, Buf *json, int number, JobKind kind)
+{
+    bool per_node = kind == JOB_SYSTEM || kind == JOB_SYSBATCH;
+    buf_printf(json, "{'Name':'g%d','Count':%d", number,
+               per_node ? 1 : (int)roll(chaos, chance(chaos, 20) ? 12 : 4) + chance(chaos, 90));
+    add_constraints(chaos, json);
+    if (!per_node && chance(chaos, 30))
+        buf_add_text(json,
+                     ",'ReschedulePolicy':{'Unlimited':true,'Attempts':0,'Delay':'20s','DelayFunction':'constant'}");
+    else if (!per_node)
+        buf_printf(json,
+                   ",'ReschedulePolicy':{'Unlimited':false,'Attempts':%d,'Interval':'9000h','Delay':'5s','"
+                   "DelayFunction':'constant'}",
+                   (int)roll(chaos, 3));
+    if (!per_node && sometimes(chaos))
+        buf_add_text(json, chance(chaos, 50)
+                               ? ",'Spreads':[{'Attribute':'${meta.rack}'}]"
+                               : ",'Affinities':[{'LTarget':'${meta.rack}','RTarget':'r2','Weight':-40}]");
+    if (sometimes(chaos))
+        buf_printf(json, ",'Networks':[{'ReservedPorts':[{'Label':'a','Value':%d}]}]",
+                   chance(chaos, 20) ? 20001 : 80 + (int)roll(chaos, 2));
+    else if (sometimes(chaos))
+        buf_add_text(json, ",'Networks':[{'DynamicPorts':[{'Label':'a'},{'Label':'b'}]}]");
+    if (sometimes(chaos))
+        buf_add_text(json, chance(chaos, 50) ? ",'Volumes':{'v':{'Type':'host','Source':'data'}}"
+                                             : ",'EphemeralDisk':{'Sticky':true}");
+    int memory_mb = 128 << roll(chaos, 3);
+    buf_printf(json, ",'Tasks':[{'Name':'t','Driver':'raw_exec','Config':{'command':'v%d'},'Resources':{'MemoryMB':%d",
+               (int)roll(chaos, 2), memory_mb);
+    if (sometimes(chaos))
+        buf_printf(json, ",'Cores':%d", 1 + (int)roll(chaos, 2));
+    else
+        buf_printf(json, ",'CPU':%d", 300 << roll(chaos, 3));
+    buf_printf(json, "%s}}]}", sometimes(chaos) ? ",'Devices':[{'Name':'gpu','Count':1}]" : "");
+}
+
+static Job *invent_job(Chaos *chaos, const char *namespace_name, const char *id, const Job *present)
+{
+    static const JobKind kinds[] = {JOB_SERVICE, JOB_SERVICE, JOB_SERVICE, JOB_BATCH,   JOB_BATCH,
+                                    JOB_BATCH,   JOB_BATCH,   JOB_SYSTEM,  JOB_SYSBATCH};
+    JobKind kind = present ? present->kind : kinds[roll(chaos, COUNT_OF(kinds))];
+    AUTO_BUF Buf json = {0};
+    buf_printf(&json, "{'ID':'%s','Namespace':'%s','Type':'%s','Priority':%d", id, namespace_name, job_kind_names[kind],
+               chance(chaos, 50) ? 50 : 20 + 5 * (int)roll(chaos, 12));
+    if (present ? present->parameterized != NULL : kind == JOB_BATCH && chance(chaos, 30))
+        buf_add_text(&json, ",'ParameterizedJob':{}");
+    else if (present ? present->periodic != NULL : kind == JOB_BATCH && chance(chaos, 15))
+        buf_add_text(&json, ",'Periodic':{'Spec':'*/5 * * * *','ProhibitOverlap':true}");
+    if (sometimes(chaos))
+        buf_add_text(&json, chance(chaos, 50) ? ",'Datacenters':['dc1']" : ",'NodePool':'all'");
+    add_constraints(chaos, &json);
+    buf_add_text(&json, ",'TaskGroups':[");
+    for (int number = 0, groups = 1 + sometimes(chaos); number < groups; number++) {
+        buf_add_text(&json, number ? "," : "");
+        add_group(chaos, &json, number, kind);
+    }
+    sim_trace("%s]}", buf_text(&json));
+    return world_parse(&job_type, "%s]}", buf_text(&json));
+}
+
+static void register_job(Chaos *chaos)
+{
+    int number = (int)roll(chaos, JOBS);
+    const char *namespace_name = namespaces[number % (int)COUNT_OF(namespaces)];
+    AUTO_FREE char *id = xasprintf("j%d", number);
+    const Job *present = job_entry_job(state_job_entry(chaos->world->state, namespace_name, id));
+    /* Half of the updates leave the tasks alone. */
+    Job *job = present && chance(chaos, 50) ? record_copy(present) : invent_job(chaos, namespace_name, id, present);
+    job->stop = false;
+    record_give(job, priority, chance(chaos, 30) ? 20 + 10 * roll(chaos, 6) : job->priority);
+    free(job->name);
+    job->name = xasprintf("as of %lld", (long long)chaos->world->state->index);
+    sim_trace("job %s is registered: %s, priority %d", id, job_kind_names[job->kind], (int)job->priority);
+    world_register(chaos->world, job);
+}
+
+static void change_job(Chaos *chaos)
+{
+    World *world = chaos->world;
+    const Job *job = job_row_job(any_row(chaos, TABLE_JOBS));
+    if (!job)
+        return;
+    char *namespace_name = job->namespace_name, *id = job->id;
+    int64_t what = roll(chaos, 10);
+    sim_trace("job %s: change %d", id, (int)what);
+    if (job->parameterized && !job->dispatched && !job->stop && what > 0) {
+        for (int64_t left = 1 + roll(chaos, 3); left > 0; left--)
+            world_dispatch(world, namespace_name, id);
+    } else if (what < 4) {
+        world_stop(world, namespace_name, id, what < 2);
+    } else if (what < 8) {
+        ScalingEvent event = {RECORD_OF(scaling_event_type), .count = roll(chaos, naive_is_per_node(job) ? 2 : 7),
+                              .eval_id = id_from(&world->random)};
+        world_must(world, &(ScaleJob){RECORD_OF(scale_job_type), namespace_name, id, job->groups.items[0]->name, true,
+                                      &event, job->revision, 3});
+    } else {
+        world_do(world,
+                 &(EvaluateJob){RECORD_OF(evaluate_job_type), namespace_name, id, what == 9, id_from(&world->random)});
+    }
+}
+
+/* A node that is down reports too: it may only be cut off from its heartbeats. */
+static void advance_task(Chaos *chaos)
+{
+    AUTO_VEC Allocs unended = {0};
+    TREE_EACH (Alloc, each, &chaos->world->state->tables[TABLE_ALLOCS])
+        if (each->status <= CLIENT_RUNNING || chance(chaos, 2))
+            vec_push(&unended, each);
+    if (!unended.count)
+        return;
+    const Alloc *alloc = unended.items[roll(chaos, (int64_t)unended.count)];
+    ClientStatus status = CLIENT_RUNNING;
+    if (alloc->desired != DESIRED_RUN || (naive_is_batch(alloc->job) && chance(chaos, 60)))
+        status = CLIENT_COMPLETE;
+    else if (chance(chaos, 25))
+        status = CLIENT_FAILED;
+    bool stops = chance(chaos, 4);
+    sim_trace("allocation %.8s of %s: %s", ID_TEXT(alloc->id), alloc->job->id,
+              stops ? "stopped by an operator" : client_status_names[status]);
+    if (stops)
+        world_must(chaos->world,
+                   &(StopAlloc){RECORD_OF(stop_alloc_type), alloc->id, id_from(&chaos->world->random), false});
+    else
+        world_report(chaos->world, alloc, status);
+}
+
+static void change_quota(Chaos *chaos)
+{
+    static const char *const limits[] = {
+        "{}",
+        "{'CPU':99999999}",
+        "{'CPU':1500}",
+        "{'CPU':3000,'MemoryMB':1024}",
+        "{'Allocations':3}",
+        "{'Cores':-1,'Allocations':6}",
+        "{'Cores':2,'Devices':[{'Name':'acme/gpu','Count':1}]}",
+        "{'MemoryMB':-1}",
+    };
+    const char *namespace_name = namespaces[1 + roll(chaos, 2)], *limit = limits[roll(chaos, COUNT_OF(limits))];
+    sim_trace("namespace %s: quota %s", namespace_name, limit);
+    world_set_quota(chaos->world, namespace_name, limit);
+    if (chance(chaos, 25)) {
+        AUTO_RECORD Namespace *sharing = world_parse(&namespace_type, "{'Name':'blue','Quota':'red'}");
+        world_must(chaos->world, &(EditRow){RECORD_OF(edit_row_type), .namespace_row = sharing});
+    }
+}
+
+static void change_settings(Chaos *chaos)
+{
+    SchedulerSettings *settings = world_parse(&scheduler_settings_type, "{'PreemptionConfig':{}}");
+    settings->algorithm = chance(chaos, 30);
+    settings->paused = chance(chaos, 5);
+    bool *kinds[] = {&settings->preemption->service, &settings->preemption->batch, &settings->preemption->system,
+                     &settings->preemption->sysbatch};
+    for (size_t at = 0; at < COUNT_OF(kinds); at++)
+        *kinds[at] = chance(chaos, 50);
+    sim_trace("preemption: service %d, batch %d, system %d, sysbatch %d", *kinds[0], *kinds[1], *kinds[2], *kinds[3]);
+    world_set_scheduler(chaos->world, settings);
+}
+
+static void pass_time(Chaos *chaos)
+{
+    World *world = chaos->world;
+    world->now_ns += (chance(chaos, 80) ? roll(chaos, 15) : roll(chaos, 400)) * SECOND;
+    sim_trace("time passes");
+    AUTO_RECORD LaunchChild *launch = periodics_launch(world->periodics, world->now_ns);
+    /* An old leader and a new one may both log it. */
+    for (int64_t times = launch ? 1 + roll(chaos, 2) : 0; times > 0; times--)
+        world_do(world, launch);
+}
+
+static void collect(Chaos *chaos)
+{
+    sim_trace("garbage is collected");
+    bool forced = chance(chaos, 30);
+    world_collect(chaos->world, forced, roll(chaos, 60) * SECOND);
+}
+
+static void change_leader(Chaos *chaos)
+{
+    World *world = chaos->world;
+    sim_trace("a new leader");
+    if (chaos->plan)
+        record_replace(&chaos->stray, chance(chaos, 70) ? record_ref(chaos->plan) : NULL);
+    chaos->plan = NULL;
+    if (chance(chaos, 50)) {
+        sim_trace("it starts from a snapshot");
+        world_lose_leader(world);
+        AUTO_BUF Buf bytes = world_snapshot(world->state);
+        AUTO_ERROR Error *error = state_restore(world->state, bytes.data, bytes.size);
+        if (error)
+            sim_fail("%s", error->message);
+    }
+    world_new_leader(world);
+}
+
+static void deliver_stray(Chaos *chaos)
+{
+    AUTO_RECORD Plan *stray = TAKE(chaos->stray);
+    if (!stray)
+        return;
+    sim_trace("an earlier leader's plan reaches the log");
+    world_must(chaos->world, stray);
+}
+
+static void take_snapshot(Chaos *chaos)
+{
+    snapshot_free(chaos->pinned);
+    chaos->pinned = snapshot_pin(chaos->world->state);
+}
+
+static void audit(Chaos *chaos)
+{
+    broker_begin_audit(chaos->world->broker);
+}
+
+static void lead(Chaos *chaos)
+{
+    World *world = chaos->world;
+    if (!chaos->plan) {
+        chaos->plan = broker_next_plan(world->broker, world->now_ns);
+        sim_trace("the leader looks%s", chaos->plan ? ", and makes a plan" : "");
+        for (size_t at = 0; chaos->plan && at < chaos->plan->parts.count; at++) {
+            const PlanPart *part = chaos->plan->parts.items[at];
+            sim_trace("  job %s: %zu steps, %zu placements, %zu evaluations", part->job_id, part->steps.count,
+                      part->placements.count, part->evals.count);
+        }
+        if (broker_audit_repairs(world->broker))
+            sim_fail("the audit found work that the broker had missed");
+        return;
+    }
+    int64_t fate = roll(chaos, 20);
+    sim_trace("the plan is %s", fate == 0   ? "dropped"
+                                : fate == 1 ? "applied, but the leader does not hear"
+                                            : "applied");
+    const Outcome *outcome = fate == 0 ? NULL : world_must(world, chaos->plan);
+    broker_plan_done(world->broker, fate > 1 ? outcome : NULL, world->now_ns);
+    chaos->plan = NULL;
+}
+
+static bool is_idle(const Chaos *chaos)
+{
+    return !chaos->plan && broker_next_time(chaos->world->broker) > chaos->world->now_ns;
+}
+
+static void catch_up(Chaos *chaos)
+{
+    for (int turns = 0; !is_idle(chaos); turns++) {
+        if (turns > 10000)
+            sim_fail("the leader never comes to rest");
+        lead(chaos);
+    }
+    checker_at_rest(chaos->checker);
+}
+
+static const struct {
+    void (*happen)(Chaos *chaos);
+    int weight;
+} events[] = {
+    {lead, 50},         {catch_up, 16},     {advance_task, 60}, {register_job, 12}, {change_job, 10},
+    {describe_node, 7}, {upset_node, 6},    {pass_time, 10},    {change_quota, 3},  {change_settings, 2},
+    {collect, 4},       {change_leader, 2}, {deliver_stray, 6}, {take_snapshot, 1}, {audit, 3},
+};
+
+static void step(Chaos *chaos)
+{
+    int64_t total = 0;
+    for (size_t at = 0; at < COUNT_OF(events); at++)
+        total += events[at].weight;
+    int64_t left = roll(chaos, total);
+    size_t chosen = 0;
+    while ((left -= events[chosen].weight) >= 0)
+        chosen++;
+    events[chosen].happen(chaos);
+}
+
+/* Every task that can end does, until none is left. */
+static void wind_down(Chaos *chaos)
+{
+    for (bool any = true; any;) {
+        catch_up(chaos);
+        any = false;
+        AUTO_RECORDS Allocs ending = {0};
+        TREE_EACH (Alloc, alloc, &chaos->world->state->tables[TABLE_ALLOCS])
+            if (alloc->status <= CLIENT_RUNNING && (alloc->desired != DESIRED_RUN || naive_is_batch(alloc->job)))
+                vec_push(&ending, record_ref(alloc));
+        VEC_EACH (alloc, &ending) {
+            world_report(chaos->world, alloc, CLIENT_COMPLETE);
+            any = true;
+        }
+        chaos->world->now_ns += MINUTE;
+    }
+    audit(chaos);
+    catch_up(chaos);
+}
+
+void run_chaos(uint64_t seed)
+{
+    World *world = world_new(seed, seed % 3 ? NULL : "{\"weights\": {\"red\": 2}}");
+    Chaos chaos = {world, .checker = checker_new(world)};
+    chaos.variety = 12 * (int)roll(&chaos, 4);
+    world_set_quota(world, "red", "{}");
+    world_set_quota(world, "blue", "{'CPU':2000}");
+    take_snapshot(&chaos);
+    for (int64_t nodes = roll(&chaos, NODES); nodes > 0; nodes--)
+        describe_node(&chaos);
+    for (int steps = 0; steps < STEPS; steps++)
+        step(&chaos);
+    wind_down(&chaos);
+    if (world_faults(world))
+        sim_fail("the audit repaired something, or a node rejected a placement");
+
+    AUTO_BUF Buf earlier = {0};
+    snapshot_encode(chaos.pinned, buf_write_piece, &earlier);
+    check_replay(world, &earlier);
+    snapshot_free(chaos.pinned);
+    record_unref(chaos.stray);
+    checker_free(chaos.checker);
+    world_free(world);
+}

@@ -1,0 +1,99 @@
+/* The simulator's command line. */
+#include <getopt.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "sim/sim.h"
+
+#define USAGE                                                                                                          \
+    "usage: orch-sim [--from SEED] [--seeds COUNT | --for DURATION] [--contention] [--verbose]\n"                      \
+    "Runs COUNT seeds (1000), or as many as there is time for, starting at SEED (a random one).\n"
+
+enum {
+    ONE_STREAM_IN = 20
+};
+
+static bool verbose;
+static char replay_hint[160];
+
+void sim_fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vprintf(format, arguments);
+    va_end(arguments);
+    printf("\n%s", replay_hint);
+    fflush(stdout);
+    _exit(1);
+}
+
+void sim_trace(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (verbose) {
+        vprintf(format, arguments);
+        putchar('\n');
+    }
+    va_end(arguments);
+}
+
+static void crashed(int number)
+{
+    signal(number, SIG_DFL);
+    if (write(STDOUT_FILENO, replay_hint, strlen(replay_hint)) >= 0)
+        raise(number);
+}
+
+typedef struct {
+    int64_t from, seeds, time_ns;
+    bool contention;
+} Options;
+
+static Error *read_options(int argc, char **argv, Options *options)
+{
+    static const struct option known[] = {
+        {"from", required_argument, NULL, 'f'}, {"seeds", required_argument, NULL, 'n'},
+        {"for", required_argument, NULL, 't'},  {"contention", no_argument, NULL, 'c'},
+        {"verbose", no_argument, NULL, 'v'},    {0},
+    };
+    for (int letter; (letter = getopt_long_only(argc, argv, "", known, NULL)) != -1;) {
+        if (letter == '?')
+            return error_new(ERROR_INVALID, "the options are wrong");
+        if (letter == 'f' || letter == 'n')
+            TRY(int_parse(optarg, letter == 'f' ? &options->from : &options->seeds));
+        if (letter == 't')
+            TRY(duration_parse(optarg, &options->time_ns));
+        options->contention = options->contention || letter == 'c';
+        verbose = verbose || letter == 'v';
+    }
+    return optind < argc ? error_new(ERROR_INVALID, "\"%s\" is not an option", argv[optind]) : NULL;
+}
+
+int main(int argc, char **argv)
+{
+    Random random = random_seeded();
+    Options options = {.from = random_below(&random, INT32_MAX), .seeds = 1000};
+    AUTO_ERROR Error *error = read_options(argc, argv, &options);
+    if (error) {
+        fprintf(stderr, "orch-sim: %s\n" USAGE, error->message);
+        return 2;
+    }
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    signal(SIGABRT, crashed);
+    signal(SIGSEGV, crashed);
+    int64_t began_ns = clock_monotonic_ns(), passed = 0;
+    for (; options.time_ns ? clock_monotonic_ns() - began_ns < options.time_ns : passed < options.seeds; passed++) {
+        uint64_t seed = (uint64_t)(options.from + passed);
+        snprintf(replay_hint, sizeof replay_hint,
+                 "Failed after %" PRId64 " seeds passed. To replay: ./dev sim --from %" PRIu64
+                 " --seeds 1 --verbose%s\n",
+                 passed, seed, options.contention ? " --contention" : "");
+        (options.contention ? run_contention : seed % ONE_STREAM_IN ? run_chaos : run_stream)(seed);
+    }
+    printf("%" PRId64 " seeds passed, from %" PRId64 "\n", passed, options.from);
+    return 0;
+}

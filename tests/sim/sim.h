@@ -1,0 +1,40 @@
+/* The simulator's parts. */
+#pragma once
+
+#include "sim/world.h"
+
+/* Says what went wrong and which seed replays it, and ends the program. */
+_Noreturn void sim_fail(const char *format, ...) PRINTF_LIKE(1, 2);
+/* Prints a line of the story under --verbose. */
+void sim_trace(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* checker.c: watches every row that changes, and keeps its own account of each unit of work. */
+typedef struct Checker Checker;
+Checker *checker_new(World *world);
+void checker_free(Checker *checker);
+/* For a moment at which the leader says that it has nothing to do. */
+void checker_at_rest(Checker *checker);
+
+/* naive.c: what fits, worked out the slow way from the rows alone. It calls nothing in model's needs or usage, in
+ * the state's indexes, or in the scheduler. It knows the kinds of constraint that the simulator's jobs have. */
+bool naive_is_batch(const Job *job);
+bool naive_is_per_node(const Job *job);
+bool naive_is_live(const Alloc *alloc);
+bool naive_same_job(const Job *a, const Job *b);
+bool naive_meets_constraints(const Job *job, const Group *group, const Node *node, bool running);
+/* These count one more allocation of `group` unless it is NULL, and leave out `gone` unless it is NULL. */
+bool naive_keeps_distinct(const State *state, const Job *job, const Group *group, const Node *node, const Alloc *gone,
+                          const Allocs *finished);
+/* NULL if it fits, and otherwise what is over-committed. Allocations of priority up to `evicts` are left out, and
+ * with them those that are stopping. */
+const char *naive_overflow(const State *state, const Node *node, const Job *job, const Group *group, const Alloc *gone,
+                           int64_t evicts);
+/* Judges only what `group` asks for. */
+bool naive_within_quota(const State *state, const Job *job, const Group *group, int64_t more, const Alloc *gone);
+
+/* One run each, from a seed. */
+void run_chaos(uint64_t seed);
+void run_stream(uint64_t seed);
+void run_contention(uint64_t seed);
+/* Replays the log, whole and from a snapshot, and compares. */
+void check_replay(const World *world, const Buf *snapshot);
