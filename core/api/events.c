@@ -436,6 +436,8 @@ static Error *subscribe(Request *request)
     Events *events = request->events;
     if (!events)
         return error_new(ERROR_UNSUPPORTED, "the event stream is off: server.enable_event_broker is false");
+    if (exchange_is_gone(request->exchange))
+        return error_new(ERROR_CANCELED, "the subscriber has left");
     Subscriber *subscriber = NEW(Subscriber);
     *subscriber = (Subscriber){.events = events, .namespace_name = xstrdup(request->namespace_name)};
     Error *error = request_int(request, "index", &subscriber->from_index);

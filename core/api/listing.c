@@ -235,8 +235,7 @@ static Error *read_query(const Request *request, Listing *listing)
     TRY(request_int(request, "per_page", &listing->per_page));
     if (listing->per_page < 0)
         return error_new(ERROR_INVALID, "per_page: %" PRId64 " is negative", listing->per_page);
-    return error_wrap(filter_parse(exchange_query(request->exchange, "filter"), forms[table].full, &listing->filter),
-                      "filter");
+    return filter_parse(exchange_query(request->exchange, "filter"), forms[table].full, &listing->filter);
 }
 
 Error *listing_start(Request *request, const ListOptions *options)

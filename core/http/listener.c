@@ -1,11 +1,14 @@
-/* Drives libmicrohttpd from the loop. A connection whose handler has nothing to send is suspended, and since
- * libmicrohttpd then does not see its client leave, a second epoll set watches for that. */
+/* Drives libmicrohttpd from the loop. A connection whose handler has nothing to send is suspended.
+ *
+ * libmicrohttpd does not see a client leave a suspended connection, nor one that leaves right behind a part of a
+ * request. A second epoll set watches for both. */
 #include "http/listener.h"
 
 #include <errno.h>
 #include <microhttpd.h>
 #include <strings.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/alarm.h"
@@ -44,15 +47,24 @@ typedef enum {
     DISPATCHED
 } Stage;
 
-/* One request on a connection. */
+typedef struct Request Request;
+
 typedef struct {
+    int fd;
+    Request *request; /* NULL between requests */
+    bool left;
+} Peer;
+
+/* One request on a connection. */
+struct Request {
     HttpListener *listener;
+    Peer *peer;
     struct MHD_Connection *connection;
     Link suspension;
     Stage stage;
     Exchange *exchange; /* NULL once the client has left, or a websocket has it */
     bool too_large;
-} Request;
+};
 
 static void run(void *context)
 {
@@ -74,9 +86,23 @@ static void on_activity(uv_poll_t *poll, int status, int events)
     run(poll->data);
 }
 
-static int socket_of(const Request *request)
+static void watch_peer(HttpListener *listener, Peer *peer, int operation)
 {
-    return MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    struct epoll_event event = {.events = EPOLLRDHUP | EPOLLONESHOT, .data.ptr = peer};
+    epoll_ctl(listener->hangups_fd, operation, peer->fd, &event);
+}
+
+static void on_connection(void *listener, struct MHD_Connection *connection, void **state,
+                          enum MHD_ConnectionNotificationCode code)
+{
+    if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
+        watch_peer(listener, *state, EPOLL_CTL_DEL);
+        free(*state);
+        return;
+    }
+    Peer *peer = *state = NEW(Peer);
+    peer->fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    watch_peer(listener, peer, EPOLL_CTL_ADD);
 }
 
 static void suspend(Request *request)
@@ -86,8 +112,8 @@ static void suspend(Request *request)
         return;
     MHD_suspend_connection(request->connection);
     list_append(&listener->suspended, &request->suspension);
-    struct epoll_event event = {.events = EPOLLRDHUP, .data.ptr = request};
-    epoll_ctl(listener->hangups_fd, EPOLL_CTL_ADD, socket_of(request), &event);
+    if (request->peer->left)
+        watch_peer(listener, request->peer, EPOLL_CTL_MOD);
 }
 
 static void resume(void *context)
@@ -96,7 +122,6 @@ static void resume(void *context)
     if (!request->suspension.list)
         return;
     link_remove(&request->suspension);
-    epoll_ctl(request->listener->hangups_fd, EPOLL_CTL_DEL, socket_of(request), NULL);
     MHD_resume_connection(request->connection);
     soon_ask(request->listener->again);
 }
@@ -107,6 +132,19 @@ static void hang_up(Request *request)
     exchange_detach(TAKE(request->exchange));
 }
 
+static void peer_left(HttpListener *listener, Peer *peer)
+{
+    Request *request = peer->request;
+    int unread = 0;
+    peer->left = true;
+    if (request && request->suspension.list)
+        hang_up(request);
+    else if (!(request && request->stage == DISPATCHED) && !ioctl(peer->fd, FIONREAD, &unread) && unread)
+        watch_peer(listener, peer, EPOLL_CTL_MOD);
+    else
+        shutdown(peer->fd, SHUT_RD); /* This makes the socket report itself again, so that its end is read. */
+}
+
 static void on_hangups(uv_poll_t *poll, int status, int events)
 {
     (void)status;
@@ -115,7 +153,7 @@ static void on_hangups(uv_poll_t *poll, int status, int events)
     struct epoll_event found[64];
     int count = epoll_wait(listener->hangups_fd, found, COUNT_OF(found), 0);
     for (int at = 0; at < count; at++)
-        hang_up(found[at].data.ptr);
+        peer_left(listener, found[at].data.ptr);
 }
 
 static ssize_t read_stream(void *context, uint64_t position, char *out, size_t room)
@@ -286,6 +324,8 @@ static void *on_target(void *context, const char *target, struct MHD_Connection 
     Request *request = NEW(Request);
     request->listener = context;
     request->connection = connection;
+    request->peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    request->peer->request = request;
     request->exchange = exchange_new(resume, request);
     request->exchange->target = xstrdup(text_or_empty(target));
     return request;
@@ -301,6 +341,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     if (!request)
         return;
     assert(!request->suspension.list);
+    request->peer->request = NULL;
     if (request->stage != DISPATCHED)
         exchange_abort(request->exchange);
     exchange_detach(request->exchange);
@@ -335,10 +376,10 @@ Error *http_listener_start(uv_loop_t *loop, const char *host, int port, Exchange
     };
     started->hangups_fd = epoll_create1(EPOLL_CLOEXEC);
     if (started->hangups_fd >= 0)
-        started->daemon =
-            MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE, 0, NULL, NULL, on_request,
-                             started, MHD_OPTION_ARRAY, limits, MHD_OPTION_URI_LOG_CALLBACK, on_target, started,
-                             MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL, MHD_OPTION_END);
+        started->daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE, 0, NULL, NULL,
+                                           on_request, started, MHD_OPTION_ARRAY, limits, MHD_OPTION_URI_LOG_CALLBACK,
+                                           on_target, started, MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
+                                           MHD_OPTION_NOTIFY_CONNECTION, on_connection, started, MHD_OPTION_END);
     if (!started->daemon) {
         Error *error = error_system(errno, "cannot serve HTTP");
         /* libmicrohttpd closes a socket that it was given, even when it fails. */

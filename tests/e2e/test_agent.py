@@ -1,14 +1,18 @@
 """Starting and stopping agents, and what passes between a client and its server."""
 
 import contextlib
+import itertools
 import json
+import os
 import re
+import select
 import signal
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from harness import ClusterTest, HOST, ORCH, ROOT, free_port, is_ready, job, until
+from harness import Agent, ClusterTest, HOST, ORCH, ROOT, free_port, is_ready, job, until
 from support import (
     FOREVER, alive, block, ended, group, http_status, ids, job_file, running, stays, submit, task, written,
 )
@@ -135,3 +139,31 @@ class Agents(ClusterTest):
                             asked.in_background("exec", "-job", "web", "/bin/sh", "-c", f"echo; {FOREVER}")))
                 agent.stop()
             assert agent.log.read_text().rstrip().endswith("stopped")
+
+    def test_callers_that_leave_at_any_point_leave_nothing_behind(self):
+        server = self.cluster.server()
+        client = self.cluster.client([server])
+        submit(server, "loud", group(task(f"seq 1 900000; {FOREVER}")))
+        alloc = running(server, "loud")[0]["ID"]
+        upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
+        requests = [f"{line} HTTP/1.1\r\nHost: here\r\n{rest}".encode() for line, rest in (
+            ("GET /v1/jobs?index=999999", "\r\n"),
+            ("GET /v1/event/stream?index=1", "\r\n"),
+            ("HEAD /v1/metrics", "\r\n"),
+            (f"GET /v1/client/fs/logs/{alloc}?task=t&type=stdout&follow=true", "\r\n"),
+            (f"GET /v1/client/allocation/{alloc}/exec?task=t&command=%5B%22/bin/cat%22%5D", upgrade + "\r\nnonsense"),
+            ("PUT /v1/var/a", 'Content-Length: 19\r\n\r\n{"Items":{"a":"b"}}'),
+            ("PUT /v1/jobs", "Transfer-Encoding: chunked\r\n\r\n5\r\nab"),
+        )]
+
+        def sockets(agent: Agent) -> int:
+            return sum(os.readlink(fd).startswith("socket:") for fd in Path(f"/proc/{agent.process.pid}/fd").iterdir())
+
+        before = {agent: until("it is counted", lambda: sockets(agent)) for agent in (server, client)}
+        for agent, request, _ in itertools.product((server, client), requests, range(4)):
+            for size, linger in ((20, False), (len(request) - 3, False), (len(request), False), (len(request), True)):
+                with socket.create_connection((HOST, agent.ports[0])) as caller:
+                    caller.sendall(request[:size])
+                    select.select([caller], [], [], 0.05 if linger else 0)
+        until("all are closed", lambda: all(sockets(agent) <= count for agent, count in before.items()))
+        assert ids(client.api("/v1/jobs")) == {"loud"}
