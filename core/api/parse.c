@@ -2,7 +2,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "api/route.h"
+#include "api/jobs.h"
 #include "base/mailbox.h"
 #include "jobspec/jobspec.h"
 
@@ -115,12 +115,6 @@ static Error *parse_job(Request *request)
     return NULL;
 }
 
-static void put_lines(JsonWriter *json, const char *key, const Strings *lines)
-{
-    AUTO_FREE char *text = strings_join(lines, "\n");
-    json_put_string(json, key, text);
-}
-
 static Error *validate_job(Request *request)
 {
     AUTO_STRINGS Strings unknown = {0};
@@ -128,21 +122,14 @@ static Error *validate_job(Request *request)
     TRY(request_record(request, &validate_request_type, &unknown, &asked));
     if (!asked->job)
         return error_new(ERROR_INVALID, "the request has no Job");
-    AUTO_STRINGS Strings warnings = {0};
-    VEC_EACH (key, &unknown)
-        vec_push(&warnings, xasprintf("the unknown key %s has no effect", key));
-
-    const ServerConfig *server = &request->config->server;
-    job_canonicalize(asked->job);
-    AUTO_ERROR Error *error =
-        job_validate(asked->job, &(JobLimits){server->job_max_priority, server->job_max_count}, &warnings);
+    AUTO_ERROR Error *error = request_accept_job(request, asked->job, &unknown);
     AUTO_STRINGS Strings errors = strings_split(error ? error->message : "", '\n');
 
     JsonWriter *json = &request->json;
     json_begin_object(json);
     json_put_bool(json, "DriverConfigValidated", true);
-    put_lines(json, "Error", &errors);
-    put_lines(json, "Warnings", &warnings);
+    json_put_string(json, "Error", error ? error->message : "");
+    request_put_warnings(request);
     json_put_array(json, "ValidationErrors");
     VEC_EACH (line, &errors)
         json_write_string(json, line);

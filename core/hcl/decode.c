@@ -35,7 +35,7 @@ static Error *store_text(Hcl *hcl, void *member, const Field *field, const HclVa
 {
     switch (field->kind) {
     case FIELD_ENUM:
-        return text->size ? field_parse_enum(field, text->text, member) : NULL;
+        return field_parse_enum(field, text->text, member);
     case FIELD_TIME:
         return time_parse(text->text, member);
     case FIELD_BYTES:
@@ -83,7 +83,8 @@ static void store(Given given, void *record, const Field *field)
 {
     void *member = field_in(record, field);
     const HclValue *value;
-    if (!given.value || given.value->kind == HCL_NULL)
+    if (!given.value || given.value->kind == HCL_NULL ||
+        (field->kind == FIELD_ENUM && given.value->kind == HCL_STRING && !given.value->size))
         return;
     field_clear(record, field);
     field_mark_unset(record, field, false);

@@ -87,8 +87,6 @@ static const HclValue *run_abspath(Call *call)
 static const char *resolve_path(Call *call)
 {
     const char *path = may_use_machine(call) ? expand_home(call, call_text(call, 0)) : NULL;
-    if (path && *path != '/')
-        path = hcl_printf(call->hcl, "%s/%s", call->hcl->folder, path);
     return path ? clean_path(call->hcl, path) : NULL;
 }
 
@@ -97,6 +95,9 @@ static const HclValue *run_file(Call *call)
     const char *path = resolve_path(call);
     if (!path)
         return NULL;
+    const char *beside = hcl_printf(call->hcl, "%s/%s", call->hcl->folder, path);
+    if (*path != '/' && access(path, F_OK) < 0 && access(beside, F_OK) == 0)
+        path = beside;
     AUTO_BUF Buf bytes = {0};
     AUTO_ERROR Error *error = file_read(path, HCL_MAX_VALUE_BYTES, &bytes);
     if (error)

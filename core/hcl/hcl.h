@@ -38,7 +38,7 @@ typedef struct {
 typedef struct HclChunk HclChunk;
 
 typedef struct {
-    /* Where file() and its like look for relative paths. NULL puts files and the environment out of reach. */
+    /* Where file() looks for what the current folder lacks. NULL puts files and the environment out of reach. */
     const char *folder;
 
     VEC(const HclSource *) sources;

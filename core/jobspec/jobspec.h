@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
     JobspecFile file;
     bool api_json;      /* JSON is the API's even if it does not look so, and nothing else will do */
-    const char *folder; /* where file() starts. NULL puts this machine's files and environment out of reach */
+    const char *folder; /* the file's own. NULL puts this machine's files and environment out of reach */
 
     /* Values for the file's variables. Later ones win. */
     StringMap environment; /* by the variable's name */

@@ -47,6 +47,8 @@ void field_write_json(JsonWriter *json, const void *record, const Field *field)
     const void *member = field_in(record, field);
     bool absent = field->kind == FIELD_BYTES ? field_is_empty(record, field)
                                              : field->flags & FIELD_OPTIONAL && field_is_unset(record, field);
+    /* Until its defaults are filled in, a record tells a string that was not given from an empty one. */
+    absent |= field->kind == FIELD_STRING && !*(char *const *)member && ((const Record *)record)->unset;
     if (absent) {
         json_write_null(json);
         return;

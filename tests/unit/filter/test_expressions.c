@@ -16,6 +16,7 @@ static Error *try_filter(const char *text, bool *matches)
     AUTO_RECORD Job *job = NULL;
     AUTO_FILTER Filter *filter = NULL;
     assert_succeeds(record_parse_json(&job_type, job_json, sizeof job_json - 1, NULL, &job));
+    record_fill_defaults(job);
     TRY(filter_parse(text, &job_type, &filter));
     return filter_matches(filter, job, matches);
 }

@@ -1,0 +1,33 @@
+# Functions: numbers.
+job "functions-numbers" {
+  meta {
+    c001 = jsonencode(pow(2,0.5))
+    c002 = jsonencode(pow(2,70))
+    c003 = jsonencode(log(10,2))
+    c004 = jsonencode(range(3,0))
+    c005 = jsonencode(range(0,1,0.25))
+    c006 = jsonencode(signum(-2))
+    c007 = jsonencode(parseint("ff",16))
+    c008 = jsonencode(parseint("-Z",62))
+    c009 = jsonencode(max("1",2))
+    c010 = jsonencode(max([1,2]...))
+    c011 = jsonencode(ceil(-1.5))
+    c012 = jsonencode(range(1)==[0])
+    c013 = jsonencode(abs(-1.5))
+    c014 = jsonencode(floor(-0.5))
+    c015 = jsonencode(ceil(1e30))
+    c016 = jsonencode(min(1,-2.5))
+    c017 = jsonencode(pow(2,-1))
+    c018 = jsonencode(pow(10,3))
+    c019 = jsonencode(log(8,2))
+    c020 = jsonencode(log(1000,10))
+    c021 = jsonencode(log(100,10))
+    c022 = jsonencode(parseint("+10",2))
+    c023 = jsonencode(parseint("FFFFFFFFFFFFFFFFFF",16))
+    c024 = jsonencode(range(0))
+    c025 = jsonencode(range(-2))
+    c026 = jsonencode(range(1,1,1))
+    c027 = jsonencode(range(1,1,-1))
+    c028 = jsonencode(range(5,0,-2))
+  }
+}

@@ -1,0 +1,31 @@
+# Names that only a node knows stay as their text.
+job "references" {
+  meta {
+    c001 = jsonencode("${foo}")
+    c002 = jsonencode("a${ foo.bar }b")
+    c003 = jsonencode("${foo.bar[0]}")
+    c004 = jsonencode("${foo["a"]}")
+    c005 = jsonencode("${foo.0}")
+    c006 = jsonencode("${attr.unique.network.ip-address}")
+    c007 = jsonencode(foo.bar)
+    c008 = jsonencode(foo)
+    c009 = jsonencode([foo, foo.bar])
+    c010 = jsonencode("${upper(foo)}")
+    c011 = jsonencode("a${upper(foo)}")
+    c012 = jsonencode("a${true ? foo : bar}")
+    c013 = jsonencode("a${(foo)}")
+    c014 = jsonencode("a${~ foo ~} b")
+    c015 = jsonencode({"${foo}"=1})
+    c016 = jsonencode("${env["A"]}")
+    c017 = jsonencode("${meta["a.b"]}x")
+    c018 = jsonencode("${path.module}")
+    c019 = jsonencode("a${ foo}b${foo }c")
+    c020 = jsonencode("${  foo.x  }")
+    c021 = jsonencode("a${ foo ~} b")
+    c022 = jsonencode("${ upper(foo) }")
+    c023 = jsonencode("x${ true ? foo : 1 }")
+    c024 = jsonencode([for x in [1]: { a = foo }])
+    c025 = jsonencode("${foo . bar}")
+    c026 = jsonencode("$${foo}${bar}$")
+  }
+}

@@ -1,0 +1,137 @@
+/* The defaults that a job is given, and the jobs that are refused or warned of. */
+#include "model/record_json.h"
+#include "sample.h"
+
+static void assert_json(const void *record, const char *wanted)
+{
+    AUTO_FREE char *json = record_to_json(record, false);
+    for (char *quote = json; (quote = strchr(quote, '"'));)
+        *quote = '\'';
+    if (!strstr(json, wanted))
+        fail_msg("wanted %s in %s", wanted, json);
+}
+
+static void defaults_depend_on_the_kind_of_job(void **state)
+{
+    (void)state;
+    AUTO_RECORD Job *service = sample_job("", "", "");
+    const Group *group = service->groups.items[0];
+    assert_json(service, "'Namespace':'default','Region':'global','NodePool':'default'");
+    assert_json(service, "'Priority':50,'Datacenters':['*']");
+    assert_int_equal(group->count, 1);
+    assert_int_equal(group->disk->size_mb, 300);
+    assert_json(group->tasks.items[0]->restart,
+                "'Attempts':2,'Interval':1800000000000,'Delay':15000000000,'Mode':'fail'");
+    assert_json(group->reschedule,
+                "'Delay':30000000000,'MaxDelay':3600000000000,'DelayFunction':'exponential','Unlimited':true");
+    assert_json(group->tasks.items[0]->resources, "'CPU':100,'Cores':0,'MemoryMB':300");
+
+    AUTO_RECORD Job *batch = sample_job("type = \"batch\"", "", "");
+    assert_json(batch->groups.items[0]->restart, "'Attempts':3,'Interval':86400000000000");
+    assert_json(batch->groups.items[0]->reschedule, "'Attempts':1,'Interval':86400000000000,'Delay':5000000000");
+    AUTO_RECORD Job *system = sample_job("type = \"system\"", "", "");
+    assert_null(system->groups.items[0]->reschedule);
+}
+
+static void a_zero_that_was_written_is_not_a_default(void **state)
+{
+    (void)state;
+    AUTO_RECORD Job *job = sample_job(
+        "reschedule {;unlimited = false;delay = \"1m\";}",
+        "scaling {;min = 0;max = 3;};restart { attempts = 0 };reschedule { delay = \"9s\" };service {}",
+        "restart { delay = \"0s\" };resources { cores = 2 };logs { enabled = false };kill_signal = \"sigint\"");
+    const Group *group = job->groups.items[0];
+    const Task *task = group->tasks.items[0];
+    assert_int_equal(group->count, 0);
+    assert_json(task->restart, "'Attempts':0,'Interval':1800000000000,'Delay':0");
+    assert_true(!group->reschedule->unlimited && group->reschedule->delay_ns == 9 * SECOND);
+    assert_true(task->resources->cpu_mhz == 0 && task->logs->disabled);
+    assert_string_equal(task->kill_signal, "SIGINT");
+    assert_string_equal(group->services.items[0]->name, "j-g");
+
+    /* What the API shows can be sent back. */
+    AUTO_FREE char *json = record_to_json(job, false);
+    AUTO_RECORD Job *again = NULL;
+    assert_succeeds(record_parse_json(&job_type, json, strlen(json), NULL, &again));
+    job_canonicalize(again);
+    assert_true(record_equal(job, again));
+}
+
+static void a_wrong_job_is_refused_with_the_field_and_the_cause(void **state)
+{
+    (void)state;
+    static const char *const cases[][4] = {
+        {"id = \"a b\"", "", "", "\"id\" must not contain spaces"},
+        {"priority = 101", "", "", "\"priority\" must be at most 100, not 101"},
+        {"node_pool = \"a/b\"", "", "", "\"node_pool\" must be at most 128 letters"},
+        {"group g {}", "", "", "group \"g\": an earlier one has the same name"},
+        {"periodic { cron = \"@daily\" }", "", "", "\"periodic\" needs a job of type batch"},
+        {"periodic { crons = [\"61 * * * *\"] }", "", "",
+         "\"crons\": in the cron line \"61 * * * *\": the minute cannot be \"61\""},
+        {"periodic { time_zone = \"Mars/Olympus\" }", "", "", "\"time_zone\": \"Mars/Olympus\" is not a time zone"},
+        {"parameterized { payload = \"maybe\" }", "", "", "\"payload\" must be one of optional, required, forbidden"},
+        {"constraint {;attribute = \"a\";regexp = \"(\";}", "", "",
+         "constraint: \"value\": \"(\" is not a regular expression"},
+        {"constraint {;attribute = \"a\";version = \"x\";}", "", "", "constraint: \"value\": "},
+        {"constraint { operator = \"regex\" }", "", "",
+         "\"operator\": unknown operator \"regex\"; did you mean \"regexp\"?"},
+        {"affinity { weight = 0 }", "", "", "\"weight\" must not be 0"},
+        {"spread {;target a { percent = 60 };target b { percent = 60 };}", "", "", "add up to 120 percent"},
+        {"type = \"system\"", "count = 2", "", "\"count\" must be 0 or 1 in a system job"},
+        {"type = \"batch\"", "update {}", "", "\"update\" is only for service and system jobs"},
+        {"multiregion {}", "", "", "\"multiregion\": orch runs one region"},
+        {"", "count = -1", "", "group \"g\": \"count\" must be at least 0, not -1"},
+        {"", "count = 50001", "", "job_max_count of 50000"},
+        {"", "count = 5;scaling { max = 3 }", "", "\"max\" must be at least 5"},
+        {"", "restart { attempts = 9223372036854775807 }", "", "\"interval\" is 30m0s, too short"},
+        {"", "reschedule { attempts = 1 }", "", "contradict each other"},
+        {"", "network {;port a { static = 1 };port b { static = 1 };}", "",
+         "port \"b\": \"static\" is 1, which port \"a\" holds too"},
+        {"", "network {;port a {};port a { static = 1 };}", "", "another port has the same name"},
+        {"", "network {;port a { static = 65536 };}", "", "must be at most 65535"},
+        {"", "volume v {;type = \"csi\";source = \"s\";}", "", "offer it as a host_volume"},
+        {"", "service {;connect {};}", "", "no Consul Connect"},
+        {"", "task \"../x\" {}", "", "the name must have no slash"},
+        {"", "task u { leader = true }", "leader = true", "2 tasks are the leader"},
+        {"", "", "lifecycle { hook = \"prestart\" }", "no main task"},
+        {"", "", "resources {;cpu = 1;cores = 1;}", "\"cores\" and \"cpu\" cannot both be set"},
+        {"", "", "resources { memory_max = 10 }", "\"memory_max\" must be at least 300"},
+        {"", "", "resources { memory = 9223372036854775807 }", "\"memory\" must be at most"},
+        {"", "", "logs { max_files = 30 }", "300 MB, which must be less than the ephemeral_disk size"},
+        {"", "", "kill_signal = \"TERM\"", "must be a signal such as"},
+        {"", "", "artifact { destination = \"a/../../../x\" }", "leads out of the allocation's folder"},
+        {"", "", "artifact { options = { checksum = \"md5:00\" } }", "the checksum must be"},
+        {"", "volume data {}", "volume_mount { volume = \"date\" }", "no volume \"date\"; did you mean \"data\"?"},
+        {"", "", "service { port = \"http\" }", "no network block has a port \"http\""},
+        {"", "", "config {;dynamic a {};}", "does not expand dynamic blocks"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_RECORD Job *job = sample_job(cases[i][0], cases[i][1], cases[i][2]);
+        assert_fails_with(job_validate(job, &job_default_limits, NULL), cases[i][3]);
+    }
+}
+
+static void only_what_was_written_and_has_no_effect_is_warned_of(void **state)
+{
+    (void)state;
+    AUTO_STRINGS Strings warnings = {0};
+    AUTO_RECORD Job *plain = sample_job("priority = 200", "network {;port a {};}", "");
+    assert_succeeds(job_validate(plain, &job_widest_limits, &warnings));
+    assert_int_equal(warnings.count, 0);
+
+    AUTO_RECORD Job *job = sample_job("", "network { mbits = 10 }", "");
+    assert_succeeds(job_validate(job, &job_default_limits, &warnings));
+    assert_int_equal(warnings.count, 1);
+    assert_string_equal(warnings.items[0], "group \"g\", network: \"mbits\" has no effect: bandwidth is not scheduled");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(defaults_depend_on_the_kind_of_job),
+        cmocka_unit_test(a_zero_that_was_written_is_not_a_default),
+        cmocka_unit_test(a_wrong_job_is_refused_with_the_field_and_the_cause),
+        cmocka_unit_test(only_what_was_written_and_has_no_effect_is_warned_of),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
