@@ -1,6 +1,7 @@
 /* The life of a configuration: its defaults, the files merged into it, and its end. */
 #include "config/config.h"
 
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -54,13 +55,19 @@ void config_free(AgentConfig *config)
     free(config);
 }
 
+static bool has_extension(const char *name, const char *extension)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && strcasecmp(dot + 1, extension) == 0;
+}
+
 /* Each file is a reading of its own, so that a syntax error in one hides nothing in the next. */
 static Error *merge(Hcl *hcl, AgentConfig *config, const HclSource *source)
 {
     if (source) {
         strings_add(&config->files, source->name);
         const HclExpr *file =
-            text_ends_with(source->name, ".conf") ? parse_libconfig(hcl, source) : hcl_parse_settings(hcl, source);
+            has_extension(source->name, "conf") ? parse_libconfig(hcl, source) : hcl_parse_settings(hcl, source);
         if (file)
             config_decode(hcl, config, file);
     }
@@ -90,7 +97,7 @@ static bool is_folder(const char *path)
 static bool is_config_name(const char *name)
 {
     return *name != '.' && *name != '#' &&
-           (text_ends_with(name, ".conf") || text_ends_with(name, ".hcl") || text_ends_with(name, ".json"));
+           (has_extension(name, "conf") || has_extension(name, "hcl") || has_extension(name, "json"));
 }
 
 Error *config_read_path(AgentConfig *config, const char *path)

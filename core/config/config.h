@@ -8,12 +8,6 @@
 #include "base/string_map.h"
 #include "base/value.h"
 
-typedef struct {
-    Strings retry_join; /* HOST or HOST:PORT; `start_join` entries are in here too */
-    int64_t retry_interval_ns;
-    int64_t retry_max; /* 0: for ever */
-} JoinConfig;
-
 /* What a new cluster starts with; afterwards the API changes it. */
 typedef struct {
     char *algorithm; /* "binpack" or "spread" */
@@ -25,7 +19,6 @@ typedef struct {
     bool enabled;
     char *data_dir; /* DATA_DIR/server */
     int64_t bootstrap_expect;
-    JoinConfig join;
 
     int64_t heartbeat_grace_ns, min_heartbeat_ttl_ns, failover_heartbeat_ttl_ns;
     double max_heartbeats_per_second;
@@ -67,7 +60,6 @@ typedef struct {
     char *state_dir, *alloc_dir; /* DATA_DIR/client, DATA_DIR/alloc */
     /* HOST or HOST:PORT, with `server_join`'s. If none is given, the agent's own server, if it has one. */
     Strings servers;
-    JoinConfig join;
     char *node_class, *node_pool;
     StringMap meta, options, chroot_env;
     bool no_host_uuid, disable_remote_exec;

@@ -135,7 +135,7 @@ static Error *finish_server(AgentConfig *config)
         return error_new(ERROR_INVALID,
                          "server.job_default_priority is %" PRId64 ", above server.job_max_priority of %" PRId64,
                          server->job_default_priority, server->job_max_priority);
-    return expand_addresses(&server->join.retry_join, "server.server_join");
+    return NULL;
 }
 
 /* Nomad's older way to switch a driver: the option "driver.NAME.enable". */
@@ -181,9 +181,6 @@ static Error *finish_client(AgentConfig *config)
     default_below_data(config, &client->state_dir, "client");
     default_below_data(config, &client->alloc_dir, "alloc");
     apply_driver_options(config);
-    VEC_EACH (address, &client->join.retry_join)
-        if (!strings_contain(&client->servers, address))
-            strings_add(&client->servers, address);
     TRY(expand_addresses(&client->servers, "client.servers"));
     if (!client->servers.count && config->server.enabled)
         vec_push(&client->servers,

@@ -9,6 +9,8 @@
 static const char no_tls[] = "orch cannot encrypt its connections; keep it on a private network, or behind a proxy";
 static const char no_acl[] = "orch has no access control; keep its ports where only trusted users reach them";
 static const char no_usage[] = "the metrics have no figures of usage; read /v1/client/stats";
+static const char one_server[] = "a cluster has one server, which joins no other";
+static const char keeps_trying[] = "a client keeps trying its servers, at its own pace";
 static const char not_built[] = "orch has nothing that it would control";
 
 /* clang-format off */
@@ -52,14 +54,6 @@ const Setting agent_settings[] = {
     BOOL("server.enabled", server.enabled, false),
     TEXT("server.data_dir", server.data_dir, ""),
     INT("server.bootstrap_expect", server.bootstrap_expect, 0, 0, 99),
-    LIST("server.server_join.retry_join", server.join.retry_join),
-    LIST("server.server_join.start_join", server.join.retry_join),
-    DURATION("server.server_join.retry_interval", server.join.retry_interval_ns, 30 * SECOND, MILLISECOND),
-    INT("server.server_join.retry_max", server.join.retry_max, 0, 0, MANY),
-    LIST("server.retry_join", server.join.retry_join),
-    LIST("server.start_join", server.join.retry_join),
-    DURATION("server.retry_interval", server.join.retry_interval_ns, 30 * SECOND, MILLISECOND),
-    INT("server.retry_max", server.join.retry_max, 0, 0, MANY),
     DURATION("server.heartbeat_grace", server.heartbeat_grace_ns, 10 * SECOND, 0),
     DURATION("server.min_heartbeat_ttl", server.min_heartbeat_ttl_ns, 10 * SECOND, MILLISECOND),
     DURATION("server.failover_heartbeat_ttl", server.failover_heartbeat_ttl_ns, 5 * MINUTE, 0),
@@ -91,10 +85,8 @@ const Setting agent_settings[] = {
     TEXT("client.state_dir", client.state_dir, ""),
     TEXT("client.alloc_dir", client.alloc_dir, ""),
     LIST("client.servers", client.servers),
-    LIST("client.server_join.retry_join", client.join.retry_join),
-    LIST("client.server_join.start_join", client.join.retry_join),
-    DURATION("client.server_join.retry_interval", client.join.retry_interval_ns, 30 * SECOND, MILLISECOND),
-    INT("client.server_join.retry_max", client.join.retry_max, 0, 0, MANY),
+    LIST("client.server_join.retry_join", client.servers),
+    LIST("client.server_join.start_join", client.servers),
     TEXT("client.node_class", client.node_class, ""),
     TEXT("client.node_pool", client.node_pool, "default"),
     MAP("client.meta", client.meta),
@@ -190,6 +182,11 @@ const Setting agent_settings[] = {
     UNUSED("server.raft_logstore", "orch's Raft needs no such tuning"),
     UNUSED("server.raft_snapshot_interval", "orch's Raft needs no such tuning"),
     UNUSED("server.start_timeout", "orch's Raft needs no such tuning"),
+    UNUSED("server.server_join", one_server),
+    UNUSED("server.retry_*", one_server),
+    UNUSED("server.start_join", one_server),
+    UNUSED("client.server_join.retry_interval", keeps_trying),
+    UNUSED("client.server_join.retry_max", keeps_trying),
     UNUSED("server.encrypt", "orch's servers do not gossip"),
     UNUSED("server.rejoin_after_leave", "orch's servers do not gossip"),
     UNUSED("server.acl_token_gc_threshold", not_built),

@@ -79,5 +79,8 @@ const HclExpr *hcl_parse_json(Hcl *hcl, const HclSource *source, bool templates)
 
 bool hcl_source_is_json(const HclSource *source)
 {
-    return source->text[strspn(source->text, " \t\n")] == '{';
+    const char *at = source->text;
+    while (*(at += strspn(at, " \t\n")) == '#' || (at[0] == '/' && at[1] == '/'))
+        at = strchrnul(at, '\n');
+    return *at == '{';
 }

@@ -100,6 +100,8 @@ void *parser_expected(Parser *parser, const char *wanted)
 
     if (lookalike)
         return hcl_error(hcl, span, "this is %s", lookalike);
+    if (text_after(at, "```"))
+        return hcl_error(hcl, span, "this is a Markdown code fence; remove its line");
     if (*at == '\'' || *at == '`')
         return hcl_error(hcl, span, "a string takes double quotes, not %c", *at);
     if (!*at || *at == '\n')

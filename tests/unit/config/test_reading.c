@@ -115,6 +115,8 @@ static void a_mistake_has_its_place_and_cause(void **state)
         {"a.hcl", "client {\n  enabeld = true\n}",
          "a.hcl:2:3: unknown key \"client.enabeld\"; did you mean \"enabled\"?"},
         {"a.hcl", "node_class = \"a\"", "it belongs in the block client"},
+        {"a.hcl", "```hcl\n", "a Markdown code fence"},
+        {"a.json", "// note\n{\"naem\": 1}", "a.json:2:2: unknown key"},
         {"a.hcl", "client = true", "\"client\" is a block"},
         {"a.hcl", "server { heartbeat_grace = 30 }",
          "a.hcl:1:28: \"server.heartbeat_grace\": \"30\" is not a duration"},
@@ -145,7 +147,7 @@ static void a_mistake_has_its_place_and_cause(void **state)
         {"a.conf", "@include \"/\"", "give -config a folder"},
         {"a.conf", "name = \"a\"; name = \"b\";", "a.conf:1:13: duplicate setting name"},
         {"a.conf", "client {\n}", "a.conf:1:8: this is out of place"},
-        {"a.conf", "client = {", "the file ends inside"},
+        {"A.CONF", "client = {", "the file ends inside"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_fails_with(try_alone(cases[i][0], cases[i][1]), cases[i][2]);
