@@ -27,7 +27,7 @@ typedef struct {
 
 #define JSON_FLAG SWITCH("json", "Print JSON.")
 #define VERBOSE_FLAG SWITCH("verbose", "Show whole ids, and more detail.")
-#define SPEC_JSON_FLAG SWITCH("json", "Read the file as the API's JSON, not as HCL.")
+#define SPEC_JSON_FLAG SWITCH("json", "The file is the API's JSON. That is also seen from its content.")
 #define DETACH_FLAG SWITCH("detach", "Print the evaluation's id and return, without following it.")
 
 typedef struct Cli Cli;

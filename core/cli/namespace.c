@@ -6,18 +6,24 @@
 #include "cli/table.h"
 #include "model/cluster.h"
 
+Error *show_described(const Cli *cli, const json_t *list, const char *column, const char *if_empty)
+{
+    if (cli_switch(cli, "json"))
+        return print_json(list);
+    Table table = {0};
+    table_add(&table, "Name", column, "Description");
+    JSON_EACH (each, list)
+        table_add(&table, get_text(each, "Name"), column ? get_text(each, column) : NULL,
+                  get_text(each, "Description"));
+    table_print(&table, if_empty);
+    return NULL;
+}
+
 static Error *namespace_list(Cli *cli)
 {
     AUTO_JSON json_t *all = NULL;
     TRY(remote_list(cli, &all, "/v1/namespaces"));
-    if (cli_switch(cli, "json"))
-        return print_json(all);
-    Table table = {0};
-    table_add(&table, "Name", "Quota", "Description");
-    JSON_EACH (each, all)
-        table_add(&table, get_text(each, "Name"), get_text(each, "Quota"), get_text(each, "Description"));
-    table_print(&table, "No namespaces");
-    return NULL;
+    return show_described(cli, all, "Quota", "No namespaces");
 }
 
 Error *show_namespace(Cli *cli, const char *name)

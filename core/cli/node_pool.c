@@ -8,14 +8,7 @@ static Error *pool_list(Cli *cli)
 {
     AUTO_JSON json_t *pools = NULL;
     TRY(remote_list(cli, &pools, "/v1/node/pools"));
-    if (cli_switch(cli, "json"))
-        return print_json(pools);
-    Table table = {0};
-    table_add(&table, "Name", "Description");
-    JSON_EACH (pool, pools)
-        table_add(&table, get_text(pool, "Name"), get_text(pool, "Description"));
-    table_print(&table, "No node pools");
-    return NULL;
+    return show_described(cli, pools, NULL, "No node pools");
 }
 
 Error *show_node_pool(Cli *cli, const char *name)

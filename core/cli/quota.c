@@ -69,14 +69,7 @@ static Error *quota_list(Cli *cli)
 {
     AUTO_JSON json_t *quotas = NULL;
     TRY(remote_list(cli, &quotas, "/v1/quotas"));
-    if (cli_switch(cli, "json"))
-        return print_json(quotas);
-    Table table = {0};
-    table_add(&table, "Name", "Description");
-    JSON_EACH (quota, quotas)
-        table_add(&table, get_text(quota, "Name"), get_text(quota, "Description"));
-    table_print(&table, "No quotas");
-    return NULL;
+    return show_described(cli, quotas, NULL, "No quotas");
 }
 
 static void add_use(Table *table, const char *region, const char *resource, const char *unit, const json_t *used,

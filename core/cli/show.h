@@ -30,6 +30,8 @@ MUST_USE Error *show_quota(Cli *cli, const char *name);
 MUST_USE Error *show_node_pool(Cli *cli, const char *name);
 MUST_USE Error *show_jobs(Cli *cli);
 
+/* Prints things that have a name and a description, and with `column` one more key; or with -json, that. */
+Error *show_described(const Cli *cli, const json_t *list, const char *column, const char *if_empty);
 /* Prints a table of a list of jobs. */
 void show_job_list(const json_t *jobs, bool with_namespace);
 /* Prints a table of a list of nodes. */

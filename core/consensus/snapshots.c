@@ -225,11 +225,13 @@ static int restore(struct raft_fsm *fsm, struct raft_buffer *buffer)
     return 0;
 }
 
-/* libraft 0.22.1 crashes if the leader's snapshot arrives during one of our own. The leader sends it again. */
+/* libraft 0.22.1 crashes if the leader's snapshot arrives during one of our own, and leaks it if it arrives
+ * while another is being installed. The leader sends it again. */
 static void receive(struct raft_io *io, struct raft_message *message)
 {
     Snapshots *snapshots = snapshots_of_io(io);
-    if (message->type == RAFT_INSTALL_SNAPSHOT && snapshots->stage != SNAPSHOT_IDLE) {
+    bool busy = snapshots->stage != SNAPSHOT_IDLE || snapshots->consensus->raft.snapshot.installing;
+    if (message->type == RAFT_INSTALL_SNAPSHOT && busy) {
         raft_configuration_close(&message->install_snapshot.conf);
         raft_free(message->install_snapshot.data.base);
         return;

@@ -42,7 +42,9 @@ def tidy(build: Path, files: list[Path]) -> list[str]:
     commands = {Path(each["file"]): each for each in json.loads((build / "compile_commands.json").read_text())}
     (build / "tidy").mkdir(exist_ok=True)
     (build / "tidy/compile_commands.json").write_text(json.dumps(list(commands.values())))
-    command = ["clang-tidy", "--quiet", "-p", str(build / "tidy"), "--extra-arg=-Wno-unknown-warning-option"]
+    # clang 14 takes a variable that is there for its cleanup for unused. The compiler's own check remains.
+    quiet = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-unused-variable"]
+    command = ["clang-tidy", "--quiet", "-p", str(build / "tidy"), *quiet]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = pool.map(lambda file: complaints(command, [file]), [f for f in files if ROOT / f in commands])
     return [complaint for result in results for complaint in result]

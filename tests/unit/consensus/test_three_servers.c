@@ -1,0 +1,280 @@
+/* Three voters on one loop: replication, barriers, handing over, and catching up by snapshot. Their folders are set
+ * up here, with libraft itself, since consensus_start makes only clusters of one. */
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/net.h"
+#include "consensus/internal.h"
+#include "consensus/transport.h"
+#include "support/loop.h"
+
+/* The state is a sum of one-byte commands. */
+typedef struct {
+    char folder[32];
+    char *address;
+    Consensus *log;
+    int64_t sum;
+    int restores;
+    bool leading, pinned;
+    atomic_bool hold_encoder;
+} Member;
+
+typedef struct {
+    Member *member;
+    int64_t sum;
+} View;
+
+static Member members[3];
+static int answers, refusals;
+
+static Error *apply(void *member, uint64_t index, const void *data, size_t size, void **result)
+{
+    (void)index, (void)size, (void)result;
+    ((Member *)member)->sum += *(const char *)data;
+    return NULL;
+}
+
+static Error *restore(void *context, const void *data, size_t size)
+{
+    Member *member = context;
+    assert_int_equal(size, sizeof member->sum);
+    assert_false(member->pinned);
+    memcpy(&member->sum, data, size);
+    member->restores++;
+    return NULL;
+}
+
+static void *pin(void *context)
+{
+    Member *member = context;
+    member->pinned = true;
+    return xmemdup(&(View){member, member->sum}, sizeof(View));
+}
+
+static void encode(void *context, SnapshotWriter *writer)
+{
+    View *view = context;
+    while (view->member->hold_encoder)
+        usleep(1000);
+    snapshot_write(writer, &view->sum, sizeof view->sum);
+}
+
+static void release(void *member, void *view)
+{
+    ((Member *)member)->pinned = false;
+    free(view);
+}
+
+static void leadership(void *context, bool leading)
+{
+    Member *member = context;
+    assert_true(member->leading != leading);
+    member->leading = leading;
+}
+
+static void failed(void *member, Error *error)
+{
+    (void)member;
+    assert_succeeds(error);
+}
+
+static void start(Member *member, int64_t threshold)
+{
+    static const ConsensusMachine machine = {apply, restore, pin, encode, release, leadership, failed};
+    ConsensusOptions options = {member->folder,         member->address,     .snapshot_threshold = threshold,
+                                .trailing_commands = 2, .machine = &machine, .context = member};
+    member->sum = member->restores = 0;
+    assert_succeeds(consensus_start(uv_default_loop(), &options, &member->log));
+}
+
+static void stopped(void *member)
+{
+    ((Member *)member)->log = NULL;
+}
+
+static void stop(Member *member)
+{
+    member->leading = false;
+    consensus_stop(member->log, stopped, member);
+    RUN_UNTIL(!member->log);
+}
+
+static Member *leader(void)
+{
+    RUN_UNTIL(members[0].leading + members[1].leading + members[2].leading == 1);
+    return &members[members[1].leading + 2 * members[2].leading];
+}
+
+static void answered(void *context, Error *error, uint64_t index, void *result)
+{
+    (void)context, (void)index, (void)result;
+    answers++;
+    refusals += error != NULL;
+    error_free(error);
+}
+
+/* A busy machine may cost a leader its term at any time, so this counts what was applied, not what was sent. */
+static void raise_sum_to(int64_t sum)
+{
+    for (Member *member; (member = leader())->sum < sum;) {
+        int before = answers;
+        consensus_submit(member->log, "\1", 1, answered, NULL);
+        RUN_UNTIL(answers > before);
+    }
+}
+
+static bool all_have(int64_t sum)
+{
+    return members[0].sum == sum && members[1].sum == sum && members[2].sum == sum;
+}
+
+static void writes_reach_all_and_leadership_can_be_handed_over(void **state)
+{
+    (void)state;
+    raise_sum_to(20);
+    RUN_UNTIL(all_have(20));
+    Member *first = leader();
+    assert_true(consensus_step_down(first->log));
+    RUN_UNTIL(!first->leading);
+    raise_sum_to(30);
+    RUN_UNTIL(all_have(30));
+    RUN_UNTIL(consensus_leader_address(first->log) && !strcmp(consensus_leader_address(first->log), leader()->address));
+}
+
+static void readers_share_barriers_and_are_refused_without_a_quorum(void **state)
+{
+    (void)state;
+    Member *member = leader();
+    uint64_t before = consensus_status(member->log).last_index;
+    for (int count = 0; count < 50; count++)
+        consensus_read_barrier(member->log, answered, NULL);
+    assert_int_equal(answers, 0);
+    RUN_UNTIL(answers == 50);
+    assert_in_range(consensus_status(member->log).last_index - before, 1, 4);
+
+    member = leader();
+    for (Member *other = members; other < members + 3; other++)
+        if (other != member)
+            stop(other);
+    answers = refusals = 0;
+    consensus_read_barrier(member->log, answered, NULL);
+    consensus_submit(member->log, "\1", 1, answered, NULL);
+    RUN_UNTIL(answers == 2 && !member->leading);
+    assert_int_equal(refusals, 2);
+    assert_int_equal(member->sum, 0);
+}
+
+static int snapshots_sent;
+
+static int (*send_message)(struct raft_io *, struct raft_io_send *, const struct raft_message *, raft_io_send_cb);
+
+static int count_and_send(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
+                          raft_io_send_cb sent)
+{
+    snapshots_sent += message->type == RAFT_INSTALL_SNAPSHOT;
+    return send_message(io, request, message, sent);
+}
+
+static void a_snapshot_sent_during_a_local_one_is_installed_later(void **state)
+{
+    (void)state;
+    raise_sum_to(5);
+    RUN_UNTIL(all_have(5));
+    Member *late = &members[(leader() - members + 1) % 3];
+    stop(late);
+    Member *others[] = {&members[(late - members + 1) % 3], &members[(late - members + 2) % 3]};
+    /* With this many, the first entries have left both logs. */
+    for (int64_t sum = 6;
+         MIN(consensus_status(others[0]->log).snapshots_taken, consensus_status(others[1]->log).snapshots_taken) < 3;
+         sum++)
+        raise_sum_to(sum);
+    stop(others[0]);
+    stop(others[1]);
+
+    late->hold_encoder = true;
+    start(late, 1);
+    RUN_UNTIL(late->pinned);
+    for (size_t at = 0; at < COUNT_OF(others); at++) {
+        start(others[at], 1000);
+        send_message = others[at]->log->io.send;
+        others[at]->log->io.send = count_and_send;
+    }
+    /* The second shows that the first had arrived, and was dropped. */
+    RUN_UNTIL(snapshots_sent >= 2);
+    assert_int_equal(late->restores, 0);
+    late->hold_encoder = false;
+    int64_t sum = leader()->sum;
+    RUN_UNTIL(all_have(sum));
+    assert_true(sum > 90 && late->restores > 0);
+}
+
+static void io_closed(struct raft_io *io)
+{
+    (void)io;
+}
+
+static void bootstrap(Member *member, raft_id id, const struct raft_configuration *voters)
+{
+    struct raft_uv_transport transport;
+    struct raft_io io = {0};
+    assert_succeeds(transport_open(&transport, uv_default_loop(), member->address));
+    assert_int_equal(raft_uv_init(&io, uv_default_loop(), member->folder, &transport), 0);
+    assert_int_equal(io.init(&io, id, member->address), 0);
+    assert_int_equal(io.bootstrap(&io, voters), 0);
+    io.close(&io, io_closed);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    raft_uv_close(&io);
+    transport_free(&transport);
+    assert_succeeds(log_folder_seal(member->folder, id));
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    answers = refusals = 0;
+    struct raft_configuration voters;
+    raft_configuration_init(&voters);
+    for (unsigned at = 0; at < 3; at++) {
+        members[at] = (Member){.folder = "/tmp/orch-log-XXXXXX"};
+        /* Addresses that are this process's own. */
+        members[at].address = xasprintf("127.%u.%d.%d:14648", 100 + at, getpid() >> 8 & 255, getpid() & 255);
+        assert_non_null(mkdtemp(members[at].folder));
+        assert_int_equal(raft_configuration_add(&voters, at + 1, members[at].address, RAFT_VOTER), 0);
+    }
+    for (unsigned at = 0; at < 3; at++)
+        bootstrap(&members[at], at + 1, &voters);
+    raft_configuration_close(&voters);
+    for (unsigned at = 0; at < 3; at++)
+        start(&members[at], 32);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    for (Member *member = members; member < members + 3; member++) {
+        member->hold_encoder = false;
+        if (member->log)
+            stop(member);
+        assert_succeeds(path_remove(member->folder));
+        free(member->address);
+    }
+    loop_drain();
+    return 0;
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    signal(SIGPIPE, SIG_IGN);
+    log_configure(LEVEL_WARN, false);
+    const struct CMUnitTest tests[] = {
+        TEST(writes_reach_all_and_leadership_can_be_handed_over),
+        TEST(readers_share_barriers_and_are_refused_without_a_quorum),
+        TEST(a_snapshot_sent_during_a_local_one_is_installed_later),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
