@@ -103,9 +103,10 @@ static void finish_look(Broker *broker, Mark *mark, const Look *look)
     mark_tidy(broker, mark);
 }
 
-static bool is_spent(const Round *round)
+/* A look that was costly to begin may go on for longer, or the next round would only pay for it again. */
+static bool is_spent(const Round *round, bool look_begun)
 {
-    return round->rows >= COMMAND_ROWS || round->effort >= ROUND_EFFORT;
+    return round->rows >= COMMAND_ROWS || round->effort >= (look_begun ? 2 * ROUND_EFFORT : ROUND_EFFORT);
 }
 
 static void take_turn(Broker *broker, Round *round, Mark *mark, int64_t rows)
@@ -133,9 +134,9 @@ static void take_turns(Broker *broker, Round *round)
         /* A second look in one round would not see what the first decided. */
         if (round_has_preempted(round, mark->job) || (mark->look && mark->look->finished))
             break;
-        take_turn(broker, round, mark, rows);
-        if (is_spent(round))
+        if (round->looks.count && is_spent(round, mark->look))
             break;
+        take_turn(broker, round, mark, rows);
     }
 }
 
@@ -151,7 +152,7 @@ static void audit_some(Broker *broker, Round *round)
     JobEntry *entry =
         tree_seek(&broker->state->job_entries,
                   &(JobEntry){.namespace_name = broker->audit_namespace, .id = broker->audit_id}, &cursor);
-    for (; entry && !is_spent(round) && !round->plan->parts.count; entry = tree_next(&cursor)) {
+    for (; entry && !is_spent(round, false) && !round->plan->parts.count; entry = tree_next(&cursor)) {
         mark_job(broker, entry);
         take_turn(broker, round, entry->broker_mark, COMMAND_ROWS);
         broker->counts.audit_repairs += round->plan->parts.count > 0;

@@ -1,9 +1,11 @@
 /* The jobs that are ready, and the order in which they get their turns. */
 #include "broker/index.h"
 
-/* While others wait for a turn. If a policy orders the namespaces, it is asked again after every row. */
+/* While others wait for a turn. A look reads all of a job's allocations, so a large job's turn is longer, to be worth
+ * that. If a policy orders the namespaces, it is asked again after every row. */
 enum {
-    TURN_ROWS = 100
+    TURN_ROWS = 100,
+    ALLOCS_PER_TURN_ROW = 4
 };
 
 static int compare_lanes(const void *a, const void *b)
@@ -135,7 +137,8 @@ Mark *marks_next(Broker *broker, Round *round, int64_t *turn_rows)
     if (!first)
         return NULL;
     Mark *best = tree_first(&first->marks);
-    *turn_rows = first->marks.count > 1 ? TURN_ROWS : COMMAND_ROWS;
+    *turn_rows =
+        first->marks.count > 1 ? TURN_ROWS + (int64_t)best->job->allocs.count / ALLOCS_PER_TURN_ROW : COMMAND_ROWS;
     for (const Lane *lane = tree_next(&cursor); lane && lane->priority == first->priority; lane = tree_next(&cursor)) {
         Mark *rival = tree_first(&lane->marks);
         double lead = account_share(&round->accounts, accounts_get(&round->accounts, best->job->namespace_name)) -

@@ -69,7 +69,9 @@ static void count(Census *census, Presence presence)
             census->by_slot = xcalloc(census->slot_count, sizeof(NodeCensus));
         census->by_slot[presence.node->slot].of_job += (uint32_t)presence.change;
         census->by_slot[presence.node->slot].of_group += own ? (uint32_t)presence.change : 0;
-        vec_push(&census->changes, presence.node);
+        if (!census->by_slot[presence.node->slot].unseen)
+            vec_push(&census->changes, presence.node);
+        census->by_slot[presence.node->slot].unseen = true;
     }
     for (size_t at = 0; at < census->shape->axes.count; at++) {
         const Distinct *distinct = census->shape->axes.items[at].distinct;

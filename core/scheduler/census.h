@@ -26,6 +26,7 @@ typedef struct {
 
 typedef struct {
     uint32_t of_group, of_job;
+    bool unseen; /* it is in the part of `changes` that the ranking has yet to read */
 } NodeCensus;
 
 typedef struct {
@@ -35,7 +36,7 @@ typedef struct {
     size_t slot_count, followed;
     NodeCensus *by_slot; /* NULL until something is counted */
     AxisCensus *axes;
-    VEC(const NodeEntry *) changes; /* the node of each count, in order */
+    VEC(const NodeEntry *) changes; /* the nodes whose counts changed, in order */
 } Census;
 
 Census census_begin(const Shape *shape, int32_t group, int64_t count, const State *state);

@@ -206,8 +206,11 @@ static void follow(Ranking *ranking, Census *census)
             ranking_refresh(ranking, former->changes.items[at]);
         ranking->round->effort += (int64_t)(followed + census->changes.count);
     }
-    for (; ranking->followed < census->changes.count; ranking->followed++)
-        ranking_refresh(ranking, census->changes.items[ranking->followed]);
+    for (; ranking->followed < census->changes.count; ranking->followed++) {
+        const NodeEntry *node = census->changes.items[ranking->followed];
+        census->by_slot[node->slot].unseen = false;
+        ranking_refresh(ranking, node);
+    }
 }
 
 static Bucket *best_bucket(Ranking *ranking)
