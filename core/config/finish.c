@@ -235,6 +235,8 @@ Error *config_check_agent(const AgentConfig *config)
     TRY(check_folder("server.data_dir", config->server.data_dir));
     TRY(check_folder("client.state_dir", config->client.state_dir));
     TRY(check_folder("client.alloc_dir", config->client.alloc_dir));
+    if (config->server.enabled && config->server.bootstrap_expect > 1)
+        return error_new(ERROR_UNSUPPORTED, "server.bootstrap_expect must be 1: orch runs only clusters of one server");
     if (config->client.enabled && !config->client.servers.count)
         return error_new(
             ERROR_INVALID,

@@ -64,7 +64,8 @@ static double median_ms(const Buf *text, const JobLimits *limits)
         times_ns[round] = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
     }
     qsort(times_ns, ROUNDS, sizeof *times_ns, compare_times);
-    return (double)times_ns[ROUNDS / 2] / (double)MILLISECOND;
+    int64_t median_ns = times_ns[ROUNDS / 2];
+    return (double)median_ns / 1e6;
 }
 
 int main(void)

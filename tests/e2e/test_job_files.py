@@ -9,7 +9,7 @@ import os
 import subprocess
 import unittest
 
-from harness import ORCH, ROOT, ApiError, ClusterTest, job
+from harness import HOST, ORCH, ROOT, ApiError, ClusterTest, free_port, job
 from support import FOREVER, block, group, job_file, task
 
 FILES = sorted((ROOT / "tests/jobfiles").glob("*.nomad.hcl"))
@@ -71,7 +71,8 @@ class Commands(ClusterTest):
 
     def test_a_priority_beyond_the_default_is_valid_only_if_the_cluster_allows_it(self):
         path = job_file(self.cluster, "urgent", "priority = 150", group(task(FOREVER)))
-        self.assertIn("at most 100", self.cluster.cli("job", "validate", "-address", "http://127.0.0.1:1", path, status=1))
+        nobody = f"http://{HOST}:{free_port()}"
+        self.assertIn("at most 100", self.cluster.cli("job", "validate", "-address", nobody, path, status=1))
         self.cluster.server("job_max_priority = 200").cli("job", "validate", path)
 
     def test_values_and_files_reach_a_job_on_standard_input_and_its_source_is_kept(self):

@@ -76,8 +76,7 @@ static void json_keys_match_in_any_case_with_or_without_the_wrapper(void **state
 {
     (void)state;
     static const char *const forms[] = {
-        "{\"Job\": {\"ID\": \"j\", \"Name\": \"j\", \"TaskGroups\": [{\"Name\": \"g\", \"Count\": 0}], \"Novel\": "
-        "null}}",
+        "{\"Job\":{\"ID\":\"j\",\"Name\":\"j\",\"TaskGroups\":[{\"Name\":\"g\",\"Count\":0}],\"Novel\":null}}",
         "{\"id\": \"j\", \"NAME\": \"j\", \"Type\": \"\", \"taskgroups\": [{\"name\": \"g\", \"count\": 0}]}",
         "{\"Job\": {\"j\": {\"GROUP\": {\"g\": {\"Count\": 0}}}}}",
     };
