@@ -26,7 +26,7 @@ static void alloc_changed(Broker *broker, const Change *change)
     bool finished = after->status == CLIENT_COMPLETE && job_is_batch(after->job) && alloc_fills_slot(after, job->row);
     bool leaves_work =
         before->desired == DESIRED_RUN && !finished && (!change->planned || after->desired == DESIRED_EVICT);
-    bool may_close = after->job->kind == JOB_SYSBATCH && !job->live;
+    bool may_close = job->row && job_entry_job(job)->kind == JOB_SYSBATCH && !job->live;
     if (leaves_work || may_close || waits_alone(job->broker_mark))
         mark_job(broker, job);
 }
