@@ -1,6 +1,7 @@
 /* Turns a job from a request into one that may be logged. */
 #include "api/jobs.h"
 #include "model/job_validate.h"
+#include "plugin/schema.h"
 
 static Error *settle_place(const Request *request, Job *job)
 {
@@ -31,6 +32,25 @@ static void warn_of_memory_max(Request *request, const Job *job)
                                                        group->name, task->name));
 }
 
+/* Nodes may run different versions of a driver, so a task is refused only if all that have it would refuse it. A driver
+ * that no node has shown yet is taken on trust. */
+static Error *check_task_config(const State *state, const Task *task)
+{
+    AUTO_ERROR Error *refusal = NULL;
+    const Value *refusing = NULL;
+    VEC_EACH (entry, &state->node_slots) {
+        const NodeDriver *driver = entry && entry->node ? records_find(&entry->node->drivers, task->driver) : NULL;
+        if (!driver || (refusing && value_equal(driver->task_schema, refusing)))
+            continue;
+        error_free(refusal);
+        refusal = value_kind(driver->task_schema) == VALUE_MAP ? schema_check(driver->task_schema, task->config) : NULL;
+        if (!refusal)
+            return NULL;
+        refusing = driver->task_schema;
+    }
+    return TAKE(refusal);
+}
+
 Error *request_accept_job(Request *request, Job *job, const Strings *unknown)
 {
     const ServerConfig *config = &request->config->server;
@@ -43,6 +63,10 @@ Error *request_accept_job(Request *request, Job *job, const Strings *unknown)
     VEC_EACH (key, unknown)
         vec_push(&request->warnings, xasprintf("%s is not a known key, and has no effect", key));
     TRY(job_validate(job, &(JobLimits){config->job_max_priority, config->job_max_count}, &request->warnings));
+    VEC_EACH (group, &job->groups)
+        VEC_EACH (task, &group->tasks)
+            TRY_WRAP(check_task_config(request->state, task), "group \"%s\", task \"%s\", config for %s", group->name,
+                     task->name, task->driver);
     warn_of_memory_max(request, job);
     return state_check_job(request->state, job);
 }

@@ -128,10 +128,9 @@ static Error *check_limits(Cli *cli, const Job *job)
 static void add_problem(StringMap *problems, const char *key, const Value *schema, const Value *given)
 {
     AUTO_VALUE Value *input = value_new(VALUE_MAP);
-    AUTO_VALUE Value *output = NULL;
     if (given)
         value_set(input, key, value_copy(given));
-    AUTO_ERROR Error *error = schema_apply(schema, input, &output);
+    AUTO_ERROR Error *error = schema_check(schema, input);
     if (error)
         string_map_set(problems, key, error->message);
 }
@@ -149,8 +148,6 @@ static void check_config(void *registry, const Task *task, StringMap *problems)
                 add_problem(problems, member.key, driver->task_schema, member.value);
     VEC_EACH (field, &driver->task_schema->map) {
         const Value *given = value_get(task->config, field.key);
-        if (value_kind(given) == VALUE_STRING && strstr(given->string, "${"))
-            continue; /* only the node knows the value */
         AUTO_VALUE Value *schema = value_new(VALUE_MAP);
         value_set(schema, field.key, value_copy(field.value));
         add_problem(problems, field.key, schema, given);

@@ -271,6 +271,35 @@ Error *schema_apply(const Value *schema, const Value *input, Value **output)
     return NULL;
 }
 
+/* A copy without the members that must be converted, and hold a reference that only a node can fill in. */
+static Value *without_references(const Value *schema, const Value *input)
+{
+    if (value_kind(input) != VALUE_LIST && value_kind(input) != VALUE_MAP)
+        return value_copy(input);
+    Value *copy = value_new(input->kind);
+    if (input->kind == VALUE_LIST) {
+        VEC_EACH (item, &input->list)
+            value_append(copy, without_references(schema, item));
+        return copy;
+    }
+    VEC_EACH (member, &input->map) {
+        const Value *field = value_get(schema, member.key);
+        Converter *convert = converter_of(field);
+        bool is_parsed = convert == to_int || convert == to_float || convert == to_bool || convert == to_duration;
+        if (!is_parsed || value_kind(member.value) != VALUE_STRING || !strstr(member.value->string, "${"))
+            value_set(copy, member.key, without_references(value_get(field, "fields"), member.value));
+        else if (value_get(field, "required"))
+            value_set(copy, member.key, value_string(convert == to_bool ? "true" : "0"));
+    }
+    return copy;
+}
+
+Error *schema_check(const Value *schema, const Value *input)
+{
+    AUTO_VALUE Value *known = without_references(schema, input), *output = NULL;
+    return schema_apply(schema, known, &output);
+}
+
 static Error *import_fields(OrchSchema fields, int depth, Value **schema);
 
 static Error *import_field(const OrchField *field, int depth, Value **imported)

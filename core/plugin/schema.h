@@ -12,3 +12,5 @@ MUST_USE Error *schema_import(OrchSchema fields, Value **schema);
 /* Checks what a user wrote, and gives it in the one form that orch/schema.h promises. `input` may be NULL.
  * An error names the key, and for an unknown one the nearest valid key. */
 MUST_USE Error *schema_apply(const Value *schema, const Value *input, Value **output);
+/* The same check of a task's configuration whose ${...} references are not filled in yet. */
+MUST_USE Error *schema_check(const Value *schema, const Value *input);

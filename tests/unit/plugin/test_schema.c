@@ -77,6 +77,17 @@ static void a_mistake_is_named_with_its_place(void **state)
         assert_fails_with(apply(cases[i][0], &(Value *){NULL}), cases[i][1]);
 }
 
+static void a_reference_is_left_for_the_node_to_judge(void **state)
+{
+    (void)state;
+    AUTO_VALUE Value *schema = NULL;
+    AUTO_VALUE Value *fine = parse("{'image': '${A}', 'count': '${B}', 'gc': [{'delay': '${C}'}]}");
+    AUTO_VALUE Value *wrong = parse("{'image': 'a', 'cuont': '${B}'}");
+    assert_succeeds(schema_import(fields, &schema));
+    assert_succeeds(schema_check(schema, fine));
+    assert_fails_with(schema_check(schema, wrong), "did you mean \"count\"");
+}
+
 static void a_broken_schema_is_refused(void **state)
 {
     (void)state;
@@ -110,6 +121,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_spelling_arrives_in_one_form),
         cmocka_unit_test(a_mistake_is_named_with_its_place),
+        cmocka_unit_test(a_reference_is_left_for_the_node_to_judge),
         cmocka_unit_test(a_broken_schema_is_refused),
         cmocka_unit_test(a_plugin_reads_the_exported_tree),
     };

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -87,23 +88,6 @@ static void read_plan(Plan *plan, int count, char **args)
     plan->argv = args + at + 1;
 }
 
-/* The first process of a pid namespace gets no signal that it does not handle, so that is no place for the task. This
- * one only lets orphans go, and takes the whole namespace with it when the launcher ends. */
-static void start_init(void)
-{
-    pid_t pid = fork();
-    if (pid < 0)
-        die("cannot start the first process of the pid namespace");
-    if (pid > 0)
-        return;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    prctl(PR_SET_NAME, "init");
-    signal(SIGCHLD, SIG_IGN);
-    closefrom(0);
-    for (;;)
-        pause();
-}
-
 static void make_namespaces(const Plan *plan)
 {
     if (unshare(CLONE_NEWNS | (plan->private_pids ? CLONE_NEWPID : 0) | (plan->private_ipc ? CLONE_NEWIPC : 0) |
@@ -113,8 +97,6 @@ static void make_namespaces(const Plan *plan)
         die("cannot set the host name to %s", plan->hostname);
     if (chdir("/") != 0)
         die("cannot enter /");
-    if (plan->private_pids)
-        start_init();
 }
 
 static void join_namespaces(const Plan *plan)
@@ -192,16 +174,50 @@ static _Noreturn void become_task(const Plan *plan)
         program);
 }
 
-static int attend(pid_t task, const sigset_t *signals)
+/* Passes signals on to the child, and reaps orphans, until the child ends. Returns its wait status. */
+static int attend(pid_t child)
 {
+    sigset_t signals;
+    sigfillset(&signals);
+    close(ORCH_LAUNCHER_ERROR_FD);
     for (;;) {
         siginfo_t signal;
         int status;
-        if (sigwaitinfo(signals, &signal) > 0 && signal.si_code == SI_USER)
-            kill(task, signal.si_signo);
-        if (waitpid(task, &status, WNOHANG) == task)
-            return status;
+        if (sigwaitinfo(&signals, &signal) > 0 && signal.si_code == SI_USER)
+            kill(child, signal.si_signo);
+        for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;)
+            if (ended == child)
+                return status;
     }
+}
+
+static int run_task(const Plan *plan)
+{
+    pid_t task = fork();
+    if (task < 0)
+        die("cannot start the task's process");
+    if (task == 0)
+        become_task(plan);
+    return attend(task);
+}
+
+/* The first process of a pid namespace gets no signal that it does not handle, so that is no place for the task. This
+ * one is the task's parent, and takes the whole namespace with it when it ends. It cannot die of the task's signal, so
+ * it leaves the task's status in shared memory. */
+static int run_task_under_init(const Plan *plan)
+{
+    int *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pid_t init = shared == MAP_FAILED ? -1 : fork();
+    if (init < 0)
+        die("cannot start the first process of the pid namespace");
+    if (init == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        prctl(PR_SET_NAME, "init");
+        *shared = run_task(plan);
+        _exit(0);
+    }
+    int status = attend(init);
+    return status == 0 ? *shared : status;
 }
 
 int main(int count, char **args)
@@ -222,13 +238,7 @@ int main(int count, char **args)
     else
         make_namespaces(&plan);
 
-    pid_t task = fork();
-    if (task < 0)
-        die("cannot start the task's process");
-    if (task == 0)
-        become_task(&plan);
-    close(ORCH_LAUNCHER_ERROR_FD);
-    int status = attend(task, &signals);
+    int status = plan.private_pids ? run_task_under_init(&plan) : run_task(&plan);
     if (WIFSIGNALED(status)) {
         sigdelset(&signals, WTERMSIG(status));
         signal(WTERMSIG(status), SIG_DFL);

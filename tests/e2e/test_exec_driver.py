@@ -1,0 +1,146 @@
+"""The exec driver, on real namespaces and cgroups."""
+
+import json
+import os
+import pwd
+import signal
+from pathlib import Path
+
+from harness import ClusterTest, descendants, require, until
+from support import (IDLE, NO_RESCHEDULE, NO_RESTART, alive, block, ended, events, exit_codes, group, node_id, running,
+                     submit, task_state)
+
+
+def jailed(script, *lines, config="", resources="cpu = 100\nmemory = 64"):
+    return block('task "t"', 'driver = "exec"', block("resources", resources),
+                 block("config", 'command = "sh"', f'args = ["-c", {json.dumps(script)}]', config), *lines)
+
+
+class ExecDriver(ClusterTest):
+    def start(self, client="", settings=""):
+        require(os.geteuid() == 0, "the exec driver needs root")
+        self.server = self.cluster.server()
+        self.agent = self.cluster.client([self.server], client, block('plugin "exec"', block("config", settings)))
+        driver = self.server.api(f"/v1/node/{node_id(self.server, self.agent)}")["Drivers"]["exec"]
+        require(driver["Healthy"], driver["HealthDescription"])
+        self.runs = self.agent.data_dir / "client/drivers/exec"
+        self.jobs = 0
+        self.addCleanup(self.stop_jobs)
+
+    def stop_jobs(self):
+        for each in self.server.api("/v1/jobs"):
+            self.server.api(f"/v1/job/{each['ID']}", method="DELETE")
+        until("no cgroup is left", lambda: not list(self.runs.glob("*.cgroups")))
+
+    def finish(self, *lines):
+        self.jobs += 1
+        submit(self.server, f"j{self.jobs}", group(NO_RESTART, NO_RESCHEDULE, *lines), kind="batch")
+        [alloc] = until("it ends", lambda: [each for each in self.server.allocs(f"j{self.jobs}")
+                                            if each["ClientStatus"] in ("complete", "failed")])
+        return alloc
+
+    def output(self, *lines):
+        alloc = self.finish(*lines)
+        assert alloc["ClientStatus"] == "complete", events(self.server, alloc) + self.server.cli(
+            "alloc", "logs", "-stderr", alloc["ID"], status=None)
+        return self.server.cli("alloc", "logs", alloc["ID"])
+
+    def refusal(self, *lines):
+        alloc = self.finish(*lines)
+        assert alloc["ClientStatus"] == "failed"
+        return events(self.server, alloc)
+
+    def status(self, *lines, config=""):
+        text = self.output(jailed("cat /proc/self/status", *lines, config=config))
+        return {key: value.strip() for key, _, value in (line.partition(":") for line in text.splitlines())}
+
+    def test_a_task_sees_its_own_processes_and_files_and_little_else(self):
+        self.start()
+        private = self.cluster.write("private", "host only")
+        seen = self.output(jailed(
+            f"echo $$ $NOMAD_TASK_DIR $NOMAD_ALLOC_DIR $PWD > /dev/stdout; test -e {private} || echo hidden; "
+            "echo kept | tee /local/a /alloc/data/b /secrets/c $TMPDIR/d /dev/shm/e; "
+            "grep -c ' /usr [^ ]* ro,nosuid,nodev' /proc/mounts; readlink /proc/self/ns/ipc"))
+        assert seen.split()[:-1] == ["2", "/local", "/alloc", "/", "hidden", "kept", "1"]
+        assert seen.split()[-1] != os.readlink("/proc/self/ns/ipc")
+        assert str(self.agent.data_dir) not in Path("/proc/mounts").read_text()
+        assert not list(self.agent.data_dir.glob("alloc/*/t/usr/*"))
+
+    def test_a_task_has_no_privileges_unless_the_operator_allows_them(self):
+        self.start(settings='allow_caps = ["net_bind_service", "net_raw"]\ndenied_host_uids = "2-3"')
+        status = self.status()
+        assert set(status["Uid"].split()) == {str(pwd.getpwnam("nobody").pw_uid)}
+        assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+        assert int(status["CapEff"], 16) == int(status["CapBnd"], 16) == 1 << 10
+        assert int(self.status(config='cap_drop = ["all"]\ncap_add = ["NET_RAW"]')["CapEff"], 16) == 1 << 13
+        assert self.status('user = "1234"')["Uid"].split()[0] == "1234"
+        assert "not permitted" in self.output(jailed("LC_ALL=C unshare --user true 2>&1; true"))
+
+        assert "allow_caps" in self.refusal(jailed("true", config='cap_add = ["sys_admin"]'))
+        assert "user.denylist" in self.refusal(jailed("true", 'user = "0"'))
+        assert "denied_host_uids" in self.refusal(jailed("true", 'user = "3"'))
+
+    def test_limits_hold_and_running_out_of_memory_is_named(self):
+        self.start(settings="pids_limit = 5")
+        hog = self.finish(jailed("exec dd if=/dev/zero of=/dev/null bs=200M count=1"))
+        assert exit_codes(task_state(self.server, hog)) == [137] and "OOM" in events(self.server, hog)
+        assert "OOM" not in self.refusal(jailed("kill -KILL $$"))
+        forks = self.finish(jailed("for n in 1 2 3 4 5 6 7 8; do sleep 600 & echo $n; done"))
+        assert self.server.cli("alloc", "logs", forks["ID"]).split() == ["1", "2", "3", "4"]
+        pinned = self.output(jailed("echo $NOMAD_CPU_CORES; grep Cpus_allowed_list /proc/self/status",
+                                    resources="cores = 1")).split()
+        assert pinned[0] == pinned[2]
+
+    def test_volumes_and_resolver_settings_are_mounted_even_inside_the_hosts_folders(self):
+        data = self.cluster.dir / "data"
+        data.mkdir()
+        data.chmod(0o777)
+        self.start(client=block('host_volume "data"', f'path = "{data}"'))
+        seen = self.output(
+            block('volume "v"', 'type = "host"', 'source = "data"'),
+            block("network", block("dns", 'servers = ["127.0.0.53"]', 'searches = ["a.test", "b.test"]')),
+            jailed("echo stored > /srv/rw/file; cat /etc/orch-test/ro/file /etc/resolv.conf; "
+                   "touch /etc/orch-test/ro/other 2> /dev/null || echo read-only; test -s /etc/passwd",
+                   block("volume_mount", 'volume = "v"', 'destination = "/srv/rw"'),
+                   block("volume_mount", 'volume = "v"', 'destination = "/etc/orch-test/ro"', "read_only = true")))
+        assert seen == "stored\nnameserver 127.0.0.53\nsearch a.test b.test\nread-only\n"
+        assert (data / "file").exists() and not Path("/etc/orch-test").exists()
+
+    def test_a_command_that_the_root_lacks_is_explained(self):
+        self.start(client=block("chroot_env", '"/bin/true" = "/tools/true"'))
+        assert 'cannot find the command "sh"' in self.refusal(jailed("true"))
+        assert "interpreter or loader" in self.refusal(
+            block('task "t"', 'driver = "exec"', block("config", 'command = "/tools/true"')))
+
+    def test_a_task_outlives_the_agent_takes_commands_and_signals_and_leaves_nothing(self):
+        self.start()
+        submit(self.server, "web", group(NO_RESTART, jailed(
+            f"trap 'echo hup' HUP; trap 'exit 3' INT; setsid sleep 600 & echo here > /local/mark; echo up; {IDLE}")))
+        [alloc] = running(self.server, "web")
+        until("it is up", lambda: self.server.cli("alloc", "logs", alloc["ID"]) == "up\n")
+        [note] = self.runs.glob("*.cgroups")
+        cgroups = [Path(line) for line in note.read_text().splitlines()]
+        self.agent.kill()
+        self.agent.start()
+
+        inside = "cat /local/mark /proc/2/comm; id -un; grep -c orch- /proc/self/cgroup > /dev/null && echo limited"
+        until("a command runs beside it", lambda: self.agent.cli(
+            "alloc", "exec", alloc["ID"], "sh", "-c", inside, status=None).split() == ["here", "sh", "nobody", "limited"])
+        usage = self.agent.api(f"/v1/client/allocation/{alloc['ID']}/stats")["ResourceUsage"]["MemoryStats"]
+        assert 0 < usage["Usage"] < 64 << 20 and "Cache" in usage["Measured"]
+        self.agent.cli("alloc", "signal", "-s", "HUP", alloc["ID"])
+        until("it hears the signal", lambda: self.server.cli("alloc", "logs", alloc["ID"]) == "up\nhup\n")
+
+        self.server.cli("job", "stop", "-detach", "web")
+        assert exit_codes(task_state(self.server, ended(self.server, "web")[0])) == [3]
+        until("its cgroups are gone", lambda: not any(each.exists() for each in cgroups))
+        assert set(filter(alive, descendants())) == {self.server.process.pid, self.agent.process.pid}
+
+    def test_a_killed_shim_leaves_no_process_in_the_namespace(self):
+        self.start()
+        submit(self.server, "web", group(NO_RESTART, NO_RESCHEDULE, jailed("setsid sleep 600 & exec sleep 600")))
+        running(self.server, "web")
+        [shim] = [pid for pid in descendants() if Path(f"/proc/{pid}/comm").read_text() == "orch-shim\n"]
+        os.kill(shim, signal.SIGKILL)
+        ended(self.server, "web", "failed")
+        assert set(filter(alive, descendants())) == {self.server.process.pid, self.agent.process.pid}

@@ -1,0 +1,91 @@
+"""Allocations with a network of their own. This process moves to new network and mount namespaces first, so that the
+host's interfaces and firewall stay as they are."""
+
+import ctypes
+import json
+import os
+import shutil
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+from harness import ClusterTest, require, until
+from support import NO_RESCHEDULE, block, ended, events, group, job_file, running, submit, task
+
+CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
+SERVE = (f"echo $NOMAD_ALLOC_IP_http > index.html; exec {sys.executable} -c '"
+         "import http.server as h, socketserver as s, sys; s.TCPServer.allow_reuse_address = True; "
+         "s.TCPServer((str(), int(sys.argv[1])), h.SimpleHTTPRequestHandler).serve_forever()' $NOMAD_PORT_http")
+
+
+def shell(command):
+    return subprocess.run(command, shell=True, check=True, capture_output=True, text=True).stdout
+
+
+def setUpModule():
+    require(os.geteuid() == 0 and shutil.which("ip"), "network namespaces need root and iproute2")
+    require(ctypes.CDLL(None).unshare(CLONE_NEWNS | CLONE_NEWNET) == 0, "cannot make namespaces here")
+    shell("mount --make-rprivate / && mount -t sysfs sysfs /sys && ip link set lo up")
+
+
+def fetch(port):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}", timeout=2) as page:
+        return page.read().decode().strip()
+
+
+class Networks(ClusterTest):
+    def require_plugins(self):
+        require(any(Path(folder, "portmap").exists() for folder in ("/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"))
+                and shutil.which("iptables"), "containernetworking-plugins and iptables are not installed")
+
+    def test_mode_none_has_only_a_loopback_that_the_groups_tasks_share(self):
+        agent = self.cluster.single()
+        look = "readlink /proc/self/ns/net; ip -o link | cut -d ' ' -f 2,3"
+        submit(agent, "alone", group(block("network", 'mode = "none"'), task(look), task(look, name="u")), kind="batch")
+        [alloc] = ended(agent, "alone")
+        first, second = (agent.cli("alloc", "logs", alloc["ID"], name).split() for name in "tu")
+        assert first == second and first[0] != os.readlink("/proc/self/ns/net")
+        assert first[1:] == ["lo:", "<LOOPBACK,UP,LOWER_UP>"]
+        until("the namespace is gone", lambda: "nsfs" not in shell(f"grep {agent.data_dir} /proc/mounts; true"))
+
+    def test_a_bridged_port_is_mapped_across_a_crash_and_nothing_is_left(self):
+        self.require_plugins()
+        server = self.cluster.server()
+        agent = self.cluster.client([server])
+        network = block("network", 'mode = "bridge"', block('port "http"', "static = 18080", "to = 80"))
+        submit(server, "web", group(network, task(SERVE)))
+        [alloc] = running(server, "web")
+        address = until("the port answers", lambda: fetch(18080))
+        assert address.startswith("172.26.")
+
+        agent.kill()
+        agent.start()
+        until("it restarts", lambda: agent.api(f"/v1/client/allocation/{alloc['ID']}/restart", {}) == {})
+        until("it has restarted", lambda: events(server, alloc).count("Started") == 2)
+        assert until("the port answers again", lambda: fetch(18080)) == address
+
+        server.cli("job", "stop", "-detach", "web")
+        until("the namespace is gone", lambda: not list((agent.data_dir / "client/netns").iterdir()))
+        assert address not in shell("iptables-save") and "veth" not in shell("ip link")
+        assert not list(agent.data_dir.glob(f"client/cni/**/{address}"))
+
+    def test_an_operators_network_is_offered_by_name_and_its_failure_is_explained(self):
+        self.require_plugins()
+        folder = self.cluster.dir / "cni"
+        folder.mkdir()
+        for name, subnet in (("good", "10.99.0.0/24"), ("bad", "nonsense")):
+            ipam = {"type": "host-local", "subnet": subnet, "dataDir": str(folder / "leases")}
+            (folder / f"{name}.conf").write_text(json.dumps(
+                {"cniVersion": "0.4.0", "name": name, "type": "bridge", "bridge": name, "ipam": ipam}))
+        agent = self.cluster.single(client=f'cni_config_dir = "{folder}"')
+
+        def on(name):
+            return group(NO_RESCHEDULE, block("network", f'mode = "cni/{name}"'), task("ip -o -4 address show eth0"))
+
+        submit(agent, "good", on("good"), kind="batch")
+        assert "10.99.0.2/24" in agent.cli("alloc", "logs", ended(agent, "good")[0]["ID"])
+        submit(agent, "bad", on("bad"), kind="batch")
+        assert "the CNI plugin bridge failed" in events(agent, ended(agent, "bad", "failed")[0])
+        assert "cni/absent" in agent.cli("job", "run", job_file(self.cluster, "absent", on("absent")), status=2)
+        until("no namespace is left", lambda: not list((agent.data_dir / "client/netns").iterdir()))
