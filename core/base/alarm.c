@@ -40,6 +40,8 @@ static void alarm_due(uv_timer_t *timer)
 
 void alarm_set(Alarm *alarm, int64_t delay_ms)
 {
+    /* From now, and not from the start of this turn of the loop, which may have been long. */
+    uv_update_time(alarm->timer.loop);
     uv_timer_start(&alarm->timer, alarm_due, (uint64_t)MAX(delay_ms, 0), 0);
 }
 

@@ -120,6 +120,8 @@ static Error *connection_lost(const RpcClient *client)
     return error_new(ERROR_UNAVAILABLE, "the connection to the server at %s was lost", client->address);
 }
 
+static void disconnect(RpcClient *client, Error *error);
+
 static void reply_arrived(Letter *letter)
 {
     RpcCall *call = CONTAINER_OF(letter, RpcCall, letter);
@@ -133,6 +135,9 @@ static void reply_arrived(Letter *letter)
     bool failed = nng_aio_result(call->aio) != 0;
     CLEANUP(message_free) nng_msg *message = call_unhook(call);
     if (failed || nng_msg_len(message) < WIRE_REPLY_HEAD_BYTES) {
+        /* Now, and not when nng tells of the loss, so that a retry gets a new connection. */
+        if (call != call->client->connection->hello)
+            disconnect(call->client, connection_lost(call->client));
         call_report(call, connection_lost(call->client), NULL, 0);
         return;
     }

@@ -5,13 +5,6 @@
 
 #include "base/memory.h"
 
-/* Its threads only move bytes, and the loop does the rest, so one core's worth is enough on any machine. */
-int __wrap_nni_plat_ncpu(void);
-int __wrap_nni_plat_ncpu(void)
-{
-    return 1;
-}
-
 void wire_must(int status)
 {
     if (status == NNG_ENOMEM)

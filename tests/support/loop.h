@@ -26,10 +26,11 @@ static inline void loop_woken(void *context)
 static inline void loop_turn(void)
 {
     Alarm *tick = alarm_new(uv_default_loop(), loop_woken, NULL);
-    uv_update_time(uv_default_loop());
     alarm_set(tick, 2);
     uv_run(uv_default_loop(), UV_RUN_ONCE);
     alarm_free(tick);
+    /* Or the closing of the tick would keep the next turn from sleeping at all. */
+    uv_run(uv_default_loop(), UV_RUN_NOWAIT);
 }
 
 #define RUN_UNTIL(condition)                                                                                           \

@@ -1,6 +1,7 @@
 /* Calls over real connections: answers, errors, deadlines, losses and limits. */
 #include <nng/nng.h>
 #include <nng/protocol/reqrep0/req.h>
+#include <unistd.h>
 
 #include "base/net.h"
 #include "base/text.h"
@@ -189,6 +190,43 @@ static void a_message_may_reach_the_limit_and_not_pass_it(void **state)
     expect_error(&answer, ERROR_INVALID, "the reply has");
 }
 
+static void a_connection_may_close_in_the_middle_of_a_message(void **state)
+{
+    (void)state;
+    static char large[1 << 20];
+    memset(large, 'x', sizeof large - 1);
+    Answer answer, cut;
+    for (int round = 0; round < 200; round++) {
+        call(REPEAT, "open", PATIENT_MS, &answer);
+        expect_text(&answer, "open");
+        call(REPEAT, large + (round % 2 ? 0 : sizeof large - 10), PATIENT_MS, &cut);
+        for (uint64_t end_ns = uv_hrtime() + (uint64_t)(round % 50) * (round % 2 ? 40000 : 4000); uv_hrtime() < end_ns;)
+            uv_run(uv_default_loop(), UV_RUN_NOWAIT);
+        rpc_client_dial(client, rpc_client_address(client));
+        RUN_UNTIL(cut.done);
+        free(cut.text);
+        error_free(cut.error);
+    }
+}
+
+static void a_caller_that_leaves_before_the_handshake_does_not_end_the_listening(void **state)
+{
+    (void)state;
+    SocketAddress address;
+    assert_succeeds(address_resolve(HOST, port, &address));
+    for (int round = 0; round < 8; round++) {
+        int fd = socket(AF_INET, SOCK_STREAM, 0);
+        assert_int_equal(connect(fd, &address.any, sizeof address.v4), 0);
+        /* An end and then a reset, which makes the server's first write fail with EPIPE. */
+        shutdown(fd, SHUT_WR);
+        connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
+        close(fd);
+    }
+    Answer answer;
+    call(REPEAT, "still there", PATIENT_MS, &answer);
+    expect_text(&answer, "still there");
+}
+
 static void expect_raw_refusal(nng_socket socket, const char *request, size_t size, const char *words)
 {
     char reply[256] = "";
@@ -245,6 +283,8 @@ int main(void)
         TEST(a_deadline_or_a_cancellation_ends_only_that_call),
         TEST(each_end_learns_that_the_other_has_gone),
         TEST(a_message_may_reach_the_limit_and_not_pass_it),
+        TEST(a_connection_may_close_in_the_middle_of_a_message),
+        TEST(a_caller_that_leaves_before_the_handshake_does_not_end_the_listening),
         TEST(a_caller_needs_a_hello_with_a_common_version),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,70 @@
+/* Mends faults of nng 1.5, by standing between its own object files: the linker's --wrap sends their calls of each
+ * function X here, and __real_X is the original. On a later nng, which has these mended, they change nothing. */
+#include <errno.h>
+#include <nng/nng.h>
+
+int __real_nni_aio_begin(nng_aio *aio);
+void __real_nng_stream_send(nng_stream *stream, nng_aio *aio);
+void __real_nng_stream_recv(nng_stream *stream, nng_aio *aio);
+void __real_nni_pipe_send(void *pipe, nng_aio *aio);
+int __real_nni_plat_errno(int number);
+
+__typeof__(__real_nni_aio_begin) __wrap_nni_aio_begin;
+__typeof__(__real_nng_stream_send) __wrap_nng_stream_send, __wrap_nng_stream_recv;
+__typeof__(__real_nni_pipe_send) __wrap_nni_pipe_send;
+__typeof__(__real_nni_plat_errno) __wrap_nni_plat_errno;
+int __wrap_nni_plat_ncpu(void);
+
+/* An operation on an aio that has been closed is dropped, with no callback. This notes which was. */
+static _Thread_local nng_aio *dropped;
+
+int __wrap_nni_aio_begin(nng_aio *aio)
+{
+    int status = __real_nni_aio_begin(aio);
+    if (status)
+        dropped = aio;
+    return status;
+}
+
+/* If a connection closes between two parts of a message, the next part is dropped so, and the one thread that frees
+ * connections waits for it for ever: nng_close never returns, and no later loss is reported. */
+static void transfer(void (*start)(nng_stream *, nng_aio *), nng_stream *stream, nng_aio *aio)
+{
+    dropped = NULL;
+    start(stream, aio);
+    if (dropped == aio)
+        nng_aio_finish(aio, NNG_ECLOSED);
+}
+
+void __wrap_nng_stream_send(nng_stream *stream, nng_aio *aio)
+{
+    transfer(__real_nng_stream_send, stream, aio);
+}
+
+void __wrap_nng_stream_recv(nng_stream *stream, nng_aio *aio)
+{
+    transfer(__real_nng_stream_recv, stream, aio);
+}
+
+/* A message that is sent just as its connection closes is leaked. */
+void __wrap_nni_pipe_send(void *pipe, nng_aio *aio)
+{
+    dropped = NULL;
+    __real_nni_pipe_send(pipe, aio);
+    if (dropped == aio && nng_aio_get_msg(aio)) {
+        nng_msg_free(nng_aio_get_msg(aio));
+        nng_aio_set_msg(aio, NULL);
+    }
+}
+
+/* A listener takes a broken pipe during a handshake for its own closing, and never accepts again. */
+int __wrap_nni_plat_errno(int number)
+{
+    return __real_nni_plat_errno(number == EPIPE ? ECONNRESET : number);
+}
+
+/* It starts three threads a core, and has no setting for that. They only move bytes, so one core's worth will do. */
+int __wrap_nni_plat_ncpu(void)
+{
+    return 1;
+}
