@@ -193,19 +193,20 @@ static void a_message_may_reach_the_limit_and_not_pass_it(void **state)
 static void a_connection_may_close_in_the_middle_of_a_message(void **state)
 {
     (void)state;
-    static char large[1 << 20];
-    memset(large, 'x', sizeof large - 1);
-    Answer answer, cut;
-    for (int round = 0; round < 200; round++) {
-        call(REPEAT, "open", PATIENT_MS, &answer);
-        expect_text(&answer, "open");
-        call(REPEAT, large + (round % 2 ? 0 : sizeof large - 10), PATIENT_MS, &cut);
-        for (uint64_t end_ns = uv_hrtime() + (uint64_t)(round % 50) * (round % 2 ? 40000 : 4000); uv_hrtime() < end_ns;)
-            uv_run(uv_default_loop(), UV_RUN_NOWAIT);
+    static char text[2000];
+    memset(text, 'x', sizeof text - 1);
+    static Answer answers[200];
+    for (size_t round = 0; round < 300; round++) {
+        for (size_t at = 0; at < COUNT_OF(answers); at++)
+            call(REPEAT, text, PATIENT_MS, &answers[at]);
+        RUN_UNTIL(answers[round % 50].done);
         rpc_client_dial(client, rpc_client_address(client));
-        RUN_UNTIL(cut.done);
-        free(cut.text);
-        error_free(cut.error);
+        for (Answer *answer = answers; answer < answers + COUNT_OF(answers); answer++) {
+            RUN_UNTIL(answer->done);
+            assert_true(answer->error ? answer->error->code == ERROR_UNAVAILABLE : text_equal(answer->text, text));
+            free(answer->text);
+            error_free(answer->error);
+        }
     }
 }
 
