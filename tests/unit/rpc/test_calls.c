@@ -220,7 +220,7 @@ static void a_caller_that_leaves_before_the_handshake_does_not_end_the_listening
         assert_int_equal(connect(fd, &address.any, sizeof address.v4), 0);
         /* An end and then a reset, which makes the server's first write fail with EPIPE. */
         shutdown(fd, SHUT_WR);
-        connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
+        (void)connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
         close(fd);
     }
     Answer answer;
