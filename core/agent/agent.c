@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "agent/folders.h"
+#include "agent/reload.h"
 #include "api/api.h"
 #include "base/alarm.h"
 #include "base/log.h"
@@ -27,6 +28,8 @@ typedef struct {
     HttpListener *listener;
     Server *server;
     Client *client;
+    ConfigSource source;
+    Reloader *reloader;
     Soon *stopper;
     bool stopping;
     Error *failure;
@@ -51,6 +54,7 @@ static void stop_next_part(void *context)
 static void stop_parts(void *context)
 {
     Agent *agent = context;
+    reloader_stop(TAKE(agent->reloader));
     api_stop(agent->api);
     http_listener_stop(TAKE(agent->listener));
     stop_next_part(agent);
@@ -73,8 +77,8 @@ static void on_signal(uv_signal_t *handle, int number)
 {
     Agent *agent = handle->data;
     if (number == SIGHUP) {
-        log_warn("agent",
-                 "SIGHUP reloads nothing: restart the agent to change its settings, and its tasks will run on");
+        if (agent->reloader)
+            reloader_ask(agent->reloader);
     } else if (agent->stopping) {
         log_warn("agent", "a second signal: stopping at once");
         _exit(1);
@@ -136,6 +140,8 @@ static Error *start_parts(Agent *agent)
     if (config->client.enabled)
         TRY(client_start(&agent->loop, config, agent->plugins, api_handle, agent->api, &agent->client));
     api_attach(agent->api, agent->server, agent->client);
+    agent->reloader =
+        reloader_new(&agent->loop, (ReloadTarget){config, agent->source, agent->plugins, agent->server, agent->client});
     announce(config);
     return NULL;
 }
@@ -153,9 +159,9 @@ static void prepare_process(void)
 #endif
 }
 
-static Error *run_loop(const AgentConfig *config)
+static Error *run_loop(const AgentConfig *config, ConfigSource source)
 {
-    Agent agent = {.config = config};
+    Agent agent = {.config = config, .source = source};
     int status = uv_loop_init(&agent.loop);
     if (status)
         return error_system(status, "cannot start the event loop");
@@ -177,8 +183,10 @@ static Error *run_loop(const AgentConfig *config)
     return agent.failure;
 }
 
-Error *agent_run(AgentConfig *config)
+Error *agent_run(ConfigSource source)
 {
+    AUTO_CONFIG AgentConfig *config = NULL;
+    TRY(source.read(source.context, &config));
     CLEANUP(folders_release) Folders folders = {0};
     TRY(folders_provide(&folders, config));
     TRY(config_finish(config));
@@ -190,7 +198,7 @@ Error *agent_run(AgentConfig *config)
         log_warn("config", "%s", warning);
     TRY(folders_lock(&folders, config));
     prepare_process();
-    TRY(run_loop(config));
+    TRY(run_loop(config, source));
     log_info("agent", "stopped");
     return NULL;
 }

@@ -3,5 +3,12 @@
 
 #include "config/config.h"
 
-/* Finishes the configuration, and runs until SIGINT or SIGTERM, or until the agent cannot go on. */
-MUST_USE Error *agent_run(AgentConfig *config);
+/* Reads the configuration, up to config_finish: at the start, and on another thread at each SIGHUP. The caller frees
+ * `*config`, even after an error. */
+typedef struct {
+    Error *(*read)(void *context, AgentConfig **config);
+    void *context;
+} ConfigSource;
+
+/* Runs until SIGINT or SIGTERM, or until the agent cannot go on. */
+MUST_USE Error *agent_run(ConfigSource source);

@@ -146,7 +146,9 @@ static Error *apply_meta(Request *request)
 
 static Error *list_plugins(Request *request)
 {
-    plugin_registry_write_json(request->plugins, &request->json);
+    bool with_schemas = false;
+    TRY(request_bool(request, "schemas", &with_schemas));
+    plugin_registry_write_json(request->plugins, with_schemas, &request->json);
     return request_reply_json(request);
 }
 

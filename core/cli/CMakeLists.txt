@@ -2,4 +2,5 @@ orch_core_library(orch_agent orch_jobspec orch_http)
 
 add_executable(orch main.c)
 target_link_libraries(orch PRIVATE orch_cli)
-add_dependencies(orch orch_plugins orch-shim orch-fetch)
+add_dependencies(orch orch_plugins orch-shim orch-fetch orch-plugin-host)
+install(TARGETS orch RUNTIME DESTINATION bin)

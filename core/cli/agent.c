@@ -50,14 +50,18 @@ static Error *apply_flags(const Cli *cli, AgentConfig *config)
     return NULL;
 }
 
-static Error *agent(Cli *cli)
+static Error *read_config(void *cli, AgentConfig **config)
 {
-    AUTO_CONFIG AgentConfig *config = config_new(cli_switch(cli, "dev"));
+    *config = config_new(cli_switch(cli, "dev"));
     AUTO_STRINGS Strings paths = cli_texts(cli, "config");
     VEC_EACH (path, &paths)
-        TRY(config_read_path(config, path));
-    TRY(apply_flags(cli, config));
-    return agent_run(config);
+        TRY(config_read_path(*config, path));
+    return apply_flags(cli, *config);
+}
+
+static Error *agent(Cli *cli)
+{
+    return agent_run((ConfigSource){read_config, cli});
 }
 
 static Error *version(Cli *cli)
@@ -71,7 +75,7 @@ const Command agent_commands[] = {
     {"agent", NULL, "Run a server, a client or both",
      "A server keeps the cluster's state and schedules its work, and a client runs tasks. Flags override the "
      "configuration files. The agent stops on SIGINT or SIGTERM; its tasks run on, and it takes them up again when it "
-     "next starts.",
+     "next starts. On SIGHUP it reads its configuration again, and reloads its plugins.",
      FLAGS(
          SWITCH("dev",
                 "Be both, with raw_exec on, in a temporary folder. On stopping, end the tasks and remove the folder."),

@@ -13,7 +13,7 @@ static Error *list_locally(const Strings *paths, json_t **plugins)
     TRY(plugins_load(config, PLUGINS_FOR_LISTING, &registry));
     plugin_registry_probe(registry);
     AUTO_BUF Buf text = {0};
-    plugin_registry_write_json(registry, &(JsonWriter){.out = &text});
+    plugin_registry_write_json(registry, false, &(JsonWriter){.out = &text});
     plugin_registry_free(registry);
     VEC_EACH (warning, &config->warnings)
         print_warning(warning);

@@ -69,6 +69,28 @@ static void on_run_changed(void *context, const char *run_id)
     alloc_runner_wake(task->owner, false);
 }
 
+static void on_drivers_changed(void *context)
+{
+    const Client *client = context;
+    HASH_EACH (slot, &client->allocs)
+        VEC_EACH (task, &((AllocRunner *)slot->value)->tasks)
+            task_runner_rebind(task);
+}
+
+static bool release_driver(void *context, const Hosted *driver)
+{
+    const Client *client = context;
+    bool released = true;
+    HASH_EACH (slot, &client->allocs) {
+        VEC_EACH (task, &((AllocRunner *)slot->value)->tasks) {
+            if (task->driver == driver && !task_has_run(task->progress) && task->progress->spent_runs.count == 0)
+                task->driver = NULL;
+            released &= task->driver != driver;
+        }
+    }
+    return released;
+}
+
 static bool knows_run(void *context, const char *run_id)
 {
     return allocs_find_run(context, run_id) != NULL;
@@ -95,7 +117,8 @@ static Error *check_host_volumes(const ClientConfig *config)
 
 static Error *assemble(Client *client, ExchangeHandler *handler, void *context)
 {
-    static const HostingOwner hosting_owner = {on_facts_changed, on_run_changed, knows_run};
+    static const HostingOwner hosting_owner = {on_facts_changed, on_run_changed, on_drivers_changed, release_driver,
+                                               knows_run};
     const ClientConfig *config = &client->config->client;
     TRY(check_host_volumes(config));
     TRY(installation_path("libexec/orch/orch-shim", &client->shim_path));
@@ -196,6 +219,11 @@ void client_stop(Client *client, void (*done)(void *context), void *context)
     if (client->purging)
         HASH_EACH (slot, &client->allocs)
             allocs_abandon(slot->value);
+}
+
+void client_reload_plugins(Client *client, Plugins *displaced)
+{
+    hosting_reload(client->hosting, displaced);
 }
 
 Id client_node_id(const Client *client)

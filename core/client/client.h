@@ -18,6 +18,9 @@ MUST_USE Error *client_start(uv_loop_t *loop, const AgentConfig *config, PluginR
  * is about to go: there they are killed first. */
 void client_stop(Client *client, void (*done)(void *context), void *context);
 
+/* After plugin_registry_adopt. No task stops. It takes the plugins that it still needs out of `displaced`. */
+void client_reload_plugins(Client *client, Plugins *displaced);
+
 Id client_node_id(const Client *client);
 /* The node as it was last sent to the servers; borrowed. NULL until the first probes are in. */
 const Node *client_node(const Client *client);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "plugin/driver.h"
+#include "plugin/loader.h"
 #include "plugin/services.h"
 
 enum {
@@ -16,6 +17,8 @@ enum {
 };
 
 struct Hosting {
+    uv_loop_t *loop;
+    PluginRegistry *registry;
     VEC(Hosted *) plugins;
     const HostingOwner *owner;
     void *context;
@@ -41,7 +44,7 @@ static void announce(Hosting *hosting)
     if (hosting->stopping)
         return;
     VEC_EACH (hosted, &hosting->plugins)
-        if (!hosting->announced && !hosted->probed)
+        if (!hosting->announced && !hosted->probed && !hosted->retired)
             return;
     hosting->announced = true;
     hosting->owner->facts_changed(hosting->context);
@@ -125,15 +128,19 @@ static void on_probed(Work *work, Error *result)
     if (!hosted->probed || !error != !plugin->probe_error)
         hosted->health_changed_ns = clock_unix_ns();
     text_set(&plugin->probe_error, error ? error->message : NULL);
-    facts_free(&hosted->facts);
-    hosted->facts = hosted->incoming;
-    hosted->incoming = (Facts){0};
+    /* A fingerprinter that has crashed says nothing of whether the node still has what it found. */
+    if (!error || hosted->incoming.list.count > 0 || !plugin->isolated || plugin->kind == PLUGIN_DRIVER) {
+        facts_free(&hosted->facts);
+        hosted->facts = hosted->incoming;
+        hosted->incoming = (Facts){0};
+    }
+    facts_free(&hosted->incoming);
     hosted->probed = true;
     hosted->probing = false;
     hosted->next_probe_ns = clock_monotonic_ns() + (error ? 0 : HEALTHY_PROBE_MS * MILLISECOND);
     if (error)
         hosted->swept = false;
-    else if (plugin->kind == PLUGIN_DRIVER && !hosted->swept)
+    else if (plugin->kind == PLUGIN_DRIVER && !hosted->swept && !hosted->retired)
         sweep_strays(hosted);
     if (hosted->probe_again)
         hosted_probe(hosted);
@@ -142,18 +149,60 @@ static void on_probed(Work *work, Error *result)
 
 void hosted_probe(Hosted *hosted)
 {
-    static const WorkKind probe = {"probe", LANE_QUICK, 20 * SECOND, run_probe, on_probed, NULL};
+    static const WorkKind probe = {"probe", LANE_QUICK, 10 * SECOND, run_probe, on_probed, NULL};
     hosted->probe_again = hosted->probing;
-    if (hosted->probing || hosted->hosting->stopping)
+    if (hosted->probing || hosted->retired || hosted->hosting->stopping)
         return;
     hosted->probing = true;
     workers_submit(hosted->workers, &hosted->work, &probe, NULL);
+}
+
+static Error *run_close(Work *work)
+{
+    plugin_close(CONTAINER_OF(work, Hosted, work)->plugin);
+    return NULL;
+}
+
+static void on_closed(Work *work, Error *error)
+{
+    (void)work;
+    error_free(error);
+}
+
+static void hosted_free(Hosted *hosted)
+{
+    if (hosted->retired)
+        plugin_free(hosted->plugin);
+    facts_free(&hosted->facts);
+    facts_free(&hosted->incoming);
+    free(hosted);
+}
+
+/* A tick closes a retired plugin that nothing needs, and a later one frees it, when its last hints have arrived. */
+static void clear_retired(Hosting *hosting)
+{
+    static const WorkKind closing = {"destroy", LANE_STOP, 0, run_close, on_closed, NULL};
+    for (size_t i = hosting->plugins.count; i-- > 0;) {
+        Hosted *hosted = hosting->plugins.items[i];
+        if (!hosted->retired || !workers_are_idle(hosted->workers))
+            continue;
+        if (hosted->closing) {
+            workers_stop(hosted->workers);
+            hosted_free(hosted);
+            vec_remove(&hosting->plugins, i);
+        } else if (hosting->owner->release_driver(hosting->context, hosted)) {
+            hosted->closing = true;
+            services_listen(hosted->plugin->services, NULL, NULL);
+            workers_submit(hosted->workers, &hosted->work, &closing, NULL);
+        }
+    }
 }
 
 static void on_tick(void *context)
 {
     Hosting *hosting = context;
     alarm_set(hosting->alarm, TICK_MS);
+    clear_retired(hosting);
     VEC_EACH (hosted, &hosting->plugins)
         if (!hosted->probing && clock_monotonic_ns() >= hosted->next_probe_ns)
             hosted_probe(hosted);
@@ -182,6 +231,8 @@ static void deliver_hint(Letter *letter)
     Hosting *hosting = hint->hosted->hosting;
     if (!hint->run_id)
         hosted_probe(hint->hosted);
+    else if (!hosting->stopping && !*hint->run_id)
+        hosting->owner->drivers_changed(hosting->context);
     else if (!hosting->stopping)
         hosting->owner->run_changed(hosting->context, hint->run_id);
     free(hint->run_id);
@@ -194,22 +245,48 @@ static void post_hint(void *context, const char *run_id)
     mailbox_post(hint->hosted->hosting->mailbox, &hint->letter);
 }
 
-Hosting *hosting_start(uv_loop_t *loop, PluginRegistry *registry, const HostingOwner *owner, void *context)
+/* The node is described anew once these have all been probed, so that it is never seen without their facts. */
+static void host_new_plugins(Hosting *hosting)
 {
-    Hosting *hosting = NEW(Hosting);
-    *hosting = (Hosting){.owner = owner, .context = context, .mailbox = mailbox_open(loop)};
-    VEC_EACH (plugin, &registry->plugins) {
-        if (!plugin_can_probe(plugin))
+    VEC_EACH (plugin, &hosting->registry->plugins) {
+        if (!plugin_can_probe(plugin) || hosting_find(hosting, plugin->name))
             continue;
         Hosted *hosted = NEW(Hosted);
-        *hosted = (Hosted){.hosting = hosting, .plugin = plugin, .workers = workers_new(loop, on_overdue, hosted)};
+        *hosted =
+            (Hosted){.hosting = hosting, .plugin = plugin, .workers = workers_new(hosting->loop, on_overdue, hosted)};
         vec_push(&hosting->plugins, hosted);
         services_listen(plugin->services, post_hint, hosted);
         hosted_probe(hosted);
     }
-    hosting->alarm = alarm_new(loop, on_tick, hosting);
+    hosting->announced = false;
     alarm_set(hosting->alarm, hosting->plugins.count ? FIRST_PROBES_MS : 0);
+}
+
+Hosting *hosting_start(uv_loop_t *loop, PluginRegistry *registry, const HostingOwner *owner, void *context)
+{
+    Hosting *hosting = NEW(Hosting);
+    *hosting = (Hosting){.loop = loop,
+                         .registry = registry,
+                         .owner = owner,
+                         .context = context,
+                         .mailbox = mailbox_open(loop),
+                         .alarm = alarm_new(loop, on_tick, hosting)};
+    host_new_plugins(hosting);
     return hosting;
+}
+
+void hosting_reload(Hosting *hosting, Plugins *displaced)
+{
+    for (size_t i = displaced->count; i-- > 0;) {
+        Hosted *hosted = hosting_find(hosting, displaced->items[i]->name);
+        if (hosted && hosted->plugin == displaced->items[i]) {
+            hosted->retired = true;
+            vec_remove(displaced, i);
+        }
+    }
+    host_new_plugins(hosting);
+    hosting->owner->drivers_changed(hosting->context);
+    announce(hosting);
 }
 
 bool hosting_stop(Hosting *hosting)
@@ -219,7 +296,8 @@ bool hosting_stop(Hosting *hosting)
     bool clean = true;
     hosting->stopping = true;
     VEC_EACH (hosted, &hosting->plugins) {
-        services_listen(hosted->plugin->services, NULL, NULL);
+        if (!hosted->closing)
+            services_listen(hosted->plugin->services, NULL, NULL);
         if (workers_stop(hosted->workers))
             continue;
         log_warn("client", "a call of %s does not return; leaving it behind", hosted->plugin->name);
@@ -235,11 +313,8 @@ void hosting_free(Hosting *hosting)
 {
     if (!hosting)
         return;
-    VEC_EACH (hosted, &hosting->plugins) {
-        facts_free(&hosted->facts);
-        facts_free(&hosted->incoming);
-        free(hosted);
-    }
+    VEC_EACH (hosted, &hosting->plugins)
+        hosted_free(hosted);
     vec_free(&hosting->plugins);
     free(hosting);
 }
@@ -247,7 +322,7 @@ void hosting_free(Hosting *hosting)
 Hosted *hosting_find(const Hosting *hosting, const char *name)
 {
     VEC_EACH (hosted, &hosting->plugins)
-        if (text_equal(hosted->plugin->name, name))
+        if (!hosted->retired && text_equal(hosted->plugin->name, name))
             return hosted;
     return NULL;
 }

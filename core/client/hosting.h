@@ -19,6 +19,8 @@ typedef struct {
     Facts incoming;
     bool probing, probe_again, probed;
     int64_t next_probe_ns;
+    bool retired; /* a reload has displaced its plugin, which it now owns: it serves only the runs that it has */
+    bool closing;
     bool swept; /* the runs that nobody knows have been removed */
 } Hosted;
 
@@ -27,6 +29,10 @@ typedef struct {
      */
     void (*facts_changed)(void *context);
     void (*run_changed)(void *context, const char *run_id);
+    /* Any run may have changed, or have another driver now. */
+    void (*drivers_changed)(void *context);
+    /* Asked about a retired driver. False if a task still needs it; otherwise no task refers to it any more. */
+    bool (*release_driver)(void *context, const Hosted *driver);
     bool (*knows_run)(void *context, const char *run_id);
 } HostingOwner;
 
@@ -35,6 +41,10 @@ Hosting *hosting_start(uv_loop_t *loop, PluginRegistry *registry, const HostingO
 bool hosting_stop(Hosting *hosting);
 /* After a stop that returned true. Accepts NULL. */
 void hosting_free(Hosting *hosting);
+
+/* After plugin_registry_adopt. Starts on the new plugins, and takes those of `displaced` that it runs out of the list,
+ * to free them when no task needs them. */
+void hosting_reload(Hosting *hosting, Plugins *displaced);
 
 /* NULL unless a driver or fingerprinter of that name is running. */
 Hosted *hosting_find(const Hosting *hosting, const char *name);

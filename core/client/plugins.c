@@ -61,9 +61,12 @@ static Value *node_settings(const ClientConfig *client)
     return map;
 }
 
-Error *plugins_load(const AgentConfig *config, PluginsPurpose purpose, PluginRegistry **registry)
+/* `wanted` chooses the plugins, and `config` gives the rest. */
+static Error *load(const AgentConfig *config, const AgentConfig *wanted, PluginsPurpose purpose,
+                   const PluginRegistry *previous, PluginRegistry **registry)
 {
-    AUTO_FREE char *bundled_dir = NULL, *shim_path = NULL;
+    AUTO_FREE char *bundled_dir = NULL, *shim_path = NULL, *helper_path = NULL;
+    TRY(installation_path("libexec/orch/orch-plugin-host", &helper_path));
     TRY(installation_path("lib/orch/plugins", &bundled_dir));
     TRY(installation_path("libexec/orch/orch-shim", &shim_path));
     bool for_agent = purpose == PLUGINS_FOR_AGENT;
@@ -71,22 +74,39 @@ Error *plugins_load(const AgentConfig *config, PluginsPurpose purpose, PluginReg
     AUTO_VALUE Value *settings = node_settings(&config->client);
     PluginOptions options = {
         .bundled_dir = bundled_dir,
-        .plugin_dir = config->plugin_dir,
+        .plugin_dir = wanted->plugin_dir,
         .data_dir = data_dir,
         .shim_path = shim_path,
         .dev = config->dev,
         .skip_kind[PLUGIN_DRIVER] = for_agent && !config->client.enabled,
         .skip_kind[PLUGIN_FINGERPRINT] = for_agent && !config->client.enabled,
         .skip_kind[PLUGIN_QUOTA] = for_agent && !config->server.enabled,
-        .lists = &config->client.options,
+        .previous = previous,
+        .helper_path = helper_path,
+        .lists = &wanted->client.options,
         .node_settings = settings,
     };
     static const ChoiceSwitch switches[] = {
         [SWITCH_UNSET] = CHOICE_UNSET, [SWITCH_ON] = CHOICE_ON, [SWITCH_OFF] = CHOICE_OFF};
-    VEC_EACH (named, &config->plugins)
+    VEC_EACH (named, &wanted->plugins)
         vec_push(&options.choices,
                  (PluginChoice){named.name, switches[named.enabled], named.isolation, named.config, named.origin});
     *registry = plugin_registry_load(&options);
     vec_free(&options.choices);
     return NULL;
+}
+
+Error *plugins_load(const AgentConfig *config, PluginsPurpose purpose, PluginRegistry **registry)
+{
+    return load(config, config, purpose, NULL, registry);
+}
+
+Error *plugins_load_again(const AgentConfig *running, const AgentConfig *wanted, const PluginRegistry *previous,
+                          PluginRegistry **next)
+{
+    TRY(load(running, wanted, PLUGINS_FOR_AGENT, previous, next));
+    Error *error = plugin_registry_vet(*next, previous);
+    if (error)
+        plugin_registry_discard(TAKE(*next), previous);
+    return error;
 }

@@ -11,3 +11,7 @@ typedef enum {
 
 /* After config_finish. Fails only if orch cannot tell where it is installed. */
 MUST_USE Error *plugins_load(const AgentConfig *config, PluginsPurpose purpose, PluginRegistry **registry);
+/* For plugin_registry_adopt: the plugins that `wanted` chooses, for an agent that otherwise goes on as `running`.
+ * Fails, with nothing changed, if one would not load that is not broken already. Blocks; any thread. */
+MUST_USE Error *plugins_load_again(const AgentConfig *running, const AgentConfig *wanted,
+                                   const PluginRegistry *previous, PluginRegistry **next);

@@ -66,6 +66,8 @@ void alloc_runner_queue_report(AllocRunner *runner, bool urgent);
 TaskRunner *task_runner_new(AllocRunner *owner, TaskProgress *progress, bool restored);
 void task_runner_free(TaskRunner *runner);
 TaskContext task_runner_context(const TaskRunner *runner);
+/* Moves it to the present instance of its driver, if there is one, and has its run inspected. */
+void task_runner_rebind(TaskRunner *runner);
 void task_runner_take_turn(TaskRunner *runner);
 /* Submits the call that its step needs, if none is in flight. */
 void task_runner_advance(TaskRunner *runner);

@@ -267,7 +267,7 @@ static TaskCall *submit(TaskRunner *runner, const WorkKind *kind, Id run, TaskCa
 
 static Error *check_driver(const TaskRunner *runner)
 {
-    if (runner->driver)
+    if (runner->driver && !runner->driver->retired)
         return NULL;
     const char *name = task_runner_task(runner)->driver;
     const Plugin *plugin = plugin_registry_find(client_of(runner)->registry, name);
@@ -387,6 +387,23 @@ void task_runner_advance(TaskRunner *runner)
     vec_free(&progress->spent_runs);
 }
 
+static void bind_driver(TaskRunner *runner)
+{
+    Hosted *hosted = hosting_find(client_of(runner)->hosting, task_runner_task(runner)->driver);
+    if (hosted && hosted->plugin->kind == PLUGIN_DRIVER)
+        runner->driver = hosted;
+}
+
+void task_runner_rebind(TaskRunner *runner)
+{
+    bind_driver(runner);
+    if (task_runner_is_idle(runner))
+        return;
+    runner->stale = true;
+    runner->paused = runner->removal_paused = false;
+    wake(runner, false);
+}
+
 void task_runner_take_turn(TaskRunner *runner)
 {
     Id run = id_new();
@@ -415,8 +432,7 @@ TaskRunner *task_runner_new(AllocRunner *owner, TaskProgress *progress, bool res
         /* Work that runs on every node cannot have been moved elsewhere. */
         .needs_word = restored && !job_is_per_node(owner->stored.alloc->job),
     };
-    Hosted *hosted = hosting_find(client->hosting, task_runner_task(runner)->driver);
-    runner->driver = hosted && hosted->plugin->kind == PLUGIN_DRIVER ? hosted : NULL;
+    bind_driver(runner);
     if (id_is_set(progress->run_id))
         hash_put(&client->runs, &progress->run_id, sizeof(Id), runner);
     VEC_EACH (run, &progress->spent_runs)

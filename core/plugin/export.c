@@ -70,3 +70,30 @@ OrchValue *value_export(const Value *value)
     place(&space, value, NULL);
     return memory;
 }
+
+Value *value_import(const OrchValue *value)
+{
+    switch (value->type) {
+    case ORCH_BOOL:
+        return value_bool(value->integer != 0);
+    case ORCH_INT:
+        return value_int(value->integer);
+    case ORCH_FLOAT:
+        return value_float(value->number);
+    case ORCH_STRING:
+        return value_string(value->string);
+    case ORCH_LIST:
+    case ORCH_MAP:
+        break;
+    default:
+        return value_new(VALUE_NULL);
+    }
+    Value *parent = value_new(value->type == ORCH_LIST ? VALUE_LIST : VALUE_MAP);
+    ORCH_EACH (item, value) {
+        if (value->type == ORCH_LIST)
+            value_append(parent, value_import(item));
+        else
+            value_set(parent, item->key, value_import(item));
+    }
+    return parent;
+}

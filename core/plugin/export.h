@@ -6,3 +6,5 @@
 
 /* A copy in one allocation, which the caller frees with free(). NULL gives an ORCH_NULL. */
 OrchValue *value_export(const Value *value);
+/* The reverse. */
+Value *value_import(const OrchValue *value);

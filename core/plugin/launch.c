@@ -24,14 +24,13 @@ enum {
     UNINTERRUPTED_MS = 1000,
 };
 
-/* The agent raises its own limit, but a program that uses select() must not inherit that. */
-static rlim_t inherited_open_files = RLIM_INFINITY;
+int64_t launch_open_files;
 
 __attribute__((constructor)) static void remember_open_files(void)
 {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        inherited_open_files = limit.rlim_cur;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        launch_open_files = (int64_t)limit.rlim_cur;
 }
 
 static void put(Buf *spec, const char *key, const char *value)
@@ -175,8 +174,8 @@ static Error *describe(const Launch *launch, Buf *spec)
     put(spec, "terminal", launch->terminal ? "" : NULL);
     if (process->oom_score_adj)
         put_number(spec, "oom_score_adj", process->oom_score_adj);
-    if (inherited_open_files != RLIM_INFINITY)
-        put_number(spec, "open_files", (int64_t)inherited_open_files);
+    if (launch_open_files > 0)
+        put_number(spec, "open_files", launch_open_files);
     if (!launch->streams) {
         put(spec, "stdout_path", task->stdout_path);
         put(spec, "stderr_path", task->stderr_path);

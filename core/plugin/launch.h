@@ -16,6 +16,10 @@ typedef struct {
     int status_fd;
 } Launch;
 
+/* The limit that tasks get, which is the one that the agent began with: a program that uses select() must not inherit
+ * the raised one. 0 for none. */
+extern int64_t launch_open_files;
+
 /* `ready_fd` is for launch_await, and the caller closes it. The caller waits for the shim, some time. */
 MUST_USE Error *launch_shim(const Launch *launch, pid_t *shim, int *ready_fd);
 /* Returns once the program runs, or with the reason why it does not. */

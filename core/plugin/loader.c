@@ -9,15 +9,20 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "orch/quota.h"
 #include "plugin/call.h"
 #include "plugin/export.h"
+#include "plugin/isolation.h"
 #include "plugin/loader.h"
+#include "plugin/proxy.h"
 #include "plugin/schema.h"
 #include "plugin/services.h"
 
 #define SYMBOL "orch_plugin"
-#define QUOTA_INTERFACE "orch.quota/1"
 #define SIZE_THROUGH(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
+
+/* libltdl has no lock of its own, and a reload opens plugins on one thread while another closes some. */
+static pthread_mutex_t libraries = PTHREAD_MUTEX_INITIALIZER;
 
 /* Whoever can write a plugin can run code as the agent. The owner of the agent's own program can already. */
 static Error *check_writers(const char *path, const struct stat *file)
@@ -135,7 +140,7 @@ static Error *check_functions(const Plugin *plugin)
 
 static Error *read_interfaces(Plugin *plugin)
 {
-    if (plugin->descriptor.interface(QUOTA_INTERFACE))
+    if (plugin->descriptor.interface(ORCH_QUOTA))
         plugin->kind = PLUGIN_QUOTA;
     if (plugin_copy_interface(plugin, ORCH_FINGERPRINT, &plugin->fingerprint, sizeof plugin->fingerprint))
         plugin->kind = PLUGIN_FINGERPRINT;
@@ -145,7 +150,7 @@ static Error *read_interfaces(Plugin *plugin)
     plugin_copy_interface(plugin, ORCH_STATS, &plugin->stats, sizeof plugin->stats);
     plugin_copy_interface(plugin, ORCH_EXEC, &plugin->exec, sizeof plugin->exec);
     if (plugin->kind == PLUGIN_UNKNOWN)
-        return error_new(ERROR_INVALID, "it offers none of " ORCH_DRIVER ", " ORCH_FINGERPRINT " and " QUOTA_INTERFACE);
+        return error_new(ERROR_INVALID, "it offers none of " ORCH_DRIVER ", " ORCH_FINGERPRINT " and " ORCH_QUOTA);
     TRY(check_functions(plugin));
     if (plugin->kind == PLUGIN_DRIVER)
         TRY_WRAP(schema_import(plugin->driver.task_schema, &plugin->task_schema), "its task schema");
@@ -155,9 +160,12 @@ static Error *read_interfaces(Plugin *plugin)
 Error *plugin_open(Plugin *plugin)
 {
     TRY(check_file(plugin->path));
-    TRY(open_library(plugin));
-    TRY(read_descriptor(plugin));
-    return read_interfaces(plugin);
+    pthread_mutex_lock(&libraries);
+    Error *error = open_library(plugin);
+    if (!error)
+        error = read_descriptor(plugin);
+    pthread_mutex_unlock(&libraries);
+    return error ? error : read_interfaces(plugin);
 }
 
 Error *plugin_create(Plugin *plugin, const PluginOptions *options, const Value *settings)
@@ -167,15 +175,17 @@ Error *plugin_create(Plugin *plugin, const PluginOptions *options, const Value *
     plugin->settings = value_export(checked);
     PluginServices *services = services_new(plugin, options);
     plugin->self = &services->table;
-    if (plugin->descriptor.create) {
-        AUTO_CALL Call call;
-        call_init(&call);
-        Error *error = call_result(
-            &call, plugin->descriptor.create(&services->table, &call.table, plugin->settings, &plugin->self));
-        if (error) {
-            services_free(services);
-            return error;
-        }
+    AUTO_CALL Call call;
+    call_init(&call);
+    Error *error = NULL;
+    if (plugin->isolation)
+        error = proxy_create(plugin, options, settings, &services->table);
+    else if (plugin->descriptor.create)
+        error = call_result(&call,
+                            plugin->descriptor.create(&services->table, &call.table, plugin->settings, &plugin->self));
+    if (error) {
+        services_free(services);
+        return error;
     }
     plugin->services = services;
     return NULL;
@@ -187,10 +197,27 @@ void plugin_close(Plugin *plugin)
         return;
     if (plugin_is_running(plugin) && plugin->descriptor.destroy)
         plugin->descriptor.destroy(plugin->self);
+    isolation_free(TAKE(plugin->isolation));
     services_free(TAKE(plugin->services));
     free(TAKE(plugin->settings));
     if (plugin->library) {
+        pthread_mutex_lock(&libraries);
         lt_dlclose(TAKE(plugin->library));
         lt_dlexit();
+        pthread_mutex_unlock(&libraries);
     }
+}
+
+void plugin_forget(Plugin *plugin)
+{
+    plugin_close(plugin);
+    free(plugin->version);
+    free(plugin->summary);
+    value_free(plugin->settings_schema);
+    value_free(plugin->task_schema);
+    *plugin = (Plugin){.name = plugin->name,
+                       .path = plugin->path,
+                       .bundled = plugin->bundled,
+                       .enabled = plugin->enabled,
+                       .recipe = plugin->recipe};
 }

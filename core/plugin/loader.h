@@ -9,3 +9,5 @@ MUST_USE Error *plugin_open(Plugin *plugin);
 MUST_USE Error *plugin_create(Plugin *plugin, const PluginOptions *options, const Value *settings);
 /* Destroys the instance and closes the file, as far as they exist. What is listed of the plugin stays. */
 void plugin_close(Plugin *plugin);
+/* Closes it, and forgets what its file said, so that it can be opened again. */
+void plugin_forget(Plugin *plugin);

@@ -14,12 +14,14 @@ typedef enum {
 } PluginKind;
 
 typedef struct PluginServices PluginServices;
+typedef struct Isolation Isolation;
 
 typedef struct {
     char *name, *path, *version, *summary;
     int abi_major, abi_minor;
     PluginKind kind;
-    bool bundled, enabled;
+    bool bundled, enabled, isolated;
+    Value *recipe;      /* all that its loading depended on, by which a reload knows that it may stay */
     char *note;         /* why it is disabled, or a warning; may be NULL */
     Error *load_error;  /* with one, it has no instance */
     char *probe_error;  /* why its last probe failed, or NULL */
@@ -37,8 +39,9 @@ typedef struct {
     OrchExec exec;
     PluginServices *services;
     OrchValue *settings;
-    void *library;
-    bool stuck; /* a thread never came back from it, so it must not be unloaded */
+    void *library;        /* in this process, or... */
+    Isolation *isolation; /* ...in another */
+    bool stuck;           /* a thread never came back from it, so it must not be unloaded */
 } Plugin;
 
 static inline bool plugin_is_running(const Plugin *plugin)

@@ -1,11 +1,14 @@
 /* Decides which plugins run, loads them, and lists them. */
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "plugin/facts.h"
 #include "plugin/loader.h"
+#include "plugin/proxy.h"
 #include "plugin/registry.h"
 
 #define SUFFIX ".so"
@@ -48,15 +51,29 @@ static char *reason_to_disable(const Plugin *plugin, const PluginOptions *option
     return ruled_out_by_list(plugin, options->lists);
 }
 
+/* A file that is not bundled is first opened in a helper, since only the file can say what kind it is. */
+static Error *open_as_chosen(Plugin *plugin, const PluginOptions *options, const PluginChoice *choice)
+{
+    plugin->isolated =
+        text_equal(choice->isolation, "process") || (!plugin->bundled && !text_equal(choice->isolation, "none"));
+    if (plugin->isolated) {
+        TRY(proxy_open(plugin, options));
+        if (plugin->kind != PLUGIN_QUOTA)
+            return NULL;
+        plugin_forget(plugin);
+    }
+    return plugin_open(plugin);
+}
+
 static Error *bring_up(Plugin *plugin, const PluginOptions *options, const PluginChoice *choice)
 {
-    TRY(plugin_open(plugin));
+    TRY(open_as_chosen(plugin, options, choice));
     plugin->note = reason_to_disable(plugin, options, choice);
     plugin->enabled = !plugin->note;
     if (!plugin->enabled)
         return NULL;
-    if (text_equal(choice->isolation, "process"))
-        plugin->note = xstrdup("isolation = \"process\" is not available in this version: it runs inside the agent");
+    if (text_equal(choice->isolation, "process") && !plugin->isolated)
+        plugin->note = xstrdup("a quota policy cannot be isolated: it runs inside the server");
     Error *error = plugin_create(plugin, options, choice->settings);
     return text_is_empty(choice->origin) ? error : error_wrap(error, "%s", choice->origin);
 }
@@ -74,14 +91,51 @@ static Plugin *add(PluginRegistry *registry, const char *name, char *path)
     return plugin;
 }
 
-static void load(Plugin *plugin, const PluginOptions *options)
+/* A file that is open in this process cannot be opened anew, so only an isolated plugin's can be a newer one. */
+static Value *recipe_of(const Plugin *plugin, const PluginOptions *options, const PluginChoice *choice, bool with_file)
+{
+    Value *recipe = value_new(VALUE_LIST);
+    value_append(recipe, value_string(plugin->path));
+    value_append(recipe, value_int(choice->enabled));
+    value_append(recipe, value_string(text_or_empty(choice->isolation)));
+    value_append(recipe,
+                 value_kind(choice->settings) == VALUE_MAP ? value_copy(choice->settings) : value_new(VALUE_MAP));
+    AUTO_FREE char *ruling = ruled_out_by_list(plugin, options->lists);
+    value_append(recipe, value_string(text_or_empty(ruling)));
+    struct stat file;
+    if (with_file && stat(plugin->path, &file) == 0) {
+        value_append(recipe, value_int((int64_t)file.st_ino));
+        value_append(recipe, value_int(file.st_ctim.tv_sec * SECOND + file.st_ctim.tv_nsec));
+    }
+    return recipe;
+}
+
+static void load_anew(Plugin *plugin, const PluginOptions *options, const PluginChoice *choice)
+{
+    plugin->enabled = choice->enabled != CHOICE_OFF;
+    plugin->load_error = bring_up(plugin, options, choice);
+    plugin->recipe = recipe_of(plugin, options, choice, plugin->isolated);
+    if (!plugin_is_running(plugin))
+        plugin_close(plugin);
+}
+
+/* Loads a plugin that has just been added, or puts the one from before a reload in its place. */
+static void load(PluginRegistry *registry, Plugin *plugin, const PluginOptions *options)
 {
     static const PluginChoice unnamed = {0};
     const PluginChoice *choice = choice_for(options, plugin->name) ?: &unnamed;
-    plugin->enabled = choice->enabled != CHOICE_OFF;
-    plugin->load_error = bring_up(plugin, options, choice);
-    if (!plugin_is_running(plugin))
-        plugin_close(plugin);
+    Plugin *old = options->previous ? plugin_registry_find(options->previous, plugin->name) : NULL;
+    AUTO_VALUE Value *recipe = old && old->recipe && text_equal(old->path, plugin->path)
+                                   ? recipe_of(old, options, choice, old->isolated)
+                                   : NULL;
+    if (!recipe || old->load_error || !value_equal(recipe, old->recipe)) {
+        load_anew(plugin, options, choice);
+        return;
+    }
+    for (size_t i = 0; i < registry->plugins.count; i++)
+        if (registry->plugins.items[i] == plugin)
+            registry->plugins.items[i] = old;
+    plugin_free(plugin);
 }
 
 static void load_bundled(PluginRegistry *registry, const PluginOptions *options)
@@ -96,7 +150,7 @@ static void load_bundled(PluginRegistry *registry, const PluginOptions *options)
         AUTO_FREE char *name = xmemdup(file, strlen(file) - strlen(SUFFIX));
         Plugin *plugin = add(registry, name, xasprintf("%s/%s", options->bundled_dir, file));
         plugin->bundled = true;
-        load(plugin, options);
+        load(registry, plugin, options);
     }
 }
 
@@ -146,7 +200,7 @@ static void load_named(PluginRegistry *registry, const PluginOptions *options, c
     else if (!plugin->path)
         plugin->load_error = not_found(registry, options, choice->name);
     else
-        load(plugin, options);
+        load(registry, plugin, options);
 }
 
 PluginRegistry *plugin_registry_load(const PluginOptions *options)
@@ -158,9 +212,27 @@ PluginRegistry *plugin_registry_load(const PluginOptions *options)
     return registry;
 }
 
-static void plugin_free(Plugin *plugin)
+Plugin *plugin_load_file(const char *path, PluginOptions options, PluginChoice choice)
 {
-    if (plugin->stuck)
+    Plugin *plugin = NEW(Plugin);
+    plugin->path = realpath(path, NULL) ?: xstrdup(path);
+    const char *name = basename(path);
+    plugin->name = xmemdup(name, strcspn(name, "."));
+    load_anew(plugin, &options, &choice);
+    if (!plugin->load_error || !text_after(name, "lib") || plugin->version)
+        return plugin;
+    /* It may be libNAME.so. If it fails under that name too, this is the likelier reason. */
+    memmove(plugin->name, plugin->name + strlen("lib"), strlen(plugin->name) - strlen("lib") + 1);
+    error_free(TAKE(plugin->load_error));
+    value_free(TAKE(plugin->recipe));
+    plugin_forget(plugin);
+    load_anew(plugin, &options, &choice);
+    return plugin;
+}
+
+void plugin_free(Plugin *plugin)
+{
+    if (!plugin || plugin->stuck)
         return;
     plugin_close(plugin);
     char *texts[] = {plugin->name, plugin->path,        plugin->version,     plugin->summary,
@@ -170,6 +242,7 @@ static void plugin_free(Plugin *plugin)
     error_free(plugin->load_error);
     value_free(plugin->settings_schema);
     value_free(plugin->task_schema);
+    value_free(plugin->recipe);
     free(plugin);
 }
 
@@ -181,6 +254,46 @@ void plugin_registry_free(PluginRegistry *registry)
         plugin_free(plugin);
     vec_free(&registry->plugins);
     free(registry);
+}
+
+bool plugins_contain(const Plugins *plugins, const Plugin *plugin)
+{
+    VEC_EACH (each, plugins)
+        if (each == plugin)
+            return true;
+    return false;
+}
+
+Error *plugin_registry_vet(const PluginRegistry *next, const PluginRegistry *previous)
+{
+    VEC_EACH (plugin, &next->plugins) {
+        bool is_news = plugin->load_error != NULL;
+        VEC_EACH (old, &previous->plugins)
+            is_news &= !(old->load_error && text_equal(old->name, plugin->name));
+        if (is_news)
+            return error_wrap(error_copy(plugin->load_error), "the plugin %s does not load", plugin->name);
+    }
+    return NULL;
+}
+
+void plugin_registry_discard(PluginRegistry *next, const PluginRegistry *previous)
+{
+    for (size_t i = 0; i < next->plugins.count; i++)
+        if (plugins_contain(&previous->plugins, next->plugins.items[i]))
+            next->plugins.items[i] = NULL;
+    plugin_registry_free(next);
+}
+
+Plugins plugin_registry_adopt(PluginRegistry *registry, PluginRegistry *next)
+{
+    Plugins displaced = {0};
+    VEC_EACH (plugin, &registry->plugins)
+        if (!plugins_contain(&next->plugins, plugin))
+            vec_push(&displaced, plugin);
+    vec_free(&registry->plugins);
+    *registry = *next;
+    free(next);
+    return displaced;
 }
 
 Plugin *plugin_registry_find(const PluginRegistry *registry, const char *name)
@@ -215,7 +328,7 @@ void plugin_registry_probe(PluginRegistry *registry)
     }
 }
 
-void plugin_registry_write_json(const PluginRegistry *registry, JsonWriter *json)
+void plugin_registry_write_json(const PluginRegistry *registry, bool with_schemas, JsonWriter *json)
 {
     json_begin_array(json);
     VEC_EACH (plugin, &registry->plugins) {
@@ -227,11 +340,17 @@ void plugin_registry_write_json(const PluginRegistry *registry, JsonWriter *json
         json_put_string(json, "ABI", abi);
         json_put_bool(json, "Enabled", plugin->enabled);
         json_put_bool(json, "Healthy", plugin_is_running(plugin) && !plugin_trouble(plugin));
-        json_put_string(json, "Isolation", "none");
+        json_put_string(json, "Isolation", plugin->isolated ? "process" : "none");
         json_put_string(json, "Path", plugin->path);
         json_put_string(json, "Error", plugin_trouble(plugin));
         json_put_string(json, "Summary", plugin->summary);
         json_put_string(json, "Note", plugin->note);
+        if (with_schemas) {
+            json_write_key(json, "Settings");
+            value_write_json(json, plugin->settings_schema);
+            json_write_key(json, "TaskConfig");
+            value_write_json(json, plugin->task_schema);
+        }
         json_end_object(json);
     }
     json_end_array(json);

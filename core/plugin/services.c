@@ -18,6 +18,10 @@ static PluginServices *services_of(const OrchHost *host)
 static void host_log(const OrchHost *host, OrchLogLevel level, const char *message)
 {
     static const LogLevel levels[] = {LEVEL_DEBUG, LEVEL_INFO, LEVEL_WARN, LEVEL_ERROR};
+    if (services_of(host)->log) {
+        services_of(host)->log(level, message);
+        return;
+    }
     log_write((size_t)level < COUNT_OF(levels) ? levels[level] : LEVEL_ERROR, services_of(host)->log_name, "%s",
               text_or_empty(message));
 }
@@ -142,6 +146,7 @@ PluginServices *services_new(const Plugin *plugin, const PluginOptions *options)
     PluginServices *services = NEW(PluginServices);
     pthread_mutex_init(&services->lock, NULL);
     services->log_name = xasprintf("plugin.%s", plugin->name);
+    services->log = options->log;
     services->plugin_dir = path_parent(plugin->path);
     services->system_root = xstrdup(text_or_empty(options->system_root));
     services->node_settings = value_export(options->node_settings);

@@ -6,13 +6,14 @@
 #include "plugin/registry.h"
 #include "plugin/supervisor.h"
 
-/* Told, on any thread, that a run changed, or with NULL that the plugin's facts did. */
+/* Told, on any thread, that a run changed; with "" that any may have; or with NULL that the plugin's facts did. */
 typedef void HintHandler(void *context, const char *run_id);
 
 struct PluginServices {
     OrchHost table;
     char *log_name, *data_dir, *plugin_dir, *system_root;
     OrchValue *node_settings;
+    void (*log)(OrchLogLevel level, const char *message);
     Supervisor *supervisor; /* NULL without a data folder */
     pthread_mutex_t lock;
     HintHandler *on_hint;

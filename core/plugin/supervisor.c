@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -72,11 +73,15 @@ static Error *run_open(const Supervisor *supervisor, const char *run_id, Run *ru
     return read_status(run);
 }
 
-static Error *watch(Supervisor *supervisor, const char *run_id, Run *run, pid_t child)
+/* `spawned` is 0 for a shim that was found. After a reload, even that may be a child, of an earlier instance. */
+static Error *watch(Supervisor *supervisor, const char *run_id, Run *run, pid_t spawned)
 {
+    siginfo_t ignored;
+    pid_t found = run->status.shim_pid;
+    bool is_child = found > 0 && waitid(P_PID, (id_t)found, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0;
     int fd = run->control_fd;
     run->control_fd = -1;
-    return watcher_add(supervisor->watcher, run_id, fd, child);
+    return watcher_add(supervisor->watcher, run_id, fd, is_child ? found : spawned, spawned != 0);
 }
 
 static void kill_tree(void *context, pid_t pid)

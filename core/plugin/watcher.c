@@ -106,11 +106,11 @@ void watcher_free(Watcher *watcher)
     free(watcher);
 }
 
-Error *watcher_add(Watcher *watcher, const char *run_id, int control_fd, pid_t child)
+Error *watcher_add(Watcher *watcher, const char *run_id, int control_fd, pid_t child, bool is_new)
 {
     pthread_mutex_lock(&watcher->lock);
     int problem = watcher->epoll < 0 ? start_thread(watcher) : 0;
-    if (problem || (!child && hash_get_text(&watcher->by_run, run_id))) {
+    if (problem || (!is_new && hash_get_text(&watcher->by_run, run_id))) {
         close(control_fd);
     } else {
         Watch *watch = NEW(Watch);

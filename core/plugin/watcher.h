@@ -11,6 +11,6 @@ typedef struct Watcher Watcher;
 Watcher *watcher_new(void (*on_end)(void *context, const char *run_id), void *context);
 void watcher_free(Watcher *watcher);
 
-/* Takes `control_fd`, the writing end of the shim's control FIFO. `child` is its pid if this process started it, else
- * 0, in which case a run that is watched already is left as it is. */
-MUST_USE Error *watcher_add(Watcher *watcher, const char *run_id, int control_fd, pid_t child);
+/* Takes `control_fd`, the writing end of the shim's control FIFO. `child` is its pid if it is this process's child,
+ * else 0. Unless the shim `is_new`, a run that is watched already is left as it is. */
+MUST_USE Error *watcher_add(Watcher *watcher, const char *run_id, int control_fd, pid_t child, bool is_new);

@@ -260,6 +260,11 @@ void work_cancel(Work *work)
     pthread_mutex_unlock(&work->workers->lock);
 }
 
+bool workers_are_idle(const Workers *workers)
+{
+    return workers->outstanding == 0;
+}
+
 static void on_closed(uv_handle_t *timer)
 {
     Workers *workers = timer->data;

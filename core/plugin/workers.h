@@ -53,6 +53,8 @@ Workers *workers_new(uv_loop_t *loop, OverdueHandler *on_overdue, void *context)
 void workers_submit(Workers *workers, Work *work, const WorkKind *kind, const char *key);
 /* Work that has not begun ends with ERROR_CANCELED; the rest is asked to end. Only between submit and `done`. */
 void work_cancel(Work *work);
+/* Whether every `done` has been called. */
+bool workers_are_idle(const Workers *workers);
 /* Cancels everything, waits for it, and calls each `done`, which must submit nothing. Returns false if a thread did
  * not come back within a few seconds: its `done` is then never called. Accepts NULL. */
 bool workers_stop(Workers *workers);

@@ -123,10 +123,10 @@ static int64_t amount_of(const QuotaUse *use, const char *resource)
     const struct {
         const char *name;
         int64_t amount;
-    } amounts[] = {{ORCH_CPU, use->cpu_mhz},
+    } amounts[] = {{ORCH_CPU_MHZ, use->cpu_mhz},
                    {ORCH_CORES, use->cores},
-                   {ORCH_MEMORY, use->memory_mb},
-                   {ORCH_MEMORY_MAX, use->memory_max_mb}};
+                   {ORCH_MEMORY_MB, use->memory_mb},
+                   {ORCH_MEMORY_MAX_MB, use->memory_max_mb}};
     for (size_t at = 0; at < COUNT_OF(amounts); at++)
         if (text_equal(amounts[at].name, resource))
             return amounts[at].amount;

@@ -127,10 +127,10 @@ static const OrchAmount *list_use(Lists *lists, const QuotaUse *use)
     VEC_EACH (device, &use->devices)
         prepend(lists, &list, keep(lists, xasprintf(ORCH_DEVICE_PREFIX "%s", device.key)), device.value);
     prepend(lists, &list, ORCH_ALLOCATIONS, use->allocations);
-    prepend(lists, &list, ORCH_MEMORY_MAX, use->memory_max_mb);
-    prepend(lists, &list, ORCH_MEMORY, use->memory_mb);
+    prepend(lists, &list, ORCH_MEMORY_MAX_MB, use->memory_max_mb);
+    prepend(lists, &list, ORCH_MEMORY_MB, use->memory_mb);
     prepend(lists, &list, ORCH_CORES, use->cores);
-    prepend(lists, &list, ORCH_CPU, use->cpu_mhz);
+    prepend(lists, &list, ORCH_CPU_MHZ, use->cpu_mhz);
     return list;
 }
 
@@ -149,10 +149,10 @@ static const OrchAmount *list_limits(Lists *lists, const QuotaResources *limit)
     VEC_EACH (device, &limit->devices)
         prepend_limit(lists, &list, keep(lists, xasprintf(ORCH_DEVICE_PREFIX "%s", device->name)), device->count);
     prepend_limit(lists, &list, ORCH_ALLOCATIONS, limit->allocations);
-    prepend_limit(lists, &list, ORCH_MEMORY_MAX, limit->memory_max_mb);
-    prepend_limit(lists, &list, ORCH_MEMORY, limit->memory_mb);
+    prepend_limit(lists, &list, ORCH_MEMORY_MAX_MB, limit->memory_max_mb);
+    prepend_limit(lists, &list, ORCH_MEMORY_MB, limit->memory_mb);
     prepend_limit(lists, &list, ORCH_CORES, limit->cores);
-    prepend_limit(lists, &list, ORCH_CPU, limit->cpu_mhz);
+    prepend_limit(lists, &list, ORCH_CPU_MHZ, limit->cpu_mhz);
     return list;
 }
 
@@ -227,9 +227,9 @@ double account_share(const Accounts *accounts, Account *account)
     CLEANUP(lists_free) Lists lists = {0};
     OrchNamespace space = describe(&lists, accounts, account);
     const OrchAmount *capacity = NULL;
-    prepend(&lists, &capacity, ORCH_MEMORY, accounts->state->capacity.memory_mb);
+    prepend(&lists, &capacity, ORCH_MEMORY_MB, accounts->state->capacity.memory_mb);
     prepend(&lists, &capacity, ORCH_CORES, accounts->state->core_count);
-    prepend(&lists, &capacity, ORCH_CPU, accounts->state->capacity.cpu_mhz);
+    prepend(&lists, &capacity, ORCH_CPU_MHZ, accounts->state->capacity.cpu_mhz);
     account->share = 0;
     VEC_EACH (policy, &accounts->policies->running) {
         double share = policy.table.share ? policy.table.share(policy.self, &space, capacity) : 0;

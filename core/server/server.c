@@ -192,6 +192,16 @@ Broker *server_broker(const Server *server)
     return server->leader ? server->leader->broker : NULL;
 }
 
+void server_reload_plugins(Server *server)
+{
+    bool leads = server->leader != NULL;
+    leader_stop(server);
+    policies_free(&server->policies);
+    server->policies = policies_of(server->options.plugins);
+    if (leads)
+        leader_start(server);
+}
+
 const Policies *server_policies(const Server *server)
 {
     return &server->policies;

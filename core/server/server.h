@@ -41,6 +41,9 @@ typedef void Committed(void *context, Outcome *outcome);
 /* Logs one of the records that a Command can hold, and calls `done` (which may be NULL) once it is applied. */
 void server_submit(Server *server, const void *action, Committed *done, void *context);
 
+/* After a reload has changed the quota plugins: takes up the new ones, and looks at all waiting work again. */
+void server_reload_plugins(Server *server);
+
 /* On the leader: collects all that is dead, however young, and later calls `done`, which owns the error. */
 void server_collect_now(Server *server, void (*done)(void *context, Error *error), void *context);
 

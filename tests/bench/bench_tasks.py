@@ -48,7 +48,7 @@ def start_time(agent: Agent, driver: str) -> None:
     bell = os.open(folder / "fifo", os.O_RDWR)
     times = []
     for number in range(STARTS):
-        body = job(f"{driver}{number}", f"echo > {folder}/fifo")
+        body = job(f"{driver}{number}", f"echo > {folder}/fifo", cpu=1000)
         if driver == "exec":
             group = body["Job"]["TaskGroups"][0]
             group["Volumes"] = {"bell": {"Name": "bell", "Type": "host", "Source": "bell"}}

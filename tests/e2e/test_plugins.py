@@ -28,7 +28,7 @@ class Plugins(ClusterTest):
         plugins = self.listed('raw_exec = { enabled = true; isolation = "process"; }; host = { enabled = false; };')
         assert (plugins["raw_exec"]["Kind"], plugins["memory"]["Kind"]) == ("driver", "fingerprint")
         assert plugins["raw_exec"]["Healthy"] and not plugins["host"]["Enabled"]
-        assert plugins["raw_exec"]["Isolation"] == "none" and "not available" in plugins["raw_exec"]["Note"]
+        assert plugins["raw_exec"]["Isolation"] == "process" and plugins["memory"]["Isolation"] == "none"
         assert plugins["memory"]["ABI"] == "1.0" and plugins["memory"]["Path"].endswith("/memory.so")
         assert not self.listed("")["raw_exec"]["Enabled"]
 

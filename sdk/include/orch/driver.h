@@ -36,7 +36,6 @@ typedef struct OrchRunStatus {
     int32_t signal;
     bool out_of_memory;
     int64_t exited_unix_ns; /* 0 means just now. */
-    char address[48];       /* The run's own IP address, if the driver gave it one. */
     char message[256];      /* Anything more about its end. */
 } OrchRunStatus;
 

@@ -5,12 +5,6 @@
 
 #define ORCH_FINGERPRINT "orch.fingerprint/1"
 
-/* The resources that every task asks for. Any other name, written "vendor/type/model", is a countable resource that a
- * task asks for with a `device` block. */
-#define ORCH_CPU_MHZ "cpu"
-#define ORCH_MEMORY_MB "memory"
-#define ORCH_DISK_MB "disk"
-
 typedef enum OrchOrigin {
     ORCH_PROBED,     /* The source is the file or system call that was read. */
     ORCH_ESTIMATED,  /* The source is what the guess rests on. */
@@ -36,7 +30,8 @@ struct OrchFacts {
     size_t size;
     /* Jobs read it as ${attr.NAME}. A name that starts with "unique." differs from node to node. */
     void (*attribute)(OrchFacts *facts, const char *name, const char *value, OrchOrigin origin, const char *source);
-    /* The node's total, before anything is reserved. */
+    /* The node's total, before anything is reserved: of ORCH_CPU_MHZ, ORCH_MEMORY_MB or ORCH_DISK_MB, or of a countable
+     * resource named "vendor/type/model", which a task asks for with a `device` block. */
     void (*resource)(OrchFacts *facts, const char *name, int64_t amount, OrchOrigin origin, const char *source);
     /* A CPU that tasks may reserve, by the kernel's number for it. */
     void (*core)(OrchFacts *facts, int32_t id);

@@ -8,7 +8,8 @@
  * - Arguments are borrowed for the call. The receiver copies what it keeps, and whoever allocates frees.
  * - An array of pointers ends with NULL.
  * - A plugin shares its process: it opens descriptors with O_CLOEXEC, and leaves signal handlers, the environment, the
- *   working directory and other people's children alone. */
+ *   working directory and other people's children alone.
+ * - State belongs in the instance, not in globals: after a reload, the old instance and the new overlap. */
 #pragma once
 
 #include "orch/host.h"
@@ -16,6 +17,11 @@
 
 #define ORCH_ABI_MAJOR 1 /* Must equal the host's. */
 #define ORCH_ABI_MINOR 0
+
+/* The names of the resources that every task asks for. */
+#define ORCH_CPU_MHZ "cpu"
+#define ORCH_MEMORY_MB "memory"
+#define ORCH_DISK_MB "disk"
 
 /* Whether a bundled plugin runs when the configuration does not say. Any other runs once it is named there. */
 typedef enum OrchActivation {

@@ -10,10 +10,9 @@
 
 #define ORCH_QUOTA "orch.quota/1"
 
-#define ORCH_CPU "cpu" /* MHz, without reserved cores */
+/* What is counted, besides ORCH_CPU_MHZ (without reserved cores) and ORCH_MEMORY_MB. */
 #define ORCH_CORES "cores"
-#define ORCH_MEMORY "memory"         /* MB */
-#define ORCH_MEMORY_MAX "memory_max" /* MB: memory_max where it is set, else memory */
+#define ORCH_MEMORY_MAX_MB "memory_max" /* MB: memory_max where it is set, else memory */
 #define ORCH_ALLOCATIONS "allocations"
 #define ORCH_DEVICE_PREFIX "device " /* and then TYPE, VENDOR/TYPE or VENDOR/TYPE/MODEL, as it was written */
 
