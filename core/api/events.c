@@ -172,7 +172,7 @@ static void write_row(JsonWriter *json, const State *state, const Event *event)
                 record_write_members(json, &(Type){.fields = field, .field_count = 1}, &view);
         json_end_object(json);
     } else if (event->topic == TOPIC_NODE) {
-        NodeView view = node_view(event->row);
+        NodeView view = node_view(state, event->row);
         record_write_json(json, &view);
     } else {
         record_write_json(json, event->row);

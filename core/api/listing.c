@@ -58,7 +58,7 @@ static const void *view_of(const Listing *listing, const void *row, View *view)
         view->alloc = alloc_view(listing->state, row);
         return view;
     case TABLE_NODES:
-        view->node = node_view(row);
+        view->node = node_view(listing->state, row);
         return view;
     default:
         return row;

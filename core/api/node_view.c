@@ -4,11 +4,11 @@
 #include "api/views.h"
 #include "model/device.h"
 
-NodeView node_view(const Node *node)
+NodeView node_view(const State *state, const Node *node)
 {
     const NodeAddress *address = node_address_on(node, DEFAULT_HOST_NETWORK);
-    NodeView view = {*node, address ? address->address : NULL,
-                     .version = (char *)string_map_get(&node->attributes, "nomad.version")};
+    NodeView view = {*node, state_node_entry(state, node->id), address ? address->address : NULL,
+                     .version = (char *)string_map_get(&node->attributes, "orch.version")};
     view.node.record.type = &node_view_type;
     return view;
 }
@@ -124,6 +124,13 @@ static void write_reserved(JsonWriter *json, const void *view)
     json_end_object(json);
 }
 
+static void write_description(JsonWriter *json, const void *view)
+{
+    const NodeEntry *entry = ((const NodeView *)view)->entry;
+    AUTO_FREE char *excess = entry ? usage_excess(&entry->usage, node_capacity(view)) : NULL;
+    json_write_string(json, excess);
+}
+
 static void write_none(JsonWriter *json, const void *view)
 {
     (void)view;
@@ -143,6 +150,7 @@ static void write_none(JsonWriter *json, const void *view)
     COMPUTED("LastDrain", write_none),                                                                     \
     FIELD(NodeView, node.eligibility, ENUM, 0, "SchedulingEligibility", .names = node_eligibility_names),  \
     FIELD(NodeView, node.status, ENUM, 0, "Status", .names = node_status_names),                           \
+    COMPUTED("StatusDescription", write_description),                                                      \
     FIELD(NodeView, node.drivers, MAP, 0, "Drivers", .type = &node_driver_type),                           \
     FIELD(NodeView, node.host_volumes, MAP, 0, "HostVolumes", .type = &host_volume_type),                  \
     FIELD(NodeView, node.create_index, INT, 0, "CreateIndex"),                                             \

@@ -39,7 +39,7 @@ static Error *get_node(Request *request)
         return NULL;
     if (!entry || !entry->node)
         return no_node(request);
-    NodeView view = node_view(entry->node);
+    NodeView view = node_view(request->state, entry->node);
     return request_reply_record(request, &view);
 }
 

@@ -22,6 +22,7 @@ typedef struct {
 
 typedef struct {
     Node node;
+    const NodeEntry *entry; /* may be NULL */
     char *address, *version;
     bool drain, tls;
 } NodeView;
@@ -34,7 +35,7 @@ extern const Type job_meta_type, alloc_resources_type, node_resources_type;
 /* `entry` may be NULL, for a job that is purged. */
 JobView job_view(const JobEntry *entry, const Job *job);
 AllocView alloc_view(const State *state, const Alloc *alloc);
-NodeView node_view(const Node *node);
+NodeView node_view(const State *state, const Node *node);
 
 /* For an entry that has a job. */
 void job_write_summary(JsonWriter *json, const JobEntry *entry);

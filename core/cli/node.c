@@ -28,6 +28,8 @@ static void show_basics(const json_t *node)
     table_add(&table, "Drain", true_or_false(get_bool(node, "Drain")));
     table_add(&table, "Eligibility", get_text(node, "SchedulingEligibility"));
     table_add(&table, "Status", get_text(node, "Status"));
+    if (*get_text(node, "StatusDescription"))
+        table_add(&table, "Note", get_text(node, "StatusDescription"));
     table_print_pairs(&table);
 }
 
@@ -56,8 +58,7 @@ static void show_drivers_and_volumes(const json_t *node)
     table_print(&table, "");
 }
 
-/* Where each figure came from, and what went wrong in finding any. */
-static void show_probes(const json_t *probes)
+void show_probes(const json_t *probes)
 {
     Table table = {0};
     table_add(&table, "Probe", "Figure", "Value", "Origin", "Source");
@@ -73,7 +74,6 @@ static void show_probes(const json_t *probes)
         JSON_EACH (warning, get(probe, "Warnings"))
             vec_push(&problems, xasprintf("The %s probe warns: %s", name, get_text(warning, "")));
     }
-    heading("Probes");
     table_print(&table, "None gave a figure");
     VEC_EACH (problem, &problems)
         say("%s", problem);
@@ -137,6 +137,7 @@ Error *show_node(Cli *cli, const char *prefix)
     TRY(remote_get(cli, &allocs, "/v1/node/%s/allocations", get_text(node, "ID")));
     show_drivers_and_volumes(node);
     show_capacity(node, allocs);
+    heading("Probes");
     show_probes(get(node, "Probes"));
     if (cli_switch(cli, "stats"))
         TRY(show_host_use(cli, node));

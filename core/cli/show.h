@@ -36,6 +36,8 @@ Error *show_described(const Cli *cli, const json_t *list, const char *column, co
 void show_job_list(const json_t *jobs, bool with_namespace);
 /* Prints a table of a list of nodes. */
 void show_node_list(const Cli *cli, const json_t *nodes);
+/* Where each of a node's figures came from, and what went wrong in finding any. */
+void show_probes(const json_t *probes);
 /* A quota's limits, and what is used of them. */
 MUST_USE Error *show_quota_use(Cli *cli, const json_t *quota);
 

@@ -35,6 +35,7 @@ static const Command *const tables[] = {
     job_why_commands,
     namespace_commands,
     node_commands,
+    node_fingerprint_commands,
     node_pool_commands,
     operator_commands,
     plugin_commands,

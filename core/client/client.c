@@ -14,7 +14,7 @@ enum {
     PURGE_WAIT_MS = 10000,
 };
 
-static Node *describe(const Client *client, Error **problem)
+static Node *describe(const Client *client, const char **problem)
 {
     static const Facts none = {0};
     Node *node = node_describe(client->config, client->identity.id);
@@ -32,21 +32,16 @@ static Node *describe(const Client *client, Error **problem)
             node_add_facts(node, client->config, plugin, &none, 0);
     }
     *problem = node_apply_overrides(node, &client->config->client);
-    if (*problem) {
-        Probe *probe = records_add_new(&node->probes, &probe_type);
-        probe->name = xstrdup("reserved");
-        probe->error = xstrdup((*problem)->message);
-    }
     return node;
 }
 
 void client_refresh_node(Client *client)
 {
-    AUTO_ERROR Error *problem = NULL;
+    const char *problem;
     AUTO_RECORD Node *node = describe(client, &problem);
-    if (problem && !text_equal(problem->message, client->node_problem))
-        log_error("client", "%s", problem->message);
-    text_set(&client->node_problem, problem ? problem->message : NULL);
+    if (problem && !text_equal(problem, client->node_problem))
+        log_error("client", "%s", problem);
+    text_set(&client->node_problem, problem);
     if (client->node && record_equal(node, client->node))
         return;
     record_replace(&client->node, TAKE(node));

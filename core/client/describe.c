@@ -138,20 +138,25 @@ void node_add_facts(Node *node, const AgentConfig *config, const Plugin *plugin,
     }
 }
 
-Error *node_apply_overrides(Node *node, const ClientConfig *config)
+const char *node_apply_overrides(Node *node, const ClientConfig *config)
 {
-    Error *error = NULL;
+    Probe *problem = NULL;
     for (size_t i = 0; i < COUNT_OF(amounts); i++) {
         int64_t *total = int_at(&node->total, amounts[i].amount_at);
         int64_t given = *int_at(config, amounts[i].setting_at),
                 reserved = *int_at(&node->reserved, amounts[i].amount_at);
         if (given > 0)
             *total = given;
-        if (reserved > *total && !error)
-            error = error_new(ERROR_INVALID,
-                              "client.reserved.%s is %" PRId64 " %s, more than the node's total of %" PRId64
-                              " %s; reserve less, or set client.%s",
-                              amounts[i].name, reserved, amounts[i].unit, *total, amounts[i].unit, amounts[i].setting);
+        if (reserved <= *total || problem)
+            continue;
+        problem = records_add_new(&node->probes, &probe_type);
+        problem->name = xstrdup("reserved");
+        problem->error =
+            xasprintf("client.reserved.%s is %" PRId64 " %s, more than the node's total of %" PRId64
+                      " %s; reserve less, or set client.%s",
+                      amounts[i].name, reserved, amounts[i].unit, *total, amounts[i].unit, amounts[i].setting);
     }
-    return error;
+    AUTO_FREE char *usable = xasprintf("%" PRId64, node_capacity(node).cpu_mhz);
+    string_map_set(&node->attributes, "cpu.usablecompute", usable);
+    return problem ? problem->error : NULL;
 }

@@ -11,5 +11,6 @@ Node *node_describe(const AgentConfig *config, Id id);
  */
 void node_add_facts(Node *node, const AgentConfig *config, const Plugin *plugin, const Facts *facts,
                     int64_t checked_ns);
-/* Once every plugin is in: lets the operator's overrides win, and refuses a reservation that exceeds the total. */
-MUST_USE Error *node_apply_overrides(Node *node, const ClientConfig *config);
+/* Once every plugin is in: lets the operator's overrides win, and adds a failed probe for a reservation that
+ * exceeds the total. Returns that probe's error, borrowed, or NULL. */
+const char *node_apply_overrides(Node *node, const ClientConfig *config);

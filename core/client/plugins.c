@@ -77,13 +77,14 @@ static Error *load(const AgentConfig *config, const AgentConfig *wanted, Plugins
         .plugin_dir = wanted->plugin_dir,
         .data_dir = data_dir,
         .shim_path = shim_path,
+        .system_root = string_map_get(&config->client.options, SYSTEM_ROOT_OPTION),
         .dev = config->dev,
-        .skip_kind[PLUGIN_DRIVER] = for_agent && !config->client.enabled,
+        .skip_kind[PLUGIN_DRIVER] = for_agent ? !config->client.enabled : purpose == PLUGINS_FOR_FINGERPRINT,
         .skip_kind[PLUGIN_FINGERPRINT] = for_agent && !config->client.enabled,
-        .skip_kind[PLUGIN_QUOTA] = for_agent && !config->server.enabled,
         .previous = previous,
         .helper_path = helper_path,
         .lists = &wanted->client.options,
+        .skip_kind[PLUGIN_QUOTA] = for_agent ? !config->server.enabled : purpose == PLUGINS_FOR_FINGERPRINT,
         .node_settings = settings,
     };
     static const ChoiceSwitch switches[] = {

@@ -5,9 +5,13 @@
 #include "plugin/registry.h"
 
 typedef enum {
-    PLUGINS_FOR_AGENT,   /* drivers and fingerprinters if it is a client, quota policies if it is a server */
-    PLUGINS_FOR_LISTING, /* every kind; nothing is written to disk, and no task can run */
+    PLUGINS_FOR_AGENT,       /* drivers and fingerprinters if it is a client, quota policies if it is a server */
+    PLUGINS_FOR_LISTING,     /* every kind; nothing is written to disk, and no task can run */
+    PLUGINS_FOR_FINGERPRINT, /* the same, but only fingerprinters */
 } PluginsPurpose;
+
+/* The client option that has the probes read /proc, /sys and /etc below another folder. */
+#define SYSTEM_ROOT_OPTION "fingerprint.root"
 
 /* After config_finish. Fails only if orch cannot tell where it is installed. */
 MUST_USE Error *plugins_load(const AgentConfig *config, PluginsPurpose purpose, PluginRegistry **registry);

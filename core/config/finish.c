@@ -186,6 +186,8 @@ static Error *finish_client(AgentConfig *config)
         vec_push(&client->servers,
                  address_join(is_wildcard(config->rpc.host) ? "127.0.0.1" : config->rpc.host, config->rpc.port));
 
+    if (config->dev && text_is_empty(client->network_interface))
+        text_set(&client->network_interface, "lo");
     TRY_WRAP(address_template_expand(&client->network_interface), "client.network_interface");
     TRY(ranges_parse(client->reservable_cores, &client->reservable_core_list));
     TRY(ranges_parse(client->reserved.cores, &client->reserved.core_list));

@@ -1,6 +1,8 @@
 /* Counts what is taken on a node, and picks free ports and cores. */
 #include "model/usage.h"
 
+#include <inttypes.h>
+
 #include "model/device.h"
 
 static void count(Usage *usage, const Alloc *alloc, int64_t sign, void (*change)(Ints *numbers, int64_t number))
@@ -262,4 +264,22 @@ const char *shortage_name(unsigned shortages)
         "devices", "node_max_allocs"};
     assert(shortages);
     return names[__builtin_ctz(shortages)];
+}
+
+char *usage_excess(const Usage *usage, Amounts capacity)
+{
+    const struct {
+        const char *what;
+        int64_t used, most;
+    } amounts[] = {
+        {"MHz of CPU", usage->amounts.cpu_mhz, capacity.cpu_mhz},
+        {"MB of memory", usage->amounts.memory_mb, capacity.memory_mb},
+        {"MB of disk", usage->amounts.disk_mb, capacity.disk_mb},
+    };
+    for (size_t at = 0; at < COUNT_OF(amounts); at++)
+        if (amounts[at].used > amounts[at].most)
+            return xasprintf("it has shrunk to %" PRId64 " %s, and its allocations hold %" PRId64
+                             "; they go on running, and it takes no more",
+                             amounts[at].most, amounts[at].what, amounts[at].used);
+    return NULL;
 }

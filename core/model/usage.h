@@ -74,5 +74,7 @@ Assignment *demand_assign(const Demand *demand, const Node *node, const Usage *u
 bool port_is_free(const Port *port, const Node *node, const Usage *usage);
 /* Every Shortage of an allocation whose picks are made. */
 unsigned alloc_shortage(const Alloc *alloc, const Node *node, const Usage *usage);
+/* Says by how much a node has shrunk below what runs on it; NULL if it has not. The caller frees it. */
+char *usage_excess(const Usage *usage, Amounts capacity);
 /* The name of the first in a set of shortages. */
 const char *shortage_name(unsigned shortages);

@@ -4,8 +4,10 @@
 #include "base/text.h"
 #include "plugin/facts.h"
 
-/* Beyond any machine, and low enough that a wrapped 64-bit byte count is caught and sums cannot overflow. */
-#define AMOUNT_MAX (INT64_C(1) << 40)
+/* Beyond any machine, and low enough that a count of bytes or of hertz, given by mistake, is caught. */
+#define MOST_MHZ_OR_MEMORY_MB (INT64_C(1) << 28)
+#define MOST_DISK_MB (INT64_C(1) << 40)
+#define MOST_UNITS (INT64_C(1) << 20)
 
 typedef struct {
     OrchFacts table;
@@ -64,9 +66,10 @@ static bool is_device_name(const char *name)
 static void on_resource(OrchFacts *table, const char *name, int64_t amount, OrchOrigin origin, const char *source)
 {
     const char *override = override_of(name);
+    int64_t most = !override ? MOST_UNITS : text_equal(name, ORCH_DISK_MB) ? MOST_DISK_MB : MOST_MHZ_OR_MEMORY_MB;
     if (text_is_empty(name)) {
         refuse(table, error_new(ERROR_INVALID, "a resource has no name"));
-    } else if (amount < (override ? 1 : 0) || amount > AMOUNT_MAX) {
+    } else if (amount < (override ? 1 : 0) || amount > most) {
         refuse(table, error_new(ERROR_INVALID, "%" PRId64 " cannot be the node's %s (from %s)%s%s", amount, name,
                                 text_or(source, "no stated source"), override ? "; set client." : "",
                                 text_or_empty(override)));

@@ -116,6 +116,15 @@ static void tick(void *context)
     work(leader);
 }
 
+static void changed(void *context, const Change *change)
+{
+    (void)context;
+    const Node *node = change->table == TABLE_NODES ? change->after : NULL;
+    AUTO_FREE char *excess = node ? usage_excess(&change->node->usage, change->node->capacity) : NULL;
+    if (excess)
+        log_warn("server", "node %s: %s", node->name, excess);
+}
+
 static void applied(void *context, unsigned tables)
 {
     if (tables)
@@ -124,7 +133,7 @@ static void applied(void *context, unsigned tables)
 
 void leader_start(Server *server)
 {
-    static const StateObserver observer = {.applied = applied};
+    static const StateObserver observer = {.changed = changed, .applied = applied};
     Leader *leader = server->leader = NEW(Leader);
     server->reign++;
     leader->server = server;

@@ -1,169 +1,243 @@
-/* The network fingerprinter: the address for tasks' ports, found through netlink. */
+/* The network fingerprinter: chooses the addresses on which tasks' ports are opened, and says why. */
 #include <arpa/inet.h>
-#include <ifaddrs.h>
-#include <libmnl/libmnl.h>
-#include <linux/rtnetlink.h>
-#include <net/if.h>
 
-#include "fingerprint/probe.h"
+#include "fingerprint/common/probe.h"
+#include "fingerprint/network/netlink.h"
+#include "fingerprint/network/watch.h"
 
+#define OVERRIDE "client.network_interface"
 enum {
-    DEFAULT_SPEED_MBITS = 1000,
-    NETLINK_BUFFER_BYTES = 32768,
+    DEFAULT_SPEED_MBITS = 1000
 };
 
+/* What the operator asks of one network's address. The last two may be NULL. */
 typedef struct {
-    uint32_t interface, metric;
-} Route;
+    const char *network, *interface, *cidr;
+} Wish;
 
-static int on_route_attribute(const struct nlattr *attribute, void *context)
+static bool is_on(const Address *address, const char *name)
 {
-    Route *route = context;
-    if (mnl_attr_get_type(attribute) == RTA_OIF)
-        route->interface = mnl_attr_get_u32(attribute);
-    else if (mnl_attr_get_type(attribute) == RTA_PRIORITY)
-        route->metric = mnl_attr_get_u32(attribute);
-    return MNL_CB_OK;
+    return strcmp(address->interface->name, name) == 0 || strcmp(address->label, name) == 0 ||
+           text_has_word(address->interface->alternative_names, " ", name);
 }
 
-static int on_route(const struct nlmsghdr *message, void *context)
-{
-    Route *best = context, route = {0};
-    const struct rtmsg *header = mnl_nlmsg_get_payload(message);
-    if (header->rtm_dst_len == 0 && header->rtm_table == RT_TABLE_MAIN && header->rtm_type == RTN_UNICAST)
-        mnl_attr_parse(message, sizeof *header, on_route_attribute, &route);
-    if (route.interface && (!best->interface || route.metric < best->metric))
-        *best = route;
-    return MNL_CB_OK;
-}
-
-/* The index of the interface of the default route, or 0. */
-static uint32_t default_route(unsigned char family)
-{
-    _Alignas(struct nlmsghdr) char buffer[NETLINK_BUFFER_BYTES];
-    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
-    request->nlmsg_type = RTM_GETROUTE;
-    request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-    ((struct rtmsg *)mnl_nlmsg_put_extra_header(request, sizeof(struct rtmsg)))->rtm_family = family;
-    Route best = {0};
-    struct mnl_socket *socket = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
-    if (!socket)
-        return 0;
-    ssize_t size = mnl_socket_sendto(socket, request, request->nlmsg_len);
-    while (size > 0 && (size = mnl_socket_recvfrom(socket, buffer, sizeof buffer)) > 0)
-        size = mnl_cb_run(buffer, (size_t)size, 0, 0, on_route, &best);
-    mnl_socket_close(socket);
-    return best.interface;
-}
-
-static const void *ip_of(const struct ifaddrs *entry)
-{
-    const void *address = entry->ifa_addr;
-    if (!address || (entry->ifa_addr->sa_family != AF_INET && entry->ifa_addr->sa_family != AF_INET6))
-        return NULL;
-    return entry->ifa_addr->sa_family == AF_INET ? (const void *)&((const struct sockaddr_in *)address)->sin_addr
-                                                 : (const void *)&((const struct sockaddr_in6 *)address)->sin6_addr;
-}
-
-/* Higher is better. */
-static int rank(const struct ifaddrs *entry, uint32_t routed, bool prefer_v6)
-{
-    const uint8_t *bytes = ip_of(entry);
-    bool is_v6 = entry->ifa_addr->sa_family == AF_INET6;
-    bool link_local = is_v6 ? bytes[0] == 0xfe && (bytes[1] & 0xc0) == 0x80 : bytes[0] == 169 && bytes[1] == 254;
-    const bool merits[] = {(entry->ifa_flags & IFF_UP) != 0,
-                           !(entry->ifa_flags & IFF_LOOPBACK),
-                           !link_local,
-                           routed && if_nametoindex(entry->ifa_name) == routed,
-                           (entry->ifa_flags & IFF_RUNNING) != 0,
-                           is_v6 == prefer_v6};
-    int score = 0;
-    for (size_t i = 0; i < sizeof merits / sizeof *merits; i++)
-        score = 2 * score + merits[i];
-    return score;
-}
-
-static bool is_in_cidr(const struct ifaddrs *entry, const char *cidr)
+static bool is_in_cidr(const Address *address, const char *cidr)
 {
     char text[INET6_ADDRSTRLEN];
-    uint8_t network[sizeof(struct in6_addr)];
-    const uint8_t *bytes = ip_of(entry);
+    uint8_t network[sizeof address->bytes];
+    int64_t bits;
     size_t length = strcspn(cidr, "/");
     snprintf(text, sizeof text, "%.*s", (int)length, cidr);
-    long bits = cidr[length] ? strtol(cidr + length + 1, NULL, 10) : -1;
-    if (bits < 0 || bits > (entry->ifa_addr->sa_family == AF_INET ? 32 : 128) ||
-        inet_pton(entry->ifa_addr->sa_family, text, network) != 1)
+    if (!cidr[length] || !text_number(cidr + length + 1, &bits) || bits > (address->is_v6 ? 128 : 32) ||
+        inet_pton(address->is_v6 ? AF_INET6 : AF_INET, text, network) != 1)
         return false;
-    for (long bit = 0; bit < bits; bit++)
-        if ((bytes[bit / 8] ^ network[bit / 8]) & (0x80 >> bit % 8))
+    for (int bit = 0; bit < bits; bit++)
+        if ((address->bytes[bit / 8] ^ network[bit / 8]) & (0x80 >> bit % 8))
             return false;
     return true;
 }
 
-/* Reports the best address that is on `interface` and in `cidr`, each of which may be NULL. */
-static bool report(const OrchHost *host, OrchFacts *facts, const struct ifaddrs *all, const char *network,
-                   const char *interface, const char *cidr)
+static uint64_t route_cost(const Address *address)
+{
+    return address->interface->route_cost[address->is_v6];
+}
+
+/* Other nodes cannot reach a loopback address or a bridge of containers, so those are used only on request. */
+static bool suits(const Address *address, const Wish *wish)
+{
+    if (!wish->interface && !wish->cidr)
+        return !address->is_loopback && address->interface->up &&
+               (!address->interface->is_internal || route_cost(address));
+    return (!wish->interface || is_on(address, wish->interface)) && (!wish->cidr || is_in_cidr(address, wish->cidr));
+}
+
+/* Higher is better. The merits are in falling order of weight. */
+static unsigned merit(const Address *address, const char *preferred_family)
+{
+    const Interface *interface = address->interface;
+    const bool merits[] = {
+        interface->up,
+        !address->is_link_local,
+        route_cost(address) || (preferred_family && (interface->route_cost[0] || interface->route_cost[1])),
+        interface->running,
+
+        address->is_v6 == (preferred_family && strcmp(preferred_family, "ipv6") == 0),
+        !address->label[0],
+        !address->is_passing,
+    };
+    unsigned score = 0;
+    for (size_t at = 0; at < COUNT_OF(merits); at++)
+        score = 2 * score + merits[at];
+    return score;
+}
+
+static const Address *choose(const OrchHost *host, const Links *links, const Wish *wish)
 {
     const char *family = orch_get_string(host->node_settings, "preferred_address_family");
-    bool prefer_v6 = family && strcmp(family, "ipv6") == 0;
-    uint32_t routed = default_route(AF_INET) ?: default_route(AF_INET6);
-    const struct ifaddrs *best = NULL;
-    for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next)
-        if (ip_of(entry) && (!interface || strcmp(entry->ifa_name, interface) == 0) &&
-            (!cidr || is_in_cidr(entry, cidr)) &&
-            (!best || rank(entry, routed, prefer_v6) > rank(best, routed, prefer_v6)))
-            best = entry;
+    const Address *best = NULL;
+    for (size_t at = 0; at < links->address_count; at++) {
+        const Address *address = &links->addresses[at];
+        if (!suits(address, wish))
+            continue;
+        if (!best || merit(address, family) > merit(best, family) ||
+            (merit(address, family) == merit(best, family) && route_cost(address) < route_cost(best)))
+            best = address;
+    }
+    return best;
+}
+
+static const char *why_chosen(const Address *address, const Wish *wish)
+{
+    if (wish->interface || wish->cidr)
+        return strcmp(wish->network, "default") == 0 ? OVERRIDE : "client.host_network";
+    if (address->is_link_local)
+        return "netlink: a link-local address, for want of any other";
+    if (address->interface->route_cost[0] || address->interface->route_cost[1])
+        return "netlink: the interface of the default route";
+    return "netlink: the best usable address, for want of a default route";
+}
+
+static int64_t find_speed(const Prober *prober, const Interface *interface, bool reports)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/sys/class/net/%s/speed", interface->name);
+    int64_t mbits = orch_get_int(prober->host->node_settings, "network_speed");
+    OrchOrigin origin = mbits ? ORCH_OVERRIDDEN : ORCH_PROBED;
+    /* Virtual and wireless links give 0, -1 or an error, and some drivers give -1 as 32 unsigned bits. */
+    if (!mbits && (!probe_number(prober, FILE_FICKLE, path, &mbits) || mbits == 0 || mbits >= INT32_MAX)) {
+        mbits = DEFAULT_SPEED_MBITS;
+        origin = ORCH_ESTIMATED;
+    }
+    if (reports)
+        orch_attribute_int(prober->facts, "network.speed", mbits, origin,
+                           origin == ORCH_PROBED      ? path
+                           : origin == ORCH_ESTIMATED ? "the link gives no speed"
+                                                      : "client.network_speed");
+    return mbits;
+}
+
+/* Returns whether there is such an address. */
+static bool report(const Prober *prober, const Links *links, const Wish *wish)
+{
+    const Address *best = choose(prober->host, links, wish);
     if (!best)
         return false;
-
-    char ip[INET6_ADDRSTRLEN], path[PATH_MAX], mac[64] = "";
-    inet_ntop(best->ifa_addr->sa_family, ip_of(best), ip, sizeof ip);
-    snprintf(path, sizeof path, "/sys/class/net/%s/address", best->ifa_name);
-    probe_text(host, path, "", mac, sizeof mac);
-    snprintf(path, sizeof path, "/sys/class/net/%s/speed", best->ifa_name);
-    int64_t speed_mbits = orch_get_int(host->node_settings, "network_speed") ?: probe_number(host, path, "");
-    bool is_default = strcmp(network, "default") == 0;
-    const char *source = interface || cidr ? is_default ? "client.network_interface" : "client.host_network"
-                         : routed == if_nametoindex(best->ifa_name)
-                             ? "netlink: the interface of the default route"
-                             : "netlink: the best address, for want of a default route";
-    OrchAddress address = {sizeof address,
-                           network,
-                           best->ifa_name,
-                           ip,
-                           mac,
-                           speed_mbits > 0 ? speed_mbits : DEFAULT_SPEED_MBITS,
-                           interface || cidr ? ORCH_OVERRIDDEN : ORCH_PROBED,
-                           source};
-    facts->address(facts, &address);
+    char ip[INET6_ADDRSTRLEN];
+    inet_ntop(best->is_v6 ? AF_INET6 : AF_INET, best->bytes, ip, sizeof ip);
+    bool is_default = strcmp(wish->network, "default") == 0;
+    OrchAddress address = {
+        .size = sizeof address,
+        .network = wish->network,
+        .device = best->interface->name,
+        .address = ip,
+        .mac = best->interface->mac,
+        .speed_mbits = find_speed(prober, best->interface, is_default),
+        .origin = wish->interface || wish->cidr ? ORCH_OVERRIDDEN : ORCH_PROBED,
+        .source = why_chosen(best, wish),
+    };
+    prober->facts->address(prober->facts, &address);
     if (is_default)
-        facts->attribute(facts, "unique.network.ip-address", ip, address.origin, source);
+        prober->facts->attribute(prober->facts, "unique.network.ip-address", ip, address.origin, address.source);
+    if (!best->interface->up)
+        orch_warn(prober->facts, "%s is on %s, which is down", ip, best->interface->name);
+    else if (best->is_link_local && address.origin == ORCH_PROBED)
+        orch_warn(prober->facts, "%s is link-local, so only hosts on the link of %s can reach tasks", ip,
+                  best->interface->name);
     return true;
+}
+
+enum {
+    NAMES_BYTES = ORCH_MESSAGE_MAX / 2
+};
+
+static void add_name(char names[NAMES_BYTES], const char *name)
+{
+    size_t length = strlen(names);
+    if (*name && !text_has_word(names, ", ", name))
+        snprintf(names + length, NAMES_BYTES - length, "%s%s", length ? ", " : "", name);
+}
+
+static bool fail_without_address(OrchCall *call, const Links *links, const char *wanted)
+{
+    char names[NAMES_BYTES] = "";
+    for (size_t at = 0; at < links->interface_count; at++)
+        add_name(names, links->interfaces[at].name);
+    for (size_t at = 0; at < links->address_count; at++)
+        add_name(names, links->addresses[at].label);
+    if (!wanted)
+        return orch_fail_for_now(
+            call, ORCH_NOT_FOUND,
+            "no interface has an address that another host could reach; give one an address, or set " OVERRIDE
+            " to one of: %s",
+            names);
+    if (text_has_word(names, ", ", wanted))
+        return orch_fail_for_now(call, ORCH_NOT_FOUND, "%s, which " OVERRIDE " names, has no address yet", wanted);
+    return orch_fail_for_now(call, ORCH_NOT_FOUND, OVERRIDE " is \"%s\", but the interfaces are: %s", wanted, names);
 }
 
 static bool probe(void *self, OrchCall *call, OrchFacts *facts)
 {
-    const OrchHost *host = self;
-    struct ifaddrs *all;
-    if (getifaddrs(&all) != 0)
-        return orch_fail_for_now(call, ORCH_FAILED, "netlink does not list the addresses: %s", strerror(errno));
-    const char *interface = orch_get_string(host->node_settings, "network_interface");
-    bool found = report(host, facts, all, "default", interface, NULL);
-    ORCH_EACH (network, orch_get(host->node_settings, "host_network")) {
-        const char *name = orch_get_string(network, "name");
-        if (!report(host, facts, all, name, orch_get_string(network, "interface"), orch_get_string(network, "cidr")))
-            orch_warn(facts, "no address suits the host_network \"%s\"", name);
-    }
+    /* It listens before it looks, so that no change falls between the two. */
+    Watch *watch = self;
+    Prober prober = {watch->host, facts};
+    int cause = watch_start(watch);
+    if (cause)
+        orch_warn(facts, "netlink does not report changes (%s), so they are noticed only at the next probe",
+                  strerror(cause));
+    __attribute__((cleanup(links_free))) Links links;
+    cause = links_read(&links);
+    if (cause)
+        return orch_fail_for_now(call, ORCH_FAILED, "netlink does not list the interfaces: %s", strerror(cause));
 
-    char names[ORCH_MESSAGE_MAX / 2] = "";
-    for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next)
-        if (entry->ifa_addr && entry->ifa_addr->sa_family == AF_PACKET)
-            snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s", names[0] ? ", " : "",
-                     entry->ifa_name);
-    freeifaddrs(all);
-    return found || orch_fail_for_now(call, ORCH_NOT_FOUND,
-                                      "no interface%s%s has an address; set client.network_interface to one of: %s",
-                                      interface ? " named " : "", interface ? interface : "", names);
+    const OrchValue *settings = prober.host->node_settings;
+    const char *interface = orch_get_string(settings, "network_interface");
+    bool found = false, redefined = false;
+    ORCH_EACH (network, orch_get(settings, "host_network")) {
+        Wish wish = {orch_get_string(network, "name"), orch_get_string(network, "interface"),
+                     orch_get_string(network, "cidr")};
+        bool reported = report(&prober, &links, &wish);
+        if (!reported)
+            orch_warn(facts, "no address suits the host_network \"%s\"", wish.network);
+        if (strcmp(wish.network, "default") == 0) {
+            redefined = true;
+            found = reported;
+        }
+    }
+    if (redefined)
+        return found || orch_fail_for_now(call, ORCH_NOT_FOUND, "no address suits client.host_network \"default\"");
+    return report(&prober, &links, &(Wish){"default", interface, NULL}) ||
+           fail_without_address(call, &links, interface);
 }
 
-STATELESS_FINGERPRINTER("network", "Finds the addresses on which tasks' ports are opened.", probe);
+static bool create(const OrchHost *host, OrchCall *call, const OrchValue *settings, void **self)
+{
+    (void)settings;
+    Watch *watch = calloc(1, sizeof *watch);
+    if (!watch)
+        return orch_fail(call, ORCH_FAILED, "out of memory");
+    watch->host = host;
+    *self = watch;
+    return true;
+}
+
+static void destroy(void *self)
+{
+    watch_stop(self);
+    free(self);
+}
+
+static const void *find_interface(const char *id)
+{
+    static const OrchFingerprint table = {.size = sizeof table, .probe = probe};
+    return strcmp(id, ORCH_FINGERPRINT) == 0 ? &table : NULL;
+}
+
+const OrchPlugin orch_plugin = {
+    ORCH_PLUGIN_HEAD,
+    .name = "network",
+    .version = PLUGIN_VERSION,
+    .summary = "Finds the addresses on which tasks' ports are opened.",
+    .create = create,
+    .destroy = destroy,
+    .interface = find_interface,
+};

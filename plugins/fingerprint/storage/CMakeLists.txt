@@ -1,1 +1,1 @@
-orch_bundled_plugin()
+orch_bundled_plugin(fingerprint_common)

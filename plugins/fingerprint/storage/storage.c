@@ -1,10 +1,9 @@
 /* The storage fingerprinter. Capacity is the size of the file system, which unlike its free space does not depend on
  * what allocations have written. */
 #include <mntent.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "fingerprint/probe.h"
+#include "fingerprint/common/probe.h"
 
 #define MOUNTS "/proc/self/mounts"
 
@@ -19,24 +18,28 @@ static void nearest_folder(const char *wanted, char found[PATH_MAX])
         snprintf(found, PATH_MAX, "/");
 }
 
-static void report_volume(const OrchHost *host, OrchFacts *facts, const char *folder)
+static void report_volume(const Prober *prober, const char *folder)
 {
-    FILE *mounts = probe_open(host, MOUNTS);
+    AUTO_FREE char *text = probe_read(prober, FILE_EXPECTED, MOUNTS);
+    FILE *mounts = text ? fmemopen(text, strlen(text), "r") : NULL;
+    if (!mounts)
+        return;
     struct mntent entry;
     char line[2 * PATH_MAX], device[PATH_MAX] = "";
     size_t longest = 0;
-    while (mounts && getmntent_r(mounts, &entry, line, sizeof line)) {
+    while (getmntent_r(mounts, &entry, line, sizeof line)) {
         size_t length = strlen(entry.mnt_dir);
-        if (length >= longest && strncmp(folder, entry.mnt_dir, length) == 0 &&
+        if (length && length >= longest && strncmp(folder, entry.mnt_dir, length) == 0 &&
             (length == 1 || !folder[length] || folder[length] == '/')) {
             longest = length;
             snprintf(device, sizeof device, "%s", entry.mnt_fsname);
         }
     }
-    if (mounts)
-        fclose(mounts);
+    fclose(mounts);
     if (device[0])
-        facts->attribute(facts, "unique.storage.volume", device, ORCH_PROBED, MOUNTS);
+        prober->facts->attribute(prober->facts, "unique.storage.volume", device, ORCH_PROBED, MOUNTS);
+    else
+        orch_warn(prober->facts, MOUNTS " does not list the file system of %s", folder);
 }
 
 static bool probe(void *self, OrchCall *call, OrchFacts *facts)
@@ -44,7 +47,7 @@ static bool probe(void *self, OrchCall *call, OrchFacts *facts)
     const OrchHost *host = self;
     char folder[PATH_MAX], source[PATH_MAX + 32] = "client.disk_total_mb";
     nearest_folder(orch_get_string(host->node_settings, "alloc_dir"), folder);
-    report_volume(host, facts, folder);
+    report_volume(&(Prober){host, facts}, folder);
 
     int64_t given_mb = orch_get_int(host->node_settings, "disk_total_mb"), bytes;
     if (!given_mb && (given_mb = orch_get_int(host->node_settings, "disk_free_mb")))
