@@ -1,0 +1,18 @@
+/* Simulated nodes. They speak to the servers through the client's own uplink, and start no task. */
+#pragma once
+
+#include <uv.h>
+
+#include "base/text.h"
+
+typedef struct {
+    uv_loop_t *loop;
+    Strings servers;
+    int64_t nodes, cpu_mhz, memory_mb;
+    bool runs;      /* allocations are reported running, and batch ones then complete */
+    int64_t run_ms; /* in between */
+    int64_t started, joined;
+} Fleet;
+
+/* Starts the next node. Each one that joins starts another, and the last prints "ready". */
+void fleet_add_node(Fleet *fleet);

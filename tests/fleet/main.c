@@ -1,0 +1,73 @@
+/* orch-fleet: a fleet of simulated nodes, for tests and benchmarks. It runs until it is terminated. */
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "base/log.h"
+#include "base/units.h"
+#include "fleet/fleet.h"
+
+#define USAGE                                                                                                          \
+    "usage: orch-fleet --servers HOST[,HOST] --nodes N [--cpu MHZ] [--memory MB] [--run [--run-ms MS]]\n"              \
+    "Prints \"ready\" once all have joined. With --run, they report their allocations running, and batch ones "        \
+    "complete.\n"
+
+/* Below the listen backlog of a server. */
+enum {
+    JOINING_AT_ONCE = 64
+};
+
+static Error *read_options(int argc, char **argv, Fleet *fleet)
+{
+    static const struct option known[] = {
+        {"nodes", required_argument, NULL, 0},
+        {"cpu", required_argument, NULL, 0},
+        {"memory", required_argument, NULL, 0},
+        {"run-ms", required_argument, NULL, 0},
+        {"servers", required_argument, NULL, 's'},
+        {"run", no_argument, NULL, 'r'},
+        {0},
+    };
+    int64_t *const numbers[] = {&fleet->nodes, &fleet->cpu_mhz, &fleet->memory_mb, &fleet->run_ms};
+    for (int letter, which = 0; (letter = getopt_long_only(argc, argv, "", known, &which)) != -1;) {
+        if (letter == '?')
+            return error_new(ERROR_INVALID, "the options are wrong");
+        if (letter == 0)
+            TRY_WRAP(int_parse(optarg, numbers[which]), "--%s", known[which].name);
+        if (letter == 's' && !fleet->servers.count)
+            fleet->servers = strings_split(optarg, ',');
+        fleet->runs = fleet->runs || letter == 'r';
+    }
+    if (optind < argc || !fleet->servers.count || fleet->nodes < 1 || fleet->cpu_mhz < 1 || fleet->memory_mb < 1)
+        return error_new(ERROR_INVALID, "it needs --servers, and numbers of at least 1");
+    return NULL;
+}
+
+static Error *allow_connections(int64_t nodes)
+{
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    if (setrlimit(RLIMIT_NOFILE, &files) || files.rlim_max < (rlim_t)nodes + JOINING_AT_ONCE)
+        return error_new(ERROR_INVALID, "the limit on open files, %llu, is too low for so many nodes",
+                         (unsigned long long)files.rlim_max);
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    static Fleet fleet = {.cpu_mhz = 32000, .memory_mb = 65536};
+    AUTO_ERROR Error *error = read_options(argc, argv, &fleet);
+    error = error ? error : allow_connections(fleet.nodes);
+    if (error) {
+        fprintf(stderr, "orch-fleet: %s\n" USAGE, error->message);
+        return 2;
+    }
+    signal(SIGPIPE, SIG_IGN);
+    log_configure(LEVEL_ERROR, false);
+    fleet.loop = uv_default_loop();
+    for (int count = 0; count < JOINING_AT_ONCE; count++)
+        fleet_add_node(&fleet);
+    return uv_run(fleet.loop, UV_RUN_DEFAULT);
+}

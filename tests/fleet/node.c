@@ -1,0 +1,143 @@
+/* One simulated node. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/alarm.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "client/uplink.h"
+#include "fleet/fleet.h"
+
+enum {
+    RACKS = 50,
+    CORE_MHZ = 2000,
+    MOST_CORES = 256,
+    DISK_MB = 500000
+};
+
+typedef struct {
+    Id id;
+    ClientStatus status;
+    int64_t due_ns; /* by the monotonic clock */
+} Report;
+typedef VEC(Report) Reports;
+
+typedef struct {
+    Fleet *fleet;
+    Uplink *uplink;
+    Alarm *alarm;
+    bool joined;
+    Reports unsent, finishing;
+    size_t in_flight; /* of the first of `unsent` */
+} FakeNode;
+
+static void connected(void *context, const char *address)
+{
+    (void)address;
+    FakeNode *node = context;
+    Fleet *fleet = node->fleet;
+    if (node->joined)
+        return;
+    node->joined = true;
+    fleet_add_node(fleet);
+    if (++fleet->joined == fleet->nodes) {
+        puts("ready");
+        fflush(stdout);
+    }
+}
+
+static void finish_due(void *context)
+{
+    FakeNode *node = context;
+    int64_t now_ns = clock_monotonic_ns();
+    while (node->finishing.count && node->finishing.items[0].due_ns <= now_ns) {
+        vec_push(&node->unsent, node->finishing.items[0]);
+        vec_remove(&node->finishing, 0);
+    }
+    if (node->finishing.count)
+        alarm_set(node->alarm, (int64_t)timer_ms(node->finishing.items[0].due_ns - now_ns));
+    if (node->unsent.count)
+        uplink_request_report(node->uplink, false);
+}
+
+static void pulled(void *context, const PullReply *reply, bool rewound)
+{
+    (void)rewound;
+    FakeNode *node = context;
+    if (!node->fleet->runs)
+        return;
+    VEC_EACH (alloc, &reply->allocs) {
+        if (alloc_has_ended(alloc) || (alloc->desired == DESIRED_RUN && alloc->status != CLIENT_PENDING))
+            continue;
+        vec_push(&node->unsent,
+                 (Report){alloc->id, alloc->desired == DESIRED_RUN ? CLIENT_RUNNING : CLIENT_COMPLETE, 0});
+        if (alloc->desired == DESIRED_RUN && job_is_batch(alloc->job))
+            vec_push(&node->finishing,
+                     (Report){alloc->id, CLIENT_COMPLETE, clock_monotonic_ns() + node->fleet->run_ms * MILLISECOND});
+    }
+    finish_due(node);
+}
+
+static void collect_reports(void *context, ReportRequest *request)
+{
+    FakeNode *node = context;
+    node->in_flight = MIN(node->unsent.count, (size_t)MOST_REPORTS_PER_CALL);
+    for (size_t at = 0; at < node->in_flight; at++) {
+        AllocReport *report = records_add_new(&request->reports, &alloc_report_type);
+        report->alloc_id = node->unsent.items[at].id;
+        report->sequence = report->status = (uint8_t)node->unsent.items[at].status;
+    }
+}
+
+static void reported(void *context, bool logged)
+{
+    FakeNode *node = context;
+    if (!logged)
+        return;
+    node->unsent.count -= node->in_flight;
+    memmove(node->unsent.items, node->unsent.items + node->in_flight, node->unsent.count * sizeof(Report));
+}
+
+static Node *describe(const Fleet *fleet, int64_t number)
+{
+    Node *node = record_new(&node_type);
+    node->name = xasprintf("sim-%" PRId64, number);
+    /* A fleet that is started again is the same nodes. */
+    node->id = id_from(&(Random){hash_bytes(node->name, strlen(node->name))});
+    node->datacenter = xstrdup("dc1");
+    node->pool = xstrdup("default");
+    AUTO_FREE char *rack = xasprintf("r%" PRId64, number % RACKS);
+    string_map_set(&node->meta, "rack", rack);
+    string_map_set(&node->attributes, "kernel.name", "linux");
+    string_map_set(&node->attributes, "cpu.arch", "amd64");
+    string_map_set(&node->attributes, "driver.raw_exec", "1");
+    string_map_set(&node->attributes, "unique.hostname", node->name);
+    NodeDriver *driver = records_add_new(&node->drivers, &node_driver_type);
+    driver->name = xstrdup("raw_exec");
+    driver->detected = driver->healthy = true;
+    NodeAddress *address = records_add_new(&node->addresses, &node_address_type);
+    address->network = xstrdup(DEFAULT_HOST_NETWORK);
+    address->address = xasprintf("127.%d.%d.%d", 1 + (int)((number + 1) >> 16), (int)((number + 1) >> 8 & 255),
+                                 (int)((number + 1) & 255));
+    node->total = (Amounts){fleet->cpu_mhz, fleet->memory_mb, DISK_MB};
+    for (int64_t core = 0; core == 0 || (core < fleet->cpu_mhz / CORE_MHZ && core < MOST_CORES); core++)
+        vec_push(&node->cores, core);
+    node->min_dynamic_port = 20000;
+    node->max_dynamic_port = 32000;
+    return node;
+}
+
+void fleet_add_node(Fleet *fleet)
+{
+    static const UplinkOwner owner = {
+        .connected = connected, .pulled = pulled, .collect_reports = collect_reports, .reported = reported};
+    if (fleet->started == fleet->nodes)
+        return;
+    AUTO_RECORD Node *description = describe(fleet, fleet->started++);
+    FakeNode *node = NEW(FakeNode);
+    node->fleet = fleet;
+    node->alarm = alarm_new(fleet->loop, finish_due, node);
+    node->uplink = uplink_new(fleet->loop, &fleet->servers,
+                              (NodeIdentity){.id = description->id, .secret = description->id}, &owner, node);
+    uplink_set_node(node->uplink, description);
+}
