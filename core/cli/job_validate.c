@@ -110,13 +110,18 @@ static Error *job_init(Cli *cli)
     return NULL;
 }
 
-/* A job beyond the usual limits is valid if the cluster has raised them, which only an agent can say. */
-static Error *check_limits(Cli *cli, const Job *job)
+/* A job beyond the usual limits is valid if the cluster has raised them, which only an agent can say. Likewise, only
+ * the nodes have the schema of a driver that is not bundled. */
+static Error *ask_agent_if_needed(Cli *cli, const PluginRegistry *drivers, const Job *job)
 {
     AUTO_RECORD Job *canonical = record_copy(job);
     job_canonicalize(canonical);
     AUTO_ERROR Error *beyond = job_validate(canonical, &job_default_limits, NULL);
-    if (!beyond)
+    bool is_foreign = false;
+    VEC_EACH (group, &canonical->groups)
+        VEC_EACH (task, &group->tasks)
+            is_foreign |= !plugin_registry_find(drivers, task->driver);
+    if (!beyond && !is_foreign)
         return NULL;
     AUTO_JSON json_t *answer = NULL;
     AUTO_ERROR Error *silent = remote_put(cli, BODY("{so}", "Job", json_of_record(job)), &answer, "/v1/validate/job");
@@ -160,7 +165,7 @@ static Error *validate_file(Cli *cli, PluginRegistry *drivers, const char *path)
     JobspecInput input = {
         .limits = &job_widest_limits, .validation_warnings = true, .check_config = check_config, .context = drivers};
     TRY(job_file_load(cli, path, input, &jobspec));
-    return error_wrap(check_limits(cli, jobspec.job), "%s", path);
+    return error_wrap(ask_agent_if_needed(cli, drivers, jobspec.job), "%s", path);
 }
 
 static bool is_job_name(const char *name)
@@ -236,7 +241,8 @@ const Command job_file_commands[] = {
      "Reports every problem of each file, with its place, and warns of what orch would not act on. A PATH is a file, - "
      "for "
      "standard input, or a folder, which is searched for .nomad, .hcl and .json files other than *.vars.hcl.\n\n"
-     "No agent is needed. One is asked only about a priority or count beyond the default limits. The exit status is 0 "
+     "No agent is needed. One is asked only about a priority or count beyond the default limits, and about a driver "
+     "that is not bundled. The exit status is 0 "
      "if "
      "every file is valid, and else 1.",
      FLAGS(JOB_FILE_FLAGS), .run = job_validate_files},

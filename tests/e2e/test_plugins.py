@@ -2,19 +2,12 @@
 
 import json
 import subprocess
-from pathlib import Path
 
-from harness import ROOT, ClusterTest, until
-from support import NO_RESCHEDULE, block, ended, events, group, job_file, node_id, submit
+from harness import ClusterTest, until
+from support import NO_RESCHEDULE, block, build_sample, ended, events, group, job_file, node_id, submit
 
 
 class Plugins(ClusterTest):
-    def build(self, name, *flags):
-        path = self.cluster.dir / f"{name}.so"
-        subprocess.run(["cc", "-shared", "-fPIC", f"-I{ROOT}/sdk/include", f'-DNAME="{name.removeprefix("lib")}"',
-                        "-o", path, Path(__file__).with_name("sample_plugin.c"), *flags], check=True)
-        return path
-
     def listed(self, plugins):
         config = self.cluster.write("agent.conf", f'plugin_dir = "{self.cluster.dir}";\nplugins = {{ {plugins} }};\n')
         said = self.cluster.cli("plugin", "list", "-json", "-config", config)
@@ -38,25 +31,26 @@ class Plugins(ClusterTest):
             "no_interface": "offers none of", "missing_symbol": "undefined symbol: absent_function",
         }
         for name in reasons:
-            self.build(name, f"-D{name.upper()}")
-        whole = self.build("libfine").read_bytes()
-        self.build("unnamed")
-        self.build("writable").chmod(0o666)
-        self.build("needy", f"-L{self.cluster.dir}", "-Wl,--no-as-needed", "-lfine")
-        self.build("typo")
-        self.build("picky")
-        self.build("absurd", "-DABSURD_MEMORY")
+            build_sample(self.cluster, name, f"-D{name.upper()}")
+        whole = build_sample(self.cluster, "libfine").read_bytes()
+        build_sample(self.cluster, "unnamed")
+        build_sample(self.cluster, "writable").chmod(0o666)
+        build_sample(self.cluster, "needy", f"-L{self.cluster.dir}", "-Wl,--no-as-needed", "-lfine")
+        build_sample(self.cluster, "typo")
+        build_sample(self.cluster, "picky")
+        build_sample(self.cluster, "absurd", "-DABSURD_MEMORY")
         subprocess.run(["cc", "-shared", "-o", self.cluster.dir / "hollow.so", "-x", "c", "/dev/null"], check=True)
         for name, data in (("junk", b"no shared object" * 9), ("cut", whole[:5000]), ("renamed", whole),
                            ("foreign", whole[:18] + b"\x2b\x00" + whole[20:])):
             (self.cluster.dir / f"{name}.so").write_bytes(data)
+        build_sample(self.cluster, "memory")
         reasons |= {
             "writable": "chmod go-w", "needy": "libfine.so: cannot open", "hollow": "exports no orch_plugin",
             "junk": "not an ELF", "cut": "cut short", "renamed": 'calls itself "fine"',
             "foreign": "another architecture", "raw_exce": 'did you mean "raw_exec"',
             "absurd": "set client.memory_total_mb",
         }
-        plugins = self.listed("".join(f"{name} = {{}}; " for name in [*reasons, "fine"])
+        plugins = self.listed("".join(f"{name} = {{}}; " for name in [*reasons, "fine", "memory"])
                               + 'typo = { config = { engin = "/"; }; }; picky = { config = { engine = 1; }; };')
         for name, reason in (reasons | {"typo": 'did you mean "engine"', "picky": "must be a path"}).items():
             with self.subTest(name):
@@ -64,9 +58,10 @@ class Plugins(ClusterTest):
                 assert not plugins[name]["Healthy"]
         assert plugins["fine"]["Healthy"] and plugins["fine"]["Version"] == "3.1" and plugins["memory"]["Healthy"]
         assert "unnamed" not in plugins
+        assert "rename or remove" in self.cluster.cli("plugin", "list", "-config", self.cluster.dir / "agent.conf")
 
     def test_a_driver_built_against_an_older_table_runs_a_task_with_its_resource(self):
-        self.build("sample", "-DOLDER_TABLE")
+        build_sample(self.cluster, "sample", "-DOLDER_TABLE")
         agent = self.with_sample()
         submit(agent, "licensed", group(block(
             'task "t"', 'driver = "sample"', block("config", 'script = "echo $ORCH_DEVICES_licence"'),
@@ -75,7 +70,7 @@ class Plugins(ClusterTest):
         assert agent.cli("alloc", "logs", alloc["ID"]) == "0,1\n" and "Driver: Warming up" in events(agent, alloc)
 
     def test_a_driver_becomes_healthy_when_its_engine_appears(self):
-        self.build("sample")
+        build_sample(self.cluster, "sample")
         engine = self.cluster.dir / "engine"
         agent = self.with_sample(f'engine = "{engine}"')
         driver = agent.api(f"/v1/node/{node_id(agent, agent)}")["Drivers"]["sample"]
@@ -92,3 +87,13 @@ class Plugins(ClusterTest):
         typo = group(NO_RESCHEDULE, block('task "t"', 'driver = "raw_exec"', block("config", 'comand = "true"')))
         said = agent.cli("job", "run", job_file(self.cluster, "typo", typo, kind="batch"), status=1)
         assert 'unknown key "comand"; did you mean "command"?' in said and not agent.api("/v1/jobs")
+
+    def test_inspect_and_validate_use_a_plugins_own_schemas(self):
+        build_sample(self.cluster, "sample")
+        agent = self.with_sample()
+        rows = [line.split()[:3] for line in agent.cli("plugin", "inspect", "sample").splitlines()]
+        assert ["engine", "string", "/"] in rows and ["script", "string", "(required)"] in rows
+        assert "work_dir" in self.cluster.cli("plugin", "inspect", "raw_exec")
+        assert 'did you mean "sample"' in agent.cli("plugin", "inspect", "sampel", status=1)
+        typo = group(block('task "t"', 'driver = "sample"', block("config", 'scritp = "true"')))
+        assert 'did you mean "script"' in agent.cli("job", "validate", job_file(self.cluster, "typo", typo), status=1)

@@ -1,0 +1,63 @@
+/* A quota policy: how many allocations a namespace may have, and which namespace goes next.
+ *
+ * Policies run in the leading server, while it plans, and they compose: the smallest allowance holds, and shares
+ * are added. Both functions are pure and quick. They read no clock and do no I/O, and the same arguments give the
+ * same answer, because waiting work is asked about again only when an argument has changed.
+ * Thread: the server's loop. */
+#pragma once
+
+#include "orch/plugin.h"
+
+#define ORCH_QUOTA "orch.quota/1"
+
+/* What is counted, besides ORCH_CPU_MHZ (without reserved cores) and ORCH_MEMORY_MB. */
+#define ORCH_CORES "cores"
+#define ORCH_MEMORY_MAX_MB "memory_max" /* MB: memory_max where it is set, else memory */
+#define ORCH_ALLOCATIONS "allocations"
+#define ORCH_DEVICE_PREFIX "device " /* and then TYPE, VENDOR/TYPE or VENDOR/TYPE/MODEL, as it was written */
+
+/* A list of named quantities. NULL is the empty list. */
+typedef struct OrchAmount OrchAmount;
+struct OrchAmount {
+    size_t size;
+    const char *name;
+    int64_t value;
+    const OrchAmount *next;
+};
+
+/* 0 if the list does not have the name. */
+static inline int64_t orch_amount(const OrchAmount *list, const char *name)
+{
+    for (; list; list = list->next)
+        if (strcmp(list->name, name) == 0)
+            return list->value;
+    return 0;
+}
+
+/* Use counts the allocations that are wanted and have not ended, with those of the plan being made. */
+typedef struct OrchNamespace {
+    size_t size;
+    const char *name;
+    const OrchAmount *used;
+    const char *quota;            /* The name of its quota, or NULL. */
+    const OrchAmount *limits;     /* The quota's. What is unlimited is absent, so 0 allows none. */
+    const OrchAmount *quota_used; /* By all the namespaces that have that quota. */
+} OrchNamespace;
+
+typedef struct OrchVerdict {
+    size_t size;
+    int64_t allowed;    /* Arrives as the number wanted. To refuse some, lower it and fill in the rest. */
+    char resource[128]; /* What ran out. */
+    char reason[256];   /* For the user, with figures. */
+} OrchVerdict;
+
+typedef struct OrchQuota {
+    size_t size;
+    /* It holds namespaces to `limits`. Without such a policy, the work of a namespace that has limits waits. */
+    bool enforces_limits;
+    /* Judges more allocations, each of which uses `each`. Optional. */
+    void (*admit)(void *self, const OrchNamespace *space, const OrchAmount *each, OrchVerdict *verdict);
+    /* Among work of one priority, that of the namespace with the lowest share goes first. `capacity` is the CPU,
+     * cores and memory of the nodes that are ready. Optional. */
+    double (*share)(void *self, const OrchNamespace *space, const OrchAmount *capacity);
+} OrchQuota;
