@@ -95,16 +95,17 @@ static void print_rule(void *context, bool isolated, const char *rule, RuleOutco
 
 static Error *plugin_check(Cli *cli)
 {
-    AUTO_VALUE Value *settings = NULL, *task = NULL, *exiting = NULL;
+    AUTO_VALUE Value *settings = NULL, *node = NULL, *task = NULL, *exiting = NULL;
     AUTO_FREE char *shim_path = NULL, *helper_path = NULL;
     TRY(read_object(cli, "settings", &settings));
+    TRY(read_object(cli, "client", &node));
     TRY(read_object(cli, "task", &task));
     TRY(read_object(cli, "exiting", &exiting));
     TRY(installation_path("libexec/orch/orch-shim", &shim_path));
     TRY(installation_path("libexec/orch/orch-plugin-host", &helper_path));
     Conformance conformance = {
         .path = cli_argument(cli, 0),
-        .options = {.shim_path = shim_path, .helper_path = helper_path},
+        .options = {.shim_path = shim_path, .helper_path = helper_path, .node_settings = node},
         .settings = settings,
         .task = task,
         .exiting = exiting,
@@ -134,6 +135,7 @@ const Command plugin_author_commands[] = {
      "run "
      "a real task on this machine. The exit status is 1 if a rule is broken. Each JSON may also be @FILE.",
      FLAGS(TEXT("settings", "JSON", "The plugin's settings."),
+           TEXT("client", "JSON", "The node's settings that it reads, such as network_interface."),
            TEXT("task", "JSON", "For a driver: the config of a task that runs until it gets SIGTERM."),
            TEXT("exiting", "JSON", "For a driver: the config of a task that exits by itself."),
            NUMBER("exit-code", "CODE", "The exit code of that task. The default is 0."),

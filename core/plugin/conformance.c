@@ -35,7 +35,9 @@ typedef struct {
 static Error *load_and_step(Bench *bench, TrialStep *step, Plugin **plugin)
 {
     Trial *trial = &bench->trial;
-    AUTO_VALUE Value *node_settings = value_new(VALUE_MAP);
+    AUTO_VALUE Value *node_settings = trial->conformance->options.node_settings
+                                          ? value_copy(trial->conformance->options.node_settings)
+                                          : value_new(VALUE_MAP);
     value_set(node_settings, "alloc_dir", value_string(trial->folder));
     AUTO_FREE char *data_dir = xasprintf("%s/drivers", trial->folder);
     PluginOptions options = trial->conformance->options;

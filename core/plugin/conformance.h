@@ -7,7 +7,7 @@
 
 typedef struct {
     const char *path;
-    PluginOptions options;  /* only the paths of the shim and the helper need be set */
+    PluginOptions options;  /* the paths of the shim and the helper, and any node settings */
     const Value *settings;  /* these three may be NULL */
     const Value *task;      /* a driver's configuration for a task that runs until it is asked to stop */
     const Value *exiting;   /* and for one that exits by itself... */

@@ -391,12 +391,11 @@ Error *isolation_call(Isolation *isolation, OrchCall *call, const Value *request
 
 bool isolation_await(Isolation *isolation, OrchCall *call)
 {
-    for (; !call->cancelled(call); poll(NULL, 0, LOOK_MS)) {
+    for (;; poll(NULL, 0, LOOK_MS)) {
         pthread_mutex_lock(&isolation->lock);
         bool up = isolation->up;
         pthread_mutex_unlock(&isolation->lock);
-        if (up)
-            return true;
+        if (up || call->cancelled(call))
+            return up;
     }
-    return false;
 }

@@ -1,6 +1,7 @@
 /* A third party's plugin, for the tests, which build it whole or with one of the faults named below.
  * It is a driver that runs its `script`, while the file named in its settings exists, and offers two licences.
  * Asked for usage, it misbehaves as the file ENGINE.FAULT says, if there is one. */
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -91,7 +92,7 @@ static bool start(void *self, OrchCall *call, const OrchTask *task)
 #if defined(CRASHES_IN_START)
     crash();
 #elif defined(IGNORES_CANCEL)
-    while (call->cancelled(call))
+    while (poll(&(struct pollfd){.fd = call->cancel_fd(call), .events = POLLIN}, 1, 500) > 0)
         sleep(1);
 #elif defined(STARTS_TWICE)
     host->processes->remove(host, call, task->run_id);

@@ -45,7 +45,8 @@ class Conformance(SdkTest):
     def test_the_bundled_plugins_that_need_no_engine_keep_every_rule(self):
         for name in ("cpu", "memory", "storage", "network", "host", "raw_exec", "limits", "fairshare"):
             with self.subTest(name):
-                said = self.passes(BUILD / f"lib/orch/plugins/{name}.so", *COMMANDS)
+                said = self.passes(BUILD / f"lib/orch/plugins/{name}.so", *COMMANDS,
+                                   "-client", '{"network_interface": "lo"}')
                 assert ("In a helper process" in said) == (name not in ("limits", "fairshare"))
 
     def test_exec_keeps_every_rule(self):
@@ -76,7 +77,7 @@ class Conformance(SdkTest):
         }
         checks = {name: subprocess.Popen(
             [ORCH, "plugin", "check", build_sample(self.cluster, name, f"-D{name.upper()}"), *SCRIPTS, "-timeout", "5s"],
-            env=self.cluster.env, stdout=subprocess.PIPE, text=True) for name in faults}
+            env=self.cluster.env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) for name in faults}
         for name, (rule, reason) in faults.items():
             with self.subTest(name):
                 said = checks[name].communicate()[0]
