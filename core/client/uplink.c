@@ -38,6 +38,7 @@ struct Uplink {
     RpcCall *greeting, *pull, *report; /* a greeting is a registration or a heartbeat */
     Id epoch;
     int64_t index, pulls_sent;
+    PullReply *gathered; /* the pieces so far */
 };
 
 static RpcCall *call(Uplink *uplink, Method method, const void *request, int64_t timeout_ms, RpcDone *done)
@@ -87,28 +88,61 @@ static void start_over(Uplink *uplink, Error *taken)
 
 static void on_pulled(void *context, Error *error, const void *data, size_t size);
 
-static void pull(Uplink *uplink)
+static void pull_piece(Uplink *uplink)
 {
     PullRequest request = {
         RECORD_OF(pull_request_type), .node_id = uplink->identity.id, .secret = uplink->identity.secret,
         .epoch = uplink->epoch,       .index = uplink->index,         .wait_ns = PULL_WAIT_MS * MILLISECOND};
-    uplink->pulls_sent++;
+    if (uplink->gathered) {
+        request.after_create_index = vec_last(&uplink->gathered->allocs)->create_index;
+        request.after_id = vec_last(&uplink->gathered->allocs)->id;
+        request.wait_ns = 0;
+    }
     uplink->pull = call(uplink, METHOD_PULL, &request, PULL_WAIT_MS + WRITE_TIMEOUT_MS, on_pulled);
+}
+
+static void pull(Uplink *uplink)
+{
+    record_unref(TAKE(uplink->gathered));
+    uplink->pulls_sent++;
+    pull_piece(uplink);
+}
+
+static Error *gather(Uplink *uplink, const void *data, size_t size)
+{
+    AUTO_RECORD PullReply *piece = NULL;
+    TRY(record_unpack(&pull_reply_type, data, size, WIRE_MESSAGE, &piece));
+    TRY(allocs_link_jobs(&piece->allocs, &piece->jobs));
+    PullReply *whole = uplink->gathered;
+    if ((piece->more && !piece->allocs.count) ||
+        (whole && (!id_equal(piece->epoch, whole->epoch) || piece->index < whole->index)))
+        return error_new(ERROR_UNAVAILABLE, "the pieces of its reply do not belong together");
+    if (!whole) {
+        uplink->gathered = TAKE(piece);
+        return NULL;
+    }
+    VEC_EACH (alloc, &piece->allocs)
+        vec_push(&whole->allocs, record_ref(alloc));
+    whole->full = whole->full && piece->full;
+    whole->more = piece->more;
+    return NULL;
 }
 
 static void on_pulled(void *context, Error *error, const void *data, size_t size)
 {
     Uplink *uplink = context;
     uplink->pull = NULL;
-    AUTO_RECORD PullReply *reply = NULL;
     if (!error)
-        error = record_unpack(&pull_reply_type, data, size, WIRE_MESSAGE, &reply);
-    if (!error)
-        error = allocs_link_jobs(&reply->allocs, &reply->jobs);
+        error = gather(uplink, data, size);
     if (error) {
         start_over(uplink, error);
         return;
     }
+    if (uplink->gathered->more) {
+        pull_piece(uplink);
+        return;
+    }
+    AUTO_RECORD PullReply *reply = TAKE(uplink->gathered);
     bool same_epoch = id_equal(reply->epoch, uplink->epoch);
     uplink->failures = 0;
     if (!same_epoch || reply->index >= uplink->index) { /* A deposed leader may be behind. */
@@ -241,6 +275,7 @@ void uplink_free(Uplink *uplink)
     rpc_client_free(uplink->rpc);
     strings_free(&uplink->servers);
     record_unref(uplink->node);
+    record_unref(uplink->gathered);
     free(uplink->last_complaint);
     alarm_free(uplink->greet_alarm);
     alarm_free(uplink->report_alarm);

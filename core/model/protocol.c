@@ -19,14 +19,17 @@ const Type pull_request_type = TYPE(PullRequest,
     FIELD(PullRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED),
     FIELD(PullRequest, epoch, ID, 3, NULL),
     FIELD(PullRequest, index, INT, 4, NULL),
-    FIELD(PullRequest, wait_ns, DURATION, 5, NULL));
+    FIELD(PullRequest, wait_ns, DURATION, 5, NULL),
+    FIELD(PullRequest, after_create_index, INT, 6, NULL),
+    FIELD(PullRequest, after_id, ID, 7, NULL));
 
 const Type pull_reply_type = TYPE(PullReply,
     FIELD(PullReply, epoch, ID, 1, NULL),
     FIELD(PullReply, index, INT, 2, NULL),
     FIELD(PullReply, full, BOOL, 3, NULL),
     FIELD(PullReply, allocs, LIST, 4, NULL, .type = &alloc_type),
-    FIELD(PullReply, jobs, LIST, 5, NULL, .type = &job_type));
+    FIELD(PullReply, jobs, LIST, 5, NULL, .type = &job_type),
+    FIELD(PullReply, more, BOOL, 6, NULL));
 
 const Type report_request_type = TYPE(ReportRequest,
     FIELD(ReportRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),

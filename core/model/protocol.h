@@ -38,10 +38,16 @@ typedef struct {
     Id epoch; /* the cursor: both from the last reply, or zero for everything */
     int64_t index;
     int64_t wait_ns;
+    /* For the next piece of a reply, with the same cursor: the last allocation of the piece before. */
+    int64_t after_create_index;
+    Id after_id;
 } PullRequest;
 
 /* The allocations come without their reports, and `status` is the server's view. One that the server counts
- * as ended, or does not want, must not run. */
+ * as ended, or does not want, must not run.
+ *
+ * They come oldest first, and in pieces if their jobs are large. The whole has the index of its first piece, and is
+ * full only if each piece is. */
 typedef struct {
     Record record;
     Id epoch;
@@ -49,6 +55,7 @@ typedef struct {
     bool full; /* these are all: any other allocation on the node was collected */
     Allocs allocs;
     Jobs jobs; /* for allocs_link_jobs */
+    bool more; /* another piece follows */
 } PullReply;
 
 enum {

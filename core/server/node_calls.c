@@ -5,6 +5,11 @@
 #include "model/record_wire.h"
 #include "server/parts.h"
 
+enum {
+    PIECE_ALLOCS = 5000,
+    PIECE_BYTES = 2 << 20
+};
+
 typedef VEC(RpcRequest *) RpcRequests;
 
 /* A pull that waits for its node's work to change. */
@@ -121,6 +126,30 @@ static bool needs_everything(const State *state, const NodeEntry *node, const Pu
            asked->index > state->index;
 }
 
+static int compare_ages(const void *a, const void *b)
+{
+    const Alloc *left = *(Alloc *const *)a, *right = *(Alloc *const *)b;
+    return left->create_index != right->create_index ? COMPARE(left->create_index, right->create_index)
+                                                     : id_compare(left->id, right->id);
+}
+
+/* A node's jobs may together be larger than a message. */
+static void fill_piece(PullReply *answer, const Allocs *due)
+{
+    AUTO_HASH Hash sent_jobs = {0};
+    AUTO_BUF Buf job_bytes = {0};
+    for (size_t at = 0; at < due->count && at < PIECE_ALLOCS && job_bytes.size < PIECE_BYTES; at++) {
+        Alloc *sent = record_clone(due->items[at]);
+        record_replace(&sent->report, NULL);
+        vec_push(&answer->allocs, sent);
+        if (!hash_put(&sent_jobs, &sent->job_revision, sizeof sent->job_revision, sent->job)) {
+            vec_push(&answer->jobs, record_ref(sent->job));
+            record_pack(&job_bytes, sent->job);
+        }
+    }
+    answer->more = answer->allocs.count < due->count;
+}
+
 static void answer_pull(const State *state, RpcRequest *request, const PullRequest *asked)
 {
     const NodeEntry *node = state_node_entry(state, asked->node_id);
@@ -129,19 +158,16 @@ static void answer_pull(const State *state, RpcRequest *request, const PullReque
         return;
     }
     AUTO_RECORD PullReply *answer = record_new(&pull_reply_type);
-    AUTO_HASH Hash sent_jobs = {0};
     answer->epoch = state_cluster(state)->epoch;
     answer->index = state->index;
     answer->full = needs_everything(state, node, asked);
-    VEC_EACH (alloc, &node->allocs) {
-        if (!answer->full && alloc->desired_index <= asked->index)
-            continue;
-        Alloc *sent = record_clone(alloc);
-        record_replace(&sent->report, NULL);
-        vec_push(&answer->allocs, sent);
-        if (!hash_put(&sent_jobs, &alloc->job_revision, sizeof alloc->job_revision, alloc->job))
-            vec_push(&answer->jobs, record_ref(alloc->job));
-    }
+    const Alloc last = {.id = asked->after_id, .create_index = asked->after_create_index}, *after = &last;
+    AUTO_VEC Allocs due = {0};
+    VEC_EACH (alloc, &node->allocs)
+        if ((answer->full || alloc->desired_index > asked->index) && compare_ages(&alloc, &after) > 0)
+            vec_push(&due, alloc);
+    vec_sort(&due, compare_ages);
+    fill_piece(answer, &due);
     reply(request, answer);
 }
 
