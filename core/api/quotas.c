@@ -3,7 +3,8 @@
 #include "api/named_rows.h"
 #include "scheduler/policy.h"
 
-#define USE_TABLES (TABLE_BIT(TABLE_QUOTAS) | TABLE_BIT(TABLE_NAMESPACES) | TABLE_BIT(TABLE_ALLOCS))
+#define USE_TABLES                                                                                                     \
+    (TABLE_BIT(TABLE_QUOTAS) | TABLE_BIT(TABLE_NAMESPACES) | TABLE_BIT(TABLE_ALLOCS) | TABLE_BIT(TABLE_VARIABLES))
 
 static Error *list_quotas(Request *request)
 {
@@ -15,6 +16,29 @@ static Error *get_quota(Request *request)
     return named_row_get(request, TABLE_QUOTAS, "quota");
 }
 
+/* A limit that would matter at once is refused. One for a pool that is not there, as in Nomad's example, is let by. */
+static Error *check_pool_limits(Request *request, const QuotaResources *limit)
+{
+    for (size_t at = 0; limit && at < limit->pools.count; at++) {
+        const char *pool = text_or_empty(limit->pools.items[at]->pool);
+        if (state_pool(request->state, pool))
+            return error_new(ERROR_UNSUPPORTED,
+                             "NodePools: orch cannot limit the use of pool \"%s\" apart from the rest", pool);
+        vec_push(&request->warnings,
+                 xasprintf("the limit for node pool \"%s\" has no effect: orch does not limit pools", pool));
+    }
+    return NULL;
+}
+
+static Error *reply_applied(Request *request, Outcome *outcome)
+{
+    TRY(TAKE(outcome->refusal));
+    json_begin_object(&request->json);
+    request_put_warnings(request);
+    json_end_object(&request->json);
+    return request_reply_json(request);
+}
+
 static Error *put_quota(Request *request)
 {
     AUTO_RECORD Quota *quota = NULL;
@@ -24,7 +48,8 @@ static Error *put_quota(Request *request)
         return error_new(ERROR_INVALID,
                          "Limits: none is for this cluster's region, \"%s\", so the quota would limit nothing",
                          request->config->region);
-    return request_submit(request, &(EditRow){RECORD_OF(edit_row_type), .quota = quota}, NULL);
+    TRY(check_pool_limits(request, quota_limit_in(quota, request->config->region)));
+    return request_submit(request, &(EditRow){RECORD_OF(edit_row_type), .quota = quota}, reply_applied);
 }
 
 static Error *delete_quota(Request *request)
@@ -37,7 +62,7 @@ static Error *delete_quota(Request *request)
 static int64_t use_index(const State *state)
 {
     return MAX(MAX(state->table_index[TABLE_QUOTAS], state->table_index[TABLE_NAMESPACES]),
-               state->table_index[TABLE_ALLOCS]);
+               MAX(state->table_index[TABLE_ALLOCS], state->table_index[TABLE_VARIABLES]));
 }
 
 static void write_use(Request *request, const Quota *quota)
@@ -49,6 +74,8 @@ static void write_use(Request *request, const Quota *quota)
     VEC_EACH (pair, &use.devices)
         if (pair.value)
             vec_push(&used->devices, record_clone(&(QuotaDevice){RECORD_OF(quota_device_type), pair.key, pair.value}));
+    used->storage = record_new(&quota_storage_type);
+    used->storage->variables_mb = state_quota_variable_mb(request->state, quota->name, 0);
     QuotaLimit in_region = {RECORD_OF(quota_limit_type), request->config->region, used};
 
     JsonWriter *json = &request->json;

@@ -60,7 +60,9 @@ static Error *quota_apply(Cli *cli)
 {
     AUTO_RECORD Quota *quota = NULL;
     TRY(spec_file_read(cli_argument(cli, 0), &quota_type, NULL, &quota));
-    TRY(remote_put(cli, json_of_record(quota), NULL, "/v1/quota"));
+    AUTO_JSON json_t *answer = NULL;
+    TRY(remote_put(cli, json_of_record(quota), &answer, "/v1/quota"));
+    print_warning(get_text(answer, "Warnings"));
     say("Quota \"%s\" is applied.", quota->name);
     return NULL;
 }
@@ -96,7 +98,8 @@ Error *show_quota_use(Cli *cli, const json_t *quota)
                                                {"Cores", "Cores", ""},
                                                {"Memory", "MemoryMB", " MiB"},
                                                {"Memory Max", "MemoryMaxMB", " MiB"},
-                                               {"Allocations", "Allocations", ""}};
+                                               {"Allocations", "Allocations", ""},
+                                               {"Variables", "Storage.VariablesMB", " MiB"}};
     AUTO_JSON json_t *usage = NULL;
     AUTO_JSON json_t *zero = json_integer(0);
     TRY(remote_get(cli, &usage, "/v1/quota/usage/%s", get_text(quota, "Name")));

@@ -16,13 +16,26 @@ const Type quota_device_type = TYPE(QuotaDevice,
     FIELD(QuotaDevice, name, STRING, 1, "Name", .flags = FIELD_LABEL),
     FIELD(QuotaDevice, count, INT, 2, "Count", .file = "count"));
 
+const Type quota_storage_type = TYPE(QuotaStorage,
+    FIELD(QuotaStorage, variables_mb, INT, 1, "VariablesMB", .file = "variables"),
+    FIELD(QuotaStorage, host_volumes_mb, INT, 2, "HostVolumesMB", .file = "host_volumes"));
+
+#define AMOUNTS \
+    FIELD(QuotaResources, cpu_mhz, INT, 1, "CPU", .file = "cpu"), \
+    FIELD(QuotaResources, cores, INT, 2, "Cores", .file = "cores"), \
+    FIELD(QuotaResources, memory_mb, INT, 3, "MemoryMB", .file = "memory"), \
+    FIELD(QuotaResources, memory_max_mb, INT, 4, "MemoryMaxMB", .file = "memory_max"), \
+    FIELD(QuotaResources, allocations, INT, 5, "Allocations", .file = "allocations"), \
+    FIELD(QuotaResources, devices, LIST, 6, "Devices", .file = "device", .type = &quota_device_type)
+
+static const Type quota_pool_type = TYPE(QuotaResources,
+    FIELD(QuotaResources, pool, STRING, 9, "NodePool", .flags = FIELD_LABEL),
+    AMOUNTS);
+
 const Type quota_resources_type = TYPE(QuotaResources,
-    FIELD(QuotaResources, cpu_mhz, INT, 1, "CPU", .file = "cpu"),
-    FIELD(QuotaResources, cores, INT, 2, "Cores", .file = "cores"),
-    FIELD(QuotaResources, memory_mb, INT, 3, "MemoryMB", .file = "memory"),
-    FIELD(QuotaResources, memory_max_mb, INT, 4, "MemoryMaxMB", .file = "memory_max"),
-    FIELD(QuotaResources, allocations, INT, 5, "Allocations", .file = "allocations"),
-    FIELD(QuotaResources, devices, LIST, 6, "Devices", .file = "device", .type = &quota_device_type));
+    AMOUNTS,
+    FIELD(QuotaResources, storage, RECORD, 7, "Storage", .file = "storage", .type = &quota_storage_type),
+    FIELD(QuotaResources, pools, LIST, 8, "NodePools", .file = "node_pool", .type = &quota_pool_type));
 
 const Type quota_limit_type = TYPE(QuotaLimit,
     FIELD(QuotaLimit, region, STRING, 1, "Region", .file = "region"),

@@ -9,12 +9,23 @@ typedef struct {
     int64_t count;
 } QuotaDevice;
 
-/* In a limit, 0 is unlimited and a negative number forbids. */
 typedef struct {
+    Record record;
+    int64_t variables_mb;
+    int64_t host_volumes_mb; /* of dynamic host volumes, of which orch makes none */
+} QuotaStorage;
+
+typedef struct QuotaResources QuotaResources;
+
+/* In a limit, 0 is unlimited and a negative number forbids. */
+struct QuotaResources {
     Record record;
     int64_t cpu_mhz, cores, memory_mb, memory_max_mb, allocations;
     VEC(QuotaDevice *) devices;
-} QuotaResources;
+    QuotaStorage *storage;
+    VEC(QuotaResources *) pools; /* kept, but not enforced */
+    char *pool;                  /* the name, in one of those */
+};
 
 typedef struct {
     Record record;
@@ -30,7 +41,7 @@ typedef struct {
     int64_t create_index, modify_index;
 } Quota;
 
-extern const Type quota_device_type, quota_resources_type, quota_limit_type, quota_type;
+extern const Type quota_device_type, quota_storage_type, quota_resources_type, quota_limit_type, quota_type;
 
 MUST_USE Error *quota_validate(const Quota *quota);
 /* NULL if the quota has no limit for the region. */

@@ -13,4 +13,10 @@ typedef struct {
 
 extern const Type variable_type;
 
+/* 0 for NULL. */
+static inline int64_t variable_bytes(const Variable *variable)
+{
+    return variable ? (int64_t)variable->sealed.size : 0;
+}
+
 MUST_USE Error *variable_validate(const char *path, const StringMap *items);

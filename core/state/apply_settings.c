@@ -83,6 +83,21 @@ static Error *check_quota_unused(const State *state, const Quota *quota)
     return NULL;
 }
 
+/* Only growth is refused, so that a namespace over a lowered limit can get back under it. */
+static Error *check_variable_room(const State *state, const Variable *variable)
+{
+    const char *name = state_namespace(state, variable->namespace_name)->quota;
+    const Quota *quota = text_is_empty(name) ? NULL : state_quota(state, name);
+    const QuotaResources *limit = quota ? quota_limit_in(quota, state_cluster(state)->region) : NULL;
+    int64_t most_mb = limit && limit->storage ? limit->storage->variables_mb : 0;
+    int64_t growth =
+        variable_bytes(variable) - variable_bytes(state_variable(state, variable->namespace_name, variable->path));
+    if (!most_mb || growth <= 0 || state_quota_variable_mb(state, name, growth) <= most_mb)
+        return NULL;
+    return error_new(ERROR_DENIED, "quota \"%s\" allows %" PRId64 " MiB of variables, and this would exceed that", name,
+                     MAX(most_mb, 0));
+}
+
 static Error *check_index(const EditRow *edit, const void *present)
 {
     int64_t index = present ? *bookkeeping(present, "ModifyIndex") : 0;
@@ -139,5 +154,6 @@ Error *apply_edit_row(State *state, EditRow *edit, Outcome *outcome)
     if (!edit->variable)
         return error_new(ERROR_INVALID, "the command names no row");
     TRY(state_need_namespace(state, edit->variable->namespace_name));
+    TRY(edit->remove ? NULL : check_variable_room(state, edit->variable));
     return edit_table(state, TABLE_VARIABLES, edit->variable, edit, outcome);
 }

@@ -15,7 +15,9 @@ NamespaceEntry *namespace_entry_for(State *state, const char *name)
 static void index_variable(State *state, const Change *change)
 {
     const Variable *variable = change->after ? change->after : change->before;
-    namespace_entry_for(state, variable->namespace_name)->variables += !change->before - !change->after;
+    NamespaceEntry *entry = namespace_entry_for(state, variable->namespace_name);
+    entry->variables += !change->before - !change->after;
+    entry->variable_bytes += variable_bytes(change->after) - variable_bytes(change->before);
 }
 
 static void update_indexes(State *state, Change *change)

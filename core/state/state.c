@@ -174,6 +174,15 @@ const NamespaceEntry *state_namespace_entry(const State *state, const char *name
     return entry ? entry : &none;
 }
 
+int64_t state_quota_variable_mb(const State *state, const char *quota, int64_t more_bytes)
+{
+    int64_t bytes = more_bytes;
+    TREE_EACH (Namespace, each, &state->tables[TABLE_NAMESPACES])
+        if (text_equal(each->quota, quota))
+            bytes += state_namespace_entry(state, each->name)->variable_bytes;
+    return (bytes + (1 << 20) - 1) >> 20;
+}
+
 Error *state_need_job(const State *state, const char *namespace_name, const char *id, JobEntry **entry)
 {
     *entry = state_job_entry(state, namespace_name, id);

@@ -78,7 +78,7 @@ typedef struct {
     char *name;
     QuotaUse use;
     QuotaUse lasting_use; /* the part that is not batch work */
-    int64_t living_jobs, variables;
+    int64_t living_jobs, variables, variable_bytes;
 } NamespaceEntry;
 
 /* One row came, changed or went. The indexes are up to date with it, but the command may not be over. */
@@ -145,6 +145,8 @@ JobEntry *state_job_entry(const State *state, const char *namespace_name, const 
 /* An empty one for a namespace that has nothing. */
 const NamespaceEntry *state_namespace_entry(const State *state, const char *name);
 
+/* What the variables of a quota's namespaces would take with `more_bytes`, rounded up. */
+int64_t state_quota_variable_mb(const State *state, const char *quota, int64_t more_bytes);
 /* The entry of a job that exists, or an error that names it. */
 MUST_USE Error *state_need_job(const State *state, const char *namespace_name, const char *id, JobEntry **entry);
 /* An error unless the namespace exists. */

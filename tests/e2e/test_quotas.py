@@ -4,7 +4,7 @@ import json
 import re
 
 from harness import Cluster, ClusterTest, job, until
-from support import FOREVER, block, group, job_file, running, task
+from support import FOREVER, block, group, http_status, job_file, running, task
 
 
 def quota_does_not_strand_work(cluster: Cluster, region_limit: str) -> None:
@@ -72,6 +72,25 @@ class Quotas(ClusterTest):
         assert server.cli("quota", "inspect", "-json", "team") == saved
         server.cli("quota", "apply", "-json", "-", stdin=saved)
         assert re.search("nvidia/gpu +0 +2", server.cli("quota", "status", "team"))
+
+    def test_storage_is_limited_and_a_pools_limit_is_never_silently_ignored(self):
+        server = self.cluster.server()
+
+        def spec(*limits: str) -> str:
+            return self.cluster.write("q.hcl", 'name = "q"\n' + block(
+                "limit", 'region = "global"', block("region_limit", *limits)))
+
+        assert "pool" in server.cli("quota", "apply", spec(block('node_pool "default"', "cpu = 1")), status=1)
+        said = server.cli("quota", "apply", spec(block("storage", "variables = 1", "host_volumes = 5"),
+                                                 block('node_pool "absent"', "cpu = 1")))
+        assert "has no effect" in said
+        server.cli("namespace", "apply", "-quota", "q", "default")
+        large = {"Items": {"k": "x" * 60000}}
+        statuses = [http_status(server, f"/v1/var/v{number}", large) for number in range(18)]
+        assert statuses == [200] * 17 + [403]
+        assert re.search("Variables +1 MiB +1 MiB", server.cli("quota", "status", "q"))
+        assert http_status(server, "/v1/var/v0", {"Items": {"k": "small"}}) == 200
+        assert http_status(server, "/v1/var/v17", large) == 200
 
     def test_applying_a_namespace_by_name_keeps_the_rest_of_it(self):
         server = self.cluster.server()
