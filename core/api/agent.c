@@ -83,6 +83,17 @@ static Error *list_members(Request *request)
     return request_reply_json(request);
 }
 
+static Error *list_servers(Request *request)
+{
+    if (!request->client)
+        return error_new(ERROR_INVALID, "this agent is no client, so it has no list of servers");
+    json_begin_array(&request->json);
+    VEC_EACH (address, client_servers(request->client))
+        json_write_string(&request->json, address);
+    json_end_array(&request->json);
+    return request_reply_json(request);
+}
+
 /* Returns whether the part is well, or was not asked about. */
 static bool put_health(Request *request, const char *part, bool present, bool well, const char *trouble)
 {
@@ -113,6 +124,7 @@ static Error *get_health(Request *request)
 const Route agent_routes[] = {
     {"GET", "/v1/agent/self", ON_AGENT, "agent:read", get_self},
     {"GET", "/v1/agent/members", ON_SERVER, "node:read", list_members},
+    {"GET", "/v1/agent/servers", ON_AGENT, "agent:read", list_servers},
     {"GET", "/v1/agent/health", ON_AGENT, "", get_health},
     {0},
 };

@@ -13,7 +13,7 @@ static Error *list_allocs(Request *request)
 {
     bool resources = false;
     TRY(request_bool(request, "resources", &resources));
-    return list_table(request, &(ListOptions){TABLE_ALLOCS, .extra = resources ? &alloc_resources_type : NULL});
+    return list_table(request, &(ListOptions){TABLE_ALLOCS, .extras = {resources ? &alloc_resources_type : NULL}});
 }
 
 static Error *no_alloc(const Request *request)

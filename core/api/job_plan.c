@@ -114,6 +114,15 @@ static Error *next_launch(const Job *job, int64_t *time_ns)
     return NULL;
 }
 
+/* A periodic or parameterized job runs nothing itself, so the plan is that of one launch. */
+static JobRow *row_of_launch(const Job *parent, const VersionOptions *options)
+{
+    AUTO_RECORD Job *child = record_clone(parent);
+    record_replace(&child->periodic, NULL);
+    record_replace(&child->parameterized, NULL);
+    return job_row_next(NULL, child, options);
+}
+
 static Error *plan_job(Request *request)
 {
     AUTO_RECORD PlanBody *body = NULL;
@@ -128,7 +137,8 @@ static Error *plan_job(Request *request)
     const Job *present = job_entry_job(entry);
     AUTO_RECORD Diff *diff = body->diff ? job_diff(present, job, true) : NULL;
     VersionOptions options = {.index = request->state->index + 1, .time_ns = clock_unix_ns()};
-    AUTO_RECORD JobRow *row = present && record_same_spec(present, job)
+    AUTO_RECORD JobRow *row = job_is_parent(job) ? row_of_launch(job, &options)
+                              : present && record_same_spec(present, job)
                                   ? record_ref(entry->row)
                                   : job_row_next(entry ? entry->row : NULL, job, &options);
     CLEANUP(scheduler_free) Scheduler scheduler = trial_scheduler(request);

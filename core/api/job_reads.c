@@ -26,7 +26,7 @@ static Error *list_jobs(Request *request)
 {
     bool meta = false;
     TRY(request_bool(request, "meta", &meta));
-    return list_table(request, &(ListOptions){TABLE_JOBS, .extra = meta ? &job_meta_type : NULL});
+    return list_table(request, &(ListOptions){TABLE_JOBS, .extras = {meta ? &job_meta_type : NULL}});
 }
 
 /* Has `write` answer, once the job has changed if the request waits for that. */

@@ -156,8 +156,9 @@ static bool write_some(Listing *listing)
         json_begin_object(&listing->json);
         record_write_members(&listing->json, options->full ? forms[options->table].full : forms[options->table].brief,
                              view);
-        if (options->extra)
-            record_write_members(&listing->json, options->extra, view);
+        for (size_t at = 0; at < COUNT_OF(options->extras); at++)
+            if (options->extras[at])
+                record_write_members(&listing->json, options->extras[at], view);
         json_end_object(&listing->json);
     }
     json_end_array(&listing->json);

@@ -137,6 +137,13 @@ static void write_none(JsonWriter *json, const void *view)
     json_write_null(json);
 }
 
+static void write_os(JsonWriter *json, const void *node)
+{
+    json_begin_object(json);
+    json_put_string(json, "os.name", string_map_get(&((const Node *)node)->attributes, "os.name"));
+    json_end_object(json);
+}
+
 /* clang-format off */
 #define IN_BOTH_FORMS                                                                                      \
     FIELD(NodeView, node.id, ID, 0, "ID"),                                                                 \
@@ -172,4 +179,5 @@ const Type node_view_type = TYPE(NodeView,
     FIELD(NodeView, node.status_time_s, INT, 0, "StatusUpdatedAt"));
 
 const Type node_resources_type = TYPE(NodeView, RESOURCES);
+const Type node_os_type = TYPE(NodeView, COMPUTED("Attributes", write_os));
 /* clang-format on */

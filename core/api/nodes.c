@@ -26,9 +26,11 @@ static Error *no_node(const Request *request)
 
 static Error *list_nodes(Request *request)
 {
-    bool resources = false;
+    bool resources = false, os = false;
     TRY(request_bool(request, "resources", &resources));
-    return list_table(request, &(ListOptions){TABLE_NODES, .extra = resources ? &node_resources_type : NULL});
+    TRY(request_bool(request, "os", &os));
+    return list_table(request, &(ListOptions){TABLE_NODES, .extras = {resources ? &node_resources_type : NULL,
+                                                                      os ? &node_os_type : NULL}});
 }
 
 static Error *get_node(Request *request)

@@ -16,6 +16,15 @@ static const struct {
     {"/v1/operator/autopilot/", "autopilot"},
     {"/v1/node/*/drain", "drains"},
     {"/v1/job/*/services", "a service registry"},
+    {"/v1/allocation/*/services", "a service registry"},
+    {"/v1/job/*/stable", "deployments, which mark versions as stable"},
+    {"/v1/job/*/tag", "tags for versions"},
+    {"/v1/job/*/actions", "actions"},
+    {"/v1/job/*/action", "actions"},
+    {"/v1/node/*/evaluate", "evaluations of nodes: what waits for a node starts by itself"},
+    {"/v1/jobs/statuses", "the list of statuses that Nomad's web page reads"},
+    {"/v1/search/fuzzy", "fuzzy search; /v1/search finds by prefix"},
+    {"/v1/operator/raft/", "clusters of several servers"},
 };
 
 /* The length of the text that `*` stands for, or -1 if the path does not match. */

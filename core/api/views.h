@@ -30,7 +30,7 @@ typedef struct {
 /* The short forms, for lists. The views' own tables are the full forms. */
 extern const Type job_stub_type, alloc_stub_type, node_stub_type, alloc_view_type, node_view_type;
 /* What lists add to the short forms on request. */
-extern const Type job_meta_type, alloc_resources_type, node_resources_type;
+extern const Type job_meta_type, alloc_resources_type, node_resources_type, node_os_type;
 
 /* `entry` may be NULL, for a job that is purged. */
 JobView job_view(const JobEntry *entry, const Job *job);

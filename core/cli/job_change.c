@@ -1,4 +1,4 @@
-/* The commands that change a job that is registered: stop, revert, scale, eval, dispatch and periodic force. */
+/* The commands that change a job that is registered: stop, start, revert, scale, eval, dispatch and periodic force. */
 #include <stdio.h>
 
 #include "cli/show.h"
@@ -44,6 +44,28 @@ static Error *job_stop(Cli *cli)
     return NULL;
 }
 
+static Error *job_start(Cli *cli)
+{
+    AUTO_JSON json_t *job = NULL;
+    AUTO_JSON json_t *history = NULL;
+    AUTO_JSON json_t *answer = NULL;
+    TRY(find_job(cli, cli_argument(cli, 0), &job));
+    const char *id = get_text(job, "ID");
+    if (!get_bool(job, "Stop"))
+        return error_new(ERROR_CONFLICT, "job \"%s\" is not stopped", id);
+    TRY(remote_get(cli, &history, "/v1/job/%s/versions", id));
+    JSON_EACH (version, get(history, "Versions")) {
+        if (get_bool(version, "Stop"))
+            continue;
+        json_t *body = BODY("{ss sI sI}", "JobID", id, "JobVersion", (json_int_t)get_int(version, "Version"),
+                            "EnforcePriorVersion", (json_int_t)get_int(job, "Version"));
+        TRY(remote_put(cli, body, &answer, "/v1/job/%s/revert", id));
+        say("Job \"%s\" is started.", id);
+        return follow_eval(cli, get_text(answer, "EvalID"));
+    }
+    return error_new(ERROR_CONFLICT, "no version of job \"%s\" that ran is kept; run its file", id);
+}
+
 static Error *job_revert(Cli *cli)
 {
     AUTO_JSON json_t *job = NULL;
@@ -78,6 +100,24 @@ static Error *job_scale(Cli *cli)
     print_warning(get_text(answer, "Warnings"));
     say("Group \"%s\" of job \"%s\" now has a count of %s.", group, id, NUM(count));
     return follow_eval(cli, get_text(answer, "EvalID"));
+}
+
+static Error *job_scaling_events(Cli *cli)
+{
+    AUTO_JSON json_t *job = NULL;
+    AUTO_JSON json_t *status = NULL;
+    TRY(find_job(cli, cli_argument(cli, 0), &job));
+    TRY(remote_get(cli, &status, "/v1/job/%s/scale", get_text(job, "ID")));
+    Table table = {0};
+    table_add(&table, "Task Group", "Count", "Previous Count", "Date", "Error", "Eval ID", "Message");
+    AUTO_STRINGS Strings groups = get_keys(get(status, "TaskGroups"));
+    VEC_EACH (group, &groups)
+        JSON_EACH (event, get(json_object_get(get(status, "TaskGroups"), group), "Events"))
+            table_add(&table, group, NUM(get_int(event, "Count")), NUM(get_int(event, "PreviousCount")),
+                      TIME(get_int(event, "Time")), true_or_false(get_bool(event, "Error")),
+                      SHORT(cli, get_text(event, "EvalID")), get_text(event, "Message"));
+    table_print(&table, "It has never been scaled");
+    return NULL;
 }
 
 static Error *job_eval(Cli *cli)
@@ -145,10 +185,13 @@ const Command job_change_commands[] = {
      "Their allocations are told to stop. The job can still be looked at, and run again, until it is collected. If a "
      "job is named by a prefix, the command asks first.",
      FLAGS(SWITCH("purge", "Remove the job and its history as well."), SWITCH("yes", "Ask nothing."),
+           SWITCH("global", "Stop it in every region. A job is only ever in one, so this changes nothing."),
            SWITCH("no-shutdown-delay", "Skip the groups' and tasks' shutdown_delay."),
            NUMBER("eval-priority", "PRIORITY", "Give the evaluation this priority, in place of the job's."),
            DETACH_FLAG, VERBOSE_FLAG),
      .run = job_stop},
+    {"job start", "JOB", "Run a stopped job again, as it was", NULL, FLAGS(DETACH_FLAG, VERBOSE_FLAG),
+     .run = job_start},
     {"job revert", "JOB VERSION", "Run an earlier version of a job again",
      "It becomes a new version. \"job history\" lists those there are.", FLAGS(DETACH_FLAG, VERBOSE_FLAG),
      .run = job_revert},
@@ -157,6 +200,8 @@ const Command job_change_commands[] = {
      FLAGS(NUMBER("check-index", "INDEX", "Scale only if the job's modify index is still this."), DETACH_FLAG,
            VERBOSE_FLAG),
      .run = job_scale},
+    {"job scaling-events", "JOB", "List a job's latest changes of count", NULL, FLAGS(VERBOSE_FLAG),
+     .run = job_scaling_events},
     {"job eval", "JOB", "Have the scheduler look at a job again",
      "Waiting work never needs this: it starts by itself when it can.",
      FLAGS(SWITCH("force-reschedule", "Replace failed allocations even if their reschedule policy is used up."),

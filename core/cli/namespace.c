@@ -45,6 +45,13 @@ Error *show_namespace(Cli *cli, const char *name)
     return show_quota_use(cli, quota);
 }
 
+static Error *namespace_inspect(Cli *cli)
+{
+    AUTO_JSON json_t *found = NULL;
+    TRY(remote_get(cli, &found, "/v1/namespace/%s", cli_argument(cli, 0)));
+    return print_json(found);
+}
+
 static Error *namespace_status(Cli *cli)
 {
     return show_namespace(cli, cli_argument(cli, 0));
@@ -101,6 +108,7 @@ const Command namespace_commands[] = {
     {"namespace list", NULL, "List namespaces", NULL, FLAGS(JSON_FLAG, LIST_FLAGS), .run = namespace_list},
     {"namespace status", "NAME", "Show a namespace, and its use of its quota", NULL, FLAGS(JSON_FLAG),
      .run = namespace_status},
+    {"namespace inspect", "NAME", "Print a namespace as JSON", .run = namespace_inspect},
     {"namespace delete", "NAME", "Delete a namespace in which nothing runs", .run = namespace_delete},
     {0},
 };

@@ -1,7 +1,7 @@
 /* An evaluation's field tables. */
 #include "model/eval.h"
 
-const char *const eval_status_names[] = {"pending", "blocked", "complete", NULL};
+const char *const eval_status_names[] = {"pending", "blocked", "complete", "canceled", NULL};
 const char *const eval_trigger_names[] = {
     "job-register", "job-deregister", "periodic-job", "job-scaling",   "alloc-stop",
     "node-update",  "alloc-failure",  "preemption",   "queued-allocs", NULL};

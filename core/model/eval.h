@@ -18,7 +18,8 @@ typedef VEC(PlacementFailure *) PlacementFailures;
 typedef enum {
     EVAL_PENDING,
     EVAL_BLOCKED,
-    EVAL_COMPLETE
+    EVAL_COMPLETE,
+    EVAL_CANCELED /* it was blocked, and its job was stopped */
 } EvalStatus;
 
 typedef enum {
@@ -52,6 +53,11 @@ typedef struct {
 typedef VEC(Eval *) Evals;
 
 extern const Type placement_failure_type, eval_type;
+
+static inline bool eval_is_over(const Eval *eval)
+{
+    return eval->status == EVAL_COMPLETE || eval->status == EVAL_CANCELED;
+}
 
 /* A pending one, without times and indexes. */
 Eval *eval_new(Id id, const Job *job, EvalTrigger trigger);

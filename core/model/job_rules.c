@@ -169,6 +169,19 @@ static void check_scaling(Checker *checker, const void *record)
     require_range(checker, &scaling->max, scaling->min, INT64_MAX);
 }
 
+/* Attributes and meta are open sets, but a misspelt property of the node would only leave the job waiting. */
+static void check_node_property(Checker *checker, char *const *target)
+{
+    static const char *const properties[] = {"unique.id}", "unique.name}", "datacenter}", "class}", "pool}"};
+    const char *property = text_after(*target, "${node.");
+    for (size_t at = 0; at < COUNT_OF(properties); at++)
+        if (!property || text_equal(property, properties[at]))
+            return;
+    refuse(checker, target,
+           ": nodes have no %s; they have node.unique.id, node.unique.name, node.datacenter, node.class and node.pool",
+           *target);
+}
+
 static void check_comparison(Checker *checker, char *const *left, char *const *right, char *const *operand)
 {
     if (text_equal(*operand, OPERAND_DISTINCT_HOSTS))
@@ -193,6 +206,7 @@ static void check_constraint(Checker *checker, const void *record)
     const Constraint *constraint = record;
     if (checker->task && is_distinct(constraint->operand))
         refuse(checker, NULL, "%s belongs in a group or job, not in a task", constraint->operand);
+    check_node_property(checker, &constraint->left);
     check_comparison(checker, &constraint->left, &constraint->right, &constraint->operand);
 }
 

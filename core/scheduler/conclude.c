@@ -110,7 +110,7 @@ static Id update_blocked(Look *look, bool waits)
     const Eval *blocked = job_entry_blocked_eval(look->entry);
     if (!waits) {
         if (blocked)
-            write_eval(look, record_clone(blocked), EVAL_COMPLETE);
+            write_eval(look, record_clone(blocked), look->groups.count ? EVAL_COMPLETE : EVAL_CANCELED);
         return (Id){{0}};
     }
     if (blocked && is_up_to_date(look, blocked))

@@ -64,8 +64,7 @@ static void gather_job(const GcPass *pass, const JobEntry *entry, Collect *comma
     }
     VEC_EACH (eval, &entry->evals) {
         bool old = whole || pass->forced || is_older(pass, eval->modify_time_ns, threshold_ns);
-        if (old && eval->status == EVAL_COMPLETE && !hash_get(&evals_in_use, &eval->id, sizeof(Id)) &&
-            !is_full(command))
+        if (old && eval_is_over(eval) && !hash_get(&evals_in_use, &eval->id, sizeof(Id)) && !is_full(command))
             vec_push(&command->evals, eval->id);
     }
 }

@@ -57,6 +57,22 @@ static void reopen(State *state, const JobEntry *entry)
     state_put(state, TABLE_JOBS, row);
 }
 
+static void replace_failed(State *state, const JobEntry *entry)
+{
+    JobRow *row = record_clone(entry->row);
+    row->forced_index = state->index;
+    state_put(state, TABLE_JOBS, row);
+}
+
+/* Asking for a job again. A system job has no reschedule policy, so this is when its failed allocations are replaced.
+ */
+static void renew(State *state, const JobEntry *entry, bool force_reschedule)
+{
+    reopen(state, entry);
+    if (force_reschedule || job_entry_job(entry)->kind == JOB_SYSTEM)
+        replace_failed(state, entry);
+}
+
 Error *apply_register_job(State *state, RegisterJob *command, Outcome *outcome)
 {
     Job *job = command->job;
@@ -77,7 +93,7 @@ Error *apply_register_job(State *state, RegisterJob *command, Outcome *outcome)
 
     if (present && record_same_spec(present, job)) {
         outcome->job = record_ref(present);
-        reopen(state, entry);
+        renew(state, entry, false);
     } else {
         add_version(state, entry ? entry->row : NULL, job,
                     (VersionOptions){.versions_kept = command->versions_kept, .submission = command->submission},
@@ -90,8 +106,10 @@ Error *apply_register_job(State *state, RegisterJob *command, Outcome *outcome)
 
 Error *apply_stop_job(State *state, const StopJob *command, Outcome *outcome)
 {
-    JobEntry *entry;
-    TRY(state_need_job(state, command->namespace_name, command->job_id, &entry));
+    const JobEntry *entry = state_job_entry(state, command->namespace_name, command->job_id);
+    /* It is as the request wants it, which makes the request safe to repeat. */
+    if (!job_entry_job(entry))
+        return state_need_namespace(state, command->namespace_name);
     AUTO_RECORD Job *job = record_clone(job_entry_job(entry));
     if (!job_is_parent(job)) {
         Eval *eval = eval_new(command->eval_id, job, TRIGGER_DEREGISTER);
@@ -129,8 +147,9 @@ Error *apply_scale_job(State *state, ScaleJob *command, Outcome *outcome)
     JobEntry *entry;
     TRY(state_need_job(state, command->namespace_name, command->job_id, &entry));
     const Job *job = job_entry_job(entry);
-    if (job->revision != command->revision)
-        return error_new(ERROR_CONFLICT, "job \"%s\" changed while it was being scaled; try again", job->id);
+    TRY(check_revision(job, command->revision));
+    /* A dead job does not keep its namespace or its pool from being deleted. */
+    TRY(state_check_job(state, job));
     const Group *group = records_find(&job->groups, command->group);
     if (!group)
         return error_new(ERROR_INVALID, "job \"%s\" has no group \"%s\"", job->id, text_or_empty(command->group));
@@ -172,12 +191,8 @@ Error *apply_evaluate_job(State *state, const EvaluateJob *command, Outcome *out
     if (job_is_parent(job_entry_job(entry)))
         return error_new(ERROR_INVALID, "job \"%s\" is periodic or parameterized, so only its children are evaluated",
                          entry->id);
-    reopen(state, entry);
-    if (command->force_reschedule) {
-        JobRow *row = record_clone(entry->row);
-        row->forced_index = state->index;
-        state_put(state, TABLE_JOBS, row);
-    }
+    TRY(state_check_job(state, job_entry_job(entry)));
+    renew(state, entry, command->force_reschedule);
     outcome->job = record_ref(job_entry_job(entry));
     request_eval(state, outcome->job, command->eval_id, TRIGGER_REGISTER, outcome);
     return NULL;
@@ -215,7 +230,7 @@ Error *apply_launch_child(State *state, const LaunchChild *command, Outcome *out
         return NULL;
     }
 
-    bool name_taken = job_entry_job(state_job_entry(state, command->namespace_name, command->child_id));
+    const Job *namesake = job_entry_job(state_job_entry(state, command->namespace_name, command->child_id));
     if (command->due_ns) {
         /* Judged here and not by the leader, so that two leaders cannot each launch one. */
         if (command->due_ns <= entry->row->last_launch_ns)
@@ -223,9 +238,14 @@ Error *apply_launch_child(State *state, const LaunchChild *command, Outcome *out
         JobRow *row = record_clone(entry->row);
         row->last_launch_ns = MAX(command->due_ns, state->time_ns);
         state_put(state, TABLE_JOBS, row);
-        if (name_taken || (parent->periodic->prohibit_overlap && entry->busy_children))
+        if (namesake || (parent->periodic->prohibit_overlap && entry->busy_children))
             return NULL;
-    } else if (name_taken) {
+    } else if (namesake && !command->dispatches && text_equal(namesake->parent_id, parent->id)) {
+        /* A second has one launch, however often it is asked for. */
+        outcome->job = record_ref(namesake);
+        request_eval(state, namesake, command->eval_id, TRIGGER_PERIODIC, outcome);
+        return NULL;
+    } else if (namesake) {
         return error_new(ERROR_CONFLICT, "job \"%s\" exists already; try again in a second", command->child_id);
     }
 

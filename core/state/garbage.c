@@ -95,7 +95,7 @@ Error *apply_collect(State *state, const Collect *command)
     collect_allocs(state, &command->allocs);
     VEC_EACH (id, &command->evals) {
         const Eval *eval = state_eval(state, id);
-        if (eval && eval->status == EVAL_COMPLETE)
+        if (eval && eval_is_over(eval))
             state_remove(state, TABLE_EVALS, eval);
     }
     VEC_EACH (id, &command->nodes) {
