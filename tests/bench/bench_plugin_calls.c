@@ -27,7 +27,8 @@ static Error *time_calls(const Plugin *driver, double *median_us)
         vec_push(&times, clock_monotonic_ns() - began_ns);
     }
     vec_sort(&times, compare_times);
-    *median_us = (double)times.items[CALLS / 2] / (double)MICROSECOND;
+    int64_t median_ns = times.items[CALLS / 2];
+    *median_us = (double)median_ns / (double)MICROSECOND;
     return NULL;
 }
 

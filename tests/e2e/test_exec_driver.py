@@ -125,7 +125,7 @@ class ExecDriver(ClusterTest):
 
         inside = "cat /local/mark /proc/2/comm; id -un; grep -c orch- /proc/self/cgroup > /dev/null && echo limited"
         until("a command runs beside it", lambda: self.agent.cli(
-            "alloc", "exec", alloc["ID"], "sh", "-c", inside, status=None).split() == ["here", "sh", "nobody", "limited"])
+            "alloc", "exec", alloc["ID"], "sh", "-c", inside, status=None) == "here\nsh\nnobody\nlimited\n")
         usage = self.agent.api(f"/v1/client/allocation/{alloc['ID']}/stats")["ResourceUsage"]["MemoryStats"]
         assert 0 < usage["Usage"] < 64 << 20 and "Cache" in usage["Measured"]
         self.agent.cli("alloc", "signal", "-s", "HUP", alloc["ID"])

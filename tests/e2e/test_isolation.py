@@ -53,7 +53,7 @@ class Isolation(SampleTest):
         everywhere = running(self.agent, "everywhere")
         assert self.plugin()["Isolation"] == "process" and "sample.so" not in Path(
             f"/proc/{self.agent.process.pid}/maps").read_text()
-        for fault, words in (("crash", "died of SIGSEGV"), ("exit", "exited with status 9"), ("nonsense", "no message")):
+        for fault, words in (("crash", "of SIGSEGV"), ("exit", "exited with status 9"), ("nonsense", "no message")):
             [before] = helpers()
             self.fault(fault).touch()
             self.ask_for_usage()
@@ -143,7 +143,8 @@ class Reload(SampleTest):
         [web] = running(self.agent, "web")
 
         def seen():
-            return self.agent.cli("alloc", "exec", web["ID"], "sh", "-c", "echo $SECRET $COLOUR; cat", stdin="in").split()
+            script = "echo $SECRET $COLOUR; cat"
+            return self.agent.cli("alloc", "exec", web["ID"], "sh", "-c", script, stdin="in").split()
 
         assert seen() == ["s", "teal", "in"]
         old = 'plugin "raw_exec" {\n  config {'

@@ -30,7 +30,8 @@ def setUpModule():
 
 
 def fetch(port):
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}", timeout=2) as page:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"http://127.0.0.1:{port}", timeout=2) as page:
         return page.read().decode().strip()
 
 

@@ -1,4 +1,4 @@
-"""The SDK as a stranger meets it: installed, outside the checkout, through the tutorial, the templates and the examples."""
+"""The SDK as a stranger meets it: installed, outside the checkout, by its tutorial, templates and examples."""
 
 import json
 import os
@@ -56,8 +56,8 @@ class Conformance(SdkTest):
     def test_each_template_keeps_every_rule_when_built_against_abi_1_0(self):
         for kind in ("driver", "fingerprint", "quota"):
             self.cluster.cli("plugin", "new", kind, f"my-{kind}")
-            self.run_here("cc", "-std=c99", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", f"-I{ROOT}/tests/abi/1.0",
-                          "-o", f"libmy-{kind}.so", f"my-{kind}/my-{kind}.c")
+            self.run_here("cc", "-std=c99", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC",
+                          f"-I{ROOT}/tests/abi/1.0", "-o", f"libmy-{kind}.so", f"my-{kind}/my-{kind}.c")
             self.passes(f"libmy-{kind}.so", *SCRIPTS)
         assert "already exists" in self.cluster.cli("plugin", "new", "quota", "my-quota", status=1)
         assert "small letter" in self.cluster.cli("plugin", "new", "quota", "../up", status=1)
@@ -76,7 +76,7 @@ class Conformance(SdkTest):
             "leaks_a_process": ("a task's own exit status", "still running after"),
         }
         checks = {name: subprocess.Popen(
-            [ORCH, "plugin", "check", build_sample(self.cluster, name, f"-D{name.upper()}"), *SCRIPTS, "-timeout", "5s"],
+            [ORCH, "plugin", "check", build_sample(self.cluster, name, f"-D{name.upper()}"), *SCRIPTS, "-timeout=5s"],
             env=self.cluster.env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) for name in faults}
         for name, (rule, reason) in faults.items():
             with self.subTest(name):
@@ -99,20 +99,27 @@ class Examples(SdkTest):
         return self.out / f"{name}.so"
 
     def agent_with(self, name, *config):
-        return self.cluster.single(top=f'plugin_dir = "{self.out}"\n' + block(f'plugin "{name}"', block("config", *config)))
+        plugin = block(f'plugin "{name}"', block("config", *config))
+        return self.cluster.single(top=f'plugin_dir = "{self.out}"\n{plugin}')
 
     def test_pkg_config_finds_the_headers(self):
-        flags = self.run_here("pkg-config", "--cflags", "orch-sdk >= 1.0", PKG_CONFIG_PATH=f"{self.prefix}/share/pkgconfig")
-        assert Path(flags.strip().removeprefix("-I"), "orch/plugin.h").resolve() == self.prefix / "include/orch/plugin.h"
+        flags = self.run_here("pkg-config", "--cflags", "orch-sdk >= 1.0",
+                              PKG_CONFIG_PATH=f"{self.prefix}/share/pkgconfig")
+        assert Path(flags.strip().removeprefix("-I")).resolve() == self.prefix / "include"
 
     def test_java_runs_a_class(self):
         plugin = self.build("java")
         require(shutil.which("javac"), "no JDK is installed")
-        self.cluster.write("Hello.java", """public class Hello { public static void main(String[] args) throws Exception {
-            System.out.println(System.getProperty("who") + " " + args[0]); Thread.sleep(Long.parseLong(args[0])); } }""")
+        self.cluster.write("Hello.java", """public class Hello {
+            public static void main(String[] args) throws Exception {
+                System.out.println(System.getProperty("who") + " " + args[0]);
+                Thread.sleep(Long.parseLong(args[0]));
+            }
+        }""")
         self.run_here("javac", "Hello.java")
         config = {"class": "Hello", "class_path": str(self.cluster.dir), "jvm_options": ["-Dwho=${NOMAD_TASK_NAME}"]}
-        self.passes(plugin, "-task", json.dumps(config | {"args": [600000]}), "-exiting", json.dumps(config | {"args": [0]}))
+        self.passes(plugin, "-task", json.dumps(config | {"args": [600000]}),
+                    "-exiting", json.dumps(config | {"args": [0]}))
         agent = self.agent_with("java")
         lines = [f"{key} = {json.dumps(value)}" for key, value in (config | {"args": [0]}).items()]
         submit(agent, "hello", group(block('task "t"', 'driver = "java"', block("config", *lines))), kind="batch")

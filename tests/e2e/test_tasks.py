@@ -74,7 +74,8 @@ class Tasks(ClusterTest):
         pids, heard = cluster.dir / "pids", cluster.dir / "heard"
         polite = task(f"trap 'echo polite >> {heard}; exit 0' USR1; echo $$ >> {pids}; {IDLE}",
                       'kill_signal = "SIGUSR1"', 'kill_timeout = "25s"')
-        stubborn = task(f"trap 'echo stubborn >> {heard}' TERM; sleep 600 & echo $! >> {pids}; echo $$ >> {pids}; {IDLE}",
+        stubborn = task(f"trap 'echo stubborn >> {heard}' TERM; sleep 600 & echo $! >> {pids}; "
+                        f"echo $$ >> {pids}; {IDLE}",
                         'kill_signal = "SIGTERM"', 'kill_timeout = "2s"')
         for name, each, processes, at_least in (("polite", polite, 1, 0), ("stubborn", stubborn, 3, 2)):
             submit(agent, name, group(each))
@@ -99,7 +100,8 @@ class Tasks(ClusterTest):
                  lifecycle("prestart", sidecar=True), name="proxy"),
             task(f"echo main $(cat $NOMAD_ALLOC_DIR/data/flag) >> {out}; "
                  f"until grep -q poststart {out}; do sleep 0.1; done; echo main ends >> {out}", name="main"),
-            task(f"until grep -q main {out}; do sleep 0.1; done; echo poststart >> {out}", lifecycle("poststart"), name="announce"),
+            task(f"until grep -q main {out}; do sleep 0.1; done; echo poststart >> {out}",
+                 lifecycle("poststart"), name="announce"),
             task(f"echo poststop >> {out}", lifecycle("poststop"), name="clean"),
         ), kind="batch")
         ended(agent, "staged")
@@ -133,8 +135,8 @@ class Tasks(ClusterTest):
     def test_logs_rotate_within_their_limit(self):
         cluster = self.cluster
         agent = cluster.single()
-        submit(
-            agent, "loud", group(task("seq 1 700000", block("logs", "max_files = 2", "max_file_size = 1"))), kind="batch")
+        limits = block("logs", "max_files = 2", "max_file_size = 1")
+        submit(agent, "loud", group(task("seq 1 700000", limits)), kind="batch")
         [alloc] = ended(agent, "loud")
         folder = agent.data_dir / "alloc" / alloc["ID"] / "alloc" / "logs"
         until("old files are removed", lambda: sum(f.stat().st_size for f in folder.glob("t.stdout.*")) <= 2 << 20)
