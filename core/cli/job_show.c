@@ -116,23 +116,23 @@ static Error *show_children(Cli *cli, const json_t *job, const json_t *summary)
     return NULL;
 }
 
-/* Returns how many allocations wait. */
-static int64_t show_summary(const json_t *summary)
+/* Returns whether any allocation waits or has failed. */
+static bool show_summary(const json_t *summary)
 {
     heading("Summary");
     Table table = {0};
     table_add(&table, "Task Group", "Queued", "Starting", "Running", "Failed", "Complete", "Lost", "Unknown");
     AUTO_STRINGS Strings groups = get_keys(get(summary, "Summary"));
-    int64_t queued = 0;
+    bool lacking = false;
     VEC_EACH (name, &groups) {
         const json_t *group = json_object_get(get(summary, "Summary"), name);
-        queued += get_int(group, "Queued");
+        lacking = lacking || get_int(group, "Queued") || get_int(group, "Failed");
         table_add(&table, name, NUM(get_int(group, "Queued")), NUM(get_int(group, "Starting")),
                   NUM(get_int(group, "Running")), NUM(get_int(group, "Failed")), NUM(get_int(group, "Complete")),
                   NUM(get_int(group, "Lost")), NUM(get_int(group, "Unknown")));
     }
     table_print(&table, "No groups");
-    return queued;
+    return lacking;
 }
 
 static Error *get_allocs(Cli *cli, const json_t *job, json_t **allocs)

@@ -65,6 +65,9 @@ Error *show_why_briefly(Cli *cli, const char *job_id, bool *waits)
 {
     AUTO_JSON json_t *why = NULL;
     TRY(remote_get(cli, &why, "/v1/job/%s/why", job_id));
+    JSON_EACH (group, get(why, "Groups"))
+        if (get_is(group, "Verdict", "delayed") || get_is(group, "Verdict", "failed"))
+            heading("Group \"%s\": %s", get_text(group, "Name"), get_text(group, "Summary"));
     *waits = false;
     JSON_EACH (group, get(why, "Groups")) {
         if (!get_int(group, "Waiting"))

@@ -10,7 +10,7 @@ void show_evals(const Cli *cli, json_t *evals);
 
 /* An evaluation's or a plan's "FailedTGAllocs". */
 void show_failures(const json_t *failures);
-/* Asks why the job waits, and prints the short form under a heading, if it does wait. */
+/* Says what becomes of the job's failed allocations, and in short why it waits, if it does. */
 MUST_USE Error *show_why_briefly(Cli *cli, const char *job_id, bool *waits);
 
 /* A diff of two versions of a job. What did not change is left out unless `all` is set. */

@@ -14,6 +14,14 @@ class JobLife(ClusterTest):
             agent.cli("job", *args)
             ended(agent, "sys", "failed", count + 1)
 
+    def test_status_says_what_becomes_of_a_failed_allocation(self):
+        agent = self.cluster.single()
+        for name, attempts, words in (("later", 1, "is rescheduled in"), ("never", 0, "no more attempts")):
+            policy = block("reschedule", f"attempts = {attempts}", 'delay = "1h"', "unlimited = false")
+            submit(agent, name, group(NO_RESTART, policy, task("exit 1")), kind="batch")
+            ended(agent, name, "failed")
+            assert words in agent.cli("job", "status", name)
+
     def test_a_stopped_job_starts_as_it_was_scaled(self):
         agent = self.cluster.single()
         submit(agent, "web", group(task(FOREVER)))
