@@ -68,7 +68,8 @@ Error *request_accept_job(Request *request, Job *job, const Strings *unknown)
             TRY_WRAP(check_task_config(request->state, task), "group \"%s\", task \"%s\", config for %s", group->name,
                      task->name, task->driver);
     warn_of_memory_max(request, job);
-    return state_check_job(request->state, job);
+    TRY(state_check_job(request->state, job));
+    return namespace_check_job(state_namespace(request->state, job->namespace_name), job);
 }
 
 Error *reply_with_eval(Request *request, Outcome *outcome)

@@ -37,6 +37,12 @@ Error *show_namespace(Cli *cli, const char *name)
     table_add(&table, "Name", get_text(found, "Name"));
     table_add(&table, "Description", get_text(found, "Description"));
     table_add(&table, "Quota", get_text(found, "Quota"));
+    AUTO_STRINGS Strings rules = get_keys(get(found, "Capabilities"));
+    VEC_EACH (rule, &rules) {
+        AUTO_FREE char *names = get_joined(get(found, "Capabilities"), rule);
+        if (*names)
+            table_add(&table, rule, names);
+    }
     table_print_pairs(&table);
     print_members("Meta", get(found, "Meta"));
     if (!*get_text(found, "Quota"))
@@ -100,7 +106,7 @@ static Error *namespace_delete(Cli *cli)
 const Command namespace_commands[] = {
     {"namespace apply", "NAME|FILE", "Make or change a namespace",
      "Given a name, it changes only what the flags say. A file (- for standard input) has a name, and may have a "
-     "description, a quota and a meta block.",
+     "description, a quota, a meta block and a capabilities block.",
      FLAGS(TEXT("description", "TEXT", "What the namespace is for."),
            TEXT("quota", "QUOTA", "Count the namespace's work against this quota. An empty name removes it."),
            SPEC_JSON_FLAG),

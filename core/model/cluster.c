@@ -4,6 +4,12 @@
 static const char *const algorithm_names[] = {"binpack", "spread", NULL};
 
 /* clang-format off */
+static const Type capabilities_type = TYPE(Capabilities,
+    FIELD(Capabilities, enabled_drivers, STRINGS, 1, "EnabledTaskDrivers", .file = "enabled_task_drivers"),
+    FIELD(Capabilities, disabled_drivers, STRINGS, 2, "DisabledTaskDrivers", .file = "disabled_task_drivers"),
+    FIELD(Capabilities, enabled_network_modes, STRINGS, 3, "EnabledNetworkModes", .file = "enabled_network_modes"),
+    FIELD(Capabilities, disabled_network_modes, STRINGS, 4, "DisabledNetworkModes", .file = "disabled_network_modes"));
+
 const Type namespace_type = TYPE(Namespace,
     FIELD(Namespace, name, STRING, 1, "Name", .file = "name"),
     FIELD(Namespace, description, STRING, 2, "Description", .file = "description"),
@@ -11,6 +17,7 @@ const Type namespace_type = TYPE(Namespace,
     FIELD(Namespace, meta, STRING_MAP, 4, "Meta", .file = "meta"),
     FIELD(Namespace, create_index, INT, 5, "CreateIndex", .flags = FIELD_FROM_SERVER),
     FIELD(Namespace, modify_index, INT, 6, "ModifyIndex", .flags = FIELD_FROM_SERVER),
+    FIELD(Namespace, capabilities, RECORD, 7, "Capabilities", .file = "capabilities", .type = &capabilities_type),
     COMPUTED("Hash", NULL));
 
 const Type node_pool_type = TYPE(NodePool,
@@ -59,5 +66,34 @@ Error *name_validate(const char *kind, const char *name, const char *description
     if (strlen(text_or_empty(description)) > LONGEST_DESCRIPTION)
         return error_new(ERROR_INVALID, "Description: that of %s \"%s\" is longer than %d bytes", kind, name,
                          LONGEST_DESCRIPTION);
+    return NULL;
+}
+
+static bool allows(const Strings *enabled, const Strings *disabled, const char *name)
+{
+    return (!enabled->count || strings_contain(enabled, name)) && !strings_contain(disabled, name);
+}
+
+static Error *check_group(const Namespace *row, const Group *group)
+{
+    const Capabilities *rules = row->capabilities;
+    VEC_EACH (task, &group->tasks)
+        if (!allows(&rules->enabled_drivers, &rules->disabled_drivers, task->driver))
+            return error_new(ERROR_INVALID, "task \"%s\": the driver %s is not allowed in namespace \"%s\"", task->name,
+                             task->driver, row->name);
+    VEC_EACH (network, &group->networks) {
+        const char *mode = text_or(network->mode, "host");
+        if (!allows(&rules->enabled_network_modes, &rules->disabled_network_modes, mode))
+            return error_new(ERROR_INVALID, "the network mode %s is not allowed in namespace \"%s\"", mode, row->name);
+    }
+    return NULL;
+}
+
+Error *namespace_check_job(const Namespace *row, const Job *job)
+{
+    if (!row->capabilities)
+        return NULL;
+    VEC_EACH (group, &job->groups)
+        TRY_WRAP(check_group(row, group), "group \"%s\"", group->name);
     return NULL;
 }

@@ -1,16 +1,23 @@
 /* What operators set for a cluster as a whole: namespaces, node pools, and how to schedule. */
 #pragma once
 
-#include "model/record.h"
+#include "model/job.h"
 
 #define DEFAULT_NAMESPACE "default"
 #define DEFAULT_POOL "default"
 #define EVERY_POOL "all"
 
+/* What a namespace's jobs may use. An empty list of what is enabled enables all, and disabling wins. */
+typedef struct {
+    Record record;
+    Strings enabled_drivers, disabled_drivers, enabled_network_modes, disabled_network_modes;
+} Capabilities;
+
 typedef struct {
     Record record;
     char *name, *description, *quota;
     StringMap meta;
+    Capabilities *capabilities; /* may be NULL */
     int64_t create_index, modify_index;
 } Namespace;
 
@@ -56,3 +63,5 @@ extern const Type namespace_type, node_pool_type, preemption_type, scheduler_set
 
 /* For the names of namespaces, pools and quotas. `kind` says which, for the message. */
 MUST_USE Error *name_validate(const char *kind, const char *name, const char *description);
+/* An error unless the namespace's capabilities allow all that the job uses. */
+MUST_USE Error *namespace_check_job(const Namespace *row, const Job *job);

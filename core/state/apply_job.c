@@ -79,6 +79,7 @@ Error *apply_register_job(State *state, RegisterJob *command, Outcome *outcome)
     const JobEntry *entry = state_job_entry(state, job->namespace_name, job->id);
     const Job *present = job_entry_job(entry);
     TRY(state_check_job(state, job));
+    TRY(namespace_check_job(state_namespace(state, job->namespace_name), job));
     if (command->enforce_revision)
         TRY(check_revision(present, command->revision));
 

@@ -92,6 +92,31 @@ class Quotas(ClusterTest):
         assert http_status(server, "/v1/var/v0", {"Items": {"k": "small"}}) == 200
         assert http_status(server, "/v1/var/v17", large) == 200
 
+    def test_fair_shares_put_one_teams_job_before_anothers_backlog(self):
+        agent = self.cluster.single(client="cpu_total_compute = 1000",
+                                    top=block('plugin "fairshare"', "enabled = true"))
+        agent.cli("namespace", "apply", "small")
+        agent.api("/v1/jobs", job("flood", FOREVER, cpu=500, ParameterizedJob={}))
+        children = [agent.api("/v1/job/flood/dispatch", {})["DispatchedJobID"] for _ in range(20)]
+        running(agent, children[0])
+        running(agent, children[1])
+        agent.api("/v1/jobs", job("one", FOREVER, cpu=500, Namespace="small"))
+        agent.api(f"/v1/job/{children[0]}", method="DELETE")
+        until("the small team's job is placed", lambda: agent.api("/v1/job/one/allocations?namespace=small"))
+        assert agent.allocs(children[2]) == []
+
+    def test_a_namespaces_capabilities_refuse_drivers_and_network_modes(self):
+        server = self.cluster.server()
+        body = job("web", "true", Namespace="team", group={"Networks": [{}]})
+        for rule, status in (('enabled_task_drivers = ["docker"]', 400), ('disabled_task_drivers = ["raw_exec"]', 400),
+                             ('enabled_network_modes = ["bridge"]', 400), ('disabled_network_modes = ["host"]', 400),
+                             ('enabled_task_drivers = ["raw_exec"]', 200)):
+            path = self.cluster.write("ns.hcl", 'name = "team"\n' + block("capabilities", rule))
+            server.cli("namespace", "apply", path)
+            assert http_status(server, "/v1/job/web/plan", body) == status, rule
+            assert http_status(server, "/v1/jobs", body) == status, rule
+        assert re.search("EnabledTaskDrivers += raw_exec", server.cli("namespace", "status", "team"))
+
     def test_applying_a_namespace_by_name_keeps_the_rest_of_it(self):
         server = self.cluster.server()
         server.cli("namespace", "apply", self.cluster.write("ns.hcl", 'name = "team"\n' + block("meta", 'a = "b"')))
