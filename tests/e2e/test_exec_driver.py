@@ -3,12 +3,14 @@
 import json
 import os
 import pwd
+import random
 import signal
+import time
 from pathlib import Path
 
 from harness import ClusterTest, descendants, require, until
-from support import (IDLE, NO_RESCHEDULE, NO_RESTART, alive, block, ended, events, exit_codes, group, node_id, running,
-                     submit, task_state)
+from support import (IDLE, NO_RESCHEDULE, NO_RESTART, alive, block, ended, events, exit_codes, group, lines_of, node_id,
+                     running, submit, task_state)
 
 
 def jailed(script, *lines, config="", resources="cpu = 100\nmemory = 64"):
@@ -134,6 +136,32 @@ class ExecDriver(ClusterTest):
         self.server.cli("job", "stop", "-detach", "web")
         assert exit_codes(task_state(self.server, ended(self.server, "web")[0])) == [3]
         until("its cgroups are gone", lambda: not any(each.exists() for each in cgroups))
+        assert set(filter(alive, descendants())) == {self.server.process.pid, self.agent.process.pid}
+
+    def test_no_cgroup_or_process_is_left_however_often_the_agent_is_killed(self):
+        self.start(client="gc_max_allocs = 1000")
+        pauses, count, allocs = random.Random(1), 4, []
+
+        def crash():
+            time.sleep(pauses.uniform(0, 0.04))  # Only chooses the step at which it dies.
+            self.agent.kill()
+            self.agent.start()
+            self.agent.wait_for("it has a server again", lambda: self.agent.api("/v1/jobs"))
+
+        cgroups = set()
+        for number in range(8):
+            submit(self.server, f"s{number}", group(jailed("echo up; exec sleep 600"), count=count))
+            crash()
+            for alloc in running(self.server, f"s{number}", count):
+                until("it is up", lambda: self.agent.cli("alloc", "logs", alloc["ID"]))
+                allocs.append(alloc)
+            cgroups |= {Path(line) for note in self.runs.glob("*.cgroups") for line in lines_of(note)}
+            self.server.api(f"/v1/job/s{number}", method="DELETE")
+            crash()
+            ended(self.server, f"s{number}", count=count)
+            until("its runs are removed", lambda: not list(self.runs.glob("*.cgroups")))
+        assert {self.agent.cli("alloc", "logs", alloc["ID"]) for alloc in allocs} == {"up\n"}
+        assert cgroups and not any(each.exists() for each in cgroups)
         assert set(filter(alive, descendants())) == {self.server.process.pid, self.agent.process.pid}
 
     def test_a_killed_shim_leaves_no_process_in_the_namespace(self):

@@ -162,6 +162,16 @@ class Tasks(ClusterTest):
         assert agent.cli("alloc", "logs", alloc["ID"]).split() == [str(pwd.getpwnam("nobody").pw_uid), "nobody"]
         assert 'no user "no-such-user"' in events(agent, ended(agent, "ghost", "failed")[0])
 
+    def test_a_user_that_the_operator_denies_runs_nothing(self):
+        deny = block('plugin "raw_exec"', block("config", "enabled = true", f'denied_host_uids = "7,{os.geteuid()}"'))
+        agent = self.cluster.single()
+        agent.stop()
+        agent.config.write_text(agent.config.read_text().partition('plugin "raw_exec"')[0] + deny)
+        agent.start()
+        agent.wait_for("it leads", lambda: agent.api("/v1/status/leader"))
+        submit(agent, "denied", group(NO_RESCHEDULE, task("true")), kind="batch")
+        assert "denied_host_uids keeps tasks" in events(agent, ended(agent, "denied", "failed")[0])
+
     def test_what_the_driver_cannot_do_fails_the_task_by_name(self):
         agent = self.cluster.single(client=block('host_volume "data"', f'path = "{self.cluster.dir}"'))
         volume = block('volume "v"', 'type = "host"', 'source = "data"')

@@ -9,6 +9,7 @@
 #include "drivers/exec/cgroups.h"
 #include "drivers/exec/hierarchy.h"
 #include "drivers/exec/privileges.h"
+#include "drivers/users.h"
 #include "orch/process.h"
 
 static const OrchField *const task_schema[] = {
@@ -32,8 +33,7 @@ static const OrchField *const settings_schema[] = {
     ORCH_FIELD("allow_caps", ORCH_FIELD_STRINGS, .help = "The capabilities that tasks may have."),
     ORCH_FIELD("pids_limit", ORCH_FIELD_INT, .fallback = "8192",
                .help = "Processes and threads for each task; 0 for no limit."),
-    ORCH_FIELD("denied_host_uids", ORCH_FIELD_STRING, .help = "Users that no task may run as, such as \"0,10-15\"."),
-    ORCH_FIELD("denied_host_gids", ORCH_FIELD_STRING, .help = "The same for groups."),
+    DENIED_ID_FIELDS,
     NULL,
 };
 

@@ -1,14 +1,13 @@
 /* Who an exec task runs as, and with which capabilities. */
 #include "drivers/exec/privileges.h"
 
-#include <grp.h>
 #include <inttypes.h>
 #include <linux/capability.h>
-#include <pwd.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "drivers/exec/launcher/plan.h"
+#include "drivers/users.h"
 
 #define BIT(capability) (UINT64_C(1) << (capability))
 /* What a root in a container commonly has. */
@@ -16,11 +15,6 @@
     (BIT(CAP_AUDIT_WRITE) | BIT(CAP_CHOWN) | BIT(CAP_DAC_OVERRIDE) | BIT(CAP_FOWNER) | BIT(CAP_FSETID) |               \
      BIT(CAP_KILL) | BIT(CAP_MKNOD) | BIT(CAP_NET_BIND_SERVICE) | BIT(CAP_SETFCAP) | BIT(CAP_SETGID) |                 \
      BIT(CAP_SETPCAP) | BIT(CAP_SETUID) | BIT(CAP_SYS_CHROOT))
-
-enum {
-    ENTRY_BYTES = 16384,
-    MOST_GROUPS = 256,
-};
 
 /* In the kernel's order. */
 static const char *const capability_names[] = {
@@ -106,31 +100,10 @@ static bool describe_capabilities(const OrchValue *settings, OrchCall *call, con
     return true;
 }
 
-/* Whether a setting such as "0,10-15" has the id. Fails if it is malformed. */
-static bool is_listed(OrchCall *call, const OrchValue *settings, const char *key, uint64_t id, bool *listed)
-{
-    const char *text = orch_get_string(settings, key);
-    for (const char *at = text; at && *at;) {
-        char *end;
-        uint64_t first = strtoull(at, &end, 10), last = first;
-        if (end != at && *end == '-')
-            last = strtoull(at = end + 1, &end, 10);
-        if (end == at || last < first || (*end && *end != ','))
-            return orch_fail(call, ORCH_INVALID, "%s must be numbers and ranges such as \"0,10-15\", not \"%s\"", key,
-                             text);
-        *listed |= id >= first && id <= last;
-        at = end + (*end == ',');
-    }
-    return true;
-}
-
 bool privileges_check_settings(OrchCall *call, const OrchValue *settings)
 {
     uint64_t set;
-    bool listed = false;
-    return read_capabilities(call, settings, "allow_caps", &set) &&
-           is_listed(call, settings, "denied_host_uids", 0, &listed) &&
-           is_listed(call, settings, "denied_host_gids", 0, &listed);
+    return read_capabilities(call, settings, "allow_caps", &set) && denied_ids_are_sound(call, settings);
 }
 
 static bool has_word(const char *list, const char *word)
@@ -141,21 +114,14 @@ static bool has_word(const char *list, const char *word)
     return false;
 }
 
-static bool check_user(const OrchHost *host, const OrchValue *settings, OrchCall *call, const struct passwd *user,
-                       const gid_t *groups, int count)
+static bool check_denylist(const OrchHost *host, OrchCall *call, const struct passwd *user)
 {
     const OrchValue *options = orch_get(host->node_settings, "options");
     const char *denylist = orch_get_string(options, "user.denylist") ?: orch_get_string(options, "user.blacklist") ?: "root";
     if (has_word(denylist, user->pw_name) || (user->pw_uid == 0 && has_word(denylist, "root")))
         return orch_fail(call, ORCH_DENIED, "the client's option user.denylist keeps tasks from running as \"%s\"",
                          user->pw_name);
-    bool listed = false;
-    is_listed(call, settings, "denied_host_uids", user->pw_uid, &listed);
-    for (int i = 0; i < count; i++)
-        is_listed(call, settings, "denied_host_gids", groups[i], &listed);
-    return !listed ||
-           orch_fail(call, ORCH_DENIED, "denied_host_uids or denied_host_gids keeps tasks from running as \"%s\"",
-                     user->pw_name);
+    return true;
 }
 
 /* What the task only inherited from the agent would describe the wrong user, and folders that it cannot see. */
@@ -185,34 +151,18 @@ static void describe_env(const OrchTask *task, const struct passwd *user, Words 
 bool privileges_describe(const OrchHost *host, const OrchValue *settings, OrchCall *call, const OrchTask *task,
                          Words *args, Words *env)
 {
-    const char *name = task->user ? task->user : "nobody";
-    char scratch[ENTRY_BYTES], *end;
-    struct passwd entry, *user = NULL;
-    unsigned long long number = strtoull(name, &end, 10);
-    bool is_number = end != name && !*end && number < UINT32_MAX;
-    if (is_number)
-        getpwuid_r((uid_t)number, &entry, scratch, sizeof scratch, &user);
-    else
-        getpwnam_r(name, &entry, scratch, sizeof scratch, &user);
-    if (!user && !is_number)
-        return orch_fail(call, ORCH_NOT_FOUND, "this node has no user \"%s\"", name);
-    if (!user)
-        entry = (struct passwd){.pw_name = (char *)name, .pw_uid = (uid_t)number, .pw_gid = (gid_t)number};
-    gid_t groups[MOST_GROUPS];
-    int count = MOST_GROUPS;
-    if (getgrouplist(entry.pw_name, entry.pw_gid, groups, &count) < 0)
-        return orch_fail(call, ORCH_INVALID, "the user \"%s\" is in more than %d groups", name, MOST_GROUPS);
-    if (!check_user(host, settings, call, &entry, groups, count))
+    User user;
+    if (!user_find(call, task->user ? task->user : "nobody", &user) || !check_denylist(host, call, &user.entry) ||
+        !user_is_allowed(call, settings, &user))
         return false;
-
     words_add(args, "--uid");
-    words_add(args, "%u", entry.pw_uid);
+    words_add(args, "%u", user.entry.pw_uid);
     words_add(args, "--gid");
-    words_add(args, "%u", entry.pw_gid);
-    for (int i = 0; i < count; i++) {
+    words_add(args, "%u", user.entry.pw_gid);
+    for (int i = 0; i < user.group_count; i++) {
         words_add(args, "--group");
-        words_add(args, "%u", groups[i]);
+        words_add(args, "%u", user.groups[i]);
     }
-    describe_env(task, &entry, env);
-    return describe_capabilities(settings, call, task->config, entry.pw_uid == 0, args);
+    describe_env(task, &user.entry, env);
+    return describe_capabilities(settings, call, task->config, user.entry.pw_uid == 0, args);
 }

@@ -1,7 +1,8 @@
 /* The raw_exec driver: runs a command on the host, with no isolation. */
 #include <fnmatch.h>
-#include <stdlib.h>
+#include <unistd.h>
 
+#include "drivers/users.h"
 #include "orch/process.h"
 
 static const OrchField *const task_schema[] = {
@@ -15,6 +16,7 @@ static const OrchField *const task_schema[] = {
 
 static const OrchField *const settings_schema[] = {
     ORCH_FIELD("denied_envvars", ORCH_FIELD_STRINGS, .help = "Patterns of variables to keep from every task."),
+    DENIED_ID_FIELDS,
     NULL,
 };
 
@@ -25,6 +27,8 @@ typedef struct RawExec {
 
 static bool create(const OrchHost *host, OrchCall *call, const OrchValue *settings, void **self)
 {
+    if (!denied_ids_are_sound(call, settings))
+        return false;
     RawExec *driver = *self = malloc(sizeof *driver);
     if (!driver)
         return orch_fail(call, ORCH_FAILED, "out of memory");
@@ -40,6 +44,16 @@ static bool is_denied(const OrchValue *config, const char *variable)
         if (fnmatch(pattern->string, name, 0) == 0)
             return true;
     return false;
+}
+
+static bool check_user(const OrchValue *settings, OrchCall *call, const char *name)
+{
+    if (!orch_get(settings, "denied_host_uids") && !orch_get(settings, "denied_host_gids"))
+        return true;
+    char own[32];
+    snprintf(own, sizeof own, "%u:%u", geteuid(), getegid());
+    User user;
+    return user_find(call, name ? name : own, &user) && user_is_allowed(call, settings, &user);
 }
 
 /* Starts the task itself, or, given a command, runs that in the same surroundings. */
@@ -83,7 +97,8 @@ static bool run(const RawExec *driver, OrchCall *call, const OrchTask *task, con
 
 static bool start(void *self, OrchCall *call, const OrchTask *task)
 {
-    return run(self, call, task, NULL, NULL);
+    const RawExec *driver = self;
+    return check_user(driver->settings, call, task->user) && run(driver, call, task, NULL, NULL);
 }
 
 static bool exec(void *self, OrchCall *call, const OrchTask *task, const OrchCommand *command, int *exit_code)
