@@ -1,0 +1,59 @@
+/* Whatever an isolated plugin sends is refused or read safely: as bytes, and, if they are JSON, as the tree of an
+ * answer with facts, a run's status, a schema and a task's config. */
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "plugin/marshal.h"
+#include "plugin/message.h"
+#include "plugin/schema.h"
+#include "target.h"
+
+enum {
+    SOCKET_BYTES = 32768,
+};
+
+static bool replay(void *answer, OrchCall *call, OrchFacts *facts)
+{
+    (void)call;
+    replay_facts(answer, facts);
+    return true;
+}
+
+static void read_answer(Value *answer)
+{
+    AUTO_CALL Call call;
+    call_init(&call);
+    AUTO_FACTS Facts facts = {0};
+    error_free(plugin_probe(&(Plugin){.self = answer, .fingerprint.probe = replay}, &call, &facts));
+    VEC_EACH (fact, &facts.list)
+        assert(*fact.name && fact.source && (fact.kind == FACT_RESOURCE ? fact.amount >= 0 : fact.text != NULL));
+
+    AUTO_BLOCKS Blocks blocks = {0};
+    OrchRunStatus status;
+    unmarshal(&run_status_layout, answer, &status, &blocks);
+    assert(strnlen(status.message, sizeof status.message) < sizeof status.message);
+
+    AUTO_VALUE Value *checked = NULL;
+    error_free(schema_check(value_get(answer, "schema"), value_get(answer, "config")));
+    AUTO_ERROR Error *error = schema_apply(value_get(answer, "schema"), value_get(answer, "config"), &checked);
+    assert(error ? *error->message != '\0' : checked->kind == VALUE_MAP);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_JSON json_t *json = json_loadb((const char *)data, size, 0, NULL);
+    AUTO_VALUE Value *answer = NULL;
+    int ends[2];
+    if (json) {
+        error_free(value_from_json(json, &answer));
+    } else if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0) {
+        error_free(fd_write_all(ends[1], "the socket", data, MIN(size, SOCKET_BYTES)));
+        close(ends[1]);
+        error_free(message_receive(ends[0], NULL, &answer, NULL));
+        close(ends[0]);
+    }
+    if (answer)
+        read_answer(answer);
+    return 0;
+}
