@@ -22,6 +22,10 @@ AllocView alloc_view(const State *state, const Alloc *alloc)
         view.report = *alloc->report;
     if (alloc->status == CLIENT_LOST)
         view.report.description = (char *)"its node went down";
+    const JobEntry *entry = alloc->status == CLIENT_FAILED ? state_job_of(state, alloc) : NULL;
+    if (entry && entry->delayed_eval && alloc_fills_slot(alloc, entry->row) &&
+        alloc_retry_time(alloc, entry->row) == entry->delayed_eval->wait_until_ns)
+        view.followup_eval = entry->delayed_eval->id;
     return view;
 }
 
@@ -205,7 +209,7 @@ static void write_by_task(JsonWriter *json, const void *alloc)
     FIELD(AllocView, report.description, STRING, 0, "ClientDescription"),                              \
     FIELD(AllocView, report.tasks, MAP, 0, "TaskStates", .type = &task_state_type),                    \
     COMPUTED("DeploymentStatus", write_none),                                                          \
-    COMPUTED("FollowupEvalID", write_no_id),                                                           \
+    FIELD(AllocView, followup_eval, ID, 0, "FollowupEvalID"),                                          \
     COMPUTED("RescheduleTracker", write_reschedules),                                                  \
     FIELD(AllocView, history.next, ID, 0, "NextAllocation"),                                           \
     FIELD(AllocView, history.preempted, IDS, 0, "PreemptedAllocations"),                               \

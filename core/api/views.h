@@ -18,6 +18,7 @@ typedef struct {
     uint8_t job_kind;
     AllocHistory history;
     AllocReport report;
+    Id followup_eval;
 } AllocView;
 
 typedef struct {

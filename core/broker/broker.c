@@ -10,7 +10,7 @@ enum {
 
 static bool may_have_work(const JobEntry *entry)
 {
-    return entry->busy || entry->pending_evals || entry->blocked_evals;
+    return entry->busy || entry->pending_evals || entry->blocked_evals || entry->delayed_eval;
 }
 
 static int compare_ages(const void *a, const void *b)

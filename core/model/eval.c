@@ -1,10 +1,10 @@
 /* An evaluation's field tables. */
 #include "model/eval.h"
 
-const char *const eval_status_names[] = {"pending", "blocked", "complete", "canceled", NULL};
+const char *const eval_status_names[] = {"pending", "blocked", "complete", "canceled", "pending", NULL};
 const char *const eval_trigger_names[] = {
-    "job-register", "job-deregister", "periodic-job", "job-scaling",   "alloc-stop",
-    "node-update",  "alloc-failure",  "preemption",   "queued-allocs", NULL};
+    "job-register",  "job-deregister", "periodic-job",  "job-scaling",      "alloc-stop", "node-update",
+    "alloc-failure", "preemption",     "queued-allocs", "alloc-reschedule", NULL};
 
 /* clang-format off */
 const Type placement_failure_type = TYPE(PlacementFailure,
@@ -37,7 +37,8 @@ const Type eval_type = TYPE(Eval,
     FIELD(Eval, modify_time_ns, INT, 15, "ModifyTime"),
     FIELD(Eval, create_index, INT, 16, "CreateIndex"),
     FIELD(Eval, modify_index, INT, 17, "ModifyIndex"),
-    FIELD(Eval, no_shutdown_delay, BOOL, 18, NULL));
+    FIELD(Eval, no_shutdown_delay, BOOL, 18, NULL),
+    FIELD(Eval, wait_until_ns, TIME, 19, "WaitUntil"));
 /* clang-format on */
 
 Eval *eval_new(Id id, const Job *job, EvalTrigger trigger)

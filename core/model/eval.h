@@ -19,7 +19,8 @@ typedef enum {
     EVAL_PENDING,
     EVAL_BLOCKED,
     EVAL_COMPLETE,
-    EVAL_CANCELED /* it was blocked, and its job was stopped */
+    EVAL_CANCELED, /* what it waited for is no longer wanted */
+    EVAL_DELAYED   /* announces the job's next reschedule; the API calls it pending */
 } EvalStatus;
 
 typedef enum {
@@ -32,6 +33,7 @@ typedef enum {
     TRIGGER_ALLOC_FAILURE,
     TRIGGER_PREEMPTION,
     TRIGGER_QUEUED,
+    TRIGGER_RESCHEDULE,
 } EvalTrigger;
 extern const char *const eval_status_names[], *const eval_trigger_names[];
 
@@ -48,6 +50,7 @@ typedef struct {
     IntMap queued; /* by group */
     char *quota_reached;
     bool no_shutdown_delay; /* for the allocations that it stops */
+    int64_t wait_until_ns;  /* of one that is or was delayed */
     int64_t create_time_ns, modify_time_ns, create_index, modify_index;
 } Eval;
 typedef VEC(Eval *) Evals;

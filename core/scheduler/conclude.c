@@ -1,5 +1,5 @@
 /* Keeps a job's evaluations true to its look: each request's is completed, and one stays blocked for as long as
- * any of the job's work waits. */
+ * any of the job's work waits, and one delayed while a reschedule is to come. */
 #include "model/reschedule.h"
 #include "scheduler/look.h"
 #include "scheduler/ranking.h"
@@ -61,7 +61,7 @@ static Eval *write_eval(Look *look, Eval *eval, EvalStatus status)
     records_free(&eval->failures);
     int_map_free(&eval->queued);
     text_set(&eval->quota_reached, NULL);
-    for (size_t at = 0; at < look->groups.count && status != EVAL_PENDING; at++) {
+    for (size_t at = 0; at < look->groups.count && status != EVAL_PENDING && status != EVAL_DELAYED; at++) {
         GroupLook *group = &look->groups.items[at];
         int_map_add(&eval->queued, group->group->name, group->waiting);
         if (group->waiting)
@@ -123,6 +123,24 @@ static Id update_blocked(Look *look, bool waits)
     return write_eval(look, eval, EVAL_BLOCKED)->id;
 }
 
+/* It is only a notice: the reschedule is derived from the failed allocation. */
+static void update_delayed(Look *look)
+{
+    const Eval *delayed = look->entry->delayed_eval;
+    int64_t retry_ns = NEVER;
+    VEC_EACH (group, &look->groups)
+        retry_ns = MIN(retry_ns, group.next_retry_ns);
+    if (retry_ns == (delayed ? delayed->wait_until_ns : NEVER))
+        return;
+    if (delayed)
+        write_eval(look, record_clone(delayed),
+                   delayed->wait_until_ns <= look->round->now_ns ? EVAL_COMPLETE : EVAL_CANCELED);
+    if (retry_ns != NEVER) {
+        Eval *eval = eval_new(id_from(&look->round->scheduler->random), look->job, TRIGGER_RESCHEDULE);
+        write_eval(look, eval, EVAL_DELAYED)->wait_until_ns = retry_ns;
+    }
+}
+
 static bool has_run_everywhere(const Look *look)
 {
     if (!look->groups.count || look->job->kind != JOB_SYSBATCH || look->row->closed || look->entry->live ||
@@ -152,6 +170,7 @@ void look_conclude(Look *look)
         choose_eval(look);
     if (look->finished) {
         Id blocked = update_blocked(look, waits);
+        update_delayed(look);
         for (size_t at = 0; look->entry->pending_evals && at < look->entry->evals.count; at++)
             if (look->entry->evals.items[at]->status == EVAL_PENDING)
                 write_eval(look, record_clone(look->entry->evals.items[at]), EVAL_COMPLETE)->blocked = blocked;

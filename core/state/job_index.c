@@ -164,6 +164,10 @@ void index_eval(State *state, Change *change)
     JobEntry *entry = change->job = job_entry_for(state, eval->namespace_name, eval->job_id);
     count_eval(entry, before, -1);
     count_eval(entry, after, 1);
+    if (after && after->status == EVAL_DELAYED)
+        entry->delayed_eval = after;
+    else if (entry->delayed_eval == before)
+        entry->delayed_eval = NULL;
     if (!before) {
         vec_push(&entry->evals, after);
     } else {

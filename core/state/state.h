@@ -47,7 +47,8 @@ struct JobEntry {
 
     GroupTally *tallies; /* one for each group of the row's job */
     int64_t live, unended, pending_evals, blocked_evals;
-    uint8_t status; /* JobStatus; JOB_UNSUBMITTED without a row */
+    const Eval *delayed_eval; /* may be NULL */
+    uint8_t status;           /* JobStatus; JOB_UNSUBMITTED without a row */
 
     JobEntry *parent;
     int64_t children[JOB_DEAD + 1]; /* by status */

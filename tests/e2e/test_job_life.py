@@ -22,6 +22,26 @@ class JobLife(ClusterTest):
             ended(agent, name, "failed")
             assert words in agent.cli("job", "status", name)
 
+    def test_a_reschedule_is_announced_by_an_evaluation(self):
+        agent = self.cluster.single()
+
+        def status(eval_id: str) -> str:
+            return agent.api(f"/v1/evaluation/{eval_id}")["Status"]
+
+        def announced(name: str, delay: str) -> list[dict]:
+            policy = block("reschedule", "attempts = 1", f'delay = "{delay}"', "unlimited = false")
+            submit(agent, name, group(NO_RESTART, policy, task("exit 1")), kind="batch")
+            return until("it is announced", lambda: [e for e in agent.api(f"/v1/job/{name}/evaluations")
+                                                     if e["TriggeredBy"] == "alloc-reschedule"])
+
+        [later], [soon] = announced("later", "1h"), announced("soon", "5s")
+        assert later["Status"] == "pending" and later["WaitUntil"] > soon["WaitUntil"]
+        assert [alloc["FollowupEvalID"] for alloc in agent.allocs("later")] == [later["ID"]]
+        ended(agent, "soon", "failed", 2)
+        assert status(soon["ID"]) == "complete"
+        agent.cli("job", "stop", "later")
+        assert status(later["ID"]) == "canceled"
+
     def test_a_stopped_job_starts_as_it_was_scaled(self):
         agent = self.cluster.single()
         submit(agent, "web", group(task(FOREVER)))

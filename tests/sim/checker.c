@@ -267,9 +267,13 @@ void checker_at_rest(Checker *checker)
         check_job(checker, row);
     TREE_EACH (Alloc, alloc, &state->tables[TABLE_ALLOCS])
         check_wanted(state, alloc);
-    TREE_EACH (Eval, eval, &state->tables[TABLE_EVALS])
+    TREE_EACH (Eval, eval, &state->tables[TABLE_EVALS]) {
         if (eval->status == EVAL_PENDING)
             sim_fail("job %s: an evaluation stays pending", eval->job_id);
+        const Job *job = job_entry_job(state_job_entry(state, eval->namespace_name, eval->job_id));
+        if (eval->status == EVAL_DELAYED && (!job || job->stop || eval->wait_until_ns < state->time_ns))
+            sim_fail("job %s: an evaluation announces a reschedule that will not come", eval->job_id);
+    }
 }
 
 Checker *checker_new(World *world)
