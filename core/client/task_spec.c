@@ -102,8 +102,12 @@ static Error *add_network(TaskSpec *spec, const Plugin *driver, const ClientConf
         if (!text_is_empty(assigned->task) && !text_equal(assigned->task, spec->task.name))
             continue;
         OrchPort *port = keep(spec, NEW(OrchPort));
-        *port = (OrchPort){sizeof *port, text_or_empty(assigned->label), text_or_empty(assigned->address),
-                           (int32_t)assigned->value, (int32_t)(assigned->to < 0 ? assigned->value : assigned->to)};
+        *port = (OrchPort){sizeof *port,
+                           text_or_empty(assigned->label),
+                           text_or_empty(assigned->address),
+                           (int32_t)assigned->value,
+                           (int32_t)(assigned->to < 0 ? assigned->value : assigned->to),
+                           !text_is_empty(assigned->task)};
         *ports++ = port;
     }
     return NULL;

@@ -10,5 +10,6 @@ execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${curl_library} OUTPUT_VARIABLE curl
 if(NOT curl_dump MATCHES "SONAME +([^ \n]+)")
   message(FATAL_ERROR "${curl_library} is not a shared library")
 endif()
-target_compile_definitions(orch_http PRIVATE CURL_SONAME="${CMAKE_MATCH_1}")
+set(CURL_SONAME ${CMAKE_MATCH_1} CACHE INTERNAL "The docker plugin loads it too")
+target_compile_definitions(orch_http PRIVATE CURL_SONAME="${CURL_SONAME}")
 target_include_directories(orch_http SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})

@@ -36,8 +36,8 @@ struct Layout {
 
 static const Layout port_layout = LAYOUT(OrchPort,
     MEMBER(OrchPort, label, TEXT), MEMBER(OrchPort, host_address, TEXT),
-    MEMBER(OrchPort, host_port, NUMBER), MEMBER(OrchPort, task_port, NUMBER));
-ENDS_WITH(OrchPort, task_port);
+    MEMBER(OrchPort, host_port, NUMBER), MEMBER(OrchPort, task_port, NUMBER), MEMBER(OrchPort, of_task, NUMBER));
+ENDS_WITH(OrchPort, of_task);
 
 static const Layout mount_layout = LAYOUT(OrchMount,
     MEMBER(OrchMount, host_path, TEXT), MEMBER(OrchMount, task_path, TEXT),

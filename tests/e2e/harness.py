@@ -211,6 +211,8 @@ class Cluster:
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(("ORCH_", "NOMAD_"))}
         # Unless a test names an agent, the command line finds none.
         self.env["ORCH_ADDR"] = f"http://{HOST}:{free_port()}"
+        # Nor does an agent find this machine's Docker engine.
+        self.env["DOCKER_HOST"] = f"unix://{self.dir}/no-engine"
         self.env["TMPDIR"] = str(self.dir)
         self.env["ASAN_OPTIONS"] = f"log_path={self.dir}/sanitizer:exitcode=86"
         self.env["UBSAN_OPTIONS"] = f"log_path={self.dir}/sanitizer:exitcode=86:print_stacktrace=1"

@@ -1,0 +1,113 @@
+/* The docker driver: its instance, its probe and its tables. */
+#include "drivers/docker/docker.h"
+
+#include <limits.h>
+
+static void choose_engine(Docker *driver)
+{
+    static const char *const names[] = {"ca", "cert", "key"};
+    const char *endpoint = given(driver->settings, "endpoint"), *variable = getenv("DOCKER_HOST");
+    const char *folder = endpoint ? NULL : getenv("DOCKER_CERT_PATH");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *file = given(orch_get(driver->settings, "tls"), names[i]);
+        if (file || (folder && *folder))
+            driver->tls_files[i] = file ? formatted("%s", file) : formatted("%s/%s.pem", folder, names[i]);
+    }
+    driver->engine.endpoint = endpoint ?: variable && *variable ? variable : "unix:///var/run/docker.sock";
+    driver->engine.ca = driver->tls_files[0];
+    driver->engine.cert = driver->tls_files[1];
+    driver->engine.key = driver->tls_files[2];
+}
+
+static void destroy(void *self)
+{
+    Docker *driver = self;
+    janitor_stop(driver);
+    pthread_mutex_destroy(&driver->lock);
+    for (size_t i = 0; i < COUNT_OF(driver->tls_files); i++)
+        free(driver->tls_files[i]);
+    free(driver->owner);
+    free(driver);
+}
+
+static bool create(const OrchHost *host, OrchCall *call, const OrchValue *settings, void **self)
+{
+    Engine named = {.endpoint = given(settings, "endpoint")};
+    if (named.endpoint && !engine_check_endpoint(&named, call))
+        return false;
+    Docker *driver = *self = allocated(malloc(sizeof *driver));
+    char machine[HOST_NAME_MAX + 1] = "";
+    gethostname(machine, HOST_NAME_MAX);
+    *driver = (Docker){.host = host, .settings = settings, .janitor_stop_fd = -1};
+    driver->owner = formatted("%s:%s", machine, host->data_dir ?: "");
+    pthread_mutex_init(&driver->lock, NULL);
+    choose_engine(driver);
+    return true;
+}
+
+static bool probe(void *self, OrchCall *call, OrchFacts *facts)
+{
+    static const char *const idle_settings[] = {"infra_image", "infra_image_pull_timeout", "nvidia_runtime"};
+    Docker *driver = self;
+    for (size_t i = 0; i < COUNT_OF(idle_settings); i++)
+        if (orch_get(driver->settings, idle_settings[i]))
+            orch_warn(facts, "the setting %s has no effect in orch", idle_settings[i]);
+    AUTO_REQUEST Request version = {0};
+    if (!engine_greet(&driver->engine, call, &version))
+        return false;
+    const char *source = driver->engine.endpoint;
+    facts->attribute(facts, "driver.docker.version", json_text(version.json, "Version"), ORCH_PROBED, source);
+    facts->attribute(facts, "driver.docker.os_type", json_text(version.json, "Os"), ORCH_PROBED, source);
+    if (orch_get_bool(driver->settings, "allow_privileged"))
+        facts->attribute(facts, "driver.docker.privileged.enabled", "true", ORCH_OVERRIDDEN, "allow_privileged");
+    if (orch_get_bool(orch_get(driver->settings, "volumes"), "enabled"))
+        facts->attribute(facts, "driver.docker.volumes.enabled", "true", ORCH_OVERRIDDEN, "volumes.enabled");
+    AUTO_REQUEST Request bridge = {.timeout_ms = 2000};
+    if (engine_ask(&driver->engine, call, &bridge, "/networks/bridge")) {
+        const char *gateway = json_text(json_array_get(json_at(bridge.json, "IPAM.Config"), 0), "Gateway");
+        if (*gateway)
+            facts->attribute(facts, "driver.docker.bridge_ip", gateway, ORCH_PROBED, source);
+    }
+    if (driver->host->data_dir)
+        janitor_start(driver);
+    return true;
+}
+
+static const void *find_interface(const char *id)
+{
+    static const OrchDriver driver = {
+        .size = sizeof driver,
+        .task_schema = docker_task_schema,
+        .filesystem = ORCH_FILESYSTEM_IMAGE,
+        .mounts_volumes = true,
+        .joins_network_namespace = true,
+        .probe = probe,
+        .start = run_start,
+        .inspect = run_inspect,
+        .stop = run_stop,
+        .kill = run_kill,
+        .remove = run_remove,
+        .list = janitor_list_runs,
+    };
+    static const OrchSignal signaller = {sizeof signaller, run_signal};
+    static const OrchStats meter = {sizeof meter, run_stats};
+    static const OrchExec executor = {sizeof executor, run_exec};
+    if (same(id, ORCH_DRIVER))
+        return &driver;
+    if (same(id, ORCH_SIGNAL))
+        return &signaller;
+    if (same(id, ORCH_STATS))
+        return &meter;
+    return same(id, ORCH_EXEC) ? &executor : NULL;
+}
+
+const OrchPlugin orch_plugin = {
+    ORCH_PLUGIN_HEAD,
+    .name = "docker",
+    .version = PLUGIN_VERSION,
+    .summary = "Runs a container on a Docker engine.",
+    .settings = docker_settings_schema,
+    .create = create,
+    .destroy = destroy,
+    .interface = find_interface,
+};

@@ -1,0 +1,97 @@
+/* What the files of the docker driver share. */
+#pragma once
+
+#include <pthread.h>
+
+#include "drivers/docker/engine.h"
+#include "orch/process.h"
+
+/* A run's container is named by its id, and so is the one that holds its group's network for it. */
+#define CONTAINER "orch-%s"
+#define HOLDER "orch-%s-network"
+#define OWNER_LABEL "orch.owner"
+#define RUN_LABEL "orch.run_id"
+#define LOGS_LABEL "orch.logs"
+
+typedef struct Fetch Fetch;
+
+typedef struct {
+    const OrchHost *host;
+    const OrchValue *settings;
+    Engine engine;
+    char *tls_files[3];
+    char *owner; /* tells this agent's containers from those of another on the same engine */
+
+    pthread_mutex_t lock;
+    Fetch *fetches; /* images on their way to the engine */
+
+    pthread_t janitor;
+    int janitor_stop_fd; /* -1 until the janitor runs */
+} Docker;
+
+/* schema.c */
+extern const OrchField *const docker_task_schema[];
+extern const OrchField *const docker_settings_schema[];
+
+/* container.c: the body of the request that creates a task's container. */
+typedef struct {
+    const Docker *driver;
+    OrchCall *call;
+    const OrchTask *task;
+    json_t *body;
+    json_t *host; /* its HostConfig */
+} Plan;
+
+/* Checks the config against what the operator allows, and fills in the plan. */
+bool plan_container(Plan *plan);
+json_t *container_labels(const Docker *driver, const OrchTask *task);
+/* A value of a config as JSON, or NULL for NULL. */
+json_t *json_of(const OrchValue *value);
+
+/* mounts.c */
+bool plan_mounts(Plan *plan);
+/* Where a path leads, from the folder `base`. Fails if that is outside the allocation and not `anywhere`. */
+char *resolve_path(OrchCall *call, const OrchTask *task, const char *base, const char *path, bool anywhere);
+
+/* network.c */
+bool plan_network(Plan *plan);
+/* Starts the holder, if the plan needs one, and moves to it what only it can have. */
+bool network_hold(Docker *driver, Plan *plan);
+
+/* images.c */
+typedef enum {
+    IMAGE_PULLED,
+    IMAGE_LOADED,
+    IMAGE_EMPTY,
+} ImageSource;
+
+/* The name as the engine takes it, with a tag or digest. NULL if it is malformed. */
+char *image_reference(OrchCall *call, const char *image);
+/* Creates a container, having got its image if need be. Succeeds if it exists already. */
+bool image_instantiate(Docker *driver, OrchCall *call, const OrchTask *task, ImageSource source, const char *name,
+                       const json_t *body);
+
+/* auth.c: sets `header` to the one that a pull needs, or leaves it NULL if there are no credentials. */
+bool auth_header(const Docker *driver, OrchCall *call, const OrchTask *task, const char *reference, char **header);
+
+/* janitor.c: removes this agent's stray containers, and the images that it fetched once they go unused. */
+void janitor_start(Docker *driver);
+void janitor_stop(Docker *driver);
+/* Notes that this agent has just used an image, which is its own from now on if `adopt` is set. Returns if it is. */
+bool janitor_note_image(const Docker *driver, const char *reference, const char *image_id, bool adopt);
+bool janitor_list_runs(void *self, OrchCall *call, OrchRuns *runs);
+
+/* runs.c */
+/* The file that exists from before a run's containers until after them, and holds its follower's place. */
+char *run_note_path(const Docker *driver, const char *run_id);
+bool container_delete(Docker *driver, OrchCall *call, const char *name);
+bool run_start(void *self, OrchCall *call, const OrchTask *task);
+bool run_inspect(void *self, OrchCall *call, const char *run_id, OrchRunStatus *status);
+bool run_stop(void *self, OrchCall *call, const char *run_id, int signal);
+bool run_kill(void *self, OrchCall *call, const char *run_id);
+bool run_remove(void *self, OrchCall *call, const char *run_id);
+bool run_signal(void *self, OrchCall *call, const char *run_id, int signal);
+bool run_stats(void *self, OrchCall *call, const char *run_id, OrchUsage *usage);
+
+/* exec.c */
+bool run_exec(void *self, OrchCall *call, const OrchTask *task, const OrchCommand *command, int *exit_code);

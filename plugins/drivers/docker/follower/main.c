@@ -1,0 +1,144 @@
+/* orch-docker-follower copies a container's output to its own, and ends when the container has and all is copied.
+ *
+ * It runs as a supervised process, so it outlives the agent, and its end tells the agent of the container's. When the
+ * engine restarts it asks again for the recent messages, and passes over those that it has copied by their times.
+ *
+ *     orch-docker-follower CONTAINER CURSOR_FILE|"" ENDPOINT CA|"" CERT|"" KEY|"" */
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "drivers/docker/engine.h"
+
+enum {
+    STAMP_BYTES = sizeof "2006-01-02T15:04:05.000000000Z " - 1,
+    /* The engine stamps the two streams apart, so its log is only roughly in order of time. */
+    OVERLAP_S = 60,
+    FIRST_PAUSE_MS = 2,
+    LONGEST_PAUSE_MS = 500,
+    /* How often the log of a container that has ended may fail to come whole. */
+    LAST_ATTEMPTS = 5,
+};
+
+/* The last message copied from a stream. The pieces of a long line share a time, hence the count. */
+typedef struct {
+    int64_t time_ns;
+    int64_t count;
+} Cursor;
+
+typedef struct {
+    Cursor *cursors; /* of stdout and stderr, mapped from a file, for a successor should this process be killed */
+    bool terminal;
+    bool caught_up[2];
+    int64_t repeats[2]; /* messages seen again that have the cursor's time */
+} Follower;
+
+static void copy_message(Follower *follower, int stream, const char *bytes, size_t size)
+{
+    if (size < STAMP_BYTES)
+        return;
+    char stamp[STAMP_BYTES + 1] = "";
+    memcpy(stamp, bytes, STAMP_BYTES);
+    int64_t time_ns = engine_time_ns(stamp);
+    Cursor *cursor = &follower->cursors[stream];
+    if (!follower->caught_up[stream] &&
+        (time_ns < cursor->time_ns || (time_ns == cursor->time_ns && ++follower->repeats[stream] <= cursor->count)))
+        return;
+    follower->caught_up[stream] = true;
+    for (size_t done = STAMP_BYTES; done < size;) {
+        ssize_t written = write(STDOUT_FILENO + stream, bytes + done, size - done);
+        if (written < 0)
+            exit(EXIT_FAILURE);
+        done += (size_t)written;
+    }
+    *cursor = (Cursor){time_ns, time_ns == cursor->time_ns ? cursor->count + 1 : 1};
+}
+
+static size_t consume_frames(void *follower, const char *bytes, size_t size)
+{
+    size_t used = 0;
+    while (size - used >= FRAME_HEADER_BYTES && size - used - FRAME_HEADER_BYTES >= frame_size(bytes + used)) {
+        const char *frame = bytes + used;
+        if (frame[0] == STDOUT_FILENO || frame[0] == STDERR_FILENO)
+            copy_message(follower, frame[0] - STDOUT_FILENO, frame + FRAME_HEADER_BYTES, frame_size(frame));
+        used += FRAME_HEADER_BYTES + frame_size(frame);
+    }
+    return used;
+}
+
+/* A terminal's messages have no frames. One ends with its line, or where its stamp comes again. */
+static size_t consume_lines(void *follower, const char *bytes, size_t size)
+{
+    size_t used = 0;
+    while (size - used > STAMP_BYTES) {
+        const char *start = bytes + used, *text = start + STAMP_BYTES;
+        const char *newline = memchr(text, '\n', (size_t)(bytes + size - text));
+        const char *end = memmem(text, (size_t)((newline ?: bytes + size) - text), start, STAMP_BYTES);
+        if (!end && !newline)
+            break;
+        size_t length = (size_t)((end ?: newline + 1) - start);
+        copy_message(follower, 0, start, length);
+        used += length;
+    }
+    return used;
+}
+
+/* Returns the status of the engine's answer, or 0 if that was cut short. */
+static long copy_log(Engine *engine, OrchCall *call, const char *container, Follower follower, bool follow)
+{
+    int64_t newest_s = MAX(follower.cursors[0].time_ns, follower.cursors[1].time_ns) / 1000000000;
+    AUTO_REQUEST Request log = {.consume = follower.terminal ? consume_lines : consume_frames, .context = &follower};
+    bool whole =
+        engine_ask(engine, call, &log, "/containers/%s/logs?stdout=1&stderr=1&timestamps=1&follow=%d&since=%lld",
+                   container, follow, (long long)MAX(newest_s - OVERLAP_S, 0));
+    if (whole && !follow && follower.terminal)
+        copy_message(&follower, 0, log.rest, log.rest_size);
+    return log.status;
+}
+
+static void follow(Engine *engine, const char *container, Cursor *cursors)
+{
+    OwnCall own = own_call(-1);
+    OrchCall *call = &own.call;
+    int attempts = 0;
+    for (int pause_ms = FIRST_PAUSE_MS;; pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
+        AUTO_REQUEST Request look = {0};
+        if (engine_ask(engine, call, &look, "/containers/%s/json", container)) {
+            bool running = json_is_true(json_at(look.json, "State.Running"));
+            Follower follower = {.cursors = cursors, .terminal = json_is_true(json_at(look.json, "Config.Tty"))};
+            /* A followed log may end before its last lines, so it is read once more when the container has ended. */
+            long status = cursors ? copy_log(engine, call, container, follower, running) : 501;
+            if (!running && (status == 200 || status == 501 || ++attempts == LAST_ATTEMPTS))
+                return;
+            AUTO_REQUEST Request wait = {.method = "POST"};
+            if (status == 501) /* The logging driver keeps nothing to read. */
+                engine_ask(engine, call, &wait, "/containers/%s/wait", container);
+        } else if (look.status == HTTP_NOT_FOUND) {
+            return;
+        } else {
+            engine->api_minor = 0;
+        }
+        call_sleep(call, pause_ms);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 7) {
+        fputs("orch-docker-follower copies a container's output. The agent starts it; it has no use by hand.\n",
+              stderr);
+        return 2;
+    }
+    static Cursor unsaved[2];
+    Cursor *cursors = NULL;
+    if (*argv[2]) {
+        AUTO_CLOSE int fd = open(argv[2], O_RDWR | O_CLOEXEC);
+        bool has_room = fd >= 0 && posix_fallocate(fd, 0, sizeof unsaved) == 0;
+        cursors = has_room ? mmap(NULL, sizeof unsaved, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
+        if (cursors == MAP_FAILED)
+            cursors = unsaved;
+    }
+    Engine engine = {argv[3], *argv[4] ? argv[4] : NULL, *argv[5] ? argv[5] : NULL, *argv[6] ? argv[6] : NULL, 0};
+    follow(&engine, argv[1], cursors);
+    return 0;
+}

@@ -1,0 +1,311 @@
+/* Gets images to the engine, once for all the tasks that want one at the same time. */
+#include <fcntl.h>
+#include <sys/param.h>
+
+#include "drivers/docker/docker.h"
+
+#define REFERENCE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/:@"
+
+enum {
+    REFERENCE_MAX = 512,
+    REPORT_MS = 10000,
+    WAIT_STEP_MS = 20,
+    /* An unused image may be removed, by any agent, just before a container is made of it. */
+    CREATE_ATTEMPTS = 3,
+    EMPTY_TAR_BYTES = 1024,
+};
+
+/* Guarded by the driver's lock. */
+struct Fetch {
+    Fetch *next;
+    char *key; /* a task shares only a fetch that it would have made in the same way */
+    int users;
+    bool done, fetched, abandoned, retry;
+    char report[ORCH_MESSAGE_MAX]; /* how far it is, and in the end why it failed */
+};
+
+typedef struct {
+    Docker *driver;
+    OrchCall *call;
+    const OrchTask *task;
+    ImageSource source;
+    const char *reference;
+    char *auth;
+    Fetch *fetch;
+    json_t *layers; /* the bytes downloaded of each */
+    int64_t reported_ms;
+    char error[ORCH_MESSAGE_MAX / 2];
+    bool retry;
+} Fetcher;
+
+char *image_reference(OrchCall *call, const char *image)
+{
+    const char *name = after(image, "https://") ?: after(image, "http://") ?: image;
+    if (!*name || name[strspn(name, REFERENCE_CHARACTERS)] || strchr("/.:@", *name) || strstr(name, "/.") ||
+        strstr(name, "//") || strlen(name) > REFERENCE_MAX) {
+        orch_fail(call, ORCH_INVALID, "image: \"%s\" is not the name of an image, such as redis:7", image);
+        return NULL;
+    }
+    return formatted("%s%s", name, strchr(strrchr(name, '/') ?: name, ':') ? "" : ":latest");
+}
+
+static void report_progress(Fetcher *fetcher)
+{
+    json_int_t bytes = 0;
+    const char *layer;
+    json_t *count;
+    json_object_foreach(fetcher->layers, layer, count) bytes += json_integer_value(count);
+    AUTO_FREE char *report = formatted("Downloading the image %s: %.1f MiB so far, of %zu layers", fetcher->reference,
+                                       (double)bytes / (1 << 20), json_object_size(fetcher->layers));
+    fetcher->call->progress(fetcher->call, report);
+    fetcher->reported_ms = monotonic_ms();
+    pthread_mutex_lock(&fetcher->driver->lock);
+    snprintf(fetcher->fetch->report, sizeof fetcher->fetch->report, "%s", report);
+    pthread_mutex_unlock(&fetcher->driver->lock);
+}
+
+/* The engine answers 200, and then tells of progress or failure in lines of JSON. */
+static size_t consume_news(void *context, const char *bytes, size_t size)
+{
+    Fetcher *fetcher = context;
+    const char *line = bytes;
+    for (const char *end; (end = memchr(line, '\n', size - (size_t)(line - bytes))); line = end + 1) {
+        AUTO_JSON json_t *news = json_loadb(line, (size_t)(end - line), 0, NULL);
+        const char *error =
+            *json_text(news, "error") ? json_text(news, "error") : json_text(news, "errorDetail.message");
+        if (*error)
+            snprintf(fetcher->error, sizeof fetcher->error, "%s", error);
+        if (!same(json_text(news, "status"), "Downloading"))
+            continue;
+        json_object_set(fetcher->layers, json_text(news, "id"), json_at(news, "progressDetail.current"));
+        if (monotonic_ms() - fetcher->reported_ms >= REPORT_MS)
+            report_progress(fetcher);
+    }
+    return (size_t)(line - bytes);
+}
+
+static FILE *open_archive(Fetcher *fetcher)
+{
+    static char empty[EMPTY_TAR_BYTES];
+    if (fetcher->source == IMAGE_EMPTY)
+        return allocated(fmemopen(empty, sizeof empty, "r"));
+    const char *name = given(fetcher->task->config, "load");
+    AUTO_FREE char *path = formatted("%s/local/%s", fetcher->task->task_dir, name);
+    AUTO_CLOSE int found = open(path, O_PATH | O_CLOEXEC);
+    AUTO_FREE char *alias = formatted("/proc/self/fd/%d", found), *real = found < 0 ? NULL : realpath(alias, NULL);
+    struct stat file;
+    FILE *archive = NULL;
+    if (real && is_in_allocation(real, fetcher->task) && fstat(found, &file) == 0 && S_ISREG(file.st_mode))
+        archive = fopen(alias, "re");
+    if (!archive)
+        snprintf(fetcher->error, sizeof fetcher->error, "local/%s is not a file in the allocation's folder", name);
+    return archive;
+}
+
+/* Whether the registry has said no, so that asking again is of no use. */
+static bool is_refusal(const char *message)
+{
+    static const char *const signs[] = {"not found",     "manifest unknown", "denied",           "unauthorized",
+                                        "no basic auth", "does not exist",   "invalid reference"};
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (strcasestr(message, signs[i]))
+            return true;
+    return false;
+}
+
+static bool transfer(Fetcher *fetcher, const char *auth)
+{
+    const OrchValue *settings = fetcher->driver->settings;
+    int64_t timeout_ns =
+        orch_get_int(fetcher->task->config, "image_pull_timeout") ?: orch_get_int(settings, "image_pull_timeout");
+    AUTO_REQUEST Request request = {.method = "POST", .header = auth, .consume = consume_news, .context = fetcher};
+    request.timeout_ms = MAX(timeout_ns / 1000000, 1);
+    fetcher->error[0] = '\0';
+    if (fetcher->source == IMAGE_PULLED)
+        request.silence_ms = MAX(orch_get_int(settings, "pull_activity_timeout") / 1000000, 0);
+    else if (!(request.upload = open_archive(fetcher)))
+        return false;
+    AUTO_FREE char *path = fetcher->source == IMAGE_LOADED  ? formatted("load?quiet=1")
+                           : fetcher->source == IMAGE_EMPTY ? formatted("create?fromSrc=-&repo=%s", fetcher->reference)
+                                                            : formatted("create?fromImage=%s", fetcher->reference);
+    int64_t began_ms = monotonic_ms();
+    bool answered = engine_ask(&fetcher->driver->engine, fetcher->call, &request, "/images/%s", path);
+    if (request.upload)
+        fclose(request.upload);
+    /* libcurl may give up a moment early. */
+    bool is_overall = monotonic_ms() - began_ms >= request.timeout_ms - WAIT_STEP_MS;
+    if (request.timed_out)
+        snprintf(fetcher->error, sizeof fetcher->error, "it ran past its %s of %gs",
+                 is_overall ? "image_pull_timeout" : "pull_activity_timeout",
+                 (double)(is_overall ? request.timeout_ms : request.silence_ms) / 1000);
+    else if (!answered)
+        snprintf(fetcher->error, sizeof fetcher->error, "%s", request.message);
+    fetcher->retry = request.status == 0 || (request.status / 100 != 4 && !is_refusal(fetcher->error));
+    return answered && !fetcher->error[0];
+}
+
+/* Sets `id` to the image's, or to NULL if the engine does not have it. */
+static bool look_up(Fetcher *fetcher, char **id)
+{
+    AUTO_REQUEST Request look = {0};
+    if (engine_ask(&fetcher->driver->engine, fetcher->call, &look, "/images/%s/json", fetcher->reference))
+        *id = formatted("%s", json_text(look.json, "Id"));
+    snprintf(fetcher->error, sizeof fetcher->error, "%s", look.message);
+    fetcher->retry = look.status / 100 != 4;
+    return *id || look.status == HTTP_NOT_FOUND;
+}
+
+static bool is_wanted_afresh(const Fetcher *fetcher)
+{
+    return fetcher->source == IMAGE_LOADED ||
+           (fetcher->source == IMAGE_PULLED &&
+            (orch_get_bool(fetcher->task->config, "force_pull") || same(strrchr(fetcher->reference, ':'), ":latest")));
+}
+
+static void announce(const Fetcher *fetcher, const char *verb)
+{
+    AUTO_FREE char *message = formatted("%s the image %s", verb, fetcher->reference);
+    if (fetcher->source != IMAGE_EMPTY)
+        fetcher->call->progress(fetcher->call, message);
+}
+
+static bool lead(Fetcher *fetcher)
+{
+    AUTO_FREE char *old_id = NULL, *new_id = NULL;
+    if (!look_up(fetcher, &old_id))
+        return false;
+    if (old_id && !is_wanted_afresh(fetcher))
+        return true;
+    /* An image that someone else put there under this name is theirs, even when it is brought up to date. */
+    bool is_ours = !old_id || janitor_note_image(fetcher->driver, fetcher->reference, old_id, false);
+    announce(fetcher, fetcher->source == IMAGE_LOADED ? "Loading" : "Downloading");
+    bool fetched = transfer(fetcher, fetcher->auth);
+    if (!fetched && !fetcher->retry && fetcher->auth && orch_get_bool(fetcher->task->config, "auth_soft_fail"))
+        fetched = transfer(fetcher, NULL);
+    if (!fetched || !look_up(fetcher, &new_id) || !new_id)
+        return false;
+    janitor_note_image(fetcher->driver, fetcher->reference, new_id, is_ours);
+    return true;
+}
+
+/* Returns whether there was none to join, so that the caller has to do the work. */
+static bool join(Fetcher *fetcher)
+{
+    Docker *driver = fetcher->driver;
+    const OrchValue *config = fetcher->task->config;
+    AUTO_FREE char *key =
+        fetcher->source == IMAGE_EMPTY
+            ? formatted("%s", fetcher->reference)
+            : formatted("%s %s %d %d %lld %s", fetcher->reference, fetcher->auth ?: "", is_wanted_afresh(fetcher),
+                        orch_get_bool(config, "auth_soft_fail"), (long long)orch_get_int(config, "image_pull_timeout"),
+                        fetcher->source == IMAGE_LOADED ? fetcher->task->run_id : "");
+    pthread_mutex_lock(&driver->lock);
+    Fetch *fetch = driver->fetches;
+    while (fetch && (fetch->done || !same(fetch->key, key)))
+        fetch = fetch->next;
+    if (!fetch) {
+        fetch = allocated(malloc(sizeof *fetch));
+        *fetch = (Fetch){.next = driver->fetches, .key = formatted("%s", key)};
+        driver->fetches = fetch;
+    }
+    bool is_first = fetch->users++ == 0;
+    pthread_mutex_unlock(&driver->lock);
+    fetcher->fetch = fetch;
+    return is_first;
+}
+
+static void leave(Docker *driver, Fetch *fetch)
+{
+    pthread_mutex_lock(&driver->lock);
+    if (--fetch->users == 0) {
+        Fetch **link = &driver->fetches;
+        while (*link != fetch)
+            link = &(*link)->next;
+        *link = fetch->next;
+        free(fetch->key);
+        free(fetch);
+    }
+    pthread_mutex_unlock(&driver->lock);
+}
+
+/* Returns a copy of the fetch as it ended, or as it was when the call was cancelled. */
+static Fetch take_part(Fetcher *fetcher)
+{
+    Docker *driver = fetcher->driver;
+    bool leads = join(fetcher);
+    Fetch *fetch = fetcher->fetch, seen = {0};
+    if (leads) {
+        bool fetched = lead(fetcher), abandoned = !fetched && fetcher->call->cancelled(fetcher->call);
+        pthread_mutex_lock(&driver->lock);
+        *fetch = (Fetch){fetch->next, fetch->key, fetch->users, true, fetched, abandoned, fetcher->retry, ""};
+        snprintf(fetch->report, sizeof fetch->report, "cannot get the image %s: %s", fetcher->reference,
+                 fetcher->error);
+        pthread_mutex_unlock(&driver->lock);
+    } else {
+        announce(fetcher, "Waiting for another task's download of");
+    }
+    do {
+        pthread_mutex_lock(&driver->lock);
+        bool is_news = !fetch->done && !same(fetch->report, seen.report);
+        seen = *fetch;
+        pthread_mutex_unlock(&driver->lock);
+        fetcher->call->progress(fetcher->call, is_news ? seen.report : NULL);
+    } while (!seen.done && call_sleep(fetcher->call, 5 * WAIT_STEP_MS));
+    leave(driver, fetch);
+    return seen;
+}
+
+static bool provide(Fetcher *fetcher)
+{
+    OrchCall *call = fetcher->call;
+    AUTO_FREE char *id = NULL, *auth = NULL;
+    if (!look_up(fetcher, &id))
+        return false;
+    if (id && !is_wanted_afresh(fetcher)) {
+        janitor_note_image(fetcher->driver, fetcher->reference, id, false);
+        return true;
+    }
+    if (fetcher->source == IMAGE_PULLED &&
+        !auth_header(fetcher->driver, call, fetcher->task, fetcher->reference, &auth) &&
+        !orch_get_bool(fetcher->task->config, "auth_soft_fail"))
+        return false;
+    fetcher->auth = auth;
+    for (;;) {
+        Fetch outcome = take_part(fetcher);
+        if (outcome.fetched)
+            return true;
+        if (call->cancelled(call))
+            return orch_fail(call, ORCH_CANCELLED, "cancelled while getting the image %s", fetcher->reference);
+        if (!outcome.abandoned)
+            return outcome.retry ? orch_fail_for_now(call, ORCH_FAILED, "%s", outcome.report)
+                                 : orch_fail(call, ORCH_NOT_FOUND, "%s", outcome.report);
+    }
+}
+
+bool image_instantiate(Docker *driver, OrchCall *call, const OrchTask *task, ImageSource source, const char *name,
+                       const json_t *body)
+{
+    for (int attempt = 1;; attempt++) {
+        AUTO_JSON json_t *layers = json_object();
+        /* The first report comes early, to show that the download has begun. */
+        Fetcher fetcher = {driver,
+                           call,
+                           task,
+                           source,
+                           json_text(body, "Image"),
+                           .layers = layers,
+                           .reported_ms = monotonic_ms() - REPORT_MS + 1000};
+        if (!provide(&fetcher))
+            return false;
+        AUTO_REQUEST Request create = {.method = "POST", .body = body};
+        if (engine_ask(&driver->engine, call, &create, "/containers/create?name=%s", name)) {
+            size_t index;
+            const json_t *warning;
+            json_array_foreach(json_at(create.json, "Warnings"), index, warning)
+                call->progress(call, json_string_value(warning));
+            return true;
+        }
+        if (create.status != HTTP_NOT_FOUND || attempt == CREATE_ATTEMPTS)
+            return create.status == HTTP_CONFLICT;
+    }
+}

@@ -1,0 +1,178 @@
+/* What a container mounts, and whether it may. */
+#include "drivers/docker/docker.h"
+
+#define NO_CONSENT "the operator has not set volumes.enabled in the docker plugin"
+
+/* realpath for a path whose end need not exist yet. A link that leads nowhere is refused. */
+static char *real_path(const char *path)
+{
+    char *real = realpath(path, NULL);
+    struct stat link;
+    if (real || errno != ENOENT || lstat(path, &link) == 0)
+        return real;
+    const char *name = strrchr(path, '/') + 1;
+    AUTO_FREE char *parent = formatted("%.*s", (int)(name - path > 1 ? name - path - 1 : 1), path);
+    AUTO_FREE char *real_parent = same(name, "..") ? NULL : real_path(parent);
+    return real_parent ? formatted("%s/%s", same(real_parent, "/") ? "" : real_parent, name) : NULL;
+}
+
+char *resolve_path(OrchCall *call, const OrchTask *task, const char *base, const char *path, bool anywhere)
+{
+    AUTO_FREE char *whole = path[0] == '/' ? formatted("%s", path) : formatted("%s/%s", base, path);
+    char *real = real_path(whole);
+    if (!real)
+        orch_fail(call, ORCH_INVALID, "cannot follow the path %s: %s", path, strerror(errno));
+    else if (anywhere || is_in_allocation(real, task))
+        return real;
+    else
+        orch_fail(call, ORCH_DENIED, "%s is outside the allocation's folder, and " NO_CONSENT, path);
+    free(real);
+    return NULL;
+}
+
+static const OrchValue *volume_settings(const Plan *plan)
+{
+    return orch_get(plan->driver->settings, "volumes");
+}
+
+static bool has_consent(const Plan *plan)
+{
+    return orch_get_bool(volume_settings(plan), "enabled");
+}
+
+static char *resolve_source(const Plan *plan, const char *source)
+{
+    return resolve_path(plan->call, plan->task, plan->task->task_dir, source, has_consent(plan));
+}
+
+static bool add_bind(Plan *plan, const char *source, const char *target, const char *options)
+{
+    if (strchr(source, ':'))
+        return orch_fail(plan->call, ORCH_INVALID, "Docker cannot bind %s, which has a colon in it", source);
+    const char *label = given(volume_settings(plan), "selinuxlabel");
+    AUTO_FREE char *bind = formatted("%s:%s%s%s%s%s", source, target, options ? ":" : "", options ?: "",
+                                     !label    ? ""
+                                     : options ? ","
+                                               : ":",
+                                     label ?: "");
+    json_array_append_new(json_object_get(plan->host, "Binds"), json_string_nocheck(bind));
+    return true;
+}
+
+static bool add_own_folder(Plan *plan, const char *path, const char *target)
+{
+    AUTO_FREE char *source = resolve_path(plan->call, plan->task, plan->task->task_dir, path, false);
+    return source && add_bind(plan, source, target, NULL);
+}
+
+static bool add_volume(Plan *plan, const char *volume)
+{
+    AUTO_FREE char *source = formatted("%s", volume);
+    char *options = source;
+    strsep(&options, ":");
+    const char *target = strsep(&options, ":");
+    if (!*source || !target || *target != '/')
+        return orch_fail(plan->call, ORCH_INVALID, "volumes: \"%s\" must be SOURCE:/TARGET or SOURCE:/TARGET:OPTIONS",
+                         volume);
+    if (given(plan->task->config, "volume_driver") && source[0] != '/')
+        return add_bind(plan, source, target, options);
+    AUTO_FREE char *path = resolve_source(plan, source);
+    return path && add_bind(plan, path, target, options);
+}
+
+static void set_options(json_t *mount, const OrchValue *block)
+{
+    const OrchValue *bind = orch_get(block, "bind_options"), *tmpfs = orch_get(block, "tmpfs_options");
+    const OrchValue *volume = orch_get(block, "volume_options"), *maker = orch_get(volume, "driver_config");
+    if (bind)
+        json_object_set_new(mount, "BindOptions", json_pack("{ss*}", "Propagation", given(bind, "propagation")));
+    if (tmpfs)
+        json_object_set_new(mount, "TmpfsOptions",
+                            json_pack("{so* so*}", "SizeBytes", json_of(orch_get(tmpfs, "size")), "Mode",
+                                      json_of(orch_get(tmpfs, "mode"))));
+    if (volume)
+        json_object_set_new(mount, "VolumeOptions",
+                            json_pack("{sb so* s{ss* so*}}", "NoCopy", orch_get_bool(volume, "no_copy"), "Labels",
+                                      json_of(orch_get(volume, "labels")), "DriverConfig", "Name", given(maker, "name"),
+                                      "Options", json_of(orch_get(maker, "options"))));
+}
+
+static json_t *append_mount(Plan *plan, const char *type, const char *source, const char *target, bool read_only)
+{
+    json_t *mount = json_pack("{ss so so sb}", "Type", type, "Source", json_string_nocheck(source ?: ""), "Target",
+                              json_string_nocheck(target), "ReadOnly", read_only);
+    json_array_append_new(json_object_get(plan->host, "Mounts"), mount);
+    return mount;
+}
+
+static bool add_mount(Plan *plan, const OrchValue *block)
+{
+    const char *type = given(block, "type") ?: "volume", *source = given(block, "source");
+    AUTO_FREE char *path = NULL;
+    if (same(type, "bind")) {
+        if (!source)
+            return orch_fail(plan->call, ORCH_INVALID, "mount: the type bind needs a source");
+        if (!(source = path = resolve_source(plan, source)))
+            return false;
+    } else if (same(type, "volume")) {
+        if (!has_consent(plan))
+            return orch_fail(plan->call, ORCH_DENIED, "mount: a volume outlives the allocation, and " NO_CONSENT);
+    } else if (!same(type, "tmpfs")) {
+        return orch_fail(plan->call, ORCH_INVALID, "mount: the type must be bind, volume or tmpfs, not \"%s\"", type);
+    }
+    set_options(append_mount(plan, type, source, orch_get_string(block, "target"), orch_get_bool(block, "readonly")),
+                block);
+    return true;
+}
+
+static void add_host_volume(Plan *plan, const OrchMount *volume)
+{
+    const char *propagation = same(volume->propagation, "bidirectional")  ? "rshared"
+                              : same(volume->propagation, "host-to-task") ? "rslave"
+                                                                          : "rprivate";
+    AUTO_FREE char *target = formatted("%s%s", volume->task_path[0] == '/' ? "" : "/", volume->task_path);
+    json_object_set_new(append_mount(plan, "bind", volume->host_path, target, volume->read_only), "BindOptions",
+                        json_pack("{ss}", "Propagation", propagation));
+}
+
+static bool add_devices(Plan *plan)
+{
+    json_t *devices = json_array();
+    json_object_set_new(plan->host, "Devices", devices);
+    ORCH_EACH (device, orch_get(plan->task->config, "devices")) {
+        const char *path = orch_get_string(device, "host_path");
+        if (!has_consent(plan) && !orch_get_bool(plan->driver->settings, "allow_privileged"))
+            return orch_fail(plan->call, ORCH_DENIED, "devices: %s is the host's, and " NO_CONSENT, path);
+        json_array_append_new(devices, json_pack("{ss ss ss}", "PathOnHost", path, "PathInContainer",
+                                                 given(device, "container_path") ?: path, "CgroupPermissions",
+                                                 given(device, "cgroup_permissions") ?: "rwm"));
+    }
+    return true;
+}
+
+bool plan_mounts(Plan *plan)
+{
+    static const char *const block_keys[] = {"mount", "mounts"};
+    const OrchTask *task = plan->task;
+    json_object_set_new(plan->host, "Binds", json_array());
+    json_object_set_new(plan->host, "Mounts", json_array());
+    if (given(task->config, "volume_driver") && !has_consent(plan))
+        return orch_fail(plan->call, ORCH_DENIED, "volume_driver: " NO_CONSENT);
+    if (!add_own_folder(plan, task->alloc_dir, "/alloc") || !add_own_folder(plan, "local", "/local") ||
+        !add_own_folder(plan, "secrets", "/secrets"))
+        return false;
+    ORCH_EACH (volume, orch_get(task->config, "volumes"))
+        if (!add_volume(plan, volume->string))
+            return false;
+    for (size_t i = 0; i < COUNT_OF(block_keys); i++)
+        ORCH_EACH (block, orch_get(task->config, block_keys[i]))
+            if (!add_mount(plan, block))
+                return false;
+    for (const OrchMount *const *volume = task->mounts; *volume; volume++)
+        add_host_volume(plan, *volume);
+    /* The task's own resolver settings outweigh its group's. */
+    if (task->resolv_conf && !orch_get(task->config, "dns_servers") && !orch_get(task->config, "dns_search_domains") &&
+        !orch_get(task->config, "dns_options"))
+        append_mount(plan, "bind", task->resolv_conf, "/etc/resolv.conf", true);
+    return add_devices(plan);
+}

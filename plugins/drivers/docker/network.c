@@ -1,0 +1,137 @@
+/* A container's network: published ports on one of the engine's, or its group's namespace by way of a holder. */
+#include "drivers/docker/docker.h"
+
+#define HOLDER_IMAGE "orch-network:empty"
+
+enum {
+    HOLDER_READY_MS = 30000,
+};
+
+static bool joins_group(const OrchTask *task)
+{
+    return task->network_namespace && !given(task->config, "network_mode");
+}
+
+static void publish(Plan *plan, const OrchPort *port, int inside)
+{
+    static const char *const protocols[] = {"tcp", "udp"};
+    /* A group's namespace has its ports mapped already. */
+    for (size_t i = 0; i < COUNT_OF(protocols) && !plan->task->network_namespace; i++) {
+        AUTO_FREE char *name = formatted("%d/%s", inside ?: port->task_port ?: port->host_port, protocols[i]);
+        json_t *bindings = json_object_get(plan->host, "PortBindings");
+        if (!json_object_get(bindings, name))
+            json_object_set_new(bindings, name, json_array());
+        json_array_append_new(
+            json_object_get(bindings, name),
+            json_pack("{ss so}", "HostIp", port->host_address, "HostPort", json_sprintf("%d", port->host_port)));
+        json_object_set_new(json_object_get(plan->body, "ExposedPorts"), name, json_object());
+    }
+}
+
+/* NOMAD_PORT_label is the port to listen on, which port_map changes. */
+static void announce_port(Plan *plan, const char *label, int inside)
+{
+    AUTO_FREE char *prefix = formatted("NOMAD_PORT_%s=", label);
+    for (char *dash; (dash = strchr(prefix, '-'));)
+        *dash = '_';
+    json_t *env = json_object_get(plan->body, "Env");
+    for (size_t i = json_array_size(env); i-- > 0;)
+        if (after(json_string_value(json_array_get(env, i)), prefix))
+            json_array_remove(env, i);
+    json_array_append_new(env, json_sprintf("%s%d", prefix, inside));
+}
+
+static bool plan_ports(Plan *plan)
+{
+    const OrchTask *task = plan->task;
+    const OrchValue *listed = orch_get(task->config, "ports"), *map = orch_get(task->config, "port_map");
+    json_object_set_new(plan->body, "ExposedPorts", json_object());
+    json_object_set_new(plan->host, "PortBindings", json_object());
+    ORCH_EACH (label, listed)
+        if (!find_port(plan->call, task, "ports", label->string))
+            return false;
+    ORCH_EACH (item, map) {
+        const OrchPort *port = find_port(plan->call, task, "port_map", item->key);
+        int inside = port ? mapped_port(plan->call, item) : 0;
+        if (!inside)
+            return false;
+        if (task->network_namespace && inside != (port->task_port ?: port->host_port))
+            return orch_fail(plan->call, ORCH_INVALID,
+                             "port_map cannot change the group's network: give the port \"%s\" `to = %d` instead",
+                             item->key, inside);
+        publish(plan, port, inside);
+        announce_port(plan, item->key, inside);
+    }
+    for (const OrchPort *const *port = task->ports; *port; port++)
+        if (!orch_get(map, (*port)->label) && ((*port)->of_task || is_among((*port)->label, listed)))
+            publish(plan, *port, 0);
+    return true;
+}
+
+bool plan_network(Plan *plan)
+{
+    const OrchValue *config = plan->task->config, *aliases = orch_get(config, "network_aliases");
+    const char *mode = given(config, "network_mode");
+    const char *ipv4 = given(config, "ipv4_address"), *ipv6 = given(config, "ipv6_address");
+    if (orch_first(aliases) || ipv4 || ipv6) {
+        if (!mode)
+            return orch_fail(plan->call, ORCH_INVALID,
+                             "network_aliases, ipv4_address and ipv6_address need a network_mode that names a network");
+        json_object_set_new(plan->body, "NetworkingConfig",
+                            json_pack("{s{s{so* s{ss* ss*}}}}", "EndpointsConfig", mode, "Aliases", json_of(aliases),
+                                      "IPAMConfig", "IPv4Address", ipv4, "IPv6Address", ipv6));
+    }
+    if (plan->task->hostname && !given(config, "hostname"))
+        json_object_set_new(plan->body, "Hostname", json_string_nocheck(plan->task->hostname));
+    if (plan->task->network_namespace && mode)
+        plan->call->progress(plan->call,
+                             "Its network_mode keeps it out of the group's network, and from the group's ports");
+    return plan_ports(plan);
+}
+
+static void move_member(json_t *from, json_t *to, const char *key)
+{
+    json_object_set(to, key, json_object_get(from, key));
+    json_object_del(from, key);
+}
+
+static size_t await_line(void *context, const char *bytes, size_t size)
+{
+    (void)context;
+    return size > FRAME_HEADER_BYTES && bytes[size - 1] == '\n' ? CONSUMED_ENOUGH : 0;
+}
+
+bool network_hold(Docker *driver, Plan *plan)
+{
+    static const char *const resolver_fields[] = {"ExtraHosts", "Dns", "DnsSearch", "DnsOptions"};
+    const OrchTask *task = plan->task;
+    if (!joins_group(task))
+        return true;
+    AUTO_FREE char *name = formatted(HOLDER, task->run_id);
+    AUTO_FREE char *program = formatted("%s/orch-docker-holder", driver->host->plugin_dir);
+    json_t *mounts =
+        json_pack("[{ss ss ss sb} {ss ss ss}]", "Type", "bind", "Source", program, "Target", "/holder", "ReadOnly",
+                  true, "Type", "bind", "Source", task->network_namespace, "Target", "/network");
+    json_t *host =
+        json_pack("{ss so s[s] s[sss] sb s{ss}}", "NetworkMode", "none", "Mounts", mounts, "CapDrop", "ALL", "CapAdd",
+                  "SYS_ADMIN", "SETUID", "SETGID", "Init", false, "LogConfig", "Type", "json-file");
+    AUTO_JSON json_t *body = json_pack("{ss s[ss] so so}", "Image", HOLDER_IMAGE, "Cmd", "/holder", "/network",
+                                       "Labels", container_labels(driver, task), "HostConfig", host);
+    /* A container takes its name and its resolver's files from the one whose network it shares. */
+    move_member(plan->body, body, "Hostname");
+    for (size_t i = 0; i < COUNT_OF(resolver_fields); i++)
+        move_member(plan->host, host, resolver_fields[i]);
+    json_object_set_new(plan->host, "NetworkMode", json_sprintf("container:%s", name));
+
+    AUTO_REQUEST Request start = {.method = "POST"}, log = {.consume = await_line, .timeout_ms = HOLDER_READY_MS};
+    if (!image_instantiate(driver, plan->call, task, IMAGE_EMPTY, name, body) ||
+        !engine_ask(&driver->engine, plan->call, &start, "/containers/%s/start", name) ||
+        !engine_ask(&driver->engine, plan->call, &log, "/containers/%s/logs?stdout=1&follow=1", name))
+        return false;
+    const char *word = log.rest_size > FRAME_HEADER_BYTES ? log.rest + FRAME_HEADER_BYTES : "it gave no reason";
+    return same(word, "ready\n") ||
+           orch_fail_for_now(
+               plan->call, ORCH_FAILED,
+               "a container cannot enter the group's network, %s, which the engine must see as a mount: %.*s",
+               task->network_namespace, (int)strcspn(word, "\n"), word);
+}

@@ -1,0 +1,244 @@
+/* The life of a run: its container, and the follower that copies the container's output and notices its end. */
+#include <fcntl.h>
+#include <signal.h>
+
+#include "drivers/docker/docker.h"
+
+enum {
+    LOOK_MS = 10000,
+    DRAIN_MS = 5000,
+    STEP_MS = 10,
+    EXIT_SIGNALLED = 128,
+};
+
+char *run_note_path(const Docker *driver, const char *run_id)
+{
+    return formatted("%s/%s.run", driver->host->data_dir, run_id);
+}
+
+static bool look_at(Docker *driver, OrchCall *call, const char *run_id, Request *look)
+{
+    look->timeout_ms = LOOK_MS;
+    return engine_ask(&driver->engine, call, look, "/containers/" CONTAINER "/json", run_id);
+}
+
+static bool has_started(const json_t *container)
+{
+    return engine_time_ns(json_text(container, "State.StartedAt")) != 0;
+}
+
+/* Starts a follower, unless the run has one, even one that has ended. */
+static bool follow(const Docker *driver, OrchCall *call, const char *run_id, const json_t *labels)
+{
+    const Engine *engine = &driver->engine;
+    AUTO_JSON json_t *logs = json_loads(json_string_value(json_object_get(labels, LOGS_LABEL)) ?: "", 0, NULL);
+    const char *const nothing[] = {NULL};
+    OrchTask task = {
+        .size = sizeof task,
+        .run_id = run_id,
+        .env = nothing,
+        .stdout_path = json_string_value(json_array_get(logs, 0)),
+        .stderr_path = json_string_value(json_array_get(logs, 1)),
+        .log_files = json_integer_value(json_array_get(logs, 2)),
+        .log_file_bytes = json_integer_value(json_array_get(logs, 3)),
+    };
+    AUTO_FREE char *program = formatted("%s/orch-docker-follower", driver->host->plugin_dir);
+    AUTO_FREE char *name = formatted(CONTAINER, run_id), *note = run_note_path(driver, run_id);
+    AUTO_FREE char *here = getcwd(NULL, 0); /* The files of TLS may be named from there. */
+    const char *const argv[] = {
+        program,           name, task.stdout_path ? note : "", engine->endpoint, engine->ca ?: "", engine->cert ?: "",
+        engine->key ?: "", NULL};
+    OrchProcess process = {sizeof process, program, .argv = argv, .env = (const char *const *)environ,
+                           .work_dir = here};
+    return driver->host->processes->start(driver->host, call, &task, &process);
+}
+
+static bool start_container(Docker *driver, OrchCall *call, const char *run_id)
+{
+    AUTO_REQUEST Request start = {.method = "POST"};
+    return engine_ask(&driver->engine, call, &start, "/containers/" CONTAINER "/start", run_id);
+}
+
+bool run_start(void *self, OrchCall *call, const OrchTask *task)
+{
+    Docker *driver = self;
+    AUTO_REQUEST Request look = {0};
+    if (look_at(driver, call, task->run_id, &look))
+        return (has_started(look.json) || start_container(driver, call, task->run_id)) &&
+               follow(driver, call, task->run_id, json_at(look.json, "Config.Labels"));
+    AUTO_JSON json_t *body = json_object();
+    Plan plan = {driver, call, task, body, NULL};
+    if (look.status != HTTP_NOT_FOUND || !plan_container(&plan))
+        return false;
+    AUTO_FREE char *note = run_note_path(driver, task->run_id), *name = formatted(CONTAINER, task->run_id);
+    AUTO_CLOSE int fd = open(note, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return orch_fail_for_now(call, ORCH_FAILED, "cannot make %s: %s", note, strerror(errno));
+    return network_hold(driver, &plan) &&
+           image_instantiate(driver, call, task, given(task->config, "load") ? IMAGE_LOADED : IMAGE_PULLED, name,
+                             body) &&
+           start_container(driver, call, task->run_id) && follow(driver, call, task->run_id, json_at(body, "Labels"));
+}
+
+static bool look_at_follower(const Docker *driver, OrchCall *call, const char *run_id, OrchRunStatus *follower)
+{
+    *follower = (OrchRunStatus){.size = sizeof *follower};
+    return driver->host->processes->inspect(driver->host, call, run_id, follower);
+}
+
+/* One that failed by itself would only fail again, so it counts as having finished. */
+static bool has_finished(const OrchRunStatus *follower)
+{
+    return follower->state == ORCH_RUN_EXITED && !follower->signal;
+}
+
+static void follow_anew(const Docker *driver, OrchCall *call, const char *run_id, const json_t *container)
+{
+    OwnCall own = own_call(call->cancel_fd(call));
+    if (!driver->host->processes->remove(driver->host, &own.call, run_id) ||
+        !follow(driver, &own.call, run_id, json_at(container, "Config.Labels")))
+        orch_log(driver->host, ORCH_LOG_WARNING, "cannot collect the output of " CONTAINER ": %s", run_id, own.message);
+}
+
+/* Waits a while for the follower of a container that has ended, which gets a second wind if it was killed or hangs. */
+static bool drain(Docker *driver, OrchCall *call, const char *run_id, const json_t *container, OrchRunStatus *follower)
+{
+    for (int attempt = 0; attempt < 2 && !has_finished(follower); attempt++) {
+        if (attempt > 0 || follower->state != ORCH_RUN_RUNNING)
+            follow_anew(driver, call, run_id, container);
+        int64_t until_ms = monotonic_ms() + DRAIN_MS * (attempt ? 3 : 1);
+        do {
+            if (!call_sleep(call, STEP_MS) || !look_at_follower(driver, call, run_id, follower))
+                return false;
+        } while (follower->state == ORCH_RUN_RUNNING && monotonic_ms() < until_ms);
+    }
+    return true;
+}
+
+static void describe_end(const json_t *state, const OrchRunStatus *follower, OrchRunStatus *status)
+{
+    status->state = ORCH_RUN_EXITED;
+    status->exit_code = (int32_t)json_integer_value(json_at(state, "ExitCode"));
+    if (status->exit_code > EXIT_SIGNALLED && status->exit_code < EXIT_SIGNALLED + NSIG)
+        status->signal = status->exit_code - EXIT_SIGNALLED;
+    status->out_of_memory = status->exit_code != 0 && json_is_true(json_at(state, "OOMKilled"));
+    status->exited_unix_ns = engine_time_ns(json_text(state, "FinishedAt"));
+    const char *error = json_text(state, "Error");
+    snprintf(status->message, sizeof status->message, "%s",
+             *error                   ? error
+             : has_finished(follower) ? follower->message
+                                      : "the end of its output was not collected");
+}
+
+bool run_inspect(void *self, OrchCall *call, const char *run_id, OrchRunStatus *status)
+{
+    Docker *driver = self;
+    OrchRunStatus follower;
+    AUTO_REQUEST Request look = {0};
+    if (!look_at_follower(driver, call, run_id, &follower))
+        return false;
+    if (!look_at(driver, call, run_id, &look)) {
+        if (look.status == HTTP_NOT_FOUND && follower.state != ORCH_RUN_UNKNOWN) {
+            status->state = ORCH_RUN_LOST;
+            snprintf(status->message, sizeof status->message, "its container was removed from the engine");
+        }
+        return look.status == HTTP_NOT_FOUND;
+    }
+    const json_t *state = json_at(look.json, "State");
+    if (json_is_true(json_at(state, "Running"))) {
+        if (follower.state != ORCH_RUN_RUNNING && !(has_finished(&follower) && follower.exit_code != 0))
+            follow_anew(driver, call, run_id, look.json);
+        status->state = ORCH_RUN_RUNNING;
+        status->pid = (int32_t)json_integer_value(json_at(state, "Pid"));
+    } else if (has_started(look.json)) {
+        if (!drain(driver, call, run_id, look.json, &follower))
+            return false;
+        describe_end(state, &follower, status);
+    }
+    return true;
+}
+
+/* Succeeds if the container has ended, or is gone. */
+static bool send_signal(Docker *driver, OrchCall *call, const char *run_id, const char *signal)
+{
+    AUTO_REQUEST Request request = {.method = "POST"};
+    return engine_ask(&driver->engine, call, &request, "/containers/" CONTAINER "/kill?signal=%s", run_id, signal) ||
+           request.status == HTTP_NOT_FOUND || request.status == HTTP_CONFLICT;
+}
+
+bool run_signal(void *self, OrchCall *call, const char *run_id, int signal)
+{
+    AUTO_FREE char *number = formatted("%d", signal);
+    return send_signal(self, call, run_id, number);
+}
+
+bool run_stop(void *self, OrchCall *call, const char *run_id, int signal)
+{
+    if (signal)
+        return run_signal(self, call, run_id, signal);
+    AUTO_REQUEST Request look = {0};
+    if (!look_at(self, call, run_id, &look))
+        return look.status == HTTP_NOT_FOUND;
+    /* The image may name one, such as SIGRTMIN+3. */
+    const char *name = json_text(look.json, "Config.StopSignal"), *plus = strchr(name, '+');
+    AUTO_FREE char *escaped = plus ? formatted("%.*s%%2B%s", (int)(plus - name), name, plus + 1) : NULL;
+    return send_signal(self, call, run_id, escaped ?: *name ? name : "SIGTERM");
+}
+
+bool run_kill(void *self, OrchCall *call, const char *run_id)
+{
+    return run_signal(self, call, run_id, SIGKILL);
+}
+
+bool container_delete(Docker *driver, OrchCall *call, const char *name)
+{
+    AUTO_REQUEST Request request = {.method = "DELETE"};
+    /* A conflict is a removal that is under way, for an agent that has since died. */
+    while (!engine_ask(&driver->engine, call, &request, "/containers/%s?force=1&v=1", name))
+        if (request.status != HTTP_CONFLICT || !strstr(request.message, "in progress") ||
+            !call_sleep(call, 10 * STEP_MS))
+            return request.status == HTTP_NOT_FOUND;
+    return true;
+}
+
+bool run_remove(void *self, OrchCall *call, const char *run_id)
+{
+    Docker *driver = self;
+    AUTO_FREE char *name = formatted(CONTAINER, run_id), *holder = formatted(HOLDER, run_id);
+    AUTO_FREE char *note = run_note_path(driver, run_id);
+    bool is_kept = !orch_get_bool(orch_get(driver->settings, "gc"), "container");
+    if (!(is_kept ? run_kill(driver, call, run_id) : container_delete(driver, call, name)) ||
+        !container_delete(driver, call, holder) || !driver->host->processes->remove(driver->host, call, run_id))
+        return false;
+    return unlink(note) == 0 || errno == ENOENT ||
+           orch_fail_for_now(call, ORCH_FAILED, "cannot remove %s: %s", note, strerror(errno));
+}
+
+bool run_stats(void *self, OrchCall *call, const char *run_id, OrchUsage *usage)
+{
+    Docker *driver = self;
+    AUTO_REQUEST Request stats = {.timeout_ms = LOOK_MS};
+    if (!engine_ask(&driver->engine, call, &stats, "/containers/" CONTAINER "/stats?stream=0&one-shot=1", run_id))
+        return false;
+    /* Where a figure has two names, they are those of cgroups v1 and v2. */
+    const struct {
+        int64_t *figure;
+        const char *path;
+    } figures[] = {
+        {&usage->cpu_user_ns, "cpu_stats.cpu_usage.usage_in_usermode"},
+        {&usage->cpu_system_ns, "cpu_stats.cpu_usage.usage_in_kernelmode"},
+        {&usage->cpu_throttled_ns, "cpu_stats.throttling_data.throttled_time"},
+        {&usage->cpu_throttled_periods, "cpu_stats.throttling_data.throttled_periods"},
+        {&usage->memory_rss_bytes, "memory_stats.stats.rss"},
+        {&usage->memory_rss_bytes, "memory_stats.stats.anon"},
+        {&usage->memory_cache_bytes, "memory_stats.stats.cache"},
+        {&usage->memory_cache_bytes, "memory_stats.stats.file"},
+        {&usage->memory_swap_bytes, "memory_stats.stats.swap"},
+        {&usage->memory_usage_bytes, "memory_stats.usage"},
+        {&usage->memory_peak_bytes, "memory_stats.max_usage"},
+    };
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        if (json_is_integer(json_at(stats.json, figures[i].path)))
+            *figures[i].figure = json_integer_value(json_at(stats.json, figures[i].path));
+    return true;
+}

@@ -1,0 +1,155 @@
+"""The docker driver on a real engine: what a container gets, and what it may not have."""
+
+import json
+import os
+import pty
+import subprocess
+import termios
+import urllib.request
+from pathlib import Path
+
+from containers import UNPLUGGED, DockerTest, boxed
+from engine import isolate
+from harness import ORCH, require, until
+from support import IDLE, block, ended, events, exit_codes, node_id, running, task, task_state
+
+setUpModule = isolate
+SERVE = "echo $NOMAD_PORT_http > /local/index.html; exec httpd -f -p $NOMAD_PORT_http -h /local"
+QUICK_KILL = 'kill_timeout = "100ms"'
+
+
+def fetch(port):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}", timeout=2) as page:
+        return page.read().decode().strip()
+
+
+class DockerDriver(DockerTest):
+    def test_it_is_unavailable_and_costs_nothing_until_the_engine_appears(self):
+        self.agent = agent = self.cluster.single()
+
+        def node():
+            return agent.api(f"/v1/node/{node_id(agent, agent)}")
+        driver = node()["Drivers"]["docker"]
+        assert not driver["Healthy"] and f"{self.engine.endpoint}: No such file" in driver["HealthDescription"]
+        assert "libcurl" not in Path(f"/proc/{agent.process.pid}/maps").read_text()
+        self.engine.start()
+        self.engine.add_image()
+        assert self.output(boxed("echo $NOMAD_TASK_DIR", UNPLUGGED)) == "/local\n"
+        version = self.engine.run("version", "--format", "{{.Server.Version}}").strip()
+        assert node()["Attributes"]["driver.docker.version"] == version
+
+    def test_output_and_the_way_it_ended_are_reported(self):
+        self.start()
+        alloc = self.finish(boxed("seq 200000; printf %40000s x; printf no >&2; exit 7", UNPLUGGED))
+        assert exit_codes(task_state(self.agent, alloc)) == [7] and self.log_of(alloc, "-stderr") == "no"
+        assert self.log_of(alloc) == "".join(f"{n}\n" for n in range(1, 200001)) + "x".rjust(40000)
+        shown = self.output(boxed("tty; printf '%40000s\\nend' x", "tty = true", UNPLUGGED))
+        assert shown == "/dev/pts/0\n" + "x".rjust(40000) + "\nend"
+        assert self.output(boxed("echo lost", block("logging", 'type = "none"'), UNPLUGGED)) == ""
+        hog = self.finish(boxed("exec dd if=/dev/zero of=/dev/null bs=200M count=1", UNPLUGGED))
+        assert exit_codes(task_state(self.agent, hog)) == [137] and "OOM" in events(self.agent, hog)
+        assert "/absent" in self.refusal(boxed("true", 'entrypoint = ["/absent"]', UNPLUGGED))
+        until("no container is left", lambda: not self.engine.containers("-a"))
+
+    def test_what_reaches_the_host_needs_the_operators_consent(self):
+        self.start("pids_limit = 50")
+        for config, cause in [
+            ("privileged = true", "allow_privileged"),
+            ('pid_mode = "host"', "allow_privileged"),
+            ('cap_add = ["net_raw"]', "allow_caps"),
+            ('cap_add = ["all"]', "allow_caps"),
+            ('runtime = "other"', "allow_runtimes"),
+            ("pids_limit = 51", "from 1 to 50"),
+            (f'volumes = ["{self.cluster.dir}:/host"]', "volumes.enabled"),
+            ('volumes = ["../..:/host"]', "volumes.enabled"),
+            ('volume_driver = "local"', "volumes.enabled"),
+            ('devices = [{ host_path = "/dev/null" }]', "volumes.enabled"),
+            (block("mount", 'target = "/v"', 'source = "named"'), "volumes.enabled"),
+            (block("mount", 'type = "bind"', 'target = "/v"', f'source = "{self.cluster.dir}"'), "volumes.enabled"),
+            ('volumes = ["local"]', "SOURCE:/TARGET"),
+            ('ports = ["web"]', 'no network block has a port "web"'),
+            ('ulimit = { nofile = "many" }', "SOFT:HARD"),
+        ]:
+            assert cause in self.refusal(boxed("true", config)), config
+        link = task(f"ln -s {self.cluster.dir} $NOMAD_ALLOC_DIR/link", block("lifecycle", 'hook = "prestart"'), name="u")
+        assert "outside the allocation" in self.refusal(link, boxed("true", 'volumes = ["../alloc/link/new:/host"]'))
+        with self.assertRaisesRegex(AssertionError, 'did you mean "privileged"'):
+            self.launch(boxed("true", "priviledged = true"))
+        held = self.output(boxed("grep CapEff /proc/self/status", 'cap_drop = ["all"]', 'cap_add = ["CAP_KILL"]', UNPLUGGED))
+        assert int(held.split()[1], 16) == 1 << 5
+        assert not int(self.output(boxed("grep CapEff /proc/self/status", UNPLUGGED)).split()[1], 16) & 1 << 13
+
+    def test_mounts_limits_and_names_reach_the_container(self):
+        data = self.cluster.dir / "data"
+        data.mkdir()
+        self.start(block("volumes", "enabled = true"), 'allow_caps = ["net_raw"]', 'extra_labels = ["task*"]',
+                   client=block('host_volume "data"', f'path = "{data}"'))
+        script = ("echo kept > /rw/file; cat /ro/file /volume/file; touch /ro/x || echo read-only; echo near > /in/f; "
+                  "cat /local/new/f /etc/resolv.conf; stat -f -c %T /scratch; hostname; pwd; ulimit -n; "
+                  "grep CapEff /proc/self/status; exec sleep 600")
+        job = self.launch(
+            block('volume "v"', 'type = "host"', 'source = "data"'), block("network", block("dns", 'servers = ["127.0.0.53"]')),
+            boxed(script, f'volumes = ["{data}:/rw", "local/new:/in"]', 'hostname = "box"', 'work_dir = "/alloc"',
+                  block("mount", 'type = "bind"', f'source = "{data}"', 'target = "/ro"', "readonly = true"),
+                  block("mount", 'type = "tmpfs"', 'target = "/scratch"', block("tmpfs_options", "size = 100000")),
+                  'ulimit = { nofile = "99:100" }', 'cap_add = ["net_raw"]', "memory_hard_limit = 48", "pids_limit = 9",
+                  'labels = { "a.b" = "c" }', UNPLUGGED,
+                  extra=block("volume_mount", 'volume = "v"', 'destination = "/volume"')))
+        [alloc] = running(self.agent, job)
+        until("it has spoken", lambda: "CapEff" in self.log_of(alloc))
+        assert self.log_of(alloc).split() == ["kept", "kept", "read-only", "near", "nameserver", "127.0.0.53", "tmpfs", "box",
+                                            "/alloc", "99", "CapEff:", f"{1 << 13:016x}"]
+        [container] = json.loads(self.engine.run("inspect", *self.engine.containers()))
+        limits = [container["HostConfig"][key] for key in ("Memory", "MemoryReservation", "CpuShares", "PidsLimit")]
+        assert limits == [48 << 20, 32 << 20, 50, 9]
+        assert container["Config"]["Labels"].items() >= {"a.b": "c", "com.hashicorp.nomad.task_name": "t"}.items()
+
+    def test_ports_are_published(self):
+        self.start()
+        self.launch(block("network", block('port "http"', "static = 8001", "to = 80")), boxed(SERVE, 'ports = ["http"]'))
+        self.launch(block("network", block('port "http"', "static = 8002")), boxed(SERVE, "port_map = { http = 81 }"))
+        old_style = block("network", block('port "http"', "static = 8003"))
+        self.launch(boxed(SERVE).replace("memory = 32", f"memory = 32\n{old_style}"))
+        assert [until("it answers", lambda: fetch(port)) for port in (8001, 8002, 8003)] == ["80", "81", "8003"]
+
+    def test_containers_and_processes_share_their_groups_network(self):
+        require(any(Path(folder, "portmap").exists() for folder in ("/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni")),
+                "containernetworking-plugins is not installed")
+        self.start()
+        ask = "until /bin/busybox wget -qO- 127.0.0.1:80; do sleep 0.1; done"
+        job = self.launch(
+            block("network", 'mode = "bridge"', 'hostname = "shared"', block('port "http"', "static = 8004", "to = 80")),
+            boxed(SERVE, 'ports = ["http"]', extra=QUICK_KILL), task(ask, name="process"),
+            boxed(f"{ask}; hostname; grep -c 10.9.8.7 /etc/hosts", 'extra_hosts = ["db:10.9.8.7"]', name="other"))
+        assert until("the port answers", lambda: fetch(8004)) == "80"
+        [alloc] = running(self.agent, job)
+        until("the process reaches it", lambda: self.log_of(alloc, name="process") == "80\n")
+        until("the other container does", lambda: self.log_of(alloc, name="other") == "80\nshared\n1\n")
+        self.agent.cli("job", "stop", "-detach", job)
+        until("no container is left", lambda: not self.engine.containers("-a"))
+
+    def test_a_container_takes_commands_and_signals_and_is_measured(self):
+        self.start()
+        job = self.launch(boxed(f"trap 'echo hup' HUP; trap 'exit 3' TERM; echo up; {IDLE}", UNPLUGGED), kind="service")
+        [alloc] = running(self.agent, job)
+        until("it is up", lambda: self.log_of(alloc) == "up\n")
+        text = "line\n" * 100000
+        assert self.agent.cli("alloc", "exec", alloc["ID"], "cat", stdin=text) == text
+        assert self.agent.cli("alloc", "exec", alloc["ID"], "sh", "-c", "echo $NOMAD_JOB_ID >&2; exit 4", status=4) == f"{job}\n"
+        assert "absent" in self.agent.cli("alloc", "exec", alloc["ID"], "absent", status=126)
+
+        master, slave = pty.openpty()
+        self.addCleanup(os.close, master)
+        termios.tcsetwinsize(slave, (31, 97))
+        wait = 'until test "$(stty size)" = "31 97"; do sleep 0.1; done; exit 5'
+        session = subprocess.run([ORCH, "alloc", "exec", "-t", alloc["ID"], "sh", "-c", wait], stdin=slave, stdout=slave,
+                                 env={**self.cluster.env, "ORCH_ADDR": self.agent.url}, timeout=60)
+        os.close(slave)
+        assert session.returncode == 5
+
+        usage = self.agent.api(f"/v1/client/allocation/{alloc['ID']}/stats")["ResourceUsage"]["MemoryStats"]
+        assert 0 < usage["Usage"] < 32 << 20
+        self.agent.cli("alloc", "signal", "-s", "HUP", alloc["ID"])
+        until("it hears the signal", lambda: self.log_of(alloc) == "up\nhup\n")
+        self.agent.cli("job", "stop", "-detach", job)
+        assert exit_codes(task_state(self.agent, ended(self.agent, job)[0])) == [3]

@@ -1,0 +1,125 @@
+"""The docker driver on a real engine, when the agent, the engine or a helper goes away."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+from containers import UNPLUGGED, DockerTest, boxed, settings
+from engine import IMAGE, isolate
+from harness import descendants, until
+from support import alive, block, ended, events, exit_codes, lines_of, node_id, running, task_state
+
+setUpModule = isolate
+COUNT = "n=0; until test -e /local/enough; do n=$((n+1)); echo $n; echo $n >&2; echo $n >> /local/said; usleep 5000; done"
+
+
+def followers():
+    found = []
+    for pid in filter(alive, descendants()):
+        try:
+            found += [pid] if b"orch-docker-follower\0" in Path(f"/proc/{pid}/cmdline").read_bytes() else []
+        except OSError:
+            continue
+    return found
+
+
+class DockerRecovery(DockerTest):
+    def count(self):
+        self.job = self.launch(boxed(f"{COUNT}; exit 9", UNPLUGGED))
+        [self.alloc] = running(self.agent, self.job)
+        self.local = self.agent.data_dir / "alloc" / self.alloc["ID"] / "t/local"
+        self.let_it_count()
+
+    def let_it_count(self):
+        before = len(lines_of(self.local / "said"))
+        until("it counts on", lambda: len(lines_of(self.local / "said")) > before + 50)
+
+    def check_count(self):
+        ended(self.agent, self.job, "failed")
+        assert exit_codes(task_state(self.agent, self.alloc)) == [9], events(self.agent, self.alloc)
+        assert self.log_of(self.alloc) == self.log_of(self.alloc, "-stderr") == (self.local / "said").read_text()
+        until("nothing is left", lambda: not self.engine.containers("-a") and not followers())
+
+    def test_no_line_is_lost_or_doubled_when_the_agent_and_the_engine_restart(self):
+        self.start()
+        self.count()
+        container = self.engine.containers()
+        self.agent.kill()
+        self.let_it_count()
+        self.agent.start()
+        self.engine.stop()
+        self.let_it_count()
+        self.agent.kill()
+        self.agent.start()
+        self.engine.start()
+        self.let_it_count()
+        assert self.engine.containers() == container
+        (self.local / "enough").touch()
+        self.check_count()
+
+    def test_a_container_that_ends_unwatched_keeps_its_output_and_status(self):
+        self.start()
+        self.count()
+        self.agent.kill()
+        self.engine.stop()
+        log = self.local.parents[1] / "alloc/logs/t.stdout.0"
+        self.let_it_count()
+        assert len(lines_of(log)) < len(lines_of(self.local / "said"))
+        os.kill(*followers(), signal.SIGKILL)
+        self.engine.start()
+        (self.local / "enough").touch()
+        until("it has ended", lambda: not self.engine.containers())
+        self.agent.start()
+        self.check_count()
+
+    def test_each_task_runs_once_whenever_the_agent_is_killed(self):
+        self.start()
+        notes = self.agent.data_dir / "client/drivers/docker"
+        steps = [lambda: list(notes.glob("*.run")), lambda: self.engine.containers("-a"), followers]
+        for step in steps:
+            job = self.launch(boxed("echo ran >> /local/runs; exec sleep 600", UNPLUGGED, extra='kill_timeout = "200ms"'),
+                              kind="service")
+            until("the start has come so far", step, step=0.001)
+            self.agent.kill()
+            self.agent.start()
+            [alloc] = running(self.agent, job)
+            runs = self.agent.data_dir / "alloc" / alloc["ID"] / "t/local/runs"
+            until("it runs", runs.exists)
+            self.agent.cli("job", "stop", "-detach", job)
+            until("the stop has begun", lambda: "Killing" in events(self.agent, alloc))
+            self.agent.kill()
+            self.agent.start()
+            ended(self.agent, job)
+            until("nothing is left", lambda: not (self.engine.containers("-a") or followers() or list(notes.rglob("*.*"))))
+            assert lines_of(runs) == ["ran"]
+
+    def test_a_container_removed_by_hand_fails_its_task(self):
+        self.start()
+        job = self.launch(boxed("exec sleep 600", UNPLUGGED))
+        running(self.agent, job)
+        self.engine.run("rm", "-f", *self.engine.containers())
+        ended(self.agent, job, "failed")
+
+    def test_an_agent_removes_its_own_strays_and_no_others(self):
+        eager = block("gc", block("dangling_containers", 'period = "1s"', 'creation_grace = "0s"'))
+        self.start(eager)
+        other = self.cluster.single(top=settings(eager))
+        first, self.agent = self.agent, other
+        running(other, self.launch(boxed("exec sleep 600", UNPLUGGED)))
+        self.engine.run("run", "-d", "--network=none", IMAGE, "sleep", "600")
+        kept = self.engine.containers()
+        self.agent = first
+        running(first, self.launch(boxed("exec sleep 600", UNPLUGGED)))
+        [own] = set(self.engine.containers()) - set(kept)
+
+        owner = self.engine.run("inspect", "-f", '{{index .Config.Labels "orch.owner"}}', own).strip()
+        self.engine.run("create", "--name=orch-late", "-l", f"orch.owner={owner}", "-l", "orch.run_id=late", IMAGE, "true")
+        until("a container that came late is removed", lambda: set(self.engine.containers("-a")) == {own, *kept})
+        first.stop()
+        shutil.rmtree(first.data_dir / "server")
+        for each in (first.data_dir / "client").iterdir():
+            shutil.rmtree(each) if each.is_dir() else each.unlink()
+        first.start()
+        until("one that it has forgotten is too", lambda: self.engine.containers("-a") == kept)
+        assert other.api(f"/v1/node/{node_id(other, other)}")["Drivers"]["docker"]["Healthy"]
