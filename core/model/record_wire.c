@@ -393,11 +393,50 @@ static Error *read_record(const Type *type, const msgpack_object *object, WireUs
     return NULL;
 }
 
+/* msgpack-c allocates for all the items that a container claims, before it has seen one. This walks one object without
+ * allocating, and tells whether the claims are true. */
+static bool is_whole(const uint8_t *at, const uint8_t *end)
+{
+    /* For the codes from 0xc0: the bytes of its length, the bytes that always follow, and the items for each unit of
+     * that length (0 if the length counts bytes). */
+    static const struct {
+        uint8_t length_bytes, fixed_bytes, items;
+    } codes[] = {
+        {0, 0, 0},  {0, 0, 0}, {0, 0, 0}, {0, 0, 0}, {1, 0, 0}, {2, 0, 0}, {4, 0, 0}, {1, 1, 0},
+        {2, 1, 0},  {4, 1, 0}, {0, 4, 0}, {0, 8, 0}, {0, 1, 0}, {0, 2, 0}, {0, 4, 0}, {0, 8, 0},
+        {0, 1, 0},  {0, 2, 0}, {0, 4, 0}, {0, 8, 0}, {0, 2, 0}, {0, 3, 0}, {0, 5, 0}, {0, 9, 0},
+        {0, 17, 0}, {1, 0, 0}, {2, 0, 0}, {4, 0, 0}, {2, 0, 1}, {4, 0, 1}, {2, 0, 2}, {4, 0, 2},
+    };
+    for (uint64_t pending = 1; pending > 0; pending--) {
+        if (pending > (uint64_t)(end - at))
+            return false;
+        uint8_t code = *at++;
+        uint64_t length = 0, skipped = 0, items = 0;
+        if (code >= 0x80 && code < 0xc0) {
+            length = code & (code < 0xa0 ? 0x0fU : 0x1fU);
+            items = code < 0x90 ? 2 : code < 0xa0;
+        } else if (code >= 0xc0 && code < 0xe0) {
+            for (int i = 0; i < codes[code - 0xc0].length_bytes && at < end; i++)
+                length = length << 8 | *at++;
+            skipped = codes[code - 0xc0].fixed_bytes;
+            items = codes[code - 0xc0].items;
+        }
+        skipped += items ? 0 : length;
+        if (skipped > (uint64_t)(end - at))
+            return false;
+        at += skipped;
+        pending += items * length;
+    }
+    return true;
+}
+
 Error *record_unpack_next(const Type *type, const void *data, size_t size, size_t *offset, WireUse use, void *record)
 {
     CLEANUP(msgpack_unpacked_destroy) msgpack_unpacked unpacked;
     msgpack_unpacked_init(&unpacked);
-    if (msgpack_unpack_next(&unpacked, data, size, offset) != MSGPACK_UNPACK_SUCCESS)
+    const uint8_t *bytes = data;
+    if (*offset >= size || (use == WIRE_MESSAGE && !is_whole(bytes + *offset, bytes + size)) ||
+        msgpack_unpack_next(&unpacked, data, size, offset) != MSGPACK_UNPACK_SUCCESS)
         return error_new(ERROR_INVALID, "a %s is cut short or is not MessagePack", type->name);
     return read_record(type, &unpacked.data, use, record);
 }
