@@ -9,6 +9,7 @@ typedef struct OrchPort {
     const char *host_address;
     int32_t host_port;
     int32_t task_port; /* The job's `to`, or 0. */
+    bool of_task;      /* It is from a network block in the task's own resources, not from the group's. */
 } OrchPort;
 
 /* A host volume that the operator offers and the job mounts. */

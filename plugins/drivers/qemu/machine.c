@@ -1,0 +1,160 @@
+/* Turns a task into qemu's options. */
+#include "drivers/qemu/machine.h"
+
+#include <fcntl.h>
+#include <sys/param.h>
+
+#include "drivers/helpers.h"
+
+/* A comma would start another option. */
+static bool check_word(OrchCall *call, const OrchValue *config, const char *key)
+{
+    const char *word = orch_get_string(config, key);
+    return (*word && !word[strspn(word, "abcdefghijklmnopqrstuvwxyz0123456789._-")]) ||
+           orch_fail(call, ORCH_INVALID, "%s must be one word, not \"%s\"", key, word);
+}
+
+static void add_option(Words *args, const char *name, const char *value)
+{
+    words_add(args, "%s", name);
+    words_add(args, "%s", value);
+}
+
+static bool add_disk(const OrchValue *settings, OrchCall *call, const OrchTask *task, Words *args)
+{
+    static const char *const interfaces[] = {"ide", "scsi", "sd", "mtd", "floppy", "pflash", "virtio", "none"};
+    const char *image = orch_get_string(task->config, "image_path");
+    const char *interface = orch_get_string(task->config, "drive_interface");
+    bool is_known = false;
+    for (size_t i = 0; i < COUNT_OF(interfaces); i++)
+        is_known |= same(interface, interfaces[i]);
+    if (!is_known)
+        return orch_fail(call, ORCH_INVALID,
+                         "drive_interface must be ide, scsi, sd, mtd, floppy, pflash, virtio or none, not \"%s\"",
+                         interface);
+
+    AUTO_FREE char *path = image[0] == '/' ? formatted("%s", image) : formatted("%s/%s", task->task_dir, image);
+    AUTO_FREE char *real = realpath(path, NULL);
+    struct stat file;
+    if (!real || stat(real, &file) != 0)
+        return orch_fail(call, ORCH_NOT_FOUND, "image_path: cannot find %s: %s", image, strerror(errno));
+    bool allowed = is_in_allocation(real, task);
+    ORCH_EACH (folder, orch_get(settings, "image_paths"))
+        allowed |= is_beneath(real, folder->string);
+    if (!allowed)
+        return orch_fail(call, ORCH_DENIED,
+                         "image_path: %s is outside the allocation's folder and the qemu plugin's image_paths", image);
+    if (!S_ISREG(file.st_mode) && !S_ISBLK(file.st_mode))
+        return orch_fail(call, ORCH_INVALID, "image_path: %s is not a file or a disk", image);
+
+    AUTO_FREE char *escaped = allocated(calloc(strlen(real) + 1, 2));
+    for (char *from = real, *to = escaped; *from; *to++ = *from++)
+        if (*from == ',')
+            *to++ = ',';
+    words_add(args, "-drive");
+    words_add(args, "file=%s,if=%s,id=image0", escaped, interface);
+    return true;
+}
+
+/* As many as it has reserved cores, or as it takes to use its share of the node. */
+static int64_t count_cpus(const OrchTask *task)
+{
+    int64_t count = 0, present = sysconf(_SC_NPROCESSORS_ONLN), total_mhz = MAX(task->node_cpu_mhz, 1);
+    for (const char *at = task->cpu_set; at && *at;) {
+        char *end;
+        long first = strtol(at, &end, 10), last = *end == '-' ? strtol(end + 1, &end, 10) : first;
+        count += last - first + 1;
+        at = *end ? end + 1 : end;
+    }
+    return count ?: MAX(MIN((task->cpu_mhz * present + total_mhz - 1) / total_mhz, present), 1);
+}
+
+static bool add_processor(OrchCall *call, const OrchTask *task, Words *args)
+{
+    if (!check_word(call, task->config, "accelerator") || !check_word(call, task->config, "machine_type"))
+        return false;
+    const char *accelerator = orch_get_string(task->config, "accelerator");
+    if (same(accelerator, "kvm")) {
+        AUTO_CLOSE int kvm = open("/dev/kvm", O_RDWR | O_CLOEXEC);
+        if (kvm < 0)
+            return orch_fail(call, ORCH_UNAVAILABLE, "accelerator: this node has no KVM (/dev/kvm: %s); tcg needs none",
+                             strerror(errno));
+        add_option(args, "-cpu", "host");
+    }
+    words_add(args, "-machine");
+    words_add(args, "type=%s,accel=%s", orch_get_string(task->config, "machine_type"), accelerator);
+    words_add(args, "-m");
+    words_add(args, "%lldM", (long long)task->memory_mb);
+    words_add(args, "-smp");
+    words_add(args, "%lld", (long long)count_cpus(task));
+    return true;
+}
+
+static bool add_forwarding(OrchCall *call, const OrchTask *task, Words *args)
+{
+    const OrchValue *map = orch_get(task->config, "port_map");
+    AUTO_FREE char *network = formatted("user,id=user.0");
+    ORCH_EACH (item, map) {
+        const OrchPort *port = find_port(call, task, "port_map", item->key);
+        int inside = port ? mapped_port(call, item) : 0;
+        if (!inside)
+            return false;
+        /* In a group's namespace, the node's port has been mapped once already. */
+        const char *address = task->network_namespace ? "" : port->host_address;
+        int outside = task->network_namespace && port->task_port ? port->task_port : port->host_port;
+        if (strchr(address, ':'))
+            return orch_fail(call, ORCH_INVALID, "port_map: qemu forwards only IPv4, and the port \"%s\" is on %s",
+                             item->key, address);
+        AUTO_FREE char *before = network;
+        network = formatted("%s,hostfwd=tcp:%s:%d-:%d,hostfwd=udp:%s:%d-:%d", before, address, outside, inside, address,
+                            outside, inside);
+    }
+    if (orch_first(map)) {
+        add_option(args, "-netdev", network);
+        add_option(args, "-device", "virtio-net,netdev=user.0");
+    }
+    return true;
+}
+
+static void add_channels(const OrchTask *task, Words *args)
+{
+    bool has_own_console = false;
+    ORCH_EACH (arg, orch_get(task->config, "args"))
+        has_own_console |=
+            same(arg->string, "-serial") || after(arg->string, "stdio") || same(arg->string, "mon:stdio");
+    add_option(args, "-display", "none");
+    add_option(args, "-monitor", "none");
+    if (!has_own_console)
+        add_option(args, "-serial", "stdio");
+    add_option(args, "-qmp", "unix:" MONITOR_SOCKET ",server=on,wait=off");
+    if (orch_get_bool(task->config, "guest_agent")) {
+        add_option(args, "-chardev", "socket,path=qa.sock,server=on,wait=off,id=qga0");
+        add_option(args, "-device", "virtio-serial");
+        add_option(args, "-device", "virtserialport,chardev=qga0,name=org.qemu.guest_agent.0");
+    }
+}
+
+static bool add_own_args(const OrchValue *settings, OrchCall *call, const OrchTask *task, Words *args)
+{
+    const OrchValue *allowed = orch_get(settings, "args_allowlist");
+    bool follows_option = false;
+    ORCH_EACH (arg, orch_get(task->config, "args")) {
+        bool is_option = arg->string[0] == '-';
+        /* qemu takes a word that stands alone for another disk. */
+        if (orch_first(allowed) && (is_option ? !is_among(arg->string, allowed) : !follows_option))
+            return orch_fail(call, ORCH_DENIED,
+                             "args: the operator has not put \"%s\" in the qemu plugin's args_allowlist", arg->string);
+        follows_option = is_option;
+        words_add(args, "%s", arg->string);
+    }
+    return true;
+}
+
+bool machine_describe(const OrchValue *settings, OrchCall *call, const OrchTask *task, Words *args)
+{
+    words_add(args, "-name");
+    words_add(args, "orch-%s", task->run_id);
+    add_channels(task, args);
+    return add_processor(call, task, args) && add_disk(settings, call, task, args) &&
+           add_forwarding(call, task, args) && add_own_args(settings, call, task, args) && words_check(args, call);
+}

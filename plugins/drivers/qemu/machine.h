@@ -1,0 +1,11 @@
+/* The command line that makes a task's virtual machine. */
+#pragma once
+
+#include "drivers/exec/words.h"
+#include "orch/task.h"
+
+/* In the task's folder. qemu runs there, so the folder's own path may be longer than a socket's can. */
+#define MONITOR_SOCKET "qmp.sock"
+
+/* Checks the config against what the operator allows, and adds the options to `args`. */
+bool machine_describe(const OrchValue *settings, OrchCall *call, const OrchTask *task, Words *args);

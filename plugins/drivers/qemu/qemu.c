@@ -1,0 +1,261 @@
+/* The qemu driver: runs a virtual machine as a supervised process. */
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include "drivers/helpers.h"
+#include "drivers/qemu/machine.h"
+#include "drivers/qemu/monitor.h"
+#include "orch/process.h"
+
+#define USUAL_EMULATOR "x86_64"
+
+enum {
+    STEP_MS = 10,
+    /* How long qemu gets to set a machine up, to tell its version, and to write out its disks when it must go. */
+    SET_UP_MS = 20000,
+    VERSION_MS = 5000,
+    FLUSH_MS = 1000,
+};
+
+static const OrchField *const task_schema[] = {
+    ORCH_FIELD("image_path", ORCH_FIELD_STRING, .required = true, .help = "The disk image, from the task's folder."),
+    ORCH_FIELD("drive_interface", ORCH_FIELD_STRING, .fallback = "ide", .help = "How the guest sees that disk."),
+    ORCH_FIELD("accelerator", ORCH_FIELD_STRING, .fallback = "tcg", .help = "kvm, or tcg to emulate the processor."),
+    ORCH_FIELD("emulator", ORCH_FIELD_STRING, .fallback = USUAL_EMULATOR, .help = "The NAME of qemu-system-NAME."),
+    ORCH_FIELD("machine_type", ORCH_FIELD_STRING, .fallback = "pc", .help = "The board to emulate."),
+    ORCH_FIELD("graceful_shutdown", ORCH_FIELD_BOOL,
+               .help = "Stop it by its power button. On by default, unless the task has a kill_signal."),
+    ORCH_FIELD("guest_agent", ORCH_FIELD_BOOL, .help = "Offer qemu's guest agent at qa.sock in the task's folder."),
+    ORCH_FIELD("port_map", ORCH_FIELD_STRING_MAP, .help = "Labels of ports, each with its number in the guest."),
+    ORCH_FIELD("args", ORCH_FIELD_STRINGS, .help = "Further options for qemu."),
+    NULL,
+};
+
+static const OrchField *const settings_schema[] = {
+    ORCH_FIELD("image_paths", ORCH_FIELD_STRINGS, .help = "Folders outside the allocation that images may be in."),
+    ORCH_FIELD("args_allowlist", ORCH_FIELD_STRINGS, .help = "The options that args may have. By default, all."),
+    ORCH_FIELD("emulators_allowlist", ORCH_FIELD_STRINGS,
+               .help = "The emulators that tasks may name. By default, all."),
+    NULL,
+};
+
+typedef struct {
+    const OrchHost *host;
+    const OrchValue *settings;
+    /* Only probe uses these. */
+    bool probed;
+    time_t program_changed;
+    char version[32];
+} Qemu;
+
+static bool create(const OrchHost *host, OrchCall *call, const OrchValue *settings, void **self)
+{
+    ORCH_EACH (folder, orch_get(settings, "image_paths"))
+        if (folder->string[0] != '/')
+            return orch_fail(call, ORCH_INVALID, "image_paths must be absolute, not \"%s\"", folder->string);
+    Qemu *driver = *self = allocated(malloc(sizeof *driver));
+    *driver = (Qemu){.host = host, .settings = settings};
+    return true;
+}
+
+/* Looks only in the agent's PATH: a task must not bring a qemu of its own. */
+static char *find_emulator(OrchCall *call, const char *name)
+{
+    const char *search = getenv("PATH") ?: "/usr/local/bin:/usr/bin";
+    for (const char *folder = search; *folder && !strchr(name, '/'); folder += *folder == ':') {
+        int length = (int)strcspn(folder, ":");
+        char *path = formatted("%.*s/qemu-system-%s", length, folder, name);
+        if (*folder == '/' && access(path, X_OK) == 0)
+            return path;
+        free(path);
+        folder += length;
+    }
+    orch_fail(call, ORCH_UNAVAILABLE, "there is no qemu-system-%s in %s", name, search);
+    return NULL;
+}
+
+static bool ask_version(Qemu *driver, OrchCall *call, char *program)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return orch_fail_for_now(call, ORCH_FAILED, "cannot make a pipe: %s", strerror(errno));
+    AUTO_CLOSE int output = ends[0];
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+    pid_t pid;
+    int problem = posix_spawn(&pid, program, &actions, NULL, (char *[]){program, "--version", NULL}, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    if (problem)
+        return orch_fail(call, ORCH_UNAVAILABLE, "cannot run %s: %s", program, strerror(problem));
+    char text[256] = "";
+    struct pollfd waits[] = {{.fd = output, .events = POLLIN}, {.fd = call->cancel_fd(call), .events = POLLIN}};
+    bool spoke =
+        poll(waits, COUNT_OF(waits), VERSION_MS) > 0 && waits[0].revents && read(output, text, sizeof text - 1) > 0;
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+    return (spoke && sscanf(text, "QEMU emulator version %31[0-9.]", driver->version) == 1) ||
+           orch_fail(call, ORCH_UNAVAILABLE, "%s does not tell its version: \"%.*s\"", program,
+                     (int)strcspn(text, "\n"), text);
+}
+
+static bool probe(void *self, OrchCall *call, OrchFacts *facts)
+{
+    Qemu *driver = self;
+    const OrchValue *allowed = orch_first(orch_get(driver->settings, "emulators_allowlist"));
+    AUTO_FREE char *program = find_emulator(call, allowed ? allowed->string : USUAL_EMULATOR);
+    bool is_first = !driver->probed;
+    driver->probed = true;
+    struct stat file;
+    if (!program)
+        return false;
+    if (is_first && driver->host->data_dir) {
+        /* The node waits for this probe, and qemu takes longer to load than the agent takes to start. */
+        driver->host->facts_changed(driver->host);
+        return true;
+    }
+    if (stat(program, &file) == 0 && file.st_ctime != driver->program_changed) {
+        if (!ask_version(driver, call, program))
+            return false;
+        driver->program_changed = file.st_ctime;
+    }
+    facts->attribute(facts, "driver.qemu.version", driver->version, ORCH_PROBED, program);
+    return true;
+}
+
+/* A run that may be stopped by its power button has a link to its monitor. Its name says when to use it. */
+typedef enum {
+    BUTTON_ALWAYS,
+    BUTTON_UNLESS_SIGNAL,
+    BUTTON_KINDS,
+} Button;
+
+static char *link_path(const Qemu *driver, const char *run_id, Button button)
+{
+    return formatted("%s/%s.%s", driver->host->data_dir, run_id, button == BUTTON_ALWAYS ? "graceful" : "monitor");
+}
+
+static bool is_running(const Qemu *driver, OrchCall *call, const char *run_id)
+{
+    OrchRunStatus status = {.size = sizeof status};
+    return driver->host->processes->inspect(driver->host, call, run_id, &status) && status.state == ORCH_RUN_RUNNING;
+}
+
+/* Keeps trying while the machine is being set up. */
+static bool command(const Qemu *driver, OrchCall *call, const char *run_id, const char *monitor, const char *name)
+{
+    for (int64_t until_ms = monotonic_ms() + SET_UP_MS; !monitor_execute(call, monitor, name); poll(NULL, 0, STEP_MS))
+        if (!is_running(driver, call, run_id) || call->cancelled(call) || monotonic_ms() > until_ms)
+            return false;
+    return true;
+}
+
+static bool start(void *self, OrchCall *call, const OrchTask *task)
+{
+    const Qemu *driver = self;
+    const OrchHost *host = driver->host;
+    OrchRunStatus status = {.size = sizeof status};
+    if (!host->processes->inspect(host, call, task->run_id, &status))
+        return false;
+    if (status.state != ORCH_RUN_UNKNOWN)
+        return true;
+
+    const char *name = orch_get_string(task->config, "emulator"), *emulator = after(name, "qemu-system-") ?: name;
+    const OrchValue *allowed = orch_get(driver->settings, "emulators_allowlist");
+    if (orch_first(allowed) && !is_among(emulator, allowed))
+        return orch_fail(call, ORCH_DENIED,
+                         "emulator: the operator has not put \"%s\" in the qemu plugin's emulators_allowlist",
+                         emulator);
+    AUTO_FREE char *program = find_emulator(call, emulator);
+    if (!program)
+        return false;
+    AUTO_WORDS Words args = {0};
+    words_add(&args, "%s", program);
+    if (!machine_describe(driver->settings, call, task, &args))
+        return false;
+
+    const OrchValue *graceful = orch_get(task->config, "graceful_shutdown");
+    AUTO_FREE char *monitor = formatted("%s/" MONITOR_SOCKET, task->task_dir);
+    AUTO_FREE char *link = link_path(driver, task->run_id, graceful ? BUTTON_ALWAYS : BUTTON_UNLESS_SIGNAL);
+    if ((!graceful || graceful->integer) && symlink(monitor, link) != 0 && errno != EEXIST)
+        return orch_fail_for_now(call, ORCH_FAILED, "cannot make %s: %s", link, strerror(errno));
+    /* The task's own variables do not reach the guest, and some would have qemu load the task's code. */
+    AUTO_FREE char *search = formatted("PATH=%s", getenv("PATH") ?: "");
+    const OrchProcess process = {
+        .size = sizeof process,
+        .program = program,
+        .argv = (const char *const *)args.items,
+        .env = (const char *const[]){search, NULL},
+        .user = task->user,
+        .network_namespace = task->network_namespace,
+    };
+    return host->processes->start(host, call, task, &process);
+}
+
+static bool stop(void *self, OrchCall *call, const char *run_id, int signal)
+{
+    const Qemu *driver = self;
+    for (Button button = 0; button < (signal ? BUTTON_UNLESS_SIGNAL : BUTTON_KINDS); button++) {
+        AUTO_FREE char *link = link_path(driver, run_id, button);
+        char monitor[PATH_MAX] = "";
+        if (readlink(link, monitor, sizeof monitor - 1) > 0)
+            return command(driver, call, run_id, monitor, "system_powerdown") || !is_running(driver, call, run_id);
+    }
+    return driver->host->processes->signal(driver->host, call, run_id, signal ?: SIGINT);
+}
+
+/* On SIGTERM qemu cuts the guest off at once, but leaves its disk images whole. */
+static bool kill_run(void *self, OrchCall *call, const char *run_id)
+{
+    const Qemu *driver = self;
+    const OrchHost *host = driver->host;
+    if (!host->processes->signal(host, call, run_id, SIGTERM))
+        return false;
+    for (int64_t until_ms = monotonic_ms() + FLUSH_MS; monotonic_ms() < until_ms && is_running(driver, call, run_id);)
+        poll(NULL, 0, STEP_MS);
+    return host->processes->kill(host, call, run_id);
+}
+
+static bool remove_run(void *self, OrchCall *call, const char *run_id)
+{
+    const Qemu *driver = self;
+    for (Button button = 0; button < BUTTON_KINDS; button++) {
+        AUTO_FREE char *link = link_path(driver, run_id, button);
+        if (unlink(link) != 0 && errno != ENOENT)
+            return orch_fail_for_now(call, ORCH_FAILED, "cannot remove %s: %s", link, strerror(errno));
+    }
+    return driver->host->processes->remove(driver->host, call, run_id);
+}
+
+static const void *find_interface(const char *id)
+{
+    static const OrchDriver driver = {
+        .size = sizeof driver,
+        .task_schema = task_schema,
+        .joins_network_namespace = true,
+        .supervised = true,
+        .probe = probe,
+        .start = start,
+        .stop = stop,
+        .kill = kill_run,
+        .remove = remove_run,
+    };
+    return same(id, ORCH_DRIVER) ? &driver : NULL;
+}
+
+const OrchPlugin orch_plugin = {
+    ORCH_PLUGIN_HEAD,
+    .name = "qemu",
+    .version = PLUGIN_VERSION,
+    .summary = "Runs a virtual machine from a disk image.",
+    .settings = settings_schema,
+    .create = create,
+    .destroy = free,
+    .interface = find_interface,
+};

@@ -1,0 +1,146 @@
+"""The qemu driver, on real guests under TCG."""
+
+import json
+import os
+import shutil
+import urllib.request
+from pathlib import Path
+
+from guest import guest_kernel, pack_initramfs
+from harness import ORCH, ClusterTest, free_port, require, until
+from support import (NO_RESCHEDULE, NO_RESTART, block, ended, events, exit_codes, group, node_id, running, submit, task,
+                     task_state)
+
+MODULES = ["virtio_ring", "virtio", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci", "virtio_blk",
+           "failover", "net_failover", "virtio_net", "button", "evdev"]
+# Serves the start of its disk, and when its power button is pressed, writes to the disk and powers off.
+INIT = f"""
+set -e
+mkdir -p /proc /dev /www; mount -t proc proc /proc; mount -t devtmpfs dev /dev
+for module in {" ".join(MODULES)}; do insmod /$module.ko; done
+ip link set eth0 up; ip address add 10.0.2.15/24 dev eth0
+echo $(head -n 1 /dev/vda) $(nproc) $(awk '/MemTotal/ {{ print int($2 / 1024) }}' /proc/meminfo) > /www/index.html
+httpd -p 80 -h /www
+exec 3< /dev/input/$(grep -A 5 'Power Button' /proc/bus/input/devices | grep -o 'event[0-9]*' | head -n 1)
+echo guest is up
+dd bs=24 count=1 <&3 > /dev/null
+echo clean | dd of=/dev/vda conv=fsync
+poweroff -f
+"""
+# A boot sector that writes "VM" to the serial port and halts, deaf to the power button.
+HALT = (bytes.fromhex("baf803 b056 ee b04d ee b00a ee f4 ebfd").ljust(510, b"\0") + b"\x55\xaa").ljust(1 << 20, b"\0")
+
+
+def machine(*config, extra="", resources="cpu = 100\nmemory = 128"):
+    return block('task "t"', 'driver = "qemu"', block("config", *config), block("resources", resources), extra)
+
+
+class QemuDriver(ClusterTest):
+    def start(self, *settings, client=""):
+        require(shutil.which("qemu-system-x86_64"), "qemu-system-x86 is not installed")
+        self.images = self.cluster.dir / "images, mostly"
+        self.images.mkdir()
+        (self.images / "halt.img").write_bytes(HALT)
+        self.halt = f'image_path = "{self.images}/halt.img"'
+        self.agent = self.cluster.single(
+            client=client, top=block('plugin "qemu"', block("config", f'image_paths = ["{self.images}"]', *settings)))
+        self.jobs = 0
+
+    def launch(self, *lines):
+        self.jobs += 1
+        submit(self.agent, f"j{self.jobs}", group(NO_RESTART, NO_RESCHEDULE, *lines))
+        return f"j{self.jobs}"
+
+    def boot(self, word, *lines):
+        [alloc] = running(self.agent, self.launch(*lines))
+        until(f"the guest says {word}", lambda: word in self.agent.cli("alloc", "logs", alloc["ID"]), timeout=180, step=0.3)
+        return alloc
+
+    def stop(self, alloc):
+        """Returns how many seconds that took."""
+        self.agent.cli("job", "stop", "-detach", alloc["JobID"])
+        ended(self.agent, alloc["JobID"])
+        times = {event["Type"]: event["Time"] for event in task_state(self.agent, alloc)["Events"]}
+        return (times["Terminated"] - times["Killing"]) / 1e9
+
+    def test_a_linux_guest_serves_a_port_and_powers_down_after_an_agent_restart_in_a_long_folder(self):
+        kernel, root = guest_kernel(), self.cluster.dir / "root"
+        root.mkdir()
+        for module in MODULES:
+            require(kernel.with_name(f"{module}.ko").exists(), f"there is no {module}.ko beside {kernel}")
+            shutil.copy(kernel.with_name(f"{module}.ko"), root)
+        self.start(client=f'alloc_dir = "{self.cluster.dir}/{"long" * 30}"\nstate_dir = "{self.cluster.dir}/{"deep" * 30}"')
+        disk, port = self.images / "disk.img", free_port()
+        disk.write_bytes(b"first\n".ljust(1 << 20, b"\0"))
+        args = ["-kernel", str(kernel), "-initrd", str(pack_initramfs(root, INIT)), "-append", "console=ttyS0 quiet no_timer_check"]
+        cores = min(2, len(os.sched_getaffinity(0)))
+        alloc = self.boot("guest is up", block("network", block('port "http"', f"static = {port}")), machine(
+            f'image_path = "{disk}"', 'drive_interface = "virtio"', "graceful_shutdown = true", "guest_agent = true",
+            "port_map = { http = 80 }", f"args = {json.dumps(args)}",
+            extra='kill_timeout = "30s"', resources=f"cores = {cores}\nmemory = 256"))
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}") as page:
+            word, cpus, memory_mb = page.read().split()
+        assert (word, int(cpus)) == (b"first", cores) and 128 < int(memory_mb) <= 256
+        assert (self.cluster.dir / ("long" * 30) / alloc["ID"] / "t/qa.sock").is_socket()
+        self.agent.kill()
+        self.agent.start()
+        running(self.agent, alloc["JobID"])
+        self.stop(alloc)
+        assert disk.read_bytes().startswith(b"clean\n"), events(self.agent, alloc) + self.agent.cli("alloc", "logs", alloc["ID"])
+        assert exit_codes(task_state(self.agent, alloc)) == [0]
+        until("no link is left", lambda: not list(self.cluster.dir.rglob("*.graceful")))
+
+    def test_a_guest_that_ignores_its_button_gets_its_kill_timeout_unless_the_job_prefers_a_signal(self):
+        self.start()
+        for config, extra, signal in [("", "", 15), ('args = ["-nographic"]', 'kill_signal = "SIGHUP"', 1),
+                                      ("graceful_shutdown = false", "", 2)]:
+            alloc = self.boot("VM", machine(self.halt, config, extra=f'kill_timeout = "{2 if signal == 15 else 30}s"\n{extra}'))
+            assert self.stop(alloc) >= 2 or signal != 15
+            assert f"terminating on signal {signal} " in self.agent.cli("alloc", "logs", "-stderr", alloc["ID"])
+
+    def test_what_the_operator_has_not_allowed_and_what_is_missing_are_named(self):
+        self.start('args_allowlist = ["-rtc"]', 'emulators_allowlist = ["x86_64"]')
+        outside = self.cluster.write("outside.img", "")
+        link = task(f"ln -s {outside} $NOMAD_ALLOC_DIR/link", block("lifecycle", 'hook = "prestart"'), name="u")
+        for lines, cause in [
+            ([machine('image_path = "local/absent.img"')], "cannot find local/absent.img"),
+            ([machine(f'image_path = "{outside}"')], "image_paths"),
+            ([machine(f'image_path = "{self.images}/../outside.img"')], "image_paths"),
+            ([link, machine('image_path = "../alloc/link"')], "image_paths"),
+            ([machine('image_path = "local"')], "not a file"),
+            ([machine(self.halt, 'args = ["-rtc", "base=utc", "-usb"]')], '"-usb" in the qemu plugin\'s args_allowlist'),
+            ([machine(self.halt, f'args = ["{outside}"]')], "args_allowlist"),
+            ([machine(self.halt, 'emulator = "i386"')], "emulators_allowlist"),
+            ([machine(self.halt, 'accelerator = "tcg,usb=on"')], "one word"),
+            ([machine(self.halt, 'drive_interface = "sata"')], "drive_interface must be"),
+            ([machine(self.halt, "port_map = { ssh = 22 }")], 'no network block has a port "ssh"'),
+        ]:
+            [alloc] = ended(self.agent, self.launch(*lines), "failed")
+            assert cause in events(self.agent, alloc), events(self.agent, alloc)
+        with self.assertRaisesRegex(AssertionError, 'did you mean "accelerator"'):
+            self.launch(machine(self.halt, 'acelerator = "tcg"'))
+        copy = task(f"cp '{self.images}/halt.img' $NOMAD_ALLOC_DIR", block("lifecycle", 'hook = "prestart"'), name="u")
+        [alloc] = running(self.agent, self.launch(
+            copy, machine('image_path = "${NOMAD_ALLOC_DIR}/halt.img"', 'args = ["-rtc", "base=utc"]')))
+        until("an image of its own boots", lambda: "VM" in self.agent.cli("alloc", "logs", alloc["ID"], "t", status=None))
+
+    def test_it_is_unavailable_until_qemu_appears(self):
+        program = shutil.which("qemu-system-x86_64")
+        self.cluster.env["PATH"] = str(self.cluster.dir)
+        self.start()
+
+        def node():
+            return self.agent.api(f"/v1/node/{node_id(self.agent, self.agent)}")
+        driver = node()["Drivers"]["qemu"]
+        assert not driver["Healthy"] and f"no qemu-system-x86_64 in {self.cluster.dir}" in driver["HealthDescription"]
+        (self.cluster.dir / "qemu-system-x86_64").symlink_to(program)
+        until("it is healthy", lambda: node()["Drivers"]["qemu"]["Healthy"])
+        assert node()["Attributes"]["driver.qemu.version"].count(".") == 2
+
+    def test_it_keeps_the_rules_of_the_sdk(self):
+        self.start()
+        config = {"image_path": f"{self.images}/halt.img", "graceful_shutdown": False}
+        said = self.cluster.cli("plugin", "check", Path(ORCH).parents[1] / "lib/orch/plugins/qemu.so",
+                                "-settings", json.dumps({"image_paths": [str(self.images)]}), "-task", json.dumps(config),
+                                "-exiting", json.dumps({**config, "args": ["-no-such-option"]}), "-exit-code", "1")
+        assert ", 0 broken" in said, said
