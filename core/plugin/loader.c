@@ -45,7 +45,8 @@ static Error *check_elf(int fd, const char *path, const struct stat *file)
 {
     ElfW(Ehdr) header, own;
     if (pread(fd, &header, sizeof header, 0) != (ssize_t)sizeof header || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
-        return error_new(ERROR_INVALID, "%s is not an ELF shared object", path);
+        return error_new(ERROR_INVALID,
+                         "%s is not an ELF shared object; copy it again, or build it with orch_add_plugin()", path);
     AUTO_CLOSE int program = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
     if (program < 0 || pread(program, &own, sizeof own, 0) != (ssize_t)sizeof own)
         return NULL;
@@ -74,7 +75,8 @@ static Error *open_library(Plugin *plugin)
 {
     void *bound = dlopen(plugin->path, RTLD_NOW | RTLD_LOCAL);
     if (!bound)
-        return error_new(ERROR_INVALID, "%s", dlerror());
+        return error_new(ERROR_INVALID, "%s; install the library that it needs, or rebuild it on this machine",
+                         dlerror());
     if (lt_dlinit() == 0) {
         plugin->library = lt_dlopen(plugin->path);
         if (!plugin->library)
@@ -108,7 +110,7 @@ static Error *read_descriptor(Plugin *plugin)
     plugin->version = xstrdup(descriptor->version);
     plugin->summary = xstrdup(descriptor->summary);
     if (!descriptor->interface)
-        return error_new(ERROR_INVALID, "its descriptor has no `interface` function");
+        return error_new(ERROR_INVALID, "its descriptor has no `interface` function; see orch/plugin.h");
     return error_wrap(schema_import(descriptor->settings, &plugin->settings_schema), "its settings schema");
 }
 
@@ -133,7 +135,8 @@ static Error *check_functions(const Plugin *plugin)
     };
     for (size_t i = 0; i < COUNT_OF(needs); i++)
         if (!needs[i].present && plugin->descriptor.interface(needs[i].interface))
-            return error_new(ERROR_INVALID, "its table for %s has no `%s` function, or its size is not set",
+            return error_new(ERROR_INVALID,
+                             "its table for %s has no `%s` function; give it one, and set its size to sizeof the table",
                              needs[i].interface, needs[i].function);
     return NULL;
 }
@@ -150,7 +153,8 @@ static Error *read_interfaces(Plugin *plugin)
     plugin_copy_interface(plugin, ORCH_STATS, &plugin->stats, sizeof plugin->stats);
     plugin_copy_interface(plugin, ORCH_EXEC, &plugin->exec, sizeof plugin->exec);
     if (plugin->kind == PLUGIN_UNKNOWN)
-        return error_new(ERROR_INVALID, "it offers none of " ORCH_DRIVER ", " ORCH_FINGERPRINT " and " ORCH_QUOTA);
+        return error_new(ERROR_INVALID, "it offers none of " ORCH_DRIVER ", " ORCH_FINGERPRINT " and " ORCH_QUOTA
+                                        "; have its `interface` function return a table for one");
     TRY(check_functions(plugin));
     if (plugin->kind == PLUGIN_DRIVER)
         TRY_WRAP(schema_import(plugin->driver.task_schema, &plugin->task_schema), "its task schema");

@@ -255,6 +255,9 @@ static Error *exits(Trial *trial)
 
 static Error *start_cancelled(Trial *trial)
 {
+    /* A sample that breaks the schema would never reach the driver, and so would seem to be cancelled well. */
+    AUTO_VALUE Value *checked = NULL;
+    TRY_WRAP(schema_apply(trial->plugin->task_schema, trial->conformance->task, &checked), "the sample task");
     TRY(returns_when_cancelled(trial, start_sample));
     return trial_clean_up(trial);
 }

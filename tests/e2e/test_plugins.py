@@ -28,7 +28,8 @@ class Plugins(ClusterTest):
     def test_each_plugin_that_cannot_load_has_its_own_reason_and_the_rest_carry_on(self):
         reasons = {
             "other_major": "built for ABI 2.0", "short_descriptor": "too small", "short_table": "no `start` function",
-            "no_interface": "offers none of", "missing_symbol": "undefined symbol: absent_function",
+            "no_interface": "offers none of",
+            "missing_symbol": "undefined symbol: absent_function; install the library",
         }
         for name in reasons:
             build_sample(self.cluster, name, f"-D{name.upper()}")

@@ -62,6 +62,8 @@ class Conformance(SdkTest):
         assert "already exists" in self.cluster.cli("plugin", "new", "quota", "my-quota", status=1)
         assert "small letter" in self.cluster.cli("plugin", "new", "quota", "../up", status=1)
         assert "it needs -task" in self.cluster.cli("plugin", "check", "libmy-driver.so")
+        said = self.cluster.cli("plugin", "check", "libmy-driver.so", "-task", '{"scrpt": ""}', status=1)
+        assert "FAIL  a cancelled start" in said
 
     def test_a_plugin_that_is_broken_on_purpose_fails_for_that_reason(self):
         faults = {
