@@ -3,6 +3,9 @@
 
 #include <inttypes.h>
 
+/* The release whose behaviour orch follows, for jobs that constrain on it. */
+#define NOMAD_VERSION "1.11.3"
+
 /* The resources that every node has, with the setting that overrides each. */
 static const struct {
     const char *name, *unit, *setting;
@@ -38,6 +41,7 @@ Node *node_describe(const AgentConfig *config, Id id)
     node->http_address = xstrdup(config->http.advertise);
     string_map_merge(&node->meta, &client->meta);
     string_map_set(&node->attributes, "orch.version", ORCH_VERSION);
+    string_map_set(&node->attributes, "nomad.version", NOMAD_VERSION);
     string_map_set(&node->attributes, "unique.advertise.address", config->http.advertise);
     node->reserved = (Amounts){client->reserved.cpu_mhz, client->reserved.memory_mb, client->reserved.disk_mb};
     add_ints(&node->reserved_cores, &client->reserved.core_list);
@@ -64,6 +68,13 @@ static void add_resource(Node *node, const Fact *fact)
     }
     AUTO_STRINGS Strings parts = strings_split(fact->name, '/');
     assert(parts.count == 3);
+    VEC_EACH (known, &node->devices) {
+        if (text_equal(known->vendor, parts.items[0]) && text_equal(known->type, parts.items[1]) &&
+            text_equal(known->name, parts.items[2])) {
+            known->count = fact->amount;
+            return;
+        }
+    }
     NodeDevice *device = records_add_new(&node->devices, &node_device_type);
     device->vendor = xstrdup(parts.items[0]);
     device->type = xstrdup(parts.items[1]);
@@ -85,7 +96,7 @@ static void add_address(Node *node, const ClientConfig *config, const Fact *fact
             add_ints(&address->reserved_ports, &network.reserved_port_list);
 }
 
-static void add_source(Probe *probe, const Fact *fact)
+static const ProbeFact *add_source(Probe *probe, const Fact *fact)
 {
     static const char *const prefixes[] = {
         [FACT_ATTRIBUTE] = "", [FACT_RESOURCE] = "resource.", [FACT_ADDRESS] = "address."};
@@ -94,6 +105,17 @@ static void add_source(Probe *probe, const Fact *fact)
     added->value = fact->text ? xstrdup(fact->text) : xasprintf("%" PRId64, fact->amount);
     added->origin = xstrdup(origin_name(fact->origin));
     added->source = xstrdup(fact->source);
+    return added;
+}
+
+/* Of two figures with one name, the later stands. */
+static void warn_of_rivals(const Node *node, Probe *probe, const ProbeFact *added)
+{
+    VEC_EACH (other, &node->probes)
+        VEC_EACH (rival, &other->facts)
+            if (text_equal(rival->name, added->name) && !text_equal(rival->value, added->value))
+                vec_push(&probe->warnings, xasprintf("its %s, %s, replaces the %s that the %s probe gives", added->name,
+                                                     added->value, rival->value, other->name));
 }
 
 static void add_driver(Node *node, const Plugin *plugin, const Facts *facts, int64_t checked_ns)
@@ -128,7 +150,9 @@ void node_add_facts(Node *node, const AgentConfig *config, const Plugin *plugin,
         strings_add(&probe->warnings, warning);
     add_ints(&node->cores, &facts->cores);
     VEC_EACH (fact, &facts->list) {
-        add_source(probe, &fact);
+        const ProbeFact *added = add_source(probe, &fact);
+        if (fact.kind != FACT_ADDRESS)
+            warn_of_rivals(node, probe, added);
         if (fact.kind == FACT_ATTRIBUTE)
             string_map_set(&node->attributes, fact.name, fact.text);
         else if (fact.kind == FACT_RESOURCE)
@@ -138,6 +162,34 @@ void node_add_facts(Node *node, const AgentConfig *config, const Plugin *plugin,
     }
 }
 
+/* An override holds even if no probe reports that resource, and must then say so itself. */
+static void add_override_source(Node *node, const char *resource, const char *setting, int64_t amount)
+{
+    AUTO_FREE char *name = xasprintf("resource.%s", resource), *source = xasprintf("client.%s", setting);
+    VEC_EACH (probe, &node->probes)
+        VEC_EACH (fact, &probe->facts)
+            if (text_equal(fact->name, name))
+                return;
+    Probe *probe = records_add_new(&node->probes, &probe_type);
+    probe->name = xstrdup(setting);
+    add_source(probe, &(Fact){.kind = FACT_RESOURCE,
+                              .name = (char *)resource,
+                              .amount = amount,
+                              .origin = ORCH_OVERRIDDEN,
+                              .source = source});
+}
+
+/* Without this, a node whose probe is switched off would offer nothing, and not say why. */
+static void report_unprobed(Node *node, const char *resource, const char *setting)
+{
+    VEC_EACH (probe, &node->probes)
+        if (!text_is_empty(probe->error) && strstr(probe->error, setting))
+            return;
+    Probe *probe = records_add_new(&node->probes, &probe_type);
+    probe->name = xstrdup(resource);
+    probe->error = xasprintf("no fingerprinter gives the node's %s; enable one, or set client.%s", resource, setting);
+}
+
 const char *node_apply_overrides(Node *node, const ClientConfig *config)
 {
     Probe *problem = NULL;
@@ -145,8 +197,12 @@ const char *node_apply_overrides(Node *node, const ClientConfig *config)
         int64_t *total = int_at(&node->total, amounts[i].amount_at);
         int64_t given = *int_at(config, amounts[i].setting_at),
                 reserved = *int_at(&node->reserved, amounts[i].amount_at);
-        if (given > 0)
+        if (given > 0) {
             *total = given;
+            add_override_source(node, amounts[i].name, amounts[i].setting, given);
+        } else if (*total == 0) {
+            report_unprobed(node, amounts[i].name, amounts[i].setting);
+        }
         if (reserved <= *total || problem)
             continue;
         problem = records_add_new(&node->probes, &probe_type);

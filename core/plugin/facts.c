@@ -1,8 +1,10 @@
 /* Runs a plugin's probe, and keeps and checks what it reports. */
+#include <arpa/inet.h>
 #include <inttypes.h>
 
 #include "base/text.h"
 #include "plugin/facts.h"
+#include "plugin/services.h"
 
 /* Beyond any machine, and low enough that a count of bytes or of hertz, given by mistake, is caught. */
 #define MOST_MHZ_OR_MEMORY_MB (INT64_C(1) << 28)
@@ -12,6 +14,7 @@
 typedef struct {
     OrchFacts table;
     Facts *facts;
+    const OrchValue *node_settings;
     Error *error;
 } Collector;
 
@@ -66,6 +69,14 @@ static bool is_device_name(const char *name)
 static void on_resource(OrchFacts *table, const char *name, int64_t amount, OrchOrigin origin, const char *source)
 {
     const char *override = override_of(name);
+    /* The operator's figure stands in for any plugin's, so it also mends a probe that knows nothing of it. */
+    int64_t given = override ? orch_get_int(collector_of(table)->node_settings, override) : 0;
+    AUTO_FREE char *setting = given ? xasprintf("client.%s", override) : NULL;
+    if (given) {
+        amount = given;
+        origin = ORCH_OVERRIDDEN;
+        source = setting;
+    }
     int64_t most = !override ? MOST_UNITS : text_equal(name, ORCH_DISK_MB) ? MOST_DISK_MB : MOST_MHZ_OR_MEMORY_MB;
     if (text_is_empty(name)) {
         refuse(table, error_new(ERROR_INVALID, "a resource has no name"));
@@ -93,14 +104,17 @@ static void on_address(OrchFacts *table, const OrchAddress *given)
 {
     OrchAddress address;
     sized_copy(&address, sizeof address, given);
-    if (text_is_empty(address.address)) {
+    const char *ip = text_or_empty(address.address);
+    struct in6_addr bytes;
+    if (inet_pton(AF_INET, ip, &bytes) != 1 && inet_pton(AF_INET6, ip, &bytes) != 1) {
         refuse(table,
-               error_new(ERROR_INVALID, "an address of the device \"%s\" is empty", text_or_empty(address.device)));
+               error_new(ERROR_INVALID, "\"%s\", on the device \"%s\", is not an IP address without a prefix length",
+                         ip, text_or_empty(address.device)));
         return;
     }
     add(table, FACT_ADDRESS, text_or(address.network, "default"), address.address, address.origin, address.source);
     Fact *fact = &vec_last(&collector_of(table)->facts->list);
-    fact->amount = address.speed_mbits;
+    fact->amount = MAX(address.speed_mbits, 0);
     fact->device = xstrdup(address.device);
     fact->mac = xstrdup(address.mac);
 }
@@ -118,7 +132,10 @@ bool plugin_can_probe(const Plugin *plugin)
 Error *plugin_probe(const Plugin *plugin, Call *call, Facts *facts)
 {
     Collector collector = {
-        {sizeof collector.table, on_attribute, on_resource, on_core, on_address, on_warn}, facts, NULL};
+        .table = {sizeof collector.table, on_attribute, on_resource, on_core, on_address, on_warn},
+        .facts = facts,
+        .node_settings = plugin->services->table.node_settings,
+    };
     bool succeeded =
         (!plugin->driver.probe || plugin->driver.probe(plugin->self, &call->table, &collector.table)) &&
         (!plugin->fingerprint.probe || plugin->fingerprint.probe(plugin->self, &call->table, &collector.table));

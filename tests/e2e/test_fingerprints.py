@@ -5,7 +5,7 @@ import json
 
 import machines
 from harness import ClusterTest, job, until
-from support import FOREVER, block, ids, node_id, running
+from support import FOREVER, block, build_sample, ids, node_id, running
 
 QUIET_NETWORK = 'network_interface = "lo"'
 
@@ -26,8 +26,8 @@ class FingerprintTest(ClusterTest):
     def plant(self, tree):
         return machines.plant(self.cluster.dir / f"machine{next(self.numbers)}", tree)
 
-    def probe(self, root, *client, status=0):
-        config = self.cluster.write("probe.hcl", block("client", QUIET_NETWORK, *client))
+    def probe(self, root, *client, status=0, top=""):
+        config = self.cluster.write("probe.hcl", top + block("client", QUIET_NETWORK, *client))
         said = self.cluster.cli("node", "fingerprint", "-json", "-root", root, "-config", config, status=status)
         return Findings(json.loads(said))
 
@@ -133,9 +133,49 @@ class Damage(FingerprintTest):
             self.assertIn("memory_total_mb", found.errors["memory"])
 
 
+class OtherPlugins(FingerprintTest):
+    def echoes(self, **settings):
+        """Builds a fingerprinter of each name, and gives the configuration that has it report these things."""
+        for name in settings:
+            build_sample(self.cluster, name, source="echo_plugin.c")
+        return f'plugin_dir = "{self.cluster.dir}"\n' + "".join(
+            block(f'plugin "{name}"', block("config", *lines)) for name, lines in settings.items())
+
+    def test_the_override_that_a_failure_names_mends_a_third_partys_probe(self):
+        root, top = self.plant(machines.ARM_CLOUD), self.echoes(wrapped=['resource = "memory"', "amount = -1"])
+        self.assertIn("memory_total_mb", self.probe(root, top=top, status=2).errors["wrapped"])
+        fact = self.probe(root, "memory_total_mb = 300", top=top).facts["resource.memory"]
+        self.assertEqual((fact["Value"], fact["Origin"]), ("300", "overridden"))
+
+    def test_an_address_must_be_one(self):
+        top = self.echoes(prefixed=['address = "10.0.0.1/24"'], named=['address = "eth0"'], six=['address = "fd00::1"'])
+        found = self.probe(self.plant(machines.ARM_CLOUD), top=top, status=2)
+        self.assertEqual((sorted(found.errors), found.values("address.extra")), (["named", "prefixed"], ["fd00::1"]))
+
+    def test_a_figure_that_two_plugins_give_counts_once_with_a_warning(self):
+        seats = 'resource = "acme/licence/pro"'
+        agent = self.cluster.single(top=self.echoes(one=[seats, "amount = 2"], two=[seats, "amount = 3"]))
+        node = agent.api(f"/v1/node/{node_id(agent, agent)}")
+        self.assertEqual([device["Count"] for device in node["NodeResources"]["Devices"]], [3])
+        self.assertIn("3, replaces the 2 that the one probe gives", agent.cli("node", "status", "-self"))
+
+    def test_a_probe_that_is_switched_off_is_missed_by_name_until_it_is_overridden(self):
+        root, off = self.plant(machines.ARM_CLOUD), block("options", '"fingerprint.denylist" = "memory"')
+        self.assertIn("memory_total_mb", self.probe(root, off, status=2).errors["memory"])
+        fact = self.probe(root, off, "memory_total_mb = 300").facts["resource.memory"]
+        self.assertEqual((fact["Value"], fact["Source"]), ("300", "client.memory_total_mb"))
+
+
 class InAnAgent(FingerprintTest):
     def agent_on(self, root):
         return self.cluster.single(client=block("options", f'"fingerprint.root" = "{root}"'))
+
+    def test_constraints_written_for_nomad_match(self):
+        agent = self.cluster.single()
+        agent.api("/v1/jobs", job("web", FOREVER, kind="service", Constraints=[
+            {"LTarget": "${attr.nomad.version}", "Operand": "semver", "RTarget": ">= 1.11.0, < 1.12.0"},
+            {"LTarget": "${attr.os.signals}", "Operand": "set_contains", "RTarget": "SIGHUP,SIGIO,SIGIOT"}]))
+        running(agent, "web")
 
     def test_a_failed_probe_is_named_by_the_node_and_the_job_until_it_mends(self):
         root = self.plant({**machines.ARM_CLOUD, "proc/meminfo": "MemTotal: 0 kB\n"})

@@ -1,7 +1,10 @@
 /* The host fingerprinter: name, kernel and distribution. */
 #include <ctype.h>
+#include <linux/landlock.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include "fingerprint/common/cgroup.h"
 
@@ -44,12 +47,22 @@ static void report_distribution(const Prober *prober)
 
 static void report_signals(OrchFacts *facts)
 {
-    char names[512] = "";
+    /* The C library knows these two only as SIGPOLL and SIGABRT. */
+    char names[512] = "SIGIO,SIGIOT";
     for (int number = 1; number < SIGRTMIN; number++)
         if (sigabbrev_np(number))
-            snprintf(names + strlen(names), sizeof names - strlen(names), "%sSIG%s", *names ? "," : "",
-                     sigabbrev_np(number));
+            snprintf(names + strlen(names), sizeof names - strlen(names), ",SIG%s", sigabbrev_np(number));
     facts->attribute(facts, "os.signals", names, ORCH_PROBED, "the C library");
+}
+
+static void report_landlock(OrchFacts *facts)
+{
+    long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    if (version <= 0)
+        return;
+    char text[24];
+    snprintf(text, sizeof text, "v%ld", version);
+    facts->attribute(facts, "kernel.landlock", text, ORCH_PROBED, "landlock_create_ruleset");
 }
 
 static bool probe(void *self, OrchCall *call, OrchFacts *facts)
@@ -66,6 +79,7 @@ static bool probe(void *self, OrchCall *call, OrchFacts *facts)
     facts->attribute(facts, "kernel.arch", system.machine, ORCH_PROBED, "uname");
     report_distribution(&prober);
     report_signals(facts);
+    report_landlock(facts);
     Cgroup cgroup;
     if (cgroup_find(&prober, "memory", &cgroup))
         orch_attribute_int(facts, "os.cgroups.version", cgroup.version, ORCH_PROBED, "/proc/self/cgroup");
