@@ -11,8 +11,9 @@ UNPLUGGED = 'network_mode = "none"'
 
 def boxed(script: str, *config: str, image: str = IMAGE, name: str = "t", extra: str = "") -> str:
     """A task that runs a shell script in a container."""
+    command = ['command = "sh"', f'args = ["-c", {json.dumps(script)}]']
     return block(f'task "{name}"', 'driver = "docker"', block("resources", "cpu = 50", "memory = 32"), extra,
-                 block("config", f'image = "{image}"', 'command = "sh"', f'args = ["-c", {json.dumps(script)}]', *config))
+                 block("config", f'image = "{image}"', *command, *config))
 
 
 def settings(*lines: str) -> str:

@@ -73,7 +73,7 @@ class Engine:
         self.process = None
 
     def close(self) -> None:
-        if self.process:
+        if self.process and self.process.poll() is None:
             if left := self.containers("-a"):
                 self.run("rm", "-f", *left, check=False)
             self.stop()

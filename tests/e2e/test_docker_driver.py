@@ -13,6 +13,8 @@ from harness import ORCH, until
 from support import IDLE, block, ended, events, exit_codes, node_id, running, task, task_state
 
 setUpModule = isolate
+PRESTART = block("lifecycle", 'hook = "prestart"')
+SHOW_CAPS = "grep CapEff /proc/self/status"
 
 
 class DockerDriver(DockerTest):
@@ -63,13 +65,13 @@ class DockerDriver(DockerTest):
             ('ulimit = { nofile = "many" }', "SOFT:HARD"),
         ]:
             assert cause in self.refusal(boxed("true", config)), config
-        link = task(f"ln -s {self.cluster.dir} $NOMAD_ALLOC_DIR/link", block("lifecycle", 'hook = "prestart"'), name="u")
+        link = task(f"ln -s {self.cluster.dir} $NOMAD_ALLOC_DIR/link", PRESTART, name="u")
         assert "outside the allocation" in self.refusal(link, boxed("true", 'volumes = ["../alloc/link/new:/host"]'))
         with self.assertRaisesRegex(AssertionError, 'did you mean "privileged"'):
             self.launch(boxed("true", "priviledged = true"))
-        held = self.output(boxed("grep CapEff /proc/self/status", 'cap_drop = ["all"]', 'cap_add = ["CAP_KILL"]', UNPLUGGED))
+        held = self.output(boxed(SHOW_CAPS, 'cap_drop = ["all"]', 'cap_add = ["CAP_KILL"]', UNPLUGGED))
         assert int(held.split()[1], 16) == 1 << 5
-        assert not int(self.output(boxed("grep CapEff /proc/self/status", UNPLUGGED)).split()[1], 16) & 1 << 13
+        assert not int(self.output(boxed(SHOW_CAPS, UNPLUGGED)).split()[1], 16) & 1 << 13
 
     def test_mounts_limits_and_names_reach_the_container(self):
         data = self.cluster.dir / "data"
@@ -80,7 +82,8 @@ class DockerDriver(DockerTest):
                   "cat /local/new/f /etc/resolv.conf; stat -f -c %T /scratch; hostname; pwd; ulimit -n; "
                   "grep CapEff /proc/self/status; exec sleep 600")
         job = self.launch(
-            block('volume "v"', 'type = "host"', 'source = "data"'), block("network", block("dns", 'servers = ["127.0.0.53"]')),
+            block('volume "v"', 'type = "host"', 'source = "data"'),
+            block("network", block("dns", 'servers = ["127.0.0.53"]')),
             boxed(script, f'volumes = ["{data}:/rw", "local/new:/in"]', 'hostname = "box"', 'work_dir = "/alloc"',
                   block("mount", 'type = "bind"', f'source = "{data}"', 'target = "/ro"', "readonly = true"),
                   block("mount", 'type = "tmpfs"', 'target = "/scratch"', block("tmpfs_options", "size = 100000")),
@@ -89,8 +92,8 @@ class DockerDriver(DockerTest):
                   extra=block("volume_mount", 'volume = "v"', 'destination = "/volume"')))
         [alloc] = running(self.agent, job)
         until("it has spoken", lambda: "CapEff" in self.log_of(alloc))
-        assert self.log_of(alloc).split() == ["kept", "kept", "read-only", "near", "nameserver", "127.0.0.53", "tmpfs", "box",
-                                            "/alloc", "99", "CapEff:", f"{1 << 13:016x}"]
+        assert self.log_of(alloc).split() == ["kept", "kept", "read-only", "near", "nameserver", "127.0.0.53", "tmpfs",
+                                              "box", "/alloc", "99", "CapEff:", f"{1 << 13:016x}"]
         [container] = json.loads(self.engine.run("inspect", *self.engine.containers()))
         limits = [container["HostConfig"][key] for key in ("Memory", "MemoryReservation", "CpuShares", "PidsLimit")]
         assert limits == [48 << 20, 32 << 20, 50, 9]
@@ -103,15 +106,16 @@ class DockerDriver(DockerTest):
         until("it is up", lambda: self.log_of(alloc) == "up\n")
         text = "line\n" * 100000
         assert self.agent.cli("alloc", "exec", alloc["ID"], "cat", stdin=text) == text
-        assert self.agent.cli("alloc", "exec", alloc["ID"], "sh", "-c", "echo $NOMAD_JOB_ID >&2; exit 4", status=4) == f"{job}\n"
+        said = self.agent.cli("alloc", "exec", alloc["ID"], "sh", "-c", "echo $NOMAD_JOB_ID >&2; exit 4", status=4)
+        assert said == f"{job}\n"
         assert "absent" in self.agent.cli("alloc", "exec", alloc["ID"], "absent", status=126)
 
         master, slave = pty.openpty()
         self.addCleanup(os.close, master)
         termios.tcsetwinsize(slave, (31, 97))
         wait = 'until test "$(stty size)" = "31 97"; do sleep 0.1; done; exit 5'
-        session = subprocess.run([ORCH, "alloc", "exec", "-t", alloc["ID"], "sh", "-c", wait], stdin=slave, stdout=slave,
-                                 env={**self.cluster.env, "ORCH_ADDR": self.agent.url}, timeout=60)
+        session = subprocess.run([ORCH, "alloc", "exec", "-t", alloc["ID"], "sh", "-c", wait], stdin=slave,
+                                 stdout=slave, env={**self.cluster.env, "ORCH_ADDR": self.agent.url}, timeout=60)
         os.close(slave)
         assert session.returncode == 5
 

@@ -14,26 +14,29 @@ QUICK_KILL = 'kill_timeout = "100ms"'
 
 
 def fetch(port):
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}", timeout=2) as page:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"http://127.0.0.1:{port}", timeout=2) as page:
         return page.read().decode().strip()
 
 
 class DockerNetworks(DockerTest):
     def test_ports_are_published(self):
         self.start()
-        self.launch(block("network", block('port "http"', "static = 8001", "to = 80")), boxed(SERVE, 'ports = ["http"]'))
+        self.launch(block("network", block('port "http"', "static = 8001", "to = 80")),
+                    boxed(SERVE, 'ports = ["http"]'))
         self.launch(block("network", block('port "http"', "static = 8002")), boxed(SERVE, "port_map = { http = 81 }"))
         old_style = block("network", block('port "http"', "static = 8003"))
         self.launch(boxed(SERVE).replace("memory = 32", f"memory = 32\n{old_style}"))
         assert [until("it answers", lambda: fetch(port)) for port in (8001, 8002, 8003)] == ["80", "81", "8003"]
 
     def test_containers_and_processes_share_their_groups_network(self):
-        require(any(Path(folder, "portmap").exists() for folder in ("/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni")),
-                "containernetworking-plugins is not installed")
+        folders = ("/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni")
+        require(any(Path(each, "portmap").exists() for each in folders), "containernetworking-plugins is not installed")
         self.start()
         ask = "until /bin/busybox wget -qO- 127.0.0.1:80; do sleep 0.1; done"
         job = self.launch(
-            block("network", 'mode = "bridge"', 'hostname = "shared"', block('port "http"', "static = 8004", "to = 80")),
+            block("network", 'mode = "bridge"', 'hostname = "shared"',
+                  block('port "http"', "static = 8004", "to = 80")),
             boxed(SERVE, 'ports = ["http"]', extra=QUICK_KILL), task(ask, name="process"),
             boxed(f"{ask}; hostname; grep -c 10.9.8.7 /etc/hosts", 'extra_hosts = ["db:10.9.8.7"]', name="other"))
         assert until("the port answers", lambda: fetch(8004)) == "80"

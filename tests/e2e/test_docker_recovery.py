@@ -11,7 +11,7 @@ from harness import descendants, until
 from support import alive, block, ended, events, exit_codes, lines_of, node_id, running, task_state
 
 setUpModule = isolate
-COUNT = "n=0; until test -e /local/enough; do n=$((n+1)); echo $n; echo $n >&2; echo $n >> /local/said; usleep 5000; done"
+COUNT = "until test -e /local/enough; do n=$((n+1)); echo $n >&2; echo $n | tee -a /local/said; usleep 5000; done"
 
 
 def followers():
@@ -58,7 +58,7 @@ class DockerRecovery(DockerTest):
         (self.local / "enough").touch()
         self.check_count()
 
-    def test_a_container_that_ends_unwatched_keeps_its_output_and_status(self):
+    def test_a_killed_followers_successor_carries_on_from_the_same_line(self):
         self.start()
         self.count()
         self.agent.kill()
@@ -73,13 +73,26 @@ class DockerRecovery(DockerTest):
         self.agent.start()
         self.check_count()
 
+    def test_a_container_that_ends_while_the_engine_is_down_keeps_its_status_and_all_that_the_engine_logged(self):
+        self.start(block("gc", "container = false"))
+        self.count()
+        pid = int(self.engine.run("inspect", "-f", "{{.State.Pid}}", *self.engine.containers()))
+        self.engine.stop()
+        self.let_it_count()
+        (self.local / "enough").touch()
+        until("it has ended", lambda: not alive(pid))
+        self.engine.start()
+        ended(self.agent, self.job, "failed")
+        assert exit_codes(task_state(self.agent, self.alloc)) == [9]
+        assert self.log_of(self.alloc) == self.engine.run("logs", *self.engine.containers("-a"))
+
     def test_each_task_runs_once_whenever_the_agent_is_killed(self):
         self.start()
         notes = self.agent.data_dir / "client/drivers/docker"
         steps = [lambda: list(notes.glob("*.run")), lambda: self.engine.containers("-a"), followers]
         for step in steps:
-            job = self.launch(boxed("echo ran >> /local/runs; exec sleep 600", UNPLUGGED, extra='kill_timeout = "200ms"'),
-                              kind="service")
+            job = self.launch(boxed("echo ran >> /local/runs; exec sleep 600", UNPLUGGED,
+                                    extra='kill_timeout = "200ms"'), kind="service")
             until("the start has come so far", step, step=0.001)
             self.agent.kill()
             self.agent.start()
@@ -91,7 +104,7 @@ class DockerRecovery(DockerTest):
             self.agent.kill()
             self.agent.start()
             ended(self.agent, job)
-            until("nothing is left", lambda: not (self.engine.containers("-a") or followers() or list(notes.rglob("*.*"))))
+            until("nothing is left", lambda: not [*self.engine.containers("-a"), *followers(), *notes.rglob("*.*")])
             assert lines_of(runs) == ["ran"]
 
     def test_a_container_removed_by_hand_fails_its_task(self):
@@ -114,7 +127,8 @@ class DockerRecovery(DockerTest):
         [own] = set(self.engine.containers()) - set(kept)
 
         owner = self.engine.run("inspect", "-f", '{{index .Config.Labels "orch.owner"}}', own).strip()
-        self.engine.run("create", "--name=orch-late", "-l", f"orch.owner={owner}", "-l", "orch.run_id=late", IMAGE, "true")
+        self.engine.run("create", "--name=orch-late", "-l", f"orch.owner={owner}", "-l", "orch.run_id=late",
+                        IMAGE, "true")
         until("a container that came late is removed", lambda: set(self.engine.containers("-a")) == {own, *kept})
         first.stop()
         shutil.rmtree(first.data_dir / "server")

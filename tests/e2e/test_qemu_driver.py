@@ -51,9 +51,12 @@ class QemuDriver(ClusterTest):
         submit(self.agent, f"j{self.jobs}", group(NO_RESTART, NO_RESCHEDULE, *lines))
         return f"j{self.jobs}"
 
+    def console(self, alloc):
+        return self.agent.cli("alloc", "logs", alloc["ID"], "t", status=None)
+
     def boot(self, word, *lines):
         [alloc] = running(self.agent, self.launch(*lines))
-        until(f"the guest says {word}", lambda: word in self.agent.cli("alloc", "logs", alloc["ID"]), timeout=180, step=0.3)
+        until(f"the guest says {word}", lambda: word in self.console(alloc), timeout=180, step=0.3)
         return alloc
 
     def stop(self, alloc):
@@ -69,10 +72,12 @@ class QemuDriver(ClusterTest):
         for module in MODULES:
             require(kernel.with_name(f"{module}.ko").exists(), f"there is no {module}.ko beside {kernel}")
             shutil.copy(kernel.with_name(f"{module}.ko"), root)
-        self.start(client=f'alloc_dir = "{self.cluster.dir}/{"long" * 30}"\nstate_dir = "{self.cluster.dir}/{"deep" * 30}"')
+        deep = self.cluster.dir / ("long" * 30)
+        self.start(client=f'alloc_dir = "{deep}/alloc"\nstate_dir = "{deep}/state"')
         disk, port = self.images / "disk.img", free_port()
         disk.write_bytes(b"first\n".ljust(1 << 20, b"\0"))
-        args = ["-kernel", str(kernel), "-initrd", str(pack_initramfs(root, INIT)), "-append", "console=ttyS0 quiet no_timer_check"]
+        args = ["-kernel", str(kernel), "-initrd", str(pack_initramfs(root, INIT)),
+                "-append", "console=ttyS0 quiet no_timer_check"]
         cores = min(2, len(os.sched_getaffinity(0)))
         alloc = self.boot("guest is up", block("network", block('port "http"', f"static = {port}")), machine(
             f'image_path = "{disk}"', 'drive_interface = "virtio"', "graceful_shutdown = true", "guest_agent = true",
@@ -81,12 +86,12 @@ class QemuDriver(ClusterTest):
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}") as page:
             word, cpus, memory_mb = page.read().split()
         assert (word, int(cpus)) == (b"first", cores) and 128 < int(memory_mb) <= 256
-        assert (self.cluster.dir / ("long" * 30) / alloc["ID"] / "t/qa.sock").is_socket()
+        assert (deep / "alloc" / alloc["ID"] / "t/qa.sock").is_socket()
         self.agent.kill()
         self.agent.start()
         running(self.agent, alloc["JobID"])
         self.stop(alloc)
-        assert disk.read_bytes().startswith(b"clean\n"), events(self.agent, alloc) + self.agent.cli("alloc", "logs", alloc["ID"])
+        assert disk.read_bytes().startswith(b"clean\n"), events(self.agent, alloc) + self.console(alloc)
         assert exit_codes(task_state(self.agent, alloc)) == [0]
         until("no link is left", lambda: not list(self.cluster.dir.rglob("*.graceful")))
 
@@ -94,7 +99,8 @@ class QemuDriver(ClusterTest):
         self.start()
         for config, extra, signal in [("", "", 15), ('args = ["-nographic"]', 'kill_signal = "SIGHUP"', 1),
                                       ("graceful_shutdown = false", "", 2)]:
-            alloc = self.boot("VM", machine(self.halt, config, extra=f'kill_timeout = "{2 if signal == 15 else 30}s"\n{extra}'))
+            patience = f'kill_timeout = "{2 if signal == 15 else 30}s"'
+            alloc = self.boot("VM", machine(self.halt, config, extra=f"{patience}\n{extra}"))
             assert self.stop(alloc) >= 2 or signal != 15
             assert f"terminating on signal {signal} " in self.agent.cli("alloc", "logs", "-stderr", alloc["ID"])
 
@@ -108,7 +114,7 @@ class QemuDriver(ClusterTest):
             ([machine(f'image_path = "{self.images}/../outside.img"')], "image_paths"),
             ([link, machine('image_path = "../alloc/link"')], "image_paths"),
             ([machine('image_path = "local"')], "not a file"),
-            ([machine(self.halt, 'args = ["-rtc", "base=utc", "-usb"]')], '"-usb" in the qemu plugin\'s args_allowlist'),
+            ([machine(self.halt, 'args = ["-rtc", "base=utc", "-usb"]')], 'has not put "-usb"'),
             ([machine(self.halt, f'args = ["{outside}"]')], "args_allowlist"),
             ([machine(self.halt, 'emulator = "i386"')], "emulators_allowlist"),
             ([machine(self.halt, 'accelerator = "tcg,usb=on"')], "one word"),
@@ -122,7 +128,7 @@ class QemuDriver(ClusterTest):
         copy = task(f"cp '{self.images}/halt.img' $NOMAD_ALLOC_DIR", block("lifecycle", 'hook = "prestart"'), name="u")
         [alloc] = running(self.agent, self.launch(
             copy, machine('image_path = "${NOMAD_ALLOC_DIR}/halt.img"', 'args = ["-rtc", "base=utc"]')))
-        until("an image of its own boots", lambda: "VM" in self.agent.cli("alloc", "logs", alloc["ID"], "t", status=None))
+        until("an image of its own boots", lambda: "VM" in self.console(alloc))
 
     def test_it_is_unavailable_until_qemu_appears(self):
         program = shutil.which("qemu-system-x86_64")
@@ -141,6 +147,7 @@ class QemuDriver(ClusterTest):
         self.start()
         config = {"image_path": f"{self.images}/halt.img", "graceful_shutdown": False}
         said = self.cluster.cli("plugin", "check", Path(ORCH).parents[1] / "lib/orch/plugins/qemu.so",
-                                "-settings", json.dumps({"image_paths": [str(self.images)]}), "-task", json.dumps(config),
-                                "-exiting", json.dumps({**config, "args": ["-no-such-option"]}), "-exit-code", "1")
+                                "-settings", json.dumps({"image_paths": [str(self.images)]}),
+                                "-task", json.dumps(config),
+                                "-exiting", json.dumps({**config, "args": ["-no-such-option"]}), "-exit-code=1")
         assert ", 0 broken" in said, said

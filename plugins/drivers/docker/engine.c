@@ -21,11 +21,12 @@ enum {
     MOST_UNUSED_BYTES = 64 << 20,
 };
 
-#define FUNCTIONS(X)                                                                                                   \
-    X(global_init)                                                                                                     \
-    X(easy_init) X(easy_setopt) X(easy_getinfo) X(easy_perform) X(easy_send) X(easy_recv) X(easy_strerror)             \
-        X(easy_cleanup) X(slist_append) X(slist_free_all) X(multi_init) X(multi_add_handle) X(multi_perform)           \
-            X(multi_poll) X(multi_info_read) X(multi_remove_handle) X(multi_cleanup)
+/* clang-format off */
+#define FUNCTIONS(X) \
+    X(global_init) X(easy_init) X(easy_setopt) X(easy_getinfo) X(easy_perform) X(easy_send) X(easy_recv) \
+    X(easy_strerror) X(easy_cleanup) X(slist_append) X(slist_free_all) X(multi_init) X(multi_add_handle) \
+    X(multi_perform) X(multi_poll) X(multi_info_read) X(multi_remove_handle) X(multi_cleanup)
+/* clang-format on */
 #define DECLARE(name) __typeof__(curl_##name) *name;
 #define RESOLVE(name) found = found && (*(void **)&libcurl.name = dlsym(library, "curl_" #name));
 

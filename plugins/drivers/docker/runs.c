@@ -6,7 +6,8 @@
 
 enum {
     LOOK_MS = 10000,
-    DRAIN_MS = 5000,
+    STALL_MS = 10000,
+    NOTE_BYTES = 64,
     STEP_MS = 10,
     EXIT_SIGNALLED = 128,
 };
@@ -100,19 +101,34 @@ static void follow_anew(const Docker *driver, OrchCall *call, const char *run_id
         orch_log(driver->host, ORCH_LOG_WARNING, "cannot collect the output of " CONTAINER ": %s", run_id, own.message);
 }
 
-/* Waits a while for the follower of a container that has ended, which gets a second wind if it was killed or hangs. */
+/* Waits until the follower has ended, or has not moved for a while. */
+static bool await_follower(const Docker *driver, OrchCall *call, const char *run_id, OrchRunStatus *follower)
+{
+    AUTO_FREE char *note = run_note_path(driver, run_id);
+    AUTO_CLOSE int fd = open(note, O_RDONLY | O_CLOEXEC);
+    char before[NOTE_BYTES] = "", now[NOTE_BYTES] = "";
+    int64_t moved_ms = monotonic_ms();
+    do {
+        if (!call_sleep(call, STEP_MS) || !look_at_follower(driver, call, run_id, follower))
+            return false;
+        if (pread(fd, now, sizeof now, 0) > 0 && memcmp(now, before, sizeof now) != 0) {
+            memcpy(before, now, sizeof now);
+            moved_ms = monotonic_ms();
+            call->progress(call, NULL);
+        }
+    } while (follower->state == ORCH_RUN_RUNNING && monotonic_ms() - moved_ms < STALL_MS);
+    return true;
+}
+
+/* Gets the last of an ended container's output, with a second follower if the first was killed or hangs. */
 static bool drain(Docker *driver, OrchCall *call, const char *run_id, const json_t *container, OrchRunStatus *follower)
 {
-    for (int attempt = 0; attempt < 2 && !has_finished(follower); attempt++) {
-        if (attempt > 0 || follower->state != ORCH_RUN_RUNNING)
-            follow_anew(driver, call, run_id, container);
-        int64_t until_ms = monotonic_ms() + DRAIN_MS * (attempt ? 3 : 1);
-        do {
-            if (!call_sleep(call, STEP_MS) || !look_at_follower(driver, call, run_id, follower))
-                return false;
-        } while (follower->state == ORCH_RUN_RUNNING && monotonic_ms() < until_ms);
-    }
-    return true;
+    if (follower->state == ORCH_RUN_RUNNING && !await_follower(driver, call, run_id, follower))
+        return false;
+    if (has_finished(follower))
+        return true;
+    follow_anew(driver, call, run_id, container);
+    return await_follower(driver, call, run_id, follower);
 }
 
 static void describe_end(const json_t *state, const OrchRunStatus *follower, OrchRunStatus *status)

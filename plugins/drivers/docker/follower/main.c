@@ -24,6 +24,7 @@ enum {
 typedef struct {
     int64_t time_ns;
     int64_t count;
+    int64_t seen; /* all messages, repeats too: while the file changes, the driver knows that this process is at work */
 } Cursor;
 
 typedef struct {
@@ -41,6 +42,7 @@ static void copy_message(Follower *follower, int stream, const char *bytes, size
     memcpy(stamp, bytes, STAMP_BYTES);
     int64_t time_ns = engine_time_ns(stamp);
     Cursor *cursor = &follower->cursors[stream];
+    cursor->seen++;
     if (!follower->caught_up[stream] &&
         (time_ns < cursor->time_ns || (time_ns == cursor->time_ns && ++follower->repeats[stream] <= cursor->count)))
         return;
@@ -51,7 +53,7 @@ static void copy_message(Follower *follower, int stream, const char *bytes, size
             exit(EXIT_FAILURE);
         done += (size_t)written;
     }
-    *cursor = (Cursor){time_ns, time_ns == cursor->time_ns ? cursor->count + 1 : 1};
+    *cursor = (Cursor){time_ns, time_ns == cursor->time_ns ? cursor->count + 1 : 1, cursor->seen};
 }
 
 static size_t consume_frames(void *follower, const char *bytes, size_t size)
