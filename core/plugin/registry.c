@@ -154,15 +154,12 @@ static void load_bundled(PluginRegistry *registry, const PluginOptions *options)
     }
 }
 
-static char *find_file(const char *folder, const char *name)
+static char *find_file(const char *folder, const char *prefix, const char *name)
 {
-    static const char *const prefixes[] = {"", "lib"};
-    for (size_t i = 0; !text_is_empty(folder) && !strchr(name, '/') && i < COUNT_OF(prefixes); i++) {
-        AUTO_FREE char *path = xasprintf("%s/%s%s" SUFFIX, folder, prefixes[i], name);
-        if (access(path, F_OK) == 0)
-            return TAKE(path);
-    }
-    return NULL;
+    if (text_is_empty(folder) || strchr(name, '/'))
+        return NULL;
+    AUTO_FREE char *path = xasprintf("%s/%s%s" SUFFIX, folder, prefix, name);
+    return access(path, F_OK) == 0 ? TAKE(path) : NULL;
 }
 
 static Error *not_found(const PluginRegistry *registry, const PluginOptions *options, const char *name)
@@ -186,7 +183,10 @@ static bool is_same_file(const char *a, const char *b)
 
 static void load_named(PluginRegistry *registry, const PluginOptions *options, const PluginChoice *choice)
 {
-    AUTO_FREE char *path = find_file(options->plugin_dir, choice->name);
+    AUTO_FREE char *path = find_file(options->plugin_dir, "", choice->name);
+    AUTO_FREE char *twin = find_file(options->plugin_dir, "lib", choice->name);
+    if (!path)
+        path = TAKE(twin);
     const Plugin *bundled = plugin_registry_find(registry, choice->name);
     if (bundled && (!path || is_same_file(path, bundled->path)))
         return;
@@ -199,6 +199,8 @@ static void load_named(PluginRegistry *registry, const PluginOptions *options, c
         plugin->note = reason_to_disable(plugin, options, choice);
     else if (!plugin->path)
         plugin->load_error = not_found(registry, options, choice->name);
+    else if (twin && !is_same_file(plugin->path, twin))
+        plugin->load_error = error_new(ERROR_CONFLICT, "both %s and %s have this name; remove one", plugin->path, twin);
     else
         load(registry, plugin, options);
 }

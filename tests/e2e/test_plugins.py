@@ -44,12 +44,13 @@ class Plugins(ClusterTest):
         for name, data in (("junk", b"no shared object" * 9), ("cut", whole[:5000]), ("renamed", whole),
                            ("foreign", whole[:18] + b"\x2b\x00" + whole[20:])):
             (self.cluster.dir / f"{name}.so").write_bytes(data)
-        build_sample(self.cluster, "memory")
+        for name in ("memory", "twin", "libtwin"):
+            build_sample(self.cluster, name)
         reasons |= {
             "writable": "chmod go-w", "needy": "libfine.so: cannot open", "hollow": "exports no orch_plugin",
             "junk": "not an ELF", "cut": "cut short", "renamed": 'calls itself "fine"',
             "foreign": "another architecture", "raw_exce": 'did you mean "raw_exec"',
-            "absurd": "set client.memory_total_mb",
+            "absurd": "set client.memory_total_mb", "twin": "libtwin.so have this name; remove one",
         }
         plugins = self.listed("".join(f"{name} = {{}}; " for name in [*reasons, "fine", "memory"])
                               + 'typo = { config = { engin = "/"; }; }; picky = { config = { engine = 1; }; };')
