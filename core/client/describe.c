@@ -190,8 +190,25 @@ static void report_unprobed(Node *node, const char *resource, const char *settin
     probe->error = xasprintf("no fingerprinter gives the node's %s; enable one, or set client.%s", resource, setting);
 }
 
+/* A core that the node does not offer is no part of its total, so reserving it must take nothing off. */
+static void drop_absent_reserved_cores(Node *node)
+{
+    size_t given = node->reserved_cores.count;
+    for (size_t at = given; at-- > 0;)
+        if (!ints_contain(&node->cores, node->reserved_cores.items[at]))
+            vec_remove(&node->reserved_cores, at);
+    if (node->reserved_cores.count == given)
+        return;
+    Probe *probe = records_add_new(&node->probes, &probe_type);
+    probe->name = xstrdup("reserved.cores");
+    vec_push(&probe->warnings,
+             xasprintf("%zu of the CPUs in client.reserved.cores are not among the %zu that the node offers",
+                       given - node->reserved_cores.count, node->cores.count));
+}
+
 const char *node_apply_overrides(Node *node, const ClientConfig *config)
 {
+    drop_absent_reserved_cores(node);
     Probe *problem = NULL;
     for (size_t i = 0; i < COUNT_OF(amounts); i++) {
         int64_t *total = int_at(&node->total, amounts[i].amount_at);

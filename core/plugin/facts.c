@@ -82,7 +82,10 @@ static void on_resource(OrchFacts *table, const char *name, int64_t amount, Orch
         refuse(table, error_new(ERROR_INVALID, "a resource has no name"));
     } else if (amount < (override ? 1 : 0) || amount > most) {
         refuse(table, error_new(ERROR_INVALID, "%" PRId64 " cannot be the node's %s (from %s)%s%s", amount, name,
-                                text_or(source, "no stated source"), override ? "; set client." : "",
+                                text_or(source, "no stated source"),
+                                !override ? ""
+                                : given   ? "; correct client."
+                                          : "; set client.",
                                 text_or_empty(override)));
     } else if (!override && !is_device_name(name)) {
         refuse(table, error_new(ERROR_INVALID, "the resource \"%s\" must be named vendor/type/model", name));

@@ -93,6 +93,14 @@ class Machines(FingerprintTest):
         found = self.probe(self.plant(machines.pi4(32, 1917292)), block("reserved", "memory = 4096"), status=2)
         self.assertRegex(found.errors["reserved"], r"4096 MB.*1872 MB")
 
+    def test_only_the_cores_that_are_offered_count(self):
+        root = self.plant(machines.BIG_LITTLE)
+        found = self.probe(root, 'reservable_cores = "3-4"')
+        self.assertEqual(found.values("resource.cpu", "cpu.numcores", "cpu.reservablecores"),
+                         [str(1416 + 1800), "4", "2"])
+        found = self.probe(root, 'reservable_cores = "5-9"')
+        self.assertEqual((found.values("resource.cpu"), len(found.warnings)), (["1800"], 1))
+
     def test_the_table_gives_each_figure_its_source(self):
         said = self.cluster.cli("node", "fingerprint", "-dev", "-root", self.plant(machines.ARM_CLOUD))
         self.assertRegex(said, r"memory +resource.memory +15820 +probed +/proc/meminfo")
@@ -176,6 +184,13 @@ class InAnAgent(FingerprintTest):
             {"LTarget": "${attr.nomad.version}", "Operand": "semver", "RTarget": ">= 1.11.0, < 1.12.0"},
             {"LTarget": "${attr.os.signals}", "Operand": "set_contains", "RTarget": "SIGHUP,SIGIO,SIGIOT"}]))
         running(agent, "web")
+
+    def test_reserving_cores_that_the_node_lacks_takes_nothing_off(self):
+        root = self.plant(machines.pi4(64, 3999784))
+        agent = self.cluster.single(client=block("options", f'"fingerprint.root" = "{root}"')
+                                    + block("reserved", 'cores = "3-9"'))
+        self.assertEqual(agent.api(f"/v1/node/{node_id(agent, agent)}")["Attributes"]["cpu.usablecompute"], "4500")
+        self.assertIn("6 of the CPUs in client.reserved.cores", agent.cli("node", "status", "-self"))
 
     def test_a_failed_probe_is_named_by_the_node_and_the_job_until_it_mends(self):
         root = self.plant({**machines.ARM_CLOUD, "proc/meminfo": "MemTotal: 0 kB\n"})

@@ -202,13 +202,11 @@ static void find_speeds(Survey *survey, bool overridden)
                   unknown, survey->cores.count, guess);
 }
 
-/* Returns the sum of the speeds. */
-static int64_t report_speeds(const Survey *survey)
+static void report_speeds(const Survey *survey)
 {
     OrchFacts *facts = survey->prober.facts;
-    int64_t total = 0, fastest = 0, slowest = FASTEST_MHZ, little = 0;
+    int64_t fastest = 0, slowest = FASTEST_MHZ, little = 0;
     EACH_CPU (cpu, &survey->cores) {
-        total += survey->mhz[cpu];
         fastest = survey->mhz[cpu] > fastest ? survey->mhz[cpu] : fastest;
         slowest = survey->mhz[cpu] < slowest ? survey->mhz[cpu] : slowest;
     }
@@ -223,7 +221,6 @@ static int64_t report_speeds(const Survey *survey)
                            survey->speed_source);
         orch_attribute_int(facts, "cpu.numcores.efficiency", little, survey->speed_origin, survey->speed_source);
     }
-    return total;
 }
 
 /* Lowers the total to what the tightest CPU quota above the agent allows. Returns whether it did. */
@@ -250,7 +247,8 @@ static bool apply_quota(const Survey *survey, int64_t *total_mhz, CgroupPath *so
     return lowered;
 }
 
-static void report_reservable(const Survey *survey)
+/* Leaves in the survey only the cores that the operator offers, since one is worth the total over their number. */
+static void keep_reservable(Survey *survey)
 {
     OrchFacts *facts = survey->prober.facts;
     const char *given = orch_get_string(survey->prober.host->node_settings, "reservable_cores");
@@ -260,13 +258,19 @@ static void report_reservable(const Survey *survey)
         given = NULL;
     }
     const CpuSet *reservable = given ? &chosen : &survey->cores;
+    CpuSet present = {0};
     EACH_CPU (cpu, reservable) {
         facts->core(facts, cpu);
-        if (!survey->cores.has[cpu])
-            orch_warn(facts, "client.reservable_cores has CPU %d, which is offline or outside the agent's cpuset", cpu);
+        if (survey->cores.has[cpu])
+            set_add(&present, cpu);
     }
+    if (present.count < reservable->count)
+        orch_warn(facts, "%d of the CPUs in client.reservable_cores are offline or outside the agent's cpuset",
+                  reservable->count - present.count);
     orch_attribute_int(facts, "cpu.reservablecores", reservable->count, given ? ORCH_OVERRIDDEN : ORCH_PROBED,
                        given ? "client.reservable_cores" : survey->cores_source);
+    if (present.count)
+        survey->cores = present;
 }
 
 static void report_numa(const Prober *prober)
@@ -305,11 +309,12 @@ static bool survey_cpus(Survey *survey, OrchCall *call)
 
     if (survey->cores.count) {
         orch_attribute_int(facts, "cpu.numcores", survey->cores.count, ORCH_PROBED, survey->cores_source);
-        report_reservable(survey);
         find_speeds(survey, total_mhz);
-        int64_t probed_mhz = report_speeds(survey);
+        report_speeds(survey);
+        keep_reservable(survey);
         if (!total_mhz) {
-            total_mhz = probed_mhz;
+            EACH_CPU (cpu, &survey->cores)
+                total_mhz += survey->mhz[cpu];
             origin = survey->speed_origin;
             if (!apply_quota(survey, &total_mhz, &source))
                 snprintf(source.text, sizeof source.text, "%s", survey->speed_source);
