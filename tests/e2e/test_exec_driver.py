@@ -93,6 +93,17 @@ class ExecDriver(ClusterTest):
                                     resources="cores = 1")).split()
         assert pinned[0] == pinned[2]
 
+    def test_a_task_has_its_own_share_of_the_cpus_once_it_runs_and_no_way_to_raise_it(self):
+        self.start()
+        submit(self.server, "web", group(
+            jailed("echo $(ls /proc/self/fd); exec sleep 600", resources="cpu = 70\nmemory = 64")))
+        [alloc] = running(self.server, "web")
+        assert until("it is up", lambda: self.server.cli("alloc", "logs", alloc["ID"])) == "0 1 2 3\n"  # 3 is ls's own.
+        [note] = self.runs.glob("*.cgroups")
+        shares = [(name, line) for folder in lines_of(note) for name in ("cpu.shares", "cpu.weight")
+                  for line in lines_of(Path(folder, name))]
+        assert shares in ([("cpu.shares", "70")], [("cpu.weight", "7")])
+
     def test_volumes_and_resolver_settings_are_mounted_even_inside_the_hosts_folders(self):
         data = self.cluster.dir / "data"
         data.mkdir()

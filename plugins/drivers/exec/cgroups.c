@@ -49,6 +49,16 @@ static int64_t clamp(int64_t number, int64_t lowest, int64_t highest)
     return number < lowest ? lowest : number > highest ? highest : number;
 }
 
+static const char *share_file(int version)
+{
+    return version == 1 ? "cpu.shares" : "cpu.weight";
+}
+
+static int64_t share_of(int version, int64_t cpu_mhz)
+{
+    return version == 1 ? clamp(cpu_mhz, LEAST_SHARES, MOST_SHARES) : clamp(cpu_mhz / MHZ_PER_WEIGHT, 1, MOST_WEIGHT);
+}
+
 static bool limit_memory(int version, const char *folder, const OrchTask *task)
 {
     int64_t asked = task->memory_mb << MB_SHIFT,
@@ -72,10 +82,7 @@ static bool limit(int version, Controller controller, const char *folder, const 
     case CONTROLLER_MEMORY:
         return limit_memory(version, folder, task);
     case CONTROLLER_CPU:
-        return version == 1
-                   ? cgroup_write(folder, "cpu.shares", "%" PRId64, clamp(task->cpu_mhz, LEAST_SHARES, MOST_SHARES))
-                   : cgroup_write(folder, "cpu.weight", "%" PRId64,
-                                  clamp(task->cpu_mhz / MHZ_PER_WEIGHT, 1, MOST_WEIGHT));
+        return cgroup_write(folder, share_file(version), "%" PRId64, share_of(version, INT64_MAX));
     case CONTROLLER_PIDS:
         return pids_limit == 0 || cgroup_write(folder, "pids.max", "%" PRId64, pids_limit + LAUNCHER_PROCESSES);
     case CONTROLLER_CPUSET:
@@ -142,6 +149,23 @@ bool cgroups_find(const OrchHost *host, OrchCall *call, const char *run_id, Word
             words_add(folders, "%.*s", (int)strcspn(line.text, "\n"), line.text);
     fclose(file);
     return words_check(folders, call);
+}
+
+bool cgroups_describe_share(OrchCall *call, const OrchTask *task, const Words *folders, Words *args)
+{
+    for (size_t i = 0; i < folders->count; i++) {
+        for (int version = 1; version <= 2; version++) {
+            Path file;
+            snprintf(file.text, sizeof file.text, "%s/%s", folders->items[i], share_file(version));
+            if (access(file.text, F_OK) != 0)
+                continue;
+            words_add(args, "--cpu-share");
+            words_add(args, "%s", file.text);
+            words_add(args, "%" PRId64, share_of(version, task->cpu_mhz));
+            return true;
+        }
+    }
+    return orch_fail_for_now(call, ORCH_FAILED, "the task's cgroup for the controller \"cpu\" is gone");
 }
 
 static void kill_process(const char *pid, const void *context)

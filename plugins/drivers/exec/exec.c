@@ -173,15 +173,17 @@ static bool start(void *self, OrchCall *call, const OrchTask *task)
     const Exec *driver = self;
     AUTO_WORDS Words args = {0}, env = {0}, cgroups = {0};
     words_add(&args, "orch-exec-launcher");
-    if (!describe_root(driver, call, task, &args) || !describe_surroundings(driver, call, task, &args, &env))
+    if (!describe_root(driver, call, task, &args) || !cgroups_find(driver->host, call, task->run_id, &cgroups))
+        return false;
+    if (cgroups.count == 0 &&
+        !cgroups_make(driver->host, call, task, orch_get_int(driver->settings, "pids_limit"), &cgroups))
+        return false;
+    if (!cgroups_describe_share(call, task, &cgroups, &args) || !describe_surroundings(driver, call, task, &args, &env))
         return false;
     words_add(&args, "%s", orch_get_string(task->config, "command"));
     ORCH_EACH (arg, orch_get(task->config, "args"))
         words_add(&args, "%s", arg->string);
-    if (!words_check(&args, call) || !cgroups_find(driver->host, call, task->run_id, &cgroups))
-        return false;
-    if (cgroups.count == 0 &&
-        !cgroups_make(driver->host, call, task, orch_get_int(driver->settings, "pids_limit"), &cgroups))
+    if (!words_check(&args, call))
         return false;
     OrchProcess process = launcher_process(driver, task, &args, &env, &cgroups);
     return driver->host->processes->start(driver->host, call, task, &process);

@@ -49,6 +49,11 @@ static int read_option(Plan *plan, char **args, int left)
                                                     strncmp(value, "rw", 2) != 0, strstr(value, ",slave") != NULL};
         return 4;
     }
+    if (strcmp(name, "--cpu-share") == 0 && left > 2) {
+        plan->share_file = args[1];
+        plan->share = args[2];
+        return 3;
+    }
     if (strcmp(name, "--root") == 0)
         plan->root = value;
     else if (strcmp(name, "--join") == 0)
@@ -152,6 +157,9 @@ static _Noreturn void become_task(const Plan *plan)
     /* In a session of its own, it cannot signal the launcher as a member of its group. */
     if (setsid() < 0 || (isatty(STDIN_FILENO) && ioctl(STDIN_FILENO, TIOCSCTTY, 1) != 0))
         die("cannot make the task's session");
+    int share = plan->share_file ? open(plan->share_file, O_WRONLY | O_CLOEXEC) : -1;
+    if (plan->share_file && share < 0)
+        die("cannot open %s", plan->share_file);
     if (plan->root)
         enter_root(plan);
     char program[PATH_MAX];
@@ -168,6 +176,8 @@ static _Noreturn void become_task(const Plan *plan)
     *env = NULL;
     sigset_t none;
     sigemptyset(&none);
+    if (plan->share_file && write(share, plan->share, strlen(plan->share)) < 0)
+        die("cannot set the task's share of the CPUs");
     sigprocmask(SIG_SETMASK, &none, NULL);
     execv(program, plan->argv);
     die(errno == ENOENT ? "cannot run %s, whose interpreter or loader is not in the task's root" : "cannot run %s",

@@ -3,6 +3,7 @@
  *     --root DIR            the task's folder, which becomes its root; or
  *     --join PID            the launcher of a running task, whose namespaces to enter
  *     --mount KIND FROM TO  KIND is "system", "ro" or "rw"; the last two may end in ",slave"
+ *     --cpu-share FILE N    what to write to that file of its cgroup as the last step before the task runs
  *     --private pid|ipc     --hostname NAME     --no-pivot
  *     --uid N   --gid N   --group N   --capabilities MASK   --work-dir DIR
  *     -- PROGRAM ARG...
@@ -24,6 +25,7 @@ typedef struct {
 
 typedef struct {
     const char *root, *hostname, *work_dir;
+    const char *share_file, *share;
     pid_t join;
     Mount *mounts;
     size_t mount_count;
