@@ -87,6 +87,7 @@ static Error *fetch(const Client *client, Call *call, const char *request)
                                  .argv = (const char *[]){client->fetch_path, NULL},
                                  .env = (const char *const *)environ,
                                  .input = request};
+    call->table.progress(&call->table, NULL); /* so that a slow server holds up nobody else's start */
     TRY(helper_run(&helper, call));
     if (helper.exit_code == 0)
         return NULL;

@@ -13,6 +13,7 @@ enum {
     STOP_WAIT_SECONDS = 3,
     DEADLINE_CHECK_MS = 250,
     STACK_BYTES = 1 << 20,
+    MOST_ASIDE = 256,
 };
 
 static const size_t thread_limits[LANE_COUNT] = {
@@ -21,7 +22,7 @@ static const size_t thread_limits[LANE_COUNT] = {
 typedef struct {
     Workers *workers;
     List queue;
-    size_t threads, busy;
+    size_t threads, busy, aside, limit; /* those aside are also busy, but do not count against the limit */
     pthread_cond_t wake;
 } LaneState;
 
@@ -87,14 +88,15 @@ static void renew_deadline(Work *work)
     work->due_ns = work->kind->deadline_ns ? clock_monotonic_ns() + work->kind->deadline_ns : INT64_MAX;
 }
 
+static void step_aside(Work *work);
+
 static void on_progress(Call *call, const char *message)
 {
     Work *work = CONTAINER_OF(call, Work, call);
     renew_deadline(work);
-    if (!message || !work->kind->progress)
-        return;
     pthread_mutex_lock(&work->workers->lock);
-    if (!work->workers->abandoned) {
+    step_aside(work);
+    if (message && work->kind->progress && !work->workers->abandoned) {
         ProgressLetter *progress = NEW(ProgressLetter);
         *progress = (ProgressLetter){{.deliver = deliver_progress}, work, xstrdup(message)};
         mailbox_post(work->workers->mailbox, &progress->letter);
@@ -115,6 +117,8 @@ static void finish(Work *work, Error *error)
 static Work *take_work(LaneState *lane)
 {
     Workers *workers = lane->workers;
+    if (lane->busy - lane->aside >= lane->limit)
+        return NULL;
     for (Link *link = lane->queue.first; link; link = link->next) {
         Work *work = CONTAINER_OF(link, Work, link);
         if (work->key && hash_get_text(&workers->busy_keys, work->key))
@@ -136,6 +140,7 @@ static void perform(LaneState *lane, Work *work)
     Error *error = work->kind->run(work);
     pthread_mutex_lock(&workers->lock);
     lane->busy--;
+    lane->aside -= work->aside;
     if (work->key && !workers->abandoned) {
         hash_remove_text(&workers->busy_keys, work->key);
         for (LaneState *other = workers->lanes; other < workers->lanes + LANE_COUNT; other++)
@@ -181,21 +186,38 @@ int thread_start(pthread_t *thread, void *(*main)(void *), void *argument)
     return problem;
 }
 
-static void enqueue(LaneState *lane, Work *work)
+/* Wakes a thread for the queue, or starts one if the lane has room. Returns an errno. */
+static int staff(LaneState *lane)
 {
-    list_append(&lane->queue, &work->link);
     pthread_cond_signal(&lane->wake);
-    if (lane->busy + lane->queue.count <= lane->threads || lane->threads == thread_limits[work->kind->lane])
-        return;
+    if (lane->busy + lane->queue.count <= lane->threads || lane->threads >= lane->limit + lane->aside)
+        return 0;
     pthread_t thread;
     int problem = thread_start(&thread, serve, lane);
     if (problem == 0) {
         pthread_detach(thread);
         lane->threads++;
         lane->workers->threads++;
-    } else if (lane->threads == 0) {
-        finish(work, error_new(ERROR_UNAVAILABLE, "cannot start a thread: %s", strerror(problem)));
     }
+    return problem;
+}
+
+static void step_aside(Work *work)
+{
+    LaneState *lane = &work->workers->lanes[work->kind->lane];
+    if (work->aside || lane->aside == MOST_ASIDE || work->workers->stopping)
+        return;
+    work->aside = true;
+    lane->aside++;
+    staff(lane); /* Without another thread, the queue waits as it did before. */
+}
+
+static void enqueue(LaneState *lane, Work *work)
+{
+    list_append(&lane->queue, &work->link);
+    int problem = staff(lane);
+    if (problem && lane->threads == 0)
+        finish(work, error_new(ERROR_UNAVAILABLE, "cannot start a thread: %s", strerror(problem)));
 }
 
 static void cancel(Work *work)
@@ -215,6 +237,7 @@ Workers *workers_new(uv_loop_t *loop, OverdueHandler *on_overdue, void *context)
     pthread_cond_init(&workers->thread_ended, NULL);
     for (LaneState *lane = workers->lanes; lane < workers->lanes + LANE_COUNT; lane++) {
         lane->workers = workers;
+        lane->limit = thread_limits[lane - workers->lanes];
         pthread_cond_init(&lane->wake, NULL);
     }
     return workers;

@@ -8,7 +8,8 @@
 #include "base/mailbox.h"
 #include "plugin/call.h"
 
-/* Each lane has threads of its own, so that slow work of one kind holds up no other. */
+/* Each lane has threads of its own, so that slow work of one kind holds up no other. Work that reports progress, as a
+ * download does, is taken to be waiting for something far away, and gives its place in the lane to the next. */
 typedef enum {
     LANE_QUICK,   /* looking, and signals */
     LANE_START,   /* may wait for a download */
@@ -40,7 +41,7 @@ struct Work {
     Link link;
     Letter letter;
     _Atomic int64_t due_ns;
-    bool overdue;
+    bool overdue, aside;
     Error *error;
 };
 

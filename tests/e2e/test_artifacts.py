@@ -36,13 +36,17 @@ def entry(name, data=b"", **fields):
     return info, io.BytesIO(data)
 
 
+class Site(http.server.ThreadingHTTPServer):
+    request_queue_size = 64
+
+
 class Artifacts(ClusterTest):
     def setUp(self):
         super().setUp()
         self.cluster.env["no_proxy"] = HOST
         self.site = self.cluster.dir / "site"
         self.site.mkdir()
-        self.web = http.server.ThreadingHTTPServer((HOST, 0), functools.partial(Files, directory=str(self.site)))
+        self.web = Site((HOST, 0), functools.partial(Files, directory=str(self.site)))
         self.web.seen = []
         self.url = f"http://{HOST}:{self.web.server_port}"
         threading.Thread(target=self.web.serve_forever, args=[0.02], daemon=True).start()
@@ -138,6 +142,18 @@ class Artifacts(ClusterTest):
         self.agent.cli("job", "stop", "-detach", "stuck")
         ended(self.agent, "stuck")
         until("the connection is closed", lambda: "left" in self.web.seen)
+
+    def test_stalled_downloads_hold_up_no_other_job(self):
+        count = 20  # More than a node starts at a time.
+        submit(self.agent, "stuck", group(task("true", self.artifact("stalled")), count=count))
+        try:
+            until("all downloads have begun", lambda: len(self.web.seen) == count)
+            (self.site / "file").write_text("here")
+            submit(self.agent, "other", group(task("grep here local/file", self.artifact("file"))), kind="batch")
+            ended(self.agent, "other")
+        finally:
+            self.agent.cli("job", "stop", "-detach", "stuck")
+        ended(self.agent, "stuck", count=count)
 
     def test_a_repository_is_cloned_at_its_ref(self):
         require(shutil.which("git"), "git is not installed")
