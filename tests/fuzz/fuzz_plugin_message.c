@@ -7,6 +7,7 @@
 #include "plugin/marshal.h"
 #include "plugin/message.h"
 #include "plugin/schema.h"
+#include "plugin/services.h"
 #include "target.h"
 
 enum {
@@ -25,7 +26,9 @@ static void read_answer(Value *answer)
     AUTO_CALL Call call;
     call_init(&call);
     AUTO_FACTS Facts facts = {0};
-    error_free(plugin_probe(&(Plugin){.self = answer, .fingerprint.probe = replay}, &call, &facts));
+    static PluginServices services;
+    Plugin plugin = {.self = answer, .services = &services, .fingerprint.probe = replay};
+    error_free(plugin_probe(&plugin, &call, &facts));
     VEC_EACH (fact, &facts.list)
         assert(*fact.name && fact.source && (fact.kind == FACT_RESOURCE ? fact.amount >= 0 : fact.text != NULL));
 
