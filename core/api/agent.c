@@ -1,7 +1,9 @@
 /* Routes about the agent that is asked. */
+#include <inttypes.h>
+
 #include "api/route.h"
 #include "client/client.h"
-#include "server/server.h"
+#include "server/members.h"
 
 static void write_member(JsonWriter *json, const AgentConfig *config)
 {
@@ -43,6 +45,24 @@ static void put_config(JsonWriter *json, const AgentConfig *config)
     json_end_object(json);
 }
 
+static void put_log_status(JsonWriter *json, ConsensusStatus status)
+{
+    const struct {
+        const char *key;
+        uint64_t value;
+    } figures[] = {{"term", status.term},
+                   {"last_log_index", status.last_index},
+                   {"commit_index", status.commit_index},
+                   {"applied_index", status.applied_index}};
+    json_put_object(json, "raft");
+    json_put_string(json, "state", status.role);
+    for (size_t at = 0; at < COUNT_OF(figures); at++) {
+        AUTO_FREE char *text = xasprintf("%" PRIu64, figures[at].value);
+        json_put_string(json, figures[at].key, text);
+    }
+    json_end_object(json);
+}
+
 static Error *get_self(Request *request)
 {
     JsonWriter *json = &request->json;
@@ -62,23 +82,11 @@ static Error *get_self(Request *request)
         json_put_object(json, "nomad");
         json_put_string(json, "server", "true");
         json_put_string(json, "leader", server_leads(request->server) ? "true" : "false");
+        json_put_string(json, "leader_addr", text_or_empty(server_leader_address(request->server)));
         json_end_object(json);
+        put_log_status(json, consensus_status(server_consensus(request->server)));
     }
     json_end_object(json);
-    json_end_object(json);
-    return request_reply_json(request);
-}
-
-static Error *list_members(Request *request)
-{
-    JsonWriter *json = &request->json;
-    json_begin_object(json);
-    json_put_string(json, "ServerName", request->config->name);
-    json_put_string(json, "ServerRegion", request->config->region);
-    json_put_string(json, "ServerDC", request->config->datacenter);
-    json_put_array(json, "Members");
-    write_member(json, request->config);
-    json_end_array(json);
     json_end_object(json);
     return request_reply_json(request);
 }
@@ -114,8 +122,8 @@ static Error *get_health(Request *request)
     json_begin_object(&request->json);
     bool well = put_health(request, "client", request->client, request->client && client_is_connected(request->client),
                            "no server answers");
-    well &= put_health(request, "server", request->server, request->server && server_leads(request->server),
-                       "there is no leader");
+    const char *trouble = request->server ? server_trouble(request->server) : NULL;
+    well &= put_health(request, "server", request->server, request->server && !trouble, trouble);
     json_end_object(&request->json);
     exchange_reply_buf(request_take(request), well ? 200 : 500, "application/json", &request->body);
     return NULL;
@@ -123,7 +131,6 @@ static Error *get_health(Request *request)
 
 const Route agent_routes[] = {
     {"GET", "/v1/agent/self", ON_AGENT, "agent:read", get_self},
-    {"GET", "/v1/agent/members", ON_SERVER, "node:read", list_members},
     {"GET", "/v1/agent/servers", ON_AGENT, "agent:read", list_servers},
     {"GET", "/v1/agent/health", ON_AGENT, "", get_health},
     {0},

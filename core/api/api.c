@@ -5,14 +5,15 @@
 #include "api/router.h"
 #include "base/clock.h"
 #include "client/client.h"
-#include "server/server.h"
+#include "server/members.h"
 
 #define DEFAULT_WAIT (5 * MINUTE)
 #define LONGEST_WAIT (10 * MINUTE)
 /* A request that arrives during an election waits this long for its end. */
 #define LEADER_WAIT (5 * SECOND)
 enum {
-    LEADER_POLL_MS = 5
+    LEADER_POLL_MS = 5,
+    MOST_HOPS = 4, /* servers that disagree about the leader must not pass a request round for ever */
 };
 
 void request_settle(Request *request, Error *error)
@@ -112,10 +113,28 @@ static void restored(void *context)
     applied(context, ~0U);
 }
 
+/* Whether this server can pass the request to another that leads. */
+static bool can_forward(Request *request)
+{
+    return !server_leads(request->server) && server_leader_address(request->server) &&
+           exchange_hops(request->exchange) < MOST_HOPS;
+}
+
+/* Nodes are connected to the leader, so from a follower the way to one leads through it. */
+static Error *through_leader(Request *request)
+{
+    if (!can_forward(request))
+        return error_new(ERROR_UNAVAILABLE, "the cluster has no leader");
+    server_forward(request->server, request_take(request));
+    return NULL;
+}
+
 static Error *to_node(Request *request, Id node_id)
 {
     if (request->client && id_equal(client_node_id(request->client), node_id))
         return request->route->handler(request);
+    if (!server_leads(request->server))
+        return through_leader(request);
     const Node *node = state_node(request->state, node_id);
     if (!node)
         return error_new(ERROR_NOT_FOUND, "node not found: there is no node %s", ID_TEXT(node_id));
@@ -146,6 +165,8 @@ static Error *to_alloc_node(Request *request)
         return request->route->handler(request);
     if (!request->server)
         return to_server(request);
+    if (!server_leads(request->server))
+        return through_leader(request);
     const Alloc *alloc = state_alloc(request->state, id);
     return alloc ? to_node(request, alloc->node_id)
                  : error_new(ERROR_NOT_FOUND, "alloc not found: there is no allocation %s", request->argument);
@@ -197,6 +218,8 @@ static void to_leader(void *context)
         consensus_read_barrier(server_consensus(request->server), barrier_passed, request);
     } else if (server_leads(request->server) || (reads && stale && state_cluster(request->state))) {
         run_handler(request);
+    } else if (can_forward(request)) {
+        request_settle(request, through_leader(request));
     } else if (clock_monotonic_ns() - request->began_ns < LEADER_WAIT) {
         park(request, to_leader, LEADER_POLL_MS);
     } else {
@@ -252,7 +275,7 @@ void api_handle(void *context, Exchange *exchange)
     Error *error = read_common_options(request);
     if (error)
         request_settle(request, error);
-    else if (request->route->place == ON_AGENT)
+    else if (request->route->place == ON_AGENT || (request->route->place == ON_ANY_SERVER && request->server))
         run_handler(request);
     else if (request->route->place == ON_ALLOC_NODE)
         request_settle(request, to_alloc_node(request));

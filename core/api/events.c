@@ -386,7 +386,7 @@ static void restored(void *context)
 
 Events *events_start(uv_loop_t *loop, State *state, const ServerConfig *config)
 {
-    static const StateObserver observer = {changed, job_leaving, applied, restored};
+    static const StateObserver observer = {changed, job_leaving, applied, .restored = restored};
     if (!config->enable_event_broker)
         return NULL;
     Events *events = NEW(Events);

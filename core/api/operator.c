@@ -1,4 +1,4 @@
-/* Routes about the cluster as a whole: its servers, its scheduler and its garbage. */
+/* Routes about the cluster as a whole: its region, its scheduler and its garbage. */
 #include "api/route.h"
 #include "server/server.h"
 
@@ -57,20 +57,6 @@ static Error *reconcile_summaries(Request *request)
     return request_reply_empty(request);
 }
 
-static Error *get_leader(Request *request)
-{
-    json_write_string(&request->json, server_leads(request->server) ? request->config->rpc.advertise : "");
-    return request_reply_json(request);
-}
-
-static Error *list_peers(Request *request)
-{
-    json_begin_array(&request->json);
-    json_write_string(&request->json, request->config->rpc.advertise);
-    json_end_array(&request->json);
-    return request_reply_json(request);
-}
-
 static Error *list_regions(Request *request)
 {
     json_begin_array(&request->json);
@@ -84,8 +70,6 @@ const Route operator_routes[] = {
     {"PUT", "/v1/operator/scheduler/configuration", ON_SERVER, "operator:write", set_scheduler},
     {"PUT", "/v1/system/gc", ON_SERVER, "management", collect_garbage},
     {"PUT", "/v1/system/reconcile/summaries", ON_SERVER, "management", reconcile_summaries},
-    {"GET", "/v1/status/leader", ON_SERVER, "", get_leader},
-    {"GET", "/v1/status/peers", ON_SERVER, "", list_peers},
-    {"GET", "/v1/regions", ON_SERVER, "", list_regions},
+    {"GET", "/v1/regions", ON_ANY_SERVER, "", list_regions},
     {0},
 };

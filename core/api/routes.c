@@ -12,8 +12,6 @@ static const struct {
     {"/v1/plugin", "CSI plugins"},
     {"/v1/sentinel/", "Sentinel policies"},
     {"/v1/scaling/", "an autoscaler's policies"},
-    {"/v1/operator/snapshot", "saving and restoring snapshots"},
-    {"/v1/operator/autopilot/", "autopilot"},
     {"/v1/node/*/drain", "drains"},
     {"/v1/job/*/services", "a service registry"},
     {"/v1/allocation/*/services", "a service registry"},
@@ -24,7 +22,6 @@ static const struct {
     {"/v1/node/*/evaluate", "evaluations of nodes: what waits for a node starts by itself"},
     {"/v1/jobs/statuses", "the list of statuses that Nomad's web page reads"},
     {"/v1/search/fuzzy", "fuzzy search; /v1/search finds by prefix"},
-    {"/v1/operator/raft/", "clusters of several servers"},
 };
 
 /* The length of the text that `*` stands for, or -1 if the path does not match. */
@@ -50,9 +47,10 @@ static const char *find_absent(const char *path, bool routed)
 Error *route_find(Request *request, int *status)
 {
     const Route *const sections[] = {
-        job_routes,   job_write_routes, job_plan_routes, alloc_routes,       node_routes,        namespace_routes,
-        quota_routes, variable_routes,  search_routes,   operator_routes,    agent_routes,       parse_routes,
-        event_routes, metric_routes,    client_routes,   client_file_routes, client_exec_routes,
+        job_routes,         job_write_routes,   job_plan_routes, alloc_routes,  node_routes,
+        namespace_routes,   quota_routes,       variable_routes, search_routes, operator_routes,
+        agent_routes,       parse_routes,       event_routes,    metric_routes, client_routes,
+        client_file_routes, client_exec_routes, server_routes,   backup_routes,
     };
     const char *path = exchange_path(request->exchange), *method = exchange_method(request->exchange);
     const char *wanted = text_equal(method, "POST") ? "PUT" : method;

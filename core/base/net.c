@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/memory.h"
+#include "base/text.h"
 #include "base/units.h"
 
 char *address_join(const char *host, int64_t port)
@@ -74,4 +74,12 @@ Error *socket_listen(SocketAddress *address, int *fd)
         close(listener);
     AUTO_FREE char *name = address_join(address_ip(address).text, address_port(address));
     return error_system(number, "cannot listen on %s", name);
+}
+
+char *address_with_port(const char *address, int64_t port)
+{
+    const char *colon = strchr(address, ':');
+    if (address[0] == '[')
+        return text_ends_with(address, "]") ? xasprintf("%s:%d", address, (int)port) : xstrdup(address);
+    return colon && !strchr(colon + 1, ':') ? xstrdup(address) : address_join(address, port);
 }

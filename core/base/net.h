@@ -18,6 +18,8 @@ typedef struct {
 
 /* "HOST:PORT", with an IPv6 host in brackets. The caller frees it. */
 char *address_join(const char *host, int64_t port);
+/* The same for an address that may have a port of its own. */
+char *address_with_port(const char *address, int64_t port);
 /* The reverse. The caller frees the host. */
 MUST_USE Error *address_split(const char *address, char **host, int *port);
 

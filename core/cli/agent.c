@@ -44,6 +44,9 @@ static Error *apply_flags(const Cli *cli, AgentConfig *config)
         strings_free(&config->client.servers);
         config->client.servers = strings_split(cli_text(cli, "servers"), ',');
     }
+    AUTO_STRINGS Strings others = cli_texts(cli, "retry-join");
+    VEC_EACH (address, &others)
+        strings_add(&config->server.join.retry_join, address);
     AUTO_STRINGS Strings pairs = cli_texts(cli, "meta");
     VEC_EACH (pair, &pairs)
         TRY(cli_add_pair(cli, pair, &config->client.meta));
@@ -90,6 +93,7 @@ const Command agent_commands[] = {
          TEXT("region", "NAME", "Its region. The default is global."),
          TEXT("log-level", "LEVEL", "trace, debug, info, warn, error or off."), SWITCH("log-json", "Log in JSON."),
          NUMBER("bootstrap-expect", "COUNT", "For a server: how many servers the cluster has."),
+         TEXT("retry-join", "HOST[:PORT]", "For a server: another server, and its Raft port. It may be repeated."),
          TEXT("servers", "HOST[:PORT],...", "For a client: its servers."),
          TEXT("node-class", "NAME", "For a client: its class."), TEXT("node-pool", "NAME", "For a client: its pool."),
          TEXT("meta", "KEY=VALUE", "For a client: metadata. It may be repeated."),

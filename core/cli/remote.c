@@ -154,6 +154,15 @@ Error *remote_put(Cli *cli, json_t *body, json_t **answer, const char *format, .
     return call_json(cli, &call, answer);
 }
 
+Error *remote_put_bytes(Cli *cli, const Buf *body, const char *format, ...)
+{
+    PREPARE_CALL("PUT");
+    call.request.body = body->data;
+    call.request.body_size = body->size;
+    string_map_set(&call.request.headers, "Content-Type", "application/octet-stream");
+    return call_json(cli, &call, NULL);
+}
+
 Error *remote_delete(Cli *cli, json_t **answer, const char *format, ...)
 {
     PREPARE_CALL("DELETE");

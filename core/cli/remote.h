@@ -12,6 +12,7 @@
 MUST_USE Error *remote_get(Cli *cli, json_t **answer, const char *format, ...) PRINTF_LIKE(3, 4);
 /* Takes the body, which may be NULL. Build it with BODY. */
 MUST_USE Error *remote_put(Cli *cli, json_t *body, json_t **answer, const char *format, ...) PRINTF_LIKE(4, 5);
+MUST_USE Error *remote_put_bytes(Cli *cli, const Buf *body, const char *format, ...) PRINTF_LIKE(3, 4);
 MUST_USE Error *remote_delete(Cli *cli, json_t **answer, const char *format, ...) PRINTF_LIKE(3, 4);
 /* json_pack, but with an invalid value in place of NULL when a string is not UTF-8, which remote_put reports. */
 json_t *body_checked(json_t *packed);

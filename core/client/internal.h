@@ -6,8 +6,8 @@
 #include "client/client.h"
 #include "client/hosting.h"
 #include "client/store.h"
-#include "client/tunnel.h"
 #include "client/uplink.h"
+#include "link/tunnel.h"
 
 typedef struct NodeMeta NodeMeta;
 typedef struct Collector Collector;

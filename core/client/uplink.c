@@ -24,7 +24,7 @@ struct Uplink {
     const UplinkOwner *owner;
     void *context;
     NodeIdentity identity;
-    Strings servers;
+    Strings servers, configured;
     RpcClient *rpc;
     Random random;
     Alarm *greet_alarm, *report_alarm;
@@ -153,6 +153,25 @@ static void on_pulled(void *context, Error *error, const void *data, size_t size
     pull(uplink);
 }
 
+/* Keeps the present server and those of the configuration, and otherwise goes by what the cluster says it has. */
+static void learn_servers(Uplink *uplink, const HeartbeatReply *reply)
+{
+    Strings *servers = &uplink->servers;
+    for (size_t at = servers->count; at-- > 1;) {
+        char *server = servers->items[at];
+        if (text_equal(server, reply->leader) ||
+            (!strings_contain(&reply->servers, server) && !strings_contain(&uplink->configured, server))) {
+            vec_remove(servers, at);
+            free(server);
+        }
+    }
+    if (reply->leader)
+        vec_insert(servers, 1, xstrdup(reply->leader));
+    VEC_EACH (server, &reply->servers)
+        if (!strings_contain(servers, server))
+            strings_add(servers, server);
+}
+
 static void on_greeted(void *context, Error *error, const void *data, size_t size)
 {
     Uplink *uplink = context;
@@ -160,6 +179,10 @@ static void on_greeted(void *context, Error *error, const void *data, size_t siz
     AUTO_RECORD HeartbeatReply *reply = NULL;
     if (!error)
         error = record_unpack(&heartbeat_reply_type, data, size, WIRE_MESSAGE, &reply);
+    if (!error)
+        learn_servers(uplink, reply);
+    if (!error && reply->leader)
+        error = error_new(ERROR_UNAVAILABLE, "it says that %s leads", reply->leader);
     if (error) {
         start_over(uplink, error);
         return;
@@ -243,14 +266,6 @@ void uplink_set_node(Uplink *uplink, const Node *node)
         alarm_set(uplink->greet_alarm, 0);
 }
 
-static char *with_port(const char *server)
-{
-    const char *colon = strchr(server, ':');
-    if (server[0] == '[')
-        return text_ends_with(server, "]") ? xasprintf("%s:%d", server, DEFAULT_PORT) : xstrdup(server);
-    return colon && !strchr(colon + 1, ':') ? xstrdup(server) : address_join(server, DEFAULT_PORT);
-}
-
 Uplink *uplink_new(uv_loop_t *loop, const Strings *servers, NodeIdentity identity, const UplinkOwner *owner,
                    void *context)
 {
@@ -258,7 +273,9 @@ Uplink *uplink_new(uv_loop_t *loop, const Strings *servers, NodeIdentity identit
     *uplink = (Uplink){.owner = owner, .context = context, .identity = identity, .random = random_seeded()};
     VEC_EACH (server, servers)
         vec_insert(&uplink->servers, (size_t)random_below(&uplink->random, (int64_t)uplink->servers.count + 1),
-                   with_port(server));
+                   address_with_port(server, DEFAULT_PORT));
+    VEC_EACH (server, &uplink->servers)
+        strings_add(&uplink->configured, server);
     uplink->rpc = rpc_client_new(loop);
     if (servers->count > 0)
         rpc_client_dial(uplink->rpc, uplink->servers.items[0]);
@@ -274,6 +291,7 @@ void uplink_free(Uplink *uplink)
         return;
     rpc_client_free(uplink->rpc);
     strings_free(&uplink->servers);
+    strings_free(&uplink->configured);
     record_unref(uplink->node);
     record_unref(uplink->gathered);
     free(uplink->last_complaint);

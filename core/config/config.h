@@ -8,6 +8,12 @@
 #include "base/string_map.h"
 #include "base/value.h"
 
+typedef struct {
+    Strings retry_join; /* HOST or HOST:PORT of a Raft port; `start_join` entries are in here too */
+    int64_t retry_interval_ns;
+    int64_t retry_max; /* 0: for ever */
+} JoinConfig;
+
 /* What a new cluster starts with; afterwards the API changes it. */
 typedef struct {
     char *algorithm; /* "binpack" or "spread" */
@@ -19,6 +25,7 @@ typedef struct {
     bool enabled;
     char *data_dir; /* DATA_DIR/server */
     int64_t bootstrap_expect;
+    JoinConfig join;
 
     int64_t heartbeat_grace_ns, min_heartbeat_ttl_ns, failover_heartbeat_ttl_ns;
     double max_heartbeats_per_second;
@@ -103,6 +110,12 @@ typedef struct {
     bool disable_hostname, use_node_name, disable_dispatched_job_summary_metrics;
 } TelemetryConfig;
 
+/* What a new cluster starts with. */
+typedef struct {
+    bool cleanup_dead_servers;
+    int64_t max_trailing_logs, min_quorum, stabilization_ns;
+} AutopilotDefaults;
+
 /* One of the three listeners. Hosts are IP addresses or names, IPv6 without brackets. */
 typedef struct {
     char *host; /* `addresses`, else `bind_addr`, else 127.0.0.1 */
@@ -122,6 +135,7 @@ typedef struct {
     ServerConfig server;
     ClientConfig client;
     TelemetryConfig telemetry;
+    AutopilotDefaults autopilot;
     char *plugin_dir; /* "": DATA_DIR/plugins if there is a data folder */
     VEC(PluginConfig) plugins;
 

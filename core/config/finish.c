@@ -182,6 +182,7 @@ static Error *finish_client(AgentConfig *config)
     default_below_data(config, &client->alloc_dir, "alloc");
     apply_driver_options(config);
     TRY(expand_addresses(&client->servers, "client.servers"));
+    TRY(expand_addresses(&config->server.join.retry_join, "server.server_join.retry_join"));
     if (!client->servers.count && config->server.enabled)
         vec_push(&client->servers,
                  address_join(is_wildcard(config->rpc.host) ? "127.0.0.1" : config->rpc.host, config->rpc.port));
@@ -237,8 +238,7 @@ Error *config_check_agent(const AgentConfig *config)
     TRY(check_folder("server.data_dir", config->server.data_dir));
     TRY(check_folder("client.state_dir", config->client.state_dir));
     TRY(check_folder("client.alloc_dir", config->client.alloc_dir));
-    if (config->server.enabled && config->server.bootstrap_expect > 1)
-        return error_new(ERROR_UNSUPPORTED, "server.bootstrap_expect must be 1: orch runs only clusters of one server");
+
     if (config->client.enabled && !config->client.servers.count)
         return error_new(
             ERROR_INVALID,

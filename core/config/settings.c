@@ -9,7 +9,6 @@
 static const char no_tls[] = "orch cannot encrypt its connections; keep it on a private network, or behind a proxy";
 static const char no_acl[] = "orch has no access control; keep its ports where only trusted users reach them";
 static const char no_usage[] = "the metrics have no figures of usage; read /v1/client/stats";
-static const char one_server[] = "a cluster has one server, which joins no other";
 static const char keeps_trying[] = "a client keeps trying its servers, at its own pace";
 static const char not_built[] = "orch has nothing that it would control";
 
@@ -54,6 +53,18 @@ const Setting agent_settings[] = {
     BOOL("server.enabled", server.enabled, false),
     TEXT("server.data_dir", server.data_dir, ""),
     INT("server.bootstrap_expect", server.bootstrap_expect, 0, 0, 99),
+    LIST("server.server_join.retry_join", server.join.retry_join),
+    LIST("server.server_join.start_join", server.join.retry_join),
+    LIST("server.retry_join", server.join.retry_join),
+    LIST("server.start_join", server.join.retry_join),
+    DURATION("server.server_join.retry_interval", server.join.retry_interval_ns, 2 * SECOND, 1),
+    DURATION("server.retry_interval", server.join.retry_interval_ns, 2 * SECOND, 1),
+    INT("server.server_join.retry_max", server.join.retry_max, 0, 0, MANY),
+    INT("server.retry_max", server.join.retry_max, 0, 0, MANY),
+    BOOL("autopilot.cleanup_dead_servers", autopilot.cleanup_dead_servers, true),
+    INT("autopilot.max_trailing_logs", autopilot.max_trailing_logs, 250, 0, MANY),
+    INT("autopilot.min_quorum", autopilot.min_quorum, 0, 0, 99),
+    DURATION("autopilot.server_stabilization_time", autopilot.stabilization_ns, 10 * SECOND, 0),
     DURATION("server.heartbeat_grace", server.heartbeat_grace_ns, 10 * SECOND, 0),
     DURATION("server.min_heartbeat_ttl", server.min_heartbeat_ttl_ns, 10 * SECOND, MILLISECOND),
     DURATION("server.failover_heartbeat_ttl", server.failover_heartbeat_ttl_ns, 5 * MINUTE, 0),
@@ -168,7 +179,10 @@ const Setting agent_settings[] = {
     UNUSED("rpc", "orch has its own fixed limits"),
     UNUSED("audit.filter", not_built),
     UNUSED("audit.sink", not_built),
-    UNUSED("autopilot", not_built),
+    UNUSED("autopilot.last_contact_threshold", "a server is healthy while it answers and keeps up with the log"),
+    UNUSED("autopilot.enable_redundancy_zones", not_built),
+    UNUSED("autopilot.disable_upgrade_migration", not_built),
+    UNUSED("autopilot.enable_custom_upgrades", not_built),
     UNUSED("enable_debug", not_built),
     UNUSED("keyring", not_built),
     UNUSED("sentinel", not_built),
@@ -182,9 +196,6 @@ const Setting agent_settings[] = {
     UNUSED("server.raft_logstore", "orch's Raft needs no such tuning"),
     UNUSED("server.raft_snapshot_interval", "orch's Raft needs no such tuning"),
     UNUSED("server.start_timeout", "orch's Raft needs no such tuning"),
-    UNUSED("server.server_join", one_server),
-    UNUSED("server.retry_*", one_server),
-    UNUSED("server.start_join", one_server),
     UNUSED("client.server_join.retry_interval", keeps_trying),
     UNUSED("client.server_join.retry_max", keeps_trying),
     UNUSED("server.encrypt", "orch's servers do not gossip"),

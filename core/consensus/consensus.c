@@ -1,6 +1,4 @@
 /* Starts and stops libraft, and follows who leads. */
-#include <inttypes.h>
-
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/net.h"
@@ -59,7 +57,21 @@ static void follow_leadership(Consensus *consensus)
 
 static void before_sleep(uv_prepare_t *watcher)
 {
-    follow_leadership(watcher->data);
+    Consensus *consensus = watcher->data;
+    follow_leadership(consensus);
+    const struct raft *raft = &consensus->raft;
+    if (consensus->joining && !consensus->closing && raft_last_applied(&consensus->raft) > 1) {
+        consensus->joining = false;
+        log_failure(LEVEL_WARN, "raft", log_folder_set_joining(consensus->folder, false));
+    }
+    raft_id leader = consensus->leading             ? raft->id
+                     : raft->state == RAFT_FOLLOWER ? raft->follower_state.current_leader.id
+                                                    : 0;
+    if (leader == consensus->known_leader || consensus->stopping)
+        return;
+    consensus->known_leader = leader;
+    if (consensus->machine->leader_changed)
+        consensus->machine->leader_changed(consensus->context);
 }
 
 static void review(void *context)
@@ -90,6 +102,7 @@ static void consensus_free(Consensus *consensus)
     transport_free(&consensus->transport);
     snapshots_free(consensus->snapshots);
     soon_free(consensus->review);
+    alarm_free(consensus->patience);
     handle_free(consensus->watcher);
     hash_free(&consensus->awaited);
     error_free(consensus->failure);
@@ -111,15 +124,26 @@ static void closed(struct raft *raft)
 
 void consensus_close_when_ready(Consensus *consensus)
 {
-    if (!consensus->stopping || consensus->closing || snapshots_encoding(consensus->snapshots))
+    if (!consensus->stopping || consensus->closing || (consensus->transferring && consensus->patience) ||
+        snapshots_encoding(consensus->snapshots))
         return;
     consensus->closing = true;
     raft_close(&consensus->raft, closed);
     snapshots_cancel(consensus->snapshots);
 }
 
+/* libraft ends a transfer only once there is a leader again, and without a quorum there never is. */
+static void lose_patience(void *context)
+{
+    Consensus *consensus = context;
+    alarm_free(TAKE(consensus->patience));
+    soon_ask(consensus->review);
+}
+
 void consensus_stop(Consensus *consensus, void (*done)(void *context), void *context)
 {
+    consensus->patience = alarm_new(consensus->loop, lose_patience, consensus);
+    alarm_set(consensus->patience, ELECTION_TIMEOUT_MS);
     assert(!consensus->stopping);
     consensus->stopping = true;
     consensus->leading = false;
@@ -147,13 +171,15 @@ static Error *numeric_address(const char *address, char **numeric)
     return NULL;
 }
 
-static Error *open_raft(Consensus *consensus, const ConsensusOptions *options, bool *fresh)
+static Error *open_raft(Consensus *consensus, const ConsensusOptions *options)
 {
     AUTO_FREE char *address = NULL;
     uint64_t id;
     TRY(numeric_address(options->advertise_address ? options->advertise_address : options->bind_address, &address));
     TRY(transport_open(&consensus->transport, consensus->loop, options->bind_address));
-    TRY(log_folder_open(consensus->folder, &id, fresh));
+    TRY(log_folder_open(consensus->folder, &id, &consensus->cluster));
+    transport_set_cluster(&consensus->transport, consensus->cluster);
+    transport_set_answer(&consensus->transport, options->enquiry_answer);
 
     int status = raft_uv_init(&consensus->io, consensus->loop, consensus->folder, &consensus->transport);
     if (status)
@@ -180,28 +206,45 @@ static Error *open_raft(Consensus *consensus, const ConsensusOptions *options, b
     return NULL;
 }
 
-static Error *bootstrap(Consensus *consensus)
+static Error *belong_to(Consensus *consensus, uint64_t cluster)
+{
+    TRY(log_folder_seal(consensus->folder, consensus->raft.id, cluster));
+    consensus->cluster = cluster;
+    transport_set_cluster(&consensus->transport, cluster);
+    return NULL;
+}
+
+Error *consensus_join(Consensus *consensus, uint64_t cluster)
+{
+    TRY(log_folder_set_joining(consensus->folder, true));
+    consensus->joining = true;
+    return belong_to(consensus, cluster);
+}
+
+/* A recovered log gets a new cluster too, so that its old peers, should they return, cannot overwrite it. */
+static Error *found_cluster(Consensus *consensus)
 {
     struct raft *raft = &consensus->raft;
     struct raft_configuration voters;
     raft_configuration_init(&voters);
     int status = raft_configuration_add(&voters, raft->id, raft->address, RAFT_VOTER);
     if (!status)
-        status = raft_bootstrap(raft, &voters);
+        status = consensus->cluster ? raft_recover(raft, &voters) : raft_bootstrap(raft, &voters);
     raft_configuration_close(&voters);
-    return status ? raft_error(consensus, "create", status) : log_folder_seal(consensus->folder, raft->id);
+    return status ? raft_error(consensus, "create", status) : belong_to(consensus, log_new_id());
 }
 
-static Error *load(Consensus *consensus, bool fresh)
+static Error *load(Consensus *consensus, const ConsensusOptions *options)
 {
-    if (fresh)
-        TRY(bootstrap(consensus));
+    if (consensus->cluster ? options->recovers_alone : !options->awaits_cluster)
+        TRY(found_cluster(consensus));
     int status = raft_start(&consensus->raft);
     if (consensus->failure)
         return error_copy(consensus->failure);
     if (status)
         return raft_error(consensus, "load", status);
-    if (!consensus->raft.configuration.n)
+    consensus->joining = log_folder_is_joining(consensus->folder);
+    if (!consensus->raft.configuration.n && consensus->cluster && !consensus->joining)
         return error_new(ERROR_INVALID, "the log in %s is damaged: its segments and snapshots are missing",
                          consensus->folder);
     return NULL;
@@ -209,10 +252,6 @@ static Error *load(Consensus *consensus, bool fresh)
 
 Error *consensus_start(uv_loop_t *loop, const ConsensusOptions *options, Consensus **consensus)
 {
-    if (options->bootstrap_expect > 1)
-        return error_new(ERROR_UNSUPPORTED,
-                         "bootstrap_expect is %" PRId64 ", but orch runs only clusters of one server: set it to 1",
-                         options->bootstrap_expect);
     Consensus *log = NEW(Consensus);
     log->loop = loop;
     log->machine = options->machine;
@@ -220,13 +259,12 @@ Error *consensus_start(uv_loop_t *loop, const ConsensusOptions *options, Consens
     log->folder = xstrdup(options->folder);
     log->review = soon_new(loop, review, log);
 
-    bool fresh = false;
-    Error *error = open_raft(log, options, &fresh);
+    Error *error = open_raft(log, options);
     if (error) {
         consensus_free(log);
         return error;
     }
-    if ((error = load(log, fresh))) {
+    if ((error = load(log, options))) {
         consensus_stop(log, NULL, NULL);
         return error;
     }
@@ -240,16 +278,17 @@ Error *consensus_start(uv_loop_t *loop, const ConsensusOptions *options, Consens
 
 static void transferred(struct raft_transfer *transfer)
 {
-    CONTAINER_OF(transfer, Consensus, transfer)->transferring = false;
+    Consensus *consensus = CONTAINER_OF(transfer, Consensus, transfer);
+    consensus->transferring = false;
+    soon_ask(consensus->review);
 }
 
-bool consensus_step_down(Consensus *consensus)
+bool consensus_step_down(Consensus *consensus, uint64_t successor)
 {
     ConsensusPeer peer;
     for (size_t nth = 0; consensus->leading && !consensus->transferring && consensus_peer(consensus, nth, &peer); nth++)
-        if (peer.voter && !peer.self) {
-            /* With id 0, libraft picks the voter that is furthest along. */
-            consensus->transferring = !raft_transfer(&consensus->raft, &consensus->transfer, 0, transferred);
+        if (peer.voter && !peer.self && (!successor || peer.id == successor)) {
+            consensus->transferring = !raft_transfer(&consensus->raft, &consensus->transfer, successor, transferred);
             break;
         }
     return consensus->transferring;
@@ -275,10 +314,15 @@ bool consensus_peer(const Consensus *consensus, size_t nth, ConsensusPeer *peer)
         return false;
     const struct raft_server *server = &raft->configuration.servers[nth];
     bool self = server->id == raft->id;
+    raft_index matched = 0, last = raft_last_index((struct raft *)raft);
+    if (self || !raft_leads(consensus) || raft_match_index(raft, server->id, &matched))
+        matched = self ? last : 0;
     *peer = (ConsensusPeer){
         .id = server->id,
         .address = self ? raft->address : server->address,
         .voter = server->role == RAFT_VOTER,
+        .replicates = server->role != RAFT_SPARE,
+        .lag = matched ? (int64_t)(last - matched) : INT64_MAX,
         .leader = raft->state == RAFT_FOLLOWER ? server->id == raft->follower_state.current_leader.id
                                                : self && raft_leads(consensus),
         .self = self,
@@ -298,4 +342,19 @@ ConsensusStatus consensus_status(const Consensus *consensus)
     status.commit_index = raft_commit_index(raft);
     status.applied_index = raft_last_applied(raft);
     return status;
+}
+
+uint64_t consensus_id(const Consensus *consensus)
+{
+    return consensus->raft.id;
+}
+
+const char *consensus_address(const Consensus *consensus)
+{
+    return consensus->raft.address;
+}
+
+uint64_t consensus_cluster(const Consensus *consensus)
+{
+    return consensus->cluster;
 }

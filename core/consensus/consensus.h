@@ -34,13 +34,17 @@ typedef struct {
     void (*leadership)(void *context, bool leading);
     /* The log cannot go on, and the agent should stop. Owns the error. Called at most once. */
     void (*failed)(void *context, Error *error);
+    /* consensus_leader_address has changed. May be NULL. */
+    void (*leader_changed)(void *context);
 } ConsensusMachine;
 
 typedef struct {
     const char *folder;            /* Made if it is missing. */
     const char *bind_address;      /* "IP:PORT" */
     const char *advertise_address; /* "IP:PORT", as peers dial it; NULL for the bind address. */
-    int64_t bootstrap_expect;
+    bool awaits_cluster; /* With an empty folder, wait for consensus_join instead of founding a cluster of one. */
+    bool recovers_alone; /* Keep the log, but found a new cluster with it: the way back from a lost quorum. */
+    const char *enquiry_answer;      /* See enquiry.h. May be NULL. */
     int64_t snapshot_threshold;      /* Commands between snapshots; 0 for the default. */
     int64_t trailing_commands;       /* Commands kept behind a snapshot; 0 for the default. */
     const ConsensusMachine *machine; /* Must outlive the log. */
@@ -65,8 +69,29 @@ void consensus_submit(Consensus *consensus, const void *data, size_t size, Conse
  * does not lead. Callers that wait together share one barrier. A sole voter needs none, so for it `done` is called
  * BEFORE THIS RETURNS. */
 void consensus_read_barrier(Consensus *consensus, ConsensusDone *done, void *context);
-/* Hands leadership to another voter. Returns false, and does nothing, if there is none or this server does not lead. */
-bool consensus_step_down(Consensus *consensus);
+/* Hands leadership to that voter, or with 0 to the one that is furthest along. Returns false, and does nothing, if
+ * there is none or this server does not lead. consensus_stop waits for it, briefly. */
+bool consensus_step_down(Consensus *consensus, uint64_t successor);
+
+uint64_t consensus_id(const Consensus *consensus);
+/* This server's own, as peers dial it. */
+const char *consensus_address(const Consensus *consensus);
+/* 0 while it awaits a cluster. */
+uint64_t consensus_cluster(const Consensus *consensus);
+/* Binds a server that awaits a cluster to this one, for good. Its leader can then add it. */
+MUST_USE Error *consensus_join(Consensus *consensus, uint64_t cluster);
+
+typedef enum {
+    CONSENSUS_ADD,
+    CONSENSUS_REPLICATE, /* to one that was added: it gets the log, and no vote */
+    CONSENSUS_PROMOTE,
+    CONSENSUS_REMOVE,
+} ConsensusChange;
+/* Owns the error. */
+typedef void ConsensusChanged(void *context, Error *error);
+/* On the leader, one at a time. `done` is called unless this fails. `address` is for CONSENSUS_ADD. */
+MUST_USE Error *consensus_change(Consensus *consensus, ConsensusChange what, uint64_t id, const char *address,
+                                 ConsensusChanged *done, void *context);
 
 /* True between leadership(true) and leadership(false). */
 bool consensus_is_leader(const Consensus *consensus);
@@ -76,7 +101,8 @@ const char *consensus_leader_address(const Consensus *consensus);
 typedef struct {
     uint64_t id;
     const char *address; /* Valid until the loop turns. */
-    bool voter;
+    bool voter, replicates;
+    int64_t lag; /* Known to the leader: the commands that it lacks. */
     bool leader;
     bool self;
 } ConsensusPeer;

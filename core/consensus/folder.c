@@ -9,8 +9,10 @@
 #include "consensus/internal.h"
 
 #define IDENTITY "identity"
-/* Present while a new cluster is being made. Nothing has been acknowledged yet, so a crash then may start over. */
+/* Present until the server has founded or joined a cluster. Nothing has been acknowledged yet, so a crash then may
+ * start over. */
 #define UNFINISHED "unfinished"
+#define JOINING "joining"
 
 static Error *number_after(const Strings *lines, size_t line, const char *label, int64_t *number)
 {
@@ -18,12 +20,12 @@ static Error *number_after(const Strings *lines, size_t line, const char *label,
     return digits ? int_parse(digits, number) : error_new(ERROR_INVALID, "a line \"%sNUMBER\" is missing", label);
 }
 
-static Error *read_identity(const char *path, uint64_t *id)
+static Error *read_identity(const char *path, uint64_t *id, uint64_t *cluster_id)
 {
     AUTO_BUF Buf text = {0};
     TRY(file_read(path, 4096, &text));
     AUTO_STRINGS Strings lines = strings_split(buf_text(&text), '\n');
-    int64_t format = 0, server = 0;
+    int64_t format = 0, server = 0, cluster = 0;
     TRY_WRAP(number_after(&lines, 0, "format ", &format), "%s is damaged", path);
     if (format != CONSENSUS_FORMAT)
         return error_new(ERROR_UNSUPPORTED,
@@ -31,13 +33,22 @@ static Error *read_identity(const char *path, uint64_t *id)
                          "version that wrote it, or a newer one",
                          path, format, CONSENSUS_FORMAT);
     TRY_WRAP(number_after(&lines, 1, "server ", &server), "%s is damaged", path);
-    if (server <= 0)
-        return error_new(ERROR_INVALID, "%s is damaged: the server's id is not positive", path);
+    TRY_WRAP(number_after(&lines, 2, "cluster ", &cluster), "%s is damaged", path);
+    if (server <= 0 || cluster <= 0)
+        return error_new(ERROR_INVALID, "%s is damaged: an id is not positive", path);
+    *cluster_id = (uint64_t)cluster;
     *id = (uint64_t)server;
     return NULL;
 }
 
-Error *log_folder_open(const char *folder, uint64_t *id, bool *fresh)
+uint64_t log_new_id(void)
+{
+    uint64_t id;
+    random_bytes(&id, sizeof id);
+    return id >> 1 | 1;
+}
+
+Error *log_folder_open(const char *folder, uint64_t *id, uint64_t *cluster)
 {
     AUTO_STRINGS Strings names = {0};
     TRY(folder_make(folder, 0700));
@@ -45,9 +56,9 @@ Error *log_folder_open(const char *folder, uint64_t *id, bool *fresh)
     AUTO_FREE char *identity = xasprintf("%s/" IDENTITY, folder);
     AUTO_FREE char *unfinished = xasprintf("%s/" UNFINISHED, folder);
 
-    *fresh = !strings_contain(&names, IDENTITY);
-    if (!*fresh) {
-        TRY(read_identity(identity, id));
+    *cluster = 0;
+    if (strings_contain(&names, IDENTITY)) {
+        TRY(read_identity(identity, id, cluster));
         return path_remove(unfinished);
     }
     VEC_EACH (name, &names) {
@@ -59,16 +70,28 @@ Error *log_folder_open(const char *folder, uint64_t *id, bool *fresh)
                              identity, name);
         TRY(path_remove(path));
     }
-    random_bytes(id, sizeof *id);
-    *id = *id >> 1 | 1;
+    *id = log_new_id();
     return file_replace(unfinished, "", 0, 0600, WRITE_DURABLE);
 }
 
-Error *log_folder_seal(const char *folder, uint64_t id)
+Error *log_folder_seal(const char *folder, uint64_t id, uint64_t cluster)
 {
     AUTO_FREE char *identity = xasprintf("%s/" IDENTITY, folder);
     AUTO_FREE char *unfinished = xasprintf("%s/" UNFINISHED, folder);
-    AUTO_FREE char *text = xasprintf("format %d\nserver %" PRIu64 "\n", CONSENSUS_FORMAT, id);
+    AUTO_FREE char *text =
+        xasprintf("format %d\nserver %" PRIu64 "\ncluster %" PRIu64 "\n", CONSENSUS_FORMAT, id, cluster);
     TRY(file_replace(identity, text, strlen(text), 0600, WRITE_DURABLE));
     return path_remove(unfinished);
+}
+
+bool log_folder_is_joining(const char *folder)
+{
+    AUTO_FREE char *path = xasprintf("%s/" JOINING, folder);
+    return access(path, F_OK) == 0;
+}
+
+Error *log_folder_set_joining(const char *folder, bool joining)
+{
+    AUTO_FREE char *path = xasprintf("%s/" JOINING, folder);
+    return joining ? file_replace(path, "", 0, 0600, WRITE_DURABLE) : path_remove(path);
 }

@@ -32,6 +32,7 @@ struct Consensus {
     Hash awaited;          /* log index to submission */
     List readers;          /* waiting for the barrier in flight */
     List next_readers;     /* came after it was submitted, so they need the next one */
+    Alarm *patience;       /* while stopping: how long a transfer is waited for */
     Soon *review;          /* for what must not be told from inside a call */
     uv_prepare_t *watcher; /* libraft has no callback for a change of leader */
 
@@ -39,6 +40,12 @@ struct Consensus {
     bool leading;
     struct raft_transfer transfer;
     bool transferring;
+    uint64_t cluster;
+    bool joining;
+    raft_id known_leader;
+    struct raft_change change;
+    ConsensusChanged *change_done; /* set while one is under way */
+    void *change_context;
 
     Error *failure; /* once set, the machine is left alone */
     bool failure_told;
@@ -60,10 +67,13 @@ void commands_submit_barrier(Consensus *consensus, ConsensusDone *done, void *co
 void commands_deliver(Consensus *consensus);
 
 /* folder.c */
-/* Checks the folder's format and reads this server's id. `fresh` says that the log must be bootstrapped, after which
- * log_folder_seal records that it was. */
-MUST_USE Error *log_folder_open(const char *folder, uint64_t *id, bool *fresh);
-MUST_USE Error *log_folder_seal(const char *folder, uint64_t id);
+/* Checks the folder's format, and reads this server's id and its cluster's. That is 0 until log_folder_seal. */
+MUST_USE Error *log_folder_open(const char *folder, uint64_t *id, uint64_t *cluster);
+MUST_USE Error *log_folder_seal(const char *folder, uint64_t id, uint64_t cluster);
+uint64_t log_new_id(void);
+/* Between joining a cluster and getting its log, an empty log is no sign of damage. */
+bool log_folder_is_joining(const char *folder);
+MUST_USE Error *log_folder_set_joining(const char *folder, bool joining);
 
 /* snapshots.c */
 /* Fills in the snapshot half of the state machine, and wraps the I/O backend. Before raft_init. */

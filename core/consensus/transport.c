@@ -15,12 +15,19 @@ enum {
     VERSION = 1,
     MAGIC_BYTES = sizeof MAGIC - 1,
     ADDRESS_BYTES = 108,
-    GREETING_BYTES = MAGIC_BYTES + 4 + 8 + ADDRESS_BYTES, /* the version, the id, and the address padded with NULs */
+    /* After the magic come the version, the id, the cluster, and the address padded with NULs. */
+    ID_AT = MAGIC_BYTES + 4,
+    CLUSTER_AT = ID_AT + 8,
+    GREETING_BYTES = CLUSTER_AT + 8 + ADDRESS_BYTES,
     GREETING_TIMEOUT_MS = 5000,
 };
 
+_Static_assert((int)GREETING_BYTES == (int)TRANSPORT_GREETING_BYTES, "the header has the size");
+
 typedef struct {
     struct raft_uv_transport *outer;
+    uint64_t cluster, last_stranger;
+    char *answer;
     uv_loop_t *loop;
     int fd; /* until the listener has it */
     uv_tcp_t *listener;
@@ -137,6 +144,18 @@ static void greeting_room(uv_handle_t *stream, size_t suggested, uv_buf_t *room)
     *room = uv_buf_init(handshake->greeting + handshake->received, (unsigned)(GREETING_BYTES - handshake->received));
 }
 
+/* A greeting from nobody is an enquiry. The answer is short enough for any socket to take at once. */
+static void turn_away(Handshake *handshake, uint64_t id, const char *address)
+{
+    Transport *transport = handshake->transport;
+    if (!id && transport->answer)
+        uv_try_write((uv_stream_t *)handshake->stream, &(uv_buf_t){transport->answer, strlen(transport->answer)}, 1);
+    if (id && transport->cluster && id != transport->last_stranger)
+        log_warn("raft", "the server at %s is of another cluster, and is kept out", address);
+    transport->last_stranger = id ? id : transport->last_stranger;
+    handshake_abort(handshake);
+}
+
 static void greeting_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *room)
 {
     (void)room;
@@ -151,14 +170,20 @@ static void greeting_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *roo
 
     ByteReader reader = {.at = handshake->greeting + MAGIC_BYTES, .left = GREETING_BYTES - MAGIC_BYTES};
     uint64_t version = bytes_read_number(&reader, 4), id = bytes_read_number(&reader, 8);
-    if (memcmp(handshake->greeting, MAGIC, MAGIC_BYTES) != 0 || version != VERSION || !id ||
+    uint64_t cluster = bytes_read_number(&reader, 8);
+    if (memcmp(handshake->greeting, MAGIC, MAGIC_BYTES) != 0 || version != VERSION ||
         handshake->greeting[GREETING_BYTES - 1]) {
         log_warn("raft", "dropped a connection that is not from an orch server of this version");
         handshake_abort(handshake);
         return;
     }
+    Transport *transport = handshake->transport;
+    if (!id || !cluster || cluster != transport->cluster) {
+        turn_away(handshake, id, reader.at);
+        return;
+    }
     uv_read_stop(stream);
-    handshake->transport->accepted(handshake->transport->outer, id, reader.at, stream);
+    transport->accepted(transport->outer, id, reader.at, stream);
     handshake_free(handshake);
 }
 
@@ -190,9 +215,9 @@ static int transport_init(struct raft_uv_transport *outer, raft_id id, const cha
     Transport *transport = outer->impl;
     if (strlen(address) >= ADDRESS_BYTES)
         return RAFT_NAMETOOLONG;
-    memcpy(transport->greeting, MAGIC, MAGIC_BYTES);
-    bytes_store(transport->greeting + MAGIC_BYTES, VERSION, 4);
-    bytes_store(transport->greeting + MAGIC_BYTES + 4, id, 8);
+    transport_write_enquiry(transport->greeting);
+    bytes_store(transport->greeting + ID_AT, id, 8);
+    transport_set_cluster(outer, transport->cluster);
     memcpy(transport->greeting + GREETING_BYTES - ADDRESS_BYTES, address, strlen(address) + 1);
     return 0;
 }
@@ -240,5 +265,27 @@ void transport_free(struct raft_uv_transport *outer)
     if (transport->fd >= 0)
         close(transport->fd);
     soon_free(transport->closer);
+    free(transport->answer);
     free(transport);
+}
+
+void transport_set_cluster(struct raft_uv_transport *outer, uint64_t cluster)
+{
+    Transport *transport = outer->impl;
+    transport->cluster = cluster;
+    bytes_store(transport->greeting + CLUSTER_AT, cluster, 8);
+}
+
+void transport_set_answer(struct raft_uv_transport *outer, const char *answer)
+{
+    Transport *transport = outer->impl;
+    free(transport->answer);
+    transport->answer = answer ? xasprintf(TRANSPORT_ANSWER_PREFIX "%s", answer) : NULL;
+}
+
+void transport_write_enquiry(char greeting[TRANSPORT_GREETING_BYTES])
+{
+    memset(greeting, 0, GREETING_BYTES);
+    memcpy(greeting, MAGIC, MAGIC_BYTES);
+    bytes_store(greeting + MAGIC_BYTES, VERSION, 4);
 }

@@ -7,7 +7,17 @@
 
 #include "base/error.h"
 
+enum {
+    TRANSPORT_GREETING_BYTES = 136
+};
+#define TRANSPORT_ANSWER_PREFIX "orch "
+
 /* Listens on "HOST:PORT" at once, and fills in `outer`. Peers are dialled by "IP:PORT". */
 MUST_USE Error *transport_open(struct raft_uv_transport *outer, uv_loop_t *loop, const char *text);
 /* After the transport's own `close` has called back, or if its `listen` was never called. Accepts a zeroed one. */
 void transport_free(struct raft_uv_transport *outer);
+/* Only servers of this cluster get through. Until it is set, none does. */
+void transport_set_cluster(struct raft_uv_transport *outer, uint64_t cluster);
+/* What an enquiry is told: see enquiry.h. */
+void transport_set_answer(struct raft_uv_transport *outer, const char *answer);
+void transport_write_enquiry(char greeting[TRANSPORT_GREETING_BYTES]);

@@ -43,11 +43,31 @@ const Type scheduler_settings_type = TYPE(SchedulerSettings,
     FIELD(SchedulerSettings, create_index, INT, 6, "CreateIndex", .flags = FIELD_FROM_SERVER),
     FIELD(SchedulerSettings, modify_index, INT, 7, "ModifyIndex", .flags = FIELD_FROM_SERVER));
 
+const Type member_type = TYPE(Member,
+    FIELD(Member, id, INT, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(Member, name, STRING, 2, NULL),
+    FIELD(Member, datacenter, STRING, 3, NULL),
+    FIELD(Member, rpc_address, STRING, 4, NULL, .flags = FIELD_REQUIRED),
+    FIELD(Member, raft_address, STRING, 5, NULL, .flags = FIELD_REQUIRED),
+    FIELD(Member, build, STRING, 6, NULL),
+    FIELD(Member, newest_version, INT, 7, NULL));
+
+const Type autopilot_type = TYPE(Autopilot,
+    FIELD(Autopilot, removes_dead, BOOL, 1, "CleanupDeadServers"),
+    COMPUTED("LastContactThreshold", NULL),
+    FIELD(Autopilot, most_lag, INT, 3, "MaxTrailingLogs"),
+    FIELD(Autopilot, min_quorum, INT, 4, "MinQuorum"),
+    FIELD(Autopilot, stabilization_ns, DURATION, 5, "ServerStabilizationTime"),
+    FIELD(Autopilot, create_index, INT, 6, "CreateIndex", .flags = FIELD_FROM_SERVER),
+    FIELD(Autopilot, modify_index, INT, 7, "ModifyIndex", .flags = FIELD_FROM_SERVER));
+
 const Type cluster_type = TYPE(Cluster,
     FIELD(Cluster, version, INT, 1, NULL),
     FIELD(Cluster, epoch, ID, 2, NULL, .flags = FIELD_REQUIRED),
     FIELD(Cluster, region, STRING, 3, NULL),
-    FIELD(Cluster, scheduler, RECORD, 4, NULL, .flags = FIELD_REQUIRED, .type = &scheduler_settings_type));
+    FIELD(Cluster, scheduler, RECORD, 4, NULL, .flags = FIELD_REQUIRED, .type = &scheduler_settings_type),
+    FIELD(Cluster, autopilot, RECORD, 5, NULL, .type = &autopilot_type),
+    FIELD(Cluster, members, LIST, 6, NULL, .type = &member_type));
 /* clang-format on */
 
 enum {

@@ -46,6 +46,23 @@ typedef struct {
     int64_t create_index, modify_index;
 } SchedulerSettings;
 
+/* A server, as it describes itself. */
+typedef struct {
+    Record record;
+    int64_t id; /* in the log */
+    char *name, *datacenter, *rpc_address, *raft_address, *build;
+    int64_t newest_version; /* the highest cluster version that it knows */
+} Member;
+typedef VEC(Member *) Members;
+
+/* How the leader looks after the set of servers. */
+typedef struct {
+    Record record;
+    bool removes_dead;
+    int64_t most_lag, min_quorum, stabilization_ns;
+    int64_t create_index, modify_index;
+} Autopilot;
+
 /* The commands, fields and apply behaviour that this build knows. */
 enum {
     CLUSTER_VERSION = 1
@@ -57,9 +74,12 @@ typedef struct {
     Id epoch; /* log indexes compare only within an epoch */
     char *region;
     SchedulerSettings *scheduler;
+    Autopilot *autopilot; /* may be NULL */
+    Members members;
 } Cluster;
 
-extern const Type namespace_type, node_pool_type, preemption_type, scheduler_settings_type, cluster_type;
+extern const Type namespace_type, node_pool_type, preemption_type, scheduler_settings_type, member_type, autopilot_type,
+    cluster_type;
 
 /* For the names of namespaces, pools and quotas. `kind` says which, for the message. */
 MUST_USE Error *name_validate(const char *kind, const char *name, const char *description);

@@ -9,6 +9,7 @@ typedef enum {
     METHOD_HEARTBEAT = 2, /* HeartbeatRequest, HeartbeatReply */
     METHOD_PULL = 3,      /* PullRequest, PullReply */
     METHOD_REPORT = 4,    /* ReportRequest; an empty reply once the reports are logged */
+    METHOD_HELLO = 5,     /* between servers: see server/peers.c */
 } Method;
 
 /* Each call names its node and gives that node's secret. An unknown node gets ERROR_NOT_FOUND and must
@@ -29,6 +30,8 @@ typedef struct {
     Record record;
     int64_t interval_ns; /* send the next heartbeat within this time */
     char *region;
+    Strings servers;
+    char *leader; /* set by a server that does not lead, which has then done nothing but point the way */
 } HeartbeatReply;
 
 /* Answered once the node's desired allocations differ from the cursor's, or after `wait_ns`. */

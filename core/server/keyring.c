@@ -24,7 +24,7 @@ typedef struct {
 struct Keyring {
     Record record;
     int64_t format;
-    VEC(Key *) keys; /* the last one encrypts */
+    VEC(Key *) keys; /* the first one, which every server has had longest, encrypts */
 };
 
 typedef struct {
@@ -45,36 +45,71 @@ static const Type plaintext_type = TYPE(Plaintext,
     FIELD(Plaintext, items, STRING_MAP, 1, NULL));
 /* clang-format on */
 
-static Error *create(const char *path, Keyring **out)
+static Error *decode(const void *data, size_t size, Keyring **out)
 {
-    AUTO_RECORD Keyring *keyring = record_new(&keyring_type);
-    keyring->format = KEYRING_FORMAT;
-    Key *key = records_add_new(&keyring->keys, &key_type);
-    key->id = id_new();
-    random_bytes(buf_room(&key->secret, KEY_BYTES), KEY_BYTES);
-    buf_resize(&key->secret, KEY_BYTES);
-    AUTO_BUF Buf bytes = {0};
-    record_pack(&bytes, keyring);
-    TRY(file_replace(path, bytes.data, bytes.size, 0600, WRITE_DURABLE));
+    AUTO_RECORD Keyring *keyring = NULL;
+    TRY(record_unpack(&keyring_type, data, size, WIRE_MESSAGE, &keyring));
+    if (keyring->format != KEYRING_FORMAT)
+        return error_new(ERROR_UNSUPPORTED, "it has format %" PRId64 ", and orch " ORCH_VERSION " reads format %d",
+                         keyring->format, KEYRING_FORMAT);
     *out = TAKE(keyring);
     return NULL;
 }
 
-Error *keyring_open(const char *path, Keyring **out)
+Error *keyring_open(const char *path, Keyring **keyring)
 {
     AUTO_BUF Buf bytes = {0};
     AUTO_ERROR Error *error = file_read(path, LARGEST_FILE, &bytes);
-    if (error)
-        return error->code == ERROR_NOT_FOUND ? create(path, out) : TAKE(error);
-    AUTO_RECORD Keyring *keyring = NULL;
-    TRY_WRAP(record_unpack(&keyring_type, bytes.data, bytes.size, WIRE_MESSAGE, &keyring), "%s is damaged", path);
-    if (keyring->format != KEYRING_FORMAT)
-        return error_new(ERROR_UNSUPPORTED, "%s has format %" PRId64 ", and orch " ORCH_VERSION " reads format %d",
-                         path, keyring->format, KEYRING_FORMAT);
-    if (!keyring->keys.count)
-        return error_new(ERROR_INVALID, "%s holds no key", path);
-    *out = TAKE(keyring);
+    if (!error)
+        return error_wrap(decode(bytes.data, bytes.size, keyring), "cannot use %s", path);
+    if (error->code != ERROR_NOT_FOUND)
+        return TAKE(error);
+    *keyring = record_new(&keyring_type);
+    (*keyring)->format = KEYRING_FORMAT;
     return NULL;
+}
+
+int64_t keyring_count(const Keyring *keyring)
+{
+    return (int64_t)keyring->keys.count;
+}
+
+static Error *save(const char *path, const Keyring *grown, Keyring **keyring)
+{
+    AUTO_BUF Buf bytes = {0};
+    record_pack(&bytes, grown);
+    TRY(file_replace(path, bytes.data, bytes.size, 0600, WRITE_DURABLE));
+    record_replace(keyring, record_ref(grown));
+    return NULL;
+}
+
+Error *keyring_add_new(const char *path, Keyring **keyring)
+{
+    AUTO_RECORD Keyring *grown = record_clone(*keyring);
+    Key *key = records_add_new(&grown->keys, &key_type);
+    key->id = id_new();
+    random_bytes(buf_room(&key->secret, KEY_BYTES), KEY_BYTES);
+    buf_resize(&key->secret, KEY_BYTES);
+    return save(path, grown, keyring);
+}
+
+static const Key *find_key(const Keyring *keyring, Id id)
+{
+    VEC_EACH (key, &keyring->keys)
+        if (id_equal(key->id, id))
+            return key;
+    return NULL;
+}
+
+Error *keyring_merge(const char *path, Keyring **keyring, const void *data, size_t size)
+{
+    AUTO_RECORD Keyring *other = NULL;
+    TRY_WRAP(decode(data, size, &other), "cannot use the keys that were sent");
+    AUTO_RECORD Keyring *grown = record_clone(*keyring);
+    VEC_EACH (key, &other->keys)
+        if (!find_key(grown, key->id))
+            vec_push(&grown->keys, record_ref(key));
+    return grown->keys.count > (*keyring)->keys.count ? save(path, grown, keyring) : NULL;
 }
 
 /* Appends the result to `out`. */
@@ -100,11 +135,14 @@ static Error *run_cipher(const Key *key, const Variable *variable, bool encrypt,
 
 Error *keyring_seal(const Keyring *keyring, Variable *variable, const StringMap *items)
 {
+    if (!keyring->keys.count)
+        return error_new(ERROR_UNAVAILABLE,
+                         "this server has no key for variables; restore its keyring file from a backup");
     AUTO_BUF Buf plain = {0};
     record_pack(&plain, &(Plaintext){RECORD_OF(plaintext_type), *items});
     char nonce[NONCE_BYTES];
     random_bytes(nonce, sizeof nonce);
-    const Key *key = vec_last(&keyring->keys);
+    const Key *key = keyring->keys.items[0];
     variable->key_id = key->id;
     buf_add(&variable->sealed, nonce, sizeof nonce);
     return run_cipher(key, variable, true, nonce, plain.data, plain.size, &variable->sealed);
@@ -113,18 +151,16 @@ Error *keyring_seal(const Keyring *keyring, Variable *variable, const StringMap 
 Error *keyring_unseal(const Keyring *keyring, const Variable *variable, StringMap *items)
 {
     const Buf *sealed = &variable->sealed;
-    VEC_EACH (key, &keyring->keys) {
-        if (!id_equal(key->id, variable->key_id) || sealed->size < NONCE_BYTES)
-            continue;
-        AUTO_BUF Buf plain = {0};
-        AUTO_RECORD Plaintext *read = NULL;
-        TRY(run_cipher(key, variable, false, sealed->data, sealed->data + NONCE_BYTES, sealed->size - NONCE_BYTES,
-                       &plain));
-        TRY(record_unpack(&plaintext_type, plain.data, plain.size, WIRE_STORED, &read));
-        string_map_merge(items, &read->items);
-        return NULL;
-    }
-    return error_new(ERROR_FAILED,
-                     "variable %s needs key %s, which the server's keyring file lacks; restore that file from a backup",
-                     variable->path, ID_TEXT(variable->key_id));
+    const Key *key = find_key(keyring, variable->key_id);
+    if (!key || sealed->size < NONCE_BYTES)
+        return error_new(
+            ERROR_FAILED,
+            "variable %s needs key %s, which the server's keyring file lacks; restore that file from a backup",
+            variable->path, ID_TEXT(variable->key_id));
+    AUTO_BUF Buf plain = {0};
+    AUTO_RECORD Plaintext *read = NULL;
+    TRY(run_cipher(key, variable, false, sealed->data, sealed->data + NONCE_BYTES, sealed->size - NONCE_BYTES, &plain));
+    TRY(record_unpack(&plaintext_type, plain.data, plain.size, WIRE_STORED, &read));
+    string_map_merge(items, &read->items);
+    return NULL;
 }

@@ -79,7 +79,7 @@ static void give_up(Leader *leader)
     Server *server = leader->server;
     log_error("scheduler", "a plan made at index %" PRId64 " or before has not come back in %s", server->state->index,
               duration_format(leader->plan_out_ns).text);
-    bool handed_over = consensus_step_down(server->consensus);
+    bool handed_over = consensus_step_down(server->consensus, 0);
     log_error("scheduler", "%s", handed_over ? "stepping down" : "restarting the scheduler");
     leader_stop(server);
     leader_start(server);

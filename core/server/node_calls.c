@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "model/protocol.h"
 #include "model/record_wire.h"
+#include "server/members.h"
 #include "server/parts.h"
 
 enum {
@@ -67,11 +68,25 @@ typedef struct {
     RpcRequest *request;
 } Arrival;
 
-static void welcome(const Server *server, RpcRequest *request)
+/* A follower's welcome only points the way. */
+static void welcome(Server *server, RpcRequest *request)
 {
-    reply(request,
-          &(HeartbeatReply){RECORD_OF(heartbeat_reply_type), heartbeats_interval_ns(server->leader->heartbeats),
-                            state_cluster(server->state)->region});
+    const Cluster *cluster = state_cluster(server->state);
+    AUTO_RECORD HeartbeatReply *answer = record_new(&heartbeat_reply_type);
+    answer->region = xstrdup(cluster->region);
+    answer->interval_ns = server->leader ? heartbeats_interval_ns(server->leader->heartbeats) : 0;
+    answer->leader = server->leader ? NULL : xstrdup(server_leader_address(server));
+    VEC_EACH (member, &cluster->members)
+        strings_add(&answer->servers, member->rpc_address);
+    reply(request, answer);
+}
+
+static bool points_to_leader(const NodeCalls *calls, RpcRequest *request)
+{
+    bool follows = !calls->server->leader && server_leader_address(calls->server);
+    if (follows)
+        welcome(calls->server, request);
+    return follows;
 }
 
 static void arrived(void *context, Outcome *outcome)
@@ -288,12 +303,14 @@ static void answer_error(RpcRequest *request, Error *error)
 
 static void on_register(void *calls, RpcRequest *request, const void *data, size_t size)
 {
-    answer_error(request, serve_register(calls, request, data, size));
+    if (!points_to_leader(calls, request))
+        answer_error(request, serve_register(calls, request, data, size));
 }
 
 static void on_heartbeat(void *calls, RpcRequest *request, const void *data, size_t size)
 {
-    answer_error(request, serve_heartbeat(calls, request, data, size));
+    if (!points_to_leader(calls, request))
+        answer_error(request, serve_heartbeat(calls, request, data, size));
 }
 
 static void on_pull(void *calls, RpcRequest *request, const void *data, size_t size)

@@ -3,11 +3,13 @@
 
 #include "base/alarm.h"
 #include "base/list.h"
+#include "link/relay.h"
+#include "link/tunnel.h"
 #include "server/gc_pass.h"
 #include "server/heartbeats.h"
 #include "server/keyring.h"
+#include "server/peers.h"
 #include "server/periodic.h"
-#include "server/relay.h"
 #include "server/server.h"
 
 typedef struct NodeCalls NodeCalls;
@@ -35,16 +37,33 @@ struct Server {
     State *state;
     Policies policies;
     Keyring *keyring;
+    char *keyring_path;
     Consensus *consensus;
     RpcServer *rpc;
     Relay *relay;
     NodeCalls *node_calls;
+    Peers *peers;
+    Tunnel *to_leader;
+    Soon *review_members, *resume;
+    bool founding, initializing, recording_members, told_of_mismatch;
     Leader *leader;
     int64_t reign; /* rises whenever a leader's duties end, so that late answers to them are known */
 
     void (*stopped)(void *context);
     void *stopped_context;
 };
+
+/* server.c */
+/* For a server that awaits a cluster. */
+void server_found_cluster(Server *server);
+/* Logs the cluster's first command, and then leads. */
+void server_initialize(Server *server, const Seats *seats);
+
+/* members.c */
+/* Does whatever the servers that are known now call for. */
+void members_review(Server *server);
+void members_follow_leader(Server *server);
+Members seats_members(const Seats *seats);
 
 /* leader.c */
 void leader_start(Server *server);

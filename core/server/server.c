@@ -1,12 +1,20 @@
 /* Joins the state to the log, and starts and stops the server's parts. */
 #include "server/server.h"
 
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/net.h"
+#include "model/record_wire.h"
+#include "server/members.h"
 #include "server/parts.h"
 #include "state/snapshot.h"
+
+/* An operator who has lost the quorum for good makes this file in the server's data folder. */
+#define RECOVERY_FILE "recover-alone"
+#define STALLED_AFTER (2 * SECOND)
 
 Error *error_not_leading(void)
 {
@@ -27,9 +35,7 @@ static Error *apply(void *context, uint64_t index, const void *data, size_t size
 
 static Error *restore(void *context, const void *data, size_t size)
 {
-    Server *server = context;
-    assert(!server->leader);
-    return state_restore(server->state, data, size);
+    return state_restore(((Server *)context)->state, data, size);
 }
 
 static void *pin(void *context)
@@ -77,67 +83,136 @@ static void failed(void *context, Error *error)
     server->options.failed(server->options.context, error);
 }
 
-static void take_office(Server *server)
+static void take_office(void *context)
 {
+    Server *server = context;
+    if (server->stopped || server->leader || !consensus_is_leader(server->consensus) || !state_cluster(server->state))
+        return;
     const char *region = state_cluster(server->state)->region, *wanted = server->options.config->region;
     if (text_equal(region, wanted))
         leader_start(server);
     else
         failed(server, error_new(ERROR_INVALID, "region is \"%s\", but the data folder belongs to region \"%s\"",
                                  wanted, region));
+    members_follow_leader(server);
+}
+
+static void leave_office(void *context)
+{
+    Server *server = context;
+    leader_stop(server);
+    node_calls_dismiss(server->node_calls);
+    soon_ask(server->resume);
 }
 
 static void initialized(void *context, Outcome *outcome)
 {
+    (void)outcome;
     Server *server = context;
-    if (!outcome->refusal && !server->stopped && !server->leader && consensus_is_leader(server->consensus))
-        take_office(server);
+    server->initializing = false;
+    take_office(server);
+}
+
+void server_initialize(Server *server, const Seats *seats)
+{
+    if (server->initializing)
+        return;
+    server->initializing = true;
+    AUTO_RECORD Cluster *cluster = first_settings(server->options.config);
+    cluster->autopilot = server_autopilot(server);
+    cluster->members = seats_members(seats);
+    server_submit(server, cluster, initialized, server);
 }
 
 static void leadership(void *context, bool leading)
 {
     Server *server = context;
-    if (!leading) {
-        log_info("server", "no longer the leader");
-        leader_stop(server);
-        node_calls_dismiss(server->node_calls);
-    } else if (state_cluster(server->state)) {
-        take_office(server);
-    } else {
-        AUTO_RECORD Cluster *cluster = first_settings(server->options.config);
-        server_submit(server, cluster, initialized, server);
-    }
+    (leading ? take_office : leave_office)(server);
+    soon_ask(server->review_members);
 }
 
-static Error *start_log(Server *server)
+static void leader_changed(void *server)
 {
-    static const ConsensusMachine machine = {apply, restore, pin, encode, release, leadership, failed};
+    members_follow_leader(server);
+}
+
+static void review_members(void *server)
+{
+    members_review(server);
+}
+
+static Error *start_log(Server *server, bool may_found)
+{
+    static const ConsensusMachine machine = {apply, restore, pin, encode, release, leadership, failed, leader_changed};
     const AgentConfig *config = server->options.config;
     AUTO_FREE char *folder = xasprintf("%s/raft", config->server.data_dir);
     AUTO_FREE char *address = address_join(config->raft.host, config->raft.port);
+    AUTO_FREE char *recovery = xasprintf("%s/" RECOVERY_FILE, config->server.data_dir);
     ConsensusOptions options = {
         .folder = folder,
         .bind_address = address,
         .advertise_address = config->raft.advertise,
-        .bootstrap_expect = config->server.bootstrap_expect,
+        .awaits_cluster = !may_found,
+        .recovers_alone = access(recovery, F_OK) == 0,
+        .enquiry_answer = config->rpc.advertise,
         .snapshot_threshold = config->server.raft_snapshot_threshold,
         .trailing_commands = config->server.raft_trailing_logs,
         .machine = &machine,
         .context = server,
     };
+    /* The founder makes the key, and the others get it from a server that has it. */
+    if (may_found && !keyring_count(server->keyring))
+        TRY(keyring_add_new(server->keyring_path, &server->keyring));
+    /* The file goes first, since recovering a second time would cut off the servers that had joined by then. */
+    TRY(path_remove(recovery));
+    if (options.recovers_alone)
+        log_warn("server", "%s was there, so this server founds a new cluster with the log that it has", recovery);
     return consensus_start(server->loop, &options, &server->consensus);
+}
+
+static void free_server(void *context);
+
+/* libraft founds a cluster only before it starts, so the empty log is closed and opened again. */
+static void empty_log_closed(void *context)
+{
+    Server *server = context;
+    server->consensus = NULL;
+    server->founding = false;
+    if (server->stopped) {
+        free_server(server);
+        return;
+    }
+    Error *error = start_log(server, true);
+    /* All else counts on a log, so the agent cannot even stop in order. */
+    if (log_failure(LEVEL_ERROR, "server", error))
+        _exit(EXIT_FAILURE);
+    peers_greet_all(server->peers);
+}
+
+void server_found_cluster(Server *server)
+{
+    log_info("server", "enough servers are here, and this one founds the cluster");
+    server->founding = true;
+    consensus_stop(server->consensus, empty_log_closed, server);
 }
 
 static Error *start_parts(Server *server)
 {
     const AgentConfig *config = server->options.config;
-    AUTO_FREE char *keyring = xasprintf("%s/keyring", config->server.data_dir);
+    static const StateObserver observer = {.restoring = leave_office};
+    server->keyring_path = xasprintf("%s/keyring", config->server.data_dir);
     TRY(folder_make(config->server.data_dir, 0700));
-    TRY(keyring_open(keyring, &server->keyring));
+    TRY(keyring_open(server->keyring_path, &server->keyring));
     TRY(rpc_server_start(server->loop, config->rpc.host, (int)config->rpc.port, &server->rpc));
     server->relay = relay_start(server->loop, server->rpc, server->options.api, server->options.api_context);
     server->node_calls = node_calls_start(server);
-    return start_log(server);
+    server->review_members = soon_new(server->loop, review_members, server);
+    server->resume = soon_new(server->loop, take_office, server);
+    state_observe(server->state, &observer, server);
+    int64_t expected = config->server.bootstrap_expect;
+    TRY(start_log(server, expected == 1 || (expected == 0 && !config->server.join.retry_join.count)));
+    server->peers = peers_start(server, members_review);
+    return NULL;
 }
 
 static void free_server(void *context)
@@ -145,7 +220,10 @@ static void free_server(void *context)
     Server *server = context;
     node_calls_stop(server->node_calls);
     rpc_server_stop(server->rpc);
+    soon_free(server->review_members);
+    soon_free(server->resume);
     record_unref(server->keyring);
+    free(server->keyring_path);
     policies_free(&server->policies);
     state_free(server->state);
     if (server->stopped)
@@ -174,7 +252,12 @@ void server_stop(Server *server, void (*done)(void *context), void *context)
     leader_stop(server);
     node_calls_dismiss(server->node_calls);
     relay_stop(TAKE(server->relay));
-    consensus_stop(server->consensus, free_server, server);
+    tunnel_stop(TAKE(server->to_leader));
+    peers_stop(TAKE(server->peers));
+    if (consensus_step_down(server->consensus, 0))
+        log_info("server", "handing the lead to another server");
+    if (!server->founding)
+        consensus_stop(server->consensus, free_server, server);
 }
 
 State *server_state(const Server *server)
@@ -269,4 +352,25 @@ Error *server_seal_variable(Server *server, Variable *variable, const StringMap 
 Error *server_open_variable(Server *server, const Variable *variable, StringMap *items)
 {
     return keyring_unseal(server->keyring, variable, items);
+}
+
+const char *server_trouble(Server *server)
+{
+    if (server->leader && server->leader->plan_out_ns > STALLED_AFTER)
+        return "scheduling is making no progress";
+    return server_leader_address(server) ? NULL : "there is no leader";
+}
+
+void server_pack_keys(const Server *server, Buf *out)
+{
+    record_pack(out, server->keyring);
+}
+
+Error *server_merge_keys(Server *server, const void *data, size_t size)
+{
+    int64_t before = keyring_count(server->keyring);
+    TRY(keyring_merge(server->keyring_path, &server->keyring, data, size));
+    if (keyring_count(server->keyring) > before)
+        peers_greet_all(server->peers);
+    return NULL;
 }

@@ -50,6 +50,13 @@ void server_collect_now(Server *server, void (*done)(void *context, Error *error
 /* Takes the exchange, and has the node's API answer it. */
 void server_relay(Server *server, const Node *node, Exchange *exchange);
 
+/* Whether it leads and its scheduler is not stuck, or else knows who leads. NULL if so, and otherwise the trouble. */
+const char *server_trouble(Server *server);
+
+/* The keys to the variables, encoded, for a backup; and the way back. */
+void server_pack_keys(const Server *server, Buf *out);
+MUST_USE Error *server_merge_keys(Server *server, const void *data, size_t size);
+
 /* A variable's items are stored encrypted, with a key that is kept outside the log. */
 MUST_USE Error *server_seal_variable(Server *server, Variable *variable, const StringMap *items);
 MUST_USE Error *server_open_variable(Server *server, const Variable *variable, StringMap *items);

@@ -35,24 +35,31 @@ static Error *dispatch(State *state, Command *command, Outcome *outcome)
         return apply_collect(state, command->collect);
     if (command->edit_row)
         return apply_edit_row(state, command->edit_row, outcome);
+    if (command->set_members)
+        return apply_set_members(state, command->set_members);
+    if (command->restore)
+        return apply_restore(state, command->restore, outcome);
     return error_new(ERROR_INVALID, "the command is empty");
 }
 
 Error *state_apply(State *state, int64_t index, const void *data, size_t size, Outcome *outcome)
 {
-    assert(index > state->index);
+    assert(index + state->index_offset > state->index);
     AUTO_RECORD Command *command = NULL;
     TRY_WRAP(record_unpack(&command_type, data, size, WIRE_STORED, &command), "log entry %" PRId64, index);
-    if (command->initialize && command->initialize->version > CLUSTER_VERSION)
+    int64_t version = command->initialize    ? command->initialize->version
+                      : command->set_members ? command->set_members->version
+                                             : 0;
+    if (version > CLUSTER_VERSION)
         return error_new(ERROR_UNSUPPORTED,
                          "the cluster is at version %" PRId64 ", and orch " ORCH_VERSION
                          " knows only %d; upgrade this server",
-                         command->initialize->version, CLUSTER_VERSION);
+                         version, CLUSTER_VERSION);
 
-    state->index = index;
+    state->index = index + state->index_offset;
     state->time_ns = command->time_ns;
     state->changed_tables = 0;
-    *outcome = (Outcome){.index = index};
+    *outcome = (Outcome){.index = state->index};
     outcome->refusal = dispatch(state, command, outcome);
     assert(!outcome->refusal || !state->changed_tables);
     VEC_EACH (each, &state->observers)

@@ -19,6 +19,8 @@ Error *apply_report_allocs(State *state, const ReportAllocs *command);
 Error *apply_register_node(State *state, Node *node);
 Error *apply_update_nodes(State *state, const UpdateNodes *command);
 Error *apply_plan(State *state, Plan *plan, Outcome *outcome);
+Error *apply_set_members(State *state, const SetMembers *command);
+Error *apply_restore(State *state, const Restore *command, Outcome *outcome);
 Error *apply_collect(State *state, const Collect *command);
 
 /* Stamps an evaluation with this command's time and index, and stores it. Takes over the reference. */

@@ -32,6 +32,8 @@ Error *apply_initialize(State *state, Cluster *cluster)
     if (state_cluster(state))
         return NULL;
     stamped(state, cluster->scheduler, NULL);
+    if (cluster->autopilot)
+        stamped(state, cluster->autopilot, NULL);
     state_put(state, TABLE_CLUSTER, record_ref(cluster));
     Namespace *first = record_new(&namespace_type);
     first->name = xstrdup(DEFAULT_NAMESPACE);
@@ -106,12 +108,26 @@ static Error *check_index(const EditRow *edit, const void *present)
     return error_new(ERROR_CONFLICT, "the index is %" PRId64 ", not %" PRId64, index, edit->index);
 }
 
-static Error *edit_scheduler(State *state, const EditRow *edit)
+Error *apply_set_members(State *state, const SetMembers *command)
+{
+    Cluster *cluster = record_clone(state_cluster(state));
+    cluster->version = MAX(cluster->version, command->version);
+    records_free(&cluster->members);
+    VEC_EACH (member, &command->members)
+        vec_push(&cluster->members, record_ref(member));
+    state_put(state, TABLE_CLUSTER, cluster);
+    return NULL;
+}
+
+static Error *edit_cluster(State *state, const EditRow *edit)
 {
     const Cluster *present = state_cluster(state);
-    TRY(check_index(edit, present->scheduler));
+    const void *before = edit->scheduler ? (const void *)present->scheduler : present->autopilot;
+    void *after = edit->scheduler ? (void *)edit->scheduler : edit->autopilot;
+    TRY(check_index(edit, before));
     Cluster *cluster = record_clone(present);
-    record_replace(&cluster->scheduler, record_ref(stamped(state, edit->scheduler, present->scheduler)));
+    record_replace(edit->scheduler ? (void *)&cluster->scheduler : &cluster->autopilot,
+                   record_ref(stamped(state, after, before)));
     state_put(state, TABLE_CLUSTER, cluster);
     return NULL;
 }
@@ -137,8 +153,8 @@ static Error *edit_table(State *state, Table table, void *row, const EditRow *ed
 
 Error *apply_edit_row(State *state, EditRow *edit, Outcome *outcome)
 {
-    if (edit->scheduler)
-        return edit_scheduler(state, edit);
+    if (edit->scheduler || edit->autopilot)
+        return edit_cluster(state, edit);
     if (edit->namespace_row) {
         TRY(check_namespace(state, edit->namespace_row, edit->remove));
         return edit_table(state, TABLE_NAMESPACES, edit->namespace_row, edit, outcome);

@@ -126,7 +126,16 @@ const Type edit_row_type = TYPE(EditRow,
     FIELD(EditRow, scheduler, RECORD, 5, NULL, .type = &scheduler_settings_type),
     FIELD(EditRow, remove, BOOL, 6, NULL),
     FIELD(EditRow, check_index, BOOL, 7, NULL),
-    FIELD(EditRow, index, INT, 8, NULL));
+    FIELD(EditRow, index, INT, 8, NULL),
+    FIELD(EditRow, autopilot, RECORD, 9, NULL, .type = &autopilot_type));
+
+const Type set_members_type = TYPE(SetMembers,
+    FIELD(SetMembers, members, LIST, 1, NULL, .type = &member_type),
+    FIELD(SetMembers, version, INT, 2, NULL));
+
+const Type restore_type = TYPE(Restore,
+    FIELD(Restore, snapshot, BYTES, 1, NULL),
+    FIELD(Restore, epoch, ID, 2, NULL, .flags = FIELD_REQUIRED));
 
 const Type command_type = TYPE(Command,
     FIELD(Command, time_ns, INT, 1, NULL),
@@ -142,7 +151,9 @@ const Type command_type = TYPE(Command,
     FIELD(Command, update_nodes, RECORD, 11, NULL, .type = &update_nodes_type),
     FIELD(Command, plan, RECORD, 12, NULL, .type = &plan_type),
     FIELD(Command, collect, RECORD, 13, NULL, .type = &collect_type),
-    FIELD(Command, edit_row, RECORD, 14, NULL, .type = &edit_row_type));
+    FIELD(Command, edit_row, RECORD, 14, NULL, .type = &edit_row_type),
+    FIELD(Command, set_members, RECORD, 15, NULL, .type = &set_members_type),
+    FIELD(Command, restore, RECORD, 16, NULL, .type = &restore_type));
 /* clang-format on */
 
 void command_pack(Buf *out, int64_t time_ns, const void *action)

@@ -110,10 +110,25 @@ typedef struct {
     Quota *quota;
     Variable *variable;
     SchedulerSettings *scheduler;
+    Autopilot *autopilot;
     bool remove;
     bool check_index; /* refuse unless the row is at `index`; 0 if it must not exist */
     int64_t index;
 } EditRow;
+
+/* Records the servers, and raises the cluster's version to what all of them know. */
+typedef struct {
+    Record record;
+    Members members;
+    int64_t version;
+} SetMembers;
+
+/* Replaces all but the cluster's servers with a snapshot. */
+typedef struct {
+    Record record;
+    Buf snapshot;
+    Id epoch;
+} Restore;
 
 /* Exactly one action is set. */
 typedef struct {
@@ -132,11 +147,13 @@ typedef struct {
     Plan *plan;
     Collect *collect;
     EditRow *edit_row;
+    SetMembers *set_members;
+    Restore *restore;
 } Command;
 
 extern const Type register_job_type, stop_job_type, scale_job_type, evaluate_job_type, launch_child_type,
     stop_alloc_type, node_report_type, report_allocs_type, update_nodes_type, job_name_type, collect_type,
-    edit_row_type, command_type;
+    edit_row_type, set_members_type, restore_type, command_type;
 
 /* What came of a command. */
 typedef struct {
@@ -158,7 +175,8 @@ void outcome_free(Outcome *outcome);
 /* Appends the log entry for an action: any record that a Command can hold. */
 void command_pack(Buf *out, int64_t time_ns, const void *action);
 
-/* Applies a log entry. An error means that it cannot be understood, and that this server must not go on. */
+/* Applies the log entry that has this index in the log. An error means that it cannot be understood, and that this
+ * server must not go on. */
 MUST_USE Error *state_apply(State *state, int64_t index, const void *data, size_t size, Outcome *outcome);
 
 /* Whether a new version of a job may replace the present one, as apply will judge it. */

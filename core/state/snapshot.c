@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "model/record_wire.h"
-#include "state/rows.h"
+#include "state/apply.h"
 
 enum {
     PIECE_BYTES = 256 << 10
@@ -16,6 +16,7 @@ typedef struct {
     Ints row_counts, table_indexes; /* by Table */
     /* Versions that allocations still refer to and jobs no longer keep. They come before the allocations. */
     int64_t orphan_versions;
+    int64_t index_offset;
 } Header;
 
 /* clang-format off */
@@ -26,7 +27,8 @@ static const Type header_type = TYPE(Header,
     FIELD(Header, plan_index, INT, 4, NULL),
     FIELD(Header, row_counts, INTS, 5, NULL),
     FIELD(Header, table_indexes, INTS, 6, NULL),
-    FIELD(Header, orphan_versions, INT, 7, NULL));
+    FIELD(Header, orphan_versions, INT, 7, NULL),
+    FIELD(Header, index_offset, INT, 8, NULL));
 /* clang-format on */
 
 struct Snapshot {
@@ -42,6 +44,7 @@ Snapshot *snapshot_pin(const State *state)
     header->index = state->index;
     header->time_ns = state->time_ns;
     header->plan_index = state->plan_index;
+    header->index_offset = state->index_offset;
     for (Table table = 0; table < TABLE_COUNT; table++) {
         snapshot->tables[table] = tree_pin(&state->tables[table]);
         vec_push(&header->row_counts, (int64_t)state->tables[table].count);
@@ -141,6 +144,7 @@ static Error *read_table(Reader *reader, const Header *header, Table table, Stat
     return NULL;
 }
 
+/* The state's index may be set already, to the least that it should have. */
 static Error *read_all(Reader *reader, State *state)
 {
     /* The format is read first, leniently, so that a newer one is refused by its number. */
@@ -152,7 +156,8 @@ static Error *read_all(Reader *reader, State *state)
     if (header->row_counts.count > TABLE_COUNT || header->table_indexes.count != header->row_counts.count)
         return error_new(ERROR_UNSUPPORTED, "it has %zu tables, and orch " ORCH_VERSION " knows %d",
                          header->row_counts.count, TABLE_COUNT);
-    state->index = header->index;
+    state->index = MAX(state->index, header->index + (state->index > 0));
+    state->index_offset = header->index_offset;
     state->time_ns = header->time_ns;
     state->plan_index = header->plan_index;
     for (Table table = 0; table < header->row_counts.count; table++)
@@ -167,22 +172,55 @@ static Error *read_all(Reader *reader, State *state)
     return reader->offset == reader->size ? NULL : error_new(ERROR_INVALID, "stray bytes follow its last row");
 }
 
-Error *state_restore(State *state, const void *data, size_t size)
+Error *snapshot_read(const void *data, size_t size, State *state)
 {
-    State *read = state_new();
-    Error *error = read_all(&(Reader){data, size, 0}, read);
-    if (!error) {
-        State former = *state;
-        *state = *read;
-        state->observers = former.observers;
-        former.observers = read->observers;
-        *read = former;
-    }
-    state_free(read);
-    if (error)
-        return error_wrap(error, "cannot restore the snapshot");
+    return error_wrap(read_all(&(Reader){data, size, 0}, state), "cannot restore the snapshot");
+}
+
+/* Leaves the former state in `read`. */
+static void take_over(State *state, State *read)
+{
+    AUTO_VEC VEC(Observation) warned = {0};
+    VEC_EACH (each, &state->observers)
+        if (each.observer->restoring)
+            vec_push(&warned, each);
+    VEC_EACH (each, &warned)
+        each.observer->restoring(each.context);
+    State former = *state;
+    *state = *read;
+    state->observers = former.observers;
+    former.observers = read->observers;
+    *read = former;
     VEC_EACH (each, &state->observers)
         if (each.observer->restored)
             each.observer->restored(each.context);
+}
+
+Error *state_restore(State *state, const void *data, size_t size)
+{
+    AUTO_STATE State *read = state_new();
+    TRY(snapshot_read(data, size, read));
+    take_over(state, read);
+    return NULL;
+}
+
+Error *apply_restore(State *state, const Restore *command, Outcome *outcome)
+{
+    AUTO_STATE State *read = state_new();
+    read->index = state->index;
+    TRY(snapshot_read(command->snapshot.data, command->snapshot.size, read));
+    if (!state_cluster(read))
+        return error_new(ERROR_INVALID, "the snapshot is of a cluster that had not started");
+    read->index_offset = state->index_offset + read->index - state->index;
+    read->plan_index = outcome->index = read->index;
+    read->time_ns = state->time_ns;
+    for (Table table = 0; table < TABLE_COUNT; table++)
+        read->table_index[table] = read->index;
+
+    Cluster *cluster = record_clone(state_cluster(state));
+    cluster->epoch = command->epoch;
+    record_replace(&cluster->scheduler, record_ref(state_cluster(read)->scheduler));
+    state_put(read, TABLE_CLUSTER, cluster);
+    take_over(state, read);
     return NULL;
 }

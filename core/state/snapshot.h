@@ -16,5 +16,7 @@ void snapshot_encode(const Snapshot *snapshot, void (*write)(void *context, cons
                      void *context);
 void snapshot_free(Snapshot *snapshot);
 
+/* Fills a new state, to be looked at. */
+MUST_USE Error *snapshot_read(const void *data, size_t size, State *state);
 /* Replaces the state, or after an error leaves it as it was. */
 MUST_USE Error *state_restore(State *state, const void *data, size_t size);

@@ -98,6 +98,8 @@ typedef struct {
     void (*job_leaving)(void *context, JobEntry *job);
     /* A command is over. `tables` has a TABLE_BIT for each table that it changed. */
     void (*applied)(void *context, unsigned tables);
+    /* A snapshot is about to replace all rows and entries. The observer may forget itself. */
+    void (*restoring)(void *context);
     /* A snapshot has replaced all rows and entries, with no other call. */
     void (*restored)(void *context);
 } StateObserver;
@@ -109,6 +111,7 @@ typedef struct {
 
 typedef struct State {
     int64_t index, time_ns; /* of the last command */
+    int64_t index_offset;   /* added to the log's indexes, so that they stay above those of a restored snapshot */
     int64_t plan_index;     /* of the last plan */
     Tree tables[TABLE_COUNT];
     int64_t table_index[TABLE_COUNT]; /* when each last changed */
@@ -129,6 +132,12 @@ typedef struct State {
 
 State *state_new(void);
 void state_free(State *state);
+static inline void state_free_pointee(State **variable)
+{
+    state_free(*variable);
+}
+#define AUTO_STATE CLEANUP(state_free_pointee)
+
 void state_observe(State *state, const StateObserver *observer, void *context);
 void state_forget_observer(State *state, const void *context);
 

@@ -88,7 +88,6 @@ class Agents(ClusterTest):
 
         assert "server" in refusal("-data-dir", "data")
         assert "data_dir" in refusal("-server")
-        assert "bootstrap_expect" in refusal("-server", "-data-dir", "data", "-bootstrap-expect", "3")
         assert "loud" in refusal("-dev", "-log-level", "loud")
         assert "Not a directory" in refusal("-server", "-data-dir", "a.hcl/data")
         assert not list(self.cluster.dir.glob("orch-dev-*"))

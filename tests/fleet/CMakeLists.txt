@@ -2,3 +2,4 @@
 add_executable(orch-fleet main.c node.c)
 target_include_directories(orch-fleet PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(orch-fleet PRIVATE orch_client)
+add_dependencies(product orch-fleet)

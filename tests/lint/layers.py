@@ -8,7 +8,7 @@ ROWS = [
     ["base", "shim", "ui"],
     ["model"],
     ["hcl", "consensus", "rpc", "http"],
-    ["state", "jobspec", "config", "plugin", "template", "fetch"],
+    ["state", "jobspec", "config", "plugin", "template", "fetch", "link"],
     ["scheduler"],
     ["broker"],
     ["server", "client"],

@@ -80,15 +80,14 @@ static void failed(void *context, Error *error)
     machine.failure = error;
 }
 
-static Error *try_start(int64_t threshold, int64_t expect)
+static Error *try_start(int64_t threshold)
 {
-    static const ConsensusMachine functions = {apply, restore, pin, encode, release, leadership, failed};
+    static const ConsensusMachine functions = {apply, restore, pin, encode, release, leadership, failed, NULL};
     buf_free(&machine.state);
     machine.leading = machine.stopped = false;
     machine.last_index = 0;
     ConsensusOptions options = {.folder = machine.folder,
                                 .bind_address = "127.0.0.1:0",
-                                .bootstrap_expect = expect,
                                 .snapshot_threshold = threshold,
                                 .trailing_commands = 2,
                                 .machine = &functions};
@@ -100,7 +99,7 @@ static Error *try_start(int64_t threshold, int64_t expect)
 
 static void start(int64_t threshold)
 {
-    assert_succeeds(try_start(threshold, 1));
+    assert_succeeds(try_start(threshold));
     RUN_UNTIL(machine.leading);
 }
 
@@ -241,11 +240,11 @@ static void what_was_acknowledged_before_a_kill_is_kept(void **state)
 static void every_callback_comes_even_before_leading_and_while_stopping(void **state)
 {
     (void)state;
-    assert_succeeds(try_start(0, 1));
+    assert_succeeds(try_start(0));
     submit("early");
     RUN_UNTIL(machine.leading);
     assert_int_equal(machine.refused, 1);
-    assert_false(consensus_step_down(machine.log));
+    assert_false(consensus_step_down(machine.log, 0));
     for (int count = 0; count < 5; count++)
         submit("late");
     stop();
@@ -266,7 +265,7 @@ static void a_command_that_cannot_be_applied_stops_the_log_and_spoils_nothing(vo
     assert_false(machine.leading);
     assert_fails_with(TAKE(machine.failure), "unknown command");
     stop();
-    assert_fails_with(try_start(2, 1), "unknown command");
+    assert_fails_with(try_start(2), "unknown command");
     machine.poison = NULL;
     start(2);
     assert_non_null(text_after(machine.state.data, "old,new,"));
@@ -280,27 +279,26 @@ static void damage_is_refused_and_not_started_over(void **state)
     commit_numbers(3);
     stop();
     damage("0", false);
-    assert_fails_with(try_start(0, 1), "0000000000000001-");
+    assert_fails_with(try_start(0), "0000000000000001-");
     damage("0", false);
     start(1);
     RUN_UNTIL(consensus_status(machine.log).snapshots_taken);
     stop();
     damage("snapshot-", false);
-    assert_fails_with(try_start(0, 1), "checksum");
+    assert_fails_with(try_start(0), "checksum");
     damage("snapshot-", true);
     damage("0", true);
-    assert_fails_with(try_start(0, 1), "are missing");
+    assert_fails_with(try_start(0), "are missing");
     damage("identity", true);
-    assert_fails_with(try_start(0, 1), "identity is missing");
+    assert_fails_with(try_start(0), "identity is missing");
 }
 
-static void a_newer_format_and_a_larger_cluster_are_refused_by_name(void **state)
+static void a_newer_format_is_refused_by_name(void **state)
 {
     (void)state;
-    assert_fails_with(try_start(0, 3), "bootstrap_expect is 3");
     AUTO_FREE char *path = xasprintf("%s/identity", machine.folder);
     assert_succeeds(file_replace(path, "format 2\n", 9, 0600, WRITE_ATOMIC));
-    assert_fails_with(try_start(0, 1), "has format 2");
+    assert_fails_with(try_start(0), "has format 2");
     AUTO_STRINGS Strings names = {0};
     assert_succeeds(folder_list(machine.folder, &names));
     assert_int_equal(names.count, 1);
@@ -334,7 +332,7 @@ int main(void)
         TEST(every_callback_comes_even_before_leading_and_while_stopping),
         TEST(a_command_that_cannot_be_applied_stops_the_log_and_spoils_nothing),
         TEST(damage_is_refused_and_not_started_over),
-        TEST(a_newer_format_and_a_larger_cluster_are_refused_by_name),
+        TEST(a_newer_format_is_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
 /* Three voters on one loop: replication, barriers, handing over, and catching up by snapshot. Their folders are set
- * up here, with libraft itself, since consensus_start makes only clusters of one. */
+ * up here, with libraft itself, so that all three vote from the start. */
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -82,7 +82,7 @@ static void failed(void *member, Error *error)
 
 static void start(Member *member, int64_t threshold)
 {
-    static const ConsensusMachine machine = {apply, restore, pin, encode, release, leadership, failed};
+    static const ConsensusMachine machine = {apply, restore, pin, encode, release, leadership, failed, NULL};
     ConsensusOptions options = {member->folder,         member->address,     .snapshot_threshold = threshold,
                                 .trailing_commands = 2, .machine = &machine, .context = member};
     member->sum = member->restores = 0;
@@ -136,7 +136,7 @@ static void writes_reach_all_and_leadership_can_be_handed_over(void **state)
     raise_sum_to(20);
     RUN_UNTIL(all_have(20));
     Member *first = leader();
-    assert_true(consensus_step_down(first->log));
+    assert_true(consensus_step_down(first->log, 0));
     RUN_UNTIL(!first->leading);
     raise_sum_to(30);
     RUN_UNTIL(all_have(30));
@@ -227,7 +227,7 @@ static void bootstrap(Member *member, raft_id id, const struct raft_configuratio
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     raft_uv_close(&io);
     transport_free(&transport);
-    assert_succeeds(log_folder_seal(member->folder, id));
+    assert_succeeds(log_folder_seal(member->folder, id, 7));
 }
 
 static int set_up(void **state)

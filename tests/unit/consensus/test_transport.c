@@ -53,6 +53,8 @@ static void a_caller_is_named_and_failures_are_told_apart(void **state)
     assert_succeeds(transport_open(&one, uv_default_loop(), address));
     assert_fails_with(transport_open(&twin, uv_default_loop(), address), "Address already in use");
     assert_succeeds(transport_open(&two, uv_default_loop(), "127.0.0.1:0"));
+    transport_set_cluster(&one, 7);
+    transport_set_cluster(&two, 7);
     assert_int_equal(one.init(&one, 1, address) | two.init(&two, 22, "[2001:db8::2]:4648") | one.listen(&one, accepted),
                      0);
 

@@ -6,11 +6,11 @@
 
 #include "base/net.h"
 #include "base/text.h"
-#include "client/tunnel.h"
 #include "http/carrier.h"
 #include "http/client.h"
 #include "http/listener.h"
-#include "server/relay.h"
+#include "link/relay.h"
+#include "link/tunnel.h"
 #include "support/loop.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* Keeps a channel to the server open, with a mux on it. Its greeting is the node's id and secret. */
-#include "client/tunnel.h"
+#include "link/tunnel.h"
 
 #include "base/log.h"
 #include "base/random.h"

@@ -1,5 +1,5 @@
 /* Joins each node's channel to a mux, and finds it again by the id and secret that it greeted with. */
-#include "server/relay.h"
+#include "link/relay.h"
 
 #include "base/hash.h"
 #include "base/log.h"

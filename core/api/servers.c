@@ -1,0 +1,278 @@
+/* Routes about the servers of the cluster: who they are, who leads, and how the set of them changes. */
+#include <inttypes.h>
+
+#include "api/route.h"
+#include "base/net.h"
+#include "server/members.h"
+
+static void put_name(JsonWriter *json, const char *key, const Member *member, const char *region)
+{
+    AUTO_FREE char *name = member ? xasprintf("%s.%s", member->name, region) : NULL;
+    json_put_string(json, key, name ? name : "(unknown)");
+}
+
+static void put_id(JsonWriter *json, const Seat *seat)
+{
+    AUTO_FREE char *id = xasprintf("%016" PRIx64, seat->id);
+    json_put_string(json, "ID", id);
+}
+
+static const char *address_of(const Seat *seat)
+{
+    return seat->member ? seat->member->rpc_address : seat->log_address;
+}
+
+static Error *write_member(JsonWriter *json, const Seat *seat, const char *region)
+{
+    AUTO_FREE char *raft_host = NULL, *rpc_host = NULL;
+    int raft_port, rpc_port;
+    TRY(address_split(seat->member->raft_address, &raft_host, &raft_port));
+    TRY(address_split(seat->member->rpc_address, &rpc_host, &rpc_port));
+    AUTO_FREE char *port = xasprintf("%d", rpc_port);
+    json_begin_object(json);
+    put_name(json, "Name", seat->member, region);
+    json_put_string(json, "Addr", raft_host);
+    json_put_int(json, "Port", raft_port);
+    json_put_string(json, "Status", seat->alive ? "alive" : "failed");
+    json_put_object(json, "Tags");
+    json_put_string(json, "region", region);
+    json_put_string(json, "dc", seat->member->datacenter);
+    json_put_string(json, "build", seat->member->build);
+    json_put_string(json, "rpc_addr", rpc_host);
+    json_put_string(json, "port", port);
+    json_end_object(json);
+    json_end_object(json);
+    return NULL;
+}
+
+static Error *list_members(Request *request)
+{
+    JsonWriter *json = &request->json;
+    AUTO_VEC Seats seats = server_seats(request->server);
+    json_begin_object(json);
+    json_put_string(json, "ServerName", request->config->name);
+    json_put_string(json, "ServerRegion", request->config->region);
+    json_put_string(json, "ServerDC", request->config->datacenter);
+    json_put_array(json, "Members");
+    VEC_EACH (seat, &seats)
+        if (seat.member)
+            TRY(write_member(json, &seat, request->config->region));
+    json_end_array(json);
+    json_end_object(json);
+    return request_reply_json(request);
+}
+
+static Error *get_leader(Request *request)
+{
+    json_write_string(&request->json, text_or_empty(server_leader_address(request->server)));
+    return request_reply_json(request);
+}
+
+static Error *list_voters(Request *request)
+{
+    AUTO_VEC Seats seats = server_seats(request->server);
+    json_begin_array(&request->json);
+    VEC_EACH (seat, &seats)
+        if (seat.voter)
+            json_write_string(&request->json, address_of(&seat));
+    json_end_array(&request->json);
+    return request_reply_json(request);
+}
+
+static Error *get_configuration(Request *request)
+{
+    JsonWriter *json = &request->json;
+    AUTO_VEC Seats seats = server_seats(request->server);
+    json_begin_object(json);
+    json_put_array(json, "Servers");
+    VEC_EACH (seat, &seats) {
+        if (!seat.log_address)
+            continue;
+        json_begin_object(json);
+        put_id(json, &seat);
+        put_name(json, "Node", seat.member, request->config->region);
+        json_put_string(json, "Address", address_of(&seat));
+        json_put_bool(json, "Leader", seat.leader);
+        json_put_bool(json, "Voter", seat.voter);
+        json_put_string(json, "RaftProtocol", "3");
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_put_int(json, "Index", request->state->index);
+    json_end_object(json);
+    return request_reply_json(request);
+}
+
+/* The server of the configuration that ?id, ?address or ?node names. */
+static Error *find_seat(const Request *request, Seat *found)
+{
+    const Exchange *exchange = request->exchange;
+    const char *wanted = text_or(exchange_query(exchange, "id"),
+                                 text_or(exchange_query(exchange, "address"), exchange_query(exchange, "node")));
+    if (text_is_empty(wanted))
+        return error_new(ERROR_INVALID, "name a server with id, address or node");
+    AUTO_VEC Seats seats = server_seats(request->server);
+    size_t matches = 0;
+    VEC_EACH (seat, &seats) {
+        AUTO_FREE char *id = xasprintf("%016" PRIx64, seat.id);
+        const char *rest = seat.member ? text_after(wanted, seat.member->name) : NULL;
+        bool named = rest && (!*rest || text_equal(text_after(rest, "."), request->config->region));
+        if (seat.log_address && (named || text_equal(wanted, id) || text_equal(wanted, address_of(&seat)))) {
+            *found = seat;
+            matches++;
+        }
+    }
+    if (matches > 1)
+        return error_new(ERROR_INVALID, "%zu servers are \"%s\"; name one by its id", matches, wanted);
+    return matches ? NULL : error_new(ERROR_NOT_FOUND, "the cluster has no server \"%s\"", wanted);
+}
+
+static void reply_removed(void *exchange, Error *error)
+{
+    if (error)
+        exchange_fail_with(exchange, error);
+    else
+        exchange_reply(exchange, 200, "application/json", "", 0);
+}
+
+static Error *remove_server(Request *request)
+{
+    Seat seat = {0};
+    TRY(find_seat(request, &seat));
+    TRY(server_remove(request->server, &seat, reply_removed, request->exchange));
+    request_take(request);
+    return NULL;
+}
+
+static Error *transfer_leadership(Request *request)
+{
+    Seat seat = {0};
+    TRY(find_seat(request, &seat));
+    if (!seat.voter || !seat.alive)
+        return error_new(ERROR_CONFLICT, "the server at %s cannot lead: it %s", address_of(&seat),
+                         seat.alive ? "has no vote yet" : "does not answer");
+    if (!seat.self && !consensus_step_down(server_consensus(request->server), seat.id))
+        return error_new(ERROR_CONFLICT, "the leadership is changing already");
+    json_begin_object(&request->json);
+    json_put_bool(&request->json, "Noop", seat.self);
+    json_end_object(&request->json);
+    return request_reply_json(request);
+}
+
+typedef struct {
+    Exchange *exchange;
+    size_t awaited;
+    int64_t joined;
+    Strings problems;
+} Joining;
+
+static void joined(void *context, Error *error)
+{
+    Joining *joining = context;
+    if (error)
+        strings_add(&joining->problems, error->message);
+    joining->joined += !error;
+    error_free(error);
+    if (--joining->awaited)
+        return;
+    AUTO_BUF Buf body = {0};
+    AUTO_FREE char *problems = strings_join(&joining->problems, "; ");
+    JsonWriter json = {.out = &body};
+    json_begin_object(&json);
+    json_put_int(&json, "num_joined", joining->joined);
+    json_put_string(&json, joining->joined ? "warning" : "error", problems);
+    json_end_object(&json);
+    exchange_reply_buf(joining->exchange, 200, "application/json", &body);
+    strings_free(&joining->problems);
+    free(joining);
+}
+
+static Error *join(Request *request)
+{
+    if (!request->server)
+        return error_new(ERROR_INVALID, "this agent is no server, so it cannot join others");
+    size_t count = 0;
+    while (exchange_query_nth(request->exchange, "address", count))
+        count++;
+    if (!count)
+        return error_new(ERROR_INVALID, "name a server to join with address");
+    Joining *joining = NEW(Joining);
+    *joining = (Joining){request_take(request), count, .joined = 0};
+    for (size_t nth = 0; nth < count; nth++)
+        server_join(request->server, exchange_query_nth(joining->exchange, "address", nth), joined, joining);
+    return NULL;
+}
+
+static Error *get_autopilot(Request *request)
+{
+    AUTO_RECORD Autopilot *settings = server_autopilot(request->server);
+    request_set_index(request, request->state->table_index[TABLE_CLUSTER]);
+    return request_reply_record(request, settings);
+}
+
+static Error *reply_autopilot_set(Request *request, Outcome *outcome)
+{
+    if (outcome->refusal && outcome->refusal->code != ERROR_CONFLICT)
+        return TAKE(outcome->refusal);
+    json_write_bool(&request->json, !outcome->refusal);
+    return request_reply_json(request);
+}
+
+static Error *set_autopilot(Request *request)
+{
+    AUTO_RECORD Autopilot *settings = NULL;
+    TRY(request_record(request, &autopilot_type, NULL, &settings));
+    if (settings->most_lag < 0 || settings->min_quorum < 0 || settings->stabilization_ns < 0)
+        return error_new(ERROR_INVALID, "MaxTrailingLogs, MinQuorum and ServerStabilizationTime cannot be negative");
+    EditRow command = {RECORD_OF(edit_row_type), .autopilot = settings};
+    TRY(request_int(request, "cas", &command.index));
+    command.check_index = command.index > 0;
+    return request_submit(request, &command, reply_autopilot_set);
+}
+
+static Error *get_autopilot_health(Request *request)
+{
+    JsonWriter *json = &request->json;
+    AUTO_VEC Seats seats = server_seats(request->server);
+    AUTO_RECORD Autopilot *settings = server_autopilot(request->server);
+    int64_t voters = 0, healthy_voters = 0;
+    bool all_healthy = true;
+    json_begin_object(json);
+    json_put_array(json, "Servers");
+    VEC_EACH (seat, &seats) {
+        bool healthy = seat_is_healthy(&seat, settings);
+        all_healthy = all_healthy && healthy;
+        voters += seat.voter;
+        healthy_voters += seat.voter && healthy;
+        json_begin_object(json);
+        put_id(json, &seat);
+        put_name(json, "Name", seat.member, request->config->region);
+        json_put_string(json, "Address", address_of(&seat));
+        json_put_string(json, "SerfStatus", seat.alive ? "alive" : "failed");
+        json_put_bool(json, "Leader", seat.leader);
+        json_put_bool(json, "Voter", seat.voter);
+        json_put_bool(json, "Healthy", healthy);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_put_bool(json, "Healthy", all_healthy);
+    json_put_int(json, "FailureTolerance", MAX(healthy_voters - (voters / 2 + 1), 0));
+    json_end_object(json);
+    exchange_reply_buf(request_take(request), all_healthy ? 200 : 429, "application/json", &request->body);
+    return NULL;
+}
+
+const Route server_routes[] = {
+    {"GET", "/v1/agent/members", ON_ANY_SERVER, "node:read", list_members},
+    {"PUT", "/v1/agent/join", ON_AGENT, "agent:write", join},
+    {"PUT", "/v1/agent/force-leave", ON_SERVER, "agent:write", remove_server},
+    {"GET", "/v1/status/leader", ON_ANY_SERVER, "", get_leader},
+    {"GET", "/v1/status/peers", ON_ANY_SERVER, "", list_voters},
+    {"GET", "/v1/operator/raft/configuration", ON_SERVER, "management", get_configuration},
+    {"DELETE", "/v1/operator/raft/peer", ON_SERVER, "management", remove_server},
+    {"PUT", "/v1/operator/raft/transfer-leadership", ON_SERVER, "management", transfer_leadership},
+    {"GET", "/v1/operator/autopilot/configuration", ON_SERVER, "operator:read", get_autopilot},
+    {"PUT", "/v1/operator/autopilot/configuration", ON_SERVER, "operator:write", set_autopilot},
+    {"GET", "/v1/operator/autopilot/health", ON_SERVER, "operator:read", get_autopilot_health},
+    {0},
+};

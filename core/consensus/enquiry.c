@@ -1,0 +1,172 @@
+/* Looks a name up, and sends each of its addresses a greeting from nobody. */
+#include "consensus/enquiry.h"
+
+#include "base/alarm.h"
+#include "base/list.h"
+#include "base/net.h"
+#include "base/text.h"
+#include "consensus/transport.h"
+
+enum {
+    TIMEOUT_MS = 2000
+};
+
+struct Enquirer {
+    uv_loop_t *loop;
+    Enquired *done;
+    void *context;
+    List lookups, calls;
+};
+
+/* These two outlive their enquirer if they must, and then have none. */
+typedef struct {
+    Link link;
+    Enquirer *enquirer;
+    char *asked;
+    uv_getaddrinfo_t request;
+} Lookup;
+
+typedef struct {
+    Link link;
+    Enquirer *enquirer;
+    char *asked;
+    uv_tcp_t stream;
+    uv_connect_t connect;
+    uv_write_t write;
+    Alarm *deadline;
+    char greeting[TRANSPORT_GREETING_BYTES], answer[256];
+    size_t received;
+    int status;
+} Call;
+
+static void tell(const Enquirer *enquirer, const char *asked, const char *answer, int status)
+{
+    AUTO_ERROR Error *error = NULL;
+    if (text_is_empty(answer))
+        error = error_new(ERROR_UNAVAILABLE, "%s: %s", asked,
+                          status == UV_EOF ? "it is not the Raft port of an orch server" : uv_strerror(status));
+    if (enquirer)
+        enquirer->done(enquirer->context, asked, error ? NULL : answer, error);
+}
+
+static void call_closed(uv_handle_t *stream)
+{
+    AUTO_FREE Call *call = stream->data;
+    link_remove(&call->link);
+    const char *answer = call->status == UV_EOF ? text_after(call->answer, TRANSPORT_ANSWER_PREFIX) : NULL;
+    tell(call->enquirer, call->asked, answer, call->status);
+    free(call->asked);
+}
+
+static void call_end(Call *call, int status)
+{
+    if (uv_is_closing((uv_handle_t *)&call->stream))
+        return;
+    call->status = status;
+    alarm_free(TAKE(call->deadline));
+    uv_close((uv_handle_t *)&call->stream, call_closed);
+}
+
+static void call_expired(void *call)
+{
+    call_end(call, UV_ETIMEDOUT);
+}
+
+static void answer_room(uv_handle_t *stream, size_t suggested, uv_buf_t *room)
+{
+    (void)suggested;
+    Call *call = stream->data;
+    *room = uv_buf_init(call->answer + call->received, (unsigned)(sizeof call->answer - 1 - call->received));
+}
+
+static void answer_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *room)
+{
+    (void)room;
+    Call *call = stream->data;
+    if (size < 0)
+        call_end(call, (int)size);
+    else
+        call->received += (size_t)size;
+}
+
+static void connected(uv_connect_t *connect, int status)
+{
+    Call *call = CONTAINER_OF(connect, Call, connect);
+    transport_write_enquiry(call->greeting);
+    uv_buf_t greeting = uv_buf_init(call->greeting, sizeof call->greeting);
+    status = status ? status : uv_write(&call->write, connect->handle, &greeting, 1, NULL);
+    status = status ? status : uv_read_start(connect->handle, answer_room, answer_read);
+    if (status)
+        call_end(call, status);
+}
+
+static Call *call_new(Enquirer *enquirer, const char *asked)
+{
+    Call *call = NEW(Call);
+    *call = (Call){
+        .enquirer = enquirer, .asked = xstrdup(asked), .deadline = alarm_new(enquirer->loop, call_expired, call)};
+    list_append(&enquirer->calls, &call->link);
+    alarm_set(call->deadline, TIMEOUT_MS);
+    uv_tcp_init(enquirer->loop, &call->stream);
+    call->stream.data = call;
+    return call;
+}
+
+static void looked_up(uv_getaddrinfo_t *request, int status, struct addrinfo *found)
+{
+    AUTO_FREE Lookup *lookup = CONTAINER_OF(request, Lookup, request);
+    link_remove(&lookup->link);
+    if (status)
+        tell(lookup->enquirer, lookup->asked, NULL, status);
+    for (const struct addrinfo *each = found; each && lookup->enquirer; each = each->ai_next) {
+        Call *call = call_new(lookup->enquirer, lookup->asked);
+        status = uv_tcp_connect(&call->connect, &call->stream, each->ai_addr, connected);
+        if (status)
+            call_end(call, status);
+    }
+    uv_freeaddrinfo(found);
+    free(lookup->asked);
+}
+
+Enquirer *enquirer_new(uv_loop_t *loop, Enquired *done, void *context)
+{
+    return xmemdup(&(Enquirer){loop, done, .context = context}, sizeof(Enquirer));
+}
+
+void enquirer_ask(Enquirer *enquirer, const char *address, int64_t default_port)
+{
+    AUTO_FREE char *whole = address_with_port(address, default_port);
+    AUTO_FREE char *host = NULL;
+    int port = 0;
+    AUTO_ERROR Error *malformed = address_split(whole, &host, &port);
+    AUTO_FREE char *service = xasprintf("%d", port);
+    Lookup *lookup = NEW(Lookup);
+    *lookup = (Lookup){.enquirer = enquirer, .asked = xstrdup(address)};
+    if (!malformed && !uv_getaddrinfo(enquirer->loop, &lookup->request, looked_up, host, service,
+                                      &(struct addrinfo){.ai_socktype = SOCK_STREAM})) {
+        list_append(&enquirer->lookups, &lookup->link);
+        return;
+    }
+    free(lookup->asked);
+    free(lookup);
+    call_end(call_new(enquirer, address), UV_EINVAL);
+}
+
+void enquirer_free(Enquirer *enquirer)
+{
+    if (!enquirer)
+        return;
+    while (enquirer->lookups.first) {
+        Lookup *lookup = CONTAINER_OF(enquirer->lookups.first, Lookup, link);
+        link_remove(&lookup->link);
+        lookup->enquirer = NULL;
+        uv_cancel((uv_req_t *)&lookup->request);
+    }
+    while (enquirer->calls.first) {
+        Call *call = CONTAINER_OF(enquirer->calls.first, Call, link);
+        link_remove(&call->link);
+        call->enquirer = NULL;
+        call_end(call, UV_ECANCELED);
+    }
+    free(enquirer);
+}

@@ -1,0 +1,26 @@
+/* The file that `operator snapshot save` writes: a line that names it, a record, and the SHA-256 of both. */
+#pragma once
+
+#include "base/string_map.h"
+#include "model/record.h"
+
+struct Snapshot;
+
+typedef struct {
+    Record record;
+    int64_t index, time_ns;
+    Buf keys; /* the keyring, without which the variables would be lost */
+    Buf state;
+} Backup;
+extern const Type backup_type;
+
+enum {
+    BACKUP_DIGEST_SIZE = 32
+};
+
+/* Any thread. Fills in the backup's state from the view, and appends the file's bytes. */
+void backup_encode(Backup *backup, const struct Snapshot *view, Buf *out);
+MUST_USE Error *backup_decode(const void *data, size_t size, Backup **backup);
+void backup_digest(const void *data, size_t size, unsigned char digest[BACKUP_DIGEST_SIZE]);
+/* Reads the whole state, and says how many rows of each kind it has. */
+MUST_USE Error *backup_count_rows(const Backup *backup, StringMap *counts);

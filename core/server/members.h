@@ -1,0 +1,21 @@
+/* The servers of the cluster, for operators and for requests that only the leader can answer. */
+#pragma once
+
+#include "server/autopilot.h"
+#include "server/server.h"
+
+/* Every server of the log's configuration, and those that are about to be. Valid until the loop turns. The caller
+ * frees the array. */
+Seats server_seats(Server *server);
+/* The leader's RPC address, or NULL. Valid until the loop turns. */
+const char *server_leader_address(Server *server);
+/* The cluster's settings, or before it has any, the configuration's. The caller drops the reference. */
+Autopilot *server_autopilot(const Server *server);
+
+/* Takes the exchange, and has the leader's API answer it. */
+void server_forward(Server *server, Exchange *exchange);
+
+/* These call `done` later, and it owns the error. */
+void server_join(Server *server, const char *address, void (*done)(void *context, Error *error), void *context);
+/* On the leader. A server that is alive would only be added again, so that is refused. */
+MUST_USE Error *server_remove(Server *server, const Seat *seat, ConsensusChanged *done, void *context);
