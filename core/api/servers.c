@@ -207,7 +207,16 @@ static Error *get_autopilot(Request *request)
 {
     AUTO_RECORD Autopilot *settings = server_autopilot(request->server);
     request_set_index(request, request->state->table_index[TABLE_CLUSTER]);
-    return request_reply_record(request, settings);
+    JsonWriter *json = &request->json;
+    json_begin_object(json);
+    json_put_bool(json, "CleanupDeadServers", settings->removes_dead);
+    json_put_int(json, "MaxTrailingLogs", settings->most_lag);
+    json_put_int(json, "MinQuorum", settings->min_quorum);
+    json_put_string(json, "ServerStabilizationTime", duration_format(settings->stabilization_ns).text);
+    json_put_int(json, "CreateIndex", settings->create_index);
+    json_put_int(json, "ModifyIndex", settings->modify_index);
+    json_end_object(json);
+    return request_reply_json(request);
 }
 
 static Error *reply_autopilot_set(Request *request, Outcome *outcome)
@@ -218,10 +227,32 @@ static Error *reply_autopilot_set(Request *request, Outcome *outcome)
     return request_reply_json(request);
 }
 
+/* Here alone, the API has a duration as text. */
+static Error *read_autopilot(const Request *request, Autopilot *settings)
+{
+    AUTO_JSON json_t *body = NULL;
+    TRY(request_json(request, &body));
+    json_error_t problem;
+    json_int_t most_lag = 0, min_quorum = 0;
+    int removes_dead = 0;
+    const char *stabilization = "0s", *contact = "0s";
+    if (json_unpack_ex(body, &problem, 0, "{s?b s?I s?I s?s s?s}", "CleanupDeadServers", &removes_dead,
+                       "MaxTrailingLogs", &most_lag, "MinQuorum", &min_quorum, "ServerStabilizationTime",
+                       &stabilization, "LastContactThreshold", &contact))
+        return error_new(ERROR_INVALID, "the request's body: %s", problem.text);
+    if (!text_equal(contact, "0s") || json_is_true(json_object_get(body, "EnableRedundancyZones")) ||
+        json_is_true(json_object_get(body, "EnableCustomUpgrades")))
+        return error_new(ERROR_UNSUPPORTED, "orch has no LastContactThreshold, redundancy zones or custom upgrades");
+    settings->removes_dead = removes_dead;
+    settings->most_lag = most_lag;
+    settings->min_quorum = min_quorum;
+    return error_wrap(duration_parse(stabilization, &settings->stabilization_ns), "ServerStabilizationTime");
+}
+
 static Error *set_autopilot(Request *request)
 {
-    AUTO_RECORD Autopilot *settings = NULL;
-    TRY(request_record(request, &autopilot_type, NULL, &settings));
+    AUTO_RECORD Autopilot *settings = record_new(&autopilot_type);
+    TRY(read_autopilot(request, settings));
     if (settings->most_lag < 0 || settings->min_quorum < 0 || settings->stabilization_ns < 0)
         return error_new(ERROR_INVALID, "MaxTrailingLogs, MinQuorum and ServerStabilizationTime cannot be negative");
     EditRow command = {RECORD_OF(edit_row_type), .autopilot = settings};

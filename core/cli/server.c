@@ -94,7 +94,7 @@ static Error *autopilot_get(Cli *cli)
     table_add(&table, "CleanupDeadServers", true_or_false(get_bool(settings, "CleanupDeadServers")));
     table_add(&table, "MaxTrailingLogs", NUM(get_int(settings, "MaxTrailingLogs")));
     table_add(&table, "MinQuorum", NUM(get_int(settings, "MinQuorum")));
-    table_add(&table, "ServerStabilizationTime", duration_format(get_int(settings, "ServerStabilizationTime")).text);
+    table_add(&table, "ServerStabilizationTime", get_text(settings, "ServerStabilizationTime"));
     table_print_pairs(&table);
     return NULL;
 }
@@ -104,17 +104,14 @@ static Error *autopilot_set(Cli *cli)
     AUTO_JSON json_t *settings = NULL;
     AUTO_JSON json_t *updated = NULL;
     TRY(remote_get(cli, &settings, AUTOPILOT));
-    int64_t stabilization_ns = get_int(settings, "ServerStabilizationTime");
-    if (cli_text(cli, "server-stabilization-time"))
-        TRY_WRAP(duration_parse(cli_text(cli, "server-stabilization-time"), &stabilization_ns),
-                 "-server-stabilization-time");
     json_t *body =
-        BODY("{sb sI sI sI}", "CleanupDeadServers",
+        BODY("{sb sI sI ss}", "CleanupDeadServers",
              cli_text(cli, "cleanup-dead-servers") ? cli_switch(cli, "cleanup-dead-servers")
                                                    : get_bool(settings, "CleanupDeadServers"),
              "MaxTrailingLogs", (json_int_t)cli_number(cli, "max-trailing-logs", get_int(settings, "MaxTrailingLogs")),
              "MinQuorum", (json_int_t)cli_number(cli, "min-quorum", get_int(settings, "MinQuorum")),
-             "ServerStabilizationTime", (json_int_t)stabilization_ns);
+             "ServerStabilizationTime",
+             text_or(cli_text(cli, "server-stabilization-time"), get_text(settings, "ServerStabilizationTime")));
     TRY(remote_put(cli, body, &updated, AUTOPILOT "?cas=%s", NUM(get_int(settings, "ModifyIndex"))));
     if (!json_is_true(updated))
         return error_new(ERROR_CONFLICT, "someone else changed the settings meanwhile, so nothing was changed");

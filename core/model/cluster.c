@@ -53,13 +53,12 @@ const Type member_type = TYPE(Member,
     FIELD(Member, newest_version, INT, 7, NULL));
 
 const Type autopilot_type = TYPE(Autopilot,
-    FIELD(Autopilot, removes_dead, BOOL, 1, "CleanupDeadServers"),
-    COMPUTED("LastContactThreshold", NULL),
-    FIELD(Autopilot, most_lag, INT, 3, "MaxTrailingLogs"),
-    FIELD(Autopilot, min_quorum, INT, 4, "MinQuorum"),
-    FIELD(Autopilot, stabilization_ns, DURATION, 5, "ServerStabilizationTime"),
-    FIELD(Autopilot, create_index, INT, 6, "CreateIndex", .flags = FIELD_FROM_SERVER),
-    FIELD(Autopilot, modify_index, INT, 7, "ModifyIndex", .flags = FIELD_FROM_SERVER));
+    FIELD(Autopilot, removes_dead, BOOL, 1, NULL),
+    FIELD(Autopilot, most_lag, INT, 2, NULL),
+    FIELD(Autopilot, min_quorum, INT, 3, NULL),
+    FIELD(Autopilot, stabilization_ns, DURATION, 4, NULL),
+    FIELD(Autopilot, create_index, INT, 5, NULL, .flags = FIELD_FROM_SERVER),
+    FIELD(Autopilot, modify_index, INT, 6, NULL, .flags = FIELD_FROM_SERVER));
 
 const Type cluster_type = TYPE(Cluster,
     FIELD(Cluster, version, INT, 1, NULL),
