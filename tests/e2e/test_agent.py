@@ -77,7 +77,7 @@ class Agents(ClusterTest):
             assert second.process.wait(60) == 1
             assert re.search(f"cannot listen on {HOST}:{ports[taken]}: Address.* in use", second.log.read_text())
         first.process.send_signal(signal.SIGHUP)
-        until("it answers the signal", lambda: "SIGHUP" in first.log.read_text())
+        until("it answers the signal", lambda: "plugins reloaded" in first.log.read_text())
         assert is_ready(first, first)
 
     def test_an_agent_that_cannot_run_says_why(self):
