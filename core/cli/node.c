@@ -58,6 +58,17 @@ static void show_drivers_and_volumes(const json_t *node)
     table_print(&table, "");
 }
 
+/* One long list, such as the CPU's features, would widen every row. -json has it whole. */
+static char *abridged(const char *text)
+{
+    int size = 48;
+    if (strlen(text) <= (size_t)size + 3)
+        return xstrdup(text);
+    while (size && (text[size] & 0xc0) == 0x80)
+        size--;
+    return xasprintf("%.*s...", size, text);
+}
+
 void show_probes(const json_t *probes)
 {
     Table table = {0};
@@ -65,9 +76,10 @@ void show_probes(const json_t *probes)
     AUTO_STRINGS Strings problems = {0};
     JSON_EACH (probe, probes) {
         const char *name = get_text(probe, "Name"), *override = get_text(probe, "Override");
-        JSON_EACH (fact, get(probe, "Facts"))
-            table_add(&table, name, get_text(fact, "Name"), get_text(fact, "Value"), get_text(fact, "Origin"),
-                      get_text(fact, "Source"));
+        JSON_EACH (fact, get(probe, "Facts")) {
+            AUTO_FREE char *value = abridged(get_text(fact, "Value"));
+            table_add(&table, name, get_text(fact, "Name"), value, get_text(fact, "Origin"), get_text(fact, "Source"));
+        }
         if (*get_text(probe, "Error"))
             vec_push(&problems, xasprintf("The %s probe failed: %s%s%s", name, get_text(probe, "Error"),
                                           *override ? ". To override it, set " : "", override));

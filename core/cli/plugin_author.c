@@ -48,6 +48,10 @@ static Error *plugin_new(Cli *cli)
     if (*name < 'a' || *name > 'z' || name[strspn(name, NAME_CHARACTERS)])
         return cli_misuse(cli, "a name starts with a small letter, and has only those, digits, - and _; not \"%s\"",
                           name);
+    static const char *const reserved[] = {"all", "clean", "help", "install", "package", "test"};
+    for (size_t at = 0; at < COUNT_OF(reserved); at++)
+        if (text_equal(name, reserved[at]))
+            return cli_misuse(cli, "CMake keeps the name \"%s\" for itself; give another", name);
     if (mkdir(name, 0777) != 0)
         return errno == EEXIST ? error_new(ERROR_CONFLICT, "%s already exists; give another name", name)
                                : error_system(errno, "cannot make the folder %s", name);

@@ -57,8 +57,8 @@ const Type autopilot_type = TYPE(Autopilot,
     FIELD(Autopilot, most_lag, INT, 2, NULL),
     FIELD(Autopilot, min_quorum, INT, 3, NULL),
     FIELD(Autopilot, stabilization_ns, DURATION, 4, NULL),
-    FIELD(Autopilot, create_index, INT, 5, NULL, .flags = FIELD_FROM_SERVER),
-    FIELD(Autopilot, modify_index, INT, 6, NULL, .flags = FIELD_FROM_SERVER));
+    FIELD(Autopilot, create_index, INT, 5, "CreateIndex", .flags = FIELD_FROM_SERVER),
+    FIELD(Autopilot, modify_index, INT, 6, "ModifyIndex", .flags = FIELD_FROM_SERVER));
 
 const Type cluster_type = TYPE(Cluster,
     FIELD(Cluster, version, INT, 1, NULL),

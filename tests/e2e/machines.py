@@ -47,7 +47,8 @@ BIG_LITTLE = {
     "sys/firmware/devicetree/base/model": "Pine64 RockPro64 v2.1\0",
 }
 
-ARM_CLOUD = machine(16200000, "0-1", arm_cores({0: "0xd0c", 1: "0xd0c"}, "fp asimd atomics"), {})
+ARM_CLOUD = machine(16200000, "0-1", arm_cores(
+    {0: "0xd0c", 1: "0xd0c"}, "fp asimd evtstrm aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid"), {})
 
 TWO_SOCKETS = {
     **machine(527990000, "0-79", x86_cores(range(80), "1034.712"), dict.fromkeys(range(80), 3900000)),

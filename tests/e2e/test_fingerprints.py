@@ -106,6 +106,7 @@ class Machines(FingerprintTest):
         self.assertRegex(said, r"memory +resource.memory +15820 +probed +/proc/meminfo")
         self.assertRegex(said, r"cpu.totalcompute +2000 +estimated +no clock speed")
         self.assertIn("The cpu probe warns", said)
+        self.assertRegex(said, r"cpu.features +fp.{46}\.\.\. +probed")
 
 
 class Damage(FingerprintTest):

@@ -61,6 +61,7 @@ class Conformance(SdkTest):
             self.passes(f"libmy-{kind}.so", *SCRIPTS)
         assert "already exists" in self.cluster.cli("plugin", "new", "quota", "my-quota", status=1)
         assert "small letter" in self.cluster.cli("plugin", "new", "quota", "../up", status=1)
+        assert "CMake keeps" in self.cluster.cli("plugin", "new", "quota", "install", status=1)
         assert "it needs -task" in self.cluster.cli("plugin", "check", "libmy-driver.so")
         said = self.cluster.cli("plugin", "check", "libmy-driver.so", "-task", '{"scrpt": ""}', status=1)
         assert "FAIL  a cancelled start" in said
