@@ -1,12 +1,15 @@
-"""How long a killed leader stops writes, and what 10,000 idle nodes cost a leader."""
+"""How long a killed leader stops writes, what idle nodes cost a leader, and how it copes when most vanish."""
 
+import contextlib
 import json
 import os
+import signal
 import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Iterator
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
@@ -44,21 +47,50 @@ def cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+@contextlib.contextmanager
+def fleet(server: Agent, nodes: int, *flags: str) -> Iterator["subprocess.Popen[str]"]:
+    command = [f"{ORCH}-fleet", "--servers", server.rpc_address, "--nodes", str(nodes), *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout and process.stdout.readline() == "ready\n"
+            yield process
+        finally:
+            process.kill()
+
+
 def idle_fleet(cluster: Cluster) -> None:
     server, began = cluster.server(), time.monotonic()
-    command = [f"{ORCH}-fleet", "--servers", server.rpc_address, "--nodes", str(NODES)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as fleet:
-        try:
-            assert fleet.stdout and fleet.stdout.readline() == "ready\n"
-            joined, before = time.monotonic() - began, cpu_seconds(server.process.pid)
-            time.sleep(IDLE_SECONDS)
-            share = 100 * (cpu_seconds(server.process.pid) - before) / IDLE_SECONDS
-            print(f"servers: {NODES} simulated nodes join in {joined:.1f} s, and then cost {share:.1f}% of a core")
-        finally:
-            fleet.terminate()
+    with fleet(server, NODES):
+        joined, before = time.monotonic() - began, cpu_seconds(server.process.pid)
+        time.sleep(IDLE_SECONDS)
+        share = 100 * (cpu_seconds(server.process.pid) - before) / IDLE_SECONDS
+        print(f"servers: {NODES} simulated nodes join in {joined:.1f} s, and then cost {share:.1f}% of a core")
 
 
-for measure in (failover, idle_fleet):
+def vanishing_fleet(cluster: Cluster) -> None:
+    server = cluster.server('min_heartbeat_ttl = "5s"\nheartbeat_grace = "5s"\nmax_heartbeats_per_second = 700')
+    delays: list[float] = []
+
+    def place_jobs_until_running(count: int) -> None:
+        while server.api("/v1/job/bulk/summary")["Summary"]["g"]["Running"] != count:
+            name, began = f"probe{len(delays)}", time.monotonic()
+            server.api("/v1/jobs", job(name, "true"))
+            until("it is placed", lambda: server.allocs(name), step=0.001)
+            delays.append(1000 * (time.monotonic() - began))
+            time.sleep(0.02)
+
+    with fleet(server, 500, "--run"), fleet(server, 3000, "--run", "--first", "500") as most:
+        server.api("/v1/jobs", job("bulk", "true", 35000, "service", cpu=3000))
+        until("all run", lambda: server.api("/v1/job/bulk/summary")["Summary"]["g"]["Running"] == 35000)
+        most.send_signal(signal.SIGSTOP)
+        place_jobs_until_running(5000)
+        most.send_signal(signal.SIGCONT)
+        place_jobs_until_running(35000)
+    print(f"servers: while 3000 of 3500 nodes vanish and return, a new job is placed in "
+          f"{statistics.median(delays):.0f} ms (the median of {len(delays)}; at most {max(delays):.0f} ms)")
+
+
+for measure in (failover, idle_fleet, vanishing_fleet):
     scratch = Cluster()
     try:
         measure(scratch)

@@ -87,7 +87,7 @@ class AllocCommands(ClusterTest):
         assert replacement["ID"] != alloc["ID"] and replacement["Name"] == alloc["Name"]
 
     def test_any_agent_reaches_any_nodes_logs_files_and_commands(self):
-        server = self.cluster.server()
+        server = self.cluster.server(server='heartbeat_grace = "1h"')  # A killed node is to stay "ready".
         home = self.cluster.client([server])
         submit(server, "talk", group(task(f"seq 1 400000 | tee local/f; echo oops >&2; {FOREVER}")))
         short = running(server, "talk")[0]["ID"][:8]

@@ -9,7 +9,7 @@
 #include "fleet/fleet.h"
 
 #define USAGE                                                                                                          \
-    "usage: orch-fleet --servers HOST[,HOST] --nodes N [--cpu MHZ] [--memory MB] [--run [--run-ms MS]]\n"              \
+    "usage: orch-fleet --servers HOST[,HOST] --nodes N [--first N] [--cpu MHZ] [--memory MB] [--run [--run-ms MS]]\n"  \
     "Prints \"ready\" once all have joined. With --run, they report their allocations running, and batch ones "        \
     "complete.\n"
 
@@ -21,15 +21,12 @@ enum {
 static Error *read_options(int argc, char **argv, Fleet *fleet)
 {
     static const struct option known[] = {
-        {"nodes", required_argument, NULL, 0},
-        {"cpu", required_argument, NULL, 0},
-        {"memory", required_argument, NULL, 0},
-        {"run-ms", required_argument, NULL, 0},
-        {"servers", required_argument, NULL, 's'},
-        {"run", no_argument, NULL, 'r'},
-        {0},
+        {"nodes", required_argument, NULL, 0},  {"cpu", required_argument, NULL, 0},
+        {"memory", required_argument, NULL, 0}, {"run-ms", required_argument, NULL, 0},
+        {"first", required_argument, NULL, 0},  {"servers", required_argument, NULL, 's'},
+        {"run", no_argument, NULL, 'r'},        {0},
     };
-    int64_t *const numbers[] = {&fleet->nodes, &fleet->cpu_mhz, &fleet->memory_mb, &fleet->run_ms};
+    int64_t *const numbers[] = {&fleet->nodes, &fleet->cpu_mhz, &fleet->memory_mb, &fleet->run_ms, &fleet->first};
     for (int letter, which = 0; (letter = getopt_long_only(argc, argv, "", known, &which)) != -1;) {
         if (letter == '?')
             return error_new(ERROR_INVALID, "the options are wrong");

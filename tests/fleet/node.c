@@ -101,7 +101,7 @@ static void reported(void *context, bool logged)
 static Node *describe(const Fleet *fleet, int64_t number)
 {
     Node *node = record_new(&node_type);
-    node->name = xasprintf("sim-%" PRId64, number);
+    node->name = xasprintf("sim-%" PRId64, fleet->first + number);
     /* A fleet that is started again is the same nodes. */
     node->id = id_from(&(Random){hash_bytes(node->name, strlen(node->name))});
     node->datacenter = xstrdup("dc1");
