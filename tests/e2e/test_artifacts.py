@@ -6,6 +6,7 @@ import hashlib
 import http.server
 import io
 import shutil
+import ssl
 import subprocess
 import tarfile
 import threading
@@ -135,6 +136,28 @@ class Artifacts(ClusterTest):
             with self.subTest(entry=entries[0][0].name):
                 assert words in self.refusal(self.artifact(self.tar("bad.tar.gz", *entries)))
         assert not list(outside.iterdir())
+
+    def test_https_needs_a_certificate_that_the_node_trusts_unless_the_job_waives_it(self):
+        require(shutil.which("openssl"), "openssl is not installed")
+        certificate, key = self.cluster.dir / "cert.pem", self.cluster.dir / "key.pem"
+        subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=site", "-addext",
+                        f"subjectAltName=IP:{HOST}", "-out", certificate, "-keyout", key], check=True,
+                       capture_output=True)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, key)
+        web = Site((HOST, 0), self.web.RequestHandlerClass)
+        web.seen, web.socket = [], context.wrap_socket(web.socket, server_side=True)
+        threading.Thread(target=web.serve_forever, args=[0.02], daemon=True).start()
+        self.addCleanup(web.server_close)
+        self.addCleanup(web.shutdown)
+        self.url = f"https://{HOST}:{web.server_port}"
+        (self.site / "file").write_text("private\n")
+
+        assert "certificate" in self.refusal(self.artifact("file"))
+        assert self.output("cat local/file", self.artifact("file", "insecure = true")) == ["private"]
+        self.cluster.env["SSL_CERT_FILE"] = str(certificate)
+        self.agent = self.cluster.single()
+        assert self.output("cat local/file", self.artifact("file")) == ["private"]
 
     def test_stopping_a_task_ends_its_download(self):
         submit(self.agent, "stuck", group(task("true", self.artifact("stalled"))))
