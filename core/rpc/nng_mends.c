@@ -68,3 +68,20 @@ int __wrap_nni_plat_ncpu(void)
 {
     return 1;
 }
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+/* One fault is out of reach, among the static functions of its TCP transport: a connection whose handshake ends just as
+ * its socket closes is never freed. That costs 4 kB and a descriptor. Nothing of orch's hangs from such a connection.
+ */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void)
+{
+    return "leak:tcptran_pipe_alloc\n";
+}
+
+__attribute__((visibility("default"))) const char *__lsan_default_options(void)
+{
+    return "print_suppressions=0";
+}
+#endif
