@@ -9,6 +9,8 @@ const char *const task_phase_names[] = {"pending", "running", "dead", NULL};
 const char *const desired_status_names[] = {"run", "stop", "evict", NULL};
 const char *const client_status_names[] = {"pending", "running", "complete", "failed", "lost", NULL};
 
+static const char *const health_names[] = {"undecided", "healthy", "unhealthy", NULL};
+
 /* clang-format off */
 const Type task_event_type = TYPE(TaskEvent,
     FIELD(TaskEvent, type, STRING, 1, "Type"),
@@ -34,7 +36,10 @@ const Type alloc_report_type = TYPE(AllocReport,
     FIELD(AllocReport, sequence, INT, 2, NULL),
     FIELD(AllocReport, status, ENUM, 3, NULL, .names = client_status_names),
     FIELD(AllocReport, description, STRING, 4, "ClientDescription"),
-    FIELD(AllocReport, tasks, MAP, 5, "TaskStates", .type = &task_state_type));
+    FIELD(AllocReport, tasks, MAP, 5, "TaskStates", .type = &task_state_type),
+    FIELD(AllocReport, health, ENUM, 6, NULL, .names = health_names),
+    FIELD(AllocReport, health_revision, INT, 7, NULL),
+    FIELD(AllocReport, health_time_ns, INT, 8, NULL));
 
 const Type assigned_port_type = TYPE(AssignedPort,
     FIELD(AssignedPort, label, STRING, 1, "Label"),
@@ -97,7 +102,9 @@ const Type alloc_type = TYPE(Alloc,
     FIELD(Alloc, desired, ENUM, 15, "DesiredStatus", .names = desired_status_names),
     FIELD(Alloc, status, ENUM, 16, "ClientStatus", .names = client_status_names),
     FIELD(Alloc, ended_ns, INT, 17, NULL),
-    FIELD(Alloc, ended_index, INT, 18, NULL));
+    FIELD(Alloc, ended_index, INT, 18, NULL),
+    FIELD(Alloc, deployed, BOOL, 19, NULL),
+    FIELD(Alloc, canary, BOOL, 20, NULL));
 /* clang-format on */
 
 const AllocHistory *alloc_history(const Alloc *alloc)

@@ -41,6 +41,11 @@ typedef enum {
     CLIENT_FAILED,
     CLIENT_LOST
 } ClientStatus;
+typedef enum {
+    HEALTH_UNDECIDED,
+    HEALTH_GOOD,
+    HEALTH_BAD
+} Health;
 extern const char *const task_phase_names[], *const desired_status_names[], *const client_status_names[];
 
 /* What a client says of one allocation. A report whose `sequence` is not above the last one's is dropped. */
@@ -51,6 +56,11 @@ typedef struct {
     uint8_t status; /* ClientStatus */
     char *description;
     VEC(TaskState *) tasks;
+
+    /* Whether it came up well, by its group's update block if it is `deployed` and else by its migrate block. The
+     * verdict is given once for each revision of the job that the allocation runs under. */
+    uint8_t health; /* Health */
+    int64_t health_revision, health_time_ns;
 } AllocReport;
 
 typedef struct {
@@ -114,6 +124,8 @@ typedef struct {
     int64_t desired_index;         /* when what the server wants of it last changed */
     int64_t ended_ns, ended_index; /* by the servers' clock */
     uint8_t desired, status;       /* DesiredStatus, ClientStatus */
+    bool deployed;                 /* placed or updated by the deployment of its job's revision */
+    bool canary;                   /* until it is promoted */
 
     /* Not part of the row: where a server's indexes hold it. */
     uint32_t job_slot, node_slot;
