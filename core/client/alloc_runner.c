@@ -4,6 +4,7 @@
 #include "client/allocs.h"
 #include "client/collector.h"
 #include "client/folders.h"
+#include "client/health.h"
 #include "client/lifecycle.h"
 #include "client/network.h"
 
@@ -221,6 +222,44 @@ static void give_turns(AllocRunner *runner)
     }
 }
 
+static void on_health_due(void *runner)
+{
+    alloc_runner_wake(runner, false);
+}
+
+/* A new agent judges for the whole time again, since nobody watched while there was none. */
+static void judge_health(AllocRunner *runner)
+{
+    const Alloc *alloc = runner->stored.alloc;
+    AllocProgress *progress = runner->stored.progress;
+    if (!health_is_wanted(alloc, progress)) {
+        alarm_free(TAKE(runner->health_alarm));
+        return;
+    }
+    HealthContext context = {.now_ns = clock_unix_ns()};
+    if (!runner->health_alarm || runner->judged_revision != alloc->job_revision) {
+        runner->health_alarm = runner->health_alarm ?: alarm_new(runner->client->loop, on_health_due, runner);
+        runner->judged_revision = alloc->job_revision;
+        runner->judging_began_ns = context.now_ns;
+    }
+    context.began_ns = runner->judging_began_ns;
+    HealthVerdict verdict = health_judge(alloc, progress, &context);
+    AUTO_FREE char *reason = verdict.reason;
+    if (verdict.health == HEALTH_UNDECIDED) {
+        alarm_set(runner->health_alarm, (int64_t)timer_ms(verdict.next_ns - context.now_ns));
+        return;
+    }
+    VEC_EACH (task, &runner->tasks)
+        if (task->unverified && verdict.health == HEALTH_GOOD)
+            return;
+    if (reason)
+        task_add_event(progress->tasks.items[verdict.task], context.now_ns, "Alloc Unhealthy", "%s", reason);
+    progress->health = (uint8_t)verdict.health;
+    progress->health_revision = alloc->job_revision;
+    progress->health_time_ns = context.now_ns;
+    runner->changed = true;
+}
+
 static void publish(AllocRunner *runner)
 {
     AllocProgress *progress = runner->stored.progress;
@@ -233,7 +272,7 @@ static void publish(AllocRunner *runner)
     runner->changed = false;
     store_put(runner->client->store, &runner->stored, false);
     /* That a task is about to start is old news within milliseconds. */
-    alloc_runner_queue_report(runner, status != CLIENT_PENDING);
+    alloc_runner_queue_report(runner, status != CLIENT_PENDING || progress->health == HEALTH_BAD);
 }
 
 static bool is_any_starting(const AllocRunner *runner)
@@ -280,6 +319,7 @@ void alloc_runner_advance(AllocRunner *runner)
 {
     link_remove(&runner->in_queue);
     give_turns(runner);
+    judge_health(runner);
     if (runner->changed)
         publish(runner);
     VEC_EACH (task, &runner->tasks)
@@ -314,6 +354,7 @@ void alloc_runner_free(AllocRunner *runner)
     VEC_EACH (task, &runner->tasks)
         task_runner_free(task);
     vec_free(&runner->tasks);
+    alarm_free(runner->health_alarm);
     record_unref(runner->stored.alloc);
     record_unref(runner->stored.progress);
     free(runner->dir);

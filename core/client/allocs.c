@@ -117,6 +117,7 @@ static void take_update(Client *client, const Alloc *alloc)
                alloc->job_revision != runner->stored.alloc->job_revision) {
         record_replace(&runner->stored.alloc, record_ref(alloc));
         store_put(client->store, &runner->stored, true);
+        alloc_runner_wake(runner, false);
     }
     if (!alloc_is_live(alloc))
         alloc_runner_stop(runner);
@@ -172,8 +173,13 @@ static void collect_reports(void *context, ReportRequest *request)
         report->sequence = progress->sequence;
         report->status = progress->status;
         report->description = xstrdup(description_of(progress));
+        report->health = progress->health;
+        report->health_revision = progress->health_revision;
+        report->health_time_ns = progress->health_time_ns;
         VEC_EACH (task, &progress->tasks)
             vec_push(&report->tasks, record_ref(task->state));
+        VEC_EACH (service, &progress->services)
+            vec_push(&report->services, record_ref(service));
     }
 }
 

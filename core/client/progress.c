@@ -30,7 +30,11 @@ const Type alloc_progress_type = TYPE(AllocProgress,
     FIELD(AllocProgress, address, STRING, 7, NULL),
     FIELD(AllocProgress, folder_removed, BOOL, 8, NULL),
     FIELD(AllocProgress, abandoned, BOOL, 9, NULL),
-    FIELD(AllocProgress, network_ready, BOOL, 10, NULL));
+    FIELD(AllocProgress, network_ready, BOOL, 10, NULL),
+    FIELD(AllocProgress, health, ENUM, 11, NULL, .names = health_names),
+    FIELD(AllocProgress, health_revision, INT, 12, NULL),
+    FIELD(AllocProgress, health_time_ns, INT, 13, NULL),
+    FIELD(AllocProgress, services, LIST, 14, NULL, .type = &registration_type));
 /* clang-format on */
 
 AllocProgress *alloc_progress_new(const Alloc *alloc, int64_t now_ns)

@@ -47,6 +47,11 @@ typedef struct {
     char *address;       /* in that namespace */
     bool folder_removed; /* by the node's own garbage collection */
     bool abandoned;      /* the servers have forgotten it */
+
+    /* As in its report. */
+    uint8_t health;
+    int64_t health_revision, health_time_ns;
+    Registrations services;
 } AllocProgress;
 
 extern const Type task_progress_type, alloc_progress_type;

@@ -44,6 +44,9 @@ struct AllocRunner {
     bool evicted;  /* its folder is to go */
     int64_t settled_ns;
     int64_t reported_during_pull;
+
+    Alarm *health_alarm; /* while its health is being judged */
+    int64_t judged_revision, judging_began_ns;
 };
 
 static inline const Task *task_runner_task(const TaskRunner *runner)

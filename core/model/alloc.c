@@ -8,8 +8,7 @@
 const char *const task_phase_names[] = {"pending", "running", "dead", NULL};
 const char *const desired_status_names[] = {"run", "stop", "evict", NULL};
 const char *const client_status_names[] = {"pending", "running", "complete", "failed", "lost", NULL};
-
-static const char *const health_names[] = {"undecided", "healthy", "unhealthy", NULL};
+const char *const health_names[] = {"undecided", "healthy", "unhealthy", NULL};
 
 /* clang-format off */
 const Type task_event_type = TYPE(TaskEvent,
@@ -39,7 +38,8 @@ const Type alloc_report_type = TYPE(AllocReport,
     FIELD(AllocReport, tasks, MAP, 5, "TaskStates", .type = &task_state_type),
     FIELD(AllocReport, health, ENUM, 6, NULL, .names = health_names),
     FIELD(AllocReport, health_revision, INT, 7, NULL),
-    FIELD(AllocReport, health_time_ns, INT, 8, NULL));
+    FIELD(AllocReport, health_time_ns, INT, 8, NULL),
+    FIELD(AllocReport, services, LIST, 9, NULL, .type = &registration_type));
 
 const Type assigned_port_type = TYPE(AssignedPort,
     FIELD(AssignedPort, label, STRING, 1, "Label"),

@@ -4,6 +4,7 @@
 
 #include "model/job.h"
 #include "model/node.h"
+#include "model/registration.h"
 
 typedef struct {
     Record record;
@@ -46,7 +47,8 @@ typedef enum {
     HEALTH_GOOD,
     HEALTH_BAD
 } Health;
-extern const char *const task_phase_names[], *const desired_status_names[], *const client_status_names[];
+extern const char *const task_phase_names[], *const desired_status_names[], *const client_status_names[],
+                                                                                *const health_names[];
 
 /* What a client says of one allocation. A report whose `sequence` is not above the last one's is dropped. */
 typedef struct {
@@ -61,6 +63,8 @@ typedef struct {
      * verdict is given once for each revision of the job that the allocation runs under. */
     uint8_t health; /* Health */
     int64_t health_revision, health_time_ns;
+
+    Registrations services;
 } AllocReport;
 
 typedef struct {

@@ -27,6 +27,8 @@ static Error *dispatch(State *state, Command *command, Outcome *outcome)
         return apply_launch_child(state, command->launch_child, outcome);
     if (command->stop_alloc)
         return apply_stop_alloc(state, command->stop_alloc, outcome);
+    if (command->withdraw_service)
+        return apply_withdraw_service(state, command->withdraw_service);
     if (command->register_node)
         return apply_register_node(state, command->register_node);
     if (command->update_nodes)

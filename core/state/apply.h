@@ -16,6 +16,7 @@ Error *apply_evaluate_job(State *state, const EvaluateJob *command, Outcome *out
 Error *apply_launch_child(State *state, const LaunchChild *command, Outcome *outcome);
 Error *apply_stop_alloc(State *state, const StopAlloc *command, Outcome *outcome);
 Error *apply_report_allocs(State *state, const ReportAllocs *command);
+Error *apply_withdraw_service(State *state, const WithdrawService *command);
 Error *apply_register_node(State *state, Node *node);
 Error *apply_update_nodes(State *state, const UpdateNodes *command);
 Error *apply_plan(State *state, Plan *plan, Outcome *outcome);

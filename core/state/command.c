@@ -96,6 +96,10 @@ const Type stop_alloc_type = TYPE(StopAlloc,
     FIELD(StopAlloc, eval_id, ID, 2, NULL, .flags = FIELD_REQUIRED),
     FIELD(StopAlloc, no_shutdown_delay, BOOL, 3, NULL));
 
+const Type withdraw_service_type = TYPE(WithdrawService,
+    FIELD(WithdrawService, alloc_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(WithdrawService, key, STRING, 2, NULL));
+
 const Type node_report_type = TYPE(NodeReport,
     FIELD(NodeReport, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
     FIELD(NodeReport, report, RECORD, 2, NULL, .flags = FIELD_REQUIRED, .type = &alloc_report_type));
@@ -147,6 +151,7 @@ const Type command_type = TYPE(Command,
     FIELD(Command, launch_child, RECORD, 7, NULL, .type = &launch_child_type),
     FIELD(Command, stop_alloc, RECORD, 8, NULL, .type = &stop_alloc_type),
     FIELD(Command, report_allocs, RECORD, 9, NULL, .type = &report_allocs_type),
+    FIELD(Command, withdraw_service, RECORD, 30, NULL, .type = &withdraw_service_type),
     FIELD(Command, register_node, RECORD, 10, NULL, .type = &node_type),
     FIELD(Command, update_nodes, RECORD, 11, NULL, .type = &update_nodes_type),
     FIELD(Command, plan, RECORD, 12, NULL, .type = &plan_type),

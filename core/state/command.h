@@ -64,6 +64,14 @@ typedef struct {
     bool no_shutdown_delay;
 } StopAlloc;
 
+/* Takes an instance out of the registry, until its allocation is next reported. */
+typedef struct {
+    Record record;
+    Id alloc_id;
+    char *key;
+} WithdrawService;
+extern const Type withdraw_service_type;
+
 typedef struct {
     Record record;
     Id node_id;
@@ -142,6 +150,7 @@ typedef struct {
     LaunchChild *launch_child;
     StopAlloc *stop_alloc;
     ReportAllocs *report_allocs;
+    WithdrawService *withdraw_service;
     Node *register_node;
     UpdateNodes *update_nodes;
     Plan *plan;

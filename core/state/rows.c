@@ -35,6 +35,7 @@ static void update_indexes(State *state, Change *change)
     case TABLE_ALLOCS:
         index_alloc_by_node(state, change);
         index_alloc_by_job(state, change);
+        index_services(state, change);
         break;
     case TABLE_VARIABLES:
         index_variable(state, change);
@@ -79,6 +80,7 @@ void state_free_entries(State *state)
     TREE_EACH (JobEntry, entry, &state->job_entries)
         job_entry_free(entry);
     tree_free(&state->job_entries);
+    tree_free(&state->services);
     VEC_EACH (entry, &state->node_slots)
         node_entry_free(entry);
     vec_free(&state->node_slots);

@@ -20,6 +20,7 @@ void index_eval(State *state, Change *change);
 void index_alloc_by_job(State *state, Change *change);
 void index_node(State *state, Change *change);
 void index_alloc_by_node(State *state, Change *change);
+void index_services(State *state, const Change *change);
 
 NamespaceEntry *namespace_entry_for(State *state, const char *name);
 /* These free an entry that nothing refers to any more. */

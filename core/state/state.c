@@ -1,6 +1,7 @@
 /* The tables, and look-ups in them. */
 #include "state/state.h"
 
+#include "state/registry.h"
 #include "state/rows.h"
 
 static void retain_row(void *row)
@@ -89,6 +90,7 @@ State *state_new(void)
     for (Table table = 0; table < TABLE_COUNT; table++)
         state->tables[table].order = table_kinds[table].order;
     state->job_entries.order = &job_entry_order;
+    state->services.order = &registration_order;
     return state;
 }
 

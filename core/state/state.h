@@ -124,6 +124,8 @@ typedef struct State {
     Amounts capacity; /* of the nodes that are ready */
     int64_t core_count;
     Hash namespace_entries;
+    Tree services; /* see registry.h */
+    int64_t services_index;
 
     VEC(Observation) observers;
     unsigned changed_tables;

@@ -1,0 +1,120 @@
+/* The index of services. */
+#include "state/registry.h"
+
+#include "state/apply.h"
+
+static int compare_registrations(const void *a, const void *b)
+{
+    const Registration *left = a, *right = b;
+    return text_compare(left->namespace_name, right->namespace_name) ?: text_compare(left->name, right->name) ?: text_compare(left->id, right->id);
+}
+
+static void retain(void *row)
+{
+    record_ref(row);
+}
+
+static void release(void *row)
+{
+    record_unref(row);
+}
+
+const TreeOrder registration_order = {NULL, compare_registrations, retain, release};
+
+static const Registrations *offered_by(const Alloc *alloc)
+{
+    static const Registrations none;
+    bool serves = alloc && alloc->report && alloc->desired == DESIRED_RUN &&
+                  (alloc->status == CLIENT_PENDING || alloc->status == CLIENT_RUNNING);
+    return serves ? &alloc->report->services : &none;
+}
+
+static Registration *instance_new(const Alloc *alloc, const Registration *reported)
+{
+    Registration *instance = record_clone(reported);
+    instance->id = xasprintf("_nomad-task-%s-%s", ID_TEXT(alloc->id), text_or_empty(reported->key));
+    instance->namespace_name = xstrdup(alloc->job->namespace_name);
+    instance->job_id = xstrdup(alloc->job->id);
+    instance->alloc_id = alloc->id;
+    instance->node_id = alloc->node_id;
+    instance->create_index = alloc->create_index;
+    instance->modify_index = alloc->modify_index;
+    return instance;
+}
+
+void registry_diff(const Change *change, RegistryVisitor *visit, void *context)
+{
+    const Registrations *before = offered_by(change->before), *after = offered_by(change->after);
+    if (records_equal(before, after))
+        return;
+    VEC_EACH (old, before) {
+        const Registration *heir = records_find(after, old->key);
+        if (heir && text_equal(heir->name, old->name))
+            continue;
+        AUTO_RECORD Registration *instance = instance_new(change->before, old);
+        visit(context, instance, true);
+    }
+    VEC_EACH (fresh, after) {
+        if (record_equal(fresh, records_find(before, fresh->key)))
+            continue;
+        AUTO_RECORD Registration *instance = instance_new(change->after, fresh);
+        visit(context, instance, false);
+    }
+}
+
+static void index_instance(void *context, const Registration *instance, bool gone)
+{
+    State *state = context;
+    if (gone)
+        tree_remove(&state->services, instance);
+    else
+        tree_put(&state->services, record_ref(instance));
+    state->services_index = state->index;
+}
+
+void index_services(State *state, const Change *change)
+{
+    registry_diff(change, index_instance, state);
+}
+
+Registrations registry_find(const State *state, const char *namespace_name, const char *name)
+{
+    Registrations found = {0};
+    TreeCursor cursor;
+    Registration first = {.namespace_name = (char *)namespace_name, .name = (char *)name};
+    for (Registration *each = tree_seek(&state->services, &first, &cursor); each; each = tree_next(&cursor)) {
+        if ((namespace_name && !text_equal(each->namespace_name, namespace_name)) ||
+            (name && !text_equal(each->name, name)))
+            break;
+        vec_push(&found, each);
+    }
+    return found;
+}
+
+void registry_add_of_alloc(const State *state, const Alloc *alloc, Registrations *found)
+{
+    VEC_EACH (reported, offered_by(alloc)) {
+        AUTO_RECORD Registration *probe = instance_new(alloc, reported);
+        Registration *instance = tree_find(&state->services, probe);
+        if (instance)
+            vec_push(found, instance);
+    }
+}
+
+Error *apply_withdraw_service(State *state, const WithdrawService *command)
+{
+    const Alloc *present = state_alloc(state, command->alloc_id);
+    const Registration *withdrawn = records_find(offered_by(present), command->key);
+    if (!present || !withdrawn)
+        return error_new(ERROR_NOT_FOUND, "service registration not found: it has gone already");
+    Alloc *alloc = record_clone(present);
+    record_replace(&alloc->report, record_clone(present->report));
+    records_free(&alloc->report->services);
+    VEC_EACH (each, &present->report->services)
+        if (each != withdrawn)
+            vec_push(&alloc->report->services, record_ref(each));
+    alloc->modify_index = state->index;
+    alloc->modify_time_ns = state->time_ns;
+    state_put(state, TABLE_ALLOCS, alloc);
+    return NULL;
+}
