@@ -21,7 +21,7 @@ import unittest
 import urllib.error
 import urllib.request
 from pathlib import Path
-from typing import Any, Callable, Iterator, Optional
+from typing import Any, Callable, Iterator, Optional, Sequence
 
 ROOT = Path(__file__).resolve().parents[2]
 ORCH = str(Path(os.environ.get("ORCH_BINARY", ROOT / "build/bin/orch")).resolve())
@@ -121,19 +121,21 @@ def require(condition: Any, reason: str) -> None:
 class Agent:
     """One `orch agent`, started at once. `config` is HCL that follows its name, folder and addresses."""
 
-    def __init__(self, cluster: "Cluster", name: str, ports: list[int], config: str) -> None:
-        self.cluster, self.name, self.host, self.ports = cluster, name, HOST, ports
-        self.url, self.rpc_address = f"http://{HOST}:{ports[0]}", f"{HOST}:{ports[1]}"
+    def __init__(self, cluster: "Cluster", name: str, ports: list[int], config: str, host: str = HOST,
+                 program: Sequence[str] = (ORCH,)) -> None:
+        self.cluster, self.name, self.host, self.ports, self.program = cluster, name, host, ports, program
+        in_url = f"[{host}]" if ":" in host else host
+        self.url, self.rpc_address = f"http://{in_url}:{ports[0]}", f"{in_url}:{ports[1]}"
         self.data_dir = cluster.dir / name
         self.log = cluster.dir / f"{name}.log"
         self.config = cluster.dir / f"{name}.hcl"
-        self.config.write_text(AGENT_CONFIG.format(name=name, data_dir=self.data_dir, host=HOST, ports=ports) + config)
+        self.config.write_text(AGENT_CONFIG.format(name=name, data_dir=self.data_dir, host=host, ports=ports) + config)
         self.token = ""
         self.start()
 
     def start(self) -> None:
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen([*self.cluster.launcher, ORCH, "agent", "-config", self.config],
+            self.process = subprocess.Popen([*self.cluster.launcher, *self.program, "agent", "-config", self.config],
                                             stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self.cluster.env)
         self.expected = True
 
@@ -249,10 +251,10 @@ class Cluster:
             f"orch {' '.join(map(str, args))}: exit {done.returncode}\n{done.stdout}"
         return done.stdout
 
-    def add(self, kind: str, config: str, ports: Optional[list[int]] = None) -> Agent:
-        """Starts an agent, and does not wait for it."""
+    def add(self, kind: str, config: str, ports: Optional[list[int]] = None, **options: Any) -> Agent:
+        """Starts an agent, and does not wait for it. The options are those of Agent."""
         name = f"{kind}{len(self.agents) + 1}"
-        self.agents.append(Agent(self, name, ports or [free_port() for _ in range(3)], config))
+        self.agents.append(Agent(self, name, ports or [free_port() for _ in range(3)], config, **options))
         return self.agents[-1]
 
     def single(self, server: str = "", client: str = "", top: str = "") -> Agent:
