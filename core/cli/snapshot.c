@@ -48,10 +48,15 @@ static Error *inspect(Cli *cli)
     CLEANUP(string_map_free) StringMap counts = {0};
     TRY(read_backup(cli, &file, &backup));
     TRY(backup_count_rows(backup, &counts));
+    unsigned char digest[BACKUP_DIGEST_SIZE];
+    AUTO_BUF Buf checksum = {0};
+    backup_digest(backup->state.data, backup->state.size, digest);
+    hex_encode(&checksum, digest, sizeof digest);
     Table table = {0};
     table_add(&table, "Saved", TIME(backup->time_ns));
     table_add(&table, "Index", NUM(backup->index));
     table_add(&table, "Size", BYTES((int64_t)file.size));
+    table_add(&table, "State SHA-256", buf_text(&checksum));
     VEC_EACH (count, &counts)
         table_add(&table, count.key, count.value);
     table_print_pairs(&table);

@@ -4,7 +4,7 @@
 #include "base/bytes.h"
 #include "consensus/internal.h"
 
-/* An entry is a format number, the command's size, the command, and zeros: libraft needs a multiple of 8 bytes. */
+/* An entry is its kind, a format number, a size, that many bytes, and zeros: libraft needs a multiple of 8. */
 enum {
     ENVELOPE_BYTES = 8,
     MAX_COMMAND_BYTES = 256 << 20,
@@ -90,7 +90,8 @@ static Submission *submission_new(Consensus *consensus, ConsensusDone *done, voi
     return submission;
 }
 
-void consensus_submit(Consensus *consensus, const void *data, size_t size, ConsensusDone *done, void *context)
+void commands_submit(Consensus *consensus, EntryKind kind, const void *data, size_t size, ConsensusDone *done,
+                     void *context)
 {
     Submission *submission = submission_new(consensus, done, context);
     if (size > MAX_COMMAND_BYTES)
@@ -101,7 +102,8 @@ void consensus_submit(Consensus *consensus, const void *data, size_t size, Conse
     }
     struct raft_buffer entry = {.len = ENVELOPE_BYTES + (size + 7) / 8 * 8};
     char *bytes = entry.base = xcalloc(1, entry.len);
-    bytes_store(bytes, CONSENSUS_FORMAT, 4);
+    bytes_store(bytes, kind, 2);
+    bytes_store(bytes + 2, CONSENSUS_FORMAT, 2);
     bytes_store(bytes + 4, size, 4);
     if (size)
         memcpy(bytes + ENVELOPE_BYTES, data, size);
@@ -119,6 +121,11 @@ void consensus_submit(Consensus *consensus, const void *data, size_t size, Conse
     hash_put(&consensus->awaited, &submission->index, sizeof submission->index, submission);
 }
 
+void consensus_submit(Consensus *consensus, const void *data, size_t size, ConsensusDone *done, void *context)
+{
+    commands_submit(consensus, ENTRY_COMMAND, data, size, done, context);
+}
+
 void commands_submit_barrier(Consensus *consensus, ConsensusDone *done, void *context)
 {
     Submission *submission = submission_new(consensus, done, context);
@@ -134,9 +141,10 @@ void commands_submit_barrier(Consensus *consensus, ConsensusDone *done, void *co
 static Error *apply_entry(Consensus *consensus, uint64_t index, const struct raft_buffer *entry)
 {
     ByteReader reader = {.at = entry->base, .left = entry->len};
-    uint64_t format = bytes_read_number(&reader, 4);
-    if (format != CONSENSUS_FORMAT)
-        return error_new(ERROR_UNSUPPORTED, "it has format %" PRIu64 ", which this orch does not know", format);
+    uint64_t kind = bytes_read_number(&reader, 2), format = bytes_read_number(&reader, 2);
+    if (format != CONSENSUS_FORMAT || kind > ENTRY_PIECE)
+        return error_new(ERROR_UNSUPPORTED,
+                         "it has format %" PRIu64 " and kind %" PRIu64 ", which this orch does not know", format, kind);
     size_t size;
     const void *command = bytes_read_counted(&reader, &size);
     if (reader.overrun)
@@ -148,7 +156,8 @@ static Error *apply_entry(Consensus *consensus, uint64_t index, const struct raf
         (raft_state(&consensus->raft) != RAFT_LEADER || submission->term != raft_current_term(&consensus->raft)))
         submission = NULL;
     void **result = submission && submission->done ? &submission->result : NULL;
-    TRY(consensus->machine->apply(consensus->context, index, command, size, result));
+    TRY(kind == ENTRY_PIECE ? pieces_apply(consensus, index, command, size, result)
+                            : consensus->machine->apply(consensus->context, index, command, size, result));
     if (submission)
         submission->applied = true;
     snapshots_count(consensus->snapshots, entry->len);

@@ -6,7 +6,6 @@
 #include "consensus/transport.h"
 
 enum {
-    ELECTION_TIMEOUT_MS = 500,
     HEARTBEAT_MS = 100,
     /* Short, because a follower drops a snapshot that arrives during its own. */
     INSTALL_SNAPSHOT_TIMEOUT_MS = 5000,
@@ -59,6 +58,7 @@ static void before_sleep(uv_prepare_t *watcher)
 {
     Consensus *consensus = watcher->data;
     follow_leadership(consensus);
+    pieces_clear_leftovers(consensus);
     const struct raft *raft = &consensus->raft;
     if (consensus->joining && !consensus->closing && raft_last_applied(&consensus->raft) > 1) {
         consensus->joining = false;
@@ -101,6 +101,9 @@ static void consensus_free(Consensus *consensus)
         raft_uv_close(&consensus->io);
     transport_free(&consensus->transport);
     snapshots_free(consensus->snapshots);
+    pieces_free(&consensus->pieces);
+    vec_free(&consensus->contacts);
+    alarm_free(consensus->disk.alarm);
     soon_free(consensus->review);
     alarm_free(consensus->patience);
     handle_free(consensus->watcher);
@@ -178,6 +181,7 @@ static Error *open_raft(Consensus *consensus, const ConsensusOptions *options)
     TRY(numeric_address(options->advertise_address ? options->advertise_address : options->bind_address, &address));
     TRY(transport_open(&consensus->transport, consensus->loop, options->bind_address));
     TRY(log_folder_open(consensus->folder, &id, &consensus->cluster));
+    TRY(log_folder_check(consensus->folder));
     transport_set_cluster(&consensus->transport, consensus->cluster);
     transport_set_answer(&consensus->transport, options->enquiry_answer);
 
@@ -258,6 +262,7 @@ Error *consensus_start(uv_loop_t *loop, const ConsensusOptions *options, Consens
     log->context = options->context;
     log->folder = xstrdup(options->folder);
     log->review = soon_new(loop, review, log);
+    log->leader_heard_ms = uv_now(loop);
 
     Error *error = open_raft(log, options);
     if (error) {
@@ -272,6 +277,7 @@ Error *consensus_start(uv_loop_t *loop, const ConsensusOptions *options, Consens
     uv_prepare_init(loop, log->watcher);
     log->watcher->data = log;
     uv_prepare_start(log->watcher, before_sleep);
+    disk_watch(log);
     *consensus = log;
     return NULL;
 }
@@ -307,6 +313,28 @@ const char *consensus_leader_address(const Consensus *consensus)
     return follows ? consensus->raft.follower_state.current_leader.address : NULL;
 }
 
+int64_t consensus_leader_silence_ms(const Consensus *consensus)
+{
+    return consensus->leading ? 0 : (int64_t)(uv_now(consensus->loop) - consensus->leader_heard_ms);
+}
+
+static Contact *find_contact(const Consensus *consensus, raft_id id)
+{
+    for (size_t at = 0; at < consensus->contacts.count; at++)
+        if (consensus->contacts.items[at].id == id)
+            return &consensus->contacts.items[at];
+    return NULL;
+}
+
+void consensus_note_contact(Consensus *consensus, raft_id id)
+{
+    if (!find_contact(consensus, id))
+        vec_push(&consensus->contacts, (Contact){.id = id});
+    find_contact(consensus, id)->time_ms = uv_now(consensus->loop);
+    if (consensus->leading || id == consensus->known_leader)
+        consensus->leader_heard_ms = uv_now(consensus->loop);
+}
+
 bool consensus_peer(const Consensus *consensus, size_t nth, ConsensusPeer *peer)
 {
     const struct raft *raft = &consensus->raft;
@@ -317,12 +345,16 @@ bool consensus_peer(const Consensus *consensus, size_t nth, ConsensusPeer *peer)
     raft_index matched = 0, last = raft_last_index((struct raft *)raft);
     if (self || !raft_leads(consensus) || raft_match_index(raft, server->id, &matched))
         matched = self ? last : 0;
+    const Contact *contact = find_contact(consensus, server->id);
     *peer = (ConsensusPeer){
         .id = server->id,
         .address = self ? raft->address : server->address,
         .voter = server->role == RAFT_VOTER,
         .replicates = server->role != RAFT_SPARE,
         .lag = matched ? (int64_t)(last - matched) : INT64_MAX,
+        .silent_ms = self      ? 0
+                     : contact ? (int64_t)(uv_now(consensus->loop) - contact->time_ms)
+                               : -1,
         .leader = raft->state == RAFT_FOLLOWER ? server->id == raft->follower_state.current_leader.id
                                                : self && raft_leads(consensus),
         .self = self,

@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <uv.h>
 
+#include "base/buf.h"
 #include "base/error.h"
 
 typedef struct Consensus Consensus;
@@ -65,6 +66,9 @@ typedef void ConsensusDone(void *context, Error *error, uint64_t index, void *re
  * applied here. `done` is called exactly once, in the order of submission, and never before this returns. After an
  * error other than "not the leader", the command may yet be applied. */
 void consensus_submit(Consensus *consensus, const void *data, size_t size, ConsensusDone *done, void *context);
+/* The same for a command of any size, whose bytes it takes. Commands that are submitted later may overtake it. One
+ * goes at a time, and `done` is called unless this fails. */
+MUST_USE Error *consensus_submit_large(Consensus *consensus, Buf *command, ConsensusDone *done, void *context);
 /* Calls `done` once the state here holds every write that was acknowledged before this call, or fails if this server
  * does not lead. Callers that wait together share one barrier. A sole voter needs none, so for it `done` is called
  * BEFORE THIS RETURNS. */
@@ -97,12 +101,17 @@ MUST_USE Error *consensus_change(Consensus *consensus, ConsensusChange what, uin
 bool consensus_is_leader(const Consensus *consensus);
 /* The leader's advertised address, or NULL if none is known. Valid until the loop turns. */
 const char *consensus_leader_address(const Consensus *consensus);
+/* For how long no leader has been heard: 0 on the leader. */
+int64_t consensus_leader_silence_ms(const Consensus *consensus);
+/* Whether a write has waited for the disk for seconds. */
+bool consensus_disk_is_stuck(const Consensus *consensus);
 
 typedef struct {
     uint64_t id;
     const char *address; /* Valid until the loop turns. */
     bool voter, replicates;
-    int64_t lag; /* Known to the leader: the commands that it lacks. */
+    int64_t lag;       /* Known to the leader: the commands that it lacks. */
+    int64_t silent_ms; /* Since its last message to this server; -1 if there was none. */
     bool leader;
     bool self;
 } ConsensusPeer;

@@ -7,6 +7,7 @@
 #include "base/alarm.h"
 #include "base/hash.h"
 #include "base/list.h"
+#include "base/vec.h"
 #include "consensus/consensus.h"
 
 /* Of the folder, of each command's envelope and of each snapshot's header. */
@@ -14,7 +15,35 @@ enum {
     CONSENSUS_FORMAT = 1
 };
 
+enum {
+    ELECTION_TIMEOUT_MS = 500
+};
+
+/* The numbers are in the log. */
+typedef enum {
+    ENTRY_COMMAND,
+    ENTRY_PIECE
+} EntryKind;
+
 typedef struct Snapshots Snapshots;
+
+typedef struct {
+    Buf gathered;
+    Alarm *patience;
+
+    /* On the leader. */
+    bool sending;
+    Buf outgoing;
+    size_t sent;
+    ConsensusDone *done;
+    void *context;
+} Pieces;
+
+/* When a server was last heard, by the loop's clock. */
+typedef struct {
+    raft_id id;
+    uint64_t time_ms;
+} Contact;
 
 struct Consensus {
     uv_loop_t *loop;
@@ -27,6 +56,13 @@ struct Consensus {
     struct raft_fsm fsm;
     struct raft_uv_transport transport;
     Snapshots *snapshots;
+    Pieces pieces;
+    VEC(Contact) contacts;
+    struct {
+        Alarm *alarm;
+        uint64_t progress;
+        int idle_looks;
+    } disk;
 
     List submissions;      /* in the order that their callbacks are owed */
     Hash awaited;          /* log index to submission */
@@ -43,6 +79,7 @@ struct Consensus {
     uint64_t cluster;
     bool joining;
     raft_id known_leader;
+    uint64_t leader_heard_ms;
     struct raft_change change;
     ConsensusChanged *change_done; /* set while one is under way */
     void *change_context;
@@ -59,12 +96,31 @@ void consensus_fail(Consensus *consensus, Error *error);
 /* Closes libraft, once stopping has been asked for and no snapshot is being encoded. */
 void consensus_close_when_ready(Consensus *consensus);
 
+void consensus_note_contact(Consensus *consensus, raft_id id);
+
 /* commands.c */
+void commands_submit(Consensus *consensus, EntryKind kind, const void *data, size_t size, ConsensusDone *done,
+                     void *context);
 int commands_apply(struct raft_fsm *fsm, const struct raft_buffer *entry, void **result);
 /* As consensus_submit, for an entry that holds no command and needs no established leader. */
 void commands_submit_barrier(Consensus *consensus, ConsensusDone *done, void *context);
 /* Calls the callbacks that are due. */
 void commands_deliver(Consensus *consensus);
+
+/* pieces.c */
+MUST_USE Error *pieces_apply(Consensus *consensus, uint64_t index, const void *data, size_t size, void **result);
+/* On the leader: drops the part of a command whose rest will never come. */
+void pieces_clear_leftovers(Consensus *consensus);
+void pieces_free(Pieces *pieces);
+
+/* disk.c */
+void disk_watch(Consensus *consensus);
+
+/* damage.c */
+/* Before libraft reads the folder. */
+MUST_USE Error *log_folder_check(const char *folder);
+/* Its path, which the caller frees, or NULL. */
+char *log_folder_newest_snapshot(const char *folder, uint64_t *index);
 
 /* folder.c */
 /* Checks the folder's format, and reads this server's id and its cluster's. That is 0 until log_folder_seal. */
@@ -81,6 +137,8 @@ Snapshots *snapshots_new(Consensus *consensus, int64_t threshold);
 /* Counts a command towards the next snapshot. */
 void snapshots_count(Snapshots *snapshots, size_t size);
 bool snapshots_encoding(const Snapshots *snapshots);
+/* The size of the one that waits for the disk, ours or the leader's, or 0. */
+uint64_t snapshots_bytes_storing(const Snapshots *snapshots);
 uint64_t snapshots_taken(const Snapshots *snapshots);
 unsigned snapshots_threshold(const Snapshots *snapshots);
 /* Right after raft_close: gives up a snapshot that has not been handed to the disk. */

@@ -8,7 +8,7 @@
 #include "base/bytes.h"
 #include "base/log.h"
 #include "base/mailbox.h"
-#include "base/vec.h"
+#include "base/text.h"
 #include "consensus/internal.h"
 
 #define MAGIC "ORCHSNAP"
@@ -106,7 +106,7 @@ static void stored(struct raft_io_snapshot_put *put, int status)
 {
     Snapshots *snapshots = CONTAINER_OF(put, Snapshots, put);
     if (status && !snapshots->consensus->closing) {
-        abandon(snapshots, raft_strerror(status));
+        abandon(snapshots, status == RAFT_NOSPACE ? "the disk is full" : raft_strerror(status));
         return;
     }
     if (!status) {
@@ -151,8 +151,10 @@ static int put_snapshot(struct raft_io *io, unsigned trailing, struct raft_io_sn
 {
     Snapshots *snapshots = snapshots_of_io(io);
     bool from_leader = snapshot->n_bufs > 0;
-    if (from_leader)
+    if (from_leader) {
+        snapshots->last_bytes = snapshot->bufs[0].len;
         return snapshots->backend.snapshot_put(io, trailing, request, snapshot, answer);
+    }
 
     snapshots->stage = SNAPSHOT_ENCODING;
     snapshots->snapshot = *snapshot;
@@ -173,7 +175,7 @@ static int pin(struct raft_fsm *fsm, struct raft_buffer *buffers[], unsigned *co
     Snapshots *snapshots = snapshots_of_fsm(fsm);
     Consensus *consensus = snapshots->consensus;
     /* After a failure the machine is behind the index that the snapshot would claim. */
-    if (consensus->failure || consensus->stopping || !consensus->watcher)
+    if (consensus->failure || consensus->stopping || !consensus->watcher || consensus->pieces.gathered.size)
         return RAFT_BUSY;
     snapshots->view = consensus->machine->snapshot_pin(consensus->context);
     snapshots->log_bytes = 0;
@@ -195,7 +197,7 @@ static int finalize(struct raft_fsm *fsm, struct raft_buffer *buffers[], unsigne
     return 0;
 }
 
-static Error *restore_checked(Consensus *consensus, const struct raft_buffer *buffer)
+static Error *verify(const struct raft_buffer *buffer)
 {
     ByteReader reader = {.at = buffer->base, .left = buffer->len};
     const void *magic = bytes_read(&reader, MAGIC_BYTES);
@@ -206,7 +208,15 @@ static Error *restore_checked(Consensus *consensus, const struct raft_buffer *bu
         return error_new(ERROR_UNSUPPORTED, "it has format %" PRIu64 ", which this orch does not know", format);
     if (crc32_z(0, reader.at, reader.left) != checksum)
         return error_new(ERROR_INVALID, "it is damaged: its checksum is wrong");
-    return consensus->machine->restore(consensus->context, reader.at, reader.left);
+    return NULL;
+}
+
+static Error *restore_checked(Consensus *consensus, const struct raft_buffer *buffer)
+{
+    TRY(verify(buffer));
+    buf_free(&consensus->pieces.gathered);
+    return consensus->machine->restore(consensus->context, (char *)buffer->base + HEADER_BYTES,
+                                       buffer->len - HEADER_BYTES);
 }
 
 static int restore(struct raft_fsm *fsm, struct raft_buffer *buffer)
@@ -215,7 +225,8 @@ static int restore(struct raft_fsm *fsm, struct raft_buffer *buffer)
     Consensus *consensus = snapshots->consensus;
     Error *error = consensus->failure ? NULL : restore_checked(consensus, buffer);
     if (error) {
-        consensus_fail(consensus, error_wrap(error, "cannot restore the newest snapshot in %s", consensus->folder));
+        AUTO_FREE char *path = log_folder_newest_snapshot(consensus->folder, &(uint64_t){0});
+        consensus_fail(consensus, error_wrap(error, "cannot restore %s", text_or(path, "the newest snapshot")));
         /* Only while starting can libraft take a refusal, and then it frees the bytes. */
         if (!consensus->watcher)
             return RAFT_CORRUPT;
@@ -225,18 +236,44 @@ static int restore(struct raft_fsm *fsm, struct raft_buffer *buffer)
     return 0;
 }
 
-/* libraft 0.22.1 crashes if the leader's snapshot arrives during one of our own, and leaks it if it arrives
- * while another is being installed. The leader sends it again. */
+static bool can_install(const Snapshots *snapshots, const struct raft_message *message)
+{
+    /* libraft 0.22.1 crashes if the leader's snapshot arrives during one of our own, and leaks it if it arrives
+     * while another is being installed. The leader sends it again. */
+    if (snapshots->stage != SNAPSHOT_IDLE || snapshots->consensus->raft.snapshot.installing) {
+        log_debug("raft", "the leader's snapshot arrived during %s, and is dropped",
+                  snapshots->stage != SNAPSHOT_IDLE ? "this server's own" : "another");
+        return false;
+    }
+    /* It comes straight from the leader's disk, and would replace all that is on ours. */
+    Error *error = verify(&message->install_snapshot.data);
+    return !log_failure(LEVEL_ERROR, "raft",
+                        error_wrap(error, "refusing the newest snapshot of the server at %s", message->server_address));
+}
+
 static void receive(struct raft_io *io, struct raft_message *message)
 {
     Snapshots *snapshots = snapshots_of_io(io);
-    bool busy = snapshots->stage != SNAPSHOT_IDLE || snapshots->consensus->raft.snapshot.installing;
-    if (message->type == RAFT_INSTALL_SNAPSHOT && busy) {
+    consensus_note_contact(snapshots->consensus, message->server_id);
+    if (message->type == RAFT_INSTALL_SNAPSHOT && !can_install(snapshots, message)) {
         raft_configuration_close(&message->install_snapshot.conf);
         raft_free(message->install_snapshot.data.base);
         return;
     }
     snapshots->receive(io, message);
+}
+
+static int load(struct raft_io *io, raft_term *term, raft_id *voted_for, struct raft_snapshot **snapshot,
+                raft_index *start_index, struct raft_entry *entries[], size_t *count)
+{
+    Snapshots *snapshots = snapshots_of_io(io);
+    uint64_t newest_index;
+    AUTO_FREE char *newest = log_folder_newest_snapshot(snapshots->consensus->folder, &newest_index);
+    int status = snapshots->backend.load(io, term, voted_for, snapshot, start_index, entries, count);
+    if (!status && newest && (!*snapshot || (*snapshot)->index != newest_index))
+        consensus_fail(snapshots->consensus,
+                       error_new(ERROR_INVALID, "%s is damaged: it or its .meta cannot be read", newest));
+    return status;
 }
 
 static int start_io(struct raft_io *io, unsigned tick_ms, raft_io_tick_cb tick, raft_io_recv_cb on_message)
@@ -254,6 +291,7 @@ Snapshots *snapshots_new(Consensus *consensus, int64_t threshold)
     snapshots->mailbox = mailbox_open(consensus->loop);
     snapshots->encoded.deliver = store;
     snapshots->backend = consensus->io;
+    consensus->io.load = load;
     consensus->io.start = start_io;
     consensus->io.snapshot_put = put_snapshot;
     consensus->fsm.snapshot = pin;
@@ -272,6 +310,12 @@ void snapshots_count(Snapshots *snapshots, size_t size)
 bool snapshots_encoding(const Snapshots *snapshots)
 {
     return snapshots && snapshots->stage == SNAPSHOT_ENCODING;
+}
+
+uint64_t snapshots_bytes_storing(const Snapshots *snapshots)
+{
+    bool storing = snapshots->stage == SNAPSHOT_STORING || snapshots->consensus->raft.snapshot.installing;
+    return storing ? snapshots->last_bytes : 0;
 }
 
 uint64_t snapshots_taken(const Snapshots *snapshots)

@@ -1,6 +1,7 @@
 /* Connects and accepts for libraft. The dialling server first sends a greeting that says who it is. */
 #include "consensus/transport.h"
 
+#include <netinet/tcp.h>
 #include <unistd.h>
 
 #include "base/alarm.h"
@@ -20,6 +21,7 @@ enum {
     CLUSTER_AT = ID_AT + 8,
     GREETING_BYTES = CLUSTER_AT + 8 + ADDRESS_BYTES,
     GREETING_TIMEOUT_MS = 5000,
+    UNANSWERED_MS = 10000,
 };
 
 _Static_assert((int)GREETING_BYTES == (int)TRANSPORT_GREETING_BYTES, "the header has the size");
@@ -92,6 +94,16 @@ static Handshake *handshake_new(Transport *transport)
     return handshake;
 }
 
+/* TCP doubles its pauses, so after a long partition it would wait minutes to try again, and would never notice that
+ * a dialler which has nothing to be sent is gone. */
+static void limit_patience(uv_tcp_t *stream)
+{
+    int fd, limit_ms = UNANSWERED_MS;
+    uv_tcp_keepalive(stream, 1, UNANSWERED_MS / 1000);
+    if (!uv_fileno((uv_handle_t *)stream, &fd))
+        setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &limit_ms, sizeof limit_ms);
+}
+
 static void greeted(uv_write_t *write, int status)
 {
     Handshake *handshake = CONTAINER_OF(write, Handshake, write);
@@ -101,6 +113,7 @@ static void greeted(uv_write_t *write, int status)
         return;
     }
     struct raft_uv_connect *request = handshake->request;
+    limit_patience(handshake->stream);
     handshake_free(handshake);
     request->cb(request, stream, 0);
 }
@@ -183,6 +196,7 @@ static void greeting_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *roo
         return;
     }
     uv_read_stop(stream);
+    limit_patience(handshake->stream);
     transport->accepted(transport->outer, id, reader.at, stream);
     handshake_free(handshake);
 }

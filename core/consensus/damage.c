@@ -1,0 +1,100 @@
+/* Looks in the log's folder for damage that libraft would pass over in silence. It cuts the segment that was being
+ * written at the first fault, however many writes follow, and it falls back on an older snapshot. */
+#include <endian.h>
+#include <inttypes.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "consensus/internal.h"
+
+/* A segment is a format number and then batches. A batch is two checksums, a count of entries, a header for each that
+ * ends with its size, and their data. */
+enum {
+    WORD = 8,
+    ENTRY_HEADER_BYTES = 16,
+};
+
+static uint32_t little_32(const char *at)
+{
+    uint32_t number;
+    memcpy(&number, at, sizeof number);
+    return le32toh(number);
+}
+
+/* libraft's CRC-32 shifts the other way than zlib's. */
+static uint32_t checksum(const char *data, size_t size)
+{
+    uint32_t table[256], sum = 0;
+    table[0] = 0;
+    for (size_t byte = 1; byte < COUNT_OF(table); byte++) {
+        uint32_t half = table[byte / 2];
+        table[byte] = (half << 1) ^ ((half >> 31) != (byte & 1) ? 0x04c11db7 : 0);
+    }
+    for (size_t at = 0; at < size; at++)
+        sum = (sum << 8) ^ table[(sum >> 24) ^ (uint8_t)data[at]];
+    return sum;
+}
+
+/* 0 unless a whole batch starts here. */
+static size_t batch_size(const char *batch, size_t left)
+{
+    if (left < 2 * (size_t)WORD || little_32(batch + WORD + 4))
+        return 0;
+    const char *header = batch + WORD;
+    uint64_t count = little_32(header), header_size = WORD + count * ENTRY_HEADER_BYTES, data_size = 0;
+    if (!count || WORD + header_size > left || checksum(header, (size_t)header_size) != little_32(batch))
+        return 0;
+    for (size_t entry = 1; entry <= count; entry++)
+        data_size += little_32(header + WORD + entry * ENTRY_HEADER_BYTES - 4);
+    uint64_t size = WORD + header_size + data_size;
+    return size <= left && checksum(header + header_size, (size_t)data_size) == little_32(batch + 4) ? (size_t)size : 0;
+}
+
+static Error *check_open_segment(const char *path)
+{
+    AUTO_BUF Buf file = {0};
+    TRY(file_read(path, SIZE_MAX / 2, &file));
+    size_t sound = WORD, written = file.size;
+    while (written && !file.data[written - 1])
+        written--;
+    for (size_t size = 1; size && sound < written; sound += size)
+        size = batch_size(file.data + sound, file.size - sound);
+    for (size_t at = sound + WORD; at < written; at += WORD)
+        if (batch_size(file.data + at, file.size - at))
+            return error_new(ERROR_INVALID, "%s is damaged at byte %zu, and later writes follow", path, sound);
+    if (sound < written)
+        log_warn("raft", "%s ends in a write that was not finished, at byte %zu; it is dropped", path, sound);
+    return NULL;
+}
+
+Error *log_folder_check(const char *folder)
+{
+    AUTO_STRINGS Strings names = {0};
+    TRY(folder_list(folder, &names));
+    VEC_EACH (name, &names) {
+        AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+        if (text_after(name, "open-"))
+            TRY(check_open_segment(path));
+    }
+    return NULL;
+}
+
+char *log_folder_newest_snapshot(const char *folder, uint64_t *index)
+{
+    AUTO_STRINGS Strings names = {0};
+    log_failure(LEVEL_WARN, "raft", folder_list(folder, &names));
+    const char *newest = NULL;
+    *index = 0;
+    VEC_EACH (name, &names) {
+        /* snapshot-TERM-INDEX-TIME counts once the same with ".meta" is there too. */
+        AUTO_FREE char *meta = xasprintf("%s.meta", name);
+        const char *term = text_after(name, "snapshot-"), *dash = term ? strchr(term, '-') : NULL;
+        uint64_t its_index = dash && strings_contain(&names, meta) ? strtoull(dash + 1, NULL, 10) : 0;
+        if (its_index && its_index >= *index) {
+            newest = name;
+            *index = its_index;
+        }
+    }
+    return newest ? xasprintf("%s/%s", folder, newest) : NULL;
+}

@@ -1,0 +1,51 @@
+/* Notices a disk that takes no writes. libraft would try again for ever, and say nothing. */
+#include <inttypes.h>
+#include <sys/statvfs.h>
+
+#include "base/log.h"
+#include "consensus/internal.h"
+
+enum {
+    LOOK_MS = 500,
+    STUCK_AFTER_LOOKS = 10,
+    SEGMENT_BYTES = 8 << 20,
+};
+
+static void look(void *context)
+{
+    Consensus *consensus = context;
+    if (consensus->stopping)
+        return;
+    alarm_set(consensus->disk.alarm, LOOK_MS);
+    struct raft *raft = &consensus->raft;
+    uint64_t snapshot_bytes = snapshots_bytes_storing(consensus->snapshots);
+    uint64_t progress = snapshot_bytes ? snapshots_taken(consensus->snapshots) : raft->last_stored;
+    bool waits = snapshot_bytes || raft->last_stored < raft_last_index(raft);
+    consensus->disk.idle_looks = !waits ? 0 : progress == consensus->disk.progress ? consensus->disk.idle_looks + 1 : 1;
+    consensus->disk.progress = progress;
+    struct statvfs disk;
+    if (consensus->disk.idle_looks < 2 || statvfs(consensus->folder, &disk))
+        return;
+
+    /* A snapshot that is merely slow has its room already, so it must be late as well. */
+    uint64_t free_bytes = (uint64_t)disk.f_bavail * disk.f_frsize;
+    bool late = consensus->disk.idle_looks >= STUCK_AFTER_LOOKS;
+    if (free_bytes < SEGMENT_BYTES + (late ? snapshot_bytes : 0))
+        consensus_fail(consensus, error_new(ERROR_FAILED,
+                                            "cannot write the log in %s: the disk is full, with %" PRIu64 " bytes free",
+                                            consensus->folder, free_bytes));
+    else if (consensus->disk.idle_looks == STUCK_AFTER_LOOKS)
+        log_error("raft", "the disk of %s has not finished a write in %d s", consensus->folder,
+                  STUCK_AFTER_LOOKS * LOOK_MS / 1000);
+}
+
+void disk_watch(Consensus *consensus)
+{
+    consensus->disk.alarm = alarm_new(consensus->loop, look, consensus);
+    alarm_set(consensus->disk.alarm, LOOK_MS);
+}
+
+bool consensus_disk_is_stuck(const Consensus *consensus)
+{
+    return consensus->disk.idle_looks >= STUCK_AFTER_LOOKS;
+}
