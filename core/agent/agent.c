@@ -12,6 +12,7 @@
 #include "base/alarm.h"
 #include "base/log.h"
 #include "base/net.h"
+#include "base/turns.h"
 #include "client/client.h"
 #include "client/plugins.h"
 #include "http/listener.h"
@@ -45,6 +46,7 @@ static void stop_next_part(void *context)
         server_stop(TAKE(agent->server), stop_next_part, agent);
     } else {
         api_free(TAKE(agent->api));
+        turns_stop();
         soon_free(agent->stopper);
         for (size_t at = 0; at < COUNT_OF(agent->signals); at++)
             uv_close((uv_handle_t *)&agent->signals[at], NULL);
@@ -126,6 +128,7 @@ static Error *start_parts(Agent *agent)
 {
     const AgentConfig *config = agent->config;
     TRY(http_listener_start(&agent->loop, config->http.host, (int)config->http.port, serve, agent, &agent->listener));
+    http_listener_allow_large(agent->listener, API_SNAPSHOT_PATH);
     TRY(plugins_load(config, PLUGINS_FOR_AGENT, &agent->plugins));
     plugin_registry_log(agent->plugins);
     agent->api = api_new(&agent->loop, config, agent->plugins);
@@ -143,6 +146,7 @@ static Error *start_parts(Agent *agent)
     agent->reloader =
         reloader_new(&agent->loop, (ReloadTarget){config, agent->source, agent->plugins, agent->server, agent->client});
     announce(config);
+    turns_start(&agent->loop);
     return NULL;
 }
 

@@ -130,7 +130,7 @@ static Error *get_health(Request *request)
 }
 
 const Route agent_routes[] = {
-    {"GET", "/v1/agent/self", ON_AGENT, "agent:read", get_self},
+    {"GET", "/v1/agent/self", ON_NAMED_AGENT, "agent:read", get_self},
     {"GET", "/v1/agent/servers", ON_AGENT, "agent:read", list_servers},
     {"GET", "/v1/agent/health", ON_AGENT, "", get_health},
     {0},

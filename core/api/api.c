@@ -4,6 +4,8 @@
 #include "api/events.h"
 #include "api/router.h"
 #include "base/clock.h"
+#include "base/log.h"
+#include "base/turns.h"
 #include "client/client.h"
 #include "server/members.h"
 
@@ -33,6 +35,7 @@ void request_settle(Request *request, Error *error)
 
 static void run_handler(Request *request)
 {
+    TURN_DOES(request->route->path);
     request->kept = false;
     request_settle(request, request->route->handler(request));
 }
@@ -192,6 +195,31 @@ static Error *to_named_node(Request *request)
                                                                                 : to_server(request);
 }
 
+static Error *to_named_agent(Request *request)
+{
+    const char *name = exchange_query(request->exchange, "server_id");
+    bool names_node = !text_is_empty(exchange_query(request->exchange, "node_id"));
+    if (text_is_empty(name))
+        return names_node ? to_named_node(request) : request->route->handler(request);
+    if (names_node)
+        return error_new(ERROR_INVALID, "name either a node or a server, not both");
+    if (!request->server)
+        return to_server(request);
+    if (text_equal(name, "leader"))
+        return server_leads(request->server) ? request->route->handler(request) : through_leader(request);
+    AUTO_VEC Seats seats = server_seats(request->server);
+    VEC_EACH (seat, &seats) {
+        if (!seat.member || !seat_is_called(&seat, name, request->config->region))
+            continue;
+        if (seat.self)
+            return request->route->handler(request);
+        TRY(server_forward_to(request->server, &seat, request->exchange));
+        request_take(request);
+        return NULL;
+    }
+    return error_new(ERROR_NOT_FOUND, "the cluster has no server \"%s\"", name);
+}
+
 static void barrier_passed(void *context, Error *error, uint64_t index, void *result)
 {
     (void)index, (void)result;
@@ -265,6 +293,7 @@ void api_handle(void *context, Exchange *exchange)
         abandon(request);
         return;
     }
+    log_trace("api", "%s %s, from %s", exchange_method(exchange), exchange_path(exchange), exchange_peer(exchange));
     int status;
     AUTO_ERROR Error *unrouted = route_find(request, &status);
     if (unrouted) {
@@ -281,6 +310,8 @@ void api_handle(void *context, Exchange *exchange)
         request_settle(request, to_alloc_node(request));
     else if (request->route->place == ON_NAMED_NODE)
         request_settle(request, to_named_node(request));
+    else if (request->route->place == ON_NAMED_AGENT)
+        request_settle(request, to_named_agent(request));
     else if (request->server)
         to_leader(request);
     else

@@ -7,6 +7,9 @@
 #include "http/exchange.h"
 #include "plugin/registry.h"
 
+/* The one path whose request may be as large as the cluster's state. */
+#define API_SNAPSHOT_PATH "/v1/operator/snapshot"
+
 typedef struct Api Api;
 typedef struct Server Server;
 typedef struct Client Client;

@@ -1,12 +1,12 @@
-/* Routes that save the cluster's state to a file, and restore it from one. */
+/* Routes that save the cluster's state to a file, and restore it from one. The bytes are handled off the loop. */
 #include "api/route.h"
 #include "base/clock.h"
+#include "base/errand.h"
 #include "server/backup.h"
 #include "server/server.h"
 #include "state/snapshot.h"
 
 typedef struct {
-    uv_work_t work;
     Exchange *exchange;
     Snapshot *view;
     Backup *backup;
@@ -14,53 +14,107 @@ typedef struct {
     unsigned char digest[BACKUP_DIGEST_SIZE];
 } Saving;
 
-static void encode(uv_work_t *work)
+static void saving_free(Saving *saving)
 {
-    Saving *saving = CONTAINER_OF(work, Saving, work);
+    snapshot_free(saving->view);
+    record_unref(saving->backup);
+    free(saving);
+}
+
+static void encode(void *context)
+{
+    Saving *saving = context;
     backup_encode(saving->backup, saving->view, &saving->file);
     backup_digest(saving->file.data, saving->file.size, saving->digest);
 }
 
-static void send_file(uv_work_t *work, int status)
+static void send_file(void *context)
 {
-    (void)status;
-    AUTO_FREE Saving *saving = CONTAINER_OF(work, Saving, work);
+    Saving *saving = context;
     AUTO_BUF Buf digest = {0};
     buf_add_text(&digest, "sha-256=");
     base64_encode(&digest, saving->digest, sizeof saving->digest);
     exchange_set_header(saving->exchange, "Digest", buf_text(&digest));
     exchange_reply_buf(saving->exchange, 200, "application/octet-stream", &saving->file);
-    buf_free(&saving->file);
-    snapshot_free(saving->view);
-    record_unref(saving->backup);
+    saving_free(saving);
 }
 
 static Error *save(Request *request)
 {
     request_set_index(request, request->state->index);
     Saving *saving = NEW(Saving);
-    *saving = (Saving){
-        .exchange = request_take(request), .view = snapshot_pin(request->state), .backup = record_new(&backup_type)};
+    *saving = (Saving){request->exchange, snapshot_pin(request->state), .backup = record_new(&backup_type)};
     saving->backup->index = request->state->index;
     saving->backup->time_ns = clock_unix_ns();
     server_pack_keys(request->server, &saving->backup->keys);
-    uv_queue_work(request->loop, &saving->work, encode, send_file);
-    return NULL;
+    Error *error = errand_start(request->loop, encode, send_file, saving);
+    if (error)
+        saving_free(saving);
+    else
+        request_take(request);
+    return error;
+}
+
+typedef struct {
+    Exchange *exchange;
+    Server *server; /* stops only after the exchange's peer has gone */
+    Buf file, command;
+    Backup *backup;
+    Error *error;
+} Restoring;
+
+static void decode(void *context)
+{
+    Restoring *restoring = context;
+    restoring->error = backup_decode(buf_text(&restoring->file), restoring->file.size, &restoring->backup);
+    buf_free(&restoring->file);
+    if (restoring->error)
+        return;
+    Restore command = {RECORD_OF(restore_type), restoring->backup->state, id_new()};
+    command_pack(&restoring->command, clock_unix_ns(), &command);
+    buf_free(&restoring->backup->state);
+}
+
+static void restored(void *exchange, Outcome *outcome)
+{
+    exchange_conclude(exchange, TAKE(outcome->refusal));
+}
+
+static Error *submit_restore(Restoring *restoring)
+{
+    TRY(TAKE(restoring->error));
+    if (exchange_is_gone(restoring->exchange))
+        return error_new(ERROR_CANCELED, "the caller has left");
+    TRY(server_merge_keys(restoring->server, restoring->backup->keys.data, restoring->backup->keys.size));
+    return server_submit_large(restoring->server, &restoring->command, restored, restoring->exchange);
+}
+
+static void decoded(void *context)
+{
+    AUTO_FREE Restoring *restoring = context;
+    Error *error = submit_restore(restoring);
+    if (error)
+        exchange_fail_with(restoring->exchange, error);
+    record_unref(restoring->backup);
+    buf_free(&restoring->command);
 }
 
 static Error *restore(Request *request)
 {
-    size_t size;
-    const char *body = exchange_body(request->exchange, &size);
-    AUTO_RECORD Backup *backup = NULL;
-    TRY(backup_decode(body, size, &backup));
-    TRY(server_merge_keys(request->server, backup->keys.data, backup->keys.size));
-    Restore command = {RECORD_OF(restore_type), backup->state, id_new()};
-    return request_submit(request, &command, NULL);
+    Restoring *restoring = NEW(Restoring);
+    *restoring = (Restoring){request->exchange, request->server, .file = exchange_take_body(request->exchange)};
+    Error *error = errand_start(request->loop, decode, decoded, restoring);
+    if (error) {
+        buf_free(&restoring->file);
+        free(restoring);
+    } else {
+        request_take(request);
+    }
+    return error;
 }
 
 const Route backup_routes[] = {
-    {"GET", "/v1/operator/snapshot", ON_SERVER, "management", save},
-    {"PUT", "/v1/operator/snapshot", ON_SERVER, "management", restore},
+    {"GET", API_SNAPSHOT_PATH, ON_SERVER, "management", save},
+    {"PUT", API_SNAPSHOT_PATH, ON_SERVER, "management", restore},
     {0},
 };

@@ -5,6 +5,7 @@
 #include "api/metrics_writer.h"
 #include "api/route.h"
 #include "base/clock.h"
+#include "base/turns.h"
 #include "client/allocs.h"
 #include "server/server.h"
 
@@ -87,6 +88,14 @@ static void add_cluster(MetricsWriter *out, const State *state, const char *regi
     EACH_QUOTA("nomad.quota.utilization.cpu", "MHz that a namespace uses of its quota.", cpu_mhz);
     EACH_QUOTA("nomad.quota.utilization.cores", "Cores that a namespace uses of its quota.", cores);
     EACH_QUOTA("nomad.quota.utilization.memory_mb", "MiB that a namespace uses of its quota.", memory_mb);
+}
+
+static void add_loop(MetricsWriter *out, const Turns *turns)
+{
+    GAUGE("orch.loop.longest_turn_seconds", "The longest that this agent has left its sockets unattended.",
+          (double)turns->slowest[0].length_ns / SECOND, NULL);
+    GAUGE("orch.loop.longest_turn_cpu_seconds", "The most processor time that one turn of its loop has taken.",
+          (double)turns->most_cpu_ns / SECOND, NULL);
 }
 
 static void add_server(MetricsWriter *out, const Server *server)
@@ -205,6 +214,7 @@ static Error *get_metrics(Request *request)
     scrape->skip_dispatched = telemetry->disable_dispatched_job_summary_metrics;
 
     metrics_begin(out, clock_unix_ns());
+    COUNTER("orch.loop.slow_turns", "Turns of this agent's loop that took over 10 ms.", turns_so_far()->slow_count, NULL);
     /* Only the leader speaks for the cluster, so that a sum over the servers counts nothing twice. */
     if (request->server && server_broker(request->server)) {
         BrokerStats stats = broker_stats(server_broker(request->server));
@@ -214,6 +224,7 @@ static Error *get_metrics(Request *request)
         add_cluster(out, request->state, request->config->region);
         scrape->state = request->state;
     }
+    add_loop(out, turns_so_far());
     if (request->server)
         add_server(out, request->server);
     if (request->client)
@@ -228,6 +239,6 @@ static Error *get_metrics(Request *request)
 }
 
 const Route metric_routes[] = {
-    {"GET", "/v1/metrics", ON_AGENT, "", get_metrics},
+    {"GET", "/v1/metrics", ON_NAMED_AGENT, "", get_metrics},
     {0},
 };

@@ -37,17 +37,9 @@ static Error *set_scheduler(Request *request)
     return request_submit(request, &command, reply_scheduler_set);
 }
 
-static void collected(void *exchange, Error *error)
-{
-    if (error)
-        exchange_fail_with(exchange, error);
-    else
-        exchange_reply(exchange, 200, "application/json", "", 0);
-}
-
 static Error *collect_garbage(Request *request)
 {
-    server_collect_now(request->server, collected, request_take(request));
+    server_collect_now(request->server, exchange_conclude, request_take(request));
     return NULL;
 }
 

@@ -61,6 +61,14 @@ void exchange_fail_with(Exchange *exchange, Error *error)
     error_free(error);
 }
 
+void exchange_conclude(void *exchange, Error *error)
+{
+    if (error)
+        exchange_fail_with(exchange, error);
+    else
+        exchange_reply(exchange, 200, "application/json", "", 0);
+}
+
 Error *request_reply_json(Request *request)
 {
     if (request->json.pretty)
@@ -77,7 +85,7 @@ Error *request_reply_record(Request *request, const void *record)
 
 Error *request_reply_empty(Request *request)
 {
-    exchange_reply(request_take(request), 200, "application/json", "", 0);
+    exchange_conclude(request_take(request), NULL);
     return NULL;
 }
 
@@ -88,7 +96,9 @@ void request_set_index(Request *request, int64_t index)
     bool led = request->server && consensus_leader_address(server_consensus(request->server));
     exchange_set_header(request->exchange, "X-Nomad-Index", text);
     exchange_set_header(request->exchange, "X-Nomad-KnownLeader", led ? "true" : "false");
-    exchange_set_header(request->exchange, "X-Nomad-LastContact", "0");
+    snprintf(text, sizeof text, "%" PRId64,
+             request->server ? consensus_leader_silence_ms(server_consensus(request->server)) : 0);
+    exchange_set_header(request->exchange, "X-Nomad-LastContact", text);
 }
 
 void request_put_warnings(Request *request)

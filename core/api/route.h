@@ -22,6 +22,7 @@ typedef enum {
     ON_ANY_SERVER, /* the first server that it reaches, with a leader or without */
     ON_ALLOC_NODE, /* the node of the allocation whose id is the path's argument */
     ON_NAMED_NODE, /* the node in ?node_id, or in the body's NodeID, or else this agent's own */
+    ON_NAMED_AGENT, /* the node in ?node_id, the server in ?server_id (a name, or "leader"), or else this agent */
 } RoutePlace;
 
 typedef struct {
@@ -63,7 +64,7 @@ struct Request {
 extern const Route agent_routes[], alloc_routes[], job_routes[], job_write_routes[], job_plan_routes[],
     namespace_routes[], node_routes[], operator_routes[], quota_routes[], search_routes[], variable_routes[],
     parse_routes[], event_routes[], metric_routes[], client_routes[], client_file_routes[], client_exec_routes[],
-    server_routes[], backup_routes[];
+    server_routes[], backup_routes[], monitor_routes[], debug_routes[];
 
 /* Query parameters. An absent one leaves the value alone; a bare "?name" is true. */
 MUST_USE Error *request_int(const Request *request, const char *name, int64_t *value);
@@ -82,6 +83,8 @@ Error *request_reply_empty(Request *request);
 Exchange *request_take(Request *request);
 /* Ends an exchange with the status that suits the error, which it frees. */
 void exchange_fail_with(Exchange *exchange, Error *error);
+/* The same, or with no error an empty answer. It fits where a callback with a context and an error is wanted. */
+void exchange_conclude(void *exchange, Error *error);
 
 /* For a read that may block. `index` is when its answer last changed, and `tables` the TABLE_BITs that it comes from.
  * If this is true, return NULL: the handler is called again later. Otherwise the index headers are set. */

@@ -50,7 +50,7 @@ Error *route_find(Request *request, int *status)
         job_routes,         job_write_routes,   job_plan_routes, alloc_routes,  node_routes,
         namespace_routes,   quota_routes,       variable_routes, search_routes, operator_routes,
         agent_routes,       parse_routes,       event_routes,    metric_routes, client_routes,
-        client_file_routes, client_exec_routes, server_routes,   backup_routes,
+        client_file_routes, client_exec_routes, server_routes,   backup_routes, monitor_routes, debug_routes,
     };
     const char *path = exchange_path(request->exchange), *method = exchange_method(request->exchange);
     const char *wanted = text_equal(method, "POST") ? "PUT" : method;

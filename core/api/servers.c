@@ -1,6 +1,4 @@
 /* Routes about the servers of the cluster: who they are, who leads, and how the set of them changes. */
-#include <inttypes.h>
-
 #include "api/route.h"
 #include "base/net.h"
 #include "server/members.h"
@@ -9,12 +7,6 @@ static void put_name(JsonWriter *json, const char *key, const Member *member, co
 {
     AUTO_FREE char *name = member ? xasprintf("%s.%s", member->name, region) : NULL;
     json_put_string(json, key, name ? name : "(unknown)");
-}
-
-static void put_id(JsonWriter *json, const Seat *seat)
-{
-    AUTO_FREE char *id = xasprintf("%016" PRIx64, seat->id);
-    json_put_string(json, "ID", id);
 }
 
 static const char *address_of(const Seat *seat)
@@ -89,7 +81,7 @@ static Error *get_configuration(Request *request)
         if (!seat.log_address)
             continue;
         json_begin_object(json);
-        put_id(json, &seat);
+        json_put_string(json, "ID", seat_id(&seat).text);
         put_name(json, "Node", seat.member, request->config->region);
         json_put_string(json, "Address", address_of(&seat));
         json_put_bool(json, "Leader", seat.leader);
@@ -114,10 +106,7 @@ static Error *find_seat(const Request *request, Seat *found)
     AUTO_VEC Seats seats = server_seats(request->server);
     size_t matches = 0;
     VEC_EACH (seat, &seats) {
-        AUTO_FREE char *id = xasprintf("%016" PRIx64, seat.id);
-        const char *rest = seat.member ? text_after(wanted, seat.member->name) : NULL;
-        bool named = rest && (!*rest || text_equal(text_after(rest, "."), request->config->region));
-        if (seat.log_address && (named || text_equal(wanted, id) || text_equal(wanted, address_of(&seat)))) {
+        if (seat.log_address && seat_is_called(&seat, wanted, request->config->region)) {
             *found = seat;
             matches++;
         }
@@ -127,19 +116,11 @@ static Error *find_seat(const Request *request, Seat *found)
     return matches ? NULL : error_new(ERROR_NOT_FOUND, "the cluster has no server \"%s\"", wanted);
 }
 
-static void reply_removed(void *exchange, Error *error)
-{
-    if (error)
-        exchange_fail_with(exchange, error);
-    else
-        exchange_reply(exchange, 200, "application/json", "", 0);
-}
-
 static Error *remove_server(Request *request)
 {
     Seat seat = {0};
     TRY(find_seat(request, &seat));
-    TRY(server_remove(request->server, &seat, reply_removed, request->exchange));
+    TRY(server_remove(request->server, &seat, exchange_conclude, request->exchange));
     request_take(request);
     return NULL;
 }
@@ -261,6 +242,29 @@ static Error *set_autopilot(Request *request)
     return request_submit(request, &command, reply_autopilot_set);
 }
 
+/* What the leader does not know of a server is left out. */
+static void put_progress(JsonWriter *json, const Seat *seat, ConsensusStatus log)
+{
+    if (seat->member)
+        json_put_string(json, "Version", seat->member->build);
+    if (seat->log_address && seat->silent_ms >= 0)
+        json_put_string(json, "LastContact", duration_format(seat->silent_ms * MILLISECOND).text);
+    if (seat->lag != INT64_MAX)
+        json_put_int(json, "LastIndex", (int64_t)log.last_index - seat->lag);
+}
+
+static void put_roles(JsonWriter *json, const Seats *seats)
+{
+    VEC_EACH (seat, seats)
+        if (seat.leader)
+            json_put_string(json, "Leader", seat_id(&seat).text);
+    json_put_array(json, "Voters");
+    VEC_EACH (seat, seats)
+        if (seat.voter)
+            json_write_string(json, seat_id(&seat).text);
+    json_end_array(json);
+}
+
 static Error *get_autopilot_health(Request *request)
 {
     JsonWriter *json = &request->json;
@@ -276,16 +280,18 @@ static Error *get_autopilot_health(Request *request)
         voters += seat.voter;
         healthy_voters += seat.voter && healthy;
         json_begin_object(json);
-        put_id(json, &seat);
+        json_put_string(json, "ID", seat_id(&seat).text);
         put_name(json, "Name", seat.member, request->config->region);
         json_put_string(json, "Address", address_of(&seat));
         json_put_string(json, "SerfStatus", seat.alive ? "alive" : "failed");
         json_put_bool(json, "Leader", seat.leader);
         json_put_bool(json, "Voter", seat.voter);
         json_put_bool(json, "Healthy", healthy);
+        put_progress(json, &seat, consensus_status(server_consensus(request->server)));
         json_end_object(json);
     }
     json_end_array(json);
+    put_roles(json, &seats);
     json_put_bool(json, "Healthy", all_healthy);
     json_put_int(json, "FailureTolerance", MAX(healthy_voters - (voters / 2 + 1), 0));
     json_end_object(json);

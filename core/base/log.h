@@ -1,6 +1,7 @@
 /* The agent's log: one line a message, on standard error. Any thread may write. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/error.h"
 
 typedef enum {
@@ -26,3 +27,19 @@ void log_write(LogLevel level, const char *part, const char *format, ...) PRINTF
 
 /* Logs and frees an error that has no caller left to go to. Returns whether there was one. */
 bool log_failure(LogLevel level, const char *part, Error *error);
+
+/* The last few thousand messages are kept in memory, down to debug level whatever the configured one. */
+void log_read_recent(Buf *out);
+
+/* Set `level` and `as_json`. */
+typedef struct {
+    LogLevel level;
+    bool as_json;
+    uint64_t next;
+} LogReader;
+
+/* Starts the reader at the present. While one follows at trace level, those messages are kept too. */
+void log_follow(LogReader *reader);
+void log_unfollow(const LogReader *reader);
+/* Appends the lines since the last call. If some are no longer kept, a line says how many. */
+void log_read(LogReader *reader, Buf *out);

@@ -28,12 +28,6 @@ static Error *write_out(void *context, const void *data, size_t size)
     return fd_write_all(((Source *)context)->out, "the output", data, size);
 }
 
-static Error *collect(void *buf, const void *data, size_t size)
-{
-    buf_add(buf, data, size);
-    return NULL;
-}
-
 /* A followed file comes as JSON objects, back to back. */
 static Error *write_frames(void *context, const void *data, size_t size)
 {
@@ -79,7 +73,7 @@ static Error *read_last_lines(Source *source, int64_t lines, Buf *tail)
 {
     for (int64_t bytes = FIRST_TAIL_BYTES; lines; bytes *= 8) {
         buf_resize(tail, 0);
-        TRY(read_end(source, bytes, false, collect, tail));
+        TRY(read_end(source, bytes, false, sink_to_buf, tail));
         int64_t found = 0;
         for (size_t at = tail->size - (tail->size > 0); at--;)
             if (tail->data[at] == '\n' && ++found == lines) {

@@ -193,6 +193,12 @@ Error *remote_list(Cli *cli, json_t **answer, const char *format, ...)
     return NULL;
 }
 
+Error *sink_to_buf(void *buf, const void *data, size_t size)
+{
+    buf_add(buf, data, size);
+    return NULL;
+}
+
 Error *remote_stream(const Cli *cli, Sink *sink, void *context, const char *format, ...)
 {
     PREPARE_CALL("GET");

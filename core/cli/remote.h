@@ -32,6 +32,8 @@ MUST_USE Error *remote_await(Cli *cli, int64_t *index, json_t **answer, const ch
 MUST_USE Error *remote_list(Cli *cli, json_t **answer, const char *format, ...) PRINTF_LIKE(3, 4);
 
 typedef Error *Sink(void *context, const void *data, size_t size);
+/* A Sink that appends to a Buf. */
+Error *sink_to_buf(void *buf, const void *data, size_t size);
 /* Gives the body to `sink` as it arrives. It has a connection of its own, so any thread may call it. */
 MUST_USE Error *remote_stream(const Cli *cli, Sink *sink, void *context, const char *format, ...) PRINTF_LIKE(4, 5);
 MUST_USE Error *remote_websocket(Cli *cli, Sink *sink, void *context, WebSocketClient **websocket, const char *format,

@@ -2,26 +2,17 @@
 #include "base/file.h"
 #include "cli/show.h"
 #include "cli/table.h"
-#include "http/carrier.h"
 #include "server/backup.h"
-
-static Error *collect(void *buf, const void *data, size_t size)
-{
-    buf_add(buf, data, size);
-    return NULL;
-}
 
 static Error *save(Cli *cli)
 {
     const char *path = cli_argument(cli, 0);
     AUTO_BUF Buf file = {0};
     AUTO_RECORD Backup *backup = NULL;
-    TRY(remote_stream(cli, collect, &file, "/v1/operator/snapshot?stale=%s", if_set(cli_switch(cli, "stale"))));
+    TRY(remote_stream(cli, sink_to_buf, &file, "/v1/operator/snapshot?stale=%s", if_set(cli_switch(cli, "stale"))));
     TRY(backup_decode(file.data, file.size, &backup));
     TRY(file_replace(path, file.data, file.size, 0600, WRITE_DURABLE));
     say("The state at index %s is saved in %s.", NUM(backup->index), path);
-    if (file.size > EXCHANGE_MAX_BODY_BYTES)
-        print_warning("the file is over 32 MiB, which is more than this version can restore");
     return NULL;
 }
 

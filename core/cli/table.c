@@ -31,6 +31,7 @@ static const Command *const tables[] = {
     alloc_exec_commands,
     alloc_file_commands,
     config_commands,
+    debug_commands,
     eval_commands,
     job_file_commands,
     job_change_commands,

@@ -369,6 +369,7 @@ ConsensusStatus consensus_status(const Consensus *consensus)
         return status;
     struct raft *raft = (struct raft *)&consensus->raft; /* Its getters are not declared const. */
     status.role = raft->state == RAFT_LEADER ? "Leader" : raft->state == RAFT_CANDIDATE ? "Candidate" : "Follower";
+    status.awaited = consensus->submissions.count;
     status.term = raft_current_term(raft);
     status.last_index = raft_last_index(raft);
     status.commit_index = raft_commit_index(raft);

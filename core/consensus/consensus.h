@@ -126,6 +126,7 @@ typedef struct {
     uint64_t commit_index;
     uint64_t applied_index;
     uint64_t snapshots_taken;
+    size_t awaited; /* commands and barriers that were submitted here */
 } ConsensusStatus;
 
 ConsensusStatus consensus_status(const Consensus *consensus);

@@ -13,6 +13,9 @@ enum {
     EXCHANGE_WINDOW_BYTES = 256 << 10,
 };
 
+/* For the one path that a listener lets have a large body. */
+#define EXCHANGE_MAX_LARGE_BODY_BYTES MIN((size_t)UINT32_MAX, SIZE_MAX / 4)
+
 /* In the order given, and a name may repeat. */
 typedef VEC(StringPair) Fields;
 

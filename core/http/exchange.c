@@ -117,6 +117,13 @@ const char *exchange_body(const Exchange *exchange, size_t *size)
     return buf_text(&exchange->body);
 }
 
+Buf exchange_take_body(Exchange *exchange)
+{
+    Buf body = exchange->body;
+    exchange->body = (Buf){0};
+    return body;
+}
+
 const char *exchange_peer(const Exchange *exchange)
 {
     return text_or_empty(exchange->peer);

@@ -28,6 +28,8 @@ const char *exchange_query_nth(const Exchange *exchange, const char *name, size_
 const char *exchange_header(const Exchange *exchange, const char *name);
 /* Never NULL, and followed by a NUL that `size` does not count. */
 const char *exchange_body(const Exchange *exchange, size_t *size);
+/* Leaves the exchange with an empty one. */
+Buf exchange_take_body(Exchange *exchange);
 /* The address of the caller, as the first agent saw it. */
 const char *exchange_peer(const Exchange *exchange);
 /* How many agents have passed this request on: 0 if it came straight from the caller. */

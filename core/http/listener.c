@@ -31,6 +31,7 @@ struct HttpListener {
     ExchangeHandler *handler;
     void *context;
     int port;
+    const char *large_path;
     struct MHD_Daemon *daemon;
     uv_poll_t *activity, *hangups;
     int hangups_fd;
@@ -63,6 +64,7 @@ struct Request {
     Link suspension;
     Stage stage;
     Exchange *exchange; /* NULL once the client has left, or a websocket has it */
+    size_t body_limit;
     bool too_large;
 };
 
@@ -251,7 +253,7 @@ static enum MHD_Result copy_header(void *context, enum MHD_ValueKind kind, const
     return MHD_YES;
 }
 
-static void read_head(Request *request, const char *method)
+static void read_head(Request *request, const char *method, const char *path)
 {
     Exchange *exchange = request->exchange;
     exchange->method = xstrdup(method);
@@ -266,7 +268,9 @@ static void read_head(Request *request, const char *method)
 
     int64_t length = 0;
     AUTO_ERROR Error *unknown = int_parse(text_or_empty(exchange_header(exchange, "Content-Length")), &length);
-    request->too_large = !unknown && length > EXCHANGE_MAX_BODY_BYTES;
+    bool large = request->listener->large_path && text_equal(path, request->listener->large_path);
+    request->body_limit = large ? EXCHANGE_MAX_LARGE_BODY_BYTES : EXCHANGE_MAX_BODY_BYTES;
+    request->too_large = !unknown && length > (int64_t)request->body_limit;
 }
 
 /* Browsers let any page open a websocket to any address, and say only where the page came from. */
@@ -283,7 +287,7 @@ static void dispatch(Request *request)
 {
     request->stage = DISPATCHED;
     if (request->too_large)
-        exchange_fail(request->exchange, 413, "a request's body may have at most %d bytes", EXCHANGE_MAX_BODY_BYTES);
+        exchange_fail(request->exchange, 413, "a request's body may have at most %zu bytes", request->body_limit);
     else if (is_foreign_websocket(request->exchange))
         exchange_fail(request->exchange, 403, "a page from another origin may not open a websocket here");
     else
@@ -295,20 +299,19 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                                   void **state)
 {
     (void)connection;
-    (void)path;
     (void)version;
     Request *request = *state;
     if (((HttpListener *)context)->stopping)
         return MHD_NO;
     if (request->stage == READING_HEAD) {
-        read_head(request, method);
+        read_head(request, method, path);
         request->stage = READING_BODY;
         /* A client that waits for leave to send can be refused now. Any other would not read the refusal. */
         if (!request->too_large || !exchange_header(request->exchange, "Expect"))
             return MHD_YES;
     }
     if (*body_size) {
-        request->too_large |= request->exchange->body.size + *body_size > EXCHANGE_MAX_BODY_BYTES;
+        request->too_large |= request->exchange->body.size + *body_size > request->body_limit;
         if (!request->too_large)
             buf_add(&request->exchange->body, body, *body_size);
         *body_size = 0;
@@ -395,6 +398,11 @@ Error *http_listener_start(uv_loop_t *loop, const char *host, int port, Exchange
     soon_ask(started->again);
     *listener = started;
     return NULL;
+}
+
+void http_listener_allow_large(HttpListener *listener, const char *path)
+{
+    listener->large_path = path;
 }
 
 int http_listener_port(const HttpListener *listener)

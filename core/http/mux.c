@@ -11,12 +11,13 @@
 #include "http/carrier.h"
 
 typedef enum {
-    FRAME_REQUEST = 1, /* method, target, peer, hops, whether it wants an upgrade, headers, body */
+    FRAME_REQUEST = 1, /* method, target, peer, hops, whether it wants an upgrade, headers, the body's size and start */
     FRAME_HEAD,        /* kind, status, headers; and the body of a whole answer */
     FRAME_DATA,        /* offset, then some bytes of a stream or one message of a channel */
     FRAME_CREDIT,      /* the offset that the other end may send up to */
     FRAME_END,
     FRAME_RESET,
+    FRAME_BODY, /* more of a request's body */
 } FrameType;
 
 enum {
@@ -45,6 +46,7 @@ typedef struct {
     Link in_all, in_ready;
     Exchange *exchange;
     bool answered_here, head_passed;
+    size_t body_left; /* of the request, to be sent or received */
     uint64_t sent, may_send, received, granted;
 } Stream;
 
@@ -116,6 +118,8 @@ static Exchange *stream_free(Stream *stream)
 static void stream_break(Stream *stream, const char *reason)
 {
     bool answered_here = stream->answered_here, head_passed = stream->head_passed;
+    if (answered_here && stream->body_left)
+        exchange_abort(stream->exchange); /* No handler has it yet. */
     Exchange *exchange = stream_free(stream);
     if (answered_here)
         exchange_detach(exchange);
@@ -140,6 +144,26 @@ static void caller_spoke(void *context, const void *data, size_t size)
         exchange_pause(stream->exchange, true);
 }
 
+static void stream_wake(void *context)
+{
+    Stream *stream = context;
+    if (!stream->in_ready.list)
+        list_append(&stream->mux->ready, &stream->in_ready);
+    stream->mux->wake(stream->mux->wake_context);
+}
+
+/* Ends a frame with the next piece of the request's body. The rest takes turns with other streams. */
+static void end_with_body(Stream *stream, size_t start)
+{
+    const Buf *body = &stream->exchange->body;
+    size_t size = MIN(stream->body_left, (size_t)DATA_BYTES);
+    buf_add(&stream->mux->out, buf_text(body) + body->size - stream->body_left, size);
+    frame_end(stream->mux, start);
+    stream->body_left -= size;
+    if (stream->body_left)
+        stream_wake(stream);
+}
+
 void mux_send(Mux *mux, Exchange *exchange)
 {
     static const ExchangeWatcher watcher = {.gone = caller_gone, .writable = grant_credit, .message = caller_spoke};
@@ -161,16 +185,9 @@ void mux_send(Mux *mux, Exchange *exchange)
     buf_add_number(&mux->out, (uint64_t)exchange->hops + 1, 1);
     buf_add_number(&mux->out, exchange->wants_upgrade, 1);
     add_fields(&mux->out, &exchange->headers);
-    buf_add_counted(&mux->out, exchange->body.data, exchange->body.size);
-    frame_end(mux, start);
-}
-
-static void stream_wake(void *context)
-{
-    Stream *stream = context;
-    if (!stream->in_ready.list)
-        list_append(&stream->mux->ready, &stream->in_ready);
-    stream->mux->wake(stream->mux->wake_context);
+    stream->body_left = exchange->body.size;
+    buf_add_number(&mux->out, stream->body_left, 4);
+    end_with_body(stream, start);
 }
 
 /* Returns whether that was the whole answer. A large one goes as a stream, under credit. */
@@ -221,7 +238,10 @@ void mux_fill(Mux *mux, Buf *out, size_t limit)
     while (mux->ready.first && mux->out.size < limit) {
         Stream *stream = CONTAINER_OF(mux->ready.first, Stream, in_ready);
         link_remove(&stream->in_ready);
-        stream_advance(stream);
+        if (stream->answered_here)
+            stream_advance(stream);
+        else
+            end_with_body(stream, frame_begin(stream, FRAME_BODY));
     }
     size_t size = 0;
     while (size < mux->out.size && size < limit) {
@@ -239,6 +259,17 @@ static Error *violation(const char *what)
     return error_new(ERROR_INVALID, "the other agent sent %s", what);
 }
 
+static Error *receive_body(Stream *stream, const ByteReader *frame)
+{
+    if (frame->left > stream->body_left)
+        return violation("more of a body than it had announced");
+    buf_add(&stream->exchange->body, frame->at, frame->left);
+    stream->body_left -= frame->left;
+    if (!stream->body_left)
+        exchange_dispatch(stream->exchange, stream->mux->handler, stream->mux->handler_context);
+    return NULL;
+}
+
 static Error *receive_request(Mux *mux, uint32_t id, ByteReader *frame)
 {
     Stream *stream = stream_new(mux, id);
@@ -253,15 +284,13 @@ static Error *receive_request(Mux *mux, uint32_t id, ByteReader *frame)
         char *name = bytes_read_text(frame);
         vec_push(&exchange->headers, (StringPair){name, bytes_read_text(frame)});
     }
-    size_t size;
-    const void *body = bytes_read_counted(frame, &size);
-    if (frame->overrun || !exchange->hops) {
+    size_t size = (size_t)bytes_read_number(frame, 4);
+    if (frame->overrun || !exchange->hops || frame->left > size || size > EXCHANGE_MAX_LARGE_BODY_BYTES) {
         exchange_abort(exchange);
         return violation("a malformed request");
     }
-    buf_add(&exchange->body, body, size);
-    exchange_dispatch(exchange, mux->handler, mux->handler_context);
-    return NULL;
+    stream->body_left = size;
+    return receive_body(stream, frame);
 }
 
 static Error *receive_head(Stream *stream, ByteReader *frame)
@@ -316,6 +345,8 @@ static Error *receive_frame(Mux *mux, uint64_t type, uint32_t id, ByteReader *fr
     if (!stream)
         return NULL;
     switch (type) {
+    case FRAME_BODY:
+        return stream->answered_here && stream->body_left ? receive_body(stream, frame) : violation("a body out of turn");
     case FRAME_HEAD:
         return receive_head(stream, frame);
     case FRAME_DATA:

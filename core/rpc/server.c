@@ -8,6 +8,7 @@
 #include "base/list.h"
 #include "base/mailbox.h"
 #include "base/net.h"
+#include "base/turns.h"
 #include "rpc/wire.h"
 
 enum {
@@ -151,6 +152,7 @@ static Error *greet(RpcRequest *request, nng_pipe pipe, ByteReader *reader)
 
 static Error *dispatch(RpcRequest *request)
 {
+    TURN_DOES("answering another agent");
     RpcServer *server = request->server;
     nng_pipe pipe = nng_msg_get_pipe(request->message);
     ByteReader reader = {.at = nng_msg_body(request->message), .left = nng_msg_len(request->message)};

@@ -1,8 +1,25 @@
 /* Adds servers as they arrive, and removes those that are dead once that costs the cluster nothing. */
 #include "server/autopilot.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 /* Longer than a restart takes. */
 #define DEAD_AFTER (10 * SECOND)
+
+ShortText seat_id(const Seat *seat)
+{
+    ShortText id;
+    snprintf(id.text, sizeof id.text, "%016" PRIx64, seat->id);
+    return id;
+}
+
+bool seat_is_called(const Seat *seat, const char *wanted, const char *region)
+{
+    const char *rest = seat->member ? text_after(wanted, seat->member->name) : NULL;
+    return (rest && (!*rest || text_equal(text_after(rest, "."), region))) || text_equal(wanted, seat_id(seat).text) ||
+           text_equal(wanted, seat->member ? seat->member->rpc_address : seat->log_address);
+}
 
 bool seat_is_healthy(const Seat *seat, const Autopilot *settings)
 {

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/turns.h"
 #include "model/reschedule.h"
 #include "server/parts.h"
 
@@ -49,6 +50,7 @@ static void launched(void *context, Outcome *outcome)
 
 static void work(void *context)
 {
+    TURN_DOES("scheduling");
     Leader *leader = context;
     if (leader->resting)
         return;
@@ -61,6 +63,7 @@ static void work(void *context)
     }
     const Plan *plan = broker_next_plan(leader->broker, now_ns);
     if (plan) {
+        leader->plan = plan;
         leader->plan_out_ns = 0;
         leader_submit(leader, plan, plan_applied, leader);
     }

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "server/parts.h"
 
-static const Peer *find_peer(const Server *server, uint64_t id)
+static Peer *find_peer(const Server *server, uint64_t id)
 {
     VEC_EACH (peer, peers_all(server->peers))
         if (peer->hello && peer->hello->member->id == (int64_t)id)
@@ -23,7 +23,7 @@ static Seat seat_of(Server *server, const ConsensusPeer *logged)
                  .leader = logged->leader,
                  .voter = logged->voter,
                  .replicates = logged->replicates,
-                 .lag = logged->lag};
+                 .lag = logged->lag, .silent_ms = logged->silent_ms};
     const Peer *peer = seat.self ? NULL : find_peer(server, seat.id);
     const Cluster *cluster = state_cluster(server->state);
     for (size_t at = 0; cluster && at < cluster->members.count; at++)
@@ -97,11 +97,27 @@ void members_follow_leader(Server *server)
         tunnel_set_server(server->to_leader, server_leader_address(server));
 }
 
+static Tunnel *new_tunnel(const Server *server)
+{
+    return tunnel_start(server->loop, "server", ID_TEXT(id_new()), server->options.api, server->options.api_context);
+}
+
+Error *server_forward_to(Server *server, const Seat *seat, Exchange *exchange)
+{
+    Peer *peer = find_peer(server, seat->id);
+    if (!peer || !peer->alive)
+        return error_new(ERROR_UNAVAILABLE, "server %s does not answer", seat->member->name);
+    if (!peer->tunnel)
+        peer->tunnel = new_tunnel(server);
+    tunnel_set_server(peer->tunnel, peer->address);
+    tunnel_forward(peer->tunnel, exchange);
+    return NULL;
+}
+
 void server_forward(Server *server, Exchange *exchange)
 {
     if (!server->to_leader)
-        server->to_leader =
-            tunnel_start(server->loop, "server", ID_TEXT(id_new()), server->options.api, server->options.api_context);
+        server->to_leader = new_tunnel(server);
     members_follow_leader(server);
     tunnel_forward(server->to_leader, exchange);
 }

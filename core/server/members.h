@@ -14,6 +14,8 @@ Autopilot *server_autopilot(const Server *server);
 
 /* Takes the exchange, and has the leader's API answer it. */
 void server_forward(Server *server, Exchange *exchange);
+/* The same for any other server. After an error, the exchange is still the caller's. */
+MUST_USE Error *server_forward_to(Server *server, const Seat *seat, Exchange *exchange);
 
 /* These call `done` later, and it owns the error. */
 void server_join(Server *server, const char *address, void (*done)(void *context, Error *error), void *context);

@@ -109,6 +109,7 @@ static Peer *peer_at(Peers *peers, const char *address)
 
 static void peer_free(Peer *peer)
 {
+    tunnel_stop(peer->tunnel);
     rpc_client_free(peer->rpc);
     record_unref(peer->hello);
     free(peer->complaint);
@@ -247,6 +248,7 @@ static void tick(void *context)
         if (peer->alive && peer->silent_ns > SILENT_AFTER) {
             log_warn("server", "server %s, at %s, has gone silent", text_or_empty(peer->hello->member->name),
                      peer->address);
+            tunnel_stop(TAKE(peer->tunnel));
             peer->alive = false;
             peer->steady_ns = 0;
         }

@@ -27,6 +27,7 @@ typedef struct {
     int64_t steady_ns, silent_ns; /* by a clock that stops while this server does */
     struct RpcClient *rpc;
     struct RpcCall *call;
+    struct Tunnel *tunnel; /* once a request has been passed to it, and while it is alive */
     char *complaint;
 } Peer;
 typedef VEC(Peer *) PeerList;

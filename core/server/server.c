@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/net.h"
+#include "base/turns.h"
 #include "model/record_wire.h"
 #include "server/members.h"
 #include "server/parts.h"
@@ -23,6 +24,7 @@ Error *error_not_leading(void)
 
 static Error *apply(void *context, uint64_t index, const void *data, size_t size, void **result)
 {
+    TURN_DOES("applying a command");
     Server *server = context;
     AUTO_OUTCOME Outcome outcome = {0};
     TRY(state_apply(server->state, (int64_t)index, data, size, &outcome));
@@ -35,6 +37,7 @@ static Error *apply(void *context, uint64_t index, const void *data, size_t size
 
 static Error *restore(void *context, const void *data, size_t size)
 {
+    TURN_DOES("restoring a snapshot");
     return state_restore(((Server *)context)->state, data, size);
 }
 
@@ -63,7 +66,6 @@ static Cluster *first_settings(const AgentConfig *config)
 {
     const SchedulerDefaults *defaults = &config->server.scheduler;
     Cluster *cluster = record_new(&cluster_type);
-    cluster->version = CLUSTER_VERSION;
     cluster->epoch = id_new();
     cluster->region = xstrdup(config->region);
     SchedulerSettings *settings = cluster->scheduler = record_new(&scheduler_settings_type);
@@ -85,6 +87,7 @@ static void failed(void *context, Error *error)
 
 static void take_office(void *context)
 {
+    TURN_DOES("taking up the leader's duties");
     Server *server = context;
     if (server->stopped || server->leader || !consensus_is_leader(server->consensus) || !state_cluster(server->state))
         return;
@@ -121,6 +124,7 @@ void server_initialize(Server *server, const Seats *seats)
     AUTO_RECORD Cluster *cluster = first_settings(server->options.config);
     cluster->autopilot = server_autopilot(server);
     cluster->members = seats_members(seats);
+    cluster->version = MAX(seats_common_version(seats), 1);
     server_submit(server, cluster, initialized, server);
 }
 
@@ -329,6 +333,15 @@ void server_submit(Server *server, const void *action, Committed *done, void *co
     submit(action, (Submitted){server, 0, done, context});
 }
 
+Error *server_submit_large(Server *server, Buf *command, Committed *done, void *context)
+{
+    Submitted *submitted = xmemdup(&(Submitted){server, 0, done, context}, sizeof *submitted);
+    Error *error = consensus_submit_large(server->consensus, command, logged, submitted);
+    if (error)
+        free(submitted);
+    return error;
+}
+
 void leader_submit(Leader *leader, const void *action, Committed *done, void *context)
 {
     submit(action, (Submitted){leader->server, leader->server->reign, done, context});
@@ -358,6 +371,8 @@ const char *server_trouble(Server *server)
 {
     if (server->leader && server->leader->plan_out_ns > STALLED_AFTER)
         return "scheduling is making no progress";
+    if (consensus_disk_is_stuck(server->consensus))
+        return "the disk is taking no writes";
     return server_leader_address(server) ? NULL : "there is no leader";
 }
 

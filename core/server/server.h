@@ -41,6 +41,10 @@ typedef void Committed(void *context, Outcome *outcome);
 /* Logs one of the records that a Command can hold, and calls `done` (which may be NULL) once it is applied. */
 void server_submit(Server *server, const void *action, Committed *done, void *context);
 
+/* The same for a command of any size that command_pack has made, whose bytes it takes. `done` is called unless this
+ * fails. */
+MUST_USE Error *server_submit_large(Server *server, Buf *command, Committed *done, void *context);
+
 /* After a reload has changed the quota plugins: takes up the new ones, and looks at all waiting work again. */
 void server_reload_plugins(Server *server);
 

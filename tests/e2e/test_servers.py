@@ -5,54 +5,19 @@ import http.client
 import itertools
 import json
 import signal
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import HOST, ApiError, ClusterTest, free_port, job, until
+from harness import HOST, ApiError, free_port, job, require, until
+from servers import SERVER, ServersTest, await_voters, leader_of, raft_address, store, variant
 from support import FOREVER, alive, ended, group, http_status, ids, running, submit, task, written
 
-SERVER = """
-server {{
-  enabled          = true
-  bootstrap_expect = {expect}
-  server_join {{ retry_join = {others} }}
-}}
-autopilot {{ server_stabilization_time = "100ms" }}
-"""
 
-
-def raft_address(server):
-    return f"{HOST}:{server.ports[2]}"
-
-
-def leader_of(servers):
-    def agreed():
-        named = {each.api("/v1/status/leader") for each in servers}
-        return [each for each in servers if named == {each.rpc_address}]
-    return until("they agree on a leader", agreed)[0]
-
-
-def await_voters(servers):
-    wanted = sorted(each.rpc_address for each in servers)
-    until("they all vote", lambda: all(sorted(each.api("/v1/status/peers")) == wanted for each in servers))
-
-
-def store(server, name):
-    server.api("/v1/jobs", job(name, "true", ParameterizedJob={}), timeout=10)
-
-
-class ServersTest(ClusterTest):
-    def add(self, others, expect=3):
-        config = SERVER.format(expect=expect, others=json.dumps([raft_address(each) for each in others]))
-        return self.cluster.add("server", config, [free_port() for _ in range(3)])
-
-    def three(self):
-        """The leader, and then the followers. Each was told of one other at most."""
-        servers = [self.add([])]
-        servers += [self.add(servers), self.add(servers)]
-        await_voters(servers)
-        leader = leader_of(servers)
-        return [leader] + [each for each in servers if each is not leader]
+def has_ipv6():
+    with contextlib.suppress(OSError), socket.create_server(("::1", 0), family=socket.AF_INET6):
+        return any(found[4][0] == "::1" for found in socket.getaddrinfo("ip6-localhost", 1))
+    return False
 
 
 class Forming(ServersTest):
@@ -77,6 +42,20 @@ class Forming(ServersTest):
         self.assertRegex(client.cli("server", "members"), rf"{leader.name}\.global .* alive +true")
         self.assertRegex(one.cli("operator", "raft", "list-peers"), rf"{leader.rpc_address} +leader +true")
         self.assertRegex(one.cli("agent-info"), r"state += Follower")
+
+    def test_servers_find_each_other_over_ipv6_and_by_name(self):
+        require(has_ipv6(), "this machine has no IPv6 loopback address")
+        first, by_address, by_name = ([free_port() for _ in range(3)] for _ in range(3))
+        servers = [self.cluster.add("server", SERVER.format(expect=3, others=json.dumps(others)), ports, host="::1")
+                   for ports, others in ((first, []), (by_address, [f"[::1]:{first[2]}"]),
+                                         (by_name, ["not a name", f"ip6-localhost:{first[2]}"]))]
+        await_voters(servers)
+        client = self.cluster.client([servers[1]])
+        submit(client, "hello", group(task("echo hello")), kind="batch")
+        [alloc] = ended(servers[0], "hello")
+        for each in servers:
+            self.assertEqual(each.cli("alloc", "logs", alloc["ID"]), "hello\n")
+        self.assertRegex(servers[2].cli("server", "members"), r"::1 .* alive +true")
 
     def test_two_clusters_do_not_merge(self):
         ours, theirs = self.cluster.server(), self.cluster.server()
@@ -168,6 +147,60 @@ class Changing(ServersTest):
         servers[1].cli("operator", "raft", "transfer-leadership", "-peer-address", servers[2].rpc_address)
         until("it leads", lambda: leader_of(servers) is servers[2])
 
+    def test_health_names_the_leader_and_the_voters(self):
+        leader, one, other = self.three()
+        health = until("all are healthy", lambda: one.api("/v1/operator/autopilot/health"))
+        by_address = {each["Address"]: each for each in health["Servers"]}
+        self.assertEqual(health["Leader"], by_address[leader.rpc_address]["ID"])
+        self.assertEqual(set(health["Voters"]), ids(health["Servers"]))
+        self.assertEqual(by_address[leader.rpc_address]["LastContact"], "0s")
+        leader.kill()
+        other.kill()
+
+        def silence_ms():
+            with one.open("/v1/jobs?stale") as response:
+                return int(response.headers["X-Nomad-LastContact"])
+        until("a stale read tells its age", lambda: silence_ms() > 300)
+
+    def test_the_cluster_version_rises_only_when_every_server_knows_it(self):
+        def versions(server):
+            raft = server.api("/v1/agent/debug")["Raft"]
+            return raft["ClusterVersion"], sorted(each.get("NewestClusterVersion", 0) for each in raft["Servers"])
+
+        def restart(server, program):
+            server.stop()
+            server.program = program
+            server.start()
+
+        servers = self.three()
+        old, newer = versions(servers[0])[0], variant("newer")["program"]
+        for server in servers[1:]:
+            restart(server, newer)
+            until("all are healthy", lambda: server.api("/v1/operator/autopilot/health"))
+        until("it hands over", lambda: servers[1].api(
+            f"/v1/operator/raft/transfer-leadership?address={servers[1].rpc_address}", method="PUT")["Noop"])
+        until("the newer leader knows them all", lambda: versions(servers[1])[1] == [old, old + 1, old + 1])
+        store(servers[0], "mixed")
+        self.assertEqual(versions(servers[1])[0], old)
+
+        older = servers[0].program
+        restart(servers[0], newer)
+        until("the version rises", lambda: versions(servers[0])[0] == old + 1)
+        restart(servers[0], older)
+        servers[0].process.wait(60)
+        self.assertEqual(servers[0].kill(), 1)
+        self.assertIn(f"knows only {old}; upgrade this server", servers[0].log.read_text())
+        servers[0].program = newer
+        servers[0].start()
+        until("it is back", lambda: servers[0].api("/v1/job/mixed?stale"))
+
+    def test_a_new_cluster_starts_at_the_version_that_all_its_servers_know(self):
+        servers = [self.add([], **variant("newer"))]
+        servers += [self.add(servers, **variant("newer")), self.add(servers)]
+        await_voters(servers)
+        store(leader_of(servers), "mixed")
+        until("the older server follows", lambda: servers[2].api("/v1/job/mixed?stale"))
+
     def test_only_a_dead_server_can_be_removed(self):
         leader, one, other = self.three()
         self.assertIn("is alive", one.cli("server", "force-leave", other.name, status=1))
@@ -214,3 +247,19 @@ class Snapshots(ServersTest):
         for each in (leader, one, other):
             each.start()
         self.assertEqual(len(leader_of([leader, one, other]).api("/v1/jobs")), 31)
+
+    def test_a_state_larger_than_any_message_is_restored_through_a_client(self):
+        old = self.cluster.server()
+        for number in range(70):
+            old.api("/v1/jobs", job(f"job{number}", "true", ParameterizedJob={}, Meta={"ballast": "x" * 1000000}))
+        old.cli("operator", "snapshot", "save", "backup")
+        self.assertGreater((self.cluster.dir / "backup").stat().st_size, 64 << 20)
+        old.stop()
+
+        servers = self.three()
+        self.cluster.client([servers[1]]).cli("operator", "snapshot", "restore", "backup")
+        servers[2].kill()
+        servers[2].start()
+        for each in servers:
+            until("it has the last job", lambda: each.api("/v1/job/job69?stale")["Meta"]["ballast"])
+        self.assertEqual(len(servers[0].api("/v1/jobs")), 70)
