@@ -35,7 +35,7 @@ typedef struct {
 static Error *refusal(const Consensus *consensus, int status)
 {
     if (consensus->failure)
-        return error_wrap(error_copy(consensus->failure), "the log has failed");
+        return error_new(ERROR_UNAVAILABLE, "this server's log has failed: %s", consensus->failure->message);
     if (consensus->stopping)
         return error_new(ERROR_UNAVAILABLE, "the server is stopping");
     if (status == RAFT_NOTLEADER)

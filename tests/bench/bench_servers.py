@@ -22,12 +22,18 @@ def leader_of(servers: list[Agent]) -> Agent:
     return until("one leads", lambda: [one for one in servers if one.api("/v1/status/leader") == one.rpc_address])[0]
 
 
-def failover(cluster: Cluster) -> None:
+def three_servers(cluster: Cluster, settings: str = "") -> list[Agent]:
     servers: list[Agent] = []
     for _ in range(3):
         others = json.dumps([f"{HOST}:{each.ports[2]}" for each in servers])
-        config = f"server {{\nenabled = true\nbootstrap_expect = 3\nretry_join = {others}\n}}"
+        config = f"server {{\nenabled = true\nbootstrap_expect = 3\nretry_join = {others}\n{settings}\n}}"
         servers.append(cluster.add("server", config))
+    until("all are healthy", lambda: all(each.api("/v1/operator/autopilot/health") for each in servers))
+    return servers
+
+
+def failover(cluster: Cluster) -> None:
+    servers = three_servers(cluster)
     gaps = []
     for number in range(KILLS):
         until("all are healthy", lambda: all(each.api("/v1/operator/autopilot/health") for each in servers))
@@ -59,40 +65,55 @@ def fleet(server: Agent, nodes: int, *flags: str) -> Iterator["subprocess.Popen[
 
 
 def idle_fleet(cluster: Cluster) -> None:
-    server, began = cluster.server(), time.monotonic()
-    with fleet(server, NODES):
-        joined, before = time.monotonic() - began, cpu_seconds(server.process.pid)
+    leader, began = leader_of(three_servers(cluster)), time.monotonic()
+    with fleet(leader, NODES):
+        joined, before = time.monotonic() - began, cpu_seconds(leader.process.pid)
         time.sleep(IDLE_SECONDS)
-        share = 100 * (cpu_seconds(server.process.pid) - before) / IDLE_SECONDS
-        print(f"servers: {NODES} simulated nodes join in {joined:.1f} s, and then cost {share:.1f}% of a core")
+        share = 100 * (cpu_seconds(leader.process.pid) - before) / IDLE_SECONDS
+        print(f"servers: {NODES} simulated nodes join in {joined:.1f} s, and then cost the leader {share:.1f}% of a core")
 
 
 def vanishing_fleet(cluster: Cluster) -> None:
-    server = cluster.server('min_heartbeat_ttl = "5s"\nheartbeat_grace = "5s"\nmax_heartbeats_per_second = 700')
-    delays: list[float] = []
+    servers = three_servers(cluster, 'min_heartbeat_ttl = "5s"\nheartbeat_grace = "5s"\nmax_heartbeats_per_second = 700')
+    leader = leader_of(servers)
 
-    def place_jobs_until_running(count: int) -> None:
-        while server.api("/v1/job/bulk/summary")["Summary"]["g"]["Running"] != count:
-            name, began = f"probe{len(delays)}", time.monotonic()
-            server.api("/v1/jobs", job(name, "true"))
-            until("it is placed", lambda: server.allocs(name), step=0.001)
+    def terms() -> list[int]:
+        return [each.api("/v1/agent/debug")["Raft"]["Term"] for each in servers]
+
+    def running() -> int:
+        return leader.api("/v1/job/bulk/summary")["Summary"]["g"]["Running"]
+
+    def place_jobs_until_running(count: int, phase: str) -> None:
+        delays: list[float] = []
+        while running() != count:
+            name, began = f"{phase}{len(delays)}", time.monotonic()
+            leader.api("/v1/jobs", job(name, "true"))
+            until("it is placed", lambda: leader.allocs(name), step=0.001)
             delays.append(1000 * (time.monotonic() - began))
             time.sleep(0.02)
+        print(f"servers: while 3000 of 3500 nodes {phase}, a new job is placed in {statistics.median(delays):.0f} ms "
+              f"(the median of {len(delays)}; at most {max(delays):.0f} ms)")
 
-    with fleet(server, 500, "--run"), fleet(server, 3000, "--run", "--first", "500") as most:
-        server.api("/v1/jobs", job("bulk", "true", 35000, "service", cpu=3000))
-        until("all run", lambda: server.api("/v1/job/bulk/summary")["Summary"]["g"]["Running"] == 35000)
+    with fleet(leader, 500, "--run"), fleet(leader, 3000, "--run", "--first", "500") as most:
+        leader.api("/v1/jobs", job("bulk", "true", 35000, "service", cpu=3000))
+        until("all run", lambda: running() == 35000)
+        before = terms()
         most.send_signal(signal.SIGSTOP)
-        place_jobs_until_running(5000)
+        place_jobs_until_running(5000, "vanish")
         most.send_signal(signal.SIGCONT)
-        place_jobs_until_running(35000)
-    print(f"servers: while 3000 of 3500 nodes vanish and return, a new job is placed in "
-          f"{statistics.median(delays):.0f} ms (the median of {len(delays)}; at most {max(delays):.0f} ms)")
+        place_jobs_until_running(35000, "return")
+        assert terms() == before, f"there was an election: the terms went from {before} to {terms()}"
+        lost = leader.api("/v1/job/bulk/summary")["Summary"]["g"]["Lost"]
+        assert lost == 30000, f"{lost} allocations were lost, so nodes that were alive were marked down"
+    slowest = leader.api("/v1/agent/debug")["Loop"]["Slowest"][0]
+    print(f"servers: there was no election, and the leader's longest turn took {1000 * slowest['Seconds']:.0f} ms "
+          f"({1000 * slowest['CPUSeconds']:.0f} ms of processor time)")
 
 
-for measure in (failover, idle_fleet, vanishing_fleet):
+MEASURES = {measure.__name__: measure for measure in (failover, idle_fleet, vanishing_fleet)}
+for chosen in sys.argv[1:] or MEASURES:
     scratch = Cluster()
     try:
-        measure(scratch)
+        MEASURES[chosen](scratch)
     finally:
         scratch.close()

@@ -16,8 +16,14 @@ from support import FOREVER, alive, ended, group, http_status, ids, running, sub
 
 def has_ipv6():
     with contextlib.suppress(OSError), socket.create_server(("::1", 0), family=socket.AF_INET6):
-        return any(found[4][0] == "::1" for found in socket.getaddrinfo("ip6-localhost", 1))
+        return True
     return False
+
+
+def ports_of(host):
+    with contextlib.ExitStack() as stack:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return [stack.enter_context(socket.create_server((host, 0), family=family)).getsockname()[1] for _ in range(3)]
 
 
 class Forming(ServersTest):
@@ -45,10 +51,10 @@ class Forming(ServersTest):
 
     def test_servers_find_each_other_over_ipv6_and_by_name(self):
         require(has_ipv6(), "this machine has no IPv6 loopback address")
-        first, by_address, by_name = ([free_port() for _ in range(3)] for _ in range(3))
-        servers = [self.cluster.add("server", SERVER.format(expect=3, others=json.dumps(others)), ports, host="::1")
-                   for ports, others in ((first, []), (by_address, [f"[::1]:{first[2]}"]),
-                                         (by_name, ["not a name", f"ip6-localhost:{first[2]}"]))]
+        named, six, last = ports_of("127.0.0.1"), ports_of("::1"), ports_of("::1")
+        servers = [self.cluster.add("server", SERVER.format(expect=3, others=json.dumps(others)), ports, host=host)
+                   for host, ports, others in (("127.0.0.1", named, []), ("::1", six, [f"localhost:{named[2]}"]),
+                                               ("::1", last, [f"[::1]:{six[2]}"]))]
         await_voters(servers)
         client = self.cluster.client([servers[1]])
         submit(client, "hello", group(task("echo hello")), kind="batch")
