@@ -1,1 +1,1 @@
-orch_core_library(orch_api orch_server orch_client orch_config orch_http)
+orch_core_library(orch_api orch_server orch_client orch_config orch_http orch_dns)

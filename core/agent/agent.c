@@ -15,6 +15,7 @@
 #include "base/turns.h"
 #include "client/client.h"
 #include "client/plugins.h"
+#include "dns/listener.h"
 #include "http/listener.h"
 #include "server/server.h"
 
@@ -27,6 +28,7 @@ typedef struct {
     PluginRegistry *plugins;
     Api *api;
     HttpListener *listener;
+    DnsListener *dns;
     Server *server;
     Client *client;
     ConfigSource source;
@@ -57,6 +59,7 @@ static void stop_parts(void *context)
 {
     Agent *agent = context;
     reloader_stop(TAKE(agent->reloader));
+    dns_listener_stop(TAKE(agent->dns));
     api_stop(agent->api);
     http_listener_stop(TAKE(agent->listener));
     stop_next_part(agent);
@@ -117,6 +120,9 @@ static void announce(const AgentConfig *config)
     log_info("agent", "orch v" ORCH_VERSION " runs as %s, named %s, in %s of region %s", role, config->name,
              config->datacenter, config->region);
     log_info("agent", "its API is at http://%s, and its data in %s", http, config->data_dir);
+    AUTO_FREE char *dns = address_join(config->dns.host, config->dns.port);
+    if (config->dns.port)
+        log_info("agent", "it answers DNS at %s", dns);
     warn_if_exposed("the API", &config->http);
     if (config->server.enabled) {
         warn_if_exposed("RPC", &config->rpc);
@@ -143,6 +149,9 @@ static Error *start_parts(Agent *agent)
     if (config->client.enabled)
         TRY(client_start(&agent->loop, config, agent->plugins, api_handle, agent->api, &agent->client));
     api_attach(agent->api, agent->server, agent->client);
+    if (config->dns.port)
+        TRY(dns_listener_start(&agent->loop, config->dns.host, (int)config->dns.port, api_handle, agent->api,
+                               &agent->dns));
     agent->reloader =
         reloader_new(&agent->loop, (ReloadTarget){config, agent->source, agent->plugins, agent->server, agent->client});
     announce(config);

@@ -141,8 +141,10 @@ static Error *to_node(Request *request, Id node_id)
     const Node *node = state_node(request->state, node_id);
     if (!node)
         return error_new(ERROR_NOT_FOUND, "node not found: there is no node %s", ID_TEXT(node_id));
-    if (node->status == NODE_DOWN)
+    if (node->status == NODE_DOWN) {
+        exchange_set_header(request->exchange, NODE_DOWN_HEADER, "true");
         return error_new(ERROR_UNAVAILABLE, "node %s (%s) is down", node->name, ID_TEXT(node_id));
+    }
     server_relay(request->server, node, request_take(request));
     return NULL;
 }

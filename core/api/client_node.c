@@ -3,6 +3,7 @@
 #include "client/collector.h"
 #include "client/meta.h"
 #include "client/operations.h"
+#include "client/services.h"
 
 typedef struct {
     Record record;
@@ -81,12 +82,12 @@ static Error *alloc_stats(Request *request)
     return answer_unless_begun(exchange, operation_stats(alloc, exchange_query(exchange, "task"), answer, exchange));
 }
 
-/* The node runs no service checks, so there are no results. */
 static Error *alloc_checks(Request *request)
 {
     AllocRunner *alloc = NULL;
     TRY(operation_find_alloc(request->client, request->argument, &alloc));
-    return reply_empty_object(request);
+    alloc_services_write_checks(alloc, &request->json);
+    return request_reply_json(request);
 }
 
 static Error *alloc_signal(Request *request)
@@ -155,6 +156,7 @@ static Error *list_plugins(Request *request)
 const Route client_routes[] = {
     {"GET", "/v1/client/allocation/*/stats", ON_ALLOC_NODE, "read-job", alloc_stats},
     {"GET", "/v1/client/allocation/*/checks", ON_ALLOC_NODE, "read-job", alloc_checks},
+    {"GET", "/v1/allocation/*/checks", ON_ALLOC_NODE, "read-job", alloc_checks},
     {"PUT", "/v1/client/allocation/*/signal", ON_ALLOC_NODE, "alloc-lifecycle", alloc_signal},
     {"PUT", "/v1/client/allocation/*/restart", ON_ALLOC_NODE, "alloc-lifecycle", alloc_restart},
     {"GET", "/v1/client/allocation/*/gc", ON_ALLOC_NODE, "submit-job", alloc_collect},

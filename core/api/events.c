@@ -5,6 +5,7 @@
 #include "api/route.h"
 #include "api/views.h"
 #include "base/alarm.h"
+#include "state/registry.h"
 
 enum {
     HEARTBEAT_MS = 10000,
@@ -19,14 +20,14 @@ typedef enum {
     TOPIC_EVALUATION,
     TOPIC_NODE,
     TOPIC_NODE_POOL,
+    TOPIC_SERVICE,
     TOPIC_COUNT,
 } Topic;
 
-static const char *const topic_names[] = {"Job", "Allocation", "Evaluation", "Node", "NodePool"};
+static const char *const topic_names[] = {"Job", "Allocation", "Evaluation", "Node", "NodePool", "Service"};
 /* Nomad has these too. A subscriber may ask for them, as many tools always do, and nothing comes. */
-static const char *const silent_topics[] = {"Deployment", "Service",       "ACLToken",       "ACLPolicy",
-                                            "ACLRole",    "ACLAuthMethod", "ACLBindingRule", "CSIVolume",
-                                            "CSIPlugin",  "HostVolume",    "Operator"};
+static const char *const silent_topics[] = {"Deployment",     "ACLToken",  "ACLPolicy", "ACLRole",    "ACLAuthMethod",
+                                            "ACLBindingRule", "CSIVolume", "CSIPlugin", "HostVolume", "Operator"};
 
 typedef struct {
     const char *type;
@@ -124,7 +125,7 @@ static void subscriber_dismiss(Subscriber *subscriber, const char *reason)
 /* What an event is found by. */
 typedef struct {
     IdText id;
-    const char *key, *namespace_name, *job_id;
+    const char *key, *namespace_name, *job_id, *service_name;
 } Names;
 
 static void find_names(const Event *event, Names *names)
@@ -132,13 +133,16 @@ static void find_names(const Event *event, Names *names)
     const Job *job = event->row;
     const Alloc *alloc = event->row;
     const Eval *eval = event->row;
+    const Registration *instance = event->row;
     const char *id = names->id.text;
     if (event->topic == TOPIC_JOB)
         *names = (Names){.key = job->id, .namespace_name = job->namespace_name};
     else if (event->topic == TOPIC_ALLOCATION)
-        *names = (Names){id_format(alloc->id), id, alloc->job->namespace_name, alloc->job->id};
+        *names = (Names){id_format(alloc->id), id, alloc->job->namespace_name, .job_id = alloc->job->id};
     else if (event->topic == TOPIC_EVALUATION)
-        *names = (Names){id_format(eval->id), id, eval->namespace_name, eval->job_id};
+        *names = (Names){id_format(eval->id), id, eval->namespace_name, .job_id = eval->job_id};
+    else if (event->topic == TOPIC_SERVICE)
+        *names = (Names){.key = instance->id, instance->namespace_name, instance->job_id, instance->name};
     else if (event->topic == TOPIC_NODE)
         *names = (Names){.id = id_format(((const Node *)event->row)->id), .key = id};
     else
@@ -152,7 +156,8 @@ static bool is_wanted(const Subscriber *subscriber, const Event *event, const Na
         return false;
     VEC_EACH (wish, &subscriber->wishes)
         if ((wish.topic < 0 || wish.topic == event->topic) &&
-            (!wish.key || text_equal(wish.key, names->key) || text_equal(wish.key, names->job_id)))
+            (!wish.key || text_equal(wish.key, names->key) || text_equal(wish.key, names->job_id) ||
+             text_equal(wish.key, names->service_name)))
             return true;
     return !subscriber->wishes.count;
 }
@@ -189,6 +194,8 @@ static void write_event(JsonWriter *json, const State *state, const Event *event
     json_put_array(json, "FilterKeys");
     if (names->job_id)
         json_write_string(json, names->job_id);
+    if (names->service_name)
+        json_write_string(json, names->service_name);
     json_end_array(json);
     json_put_int(json, "Index", index);
     json_put_object(json, "Payload");
@@ -291,6 +298,11 @@ static void node_changed(Events *events, const Node *before, const Node *after)
     add_event(events, TOPIC_NODE, type, after ? after : before);
 }
 
+static void service_changed(void *events, const Registration *instance, bool gone)
+{
+    add_event(events, TOPIC_SERVICE, gone ? "ServiceDeregistration" : "ServiceRegistration", instance);
+}
+
 static void changed(void *context, const Change *change)
 {
     Events *events = context;
@@ -298,6 +310,8 @@ static void changed(void *context, const Change *change)
     events->planned = change->planned;
     if (change->job)
         hash_put(&events->touched, &change->job, sizeof change->job, change->job);
+    if (change->table == TABLE_ALLOCS)
+        registry_diff(change, service_changed, events);
     /* That a finished allocation or evaluation was collected is no news. */
     if (change->table == TABLE_JOBS)
         job_changed(events, job_row_job(before), job_row_job(after));
@@ -424,7 +438,8 @@ static Error *add_wish(Subscriber *subscriber, const char *text)
         known |= text_equal(name, silent_topics[at]);
     if (topic == TOPIC_COUNT && !known)
         return error_new(ERROR_INVALID,
-                         "there is no topic \"%s\"; there are Job, Allocation, Evaluation, Node and NodePool", name);
+                         "there is no topic \"%s\"; there are Job, Allocation, Evaluation, Node, NodePool and Service",
+                         name);
     if (subscriber->wishes.count == MAX_TOPICS)
         return error_new(ERROR_INVALID, "a subscriber may name at most %d topics", MAX_TOPICS);
     vec_push(&subscriber->wishes, (Wish){topic, *colon && !text_equal(colon + 1, "*") ? xstrdup(colon + 1) : NULL});

@@ -17,11 +17,11 @@ typedef Error *Handler(Request *request);
 typedef Error *AfterCommit(Request *request, Outcome *outcome);
 
 typedef enum {
-    ON_AGENT,      /* whichever agent was asked */
-    ON_SERVER,     /* the leader, or any server for a read with ?stale */
-    ON_ANY_SERVER, /* the first server that it reaches, with a leader or without */
-    ON_ALLOC_NODE, /* the node of the allocation whose id is the path's argument */
-    ON_NAMED_NODE, /* the node in ?node_id, or in the body's NodeID, or else this agent's own */
+    ON_AGENT,       /* whichever agent was asked */
+    ON_SERVER,      /* the leader, or any server for a read with ?stale */
+    ON_ANY_SERVER,  /* the first server that it reaches, with a leader or without */
+    ON_ALLOC_NODE,  /* the node of the allocation whose id is the path's argument */
+    ON_NAMED_NODE,  /* the node in ?node_id, or in the body's NodeID, or else this agent's own */
     ON_NAMED_AGENT, /* the node in ?node_id, the server in ?server_id (a name, or "leader"), or else this agent */
 } RoutePlace;
 
@@ -64,7 +64,7 @@ struct Request {
 extern const Route agent_routes[], alloc_routes[], job_routes[], job_write_routes[], job_plan_routes[],
     namespace_routes[], node_routes[], operator_routes[], quota_routes[], search_routes[], variable_routes[],
     parse_routes[], event_routes[], metric_routes[], client_routes[], client_file_routes[], client_exec_routes[],
-    server_routes[], backup_routes[], monitor_routes[], debug_routes[];
+    server_routes[], backup_routes[], monitor_routes[], debug_routes[], service_routes[], client_disk_routes[];
 
 /* Query parameters. An absent one leaves the value alone; a bare "?name" is true. */
 MUST_USE Error *request_int(const Request *request, const char *name, int64_t *value);

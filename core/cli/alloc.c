@@ -42,6 +42,13 @@ static void show_basics(const Cli *cli, const json_t *alloc)
     table_add(&table, "Desired Description", get_text(alloc, "DesiredDescription"));
     table_add(&table, "Created", AGE(cli, get_int(alloc, "CreateTime")));
     table_add(&table, "Modified", AGE(cli, get_int(alloc, "ModifyTime")));
+    if (*get_text(alloc, "DeploymentID")) {
+        const json_t *healthy = get(alloc, "DeploymentStatus.Healthy");
+        table_add(&table, "Deployment ID", SHORT(cli, get_text(alloc, "DeploymentID")));
+        table_add(&table, "Deployment Health", !healthy ? "unset" : json_is_true(healthy) ? "healthy" : "unhealthy");
+    }
+    if (get_bool(alloc, "DeploymentStatus.Canary"))
+        table_add(&table, "Canary", "true");
     static const char *const links[][2] = {{"Previous Alloc ID", "PreviousAllocation"},
                                            {"Replacement Alloc ID", "NextAllocation"},
                                            {"Preempted By Alloc ID", "PreemptedByAllocation"},
@@ -126,6 +133,31 @@ static void show_tasks_briefly(const json_t *alloc)
     table_print(&table, "None has started");
 }
 
+static bool has_checks(const json_t *owner)
+{
+    JSON_EACH (service, get(owner, "Services"))
+        if (json_array_size(get(service, "Checks")))
+            return true;
+    JSON_EACH (task, get(owner, "Tasks"))
+        if (has_checks(task))
+            return true;
+    return false;
+}
+
+/* It comes last, so that a node that does not answer holds up nothing else. */
+static void show_checks_if_any(Cli *cli, const json_t *alloc)
+{
+    if (!get_is(alloc, "ClientStatus", "running") || !has_checks(group_of_alloc(alloc)))
+        return;
+    heading("Service Checks");
+    AUTO_JSON json_t *checks = NULL;
+    AUTO_ERROR Error *error = remote_get(cli, &checks, "/v1/client/allocation/%s/checks", get_text(alloc, "ID"));
+    if (error)
+        say("The node does not tell: %s", error->message);
+    else
+        show_checks(cli, checks);
+}
+
 Error *show_alloc(Cli *cli, const char *prefix)
 {
     AUTO_JSON json_t *alloc = NULL;
@@ -144,6 +176,7 @@ Error *show_alloc(Cli *cli, const char *prefix)
     show_ports(get(alloc, "AllocatedResources.Shared.Ports"));
     JSON_EACH (task, get(group_of_alloc(alloc), "Tasks"))
         show_task(alloc, get_text(task, "Name"), stats);
+    show_checks_if_any(cli, alloc);
     return NULL;
 }
 

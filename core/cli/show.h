@@ -41,5 +41,8 @@ void show_probes(const json_t *probes);
 /* A quota's limits, and what is used of them. */
 MUST_USE Error *show_quota_use(Cli *cli, const json_t *quota);
 
+/* An allocation's checks, as its node gives them. */
+void show_checks(const Cli *cli, json_t *checks);
+
 /* The description of a task's event; borrowed. */
 const char *event_text(const json_t *event);

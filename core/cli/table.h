@@ -5,10 +5,11 @@
 
 /* Each ends with a zeroed row. */
 extern const Command agent_commands[], alloc_commands[], alloc_exec_commands[], alloc_file_commands[],
-    config_commands[], debug_commands[], eval_commands[], job_file_commands[], job_change_commands[], job_run_commands[],
-    job_show_commands[], job_why_commands[], namespace_commands[], node_commands[], node_fingerprint_commands[],
-    node_pool_commands[], operator_commands[], plugin_commands[], plugin_author_commands[], quota_commands[],
-    server_commands[], snapshot_commands[], status_commands[], variable_commands[];
+    config_commands[], debug_commands[], eval_commands[], job_file_commands[], job_change_commands[],
+    job_run_commands[], job_show_commands[], job_why_commands[], namespace_commands[], node_commands[],
+    node_fingerprint_commands[], node_pool_commands[], operator_commands[], plugin_commands[], plugin_author_commands[],
+    quota_commands[], server_commands[], service_commands[], snapshot_commands[], status_commands[],
+    variable_commands[];
 
 /* The flags of every command that is not offline. */
 extern const Flag connection_flags[];

@@ -2,11 +2,13 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "client/allocs.h"
+#include "client/arrival.h"
 #include "client/collector.h"
 #include "client/folders.h"
 #include "client/health.h"
 #include "client/lifecycle.h"
 #include "client/network.h"
+#include "client/services.h"
 
 /* A worker touches only this, never the runner. */
 struct AllocWork {
@@ -25,6 +27,12 @@ void alloc_runner_wake(AllocRunner *runner, bool changed)
     soon_ask(runner->client->advance);
 }
 
+void alloc_runner_park(AllocRunner *runner)
+{
+    if (!runner->in_queue.list)
+        list_append(&runner->client->parked, &runner->in_queue);
+}
+
 void alloc_runner_queue_report(AllocRunner *runner, bool urgent)
 {
     if (runner->stored.progress->abandoned)
@@ -40,6 +48,7 @@ void alloc_runner_stop(AllocRunner *runner)
     if (progress->stop_ns || progress->status >= CLIENT_COMPLETE)
         return;
     progress->stop_ns = clock_unix_ns();
+    arrival_cancel(runner);
     alloc_runner_wake(runner, true);
 }
 
@@ -195,7 +204,7 @@ static bool must_park(AllocRunner *runner, TaskRunner *task)
                        ID_TEXT(obstacle->stored.alloc->id));
         runner->waited = runner->changed = true;
     }
-    return obstacle != NULL;
+    return obstacle || arrival_is_awaited(runner);
 }
 
 static void give_turns(AllocRunner *runner)
@@ -212,7 +221,7 @@ static void give_turns(AllocRunner *runner)
         if (task->progress->step != STEP_WAITING || !lifecycle_may_start(alloc_group(alloc), progress, task->progress))
             continue;
         if (must_park(runner, task)) {
-            list_append(&runner->client->parked, &runner->in_queue);
+            alloc_runner_park(runner);
             continue;
         }
         AUTO_FREE char *namespace_path = network_namespace_path(&runner->client->config->client, alloc);
@@ -236,6 +245,10 @@ static void judge_health(AllocRunner *runner)
         alarm_free(TAKE(runner->health_alarm));
         return;
     }
+    if (!runner->client->node) { /* No check runs yet. */
+        alloc_runner_park(runner);
+        return;
+    }
     HealthContext context = {.now_ns = clock_unix_ns()};
     if (!runner->health_alarm || runner->judged_revision != alloc->job_revision) {
         runner->health_alarm = runner->health_alarm ?: alarm_new(runner->client->loop, on_health_due, runner);
@@ -243,6 +256,7 @@ static void judge_health(AllocRunner *runner)
         runner->judging_began_ns = context.now_ns;
     }
     context.began_ns = runner->judging_began_ns;
+    alloc_services_tell_health(runner, &context);
     HealthVerdict verdict = health_judge(alloc, progress, &context);
     AUTO_FREE char *reason = verdict.reason;
     if (verdict.health == HEALTH_UNDECIDED) {
@@ -319,12 +333,13 @@ void alloc_runner_advance(AllocRunner *runner)
 {
     link_remove(&runner->in_queue);
     give_turns(runner);
+    alloc_services_advance(runner);
     judge_health(runner);
     if (runner->changed)
         publish(runner);
     VEC_EACH (task, &runner->tasks)
         task_runner_advance(task);
-    if (runner->work || runner->changed)
+    if (runner->work || runner->arrival || runner->changed)
         return;
     if (runner->stored.progress->status >= CLIENT_COMPLETE)
         wind_down(runner);
@@ -354,6 +369,8 @@ void alloc_runner_free(AllocRunner *runner)
     VEC_EACH (task, &runner->tasks)
         task_runner_free(task);
     vec_free(&runner->tasks);
+    alloc_services_free(runner->services);
+    arrival_free(runner->arrival);
     alarm_free(runner->health_alarm);
     record_unref(runner->stored.alloc);
     record_unref(runner->stored.progress);

@@ -65,6 +65,9 @@ HealthVerdict health_judge(const Alloc *alloc, const AllocProgress *progress, co
 
     bool by_checks = text_equal(policy.method, "checks");
     const char *failing_check = by_checks ? context->failing_check : NULL;
+    if (context->unregistered_service)
+        return (HealthVerdict){
+            HEALTH_BAD, .reason = xasprintf("The service \"%s\" cannot be registered", context->unregistered_service)};
     if (by_checks)
         since_ns = MAX(since_ns, context->checks_passing_ns);
     int64_t deadline_ns = saturating_add(context->began_ns, policy.deadline_ns);

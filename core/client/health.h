@@ -6,9 +6,10 @@
 /* Everything else that a verdict may read. */
 typedef struct {
     int64_t now_ns;
-    int64_t began_ns;          /* when this agent began to judge this revision */
-    const char *failing_check; /* one that counts and does not pass, or NULL */
-    int64_t checks_passing_ns; /* without one, since when they have all passed; 0 if there are none */
+    int64_t began_ns;                 /* when this agent began to judge this revision */
+    const char *unregistered_service; /* one that cannot be registered, or NULL */
+    const char *failing_check;        /* one that counts and does not pass, or NULL */
+    int64_t checks_passing_ns;        /* without one, since when they have all passed; 0 if there are none */
 } HealthContext;
 
 typedef struct {

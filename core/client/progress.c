@@ -5,7 +5,7 @@
 
 static const char *const step_names[] = {"waiting", "starting",    "running", "lingering", "stopping",
                                          "killing", "backing off", "dead",    NULL};
-static const char *const intent_names[] = {"none", "restart", "stop", NULL};
+static const char *const intent_names[] = {"none", "restart", "stop", "retry", NULL};
 
 /* clang-format off */
 const Type task_progress_type = TYPE(TaskProgress,
@@ -31,6 +31,7 @@ const Type alloc_progress_type = TYPE(AllocProgress,
     FIELD(AllocProgress, folder_removed, BOOL, 8, NULL),
     FIELD(AllocProgress, abandoned, BOOL, 9, NULL),
     FIELD(AllocProgress, network_ready, BOOL, 10, NULL),
+    FIELD(AllocProgress, disk_settled, BOOL, 15, NULL),
     FIELD(AllocProgress, health, ENUM, 11, NULL, .names = health_names),
     FIELD(AllocProgress, health_revision, INT, 12, NULL),
     FIELD(AllocProgress, health_time_ns, INT, 13, NULL),

@@ -16,11 +16,12 @@ typedef enum {
     STEP_DEAD,
 } TaskStep;
 
-/* What is to follow the present run, whatever the restart policy says. */
+/* What is to follow the present run, however that ends. */
 typedef enum {
     INTENT_NONE,
     INTENT_RESTART,
     INTENT_STOP,
+    INTENT_RETRY, /* the restart policy, as after a failure */
 } TaskIntent;
 
 typedef struct {
@@ -45,6 +46,7 @@ typedef struct {
     bool holds_network;  /* its namespace may exist */
     bool network_ready;  /* and was set up whole */
     char *address;       /* in that namespace */
+    bool disk_settled;   /* no disk is to come from another node */
     bool folder_removed; /* by the node's own garbage collection */
     bool abandoned;      /* the servers have forgotten it */
 

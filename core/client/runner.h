@@ -28,6 +28,8 @@ typedef struct {
 } TaskRunner;
 
 typedef struct AllocWork AllocWork;
+typedef struct AllocServices AllocServices;
+typedef struct Arrival Arrival;
 
 struct AllocRunner {
     Client *client;
@@ -37,6 +39,7 @@ struct AllocRunner {
     Link in_queue;  /* Client.awake or Client.parked */
     Link in_report; /* Client.unreported or Client.reporting */
     AllocWork *work;
+    Arrival *arrival; /* while its disk is on its way */
     bool changed;
     bool prepared; /* its folders and network have been seen to, by this agent */
     bool waited;   /* it has said that it waits for another */
@@ -45,7 +48,8 @@ struct AllocRunner {
     int64_t settled_ns;
     int64_t reported_during_pull;
 
-    Alarm *health_alarm; /* while its health is being judged */
+    AllocServices *services; /* while it offers any */
+    Alarm *health_alarm;     /* while its health is being judged */
     int64_t judged_revision, judging_began_ns;
 };
 
@@ -60,6 +64,8 @@ AllocRunner *alloc_runner_new(Client *client, Alloc *alloc, AllocProgress *progr
 void alloc_runner_free(AllocRunner *runner);
 /* Has it look at itself soon. With `changed`, its progress is saved and reported then. */
 void alloc_runner_wake(AllocRunner *runner, bool changed);
+/* Has it look again when the node, the servers or another allocation have news. */
+void alloc_runner_park(AllocRunner *runner);
 /* Does what there is to do. It may free the runner. */
 void alloc_runner_advance(AllocRunner *runner);
 /* Begins to stop it, unless that has begun. */

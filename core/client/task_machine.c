@@ -107,6 +107,8 @@ static bool follow_intent(TaskProgress *task, const TaskContext *context)
     TaskIntent intent = task->intent;
     if (intent == INTENT_RESTART) {
         restart_after(task, context, 0, "a restart was asked for");
+    } else if (intent == INTENT_RETRY) {
+        apply_restart_policy(task, context);
     } else if (intent == INTENT_STOP) {
         task_add_event(task, context->now_ns, "Killed", "The task has been stopped");
         finish(task, context->now_ns);
@@ -245,4 +247,14 @@ void task_on_restart(TaskProgress *task, const TaskContext *context, const char 
         task->state->finished_ns = 0;
         follow_intent(task, context);
     }
+}
+
+void task_on_sick(TaskProgress *task, const TaskContext *context, const char *reason)
+{
+    if (task->step != STEP_RUNNING)
+        return;
+    TaskEvent *event = task_add_event(task, context->now_ns, "Restart Signaled", "%s", reason);
+    string_map_set(&event->details, "restart_reason", reason);
+    task->intent = INTENT_RETRY;
+    ask_to_end(task, context);
 }

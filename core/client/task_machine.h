@@ -41,7 +41,9 @@ void task_on_vanished(TaskProgress *task, const TaskContext *context, const char
 /* `deadline_ns` has passed. */
 void task_on_deadline(TaskProgress *task, const TaskContext *context);
 
-/* These two may come at any step. */
+/* These may come at any step. */
 void task_on_stop(TaskProgress *task, const TaskContext *context, int64_t delay_ns);
 /* Does not count against the restart policy. A task that is dead starts again. */
 void task_on_restart(TaskProgress *task, const TaskContext *context, const char *reason);
+/* Ends a task that runs, as if it had failed. */
+void task_on_sick(TaskProgress *task, const TaskContext *context, const char *reason);

@@ -116,7 +116,7 @@ typedef struct {
     int64_t max_trailing_logs, min_quorum, stabilization_ns;
 } AutopilotDefaults;
 
-/* One of the three listeners. Hosts are IP addresses or names, IPv6 without brackets. */
+/* One of the listeners. Hosts are IP addresses or names, IPv6 without brackets. */
 typedef struct {
     char *host; /* `addresses`, else `bind_addr`, else 127.0.0.1 */
     int64_t port;
@@ -131,6 +131,7 @@ typedef struct {
     char *log_level;
     bool log_json;
     ListenerConfig http, rpc, raft; /* Nomad calls the third "serf" */
+    ListenerConfig dns;             /* off while its port is 0 */
     StringMap http_api_response_headers;
     ServerConfig server;
     ClientConfig client;

@@ -84,12 +84,11 @@ static char *address_to_advertise(const char *host)
     return xstrdup(is_wildcard(host) ? "127.0.0.1" : host);
 }
 
-static Error *finish_listener(AgentConfig *config, ListenerConfig *listener, const char *name)
+static Error *finish_host(const AgentConfig *config, ListenerConfig *listener, const char *name)
 {
     if (text_is_empty(listener->host))
         text_set(&listener->host, config->bind_addr);
     TRY_WRAP(address_template_expand(&listener->host), "addresses.%s", name);
-    TRY_WRAP(address_template_expand(&listener->advertise), "advertise.%s", name);
     if (strchr(listener->host, ' '))
         return error_new(ERROR_UNSUPPORTED,
                          "addresses.%s: orch listens on one address for each port; use 0.0.0.0 in place of \"%s\"",
@@ -98,7 +97,13 @@ static Error *finish_listener(AgentConfig *config, ListenerConfig *listener, con
         return error_new(ERROR_INVALID, "the address to listen on, \"%s\", must not have a port; set ports.%s",
                          listener->host, name);
     remove_brackets(listener->host);
+    return NULL;
+}
 
+static Error *finish_listener(AgentConfig *config, ListenerConfig *listener, const char *name)
+{
+    TRY(finish_host(config, listener, name));
+    TRY_WRAP(address_template_expand(&listener->advertise), "advertise.%s", name);
     int port = (int)listener->port;
     text_set(&listener->advertise_host, NULL);
     if (has_port(listener->advertise))
@@ -219,6 +224,7 @@ Error *config_finish(AgentConfig *config)
     TRY(finish_listener(config, &config->http, "http"));
     TRY(finish_listener(config, &config->rpc, "rpc"));
     TRY(finish_listener(config, &config->raft, "serf"));
+    TRY(finish_host(config, &config->dns, "dns"));
     TRY(finish_server(config));
     return finish_client(config);
 }

@@ -41,6 +41,8 @@ const Setting agent_settings[] = {
     INT("ports.http", http.port, 4646, 0, 65535),
     INT("ports.rpc", rpc.port, 4647, 0, 65535),
     INT("ports.serf", raft.port, 4648, 0, 65535),
+    INT("ports.dns", dns.port, 0, 0, 65535),
+    TEXT("addresses.dns", dns.host, ""),
     TEXT("addresses.http", http.host, ""),
     TEXT("addresses.rpc", rpc.host, ""),
     TEXT("addresses.serf", raft.host, ""),

@@ -2,6 +2,7 @@
  * test. The exchange is freed once its handler has ended it and its carrier has let go. */
 #pragma once
 
+#include "base/alarm.h"
 #include "base/error.h"
 #include "base/string_map.h"
 #include "http/exchange.h"
@@ -59,6 +60,11 @@ void fields_add(Fields *fields, const char *name, const char *value);
 Exchange *exchange_new(void (*wake)(void *context), void *context);
 /* Decodes the target, and gives the exchange to the handler; or answers 400 if the target is malformed. */
 void exchange_dispatch(Exchange *exchange, ExchangeHandler *handler, void *context);
+
+/* A GET request of the agent's own, of which the caller is the carrier. `news` is asked for in place of `wake`. */
+Exchange *exchange_ask(const char *target, ExchangeHandler *handler, void *context, Soon *news);
+/* Lets the handler go on, although nothing has been consumed: for a carrier that wants the whole answer at once. */
+void exchange_gather(Exchange *exchange);
 
 /* The bytes that wait to go out, valid until the handler next runs. */
 const char *exchange_output(const Exchange *exchange, size_t *size);

@@ -54,7 +54,7 @@ Error *curl_prepare(HttpClient *client, const HttpRequest *request)
     curl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     curl.easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)MIN(request->timeout_ms, INT32_MAX));
     /* A proxy's loopback is not ours. */
-    if (url_is_loopback(request->url))
+    if (request->peer || url_is_loopback(request->url))
         curl.easy_setopt(handle, CURLOPT_PROXY, "");
 
     if (request->ca_file)
@@ -100,12 +100,18 @@ static size_t body_arrived(char *data, size_t one, size_t size, void *context)
     (void)one;
     Transfer *transfer = context;
     transfer->sink_error = response_add_body(transfer->response, transfer->request, data, size);
-    return transfer->sink_error ? 0 : size;
+    return transfer->sink_error || response_is_full(transfer->response, transfer->request) ? 0 : size;
+}
+
+static int is_cancelled(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send, curl_off_t sent)
+{
+    (void)to_get, (void)got, (void)to_send, (void)sent;
+    return *((const Transfer *)context)->request->cancelled;
 }
 
 Error *http_send(HttpClient *client, const HttpRequest *request, HttpResponse *response)
 {
-    if (request->to_agent && direct_suits(request))
+    if (direct_suits(request))
         return direct_send(&client->direct, request, response);
     TRY(curl_prepare(client, request));
     CURL *handle = client->handle;
@@ -126,8 +132,17 @@ Error *http_send(HttpClient *client, const HttpRequest *request, HttpResponse *r
     curl.easy_setopt(handle, CURLOPT_HEADERDATA, &transfer);
     curl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, body_arrived);
     curl.easy_setopt(handle, CURLOPT_WRITEDATA, &transfer);
+    curl.easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, is_cancelled);
+    curl.easy_setopt(handle, CURLOPT_XFERINFODATA, &transfer);
+    curl.easy_setopt(handle, CURLOPT_NOPROGRESS, (long)!request->cancelled);
+    AUTO_FREE char *route = request->peer ? xasprintf("::%s", request->peer) : NULL;
+    struct curl_slist routes = {.data = route};
+    curl.easy_setopt(handle, CURLOPT_CONNECT_TO, route ? &routes : NULL);
 
     CURLcode code = curl.easy_perform(handle);
+    /* Many servers end an answer by closing the socket without a word of TLS, and a part of the body will do. */
+    if (response_is_full(response, request) || (code == CURLE_RECV_ERROR && request->body_limit && response->status))
+        code = CURLE_OK;
     Error *error = transfer.sink_error ? transfer.sink_error : code ? curl_failure(client, code) : NULL;
     curl.easy_reset(handle);
     curl.slist_free_all(headers);

@@ -2,6 +2,8 @@
  * by one thread at a time, and keeps its connection between requests. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/buf.h"
 #include "base/error.h"
 #include "base/string_map.h"
@@ -16,6 +18,11 @@ typedef struct {
     size_t body_size;
     int64_t timeout_ms; /* for the whole request; 0 for none */
     bool to_agent;      /* then libcurl is loaded only for https or a proxy: see direct.h */
+
+    /* For a health check. `peer` is the HOST:PORT to connect to, with no proxy. Plain http then needs no libcurl. */
+    const char *peer;
+    size_t body_limit;            /* the rest of a longer body is not read; 0 for none */
+    const atomic_bool *cancelled; /* ends the request within a second of being set; may be NULL */
 
     /* For https. NULL leaves each to the system. */
     const char *ca_file, *ca_folder, *certificate_file, *key_file;
@@ -37,6 +44,8 @@ void http_client_free(HttpClient *client);
 
 /* Any status is a success. ERROR_UNAVAILABLE means that no connection could be made. Free the response either way. */
 MUST_USE Error *http_send(HttpClient *client, const HttpRequest *request, HttpResponse *response);
+/* Only connects to the request's `peer`, and hangs up. */
+MUST_USE Error *http_reach(const HttpRequest *request);
 void http_response_free(HttpResponse *response);
 #define AUTO_RESPONSE CLEANUP(http_response_free)
 

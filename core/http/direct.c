@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/net.h"
 #include "base/text.h"
@@ -16,6 +17,7 @@
 enum {
     CONNECT_TIMEOUT_S = 10,
     KEEPALIVE_S = 60,
+    CANCEL_CHECK_MS = 200,
     READ_BYTES = 64 << 10,
     MAX_LINE_BYTES = 64 << 10,
     MAX_HEADERS = 1000,
@@ -41,15 +43,26 @@ bool direct_suits(const HttpRequest *request)
 {
     const char *host = text_after(request->url, "http://");
     bool proxied = getenv("http_proxy") || getenv("all_proxy") || getenv("ALL_PROXY");
-    return host && host[strcspn(host, "@/")] != '@' && !request->timeout_ms &&
-           (!proxied || url_is_loopback(request->url));
+    return host && host[strcspn(host, "@/")] != '@' &&
+           (request->peer || (request->to_agent && (!proxied || url_is_loopback(request->url))));
+}
+
+static bool has_header(const HttpRequest *request, const char *name)
+{
+    VEC_EACH (header, &request->headers)
+        if (strcasecmp(header.key, name) == 0)
+            return true;
+    return false;
 }
 
 void request_add_head(Buf *out, const HttpRequest *request)
 {
     const char *host = after_scheme(request->url), *target = strchrnul(host, '/');
-    buf_printf(out, "%s %s HTTP/1.1\r\nHost: %.*s\r\nUser-Agent: orch/" ORCH_VERSION "\r\n",
-               text_or(request->method, "GET"), text_or(target, "/"), (int)(target - host), host);
+    buf_printf(out, "%s %s HTTP/1.1\r\n", text_or(request->method, "GET"), text_or(target, "/"));
+    if (!has_header(request, "Host"))
+        buf_printf(out, "Host: %.*s\r\n", (int)(target - host), host);
+    if (!has_header(request, "User-Agent"))
+        buf_add_text(out, "User-Agent: orch/" ORCH_VERSION "\r\n");
     VEC_EACH (header, &request->headers)
         buf_printf(out, "%s: %s\r\n", header.key, header.value);
 }
@@ -71,8 +84,13 @@ Error *response_add_body(HttpResponse *response, const HttpRequest *request, con
 {
     if (request->sink && response->status / 100 == 2)
         return request->sink(request->sink_context, data, size);
-    buf_add(&response->body, data, size);
+    buf_add(&response->body, data, request->body_limit ? MIN(size, request->body_limit - response->body.size) : size);
     return NULL;
+}
+
+bool response_is_full(const HttpResponse *response, const HttpRequest *request)
+{
+    return request->body_limit && response->body.size >= request->body_limit;
 }
 
 Error *error_cut_short(void)
@@ -95,16 +113,43 @@ void direct_close(DirectConnection *connection)
     buf_free(&connection->input);
 }
 
-/* Returns the socket, or a negative errno. */
-static int dial(const struct addrinfo *address)
+/* Returns 0 once the socket is ready, or else an errno. */
+static int await(const DirectConnection *connection, int fd, short events, int64_t deadline_ns)
 {
-    AUTO_CLOSE int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0)
+    const atomic_bool *cancelled = connection->request->cancelled;
+    for (;;) {
+        int64_t left_ns = deadline_ns - clock_monotonic_ns();
+        if (left_ns <= 0)
+            return ETIMEDOUT;
+        if (cancelled && *cancelled)
+            return ECANCELED;
+        int wait_ms = (int)MIN(timer_ms(left_ns), cancelled ? CANCEL_CHECK_MS : INT32_MAX);
+        int ready = poll(&(struct pollfd){.fd = fd, .events = events}, 1, wait_ms);
+        if (ready > 0 || (ready < 0 && errno != EINTR))
+            return ready > 0 ? 0 : errno;
+    }
+}
+
+static Error *await_peer(const DirectConnection *connection, short events)
+{
+    int number = await(connection, connection->fd, events, connection->deadline_ns);
+    if (number == ETIMEDOUT)
+        return error_new(ERROR_TIMEOUT, "there was no answer in time");
+    return number ? error_system(number, "cannot wait for the answer") : NULL;
+}
+
+/* Returns the socket, or a negative errno. */
+static int dial(const DirectConnection *connection, const struct addrinfo *address)
+{
+    AUTO_CLOSE int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || (connect(fd, address->ai_addr, address->ai_addrlen) && errno != EINPROGRESS))
         return -errno;
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = CONNECT_TIMEOUT_S}, sizeof(struct timeval));
-    if (connect(fd, address->ai_addr, address->ai_addrlen))
-        return errno == EINPROGRESS ? -ETIMEDOUT : -errno;
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){0}, sizeof(struct timeval));
+    int64_t latest_ns = clock_monotonic_ns() + CONNECT_TIMEOUT_S * SECOND;
+    int number = await(connection, fd, POLLOUT, MIN(connection->deadline_ns, latest_ns));
+    if (!number)
+        getsockopt(fd, SOL_SOCKET, SO_ERROR, &number, &(socklen_t){sizeof number});
+    if (number)
+        return -number;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_S}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
@@ -113,9 +158,14 @@ static int dial(const struct addrinfo *address)
     return connected;
 }
 
-static Error *connect_to(DirectConnection *connection, const char *url)
+static Error *connect_to(DirectConnection *connection, const HttpRequest *request)
 {
-    const char *start = after_scheme(url);
+    connection->request = request;
+    connection->deadline_ns =
+        request->timeout_ms
+            ? saturating_add(clock_monotonic_ns(), saturating_multiply(request->timeout_ms, MILLISECOND))
+            : INT64_MAX;
+    const char *start = request->peer ? request->peer : after_scheme(request->url);
     AUTO_FREE char *authority = xmemdup(start, strcspn(start, "/"));
     /* Between requests, only the end of the connection can be there to read. */
     if (connection->authority && text_equal(connection->authority, authority) &&
@@ -134,7 +184,7 @@ static Error *connect_to(DirectConnection *connection, const char *url)
         return error_new(ERROR_UNAVAILABLE, "cannot find the address of \"%s\": %s", host, gai_strerror(status));
     int fd = -EHOSTUNREACH;
     for (const struct addrinfo *each = found; each && fd < 0; each = each->ai_next)
-        fd = dial(each);
+        fd = dial(connection, each);
     freeaddrinfo(found);
     if (fd < 0)
         return error_cannot_connect(fd);
@@ -152,8 +202,9 @@ static Error *send_request(DirectConnection *connection, const HttpRequest *requ
     buf_add_text(&out, "\r\n");
     buf_add(&out, request->body, request->body_size);
     for (size_t at = 0; at < out.size;) {
+        TRY(await_peer(connection, POLLOUT));
         ssize_t sent = send(connection->fd, out.data + at, out.size - at, MSG_NOSIGNAL);
-        if (sent < 0 && errno != EINTR)
+        if (sent < 0 && errno != EAGAIN)
             return error_system(errno, "cannot send the request");
         at += (size_t)MAX(sent, 0);
     }
@@ -164,7 +215,10 @@ static Error *send_request(DirectConnection *connection, const HttpRequest *requ
 static Error *read_more(DirectConnection *connection, bool *closed)
 {
     Buf *input = &connection->input;
-    ssize_t size = TEMP_FAILURE_RETRY(recv(connection->fd, buf_room(input, READ_BYTES), READ_BYTES, 0));
+    TRY(await_peer(connection, POLLIN));
+    ssize_t size = recv(connection->fd, buf_room(input, READ_BYTES), READ_BYTES, 0);
+    if (size < 0 && errno == EAGAIN)
+        return NULL;
     if (size < 0 && errno != ECONNRESET)
         return error_system(errno, "cannot read the answer");
     if (size < 0 || (!size && !closed))
@@ -227,7 +281,7 @@ static Error *pass_bytes(DirectConnection *connection, uint64_t wanted, const Ht
                          HttpResponse *response)
 {
     Buf *input = &connection->input;
-    for (uint64_t left = wanted; left;) {
+    for (uint64_t left = wanted; left && !response_is_full(response, request);) {
         bool closed = false;
         if (!input->size)
             TRY(read_more(connection, wanted == UNTIL_CLOSED ? &closed : NULL));
@@ -252,6 +306,8 @@ static Error *read_chunks(DirectConnection *connection, const HttpRequest *reque
         if (!size)
             return read_headers(connection, response);
         TRY(pass_bytes(connection, size, request, response));
+        if (response_is_full(response, request))
+            return NULL;
         TRY(read_line(connection, &line));
         if (line.size)
             return not_http();
@@ -261,7 +317,7 @@ static Error *read_chunks(DirectConnection *connection, const HttpRequest *reque
 static Error *converse(DirectConnection *connection, const HttpRequest *request, HttpResponse *response,
                        bool *stays_open)
 {
-    TRY(connect_to(connection, request->url));
+    TRY(connect_to(connection, request));
     TRY(send_request(connection, request));
     TRY(read_head(connection, response, stays_open));
     if (text_equal(request->method, "HEAD") || response->status == 204 || response->status == 304)
@@ -280,7 +336,13 @@ Error *direct_send(DirectConnection *connection, const HttpRequest *request, Htt
 {
     bool stays_open = false;
     Error *error = converse(connection, request, response, &stays_open);
-    if (error || !stays_open || connection->input.size)
+    if (error || !stays_open || connection->input.size || response_is_full(response, request))
         direct_close(connection);
     return error;
+}
+
+Error *http_reach(const HttpRequest *request)
+{
+    CLEANUP(direct_close) DirectConnection connection = {0};
+    return connect_to(&connection, request);
 }

@@ -77,6 +77,20 @@ void exchange_dispatch(Exchange *exchange, ExchangeHandler *handler, void *conte
         handler(context, exchange);
 }
 
+static void ask_soon(void *soon)
+{
+    soon_ask(soon);
+}
+
+Exchange *exchange_ask(const char *target, ExchangeHandler *handler, void *context, Soon *news)
+{
+    Exchange *exchange = exchange_new(ask_soon, news);
+    exchange->method = xstrdup("GET");
+    exchange->target = xstrdup(target);
+    exchange_dispatch(exchange, handler, context);
+    return exchange;
+}
+
 const char *exchange_method(const Exchange *exchange)
 {
     return exchange->method;
@@ -287,11 +301,17 @@ void exchange_consume(Exchange *exchange, size_t size)
         buf_consume(&exchange->output, exchange->output_at);
         exchange->output_at = 0;
     }
-    if (exchange->owes_writable && left < EXCHANGE_WINDOW_BYTES / 2) {
-        exchange->owes_writable = false;
-        if (exchange->watcher && exchange->watcher->writable)
-            exchange->watcher->writable(exchange->watcher_context);
-    }
+    if (left < EXCHANGE_WINDOW_BYTES / 2)
+        exchange_gather(exchange);
+}
+
+void exchange_gather(Exchange *exchange)
+{
+    if (!exchange->owes_writable)
+        return;
+    exchange->owes_writable = false;
+    if (exchange->watcher && exchange->watcher->writable)
+        exchange->watcher->writable(exchange->watcher_context);
 }
 
 void exchange_deliver(Exchange *exchange, const void *message, size_t size)

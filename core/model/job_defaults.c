@@ -84,9 +84,11 @@ static void canonicalize_service(Service *service, const Job *job, const Group *
         }
         if (text_is_empty(check->on_update))
             text_set(&check->on_update, text_or(service->on_update, "require_healthy"));
-        if (check->restart && service->check_restart && !check->restart->limit)
-            check->restart->limit = service->check_restart->limit;
         inherit(&check->restart, service->check_restart);
+        if (service->check_restart) {
+            check->restart->limit = check->restart->limit ?: service->check_restart->limit;
+            check->restart->ignore_warnings |= service->check_restart->ignore_warnings;
+        }
     }
     record_replace(&service->check_restart, NULL);
 }

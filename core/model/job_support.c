@@ -8,7 +8,8 @@ typedef enum {
 
 #define AT(type, Struct, member) &(type), offsetof(Struct, member)
 
-static const char no_registry[] = "is not registered and its checks do not run: orch has no service registry";
+static const char no_driver_address[] =
+    "gives the address in the group's own network, or without one the host's: orch does not ask drivers for addresses";
 static const char no_reconnection[] =
     "has no effect: the allocations of a node that stops answering are lost, and replaced";
 static const char no_consul[] = "has no effect: orch does not speak to Consul";
@@ -33,10 +34,7 @@ static const struct {
     {AT(group_type, Group, max_client_disconnect_ns), WARNED, no_reconnection, NULL},
     {AT(group_type, Group, stop_after_client_disconnect_ns), WARNED, no_reconnection, NULL},
     {AT(group_type, Group, prevent_reschedule_on_lost), WARNED, no_reconnection, NULL},
-    {AT(group_type, Group, services), WARNED, no_registry, NULL},
     {AT(group_type, Group, consul), WARNED, no_consul, NULL},
-    {AT(ephemeral_disk_type, EphemeralDisk, migrate), WARNED,
-     "keeps the data only when the replacement runs on the same node", NULL},
     {AT(volume_request_type, VolumeRequest, type), REFUSED, no_csi, "csi"},
     {AT(volume_request_type, VolumeRequest, per_alloc), REFUSED,
      ": orch has no volume for each allocation; write a group for each volume, with a dynamic block if there are many",
@@ -49,10 +47,23 @@ static const struct {
     {AT(network_type, Network, device), WARNED, set_by_node, NULL},
     {AT(network_type, Network, cidr), WARNED, set_by_node, NULL},
     {AT(network_type, Network, ip), WARNED, set_by_node, NULL},
+    {AT(service_type, Service, provider), WARNED,
+     "is \"consul\", for which orch's own registry stands in: nothing is sent to Consul", "consul"},
+    {AT(service_type, Service, address_mode), WARNED, no_driver_address, "driver"},
+    {AT(service_type, Service, address_mode), WARNED, "gives the allocation's one address, of whichever family",
+     "alloc_ipv6"},
+    {AT(service_type, Service, enable_tag_override), WARNED, no_consul, NULL},
+    {AT(service_type, Service, tagged_addresses), WARNED, no_consul, NULL},
+    {AT(service_type, Service, kind), WARNED, no_consul, NULL},
+    {AT(service_type, Service, identity), WARNED, no_identity, NULL},
+    {AT(check_type, Check, type), WARNED,
+     "is \"grpc\", which orch does not speak: the check passes if the port takes a connection", "grpc"},
+    {AT(check_type, Check, address_mode), WARNED, no_driver_address, "driver"},
+    {AT(check_type, Check, expose), WARNED, no_consul, NULL},
+    {AT(check_type, Check, advertise), WARNED, no_consul, NULL},
     {AT(service_type, Service, connect), REFUSED,
      ": orch has no Consul Connect service mesh; give the services ports, and run a proxy as a task if you need one",
      NULL},
-    {AT(task_type, Task, services), WARNED, no_registry, NULL},
     {AT(task_type, Task, templates), REFUSED,
      ": orch does not render templates; pass values with env, or fetch the file with an artifact block", NULL},
     {AT(task_type, Task, vault), REFUSED,

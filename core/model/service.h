@@ -40,4 +40,7 @@ typedef struct {
     ServiceWeights *weights;
 } Service;
 
+/* Whether it can be a label of a name in DNS. */
+bool service_name_is_valid(const char *name);
+
 extern const Type connect_type, check_restart_type, check_type, service_weights_type, service_type;

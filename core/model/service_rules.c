@@ -10,10 +10,10 @@ static void require_known_port(Checker *checker, char *const *port, const char *
         text_equal(address_mode, "driver"))
         return;
     if (!hash_get_text(&checker->group_ports, *port) && !hash_get_text(&checker->task_ports, *port))
-        refuse(checker, port, ": no network block has a port \"%s\"", *port);
+        (checker->task ? refuse : caution)(checker, port, ": no network block has a port \"%s\"", *port);
 }
 
-static bool is_host_label(const char *name)
+bool service_name_is_valid(const char *name)
 {
     size_t size = 0;
     while (isalnum((unsigned char)name[size]) || name[size] == '-')
@@ -21,17 +21,47 @@ static bool is_host_label(const char *name)
     return size && !name[size] && size <= 63 && name[0] != '-' && name[size - 1] != '-';
 }
 
+static void require_known_task(Checker *checker, char *const *name)
+{
+    if (!checker->task && !text_is_empty(*name) && !strstr(*name, "${") && !records_find(&checker->group->tasks, *name))
+        refuse(checker, name, ": the group has no task \"%s\"", *name);
+}
+
 static void check_service(Checker *checker, const void *record)
 {
     const Service *service = record;
-    if (!strstr(service->name, "${") && !is_host_label(service->name))
+    if (!strstr(service->name, "${") && !service_name_is_valid(service->name))
         refuse(checker, &service->name, "must be at most 63 letters, digits and inner dashes, not \"%s\"",
                service->name);
     require_choice(checker, &service->provider, "consul, nomad");
     require_choice(checker, &service->address_mode, "auto, host, driver, alloc, alloc_ipv6");
     require_choice(checker, &service->on_update, "require_healthy, ignore_warnings, ignore");
-    if (checker->task)
-        require_known_port(checker, &service->port, service->address_mode);
+    require_known_port(checker, &service->port, service->address_mode);
+    require_known_task(checker, &service->task);
+    VEC_EACH (check, &service->checks) {
+        checker_enter(checker, &service->checks, check);
+        if (text_equal(check->type, "script")) {
+            if (!checker->task && checker->group->tasks.count > 1 &&
+                !text_or(check->task, text_or(service->task, NULL)))
+                refuse(checker, &check->task, "is missing: a script needs a task to run in");
+        } else if (text_is_empty(check->port) && text_is_empty(service->port)) {
+            (checker->task ? refuse : caution)(checker, &check->port, "is missing, here and in the service");
+        }
+        checker_leave(checker);
+    }
+}
+
+static bool has_line_break(const Value *value)
+{
+    if (value_kind(value) == VALUE_LIST)
+        VEC_EACH (item, &value->list)
+            if (has_line_break(item))
+                return true;
+    if (value_kind(value) == VALUE_MAP)
+        VEC_EACH (member, &value->map)
+            if (strpbrk(member.key, "\r\n") || has_line_break(member.value))
+                return true;
+    return value_kind(value) == VALUE_STRING && strpbrk(value->string, "\r\n");
 }
 
 static void check_check(Checker *checker, const void *record)
@@ -47,12 +77,28 @@ static void check_check(Checker *checker, const void *record)
     require_range(checker, &check->timeout_ns, SECOND, INT64_MAX);
     require_choice(checker, &check->initial_status, "passing, warning, critical");
     require_choice(checker, &check->address_mode, "host, driver, alloc, alloc_ipv6");
-    if (checker->task)
-        require_known_port(checker, &check->port, check->address_mode);
+    require_choice(checker, &check->on_update, "require_healthy, ignore_warnings, ignore");
+    require_known_port(checker, &check->port, check->address_mode);
+    require_known_task(checker, &check->task);
+    require_range(checker, &check->success_before_passing, 0, INT64_MAX);
+    require_range(checker, &check->failures_before_critical, 0, INT64_MAX);
+    require_range(checker, &check->failures_before_warning, 0, INT64_MAX);
+    if (text_equal(check->type, "http") && !strstr(text_or_empty(check->protocol), "${"))
+        require_choice(checker, &check->protocol, "http, https");
+    if (has_line_break(check->header))
+        refuse(checker, &check->header, "must not hold a line break");
+}
+
+static void check_restart(Checker *checker, const void *record)
+{
+    const CheckRestart *restart = record;
+    require_range(checker, &restart->limit, 0, INT64_MAX);
+    require_range(checker, &restart->grace_ns, 0, INT64_MAX);
 }
 
 const RecordRules service_rules[] = {
     {&service_type, check_service},
     {&check_type, check_check},
+    {&check_restart_type, check_restart},
     {0},
 };

@@ -1,12 +1,15 @@
 /* The index of services. */
 #include "state/registry.h"
 
+#include <ctype.h>
+#include <strings.h>
+
 #include "state/apply.h"
 
 static int compare_registrations(const void *a, const void *b)
 {
     const Registration *left = a, *right = b;
-    return text_compare(left->namespace_name, right->namespace_name) ?: text_compare(left->name, right->name) ?: text_compare(left->id, right->id);
+    return text_compare(left->namespace_name, right->namespace_name) ?: strcasecmp(text_or_empty(left->name), text_or_empty(right->name)) ?: text_compare(left->name, right->name) ?: text_compare(left->id, right->id);
 }
 
 static void retain(void *row)
@@ -85,6 +88,22 @@ Registrations registry_find(const State *state, const char *namespace_name, cons
     for (Registration *each = tree_seek(&state->services, &first, &cursor); each; each = tree_next(&cursor)) {
         if ((namespace_name && !text_equal(each->namespace_name, namespace_name)) ||
             (name && !text_equal(each->name, name)))
+            break;
+        vec_push(&found, each);
+    }
+    return found;
+}
+
+Registrations registry_find_any_case(const State *state, const char *namespace_name, const char *name)
+{
+    AUTO_FREE char *capitals = xstrdup(name); /* Of all its spellings, this one sorts first. */
+    for (char *at = capitals; *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+    Registrations found = {0};
+    TreeCursor cursor;
+    Registration first = {.namespace_name = (char *)namespace_name, .name = capitals};
+    for (Registration *each = tree_seek(&state->services, &first, &cursor); each; each = tree_next(&cursor)) {
+        if (!text_equal(each->namespace_name, namespace_name) || strcasecmp(text_or_empty(each->name), name) != 0)
             break;
         vec_push(&found, each);
     }

@@ -11,6 +11,8 @@ extern const TreeOrder registration_order;
  * NULL for the namespace too, those of every namespace. Free only the array: the state lends the records until it next
  * changes, and they may be kept by reference. */
 Registrations registry_find(const State *state, const char *namespace_name, const char *name);
+/* Those of one name in any letter case, as DNS wants it. */
+Registrations registry_find_any_case(const State *state, const char *namespace_name, const char *name);
 /* Adds those of one allocation, on the same terms. */
 void registry_add_of_alloc(const State *state, const Alloc *alloc, Registrations *found);
 

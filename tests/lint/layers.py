@@ -8,7 +8,7 @@ ROWS = [
     ["base", "shim", "ui"],
     ["model"],
     ["hcl", "consensus", "rpc", "http"],
-    ["state", "jobspec", "config", "plugin", "template", "fetch", "link"],
+    ["state", "jobspec", "config", "plugin", "template", "fetch", "link", "dns"],
     ["scheduler"],
     ["broker"],
     ["server", "client"],

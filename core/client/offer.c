@@ -1,0 +1,114 @@
+/* Turns a job's service and checks into what is registered and tried on this node. */
+#include "client/offer.h"
+
+#include "base/net.h"
+
+static char *expand(const OfferPlace *place, const char *text)
+{
+    return environment_expand(place->environment, text_or_empty(text));
+}
+
+char *offer_key(const OfferPlace *place, const Service *service)
+{
+    AUTO_FREE char *name = expand(place, service->name), *port = expand(place, service->port);
+    return xasprintf("%s%s-%s-%s", place->task ? "" : "group-",
+                     place->task ? place->task->name : alloc_group(place->alloc)->name, name, port);
+}
+
+/* By its label or, failing that, by the number that it is mapped to. */
+static const AssignedPort *find_port(const OfferPlace *place, const char *label, int64_t inside)
+{
+    const AssignedPort *found = NULL;
+    VEC_EACH (port, &alloc_assignment(place->alloc)->ports) {
+        bool is_own = place->task && text_equal(port->task, place->task->name);
+        bool matches = text_equal(port->label, label) || (inside && port->to == inside);
+        if (matches && (is_own || (!found && text_is_empty(port->task))))
+            found = port;
+    }
+    return found;
+}
+
+/* `custom` is an address that the job gives, or empty. Drivers do not tell their containers' addresses, so the mode
+ * "driver" means the allocation's own network if it has one, and else the way in from the host. */
+static Error *locate(const OfferPlace *place, const char *mode, const char *label, const char *custom, char **host,
+                     int64_t *number)
+{
+    bool by_driver = text_equal(mode, "driver"), has_network = !text_is_empty(place->alloc_address);
+    bool inside = text_after(mode, "alloc") || (by_driver && has_network);
+    if (inside && !has_network)
+        return error_new(ERROR_INVALID, "address_mode is \"%s\", but the allocation has no network of its own", mode);
+
+    *number = 0;
+    AUTO_ERROR Error *is_label = int_parse(label, number);
+    const AssignedPort *port = *label ? find_port(place, label, by_driver && !inside ? *number : 0) : NULL;
+    if (port)
+        *number = inside && port->to > 0 ? port->to : port->value;
+    else if (*label && (is_label || *number < 1 || *number > UINT16_MAX))
+        return error_new(ERROR_INVALID, "the allocation has no port \"%s\"", label);
+
+    IdText room;
+    const char *own = inside ? place->alloc_address
+                      : port ? port->address
+                             : node_fact(place->environment->node, "attr.unique.network.ip-address", &room);
+    *host = xstrdup(text_or(custom, text_or_empty(own)));
+    return NULL;
+}
+
+Error *offer_describe(const OfferPlace *place, const Service *service, Registration **described)
+{
+    AUTO_RECORD Registration *registration = record_new(&registration_type);
+    AUTO_FREE char *label = expand(place, service->port), *custom = expand(place, service->address);
+    TRY(locate(place, service->address_mode, label, custom, &registration->address, &registration->port));
+    registration->name = expand(place, service->name);
+    if (!service_name_is_valid(registration->name))
+        return error_new(ERROR_INVALID,
+                         "its name comes to \"%s\", and must be at most 63 letters, digits and inner dashes",
+                         registration->name);
+    registration->datacenter = xstrdup(place->environment->node->datacenter);
+
+    bool canary = place->alloc->canary;
+    VEC_EACH (tag, canary && service->canary_tags.count ? &service->canary_tags : &service->tags)
+        vec_push(&registration->tags, expand(place, tag));
+    VEC_EACH (pair, canary && service->canary_meta.count ? &service->canary_meta : &service->meta) {
+        AUTO_FREE char *key = expand(place, pair.key), *value = expand(place, pair.value);
+        string_map_set(&registration->meta, key, value);
+    }
+    *described = TAKE(registration);
+    return NULL;
+}
+
+static void expand_in_place(const OfferPlace *place, char **slot)
+{
+    AUTO_FREE char *given = *slot;
+    *slot = environment_expand(place->environment, given);
+}
+
+Check *offer_expand_check(const OfferPlace *place, const Service *service, const Check *given)
+{
+    const Group *group = alloc_group(place->alloc);
+    Check *check = record_clone(given);
+    const char *task = place->task ? place->task->name : text_or(given->task, service->task);
+    if (text_is_empty(task) && text_equal(check->type, "script") && group->tasks.count == 1)
+        task = group->tasks.items[0]->name;
+    text_set(&check->task, task);
+    text_set(&check->port, text_or(given->port, service->port));
+    TYPE_EACH_FIELD (field, &check_type)
+        if (field->kind == FIELD_STRING)
+            expand_in_place(place, field_in(check, field));
+    for (size_t at = 0; at < check->args.count; at++)
+        expand_in_place(place, &check->args.items[at]);
+    value_free(check->header);
+    check->header = environment_expand_value(place->environment, given->header);
+    return check;
+}
+
+Error *offer_check_address(const OfferPlace *place, const Service *service, const Check *check, char **address)
+{
+    if (text_is_empty(check->port))
+        return error_new(ERROR_INVALID, "neither the check nor its service names a port");
+    AUTO_FREE char *custom = expand(place, text_is_empty(check->address_mode) ? service->address : NULL), *host = NULL;
+    int64_t port;
+    TRY(locate(place, check->address_mode, check->port, custom, &host, &port));
+    *address = address_join(host, port);
+    return NULL;
+}

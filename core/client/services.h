@@ -1,0 +1,14 @@
+/* The services of one allocation: which are offered now, how their checks stand, and what is reported of them. */
+#pragma once
+
+#include "client/health.h"
+#include "client/runner.h"
+
+/* Brings them, and the registrations in the allocation's progress, in step with its tasks. */
+void alloc_services_advance(AllocRunner *runner);
+/* Fills in what the context says of checks. It borrows from the runner until that next advances. */
+void alloc_services_tell_health(const AllocRunner *runner, HealthContext *context);
+/* An object with the last result of each check. */
+void alloc_services_write_checks(const AllocRunner *runner, JsonWriter *json);
+/* Accepts NULL. */
+void alloc_services_free(AllocServices *services);

@@ -1,0 +1,318 @@
+/* The sockets of the DNS listener, and its look-ups. */
+#include "dns/listener.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/alarm.h"
+#include "base/bytes.h"
+#include "base/file.h"
+#include "base/list.h"
+#include "base/log.h"
+#include "dns/answer.h"
+#include "http/carrier.h"
+#include "http/url.h"
+#include "model/record_json.h"
+
+enum {
+    QUERY_BYTES = 4096,
+    DATAGRAMS_PER_TURN = 32,
+    MOST_LOOKUPS = 512,
+    MOST_CONNECTIONS = 256,
+    LOOKUP_TIMEOUT_MS = 2000,
+    IDLE_TIMEOUT_MS = 10000,
+};
+
+typedef struct {
+    int fd;
+    uv_poll_t *poll;
+} Socket;
+
+struct DnsListener {
+    uv_loop_t *loop;
+    ExchangeHandler *api;
+    void *context;
+    Socket udp, tcp;
+    List lookups, connections;
+    Random random;
+};
+
+/* Who sent a datagram, and to which of this machine's addresses, since the answer must come from that one. */
+typedef struct {
+    SocketAddress address;
+    socklen_t address_size;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in6_pktinfo))];
+    size_t control_size;
+} Sender;
+
+typedef struct Lookup Lookup;
+
+/* It has one query answered at a time. */
+typedef struct {
+    Link link;
+    DnsListener *listener;
+    Socket socket;
+    Alarm *idle;
+    Buf input, output;
+    Lookup *lookup;
+} Connection;
+
+struct Lookup {
+    Link link;
+    DnsListener *listener;
+    DnsQuery query;
+    Connection *connection; /* NULL for UDP */
+    Sender sender;
+    Exchange *exchange;
+    Soon *news;
+    Alarm *timeout;
+};
+
+static void socket_close(Socket *socket)
+{
+    handle_free(socket->poll);
+    close_pointee(&socket->fd);
+}
+
+static Error *socket_watch(uv_loop_t *loop, Socket *socket, uv_poll_cb ready, void *context)
+{
+    AUTO_FREE uv_poll_t *poll = NEW(uv_poll_t);
+    int problem = uv_poll_init(loop, poll, socket->fd);
+    if (problem)
+        return error_system(problem, "cannot watch a socket");
+    socket->poll = TAKE(poll);
+    socket->poll->data = context;
+    uv_poll_start(socket->poll, UV_READABLE, ready);
+    return NULL;
+}
+
+static void lookup_free(Lookup *lookup)
+{
+    if (!lookup)
+        return;
+    link_remove(&lookup->link);
+    exchange_detach(lookup->exchange);
+    soon_free(lookup->news);
+    alarm_free(lookup->timeout);
+    free(lookup);
+}
+
+static void on_connection_ready(uv_poll_t *poll, int status, int events);
+
+static void send_answer(Lookup *lookup, const Registrations *instances)
+{
+    Connection *connection = lookup->connection;
+    Sender *to = &lookup->sender;
+    AUTO_BUF Buf answer = {0};
+    dns_answer_write(&answer, &lookup->query, instances, connection ? UINT16_MAX : lookup->query.most_udp_bytes);
+    if (connection) {
+        connection->lookup = NULL;
+        buf_add_number(&connection->output, answer.size, 2);
+        buf_add(&connection->output, answer.data, answer.size);
+        uv_poll_start(connection->socket.poll, UV_WRITABLE, on_connection_ready);
+    } else { /* If it is lost, the caller asks again. */
+        struct msghdr message = {.msg_name = &to->address,
+                                 .msg_namelen = to->address_size,
+                                 .msg_iov = &(struct iovec){answer.data, answer.size},
+                                 .msg_iovlen = 1,
+                                 .msg_control = to->control,
+                                 .msg_controllen = to->control_size};
+        sendmsg(lookup->listener->udp.fd, &message, 0);
+    }
+    lookup_free(lookup);
+}
+
+static void give_up(void *context)
+{
+    Lookup *lookup = context;
+    lookup->query.code = DNS_SERVER_FAILURE;
+    send_answer(lookup, &(Registrations){0});
+}
+
+/* In a random order, which spreads the callers that take the first. */
+static Error *read_instances(Lookup *lookup, Registrations *instances)
+{
+    size_t size;
+    const char *body = exchange_output(lookup->exchange, &size);
+    if (lookup->exchange->aborted || lookup->exchange->status != 200)
+        return error_new(ERROR_UNAVAILABLE, "cannot look up %s: %.200s", lookup->query.service, body);
+    AUTO_JSON json_t *list = NULL;
+    TRY(json_parse(body, size, &list));
+    for (size_t at = 0; at < json_array_size(list); at++) {
+        Registration *instance = NULL;
+        AUTO_STRINGS Strings unknown = {0};
+        TRY(record_from_json(&registration_type, json_array_get(list, at), &unknown, &instance));
+        vec_insert(instances, (size_t)random_below(&lookup->listener->random, (int64_t)at + 1), instance);
+    }
+    return NULL;
+}
+
+static void on_news(void *context)
+{
+    Lookup *lookup = context;
+    if (lookup->exchange && !lookup->exchange->ended) {
+        exchange_gather(lookup->exchange);
+        return;
+    }
+    AUTO_RECORDS Registrations instances = {0};
+    if (lookup->exchange && log_failure(LEVEL_DEBUG, "dns", read_instances(lookup, &instances)))
+        give_up(lookup);
+    else
+        send_answer(lookup, &instances);
+}
+
+/* NULL if there will be no answer. Otherwise that comes later. */
+static Lookup *lookup_start(DnsListener *listener, const void *data, size_t size)
+{
+    DnsQuery query;
+    if (listener->lookups.count >= MOST_LOOKUPS || !dns_query_read(data, size, &query))
+        return NULL;
+    Lookup *lookup = NEW(Lookup);
+    *lookup = (Lookup){.listener = listener, .query = query, .news = soon_new(listener->loop, on_news, lookup)};
+    list_append(&listener->lookups, &lookup->link);
+    soon_ask(lookup->news);
+    if (query.code || !*query.service)
+        return lookup;
+    AUTO_BUF Buf target = {0};
+    buf_add_text(&target, "/v1/service/");
+    url_add_encoded(&target, query.service);
+    buf_add_text(&target, "?stale&ignore_case&namespace=");
+    url_add_encoded(&target, text_equal(query.namespace_name, "*") ? " " : query.namespace_name);
+    lookup->timeout = alarm_new(listener->loop, give_up, lookup);
+    alarm_set(lookup->timeout, LOOKUP_TIMEOUT_MS);
+    lookup->exchange = exchange_ask(target.data, listener->api, listener->context, lookup->news);
+    return lookup;
+}
+
+static void on_datagrams(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    DnsListener *listener = poll->data;
+    for (int count = 0; count < DATAGRAMS_PER_TURN; count++) {
+        char data[QUERY_BYTES];
+        Sender from = {0};
+        struct msghdr message = {.msg_name = &from.address,
+                                 .msg_namelen = sizeof from.address,
+                                 .msg_iov = &(struct iovec){data, sizeof data},
+                                 .msg_iovlen = 1,
+                                 .msg_control = from.control,
+                                 .msg_controllen = sizeof from.control};
+        ssize_t size = recvmsg(listener->udp.fd, &message, 0);
+        if (size < 0)
+            return;
+        from.address_size = message.msg_namelen;
+        from.control_size = message.msg_controllen;
+        Lookup *lookup = lookup_start(listener, data, (size_t)size);
+        if (lookup)
+            lookup->sender = from;
+    }
+}
+
+static void connection_free(void *context)
+{
+    Connection *connection = context;
+    link_remove(&connection->link);
+    lookup_free(connection->lookup);
+    socket_close(&connection->socket);
+    alarm_free(connection->idle);
+    buf_free(&connection->input);
+    buf_free(&connection->output);
+    free(connection);
+}
+
+/* These two return whether the connection goes on. */
+static bool transfer(Connection *connection)
+{
+    Buf *input = &connection->input, *output = &connection->output;
+    ssize_t size = output->size ? send(connection->socket.fd, output->data, output->size, MSG_NOSIGNAL)
+                                : recv(connection->socket.fd, buf_room(input, QUERY_BYTES), QUERY_BYTES, 0);
+    if (size > 0 && output->size)
+        buf_consume(output, (size_t)size);
+    else if (size > 0)
+        buf_resize(input, input->size + (size_t)size);
+    return size > 0 || (size < 0 && errno == EAGAIN);
+}
+
+static bool take_query(Connection *connection)
+{
+    ByteReader reader = {.at = buf_text(&connection->input), .left = connection->input.size};
+    size_t size = (size_t)bytes_read_number(&reader, 2);
+    const char *data = bytes_read(&reader, size);
+    if (reader.overrun)
+        return uv_poll_start(connection->socket.poll, UV_READABLE, on_connection_ready) == 0;
+    if (!(connection->lookup = lookup_start(connection->listener, data, size)))
+        return false;
+    connection->lookup->connection = connection;
+    buf_consume(&connection->input, 2 + size);
+    alarm_set(connection->idle, IDLE_TIMEOUT_MS);
+    return uv_poll_stop(connection->socket.poll) == 0;
+}
+
+static void on_connection_ready(uv_poll_t *poll, int status, int events)
+{
+    (void)events;
+    Connection *connection = poll->data;
+    if (status < 0 || !transfer(connection) || (!connection->output.size && !take_query(connection)))
+        connection_free(connection);
+}
+
+static void on_caller(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    DnsListener *listener = poll->data;
+    int fd = accept4(listener->tcp.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0)
+        return;
+    if (listener->connections.count >= MOST_CONNECTIONS)
+        connection_free(CONTAINER_OF(listener->connections.first, Connection, link));
+    Connection *connection = NEW(Connection);
+    *connection = (Connection){
+        .listener = listener, .socket.fd = fd, .idle = alarm_new(listener->loop, connection_free, connection)};
+    list_append(&listener->connections, &connection->link);
+    alarm_set(connection->idle, IDLE_TIMEOUT_MS);
+    if (log_failure(LEVEL_WARN, "dns",
+                    socket_watch(listener->loop, &connection->socket, on_connection_ready, connection)))
+        connection_free(connection);
+}
+
+static Error *open_sockets(DnsListener *listener, const char *host, int port)
+{
+    SocketAddress address;
+    TRY(address_resolve(host, port, &address));
+    TRY(socket_listen(&address, &listener->tcp.fd));
+    bool is_v4 = address.any.sa_family == AF_INET;
+    int fd = listener->udp.fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 ||
+        setsockopt(fd, is_v4 ? IPPROTO_IP : IPPROTO_IPV6, is_v4 ? IP_PKTINFO : IPV6_RECVPKTINFO, &(int){1},
+                   sizeof(int)) ||
+        bind(fd, &address.any, is_v4 ? sizeof address.v4 : sizeof address.v6))
+        return error_system(errno, "cannot listen on UDP port %d of %s", port, host);
+    TRY(socket_watch(listener->loop, &listener->udp, on_datagrams, listener));
+    return socket_watch(listener->loop, &listener->tcp, on_caller, listener);
+}
+
+Error *dns_listener_start(uv_loop_t *loop, const char *host, int port, ExchangeHandler *api, void *context,
+                          DnsListener **started)
+{
+    DnsListener *listener = NEW(DnsListener);
+    *listener = (DnsListener){loop, api, context, .udp.fd = -1, .tcp.fd = -1, .random = random_seeded()};
+    Error *error = open_sockets(listener, host, port);
+    if (error)
+        dns_listener_stop(listener);
+    else
+        *started = listener;
+    return error_wrap(error, "DNS");
+}
+
+void dns_listener_stop(DnsListener *listener)
+{
+    if (!listener)
+        return;
+    while (listener->connections.first)
+        connection_free(CONTAINER_OF(listener->connections.first, Connection, link));
+    while (listener->lookups.first)
+        lookup_free(CONTAINER_OF(listener->lookups.first, Lookup, link));
+    socket_close(&listener->udp);
+    socket_close(&listener->tcp);
+    free(listener);
+}

@@ -1,0 +1,61 @@
+"""An ephemeral disk that follows its allocation to another node."""
+
+import os
+
+from harness import ClusterTest, until
+from support import IDLE, QUICK_HEARTBEATS, block, events, group, node_id, running, submit, task, written
+
+
+def describe(folder):
+    def entry(path):
+        about = path.lstat()
+        content = os.readlink(path) if path.is_symlink() else path.read_bytes() if path.is_file() else None
+        return about.st_mode, about.st_uid, path.is_symlink() or about.st_mtime_ns, hash(content)
+    return {path.relative_to(folder): entry(path) for path in folder.rglob("*") if not path.is_fifo()}
+
+
+class Migration(ClusterTest):
+    def start(self, server=""):
+        self.server = self.cluster.server(server)
+        self.old = self.cluster.client([self.server])
+        self.out = self.cluster.dir / "out"
+        script = (f"trap 'sleep 0.5; echo last words > local/note; exit 0' INT; "
+                  f"echo found $(cat local/note) >> {self.out}; {IDLE}")
+        submit(self.server, "db", group(block("ephemeral_disk", "migrate = true"), task(script)))
+        [self.first] = running(self.server, "db")
+        written(self.out)
+        self.new = self.cluster.client([self.server])
+
+    def second(self):
+        return until("it is replaced", lambda: [a for a in self.server.allocs("db", "running") if a["ID"] != self.first["ID"]])[0]
+
+    def test_the_data_moves_once_the_old_tasks_have_ended(self):
+        self.start()
+        before = self.old.data_dir / "alloc" / self.first["ID"]
+        data = before / "alloc/data"
+        (data / "deep/er").mkdir(parents=True)
+        (data / "deep/er/big").write_bytes(os.urandom(3 << 20) + bytes(1 << 20) + b"end" + bytes(1 << 20))
+        (data / "deep/er").chmod(0o750)
+        (data / os.fsdecode(b"odd \xff\n")).touch(0o700)
+        for number in range(600):
+            (data / f"small{number}").write_text(str(number))
+        (data / "out").symlink_to(self.cluster.dir)
+        os.mkfifo(data / "pipe")
+        if os.geteuid() == 0:
+            os.chown(data / "deep", 1234, 1234)
+        (before / "t/secrets/key").touch()
+
+        self.server.cli("node", "eligibility", "-disable", node_id(self.server, self.old))
+        self.server.cli("alloc", "stop", "-detach", self.first["ID"])
+        second = self.second()
+        self.assertEqual(written(self.out, 2), ["found", "found last words"])
+        after = self.new.data_dir / "alloc" / second["ID"]
+        self.assertEqual(describe(after / "alloc/data"), describe(data))
+        self.assertEqual((sorted(os.listdir(after)), os.listdir(after / "t/secrets")), (["alloc", "t"], []))
+        self.assertIn("has arrived", events(self.server, second))
+
+    def test_it_starts_empty_and_says_so_if_the_old_node_is_gone(self):
+        self.start(QUICK_HEARTBEATS)
+        self.old.kill()
+        self.assertRegex(events(self.server, self.second()), "Disk Not Migrated: .* stays behind: node .* is down")
+        self.assertEqual(written(self.out, 2), ["found", "found"])

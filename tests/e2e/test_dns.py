@@ -1,0 +1,83 @@
+"""The DNS listener, as dig sees it."""
+
+import re
+import shutil
+import socket
+import struct
+import subprocess
+
+from harness import HOST, ClusterTest, free_port, require, until
+from support import FOREVER, block, group, submit, task
+from web import check
+
+
+def instance(name, address, port, *lines):
+    return block("service", f'name = "{name}"', f'address = "{address}"', f'port = "{port}"', *lines)
+
+
+class Dns(ClusterTest):
+    def setUp(self):
+        require(shutil.which("dig"), "there is no dig")
+        super().setUp()
+        self.server_port, self.port = free_port(), free_port()
+        self.server = self.cluster.server(top=block("ports", f"dns = {self.server_port}"))
+        self.client = self.cluster.client([self.server], top=block("ports", f"dns = {self.port}"))
+
+    def dig(self, *args, port=None):
+        output = subprocess.run(["dig", "-r", f"@{HOST}", "-p", str(port or self.port), "+time=30", *args], check=True,
+                                text=True, capture_output=True).stdout
+        self.assertNotIn("malformed", output)
+        return output
+
+    def short(self, *args, port=None):
+        return sorted(self.dig("+short", *args, port=port).splitlines())
+
+    def status(self, *args):
+        return re.search(r"status: (\w+)", self.dig(*args))[1]
+
+    def test_healthy_instances_are_found_by_name_tag_and_place(self):
+        sick = self.cluster.dir / "sick"
+        script = check("script", 'command = "/bin/sh"', f'args = ["-c", "test ! -e {sick} || exit 2"]')
+        submit(self.server, "web", group(
+            instance("Web", "10.0.0.1", 81, 'tags = ["v1.2"]'), instance("web", "10.0.0.1", 82),
+            instance("web", "10.0.0.2", 83, script, block("weights", "passing = 7")),
+            instance("web", "fd00::1", 84, 'tags = ["six"]'), instance("db", "db.example", 5432), task(FOREVER)))
+        until("all are found", lambda: self.short("web.service.consul") == ["10.0.0.1", "10.0.0.2"])
+        self.assertEqual(self.short("wEB.Service.ORCH", "+tcp", port=self.server_port), ["10.0.0.1", "10.0.0.2"])
+        self.assertEqual(self.short("web.service.dc1.consul", "AAAA"), ["fd00::1"])
+        self.assertEqual(self.short("v1.2.web.service.default.ns.dc1.dc.consul"), ["10.0.0.1"])
+        self.assertEqual(self.short("_web._tcp.service.orch", "SRV"), [
+            "1 1 81 0a000001.addr.orch.", "1 1 82 0a000001.addr.orch.", f"1 1 84 fd00{1:028}.addr.orch.",
+            "1 7 83 0a000002.addr.orch."])
+        self.assertRegex(self.dig("_web._six.service.orch", "SRV"), r"ADDITIONAL SECTION:\n\w+.addr.orch.\s.*AAAA\sfd00::1")
+        self.assertEqual(self.short("0a000002.addr.orch"), ["10.0.0.2"])
+        self.assertEqual(self.short("db.service.consul"), ["db.example."])
+        self.assertEqual(self.short("db.service.consul", "SRV"), ["1 1 5432 db.example."])
+        for name, status in [("none.service.consul", "NXDOMAIN"), ("seven.web.service.consul", "NXDOMAIN"),
+                             ("web.service.dc2.consul", "NXDOMAIN"), ("web.service.other.ns.consul", "NXDOMAIN"),
+                             ("six.web.service.consul", "NOERROR"), ("service.consul", "NOERROR"),
+                             ("example.test", "REFUSED")]:
+            self.assertEqual((name, self.status(name), self.short(name)), (name, status, []))
+        sick.touch()
+        until("the sick one is left out", lambda: self.short("web.service.consul") == ["10.0.0.1"])
+        self.server.stop()
+        self.assertEqual(self.status("web.service.consul"), "SERVFAIL")
+
+    def test_a_long_answer_is_cut_for_udp_and_whole_over_tcp(self):
+        submit(self.server, "many", group(*(instance("many", f"10.0.{n // 200}.{n % 200}", n + 1, f'tags = ["{"x" * 500}"]')
+                                            for n in range(600)), task(FOREVER)))
+        until("all are found", lambda: len(self.short("many.service.orch")) == 600, step=0.1)
+        self.assertRegex(self.dig("many.service.orch", "+noedns", "+ignore"), r"flags: qr aa tc .* ANSWER: 29,")
+
+    def test_nonsense_is_refused_and_queries_may_share_a_connection(self):
+        head = struct.pack(">6H", 7, 0, 1, 0, 0, 0)
+        with socket.socket(type=socket.SOCK_DGRAM) as udp:
+            udp.settimeout(60)
+            for scrap in (b"", b"\0", head[:2] + b"\x80" + head[3:], head + b"\xc0\x0c\0\1\0\1"):
+                udp.sendto(scrap, (HOST, self.port))
+            self.assertEqual(udp.recv(512), struct.pack(">6H", 7, 0x8001, 0, 0, 0, 0))
+        query = head + b"\x08" + b"7f000001\4addr\4orch\0\0\1\0\1"
+        with socket.create_connection((HOST, self.port), 60) as tcp, tcp.makefile("rb") as answers:
+            tcp.sendall((struct.pack(">H", len(query)) + query) * 3)
+            for _ in range(3):
+                self.assertEqual(answers.read(int.from_bytes(answers.read(2), "big"))[-4:], b"\x7f\0\0\1")
