@@ -13,6 +13,8 @@
 
 enum {
     CONNECT_TIMEOUT_MS = 2000,
+    /* A deadline that rings later than this shows that the caller itself was held up. */
+    PAUSE_MS = 250,
     /* nng picks each pause between attempts at random, below a bound that doubles. */
     FIRST_REDIAL_MS = 20,
     LAST_REDIAL_MS = 500,
@@ -44,6 +46,7 @@ struct RpcCall {
     void *done_context;
     Alarm *deadline;
     int64_t timeout_ms;
+    uint64_t due_ms;  /* by the loop's clock; 0 once it has been put off */
     Error *verdict;   /* a failure that `deadline` is about to report */
     nng_msg *request; /* until it is sent */
 
@@ -106,6 +109,12 @@ static void deadline_passed(void *context)
 {
     RpcCall *call = context;
     RpcClient *client = call->client;
+    /* Then the answer may be here unread, and giving up on the server would only add to its load. */
+    if (!call->verdict && call->due_ms && uv_now(client->loop) > call->due_ms + PAUSE_MS) {
+        call->due_ms = 0;
+        alarm_set(call->deadline, MIN(call->timeout_ms, CONNECT_TIMEOUT_MS));
+        return;
+    }
     Error *error = TAKE(call->verdict);
     if (!error && (!client->connection || client->connection->hello))
         error = error_new(ERROR_UNAVAILABLE, "no server answers at %s", client->address);
@@ -184,6 +193,7 @@ static RpcCall *call_new(RpcClient *client, int method, const void *data, size_t
     call->letter.deliver = reply_arrived;
     call->deadline = alarm_new(client->loop, deadline_passed, call);
     alarm_set(call->deadline, MAX(timeout_ms, 1));
+    call->due_ms = uv_now(client->loop) + (uint64_t)MAX(timeout_ms, 1);
     return call;
 }
 

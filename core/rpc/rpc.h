@@ -29,6 +29,8 @@ typedef void RpcHandler(void *context, RpcRequest *request, const void *data, si
 /* Listens on an IP address. Port 0 takes a free one. */
 Error *rpc_server_start(uv_loop_t *loop, const char *host, int port, RpcServer **server);
 int rpc_server_port(const RpcServer *server);
+/* Whether, since this was last asked, more requests have waited than one turn of the loop takes. */
+bool rpc_server_fell_behind(RpcServer *server);
 /* Sets a method's handler, or with NULL removes it. A call of a method that has none gets an error. */
 void rpc_server_handle(RpcServer *server, int method, RpcHandler *handler, void *context);
 /* Closes every connection, tells the watchers of unanswered requests, and frees the server. Accepts NULL. */

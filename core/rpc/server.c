@@ -2,6 +2,7 @@
  * threads only post letters to the loop. */
 #include <nng/nng.h>
 #include <nng/protocol/reqrep0/rep.h>
+#include <stdatomic.h>
 
 #include "base/bytes.h"
 #include "base/hash.h"
@@ -13,7 +14,7 @@
 
 enum {
     /* Contexts that wait for a request, and so how many requests one turn of the loop can take. */
-    RECEIVERS = 16,
+    RECEIVERS = 128,
 };
 
 typedef struct {
@@ -35,6 +36,8 @@ struct RpcServer {
     Method methods[RPC_METHOD_LIMIT];
     Hash connections; /* by pipe id */
     List requests;    /* all that hold a context */
+    atomic_int free_receivers;
+    atomic_bool fell_behind;
     bool stopping;
 };
 
@@ -207,7 +210,10 @@ static void operation_finished(Letter *letter)
 static void post_operation(void *context)
 {
     RpcRequest *request = context;
-    mailbox_post(request->server->mailbox, &request->letter);
+    RpcServer *server = request->server;
+    if (request->stage == RECEIVING && !--server->free_receivers)
+        server->fell_behind = true;
+    mailbox_post(server->mailbox, &request->letter);
 }
 
 static void receive_next(RpcServer *server)
@@ -218,6 +224,7 @@ static void receive_next(RpcServer *server)
     list_append(&server->requests, &request->in_server);
     wire_must(nng_ctx_open(&request->context, server->socket));
     wire_must(nng_aio_alloc(&request->aio, post_operation, request));
+    server->free_receivers++;
     nng_ctx_recv(request->context, request->aio);
 }
 
@@ -277,6 +284,11 @@ Error *rpc_server_start(uv_loop_t *loop, const char *host, int port, RpcServer *
 int rpc_server_port(const RpcServer *server)
 {
     return server->port;
+}
+
+bool rpc_server_fell_behind(RpcServer *server)
+{
+    return atomic_exchange(&server->fell_behind, false);
 }
 
 void rpc_server_handle(RpcServer *server, int method, RpcHandler *handler, void *context)

@@ -80,9 +80,9 @@ bool heartbeats_hear(Heartbeats *heartbeats, Id node_id)
     return expect_within(heartbeats, node_id, heartbeats_interval_ns(heartbeats));
 }
 
-UpdateNodes *heartbeats_tick(Heartbeats *heartbeats, int64_t elapsed_ns)
+UpdateNodes *heartbeats_tick(Heartbeats *heartbeats, int64_t elapsed_ns, bool behind)
 {
-    heartbeats->clock_ns += MIN(elapsed_ns, 2 * HEARTBEAT_TICK);
+    heartbeats->clock_ns += MIN(elapsed_ns, 2 * HEARTBEAT_TICK) / (behind ? 10 : 1);
     AUTO_RECORD UpdateNodes *command = record_new(&update_nodes_type);
     command->action = NODES_DOWN;
     while (command->node_ids.count < MOST_DOWN_PER_TICK) {

@@ -100,7 +100,8 @@ static void tick(void *context)
         return;
     }
 
-    AUTO_RECORD UpdateNodes *silent = heartbeats_tick(leader->heartbeats, elapsed_ns);
+    AUTO_RECORD UpdateNodes *silent =
+        heartbeats_tick(leader->heartbeats, elapsed_ns, rpc_server_fell_behind(leader->server->rpc));
     if (silent) {
         log_warn("server", "%zu nodes missed their heartbeats and are down; the first is %s", silent->node_ids.count,
                  ID_TEXT(silent->node_ids.items[0]));

@@ -15,7 +15,7 @@ sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from harness import HOST, ORCH, Agent, Cluster, job, until  # noqa: E402
 
-KILLS, NODES, IDLE_SECONDS = 5, 10000, 15
+KILLS, NODES, NODES_PER_PROCESS, IDLE_SECONDS = 5, 10000, 250, 15
 
 
 def leader_of(servers: list[Agent]) -> Agent:
@@ -54,19 +54,23 @@ def cpu_seconds(pid: int) -> float:
 
 
 @contextlib.contextmanager
-def fleet(server: Agent, nodes: int, *flags: str) -> Iterator["subprocess.Popen[str]"]:
-    command = [f"{ORCH}-fleet", "--servers", server.rpc_address, "--nodes", str(nodes), *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
+def fleet(server: Agent, numbers: range, *flags: str) -> Iterator[list["subprocess.Popen[str]"]]:
+    """In several processes, since one that has to close thousands of connections keeps all its nodes waiting."""
+    with contextlib.ExitStack() as stack:
+        processes = []
+        for first in numbers[::NODES_PER_PROCESS]:
+            command = [f"{ORCH}-fleet", "--servers", server.rpc_address, "--first", str(first),
+                       "--nodes", str(NODES_PER_PROCESS), *flags]
+            process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+            stack.callback(process.kill)
             assert process.stdout and process.stdout.readline() == "ready\n"
-            yield process
-        finally:
-            process.kill()
+            processes.append(process)
+        yield processes
 
 
 def idle_fleet(cluster: Cluster) -> None:
     leader, began = leader_of(three_servers(cluster)), time.monotonic()
-    with fleet(leader, NODES):
+    with fleet(leader, range(NODES)):
         joined, before = time.monotonic() - began, cpu_seconds(leader.process.pid)
         time.sleep(IDLE_SECONDS)
         share = 100 * (cpu_seconds(leader.process.pid) - before) / IDLE_SECONDS
@@ -94,13 +98,15 @@ def vanishing_fleet(cluster: Cluster) -> None:
         print(f"servers: while 3000 of 3500 nodes {phase}, a new job is placed in {statistics.median(delays):.0f} ms "
               f"(the median of {len(delays)}; at most {max(delays):.0f} ms)")
 
-    with fleet(leader, 500, "--run"), fleet(leader, 3000, "--run", "--first", "500") as most:
+    with fleet(leader, range(500), "--run"), fleet(leader, range(500, 3500), "--run") as most:
         leader.api("/v1/jobs", job("bulk", "true", 35000, "service", cpu=3000))
         until("all run", lambda: running() == 35000)
         before = terms()
-        most.send_signal(signal.SIGSTOP)
+        for process in most:
+            process.send_signal(signal.SIGSTOP)
         place_jobs_until_running(5000, "vanish")
-        most.send_signal(signal.SIGCONT)
+        for process in most:
+            process.send_signal(signal.SIGCONT)
         place_jobs_until_running(35000, "return")
         assert terms() == before, f"there was an election: the terms went from {before} to {terms()}"
         lost = leader.api("/v1/job/bulk/summary")["Summary"]["g"]["Lost"]

@@ -13,14 +13,14 @@ static size_t silent_after(Heartbeats *heartbeats, int64_t time_ns, size_t *most
 {
     size_t count = 0;
     for (; time_ns > 0; time_ns -= HEARTBEAT_TICK) {
-        AUTO_RECORD UpdateNodes *down = heartbeats_tick(heartbeats, HEARTBEAT_TICK);
+        AUTO_RECORD UpdateNodes *down = heartbeats_tick(heartbeats, HEARTBEAT_TICK, false);
         count += down ? down->node_ids.count : 0;
         *most = MAX(*most, down ? down->node_ids.count : 0);
     }
     return count;
 }
 
-static void a_silent_node_goes_down_but_not_for_the_leaders_own_pause(void **state)
+static void a_silent_node_goes_down_but_not_for_the_leaders_own_pause_or_backlog(void **state)
 {
     (void)state;
     add_node(world_node(1, 1000, 1000));
@@ -28,8 +28,10 @@ static void a_silent_node_goes_down_but_not_for_the_leaders_own_pause(void **sta
     size_t most = 0;
     assert_int_equal(silent_after(heartbeats, 4 * MINUTE, &most), 0);
     assert_true(heartbeats_hear(heartbeats, world->state->node_slots.items[0]->id));
-    assert_null(heartbeats_tick(heartbeats, HOUR));
-    assert_int_equal(silent_after(heartbeats, 19 * SECOND, &most), 0);
+    assert_null(heartbeats_tick(heartbeats, HOUR, false));
+    for (int64_t behind_ns = 0; behind_ns < MINUTE; behind_ns += HEARTBEAT_TICK)
+        assert_null(heartbeats_tick(heartbeats, HEARTBEAT_TICK, true));
+    assert_int_equal(silent_after(heartbeats, 13 * SECOND, &most), 0);
     assert_int_equal(silent_after(heartbeats, 2 * SECOND, &most), 1);
     assert_false(heartbeats_hear(heartbeats, world->state->node_slots.items[0]->id));
     heartbeats_free(heartbeats);
@@ -140,7 +142,7 @@ static void a_command_from_a_newer_release_stops_the_server(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cluster_test(a_silent_node_goes_down_but_not_for_the_leaders_own_pause),
+        cluster_test(a_silent_node_goes_down_but_not_for_the_leaders_own_pause_or_backlog),
         cluster_test(a_fleet_that_vanishes_goes_down_in_bounded_commands),
         cluster_test(prohibit_overlap_holds_across_a_change_of_leader),
         cluster_test(missed_launches_are_made_up_for_once),
