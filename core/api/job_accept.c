@@ -2,6 +2,7 @@
 #include "api/jobs.h"
 #include "model/job_validate.h"
 #include "plugin/schema.h"
+#include "template/template.h"
 
 static Error *settle_place(const Request *request, Job *job)
 {
@@ -51,6 +52,23 @@ static Error *check_task_config(const State *state, const Task *task)
     return TAKE(refusal);
 }
 
+/* Validation refuses a broken template. Nomad's users expect a submission to go through, and the task to fail. */
+static Error *check_templates(Request *request, const Job *job)
+{
+    CLEANUP(job_problems_free) JobProblems problems = {0};
+    template_find_problems(job, &problems);
+    bool validates = text_equal(request->route->path, "/v1/validate/job");
+    AUTO_BUF Buf refusal = {0};
+    VEC_EACH (problem, &problems) {
+        AUTO_FREE char *text = job_problem_text(&problem);
+        if (validates)
+            buf_printf(&refusal, "%s%s", refusal.size ? "\n" : "", text);
+        else
+            vec_push(&request->warnings, xasprintf("THIS TASK WILL FAIL: %s", text));
+    }
+    return refusal.size ? error_new(ERROR_INVALID, "%s", buf_text(&refusal)) : NULL;
+}
+
 Error *request_accept_job(Request *request, Job *job, const Strings *unknown)
 {
     const ServerConfig *config = &request->config->server;
@@ -67,6 +85,7 @@ Error *request_accept_job(Request *request, Job *job, const Strings *unknown)
         VEC_EACH (task, &group->tasks)
             TRY_WRAP(check_task_config(request->state, task), "group \"%s\", task \"%s\", config for %s", group->name,
                      task->name, task->driver);
+    TRY(check_templates(request, job));
     warn_of_memory_max(request, job);
     TRY(state_check_job(request->state, job));
     return namespace_check_job(state_namespace(request->state, job->namespace_name), job);

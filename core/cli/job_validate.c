@@ -11,6 +11,7 @@
 #include "client/plugins.h"
 #include "hcl/hcl.h"
 #include "plugin/schema.h"
+#include "template/template.h"
 
 static const char short_example[] = "job \"example\" {\n"
                                     "  group \"clock\" {\n"
@@ -162,8 +163,11 @@ static void check_config(void *registry, const Task *task, StringMap *problems)
 static Error *validate_file(Cli *cli, PluginRegistry *drivers, const char *path)
 {
     AUTO_JOBSPEC Jobspec jobspec = {0};
-    JobspecInput input = {
-        .limits = &job_widest_limits, .validation_warnings = true, .check_config = check_config, .context = drivers};
+    JobspecInput input = {.limits = &job_widest_limits,
+                          .validation_warnings = true,
+                          .find_more_problems = template_find_problems,
+                          .check_config = check_config,
+                          .context = drivers};
     TRY(job_file_load(cli, path, input, &jobspec));
     return error_wrap(ask_agent_if_needed(cli, drivers, jobspec.job), "%s", path);
 }

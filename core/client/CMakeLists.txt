@@ -1,1 +1,1 @@
-orch_core_library(orch_model orch_plugin orch_config orch_link)
+orch_core_library(orch_model orch_plugin orch_config orch_link orch_template)

@@ -7,6 +7,7 @@
 #include "client/allocs.h"
 #include "client/collector.h"
 #include "client/describe.h"
+#include "client/feed.h"
 #include "client/meta.h"
 #include "client/network.h"
 
@@ -127,6 +128,7 @@ static Error *assemble(Client *client, ExchangeHandler *handler, void *context)
     client->workers = workers_new(client->loop, NULL, NULL);
     client->advance = soon_new(client->loop, allocs_advance, client);
     client->collector = collector_new(client);
+    client->feed = feed_new(client);
     client->hosting = hosting_start(client->loop, client->registry, &hosting_owner, client);
     AUTO_FREE char *path = xasprintf("%s/allocations", config->state_dir);
     TRY(store_open(client->loop, client->workers, path, &allocs_store_owner, client, &client->store));
@@ -152,6 +154,7 @@ static void dismantle(Client *client)
         link_remove(&stream->link);
         stream->abort(stream);
     }
+    feed_halt(client->feed);
     uplink_free(client->uplink);
     store_halt(client->store);
     if (hosting_stop(client->hosting))
@@ -162,6 +165,7 @@ static void dismantle(Client *client)
     AUTO_VEC AllocRunners runners = allocs_list(client);
     VEC_EACH (runner, &runners)
         alloc_runner_free(runner);
+    feed_free(client->feed);
     collector_free(client->collector);
     soon_free(client->advance);
     alarm_free(client->stop_alarm);

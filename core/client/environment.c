@@ -44,7 +44,7 @@ static void set_int(Environment *environment, const char *prefix, const char *la
     set(environment, prefix, label, text);
 }
 
-static const char *look_up(const Environment *environment, const char *name, IdText *room)
+const char *environment_get(const Environment *environment, const char *name, IdText *room)
 {
     if (text_equal(name, "node.region"))
         return environment->region;
@@ -76,7 +76,7 @@ char *environment_expand(const Environment *environment, const char *text)
         AUTO_FREE char *inside = xmemdup(open + 2, (size_t)(close - open) - 2);
         AUTO_FREE char *name = text_trimmed(inside);
         IdText room;
-        const char *value = !escaped && is_reference(name) ? look_up(environment, name, &room) : NULL;
+        const char *value = !escaped && is_reference(name) ? environment_get(environment, name, &room) : NULL;
         buf_add_text(&out, value ? value : "${");
         text = value ? close + 1 : open + 2;
     }
@@ -213,6 +213,13 @@ static void add_meta(Environment *environment, const Alloc *alloc, const Task *t
     }
 }
 
+static void add_rendered(Environment *environment, const TaskPlace *place)
+{
+    if (place->rendered)
+        VEC_EACH (pair, place->rendered)
+            set(environment, "", pair.key, pair.value);
+}
+
 Environment environment_build(const TaskPlace *place)
 {
     Environment environment = {.node = place->node, .region = place->region};
@@ -223,6 +230,8 @@ Environment environment_build(const TaskPlace *place)
         add_port(&environment, place, port);
     add_meta(&environment, place->alloc, place->task);
 
+    add_rendered(&environment, place);
+
     /* The task's own variables see all of the above, but not each other, since a map has no order. */
     AUTO_STRING_MAP StringMap own = {0};
     VEC_EACH (pair, &place->task->env) {
@@ -232,6 +241,7 @@ Environment environment_build(const TaskPlace *place)
     }
     VEC_EACH (pair, &own)
         set(&environment, "", pair.key, pair.value);
+    add_rendered(&environment, place); /* which have the last word */
     return environment;
 }
 

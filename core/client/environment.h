@@ -14,6 +14,7 @@ typedef struct {
     /* The agent's own environment, or NULL to pass on none of it; and the names to hold back, NULL for the default. */
     char *const *inherited;
     const char *denylist;
+    const StringMap *rendered; /* what its templates set; may be NULL */
 } TaskPlace;
 
 typedef struct {
@@ -26,6 +27,8 @@ Environment environment_build(const TaskPlace *place);
 void environment_free(Environment *environment);
 #define AUTO_ENVIRONMENT CLEANUP(environment_free)
 
+/* A variable or a fact of the node, or NULL. The text may be in `room`. */
+const char *environment_get(const Environment *environment, const char *name, IdText *room);
 /* Fills in ${NAME}, ${env["NAME"]}, ${attr.NAME}, ${meta.NAME} and ${node.NAME}. A reference to nothing stays as it is,
  * for a shell to read, and "$${" gives "${". NULL gives NULL. */
 char *environment_expand(const Environment *environment, const char *text);

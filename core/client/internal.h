@@ -11,6 +11,7 @@
 
 typedef struct NodeMeta NodeMeta;
 typedef struct Collector Collector;
+typedef struct Feed Feed;
 
 /* Something that serves a request for long, such as a followed log, and must end before the client does. */
 typedef struct ClientStream ClientStream;
@@ -35,6 +36,7 @@ struct Client {
     Hosting *hosting;
     Store *store;
     Uplink *uplink;
+    Feed *feed;
     Tunnel *tunnel;
     Collector *collector;
 

@@ -8,6 +8,11 @@ static const char *const step_names[] = {"waiting", "starting",    "running", "l
 static const char *const intent_names[] = {"none", "restart", "stop", "retry", NULL};
 
 /* clang-format off */
+const Type template_progress_type = TYPE(TemplateProgress,
+    FIELD(TemplateProgress, inputs, INT, 1, NULL),
+    FIELD(TemplateProgress, written, INT, 2, NULL),
+    FIELD(TemplateProgress, told, INT, 3, NULL));
+
 const Type task_progress_type = TYPE(TaskProgress,
     FIELD(TaskProgress, name, STRING, 1, NULL),
     FIELD(TaskProgress, step, ENUM, 2, NULL, .names = step_names),
@@ -18,7 +23,8 @@ const Type task_progress_type = TYPE(TaskProgress,
     FIELD(TaskProgress, interval_start_ns, TIME, 7, NULL),
     FIELD(TaskProgress, attempts, INT, 8, NULL),
     FIELD(TaskProgress, prepared, BOOL, 9, NULL),
-    FIELD(TaskProgress, state, RECORD, 10, NULL, .flags = FIELD_REQUIRED, .type = &task_state_type));
+    FIELD(TaskProgress, state, RECORD, 10, NULL, .flags = FIELD_REQUIRED, .type = &task_state_type),
+    FIELD(TaskProgress, templates, LIST, 20, NULL, .type = &template_progress_type));
 
 const Type alloc_progress_type = TYPE(AllocProgress,
     FIELD(AllocProgress, id, ID, 1, NULL, .flags = FIELD_REQUIRED),

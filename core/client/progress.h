@@ -24,6 +24,14 @@ typedef enum {
     INTENT_RETRY, /* the restart policy, as after a failure */
 } TaskIntent;
 
+/* Digests, or 0 for none. */
+typedef struct {
+    Record record;
+    int64_t inputs;  /* of all that the template read for its file */
+    int64_t written; /* of that file */
+    int64_t told;    /* of the file that the task started with, or was last told of */
+} TemplateProgress;
+
 typedef struct {
     Record record;
     char *name;
@@ -34,6 +42,7 @@ typedef struct {
     int64_t interval_start_ns, attempts; /* of the restart policy */
     bool prepared;                       /* its artifacts and payload are in place */
     TaskState *state;
+    VEC(TemplateProgress *) templates;
 } TaskProgress;
 
 typedef struct {
@@ -56,7 +65,7 @@ typedef struct {
     Registrations services;
 } AllocProgress;
 
-extern const Type task_progress_type, alloc_progress_type;
+extern const Type template_progress_type, task_progress_type, alloc_progress_type;
 
 /* With every task waiting. */
 AllocProgress *alloc_progress_new(const Alloc *alloc, int64_t now_ns);

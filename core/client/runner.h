@@ -7,12 +7,14 @@
 
 typedef struct AllocRunner AllocRunner;
 typedef struct TaskCall TaskCall;
+typedef struct TaskTemplates TaskTemplates;
 
 typedef struct {
     AllocRunner *owner;
     TaskProgress *progress;
     Hosted *driver; /* NULL if this node does not run it */
     TaskCall *call, *removal;
+    TaskTemplates *templates; /* while it has any to keep up to date */
     Alarm *deadline, *poll;
     int64_t armed_ns;
     uint8_t signalled_step; /* the step whose stop or kill has been sent */

@@ -5,6 +5,7 @@
 #include "client/provision.h"
 #include "client/signals.h"
 #include "client/task_spec.h"
+#include "client/templates.h"
 #include "plugin/driver.h"
 
 enum {
@@ -290,11 +291,17 @@ static const char *begin_start(TaskRunner *runner, Error **error)
         return "Setup Failure";
     if ((*error = check_driver(runner)))
         return "Driver Failure";
-    TaskSpec *spec = NULL;
-    if ((*error = task_spec_new(runner, &spec)))
-        return "Failed Validation";
 
+    /* Templates may come from artifacts, and the task's configuration may use what they set. */
     Provisions *provisions = progress->prepared ? NULL : provisions_new(runner);
+    bool ready = provisions != NULL;
+    if (!ready && ((*error = templates_prepare(runner, &ready)) || !ready))
+        return "Template Failure";
+    TaskSpec *spec = NULL;
+    if ((!provisions || !task_runner_task(runner)->templates.count) && (*error = task_spec_new(runner, &spec))) {
+        provisions_free(provisions);
+        return "Failed Validation";
+    }
     runner->call = submit(runner, provisions ? &provision_kind : &start_kind, progress->run_id,
                           (TaskCall){.spec = spec, .provisions = provisions});
     if (provisions && task_runner_task(runner)->artifacts.count > 0) {
@@ -373,6 +380,7 @@ void task_runner_advance(TaskRunner *runner)
     } else if (task_has_run(progress)) {
         advance_run(runner);
     }
+    templates_advance(runner);
 
     /* A run's exit status stays with the driver until it is safe in the store. */
     if (progress->spent_runs.count == 0 || runner->removal || runner->removal_paused || runner->owner->changed ||
@@ -416,7 +424,7 @@ void task_runner_take_turn(TaskRunner *runner)
 bool task_runner_is_idle(const TaskRunner *runner)
 {
     return runner->progress->step == STEP_DEAD && runner->progress->spent_runs.count == 0 && !runner->call &&
-           !runner->removal;
+           !runner->removal && !runner->templates;
 }
 
 TaskRunner *task_runner_new(AllocRunner *owner, TaskProgress *progress, bool restored)
@@ -450,6 +458,7 @@ TaskRunner *task_runner_new(AllocRunner *owner, TaskProgress *progress, bool res
 
 void task_runner_free(TaskRunner *runner)
 {
+    templates_free(runner->templates);
     alarm_free(runner->deadline);
     alarm_free(runner->poll);
     free(runner);

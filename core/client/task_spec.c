@@ -4,10 +4,16 @@
 #include <unistd.h>
 
 #include "client/network.h"
+#include "client/templates.h"
 #include "plugin/export.h"
 #include "plugin/schema.h"
 
 Environment task_environment(const TaskRunner *runner, bool host_paths)
+{
+    return task_environment_with(runner, host_paths, templates_env(runner));
+}
+
+Environment task_environment_with(const TaskRunner *runner, bool host_paths, const StringMap *rendered)
 {
     const AllocRunner *owner = runner->owner;
     const AgentConfig *config = owner->client->config;
@@ -24,6 +30,7 @@ Environment task_environment(const TaskRunner *runner, bool host_paths)
         .alloc_dir = alloc_dir,
         .local_dir = local_dir,
         .secrets_dir = secrets_dir,
+        .rendered = rendered,
         .address = owner->stored.progress->address,
         .inherited = filesystem == ORCH_FILESYSTEM_IMAGE ? NULL : environ,
         .denylist = string_map_get(&config->client.options, "env.denylist")

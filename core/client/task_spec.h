@@ -12,6 +12,8 @@ typedef struct {
 
 /* The task's environment, with paths as the task sees them or, with `host_paths`, as the host does. */
 Environment task_environment(const TaskRunner *runner, bool host_paths);
+/* The same with these variables, which may be NULL, in place of what its templates set. */
+Environment task_environment_with(const TaskRunner *runner, bool host_paths, const StringMap *rendered);
 
 /* Needs a driver and a node. Fails if the task's configuration does not suit the driver. */
 MUST_USE Error *task_spec_new(const TaskRunner *runner, TaskSpec **spec);

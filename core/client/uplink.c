@@ -41,11 +41,23 @@ struct Uplink {
     PullReply *gathered; /* the pieces so far */
 };
 
-static RpcCall *call(Uplink *uplink, Method method, const void *request, int64_t timeout_ms, RpcDone *done)
+static RpcCall *call_for(void *context, Uplink *uplink, Method method, const void *request, int64_t timeout_ms,
+                         RpcDone *done)
 {
     AUTO_BUF Buf bytes = {0};
     record_pack(&bytes, request);
-    return rpc_call(uplink->rpc, (int)method, bytes.data, bytes.size, timeout_ms, done, uplink);
+    return rpc_call(uplink->rpc, (int)method, bytes.data, bytes.size, timeout_ms, done, context);
+}
+
+static RpcCall *call(Uplink *uplink, Method method, const void *request, int64_t timeout_ms, RpcDone *done)
+{
+    return call_for(uplink, uplink, method, request, timeout_ms, done);
+}
+
+RpcCall *uplink_call(Uplink *uplink, Method method, const void *request, int64_t timeout_ms, RpcDone *done,
+                     void *context)
+{
+    return uplink->connected ? call_for(context, uplink, method, request, timeout_ms, done) : NULL;
 }
 
 static void complain(Uplink *uplink, const Error *error)

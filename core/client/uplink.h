@@ -6,6 +6,7 @@
 
 #include "client/identity.h"
 #include "model/protocol.h"
+#include "rpc/rpc.h"
 
 typedef struct Uplink Uplink;
 
@@ -32,6 +33,9 @@ void uplink_set_node(Uplink *uplink, const Node *node);
 /* Has reports collected as soon as a server can be reached. Those that are not urgent wait a moment for company. */
 void uplink_request_report(Uplink *uplink, bool urgent);
 bool uplink_is_connected(const Uplink *uplink);
+/* A call of the caller's own to the present server, or NULL if there is none. It fails when the uplink moves on. */
+RpcCall *uplink_call(Uplink *uplink, Method method, const void *request, int64_t timeout_ms, RpcDone *done,
+                     void *context);
 
 /* Pulls are numbered as they are sent. An answer to a higher number than this has seen whatever is logged by now. */
 int64_t uplink_pulls_sent(const Uplink *uplink);

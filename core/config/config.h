@@ -38,6 +38,7 @@ typedef struct {
     bool enable_event_broker;
     int64_t event_buffer_size;
     int64_t raft_snapshot_threshold, raft_trailing_logs;
+    Strings shared_variables; /* patterns of the paths that any task of their namespace may read */
     SchedulerDefaults scheduler;
 } ServerConfig;
 

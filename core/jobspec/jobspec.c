@@ -177,6 +177,8 @@ static void validate(HclDecoder *decoder, Job *job, const JobspecInput *input)
     CLEANUP(job_problems_free) JobProblems problems = {0};
     job_canonicalize(job);
     job_find_problems(job, input->limits, &problems);
+    if (input->find_more_problems)
+        input->find_more_problems(job, &problems);
     VEC_EACH (problem, &problems) {
         AUTO_FREE char *text = job_problem_text(&problem);
         if (problem.is_warning ? input->validation_warnings : !is_consequence(decoder, &problem))

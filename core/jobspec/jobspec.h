@@ -23,6 +23,8 @@ typedef struct {
 
     const JobLimits *limits; /* if set, the job is validated too, and its problems get their places in the file */
     bool validation_warnings;
+    /* If set, it adds to what validation finds. */
+    void (*find_more_problems)(const Job *job, JobProblems *problems);
     /* If set, validation asks it about each task's `config`. It adds a message under each wrong or missing key. */
     void (*check_config)(void *context, const Task *task, StringMap *problems);
     void *context;

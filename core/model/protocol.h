@@ -10,6 +10,7 @@ typedef enum {
     METHOD_PULL = 3,      /* PullRequest, PullReply */
     METHOD_REPORT = 4,    /* ReportRequest; an empty reply once the reports are logged */
     METHOD_HELLO = 5,     /* between servers: see server/peers.c */
+    METHOD_WATCH = 6,     /* WatchRequest, WatchReply: see model/query.h */
 } Method;
 
 /* Each call names its node and gives that node's secret. An unknown node gets ERROR_NOT_FOUND and must

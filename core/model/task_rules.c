@@ -1,5 +1,7 @@
 /* The rules for a task and its blocks. */
+#include <ctype.h>
 #include <signal.h>
+#include <strings.h>
 
 #include "model/job_checker.h"
 
@@ -151,6 +153,59 @@ static void check_volume_mount(Checker *checker, const void *record)
     require_choice(checker, &mount->selinux_label, "z, Z");
 }
 
+static void check_change_mode(Checker *checker, const Template *block)
+{
+    require_choice(checker, &block->change_mode, "restart, signal, script, noop");
+    if (text_equal(block->change_mode, "script") && !block->change_script)
+        refuse(checker, &block->change_mode, "is \"script\", which needs a change_script block");
+    if (!text_equal(block->change_mode, "signal") || !require_text(checker, &block->change_signal))
+        return;
+    AUTO_FREE char *name =
+        xasprintf("SIG%s", block->change_signal + (strncasecmp(block->change_signal, "SIG", 3) ? 0 : 3));
+    for (char *at = name; *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+    if (!is_signal(name))
+        refuse(checker, &block->change_signal, "is not a signal, such as SIGHUP: \"%s\"", block->change_signal);
+    if (block->env)
+        refuse(checker, &block->change_mode,
+               "cannot be \"signal\" with env = true: only a restart changes the environment");
+}
+
+static void check_template(Checker *checker, const void *record)
+{
+    const Template *block = record;
+    if (text_is_empty(block->source) && text_is_empty(block->data))
+        refuse(checker, NULL, "needs \"data\" or \"source\"");
+    else if (!text_is_empty(block->source) && !text_is_empty(block->data))
+        refuse(checker, NULL, "has both \"data\" and \"source\"; give one");
+    if (require_text(checker, &block->destination))
+        require_inside(checker, &block->destination, 1);
+    require_inside(checker, &block->source, 1);
+    check_change_mode(checker, block);
+    const char *perms = text_or(block->perms, "644");
+    if (perms[strspn(perms, "01234567")] || strtol(perms, NULL, 8) > 0777)
+        refuse(checker, &block->perms, "must be an octal mode of at most 777, such as \"644\", not \"%s\"", perms);
+    require_range(checker, &block->uid, -1, UINT32_MAX - 1);
+    require_range(checker, &block->gid, -1, UINT32_MAX - 1);
+    if (block->splay_ns < 0)
+        refuse(checker, &block->splay_ns, "cannot be negative");
+}
+
+static void check_template_wait(Checker *checker, const void *record)
+{
+    const TemplateWait *wait = record;
+    if (wait->min_ns < 0 || (wait->max_ns && wait->max_ns < wait->min_ns))
+        refuse(checker, &wait->min_ns, "must be from 0 to \"max\"");
+}
+
+static void check_change_script(Checker *checker, const void *record)
+{
+    const ChangeScript *script = record;
+    require_text(checker, &script->command);
+    if (script->timeout_ns <= 0)
+        refuse(checker, &script->timeout_ns, "must be more than 0");
+}
+
 static void check_action(Checker *checker, const void *record)
 {
     require_text(checker, &((const Action *)record)->command);
@@ -166,6 +221,9 @@ const RecordRules task_rules[] = {
     {&dispatch_payload_type, check_dispatch_payload},
     {&artifact_type, check_artifact},
     {&volume_mount_type, check_volume_mount},
+    {&template_type, check_template},
+    {&template_wait_type, check_template_wait},
+    {&change_script_type, check_change_script},
     {&action_type, check_action},
     {0},
 };

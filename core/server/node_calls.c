@@ -63,6 +63,12 @@ static Error *identify(const NodeCalls *calls, Id node_id, Id secret, const Node
     return NULL;
 }
 
+Error *node_calls_identify(const NodeCalls *calls, Id node_id, Id secret)
+{
+    const Node *node;
+    return identify(calls, node_id, secret, &node);
+}
+
 typedef struct {
     Server *server;
     RpcRequest *request;

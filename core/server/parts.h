@@ -14,6 +14,7 @@
 
 typedef struct NodeCalls NodeCalls;
 typedef struct Sweeper Sweeper;
+typedef struct Watches Watches;
 
 /* All that exists only while the server leads. */
 typedef struct {
@@ -27,7 +28,7 @@ typedef struct {
     Alarm *next_work, *tick;
     int64_t last_tick_ns, last_audit_ns; /* monotonic */
     int64_t plan_out_ns;                 /* for how long, without the leader's own pauses; -1 if none is */
-    const Plan *plan; /* the broker's, while it is out */
+    const Plan *plan;                    /* the broker's, while it is out */
     int64_t audit_repairs;               /* those that are in the log already */
     bool resting, launch_lost;           /* until the next tick, after the log refused a write */
 } Leader;
@@ -43,6 +44,7 @@ struct Server {
     RpcServer *rpc;
     Relay *relay;
     NodeCalls *node_calls;
+    Watches *watches;
     Peers *peers;
     Tunnel *to_leader;
     Soon *review_members, *resume;
@@ -82,5 +84,13 @@ NodeCalls *node_calls_start(Server *server);
 /* Sends every waiting client away, to find the new leader. */
 void node_calls_dismiss(NodeCalls *calls);
 void node_calls_stop(NodeCalls *calls);
+/* An error unless that is the node's secret. */
+MUST_USE Error *node_calls_identify(const NodeCalls *calls, Id node_id, Id secret);
+
+/* watches.c: tells the clients of changes to what their templates read. */
+Watches *watches_start(Server *server);
+/* Takes a Watches. */
+void watches_dismiss(void *context);
+void watches_stop(Watches *watches);
 
 MUST_USE Error *error_not_leading(void);

@@ -105,6 +105,7 @@ static void leave_office(void *context)
     Server *server = context;
     leader_stop(server);
     node_calls_dismiss(server->node_calls);
+    watches_dismiss(server->watches);
     soon_ask(server->resume);
 }
 
@@ -210,6 +211,7 @@ static Error *start_parts(Server *server)
     TRY(rpc_server_start(server->loop, config->rpc.host, (int)config->rpc.port, &server->rpc));
     server->relay = relay_start(server->loop, server->rpc, server->options.api, server->options.api_context);
     server->node_calls = node_calls_start(server);
+    server->watches = watches_start(server);
     server->review_members = soon_new(server->loop, review_members, server);
     server->resume = soon_new(server->loop, take_office, server);
     state_observe(server->state, &observer, server);
@@ -223,6 +225,7 @@ static void free_server(void *context)
 {
     Server *server = context;
     node_calls_stop(server->node_calls);
+    watches_stop(server->watches);
     rpc_server_stop(server->rpc);
     soon_free(server->review_members);
     soon_free(server->resume);
@@ -255,6 +258,7 @@ void server_stop(Server *server, void (*done)(void *context), void *context)
     server->stopped_context = context;
     leader_stop(server);
     node_calls_dismiss(server->node_calls);
+    watches_dismiss(server->watches);
     relay_stop(TAKE(server->relay));
     tunnel_stop(TAKE(server->to_leader));
     peers_stop(TAKE(server->peers));

@@ -1,0 +1,326 @@
+/* What a task's templates may read, and the answers to their queries. */
+#include "server/readings.h"
+
+#include "model/record_json.h"
+#include "server/parts.h"
+#include "state/registry.h"
+
+/* Consul's key a/b/c is the item c of the variable a/b, or else the item "value" of a/b/c; first where the task may
+ * read those, and then under this folder, which every task of the namespace may read. */
+#define KEYS_FOLDER "consul"
+#define WHOLE_ITEM "value"
+
+typedef struct {
+    Server *server;
+    const Alloc *alloc;
+    const char *task;
+    char *namespace_name, *name;
+    JsonWriter json;
+    char *reason;
+} Reading;
+
+static bool is_within(const char *path, const char *folder)
+{
+    const char *rest = text_after(path, folder);
+    return rest && (!*rest || *rest == '/' || !*folder);
+}
+
+static const char *family_of(const Job *job)
+{
+    return text_or(job->parent_id, job->id);
+}
+
+static bool is_own_path(const Alloc *alloc, const char *task, const char *path)
+{
+    const Group *group = alloc_group(alloc);
+    const char *const parts[] = {family_of(alloc->job), group->name, records_find(&group->tasks, task) ? task : NULL};
+    const char *rest = text_after(path, "nomad/jobs");
+    /* A name with a slash could pass for another job's group or task. */
+    for (size_t at = 0; rest && *rest && at < COUNT_OF(parts); at++)
+        rest = *rest == '/' && parts[at] && !strchr(parts[at], '/') ? text_after(rest + 1, parts[at]) : NULL;
+    return rest && !*rest;
+}
+
+bool task_may_read_variable(const Server *server, const Alloc *alloc, const char *task, const char *namespace_name,
+                            const char *path)
+{
+    if (!text_equal(namespace_name, alloc->job->namespace_name))
+        return false;
+    VEC_EACH (pattern, &server->options.config->server.shared_variables)
+        if (text_matches_glob(path, pattern))
+            return true;
+    return is_own_path(alloc, task, path) || is_within(path, KEYS_FOLDER);
+}
+
+static bool may_read(const Reading *reading, const char *path)
+{
+    return task_may_read_variable(reading->server, reading->alloc, reading->task, reading->namespace_name, path);
+}
+
+/* NULL also for one that the task may not read. */
+static const Variable *find_variable(const Reading *reading, const char *path)
+{
+    return may_read(reading, path) ? state_variable(reading->server->state, reading->namespace_name, path) : NULL;
+}
+
+typedef VEC(const Variable *) Variables;
+
+static Variables find_variables(const Reading *reading, const char *prefix)
+{
+    Variables found = {0};
+    TreeCursor cursor;
+    const Variable first = {.namespace_name = reading->namespace_name, .path = (char *)prefix};
+    for (const Variable *each = tree_seek(&reading->server->state->tables[TABLE_VARIABLES], &first, &cursor);
+         each && text_equal(each->namespace_name, first.namespace_name) && text_after(each->path, prefix);
+         each = tree_next(&cursor))
+        if (may_read(reading, each->path))
+            vec_push(&found, each);
+    return found;
+}
+
+static void write_map(JsonWriter *json, const StringMap *map)
+{
+    json_begin_object(json);
+    VEC_EACH (pair, map)
+        json_put_string(json, pair.key, pair.value);
+    json_end_object(json);
+}
+
+static void write_strings(JsonWriter *json, const char *key, const Strings *strings)
+{
+    json_put_array(json, key);
+    VEC_EACH (text, strings)
+        json_write_string(json, text);
+    json_end_array(json);
+}
+
+static Error *read_variable(Reading *reading)
+{
+    const Variable *variable = find_variable(reading, reading->name);
+    if (!may_read(reading, reading->name))
+        reading->reason = xasprintf("which the task may not read: it has nomad/jobs/%s, that path with its group and "
+                                    "task, and what the servers' shared_variables setting grants",
+                                    family_of(reading->alloc->job));
+    if (!variable) {
+        json_write_null(&reading->json);
+        return NULL;
+    }
+    AUTO_STRING_MAP StringMap items = {0};
+    TRY(server_open_variable(reading->server, variable, &items));
+    json_begin_object(&reading->json);
+    record_write_members(&reading->json, &variable_type, variable);
+    json_write_key(&reading->json, "Items");
+    write_map(&reading->json, &items);
+    json_end_object(&reading->json);
+    return NULL;
+}
+
+static Error *list_variables(Reading *reading)
+{
+    AUTO_VEC Variables found = find_variables(reading, reading->name);
+    json_begin_array(&reading->json);
+    VEC_EACH (variable, &found) {
+        json_begin_object(&reading->json);
+        record_write_members(&reading->json, &variable_type, variable);
+        json_end_object(&reading->json);
+    }
+    json_end_array(&reading->json);
+    return NULL;
+}
+
+static char *path_join(const char *folder, const char *name)
+{
+    return xasprintf("%s%s%s", folder, *folder && *name ? "/" : "", name);
+}
+
+/* Leaves a `value` that is set as it is. */
+static Error *find_item(const Reading *reading, const char *path, const char *item, char **value)
+{
+    const Variable *variable = *value ? NULL : find_variable(reading, path);
+    AUTO_STRING_MAP StringMap items = {0};
+    if (!variable)
+        return NULL;
+    TRY(server_open_variable(reading->server, variable, &items));
+    *value = xstrdup(string_map_get(&items, item));
+    return NULL;
+}
+
+static Error *find_key(const Reading *reading, const char *key, char **value)
+{
+    const char *slash = strrchr(key, '/');
+    AUTO_FREE char *parent = xmemdup(key, slash ? (size_t)(slash - key) : 0);
+    TRY(find_item(reading, parent, slash ? slash + 1 : key, value));
+    return find_item(reading, key, WHOLE_ITEM, value);
+}
+
+static Error *read_key(Reading *reading)
+{
+    AUTO_FREE char *shared = path_join(KEYS_FOLDER, reading->name), *value = NULL;
+    TRY(find_key(reading, reading->name, &value));
+    TRY(find_key(reading, shared, &value));
+    if (value) {
+        json_write_string(&reading->json, value);
+        return NULL;
+    }
+    const char *slash = strrchr(shared, '/') ?: strchr(shared, '\0');
+    reading->reason =
+        xasprintf("the item \"%s\" of the variable %.*s", slash + !!*slash, (int)(slash - shared), shared);
+    json_write_null(&reading->json);
+    return NULL;
+}
+
+/* Children come after their parents, whose items must win: so this goes backwards. */
+static Error *gather_keys(const Reading *reading, const char *folder, StringMap *keys)
+{
+    AUTO_VEC Variables found = find_variables(reading, folder);
+    while (found.count) {
+        const Variable *variable = vec_pop(&found);
+        if (!is_within(variable->path, folder) || (!*folder && is_within(variable->path, KEYS_FOLDER)))
+            continue;
+        const char *below = variable->path + strlen(folder);
+        below += *below == '/';
+        AUTO_STRING_MAP StringMap items = {0};
+        TRY(server_open_variable(reading->server, variable, &items));
+        VEC_EACH (item, &items) {
+            AUTO_FREE char *key = path_join(below, *below && text_equal(item.key, WHOLE_ITEM) ? "" : item.key);
+            string_map_set(keys, key, item.value);
+        }
+    }
+    return NULL;
+}
+
+static Error *list_keys(Reading *reading)
+{
+    AUTO_FREE char *shared = path_join(KEYS_FOLDER, reading->name);
+    AUTO_STRING_MAP StringMap keys = {0};
+    TRY(gather_keys(reading, shared, &keys));
+    TRY(gather_keys(reading, reading->name, &keys));
+    write_map(&reading->json, &keys);
+    return NULL;
+}
+
+/* It has the fields of Nomad's and of Consul's instances alike. */
+static void write_instance(JsonWriter *json, const Registration *instance, const Node *node)
+{
+    json_begin_object(json);
+    json_put_string(json, "ID", instance->id);
+    json_put_string(json, "Name", instance->name);
+    json_put_string(json, "Address", instance->address);
+    json_put_int(json, "Port", instance->port);
+    write_strings(json, "Tags", &instance->tags);
+    json_put_string(json, "Status", check_status_names[instance->status]);
+    json_put_string(json, "Datacenter", instance->datacenter);
+    json_put_string(json, "JobID", instance->job_id);
+    json_put_string(json, "AllocID", ID_TEXT(instance->alloc_id));
+    json_write_key(json, "ServiceMeta");
+    write_map(json, &instance->meta);
+    json_put_object(json, "Weights");
+    json_put_int(json, "Passing", MAX(instance->weight, 1));
+    json_put_int(json, "Warning", 1);
+    json_end_object(json);
+    json_put_string(json, "NodeID", ID_TEXT(instance->node_id));
+    json_put_string(json, "Node", node ? node->name : NULL);
+    IdText room;
+    json_put_string(json, "NodeAddress", node ? node_fact(node, "attr.unique.network.ip-address", &room) : NULL);
+    json_write_key(json, "NodeMeta");
+    write_map(json, node ? &node->meta : &(StringMap){0});
+    json_end_object(json);
+}
+
+static Error *read_service(Reading *reading)
+{
+    const State *state = reading->server->state;
+    AUTO_VEC Registrations found = registry_find(state, reading->namespace_name, reading->name);
+    json_begin_array(&reading->json);
+    VEC_EACH (instance, &found)
+        write_instance(&reading->json, instance, state_node(state, instance->node_id));
+    json_end_array(&reading->json);
+    return NULL;
+}
+
+static Error *list_services(Reading *reading)
+{
+    AUTO_VEC Registrations found = registry_find(reading->server->state, reading->namespace_name, NULL);
+    json_begin_object(&reading->json);
+    for (size_t at = 0; at < found.count;) {
+        const char *name = found.items[at]->name;
+        AUTO_STRINGS Strings tags = {0};
+        AUTO_HASH Hash seen = {0};
+        for (; at < found.count && text_equal(found.items[at]->name, name); at++)
+            VEC_EACH (tag, &found.items[at]->tags)
+                if (!hash_put_text(&seen, tag, tag))
+                    strings_add(&tags, tag);
+        strings_sort(&tags);
+        write_strings(&reading->json, name, &tags);
+    }
+    json_end_object(&reading->json);
+    return NULL;
+}
+
+static void reading_free(Reading *reading)
+{
+    free(reading->namespace_name);
+    free(reading->name);
+    free(reading->reason);
+}
+
+/* After an @ comes a variable's namespace, or a key's datacenter, of which there is only one store. */
+static Reading reading_of(const Alloc *alloc, const Query *query)
+{
+    const char *subject = text_or_empty(query->subject), *at = strchr(subject, '@');
+    bool is_variable = query->kind == QUERY_VARIABLE || query->kind == QUERY_VARIABLES;
+    subject += strspn(subject, "/");
+    size_t length = strcspn(subject, "@");
+    while (length && subject[length - 1] == '/' && query->kind != QUERY_VARIABLES)
+        length--;
+    return (Reading){.alloc = alloc,
+                     .task = text_or_empty(query->task),
+                     .namespace_name = xstrdup(is_variable && at && at[1] ? at + 1 : alloc->job->namespace_name),
+                     .name = xmemdup(subject, length)};
+}
+
+static Answer *answer_new(const char *json, const char *reason)
+{
+    Answer *answer = record_new(&answer_type);
+    answer->json = xstrdup(json);
+    answer->reason = xstrdup(reason);
+    answer->digest = digest_add_text(digest_add_text(0, json), reason);
+    return answer;
+}
+
+Answer *reading_refusal(const char *reason)
+{
+    return answer_new(NULL, reason);
+}
+
+Answer *reading_answer(Server *server, const Alloc *alloc, const Query *query)
+{
+    enum {
+        LARGEST_BYTES = 8 << 20
+    };
+    static Error *(*const readers[])(Reading *) = {
+        [QUERY_VARIABLE] = read_variable, [QUERY_VARIABLES] = list_variables, [QUERY_KEY] = read_key,
+        [QUERY_KEYS] = list_keys,         [QUERY_SERVICE] = read_service,     [QUERY_SERVICES] = list_services,
+    };
+    AUTO_BUF Buf text = {0};
+    CLEANUP(reading_free) Reading reading = reading_of(alloc, query);
+    reading.server = server;
+    reading.json.out = &text;
+    AUTO_ERROR Error *error = readers[query->kind](&reading);
+    if (!error && text.size > LARGEST_BYTES)
+        error = error_new(ERROR_INVALID, "it is larger than %d MiB", LARGEST_BYTES >> 20);
+    return error ? reading_refusal(error->message) : answer_new(buf_text(&text), reading.reason);
+}
+
+char *reading_topic(bool is_service, const char *namespace_name, const char *name)
+{
+    return xasprintf("%s %s%s%s", is_service ? "service" : "variable", namespace_name, name ? " " : "",
+                     text_or_empty(name));
+}
+
+char *reading_topic_of(const Alloc *alloc, const Query *query)
+{
+    CLEANUP(reading_free) Reading reading = reading_of(alloc, query);
+    bool is_one = query->kind == QUERY_VARIABLE || query->kind == QUERY_SERVICE;
+    return reading_topic(query->kind >= QUERY_SERVICE, reading.namespace_name, is_one ? reading.name : NULL);
+}
