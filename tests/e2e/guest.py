@@ -9,6 +9,8 @@ from pathlib import Path
 from harness import ROOT, require
 
 BUSYBOX = "/bin/busybox"
+# A boot sector that writes "VM" to the serial port and halts, deaf to the power button.
+HALT = (bytes.fromhex("baf803 b056 ee b04d ee b00a ee f4 ebfd").ljust(510, b"\0") + b"\x55\xaa").ljust(1 << 20, b"\0")
 
 
 def guest_kernel() -> Path:

@@ -6,7 +6,7 @@ import shutil
 import urllib.request
 from pathlib import Path
 
-from guest import guest_kernel, pack_initramfs
+from guest import HALT, guest_kernel, pack_initramfs
 from harness import ORCH, ClusterTest, free_port, require, until
 from support import (NO_RESCHEDULE, NO_RESTART, block, ended, events, exit_codes, group, node_id, running, submit, task,
                      task_state)
@@ -27,8 +27,6 @@ dd bs=24 count=1 <&3 > /dev/null
 echo clean | dd of=/dev/vda conv=fsync
 poweroff -f
 """
-# A boot sector that writes "VM" to the serial port and halts, deaf to the power button.
-HALT = (bytes.fromhex("baf803 b056 ee b04d ee b00a ee f4 ebfd").ljust(510, b"\0") + b"\x55\xaa").ljust(1 << 20, b"\0")
 
 
 def machine(*config, extra="", resources="cpu = 100\nmemory = 128"):

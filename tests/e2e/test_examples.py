@@ -1,0 +1,95 @@
+"""The examples, run as their comments say; and Prometheus and Traefik as clients of the API."""
+
+import functools
+import hashlib
+import http.server
+import json
+import shutil
+import threading
+import urllib.parse
+
+from guest import HALT
+from harness import HOST, ROOT, ClusterTest, require, until
+from outsiders import WEB, program, start_proxy
+from support import block, group, running, submit, task
+from web import HTTP_PORT, command, fetch, service
+
+EXAMPLES = ROOT / "examples"
+
+
+class Examples(ClusterTest):
+    def test_traefik_routes_to_each_instance_of_the_web_service_and_follows_the_registry(self):
+        agent = self.cluster.single()
+        proxy = start_proxy(agent)
+        agent.cli("job", "run", "-detach", WEB)
+        expected = {f"release 1 from {alloc['ID'][:8]}\n" for alloc in running(agent, "web", 3)}
+        until("all three answer", lambda: {fetch(proxy) for _ in range(6)} == expected)
+        agent.cli("job", "scale", "-detach", "web", "1")
+        [left] = running(agent, "web")
+        until("one answers", lambda: {fetch(proxy) for _ in range(6)} == {f"release 1 from {left['ID'][:8]}\n"})
+
+    def test_the_queue_runs_two_at_a_time(self):
+        agent = self.cluster.single()
+        agent.cli("quota", "apply", EXAMPLES / "queue/quota.hcl")
+        agent.cli("namespace", "apply", "-quota", "two-at-a-time", "queue")
+        agent.cli("job", "run", EXAMPLES / "queue/digest.nomad.hcl")
+        for name in "abcde":
+            agent.cli("job", "dispatch", "-namespace", "queue", "-detach", "-meta", f"name={name}", "digest", "-",
+                      stdin=name)
+        path = "/v1/allocations?namespace=queue&filter=ClientStatus==complete"
+        until("all are done", lambda: len(agent.api(path)) == 5)
+        spans = [(alloc["CreateIndex"], alloc["ModifyIndex"]) for alloc in agent.api(path)]
+        self.assertLessEqual(max(sum(start <= at < end for start, end in spans) for at, _ in spans), 2)
+        self.assertEqual(sorted(agent.cli("alloc", "logs", "-namespace", "queue", a["ID"]) for a in agent.api(path)),
+                         [f"{name} {hashlib.sha256(name.encode()).hexdigest()} -\n" for name in "abcde"])
+
+    def test_the_periodic_job_runs_by_the_clock(self):
+        agent = self.cluster.single()
+        agent.cli("job", "run", "-var", "cron=* * * * * * *", EXAMPLES / "periodic/report.nomad.hcl")
+        alloc = until("one has run", lambda: agent.api("/v1/allocations?filter=ClientStatus==complete"))[0]
+        self.assertRegex(alloc["JobID"], r"^report/periodic-\d+$")
+        self.assertIn(f"Disks of {agent.name}\nFilesystem", agent.cli("alloc", "logs", alloc["ID"]))
+
+    def test_the_virtual_machine_boots_from_a_downloaded_disk(self):
+        require(shutil.which("qemu-system-x86_64"), "qemu-system-x86 is not installed")
+        (self.cluster.dir / "disk.img").write_bytes(HALT)
+        files = http.server.HTTPServer(
+            (HOST, 0), functools.partial(http.server.SimpleHTTPRequestHandler, directory=self.cluster.dir))
+        threading.Thread(target=files.serve_forever, daemon=True).start()
+        self.addCleanup(files.server_close)
+        self.addCleanup(files.shutdown)
+        agent = self.cluster.single()
+        agent.cli("job", "run", "-detach", f"-var=image=http://{HOST}:{files.server_port}/disk.img",
+                  EXAMPLES / "machine/machine.nomad.hcl")
+        [alloc] = running(agent, "machine")
+        until("the guest speaks", lambda: "VM" in agent.cli("alloc", "logs", alloc["ID"], status=None), step=0.2)
+        self.assertIn(alloc["ID"][:8], agent.cli("service", "info", "machine-ssh"))
+
+    def test_prometheus_scrapes_the_agent_and_the_services_that_a_template_lists(self):
+        """Debian builds it without nomad_sd_configs."""
+        prometheus, agent = program("prometheus"), self.cluster.single()
+        config = json.dumps({
+            "global": {"scrape_interval": "1s"},
+            "scrape_configs": [
+                {"job_name": "orch", "metrics_path": "/v1/metrics", "params": {"format": ["prometheus"]},
+                 "static_configs": [{"targets": [agent.url.removeprefix("http://")]}]},
+                {"job_name": "shop", "file_sd_configs": [{"files": ["targets.yml"]}]}]})
+        targets = '{{ range nomadService "shop" }}- targets: ["{{ .Address }}:{{ .Port }}"]\n{{ end }}'
+        submit(agent, "watch", group(HTTP_PORT, service("watch"), task(
+            f"cd local; exec {prometheus} --web.listen-address=$NOMAD_ADDR_http",
+            *(block("template", f'destination = "local/{name}"', f"data = {json.dumps(text)}", 'change_mode = "noop"')
+              for name, text in [("prometheus.yml", config), ("targets.yml", targets)]))))
+        [watch] = until("it is registered", lambda: agent.api("/v1/service/watch"))
+        submit(agent, "shop", group(HTTP_PORT, service("shop"), task(command(self.cluster.dir, "'orders_total 7'")),
+                                    count=2))
+        running(agent, "shop", 2)
+
+        def query(text):
+            url = f"http://{watch['Address']}:{watch['Port']}/api/v1/query?query={urllib.parse.quote(text)}"
+            return {each["metric"].get("instance"): each["value"][1] for each in json.loads(fetch(url))["data"]["result"]}
+
+        expected = {f"{each['Address']}:{each['Port']}": "7" for each in agent.api("/v1/service/shop")}
+        self.assertEqual(len(expected), 2)
+        until("both are scraped", lambda: query("orders_total") == expected, step=0.2)
+        until("the agent is scraped", lambda: query('sum(nomad_nomad_job_summary_running{exported_job="shop"})')
+              == {None: "2"}, step=0.2)
