@@ -76,7 +76,8 @@ class Examples(ClusterTest):
                 {"job_name": "shop", "file_sd_configs": [{"files": ["targets.yml"]}]}]})
         targets = '{{ range nomadService "shop" }}- targets: ["{{ .Address }}:{{ .Port }}"]\n{{ end }}'
         submit(agent, "watch", group(HTTP_PORT, service("watch"), task(
-            f"cd local; exec {prometheus} --web.listen-address=$NOMAD_ADDR_http",
+            f"cd local; exec {prometheus} --config.file=prometheus.yml --storage.tsdb.path=data "
+            "--web.listen-address=$NOMAD_ADDR_http",
             *(block("template", f'destination = "local/{name}"', f"data = {json.dumps(text)}", 'change_mode = "noop"')
               for name, text in [("prometheus.yml", config), ("targets.yml", targets)]))))
         [watch] = until("it is registered", lambda: agent.api("/v1/service/watch"))
