@@ -35,14 +35,6 @@ static bool is_owed(const TemplateChanges *changes, size_t position)
            !text_equal(changes->task->templates.items[position]->change_mode, "noop");
 }
 
-void template_changes_settle(TemplateChanges *changes)
-{
-    TaskRunner *runner = changes->runner;
-    VEC_EACH (progress, &runner->progress->templates)
-        progress->told = progress->written;
-    store_put(runner->owner->client->store, &runner->owner->stored, false);
-}
-
 static void conclude(TemplateChanges *changes)
 {
     VEC_EACH (told, &changes->telling)

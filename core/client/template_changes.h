@@ -8,8 +8,6 @@ typedef struct TemplateChanges TemplateChanges;
 
 /* Borrows the task. */
 TemplateChanges *template_changes_new(TaskRunner *runner, const Task *task);
-/* The task is about to start with the files as they are, so nothing is owed. */
-void template_changes_settle(TemplateChanges *changes);
 /* Returns whether it has work in flight. */
 bool template_changes_advance(TemplateChanges *changes);
 void template_changes_free(TemplateChanges *changes);

@@ -157,7 +157,7 @@ static Error *update_file(TemplatePass *pass, Sheet *sheet, const Place *destina
     const char *text = sheet->has_source ? buf_text(&sheet->source) : text_or_empty(block->data);
     size_t size = sheet->has_source ? sheet->source.size : strlen(text);
     Reader reader = {pass, .inputs = digest_add(0, text, size)};
-    TemplateWorld world = {&reader, read_env, read_file, find_answer, random_bytes, clock_unix_ns()};
+    TemplateWorld world = {&reader, read_env, read_file, find_answer, random_bytes, .now_ns = clock_unix_ns()};
     AUTO_RENDERING Rendering rendering = {0};
     TRY(template_render(block, text, size, &world, &rendering));
     sheet->unanswered = rendering.unanswered;

@@ -134,7 +134,10 @@ static void keep_progress(TaskTemplates *templates)
     string_map_free(&templates->env);
     VEC_EACH (sheet, &templates->sheets) {
         TemplateProgress *stored = runner->progress->templates.items[sheet_at];
-        changed |= stored->inputs != sheet.inputs || stored->written != sheet.written;
+        /* A task that has yet to start will find the file as it is. */
+        int64_t told = runner->progress->step == STEP_STARTING && !runner->call ? sheet.written : stored->told;
+        changed |= stored->inputs != sheet.inputs || stored->written != sheet.written || stored->told != told;
+        stored->told = told;
         stored->inputs = sheet.inputs;
         stored->written = sheet.written;
         string_map_merge(&templates->env, &sheet.env);
@@ -258,8 +261,6 @@ Error *templates_prepare(TaskRunner *runner, bool *ready)
         return NULL;
     TRY(error_copy(templates->fatal));
     *ready = templates->complete;
-    if (*ready)
-        template_changes_settle(templates->changes);
     return NULL;
 }
 

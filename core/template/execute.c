@@ -45,7 +45,7 @@ static Datum read_field(Run *run, Datum owner, Span name)
         return *found;
     if (owner.kind != DATUM_MAP)
         return fail(run, "cannot read .%s of %s", name.data, kind_name(owner.kind));
-    if (owner.collection->shape == SHAPE_STRUCT) {
+    if (owner.collection->shape == SHAPE_STRUCT || owner.collection->shape == SHAPE_METADATA) {
         AUTO_BUF Buf known = {0};
         EACH_ENTRY (entry, run, owner)
             buf_printf(&known, " .%s", entry.key.data);
@@ -217,7 +217,7 @@ Error *template_render(const Template *block, const char *text, size_t size, con
 {
     AUTO_RUN Run run = {.block = block, .world = world, .rendering = rendering};
     const Body *body = parse(&run, (Span){text, size});
-    execute_body(&run, body, NIL, &rendering->text);
+    execute_body(&run, body, world->data ? parse_json(&run, span_of(world->data), false) : NIL, &rendering->text);
     return rendering->unanswered || rendering->missing.count ? NULL : TAKE(run.error);
 }
 

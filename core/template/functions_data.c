@@ -65,7 +65,7 @@ static Datum run_file(const Invocation *call)
 
 static Datum metadata_of(Run *run, Datum variable)
 {
-    Datum metadata = map_copy(run, variable, SHAPE_STRUCT);
+    Datum metadata = map_copy(run, variable, SHAPE_METADATA);
     map_remove(run, metadata, span_of("Items"));
     EACH_ENTRY (entry, run, metadata)
         if (span_ends_with(entry.key, span_of("Time")))
@@ -219,7 +219,7 @@ static Datum run_items_map(const Invocation *call)
 /* With the variant, the whole variable: the metadata and the items. */
 static Datum run_metadata(const Invocation *call)
 {
-    Datum whole = map_copy(call->run, call->arguments[0].collection->metadata, SHAPE_STRUCT);
+    Datum whole = map_copy(call->run, call->arguments[0].collection->metadata, SHAPE_METADATA);
     if (call->variant)
         map_set(call->run, whole, span_of("Items"), call->arguments[0]);
     return whole;

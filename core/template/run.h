@@ -29,6 +29,7 @@ typedef enum {
     SHAPE_PLAIN,
     SHAPE_STRINGS, /* a key that is missing reads as "" */
     SHAPE_STRUCT,  /* a key that is missing is an error */
+    SHAPE_METADATA, /* of a variable: as SHAPE_STRUCT, but it prints as its path */
     SHAPE_ITEMS,   /* of a variable: as SHAPE_STRINGS, with methods */
     SHAPE_SCRATCH,
 } Shape;

@@ -22,6 +22,7 @@ typedef struct {
     const Answer *(*ask)(void *context, QueryKind kind, const char *subject);
     void (*random)(void *out, size_t size);
     int64_t now_ns;
+    const char *data; /* JSON, for the template's dot; may be NULL */
 } TemplateWorld;
 
 typedef struct {

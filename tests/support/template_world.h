@@ -57,6 +57,6 @@ static inline void sample_random(void *out, size_t size)
 
 static inline Error *sample_render(const Template *block, const char *text, size_t size, Rendering *rendering)
 {
-    TemplateWorld world = {NULL, sample_env, sample_file, sample_answer, sample_random, 1700000000 * SECOND};
+    TemplateWorld world = {NULL, sample_env, sample_file, sample_answer, sample_random, .now_ns = 1700000000 * SECOND};
     return template_render(block, text, size, &world, rendering);
 }
