@@ -22,6 +22,14 @@ AllocView alloc_view(const State *state, const Alloc *alloc)
         view.report = *alloc->report;
     if (alloc->status == CLIENT_LOST)
         view.report.description = (char *)"its node went down";
+    else if (alloc->status == CLIENT_UNKNOWN)
+        view.report.description = (char *)"its node is cut off";
+    else if (alloc->status == CLIENT_FAILED && view.history.cut_short)
+        view.report.description = (char *)"it was killed at the deadline of its node's drain, before it had finished";
+    const Deployment *deployment =
+        alloc->deployed ? job_entry_deployment(state_job_of(state, alloc), alloc->job_revision) : NULL;
+    if (deployment)
+        view.deployment = deployment->id;
     const JobEntry *entry = alloc->status == CLIENT_FAILED ? state_job_of(state, alloc) : NULL;
     if (entry && entry->delayed_eval && alloc_fills_slot(alloc, entry->row) &&
         alloc_retry_time(alloc, entry->row) == entry->delayed_eval->wait_until_ns)
@@ -49,16 +57,34 @@ static void write_empty(JsonWriter *json, const void *alloc)
     json_end_object(json);
 }
 
-static void write_none(JsonWriter *json, const void *alloc)
+static void write_transition(JsonWriter *json, const void *alloc)
 {
-    (void)alloc;
-    json_write_null(json);
+    json_begin_object(json);
+    if (alloc_history(alloc)->migrated)
+        json_put_bool(json, "Migrate", true);
+    json_end_object(json);
 }
 
-static void write_no_id(JsonWriter *json, const void *alloc)
+static void write_health(JsonWriter *json, const void *view)
 {
-    (void)alloc;
-    json_write_string(json, "");
+    const Alloc *alloc = view;
+    if (alloc->health == HEALTH_UNDECIDED && !alloc->canary) {
+        json_write_null(json);
+        return;
+    }
+    bool by_client = alloc->report && alloc->report->health_revision == alloc->job_revision &&
+                     alloc->report->health == alloc->health;
+    json_begin_object(json);
+    json_write_key(json, "Healthy");
+    if (alloc->health == HEALTH_UNDECIDED)
+        json_write_null(json);
+    else
+        json_write_bool(json, alloc->health == HEALTH_GOOD);
+    json_put_string(json, "Timestamp",
+                    time_format(by_client ? alloc->report->health_time_ns : alloc->modify_time_ns).text);
+    json_put_bool(json, "Canary", alloc->canary);
+    json_put_int(json, "ModifyIndex", alloc->modify_index);
+    json_end_object(json);
 }
 
 static void write_reschedules(JsonWriter *json, const void *alloc)
@@ -204,11 +230,11 @@ static void write_by_task(JsonWriter *json, const void *alloc)
     FIELD(AllocView, group_name, STRING, 0, "TaskGroup"),                                              \
     FIELD(AllocView, alloc.desired, ENUM, 0, "DesiredStatus", .names = desired_status_names),          \
     FIELD(AllocView, history.stop_reason, STRING, 0, "DesiredDescription"),                            \
-    COMPUTED("DesiredTransition", write_empty),                                                        \
+    COMPUTED("DesiredTransition", write_transition),                                                   \
     FIELD(AllocView, alloc.status, ENUM, 0, "ClientStatus", .names = client_status_names),             \
     FIELD(AllocView, report.description, STRING, 0, "ClientDescription"),                              \
     FIELD(AllocView, report.tasks, MAP, 0, "TaskStates", .type = &task_state_type),                    \
-    COMPUTED("DeploymentStatus", write_none),                                                          \
+    COMPUTED("DeploymentStatus", write_health),                                                        \
     FIELD(AllocView, followup_eval, ID, 0, "FollowupEvalID"),                                          \
     COMPUTED("RescheduleTracker", write_reschedules),                                                  \
     FIELD(AllocView, history.next, ID, 0, "NextAllocation"),                                           \
@@ -225,7 +251,7 @@ const Type alloc_view_type = TYPE(AllocView,
     IN_BOTH_FORMS,
     FIELD(AllocView, history.previous, ID, 0, "PreviousAllocation"),
     FIELD(AllocView, alloc.desired_index, INT, 0, "AllocModifyIndex"),
-    COMPUTED("DeploymentID", write_no_id),
+    FIELD(AllocView, deployment, ID, 0, "DeploymentID"),
     COMPUTED("Metrics", write_empty),
     COMPUTED("Job", write_job),
     COMPUTED("Resources", write_total),

@@ -45,14 +45,16 @@ typedef struct {
 /* Fills in the diff's counts too, if there is one. */
 static void put_updates(JsonWriter *json, Diff *diff, const char *name, const GroupLook *group)
 {
+    int64_t placed = group->placed + group->waiting - group->waiting_to_replace -
+                     (group->replaces_with_canaries ? 0 : group->canaries);
     const Update updates[] = {
-        {"Ignore", "ignore", group->kept},
-        {"Place", "create", group->placed + group->waiting - group->waiting_to_replace},
-        {"Migrate", "migrate", 0},
+        {"Ignore", "ignore", group->kept + group->withheld},
+        {"Place", "create", MAX(placed - group->migrated, 0)},
+        {"Migrate", "migrate", group->migrated},
         {"Stop", "destroy", group->stopped},
         {"InPlaceUpdate", "in-place update", group->updated},
         {"DestructiveUpdate", "create/destroy update", group->replaced + group->waiting_to_replace},
-        {"Canary", "canary", 0},
+        {"Canary", "canary", group->canaries},
         {"Preemptions", NULL, group->preempted},
     };
     Diff *part = diff ? records_find(&diff->parts, name) : NULL;
@@ -70,7 +72,8 @@ static void put_annotations(JsonWriter *json, const Look *look, Diff *diff)
     json_put_object(json, "Annotations");
     json_put_object(json, "DesiredTGUpdates");
     VEC_EACH (group, &look->groups)
-        put_updates(json, diff, group.group->name, &group);
+        if (group.job == look->job)
+            put_updates(json, diff, group.group->name, &group);
     IntMap removed = {0};
     VEC_EACH (chore, &look->chores)
         if (!look->groups.count || job_find_group(look->job, chore.alloc) < 0)
@@ -97,7 +100,7 @@ static void put_failures(JsonWriter *json, Look *look)
 {
     AUTO_RECORD Eval *eval = record_new(&eval_type);
     for (size_t at = 0; at < look->groups.count; at++)
-        if (look->groups.items[at].waiting)
+        if (look->groups.items[at].waiting && !records_find(&eval->failures, look->groups.items[at].group->name))
             vec_push(&eval->failures, look_failure(look, &look->groups.items[at]));
     json_write_key(json, "FailedTGAllocs");
     field_write_json(json, eval, record_field_at(eval, &eval->failures));

@@ -132,6 +132,11 @@ static Error *write_scale(Request *request, const JobEntry *entry)
         json_put_int(json, "Desired", group->count);
         json_put_int(json, "Placed", counts[CLIENT_PENDING] + counts[CLIENT_RUNNING]);
         json_put_int(json, "Running", counts[CLIENT_RUNNING]);
+        int64_t by_health[HEALTH_BAD + 1] = {0};
+        VEC_EACH (alloc, &entry->allocs)
+            by_health[alloc->health] += alloc_is_live(alloc) && job_find_group(job, alloc) == (int64_t)at;
+        json_put_int(json, "Healthy", by_health[HEALTH_GOOD]);
+        json_put_int(json, "Unhealthy", by_health[HEALTH_BAD]);
         json_put_array(json, "Events");
         VEC_EACH (event, &job_row_ledger(entry->row, group->name)->scalings)
             record_write_json(json, event);
@@ -192,21 +197,6 @@ static Error *list_evals(Request *request)
     return listing_start(request, &(ListOptions){TABLE_EVALS, .rows = entry ? &entry->evals : &(Evals){0}});
 }
 
-/* A new version replaces its allocations at once, so no job ever has a deployment. */
-static Error *get_deployment(Request *request)
-{
-    return request_waits_for_job(request) ? NULL : request_reply_record(request, NULL);
-}
-
-static Error *list_deployments(Request *request)
-{
-    if (request_waits_for_job(request))
-        return NULL;
-    json_begin_array(&request->json);
-    json_end_array(&request->json);
-    return request_reply_json(request);
-}
-
 const Route job_routes[] = {
     {"GET", "/v1/jobs", ON_SERVER, "list-jobs", list_jobs},
     {"GET", "/v1/job/*", ON_SERVER, "read-job", get_job},
@@ -216,8 +206,5 @@ const Route job_routes[] = {
     {"GET", "/v1/job/*/scale", ON_SERVER, "read-job", get_scale},
     {"GET", "/v1/job/*/allocations", ON_SERVER, "read-job", list_allocs},
     {"GET", "/v1/job/*/evaluations", ON_SERVER, "read-job", list_evals},
-    {"GET", "/v1/job/*/deployment", ON_SERVER, "read-job", get_deployment},
-    {"GET", "/v1/job/*/deployments", ON_SERVER, "read-job", list_deployments},
-    {"GET", "/v1/deployments", ON_SERVER, "read-job", list_deployments},
     {0},
 };

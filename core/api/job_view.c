@@ -7,6 +7,8 @@ JobView job_view(const JobEntry *entry, const Job *job)
     view.job.status = entry && entry->row ? entry->status : JOB_DEAD;
     if (job_entry_job(entry) == job)
         view.job.modify_index = entry->index;
+    const JobVersion *version = entry && entry->row ? job_row_revision(entry->row, job->revision) : NULL;
+    view.job.stable = version && version->stable;
     return view;
 }
 
@@ -26,7 +28,7 @@ void job_write_summary(JsonWriter *json, const JobEntry *entry)
         json_put_int(json, "Complete", counts[CLIENT_COMPLETE]);
         json_put_int(json, "Failed", counts[CLIENT_FAILED]);
         json_put_int(json, "Lost", counts[CLIENT_LOST]);
-        json_put_int(json, "Unknown", 0);
+        json_put_int(json, "Unknown", counts[CLIENT_UNKNOWN]);
         json_end_object(json);
     }
     json_end_object(json);

@@ -76,6 +76,7 @@ static const struct {
     [TABLE_EVALS] = {&eval_type, &eval_type},
     [TABLE_ALLOCS] = {&alloc_view_type, &alloc_stub_type},
     [TABLE_VARIABLES] = {&variable_type, &variable_type},
+    [TABLE_DEPLOYMENTS] = {&deployment_type, &deployment_type},
 };
 
 static uint64_t oldest_first(const void *row)

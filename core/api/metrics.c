@@ -17,6 +17,7 @@
 static const Metric summaries[] = {
     {.name = "nomad.nomad.job_summary.starting", .help = "A group's allocations that are placed and not yet running."},
     {.name = "nomad.nomad.job_summary.running", .help = "A group's allocations that run."},
+    {.name = "nomad.nomad.job_summary.unknown", .help = "A group's allocations whose node is cut off."},
     {.name = "nomad.nomad.job_summary.complete", .help = "A group's allocations that have completed."},
     {.name = "nomad.nomad.job_summary.failed", .help = "A group's allocations that have failed."},
     {.name = "nomad.nomad.job_summary.lost", .help = "A group's allocations that were lost with their node."},
@@ -214,7 +215,8 @@ static Error *get_metrics(Request *request)
     scrape->skip_dispatched = telemetry->disable_dispatched_job_summary_metrics;
 
     metrics_begin(out, clock_unix_ns());
-    COUNTER("orch.loop.slow_turns", "Turns of this agent's loop that took over 10 ms.", turns_so_far()->slow_count, NULL);
+    COUNTER("orch.loop.slow_turns", "Turns of this agent's loop that took over 10 ms.", turns_so_far()->slow_count,
+            NULL);
     /* Only the leader speaks for the cluster, so that a sum over the servers counts nothing twice. */
     if (request->server && server_broker(request->server)) {
         BrokerStats stats = broker_stats(server_broker(request->server));

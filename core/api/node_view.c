@@ -10,6 +10,9 @@ NodeView node_view(const State *state, const Node *node)
     NodeView view = {*node, state_node_entry(state, node->id), address ? address->address : NULL,
                      .version = (char *)string_map_get(&node->attributes, "orch.version")};
     view.node.record.type = &node_view_type;
+    view.drain = node->drain;
+    bool disconnected = node->status == NODE_DOWN && view.entry && view.entry->unknown;
+    view.status = (char *)(disconnected ? "disconnected" : node_status_names[node->status]);
     return view;
 }
 
@@ -131,12 +134,6 @@ static void write_description(JsonWriter *json, const void *view)
     json_write_string(json, excess);
 }
 
-static void write_none(JsonWriter *json, const void *view)
-{
-    (void)view;
-    json_write_null(json);
-}
-
 static void write_os(JsonWriter *json, const void *node)
 {
     json_begin_object(json);
@@ -154,9 +151,9 @@ static void write_os(JsonWriter *json, const void *node)
     FIELD(NodeView, node.pool, STRING, 0, "NodePool"),                                                     \
     FIELD(NodeView, version, STRING, 0, "Version"),                                                        \
     FIELD(NodeView, drain, BOOL, 0, "Drain"),                                                              \
-    COMPUTED("LastDrain", write_none),                                                                     \
+    FIELD(NodeView, node.last_drain, RECORD, 0, "LastDrain", .type = &drain_note_type),                    \
     FIELD(NodeView, node.eligibility, ENUM, 0, "SchedulingEligibility", .names = node_eligibility_names),  \
-    FIELD(NodeView, node.status, ENUM, 0, "Status", .names = node_status_names),                           \
+    FIELD(NodeView, status, STRING, 0, "Status"),                                                          \
     COMPUTED("StatusDescription", write_description),                                                      \
     FIELD(NodeView, node.drivers, MAP, 0, "Drivers", .type = &node_driver_type),                           \
     FIELD(NodeView, node.host_volumes, MAP, 0, "HostVolumes", .type = &host_volume_type),                  \
@@ -175,7 +172,7 @@ const Type node_view_type = TYPE(NodeView,
     FIELD(NodeView, node.meta, STRING_MAP, 0, "Meta"),
     FIELD(NodeView, node.probes, LIST, 0, "Probes", .type = &probe_type),
     FIELD(NodeView, node.max_allocs, INT, 0, "NodeMaxAllocs"),
-    COMPUTED("DrainStrategy", write_none),
+    FIELD(NodeView, node.drain, RECORD, 0, "DrainStrategy", .type = &drain_type),
     FIELD(NodeView, node.status_time_s, INT, 0, "StatusUpdatedAt"));
 
 const Type node_resources_type = TYPE(NodeView, RESOURCES);

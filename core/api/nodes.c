@@ -7,7 +7,20 @@ typedef struct {
     uint8_t eligibility;
 } EligibilityBody;
 
+typedef struct {
+    Record record;
+    Drain *drain;
+    bool mark_eligible;
+    StringMap meta;
+} DrainBody;
+
 /* clang-format off */
+static const Type drain_body_type = TYPE(DrainBody,
+    FIELD(DrainBody, drain, RECORD, 0, "DrainSpec", .type = &drain_type),
+    FIELD(DrainBody, mark_eligible, BOOL, 0, "MarkEligible"),
+    FIELD(DrainBody, meta, STRING_MAP, 0, "Meta"),
+    COMPUTED("NodeID", NULL));
+
 static const Type eligibility_body_type = TYPE(EligibilityBody,
     FIELD(EligibilityBody, eligibility, ENUM, 0, "Eligibility", .flags = FIELD_OPTIONAL, .names = node_eligibility_names),
     COMPUTED("NodeID", NULL));
@@ -83,6 +96,18 @@ static Error *set_eligibility(Request *request)
     return update_node(request, body->eligibility == NODE_ELIGIBLE ? NODES_ELIGIBLE : NODES_INELIGIBLE);
 }
 
+static Error *drain_node(Request *request)
+{
+    AUTO_RECORD DrainBody *body = NULL;
+    TRY(request_record(request, &drain_body_type, NULL, &body));
+    const NodeEntry *entry = find_entry(request);
+    if (!entry || !entry->node)
+        return no_node(request);
+    return request_submit(
+        request, &(DrainNode){RECORD_OF(drain_node_type), entry->id, body->drain, body->mark_eligible, body->meta},
+        reply_updated);
+}
+
 static Error *purge_node(Request *request)
 {
     return update_node(request, NODES_PURGED);
@@ -93,6 +118,7 @@ const Route node_routes[] = {
     {"GET", "/v1/node/*", ON_SERVER, "node:read", get_node},
     {"GET", "/v1/node/*/allocations", ON_SERVER, "node:read", list_allocs},
     {"PUT", "/v1/node/*/eligibility", ON_SERVER, "node:write", set_eligibility},
+    {"PUT", "/v1/node/*/drain", ON_SERVER, "node:write", drain_node},
     {"PUT", "/v1/node/*/purge", ON_SERVER, "node:write", purge_node},
     {0},
 };

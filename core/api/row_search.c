@@ -3,7 +3,7 @@
 
 static bool is_by_id(Table table)
 {
-    return table == TABLE_NODES || table == TABLE_EVALS || table == TABLE_ALLOCS;
+    return table == TABLE_NODES || table == TABLE_EVALS || table == TABLE_ALLOCS || table == TABLE_DEPLOYMENTS;
 }
 
 const char *row_name(Table table, const void *row, IdText *room)
@@ -28,6 +28,8 @@ const char *row_namespace(Table table, const void *row)
         return ((const Eval *)row)->namespace_name;
     case TABLE_ALLOCS:
         return ((const Alloc *)row)->job->namespace_name;
+    case TABLE_DEPLOYMENTS:
+        return ((const Deployment *)row)->namespace_name;
     case TABLE_VARIABLES:
         return ((const Variable *)row)->namespace_name;
     default:

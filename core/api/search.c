@@ -21,12 +21,18 @@ static const struct {
     const char *name;
     Table table; /* TABLE_COUNT for what orch never has any of */
 } contexts[] = {
-    {"jobs", TABLE_JOBS},          {"allocs", TABLE_ALLOCS},
-    {"evals", TABLE_EVALS},        {"nodes", TABLE_NODES},
-    {"node_pools", TABLE_POOLS},   {"namespaces", TABLE_NAMESPACES},
-    {"quotas", TABLE_QUOTAS},      {"vars", TABLE_VARIABLES},
-    {"deployment", TABLE_COUNT},   {"scaling_policy", TABLE_COUNT},
-    {"plugins", TABLE_COUNT},      {"volumes", TABLE_COUNT},
+    {"jobs", TABLE_JOBS},
+    {"allocs", TABLE_ALLOCS},
+    {"evals", TABLE_EVALS},
+    {"nodes", TABLE_NODES},
+    {"node_pools", TABLE_POOLS},
+    {"namespaces", TABLE_NAMESPACES},
+    {"quotas", TABLE_QUOTAS},
+    {"vars", TABLE_VARIABLES},
+    {"deployment", TABLE_DEPLOYMENTS},
+    {"scaling_policy", TABLE_COUNT},
+    {"plugins", TABLE_COUNT},
+    {"volumes", TABLE_COUNT},
     {"host_volumes", TABLE_COUNT},
 };
 
@@ -58,10 +64,10 @@ static Error *search(Request *request)
         any = any || wanted[at];
     }
     if (!any)
-        return error_new(
-            ERROR_INVALID,
-            "Context: \"%s\" is none of all, jobs, allocs, evals, nodes, node_pools, namespaces, quotas and vars",
-            body->context);
+        return error_new(ERROR_INVALID,
+                         "Context: \"%s\" is none of all, jobs, allocs, evals, deployment, nodes, node_pools, "
+                         "namespaces, quotas and vars",
+                         body->context);
 
     JsonWriter *json = &request->json;
     json_begin_object(json);

@@ -18,13 +18,13 @@ typedef struct {
     uint8_t job_kind;
     AllocHistory history;
     AllocReport report;
-    Id followup_eval;
+    Id followup_eval, deployment;
 } AllocView;
 
 typedef struct {
     Node node;
     const NodeEntry *entry; /* may be NULL */
-    char *address, *version;
+    char *address, *version, *status;
     bool drain, tls;
 } NodeView;
 

@@ -10,7 +10,8 @@ enum {
 
 static bool may_have_work(const JobEntry *entry)
 {
-    return entry->busy || entry->pending_evals || entry->blocked_evals || entry->delayed_eval;
+    return entry->busy || entry->pending_evals || entry->blocked_evals || entry->delayed_eval ||
+           deployment_is_active(entry->deployment);
 }
 
 static int compare_ages(const void *a, const void *b)
@@ -85,7 +86,7 @@ static void run_timers(Broker *broker, int64_t now_ns)
 
 static void finish_look(Broker *broker, Mark *mark, const Look *look)
 {
-    int64_t retry_ns = NEVER, placed = 0;
+    int64_t retry_ns = look->next_look_ns, placed = 0;
     VEC_EACH (group, &look->groups) {
         retry_ns = MIN(retry_ns, group.next_retry_ns);
         placed += group.placed + group.replaced;
@@ -93,7 +94,8 @@ static void finish_look(Broker *broker, Mark *mark, const Look *look)
     mark_set_retry(broker, mark, retry_ns);
     if (placed)
         mark_renew_ticket(broker, mark);
-    if (look->groups.count && job_is_per_node(look->job) && !look->row->closed)
+    mark->paced = look->paced;
+    if (look->watches_nodes || (look->groups.count && job_is_per_node(look->job) && !look->row->closed))
         list_append(&broker->per_node, &mark->per_node);
     else
         link_remove(&mark->per_node);

@@ -9,6 +9,27 @@ static bool waits_alone(const Mark *mark)
     return false;
 }
 
+/* Whether a deployment, a drain or a return may have waited for this. */
+static bool is_awaited(const JobEntry *job, const Alloc *before, const Alloc *after)
+{
+    const Mark *mark = job->broker_mark;
+    bool judged = before->health != after->health && after->health != HEALTH_UNDECIDED;
+    if ((before->status == CLIENT_UNKNOWN && after->status != CLIENT_UNKNOWN) ||
+        (mark && mark->paced && (judged || before->status != after->status)))
+        return true;
+    if (!judged || !after->deployed || !deployment_is_active(job->deployment) ||
+        after->job_revision != job->deployment->job_revision)
+        return false;
+    return after->health == HEALTH_BAD || !job->tallies[after->group].unproven;
+}
+
+static void mark_unended(Broker *broker, const NodeEntry *node)
+{
+    VEC_EACH (alloc, &node->allocs)
+        if (!alloc_has_ended(alloc))
+            mark_job(broker, state_job_of(broker->state, alloc));
+}
+
 static void alloc_changed(Broker *broker, const Change *change)
 {
     const Alloc *before = change->before, *after = change->after;
@@ -17,11 +38,16 @@ static void alloc_changed(Broker *broker, const Change *change)
         broker->use_changed = true;
         return;
     }
-    /* Garbage held nothing, and a task that merely started changes nothing. */
+    if (after && is_awaited(job, before, after))
+        mark_job(broker, job);
+    /* Garbage held nothing, and a task that merely started changes nothing else. */
     bool ended = after && alloc_has_ended(after) && !alloc_has_ended(before);
     if (!ended && (!after || after->desired_index == before->desired_index))
         return;
     broker_note_node(broker, after->node_id);
+    const NodeEntry *node = change->node;
+    if (ended && node->node && node->node->drain && !node->unended_other && after->job->kind != JOB_SYSTEM)
+        mark_unended(broker, node);
 
     bool finished = after->status == CLIENT_COMPLETE && job_is_batch(after->job) && alloc_fills_slot(after, job->row);
     bool leaves_work =
@@ -33,26 +59,31 @@ static void alloc_changed(Broker *broker, const Change *change)
 
 static void node_changed(Broker *broker, const Change *change)
 {
-    const Node *after = change->after;
+    const Node *before = change->before, *after = change->after;
     broker_note_node(broker, change->node->id);
     broker->facts_changed = true;
-    if (after && after->status != NODE_DOWN)
-        return;
-    VEC_EACH (alloc, &change->node->allocs)
-        if (!alloc_has_ended(alloc))
-            mark_job(broker, state_job_of(broker->state, alloc));
+    if (!after || after->status == NODE_DOWN || change->node->unknown ||
+        after->drain != (before ? before->drain : NULL))
+        mark_unended(broker, change->node);
 }
 
 static void job_changed(Broker *broker, const Change *change)
 {
     const JobRow *before = change->before, *after = change->after;
-    if (change->planned ||
-        (before && after && job_row_job(before) == job_row_job(after) && before->closed == after->closed))
+    if (before && after && job_row_job(before) == job_row_job(after) &&
+        (change->planned || before->closed == after->closed))
         return;
     /* Its priority, and so its lane, may be another now. */
     if (change->job->broker_mark)
         mark_leave_lane(broker, change->job->broker_mark);
     mark_job(broker, change->job);
+}
+
+static void deployment_changed(Broker *broker, const Change *change)
+{
+    const Deployment *before = change->before, *after = change->after;
+    if (before && after && before->decided_index != after->decided_index)
+        mark_job(broker, change->job);
 }
 
 static void changed(void *context, const Change *change)
@@ -71,6 +102,9 @@ static void changed(void *context, const Change *change)
     case TABLE_EVALS:
         if (change->after && ((const Eval *)change->after)->status == EVAL_PENDING && !change->planned)
             mark_job(broker, change->job);
+        break;
+    case TABLE_DEPLOYMENTS:
+        deployment_changed(broker, change);
         break;
     case TABLE_CLUSTER:
     case TABLE_QUOTAS:

@@ -42,6 +42,7 @@ struct Mark {
     Wait **waits; /* one for each group, NULL where nothing waits */
     size_t wait_count;
     Link per_node; /* in the broker's list of the jobs that any node's change concerns */
+    bool paced;    /* see Look */
     Look *look;    /* during a round */
 };
 

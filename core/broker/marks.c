@@ -126,7 +126,7 @@ void mark_free(Broker *broker, Mark *mark)
 
 void mark_tidy(Broker *broker, Mark *mark)
 {
-    if (!mark->lane && !mark->waits && mark->retry_ns == NEVER && !mark->per_node.list)
+    if (!mark->lane && !mark->waits && mark->retry_ns == NEVER && !mark->per_node.list && !mark->paced)
         mark_free(broker, mark);
 }
 

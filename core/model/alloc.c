@@ -7,7 +7,7 @@
 
 const char *const task_phase_names[] = {"pending", "running", "dead", NULL};
 const char *const desired_status_names[] = {"run", "stop", "evict", NULL};
-const char *const client_status_names[] = {"pending", "running", "complete", "failed", "lost", NULL};
+const char *const client_status_names[] = {"pending", "running", "unknown", "complete", "failed", "lost", NULL};
 const char *const health_names[] = {"undecided", "healthy", "unhealthy", NULL};
 
 /* clang-format off */
@@ -81,7 +81,9 @@ const Type alloc_history_type = TYPE(AllocHistory,
     FIELD(AllocHistory, reschedules, LIST, 5, NULL, .type = &reschedule_event_type),
     FIELD(AllocHistory, stop_reason, STRING, 6, "DesiredDescription"),
     FIELD(AllocHistory, no_shutdown_delay, BOOL, 8, NULL),
-    FIELD(AllocHistory, handed_over, BOOL, 7, NULL));
+    FIELD(AllocHistory, handed_over, BOOL, 7, NULL),
+    FIELD(AllocHistory, migrated, BOOL, 9, NULL),
+    FIELD(AllocHistory, cut_short, BOOL, 10, NULL));
 
 const Type alloc_type = TYPE(Alloc,
     FIELD(Alloc, id, ID, 1, "ID", .flags = FIELD_REQUIRED),
@@ -104,7 +106,8 @@ const Type alloc_type = TYPE(Alloc,
     FIELD(Alloc, ended_ns, INT, 17, NULL),
     FIELD(Alloc, ended_index, INT, 18, NULL),
     FIELD(Alloc, deployed, BOOL, 19, NULL),
-    FIELD(Alloc, canary, BOOL, 20, NULL));
+    FIELD(Alloc, canary, BOOL, 20, NULL),
+    FIELD(Alloc, health, ENUM, 21, NULL, .names = health_names));
 /* clang-format on */
 
 const AllocHistory *alloc_history(const Alloc *alloc)

@@ -38,6 +38,7 @@ typedef enum {
 typedef enum {
     CLIENT_PENDING,
     CLIENT_RUNNING,
+    CLIENT_UNKNOWN, /* its node is cut off, and its group has a disconnect block */
     CLIENT_COMPLETE,
     CLIENT_FAILED,
     CLIENT_LOST
@@ -111,6 +112,8 @@ typedef struct {
     VEC(RescheduleEvent *) reschedules;
     char *stop_reason;
     bool no_shutdown_delay;
+    bool migrated;    /* a drain stopped it */
+    bool cut_short;   /* a drain's deadline stopped its batch work, so however its tasks end, it has failed */
     bool handed_over; /* its room went to an allocation that waits on the node until this one has stopped */
 } AllocHistory;
 
@@ -130,6 +133,7 @@ typedef struct {
     uint8_t desired, status;       /* DesiredStatus, ClientStatus */
     bool deployed;                 /* placed or updated by the deployment of its job's revision */
     bool canary;                   /* until it is promoted */
+    uint8_t health;                /* Health, under that revision: its client's verdict, or an operator's */
 
     /* Not part of the row: where a server's indexes hold it. */
     uint32_t job_slot, node_slot;

@@ -2,9 +2,19 @@
 #include "model/eval.h"
 
 const char *const eval_status_names[] = {"pending", "blocked", "complete", "canceled", "pending", NULL};
-const char *const eval_trigger_names[] = {
-    "job-register",  "job-deregister", "periodic-job",  "job-scaling",      "alloc-stop", "node-update",
-    "alloc-failure", "preemption",     "queued-allocs", "alloc-reschedule", NULL};
+const char *const eval_trigger_names[] = {"job-register",
+                                          "job-deregister",
+                                          "periodic-job",
+                                          "job-scaling",
+                                          "alloc-stop",
+                                          "node-update",
+                                          "alloc-failure",
+                                          "preemption",
+                                          "queued-allocs",
+                                          "alloc-reschedule",
+                                          "deployment-watcher",
+                                          "node-drain",
+                                          NULL};
 
 /* clang-format off */
 const Type placement_failure_type = TYPE(PlacementFailure,
@@ -38,7 +48,8 @@ const Type eval_type = TYPE(Eval,
     FIELD(Eval, create_index, INT, 16, "CreateIndex"),
     FIELD(Eval, modify_index, INT, 17, "ModifyIndex"),
     FIELD(Eval, no_shutdown_delay, BOOL, 18, NULL),
-    FIELD(Eval, wait_until_ns, TIME, 19, "WaitUntil"));
+    FIELD(Eval, wait_until_ns, TIME, 19, "WaitUntil"),
+    FIELD(Eval, deployment, ID, 20, "DeploymentID"));
 /* clang-format on */
 
 Eval *eval_new(Id id, const Job *job, EvalTrigger trigger)

@@ -34,6 +34,8 @@ typedef enum {
     TRIGGER_PREEMPTION,
     TRIGGER_QUEUED,
     TRIGGER_RESCHEDULE,
+    TRIGGER_DEPLOYMENT,
+    TRIGGER_DRAIN,
 } EvalTrigger;
 extern const char *const eval_status_names[], *const eval_trigger_names[];
 
@@ -45,7 +47,7 @@ typedef struct {
     uint8_t trigger; /* EvalTrigger */
     uint8_t status;  /* EvalStatus */
     int64_t priority, job_revision;
-    Id blocked, previous;
+    Id blocked, previous, deployment;
     PlacementFailures failures;
     IntMap queued; /* by group */
     char *quota_reached;

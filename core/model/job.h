@@ -260,7 +260,8 @@ typedef struct {
 
     /* The server's. `revision` is the log index that made this version, and so names it among all jobs. */
     int64_t version, submit_time_ns, create_index, modify_index, revision;
-    uint8_t status; /* JobStatus; derived, and filled in only for the API */
+    /* Filled in only for the API. */
+    uint8_t status; /* JobStatus */
     bool stable;
 } Job;
 typedef VEC(Job *) Jobs;
@@ -290,6 +291,7 @@ static inline bool job_is_parent(const Job *job)
 }
 
 /* Fills in every default, and hands the job's and groups' policies down. Afterwards nothing is unset, and these are
- * not NULL: a group's `restart` and `disk`, its `reschedule` unless the job is per node, and a task's `restart`,
- * `resources` and `logs`. The job must share no record. Doing it twice changes nothing. */
+ * not NULL: a group's `restart` and `disk`, its `reschedule` unless the job is per node, its `update` unless it is
+ * batch work, a service's `migrate`, and a task's `restart`, `resources` and `logs`. The job must share no record.
+ * Doing it twice changes nothing. */
 void job_canonicalize(Job *job);

@@ -119,6 +119,21 @@ static void canonicalize_task(Task *task, const Job *job, const Group *group)
         canonicalize_service(service, job, group, task);
 }
 
+/* These keys came before the disconnect block, which wins where a group has both. */
+static void translate_disconnect(Group *group)
+{
+    if (group->disconnect || !(group->max_client_disconnect_ns || group->stop_after_client_disconnect_ns ||
+                               group->prevent_reschedule_on_lost))
+        return;
+    ensure(&group->disconnect, &disconnect_strategy_type);
+    record_give(group->disconnect, lost_after_ns, group->max_client_disconnect_ns);
+    record_give(group->disconnect, stop_on_client_after_ns, group->stop_after_client_disconnect_ns);
+    record_give(group->disconnect, replace, !group->prevent_reschedule_on_lost);
+    record_give(group, max_client_disconnect_ns, 0);
+    record_give(group, stop_after_client_disconnect_ns, 0);
+    record_give(group, prevent_reschedule_on_lost, false);
+}
+
 static void canonicalize_group(Group *group, const Job *job)
 {
     Scaling *scaling = group->scaling;
@@ -135,6 +150,11 @@ static void canonicalize_group(Group *group, const Job *job)
         inherit(&group->reschedule, job_is_batch(job) ? &batch_reschedule : &service_reschedule);
     inherit(&group->update, job->update);
     inherit(&group->migrate, job->migrate);
+    if (!job_is_batch(job))
+        ensure(&group->update, &update_strategy_type);
+    if (job->kind == JOB_SERVICE)
+        ensure(&group->migrate, &migrate_strategy_type);
+    translate_disconnect(group);
 
     VEC_EACH (service, &group->services)
         canonicalize_service(service, job, group, NULL);

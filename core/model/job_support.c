@@ -10,8 +10,7 @@ typedef enum {
 
 static const char no_driver_address[] =
     "gives the address in the group's own network, or without one the host's: orch does not ask drivers for addresses";
-static const char no_reconnection[] =
-    "has no effect: the allocations of a node that stops answering are lost, and replaced";
+static const char has_disconnect[] = "has no effect beside a disconnect block";
 static const char no_consul[] = "has no effect: orch does not speak to Consul";
 static const char no_identity[] = "has no effect: orch gives tasks no identity tokens";
 static const char no_csi[] =
@@ -27,13 +26,9 @@ static const struct {
 } gaps[] = {
     {AT(job_type, Job, multiregion), REFUSED, ": orch runs one region; submit the job to each cluster by itself", NULL},
     {AT(job_type, Job, all_at_once), WARNED, "has no effect: allocations start as room is found for them", NULL},
-    {AT(group_type, Group, update), WARNED,
-     "has no effect: orch has no deployments, so a change replaces the allocations all at once", NULL},
-    {AT(group_type, Group, migrate), WARNED, "has no effect: orch does not drain nodes", NULL},
-    {AT(group_type, Group, disconnect), WARNED, no_reconnection, NULL},
-    {AT(group_type, Group, max_client_disconnect_ns), WARNED, no_reconnection, NULL},
-    {AT(group_type, Group, stop_after_client_disconnect_ns), WARNED, no_reconnection, NULL},
-    {AT(group_type, Group, prevent_reschedule_on_lost), WARNED, no_reconnection, NULL},
+    {AT(group_type, Group, max_client_disconnect_ns), WARNED, has_disconnect, NULL},
+    {AT(group_type, Group, stop_after_client_disconnect_ns), WARNED, has_disconnect, NULL},
+    {AT(group_type, Group, prevent_reschedule_on_lost), WARNED, has_disconnect, NULL},
     {AT(group_type, Group, consul), WARNED, no_consul, NULL},
     {AT(volume_request_type, VolumeRequest, type), REFUSED, no_csi, "csi"},
     {AT(volume_request_type, VolumeRequest, per_alloc), REFUSED,

@@ -6,6 +6,8 @@
 const char *const node_status_names[] = {"initializing", "ready", "down", NULL};
 const char *const node_eligibility_names[] = {"eligible", "ineligible", NULL};
 
+static const char *const drain_status_names[] = {"draining", "complete", "canceled", NULL};
+
 /* clang-format off */
 const Type node_driver_type = TYPE(NodeDriver,
     FIELD(NodeDriver, name, STRING, 1, NULL),
@@ -51,6 +53,18 @@ const Type probe_type = TYPE(Probe,
     FIELD(Probe, warnings, STRINGS, 4, "Warnings"),
     FIELD(Probe, facts, LIST, 5, "Facts", .type = &probe_fact_type));
 
+const Type drain_type = TYPE(Drain,
+    FIELD(Drain, deadline_ns, DURATION, 1, "Deadline"),
+    FIELD(Drain, ignore_system, BOOL, 2, "IgnoreSystemJobs"),
+    FIELD(Drain, started_ns, TIME, 3, "StartedAt"),
+    FIELD(Drain, force_at_ns, TIME, 4, "ForceDeadline"));
+
+const Type drain_note_type = TYPE(DrainNote,
+    FIELD(DrainNote, status, ENUM, 1, "Status", .names = drain_status_names),
+    FIELD(DrainNote, started_ns, TIME, 2, "StartedAt"),
+    FIELD(DrainNote, updated_ns, TIME, 3, "UpdatedAt"),
+    FIELD(DrainNote, meta, STRING_MAP, 4, "Meta"));
+
 const Type node_type = TYPE(Node,
     FIELD(Node, id, ID, 1, "ID", .flags = FIELD_REQUIRED),
     FIELD(Node, name, STRING, 2, "Name"),
@@ -83,7 +97,9 @@ const Type node_type = TYPE(Node,
     FIELD(Node, status_time_s, INT, 29, "StatusUpdatedAt", .flags = FIELD_FROM_SERVER),
     FIELD(Node, create_index, INT, 30, "CreateIndex", .flags = FIELD_FROM_SERVER),
     FIELD(Node, modify_index, INT, 31, "ModifyIndex", .flags = FIELD_FROM_SERVER),
-    FIELD(Node, max_allocs, INT, 32, "NodeMaxAllocs"));
+    FIELD(Node, max_allocs, INT, 32, "NodeMaxAllocs"),
+    FIELD(Node, drain, RECORD, 33, NULL, .flags = FIELD_FROM_SERVER, .type = &drain_type),
+    FIELD(Node, last_drain, RECORD, 34, NULL, .flags = FIELD_FROM_SERVER, .type = &drain_note_type));
 /* clang-format on */
 
 /* Far above any machine, and low enough that sums over a fleet cannot overflow. */

@@ -67,6 +67,28 @@ typedef enum {
 } NodeEligibility;
 extern const char *const node_status_names[], *const node_eligibility_names[];
 
+/* While a node has one, it is ineligible and its allocations are moved off it. */
+typedef struct {
+    Record record;
+    int64_t deadline_ns; /* from its start. 0 is none, and less than that is at once */
+    bool ignore_system;
+    int64_t started_ns, force_at_ns; /* the latter is 0 without a deadline */
+} Drain;
+
+typedef enum {
+    DRAIN_DRAINING,
+    DRAIN_COMPLETE,
+    DRAIN_CANCELED
+} DrainStatus;
+
+/* What became of a node's latest drain. */
+typedef struct {
+    Record record;
+    uint8_t status; /* DrainStatus */
+    int64_t started_ns, updated_ns;
+    StringMap meta;
+} DrainNote;
+
 typedef struct {
     Record record;
     Id id;
@@ -88,11 +110,13 @@ typedef struct {
     /* The server's. */
     uint8_t status, eligibility;
     Id secret;
+    Drain *drain; /* these two may be NULL */
+    DrainNote *last_drain;
     int64_t status_time_s, create_index, modify_index;
 } Node;
 
 extern const Type node_driver_type, node_address_type, node_device_type, host_volume_type, probe_fact_type, probe_type,
-    node_type;
+    drain_type, drain_note_type, node_type;
 
 #define DEFAULT_HOST_NETWORK "default"
 

@@ -61,10 +61,11 @@ static Eval *write_eval(Look *look, Eval *eval, EvalStatus status)
     records_free(&eval->failures);
     int_map_free(&eval->queued);
     text_set(&eval->quota_reached, NULL);
+    eval->deployment = look->deployment && status == EVAL_COMPLETE ? look->deployment->id : (Id){{0}};
     for (size_t at = 0; at < look->groups.count && status != EVAL_PENDING && status != EVAL_DELAYED; at++) {
         GroupLook *group = &look->groups.items[at];
         int_map_add(&eval->queued, group->group->name, group->waiting);
-        if (group->waiting)
+        if (group->waiting && !records_find(&eval->failures, group->group->name))
             vec_push(&eval->failures, look_failure(look, group));
         const Quota *quota = group->refusal ? accounts_get(&look->round->accounts, eval->namespace_name)->quota : NULL;
         if (quota)
@@ -87,7 +88,7 @@ static void choose_eval(Look *look)
     }
     if (newest) {
         look->eval_id = newest->id;
-    } else if (look->part) {
+    } else if (look->part && (look->part->steps.count || look->part->placements.count || !look->finished)) {
         look->eval_id = id_from(&look->round->scheduler->random);
         look->own_eval =
             eval_new(look->eval_id, look->job ? look->job : look->chores.items[0].alloc->job, look->trigger);
@@ -98,8 +99,11 @@ static void choose_eval(Look *look)
 
 static bool is_up_to_date(const Look *look, const Eval *blocked)
 {
+    CLEANUP(int_map_free) IntMap queued = {0};
     VEC_EACH (group, &look->groups)
-        if (int_map_get(&blocked->queued, group.group->name) != group.waiting)
+        int_map_add(&queued, group.group->name, group.waiting);
+    VEC_EACH (group, &queued)
+        if (int_map_get(&blocked->queued, group.key) != group.value)
             return false;
     return blocked->job_revision == look->job->revision && !look->entry->pending_evals;
 }
@@ -152,6 +156,24 @@ static bool has_run_everywhere(const Look *look)
     return true;
 }
 
+/* A verdict is about the state that the look began with, so it waits for a look that changes no allocation. */
+static void give_verdict(Look *look)
+{
+    Round *round = look->round;
+    bool acted = look->chores.count, fails = look->verdict >= ROLLOUT_TOO_SLOW;
+    VEC_EACH (group, &look->groups)
+        acted = acted || group.placed || group.replaced;
+    bool postponed = look->verdict && (acted || (fails && round->fails_deployment));
+    /* What it did may also have changed how much is withheld and how much waits. */
+    if (postponed || (acted && (look->paced || look->watches_nodes)))
+        look->next_look_ns = round->now_ns;
+    if (!look->verdict || postponed)
+        return;
+    look_part(look)->verdict = (uint8_t)look->verdict;
+    round->fails_deployment = round->fails_deployment || fails;
+    round->rows++;
+}
+
 void look_conclude(Look *look)
 {
     bool waits = false;
@@ -171,6 +193,7 @@ void look_conclude(Look *look)
     if (look->finished) {
         Id blocked = update_blocked(look, waits);
         update_delayed(look);
+        give_verdict(look);
         for (size_t at = 0; look->entry->pending_evals && at < look->entry->evals.count; at++)
             if (look->entry->evals.items[at]->status == EVAL_PENDING)
                 write_eval(look, record_clone(look->entry->evals.items[at]), EVAL_COMPLETE)->blocked = blocked;

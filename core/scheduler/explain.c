@@ -6,8 +6,8 @@
 #include "model/reschedule.h"
 #include "scheduler/obstacles.h"
 
-static const char *const verdict_names[] = {"placed", "ready",       "delayed", "failed", "paused", "no-nodes",
-                                            "never",  "unavailable", "full",    "quota",  NULL};
+static const char *const verdict_names[] = {"placed", "ready",       "delayed", "failed", "paused",   "no-nodes",
+                                            "never",  "unavailable", "full",    "quota",  "withheld", NULL};
 
 /* clang-format off */
 static const Type reason_type = TYPE(Reason,
@@ -252,14 +252,20 @@ static int64_t count_given_up(const Look *look, const GroupLook *group)
     int64_t count = 0;
     VEC_EACH (alloc, &look->entry->allocs)
         count += alloc->status == CLIENT_FAILED && alloc_fills_slot(alloc, look->row) &&
-                 job_find_group(look->job, alloc) == group - look->groups.items &&
-                 alloc->number < group->group->count && alloc_retry_time(alloc, look->row) == NEVER;
+                 job_find_group(look->job, alloc) == group->position && alloc->number < group->group->count &&
+                 alloc_retry_time(alloc, look->row) == NEVER;
     return count;
 }
 
 static void judge_settled(const Look *look, const GroupLook *group, GroupExplanation *out)
 {
     int64_t given_up = count_given_up(look, group);
+    if (group->withheld && group->next_retry_ns == NEVER && !given_up) {
+        conclude(out, VERDICT_WITHHELD,
+                 xasprintf("%" PRId64 " %s held back: %s.", group->withheld, group->withheld == 1 ? "is" : "are",
+                           group->withheld_for));
+        return;
+    }
     if (group->next_retry_ns != NEVER) {
         int64_t left_ns = (group->next_retry_ns - look->round->now_ns + SECOND - 1) / SECOND * SECOND;
         conclude(out, VERDICT_DELAYED,
@@ -302,7 +308,9 @@ Explanation *explain_job(Scheduler *scheduler, const JobEntry *entry, const Node
     for (size_t at = 0; at < look->groups.count; at++) {
         GroupLook *group = &look->groups.items[at];
         GroupExplanation *out = records_add_new(&explanation->groups, &group_explanation_type);
-        out->name = xstrdup(group->group->name);
+        out->name = group->job == look->job
+                        ? xstrdup(group->group->name)
+                        : xasprintf("%s, as of version %" PRId64, group->group->name, group->job->version);
         out->waiting = group->waiting;
         VEC_EACH (vacancy, &group->vacancies)
             out->waiting +=

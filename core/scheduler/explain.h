@@ -15,6 +15,7 @@ typedef enum {
     VERDICT_UNAVAILABLE, /* only nodes that are down or ineligible could */
     VERDICT_FULL,        /* some could, once others leave */
     VERDICT_QUOTA,       /* there is room, but a quota policy says no */
+    VERDICT_WITHHELD,    /* a deployment or a disconnect block holds it back */
 } Verdict;
 
 typedef struct {

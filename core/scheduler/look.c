@@ -7,11 +7,19 @@ Look *look_begin(Round *round, const JobEntry *entry, const JobRow *row)
 {
     Look *look = NEW(Look);
     vec_push(&round->looks, look);
-    *look = (Look){.round = round, .entry = entry, .row = row, .job = job_row_job(row), .trigger = TRIGGER_NODE_UPDATE};
+    *look = (Look){.round = round,
+                   .entry = entry,
+                   .row = row,
+                   .job = job_row_job(row),
+                   .trigger = TRIGGER_NODE_UPDATE,
+                   .next_look_ns = NEVER};
     if (look->job && !look->job->stop && !job_is_parent(look->job)) {
-        vec_reserve(&look->groups, look->job->groups.count);
-        VEC_EACH (group, &look->job->groups)
-            vec_push(&look->groups, (GroupLook){.group = group, .next_retry_ns = NEVER});
+        look->deployment = job_entry_deployment(entry, look->job->revision);
+        /* They never move, even when those of older versions are added. */
+        vec_reserve(&look->groups, look->job->groups.count * (job_is_batch(look->job) ? 1 : row->versions.count));
+        for (size_t at = 0; at < look->job->groups.count; at++)
+            vec_push(&look->groups, (GroupLook){look->job, look->job->groups.items[at], (int32_t)at,
+                                                .next_retry_ns = NEVER, .allowance = INT64_MAX});
     }
     look_reconcile(look);
     VEC_EACH (group, &look->groups)
@@ -31,28 +39,28 @@ void look_free(Look *look)
     vec_free(&look->chores);
     vec_free(&look->presences);
     record_unref(look->own_eval);
+    record_unref(look->new_deployment);
     free(look);
 }
 
 Shape *look_shape(Look *look, GroupLook *group)
 {
     if (!group->shape)
-        group->shape = shapes_get(&look->round->scheduler->shapes, look->job, group->group);
+        group->shape = shapes_get(&look->round->scheduler->shapes, group->job, group->group);
     return group->shape;
 }
 
 Census *look_census(Look *look, GroupLook *group)
 {
     if (!group->census.shape)
-        group->census = census_begin(look_shape(look, group), (int32_t)(group - look->groups.items),
-                                     group->group->count, look->round->state);
+        group->census = census_begin(look_shape(look, group), group->position, group->group->count, look->round->state);
     census_follow(&group->census, &look->presences);
     return &group->census;
 }
 
 void look_count(Look *look, const GroupLook *group, const NodeEntry *node, int32_t change)
 {
-    vec_push(&look->presences, (Presence){node, (int32_t)(group - look->groups.items), change});
+    vec_push(&look->presences, (Presence){node, group->position, change});
 }
 
 PlanPart *look_part(Look *look)
@@ -79,12 +87,22 @@ Step *look_add_step(Look *look, const Alloc *alloc, StepAction action, StopReaso
     return step;
 }
 
+static Step *end_alloc(Look *look, const Alloc *alloc, StepAction action, StopReason reason)
+{
+    if (alloc_is_live(alloc))
+        account_add(accounts_get(&look->round->accounts, alloc->job->namespace_name), alloc_group(alloc), -1);
+    return look_add_step(look, alloc, action, reason);
+}
+
 static void do_chore(Look *look, Chore chore)
 {
-    look_add_step(look, chore.alloc, chore.action, chore.reason);
-    if (chore.action != STEP_UPDATE && alloc_is_live(chore.alloc))
-        account_add(accounts_get(&look->round->accounts, chore.alloc->job->namespace_name), alloc_group(chore.alloc),
-                    -1);
+    if (chore.displaced)
+        end_alloc(look, chore.displaced, STEP_STOP, chore.reason)->successor = chore.alloc->id;
+    if (chore.action == STEP_STOP || chore.action == STEP_LOSE)
+        end_alloc(look, chore.alloc, chore.action, chore.reason);
+    else
+        look_add_step(look, chore.alloc, chore.action, STOP_UNWANTED)->deployed =
+            chore.action == STEP_UPDATE && look->groups.items[job_find_group(look->job, chore.alloc)].deployed;
 }
 
 /* A node that had no room may since have been ruled out by a placement elsewhere. */
@@ -101,6 +119,10 @@ void look_take_turn(Look *look, int64_t rows)
     Round *round = look->round;
     int64_t last_row = saturating_add(round->rows, rows);
     look->part = NULL;
+    if (look->new_deployment) {
+        look_part(look)->deployment = TAKE(look->new_deployment);
+        round->rows++;
+    }
     while (look->chores_done < look->chores.count && round->rows < last_row)
         do_chore(look, look->chores.items[look->chores_done++]);
     for (size_t at = 0; at < look->groups.count; at++) {
@@ -108,6 +130,10 @@ void look_take_turn(Look *look, int64_t rows)
         while (group->tried < group->vacancies.count && round->rows < last_row) {
             look->vacancies_left--;
             Vacancy *vacancy = &group->vacancies.items[group->tried++];
+            if (vacancy->replaces_live && group->allowance <= 0) {
+                group->withheld++;
+                continue;
+            }
             vacancy->waits = !look_place(look, group, vacancy);
             group->waiting += vacancy->waits;
         }

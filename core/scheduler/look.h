@@ -12,19 +12,30 @@ typedef struct {
     const Alloc *previous; /* what it takes over from, or NULL */
     bool replaces_live;    /* `previous` runs an older version, and stops only if this is placed */
     bool reschedules;      /* `previous` failed */
-    bool waits;            /* it was tried, and not placed */
+    bool stands_in;        /* `previous` is cut off, and is not told to stop */
+    bool canary;
+    bool waits; /* it was tried, and not placed */
 } Vacancy;
 
+/* One group of the job. While a deployment keeps to older versions, there is another for each that has a vacancy. */
 typedef struct {
+    const Job *job;
     const Group *group;
-    Shape *shape; /* NULL until it is needed */
+    int32_t position; /* of the group of this name in the job's present version */
+    Shape *shape;     /* NULL until it is needed */
     Census census;
     VEC(Vacancy) vacancies;
     size_t tried;
     int64_t next_retry_ns; /* of an allocation that failed, or NEVER */
 
+    bool deployed;     /* what it places or updates is part of the deployment */
+    int64_t allowance; /* how many more may be placed before live ones are no longer replaced */
+    bool replaces_with_canaries;
+
     /* What was found, and done. */
-    int64_t kept, stopped, updated, placed, replaced, preempted;
+    int64_t kept, stopped, updated, placed, replaced, preempted, migrated, canaries;
+    int64_t withheld; /* to be placed or replaced, but not yet */
+    const char *withheld_for;
     int64_t waiting, waiting_to_replace;
     bool out_of_room;     /* for any more that bring no room of their own */
     OrchVerdict *refusal; /* set if a quota policy held some back */
@@ -36,6 +47,7 @@ typedef struct {
     const Alloc *alloc;
     StepAction action;
     StopReason reason;
+    const Alloc *displaced; /* if set, `reason` is why this one stops, in the same turn */
 } Chore;
 
 struct Look {
@@ -50,6 +62,14 @@ struct Look {
     size_t vacancies_left;
     bool has_outdated; /* it has allocations that are to be replaced or to stop */
     EvalTrigger trigger;
+
+    const Deployment *deployment; /* of this version, or NULL */
+    Deployment *new_deployment;   /* the same, until a part has it */
+    RolloutVerdict verdict;
+    /* What calls for another look, besides the end of an allocation. */
+    int64_t next_look_ns; /* or NEVER */
+    bool paced;           /* any of its allocations starting to run, or getting a verdict on its health */
+    bool watches_nodes;   /* any change to a node */
 
     PlanPart *part; /* of the turn in progress, once it has done something */
     Eval *own_eval; /* made for this look, since no request brought one */

@@ -39,7 +39,10 @@ static void check_availability(Survey *survey)
     Obstacle *barred = node->eligibility == NODE_ELIGIBLE
                            ? NULL
                            : add(survey, LASTS_UNTIL_AVAILABLE, 0, xstrdup("the node is ineligible"));
-    if (barred)
+    if (barred && node->drain)
+        describe(barred, xstrdup("it is being drained"),
+                 xasprintf("Run `orch node drain -disable %.8s`.", ID_TEXT(node->id)));
+    else if (barred)
         describe(barred, xstrdup("it is ineligible"),
                  xasprintf("Run `orch node eligibility -enable %.8s`.", ID_TEXT(node->id)));
 }

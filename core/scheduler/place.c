@@ -92,7 +92,8 @@ static void succeed(Placing *placing, Alloc *alloc, Usage *usage)
     const Vacancy *vacancy = placing->vacancy;
     const Alloc *previous = vacancy->previous;
     StopReason reason = vacancy->reschedules ? STOP_RESCHEDULED : STOP_OUTDATED;
-    Step *step = look_add_step(placing->look, previous, vacancy->replaces_live ? STEP_STOP : STEP_SUCCEED, reason);
+    StepAction action = vacancy->replaces_live ? STEP_STOP : vacancy->stands_in ? STEP_STAND_BY : STEP_SUCCEED;
+    Step *step = look_add_step(placing->look, previous, action, reason);
     step->successor = alloc->id;
     step->hands_over = placing->brings_room && placing->node == placing->home;
     if (step->hands_over)
@@ -142,8 +143,15 @@ static void write_placement(Placing *placing)
     Alloc *alloc = records_add_new(&look_part(look)->placements, &alloc_type);
     alloc->id = id_from(&round->scheduler->random);
     alloc->node_id = node->id;
-    alloc->job = record_ref(look->job);
-    alloc->group = group - look->groups.items;
+    alloc->job = record_ref(group->job);
+    alloc->group = group->position;
+    if (group->job != look->job) {
+        alloc->job_revision = group->job->revision;
+        for (alloc->group = 0; alloc_group(alloc) != group->group;)
+            alloc->group++;
+    }
+    alloc->deployed = group->deployed;
+    alloc->canary = placing->vacancy->canary;
     alloc->number = placing->vacancy->number;
     if (placing->vacancy->previous || placing->victims.count)
         alloc->history = record_new(&alloc_history_type);
@@ -164,6 +172,8 @@ static void write_placement(Placing *placing)
     usage_claim(usage, alloc);
     round->rows++;
     ++*(placing->vacancy->replaces_live ? &group->replaced : &group->placed);
+    group->canaries += alloc->canary;
+    group->allowance--;
     look_count(look, group, node, 1);
     if (placing->shape->ranking)
         ranking_refresh(placing->shape->ranking, node);

@@ -1,34 +1,27 @@
 /* Compares a job with its allocations, and lists what must stop, change and be placed. */
-#include "model/reschedule.h"
-#include "scheduler/look.h"
+#include "scheduler/slots.h"
 
-/* One unit of a group's work: a number, or for a job that runs on every node, a node. */
-typedef struct {
-    const Alloc *filler;   /* see alloc_fills_slot */
-    const Alloc *previous; /* without a filler: the last that was there */
-    const NodeEntry *node; /* the filler's */
-    bool finished;
-} Slot;
-
-typedef struct {
-    Slot *slots;
-    size_t count;
-    const Job *compared; /* the last older version that was compared with the group, and the result */
-    bool differs;
-} Slots;
-
-typedef struct {
-    Look *look;
-    const State *state;
-    Slots *by_group;
-} Reconciler;
-
-static void add_chore(Look *look, GroupLook *group, const Alloc *alloc, StepAction action, StopReason reason)
+void add_chore(Look *look, GroupLook *group, Chore chore)
 {
-    vec_push(&look->chores, (Chore){alloc, action, reason});
+    vec_push(&look->chores, chore);
     look->has_outdated = true;
     if (group)
-        ++*(action == STEP_UPDATE ? &group->updated : &group->stopped);
+        ++*(chore.action == STEP_UPDATE ? &group->updated : &group->stopped);
+}
+
+static void stop_alloc(Look *look, GroupLook *group, const Alloc *alloc, StopReason reason)
+{
+    add_chore(look, group, (Chore){alloc, STEP_STOP, .reason = reason});
+}
+
+void give_slot(Reconciler *reconciler, GroupLook *group, Slot *slot, Chore arrival, StopReason reason)
+{
+    Look *look = reconciler->look;
+    arrival.displaced = slot->filler;
+    arrival.reason = reason;
+    add_chore(look, slot->filler ? group : NULL, arrival);
+    *slot = (Slot){arrival.alloc, .node = state_node_entry(reconciler->state, arrival.alloc->node_id), .resting = true};
+    look_again_at(look, look->round->now_ns);
 }
 
 static void make_slots(Reconciler *reconciler, size_t position)
@@ -71,22 +64,35 @@ static void sort_alloc(Reconciler *reconciler, const Alloc *alloc)
     GroupLook *group = position < 0 ? NULL : &look->groups.items[position];
     size_t at = group && job_is_per_node(look->job) ? node->slot : (size_t)alloc->number;
     Slot *slot = group && at < reconciler->by_group[position].count ? &reconciler->by_group[position].slots[at] : NULL;
+    Slots *slots = group ? &reconciler->by_group[position] : NULL;
 
+    bool live = alloc_is_live(alloc), succeeded = id_is_set(alloc_history(alloc)->next);
+    bool beside = alloc->canary && !job_is_per_node(alloc->job);
     bool lost = !alloc_has_ended(alloc) && (!node->node || node->node->status == NODE_DOWN);
-    if (lost)
-        add_chore(look, group, alloc, STEP_LOSE, STOP_NODE_LOST);
+    if ((lost || alloc->status == CLIENT_UNKNOWN) && live && slot && !beside && node->node &&
+        absence_sort(look, slot, alloc, node))
+        return;
     look->has_outdated = look->has_outdated || (alloc->desired != DESIRED_RUN && alloc_holds_room(alloc));
-    if (lost || !alloc_fills_slot(alloc, look->row)) {
-        if (!look->row && !lost && alloc_is_live(alloc))
-            add_chore(look, NULL, alloc, STEP_STOP, STOP_JOB_STOPPED);
-        if (slot && is_predecessor(alloc, look->row) &&
-            (!slot->previous || slot->previous->create_index < alloc->create_index))
-            slot->previous = alloc;
-    } else if (slot && !slot->filler && !slot->finished) {
+    if (lost) {
+        add_chore(look, group, (Chore){alloc, STEP_LOSE, .reason = STOP_NODE_LOST});
+    } else if (beside && group && alloc->desired == DESIRED_RUN) {
+        vec_push(&slots->canaries, (Alloc *)alloc);
+    } else if (live && succeeded && slot) {
+        vec_push(&slots->returned, (Alloc *)alloc);
+    } else if (slot && !slot->filler && !slot->finished && alloc_fills_slot(alloc, look->row)) {
         slot->filler = alloc;
         slot->node = node;
-    } else if (alloc_is_live(alloc)) {
-        add_chore(look, group, alloc, STEP_STOP, look->groups.count ? STOP_UNWANTED : STOP_JOB_STOPPED);
+        slots->on_draining_node = slots->on_draining_node || (live && node->node->drain);
+        return;
+    } else if (live) {
+        stop_alloc(look, group, alloc, look->groups.count ? STOP_UNWANTED : STOP_JOB_STOPPED);
+        return;
+    }
+    if (slot && !beside && !slot->stands_in && is_predecessor(alloc, look->row) &&
+        (lost || !alloc_fills_slot(alloc, look->row)) &&
+        (!slot->previous || slot->previous->create_index < alloc->create_index)) {
+        slot->previous = alloc;
+        slot->lost = lost;
     }
 }
 
@@ -111,10 +117,10 @@ static void count_current(Reconciler *reconciler, size_t position)
             look_count(look, group, slot->node, 1);
         if (!slot->filler || !alloc_is_live(slot->filler))
             continue;
-        if (job_is_per_node(look->job) && !still_suits(look, group, slot->node)) {
-            add_chore(look, group, slot->filler, STEP_STOP, STOP_NODE_UNSUITED);
+        if (job_is_per_node(look->job) && !slot->resting && !still_suits(look, group, slot->node)) {
+            stop_alloc(look, group, slot->filler, STOP_NODE_UNSUITED);
             slot->filler = NULL;
-        } else if (slot->filler->job_revision == look->job->revision) {
+        } else if (slot->filler->job_revision == look->job->revision || slot->resting) {
             look_count(look, group, slot->node, 1);
             group->kept++;
         }
@@ -147,6 +153,8 @@ static void add_vacancy(Reconciler *reconciler, GroupLook *group, size_t at, Vac
         look->trigger = TRIGGER_ALLOC_FAILURE;
     else if (vacancy.previous && vacancy.previous->desired == DESIRED_EVICT)
         look->trigger = TRIGGER_PREEMPTION;
+    else if (vacancy.replaces_live && group->deployed)
+        look->trigger = TRIGGER_DEPLOYMENT;
 }
 
 /* Adds those that must be replaced to `outdated`, to be counted once all that can stay are. */
@@ -155,17 +163,97 @@ static void update_old_versions(Reconciler *reconciler, size_t position, Presenc
     Look *look = reconciler->look;
     GroupLook *group = &look->groups.items[position];
     Slots *slots = &reconciler->by_group[position];
-    for (size_t at = 0; at < slots->count; at++) {
-        const Slot *slot = &slots->slots[at];
-        if (!slot->filler || !alloc_is_live(slot->filler) || slot->filler->job_revision == look->job->revision)
+    for (Slot *slot = slots->slots; slot < slots->slots + slots->count; slot++) {
+        if (!slot->filler || !alloc_is_live(slot->filler) || slot->resting ||
+            slot->filler->job_revision == look->job->revision)
             continue;
         if (can_update_in_place(look, group, slots, slot)) {
-            add_chore(look, group, slot->filler, STEP_UPDATE, STOP_OUTDATED);
+            add_chore(look, group, (Chore){slot->filler, .action = STEP_UPDATE});
             look_count(look, group, slot->node, 1);
-        } else {
-            add_vacancy(reconciler, group, at, (Vacancy){.previous = slot->filler, .replaces_live = true});
-            vec_push(outdated, (Presence){slot->node, (int32_t)position, 1});
-            look->has_outdated = true;
+            continue;
+        }
+        slot->outdated = look->has_outdated = true;
+        slots->outdated++;
+        slots->outdated_job = slot->filler->job;
+        vec_push(outdated, (Presence){slot->node, (int32_t)position, 1});
+        /* Only where it runs is wrong, and that can change while it waits for its turn. */
+        look->watches_nodes = look->watches_nodes || !slots->differs;
+    }
+}
+
+/* The look that places the group as it was in an older version, or NULL if the present one does as well or has to. */
+static GroupLook *older_version(Reconciler *reconciler, GroupLook *group, const Job *job, size_t at)
+{
+    Look *look = reconciler->look;
+    const JobVersion *kept =
+        job && job->revision != look->job->revision ? job_row_revision(look->row, job->revision) : NULL;
+    const Group *old = kept ? records_find(&kept->job->groups, group->group->name) : NULL;
+    if (!old || (!job_is_per_node(job) && (int64_t)at >= old->count))
+        return NULL;
+    for (size_t each = reconciler->group_count; each < look->groups.count; each++)
+        if (look->groups.items[each].job == kept->job && look->groups.items[each].position == group->position)
+            return &look->groups.items[each];
+    if (!groups_differ_at_runtime(kept->job, old, look->job, group->group))
+        return NULL;
+    assert(look->groups.count < look->groups.capacity);
+    vec_push(&look->groups, (GroupLook){kept->job, old, group->position, .next_retry_ns = NEVER});
+    if (job_is_per_node(job))
+        shape_refresh(look_shape(look, &vec_last(&look->groups)), reconciler->state);
+    return &vec_last(&look->groups);
+}
+
+static void replace_failed(Reconciler *reconciler, GroupLook *group, size_t at, const Alloc *failed)
+{
+    int64_t retry_ns = alloc_retry_time(failed, reconciler->look->row);
+    if (retry_ns <= reconciler->look->round->now_ns) {
+        add_vacancy(reconciler, group, at, (Vacancy){.previous = failed, .reschedules = true});
+    } else {
+        group->next_retry_ns = MIN(group->next_retry_ns, retry_ns);
+        group->kept++;
+    }
+}
+
+static void fill_slot(Reconciler *reconciler, GroupLook *group, const Slots *slots, size_t at)
+{
+    Look *look = reconciler->look;
+    const Slot *slot = &slots->slots[at];
+    const Alloc *previous = slot->previous;
+    int64_t due_ns = previous ? absence_vacancy_time(look, slot) : 0;
+    if (due_ns > look->round->now_ns) {
+        look_again_at(look, due_ns);
+        group->withheld++;
+        group->withheld_for = "what it replaces may run until its stop_on_client_after has passed";
+        return;
+    }
+    GroupLook *older = NULL;
+    if (slots->keeps_version) {
+        /* A node that the present version does not want gets no older one either. */
+        if (job_is_per_node(look->job) && !shape_suits(group->shape, reconciler->state->node_slots.items[at]))
+            return;
+        older = older_version(reconciler, group, previous ? previous->job : slots->outdated_job, at);
+    }
+    if (older && previous && previous->desired == DESIRED_RUN && alloc_has_ended(previous))
+        replace_failed(reconciler, older, at, previous);
+    else if (older || previous || !slots->adds_nothing)
+        add_vacancy(reconciler, older ? older : group, at,
+                    (Vacancy){.previous = previous, .stands_in = slot->stands_in});
+    else
+        group->withheld++;
+}
+
+/* Those that do not serve go first. */
+static void replace_outdated(Reconciler *reconciler, GroupLook *group, const Slots *slots)
+{
+    if (group->allowance <= 0) {
+        group->withheld += slots->outdated;
+        return;
+    }
+    for (int serving = 0; serving <= 1 && slots->outdated; serving++) {
+        for (size_t at = 0; at < slots->count; at++) {
+            const Alloc *old = slots->slots[at].outdated ? slots->slots[at].filler : NULL;
+            if (old && serving == (old->status == CLIENT_RUNNING && old->health != HEALTH_BAD))
+                add_vacancy(reconciler, group, at,
+                            (Vacancy){.previous = old, .replaces_live = true, .canary = group->replaces_with_canaries});
         }
     }
 }
@@ -180,27 +268,21 @@ static void find_vacancies(Reconciler *reconciler, size_t position)
         const Slot *slot = &slots->slots[at];
         any_filled = any_filled || slot->filler || slot->finished;
         if (!slot->filler && !slot->finished)
-            add_vacancy(reconciler, group, at, (Vacancy){.previous = slot->previous});
-        if (!slot->filler || alloc_is_live(slot->filler))
-            continue;
-        int64_t retry_ns = alloc_retry_time(slot->filler, look->row);
-        if (retry_ns <= look->round->now_ns) {
-            add_vacancy(reconciler, group, at, (Vacancy){.previous = slot->filler, .reschedules = true});
-        } else {
-            group->next_retry_ns = MIN(group->next_retry_ns, retry_ns);
-            group->kept++;
-        }
+            fill_slot(reconciler, group, slots, at);
+        else if (slot->filler && !alloc_is_live(slot->filler))
+            replace_failed(reconciler, group, at, slot->filler);
     }
+    replace_outdated(reconciler, group, slots);
     /* A job for every node that no node suits is waiting too, and should say so. */
     if (job_is_per_node(look->job) && group->group->count && !look->row->closed && !any_filled &&
-        !group->vacancies.count)
+        !group->vacancies.count && !slots->keeps_version)
         group->waiting = 1;
 }
 
 void look_reconcile(Look *look)
 {
     size_t groups = look->groups.count;
-    Reconciler reconciler = {look, look->round->state, xcalloc(groups, sizeof(Slots))};
+    Reconciler reconciler = {look, look->round->state, groups, xcalloc(groups, sizeof(Slots))};
     for (size_t at = 0; at < groups; at++)
         make_slots(&reconciler, at);
     if (look->entry) {
@@ -210,15 +292,23 @@ void look_reconcile(Look *look)
     }
 
     AUTO_VEC Presences outdated = {0};
-    for (size_t at = 0; at < groups; at++)
+    for (size_t at = 0; at < groups; at++) {
+        absence_settle_returns(&reconciler, at);
+        rollout_sort_canaries(&reconciler, at);
+        drain_group(&reconciler, at);
         count_current(&reconciler, at);
+    }
     for (size_t at = 0; at < groups; at++)
         update_old_versions(&reconciler, at, &outdated);
     VEC_EACH (presence, &outdated)
         vec_push(&look->presences, presence);
+    if (groups && !job_is_batch(look->job))
+        rollout_pace(&reconciler);
     for (size_t at = 0; at < groups; at++) {
         find_vacancies(&reconciler, at);
         free(reconciler.by_group[at].slots);
+        vec_free(&reconciler.by_group[at].canaries);
+        vec_free(&reconciler.by_group[at].returned);
     }
     free(reconciler.by_group);
 }

@@ -41,6 +41,7 @@ typedef struct {
     Accounts accounts;
     Hash touched;   /* allocations that have a step */
     Hash preempted; /* jobs that lost one */
+    bool fails_deployment;
     const QuotaUse *held_quota;
     VEC(Shape *) ranked;
     VEC(Look *) looks;

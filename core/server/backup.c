@@ -57,10 +57,15 @@ Error *backup_decode(const void *data, size_t size, Backup **backup)
 
 Error *backup_count_rows(const Backup *backup, StringMap *counts)
 {
-    static const char *const labels[TABLE_COUNT] = {[TABLE_QUOTAS] = "Quotas",      [TABLE_NAMESPACES] = "Namespaces",
-                                                    [TABLE_POOLS] = "Node Pools",   [TABLE_NODES] = "Nodes",
-                                                    [TABLE_JOBS] = "Jobs",          [TABLE_EVALS] = "Evaluations",
-                                                    [TABLE_ALLOCS] = "Allocations", [TABLE_VARIABLES] = "Variables"};
+    static const char *const labels[TABLE_COUNT] = {[TABLE_QUOTAS] = "Quotas",
+                                                    [TABLE_NAMESPACES] = "Namespaces",
+                                                    [TABLE_POOLS] = "Node Pools",
+                                                    [TABLE_NODES] = "Nodes",
+                                                    [TABLE_JOBS] = "Jobs",
+                                                    [TABLE_EVALS] = "Evaluations",
+                                                    [TABLE_ALLOCS] = "Allocations",
+                                                    [TABLE_VARIABLES] = "Variables",
+                                                    [TABLE_DEPLOYMENTS] = "Deployments"};
     AUTO_STATE State *state = state_new();
     TRY(snapshot_read(backup->state.data, backup->state.size, state));
     for (Table table = 0; table < TABLE_COUNT; table++) {

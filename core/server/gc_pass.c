@@ -8,9 +8,15 @@ enum {
     SLICE_EFFORT = 50000
 };
 
+static size_t rows_in(const Collect *command)
+{
+    return command->jobs.count + command->allocs.count + command->evals.count + command->nodes.count +
+           command->deployments.count;
+}
+
 static bool is_full(const Collect *command)
 {
-    return command->jobs.count + command->allocs.count + command->evals.count + command->nodes.count >= COMMAND_ROWS;
+    return rows_in(command) >= COMMAND_ROWS;
 }
 
 static bool is_older(const GcPass *pass, int64_t time_ns, int64_t threshold_ns)
@@ -67,6 +73,11 @@ static void gather_job(const GcPass *pass, const JobEntry *entry, Collect *comma
         if (old && eval_is_over(eval) && !hash_get(&evals_in_use, &eval->id, sizeof(Id)) && !is_full(command))
             vec_push(&command->evals, eval->id);
     }
+    VEC_EACH (deployment, &entry->deployments) {
+        bool old = pass->forced || is_older(pass, deployment->modify_time_ns, pass->config->deployment_gc_threshold_ns);
+        if ((whole || (old && deployment_is_garbage(deployment, entry))) && !is_full(command))
+            vec_push(&command->deployments, deployment->id);
+    }
 }
 
 static void gather_jobs(GcPass *pass, const State *state, Collect *command)
@@ -105,8 +116,7 @@ Collect *gc_pass_next(GcPass *pass, const State *state)
         gather_jobs(pass, state, command);
     if (pass->jobs_done)
         gather_nodes(pass, state, command);
-    return command->jobs.count || command->allocs.count || command->evals.count || command->nodes.count ? TAKE(command)
-                                                                                                        : NULL;
+    return rows_in(command) ? TAKE(command) : NULL;
 }
 
 void gc_pass_free(GcPass *pass)

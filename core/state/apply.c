@@ -33,6 +33,12 @@ static Error *dispatch(State *state, Command *command, Outcome *outcome)
         return apply_register_node(state, command->register_node);
     if (command->update_nodes)
         return apply_update_nodes(state, command->update_nodes);
+    if (command->drain_node)
+        return apply_drain_node(state, command->drain_node);
+    if (command->steer_deployment)
+        return apply_steer_deployment(state, command->steer_deployment, outcome);
+    if (command->mark_stable)
+        return apply_mark_stable(state, command->mark_stable);
     if (command->collect)
         return apply_collect(state, command->collect);
     if (command->edit_row)

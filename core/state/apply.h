@@ -19,6 +19,9 @@ Error *apply_report_allocs(State *state, const ReportAllocs *command);
 Error *apply_withdraw_service(State *state, const WithdrawService *command);
 Error *apply_register_node(State *state, Node *node);
 Error *apply_update_nodes(State *state, const UpdateNodes *command);
+Error *apply_drain_node(State *state, DrainNode *command);
+Error *apply_steer_deployment(State *state, const SteerDeployment *command, Outcome *outcome);
+Error *apply_mark_stable(State *state, const MarkStable *command);
 Error *apply_plan(State *state, Plan *plan, Outcome *outcome);
 Error *apply_set_members(State *state, const SetMembers *command);
 Error *apply_restore(State *state, const Restore *command, Outcome *outcome);
@@ -33,3 +36,18 @@ Alloc *alloc_edit(const State *state, const Alloc *alloc);
 /* Does nothing to one that was told to stop before. */
 void alloc_set_desired(Alloc *edited, DesiredStatus desired, StopReason reason);
 void ensure_pool(State *state, const char *name, const char *description);
+/* `row` is NULL for a new job. Fills in the options' index and time. */
+void add_job_version(State *state, const JobRow *row, Job *job, VersionOptions options, Outcome *outcome);
+/* Ends the node's drain, if it has one and nothing is left to move. */
+void finish_drain(State *state, Id node_id);
+
+/* Stamps and stores it. Takes over the reference. */
+void put_deployment(State *state, Deployment *deployment);
+/* Counts a change that is about to be made to an allocation (`before` is NULL for a new one). If that concerns its
+ * deployment, `*edited` is a clone of it from then on, for the caller to put. */
+void deployment_count(const State *state, Deployment **edited, const Alloc *before, const Alloc *after);
+/* Stores an allocation, whose reference it takes over, and counts the change. */
+void put_counted_alloc(State *state, const Alloc *before, Alloc *after);
+/* Does nothing unless the job has one that is active. `entry` may be NULL. */
+void deployment_cancel(State *state, const JobEntry *entry, const char *description);
+void deployment_take_verdict(State *state, const JobEntry *entry, RolloutVerdict verdict, Outcome *outcome);

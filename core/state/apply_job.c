@@ -7,6 +7,8 @@ enum {
     SCALING_EVENTS_KEPT = 20
 };
 
+static const char stopped[] = "Deployment was cancelled: its job was stopped";
+
 Error *state_check_job(const State *state, const Job *job)
 {
     TRY(state_need_namespace(state, job->namespace_name));
@@ -39,12 +41,15 @@ static Error *check_revision(const Job *present, int64_t revision)
                      present->revision);
 }
 
-static void add_version(State *state, const JobRow *row, Job *job, VersionOptions options, Outcome *outcome)
+void add_job_version(State *state, const JobRow *row, Job *job, VersionOptions options, Outcome *outcome)
 {
     options.index = state->index;
     options.time_ns = state->time_ns;
+    if (row)
+        deployment_cancel(state, state_job_entry(state, job->namespace_name, job->id),
+                          job->stop ? stopped : "Deployment was cancelled: its job has a newer version");
     state_put(state, TABLE_JOBS, job_row_next(row, job, &options));
-    outcome->job = record_ref(job);
+    record_replace(&outcome->job, record_ref(job));
 }
 
 /* Lets a sysbatch job that has finished run on the nodes that joined since. */
@@ -96,9 +101,9 @@ Error *apply_register_job(State *state, RegisterJob *command, Outcome *outcome)
         outcome->job = record_ref(present);
         renew(state, entry, false);
     } else {
-        add_version(state, entry ? entry->row : NULL, job,
-                    (VersionOptions){.versions_kept = command->versions_kept, .submission = command->submission},
-                    outcome);
+        add_job_version(state, entry ? entry->row : NULL, job,
+                        (VersionOptions){.versions_kept = command->versions_kept, .submission = command->submission},
+                        outcome);
     }
     if (!job_is_parent(job))
         request_eval(state, outcome->job, command->eval_id, TRIGGER_REGISTER, outcome);
@@ -120,13 +125,14 @@ Error *apply_stop_job(State *state, const StopJob *command, Outcome *outcome)
         put_eval(state, eval);
     }
     if (command->purge) {
+        deployment_cancel(state, entry, stopped);
         state_remove(state, TABLE_JOBS, entry->row);
     } else if (!job->stop) {
         job->stop = true;
-        add_version(state, entry->row, job,
-                    (VersionOptions){.versions_kept = command->versions_kept,
-                                     .submission = entry->row->versions.items[0]->submission},
-                    outcome);
+        add_job_version(state, entry->row, job,
+                        (VersionOptions){.versions_kept = command->versions_kept,
+                                         .submission = entry->row->versions.items[0]->submission},
+                        outcome);
     }
     return NULL;
 }
@@ -173,11 +179,11 @@ Error *apply_scale_job(State *state, ScaleJob *command, Outcome *outcome)
         state_put(state, TABLE_JOBS, row);
     } else {
         AUTO_RECORD Job *scaled = with_count(job, group, event->count);
-        add_version(state, row, scaled,
-                    (VersionOptions){.versions_kept = command->versions_kept,
-                                     .submission = row->versions.items[0]->submission,
-                                     .only_scales = true},
-                    outcome);
+        add_job_version(state, row, scaled,
+                        (VersionOptions){.versions_kept = command->versions_kept,
+                                         .submission = row->versions.items[0]->submission,
+                                         .only_scales = true},
+                        outcome);
         record_unref(row);
     }
     if (id_is_set(event->eval_id))
@@ -251,7 +257,7 @@ Error *apply_launch_child(State *state, const LaunchChild *command, Outcome *out
     }
 
     AUTO_RECORD Job *child = child_of(parent, command);
-    add_version(state, NULL, child, (VersionOptions){0}, outcome);
+    add_job_version(state, NULL, child, (VersionOptions){0}, outcome);
     if (!job_is_parent(child))
         request_eval(state, child, command->eval_id, command->dispatches ? TRIGGER_REGISTER : TRIGGER_PERIODIC,
                      outcome);
@@ -268,10 +274,10 @@ Error *apply_stop_alloc(State *state, const StopAlloc *command, Outcome *outcome
     /* Stopping one that has finished must not make its work look undone. */
     if (alloc->desired != DESIRED_RUN || alloc->status == CLIENT_COMPLETE)
         return NULL;
-    Alloc *stopped = alloc_edit(state, alloc);
-    alloc_set_desired(stopped, DESIRED_STOP, STOP_BY_OPERATOR);
-    stopped->history->no_shutdown_delay = command->no_shutdown_delay;
-    state_put(state, TABLE_ALLOCS, stopped);
+    Alloc *edited = alloc_edit(state, alloc);
+    alloc_set_desired(edited, DESIRED_STOP, STOP_BY_OPERATOR);
+    edited->history->no_shutdown_delay = command->no_shutdown_delay;
+    put_counted_alloc(state, alloc, edited);
     reopen(state, entry);
     return NULL;
 }

@@ -17,12 +17,20 @@ Error *apply_register_node(State *state, Node *node)
     ensure_pool(state, node->pool, NULL);
     node->status = NODE_READY;
     node->eligibility = present ? present->eligibility : NODE_ELIGIBLE;
+    record_replace(&node->drain, present ? record_ref(present->drain) : NULL);
+    record_replace(&node->last_drain, present ? record_ref(present->last_drain) : NULL);
     put_node(state, record_ref(node), present);
     return NULL;
 }
 
 Error *apply_update_nodes(State *state, const UpdateNodes *command)
 {
+    VEC_EACH (id, &command->node_ids) {
+        const Node *node = command->action == NODES_ELIGIBLE ? state_node(state, id) : NULL;
+        if (node && node->drain)
+            return error_new(ERROR_INVALID, "node %s is being drained; `orch node drain -disable` ends that",
+                             node->name);
+    }
     VEC_EACH (id, &command->node_ids) {
         const Node *present = state_node(state, id);
         if (!present)
@@ -42,6 +50,70 @@ Error *apply_update_nodes(State *state, const UpdateNodes *command)
     return NULL;
 }
 
+/* `node` is a clone. */
+static void end_drain(const State *state, Node *node, DrainStatus status)
+{
+    record_replace(&node->drain, NULL);
+    record_replace(&node->last_drain, record_clone(node->last_drain));
+    node->last_drain->status = (uint8_t)status;
+    node->last_drain->updated_ns = state->time_ns;
+}
+
+void finish_drain(State *state, Id node_id)
+{
+    const NodeEntry *entry = state_node_entry(state, node_id);
+    const Drain *drain = entry && entry->node ? entry->node->drain : NULL;
+    if (!drain || entry->unended_other || (entry->unended_system && !drain->ignore_system))
+        return;
+    Node *node = record_clone(entry->node);
+    end_drain(state, node, DRAIN_COMPLETE);
+    put_node(state, node, entry->node);
+}
+
+Error *apply_drain_node(State *state, DrainNode *command)
+{
+    const Node *present = state_node(state, command->node_id);
+    if (!present)
+        return error_new(ERROR_NOT_FOUND, "node not found: there is no node %s", ID_TEXT(command->node_id));
+    Node *node = record_clone(present);
+    Drain *drain = command->drain;
+    if (drain) {
+        drain->started_ns = present->drain ? present->drain->started_ns : state->time_ns;
+        drain->force_at_ns = drain->deadline_ns ? saturating_add(state->time_ns, MAX(drain->deadline_ns, 0)) : 0;
+        record_replace(&node->drain, record_ref(drain));
+        record_replace(&node->last_drain,
+                       present->drain ? record_clone(present->last_drain) : record_new(&drain_note_type));
+        node->last_drain->started_ns = drain->started_ns;
+        node->last_drain->updated_ns = state->time_ns;
+        node->eligibility = NODE_INELIGIBLE;
+    } else {
+        if (present->drain)
+            end_drain(state, node, DRAIN_CANCELED);
+        node->eligibility = command->mark_eligible ? NODE_ELIGIBLE : present->eligibility;
+    }
+    if (drain || present->drain)
+        string_map_merge(&node->last_drain->meta, &command->meta);
+    put_node(state, node, present);
+    finish_drain(state, command->node_id);
+    return NULL;
+}
+
+static ClientStatus reported_status(const State *state, const Alloc *alloc, const AllocReport *report)
+{
+    if (report->status < CLIENT_COMPLETE) {
+        const Node *node = alloc->status == CLIENT_UNKNOWN ? state_node(state, alloc->node_id) : NULL;
+        return node && node->status == NODE_DOWN ? CLIENT_UNKNOWN : MIN(report->status, CLIENT_RUNNING);
+    }
+    return report->status == CLIENT_LOST || alloc_history(alloc)->cut_short ? CLIENT_FAILED : report->status;
+}
+
+static Health reported_health(const Alloc *alloc, const AllocReport *report)
+{
+    if (report->health != HEALTH_UNDECIDED && report->health_revision == alloc->job_revision)
+        return report->health;
+    return alloc->deployed && alloc->desired == DESIRED_RUN && alloc_has_ended(alloc) ? HEALTH_BAD : HEALTH_UNDECIDED;
+}
+
 Error *apply_report_allocs(State *state, const ReportAllocs *command)
 {
     VEC_EACH (each, &command->reports) {
@@ -56,11 +128,15 @@ Error *apply_report_allocs(State *state, const ReportAllocs *command)
         alloc->modify_time_ns = state->time_ns;
         /* An end is final: its room and its work may have gone to others. */
         if (!alloc_has_ended(present)) {
-            alloc->status = report->status == CLIENT_LOST ? CLIENT_FAILED : report->status;
+            alloc->status = (uint8_t)reported_status(state, present, report);
+            if (alloc->health == HEALTH_UNDECIDED)
+                alloc->health = (uint8_t)reported_health(alloc, report);
             alloc->ended_ns = alloc_has_ended(alloc) ? state->time_ns : 0;
             alloc->ended_index = alloc_has_ended(alloc) ? state->index : 0;
         }
-        state_put(state, TABLE_ALLOCS, alloc);
+        put_counted_alloc(state, present, alloc);
+        if (report->status >= CLIENT_COMPLETE)
+            finish_drain(state, each->node_id);
     }
     return NULL;
 }

@@ -15,6 +15,43 @@ static bool was_asked_since(const JobEntry *entry, const Plan *plan)
     return false;
 }
 
+static bool step_is_fresh(const State *state, const Plan *plan, const Step *step, const Job *job)
+{
+    const Alloc *alloc = state_alloc(state, step->alloc_id);
+    if (!alloc)
+        return false;
+    /* An end and a stop are both final, so whatever else happened, it can still be succeeded. */
+    if (step->action == STEP_SUCCEED)
+        return true;
+    /* An earlier turn in this plan may have disconnected it. */
+    bool own_doing = step->action == STEP_STAND_BY && alloc->desired_index == state->index;
+    if ((alloc->desired_index != step->desired_index && !own_doing) || alloc_has_ended(alloc) != step->ended)
+        return false;
+    const Node *node = state_node(state, alloc->node_id);
+    switch (step->action) {
+    case STEP_LOSE:
+        return !node || node->status == NODE_DOWN;
+    case STEP_UPDATE:
+        return job_find_group(job, alloc) >= 0;
+    case STEP_DISCONNECT:
+        return node && node->status == NODE_DOWN;
+    case STEP_RECONNECT:
+        return node && node->status != NODE_DOWN && alloc->report;
+    default:
+        /* The drain may have been called off. */
+        return (step->reason != STOP_DRAINED && step->reason != STOP_DRAIN_DEADLINE) ||
+               (node && node->modify_index <= plan->read_index);
+    }
+}
+
+/* The version of the job that a placement is for, or NULL. */
+static const Job *version_of(const JobEntry *entry, const Alloc *placement)
+{
+    const JobVersion *older =
+        placement->job_revision && entry->row ? job_row_revision(entry->row, placement->job_revision) : NULL;
+    return placement->job_revision ? (older ? older->job : NULL) : job_entry_job(entry);
+}
+
 static bool is_fresh(const State *state, const Plan *plan, const PlanPart *part)
 {
     const JobEntry *entry = state_job_entry(state, part->namespace_name, part->job_id);
@@ -23,18 +60,14 @@ static bool is_fresh(const State *state, const Plan *plan, const PlanPart *part)
         return false;
     if (part->closes && was_asked_since(entry, plan))
         return false;
-    VEC_EACH (step, &part->steps) {
-        const Alloc *alloc = state_alloc(state, step->alloc_id);
-        if (!alloc)
+    int64_t decided_index = entry->deployment ? entry->deployment->decided_index : 0;
+    if (decided_index > plan->read_index && decided_index < state->index)
+        return false;
+    if (part->verdict != ROLLOUT_GOES_ON && !part->deployment && !deployment_is_active(entry->deployment))
+        return false;
+    VEC_EACH (step, &part->steps)
+        if (!step_is_fresh(state, plan, step, job))
             return false;
-        /* An end and a stop are both final, so whatever else happened, it can still be succeeded. */
-        bool unchanged = alloc->desired_index == step->desired_index && alloc_has_ended(alloc) == step->ended;
-        if (!unchanged && step->action != STEP_SUCCEED)
-            return false;
-        const Node *node = step->action == STEP_LOSE ? state_node(state, alloc->node_id) : NULL;
-        if ((node && node->status != NODE_DOWN) || (step->action == STEP_UPDATE && job_find_group(job, alloc) < 0))
-            return false;
-    }
     VEC_EACH (alloc, &part->placements) {
         const Node *node = state_node(state, alloc->node_id);
         if (!node || (node->modify_index > plan->read_index))
@@ -52,11 +85,11 @@ static bool fits(const State *state, const PlanPart *part, Outcome *outcome)
         if (alloc && alloc_holds_room(alloc))
             usage_release(draft_edit(&draft, state_node_entry(state, alloc->node_id)), alloc);
     }
-    const Job *job = job_entry_job(state_job_entry(state, part->namespace_name, part->job_id));
+    const JobEntry *job = state_job_entry(state, part->namespace_name, part->job_id);
     VEC_EACH (alloc, &part->placements) {
         const NodeEntry *entry = state_node_entry(state, alloc->node_id);
         Usage *usage = draft_edit(&draft, entry);
-        AUTO_ERROR Error *unlinked = alloc_link_job(alloc, job);
+        AUTO_ERROR Error *unlinked = alloc_link_job(alloc, version_of(job, alloc));
         if (unlinked || !entry->takes_work || alloc_shortage(alloc, entry->node, usage)) {
             vec_push(&outcome->rejected_nodes, alloc->node_id);
             return false;
@@ -66,46 +99,91 @@ static bool fits(const State *state, const PlanPart *part, Outcome *outcome)
     return true;
 }
 
-static void apply_step(State *state, const PlanPart *part, const Step *step, const Job *job)
+static void stop(const State *state, const PlanPart *part, const Step *step, Alloc *alloc)
 {
-    Alloc *alloc = alloc_edit(state, state_alloc(state, step->alloc_id));
     AllocHistory *history = alloc->history;
-    history->handed_over = history->handed_over || step->hands_over;
-    if (step->action == STEP_EVICT) {
-        history->preempted_by = alloc->desired == DESIRED_RUN ? step->successor : history->preempted_by;
-        alloc_set_desired(alloc, DESIRED_EVICT, STOP_PREEMPTED);
-    } else if (step->action == STEP_UPDATE) {
-        alloc->group = job_find_group(job, alloc);
-        alloc->job_revision = job->revision;
-        alloc->eval_id = part->eval_id;
-        record_replace(&alloc->job, record_ref(job));
-    } else {
-        const Eval *eval = state_eval(state, part->eval_id);
-        history->no_shutdown_delay = history->no_shutdown_delay || (eval && eval->no_shutdown_delay);
-        history->next = id_is_set(step->successor) ? step->successor : history->next;
-        alloc_set_desired(alloc, DESIRED_STOP, step->reason);
+    const Eval *eval = state_eval(state, part->eval_id);
+    history->no_shutdown_delay = history->no_shutdown_delay || (eval && eval->no_shutdown_delay);
+    history->next = id_is_set(step->successor) ? step->successor : history->next;
+    if (step->reason == STOP_DRAINED || step->reason == STOP_DRAIN_DEADLINE) {
+        history->migrated = true;
+        history->cut_short = job_is_batch(alloc->job);
     }
+    alloc_set_desired(alloc, DESIRED_STOP, step->reason);
     if (step->action == STEP_LOSE) {
         alloc->status = CLIENT_LOST;
         alloc->ended_ns = state->time_ns;
         alloc->ended_index = state->index;
     }
-    state_put(state, TABLE_ALLOCS, alloc);
 }
 
-static void apply_part(State *state, const PlanPart *part)
+static void apply_step(State *state, const PlanPart *part, const Step *step, const Job *job, Deployment **counted)
+{
+    const Alloc *present = state_alloc(state, step->alloc_id);
+    Alloc *alloc = alloc_edit(state, present);
+    AllocHistory *history = alloc->history;
+    history->handed_over = history->handed_over || step->hands_over;
+    switch ((StepAction)step->action) {
+    case STEP_STOP:
+    case STEP_LOSE:
+    case STEP_SUCCEED:
+        stop(state, part, step, alloc);
+        break;
+    case STEP_EVICT:
+        history->preempted_by = alloc->desired == DESIRED_RUN ? step->successor : history->preempted_by;
+        alloc_set_desired(alloc, DESIRED_EVICT, STOP_PREEMPTED);
+        break;
+    case STEP_UPDATE:
+        alloc->group = job_find_group(job, alloc);
+        alloc->job_revision = job->revision;
+        alloc->eval_id = part->eval_id;
+        alloc->deployed = step->deployed;
+        alloc->canary = false;
+        alloc->health = HEALTH_UNDECIDED;
+        record_replace(&alloc->job, record_ref(job));
+        break;
+    case STEP_PROMOTE:
+        alloc->canary = false;
+        break;
+    case STEP_DISCONNECT:
+        alloc->status = CLIENT_UNKNOWN;
+        break;
+    case STEP_RECONNECT:
+        alloc->status = MIN(alloc->report->status, CLIENT_RUNNING);
+        break;
+    case STEP_STAND_BY:
+    case STEP_REINSTATE:
+        history->next = step->successor;
+        break;
+    }
+    deployment_count(state, counted, present, alloc);
+    Id node_id = alloc->node_id;
+    state_put(state, TABLE_ALLOCS, alloc);
+    if (step->action == STEP_LOSE)
+        finish_drain(state, node_id);
+}
+
+static void apply_part(State *state, const PlanPart *part, Outcome *outcome)
 {
     JobEntry *entry = state_job_entry(state, part->namespace_name, part->job_id);
     const Job *job = job_entry_job(entry);
+    if (part->deployment)
+        put_deployment(state, record_ref(part->deployment));
+    Deployment *counted = NULL;
     VEC_EACH (step, &part->steps)
-        apply_step(state, part, step, job);
+        apply_step(state, part, step, job, &counted);
     VEC_EACH (alloc, &part->placements) {
-        alloc->job_revision = job->revision;
+        alloc->job_revision = alloc->job->revision;
         alloc->eval_id = part->eval_id;
         alloc->create_index = alloc->modify_index = alloc->desired_index = state->index;
         alloc->create_time_ns = alloc->modify_time_ns = state->time_ns;
+        deployment_count(state, &counted, NULL, alloc);
         state_put(state, TABLE_ALLOCS, record_ref(alloc));
     }
+    if (counted)
+        put_deployment(state, counted);
+    if (part->verdict != ROLLOUT_GOES_ON)
+        deployment_take_verdict(state, entry, part->verdict, outcome);
     if (part->closes && entry->row) {
         JobRow *row = record_clone(entry->row);
         row->closed = true;
@@ -129,7 +207,7 @@ Error *apply_plan(State *state, Plan *plan, Outcome *outcome)
         const JobEntry *entry = state_job_entry(state, part->namespace_name, part->job_id);
         bool unfounded = hash_get(&dropped_jobs, &entry, sizeof(void *)) || (room_not_freed && part->placements.count);
         if (!outdated && !unfounded && is_fresh(state, plan, part) && fits(state, part, outcome)) {
-            apply_part(state, part);
+            apply_part(state, part, outcome);
             continue;
         }
         vec_push(&outcome->dropped_parts, (int64_t)at);

@@ -3,7 +3,10 @@
 
 #include "model/record_wire.h"
 
-static const char *const step_action_names[] = {"stop", "lose", "update", "succeed", "evict", NULL};
+static const char *const step_action_names[] = {"stop",       "lose",     "update",    "succeed",   "evict", "promote",
+                                                "disconnect", "stand by", "reconnect", "reinstate", NULL};
+static const char *const verdict_names[] = {"goes on", "promote", "succeed", "too slow", "unhealthy", NULL};
+static const char *const steering_names[] = {"promote", "fail", "pause", "resume", "judge", NULL};
 static const char *const nodes_action_names[] = {"ready", "down", "eligible", "ineligible", "purged", NULL};
 static const char *const stop_reason_texts[] = {
     "the job no longer has a place for it",
@@ -14,6 +17,11 @@ static const char *const stop_reason_texts[] = {
     "its node is down",
     "a job of higher priority preempted it",
     "an operator stopped it",
+    "its node is being drained",
+    "the deadline of its node's drain passed",
+    "it was a canary, and was not promoted",
+    "the allocation that it stood in for is back",
+    "it was replaced while its node was cut off",
     NULL,
 };
 
@@ -30,7 +38,8 @@ const Type step_type = TYPE(Step,
     FIELD(Step, action, ENUM, 4, NULL, .names = step_action_names),
     FIELD(Step, reason, ENUM, 5, NULL, .names = stop_reason_texts),
     FIELD(Step, successor, ID, 6, NULL),
-    FIELD(Step, hands_over, BOOL, 7, NULL));
+    FIELD(Step, hands_over, BOOL, 7, NULL),
+    FIELD(Step, deployed, BOOL, 8, NULL));
 
 const Type plan_part_type = TYPE(PlanPart,
     FIELD(PlanPart, namespace_name, STRING, 1, NULL, .flags = FIELD_REQUIRED),
@@ -40,7 +49,9 @@ const Type plan_part_type = TYPE(PlanPart,
     FIELD(PlanPart, placements, LIST, 5, NULL, .type = &alloc_type),
     FIELD(PlanPart, eval_id, ID, 6, NULL),
     FIELD(PlanPart, evals, LIST, 7, NULL, .type = &eval_type),
-    FIELD(PlanPart, closes, BOOL, 8, NULL));
+    FIELD(PlanPart, closes, BOOL, 8, NULL),
+    FIELD(PlanPart, deployment, RECORD, 9, NULL, .type = &deployment_type),
+    FIELD(PlanPart, verdict, ENUM, 10, NULL, .names = verdict_names));
 
 const Type plan_type = TYPE(Plan,
     FIELD(Plan, read_index, INT, 1, NULL),
@@ -111,6 +122,26 @@ const Type update_nodes_type = TYPE(UpdateNodes,
     FIELD(UpdateNodes, node_ids, IDS, 1, NULL),
     FIELD(UpdateNodes, action, ENUM, 2, NULL, .names = nodes_action_names));
 
+const Type drain_node_type = TYPE(DrainNode,
+    FIELD(DrainNode, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(DrainNode, drain, RECORD, 2, NULL, .type = &drain_type),
+    FIELD(DrainNode, mark_eligible, BOOL, 3, NULL),
+    FIELD(DrainNode, meta, STRING_MAP, 4, NULL));
+
+const Type steer_deployment_type = TYPE(SteerDeployment,
+    FIELD(SteerDeployment, id, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(SteerDeployment, action, ENUM, 2, NULL, .names = steering_names),
+    FIELD(SteerDeployment, groups, STRINGS, 3, NULL),
+    FIELD(SteerDeployment, healthy, IDS, 4, NULL),
+    FIELD(SteerDeployment, unhealthy, IDS, 5, NULL),
+    FIELD(SteerDeployment, eval_id, ID, 6, NULL, .flags = FIELD_REQUIRED));
+
+const Type mark_stable_type = TYPE(MarkStable,
+    FIELD(MarkStable, namespace_name, STRING, 1, NULL),
+    FIELD(MarkStable, job_id, STRING, 2, NULL),
+    FIELD(MarkStable, version, INT, 3, NULL),
+    FIELD(MarkStable, stable, BOOL, 4, NULL));
+
 const Type job_name_type = TYPE(JobName,
     FIELD(JobName, namespace_name, STRING, 1, NULL),
     FIELD(JobName, job_id, STRING, 2, NULL),
@@ -120,7 +151,8 @@ const Type collect_type = TYPE(Collect,
     FIELD(Collect, jobs, LIST, 1, NULL, .type = &job_name_type),
     FIELD(Collect, allocs, IDS, 2, NULL),
     FIELD(Collect, evals, IDS, 3, NULL),
-    FIELD(Collect, nodes, IDS, 4, NULL));
+    FIELD(Collect, nodes, IDS, 4, NULL),
+    FIELD(Collect, deployments, IDS, 5, NULL));
 
 const Type edit_row_type = TYPE(EditRow,
     FIELD(EditRow, namespace_row, RECORD, 1, NULL, .type = &namespace_type),
@@ -158,7 +190,10 @@ const Type command_type = TYPE(Command,
     FIELD(Command, collect, RECORD, 13, NULL, .type = &collect_type),
     FIELD(Command, edit_row, RECORD, 14, NULL, .type = &edit_row_type),
     FIELD(Command, set_members, RECORD, 15, NULL, .type = &set_members_type),
-    FIELD(Command, restore, RECORD, 16, NULL, .type = &restore_type));
+    FIELD(Command, restore, RECORD, 16, NULL, .type = &restore_type),
+    FIELD(Command, drain_node, RECORD, 21, NULL, .type = &drain_node_type),
+    FIELD(Command, steer_deployment, RECORD, 22, NULL, .type = &steer_deployment_type),
+    FIELD(Command, mark_stable, RECORD, 23, NULL, .type = &mark_stable_type));
 /* clang-format on */
 
 void command_pack(Buf *out, int64_t time_ns, const void *action)

@@ -97,6 +97,40 @@ typedef struct {
     uint8_t action; /* NodesAction */
 } UpdateNodes;
 
+/* Begins or changes a node's drain, or with NULL ends it. */
+typedef struct {
+    Record record;
+    Id node_id;
+    Drain *drain;
+    bool mark_eligible;
+    StringMap meta;
+} DrainNode;
+
+typedef enum {
+    STEER_PROMOTE,
+    STEER_FAIL,
+    STEER_PAUSE,
+    STEER_RESUME,
+    STEER_JUDGE
+} Steering;
+
+/* An operator's word on a deployment. If the job goes back to a stable version, that is the outcome's row. */
+typedef struct {
+    Record record;
+    Id id;
+    uint8_t action;         /* Steering */
+    Strings groups;         /* to promote; none for all */
+    Ids healthy, unhealthy; /* for STEER_JUDGE */
+    Id eval_id;
+} SteerDeployment;
+
+typedef struct {
+    Record record;
+    char *namespace_name, *job_id;
+    int64_t version;
+    bool stable;
+} MarkStable;
+
 typedef struct {
     Record record;
     char *namespace_name, *job_id;
@@ -107,7 +141,7 @@ typedef struct {
 typedef struct {
     Record record;
     VEC(JobName *) jobs;
-    Ids allocs, evals, nodes;
+    Ids allocs, evals, nodes, deployments;
 } Collect;
 
 /* Writes or removes one row that an operator keeps. Exactly one of the rows is set. */
@@ -158,11 +192,15 @@ typedef struct {
     EditRow *edit_row;
     SetMembers *set_members;
     Restore *restore;
+    DrainNode *drain_node;
+    SteerDeployment *steer_deployment;
+    MarkStable *mark_stable;
 } Command;
 
 extern const Type register_job_type, stop_job_type, scale_job_type, evaluate_job_type, launch_child_type,
     stop_alloc_type, node_report_type, report_allocs_type, update_nodes_type, job_name_type, collect_type,
-    edit_row_type, set_members_type, restore_type, command_type;
+    edit_row_type, set_members_type, restore_type, drain_node_type, steer_deployment_type, mark_stable_type,
+    command_type;
 
 /* What came of a command. */
 typedef struct {

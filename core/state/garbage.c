@@ -26,6 +26,12 @@ bool alloc_is_garbage(const Alloc *alloc, const JobEntry *entry)
            id_is_set(history->next);
 }
 
+/* That of a job's present version stays: without it, that version would be rolled out again. */
+bool deployment_is_garbage(const Deployment *deployment, const JobEntry *entry)
+{
+    return !entry->row || deployment->job_revision != job_entry_job(entry)->revision;
+}
+
 bool node_is_garbage(const NodeEntry *entry)
 {
     if (!entry->node || entry->node->status != NODE_DOWN)
@@ -97,6 +103,11 @@ Error *apply_collect(State *state, const Collect *command)
         const Eval *eval = state_eval(state, id);
         if (eval && eval_is_over(eval))
             state_remove(state, TABLE_EVALS, eval);
+    }
+    VEC_EACH (id, &command->deployments) {
+        const Deployment *row = state_deployment(state, id);
+        if (row && deployment_is_garbage(row, state_job_entry(state, row->namespace_name, row->job_id)))
+            state_remove(state, TABLE_DEPLOYMENTS, row);
     }
     VEC_EACH (id, &command->nodes) {
         const NodeEntry *entry = state_node_entry(state, id);

@@ -5,4 +5,5 @@
 
 bool job_is_garbage(const JobEntry *entry);
 bool alloc_is_garbage(const Alloc *alloc, const JobEntry *entry);
+bool deployment_is_garbage(const Deployment *deployment, const JobEntry *entry);
 bool node_is_garbage(const NodeEntry *entry);

@@ -20,6 +20,7 @@ void job_entry_free(JobEntry *entry)
     hash_free(&entry->children_by_token);
     vec_free(&entry->allocs);
     vec_free(&entry->evals);
+    vec_free(&entry->deployments);
     free(entry->tallies);
     free(entry->namespace_name);
     free(entry->id);
@@ -50,7 +51,7 @@ static void count_job(State *state, const JobEntry *entry, int64_t sign)
 
 void job_entry_drop_if_empty(State *state, JobEntry *entry)
 {
-    if (entry->row || entry->allocs.count || entry->evals.count || has_children(entry))
+    if (entry->row || entry->allocs.count || entry->evals.count || entry->deployments.count || has_children(entry))
         return;
     VEC_EACH (each, &state->observers)
         if (each.observer->job_leaving)
@@ -101,6 +102,9 @@ static void tally(JobEntry *entry, const Alloc *alloc, int64_t sign)
     GroupTally *counts = &entry->tallies[group];
     if (!alloc_has_ended(alloc) || alloc->job_revision >= job->create_index)
         counts->by_status[alloc->status] += sign;
+    if (alloc->deployed && alloc->health == HEALTH_UNDECIDED && alloc->job_revision == job->revision &&
+        alloc_is_live(alloc) && alloc->status != CLIENT_UNKNOWN)
+        counts->unproven += sign;
     if (alloc_fills_slot(alloc, entry->row) && alloc->number < job->groups.items[group]->count) {
         counts->filled += sign;
         counts->retrying += alloc_has_ended(alloc) && alloc_retry_time(alloc, entry->row) != NEVER ? sign : 0;
@@ -177,6 +181,25 @@ void index_eval(State *state, Change *change)
         Eval *successor = after ? after : vec_pop(&entry->evals);
         entry->evals.items[at] = successor;
     }
+    refresh(state, entry);
+}
+
+void index_deployment(State *state, Change *change)
+{
+    Deployment *after = (Deployment *)change->after;
+    const Deployment *before = change->before, *row = after ? after : before;
+    JobEntry *entry = change->job = job_entry_for(state, row->namespace_name, row->job_id);
+    size_t at = entry->deployments.count;
+    while (before && entry->deployments.items[--at] != before)
+        continue;
+    if (before)
+        vec_remove(&entry->deployments, at);
+    if (after)
+        vec_push(&entry->deployments, after);
+    entry->deployment = NULL;
+    VEC_EACH (each, &entry->deployments)
+        if (!entry->deployment || each->job_revision > entry->deployment->job_revision)
+            entry->deployment = each;
     refresh(state, entry);
 }
 

@@ -12,7 +12,8 @@ const Type submission_type = TYPE(Submission,
 
 const Type job_version_type = TYPE(JobVersion,
     FIELD(JobVersion, job, RECORD, 1, NULL, .flags = FIELD_REQUIRED, .type = &job_type),
-    FIELD(JobVersion, submission, RECORD, 2, NULL, .type = &submission_type));
+    FIELD(JobVersion, submission, RECORD, 2, NULL, .type = &submission_type),
+    FIELD(JobVersion, stable, BOOL, 3, NULL));
 
 const Type scaling_event_type = TYPE(ScalingEvent,
     FIELD(ScalingEvent, time_ns, INT, 1, "Time"),
@@ -51,6 +52,33 @@ const JobVersion *job_row_version(const JobRow *row, int64_t version)
     return NULL;
 }
 
+const JobVersion *job_row_revision(const JobRow *row, int64_t revision)
+{
+    VEC_EACH (each, &row->versions)
+        if (each->job->revision == revision)
+            return each;
+    return NULL;
+}
+
+const JobVersion *job_row_stable_version(const JobRow *row)
+{
+    VEC_EACH (each, &row->versions)
+        if (each->stable)
+            return each;
+    return NULL;
+}
+
+static void trim_versions(JobRow *row, int64_t kept)
+{
+    const JobVersion *stable = job_row_stable_version(row);
+    for (size_t at = row->versions.count - 1; kept > 0 && at > 0 && (int64_t)row->versions.count > kept; at--) {
+        if (row->versions.items[at] == stable)
+            continue;
+        record_unref(row->versions.items[at]);
+        vec_remove(&row->versions, at);
+    }
+}
+
 /* Keeps the ledgers of the groups that remain, without their finished work. */
 static void start_afresh(JobRow *row, const Job *job)
 {
@@ -76,15 +104,14 @@ JobRow *job_row_next(const JobRow *row, Job *job, const VersionOptions *options)
     job->revision = job->modify_index = options->index;
     job->submit_time_ns = options->time_ns;
     job->status = JOB_UNSUBMITTED;
-    job->stable = false;
+    job->stable = false; /* The row knows. */
 
     JobRow *next = row ? record_clone(row) : record_new(&job_row_type);
     JobVersion *version = record_new(&job_version_type);
     version->job = record_ref(job);
     version->submission = record_ref(options->submission);
     vec_insert(&next->versions, 0, version);
-    while (options->versions_kept > 0 && (int64_t)next->versions.count > options->versions_kept)
-        record_unref(vec_pop(&next->versions));
+    trim_versions(next, options->versions_kept);
     next->closed = false;
     if (!options->only_scales)
         start_afresh(next, job);
@@ -126,6 +153,9 @@ int64_t job_find_group(const Job *job, const Alloc *alloc)
 bool alloc_fills_slot(const Alloc *alloc, const JobRow *row)
 {
     if (!row || alloc->desired != DESIRED_RUN || (alloc->history && id_is_set(alloc->history->next)))
+        return false;
+    const DisconnectStrategy *disconnect = alloc->status == CLIENT_UNKNOWN ? alloc_group(alloc)->disconnect : NULL;
+    if ((alloc->canary || (disconnect && disconnect->replace)) && !job_is_per_node(alloc->job))
         return false;
     return !alloc_has_ended(alloc) || alloc->job_revision >= row->work_revision;
 }

@@ -14,6 +14,7 @@ typedef struct {
     Record record;
     Job *job;
     Submission *submission; /* may be NULL */
+    bool stable;            /* its deployment succeeded. The newest such version is always kept */
 } JobVersion;
 
 typedef struct {
@@ -59,6 +60,10 @@ static inline Job *job_row_job(const JobRow *row)
 /* NULL if that version is not kept. */
 const JobVersion *job_row_version(const JobRow *row, int64_t version);
 
+const JobVersion *job_row_revision(const JobRow *row, int64_t revision);
+/* The newest, or NULL. */
+const JobVersion *job_row_stable_version(const JobRow *row);
+
 typedef struct {
     int64_t index, time_ns;
     int64_t versions_kept; /* 0: as many as there are */
@@ -78,7 +83,8 @@ GroupLedger *job_row_edit_ledger(JobRow *row, const char *group);
 int64_t job_find_group(const Job *job, const Alloc *alloc);
 
 /* Whether the allocation stands for one unit of the job's work, so that no other is placed for that unit. It does
- * while it is live, and also after it finished or failed, until it is replaced. `row` may be NULL. */
+ * while it is live, and also after it finished or failed, until it is replaced. A canary runs beside the one that
+ * does. `row` may be NULL. */
 bool alloc_fills_slot(const Alloc *alloc, const JobRow *row);
 /* For one that fills a slot and has ended: when to replace it, or NEVER. */
 int64_t alloc_retry_time(const Alloc *alloc, const JobRow *row);

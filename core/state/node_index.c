@@ -63,11 +63,27 @@ void index_node(State *state, Change *change)
     entry->capacity = node ? node_capacity(node) : (Amounts){0};
 }
 
+static void count_unended(NodeEntry *entry, const Alloc *alloc, int64_t sign)
+{
+    if (!alloc || alloc_has_ended(alloc))
+        return;
+    *(alloc->job->kind == JOB_SYSTEM ? &entry->unended_system : &entry->unended_other) += sign;
+    entry->unknown += alloc->status == CLIENT_UNKNOWN ? sign : 0;
+}
+
 void index_alloc_by_node(State *state, Change *change)
 {
     const Alloc *before = change->before;
     Alloc *after = (Alloc *)change->after;
     NodeEntry *entry = change->node = node_entry_for(state, (after ? after : before)->node_id);
+    bool had_unknown = entry->unknown;
+    count_unended(entry, before, -1);
+    count_unended(entry, after, 1);
+    /* A node that is down shows as disconnected while it has any. */
+    if (had_unknown != (entry->unknown > 0)) {
+        entry->node_index = state->table_index[TABLE_NODES] = state->index;
+        state->changed_tables |= TABLE_BIT(TABLE_NODES);
+    }
     if (before && alloc_holds_room(before)) {
         usage_release(&entry->usage, before);
         entry->batch_allocs -= job_is_batch(before->job);

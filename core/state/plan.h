@@ -1,15 +1,21 @@
 /* A plan: what the scheduler decided, for many jobs at once. */
 #pragma once
 
+#include "model/deployment.h"
 #include "model/eval.h"
 #include "state/job_row.h"
 
 typedef enum {
-    STEP_STOP,    /* no longer wanted */
-    STEP_LOSE,    /* its node is gone */
-    STEP_UPDATE,  /* runs on under the job's newest version */
-    STEP_SUCCEED, /* it has ended or been stopped before, and only gains a successor */
-    STEP_EVICT,   /* makes way for an allocation of higher priority */
+    STEP_STOP,       /* no longer wanted */
+    STEP_LOSE,       /* its node is gone */
+    STEP_UPDATE,     /* runs on under the job's newest version */
+    STEP_SUCCEED,    /* it has ended or been stopped before, and only gains a successor */
+    STEP_EVICT,      /* makes way for an allocation of higher priority */
+    STEP_PROMOTE,    /* it is a canary no more */
+    STEP_DISCONNECT, /* its node is cut off, and it may still run */
+    STEP_STAND_BY,   /* such a one gains a successor, and is not told to stop */
+    STEP_RECONNECT,  /* its node is back, and has said how it is */
+    STEP_REINSTATE,  /* it does its work again, in place of its successor */
 } StepAction;
 
 typedef enum {
@@ -21,6 +27,11 @@ typedef enum {
     STOP_NODE_LOST,
     STOP_PREEMPTED,
     STOP_BY_OPERATOR,
+    STOP_DRAINED,
+    STOP_DRAIN_DEADLINE,
+    STOP_CANARY_REJECTED,
+    STOP_ORIGINAL_RETURNED,
+    STOP_REPLACEMENT_KEPT,
 } StopReason;
 const char *stop_reason_text(StopReason reason);
 
@@ -34,8 +45,19 @@ typedef struct {
 
     uint8_t action, reason; /* StepAction, StopReason */
     Id successor;           /* the new allocation that replaces or evicts it */
+    bool deployed;          /* for STEP_UPDATE: see Alloc */
     bool hands_over;        /* the successor takes its room at once */
 } Step;
+
+/* What the scheduler says of a job's deployment. */
+typedef enum {
+    ROLLOUT_GOES_ON,
+    ROLLOUT_PROMOTE,
+    ROLLOUT_SUCCEED,
+    /* These fail it, which may make a version of the job. The log's index names that, so a plan has at most one. */
+    ROLLOUT_TOO_SLOW,
+    ROLLOUT_UNHEALTHY,
+} RolloutVerdict;
 
 /* One turn of one job. It is applied whole or not at all. */
 typedef struct {
@@ -43,10 +65,14 @@ typedef struct {
     char *namespace_name, *job_id;
     int64_t job_revision; /* 0 for a purged job */
     VEC(Step *) steps;
-    Allocs placements; /* without what is the same for all: job, times, indexes and evaluation */
+    /* Without what is the same for all: times, indexes, evaluation, and the job's revision unless it is an older one.
+     */
+    Allocs placements;
     Id eval_id;
-    Evals evals; /* new or changed */
-    bool closes; /* see JobRow.closed */
+    Evals evals;            /* new or changed */
+    bool closes;            /* see JobRow.closed */
+    Deployment *deployment; /* a new one, or NULL */
+    uint8_t verdict;        /* RolloutVerdict */
 } PlanPart;
 
 typedef struct {

@@ -37,6 +37,9 @@ static void update_indexes(State *state, Change *change)
         index_alloc_by_job(state, change);
         index_services(state, change);
         break;
+    case TABLE_DEPLOYMENTS:
+        index_deployment(state, change);
+        break;
     case TABLE_VARIABLES:
         index_variable(state, change);
         break;

@@ -17,6 +17,7 @@ void state_remove(State *state, Table table, const void *row);
 /* Each keeps one index in step with a change, and fills in the entries that the change names. */
 void index_job(State *state, Change *change);
 void index_eval(State *state, Change *change);
+void index_deployment(State *state, Change *change);
 void index_alloc_by_job(State *state, Change *change);
 void index_node(State *state, Change *change);
 void index_alloc_by_node(State *state, Change *change);

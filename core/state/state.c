@@ -14,7 +14,7 @@ static void release_row(void *row)
     record_unref(row);
 }
 
-/* Nodes, evaluations and allocations have their id as their first field, and the rest their name. */
+/* Nodes, evaluations, allocations and deployments have their id as their first field, and the rest their name. */
 static const void *first_field(const void *row)
 {
     return field_in(row, record_type(row)->fields);
@@ -82,6 +82,7 @@ const TableKind table_kinds[TABLE_COUNT] = {
     [TABLE_EVALS] = {&eval_type, &by_id},
     [TABLE_ALLOCS] = {&alloc_type, &by_id},
     [TABLE_VARIABLES] = {&variable_type, &variable_order},
+    [TABLE_DEPLOYMENTS] = {&deployment_type, &by_id},
 };
 
 State *state_new(void)
@@ -148,6 +149,11 @@ Eval *state_eval(const State *state, Id id)
     return tree_find(&state->tables[TABLE_EVALS], &(Eval){RECORD_OF(eval_type), .id = id});
 }
 
+Deployment *state_deployment(const State *state, Id id)
+{
+    return tree_find(&state->tables[TABLE_DEPLOYMENTS], &(Deployment){RECORD_OF(deployment_type), .id = id});
+}
+
 Alloc *state_alloc(const State *state, Id id)
 {
     return tree_find(&state->tables[TABLE_ALLOCS], &(Alloc){RECORD_OF(alloc_type), .id = id});
@@ -200,6 +206,16 @@ Error *state_need_namespace(const State *state, const char *name)
         return NULL;
     return error_new(ERROR_INVALID, "there is no namespace \"%s\"; `orch namespace apply` makes one",
                      text_or_empty(name));
+}
+
+const Deployment *job_entry_deployment(const JobEntry *entry, int64_t revision)
+{
+    if (!entry || !entry->deployment || entry->deployment->job_revision <= revision)
+        return entry && entry->deployment && entry->deployment->job_revision == revision ? entry->deployment : NULL;
+    VEC_EACH (deployment, &entry->deployments)
+        if (deployment->job_revision == revision)
+            return deployment;
+    return NULL;
 }
 
 Eval *job_entry_blocked_eval(const JobEntry *entry)

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/tree.h"
 #include "model/cluster.h"
+#include "model/deployment.h"
 #include "model/eval.h"
 #include "model/quota.h"
 #include "model/usage.h"
@@ -13,37 +14,42 @@
 
 /* The numbers are in snapshots. A table's rows refer only to those of tables before it. */
 typedef enum {
-    TABLE_CLUSTER,    /* one Cluster */
-    TABLE_QUOTAS,     /* Quota, by name */
-    TABLE_NAMESPACES, /* Namespace, by name */
-    TABLE_POOLS,      /* NodePool, by name */
-    TABLE_NODES,      /* Node, by id */
-    TABLE_JOBS,       /* JobRow, by namespace and id */
-    TABLE_EVALS,      /* Eval, by id */
-    TABLE_ALLOCS,     /* Alloc, by id */
-    TABLE_VARIABLES,  /* Variable, by namespace and path */
+    TABLE_CLUSTER,     /* one Cluster */
+    TABLE_QUOTAS,      /* Quota, by name */
+    TABLE_NAMESPACES,  /* Namespace, by name */
+    TABLE_POOLS,       /* NodePool, by name */
+    TABLE_NODES,       /* Node, by id */
+    TABLE_JOBS,        /* JobRow, by namespace and id */
+    TABLE_EVALS,       /* Eval, by id */
+    TABLE_ALLOCS,      /* Alloc, by id */
+    TABLE_VARIABLES,   /* Variable, by namespace and path */
+    TABLE_DEPLOYMENTS, /* Deployment, by id */
     TABLE_COUNT,
 } Table;
 #define TABLE_BIT(table) (1U << (table))
 /* A job's status and summary come from all of these. */
-#define JOB_TABLES (TABLE_BIT(TABLE_JOBS) | TABLE_BIT(TABLE_EVALS) | TABLE_BIT(TABLE_ALLOCS))
+#define JOB_TABLES                                                                                                     \
+    (TABLE_BIT(TABLE_JOBS) | TABLE_BIT(TABLE_EVALS) | TABLE_BIT(TABLE_ALLOCS) | TABLE_BIT(TABLE_DEPLOYMENTS))
 
 /* The allocations of one group of a job's newest version, collected ones included. */
 typedef struct {
     int64_t by_status[CLIENT_LOST + 1];
     int64_t filled;   /* units of work that have an allocation, or are done */
     int64_t retrying; /* those of them that failed and will be replaced */
+    int64_t unproven; /* live ones of its deployment that await a verdict on their health */
 } GroupTally;
 
 typedef struct JobEntry JobEntry;
 
-/* Everything under one job's name. It outlasts the job while allocations, evaluations or children remain. */
+/* Everything under one job's name. It outlasts the job while any row or child of it remains. */
 struct JobEntry {
     char *namespace_name, *id;
-    JobRow *row;   /* NULL if the job is purged */
-    Allocs allocs; /* in no order */
-    Evals evals;   /* in no order */
-    int64_t index; /* when any of this last changed */
+    JobRow *row;                  /* NULL if the job is purged */
+    Allocs allocs;                /* in no order */
+    Evals evals;                  /* in no order */
+    Deployments deployments;      /* in no order */
+    const Deployment *deployment; /* the newest of them, or NULL */
+    int64_t index;                /* when any of this last changed */
 
     GroupTally *tallies; /* one for each group of the row's job */
     int64_t live, unended, pending_evals, blocked_evals;
@@ -67,12 +73,13 @@ typedef struct {
     int64_t node_index; /* when `node` last changed */
     Amounts capacity;
     Usage usage;
-    int64_t batch_allocs;  /* of those that hold room */
-    uint32_t slot;         /* its place in node_slots */
-    Allocs allocs;         /* in no order */
-    int64_t allocs_index;  /* when one of them last changed */
-    int64_t desired_index; /* when one that the client must hear of did */
-    int64_t removed_index; /* when one was last collected */
+    int64_t batch_allocs;                           /* of those that hold room */
+    int64_t unended_system, unended_other, unknown; /* its allocations, for a drain and for its status */
+    uint32_t slot;                                  /* its place in node_slots */
+    Allocs allocs;                                  /* in no order */
+    int64_t allocs_index;                           /* when one of them last changed */
+    int64_t desired_index;                          /* when one that the client must hear of did */
+    int64_t removed_index;                          /* when one was last collected */
 } NodeEntry;
 
 typedef struct {
@@ -86,7 +93,7 @@ typedef struct {
 typedef struct {
     Table table;
     const void *before, *after; /* either may be NULL; take a reference to keep one */
-    JobEntry *job;              /* for jobs, evaluations and allocations */
+    JobEntry *job;              /* for jobs, evaluations, allocations and deployments */
     NodeEntry *node;            /* for nodes and allocations */
     bool planned;               /* the scheduler's own doing */
 } Change;
@@ -150,6 +157,7 @@ const Namespace *state_namespace(const State *state, const char *name);
 const NodePool *state_pool(const State *state, const char *name);
 const Variable *state_variable(const State *state, const char *namespace_name, const char *path);
 Eval *state_eval(const State *state, Id id);
+Deployment *state_deployment(const State *state, Id id);
 Alloc *state_alloc(const State *state, Id id);
 Node *state_node(const State *state, Id id);
 NodeEntry *state_node_entry(const State *state, Id id);
@@ -174,6 +182,8 @@ static inline JobEntry *state_job_of(const State *state, const Alloc *alloc)
     return state_job_entry(state, alloc->job->namespace_name, alloc->job->id);
 }
 
+/* The deployment of this revision of the job, or NULL. `entry` may be NULL. */
+const Deployment *job_entry_deployment(const JobEntry *entry, int64_t revision);
 /* The job's blocked evaluation, or NULL. */
 Eval *job_entry_blocked_eval(const JobEntry *entry);
 /* How many allocations a group of the job lacks. */

@@ -1,0 +1,88 @@
+/* Disconnect blocks: an allocation whose node is cut off may be running still, and may come back. */
+#include "scheduler/slots.h"
+
+bool absence_sort(Look *look, Slot *slot, const Alloc *alloc, const NodeEntry *node)
+{
+    const DisconnectStrategy *rules = alloc_group(alloc)->disconnect;
+    bool down = node->node->status == NODE_DOWN;
+    if (down) {
+        if (!rules || (rules->replace && !rules->lost_after_ns))
+            return false;
+        /* The node's time is in whole seconds, rounded down. */
+        int64_t lost_ns =
+            rules->replace ? saturating_add((node->node->status_time_s + 1) * SECOND, rules->lost_after_ns) : NEVER;
+        if (lost_ns <= look->round->now_ns)
+            return false;
+        look_again_at(look, lost_ns);
+        if (alloc->status != CLIENT_UNKNOWN)
+            add_chore(look, NULL, (Chore){alloc, .action = STEP_DISCONNECT});
+    } else if (alloc->report && alloc->modify_index > alloc->desired_index) {
+        /* Its report came in ahead of the node's heartbeat. */
+        add_chore(look, NULL, (Chore){alloc, .action = STEP_RECONNECT});
+    }
+
+    if (id_is_set(alloc_history(alloc)->next))
+        return true;
+    if (down && rules->replace && !job_is_per_node(look->job)) {
+        slot->previous = alloc;
+        slot->stands_in = true;
+    } else if (!slot->filler) {
+        slot->filler = alloc;
+        slot->node = node;
+        slot->resting = true;
+    }
+    return true;
+}
+
+/* Since when all of its running tasks have run, or NEVER. */
+static int64_t running_since_ns(const Alloc *alloc)
+{
+    int64_t since_ns = 0;
+    if (alloc->status != CLIENT_RUNNING)
+        return NEVER;
+    VEC_EACH (task, &alloc->report->tasks)
+        if (task->phase == TASK_RUNNING)
+            since_ns = MAX(since_ns, MAX(task->started_ns, task->last_restart_ns));
+    return since_ns;
+}
+
+static bool original_wins(const Alloc *original, const Slot *slot)
+{
+    const Alloc *rival = slot->filler;
+    if (slot->finished || (rival && rival->status == CLIENT_COMPLETE && job_is_batch(rival->job)))
+        return false;
+    if (!rival || alloc_has_ended(rival))
+        return true;
+    /* What replaced it may be cut off in its turn, or be an original that came back first. */
+    if (slot->resting || rival->job_revision > original->job_revision)
+        return false;
+    const DisconnectStrategy *rules = alloc_group(original)->disconnect;
+    if (text_equal(rules->reconcile, "longest_running"))
+        return running_since_ns(original) <= running_since_ns(rival);
+    if (text_equal(rules->reconcile, "best_score"))
+        return original->status == CLIENT_RUNNING || rival->status != CLIENT_RUNNING;
+    return text_equal(rules->reconcile, "keep_original");
+}
+
+void absence_settle_returns(Reconciler *reconciler, size_t position)
+{
+    GroupLook *group = &reconciler->look->groups.items[position];
+    Slots *slots = &reconciler->by_group[position];
+    VEC_EACH (original, &slots->returned) {
+        Slot *slot = &slots->slots[original->number];
+        if (original_wins(original, slot))
+            give_slot(reconciler, group, slot, (Chore){original, .action = STEP_REINSTATE}, STOP_ORIGINAL_RETURNED);
+        else
+            add_chore(reconciler->look, group, (Chore){original, STEP_STOP, .reason = STOP_REPLACEMENT_KEPT});
+    }
+}
+
+int64_t absence_vacancy_time(const Look *look, const Slot *slot)
+{
+    const Alloc *previous = slot->previous;
+    const DisconnectStrategy *rules = previous ? alloc_group(previous)->disconnect : NULL;
+    if (!rules || !rules->stop_on_client_after_ns || job_is_per_node(look->job) ||
+        (!slot->lost && previous->status != CLIENT_LOST))
+        return 0;
+    return saturating_add(slot->lost ? look->round->now_ns : previous->ended_ns, rules->stop_on_client_after_ns);
+}

@@ -1,0 +1,58 @@
+/* Moves a group off the nodes that are being drained: services a few at a time, batch work only at the deadline, and
+ * system jobs once all else has gone. */
+#include "scheduler/slots.h"
+
+/* Only an allocation that replaces another, or that a deployment placed, has to prove itself. One that failed its
+ * deployment and runs on holds up no drain. */
+static bool is_up(const Alloc *alloc)
+{
+    if (!alloc || alloc->status != CLIENT_RUNNING)
+        return false;
+    if (alloc->health == HEALTH_GOOD)
+        return true;
+    return alloc->deployed ? alloc->health == HEALTH_BAD : !id_is_set(alloc_history(alloc)->previous);
+}
+
+static int64_t count_down(const Slots *slots)
+{
+    int64_t down = 0;
+    for (size_t at = 0; at < slots->count; at++)
+        down += !is_up(slots->slots[at].filler) || slots->slots[at].node->node->status == NODE_DOWN;
+    return down;
+}
+
+static bool service_may_move(const Alloc *alloc, int64_t *allowance)
+{
+    /* Nothing is lost with one that does not serve. */
+    if (!is_up(alloc))
+        return alloc->status != CLIENT_RUNNING || alloc->health == HEALTH_BAD;
+    return (*allowance)-- > 0;
+}
+
+void drain_group(Reconciler *reconciler, size_t position)
+{
+    Look *look = reconciler->look;
+    GroupLook *group = &look->groups.items[position];
+    Slots *slots = &reconciler->by_group[position];
+    if (!slots->on_draining_node)
+        return;
+    JobKind kind = look->job->kind;
+    int64_t allowance = kind == JOB_SERVICE ? group->group->migrate->max_parallel - count_down(slots) : 0;
+    for (Slot *slot = slots->slots; slot < slots->slots + slots->count; slot++) {
+        const Drain *drain =
+            slot->filler && alloc_is_live(slot->filler) && !slot->resting ? slot->node->node->drain : NULL;
+        if (!drain || (kind == JOB_SYSTEM && (drain->ignore_system || slot->node->unended_other)))
+            continue;
+        int64_t force_ns = drain->force_at_ns ? drain->force_at_ns : NEVER;
+        bool in_turn = kind == JOB_SYSTEM || (kind == JOB_SERVICE && service_may_move(slot->filler, &allowance));
+        if (!in_turn && force_ns > look->round->now_ns) {
+            look_again_at(look, force_ns);
+            look->paced = look->paced || kind == JOB_SERVICE;
+            continue;
+        }
+        add_chore(look, NULL, (Chore){slot->filler, STEP_STOP, .reason = in_turn ? STOP_DRAINED : STOP_DRAIN_DEADLINE});
+        *slot = (Slot){.previous = slot->filler};
+        group->migrated++;
+        look->trigger = TRIGGER_DRAIN;
+    }
+}

@@ -1,0 +1,67 @@
+/* A job's allocations, sorted by the unit of work that each does. Private to the files that reconcile. */
+#pragma once
+
+#include "model/reschedule.h"
+#include "scheduler/look.h"
+
+/* One unit of a group's work: a number, or for a job that runs on every node, a node. */
+typedef struct {
+    const Alloc *filler;   /* see alloc_fills_slot */
+    const Alloc *previous; /* without a filler: the last that was there */
+    const NodeEntry *node; /* the filler's */
+    bool finished;
+    bool resting;   /* this look does nothing more to the filler: it is cut off, or has only just got the slot */
+    bool outdated;  /* the filler has to be replaced, to run the job's present version */
+    bool stands_in; /* `previous` is cut off, and may come back */
+    bool lost;      /* this look finds `previous` lost */
+} Slot;
+
+typedef struct {
+    Slot *slots;
+    size_t count;
+    Allocs canaries; /* that run beside a slot's filler */
+    Allocs returned; /* that were replaced while they were cut off, and are back */
+    bool on_draining_node;
+
+    const Job *compared; /* the last older version that was compared with the group, and the result */
+    bool differs;
+    int64_t outdated;
+    const Job *outdated_job; /* of one of those */
+
+    /* What the deployment allows. */
+    bool keeps_version; /* an empty slot gets the version that it had */
+    bool adds_nothing;  /* and one that had none stays empty */
+} Slots;
+
+typedef struct {
+    Look *look;
+    const State *state;
+    size_t group_count; /* the job's own, without those that the look adds for older versions */
+    Slots *by_group;
+} Reconciler;
+
+/* reconcile.c. `group` may be NULL. */
+void add_chore(Look *look, GroupLook *group, Chore chore);
+/* Makes the allocation the slot's filler, and stops the one that was. */
+void give_slot(Reconciler *reconciler, GroupLook *group, Slot *slot, Chore arrival, StopReason reason);
+
+static inline void look_again_at(Look *look, int64_t time_ns)
+{
+    look->next_look_ns = MIN(look->next_look_ns, time_ns);
+}
+
+/* absence.c: allocations whose node is cut off. */
+/* For one that is wanted in this slot, and whose node is down or has yet to report it. False if it is lost. */
+bool absence_sort(Look *look, Slot *slot, const Alloc *alloc, const NodeEntry *node);
+void absence_settle_returns(Reconciler *reconciler, size_t position);
+/* When an empty slot may be filled: what was there may be running until its client gives up. */
+int64_t absence_vacancy_time(const Look *look, const Slot *slot);
+
+/* drain.c */
+void drain_group(Reconciler *reconciler, size_t position);
+
+/* rollout.c: the deployment. */
+/* Before the versions are compared: promotes, keeps or stops each canary. */
+void rollout_sort_canaries(Reconciler *reconciler, size_t position);
+/* After that: begins the deployment if there is none, judges it, and sets what each group may do. */
+void rollout_pace(Reconciler *reconciler);
