@@ -105,7 +105,7 @@ static Error *list_of_job(Request *request)
     for (size_t at = 0; entry && at < entry->deployments.count; at++)
         if (all || is_of_present_job(entry->deployments.items[at], entry))
             vec_push(&deployments, entry->deployments.items[at]);
-    return listing_start(request, &(ListOptions){TABLE_DEPLOYMENTS, .rows = &deployments});
+    return listing_start(request, &(ListOptions){TABLE_DEPLOYMENTS, .rows = &deployments, .newest_first = true});
 }
 
 static Error *reply_steered(Request *request, Outcome *outcome)

@@ -21,12 +21,13 @@ typedef enum {
     TOPIC_NODE,
     TOPIC_NODE_POOL,
     TOPIC_SERVICE,
+    TOPIC_DEPLOYMENT,
     TOPIC_COUNT,
 } Topic;
 
-static const char *const topic_names[] = {"Job", "Allocation", "Evaluation", "Node", "NodePool", "Service"};
+static const char *const topic_names[] = {"Job", "Allocation", "Evaluation", "Node", "NodePool", "Service", "Deployment"};
 /* Nomad has these too. A subscriber may ask for them, as many tools always do, and nothing comes. */
-static const char *const silent_topics[] = {"Deployment",     "ACLToken",  "ACLPolicy", "ACLRole",    "ACLAuthMethod",
+static const char *const silent_topics[] = {"ACLToken",  "ACLPolicy", "ACLRole",    "ACLAuthMethod",
                                             "ACLBindingRule", "CSIVolume", "CSIPlugin", "HostVolume", "Operator"};
 
 typedef struct {
@@ -134,6 +135,7 @@ static void find_names(const Event *event, Names *names)
     const Alloc *alloc = event->row;
     const Eval *eval = event->row;
     const Registration *instance = event->row;
+    const Deployment *deployment = event->row;
     const char *id = names->id.text;
     if (event->topic == TOPIC_JOB)
         *names = (Names){.key = job->id, .namespace_name = job->namespace_name};
@@ -143,6 +145,8 @@ static void find_names(const Event *event, Names *names)
         *names = (Names){id_format(eval->id), id, eval->namespace_name, .job_id = eval->job_id};
     else if (event->topic == TOPIC_SERVICE)
         *names = (Names){.key = instance->id, instance->namespace_name, instance->job_id, instance->name};
+    else if (event->topic == TOPIC_DEPLOYMENT)
+        *names = (Names){id_format(deployment->id), id, deployment->namespace_name, .job_id = deployment->job_id};
     else if (event->topic == TOPIC_NODE)
         *names = (Names){.id = id_format(((const Node *)event->row)->id), .key = id};
     else
@@ -291,6 +295,8 @@ static void node_changed(Events *events, const Node *before, const Node *after)
     const char *type = "NodeRegistration";
     if (!after)
         type = "NodeDeregistration";
+    else if (before && before->drain != after->drain)
+        type = "NodeDrain";
     else if (before && before->eligibility != after->eligibility)
         type = "NodeEligibility";
     else if (before && before->status != after->status)
@@ -301,6 +307,13 @@ static void node_changed(Events *events, const Node *before, const Node *after)
 static void service_changed(void *events, const Registration *instance, bool gone)
 {
     add_event(events, TOPIC_SERVICE, gone ? "ServiceDeregistration" : "ServiceRegistration", instance);
+}
+
+static const char *deployment_event(const Deployment *before, const Deployment *after)
+{
+    if (!before || before->status != after->status)
+        return before ? "DeploymentStatusUpdate" : "PlanResult";
+    return before->decided_index != after->decided_index ? "DeploymentPromotion" : "DeploymentAllocHealth";
 }
 
 static void changed(void *context, const Change *change)
@@ -319,6 +332,8 @@ static void changed(void *context, const Change *change)
         add_event(events, TOPIC_ALLOCATION, change->planned ? "PlanResult" : "AllocationUpdated", after);
     else if (change->table == TABLE_EVALS && after)
         add_event(events, TOPIC_EVALUATION, "EvaluationUpdated", after);
+    else if (change->table == TABLE_DEPLOYMENTS && after)
+        add_event(events, TOPIC_DEPLOYMENT, deployment_event(before, after), after);
     else if (change->table == TABLE_NODES)
         node_changed(events, before, after);
     else if (change->table == TABLE_POOLS)

@@ -81,6 +81,8 @@ static const struct {
 
 static uint64_t oldest_first(const void *row)
 {
+    if (record_type(row) == &deployment_type)
+        return (uint64_t)((const Deployment *)row)->create_index;
     return (uint64_t)(record_type(row) == &alloc_type ? ((const Alloc *)row)->create_index
                                                       : ((const Eval *)row)->create_index);
 }
@@ -227,13 +229,15 @@ static Error *read_query(const Request *request, Listing *listing)
                *token = exchange_query(request->exchange, "next_token");
     bool everywhere = listing->options.every_namespace || text_equal(request->namespace_name, "*");
     listing->search = (RowSearch){table, everywhere ? NULL : request->namespace_name, .prefix = prefix};
-    listing->by_age = table == TABLE_ALLOCS || table == TABLE_EVALS;
+    listing->by_age = table == TABLE_ALLOCS || table == TABLE_EVALS || table == TABLE_DEPLOYMENTS;
+    listing->newest_first = listing->options.newest_first;
     listing->from_token = text_is_empty(token) ? NULL : (char *)token;
     if (listing->from_token && token[strspn(token, "0123456789abcdef")])
         return error_new(ERROR_INVALID, "next_token: \"%s\" did not come from an X-Nomad-NextToken header", token);
     TRY(request_bool(request, "reverse", &listing->newest_first));
     if (listing->newest_first && !listing->by_age)
-        return error_new(ERROR_INVALID, "reverse: only allocations and evaluations can be listed newest first");
+        return error_new(ERROR_INVALID,
+                         "reverse: only allocations, evaluations and deployments can be listed newest first");
     TRY(request_int(request, "per_page", &listing->per_page));
     if (listing->per_page < 0)
         return error_new(ERROR_INVALID, "per_page: %" PRId64 " is negative", listing->per_page);

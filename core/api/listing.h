@@ -8,6 +8,7 @@ typedef struct {
     Table table;
     const void *rows;      /* a VEC of some of the table's rows; NULL for all of them */
     bool every_namespace;  /* whatever the request says */
+    bool newest_first;     /* unless the request says otherwise */
     bool full;             /* not the short form */
     const Type *extras[2]; /* more members for each row; either may be NULL */
     /* A narrower choice than the table's, if set. `key` is copied. */

@@ -61,10 +61,30 @@ struct Request {
 };
 
 /* The table of routes comes in sections, one for each file of handlers. Each ends with a zeroed row. */
-extern const Route agent_routes[], alloc_routes[], job_routes[], job_write_routes[], job_plan_routes[],
-    namespace_routes[], node_routes[], operator_routes[], quota_routes[], search_routes[], variable_routes[],
-    parse_routes[], event_routes[], metric_routes[], client_routes[], client_file_routes[], client_exec_routes[],
-    server_routes[], backup_routes[], monitor_routes[], debug_routes[], service_routes[], client_disk_routes[];
+extern const Route agent_routes[];
+extern const Route alloc_routes[];
+extern const Route backup_routes[];
+extern const Route client_disk_routes[];
+extern const Route client_exec_routes[];
+extern const Route client_file_routes[];
+extern const Route client_routes[];
+extern const Route debug_routes[];
+extern const Route deployment_routes[];
+extern const Route event_routes[];
+extern const Route job_plan_routes[];
+extern const Route job_routes[];
+extern const Route job_write_routes[];
+extern const Route metric_routes[];
+extern const Route monitor_routes[];
+extern const Route namespace_routes[];
+extern const Route node_routes[];
+extern const Route operator_routes[];
+extern const Route parse_routes[];
+extern const Route quota_routes[];
+extern const Route search_routes[];
+extern const Route server_routes[];
+extern const Route service_routes[];
+extern const Route variable_routes[];
 
 /* Query parameters. An absent one leaves the value alone; a bare "?name" is true. */
 MUST_USE Error *request_int(const Request *request, const char *name, int64_t *value);

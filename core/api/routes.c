@@ -1,18 +1,44 @@
 /* The table of routes, and the search in it. */
 #include "api/router.h"
 
+/* clang-format off */
+static const Route *const sections[] = {
+    agent_routes,
+    alloc_routes,
+    backup_routes,
+    client_disk_routes,
+    client_exec_routes,
+    client_file_routes,
+    client_routes,
+    debug_routes,
+    deployment_routes,
+    event_routes,
+    job_plan_routes,
+    job_routes,
+    job_write_routes,
+    metric_routes,
+    monitor_routes,
+    namespace_routes,
+    node_routes,
+    operator_routes,
+    parse_routes,
+    quota_routes,
+    search_routes,
+    server_routes,
+    service_routes,
+    variable_routes,
+};
+/* clang-format on */
+
 /* Parts of Nomad's API that orch does not have. They are refused by name, unlike a mistyped path. */
 static const struct {
     const char *prefix, *what;
 } absent[] = {
     {"/v1/acl/", "access control lists"},
-    {"/v1/deployment/", "deployments"},
     {"/v1/volume", "CSI or dynamic host volumes"},
     {"/v1/plugin", "CSI plugins"},
     {"/v1/sentinel/", "Sentinel policies"},
     {"/v1/scaling/", "an autoscaler's policies"},
-    {"/v1/node/*/drain", "drains"},
-    {"/v1/job/*/stable", "deployments, which mark versions as stable"},
     {"/v1/job/*/tag", "tags for versions"},
     {"/v1/job/*/actions", "actions"},
     {"/v1/job/*/action", "actions"},
@@ -43,12 +69,6 @@ static const char *find_absent(const char *path, bool routed)
 
 Error *route_find(Request *request, int *status)
 {
-    const Route *const sections[] = {
-        job_routes,    job_write_routes, job_plan_routes, alloc_routes,       node_routes,        namespace_routes,
-        quota_routes,  variable_routes,  search_routes,   operator_routes,    agent_routes,       parse_routes,
-        event_routes,  metric_routes,    client_routes,   client_file_routes, client_exec_routes, server_routes,
-        backup_routes, monitor_routes,   debug_routes,    service_routes,     client_disk_routes,
-    };
     const char *path = exchange_path(request->exchange), *method = exchange_method(request->exchange);
     const char *wanted = text_equal(method, "POST") ? "PUT" : method;
     ptrdiff_t shortest = PTRDIFF_MAX;

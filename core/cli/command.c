@@ -1,8 +1,10 @@
 /* Reads a command's flags and arguments. */
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/units.h"
+#include "cli/print.h"
 #include "cli/table.h"
 
 enum {
@@ -71,6 +73,22 @@ Error *cli_misuse(const Cli *cli, const char *format, ...)
     AUTO_FREE char *what = xvasprintf(format, arguments);
     va_end(arguments);
     return error_new(ERROR_INVALID, "%s\nSee \"orch %s -help\".", what, cli->command->name);
+}
+
+Error *cli_confirm(const Cli *cli, const char *format, ...)
+{
+    if (cli_switch(cli, "yes"))
+        return NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    AUTO_FREE char *question = xvasprintf(format, arguments);
+    va_end(arguments);
+    AUTO_FREE char *prompt = xasprintf("%s [y/N]", question);
+    print_problem("Confirm", prompt);
+    char answer[8];
+    if (fgets(answer, sizeof answer, stdin) && (!strcasecmp(answer, "y\n") || !strcasecmp(answer, "yes\n")))
+        return NULL;
+    return error_new(ERROR_CANCELED, "nothing was done: give the whole id, or -yes");
 }
 
 Error *cli_add_pair(const Cli *cli, const char *pair, StringMap *map)

@@ -71,6 +71,8 @@ const char *cli_environment(const char *name);
 
 /* An error that points to the command's help. */
 MUST_USE Error *cli_misuse(const Cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Asks on standard error, unless -yes was given. An error unless the answer is yes. */
+MUST_USE Error *cli_confirm(const Cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Splits "KEY=VALUE" into the map. */
 MUST_USE Error *cli_add_pair(const Cli *cli, const char *pair, StringMap *map);
 /* Reads a file, or standard input for "-". */

@@ -91,6 +91,11 @@ Error *find_eval(Cli *cli, const char *prefix, json_t **eval)
     return find_by_uuid(cli, "evaluation", prefix, eval);
 }
 
+Error *find_deployment(Cli *cli, const char *prefix, json_t **deployment)
+{
+    return find_by_uuid(cli, "deployment", prefix, deployment);
+}
+
 Error *find_node(Cli *cli, const char *prefix, json_t **node)
 {
     AUTO_JSON json_t *answer = NULL;

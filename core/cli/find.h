@@ -7,6 +7,7 @@
 MUST_USE Error *find_job(Cli *cli, const char *prefix, json_t **job);
 MUST_USE Error *find_alloc(Cli *cli, const char *prefix, json_t **alloc);
 MUST_USE Error *find_eval(Cli *cli, const char *prefix, json_t **eval);
+MUST_USE Error *find_deployment(Cli *cli, const char *prefix, json_t **deployment);
 /* A node's name does as well as its id. With NULL, the node of the agent that is asked. */
 MUST_USE Error *find_node(Cli *cli, const char *prefix, json_t **node);
 

@@ -1,25 +1,21 @@
 /* Follows an evaluation and the allocations that it placed, by blocking queries. */
-#include "base/hash.h"
-#include "cli/show.h"
-
-enum {
-    /* Past this many, allocations are counted and not named. */
-    NAMED_ALLOCS = 20
-};
+#include "cli/follow.h"
 
 typedef enum {
     OUTCOME_PENDING,
     OUTCOME_RUNNING,
     OUTCOME_COMPLETE,
     OUTCOME_STOPPED,
+    OUTCOME_UNKNOWN,
+    OUTCOME_UNHEALTHY,
     OUTCOME_RESTARTING,
     OUTCOME_FAILED,
     OUTCOME_LOST,
     OUTCOME_COUNT
 } Outcome;
 
-static const char *const outcome_names[] = {"pending",    "running", "complete", "stopped",
-                                            "restarting", "failed",  "lost"};
+static const char *const outcome_names[] = {"pending",   "running",    "complete", "stopped", "unknown",
+                                            "unhealthy", "restarting", "failed",   "lost"};
 
 /* The latest event that tells of trouble, in any task. */
 static const json_t *trouble_in(const json_t *alloc, const char **task)
@@ -28,7 +24,7 @@ static const json_t *trouble_in(const json_t *alloc, const char **task)
     for (void *at = json_object_iter((json_t *)states); at; at = json_object_iter_next((json_t *)states, at))
         JSON_EACH (event, get(json_object_iter_value(at), "Events")) {
             const char *type = get_text(event, "Type");
-            bool bad = strstr(type, "Fail") ||
+            bool bad = strstr(type, "Fail") || strstr(type, "Unhealthy") ||
                        (text_equal(type, "Terminated") && (get_int(event, "ExitCode") || get_int(event, "Signal")));
             if (bad && get_int(event, "Time") >= get_int(latest, "Time")) {
                 latest = event;
@@ -51,6 +47,8 @@ static bool has_restarted(const json_t *alloc)
 /* One that has fallen back to pending, to restart, may stay so for hours: it is not waited for. */
 static Outcome outcome_of(const json_t *alloc)
 {
+    if (get_is(alloc, "ClientStatus", "running") && json_is_false(get(alloc, "DeploymentStatus.Healthy")))
+        return OUTCOME_UNHEALTHY;
     if (get_is(alloc, "ClientStatus", "pending"))
         return !get_is(alloc, "DesiredStatus", "run") ? OUTCOME_STOPPED
                : has_restarted(alloc)                 ? OUTCOME_RESTARTING
@@ -64,29 +62,39 @@ static Outcome outcome_of(const json_t *alloc)
 static void tell(const Cli *cli, const json_t *alloc, Outcome outcome)
 {
     const char *task = "";
-    const json_t *trouble = outcome >= OUTCOME_RESTARTING ? trouble_in(alloc, &task) : NULL;
+    const json_t *trouble = outcome >= OUTCOME_UNHEALTHY ? trouble_in(alloc, &task) : NULL;
     AUTO_FREE char *cause = trouble ? xasprintf(": task \"%s\": %s", task, event_text(trouble)) : NULL;
     say("    Allocation %s (%s) on %s is %s%s", SHORT(cli, get_text(alloc, "ID")), get_text(alloc, "Name"),
         get_text(alloc, "NodeName"), outcome_names[outcome], text_or_empty(cause));
 }
 
+void tell_allocs(const Cli *cli, Teller *teller, const json_t *allocs, bool named)
+{
+    JSON_EACH (alloc, allocs) {
+        Outcome outcome = outcome_of(alloc);
+        if (hash_put_text(&teller->told, get_text(alloc, "ID"), (void *)outcome_names[outcome]) !=
+                outcome_names[outcome] &&
+            (named || (outcome >= OUTCOME_UNHEALTHY && teller->troubles++ < NAMED_ALLOCS)))
+            tell(cli, alloc, outcome);
+    }
+}
+
+static void teller_free(Teller *teller)
+{
+    hash_free(&teller->told);
+}
+
 static Error *follow_allocs(Cli *cli, const json_t *eval)
 {
     AUTO_JSON json_t *allocs = NULL;
-    AUTO_HASH Hash told = {0};
+    CLEANUP(teller_free) Teller teller = {0};
     int64_t index = 0, counts[OUTCOME_COUNT];
-    size_t troubles = 0;
     do {
         TRY(remote_await(cli, &index, &allocs, "/v1/evaluation/%s/allocations", get_text(eval, "ID")));
-        bool named = json_array_size(allocs) <= NAMED_ALLOCS || cli_switch(cli, "verbose");
+        tell_allocs(cli, &teller, allocs, json_array_size(allocs) <= NAMED_ALLOCS || cli_switch(cli, "verbose"));
         memset(counts, 0, sizeof counts);
-        JSON_EACH (alloc, allocs) {
-            Outcome outcome = outcome_of(alloc);
-            counts[outcome]++;
-            if (hash_put_text(&told, get_text(alloc, "ID"), (void *)outcome_names[outcome]) != outcome_names[outcome] &&
-                (named || (outcome >= OUTCOME_RESTARTING && troubles++ < NAMED_ALLOCS)))
-                tell(cli, alloc, outcome);
-        }
+        JSON_EACH (alloc, allocs)
+            counts[outcome_of(alloc)]++;
     } while (counts[OUTCOME_PENDING]);
 
     AUTO_BUF Buf summary = {0};
@@ -134,8 +142,16 @@ Error *follow_eval(Cli *cli, const char *eval_id)
         return error_new(ERROR_FAILED, "the evaluation failed: %s", description);
     say("==> Evaluation %s is %s%s%s", SHORT(cli, eval_id), get_text(eval, "Status"), *description ? ": " : "",
         description);
+    bool waits = json_object_size(get(eval, "FailedTGAllocs"));
+    AUTO_JSON json_t *deployment = NULL;
+    if (!waits && *get_text(eval, "DeploymentID"))
+        TRY(remote_get(cli, &deployment, "/v1/deployment/%s", get_text(eval, "DeploymentID")));
+    /* One that was over before the request has nothing to do with it. */
+    if (deployment &&
+        (get_is(deployment, "Status", "running") || get_int(deployment, "ModifyIndex") >= get_int(eval, "CreateIndex")))
+        return follow_deployment(cli, get_text(deployment, "ID"));
     TRY(follow_allocs(cli, eval));
-    if (json_object_size(get(eval, "FailedTGAllocs")))
+    if (waits)
         explain_waiting(cli, eval);
     return NULL;
 }

@@ -1,20 +1,6 @@
 /* The commands that change a job that is registered: stop, start, revert, scale, eval, dispatch and periodic force. */
-#include <stdio.h>
-
 #include "cli/show.h"
 #include "cli/table.h"
-
-static Error *confirm_prefix(const Cli *cli, const char *prefix, const char *id)
-{
-    if (text_equal(prefix, id) || cli_switch(cli, "yes"))
-        return NULL;
-    AUTO_FREE char *question = xasprintf("\"%s\" is only the start of an id. Stop job \"%s\"? [y/N]", prefix, id);
-    print_problem("Confirm", question);
-    char answer[8];
-    if (fgets(answer, sizeof answer, stdin) && (!strcasecmp(answer, "y\n") || !strcasecmp(answer, "yes\n")))
-        return NULL;
-    return error_new(ERROR_CANCELED, "nothing was stopped: give the whole id, or -yes");
-}
 
 static Error *job_stop(Cli *cli)
 {
@@ -25,7 +11,8 @@ static Error *job_stop(Cli *cli)
         AUTO_JSON json_t *job = NULL;
         text_set(&cli->namespace_name, searched);
         TRY(find_job(cli, prefix, &job));
-        TRY(confirm_prefix(cli, prefix, get_text(job, "ID")));
+        if (!get_is(job, "ID", prefix))
+            TRY(cli_confirm(cli, "\"%s\" is only the start of an id. Stop job \"%s\"?", prefix, get_text(job, "ID")));
         json_array_append(jobs, job);
     }
     bool purge = cli_switch(cli, "purge");

@@ -103,10 +103,10 @@ static Error *job_plan(Cli *cli)
 
 const Command job_run_commands[] = {
     {"job run", "FILE", "Run a job, or update it",
-     "Registers the job in FILE (- for standard input), and follows it until its allocations have started. "
+     "Registers the job in FILE (- for standard input), and follows it until its deployment has ended, or without one "
+     "until its allocations have started. "
      "Interrupting the command does not stop the job.\n\n"
-     "The exit status is 0 if all was placed, 2 if some of it waits, and 1 after an error or if an allocation of a "
-     "service failed.",
+     "The exit status is 0 if all was placed, 2 if some of it waits, and 1 after an error or if the deployment failed.",
      FLAGS(JOB_FILE_FLAGS, DETACH_FLAG, VERBOSE_FLAG,
            NUMBER("check-index", "INDEX",
                   "Run it only if the job's modify index, which \"job plan\" prints, is still "

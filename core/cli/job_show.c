@@ -158,9 +158,12 @@ Error *show_job(Cli *cli, const char *prefix)
     TRY(get_allocs(cli, job, &allocs));
     if (json || cli_switch(cli, "evals") || cli_switch(cli, "verbose"))
         TRY(remote_get(cli, &evals, "/v1/job/%s/evaluations", id));
+    AUTO_JSON json_t *deployment = NULL;
+    if (get_is(job, "Type", "service") || get_is(job, "Type", "system"))
+        TRY(remote_get(cli, &deployment, "/v1/job/%s/deployment", id));
     if (json) {
-        AUTO_JSON json_t *whole = BODY("[{sO? sO? sO? sn}]", "Summary", summary, "Allocations", allocs, "Evaluations",
-                                       evals, "LatestDeployment");
+        AUTO_JSON json_t *whole = BODY("[{sO? sO? sO? sO?}]", "Summary", summary, "Allocations", allocs, "Evaluations",
+                                       evals, "LatestDeployment", deployment);
         return print_json(whole);
     }
     show_basics(job);
@@ -171,6 +174,10 @@ Error *show_job(Cli *cli, const char *prefix)
     if (evals) {
         heading("Evaluations");
         show_evals(cli, evals);
+    }
+    if (json_is_object(deployment)) {
+        heading("Latest Deployment");
+        show_one_deployment(cli, deployment);
     }
     heading("Allocations");
     show_allocs(cli, allocs, false);

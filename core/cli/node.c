@@ -26,6 +26,14 @@ static void show_basics(const json_t *node)
     table_add(&table, "DC", get_text(node, "Datacenter"));
     table_add(&table, "Address", get_text(node, "HTTPAddr"));
     table_add(&table, "Drain", true_or_false(get_bool(node, "Drain")));
+    if (get_time(node, "DrainStrategy.ForceDeadline") > 0)
+        table_add(&table, "Drain Deadline", TIME(get_time(node, "DrainStrategy.ForceDeadline")));
+    if (get(node, "LastDrain")) {
+        const char *why = get_text(node, "LastDrain.Meta.message");
+        AUTO_FREE char *last = xasprintf("%s, as of %s%s%s", get_text(node, "LastDrain.Status"),
+                                         TIME(get_time(node, "LastDrain.UpdatedAt")), *why ? ": " : "", why);
+        table_add(&table, "Last Drain", last);
+    }
     table_add(&table, "Eligibility", get_text(node, "SchedulingEligibility"));
     table_add(&table, "Status", get_text(node, "Status"));
     if (*get_text(node, "StatusDescription"))

@@ -16,14 +16,19 @@ MUST_USE Error *show_why_briefly(Cli *cli, const char *job_id, bool *waits);
 /* A diff of two versions of a job. What did not change is left out unless `all` is set. */
 void show_diff(const json_t *diff, bool all);
 
-/* With -detach prints the evaluation's id. Otherwise follows it, and then its allocations until they have started,
- * and sets the exit status: 2 if work waits, 1 if a service's allocation failed. An empty id is nothing to follow. */
+/* With -detach prints the evaluation's id. Otherwise follows it, and then its deployment to its end or else its
+ * allocations until they have started, and sets the exit status: 2 if work waits, 1 if a deployment or a service's
+ * allocation failed. An empty id is nothing to follow. */
 MUST_USE Error *follow_eval(Cli *cli, const char *eval_id);
+/* Sets the exit status to 1 unless it succeeds. */
+MUST_USE Error *follow_deployment(Cli *cli, const char *id);
+void show_one_deployment(const Cli *cli, const json_t *deployment);
 
 /* Each prints all about the thing with this id or prefix. */
 MUST_USE Error *show_job(Cli *cli, const char *prefix);
 MUST_USE Error *show_alloc(Cli *cli, const char *prefix);
 MUST_USE Error *show_eval(Cli *cli, const char *prefix);
+MUST_USE Error *show_deployment(Cli *cli, const char *prefix);
 MUST_USE Error *show_node(Cli *cli, const char *prefix);
 MUST_USE Error *show_namespace(Cli *cli, const char *name);
 MUST_USE Error *show_quota(Cli *cli, const char *name);

@@ -10,6 +10,7 @@ static const struct {
     {"allocs", "allocation", show_alloc},
     {"nodes", "node", show_node},
     {"evals", "evaluation", show_eval},
+    {"deployment", "deployment", show_deployment},
     {"namespaces", "namespace", show_namespace},
     {"quotas", "quota", show_quota},
     {"node_pools", "node pool", show_node_pool},
@@ -44,7 +45,8 @@ static Error *status(Cli *cli)
 
 const Command status_commands[] = {
     {"status", "[ID]", "List jobs, or show whatever has this id",
-     "That may be a job, an allocation, a node, an evaluation, a namespace, a quota or a node pool. A prefix will do.",
+     "That may be a job, an allocation, a node, an evaluation, a deployment, a namespace, a quota or a node pool. A "
+     "prefix will do.",
      FLAGS(VERBOSE_FLAG, JSON_FLAG), .run = status},
     {0},
 };

@@ -4,6 +4,7 @@
 static const Command groups[] = {
     {.name = "alloc", .summary = "Look into and control allocations"},
     {.name = "config", .summary = "Check an agent's configuration"},
+    {.name = "deployment", .summary = "Watch and steer rolling updates"},
     {.name = "eval", .summary = "Look at the scheduler's evaluations"},
     {.name = "job", .summary = "Run, change and look at jobs"},
     {.name = "job periodic", .summary = "Control periodic jobs"},
@@ -25,6 +26,7 @@ static const Command groups[] = {
     {0},
 };
 
+/* clang-format off */
 static const Command *const tables[] = {
     groups,
     agent_commands,
@@ -33,19 +35,21 @@ static const Command *const tables[] = {
     alloc_file_commands,
     config_commands,
     debug_commands,
+    deployment_commands,
     eval_commands,
-    job_file_commands,
     job_change_commands,
+    job_file_commands,
     job_run_commands,
     job_show_commands,
     job_why_commands,
     namespace_commands,
     node_commands,
+    node_drain_commands,
     node_fingerprint_commands,
     node_pool_commands,
     operator_commands,
-    plugin_commands,
     plugin_author_commands,
+    plugin_commands,
     quota_commands,
     server_commands,
     service_commands,
@@ -53,6 +57,7 @@ static const Command *const tables[] = {
     status_commands,
     variable_commands,
 };
+/* clang-format on */
 
 static const struct {
     const char *word, *name;

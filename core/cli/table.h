@@ -4,12 +4,33 @@
 #include "cli/command.h"
 
 /* Each ends with a zeroed row. */
-extern const Command agent_commands[], alloc_commands[], alloc_exec_commands[], alloc_file_commands[],
-    config_commands[], debug_commands[], eval_commands[], job_file_commands[], job_change_commands[],
-    job_run_commands[], job_show_commands[], job_why_commands[], namespace_commands[], node_commands[],
-    node_fingerprint_commands[], node_pool_commands[], operator_commands[], plugin_commands[], plugin_author_commands[],
-    quota_commands[], server_commands[], service_commands[], snapshot_commands[], status_commands[],
-    variable_commands[];
+extern const Command agent_commands[];
+extern const Command alloc_commands[];
+extern const Command alloc_exec_commands[];
+extern const Command alloc_file_commands[];
+extern const Command config_commands[];
+extern const Command debug_commands[];
+extern const Command deployment_commands[];
+extern const Command eval_commands[];
+extern const Command job_change_commands[];
+extern const Command job_file_commands[];
+extern const Command job_run_commands[];
+extern const Command job_show_commands[];
+extern const Command job_why_commands[];
+extern const Command namespace_commands[];
+extern const Command node_commands[];
+extern const Command node_drain_commands[];
+extern const Command node_fingerprint_commands[];
+extern const Command node_pool_commands[];
+extern const Command operator_commands[];
+extern const Command plugin_author_commands[];
+extern const Command plugin_commands[];
+extern const Command quota_commands[];
+extern const Command server_commands[];
+extern const Command service_commands[];
+extern const Command snapshot_commands[];
+extern const Command status_commands[];
+extern const Command variable_commands[];
 
 /* The flags of every command that is not offline. */
 extern const Flag connection_flags[];
