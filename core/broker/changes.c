@@ -23,6 +23,13 @@ static bool is_awaited(const JobEntry *job, const Alloc *before, const Alloc *af
     return after->health == HEALTH_BAD || !job->tallies[after->group].unproven;
 }
 
+/* What an empty slot gets, and when, can depend on the garbage that was last in it. */
+static bool was_consulted(const JobEntry *job, const Alloc *collected)
+{
+    bool unsettled = job->deployment && job->deployment->status != DEPLOYMENT_SUCCESSFUL;
+    return job->row && !id_is_set(alloc_history(collected)->next) && (unsettled || alloc_group(collected)->disconnect);
+}
+
 static void mark_unended(Broker *broker, const NodeEntry *node)
 {
     VEC_EACH (alloc, &node->allocs)
@@ -38,7 +45,7 @@ static void alloc_changed(Broker *broker, const Change *change)
         broker->use_changed = true;
         return;
     }
-    if (after && is_awaited(job, before, after))
+    if (after ? is_awaited(job, before, after) : was_consulted(job, before))
         mark_job(broker, job);
     /* Garbage held nothing, and a task that merely started changes nothing else. */
     bool ended = after && alloc_has_ended(after) && !alloc_has_ended(before);

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "client/collector.h"
+#include "client/cutoff.h"
 
 enum {
     ADVANCES_PER_TURN = 64,
@@ -121,6 +122,9 @@ static void take_update(Client *client, const Alloc *alloc)
     }
     if (!alloc_is_live(alloc))
         alloc_runner_stop(runner);
+    /* The servers take nothing for granted of a node that was cut off. */
+    if (alloc->status == CLIENT_UNKNOWN)
+        alloc_runner_wake(runner, true);
 }
 
 static void on_pulled(void *context, const PullReply *reply, bool rewound)
@@ -201,7 +205,12 @@ static void on_connected(void *context, const char *address)
     tunnel_set_server(((Client *)context)->tunnel, address);
 }
 
-const UplinkOwner allocs_uplink_owner = {on_connected, on_pulled, collect_reports, on_reported};
+static void on_heard(void *context, int64_t next_heartbeat_ms)
+{
+    cutoff_heard(((Client *)context)->cutoff, next_heartbeat_ms);
+}
+
+const UplinkOwner allocs_uplink_owner = {on_connected, on_pulled, collect_reports, on_reported, on_heard};
 
 static Stored *restore(void *context, Alloc *alloc, AllocProgress *progress)
 {

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "client/allocs.h"
 #include "client/collector.h"
+#include "client/cutoff.h"
 #include "client/describe.h"
 #include "client/feed.h"
 #include "client/meta.h"
@@ -135,6 +136,7 @@ static Error *assemble(Client *client, ExchangeHandler *handler, void *context)
     if (client->allocs.count > 0)
         log_info("client", "taking up %zu allocations", client->allocs.count);
 
+    client->cutoff = cutoff_new(client);
     client->uplink = uplink_new(client->loop, &config->servers, client->identity, &allocs_uplink_owner, client);
     client->tunnel =
         tunnel_start(client->loop, ID_TEXT(client->identity.id), ID_TEXT(client->identity.secret), handler, context);
@@ -156,6 +158,7 @@ static void dismantle(Client *client)
     }
     feed_halt(client->feed);
     uplink_free(client->uplink);
+    cutoff_free(client->cutoff);
     store_halt(client->store);
     if (hosting_stop(client->hosting))
         hosting_free(client->hosting);

@@ -12,6 +12,7 @@
 typedef struct NodeMeta NodeMeta;
 typedef struct Collector Collector;
 typedef struct Feed Feed;
+typedef struct Cutoff Cutoff;
 
 /* Something that serves a request for long, such as a followed log, and must end before the client does. */
 typedef struct ClientStream ClientStream;
@@ -39,6 +40,7 @@ struct Client {
     Feed *feed;
     Tunnel *tunnel;
     Collector *collector;
+    Cutoff *cutoff;
 
     Node *node; /* NULL until the first probes are in */
     NodeMeta *meta;

@@ -215,6 +215,8 @@ static void on_greeted(void *context, Error *error, const void *data, size_t siz
     int64_t quarter_ns = MAX(reply->interval_ns, 100 * MILLISECOND) / 4;
     int64_t delay_ns = uplink->must_register ? 0 : 2 * quarter_ns + random_below(&uplink->random, quarter_ns);
     alarm_set(uplink->greet_alarm, delay_ns / MILLISECOND);
+    if (uplink->owner->heard)
+        uplink->owner->heard(uplink->context, delay_ns / MILLISECOND);
 }
 
 static void greet(void *context)

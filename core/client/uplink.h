@@ -18,6 +18,8 @@ typedef struct {
     /* Adds the reports that are due, up to MOST_REPORTS_PER_CALL; and learns whether the server has logged them. */
     void (*collect_reports)(void *context, ReportRequest *request);
     void (*reported)(void *context, bool logged);
+    /* A heartbeat was answered, and the next is due after this long. May be NULL. */
+    void (*heard)(void *context, int64_t next_heartbeat_ms);
 } UplinkOwner;
 
 /* `servers` are HOST or HOST:PORT. It stays quiet until it has a node. */

@@ -2,29 +2,18 @@
  * system jobs once all else has gone. */
 #include "scheduler/slots.h"
 
-/* Only an allocation that replaces another, or that a deployment placed, has to prove itself. One that failed its
- * deployment and runs on holds up no drain. */
-static bool is_up(const Alloc *alloc)
-{
-    if (!alloc || alloc->status != CLIENT_RUNNING)
-        return false;
-    if (alloc->health == HEALTH_GOOD)
-        return true;
-    return alloc->deployed ? alloc->health == HEALTH_BAD : !id_is_set(alloc_history(alloc)->previous);
-}
-
 static int64_t count_down(const Slots *slots)
 {
     int64_t down = 0;
     for (size_t at = 0; at < slots->count; at++)
-        down += !is_up(slots->slots[at].filler) || slots->slots[at].node->node->status == NODE_DOWN;
+        down += !alloc_is_up(slots->slots[at].filler) || slots->slots[at].node->node->status == NODE_DOWN;
     return down;
 }
 
 static bool service_may_move(const Alloc *alloc, int64_t *allowance)
 {
     /* Nothing is lost with one that does not serve. */
-    if (!is_up(alloc))
+    if (!alloc_is_up(alloc))
         return alloc->status != CLIENT_RUNNING || alloc->health == HEALTH_BAD;
     return (*allowance)-- > 0;
 }

@@ -148,6 +148,7 @@ static void add_vacancy(Reconciler *reconciler, GroupLook *group, size_t at, Vac
     } else {
         vacancy.number = (int64_t)at;
     }
+    vacancy.canary = group->replaces_with_canaries;
     vec_push(&group->vacancies, vacancy);
     if (vacancy.reschedules)
         look->trigger = TRIGGER_ALLOC_FAILURE;
@@ -172,10 +173,14 @@ static void update_old_versions(Reconciler *reconciler, size_t position, Presenc
             look_count(look, group, slot->node, 1);
             continue;
         }
+        vec_push(outdated, (Presence){slot->node, (int32_t)position, 1});
+        /* Its replacement could go nowhere else, and no deployment should wait for that. */
+        slot->resting = job_is_per_node(look->job) && !slot->node->takes_work;
+        if (slot->resting)
+            continue;
         slot->outdated = look->has_outdated = true;
         slots->outdated++;
         slots->outdated_job = slot->filler->job;
-        vec_push(outdated, (Presence){slot->node, (int32_t)position, 1});
         /* Only where it runs is wrong, and that can change while it waits for its turn. */
         look->watches_nodes = look->watches_nodes || !slots->differs;
     }
@@ -232,9 +237,13 @@ static void fill_slot(Reconciler *reconciler, GroupLook *group, const Slots *slo
             return;
         older = older_version(reconciler, group, previous ? previous->job : slots->outdated_job, at);
     }
+    /* With nothing left to replace, the canaries of a job on every node are the first that it places. */
+    bool is_canary =
+        group->replaces_with_canaries && !slots->outdated && (int64_t)group->vacancies.count < group->allowance;
+    older = is_canary ? NULL : older;
     if (older && previous && previous->desired == DESIRED_RUN && alloc_has_ended(previous))
         replace_failed(reconciler, older, at, previous);
-    else if (older || previous || !slots->adds_nothing)
+    else if (older || previous || is_canary || !slots->adds_nothing)
         add_vacancy(reconciler, older ? older : group, at,
                     (Vacancy){.previous = previous, .stands_in = slot->stands_in});
     else
@@ -251,9 +260,8 @@ static void replace_outdated(Reconciler *reconciler, GroupLook *group, const Slo
     for (int serving = 0; serving <= 1 && slots->outdated; serving++) {
         for (size_t at = 0; at < slots->count; at++) {
             const Alloc *old = slots->slots[at].outdated ? slots->slots[at].filler : NULL;
-            if (old && serving == (old->status == CLIENT_RUNNING && old->health != HEALTH_BAD))
-                add_vacancy(reconciler, group, at,
-                            (Vacancy){.previous = old, .replaces_live = true, .canary = group->replaces_with_canaries});
+            if (old && serving == (alloc_is_up(old) && old->health != HEALTH_BAD))
+                add_vacancy(reconciler, group, at, (Vacancy){.previous = old, .replaces_live = true});
         }
     }
 }

@@ -105,7 +105,7 @@ static Progress measure(const Look *look, const Slots *slots)
     for (const Slot *slot = slots->slots; slot < slots->slots + slots->count; slot++) {
         if (!slot->filler)
             progress.empty += !job_is_per_node(look->job);
-        else if (slot->resting && (slot->filler->status == CLIENT_UNKNOWN || slot->node->node->status == NODE_DOWN))
+        else if (slot->resting && (slot->filler->status == CLIENT_UNKNOWN || !slot->node->takes_work))
             continue;
         else if (slot->filler->job_revision == look->job->revision)
             count_alloc(&progress, slot->filler);

@@ -10,7 +10,8 @@ typedef struct {
     const Alloc *previous; /* without a filler: the last that was there */
     const NodeEntry *node; /* the filler's */
     bool finished;
-    bool resting;   /* this look does nothing more to the filler: it is cut off, or has only just got the slot */
+    bool resting;   /* this look does nothing more to the filler: it is cut off, cannot be replaced, or has just got the
+                       slot */
     bool outdated;  /* the filler has to be replaced, to run the job's present version */
     bool stands_in; /* `previous` is cut off, and may come back */
     bool lost;      /* this look finds `previous` lost */
@@ -44,6 +45,17 @@ typedef struct {
 void add_chore(Look *look, GroupLook *group, Chore chore);
 /* Makes the allocation the slot's filler, and stops the one that was. */
 void give_slot(Reconciler *reconciler, GroupLook *group, Slot *slot, Chore arrival, StopReason reason);
+
+/* Whether it serves; false for NULL. Only an allocation that replaces another, or that a deployment placed, has to
+ * prove itself. One that failed its deployment and runs on holds up no drain. */
+static inline bool alloc_is_up(const Alloc *alloc)
+{
+    if (!alloc || alloc->status != CLIENT_RUNNING)
+        return false;
+    if (alloc->health == HEALTH_GOOD)
+        return true;
+    return alloc->deployed ? alloc->health == HEALTH_BAD : !id_is_set(alloc_history(alloc)->previous);
+}
 
 static inline void look_again_at(Look *look, int64_t time_ns)
 {

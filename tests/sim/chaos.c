@@ -1,6 +1,5 @@
 /* A small cluster to which everything happens, in an order that the seed decides. */
-#include "sim/sim.h"
-#include "state/snapshot.h"
+#include "sim/turmoil.h"
 
 enum {
     STEPS = 400,
@@ -9,37 +8,9 @@ enum {
 };
 static const char *const namespaces[] = {"default", "red", "blue"};
 
-typedef struct {
-    World *world;
-    Checker *checker;
-    const Plan *plan; /* the leader's, while it is out */
-    Plan *stray;      /* an earlier leader's, which may yet reach the log */
-    Snapshot *pinned;
-    int variety; /* in percent: some worlds have plain jobs that crowd each other, and some have every feature */
-} Chaos;
-
-static int64_t roll(Chaos *chaos, int64_t limit)
-{
-    return random_below(&chaos->world->random, limit);
-}
-
-static bool chance(Chaos *chaos, int percent)
-{
-    return roll(chaos, 100) < percent;
-}
-
 static bool sometimes(Chaos *chaos)
 {
     return chance(chaos, chaos->variety);
-}
-
-static void *any_row(Chaos *chaos, Table table)
-{
-    int64_t left = roll(chaos, (int64_t)chaos->world->state->tables[table].count);
-    TREE_EACH (void, row, &chaos->world->state->tables[table])
-        if (left-- == 0)
-            return row;
-    return NULL;
 }
 
 static void describe_node(Chaos *chaos)
@@ -106,6 +77,9 @@ static void add_group(Chaos *chaos, Buf *json, int number, JobKind kind)
     buf_printf(json, "{'Name':'g%d','Count':%d", number,
                per_node ? 1 : (int)roll(chaos, chance(chaos, 20) ? 12 : 4) + chance(chaos, 90));
     add_constraints(chaos, json);
+    /* Deployments have a story of their own. */
+    if (kind == JOB_SERVICE || kind == JOB_SYSTEM)
+        buf_add_text(json, ",'Update':{'MaxParallel':0}");
     if (!per_node && chance(chaos, 30))
         buf_add_text(json,
                      ",'ReschedulePolicy':{'Unlimited':true,'Attempts':0,'Delay':'20s','DelayFunction':'constant'}");
@@ -260,121 +234,11 @@ static void change_settings(Chaos *chaos)
     world_set_scheduler(chaos->world, settings);
 }
 
-static void pass_time(Chaos *chaos)
-{
-    World *world = chaos->world;
-    world->now_ns += (chance(chaos, 80) ? roll(chaos, 15) : roll(chaos, 400)) * SECOND;
-    sim_trace("time passes");
-    AUTO_RECORD LaunchChild *launch = periodics_launch(world->periodics, world->now_ns);
-    /* An old leader and a new one may both log it. */
-    for (int64_t times = launch ? 1 + roll(chaos, 2) : 0; times > 0; times--)
-        world_do(world, launch);
-}
-
-static void collect(Chaos *chaos)
-{
-    sim_trace("garbage is collected");
-    bool forced = chance(chaos, 30);
-    world_collect(chaos->world, forced, roll(chaos, 60) * SECOND);
-}
-
-static void change_leader(Chaos *chaos)
-{
-    World *world = chaos->world;
-    sim_trace("a new leader");
-    if (chaos->plan)
-        record_replace(&chaos->stray, chance(chaos, 70) ? record_ref(chaos->plan) : NULL);
-    chaos->plan = NULL;
-    if (chance(chaos, 50)) {
-        sim_trace("it starts from a snapshot");
-        world_lose_leader(world);
-        AUTO_BUF Buf bytes = world_snapshot(world->state);
-        AUTO_ERROR Error *error = state_restore(world->state, bytes.data, bytes.size);
-        if (error)
-            sim_fail("%s", error->message);
-    }
-    world_new_leader(world);
-}
-
-static void deliver_stray(Chaos *chaos)
-{
-    AUTO_RECORD Plan *stray = TAKE(chaos->stray);
-    if (!stray)
-        return;
-    sim_trace("an earlier leader's plan reaches the log");
-    world_must(chaos->world, stray);
-}
-
-static void take_snapshot(Chaos *chaos)
-{
-    snapshot_free(chaos->pinned);
-    chaos->pinned = snapshot_pin(chaos->world->state);
-}
-
-static void audit(Chaos *chaos)
-{
-    broker_begin_audit(chaos->world->broker);
-}
-
-static void lead(Chaos *chaos)
-{
-    World *world = chaos->world;
-    if (!chaos->plan) {
-        chaos->plan = broker_next_plan(world->broker, world->now_ns);
-        sim_trace("the leader looks%s", chaos->plan ? ", and makes a plan" : "");
-        for (size_t at = 0; chaos->plan && at < chaos->plan->parts.count; at++) {
-            const PlanPart *part = chaos->plan->parts.items[at];
-            sim_trace("  job %s: %zu steps, %zu placements, %zu evaluations", part->job_id, part->steps.count,
-                      part->placements.count, part->evals.count);
-        }
-        if (broker_audit_repairs(world->broker))
-            sim_fail("the audit found work that the broker had missed");
-        return;
-    }
-    int64_t fate = roll(chaos, 20);
-    sim_trace("the plan is %s", fate == 0   ? "dropped"
-                                : fate == 1 ? "applied, but the leader does not hear"
-                                            : "applied");
-    const Outcome *outcome = fate == 0 ? NULL : world_must(world, chaos->plan);
-    broker_plan_done(world->broker, fate > 1 ? outcome : NULL, world->now_ns);
-    chaos->plan = NULL;
-}
-
-static bool is_idle(const Chaos *chaos)
-{
-    return !chaos->plan && broker_next_time(chaos->world->broker) > chaos->world->now_ns;
-}
-
-static void catch_up(Chaos *chaos)
-{
-    for (int turns = 0; !is_idle(chaos); turns++) {
-        if (turns > 10000)
-            sim_fail("the leader never comes to rest");
-        lead(chaos);
-    }
-    checker_at_rest(chaos->checker);
-}
-
-static const struct {
-    void (*happen)(Chaos *chaos);
-    int weight;
-} events[] = {
+static const Happening events[] = {
     {lead, 50},         {catch_up, 16},     {advance_task, 60}, {register_job, 12}, {change_job, 10},
     {describe_node, 7}, {upset_node, 6},    {pass_time, 10},    {change_quota, 3},  {change_settings, 2},
     {collect, 4},       {change_leader, 2}, {deliver_stray, 6}, {take_snapshot, 1}, {audit, 3},
 };
-
-static void step(Chaos *chaos)
-{
-    int64_t total = 0;
-    for (size_t at = 0; at < COUNT_OF(events); at++)
-        total += events[at].weight;
-    int64_t left = roll(chaos, total);
-    size_t chosen = 0;
-    while ((left -= events[chosen].weight) >= 0)
-        chosen++;
-    events[chosen].happen(chaos);
-}
 
 /* Every task that can end does, until none is left. */
 static void wind_down(Chaos *chaos)
@@ -392,14 +256,12 @@ static void wind_down(Chaos *chaos)
         }
         chaos->world->now_ns += MINUTE;
     }
-    audit(chaos);
-    catch_up(chaos);
 }
 
 void run_chaos(uint64_t seed)
 {
     World *world = world_new(seed, seed % 3 ? NULL : "{\"weights\": {\"red\": 2}}");
-    Chaos chaos = {world, .checker = checker_new(world)};
+    Chaos chaos = {world, .checker = checker_new(world), .at_rest = checker_at_rest};
     chaos.variety = 12 * (int)roll(&chaos, 4);
     world_set_quota(world, "red", "{}");
     world_set_quota(world, "blue", "{'CPU':2000}");
@@ -407,16 +269,9 @@ void run_chaos(uint64_t seed)
     for (int64_t nodes = roll(&chaos, NODES); nodes > 0; nodes--)
         describe_node(&chaos);
     for (int steps = 0; steps < STEPS; steps++)
-        step(&chaos);
+        step(&chaos, events, COUNT_OF(events));
     wind_down(&chaos);
-    if (world_faults(world))
-        sim_fail("the audit repaired something, or a node rejected a placement");
-
-    AUTO_BUF Buf earlier = {0};
-    snapshot_encode(chaos.pinned, buf_write_piece, &earlier);
-    check_replay(world, &earlier);
-    snapshot_free(chaos.pinned);
-    record_unref(chaos.stray);
+    close_books(&chaos);
     checker_free(chaos.checker);
     world_free(world);
 }

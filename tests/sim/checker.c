@@ -258,8 +258,9 @@ static void check_wanted(const State *state, const Alloc *alloc)
         sim_fail("job %s: an allocation that is not wanted still runs", alloc->job->id);
 }
 
-void checker_at_rest(Checker *checker)
+void checker_at_rest(void *context)
 {
+    Checker *checker = context;
     const State *state = checker->world->state;
     if (state_cluster(state)->scheduler->paused)
         return;

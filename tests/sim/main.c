@@ -9,12 +9,22 @@
 #include "sim/sim.h"
 
 #define USAGE                                                                                                          \
-    "usage: orch-sim [--from SEED] [--seeds COUNT | --for DURATION] [--contention] [--verbose]\n"                      \
-    "Runs COUNT seeds (1000), or as many as there is time for, starting at SEED (a random one).\n"
+    "usage: orch-sim [--from SEED] [--seeds COUNT | --for DURATION] [--story NAME] [--verbose]\n"                      \
+    "Runs COUNT seeds (1000), or as many as there is time for, starting at SEED (a random one).\n"                     \
+    "The seed picks the story, unless one is named: chaos, services, stream or contention.\n"
 
-enum {
-    ONE_STREAM_IN = 20
-};
+typedef struct {
+    const char *name;
+    void (*run)(uint64_t seed);
+} Story;
+
+static const Story stories[] = {
+    {"chaos", run_chaos}, {"services", run_services}, {"stream", run_stream}, {"contention", run_contention}};
+
+static const Story *story_of(uint64_t seed)
+{
+    return &stories[seed % 20 == 0 ? 2 : seed % 4 == 3];
+}
 
 static bool verbose;
 static char replay_hint[160];
@@ -50,14 +60,14 @@ static void crashed(int number)
 
 typedef struct {
     int64_t from, seeds, time_ns;
-    bool contention;
+    const Story *story; /* NULL for the seed's */
 } Options;
 
 static Error *read_options(int argc, char **argv, Options *options)
 {
     static const struct option known[] = {
         {"from", required_argument, NULL, 'f'}, {"seeds", required_argument, NULL, 'n'},
-        {"for", required_argument, NULL, 't'},  {"contention", no_argument, NULL, 'c'},
+        {"for", required_argument, NULL, 't'},  {"story", required_argument, NULL, 'c'},
         {"verbose", no_argument, NULL, 'v'},    {0},
     };
     for (int letter; (letter = getopt_long_only(argc, argv, "", known, NULL)) != -1;) {
@@ -67,7 +77,10 @@ static Error *read_options(int argc, char **argv, Options *options)
             TRY(int_parse(optarg, letter == 'f' ? &options->from : &options->seeds));
         if (letter == 't')
             TRY(duration_parse(optarg, &options->time_ns));
-        options->contention = options->contention || letter == 'c';
+        for (size_t at = 0; letter == 'c' && at < COUNT_OF(stories); at++)
+            options->story = text_equal(stories[at].name, optarg) ? &stories[at] : options->story;
+        if (letter == 'c' && !options->story)
+            return error_new(ERROR_INVALID, "there is no story \"%s\"", optarg);
         verbose = verbose || letter == 'v';
     }
     return optind < argc ? error_new(ERROR_INVALID, "\"%s\" is not an option", argv[optind]) : NULL;
@@ -88,11 +101,12 @@ int main(int argc, char **argv)
     int64_t began_ns = clock_monotonic_ns(), passed = 0;
     for (; options.time_ns ? clock_monotonic_ns() - began_ns < options.time_ns : passed < options.seeds; passed++) {
         uint64_t seed = (uint64_t)(options.from + passed);
+        const Story *story = options.story ? options.story : story_of(seed);
         snprintf(replay_hint, sizeof replay_hint,
                  "Failed after %" PRId64 " seeds passed. To replay: ./dev sim --from %" PRIu64
-                 " --seeds 1 --verbose%s\n",
-                 passed, seed, options.contention ? " --contention" : "");
-        (options.contention ? run_contention : seed % ONE_STREAM_IN ? run_chaos : run_stream)(seed);
+                 " --seeds 1 --verbose --story %s\n",
+                 passed, seed, story->name);
+        story->run(seed);
     }
     printf("%" PRId64 " seeds passed, from %" PRId64 "\n", passed, options.from);
     return 0;

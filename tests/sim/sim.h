@@ -13,7 +13,14 @@ typedef struct Checker Checker;
 Checker *checker_new(World *world);
 void checker_free(Checker *checker);
 /* For a moment at which the leader says that it has nothing to do. */
-void checker_at_rest(Checker *checker);
+void checker_at_rest(void *checker);
+
+/* steward.c: the same for deployments, drains and nodes that are cut off. In a `calm` world nothing fails, so a service
+ * has no excuse for being short of more than its blocks allow. */
+typedef struct Steward Steward;
+Steward *steward_new(World *world, bool calm);
+void steward_free(Steward *steward);
+void steward_at_rest(void *steward);
 
 /* naive.c: what fits, worked out the slow way from the rows alone. It calls nothing in model's needs or usage, in
  * the state's indexes, or in the scheduler. It knows the kinds of constraint that the simulator's jobs have. */
@@ -34,6 +41,7 @@ bool naive_within_quota(const State *state, const Job *job, const Group *group, 
 
 /* One run each, from a seed. */
 void run_chaos(uint64_t seed);
+void run_services(uint64_t seed);
 void run_stream(uint64_t seed);
 void run_contention(uint64_t seed);
 /* Replays the log, whole and from a snapshot, and compares. */

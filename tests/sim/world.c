@@ -226,11 +226,35 @@ const Job *world_dispatch(World *world, const char *namespace_name, const char *
     return world_must(world, &command)->job;
 }
 
+static void report(World *world, const Alloc *alloc, ClientStatus status, Health health)
+{
+    AllocReport said = {RECORD_OF(alloc_report_type), alloc->id,
+                        ++world->last_sequence,       .status = (uint8_t)status,
+                        .health = (uint8_t)health,    .health_revision = alloc->job_revision};
+    NodeReport from_node = {RECORD_OF(node_report_type), alloc->node_id, &said}, *reports = &from_node;
+    world_must(world, &(ReportAllocs){RECORD_OF(report_allocs_type), {&reports, 1, 1}});
+}
+
 void world_report(World *world, const Alloc *alloc, ClientStatus status)
 {
-    AllocReport report = {RECORD_OF(alloc_report_type), alloc->id, ++world->last_sequence, .status = (uint8_t)status};
-    NodeReport from_node = {RECORD_OF(node_report_type), alloc->node_id, &report}, *reports = &from_node;
-    world_must(world, &(ReportAllocs){RECORD_OF(report_allocs_type), {&reports, 1, 1}});
+    report(world, alloc, status, HEALTH_UNDECIDED);
+}
+
+void world_judge(World *world, const Alloc *alloc, Health health)
+{
+    report(world, alloc, CLIENT_RUNNING, health);
+}
+
+void world_drain(World *world, Id node_id, int64_t deadline_ns, bool ignore_system)
+{
+    Drain drain = {RECORD_OF(drain_type), deadline_ns, .ignore_system = ignore_system};
+    world_must(world, &(DrainNode){RECORD_OF(drain_node_type), node_id, .drain = &drain});
+}
+
+const Outcome *world_steer(World *world, const Deployment *deployment, Steering action)
+{
+    return world_do(world, &(SteerDeployment){RECORD_OF(steer_deployment_type), deployment->id, (uint8_t)action,
+                                              .eval_id = id_from(&world->random)});
 }
 
 void world_set_quota(World *world, const char *namespace_name, const char *limit)

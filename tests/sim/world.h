@@ -63,6 +63,11 @@ void world_stop(World *world, const char *namespace_name, const char *id, bool p
 /* Returns the child. */
 const Job *world_dispatch(World *world, const char *namespace_name, const char *id);
 void world_report(World *world, const Alloc *alloc, ClientStatus status);
+/* Reports it as running, with this verdict. */
+void world_judge(World *world, const Alloc *alloc, Health health);
+/* A deadline of 0 is none. */
+void world_drain(World *world, Id node_id, int64_t deadline_ns, bool ignore_system);
+const Outcome *world_steer(World *world, const Deployment *deployment, Steering action);
 /* Gives a namespace, which it makes if need be, a quota of its own name with this RegionLimit. */
 void world_set_quota(World *world, const char *namespace_name, const char *limit);
 /* Takes over the record. */
