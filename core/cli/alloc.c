@@ -56,13 +56,6 @@ static void show_basics(const Cli *cli, const json_t *alloc)
     for (size_t at = 0; at < COUNT_OF(links); at++)
         if (*get_text(alloc, links[at][1]))
             table_add(&table, links[at][0], SHORT(cli, get_text(alloc, links[at][1])));
-    if (*get_text(alloc, "DeploymentID")) {
-        const json_t *healthy = get(alloc, "DeploymentStatus.Healthy");
-        table_add(&table, "Deployment ID", SHORT(cli, get_text(alloc, "DeploymentID")));
-        table_add(&table, "Deployment Health", !healthy ? "unset" : json_is_true(healthy) ? "healthy" : "unhealthy");
-    }
-    if (get_bool(alloc, "DeploymentStatus.Canary"))
-        table_add(&table, "Canary", "true");
     if (json_array_size(get(alloc, "RescheduleTracker.Events")))
         table_add(&table, "Reschedule Attempts", NUM((int64_t)json_array_size(get(alloc, "RescheduleTracker.Events"))));
     table_print_pairs(&table);
