@@ -6,7 +6,7 @@ typedef struct {
     int64_t proven, unproven; /* of the present version */
     int64_t canaries, healthy_canaries;
     int64_t empty;
-    bool any_unhealthy;
+    bool any_unhealthy, any_given_up;
 } Progress;
 
 static const DeploymentGroup *record_of(const Look *look, const GroupLook *group)
@@ -91,12 +91,14 @@ static void begin_deployment(Reconciler *reconciler)
         look->new_deployment->description = xstrdup(deployment_running_text(look->new_deployment));
 }
 
-static void count_alloc(Progress *progress, const Alloc *alloc)
+static void count_alloc(const Look *look, Progress *progress, const Alloc *alloc)
 {
     ++*(is_proven(alloc) ? &progress->proven : &progress->unproven);
     progress->canaries += alloc->canary;
     progress->healthy_canaries += alloc->canary && is_proven(alloc);
     progress->any_unhealthy = progress->any_unhealthy || (alloc->deployed && alloc->health == HEALTH_BAD);
+    progress->any_given_up =
+        progress->any_given_up || (alloc_has_ended(alloc) && alloc_retry_time(alloc, look->row) == NEVER);
 }
 
 static Progress measure(const Look *look, const Slots *slots)
@@ -108,12 +110,12 @@ static Progress measure(const Look *look, const Slots *slots)
         else if (slot->resting && (slot->filler->status == CLIENT_UNKNOWN || !slot->node->takes_work))
             continue;
         else if (slot->filler->job_revision == look->job->revision)
-            count_alloc(&progress, slot->filler);
+            count_alloc(look, &progress, slot->filler);
         else
             progress.unproven += !slot->outdated; /* It is about to be updated in place, or to be replaced. */
     }
     VEC_EACH (canary, &slots->canaries)
-        count_alloc(&progress, canary);
+        count_alloc(look, &progress, canary);
     return progress;
 }
 
@@ -192,6 +194,8 @@ static bool lags(const Slots *slots, const DeploymentGroup *record, Progress pro
 static RolloutVerdict find_failure(Look *look, const DeploymentGroup *record, Progress progress, bool lagging)
 {
     int64_t now_ns = look->round->now_ns;
+    if (progress.any_given_up)
+        return ROLLOUT_UNHEALTHY;
     if (!record->progress_deadline_ns)
         return progress.any_unhealthy ? ROLLOUT_UNHEALTHY : ROLLOUT_GOES_ON;
     /* What this look places sets a deadline too. */

@@ -215,7 +215,7 @@ class Jobs(ClusterTest):
         said = agent.cli("run", job_file(self.cluster, "web", group(task(FOREVER), count=2)))
         allocs = agent.allocs("web")
         assert [a["ClientStatus"] for a in allocs] == ["running"] * 2
-        assert "2 running" in said and all(a["ID"][:8] in said for a in allocs)
+        assert "2 of 2 healthy" in said and all(a["ID"][:8] in said for a in allocs)
 
         absent = block('task "t"', 'driver = "raw_exec"', block("config", 'command = "/no/such/program"'))
         broken = job_file(self.cluster, "broken", group(NO_RESTART, NO_RESCHEDULE, absent))
@@ -236,7 +236,7 @@ class Jobs(ClusterTest):
         agent = self.cluster.server()
         for name in ("alpha", "beta"):
             agent.api("/v1/jobs", job(name, "true"))
-        assert "nothing was stopped" in agent.cli("job", "stop", "al", stdin="n\n", status=1)
+        assert "nothing was done" in agent.cli("job", "stop", "al", stdin="n\n", status=1)
         assert "gamma" in agent.cli("job", "stop", "alpha", "gamma", status=1)
         assert not any(j["Stop"] for j in agent.api("/v1/jobs"))
         agent.cli("job", "stop", "al", stdin="y\n")

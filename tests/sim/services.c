@@ -46,6 +46,8 @@ static void add_group(Chaos *chaos, Buf *json, int number, int position)
         add_update(chaos, json, number);
     if (kind == JOB_SERVICE)
         buf_printf(json, ",'Migrate':{'MaxParallel':%d}", 1 + number);
+    if (kind == JOB_SERVICE && chance(chaos, 30))
+        buf_add_text(json, ",'ReschedulePolicy':{'Unlimited':false,'Attempts':1,'Interval':'1h','Delay':'5s'}");
     if (!is_calm(chaos) && chance(chaos, 60))
         buf_printf(json, ",'Disconnect':{%s}", disconnects[roll(chaos, COUNT_OF(disconnects))]);
     if (chance(chaos, chaos->variety))

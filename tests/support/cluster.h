@@ -5,6 +5,9 @@
 #include "sim/world.h"
 #include "support/loop.h"
 
+/* For a group that is updated without a deployment. */
+#define AT_ONCE ",'Update':{'MaxParallel':0}"
+
 static World *world;
 
 static inline int cluster_make(void **state)

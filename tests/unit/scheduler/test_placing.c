@@ -68,7 +68,7 @@ static void a_new_distinct_hosts_moves_only_what_collides(void **state)
     add_node(world_node(1, 4000, 8192));
     run(world_job("db", "service", 2, 100, 64, "", "", ""));
     add_node(world_node(2, 4000, 8192));
-    run(world_job("db", "service", 2, 100, 64, ",'Constraints':[{'Operand':'distinct_hosts'}]", "", ""));
+    run(world_job("db", "service", 2, 100, 64, ",'Constraints':[{'Operand':'distinct_hosts'}]", AT_ONCE, ""));
     assert_true(live_on("db", "n1") == 1 && live_on("db", "n2") == 1);
     assert_int_equal(job_named("db")->allocs.count, 3);
 }

@@ -45,7 +45,7 @@ static void a_lowered_quota_stops_nothing_and_a_raised_one_wakes_the_rest(void *
     world_set_quota(world, "team", "{'Allocations':3}");
     world_settle(world);
     assert_int_equal(job_named("team:web")->live, 3);
-    run(world_job("web", "service", 3, 200, 100, IN_TEAM, "", ""));
+    run(world_job("web", "service", 3, 200, 100, IN_TEAM, AT_ONCE, ""));
     assert_int_equal(state_namespace_entry(world->state, "team")->use.cpu_mhz, 600);
 }
 
