@@ -33,7 +33,8 @@ struct Uplink {
 
     const Node *node;
     bool must_register, connected, registering;
-    int failures;
+    int failures, silences; /* a silence is a greeting that was slow to fail */
+    int64_t interval_ms, greeted_ns;
     char *last_complaint;
     RpcCall *greeting, *pull, *report; /* a greeting is a registration or a heartbeat */
     Id epoch;
@@ -73,12 +74,23 @@ static void complain(Uplink *uplink, const Error *error)
         text_set(&uplink->last_complaint, error->message);
 }
 
+/* A fleet that loses its leader must not fall on the next all at once, and must ease off if that one is swamped. The
+ * heartbeats' interval grows with the fleet, so it is the measure. */
+static int64_t crowd_pause_ms(Uplink *uplink)
+{
+    bool silence = !uplink->connected && clock_monotonic_ns() - uplink->greeted_ns > SECOND;
+    uplink->silences += silence;
+    int64_t longest_ms = (uplink->interval_ms / 64) << MIN(uplink->silences, 5);
+    return uplink->connected || silence ? random_below(&uplink->random, longest_ms + 1) : 0;
+}
+
 /* Takes the error. Drops every call, and starts over after a pause. */
 static void start_over(Uplink *uplink, Error *taken)
 {
     AUTO_ERROR Error *error = taken;
     uplink->failures++;
     complain(uplink, error);
+    int64_t crowd_ms = crowd_pause_ms(uplink);
     uplink->must_register |= uplink->registering || error->code == ERROR_NOT_FOUND;
     uplink->connected = uplink->registering = false;
     rpc_cancel(TAKE(uplink->greeting));
@@ -95,7 +107,7 @@ static void start_over(Uplink *uplink, Error *taken)
     }
     int64_t rounds = uplink->failures / (int64_t)uplink->servers.count;
     int64_t pause_ms = MIN(FIRST_RETRY_MS * (1 + MIN(rounds, 100) * MIN(rounds, 100) / 2), LONGEST_RETRY_MS);
-    alarm_set(uplink->greet_alarm, pause_ms / 2 + random_below(&uplink->random, pause_ms / 2));
+    alarm_set(uplink->greet_alarm, crowd_ms + pause_ms / 2 + random_below(&uplink->random, pause_ms / 2));
 }
 
 static void on_pulled(void *context, Error *error, const void *data, size_t size);
@@ -200,6 +212,8 @@ static void on_greeted(void *context, Error *error, const void *data, size_t siz
         return;
     }
     uplink->registering = false;
+    uplink->silences = 0;
+    uplink->interval_ms = MAX(reply->interval_ns, 0) / MILLISECOND;
     if (uplink->connected) {
         uplink->failures = 0;
     } else {
@@ -222,6 +236,7 @@ static void on_greeted(void *context, Error *error, const void *data, size_t siz
 static void greet(void *context)
 {
     Uplink *uplink = context;
+    uplink->greeted_ns = clock_monotonic_ns();
     uplink->registering = uplink->must_register;
     uplink->must_register = false;
     if (uplink->registering) {

@@ -1,7 +1,8 @@
 /* Looks in the log's folder for damage that libraft would pass over in silence. It cuts the segment that was being
  * written at the first fault, however many writes follow, and it falls back on an older snapshot. */
 #include <endian.h>
-#include <inttypes.h>
+#include <errno.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -68,6 +69,22 @@ static Error *check_open_segment(const char *path)
     return NULL;
 }
 
+/* Its ".meta" is four words and the set of servers: a format, a checksum of what follows it, an index and a size. */
+static Error *check_snapshot(const char *path)
+{
+    AUTO_FREE char *meta_path = xasprintf("%s.meta", path);
+    AUTO_BUF Buf meta = {0};
+    TRY(file_read(meta_path, SIZE_MAX / 2, &meta));
+    const size_t summed_at = 2 * (size_t)WORD;
+    if (meta.size <= 2 * summed_at || little_32(meta.data) != 1 || little_32(meta.data + 4) ||
+        checksum(meta.data + summed_at, meta.size - summed_at) != little_32(meta.data + WORD))
+        return error_new(ERROR_INVALID, "%s is damaged", meta_path);
+    struct stat status;
+    if (stat(path, &status))
+        return error_system(errno, "cannot read %s", path);
+    return status.st_size ? NULL : error_new(ERROR_INVALID, "%s is damaged: it is empty", path);
+}
+
 Error *log_folder_check(const char *folder)
 {
     AUTO_STRINGS Strings names = {0};
@@ -77,23 +94,24 @@ Error *log_folder_check(const char *folder)
         if (text_after(name, "open-"))
             TRY(check_open_segment(path));
     }
-    return NULL;
+    AUTO_FREE char *snapshot = log_folder_newest_snapshot(folder);
+    return snapshot ? check_snapshot(snapshot) : NULL;
 }
 
-char *log_folder_newest_snapshot(const char *folder, uint64_t *index)
+char *log_folder_newest_snapshot(const char *folder)
 {
     AUTO_STRINGS Strings names = {0};
     log_failure(LEVEL_WARN, "raft", folder_list(folder, &names));
     const char *newest = NULL;
-    *index = 0;
+    uint64_t index = 0;
     VEC_EACH (name, &names) {
         /* snapshot-TERM-INDEX-TIME counts once the same with ".meta" is there too. */
         AUTO_FREE char *meta = xasprintf("%s.meta", name);
         const char *term = text_after(name, "snapshot-"), *dash = term ? strchr(term, '-') : NULL;
         uint64_t its_index = dash && strings_contain(&names, meta) ? strtoull(dash + 1, NULL, 10) : 0;
-        if (its_index && its_index >= *index) {
+        if (its_index && its_index >= index) {
             newest = name;
-            *index = its_index;
+            index = its_index;
         }
     }
     return newest ? xasprintf("%s/%s", folder, newest) : NULL;

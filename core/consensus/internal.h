@@ -120,7 +120,7 @@ void disk_watch(Consensus *consensus);
 /* Before libraft reads the folder. */
 MUST_USE Error *log_folder_check(const char *folder);
 /* Its path, which the caller frees, or NULL. */
-char *log_folder_newest_snapshot(const char *folder, uint64_t *index);
+char *log_folder_newest_snapshot(const char *folder);
 
 /* folder.c */
 /* Checks the folder's format, and reads this server's id and its cluster's. That is 0 until log_folder_seal. */

@@ -225,7 +225,7 @@ static int restore(struct raft_fsm *fsm, struct raft_buffer *buffer)
     Consensus *consensus = snapshots->consensus;
     Error *error = consensus->failure ? NULL : restore_checked(consensus, buffer);
     if (error) {
-        AUTO_FREE char *path = log_folder_newest_snapshot(consensus->folder, &(uint64_t){0});
+        AUTO_FREE char *path = log_folder_newest_snapshot(consensus->folder);
         consensus_fail(consensus, error_wrap(error, "cannot restore %s", text_or(path, "the newest snapshot")));
         /* Only while starting can libraft take a refusal, and then it frees the bytes. */
         if (!consensus->watcher)
@@ -263,19 +263,6 @@ static void receive(struct raft_io *io, struct raft_message *message)
     snapshots->receive(io, message);
 }
 
-static int load(struct raft_io *io, raft_term *term, raft_id *voted_for, struct raft_snapshot **snapshot,
-                raft_index *start_index, struct raft_entry *entries[], size_t *count)
-{
-    Snapshots *snapshots = snapshots_of_io(io);
-    uint64_t newest_index;
-    AUTO_FREE char *newest = log_folder_newest_snapshot(snapshots->consensus->folder, &newest_index);
-    int status = snapshots->backend.load(io, term, voted_for, snapshot, start_index, entries, count);
-    if (!status && newest && (!*snapshot || (*snapshot)->index != newest_index))
-        consensus_fail(snapshots->consensus,
-                       error_new(ERROR_INVALID, "%s is damaged: it or its .meta cannot be read", newest));
-    return status;
-}
-
 static int start_io(struct raft_io *io, unsigned tick_ms, raft_io_tick_cb tick, raft_io_recv_cb on_message)
 {
     Snapshots *snapshots = snapshots_of_io(io);
@@ -291,7 +278,6 @@ Snapshots *snapshots_new(Consensus *consensus, int64_t threshold)
     snapshots->mailbox = mailbox_open(consensus->loop);
     snapshots->encoded.deliver = store;
     snapshots->backend = consensus->io;
-    consensus->io.load = load;
     consensus->io.start = start_io;
     consensus->io.snapshot_put = put_snapshot;
     consensus->fsm.snapshot = pin;

@@ -1,10 +1,10 @@
 """The faults. Each strikes while the writers run, sees that a majority goes on, and then undoes what it did."""
 
-import contextlib
 import errno
 import random
 import shutil
 import signal
+import struct
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Callable
 
 from harness import Agent, until
 from workload import Workload
-from world import PORTS, World, log_since, raft_folder, raft_status
+from world import PORTS, SNAPSHOT_EVERY, World, log_since, raft_folder, raft_status
 
 
 @dataclass
@@ -94,16 +94,22 @@ def full_disk(it: Round) -> None:
     it.victim.start()
 
 
-def kill_with_open_segment(it: Round, least_bytes: int) -> tuple[Path, int]:
-    """Kills the victim. Returns the segment that it was writing, and how much that holds."""
+def batch_ends(path: Path) -> list[int]:
+    """A segment is a format number and then batches: two checksums, a count, a header for each entry, and the data."""
+    data, ends = path.read_bytes(), [8]
+    while ends[-1] + 16 <= len(data) and (count := struct.unpack_from("<8xQ", data, ends[-1])[0]):
+        sizes = struct.unpack_from("<" + "12xI" * count, data, ends[-1] + 16)
+        ends.append(ends[-1] + 16 + 16 * count + sum(sizes))
+    return ends[1:]
+
+
+def kill_with_open_segment(it: Round) -> Path:
+    """Kills the victim, and returns the segment that it was writing, which has a few batches."""
     while True:
         it.victim.kill()
-        for path in sorted(raft_folder(it.victim).glob("open-*"), key=lambda path: -int(path.name[5:])):
-            size = len(path.read_bytes().rstrip(b"\0"))
-            if size >= least_bytes:
-                return path, size
-            if size:
-                break
+        written = [path for path in raft_folder(it.victim).glob("open-*") if batch_ends(path)]
+        if len(written) == 1 and len(batch_ends(written[0])) >= 3:
+            return written[0]
         it.victim.start()
         it.world.await_health()
         it.workload.await_writes(20)
@@ -121,9 +127,8 @@ def flip_bit(it: Round, path: Path, offset: int) -> None:
 
 def torn_write(it: Round) -> None:
     """As if the power had failed in the middle of one more write: it is the start of a copy of the first."""
-    path, size = kill_with_open_segment(it, 256)
-    overwrite(path, (size + 15) // 8 * 8 if it.random.random() < 0.2 else (size + 7) // 8 * 8,
-              path.read_bytes()[8:8 + it.random.randrange(4, 24)])
+    path = kill_with_open_segment(it)
+    overwrite(path, batch_ends(path)[-1], path.read_bytes()[8:8 + it.random.randrange(4, 24)])
     said = log_since(it.victim)
     it.victim.start()
     it.victim.wait_for("it tells of the torn write", lambda: f"{path} ends in a write" in said())
@@ -140,8 +145,8 @@ def refuse_and_replace(it: Round, damaged: Path) -> None:
 
 def damaged_log(it: Round) -> None:
     """Unlike a torn write, this has acknowledged ones after it."""
-    path, _ = kill_with_open_segment(it, 2048)
-    flip_bit(it, path, it.random.randrange(8, 48))
+    path = kill_with_open_segment(it)
+    flip_bit(it, path, it.random.randrange(8, batch_ends(path)[-3]))
     refuse_and_replace(it, path)
 
 
@@ -153,11 +158,11 @@ def snapshots_of(server: Agent) -> list[Path]:
 def damaged_snapshot(it: Round) -> None:
     until("it has a snapshot", lambda: snapshots_of(it.victim))
     it.victim.kill()
-    path = snapshots_of(it.victim)[-1]
+    path = snapshots_of(it.victim)[-1].with_suffix(it.random.choice(["", "", ".meta"]))
     if it.random.random() < 0.5:
-        flip_bit(it, path, it.random.randrange(path.stat().st_size))
+        flip_bit(it, path, it.random.randrange(16 if path.suffix else 0, path.stat().st_size))
     else:
-        path.write_bytes(path.read_bytes()[:it.random.randrange(1, path.stat().st_size)])
+        path.write_bytes(path.read_bytes()[:it.random.choice([0, it.random.randrange(path.stat().st_size)])])
     refuse_and_replace(it, path)
 
 
@@ -173,13 +178,12 @@ def snapshot_during_snapshot(it: Round) -> None:
         follower = it.random.choice(it.world.others(leader))
         said = log_since(follower)
         next_snapshot(follower)
-        due = int(snapshots_of(follower)[-1].name.split("-")[2]) + 64
+        due = int(snapshots_of(follower)[-1].name.split("-")[2]) + SNAPSHOT_EVERY
         until("its next is nearly due", lambda: int(raft_status(follower)["commit_index"]) > due - 16, step=0.005)
         follower.process.send_signal(signal.SIGSTOP)
-        with contextlib.ExitStack() as stack:
-            stack.callback(follower.process.send_signal, signal.SIGCONT)
-            next_snapshot(leader)
-            next_snapshot(leader)
+        next_snapshot(leader)
+        next_snapshot(leader)
+        follower.process.send_signal(signal.SIGCONT)
         index = int(raft_status(leader)["commit_index"])
         follower.wait_for("it catches up", lambda: int(raft_status(follower)["applied_index"]) >= index)
         return "arrived during this server's own" in said()

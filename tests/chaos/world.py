@@ -16,18 +16,19 @@ from harness import ORCH, Agent, Cluster, require, until
 CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
 PORTS = [4646, 4647, 4648]
 NODES = 10
+SNAPSHOT_EVERY = 64
 
 # Snapshots are frequent and little of the log is kept, so that a server that was away soon needs the leader's.
-SERVER = """
+SERVER = f"""
 log_level = "debug"
-server {
+server {{
   enabled                 = true
   bootstrap_expect        = 3
   retry_join              = ["10.0.1.2", "10.0.2.2", "10.0.3.2"]
-  raft_snapshot_threshold = 64
+  raft_snapshot_threshold = {SNAPSHOT_EVERY}
   raft_trailing_logs      = 16
-}
-autopilot { server_stabilization_time = "100ms" }
+}}
+autopilot {{ server_stabilization_time = "100ms" }}
 """
 
 

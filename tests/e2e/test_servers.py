@@ -254,12 +254,27 @@ class Snapshots(ServersTest):
             each.start()
         self.assertEqual(len(leader_of([leader, one, other]).api("/v1/jobs")), 31)
 
-    def test_a_state_larger_than_any_message_is_restored_through_a_client(self):
+    def test_a_snapshot_that_rots_on_the_leaders_disk_does_not_spread(self):
+        leader = self.cluster.server("raft_snapshot_threshold = 20\nraft_trailing_logs = 1")
+        numbers, folder = itertools.count(), leader.data_dir / "server/raft"
+
+        def write_until_snapshots(count):
+            while len(list(folder.glob("snapshot-*[0-9]"))) < count:
+                store(leader, f"job{next(numbers)}")
+        write_until_snapshots(1)
+        [snapshot] = folder.glob("snapshot-*[0-9]")
+        snapshot.write_bytes(snapshot.read_bytes()[:-1])
+        newcomer = self.add([leader], expect=0)
+        newcomer.wait_for("it refuses the snapshot", lambda: "checksum is wrong" in newcomer.log.read_text())
+        write_until_snapshots(2)
+        await_voters([leader, newcomer])
+
+    def test_a_state_larger_than_any_other_request_is_restored_through_a_client(self):
         old = self.cluster.server()
-        for number in range(70):
+        for number in range(34):
             old.api("/v1/jobs", job(f"job{number}", "true", ParameterizedJob={}, Meta={"ballast": "x" * 1000000}))
         old.cli("operator", "snapshot", "save", "backup")
-        self.assertGreater((self.cluster.dir / "backup").stat().st_size, 64 << 20)
+        self.assertGreater((self.cluster.dir / "backup").stat().st_size, 32 << 20)
         old.stop()
 
         servers = self.three()
@@ -267,5 +282,5 @@ class Snapshots(ServersTest):
         servers[2].kill()
         servers[2].start()
         for each in servers:
-            until("it has the last job", lambda: each.api("/v1/job/job69?stale")["Meta"]["ballast"])
-        self.assertEqual(len(servers[0].api("/v1/jobs")), 70)
+            until("it has the last job", lambda: each.api("/v1/job/job33?stale")["Meta"]["ballast"])
+        self.assertEqual(len(servers[0].api("/v1/jobs")), 34)

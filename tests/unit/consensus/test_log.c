@@ -293,6 +293,56 @@ static void damage_is_refused_and_not_started_over(void **state)
     assert_fails_with(try_start(0), "identity is missing");
 }
 
+static void a_snapshot_that_cannot_be_read_is_not_passed_over(void **state)
+{
+    (void)state;
+    start(2);
+    while (consensus_status(machine.log).snapshots_taken < 2)
+        commit_numbers(1);
+    stop();
+    AUTO_STRINGS Strings names = {0};
+    assert_succeeds(folder_list(machine.folder, &names));
+    const char *newest = "";
+    VEC_EACH (name, &names)
+        if (text_ends_with(name, ".meta") && strverscmp(name, newest) > 0)
+            newest = name;
+    AUTO_FREE char *meta = xasprintf("%s/%s", machine.folder, newest);
+    assert_succeeds(file_replace(meta, "no longer what it was, though just as long", 42, 0600, WRITE_ATOMIC));
+    assert_fails_with(try_start(0), meta);
+}
+
+static void submit_large(size_t size)
+{
+    Buf command = {0};
+    memset(buf_room(&command, size), 'x', size);
+    buf_resize(&command, size);
+    char *expected = xstrdup(command.data);
+    assert_succeeds(consensus_submit_large(machine.log, &command, submitted, expected));
+}
+
+static void a_large_command_is_applied_whole_or_not_at_all(void **state)
+{
+    (void)state;
+    start(1);
+    submit_large(3 << 20);
+    submit("small");
+    RUN_UNTIL(machine.acknowledged == 2);
+    assert_memory_equal(machine.state.data, "small,xxx", 9);
+    assert_int_equal(machine.state.size, strlen("small,,") + (3 << 20));
+
+    uint64_t before = consensus_status(machine.log).applied_index;
+    submit_large(8 << 20);
+    RUN_UNTIL(consensus_status(machine.log).applied_index > before + 1);
+    stop();
+    assert_int_equal(machine.refused, 1);
+    assert_restart_gives_the_same_state();
+    /* The part that was left would hold off every snapshot. */
+    start(1);
+    commit_numbers(1);
+    RUN_UNTIL(consensus_status(machine.log).snapshots_taken);
+    stop();
+}
+
 static void a_newer_format_is_refused_by_name(void **state)
 {
     (void)state;
@@ -332,6 +382,8 @@ int main(void)
         TEST(every_callback_comes_even_before_leading_and_while_stopping),
         TEST(a_command_that_cannot_be_applied_stops_the_log_and_spoils_nothing),
         TEST(damage_is_refused_and_not_started_over),
+        TEST(a_snapshot_that_cannot_be_read_is_not_passed_over),
+        TEST(a_large_command_is_applied_whole_or_not_at_all),
         TEST(a_newer_format_is_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
