@@ -28,10 +28,31 @@ static Error *service_list(Cli *cli)
     return NULL;
 }
 
+/* Leaves a name that is whole, or that begins none, as it is. */
+static Error *complete_name(Cli *cli, char **name)
+{
+    AUTO_JSON json_t *namespaces = NULL;
+    AUTO_STRINGS Strings found = {0};
+    TRY(remote_get(cli, &namespaces, "/v1/services"));
+    JSON_EACH (each, namespaces)
+        JSON_EACH (service, get(each, "Services"))
+            if (text_after(get_text(service, "ServiceName"), *name) &&
+                !strings_contain(&found, get_text(service, "ServiceName")))
+                strings_add(&found, get_text(service, "ServiceName"));
+    if (found.count == 1)
+        text_set(name, found.items[0]);
+    if (found.count <= 1 || strings_contain(&found, *name))
+        return NULL;
+    AUTO_FREE char *list = strings_join(&found, ", ");
+    return error_new(ERROR_INVALID, "several services begin with \"%s\": %s", *name, list);
+}
+
 static Error *service_info(Cli *cli)
 {
     AUTO_JSON json_t *instances = NULL;
-    TRY(remote_list(cli, &instances, "/v1/service/%s", cli_argument(cli, 0)));
+    AUTO_FREE char *name = xstrdup(cli_argument(cli, 0));
+    TRY(complete_name(cli, &name));
+    TRY(remote_list(cli, &instances, "/v1/service/%s", name));
     if (cli_switch(cli, "json"))
         return print_json(instances);
     bool everywhere = text_equal(cli->namespace_name, "*"), verbose = cli_switch(cli, "verbose");
@@ -99,8 +120,9 @@ static Error *alloc_checks(Cli *cli)
 
 const Command service_commands[] = {
     {"service list", NULL, "List the services that are registered", NULL, FLAGS(JSON_FLAG), .run = service_list},
-    {"service info", "SERVICE", "List a service's instances", "With how the checks of each stand.",
-     FLAGS(VERBOSE_FLAG, JSON_FLAG, LIST_FLAGS), .run = service_info},
+    {"service info", "SERVICE", "List a service's instances",
+     "With how the checks of each stand. A prefix of its name will do.", FLAGS(VERBOSE_FLAG, JSON_FLAG, LIST_FLAGS),
+     .run = service_info},
     {"service delete", "SERVICE ID", "Take an instance out of the registry",
      "`orch service info -verbose` shows the ids. An instance whose allocation has ended or is lost leaves by itself.",
      .run = service_delete},

@@ -245,10 +245,6 @@ static void judge_health(AllocRunner *runner)
         alarm_free(TAKE(runner->health_alarm));
         return;
     }
-    if (!runner->client->node) { /* No check runs yet. */
-        alloc_runner_park(runner);
-        return;
-    }
     HealthContext context = {.now_ns = clock_unix_ns()};
     if (!runner->health_alarm || runner->judged_revision != alloc->job_revision) {
         runner->health_alarm = runner->health_alarm ?: alarm_new(runner->client->loop, on_health_due, runner);
@@ -333,8 +329,8 @@ void alloc_runner_advance(AllocRunner *runner)
 {
     link_remove(&runner->in_queue);
     give_turns(runner);
-    alloc_services_advance(runner);
-    judge_health(runner);
+    if (alloc_services_advance(runner))
+        judge_health(runner);
     if (runner->changed)
         publish(runner);
     VEC_EACH (task, &runner->tasks)

@@ -5,6 +5,7 @@
 #include "client/checks.h"
 #include "client/lifecycle.h"
 #include "client/task_spec.h"
+#include "client/templates.h"
 
 typedef struct {
     char *key;
@@ -206,16 +207,24 @@ static bool has_begun(const AllocRunner *runner)
     return runner->prepared;
 }
 
-void alloc_services_advance(AllocRunner *runner)
+static bool knows_enough(const AllocRunner *runner)
+{
+    VEC_EACH (task, &runner->tasks)
+        if (is_offering(task) && !templates_env_is_known(task))
+            return false;
+    return runner->client->node != NULL;
+}
+
+bool alloc_services_advance(AllocRunner *runner)
 {
     const Group *group = alloc_group(runner->stored.alloc);
     AllocProgress *progress = runner->stored.progress;
     AUTO_RECORDS Registrations listed = {0};
     if (!has_services(group) || !has_begun(runner) || lifecycle_is_ending(group, progress)) {
         alloc_services_free(TAKE(runner->services));
-    } else if (!runner->client->node) { /* What an earlier agent reported stands until this one knows its node. */
+    } else if (!knows_enough(runner)) {
         alloc_runner_park(runner);
-        return;
+        return false;
     } else {
         renew_offers(runner);
         int64_t now_ns = clock_unix_ns(), next_ns = INT64_MAX;
@@ -226,11 +235,12 @@ void alloc_services_advance(AllocRunner *runner)
             alarm_set(runner->services->warm_up, (int64_t)timer_ms(next_ns - now_ns));
     }
     if (records_equal(&listed, &progress->services))
-        return;
+        return true;
     records_free(&progress->services);
     progress->services = listed;
     listed = (Registrations){0};
     runner->changed = true;
+    return true;
 }
 
 void alloc_services_tell_health(const AllocRunner *runner, HealthContext *context)

@@ -4,8 +4,9 @@
 #include "client/health.h"
 #include "client/runner.h"
 
-/* Brings them, and the registrations in the allocation's progress, in step with its tasks. */
-void alloc_services_advance(AllocRunner *runner);
+/* Brings them, and the registrations in the allocation's progress, in step with its tasks. False while a new agent
+ * cannot yet: what the earlier one reported then stands. */
+bool alloc_services_advance(AllocRunner *runner);
 /* Fills in what the context says of checks. It borrows from the runner until that next advances. */
 void alloc_services_tell_health(const AllocRunner *runner, HealthContext *context);
 /* An object with the last result of each check. */

@@ -33,7 +33,7 @@ struct TaskTemplates {
     Work work;
     TemplatePass pass;
     Alarm *alarm;
-    bool passing, dirty;
+    bool passing, dirty, has_passed;
 
     Id wanted_run, passing_run, checked_run; /* each start has a pass of its own, which these follow */
     bool complete;                           /* by the last pass, the task can start */
@@ -168,6 +168,7 @@ static void take_findings(TaskTemplates *templates)
     if (next_ns != INT64_MAX)
         alarm_set(templates->alarm, (int64_t)timer_ms(next_ns - now_ns) + 1);
     templates->checked_run = templates->passing_run;
+    templates->has_passed = true;
     follow_queries(templates, !unanswered);
     keep_progress(templates);
 }
@@ -279,6 +280,14 @@ void templates_advance(TaskRunner *runner)
 const StringMap *templates_env(const TaskRunner *runner)
 {
     return runner->templates ? &runner->templates->env : NULL;
+}
+
+bool templates_env_is_known(const TaskRunner *runner)
+{
+    VEC_EACH (block, &task_runner_task(runner)->templates)
+        if (block->env)
+            return runner->templates && runner->templates->has_passed;
+    return true;
 }
 
 void templates_free(TaskTemplates *templates)

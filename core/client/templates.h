@@ -10,5 +10,7 @@ MUST_USE Error *templates_prepare(TaskRunner *runner, bool *ready);
 void templates_advance(TaskRunner *runner);
 /* What the templates with `env = true` set, or NULL. */
 const StringMap *templates_env(const TaskRunner *runner);
+/* For a task that runs: false until a new agent has read that back. The allocation is woken then. */
+bool templates_env_is_known(const TaskRunner *runner);
 /* Only when it has no work in flight. Accepts NULL. */
 void templates_free(TaskTemplates *templates);

@@ -59,6 +59,7 @@ enum {
     FIELD_FROM_SERVER = 1 << 2, /* bookkeeping, which record_same_spec and diffs pass over */
     FIELD_REQUIRED = 1 << 3,    /* a record or id without which the wire form is refused */
     FIELD_NAMING = 1 << 4,      /* tells a record from the others of its list, as a label does */
+    FIELD_NEVER_NULL = 1 << 5,  /* a list of strings that is [] in JSON when it is empty */
 };
 
 typedef struct {

@@ -28,10 +28,11 @@ static void write_item(JsonWriter *json, const void *member, FieldKind kind, siz
     }
 }
 
-static void write_collection(JsonWriter *json, const void *member, FieldKind kind)
+static void write_collection(JsonWriter *json, const void *member, const Field *field)
 {
+    FieldKind kind = field->kind;
     size_t count = ((const Records *)member)->count;
-    if (!count) {
+    if (!count && !(field->flags & FIELD_NEVER_NULL)) {
         json_write_null(json);
         return;
     }
@@ -89,7 +90,7 @@ void field_write_json(JsonWriter *json, const void *record, const Field *field)
         field->write(json, record);
         break;
     default:
-        write_collection(json, member, field->kind);
+        write_collection(json, member, field);
     }
 }
 

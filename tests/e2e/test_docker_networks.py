@@ -7,6 +7,7 @@ from containers import DockerTest, boxed
 from engine import isolate
 from harness import require, until
 from support import block, running, task
+from web import check, service
 
 setUpModule = isolate
 SERVE = "echo $NOMAD_PORT_http > /local/index.html; exec httpd -f -p $NOMAD_PORT_http -h /local"
@@ -28,6 +29,15 @@ class DockerNetworks(DockerTest):
         old_style = block("network", block('port "http"', "static = 8003"))
         self.launch(boxed(SERVE).replace("memory = 32", f"memory = 32\n{old_style}"))
         assert [until("it answers", lambda: fetch(port)) for port in (8001, 8002, 8003)] == ["80", "81", "8003"]
+
+    def test_a_container_is_checked_through_its_port_and_by_a_script_inside(self):
+        self.start()
+        shop = service("shop", check("tcp"), check("script", 'command = "cat"', 'args = ["/local/index.html"]'))
+        [alloc] = running(self.agent, self.launch(block("network", block('port "http"', "to = 80")),
+                                                  boxed(SERVE, 'ports = ["http"]', extra=shop)))
+        [instance] = until("it passes", lambda: self.agent.api("/v1/service/shop?filter=Status==passing"))
+        assert fetch(instance["Port"]) == "80"
+        assert "80" in [each["Output"] for each in self.agent.api(f"/v1/client/allocation/{alloc['ID']}/checks").values()]
 
     def test_containers_and_processes_share_their_groups_network(self):
         folders = ("/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni")

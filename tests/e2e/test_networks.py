@@ -12,6 +12,7 @@ from pathlib import Path
 
 from harness import ClusterTest, require, until
 from support import NO_RESCHEDULE, block, ended, events, group, job_file, running, submit, task
+from web import check, service
 
 CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
 SERVE = (f"echo $NOMAD_ALLOC_IP_http > index.html; exec {sys.executable} -c '"
@@ -48,6 +49,19 @@ class Networks(ClusterTest):
         first, second = (agent.cli("alloc", "logs", alloc["ID"], name).split() for name in "tu")
         assert first == second and first[0] != os.readlink("/proc/self/ns/net")
         assert first[1:] == ["lo:", "<LOOPBACK,UP,LOWER_UP>"]
+        until("the namespace is gone", lambda: "nsfs" not in shell(f"grep {agent.data_dir} /proc/mounts; true"))
+
+    def test_a_bridged_service_is_registered_and_checked_outside_or_inside(self):
+        self.require_plugins()
+        agent = self.cluster.single()
+        network = block("network", 'mode = "bridge"', block('port "http"', "static = 18079", "to = 80"))
+        submit(agent, "web", group(network, task(SERVE), service("outer", check("tcp")),
+                                   service("inner", 'address_mode = "alloc"', check("tcp", 'address_mode = "alloc"'))))
+        address = until("the port answers", lambda: fetch(18079))
+        until("both pass", lambda: [(each["Address"], each["Port"], each["Status"])
+                                    for each in agent.api("/v1/job/web/services")]
+              == [(address, 80, "passing"), ("127.0.0.1", 18079, "passing")])
+        agent.cli("job", "stop", "-detach", "web")
         until("the namespace is gone", lambda: "nsfs" not in shell(f"grep {agent.data_dir} /proc/mounts; true"))
 
     def test_a_bridged_port_is_mapped_across_a_crash_and_nothing_is_left(self):

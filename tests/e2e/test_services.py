@@ -8,7 +8,7 @@ from support import (
     FOREVER, QUICK_HEARTBEATS, alive, block, ended, events, group, http_status, ids, job_file, lines_of, running,
     stays, submit, task, written,
 )
-from web import HTTP_PORT, service
+from web import HTTP_PORT, check, command, service
 
 
 class Registry(ClusterTest):
@@ -27,7 +27,7 @@ class Registry(ClusterTest):
         allocs = running(agent, "web", 2)
         shops, own = self.listed(agent, "shop", 2), self.listed(agent, "t-blue", 2)
         self.assertEqual(sorted(each["Tags"] for each in shops), [["n0", "r7"], ["n1", "r7"]])
-        self.assertEqual(own[0]["Meta"], {"k": "blue"})
+        self.assertEqual((own[0]["Meta"], own[0]["Tags"]), ({"k": "blue"}, []))
         for each in shops + own:
             alloc = agent.api(f"/v1/allocation/{each['AllocID']}")
             [port] = alloc["AllocatedResources"]["Shared"]["Ports"]
@@ -43,7 +43,7 @@ class Registry(ClusterTest):
         self.assertEqual(len(agent.api("/v1/job/web/services")), 6)
         self.assertEqual(len(agent.api(f"/v1/allocation/{allocs[0]['ID']}/services")), 3)
         self.assertRegex(agent.cli("service", "list"), r"shop +\[n\d,r7,n\d\]")
-        self.assertIn(f"{shops[0]['Address']}:{shops[0]['Port']}", agent.cli("service", "info", "shop"))
+        self.assertIn(f"{shops[0]['Address']}:{shops[0]['Port']}", agent.cli("service", "info", "sh"))
 
         self.assertEqual([each["Tags"] for each in agent.api('/v1/service/shop?filter="n1"+in+Tags')], [["n1", "r7"]])
         with agent.open("/v1/service/shop?per_page=1") as page:
@@ -100,15 +100,22 @@ class Registry(ClusterTest):
     def test_instances_outlast_restarts_and_leave_with_a_lost_node(self):
         server = self.cluster.server(QUICK_HEARTBEATS + 'failover_heartbeat_ttl = "20s"')
         client = self.cluster.client([server])
-        submit(server, "web", group(HTTP_PORT, service("web"), task(FOREVER, service("own"))))
+        names = block("template", 'destination = "local/env"', 'data = "NAME=own"', "env = true")
+        submit(server, "web", group(HTTP_PORT, service("web", check("http")),
+                                    task(command(self.cluster.dir), names, service("${NAME}"))))
+
+        def registered():
+            return [(each["ID"], each["Status"]) for each in server.api("/v1/job/web/services")]
+
         self.listed(server, "own", 1)
-        before = ids(server.api("/v1/job/web/services"))
+        until("both pass", lambda: [status for _, status in registered()] == ["passing"] * 2)
+        before = registered()
         client.kill()
         server.kill()
         server.start()
         client.start()
         until("the node is back", lambda: client.api("/v1/service/web"))
-        stays("they are the same", lambda: ids(client.api("/v1/job/web/services")) == before, 0.5)
+        stays("they are the same", lambda: registered() == before, 0.5)
         client.kill()
         until("they are gone", lambda: server.api("/v1/services") == [])
 
