@@ -27,7 +27,7 @@ static bool is_awaited(const JobEntry *job, const Alloc *before, const Alloc *af
 static bool was_consulted(const JobEntry *job, const Alloc *collected)
 {
     bool unsettled = job->deployment && job->deployment->status != DEPLOYMENT_SUCCESSFUL;
-    return job->row && !id_is_set(alloc_history(collected)->next) && (unsettled || alloc_group(collected)->disconnect);
+    return job->row && !id_is_set(alloc_history(collected)->next) && unsettled;
 }
 
 static void mark_unended(Broker *broker, const NodeEntry *node)

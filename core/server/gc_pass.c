@@ -59,7 +59,7 @@ static void gather_job(const GcPass *pass, const JobEntry *entry, Collect *comma
     VEC_EACH (alloc, &entry->allocs) {
         /* Its logs go with it, and whoever waits for the rest of the job will want them. */
         bool hurried = pass->forced && !alloc_fills_slot(alloc, entry->row);
-        bool goes = whole || (alloc_is_garbage(alloc, entry) &&
+        bool goes = whole || (alloc_is_garbage(alloc, entry, pass->now_ns) &&
                               (hurried || is_older(pass, alloc->modify_time_ns, threshold_ns)));
         if (goes && is_full(command))
             return;

@@ -14,14 +14,18 @@ static bool is_finished_work(const Alloc *alloc, const JobRow *row)
     return alloc_fills_slot(alloc, row) && alloc->status == CLIENT_COMPLETE && job_is_batch(alloc->job);
 }
 
-bool alloc_is_garbage(const Alloc *alloc, const JobEntry *entry)
+bool alloc_is_garbage(const Alloc *alloc, const JobEntry *entry, int64_t now_ns)
 {
     if (!alloc_has_ended(alloc))
         return false;
     if (alloc_fills_slot(alloc, entry->row))
         return is_finished_work(alloc, entry->row);
-    /* Until it has a successor, it is the only one that knows how many attempts were made. */
+    /* Until it has a successor, it is the only one that knows when that may start, and how many attempts were made. */
     const AllocHistory *history = alloc_history(alloc);
+    const DisconnectStrategy *rules = alloc->status == CLIENT_LOST ? alloc_group(alloc)->disconnect : NULL;
+    if (rules && rules->stop_on_client_after_ns && !id_is_set(history->next) &&
+        now_ns - alloc->ended_ns < rules->stop_on_client_after_ns)
+        return false;
     return !entry->row || alloc->job_revision < entry->row->work_revision || !history->reschedules.count ||
            id_is_set(history->next);
 }
@@ -80,7 +84,7 @@ static void collect_allocs(State *state, const Ids *ids)
     VEC_EACH (id, ids) {
         const Alloc *alloc = state_alloc(state, id);
         const JobEntry *entry = alloc ? state_job_of(state, alloc) : NULL;
-        if (!alloc || !alloc_is_garbage(alloc, entry))
+        if (!alloc || !alloc_is_garbage(alloc, entry, state->time_ns))
             continue;
         if (row && entry != owner)
             state_put(state, TABLE_JOBS, TAKE(row));

@@ -1,0 +1,142 @@
+"""Deployments, drains and disconnect blocks, on real agents."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+
+from harness import ORCH, ClusterTest, until
+from support import (FOREVER, NO_RESCHEDULE, NO_RESTART, QUICK_HEARTBEATS, alive, block, ended, group, http_status, ids,
+                     job_file, node_id, running, submit, task, written)
+
+
+def update(*lines):
+    return block("update", 'min_healthy_time = "0s"', *lines)
+
+
+def deployment(agent, version, status):
+    def probe():
+        return [d for d in agent.api("/v1/job/web/deployments") if (d["JobVersion"], d["Status"]) == (version, status)]
+    return until(f"version {version} is {status}", probe)[0]
+
+
+def versions(agent):
+    return sorted(a["JobVersion"] for a in agent.allocs("web") if a["DesiredStatus"] == "run")
+
+
+class Deployments(ClusterTest):
+    def release(self, name, *lines, script=FOREVER):
+        return job_file(self.cluster, "web", group(*lines, task(f"RELEASE={name} {script}"), count=2))
+
+    def test_a_canary_waits_for_promotion_across_a_restart(self):
+        agent = self.cluster.single()
+        assert "successful" in agent.cli("job", "run", self.release("old", update()))
+        new = self.release("new", update("canary = 1"))
+        assert "1 canary" in agent.cli("job", "plan", new, status=1)
+        agent.cli("job", "run", "-detach", new)
+        until("the canary is healthy", lambda: deployment(agent, 1, "running")["TaskGroups"]["g"]["HealthyAllocs"])
+        agent.stop()
+        agent.start()
+        waiting = deployment(agent, 1, "running")
+        [canary] = waiting["TaskGroups"]["g"]["PlacedCanaries"]
+        assert versions(agent) == [0, 0, 1] and "promoted" in agent.cli("job", "why", "web")
+        assert "manual promotion" in agent.cli("job", "status", "web")
+        assert agent.api(f"/v1/allocation/{canary}")["DeploymentID"] == waiting["ID"]
+        assert 'no group "h"' in agent.cli("deployment", "promote", "-group", "h", waiting["ID"][:8], status=1)
+
+        assert "successful" in agent.cli("job", "promote", "web")
+        assert versions(agent) == [1, 1] and canary in ids(running(agent, "web", 2))
+        assert "is over" in agent.cli("deployment", "pause", waiting["ID"][:8], status=1)
+        assert [d["JobVersion"] for d in json.loads(agent.cli("job", "deployments", "-json", "web"))] == [1, 0]
+        assert waiting["ID"][:8] in agent.cli("deployment", "list") and "Deployed" in agent.cli("status", waiting["ID"])
+        agent.cli("system", "gc")
+        assert ids(agent.api("/v1/deployments")) == {waiting["ID"]}
+
+    def test_run_follows_a_failure_and_the_way_back(self):
+        agent = self.cluster.single()
+        rules = (update("auto_revert = true"), NO_RESTART, NO_RESCHEDULE)
+        agent.cli("job", "run", self.release("good", *rules))
+        said = agent.cli("job", "run", self.release("bad", *rules, script="/no/such/program"), status=1)
+        assert "rolling back to job version 0" in said and "is successful" in said and "\x1b" not in said
+        assert [v["Stable"] for v in agent.api("/v1/job/web/versions")["Versions"]] == [True, False, True]
+        assert {a["JobVersion"] for a in running(agent, "web", 2)} == {2}
+
+    def test_an_operator_gives_the_verdicts_when_health_is_manual(self):
+        agent = self.cluster.single()
+        agent.cli("job", "run", "-detach", self.release("one", update('health_check = "manual"')))
+        allocs = sorted(ids(running(agent, "web", 2)))
+        path = f"/v1/deployment/allocation-health/{deployment(agent, 0, 'running')['ID']}"
+        assert http_status(agent, path, {}) == 400
+        assert http_status(agent, path, {"HealthyAllocationIDs": [node_id(agent, agent)]}) == 400
+        agent.api(path, {"HealthyAllocationIDs": allocs})
+        assert deployment(agent, 0, "successful")["TaskGroups"]["g"]["HealthyAllocs"] == 2
+
+    def test_a_terminal_gets_bars(self):
+        agent = self.cluster.single()
+        ours, theirs = pty.openpty()
+        self.addCleanup(os.close, ours)
+        subprocess.run([ORCH, "job", "run", self.release("one", update())], stdout=theirs, check=True, timeout=120,
+                       env={**self.cluster.env, "ORCH_ADDR": agent.url, "TERM": "xterm"})
+        os.write(theirs, b"END")
+        os.close(theirs)
+        said = b""
+        while not said.endswith(b"END"):
+            said += os.read(ours, 65536)
+        assert b"[" + b"#" * 24 + b"] g: 2 of 2 healthy" in said
+
+
+class Drains(ClusterTest):
+    def test_a_drain_moves_services_and_fails_the_batch_work_that_it_kills(self):
+        server = self.cluster.server()
+        old = self.cluster.client([server])
+        submit(server, "web", group(block("migrate", 'min_healthy_time = "0s"'), task(FOREVER), count=2))
+        submit(server, "long", group(task(FOREVER)), kind="batch")
+        submit(server, "logs", group(task(FOREVER)), kind="system")
+        for name, count in (("web", 2), ("long", 1), ("logs", 1)):
+            running(server, name, count)
+        new = self.cluster.client([server])
+
+        server.cli("node", "drain", "-enable", "-no-deadline", "-detach", "-m", "new kernel", old.name)
+        until("the service has moved", lambda: {a["NodeName"] for a in running(server, "web", 2)} == {new.name})
+        assert [a["NodeName"] for a in running(server, "long")] == [old.name]
+        assert "being drained" in server.cli("node", "eligibility", "-enable", old.name, status=1)
+        assert "is complete" in server.cli("node", "drain", "-enable", "-force", old.name)
+        [killed] = ended(server, "long", "failed")
+        assert "deadline" in killed["ClientDescription"] and not server.allocs("long", "complete")
+        assert [a["NodeName"] for name in ("long", "logs") for a in running(server, name)] == [new.name] * 2
+        assert "new kernel" in server.cli("node", "status", old.name)
+
+        assert "nothing was done" in server.cli("node", "drain", "-disable", node_id(server, old)[:8], status=1)
+        assert "only one of" in server.cli("node", "drain", "-enable", "-force", "-no-deadline", old.name, status=1)
+        server.cli("node", "drain", "-disable", old.name)
+        running(server, "logs", 2)
+
+
+class Disconnects(ClusterTest):
+    def start(self, *rules):
+        server = self.cluster.server(QUICK_HEARTBEATS)
+        edge = self.cluster.client([server])
+        pids = self.cluster.dir / "pids"
+        submit(server, "web", group(block("disconnect", *rules), task(f"echo $$ >> {pids}; {FOREVER}")))
+        return server, edge, running(server, "web")[0], pids
+
+    def test_the_original_goes_on_and_its_stand_in_stops(self):
+        server, edge, original, pids = self.start('lost_after = "1h"', 'reconcile = "keep_original"')
+        self.cluster.client([server])
+        os.kill(edge.process.pid, signal.SIGSTOP)
+        ended(server, "web", "unknown")
+        first, second = map(int, written(pids, 2))
+        assert server.api(f"/v1/node/{original['NodeID']}")["Status"] == "disconnected"
+        assert server.api("/v1/job/web/summary")["Summary"]["g"]["Unknown"] == 1
+        os.kill(edge.process.pid, signal.SIGCONT)
+        until("the stand-in stops", lambda: not alive(second))
+        until("only the original runs", lambda: ids(server.allocs("web", "running")) == {original["ID"]})
+        assert alive(first)
+
+    def test_a_client_stops_its_copy_when_no_server_answers(self):
+        server, edge, _, pids = self.start('stop_on_client_after = "3s"')
+        [pid] = map(int, written(pids))
+        os.kill(server.process.pid, signal.SIGSTOP)
+        until("it stops", lambda: not alive(pid))
+        assert "stop_on_client_after" in edge.log.read_text()

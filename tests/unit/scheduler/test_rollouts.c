@@ -1,0 +1,243 @@
+/* Deployments, drains and disconnect blocks, one event at a time. */
+#include "support/cluster.h"
+
+/* The CPU tells the versions apart. */
+static void release(const char *kind, int64_t count, int64_t cpu_mhz, const char *group)
+{
+    run(world_job("web", kind, count, cpu_mhz, 64, "", group, ""));
+}
+
+static int live_of(int64_t version)
+{
+    int count = 0;
+    VEC_EACH (alloc, &job_named("web")->allocs)
+        count += alloc_is_live(alloc) && alloc->job->version == version;
+    return count;
+}
+
+/* What was told to stop does, and what is new gets this verdict. */
+static void judge_all(const char *name, Health health)
+{
+    const JobEntry *job = job_named(name);
+    for (size_t at = 0, count = job->allocs.count; at < count; at++) {
+        const Alloc *alloc = job->allocs.items[at];
+        if (alloc->desired != DESIRED_RUN)
+            world_report(world, alloc, CLIENT_COMPLETE);
+        else if (alloc->health == HEALTH_UNDECIDED && alloc->status <= CLIENT_RUNNING)
+            world_judge(world, alloc, health);
+    }
+    world_settle(world);
+}
+
+static void start(const char *kind, int64_t count, const char *group)
+{
+    add_node(world_node(1, 4000, 8192));
+    release(kind, count, 100, group);
+    judge_all("web", HEALTH_GOOD);
+}
+
+static DeploymentStatus status(void)
+{
+    return job_named("web")->deployment->status;
+}
+
+static bool steer(Steering action)
+{
+    bool taken = !world_steer(world, job_named("web")->deployment, action)->refusal;
+    world_settle(world);
+    return taken;
+}
+
+static Id node_id(int number)
+{
+    AUTO_RECORD Node *node = world_node(number, 1, 1);
+    return node->id;
+}
+
+static void set_node(int number, NodesAction action)
+{
+    world_set_nodes(world, node_id(number), action);
+    world_settle(world);
+}
+
+static void an_update_replaces_only_as_many_as_have_become_healthy(void **state)
+{
+    (void)state;
+    start("service", 5, "");
+    release("service", 5, 200, ",'Update':{'MaxParallel':2}");
+    assert_true(live_of(0) == 3 && live_of(1) == 2);
+    world_judge(world, live_alloc("web"), HEALTH_GOOD);
+    world_settle(world);
+    assert_true(live_of(0) == 2 && live_of(1) == 3);
+    assert_true(steer(STEER_PAUSE));
+    judge_all("web", HEALTH_GOOD);
+    world_wait(world, HOUR);
+    assert_true(live_of(0) == 2 && status() == DEPLOYMENT_PAUSED);
+    assert_true(steer(STEER_RESUME));
+    judge_all("web", HEALTH_GOOD);
+    assert_true(live_of(1) == 5 && status() == DEPLOYMENT_SUCCESSFUL);
+    assert_int_equal(job_row_stable_version(job_named("web")->row)->job->version, 1);
+    assert_false(steer(STEER_FAIL));
+}
+
+static void work_that_never_had_room_does_not_keep_an_update_from_going_on(void **state)
+{
+    (void)state;
+    add_node(world_node(1, 250, 8192));
+    release("service", 4, 100, "");
+    judge_all("web", HEALTH_GOOD);
+    release("service", 4, 50, "");
+    for (int round = 0; round < 4; round++)
+        judge_all("web", HEALTH_GOOD);
+    assert_true(live_of(1) == 4 && status() == DEPLOYMENT_SUCCESSFUL);
+}
+
+static void the_stable_version_outlasts_the_history_and_is_reverted_to(void **state)
+{
+    (void)state;
+    start("service", 2, "");
+    for (int64_t cpu_mhz = 101; cpu_mhz < 107; cpu_mhz++)
+        release("service", 2, cpu_mhz, ",'Update':{'AutoRevert':true}");
+    world_wait(world, 10 * MINUTE - SECOND);
+    assert_int_equal(job_entry_job(job_named("web"))->version, 6);
+    world_wait(world, SECOND);
+    judge_all("web", HEALTH_GOOD);
+    assert_true(live_of(7) == 2 && status() == DEPLOYMENT_SUCCESSFUL);
+    assert_int_equal(alloc_group(live_alloc("web"))->tasks.items[0]->resources->cpu_mhz, 100);
+}
+
+static void two_jobs_that_revert_at_once_get_revisions_of_their_own(void **state)
+{
+    (void)state;
+    add_node(world_node(1, 4000, 8192));
+    for (int64_t cpu_mhz = 100; cpu_mhz <= 101; cpu_mhz++) {
+        run(world_job("a", "service", 1, cpu_mhz, 64, "", ",'Update':{'AutoRevert':true}", ""));
+        run(world_job("b", "service", 1, cpu_mhz, 64, "", ",'Update':{'AutoRevert':true}", ""));
+        judge_all("a", cpu_mhz == 100 ? HEALTH_GOOD : HEALTH_BAD);
+        judge_all("b", cpu_mhz == 100 ? HEALTH_GOOD : HEALTH_BAD);
+    }
+    world_wait(world, 10 * MINUTE);
+    const Job *a = job_entry_job(job_named("a")), *b = job_entry_job(job_named("b"));
+    assert_true(a->version == 2 && b->version == 2 && a->revision != b->revision);
+}
+
+static void what_is_lost_while_a_canary_waits_comes_back_as_the_old_version(void **state)
+{
+    (void)state;
+    start("service", 2, "");
+    add_node(world_node(2, 4000, 8192));
+    set_node(1, NODES_INELIGIBLE);
+    release("service", 2, 200, ",'Update':{'Canary':1}");
+    assert_false(steer(STEER_PROMOTE));
+    judge_all("web", HEALTH_GOOD);
+    world_wait(world, HOUR);
+    set_node(1, NODES_DOWN);
+    assert_true(live_of(0) == 2 && live_of(1) == 1 && live_on("web", "n2") == 3);
+
+    end_one("web", CLIENT_FAILED);
+    assert_int_equal(live_of(0), 1);
+    world_wait(world, 30 * SECOND);
+    assert_true(live_of(0) == 2 && status() == DEPLOYMENT_RUNNING);
+    assert_true(steer(STEER_PROMOTE));
+    judge_all("web", HEALTH_GOOD);
+    assert_true(live_of(1) == 2 && live_of(0) == 0 && status() == DEPLOYMENT_SUCCESSFUL);
+}
+
+static void a_system_jobs_canaries_replace_a_percentage_of_it(void **state)
+{
+    (void)state;
+    for (int number = 2; number <= 5; number++)
+        add_node(world_node(number, 4000, 8192));
+    start("system", 1, "");
+    release("system", 1, 200, ",'Update':{'Canary':30,'MaxParallel':5}");
+    judge_all("web", HEALTH_GOOD);
+    assert_true(live_of(0) == 3 && live_of(1) == 2);
+    assert_true(steer(STEER_PROMOTE));
+    judge_all("web", HEALTH_GOOD);
+    assert_true(live_of(1) == 5 && status() == DEPLOYMENT_SUCCESSFUL);
+}
+
+static void a_drain_with_nowhere_to_go_stops_one_and_waits_for_its_deadline(void **state)
+{
+    (void)state;
+    start("service", 3, "");
+    run(world_job("logs", "system", 1, 100, 64, "", "", ""));
+    run(world_job("sums", "batch", 1, 100, 64, "", "", ""));
+    world_drain(world, node_id(1), HOUR, false);
+    world_wait(world, HOUR - SECOND);
+    assert_true(live_of(0) == 2 && job_named("sums")->live == 1);
+    world_wait(world, SECOND);
+    assert_true(live_of(0) == 0 && job_named("sums")->live == 0 && job_named("logs")->live == 1);
+    judge_all("web", HEALTH_GOOD);
+    judge_all("sums", HEALTH_GOOD);
+    assert_int_equal(job_named("sums")->allocs.items[0]->status, CLIENT_FAILED);
+    assert_true(job_named("logs")->live == 0 && state_node(world->state, node_id(1))->drain);
+    judge_all("logs", HEALTH_GOOD);
+    assert_int_equal(state_node(world->state, node_id(1))->last_drain->status, DRAIN_COMPLETE);
+
+    add_node(world_node(2, 4000, 8192));
+    assert_true(live_of(0) == 3 && job_named("sums")->live == 1);
+}
+
+static void a_node_that_returns_keeps_the_copy_that_reconcile_names(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *rule, *winner;
+    } cases[] = {{"keep_original", "n1"}, {"keep_replacement", "n2"}, {"best_score", "n1"}, {"longest_running", "n1"}};
+    for (size_t at = 0; at < COUNT_OF(cases); at++) {
+        assert_true(cluster_free(state) == 0 && cluster_make(state) == 0);
+        AUTO_FREE char *rules = xasprintf(",'Disconnect':{'LostAfter':'1h','Reconcile':'%s'}", cases[at].rule);
+        start("service", 1, rules);
+        add_node(world_node(2, 4000, 8192));
+        set_node(1, NODES_DOWN);
+        judge_all("web", HEALTH_GOOD);
+        set_node(1, NODES_READY);
+        assert_true(live_of(0) == 2 && job_named("web")->allocs.items[0]->status == CLIENT_UNKNOWN);
+        world_report(world, job_named("web")->allocs.items[0], CLIENT_RUNNING);
+        world_settle(world);
+        assert_true(live_of(0) == 1 && live_on("web", cases[at].winner) == 1);
+    }
+}
+
+static void an_unknown_allocation_is_lost_in_the_end(void **state)
+{
+    (void)state;
+    start("service", 1, ",'MaxClientDisconnect':'1h'");
+    set_node(1, NODES_DOWN);
+    world_wait(world, HOUR);
+    assert_int_equal(job_named("web")->allocs.items[0]->status, CLIENT_UNKNOWN);
+    world_wait(world, SECOND);
+    assert_int_equal(job_named("web")->allocs.items[0]->status, CLIENT_LOST);
+}
+
+static void a_replacement_waits_until_the_client_must_have_stopped_its_copy(void **state)
+{
+    (void)state;
+    start("service", 1, ",'Disconnect':{'StopOnClientAfter':'5m'}");
+    add_node(world_node(2, 4000, 8192));
+    set_node(1, NODES_DOWN);
+    world_wait(world, 5 * MINUTE - SECOND);
+    world_collect(world, true, 0);
+    world_settle(world);
+    assert_int_equal(live_of(0), 0);
+    world_wait(world, SECOND);
+    assert_int_equal(live_on("web", "n2"), 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cluster_test(an_update_replaces_only_as_many_as_have_become_healthy),
+        cluster_test(work_that_never_had_room_does_not_keep_an_update_from_going_on),
+        cluster_test(the_stable_version_outlasts_the_history_and_is_reverted_to),
+        cluster_test(two_jobs_that_revert_at_once_get_revisions_of_their_own),
+        cluster_test(what_is_lost_while_a_canary_waits_comes_back_as_the_old_version),
+        cluster_test(a_system_jobs_canaries_replace_a_percentage_of_it),
+        cluster_test(a_drain_with_nowhere_to_go_stops_one_and_waits_for_its_deadline),
+        cluster_test(a_node_that_returns_keeps_the_copy_that_reconcile_names),
+        cluster_test(an_unknown_allocation_is_lost_in_the_end),
+        cluster_test(a_replacement_waits_until_the_client_must_have_stopped_its_copy),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
