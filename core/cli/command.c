@@ -117,8 +117,6 @@ static Error *find_flag(const Cli *cli, const char *name, const Flag **found)
                 return NULL;
             suggestion_offer(&suggestion, (*found)->name);
         }
-    if (text_equal(name, "t") || text_equal(name, "template"))
-        return cli_misuse(cli, "orch has no Go templates (-%s); use -json, with a tool such as jq", name);
     if (suggestion.best)
         return cli_misuse(cli, "\"%s\" has no flag -%s; did you mean -%s?", cli->command->name, name, suggestion.best);
     return cli_misuse(cli, "\"%s\" has no flag -%s", cli->command->name, name);
@@ -171,6 +169,19 @@ static char *setting(const Cli *cli, const char *flag, const char *variable)
     return xstrdup(text_or(cli_text(cli, flag), cli_environment(variable)));
 }
 
+/* Goes by the placeholder, since some commands call it -template, and some have a -t that is something else. */
+static Error *take_template(Cli *cli)
+{
+    for (const Flag *flag = cli->command->flags; flag && flag->name; flag++) {
+        const char *text = text_equal(flag->placeholder, "TEMPLATE") ? cli_text(cli, flag->name) : NULL;
+        if (!text)
+            continue;
+        TRY_WRAP(print_through_template(text), "-%s", flag->name);
+        vec_push(&cli->flags, (StringPair){xstrdup("json"), xstrdup("true")});
+    }
+    return NULL;
+}
+
 Error *cli_parse(Cli *cli, char **words, bool *help)
 {
     for (bool flags_ended = false; *words; words++) {
@@ -196,6 +207,7 @@ Error *cli_parse(Cli *cli, char **words, bool *help)
                              text_or(address, "http://127.0.0.1:4646"));
     for (size_t size = strlen(cli->address); cli->address[size - 1] == '/';)
         cli->address[--size] = '\0';
+    TRY(take_template(cli));
     return check_argument_count(cli);
 }
 

@@ -25,7 +25,9 @@ typedef struct {
 #define FLAGS(...)                      (const Flag[]){__VA_ARGS__, {0}}
 /* clang-format on */
 
-#define JSON_FLAG SWITCH("json", "Print JSON.")
+#define TEMPLATE_FLAG TEXT("t", "TEMPLATE", "Print what -json would, through this Go template.")
+/* For a command that then ends with print_json. */
+#define JSON_FLAG SWITCH("json", "Print JSON."), TEMPLATE_FLAG
 #define VERBOSE_FLAG SWITCH("verbose", "Show whole ids, and more detail.")
 #define SPEC_JSON_FLAG SWITCH("json", "The file is the API's JSON. That is also seen from its content.")
 #define DETACH_FLAG SWITCH("detach", "Print the evaluation's id and return, without following it.")

@@ -18,10 +18,9 @@ static Error *monitor(Cli *cli)
     AUTO_JSON json_t *node = NULL;
     if (cli_text(cli, "node-id"))
         TRY(find_node(cli, cli_text(cli, "node-id"), &node));
-    return remote_stream(cli, write_out, NULL,
-                         "/v1/agent/monitor?plain=true&log_level=%s&log_json=%s&node_id=%s&server_id=%s",
-                         cli_text(cli, "log-level"), if_set(cli_switch(cli, "json")), get_text(node, "ID"),
-                         cli_text(cli, "server-id"));
+    return remote_stream(
+        cli, write_out, NULL, "/v1/agent/monitor?plain=true&log_level=%s&log_json=%s&node_id=%s&server_id=%s",
+        cli_text(cli, "log-level"), if_set(cli_switch(cli, "json")), get_text(node, "ID"), cli_text(cli, "server-id"));
 }
 
 typedef struct {
@@ -120,7 +119,8 @@ const Command debug_commands[] = {
      "It shows any level, whatever the agent's own log_level is, until it is interrupted.",
      FLAGS(TEXT("log-level", "LEVEL", "trace, debug, info (the default), warn or error."),
            TEXT("node-id", "NODE", "Follow this node, and not the agent that is asked."),
-           TEXT("server-id", "NAME", "Follow this server, or with \"leader\" the one that leads."), JSON_FLAG),
+           TEXT("server-id", "NAME", "Follow this server, or with \"leader\" the one that leads."),
+           SWITCH("json", "Print JSON.")),
      .run = monitor},
     {"operator debug", NULL, "Write an archive for finding a fault",
      "From each server and the agent that is asked, it has the scheduler's queues, the plan in flight, the slowest "

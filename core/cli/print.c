@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "cli/get.h"
+#include "template/template.h"
 
 static void print_line(const char *before, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 static void print_line(const char *before, const char *format, va_list arguments)
@@ -60,8 +61,29 @@ void print_problem(const char *label, const char *text)
     write_lines(stderr, whole);
 }
 
+static const char *json_template;
+
+Error *print_through_template(const char *text)
+{
+    json_template = text;
+    return template_check(&(Template){0}, text, strlen(text));
+}
+
+static Error *print_rendered(const json_t *json)
+{
+    AUTO_FREE char *data = json_dumps(json ? json : json_null(), JSON_COMPACT | JSON_ENCODE_ANY);
+    TemplateWorld world = {.random = random_bytes, .now_ns = clock_unix_ns(), .data = data};
+    AUTO_RENDERING Rendering rendering = {0};
+    TRY_WRAP(template_render(&(Template){0}, json_template, strlen(json_template), &world, &rendering), "the template");
+    fwrite(buf_text(&rendering.text), 1, rendering.text.size, stdout);
+    putchar('\n');
+    return NULL;
+}
+
 Error *print_json(const json_t *json)
 {
+    if (json_template)
+        return print_rendered(json);
     json_dumpf(json ? json : json_null(), stdout, JSON_INDENT(4) | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
     putchar('\n');
     return NULL;

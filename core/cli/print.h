@@ -16,8 +16,10 @@ void print_lines(const char *text);
 /* "LABEL: TEXT" on standard error, keeping the text's lines. Nothing, if the text is empty. */
 void print_problem(const char *label, const char *text);
 #define print_warning(text) print_problem("Warning", text)
-/* Returns NULL, so that a command can end with it. */
+/* Fails only if a template does. */
 Error *print_json(const json_t *json);
+/* From now on, print_json prints through this template, which it borrows. */
+MUST_USE Error *print_through_template(const char *text);
 
 /* Rows whose columns line up. A zeroed one is empty. An empty cell shows as "<none>", and a NULL one is left out. */
 typedef struct {

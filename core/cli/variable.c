@@ -1,4 +1,6 @@
 /* The commands about variables. */
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -28,15 +30,55 @@ static const Type variable_file_type = TYPE(VariableFile,
 static Error *output_form(const Cli *cli, const char *choices, const char *on_terminal, const char **form)
 {
     AUTO_STRINGS Strings names = strings_split(choices, ',');
-    *form = text_or(cli_text(cli, "out"), cli_switch(cli, "json") || !isatty(STDOUT_FILENO) ? "json" : on_terminal);
+    bool has_template = cli_text(cli, "template") != NULL;
+    *form = text_or(cli_text(cli, "out"), has_template                                        ? "go-template"
+                                          : cli_switch(cli, "json") || !isatty(STDOUT_FILENO) ? "json"
+                                                                                              : on_terminal);
+    if (has_template != text_equal(*form, "go-template"))
+        return cli_misuse(cli, "-out go-template and -template go together");
+    if (has_template)
+        *form = "json";
     return strings_contain(&names, *form) ? NULL : cli_misuse(cli, "-out is one of %s, not \"%s\"", choices, *form);
+}
+
+static void add_hcl_string(Buf *out, const char *text)
+{
+    buf_add_char(out, '"');
+    for (const char *at = text; *at; at++) {
+        if (*at == '\n')
+            buf_add_text(out, "\\n");
+        else if ((unsigned char)*at < ' ' || *at == 0x7f || (strchr("$%", *at) && at[1] == '{'))
+            buf_printf(out, "\\u%04x", *at);
+        else
+            buf_printf(out, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
+    }
+    buf_add_char(out, '"');
+}
+
+/* As `var put` reads it. */
+static void print_as_hcl(const json_t *variable)
+{
+    AUTO_BUF Buf out = {0};
+    buf_printf(&out, "namespace    = \"%s\"\npath         = \"%s\"\nmodify_index = %s\n\nitems = {\n",
+               get_text(variable, "Namespace"), get_text(variable, "Path"), NUM(get_int(variable, "ModifyIndex")));
+    json_t *items = json_object_get(variable, "Items");
+    for (void *at = json_object_iter(items); at; at = json_object_iter_next(items, at)) {
+        buf_add_text(&out, "  ");
+        add_hcl_string(&out, json_object_iter_key(at));
+        buf_add_text(&out, " = ");
+        add_hcl_string(&out, text_or_empty(json_string_value(json_object_iter_value(at))));
+        buf_add_char(&out, '\n');
+    }
+    printf("%s}\n", buf_text(&out));
 }
 
 static Error *show_variable(const json_t *variable, const char *form)
 {
     if (text_equal(form, "json"))
         return print_json(variable);
-    if (text_equal(form, "none"))
+    if (text_equal(form, "hcl"))
+        print_as_hcl(variable);
+    if (!text_equal(form, "table"))
         return NULL;
     Table table = {0};
     table_add(&table, "Namespace", get_text(variable, "Namespace"));
@@ -111,7 +153,7 @@ static Error *read_variable(const Cli *cli, VariableFile **variable)
 static Error *variable_put(Cli *cli)
 {
     const char *form;
-    TRY(output_form(cli, "json,table,none", "none", &form));
+    TRY(output_form(cli, "json,hcl,table,none", "none", &form));
     bool force = cli_switch(cli, "force");
     if (force && cli_text(cli, "check-index"))
         return cli_misuse(cli, "give -force or -check-index, not both");
@@ -133,7 +175,7 @@ static Error *variable_put(Cli *cli)
 static Error *variable_get(Cli *cli)
 {
     const char *form, *path = cli_argument(cli, 0), *item = cli_text(cli, "item");
-    TRY(output_form(cli, "json,table,none", "table", &form));
+    TRY(output_form(cli, "json,hcl,table,none", "table", &form));
     AUTO_JSON json_t *variable = NULL;
     TRY(remote_get(cli, &variable, "/v1/var/%s", path));
     if (!item)
@@ -179,6 +221,28 @@ static Error *variable_purge(Cli *cli)
     return NULL;
 }
 
+static Error *variable_init(Cli *cli)
+{
+    static const char hcl[] = "# Store it with: orch var put @FILE\n"
+                              "# The tasks of the job \"example\" can read this path.\n"
+                              "path = \"nomad/jobs/example\"\n\nitems {\n  greeting = \"Hello\"\n}\n";
+    static const char json[] = "{\n  \"Path\": \"nomad/jobs/example\",\n  \"Items\": {\"greeting\": \"Hello\"}\n}\n";
+    const char *form = text_or(cli_text(cli, "out"), "hcl");
+    if (!text_equal(form, "hcl") && !text_equal(form, "json"))
+        return cli_misuse(cli, "-out is hcl or json, not \"%s\"", form);
+    AUTO_FREE char *path = cli_argument(cli, 0) ? xstrdup(cli_argument(cli, 0)) : xasprintf("spec.nv.%s", form);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_system(errno, "cannot create %s", path);
+    const char *text = text_equal(form, "hcl") ? hcl : json;
+    TRY(fd_write_all(fd, path, text, strlen(text)));
+    if (!cli_switch(cli, "quiet"))
+        say("An example variable is written to %s. Store it with: orch var put @%s", path, path);
+    return NULL;
+}
+
+#define VARIABLE_JSON_FLAGS                                                                                            \
+    SWITCH("json", "Print JSON."), TEXT("template", "TEMPLATE", "Print that JSON through this Go template.")
 #define CHECK_FLAG NUMBER("check-index", "INDEX", "Act only if the variable's modify index is still this.")
 
 const Command variable_commands[] = {
@@ -188,17 +252,25 @@ const Command variable_commands[] = {
      "block.\n\nA variable that exists is replaced only with -force or the right -check-index.",
      FLAGS(SWITCH("force", "Replace the variable, whatever it holds."), CHECK_FLAG,
            TEXT("in", "FORM", "The form of a whole variable: hcl or json."),
-           TEXT("out", "FORM", "Print what was stored as json, table or none. Into a pipe, the default is json.")),
+           TEXT("out", "FORM",
+                "Print what was stored as json, hcl, table, go-template or none. Into a pipe, the default is json."),
+           VARIABLE_JSON_FLAGS),
      .run = variable_put},
     {"var get", "PATH", "Print a variable", NULL,
      FLAGS(TEXT("item", "KEY", "Print only this item's value."),
-           TEXT("out", "FORM", "json, table or none. The default is table on a terminal, and otherwise json."),
-           JSON_FLAG),
+           TEXT("out", "FORM",
+                "json, hcl, table, go-template or none. The default is table on a terminal, and otherwise json."),
+           VARIABLE_JSON_FLAGS),
      .run = variable_get},
     {"var list", "[PREFIX]", "List variables", NULL,
-     FLAGS(TEXT("out", "FORM", "json, table or terse. The default is table on a terminal, and otherwise json."),
-           JSON_FLAG, LIST_FLAGS),
+     FLAGS(TEXT("out", "FORM",
+                "json, table, go-template or terse. The default is table on a terminal, and otherwise json."),
+           VARIABLE_JSON_FLAGS, LIST_FLAGS),
      .run = variable_list},
     {"var purge", "PATH", "Delete a variable", NULL, FLAGS(CHECK_FLAG), .run = variable_purge},
+    {"var init", "[FILE]", "Write an example variable file",
+     "The file is spec.nv.hcl or spec.nv.json, unless named. It is never overwritten.",
+     FLAGS(TEXT("out", "FORM", "hcl or json."), SWITCH("quiet", "Print nothing.")), .run = variable_init,
+     .offline = true},
     {0},
 };

@@ -184,21 +184,42 @@ static const Function *find_in(const Function *table, const char *name)
     return NULL;
 }
 
+/* Only names of about the right length are worth comparing. */
+static void offer_names(Run *run, Suggestion *suggestion, const char *names)
+{
+    size_t typed = strlen(suggestion->typed);
+    for (const char *at = names; *at; at += strspn(at, " ")) {
+        const char *prefix = *at == '+' ? "sprig_" : "";
+        at += *at == '+';
+        size_t length = strcspn(at, " "), whole = strlen(prefix) + length;
+        if (whole + 2 >= typed && whole <= typed + 2) {
+            char *name = run_allocate(run, whole + 1);
+            memcpy(stpcpy(name, prefix), at, length);
+            suggestion_offer(suggestion, name);
+        }
+        at += length;
+    }
+}
+
+static const Function *find_anywhere(const char *name)
+{
+    const Function *found = NULL;
+    for (size_t at = 0; !found && at < COUNT_OF(tables); at++)
+        found = find_in(tables[at], name);
+    return found;
+}
+
 static void refuse_unknown(Run *run, const char *name)
 {
-    AUTO_STRINGS Strings known = {0};
-    for (size_t at = 0; at < COUNT_OF(tables); at++) {
-        for (const Function *function = tables[at]; function->names; function++) {
-            AUTO_STRINGS Strings names = strings_split(function->names, ' ');
-            VEC_EACH (each, &names)
-                vec_push(&known, *each == '+' ? xasprintf("sprig_%s", each + 1) : xstrdup(each));
-        }
-    }
-    AUTO_FREE char *prefixed = xasprintf("sprig_%s", name);
+    for (size_t at = 0; at < COUNT_OF(refused); at++)
+        if (is_among(refused[at].names, name))
+            fail(run, "the function \"%s\" is not offered: %s", name, refused[at].reason);
     Suggestion suggestion = {.typed = name};
-    VEC_EACH (each, &known)
-        suggestion_offer(&suggestion, each);
-    const char *best = strings_contain(&known, prefixed) ? prefixed : suggestion.best;
+    for (size_t at = 0; at < COUNT_OF(tables); at++)
+        for (const Function *function = tables[at]; function->names; function++)
+            offer_names(run, &suggestion, function->names);
+    AUTO_FREE char *prefixed = xasprintf("sprig_%s", name);
+    const char *best = find_anywhere(prefixed) ? prefixed : suggestion.best;
     if (best)
         fail(run, "the function \"%s\" is not defined; did you mean \"%s\"?", name, best);
     fail(run, "the function \"%s\" is not defined", name);
@@ -206,17 +227,12 @@ static void refuse_unknown(Run *run, const char *name)
 
 const Function *function_find(Run *run, const char *name)
 {
-    spend(run, 20);
-    for (size_t at = 0; at < COUNT_OF(tables); at++) {
-        const Function *found = find_in(tables[at], name);
-        if (found)
-            return found;
-    }
-    for (size_t at = 0; at < COUNT_OF(refused); at++)
-        if (is_among(refused[at].names, name))
-            fail(run, "the function \"%s\" is not offered: %s", name, refused[at].reason);
-    refuse_unknown(run, name);
-    return NULL;
+    const Function *found = hash_get_text(&run->functions, name) ?: find_anywhere(name);
+    if (found)
+        hash_put_text(&run->functions, name, (void *)found);
+    else
+        refuse_unknown(run, name);
+    return found;
 }
 
 const Function *method_find(Datum receiver, const char *name)

@@ -9,6 +9,13 @@ static void note_missing(Run *run, const char *what, const char *name, const cha
         strings_add(&run->rendering->missing, text);
 }
 
+static bool is_in_task(Run *run)
+{
+    if (!run->world->ask)
+        fail(run, "only a task's template can read that");
+    return !run->error;
+}
+
 Datum ask(Run *run, QueryKind kind, Span subject, const char *needed_as)
 {
     if (subject.size > LONGEST_QUERY_SUBJECT || strlen(subject.data) != subject.size)
@@ -17,7 +24,7 @@ Datum ask(Run *run, QueryKind kind, Span subject, const char *needed_as)
     Datum *known = hash_get_text(&run->answers, key);
     if (!known && run->answers.count >= MOST_QUERIES_PER_TASK)
         fail(run, "a task's templates may read %d variables, keys and services", MOST_QUERIES_PER_TASK);
-    if (!spend(run, 20))
+    if (!spend(run, 20) || !is_in_task(run))
         return NIL;
     const Answer *answer = run->world->ask(run->world->context, kind, subject.data);
     if (!known) {
@@ -42,7 +49,8 @@ Datum map_copy(Run *run, Datum map, Shape shape)
 /* With the variant, a name that is not set is an error. */
 static Datum run_env(const Invocation *call)
 {
-    spend(call->run, 20);
+    if (!spend(call->run, 20) || !is_in_task(call->run))
+        return NIL;
     const char *value = call->run->world->env(call->run->world->context, text_at(call, 0).data);
     if (text_is_empty(value) && call->variant)
         return fail(call->run, "%s is not set", text_at(call, 0).data);
@@ -53,7 +61,7 @@ static Datum run_file(const Invocation *call)
 {
     Run *run = call->run;
     AUTO_BUF Buf content = {0};
-    if (!spend(run, 1000))
+    if (!spend(run, 1000) || !is_in_task(run))
         return NIL;
     AUTO_ERROR Error *error = run->world->read_file(run->world->context, text_at(call, 0).data, &content);
     if (error && error->code == ERROR_NOT_FOUND)

@@ -46,7 +46,7 @@ static bool is_shallow(Span text)
 
 Datum parse_json(Run *run, Span text, bool as_floats)
 {
-    if (!spend(run, text.size / 2))
+    if (!spend(run, text.size / 8))
         return NIL;
     if (!is_shallow(text))
         return fail(run, "the JSON is nested more than %d deep", TEMPLATE_MAX_DEPTH);

@@ -15,6 +15,7 @@ void run_free(Run *run)
         free(block);
     vec_free(&run->blocks);
     hash_free(&run->definitions);
+    hash_free(&run->functions);
     hash_free(&run->answers);
     error_free(run->error);
 }

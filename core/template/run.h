@@ -27,10 +27,10 @@ typedef enum {
 /* What Go's type would add to a list or a map. */
 typedef enum {
     SHAPE_PLAIN,
-    SHAPE_STRINGS, /* a key that is missing reads as "" */
-    SHAPE_STRUCT,  /* a key that is missing is an error */
+    SHAPE_STRINGS,  /* a key that is missing reads as "" */
+    SHAPE_STRUCT,   /* a key that is missing is an error */
     SHAPE_METADATA, /* of a variable: as SHAPE_STRUCT, but it prints as its path */
-    SHAPE_ITEMS,   /* of a variable: as SHAPE_STRINGS, with methods */
+    SHAPE_ITEMS,    /* of a variable: as SHAPE_STRINGS, with methods */
     SHAPE_SCRATCH,
 } Shape;
 
@@ -74,6 +74,7 @@ typedef struct {
     char *room; /* what is left of the last small block */
     size_t room_bytes;
     Hash definitions; /* Bodies, by name */
+    Hash functions;   /* those that have been looked up, by name */
     Hash answers;     /* Datums, by kind and subject */
     Datum scratch;
 } Run;

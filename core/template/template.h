@@ -11,7 +11,7 @@ enum {
     TEMPLATE_MAX_DEPTH = 100, /* of actions, parentheses and calls inside each other, and of data */
 };
 
-/* All that a template can learn. */
+/* All that a template can learn. Outside a task, `env`, `read_file` and `ask` are NULL. */
 typedef struct {
     void *context;
     /* NULL if it is not set. The text lasts until the next call. */

@@ -40,7 +40,7 @@ class CommandLine(ClusterTest):
             ("job run -check-index", "needs a value"),
             ("job run -check-index=soon x", '"soon"'),
             ("job stop -purge=maybe web", "true or false"),
-            ("job status -t x", "no Go templates"),
+            ("job status -t {{x}}", 'the function "x" is not defined'),
             ("-address x job status", "before its flags"),
             ("node eligibility -self", "-enable and -disable"),
             ("job status", "no agent answers at " + self.cluster.env["ORCH_ADDR"]),
