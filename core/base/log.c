@@ -125,7 +125,8 @@ void log_read(LogReader *reader, Buf *out)
     uint64_t oldest = kept_count - MIN(kept_count, (uint64_t)KEPT_MESSAGES);
     if (reader->next < oldest) {
         AUTO_FREE char *text = xasprintf("%" PRIu64 " messages are left out here", oldest - reader->next);
-        add_line(out, &(Message){kept[oldest % KEPT_MESSAGES].time_ns, LEVEL_WARN, (char *)"log", text}, reader->as_json);
+        add_line(out, &(Message){kept[oldest % KEPT_MESSAGES].time_ns, LEVEL_WARN, (char *)"log", text},
+                 reader->as_json);
         reader->next = oldest;
     }
     for (; reader->next < kept_count; reader->next++)

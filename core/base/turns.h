@@ -11,10 +11,10 @@ enum {
 };
 
 typedef struct {
-    int64_t ended_ns;    /* Unix time */
-    int64_t length_ns;   /* without the wait for events */
-    int64_t cpu_ns;      /* far less if the thread was blocked, or had to wait for a core */
-    const char *doing;   /* the longest thing that TURN_DOES named, or NULL */
+    int64_t ended_ns;  /* Unix time */
+    int64_t length_ns; /* without the wait for events */
+    int64_t cpu_ns;    /* far less if the thread was blocked, or had to wait for a core */
+    const char *doing; /* the longest thing that TURN_DOES named, or NULL */
     int64_t doing_ns;
 } Turn;
 

@@ -23,8 +23,12 @@ static const char zeros[2 * BLOCK_BYTES];
 
 void tarball_add(Buf *tar, const char *folder, const char *name, const Buf *content)
 {
-    Header header = {
-        .mode = "0000600", .owner = "0000000", .group = "0000000", .kind = '0', .magic = "ustar", .version = {'0', '0'}};
+    Header header = {.mode = "0000600",
+                     .owner = "0000000",
+                     .group = "0000000",
+                     .kind = '0',
+                     .magic = "ustar",
+                     .version = {'0', '0'}};
     snprintf(header.name, sizeof header.name, "%.99s", name);
     snprintf(header.folder, sizeof header.folder, "%.154s", folder);
     snprintf(header.size, sizeof header.size, "%011o", (unsigned)content->size);

@@ -346,7 +346,8 @@ static Error *receive_frame(Mux *mux, uint64_t type, uint32_t id, ByteReader *fr
         return NULL;
     switch (type) {
     case FRAME_BODY:
-        return stream->answered_here && stream->body_left ? receive_body(stream, frame) : violation("a body out of turn");
+        return stream->answered_here && stream->body_left ? receive_body(stream, frame)
+                                                          : violation("a body out of turn");
     case FRAME_HEAD:
         return receive_head(stream, frame);
     case FRAME_DATA:

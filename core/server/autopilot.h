@@ -11,7 +11,7 @@ typedef struct {
     const char *log_address; /* NULL unless it is in the configuration */
     bool self, leader, voter, replicates, alive;
     int64_t lag, silent_ms; /* as in ConsensusPeer */
-    int64_t steady_ns; /* for how long it has been alive, or else silent */
+    int64_t steady_ns;      /* for how long it has been alive, or else silent */
 } Seat;
 typedef VEC(Seat) Seats;
 

@@ -23,7 +23,8 @@ static Seat seat_of(Server *server, const ConsensusPeer *logged)
                  .leader = logged->leader,
                  .voter = logged->voter,
                  .replicates = logged->replicates,
-                 .lag = logged->lag, .silent_ms = logged->silent_ms};
+                 .lag = logged->lag,
+                 .silent_ms = logged->silent_ms};
     const Peer *peer = seat.self ? NULL : find_peer(server, seat.id);
     const Cluster *cluster = state_cluster(server->state);
     for (size_t at = 0; cluster && at < cluster->members.count; at++)

@@ -74,11 +74,13 @@ def idle_fleet(cluster: Cluster) -> None:
         joined, before = time.monotonic() - began, cpu_seconds(leader.process.pid)
         time.sleep(IDLE_SECONDS)
         share = 100 * (cpu_seconds(leader.process.pid) - before) / IDLE_SECONDS
-        print(f"servers: {NODES} simulated nodes join in {joined:.1f} s, and then cost the leader {share:.1f}% of a core")
+        print(f"servers: {NODES} simulated nodes join in {joined:.1f} s, "
+              f"and then cost the leader {share:.1f}% of a core")
 
 
 def vanishing_fleet(cluster: Cluster) -> None:
-    servers = three_servers(cluster, 'min_heartbeat_ttl = "5s"\nheartbeat_grace = "5s"\nmax_heartbeats_per_second = 700')
+    quick_heartbeats = 'min_heartbeat_ttl = "5s"\nheartbeat_grace = "5s"\nmax_heartbeats_per_second = 700'
+    servers = three_servers(cluster, quick_heartbeats)
     leader = leader_of(servers)
 
     def terms() -> list[int]:

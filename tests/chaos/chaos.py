@@ -28,7 +28,8 @@ def run(cluster: Cluster, faults: list[str], rounds: int, seed: int) -> None:
         due = due or choose.sample(faults, len(faults))
         fault, began, leader = due.pop(), time.monotonic(), world.await_health()
         victim = choose.choice([leader, choose.choice(world.others(leader))])
-        print(f"round {number}: {fault}, {victim.name}{' (the leader)' if victim is leader else ''}", end="", flush=True)
+        role = "the leader" if victim is leader else "a follower"
+        print(f"round {number}: {fault}, {victim.name} ({role})", end="", flush=True)
         with workload:
             workload.await_writes()
             FAULTS[fault](Round(world, workload, random.Random(choose.random()), leader, victim))

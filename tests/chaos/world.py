@@ -94,7 +94,8 @@ class World:
 
     def cut(self, source: Agent, target: Agent, port: int = 0) -> None:
         """Drops packets in this direction, in silence: all of them, or those to one port."""
-        self.rules.append(f"from {source.host} to {target.host} {f'ipproto tcp dport {port}' if port else ''} blackhole")
+        only = f"ipproto tcp dport {port}" if port else ""
+        self.rules.append(f"from {source.host} to {target.host} {only} blackhole")
         shell(f"ip rule add {self.rules[-1]}")
 
     def heal(self) -> None:
