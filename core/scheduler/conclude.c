@@ -161,11 +161,14 @@ static void give_verdict(Look *look)
 {
     Round *round = look->round;
     bool acted = look->chores.count, fails = look->verdict >= ROLLOUT_TOO_SLOW;
-    VEC_EACH (group, &look->groups)
+    bool withholds = look->paced || look->watches_nodes;
+    VEC_EACH (group, &look->groups) {
         acted = acted || group.placed || group.replaced;
+        withholds = withholds || group.withheld;
+    }
     bool postponed = look->verdict && (acted || (fails && round->fails_deployment));
     /* What it did may also have changed how much is withheld and how much waits. */
-    if (postponed || (acted && (look->paced || look->watches_nodes)))
+    if (postponed || (acted && withholds))
         look->next_look_ns = round->now_ns;
     if (!look->verdict || postponed)
         return;

@@ -52,7 +52,8 @@ static bool is_predecessor(const Alloc *alloc, const JobRow *row)
         return false;
     if (!alloc_has_ended(alloc) || alloc->job_revision >= row->work_revision)
         return true;
-    return alloc->desired == DESIRED_RUN && !job_is_batch(alloc->job);
+    bool was_wanted = alloc->desired != DESIRED_STOP || alloc->status == CLIENT_LOST || alloc_history(alloc)->migrated;
+    return was_wanted && !job_is_batch(alloc->job);
 }
 
 static void sort_alloc(Reconciler *reconciler, const Alloc *alloc)

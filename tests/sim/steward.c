@@ -3,7 +3,7 @@
 
 struct Steward {
     World *world;
-    bool calm, any_drain;
+    bool calm;
     Hash proven; /* allocations that were ever healthy */
     Hash was_up; /* jobs that once had all their allocations healthy */
 };
@@ -97,8 +97,6 @@ static void changed(void *context, const Change *change)
     const Deployment *deployment = change->after;
     if (change->table == TABLE_ALLOCS)
         alloc_changed(steward, change);
-    else if (change->table == TABLE_NODES && ((const Node *)change->after)->drain)
-        steward->any_drain = true;
     else if (change->table == TABLE_DEPLOYMENTS && deployment->decided_index == steward->world->state->index)
         sim_trace("  %s v%lld: %s", deployment->job_id, (long long)deployment->job_version, deployment->description);
 }
@@ -106,8 +104,7 @@ static void changed(void *context, const Change *change)
 static void check_availability(Steward *steward, const Job *job)
 {
     const Group *group = job->groups.items[0];
-    int64_t healthy = 0,
-            allowed = group->update->max_parallel + (steward->any_drain ? group->migrate->max_parallel : 0);
+    int64_t healthy = 0, allowed = MAX(group->update->max_parallel, group->migrate->max_parallel);
     TREE_EACH (Alloc, alloc, &steward->world->state->tables[TABLE_ALLOCS])
         healthy += is_of(alloc, job, group) && naive_is_live(alloc) && !alloc->canary &&
                    hash_get(&steward->proven, &alloc->id, sizeof(Id));

@@ -102,6 +102,7 @@ static void the_stable_version_outlasts_the_history_and_is_reverted_to(void **st
     assert_int_equal(job_entry_job(job_named("web"))->version, 6);
     world_wait(world, SECOND);
     judge_all("web", HEALTH_GOOD);
+    judge_all("web", HEALTH_GOOD);
     assert_true(live_of(7) == 2 && status() == DEPLOYMENT_SUCCESSFUL);
     assert_int_equal(alloc_group(live_alloc("web"))->tasks.items[0]->resources->cpu_mhz, 100);
 }
