@@ -5,7 +5,9 @@ import subprocess
 from pathlib import Path
 
 from harness import ClusterTest, until
-from support import FOREVER, NO_RESCHEDULE, block, ended, events, group, job_file, lines_of, running, submit, task, written
+from support import (
+    FOREVER, NO_RESCHEDULE, block, ended, events, group, job_file, lines_of, running, stays, submit, task, written,
+)
 from web import HTTP_PORT, check, command, fetch, service
 
 
@@ -21,7 +23,8 @@ class Checks(ClusterTest):
     def test_http_and_tcp_checks_follow_the_server(self):
         server = self.cluster.server()
         self.cluster.client([server])
-        asks = ['method = "POST"', 'body = "ping"', block("header", 'Host = ["shop"]', 'X-Job = ["${NOMAD_JOB_ID}", "b"]')]
+        asks = ['method = "POST"', 'body = "ping"',
+                block("header", 'Host = ["shop"]', 'X-Job = ["${NOMAD_JOB_ID}", "b"]')]
         submit(server, "web", group(HTTP_PORT, service("web", check("http", *asks), check("tcp")),
                                     task(f"sleep 0.3; {command(self.cluster.dir)}")))
         [instance] = until("it is listed", lambda: server.api("/v1/service/web?filter=Status==passing"))
@@ -58,11 +61,13 @@ class Checks(ClusterTest):
     def test_https_checks_verify_unless_told_not_to(self):
         agent = self.cluster.single()
         pem = self.cluster.dir / "server.pem"
-        pem.write_bytes(subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-                        "-subj", "/CN=shop.test", "-keyout", "-"], check=True, capture_output=True).stdout)
+        pem.write_bytes(subprocess.run(
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=shop.test -keyout -",
+            shell=True, check=True, capture_output=True).stdout)
         secure = ['protocol = "https"', 'tls_server_name = "shop.test"']
         submit(agent, "web", group(HTTP_PORT, task(command(self.cluster.dir, certificate=pem)), service(
-            "web", check("http", *secure, name="strict"), check("http", *secure, "tls_skip_verify = true", name="lax"))))
+            "web", check("http", *secure, name="strict"),
+            check("http", *secure, "tls_skip_verify = true", name="lax"))))
         [alloc] = running(agent, "web")
         until("the certificate is refused", lambda: "certificate" in self.results(
             agent, alloc, strict="failure", lax="success")["strict"]["Output"])
@@ -92,9 +97,36 @@ class Checks(ClusterTest):
         self.assertEqual(len(written(pids)), 2)
         self.assertIn('The check "tcp" has failed 2 times in a row', events(agent, alloc))
 
+    def test_each_version_is_judged_by_its_checks_and_the_verdict_outlasts_the_agent(self):
+        server = self.cluster.server()
+        client = self.cluster.client([server])
+
+        def release(deadline, *lines):
+            policy = block("update", 'min_healthy_time = "100ms"', f'healthy_deadline = "{deadline}"')
+            submit(server, "web", group(policy, HTTP_PORT, service("web", check("tcp"), check("http", *lines)),
+                                        task(command(self.cluster.dir))))
+
+        def verdict():
+            [alloc] = server.allocs("web")
+            return alloc["JobVersion"], (alloc.get("DeploymentStatus") or {}).get("Healthy")
+
+        self.cluster.write("status", "500")
+        release("5m", 'on_update = "ignore"')
+        [alloc] = running(server, "web")
+        until("it is healthy", lambda: verdict() == (0, True))
+        release("1s")
+        until("it is unhealthy", lambda: verdict() == (1, False))
+        self.assertIn('Alloc Unhealthy: The check "http" does not pass', events(server, alloc))
+        client.kill()
+        self.cluster.write("status", "200")
+        client.start()
+        until("its checks pass", lambda: server.api("/v1/service/web?filter=Status==passing"))
+        stays("the verdict stands", lambda: verdict() == (1, False), 0.5)
+
     def test_checks_that_cannot_work_are_named_at_validation(self):
         def validate(*lines, status=1):
-            path = job_file(self.cluster, "web", group(HTTP_PORT, service("web", *lines), task("true"), task("true", name="u")))
+            path = job_file(self.cluster, "web", group(HTTP_PORT, service("web", *lines), task("true"),
+                                                       task("true", name="u")))
             return self.cluster.cli("job", "validate", path, status=status)
 
         self.assertIn("a script needs a task", validate(check("script", 'command = "true"')))

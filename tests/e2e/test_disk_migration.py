@@ -27,7 +27,8 @@ class Migration(ClusterTest):
         self.new = self.cluster.client([self.server])
 
     def second(self):
-        return until("it is replaced", lambda: [a for a in self.server.allocs("db", "running") if a["ID"] != self.first["ID"]])[0]
+        return until("it is replaced", lambda: [a for a in self.server.allocs("db", "running")
+                                                if a["ID"] != self.first["ID"]])[0]
 
     def test_the_data_moves_once_the_old_tasks_have_ended(self):
         self.start()

@@ -49,7 +49,8 @@ class Dns(ClusterTest):
         self.assertEqual(self.short("_web._tcp.service.orch", "SRV"), [
             "1 1 81 0a000001.addr.orch.", "1 1 82 0a000001.addr.orch.", f"1 1 84 fd00{1:028}.addr.orch.",
             "1 7 83 0a000002.addr.orch."])
-        self.assertRegex(self.dig("_web._six.service.orch", "SRV"), r"ADDITIONAL SECTION:\n\w+.addr.orch.\s.*AAAA\sfd00::1")
+        self.assertRegex(self.dig("_web._six.service.orch", "SRV"),
+                         r"ADDITIONAL SECTION:\n\w+.addr.orch.\s.*AAAA\sfd00::1")
         self.assertEqual(self.short("0a000002.addr.orch"), ["10.0.0.2"])
         self.assertEqual(self.short("db.service.consul"), ["db.example."])
         self.assertEqual(self.short("db.service.consul", "SRV"), ["1 1 5432 db.example."])
@@ -64,8 +65,8 @@ class Dns(ClusterTest):
         self.assertEqual(self.status("web.service.consul"), "SERVFAIL")
 
     def test_a_long_answer_is_cut_for_udp_and_whole_over_tcp(self):
-        submit(self.server, "many", group(*(instance("many", f"10.0.{n // 200}.{n % 200}", n + 1, f'tags = ["{"x" * 500}"]')
-                                            for n in range(600)), task(FOREVER)))
+        many = [instance("many", f"10.0.{n // 200}.{n % 200}", n + 1, f'tags = ["{"x" * 500}"]') for n in range(600)]
+        submit(self.server, "many", group(*many, task(FOREVER)))
         until("all are found", lambda: len(self.short("many.service.orch")) == 600, step=0.1)
         self.assertRegex(self.dig("many.service.orch", "+noedns", "+ignore"), r"flags: qr aa tc .* ANSWER: 29,")
 

@@ -37,7 +37,8 @@ class DockerNetworks(DockerTest):
                                                   boxed(SERVE, 'ports = ["http"]', extra=shop)))
         [instance] = until("it passes", lambda: self.agent.api("/v1/service/shop?filter=Status==passing"))
         assert fetch(instance["Port"]) == "80"
-        assert "80" in [each["Output"] for each in self.agent.api(f"/v1/client/allocation/{alloc['ID']}/checks").values()]
+        results = self.agent.api(f"/v1/client/allocation/{alloc['ID']}/checks")
+        assert "80" in [each["Output"] for each in results.values()]
 
     def test_containers_and_processes_share_their_groups_network(self):
         folders = ("/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni")

@@ -87,7 +87,8 @@ class Examples(ClusterTest):
 
         def query(text):
             url = f"http://{watch['Address']}:{watch['Port']}/api/v1/query?query={urllib.parse.quote(text)}"
-            return {each["metric"].get("instance"): each["value"][1] for each in json.loads(fetch(url))["data"]["result"]}
+            found = json.loads(fetch(url))["data"]["result"]
+            return {each["metric"].get("instance"): each["value"][1] for each in found}
 
         expected = {f"{each['Address']}:{each['Port']}": "7" for each in agent.api("/v1/service/shop")}
         self.assertEqual(len(expected), 2)

@@ -121,8 +121,8 @@ class Registry(ClusterTest):
 
     def test_a_service_that_cannot_be_registered_says_why(self):
         agent = self.cluster.single()
-        submit(agent, "web", group(HTTP_PORT, service("inner", 'address_mode = "alloc"'), service("a-${NOMAD_ADDR_http}"),
-                                   service("fine"), task(FOREVER)))
+        submit(agent, "web", group(HTTP_PORT, service("inner", 'address_mode = "alloc"'),
+                                   service("a-${NOMAD_ADDR_http}"), service("fine"), task(FOREVER)))
         told = events(agent, running(agent, "web")[0])
         self.assertIn('"inner" is not registered: address_mode is "alloc", but the allocation has no network', told)
         self.assertIn("must be at most 63 letters", told)
