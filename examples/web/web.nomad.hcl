@@ -13,8 +13,8 @@ job "web" {
   group "web" {
     count = 3
 
-    # The proxy needs a moment to hear that an instance has left the registry. Until then, the instance still serves.
-    shutdown_delay = "2s"
+    # An instance serves on after it has left the registry, since a busy Traefik can take seconds to act on the news.
+    shutdown_delay = "5s"
 
     update {
       max_parallel     = 1
