@@ -91,8 +91,10 @@ static void send_request(void *context)
     alarm_clear(feed->retry);
     feed->sent.count = 0;
     feed->call_is_brief = false;
-    if (!feed->subscriptions.count)
+    if (!feed->subscriptions.count) {
+        feed->failures = 0;
         return;
+    }
     AUTO_RECORD WatchRequest *request = record_new(&watch_request_type);
     request->node_id = feed->client->identity.id;
     request->secret = feed->client->identity.secret;

@@ -63,7 +63,15 @@ static Error *fill_file(int fd, const Template *block, const char *path, const B
     return NULL;
 }
 
-/* It is not synced: a task starts anew after a loss of power, and a file that is not whole then is written again. */
+/* Renaming over a file makes ext4 write it out, which takes milliseconds; exchanging the two does not. */
+static bool exchange(int folder, const char *draft, const char *name)
+{
+    struct stat old;
+    return fstatat(folder, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode) &&
+           renameat2(folder, draft, folder, name, RENAME_EXCHANGE) == 0;
+}
+
+/* It is not synced: after a loss of power the task starts anew, under a new agent, which checks the file. */
 static Error *replace_file(const Place *place, const Template *block, const Buf *content)
 {
     AUTO_CLOSE int folder = -1;
@@ -74,10 +82,9 @@ static Error *replace_file(const Place *place, const Template *block, const Buf 
     if (fd < 0)
         return error_system(errno, "cannot write \"%s\"", place->path);
     Error *error = fill_file(fd, block, place->path, content);
-    if (!error && renameat(folder, draft, folder, name) != 0)
+    if (!error && !exchange(folder, draft, name) && renameat(folder, draft, folder, name) != 0)
         error = error_system(errno, "cannot replace \"%s\"", place->path);
-    if (error)
-        unlinkat(folder, draft, 0);
+    unlinkat(folder, draft, 0);
     return error;
 }
 
@@ -195,12 +202,13 @@ static Error *recover_env(Sheet *sheet, const Place *destination)
     return NULL;
 }
 
-static bool is_in_place(const Place *place, const Sheet *sheet)
+static bool is_in_place(const TemplatePass *pass, const Place *place, const Sheet *sheet)
 {
     AUTO_CLOSE int fd = -1;
-    AUTO_ERROR Error *error = beneath_open(place->root, place->path, O_PATH, &fd, NULL);
-    struct stat file;
-    return !error && fstat(fd, &file) == 0 && (file.st_size > 0 || sheet->written == digest_add(0, "", 0));
+    AUTO_BUF Buf content = {0};
+    AUTO_ERROR Error *error =
+        pass->checks_content ? read_place(place, &content) : beneath_open(place->root, place->path, O_PATH, &fd, NULL);
+    return !error && (!pass->checks_content || digest_add(0, content.data, content.size) == sheet->written);
 }
 
 static void forget_findings(Sheet *sheet)
@@ -218,7 +226,7 @@ void template_pass_run(TemplatePass *pass)
         forget_findings(sheet);
         AUTO_ERROR Error *lost_env =
             sheet->block->env && sheet->written && !sheet->has_env ? recover_env(sheet, &destination) : NULL;
-        if (pass->restores_files && (lost_env || !is_in_place(&destination, sheet)))
+        if (pass->restores_files && sheet->written && (lost_env || !is_in_place(pass, &destination, sheet)))
             sheet->written = 0;
         if (!sheet->block->once || !sheet->written)
             sheet->error = update_file(pass, sheet, &destination);

@@ -36,6 +36,7 @@ typedef struct {
     char *alloc_dir, *task_dir;
     Environment environment, host_environment; /* the latter is for paths */
     bool restores_files;                       /* a file that is gone counts as never written */
+    bool checks_content;                       /* and so does one that differs */
     Hash asked;                                /* Asked, by query_key. The pass adds what it lacks */
     size_t used_count;
     bool reads_files; /* so that only another pass can tell whether something has changed */

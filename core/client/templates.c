@@ -186,6 +186,14 @@ static void on_passed(Work *work, Error *result)
     templates->passing = false;
 }
 
+static bool has_references_in_paths(const Task *task)
+{
+    VEC_EACH (block, &task->templates)
+        if (strchr(text_or_empty(block->destination), '$') || strchr(text_or_empty(block->source), '$'))
+            return true;
+    return false;
+}
+
 static void begin_pass(TaskTemplates *templates)
 {
     static const WorkKind kind = {"render", LANE_QUICK, 0, run_pass, on_passed, NULL};
@@ -202,8 +210,10 @@ static void begin_pass(TaskTemplates *templates)
         .alloc_dir = xstrdup(runner->owner->dir),
         .task_dir = xasprintf("%s/%s", runner->owner->dir, templates->task->name),
         .environment = task_environment_with(runner, false, NULL),
-        .host_environment = task_environment_with(runner, true, NULL),
+        .host_environment =
+            has_references_in_paths(templates->task) ? task_environment_with(runner, true, NULL) : (Environment){0},
         .restores_files = starts,
+        .checks_content = !id_is_set(templates->checked_run),
     };
     record_ref(templates->pass.environment.node);
     HASH_EACH (slot, &templates->subscriptions) {

@@ -1,6 +1,7 @@
 """Templates: what they may read, how their files change, and what a task is told."""
 
 import os
+import signal
 import stat
 from pathlib import Path
 
@@ -88,6 +89,17 @@ class Rendering(ClusterTest):
         self.assertFalse((local / "theirs").exists())
         agent.cli("job", "stop", "-detach", "web")
         ended(agent, "web")
+
+    def test_a_dispatched_job_reads_its_parents_path_even_as_it_stops(self):
+        agent, out = self.cluster.single(), self.cluster.dir / "out"
+        put(agent, "nomad/jobs/web", "level=a")
+        last = task(f"cat local/f > {out}", template("local/f", LEVEL), block("lifecycle", 'hook = "poststop"'),
+                    name="last")
+        submit(agent, "web", block("parameterized"), group(task(FOREVER), last), kind="batch")
+        child = agent.api("/v1/job/web/dispatch", {})["DispatchedJobID"]
+        until("it runs", lambda: [each for each in agent.api("/v1/allocations") if each["ClientStatus"] == "running"])
+        agent.cli("job", "stop", "-detach", child)
+        self.assertEqual(written(out), ["a"])
 
     def test_paths_and_links_do_not_lead_out(self):
         agent, outside = self.cluster.single(), self.cluster.dir / "outside"
@@ -230,6 +242,25 @@ class Surviving(ServersTest):
         put(server, "nomad/jobs/web", "level=b")
         client.start()
         await_lines(out, "a", "b")
+
+    def test_a_restarted_task_gets_back_a_file_that_is_gone_or_damaged(self):
+        server, out = self.cluster.server(), self.cluster.dir / "out"
+        client = self.cluster.client([server])
+        submit(server, "web", group(block("restart", 'delay = "10ms"'), task(
+            f"echo $$ $(cat local/f) >> {out}; {FOREVER}", template("local/f", "whole"))))
+        [alloc] = running(server, "web")
+        path = folder(client, alloc) / "local/f"
+        written(out)
+        path.unlink()
+        server.cli("alloc", "restart", alloc["ID"])
+        pid = written(out, 2)[1].split()[0]
+        until("it runs", lambda: task_state(server, alloc)["State"] == "running")
+        client.kill()
+        path.write_text("wh")
+        os.kill(int(pid), signal.SIGKILL)
+        client.start()
+        self.assertEqual([line.split()[1] for line in written(out, 3)], ["whole"] * 3)
+        self.assertEqual(os.listdir(path.parent), ["f"])
 
     def test_changes_come_from_a_new_leader(self):
         leader, one, other = self.three()
