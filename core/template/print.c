@@ -200,7 +200,8 @@ static void print_formatted(Run *run, Buf *out, const Directive *directive, Datu
     AUTO_BUF Buf text = {0};
     if (directive->verb == 'T') {
         emit_padded(run, out, directive, span_of(go_type_name(value)), false);
-    } else if (value.kind == DATUM_MAP && value.collection->shape == SHAPE_METADATA && map_get(value, "Path").kind == DATUM_STRING) {
+    } else if (value.kind == DATUM_MAP && value.collection->shape == SHAPE_METADATA &&
+               map_get(value, "Path").kind == DATUM_STRING) {
         print_formatted(run, out, directive, map_get(value, "Path"));
     } else if (is_collection(value)) {
         print_collection(run, out, directive, value);

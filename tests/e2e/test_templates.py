@@ -227,7 +227,8 @@ class Surviving(ServersTest):
         submit(server, "web", group(task(
             f"echo $L >> {out}; echo edited >> local/chance; {FOREVER}",
             template("local/env", "L=" + LEVEL, "env = true", AT_ONCE),
-            template("local/chance", "{{ sprig_uuidv4 }}", AT_ONCE), template("local/probe", '{{ key "probe" }}', NOOP))))
+            template("local/chance", "{{ sprig_uuidv4 }}", AT_ONCE),
+            template("local/probe", '{{ key "probe" }}', NOOP))))
         [alloc] = running(server, "web")
         written(out)
         client.kill()

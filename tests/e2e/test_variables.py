@@ -17,7 +17,8 @@ class Variables(ClusterTest):
             self.assertIn("nothing was changed", server.cli("var", "put", "-in", form, "-", stdin=text, status=1))
             example = self.cluster.dir / f"example.{form}"
             server.cli("var", "init", "-out", form, str(example))
-            self.assertEqual(json.loads(server.cli("var", "put", "-force", f"@{example}"))["Path"], "nomad/jobs/example")
+            stored = json.loads(server.cli("var", "put", "-force", f"@{example}"))
+            self.assertEqual(stored["Path"], "nomad/jobs/example")
             self.assertIn("exists", server.cli("var", "init", str(example), status=1))
 
     def test_answers_can_go_through_a_template(self):

@@ -81,7 +81,8 @@ static void it_has_functions_that_nomad_keeps_back(void **state)
     (void)state;
     expect("{{ sprig_date `Mon Jan _2 2006 15:04:05 3PM 01/02/06 .000 Z07:00` sprig_now }}",
            "Tue Nov 14 2023 22:13:20 10PM 11/14/23 .000 Z");
-    expect("{{ timestamp }} {{ timestamp `unix` }} {{ (parseDuration `90s`).Minutes }}", "2023-11-14T22:13:20Z 1700000000 1.5");
+    expect("{{ timestamp }} {{ timestamp `unix` }} {{ (parseDuration `90s`).Minutes }}",
+           "2023-11-14T22:13:20Z 1700000000 1.5");
     expect("{{ sprig_randAlphaNum 12 | len }} {{ sprig_uuidv4 }}", "12 07070707-0707-4707-8707-070707070707");
     expect("{{ define `t` }}<{{ . }}>{{ end }}{{ executeTemplate `t` `x` | toUpper }}", "<X>");
 }
@@ -188,7 +189,7 @@ int main(void)
         cmocka_unit_test(the_recorded_cases_give_what_nomad_gives),
         cmocka_unit_test(consuls_functions_read_keys_and_healthy_instances),
         cmocka_unit_test(it_has_functions_that_nomad_keeps_back),
- cmocka_unit_test(a_template_says_all_that_it_waits_for),
+        cmocka_unit_test(a_template_says_all_that_it_waits_for),
         cmocka_unit_test(mistakes_are_named_with_their_line),
         cmocka_unit_test(the_block_chooses_delimiters_and_strictness),
         cmocka_unit_test(output_steps_memory_and_depth_are_limited),
