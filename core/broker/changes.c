@@ -14,7 +14,7 @@ static bool is_awaited(const JobEntry *job, const Alloc *before, const Alloc *af
 {
     const Mark *mark = job->broker_mark;
     bool judged = before->health != after->health && after->health != HEALTH_UNDECIDED;
-    if ((before->status == CLIENT_UNKNOWN && after->status != CLIENT_UNKNOWN) ||
+    if ((before->status == CLIENT_UNKNOWN) != (after->status == CLIENT_UNKNOWN) ||
         (mark && mark->paced && (judged || before->status != after->status)))
         return true;
     if (!judged || !after->deployed || !deployment_is_active(job->deployment) ||
