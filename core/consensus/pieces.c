@@ -9,6 +9,7 @@
 
 enum {
     PIECE_BYTES = 1 << 20,
+    PIECE_PATIENCE_MS = 3000,
     /* Far slower than any server applies. */
     BYTES_PER_MS = 10000,
 };
@@ -82,10 +83,11 @@ static void end_patience_in(Consensus *consensus, int64_t delay_ms)
     alarm_set(consensus->pieces.patience, delay_ms);
 }
 
-/* Applying the whole holds up each server's loop, the leader's first. That must not cost it its term. */
-static void be_patient(Consensus *consensus)
+/* The pieces load every server, and applying the whole holds up each one's loop, the leader's first. An election
+ * would throw all of it away. */
+static void be_patient(Consensus *consensus, bool whole)
 {
-    unsigned timeout_ms = ELECTION_TIMEOUT_MS + (unsigned)(consensus->pieces.gathered.size / BYTES_PER_MS);
+    unsigned timeout_ms = PIECE_PATIENCE_MS + (whole ? (unsigned)(consensus->pieces.gathered.size / BYTES_PER_MS) : 0);
     raft_set_election_timeout(&consensus->raft, timeout_ms);
     end_patience_in(consensus, timeout_ms);
 }
@@ -100,8 +102,8 @@ Error *pieces_apply(Consensus *consensus, uint64_t index, const void *data, size
     if (reader.overrun || offset != gathered->size || (!reader.left && offset != total))
         return error_new(ERROR_INVALID, "it is a piece that does not follow those before it");
     buf_add(gathered, reader.at, reader.left);
-    if (reader.left && gathered->size == total)
-        be_patient(consensus);
+    if (reader.left)
+        be_patient(consensus, gathered->size == total);
     if (reader.left || !total)
         return NULL;
 

@@ -90,7 +90,7 @@ void tunnel_set_server(Tunnel *tunnel, const char *address)
     if (text_equal(tunnel->address, address))
         return;
     text_set(&tunnel->address, address);
-    hang_up(tunnel, "this agent has moved to another server");
+    hang_up(tunnel, "the leader changed during the request, which may or may not have been carried out");
     dial(tunnel);
 }
 

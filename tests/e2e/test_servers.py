@@ -61,6 +61,8 @@ class Forming(ServersTest):
         [alloc] = ended(servers[0], "hello")
         for each in servers:
             self.assertEqual(each.cli("alloc", "logs", alloc["ID"]), "hello\n")
+        servers[0].kill()
+        leader_of(servers[1:])
         self.assertRegex(servers[2].cli("server", "members"), r"::1 .* alive +true")
 
     def test_two_clusters_do_not_merge(self):
