@@ -113,6 +113,13 @@ class Rendering(ClusterTest):
             self.assertIn("leads out", failure_of(agent, f"job{number}", plant, task("true", attempt)))
         self.assertEqual(os.listdir(outside), ["secret"])
 
+    def test_a_runaway_template_fails_its_task_and_not_the_agent(self):
+        agent = self.cluster.single()
+        runaways = {'{{ define "a" }}{{ (executeTemplate "a") }}{{ end }}{{ template "a" }}': "deep",
+                    '{{ range 9999 }}{{ sprig_repeat 9999 "xxxxxxxx" }}{{ end }}': "larger than 8 MiB"}
+        for number, (data, limit) in enumerate(runaways.items()):
+            self.assertIn(limit, failure_of(agent, f"job{number}", task("true", template("local/f", data))))
+
     def test_validation_refuses_what_a_submission_only_warns_of(self):
         agent = self.cluster.single()
         broken = task("true", template("local/f", "fine\n{{ noSuch }}"))
