@@ -3,7 +3,7 @@
 import os
 
 from harness import ClusterTest, until
-from support import IDLE, QUICK_HEARTBEATS, block, events, group, node_id, running, submit, task, written
+from support import IDLE, QUICK_HEARTBEATS, block, ended, events, group, node_id, running, submit, task, written
 
 
 def describe(folder):
@@ -54,6 +54,28 @@ class Migration(ClusterTest):
         self.assertEqual(describe(after / "alloc/data"), describe(data))
         self.assertEqual((sorted(os.listdir(after)), os.listdir(after / "t/secrets")), (["alloc", "t"], []))
         self.assertIn("has arrived", events(self.server, second))
+
+    def wait_for_a_silent_node(self):
+        self.start('heartbeat_grace = "1h"')
+        self.server.cli("node", "eligibility", "-disable", node_id(self.server, self.old))
+        self.old.kill()
+        self.server.cli("alloc", "stop", "-detach", self.first["ID"])
+        [second] = until("it is placed", lambda: self.server.allocs("db", "pending"))
+        until("it waits", lambda: "Waiting for the data" in events(self.server, second))
+        return second
+
+    def test_it_carries_on_across_restarts_of_both_agents(self):
+        self.wait_for_a_silent_node()
+        self.new.stop()
+        self.new.start()
+        self.old.start()
+        self.assertEqual(written(self.out, 2), ["found", "found last words"])
+
+    def test_an_allocation_that_waits_for_its_disk_can_be_stopped(self):
+        second = self.wait_for_a_silent_node()
+        self.server.cli("job", "stop", "-detach", "db")
+        self.assertEqual(ended(self.server, "db")[0]["ID"], second["ID"])
+        until("it gives up", lambda: "this allocation was stopped" in events(self.server, second))
 
     def test_it_starts_empty_and_says_so_if_the_old_node_is_gone(self):
         self.start(QUICK_HEARTBEATS)
