@@ -3,6 +3,18 @@
 #include "api/views.h"
 #include "model/device.h"
 
+static const char *description_of(const Alloc *alloc)
+{
+    static const char *const descriptions[] = {
+        [CLIENT_PENDING] = "No task is running yet", [CLIENT_RUNNING] = "Tasks are running",
+        [CLIENT_UNKNOWN] = "Its node is cut off",    [CLIENT_COMPLETE] = "All tasks have completed",
+        [CLIENT_FAILED] = "A task has failed",       [CLIENT_LOST] = "Its node went down",
+    };
+    if (alloc->status == CLIENT_FAILED && alloc_history(alloc)->cut_short)
+        return "It was killed at the deadline of its node's drain, before it had finished";
+    return descriptions[alloc->status];
+}
+
 AllocView alloc_view(const State *state, const Alloc *alloc)
 {
     const Node *node = state_node(state, alloc->node_id);
@@ -15,17 +27,10 @@ AllocView alloc_view(const State *state, const Alloc *alloc)
         .node_name = node ? node->name : NULL,
         .job_version = alloc->job->version,
         .job_kind = alloc->job->kind,
+        .description = (char *)description_of(alloc),
         .history = *alloc_history(alloc),
     };
     view.alloc.record.type = &alloc_view_type;
-    if (alloc->report)
-        view.report = *alloc->report;
-    if (alloc->status == CLIENT_LOST)
-        view.report.description = (char *)"its node went down";
-    else if (alloc->status == CLIENT_UNKNOWN)
-        view.report.description = (char *)"its node is cut off";
-    else if (alloc->status == CLIENT_FAILED && view.history.cut_short)
-        view.report.description = (char *)"it was killed at the deadline of its node's drain, before it had finished";
     const Deployment *deployment =
         alloc->deployed ? job_entry_deployment(state_job_of(state, alloc), alloc->job_revision) : NULL;
     if (deployment)
@@ -48,6 +53,12 @@ static void write_job(JsonWriter *json, const void *alloc)
     JobView view = job_view(NULL, ((const Alloc *)alloc)->job);
     view.job.status = alloc_has_ended(alloc) ? JOB_DEAD : JOB_RUNNING;
     record_write_json(json, &view);
+}
+
+static void write_tasks(JsonWriter *json, const void *alloc)
+{
+    AUTO_RECORD TaskStates *states = alloc_task_states(alloc);
+    field_write_json(json, states, record_field_at(states, &states->tasks));
 }
 
 static void write_empty(JsonWriter *json, const void *alloc)
@@ -232,8 +243,8 @@ static void write_by_task(JsonWriter *json, const void *alloc)
     FIELD(AllocView, history.stop_reason, STRING, 0, "DesiredDescription"),                            \
     COMPUTED("DesiredTransition", write_transition),                                                   \
     FIELD(AllocView, alloc.status, ENUM, 0, "ClientStatus", .names = client_status_names),             \
-    FIELD(AllocView, report.description, STRING, 0, "ClientDescription"),                              \
-    FIELD(AllocView, report.tasks, MAP, 0, "TaskStates", .type = &task_state_type),                    \
+    FIELD(AllocView, description, STRING, 0, "ClientDescription"),                                     \
+    COMPUTED("TaskStates", write_tasks),                                                               \
     COMPUTED("DeploymentStatus", write_health),                                                        \
     FIELD(AllocView, followup_eval, ID, 0, "FollowupEvalID"),                                          \
     COMPUTED("RescheduleTracker", write_reschedules),                                                  \

@@ -9,6 +9,7 @@
 typedef struct {
     Exchange *exchange;
     Snapshot *view;
+    uv_loop_t *loop;
     Backup *backup;
     Buf file;
     unsigned char digest[BACKUP_DIGEST_SIZE];
@@ -16,7 +17,7 @@ typedef struct {
 
 static void saving_free(Saving *saving)
 {
-    snapshot_free(saving->view);
+    snapshot_shred(saving->view, saving->loop);
     record_unref(saving->backup);
     free(saving);
 }
@@ -43,7 +44,8 @@ static Error *save(Request *request)
 {
     request_set_index(request, request->state->index);
     Saving *saving = NEW(Saving);
-    *saving = (Saving){request->exchange, snapshot_pin(request->state), .backup = record_new(&backup_type)};
+    *saving =
+        (Saving){request->exchange, snapshot_pin(request->state), request->loop, .backup = record_new(&backup_type)};
     saving->backup->index = request->state->index;
     saving->backup->time_ns = clock_unix_ns();
     server_pack_keys(request->server, &saving->backup->keys);

@@ -6,6 +6,7 @@
 #include "api/filter.h"
 #include "api/router.h"
 #include "api/views.h"
+#include "base/shredder.h"
 
 /* Each is about two milliseconds. */
 enum {
@@ -17,6 +18,7 @@ enum {
 typedef struct {
     Link link;
     const State *state;
+    uv_loop_t *loop;
     Exchange *exchange;
     Soon *next_slice;
     ListOptions options;
@@ -174,7 +176,7 @@ static void listing_free(Listing *listing)
     soon_free(listing->next_slice);
     filter_free(listing->filter);
     tree_free(&listing->chosen);
-    tree_free(&listing->source);
+    tree_shred(listing->loop, &listing->source);
     buf_free(&listing->body);
     free((char *)listing->options.key);
     free(listing);
@@ -249,7 +251,8 @@ Error *listing_start(Request *request, const ListOptions *options)
     static const ExchangeWatcher watcher = {.gone = abort_listing, .writable = resume};
     const Tree *table = &request->state->tables[options->table];
     Listing *listing = NEW(Listing);
-    *listing = (Listing){.state = request->state, .options = *options, .source = {.order = table->order}};
+    *listing = (Listing){
+        .state = request->state, .loop = request->loop, .options = *options, .source = {.order = table->order}};
     listing->options.key = xstrdup(options->key);
     listing->next_slice = soon_new(request->loop, slice, listing);
     Error *error = read_query(request, listing);

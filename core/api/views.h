@@ -13,11 +13,10 @@ typedef struct {
 typedef struct {
     Alloc alloc;
     const Node *node; /* may be NULL */
-    char *namespace_name, *job_id, *group_name, *node_name;
+    char *namespace_name, *job_id, *group_name, *node_name, *description;
     int64_t job_version;
     uint8_t job_kind;
     AllocHistory history;
-    AllocReport report;
     Id followup_eval, deployment;
 } AllocView;
 

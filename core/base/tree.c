@@ -30,19 +30,6 @@ static TreeNode *node_new(bool inner)
     return node;
 }
 
-static void node_release(const TreeOrder *order, TreeNode *node)
-{
-    if (!node || --node->references)
-        return;
-    for (int at = 0; at < node->count; at++) {
-        if (node->inner)
-            node_release(order, node->children[at]);
-        else if (order->release)
-            order->release(node->entries[at].row);
-    }
-    free(node);
-}
-
 static void move_entries(TreeNode *to, int to_at, const TreeNode *from, int from_at, int count)
 {
     memmove(to->entries + to_at, from->entries + from_at, (size_t)count * sizeof(Entry));
@@ -228,10 +215,40 @@ Tree tree_pin(const Tree *tree)
     return *tree;
 }
 
+TreeRemains tree_abandon(Tree *tree)
+{
+    TreeRemains remains = {.order = tree->order};
+    if (tree->root)
+        vec_push(&remains.nodes, TAKE(tree->root));
+    tree->count = 0;
+    return remains;
+}
+
+bool tree_remains_free_some(TreeRemains *remains, size_t rows)
+{
+    for (size_t done = 0; remains->nodes.count; done++) {
+        if (done >= rows)
+            return false;
+        TreeNode *node = vec_pop(&remains->nodes);
+        if (--node->references)
+            continue;
+        for (int at = 0; at < node->count; at++) {
+            if (node->inner)
+                vec_push(&remains->nodes, node->children[at]);
+            else if (remains->order->release)
+                remains->order->release(node->entries[at].row);
+        }
+        done += node->inner ? 0 : (size_t)node->count;
+        free(node);
+    }
+    vec_free(&remains->nodes);
+    return true;
+}
+
 void tree_free(Tree *tree)
 {
-    node_release(tree->order, TAKE(tree->root));
-    tree->count = 0;
+    TreeRemains remains = tree_abandon(tree);
+    tree_remains_free_some(&remains, SIZE_MAX);
 }
 
 /* Moves from the cursor's position to the nearest row at or after it. */

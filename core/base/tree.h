@@ -2,7 +2,7 @@
  * changing it if a pinned view shares it. One thread changes, pins and frees; any may read a view. */
 #pragma once
 
-#include "base/macros.h"
+#include "base/vec.h"
 
 typedef struct {
     /* A number that sorts as the row does, ties allowed: it spares most calls of `compare`. May be NULL. */
@@ -31,6 +31,17 @@ bool tree_remove(Tree *tree, const void *probe);
 Tree tree_pin(const Tree *tree);
 /* Leaves the tree empty. */
 void tree_free(Tree *tree);
+
+/* What is left of a tree that is freed a part at a time. */
+typedef struct {
+    const TreeOrder *order;
+    VEC(TreeNode *) nodes;
+} TreeRemains;
+
+/* Leaves the tree empty. */
+TreeRemains tree_abandon(Tree *tree);
+/* Releases about this many rows. Returns true once nothing is left. */
+bool tree_remains_free_some(TreeRemains *remains, size_t rows);
 
 enum {
     TREE_MAX_DEPTH = 12

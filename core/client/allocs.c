@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "client/collector.h"
 #include "client/cutoff.h"
+#include "model/record_wire.h"
 
 enum {
     ADVANCES_PER_TURN = 64,
@@ -150,17 +151,6 @@ static void on_pulled(void *context, const PullReply *reply, bool rewound)
     allocs_unpark(client);
 }
 
-static const char *description_of(const AllocProgress *progress)
-{
-    static const char *const descriptions[] = {
-        [CLIENT_PENDING] = "No task is running yet",
-        [CLIENT_RUNNING] = "Tasks are running",
-        [CLIENT_COMPLETE] = "All tasks have completed",
-        [CLIENT_FAILED] = "A task has failed",
-    };
-    return progress->status < COUNT_OF(descriptions) ? descriptions[progress->status] : NULL;
-}
-
 static void collect_reports(void *context, ReportRequest *request)
 {
     Client *client = context;
@@ -176,12 +166,13 @@ static void collect_reports(void *context, ReportRequest *request)
         report->alloc_id = progress->id;
         report->sequence = progress->sequence;
         report->status = progress->status;
-        report->description = xstrdup(description_of(progress));
+        AUTO_RECORD TaskStates *states = record_new(&task_states_type);
         report->health = progress->health;
         report->health_revision = progress->health_revision;
         report->health_time_ns = progress->health_time_ns;
         VEC_EACH (task, &progress->tasks)
-            vec_push(&report->tasks, record_ref(task->state));
+            vec_push(&states->tasks, record_ref(task->state));
+        record_pack(&report->tasks, states);
         VEC_EACH (service, &progress->services)
             vec_push(&report->services, record_ref(service));
     }
@@ -210,7 +201,7 @@ static void on_heard(void *context, int64_t next_heartbeat_ms)
     cutoff_heard(((Client *)context)->cutoff, next_heartbeat_ms);
 }
 
-const UplinkOwner allocs_uplink_owner = {on_connected, on_pulled, collect_reports, on_reported, on_heard};
+const UplinkOwner allocs_uplink_owner = {on_connected, on_pulled, collect_reports, on_reported, .heard = on_heard};
 
 static Stored *restore(void *context, Alloc *alloc, AllocProgress *progress)
 {

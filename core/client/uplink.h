@@ -20,6 +20,8 @@ typedef struct {
     void (*reported)(void *context, bool logged);
     /* A heartbeat was answered, and the next is due after this long. May be NULL. */
     void (*heard)(void *context, int64_t next_heartbeat_ms);
+    /* For a process that is many nodes: the jobs of this epoch that any has unpacked. May be NULL. */
+    Hash *(*known_jobs)(void *context, Id epoch);
 } UplinkOwner;
 
 /* `servers` are HOST or HOST:PORT. It stays quiet until it has a node. */

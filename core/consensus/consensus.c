@@ -10,7 +10,6 @@ enum {
     /* Short, because a follower drops a snapshot that arrives during its own. */
     INSTALL_SNAPSHOT_TIMEOUT_MS = 5000,
     CONNECT_RETRY_MS = 200,
-    DEFAULT_TRAILING_COMMANDS = 1024,
 };
 
 static bool raft_leads(const Consensus *consensus)
@@ -192,7 +191,7 @@ static Error *open_raft(Consensus *consensus, const ConsensusOptions *options)
     raft_uv_set_auto_recovery(&consensus->io, false);
     raft_uv_set_connect_retry_delay(&consensus->io, CONNECT_RETRY_MS);
     consensus->fsm = (struct raft_fsm){.version = 2, .data = consensus, .apply = commands_apply};
-    consensus->snapshots = snapshots_new(consensus, options->snapshot_threshold);
+    consensus->snapshots = snapshots_new(consensus, options->snapshot_threshold, options->trailing_commands);
 
     struct raft *raft = &consensus->raft;
     status = raft_init(raft, &consensus->io, &consensus->fsm, id, address);
@@ -205,8 +204,6 @@ static Error *open_raft(Consensus *consensus, const ConsensusOptions *options)
     /* Its measure of free space is the segments made in advance, so it would refuse writes at every start. */
     raft_set_capacity_threshold(raft, 0);
     raft_set_snapshot_threshold(raft, snapshots_threshold(consensus->snapshots));
-    int64_t trailing = options->trailing_commands > 0 ? options->trailing_commands : DEFAULT_TRAILING_COMMANDS;
-    raft_set_snapshot_trailing(raft, (unsigned)MIN(trailing, INT32_MAX));
     return NULL;
 }
 

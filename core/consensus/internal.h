@@ -133,7 +133,7 @@ MUST_USE Error *log_folder_set_joining(const char *folder, bool joining);
 
 /* snapshots.c */
 /* Fills in the snapshot half of the state machine, and wraps the I/O backend. Before raft_init. */
-Snapshots *snapshots_new(Consensus *consensus, int64_t threshold);
+Snapshots *snapshots_new(Consensus *consensus, int64_t threshold, int64_t trailing);
 /* Counts a command towards the next snapshot. */
 void snapshots_count(Snapshots *snapshots, size_t size);
 bool snapshots_encoding(const Snapshots *snapshots);

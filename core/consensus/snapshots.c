@@ -18,8 +18,11 @@ enum {
     HEADER_BYTES = MAGIC_BYTES + 4 + 4, /* then the format, and a CRC-32 of the rest: libraft checks none */
     CHUNK_BYTES = 1 << 20,
     DEFAULT_THRESHOLD = 8192,
-    /* Large commands bring the snapshot forward: when they outweigh both this and the last snapshot. */
+    DEFAULT_TRAILING_COMMANDS = 1024,
+    /* libraft keeps the log in memory. Large commands bring the snapshot forward, when they outweigh both this and
+     * half of the last one, and fewer of them are kept behind it. */
     MIN_LOG_BYTES = 64 << 20,
+    TRAILING_BYTES = 32 << 20,
 };
 
 struct SnapshotWriter {
@@ -38,8 +41,8 @@ struct Snapshots {
     struct raft_io backend; /* the functions that are wrapped */
     raft_io_recv_cb receive;
     Mailbox *mailbox;
-    unsigned threshold;
-    uint64_t taken, log_bytes, last_bytes;
+    unsigned threshold, most_trailing;
+    uint64_t taken, log_commands, log_bytes, last_bytes;
 
     SnapshotStage stage;
     void *view;
@@ -178,7 +181,9 @@ static int pin(struct raft_fsm *fsm, struct raft_buffer *buffers[], unsigned *co
     if (consensus->failure || consensus->stopping || !consensus->watcher || consensus->pieces.gathered.size)
         return RAFT_BUSY;
     snapshots->view = consensus->machine->snapshot_pin(consensus->context);
-    snapshots->log_bytes = 0;
+    uint64_t fitting = snapshots->log_commands * TRAILING_BYTES / MAX(snapshots->log_bytes, 1U);
+    raft_set_snapshot_trailing(&consensus->raft, (unsigned)MIN(fitting + 1, snapshots->most_trailing));
+    snapshots->log_commands = snapshots->log_bytes = 0;
     raft_set_snapshot_threshold(&consensus->raft, snapshots->threshold);
     *buffers = NULL;
     *count = 0;
@@ -270,11 +275,12 @@ static int start_io(struct raft_io *io, unsigned tick_ms, raft_io_tick_cb tick, 
     return snapshots->backend.start(io, tick_ms, tick, receive);
 }
 
-Snapshots *snapshots_new(Consensus *consensus, int64_t threshold)
+Snapshots *snapshots_new(Consensus *consensus, int64_t threshold, int64_t trailing)
 {
     Snapshots *snapshots = NEW(Snapshots);
     snapshots->consensus = consensus;
     snapshots->threshold = threshold > 0 ? (unsigned)MIN(threshold, INT32_MAX) : DEFAULT_THRESHOLD;
+    snapshots->most_trailing = trailing > 0 ? (unsigned)MIN(trailing, INT32_MAX) : DEFAULT_TRAILING_COMMANDS;
     snapshots->mailbox = mailbox_open(consensus->loop);
     snapshots->encoded.deliver = store;
     snapshots->backend = consensus->io;
@@ -289,8 +295,11 @@ Snapshots *snapshots_new(Consensus *consensus, int64_t threshold)
 void snapshots_count(Snapshots *snapshots, size_t size)
 {
     snapshots->log_bytes += size;
-    if (snapshots->log_bytes > MAX(snapshots->last_bytes, (uint64_t)MIN_LOG_BYTES))
-        raft_set_snapshot_threshold(&snapshots->consensus->raft, 1);
+    snapshots->log_commands++;
+    bool heavy = snapshots->log_bytes > MAX(snapshots->last_bytes / 2, (uint64_t)MIN_LOG_BYTES);
+    /* Nor is a large state written again for a few small commands. */
+    bool slight = snapshots->last_bytes > MIN_LOG_BYTES && snapshots->log_bytes < snapshots->last_bytes / 8;
+    raft_set_snapshot_threshold(&snapshots->consensus->raft, heavy ? 1 : slight ? INT32_MAX : snapshots->threshold);
 }
 
 bool snapshots_encoding(const Snapshots *snapshots)

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "base/hash.h"
+#include "model/record_wire.h"
 
 const char *const task_phase_names[] = {"pending", "running", "dead", NULL};
 const char *const desired_status_names[] = {"run", "stop", "evict", NULL};
@@ -30,12 +30,14 @@ const Type task_state_type = TYPE(TaskState,
     FIELD(TaskState, finished_ns, TIME, 7, "FinishedAt"),
     FIELD(TaskState, events, LIST, 8, "Events", .type = &task_event_type));
 
+const Type task_states_type = TYPE(TaskStates,
+    FIELD(TaskStates, tasks, MAP, 1, NULL, .type = &task_state_type));
+
 const Type alloc_report_type = TYPE(AllocReport,
     FIELD(AllocReport, alloc_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
     FIELD(AllocReport, sequence, INT, 2, NULL),
     FIELD(AllocReport, status, ENUM, 3, NULL, .names = client_status_names),
-    FIELD(AllocReport, description, STRING, 4, "ClientDescription"),
-    FIELD(AllocReport, tasks, MAP, 5, "TaskStates", .type = &task_state_type),
+    FIELD(AllocReport, tasks, BYTES, 5, NULL),
     FIELD(AllocReport, health, ENUM, 6, NULL, .names = health_names),
     FIELD(AllocReport, health_revision, INT, 7, NULL),
     FIELD(AllocReport, health_time_ns, INT, 8, NULL),
@@ -189,12 +191,11 @@ Error *alloc_link_job(Alloc *alloc, const Job *job)
     return NULL;
 }
 
-Error *allocs_link_jobs(const Allocs *allocs, const Jobs *jobs)
+TaskStates *alloc_task_states(const Alloc *alloc)
 {
-    AUTO_HASH Hash by_revision = {0};
-    VEC_EACH (job, jobs)
-        hash_put(&by_revision, &job->revision, sizeof job->revision, job);
-    VEC_EACH (alloc, allocs)
-        TRY(alloc_link_job(alloc, hash_get(&by_revision, &alloc->job_revision, sizeof alloc->job_revision)));
-    return NULL;
+    TaskStates *states = NULL;
+    const Buf *packed = alloc->report ? &alloc->report->tasks : NULL;
+    if (packed && packed->size)
+        error_free(record_unpack(&task_states_type, packed->data, packed->size, WIRE_MESSAGE, &states));
+    return states ? states : record_new(&task_states_type);
 }

@@ -51,14 +51,18 @@ typedef enum {
 extern const char *const task_phase_names[], *const desired_status_names[], *const client_status_names[],
                                                                                 *const health_names[];
 
+typedef struct {
+    Record record;
+    VEC(TaskState *) tasks;
+} TaskStates;
+
 /* What a client says of one allocation. A report whose `sequence` is not above the last one's is dropped. */
 typedef struct {
     Record record;
     Id alloc_id;
     int64_t sequence;
+    Buf tasks;      /* a TaskStates. It stays packed, in a quarter of the memory, since it is seldom read */
     uint8_t status; /* ClientStatus */
-    char *description;
-    VEC(TaskState *) tasks;
 
     /* Whether it came up well, by its group's update block if it is `deployed` and else by its migrate block. The
      * verdict is given once for each revision of the job that the allocation runs under. */
@@ -120,7 +124,7 @@ typedef struct {
 typedef struct {
     Record record;
     Id id, node_id, eval_id;
-    Job *job; /* not on the wire: see allocs_link_jobs */
+    Job *job; /* not on the wire: see alloc_link_job */
     int64_t job_revision;
     int64_t group;          /* a position in the job's groups */
     int64_t number;         /* the N of its name, "job.group[N]" */
@@ -140,8 +144,8 @@ typedef struct {
 } Alloc;
 typedef VEC(Alloc *) Allocs;
 
-extern const Type task_event_type, task_state_type, alloc_report_type, assigned_port_type, assigned_cores_type,
-    assigned_device_type, assignment_type, reschedule_event_type, alloc_history_type, alloc_type;
+extern const Type task_event_type, task_state_type, task_states_type, alloc_report_type, assigned_port_type,
+    assigned_cores_type, assigned_device_type, assignment_type, reschedule_event_type, alloc_history_type, alloc_type;
 
 static inline Group *alloc_group(const Alloc *alloc)
 {
@@ -164,6 +168,9 @@ static inline bool alloc_is_live(const Alloc *alloc)
 const AllocHistory *alloc_history(const Alloc *alloc);
 const Assignment *alloc_assignment(const Alloc *alloc);
 
+/* An empty one if none were reported. The caller has the reference. */
+TaskStates *alloc_task_states(const Alloc *alloc);
+
 char *alloc_name(const Alloc *alloc);
 /* The CPU and memory_max that one of its tasks was given. */
 int64_t alloc_task_cpu_mhz(const Alloc *alloc, const Task *task);
@@ -175,5 +182,3 @@ Amounts alloc_amounts(const Alloc *alloc);
 
 /* Points an allocation from the wire at its job, and checks that the job has its group. */
 MUST_USE Error *alloc_link_job(Alloc *alloc, const Job *job);
-/* The same for each of a list, finding the job among `jobs` by its revision. */
-MUST_USE Error *allocs_link_jobs(const Allocs *allocs, const Jobs *jobs);

@@ -1,6 +1,7 @@
 /* What a client and its server say to each other. Every call is safe to repeat. */
 #pragma once
 
+#include "base/hash.h"
 #include "model/alloc.h"
 
 /* The numbers never change. Those from 100 belong to forwarding and streams. */
@@ -47,6 +48,13 @@ typedef struct {
     Id after_id;
 } PullRequest;
 
+/* Packed apart, so that a server does that once for many nodes. */
+typedef struct {
+    Record record;
+    int64_t revision;
+    Buf bytes;
+} PackedJob;
+
 /* The allocations come without their reports, and `status` is the server's view. One that the server counts
  * as ended, or does not want, must not run.
  *
@@ -58,7 +66,7 @@ typedef struct {
     int64_t index;
     bool full; /* these are all: any other allocation on the node was collected */
     Allocs allocs;
-    Jobs jobs; /* for allocs_link_jobs */
+    VEC(PackedJob *) jobs;
     bool more; /* another piece follows */
 } PullReply;
 
@@ -73,4 +81,8 @@ typedef struct {
 } ReportRequest;
 
 extern const Type register_request_type, heartbeat_request_type, heartbeat_reply_type, pull_request_type,
-    pull_reply_type, report_request_type;
+    packed_job_type, pull_reply_type, report_request_type;
+
+/* Points each allocation at its job. `known` holds jobs by revision: it is read first, and gains what was unpacked. */
+MUST_USE Error *pull_reply_link_jobs(PullReply *reply, Hash *known);
+void known_jobs_free(Hash *known);

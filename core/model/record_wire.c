@@ -318,7 +318,8 @@ static bool read_member(const msgpack_object *object, void *member, const Field 
         return read_text(object, member);
     case FIELD_BYTES:
         if (object->type == MSGPACK_OBJECT_BIN)
-            buf_add(member, object->via.bin.ptr, object->via.bin.size);
+            *(Buf *)member = (Buf){xmemdup(object->via.bin.ptr, object->via.bin.size), object->via.bin.size,
+                                   object->via.bin.size + (size_t)1};
         return object->type == MSGPACK_OBJECT_BIN;
     case FIELD_STRING_MAP:
     case FIELD_INT_MAP:

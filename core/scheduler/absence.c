@@ -40,7 +40,8 @@ static int64_t running_since_ns(const Alloc *alloc)
     int64_t since_ns = 0;
     if (alloc->status != CLIENT_RUNNING)
         return NEVER;
-    VEC_EACH (task, &alloc->report->tasks)
+    AUTO_RECORD TaskStates *states = alloc_task_states(alloc);
+    VEC_EACH (task, &states->tasks)
         if (task->phase == TASK_RUNNING)
             since_ns = MAX(since_ns, MAX(task->started_ns, task->last_restart_ns));
     return since_ns;

@@ -6,21 +6,7 @@
 #include "server/members.h"
 #include "server/parts.h"
 
-enum {
-    PIECE_ALLOCS = 5000,
-    PIECE_BYTES = 2 << 20
-};
-
 typedef VEC(RpcRequest *) RpcRequests;
-
-/* A pull that waits for its node's work to change. */
-typedef struct {
-    NodeCalls *calls;
-    RpcRequest *request;
-    PullRequest *asked;
-    Alarm *deadline;
-    Link link; /* in `waiting` or `woken` */
-} Pull;
 
 /* The reports of one turn of the loop, from any nodes, go in one command. */
 typedef struct {
@@ -30,8 +16,7 @@ typedef struct {
 
 struct NodeCalls {
     Server *server;
-    Hash pulls; /* by node */
-    List waiting, woken;
+    Pulls *pulls;
     Batch *batch;
     Soon *flush;
 };
@@ -141,93 +126,13 @@ static Error *serve_heartbeat(NodeCalls *calls, RpcRequest *request, const void 
     return NULL;
 }
 
-static bool needs_everything(const State *state, const NodeEntry *node, const PullRequest *asked)
-{
-    return !id_equal(asked->epoch, state_cluster(state)->epoch) || asked->index < node->removed_index ||
-           asked->index > state->index;
-}
-
-static int compare_ages(const void *a, const void *b)
-{
-    const Alloc *left = *(Alloc *const *)a, *right = *(Alloc *const *)b;
-    return left->create_index != right->create_index ? COMPARE(left->create_index, right->create_index)
-                                                     : id_compare(left->id, right->id);
-}
-
-/* A node's jobs may together be larger than a message. */
-static void fill_piece(PullReply *answer, const Allocs *due)
-{
-    AUTO_HASH Hash sent_jobs = {0};
-    AUTO_BUF Buf job_bytes = {0};
-    for (size_t at = 0; at < due->count && at < PIECE_ALLOCS && job_bytes.size < PIECE_BYTES; at++) {
-        Alloc *sent = record_clone(due->items[at]);
-        record_replace(&sent->report, NULL);
-        vec_push(&answer->allocs, sent);
-        if (!hash_put(&sent_jobs, &sent->job_revision, sizeof sent->job_revision, sent->job)) {
-            vec_push(&answer->jobs, record_ref(sent->job));
-            record_pack(&job_bytes, sent->job);
-        }
-    }
-    answer->more = answer->allocs.count < due->count;
-}
-
-static void answer_pull(const State *state, RpcRequest *request, const PullRequest *asked)
-{
-    const NodeEntry *node = state_node_entry(state, asked->node_id);
-    if (!node || !node->node) {
-        rpc_reply_error(request, error_new(ERROR_NOT_FOUND, "node %s is not registered", ID_TEXT(asked->node_id)));
-        return;
-    }
-    AUTO_RECORD PullReply *answer = record_new(&pull_reply_type);
-    answer->epoch = state_cluster(state)->epoch;
-    answer->index = state->index;
-    answer->full = needs_everything(state, node, asked);
-    const Alloc last = {.id = asked->after_id, .create_index = asked->after_create_index}, *after = &last;
-    AUTO_VEC Allocs due = {0};
-    VEC_EACH (alloc, &node->allocs)
-        if ((answer->full || alloc->desired_index > asked->index) && compare_ages(&alloc, &after) > 0)
-            vec_push(&due, alloc);
-    vec_sort(&due, compare_ages);
-    fill_piece(answer, &due);
-    reply(request, answer);
-}
-
-static void end_pull(void *context)
-{
-    Pull *pull = context;
-    const Server *server = pull->calls->server;
-    if (server->leader)
-        answer_pull(server->state, pull->request, pull->asked);
-    else
-        rpc_reply_error(pull->request, error_not_leading());
-    hash_remove(&pull->calls->pulls, &pull->asked->node_id, sizeof(Id));
-    link_remove(&pull->link);
-    alarm_free(pull->deadline);
-    record_unref(pull->asked);
-    free(pull);
-}
-
 static Error *serve_pull(NodeCalls *calls, RpcRequest *request, const void *data, size_t size)
 {
     AUTO_RECORD PullRequest *asked = NULL;
     const Node *node;
     TRY(read_call(calls, &pull_request_type, data, size, &asked));
     TRY(identify(calls, asked->node_id, asked->secret, &node));
-    const State *state = calls->server->state;
-    const NodeEntry *entry = state_node_entry(state, node->id);
-    if (asked->wait_ns <= 0 || asked->index < entry->desired_index || needs_everything(state, entry, asked)) {
-        answer_pull(state, request, asked);
-        return NULL;
-    }
-    Pull *earlier = hash_get(&calls->pulls, &node->id, sizeof(Id));
-    if (earlier)
-        end_pull(earlier);
-    Pull *pull = NEW(Pull);
-    *pull = (Pull){calls, request, TAKE(asked), .deadline = alarm_new(calls->server->loop, end_pull, pull)};
-    hash_put(&calls->pulls, &node->id, sizeof(Id), pull);
-    list_append(&calls->waiting, &pull->link);
-    alarm_set(pull->deadline, MIN((int64_t)timer_ms(pull->asked->wait_ns), rpc_request_timeout_ms(request)));
-    rpc_request_watch(request, end_pull, pull);
+    pulls_take(calls->pulls, request, asked);
     return NULL;
 }
 
@@ -244,8 +149,9 @@ static void reports_logged(void *context, Outcome *outcome)
     record_unref(batch->command);
 }
 
-static void log_reports(NodeCalls *calls)
+static void log_reports(void *context)
 {
+    NodeCalls *calls = context;
     Batch *batch = TAKE(calls->batch);
     if (batch && calls->server->leader) {
         server_submit(calls->server, batch->command, reports_logged, batch);
@@ -280,27 +186,6 @@ static Error *serve_report(NodeCalls *calls, RpcRequest *request, const void *da
     return NULL;
 }
 
-static void flush(void *context)
-{
-    NodeCalls *calls = context;
-    while (calls->woken.first)
-        end_pull(CONTAINER_OF(calls->woken.first, Pull, link));
-    log_reports(calls);
-}
-
-static void changed(void *context, const Change *change)
-{
-    NodeCalls *calls = context;
-    const NodeEntry *node = change->node;
-    if (!node || (node->node && node->desired_index != calls->server->state->index))
-        return;
-    Pull *pull = hash_get(&calls->pulls, &node->id, sizeof node->id);
-    if (pull) {
-        list_append(&calls->woken, &pull->link);
-        soon_ask(calls->flush);
-    }
-}
-
 static void answer_error(RpcRequest *request, Error *error)
 {
     if (error)
@@ -331,11 +216,10 @@ static void on_report(void *calls, RpcRequest *request, const void *data, size_t
 
 NodeCalls *node_calls_start(Server *server)
 {
-    static const StateObserver observer = {.changed = changed};
     NodeCalls *calls = NEW(NodeCalls);
     calls->server = server;
-    calls->flush = soon_new(server->loop, flush, calls);
-    state_observe(server->state, &observer, calls);
+    calls->flush = soon_new(server->loop, log_reports, calls);
+    calls->pulls = pulls_start(server);
     rpc_server_handle(server->rpc, METHOD_REGISTER, on_register, calls);
     rpc_server_handle(server->rpc, METHOD_HEARTBEAT, on_heartbeat, calls);
     rpc_server_handle(server->rpc, METHOD_PULL, on_pull, calls);
@@ -345,17 +229,15 @@ NodeCalls *node_calls_start(Server *server)
 
 void node_calls_dismiss(NodeCalls *calls)
 {
-    while (calls->waiting.first)
-        list_append(&calls->woken, calls->waiting.first);
-    flush(calls);
+    pulls_dismiss(calls->pulls);
+    log_reports(calls);
 }
 
 void node_calls_stop(NodeCalls *calls)
 {
     if (!calls)
         return;
-    state_forget_observer(calls->server->state, calls);
+    pulls_stop(calls->pulls);
     soon_free(calls->flush);
-    hash_free(&calls->pulls);
     free(calls);
 }

@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "link/relay.h"
 #include "link/tunnel.h"
+#include "model/protocol.h"
 #include "server/gc_pass.h"
 #include "server/heartbeats.h"
 #include "server/keyring.h"
@@ -13,6 +14,7 @@
 #include "server/server.h"
 
 typedef struct NodeCalls NodeCalls;
+typedef struct Pulls Pulls;
 typedef struct Sweeper Sweeper;
 typedef struct Watches Watches;
 
@@ -86,6 +88,13 @@ void node_calls_dismiss(NodeCalls *calls);
 void node_calls_stop(NodeCalls *calls);
 /* An error unless that is the node's secret. */
 MUST_USE Error *node_calls_identify(const NodeCalls *calls, Id node_id, Id secret);
+
+/* pulls.c */
+Pulls *pulls_start(Server *server);
+/* For a node that has proved who it is. */
+void pulls_take(Pulls *pulls, RpcRequest *request, PullRequest *asked);
+void pulls_dismiss(Pulls *pulls);
+void pulls_stop(Pulls *pulls);
 
 /* watches.c: tells the clients of changes to what their templates read. */
 Watches *watches_start(Server *server);

@@ -58,8 +58,7 @@ static void encode(void *view, SnapshotWriter *writer)
 
 static void release(void *context, void *view)
 {
-    (void)context;
-    snapshot_free(view);
+    snapshot_shred(view, ((Server *)context)->loop);
 }
 
 static Cluster *first_settings(const AgentConfig *config)

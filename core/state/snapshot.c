@@ -63,6 +63,13 @@ void snapshot_free(Snapshot *snapshot)
     free(snapshot);
 }
 
+void snapshot_shred(Snapshot *snapshot, uv_loop_t *loop)
+{
+    for (Table table = 0; snapshot && table < TABLE_COUNT; table++)
+        tree_shred(loop, &snapshot->tables[table]);
+    snapshot_free(snapshot);
+}
+
 /* Returns whether the revision was new. */
 static bool remember(Hash *by_revision, Job *job)
 {

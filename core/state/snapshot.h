@@ -1,6 +1,7 @@
 /* The whole state as bytes: a header, then the rows of each table in order, as MessagePack records. */
 #pragma once
 
+#include "base/shredder.h"
 #include "state/state.h"
 
 enum {
@@ -15,6 +16,8 @@ Snapshot *snapshot_pin(const State *state);
 void snapshot_encode(const Snapshot *snapshot, void (*write)(void *context, const void *data, size_t size),
                      void *context);
 void snapshot_free(Snapshot *snapshot);
+/* The same, over as many turns of the loop as it takes. */
+void snapshot_shred(Snapshot *snapshot, uv_loop_t *loop);
 
 /* Fills a new state, to be looked at. */
 MUST_USE Error *snapshot_read(const void *data, size_t size, State *state);

@@ -3,6 +3,8 @@
 
 #include <uv.h>
 
+#include "base/hash.h"
+#include "base/id.h"
 #include "base/text.h"
 
 typedef struct {
@@ -13,6 +15,8 @@ typedef struct {
     bool runs;      /* allocations are reported running, and batch ones then complete */
     int64_t run_ms; /* in between */
     int64_t started, joined;
+    Id epoch;
+    Hash jobs; /* that any node has unpacked, by revision */
 } Fleet;
 
 /* Starts the next node. Each one that joins starts another, and the last prints "ready". */

@@ -7,11 +7,13 @@
 #include "base/hash.h"
 #include "client/uplink.h"
 #include "fleet/fleet.h"
+#include "model/record_wire.h"
 
 enum {
     RACKS = 50,
     CORE_MHZ = 2000,
     MOST_CORES = 256,
+    MOST_JOBS = 20000,
     DISK_MB = 500000
 };
 
@@ -19,6 +21,9 @@ typedef struct {
     Id id;
     ClientStatus status;
     int64_t due_ns; /* by the monotonic clock */
+    const Job *job; /* a reference */
+    const Group *group;
+    bool deployed;
 } Report;
 typedef VEC(Report) Reports;
 
@@ -27,6 +32,7 @@ typedef struct {
     Uplink *uplink;
     Alarm *alarm;
     bool joined;
+    int64_t sequence;
     Reports unsent, finishing;
     size_t in_flight; /* of the first of `unsent` */
 } FakeNode;
@@ -67,15 +73,32 @@ static void pulled(void *context, const PullReply *reply, bool rewound)
     if (!node->fleet->runs)
         return;
     VEC_EACH (alloc, &reply->allocs) {
-        if (alloc_has_ended(alloc) || (alloc->desired == DESIRED_RUN && alloc->status != CLIENT_PENDING))
+        if (alloc_has_ended(alloc) ||
+            (alloc->desired == DESIRED_RUN && alloc->status == CLIENT_RUNNING && !(alloc->deployed && !alloc->health)))
             continue;
-        vec_push(&node->unsent,
-                 (Report){alloc->id, alloc->desired == DESIRED_RUN ? CLIENT_RUNNING : CLIENT_COMPLETE, 0});
+        vec_push(&node->unsent, (Report){alloc->id, alloc->desired == DESIRED_RUN ? CLIENT_RUNNING : CLIENT_COMPLETE, 0,
+                                         record_ref(alloc->job), alloc_group(alloc), alloc->deployed});
         if (alloc->desired == DESIRED_RUN && job_is_batch(alloc->job))
             vec_push(&node->finishing,
-                     (Report){alloc->id, CLIENT_COMPLETE, clock_monotonic_ns() + node->fleet->run_ms * MILLISECOND});
+                     (Report){alloc->id, CLIENT_COMPLETE, clock_monotonic_ns() + node->fleet->run_ms * MILLISECOND,
+                              record_ref(alloc->job), alloc_group(alloc), false});
     }
     finish_due(node);
+}
+
+/* A real node tells of two or three more events. */
+static void pack_tasks(Buf *out, const Report *report)
+{
+    bool runs = report->status == CLIENT_RUNNING;
+    TaskEvent event = {RECORD_OF(task_event_type), runs ? "Started" : "Terminated", .time_ns = clock_unix_ns()},
+              *events = &event;
+    AUTO_RECORD TaskStates *states = record_new(&task_states_type);
+    VEC_EACH (task, &report->group->tasks) {
+        TaskState state = {RECORD_OF(task_state_type), task->name, runs ? TASK_RUNNING : TASK_DEAD,
+                           .started_ns = event.time_ns, .events = {&events, 1, 1}};
+        vec_push(&states->tasks, record_copy(&state));
+    }
+    record_pack(out, states);
 }
 
 static void collect_reports(void *context, ReportRequest *request)
@@ -84,8 +107,13 @@ static void collect_reports(void *context, ReportRequest *request)
     node->in_flight = MIN(node->unsent.count, (size_t)MOST_REPORTS_PER_CALL);
     for (size_t at = 0; at < node->in_flight; at++) {
         AllocReport *report = records_add_new(&request->reports, &alloc_report_type);
-        report->alloc_id = node->unsent.items[at].id;
-        report->sequence = report->status = (uint8_t)node->unsent.items[at].status;
+        const Report *due = &node->unsent.items[at];
+        report->alloc_id = due->id;
+        report->sequence = ++node->sequence;
+        report->status = (uint8_t)due->status;
+        report->health = due->deployed && due->status == CLIENT_RUNNING ? HEALTH_GOOD : HEALTH_UNDECIDED;
+        report->health_revision = report->health ? due->job->revision : 0;
+        pack_tasks(&report->tasks, due);
     }
 }
 
@@ -94,8 +122,19 @@ static void reported(void *context, bool logged)
     FakeNode *node = context;
     if (!logged)
         return;
+    for (size_t at = 0; at < node->in_flight; at++)
+        record_unref(node->unsent.items[at].job);
     node->unsent.count -= node->in_flight;
     memmove(node->unsent.items, node->unsent.items + node->in_flight, node->unsent.count * sizeof(Report));
+}
+
+static Hash *known_jobs(void *context, Id epoch)
+{
+    Fleet *fleet = ((FakeNode *)context)->fleet;
+    if (!id_equal(epoch, fleet->epoch) || fleet->jobs.count > MOST_JOBS)
+        known_jobs_free(&fleet->jobs);
+    fleet->epoch = epoch;
+    return &fleet->jobs;
 }
 
 static Node *describe(const Fleet *fleet, int64_t number)
@@ -129,13 +168,17 @@ static Node *describe(const Fleet *fleet, int64_t number)
 
 void fleet_add_node(Fleet *fleet)
 {
-    static const UplinkOwner owner = {
-        .connected = connected, .pulled = pulled, .collect_reports = collect_reports, .reported = reported};
+    static const UplinkOwner owner = {.connected = connected,
+                                      .pulled = pulled,
+                                      .collect_reports = collect_reports,
+                                      .reported = reported,
+                                      .known_jobs = known_jobs};
     if (fleet->started == fleet->nodes)
         return;
     AUTO_RECORD Node *description = describe(fleet, fleet->started++);
     FakeNode *node = NEW(FakeNode);
     node->fleet = fleet;
+    node->sequence = clock_unix_ns() / MICROSECOND;
     node->alarm = alarm_new(fleet->loop, finish_due, node);
     node->uplink = uplink_new(fleet->loop, &fleet->servers,
                               (NodeIdentity){.id = description->id, .secret = description->id}, &owner, node);

@@ -1,0 +1,238 @@
+/* Tells each node what it should run. A pull waits until that changes. While the scheduler is busy the answers are
+ * paced, so that each carries more, and a fleet's share of the loop does not grow with the rate of placement. */
+#include "base/clock.h"
+#include "base/turns.h"
+#include "model/record_wire.h"
+#include "server/parts.h"
+
+enum {
+    PIECE_ALLOCS = 5000,
+    PIECE_BYTES = 2 << 20,
+    /* In allocations looked at: a few milliseconds. */
+    TURN_EFFORT = 30000,
+    ANSWER_EFFORT = 200,
+    SENDING_EFFORT = 20,
+    /* The pace allows this many answers at once, and then one for each interval. */
+    BURST = 256,
+    PACE_MS = 20,
+    MOST_PACKED_BYTES = 16 << 20,
+};
+#define ANSWER_INTERVAL (1 * MILLISECOND)
+/* Plans come in runs with gaps, while the log is written. */
+#define BUSY_FOR (50 * MILLISECOND)
+
+typedef struct {
+    Pulls *pulls;
+    RpcRequest *request;
+    PullRequest *asked;
+    Alarm *deadline; /* while it waits */
+    Link link;       /* in `waiting` or `due` */
+} Pull;
+
+struct Pulls {
+    Server *server;
+    Hash by_node;
+    List waiting, due;
+    Soon *answer_soon;
+    Alarm *answer_later;
+    int64_t busy_until_ns, paced_until_ns; /* monotonic */
+    size_t effort;
+
+    /* A job goes to many nodes at about the same time. */
+    Hash packed_jobs; /* by revision */
+    size_t packed_bytes;
+};
+
+static void forget_jobs(void *context)
+{
+    Pulls *pulls = context;
+    HASH_EACH (slot, &pulls->packed_jobs)
+        record_unref(slot->value);
+    hash_free(&pulls->packed_jobs);
+    pulls->packed_bytes = 0;
+}
+
+static PackedJob *packed_job(Pulls *pulls, const Job *job)
+{
+    PackedJob *packed = hash_get(&pulls->packed_jobs, &job->revision, sizeof job->revision);
+    if (packed)
+        return record_ref(packed);
+    if (pulls->packed_bytes > MOST_PACKED_BYTES)
+        forget_jobs(pulls);
+    packed = record_new(&packed_job_type);
+    packed->revision = job->revision;
+    record_pack(&packed->bytes, job);
+    pulls->packed_bytes += packed->bytes.capacity;
+    hash_put(&pulls->packed_jobs, &job->revision, sizeof job->revision, packed);
+    return record_ref(packed);
+}
+
+static bool needs_everything(const State *state, const NodeEntry *node, const PullRequest *asked)
+{
+    return !id_equal(asked->epoch, state_cluster(state)->epoch) || asked->index < node->removed_index ||
+           asked->index > state->index;
+}
+
+static int compare_ages(const void *a, const void *b)
+{
+    const Alloc *left = *(Alloc *const *)a, *right = *(Alloc *const *)b;
+    return left->create_index != right->create_index ? COMPARE(left->create_index, right->create_index)
+                                                     : id_compare(left->id, right->id);
+}
+
+/* A node's jobs may together be larger than a message. */
+static void fill_piece(Pulls *pulls, PullReply *answer, const Allocs *due)
+{
+    AUTO_VEC Ints sent_revisions = {0};
+    size_t job_bytes = 0;
+    for (size_t at = 0; at < due->count && at < PIECE_ALLOCS && job_bytes < PIECE_BYTES; at++) {
+        Alloc *sent = due->items[at]->report ? record_clone(due->items[at]) : record_ref(due->items[at]);
+        if (sent->report)
+            record_replace(&sent->report, NULL);
+        vec_push(&answer->allocs, sent);
+        if (ints_contain(&sent_revisions, sent->job_revision))
+            continue;
+        ints_insert(&sent_revisions, sent->job_revision);
+        vec_push(&answer->jobs, packed_job(pulls, sent->job));
+        job_bytes += vec_last(&answer->jobs)->bytes.size;
+    }
+    answer->more = answer->allocs.count < due->count;
+}
+
+static Error *answer(Pulls *pulls, RpcRequest *request, const PullRequest *asked)
+{
+    const State *state = pulls->server->state;
+    if (!pulls->server->leader)
+        return error_not_leading();
+    const NodeEntry *node = state_node_entry(state, asked->node_id);
+    if (!node || !node->node)
+        return error_new(ERROR_NOT_FOUND, "node %s is not registered", ID_TEXT(asked->node_id));
+    AUTO_RECORD PullReply *reply = record_new(&pull_reply_type);
+    reply->epoch = state_cluster(state)->epoch;
+    reply->index = state->index;
+    reply->full = needs_everything(state, node, asked);
+    const Alloc last = {.id = asked->after_id, .create_index = asked->after_create_index}, *after = &last;
+    AUTO_VEC Allocs due = {0};
+    VEC_EACH (alloc, &node->allocs)
+        if ((reply->full || alloc->desired_index > asked->index) && compare_ages(&alloc, &after) > 0)
+            vec_push(&due, alloc);
+    vec_sort(&due, compare_ages);
+    fill_piece(pulls, reply, &due);
+    pulls->effort += node->allocs.count + SENDING_EFFORT * reply->allocs.count;
+    AUTO_BUF Buf bytes = {0};
+    record_pack(&bytes, reply);
+    rpc_reply(request, bytes.data, bytes.size);
+    return NULL;
+}
+
+static void end_pull(void *context)
+{
+    Pull *pull = context;
+    Error *error = answer(pull->pulls, pull->request, pull->asked);
+    if (error)
+        rpc_reply_error(pull->request, error);
+    hash_remove(&pull->pulls->by_node, &pull->asked->node_id, sizeof(Id));
+    link_remove(&pull->link);
+    alarm_free(pull->deadline);
+    record_unref(pull->asked);
+    free(pull);
+}
+
+static void answer_some(void *context)
+{
+    TURN_DOES("telling nodes of their allocations");
+    Pulls *pulls = context;
+    int64_t now_ns = clock_monotonic_ns();
+    bool busy = now_ns < pulls->busy_until_ns;
+    pulls->paced_until_ns = MAX(pulls->paced_until_ns, now_ns - BURST * ANSWER_INTERVAL);
+    for (pulls->effort = 0; pulls->due.first; pulls->effort += ANSWER_EFFORT) {
+        if (busy && pulls->paced_until_ns > now_ns) {
+            alarm_set(pulls->answer_later, PACE_MS);
+            return;
+        }
+        if (pulls->effort >= TURN_EFFORT) {
+            soon_ask(pulls->answer_soon);
+            return;
+        }
+        pulls->paced_until_ns += busy ? ANSWER_INTERVAL : 0;
+        end_pull(CONTAINER_OF(pulls->due.first, Pull, link));
+    }
+    if (!busy)
+        forget_jobs(pulls);
+    else if (pulls->packed_jobs.count)
+        alarm_set(pulls->answer_later, BUSY_FOR / MILLISECOND);
+}
+
+static void make_due(Pull *pull)
+{
+    if (pull->link.list == &pull->pulls->due)
+        return;
+    list_append(&pull->pulls->due, &pull->link);
+    soon_ask(pull->pulls->answer_soon);
+}
+
+void pulls_take(Pulls *pulls, RpcRequest *request, PullRequest *asked)
+{
+    const State *state = pulls->server->state;
+    const NodeEntry *node = state_node_entry(state, asked->node_id);
+    Pull *earlier = hash_get(&pulls->by_node, &node->id, sizeof(Id));
+    if (earlier)
+        end_pull(earlier);
+    Pull *pull = NEW(Pull);
+    *pull = (Pull){pulls, request, .asked = record_ref(asked)};
+    hash_put(&pulls->by_node, &node->id, sizeof(Id), pull);
+    rpc_request_watch(request, end_pull, pull);
+    if (asked->wait_ns <= 0 || asked->index < node->desired_index || needs_everything(state, node, asked)) {
+        make_due(pull);
+        return;
+    }
+    list_append(&pulls->waiting, &pull->link);
+    pull->deadline = alarm_new(pulls->server->loop, end_pull, pull);
+    alarm_set(pull->deadline, MIN((int64_t)timer_ms(asked->wait_ns), rpc_request_timeout_ms(request)));
+}
+
+static void changed(void *context, const Change *change)
+{
+    Pulls *pulls = context;
+    const NodeEntry *node = change->node;
+    if (!node || (node->node && node->desired_index != pulls->server->state->index))
+        return;
+    Pull *pull = hash_get(&pulls->by_node, &node->id, sizeof node->id);
+    if (pull)
+        make_due(pull);
+}
+
+static void applied(void *context, unsigned tables)
+{
+    Pulls *pulls = context;
+    if (tables && pulls->server->state->plan_index == pulls->server->state->index)
+        pulls->busy_until_ns = clock_monotonic_ns() + BUSY_FOR;
+}
+
+Pulls *pulls_start(Server *server)
+{
+    /* A restore may give a revision another meaning. */
+    static const StateObserver observer = {.changed = changed, .applied = applied, .restored = forget_jobs};
+    Pulls *pulls = NEW(Pulls);
+    pulls->server = server;
+    pulls->answer_soon = soon_new(server->loop, answer_some, pulls);
+    pulls->answer_later = alarm_new(server->loop, answer_some, pulls);
+    state_observe(server->state, &observer, pulls);
+    return pulls;
+}
+
+void pulls_dismiss(Pulls *pulls)
+{
+    while (pulls->waiting.first || pulls->due.first)
+        end_pull(CONTAINER_OF(pulls->waiting.first ? pulls->waiting.first : pulls->due.first, Pull, link));
+}
+
+void pulls_stop(Pulls *pulls)
+{
+    state_forget_observer(pulls->server->state, pulls);
+    soon_free(pulls->answer_soon);
+    alarm_free(pulls->answer_later);
+    forget_jobs(pulls);
+    hash_free(&pulls->by_node);
+    free(pulls);
+}

@@ -1,0 +1,183 @@
+"""Two million allocations on one durable server, a tenth of that for comparison, and a million short dispatches.
+
+The nodes are simulated: they fetch their allocations and report on them, and start no task.
+"""
+
+import contextlib
+import http.client
+import json
+import os
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Callable, Iterator
+
+sys.dont_write_bytecode = True
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+from harness import HOST, ORCH, Agent, Cluster, job, until  # noqa: E402
+
+NODES, JOBS, COUNT = 6100, 2000, 1000
+DISPATCHES, SAMPLES = int(os.environ.get("DISPATCHES", 1_000_000)), 10
+LANES = 4
+now = time.monotonic
+
+
+def say(text: str) -> None:
+    print(f"scale: {text}", flush=True)
+
+
+def status_mb(agent: Agent, key: str) -> float:
+    lines = Path(f"/proc/{agent.process.pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(key)) / 1000
+
+
+def cpu_seconds(agent: Agent) -> float:
+    fields = Path(f"/proc/{agent.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+@contextlib.contextmanager
+def fleet(server: Agent, nodes: int) -> Iterator[None]:
+    command = [f"{ORCH}-fleet", "--servers", server.rpc_address, "--nodes", str(nodes), "--run"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout and process.stdout.readline() == "ready\n"
+            yield
+        finally:
+            process.kill()
+
+
+def put_all(server: Agent, path: str, bodies: list[bytes]) -> None:
+    def put(lane: int) -> None:
+        with contextlib.closing(http.client.HTTPConnection(server.host, server.ports[0], timeout=120)) as connection:
+            for body in bodies[lane::LANES]:
+                connection.request("PUT", path, body)
+                response = connection.getresponse()
+                said = response.read()
+                assert response.status == 200, said
+    with ThreadPoolExecutor(LANES) as pool:
+        list(pool.map(put, range(LANES)))
+
+
+def counted(server: Agent, *states: str) -> int:
+    return sum(group[state] for each in server.api("/v1/jobs?prefix=bulk")
+               for group in each["JobSummary"]["Summary"].values() for state in states)
+
+
+def slowest_turn(server: Agent) -> str:
+    turn = (server.api("/v1/agent/debug")["Loop"]["Slowest"] or [{"Seconds": 0, "CPUSeconds": 0, "LongestPart": ""}])[0]
+    return f"{1000 * turn['Seconds']:.0f} ms ({1000 * turn['CPUSeconds']:.0f} ms on a core; {turn['LongestPart']})"
+
+
+@contextlib.contextmanager
+def probing(server: Agent, during: str) -> Iterator[None]:
+    """Meanwhile submits small jobs, and times each until it is placed."""
+    delays: list[float] = []
+    done = threading.Event()
+
+    def probe() -> None:
+        while not delays or not done.wait(0.1):
+            name, began = f"probe{time.time_ns()}", now()
+            index = server.api("/v1/jobs", job(name, "true"))["Index"]
+            while not server.api(f"/v1/job/{name}/allocations?index={index}"):
+                pass
+            delays.append(1000 * (now() - began))
+    with ThreadPoolExecutor(1) as pool:
+        prober = pool.submit(probe)
+        try:
+            yield
+        finally:
+            done.set()
+        prober.result()
+    say(f"{during}, a new job is placed in {statistics.median(delays):.0f} ms "
+        f"(the median of {len(delays)}; at most {max(delays):.0f} ms); the longest turn so far: {slowest_turn(server)}")
+
+
+def fill(server: Agent, jobs: int) -> None:
+    bodies = [json.dumps(job(f"bulk{n}", "true", COUNT, "service", 90, 128)).encode() for n in range(jobs)]
+    began, cpu_before = now(), cpu_seconds(server)
+    put_all(server, "/v1/jobs", bodies)
+    until("all are placed", lambda: counted(server, "Starting", "Running") == jobs * COUNT, 600, jobs / 4000)
+    placed = now() - began
+    until("all run", lambda: counted(server, "Running") == jobs * COUNT, 600, jobs / 4000)
+    cost_us = 1e6 * (cpu_seconds(server) - cpu_before) / (jobs * COUNT)
+    say(f"{jobs * COUNT:,} allocations are placed in {placed:.1f} s and reported running after {now() - began:.1f} s, "
+        f"at {cost_us:.1f} us of the server's processor time each, in {status_mb(server, 'VmHWM'):.0f} MB at most")
+
+
+def drain_reply(server: Agent, path: str) -> None:
+    began, size = now(), 0
+    with probing(server, f"during GET {path}"), server.open(path, timeout=600) as response:
+        while piece := response.read(1 << 20):
+            size += len(piece)
+    say(f"that was {size / 1e6:.0f} MB, in {now() - began:.1f} s")
+
+
+def add_second_server(cluster: Cluster, first: Agent) -> None:
+    def term() -> Any:
+        return first.api("/v1/agent/debug")["Raft"]["Term"]
+
+    before, began = term(), now()
+    with probing(first, "while a second server joins"):
+        second = cluster.add("server", f'server {{\nenabled = true\nretry_join = ["{HOST}:{first.ports[2]}"]\n}}')
+        until("it has the state", lambda: second.api("/v1/jobs?stale&prefix=bulk&per_page=1"), 300, 0.5)
+        caught_up = now() - began
+        until("it votes", lambda: len(first.api("/v1/status/peers")) == 2, 300, 0.5)
+    assert term() == before, "there was an election"
+    say(f"it has the state after {caught_up:.1f} s and votes after {now() - began:.1f} s, with no election")
+
+
+def tenth(cluster: Cluster) -> None:
+    server = cluster.server()
+    with fleet(server, NODES // 10):
+        fill(server, JOBS // 10)
+
+
+def full(cluster: Cluster) -> None:
+    server = cluster.server()
+    with fleet(server, NODES):
+        fill(server, JOBS)
+        with probing(server, "at that size"):
+            time.sleep(3)
+        drain_reply(server, "/v1/allocations")
+        drain_reply(server, "/v1/operator/snapshot")
+        say(f"by now the server has taken {status_mb(server, 'VmHWM'):.0f} MB at most")
+
+        server.kill()
+        began = now()
+        server.start()
+        until("all is back", lambda: counted(server, "Running") == JOBS * COUNT, 300, 0.05)
+        until("a write succeeds", lambda: server.api("/v1/jobs", job("after", "true")))
+        say(f"a restart takes {now() - began:.1f} s, and {status_mb(server, 'VmHWM'):.0f} MB at most")
+        add_second_server(cluster, server)
+        down = [node["Name"] for node in server.api("/v1/nodes") if node["Status"] != "ready"]
+        assert not down, f"{len(down)} live nodes were marked down"
+
+
+def churn(cluster: Cluster) -> None:
+    ages = "".join(f'{what}_gc_threshold = "2s"\n' for what in ("job", "eval", "batch_eval"))
+    server = cluster.server(ages + 'job_gc_interval = "2s"')
+    memory, disk, began = [], [], now()
+    with fleet(server, 100):
+        server.api("/v1/jobs", job("queue", "true", ParameterizedJob={}))
+        for _ in range(SAMPLES):
+            put_all(server, "/v1/job/queue/dispatch", [b"{}"] * (DISPATCHES // SAMPLES))
+            memory.append(f"{status_mb(server, 'VmRSS'):.0f}")
+            used = subprocess.run(["du", "-sm", server.data_dir], capture_output=True, text=True, check=False).stdout
+            disk.append(used.split()[0])
+        until("all have run", lambda: server.api("/v1/job/queue/summary")["Children"]["Dead"] == DISPATCHES, 600)
+    say(f"{DISPATCHES:,} dispatches run in {now() - began:.0f} s. After each tenth, memory in MB: {', '.join(memory)}; "
+        f"disk in MB: {', '.join(disk)}")
+
+
+MEASURES: dict[str, Callable[[Cluster], None]] = {measure.__name__: measure for measure in (tenth, full, churn)}
+for chosen in sys.argv[1:] or MEASURES:
+    scratch = Cluster()
+    try:
+        MEASURES[chosen](scratch)
+    finally:
+        scratch.close()
