@@ -125,9 +125,9 @@ static Error *watch_to_end(Cli *cli, const char *id, json_t **deployment)
             TRY(remote_get(cli, deployment, "/v1/deployment/%s", id));
         } else {
             TRY(remote_await(cli, &index, deployment, "/v1/deployment/%s", id));
-            if (get_is(*deployment, "Status", "failed"))
-                TRY(remote_get(cli, &allocs, "/v1/deployment/allocations/%s", id));
         }
+        if (small ? !is_active(*deployment) : get_is(*deployment, "Status", "failed"))
+            TRY(remote_get(cli, &allocs, "/v1/deployment/allocations/%s", id));
         erase(&watch);
         tell_description(&watch, *deployment);
         tell_allocs(cli, &watch.teller, allocs, small);
