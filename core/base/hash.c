@@ -14,12 +14,16 @@ uint64_t hash_bytes(const void *data, size_t size)
 {
     const char *bytes = data;
     uint64_t code = size;
-    for (size_t at = 0; at < size; at += 8) {
-        uint64_t word = 0;
-        memcpy(&word, bytes + at, MIN(size - at, sizeof word));
+    uint64_t word;
+    for (; size >= sizeof word; size -= sizeof word, bytes += sizeof word) {
+        memcpy(&word, bytes, sizeof word);
         code = random_mix(code ^ word);
     }
-    return code;
+    if (!size)
+        return code;
+    word = 0;
+    memcpy(&word, bytes, size);
+    return random_mix(code ^ word);
 }
 
 /* The key's slot, or the free one where it would go. */

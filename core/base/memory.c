@@ -1,8 +1,12 @@
 /* Allocation that never returns NULL. */
 #include "base/memory.h"
 
+#include <malloc.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 void out_of_memory(void)
 {
@@ -61,4 +65,22 @@ char *xasprintf(const char *format, ...)
     char *text = xvasprintf(format, arguments);
     va_end(arguments);
     return text;
+}
+
+void memory_follow_growth(void)
+{
+    enum {
+        HUGE_PAGE_BYTES = 2 << 20,
+        LARGE_BYTES = 64 << 20,
+    };
+    static _Atomic(char *) first_end, advised_end;
+    char *end = sbrk(0), *start = NULL;
+    if (atomic_compare_exchange_strong(&first_end, &start, end) || end - start < LARGE_BYTES ||
+        atomic_exchange(&advised_end, end) == end)
+        return;
+    /* It grows in large steps from now on, so that the advice comes before most of a step is used. */
+    mallopt(M_TOP_PAD, LARGE_BYTES / 2);
+    mallopt(M_MMAP_THRESHOLD, HUGE_PAGE_BYTES);
+    start += -(uintptr_t)start % HUGE_PAGE_BYTES;
+    madvise(start, (size_t)(end - start), MADV_HUGEPAGE);
 }

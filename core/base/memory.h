@@ -25,3 +25,7 @@ static inline void free_pointee(void *variable)
     free(*(void **)variable);
 }
 #define AUTO_FREE CLEANUP(free_pointee)
+
+/* Asks for huge pages for the heap, once it is large: a large state is read at random, and most of the cost of that is
+ * in translating addresses. Call it now and then while the heap grows; it costs nothing if it has not. */
+void memory_follow_growth(void);

@@ -6,7 +6,8 @@
 #include "base/memory.h"
 
 enum {
-    FANOUT = 48
+    FANOUT = 48,
+    CACHE_LINE_BYTES = 64
 };
 
 typedef struct {
@@ -83,6 +84,14 @@ static int locate(const TreeOrder *order, const TreeNode *node, Entry key, bool 
     return node->inner && low > 0 ? low - 1 : low;
 }
 
+/* In a large tree the child is in no cache, and a search would wait for its lines one after the other. */
+static TreeNode *descend(const TreeNode *node, int at)
+{
+    for (size_t offset = 0; offset < sizeof(TreeNode); offset += CACHE_LINE_BYTES)
+        __builtin_prefetch((char *)node->children[at] + offset);
+    return node->children[at];
+}
+
 void *tree_find(const Tree *tree, const void *probe)
 {
     Entry key = entry_for(tree->order, probe);
@@ -91,7 +100,7 @@ void *tree_find(const Tree *tree, const void *probe)
         int at = locate(tree->order, node, key, &found);
         if (found)
             return node->entries[at].row;
-        node = node->inner ? node->children[at] : NULL;
+        node = node->inner ? descend(node, at) : NULL;
     }
     return NULL;
 }
@@ -101,12 +110,15 @@ static TreeNode *insert_entry(TreeNode *node, int at, Entry entry, TreeNode *chi
 {
     TreeNode *right = NULL;
     if (node->count == FANOUT) {
+        /* Rows that come in order, as from a snapshot, would leave every node half empty. */
+        int kept = at == FANOUT ? FANOUT * 5 / 6 : FANOUT / 2;
         right = node_new(node->inner);
-        node->count = right->count = FANOUT / 2;
-        move_entries(right, 0, node, FANOUT / 2, FANOUT / 2);
-        if (at > FANOUT / 2) {
+        node->count = kept;
+        right->count = FANOUT - kept;
+        move_entries(right, 0, node, kept, right->count);
+        if (at > kept) {
             node = right;
-            at -= FANOUT / 2;
+            at -= kept;
         }
     }
     move_entries(node, at + 1, node, at, node->count++ - at);
@@ -121,6 +133,7 @@ static TreeNode *put_below(Tree *tree, TreeNode *node, Entry key, void **replace
     bool found;
     int at = locate(tree->order, node, key, &found);
     if (node->inner) {
+        descend(node, at);
         TreeNode *child = writable(tree->order, &node->children[at]);
         TreeNode *split = put_below(tree, child, key, replaced);
         node->entries[at] = child->entries[0];
@@ -135,7 +148,7 @@ static TreeNode *put_below(Tree *tree, TreeNode *node, Entry key, void **replace
     return insert_entry(node, at, key, NULL);
 }
 
-void tree_put(Tree *tree, void *row)
+void *tree_exchange(Tree *tree, void *row)
 {
     if (!tree->root)
         tree->root = node_new(false);
@@ -147,6 +160,12 @@ void tree_put(Tree *tree, void *row)
         insert_entry(tree->root, 0, left->entries[0], left);
         insert_entry(tree->root, 1, right->entries[0], right);
     }
+    return replaced;
+}
+
+void tree_put(Tree *tree, void *row)
+{
+    void *replaced = tree_exchange(tree, row);
     if (replaced && tree->order->release)
         tree->order->release(replaced);
 }

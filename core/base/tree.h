@@ -26,6 +26,8 @@ typedef struct {
 void *tree_find(const Tree *tree, const void *probe);
 /* Takes over the caller's reference to the row, and releases the row that it replaces. */
 void tree_put(Tree *tree, void *row);
+/* The same, but gives that row, or NULL, with the tree's reference to it. */
+void *tree_exchange(Tree *tree, void *row);
 bool tree_remove(Tree *tree, const void *probe);
 /* A view that later changes do not touch. Free it as any tree. */
 Tree tree_pin(const Tree *tree);

@@ -20,7 +20,7 @@ enum {
     DEFAULT_THRESHOLD = 8192,
     DEFAULT_TRAILING_COMMANDS = 1024,
     /* libraft keeps the log in memory. Large commands bring the snapshot forward, when they outweigh both this and
-     * half of the last one, and fewer of them are kept behind it. */
+     * a quarter of the last one, and fewer of them are kept behind it. */
     MIN_LOG_BYTES = 64 << 20,
     TRAILING_BYTES = 32 << 20,
 };
@@ -296,9 +296,9 @@ void snapshots_count(Snapshots *snapshots, size_t size)
 {
     snapshots->log_bytes += size;
     snapshots->log_commands++;
-    bool heavy = snapshots->log_bytes > MAX(snapshots->last_bytes / 2, (uint64_t)MIN_LOG_BYTES);
+    bool heavy = snapshots->log_bytes > MAX(snapshots->last_bytes / 4, (uint64_t)MIN_LOG_BYTES);
     /* Nor is a large state written again for a few small commands. */
-    bool slight = snapshots->last_bytes > MIN_LOG_BYTES && snapshots->log_bytes < snapshots->last_bytes / 8;
+    bool slight = snapshots->last_bytes > MIN_LOG_BYTES && snapshots->log_bytes < snapshots->last_bytes / 16;
     raft_set_snapshot_threshold(&snapshots->consensus->raft, heavy ? 1 : slight ? INT32_MAX : snapshots->threshold);
 }
 

@@ -1,6 +1,8 @@
 /* The life of records: making, copying, comparing, defaulting and freeing them by their field tables. */
 #include "model/record.h"
 
+#include <stdatomic.h>
+
 static size_t field_size(const Field *field)
 {
     switch ((FieldKind)field->kind) {
@@ -31,9 +33,71 @@ static bool is_plain(const Field *field)
     return field->kind <= FIELD_ID || field->kind == FIELD_COMPUTED;
 }
 
+/* A bit for each field that is not plain. The highest says that they are known. */
+static uint64_t owning_fields(const Type *type)
+{
+    const uint64_t known = UINT64_C(1) << 63;
+    uint64_t fields = atomic_load_explicit(type->owning_fields, memory_order_relaxed);
+    if (!fields) {
+        assert(type->field_count < 64);
+        for (size_t at = 0; at < type->field_count; at++)
+            fields |= (uint64_t)!is_plain(&type->fields[at]) << at;
+        atomic_store_explicit(type->owning_fields, fields | known, memory_order_relaxed);
+    }
+    return fields & ~known;
+}
+
+enum {
+    SIZE_STEP = 8,
+    SPARE_SIZES = 32,
+    SPARES_OF_A_SIZE = 2048,
+};
+
+typedef struct Spare {
+    struct Spare *next;
+} Spare;
+
+static _Thread_local struct {
+    size_t limit;
+    Spare *first[SPARE_SIZES];
+    size_t count[SPARE_SIZES];
+} spares;
+
+void records_keep_spares(void)
+{
+#ifndef __SANITIZE_ADDRESS__
+    spares.limit = SPARES_OF_A_SIZE;
+#endif
+}
+
+static void *take_memory(const Type *type)
+{
+    size_t step = (type->size + SIZE_STEP - 1) / SIZE_STEP;
+    Spare *spare = step < SPARE_SIZES ? spares.first[step] : NULL;
+    if (!spare)
+        return xmalloc(step * SIZE_STEP);
+    spares.first[step] = spare->next;
+    spares.count[step]--;
+    __builtin_prefetch(spare->next, 1);
+    return spare;
+}
+
+static void give_memory(Record *record)
+{
+    size_t step = (record->type->size + SIZE_STEP - 1) / SIZE_STEP;
+    if (step >= SPARE_SIZES || spares.count[step] >= spares.limit) {
+        free(record);
+        return;
+    }
+    Spare *spare = (Spare *)record;
+    spare->next = spares.first[step];
+    spares.first[step] = spare;
+    spares.count[step]++;
+}
+
 void *record_new(const Type *type)
 {
-    Record *record = xcalloc(1, type->size);
+    Record *record = memset(take_memory(type), 0, type->size);
     record->type = type;
     record->references = 1;
     return record;
@@ -64,10 +128,12 @@ void record_unref(const void *record)
     assert(header->references);
     if (--header->references)
         return;
-    TYPE_EACH_FIELD (field, header->type)
-        if (!is_plain(field) && *(void **)field_in(header, field))
+    for (uint64_t left = owning_fields(header->type); left; left &= left - 1) {
+        const Field *field = &header->type->fields[__builtin_ctzll(left)];
+        if (*(void **)field_in(header, field))
             field_clear(header, field);
-    free(header);
+    }
+    give_memory(header);
 }
 
 void record_replace(void *slot, const void *record)
@@ -165,10 +231,12 @@ static void *duplicate(const Record *record, void *(*inner)(const void *record))
 {
     if (!record)
         return NULL;
-    Record *copy = memcpy(xmalloc(record->type->size), record, record->type->size);
+    Record *copy = memcpy(take_memory(record->type), record, record->type->size);
     copy->references = 1;
-    TYPE_EACH_FIELD (field, record->type)
+    for (uint64_t left = owning_fields(record->type); left; left &= left - 1) {
+        const Field *field = &record->type->fields[__builtin_ctzll(left)];
         detach(field_in(copy, field), field, inner);
+    }
     return copy;
 }
 
@@ -180,34 +248,6 @@ void *record_clone(const void *record)
 void *record_copy(const void *record)
 {
     return duplicate(record, record_copy);
-}
-
-bool field_is_empty(const void *record, const Field *field)
-{
-    const void *member = field_in(record, field);
-    switch ((FieldKind)field->kind) {
-    case FIELD_BOOL:
-    case FIELD_ENUM:
-        return *(const uint8_t *)member == 0;
-    case FIELD_INT:
-    case FIELD_DURATION:
-    case FIELD_TIME:
-        return *(const int64_t *)member == 0;
-    case FIELD_FLOAT:
-        return *(const double *)member == 0;
-    case FIELD_ID:
-        return !id_is_set(*(const Id *)member);
-    case FIELD_STRING:
-        return text_is_empty(*(char *const *)member);
-    case FIELD_VALUE:
-        return value_kind(*(Value *const *)member) == VALUE_NULL;
-    case FIELD_RECORD:
-        return !*(void *const *)member;
-    case FIELD_COMPUTED:
-        return true;
-    default:
-        return ((const Records *)member)->count == 0;
-    }
 }
 
 static bool same_record(const void *a, const void *b, unsigned skipped_flags);

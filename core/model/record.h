@@ -82,6 +82,7 @@ struct Type {
     size_t size;
     const Field *fields;
     size_t field_count;
+    _Atomic uint64_t *owning_fields; /* a memo of record.c's */
 };
 
 /* clang-format off */
@@ -116,7 +117,8 @@ struct Type {
 
 /* const Type job_type = TYPE(Job, FIELD(...), FIELD(...)); */
 #define TYPE(Struct, ...)                                                                                      \
-    {#Struct, sizeof(Struct), (const Field[]){__VA_ARGS__}, sizeof((const Field[]){__VA_ARGS__}) / sizeof(Field)}
+    {#Struct, sizeof(Struct), (const Field[]){__VA_ARGS__}, sizeof((const Field[]){__VA_ARGS__}) / sizeof(Field), \
+     &(_Atomic uint64_t){0}}
 
 /* Starts a record on the stack that borrows all it points to, to be encoded and never unreferenced:
  *     Reply reply = {RECORD_OF(reply_type), .name = job->name}; */
@@ -140,6 +142,10 @@ static inline void *field_in(const void *record, const Field *field)
 void *record_new(const Type *type) __attribute__((returns_nonnull));
 /* The same, with every optional field not given. */
 void *record_new_unset(const Type *type) __attribute__((returns_nonnull));
+
+/* From now on this thread, which must last as long as the process, keeps the memory of some freed records for new ones.
+ * They come and go by the thousand, which is more than malloc is quick for. */
+void records_keep_spares(void);
 
 /* These accept NULL. */
 void *record_ref(const void *record);
@@ -171,7 +177,34 @@ void *records_find(const void *list, const char *key);
 bool records_equal(const void *a, const void *b);
 
 /* Whether the field is zero, empty or NULL. */
-bool field_is_empty(const void *record, const Field *field);
+static inline bool field_is_empty(const void *record, const Field *field)
+{
+    const void *member = field_in(record, field);
+    switch ((FieldKind)field->kind) {
+    case FIELD_BOOL:
+    case FIELD_ENUM:
+        return *(const uint8_t *)member == 0;
+    case FIELD_INT:
+    case FIELD_DURATION:
+    case FIELD_TIME:
+        return *(const int64_t *)member == 0;
+    case FIELD_FLOAT:
+        return *(const double *)member == 0;
+    case FIELD_ID:
+        return !id_is_set(*(const Id *)member);
+    case FIELD_STRING:
+        return text_is_empty(*(char *const *)member);
+    case FIELD_VALUE:
+        return value_kind(*(Value *const *)member) == VALUE_NULL;
+    case FIELD_RECORD:
+        return !*(void *const *)member;
+    case FIELD_COMPUTED:
+        return true;
+    default:
+        return ((const Records *)member)->count == 0;
+    }
+}
+
 /* Empty and NULL count as equal. */
 bool field_equal(const void *a, const void *b, const Field *field);
 /* Frees what the field holds and zeroes it. */

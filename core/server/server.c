@@ -27,6 +27,7 @@ static Error *apply(void *context, uint64_t index, const void *data, size_t size
     TURN_DOES("applying a command");
     Server *server = context;
     AUTO_OUTCOME Outcome outcome = {0};
+    memory_follow_growth();
     TRY(state_apply(server->state, (int64_t)index, data, size, &outcome));
     if (result) {
         *result = xmemdup(&outcome, sizeof outcome);
@@ -239,6 +240,7 @@ static void free_server(void *context)
 
 Error *server_start(uv_loop_t *loop, const ServerOptions *options, Server **out)
 {
+    records_keep_spares();
     Server *server = NEW(Server);
     *server = (Server){loop, *options, state_new(), .policies = policies_of(options->plugins)};
     Error *error = start_parts(server);

@@ -3,6 +3,12 @@
 #include "model/reschedule.h"
 #include "state/rows.h"
 
+/* A job of this many allocations is worth a short cut, for a few versions at a time. */
+enum {
+    SHORT_CUT_ALLOCS = 4,
+    SHORT_CUTS = 8
+};
+
 static JobEntry *job_entry_for(State *state, const char *namespace_name, const char *id)
 {
     JobEntry *entry = state_job_entry(state, namespace_name, id);
@@ -15,9 +21,32 @@ static JobEntry *job_entry_for(State *state, const char *namespace_name, const c
     return entry;
 }
 
+static void forget_revisions(State *state, JobEntry *entry)
+{
+    VEC_EACH (revision, &entry->revisions)
+        hash_remove(&state->job_entries_by_revision, &revision, sizeof revision);
+    vec_free(&entry->revisions);
+}
+
+static JobEntry *job_entry_of(State *state, const Alloc *alloc)
+{
+    JobEntry *entry = hash_get(&state->job_entries_by_revision, &alloc->job_revision, sizeof alloc->job_revision);
+    if (entry)
+        return entry;
+    entry = job_entry_for(state, alloc->job->namespace_name, alloc->job->id);
+    if (entry->allocs.count < SHORT_CUT_ALLOCS)
+        return entry;
+    if (entry->revisions.count == SHORT_CUTS)
+        forget_revisions(state, entry);
+    vec_push(&entry->revisions, alloc->job_revision);
+    hash_put(&state->job_entries_by_revision, &alloc->job_revision, sizeof alloc->job_revision, entry);
+    return entry;
+}
+
 void job_entry_free(JobEntry *entry)
 {
     hash_free(&entry->children_by_token);
+    vec_free(&entry->revisions);
     vec_free(&entry->allocs);
     vec_free(&entry->evals);
     vec_free(&entry->deployments);
@@ -57,6 +86,7 @@ void job_entry_drop_if_empty(State *state, JobEntry *entry)
         if (each.observer->job_leaving)
             each.observer->job_leaving(each.context, entry);
     count_job(state, entry, -1);
+    forget_revisions(state, entry);
     tree_remove(&state->job_entries, entry);
     job_entry_free(entry);
 }
@@ -203,13 +233,13 @@ void index_deployment(State *state, Change *change)
     refresh(state, entry);
 }
 
-static void count_alloc(State *state, JobEntry *entry, const Alloc *alloc, int64_t sign)
+static void count_alloc(State *state, JobEntry *entry, const Alloc *alloc, int64_t sign, bool same_use)
 {
     if (!alloc)
         return;
     tally(entry, alloc, sign);
     entry->unended += alloc_has_ended(alloc) ? 0 : sign;
-    if (alloc_is_live(alloc)) {
+    if (alloc_is_live(alloc) && !same_use) {
         entry->live += sign;
         NamespaceEntry *space = namespace_entry_for(state, entry->namespace_name);
         quota_use_add_group(&space->use, alloc_group(alloc), sign);
@@ -222,10 +252,11 @@ void index_alloc_by_job(State *state, Change *change)
 {
     const Alloc *before = change->before;
     Alloc *after = (Alloc *)change->after;
-    const Job *job = (after ? after : before)->job;
-    JobEntry *entry = change->job = job_entry_for(state, job->namespace_name, job->id);
-    count_alloc(state, entry, before, -1);
-    count_alloc(state, entry, after, 1);
+    JobEntry *entry = change->job = job_entry_of(state, after ? after : before);
+    /* Most changes are reports, which leave what it takes of its quota as it is. */
+    bool same_use = before && after && before->job == after->job && alloc_is_live(before) == alloc_is_live(after);
+    count_alloc(state, entry, before, -1, same_use);
+    count_alloc(state, entry, after, 1, same_use);
     if (!before) {
         after->job_slot = (uint32_t)entry->allocs.count;
         vec_push(&entry->allocs, after);

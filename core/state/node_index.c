@@ -84,11 +84,13 @@ void index_alloc_by_node(State *state, Change *change)
         entry->node_index = state->table_index[TABLE_NODES] = state->index;
         state->changed_tables |= TABLE_BIT(TABLE_NODES);
     }
-    if (before && alloc_holds_room(before)) {
+    bool same_room =
+        before && after && before->job == after->job && alloc_holds_room(before) == alloc_holds_room(after);
+    if (before && alloc_holds_room(before) && !same_room) {
         usage_release(&entry->usage, before);
         entry->batch_allocs -= job_is_batch(before->job);
     }
-    if (after && alloc_holds_room(after)) {
+    if (after && alloc_holds_room(after) && !same_room) {
         usage_claim(&entry->usage, after);
         entry->batch_allocs += job_is_batch(after->job);
     }

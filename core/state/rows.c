@@ -65,8 +65,7 @@ static void announce(State *state, Change *change)
 void state_put(State *state, Table table, void *row)
 {
     assert(record_type(row) == table_kinds[table].type);
-    AUTO_RECORD void *before = record_ref(tree_find(&state->tables[table], row));
-    tree_put(&state->tables[table], row);
+    AUTO_RECORD void *before = tree_exchange(&state->tables[table], row);
     announce(state, &(Change){table, before, row, .planned = state->planning});
 }
 
@@ -83,6 +82,7 @@ void state_free_entries(State *state)
     TREE_EACH (JobEntry, entry, &state->job_entries)
         job_entry_free(entry);
     tree_free(&state->job_entries);
+    hash_free(&state->job_entries_by_revision);
     tree_free(&state->services);
     VEC_EACH (entry, &state->node_slots)
         node_entry_free(entry);

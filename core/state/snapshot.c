@@ -7,7 +7,8 @@
 #include "state/apply.h"
 
 enum {
-    PIECE_BYTES = 256 << 10
+    PIECE_BYTES = 256 << 10,
+    ROWS_PER_STEP = 1024
 };
 
 typedef struct {
@@ -142,6 +143,8 @@ static Error *read_table(Reader *reader, const Header *header, Table table, Stat
     }
     for (int64_t left = header->row_counts.items[table]; left > 0; left--) {
         AUTO_RECORD void *row = NULL;
+        if (left % ROWS_PER_STEP == 0)
+            memory_follow_growth();
         TRY(read_next(reader, table_kinds[table].type, &row));
         Alloc *alloc = row;
         if (table == TABLE_ALLOCS)

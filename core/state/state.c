@@ -175,6 +175,12 @@ JobEntry *state_job_entry(const State *state, const char *namespace_name, const 
     return tree_find(&state->job_entries, &(JobEntry){.namespace_name = (char *)namespace_name, .id = (char *)id});
 }
 
+JobEntry *state_job_of(const State *state, const Alloc *alloc)
+{
+    JobEntry *entry = hash_get(&state->job_entries_by_revision, &alloc->job_revision, sizeof alloc->job_revision);
+    return entry ? entry : state_job_entry(state, alloc->job->namespace_name, alloc->job->id);
+}
+
 const NamespaceEntry *state_namespace_entry(const State *state, const char *name)
 {
     static const NamespaceEntry none;

@@ -62,6 +62,7 @@ struct JobEntry {
     Hash children_by_token;
     bool busy;
 
+    Ints revisions;    /* its keys in job_entries_by_revision */
     void *broker_mark; /* the broker's own */
 };
 
@@ -123,7 +124,8 @@ typedef struct State {
     Tree tables[TABLE_COUNT];
     int64_t table_index[TABLE_COUNT]; /* when each last changed */
 
-    Tree job_entries; /* by namespace and id */
+    Tree job_entries;             /* by namespace and id */
+    Hash job_entries_by_revision; /* of the versions that allocations have run, as a short cut */
     int64_t jobs_by_status[JOB_DEAD + 1];
     Hash node_entries;
     VEC(NodeEntry *) node_slots; /* with NULL in the gaps */
@@ -177,10 +179,7 @@ static inline Job *job_entry_job(const JobEntry *entry)
     return entry ? job_row_job(entry->row) : NULL;
 }
 
-static inline JobEntry *state_job_of(const State *state, const Alloc *alloc)
-{
-    return state_job_entry(state, alloc->job->namespace_name, alloc->job->id);
-}
+JobEntry *state_job_of(const State *state, const Alloc *alloc);
 
 /* The deployment of this revision of the job, or NULL. `entry` may be NULL. */
 const Deployment *job_entry_deployment(const JobEntry *entry, int64_t revision);

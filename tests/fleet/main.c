@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "fleet/fleet.h"
+#include "model/record.h"
 
 #define USAGE                                                                                                          \
     "usage: orch-fleet --servers HOST[,HOST] --nodes N [--first N] [--cpu MHZ] [--memory MB] [--run [--run-ms MS]]\n"  \
@@ -63,6 +64,7 @@ int main(int argc, char **argv)
     }
     signal(SIGPIPE, SIG_IGN);
     log_configure(LEVEL_ERROR, false);
+    records_keep_spares();
     fleet.loop = uv_default_loop();
     for (int count = 0; count < JOINING_AT_ONCE; count++)
         fleet_add_node(&fleet);
