@@ -1,5 +1,5 @@
-/* Tells each node what it should run. A pull waits until that changes. While the scheduler is busy the answers are
- * paced, so that each carries more, and a fleet's share of the loop does not grow with the rate of placement. */
+/* Tells each node what it should run. A pull waits until that changes. While the scheduler works off large jobs, news
+ * of them is paced: an answer costs as much as a dozen placements, so each should carry many. */
 #include "base/clock.h"
 #include "base/turns.h"
 #include "model/record_wire.h"
@@ -14,29 +14,30 @@ enum {
     SENDING_EFFORT = 20,
     /* The pace allows this many answers at once, and then one for each interval. */
     BURST = 256,
+    LARGE_COUNT = 100,
     PACE_MS = 20,
     MOST_PACKED_BYTES = 16 << 20,
 };
-#define ANSWER_INTERVAL (1 * MILLISECOND)
-/* Plans come in runs with gaps, while the log is written. */
-#define BUSY_FOR (50 * MILLISECOND)
+#define ANSWER_INTERVAL (4 * MILLISECOND)
+/* After a large plan. Plans come with gaps, while the log is written and reports are applied. */
+#define BUSY_FOR (200 * MILLISECOND)
 
 typedef struct {
     Pulls *pulls;
     RpcRequest *request;
     PullRequest *asked;
     Alarm *deadline; /* while it waits */
-    Link link;       /* in `waiting` or `due` */
+    Link link;       /* in `waiting`, `due` or `paced` */
 } Pull;
 
 struct Pulls {
     Server *server;
     Hash by_node;
-    List waiting, due;
+    List waiting, due, paced;
     Soon *answer_soon;
     Alarm *answer_later;
     int64_t busy_until_ns, paced_until_ns; /* monotonic */
-    size_t effort;
+    size_t effort, planned_rows;
 
     /* A job goes to many nodes at about the same time. */
     Hash packed_jobs; /* by revision */
@@ -145,8 +146,9 @@ static void answer_some(void *context)
     int64_t now_ns = clock_monotonic_ns();
     bool busy = now_ns < pulls->busy_until_ns;
     pulls->paced_until_ns = MAX(pulls->paced_until_ns, now_ns - BURST * ANSWER_INTERVAL);
-    for (pulls->effort = 0; pulls->due.first; pulls->effort += ANSWER_EFFORT) {
-        if (busy && pulls->paced_until_ns > now_ns) {
+    for (pulls->effort = 0; pulls->due.first || pulls->paced.first; pulls->effort += ANSWER_EFFORT) {
+        bool paced = !pulls->due.first && busy;
+        if (paced && pulls->paced_until_ns > now_ns) {
             alarm_set(pulls->answer_later, PACE_MS);
             return;
         }
@@ -154,8 +156,8 @@ static void answer_some(void *context)
             soon_ask(pulls->answer_soon);
             return;
         }
-        pulls->paced_until_ns += busy ? ANSWER_INTERVAL : 0;
-        end_pull(CONTAINER_OF(pulls->due.first, Pull, link));
+        pulls->paced_until_ns += paced ? ANSWER_INTERVAL : 0;
+        end_pull(CONTAINER_OF(pulls->due.first ? pulls->due.first : pulls->paced.first, Pull, link));
     }
     if (!busy)
         forget_jobs(pulls);
@@ -163,11 +165,12 @@ static void answer_some(void *context)
         alarm_set(pulls->answer_later, BUSY_FOR / MILLISECOND);
 }
 
-static void make_due(Pull *pull)
+static void make_due(Pull *pull, bool may_wait)
 {
-    if (pull->link.list == &pull->pulls->due)
+    List *queue = may_wait ? &pull->pulls->paced : &pull->pulls->due;
+    if (pull->link.list == queue || pull->link.list == &pull->pulls->due)
         return;
-    list_append(&pull->pulls->due, &pull->link);
+    list_append(queue, &pull->link);
     soon_ask(pull->pulls->answer_soon);
 }
 
@@ -183,7 +186,7 @@ void pulls_take(Pulls *pulls, RpcRequest *request, PullRequest *asked)
     hash_put(&pulls->by_node, &node->id, sizeof(Id), pull);
     rpc_request_watch(request, end_pull, pull);
     if (asked->wait_ns <= 0 || asked->index < node->desired_index || needs_everything(state, node, asked)) {
-        make_due(pull);
+        make_due(pull, asked->wait_ns > 0 && asked->index);
         return;
     }
     list_append(&pulls->waiting, &pull->link);
@@ -198,15 +201,18 @@ static void changed(void *context, const Change *change)
     if (!node || (node->node && node->desired_index != pulls->server->state->index))
         return;
     Pull *pull = hash_get(&pulls->by_node, &node->id, sizeof node->id);
+    const Alloc *alloc = change->table == TABLE_ALLOCS ? change->after : NULL;
+    pulls->planned_rows += change->planned;
     if (pull)
-        make_due(pull);
+        make_due(pull, !alloc || alloc_group(alloc)->count >= LARGE_COUNT);
 }
 
 static void applied(void *context, unsigned tables)
 {
     Pulls *pulls = context;
-    if (tables && pulls->server->state->plan_index == pulls->server->state->index)
+    if (tables && pulls->planned_rows >= COMMAND_ROWS / 4)
         pulls->busy_until_ns = clock_monotonic_ns() + BUSY_FOR;
+    pulls->planned_rows = 0;
 }
 
 Pulls *pulls_start(Server *server)
@@ -223,8 +229,10 @@ Pulls *pulls_start(Server *server)
 
 void pulls_dismiss(Pulls *pulls)
 {
-    while (pulls->waiting.first || pulls->due.first)
-        end_pull(CONTAINER_OF(pulls->waiting.first ? pulls->waiting.first : pulls->due.first, Pull, link));
+    List *const queues[] = {&pulls->waiting, &pulls->due, &pulls->paced};
+    for (size_t at = 0; at < COUNT_OF(queues); at++)
+        while (queues[at]->first)
+            end_pull(CONTAINER_OF(queues[at]->first, Pull, link));
 }
 
 void pulls_stop(Pulls *pulls)
