@@ -7,7 +7,8 @@
 
 enum {
     FANOUT = 48,
-    CACHE_LINE_BYTES = 64
+    CACHE_LINE_BYTES = 64,
+    PREFETCH_AHEAD = 4
 };
 
 typedef struct {
@@ -284,6 +285,9 @@ static void *settle(TreeCursor *cursor)
             cursor->nodes[++cursor->depth] = node->children[at];
             cursor->positions[cursor->depth] = 0;
         } else {
+            /* A walk reads each row, and they lie anywhere in memory. */
+            for (size_t line = 0; at + PREFETCH_AHEAD < node->count && line < 3; line++)
+                __builtin_prefetch((char *)node->entries[at + PREFETCH_AHEAD].row + line * CACHE_LINE_BYTES);
             return node->entries[at].row;
         }
     }

@@ -1,6 +1,11 @@
 /* Compares a job with its allocations, and lists what must stop, change and be placed. */
 #include "scheduler/slots.h"
 
+/* Beside a node's 1: an allocation is seldom in any cache. */
+enum {
+    ALLOC_EFFORT = 4
+};
+
 void add_chore(Look *look, GroupLook *group, Chore chore)
 {
     vec_push(&look->chores, chore);
@@ -295,9 +300,12 @@ void look_reconcile(Look *look)
     for (size_t at = 0; at < groups; at++)
         make_slots(&reconciler, at);
     if (look->entry) {
-        look->round->effort += (int64_t)look->entry->allocs.count;
-        VEC_EACH (alloc, &look->entry->allocs)
-            sort_alloc(&reconciler, alloc);
+        const Allocs *allocs = &look->entry->allocs;
+        look->round->effort += ALLOC_EFFORT * (int64_t)allocs->count;
+        for (size_t at = 0; at < allocs->count; at++) {
+            alloc_prefetch(allocs, at);
+            sort_alloc(&reconciler, allocs->items[at]);
+        }
     }
 
     AUTO_VEC Presences outdated = {0};

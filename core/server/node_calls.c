@@ -1,4 +1,4 @@
-/* Answers the clients: registration, heartbeats, pulls of their work, and reports. */
+/* Answers the clients: registers them, hears their heartbeats, and hands on their other calls. */
 #include "base/clock.h"
 #include "base/log.h"
 #include "model/protocol.h"
@@ -6,19 +6,10 @@
 #include "server/members.h"
 #include "server/parts.h"
 
-typedef VEC(RpcRequest *) RpcRequests;
-
-/* The reports of one turn of the loop, from any nodes, go in one command. */
-typedef struct {
-    ReportAllocs *command;
-    RpcRequests requests;
-} Batch;
-
 struct NodeCalls {
     Server *server;
     Pulls *pulls;
-    Batch *batch;
-    Soon *flush;
+    Reports *reports;
 };
 
 static void reply(RpcRequest *request, const void *record)
@@ -136,56 +127,6 @@ static Error *serve_pull(NodeCalls *calls, RpcRequest *request, const void *data
     return NULL;
 }
 
-static void reports_logged(void *context, Outcome *outcome)
-{
-    AUTO_FREE Batch *batch = context;
-    VEC_EACH (request, &batch->requests) {
-        if (outcome->refusal)
-            rpc_reply_error(request, error_copy(outcome->refusal));
-        else
-            rpc_reply(request, "", 0);
-    }
-    vec_free(&batch->requests);
-    record_unref(batch->command);
-}
-
-static void log_reports(void *context)
-{
-    NodeCalls *calls = context;
-    Batch *batch = TAKE(calls->batch);
-    if (batch && calls->server->leader) {
-        server_submit(calls->server, batch->command, reports_logged, batch);
-    } else if (batch) {
-        AUTO_OUTCOME Outcome refused = {.refusal = error_not_leading()};
-        reports_logged(batch, &refused);
-    }
-}
-
-static Error *serve_report(NodeCalls *calls, RpcRequest *request, const void *data, size_t size)
-{
-    AUTO_RECORD ReportRequest *asked = NULL;
-    const Node *node;
-    TRY(read_call(calls, &report_request_type, data, size, &asked));
-    TRY(identify(calls, asked->node_id, asked->secret, &node));
-    if (asked->reports.count > MOST_REPORTS_PER_CALL)
-        return error_new(ERROR_INVALID, "a call has %zu reports, and the limit is %d", asked->reports.count,
-                         MOST_REPORTS_PER_CALL);
-    if (calls->batch && calls->batch->command->reports.count + asked->reports.count > COMMAND_ROWS)
-        log_reports(calls);
-    if (!calls->batch) {
-        calls->batch = NEW(Batch);
-        calls->batch->command = record_new(&report_allocs_type);
-    }
-    VEC_EACH (report, &asked->reports) {
-        NodeReport *each = records_add_new(&calls->batch->command->reports, &node_report_type);
-        each->node_id = node->id;
-        each->report = record_ref(report);
-    }
-    vec_push(&calls->batch->requests, request);
-    soon_ask(calls->flush);
-    return NULL;
-}
-
 static void answer_error(RpcRequest *request, Error *error)
 {
     if (error)
@@ -209,28 +150,23 @@ static void on_pull(void *calls, RpcRequest *request, const void *data, size_t s
     answer_error(request, serve_pull(calls, request, data, size));
 }
 
-static void on_report(void *calls, RpcRequest *request, const void *data, size_t size)
-{
-    answer_error(request, serve_report(calls, request, data, size));
-}
-
 NodeCalls *node_calls_start(Server *server)
 {
     NodeCalls *calls = NEW(NodeCalls);
     calls->server = server;
-    calls->flush = soon_new(server->loop, log_reports, calls);
-    calls->pulls = pulls_start(server);
+    calls->reports = reports_start(server);
+    calls->pulls = pulls_start(server, calls->reports);
     rpc_server_handle(server->rpc, METHOD_REGISTER, on_register, calls);
     rpc_server_handle(server->rpc, METHOD_HEARTBEAT, on_heartbeat, calls);
     rpc_server_handle(server->rpc, METHOD_PULL, on_pull, calls);
-    rpc_server_handle(server->rpc, METHOD_REPORT, on_report, calls);
+    rpc_server_handle(server->rpc, METHOD_REPORT, reports_take, calls->reports);
     return calls;
 }
 
 void node_calls_dismiss(NodeCalls *calls)
 {
     pulls_dismiss(calls->pulls);
-    log_reports(calls);
+    reports_dismiss(calls->reports);
 }
 
 void node_calls_stop(NodeCalls *calls)
@@ -238,6 +174,6 @@ void node_calls_stop(NodeCalls *calls)
     if (!calls)
         return;
     pulls_stop(calls->pulls);
-    soon_free(calls->flush);
+    reports_stop(calls->reports);
     free(calls);
 }

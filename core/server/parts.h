@@ -15,6 +15,7 @@
 
 typedef struct NodeCalls NodeCalls;
 typedef struct Pulls Pulls;
+typedef struct Reports Reports;
 typedef struct Sweeper Sweeper;
 typedef struct Watches Watches;
 
@@ -89,8 +90,16 @@ void node_calls_stop(NodeCalls *calls);
 /* An error unless that is the node's secret. */
 MUST_USE Error *node_calls_identify(const NodeCalls *calls, Id node_id, Id secret);
 
+/* reports.c */
+Reports *reports_start(Server *server);
+/* The RpcHandler. */
+void reports_take(void *reports, RpcRequest *request, const void *data, size_t size);
+bool reports_are_behind(const Reports *reports);
+void reports_dismiss(Reports *reports);
+void reports_stop(Reports *reports);
+
 /* pulls.c */
-Pulls *pulls_start(Server *server);
+Pulls *pulls_start(Server *server, const Reports *reports);
 /* For a node that has proved who it is. */
 void pulls_take(Pulls *pulls, RpcRequest *request, PullRequest *asked);
 void pulls_dismiss(Pulls *pulls);

@@ -32,6 +32,7 @@ typedef struct {
 
 struct Pulls {
     Server *server;
+    const Reports *reports;
     Hash by_node;
     List waiting, due, paced;
     Soon *answer_soon;
@@ -114,9 +115,12 @@ static Error *answer(Pulls *pulls, RpcRequest *request, const PullRequest *asked
     reply->full = needs_everything(state, node, asked);
     const Alloc last = {.id = asked->after_id, .create_index = asked->after_create_index}, *after = &last;
     AUTO_VEC Allocs due = {0};
-    VEC_EACH (alloc, &node->allocs)
+    for (size_t at = 0; at < node->allocs.count; at++) {
+        Alloc *alloc = node->allocs.items[at];
+        alloc_prefetch(&node->allocs, at);
         if ((reply->full || alloc->desired_index > asked->index) && compare_ages(&alloc, &after) > 0)
             vec_push(&due, alloc);
+    }
     vec_sort(&due, compare_ages);
     fill_piece(pulls, reply, &due);
     pulls->effort += node->allocs.count + SENDING_EFFORT * reply->allocs.count;
@@ -148,7 +152,8 @@ static void answer_some(void *context)
     pulls->paced_until_ns = MAX(pulls->paced_until_ns, now_ns - BURST * ANSWER_INTERVAL);
     for (pulls->effort = 0; pulls->due.first || pulls->paced.first; pulls->effort += ANSWER_EFFORT) {
         bool paced = !pulls->due.first && busy;
-        if (paced && pulls->paced_until_ns > now_ns) {
+        /* Each answer brings a report. */
+        if ((paced && pulls->paced_until_ns > now_ns) || (!pulls->due.first && reports_are_behind(pulls->reports))) {
             alarm_set(pulls->answer_later, PACE_MS);
             return;
         }
@@ -215,12 +220,13 @@ static void applied(void *context, unsigned tables)
     pulls->planned_rows = 0;
 }
 
-Pulls *pulls_start(Server *server)
+Pulls *pulls_start(Server *server, const Reports *reports)
 {
     /* A restore may give a revision another meaning. */
     static const StateObserver observer = {.changed = changed, .applied = applied, .restored = forget_jobs};
     Pulls *pulls = NEW(Pulls);
     pulls->server = server;
+    pulls->reports = reports;
     pulls->answer_soon = soon_new(server->loop, answer_some, pulls);
     pulls->answer_later = alarm_new(server->loop, answer_some, pulls);
     state_observe(server->state, &observer, pulls);

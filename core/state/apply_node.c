@@ -114,8 +114,22 @@ static Health reported_health(const Alloc *alloc, const AllocReport *report)
     return alloc->deployed && alloc->desired == DESIRED_RUN && alloc_has_ended(alloc) ? HEALTH_BAD : HEALTH_UNDECIDED;
 }
 
+/* Each deployment is written once, however many of its allocations report. */
+static void count_report(const State *state, Hash *by_revision, Deployments *in_order, const Alloc *before,
+                         const Alloc *after)
+{
+    Deployment *known = hash_get(by_revision, &after->job_revision, sizeof after->job_revision), *edited = known;
+    deployment_count(state, &edited, before, after);
+    if (edited == known)
+        return;
+    hash_put(by_revision, &after->job_revision, sizeof after->job_revision, edited);
+    vec_push(in_order, edited);
+}
+
 Error *apply_report_allocs(State *state, const ReportAllocs *command)
 {
+    AUTO_HASH Hash counted = {0};
+    AUTO_VEC Deployments in_order = {0};
     VEC_EACH (each, &command->reports) {
         AllocReport *report = each->report;
         const Alloc *present = state_alloc(state, report->alloc_id);
@@ -134,9 +148,12 @@ Error *apply_report_allocs(State *state, const ReportAllocs *command)
             alloc->ended_ns = alloc_has_ended(alloc) ? state->time_ns : 0;
             alloc->ended_index = alloc_has_ended(alloc) ? state->index : 0;
         }
-        put_counted_alloc(state, present, alloc);
+        count_report(state, &counted, &in_order, present, alloc);
+        state_put(state, TABLE_ALLOCS, alloc);
         if (report->status >= CLIENT_COMPLETE)
             finish_drain(state, each->node_id);
     }
+    VEC_EACH (deployment, &in_order)
+        put_deployment(state, deployment);
     return NULL;
 }

@@ -1,0 +1,132 @@
+/* Logs what nodes report. The reports of many nodes go in one command, and only a few such are in the log at a time: a
+ * fleet can send more in a second than the loop may apply in one turn. */
+#include "base/turns.h"
+#include "model/record_wire.h"
+#include "server/parts.h"
+
+enum {
+    MOST_IN_FLIGHT = 2 * COMMAND_ROWS,
+    MOST_WAITING_BYTES = 128 << 20,
+    BACKLOG_BYTES = 1 << 20,
+};
+
+typedef struct {
+    Link link;
+    RpcRequest *request;
+    const void *data; /* the request's */
+    size_t size;
+} Arrival;
+
+typedef struct {
+    Reports *reports;
+    VEC(RpcRequest *) requests;
+    size_t count;
+} Batch;
+
+struct Reports {
+    Server *server;
+    List waiting;
+    size_t waiting_bytes, in_flight;
+    Soon *flush;
+};
+
+static void logged(void *context, Outcome *outcome)
+{
+    AUTO_FREE Batch *batch = context;
+    VEC_EACH (request, &batch->requests) {
+        if (outcome->refusal)
+            rpc_reply_error(request, error_copy(outcome->refusal));
+        else
+            rpc_reply(request, "", 0);
+    }
+    vec_free(&batch->requests);
+    batch->reports->in_flight -= batch->count;
+    if (batch->reports->waiting.first)
+        soon_ask(batch->reports->flush);
+}
+
+static Error *add_to_command(const Server *server, const Arrival *arrival, ReportAllocs *command)
+{
+    if (!server->leader)
+        return error_not_leading();
+    AUTO_RECORD ReportRequest *asked = NULL;
+    TRY(record_unpack(&report_request_type, arrival->data, arrival->size, WIRE_MESSAGE, &asked));
+    TRY(node_calls_identify(server->node_calls, asked->node_id, asked->secret));
+    if (asked->reports.count > MOST_REPORTS_PER_CALL)
+        return error_new(ERROR_INVALID, "a call has %zu reports, and the limit is %d", asked->reports.count,
+                         MOST_REPORTS_PER_CALL);
+    VEC_EACH (report, &asked->reports) {
+        NodeReport *each = records_add_new(&command->reports, &node_report_type);
+        each->node_id = asked->node_id;
+        each->report = record_ref(report);
+    }
+    return NULL;
+}
+
+static void log_batch(Reports *reports)
+{
+    AUTO_RECORD ReportAllocs *command = record_new(&report_allocs_type);
+    Batch batch = {.reports = reports};
+    while (reports->waiting.first && command->reports.count <= COMMAND_ROWS - MOST_REPORTS_PER_CALL) {
+        AUTO_FREE Arrival *arrival = CONTAINER_OF(reports->waiting.first, Arrival, link);
+        link_remove(&arrival->link);
+        reports->waiting_bytes -= arrival->size;
+        Error *error = add_to_command(reports->server, arrival, command);
+        if (error)
+            rpc_reply_error(arrival->request, error);
+        else
+            vec_push(&batch.requests, arrival->request);
+    }
+    batch.count = command->reports.count;
+    reports->in_flight += batch.count;
+    if (batch.requests.count)
+        server_submit(reports->server, command, logged, xmemdup(&batch, sizeof batch));
+}
+
+static void flush(void *context)
+{
+    TURN_DOES("logging reports");
+    Reports *reports = context;
+    while (reports->waiting.first && (reports->in_flight < MOST_IN_FLIGHT || !reports->server->leader))
+        log_batch(reports);
+}
+
+void reports_take(void *context, RpcRequest *request, const void *data, size_t size)
+{
+    Reports *reports = context;
+    if (!reports->server->leader) {
+        rpc_reply_error(request, error_not_leading());
+    } else if (reports->waiting_bytes > MOST_WAITING_BYTES) {
+        rpc_reply_error(request, error_new(ERROR_UNAVAILABLE, "the server has too many reports to log; try again"));
+    } else {
+        Arrival *arrival = NEW(Arrival);
+        *arrival = (Arrival){.request = request, data, size};
+        list_append(&reports->waiting, &arrival->link);
+        reports->waiting_bytes += size;
+        soon_ask(reports->flush);
+    }
+}
+
+bool reports_are_behind(const Reports *reports)
+{
+    return reports->waiting_bytes > BACKLOG_BYTES;
+}
+
+Reports *reports_start(Server *server)
+{
+    Reports *reports = NEW(Reports);
+    reports->server = server;
+    reports->flush = soon_new(server->loop, flush, reports);
+    return reports;
+}
+
+void reports_dismiss(Reports *reports)
+{
+    flush(reports);
+}
+
+void reports_stop(Reports *reports)
+{
+    soon_free(reports->flush);
+    free(reports);
+}
