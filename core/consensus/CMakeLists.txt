@@ -7,9 +7,10 @@ if(NOT RAFT_FOUND OR RAFT_VERSION VERSION_LESS 0.22.1)
                       "\"${RAFT_VERSION}\"). On Debian 12 it is in bookworm-backports, and ./dev installs it.")
 endif()
 
-# Linked statically where that is possible, so that running orch needs no backport.
-find_library(RAFT_LIBRARY NAMES libraft.a raft HINTS ${RAFT_LIBDIR} REQUIRED)
+# Linked statically, so that running orch needs no backport, and so that raft_mends.c can stand in for parts of it.
+find_library(RAFT_LIBRARY NAMES libraft.a HINTS ${RAFT_LIBDIR} REQUIRED)
 pkg_check_modules(RAFT_NEEDS REQUIRED IMPORTED_TARGET GLOBAL liblz4 zlib)
 
 orch_core_library(${RAFT_LIBRARY} orch_base PkgConfig::RAFT_NEEDS)
 target_include_directories(orch_consensus SYSTEM PRIVATE ${RAFT_INCLUDE_DIRS})
+target_link_options(orch_consensus INTERFACE LINKER:--wrap=UvOsIoDestroy,--wrap=byteCrc32,--undefined=__wrap_byteCrc32)

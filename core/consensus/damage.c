@@ -2,7 +2,9 @@
  * written at the first fault, however many writes follow, and it falls back on an older snapshot. */
 #include <endian.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -23,20 +25,6 @@ static uint32_t little_32(const char *at)
     return le32toh(number);
 }
 
-/* libraft's CRC-32 shifts the other way than zlib's. */
-static uint32_t checksum(const char *data, size_t size)
-{
-    uint32_t table[256], sum = 0;
-    table[0] = 0;
-    for (size_t byte = 1; byte < COUNT_OF(table); byte++) {
-        uint32_t half = table[byte / 2];
-        table[byte] = (half << 1) ^ ((half >> 31) != (byte & 1) ? 0x04c11db7 : 0);
-    }
-    for (size_t at = 0; at < size; at++)
-        sum = (sum << 8) ^ table[(sum >> 24) ^ (uint8_t)data[at]];
-    return sum;
-}
-
 /* 0 unless a whole batch starts here. */
 static size_t batch_size(const char *batch, size_t left)
 {
@@ -44,23 +32,56 @@ static size_t batch_size(const char *batch, size_t left)
         return 0;
     const char *header = batch + WORD;
     uint64_t count = little_32(header), header_size = WORD + count * ENTRY_HEADER_BYTES, data_size = 0;
-    if (!count || WORD + header_size > left || checksum(header, (size_t)header_size) != little_32(batch))
+    if (!count || WORD + header_size > left || log_checksum(header, (size_t)header_size, 0) != little_32(batch))
         return 0;
     for (size_t entry = 1; entry <= count; entry++)
         data_size += little_32(header + WORD + entry * ENTRY_HEADER_BYTES - 4);
     uint64_t size = WORD + header_size + data_size;
-    return size <= left && checksum(header + header_size, (size_t)data_size) == little_32(batch + 4) ? (size_t)size : 0;
+    return size <= left && log_checksum(header + header_size, (size_t)data_size, 0) == little_32(batch + 4)
+               ? (size_t)size
+               : 0;
+}
+
+/* Where the last whole batch ends, of those that begin before `written`. */
+static size_t sound_size(const Buf *file, size_t written)
+{
+    size_t sound = WORD;
+    for (size_t size = 1; size && sound < written; sound += size)
+        size = batch_size(file->data + sound, file->size - sound);
+    return sound;
+}
+
+static size_t without_zeros(const Buf *file)
+{
+    size_t written = file->size;
+    while (written && !file->data[written - 1])
+        written--;
+    return written;
+}
+
+/* Most of an open segment is room that was never written, which takes longer to read than the rest of a start. If the
+ * file system knows where that begins, and all before it is sound, this cuts it off. */
+static bool trim_open_segment(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC);
+    off_t hole = fd < 0 ? -1 : lseek(fd, 0, SEEK_HOLE);
+    if (hole < 0 || lseek(fd, hole, SEEK_DATA) >= 0 || errno != ENXIO)
+        return false;
+    AUTO_BUF Buf file = {0};
+    if (pread(fd, buf_room(&file, (size_t)hole), (size_t)hole, 0) != hole)
+        return false;
+    buf_resize(&file, (size_t)hole);
+    size_t written = without_zeros(&file);
+    return sound_size(&file, written) >= written && ftruncate(fd, hole) == 0;
 }
 
 static Error *check_open_segment(const char *path)
 {
+    if (trim_open_segment(path))
+        return NULL;
     AUTO_BUF Buf file = {0};
     TRY(file_read(path, SIZE_MAX / 2, &file));
-    size_t sound = WORD, written = file.size;
-    while (written && !file.data[written - 1])
-        written--;
-    for (size_t size = 1; size && sound < written; sound += size)
-        size = batch_size(file.data + sound, file.size - sound);
+    size_t written = without_zeros(&file), sound = sound_size(&file, written);
     for (size_t at = sound + WORD; at < written; at += WORD)
         if (batch_size(file.data + at, file.size - at))
             return error_new(ERROR_INVALID, "%s is damaged at byte %zu, and later writes follow", path, sound);
@@ -77,7 +98,7 @@ static Error *check_snapshot(const char *path)
     TRY(file_read(meta_path, SIZE_MAX / 2, &meta));
     const size_t summed_at = 2 * (size_t)WORD;
     if (meta.size <= 2 * summed_at || little_32(meta.data) != 1 || little_32(meta.data + 4) ||
-        checksum(meta.data + summed_at, meta.size - summed_at) != little_32(meta.data + WORD))
+        log_checksum(meta.data + summed_at, meta.size - summed_at, 0) != little_32(meta.data + WORD))
         return error_new(ERROR_INVALID, "%s is damaged", meta_path);
     struct stat status;
     if (stat(path, &status))

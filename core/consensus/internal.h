@@ -144,3 +144,6 @@ unsigned snapshots_threshold(const Snapshots *snapshots);
 /* Right after raft_close: gives up a snapshot that has not been handed to the disk. */
 void snapshots_cancel(Snapshots *snapshots);
 void snapshots_free(Snapshots *snapshots);
+
+/* raft_mends.c: libraft's CRC-32, which shifts the other way than zlib's. `sum` is that of the bytes before. */
+uint32_t log_checksum(const void *data, size_t size, uint32_t sum);

@@ -1,7 +1,7 @@
 /* MessagePack, a token at a time. Private to record_wire.c.
  *
- * msgpack-c writes each token through a callback, and reads only by building a tree. Packing and unpacking are most of
- * what a server does for a placement, and take a third of the time this way. A test holds both to the same bytes. */
+ * msgpack-c writes each token through a callback, and reads only by building a tree. Packing and unpacking are much of
+ * what a server does for a placement, so they are done here without either. A test holds both to the same bytes. */
 #pragma once
 
 #include <endian.h>

@@ -1,0 +1,66 @@
+/* Stand-ins for two functions inside libraft, which the linker puts in their place. */
+#include <endian.h>
+#include <linux/aio_abi.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "consensus/internal.h"
+
+int __real_UvOsIoDestroy(aio_context_t context);
+int __wrap_UvOsIoDestroy(aio_context_t context);
+unsigned __wrap_byteCrc32(const void *data, size_t size, unsigned start);
+
+static void *destroy_context(void *context)
+{
+    __real_UvOsIoDestroy((aio_context_t)context);
+    return NULL;
+}
+
+/* The kernel takes 25 ms or more over this. libraft asks for it on the loop, at the start and after each segment, when
+ * all of the context's writes have ended. */
+int __wrap_UvOsIoDestroy(aio_context_t context)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, destroy_context, (void *)context))
+        return __real_UvOsIoDestroy(context);
+    pthread_detach(thread);
+    return 0;
+}
+
+/* Its own goes a byte at a time, over all that is written and loaded. */
+unsigned __wrap_byteCrc32(const void *data, size_t size, unsigned start)
+{
+    return log_checksum(data, size, start);
+}
+
+/* Row N has the sum of each byte followed by N zeros. */
+static uint32_t sums[8][256];
+
+static void make_sums(void)
+{
+    for (size_t byte = 1; byte < 256; byte++) {
+        uint32_t half = sums[0][byte / 2];
+        sums[0][byte] = (half << 1) ^ ((half >> 31) != (byte & 1) ? 0x04c11db7 : 0);
+    }
+    for (size_t row = 1; row < COUNT_OF(sums); row++)
+        for (size_t byte = 0; byte < 256; byte++)
+            sums[row][byte] = (sums[row - 1][byte] << 8) ^ sums[0][sums[row - 1][byte] >> 24];
+}
+
+uint32_t log_checksum(const void *data, size_t size, uint32_t sum)
+{
+    static pthread_once_t made = PTHREAD_ONCE_INIT;
+    pthread_once(&made, make_sums);
+    const uint8_t *at = data;
+    for (uint64_t word; size >= sizeof word; size -= sizeof word, at += sizeof word) {
+        memcpy(&word, at, sizeof word);
+        word = be64toh(word) ^ (uint64_t)sum << 32;
+        sum = 0;
+#pragma GCC unroll 8
+        for (size_t row = 0; row < COUNT_OF(sums); row++)
+            sum ^= sums[row][word >> 8 * row & 0xff];
+    }
+    for (; size; size--)
+        sum = (sum << 8) ^ sums[0][(sum >> 24) ^ *at++];
+    return sum;
+}
