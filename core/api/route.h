@@ -78,12 +78,14 @@ extern const Route metric_routes[];
 extern const Route monitor_routes[];
 extern const Route namespace_routes[];
 extern const Route node_routes[];
+extern const Route node_survey_routes[];
 extern const Route operator_routes[];
 extern const Route parse_routes[];
 extern const Route quota_routes[];
 extern const Route search_routes[];
 extern const Route server_routes[];
 extern const Route service_routes[];
+extern const Route ui_routes[];
 extern const Route variable_routes[];
 
 /* Query parameters. An absent one leaves the value alone; a bare "?name" is true. */

@@ -20,12 +20,14 @@ static const Route *const sections[] = {
     monitor_routes,
     namespace_routes,
     node_routes,
+    node_survey_routes,
     operator_routes,
     parse_routes,
     quota_routes,
     search_routes,
     server_routes,
     service_routes,
+    ui_routes,
     variable_routes,
 };
 /* clang-format on */

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,7 @@ def files_under(names: list[str]) -> list[Path]:
 
 def language(path: Path) -> str:
     if path.suffix:
-        return {".c": "c", ".h": "c", ".py": "python", ".sh": "shell"}.get(path.suffix, "")
+        return {".c": "c", ".h": "c", ".js": "js", ".py": "python", ".sh": "shell"}.get(path.suffix, "")
     with path.open("rb") as file:
         first = file.readline()
     if not first.startswith(b"#!"):
@@ -50,6 +51,24 @@ def tidy(build: Path, files: list[Path]) -> list[str]:
     return [complaint for result in results for complaint in result]
 
 
+def page_checks(build: Path, files: list[Path]) -> list[str]:
+    """Runs tsc and eslint, which it installs in the build's folder at the versions of package-lock.json."""
+    if not files:
+        return []
+    tools, here = build / "npm", Path(__file__).parent
+    tools.mkdir(exist_ok=True)
+    for name in ("package.json", "package-lock.json", "eslint.config.mjs"):
+        shutil.copy(here / name, tools)
+    installed, lock = tools / "node_modules/installed.json", (here / "package-lock.json").read_text()
+    if not installed.exists() or installed.read_text() != lock:
+        if failure := complaints(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"], [tools]):
+            return failure
+        installed.write_text(lock)
+    programs = tools / "node_modules/.bin"
+    return (complaints([f"{programs}/tsc", "--project"], [Path("core/ui/tsconfig.json")])
+            + complaints([f"{programs}/eslint", "--max-warnings=0", f"--config={tools}/eslint.config.mjs"], files))
+
+
 def too_long(files: list[Path]) -> list[str]:
     lengths = {file: len(file.read_bytes().splitlines()) for file in files}
     return [f"{file}: {count} lines, over {MAX_LINES}" for file, count in lengths.items() if count > MAX_LINES]
@@ -60,13 +79,14 @@ def main(build: Path, names: list[str]) -> int:
     if absent := [name for name in names if not (ROOT / name).exists()]:
         sys.exit(f"lint: no such file: {' '.join(absent)}")
     files = files_under(names or PLACES)
-    c, python, shell = ([f for f in files if language(f) == wanted] for wanted in ("c", "python", "shell"))
+    c, js, python, shell = ([f for f in files if language(f) == wanted] for wanted in ("c", "js", "python", "shell"))
     checks = {
         "clang-format": lambda: complaints(["clang-format", "--dry-run", "--Werror"], c),
         "flake8": lambda: complaints(["flake8"], python),
         "shellcheck": lambda: complaints(["shellcheck"], shell),
+        "tsc and eslint": lambda: page_checks(build, js),
         "layers": lambda: [each for file in c for each in layers.violations(ROOT, file)],
-        "file lengths": lambda: too_long(c + python + shell),
+        "file lengths": lambda: too_long(c + js + python + shell),
         "clang-tidy": lambda: tidy(build, c),
     }
     if not names:

@@ -1,0 +1,101 @@
+"""Drives a headless Chromium through ChromeDriver, as a user would: by clicks and keys."""
+
+import base64
+import json
+import os
+import shutil
+import socket
+import subprocess
+import urllib.error
+import urllib.request
+from pathlib import Path
+from typing import Any, Optional
+
+from harness import ApiError, require, until
+
+ENTER, ESCAPE, RIGHT = "\ue007", "\ue00c", "\ue014"
+FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+         "--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--no-proxy-server",
+         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*"]
+
+
+class Browser:
+    def __init__(self, folder: Path) -> None:
+        chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
+        require(chromium and driver, "needs chromium and chromedriver")
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        self.process = subprocess.Popen([str(driver), f"--port={port}"], stdout=subprocess.DEVNULL,
+                                        stderr=subprocess.DEVNULL, env={**os.environ, "HOME": str(folder)})
+        self.url = f"http://127.0.0.1:{port}"
+        until("chromedriver is ready", lambda: self.call("/status")["ready"])
+        flags = [*FLAGS, f"--user-data-dir={folder}/browser", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
+        wishes = {"goog:chromeOptions": {"binary": chromium, "args": flags}, "goog:loggingPrefs": {"browser": "SEVERE"}}
+        self.url += "/session/" + self.call("/session", {"capabilities": {"alwaysMatch": wishes}})["sessionId"]
+        self.resize(1280, 800)
+
+    def close(self) -> None:
+        self.call("", method="DELETE")
+        self.process.terminate()
+        self.process.wait()
+
+    def call(self, path: str, body: Any = None, method: Optional[str] = None) -> Any:
+        request = urllib.request.Request(self.url + path, None if body is None else json.dumps(body).encode(),
+                                         method=method)
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=120) as response:
+                return json.load(response)["value"]
+        except urllib.error.HTTPError as error:
+            with error:
+                raise ApiError(error.code, json.load(error)["value"]["message"]) from None
+
+    def devtools(self, command: str, **parameters: Any) -> Any:
+        return self.call("/goog/cdp/execute", {"cmd": command, "params": parameters})
+
+    def resize(self, width: int, height: int) -> None:
+        self.devtools("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1,
+                      mobile=False)
+
+    def prefer(self, scheme: str) -> None:
+        self.devtools("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+
+    def open(self, url: str) -> None:
+        self.call("/url", {"url": url})
+
+    def value(self, expression: str) -> Any:
+        return self.call("/execute/sync", {"script": f"return {expression}", "args": []})
+
+    def text(self, selector: str = "body") -> str:
+        return self.value(f"document.querySelector({json.dumps(selector)})?.innerText ?? ''")
+
+    def shows(self, *texts: str, within: str = "body") -> None:
+        try:
+            until(f"the page shows {texts}", lambda: all(text in self.text(within) for text in texts))
+        except AssertionError as error:
+            raise AssertionError(f"{error}\n{self.text()}\n{self.errors()}") from None
+
+    def find(self, xpath: str) -> str:
+        [element] = self.call("/element", {"using": "xpath", "value": xpath}).values()
+        return f"/element/{element}"
+
+    def click(self, label: str, within: str = "main") -> None:
+        """Clicks a button or a link, once there is one."""
+        xpath = f'//{within}//*[self::button or self::a][.="{label}"]'
+        until(f"{label} can be clicked", lambda: not self.call(self.find(xpath) + "/click", {}))
+
+    def fill(self, xpath: str, text: str) -> None:
+        element = until(f"there is {xpath}", lambda: self.find(xpath))
+        self.call(element + "/clear", {})
+        self.call(element + "/value", {"text": text})
+
+    def press(self, keys: str) -> None:
+        actions = [{"type": kind, "value": key} for key in keys for kind in ("keyDown", "keyUp")]
+        self.call("/actions", {"actions": [{"type": "key", "id": "keyboard", "actions": actions}]})
+
+    def errors(self) -> list[str]:
+        """Exceptions and breaches of the content security policy since the last call. The API's refusals are neither."""
+        return [each["message"] for each in self.call("/se/log", {"type": "browser"}) if each["source"] != "network"]
+
+    def screenshot(self, path: Path) -> None:
+        path.write_bytes(base64.b64decode(self.call("/screenshot")))
