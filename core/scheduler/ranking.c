@@ -25,6 +25,7 @@ struct Ranking {
     Round *round;
     const Shape *shape;
     bool spreads_load;
+    double cpu_mix, memory_mix; /* how full the cluster is of each, scaled so that the greater is 1 */
     Place *places; /* by slot */
     VEC(Bucket) buckets;
     Hash buckets_by_values;
@@ -54,7 +55,9 @@ static double score_node(const Ranking *ranking, const NodeEntry *node)
     double cpu = free_part(node->capacity.cpu_mhz, usage->amounts.cpu_mhz + wanted.cpu_mhz);
     double memory = free_part(node->capacity.memory_mb, usage->amounts.memory_mb + wanted.memory_mb);
     double score = (cpu * cpu + memory * memory) / 2;
-    score = ranking->spreads_load ? score : 1 - score;
+    /* A node that fills in other proportions than the cluster will run out of one while the other is still wanted. */
+    double skew = fabs((1 - cpu) * ranking->memory_mix - (1 - memory) * ranking->cpu_mix);
+    score = ranking->spreads_load ? score : (1 - score) * MAX(1 - 2 * skew, 0);
 
     /* Packing must not put a whole group on one node, whose loss would take it all. */
     double siblings = ranking->census ? census_of_group(ranking->census, node) : 0;
@@ -146,6 +149,16 @@ void ranking_refresh(Ranking *ranking, const NodeEntry *node)
     set_score(ranking, node, score_node(ranking, node));
 }
 
+static void find_mix(Ranking *ranking, const State *state, Amounts wanted)
+{
+    double cpu = 1 - free_part(state->capacity.cpu_mhz, saturating_add(state->used.cpu_mhz, wanted.cpu_mhz));
+    double memory = 1 - free_part(state->capacity.memory_mb, saturating_add(state->used.memory_mb, wanted.memory_mb));
+    if (MAX(cpu, memory) > 0) {
+        ranking->cpu_mix = cpu / MAX(cpu, memory);
+        ranking->memory_mix = memory / MAX(cpu, memory);
+    }
+}
+
 Ranking *ranking_for(Round *round, Shape *shape)
 {
     if (shape->ranking)
@@ -156,6 +169,7 @@ Ranking *ranking_for(Round *round, Shape *shape)
     ranking->round = round;
     ranking->shape = shape;
     ranking->spreads_load = state_cluster(state)->scheduler->algorithm == ALGORITHM_SPREAD;
+    find_mix(ranking, state, shape->demand.amounts);
     ranking->places = xcalloc(state->node_slots.count, sizeof(Place));
     round->effort += (int64_t)state->node_slots.count;
 

@@ -71,6 +71,13 @@ static void count_unended(NodeEntry *entry, const Alloc *alloc, int64_t sign)
     entry->unknown += alloc->status == CLIENT_UNKNOWN ? sign : 0;
 }
 
+static void count_use(State *state, const NodeEntry *entry, int64_t sign)
+{
+    state->used.cpu_mhz += sign * entry->usage.amounts.cpu_mhz;
+    state->used.memory_mb += sign * entry->usage.amounts.memory_mb;
+    state->used.disk_mb += sign * entry->usage.amounts.disk_mb;
+}
+
 void index_alloc_by_node(State *state, Change *change)
 {
     const Alloc *before = change->before;
@@ -84,6 +91,7 @@ void index_alloc_by_node(State *state, Change *change)
         entry->node_index = state->table_index[TABLE_NODES] = state->index;
         state->changed_tables |= TABLE_BIT(TABLE_NODES);
     }
+    count_use(state, entry, -1);
     bool same_room =
         before && after && before->job == after->job && alloc_holds_room(before) == alloc_holds_room(after);
     if (before && alloc_holds_room(before) && !same_room) {
@@ -94,6 +102,7 @@ void index_alloc_by_node(State *state, Change *change)
         usage_claim(&entry->usage, after);
         entry->batch_allocs += job_is_batch(after->job);
     }
+    count_use(state, entry, 1);
 
     if (!before) {
         after->node_slot = (uint32_t)entry->allocs.count;

@@ -131,6 +131,7 @@ typedef struct State {
     VEC(NodeEntry *) node_slots; /* with NULL in the gaps */
     Ints free_node_slots;
     Amounts capacity; /* of the nodes that are ready */
+    Amounts used; /* on all nodes */
     int64_t core_count;
     Hash namespace_entries;
     Tree services; /* see registry.h */
