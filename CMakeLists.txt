@@ -10,6 +10,7 @@ set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
 
 option(ORCH_WERROR "Treat warnings as errors" OFF)
 option(ORCH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(ORCH_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(ORCH_TESTS "Build the tests" ON)
 
 set(CMAKE_C_STANDARD 11)
@@ -27,6 +28,20 @@ endif()
 if(ORCH_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+endif()
+
+if(ORCH_SANITIZE_THREADS)
+  add_compile_options(-fsanitize=thread)
+  add_link_options(-fsanitize=thread)
+endif()
+
+# Hardening. Fortification needs the optimiser, and would hide calls from the sanitizers.
+include(CheckPIESupported)
+check_pie_supported()
+add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack)
+if(CMAKE_BUILD_TYPE MATCHES "Rel" AND NOT ORCH_SANITIZE AND NOT ORCH_SANITIZE_THREADS)
+  set(ORCH_FORTIFIED ON)
+  add_compile_options(-fstack-protector-strong -fstack-clash-protection -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 endif()
 
 find_package(PkgConfig REQUIRED)
