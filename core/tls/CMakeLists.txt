@@ -1,0 +1,3 @@
+pkg_check_modules(TLS REQUIRED IMPORTED_TARGET GLOBAL gnutls)
+
+orch_core_library(orch_base PkgConfig::TLS)
