@@ -13,11 +13,13 @@
 #include "base/log.h"
 #include "base/net.h"
 #include "base/turns.h"
+#include "base/units.h"
 #include "client/client.h"
 #include "client/plugins.h"
 #include "dns/listener.h"
 #include "http/listener.h"
 #include "server/server.h"
+#include "tls/bridge.h"
 
 static const int handled_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
@@ -119,12 +121,16 @@ static void announce(const AgentConfig *config)
                                                 : "a client";
     log_info("agent", "orch v" ORCH_VERSION " runs as %s, named %s, in %s of region %s", role, config->name,
              config->datacenter, config->region);
-    log_info("agent", "its API is at http://%s, and its data in %s", http, config->data_dir);
+    log_info("agent", "its API is at %s://%s, and its data in %s", config->tls.http ? "https" : "http", http,
+             config->data_dir);
     AUTO_FREE char *dns = address_join(config->dns.host, config->dns.port);
     if (config->dns.port)
         log_info("agent", "it answers DNS at %s", dns);
-    warn_if_exposed("the API", &config->http);
-    if (config->server.enabled) {
+    if (config->tls.rpc && !config->tls.verify_server_hostname)
+        log_warn("agent", "tls.verify_server_hostname is off: any certificate of the authority can pose as a server");
+    if (!config->tls.verify_https_client)
+        warn_if_exposed("the API", &config->http);
+    if (config->server.enabled && !config->tls.rpc) {
         warn_if_exposed("RPC", &config->rpc);
         warn_if_exposed("Raft", &config->raft);
     }
@@ -134,6 +140,7 @@ static Error *start_parts(Agent *agent)
 {
     const AgentConfig *config = agent->config;
     TRY(http_listener_start(&agent->loop, config->http.host, (int)config->http.port, serve, agent, &agent->listener));
+    http_listener_limit(agent->listener, config->limits.http_connections, config->limits.http_request_ns / MILLISECOND);
     http_listener_allow_large(agent->listener, API_SNAPSHOT_PATH);
     TRY(plugins_load(config, PLUGINS_FOR_AGENT, &agent->plugins));
     plugin_registry_log(agent->plugins);
@@ -190,10 +197,28 @@ static Error *run_loop(const AgentConfig *config, ConfigSource source)
         stop_parts(&agent);
     }
     uv_run(&agent.loop, UV_RUN_DEFAULT);
+    tls_bridges_stop();
     plugin_registry_free(agent.plugins);
     if (uv_loop_close(&agent.loop) && !agent.failure)
         return error_new(ERROR_FAILED, "a part of the agent left a handle open");
     return agent.failure;
+}
+
+Error *agent_load_identity(const AgentConfig *config, TlsIdentity **identity)
+{
+    const TlsConfig *tls = &config->tls;
+    TlsSettings settings = {.http = tls->http,
+                            .rpc = tls->rpc,
+                            .ca_file = tls->ca_file,
+                            .certificate_file = tls->cert_file,
+                            .key_file = tls->key_file,
+                            .region = config->region,
+                            .is_server = config->server.enabled,
+                            .verify_roles = tls->verify_server_hostname,
+                            .verify_https_client = tls->verify_https_client,
+                            .only_tls13 = text_equal(tls->min_version, "tls13"),
+                            .handshake_timeout_ms = config->limits.https_handshake_ns / MILLISECOND};
+    return tls_identity_load(&settings, identity);
 }
 
 Error *agent_run(ConfigSource source)
@@ -210,6 +235,9 @@ Error *agent_run(ConfigSource source)
     VEC_EACH (warning, &config->warnings)
         log_warn("config", "%s", warning);
     TRY(folders_lock(&folders, config));
+    TlsIdentity *identity;
+    TRY(agent_load_identity(config, &identity));
+    tls_adopt(identity);
     prepare_process();
     TRY(run_loop(config, source));
     log_info("agent", "stopped");

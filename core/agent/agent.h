@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "tls/tls.h"
 
 /* Reads the configuration, up to config_finish: at the start, and on another thread at each SIGHUP. The caller frees
  * `*config`, even after an error. */
@@ -12,3 +13,5 @@ typedef struct {
 
 /* Runs until SIGINT or SIGTERM, or until the agent cannot go on. */
 MUST_USE Error *agent_run(ConfigSource source);
+/* Reads the certificates that the configuration names, as tls_identity_load. */
+MUST_USE Error *agent_load_identity(const AgentConfig *config, TlsIdentity **identity);

@@ -1,4 +1,4 @@
-/* Reloads a running agent's plugins. */
+/* Reloads a running agent's certificates and plugins. */
 #include "agent/reload.h"
 
 #include <unistd.h>
@@ -12,6 +12,7 @@ struct Reloader {
     Workers *workers;
     Work work;
     bool busy, again, stopping;
+    TlsIdentity *next_identity;
     PluginRegistry *next;
     Plugins displaced;
 };
@@ -29,6 +30,11 @@ static Error *run_load(Work *work)
     text_set(&wanted->data_dir, target->config->data_dir);
     TRY(config_finish(wanted));
     TRY(config_check_agent(wanted));
+    const AgentConfig *present = target->config;
+    if (wanted->tls.http != present->tls.http || wanted->tls.rpc != present->tls.rpc)
+        return error_new(ERROR_UNSUPPORTED, "tls.http and tls.rpc change only with a restart");
+    text_set(&wanted->region, present->region);
+    TRY(agent_load_identity(wanted, &reloader_of(work)->next_identity));
     return plugins_load_again(target->config, wanted, target->plugins, &reloader_of(work)->next);
 }
 
@@ -49,6 +55,7 @@ static void on_finished(Work *work, Error *error)
 {
     Reloader *reloader = reloader_of(work);
     error_free(error);
+    tls_identity_unref(TAKE(reloader->next_identity));
     reloader->busy = false;
     if (reloader->again && !reloader->stopping)
         reloader_ask(reloader);
@@ -71,6 +78,10 @@ static bool name_differences(const Plugins *from, const Plugins *other, Strings 
 static void adopt(Reloader *reloader)
 {
     const ReloadTarget *target = &reloader->target;
+    if (reloader->next_identity) {
+        tls_adopt(TAKE(reloader->next_identity));
+        log_info("agent", "certificates reloaded, for connections that are made from now on");
+    }
     AUTO_STRINGS Strings loaded = {0}, retired = {0};
     bool has_policy = name_differences(&reloader->next->plugins, &target->plugins->plugins, &loaded);
     has_policy |= name_differences(&target->plugins->plugins, &reloader->next->plugins, &retired);
@@ -133,5 +144,6 @@ void reloader_stop(Reloader *reloader)
     if (reloader->next)
         plugin_registry_discard(reloader->next, reloader->target.plugins);
     free_displaced(reloader);
+    tls_identity_unref(reloader->next_identity);
     free(reloader);
 }

@@ -1,5 +1,5 @@
-/* Reloads a running agent's plugins. The new ones are loaded off the loop, beside the old, and take over only if all of
- * them load. */
+/* Reloads a running agent's certificates and plugins. The new ones are loaded off the loop, beside the old, and take
+ * over only if all of them load. */
 #pragma once
 
 #include "agent/agent.h"

@@ -20,6 +20,7 @@ const Flag connection_flags[] = {
     TEXT("ca-path", "FOLDER", "A folder of such authorities. ORCH_CAPATH."),
     TEXT("client-cert", "FILE", "The certificate to show. ORCH_CLIENT_CERT."),
     TEXT("client-key", "FILE", "Its key. ORCH_CLIENT_KEY."),
+    TEXT("tls-server-name", "NAME", "The name that the agent's certificate must have. ORCH_TLS_SERVER_NAME."),
     SWITCH("tls-skip-verify", "Trust any certificate. ORCH_SKIP_VERIFY."),
     SWITCH("no-color", "Print no colours."),
     {0},

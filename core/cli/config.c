@@ -1,5 +1,6 @@
 /* Checks an agent's configuration without starting it. */
 #include "config/config.h"
+#include "agent/agent.h"
 #include "cli/print.h"
 #include "cli/table.h"
 #include "client/plugins.h"
@@ -34,6 +35,9 @@ static Error *config_validate(Cli *cli)
         return NULL;
     TRY(config_finish(config));
     TRY(config_check_agent(config));
+    TlsIdentity *identity;
+    TRY(agent_load_identity(config, &identity));
+    tls_identity_unref(identity);
     TRY(check_plugins(cli, config));
     if (!cli->status)
         say("The configuration is valid.");

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/net.h"
 #include "cli/print.h"
 #include "http/url.h"
 #include "model/record_json.h"
@@ -10,6 +11,7 @@
 /* A request and its answer. */
 typedef struct {
     Buf url;
+    char *peer;
     HttpRequest request;
     HttpResponse response;
 } Call;
@@ -17,6 +19,7 @@ typedef struct {
 static void call_free(Call *call)
 {
     buf_free(&call->url);
+    free(call->peer);
     string_map_free(&call->request.headers);
     http_response_free(&call->response);
 }
@@ -54,6 +57,21 @@ static const char *setting(const Cli *cli, const char *flag, const char *variabl
     return text_or(cli_text(cli, flag), cli_environment(variable));
 }
 
+/* The name that the certificate must have goes in the URL, and the address is then only where to connect. */
+static void add_agent(const Cli *cli, Call *call)
+{
+    const char *name = setting(cli, "tls-server-name", "TLS_SERVER_NAME"), *host = text_after(cli->address, "https://");
+    if (text_is_empty(name) || !host) {
+        buf_add_text(&call->url, cli->address);
+        return;
+    }
+    const char *path = strchrnul(host, '/');
+    AUTO_FREE char *authority = xmemdup(host, (size_t)(path - host));
+    call->request.peer = call->peer = address_with_port(authority, 443);
+    string_map_set(&call->request.headers, "Host", authority);
+    buf_printf(&call->url, "https://%s%s", name, path);
+}
+
 static Call call_prepare(const Cli *cli, const char *method, const char *format, va_list arguments)
 {
     const char *skip = text_or(setting(cli, "tls-skip-verify", "SKIP_VERIFY"), "false");
@@ -64,7 +82,7 @@ static Call call_prepare(const Cli *cli, const char *method, const char *format,
                              .certificate_file = setting(cli, "client-cert", "CLIENT_CERT"),
                              .key_file = setting(cli, "client-key", "CLIENT_KEY"),
                              .skip_verification = !strcasecmp(skip, "true") || text_equal(skip, "1")}};
-    buf_add_text(&call.url, cli->address);
+    add_agent(cli, &call);
     add_target(&call.url, format, arguments);
     if (!strstr(format, "namespace="))
         add_parameter(&call.url, "namespace", cli->namespace_name);
@@ -88,6 +106,14 @@ static Call call_prepare(const Cli *cli, const char *method, const char *format,
 
 static Error *explain_silence(const Cli *cli, Error *error)
 {
+    if (error && error->code == ERROR_FAILED && text_after(cli->address, "https://") &&
+        (strcasestr(error->message, "certificate") || strcasestr(error->message, "TLS"))) {
+        AUTO_ERROR Error *cause = error;
+        return error_new(ERROR_FAILED,
+                         "TLS with %s failed: %s\nCheck -ca-cert, -client-cert, -client-key and -tls-server-name. The "
+                         "agent's log may say more.",
+                         cli->address, cause->message);
+    }
     if (!error || error->code != ERROR_UNAVAILABLE)
         return error;
     AUTO_ERROR Error *cause = error;

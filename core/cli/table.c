@@ -55,6 +55,7 @@ static const Command *const tables[] = {
     service_commands,
     snapshot_commands,
     status_commands,
+    tls_commands,
     variable_commands,
 };
 /* clang-format on */

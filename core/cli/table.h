@@ -30,6 +30,7 @@ extern const Command server_commands[];
 extern const Command service_commands[];
 extern const Command snapshot_commands[];
 extern const Command status_commands[];
+extern const Command tls_commands[];
 extern const Command variable_commands[];
 
 /* The flags of every command that is not offline. */

@@ -135,14 +135,16 @@ const Command tls_commands[] = {
            TEXT("domain", "NAME", "The cluster's domain; else nomad."),
            SWITCH("name-constraint", "Let it sign only for names under the domain, nomad and localhost."),
            TEXT("additional-domain", "NAME", "With -name-constraint, one more domain. It may be repeated."),
-           TEXT("common-name", "TEXT", "The authority's name."), TEXT("country", "CODE", "Its country, in two letters."),
-           TEXT("province", "TEXT", "Its province."), TEXT("locality", "TEXT", "Its town."),
-           TEXT("street-address", "TEXT", "Its street."), TEXT("postal-code", "TEXT", "Its postal code."),
-           TEXT("organization", "TEXT", "Its organization."), TEXT("organizational-unit", "TEXT", "Its unit.")),
+           TEXT("common-name", "TEXT", "The authority's name."),
+           TEXT("country", "CODE", "Its country, in two letters."), TEXT("province", "TEXT", "Its province."),
+           TEXT("locality", "TEXT", "Its town."), TEXT("street-address", "TEXT", "Its street."),
+           TEXT("postal-code", "TEXT", "Its postal code."), TEXT("organization", "TEXT", "Its organization."),
+           TEXT("organizational-unit", "TEXT", "Its unit.")),
      ca_create, .offline = true},
     {"tls ca info", "FILE", "Show an authority's certificate", .run = show_certificate, .offline = true},
     {"tls cert create", "", "Make a certificate for a server, a client or the command line",
-     "Writes REGION-ROLE-DOMAIN.pem and REGION-ROLE-DOMAIN-key.pem. The certificate has the names ROLE.REGION.nomad and "
+     "Writes REGION-ROLE-DOMAIN.pem and REGION-ROLE-DOMAIN-key.pem. The certificate has the names ROLE.REGION.nomad "
+     "and "
      "localhost, and an agent's also has 127.0.0.1.",
      FLAGS(SWITCH("server", "For a server."), SWITCH("client", "For a client."), SWITCH("cli", "For the command line."),
            TEXT("region", "NAME", "The region; else global."), TEXT("domain", "NAME", "The domain; else nomad."),

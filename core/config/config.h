@@ -117,6 +117,17 @@ typedef struct {
     int64_t max_trailing_logs, min_quorum, stabilization_ns;
 } AutopilotDefaults;
 
+typedef struct {
+    bool http, rpc; /* `rpc` covers Raft too */
+    char *ca_file, *cert_file, *key_file, *min_version;
+    bool verify_server_hostname, verify_https_client;
+} TlsConfig;
+
+typedef struct {
+    int64_t http_connections, rpc_connections; /* from one address; 0: no limit */
+    int64_t https_handshake_ns, rpc_handshake_ns, http_request_ns;
+} LimitsConfig;
+
 /* One of the listeners. Hosts are IP addresses or names, IPv6 without brackets. */
 typedef struct {
     char *host; /* `addresses`, else `bind_addr`, else 127.0.0.1 */
@@ -134,6 +145,8 @@ typedef struct {
     ListenerConfig http, rpc, raft; /* Nomad calls the third "serf" */
     ListenerConfig dns;             /* off while its port is 0 */
     StringMap http_api_response_headers;
+    TlsConfig tls;
+    LimitsConfig limits;
     ServerConfig server;
     ClientConfig client;
     TelemetryConfig telemetry;

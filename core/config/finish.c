@@ -210,6 +210,14 @@ static Error *finish_client(AgentConfig *config)
     return finish_host_blocks(client);
 }
 
+/* A timeout of 0 is none. */
+static void finish_limits(LimitsConfig *limits)
+{
+    int64_t *const timeouts[] = {&limits->https_handshake_ns, &limits->rpc_handshake_ns, &limits->http_request_ns};
+    for (size_t at = 0; at < COUNT_OF(timeouts); at++)
+        *timeouts[at] = *timeouts[at] ? *timeouts[at] : INT64_MAX;
+}
+
 Error *config_finish(AgentConfig *config)
 {
     char host_name[HOST_NAME_MAX + 1] = "";
@@ -225,6 +233,7 @@ Error *config_finish(AgentConfig *config)
     TRY(finish_listener(config, &config->rpc, "rpc"));
     TRY(finish_listener(config, &config->raft, "serf"));
     TRY(finish_host(config, &config->dns, "dns"));
+    finish_limits(&config->limits);
     TRY(finish_server(config));
     return finish_client(config);
 }
@@ -236,10 +245,22 @@ static Error *check_folder(const char *key, const char *folder)
     return *folder == '/' ? NULL : error_new(ERROR_INVALID, "%s must be an absolute path, not \"%s\"", key, folder);
 }
 
+static Error *check_tls(const TlsConfig *tls)
+{
+    if (tls->verify_https_client && !tls->http)
+        return error_new(ERROR_INVALID, "tls.verify_https_client needs tls.http, or the API would be open to anyone");
+    if ((tls->http || tls->rpc) && (!*tls->cert_file || !*tls->key_file))
+        return error_new(ERROR_INVALID, "TLS needs tls.cert_file and tls.key_file; see \"orch tls cert create -help\"");
+    if ((tls->rpc || tls->verify_https_client) && !*tls->ca_file)
+        return error_new(ERROR_INVALID, "tls.ca_file is not set, so no certificate could be verified");
+    return NULL;
+}
+
 Error *config_check_agent(const AgentConfig *config)
 {
     if (!config->server.enabled && !config->client.enabled)
         return error_new(ERROR_INVALID, "the agent is neither a server nor a client; enable one of them, or try -dev");
+    TRY(check_tls(&config->tls));
     TRY(check_folder("data_dir", config->data_dir));
     TRY(check_folder("server.data_dir", config->server.data_dir));
     TRY(check_folder("client.state_dir", config->client.state_dir));

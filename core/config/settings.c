@@ -6,7 +6,6 @@
 #define MANY INT32_MAX
 #define VAST (INT64_C(1) << 40)
 
-static const char no_tls[] = "orch cannot encrypt its connections; keep it on a private network, or behind a proxy";
 static const char no_acl[] = "orch has no access control; keep its ports where only trusted users reach them";
 static const char no_usage[] = "the metrics have no figures of usage; read /v1/client/stats";
 static const char keeps_trying[] = "a client keeps trying its servers, at its own pace";
@@ -51,6 +50,20 @@ const Setting agent_settings[] = {
     TEXT("advertise.serf", raft.advertise, ""),
     {.key = "plugin", .kind = SETTING_PLUGINS},
     {.key = "plugins", .kind = SETTING_PLUGINS},
+
+    BOOL("tls.http", tls.http, false),
+    BOOL("tls.rpc", tls.rpc, false),
+    TEXT("tls.ca_file", tls.ca_file, ""),
+    TEXT("tls.cert_file", tls.cert_file, ""),
+    TEXT("tls.key_file", tls.key_file, ""),
+    CHOICE("tls.tls_min_version", tls.min_version, "tls12", "tls12, tls13"),
+    BOOL("tls.verify_server_hostname", tls.verify_server_hostname, true),
+    BOOL("tls.verify_https_client", tls.verify_https_client, false),
+    INT("limits.http_max_conns_per_client", limits.http_connections, 10000, 0, MANY),
+    INT("limits.rpc_max_conns_per_client", limits.rpc_connections, 25000, 0, MANY),
+    DURATION("limits.https_handshake_timeout", limits.https_handshake_ns, 5 * SECOND, 0),
+    DURATION("limits.rpc_handshake_timeout", limits.rpc_handshake_ns, 5 * SECOND, 0),
+    DURATION("limits.http_request_timeout", limits.http_request_ns, MINUTE, 0),
 
     BOOL("server.enabled", server.enabled, false),
     TEXT("server.data_dir", server.data_dir, ""),
@@ -149,19 +162,10 @@ const Setting agent_settings[] = {
     BOOL("telemetry.use_node_name", telemetry.use_node_name, false),
     BOOL("telemetry.disable_dispatched_job_summary_metrics", telemetry.disable_dispatched_job_summary_metrics, false),
 
-    REFUSED("tls.http", no_tls),
-    REFUSED("tls.rpc", no_tls),
     REFUSED("acl.enabled", no_acl),
     REFUSED("audit.enabled", "orch keeps no audit log"),
     REFUSED("server.client_introduction.enforcement", "orch does not ask new clients for a token"),
 
-    UNUSED("tls.ca_file", no_tls),
-    UNUSED("tls.cert_file", no_tls),
-    UNUSED("tls.key_file", no_tls),
-    UNUSED("tls.rpc_upgrade_mode", no_tls),
-    UNUSED("tls.tls_*", no_tls),
-    UNUSED("tls.verify_https_client", no_tls),
-    UNUSED("tls.verify_server_hostname", no_tls),
     UNUSED("acl.policy_ttl", no_acl),
     UNUSED("acl.replication_token", no_acl),
     UNUSED("acl.role_ttl", no_acl),
@@ -179,7 +183,9 @@ const Setting agent_settings[] = {
     UNUSED("eventlog", "orch logs to standard error; let the service manager keep the log"),
     UNUSED("leave_on_interrupt", "a server that is stopped stays a member"),
     UNUSED("leave_on_terminate", "a server that is stopped stays a member"),
-    UNUSED("limits", "orch has its own fixed limits"),
+    UNUSED("tls.tls_cipher_suites", "orch offers only ciphers with forward secrecy and authentication"),
+    UNUSED("tls.tls_prefer_server_cipher_suites", "orch offers only ciphers with forward secrecy and authentication"),
+    REFUSED("tls.rpc_upgrade_mode", "a port speaks either TLS or plain text; restart the agents with TLS, and their tasks keep running"),
     UNUSED("rpc", "orch has its own fixed limits"),
     UNUSED("audit.filter", not_built),
     UNUSED("audit.sink", not_built),

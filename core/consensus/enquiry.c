@@ -6,6 +6,7 @@
 #include "base/net.h"
 #include "base/text.h"
 #include "consensus/transport.h"
+#include "tls/bridge.h"
 
 enum {
     TIMEOUT_MS = 2000
@@ -30,7 +31,7 @@ typedef struct {
     Link link;
     Enquirer *enquirer;
     char *asked;
-    uv_tcp_t stream;
+    uv_tcp_t *stream;
     uv_connect_t connect;
     uv_write_t write;
     Alarm *deadline;
@@ -44,7 +45,9 @@ static void tell(const Enquirer *enquirer, const char *asked, const char *answer
     AUTO_ERROR Error *error = NULL;
     if (text_is_empty(answer))
         error = error_new(ERROR_UNAVAILABLE, "%s: %s", asked,
-                          status == UV_EOF ? "it is not the Raft port of an orch server" : uv_strerror(status));
+                          status == UV_EOF || status == UV_ECONNRESET
+                              ? "it is not the Raft port of an orch server, or the two do not agree on TLS"
+                              : uv_strerror(status));
     if (enquirer)
         enquirer->done(enquirer->context, asked, error ? NULL : answer, error);
 }
@@ -56,15 +59,16 @@ static void call_closed(uv_handle_t *stream)
     const char *answer = call->status == UV_EOF ? text_after(call->answer, TRANSPORT_ANSWER_PREFIX) : NULL;
     tell(call->enquirer, call->asked, answer, call->status);
     free(call->asked);
+    free(stream);
 }
 
 static void call_end(Call *call, int status)
 {
-    if (uv_is_closing((uv_handle_t *)&call->stream))
+    if (uv_is_closing((uv_handle_t *)call->stream))
         return;
     call->status = status;
     alarm_free(TAKE(call->deadline));
-    uv_close((uv_handle_t *)&call->stream, call_closed);
+    uv_close((uv_handle_t *)call->stream, call_closed);
 }
 
 static void call_expired(void *call)
@@ -94,8 +98,10 @@ static void connected(uv_connect_t *connect, int status)
     Call *call = CONTAINER_OF(connect, Call, connect);
     transport_write_enquiry(call->greeting);
     uv_buf_t greeting = uv_buf_init(call->greeting, sizeof call->greeting);
-    status = status ? status : uv_write(&call->write, connect->handle, &greeting, 1, NULL);
-    status = status ? status : uv_read_start(connect->handle, answer_room, answer_read);
+    if (!status && tls_covers_rpc())
+        status = tls_bridge_stream(&call->stream, TLS_DIAL_SERVER);
+    status = status ? status : uv_write(&call->write, (uv_stream_t *)call->stream, &greeting, 1, NULL);
+    status = status ? status : uv_read_start((uv_stream_t *)call->stream, answer_room, answer_read);
     if (status)
         call_end(call, status);
 }
@@ -107,8 +113,9 @@ static Call *call_new(Enquirer *enquirer, const char *asked)
         .enquirer = enquirer, .asked = xstrdup(asked), .deadline = alarm_new(enquirer->loop, call_expired, call)};
     list_append(&enquirer->calls, &call->link);
     alarm_set(call->deadline, TIMEOUT_MS);
-    uv_tcp_init(enquirer->loop, &call->stream);
-    call->stream.data = call;
+    call->stream = NEW(uv_tcp_t);
+    uv_tcp_init(enquirer->loop, call->stream);
+    call->stream->data = call;
     return call;
 }
 
@@ -120,7 +127,7 @@ static void looked_up(uv_getaddrinfo_t *request, int status, struct addrinfo *fo
         tell(lookup->enquirer, lookup->asked, NULL, status);
     for (const struct addrinfo *each = found; each && lookup->enquirer; each = each->ai_next) {
         Call *call = call_new(lookup->enquirer, lookup->asked);
-        status = uv_tcp_connect(&call->connect, &call->stream, each->ai_addr, connected);
+        status = uv_tcp_connect(&call->connect, call->stream, each->ai_addr, connected);
         if (status)
             call_end(call, status);
     }

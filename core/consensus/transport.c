@@ -9,6 +9,8 @@
 #include "base/list.h"
 #include "base/log.h"
 #include "base/net.h"
+#include "base/tally.h"
+#include "tls/bridge.h"
 
 #define MAGIC "ORCHRAFT"
 
@@ -22,6 +24,8 @@ enum {
     GREETING_BYTES = CLUSTER_AT + 8 + ADDRESS_BYTES,
     GREETING_TIMEOUT_MS = 5000,
     UNANSWERED_MS = 10000,
+    /* Of connections from one address that have not yet said who they are. */
+    MOST_STRANGERS = 64,
 };
 
 _Static_assert((int)GREETING_BYTES == (int)TRANSPORT_GREETING_BYTES, "the header has the size");
@@ -35,6 +39,7 @@ typedef struct {
     uv_tcp_t *listener;
     char greeting[GREETING_BYTES];
     List handshakes;
+    Tally strangers;
     raft_uv_accept_cb accepted;
     raft_uv_transport_close_cb closed;
     Soon *closer;
@@ -47,6 +52,7 @@ typedef struct {
     uv_tcp_t *stream;
     Alarm *deadline;
     struct raft_uv_connect *request; /* NULL for an accepted one */
+    IpText peer;                     /* of an accepted one */
     uv_connect_t connect;
     uv_write_t write;
     char greeting[GREETING_BYTES];
@@ -56,6 +62,8 @@ typedef struct {
 static void handshake_free(Handshake *handshake)
 {
     link_remove(&handshake->link);
+    if (*handshake->peer.text)
+        tally_remove(&handshake->transport->strangers, handshake->peer.text);
     alarm_free(handshake->deadline);
     free(handshake);
 }
@@ -104,6 +112,12 @@ static void limit_patience(uv_tcp_t *stream)
         setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &limit_ms, sizeof limit_ms);
 }
 
+static int prepare_stream(Handshake *handshake, TlsPurpose purpose)
+{
+    limit_patience(handshake->stream);
+    return tls_covers_rpc() ? tls_bridge_stream(&handshake->stream, purpose) : 0;
+}
+
 static void greeted(uv_write_t *write, int status)
 {
     Handshake *handshake = CONTAINER_OF(write, Handshake, write);
@@ -113,7 +127,6 @@ static void greeted(uv_write_t *write, int status)
         return;
     }
     struct raft_uv_connect *request = handshake->request;
-    limit_patience(handshake->stream);
     handshake_free(handshake);
     request->cb(request, stream, 0);
 }
@@ -122,7 +135,8 @@ static void connected(uv_connect_t *connect, int status)
 {
     Handshake *handshake = CONTAINER_OF(connect, Handshake, connect);
     uv_buf_t greeting = uv_buf_init(handshake->transport->greeting, GREETING_BYTES);
-    if (status || uv_write(&handshake->write, connect->handle, &greeting, 1, greeted))
+    if (status || uv_is_closing((uv_handle_t *)handshake->stream) || prepare_stream(handshake, TLS_DIAL_SERVER) ||
+        uv_write(&handshake->write, (uv_stream_t *)handshake->stream, &greeting, 1, greeted))
         handshake_abort(handshake);
 }
 
@@ -196,9 +210,17 @@ static void greeting_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *roo
         return;
     }
     uv_read_stop(stream);
-    limit_patience(handshake->stream);
     transport->accepted(transport->outer, id, reader.at, stream);
     handshake_free(handshake);
+}
+
+static bool has_room_for(Handshake *handshake)
+{
+    SocketAddress peer;
+    if (uv_tcp_getpeername(handshake->stream, &peer.any, &(int){sizeof peer}))
+        return false;
+    handshake->peer = address_ip(&peer);
+    return tally_add(&handshake->transport->strangers, handshake->peer.text) <= MOST_STRANGERS;
 }
 
 static void connection_waits(uv_stream_t *listener, int status)
@@ -206,8 +228,9 @@ static void connection_waits(uv_stream_t *listener, int status)
     if (status)
         return;
     Handshake *handshake = handshake_new(listener->data);
-    uv_stream_t *stream = (uv_stream_t *)handshake->stream;
-    if (uv_accept(listener, stream) || uv_read_start(stream, greeting_room, greeting_read))
+    if (uv_accept(listener, (uv_stream_t *)handshake->stream) || !has_room_for(handshake) ||
+        prepare_stream(handshake, TLS_ACCEPT_SERVER) ||
+        uv_read_start((uv_stream_t *)handshake->stream, greeting_room, greeting_read))
         handshake_abort(handshake);
 }
 

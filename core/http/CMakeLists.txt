@@ -1,7 +1,7 @@
 pkg_check_modules(HTTP REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd gnutls)
 find_library(WSLAY_LIBRARY wslay REQUIRED)
 
-orch_core_library(orch_base PkgConfig::HTTP ${WSLAY_LIBRARY} ${CMAKE_DL_LIBS})
+orch_core_library(orch_tls PkgConfig::HTTP ${WSLAY_LIBRARY} ${CMAKE_DL_LIBS})
 
 # libcurl brings some thirty libraries with it, so it is loaded only by a process that uses it. See curl.h.
 pkg_check_modules(CURL REQUIRED libcurl)

@@ -27,6 +27,7 @@ void http_client_free(HttpClient *client)
     if (client->handle)
         curl.easy_cleanup(client->handle);
     direct_close(&client->direct);
+    free(client->route.data);
     free(client);
 }
 
@@ -53,14 +54,18 @@ Error *curl_prepare(HttpClient *client, const HttpRequest *request)
     curl.easy_setopt(handle, CURLOPT_USERAGENT, "orch/" ORCH_VERSION);
     curl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     curl.easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)MIN(request->timeout_ms, INT32_MAX));
+    free(client->route.data);
+    client->route.data = request->peer ? xasprintf("::%s", request->peer) : NULL;
+    curl.easy_setopt(handle, CURLOPT_CONNECT_TO, request->peer ? &client->route : NULL);
     /* A proxy's loopback is not ours. */
     if (request->peer || url_is_loopback(request->url))
         curl.easy_setopt(handle, CURLOPT_PROXY, "");
 
-    if (request->ca_file)
+    /* An authority that is named replaces all of the system's. */
+    if (request->ca_file || request->ca_folder) {
         curl.easy_setopt(handle, CURLOPT_CAINFO, request->ca_file);
-    if (request->ca_folder)
         curl.easy_setopt(handle, CURLOPT_CAPATH, request->ca_folder);
+    }
     curl.easy_setopt(handle, CURLOPT_SSLCERT, request->certificate_file);
     curl.easy_setopt(handle, CURLOPT_SSLKEY, request->key_file);
     curl.easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, request->skip_verification ? 0L : 1L);
@@ -135,9 +140,6 @@ Error *http_send(HttpClient *client, const HttpRequest *request, HttpResponse *r
     curl.easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, is_cancelled);
     curl.easy_setopt(handle, CURLOPT_XFERINFODATA, &transfer);
     curl.easy_setopt(handle, CURLOPT_NOPROGRESS, (long)!request->cancelled);
-    AUTO_FREE char *route = request->peer ? xasprintf("::%s", request->peer) : NULL;
-    struct curl_slist routes = {.data = route};
-    curl.easy_setopt(handle, CURLOPT_CONNECT_TO, route ? &routes : NULL);
 
     CURLcode code = curl.easy_perform(handle);
     /* Many servers end an answer by closing the socket without a word of TLS, and a part of the body will do. */

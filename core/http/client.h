@@ -19,7 +19,8 @@ typedef struct {
     int64_t timeout_ms; /* for the whole request; 0 for none */
     bool to_agent;      /* then libcurl is loaded only for https or a proxy: see direct.h */
 
-    /* For a health check. `peer` is the HOST:PORT to connect to, with no proxy. Plain http then needs no libcurl. */
+    /* For a health check, or a certificate with another name than the address. `peer` is the HOST:PORT to connect to,
+     * with no proxy. Plain http then needs no libcurl. */
     const char *peer;
     size_t body_limit;            /* the rest of a longer body is not read; 0 for none */
     const atomic_bool *cancelled; /* ends the request within a second of being set; may be NULL */

@@ -24,6 +24,7 @@ MUST_USE Error *curl_load(void);
 struct HttpClient {
     DirectConnection direct;
     CURL *handle;
+    struct curl_slist route; /* to the request's peer */
     char detail[CURL_ERROR_SIZE];
 };
 

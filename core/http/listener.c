@@ -5,6 +5,7 @@
 #include "http/listener.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <microhttpd.h>
 #include <strings.h>
 #include <sys/epoll.h>
@@ -14,13 +15,29 @@
 #include "base/alarm.h"
 #include "base/list.h"
 #include "base/net.h"
+#include "base/tally.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "http/carrier.h"
+#include "http/door.h"
 #include "http/websocket.h"
+#include "tls/tls.h"
+
+#define TOO_SLOW_ANSWER                                                                                                \
+    "HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Length: 32\r\n\r\nthe request arrived too "          \
+    "slowly\r\n"
 
 enum {
     MAX_CONNECTIONS = 20000,
+    /* This many connections past a limit are kept for a moment, to be told of it. Any more are closed unread. */
+    REFUSALS_AT_ONCE = 256,
+    REFUSAL_MS = 5000,
+    REQUEST_TIMEOUT_MS = 60000,
+    /* A body that arrives at least this fast may take as long as it needs. */
+    SLOWEST_BYTES_PER_MS = 16,
+    SWEEP_MS = 1000,
+    /* Of all bodies that are on their way in. One body of the large path comes on top. */
+    MAX_ARRIVING_BYTES = 512 << 20,
     /* A connection that neither reads nor writes for this long is closed, unless it is we who keep it waiting. */
     IDLE_TIMEOUT_S = 300,
     STREAM_BLOCK_BYTES = 16 << 10,
@@ -32,6 +49,13 @@ struct HttpListener {
     void *context;
     int port;
     const char *large_path;
+    int64_t most_per_address, request_timeout_ms, connections;
+    Tally addresses;
+    List awaited; /* the peers that owe a request, or the rest of one */
+    Alarm *sweep;
+    size_t arriving_bytes;
+    bool large_body_arrives;
+    Door *door;
     struct MHD_Daemon *daemon;
     uv_poll_t *activity, *hangups;
     int hangups_fd;
@@ -53,7 +77,10 @@ typedef struct Request Request;
 typedef struct {
     int fd;
     Request *request; /* NULL between requests */
-    bool left;
+    IpText address;
+    Link awaited;
+    uint64_t due_ms; /* by the loop's clock */
+    bool left, one_too_many, too_slow;
 } Peer;
 
 /* One request on a connection. */
@@ -65,7 +92,8 @@ struct Request {
     Stage stage;
     Exchange *exchange; /* NULL once the client has left, or a websocket has it */
     size_t body_limit;
-    bool too_large;
+    size_t counted_bytes; /* in `arriving_bytes` */
+    bool too_large, crowded_out, has_large_body;
 };
 
 static void run(void *context)
@@ -94,17 +122,85 @@ static void watch_peer(HttpListener *listener, Peer *peer, int operation)
     epoll_ctl(listener->hangups_fd, operation, peer->fd, &event);
 }
 
-static void on_connection(void *listener, struct MHD_Connection *connection, void **state,
+static void await_peer(HttpListener *listener, Peer *peer, int64_t patience_ms)
+{
+    peer->due_ms = uv_now(listener->loop) + (uint64_t)(peer->one_too_many ? REFUSAL_MS : patience_ms);
+    list_append(&listener->awaited, &peer->awaited);
+}
+
+static void sweep(void *context)
+{
+    HttpListener *listener = context;
+    for (Link *link = listener->awaited.first, *next; link; link = next) {
+        next = link->next;
+        Peer *peer = CONTAINER_OF(link, Peer, awaited);
+        if (peer->due_ms > uv_now(listener->loop))
+            continue;
+        link_remove(link);
+        peer->too_slow = true;
+        if (peer->request)
+            send(peer->fd, TOO_SLOW_ANSWER, sizeof TOO_SLOW_ANSWER - 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+        shutdown(peer->fd, SHUT_RDWR);
+    }
+    if (listener->connections)
+        alarm_set(listener->sweep, SWEEP_MS);
+}
+
+static IpText ip_of(const struct sockaddr *peer)
+{
+    SocketAddress address;
+    memcpy(&address, peer, peer->sa_family == AF_INET ? sizeof address.v4 : sizeof address.v6);
+    return address_ip(&address);
+}
+
+static bool has_room(const HttpListener *listener, const char *address, int64_t slack)
+{
+    return listener->connections < MAX_CONNECTIONS + slack &&
+           (!listener->most_per_address ||
+            tally_of(&listener->addresses, address) < listener->most_per_address + slack);
+}
+
+static bool admits(void *listener, const SocketAddress *peer)
+{
+    return has_room(listener, ip_of(&peer->any).text, REFUSALS_AT_ONCE);
+}
+
+static enum MHD_Result on_caller(void *listener, const struct sockaddr *peer, socklen_t size)
+{
+    (void)size;
+    return has_room(listener, ip_of(peer).text, REFUSALS_AT_ONCE) ? MHD_YES : MHD_NO;
+}
+
+static void entered(void *context, int fd, const SocketAddress *peer)
+{
+    HttpListener *listener = context;
+    MHD_add_connection(listener->daemon, fd, &peer->any,
+                       peer->any.sa_family == AF_INET ? sizeof peer->v4 : sizeof peer->v6);
+    soon_ask(listener->again);
+}
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **state,
                           enum MHD_ConnectionNotificationCode code)
 {
+    HttpListener *listener = context;
+    Peer *peer = *state;
     if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
-        watch_peer(listener, *state, EPOLL_CTL_DEL);
-        free(*state);
+        watch_peer(listener, peer, EPOLL_CTL_DEL);
+        link_remove(&peer->awaited);
+        tally_remove(&listener->addresses, peer->address.text);
+        listener->connections--;
+        free(peer);
         return;
     }
-    Peer *peer = *state = NEW(Peer);
+    peer = *state = NEW(Peer);
     peer->fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    peer->address = ip_of(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr);
+    peer->one_too_many = !has_room(listener, peer->address.text, 0);
+    tally_add(&listener->addresses, peer->address.text);
+    if (!listener->connections++)
+        alarm_set(listener->sweep, SWEEP_MS);
     watch_peer(listener, peer, EPOLL_CTL_ADD);
+    await_peer(listener, peer, listener->request_timeout_ms);
 }
 
 static void suspend(Request *request)
@@ -258,11 +354,7 @@ static void read_head(Request *request, const char *method, const char *path)
     Exchange *exchange = request->exchange;
     exchange->method = xstrdup(method);
     MHD_get_connection_values(request->connection, MHD_HEADER_KIND, copy_header, &exchange->headers);
-    const struct sockaddr *peer =
-        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
-    SocketAddress address;
-    memcpy(&address, peer, peer->sa_family == AF_INET ? sizeof address.v4 : sizeof address.v6);
-    exchange->peer = xstrdup(address_ip(&address).text);
+    exchange->peer = xstrdup(request->peer->address.text);
     exchange->wants_upgrade = text_equal(method, "GET") && exchange_header(exchange, "Sec-WebSocket-Key") &&
                               !strcasecmp(text_or_empty(exchange_header(exchange, "Upgrade")), "websocket");
 
@@ -271,6 +363,57 @@ static void read_head(Request *request, const char *method, const char *path)
     bool large = request->listener->large_path && text_equal(path, request->listener->large_path);
     request->body_limit = large ? EXCHANGE_MAX_LARGE_BODY_BYTES : EXCHANGE_MAX_BODY_BYTES;
     request->too_large = !unknown && length > (int64_t)request->body_limit;
+}
+
+/* The body is no longer on its way in. */
+static void uncount_body(Request *request)
+{
+    request->listener->arriving_bytes -= request->counted_bytes;
+    request->counted_bytes = 0;
+    request->listener->large_body_arrives &= !request->has_large_body;
+    request->has_large_body = false;
+}
+
+static bool find_room(Request *request, size_t size)
+{
+    HttpListener *listener = request->listener;
+    if (request->has_large_body)
+        return true;
+    if (request->exchange->body.size + size > EXCHANGE_MAX_BODY_BYTES) {
+        request->has_large_body = !listener->large_body_arrives;
+        listener->large_body_arrives = true;
+        return request->has_large_body;
+    }
+    listener->arriving_bytes += size;
+    request->counted_bytes += size;
+    return listener->arriving_bytes <= MAX_ARRIVING_BYTES;
+}
+
+static void read_body(Request *request, const char *data, size_t size)
+{
+    Buf *body = &request->exchange->body;
+    bool refused = request->too_large || request->crowded_out || request->peer->one_too_many;
+    if (refused)
+        return;
+    request->too_large = body->size + size > request->body_limit;
+    request->crowded_out = !request->too_large && !find_room(request, size);
+    if (request->too_large || request->crowded_out) {
+        uncount_body(request);
+        buf_free(body);
+        return;
+    }
+    request->peer->due_ms += size / SLOWEST_BYTES_PER_MS;
+    buf_add(body, data, size);
+}
+
+static void refuse_connection(Request *request)
+{
+    const HttpListener *listener = request->listener;
+    exchange_set_header(request->exchange, "Connection", "close");
+    exchange_fail(request->exchange, 429,
+                  "too many connections: limits.http_max_conns_per_client allows %" PRId64
+                  " from one address, and an agent takes %d in all",
+                  listener->most_per_address ? listener->most_per_address : MAX_CONNECTIONS, MAX_CONNECTIONS);
 }
 
 /* Browsers let any page open a websocket to any address, and say only where the page came from. */
@@ -286,7 +429,13 @@ static bool is_foreign_websocket(const Exchange *exchange)
 static void dispatch(Request *request)
 {
     request->stage = DISPATCHED;
-    if (request->too_large)
+    link_remove(&request->peer->awaited);
+    uncount_body(request);
+    if (request->peer->one_too_many)
+        refuse_connection(request);
+    else if (request->crowded_out)
+        exchange_fail(request->exchange, 429, "too many large requests are arriving at once; try again");
+    else if (request->too_large)
         exchange_fail(request->exchange, 413, "a request's body may have at most %zu bytes", request->body_limit);
     else if (is_foreign_websocket(request->exchange))
         exchange_fail(request->exchange, 403, "a page from another origin may not open a websocket here");
@@ -301,7 +450,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     (void)connection;
     (void)version;
     Request *request = *state;
-    if (((HttpListener *)context)->stopping)
+    if (((HttpListener *)context)->stopping || request->peer->too_slow)
         return MHD_NO;
     if (request->stage == READING_HEAD) {
         read_head(request, method, path);
@@ -311,9 +460,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
             return MHD_YES;
     }
     if (*body_size) {
-        request->too_large |= request->exchange->body.size + *body_size > request->body_limit;
-        if (!request->too_large)
-            buf_add(&request->exchange->body, body, *body_size);
+        read_body(request, body, *body_size);
         *body_size = 0;
         return MHD_YES;
     }
@@ -329,6 +476,7 @@ static void *on_target(void *context, const char *target, struct MHD_Connection 
     request->connection = connection;
     request->peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     request->peer->request = request;
+    await_peer(context, request->peer, request->listener->request_timeout_ms);
     request->exchange = exchange_new(resume, request);
     request->exchange->target = xstrdup(text_or_empty(target));
     return request;
@@ -345,6 +493,9 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
         return;
     assert(!request->suspension.list);
     request->peer->request = NULL;
+    uncount_body(request);
+    if (request->exchange)
+        await_peer(request->listener, request->peer, IDLE_TIMEOUT_S * INT64_C(1000));
     if (request->stage != DISPATCHED)
         exchange_abort(request->exchange);
     exchange_detach(request->exchange);
@@ -368,25 +519,35 @@ Error *http_listener_start(uv_loop_t *loop, const char *host, int port, Exchange
     TRY(address_resolve(host, port, &address));
     TRY(socket_listen(&address, &fd));
     HttpListener *started = NEW(HttpListener);
-    *started = (HttpListener){.loop = loop, .handler = handler, .context = context, .port = address_port(&address)};
+    *started = (HttpListener){.loop = loop,
+                              .handler = handler,
+                              .context = context,
+                              .port = address_port(&address),
+                              .request_timeout_ms = REQUEST_TIMEOUT_MS};
+    bool has_door = tls_covers_http();
+    unsigned flags =
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE | (has_door ? MHD_USE_NO_LISTEN_SOCKET : 0);
 
     struct MHD_OptionItem limits[] = {
-        {MHD_OPTION_LISTEN_SOCKET, fd, NULL},
-        {MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS + 2 * REFUSALS_AT_ONCE, NULL},
         {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, NULL},
         {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, NULL},
+        {has_door ? MHD_OPTION_END : MHD_OPTION_LISTEN_SOCKET, fd, NULL},
         {MHD_OPTION_END, 0, NULL},
     };
     started->hangups_fd = epoll_create1(EPOLL_CLOEXEC);
     if (started->hangups_fd >= 0)
-        started->daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE, 0, NULL, NULL,
-                                           on_request, started, MHD_OPTION_ARRAY, limits, MHD_OPTION_URI_LOG_CALLBACK,
-                                           on_target, started, MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
-                                           MHD_OPTION_NOTIFY_CONNECTION, on_connection, started, MHD_OPTION_END);
+        started->daemon =
+            MHD_start_daemon(flags, 0, on_caller, started, on_request, started, MHD_OPTION_ARRAY, limits,
+                             MHD_OPTION_URI_LOG_CALLBACK, on_target, started, MHD_OPTION_NOTIFY_COMPLETED, on_completed,
+                             NULL, MHD_OPTION_NOTIFY_CONNECTION, on_connection, started, MHD_OPTION_END);
     if (!started->daemon) {
         Error *error = error_system(errno, "cannot serve HTTP");
         /* libmicrohttpd closes a socket that it was given, even when it fails. */
-        close(started->hangups_fd >= 0 ? started->hangups_fd : fd);
+        if (started->hangups_fd < 0 || has_door)
+            close(fd);
+        if (started->hangups_fd >= 0)
+            close(started->hangups_fd);
         free(started);
         return error;
     }
@@ -395,6 +556,9 @@ Error *http_listener_start(uv_loop_t *loop, const char *host, int port, Exchange
     started->hangups = watch(started, started->hangups_fd, on_hangups);
     started->again = soon_new(loop, run, started);
     started->timeout = alarm_new(loop, run, started);
+    started->sweep = alarm_new(loop, sweep, started);
+    static const DoorKeeper keeper = {admits, entered};
+    started->door = has_door ? door_open(loop, fd, &keeper, started) : NULL;
     soon_ask(started->again);
     *listener = started;
     return NULL;
@@ -403,6 +567,12 @@ Error *http_listener_start(uv_loop_t *loop, const char *host, int port, Exchange
 void http_listener_allow_large(HttpListener *listener, const char *path)
 {
     listener->large_path = path;
+}
+
+void http_listener_limit(HttpListener *listener, int64_t per_address, int64_t request_timeout_ms)
+{
+    listener->most_per_address = per_address;
+    listener->request_timeout_ms = request_timeout_ms;
 }
 
 int http_listener_port(const HttpListener *listener)
@@ -415,6 +585,7 @@ void http_listener_stop(HttpListener *listener)
     if (!listener)
         return;
     listener->stopping = true;
+    door_close(listener->door);
     while (listener->websockets.first)
         websocket_close(CONTAINER_OF(listener->websockets.first, Upgraded, link)->websocket);
     /* libmicrohttpd cannot stop with a connection suspended. */
@@ -427,5 +598,6 @@ void http_listener_stop(HttpListener *listener)
     close(listener->hangups_fd);
     soon_free(listener->again);
     alarm_free(listener->timeout);
+    alarm_free(listener->sweep);
     free(listener);
 }

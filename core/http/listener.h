@@ -8,11 +8,13 @@
 
 typedef struct HttpListener HttpListener;
 
-/* Port 0 takes a free one. The process must ignore SIGPIPE. */
+/* It speaks TLS if the process does. Port 0 takes a free one. The process must ignore SIGPIPE. */
 MUST_USE Error *http_listener_start(uv_loop_t *loop, const char *host, int port, ExchangeHandler *handler,
                                     void *context, HttpListener **listener);
 /* Lifts the usual limit on a request's body for this path, which is borrowed. */
 void http_listener_allow_large(HttpListener *listener, const char *path);
+/* Limits the connections from one address (0: not at all), and how long a request may take to arrive. */
+void http_listener_limit(HttpListener *listener, int64_t per_address, int64_t request_timeout_ms);
 int http_listener_port(const HttpListener *listener);
 /* Closes every connection, which tells the watchers of open exchanges. Not from a handler. Accepts NULL. */
 void http_listener_stop(HttpListener *listener);

@@ -27,6 +27,8 @@ enum {
     DATA_OVERHEAD = 16,
     /* Client to server, to the leader, to the node's server, to the node. More means a loop. */
     MAX_HOPS = 5,
+    /* As many as one listener has connections. */
+    MAX_STREAMS = 20000,
 };
 
 struct Mux {
@@ -265,7 +267,9 @@ static Error *receive_body(Stream *stream, const ByteReader *frame)
         return violation("more of a body than it had announced");
     buf_add(&stream->exchange->body, frame->at, frame->left);
     stream->body_left -= frame->left;
-    if (!stream->body_left)
+    if (!stream->body_left && stream->mux->all.count > MAX_STREAMS)
+        exchange_fail(stream->exchange, 429, "one agent may pass on at most %d requests at a time", MAX_STREAMS);
+    else if (!stream->body_left)
         exchange_dispatch(stream->exchange, stream->mux->handler, stream->mux->handler_context);
     return NULL;
 }
@@ -288,6 +292,10 @@ static Error *receive_request(Mux *mux, uint32_t id, ByteReader *frame)
     if (frame->overrun || !exchange->hops || frame->left > size || size > EXCHANGE_MAX_LARGE_BODY_BYTES) {
         exchange_abort(exchange);
         return violation("a malformed request");
+    }
+    if (mux->all.count > (size_t)2 * MAX_STREAMS) {
+        exchange_abort(exchange);
+        return violation("too many requests at once");
     }
     stream->body_left = size;
     return receive_body(stream, frame);

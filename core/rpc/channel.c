@@ -6,6 +6,7 @@
 #include "base/bytes.h"
 #include "base/hash.h"
 #include "base/id.h"
+#include "base/text.h"
 
 enum {
     METHOD_OPEN = RPC_METHOD_RESERVED,
@@ -183,13 +184,17 @@ static void serve_open(void *context, RpcRequest *request, const void *data, siz
         rpc_reply_error(request, error_new(ERROR_INVALID, "the channel's greeting is too long"));
         return;
     }
+    AUTO_FREE char *greeting = xmemdup(data, size);
+    if (text_after(greeting, CHANNEL_OF_SERVER) && !rpc_request_is_from_server(request)) {
+        rpc_reply_error(request, error_new(ERROR_DENIED, "only a server's certificate may forward as a server"));
+        return;
+    }
     Channel *channel = NEW(Channel);
     *channel = (Channel){.user = listener->user, .listener = listener, .token = id_new()};
     channel->flush = soon_new(listener->loop, flush_to_poll, channel);
     channel->alarm = alarm_new(listener->loop, alarm_rang, channel);
     alarm_set(channel->alarm, CALL_TIMEOUT_MS);
     hash_put(&listener->channels, &channel->token, sizeof channel->token, channel);
-    AUTO_FREE char *greeting = xmemdup(data, size);
     channel->context = listener->accept(listener->context, channel, greeting);
     rpc_reply(request, &channel->token, sizeof channel->token);
 }

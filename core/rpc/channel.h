@@ -6,6 +6,9 @@
 #include "base/buf.h"
 #include "rpc/rpc.h"
 
+/* Only a server may give a greeting that starts with this word. */
+#define CHANNEL_OF_SERVER "server"
+
 typedef struct Channel Channel;
 
 /* None is called from inside a function of this header. */

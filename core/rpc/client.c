@@ -265,7 +265,7 @@ static void connect_to_server(RpcClient *client)
     wire_must(nng_socket_set_ms(connection->socket, NNG_OPT_RECONNMAXT, LAST_REDIAL_MS));
     wire_must(nng_pipe_notify(connection->socket, NNG_PIPE_EV_REM_POST, post_loss, connection));
 
-    AUTO_FREE char *url = xasprintf("tcp://%s", client->address);
+    AUTO_FREE char *url = wire_url(client->address);
     int status = nng_dial(connection->socket, url, NULL, NNG_FLAG_NONBLOCK);
     if (status) {
         disconnect(client, error_new(ERROR_UNAVAILABLE, "cannot dial %s: %s", client->address, nng_strerror(status)));

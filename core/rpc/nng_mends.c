@@ -8,11 +8,13 @@ void __real_nng_stream_send(nng_stream *stream, nng_aio *aio);
 void __real_nng_stream_recv(nng_stream *stream, nng_aio *aio);
 void __real_nni_pipe_send(void *pipe, nng_aio *aio);
 int __real_nni_plat_errno(int number);
+void __real_nni_aio_finish_error(nng_aio *aio, int status);
 
 __typeof__(__real_nni_aio_begin) __wrap_nni_aio_begin;
 __typeof__(__real_nng_stream_send) __wrap_nng_stream_send, __wrap_nng_stream_recv;
 __typeof__(__real_nni_pipe_send) __wrap_nni_pipe_send;
 __typeof__(__real_nni_plat_errno) __wrap_nni_plat_errno;
+__typeof__(__real_nni_aio_finish_error) __wrap_nni_aio_finish_error;
 int __wrap_nni_plat_ncpu(void);
 
 /* An operation on an aio that has been closed is dropped, with no callback. This notes which was. */
@@ -26,14 +28,21 @@ int __wrap_nni_aio_begin(nng_aio *aio)
     return status;
 }
 
+/* An aio that moves a connection's bytes is marked so, in an input that nng leaves free. */
+enum {
+    MARK_AT = 3
+};
+static char moves_bytes;
+
 /* If a connection closes between two parts of a message, the next part is dropped so, and the one thread that frees
  * connections waits for it for ever: nng_close never returns, and no later loss is reported. */
 static void transfer(void (*start)(nng_stream *, nng_aio *), nng_stream *stream, nng_aio *aio)
 {
     dropped = NULL;
+    nng_aio_set_input(aio, MARK_AT, &moves_bytes);
     start(stream, aio);
     if (dropped == aio)
-        nng_aio_finish(aio, NNG_ECLOSED);
+        nng_aio_finish(aio, NNG_ECONNRESET);
 }
 
 void __wrap_nng_stream_send(nng_stream *stream, nng_aio *aio)
@@ -63,6 +72,13 @@ int __wrap_nni_plat_errno(int number)
     return __real_nni_plat_errno(number == EPIPE ? ECONNRESET : number);
 }
 
+/* The same goes for a connection that its TLS layer has closed. */
+void __wrap_nni_aio_finish_error(nng_aio *aio, int status)
+{
+    bool misleads = status == NNG_ECLOSED && nng_aio_get_input(aio, MARK_AT) == &moves_bytes;
+    __real_nni_aio_finish_error(aio, misleads ? NNG_ECONNRESET : status);
+}
+
 /* It starts three threads a core, and has no setting for that. They only move bytes, so one core's worth will do. */
 int __wrap_nni_plat_ncpu(void)
 {
@@ -77,7 +93,7 @@ int __wrap_nni_plat_ncpu(void)
  */
 __attribute__((visibility("default"))) const char *__lsan_default_suppressions(void)
 {
-    return "leak:tcptran_pipe_alloc\n";
+    return "leak:tcptran_pipe_alloc\nleak:tlstran_pipe_alloc\n";
 }
 
 __attribute__((visibility("default"))) const char *__lsan_default_options(void)

@@ -14,6 +14,8 @@ enum {
     RPC_VERSION_NEWEST = 1,
     /* A larger request or reply fails the call, with an error that says so. */
     RPC_MAX_MESSAGE_BYTES = 64 << 20,
+    /* A connection with more requests that are unanswered, or whose answers it has not read, is closed. */
+    RPC_MAX_OPEN_REQUESTS = 10000,
     /* Methods run from 1 to RPC_METHOD_LIMIT - 1. Those from RPC_METHOD_RESERVED up belong to this folder. */
     RPC_METHOD_RESERVED = 100,
     RPC_METHOD_LIMIT = 128,
@@ -28,6 +30,8 @@ typedef void RpcHandler(void *context, RpcRequest *request, const void *data, si
 
 /* Listens on an IP address. Port 0 takes a free one. */
 Error *rpc_server_start(uv_loop_t *loop, const char *host, int port, RpcServer **server);
+/* Limits the connections from one address (0: not at all), and how long one may take to say hello. */
+void rpc_server_limit(RpcServer *server, int64_t per_address, int64_t hello_timeout_ms);
 int rpc_server_port(const RpcServer *server);
 /* Whether, since this was last asked, more requests have waited than one turn of the loop takes. */
 bool rpc_server_fell_behind(RpcServer *server);
@@ -47,6 +51,8 @@ void rpc_request_watch(RpcRequest *request, void (*gone)(void *context), void *c
 int64_t rpc_request_timeout_ms(const RpcRequest *request);
 /* The caller's IP address. */
 const char *rpc_request_peer(const RpcRequest *request);
+/* Whether the caller has shown a server's certificate. Without TLS nobody can, and everybody is believed. */
+bool rpc_request_is_from_server(const RpcRequest *request);
 /* The version that the connection's hello settled on. */
 int rpc_request_version(const RpcRequest *request);
 

@@ -1,20 +1,25 @@
 /* Answers calls. Each request has an nng context of its own, so that any number can wait for their answers. nng's
  * threads only post letters to the loop. */
+#include <inttypes.h>
 #include <nng/nng.h>
 #include <nng/protocol/reqrep0/rep.h>
 #include <stdatomic.h>
 
+#include "base/alarm.h"
 #include "base/bytes.h"
 #include "base/hash.h"
 #include "base/list.h"
 #include "base/mailbox.h"
 #include "base/net.h"
+#include "base/tally.h"
 #include "base/turns.h"
 #include "rpc/wire.h"
+#include "tls/tls.h"
 
 enum {
     /* Contexts that wait for a request, and so how many requests one turn of the loop can take. */
     RECEIVERS = 128,
+    HELLO_TIMEOUT_MS = 5000,
 };
 
 typedef struct {
@@ -22,16 +27,23 @@ typedef struct {
     void *context;
 } Method;
 
-/* Exists from its hello until it closes. */
 typedef struct {
-    int version;
+    RpcServer *server;
+    Letter opening;
+    nng_pipe pipe;
     IpText peer;
-    List requests;
+    bool from_server, one_too_many;
+    int version; /* 0 until its hello */
+    Alarm *hello_deadline;
+    List requests, replies;
 } Connection;
 
 struct RpcServer {
+    uv_loop_t *loop;
     nng_socket socket;
     int port;
+    int64_t most_per_address, hello_timeout_ms;
+    Tally addresses;
     Mailbox *mailbox;
     Method methods[RPC_METHOD_LIMIT];
     Hash connections; /* by pipe id */
@@ -58,6 +70,7 @@ struct RpcRequest {
     int64_t timeout_ms;
     int version;
     IpText peer;
+    bool from_server;
     void (*gone)(void *context);
     void *gone_context;
 };
@@ -94,7 +107,9 @@ static void answer(RpcRequest *request, uint8_t code, const void *data, size_t s
         request_free(request);
         return;
     }
-    link_remove(&request->in_connection);
+    List *awaited = request->in_connection.list;
+    if (awaited)
+        list_append(&CONTAINER_OF(awaited, Connection, requests)->replies, &request->in_connection);
     request->stage = SENDING;
     nng_aio_set_msg(request->aio, wire_message(&code, WIRE_REPLY_HEAD_BYTES, data, size));
     nng_ctx_send(request->context, request->aio);
@@ -115,37 +130,21 @@ void rpc_reply_error(RpcRequest *request, Error *error)
     error_free(error);
 }
 
-/* Fails once the pipe has closed. */
-static bool pipe_peer(nng_pipe pipe, IpText *peer)
+static Error *greet(RpcRequest *request, Connection *connection, ByteReader *reader)
 {
-    nng_sockaddr remote;
-    if (nng_pipe_get_addr(pipe, NNG_OPT_REMADDR, &remote))
-        return false;
-    SocketAddress address = {.any.sa_family = remote.s_family == NNG_AF_INET ? AF_INET : AF_INET6};
-    if (remote.s_family == NNG_AF_INET)
-        address.v4.sin_addr.s_addr = remote.s_in.sa_addr;
-    else
-        memcpy(&address.v6.sin6_addr, remote.s_in6.sa_addr, sizeof address.v6.sin6_addr);
-    *peer = address_ip(&address);
-    return true;
-}
-
-static Error *greet(RpcRequest *request, nng_pipe pipe, ByteReader *reader)
-{
+    if (connection->one_too_many)
+        return error_new(ERROR_UNAVAILABLE,
+                         "%s has too many connections to this server: limits.rpc_max_conns_per_client is %" PRId64,
+                         connection->peer.text, request->server->most_per_address);
     int oldest = (int)bytes_read_number(reader, 2), newest = (int)bytes_read_number(reader, 2);
     int version = MIN(newest, RPC_VERSION_NEWEST);
     if (version < MAX(oldest, RPC_VERSION_OLDEST))
         return error_new(ERROR_UNSUPPORTED, "the caller speaks protocol versions %d to %d, and the server %d to %d",
                          oldest, newest, RPC_VERSION_OLDEST, RPC_VERSION_NEWEST);
-    Hash *connections = &request->server->connections;
-    if (hash_get(connections, &pipe.id, sizeof pipe.id))
+    if (connection->version)
         return error_new(ERROR_INVALID, "the connection has said hello already");
-    IpText peer;
-    if (!pipe_peer(pipe, &peer))
-        return error_new(ERROR_UNAVAILABLE, "the connection has closed");
-    Connection *connection = NEW(Connection);
-    *connection = (Connection){.version = version, .peer = peer};
-    hash_put(connections, &pipe.id, sizeof pipe.id, connection);
+    connection->version = version;
+    alarm_free(TAKE(connection->hello_deadline));
 
     char chosen[2];
     bytes_store(chosen, (uint64_t)version, sizeof chosen);
@@ -158,23 +157,29 @@ static Error *dispatch(RpcRequest *request)
     TURN_DOES("answering another agent");
     RpcServer *server = request->server;
     nng_pipe pipe = nng_msg_get_pipe(request->message);
+    Connection *connection = hash_get(&server->connections, &pipe.id, sizeof pipe.id);
+    if (!connection)
+        return error_new(ERROR_UNAVAILABLE, "the connection has closed");
+    if (connection->requests.count + connection->replies.count >= RPC_MAX_OPEN_REQUESTS) {
+        nng_pipe_close(pipe);
+        return error_new(ERROR_UNAVAILABLE, "the connection has too many open requests");
+    }
+    list_append(&connection->requests, &request->in_connection);
     ByteReader reader = {.at = nng_msg_body(request->message), .left = nng_msg_len(request->message)};
     int number = (int)bytes_read_number(&reader, 2);
     request->timeout_ms = (int64_t)bytes_read_number(&reader, 4);
     if (reader.overrun)
         return error_new(ERROR_INVALID, "the request is cut short");
     if (number == WIRE_HELLO)
-        return greet(request, pipe, &reader);
-
-    Connection *connection = hash_get(&server->connections, &pipe.id, sizeof pipe.id);
-    if (!connection)
+        return greet(request, connection, &reader);
+    if (!connection->version)
         return error_new(ERROR_UNAVAILABLE, "the connection has not said hello");
     const Method *method = number < RPC_METHOD_LIMIT ? &server->methods[number] : NULL;
     if (!method || !method->handler)
         return error_new(ERROR_UNSUPPORTED, "the server has no method %d", number);
     request->version = connection->version;
     request->peer = connection->peer;
-    list_append(&connection->requests, &request->in_connection);
+    request->from_server = connection->from_server;
     method->handler(method->context, request, reader.at, reader.left);
     return NULL;
 }
@@ -230,20 +235,57 @@ static void receive_next(RpcServer *server)
 
 static void connection_free(Connection *connection)
 {
-    while (connection && connection->requests.first) {
+    if (!connection)
+        return;
+    while (connection->requests.first) {
         RpcRequest *request = CONTAINER_OF(connection->requests.first, RpcRequest, in_connection);
         link_remove(&request->in_connection);
         if (request->gone)
             request->gone(request->gone_context);
     }
+    while (connection->replies.first)
+        link_remove(connection->replies.first);
+    tally_remove(&connection->server->addresses, connection->peer.text);
+    alarm_free(connection->hello_deadline);
     free(connection);
+}
+
+static void hello_is_late(void *connection)
+{
+    nng_pipe_close(((Connection *)connection)->pipe);
+}
+
+static void connection_opened(Letter *letter)
+{
+    Connection *connection = CONTAINER_OF(letter, Connection, opening);
+    RpcServer *server = connection->server;
+    hash_put(&server->connections, &connection->pipe.id, sizeof connection->pipe.id, connection);
+    int64_t count = tally_add(&server->addresses, connection->peer.text);
+    connection->one_too_many = server->most_per_address && count > server->most_per_address;
+    connection->hello_deadline = alarm_new(server->loop, hello_is_late, connection);
+    alarm_set(connection->hello_deadline, server->hello_timeout_ms);
+}
+
+/* On a thread of nng, before any request of the connection is read. */
+static void post_opening(nng_pipe pipe, nng_pipe_ev event, void *context)
+{
+    (void)event;
+    RpcServer *server = context;
+    Connection *connection = NEW(Connection);
+    *connection = (Connection){server, {.deliver = connection_opened}, pipe, .from_server = !tls_covers_rpc()};
+    nng_sockaddr remote;
+    if (!nng_pipe_get_addr(pipe, NNG_OPT_REMADDR, &remote))
+        connection->peer = wire_ip(&remote);
+    if (tls_covers_rpc())
+        nng_pipe_get_bool(pipe, NNG_OPT_TLS_VERIFIED, &connection->from_server);
+    mailbox_post(server->mailbox, &connection->opening);
 }
 
 static void connection_closed(Letter *letter)
 {
     AUTO_FREE Closure *closure = CONTAINER_OF(letter, Closure, letter);
     RpcServer *server = closure->server;
-    /* A hello that was read before the close, but delivered after it, finds the pipe gone. */
+
     connection_free(hash_remove(&server->connections, &closure->pipe, sizeof closure->pipe));
 }
 
@@ -260,13 +302,16 @@ static void post_closure(nng_pipe pipe, nng_pipe_ev event, void *context)
 Error *rpc_server_start(uv_loop_t *loop, const char *host, int port, RpcServer **server)
 {
     RpcServer *started = NEW(RpcServer);
+    started->loop = loop;
+    started->hello_timeout_ms = HELLO_TIMEOUT_MS;
     started->mailbox = mailbox_open(loop);
     wire_must(nng_rep0_open(&started->socket));
     wire_configure(started->socket);
+    wire_must(nng_pipe_notify(started->socket, NNG_PIPE_EV_ADD_PRE, post_opening, started));
     wire_must(nng_pipe_notify(started->socket, NNG_PIPE_EV_REM_POST, post_closure, started));
 
     AUTO_FREE char *address = address_join(host, port);
-    AUTO_FREE char *url = xasprintf("tcp://%s", address);
+    AUTO_FREE char *url = wire_url(address);
     nng_listener listener;
     int status = nng_listen(started->socket, url, &listener, 0);
     if (!status)
@@ -279,6 +324,12 @@ Error *rpc_server_start(uv_loop_t *loop, const char *host, int port, RpcServer *
         receive_next(started);
     *server = started;
     return NULL;
+}
+
+void rpc_server_limit(RpcServer *server, int64_t per_address, int64_t hello_timeout_ms)
+{
+    server->most_per_address = per_address;
+    server->hello_timeout_ms = hello_timeout_ms;
 }
 
 int rpc_server_port(const RpcServer *server)
@@ -330,6 +381,11 @@ int64_t rpc_request_timeout_ms(const RpcRequest *request)
 const char *rpc_request_peer(const RpcRequest *request)
 {
     return request->peer.text;
+}
+
+bool rpc_request_is_from_server(const RpcRequest *request)
+{
+    return request->from_server;
 }
 
 int rpc_request_version(const RpcRequest *request)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "tls/tls.h"
 
 void wire_must(int status)
 {
@@ -29,6 +30,21 @@ void wire_configure(nng_socket socket)
     wire_must(nng_socket_set_size(socket, NNG_OPT_RECVMAXSZ, RPC_MAX_MESSAGE_BYTES + 64));
     wire_must(nng_socket_set_bool(socket, NNG_OPT_TCP_KEEPALIVE, true));
     wire_must(nng_socket_set_bool(socket, NNG_OPT_TCP_NODELAY, true));
+}
+
+char *wire_url(const char *address)
+{
+    return xasprintf("%s://%s", tls_covers_rpc() ? "tls+tcp" : "tcp", address);
+}
+
+IpText wire_ip(const nng_sockaddr *address)
+{
+    SocketAddress ours = {.any.sa_family = address->s_family == NNG_AF_INET ? AF_INET : AF_INET6};
+    if (address->s_family == NNG_AF_INET)
+        ours.v4.sin_addr.s_addr = address->s_in.sa_addr;
+    else
+        memcpy(&ours.v6.sin6_addr, address->s_in6.sa_addr, sizeof ours.v6.sin6_addr);
+    return address_ip(&ours);
 }
 
 Error *wire_check_size(size_t size, const char *what)

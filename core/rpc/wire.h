@@ -8,6 +8,7 @@
 
 #include <nng/nng.h>
 
+#include "base/net.h"
 #include "rpc/rpc.h"
 
 enum {
@@ -21,4 +22,7 @@ void wire_must(int status);
 nng_msg *wire_message(const void *head, size_t head_size, const void *data, size_t size);
 /* Sets the limits that nng leaves off. */
 void wire_configure(nng_socket socket);
+/* With TLS if the process has it. The caller frees it. */
+char *wire_url(const char *address);
+IpText wire_ip(const nng_sockaddr *address);
 MUST_USE Error *wire_check_size(size_t size, const char *what);

@@ -5,6 +5,7 @@
 #include "server/members.h"
 
 #include "base/log.h"
+#include "rpc/channel.h"
 #include "server/parts.h"
 
 static Peer *find_peer(const Server *server, uint64_t id)
@@ -100,7 +101,8 @@ void members_follow_leader(Server *server)
 
 static Tunnel *new_tunnel(const Server *server)
 {
-    return tunnel_start(server->loop, "server", ID_TEXT(id_new()), server->options.api, server->options.api_context);
+    return tunnel_start(server->loop, CHANNEL_OF_SERVER, ID_TEXT(id_new()), server->options.api,
+                        server->options.api_context);
 }
 
 Error *server_forward_to(Server *server, const Seat *seat, Exchange *exchange)

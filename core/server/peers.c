@@ -183,7 +183,9 @@ static void answered(void *context, Error *result, const void *data, size_t size
 static void serve_hello(void *context, RpcRequest *request, const void *data, size_t size)
 {
     AUTO_RECORD Hello *hello = NULL;
-    Error *error = record_unpack(&hello_type, data, size, WIRE_MESSAGE, &hello);
+    Error *error = rpc_request_is_from_server(request)
+                       ? record_unpack(&hello_type, data, size, WIRE_MESSAGE, &hello)
+                       : error_new(ERROR_DENIED, "only a server's certificate may greet a server");
     error = error ? error : take_hello(context, hello);
     AUTO_BUF Buf bytes = error ? (Buf){0} : own_hello(context, hello);
     if (error)

@@ -209,6 +209,7 @@ static Error *start_parts(Server *server)
     TRY(folder_make(config->server.data_dir, 0700));
     TRY(keyring_open(server->keyring_path, &server->keyring));
     TRY(rpc_server_start(server->loop, config->rpc.host, (int)config->rpc.port, &server->rpc));
+    rpc_server_limit(server->rpc, config->limits.rpc_connections, config->limits.rpc_handshake_ns / MILLISECOND);
     server->relay = relay_start(server->loop, server->rpc, server->options.api, server->options.api_context);
     server->node_calls = node_calls_start(server);
     server->watches = watches_start(server);

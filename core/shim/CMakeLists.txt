@@ -8,6 +8,6 @@ install(TARGETS orch-shim RUNTIME DESTINATION libexec/orch)
 # There is one shim for each task, and a static one costs half the memory and starts sooner.
 include(CheckLinkerFlag)
 check_linker_flag(C -static-pie ORCH_HAVE_STATIC_PIE)
-if(ORCH_HAVE_STATIC_PIE AND NOT ORCH_SANITIZE)
+if(ORCH_HAVE_STATIC_PIE AND NOT ORCH_SANITIZE AND NOT ORCH_SANITIZE_THREADS)
   target_link_options(orch-shim PRIVATE -static-pie)
 endif()

@@ -12,6 +12,7 @@
 #include "base/buf.h"
 #include "base/list.h"
 #include "base/mailbox.h"
+#include "base/memory.h"
 #include "base/net.h"
 #include "tls/identity.h"
 #include "tls/session.h"

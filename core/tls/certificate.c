@@ -162,7 +162,8 @@ Error *certificate_make(const CertificateOrder *order, Pem *certificate, Pem *ke
     if (order->ca_file)
         TRY(authority_read(order, &authority, &authority_key));
     TRY_GNUTLS(gnutls_x509_privkey_init(&own_key));
-    TRY_GNUTLS(gnutls_x509_privkey_generate(own_key, GNUTLS_PK_ECDSA, GNUTLS_CURVE_TO_BITS(GNUTLS_ECC_CURVE_SECP256R1), 0));
+    TRY_GNUTLS(
+        gnutls_x509_privkey_generate(own_key, GNUTLS_PK_ECDSA, GNUTLS_CURVE_TO_BITS(GNUTLS_ECC_CURVE_SECP256R1), 0));
     TRY_GNUTLS(gnutls_x509_crt_init(&made));
     TRY(fill_common(made, order, own_key));
     TRY(authority ? fill_holder(made, order, authority) : fill_authority(made, order));

@@ -58,7 +58,8 @@ static Error *judge_role(TlsSession *session)
     if (session->peer_is_server || session->purpose == TLS_ACCEPT_HTTP)
         return NULL;
     if (session->purpose != TLS_ACCEPT_AGENT)
-        return error_new(ERROR_DENIED, "the certificate is not a server's: it lacks the name %s", identity->server_name);
+        return error_new(ERROR_DENIED, "the certificate is not a server's: it lacks the name %s",
+                         identity->server_name);
     if (!gnutls_x509_crt_check_hostname(certificate, identity->client_name))
         return error_new(ERROR_DENIED, "the certificate is not an agent's: it has neither of the names %s and %s",
                          identity->server_name, identity->client_name);

@@ -14,6 +14,7 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import tempfile
 import time
@@ -125,7 +126,8 @@ class Agent:
                  program: Sequence[str] = (ORCH,)) -> None:
         self.cluster, self.name, self.host, self.ports, self.program = cluster, name, host, ports, program
         in_url = f"[{host}]" if ":" in host else host
-        self.url, self.rpc_address = f"http://{in_url}:{ports[0]}", f"{in_url}:{ports[1]}"
+        self.url = f"{'https' if cluster.tls else 'http'}://{in_url}:{ports[0]}"
+        self.rpc_address = f"{in_url}:{ports[1]}"
         self.data_dir = cluster.dir / name
         self.log = cluster.dir / f"{name}.log"
         self.config = cluster.dir / f"{name}.hcl"
@@ -165,8 +167,9 @@ class Agent:
             method=method or ("GET" if body is None else "PUT"),
             headers={"X-Nomad-Token": self.token} if self.token else {},
         )
+        handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=self.cluster.tls)
         try:
-            return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=timeout)
+            return urllib.request.build_opener(*handlers).open(request, timeout=timeout)
         except urllib.error.HTTPError as error:
             with error:
                 raise ApiError(error.code, error.read().decode(errors="replace")) from None
@@ -209,6 +212,7 @@ class Cluster:
         self.dir = Path(tempfile.mkdtemp(prefix="orch-test-")).resolve()
         self.dir.chmod(0o755)
         self.agents: list[Agent] = []
+        self.tls: Optional[ssl.SSLContext] = None  # If it is set, agents are reached by https.
         self.launcher: list[str] = []  # A command that the agents are started through.
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(("ORCH_", "NOMAD_"))}
         # Unless a test names an agent, the command line finds none.
@@ -217,6 +221,7 @@ class Cluster:
         self.env["DOCKER_HOST"] = f"unix://{self.dir}/no-engine"
         self.env["TMPDIR"] = str(self.dir)
         self.env["ASAN_OPTIONS"] = f"log_path={self.dir}/sanitizer:exitcode=86"
+        self.env["TSAN_OPTIONS"] = f"log_path={self.dir}/sanitizer:exitcode=86:suppressions={ROOT}/tests/e2e/threads.supp"
         self.env["UBSAN_OPTIONS"] = f"log_path={self.dir}/sanitizer:exitcode=86:print_stacktrace=1"
 
     def close(self) -> list[str]:

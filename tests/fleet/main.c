@@ -8,9 +8,11 @@
 #include "base/units.h"
 #include "fleet/fleet.h"
 #include "model/record.h"
+#include "tls/tls.h"
 
 #define USAGE                                                                                                          \
     "usage: orch-fleet --servers HOST[,HOST] --nodes N [--first N] [--cpu MHZ] [--memory MB] [--run [--run-ms MS]]\n"  \
+    "                  [--ca FILE --cert FILE --key FILE]\n"                                                           \
     "Prints \"ready\" once all have joined. With --run, they report their allocations running, and batch ones "        \
     "complete.\n"
 
@@ -19,13 +21,20 @@ enum {
     JOINING_AT_ONCE = 64
 };
 
-static Error *read_options(int argc, char **argv, Fleet *fleet)
+static Error *read_options(int argc, char **argv, Fleet *fleet, TlsSettings *tls)
 {
     static const struct option known[] = {
-        {"nodes", required_argument, NULL, 0},  {"cpu", required_argument, NULL, 0},
-        {"memory", required_argument, NULL, 0}, {"run-ms", required_argument, NULL, 0},
-        {"first", required_argument, NULL, 0},  {"servers", required_argument, NULL, 's'},
-        {"run", no_argument, NULL, 'r'},        {0},
+        {"nodes", required_argument, NULL, 0},
+        {"cpu", required_argument, NULL, 0},
+        {"memory", required_argument, NULL, 0},
+        {"run-ms", required_argument, NULL, 0},
+        {"first", required_argument, NULL, 0},
+        {"servers", required_argument, NULL, 's'},
+        {"ca", required_argument, NULL, 'a'},
+        {"cert", required_argument, NULL, 'c'},
+        {"key", required_argument, NULL, 'k'},
+        {"run", no_argument, NULL, 'r'},
+        {0},
     };
     int64_t *const numbers[] = {&fleet->nodes, &fleet->cpu_mhz, &fleet->memory_mb, &fleet->run_ms, &fleet->first};
     for (int letter, which = 0; (letter = getopt_long_only(argc, argv, "", known, &which)) != -1;) {
@@ -35,10 +44,18 @@ static Error *read_options(int argc, char **argv, Fleet *fleet)
             TRY_WRAP(int_parse(optarg, numbers[which]), "--%s", known[which].name);
         if (letter == 's' && !fleet->servers.count)
             fleet->servers = strings_split(optarg, ',');
+        if (letter == 'a' || letter == 'c' || letter == 'k')
+            *(letter == 'a' ? &tls->ca_file : letter == 'c' ? &tls->certificate_file : &tls->key_file) = optarg;
         fleet->runs = fleet->runs || letter == 'r';
     }
     if (optind < argc || !fleet->servers.count || fleet->nodes < 1 || fleet->cpu_mhz < 1 || fleet->memory_mb < 1)
         return error_new(ERROR_INVALID, "it needs --servers, and numbers of at least 1");
+    tls->rpc = tls->ca_file || tls->certificate_file || tls->key_file;
+    if (tls->rpc && !(tls->ca_file && tls->certificate_file && tls->key_file))
+        return error_new(ERROR_INVALID, "--ca, --cert and --key go together");
+    TlsIdentity *identity;
+    TRY(tls_identity_load(tls, &identity));
+    tls_adopt(identity);
     return NULL;
 }
 
@@ -56,7 +73,8 @@ static Error *allow_connections(int64_t nodes)
 int main(int argc, char **argv)
 {
     static Fleet fleet = {.cpu_mhz = 32000, .memory_mb = 65536};
-    AUTO_ERROR Error *error = read_options(argc, argv, &fleet);
+    AUTO_ERROR Error *error =
+        read_options(argc, argv, &fleet, &(TlsSettings){.region = "global", .verify_roles = true});
     error = error ? error : allow_connections(fleet.nodes);
     if (error) {
         fprintf(stderr, "orch-fleet: %s\n" USAGE, error->message);

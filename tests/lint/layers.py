@@ -6,7 +6,7 @@ from typing import Iterator, Optional
 
 ROWS = [
     ["base", "shim", "ui"],
-    ["model"],
+    ["model", "tls"],
     ["hcl", "consensus", "rpc", "http"],
     ["state", "jobspec", "config", "plugin", "template", "fetch", "link", "dns"],
     ["scheduler"],

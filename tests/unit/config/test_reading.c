@@ -128,7 +128,7 @@ static void a_mistake_has_its_place_and_cause(void **state)
         {"a.hcl", "client { host_network \"n\" { cidr = \"10/8\" } }", "is not an address range"},
         {"a.hcl", "plugin \"../p\" {}", "a plugin's name"},
         {"a.hcl", "plugin \"p\" { level = 1 }", "go in a config block"},
-        {"a.hcl", "tls { rpc = true }", "a.hcl:1:13: \"tls.rpc\" is refused"},
+        {"a.hcl", "tls { rpc_upgrade_mode = true }", "a.hcl:1:26: \"tls.rpc_upgrade_mode\" is refused"},
         {"a.json", "{\"ACL\": {\"enabled\": \"true\"}}", "\"acl.enabled\" is refused"},
         {"a.hcl", "client { memory_total_mb = 100 reserved { memory = 200 } }",
          "reserved.memory is 200, more than client.memory_total_mb of 100"},
