@@ -8,7 +8,7 @@
 
 #include "agent/folders.h"
 #include "agent/reload.h"
-#include "api/api.h"
+#include "api/access.h"
 #include "base/alarm.h"
 #include "base/log.h"
 #include "base/net.h"
@@ -20,6 +20,8 @@
 #include "http/listener.h"
 #include "server/server.h"
 #include "tls/bridge.h"
+
+#define OPEN_TO_ALL ": whoever can reach it can run commands on every node"
 
 static const int handled_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
@@ -100,17 +102,20 @@ static void serve(void *context, Exchange *exchange)
     Agent *agent = context;
     VEC_EACH (header, &agent->config->http_api_response_headers)
         exchange_set_header(exchange, header.key, header.value);
-    api_handle(agent->api, exchange);
+    Error *refusal = origin_check(agent->config, exchange);
+    if (refusal)
+        exchange_fail_with(exchange, refusal);
+    else
+        api_handle(agent->api, exchange);
 }
 
-static void warn_if_exposed(const char *name, const ListenerConfig *listener)
+static void warn_if_exposed(const char *name, const ListenerConfig *listener, const char *lack)
 {
     SocketAddress address;
     AUTO_ERROR Error *error = address_resolve(listener->host, 0, &address);
     if (!error && !text_after(address_ip(&address).text, "127.") && !text_equal(address_ip(&address).text, "::1"))
         log_warn("agent",
-                 "%s listens on %s with no TLS and no ACLs: whoever can reach it can run commands on every node", name,
-                 listener->host);
+                 "INSECURE: %s listens on %s with %s", name, listener->host, lack);
 }
 
 static void announce(const AgentConfig *config)
@@ -128,11 +133,15 @@ static void announce(const AgentConfig *config)
         log_info("agent", "it answers DNS at %s", dns);
     if (config->tls.rpc && !config->tls.verify_server_hostname)
         log_warn("agent", "tls.verify_server_hostname is off: any certificate of the authority can pose as a server");
-    if (!config->tls.verify_https_client)
-        warn_if_exposed("the API", &config->http);
+    if (!config->acl.enabled && !config->tls.http)
+        warn_if_exposed("the API", &config->http, "no TLS and no ACLs" OPEN_TO_ALL);
+    else if (!config->acl.enabled && !config->tls.verify_https_client)
+        warn_if_exposed("the API", &config->http, "no ACLs" OPEN_TO_ALL);
+    else if (!config->tls.http)
+        warn_if_exposed("the API", &config->http, "no TLS: whoever can watch the network can read its tokens");
     if (config->server.enabled && !config->tls.rpc) {
-        warn_if_exposed("RPC", &config->rpc);
-        warn_if_exposed("Raft", &config->raft);
+        warn_if_exposed("RPC", &config->rpc, "no TLS" OPEN_TO_ALL);
+        warn_if_exposed("Raft", &config->raft, "no TLS" OPEN_TO_ALL);
     }
 }
 

@@ -45,6 +45,10 @@ static Error *lock(Folders *folders, const char *path, mode_t mode)
         return error_system(errno, "cannot open %s", path);
     if (is_held(folders, fd))
         return NULL;
+    /* One that was made by hand, or by a package, is usually open to all. */
+    struct stat folder;
+    if (!(mode & S_IXOTH) && (fstat(fd, &folder) || ((folder.st_mode & 077) && fchmod(fd, mode))))
+        return error_system(errno, "cannot make %s private", path);
     if (flock(fd, LOCK_EX | LOCK_NB))
         return errno == EWOULDBLOCK ? error_new(ERROR_CONFLICT, "the folder %s is in use by another agent", path)
                                     : error_system(errno, "cannot lock %s", path);

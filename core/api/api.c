@@ -1,6 +1,7 @@
 /* Takes each request to the agent that can answer it, and keeps those that wait. */
 #include "api/api.h"
 
+#include "api/access.h"
 #include "api/events.h"
 #include "api/router.h"
 #include "base/clock.h"
@@ -8,11 +9,14 @@
 #include "base/turns.h"
 #include "client/client.h"
 #include "server/members.h"
+#include "state/acl.h"
 
 #define DEFAULT_WAIT (5 * MINUTE)
 #define LONGEST_WAIT (10 * MINUTE)
 /* A request that arrives during an election waits this long for its end. */
 #define LEADER_WAIT (5 * SECOND)
+/* A follower may not have heard yet of a token or an allocation that has just been made. */
+#define NEWS_WAIT (500 * MILLISECOND)
 enum {
     LEADER_POLL_MS = 5,
     MOST_HOPS = 4, /* servers that disagree about the leader must not pass a request round for ever */
@@ -29,6 +33,8 @@ void request_settle(Request *request, Error *error)
     alarm_free(request->alarm);
     strings_free(&request->warnings);
     buf_free(&request->body);
+    record_unref(request->rights);
+    free(request->new_secret);
     free(request->argument);
     free(request);
 }
@@ -37,7 +43,9 @@ static void run_handler(Request *request)
 {
     TURN_DOES(request->route->path);
     request->kept = false;
-    request_settle(request, request->route->handler(request));
+    Gate *gate = request->route->place == ON_SERVER ? request->api->gate : NULL;
+    Error *refusal = gate ? gate_record(gate, request, gate_admit(gate, request)) : NULL;
+    request_settle(request, refusal ? refusal : request->route->handler(request));
 }
 
 static void abandon(void *context)
@@ -81,7 +89,7 @@ bool request_waits(Request *request, int64_t index, unsigned tables)
         request_set_index(request, index);
         return false;
     }
-    request->tables = tables;
+    request->tables = tables | ACL_TABLES;
     park(request, expire, (int64_t)timer_ms(request->wait_ns));
     return true;
 }
@@ -105,6 +113,8 @@ static void wake(void *context)
 static void applied(void *context, unsigned tables)
 {
     Api *api = context;
+    if (api->gate && (tables & ACL_TABLES))
+        gate_review(api->gate);
     if (!api->waiting.count)
         return;
     api->changed_tables |= tables;
@@ -177,6 +187,20 @@ static Error *to_alloc_node(Request *request)
                  : error_new(ERROR_NOT_FOUND, "alloc not found: there is no allocation %s", request->argument);
 }
 
+/* The node whose agent was asked, if that had to have the request judged by a server. */
+static const char *asked_node(const Request *request)
+{
+    return request->server && exchange_hops(request->exchange) ? exchange_header(request->exchange, RETURN_HEADER)
+                                                               : NULL;
+}
+
+static Error *to_asked_agent(Request *request)
+{
+    Id id;
+    return asked_node(request) && id_parse(asked_node(request), &id) ? to_node(request, id)
+                                                                     : request->route->handler(request);
+}
+
 static Error *to_named_node(Request *request)
 {
     AUTO_JSON json_t *body = NULL;
@@ -186,8 +210,9 @@ static Error *to_named_node(Request *request)
         name = json_string_value(json_object_get(body, "NodeID"));
     }
     if (text_is_empty(name))
-        return request->client ? request->route->handler(request)
-                               : error_new(ERROR_INVALID, "this agent is no client, so name a node with node_id");
+        return request->client || asked_node(request)
+                   ? to_asked_agent(request)
+                   : error_new(ERROR_INVALID, "this agent is no client, so name a node with node_id");
     Id id;
     if (!id_parse(name, &id))
         return error_new(ERROR_INVALID, "node_id: \"%s\" is not a whole node id", name);
@@ -202,7 +227,7 @@ static Error *to_named_agent(Request *request)
     const char *name = exchange_query(request->exchange, "server_id");
     bool names_node = !text_is_empty(exchange_query(request->exchange, "node_id"));
     if (text_is_empty(name))
-        return names_node ? to_named_node(request) : request->route->handler(request);
+        return names_node ? to_named_node(request) : to_asked_agent(request);
     if (names_node)
         return error_new(ERROR_INVALID, "name either a node or a server, not both");
     if (!request->server)
@@ -275,6 +300,55 @@ static Error *read_common_options(Request *request)
     return NULL;
 }
 
+static void dispatch(Request *request)
+{
+    RoutePlace place = request->route->place;
+    if (place == ON_AGENT && asked_node(request))
+        request_settle(request, to_asked_agent(request));
+    else if (place == ON_AGENT || (place == ON_ANY_SERVER && request->server))
+        run_handler(request);
+    else if (place == ON_ALLOC_NODE)
+        request_settle(request, to_alloc_node(request));
+    else if (place == ON_NAMED_NODE)
+        request_settle(request, to_named_node(request));
+    else if (place == ON_NAMED_AGENT)
+        request_settle(request, to_named_agent(request));
+    else if (request->server)
+        to_leader(request);
+    else
+        request_settle(request, to_server(request));
+}
+
+/* Only servers can judge. A request for the leader is judged whenever its handler is about to run, and any other by
+ * each server that it passes. A client sends its own round by way of one. */
+static void admit(void *context)
+{
+    Request *request = context;
+    Gate *gate = request->api->gate;
+    if (!gate || request->route->place == ON_SERVER || !*request->route->permission) {
+        dispatch(request);
+        return;
+    }
+    unpark(request);
+    alarm_free(TAKE(request->alarm));
+    request->kept = false;
+    if (request->config->acl.enabled && !request->server && !stays_here(request)) {
+        exchange_add_request_header(request->exchange, RETURN_HEADER, ID_TEXT(client_node_id(request->client)));
+        request_settle(request, to_server(request));
+        return;
+    }
+    Error *refusal = gate_admit(gate, request);
+    if (refusal && !server_leads(request->server) && exchange_secret(request->exchange) &&
+        !exchange_is_gone(request->exchange) && clock_monotonic_ns() - request->began_ns < NEWS_WAIT) {
+        error_free(refusal);
+        park(request, admit, LEADER_POLL_MS);
+    } else if ((refusal = gate_record(gate, request, refusal))) {
+        request_settle(request, refusal);
+    } else {
+        dispatch(request);
+    }
+}
+
 void api_handle(void *context, Exchange *exchange)
 {
     Api *api = context;
@@ -306,18 +380,8 @@ void api_handle(void *context, Exchange *exchange)
     Error *error = read_common_options(request);
     if (error)
         request_settle(request, error);
-    else if (request->route->place == ON_AGENT || (request->route->place == ON_ANY_SERVER && request->server))
-        run_handler(request);
-    else if (request->route->place == ON_ALLOC_NODE)
-        request_settle(request, to_alloc_node(request));
-    else if (request->route->place == ON_NAMED_NODE)
-        request_settle(request, to_named_node(request));
-    else if (request->route->place == ON_NAMED_AGENT)
-        request_settle(request, to_named_agent(request));
-    else if (request->server)
-        to_leader(request);
     else
-        request_settle(request, to_server(request));
+        admit(request);
 }
 
 Api *api_new(uv_loop_t *loop, const AgentConfig *config, PluginRegistry *plugins)
@@ -332,6 +396,7 @@ void api_attach(Api *api, Server *server, Client *client)
     static const StateObserver observer = {.applied = applied, .restored = restored};
     api->server = server;
     api->client = client;
+    api->gate = gate_new(api->loop, api->config, server ? server_state(server) : NULL);
     if (!server)
         return;
     state_observe(server_state(server), &observer, api);
@@ -348,6 +413,7 @@ void api_stop(Api *api)
     while (api->listings.first)
         listing_abort(api->listings.first);
     events_stop(TAKE(api->events));
+    gate_free(TAKE(api->gate));
     if (api->server)
         state_forget_observer(server_state(api->server), api);
     api->server = NULL;

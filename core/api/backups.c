@@ -116,7 +116,7 @@ static Error *restore(Request *request)
 }
 
 const Route backup_routes[] = {
-    {"GET", API_SNAPSHOT_PATH, ON_SERVER, "management", save},
+    {"GET", API_SNAPSHOT_PATH, ON_SERVER, "operator:snapshot-save", save},
     {"PUT", API_SNAPSHOT_PATH, ON_SERVER, "management", restore},
     {0},
 };

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "api/access.h"
 #include "api/route.h"
 #include "base/file.h"
 #include "client/operations.h"
@@ -290,6 +291,12 @@ static Error *prepare(Session *session, const Request *request, TaskRunner **tas
     TRY(operation_find_task(alloc, exchange_query(request->exchange, "task"), task));
     TRY(operation_require_running(*task));
     session->driver = (*task)->driver->plugin;
+    if (session->driver->driver.filesystem == ORCH_FILESYSTEM_HOST &&
+        exchange_header(request->exchange, ISOLATED_ONLY_HEADER))
+        return error_new(
+            ERROR_DENIED,
+            "Permission denied: the driver %s does not isolate its tasks, and the token lacks alloc-node-exec",
+            session->driver->name);
     if (!session->driver->exec.exec)
         return error_new(ERROR_UNSUPPORTED, "the driver %s cannot run commands beside a task", session->driver->name);
     TRY(request_bool(request, "tty", &session->terminal));

@@ -114,6 +114,6 @@ const Route client_file_routes[] = {
     {"GET", "/v1/client/fs/cat/*", ON_ALLOC_NODE, "read-fs", read_file},
     {"GET", "/v1/client/fs/readat/*", ON_ALLOC_NODE, "read-fs", read_file},
     {"GET", "/v1/client/fs/stream/*", ON_ALLOC_NODE, "read-fs", stream_file},
-    {"GET", "/v1/client/fs/logs/*", ON_ALLOC_NODE, "read-logs", stream_log},
+    {"GET", "/v1/client/fs/logs/*", ON_ALLOC_NODE, "read-logs|read-fs", stream_log},
     {0},
 };

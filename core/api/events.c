@@ -25,10 +25,11 @@ typedef enum {
     TOPIC_COUNT,
 } Topic;
 
-static const char *const topic_names[] = {"Job", "Allocation", "Evaluation", "Node", "NodePool", "Service", "Deployment"};
+static const char *const topic_names[] = {"Job",      "Allocation", "Evaluation", "Node",
+                                          "NodePool", "Service",    "Deployment"};
 /* Nomad has these too. A subscriber may ask for them, as many tools always do, and nothing comes. */
-static const char *const silent_topics[] = {"ACLToken",  "ACLPolicy", "ACLRole",    "ACLAuthMethod",
-                                            "ACLBindingRule", "CSIVolume", "CSIPlugin", "HostVolume", "Operator"};
+static const char *const silent_topics[] = {"ACLToken",  "ACLPolicy", "ACLRole",    "ACLAuthMethod", "ACLBindingRule",
+                                            "CSIVolume", "CSIPlugin", "HostVolume", "Operator"};
 
 typedef struct {
     const char *type;
@@ -53,6 +54,7 @@ typedef struct {
     Events *events;
     Exchange *exchange;
     char *namespace_name;
+    const Rights *rights;
     VEC(Wish) wishes;
     int64_t from_index;
     Batch *next; /* NULL if it has seen all */
@@ -101,6 +103,7 @@ static void subscriber_free(Subscriber *subscriber)
     VEC_EACH (wish, &subscriber->wishes)
         free(wish.key);
     vec_free(&subscriber->wishes);
+    record_unref(subscriber->rights);
     free(subscriber->namespace_name);
     free(subscriber);
 }
@@ -151,6 +154,11 @@ static void find_names(const Event *event, Names *names)
         *names = (Names){.id = id_format(((const Node *)event->row)->id), .key = id};
     else
         *names = (Names){.key = ((const NodePool *)event->row)->name};
+}
+
+static const char *permission_for(int topic)
+{
+    return topic == TOPIC_NODE ? "node:read" : topic == TOPIC_NODE_POOL ? "node_pool:read" : "read-job";
 }
 
 static bool is_wanted(const Subscriber *subscriber, const Event *event, const Names *names)
@@ -216,7 +224,8 @@ static void send_batch(Subscriber *subscriber, const Batch *batch)
     VEC_EACH (event, &batch->events) {
         Names names;
         find_names(&event, &names);
-        if (!is_wanted(subscriber, &event, &names))
+        if (!is_wanted(subscriber, &event, &names) || !rights_permit(subscriber->rights, permission_for(event.topic),
+                                                                     text_or(names.namespace_name, names.key), NULL))
             continue;
         if (!line.size) {
             json_begin_object(&json);
@@ -455,6 +464,10 @@ static Error *add_wish(Subscriber *subscriber, const char *text)
         return error_new(ERROR_INVALID,
                          "there is no topic \"%s\"; there are Job, Allocation, Evaluation, Node, NodePool and Service",
                          name);
+    bool anywhere = topic == TOPIC_NODE_POOL || text_equal(subscriber->namespace_name, "*");
+    if (topic >= 0 && topic < TOPIC_COUNT)
+        TRY(rights_demand(subscriber->rights, permission_for(topic), anywhere ? NULL : subscriber->namespace_name,
+                          NULL));
     if (subscriber->wishes.count == MAX_TOPICS)
         return error_new(ERROR_INVALID, "a subscriber may name at most %d topics", MAX_TOPICS);
     vec_push(&subscriber->wishes, (Wish){topic, *colon && !text_equal(colon + 1, "*") ? xstrdup(colon + 1) : NULL});
@@ -470,6 +483,7 @@ static Error *subscribe(Request *request)
         return error_new(ERROR_CANCELED, "the subscriber has left");
     Subscriber *subscriber = NEW(Subscriber);
     *subscriber = (Subscriber){.events = events, .namespace_name = xstrdup(request->namespace_name)};
+    subscriber->rights = record_ref(request->rights);
     Error *error = request_int(request, "index", &subscriber->from_index);
     const char *topic;
     for (size_t nth = 0; !error && (topic = exchange_query_nth(request->exchange, "topic", nth)); nth++)
@@ -492,6 +506,6 @@ static Error *subscribe(Request *request)
 }
 
 const Route event_routes[] = {
-    {"GET", "/v1/event/stream", ON_SERVER, "read-job", subscribe},
+    {"GET", "/v1/event/stream", ON_SERVER, "read-job|node:read|node_pool:read", subscribe},
     {0},
 };

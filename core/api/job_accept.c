@@ -1,4 +1,5 @@
 /* Turns a job from a request into one that may be logged. */
+#include "api/access.h"
 #include "api/jobs.h"
 #include "model/job_validate.h"
 #include "plugin/schema.h"
@@ -78,6 +79,7 @@ Error *request_accept_job(Request *request, Job *job, const Strings *unknown)
     if (record_is_unset(job, priority))
         record_give(job, priority, config->job_default_priority);
     job_canonicalize(job);
+    TRY(request_may_submit(request, job));
     VEC_EACH (key, unknown)
         vec_push(&request->warnings, xasprintf("%s is not a known key, and has no effect", key));
     TRY(job_validate(job, &(JobLimits){config->job_max_priority, config->job_max_count}, &request->warnings));

@@ -1,4 +1,5 @@
 /* Routes that ask the scheduler what it would do, and change nothing. */
+#include "api/access.h"
 #include "api/jobs.h"
 #include "api/views.h"
 #include "base/clock.h"
@@ -67,7 +68,7 @@ static void put_updates(JsonWriter *json, Diff *diff, const char *name, const Gr
     json_end_object(json);
 }
 
-static void put_annotations(JsonWriter *json, const Look *look, Diff *diff)
+static void put_annotations(JsonWriter *json, const Look *look, Diff *diff, const Rights *rights)
 {
     json_put_object(json, "Annotations");
     json_put_object(json, "DesiredTGUpdates");
@@ -88,7 +89,7 @@ static void put_annotations(JsonWriter *json, const Look *look, Diff *diff)
         VEC_EACH (step, &part->steps) {
             const Alloc *alloc = state_alloc(look->round->state, step->alloc_id);
             AllocView view = alloc_view(look->round->state, alloc);
-            if (step->action == STEP_EVICT && alloc_is_live(alloc))
+            if (step->action == STEP_EVICT && alloc_is_live(alloc) && rights_show_row(rights, TABLE_ALLOCS, alloc))
                 record_write_json_as(json, &alloc_stub_type, &view);
         }
     }
@@ -153,7 +154,7 @@ static Error *plan_job(Request *request)
     JsonWriter *json = &request->json;
     json_begin_object(json);
     json_put_int(json, "JobModifyIndex", present ? present->revision : 0);
-    put_annotations(json, look, diff);
+    put_annotations(json, look, diff, request->rights);
     put_failures(json, look);
     if (diff)
         job_diff_annotate(diff);
@@ -198,6 +199,6 @@ static Error *explain(Request *request)
 
 const Route job_plan_routes[] = {
     {"GET", "/v1/job/*/why", ON_SERVER, "read-job", explain},
-    {"PUT", "/v1/job/*/plan", ON_SERVER, "submit-job", plan_job},
+    {"PUT", "/v1/job/*/plan", ON_SERVER, "submit-job|plan-job", plan_job},
     {0},
 };

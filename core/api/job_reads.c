@@ -203,7 +203,7 @@ const Route job_routes[] = {
     {"GET", "/v1/job/*/summary", ON_SERVER, "read-job", get_summary},
     {"GET", "/v1/job/*/versions", ON_SERVER, "read-job", get_versions},
     {"GET", "/v1/job/*/submission", ON_SERVER, "read-job", get_submission},
-    {"GET", "/v1/job/*/scale", ON_SERVER, "read-job", get_scale},
+    {"GET", "/v1/job/*/scale", ON_SERVER, "read-job|read-job-scaling", get_scale},
     {"GET", "/v1/job/*/allocations", ON_SERVER, "read-job", list_allocs},
     {"GET", "/v1/job/*/evaluations", ON_SERVER, "read-job", list_evals},
     {0},

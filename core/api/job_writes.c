@@ -1,6 +1,7 @@
 /* Routes that change jobs. */
 #include <inttypes.h>
 
+#include "api/access.h"
 #include "api/jobs.h"
 #include "base/clock.h"
 #include "model/job_validate.h"
@@ -165,6 +166,8 @@ static Error *stop_job(Request *request)
     };
     int64_t eval_priority = 0;
     TRY(request_bool(request, "purge", &command.purge));
+    if (command.purge)
+        TRY(rights_demand(request->rights, "submit-job|purge-job", request->namespace_name, NULL));
     TRY(request_bool(request, "no_shutdown_delay", &command.no_shutdown_delay));
     TRY(request_int(request, "eval_priority", &eval_priority));
     warn_of_eval_priority(request, eval_priority);
@@ -183,6 +186,7 @@ static Error *revert_job(Request *request)
     if (!version)
         return error_new(ERROR_INVALID, "job \"%s\" has no version %" PRId64 "; it keeps %" PRId64 " to %" PRId64,
                          entry->id, body->version, vec_last(&entry->row->versions)->job->version, present->version);
+    TRY(request_may_submit(request, version->job));
     if (version->job == present)
         return error_new(ERROR_INVALID, "job \"%s\" is at version %" PRId64 " already", entry->id, present->version);
     if (!record_is_unset(body, prior_version) && body->prior_version != present->version)
@@ -332,13 +336,13 @@ static Error *force_launch(Request *request)
 }
 
 const Route job_write_routes[] = {
-    {"PUT", "/v1/jobs", ON_SERVER, "submit-job", register_job},
-    {"PUT", "/v1/job/*", ON_SERVER, "submit-job", register_job},
-    {"DELETE", "/v1/job/*", ON_SERVER, "submit-job", stop_job},
-    {"PUT", "/v1/job/*/revert", ON_SERVER, "submit-job", revert_job},
-    {"PUT", "/v1/job/*/scale", ON_SERVER, "scale-job", scale_job},
-    {"PUT", "/v1/job/*/evaluate", ON_SERVER, "submit-job", evaluate_job},
+    {"PUT", "/v1/jobs", ON_SERVER, "submit-job|register-job", register_job},
+    {"PUT", "/v1/job/*", ON_SERVER, "submit-job|register-job", register_job},
+    {"DELETE", "/v1/job/*", ON_SERVER, "submit-job|deregister-job|purge-job", stop_job},
+    {"PUT", "/v1/job/*/revert", ON_SERVER, "submit-job|revert-job", revert_job},
+    {"PUT", "/v1/job/*/scale", ON_SERVER, "scale-job|submit-job", scale_job},
+    {"PUT", "/v1/job/*/evaluate", ON_SERVER, "submit-job|evaluate-job", evaluate_job},
     {"PUT", "/v1/job/*/dispatch", ON_SERVER, "dispatch-job", dispatch_job},
-    {"PUT", "/v1/job/*/periodic/force", ON_SERVER, "submit-job", force_launch},
+    {"PUT", "/v1/job/*/periodic/force", ON_SERVER, "submit-job|dispatch-job|force-periodic-job", force_launch},
     {0},
 };

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "api/access.h"
 #include "api/filter.h"
 #include "api/router.h"
 #include "api/views.h"
@@ -23,6 +24,7 @@ typedef struct {
     Soon *next_slice;
     ListOptions options;
     Filter *filter;
+    const Rights *rights;
     int64_t per_page;
     char *from_token;
     bool by_age, newest_first;
@@ -79,6 +81,9 @@ static const struct {
     [TABLE_ALLOCS] = {&alloc_view_type, &alloc_stub_type},
     [TABLE_VARIABLES] = {&variable_type, &variable_type},
     [TABLE_DEPLOYMENTS] = {&deployment_type, &deployment_type},
+    [TABLE_ACL_POLICIES] = {&acl_policy_type, &acl_policy_stub_type},
+    [TABLE_ACL_ROLES] = {&acl_role_type, &acl_role_type},
+    [TABLE_ACL_TOKENS] = {&acl_token_type, &acl_token_type},
 };
 
 static uint64_t oldest_first(const void *row)
@@ -110,7 +115,8 @@ static char *token_of(const Listing *listing, const void *row)
 static Error *consider(Listing *listing, const void *row)
 {
     if (!row_search_matches(&listing->search, row) ||
-        (listing->options.wanted && !listing->options.wanted(row, listing->options.key)))
+        (listing->options.wanted && !listing->options.wanted(row, listing->options.key)) ||
+        (listing->rights && !rights_show_row(listing->rights, listing->options.table, row)))
         return NULL;
     AUTO_FREE char *token = listing->from_token ? token_of(listing, row) : NULL;
     bool matches = text_compare(token, listing->from_token) >= 0;
@@ -175,6 +181,7 @@ static void listing_free(Listing *listing)
     link_remove(&listing->link);
     soon_free(listing->next_slice);
     filter_free(listing->filter);
+    record_unref(listing->rights);
     tree_free(&listing->chosen);
     tree_shred(listing->loop, &listing->source);
     buf_free(&listing->body);
@@ -253,6 +260,7 @@ Error *listing_start(Request *request, const ListOptions *options)
     Listing *listing = NEW(Listing);
     *listing = (Listing){
         .state = request->state, .loop = request->loop, .options = *options, .source = {.order = table->order}};
+    listing->rights = record_ref(request->rights);
     listing->options.key = xstrdup(options->key);
     listing->next_slice = soon_new(request->loop, slice, listing);
     Error *error = read_query(request, listing);

@@ -1,4 +1,5 @@
 /* Routes for namespaces and node pools. */
+#include "api/access.h"
 #include "api/listing.h"
 #include "api/named_rows.h"
 
@@ -9,6 +10,10 @@ static Error *list_namespaces(Request *request)
 
 static Error *get_namespace(Request *request)
 {
+    if (!rights_show_row(request->rights, TABLE_NAMESPACES,
+                         &(Namespace){RECORD_OF(namespace_type), .name = request->argument}))
+        return error_new(ERROR_DENIED, "Permission denied: the token has no capability in namespace \"%s\"",
+                         request->argument);
     return named_row_get(request, TABLE_NAMESPACES, "namespace");
 }
 
@@ -43,6 +48,7 @@ static Error *put_pool(Request *request)
     AUTO_RECORD NodePool *pool = NULL;
     TRY(named_row_read(request, &node_pool_type, &pool));
     TRY(name_validate("node pool", pool->name, pool->description));
+    TRY(rights_demand(request->rights, request->route->permission, pool->name, NULL));
     return request_submit(request, &(EditRow){RECORD_OF(edit_row_type), .pool = pool}, NULL);
 }
 
@@ -79,15 +85,15 @@ static Error *list_pool_jobs(Request *request)
 }
 
 const Route namespace_routes[] = {
-    {"GET", "/v1/namespaces", ON_SERVER, "list-jobs", list_namespaces},
-    {"GET", "/v1/namespace/*", ON_SERVER, "list-jobs", get_namespace},
+    {"GET", "/v1/namespaces", ON_SERVER, "known", list_namespaces},
+    {"GET", "/v1/namespace/*", ON_SERVER, "known", get_namespace},
     {"PUT", "/v1/namespace", ON_SERVER, "management", put_namespace},
     {"PUT", "/v1/namespace/*", ON_SERVER, "management", put_namespace},
     {"DELETE", "/v1/namespace/*", ON_SERVER, "management", delete_namespace},
-    {"GET", "/v1/node/pools", ON_SERVER, "node_pool:read", list_pools},
+    {"GET", "/v1/node/pools", ON_SERVER, "known", list_pools},
     {"GET", "/v1/node/pool/*", ON_SERVER, "node_pool:read", get_pool},
-    {"GET", "/v1/node/pool/*/nodes", ON_SERVER, "node:read", list_pool_nodes},
-    {"GET", "/v1/node/pool/*/jobs", ON_SERVER, "list-jobs", list_pool_jobs},
+    {"GET", "/v1/node/pool/*/nodes", ON_SERVER, "node_pool:read", list_pool_nodes},
+    {"GET", "/v1/node/pool/*/jobs", ON_SERVER, "node_pool:read", list_pool_jobs},
     {"PUT", "/v1/node/pools", ON_SERVER, "node_pool:write", put_pool},
     {"PUT", "/v1/node/pool/*", ON_SERVER, "node_pool:write", put_pool},
     {"DELETE", "/v1/node/pool/*", ON_SERVER, "node_pool:delete", delete_pool},

@@ -123,6 +123,9 @@ static Error *validate_job(Request *request)
     if (!asked->job)
         return error_new(ERROR_INVALID, "the request has no Job");
     AUTO_ERROR Error *error = request_accept_job(request, asked->job, &unknown);
+    if (error && error->code == ERROR_DENIED &&
+        !rights_permit(request->rights, "read-job", asked->job->namespace_name, NULL))
+        return TAKE(error);
     AUTO_STRINGS Strings errors = strings_split(error ? error->message : "", '\n');
 
     JsonWriter *json = &request->json;
@@ -139,7 +142,7 @@ static Error *validate_job(Request *request)
 }
 
 const Route parse_routes[] = {
-    {"PUT", "/v1/jobs/parse", ON_AGENT, "parse-job", parse_job},
+    {"PUT", "/v1/jobs/parse", ON_AGENT, "parse-job|submit-job", parse_job},
     {"PUT", "/v1/validate/job", ON_SERVER, "read-job", validate_job},
     {0},
 };

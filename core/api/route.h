@@ -1,6 +1,7 @@
 /* What a handler sees: its route, its request, and the ways to answer. */
 #pragma once
 
+#include "acl/rights.h"
 #include "api/api.h"
 #include "base/alarm.h"
 #include "base/list.h"
@@ -9,6 +10,8 @@
 
 typedef struct Request Request;
 typedef struct Events Events;
+typedef struct Gate Gate;
+typedef struct Visit Visit;
 
 /* A handler returns an error, which becomes the answer, or else has done one of these: answered (request_reply...),
  * waited (request_waits), submitted a command (request_submit), or taken the exchange (request_take). */
@@ -29,7 +32,7 @@ typedef struct {
     const char *method; /* "GET", "DELETE", or "PUT", which also takes POST */
     const char *path;   /* One `*` stands for any text, slashes too. Of several that match, the longest wins. */
     RoutePlace place;
-    const char *permission; /* the ACL capability that it calls for, such as "read-job" or "node:write"; "" for none */
+    const char *permission; /* as for rights_permit, such as "read-job" or "node:write"; "" for none */
     Handler *handler;
 } Route;
 
@@ -46,11 +49,14 @@ struct Request {
     Exchange *exchange;
     char *argument;             /* what the path has for `*`, or "" */
     const char *namespace_name; /* from ?namespace, else "default" */
+    const Rights *rights;       /* NULL without ACLs */
+    char *new_secret;           /* of a token that is being made */
     JsonWriter json;            /* the answer, for request_reply_json */
     Strings warnings;           /* for request_put_warnings */
 
     /* The router's. */
     const Route *route;
+    Visit *visit;
     Buf body;
     Link link;
     Alarm *alarm;
@@ -61,6 +67,8 @@ struct Request {
 };
 
 /* The table of routes comes in sections, one for each file of handlers. Each ends with a zeroed row. */
+extern const Route acl_policy_routes[];
+extern const Route acl_token_routes[];
 extern const Route agent_routes[];
 extern const Route alloc_routes[];
 extern const Route backup_routes[];

@@ -10,6 +10,7 @@ struct Api {
     Server *server;
     Client *client;
     Events *events;
+    Gate *gate; /* NULL with neither ACLs nor an audit log */
 
     List waiting, woken; /* requests */
     List listings;       /* those that are still being written */

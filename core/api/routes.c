@@ -3,6 +3,8 @@
 
 /* clang-format off */
 static const Route *const sections[] = {
+    acl_policy_routes,
+    acl_token_routes,
     agent_routes,
     alloc_routes,
     backup_routes,
@@ -36,7 +38,10 @@ static const Route *const sections[] = {
 static const struct {
     const char *prefix, *what;
 } absent[] = {
-    {"/v1/acl/", "access control lists"},
+    {"/v1/acl/auth-method", "single sign-on"},
+    {"/v1/acl/binding-rule", "single sign-on"},
+    {"/v1/acl/oidc/", "single sign-on"},
+    {"/v1/acl/login", "single sign-on"},
     {"/v1/volume", "CSI or dynamic host volumes"},
     {"/v1/plugin", "CSI plugins"},
     {"/v1/sentinel/", "Sentinel policies"},

@@ -1,4 +1,5 @@
 /* The route that finds what a prefix could mean. */
+#include "api/access.h"
 #include "api/listing.h"
 
 enum {
@@ -46,7 +47,7 @@ static bool put_matches(Request *request, size_t context, const char *namespace_
     const void *row = table == TABLE_COUNT ? NULL : row_search_first(&search, &request->state->tables[table]);
     for (; row && found <= MOST_MATCHES; row = row_search_next(&search)) {
         IdText room;
-        if (row_search_matches(&search, row) && ++found <= MOST_MATCHES)
+        if (row_search_matches(&search, row) && rights_show_row(request->rights, table, row) && ++found <= MOST_MATCHES)
             json_write_string(&request->json, row_name(table, row, &room));
     }
     json_end_array(&request->json);
@@ -87,6 +88,6 @@ static Error *search(Request *request)
 }
 
 const Route search_routes[] = {
-    {"PUT", "/v1/search", ON_SERVER, "list-jobs", search},
+    {"PUT", "/v1/search", ON_SERVER, "known", search},
     {0},
 };

@@ -12,14 +12,22 @@ static bool waits(Request *request)
 static Registrations find_instances(const Request *request, const char *name, bool any_case)
 {
     __auto_type find = any_case ? registry_find_any_case : registry_find;
-    if (!text_equal(request->namespace_name, "*"))
-        return find(request->state, request->namespace_name, name);
     Registrations found = {0};
-    TREE_EACH (Namespace, each, &request->state->tables[TABLE_NAMESPACES]) {
-        AUTO_VEC Registrations within = find(request->state, each->name, name);
-        VEC_EACH (instance, &within)
-            vec_push(&found, instance);
+    if (!text_equal(request->namespace_name, "*")) {
+        found = find(request->state, request->namespace_name, name);
+    } else {
+        TREE_EACH (Namespace, each, &request->state->tables[TABLE_NAMESPACES]) {
+            AUTO_VEC Registrations within = find(request->state, each->name, name);
+            VEC_EACH (instance, &within)
+                vec_push(&found, instance);
+        }
     }
+    /* By each instance's own namespace, which may be spelled otherwise than the request's. */
+    size_t kept = 0;
+    VEC_EACH (instance, &found)
+        if (rights_permit(request->rights, request->route->permission, instance->namespace_name, NULL))
+            found.items[kept++] = instance;
+    found.count = kept;
     return found;
 }
 
@@ -195,9 +203,9 @@ static Error *alloc_services(Request *request)
 }
 
 const Route service_routes[] = {
-    {"GET", "/v1/services", ON_SERVER, "read-job", list_services},
-    {"GET", "/v1/service/*", ON_SERVER, "read-job", get_service},
-    {"DELETE", "/v1/service/*", ON_SERVER, "submit-job", delete_instance},
+    {"GET", "/v1/services", ON_SERVER, "read-job|read-services", list_services},
+    {"GET", "/v1/service/*", ON_SERVER, "read-job|read-services", get_service},
+    {"DELETE", "/v1/service/*", ON_SERVER, "submit-job|delete-service-registration", delete_instance},
     {"GET", "/v1/job/*/services", ON_SERVER, "read-job", job_services},
     {"GET", "/v1/allocation/*/services", ON_SERVER, "read-job", alloc_services},
     {0},

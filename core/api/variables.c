@@ -20,7 +20,9 @@ static const Type variable_body_type = TYPE(VariableBody,
 static Error *write_variable(Request *request, const Variable *variable)
 {
     AUTO_RECORD VariableBody *body = record_new(&variable_body_type);
-    if (variable->sealed.size)
+    /* A refused check-and-set answers with the variable, also to one who may only write it. */
+    if (variable->sealed.size &&
+        rights_allow(request->rights, REALM_VARIABLES, variable->namespace_name, variable->path, "read"))
         TRY(server_open_variable(request->server, variable, &body->items));
     json_begin_object(&request->json);
     record_write_members(&request->json, &variable_type, variable);

@@ -61,6 +61,17 @@ void print_problem(const char *label, const char *text)
     write_lines(stderr, whole);
 }
 
+void print_quoted(const char *text)
+{
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (*at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
+            printf("\\u%04x", *++at);
+        else
+            putchar_unlocked(*at);
+    }
+    putchar('\n');
+}
+
 static const char *json_template;
 
 Error *print_through_template(const char *text)
@@ -84,8 +95,9 @@ Error *print_json(const json_t *json)
 {
     if (json_template)
         return print_rendered(json);
-    json_dumpf(json ? json : json_null(), stdout, JSON_INDENT(4) | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-    putchar('\n');
+    AUTO_FREE char *text =
+        json_dumps(json ? json : json_null(), JSON_INDENT(4) | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    print_quoted(text_or_empty(text));
     return NULL;
 }
 

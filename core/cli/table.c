@@ -2,6 +2,10 @@
 #include "cli/table.h"
 
 static const Command groups[] = {
+    {.name = "acl", .summary = "Say who may do what"},
+    {.name = "acl policy", .summary = "Write the rules that tokens and tasks have"},
+    {.name = "acl role", .summary = "Name sets of policies"},
+    {.name = "acl token", .summary = "Give out and revoke tokens"},
     {.name = "alloc", .summary = "Look into and control allocations"},
     {.name = "config", .summary = "Check an agent's configuration"},
     {.name = "deployment", .summary = "Watch and steer rolling updates"},
@@ -29,6 +33,8 @@ static const Command groups[] = {
 /* clang-format off */
 static const Command *const tables[] = {
     groups,
+    acl_policy_commands,
+    acl_token_commands,
     agent_commands,
     alloc_commands,
     alloc_exec_commands,

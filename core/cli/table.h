@@ -4,6 +4,8 @@
 #include "cli/command.h"
 
 /* Each ends with a zeroed row. */
+extern const Command acl_policy_commands[];
+extern const Command acl_token_commands[];
 extern const Command agent_commands[];
 extern const Command alloc_commands[];
 extern const Command alloc_exec_commands[];

@@ -69,7 +69,8 @@ static void print_as_hcl(const json_t *variable)
         add_hcl_string(&out, text_or_empty(json_string_value(json_object_iter_value(at))));
         buf_add_char(&out, '\n');
     }
-    printf("%s}\n", buf_text(&out));
+    buf_add_char(&out, '}');
+    print_quoted(buf_text(&out));
 }
 
 static Error *show_variable(const json_t *variable, const char *form)

@@ -1,6 +1,7 @@
 /* Fetches a migrating disk. It is written beside the allocation's folders, and moved into place once it is whole. */
 #include "client/arrival.h"
 
+#include "acl/secrets.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "client/allocs.h"
@@ -190,8 +191,12 @@ static void on_news(void *context)
     }
 }
 
-static void forward(void *client, Exchange *exchange)
+static void forward(void *context, Exchange *exchange)
 {
+    const Arrival *arrival = context;
+    Client *client = arrival->runner->client;
+    AUTO_FREE char *pass = pass_make(client->identity.secret, arrival->alloc->id, "");
+    exchange_add_request_header(exchange, TOKEN_HEADER, pass);
     client_forward(client, exchange);
 }
 
@@ -204,7 +209,7 @@ static void on_alarm(void *context)
     }
     AUTO_FREE char *target =
         xasprintf("/v1/client/allocation/%s/disk", ID_TEXT(alloc_history(arrival->alloc)->previous));
-    arrival->exchange = exchange_ask(target, forward, arrival->runner->client, arrival->news);
+    arrival->exchange = exchange_ask(target, forward, arrival, arrival->news);
     alarm_set(arrival->alarm, SILENCE_MS);
 }
 

@@ -7,7 +7,7 @@
 #include "base/net.h"
 
 #define DEFAULT_DENYLIST                                                                                               \
-    "ORCH_TOKEN,NOMAD_TOKEN,NOMAD_LICENSE,CONSUL_TOKEN,CONSUL_HTTP_TOKEN,VAULT_TOKEN,AWS_ACCESS_KEY_ID,"               \
+    "NOMAD_LICENSE,CONSUL_HTTP_AUTH,CONSUL_TOKEN,CONSUL_HTTP_TOKEN,VAULT_TOKEN,AWS_ACCESS_KEY_ID,"                     \
     "AWS_SECRET_ACCESS_KEY,AWS_SESSION_TOKEN,GOOGLE_APPLICATION_CREDENTIALS"
 
 enum {
@@ -109,6 +109,9 @@ Value *environment_expand_value(const Environment *environment, const Value *val
 static void inherit(Environment *environment, const TaskPlace *place)
 {
     AUTO_STRINGS Strings denied = strings_split(place->denylist ? place->denylist : DEFAULT_DENYLIST, ',');
+    /* An operator's own list takes the place of the default, but does not let these out. */
+    strings_add(&denied, "ORCH_TOKEN");
+    strings_add(&denied, "NOMAD_TOKEN");
     for (char *const *variable = place->inherited; variable && *variable; variable++) {
         const char *equals = strchr(*variable, '=');
         AUTO_FREE char *name = equals ? xmemdup(*variable, (size_t)(equals - *variable)) : NULL;
@@ -138,6 +141,7 @@ static void add_identity(Environment *environment, const TaskPlace *place)
         {"NAMESPACE", job->namespace_name},
         {"DC", place->node->datacenter},
         {"REGION", place->region},
+        {"TOKEN", place->token},
     };
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
         if (!text_is_empty(pairs[i][1]))

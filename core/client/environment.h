@@ -14,6 +14,7 @@ typedef struct {
     /* The agent's own environment, or NULL to pass on none of it; and the names to hold back, NULL for the default. */
     char *const *inherited;
     const char *denylist;
+    const char *token;         /* its identity, or NULL */
     const StringMap *rendered; /* what its templates set; may be NULL */
 } TaskPlace;
 

@@ -4,6 +4,7 @@
 
 #include <unistd.h>
 
+#include "acl/secrets.h"
 #include "base/beneath.h"
 #include "base/file.h"
 #include "client/helper.h"
@@ -15,8 +16,8 @@ struct Provisions {
     const Client *client;
     const Job *job;
     char *dir;
-    char *payload_path; /* relative to `dir`; may be NULL */
-    Strings requests;   /* FetchRequests, as JSON */
+    char *token, *token_path, *payload_path; /* relative to `dir`; may be NULL */
+    Strings requests;                        /* FetchRequests, as JSON */
 };
 
 static void expand_map(const Environment *environment, const StringMap *from, StringMap *to)
@@ -60,24 +61,30 @@ Provisions *provisions_new(const TaskRunner *runner)
     const Task *task = task_runner_task(runner);
     const Job *job = runner->owner->stored.alloc->job;
     bool has_payload = task->dispatch_payload && !text_is_empty(task->dispatch_payload->file) && job->payload.size > 0;
-    if (!has_payload && task->artifacts.count == 0)
+    bool has_token = task->identity && task->identity->file;
+    if (!has_payload && !has_token && task->artifacts.count == 0)
         return NULL;
     Provisions *provisions = NEW(Provisions);
     *provisions =
         (Provisions){.client = runner->owner->client, .job = record_ref(job), .dir = xstrdup(runner->owner->dir)};
     if (has_payload)
         provisions->payload_path = xasprintf("%s/local/%s", task->name, task->dispatch_payload->file);
+    if (has_token) {
+        provisions->token = pass_make(provisions->client->identity.secret, runner->owner->stored.alloc->id, task->name);
+        provisions->token_path =
+            xasprintf("%s/%s", task->name, text_or(task->identity->filepath, "secrets/nomad_token"));
+    }
     AUTO_ENVIRONMENT Environment environment = task_environment(runner, true);
     VEC_EACH (artifact, &task->artifacts)
         vec_push(&provisions->requests, request_for(runner, &environment, artifact));
     return provisions;
 }
 
-static Error *write_payload(const Provisions *provisions)
+static Error *write_file(const Provisions *provisions, const char *path, const void *data, size_t size)
 {
     AUTO_CLOSE int fd = -1;
-    TRY(beneath_create(provisions->dir, provisions->payload_path, 0644, &fd));
-    return fd_write_all(fd, provisions->payload_path, provisions->job->payload.data, provisions->job->payload.size);
+    TRY(beneath_create(provisions->dir, path, 0644, &fd));
+    return fd_write_all(fd, path, data, size);
 }
 
 static Error *fetch(const Client *client, Call *call, const char *request)
@@ -100,7 +107,12 @@ static Error *fetch(const Client *client, Call *call, const char *request)
 Error *provisions_install(const Provisions *provisions, Call *call)
 {
     if (provisions->payload_path)
-        TRY_WRAP(write_payload(provisions), "cannot write the dispatch payload");
+        TRY_WRAP(write_file(provisions, provisions->payload_path, provisions->job->payload.data,
+                            provisions->job->payload.size),
+                 "cannot write the dispatch payload");
+    if (provisions->token)
+        TRY_WRAP(write_file(provisions, provisions->token_path, provisions->token, strlen(provisions->token)),
+                 "cannot write the identity's token");
     VEC_EACH (request, &provisions->requests)
         TRY(fetch(provisions->client, call, request));
     return NULL;
@@ -112,6 +124,8 @@ void provisions_free(Provisions *provisions)
         return;
     record_unref(provisions->job);
     free(provisions->dir);
+    free(provisions->token);
+    free(provisions->token_path);
     free(provisions->payload_path);
     strings_free(&provisions->requests);
     free(provisions);

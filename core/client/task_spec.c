@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "acl/secrets.h"
 #include "client/network.h"
 #include "client/templates.h"
 #include "plugin/export.h"
@@ -22,6 +23,10 @@ Environment task_environment_with(const TaskRunner *runner, bool host_paths, con
     AUTO_FREE char *task_dir = host_paths ? xasprintf("%s/%s", owner->dir, runner->progress->name) : xstrdup("");
     AUTO_FREE char *alloc_dir = xasprintf("%s/alloc", host_paths ? owner->dir : "");
     AUTO_FREE char *local_dir = xasprintf("%s/local", task_dir), *secrets_dir = xasprintf("%s/secrets", task_dir);
+    const Identity *identity = task_runner_task(runner)->identity;
+    AUTO_FREE char *token = identity && identity->env ? pass_make(owner->client->identity.secret,
+                                                                  owner->stored.alloc->id, runner->progress->name)
+                                                      : NULL;
     return environment_build(&(TaskPlace){
         .node = owner->client->node,
         .region = config->region,
@@ -30,6 +35,7 @@ Environment task_environment_with(const TaskRunner *runner, bool host_paths, con
         .alloc_dir = alloc_dir,
         .local_dir = local_dir,
         .secrets_dir = secrets_dir,
+        .token = token,
         .rendered = rendered,
         .address = owner->stored.progress->address,
         .inherited = filesystem == ORCH_FILESYSTEM_IMAGE ? NULL : environ,

@@ -128,6 +128,16 @@ typedef struct {
     int64_t https_handshake_ns, rpc_handshake_ns, http_request_ns;
 } LimitsConfig;
 
+typedef struct {
+    bool enabled;
+    int64_t token_min_ttl_ns, token_max_ttl_ns, token_gc_threshold_ns;
+} AclConfig;
+
+typedef struct {
+    bool enabled;
+    char *path; /* "": DATA_DIR/audit/audit.log */
+} AuditConfig;
+
 /* One of the listeners. Hosts are IP addresses or names, IPv6 without brackets. */
 typedef struct {
     char *host; /* `addresses`, else `bind_addr`, else 127.0.0.1 */
@@ -147,6 +157,9 @@ typedef struct {
     StringMap http_api_response_headers;
     TlsConfig tls;
     LimitsConfig limits;
+    Strings http_allowed_hosts; /* patterns of the names by which a browser may reach the API */
+    AclConfig acl;
+    AuditConfig audit;
     ServerConfig server;
     ClientConfig client;
     TelemetryConfig telemetry;

@@ -6,7 +6,7 @@
 #define MANY INT32_MAX
 #define VAST (INT64_C(1) << 40)
 
-static const char no_acl[] = "orch has no access control; keep its ports where only trusted users reach them";
+static const char no_cache[] = "servers judge every request, and nothing is cached";
 static const char no_usage[] = "the metrics have no figures of usage; read /v1/client/stats";
 static const char keeps_trying[] = "a client keeps trying its servers, at its own pace";
 static const char not_built[] = "orch has nothing that it would control";
@@ -64,6 +64,13 @@ const Setting agent_settings[] = {
     DURATION("limits.https_handshake_timeout", limits.https_handshake_ns, 5 * SECOND, 0),
     DURATION("limits.rpc_handshake_timeout", limits.rpc_handshake_ns, 5 * SECOND, 0),
     DURATION("limits.http_request_timeout", limits.http_request_ns, MINUTE, 0),
+    LIST("http_allowed_hosts", http_allowed_hosts),
+    BOOL("acl.enabled", acl.enabled, false),
+    DURATION("acl.token_min_expiration_ttl", acl.token_min_ttl_ns, MINUTE, 1),
+    DURATION("acl.token_max_expiration_ttl", acl.token_max_ttl_ns, 24 * HOUR, 1),
+    DURATION("server.acl_token_gc_threshold", acl.token_gc_threshold_ns, HOUR, 0),
+    BOOL("audit.enabled", audit.enabled, false),
+    TEXT("audit.path", audit.path, ""),
 
     BOOL("server.enabled", server.enabled, false),
     TEXT("server.data_dir", server.data_dir, ""),
@@ -162,14 +169,12 @@ const Setting agent_settings[] = {
     BOOL("telemetry.use_node_name", telemetry.use_node_name, false),
     BOOL("telemetry.disable_dispatched_job_summary_metrics", telemetry.disable_dispatched_job_summary_metrics, false),
 
-    REFUSED("acl.enabled", no_acl),
-    REFUSED("audit.enabled", "orch keeps no audit log"),
     REFUSED("server.client_introduction.enforcement", "orch does not ask new clients for a token"),
 
-    UNUSED("acl.policy_ttl", no_acl),
-    UNUSED("acl.replication_token", no_acl),
-    UNUSED("acl.role_ttl", no_acl),
-    UNUSED("acl.token_*", no_acl),
+    UNUSED("acl.policy_ttl", no_cache),
+    UNUSED("acl.replication_token", "orch runs one region"),
+    UNUSED("acl.role_ttl", no_cache),
+    UNUSED("acl.token_ttl", no_cache),
     UNUSED("consul", "orch does not speak to Consul"),
     UNUSED("vault", "orch does not speak to Vault"),
     UNUSED("disable_update_check", "orch never calls home"),
@@ -188,7 +193,7 @@ const Setting agent_settings[] = {
     REFUSED("tls.rpc_upgrade_mode", "a port speaks either TLS or plain text; restart the agents with TLS, and their tasks keep running"),
     UNUSED("rpc", "orch has its own fixed limits"),
     UNUSED("audit.filter", not_built),
-    UNUSED("audit.sink", not_built),
+    UNUSED("audit.sink", "the log is one file, which audit.path names"),
     UNUSED("autopilot.last_contact_threshold", "a server is healthy while it answers and keeps up with the log"),
     UNUSED("autopilot.enable_redundancy_zones", not_built),
     UNUSED("autopilot.disable_upgrade_migration", not_built),
@@ -210,7 +215,6 @@ const Setting agent_settings[] = {
     UNUSED("client.server_join.retry_max", keeps_trying),
     UNUSED("server.encrypt", "orch's servers do not gossip"),
     UNUSED("server.rejoin_after_leave", "orch's servers do not gossip"),
-    UNUSED("server.acl_token_gc_threshold", not_built),
     UNUSED("server.authoritative_region", not_built),
     UNUSED("server.client_introduction.default_identity_ttl", not_built),
     UNUSED("server.client_introduction.max_identity_ttl", not_built),

@@ -155,10 +155,14 @@ static void on_news(void *context)
         return;
     }
     AUTO_RECORDS Registrations instances = {0};
-    if (lookup->exchange && log_failure(LEVEL_DEBUG, "dns", read_instances(lookup, &instances)))
-        give_up(lookup);
-    else
+    if (lookup->exchange && lookup->exchange->status == 403) {
+        lookup->query.code = DNS_REFUSED;
         send_answer(lookup, &instances);
+    } else if (lookup->exchange && log_failure(LEVEL_DEBUG, "dns", read_instances(lookup, &instances))) {
+        give_up(lookup);
+    } else {
+        send_answer(lookup, &instances);
+    }
 }
 
 /* NULL if there will be no answer. Otherwise that comes later. */

@@ -51,6 +51,8 @@ struct Exchange {
     void *watcher_context;
     void (*wake)(void *context); /* NULL once the carrier has let go */
     void *wake_context;
+    void (*on_end)(void *context, int status);
+    void *on_end_context;
 };
 
 void fields_add(Fields *fields, const char *name, const char *value);

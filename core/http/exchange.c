@@ -196,6 +196,8 @@ void exchange_finish(Exchange *exchange)
     assert(!exchange->ended && (exchange->answer != ANSWER_NONE || exchange->aborted || !exchange->wake));
     exchange->ended = true;
     exchange->watcher = NULL;
+    if (exchange->on_end)
+        exchange->on_end(exchange->on_end_context, exchange->status);
     notify(exchange);
 }
 
@@ -271,6 +273,23 @@ void exchange_watch(Exchange *exchange, const ExchangeWatcher *watcher, void *co
 {
     exchange->watcher = watcher;
     exchange->watcher_context = context;
+}
+
+void exchange_add_request_header(Exchange *exchange, const char *name, const char *value)
+{
+    fields_add(&exchange->headers, name, value);
+}
+
+void exchange_on_end(Exchange *exchange, void (*ended)(void *context, int status), void *context)
+{
+    exchange->on_end = ended;
+    exchange->on_end_context = context;
+}
+
+void exchange_cut(Exchange *exchange)
+{
+    if (exchange->answer != ANSWER_NONE && exchange->wake && exchange->watcher && exchange->watcher->gone)
+        TAKE(exchange->watcher)->gone(exchange->watcher_context);
 }
 
 bool exchange_is_gone(const Exchange *exchange)

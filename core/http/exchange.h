@@ -75,3 +75,10 @@ typedef struct {
  * a followed log) needs one with `gone`. A handler that sets it after its own first call checks exchange_is_gone. */
 void exchange_watch(Exchange *exchange, const ExchangeWatcher *watcher, void *context);
 bool exchange_is_gone(const Exchange *exchange);
+
+/* For one that stands between the carrier and the handler. */
+void exchange_add_request_header(Exchange *exchange, const char *name, const char *value);
+/* `ended` is called as the exchange ends, with a status of 0 if there was no answer. NULL removes it. */
+void exchange_on_end(Exchange *exchange, void (*ended)(void *context, int status), void *context);
+/* If an answer has begun, has its handler break it off as if the peer had left. That runs the watcher. */
+void exchange_cut(Exchange *exchange);

@@ -12,7 +12,7 @@ static const char no_driver_address[] =
     "gives the address in the group's own network, or without one the host's: orch does not ask drivers for addresses";
 static const char has_disconnect[] = "has no effect beside a disconnect block";
 static const char no_consul[] = "has no effect: orch does not speak to Consul";
-static const char no_identity[] = "has no effect: orch gives tasks no identity tokens";
+static const char no_identity[] = "has no effect: a task has one token, for orch alone, which lasts as long as it does";
 static const char no_csi[] =
     ": orch does not run CSI plugins; mount the storage on the node and offer it as a host_volume";
 static const char set_by_node[] = "has no effect: the node chooses it";
@@ -69,7 +69,8 @@ static const struct {
     {AT(task_type, Task, schedule), REFUSED, ": orch does not pause tasks by the clock; use a periodic job", NULL},
     {AT(task_type, Task, consul), WARNED, no_consul, NULL},
     {AT(task_type, Task, kind), WARNED, no_consul, NULL},
-    {AT(task_type, Task, identity), WARNED, no_identity, NULL},
+    {AT(identity_type, Identity, audience), WARNED, no_identity, NULL},
+    {AT(identity_type, Identity, ttl_ns), WARNED, no_identity, NULL},
     {AT(task_type, Task, identities), WARNED, no_identity, NULL},
     {AT(task_type, Task, actions), WARNED, "is kept, but orch has no command that runs it; use `orch alloc exec`",
      NULL},

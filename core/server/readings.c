@@ -2,12 +2,12 @@
 #include "server/readings.h"
 
 #include "model/record_json.h"
+#include "server/holders.h"
 #include "server/parts.h"
 #include "state/registry.h"
 
 /* Consul's key a/b/c is the item c of the variable a/b, or else the item "value" of a/b/c; first where the task may
- * read those, and then under this folder, which every task of the namespace may read. */
-#define KEYS_FOLDER "consul"
+ * read those, and then under KEYS_FOLDER, which every task of the namespace may read. */
 #define WHOLE_ITEM "value"
 
 typedef struct {
@@ -30,26 +30,12 @@ static const char *family_of(const Job *job)
     return text_or(job->parent_id, job->id);
 }
 
-static bool is_own_path(const Alloc *alloc, const char *task, const char *path)
-{
-    const Group *group = alloc_group(alloc);
-    const char *const parts[] = {family_of(alloc->job), group->name, records_find(&group->tasks, task) ? task : NULL};
-    const char *rest = text_after(path, "nomad/jobs");
-    /* A name with a slash could pass for another job's group or task. */
-    for (size_t at = 0; rest && *rest && at < COUNT_OF(parts); at++)
-        rest = *rest == '/' && parts[at] && !strchr(parts[at], '/') ? text_after(rest + 1, parts[at]) : NULL;
-    return rest && !*rest;
-}
-
 bool task_may_read_variable(const Server *server, const Alloc *alloc, const char *task, const char *namespace_name,
                             const char *path)
 {
-    if (!text_equal(namespace_name, alloc->job->namespace_name))
-        return false;
-    VEC_EACH (pattern, &server->options.config->server.shared_variables)
-        if (text_matches_glob(path, pattern))
-            return true;
-    return is_own_path(alloc, task, path) || is_within(path, KEYS_FOLDER);
+    AUTO_RECORD Rights *rights = record_new(&rights_type);
+    holder_of_task(server->state, server->options.config, alloc, task, rights);
+    return rights_allow(rights, REALM_VARIABLES, namespace_name, path, "read");
 }
 
 static bool may_read(const Reading *reading, const char *path)
@@ -99,7 +85,7 @@ static Error *read_variable(Reading *reading)
     const Variable *variable = find_variable(reading, reading->name);
     if (!may_read(reading, reading->name))
         reading->reason = xasprintf("which the task may not read: it has nomad/jobs/%s, that path with its group and "
-                                    "task, and what the servers' shared_variables setting grants",
+                                    "task, and what a policy or the servers' shared_variables setting grants",
                                     family_of(reading->alloc->job));
     if (!variable) {
         json_write_null(&reading->json);

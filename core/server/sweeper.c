@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "server/parts.h"
+#include "state/acl.h"
 
 typedef struct {
     void (*done)(void *context, Error *error);
@@ -69,7 +70,13 @@ static void slice(void *context)
 {
     Sweeper *sweeper = context;
     if (sweeper->pass.done) {
-        end_pass(sweeper, NULL);
+        const Server *server = sweeper->leader->server;
+        int64_t kept_ns = sweeper->pass.forced ? 0 : server->options.config->acl.token_gc_threshold_ns;
+        AUTO_RECORD EditAcl *expired = state_expired_tokens(server->state, clock_unix_ns() - kept_ns);
+        if (expired)
+            leader_submit(sweeper->leader, expired, collected, sweeper);
+        else
+            end_pass(sweeper, NULL);
         return;
     }
     AUTO_RECORD Collect *command = gc_pass_next(&sweeper->pass, sweeper->leader->server->state);

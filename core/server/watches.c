@@ -242,6 +242,10 @@ static void changed(void *context, const Change *change)
         const Variable *variable = change->after ?: change->before;
         wake_topic(watches, false, variable->namespace_name, variable->path);
         wake_topic(watches, false, variable->namespace_name, NULL);
+    } else if (change->table == TABLE_ACL_POLICIES) {
+        while (watches->waiting.first)
+            list_append(&watches->woken, watches->waiting.first);
+        soon_ask(watches->flush);
     } else if (change->table == TABLE_ALLOCS) {
         registry_diff(change, on_instance, watches);
     } else if (change->table == TABLE_NODES && change->before && change->after &&

@@ -43,6 +43,8 @@ static Error *dispatch(State *state, Command *command, Outcome *outcome)
         return apply_collect(state, command->collect);
     if (command->edit_row)
         return apply_edit_row(state, command->edit_row, outcome);
+    if (command->edit_acl)
+        return apply_edit_acl(state, command->edit_acl, outcome);
     if (command->set_members)
         return apply_set_members(state, command->set_members);
     if (command->restore)

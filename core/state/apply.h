@@ -9,6 +9,7 @@
 
 Error *apply_initialize(State *state, Cluster *cluster);
 Error *apply_edit_row(State *state, EditRow *edit, Outcome *outcome);
+Error *apply_edit_acl(State *state, struct EditAcl *edit, Outcome *outcome);
 Error *apply_register_job(State *state, RegisterJob *command, Outcome *outcome);
 Error *apply_stop_job(State *state, const StopJob *command, Outcome *outcome);
 Error *apply_scale_job(State *state, ScaleJob *command, Outcome *outcome);
@@ -35,6 +36,8 @@ void request_eval(State *state, const Job *job, Id id, EvalTrigger trigger, Outc
 Alloc *alloc_edit(const State *state, const Alloc *alloc);
 /* Does nothing to one that was told to stop before. */
 void alloc_set_desired(Alloc *edited, DesiredStatus desired, StopReason reason);
+/* Sets the CreateIndex and ModifyIndex of a row that replaces `present`, which may be NULL, and returns it. */
+void *row_stamped(const State *state, void *row, const void *present);
 void ensure_pool(State *state, const char *name, const char *description);
 /* `row` is NULL for a new job. Fills in the options' index and time. */
 void add_job_version(State *state, const JobRow *row, Job *job, VersionOptions options, Outcome *outcome);

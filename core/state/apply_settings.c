@@ -10,7 +10,7 @@ static int64_t *bookkeeping(const void *row, const char *name)
     return field_in(row, type_find_json_field(record_type(row), name));
 }
 
-static void *stamped(const State *state, void *row, const void *present)
+void *row_stamped(const State *state, void *row, const void *present)
 {
     *bookkeeping(row, "CreateIndex") = present ? *bookkeeping(present, "CreateIndex") : state->index;
     *bookkeeping(row, "ModifyIndex") = state->index;
@@ -24,21 +24,21 @@ void ensure_pool(State *state, const char *name, const char *description)
     NodePool *pool = record_new(&node_pool_type);
     pool->name = xstrdup(name);
     pool->description = xstrdup(description);
-    state_put(state, TABLE_POOLS, stamped(state, pool, NULL));
+    state_put(state, TABLE_POOLS, row_stamped(state, pool, NULL));
 }
 
 Error *apply_initialize(State *state, Cluster *cluster)
 {
     if (state_cluster(state))
         return NULL;
-    stamped(state, cluster->scheduler, NULL);
+    row_stamped(state, cluster->scheduler, NULL);
     if (cluster->autopilot)
-        stamped(state, cluster->autopilot, NULL);
+        row_stamped(state, cluster->autopilot, NULL);
     state_put(state, TABLE_CLUSTER, record_ref(cluster));
     Namespace *first = record_new(&namespace_type);
     first->name = xstrdup(DEFAULT_NAMESPACE);
     first->description = xstrdup("For jobs that name no namespace");
-    state_put(state, TABLE_NAMESPACES, stamped(state, first, NULL));
+    state_put(state, TABLE_NAMESPACES, row_stamped(state, first, NULL));
     ensure_pool(state, DEFAULT_POOL, "Nodes that name no pool");
     ensure_pool(state, EVERY_POOL, "Every node");
     return NULL;
@@ -127,7 +127,7 @@ static Error *edit_cluster(State *state, const EditRow *edit)
     TRY(check_index(edit, before));
     Cluster *cluster = record_clone(present);
     record_replace(edit->scheduler ? (void *)&cluster->scheduler : &cluster->autopilot,
-                   record_ref(stamped(state, after, before)));
+                   record_ref(row_stamped(state, after, before)));
     state_put(state, TABLE_CLUSTER, cluster);
     return NULL;
 }
@@ -146,7 +146,7 @@ static Error *edit_table(State *state, Table table, void *row, const EditRow *ed
         edit->variable->create_time_ns = present ? ((const Variable *)present)->create_time_ns : state->time_ns;
         edit->variable->modify_time_ns = state->time_ns;
     }
-    state_put(state, table, record_ref(stamped(state, row, present)));
+    state_put(state, table, record_ref(row_stamped(state, row, present)));
     record_replace(&outcome->row, record_ref(row));
     return NULL;
 }

@@ -2,6 +2,7 @@
 #include "state/command.h"
 
 #include "model/record_wire.h"
+#include "state/acl.h"
 
 static const char *const step_action_names[] = {"stop",       "lose",     "update",    "succeed",   "evict", "promote",
                                                 "disconnect", "stand by", "reconnect", "reinstate", NULL};
@@ -191,6 +192,7 @@ const Type command_type = TYPE(Command,
     FIELD(Command, edit_row, RECORD, 14, NULL, .type = &edit_row_type),
     FIELD(Command, set_members, RECORD, 15, NULL, .type = &set_members_type),
     FIELD(Command, restore, RECORD, 16, NULL, .type = &restore_type),
+    FIELD(Command, edit_acl, RECORD, 40, NULL, .type = &edit_acl_type),
     FIELD(Command, drain_node, RECORD, 21, NULL, .type = &drain_node_type),
     FIELD(Command, steer_deployment, RECORD, 22, NULL, .type = &steer_deployment_type),
     FIELD(Command, mark_stable, RECORD, 23, NULL, .type = &mark_stable_type));

@@ -195,6 +195,7 @@ typedef struct {
     DrainNode *drain_node;
     SteerDeployment *steer_deployment;
     MarkStable *mark_stable;
+    struct EditAcl *edit_acl;
 } Command;
 
 extern const Type register_job_type, stop_job_type, scale_job_type, evaluate_job_type, launch_child_type,

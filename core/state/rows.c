@@ -40,6 +40,9 @@ static void update_indexes(State *state, Change *change)
     case TABLE_DEPLOYMENTS:
         index_deployment(state, change);
         break;
+    case TABLE_ACL_TOKENS:
+        index_token(state, change);
+        break;
     case TABLE_VARIABLES:
         index_variable(state, change);
         break;
@@ -84,6 +87,7 @@ void state_free_entries(State *state)
     tree_free(&state->job_entries);
     hash_free(&state->job_entries_by_revision);
     tree_free(&state->services);
+    hash_free(&state->tokens_by_digest);
     VEC_EACH (entry, &state->node_slots)
         node_entry_free(entry);
     vec_free(&state->node_slots);

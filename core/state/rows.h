@@ -19,6 +19,7 @@ void index_job(State *state, Change *change);
 void index_eval(State *state, Change *change);
 void index_deployment(State *state, Change *change);
 void index_alloc_by_job(State *state, Change *change);
+void index_token(State *state, const Change *change);
 void index_node(State *state, Change *change);
 void index_alloc_by_node(State *state, Change *change);
 void index_services(State *state, const Change *change);

@@ -1,6 +1,7 @@
 /* The tables, and look-ups in them. */
 #include "state/state.h"
 
+#include "model/acl.h"
 #include "state/registry.h"
 #include "state/rows.h"
 
@@ -83,6 +84,10 @@ const TableKind table_kinds[TABLE_COUNT] = {
     [TABLE_ALLOCS] = {&alloc_type, &by_id},
     [TABLE_VARIABLES] = {&variable_type, &variable_order},
     [TABLE_DEPLOYMENTS] = {&deployment_type, &by_id},
+    [TABLE_ACL_POLICIES] = {&acl_policy_type, &by_name},
+    [TABLE_ACL_ROLES] = {&acl_role_type, &by_name},
+    [TABLE_ACL_TOKENS] = {&acl_token_type, &by_name},
+    [TABLE_ACL_BOOTSTRAP] = {&acl_bootstrap_type, &singleton},
 };
 
 State *state_new(void)

@@ -14,16 +14,20 @@
 
 /* The numbers are in snapshots. A table's rows refer only to those of tables before it. */
 typedef enum {
-    TABLE_CLUSTER,     /* one Cluster */
-    TABLE_QUOTAS,      /* Quota, by name */
-    TABLE_NAMESPACES,  /* Namespace, by name */
-    TABLE_POOLS,       /* NodePool, by name */
-    TABLE_NODES,       /* Node, by id */
-    TABLE_JOBS,        /* JobRow, by namespace and id */
-    TABLE_EVALS,       /* Eval, by id */
-    TABLE_ALLOCS,      /* Alloc, by id */
-    TABLE_VARIABLES,   /* Variable, by namespace and path */
-    TABLE_DEPLOYMENTS, /* Deployment, by id */
+    TABLE_CLUSTER,       /* one Cluster */
+    TABLE_QUOTAS,        /* Quota, by name */
+    TABLE_NAMESPACES,    /* Namespace, by name */
+    TABLE_POOLS,         /* NodePool, by name */
+    TABLE_NODES,         /* Node, by id */
+    TABLE_JOBS,          /* JobRow, by namespace and id */
+    TABLE_EVALS,         /* Eval, by id */
+    TABLE_ALLOCS,        /* Alloc, by id */
+    TABLE_VARIABLES,     /* Variable, by namespace and path */
+    TABLE_DEPLOYMENTS,   /* Deployment, by id */
+    TABLE_ACL_POLICIES,  /* AclPolicy, by name */
+    TABLE_ACL_ROLES,     /* AclRole, by id */
+    TABLE_ACL_TOKENS,    /* AclToken, by accessor */
+    TABLE_ACL_BOOTSTRAP, /* one AclBootstrap, once that is done */
     TABLE_COUNT,
 } Table;
 #define TABLE_BIT(table) (1U << (table))
@@ -131,9 +135,10 @@ typedef struct State {
     VEC(NodeEntry *) node_slots; /* with NULL in the gaps */
     Ints free_node_slots;
     Amounts capacity; /* of the nodes that are ready */
-    Amounts used; /* on all nodes */
+    Amounts used;     /* on all nodes */
     int64_t core_count;
     Hash namespace_entries;
+    Hash tokens_by_digest;
     Tree services; /* see registry.h */
     int64_t services_index;
 

@@ -8,7 +8,7 @@ ROWS = [
     ["base", "shim", "ui"],
     ["model", "tls"],
     ["hcl", "consensus", "rpc", "http"],
-    ["state", "jobspec", "config", "plugin", "template", "fetch", "link", "dns"],
+    ["state", "jobspec", "config", "plugin", "template", "fetch", "link", "dns", "acl"],
     ["scheduler"],
     ["broker"],
     ["server", "client"],

@@ -129,7 +129,7 @@ static void a_mistake_has_its_place_and_cause(void **state)
         {"a.hcl", "plugin \"../p\" {}", "a plugin's name"},
         {"a.hcl", "plugin \"p\" { level = 1 }", "go in a config block"},
         {"a.hcl", "tls { rpc_upgrade_mode = true }", "a.hcl:1:26: \"tls.rpc_upgrade_mode\" is refused"},
-        {"a.json", "{\"ACL\": {\"enabled\": \"true\"}}", "\"acl.enabled\" is refused"},
+        {"a.json", "{\"ACL\": {\"enabled\": \"perhaps\"}}", "acl.enabled"},
         {"a.hcl", "client { memory_total_mb = 100 reserved { memory = 200 } }",
          "reserved.memory is 200, more than client.memory_total_mb of 100"},
         {"a.hcl", "bind_addr = \"{{ GetInterfaceIP \\\"absent0\\\" }}\"", "no address of this machine matches"},

@@ -1,0 +1,1 @@
+orch_core_library(orch_hcl)

@@ -1,0 +1,289 @@
+/* Judges requests, and goes on judging them for as long as their answers last. */
+#include "api/access.h"
+
+#include <strings.h>
+
+#include "acl/secrets.h"
+#include "api/audit.h"
+#include "api/listing.h"
+#include "base/clock.h"
+#include "server/holders.h"
+
+enum {
+    /* Tokens expire, and tasks end, with no change to the tables of access control. */
+    REVIEW_MS = 1000
+};
+
+struct Gate {
+    const AgentConfig *config;
+    const State *state;
+    List visits;
+    Alarm *review;
+};
+
+/* A request that has come to the gate, until its exchange ends. */
+struct Visit {
+    Link link;
+    Gate *gate;
+    Exchange *exchange;
+    const char *permission;
+    char *name, *path; /* what the permission is needed for; NULL for "anything" */
+    Rights *rights;    /* NULL without ACLs */
+    bool is_migration, lapsed;
+    AuditEntry audit;
+};
+
+typedef enum {
+    ABOUT_QUERY, /* the namespace in the query */
+    ABOUT_BODY,  /* the same if there is one, and request_may_submit has the last word */
+    ABOUT_ANY,   /* nothing in particular, or a list that is filtered */
+    ABOUT_ARGUMENT,
+    ABOUT_VARIABLE,
+    ABOUT_ALLOC,
+    ABOUT_EVAL,
+    ABOUT_DEPLOYMENT,
+} Subject;
+
+/* By the start of a route's path. */
+static const struct {
+    const char *prefix;
+    Subject subject;
+} subjects[] = {
+    {"/v1/allocation/", ABOUT_ALLOC},   {"/v1/evaluation/", ABOUT_EVAL}, {"/v1/deployment/", ABOUT_DEPLOYMENT},
+    {"/v1/node/pool/", ABOUT_ARGUMENT}, {"/v1/node/pools", ABOUT_ANY},   {"/v1/var/", ABOUT_VARIABLE},
+    {"/v1/jobs/parse", ABOUT_BODY},     {"/v1/validate/", ABOUT_BODY},   {"/v1/job/*/plan", ABOUT_BODY},
+};
+
+static Subject subject_of(const Route *route)
+{
+    if (route->place == ON_ALLOC_NODE)
+        return ABOUT_ALLOC;
+    if (text_equal(route->method, "PUT") &&
+        (text_equal(route->path, "/v1/jobs") || text_equal(route->path, "/v1/job/*")))
+        return ABOUT_BODY;
+    for (size_t at = 0; at < COUNT_OF(subjects); at++)
+        if (text_after(route->path, subjects[at].prefix))
+            return subjects[at].subject;
+    return ABOUT_QUERY;
+}
+
+/* The namespace or pool that the request is about. NULL for all of them, or for an object that is not there. */
+static const char *name_of(const Request *request, Subject subject)
+{
+    if (subject == ABOUT_ARGUMENT)
+        return request->argument;
+    if (subject == ABOUT_ANY ||
+        (subject == ABOUT_BODY && text_is_empty(exchange_query(request->exchange, "namespace"))))
+        return NULL;
+    if (subject < ABOUT_ALLOC)
+        return text_equal(request->namespace_name, "*") && subject != ABOUT_VARIABLE ? NULL : request->namespace_name;
+    Table table = subject == ABOUT_ALLOC ? TABLE_ALLOCS : subject == ABOUT_EVAL ? TABLE_EVALS : TABLE_DEPLOYMENTS;
+    Eval probe = {RECORD_OF(eval_type)};
+    const void *row = request->state && id_parse(request->argument, &probe.id)
+                          ? tree_find(&request->state->tables[table], &probe)
+                          : NULL;
+    return row ? row_namespace(table, row) : NULL;
+}
+
+const char *exchange_secret(const Exchange *exchange)
+{
+    static const char bearer[] = "Bearer ";
+    const char *secret = exchange_header(exchange, TOKEN_HEADER);
+    if (!text_is_empty(secret))
+        return secret;
+    secret = exchange_header(exchange, "Authorization");
+    return secret && strncasecmp(secret, bearer, strlen(bearer)) == 0 ? secret + strlen(bearer) : NULL;
+}
+
+static Error *identify(Visit *visit)
+{
+    return holder_find(visit->gate->state, visit->gate->config, exchange_secret(visit->exchange), clock_unix_ns(),
+                       visit->rights);
+}
+
+static Error *judge(const Visit *visit)
+{
+    return visit->is_migration ? NULL : rights_demand(visit->rights, visit->permission, visit->name, visit->path);
+}
+
+static void visit_ended(void *context, int status)
+{
+    AUTO_FREE Visit *visit = context;
+    audit_end(&visit->audit, visit->gate->config, status);
+    link_remove(&visit->link);
+    record_unref(visit->rights);
+    free(visit->name);
+    free(visit->path);
+}
+
+static Visit *visit_of(Gate *gate, Request *request)
+{
+    if (request->visit)
+        return request->visit;
+    Visit *visit = request->visit = NEW(Visit);
+    *visit = (Visit){.gate = gate, .exchange = request->exchange, .permission = request->route->permission};
+    if (gate->config->acl.enabled && gate->state) {
+        visit->rights = record_new(&rights_type);
+        request->rights = record_ref(visit->rights);
+        if (!gate->visits.count)
+            alarm_set(gate->review, REVIEW_MS);
+    }
+    list_append(&gate->visits, &visit->link);
+    exchange_on_end(request->exchange, visit_ended, visit);
+    return visit;
+}
+
+static bool is_migration(const Request *request)
+{
+    const Rights *rights = request->rights;
+    return rights->alloc && !rights->task && text_equal(request->route->path, "/v1/client/allocation/*/disk") &&
+           text_equal(request->argument, ID_TEXT(alloc_history(rights->alloc)->previous));
+}
+
+Error *gate_admit(Gate *gate, Request *request)
+{
+    Visit *visit = visit_of(gate, request);
+    Subject subject = subject_of(request->route);
+    text_set(&visit->name, name_of(request, subject));
+    text_set(&visit->path, subject == ABOUT_VARIABLE ? request->argument : NULL);
+    if (!visit->rights || !*visit->permission)
+        return NULL;
+    TRY(identify(visit));
+    visit->is_migration = is_migration(request);
+    TRY(judge(visit));
+    if (request->route->place != ON_ALLOC_NODE || rights_are_total(visit->rights))
+        return NULL;
+    /* A node may have an allocation that the servers have forgotten, and then nobody can say whose it is. */
+    if (!visit->name)
+        return error_new(ERROR_NOT_FOUND, "alloc not found: there is no allocation %s", request->argument);
+    if (exchange_wants_upgrade(request->exchange) &&
+        !rights_permit(visit->rights, "alloc-node-exec", visit->name, NULL))
+        exchange_add_request_header(request->exchange, ISOLATED_ONLY_HEADER, "true");
+    return NULL;
+}
+
+Error *gate_record(Gate *gate, Request *request, Error *verdict)
+{
+    Visit *visit = visit_of(gate, request);
+    Error *error = audit_begin(&visit->audit, request, visit->name, verdict);
+    if (verdict)
+        error_free(error);
+    return verdict ? verdict : error;
+}
+
+static void renew_all(Gate *gate)
+{
+    for (Link *link = gate->visits.first; link; link = link->next) {
+        Visit *visit = CONTAINER_OF(link, Visit, link);
+        if (!visit->rights || !*visit->permission)
+            continue;
+        AUTO_ERROR Error *error = identify(visit);
+        if (!error)
+            error = judge(visit);
+        visit->lapsed = error;
+    }
+}
+
+static void cut_lapsed(void *context)
+{
+    Gate *gate = context;
+    renew_all(gate);
+    List lapsed = {0};
+    for (Link *link = gate->visits.first, *next; link; link = next) {
+        next = link->next;
+        if (CONTAINER_OF(link, Visit, link)->lapsed)
+            list_append(&lapsed, link);
+    }
+    while (lapsed.first) {
+        Visit *visit = CONTAINER_OF(lapsed.first, Visit, link);
+        list_append(&gate->visits, &visit->link);
+        exchange_cut(visit->exchange);
+    }
+    if (gate->visits.count)
+        alarm_set(gate->review, REVIEW_MS);
+}
+
+/* Rights change at once, so that not one more event gets out. Streams end when the command is over. */
+void gate_review(Gate *gate)
+{
+    renew_all(gate);
+    alarm_set(gate->review, 0);
+}
+
+Gate *gate_new(uv_loop_t *loop, const AgentConfig *config, const State *state)
+{
+    if (!config->acl.enabled && !config->audit.enabled)
+        return NULL;
+    Gate *gate = NEW(Gate);
+    *gate = (Gate){config, state, .review = alarm_new(loop, cut_lapsed, gate)};
+    return gate;
+}
+
+void gate_free(Gate *gate)
+{
+    if (!gate)
+        return;
+    while (gate->visits.first) {
+        Visit *visit = CONTAINER_OF(gate->visits.first, Visit, link);
+        exchange_on_end(visit->exchange, NULL, NULL);
+        visit_ended(visit, 0);
+    }
+    alarm_free(gate->review);
+    free(gate);
+}
+
+Error *request_may_submit(const Request *request, const Job *job)
+{
+    if (request->visit)
+        audit_name_job(&request->visit->audit, job);
+    TRY(rights_demand(request->rights, request->route->permission, job->namespace_name, NULL));
+    if (text_equal(request->route->permission, "read-job"))
+        return NULL;
+    VEC_EACH (group, &job->groups)
+        VEC_EACH (volume, &group->volumes)
+            TRY(rights_demand(request->rights,
+                              volume->read_only ? "host_volume:mount-readonly|host_volume:mount-readwrite"
+                                                : "host_volume:mount-readwrite",
+                              text_or_empty(volume->source), NULL));
+    return NULL;
+}
+
+static bool holds_role(const AclToken *token, const char *id)
+{
+    return token && records_find(&token->roles, id);
+}
+
+bool rights_show_row(const Rights *rights, Table table, const void *row)
+{
+    if (rights_are_total(rights))
+        return true;
+    IdText room;
+    const char *name = row_name(table, row, &room), *namespace_name = row_namespace(table, row);
+    switch (table) {
+    case TABLE_JOBS:
+        return rights_allow(rights, REALM_NAMESPACE, namespace_name, NULL, "list-jobs");
+    case TABLE_EVALS:
+    case TABLE_ALLOCS:
+    case TABLE_DEPLOYMENTS:
+        return rights_allow(rights, REALM_NAMESPACE, namespace_name, NULL, "read-job");
+    case TABLE_VARIABLES:
+        return rights_allow(rights, REALM_VARIABLES, namespace_name, name, "list");
+    case TABLE_NAMESPACES:
+        return rights_allow(rights, REALM_NAMESPACE, name, NULL, NULL) ||
+               rights_allow(rights, REALM_VARIABLES, name, NULL, NULL);
+    case TABLE_POOLS:
+        return rights_allow(rights, REALM_NODE_POOL, name, NULL, "read");
+    case TABLE_NODES:
+        return rights_allow(rights, REALM_NODE, NULL, NULL, "read");
+    case TABLE_QUOTAS:
+        return rights_allow(rights, REALM_QUOTA, NULL, NULL, "read");
+    case TABLE_ACL_POLICIES:
+        return records_find(&rights->policies, name);
+    case TABLE_ACL_ROLES:
+        return holds_role(rights->token, name);
+    case TABLE_ACL_TOKENS:
+        return rights->token && text_equal(rights->token->accessor, name);
+    default:
+        return false;
+    }
+}

@@ -1,0 +1,32 @@
+/* The one gate through which every request passes when ACLs or the audit log are on, and what lists show. */
+#pragma once
+
+#include "api/route.h"
+
+/* From a client that cannot judge a request: the id of the node that it is for, unless it names another. */
+#define RETURN_HEADER "X-Orch-For-Node"
+/* From the server that judged an exec: the token lacks alloc-node-exec, and only the node knows if that matters. */
+#define ISOLATED_ONLY_HEADER "X-Orch-Isolated-Only"
+
+/* NULL if the configuration has neither ACLs nor an audit log. It borrows its arguments; `state` may be NULL. */
+Gate *gate_new(uv_loop_t *loop, const AgentConfig *config, const State *state);
+/* Accepts NULL. */
+void gate_free(Gate *gate);
+/* Judges the request by its route's permission, and sets its `rights`. Call it again whenever time has passed. From the
+ * first call on, a streamed answer is broken off if the permission is lost. */
+MUST_USE Error *gate_admit(Gate *gate, Request *request);
+/* Writes the request to the audit log, unless it is there already or only reads. Takes and returns the verdict, to
+ * which it may add a refusal of its own. */
+MUST_USE Error *gate_record(Gate *gate, Request *request, Error *verdict);
+/* After policies, roles or tokens have changed. */
+void gate_review(Gate *gate);
+
+/* The secret that the request carries, or NULL. */
+const char *exchange_secret(const Exchange *exchange);
+/* For a job from a request's body, whose namespace the gate could not know, and the volumes that it asks for. */
+MUST_USE Error *request_may_submit(const Request *request, const Job *job);
+/* Whether a list or a search may show the row. */
+bool rights_show_row(const Rights *rights, Table table, const void *row);
+
+/* An error if a web page of another origin sent the request, or one whose host name was pointed at this agent. */
+MUST_USE Error *origin_check(const AgentConfig *config, const Exchange *exchange);

@@ -1,0 +1,12 @@
+/* What the commands for policies, roles and tokens share. */
+#pragma once
+
+#include "cli/print.h"
+#include "cli/remote.h"
+
+/* Adds {KEY: value} to the array for each value of the flag. */
+void acl_add_links(const Cli *cli, const char *flag, const char *key, json_t *links);
+/* The names in an array of such links, joined by commas. The caller frees it. */
+char *acl_link_names(const json_t *links);
+/* If the flag was given, sets the member to its value. */
+MUST_USE Error *acl_override(const Cli *cli, const char *flag, json_t *object, const char *key);

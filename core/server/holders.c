@@ -1,0 +1,66 @@
+/* Gathers the policies of a token, of a task, or of someone with neither. */
+#include "server/holders.h"
+
+#include "acl/secrets.h"
+
+static void add_policy(const State *state, const char *name, Rights *rights)
+{
+    const AclPolicy *policy = state_acl_policy(state, name);
+    if (policy && !records_find(&rights->policies, name))
+        vec_push(&rights->policies, record_ref(policy));
+}
+
+void holder_of_task(const State *state, const AgentConfig *config, const Alloc *alloc, const char *task, Rights *rights)
+{
+    rights->alloc = record_ref(alloc);
+    rights->task = xstrdup(text_or_empty(task));
+    rights->shared_variables = &config->server.shared_variables;
+    if (config->acl.enabled)
+        TREE_EACH (AclPolicy, policy, &state->tables[TABLE_ACL_POLICIES])
+            if (workload_includes(policy->workload, alloc, task))
+                vec_push(&rights->policies, record_ref(policy));
+}
+
+static Error *find_by_pass(const State *state, const AgentConfig *config, const char *secret, Id id, Rights *rights)
+{
+    const Alloc *alloc = state_alloc(state, id);
+    const Node *node = alloc && !alloc_has_ended(alloc) ? state_node(state, alloc->node_id) : NULL;
+    if (node && pass_is_for(secret, node->secret, id, "")) {
+        rights->alloc = record_ref(alloc);
+        return NULL;
+    }
+    for (size_t at = 0; node && at < alloc_group(alloc)->tasks.count; at++) {
+        const char *task = alloc_group(alloc)->tasks.items[at]->name;
+        if (pass_is_for(secret, node->secret, id, task)) {
+            holder_of_task(state, config, alloc, task, rights);
+            return NULL;
+        }
+    }
+    return error_new(ERROR_DENIED, "Permission denied: the token is not that of a task that runs");
+}
+
+Error *holder_find(const State *state, const AgentConfig *config, const char *secret, int64_t now_ns, Rights *rights)
+{
+    TYPE_EACH_FIELD (field, &rights_type)
+        field_clear(rights, field);
+    Id alloc_id;
+    if (text_is_empty(secret)) {
+        add_policy(state, ANONYMOUS_POLICY, rights);
+        return NULL;
+    }
+    if (pass_names_alloc(secret, &alloc_id))
+        return find_by_pass(state, config, secret, alloc_id, rights);
+    AUTO_FREE char *digest = secret_digest(secret);
+    const AclToken *token = state_acl_token_by_digest(state, digest);
+    if (!token || acl_token_has_expired(token, now_ns))
+        return error_new(ERROR_DENIED, "Permission denied: ACL token %s", token ? "expired" : "not found");
+    rights->token = record_ref(token);
+    VEC_EACH (name, &token->policies)
+        add_policy(state, name, rights);
+    VEC_EACH (link, &token->roles) {
+        const AclRole *role = state_acl_role(state, link->id);
+        for (size_t at = 0; role && at < role->policies.count; at++)
+            add_policy(state, role->policies.items[at]->name, rights);
+    }
+    return NULL;
+}

@@ -1,0 +1,33 @@
+/* Look-ups in the tables of access control, and the command that changes them. */
+#pragma once
+
+#include "model/acl.h"
+#include "state/state.h"
+
+#define ACL_TABLES (TABLE_BIT(TABLE_ACL_POLICIES) | TABLE_BIT(TABLE_ACL_ROLES) | TABLE_BIT(TABLE_ACL_TOKENS))
+
+/* Writes or removes one of the three rows, or else removes expired tokens. */
+typedef struct EditAcl {
+    Record record;
+    AclPolicy *policy;
+    AclRole *role;
+    AclToken *token;
+    bool remove;
+    bool replaces;   /* refuse unless the row is there, so that no update brings back what was just deleted */
+    bool bootstraps; /* refuse if that was done before, unless at `reset_index` */
+    int64_t reset_index;
+    Strings expired; /* accessors */
+} EditAcl;
+extern const Type edit_acl_type;
+
+/* Each gives NULL for what is not there. */
+AclPolicy *state_acl_policy(const State *state, const char *name);
+AclRole *state_acl_role(const State *state, const char *id);
+AclRole *state_acl_role_named(const State *state, const char *name);
+AclToken *state_acl_token(const State *state, const char *accessor);
+AclToken *state_acl_token_by_digest(const State *state, const char *digest);
+
+/* The command that removes the next batch of tokens that had expired by then, or NULL. */
+EditAcl *state_expired_tokens(const State *state, int64_t by_ns);
+/* An error if the first token has been given out, unless that was at this index. */
+MUST_USE Error *state_check_bootstrap(const State *state, int64_t reset_index);
