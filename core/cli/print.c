@@ -61,7 +61,7 @@ void print_problem(const char *label, const char *text)
     write_lines(stderr, whole);
 }
 
-void print_quoted(const char *text)
+void print_document(const char *text)
 {
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
         if (*at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
@@ -97,7 +97,7 @@ Error *print_json(const json_t *json)
         return print_rendered(json);
     AUTO_FREE char *text =
         json_dumps(json ? json : json_null(), JSON_INDENT(4) | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-    print_quoted(text_or_empty(text));
+    print_document(text_or_empty(text));
     return NULL;
 }
 

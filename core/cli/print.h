@@ -17,7 +17,7 @@ void print_lines(const char *text);
 void print_problem(const char *label, const char *text);
 #define print_warning(text) print_problem("Warning", text)
 /* JSON or HCL, and a newline. Those allow the controls from U+0080 in strings, which some terminals obey. */
-void print_quoted(const char *text);
+void print_document(const char *text);
 /* Fails only if a template does. */
 Error *print_json(const json_t *json);
 /* From now on, print_json prints through this template, which it borrows. */

@@ -70,7 +70,7 @@ static void print_as_hcl(const json_t *variable)
         buf_add_char(&out, '\n');
     }
     buf_add_char(&out, '}');
-    print_quoted(buf_text(&out));
+    print_document(buf_text(&out));
 }
 
 static Error *show_variable(const json_t *variable, const char *form)
