@@ -24,7 +24,7 @@ typedef struct {
     Node node;
     const NodeEntry *entry; /* may be NULL */
     char *address, *version, *status;
-    bool drain, tls;
+    bool drain;
 } NodeView;
 
 /* The short forms, for lists. The views' own tables are the full forms. */

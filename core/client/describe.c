@@ -39,6 +39,7 @@ Node *node_describe(const AgentConfig *config, Id id)
     node->node_class = xstrdup(client->node_class);
     node->pool = xstrdup(client->node_pool);
     node->http_address = xstrdup(config->http.advertise);
+    node->speaks_https = config->tls.http;
     string_map_merge(&node->meta, &client->meta);
     string_map_set(&node->attributes, "orch.version", ORCH_VERSION);
     string_map_set(&node->attributes, "nomad.version", NOMAD_VERSION);

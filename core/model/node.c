@@ -99,7 +99,8 @@ const Type node_type = TYPE(Node,
     FIELD(Node, modify_index, INT, 31, "ModifyIndex", .flags = FIELD_FROM_SERVER),
     FIELD(Node, max_allocs, INT, 32, "NodeMaxAllocs"),
     FIELD(Node, drain, RECORD, 33, NULL, .flags = FIELD_FROM_SERVER, .type = &drain_type),
-    FIELD(Node, last_drain, RECORD, 34, NULL, .flags = FIELD_FROM_SERVER, .type = &drain_note_type));
+    FIELD(Node, last_drain, RECORD, 34, NULL, .flags = FIELD_FROM_SERVER, .type = &drain_note_type),
+    FIELD(Node, speaks_https, BOOL, 35, NULL));
 /* clang-format on */
 
 /* Far above any machine, and low enough that sums over a fleet cannot overflow. */

@@ -106,6 +106,7 @@ typedef struct {
     int64_t max_allocs;    /* 0: no limit */
     Strings network_modes; /* besides "host" and "none": "bridge", "cni/NAME" */
     VEC(NodeDevice *) devices;
+    bool speaks_https;
 
     /* The server's. */
     uint8_t status, eligibility;

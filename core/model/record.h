@@ -118,7 +118,7 @@ struct Type {
 /* const Type job_type = TYPE(Job, FIELD(...), FIELD(...)); */
 #define TYPE(Struct, ...)                                                                                      \
     {#Struct, sizeof(Struct), (const Field[]){__VA_ARGS__}, sizeof((const Field[]){__VA_ARGS__}) / sizeof(Field), \
-     &(_Atomic uint64_t){0}}
+     (_Atomic uint64_t[1]){0}}
 
 /* Starts a record on the stack that borrows all it points to, to be encoded and never unreferenced:
  *     Reply reply = {RECORD_OF(reply_type), .name = job->name}; */

@@ -51,6 +51,8 @@ class ThreeServers(Secured, ServersTest):
         text = "0123456789\n" * 100000
         named = {"ORCH_TLS_SERVER_NAME": "server.global.nomad"}
         self.assertEqual(follower.cli("alloc", "exec", alloc, "cat", stdin=text, env=named), text)
+        # By this, Nomad's command line chooses how to reach a node for its logs.
+        self.assertTrue(other.api(f"/v1/node/{other.allocs('web')[0]['NodeID']}")["TLSEnabled"])
         leader.cli("var", "put", "app/db", "password=sesame")
 
         leader.kill()
