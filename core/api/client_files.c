@@ -89,12 +89,13 @@ static Error *stream_log(Request *request)
     AllocRunner *alloc = NULL;
     TaskRunner *task = NULL;
     FileReader reader = {.limit = INT64_MAX};
-    bool follow = false, plain = false;
+    bool follow = false, plain = false, until_ended = false;
     TRY(operation_find_alloc(request->client, request->argument, &alloc));
     TRY(operation_find_task(alloc, exchange_query(request->exchange, "task"), &task));
     TRY(request_position(request, &reader));
     TRY(request_bool(request, "follow", &follow));
     TRY(request_bool(request, "plain", &plain));
+    TRY(request_bool(request, "until_ended", &until_ended));
     const char *name = task->progress->name, *type = exchange_query(request->exchange, "type");
     if (!text_equal(type, "stdout") && !text_equal(type, "stderr"))
         return error_new(ERROR_INVALID, "type must be \"stdout\" or \"stderr\", not \"%s\"", text_or_empty(type));
@@ -105,7 +106,8 @@ static Error *stream_log(Request *request)
         return error_new(ERROR_NOT_FOUND, "the task \"%s\" has no logs, since it %s; its events say why", name,
                          is_dead ? "never started" : "has not started yet");
     reader.log_name = xasprintf("%s.%s", name, type);
-    return request_stream(request, alloc, reader, (StreamStyle){.follow = follow, .framed = !plain});
+    return request_stream(request, alloc, reader,
+                          (StreamStyle){.follow = follow, .framed = !plain, .until_ended = until_ended});
 }
 
 const Route client_file_routes[] = {

@@ -6,6 +6,8 @@
 enum {
     /* An idle stream says so this often, which also shows whether the caller is still there. */
     IDLE_MS = 1000,
+    /* One that ends with its allocation looks for that this often. */
+    END_POLL_MS = 100,
 };
 
 typedef struct {
@@ -149,6 +151,14 @@ static void on_read(Work *work, Error *error)
         read_next(stream);
 }
 
+static bool has_ended(const AllocRunner *alloc)
+{
+    VEC_EACH (task, &alloc->tasks)
+        if (task->progress->step != STEP_DEAD)
+            return false;
+    return true;
+}
+
 static void read_next(void *context)
 {
     static const WorkKind kind = {"reading", LANE_SESSION, 0, run_read, on_read, NULL};
@@ -156,14 +166,23 @@ static void read_next(void *context)
     stream->stale = stream->reading || exchange_congested(stream->exchange);
     if (stream->stale)
         return;
+    /* Seen before the read, which then misses nothing. */
+    const AllocRunner *alloc = stream->style.until_ended ? allocs_find(stream->client, stream->alloc_id) : NULL;
+    if (alloc && has_ended(alloc))
+        stream->style.follow = false;
     stream->reading = true;
     workers_submit(stream->client->workers, &stream->work, &kind, NULL);
+}
+
+static void set_idle_alarm(Stream *stream)
+{
+    alarm_set(stream->idle, stream->style.until_ended ? END_POLL_MS : IDLE_MS);
 }
 
 static void on_idle(void *context)
 {
     Stream *stream = context;
-    alarm_set(stream->idle, IDLE_MS);
+    set_idle_alarm(stream);
     if (stream->begun && stream->style.framed && !exchange_congested(stream->exchange))
         exchange_write(stream->exchange, "{}", 2);
     read_next(stream);
@@ -196,7 +215,7 @@ Error *request_stream(Request *request, const AllocRunner *alloc, FileReader rea
     list_append(&request->client->streams, &stream->stream.link);
     exchange_watch(stream->exchange, &watcher, stream);
     if (style.follow)
-        alarm_set(stream->idle, IDLE_MS);
+        set_idle_alarm(stream);
     if (exchange_is_gone(stream->exchange))
         on_gone(stream);
     else

@@ -6,8 +6,9 @@
 #include "client/runner.h"
 
 typedef struct {
-    bool follow; /* at the end, wait for more */
-    bool framed; /* as JSON frames, not bare bytes */
+    bool follow;      /* at the end, wait for more */
+    bool framed;      /* as JSON frames, not bare bytes */
+    bool until_ended; /* follow only until all of the allocation's tasks are dead */
 } StreamStyle;
 
 /* Reads ?offset and ?origin into the reader. */

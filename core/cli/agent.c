@@ -69,7 +69,10 @@ static Error *agent(Cli *cli)
 
 static Error *version(Cli *cli)
 {
-    (void)cli;
+    if (cli_switch(cli, "json")) {
+        AUTO_JSON json_t *json = json_pack("{ss}", "Version", ORCH_VERSION);
+        return print_json(json);
+    }
     say("orch v" ORCH_VERSION);
     return NULL;
 }
@@ -101,6 +104,6 @@ const Command agent_commands[] = {
          TEXT("alloc-dir", "FOLDER", "For a client: where allocations' files go."),
          TEXT("state-dir", "FOLDER", "For a client: where its own state goes.")),
      .run = agent, .offline = true},
-    {"version", NULL, "Print the version", .run = version, .offline = true},
+    {"version", NULL, "Print the version", NULL, FLAGS(JSON_FLAG), .run = version, .offline = true},
     {0},
 };

@@ -1,4 +1,6 @@
 /* Reads a command's flags and arguments. */
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -22,7 +24,11 @@ const Flag connection_flags[] = {
     TEXT("client-key", "FILE", "Its key. ORCH_CLIENT_KEY."),
     TEXT("tls-server-name", "NAME", "The name that the agent's certificate must have. ORCH_TLS_SERVER_NAME."),
     SWITCH("tls-skip-verify", "Trust any certificate. ORCH_SKIP_VERIFY."),
-    SWITCH("no-color", "Print no colours."),
+    {0},
+};
+
+const Flag common_flags[] = {
+    SWITCH("no-color", "Print no colours, even on a terminal. NO_COLOR does the same."),
     {0},
 };
 
@@ -108,9 +114,17 @@ Error *cli_read_input(const char *path, Buf *out)
                                  : file_read(path, MAX_INPUT_BYTES, out);
 }
 
+Error *cli_write_example(const char *path, const char *text, mode_t mode)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0 && errno == EEXIST)
+        return error_new(ERROR_CONFLICT, "%s already exists; give another name", path);
+    return fd < 0 ? error_system(errno, "cannot create %s", path) : fd_write_all(fd, path, text, strlen(text));
+}
+
 static Error *find_flag(const Cli *cli, const char *name, const Flag **found)
 {
-    const Flag *lists[] = {cli->command->flags, cli->command->offline ? NULL : connection_flags};
+    const Flag *lists[] = {cli->command->flags, cli->command->offline ? NULL : connection_flags, common_flags};
     Suggestion suggestion = {.typed = name};
     for (size_t list = 0; list < COUNT_OF(lists); list++)
         for (*found = lists[list]; *found && (*found)->name; ++*found) {

@@ -1,6 +1,8 @@
 /* What a command is, and what it is given. Each file of commands has one table, which table.c lists. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/string_map.h"
 #include "base/text.h"
 #include "http/client.h"
@@ -79,3 +81,5 @@ MUST_USE Error *cli_confirm(const Cli *cli, const char *format, ...) PRINTF_LIKE
 MUST_USE Error *cli_add_pair(const Cli *cli, const char *pair, StringMap *map);
 /* Reads a file, or standard input for "-". */
 MUST_USE Error *cli_read_input(const char *path, Buf *out);
+/* Writes a new file, and never over one that exists. */
+MUST_USE Error *cli_write_example(const char *path, const char *text, mode_t mode);

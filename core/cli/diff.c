@@ -9,6 +9,14 @@ static const char *marker(const json_t *change)
                                                : "   ";
 }
 
+static Tone tone_of(const json_t *change)
+{
+    return get_is(change, "Type", "Added")     ? TONE_GOOD
+           : get_is(change, "Type", "Deleted") ? TONE_BAD
+           : get_is(change, "Type", "Edited")  ? TONE_DOUBTFUL
+                                               : TONE_PLAIN;
+}
+
 static bool is_unchanged(const json_t *change)
 {
     return get_is(change, "Type", "None");
@@ -36,14 +44,16 @@ static void show_members(const json_t *parent, int indent, bool all)
         AUTO_FREE char *notes = notes_on(field);
         const char *name = get_text(field, "Name"), *before = get_text(field, "Old"), *after = get_text(field, "New");
         if (get_is(field, "Type", "Edited"))
-            say("%*s%s %s: \"%s\" => \"%s\"%s", indent, "", marker(field), name, before, after, notes);
+            say_in(tone_of(field), "%*s%s %s: \"%s\" => \"%s\"%s", indent, "", marker(field), name, before, after,
+                   notes);
         else if (all || !is_unchanged(field))
-            say("%*s%s %s: \"%s\"%s", indent, "", marker(field), name, text_or(after, before), notes);
+            say_in(tone_of(field), "%*s%s %s: \"%s\"%s", indent, "", marker(field), name, text_or(after, before),
+                   notes);
     }
     JSON_EACH (object, get(parent, "Objects")) {
         if (!all && is_unchanged(object))
             continue;
-        say("%*s%s %s {", indent, "", marker(object), get_text(object, "Name"));
+        say_in(tone_of(object), "%*s%s %s {", indent, "", marker(object), get_text(object, "Name"));
         show_members(object, indent + 2, all);
         say("%*s    }", indent, "");
     }
@@ -53,7 +63,7 @@ static void show_members(const json_t *parent, int indent, bool all)
 static void show_part(const json_t *part, const char *kind, const char *name, int indent, bool all)
 {
     AUTO_FREE char *notes = notes_on(part);
-    say("%*s%s %s: \"%s\"%s", indent, "", marker(part), kind, name, notes);
+    say_in(tone_of(part), "%*s%s %s: \"%s\"%s", indent, "", marker(part), kind, name, notes);
     if (all || get_is(part, "Type", "Edited"))
         show_members(part, indent + 2, all);
 }

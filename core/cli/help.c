@@ -72,6 +72,7 @@ void help_print(const Command *command)
         print_wrapped(command->details, 0);
     }
     print_flags("Flags", command->flags);
+    print_flags("Output", common_flags);
     if (!command->offline)
         print_flags("Reaching the agent (NOMAD_ may stand for ORCH_ in each variable)", connection_flags);
 }

@@ -95,6 +95,8 @@ static Error *job_scaling_events(Cli *cli)
     AUTO_JSON json_t *status = NULL;
     TRY(find_job(cli, cli_argument(cli, 0), &job));
     TRY(remote_get(cli, &status, "/v1/job/%s/scale", get_text(job, "ID")));
+    if (cli_switch(cli, "json"))
+        return print_json(status);
     Table table = {0};
     table_add(&table, "Task Group", "Count", "Previous Count", "Date", "Error", "Eval ID", "Message");
     AUTO_STRINGS Strings groups = get_keys(get(status, "TaskGroups"));
@@ -187,7 +189,7 @@ const Command job_change_commands[] = {
      FLAGS(NUMBER("check-index", "INDEX", "Scale only if the job's modify index is still this."), DETACH_FLAG,
            VERBOSE_FLAG),
      .run = job_scale},
-    {"job scaling-events", "JOB", "List a job's latest changes of count", NULL, FLAGS(VERBOSE_FLAG),
+    {"job scaling-events", "JOB", "List a job's latest changes of count", NULL, FLAGS(VERBOSE_FLAG, JSON_FLAG),
      .run = job_scaling_events},
     {"job eval", "JOB", "Have the scheduler look at a job again",
      "Waiting work never needs this: it starts by itself when it can.",

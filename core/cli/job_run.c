@@ -17,6 +17,18 @@ static Error *read_job(Cli *cli, json_t **job, json_t **submission)
     return NULL;
 }
 
+static Error *check_followable(const Cli *cli, const json_t *job)
+{
+    if (cli_switch(cli, "detach"))
+        return cli_misuse(cli, "give -follow or -detach, not both");
+    if (!text_ends_with(get_text(job, "Type"), "batch"))
+        return cli_misuse(cli, "-follow is for a batch job, which ends; for this one, try: orch logs -f -job %s",
+                          get_text(job, "ID"));
+    if (get(job, "ParameterizedJob") || get(job, "Periodic"))
+        return cli_misuse(cli, "-follow is for a job that runs at once, and not for a periodic or parameterized one");
+    return NULL;
+}
+
 static Error *job_run(Cli *cli)
 {
     AUTO_JSON json_t *job = NULL;
@@ -27,6 +39,8 @@ static Error *job_run(Cli *cli)
         AUTO_JSON json_t *wrapped = BODY("{sO}", "Job", job);
         return print_json(wrapped);
     }
+    if (cli_switch(cli, "follow"))
+        TRY(check_followable(cli, job));
     json_t *body =
         BODY("{sO sO? sb sI sb sb sI}", "Job", job, "Submission", submission, "EnforceIndex",
              cli_text(cli, "check-index") != NULL, "JobModifyIndex", (json_int_t)cli_number(cli, "check-index", 0),
@@ -34,6 +48,8 @@ static Error *job_run(Cli *cli)
              cli_switch(cli, "preserve-resources"), "EvalPriority", (json_int_t)cli_number(cli, "eval-priority", 0));
     TRY_WRAP(remote_put(cli, body, &answer, "/v1/jobs"), "job \"%s\" was not registered", get_text(job, "ID"));
     print_warning(get_text(answer, "Warnings"));
+    if (cli_switch(cli, "follow"))
+        return follow_output(cli, get_text(job, "ID"));
     say("Job \"%s\" is registered.", get_text(job, "ID"));
     if (get(job, "ParameterizedJob"))
         say("It runs when it is dispatched: orch job dispatch %s", get_text(job, "ID"));
@@ -108,6 +124,8 @@ const Command job_run_commands[] = {
      "Interrupting the command does not stop the job.\n\n"
      "The exit status is 0 if all was placed, 2 if some of it waits, and 1 after an error or if the deployment failed.",
      FLAGS(JOB_FILE_FLAGS, DETACH_FLAG, VERBOSE_FLAG,
+           SWITCH("follow", "Print a batch job's output until it has ended, and exit with the status of a task that "
+                            "failed, or 0. With several tasks, each line starts with its task's name."),
            NUMBER("check-index", "INDEX",
                   "Run it only if the job's modify index, which \"job plan\" prints, is still "
                   "this. With 0, only if the job is new."),

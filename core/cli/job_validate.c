@@ -1,6 +1,4 @@
 /* The commands that work on job files alone: init and validate. */
-#include <errno.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -101,12 +99,7 @@ static Error *job_init(Cli *cli)
 {
     const char *path = text_or(cli_argument(cli, 0), "example.nomad.hcl");
     const char *text = cli_switch(cli, "short") ? short_example : long_example;
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd < 0 && errno == EEXIST)
-        return error_new(ERROR_CONFLICT, "%s already exists; give another name", path);
-    if (fd < 0)
-        return error_system(errno, "cannot create %s", path);
-    TRY(fd_write_all(fd, path, text, strlen(text)));
+    TRY(cli_write_example(path, text, 0666));
     say("An example job is written to %s. Run it with: orch job run %s", path, path);
     return NULL;
 }

@@ -24,6 +24,16 @@ static Error *unknown_command(const char *group, const char *word)
                      group, space);
 }
 
+static bool wants_colour(char **words)
+{
+    for (; *words && !text_equal(*words, "--"); words++) {
+        const char *value = text_after(*words + (text_after(*words, "--") != NULL), "-no-color");
+        if (value && (!*value || (*value == '=' && value[1] && strchr("tT1", value[1]))))
+            return false;
+    }
+    return text_is_empty(getenv("NO_COLOR")) && !cli_environment("CLI_NO_COLOR") && !text_equal(getenv("TERM"), "dumb");
+}
+
 static Error *run(Cli *cli, char **words)
 {
     bool help = false;
@@ -50,6 +60,8 @@ static Error *run(Cli *cli, char **words)
 int main(int count, char **words)
 {
     CLEANUP(cli_free) Cli cli = {0};
+    /* Seen before the words are read, so that it holds for a complaint about them too. */
+    print_allow_colour(wants_colour(words));
     AUTO_ERROR Error *error = run(&cli, words + (count > 0));
     if ((fflush(stdout) || ferror(stdout)) && !error)
         error = error_system(errno, "cannot write to standard output");

@@ -114,7 +114,7 @@ const Command namespace_commands[] = {
     {"namespace list", NULL, "List namespaces", NULL, FLAGS(JSON_FLAG, LIST_FLAGS), .run = namespace_list},
     {"namespace status", "NAME", "Show a namespace, and its use of its quota", NULL, FLAGS(JSON_FLAG),
      .run = namespace_status},
-    {"namespace inspect", "NAME", "Print a namespace as JSON", .run = namespace_inspect},
+    {"namespace inspect", "NAME", "Print a namespace as JSON", NULL, FLAGS(JSON_FLAG), .run = namespace_inspect},
     {"namespace delete", "NAME", "Delete a namespace in which nothing runs", .run = namespace_delete},
     {0},
 };

@@ -4,15 +4,16 @@
 
 void show_node_list(const Cli *cli, const json_t *nodes)
 {
-    bool verbose = cli_switch(cli, "verbose");
+    bool verbose = cli_switch(cli, "verbose"), allocs = cli_switch(cli, "allocs");
     Table table = {0};
     table_add(&table, "ID", "Node Pool", "DC", "Name", "Class", verbose ? "Address" : NULL, verbose ? "Version" : NULL,
-              "Drain", "Eligibility", "Status");
+              "Drain", "Eligibility", "Status", allocs ? "Running Allocs" : NULL);
     JSON_EACH (node, nodes)
         table_add(&table, SHORT(cli, get_text(node, "ID")), get_text(node, "NodePool"), get_text(node, "Datacenter"),
                   get_text(node, "Name"), get_text(node, "NodeClass"), verbose ? get_text(node, "Address") : NULL,
                   verbose ? get_text(node, "Version") : NULL, true_or_false(get_bool(node, "Drain")),
-                  get_text(node, "SchedulingEligibility"), get_text(node, "Status"));
+                  get_text(node, "SchedulingEligibility"), get_text(node, "Status"),
+                  allocs ? NUM(get_int(node, "RunningAllocs")) : NULL);
     table_print(&table, "No nodes");
 }
 
@@ -170,6 +171,20 @@ Error *show_node(Cli *cli, const char *prefix)
     return NULL;
 }
 
+/* Gives each node the member "RunningAllocs". */
+static Error *count_running(Cli *cli, json_t *nodes)
+{
+    AUTO_JSON json_t *allocs = NULL;
+    AUTO_JSON json_t *counts = json_object();
+    TRY(remote_get(cli, &allocs, "/v1/allocations?namespace=*&filter=%s", "ClientStatus == running"));
+    JSON_EACH (alloc, allocs)
+        json_object_set_new(counts, get_text(alloc, "NodeID"),
+                            json_integer(get_int(counts, get_text(alloc, "NodeID")) + 1));
+    JSON_EACH (node, nodes)
+        json_object_set_new(node, "RunningAllocs", json_integer(get_int(counts, get_text(node, "ID"))));
+    return NULL;
+}
+
 static Error *node_status(Cli *cli)
 {
     if (cli_switch(cli, "self") && cli->arguments.count)
@@ -178,6 +193,8 @@ static Error *node_status(Cli *cli)
         return show_node(cli, cli_argument(cli, 0));
     AUTO_JSON json_t *nodes = NULL;
     TRY(remote_list(cli, &nodes, "/v1/nodes"));
+    if (cli_switch(cli, "allocs"))
+        TRY(count_running(cli, nodes));
     if (cli_switch(cli, "json"))
         return print_json(nodes);
     if (cli_switch(cli, "quiet")) {
@@ -258,8 +275,9 @@ const Command node_commands[] = {
      "For one node: its drivers, its capacity, where each figure came from, and its allocations. Its name will do, or "
      "a prefix of its id.",
      FLAGS(SELF_FLAG, SWITCH("short", "Show only its name and status."),
-           SWITCH("stats", "Ask it what the host uses now."), SWITCH("quiet", "List only ids."), VERBOSE_FLAG,
-           JSON_FLAG, LIST_FLAGS),
+           SWITCH("stats", "Ask it what the host uses now."), SWITCH("quiet", "List only ids."),
+           SWITCH("allocs", "In the list, count each node's running allocations."), VERBOSE_FLAG, JSON_FLAG,
+           LIST_FLAGS),
      .run = node_status},
     {"node eligibility", "[NODE]", "Let a node take new work, or stop it from doing so",
      "What already runs on the node is left alone.",

@@ -59,6 +59,23 @@ static Error *pool_apply(Cli *cli)
     return NULL;
 }
 
+static Error *pool_init(Cli *cli)
+{
+    static const char hcl[] = "# A node joins it with client.node_pool, and a job asks for it with node_pool.\n"
+                              "node_pool \"example\" {\n  description = \"What sets these nodes apart\"\n\n"
+                              "  meta {\n    owner = \"operations\"\n  }\n}\n";
+    static const char json[] = "{\n  \"Name\": \"example\",\n  \"Description\": \"What sets these nodes apart\",\n"
+                               "  \"Meta\": {\"owner\": \"operations\"}\n}\n";
+    const char *form = text_or(cli_text(cli, "out"), "hcl");
+    if (!text_equal(form, "hcl") && !text_equal(form, "json"))
+        return cli_misuse(cli, "-out is hcl or json, not \"%s\"", form);
+    AUTO_FREE char *path = cli_argument(cli, 0) ? xstrdup(cli_argument(cli, 0)) : xasprintf("pool.nomad.%s", form);
+    TRY(cli_write_example(path, text_equal(form, "hcl") ? hcl : json, 0666));
+    if (!cli_switch(cli, "quiet"))
+        say("An example node pool is written to %s. When it suits you: orch node pool apply %s", path, path);
+    return NULL;
+}
+
 static Error *pool_delete(Cli *cli)
 {
     TRY(remote_delete(cli, NULL, "/v1/node/pool/%s", cli_argument(cli, 0)));
@@ -76,6 +93,9 @@ const Command node_pool_commands[] = {
      "The file (- for standard input) holds one block: node_pool \"NAME\" { ... }, with an optional description and "
      "meta block. A pool also comes into being when a node joins it.",
      FLAGS(SPEC_JSON_FLAG), .run = pool_apply},
+    {"node pool init", "[FILE]", "Write an example of a node pool",
+     "The file is pool.nomad.hcl unless another is named. One that exists is never overwritten.",
+     FLAGS(TEXT("out", "FORM", "hcl, or json."), SWITCH("quiet", "Print nothing.")), .run = pool_init, .offline = true},
     {"node pool delete", "POOL", "Delete a node pool that no node or job uses", .run = pool_delete},
     {0},
 };

@@ -3,25 +3,54 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
+#include <uniwidth.h>
 
 #include "base/clock.h"
 #include "cli/get.h"
 #include "template/template.h"
 
-static void print_line(const char *before, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
-static void print_line(const char *before, const char *format, va_list arguments)
+static bool colour_on_output, colour_on_errors;
+
+void print_allow_colour(bool allowed)
+{
+    colour_on_output = allowed && isatty(STDOUT_FILENO);
+    colour_on_errors = allowed && isatty(STDERR_FILENO);
+}
+
+static void paint(FILE *file, Tone tone, const char *text)
+{
+    static const char *const codes[] = {
+        [TONE_STRONG] = "1", [TONE_GOOD] = "32", [TONE_DOUBTFUL] = "33", [TONE_BAD] = "31"};
+    if (tone != TONE_PLAIN && (file == stdout ? colour_on_output : colour_on_errors))
+        fprintf(file, "\033[%sm%s\033[0m", codes[tone], text);
+    else
+        fputs(text, file);
+}
+
+static void print_line(Tone tone, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
+static void print_line(Tone tone, const char *format, va_list arguments)
 {
     AUTO_FREE char *text = xvasprintf(format, arguments);
     AUTO_BUF Buf line = {0};
     text_add_printable(&line, text);
-    printf("%s%s\n", before, buf_text(&line));
+    paint(stdout, tone, buf_text(&line));
+    putchar('\n');
 }
 
 void say(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_line("", format, arguments);
+    print_line(text_after(format, "==> ") ? TONE_STRONG : TONE_PLAIN, format, arguments);
+    va_end(arguments);
+}
+
+void say_in(Tone tone, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(tone, format, arguments);
     va_end(arguments);
 }
 
@@ -29,7 +58,8 @@ void heading(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_line("\n", format, arguments);
+    putchar('\n');
+    print_line(TONE_STRONG, format, arguments);
     va_end(arguments);
 }
 
@@ -56,9 +86,18 @@ void print_problem(const char *label, const char *text)
 {
     if (text_is_empty(text))
         return;
-    AUTO_FREE char *whole = xasprintf("%s: %s", label, text);
+    AUTO_FREE char *rest = xasprintf(": %s", text);
+    AUTO_BUF Buf name = {0};
+    text_add_printable(&name, label);
     fflush(stdout);
-    write_lines(stderr, whole);
+    flockfile(stderr);
+    paint(stderr,
+          text_equal(label, "Error")     ? TONE_BAD
+          : text_equal(label, "Warning") ? TONE_DOUBTFUL
+                                         : TONE_STRONG,
+          buf_text(&name));
+    write_lines(stderr, rest);
+    funlockfile(stderr);
 }
 
 void print_document(const char *text)
@@ -121,12 +160,27 @@ void table_add_members(Table *table, const json_t *object)
         table_add(table, key, text_or_empty(json_string_value(json_object_get(object, key))));
 }
 
-static size_t characters_in(const char *text)
+static size_t width_of(const char *text)
 {
-    size_t count = 0;
-    for (; *text; text++)
-        count += (*text & 0xc0) != 0x80;
-    return count;
+    return (size_t)u8_strwidth((const uint8_t *)text, "UTF-8");
+}
+
+/* Only a status is coloured, and not a job that is named "failed". */
+static Tone tone_of(const char *label, const char *value)
+{
+    static const char *const words[] = {
+        [TONE_GOOD] = " running ready healthy successful alive success eligible ",
+        [TONE_DOUBTFUL] = " pending blocked paused initializing disconnected unknown ineligible ",
+        [TONE_BAD] = " failed failure lost down unhealthy ",
+    };
+    if (!colour_on_output ||
+        !(text_ends_with(label, "Status") || text_equal(label, "State") || text_equal(label, "Eligibility")))
+        return TONE_PLAIN;
+    AUTO_FREE char *word = xasprintf(" %s ", value);
+    for (Tone tone = TONE_GOOD; tone <= TONE_BAD; tone++)
+        if (strstr(words[tone], word))
+            return tone;
+    return TONE_PLAIN;
 }
 
 static void table_free(Table *table)
@@ -136,19 +190,25 @@ static void table_free(Table *table)
     vec_free(&table->rows);
 }
 
-static void print_rows(Table *table, const char *separator)
+static void print_rows(Table *table, bool has_header)
 {
     VEC(size_t) widths = {0};
     VEC_EACH (row, &table->rows)
         for (size_t at = 0; at < row.count; at++) {
             if (at == widths.count)
                 vec_push(&widths, 0);
-            widths.items[at] = MAX(widths.items[at], characters_in(row.items[at]));
+            widths.items[at] = MAX(widths.items[at], width_of(row.items[at]));
         }
-    VEC_EACH (row, &table->rows) {
-        for (size_t at = 0; at + 1 < row.count; at++)
-            printf("%s%*s%s", row.items[at], (int)(widths.items[at] - characters_in(row.items[at])), "", separator);
-        puts(row.count ? vec_last(&row) : "");
+    for (size_t line = 0; line < table->rows.count; line++) {
+        const Strings *row = &table->rows.items[line], *header = &table->rows.items[0];
+        for (size_t at = 0; at < row->count; at++) {
+            const char *cell = row->items[at];
+            const char *label = !has_header ? row->items[0] : at < header->count ? header->items[at] : "";
+            paint(stdout, has_header && !line ? TONE_STRONG : tone_of(label, cell), cell);
+            if (at + 1 < row->count)
+                printf("%*s%s", (int)(widths.items[at] - width_of(cell)), "", has_header ? "  " : " = ");
+        }
+        putchar('\n');
     }
     vec_free(&widths);
     table_free(table);
@@ -157,7 +217,7 @@ static void print_rows(Table *table, const char *separator)
 void table_print(Table *table, const char *if_empty)
 {
     if (table->rows.count > 1) {
-        print_rows(table, "  ");
+        print_rows(table, true);
         return;
     }
     say("%s", if_empty);
@@ -166,7 +226,7 @@ void table_print(Table *table, const char *if_empty)
 
 void table_print_pairs(Table *table)
 {
-    print_rows(table, " = ");
+    print_rows(table, false);
 }
 
 void print_members(const char *title, const json_t *object)

@@ -7,8 +7,20 @@
 #include "base/units.h"
 #include "cli/command.h"
 
+typedef enum {
+    TONE_PLAIN,
+    TONE_STRONG,
+    TONE_GOOD,
+    TONE_DOUBTFUL,
+    TONE_BAD,
+} Tone;
+
+/* Even then, only a terminal gets any. */
+void print_allow_colour(bool allowed);
+
 /* One line. */
 void say(const char *format, ...) PRINTF_LIKE(1, 2);
+void say_in(Tone tone, const char *format, ...) PRINTF_LIKE(2, 3);
 /* An empty line, and then this one. */
 void heading(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Keeps the text's lines and tabs. */

@@ -1,12 +1,8 @@
 /* The commands about quotas. */
-#include <errno.h>
-#include <fcntl.h>
-
-#include "base/file.h"
+#include "model/quota.h"
 #include "cli/job_file.h"
 #include "cli/show.h"
 #include "cli/table.h"
-#include "model/quota.h"
 
 static const char example_hcl[] = "name        = \"team\"\n"
                                   "description = \"What the team may run at one time\"\n"
@@ -48,10 +44,7 @@ static Error *quota_init(Cli *cli)
     bool json = cli_switch(cli, "json");
     const char *path = text_or(cli_argument(cli, 0), json ? "spec.json" : "spec.hcl");
     const char *text = json ? example_json : example_hcl;
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return error_system(errno, "cannot create %s", path);
-    TRY(fd_write_all(fd, path, text, strlen(text)));
+    TRY(cli_write_example(path, text, 0666));
     say("Wrote %s. When it suits you: orch quota apply %s", path, path);
     return NULL;
 }

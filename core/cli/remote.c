@@ -236,6 +236,35 @@ Error *remote_stream(const Cli *cli, Sink *sink, void *context, const char *form
     return error;
 }
 
+static Call call_new(const Cli *cli, const char *method, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    Call call = call_prepare(cli, method, format, arguments);
+    va_end(arguments);
+    return call;
+}
+
+Error *remote_verbatim(Cli *cli, const HttpRequest *asked, StringMap *answer_headers)
+{
+    CLEANUP(call_free) Call call = call_new(cli, asked->method, "");
+    buf_resize(&call.url, strlen(cli->address));
+    buf_add_text(&call.url, asked->url);
+    /* Of a repeated parameter the first counts, which is the caller's. */
+    add_parameter(&call.url, "namespace", cli->namespace_name);
+    add_parameter(&call.url, "region", cli->region);
+    VEC_EACH (header, &asked->headers)
+        string_map_set(&call.request.headers, header.key, header.value);
+    call.request.body = asked->body;
+    call.request.body_size = asked->body_size;
+    call.request.sink = asked->sink;
+    call.request.sink_context = asked->sink_context;
+    Error *error = call_send(cli, http_of(cli), &call);
+    *answer_headers = call.response.headers;
+    call.response.headers = (StringMap){0};
+    return error;
+}
+
 Error *remote_websocket(Cli *cli, Sink *sink, void *context, WebSocketClient **websocket, const char *format, ...)
 {
     PREPARE_CALL("GET");

@@ -36,6 +36,8 @@ typedef Error *Sink(void *context, const void *data, size_t size);
 Error *sink_to_buf(void *buf, const void *data, size_t size);
 /* Gives the body to `sink` as it arrives. It has a connection of its own, so any thread may call it. */
 MUST_USE Error *remote_stream(const Cli *cli, Sink *sink, void *context, const char *format, ...) PRINTF_LIKE(4, 5);
+/* Sends the method, headers and body that are asked for to its sink. The `url` is a path and query, already encoded. */
+MUST_USE Error *remote_verbatim(Cli *cli, const HttpRequest *asked, StringMap *answer_headers);
 MUST_USE Error *remote_websocket(Cli *cli, Sink *sink, void *context, WebSocketClient **websocket, const char *format,
                                  ...) PRINTF_LIKE(5, 6);
 

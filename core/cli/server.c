@@ -49,6 +49,8 @@ static Error *list_peers(Cli *cli)
 {
     AUTO_JSON json_t *answer = NULL;
     TRY(remote_get(cli, &answer, "/v1/operator/raft/configuration?stale=%s", if_set(cli_switch(cli, "stale"))));
+    if (cli_switch(cli, "json"))
+        return print_json(answer);
     Table table = {0};
     table_add(&table, "Node", "ID", "Address", "State", "Voter");
     JSON_EACH (peer, get(answer, "Servers"))
@@ -142,7 +144,7 @@ const Command server_commands[] = {
      "An address is HOST, or HOST:PORT with the other server's Raft port.", .run = join},
     {"server force-leave", "NAME", "Remove a server that is dead", .run = force_leave},
     {"operator raft list-peers", NULL, "List the servers that have the log, and their votes", NULL,
-     FLAGS(SWITCH("stale", "Ask the server at hand, even if there is no leader.")), .run = list_peers},
+     FLAGS(SWITCH("stale", "Ask the server at hand, even if there is no leader."), JSON_FLAG), .run = list_peers},
     {"operator raft remove-peer", NULL, "Remove a server that is dead, by id or address", NULL, PEER_FLAGS,
      .run = remove_peer},
     {"operator raft transfer-leadership", NULL, "Have another server lead", NULL, PEER_FLAGS,

@@ -43,6 +43,14 @@ static Error *inspect(Cli *cli)
     AUTO_BUF Buf checksum = {0};
     backup_digest(backup->state.data, backup->state.size, digest);
     hex_encode(&checksum, digest, sizeof digest);
+    if (cli_switch(cli, "json")) {
+        AUTO_JSON json_t *json =
+            BODY("{ss sI sI ss s{}}", "Saved", TIME(backup->time_ns), "Index", (json_int_t)backup->index, "Size",
+                 (json_int_t)file.size, "SHA256", buf_text(&checksum), "Rows");
+        VEC_EACH (count, &counts)
+            json_object_set_new(get(json, "Rows"), count.key, json_integer(strtoll(count.value, NULL, 10)));
+        return print_json(json);
+    }
     Table table = {0};
     table_add(&table, "Saved", TIME(backup->time_ns));
     table_add(&table, "Index", NUM(backup->index));
@@ -60,6 +68,7 @@ const Command snapshot_commands[] = {
      FLAGS(SWITCH("stale", "Ask the server at hand, even if there is no leader.")), .run = save},
     {"operator snapshot restore", "FILE", "Replace the cluster's state with a saved one",
      "The servers stay as they are. Nodes stop the work that the saved state does not know.", .run = restore},
-    {"operator snapshot inspect", "FILE", "Check a saved file, and say what is in it", .run = inspect, .offline = true},
+    {"operator snapshot inspect", "FILE", "Check a saved file, and say what is in it", NULL, FLAGS(JSON_FLAG),
+     .run = inspect, .offline = true},
     {0},
 };

@@ -39,12 +39,14 @@ static const Command *const tables[] = {
     alloc_commands,
     alloc_exec_commands,
     alloc_file_commands,
+    completion_commands,
     config_commands,
     debug_commands,
     deployment_commands,
     eval_commands,
     job_change_commands,
     job_file_commands,
+    job_restart_commands,
     job_run_commands,
     job_show_commands,
     job_why_commands,
@@ -53,6 +55,7 @@ static const Command *const tables[] = {
     node_drain_commands,
     node_fingerprint_commands,
     node_pool_commands,
+    operator_api_commands,
     operator_commands,
     plugin_author_commands,
     plugin_commands,
@@ -66,13 +69,21 @@ static const Command *const tables[] = {
 };
 /* clang-format on */
 
-static const struct {
-    const char *word, *name;
-} short_forms[] = {
-    {"exec", "alloc exec"},       {"fs", "alloc fs"},   {"init", "job init"}, {"inspect", "job inspect"},
-    {"logs", "alloc logs"},       {"plan", "job plan"}, {"run", "job run"},   {"stop", "job stop"},
-    {"validate", "job validate"}, {"why", "job why"},   {"-v", "version"},    {"-version", "version"},
+const ShortForm short_forms[] = {
+    {"exec", "alloc exec"},
+    {"fs", "alloc fs"},
+    {"init", "job init"},
+    {"inspect", "job inspect"},
+    {"logs", "alloc logs"},
+    {"plan", "job plan"},
+    {"run", "job run"},
+    {"stop", "job stop"},
+    {"validate", "job validate"},
+    {"why", "job why"},
+    {"-v", "version"},
+    {"-version", "version"},
     {"--version", "version"},
+    {0},
 };
 
 #define EACH_COMMAND(command)                                                                                          \
@@ -81,7 +92,7 @@ static const struct {
 
 const Command *command_find(const char *name)
 {
-    for (size_t at = 0; at < COUNT_OF(short_forms); at++)
+    for (size_t at = 0; short_forms[at].word; at++)
         if (text_equal(name, short_forms[at].word))
             name = short_forms[at].name;
     EACH_COMMAND (command)
@@ -125,7 +136,7 @@ const char *command_suggest(const char *group, const char *word)
         if (last && suggestion.best == last)
             best = command->name;
     }
-    for (size_t at = 0; !*group && at < COUNT_OF(short_forms); at++) {
+    for (size_t at = 0; !*group && short_forms[at].word; at++) {
         suggestion_offer(&suggestion, short_forms[at].word);
         if (suggestion.best == short_forms[at].word)
             best = short_forms[at].name;

@@ -10,12 +10,14 @@ extern const Command agent_commands[];
 extern const Command alloc_commands[];
 extern const Command alloc_exec_commands[];
 extern const Command alloc_file_commands[];
+extern const Command completion_commands[];
 extern const Command config_commands[];
 extern const Command debug_commands[];
 extern const Command deployment_commands[];
 extern const Command eval_commands[];
 extern const Command job_change_commands[];
 extern const Command job_file_commands[];
+extern const Command job_restart_commands[];
 extern const Command job_run_commands[];
 extern const Command job_show_commands[];
 extern const Command job_why_commands[];
@@ -24,6 +26,7 @@ extern const Command node_commands[];
 extern const Command node_drain_commands[];
 extern const Command node_fingerprint_commands[];
 extern const Command node_pool_commands[];
+extern const Command operator_api_commands[];
 extern const Command operator_commands[];
 extern const Command plugin_author_commands[];
 extern const Command plugin_commands[];
@@ -35,8 +38,14 @@ extern const Command status_commands[];
 extern const Command tls_commands[];
 extern const Command variable_commands[];
 
-/* The flags of every command that is not offline. */
-extern const Flag connection_flags[];
+/* The flags of every command, and of every one that is not offline. */
+extern const Flag common_flags[], connection_flags[];
+
+typedef struct {
+    const char *word, *name;
+} ShortForm;
+/* Ends with a zeroed row. */
+extern const ShortForm short_forms[];
 
 typedef VEC(const Command *) Commands;
 

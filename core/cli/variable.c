@@ -1,10 +1,7 @@
 /* The commands about variables. */
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "cli/job_file.h"
 #include "cli/show.h"
 #include "cli/table.h"
@@ -232,11 +229,8 @@ static Error *variable_init(Cli *cli)
     if (!text_equal(form, "hcl") && !text_equal(form, "json"))
         return cli_misuse(cli, "-out is hcl or json, not \"%s\"", form);
     AUTO_FREE char *path = cli_argument(cli, 0) ? xstrdup(cli_argument(cli, 0)) : xasprintf("spec.nv.%s", form);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return error_system(errno, "cannot create %s", path);
     const char *text = text_equal(form, "hcl") ? hcl : json;
-    TRY(fd_write_all(fd, path, text, strlen(text)));
+    TRY(cli_write_example(path, text, 0600));
     if (!cli_switch(cli, "quiet"))
         say("An example variable is written to %s. Store it with: orch var put @%s", path, path);
     return NULL;

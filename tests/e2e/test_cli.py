@@ -30,6 +30,22 @@ class CommandLine(ClusterTest):
         assert self.cluster.cli("job", status=1) == self.cluster.cli("job", "-h")
         assert self.cluster.cli("--version") == self.cluster.cli("version")
 
+    def test_every_read_has_json(self):
+        """A command is a read unless its last word is here."""
+        others = set("""agent api apply bash bootstrap check create debug delete dispatch drain eligibility eval exec
+            fail force force-leave gc init join logs monitor new pause plan promote purge put remove-peer restart
+            restore resume revert run save scale set-config signal start stop transfer-leadership update validate
+            words zsh""".split())
+        reads = [words for words in commands_under(self.cluster) if words[-1] not in others]
+        assert len(reads) > 30
+        assert [words for words in reads if "\n  -json " not in self.cluster.cli(*words, "-help")] == []
+        server = self.cluster.server()
+        server.api("/v1/jobs", job("one", "true"))
+        server.cli("operator", "snapshot", "save", "saved")
+        for words in ("version", "job scaling-events one", "namespace inspect default", "operator raft list-peers",
+                      "operator snapshot inspect saved", "operator metrics"):
+            assert json.loads(server.cli(*words.split(), "-json")), words
+
     def test_a_mistake_is_named_with_what_was_probably_meant(self):
         for words, expected in (
             ("jbo status", 'did you mean "job"?'),

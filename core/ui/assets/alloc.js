@@ -2,7 +2,7 @@
 import { put, url } from './api.js';
 import { ask } from './dialog.js';
 import { h } from './dom.js';
-import { mhz, mib, sum } from './format.js';
+import { clockTime, mhz, mib, sum } from './format.js';
 import { Log } from './log.js';
 import { allocLink, button, choices, chosen, facts, jobLink, nodeLink, panel, status, table, title, when } from './parts.js';
 
@@ -67,8 +67,8 @@ export function allocView(page, id) {
       }),
       panel('Log', [tasks.length > 1 && choices(page, 'task', tasks), choices(page, 'stream', STREAMS)], log.element),
       panel(`Events of ${task}`, state && status(state.Failed ? 'failed' : state.State), table([...state?.Events ?? []].reverse(), {
-        Time: event => new Date(event.Time / 1e6).toLocaleString(undefined, { dateStyle: 'short', timeStyle: 'medium' }),
-        Event: event => event.Type,
+        Time: event => clockTime(event.Time),
+        'Event.wide': event => event.Type,
         'Description.prose': event => event.DisplayMessage,
       }, { none: 'Its node has not reported yet.' })),
     ];

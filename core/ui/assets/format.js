@@ -33,7 +33,12 @@ export function age(unixNs) {
   return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / 1440)} days ago`;
 }
 
-/** @param {string} a @param {string} b */
+/** With its date, unless that is today. @param {number} unixNs */
+export function clockTime(unixNs) {
+  const time = new Date(unixNs / 1e6), today = time.toDateString() === new Date().toDateString();
+  return time.toLocaleString(undefined, { dateStyle: today ? undefined : 'medium', timeStyle: 'medium' });
+}
+
 export const byText = new Intl.Collator('en', { numeric: true }).compare;
 
 /** @template T @param {readonly T[]} items @param {(item: T) => number} of */

@@ -51,7 +51,7 @@ const scale = (job, group) => ask({
 /** @param {Job} job @param {Summary} summary */
 const groups = (job, summary) => panel('Groups', null, table(job.TaskGroups, {
   Group: group => group.Name,
-  'Tasks.wide.prose': group => group.Tasks.map(task => `${task.Name} (${task.Driver})`).join(', '),
+  'Tasks.wide.name': group => group.Tasks.map(task => `${task.Name} (${task.Driver})`).join(', '),
   'Each asks for.wide': ({ Tasks }) => {
     const cores = sum(Tasks, task => task.Resources.Cores), cpu = sum(Tasks, task => task.Resources.CPU);
     return [cores && `${cores} cores`, cpu && mhz(cpu), mib(sum(Tasks, task => task.Resources.MemoryMB))].filter(Boolean).join(', ');

@@ -52,7 +52,7 @@ export class Log {
     this.#text.textContent = this.#unseen = '';
     while (!signal.aborted) {
       try {
-        const { body } = await send(`${this.#path}&follow=true&plain=true&origin=end&offset=${FIRST_BYTES}`, { signal });
+        const { body } = await send(`${this.#path}&follow=true&until_ended=true&plain=true&origin=end&offset=${FIRST_BYTES}`, { signal });
         this.#text.textContent = this.#unseen = '';
         render(this.#note, null);
         const reader = body?.pipeThrough(new TextDecoderStream()).getReader();

@@ -127,6 +127,7 @@ addEventListener('popstate', () => {
   route();
 });
 
+addEventListener('resize', () => page?.redraw());
 matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => page?.redraw());
 document.documentElement.dataset.theme = localStorage.getItem(THEME_KEY) ?? '';
 route();

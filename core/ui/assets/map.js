@@ -11,7 +11,10 @@ export const LEVELS = 6;
 const levelOf = part => (part <= 0 ? 0 : part >= 0.9 ? LEVELS - 1 : 1 + Math.floor(part * 4));
 
 /** The side of a square with its gap, such that all of a cluster's fit on about one screen. @param {number} nodes */
-export const pitchFor = nodes => Math.max(6, Math.min(44, Math.floor(Math.sqrt(420000 / Math.max(nodes, 1)))));
+export function pitchFor(nodes) {
+  const area = Math.min(innerWidth, 1280) * 260;
+  return Math.max(5, Math.min(40, Math.floor(Math.sqrt(area / Math.max(nodes, 1)))));
+}
 
 export class NodeMap {
   #canvas = /** @type {HTMLCanvasElement} */ (create(h('canvas', { tabindex: 0, role: 'application' })));
