@@ -5,6 +5,8 @@
 #include "base/file.h"
 #include "cli/follow.h"
 
+#define TO_RUN_AGAIN "To run it again, first: orch job stop -purge JOB"
+
 enum {
     MOST_READERS = 64, /* further logs wait their turn */
     LONGEST_LINE = 64 << 10,
@@ -193,7 +195,7 @@ static bool has_several_tasks(const json_t *job)
     return tasks > 1 || get_is(job, "Type", "sysbatch");
 }
 
-static Error *follow_job(Cli *cli, Follower *follower, const char *id)
+static Error *follow_job(Cli *cli, Follower *follower, const char *id, int64_t registered_index)
 {
     AUTO_JSON json_t *job = NULL;
     AUTO_JSON json_t *allocs = NULL;
@@ -211,6 +213,13 @@ static Error *follow_job(Cli *cli, Follower *follower, const char *id)
         if (!over)
             TRY(note_delays(cli, follower, id));
     }
+    bool ran_now = get_int(job, "JobModifyIndex") >= registered_index;
+    JSON_EACH (alloc, allocs)
+        ran_now |= get_int(alloc, "ModifyIndex") >= registered_index;
+    if (!ran_now && !json_array_size(allocs))
+        return error_new(ERROR_NOT_FOUND, "the job is unchanged and had ended, and its output is gone. " TO_RUN_AGAIN);
+    if (!ran_now)
+        note_once(follower, "the job is unchanged and had ended, so this is its earlier output. " TO_RUN_AGAIN);
     if (get_bool(job, "Stop")) {
         note_once(follower, "the job was stopped");
         cli->status = MAX(cli->status, 1);
@@ -218,10 +227,10 @@ static Error *follow_job(Cli *cli, Follower *follower, const char *id)
     return NULL;
 }
 
-Error *follow_output(Cli *cli, const char *job_id)
+Error *follow_output(Cli *cli, const char *job_id, int64_t registered_index)
 {
     Follower follower = {.cli = cli, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    Error *error = follow_job(cli, &follower, job_id);
+    Error *error = follow_job(cli, &follower, job_id, registered_index);
     if (error) {
         /* The logs may never end. */
         print_problem("Error", error->message);

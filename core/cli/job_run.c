@@ -49,7 +49,7 @@ static Error *job_run(Cli *cli)
     TRY_WRAP(remote_put(cli, body, &answer, "/v1/jobs"), "job \"%s\" was not registered", get_text(job, "ID"));
     print_warning(get_text(answer, "Warnings"));
     if (cli_switch(cli, "follow"))
-        return follow_output(cli, get_text(job, "ID"));
+        return follow_output(cli, get_text(job, "ID"), get_int(answer, "EvalCreateIndex"));
     say("Job \"%s\" is registered.", get_text(job, "ID"));
     if (get(job, "ParameterizedJob"))
         say("It runs when it is dispatched: orch job dispatch %s", get_text(job, "ID"));

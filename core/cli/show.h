@@ -23,7 +23,7 @@ MUST_USE Error *follow_eval(Cli *cli, const char *eval_id);
 /* Sets the exit status to 1 unless it succeeds. */
 MUST_USE Error *follow_deployment(Cli *cli, const char *id);
 /* Streams a batch job's output until it has ended, and takes its exit status. */
-MUST_USE Error *follow_output(Cli *cli, const char *job_id);
+MUST_USE Error *follow_output(Cli *cli, const char *job_id, int64_t registered_index);
 void show_one_deployment(const Cli *cli, const json_t *deployment);
 
 /* Each prints all about the thing with this id or prefix. */

@@ -40,10 +40,14 @@ class Operating(ClusterTest):
         script = f"test -e {mark} && echo second || (touch {mark}; echo first; exit 3)"
         self.assertEqual(self.follow("twice", group(task(script), NO_RESTART, again))[:2], (0, "first\nsecond\n"))
 
-    def test_follow_shows_only_this_run_of_a_job_that_has_run_before(self):
+    def test_follow_says_so_when_an_unchanged_job_does_not_run_again(self):
         counter = self.cluster.dir / "counter"
         lines = group(task(f"echo >> {counter}; wc -l < {counter}"))
-        self.assertEqual(self.follow("again", lines)[:2], (0, "1\n"))
+        self.assertEqual(self.follow("again", lines), (0, "1\n", ""))
+        status, output, errors = self.follow("again", lines)
+        self.assertEqual((status, output), (0, "1\n"))
+        self.assertIn("earlier output", errors)
+        self.agent.cli("job", "stop", "-purge", "again")
         self.assertEqual(self.follow("again", lines)[:2], (0, "2\n"))
 
     def test_follow_says_why_it_waits_and_fails_if_the_job_is_stopped(self):

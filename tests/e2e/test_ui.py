@@ -135,6 +135,32 @@ class Page(unittest.TestCase):
         self.visit("/ui/plugins", "raw_exec", "healthy")
         self.agent.api("/v1/job/queue?namespace=team", method="DELETE")
 
+    def test_a_token_signs_in_and_does_only_what_it_allows(self):
+        browser, guarded = self.browser, self.cluster.server(top=block("acl", "enabled = true"))
+        self.addCleanup(guarded.stop)
+        guarded.token = guarded.api("/v1/acl/bootstrap", b"")["SecretID"]
+        guarded.api("/v1/jobs", job("private", "true"))
+        guarded.api("/v1/acl/policy/read", {"Name": "read", "Rules": block('namespace "default"', 'policy = "read"')})
+        reader = guarded.api("/v1/acl/token", {"Name": "reader", "Type": "client", "Policies": ["read"]})
+        browser.open(guarded.url + "/ui/jobs/private")
+        browser.shows("This needs a token")
+        browser.click("Sign in")
+        browser.fill("//input", reader["AccessorID"] + ENTER)
+        until("it is refused", lambda: browser.text(".problem"))
+        browser.fill("//input", reader["SecretID"] + ENTER)
+        browser.shows("Signed in as reader", "Why it waits")
+        self.assertNotIn(reader["SecretID"], browser.value("location.href + JSON.stringify(localStorage)"))
+        self.act("Stop")
+        browser.shows("Permission denied", within="dialog")
+        self.assertFalse(guarded.api("/v1/job/private")["Stop"])
+        browser.press(ESCAPE)
+        browser.click("Jobs", "nav")
+        browser.shows("private", within="table")
+        browser.click("Token", "header")
+        browser.click("Sign out")
+        browser.click("Jobs", "nav")
+        browser.shows("This needs a token")
+
     def test_it_works_by_keyboard_and_an_update_leaves_the_focus_alone(self):
         browser = self.browser
         self.visit("/ui/", "Allocated on each node")
