@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/id.h"
+#include "cli/get.h"
 #include "cli/print.h"
 #include "cli/table.h"
 #include "tls/certificate.h"
@@ -117,11 +118,15 @@ static Error *show_certificate(Cli *cli)
 {
     AUTO_STRINGS Strings lines = {0};
     TRY(certificate_describe(cli_argument(cli, 0), &lines));
+    AUTO_JSON json_t *json = json_object();
     VEC_EACH (line, &lines) {
-        int name_size = (int)strcspn(line, "|");
-        say("%-21.*s = %s", name_size, line, line + name_size + 1);
+        size_t name_size = strcspn(line, "|");
+        if (cli_switch(cli, "json"))
+            json_object_setn_new(json, line, name_size, json_string(line + name_size + 1));
+        else
+            say("%-21.*s = %s", (int)name_size, line, line + name_size + 1);
     }
-    return NULL;
+    return cli_switch(cli, "json") ? print_json(json) : NULL;
 }
 
 const Command tls_commands[] = {
@@ -141,7 +146,8 @@ const Command tls_commands[] = {
            TEXT("postal-code", "TEXT", "Its postal code."), TEXT("organization", "TEXT", "Its organization."),
            TEXT("organizational-unit", "TEXT", "Its unit.")),
      ca_create, .offline = true},
-    {"tls ca info", "FILE", "Show an authority's certificate", .run = show_certificate, .offline = true},
+    {"tls ca info", "FILE", "Show an authority's certificate", NULL, FLAGS(JSON_FLAG), .run = show_certificate,
+     .offline = true},
     {"tls cert create", "", "Make a certificate for a server, a client or the command line",
      "Writes REGION-ROLE-DOMAIN.pem and REGION-ROLE-DOMAIN-key.pem. The certificate has the names ROLE.REGION.nomad "
      "and "
@@ -154,6 +160,6 @@ const Command tls_commands[] = {
            TEXT("additional-dnsname", "NAME", "One more name. It may be repeated."),
            TEXT("additional-ipaddress", "IP", "One more address. It may be repeated.")),
      cert_create, .offline = true},
-    {"tls cert info", "FILE", "Show a certificate", .run = show_certificate, .offline = true},
+    {"tls cert info", "FILE", "Show a certificate", NULL, FLAGS(JSON_FLAG), .run = show_certificate, .offline = true},
     {0},
 };

@@ -42,8 +42,9 @@ class CommandLine(ClusterTest):
         server = self.cluster.server()
         server.api("/v1/jobs", job("one", "true"))
         server.cli("operator", "snapshot", "save", "saved")
+        server.cli("tls", "ca", "create")
         for words in ("version", "job scaling-events one", "namespace inspect default", "operator raft list-peers",
-                      "operator snapshot inspect saved", "operator metrics"):
+                      "operator snapshot inspect saved", "operator metrics", "tls ca info nomad-agent-ca.pem"):
             assert json.loads(server.cli(*words.split(), "-json")), words
 
     def test_a_mistake_is_named_with_what_was_probably_meant(self):
