@@ -109,13 +109,20 @@ static void serve(void *context, Exchange *exchange)
         api_handle(agent->api, exchange);
 }
 
+/* A stranger must not make the agent take in gigabytes before it says no. */
+static bool may_send_snapshot(void *context, const Exchange *exchange)
+{
+    const Agent *agent = context;
+    return !agent->config->acl.enabled ||
+           (agent->server && exchange_is_managers(exchange, agent->config, server_state(agent->server)));
+}
+
 static void warn_if_exposed(const char *name, const ListenerConfig *listener, const char *lack)
 {
     SocketAddress address;
     AUTO_ERROR Error *error = address_resolve(listener->host, 0, &address);
     if (!error && !text_after(address_ip(&address).text, "127.") && !text_equal(address_ip(&address).text, "::1"))
-        log_warn("agent",
-                 "INSECURE: %s listens on %s with %s", name, listener->host, lack);
+        log_warn("agent", "INSECURE: %s listens on %s with %s", name, listener->host, lack);
 }
 
 static void announce(const AgentConfig *config)
@@ -150,7 +157,7 @@ static Error *start_parts(Agent *agent)
     const AgentConfig *config = agent->config;
     TRY(http_listener_start(&agent->loop, config->http.host, (int)config->http.port, serve, agent, &agent->listener));
     http_listener_limit(agent->listener, config->limits.http_connections, config->limits.http_request_ns / MILLISECOND);
-    http_listener_allow_large(agent->listener, API_SNAPSHOT_PATH);
+    http_listener_allow_large(agent->listener, API_SNAPSHOT_PATH, may_send_snapshot);
     TRY(plugins_load(config, PLUGINS_FOR_AGENT, &agent->plugins));
     plugin_registry_log(agent->plugins);
     agent->api = api_new(&agent->loop, config, agent->plugins);

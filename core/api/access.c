@@ -95,6 +95,13 @@ const char *exchange_secret(const Exchange *exchange)
     return secret && strncasecmp(secret, bearer, strlen(bearer)) == 0 ? secret + strlen(bearer) : NULL;
 }
 
+bool exchange_is_managers(const Exchange *exchange, const AgentConfig *config, const State *state)
+{
+    AUTO_RECORD Rights *rights = record_new(&rights_type);
+    AUTO_ERROR Error *error = holder_find(state, config, exchange_secret(exchange), clock_unix_ns(), rights);
+    return !error && rights_are_total(rights);
+}
+
 static Error *identify(Visit *visit)
 {
     return holder_find(visit->gate->state, visit->gate->config, exchange_secret(visit->exchange), clock_unix_ns(),
@@ -232,10 +239,17 @@ void gate_free(Gate *gate)
     free(gate);
 }
 
-Error *request_may_submit(const Request *request, const Job *job)
+void request_note_name(const Request *request, const char *name)
 {
     if (request->visit)
-        audit_name_job(&request->visit->audit, job);
+        audit_note(&request->visit->audit, "name", name);
+}
+
+Error *request_may_submit(const Request *request, const Job *job)
+{
+    request_note_name(request, job->id);
+    if (request->visit)
+        audit_note(&request->visit->audit, "namespace", job->namespace_name);
     TRY(rights_demand(request->rights, request->route->permission, job->namespace_name, NULL));
     if (text_equal(request->route->permission, "read-job"))
         return NULL;

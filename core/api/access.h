@@ -23,6 +23,10 @@ void gate_review(Gate *gate);
 
 /* The secret that the request carries, or NULL. */
 const char *exchange_secret(const Exchange *exchange);
+/* Whether that is a management token's. */
+bool exchange_is_managers(const Exchange *exchange, const AgentConfig *config, const State *state);
+/* Tells the audit log what the request is about, where its path does not. */
+void request_note_name(const Request *request, const char *name);
 /* For a job from a request's body, whose namespace the gate could not know, and the volumes that it asks for. */
 MUST_USE Error *request_may_submit(const Request *request, const Job *job);
 /* Whether a list or a search may show the row. */

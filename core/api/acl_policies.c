@@ -118,6 +118,7 @@ static Error *put_role(Request *request)
     TRY(name_validate("role", role->name, role->description));
     if (!role->policies.count)
         return error_new(ERROR_INVALID, "Policies: a role needs at least one");
+    request_note_name(request, role->name);
     bool replaces = !text_is_empty(role->id);
     if (replaces)
         TRY(acl_check_found(request, TABLE_ACL_ROLES, "role", state_acl_role(request->state, role->id)));

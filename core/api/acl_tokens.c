@@ -70,6 +70,7 @@ static Error *reply_token(Request *request, const AclToken *token, const char *s
 static Error *reply_stored(Request *request, Outcome *outcome)
 {
     TRY(TAKE(outcome->refusal));
+    request_note_name(request, ((const AclToken *)outcome->row)->accessor);
     return reply_token(request, outcome->row, request->new_secret);
 }
 

@@ -75,12 +75,10 @@ Error *audit_begin(AuditEntry *entry, const Request *request, const char *namesp
     return write_line(entry, request->config, -1);
 }
 
-void audit_name_job(AuditEntry *entry, const Job *job)
+void audit_note(AuditEntry *entry, const char *key, const char *value)
 {
-    if (!id_is_set(entry->id))
-        return;
-    string_map_set(&entry->request, "namespace", text_or_empty(job->namespace_name));
-    string_map_set(&entry->request, "name", text_or_empty(job->id));
+    if (id_is_set(entry->id))
+        string_map_set(&entry->request, key, text_or_empty(value));
 }
 
 void audit_end(AuditEntry *entry, const AgentConfig *config, int status)

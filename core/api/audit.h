@@ -13,6 +13,7 @@ typedef struct {
  * could not be written, and that the request must not go on. `refusal` may be NULL. */
 MUST_USE Error *audit_begin(AuditEntry *entry, const Request *request, const char *namespace_name,
                             const Error *refusal);
-void audit_name_job(AuditEntry *entry, const Job *job);
+/* Adds to what the second line says of the request. */
+void audit_note(AuditEntry *entry, const char *key, const char *value);
 /* Frees what the entry holds. The status is 0 if there was no answer. */
 void audit_end(AuditEntry *entry, const AgentConfig *config, int status);

@@ -23,10 +23,16 @@ static const Type plan_body_type = TYPE(PlanBody,
 /* clang-format on */
 
 /* One of its own, so that the leader's is not disturbed. */
+static bool may_read_jobs(const void *rights, const char *namespace_name)
+{
+    return rights_permit(rights, "read-job", namespace_name, NULL);
+}
+
 static Scheduler trial_scheduler(const Request *request)
 {
     const Broker *broker = server_broker(request->server);
-    Scheduler scheduler = {request->state, server_policies(request->server), .random = random_seeded()};
+    Scheduler scheduler = {request->state, server_policies(request->server), .random = random_seeded(),
+                           .discloses = may_read_jobs, .asker = request->rights};
     if (broker)
         scheduler.hold = broker_hold(broker);
     /* A hold spares the work of its own shape, which this scheduler has yet to meet. */

@@ -1,6 +1,8 @@
 /* Finds and reads the rows that have a name for their key. */
 #include "api/named_rows.h"
 
+#include "api/access.h"
+
 Error *named_row_find(const Request *request, Table table, const char *kind, const void **row)
 {
     *row =
@@ -24,6 +26,7 @@ Error *named_row_read(const Request *request, const Type *type, void *row)
     char **name = field_in(*(void **)row, type->fields);
     if (text_is_empty(*name))
         text_set(name, request->argument);
+    request_note_name(request, *name);
     if (*request->argument && !text_equal(request->argument, *name))
         return error_new(ERROR_INVALID, "Name: the path has \"%s\", and the body \"%s\"", request->argument, *name);
     return NULL;

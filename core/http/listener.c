@@ -49,6 +49,7 @@ struct HttpListener {
     void *context;
     int port;
     const char *large_path;
+    bool (*trusts)(void *context, const Exchange *exchange);
     int64_t most_per_address, request_timeout_ms, connections;
     Tally addresses;
     List awaited; /* the peers that owe a request, or the rest of one */
@@ -360,7 +361,8 @@ static void read_head(Request *request, const char *method, const char *path)
 
     int64_t length = 0;
     AUTO_ERROR Error *unknown = int_parse(text_or_empty(exchange_header(exchange, "Content-Length")), &length);
-    bool large = request->listener->large_path && text_equal(path, request->listener->large_path);
+    bool large = request->listener->large_path && text_equal(path, request->listener->large_path) &&
+                 request->listener->trusts(request->listener->context, exchange);
     request->body_limit = large ? EXCHANGE_MAX_LARGE_BODY_BYTES : EXCHANGE_MAX_BODY_BYTES;
     request->too_large = !unknown && length > (int64_t)request->body_limit;
 }
@@ -564,8 +566,10 @@ Error *http_listener_start(uv_loop_t *loop, const char *host, int port, Exchange
     return NULL;
 }
 
-void http_listener_allow_large(HttpListener *listener, const char *path)
+void http_listener_allow_large(HttpListener *listener, const char *path,
+                               bool (*trusts)(void *context, const Exchange *exchange))
 {
+    listener->trusts = trusts;
     listener->large_path = path;
 }
 

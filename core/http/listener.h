@@ -11,8 +11,10 @@ typedef struct HttpListener HttpListener;
 /* It speaks TLS if the process does. Port 0 takes a free one. The process must ignore SIGPIPE. */
 MUST_USE Error *http_listener_start(uv_loop_t *loop, const char *host, int port, ExchangeHandler *handler,
                                     void *context, HttpListener **listener);
-/* Lifts the usual limit on a request's body for this path, which is borrowed. */
-void http_listener_allow_large(HttpListener *listener, const char *path);
+/* Lifts the usual limit on a request's body for this path, which is borrowed, if `trusts` says so. That is given the
+ * handler's context, and an exchange that has only its headers so far. */
+void http_listener_allow_large(HttpListener *listener, const char *path,
+                               bool (*trusts)(void *context, const Exchange *exchange));
 /* Limits the connections from one address (0: not at all), and how long a request may take to arrive. */
 void http_listener_limit(HttpListener *listener, int64_t per_address, int64_t request_timeout_ms);
 int http_listener_port(const HttpListener *listener);

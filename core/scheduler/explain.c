@@ -156,7 +156,7 @@ static void name_quota_holders(Buf *text, Round *round, const Account *account, 
         AUTO_QUOTA_USE QuotaUse use = {0};
         VEC_EACH (alloc, &entry->allocs)
             quota_use_add_group(&use, alloc_group(alloc), alloc_is_live(alloc));
-        if (amount_of(&use, resource))
+        if (amount_of(&use, resource) && scheduler_discloses(round->scheduler, entry->namespace_name))
             vec_push(&holders, (Holder){entry, amount_of(&use, resource)});
     }
     vec_sort(&holders, compare_holders);

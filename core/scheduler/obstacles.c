@@ -200,7 +200,10 @@ static void check_static_port(Survey *survey, const Port *port)
     Obstacle *obstacle =
         add(survey, holder ? LASTS_UNTIL_ROOM : LASTS_FOR_GOOD, 0.5,
             xasprintf("port %" PRId64 " is %s", port->value, holder ? "in use" : "among the node's reserved_ports"));
-    if (obstacle && holder)
+    if (obstacle && holder && !scheduler_discloses(survey->look->round->scheduler, holder->job->namespace_name))
+        describe(obstacle, xasprintf("its port %" PRId64 " is held by a job of another namespace", port->value),
+                 xasprintf("Make port \"%s\" dynamic.", port->label));
+    else if (obstacle && holder)
         describe(obstacle,
                  xasprintf("its port %" PRId64 " is held by allocation %.8s of job \"%s\" in namespace \"%s\"",
                            port->value, ID_TEXT(holder->id), holder->job->id, holder->job->namespace_name),
@@ -274,7 +277,10 @@ static void check_other_work(Survey *survey, GroupLook *group, bool is_home)
         !is_home && round_bars(round, survey->shape, survey->entry)
             ? add(survey, LASTS_UNTIL_ROOM, 0.01, xstrdup("the node's room is held for work that has waited longer"))
             : NULL;
-    if (held)
+    if (held && !scheduler_discloses(round->scheduler, round->scheduler->hold.job->namespace_name))
+        describe(held, xstrdup("its room is held for a job of another namespace"),
+                 xstrdup("Wait until that has started, or give this job a higher priority."));
+    else if (held)
         describe(held, xasprintf("its room is held for job \"%s\"", round->scheduler->hold.job->id),
                  xasprintf("Wait until job \"%s\" has started, or give this job a higher priority.",
                            round->scheduler->hold.job->id));

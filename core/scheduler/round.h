@@ -23,7 +23,16 @@ typedef struct {
     Shapes shapes;
     Hold hold;
     Ids avoided; /* nodes that rejected a placement a moment ago */
+
+    /* Whether an explanation may name the jobs of a namespace. NULL allows all. */
+    bool (*discloses)(const void *asker, const char *namespace_name);
+    const void *asker;
 } Scheduler;
+
+static inline bool scheduler_discloses(const Scheduler *scheduler, const char *namespace_name)
+{
+    return !scheduler->discloses || scheduler->discloses(scheduler->asker, namespace_name);
+}
 
 void scheduler_free(Scheduler *scheduler);
 

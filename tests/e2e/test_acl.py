@@ -126,6 +126,27 @@ class Routes(Guarded):
             server.api("/v1/var/team-a?namespace=team-a&cas=1", {"Items": {"key": "new"}})
         self.assertEqual((conflict.exception.status, "hidden" in conflict.exception.text), (409, False))
 
+    def test_why_a_job_waits_names_no_job_of_another_namespace(self):
+        server, _ = self.start(), self.add_client()
+        server.cli("namespace", "apply", "other")
+        port = {"Networks": [{"ReservedPorts": [{"Label": "http", "Value": free_port()}]}]}
+        server.api("/v1/jobs", job("payroll", FOREVER, group=port))
+        running(server, "payroll")
+        server.api("/v1/jobs", job("web", FOREVER, group=port, Namespace="other"))
+        self.assertIn("payroll", server.cli("job", "why", "-namespace", "other", "web"))
+        server.token = self.token('namespace "other" { policy = "read" }')["SecretID"]
+        why = server.cli("job", "why", "-namespace", "other", "web")
+        self.assertIn("a job of another namespace", why)
+        self.assertNotIn("payroll", why)
+
+    def test_only_a_management_token_may_begin_to_send_a_large_snapshot(self):
+        server = self.start()
+        for secret, status in (("made-up", b"413"), (server.token, b"100")):
+            with socket.create_connection((HOST, server.ports[0]), timeout=60) as connection:
+                connection.sendall(f"PUT /v1/operator/snapshot HTTP/1.1\r\nHost: {HOST}\r\nX-Nomad-Token: {secret}\r\n"
+                                   f"Content-Length: {1 << 28}\r\nExpect: 100-continue\r\n\r\n".encode())
+                self.assertEqual(connection.recv(4096).split()[1], status)
+
     def test_a_client_and_a_follower_answer_for_themselves(self):
         self.server = self.cluster.add("server", ACLS + SERVER.format(expect=2, others="[]"))
         first = json.dumps([raft_address(self.server)])
@@ -202,9 +223,13 @@ class Tokens(Guarded):
         server.cli("namespace", "apply", "other")
         submit(server, "web", group(task(f"echo hello; {FOREVER}")))
         [alloc] = running(server, "web")
-        token = self.token('namespace "default" { policy = "write" }')
+        token = self.token(block('namespace "default"', *EVERYTHING))
+        began = self.cluster.dir / "began"
         with holding(client, token["SecretID"]), ThreadPoolExecutor() as pool:
             waiting = pool.submit(http_status, client, "/v1/jobs?index=999999")
+            session = pool.submit(client.cli, "alloc", "exec", alloc["ID"], "/bin/sh", "-c",
+                                  f"echo > {began}; sleep 600", status=1)
+            until("the command runs", began.exists)
             events = client.open("/v1/event/stream?namespace=*")
             log = client.open(f"/v1/client/fs/logs/{alloc['ID']}?task=t&type=stdout&follow=true&plain=true")
             self.assertEqual(log.readline(), b"hello\n")
@@ -216,6 +241,7 @@ class Tokens(Guarded):
             server.api("/v1/jobs", job("later", "true"))
             self.assertNotRegex(rest_of(events), b"later|unseen")
             self.assertEqual((rest_of(log), waiting.result()), (b"", 403))
+            session.result()
 
     def test_a_token_expires_and_is_collected(self):
         server = self.start()
@@ -302,6 +328,7 @@ class Audit(Guarded):
         done = [each for each in map(json.loads, log.read_text().splitlines()) if each["stage"] == "OperationComplete"]
         self.assertEqual([(each["request"]["endpoint"], each["status_code"]) for each in done[-3:]],
                          [("/v1/var/app/db", 200), ("/v1/jobs", 200), ("/v1/job/a\nb", 403)])
+        self.assertEqual(done[-4]["request"]["name"], made["AccessorID"])
         self.assertEqual((done[-2]["auth"]["name"], done[-2]["request"]["name"], done[-1]["auth"]["accessor_id"]),
                          ("Bootstrap Token", "web", made["AccessorID"]))
 
