@@ -94,7 +94,7 @@ class Browser:
         self.call("/actions", {"actions": [{"type": "key", "id": "keyboard", "actions": actions}]})
 
     def errors(self) -> list[str]:
-        """Exceptions and breaches of the content security policy since the last call. The API's refusals are neither."""
+        """Exceptions and breaches of the content security policy since the last call."""
         return [each["message"] for each in self.call("/se/log", {"type": "browser"}) if each["source"] != "network"]
 
     def screenshot(self, path: Path) -> None:

@@ -12,7 +12,7 @@ const levelOf = part => (part <= 0 ? 0 : part >= 0.9 ? LEVELS - 1 : 1 + Math.flo
 
 /** The side of a square with its gap, such that all of a cluster's fit on about one screen. @param {number} nodes */
 export function pitchFor(nodes) {
-  const area = Math.min(innerWidth, 1280) * 260;
+  const area = Math.min(innerWidth, 1280) * (nodes > 2000 ? 400 : 260);
   return Math.max(5, Math.min(40, Math.floor(Math.sqrt(area / Math.max(nodes, 1)))));
 }
 
@@ -101,14 +101,19 @@ export class NodeMap {
     const style = getComputedStyle(canvas);
     const [bad, panel, ...levels] = ['bad', 'panel', ...Array.from({ length: LEVELS }, (_, at) => `level${at}`)]
       .map(name => style.getPropertyValue(`--${name}`));
+    // Changing the colour costs more than filling a square.
+    let present = '';
+    /** @param {string} colour @param {number} x @param {number} y @param {number} size */
+    const square = (colour, x, y, size) => {
+      if (colour !== present) pen.fillStyle = present = colour;
+      pen.fillRect(x, y, size, size);
+    };
     this.#nodes.forEach((node, at) => {
       const x = (at % columns) * pitch, y = Math.floor(at / columns) * pitch;
       const down = node.State === 'down' || node.State === 'disconnected';
-      pen.fillStyle = down ? bad : levels[levelOf(this.#fullness(node))];
-      pen.fillRect(x, y, side, side);
+      square(down ? bad : levels[levelOf(this.#fullness(node))], x, y, side);
       // What takes no work is hollow, so that colour is not the only sign.
-      pen.fillStyle = panel;
-      if (node.State !== 'ready') pen.fillRect(x + side / 4, y + side / 4, side / 2, side / 2);
+      if (node.State !== 'ready') square(panel, x + side / 4, y + side / 4, side / 2);
     });
     this.#select(this.#at);
   }

@@ -100,7 +100,10 @@ export const showMore = (page, text, then) => h('footer', null, h('span.quiet', 
     then?.();
   }, 'small'));
 
-/** The first rows of a list that the page has whole. @template T @param {Page} page @param {T[]} items @param {(first: T[]) => Child} draw */
+/**
+ * The first rows of a list that the page has whole.
+ * @template T @param {Page} page @param {T[]} items @param {(first: T[]) => Child} draw
+ */
 export const firstRows = (page, items, draw) => [
   draw(items.slice(0, rowsWanted(page))),
   items.length > rowsWanted(page) && showMore(page, `${count(rowsWanted(page))} of ${count(items.length)}`),
