@@ -22,6 +22,7 @@ export function openDialog(title, body) {
   render(dialog, [h('h2', null, title), body(dialog)]);
   document.body.append(dialog);
   dialog.showModal();
+  dialog.querySelector('input')?.select();
 }
 
 /**
