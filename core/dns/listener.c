@@ -169,8 +169,10 @@ static void on_news(void *context)
 static Lookup *lookup_start(DnsListener *listener, const void *data, size_t size)
 {
     DnsQuery query;
-    if (listener->lookups.count >= MOST_LOOKUPS || !dns_query_read(data, size, &query))
+    if (!dns_query_read(data, size, &query))
         return NULL;
+    if (listener->lookups.count >= MOST_LOOKUPS)
+        query.code = DNS_REFUSED;
     Lookup *lookup = NEW(Lookup);
     *lookup = (Lookup){.listener = listener, .query = query, .news = soon_new(listener->loop, on_news, lookup)};
     list_append(&listener->lookups, &lookup->link);

@@ -20,6 +20,7 @@
 #include "base/units.h"
 #include "http/carrier.h"
 #include "http/door.h"
+#include "http/intake.h"
 #include "http/websocket.h"
 #include "tls/tls.h"
 
@@ -36,8 +37,6 @@ enum {
     /* A body that arrives at least this fast may take as long as it needs. */
     SLOWEST_BYTES_PER_MS = 16,
     SWEEP_MS = 1000,
-    /* Of all bodies that are on their way in. One body of the large path comes on top. */
-    MAX_ARRIVING_BYTES = 512 << 20,
     /* A connection that neither reads nor writes for this long is closed, unless it is we who keep it waiting. */
     IDLE_TIMEOUT_S = 300,
     STREAM_BLOCK_BYTES = 16 << 10,
@@ -54,8 +53,7 @@ struct HttpListener {
     Tally addresses;
     List awaited; /* the peers that owe a request, or the rest of one */
     Alarm *sweep;
-    size_t arriving_bytes;
-    bool large_body_arrives;
+    Intake intake;
     Door *door;
     struct MHD_Daemon *daemon;
     uv_poll_t *activity, *hangups;
@@ -93,8 +91,8 @@ struct Request {
     Stage stage;
     Exchange *exchange; /* NULL once the client has left, or a websocket has it */
     size_t body_limit;
-    size_t counted_bytes; /* in `arriving_bytes` */
-    bool too_large, crowded_out, has_large_body;
+    IntakeShare share;
+    bool too_large, crowded_out;
 };
 
 static void run(void *context)
@@ -367,30 +365,6 @@ static void read_head(Request *request, const char *method, const char *path)
     request->too_large = !unknown && length > (int64_t)request->body_limit;
 }
 
-/* The body is no longer on its way in. */
-static void uncount_body(Request *request)
-{
-    request->listener->arriving_bytes -= request->counted_bytes;
-    request->counted_bytes = 0;
-    request->listener->large_body_arrives &= !request->has_large_body;
-    request->has_large_body = false;
-}
-
-static bool find_room(Request *request, size_t size)
-{
-    HttpListener *listener = request->listener;
-    if (request->has_large_body)
-        return true;
-    if (request->exchange->body.size + size > EXCHANGE_MAX_BODY_BYTES) {
-        request->has_large_body = !listener->large_body_arrives;
-        listener->large_body_arrives = true;
-        return request->has_large_body;
-    }
-    listener->arriving_bytes += size;
-    request->counted_bytes += size;
-    return listener->arriving_bytes <= MAX_ARRIVING_BYTES;
-}
-
 static void read_body(Request *request, const char *data, size_t size)
 {
     Buf *body = &request->exchange->body;
@@ -398,9 +372,9 @@ static void read_body(Request *request, const char *data, size_t size)
     if (refused)
         return;
     request->too_large = body->size + size > request->body_limit;
-    request->crowded_out = !request->too_large && !find_room(request, size);
+    request->crowded_out = !request->too_large && !intake_claim(&request->listener->intake, &request->share, size);
     if (request->too_large || request->crowded_out) {
-        uncount_body(request);
+        intake_release(&request->listener->intake, &request->share);
         buf_free(body);
         return;
     }
@@ -432,7 +406,7 @@ static void dispatch(Request *request)
 {
     request->stage = DISPATCHED;
     link_remove(&request->peer->awaited);
-    uncount_body(request);
+    intake_release(&request->listener->intake, &request->share);
     if (request->peer->one_too_many)
         refuse_connection(request);
     else if (request->crowded_out)
@@ -495,7 +469,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
         return;
     assert(!request->suspension.list);
     request->peer->request = NULL;
-    uncount_body(request);
+    intake_release(&request->listener->intake, &request->share);
     if (request->exchange)
         await_peer(request->listener, request->peer, IDLE_TIMEOUT_S * INT64_C(1000));
     if (request->stage != DISPATCHED)

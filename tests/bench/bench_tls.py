@@ -40,7 +40,7 @@ def ride_out(cluster: Cluster, nodes: int, stack: contextlib.ExitStack) -> None:
 
     def run_everywhere(server: Agent, name: str) -> None:
         until("the job is taken", lambda: server.api("/v1/jobs", job(name, "true", kind="system")))
-        until("it runs on every node", lambda: server.api(f"/v1/job/{name}/summary")["Summary"]["g"]["Running"] == nodes)
+        until("it runs on all", lambda: server.api(f"/v1/job/{name}/summary")["Summary"]["g"]["Running"] == nodes)
 
     def standing(server: Agent) -> dict[str, tuple[str, int]]:
         return {node["ID"]: (node["Status"], node["ModifyIndex"]) for node in server.api("/v1/nodes")}

@@ -1,12 +1,13 @@
 """Past a limit comes a clear refusal, while others are served; and a caller that leaves frees what it held."""
 
+import json
 import os
 import socket
 import struct
 
 import wire
 from certificates import Authority
-from harness import HOST, ClusterTest, free_port, job, until
+from harness import CLIENT_CONFIG, HOST, ClusterTest, free_port, job, until
 
 # Another address of the loopback than the one that the harness calls from.
 ELSEWHERE = "127.0.0.9"
@@ -96,6 +97,23 @@ class Limits(ClusterTest):
         for connection in held:
             connection.close()
         until("it has let go", lambda: sockets() <= before)
+
+
+class DnsLimits(ClusterTest):
+    def test_queries_past_the_limit_are_refused(self):
+        # With no server to ask, each query waits.
+        port, nobody = free_port(), json.dumps([f"{HOST}:{free_port()}"])
+        self.cluster.add("client", f"ports {{ dns = {port} }}\n" + CLIENT_CONFIG.format(servers=nobody, extra=""))
+        with socket.socket(type=socket.SOCK_DGRAM) as asker:
+            asker.setblocking(False)
+
+            def is_refused():
+                for _ in range(100):
+                    asker.sendto(b"\0\1\1\0\0\1\0\0\0\0\0\0\3web\7service\6consul\0\0\1\0\1", (HOST, port))
+                while asker.recv(512)[3] & 15 != 5:
+                    pass
+                return True
+            until("one is refused", is_refused)
 
 
 class LimitsWithTls(Limits):

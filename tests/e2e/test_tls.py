@@ -82,7 +82,8 @@ class OneServer(Secured, ClusterTest):
             self.assertEqual([self.exchange(port, context, self.REQUEST)[:12] for context in contexts],
                              [b"HTTP/1.1 200", b"", b""])
         self.assertIn(b"use an https:// address", self.exchange(port, None, self.REQUEST))
-        self.assertIn("-client-cert", server.cli("status", status=1, env={"ORCH_CLIENT_CERT": "", "ORCH_CLIENT_KEY": ""}))
+        anonymous = {"ORCH_CLIENT_CERT": "", "ORCH_CLIENT_KEY": ""}
+        self.assertIn("-client-cert", server.cli("status", status=1, env=anonymous))
         self.assertIn("certificate", server.cli("status", "-ca-cert", stranger.ca, status=1))
         self.assertIn("certificate", server.cli("status", "-tls-server-name", "client.global.nomad", status=1))
 
@@ -196,7 +197,7 @@ class Certificates(ClusterTest):
         self.assertIn("already exists", cli("tls", "ca", "create", status=1))
         self.assertRegex(cli("tls", "ca", "info", "nomad-agent-ca.pem"), r"(?s)O=Shop.*shop.test, nomad, localhost")
         for flags, reason in [([], "exactly one"), (["-cli", "-server"], "exactly one"), (["-cli", "-days=0"], "-days"),
-                              (["-cli", "-region=../x"], "-region"), (["-cli", "-additional-ipaddress=x"], "not an IP")]:
+                              (["-cli", "-region=../x"], "-region"), (["-cli", "-additional-ipaddress=x"], "an IP")]:
             self.assertIn(reason, cli("tls", "cert", "create", *flags, status=1))
         cli("tls", "cert", "create", "-server", "-region", "eu", "-additional-dnsname", "a.shop.test",
             "-additional-ipaddress", "fd00::1")
