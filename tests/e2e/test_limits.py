@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import struct
+from pathlib import Path
 
 import wire
 from certificates import Authority
@@ -86,8 +87,10 @@ class Limits(ClusterTest):
         server = self.server(top=f"ports {{ dns = {dns} }}\n")
 
         def sockets():
-            return len(os.listdir(f"/proc/{server.process.pid}/fd"))
-        before = sockets()
+            """Only those, since the log opens its files when it likes."""
+            links = [os.readlink(each) for each in Path(f"/proc/{server.process.pid}/fd").iterdir()]
+            return sum(link.startswith("socket:") for link in links)
+        before = until("it has its sockets", sockets)
         beginnings = [request("/v1/jobs?index=999999"), request("/v1/event/stream"), b"GET /v1",
                       request("/v1/jobs", "Content-Length: 9", method="PUT") + b"{"]
         held = [self.connect(server.ports[0], each) for each in beginnings * 10]
