@@ -11,9 +11,9 @@
 
 /* Each is about two milliseconds. */
 enum {
-    ROWS_PER_SLICE = 4000,
+    ROWS_PER_SLICE = 2000,
     FILTER_WEIGHT = 4,
-    BYTES_PER_SLICE = 512 << 10
+    BYTES_PER_SLICE = 128 << 10
 };
 
 typedef struct {

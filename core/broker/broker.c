@@ -4,7 +4,9 @@
 /* In nodes and allocations looked at: some milliseconds. */
 enum {
     ROUND_EFFORT = 200000,
-    LOOK_EFFORT = 40
+    LOOK_EFFORT = 40,
+    SMALL_JOB_ALLOCS = 100,
+    FEW_LOOKS = 8
 };
 #define NODE_BACKOFF (10 * SECOND)
 
@@ -105,10 +107,16 @@ static void finish_look(Broker *broker, Mark *mark, const Look *look)
     mark_tidy(broker, mark);
 }
 
-/* A look that was costly to begin may go on for longer, or the next round would only pay for it again. */
-static bool is_spent(const Round *round, bool look_begun)
+/* `next` may be NULL. */
+static bool is_spent(const Round *round, const Mark *next)
 {
-    return round->rows >= COMMAND_ROWS || round->effort >= (look_begun ? 2 * ROUND_EFFORT : ROUND_EFFORT);
+    if (round->rows >= COMMAND_ROWS)
+        return true;
+    /* A few small jobs share the plan of a costly one, rather than wait for another as costly. */
+    if (next && !next->look && next->job->allocs.count < SMALL_JOB_ALLOCS && round->looks.count < FEW_LOOKS)
+        return false;
+    /* A look that was costly to begin may go on for longer, or the next round would only pay for it again. */
+    return round->effort >= (next && next->look ? 2 * ROUND_EFFORT : ROUND_EFFORT);
 }
 
 static void take_turn(Broker *broker, Round *round, Mark *mark, int64_t rows)
@@ -136,7 +144,7 @@ static void take_turns(Broker *broker, Round *round)
         /* A second look in one round would not see what the first decided. */
         if (round_has_preempted(round, mark->job) || (mark->look && mark->look->finished))
             break;
-        if (round->looks.count && is_spent(round, mark->look))
+        if (round->looks.count && is_spent(round, mark))
             break;
         take_turn(broker, round, mark, rows);
     }
@@ -154,7 +162,7 @@ static void audit_some(Broker *broker, Round *round)
     JobEntry *entry =
         tree_seek(&broker->state->job_entries,
                   &(JobEntry){.namespace_name = broker->audit_namespace, .id = broker->audit_id}, &cursor);
-    for (; entry && !is_spent(round, false) && !round->plan->parts.count; entry = tree_next(&cursor)) {
+    for (; entry && !is_spent(round, NULL) && !round->plan->parts.count; entry = tree_next(&cursor)) {
         mark_job(broker, entry);
         take_turn(broker, round, entry->broker_mark, COMMAND_ROWS);
         broker->counts.audit_repairs += round->plan->parts.count > 0;

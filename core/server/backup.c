@@ -1,4 +1,4 @@
-/* Writes and reads the file of a backup. */
+/* Writes and reads the file of a backup: a title, a Backup, the bytes of its state, and a digest of all that. */
 #include "server/backup.h"
 
 #include <gnutls/crypto.h>
@@ -16,7 +16,7 @@ const Type backup_type = TYPE(Backup,
     FIELD(Backup, index, INT, 1, NULL),
     FIELD(Backup, time_ns, INT, 2, NULL),
     FIELD(Backup, keys, BYTES, 3, NULL),
-    FIELD(Backup, state, BYTES, 4, NULL));
+    FIELD(Backup, state, BYTES, 0, NULL));
 /* clang-format on */
 
 void backup_digest(const void *data, size_t size, unsigned char digest[BACKUP_DIGEST_SIZE])
@@ -34,10 +34,9 @@ void backup_encode(Backup *backup, const Snapshot *view, Buf *out)
 {
     unsigned char digest[BACKUP_DIGEST_SIZE];
     size_t start = out->size;
-    snapshot_encode(view, append, &backup->state);
     buf_add_text(out, title);
     record_pack(out, backup);
-    buf_free(&backup->state);
+    snapshot_encode(view, append, out);
     backup_digest(out->data + start, out->size - start, digest);
     buf_add(out, digest, sizeof digest);
 }
@@ -52,7 +51,10 @@ Error *backup_decode(const void *data, size_t size, Backup **backup)
     backup_digest(bytes, size, digest);
     if (memcmp(digest, bytes + size, sizeof digest) != 0)
         return error_new(ERROR_INVALID, "the snapshot's checksum is wrong: it is cut short or damaged");
-    return record_unpack(&backup_type, bytes + TITLE_SIZE, size - TITLE_SIZE, WIRE_STORED, backup);
+    size_t offset = TITLE_SIZE;
+    TRY(record_unpack_next(&backup_type, bytes, size, &offset, WIRE_STORED, backup));
+    buf_add(&(*backup)->state, bytes + offset, size - offset);
+    return NULL;
 }
 
 Error *backup_count_rows(const Backup *backup, StringMap *counts)
