@@ -1,4 +1,4 @@
-/* Writes and reads the file of a backup: a title, a Backup, the bytes of its state, and a digest of all that. */
+/* Writes and reads the file of a backup. */
 #include "server/backup.h"
 
 #include <gnutls/crypto.h>

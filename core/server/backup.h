@@ -1,4 +1,4 @@
-/* The file that `operator snapshot save` writes: a line that names it, a record, and the SHA-256 of both. */
+/* The file that `operator snapshot save` writes: a line that names it, a record, the state, and the SHA-256 of all that. */
 #pragma once
 
 #include "base/string_map.h"
