@@ -2,6 +2,7 @@
 #pragma once
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -88,6 +89,34 @@ static inline bool is_in_allocation(const char *real_path, const OrchTask *task)
 {
     AUTO_FREE char *root = formatted("%s/..", task->task_dir);
     return is_beneath(real_path, root);
+}
+
+/* Whether another task of the group may be able to change where this path of the allocation leads. */
+static inline bool is_in_others_reach(const char *real_path, const OrchTask *task)
+{
+    AUTO_FREE char *shared = realpath(task->alloc_dir, NULL);
+    return is_in_allocation(real_path, task) && !is_beneath(real_path, task->task_dir) && !same(real_path, shared);
+}
+
+/* Opens a path that realpath gave, with O_PATH, and fails if a link has come into it since. With `create`, what is
+ * missing is made a folder. */
+static inline int open_without_links(const char *real_path, bool create)
+{
+    AUTO_FREE char *names = formatted("%s", real_path);
+    int fd = open("/", O_PATH | O_CLOEXEC);
+    for (char *rest = names + 1, *name; fd >= 0 && (name = strsep(&rest, "/"));) {
+        AUTO_CLOSE int parent = fd;
+        struct stat file;
+        fd = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        if (fd < 0 && errno == ENOENT && create && mkdirat(parent, name, 0755) == 0)
+            fd = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        if (fd >= 0 && (fstat(fd, &file) != 0 || S_ISLNK(file.st_mode))) {
+            close(fd);
+            errno = ELOOP;
+            return -1;
+        }
+    }
+    return fd;
 }
 
 /* The task's port with this label, which the config's `key` names. Fails the call if there is none. */

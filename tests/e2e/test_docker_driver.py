@@ -56,6 +56,7 @@ class DockerDriver(DockerTest):
             ("pids_limit = 51", "from 1 to 50"),
             (f'volumes = ["{self.cluster.dir}:/host"]', "volumes.enabled"),
             ('volumes = ["../..:/host"]', "volumes.enabled"),
+            ('volumes = ["..:/all"]', "another task's folders"),
             ('volume_driver = "local"', "volumes.enabled"),
             ('devices = [{ host_path = "/dev/null" }]', "volumes.enabled"),
             (block("mount", 'target = "/v"', 'source = "named"'), "volumes.enabled"),

@@ -1,11 +1,11 @@
-"""A registry that does not answer delays only the tasks that need it."""
+"""A registry that does not answer delays only the tasks that need it, and gives no task time for mischief."""
 
 import signal
 
 from containers import UNPLUGGED, DockerTest, boxed
-from engine import REGISTRY, isolate
+from engine import PASSWORD, REGISTRY, USER, isolate
 from harness import until
-from support import ended, events
+from support import block, ended, events, task
 
 setUpModule = isolate
 
@@ -23,3 +23,22 @@ class DockerQueue(DockerTest):
         assert len(self.agent.allocs(job, "pending")) == count
         self.agent.cli("job", "stop", "-detach", job)
         ended(self.agent, job, count=count)
+
+    def test_a_source_that_is_swapped_for_a_link_during_the_pull_leads_nowhere_new(self):
+        self.start()
+        self.engine.publish(f"{REGISTRY}/slow:1")
+        self.engine.registry.send_signal(signal.SIGSTOP)
+        fill = task("mkdir $NOMAD_ALLOC_DIR/in; touch $NOMAD_ALLOC_DIR/in/own", block("lifecycle", 'hook = "prestart"'),
+                    name="u")
+        job = self.launch(fill, boxed("ls /in", UNPLUGGED, 'volumes = ["../alloc/in:/in", "../alloc/new/er:/new"]',
+                                      block("auth", f'username = "{USER}"', f'password = "{PASSWORD}"'),
+                                      image=f"{REGISTRY}/slow:1"))
+        [alloc] = until("it waits for the image", lambda: [
+            each for each in self.agent.allocs(job) if "the image" in events(self.agent, each)])
+        source = self.agent.data_dir / "alloc" / alloc["ID"] / "alloc/in"
+        source.rename(source.with_name("moved"))
+        source.symlink_to(self.cluster.dir)
+        self.engine.registry.send_signal(signal.SIGCONT)
+        ended(self.agent, job)
+        assert self.log_of(alloc) == "own\n"
+        until("no pin is left", lambda: not list(self.agent.data_dir.rglob("*.pin-*")))

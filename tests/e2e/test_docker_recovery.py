@@ -137,3 +137,14 @@ class DockerRecovery(DockerTest):
         first.start()
         until("one that it has forgotten is too", lambda: self.engine.containers("-a") == kept)
         assert other.api(f"/v1/node/{node_id(other, other)}")["Drivers"]["docker"]["Healthy"]
+
+    def test_a_task_that_ends_while_the_engine_is_down_says_that_output_may_be_missing(self):
+        self.start()
+        self.count()
+        pid = int(self.engine.run("inspect", "-f", "{{.State.Pid}}", *self.engine.containers()))
+        self.engine.stop()
+        (self.local / "enough").touch()
+        until("it ends", lambda: not alive(pid))
+        self.engine.start()
+        ended(self.agent, self.job, "failed")
+        assert "while the engine was down" in events(self.agent, self.alloc)

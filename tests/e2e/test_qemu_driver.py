@@ -102,6 +102,13 @@ class QemuDriver(ClusterTest):
             assert self.stop(alloc) >= 2 or signal != 15
             assert f"terminating on signal {signal} " in self.agent.cli("alloc", "logs", "-stderr", alloc["ID"])
 
+    def test_an_image_that_other_tasks_can_reach_is_held_in_place(self):
+        self.start()
+        copy = task(f"cp '{self.images}/halt.img' ../alloc/", block("lifecycle", 'hook = "prestart"'), name="u")
+        alloc = self.boot("VM", copy, machine('image_path = "../alloc/halt.img"'))
+        folder = self.agent.data_dir / "alloc" / alloc["ID"]
+        assert (folder / "t/shared-image").samefile(folder / "alloc/halt.img")
+
     def test_what_the_operator_has_not_allowed_and_what_is_missing_are_named(self):
         self.start('args_allowlist = ["-rtc"]', 'emulators_allowlist = ["x86_64"]')
         outside = self.cluster.write("outside.img", "")

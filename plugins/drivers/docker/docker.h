@@ -40,6 +40,7 @@ typedef struct {
     const OrchTask *task;
     json_t *body;
     json_t *host; /* its HostConfig */
+    int pins;
 } Plan;
 
 /* Checks the config against what the operator allows, and fills in the plan. */
@@ -52,6 +53,11 @@ json_t *json_of(const OrchValue *value);
 bool plan_mounts(Plan *plan);
 /* Where a path leads, from the folder `base`. Fails if that is outside the allocation and not `anywhere`. */
 char *resolve_path(OrchCall *call, const OrchTask *task, const char *base, const char *path, bool anywhere);
+
+/* pins.c */
+/* A path at which the engine will find what is at this one now. NULL if the call has failed. */
+char *pin_source(Plan *plan, const char *real, bool may_create);
+bool pins_remove(const Docker *driver, OrchCall *call, const char *run_id);
 
 /* network.c */
 bool plan_network(Plan *plan);

@@ -66,6 +66,7 @@ void connection_close(Connection *connection);
 
 /* Output without a terminal comes in frames, each of one stream: 1 is stdout, 2 stderr, 3 the engine's own errors. */
 enum {
+    FOLLOWER_MISSED_THE_END = 3, /* its exit status, if the container ended while the engine was down */
     FRAME_HEADER_BYTES = 8,
 };
 

@@ -40,9 +40,24 @@ static bool has_consent(const Plan *plan)
     return orch_get_bool(volume_settings(plan), "enabled");
 }
 
-static char *resolve_source(const Plan *plan, const char *source)
+/* Whether it is the allocation's folder, or directly in it. */
+static bool holds_task_folders(const char *real, const OrchTask *task)
 {
-    return resolve_path(plan->call, plan->task, plan->task->task_dir, source, has_consent(plan));
+    AUTO_FREE char *parent = formatted("%.*s", (int)(strrchr(real, '/') - real), real);
+    AUTO_FREE char *own = realpath(task->task_dir, NULL);
+    return !own || is_beneath(own, real) || is_beneath(own, parent);
+}
+
+static char *resolve_source(Plan *plan, const char *source, bool may_create)
+{
+    char *real = resolve_path(plan->call, plan->task, plan->task->task_dir, source, has_consent(plan));
+    if (!real || has_consent(plan) || !is_in_others_reach(real, plan->task))
+        return real;
+    AUTO_FREE char *exposed = real;
+    if (!holds_task_folders(exposed, plan->task))
+        return pin_source(plan, exposed, may_create);
+    orch_fail(plan->call, ORCH_DENIED, "%s would let it replace another task's folders, and " NO_CONSENT, source);
+    return NULL;
 }
 
 static bool add_bind(Plan *plan, const char *source, const char *target, const char *options)
@@ -76,7 +91,7 @@ static bool add_volume(Plan *plan, const char *volume)
                          volume);
     if (given(plan->task->config, "volume_driver") && source[0] != '/')
         return add_bind(plan, source, target, options);
-    AUTO_FREE char *path = resolve_source(plan, source);
+    AUTO_FREE char *path = resolve_source(plan, source, true);
     return path && add_bind(plan, path, target, options);
 }
 
@@ -112,7 +127,7 @@ static bool add_mount(Plan *plan, const OrchValue *block)
     if (same(type, "bind")) {
         if (!source)
             return orch_fail(plan->call, ORCH_INVALID, "mount: the type bind needs a source");
-        if (!(source = path = resolve_source(plan, source)))
+        if (!(source = path = resolve_source(plan, source, false)))
             return false;
     } else if (same(type, "volume")) {
         if (!has_consent(plan))

@@ -68,14 +68,14 @@ bool run_start(void *self, OrchCall *call, const OrchTask *task)
         return (has_started(look.json) || start_container(driver, call, task->run_id)) &&
                follow(driver, call, task->run_id, json_at(look.json, "Config.Labels"));
     AUTO_JSON json_t *body = json_object();
-    Plan plan = {driver, call, task, body, NULL};
-    if (look.status != HTTP_NOT_FOUND || !plan_container(&plan))
+    Plan plan = {driver, call, task, .body = body};
+    if (look.status != HTTP_NOT_FOUND)
         return false;
     AUTO_FREE char *note = run_note_path(driver, task->run_id), *name = formatted(CONTAINER, task->run_id);
     AUTO_CLOSE int fd = open(note, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return orch_fail_for_now(call, ORCH_FAILED, "cannot make %s: %s", note, strerror(errno));
-    return network_hold(driver, &plan) &&
+    return plan_container(&plan) && network_hold(driver, &plan) &&
            image_instantiate(driver, call, task, given(task->config, "load") ? IMAGE_LOADED : IMAGE_PULLED, name,
                              body) &&
            start_container(driver, call, task->run_id) && follow(driver, call, task->run_id, json_at(body, "Labels"));
@@ -141,7 +141,9 @@ static void describe_end(const json_t *state, const OrchRunStatus *follower, Orc
     status->exited_unix_ns = engine_time_ns(json_text(state, "FinishedAt"));
     const char *error = json_text(state, "Error");
     snprintf(status->message, sizeof status->message, "%s",
-             *error                   ? error
+             *error ? error
+             : has_finished(follower) && follower->exit_code == FOLLOWER_MISSED_THE_END
+                 ? "it ended while the engine was down, and the engine may have dropped what it wrote in that time"
              : has_finished(follower) ? follower->message
                                       : "the end of its output was not collected");
 }
@@ -224,7 +226,8 @@ bool run_remove(void *self, OrchCall *call, const char *run_id)
     AUTO_FREE char *note = run_note_path(driver, run_id);
     bool is_kept = !orch_get_bool(orch_get(driver->settings, "gc"), "container");
     if (!(is_kept ? run_kill(driver, call, run_id) : container_delete(driver, call, name)) ||
-        !container_delete(driver, call, holder) || !driver->host->processes->remove(driver->host, call, run_id))
+        !container_delete(driver, call, holder) || !pins_remove(driver, call, run_id) ||
+        !driver->host->processes->remove(driver->host, call, run_id))
         return false;
     return unlink(note) == 0 || errno == ENOENT ||
            orch_fail_for_now(call, ORCH_FAILED, "cannot remove %s: %s", note, strerror(errno));

@@ -20,6 +20,19 @@ static void add_option(Words *args, const char *name, const char *value)
     words_add(args, "%s", value);
 }
 
+/* qemu opens its disk by name, and by then another task could have put a link there. So it gets a second name for the
+ * file, in the task's own folder. */
+static bool hold_in_place(OrchCall *call, const OrchTask *task, char **real)
+{
+    AUTO_CLOSE int fd = open_without_links(*real, false);
+    AUTO_FREE char *opened = formatted("/proc/self/fd/%d", fd), *checked = *real;
+    *real = formatted("%s/shared-image", task->task_dir);
+    return (fd >= 0 && (unlink(*real) == 0 || errno == ENOENT) &&
+            linkat(AT_FDCWD, opened, AT_FDCWD, *real, AT_SYMLINK_FOLLOW) == 0) ||
+           orch_fail(call, ORCH_FAILED, "image_path: cannot link %s into the task's folder: %s", checked,
+                     strerror(errno));
+}
+
 static bool add_disk(const OrchValue *settings, OrchCall *call, const OrchTask *task, Words *args)
 {
     static const char *const interfaces[] = {"ide", "scsi", "sd", "mtd", "floppy", "pflash", "virtio", "none"};
@@ -46,6 +59,8 @@ static bool add_disk(const OrchValue *settings, OrchCall *call, const OrchTask *
                          "image_path: %s is outside the allocation's folder and the qemu plugin's image_paths", image);
     if (!S_ISREG(file.st_mode) && !S_ISBLK(file.st_mode))
         return orch_fail(call, ORCH_INVALID, "image_path: %s is not a file or a disk", image);
+    if (is_in_others_reach(real, task) && !hold_in_place(call, task, &real))
+        return false;
 
     AUTO_FREE char *escaped = allocated(calloc(strlen(real) + 1, 2));
     for (char *from = real, *to = escaped; *from; *to++ = *from++)

@@ -98,11 +98,13 @@ static long copy_log(Engine *engine, OrchCall *call, const char *container, Foll
     return log.status;
 }
 
-static void follow(Engine *engine, const char *container, Cursor *cursors)
+/* Returns the exit status. */
+static int follow(Engine *engine, const char *container, Cursor *cursors)
 {
     OwnCall own = own_call(-1);
     OrchCall *call = &own.call;
     int attempts = 0;
+    bool was_away = false;
     for (int pause_ms = FIRST_PAUSE_MS;; pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
         AUTO_REQUEST Request look = {0};
         if (engine_ask(engine, call, &look, "/containers/%s/json", container)) {
@@ -110,14 +112,16 @@ static void follow(Engine *engine, const char *container, Cursor *cursors)
             Follower follower = {.cursors = cursors, .terminal = json_is_true(json_at(look.json, "Config.Tty"))};
             /* A followed log may end before its last lines, so it is read once more when the container has ended. */
             long status = cursors ? copy_log(engine, call, container, follower, running) : 501;
+            was_away = was_away && !running;
             if (!running && (status == 200 || status == 501 || ++attempts == LAST_ATTEMPTS))
-                return;
+                return was_away ? FOLLOWER_MISSED_THE_END : 0;
             AUTO_REQUEST Request wait = {.method = "POST"};
             if (status == 501) /* The logging driver keeps nothing to read. */
                 engine_ask(engine, call, &wait, "/containers/%s/wait", container);
         } else if (look.status == HTTP_NOT_FOUND) {
-            return;
+            return 0;
         } else {
+            was_away = true;
             engine->api_minor = 0;
         }
         call_sleep(call, pause_ms);
@@ -141,6 +145,5 @@ int main(int argc, char **argv)
             cursors = unsaved;
     }
     Engine engine = {argv[3], *argv[4] ? argv[4] : NULL, *argv[5] ? argv[5] : NULL, *argv[6] ? argv[6] : NULL, 0};
-    follow(&engine, argv[1], cursors);
-    return 0;
+    return follow(&engine, argv[1], cursors);
 }
