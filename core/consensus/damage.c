@@ -71,8 +71,9 @@ static bool trim_open_segment(const char *path)
     if (pread(fd, buf_room(&file, (size_t)hole), (size_t)hole, 0) != hole)
         return false;
     buf_resize(&file, (size_t)hole);
-    size_t written = without_zeros(&file);
-    return sound_size(&file, written) >= written && ftruncate(fd, hole) == 0;
+    size_t written = without_zeros(&file), sound = sound_size(&file, written);
+    /* libraft takes two words of zeros for the end of the batches, and one alone for a failure to read. */
+    return sound >= written && ftruncate(fd, (off_t)(sound + 2 * (size_t)WORD)) == 0;
 }
 
 static Error *check_open_segment(const char *path)

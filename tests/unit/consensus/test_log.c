@@ -1,5 +1,6 @@
 /* The log of a lone server: what is acknowledged comes back, and damage is named. */
 #include <stdatomic.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -343,6 +344,47 @@ static void a_large_command_is_applied_whole_or_not_at_all(void **state)
     stop();
 }
 
+/* Runs the log for one command of this size, and returns the path of the segment that then holds it. */
+static char *write_segment(size_t command_size)
+{
+    AUTO_FREE char *command = xasprintf("%*s", (int)command_size, "x");
+    int before = machine.acknowledged;
+    start(0);
+    submit(command);
+    RUN_UNTIL(machine.acknowledged > before);
+    stop();
+    AUTO_STRINGS Strings names = {0};
+    assert_succeeds(folder_list(machine.folder, &names));
+    const char *last = "";
+    VEC_EACH (name, &names)
+        if (name[0] == '0' && strcmp(name, last) > 0)
+            last = name;
+    return xasprintf("%s/%s", machine.folder, last);
+}
+
+static size_t size_of(const char *path)
+{
+    struct stat file;
+    assert_int_equal(stat(path, &file), 0);
+    return (size_t)file.st_size;
+}
+
+static void a_kill_may_leave_a_segment_that_ends_anywhere_in_a_block(void **state)
+{
+    (void)state;
+    const size_t block = 1 << 16;
+    free(write_segment(8));
+    AUTO_FREE char *sample = write_segment(8), *open_path = xasprintf("%s/open-1", machine.folder);
+    size_t overhead = size_of(sample) - 8;
+    for (size_t left = 0; left <= 24; left += 8) {
+        AUTO_FREE char *path = write_segment(block - left - overhead);
+        assert_int_equal(size_of(path), block - left);
+        assert_int_equal(rename(path, open_path), 0);
+        assert_int_equal(truncate(open_path, 1 << 20), 0);
+        assert_restart_gives_the_same_state();
+    }
+}
+
 static void a_newer_format_is_refused_by_name(void **state)
 {
     (void)state;
@@ -397,6 +439,7 @@ int main(void)
         TEST(damage_is_refused_and_not_started_over),
         TEST(a_snapshot_that_cannot_be_read_is_not_passed_over),
         TEST(a_large_command_is_applied_whole_or_not_at_all),
+        TEST(a_kill_may_leave_a_segment_that_ends_anywhere_in_a_block),
         TEST(a_newer_format_is_refused_by_name),
         TEST(the_quicker_checksum_is_librafts_own),
     };
