@@ -8,6 +8,18 @@ static char *expand(const OfferPlace *place, const char *text)
     return environment_expand(place->environment, text_or_empty(text));
 }
 
+bool offer_needs_task_address(const Task *task)
+{
+    VEC_EACH (service, &task->services) {
+        if (text_equal(service->address_mode, "driver"))
+            return true;
+        VEC_EACH (check, &service->checks)
+            if (text_equal(check->address_mode, "driver"))
+                return true;
+    }
+    return false;
+}
+
 char *offer_key(const OfferPlace *place, const Service *service)
 {
     AUTO_FREE char *name = expand(place, service->name), *port = expand(place, service->port);
@@ -28,12 +40,29 @@ static const AssignedPort *find_port(const OfferPlace *place, const char *label,
     return found;
 }
 
-/* `custom` is an address that the job gives, or empty. Drivers do not tell their containers' addresses, so the mode
- * "driver" means the allocation's own network if it has one, and else the way in from the host. */
+/* Older job files map a port with the driver's port_map, a block or an attribute, and not with `to`. */
+static int64_t port_inside(const OfferPlace *place, const AssignedPort *port)
+{
+    const Value *maps = place->task ? value_get(place->task->config, "port_map") : NULL;
+    const Value *mapped = value_get(maps, port->label);
+    for (size_t at = 0; !mapped && maps && maps->kind == VALUE_LIST && at < maps->list.count; at++)
+        mapped = value_get(maps->list.items[at], port->label);
+    int64_t number = mapped && mapped->kind == VALUE_INT ? mapped->integer : port->to;
+    if (mapped && mapped->kind == VALUE_STRING) {
+        AUTO_FREE char *text = expand(place, mapped->string);
+        error_free(int_parse(text, &number)); /* The driver starts no task with one that is wrong. */
+    }
+    return number > 0 ? number : port->value;
+}
+
+/* `custom` is an address that the job gives, or empty. The mode "driver" means the task's own address, or else the
+ * allocation's, or else the way in from the host. */
 static Error *locate(const OfferPlace *place, const char *mode, const char *label, const char *custom, char **host,
                      int64_t *number)
 {
-    bool by_driver = text_equal(mode, "driver"), has_network = !text_is_empty(place->alloc_address);
+    bool by_driver = text_equal(mode, "driver");
+    const char *inner = text_or(by_driver ? place->task_address : NULL, place->alloc_address);
+    bool has_network = !text_is_empty(inner);
     bool inside = text_after(mode, "alloc") || (by_driver && has_network);
     if (inside && !has_network)
         return error_new(ERROR_INVALID, "address_mode is \"%s\", but the allocation has no network of its own", mode);
@@ -42,12 +71,12 @@ static Error *locate(const OfferPlace *place, const char *mode, const char *labe
     AUTO_ERROR Error *is_label = int_parse(label, number);
     const AssignedPort *port = *label ? find_port(place, label, by_driver && !inside ? *number : 0) : NULL;
     if (port)
-        *number = inside && port->to > 0 ? port->to : port->value;
+        *number = inside ? port_inside(place, port) : port->value;
     else if (*label && (is_label || *number < 1 || *number > UINT16_MAX))
         return error_new(ERROR_INVALID, "the allocation has no port \"%s\"", label);
 
     IdText room;
-    const char *own = inside ? place->alloc_address
+    const char *own = inside ? inner
                       : port ? port->address
                              : node_fact(place->environment->node, "attr.unique.network.ip-address", &room);
     *host = xstrdup(text_or(custom, text_or_empty(own)));

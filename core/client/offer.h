@@ -9,7 +9,10 @@ typedef struct {
     const Task *task; /* NULL for a service of the group */
     const Environment *environment;
     const char *alloc_address; /* in its own network, or NULL */
+    const char *task_address;  /* as its driver tells it, or NULL */
 } OfferPlace;
+
+bool offer_needs_task_address(const Task *task);
 
 /* Tells the service from the allocation's others, unless the job names it twice. */
 char *offer_key(const OfferPlace *place, const Service *service);

@@ -23,6 +23,7 @@ typedef struct {
     bool stale;             /* its run is to be inspected */
     bool paused;            /* a call failed: the next waits for the poll */
     bool removal_paused;
+    char *address; /* of its run, as the driver tells it: empty for none, and NULL until it is inspected */
 
     /* The last measurement of its usage. */
     Id sampled_run;
@@ -84,3 +85,5 @@ void task_runner_take_turn(TaskRunner *runner);
 void task_runner_advance(TaskRunner *runner);
 /* Whether it is dead, and the driver holds nothing of it. */
 bool task_runner_is_idle(const TaskRunner *runner);
+/* Whether its services need an address that the driver has yet to tell. */
+bool task_runner_awaits_address(const TaskRunner *runner);

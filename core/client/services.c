@@ -128,14 +128,14 @@ static void make_offers(AllocRunner *runner)
     CLEANUP(offers_free) Offers former = runner->services->offers;
     runner->services->offers = (Offers){0};
     AUTO_ENVIRONMENT Environment shared = group_environment(runner);
-    OfferPlace place = {alloc, NULL, &shared, runner->stored.progress->address};
+    OfferPlace place = {alloc, NULL, &shared, .alloc_address = runner->stored.progress->address};
     VEC_EACH (service, &alloc_group(alloc)->services)
         add_offer(runner, &former, &place, service);
     VEC_EACH (task, &runner->tasks) {
         if (!is_offering(task))
             continue;
         AUTO_ENVIRONMENT Environment own = task->driver ? task_environment(task, false) : group_environment(runner);
-        OfferPlace own_place = {alloc, task_runner_task(task), &own, place.alloc_address};
+        OfferPlace own_place = {alloc, task_runner_task(task), &own, place.alloc_address, task->address};
         VEC_EACH (service, &own_place.task->services)
             add_offer(runner, &former, &own_place, service);
     }
@@ -210,7 +210,7 @@ static bool has_begun(const AllocRunner *runner)
 static bool knows_enough(const AllocRunner *runner)
 {
     VEC_EACH (task, &runner->tasks)
-        if (is_offering(task) && !templates_env_is_known(task))
+        if (is_offering(task) && (!templates_env_is_known(task) || task_runner_awaits_address(task)))
             return false;
     return runner->client->node != NULL;
 }

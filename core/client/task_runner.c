@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "client/lifecycle.h"
+#include "client/offer.h"
 #include "client/provision.h"
 #include "client/signals.h"
 #include "client/task_spec.h"
@@ -187,6 +188,7 @@ static void on_inspected(Work *work, Error *result)
         task_on_started(progress, &context);
     if (state == ORCH_RUN_RUNNING) {
         runner->needs_word = false;
+        text_set(&runner->address, call->status.address);
         poll_later(runner);
     } else if (!is_known && runner->unverified) {
         task_on_vanished(progress, &context, call->status.message);
@@ -323,6 +325,12 @@ static void begin_signal(TaskRunner *runner)
                           (TaskCall){.signal = signal});
 }
 
+bool task_runner_awaits_address(const TaskRunner *runner)
+{
+    return runner->progress->step == STEP_RUNNING && runner->driver && !runner->address &&
+           offer_needs_task_address(task_runner_task(runner));
+}
+
 static void advance_run(TaskRunner *runner)
 {
     TaskProgress *progress = runner->progress;
@@ -334,7 +342,7 @@ static void advance_run(TaskRunner *runner)
             fail_start(runner, event_type, error);
     } else if (!runner->driver || runner->paused) {
         return;
-    } else if (runner->unverified || runner->stale) {
+    } else if (runner->unverified || runner->stale || task_runner_awaits_address(runner)) {
         runner->stale = false;
         runner->call = submit(runner, &inspect_kind, progress->run_id, (TaskCall){0});
     } else if (must_signal) {
@@ -419,6 +427,7 @@ void task_runner_take_turn(TaskRunner *runner)
     hash_put(&client_of(runner)->runs, &run, sizeof run, runner);
     runner->signalled_step = STEP_WAITING;
     runner->stale = runner->paused = runner->needs_word = false;
+    text_set(&runner->address, NULL);
 }
 
 bool task_runner_is_idle(const TaskRunner *runner)
@@ -461,5 +470,6 @@ void task_runner_free(TaskRunner *runner)
     templates_free(runner->templates);
     alarm_free(runner->deadline);
     alarm_free(runner->poll);
+    free(runner->address);
     free(runner);
 }

@@ -8,8 +8,6 @@ typedef enum {
 
 #define AT(type, Struct, member) &(type), offsetof(Struct, member)
 
-static const char no_driver_address[] =
-    "gives the address in the group's own network, or without one the host's: orch does not ask drivers for addresses";
 static const char has_disconnect[] = "has no effect beside a disconnect block";
 static const char no_consul[] = "has no effect: orch does not speak to Consul";
 static const char no_identity[] = "has no effect: a task has one token, for orch alone, which lasts as long as it does";
@@ -44,7 +42,6 @@ static const struct {
     {AT(network_type, Network, ip), WARNED, set_by_node, NULL},
     {AT(service_type, Service, provider), WARNED,
      "is \"consul\", for which orch's own registry stands in: nothing is sent to Consul", "consul"},
-    {AT(service_type, Service, address_mode), WARNED, no_driver_address, "driver"},
     {AT(service_type, Service, address_mode), WARNED, "gives the allocation's one address, of whichever family",
      "alloc_ipv6"},
     {AT(service_type, Service, enable_tag_override), WARNED, no_consul, NULL},
@@ -53,7 +50,6 @@ static const struct {
     {AT(service_type, Service, identity), WARNED, no_identity, NULL},
     {AT(check_type, Check, type), WARNED,
      "is \"grpc\", which orch does not speak: the check passes if the port takes a connection", "grpc"},
-    {AT(check_type, Check, address_mode), WARNED, no_driver_address, "driver"},
     {AT(check_type, Check, expose), WARNED, no_consul, NULL},
     {AT(check_type, Check, advertise), WARNED, no_consul, NULL},
     {AT(service_type, Service, connect), REFUSED,

@@ -42,6 +42,7 @@ Error *driver_inspect(const Plugin *driver, Call *call, const char *run_id, Orch
     *status = (OrchRunStatus){.size = sizeof *status};
     TRY(DELEGATE(driver, call, driver->driver.inspect, inspect, run_id, status));
     status->message[sizeof status->message - 1] = '\0';
+    status->address[sizeof status->address - 1] = '\0';
     if ((unsigned)status->state > ORCH_RUN_LOST)
         return error_new(ERROR_FAILED, "the driver %s gave the unknown state %d", driver->name, (int)status->state);
     return NULL;

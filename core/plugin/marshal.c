@@ -66,8 +66,9 @@ ENDS_WITH(OrchCommand, resize_fd);
 const Layout run_status_layout = LAYOUT(OrchRunStatus,
     MEMBER(OrchRunStatus, state, NUMBER), MEMBER(OrchRunStatus, pid, NUMBER), MEMBER(OrchRunStatus, exit_code, NUMBER),
     MEMBER(OrchRunStatus, signal, NUMBER), MEMBER(OrchRunStatus, out_of_memory, NUMBER),
-    MEMBER(OrchRunStatus, exited_unix_ns, NUMBER), MEMBER(OrchRunStatus, message, CHARS));
-ENDS_WITH(OrchRunStatus, message);
+    MEMBER(OrchRunStatus, exited_unix_ns, NUMBER), MEMBER(OrchRunStatus, message, CHARS),
+    MEMBER(OrchRunStatus, address, CHARS));
+ENDS_WITH(OrchRunStatus, address);
 
 const Layout usage_layout = LAYOUT(OrchUsage,
     MEMBER(OrchUsage, cpu_user_ns, NUMBER), MEMBER(OrchUsage, cpu_system_ns, NUMBER),

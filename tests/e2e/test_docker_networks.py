@@ -40,6 +40,24 @@ class DockerNetworks(DockerTest):
         results = self.agent.api(f"/v1/client/allocation/{alloc['ID']}/checks")
         assert "80" in [each["Output"] for each in results.values()]
 
+    def test_the_address_mode_driver_gives_the_containers_own_address(self):
+        self.start()
+        mode = 'address_mode = "driver"'
+        script = f"ip -4 -o address show eth0; {SERVE}"
+        for name, port, config, inside in (("new", "to = 80", 'ports = ["http"]', 80),
+                                           ("old", "", block("port_map", "http = 81"), 81)):
+            offer = service(name, mode, check("http", mode).replace("/health", "/")) + QUICK_KILL
+            [alloc] = running(self.agent, self.launch(block("network", block('port "http"', port)),
+                                                      boxed(script, config, extra=offer)))
+            [instance] = until("it passes", lambda: self.agent.api(f"/v1/service/{name}?filter=Status==passing"))
+            assert instance["Port"] == inside
+            assert f"inet {instance['Address']}/" in until("it tells its address", lambda: self.log_of(alloc))
+        self.agent.kill()
+        self.agent.start()
+        path = f"/v1/client/allocation/{alloc['ID']}/checks"
+        until("a new agent checks it", lambda: [c.get("StatusCode") for c in self.agent.api(path).values()] == [200])
+        assert self.agent.api("/v1/service/old")[0]["Address"] == instance["Address"]
+
     def test_containers_and_processes_share_their_groups_network(self):
         folders = ("/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni")
         require(any(Path(each, "portmap").exists() for each in folders), "containernetworking-plugins is not installed")

@@ -119,6 +119,13 @@ class Registry(ClusterTest):
         client.kill()
         until("they are gone", lambda: server.api("/v1/services") == [])
 
+    def test_the_address_mode_driver_gives_the_host_to_a_task_with_no_address(self):
+        agent = self.cluster.single()
+        submit(agent, "web", group(HTTP_PORT, service("host"),
+                                   task(FOREVER, service("own", 'address_mode = "driver"'))))
+        [host], [own] = (until("it is listed", lambda: agent.api(f"/v1/service/{name}")) for name in ("host", "own"))
+        self.assertEqual((own["Address"], own["Port"]), (host["Address"], host["Port"]))
+
     def test_a_service_that_cannot_be_registered_says_why(self):
         agent = self.cluster.single()
         submit(agent, "web", group(HTTP_PORT, service("inner", 'address_mode = "alloc"'),

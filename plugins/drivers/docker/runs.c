@@ -148,6 +148,19 @@ static void describe_end(const json_t *state, const OrchRunStatus *follower, Orc
                                       : "the end of its output was not collected");
 }
 
+/* On the first of its networks that gives it one. */
+static const char *address_of(const json_t *container)
+{
+    json_t *networks = (json_t *)json_at(container, "NetworkSettings.Networks");
+    for (void *at = json_object_iter(networks); at; at = json_object_iter_next(networks, at)) {
+        const char *ipv4 = json_text(json_object_iter_value(at), "IPAddress");
+        const char *address = *ipv4 ? ipv4 : json_text(json_object_iter_value(at), "GlobalIPv6Address");
+        if (*address)
+            return address;
+    }
+    return "";
+}
+
 bool run_inspect(void *self, OrchCall *call, const char *run_id, OrchRunStatus *status)
 {
     Docker *driver = self;
@@ -168,6 +181,7 @@ bool run_inspect(void *self, OrchCall *call, const char *run_id, OrchRunStatus *
             follow_anew(driver, call, run_id, look.json);
         status->state = ORCH_RUN_RUNNING;
         status->pid = (int32_t)json_integer_value(json_at(state, "Pid"));
+        snprintf(status->address, sizeof status->address, "%s", address_of(look.json));
     } else if (has_started(look.json)) {
         if (!drain(driver, call, run_id, look.json, &follower))
             return false;
