@@ -126,7 +126,8 @@ static void translate_disconnect(Group *group)
                                group->prevent_reschedule_on_lost))
         return;
     ensure(&group->disconnect, &disconnect_strategy_type);
-    record_give(group->disconnect, lost_after_ns, group->max_client_disconnect_ns);
+    record_give(group->disconnect, lost_after_ns,
+                group->prevent_reschedule_on_lost ? 0 : group->max_client_disconnect_ns);
     record_give(group->disconnect, stop_on_client_after_ns, group->stop_after_client_disconnect_ns);
     record_give(group->disconnect, replace, !group->prevent_reschedule_on_lost);
     record_give(group, max_client_disconnect_ns, 0);

@@ -9,8 +9,9 @@ bool absence_sort(Look *look, Slot *slot, const Alloc *alloc, const NodeEntry *n
         if (!rules || (rules->replace && !rules->lost_after_ns))
             return false;
         /* The node's time is in whole seconds, rounded down. */
-        int64_t lost_ns =
-            rules->replace ? saturating_add((node->node->status_time_s + 1) * SECOND, rules->lost_after_ns) : NEVER;
+        int64_t lost_ns = rules->lost_after_ns
+                              ? saturating_add((node->node->status_time_s + 1) * SECOND, rules->lost_after_ns)
+                              : NEVER;
         if (lost_ns <= look->round->now_ns)
             return false;
         look_again_at(look, lost_ns);

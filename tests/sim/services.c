@@ -35,6 +35,7 @@ static void add_group(Chaos *chaos, Buf *json, int number, int position)
         "'LostAfter':'9m','Reconcile':'keep_replacement'",
         "'LostAfter':'1m','Reconcile':'longest_running'",
         "'LostAfter':'1m','Replace':false",
+        "'Replace':false",
         "'StopOnClientAfter':'40s'",
     };
     JobKind kind = kind_of(number);

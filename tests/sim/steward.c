@@ -143,7 +143,8 @@ static void check_alloc(const Steward *steward, const Alloc *alloc)
         sim_fail("job %s: an allocation on a node that is gone is neither lost nor unknown", alloc->job->id);
     if (alloc->status == CLIENT_UNKNOWN && down && alloc->desired == DESIRED_RUN &&
         (!node || !rules ||
-         (rules->replace && (node->status_time_s + 1) * SECOND + rules->lost_after_ns <= steward->world->now_ns)))
+         ((rules->replace || rules->lost_after_ns) &&
+          (node->status_time_s + 1) * SECOND + rules->lost_after_ns <= steward->world->now_ns)))
         sim_fail("job %s: an allocation is unknown for longer than it may be", alloc->job->id);
     if (!naive_is_live(alloc))
         return;

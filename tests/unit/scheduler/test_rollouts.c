@@ -212,6 +212,30 @@ static void an_unknown_allocation_is_lost_in_the_end(void **state)
     assert_int_equal(job_named("web")->allocs.items[0]->status, CLIENT_LOST);
 }
 
+static void one_that_may_not_be_replaced_is_given_up_only_at_its_lost_after(void **state)
+{
+    static const struct {
+        const char *rules;
+        int replacements;
+    } cases[] = {
+        {",'Disconnect':{'LostAfter':'1h','Replace':false}", 1},
+        {",'Disconnect':{'Replace':false}", 0},
+        {",'MaxClientDisconnect':'1h','PreventRescheduleOnLost':true", 0},
+    };
+    for (size_t at = 0; at < COUNT_OF(cases); at++) {
+        assert_true(cluster_free(state) == 0 && cluster_make(state) == 0);
+        start("service", 1, cases[at].rules);
+        add_node(world_node(2, 4000, 8192));
+        set_node(1, NODES_DOWN);
+        world_wait(world, HOUR);
+        assert_int_equal(live_on("web", "n2"), 0);
+        world_wait(world, SECOND);
+        assert_int_equal(live_on("web", "n2"), cases[at].replacements);
+        assert_int_equal(job_named("web")->allocs.items[0]->status,
+                         cases[at].replacements ? CLIENT_LOST : CLIENT_UNKNOWN);
+    }
+}
+
 static void a_replacement_waits_until_the_client_must_have_stopped_its_copy(void **state)
 {
     (void)state;
@@ -238,6 +262,7 @@ int main(void)
         cluster_test(a_drain_with_nowhere_to_go_stops_one_and_waits_for_its_deadline),
         cluster_test(a_node_that_returns_keeps_the_copy_that_reconcile_names),
         cluster_test(an_unknown_allocation_is_lost_in_the_end),
+        cluster_test(one_that_may_not_be_replaced_is_given_up_only_at_its_lost_after),
         cluster_test(a_replacement_waits_until_the_client_must_have_stopped_its_copy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
