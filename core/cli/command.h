@@ -60,6 +60,7 @@ struct Cli {
 
     VEC(StringPair) flags;
     HttpClient *http;
+    bool is_following; /* it has made a blocking query, so its reads outlast an election */
 };
 
 /* NULL past the last. */

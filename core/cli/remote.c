@@ -3,10 +3,14 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/net.h"
 #include "cli/print.h"
 #include "http/url.h"
 #include "model/record_json.h"
+
+#define FOLLOWER_PATIENCE (30 * SECOND)
+#define RETRY_PAUSE (200 * MILLISECOND)
 
 /* A request and its answer. */
 typedef struct {
@@ -142,9 +146,30 @@ static HttpClient *http_of(Cli *cli)
     return cli->http;
 }
 
+/* The agent answers, but has lost the leader, or has none. */
+static bool awaits_leader(const Cli *cli, const Call *call)
+{
+    return cli->is_following && text_equal(call->request.method, "GET") &&
+           (call->response.status == 502 || call->response.status == 503);
+}
+
+static Error *call_patiently(Cli *cli, Call *call)
+{
+    Error *error = call_send(cli, http_of(cli), call);
+    int64_t give_up_ns = clock_monotonic_ns() + FOLLOWER_PATIENCE;
+    while (error && awaits_leader(cli, call) && clock_monotonic_ns() < give_up_ns) {
+        error_free(error);
+        http_response_free(&call->response);
+        call->response = (HttpResponse){0};
+        nanosleep(&(struct timespec){.tv_nsec = RETRY_PAUSE}, NULL);
+        error = call_send(cli, http_of(cli), call);
+    }
+    return error;
+}
+
 static Error *call_json(Cli *cli, Call *call, json_t **answer)
 {
-    TRY(call_send(cli, http_of(cli), call));
+    TRY(call_patiently(cli, call));
     if (!answer)
         return NULL;
     json_decref(TAKE(*answer));
@@ -200,6 +225,7 @@ Error *remote_await(Cli *cli, int64_t *index, json_t **answer, const char *forma
     PREPARE_CALL("GET");
     add_parameter(&call.url, "index", *index ? NUM(*index) : "");
     fflush(stdout);
+    cli->is_following = true;
     TRY(call_json(cli, &call, answer));
     TRY_WRAP(int_parse(text_or_empty(string_map_get(&call.response.headers, "x-nomad-index")), index),
              "the agent's answer has no index to wait on");

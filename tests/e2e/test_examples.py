@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import http.server
+import itertools
 import json
 import shutil
 import threading
@@ -11,7 +12,7 @@ import urllib.parse
 from guest import HALT
 from harness import HOST, ROOT, ClusterTest, require, until
 from outsiders import WEB, program, start_proxy
-from support import block, group, running, submit, task
+from support import FOREVER, block, group, ids, running, submit, task
 from web import HTTP_PORT, command, fetch, service
 
 EXAMPLES = ROOT / "examples"
@@ -64,6 +65,32 @@ class Examples(ClusterTest):
         [alloc] = running(agent, "machine")
         until("the guest speaks", lambda: "VM" in agent.cli("alloc", "logs", alloc["ID"], status=None), step=0.2)
         self.assertIn(alloc["ID"][:8], agent.cli("service", "info", "machine-ssh"))
+
+    def test_the_requests_of_prometheuss_nomad_discovery_give_it_every_label(self):
+        """It lists the services, reads each, and fails on an answer that lacks the headers of a query."""
+        server = self.cluster.server()
+        client = self.cluster.client([server])
+        submit(server, "shop", group(HTTP_PORT, service("shop", 'tags = ["a", "b"]'),
+                                     service("till", provider="consul"), task(FOREVER), count=2))
+        allocs = [server.api(f"/v1/allocation/{each['ID']}") for each in running(server, "shop", 2)]
+        expected = sorted((name, port["HostIP"], port["Value"], tags, "dc1", "default", alloc["NodeID"])
+                          for alloc in allocs for port in alloc["AllocatedResources"]["Shared"]["Ports"]
+                          for name, tags in (("shop", ["a", "b"]), ("till", [])))
+        until("all are registered", lambda: [len(server.api(f"/v1/service/{n}")) for n in ("shop", "till")] == [2, 2])
+
+        def ask(agent, path):
+            with agent.open(path) as response:
+                self.assertTrue(response.headers["X-Nomad-Index"].isdigit())
+                self.assertTrue(response.headers["X-Nomad-LastContact"].isdigit())
+                self.assertEqual(response.headers["X-Nomad-KnownLeader"], "true")
+                return json.load(response)
+
+        for agent, query in itertools.product((server, client), ("default&region=global&stale=", "default")):
+            found = [instance for stub in ask(agent, f"/v1/services?namespace={query}") for each in stub["Services"]
+                     for instance in ask(agent, f"/v1/service/{each['ServiceName']}?namespace={query}")]
+            self.assertEqual(len(ids(found)), 4)
+            self.assertEqual(sorted((i["ServiceName"], i["Address"], i["Port"], i["Tags"] or [], i["Datacenter"],
+                                     i["Namespace"], i["NodeID"]) for i in found), expected)
 
     def test_prometheus_scrapes_the_agent_and_the_services_that_a_template_lists(self):
         """Debian builds it without nomad_sd_configs."""

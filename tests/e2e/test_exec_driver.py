@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import ClusterTest, descendants, require, until
 from support import (IDLE, NO_RESCHEDULE, NO_RESTART, alive, block, ended, events, exit_codes, group, lines_of, node_id,
-                     running, submit, task_state)
+                     running, submit, task_state, template)
 
 
 def jailed(script, *lines, config="", resources="cpu = 100\nmemory = 64"):
@@ -55,6 +55,24 @@ class ExecDriver(ClusterTest):
     def status(self, *lines, config=""):
         text = self.output(jailed("cat /proc/self/status", *lines, config=config))
         return {key: value.strip() for key, _, value in (line.partition(":") for line in text.splitlines())}
+
+    def test_templates_reach_a_task_at_the_paths_that_it_sees(self):
+        self.start()
+        self.server.cli("var", "put", "nomad/jobs/web", "level=a")
+        level = '{{ with nomadVar "nomad/jobs/web" }}{{ .level }}{{ end }}'
+        note = block("change_script", 'command = "/bin/sh"', 'args = ["-c", "cp /alloc/shared /local/noted"]')
+        submit(self.server, "web", group(jailed(
+            f"trap 'cat /local/conf' HUP; echo $FIRST $(cat /local/conf /alloc/shared); {IDLE}",
+            template("${NOMAD_SECRETS_DIR}/env", f"FIRST={level}", "env = true", "once = true"),
+            template("${NOMAD_TASK_DIR}/conf", level + ' {{ env "NOMAD_TASK_DIR" }}', 'change_mode = "signal"',
+                     'change_signal = "SIGHUP"', 'splay = "0s"'),
+            template("${NOMAD_ALLOC_DIR}/shared", level, 'change_mode = "script"', note, 'splay = "0s"'))))
+        [alloc] = running(self.server, "web")
+        until("it has read them", lambda: self.server.cli("alloc", "logs", alloc["ID"]) == "a a /local a\n", step=0.1)
+        self.server.cli("var", "put", "-force", "nomad/jobs/web", "level=b")
+        until("it reloads", lambda: self.server.cli("alloc", "logs", alloc["ID"]).endswith("\nb /local\n"), step=0.1)
+        until("the script has run", lambda: lines_of(self.agent.data_dir / "alloc" / alloc["ID"] / "t/local/noted")
+              == ["b"])
 
     def test_a_task_sees_its_own_processes_and_files_and_little_else(self):
         self.start()

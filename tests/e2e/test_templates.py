@@ -8,15 +8,11 @@ from pathlib import Path
 from harness import ClusterTest, require, until
 from servers import ServersTest
 from support import (FOREVER, IDLE, NO_RESCHEDULE, NO_RESTART, block, ended, events, group, job_file, lines_of, running,
-                     stays, submit, task, task_state, written)
+                     stays, submit, task, task_state, template, written)
 
 AT_ONCE = 'splay = "0s"'
 NOOP = 'change_mode = "noop"'
 LEVEL = '{{ with nomadVar "nomad/jobs/web" }}{{ .level }}{{ end }}'
-
-
-def template(destination, data, *lines):
-    return block("template", f'destination = "{destination}"', f"data = <<EOT\n{data}\nEOT", *lines)
 
 
 def put(agent, path, *items):
@@ -269,6 +265,14 @@ class Surviving(ServersTest):
         client.start()
         self.assertEqual([line.split()[1] for line in written(out, 3)], ["whole"] * 3)
         self.assertEqual(os.listdir(path.parent), ["f"])
+
+    def test_render_templates_renders_anew_at_each_restart(self):
+        agent, out = self.cluster.single(), self.cluster.dir / "out"
+        submit(agent, "web", group(NO_RESCHEDULE, *(task(
+            f"cat local/f >> {out}.{anew}; exit 1", template("local/f", "{{ sprig_uuidv4 }}"),
+            block("restart", "attempts = 2", 'delay = "10ms"', 'mode = "delay"', f"render_templates = {anew}"),
+            name=anew) for anew in ("true", "false"))))
+        self.assertEqual([len(set(written(out.with_suffix(anew), 3))) for anew in (".true", ".false")], [3, 1])
 
     def test_changes_come_from_a_new_leader(self):
         leader, one, other = self.three()

@@ -7,18 +7,12 @@ import signal
 import subprocess
 
 from harness import ORCH, ClusterTest, until
-from support import (FOREVER, NO_RESCHEDULE, NO_RESTART, QUICK_HEARTBEATS, alive, block, ended, group, http_status, ids,
-                     job_file, node_id, running, submit, task, written)
+from support import (FOREVER, NO_RESCHEDULE, NO_RESTART, QUICK_HEARTBEATS, alive, block, deployment, ended, group,
+                     http_status, ids, job_file, node_id, running, submit, task, written)
 
 
 def update(*lines):
     return block("update", 'min_healthy_time = "0s"', *lines)
-
-
-def deployment(agent, version, status):
-    def probe():
-        return [d for d in agent.api("/v1/job/web/deployments") if (d["JobVersion"], d["Status"]) == (version, status)]
-    return until(f"version {version} is {status}", probe)[0]
 
 
 def versions(agent):
