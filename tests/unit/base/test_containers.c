@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "base/random.h"
-#include "base/tree.h"
+#include "base/shredder.h"
 #include "support/loop.h"
 
 enum {
@@ -118,10 +118,38 @@ static void a_hash_finds_every_key_after_any_removals(void **state)
     assert_int_equal(count, 0);
 }
 
+static void a_view_is_shredded_in_slices_while_the_tree_goes_on(void **state)
+{
+    (void)state;
+    enum {
+        ROWS = 60000
+    };
+    static const TreeOrder order = {prefix, compare, retain, release};
+    Tree tree = {.order = &order};
+    for (int key = 0; key < ROWS; key++, rows_alive++)
+        tree_put(&tree, xmemdup(&(Row){key, 1}, sizeof(Row)));
+    Tree view = tree_pin(&tree);
+    for (int key = KEYS; key < ROWS; key++)
+        assert_true(tree_remove(&tree, &(Row){key, 0}));
+    tree_shred(uv_default_loop(), &view);
+    assert_null(view.root);
+    assert_in_range(rows_alive, ROWS / 2, ROWS - 1);
+    /* These are in nodes that the view has yet to let go of. */
+    for (int key = 0; key < KEYS; key += 2)
+        assert_true(tree_remove(&tree, &(Row){key, 0}));
+    loop_drain();
+    assert_int_equal(rows_alive, KEYS / 2);
+    for (int key = 0; key < KEYS; key++)
+        assert_int_equal(tree_find(&tree, &(Row){key, 0}) != NULL, key % 2);
+    tree_shred(NULL, &tree);
+    assert_int_equal(rows_alive, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pinned_view_stays_as_it_was_while_the_tree_grows_and_shrinks),
+        cmocka_unit_test(a_view_is_shredded_in_slices_while_the_tree_goes_on),
         cmocka_unit_test(a_hash_finds_every_key_after_any_removals),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
