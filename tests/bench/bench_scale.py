@@ -127,8 +127,10 @@ def add_second_server(cluster: Cluster, first: Agent) -> None:
         until("it has the state", lambda: second.api("/v1/jobs?stale&prefix=bulk&per_page=1"), 300, 0.5)
         caught_up = now() - began
         until("it votes", lambda: len(first.api("/v1/status/peers")) == 2, 300, 0.5)
+        voting = now() - began
+        time.sleep(5)  # A lone voter holds no election, so only now can there be one.
     assert term() == before, "there was an election"
-    say(f"it has the state after {caught_up:.1f} s and votes after {now() - began:.1f} s, with no election")
+    say(f"it has the state after {caught_up:.1f} s and votes after {voting:.1f} s, with no election")
 
 
 def tenth(cluster: Cluster) -> None:
@@ -154,8 +156,7 @@ def full(cluster: Cluster) -> None:
         until("a write succeeds", lambda: server.api("/v1/jobs", job("after", "true")))
         say(f"a restart takes {now() - began:.1f} s, and {status_mb(server, 'VmHWM'):.0f} MB at most")
         add_second_server(cluster, server)
-        down = [node["Name"] for node in server.api("/v1/nodes") if node["Status"] != "ready"]
-        assert not down, f"{len(down)} live nodes were marked down"
+        assert "missed their heartbeats" not in server.log.read_text(), "live nodes were marked down"
 
 
 def churn(cluster: Cluster) -> None:
