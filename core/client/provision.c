@@ -42,6 +42,7 @@ static char *request_for(const TaskRunner *runner, const Environment *environmen
     AUTO_RECORD FetchRequest *request = record_new(&fetch_request_type);
     request->source = environment_expand(environment, artifact->source);
     request->root = xstrdup(runner->owner->dir);
+    request->task = xstrdup(runner->progress->name);
     request->destination = destination_of(runner, environment, artifact->destination);
     request->mode = xstrdup(artifact->mode);
     expand_map(environment, &artifact->options, &request->options);

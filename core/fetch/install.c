@@ -99,6 +99,11 @@ static Error *write_link(const Installer *installer, const char *path, const cha
     TRY(beneath_open(root, parent_path, O_PATH, &again, &folder));
     if (target && !stays_inside(folder, target))
         return error_new(ERROR_DENIED, "it is a link to \"%s\", which may lead out of the allocation's folder", target);
+    /* A driver counts on what it has checked in a task's own folder staying as it is. */
+    AUTO_FREE char *top = xmemdup(folder, strcspn(folder, "/"));
+    if (target && !text_equal(top, "alloc") && !text_equal(top, installer->request->task))
+        return error_new(ERROR_DENIED,
+                         "it is a link, which may be made only in the task's own folder or the shared one");
     if ((unlinkat(parent, name, 0) != 0 && errno != ENOENT) ||
         (target ? symlinkat(target, parent, name) : linkat(AT_FDCWD, opened, parent, name, AT_SYMLINK_FOLLOW)) != 0)
         return error_system(errno, "cannot make the link");

@@ -5,6 +5,7 @@
 const Type fetch_request_type = TYPE(FetchRequest,
     FIELD(FetchRequest, source, STRING, 0, "Source"),
     FIELD(FetchRequest, root, STRING, 0, "Root"),
+    FIELD(FetchRequest, task, STRING, 0, "Task"),
     FIELD(FetchRequest, destination, STRING, 0, "Destination"),
     FIELD(FetchRequest, mode, STRING, 0, "Mode"),
     FIELD(FetchRequest, options, STRING_MAP, 0, "Options"),

@@ -7,6 +7,7 @@ typedef struct {
     Record record;
     char *source;
     char *root;        /* the allocation's folder, outside which nothing may be written */
+    char *task;        /* whose artifact it is */
     char *destination; /* relative to the root */
     char *mode;        /* "any", "file" or "dir" */
     StringMap options, headers;

@@ -137,6 +137,11 @@ class Artifacts(ClusterTest):
                 assert words in self.refusal(self.artifact(self.tar("bad.tar.gz", *entries)))
         assert not list(outside.iterdir())
 
+    def test_a_link_is_not_put_in_another_tasks_folder(self):
+        name = self.tar("link.tgz", entry("door", type=tarfile.SYMTYPE, linkname="../../alloc/data"))
+        assert "own folder" in self.refusal(self.artifact(name, 'destination = "../u/local"'))
+        assert self.output("ls ../alloc/tmp", self.artifact(name, 'destination = "../alloc/tmp"')) == ["door"]
+
     def test_https_needs_a_certificate_that_the_node_trusts_unless_the_job_waives_it(self):
         require(shutil.which("openssl"), "openssl is not installed")
         certificate, key = self.cluster.dir / "cert.pem", self.cluster.dir / "key.pem"

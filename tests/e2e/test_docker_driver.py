@@ -45,6 +45,27 @@ class DockerDriver(DockerTest):
         assert "/absent" in self.refusal(boxed("true", 'entrypoint = ["/absent"]', UNPLUGGED))
         until("no container is left", lambda: not self.engine.containers("-a"))
 
+    def test_no_task_can_write_in_the_folder_of_another(self):
+        self.start()
+        other = task("echo made > $NOMAD_TASK_DIR/file", PRESTART, name="u")
+        bind = ['type = "bind"', 'target = "/u"', 'source = "../u/local"']
+        for config in ('volumes = ["../u/local:/u"]', block("mount", *bind)):
+            assert "must be read-only" in self.refusal(other, boxed("true", config, UNPLUGGED))
+        assert self.output(other, boxed("cat /u/file /v/file", 'volumes = ["../u/local:/v:z,ro"]', UNPLUGGED,
+                                        block("mount", *bind, "readonly = true"))) == "made\nmade\n"
+        # As a task that mounts its own folder could leave it for its next run.
+        swap = task("rmdir ../t/local; ln -s .. ../t/local", PRESTART, name="u")
+        assert "another task's folders" in self.refusal(swap, boxed("true", UNPLUGGED))
+        until("no pin is left", lambda: not list(self.agent.data_dir.rglob("*.pin-*")))
+
+    def test_a_seccomp_profile_is_read_from_the_allocations_folder(self):
+        self.start()
+        profile = json.dumps({"defaultAction": "SCMP_ACT_ALLOW",
+                              "syscalls": [{"names": ["mkdir", "mkdirat"], "action": "SCMP_ACT_ERRNO"}]})
+        write = task(f"echo '{profile}' > $NOMAD_ALLOC_DIR/rules", PRESTART, name="u")
+        assert self.output(write, boxed("mkdir /local/new || echo refused", UNPLUGGED,
+                                        'security_opt = ["seccomp=../alloc/rules"]')) == "refused\n"
+
     def test_what_reaches_the_host_needs_the_operators_consent(self):
         self.start("pids_limit = 50")
         for config, cause in [

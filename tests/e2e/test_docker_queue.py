@@ -1,6 +1,7 @@
 """A registry that does not answer delays only the tasks that need it, and gives no task time for mischief."""
 
 import signal
+from pathlib import Path
 
 from containers import UNPLUGGED, DockerTest, boxed
 from engine import PASSWORD, REGISTRY, USER, isolate
@@ -42,3 +43,19 @@ class DockerQueue(DockerTest):
         ended(self.agent, job)
         assert self.log_of(alloc) == "own\n"
         until("no pin is left", lambda: not list(self.agent.data_dir.rglob("*.pin-*")))
+
+    def test_no_pin_outlives_an_agent_that_is_killed_during_the_pull(self):
+        def mounted():
+            return Path("/proc/self/mounts").read_text().count(f"{self.agent.data_dir}/")
+        self.start()
+        self.engine.publish(f"{REGISTRY}/slow:1")
+        self.engine.registry.send_signal(signal.SIGSTOP)
+        job = self.launch(boxed("ls -d /a /b", UNPLUGGED, 'volumes = ["../alloc/a:/a", "../alloc/b:/b"]',
+                                block("auth", f'username = "{USER}"', f'password = "{PASSWORD}"'),
+                                image=f"{REGISTRY}/slow:1"))
+        until("both are held", lambda: mounted() == 2)
+        self.agent.kill()
+        self.engine.registry.send_signal(signal.SIGCONT)
+        self.agent.start()
+        ended(self.agent, job)
+        until("no pin is left", lambda: not mounted() and not list(self.agent.data_dir.rglob("*.pin-*")))

@@ -250,9 +250,11 @@ static bool plan_security(Plan *plan)
         AUTO_FREE char *path = resolve_path(plan->call, plan->task, plan->task->task_dir, file, anywhere);
         if (!path)
             return false;
+        AUTO_CLOSE int fd = open_without_links(path, false);
+        AUTO_FREE char *opened = formatted("/proc/self/fd/%d", fd);
         struct stat status;
-        bool is_file = stat(path, &status) == 0 && S_ISREG(status.st_mode);
-        AUTO_JSON json_t *profile = is_file ? json_load_file(path, 0, NULL) : NULL;
+        bool is_file = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+        AUTO_JSON json_t *profile = is_file ? json_load_file(opened, 0, NULL) : NULL;
         if (!profile)
             return orch_fail(plan->call, ORCH_INVALID, "security_opt: %s is not a file of JSON", file);
         AUTO_FREE char *text = allocated(json_dumps(profile, JSON_COMPACT));

@@ -3,6 +3,13 @@
 
 #define NO_CONSENT "the operator has not set volumes.enabled in the docker plugin"
 
+/* How a source is used. */
+enum {
+    MAY_CREATE = 1,
+    READ_ONLY = 2,
+    OWN_FOLDER = 4,
+};
+
 /* realpath for a path whose end need not exist yet. A link that leads nowhere is refused. */
 static char *real_path(const char *path)
 {
@@ -48,15 +55,21 @@ static bool holds_task_folders(const char *real, const OrchTask *task)
     return !own || is_beneath(own, real) || is_beneath(own, parent);
 }
 
-static char *resolve_source(Plan *plan, const char *source, bool may_create)
+/* What is in a task's own folder is bound by its path, so no other task may be able to write there. */
+static char *resolve_source(Plan *plan, const char *source, unsigned use)
 {
-    char *real = resolve_path(plan->call, plan->task, plan->task->task_dir, source, has_consent(plan));
-    if (!real || has_consent(plan) || !is_in_others_reach(real, plan->task))
+    const OrchTask *task = plan->task;
+    char *real = resolve_path(plan->call, task, task->task_dir, source, has_consent(plan) && !(use & OWN_FOLDER));
+    if (!real || has_consent(plan) || !is_in_others_reach(real, task))
         return real;
     AUTO_FREE char *exposed = real;
-    if (!holds_task_folders(exposed, plan->task))
-        return pin_source(plan, exposed, may_create);
-    orch_fail(plan->call, ORCH_DENIED, "%s would let it replace another task's folders, and " NO_CONSENT, source);
+    if (holds_task_folders(exposed, task))
+        orch_fail(plan->call, ORCH_DENIED, "%s would let it replace another task's folders, and " NO_CONSENT, source);
+    else if (!(use & READ_ONLY) && !is_beneath(exposed, task->alloc_dir))
+        orch_fail(plan->call, ORCH_DENIED, "%s is in another task's folder, so it must be read-only: " NO_CONSENT,
+                  source);
+    else
+        return pin_source(plan, exposed, use & MAY_CREATE);
     return NULL;
 }
 
@@ -76,7 +89,7 @@ static bool add_bind(Plan *plan, const char *source, const char *target, const c
 
 static bool add_own_folder(Plan *plan, const char *path, const char *target)
 {
-    AUTO_FREE char *source = resolve_path(plan->call, plan->task, plan->task->task_dir, path, false);
+    AUTO_FREE char *source = resolve_source(plan, path, OWN_FOLDER);
     return source && add_bind(plan, source, target, NULL);
 }
 
@@ -91,7 +104,8 @@ static bool add_volume(Plan *plan, const char *volume)
                          volume);
     if (given(plan->task->config, "volume_driver") && source[0] != '/')
         return add_bind(plan, source, target, options);
-    AUTO_FREE char *path = resolve_source(plan, source, true);
+    AUTO_FREE char *listed = formatted(",%s,", options ?: "");
+    AUTO_FREE char *path = resolve_source(plan, source, MAY_CREATE | (strstr(listed, ",ro,") ? READ_ONLY : 0));
     return path && add_bind(plan, path, target, options);
 }
 
@@ -127,7 +141,7 @@ static bool add_mount(Plan *plan, const OrchValue *block)
     if (same(type, "bind")) {
         if (!source)
             return orch_fail(plan->call, ORCH_INVALID, "mount: the type bind needs a source");
-        if (!(source = path = resolve_source(plan, source, false)))
+        if (!(source = path = resolve_source(plan, source, orch_get_bool(block, "readonly") ? READ_ONLY : 0)))
             return false;
     } else if (same(type, "volume")) {
         if (!has_consent(plan))

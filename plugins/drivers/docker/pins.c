@@ -27,7 +27,6 @@ char *pin_source(Plan *plan, const char *real, bool may_create)
     }
     char *pin = pin_path(plan->driver, plan->task->run_id, plan->pins++);
     AUTO_FREE char *opened = formatted("/proc/self/fd/%d", fd);
-    remove_pin(pin);
     if ((S_ISDIR(file.st_mode) ? mkdir(pin, 0700) : mknod(pin, S_IFREG | 0600, 0)) == 0 &&
         mount(opened, pin, NULL, MS_BIND, NULL) == 0)
         return pin;

@@ -75,7 +75,7 @@ bool run_start(void *self, OrchCall *call, const OrchTask *task)
     AUTO_CLOSE int fd = open(note, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return orch_fail_for_now(call, ORCH_FAILED, "cannot make %s: %s", note, strerror(errno));
-    return plan_container(&plan) && network_hold(driver, &plan) &&
+    return pins_remove(driver, call, task->run_id) && plan_container(&plan) && network_hold(driver, &plan) &&
            image_instantiate(driver, call, task, given(task->config, "load") ? IMAGE_LOADED : IMAGE_PULLED, name,
                              body) &&
            start_container(driver, call, task->run_id) && follow(driver, call, task->run_id, json_at(body, "Labels"));
