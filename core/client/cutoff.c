@@ -4,12 +4,25 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "client/allocs.h"
+#include "client/lifecycle.h"
 
 struct Cutoff {
     Client *client;
     Alarm *alarm;
     int64_t silent_since_ns; /* monotonic */
 };
+
+/* If the servers never missed the node, they must not take this end for finished work. */
+static void fail_unfinished(AllocRunner *runner)
+{
+    VEC_EACH (task, &runner->tasks) {
+        if (task->progress->step == STEP_DEAD || task_role(task_runner_task(task)) != ROLE_MAIN)
+            continue;
+        TaskEvent *event = task_add_event(task->progress, clock_unix_ns(), "Cut Off",
+                                          "No server has answered within its stop_on_client_after");
+        event->fails_task = task->progress->state->failed = true;
+    }
+}
 
 static void review(void *context)
 {
@@ -27,6 +40,7 @@ static void review(void *context)
         }
         log_warn("client", "stopping allocation %s: no server has answered for %s, its stop_on_client_after",
                  ID_TEXT(progress->id), duration_format(rules->stop_on_client_after_ns).text);
+        fail_unfinished(runner);
         alloc_runner_stop(runner);
     }
     if (next_ns != INT64_MAX)

@@ -12,6 +12,9 @@ bool absence_sort(Look *look, Slot *slot, const Alloc *alloc, const NodeEntry *n
         int64_t lost_ns = rules->lost_after_ns
                               ? saturating_add((node->node->status_time_s + 1) * SECOND, rules->lost_after_ns)
                               : NEVER;
+        const Drain *drain = node->node->drain;
+        if (drain && drain->force_at_ns && !(drain->ignore_system && alloc->job->kind == JOB_SYSTEM))
+            lost_ns = MIN(lost_ns, drain->force_at_ns);
         if (lost_ns <= look->round->now_ns)
             return false;
         look_again_at(look, lost_ns);

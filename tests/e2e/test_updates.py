@@ -7,8 +7,8 @@ import signal
 import subprocess
 
 from harness import ORCH, ClusterTest, until
-from support import (FOREVER, NO_RESCHEDULE, NO_RESTART, QUICK_HEARTBEATS, alive, block, deployment, ended, group,
-                     http_status, ids, job_file, node_id, running, submit, task, written)
+from support import (FOREVER, IDLE, NO_RESCHEDULE, NO_RESTART, QUICK_HEARTBEATS, alive, block, deployment, ended,
+                     group, http_status, ids, job_file, node_id, running, submit, task, written)
 
 
 def update(*lines):
@@ -134,3 +134,25 @@ class Disconnects(ClusterTest):
         os.kill(server.process.pid, signal.SIGSTOP)
         until("it stops", lambda: not alive(pid))
         assert "stop_on_client_after" in edge.log.read_text()
+
+    def test_batch_work_that_its_client_stopped_is_not_taken_for_finished(self):
+        server = self.cluster.server('min_heartbeat_ttl = "1s"\nheartbeat_grace = "1h"')
+        self.cluster.client([server])
+        pids = self.cluster.dir / "pids"
+        submit(server, "sums", group(block("disconnect", 'stop_on_client_after = "3s"'), NO_RESCHEDULE,
+                                     task(f"trap 'exit 0' INT; echo $$ >> {pids}; {IDLE}")), kind="batch")
+        [pid] = map(int, written(pids))
+        server.stop()
+        until("it stops", lambda: not alive(pid))
+        server.start()
+        [alloc] = ended(server, "sums", "failed")
+        assert "stop_on_client_after" in server.cli("alloc", "status", alloc["ID"])
+
+    def test_a_forced_drain_gives_up_what_is_unknown(self):
+        server, edge, original, _ = self.start("replace = false")
+        spare = self.cluster.client([server])
+        os.kill(edge.process.pid, signal.SIGSTOP)
+        ended(server, "web", "unknown")
+        assert "is complete" in server.cli("node", "drain", "-enable", "-force", edge.name)
+        assert ids(ended(server, "web", "lost")) == {original["ID"]}
+        assert [a["NodeName"] for a in running(server, "web")] == [spare.name]
