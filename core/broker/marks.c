@@ -137,8 +137,9 @@ Mark *marks_next(Broker *broker, Round *round, int64_t *turn_rows)
     if (!first)
         return NULL;
     Mark *best = tree_first(&first->marks);
-    *turn_rows =
-        first->marks.count > 1 ? MIN(TURN_ROWS + (int64_t)best->job->allocs.count / ALLOCS_PER_TURN_ROW, COMMAND_ROWS / 2) : COMMAND_ROWS;
+    *turn_rows = first->marks.count > 1
+                     ? MIN(TURN_ROWS + (int64_t)best->job->allocs.count / ALLOCS_PER_TURN_ROW, COMMAND_ROWS / 2)
+                     : COMMAND_ROWS;
     for (const Lane *lane = tree_next(&cursor); lane && lane->priority == first->priority; lane = tree_next(&cursor)) {
         Mark *rival = tree_first(&lane->marks);
         double lead = account_share(&round->accounts, accounts_get(&round->accounts, best->job->namespace_name)) -

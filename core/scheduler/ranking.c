@@ -26,7 +26,7 @@ struct Ranking {
     const Shape *shape;
     bool spreads_load;
     double cpu_mix, memory_mix; /* how full the cluster is of each, scaled so that the greater is 1 */
-    Place *places; /* by slot */
+    Place *places;              /* by slot */
     VEC(Bucket) buckets;
     Hash buckets_by_values;
     Buf values;

@@ -1,4 +1,4 @@
-/* The file that `operator snapshot save` writes: a line that names it, a record, the state, and the SHA-256 of all that. */
+/* The file that `operator snapshot save` writes: a line that names it, a record, the state, and their SHA-256. */
 #pragma once
 
 #include "base/string_map.h"
