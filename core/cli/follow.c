@@ -17,16 +17,19 @@ typedef enum {
 static const char *const outcome_names[] = {"pending",   "running",    "complete", "stopped", "unknown",
                                             "unhealthy", "restarting", "failed",   "lost"};
 
-/* The latest event that tells of trouble, in any task. */
+/* The latest event that tells of trouble, in any task. A verdict on its health is only for want of a cause. */
 static const json_t *trouble_in(const json_t *alloc, const char **task)
 {
     const json_t *states = get(alloc, "TaskStates"), *latest = NULL;
+    bool has_cause = false;
     for (void *at = json_object_iter((json_t *)states); at; at = json_object_iter_next((json_t *)states, at))
         JSON_EACH (event, get(json_object_iter_value(at), "Events")) {
             const char *type = get_text(event, "Type");
-            bool bad = strstr(type, "Fail") || strstr(type, "Unhealthy") ||
-                       (text_equal(type, "Terminated") && (get_int(event, "ExitCode") || get_int(event, "Signal")));
-            if (bad && get_int(event, "Time") >= get_int(latest, "Time")) {
+            bool is_cause = strstr(type, "Fail") || (text_equal(type, "Terminated") &&
+                                                     (get_int(event, "ExitCode") || get_int(event, "Signal")));
+            bool is_later = get_int(event, "Time") >= get_int(latest, "Time");
+            if (is_cause ? is_later || !has_cause : is_later && !has_cause && strstr(type, "Unhealthy")) {
+                has_cause = is_cause;
                 latest = event;
                 *task = json_object_iter_key(at);
             }
