@@ -1,0 +1,60 @@
+"""What any release stored opens whole: its data folders, its snapshot and its configuration."""
+
+import json
+import shutil
+import subprocess
+
+from harness import Cluster, ClusterTest, is_ready, job, until
+from releases import RELEASES, start
+
+# A restore, and a node that reports anew, move these.
+MOVING = {"Index", "ModifyIndex", "ModifyTime"}
+
+
+def lacks(new, old, where=""):
+    """The places at which `new` does not say what `old` did. It may say more."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [each for key in old.keys() - MOVING for each in lacks(new.get(key), old[key], f"{where}.{key}")]
+    if isinstance(old, list) and isinstance(new, list) and len(new) == len(old):
+        return [each for at in range(len(old)) for each in lacks(new[at], old[at], f"{where}[{at}]")]
+    return [] if new == old else [f"{where}: {old!r:.200} became {new!r:.200}"]
+
+
+class Releases(ClusterTest):
+    maxDiff = None
+
+    def for_each_release(self, check):
+        archives = sorted(RELEASES.glob("*.tar.xz"))
+        assert archives
+        for archive in archives:
+            with self.subTest(archive.name):
+                subprocess.run(["tar", "-xpf", archive, "--no-same-owner", "-C", self.cluster.dir], check=True)
+                check(json.loads((self.cluster.dir / "facts.json").read_text()))
+            self.close_cluster()
+            self.cluster = Cluster()
+
+    def assert_whole(self, agent, facts):
+        self.assertEqual([each for route, old in facts["answers"].items()
+                          for each in lacks(agent.api(route), old, route)], [])
+
+    def test_the_data_folders_open(self):
+        def check(facts):
+            agent = start(self.cluster, self.cluster.dir / "agent.conf", facts["token"])
+            agent.api("/v1/jobs", job("new", "true"))
+            until("a new job has run", lambda: agent.allocs("new", "complete"))
+            assert [node["ID"] for node in agent.api("/v1/nodes")] == [facts["node"]]
+            assert agent.cli("alloc", "logs", "-job", "done") == "kept\n"
+            self.assert_whole(agent, facts)
+        self.for_each_release(check)
+
+    def test_the_snapshot_restores(self):
+        def check(facts):
+            shutil.rmtree(self.cluster.dir / "kept")
+            agent = start(self.cluster, self.cluster.dir / "agent.conf")
+            agent.token = until("it has a token", lambda: agent.api("/v1/acl/bootstrap", {})["SecretID"])
+            until("its node is ready", lambda: is_ready(agent, agent))
+            agent.cli("operator", "snapshot", "restore", "backup.snap")
+            agent.token = facts["token"]
+            del facts["answers"]["/v1/operator/autopilot/configuration"]  # These stay with the servers.
+            self.assert_whole(agent, facts)
+        self.for_each_release(check)
