@@ -34,7 +34,13 @@ class DockerDriver(DockerTest):
 
     def test_output_and_the_way_it_ended_are_reported(self):
         self.start()
-        alloc = self.finish(boxed("seq 200000; printf %40000s x; printf no >&2; exit 7", UNPLUGGED))
+        # The engine drops what it has not stored soon after a container ends, so this one waits for it.
+        script = "seq 200000; until [ -e /go ]; do sleep 0.1; done; printf %40000s x; printf no >&2; exit 7"
+        job = self.launch(boxed(script, UNPLUGGED))
+        [container] = until("it runs", self.engine.containers)
+        until("the engine has it all", lambda: self.engine.run("logs", "--tail=1", container) == "200000\n", step=0.2)
+        self.engine.run("exec", "--detach", container, "touch", "/go")
+        [alloc] = until("it ends", lambda: self.agent.allocs(job, "failed"))
         assert exit_codes(task_state(self.agent, alloc)) == [7] and self.log_of(alloc, "-stderr") == "no"
         assert self.log_of(alloc) == "".join(f"{n}\n" for n in range(1, 200001)) + "x".rjust(40000)
         shown = self.output(boxed("tty; printf '%40000s\\nend' x", "tty = true", UNPLUGGED))
