@@ -81,8 +81,12 @@ static void job_changed(Broker *broker, const Change *change)
         (change->planned || before->closed == after->closed))
         return;
     /* Its priority, and so its lane, may be another now. */
-    if (change->job->broker_mark)
-        mark_leave_lane(broker, change->job->broker_mark);
+    Mark *mark = change->job->broker_mark;
+    /* Those behind it in a queue must not wait for its turn at a lower one. */
+    if (mark && before && after && job_row_job(after)->priority < job_row_job(before)->priority)
+        queues_leave(broker, mark);
+    if (mark)
+        mark_leave_lane(broker, mark);
     mark_job(broker, change->job);
 }
 

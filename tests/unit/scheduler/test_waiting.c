@@ -84,6 +84,17 @@ static void a_preempted_batch_job_is_placed_again(void **state)
     assert_int_equal(job_named("low")->live, 1);
 }
 
+static void a_job_that_lowers_its_priority_does_not_hold_back_those_behind_it(void **state)
+{
+    (void)state;
+    run(world_job("first", "service", 1, 1000, 64, ",'Priority':50", "", ""));
+    run(world_job("second", "service", 1, 1000, 64, ",'Priority':50", "", ""));
+    run(world_job("lesser", "service", 1, 1000, 64, ",'Priority':30", "", ""));
+    world_register(world, world_job("first", "service", 1, 1000, 64, ",'Priority':20", "", ""));
+    add_node(world_node(1, 1000, 8192));
+    assert_int_equal(job_named("second")->live, 1);
+}
+
 static void a_volume_or_disk_that_appears_wakes_the_work(void **state)
 {
     (void)state;
@@ -217,6 +228,7 @@ int main(void)
         cluster_test(room_that_is_freed_while_a_plan_is_out_is_not_missed),
         cluster_test(a_second_wait_does_not_forget_the_first),
         cluster_test(a_preempted_batch_job_is_placed_again),
+        cluster_test(a_job_that_lowers_its_priority_does_not_hold_back_those_behind_it),
         cluster_test(a_volume_or_disk_that_appears_wakes_the_work),
         cluster_test(waiting_and_collection_do_not_reset_the_reschedule_count),
         cluster_test(finished_work_does_not_run_again_after_it_is_collected),
