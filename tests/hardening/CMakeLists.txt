@@ -1,4 +1,6 @@
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 add_test(NAME hardening COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check.py ${CMAKE_READELF}
-                                ${PROJECT_BINARY_DIR} $<$<BOOL:${ORCH_FORTIFIED}>:--fortified> COMMAND_EXPAND_LISTS)
+                                ${PROJECT_BINARY_DIR} $<$<BOOL:${ORCH_FORTIFIED}>:--fortified>
+                                $<$<AND:$<BOOL:${ORCH_FORTIFIED}>,$<BOOL:${ORCH_HAVE_STATIC_PIE}>>:--static>
+         COMMAND_EXPAND_LISTS)

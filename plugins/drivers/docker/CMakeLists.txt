@@ -14,7 +14,8 @@ target_link_libraries(orch-docker-follower PRIVATE orch_docker_engine)
 # It runs in an empty image, where there is no library to load.
 add_executable(orch-docker-holder holder/main.c)
 target_compile_options(orch-docker-holder PRIVATE -fno-sanitize=all)
-target_link_options(orch-docker-holder PRIVATE -fno-sanitize=all $<IF:$<BOOL:${ORCH_HAVE_STATIC_PIE}>,-static-pie,-static>)
+target_link_options(orch-docker-holder PRIVATE -fno-sanitize=all)
+target_link_libraries(orch-docker-holder PRIVATE $<IF:$<BOOL:${ORCH_HAVE_STATIC_PIE}>,-static-pie,-static>)
 
 foreach(program orch-docker-follower orch-docker-holder)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/plugins)

@@ -102,13 +102,13 @@ static size_t await_line(void *context, const char *bytes, size_t size)
     return size > FRAME_HEADER_BYTES && bytes[size - 1] == '\n' ? CONSUMED_ENOUGH : 0;
 }
 
-/* Asks until the holder has spoken or ended, since the engine may end a followed log before its first line. */
+/* Asks until the holder has spoken or ended. Its standard error has the engine's word if it could not be started. */
 static bool await_holder(Docker *driver, const Plan *plan, const char *name)
 {
     for (int64_t deadline_ms = monotonic_ms() + HOLDER_READY_MS; call_sleep(plan->call, HOLDER_STEP_MS);) {
         AUTO_REQUEST Request look = {0}, log = {.consume = await_line};
         if (!engine_ask(&driver->engine, plan->call, &look, "/containers/%s/json", name) ||
-            !engine_ask(&driver->engine, plan->call, &log, "/containers/%s/logs?stdout=1", name))
+            !engine_ask(&driver->engine, plan->call, &log, "/containers/%s/logs?stdout=1&stderr=1", name))
             return false;
         const char *word = log.rest_size > FRAME_HEADER_BYTES ? log.rest + FRAME_HEADER_BYTES : NULL;
         if (word && same(word, "ready\n"))

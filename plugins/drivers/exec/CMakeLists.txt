@@ -9,7 +9,7 @@ target_link_libraries(orch-exec-launcher PRIVATE orch::sdk ${SECCOMP_LDFLAGS})
 set_target_properties(orch-exec-launcher PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${ORCH_PLUGIN_DIR})
 # Two of its processes stay beside each task, so it is static for the same reason as the shim.
 if(ORCH_HAVE_STATIC_PIE AND NOT ORCH_SANITIZE AND NOT ORCH_SANITIZE_THREADS)
-  target_link_options(orch-exec-launcher PRIVATE -static-pie)
+  target_link_libraries(orch-exec-launcher PRIVATE -static-pie)
 endif()
 add_dependencies(exec orch-exec-launcher)
 install(TARGETS orch-exec-launcher RUNTIME DESTINATION ${ORCH_PLUGIN_DIR})
