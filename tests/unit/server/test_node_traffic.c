@@ -75,7 +75,7 @@ void __wrap_server_submit(Server *to, const void *action, Committed *done, void 
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
 {
-    *now = (struct timespec){.tv_sec = clock_s};
+    *now = (struct timespec){.tv_sec = (time_t)clock_s};
     return clock == CLOCK_MONOTONIC ? 0 : __real_clock_gettime(clock, now);
 }
 
