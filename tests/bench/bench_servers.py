@@ -55,11 +55,12 @@ def cpu_seconds(pid: int) -> float:
 
 @contextlib.contextmanager
 def fleet(server: Agent, numbers: range, *flags: str) -> Iterator[list["subprocess.Popen[str]"]]:
-    """In several processes, since one that has to close thousands of connections keeps all its nodes waiting."""
+    """In several processes, since one that has to close thousands of connections keeps all its nodes waiting. They
+    yield to the servers, since real nodes have processors of their own."""
     with contextlib.ExitStack() as stack:
         processes = []
         for first in numbers[::NODES_PER_PROCESS]:
-            command = [f"{ORCH}-fleet", "--servers", server.rpc_address, "--first", str(first),
+            command = ["nice", "-n19", f"{ORCH}-fleet", "--servers", server.rpc_address, "--first", str(first),
                        "--nodes", str(NODES_PER_PROCESS), *flags]
             process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
             stack.callback(process.kill)
