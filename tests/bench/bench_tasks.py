@@ -35,6 +35,7 @@ def many_tasks(agent: Agent) -> None:
     agent.api("/v1/jobs", job("sleepers", "exec sleep 600", TASKS, "service"))
     until("all run", lambda: agent.api("/v1/job/sleepers/summary")["Summary"]["g"]["Running"] == TASKS, 300)
     print(f"tasks: {TASKS} raw_exec tasks all run after {time.monotonic() - began:.2f} s")
+    until("all are healthy", lambda: agent.api("/v1/job/sleepers/deployment")["Status"] == "successful", step=0.5)
     time.sleep(2)
     pids = overhead()
     before = cpu_seconds(pids)
