@@ -253,17 +253,25 @@ static void on_hangups(uv_poll_t *poll, int status, int events)
         peer_left(listener, found[at].data.ptr);
 }
 
+/* Has the stream's last write fail. Told of an error here instead, libmicrohttpd would keep the socket of a connection
+ * that was suspended until all older ones had gone. */
+static ssize_t break_stream(const Request *request)
+{
+    shutdown(request->peer->fd, SHUT_RDWR);
+    return MHD_CONTENT_READER_END_OF_STREAM;
+}
+
 static ssize_t read_stream(void *context, uint64_t position, char *out, size_t room)
 {
     (void)position;
     Request *request = context;
     Exchange *exchange = request->exchange;
     if (!exchange || request->listener->stopping)
-        return MHD_CONTENT_READER_END_WITH_ERROR;
+        return break_stream(request);
     size_t size;
     const char *data = exchange_output(exchange, &size);
     if (!size && exchange->ended)
-        return exchange->aborted ? MHD_CONTENT_READER_END_WITH_ERROR : MHD_CONTENT_READER_END_OF_STREAM;
+        return exchange->aborted ? break_stream(request) : MHD_CONTENT_READER_END_OF_STREAM;
     if (!size) {
         suspend(request);
         return 0;
