@@ -23,7 +23,8 @@ class Stalling(ServersTest):
         self.cluster.client([one])
         (leader.data_dir / "lose-completions").touch()
         leader.api("/v1/jobs", job("first", FOREVER, kind="service"))
-        running(leader, "first")
+        # Not for its task: a plan that crosses an update of the new node is dropped, and made again only later.
+        until("its plan is out", lambda: leader.api("/v1/agent/debug")["Scheduler"].get("PlanInFlight"))
         leader.api("/v1/jobs", job("second", FOREVER, kind="service"))
 
         until("its health fails", lambda: http_status(leader, "/v1/agent/health") == 500)
@@ -32,6 +33,7 @@ class Stalling(ServersTest):
         self.assertEqual([each["ID"] for each in report["Scheduler"]["PlanInFlight"]["Jobs"]], ["first"])
         self.assertGreater(report["Scheduler"]["ReadyJobs"], 0)
 
+        running(one, "first")
         running(one, "second")
         self.assertIsNot(leader_of([leader, one, other]), leader)
         self.assertEqual(len(one.allocs("first")), 1)
