@@ -1,8 +1,11 @@
 """The qemu driver, on real guests under TCG."""
 
+import ctypes
 import json
 import os
 import shutil
+import struct
+import sys
 import urllib.request
 from pathlib import Path
 
@@ -27,6 +30,28 @@ dd bs=24 count=1 <&3 > /dev/null
 echo clean | dd of=/dev/vda conv=fsync
 poweroff -f
 """
+LANDLOCK_CREATE_RULESET = 444
+# Runs a command as if on a kernel that lacks Landlock.
+WITHOUT_LANDLOCK = f"""
+import ctypes, errno, os, sys
+seccomp = ctypes.CDLL("libseccomp.so.2")
+seccomp.seccomp_init.restype = ctypes.c_void_p
+rules = ctypes.c_void_p(seccomp.seccomp_init(0x7fff0000))
+assert seccomp.seccomp_rule_add(rules, 0x50000 | errno.ENOSYS, {LANDLOCK_CREATE_RULESET}, 0) == 0
+assert seccomp.seccomp_load(rules) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+def qcow2(backing="", data_file=""):
+    """An empty image of 1 MB, in clusters for its header, its table of counts, those counts and its map."""
+    cluster = 1 << 16
+    header = struct.pack(">4sIQIIQIIQQIIQQQQII", b"QFI\xfb", 3, 1024 if backing else 0, len(backing), 16, len(HALT), 0, 1,
+                         3 * cluster, cluster, 1, 0, 0, 4 if data_file else 0, 0, 0, 4, 104)
+    if data_file:
+        header += b"DATA" + struct.pack(">I", len(data_file)) + data_file.encode()
+    parts = [header.ljust(1024, b"\0") + backing.encode(), struct.pack(">Q", 2 * cluster), b"\0\1" * 4, b""]
+    return b"".join(part.ljust(cluster, b"\0") for part in parts)
 
 
 def machine(*config, extra="", resources="cpu = 100\nmemory = 128"):
@@ -102,12 +127,49 @@ class QemuDriver(ClusterTest):
             assert self.stop(alloc) >= 2 or signal != 15
             assert f"terminating on signal {signal} " in self.agent.cli("alloc", "logs", "-stderr", alloc["ID"])
 
-    def test_an_image_that_other_tasks_can_reach_is_held_in_place(self):
+    def test_an_image_may_rest_on_others_in_the_allocation_and_image_paths_and_on_nothing_else(self):
+        require(ctypes.CDLL(None).syscall(LANDLOCK_CREATE_RULESET, None, 0, 1) > 0, "this kernel has no Landlock")
         self.start()
+        outside = self.cluster.dir / "outside.img"
+        outside.write_bytes(HALT)
+        (self.images / "middle").write_bytes(qcow2(backing="halt.img"))
+        (self.images / "top").write_bytes(qcow2(backing="middle"))
+        (self.images / "far").write_bytes(qcow2(backing=f"{self.images}/middle"))
+        copy = task(f"cp '{self.images}/top' ../alloc/ && cp '{self.images}/far' ../alloc/middle",
+                    block("lifecycle", 'hook = "prestart"'), name="u")
+        self.boot("VM", copy, machine('image_path = "../alloc/top"'))
+
+        (self.images / "link").symlink_to(outside)
+        strays = {
+            "backing": qcow2(backing=str(outside)), "chain": qcow2(backing="climbing"),
+            "climbing": qcow2(backing="../outside.img"), "linked": qcow2(backing="link"),
+            "json": qcow2(backing="json:" + json.dumps({"driver": "raw", "file.filename": str(outside)})),
+            "data": qcow2(data_file=str(outside)),
+            "extent": f'# Disk DescriptorFile\nversion=1\nCID=1\nparentCID=ffffffff\ncreateType="monolithicFlat"\n'
+                      f'RW 2048 FLAT "{outside}" 0\n'.encode(),
+        }
+        for name, image in strays.items():
+            (self.images / name).write_bytes(image)
+        del strays["climbing"]
+        for job in [self.launch(machine(f'image_path = "{self.images}/{name}"')) for name in strays]:
+            [alloc] = ended(self.agent, job, "failed")
+            self.assertRegex(self.agent.cli("alloc", "logs", "-stderr", alloc["ID"]),
+                             "Could not open '.*(outside.img|link)': Permission denied")
+
+    def test_without_landlock_only_raw_images_run_unless_the_operator_consents(self):
+        self.cluster.launcher = [sys.executable, "-c", WITHOUT_LANDLOCK]
+        self.start()
+        (self.images / "top").write_bytes(qcow2(backing="halt.img"))
+        overlay = machine(f'image_path = "{self.images}/top"')
+        [alloc] = ended(self.agent, self.launch(overlay), "failed")
+        assert "has no Landlock" in events(self.agent, alloc)
         copy = task(f"cp '{self.images}/halt.img' ../alloc/", block("lifecycle", 'hook = "prestart"'), name="u")
         alloc = self.boot("VM", copy, machine('image_path = "../alloc/halt.img"'))
         folder = self.agent.data_dir / "alloc" / alloc["ID"]
         assert (folder / "t/shared-image").samefile(folder / "alloc/halt.img")
+        self.agent = self.cluster.single(top=block('plugin "qemu"', block(
+            "config", f'image_paths = ["{self.images}"]', "confine = false")))
+        self.boot("VM", overlay)
 
     def test_what_the_operator_has_not_allowed_and_what_is_missing_are_named(self):
         self.start('args_allowlist = ["-rtc"]', 'emulators_allowlist = ["x86_64"]')

@@ -31,6 +31,6 @@ class Kvm(ClusterTest):
             'task "t"', 'driver = "qemu"', CONFIG, block("resources", "memory = 64"))))
         files = {each.name: each.read_bytes() for each in modules + firmware}
         files |= {"vm.hcl": job.encode(), "halt.img": HALT}
-        seen = run_agent_in_guest(self.cluster.dir / "root", SCENARIO, ["qemu.so"], files,
+        seen = run_agent_in_guest(self.cluster.dir / "root", SCENARIO, ["qemu.so", "orch-qemu-launcher"], files,
                                   [shutil.which("qemu-system-x86_64")], ["-cpu", "qemu64,+svm"])
         assert seen["console"].startswith("VM") and seen["machines"] == "1", seen

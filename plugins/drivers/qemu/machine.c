@@ -20,8 +20,8 @@ static void add_option(Words *args, const char *name, const char *value)
     words_add(args, "%s", value);
 }
 
-/* qemu opens its disk by name, and by then another task could have put a link there. So it gets a second name for the
- * file, in the task's own folder. */
+/* qemu opens its disk by name, and by then another task could have put a link there. So a qemu that is not confined
+ * gets a second name for the file, in the task's own folder. */
 static bool hold_in_place(OrchCall *call, const OrchTask *task, char **real)
 {
     AUTO_CLOSE int fd = open_without_links(*real, false);
@@ -33,7 +33,26 @@ static bool hold_in_place(OrchCall *call, const OrchTask *task, char **real)
                      strerror(errno));
 }
 
-static bool add_disk(const OrchValue *settings, OrchCall *call, const OrchTask *task, Words *args)
+/* Only for a clear error: an image that passes for raw is opened as raw. */
+static bool check_raw(OrchCall *call, const char *image, const char *real)
+{
+    static const char *const marks[] = {"QFI\xfb",  "QED",      "KDMV", "COWD",   "# Disk",
+                                        "vhdxfile", "conectix", "<<< ", "Without"};
+    char start[16] = "";
+    AUTO_CLOSE int fd = open(real, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || read(fd, start, sizeof start - 1) < 0)
+        return orch_fail(call, ORCH_FAILED, "image_path: cannot read %s: %s", image, strerror(errno));
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        if (after(start, marks[i]))
+            return orch_fail(call, ORCH_DENIED,
+                             "image_path: %s is not a raw image, so it could name any file of the host, and this "
+                             "kernel has no Landlock to prevent that; convert it, or have the operator set confine = "
+                             "false in the qemu plugin",
+                             image);
+    return true;
+}
+
+static bool add_disk(const OrchValue *settings, OrchCall *call, const OrchTask *task, bool only_raw, Words *args)
 {
     static const char *const interfaces[] = {"ide", "scsi", "sd", "mtd", "floppy", "pflash", "virtio", "none"};
     const char *image = orch_get_string(task->config, "image_path");
@@ -59,7 +78,8 @@ static bool add_disk(const OrchValue *settings, OrchCall *call, const OrchTask *
                          "image_path: %s is outside the allocation's folder and the qemu plugin's image_paths", image);
     if (!S_ISREG(file.st_mode) && !S_ISBLK(file.st_mode))
         return orch_fail(call, ORCH_INVALID, "image_path: %s is not a file or a disk", image);
-    if (is_in_others_reach(real, task) && !hold_in_place(call, task, &real))
+    if (only_raw &&
+        ((is_in_others_reach(real, task) && !hold_in_place(call, task, &real)) || !check_raw(call, image, real)))
         return false;
 
     AUTO_FREE char *escaped = allocated(calloc(strlen(real) + 1, 2));
@@ -67,7 +87,7 @@ static bool add_disk(const OrchValue *settings, OrchCall *call, const OrchTask *
         if (*from == ',')
             *to++ = ',';
     words_add(args, "-drive");
-    words_add(args, "file=%s,if=%s,id=image0", escaped, interface);
+    words_add(args, "file=%s,if=%s,id=image0%s", escaped, interface, only_raw ? ",format=raw" : "");
     return true;
 }
 
@@ -165,11 +185,11 @@ static bool add_own_args(const OrchValue *settings, OrchCall *call, const OrchTa
     return true;
 }
 
-bool machine_describe(const OrchValue *settings, OrchCall *call, const OrchTask *task, Words *args)
+bool machine_describe(const OrchValue *settings, OrchCall *call, const OrchTask *task, bool only_raw, Words *args)
 {
     words_add(args, "-name");
     words_add(args, "orch-%s", task->run_id);
     add_channels(task, args);
-    return add_processor(call, task, args) && add_disk(settings, call, task, args) &&
+    return add_processor(call, task, args) && add_disk(settings, call, task, only_raw, args) &&
            add_forwarding(call, task, args) && add_own_args(settings, call, task, args) && words_check(args, call);
 }

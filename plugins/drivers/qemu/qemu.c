@@ -6,7 +6,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
-#include "drivers/helpers.h"
+#include "drivers/qemu/confinement.h"
 #include "drivers/qemu/machine.h"
 #include "drivers/qemu/monitor.h"
 #include "orch/process.h"
@@ -37,6 +37,8 @@ static const OrchField *const task_schema[] = {
 
 static const OrchField *const settings_schema[] = {
     ORCH_FIELD("image_paths", ORCH_FIELD_STRINGS, .help = "Folders outside the allocation that images may be in."),
+    ORCH_FIELD("confine", ORCH_FIELD_BOOL, .fallback = "true",
+               .help = "Keep qemu, and so the files that an image names, to the allocation and image_paths."),
     ORCH_FIELD("args_allowlist", ORCH_FIELD_STRINGS, .help = "The options that args may have. By default, all."),
     ORCH_FIELD("emulators_allowlist", ORCH_FIELD_STRINGS,
                .help = "The emulators that tasks may name. By default, all."),
@@ -176,8 +178,13 @@ static bool start(void *self, OrchCall *call, const OrchTask *task)
     if (!program)
         return false;
     AUTO_WORDS Words args = {0};
+    bool is_wanted = orch_get_bool(driver->settings, "confine"), is_confined = is_wanted && landlock_version() > 0;
+    if (is_confined) {
+        words_add(&args, "%s/orch-qemu-launcher", host->plugin_dir);
+        confinement_describe(driver->settings, task, program, &args);
+    }
     words_add(&args, "%s", program);
-    if (!machine_describe(driver->settings, call, task, &args))
+    if (!machine_describe(driver->settings, call, task, is_wanted && !is_confined, &args))
         return false;
 
     const OrchValue *graceful = orch_get(task->config, "graceful_shutdown");
@@ -187,13 +194,15 @@ static bool start(void *self, OrchCall *call, const OrchTask *task)
         return orch_fail_for_now(call, ORCH_FAILED, "cannot make %s: %s", link, strerror(errno));
     /* The task's own variables do not reach the guest, and some would have qemu load the task's code. */
     AUTO_FREE char *search = formatted("PATH=%s", getenv("PATH") ?: "");
+    AUTO_FREE char *scratch = formatted("TMPDIR=%s/tmp", task->task_dir);
     const OrchProcess process = {
         .size = sizeof process,
-        .program = program,
+        .program = args.items[0],
         .argv = (const char *const *)args.items,
-        .env = (const char *const[]){search, NULL},
+        .env = (const char *const[]){search, scratch, NULL},
         .user = task->user,
         .network_namespace = task->network_namespace,
+        .launcher = is_confined,
     };
     return host->processes->start(host, call, task, &process);
 }

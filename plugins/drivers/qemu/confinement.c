@@ -1,0 +1,73 @@
+/* Which files a confined qemu may open. */
+#include "drivers/qemu/confinement.h"
+
+#include <libgen.h>
+
+#define READ "-r"
+#define WRITE "-w"
+
+static const struct {
+    const char *access, *path;
+    bool only_with_args;
+} host_paths[] = {
+    {READ, "/etc/ld.so.cache", false}, {READ, "/etc/localtime", false},  {READ, "/etc/qemu", false},
+    {READ, "/etc/resolv.conf", false}, {READ, "/run/resolvconf", false}, {READ, "/run/systemd/resolve", false},
+    {READ, "/nix/store", false},       {READ, "/dev/urandom", false},    {WRITE, "/dev/null", false},
+    {WRITE, "/dev/kvm", false},        {READ, "/etc/hosts", true},       {READ, "/etc/nsswitch.conf", true},
+    {READ, "/etc/qemu-ifup", true},    {READ, "/etc/qemu-ifdown", true}, {READ, "/sys", true},
+    {WRITE, "/dev/net/tun", true},     {WRITE, "/dev/vhost-net", true},  {WRITE, "/dev/vhost-vsock", true},
+    {WRITE, "/dev/vfio", true},        {WRITE, "/dev/bus/usb", true},    {WRITE, "/dev/dri", true},
+    {WRITE, "/dev/ptmx", true},        {WRITE, "/dev/pts", true},
+};
+
+static void allow(Words *args, const char *access, const char *path)
+{
+    words_add(args, "%s", access);
+    words_add(args, "%s", path);
+}
+
+/* Programs, libraries and firmware: the system's, and those installed with this qemu. */
+static void allow_software(Words *args, const char *program)
+{
+    static const char *const folders[] = {"bin", "sbin", "lib", "lib64", "libexec", "share"};
+    AUTO_FREE char *real = realpath(program, NULL);
+    allow(args, READ, program);
+    const char *const prefixes[] = {"", "/usr", real ? dirname(dirname(real)) : ""};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        for (size_t j = 0; j < COUNT_OF(folders); j++) {
+            AUTO_FREE char *path = formatted("%s/%s", prefixes[i], folders[j]);
+            allow(args, READ, path);
+        }
+}
+
+/* The paths in a word such as "file=/srv/data.img,if=virtio". One that qemu is to make needs its folder. */
+static void allow_paths_in(Words *args, const char *word)
+{
+    AUTO_FREE char *copy = formatted("%s", word);
+    for (char *rest = copy, *part; (part = strsep(&rest, ",=:"));) {
+        const char *path = part[0] == '/' && part[1] != '/' && access(part, F_OK) != 0 ? dirname(part) : part;
+        if (path[0] == '/' && path[1] != '/' && path[1])
+            allow(args, WRITE, path);
+    }
+}
+
+void confinement_describe(const OrchValue *settings, const OrchTask *task, const char *program, Words *args)
+{
+    const OrchValue *own_args = orch_get(task->config, "args");
+    allow_software(args, program);
+    for (size_t i = 0; i < COUNT_OF(host_paths); i++)
+        if (!host_paths[i].only_with_args || orch_first(own_args))
+            allow(args, host_paths[i].access, host_paths[i].path);
+    allow(args, WRITE, ".."); /* the allocation's folder, for a user who may not walk those above it */
+    ORCH_EACH (folder, orch_get(settings, "image_paths"))
+        allow(args, WRITE, folder->string);
+    /* With an allowlist, a path in a harmless option would open that file to the image. */
+    if (orch_first(orch_get(settings, "args_allowlist")))
+        return;
+    const char *previous = "";
+    ORCH_EACH (arg, own_args) {
+        if (!same(previous, "-append")) /* Its paths are the guest's. */
+            allow_paths_in(args, arg->string);
+        previous = arg->string;
+    }
+}
