@@ -156,7 +156,8 @@ static Error *start_parts(Agent *agent)
 {
     const AgentConfig *config = agent->config;
     TRY(http_listener_start(&agent->loop, config->http.host, (int)config->http.port, serve, agent, &agent->listener));
-    http_listener_limit(agent->listener, config->limits.http_connections, config->limits.http_request_ns / MILLISECOND);
+    http_listener_limit(agent->listener, HTTP_MAX_CONNECTIONS, config->limits.http_connections,
+                        config->limits.http_request_ns / MILLISECOND);
     http_listener_allow_large(agent->listener, API_SNAPSHOT_PATH, may_send_snapshot);
     TRY(plugins_load(config, PLUGINS_FOR_AGENT, &agent->plugins));
     plugin_registry_log(agent->plugins);

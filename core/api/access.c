@@ -9,6 +9,8 @@
 #include "base/clock.h"
 #include "server/holders.h"
 
+#define NODE_EXEC "alloc-node-exec"
+
 enum {
     /* Tokens expire, and tasks end, with no change to the tables of access control. */
     REVIEW_MS = 1000
@@ -29,7 +31,7 @@ struct Visit {
     const char *permission;
     char *name, *path; /* what the permission is needed for; NULL for "anything" */
     Rights *rights;    /* NULL without ACLs */
-    bool is_migration, lapsed;
+    bool is_migration, may_reach_node, lapsed;
     AuditEntry audit;
 };
 
@@ -110,7 +112,10 @@ static Error *identify(Visit *visit)
 
 static Error *judge(const Visit *visit)
 {
-    return visit->is_migration ? NULL : rights_demand(visit->rights, visit->permission, visit->name, visit->path);
+    if (visit->is_migration)
+        return NULL;
+    TRY(rights_demand(visit->rights, visit->permission, visit->name, visit->path));
+    return visit->may_reach_node ? rights_demand(visit->rights, NODE_EXEC, visit->name, NULL) : NULL;
 }
 
 static void visit_ended(void *context, int status)
@@ -123,12 +128,17 @@ static void visit_ended(void *context, int status)
     free(visit->path);
 }
 
+const char *request_permission(const Request *request)
+{
+    return text_or(request->route->permission, exchange_header(request->exchange, TOKEN_NEEDED_HEADER) ? "known" : "");
+}
+
 static Visit *visit_of(Gate *gate, Request *request)
 {
     if (request->visit)
         return request->visit;
     Visit *visit = request->visit = NEW(Visit);
-    *visit = (Visit){.gate = gate, .exchange = request->exchange, .permission = request->route->permission};
+    *visit = (Visit){.gate = gate, .exchange = request->exchange, .permission = request_permission(request)};
     if (gate->config->acl.enabled && gate->state) {
         visit->rights = record_new(&rights_type);
         request->rights = record_ref(visit->rights);
@@ -144,6 +154,7 @@ static bool is_migration(const Request *request)
 {
     const Rights *rights = request->rights;
     return rights->alloc && !rights->task && text_equal(request->route->path, "/v1/client/allocation/*/disk") &&
+           alloc_group(rights->alloc)->disk->migrate &&
            text_equal(request->argument, ID_TEXT(alloc_history(rights->alloc)->previous));
 }
 
@@ -158,13 +169,15 @@ Error *gate_admit(Gate *gate, Request *request)
     TRY(identify(visit));
     visit->is_migration = is_migration(request);
     TRY(judge(visit));
-    if (request->route->place != ON_ALLOC_NODE || rights_are_total(visit->rights))
+    if (request->route->place != ON_ALLOC_NODE)
         return NULL;
     /* A node may have an allocation that the servers have forgotten, and then nobody can say whose it is. */
-    if (!visit->name)
+    if (!visit->name && !rights_are_total(visit->rights))
         return error_new(ERROR_NOT_FOUND, "alloc not found: there is no allocation %s", request->argument);
-    if (exchange_wants_upgrade(request->exchange) &&
-        !rights_permit(visit->rights, "alloc-node-exec", visit->name, NULL))
+    if (!exchange_wants_upgrade(request->exchange))
+        return NULL;
+    visit->may_reach_node = rights_permit(visit->rights, NODE_EXEC, visit->name, NULL);
+    if (!visit->may_reach_node)
         exchange_add_request_header(request->exchange, ISOLATED_ONLY_HEADER, "true");
     return NULL;
 }
@@ -245,6 +258,23 @@ void request_note_name(const Request *request, const char *name)
         audit_note(&request->visit->audit, "name", name);
 }
 
+/* What a task mounts in a shared volume appears on the host, even if the volume itself is read-only. */
+static Error *demand_volumes(const Rights *rights, const Group *group)
+{
+    AUTO_HASH Hash shared = {0};
+    VEC_EACH (task, &group->tasks)
+        VEC_EACH (mount, &task->volume_mounts)
+            if (text_equal(mount->propagation_mode, "bidirectional"))
+                hash_put_text(&shared, text_or_empty(mount->volume), mount);
+    VEC_EACH (volume, &group->volumes)
+        TRY(rights_demand(rights,
+                          volume->read_only && !hash_get_text(&shared, text_or_empty(volume->name))
+                              ? "host_volume:mount-readonly|host_volume:mount-readwrite"
+                              : "host_volume:mount-readwrite",
+                          text_or_empty(volume->source), NULL));
+    return NULL;
+}
+
 Error *request_may_submit(const Request *request, const Job *job)
 {
     request_note_name(request, job->id);
@@ -254,11 +284,7 @@ Error *request_may_submit(const Request *request, const Job *job)
     if (text_equal(request->route->permission, "read-job"))
         return NULL;
     VEC_EACH (group, &job->groups)
-        VEC_EACH (volume, &group->volumes)
-            TRY(rights_demand(request->rights,
-                              volume->read_only ? "host_volume:mount-readonly|host_volume:mount-readwrite"
-                                                : "host_volume:mount-readwrite",
-                              text_or_empty(volume->source), NULL));
+        TRY(demand_volumes(request->rights, group));
     return NULL;
 }
 

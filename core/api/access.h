@@ -7,11 +7,15 @@
 #define RETURN_HEADER "X-Orch-For-Node"
 /* From the server that judged an exec: the token lacks alloc-node-exec, and only the node knows if that matters. */
 #define ISOLATED_ONLY_HEADER "X-Orch-Isolated-Only"
+/* From the agent that was asked by a name that it does not know: the token must be real, even for a public route. */
+#define TOKEN_NEEDED_HEADER "X-Orch-Token-Needed"
 
 /* NULL if the configuration has neither ACLs nor an audit log. It borrows its arguments; `state` may be NULL. */
 Gate *gate_new(uv_loop_t *loop, const AgentConfig *config, const State *state);
 /* Accepts NULL. */
 void gate_free(Gate *gate);
+/* What the gate will ask of the request: "" for nothing. */
+const char *request_permission(const Request *request);
 /* Judges the request by its route's permission, and sets its `rights`. Call it again whenever time has passed. From the
  * first call on, a streamed answer is broken off if the permission is lost. */
 MUST_USE Error *gate_admit(Gate *gate, Request *request);
@@ -33,4 +37,4 @@ MUST_USE Error *request_may_submit(const Request *request, const Job *job);
 bool rights_show_row(const Rights *rights, Table table, const void *row);
 
 /* An error if a web page of another origin sent the request, or one whose host name was pointed at this agent. */
-MUST_USE Error *origin_check(const AgentConfig *config, const Exchange *exchange);
+MUST_USE Error *origin_check(const AgentConfig *config, Exchange *exchange);

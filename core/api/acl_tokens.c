@@ -9,7 +9,9 @@
 
 enum {
     LONGEST_NAME = 256,
-    LARGEST_RESET_FILE = 256
+    LARGEST_RESET_FILE = 256,
+    /* Anyone may ask, and a body of the usual limit takes the loop seconds to read. */
+    LARGEST_BOOTSTRAP_BODY = 4096,
 };
 
 typedef struct {
@@ -98,6 +100,10 @@ static Error *bootstrap(Request *request)
 {
     AUTO_RECORD BootstrapBody *body = NULL;
     TRY(acl_check_enabled(request));
+    size_t size;
+    exchange_body(request->exchange, &size);
+    if (size > LARGEST_BOOTSTRAP_BODY)
+        return error_new(ERROR_INVALID, "a request to bootstrap may have at most %d bytes", LARGEST_BOOTSTRAP_BODY);
     TRY(request_record(request, &bootstrap_body_type, NULL, &body));
     Id given;
     if (!text_is_empty(body->secret) && !id_parse(body->secret, &given))

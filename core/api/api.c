@@ -325,7 +325,7 @@ static void admit(void *context)
 {
     Request *request = context;
     Gate *gate = request->api->gate;
-    if (!gate || request->route->place == ON_SERVER || !*request->route->permission) {
+    if (!gate || request->route->place == ON_SERVER || !*request_permission(request)) {
         dispatch(request);
         return;
     }

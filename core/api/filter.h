@@ -15,6 +15,8 @@ typedef struct Filter Filter;
 MUST_USE Error *filter_parse(const char *text, const Type *view, Filter **filter);
 /* Fails only if the row costs more steps than one may, as with a pattern that backtracks without end. */
 MUST_USE Error *filter_matches(const Filter *filter, const void *record, bool *matches);
+/* Whether each selector stays within a member that one of these two tables has too. Accepts NULL. */
+bool filter_keeps_to(const Filter *filter, const Type *brief, const Type *extra);
 void filter_free(Filter *filter);
 
 static inline void filter_free_pointee(Filter **variable)

@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "api/filter_tree.h"
+#include "model/record_json.h"
 
 enum {
     MAX_FILTER_BYTES = 16 << 10
@@ -391,6 +392,19 @@ Error *filter_parse(const char *text, const Type *view, Filter **filter)
     if (!error)
         *filter = TAKE(root);
     return error_wrap(error, "the filter is wrong");
+}
+
+bool filter_keeps_to(const Filter *filter, const Type *brief, const Type *extra)
+{
+    if (!filter)
+        return true;
+    VEC_EACH (part, &filter->parts)
+        if (!filter_keeps_to(part, brief, extra))
+            return false;
+    if (filter->selector.fields.count != 1)
+        return !filter->selector.fields.count;
+    const char *name = filter->selector.fields.items[0]->json;
+    return type_find_json_field(brief, name) || type_find_json_field(extra, name);
 }
 
 void filter_free(Filter *filter)

@@ -28,6 +28,7 @@ typedef struct {
     int64_t per_page;
     char *from_token;
     bool by_age, newest_first;
+    bool reads_jobs; /* its filter does, beyond what a list of them shows */
 
     Tree source;
     RowSearch search;
@@ -112,11 +113,17 @@ static char *token_of(const Listing *listing, const void *row)
     return buf_take(&token);
 }
 
+static bool may_see(const Listing *listing, const void *row)
+{
+    return rights_show_row(listing->rights, listing->options.table, row) &&
+           (!listing->reads_jobs || rights_permit(listing->rights, "read-job", row_namespace(TABLE_JOBS, row), NULL));
+}
+
 static Error *consider(Listing *listing, const void *row)
 {
     if (!row_search_matches(&listing->search, row) ||
         (listing->options.wanted && !listing->options.wanted(row, listing->options.key)) ||
-        (listing->rights && !rights_show_row(listing->rights, listing->options.table, row)))
+        (listing->rights && !may_see(listing, row)))
         return NULL;
     AUTO_FREE char *token = listing->from_token ? token_of(listing, row) : NULL;
     bool matches = text_compare(token, listing->from_token) >= 0;
@@ -250,7 +257,10 @@ static Error *read_query(const Request *request, Listing *listing)
     TRY(request_int(request, "per_page", &listing->per_page));
     if (listing->per_page < 0)
         return error_new(ERROR_INVALID, "per_page: %" PRId64 " is negative", listing->per_page);
-    return filter_parse(exchange_query(request->exchange, "filter"), forms[table].full, &listing->filter);
+    TRY(filter_parse(exchange_query(request->exchange, "filter"), forms[table].full, &listing->filter));
+    listing->reads_jobs = table == TABLE_JOBS && !filter_keeps_to(listing->filter, &job_stub_type, &job_meta_type);
+    return listing->reads_jobs ? rights_demand(request->rights, "read-job", listing->search.namespace_name, NULL)
+                               : NULL;
 }
 
 Error *listing_start(Request *request, const ListOptions *options)

@@ -59,7 +59,7 @@ static bool is_welcome(const AgentConfig *config, const char *origin, const char
     return false;
 }
 
-Error *origin_check(const AgentConfig *config, const Exchange *exchange)
+Error *origin_check(const AgentConfig *config, Exchange *exchange)
 {
     const char *host = exchange_header(exchange, "Host"), *origin = exchange_header(exchange, "Origin"),
                *site = exchange_header(exchange, "Sec-Fetch-Site");
@@ -67,12 +67,17 @@ Error *origin_check(const AgentConfig *config, const Exchange *exchange)
                              : site && !text_equal(site, "same-origin") && !text_equal(site, "none");
     if (is_foreign && text_after(exchange_path(exchange), "/v1/"))
         return error_new(ERROR_DENIED, "Permission denied: a web page of another origin may not use this API");
-    /* A browser checks a certificate's name itself. A page has no token, and one that it makes up is refused. */
-    if (!host || config->tls.http || (config->acl.enabled && !text_is_empty(exchange_secret(exchange))))
+    /* A browser checks a certificate's name itself. */
+    if (!host || config->tls.http)
         return NULL;
     AUTO_FREE char *name = host_name(host);
     if (is_own_name(config, name) || !may_be_browser(exchange))
         return NULL;
+    /* A page has no token, and one that it makes up is refused. */
+    if (config->acl.enabled && !text_is_empty(exchange_secret(exchange))) {
+        exchange_add_request_header(exchange, TOKEN_NEEDED_HEADER, "true");
+        return NULL;
+    }
     return error_new(ERROR_DENIED,
                      "Permission denied: this agent does not know itself as \"%s\"; if that is its name, add it to "
                      "http_allowed_hosts",

@@ -16,19 +16,25 @@ static inline int64_t tally_of(const Tally *tally, const char *name)
 }
 
 /* Returns the new count. */
-static inline int64_t tally_add(Tally *tally, const char *name)
+static inline int64_t tally_change(Tally *tally, const char *name, int64_t by)
 {
     int64_t *count = hash_get_text(&tally->counts, name);
     if (!count)
         hash_put_text(&tally->counts, name, count = NEW(int64_t));
-    return ++*count;
+    int64_t now = *count += by;
+    if (!now)
+        free(hash_remove_text(&tally->counts, name));
+    if (!tally->counts.count)
+        hash_free(&tally->counts);
+    return now;
+}
+
+static inline int64_t tally_add(Tally *tally, const char *name)
+{
+    return tally_change(tally, name, 1);
 }
 
 static inline void tally_remove(Tally *tally, const char *name)
 {
-    int64_t *count = hash_get_text(&tally->counts, name);
-    if (!--*count)
-        free(hash_remove_text(&tally->counts, name));
-    if (!tally->counts.count)
-        hash_free(&tally->counts);
+    tally_change(tally, name, -1);
 }

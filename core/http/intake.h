@@ -1,20 +1,23 @@
-/* Bounds the memory of all the bodies that are on their way in to a listener. Both structs start zeroed. */
+/* Bounds the memory of the bodies that a listener holds, from their first byte until their answer has gone. */
 #pragma once
 
-#include "base/macros.h"
+#include "base/tally.h"
 
+/* It starts zeroed. */
 typedef struct {
     size_t bytes;
+    Tally by_address;
     bool has_large_body;
 } Intake;
 
 /* One request's part of it. */
 typedef struct {
+    const char *address; /* borrowed */
     size_t bytes;
     bool is_large;
 } IntakeShare;
 
 /* Whether the body may grow by `size`. If not, release the share. */
 bool intake_claim(Intake *intake, IntakeShare *share, size_t size);
-/* The body is no longer on its way in. It may be called again. */
+/* The body is gone. It may be called again. */
 void intake_release(Intake *intake, IntakeShare *share);

@@ -29,7 +29,6 @@
     "slowly\r\n"
 
 enum {
-    MAX_CONNECTIONS = 20000,
     /* This many connections past a limit are kept for a moment, to be told of it. Any more are closed unread. */
     REFUSALS_AT_ONCE = 256,
     REFUSAL_MS = 5000,
@@ -49,7 +48,7 @@ struct HttpListener {
     int port;
     const char *large_path;
     bool (*trusts)(void *context, const Exchange *exchange);
-    int64_t most_per_address, request_timeout_ms, connections;
+    int64_t most_in_all, most_per_address, request_timeout_ms, connections;
     Tally addresses;
     List awaited; /* the peers that owe a request, or the rest of one */
     Alarm *sweep;
@@ -154,7 +153,7 @@ static IpText ip_of(const struct sockaddr *peer)
 
 static bool has_room(const HttpListener *listener, const char *address, int64_t slack)
 {
-    return listener->connections < MAX_CONNECTIONS + slack &&
+    return listener->connections < listener->most_in_all + slack &&
            (!listener->most_per_address ||
             tally_of(&listener->addresses, address) < listener->most_per_address + slack);
 }
@@ -396,8 +395,9 @@ static void refuse_connection(Request *request)
     exchange_set_header(request->exchange, "Connection", "close");
     exchange_fail(request->exchange, 429,
                   "too many connections: limits.http_max_conns_per_client allows %" PRId64
-                  " from one address, and an agent takes %d in all",
-                  listener->most_per_address ? listener->most_per_address : MAX_CONNECTIONS, MAX_CONNECTIONS);
+                  " from one address, and an agent takes %" PRId64 " in all",
+                  listener->most_per_address ? listener->most_per_address : listener->most_in_all,
+                  listener->most_in_all);
 }
 
 /* Browsers let any page open a websocket to any address, and say only where the page came from. */
@@ -414,11 +414,10 @@ static void dispatch(Request *request)
 {
     request->stage = DISPATCHED;
     link_remove(&request->peer->awaited);
-    intake_release(&request->listener->intake, &request->share);
     if (request->peer->one_too_many)
         refuse_connection(request);
     else if (request->crowded_out)
-        exchange_fail(request->exchange, 429, "too many large requests are arriving at once; try again");
+        exchange_fail(request->exchange, 429, "too many large requests are open at once; try again");
     else if (request->too_large)
         exchange_fail(request->exchange, 413, "a request's body may have at most %zu bytes", request->body_limit);
     else if (is_foreign_websocket(request->exchange))
@@ -460,6 +459,7 @@ static void *on_target(void *context, const char *target, struct MHD_Connection 
     request->connection = connection;
     request->peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     request->peer->request = request;
+    request->share.address = request->peer->address.text;
     await_peer(context, request->peer, request->listener->request_timeout_ms);
     request->exchange = exchange_new(resume, request);
     request->exchange->target = xstrdup(text_or_empty(target));
@@ -507,13 +507,14 @@ Error *http_listener_start(uv_loop_t *loop, const char *host, int port, Exchange
                               .handler = handler,
                               .context = context,
                               .port = address_port(&address),
+                              .most_in_all = HTTP_MAX_CONNECTIONS,
                               .request_timeout_ms = REQUEST_TIMEOUT_MS};
     bool has_door = tls_covers_http();
     unsigned flags =
         MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE | (has_door ? MHD_USE_NO_LISTEN_SOCKET : 0);
 
     struct MHD_OptionItem limits[] = {
-        {MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS + 2 * REFUSALS_AT_ONCE, NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, HTTP_MAX_CONNECTIONS + 2 * REFUSALS_AT_ONCE, NULL},
         {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, NULL},
         {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, NULL},
         {has_door ? MHD_OPTION_END : MHD_OPTION_LISTEN_SOCKET, fd, NULL},
@@ -555,8 +556,10 @@ void http_listener_allow_large(HttpListener *listener, const char *path,
     listener->large_path = path;
 }
 
-void http_listener_limit(HttpListener *listener, int64_t per_address, int64_t request_timeout_ms)
+void http_listener_limit(HttpListener *listener, int64_t in_all, int64_t per_address, int64_t request_timeout_ms)
 {
+    assert(in_all <= HTTP_MAX_CONNECTIONS);
+    listener->most_in_all = in_all;
     listener->most_per_address = per_address;
     listener->request_timeout_ms = request_timeout_ms;
 }

@@ -6,6 +6,10 @@
 #include "base/error.h"
 #include "http/exchange.h"
 
+enum {
+    HTTP_MAX_CONNECTIONS = 20000
+};
+
 typedef struct HttpListener HttpListener;
 
 /* It speaks TLS if the process does. Port 0 takes a free one. The process must ignore SIGPIPE. */
@@ -15,8 +19,8 @@ MUST_USE Error *http_listener_start(uv_loop_t *loop, const char *host, int port,
  * handler's context, and an exchange that has only its headers so far. */
 void http_listener_allow_large(HttpListener *listener, const char *path,
                                bool (*trusts)(void *context, const Exchange *exchange));
-/* Limits the connections from one address (0: not at all), and how long a request may take to arrive. */
-void http_listener_limit(HttpListener *listener, int64_t per_address, int64_t request_timeout_ms);
+/* Limits the connections, those from one address (0: no further), and how long a request may take to arrive. */
+void http_listener_limit(HttpListener *listener, int64_t in_all, int64_t per_address, int64_t request_timeout_ms);
 int http_listener_port(const HttpListener *listener);
 /* Closes every connection, which tells the watchers of open exchanges. Not from a handler. Accepts NULL. */
 void http_listener_stop(HttpListener *listener);

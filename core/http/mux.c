@@ -5,10 +5,13 @@
  * that its peer last granted. */
 #include "http/mux.h"
 
+#include <strings.h>
+
 #include "base/bytes.h"
 #include "base/hash.h"
 #include "base/list.h"
 #include "http/carrier.h"
+#include "http/listener.h"
 
 typedef enum {
     FRAME_REQUEST = 1, /* method, target, peer, hops, whether it wants an upgrade, headers, the body's size and start */
@@ -27,8 +30,7 @@ enum {
     DATA_OVERHEAD = 16,
     /* Client to server, to the leader, to the node's server, to the node. More means a loop. */
     MAX_HOPS = 5,
-    /* As many as one listener has connections. */
-    MAX_STREAMS = 20000,
+    MAX_STREAMS = HTTP_MAX_CONNECTIONS,
 };
 
 struct Mux {
@@ -37,6 +39,7 @@ struct Mux {
     Callback *wake;
     void *wake_context;
     uint32_t next_id; /* odd for the dialler, even for the other */
+    bool withholds_credentials;
     Hash streams;
     List all, ready;
     Buf out;
@@ -74,6 +77,21 @@ static void add_fields(Buf *out, const Fields *fields)
         buf_add_counted_text(out, field.key);
         buf_add_counted_text(out, field.value);
     }
+}
+
+static bool is_credential(const char *header)
+{
+    return !strcasecmp(header, "X-Nomad-Token") || !strcasecmp(header, "Authorization") ||
+           !strcasecmp(header, "Cookie");
+}
+
+static void add_request_headers(Mux *mux, const Fields *headers)
+{
+    AUTO_VEC Fields passed = {0};
+    VEC_EACH (header, headers)
+        if (!mux->withholds_credentials || !is_credential(header.key))
+            vec_push(&passed, header);
+    add_fields(&mux->out, &passed);
 }
 
 static void send_data(Stream *stream, const void *data, size_t size)
@@ -186,7 +204,7 @@ void mux_send(Mux *mux, Exchange *exchange)
     buf_add_counted_text(&mux->out, exchange_peer(exchange));
     buf_add_number(&mux->out, (uint64_t)exchange->hops + 1, 1);
     buf_add_number(&mux->out, exchange->wants_upgrade, 1);
-    add_fields(&mux->out, &exchange->headers);
+    add_request_headers(mux, &exchange->headers);
     stream->body_left = exchange->body.size;
     buf_add_number(&mux->out, stream->body_left, 4);
     end_with_body(stream, start);
@@ -401,6 +419,11 @@ Mux *mux_new(bool dialler, ExchangeHandler *handler, void *handler_context, Call
                  .wake_context = wake_context,
                  .next_id = dialler};
     return mux;
+}
+
+void mux_withhold_credentials(Mux *mux)
+{
+    mux->withholds_credentials = true;
 }
 
 static void stay_asleep(void *context)

@@ -15,6 +15,8 @@ Mux *mux_new(bool dialler, ExchangeHandler *handler, void *handler_context, Call
  * their peer has gone. Accepts NULL. */
 void mux_free(Mux *mux, const char *reason);
 
+/* From now on, requests go without their callers' tokens and cookies. */
+void mux_withhold_credentials(Mux *mux);
 /* Takes the exchange, and has the other end answer it. */
 void mux_send(Mux *mux, Exchange *exchange);
 

@@ -49,12 +49,15 @@ static void link_closed(void *context, Error *reason)
     free(link->greeting);
 }
 
-static void *link_accept(void *context, Channel *channel, const char *greeting)
+static void *link_accept(void *context, Channel *channel, const char *greeting, bool from_server)
 {
     Relay *relay = context;
     NodeLink *link = NEW(NodeLink);
     *link = (NodeLink){.relay = relay, .greeting = xstrdup(greeting), .channel = channel};
     link->mux = mux_new(false, relay->handler, relay->context, link_wake, link);
+    /* A server judges a request again. A mere node does not, and must not collect the tokens of those who ask it. */
+    if (!from_server)
+        mux_withhold_credentials(link->mux);
     hash_put_text(&relay->nodes, greeting, link);
     lobby_release(&relay->lobby, greeting, link->mux);
     return link;

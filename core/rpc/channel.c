@@ -195,7 +195,7 @@ static void serve_open(void *context, RpcRequest *request, const void *data, siz
     channel->alarm = alarm_new(listener->loop, alarm_rang, channel);
     alarm_set(channel->alarm, CALL_TIMEOUT_MS);
     hash_put(&listener->channels, &channel->token, sizeof channel->token, channel);
-    channel->context = listener->accept(listener->context, channel, greeting);
+    channel->context = listener->accept(listener->context, channel, greeting, rpc_request_is_from_server(request));
     rpc_reply(request, &channel->token, sizeof channel->token);
 }
 

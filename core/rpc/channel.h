@@ -34,7 +34,7 @@ void channel_close(Channel *channel);
 
 typedef struct ChannelListener ChannelListener;
 /* Returns the context for the new channel's callbacks. */
-typedef void *ChannelAccept(void *context, Channel *channel, const char *greeting);
+typedef void *ChannelAccept(void *context, Channel *channel, const char *greeting, bool from_server);
 
 ChannelListener *channel_listen(uv_loop_t *loop, RpcServer *server, const ChannelUser *user, ChannelAccept *accept,
                                 void *context);

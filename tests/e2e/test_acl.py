@@ -1,6 +1,7 @@
 """Who may do what once ACLs are on, whichever agent is asked."""
 
 import contextlib
+import hmac
 import http.client
 import json
 import re
@@ -8,10 +9,11 @@ import socket
 import struct
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 from harness import HOST, ROOT, ApiError, ClusterTest, free_port, job, until
 from servers import SERVER, raft_address
-from support import FOREVER, IDLE, block, group, http_status, node_id, running, submit, task, written
+from support import FOREVER, IDLE, block, ended, group, http_status, node_id, running, status_with, submit, task, written
 
 ACLS = block("acl", "enabled = true", 'token_min_expiration_ttl = "1ms"')
 PUBLIC = {"/v1/agent/health", "/v1/status/leader", "/v1/status/peers", "/v1/regions", "/v1/metrics",
@@ -125,6 +127,44 @@ class Routes(Guarded):
         with self.assertRaises(ApiError) as conflict:
             server.api("/v1/var/team-a?namespace=team-a&cas=1", {"Items": {"key": "new"}})
         self.assertEqual((conflict.exception.status, "hidden" in conflict.exception.text), (409, False))
+
+    def test_a_read_only_volume_is_not_shared_back_with_the_host(self):
+        server = self.start()
+        server.token = self.token('namespace "default" { policy = "write" }\n',
+                                  'host_volume "db" { policy = "read" }')["SecretID"]
+        body = job("x", "true", group={"Volumes": {"v": {"Type": "host", "Source": "db", "ReadOnly": True}}})
+        for mode, status in (("host-to-task", 200), ("bidirectional", 403)):
+            mount = {"Volume": "v", "Destination": "/db", "PropagationMode": mode}
+            body["Job"]["TaskGroups"][0]["Tasks"][0]["VolumeMounts"] = [mount]
+            self.assertEqual(http_status(server, "/v1/jobs", body), status)
+
+    def test_a_filter_tells_no_more_of_a_job_than_the_token_may_read(self):
+        server = self.start()
+        server.cli("namespace", "apply", "own")
+        for name in ("default", "own"):
+            server.api("/v1/jobs", job(name, "echo hunter2", Namespace=name, Meta={"team": "a"}))
+        server.token = self.token('namespace "default" { capabilities = ["list-jobs"] }\n',
+                                  'namespace "own" { policy = "read" }')["SecretID"]
+
+        def found(namespace, expression):
+            return [each["ID"] for each in server.api(f"/v1/jobs?namespace={namespace}&filter={quote(expression)}")]
+        self.assertEqual(found("*", "Type == batch and Meta.team == a and Periodic is nil"), ["default", "own"])
+        for guess in ('Type == x or TaskGroups.0.Tasks.0.Config.args.1 matches "hunt"',
+                      'any TaskGroups as g { g.Name == g }', 'not Periodic.Spec == x'):
+            self.assertEqual(found("*", guess), ["own"], guess)
+            self.assertRaisesRegex(ApiError, "403.*read-job", found, "default", guess)
+
+    def test_a_made_up_token_does_not_let_a_rebound_name_use_the_public_routes(self):
+        self.server = server = self.cluster.server(top=ACLS)
+
+        def status(agent, path, secret, method="GET"):
+            return status_with(agent, {"Host": "evil.example", "X-Nomad-Token": secret}, path, method)
+        self.assertEqual(status(server, "/v1/acl/bootstrap", "made-up", "PUT"), 403)
+        self.assertRaisesRegex(ApiError, "at most 4096", server.api, "/v1/acl/bootstrap", b" " * 5000 + b"{}")
+        server.token = server.api("/v1/acl/bootstrap", {})["SecretID"]
+        for agent in (server, self.add_client()):
+            for path in PUBLIC - {"/v1/acl/bootstrap"}:
+                self.assertEqual([status(agent, path, each) for each in ("made-up", server.token)], [403, 200], path)
 
     def test_why_a_job_waits_names_no_job_of_another_namespace(self):
         server, _ = self.start(), self.add_client()
@@ -243,6 +283,18 @@ class Tokens(Guarded):
             self.assertEqual((rest_of(log), waiting.result()), (b"", 403))
             session.result()
 
+    def test_a_session_on_the_node_itself_ends_with_the_right_to_that(self):
+        server, _ = self.start(), self.add_client()
+        submit(server, "web", group(task(FOREVER)))
+        [alloc] = running(server, "web")
+        token, began = self.token(block('namespace "default"', *EVERYTHING)), self.cluster.dir / "began"
+        with ThreadPoolExecutor() as pool:
+            session = pool.submit(server.cli, "alloc", "exec", alloc["ID"], "/bin/sh", "-c",
+                                  f"echo > {began}; sleep 600", status=1, env={"ORCH_TOKEN": token["SecretID"]})
+            until("the command runs", began.exists)
+            self.policy(token["Policies"][0], 'namespace "default" { policy = "write" }')
+            session.result()
+
     def test_a_token_expires_and_is_collected(self):
         server = self.start()
         self.assertIn("24h", server.cli("acl", "token", "create", "-policy", "p", "-ttl", "25h", status=1))
@@ -294,6 +346,18 @@ class Tasks(Guarded):
         server.cli("node", "eligibility", "-disable", node_id(server, old))
         server.cli("alloc", "stop", "-detach", first["ID"])
         self.assertEqual(written(out, 2), ["1", "2"])
+
+    def test_a_node_gets_no_disk_that_is_not_to_migrate(self):
+        server, client = self.start(), self.add_client()
+        submit(server, "db", group(task(FOREVER)))
+        [first] = running(server, "db")
+        server.cli("alloc", "stop", "-detach", first["ID"])
+        ended(server, "db")
+        [heir] = running(server, "db")
+        self.assertEqual(server.api(f"/v1/allocation/{heir['ID']}")["PreviousAllocation"], first["ID"])
+        claim, key = f"alloc.{heir['ID']}.", uuid.UUID((client.data_dir / "client/secret-id").read_text()).bytes
+        server.token = claim + hmac.new(key, claim.encode(), "sha256").hexdigest()
+        self.assertRaisesRegex(ApiError, "403.*lacks read-fs", server.api, f"/v1/client/allocation/{first['ID']}/disk")
 
     def test_dns_shows_what_the_anonymous_policy_allows(self):
         port = free_port()

@@ -1,19 +1,11 @@
 """What keeps an agent safe with no setting: web pages stay out, files stay private, and text stays text."""
 
-import contextlib
-import http.client
 import os
 import re
 import subprocess
 
 from harness import SERVER_CONFIG, ClusterTest, job, require, until
-from support import FOREVER, block, group, running, submit, task, written
-
-
-def status_with(agent, headers, path="/v1/jobs"):
-    with contextlib.closing(http.client.HTTPConnection(agent.host, agent.ports[0], timeout=60)) as connection:
-        connection.request("GET", path, headers=headers)
-        return connection.getresponse().status
+from support import FOREVER, block, group, running, status_with, submit, task, written
 
 
 class SafeDefaults(ClusterTest):

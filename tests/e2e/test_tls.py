@@ -188,6 +188,21 @@ class OneServer(Secured, ClusterTest):
         caller.call(wire.REPORT, {**own, **failure})
         self.assertNotEqual(server.api(f"/v1/allocation/{alloc}")["ClientStatus"], "running")
 
+    def test_a_node_is_not_shown_the_token_of_whoever_asks_it(self):
+        server = self.server()
+        client = self.cluster.client([server], top=self.authority.block("client"))
+        node, secret = [(client.data_dir / "client" / name).read_text().strip() for name in ("client-id", "secret-id")]
+        client.stop()
+        for role, is_shown in (("client", False), ("server", True)):
+            caller = wire.Caller(self.connect(server.ports[1], self.authority.context(role)))
+            channel = caller.call(wire.OPEN_CHANNEL, f"{node} {secret}".encode())
+            self.connect(server.ports[0], self.cluster.tls).sendall(
+                f"GET /v1/client/stats?node_id={node} HTTP/1.1\r\nHost: localhost\r\nAccept: plain\r\n"
+                "x-nomad-token: first\r\nAuthorization: Bearer second\r\nCookie: third\r\n\r\n".encode())
+            relayed = caller.call(wire.PULL_CHANNEL, channel)
+            self.assertEqual([word in relayed for word in (b"plain", b"first", b"second", b"third")],
+                             [True, is_shown, is_shown, is_shown])
+
 
 class Certificates(ClusterTest):
     def test_files_have_the_usual_names_and_are_never_replaced(self):

@@ -5,7 +5,7 @@ import struct
 import uuid
 from typing import Any
 
-HEARTBEAT, PULL, REPORT, GREET_SERVER, WATCH, OPEN_CHANNEL = 2, 3, 4, 5, 6, 100
+HEARTBEAT, PULL, REPORT, GREET_SERVER, WATCH, OPEN_CHANNEL, PULL_CHANNEL = 2, 3, 4, 5, 6, 100, 101
 RAFT_ENQUIRY = b"ORCHRAFT\0\0\0\1".ljust(136, b"\0")
 
 
