@@ -122,15 +122,25 @@ static Error *read_item(void *member, const Field *field, json_t *json, const Pa
     return NULL;
 }
 
+static int compare_keys(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
 static Error *read_collection(void *member, const Field *field, json_t *json, const Path *path, Strings *unknown)
 {
     bool keyed = field->kind == FIELD_STRING_MAP || field->kind == FIELD_INT_MAP || field->kind == FIELD_MAP;
     TRY(expect(keyed ? json_is_object(json) : json_is_array(json), keyed ? "an object" : "a list", json, path));
     for (size_t at = 0; at < json_array_size(json); at++)
         TRY(read_item(member, field, json_array_get(json, at), &(Path){path, NULL, at}, unknown));
+    AUTO_VEC VEC(const char *) keys = {0};
     for (void *each = json_object_iter(json); each; each = json_object_iter_next(json, each))
-        TRY(read_item(member, field, json_object_iter_value(each), &(Path){path, json_object_iter_key(each), 0},
-                      unknown));
+        vec_push(&keys, json_object_iter_key(each));
+    /* These maps are sorted arrays, in which each key that came out of order would move all the others. */
+    if (field->kind != FIELD_MAP)
+        vec_sort(&keys, compare_keys);
+    VEC_EACH (key, &keys)
+        TRY(read_item(member, field, json_object_get(json, key), &(Path){path, key, 0}, unknown));
     return NULL;
 }
 

@@ -179,6 +179,13 @@ static bool read_text(Token token, char **text)
     return token.kind == TOKEN_TEXT;
 }
 
+/* Maps are sorted arrays, and are packed in that order. Keys in any other would take quadratic time to put in place. */
+static bool read_key(Token token, char **key)
+{
+    AUTO_FREE char *previous = TAKE(*key);
+    return read_text(token, key) && (!previous || strcmp(previous, *key) < 0);
+}
+
 static bool read_id(Token token, Id *id)
 {
     if (token.kind != TOKEN_BYTES || token.number != sizeof *id)
@@ -210,9 +217,9 @@ static Value *read_container(Flat *flat, Token header, int depth)
         return NULL;
     memcpy(&length, header.data + 1, sizeof length);
     AUTO_VALUE Value *container = value_new(header.data[0] == EXTENSION_MAP ? VALUE_MAP : VALUE_LIST);
+    AUTO_FREE char *key = NULL;
     for (length = be32toh(length); length; length--) {
-        AUTO_FREE char *key = NULL;
-        if (container->kind == VALUE_MAP && !read_text(flat_next(flat), &key))
+        if (container->kind == VALUE_MAP && !read_key(flat_next(flat), &key))
             return NULL;
         Value *item = read_value(flat, depth + 1);
         if (!item)
@@ -250,11 +257,11 @@ static Value *read_value(Flat *flat, int depth)
 
 static bool read_pairs(Tokens *tokens, uint64_t count, void *member, FieldKind kind)
 {
+    AUTO_FREE char *key = NULL;
     for (; count; count--) {
-        AUTO_FREE char *key = NULL;
         AUTO_FREE char *text = NULL;
         int64_t number = 0;
-        if (!read_text(token_next(tokens), &key) ||
+        if (!read_key(token_next(tokens), &key) ||
             !(kind == FIELD_INT_MAP ? read_int(token_next(tokens), &number) : read_text(token_next(tokens), &text)))
             return false;
         if (kind == FIELD_INT_MAP)

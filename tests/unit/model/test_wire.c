@@ -10,12 +10,16 @@ typedef struct {
     char *text;
     Buf bytes;
     double real;
+    StringMap texts;
+    Value *tree;
 } Sample;
 
 /* clang-format off */
 static const Type sample_type = TYPE(Sample,
     FIELD(Sample, numbers, INTS, 1, NULL),
     FIELD(Sample, text, STRING, 2, NULL),
+    FIELD(Sample, texts, STRING_MAP, 4, NULL),
+    FIELD(Sample, tree, VALUE, 5, NULL),
     FIELD(Sample, bytes, BYTES, 200, NULL),
     FIELD(Sample, real, FLOAT, 300, NULL));
 /* clang-format on */
@@ -101,12 +105,31 @@ static void a_field_given_twice_and_a_number_too_large_are_refused(void **state)
     assert_true(first && second && !read);
 }
 
+/* In any other order, a large map would take quadratic time. */
+static void the_keys_of_a_map_must_ascend(void **state)
+{
+    (void)state;
+    char texts[] = "\x81\x04\x82\xa1"
+                   "a\xa0\xa1?\xa0",
+         tree[] = "\x81\x05\x95\xd6\x02\0\0\0\x02\xa1"
+                  "a\xc0\xa1?\xc0";
+    for (char key = '`'; key <= 'b'; key++) {
+        texts[sizeof texts - 3] = tree[sizeof tree - 3] = key;
+        AUTO_RECORD Sample *one = NULL, *other = NULL;
+        error_free(record_unpack(&sample_type, texts, sizeof texts - 1, WIRE_MESSAGE, &one));
+        error_free(record_unpack(&sample_type, tree, sizeof tree - 1, WIRE_MESSAGE, &other));
+        assert_int_equal(one != NULL, key == 'b');
+        assert_int_equal(other != NULL, key == 'b');
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_width_of_number_and_length_has_the_same_bytes),
         cmocka_unit_test(a_newer_field_of_any_kind_is_skipped),
         cmocka_unit_test(a_field_given_twice_and_a_number_too_large_are_refused),
+        cmocka_unit_test(the_keys_of_a_map_must_ascend),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
