@@ -124,8 +124,8 @@ const Command debug_commands[] = {
      .run = monitor},
     {"operator debug", NULL, "Write an archive for finding a fault",
      "From each server and the agent that is asked, it has the scheduler's queues, the plan in flight, the slowest "
-     "turns of the loop, Raft's state, metrics, and the recent log down to debug level. It has no job's content, "
-     "variable, key or token. It needs no leader.",
+     "turns of the loop, Raft's state, metrics, and the recent log down to debug level. It has no variable, key "
+     "or token, and of jobs only their names and why a task did not start. It needs no leader.",
      FLAGS(TEXT("output", "FOLDER", "Write it here, and not in the present folder."),
            TEXT("node-id", "NODE", "Include this node too. It may be repeated.")),
      .run = debug},

@@ -97,6 +97,15 @@ static void on_poll(void *context)
 }
 
 /* The engine may be restarting, so the task is left as it is until the driver can tell. */
+/* A driver's error may quote the task's configuration, which may be made from variables. The log must have none. */
+static const char *for_log(const TaskRunner *runner, const char *message)
+{
+    VEC_EACH (block, &task_runner_task(runner)->templates)
+        if (block->env)
+            return "its events say what went wrong";
+    return message;
+}
+
 static void note_trouble(TaskRunner *runner, const TaskCall *call, const Error *error)
 {
     TaskProgress *progress = runner->progress;
@@ -105,7 +114,8 @@ static void note_trouble(TaskRunner *runner, const TaskCall *call, const Error *
     bool is_news =
         progress->state->events.count == 0 || !text_equal(vec_last(&progress->state->events)->message, message);
     if (is_news) {
-        log_warn("client", "task %s of %s: %s", progress->name, ID_TEXT(runner->owner->stored.alloc->id), message);
+        log_warn("client", "task %s of %s: %s", progress->name, ID_TEXT(runner->owner->stored.alloc->id),
+                 for_log(runner, message));
         task_add_event(progress, clock_unix_ns(), "Driver", "%s", message);
         hosted_probe(runner->driver);
     }
@@ -118,7 +128,7 @@ static void fail_start(TaskRunner *runner, const char *event_type, const Error *
     TaskContext context = task_runner_context(runner);
     if (runner->progress->intent == INTENT_NONE)
         log_warn("client", "task %s of %s did not start: %s", runner->progress->name,
-                 ID_TEXT(runner->owner->stored.alloc->id), error->message);
+                 ID_TEXT(runner->owner->stored.alloc->id), for_log(runner, error->message));
     task_on_start_failed(runner->progress, &context, event_type, error);
     wake(runner, true);
 }

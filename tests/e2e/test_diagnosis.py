@@ -7,7 +7,7 @@ import tarfile
 
 from harness import SERVER_CONFIG, job, until
 from servers import ServersTest, leader_of, store, variant
-from support import FOREVER, group, http_status, node_id, running, submit, task
+from support import FOREVER, events, group, http_status, node_id, running, submit, task, template
 
 
 def archive_of(agent, *flags):
@@ -86,6 +86,10 @@ class Looking(ServersTest):
         client.cli("var", "put", "app/db", "password=hush-variable")
         submit(client, "web", group(task(FOREVER, 'env { KEY = "hush-environment" }')))
         submit(client, "huge", group(task("true", memory=1 << 30)))
+        client.cli("var", "put", "nomad/jobs/broken", "n=hush-template")
+        env = template("secrets/env", 'N={{ (nomadVar "nomad/jobs/broken").n }}', "env = true")
+        submit(client, "broken", group(task(FOREVER, env).replace("/bin/sh", "/absent/${N}")))
+        until("it cannot start", lambda: any("hush" in events(one, each) for each in one.allocs("broken")))
         running(one, "web")
         until("the huge job waits", lambda: leader.api("/v1/agent/debug")["Scheduler"]["WaitingJobs"])
 
