@@ -1,4 +1,5 @@
 /* Servers reach each other, and know who called. */
+#include <errno.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -78,8 +79,55 @@ static void a_caller_is_named_and_failures_are_told_apart(void **state)
     assert_int_equal(seen.closes, 2);
 }
 
+static int dial(const char *from, const char *address)
+{
+    AUTO_FREE char *host = NULL;
+    int port = 0, fd = socket(AF_INET, SOCK_STREAM, 0);
+    SocketAddress source, target;
+    assert_succeeds(address_split(address, &host, &port));
+    assert_succeeds(address_resolve(from, 0, &source));
+    assert_succeeds(address_resolve(host, port, &target));
+    assert_int_equal(bind(fd, &source.any, sizeof source.v4) | connect(fd, &target.any, sizeof target.v4), 0);
+    return fd;
+}
+
+/* Closes the connection. */
+static bool answers_enquiry(int fd)
+{
+    char bytes[TRANSPORT_GREETING_BYTES];
+    transport_write_enquiry(bytes);
+    send(fd, bytes, sizeof bytes, MSG_NOSIGNAL);
+    ssize_t size;
+    RUN_UNTIL((size = recv(fd, bytes, sizeof bytes, MSG_DONTWAIT)) >= 0 || errno != EAGAIN);
+    close(fd);
+    return size > 0;
+}
+
+static void one_address_has_only_so_many_connections_that_have_not_said_who_they_are(void **state)
+{
+    (void)state;
+    struct raft_uv_transport server;
+    AUTO_FREE char *address = free_address();
+    assert_succeeds(transport_open(&server, uv_default_loop(), address));
+    transport_set_answer(&server, "here");
+    assert_int_equal(server.init(&server, 1, address) | server.listen(&server, accepted), 0);
+    int silent[64];
+    for (size_t at = 0; at < COUNT_OF(silent); at++)
+        silent[at] = dial("127.0.0.2", address);
+    assert_false(answers_enquiry(dial("127.0.0.2", address)));
+    assert_true(answers_enquiry(dial("127.0.0.3", address)));
+    for (size_t at = 0; at < COUNT_OF(silent); at++)
+        assert_true(answers_enquiry(silent[at]));
+    assert_true(answers_enquiry(dial("127.0.0.2", address)));
+    server.close(&server, closed);
+    loop_drain();
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_caller_is_named_and_failures_are_told_apart)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_caller_is_named_and_failures_are_told_apart),
+        cmocka_unit_test(one_address_has_only_so_many_connections_that_have_not_said_who_they_are),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -129,6 +129,23 @@ static void many_calls_wait_at_once_and_hold_up_no_other(void **state)
         expect_text(&answers[at], "late");
 }
 
+static void a_connection_with_too_many_open_requests_is_closed(void **state)
+{
+    (void)state;
+    static Answer answers[RPC_MAX_OPEN_REQUESTS + 1];
+    for (size_t at = 0; at < RPC_MAX_OPEN_REQUESTS; at++)
+        call(PARK, "", 10 * PATIENT_MS, &answers[at]);
+    RUN_UNTIL(parked.count == RPC_MAX_OPEN_REQUESTS);
+    assert_int_equal(gone, 0);
+    call(PARK, "", PATIENT_MS, &answers[RPC_MAX_OPEN_REQUESTS]);
+    for (size_t at = 0; at < COUNT_OF(answers); at++)
+        expect_error(&answers[at], ERROR_UNAVAILABLE, "");
+    RUN_UNTIL(gone == RPC_MAX_OPEN_REQUESTS);
+    assert_int_equal(parked.count, 10000);
+    call(REPEAT, "again", PATIENT_MS, answers);
+    expect_text(answers, "again");
+}
+
 static void a_deadline_or_a_cancellation_ends_only_that_call(void **state)
 {
     (void)state;
@@ -281,6 +298,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(answers_and_errors_come_back),
         TEST(many_calls_wait_at_once_and_hold_up_no_other),
+        TEST(a_connection_with_too_many_open_requests_is_closed),
         TEST(a_deadline_or_a_cancellation_ends_only_that_call),
         TEST(each_end_learns_that_the_other_has_gone),
         TEST(a_message_may_reach_the_limit_and_not_pass_it),
