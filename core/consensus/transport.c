@@ -195,22 +195,19 @@ static void greeting_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *roo
     if (handshake->received < GREETING_BYTES)
         return;
 
-    ByteReader reader = {.at = handshake->greeting + MAGIC_BYTES, .left = GREETING_BYTES - MAGIC_BYTES};
-    uint64_t version = bytes_read_number(&reader, 4), id = bytes_read_number(&reader, 8);
-    uint64_t cluster = bytes_read_number(&reader, 8);
-    if (memcmp(handshake->greeting, MAGIC, MAGIC_BYTES) != 0 || version != VERSION ||
-        handshake->greeting[GREETING_BYTES - 1]) {
+    TransportGreeting caller;
+    if (!transport_read_greeting(handshake->greeting, &caller)) {
         log_warn("raft", "dropped a connection that is not from an orch server of this version");
         handshake_abort(handshake);
         return;
     }
     Transport *transport = handshake->transport;
-    if (!id || !cluster || cluster != transport->cluster) {
-        turn_away(handshake, id, reader.at);
+    if (!caller.id || !caller.cluster || caller.cluster != transport->cluster) {
+        turn_away(handshake, caller.id, caller.address);
         return;
     }
     uv_read_stop(stream);
-    transport->accepted(transport->outer, id, reader.at, stream);
+    transport->accepted(transport->outer, caller.id, caller.address, stream);
     handshake_free(handshake);
 }
 
@@ -325,4 +322,14 @@ void transport_write_enquiry(char greeting[TRANSPORT_GREETING_BYTES])
     memset(greeting, 0, GREETING_BYTES);
     memcpy(greeting, MAGIC, MAGIC_BYTES);
     bytes_store(greeting + MAGIC_BYTES, VERSION, 4);
+}
+
+bool transport_read_greeting(const char bytes[TRANSPORT_GREETING_BYTES], TransportGreeting *greeting)
+{
+    ByteReader reader = {.at = bytes + MAGIC_BYTES, .left = GREETING_BYTES - MAGIC_BYTES};
+    uint64_t version = bytes_read_number(&reader, 4);
+    greeting->id = bytes_read_number(&reader, 8);
+    greeting->cluster = bytes_read_number(&reader, 8);
+    greeting->address = reader.at;
+    return memcmp(bytes, MAGIC, MAGIC_BYTES) == 0 && version == VERSION && !bytes[GREETING_BYTES - 1];
 }

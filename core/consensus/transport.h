@@ -21,3 +21,11 @@ void transport_set_cluster(struct raft_uv_transport *outer, uint64_t cluster);
 /* What an enquiry is told: see enquiry.h. */
 void transport_set_answer(struct raft_uv_transport *outer, const char *answer);
 void transport_write_enquiry(char greeting[TRANSPORT_GREETING_BYTES]);
+
+typedef struct {
+    uint64_t id, cluster;
+    const char *address; /* in the bytes that were read */
+} TransportGreeting;
+
+/* False unless it is from an orch server of this version. */
+bool transport_read_greeting(const char bytes[TRANSPORT_GREETING_BYTES], TransportGreeting *greeting);

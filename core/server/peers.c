@@ -16,7 +16,7 @@ enum {
 };
 
 /* clang-format off */
-static const Type hello_type = TYPE(Hello,
+const Type hello_type = TYPE(Hello,
     FIELD(Hello, member, RECORD, 1, NULL, .flags = FIELD_REQUIRED, .type = &member_type),
     FIELD(Hello, region, STRING, 2, NULL),
     FIELD(Hello, cluster, INT, 3, NULL),

@@ -16,6 +16,7 @@ typedef struct {
     int64_t key_count; /* in its keyring */
     Buf keyring;       /* only for a server of the same cluster that has fewer keys */
 } Hello;
+extern const Type hello_type;
 
 typedef struct Peers Peers;
 

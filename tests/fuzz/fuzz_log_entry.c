@@ -1,5 +1,5 @@
 /* A log entry is refused, or gives a command that can be stored again. Only a leader makes entries, of what it has
- * checked, so what a command means is the simulator's business. */
+ * checked: fuzz_applying.c applies those parts of them that come from outside. */
 #include "round_trip.h"
 #include "state/command.h"
 #include "target.h"
