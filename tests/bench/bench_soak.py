@@ -24,6 +24,8 @@ from certificates import Authority  # noqa: E402
 from harness import HOST, Agent, ApiError, Cluster, free_port, job, until  # noqa: E402
 
 CALLERS, SAMPLES = 3, 10
+MOST_GROWTH_MB = 0.5
+SPARE_FILES = 5  # The log opens its files when it likes.
 READS = ["/v1/jobs", "/v1/job/kept", "/v1/job/kept/allocations", "/v1/nodes", "/v1/evaluations", "/v1/var/kept",
          "/v1/agent/self", "/v1/metrics", "/v1/jobs?filter=Status%20%3D%3D%20%22running%22", "/v1/operator/snapshot"]
 ODD_VALUES: list[Any] = [None, -1, 1 << 63, 1e300, "", "\0", "x" * 5000, [], [[]], {}, {"a": None}, True]
@@ -123,6 +125,7 @@ def soak(cluster: Cluster, seconds: float, with_tls: bool) -> None:
         return [agent.api("/v1/var/kept"), agent.api("/v1/job/kept")["JobModifyIndex"],
                 [(each["ID"], each["ClientStatus"]) for each in agent.allocs("kept")]]
 
+    idle_files = usage(agent)[1]
     before, stop, memory = kept(), threading.Event(), []
     callers = [Caller(agent, dns, context, number) for number in range(CALLERS)]
     with ThreadPoolExecutor(CALLERS) as pool, contextlib.ExitStack() as stack:
@@ -136,6 +139,7 @@ def soak(cluster: Cluster, seconds: float, with_tls: bool) -> None:
             print(f"soak: after {sample * seconds / SAMPLES:4.0f} s, {megabytes:.1f} MB and {files} files", flush=True)
     for run in runs:
         run.result()
+    until("the callers' sockets are closed", lambda: usage(agent)[1] <= idle_files + SPARE_FILES)
 
     for moment in ("after the requests", "after a crash"):
         assert until("it answers", kept) == before, f"the state differs {moment}"
@@ -146,8 +150,10 @@ def soak(cluster: Cluster, seconds: float, with_tls: bool) -> None:
     agent.wait_for("it is back", kept)
     counts = sum((caller.counts for caller in callers), collections.Counter())
     half = SAMPLES // 2
-    print(f"soak: {counts.total()} steps {dict(counts)}; the state is intact, and over the second half memory moved by "
-          f"{memory[-1] - memory[half - 1]:+.1f} MB")
+    growth = min(memory[-2:]) - max(memory[:half])
+    print(f"soak: {counts.total()} steps {dict(counts)}; the state is intact, and memory ends {growth:+.1f} MB from "
+          "its peak in the first half")
+    assert growth <= MOST_GROWTH_MB, "memory is not flat"
 
 
 scratch = Cluster()

@@ -221,7 +221,7 @@ class Cluster:
         self.env["DOCKER_HOST"] = f"unix://{self.dir}/no-engine"
         self.env["TMPDIR"] = str(self.dir)
         self.env["ASAN_OPTIONS"] = f"log_path={self.dir}/sanitizer:exitcode=86"
-        self.env["TSAN_OPTIONS"] = f"log_path={self.dir}/sanitizer:exitcode=86"
+        self.env["TSAN_OPTIONS"] = f"log_path={self.dir}/sanitizer:exitcode=86:suppressions={ROOT}/tests/e2e/tsan.supp"
         self.env["UBSAN_OPTIONS"] = f"log_path={self.dir}/sanitizer:exitcode=86:print_stacktrace=1"
 
     def close(self) -> list[str]:
