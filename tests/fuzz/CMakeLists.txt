@@ -17,3 +17,8 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 target_link_libraries(fuzz_applying PRIVATE sim_world)
+if(ORCH_FUZZ)
+  # Clang leaves the sanitizers' functions to the program that loads a plugin.
+  target_link_options(limits PRIVATE LINKER:-z,undefs)
+  target_link_options(fairshare PRIVATE LINKER:-z,undefs)
+endif()
