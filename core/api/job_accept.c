@@ -53,16 +53,18 @@ static Error *check_task_config(const State *state, const Task *task)
     return TAKE(refusal);
 }
 
-/* Validation refuses a broken template. Nomad's users expect a submission to go through, and the task to fail. */
+/* With an unknown function, Nomad's users expect a submission to go through, and the task to fail. */
 static Error *check_templates(Request *request, const Job *job)
 {
     CLEANUP(job_problems_free) JobProblems problems = {0};
-    template_find_problems(job, &problems);
-    bool validates = text_equal(request->route->path, "/v1/validate/job");
+    if (text_equal(request->route->path, "/v1/validate/job"))
+        template_find_problems(job, &problems);
+    else
+        template_find_problems_at_submit(job, &problems);
     AUTO_BUF Buf refusal = {0};
     VEC_EACH (problem, &problems) {
         AUTO_FREE char *text = job_problem_text(&problem);
-        if (validates)
+        if (!problem.is_warning)
             buf_printf(&refusal, "%s%s", refusal.size ? "\n" : "", text);
         else
             vec_push(&request->warnings, xasprintf("THIS TASK WILL FAIL: %s", text));

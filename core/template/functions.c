@@ -214,6 +214,8 @@ static void refuse_unknown(Run *run, const char *name)
     for (size_t at = 0; at < COUNT_OF(refused); at++)
         if (is_among(refused[at].names, name))
             fail(run, "the function \"%s\" is not offered: %s", name, refused[at].reason);
+    if (run->takes_any_function)
+        return;
     Suggestion suggestion = {.typed = name};
     for (size_t at = 0; at < COUNT_OF(tables); at++)
         for (const Function *function = tables[at]; function->names; function++)

@@ -68,7 +68,8 @@ typedef struct {
     Rendering *rendering;
     Error *error;
     int line, depth;
-    const char *function; /* the one that is running, or NULL */
+    bool takes_any_function; /* only to be parsed, never executed */
+    const char *function;    /* the one that is running, or NULL */
     size_t steps, memory_bytes;
     VEC(void *) blocks;
     char *room; /* what is left of the last small block */

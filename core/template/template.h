@@ -42,6 +42,8 @@ void rendering_free(Rendering *rendering);
 MUST_USE Error *template_check(const Template *block, const char *text, size_t size);
 /* Adds an error for each `data` of the job that fails that check. */
 void template_find_problems(const Job *job, JobProblems *problems);
+/* The same, but a function that this release has never heard of is only a warning. */
+void template_find_problems_at_submit(const Job *job, JobProblems *problems);
 
 /* Reads the KEY=VALUE lines of a template with `env = true`. An error names the line, and never a value. */
 MUST_USE Error *template_parse_env(const char *text, size_t size, StringMap *variables);

@@ -126,6 +126,8 @@ class Rendering(ClusterTest):
         self.assertIn(message, agent.api("/v1/validate/job", {"Job": parsed})["Error"])
         self.assertRegex(agent.api("/v1/job/web/plan", {"Job": parsed})["Warnings"], f"WILL FAIL.*{message}")
         self.assertIn(message, failure_of(agent, "web", broken))
+        path = job_file(self.cluster, "open", group(task("true", template("local/f", "{{ noSuch }}\n{{ if 1 }}"))))
+        self.assertIn('line 2: this "if" has no "end"', agent.cli("job", "run", path, status=1))
         for line, complaint in (('perms = "4755"', "octal"), ('change_mode = "signal"', "change_signal"),
                                 ('change_mode = "script"', "change_script"), ('source = "x"', "both")):
             path = job_file(self.cluster, "bad", group(task("true", template("local/f", "x", line))))
