@@ -64,6 +64,14 @@ class DockerDriver(DockerTest):
         assert "another task's folders" in self.refusal(swap, boxed("true", UNPLUGGED))
         until("no pin is left", lambda: not list(self.agent.data_dir.rglob("*.pin-*")))
 
+    def test_an_engine_that_does_not_see_the_agents_mounts_is_named_as_the_cause(self):
+        self.cluster.launcher = ["unshare", "--mount"]
+        self.start()
+        for config in ('volumes = ["../alloc/data:/data"]',
+                       block("mount", 'type = "bind"', 'target = "/data"', 'source = "../alloc/data"')):
+            self.assertIn("does not see the agent's mounts", self.refusal(boxed("true", config, UNPLUGGED)))
+        until("no pin is left", lambda: not list(self.agent.data_dir.rglob("*.pin-*")))
+
     def test_a_seccomp_profile_is_read_from_the_allocations_folder(self):
         self.start()
         profile = json.dumps({"defaultAction": "SCMP_ACT_ALLOW",

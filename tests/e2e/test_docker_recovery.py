@@ -73,18 +73,48 @@ class DockerRecovery(DockerTest):
         self.agent.start()
         self.check_count()
 
-    def test_a_container_that_ends_while_the_engine_is_down_keeps_its_status_and_all_that_the_engine_logged(self):
-        self.start(block("gc", "container = false"))
-        self.count()
-        pid = int(self.engine.run("inspect", "-f", "{{.State.Pid}}", *self.engine.containers()))
+    def test_a_follower_that_is_killed_in_the_middle_of_a_line_doubles_none_of_it(self):
+        self.start()
+        job = self.launch(boxed("until test -e /local/go; do usleep 5000; done; printf '%9999s\\n' $(seq 20); sleep 600",
+                                UNPLUGGED))
+        [alloc] = running(self.agent, job)
+        [follower] = followers()
+        shim = int(Path(f"/proc/{follower}/stat").read_text().split()[3])
+        os.kill(shim, signal.SIGSTOP)
+        (self.agent.data_dir / "alloc" / alloc["ID"] / "t/local/go").touch()
+        until("its pipe is full", lambda: Path(f"/proc/{follower}/syscall").read_text().split()[1:2] == ["0x1"])
+        os.kill(follower, signal.SIGKILL)
+        until("it is dead", lambda: not alive(follower))
+        os.kill(shim, signal.SIGCONT)
+        until("the last line has come", lambda: self.log_of(alloc).endswith(" 20\n"))
+        assert self.log_of(alloc) == "".join(f"{n:9999}\n" for n in range(1, 21))
+
+    def test_containers_that_end_while_the_engine_is_down_keep_their_statuses_and_all_their_lines(self):
+        self.start()
+        wait = "echo up; until test -e /local/go; do usleep 5000; done"
+        # The second writes more than a pipe holds, the third to a terminal, and the fourth loses its follower.
+        cases = [(100, ""), (20000, ""), (100, "tty = true"), (100, "")]
+        allocs, others = [], []
+        for count, config in cases:
+            others = followers()
+            allocs += running(self.agent, self.launch(boxed(f"{wait}; seq {count}; echo end >&2; exit 9", config,
+                                                            UNPLUGGED)))
+            until("it is followed", lambda: self.log_of(allocs[-1]) == "up\n")
+        pids = self.engine.run("inspect", "-f", "{{.State.Pid}}", *self.engine.containers()).split()
         self.engine.stop()
-        self.let_it_count()
-        (self.local / "enough").touch()
-        until("it has ended", lambda: not alive(pid))
+        os.kill(*set(followers()) - set(others), signal.SIGKILL)
+        for alloc in allocs:
+            (self.agent.data_dir / "alloc" / alloc["ID"] / "t/local/go").touch()
+        until("they have ended", lambda: not any(alive(int(pid)) for pid in pids))
         self.engine.start()
-        ended(self.agent, self.job, "failed")
-        assert exit_codes(task_state(self.agent, self.alloc)) == [9]
-        assert self.log_of(self.alloc) == self.engine.run("logs", *self.engine.containers("-a"))
+        for alloc in allocs:
+            ended(self.agent, alloc["JobID"], "failed")
+            assert exit_codes(task_state(self.agent, alloc)) == [9]
+        assert "while the engine was down" in events(self.agent, allocs.pop())
+        for alloc, (count, _) in zip(allocs, cases):
+            self.assertEqual((self.log_of(alloc) + self.log_of(alloc, "-stderr")).split("\n"),
+                             ["up", *map(str, range(1, count + 1)), "end", ""])
+            assert "while the engine was down" not in events(self.agent, alloc)
 
     def test_each_task_runs_once_whenever_the_agent_is_killed(self):
         self.start()
@@ -137,14 +167,3 @@ class DockerRecovery(DockerTest):
         first.start()
         until("one that it has forgotten is too", lambda: self.engine.containers("-a") == kept)
         assert other.api(f"/v1/node/{node_id(other, other)}")["Drivers"]["docker"]["Healthy"]
-
-    def test_a_task_that_ends_while_the_engine_is_down_says_that_output_may_be_missing(self):
-        self.start()
-        self.count()
-        pid = int(self.engine.run("inspect", "-f", "{{.State.Pid}}", *self.engine.containers()))
-        self.engine.stop()
-        (self.local / "enough").touch()
-        until("it ends", lambda: not alive(pid))
-        self.engine.start()
-        ended(self.agent, self.job, "failed")
-        assert "while the engine was down" in events(self.agent, self.alloc)

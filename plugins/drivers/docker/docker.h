@@ -57,6 +57,8 @@ char *resolve_path(OrchCall *call, const OrchTask *task, const char *base, const
 /* pins.c */
 /* A path at which the engine will find what is at this one now. NULL if the call has failed. */
 char *pin_source(Plan *plan, const char *real, bool may_create);
+/* Fails the call anew, with the cause, if the request has failed because the engine cannot see a pin. Returns false. */
+bool pins_explain(OrchCall *call, const Request *failed);
 bool pins_remove(const Docker *driver, OrchCall *call, const char *run_id);
 
 /* network.c */

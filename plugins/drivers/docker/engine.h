@@ -66,7 +66,7 @@ void connection_close(Connection *connection);
 
 /* Output without a terminal comes in frames, each of one stream: 1 is stdout, 2 stderr, 3 the engine's own errors. */
 enum {
-    FOLLOWER_MISSED_THE_END = 3, /* its exit status, if the container ended while the engine was down */
+    FOLLOWER_MISSED_THE_END = 3, /* its exit status, if what the engine missed may be lost */
     FRAME_HEADER_BYTES = 8,
 };
 

@@ -306,6 +306,6 @@ bool image_instantiate(Docker *driver, OrchCall *call, const OrchTask *task, Ima
             return true;
         }
         if (create.status != HTTP_NOT_FOUND || attempt == CREATE_ATTEMPTS)
-            return create.status == HTTP_CONFLICT;
+            return create.status == HTTP_CONFLICT || pins_explain(call, &create);
     }
 }

@@ -5,7 +5,6 @@
 
 enum {
     HOLDER_READY_MS = 30000,
-    HOLDER_STEP_MS = 5,
 };
 
 static bool joins_group(const OrchTask *task)
@@ -102,32 +101,18 @@ static size_t await_line(void *context, const char *bytes, size_t size)
     return size > FRAME_HEADER_BYTES && bytes[size - 1] == '\n' ? CONSUMED_ENOUGH : 0;
 }
 
-/* Asks until the holder has spoken or ended. Its standard error has the engine's word if it could not be started. */
+/* Its standard error has the engine's word if it could not be started. */
 static bool await_holder(Docker *driver, const Plan *plan, const char *name)
 {
-    for (int64_t deadline_ms = monotonic_ms() + HOLDER_READY_MS; call_sleep(plan->call, HOLDER_STEP_MS);) {
-        AUTO_REQUEST Request look = {0}, log = {.consume = await_line};
-        if (!engine_ask(&driver->engine, plan->call, &look, "/containers/%s/json", name) ||
-            !engine_ask(&driver->engine, plan->call, &log, "/containers/%s/logs?stdout=1&stderr=1", name))
-            return false;
-        const char *word = log.rest_size > FRAME_HEADER_BYTES ? log.rest + FRAME_HEADER_BYTES : NULL;
-        if (word && same(word, "ready\n"))
-            return true;
-        const char *path = plan->task->network_namespace;
-        if (word)
-            return orch_fail_for_now(
-                plan->call, ORCH_FAILED,
-                "a container cannot enter the group's network, %s, which the engine must see as a mount: %.*s", path,
-                (int)strcspn(word, "\n"), word);
-        if (!json_is_true(json_at(look.json, "State.Running")))
-            return orch_fail_for_now(plan->call, ORCH_FAILED,
-                                     "the container that holds the group's network ended with status %d",
-                                     (int)json_integer_value(json_at(look.json, "State.ExitCode")));
-        if (monotonic_ms() > deadline_ms)
-            return orch_fail_for_now(plan->call, ORCH_FAILED, "the container that holds the group's network hangs");
-        plan->call->progress(plan->call, NULL);
-    }
-    return false;
+    AUTO_REQUEST Request log = {.consume = await_line, .timeout_ms = HOLDER_READY_MS};
+    if (!engine_ask(&driver->engine, plan->call, &log, "/containers/%s/logs?stdout=1&stderr=1&follow=1", name))
+        return false;
+    const char *word = log.rest_size > FRAME_HEADER_BYTES ? log.rest + FRAME_HEADER_BYTES : "it ended without a word";
+    return same(word, "ready\n") ||
+           orch_fail_for_now(
+               plan->call, ORCH_FAILED,
+               "a container cannot enter the group's network, %s, which the engine must see as a mount: %.*s",
+               plan->task->network_namespace, (int)strcspn(word, "\n"), word);
 }
 
 bool network_hold(Docker *driver, Plan *plan)

@@ -1,9 +1,14 @@
 /* The engine opens what it binds by its path, some time after that was checked. Where another task of the group could
- * put a link in its way by then, the engine is given a mount of it instead, in a folder that no task can reach. */
+ * put a link in its way by then, the engine is given a mount of it instead, in a folder that no task can reach.
+ *
+ * An engine that does not see the agent's mounts would bind the empty mount point. So that lies in a tmpfs, which
+ * covers a link of the same name that leads only to itself. */
 #include <fcntl.h>
 #include <sys/mount.h>
 
 #include "drivers/docker/docker.h"
+
+#define SOURCE "pinned-by-orch"
 
 static char *pin_path(const Docker *driver, const char *run_id, int number)
 {
@@ -14,7 +19,9 @@ static char *pin_path(const Docker *driver, const char *run_id, int number)
 static bool remove_pin(const char *path)
 {
     umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW);
-    return remove(path) == 0;
+    AUTO_FREE char *link = formatted("%s/" SOURCE, path);
+    unlink(link);
+    return rmdir(path) == 0;
 }
 
 char *pin_source(Plan *plan, const char *real, bool may_create)
@@ -25,18 +32,30 @@ char *pin_source(Plan *plan, const char *real, bool may_create)
         orch_fail(plan->call, ORCH_INVALID, "cannot open %s: %s", real, strerror(errno));
         return NULL;
     }
-    char *pin = pin_path(plan->driver, plan->task->run_id, plan->pins++);
+    AUTO_FREE char *pin = pin_path(plan->driver, plan->task->run_id, plan->pins++);
+    char *source = formatted("%s/" SOURCE, pin);
     AUTO_FREE char *opened = formatted("/proc/self/fd/%d", fd);
-    if ((S_ISDIR(file.st_mode) ? mkdir(pin, 0700) : mknod(pin, S_IFREG | 0600, 0)) == 0 &&
-        mount(opened, pin, NULL, MS_BIND, NULL) == 0)
-        return pin;
+    if (mkdir(pin, 0700) == 0 && symlink(SOURCE, source) == 0 && mount("tmpfs", pin, "tmpfs", 0, "mode=711") == 0 &&
+        (S_ISDIR(file.st_mode) ? mkdir(source, 0700) : mknod(source, S_IFREG | 0600, 0)) == 0 &&
+        mount(opened, source, NULL, MS_BIND, NULL) == 0)
+        return source;
     orch_fail(plan->call, ORCH_DENIED,
               "another task could replace %s with a link, and the agent cannot hold it in place (%s); use it under "
               "/alloc instead, or have the operator set volumes.enabled",
               real, strerror(errno));
     remove_pin(pin);
-    free(pin);
+    free(source);
     return NULL;
+}
+
+bool pins_explain(OrchCall *call, const Request *failed)
+{
+    return strstr(failed->message, SOURCE) &&
+           (strstr(failed->message, "symbolic links") || strstr(failed->message, "file exists")) &&
+           orch_fail(call, ORCH_DENIED,
+                     "a source that another task could replace with a link is held in place by a mount, and the engine "
+                     "does not see the agent's mounts; use it under /alloc instead, or have the operator share those "
+                     "mounts or set volumes.enabled");
 }
 
 bool pins_remove(const Docker *driver, OrchCall *call, const char *run_id)

@@ -7,7 +7,7 @@
 enum {
     LOOK_MS = 10000,
     STALL_MS = 10000,
-    NOTE_BYTES = 64,
+    NOTE_BYTES = 128,
     STEP_MS = 10,
     EXIT_SIGNALLED = 128,
 };
@@ -57,7 +57,8 @@ static bool follow(const Docker *driver, OrchCall *call, const char *run_id, con
 static bool start_container(Docker *driver, OrchCall *call, const char *run_id)
 {
     AUTO_REQUEST Request start = {.method = "POST"};
-    return engine_ask(&driver->engine, call, &start, "/containers/" CONTAINER "/start", run_id);
+    return engine_ask(&driver->engine, call, &start, "/containers/" CONTAINER "/start", run_id) ||
+           pins_explain(call, &start);
 }
 
 bool run_start(void *self, OrchCall *call, const OrchTask *task)
@@ -143,7 +144,7 @@ static void describe_end(const json_t *state, const OrchRunStatus *follower, Orc
     snprintf(status->message, sizeof status->message, "%s",
              *error ? error
              : has_finished(follower) && follower->exit_code == FOLLOWER_MISSED_THE_END
-                 ? "it ended while the engine was down, and the engine may have dropped what it wrote in that time"
+                 ? "if it ended while the engine was down, the engine has dropped what it wrote in that time"
              : has_finished(follower) ? follower->message
                                       : "the end of its output was not collected");
 }

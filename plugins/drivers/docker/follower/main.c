@@ -7,8 +7,9 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/sendfile.h>
 
-#include "drivers/docker/engine.h"
+#include "drivers/docker/follower/leftovers.h"
 
 enum {
     STAMP_BYTES = sizeof "2006-01-02T15:04:05.000000000Z " - 1,
@@ -20,19 +21,43 @@ enum {
     LAST_ATTEMPTS = 5,
 };
 
-/* The last message copied from a stream. The pieces of a long line share a time, hence the count. */
+/* The last message begun on a stream. The pieces of a long line share a time, hence the count. */
 typedef struct {
     int64_t time_ns;
     int64_t count;
-    int64_t seen; /* all messages, repeats too: while the file changes, the driver knows that this process is at work */
+    off64_t sent_bytes;
+} Mark;
+
+/* This process can be killed between any two stores, so a new mark is made beside the current one. */
+typedef struct {
+    Mark marks[2];
+    atomic_uint begun; /* messages; its last bit says which mark is current */
+    unsigned seen;     /* repeats too: while the file changes, the driver knows that this process is at work */
 } Cursor;
 
 typedef struct {
     Cursor *cursors; /* of stdout and stderr, mapped from a file, for a successor should this process be killed */
+    int scratch_fd;
     bool terminal;
     bool caught_up[2];
-    int64_t repeats[2]; /* messages seen again that have the cursor's time */
+    int64_t repeats[2]; /* messages seen again that have the mark's time */
 } Follower;
+
+static Mark *mark_of(Cursor *cursor)
+{
+    return &cursor->marks[cursor->begun % 2];
+}
+
+/* sendfile moves the bytes and the mark in one system call, so no kill comes between the two. The pipe gets the scratch
+ * file's very pages, so those are dropped and never overwritten. */
+static void send_rest(int scratch_fd, int output_fd, Mark *mark, const char *text, size_t size)
+{
+    if (ftruncate(scratch_fd, 0) != 0 || pwrite(scratch_fd, text, size, 0) != (ssize_t)size)
+        exit(EXIT_FAILURE);
+    while (mark->sent_bytes < (off64_t)size)
+        if (sendfile64(output_fd, scratch_fd, &mark->sent_bytes, size) <= 0)
+            exit(EXIT_FAILURE);
+}
 
 static void copy_message(Follower *follower, int stream, const char *bytes, size_t size)
 {
@@ -42,18 +67,18 @@ static void copy_message(Follower *follower, int stream, const char *bytes, size
     memcpy(stamp, bytes, STAMP_BYTES);
     int64_t time_ns = engine_time_ns(stamp);
     Cursor *cursor = &follower->cursors[stream];
+    const Mark *last = mark_of(cursor);
     cursor->seen++;
+    bool is_as_old = time_ns == last->time_ns;
     if (!follower->caught_up[stream] &&
-        (time_ns < cursor->time_ns || (time_ns == cursor->time_ns && ++follower->repeats[stream] <= cursor->count)))
+        (time_ns < last->time_ns || (is_as_old && ++follower->repeats[stream] < last->count)))
         return;
-    follower->caught_up[stream] = true;
-    for (size_t done = STAMP_BYTES; done < size;) {
-        ssize_t written = write(STDOUT_FILENO + stream, bytes + done, size - done);
-        if (written < 0)
-            exit(EXIT_FAILURE);
-        done += (size_t)written;
+    if (follower->caught_up[stream] || !is_as_old) {
+        cursor->marks[(cursor->begun + 1) % 2] = (Mark){time_ns, is_as_old ? last->count + 1 : 1, 0};
+        cursor->begun++;
     }
-    *cursor = (Cursor){time_ns, time_ns == cursor->time_ns ? cursor->count + 1 : 1, cursor->seen};
+    follower->caught_up[stream] = true;
+    send_rest(follower->scratch_fd, STDOUT_FILENO + stream, mark_of(cursor), bytes + STAMP_BYTES, size - STAMP_BYTES);
 }
 
 static size_t consume_frames(void *follower, const char *bytes, size_t size)
@@ -88,7 +113,7 @@ static size_t consume_lines(void *follower, const char *bytes, size_t size)
 /* Returns the status of the engine's answer, or 0 if that was cut short. */
 static long copy_log(Engine *engine, OrchCall *call, const char *container, Follower follower, bool follow)
 {
-    int64_t newest_s = MAX(follower.cursors[0].time_ns, follower.cursors[1].time_ns) / 1000000000;
+    int64_t newest_s = MAX(mark_of(&follower.cursors[0])->time_ns, mark_of(&follower.cursors[1])->time_ns) / 1000000000;
     AUTO_REQUEST Request log = {.consume = follower.terminal ? consume_lines : consume_frames, .context = &follower};
     bool whole =
         engine_ask(engine, call, &log, "/containers/%s/logs?stdout=1&stderr=1&timestamps=1&follow=%d&since=%lld",
@@ -98,23 +123,26 @@ static long copy_log(Engine *engine, OrchCall *call, const char *container, Foll
     return log.status;
 }
 
-/* Returns the exit status. */
-static int follow(Engine *engine, const char *container, Cursor *cursors)
+/* Returns the exit status. `was_away` is whether the engine may have been down since the container was last seen. */
+static int follow(Engine *engine, const char *container, Cursor *cursors, bool was_away)
 {
     OwnCall own = own_call(-1);
     OrchCall *call = &own.call;
+    AUTO_CLOSE int scratch_fd = memfd_create("message", MFD_CLOEXEC);
+    Leftovers leftovers = {{-1, -1}};
     int attempts = 0;
-    bool was_away = false;
     for (int pause_ms = FIRST_PAUSE_MS;; pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
         AUTO_REQUEST Request look = {0};
         if (engine_ask(engine, call, &look, "/containers/%s/json", container)) {
             bool running = json_is_true(json_at(look.json, "State.Running"));
-            Follower follower = {.cursors = cursors, .terminal = json_is_true(json_at(look.json, "Config.Tty"))};
+            Follower follower = {cursors, scratch_fd, .terminal = json_is_true(json_at(look.json, "Config.Tty"))};
+            if (running && cursors)
+                leftovers_keep(&leftovers, look.json);
             /* A followed log may end before its last lines, so it is read once more when the container has ended. */
             long status = cursors ? copy_log(engine, call, container, follower, running) : 501;
             was_away = was_away && !running;
             if (!running && (status == 200 || status == 501 || ++attempts == LAST_ATTEMPTS))
-                return was_away ? FOLLOWER_MISSED_THE_END : 0;
+                return status == 501 || leftovers_copy(&leftovers) || !was_away ? 0 : FOLLOWER_MISSED_THE_END;
             AUTO_REQUEST Request wait = {.method = "POST"};
             if (status == 501) /* The logging driver keeps nothing to read. */
                 engine_ask(engine, call, &wait, "/containers/%s/wait", container);
@@ -137,13 +165,15 @@ int main(int argc, char **argv)
     }
     static Cursor unsaved[2];
     Cursor *cursors = NULL;
+    bool is_successor = false;
     if (*argv[2]) {
         AUTO_CLOSE int fd = open(argv[2], O_RDWR | O_CLOEXEC);
+        is_successor = lseek(fd, 0, SEEK_END) > 0;
         bool has_room = fd >= 0 && posix_fallocate(fd, 0, sizeof unsaved) == 0;
         cursors = has_room ? mmap(NULL, sizeof unsaved, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
         if (cursors == MAP_FAILED)
             cursors = unsaved;
     }
     Engine engine = {argv[3], *argv[4] ? argv[4] : NULL, *argv[5] ? argv[5] : NULL, *argv[6] ? argv[6] : NULL, 0};
-    return follow(&engine, argv[1], cursors);
+    return follow(&engine, argv[1], cursors, is_successor);
 }
