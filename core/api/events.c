@@ -461,9 +461,10 @@ static Error *add_wish(Subscriber *subscriber, const char *text)
     for (size_t at = 0; at < COUNT_OF(silent_topics); at++)
         known |= text_equal(name, silent_topics[at]);
     if (topic == TOPIC_COUNT && !known)
-        return error_new(ERROR_INVALID,
-                         "there is no topic \"%s\"; there are Job, Allocation, Evaluation, Node, NodePool and Service",
-                         name);
+        return error_new(
+            ERROR_INVALID,
+            "there is no topic \"%s\"; there are Job, Allocation, Evaluation, Deployment, Node, NodePool and Service",
+            name);
     bool anywhere = topic == TOPIC_NODE_POOL || text_equal(subscriber->namespace_name, "*");
     if (topic >= 0 && topic < TOPIC_COUNT)
         TRY(rights_demand(subscriber->rights, permission_for(topic), anywhere ? NULL : subscriber->namespace_name,

@@ -171,6 +171,7 @@ const Type node_view_type = TYPE(NodeView,
     FIELD(NodeView, node.attributes, STRING_MAP, 0, "Attributes"),
     FIELD(NodeView, node.meta, STRING_MAP, 0, "Meta"),
     FIELD(NodeView, node.probes, LIST, 0, "Probes", .type = &probe_type),
+    FIELD(NodeView, node.events, LIST, 0, "Events", .type = &node_event_type),
     FIELD(NodeView, node.max_allocs, INT, 0, "NodeMaxAllocs"),
     FIELD(NodeView, node.drain, RECORD, 0, "DrainStrategy", .type = &drain_type),
     FIELD(NodeView, node.status_time_s, INT, 0, "StatusUpdatedAt"));

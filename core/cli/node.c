@@ -67,6 +67,18 @@ static void show_drivers_and_volumes(const json_t *node)
     table_print(&table, "");
 }
 
+static void show_events(const json_t *events)
+{
+    heading("Recent Events");
+    Table table = {0};
+    table_add(&table, "Time", "Subsystem", "Message");
+    for (size_t at = json_array_size(events); at--;) {
+        const json_t *event = json_array_get(events, at);
+        table_add(&table, TIME(get_time(event, "Timestamp")), get_text(event, "Subsystem"), get_text(event, "Message"));
+    }
+    table_print(&table, "No events");
+}
+
 /* One long list, such as the CPU's features, would widen every row. -json has it whole. */
 static char *abridged(const char *text)
 {
@@ -157,6 +169,7 @@ Error *show_node(Cli *cli, const char *prefix)
         return NULL;
     TRY(remote_get(cli, &allocs, "/v1/node/%s/allocations", get_text(node, "ID")));
     show_drivers_and_volumes(node);
+    show_events(get(node, "Events"));
     show_capacity(node, allocs);
     heading("Probes");
     show_probes(get(node, "Probes"));

@@ -65,6 +65,12 @@ const Type drain_note_type = TYPE(DrainNote,
     FIELD(DrainNote, updated_ns, TIME, 3, "UpdatedAt"),
     FIELD(DrainNote, meta, STRING_MAP, 4, "Meta"));
 
+const Type node_event_type = TYPE(NodeEvent,
+    FIELD(NodeEvent, subsystem, STRING, 1, "Subsystem"),
+    FIELD(NodeEvent, message, STRING, 2, "Message"),
+    FIELD(NodeEvent, time_ns, TIME, 3, "Timestamp"),
+    FIELD(NodeEvent, create_index, INT, 4, "CreateIndex"));
+
 const Type node_type = TYPE(Node,
     FIELD(Node, id, ID, 1, "ID", .flags = FIELD_REQUIRED),
     FIELD(Node, name, STRING, 2, "Name"),
@@ -100,7 +106,8 @@ const Type node_type = TYPE(Node,
     FIELD(Node, max_allocs, INT, 32, "NodeMaxAllocs"),
     FIELD(Node, drain, RECORD, 33, NULL, .flags = FIELD_FROM_SERVER, .type = &drain_type),
     FIELD(Node, last_drain, RECORD, 34, NULL, .flags = FIELD_FROM_SERVER, .type = &drain_note_type),
-    FIELD(Node, speaks_https, BOOL, 35, NULL));
+    FIELD(Node, speaks_https, BOOL, 35, NULL),
+    FIELD(Node, events, LIST, 36, NULL, .flags = FIELD_FROM_SERVER, .type = &node_event_type));
 /* clang-format on */
 
 /* Far above any machine, and low enough that sums over a fleet cannot overflow. */

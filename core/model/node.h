@@ -89,6 +89,13 @@ typedef struct {
     StringMap meta;
 } DrainNote;
 
+/* Something that happened to a node. */
+typedef struct {
+    Record record;
+    char *subsystem, *message;
+    int64_t time_ns, create_index;
+} NodeEvent;
+
 typedef struct {
     Record record;
     Id id;
@@ -113,11 +120,12 @@ typedef struct {
     Id secret;
     Drain *drain; /* these two may be NULL */
     DrainNote *last_drain;
+    VEC(NodeEvent *) events; /* the latest few, oldest first */
     int64_t status_time_s, create_index, modify_index;
 } Node;
 
 extern const Type node_driver_type, node_address_type, node_device_type, host_volume_type, probe_fact_type, probe_type,
-    drain_type, drain_note_type, node_type;
+    drain_type, drain_note_type, node_event_type, node_type;
 
 #define DEFAULT_HOST_NETWORK "default"
 

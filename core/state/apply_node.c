@@ -1,8 +1,58 @@
 /* The commands about nodes, and what they report. */
 #include "state/apply.h"
 
+enum {
+    EVENTS_KEPT = 10
+};
+
+static void add_event(const State *state, Node *node, const char *subsystem, const char *message)
+{
+    if (node->events.count == EVENTS_KEPT) {
+        record_unref(node->events.items[0]);
+        vec_remove(&node->events, 0);
+    }
+    NodeEvent *event = records_add_new(&node->events, &node_event_type);
+    event->subsystem = xstrdup(subsystem);
+    event->message = xstrdup(message);
+    event->time_ns = state->time_ns;
+    event->create_index = state->index;
+}
+
+/* Where Nomad has the same event, these are its words, which scripts look for. */
+static void note_changes(const State *state, Node *node, const Node *present)
+{
+    if (node->status != present->status)
+        add_event(state, node, "Cluster", node->status == NODE_DOWN ? "Node heartbeat missed" : "Node is back");
+    if (node->drain != present->drain)
+        add_event(state, node, "Drain",
+                  node->drain                                  ? "Node drain strategy set"
+                  : node->last_drain->status == DRAIN_COMPLETE ? "Node drain complete"
+                                                               : "Node drain disabled");
+    else if (node->eligibility != present->eligibility)
+        add_event(state, node, "Cluster",
+                  node->eligibility == NODE_ELIGIBLE ? "Node marked as eligible for scheduling"
+                                                     : "Node marked as ineligible for scheduling");
+    VEC_EACH (driver, &node->drivers) {
+        const NodeDriver *before = records_find(&present->drivers, driver->name);
+        if (!before || before->healthy == driver->healthy)
+            continue;
+        AUTO_FREE char *message =
+            driver->healthy ? xasprintf("%s is healthy", driver->name)
+                            : xasprintf("%s is unavailable: %s", driver->name, text_or_empty(driver->description));
+        add_event(state, node, "Driver", message);
+    }
+}
+
 static void put_node(State *state, Node *node, const Node *present)
 {
+    records_free(&node->events);
+    if (present) {
+        VEC_EACH (event, &present->events)
+            vec_push(&node->events, record_ref(event));
+        note_changes(state, node, present);
+    } else {
+        add_event(state, node, "Cluster", "Node registered");
+    }
     node->create_index = present ? present->create_index : state->index;
     node->modify_index = state->index;
     node->status_time_s = present && present->status == node->status ? present->status_time_s : state->time_ns / SECOND;
