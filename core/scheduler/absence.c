@@ -82,9 +82,19 @@ void absence_settle_returns(Reconciler *reconciler, size_t position)
     }
 }
 
+static int64_t stand_in_time(const Look *look, const Alloc *unknown)
+{
+    const ReschedulePolicy *policy = alloc_group(unknown)->reschedule;
+    if (!policy || !(policy->unlimited || policy->attempts > 0))
+        return NEVER;
+    return saturating_add(state_node(look->round->state, unknown->node_id)->status_time_s * SECOND, policy->delay_ns);
+}
+
 int64_t absence_vacancy_time(const Look *look, const Slot *slot)
 {
     const Alloc *previous = slot->previous;
+    if (slot->stands_in)
+        return stand_in_time(look, previous);
     const DisconnectStrategy *rules = previous ? alloc_group(previous)->disconnect : NULL;
     if (!rules || !rules->stop_on_client_after_ns || job_is_per_node(look->job) ||
         (!slot->lost && previous->status != CLIENT_LOST))

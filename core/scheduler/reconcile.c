@@ -233,7 +233,10 @@ static void fill_slot(Reconciler *reconciler, GroupLook *group, const Slots *slo
     if (due_ns > look->round->now_ns) {
         look_again_at(look, due_ns);
         group->withheld++;
-        group->withheld_for = "what it replaces may run until its stop_on_client_after has passed";
+        group->withheld_for =
+            slot->stands_in
+                ? "what it replaces is on a node that is cut off, and its reschedule block allows no replacement yet"
+                : "what it replaces may run until its stop_on_client_after has passed";
         return;
     }
     GroupLook *older = NULL;

@@ -6,7 +6,7 @@ import pty
 import signal
 import subprocess
 
-from harness import ORCH, ClusterTest, until
+from harness import ORCH, ClusterTest, is_ready, until
 from support import (FOREVER, IDLE, NO_RESCHEDULE, NO_RESTART, QUICK_HEARTBEATS, alive, block, deployment, ended,
                      group, http_status, ids, job_file, node_id, running, submit, task, written)
 
@@ -112,7 +112,8 @@ class Disconnects(ClusterTest):
         server = self.cluster.server(QUICK_HEARTBEATS)
         edge = self.cluster.client([server])
         pids = self.cluster.dir / "pids"
-        submit(server, "web", group(block("disconnect", *rules), task(f"echo $$ >> {pids}; {FOREVER}")))
+        submit(server, "web", group(block("disconnect", *rules), block("reschedule", 'delay = "1s"'),
+                                    task(f"echo $$ >> {pids}; {FOREVER}")))
         return server, edge, running(server, "web")[0], pids
 
     def test_the_original_goes_on_and_its_stand_in_stops(self):
@@ -156,3 +157,12 @@ class Disconnects(ClusterTest):
         assert "is complete" in server.cli("node", "drain", "-enable", "-force", edge.name)
         assert ids(ended(server, "web", "lost")) == {original["ID"]}
         assert [a["NodeName"] for a in running(server, "web")] == [spare.name]
+        os.kill(edge.process.pid, signal.SIGCONT)
+        until("the node is back", lambda: is_ready(edge, server))
+        server.cli("node", "eligibility", "-enable", edge.name)
+        told = [each["Message"] for each in server.api(f"/v1/node/{original['NodeID']}")["Events"]
+                if each["Subsystem"] != "Driver"]
+        assert told[0] == "Node registered" and told[-5:] == [
+            "Node heartbeat missed", "Node drain strategy set", "Node drain complete", "Node is back",
+            "Node marked as eligible for scheduling"], told
+        assert "Node heartbeat missed" in server.cli("node", "status", edge.name)

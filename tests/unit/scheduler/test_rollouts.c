@@ -192,12 +192,32 @@ static void a_node_that_returns_keeps_the_copy_that_reconcile_names(void **state
         start("service", 1, rules);
         add_node(world_node(2, 4000, 8192));
         set_node(1, NODES_DOWN);
+        world_wait(world, 30 * SECOND);
         judge_all("web", HEALTH_GOOD);
         set_node(1, NODES_READY);
         assert_true(live_of(0) == 2 && job_named("web")->allocs.items[0]->status == CLIENT_UNKNOWN);
         world_report(world, job_named("web")->allocs.items[0], CLIENT_RUNNING);
         world_settle(world);
         assert_true(live_of(0) == 1 && live_on("web", cases[at].winner) == 1);
+    }
+}
+
+static void an_unknown_allocation_is_replaced_as_its_reschedule_block_allows(void **state)
+{
+    static const struct {
+        const char *policy;
+        int64_t wait_ns;
+    } cases[] = {{"", 30 * SECOND}, {"'Delay':'10m'", 10 * MINUTE}, {"'Unlimited':false,'Attempts':0", HOUR + SECOND}};
+    for (size_t at = 0; at < COUNT_OF(cases); at++) {
+        assert_true(cluster_free(state) == 0 && cluster_make(state) == 0);
+        AUTO_FREE char *rules = xasprintf(",'Disconnect':{'LostAfter':'1h'},'ReschedulePolicy':{%s}", cases[at].policy);
+        start("service", 1, rules);
+        add_node(world_node(2, 4000, 8192));
+        set_node(1, NODES_DOWN);
+        world_wait(world, cases[at].wait_ns - SECOND);
+        assert_int_equal(live_on("web", "n2"), 0);
+        world_wait(world, SECOND);
+        assert_int_equal(live_on("web", "n2"), 1);
     }
 }
 
@@ -261,6 +281,7 @@ int main(void)
         cluster_test(a_system_jobs_canaries_replace_a_percentage_of_it),
         cluster_test(a_drain_with_nowhere_to_go_stops_one_and_waits_for_its_deadline),
         cluster_test(a_node_that_returns_keeps_the_copy_that_reconcile_names),
+        cluster_test(an_unknown_allocation_is_replaced_as_its_reschedule_block_allows),
         cluster_test(an_unknown_allocation_is_lost_in_the_end),
         cluster_test(one_that_may_not_be_replaced_is_given_up_only_at_its_lost_after),
         cluster_test(a_replacement_waits_until_the_client_must_have_stopped_its_copy),
