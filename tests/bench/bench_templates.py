@@ -41,6 +41,8 @@ def set_key(server: Agent, value: str) -> None:
 
 
 def measure(what: str, server: Agent, change: Callable[[Agent, str], None], files: list[Path]) -> None:
+    # The log's writes flush the disk, and would wait for whatever a build or the set-up has left unwritten.
+    os.sync()
     times_ms = []
     for _ in range(ROUNDS):
         mark = os.urandom(8).hex()
