@@ -8,5 +8,3 @@
 void acl_add_links(const Cli *cli, const char *flag, const char *key, json_t *links);
 /* The names in an array of such links, joined by commas. The caller frees it. */
 char *acl_link_names(const json_t *links);
-/* If the flag was given, sets the member to its value. */
-MUST_USE Error *acl_override(const Cli *cli, const char *flag, json_t *object, const char *key);

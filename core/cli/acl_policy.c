@@ -18,14 +18,6 @@ char *acl_link_names(const json_t *links)
     return buf_take(&names);
 }
 
-Error *acl_override(const Cli *cli, const char *flag, json_t *object, const char *key)
-{
-    const char *value = cli_text(cli, flag);
-    return value && json_object_set_new(object, key, json_string(value))
-               ? cli_misuse(cli, "-%s is not valid UTF-8", flag)
-               : NULL;
-}
-
 static Error *policy_apply(Cli *cli)
 {
     AUTO_BUF Buf rules = {0};
@@ -107,8 +99,8 @@ static Error *role_write(Cli *cli)
         json_object_set(role, "ID", get(present, "ID"));
     else if (id)
         json_object_update(role, present);
-    TRY(acl_override(cli, "name", role, "Name"));
-    TRY(acl_override(cli, "description", role, "Description"));
+    TRY(body_override(cli, "name", role, "Name"));
+    TRY(body_override(cli, "description", role, "Description"));
     AUTO_STRINGS Strings names = cli_texts(cli, "policy");
     VEC_EACH (name, &names)
         if (!get_named(get(role, "Policies"), name))

@@ -45,10 +45,10 @@ static Error *token_write(Cli *cli)
         TRY(remote_get(cli, &token, "/v1/acl/token/%s", cli_argument(cli, 0)));
     } else {
         token = json_pack("{ss sb}", "Type", "client", "Global", cli_switch(cli, "global"));
-        TRY(acl_override(cli, "ttl", token, "ExpirationTTL"));
+        TRY(body_override(cli, "ttl", token, "ExpirationTTL"));
     }
-    TRY(acl_override(cli, "name", token, "Name"));
-    TRY(acl_override(cli, "type", token, "Type"));
+    TRY(body_override(cli, "name", token, "Name"));
+    TRY(body_override(cli, "type", token, "Type"));
     bool manages = get_is(token, "Type", "management");
     AUTO_STRINGS Strings policies = cli_texts(cli, "policy");
     if (policies.count || manages)

@@ -47,10 +47,7 @@ static Error *apply_flags(const Cli *cli, AgentConfig *config)
     AUTO_STRINGS Strings others = cli_texts(cli, "retry-join");
     VEC_EACH (address, &others)
         strings_add(&config->server.join.retry_join, address);
-    AUTO_STRINGS Strings pairs = cli_texts(cli, "meta");
-    VEC_EACH (pair, &pairs)
-        TRY(cli_add_pair(cli, pair, &config->client.meta));
-    return NULL;
+    return cli_add_pairs(cli, "meta", &config->client.meta);
 }
 
 static Error *read_config(void *cli, AgentConfig **config)

@@ -20,6 +20,12 @@ void show_allocs(const Cli *cli, json_t *allocs, bool with_job)
     table_print(&table, "No allocations");
 }
 
+bool alloc_is_unended(const json_t *alloc)
+{
+    return get_is(alloc, "ClientStatus", "pending") || get_is(alloc, "ClientStatus", "running") ||
+           get_is(alloc, "ClientStatus", "unknown");
+}
+
 const char *event_text(const json_t *event)
 {
     return text_or(get_text(event, "DisplayMessage"), get_text(event, "Message"));

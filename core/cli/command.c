@@ -73,6 +73,11 @@ const char *cli_environment(const char *name)
     return text_or(getenv(ours), text_or(getenv(theirs), NULL));
 }
 
+const char *cli_setting(const Cli *cli, const char *flag, const char *variable)
+{
+    return text_or(cli_text(cli, flag), cli_environment(variable));
+}
+
 Error *cli_misuse(const Cli *cli, const char *format, ...)
 {
     va_list arguments;
@@ -108,6 +113,14 @@ Error *cli_add_pair(const Cli *cli, const char *pair, StringMap *map)
     return NULL;
 }
 
+Error *cli_add_pairs(const Cli *cli, const char *flag, StringMap *map)
+{
+    VEC_EACH (given, &cli->flags)
+        if (text_equal(given.key, flag))
+            TRY(cli_add_pair(cli, given.value, map));
+    return NULL;
+}
+
 Error *cli_read_input(const char *path, Buf *out)
 {
     return text_equal(path, "-") ? fd_read_all(STDIN_FILENO, "standard input", MAX_INPUT_BYTES, out)
@@ -120,6 +133,14 @@ Error *cli_write_example(const char *path, const char *text, mode_t mode)
     if (fd < 0 && errno == EEXIST)
         return error_new(ERROR_CONFLICT, "%s already exists; give another name", path);
     return fd < 0 ? error_system(errno, "cannot create %s", path) : fd_write_all(fd, path, text, strlen(text));
+}
+
+Error *cli_example_form(const Cli *cli, const char **form)
+{
+    *form = text_or(cli_text(cli, "out"), "hcl");
+    if (!text_equal(*form, "hcl") && !text_equal(*form, "json"))
+        return cli_misuse(cli, "-out is hcl or json, not \"%s\"", *form);
+    return NULL;
 }
 
 static Error *find_flag(const Cli *cli, const char *name, const Flag **found)
@@ -179,11 +200,6 @@ static Error *check_argument_count(const Cli *cli)
                       text_or(usage, "no arguments"), given, given == 1 ? "" : "s");
 }
 
-static char *setting(const Cli *cli, const char *flag, const char *variable)
-{
-    return xstrdup(text_or(cli_text(cli, flag), cli_environment(variable)));
-}
-
 /* Goes by the placeholder, since some commands call it -template, and some have a -t that is something else. */
 static Error *take_template(Cli *cli)
 {
@@ -215,9 +231,9 @@ Error *cli_parse(Cli *cli, char **words, bool *help)
         else
             flags_ended = true;
     }
-    cli->namespace_name = setting(cli, "namespace", "NAMESPACE");
-    cli->region = setting(cli, "region", "REGION");
-    AUTO_FREE char *address = setting(cli, "address", "ADDR");
+    cli->namespace_name = xstrdup(cli_setting(cli, "namespace", "NAMESPACE"));
+    cli->region = xstrdup(cli_setting(cli, "region", "REGION"));
+    const char *address = cli_setting(cli, "address", "ADDR");
     cli->address = xasprintf("%s%s", address && !strstr(address, "://") ? "http://" : "",
                              text_or(address, "http://127.0.0.1:4646"));
     for (size_t size = strlen(cli->address); cli->address[size - 1] == '/';)

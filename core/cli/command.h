@@ -73,6 +73,8 @@ int64_t cli_number(const Cli *cli, const char *flag, int64_t otherwise);
 Strings cli_texts(const Cli *cli, const char *flag);
 /* ORCH_NAME, else NOMAD_NAME, else NULL. */
 const char *cli_environment(const char *name);
+/* The flag's value, else that of the variable as above. */
+const char *cli_setting(const Cli *cli, const char *flag, const char *variable);
 
 /* An error that points to the command's help. */
 MUST_USE Error *cli_misuse(const Cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -80,7 +82,11 @@ MUST_USE Error *cli_misuse(const Cli *cli, const char *format, ...) PRINTF_LIKE(
 MUST_USE Error *cli_confirm(const Cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Splits "KEY=VALUE" into the map. */
 MUST_USE Error *cli_add_pair(const Cli *cli, const char *pair, StringMap *map);
+/* The same for every value of a flag. */
+MUST_USE Error *cli_add_pairs(const Cli *cli, const char *flag, StringMap *map);
 /* Reads a file, or standard input for "-". */
 MUST_USE Error *cli_read_input(const char *path, Buf *out);
 /* Writes a new file, and never over one that exists. */
 MUST_USE Error *cli_write_example(const char *path, const char *text, mode_t mode);
+/* What -out asks an example to be in: "hcl" or "json". */
+MUST_USE Error *cli_example_form(const Cli *cli, const char **form);

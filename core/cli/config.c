@@ -47,8 +47,7 @@ static Error *config_validate(Cli *cli)
 const Command config_commands[] = {
     {"config validate", "PATH...", "Check an agent's configuration",
      "Merges the files and folders in order, as \"agent -config\" would, and reports what would keep the agent or a "
-     "plugin "
-     "that they name from starting. The exit status is 0 if there is nothing, and else 1.",
+     "plugin that they name from starting. The exit status is 0 if there is nothing, and else 1.",
      .run = config_validate, .offline = true},
     {0},
 };

@@ -7,19 +7,13 @@
 #include "cli/table.h"
 #include "cli/tarball.h"
 
-static Error *write_out(void *context, const void *data, size_t size)
-{
-    (void)context;
-    return fd_write_all(STDOUT_FILENO, "the output", data, size);
-}
-
 static Error *monitor(Cli *cli)
 {
     AUTO_JSON json_t *node = NULL;
     if (cli_text(cli, "node-id"))
         TRY(find_node(cli, cli_text(cli, "node-id"), &node));
     return remote_stream(
-        cli, write_out, NULL, "/v1/agent/monitor?plain=true&log_level=%s&log_json=%s&node_id=%s&server_id=%s",
+        cli, sink_to_output, NULL, "/v1/agent/monitor?plain=true&log_level=%s&log_json=%s&node_id=%s&server_id=%s",
         cli_text(cli, "log-level"), if_set(cli_switch(cli, "json")), get_text(node, "ID"), cli_text(cli, "server-id"));
 }
 

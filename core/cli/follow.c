@@ -1,50 +1,42 @@
 /* Follows an evaluation and the allocations that it placed, by blocking queries. */
 #include "cli/follow.h"
 
-typedef enum {
-    OUTCOME_PENDING,
-    OUTCOME_RUNNING,
-    OUTCOME_COMPLETE,
-    OUTCOME_STOPPED,
-    OUTCOME_UNKNOWN,
-    OUTCOME_UNHEALTHY,
-    OUTCOME_RESTARTING,
-    OUTCOME_FAILED,
-    OUTCOME_LOST,
-    OUTCOME_COUNT
-} Outcome;
-
 static const char *const outcome_names[] = {"pending",   "running",    "complete", "stopped", "unknown",
                                             "unhealthy", "restarting", "failed",   "lost"};
 
-/* The latest event that tells of trouble, in any task. A verdict on its health is only for want of a cause. */
-static const json_t *trouble_in(const json_t *alloc, const char **task)
+static bool is_failure(const json_t *event)
 {
-    const json_t *states = get(alloc, "TaskStates"), *latest = NULL;
-    bool has_cause = false;
-    for (void *at = json_object_iter((json_t *)states); at; at = json_object_iter_next((json_t *)states, at))
-        JSON_EACH (event, get(json_object_iter_value(at), "Events")) {
-            const char *type = get_text(event, "Type");
-            bool is_cause = strstr(type, "Fail") || (text_equal(type, "Terminated") &&
-                                                     (get_int(event, "ExitCode") || get_int(event, "Signal")));
-            bool is_later = get_int(event, "Time") >= get_int(latest, "Time");
-            if (is_cause ? is_later || !has_cause : is_later && !has_cause && strstr(type, "Unhealthy")) {
-                has_cause = is_cause;
+    return strstr(get_text(event, "Type"), "Fail") ||
+           (get_is(event, "Type", "Terminated") && (get_int(event, "ExitCode") || get_int(event, "Signal")));
+}
+
+static bool is_ill_health(const json_t *event)
+{
+    return strstr(get_text(event, "Type"), "Unhealthy");
+}
+
+static bool is_restart(const json_t *event)
+{
+    return get_is(event, "Type", "Restarting");
+}
+
+/* In any of the allocation's tasks, to whose name it sets `task`. NULL if there is none. */
+static const json_t *latest_event(const json_t *alloc, bool (*is_wanted)(const json_t *event), const char **task)
+{
+    json_t *states = get(alloc, "TaskStates"), *latest = NULL;
+    for (void *at = json_object_iter(states); at; at = json_object_iter_next(states, at))
+        JSON_EACH (event, get(json_object_iter_value(at), "Events"))
+            if (is_wanted(event) && get_int(event, "Time") >= get_int(latest, "Time")) {
                 latest = event;
                 *task = json_object_iter_key(at);
             }
-        }
     return latest;
 }
 
-static bool has_restarted(const json_t *alloc)
+/* A verdict on its health is given only for want of a cause. */
+static const json_t *trouble_in(const json_t *alloc, const char **task)
 {
-    json_t *states = get(alloc, "TaskStates");
-    for (void *at = json_object_iter(states); at; at = json_object_iter_next(states, at))
-        JSON_EACH (event, get(json_object_iter_value(at), "Events"))
-            if (get_is(event, "Type", "Restarting"))
-                return true;
-    return false;
+    return latest_event(alloc, is_failure, task) ?: latest_event(alloc, is_ill_health, task);
 }
 
 /* One that has fallen back to pending, to restart, may stay so for hours: it is not waited for. */
@@ -52,10 +44,12 @@ static Outcome outcome_of(const json_t *alloc)
 {
     if (get_is(alloc, "ClientStatus", "running") && json_is_false(get(alloc, "DeploymentStatus.Healthy")))
         return OUTCOME_UNHEALTHY;
-    if (get_is(alloc, "ClientStatus", "pending"))
-        return !get_is(alloc, "DesiredStatus", "run") ? OUTCOME_STOPPED
-               : has_restarted(alloc)                 ? OUTCOME_RESTARTING
-                                                      : OUTCOME_PENDING;
+    if (get_is(alloc, "ClientStatus", "pending")) {
+        if (!get_is(alloc, "DesiredStatus", "run"))
+            return OUTCOME_STOPPED;
+        const char *task;
+        return latest_event(alloc, is_restart, &task) ? OUTCOME_RESTARTING : OUTCOME_PENDING;
+    }
     for (Outcome outcome = OUTCOME_RUNNING; outcome < OUTCOME_LOST; outcome++)
         if (get_is(alloc, "ClientStatus", outcome_names[outcome]))
             return outcome;
@@ -73,11 +67,14 @@ static void tell(const Cli *cli, const json_t *alloc, Outcome outcome)
 
 void tell_allocs(const Cli *cli, Teller *teller, const json_t *allocs, bool named)
 {
+    memset(teller->counts, 0, sizeof teller->counts);
     JSON_EACH (alloc, allocs) {
         Outcome outcome = outcome_of(alloc);
-        if (hash_put_text(&teller->told, get_text(alloc, "ID"), (void *)outcome_names[outcome]) !=
-                outcome_names[outcome] &&
-            (named || (outcome >= OUTCOME_UNHEALTHY && teller->troubles++ < NAMED_ALLOCS)))
+        const char *name = outcome_names[outcome];
+        teller->counts[outcome]++;
+        if (hash_put_text(&teller->told, get_text(alloc, "ID"), (void *)name) == name)
+            continue;
+        if (named || (outcome >= OUTCOME_UNHEALTHY && teller->troubles++ < NAMED_ALLOCS))
             tell(cli, alloc, outcome);
     }
 }
@@ -91,13 +88,11 @@ static Error *follow_allocs(Cli *cli, const json_t *eval)
 {
     AUTO_JSON json_t *allocs = NULL;
     CLEANUP(teller_free) Teller teller = {0};
-    int64_t index = 0, counts[OUTCOME_COUNT];
+    const int64_t *counts = teller.counts;
+    int64_t index = 0;
     do {
         TRY(remote_await(cli, &index, &allocs, "/v1/evaluation/%s/allocations", get_text(eval, "ID")));
         tell_allocs(cli, &teller, allocs, json_array_size(allocs) <= NAMED_ALLOCS || cli_switch(cli, "verbose"));
-        memset(counts, 0, sizeof counts);
-        JSON_EACH (alloc, allocs)
-            counts[outcome_of(alloc)]++;
     } while (counts[OUTCOME_PENDING]);
 
     AUTO_BUF Buf summary = {0};

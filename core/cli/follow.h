@@ -9,10 +9,24 @@ enum {
     NAMED_ALLOCS = 20
 };
 
+typedef enum {
+    OUTCOME_PENDING,
+    OUTCOME_RUNNING,
+    OUTCOME_COMPLETE,
+    OUTCOME_STOPPED,
+    OUTCOME_UNKNOWN,
+    OUTCOME_UNHEALTHY,
+    OUTCOME_RESTARTING,
+    OUTCOME_FAILED,
+    OUTCOME_LOST,
+    OUTCOME_COUNT
+} Outcome;
+
 /* A zeroed one has told nothing. Free `told`. */
 typedef struct {
     Hash told;
     size_t troubles;
+    int64_t counts[OUTCOME_COUNT]; /* of the allocations of the last call */
 } Teller;
 
 /* Prints a line for each allocation that has changed since the last call. Unless they are `named`, only for the first

@@ -137,10 +137,8 @@ static Error *find_parent(Cli *cli, const char *filter, json_t **job)
 
 static Error *job_dispatch(Cli *cli)
 {
-    AUTO_STRINGS Strings pairs = cli_texts(cli, "meta");
     AUTO_STRING_MAP StringMap meta = {0};
-    VEC_EACH (pair, &pairs)
-        TRY(cli_add_pair(cli, pair, &meta));
+    TRY(cli_add_pairs(cli, "meta", &meta));
     AUTO_BUF Buf payload = {0};
     AUTO_BUF Buf encoded = {0};
     if (cli_argument(cli, 1))

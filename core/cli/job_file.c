@@ -17,7 +17,7 @@ static void bufs_free(Bufs *bufs)
     vec_free(bufs);
 }
 
-static const char *shown_name(const char *path)
+const char *input_name(const char *path)
 {
     return text_equal(path, "-") ? "stdin" : path;
 }
@@ -29,7 +29,7 @@ static Error *read_file(const char *path, Bufs *kept, JobspecFile *file)
     Buf *bytes = &vec_last(kept);
     TRY(text_equal(path, "-") ? fd_read_all(STDIN_FILENO, "standard input", HCL_MAX_FILE_BYTES, bytes)
                               : file_read(path, HCL_MAX_FILE_BYTES, bytes));
-    *file = (JobspecFile){shown_name(path), buf_text(bytes), bytes->size};
+    *file = (JobspecFile){input_name(path), buf_text(bytes), bytes->size};
     return NULL;
 }
 
@@ -47,9 +47,7 @@ Error *job_file_load(const Cli *cli, const char *path, JobspecInput input, Jobsp
 {
     CLEANUP(bufs_free) Bufs kept = {0};
     AUTO_STRING_MAP StringMap flags = {0};
-    AUTO_STRINGS Strings pairs = cli_texts(cli, "var");
-    VEC_EACH (pair, &pairs)
-        TRY(cli_add_pair(cli, pair, &flags));
+    TRY(cli_add_pairs(cli, "var", &flags));
     AUTO_STRING_MAP StringMap environment = {0};
     add_environment(&environment, "NOMAD_VAR_");
     add_environment(&environment, "ORCH_VAR_");
@@ -94,5 +92,5 @@ Error *spec_file_read(const char *path, const Type *type, const char *block, voi
 {
     AUTO_BUF Buf text = {0};
     TRY(cli_read_input(path, &text));
-    return hcl_read_record(type, block, shown_name(path), &text, record);
+    return hcl_read_record(type, block, input_name(path), &text, record);
 }

@@ -12,6 +12,8 @@
         TEXT("var-file", "FILE", "Set variables from an HCL file. It may be repeated."),                               \
         SWITCH("hcl2-strict", "With -hcl2-strict=false, a value for an undeclared variable is no error.")
 
+/* What messages call a path or "-". */
+const char *input_name(const char *path);
 /* Reads a job from a path or "-", as JOB_FILE_FLAGS say, and prints the warnings. A namespace or region that `cli`
  * has replaces the job's. `submission` gets the API's "Submission" object. The caller frees both. */
 MUST_USE Error *job_file_read(Cli *cli, const char *path, Job **job, json_t **submission);

@@ -77,20 +77,16 @@ static Error *starting_point(Cli *cli, json_t **body)
     AUTO_ERROR Error *error = remote_get(cli, body, "/v1/namespace/%s", argument);
     if (!error || error->code != ERROR_NOT_FOUND)
         return TAKE(error);
-    *body = BODY("{ss}", "Name", argument);
-    return NULL;
+    *body = json_pack("{ss}", "Name", argument);
+    return *body ? NULL : cli_misuse(cli, "the name is not valid UTF-8");
 }
 
 static Error *namespace_apply(Cli *cli)
 {
     AUTO_JSON json_t *body = NULL;
     TRY(starting_point(cli, &body));
-    static const char *const overrides[][2] = {{"description", "Description"}, {"quota", "Quota"}};
-    for (size_t at = 0; at < COUNT_OF(overrides); at++) {
-        const char *value = cli_text(cli, overrides[at][0]);
-        if (value && json_object_set_new(body, overrides[at][1], json_string(value)))
-            return cli_misuse(cli, "the name or -%s is not valid UTF-8", overrides[at][0]);
-    }
+    TRY(body_override(cli, "description", body, "Description"));
+    TRY(body_override(cli, "quota", body, "Quota"));
     TRY(remote_put(cli, json_incref(body), NULL, "/v1/namespace"));
     say("Namespace \"%s\" is applied.", get_text(body, "Name"));
     return NULL;

@@ -112,12 +112,6 @@ void show_probes(const json_t *probes)
         say("%s", problem);
 }
 
-static bool holds_resources(const json_t *alloc)
-{
-    return get_is(alloc, "ClientStatus", "pending") || get_is(alloc, "ClientStatus", "running") ||
-           get_is(alloc, "ClientStatus", "unknown");
-}
-
 static void show_capacity(const json_t *node, const json_t *allocs)
 {
     static const struct {
@@ -135,7 +129,7 @@ static void show_capacity(const json_t *node, const json_t *allocs)
         int64_t total = get_int(get(node, "NodeResources"), resources[at].in_node);
         int64_t reserved = get_int(get(node, "ReservedResources"), resources[at].in_node), allocated = 0;
         JSON_EACH (alloc, allocs)
-            if (holds_resources(alloc))
+            if (alloc_is_unended(alloc))
                 allocated = saturating_add(allocated, get_int(alloc, resources[at].in_alloc));
         table_add(&table, resources[at].name, format_number(total, unit).text, format_number(reserved, unit).text,
                   format_number(allocated, unit).text, format_number(total - reserved - allocated, unit).text);

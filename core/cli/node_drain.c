@@ -2,17 +2,11 @@
 #include "cli/follow.h"
 #include "cli/table.h"
 
-static bool is_unended(const json_t *alloc)
-{
-    return get_is(alloc, "ClientStatus", "pending") || get_is(alloc, "ClientStatus", "running") ||
-           get_is(alloc, "ClientStatus", "unknown");
-}
-
 static const char *fate_of(const json_t *alloc)
 {
     if (get_is(alloc, "ClientStatus", "failed") && get_bool(alloc, "DesiredTransition.Migrate"))
         return get_is(alloc, "JobType", "service") ? "has failed" : "was killed before it had finished";
-    if (!is_unended(alloc))
+    if (!alloc_is_unended(alloc))
         return get_is(alloc, "DesiredStatus", "run") ? "has ended" : "has stopped";
     if (!get_is(alloc, "DesiredStatus", "run"))
         return "is stopping";
@@ -28,9 +22,10 @@ static void tell_fates(const Cli *cli, Hash *told, const json_t *allocs, bool ig
     bool any = false;
     JSON_EACH (alloc, allocs) {
         const char *id = get_text(alloc, "ID"), *fate = fate_of(alloc);
-        if ((ignore_system && get_is(alloc, "JobType", "system")) || (!is_unended(alloc) && !hash_get_text(told, id)))
+        if ((ignore_system && get_is(alloc, "JobType", "system")) ||
+            (!alloc_is_unended(alloc) && !hash_get_text(told, id)))
             continue;
-        left += is_unended(alloc);
+        left += alloc_is_unended(alloc);
         if (hash_put_text(told, id, (void *)fate) == fate)
             continue;
         any = true;
@@ -96,10 +91,8 @@ static Error *node_drain(Cli *cli)
     bool enable = cli_switch(cli, "enable");
     TRY(check_flags(cli));
     TRY(read_deadline(cli, &deadline_ns));
-    AUTO_STRINGS Strings pairs = cli_texts(cli, "meta");
     AUTO_STRING_MAP StringMap meta = {0};
-    VEC_EACH (pair, &pairs)
-        TRY(cli_add_pair(cli, pair, &meta));
+    TRY(cli_add_pairs(cli, "meta", &meta));
     if (cli_text(cli, "m"))
         string_map_set(&meta, enable ? "message" : "cancel_message", cli_text(cli, "m"));
 

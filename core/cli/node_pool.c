@@ -66,9 +66,8 @@ static Error *pool_init(Cli *cli)
                               "  meta {\n    owner = \"operations\"\n  }\n}\n";
     static const char json[] = "{\n  \"Name\": \"example\",\n  \"Description\": \"What sets these nodes apart\",\n"
                                "  \"Meta\": {\"owner\": \"operations\"}\n}\n";
-    const char *form = text_or(cli_text(cli, "out"), "hcl");
-    if (!text_equal(form, "hcl") && !text_equal(form, "json"))
-        return cli_misuse(cli, "-out is hcl or json, not \"%s\"", form);
+    const char *form;
+    TRY(cli_example_form(cli, &form));
     AUTO_FREE char *path = cli_argument(cli, 0) ? xstrdup(cli_argument(cli, 0)) : xasprintf("pool.nomad.%s", form);
     TRY(cli_write_example(path, text_equal(form, "hcl") ? hcl : json, 0666));
     if (!cli_switch(cli, "quiet"))

@@ -7,12 +7,6 @@
 #include "cli/table.h"
 #include "http/url.h"
 
-static Error *write_out(void *context, const void *data, size_t size)
-{
-    (void)context;
-    return fd_write_all(STDOUT_FILENO, "the output", data, size);
-}
-
 static bool is_one_word(const char *text)
 {
     for (const char *at = text; *at; at++)
@@ -58,7 +52,7 @@ static Error *operator_api(Cli *cli)
                            .headers = headers,
                            .body = body.data,
                            .body_size = body.size,
-                           .sink = write_out};
+                           .sink = sink_to_output};
     AUTO_STRING_MAP StringMap answered = {0};
     Error *error = remote_verbatim(cli, &request, &answered);
     VEC_EACH (header, &answered)
@@ -71,7 +65,7 @@ static Error *operator_metrics(Cli *cli)
 {
     const char *format = text_or(cli_text(cli, "format"), "json");
     if (!cli_switch(cli, "json"))
-        return remote_stream(cli, write_out, NULL, "/v1/metrics?format=%s&pretty=%s", format,
+        return remote_stream(cli, sink_to_output, NULL, "/v1/metrics?format=%s&pretty=%s", format,
                              if_set(cli_switch(cli, "pretty")));
     if (!text_equal(format, "json"))
         return cli_misuse(cli, "give -json or -format, not both");

@@ -136,8 +136,7 @@ const Command plugin_author_commands[] = {
      .run = plugin_new, .offline = true},
     {"plugin check", "FILE", "Try a plugin against the rules of the SDK",
      "It loads FILE, both in its own process and isolated, and prints a line for each rule. Most rules for a driver "
-     "run "
-     "a real task on this machine. The exit status is 1 if a rule is broken. Each JSON may also be @FILE.",
+     "run a real task on this machine. The exit status is 1 if a rule is broken. Each JSON may also be @FILE.",
      FLAGS(TEXT("settings", "JSON", "The plugin's settings."),
            TEXT("client", "JSON", "The node's settings that it reads, such as network_interface."),
            TEXT("task", "JSON", "For a driver: the config of a task that runs until it gets SIGTERM."),

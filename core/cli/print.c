@@ -153,7 +153,8 @@ void table_add_cells(Table *table, const char *const *cells, size_t count)
     vec_push(&table->rows, row);
 }
 
-void table_add_members(Table *table, const json_t *object)
+/* Adds a row of two cells for each member of an object of strings, by key. */
+static void table_add_members(Table *table, const json_t *object)
 {
     AUTO_STRINGS Strings keys = get_keys(object);
     VEC_EACH (key, &keys)

@@ -44,8 +44,6 @@ void table_add_cells(Table *table, const char *const *cells, size_t count);
 #define table_add(table, ...)                                                                                          \
     table_add_cells(table, (const char *const[]){__VA_ARGS__},                                                         \
                     sizeof((const char *const[]){__VA_ARGS__}) / sizeof(char *))
-/* Adds a row of two cells for each member of an object of strings, by key. */
-void table_add_members(Table *table, const json_t *object);
 /* These leave the table empty. With only its header, the first prints `if_empty` instead. */
 void table_print(Table *table, const char *if_empty);
 void table_print_pairs(Table *table);

@@ -2,8 +2,10 @@
 #include "cli/remote.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/net.h"
 #include "cli/print.h"
 #include "http/url.h"
@@ -56,15 +58,11 @@ static void add_target(Buf *url, const char *format, va_list arguments)
             buf_printf(url, "%c%s", strchr(url->data, '?') ? '&' : '?', parameter);
 }
 
-static const char *setting(const Cli *cli, const char *flag, const char *variable)
-{
-    return text_or(cli_text(cli, flag), cli_environment(variable));
-}
-
 /* The name that the certificate must have goes in the URL, and the address is then only where to connect. */
 static void add_agent(const Cli *cli, Call *call)
 {
-    const char *name = setting(cli, "tls-server-name", "TLS_SERVER_NAME"), *host = text_after(cli->address, "https://");
+    const char *name = cli_setting(cli, "tls-server-name", "TLS_SERVER_NAME"),
+               *host = text_after(cli->address, "https://");
     if (text_is_empty(name) || !host) {
         buf_add_text(&call->url, cli->address);
         return;
@@ -78,20 +76,20 @@ static void add_agent(const Cli *cli, Call *call)
 
 static Call call_prepare(const Cli *cli, const char *method, const char *format, va_list arguments)
 {
-    const char *skip = text_or(setting(cli, "tls-skip-verify", "SKIP_VERIFY"), "false");
+    const char *skip = text_or(cli_setting(cli, "tls-skip-verify", "SKIP_VERIFY"), "false");
     Call call = {.request = {.method = method,
                              .to_agent = true,
-                             .ca_file = setting(cli, "ca-cert", "CACERT"),
-                             .ca_folder = setting(cli, "ca-path", "CAPATH"),
-                             .certificate_file = setting(cli, "client-cert", "CLIENT_CERT"),
-                             .key_file = setting(cli, "client-key", "CLIENT_KEY"),
+                             .ca_file = cli_setting(cli, "ca-cert", "CACERT"),
+                             .ca_folder = cli_setting(cli, "ca-path", "CAPATH"),
+                             .certificate_file = cli_setting(cli, "client-cert", "CLIENT_CERT"),
+                             .key_file = cli_setting(cli, "client-key", "CLIENT_KEY"),
                              .skip_verification = !strcasecmp(skip, "true") || text_equal(skip, "1")}};
     add_agent(cli, &call);
     add_target(&call.url, format, arguments);
     if (!strstr(format, "namespace="))
         add_parameter(&call.url, "namespace", cli->namespace_name);
     add_parameter(&call.url, "region", cli->region);
-    const char *token = setting(cli, "token", "TOKEN");
+    const char *token = cli_setting(cli, "token", "TOKEN");
     if (token) {
         AUTO_FREE char *trimmed = text_trimmed(token);
         AUTO_BUF Buf one_line = {0};
@@ -136,6 +134,8 @@ static Error *call_send(const Cli *cli, HttpClient *http, Call *call)
         return NULL;
     ErrorCode code = status == 404 ? ERROR_NOT_FOUND : status == 409 ? ERROR_CONFLICT : ERROR_FAILED;
     AUTO_FREE char *words = text_trimmed(call->response.body.data);
+    if (status == 403 && strstr(words, "without a token"))
+        return error_new(code, "%s\nGive one with -token or ORCH_TOKEN.", words);
     return *words ? error_new(code, "%s", words) : error_new(code, "the agent answered with status %d", status);
 }
 
@@ -190,6 +190,14 @@ Error *remote_get(Cli *cli, json_t **answer, const char *format, ...)
 json_t *body_checked(json_t *packed)
 {
     return packed ? packed : json_false();
+}
+
+Error *body_override(const Cli *cli, const char *flag, json_t *object, const char *key)
+{
+    const char *value = cli_text(cli, flag);
+    if (value && json_object_set_new(object, key, json_string(value)))
+        return cli_misuse(cli, "-%s is not valid UTF-8", flag);
+    return NULL;
 }
 
 Error *remote_put(Cli *cli, json_t *body, json_t **answer, const char *format, ...)
@@ -249,6 +257,12 @@ Error *sink_to_buf(void *buf, const void *data, size_t size)
 {
     buf_add(buf, data, size);
     return NULL;
+}
+
+Error *sink_to_output(void *unused, const void *data, size_t size)
+{
+    (void)unused;
+    return fd_write_all(STDOUT_FILENO, "the output", data, size);
 }
 
 Error *remote_stream(const Cli *cli, Sink *sink, void *context, const char *format, ...)

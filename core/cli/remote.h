@@ -17,6 +17,8 @@ MUST_USE Error *remote_delete(Cli *cli, json_t **answer, const char *format, ...
 /* json_pack, but with an invalid value in place of NULL when a string is not UTF-8, which remote_put reports. */
 json_t *body_checked(json_t *packed);
 #define BODY(...) body_checked(json_pack(__VA_ARGS__))
+/* If the flag was given, sets the member to its value. */
+MUST_USE Error *body_override(const Cli *cli, const char *flag, json_t *object, const char *key);
 /* These make parts of a body, for BODY's "o". */
 json_t *json_of_map(const StringMap *map);
 json_t *json_of_record(const void *record);
@@ -34,6 +36,8 @@ MUST_USE Error *remote_list(Cli *cli, json_t **answer, const char *format, ...) 
 typedef Error *Sink(void *context, const void *data, size_t size);
 /* A Sink that appends to a Buf. */
 Error *sink_to_buf(void *buf, const void *data, size_t size);
+/* One that writes to standard output. */
+Error *sink_to_output(void *unused, const void *data, size_t size);
 /* Gives the body to `sink` as it arrives. It has a connection of its own, so any thread may call it. */
 MUST_USE Error *remote_stream(const Cli *cli, Sink *sink, void *context, const char *format, ...) PRINTF_LIKE(4, 5);
 /* Sends the method, headers and body that are asked for to its sink. The `url` is a path and query, already encoded. */

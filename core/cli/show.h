@@ -51,5 +51,7 @@ MUST_USE Error *show_quota_use(Cli *cli, const json_t *quota);
 /* An allocation's checks, as its node gives them. */
 void show_checks(const Cli *cli, json_t *checks);
 
+/* Whether it still holds its room on its node. */
+bool alloc_is_unended(const json_t *alloc);
 /* The description of a task's event; borrowed. */
 const char *event_text(const json_t *event);

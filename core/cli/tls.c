@@ -150,8 +150,7 @@ const Command tls_commands[] = {
      .offline = true},
     {"tls cert create", "", "Make a certificate for a server, a client or the command line",
      "Writes REGION-ROLE-DOMAIN.pem and REGION-ROLE-DOMAIN-key.pem. The certificate has the names ROLE.REGION.nomad "
-     "and "
-     "localhost, and an agent's also has 127.0.0.1.",
+     "and localhost, and an agent's also has 127.0.0.1.",
      FLAGS(SWITCH("server", "For a server."), SWITCH("client", "For a client."), SWITCH("cli", "For the command line."),
            TEXT("region", "NAME", "The region; else global."), TEXT("domain", "NAME", "The domain; else nomad."),
            NUMBER("days", "COUNT", "How long it is valid; else 365."),

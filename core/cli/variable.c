@@ -225,9 +225,8 @@ static Error *variable_init(Cli *cli)
                               "# The tasks of the job \"example\" can read this path.\n"
                               "path = \"nomad/jobs/example\"\n\nitems {\n  greeting = \"Hello\"\n}\n";
     static const char json[] = "{\n  \"Path\": \"nomad/jobs/example\",\n  \"Items\": {\"greeting\": \"Hello\"}\n}\n";
-    const char *form = text_or(cli_text(cli, "out"), "hcl");
-    if (!text_equal(form, "hcl") && !text_equal(form, "json"))
-        return cli_misuse(cli, "-out is hcl or json, not \"%s\"", form);
+    const char *form;
+    TRY(cli_example_form(cli, &form));
     AUTO_FREE char *path = cli_argument(cli, 0) ? xstrdup(cli_argument(cli, 0)) : xasprintf("spec.nv.%s", form);
     const char *text = text_equal(form, "hcl") ? hcl : json;
     TRY(cli_write_example(path, text, 0600));

@@ -33,7 +33,7 @@ void alloc_runner_park(AllocRunner *runner)
         list_append(&runner->client->parked, &runner->in_queue);
 }
 
-void alloc_runner_queue_report(AllocRunner *runner, bool urgent)
+static void alloc_runner_queue_report(AllocRunner *runner, bool urgent)
 {
     if (runner->stored.progress->abandoned)
         return;

@@ -73,7 +73,6 @@ void alloc_runner_park(AllocRunner *runner);
 void alloc_runner_advance(AllocRunner *runner);
 /* Begins to stop it, unless that has begun. */
 void alloc_runner_stop(AllocRunner *runner);
-void alloc_runner_queue_report(AllocRunner *runner, bool urgent);
 
 TaskRunner *task_runner_new(AllocRunner *owner, TaskProgress *progress, bool restored);
 void task_runner_free(TaskRunner *runner);

@@ -9,6 +9,11 @@
 static const char no_cache[] = "servers judge every request, and nothing is cached";
 static const char no_usage[] = "the metrics have no figures of usage; read /v1/client/stats";
 static const char keeps_trying[] = "a client keeps trying its servers, at its own pace";
+static const char to_stderr[] = "orch logs to standard error; let the service manager keep the log";
+static const char no_tuning[] = "orch's Raft needs no such tuning";
+static const char no_push[] = "orch sends metrics nowhere; read /v1/metrics";
+static const char one_scheduler[] = "orch has one scheduler, whose plans cannot collide";
+static const char no_calls_home[] = "orch never calls home";
 static const char not_built[] = "orch has nothing that it would control";
 
 /* clang-format off */
@@ -177,15 +182,15 @@ const Setting agent_settings[] = {
     UNUSED("acl.token_ttl", no_cache),
     UNUSED("consul", "orch does not speak to Consul"),
     UNUSED("vault", "orch does not speak to Vault"),
-    UNUSED("disable_update_check", "orch never calls home"),
-    UNUSED("disable_anonymous_signature", "orch never calls home"),
-    UNUSED("reporting", "orch never calls home"),
-    UNUSED("log_file", "orch logs to standard error; let the service manager keep the log"),
-    UNUSED("log_rotate_*", "orch logs to standard error; let the service manager keep the log"),
-    UNUSED("log_include_location", "orch logs to standard error; let the service manager keep the log"),
-    UNUSED("enable_syslog", "orch logs to standard error; let the service manager keep the log"),
-    UNUSED("syslog_facility", "orch logs to standard error; let the service manager keep the log"),
-    UNUSED("eventlog", "orch logs to standard error; let the service manager keep the log"),
+    UNUSED("disable_update_check", no_calls_home),
+    UNUSED("disable_anonymous_signature", no_calls_home),
+    UNUSED("reporting", no_calls_home),
+    UNUSED("log_file", to_stderr),
+    UNUSED("log_rotate_*", to_stderr),
+    UNUSED("log_include_location", to_stderr),
+    UNUSED("enable_syslog", to_stderr),
+    UNUSED("syslog_facility", to_stderr),
+    UNUSED("eventlog", to_stderr),
     UNUSED("leave_on_interrupt", "a server that is stopped stays a member"),
     UNUSED("leave_on_terminate", "a server that is stopped stays a member"),
     UNUSED("tls.tls_cipher_suites", "orch offers only ciphers with forward secrecy and authentication"),
@@ -202,15 +207,15 @@ const Setting agent_settings[] = {
     UNUSED("keyring", not_built),
     UNUSED("sentinel", not_built),
     UNUSED("ui", not_built),
-    UNUSED("server.num_schedulers", "orch has one scheduler, whose plans cannot collide"),
-    UNUSED("server.enabled_schedulers", "orch has one scheduler, whose plans cannot collide"),
-    UNUSED("server.plan_rejection_tracker", "orch has one scheduler, whose plans cannot collide"),
-    UNUSED("server.raft_multiplier", "orch's Raft needs no such tuning"),
-    UNUSED("server.raft_protocol", "orch's Raft needs no such tuning"),
-    UNUSED("server.raft_boltdb", "orch's Raft needs no such tuning"),
-    UNUSED("server.raft_logstore", "orch's Raft needs no such tuning"),
-    UNUSED("server.raft_snapshot_interval", "orch's Raft needs no such tuning"),
-    UNUSED("server.start_timeout", "orch's Raft needs no such tuning"),
+    UNUSED("server.num_schedulers", one_scheduler),
+    UNUSED("server.enabled_schedulers", one_scheduler),
+    UNUSED("server.plan_rejection_tracker", one_scheduler),
+    UNUSED("server.raft_multiplier", no_tuning),
+    UNUSED("server.raft_protocol", no_tuning),
+    UNUSED("server.raft_boltdb", no_tuning),
+    UNUSED("server.raft_logstore", no_tuning),
+    UNUSED("server.raft_snapshot_interval", no_tuning),
+    UNUSED("server.start_timeout", no_tuning),
     UNUSED("client.server_join.retry_interval", keeps_trying),
     UNUSED("client.server_join.retry_max", keeps_trying),
     UNUSED("server.encrypt", "orch's servers do not gossip"),
@@ -257,10 +262,10 @@ const Setting agent_settings[] = {
     UNUSED("telemetry.collection_interval", "metrics are read when they are asked for"),
     UNUSED("telemetry.publish_allocation_metrics", no_usage),
     UNUSED("telemetry.publish_node_metrics", no_usage),
-    UNUSED("telemetry.circonus_*", "orch sends metrics nowhere; read /v1/metrics"),
-    UNUSED("telemetry.datadog_*", "orch sends metrics nowhere; read /v1/metrics"),
-    UNUSED("telemetry.statsd_address", "orch sends metrics nowhere; read /v1/metrics"),
-    UNUSED("telemetry.statsite_address", "orch sends metrics nowhere; read /v1/metrics"),
+    UNUSED("telemetry.circonus_*", no_push),
+    UNUSED("telemetry.datadog_*", no_push),
+    UNUSED("telemetry.statsd_address", no_push),
+    UNUSED("telemetry.statsite_address", no_push),
     UNUSED("telemetry.allowed_metadata_keys_in_metrics", not_built),
     UNUSED("telemetry.backwards_compatible_metrics", not_built),
     UNUSED("telemetry.disable_allocation_hook_metrics", not_built),

@@ -174,7 +174,8 @@ static void decode_blocks(HclDecoder *decoder, void *record, const Field *field,
     }
 }
 
-void hcl_decode_field(HclDecoder *decoder, void *record, const Field *field, HclScoped item)
+/* One item into one field. */
+static void hcl_decode_field(HclDecoder *decoder, void *record, const Field *field, HclScoped item)
 {
     Hcl *hcl = decoder->hcl;
     bool is_map = field->kind == FIELD_STRING_MAP || field->kind == FIELD_INT_MAP;

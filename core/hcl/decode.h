@@ -34,7 +34,5 @@ typedef struct {
 
 /* A record even if there were errors. Fields that the block leaves out are unset. */
 void *hcl_decode(HclDecoder *decoder, const Type *type, HclScoped block);
-/* One item into one field. */
-void hcl_decode_field(HclDecoder *decoder, void *record, const Field *field, HclScoped item);
 /* NULL if the record was not decoded. */
 const HclOrigin *hcl_origin(const HclDecoder *decoder, const void *record);

@@ -18,8 +18,6 @@ typedef void ExchangeHandler(void *context, Exchange *exchange);
 const char *exchange_method(const Exchange *exchange);
 /* Percent-decoded, without the query: "/v1/job/a/b". */
 const char *exchange_path(const Exchange *exchange);
-/* The path and query as they were sent. */
-const char *exchange_target(const Exchange *exchange);
 /* The first value of a query parameter: NULL if it is absent, "" for a bare "?name". */
 const char *exchange_query(const Exchange *exchange, const char *name);
 /* The value of a repeated parameter, counting from 0; NULL past the last. */

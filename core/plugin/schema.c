@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "plugin/message.h"
 #include "plugin/plugin.h"
 #include "plugin/schema.h"
 
@@ -12,12 +13,6 @@ enum {
 };
 
 typedef Error *Converter(const Value *field, const Value *input, Value **output);
-
-static const char *member_text(const Value *map, const char *key)
-{
-    const Value *member = value_get(map, key);
-    return value_kind(member) == VALUE_STRING ? member->string : NULL;
-}
 
 static Error *mismatch(const char *wanted, const Value *input)
 {
@@ -192,7 +187,7 @@ static const struct {
 static Converter *converter_of(const Value *field)
 {
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (text_equal(types[i].name, member_text(field, "type")))
+        if (text_equal(types[i].name, message_text(field, "type")))
             return types[i].convert;
     return to_any; /* A type that a newer node published. That node checks it. */
 }

@@ -30,8 +30,9 @@ static const char *family_of(const Job *job)
     return text_or(job->parent_id, job->id);
 }
 
-bool task_may_read_variable(const Server *server, const Alloc *alloc, const char *task, const char *namespace_name,
-                            const char *path)
+/* The one place that decides whether a task may read a variable. */
+static bool task_may_read_variable(const Server *server, const Alloc *alloc, const char *task,
+                                   const char *namespace_name, const char *path)
 {
     AUTO_RECORD Rights *rights = record_new(&rights_type);
     holder_of_task(server->state, server->options.config, alloc, task, rights);

@@ -4,10 +4,6 @@
 #include "model/query.h"
 #include "server/server.h"
 
-/* The one place that decides whether a task may read a variable. */
-bool task_may_read_variable(const Server *server, const Alloc *alloc, const char *task, const char *namespace_name,
-                            const char *path);
-
 /* The answer is new, and has no positions. The allocation is the query's. */
 Answer *reading_answer(Server *server, const Alloc *alloc, const Query *query);
 /* One that says that the server cannot tell. */

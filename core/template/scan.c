@@ -93,7 +93,8 @@ static Token scan_outside(Scanner *scanner)
     return (Token){.kind = TOKEN_END, .line = scanner->line};
 }
 
-bool unescape(Span text, size_t *at, Buf *out)
+/* Reads what follows a backslash in a quoted string of Go's, and moves `at` past it. False if it is no escape. */
+static bool unescape(Span text, size_t *at, Buf *out)
 {
     static const char letters[] = "abfnrtv\\'\"", meanings[] = "\a\b\f\n\r\t\v\\'\"";
     char letter = (char)(*at < text.size ? text.data[*at] : 0);

@@ -33,8 +33,6 @@ typedef struct {
 
 /* Comments and trimmed white space do not show. */
 Token scan(Scanner *scanner);
-/* Reads what follows a backslash in a quoted string of Go's, and moves `at` past it. False if it is no escape. */
-bool unescape(Span text, size_t *at, Buf *out);
 
 typedef struct Name Name;
 struct Name {
