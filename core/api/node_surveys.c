@@ -87,8 +87,11 @@ static void count_node(Tallies *tallies, const Node *node)
         else
             tally->undetected++;
     }
+    /* A driver that reports facts has a probe of its name. */
     VEC_EACH (probe, &node->probes)
-        count_health(tally_of(tallies, "fingerprint", probe->name), node, text_is_empty(probe->error), probe->error);
+        if (!records_find(&node->drivers, probe->name))
+            count_health(tally_of(tallies, "fingerprint", probe->name), node, text_is_empty(probe->error),
+                         probe->error);
 }
 
 static void write_tally(JsonWriter *json, const Tally *tally)

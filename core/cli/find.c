@@ -3,6 +3,8 @@
 
 #include "cli/print.h"
 
+#define UUID_CHARACTERS "0123456789abcdef-"
+
 enum {
     MATCHES_SHOWN = 20,
     UUID_LENGTH = 36,
@@ -41,6 +43,21 @@ static Error *check_not_empty(const char *kind, const char *prefix)
     return *prefix ? NULL : error_new(ERROR_INVALID, "the id of the %s is empty", kind);
 }
 
+static Error *no_such_job(Cli *cli, const char *prefix)
+{
+    AUTO_JSON json_t *others = NULL;
+    error_free(remote_get(cli, &others, "/v1/jobs?prefix=%s&namespace=*&per_page=1", prefix));
+    const char *elsewhere = get_text(json_array_get(others, 0), "Namespace");
+    return error_new(ERROR_NOT_FOUND, "no job has an id that starts with \"%s\" in namespace \"%s\"%s%s", prefix,
+                     text_or(cli->namespace_name, "default"), *elsewhere ? "; try -namespace " : "", elsewhere);
+}
+
+char *job_arguments(const Cli *cli, const char *id)
+{
+    bool elsewhere = !text_equal(text_or(cli->namespace_name, "default"), "default");
+    return elsewhere ? xasprintf("-namespace %s %s", cli->namespace_name, id) : xstrdup(id);
+}
+
 Error *find_job(Cli *cli, const char *prefix, json_t **job)
 {
     TRY(check_not_empty("job", prefix));
@@ -57,8 +74,7 @@ Error *find_job(Cli *cli, const char *prefix, json_t **job)
     const char *limit = text_equal(cli->namespace_name, "*") ? "" : "21";
     TRY(remote_get(cli, &matches, "/v1/jobs?prefix=%s&per_page=%s", prefix, limit));
     if (!json_array_size(matches))
-        return error_new(ERROR_NOT_FOUND, "no job has an id that starts with \"%s\" in namespace \"%s\"", prefix,
-                         text_or(cli->namespace_name, "default"));
+        return no_such_job(cli, prefix);
     TRY(only_match("job", prefix, matches, &match));
     text_set(&cli->namespace_name, get_text(match, "Namespace"));
     return remote_get(cli, job, "/v1/job/%s", get_text(match, "ID"));
@@ -106,7 +122,7 @@ Error *find_node(Cli *cli, const char *prefix, json_t **node)
                    : error_new(ERROR_INVALID, "the agent at %s is no client, so it has no node", cli->address);
     }
     TRY(check_not_empty("node", prefix));
-    if (!prefix[strspn(prefix, "0123456789abcdef-")])
+    if (!prefix[strspn(prefix, UUID_CHARACTERS)])
         TRY(remote_get(cli, &answer, "/v1/nodes?prefix=%s&per_page=21", prefix));
     if (!json_array_size(answer)) {
         TRY(remote_get(cli, &answer, "/v1/nodes"));
@@ -126,11 +142,19 @@ static int usefulness(const json_t *alloc)
     return get_is(alloc, "ClientStatus", "running") ? 1 + get_is(alloc, "DesiredStatus", "run") : 0;
 }
 
+static Error *find_alloc_or_advise(Cli *cli, const char *prefix, json_t **alloc)
+{
+    AUTO_ERROR Error *error = find_alloc(cli, prefix, alloc);
+    if (error && error->code == ERROR_NOT_FOUND && prefix[strspn(prefix, UUID_CHARACTERS)])
+        return error_new(ERROR_NOT_FOUND, "%s; if that is a job, add -job", error->message);
+    return TAKE(error);
+}
+
 Error *find_target_alloc(Cli *cli, json_t **alloc)
 {
     const char *group = cli_text(cli, "group");
     if (!cli_switch(cli, "job"))
-        return group ? cli_misuse(cli, "-group needs -job") : find_alloc(cli, cli_argument(cli, 0), alloc);
+        return group ? cli_misuse(cli, "-group needs -job") : find_alloc_or_advise(cli, cli_argument(cli, 0), alloc);
     AUTO_JSON json_t *job = NULL;
     AUTO_JSON json_t *allocs = NULL;
     TRY(find_job(cli, cli_argument(cli, 0), &job));

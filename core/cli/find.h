@@ -11,6 +11,9 @@ MUST_USE Error *find_deployment(Cli *cli, const char *prefix, json_t **deploymen
 /* A node's name does as well as its id. With NULL, the node of the agent that is asked. */
 MUST_USE Error *find_node(Cli *cli, const char *prefix, json_t **node);
 
+/* What names the job in a command that is suggested: its id, after -namespace if need be. The caller frees it. */
+char *job_arguments(const Cli *cli, const char *id);
+
 #define JOB_FLAG                                                                                                       \
     SWITCH("job", "Take the argument for a job, and use its newest allocation, a running one if it has any.")
 #define GROUP_FLAG TEXT("group", "NAME", "With -job, use an allocation of this group.")

@@ -59,6 +59,11 @@ void help_print(const Command *command)
 {
     if (!command) {
         print_group("", "orch runs jobs on a cluster. To begin: \"orch agent -dev\", and then \"orch job init\"");
+        fputs("Short forms:", stdout);
+        for (const ShortForm *form = short_forms; form->word; form++)
+            if (form->word[0] != '-')
+                printf(" %s", form->word);
+        putchar('\n');
         return;
     }
     if (!command->run) {

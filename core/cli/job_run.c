@@ -21,9 +21,10 @@ static Error *check_followable(const Cli *cli, const json_t *job)
 {
     if (cli_switch(cli, "detach"))
         return cli_misuse(cli, "give -follow or -detach, not both");
+    AUTO_FREE char *arguments = job_arguments(cli, get_text(job, "ID"));
     if (!text_ends_with(get_text(job, "Type"), "batch"))
         return cli_misuse(cli, "-follow is for a batch job, which ends; for this one, try: orch logs -f -job %s",
-                          get_text(job, "ID"));
+                          arguments);
     if (get(job, "ParameterizedJob") || get(job, "Periodic"))
         return cli_misuse(cli, "-follow is for a job that runs at once, and not for a periodic or parameterized one");
     return NULL;
@@ -51,10 +52,11 @@ static Error *job_run(Cli *cli)
     if (cli_switch(cli, "follow"))
         return follow_output(cli, get_text(job, "ID"), get_int(answer, "EvalCreateIndex"));
     say("Job \"%s\" is registered.", get_text(job, "ID"));
+    AUTO_FREE char *arguments = job_arguments(cli, get_text(job, "ID"));
     if (get(job, "ParameterizedJob"))
-        say("It runs when it is dispatched: orch job dispatch %s", get_text(job, "ID"));
+        say("It runs when it is dispatched: orch job dispatch %s", arguments);
     else if (get(job, "Periodic"))
-        say("It runs on its schedule, or at once with: orch job periodic force %s", get_text(job, "ID"));
+        say("It runs on its schedule, or at once with: orch job periodic force %s", arguments);
     return follow_eval(cli, get_text(answer, "EvalID"));
 }
 

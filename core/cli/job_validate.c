@@ -162,7 +162,7 @@ static Error *validate_file(Cli *cli, PluginRegistry *drivers, const char *path)
                           .check_config = check_config,
                           .context = drivers};
     TRY(job_file_load(cli, path, input, &jobspec));
-    return error_wrap(ask_agent_if_needed(cli, drivers, jobspec.job), "%s", path);
+    return error_wrap(ask_agent_if_needed(cli, drivers, jobspec.job), "%s", input_name(path));
 }
 
 static bool is_job_name(const char *name)
@@ -221,7 +221,7 @@ static Error *job_validate_files(Cli *cli)
         if (error)
             print_problem("Error", error->message);
         else
-            say("%s: validation successful", text_equal(path, "-") ? "stdin" : path);
+            say("%s: validation successful", input_name(path));
     }
     plugin_registry_free(drivers);
     if (files.count > 1)
@@ -236,12 +236,9 @@ const Command job_file_commands[] = {
      FLAGS(SWITCH("short", "Write the least that runs, with no comments.")), .run = job_init, .offline = true},
     {"job validate", "PATH...", "Check job files",
      "Reports every problem of each file, with its place, and warns of what orch would not act on. A PATH is a file, - "
-     "for "
-     "standard input, or a folder, which is searched for .nomad, .hcl and .json files other than *.vars.hcl.\n\n"
+     "for standard input, or a folder, which is searched for .nomad, .hcl and .json files other than *.vars.hcl.\n\n"
      "No agent is needed. One is asked only about a priority or count beyond the default limits, and about a driver "
-     "that is not bundled. The exit status is 0 "
-     "if "
-     "every file is valid, and else 1.",
+     "that is not bundled. The exit status is 0 if every file is valid, and else 1.",
      FLAGS(JOB_FILE_FLAGS), .run = job_validate_files},
     {0},
 };

@@ -77,22 +77,16 @@ Error *show_why_briefly(Cli *cli, const char *job_id, bool *waits)
         *waits = true;
         show_group(group, true);
     }
-    bool elsewhere = !text_equal(text_or(cli->namespace_name, "default"), "default");
+    AUTO_FREE char *arguments = job_arguments(cli, job_id);
     if (*waits)
-        say("For what would help: orch job why %s%s%s%s", elsewhere ? "-namespace " : "",
-            elsewhere ? cli->namespace_name : "", elsewhere ? " " : "", job_id);
+        say("For what would help: orch job why %s", arguments);
     return NULL;
 }
 
-static Error *job_why(Cli *cli)
+static Error *show_why(Cli *cli, const char *job_id, const char *node_id)
 {
-    AUTO_JSON json_t *job = NULL;
-    AUTO_JSON json_t *node = NULL;
     AUTO_JSON json_t *why = NULL;
-    TRY(find_job(cli, cli_argument(cli, 0), &job));
-    if (cli_text(cli, "node"))
-        TRY(find_node(cli, cli_text(cli, "node"), &node));
-    TRY(remote_get(cli, &why, "/v1/job/%s/why?node=%s", get_text(job, "ID"), get_text(node, "ID")));
+    TRY(remote_get(cli, &why, "/v1/job/%s/why?node=%s", job_id, node_id));
     if (cli_switch(cli, "json"))
         return print_json(why);
     say("%s", get_text(why, "Summary"));
@@ -101,6 +95,31 @@ static Error *job_why(Cli *cli)
         show_group(group, false);
     }
     return NULL;
+}
+
+/* The children of a periodic or parameterized job mostly wait for one reason, so the first speaks for all. */
+static Error *show_why_of_child(Cli *cli, const char *parent_id, const char *node_id)
+{
+    AUTO_JSON json_t *children = NULL;
+    TRY(remote_get(cli, &children, "/v1/jobs?prefix=%s/&per_page=1&filter=%s", parent_id, "Status == pending"));
+    const json_t *child = json_array_get(children, 0);
+    if (!get_is(child, "ParentID", parent_id))
+        return NULL;
+    heading("%s", get_text(child, "ID"));
+    return show_why(cli, get_text(child, "ID"), node_id);
+}
+
+static Error *job_why(Cli *cli)
+{
+    AUTO_JSON json_t *job = NULL;
+    AUTO_JSON json_t *node = NULL;
+    TRY(find_job(cli, cli_argument(cli, 0), &job));
+    if (cli_text(cli, "node"))
+        TRY(find_node(cli, cli_text(cli, "node"), &node));
+    TRY(show_why(cli, get_text(job, "ID"), get_text(node, "ID")));
+    bool has_children = get(job, "Periodic") || get(job, "ParameterizedJob");
+    return has_children && !cli_switch(cli, "json") ? show_why_of_child(cli, get_text(job, "ID"), get_text(node, "ID"))
+                                                    : NULL;
 }
 
 const Command job_why_commands[] = {

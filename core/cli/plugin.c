@@ -113,7 +113,10 @@ static Error *plugin_inspect(Cli *cli)
             suggestion_offer(&nearest, get_text(each, "Name"));
         return nearest.best
                    ? error_new(ERROR_NOT_FOUND, "there is no plugin \"%s\"; did you mean \"%s\"?", name, nearest.best)
-                   : error_new(ERROR_NOT_FOUND, "no plugin \"%s\" is bundled or named in the configuration", name);
+                   : error_new(
+                         ERROR_NOT_FOUND,
+                         "no plugin \"%s\" is bundled or named in the configuration; for a node's, give its -address",
+                         name);
     }
     if (cli_switch(cli, "json"))
         return print_json(plugin);

@@ -125,9 +125,25 @@ Commands commands_under(const char *group)
     return found;
 }
 
+/* The one command, in any group, that ends with the word. */
+static const char *only_command_ending(const char *word)
+{
+    const char *found = NULL;
+    size_t count = 0;
+    EACH_COMMAND (command) {
+        const char *space = strrchr(command->name, ' ');
+        if (space && text_equal(space + 1, word)) {
+            found = command->name;
+            count++;
+        }
+    }
+    return count == 1 ? found : NULL;
+}
+
 const char *command_suggest(const char *group, const char *word)
 {
-    Suggestion suggestion = {.typed = word};
+    /* Some groups list their things with "status". */
+    Suggestion suggestion = {.typed = text_equal(word, "list") ? "status" : word};
     const char *best = NULL;
     EACH_COMMAND (command) {
         const char *last = word_under(command, group);
@@ -141,5 +157,5 @@ const char *command_suggest(const char *group, const char *word)
         if (suggestion.best == short_forms[at].word)
             best = short_forms[at].name;
     }
-    return best;
+    return best ? best : only_command_ending(word);
 }

@@ -41,7 +41,9 @@ static const struct {
     {AT(network_type, Network, cidr), WARNED, set_by_node, NULL},
     {AT(network_type, Network, ip), WARNED, set_by_node, NULL},
     {AT(service_type, Service, provider), WARNED,
-     "is \"consul\", for which orch's own registry stands in: nothing is sent to Consul", "consul"},
+     "is \"consul\", the default, for which orch's own registry stands in: nothing is sent to Consul. "
+     "Write \"nomad\" to say so",
+     "consul"},
     {AT(service_type, Service, address_mode), WARNED, "gives the allocation's one address, of whichever family",
      "alloc_ipv6"},
     {AT(service_type, Service, enable_tag_override), WARNED, no_consul, NULL},

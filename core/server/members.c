@@ -162,6 +162,12 @@ static void seek_cluster(Server *server)
         founds =
             founds && peer->tried && !(counts && (uint64_t)peer->hello->member->id < consensus_id(server->consensus));
     }
+    if (waiting != server->told_waiting && !expected)
+        log_info("server", "waiting to be joined to a cluster; without bootstrap_expect, this server founds none");
+    else if (waiting != server->told_waiting && waiting < expected)
+        log_info("server", "waiting for the servers of a new cluster: %lld of %lld are here", (long long)waiting,
+                 (long long)expected);
+    server->told_waiting = waiting;
     if (founds && waiting >= expected)
         server_found_cluster(server);
 }

@@ -52,6 +52,7 @@ struct Server {
     Tunnel *to_leader;
     Soon *review_members, *resume;
     bool founding, initializing, recording_members, told_of_mismatch;
+    int64_t told_waiting; /* how many servers the log last said to await a cluster */
     Leader *leader;
     int64_t reign; /* rises whenever a leader's duties end, so that late answers to them are known */
 

@@ -51,6 +51,9 @@ class CommandLine(ClusterTest):
         for words, expected in (
             ("jbo status", 'did you mean "job"?'),
             ("job stauts", 'did you mean "job status"?'),
+            ("node list", 'did you mean "node status"?'),
+            ("drain", 'did you mean "node drain"?'),
+            ("job logs web", 'did you mean "alloc logs"?'),
             ("job stop --purg web", "did you mean -purge?"),
             ("job stop", "takes JOB..., and was given 0"),
             ("job scale a b c d", "was given 4"),
@@ -63,6 +66,17 @@ class CommandLine(ClusterTest):
             ("job status", "no agent answers at " + self.cluster.env["ORCH_ADDR"]),
         ):
             assert expected in self.cluster.cli(*words.split(), status=1), words
+
+    def test_advice_leads_to_a_queue_in_another_namespace_and_to_why_its_work_waits(self):
+        server = self.cluster.server()
+        server.cli("namespace", "apply", "team")
+        queue = json.dumps(job("queue", "true", Namespace="team", ParameterizedJob={"Payload": "optional"}))
+        assert "orch job dispatch -namespace team queue\n" in server.cli("job", "run", "-", stdin=queue)
+        assert "; try -namespace team" in server.cli("job", "dispatch", "queue", status=1)
+        assert "if that is a job, add -job" in server.cli("logs", "queue", status=1)
+        child = server.cli("job", "dispatch", "-namespace", "team", "queue", status=2).split()[4]
+        said = server.cli("why", "-namespace", "team", "queue")
+        assert child in said and 'Group "g", 1 waiting' in said, said
 
     def test_a_flag_beats_orchs_variable_which_beats_nomads(self):
         server = self.cluster.server()

@@ -31,6 +31,7 @@ class Forming(ServersTest):
         first, second = self.add([], expect=2), self.add([], expect=2)
         until("both answer", lambda: first.api("/v1/status/leader") == second.api("/v1/status/leader") == "")
         self.assertEqual(http_status(first, "/v1/jobs", job("early", "true")), 503)
+        self.assertIn("1 of 2 are here", first.log.read_text())
         self.assertIn("refused", first.cli("server", "join", f"{HOST}:{free_port()}", status=1))
         first.cli("server", "join", raft_address(second))
         await_voters([first, second])

@@ -34,6 +34,7 @@ class Serving(ClusterTest):
         self.assertEqual([node[key] for key in ("State", "Allocations", "UsedCPU", "UsedMemoryMB", "MemoryMB")],
                          ["ready", 2, 60, 200, 1000])
         plugins = {each["Name"]: each for each in agent.api("/v1/nodes/plugins")}
+        self.assertEqual(len(agent.api("/v1/nodes/plugins")), len(plugins))
         self.assertEqual((plugins["raw_exec"]["Healthy"], plugins["raw_exec"]["Unhealthy"]), (1, 0))
 
 
