@@ -7,8 +7,40 @@
 #include "base/random.h"
 
 enum {
-    FIRST_CAPACITY = 4
+    FIRST_CAPACITY = 4,
+    /* What a slot has `stored`: the size of the key in its room, with the NUL, or this for a HashKey there. */
+    ELSEWHERE = UINT8_MAX
 };
+
+HashKey hash_key(const HashSlot *slot)
+{
+    HashKey key = {slot->room, slot->stored - 1U};
+    if (slot->stored == ELSEWHERE)
+        memcpy(&key, slot->room, sizeof key);
+    return key;
+}
+
+static void store_key(HashSlot *slot, const void *key, size_t size)
+{
+    bool fits = size < sizeof slot->room;
+    slot->stored = fits ? (uint8_t)(size + 1) : ELSEWHERE;
+    if (!fits)
+        memcpy(slot->room, &(HashKey){xmemdup(key, size), size}, sizeof(HashKey));
+    else if (size)
+        memcpy(slot->room, key, size);
+}
+
+static void free_key(const HashSlot *slot)
+{
+    if (slot->stored == ELSEWHERE)
+        free((char *)hash_key(slot).bytes);
+}
+
+static bool has_key(const HashSlot *slot, const void *key, size_t size)
+{
+    HashKey own = hash_key(slot);
+    return own.size == size && memcmp(own.bytes, key, size) == 0;
+}
 
 uint64_t hash_bytes(const void *data, size_t size)
 {
@@ -32,7 +64,7 @@ static HashSlot *find(const Hash *hash, uint32_t code, const void *key, size_t k
     size_t mask = hash->capacity - 1;
     for (size_t at = code & mask;; at = (at + 1) & mask) {
         HashSlot *slot = &hash->slots[at];
-        if (!slot->key || (slot->code == code && slot->key_size == key_size && memcmp(slot->key, key, key_size) == 0))
+        if (!slot->stored || (slot->code == code && has_key(slot, key, key_size)))
             return slot;
     }
 }
@@ -42,7 +74,7 @@ static void grow(Hash *hash)
     Hash grown = {.count = hash->count, .capacity = hash->capacity ? hash->capacity * 2 : FIRST_CAPACITY};
     grown.slots = xcalloc(grown.capacity, sizeof(HashSlot));
     HASH_EACH (slot, hash)
-        *find(&grown, slot->code, slot->key, slot->key_size) = *slot;
+        *find(&grown, slot->code, hash_key(slot).bytes, hash_key(slot).size) = *slot;
     free(hash->slots);
     *hash = grown;
 }
@@ -54,13 +86,13 @@ void *hash_get(const Hash *hash, const void *key, size_t key_size)
 
 void *hash_put(Hash *hash, const void *key, size_t key_size, void *value)
 {
-    assert(key_size <= UINT32_MAX);
     if ((hash->count + 1) * 4 > hash->capacity * 3)
         grow(hash);
     uint32_t code = (uint32_t)hash_bytes(key, key_size);
     HashSlot *slot = find(hash, code, key, key_size);
-    if (!slot->key) {
-        *slot = (HashSlot){code, (uint32_t)key_size, xmemdup(key, key_size), NULL};
+    if (!slot->stored) {
+        slot->code = code;
+        store_key(slot, key, key_size);
         hash->count++;
     }
     void *old = slot->value;
@@ -73,14 +105,14 @@ void *hash_remove(Hash *hash, const void *key, size_t key_size)
     if (!hash->count)
         return NULL;
     HashSlot *slot = find(hash, (uint32_t)hash_bytes(key, key_size), key, key_size);
-    if (!slot->key)
+    if (!slot->stored)
         return NULL;
     void *old = slot->value;
-    free(slot->key);
+    free_key(slot);
     hash->count--;
 
     size_t mask = hash->capacity - 1, gap = (size_t)(slot - hash->slots);
-    for (size_t at = (gap + 1) & mask; hash->slots[at].key; at = (at + 1) & mask) {
+    for (size_t at = (gap + 1) & mask; hash->slots[at].stored; at = (at + 1) & mask) {
         size_t from_home = (at - hash->slots[at].code) & mask;
         if (from_home >= ((at - gap) & mask)) {
             hash->slots[gap] = hash->slots[at];
@@ -109,7 +141,7 @@ void *hash_remove_text(Hash *hash, const char *key)
 HashSlot *hash_next(const Hash *hash, const HashSlot *slot)
 {
     for (size_t at = slot ? (size_t)(slot - hash->slots) + 1 : 0; at < hash->capacity; at++)
-        if (hash->slots[at].key)
+        if (hash->slots[at].stored)
             return &hash->slots[at];
     return NULL;
 }
@@ -117,7 +149,7 @@ HashSlot *hash_next(const Hash *hash, const HashSlot *slot)
 void hash_free(Hash *hash)
 {
     for (size_t at = 0; at < hash->capacity; at++)
-        free(hash->slots[at].key);
+        free_key(&hash->slots[at]);
     free(hash->slots);
     *hash = (Hash){0};
 }

@@ -5,10 +5,17 @@
 #include "base/macros.h"
 
 typedef struct {
-    uint32_t code, key_size;
-    char *key; /* followed by a NUL byte; NULL in a free slot */
     void *value;
+    /* The rest is private. Ids and other short keys lie in the slot, so that a look-up reads one line of memory. */
+    uint32_t code;
+    uint8_t stored; /* 0 in a free slot */
+    char room[19];
 } HashSlot;
+
+typedef struct {
+    const char *bytes; /* followed by a NUL byte */
+    size_t size;
+} HashKey;
 
 typedef struct {
     HashSlot *slots;
@@ -33,5 +40,7 @@ void hash_free(Hash *hash);
 
 /* The first slot in use after `slot` (NULL: the first of all), or NULL. */
 HashSlot *hash_next(const Hash *hash, const HashSlot *slot);
+/* It lasts until the table next changes. */
+HashKey hash_key(const HashSlot *slot);
 /* The body must not add or remove keys. */
 #define HASH_EACH(slot, hash) for (HashSlot *slot = hash_next(hash, NULL); slot; slot = hash_next(hash, slot))

@@ -129,7 +129,7 @@ void queues_consider(Broker *broker, Round *round)
         return;
     AUTO_VEC NodeEntries changed = {0};
     HASH_EACH (slot, &broker->changed_nodes) {
-        const NodeEntry *node = hash_get(&broker->state->node_entries, slot->key, slot->key_size);
+        const NodeEntry *node = hash_get(&broker->state->node_entries, hash_key(slot).bytes, hash_key(slot).size);
         if (node && node->takes_work)
             vec_push(&changed, node);
     }

@@ -142,7 +142,7 @@ static void on_pulled(void *context, const PullReply *reply, bool rewound)
     }
     if (reply->full) {
         HASH_EACH (slot, &client->allocs) {
-            if (!hash_get(&listed, slot->key, sizeof(Id)))
+            if (!hash_get(&listed, hash_key(slot).bytes, sizeof(Id)))
                 allocs_abandon(slot->value);
             else if (rewound)
                 alloc_runner_wake(slot->value, true);

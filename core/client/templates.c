@@ -63,13 +63,13 @@ static void follow_queries(TaskTemplates *templates, bool drops_unused)
     Feed *feed = client_of(templates)->feed;
     HASH_EACH (slot, &templates->pass.asked) {
         const Asked *asked = slot->value;
-        Subscription *subscription = hash_get_text(&templates->subscriptions, slot->key);
+        Subscription *subscription = hash_get_text(&templates->subscriptions, hash_key(slot).bytes);
         if (subscription && !asked->used && drops_unused) {
-            feed_unsubscribe(feed, hash_remove_text(&templates->subscriptions, slot->key));
+            feed_unsubscribe(feed, hash_remove_text(&templates->subscriptions, hash_key(slot).bytes));
         } else if (!subscription) {
             Query query = {RECORD_OF(query_type), templates->runner->owner->stored.alloc->id, templates->task->name,
                            (uint8_t)asked->kind, .subject = asked->subject};
-            hash_put_text(&templates->subscriptions, slot->key,
+            hash_put_text(&templates->subscriptions, hash_key(slot).bytes,
                           feed_subscribe(feed, record_clone(&query), mark_dirty, templates));
         }
     }
@@ -219,7 +219,7 @@ static void begin_pass(TaskTemplates *templates)
     HASH_EACH (slot, &templates->subscriptions) {
         const Subscription *subscription = slot->value;
         Asked asked = {.answer = record_ref(subscription->answer)};
-        hash_put_text(&templates->pass.asked, slot->key, xmemdup(&asked, sizeof asked));
+        hash_put_text(&templates->pass.asked, hash_key(slot).bytes, xmemdup(&asked, sizeof asked));
     }
     for (size_t at = 0; at < templates->sheets.count; at++) {
         Sheet *sheet = &templates->sheets.items[at];

@@ -212,7 +212,7 @@ const HclValue *hcl_free_form(Hcl *hcl, const HclExpr *body, const HclScope *sco
     }
     HASH_EACH (slot, &blocks) {
         HclValues *alike = slot->value;
-        vec_push(&pairs, hcl_text(hcl, slot->key));
+        vec_push(&pairs, hcl_text(hcl, hash_key(slot).bytes));
         vec_push(&pairs, hcl_sequence(hcl, HCL_TUPLE, alike->items, alike->count));
         vec_free(alike);
     }

@@ -109,7 +109,7 @@ void shapes_sweep(Shapes *shapes)
     HASH_EACH (slot, &shapes->by_key) {
         Shape *shape = slot->value;
         if (shape->holders)
-            hash_put(&held, slot->key, slot->key_size, shape);
+            hash_put(&held, hash_key(slot).bytes, hash_key(slot).size, shape);
         else
             shape_free(shape);
     }

@@ -93,6 +93,12 @@ static void a_pinned_view_stays_as_it_was_while_the_tree_grows_and_shrinks(void 
     assert_int_equal(rows_alive, 0);
 }
 
+/* Of every length, from those that fit in a slot to those that do not. */
+static char *key_text(int key)
+{
+    return xasprintf("%*d", key % 40, key);
+}
+
 static void a_hash_finds_every_key_after_any_removals(void **state)
 {
     (void)state;
@@ -103,18 +109,23 @@ static void a_hash_finds_every_key_after_any_removals(void **state)
     for (int step = 0; step < 20 * KEYS; step++) {
         int key = (int)random_below(&random, step < KEYS ? 40 : KEYS);
         void *value = random_below(&random, 2) ? &values[key] : NULL;
-        assert_ptr_equal(value ? hash_put(&hash, &key, sizeof key, value) : hash_remove(&hash, &key, sizeof key),
-                         expected[key]);
+        AUTO_FREE char *text = key_text(key);
+        assert_ptr_equal(value ? hash_put_text(&hash, text, value) : hash_remove_text(&hash, text), expected[key]);
         expected[key] = value;
     }
     size_t count = 0;
     for (int key = 0; key < KEYS; key++) {
-        assert_ptr_equal(hash_get(&hash, &key, sizeof key), expected[key]);
+        AUTO_FREE char *text = key_text(key);
+        assert_ptr_equal(hash_get_text(&hash, text), expected[key]);
         count += expected[key] != NULL;
     }
     assert_int_equal(hash.count, count);
-    HASH_EACH (slot, &hash)
+    HASH_EACH (slot, &hash) {
+        AUTO_FREE char *text = key_text((int)((char *)slot->value - values));
+        assert_string_equal(hash_key(slot).bytes, text);
+        assert_int_equal(hash_key(slot).size, strlen(text));
         count--;
+    }
     assert_int_equal(count, 0);
 }
 
