@@ -164,11 +164,15 @@ static inline bool alloc_is_live(const Alloc *alloc)
     return alloc->desired == DESIRED_RUN && !alloc_has_ended(alloc);
 }
 
+enum {
+    ALLOCS_AHEAD = 16
+};
+
 /* For a loop over a long list that is at this position: asks for a row that it will soon come to. */
 static inline void alloc_prefetch(const Allocs *allocs, size_t at)
 {
-    for (size_t offset = 0; at + 8 < allocs->count && offset < sizeof(Alloc) + 63; offset += 64)
-        __builtin_prefetch((const char *)allocs->items[at + 8] + MIN(offset, sizeof(Alloc) - 1));
+    for (size_t offset = 0; at + ALLOCS_AHEAD < allocs->count && offset < sizeof(Alloc) + 63; offset += 64)
+        __builtin_prefetch((const char *)allocs->items[at + ALLOCS_AHEAD] + MIN(offset, sizeof(Alloc) - 1));
 }
 
 /* These two give an empty one for NULL. */

@@ -154,9 +154,16 @@ static inline Token token_next_long(Tokens *tokens, uint8_t code)
     if (bytes > (size_t)(tokens->end - tokens->at))
         return (Token){.kind = TOKEN_DAMAGED};
     bool is_signed = kind == TOKEN_INT && code >= CODE_SIGNED_8;
-    number = is_signed && *tokens->at > INT8_MAX ? UINT64_MAX : number;
-    for (unsigned at = 0; at < bytes; at++)
-        number = number << 8 | *tokens->at++;
+    if (bytes) {
+        uint64_t word = 0;
+        if (tokens->end - tokens->at >= (ptrdiff_t)sizeof word)
+            memcpy(&word, tokens->at, sizeof word);
+        else
+            memcpy(&word, tokens->at, bytes);
+        word = be64toh(word);
+        number = is_signed ? (uint64_t)((int64_t)word >> (64 - 8 * bytes)) : word >> (64 - 8 * bytes);
+        tokens->at += bytes;
+    }
     return token_finish(tokens, kind == TOKEN_INT && !is_signed && number > INT64_MAX ? TOKEN_OTHER : kind, number);
 }
 

@@ -74,7 +74,8 @@ static void sort_alloc(Reconciler *reconciler, const Alloc *alloc)
 
     bool live = alloc_is_live(alloc), succeeded = id_is_set(alloc_history(alloc)->next);
     bool beside = alloc->canary && !job_is_per_node(alloc->job);
-    bool lost = !alloc_has_ended(alloc) && (!node->node || node->node->status == NODE_DOWN);
+    /* A node that takes work is neither down nor draining, and need not be read. */
+    bool lost = !alloc_has_ended(alloc) && !node->takes_work && (!node->node || node->node->status == NODE_DOWN);
     if ((lost || alloc->status == CLIENT_UNKNOWN) && live && slot && !beside && node->node &&
         absence_sort(look, slot, alloc, node))
         return;
@@ -88,7 +89,7 @@ static void sort_alloc(Reconciler *reconciler, const Alloc *alloc)
     } else if (slot && !slot->filler && !slot->finished && alloc_fills_slot(alloc, look->row)) {
         slot->filler = alloc;
         slot->node = node;
-        slots->on_draining_node = slots->on_draining_node || (live && node->node->drain);
+        slots->on_draining_node = slots->on_draining_node || (live && !node->takes_work && node->node->drain);
         return;
     } else if (live) {
         stop_alloc(look, group, alloc, look->groups.count ? STOP_UNWANTED : STOP_JOB_STOPPED);
@@ -307,6 +308,7 @@ void look_reconcile(Look *look)
         look->round->effort += ALLOC_EFFORT * (int64_t)allocs->count;
         for (size_t at = 0; at < allocs->count; at++) {
             alloc_prefetch(allocs, at);
+            __builtin_prefetch(allocs->items[MIN(at + ALLOCS_AHEAD / 2, allocs->count - 1)]->history);
             sort_alloc(&reconciler, allocs->items[at]);
         }
     }

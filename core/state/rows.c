@@ -72,6 +72,11 @@ void state_put(State *state, Table table, void *row)
     announce(state, &(Change){table, before, row, .planned = state->planning});
 }
 
+void state_index_new(State *state, Table table, const void *row)
+{
+    announce(state, &(Change){table, .after = row});
+}
+
 void state_remove(State *state, Table table, const void *row)
 {
     AUTO_RECORD void *before = record_ref(row);

@@ -11,6 +11,8 @@ extern const TableKind table_kinds[TABLE_COUNT];
 
 /* Takes over the caller's reference. */
 void state_put(State *state, Table table, void *row);
+/* Indexes a new row that the caller put straight in its table. */
+void state_index_new(State *state, Table table, const void *row);
 /* Removes a row that is in the table. */
 void state_remove(State *state, Table table, const void *row);
 

@@ -120,36 +120,74 @@ void snapshot_encode(const Snapshot *snapshot, void (*write)(void *context, cons
 
 typedef struct {
     const void *data;
-    size_t size, offset;
+    size_t size, offset, rows;
 } Reader;
 
 static Error *read_next(Reader *reader, const Type *type, void *record)
 {
+    if (++reader->rows % ROWS_PER_STEP == 0)
+        memory_follow_growth();
     return record_unpack_next(type, reader->data, reader->size, &reader->offset, WIRE_STORED, record);
 }
 
 static Error *read_table(Reader *reader, const Header *header, Table table, State *state)
 {
+    for (int64_t left = header->row_counts.items[table]; left > 0; left--) {
+        void *row;
+        TRY(read_next(reader, table_kinds[table].type, &row));
+        state_put(state, table, row);
+    }
+    return NULL;
+}
+
+/* Lists of allocations, by their job's revision. */
+static void batches_free(Hash *batches)
+{
+    HASH_EACH (slot, batches) {
+        vec_free((Allocs *)slot->value);
+        free(slot->value);
+    }
+    hash_free(batches);
+}
+
+static Error *add_alloc(Reader *reader, State *state, Hash *batches)
+{
+    Alloc *alloc;
+    TRY(read_next(reader, &alloc_type, &alloc));
+    AUTO_RECORD Alloc *twin = tree_exchange(&state->tables[TABLE_ALLOCS], alloc);
+    if (twin)
+        return error_new(ERROR_INVALID, "it has allocation %s twice", ID_TEXT(twin->id));
+    Allocs *batch = hash_get(batches, &alloc->job_revision, sizeof alloc->job_revision);
+    if (!batch)
+        hash_put(batches, &alloc->job_revision, sizeof alloc->job_revision, batch = NEW(Allocs));
+    vec_push(batch, alloc);
+    return NULL;
+}
+
+/* They come by id, and are indexed by job, so that each job is fetched into the cache once. */
+static Error *read_allocs(Reader *reader, const Header *header, State *state)
+{
     AUTO_RECORDS Jobs orphans = {0};
     AUTO_HASH Hash versions = {0};
-    if (table == TABLE_ALLOCS) {
-        remember_kept(&versions, &state->tables[TABLE_JOBS]);
-        while ((int64_t)orphans.count < header->orphan_versions) {
-            Job *job;
-            TRY(read_next(reader, &job_type, &job));
-            vec_push(&orphans, job);
-            remember(&versions, job);
-        }
+    remember_kept(&versions, &state->tables[TABLE_JOBS]);
+    while ((int64_t)orphans.count < header->orphan_versions) {
+        Job *job;
+        TRY(read_next(reader, &job_type, &job));
+        vec_push(&orphans, job);
+        remember(&versions, job);
     }
-    for (int64_t left = header->row_counts.items[table]; left > 0; left--) {
-        AUTO_RECORD void *row = NULL;
-        if (left % ROWS_PER_STEP == 0)
-            memory_follow_growth();
-        TRY(read_next(reader, table_kinds[table].type, &row));
-        Alloc *alloc = row;
-        if (table == TABLE_ALLOCS)
-            TRY(alloc_link_job(alloc, hash_get(&versions, &alloc->job_revision, sizeof alloc->job_revision)));
-        state_put(state, table, TAKE(row));
+    CLEANUP(batches_free) Hash batches = {0};
+    for (int64_t left = header->row_counts.items[TABLE_ALLOCS]; left > 0; left--)
+        TRY(add_alloc(reader, state, &batches));
+    HASH_EACH (slot, &batches) {
+        const Allocs *batch = slot->value;
+        const Job *job = hash_get(&versions, hash_key(slot).bytes, hash_key(slot).size);
+        for (size_t at = 0; at < batch->count; at++) {
+            alloc_prefetch(batch, at);
+            __builtin_prefetch(batch->items[MIN(at + ALLOCS_AHEAD / 2, batch->count - 1)]->report);
+            TRY(alloc_link_job(batch->items[at], job));
+            state_index_new(state, TABLE_ALLOCS, batch->items[at]);
+        }
     }
     return NULL;
 }
@@ -171,7 +209,7 @@ static Error *read_all(Reader *reader, State *state)
     state->time_ns = header->time_ns;
     state->plan_index = header->plan_index;
     for (Table table = 0; table < header->row_counts.count; table++)
-        TRY(read_table(reader, header, table, state));
+        TRY(table == TABLE_ALLOCS ? read_allocs(reader, header, state) : read_table(reader, header, table, state));
     for (Table table = 0; table < header->row_counts.count; table++)
         state->table_index[table] = header->table_indexes.items[table];
     state->services_index = state->index;
@@ -185,7 +223,7 @@ static Error *read_all(Reader *reader, State *state)
 
 Error *snapshot_read(const void *data, size_t size, State *state)
 {
-    return error_wrap(read_all(&(Reader){data, size, 0}, state), "cannot restore the snapshot");
+    return error_wrap(read_all(&(Reader){data, .size = size}, state), "cannot restore the snapshot");
 }
 
 /* Leaves the former state in `read`. */

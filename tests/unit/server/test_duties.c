@@ -112,21 +112,25 @@ static void garbage_goes_only_when_it_is_old_and_then_all_of_it_goes(void **stat
                 job_named("idle")->row);
 }
 
-static void a_snapshot_that_is_cut_or_newer_is_refused_and_changes_nothing(void **state)
+static void a_snapshot_that_is_damaged_or_newer_is_refused_and_changes_nothing(void **state)
 {
     (void)state;
     add_node(world_node(1, 1000, 1000));
-    run(world_job("web", "service", 1, 10, 16, "", "", ""));
+    run(world_job("web", "service", 2, 10, 16, "", "", ""));
     AUTO_BUF Buf bytes = world_snapshot(world->state);
     for (size_t size = 0; size < bytes.size; size++) {
         AUTO_ERROR Error *cut = state_restore(world->state, bytes.data, size);
         assert_non_null(cut);
     }
+    Alloc *const *allocs = job_named("web")->allocs.items;
+    memcpy(memmem(bytes.data, bytes.size, &allocs[0]->id, sizeof(Id)), &allocs[1]->id, sizeof(Id));
+    AUTO_ERROR Error *twice = state_restore(world->state, bytes.data, bytes.size);
+    assert_non_null(strstr(twice->message, "twice"));
     /* After the map's own byte comes field 1, the format. */
     bytes.data[2] = SNAPSHOT_FORMAT + 1;
     AUTO_ERROR Error *newer = state_restore(world->state, bytes.data, bytes.size);
     assert_non_null(strstr(newer->message, "its format is 2"));
-    assert_int_equal(job_named("web")->live, 1);
+    assert_int_equal(job_named("web")->live, 2);
 }
 
 static void a_command_from_a_newer_release_stops_the_server(void **state)
@@ -148,7 +152,7 @@ int main(void)
         cluster_test(missed_launches_are_made_up_for_once),
         cluster_test(a_time_that_daylight_saving_skips_launches_nothing),
         cluster_test(garbage_goes_only_when_it_is_old_and_then_all_of_it_goes),
-        cluster_test(a_snapshot_that_is_cut_or_newer_is_refused_and_changes_nothing),
+        cluster_test(a_snapshot_that_is_damaged_or_newer_is_refused_and_changes_nothing),
         cluster_test(a_command_from_a_newer_release_stops_the_server),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
