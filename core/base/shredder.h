@@ -1,9 +1,16 @@
-/* Frees a tree over several turns of the loop. A pinned view may by now be the last holder of millions of rows. */
+/* Frees what is too large to free in one turn of the loop. */
 #pragma once
 
 #include <uv.h>
 
 #include "base/tree.h"
 
-/* Leaves the tree empty. A small one is freed before this returns. */
+/* Over several turns: a pinned view may by now be the last holder of millions of rows. Leaves the tree empty. A small
+ * one is freed before this returns. */
 void tree_shred(uv_loop_t *loop, Tree *tree);
+
+/* As free, but hundreds of megabytes go back to the kernel from another thread. Any thread may call these. */
+void block_shred(void *block);
+typedef VEC(void *) Blocks;
+/* Leaves the list empty. */
+void blocks_shred(Blocks *blocks);

@@ -1,9 +1,10 @@
-/* Stand-ins for two functions inside libraft, which the linker puts in their place. */
+/* Stand-ins for slow parts of libraft. The linker puts those named __wrap_ in place. */
 #include <endian.h>
 #include <linux/aio_abi.h>
 #include <pthread.h>
 #include <string.h>
 
+#include "base/shredder.h"
 #include "consensus/internal.h"
 
 int __real_UvOsIoDestroy(aio_context_t context);
@@ -25,6 +26,21 @@ int __wrap_UvOsIoDestroy(aio_context_t context)
         return __real_UvOsIoDestroy(context);
     pthread_detach(thread);
     return 0;
+}
+
+static void free_block(void *data, void *block)
+{
+    (void)data;
+    block_shred(block);
+}
+
+/* It frees a snapshot on the loop, once that is sent or restored. */
+__attribute__((constructor)) static void replace_free(void)
+{
+    static struct raft_heap heap;
+    heap = *raft_heap_get();
+    heap.free = free_block;
+    raft_heap_set(&heap);
 }
 
 /* Its own goes a byte at a time, over all that is written and loaded. */

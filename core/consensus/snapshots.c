@@ -8,6 +8,7 @@
 #include "base/bytes.h"
 #include "base/log.h"
 #include "base/mailbox.h"
+#include "base/shredder.h"
 #include "base/text.h"
 #include "consensus/internal.h"
 
@@ -23,6 +24,9 @@ enum {
      * a quarter of the last one, and fewer of them are kept behind it. */
     MIN_LOG_BYTES = 64 << 20,
     TRAILING_BYTES = 32 << 20,
+    /* A lull after a burst of large commands is the time to spare a restart their replay. */
+    LARGE_COMMAND_BYTES = 8 << 10,
+    LULL_MS = 1000,
 };
 
 struct SnapshotWriter {
@@ -43,6 +47,8 @@ struct Snapshots {
     Mailbox *mailbox;
     unsigned threshold, most_trailing;
     uint64_t taken, log_commands, log_bytes, last_bytes;
+    Alarm *lull;
+    bool in_lull;
 
     SnapshotStage stage;
     void *view;
@@ -195,8 +201,10 @@ static int finalize(struct raft_fsm *fsm, struct raft_buffer *buffers[], unsigne
     (void)buffers;
     (void)count;
     Snapshots *snapshots = snapshots_of_fsm(fsm);
+    Blocks blocks = {0};
     VEC_EACH (chunk, &snapshots->writer.chunks)
-        free(chunk.base);
+        vec_push(&blocks, chunk.base);
+    blocks_shred(&blocks);
     vec_free(&snapshots->writer.chunks);
     snapshots->stage = SNAPSHOT_IDLE;
     return 0;
@@ -275,6 +283,24 @@ static int start_io(struct raft_io *io, unsigned tick_ms, raft_io_tick_cb tick, 
     return snapshots->backend.start(io, tick_ms, tick, receive);
 }
 
+static void set_threshold(Snapshots *snapshots)
+{
+    bool heavy = snapshots->log_bytes > MAX(snapshots->last_bytes / 4, (uint64_t)MIN_LOG_BYTES);
+    /* A large state is not written again for a few small commands. */
+    bool large = snapshots->last_bytes > MIN_LOG_BYTES, slight = snapshots->log_bytes < snapshots->last_bytes / 16;
+    bool due = heavy || (large && !slight && snapshots->in_lull);
+    raft_set_snapshot_threshold(&snapshots->consensus->raft, due               ? 1
+                                                             : large && slight ? INT32_MAX
+                                                                               : snapshots->threshold);
+}
+
+static void begin_lull(void *context)
+{
+    Snapshots *snapshots = context;
+    snapshots->in_lull = true;
+    set_threshold(snapshots);
+}
+
 Snapshots *snapshots_new(Consensus *consensus, int64_t threshold, int64_t trailing)
 {
     Snapshots *snapshots = NEW(Snapshots);
@@ -282,6 +308,7 @@ Snapshots *snapshots_new(Consensus *consensus, int64_t threshold, int64_t traili
     snapshots->threshold = threshold > 0 ? (unsigned)MIN(threshold, INT32_MAX) : DEFAULT_THRESHOLD;
     snapshots->most_trailing = trailing > 0 ? (unsigned)MIN(trailing, INT32_MAX) : DEFAULT_TRAILING_COMMANDS;
     snapshots->mailbox = mailbox_open(consensus->loop);
+    snapshots->lull = alarm_new(consensus->loop, begin_lull, snapshots);
     snapshots->encoded.deliver = store;
     snapshots->backend = consensus->io;
     consensus->io.start = start_io;
@@ -296,10 +323,11 @@ void snapshots_count(Snapshots *snapshots, size_t size)
 {
     snapshots->log_bytes += size;
     snapshots->log_commands++;
-    bool heavy = snapshots->log_bytes > MAX(snapshots->last_bytes / 4, (uint64_t)MIN_LOG_BYTES);
-    /* Nor is a large state written again for a few small commands. */
-    bool slight = snapshots->last_bytes > MIN_LOG_BYTES && snapshots->log_bytes < snapshots->last_bytes / 16;
-    raft_set_snapshot_threshold(&snapshots->consensus->raft, heavy ? 1 : slight ? INT32_MAX : snapshots->threshold);
+    if (size >= LARGE_COMMAND_BYTES) {
+        snapshots->in_lull = false;
+        alarm_set(snapshots->lull, LULL_MS);
+    }
+    set_threshold(snapshots);
 }
 
 bool snapshots_encoding(const Snapshots *snapshots)
@@ -333,6 +361,7 @@ void snapshots_free(Snapshots *snapshots)
 {
     if (!snapshots)
         return;
+    alarm_free(snapshots->lull);
     mailbox_close(snapshots->mailbox);
     free(snapshots);
 }

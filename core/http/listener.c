@@ -15,6 +15,7 @@
 #include "base/alarm.h"
 #include "base/list.h"
 #include "base/net.h"
+#include "base/shredder.h"
 #include "base/tally.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -326,7 +327,7 @@ static struct MHD_Response *make_response(Request *request)
         return MHD_create_response_for_upgrade(on_upgrade, NULL);
     }
     size_t size = exchange->output.size;
-    return MHD_create_response_from_buffer_with_free_callback(size, buf_take(&exchange->output), free);
+    return MHD_create_response_from_buffer_with_free_callback(size, buf_take(&exchange->output), block_shred);
 }
 
 static enum MHD_Result respond(Request *request)

@@ -344,6 +344,22 @@ static void a_large_command_is_applied_whole_or_not_at_all(void **state)
     stop();
 }
 
+static void a_large_state_is_written_again_in_the_lull_after_a_burst(void **state)
+{
+    (void)state;
+    const int megabyte = 1 << 20;
+    AUTO_FREE char *bulk = xasprintf("%*s", 65 * megabyte, "x");
+    start(20);
+    buf_add_text(&machine.state, bulk);
+    commit_numbers(20);
+    RUN_UNTIL(consensus_status(machine.log).snapshots_taken == 1);
+    /* Too few for the threshold, and too little to be heavy. */
+    for (int count = 0; count < 5; count++)
+        submit(bulk + 64 * (size_t)megabyte);
+    RUN_UNTIL(consensus_status(machine.log).snapshots_taken == 2);
+    stop();
+}
+
 /* Runs the log for one command of this size, and returns the path of the segment that then holds it. */
 static char *write_segment(size_t command_size)
 {
@@ -439,6 +455,7 @@ int main(void)
         TEST(damage_is_refused_and_not_started_over),
         TEST(a_snapshot_that_cannot_be_read_is_not_passed_over),
         TEST(a_large_command_is_applied_whole_or_not_at_all),
+        TEST(a_large_state_is_written_again_in_the_lull_after_a_burst),
         TEST(a_kill_may_leave_a_segment_that_ends_anywhere_in_a_block),
         TEST(a_newer_format_is_refused_by_name),
         TEST(the_quicker_checksum_is_librafts_own),
