@@ -9,6 +9,9 @@ enum {
     FEW_LOOKS = 8
 };
 #define NODE_BACKOFF (10 * SECOND)
+#define SMALL_JOBS_LINGER (1 * SECOND)
+#define REST_NS_PER_EFFORT 200
+#define LONGEST_REST (100 * MILLISECOND)
 
 static bool may_have_work(const JobEntry *entry)
 {
@@ -62,11 +65,12 @@ int64_t broker_next_time(const Broker *broker)
     const Cluster *cluster = state_cluster(broker->state);
     if (broker->plan || !cluster || cluster->scheduler->paused)
         return NEVER;
-    if (broker->lanes.count || broker->changed_nodes.count || broker->use_changed || broker->rules_changed ||
-        broker->auditing)
+    if (broker->changed_nodes.count || broker->use_changed || broker->rules_changed ||
+        (broker->auditing && !broker->lanes.count))
         return 0;
     const Mark *retry = tree_first(&broker->retries);
     int64_t next_ns = broker->held ? broker->hold_until_ns : broker->next_hold_ns;
+    next_ns = MIN(next_ns, marks_next_time(broker));
     next_ns = MIN(next_ns, retry ? retry->retry_ns : NEVER);
     return MIN(next_ns, broker->backoffs.count ? broker->backoffs.items[0].until_ns : NEVER);
 }
@@ -116,7 +120,10 @@ static bool is_spent(const Round *round, const Mark *next)
     if (next && !next->look && next->job->allocs.count < SMALL_JOB_ALLOCS && round->looks.count < FEW_LOOKS)
         return false;
     /* A look that was costly to begin may go on for longer, or the next round would only pay for it again. */
-    return round->effort >= (next && next->look ? 2 * ROUND_EFFORT : ROUND_EFFORT);
+    if (next && next->look)
+        return round->effort >= 2 * ROUND_EFFORT;
+    /* Looks that find nothing to do have no plan to fill. */
+    return round->effort >= (round->rows ? ROUND_EFFORT : ROUND_EFFORT / 8);
 }
 
 static void take_turn(Broker *broker, Round *round, Mark *mark, int64_t rows)
@@ -140,14 +147,20 @@ static void take_turn(Broker *broker, Round *round, Mark *mark, int64_t rows)
 static void take_turns(Broker *broker, Round *round)
 {
     int64_t rows;
+    bool any_large = false;
     for (Mark *mark = marks_next(broker, round, &rows); mark; mark = marks_next(broker, round, &rows)) {
         /* A second look in one round would not see what the first decided. */
         if (round_has_preempted(round, mark->job) || (mark->look && mark->look->finished))
             break;
         if (round->looks.count && is_spent(round, mark))
             break;
+        any_large = any_large || mark->lane->large;
+        if (mark->job->allocs.count < SMALL_JOB_ALLOCS)
+            broker->small_jobs_until_ns = round->now_ns + SMALL_JOBS_LINGER;
         take_turn(broker, round, mark, rows);
     }
+    if (any_large && round->now_ns < broker->small_jobs_until_ns)
+        broker->rest_ns = MIN(round->effort * REST_NS_PER_EFFORT, LONGEST_REST);
 }
 
 void broker_begin_audit(Broker *broker)
@@ -173,6 +186,13 @@ static void audit_some(Broker *broker, Round *round)
     broker->counts.audits += !entry;
 }
 
+static void begin_rest(Broker *broker, int64_t now_ns)
+{
+    if (broker->rest_ns)
+        broker->rest_until_ns = now_ns + broker->rest_ns;
+    broker->rest_ns = 0;
+}
+
 const Plan *broker_next_plan(Broker *broker, int64_t now_ns)
 {
     if (broker_next_time(broker) > now_ns)
@@ -192,6 +212,8 @@ const Plan *broker_next_plan(Broker *broker, int64_t now_ns)
             mark->look = NULL;
     }
     broker->plan = round.plan->parts.count ? record_ref(round.plan) : NULL;
+    if (!broker->plan)
+        begin_rest(broker, now_ns);
     return broker->plan;
 }
 
@@ -212,6 +234,7 @@ void broker_plan_done(Broker *broker, const Outcome *outcome, int64_t now_ns)
 {
     AUTO_RECORD Plan *plan = TAKE(broker->plan);
     broker->counts.plans++;
+    begin_rest(broker, now_ns);
     VEC_EACH (part, &plan->parts) {
         broker->counts.placements += (int64_t)part->placements.count;
         if (!outcome || outcome->refusal)

@@ -46,9 +46,10 @@ struct Mark {
     Look *look;    /* during a round */
 };
 
-/* The ready jobs of one priority, and if a policy orders namespaces, of one namespace. */
+/* The ready jobs of one priority and size, and if a policy orders namespaces, of one namespace. */
 struct Lane {
     int64_t priority;
+    bool large; /* a look at any of them takes milliseconds */
     char *namespace_name;
     Tree marks; /* by ticket */
 };
@@ -68,6 +69,10 @@ struct Broker {
     Tree retries; /* marks, by retry_ns */
     List queues, per_node;
     int64_t last_ticket;
+
+    /* A request takes many turns of the loop, and a look at a large job in each would add up. So while small jobs are
+     * about, large ones rest after each of their rounds, for about as long as it took. */
+    int64_t small_jobs_until_ns, rest_ns, rest_until_ns;
 
     /* What changed since the queues were last considered. */
     Hash changed_nodes; /* as a set of ids */
@@ -92,6 +97,8 @@ void mark_set_retry(Broker *broker, Mark *mark, int64_t retry_ns);
 void mark_free(Broker *broker, Mark *mark);
 /* Frees the mark if nothing is to come of it. */
 void mark_tidy(Broker *broker, Mark *mark);
+/* When a ready job can have a turn: 0 for at once, or NEVER. */
+int64_t marks_next_time(const Broker *broker);
 /* The ready job whose turn it is, or NULL, and how many rows it may have before the others get theirs. */
 Mark *marks_next(Broker *broker, Round *round, int64_t *turn_rows);
 

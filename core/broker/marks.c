@@ -5,14 +5,16 @@
  * that. If a policy orders the namespaces, it is asked again after every row. */
 enum {
     TURN_ROWS = 100,
-    ALLOCS_PER_TURN_ROW = 4
+    ALLOCS_PER_TURN_ROW = 4,
+    LARGE_JOB_ALLOCS = 5000
 };
 
 static int compare_lanes(const void *a, const void *b)
 {
     const Lane *left = a, *right = b;
-    return left->priority != right->priority ? COMPARE(right->priority, left->priority)
-                                             : text_compare(left->namespace_name, right->namespace_name);
+    int order = COMPARE(right->priority, left->priority);
+    order = order ? order : COMPARE(left->large, right->large);
+    return order ? order : text_compare(left->namespace_name, right->namespace_name);
 }
 
 static uint64_t ticket_of(const void *mark)
@@ -47,8 +49,10 @@ static Lane *lane_for(Broker *broker, const JobEntry *entry)
 {
     /* Stopping only frees room, so it goes before all else. */
     const Job *job = job_entry_job(entry);
+    bool stops = !job || job->stop;
     Lane wanted = {
-        .priority = job && !job->stop ? job->priority : INT64_MAX,
+        .priority = stops ? INT64_MAX : job->priority,
+        .large = !stops && entry->allocs.count >= LARGE_JOB_ALLOCS,
         .namespace_name = broker->scheduler.policies->any_shares ? entry->namespace_name : NULL,
         .marks = {.order = &ticket_order},
     };
@@ -130,24 +134,42 @@ void mark_tidy(Broker *broker, Mark *mark)
         mark_free(broker, mark);
 }
 
+static int64_t next_turn_time(const Broker *broker, const Lane *lane)
+{
+    return !lane ? NEVER : lane->large ? broker->rest_until_ns : 0;
+}
+
+int64_t marks_next_time(const Broker *broker)
+{
+    return next_turn_time(broker, tree_first(&broker->lanes));
+}
+
+static double share_of(Round *round, const Lane *lane)
+{
+    return account_share(&round->accounts, accounts_get(&round->accounts, lane->namespace_name));
+}
+
 Mark *marks_next(Broker *broker, Round *round, int64_t *turn_rows)
 {
     TreeCursor cursor;
     const Lane *first = tree_seek(&broker->lanes, NULL, &cursor);
-    if (!first)
+    if (next_turn_time(broker, first) > round->now_ns)
         return NULL;
     Mark *best = tree_first(&first->marks);
-    *turn_rows = first->marks.count > 1
-                     ? MIN(TURN_ROWS + (int64_t)best->job->allocs.count / ALLOCS_PER_TURN_ROW, COMMAND_ROWS / 2)
-                     : COMMAND_ROWS;
-    for (const Lane *lane = tree_next(&cursor); lane && lane->priority == first->priority; lane = tree_next(&cursor)) {
+    bool shared = first->marks.count > 1, by_policy = false;
+    for (const Lane *lane = tree_next(&cursor);
+         next_turn_time(broker, lane) <= round->now_ns && lane->priority == first->priority;
+         lane = tree_next(&cursor)) {
         Mark *rival = tree_first(&lane->marks);
-        double lead = account_share(&round->accounts, accounts_get(&round->accounts, best->job->namespace_name)) -
-                      account_share(&round->accounts, accounts_get(&round->accounts, lane->namespace_name));
+        bool foreign = !text_equal(lane->namespace_name, best->lane->namespace_name);
+        double lead = foreign ? share_of(round, best->lane) - share_of(round, lane) : 0;
         if (lead > 0 || (lead == 0 && rival->ticket < best->ticket))
             best = rival;
-        *turn_rows = 1;
+        shared = true;
+        by_policy = by_policy || foreign;
         round->effort += 4;
     }
+    int64_t shared_rows = MIN(TURN_ROWS + (int64_t)best->job->allocs.count / ALLOCS_PER_TURN_ROW, COMMAND_ROWS / 2);
+    *turn_rows = by_policy ? 1 : shared ? shared_rows : COMMAND_ROWS;
     return best;
 }

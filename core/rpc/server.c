@@ -18,7 +18,7 @@
 
 enum {
     /* Contexts that wait for a request, and so how many requests one turn of the loop can take. */
-    RECEIVERS = 128,
+    RECEIVERS = 48,
     HELLO_TIMEOUT_MS = 5000,
 };
 

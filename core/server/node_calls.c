@@ -6,10 +6,21 @@
 #include "server/members.h"
 #include "server/parts.h"
 
+/* Nodes that wait to be welcomed until one command is logged. */
+typedef struct {
+    Server *server;
+    VEC(RpcRequest *) requests;
+} Arrivals;
+
 struct NodeCalls {
     Server *server;
     Pulls *pulls;
     Reports *reports;
+
+    /* Nodes that were down come back by the thousand, so those of one turn of the loop share a command. */
+    Arrivals returning;
+    Ids returning_ids;
+    Soon *log_returns;
 };
 
 static void reply(RpcRequest *request, const void *record)
@@ -45,11 +56,6 @@ Error *node_calls_identify(const NodeCalls *calls, Id node_id, Id secret)
     return identify(calls, node_id, secret, &node);
 }
 
-typedef struct {
-    Server *server;
-    RpcRequest *request;
-} Arrival;
-
 /* A follower's welcome only points the way. */
 static void welcome(Server *server, RpcRequest *request)
 {
@@ -73,24 +79,44 @@ static bool points_to_leader(const NodeCalls *calls, RpcRequest *request)
 
 static void arrived(void *context, Outcome *outcome)
 {
-    AUTO_FREE Arrival *arrival = context;
-    if (outcome->refusal || !arrival->server->leader)
-        rpc_reply_error(arrival->request, outcome->refusal ? TAKE(outcome->refusal) : error_not_leading());
-    else
-        welcome(arrival->server, arrival->request);
+    AUTO_FREE Arrivals *arrivals = context;
+    Server *server = arrivals->server;
+    VEC_EACH (request, &arrivals->requests) {
+        if (outcome->refusal || !server->leader)
+            rpc_reply_error(request, outcome->refusal ? error_copy(outcome->refusal) : error_not_leading());
+        else
+            welcome(server, request);
+    }
+    vec_free(&arrivals->requests);
+}
+
+static void log_returns(void *context)
+{
+    NodeCalls *calls = context;
+    if (!calls->returning_ids.count)
+        return;
+    UpdateNodes back = {RECORD_OF(update_nodes_type), calls->returning_ids, NODES_READY};
+    server_submit(calls->server, &back, arrived, xmemdup(&calls->returning, sizeof(Arrivals)));
+    calls->returning = (Arrivals){.server = calls->server};
+    vec_free(&calls->returning_ids);
 }
 
 /* Only a change is logged. `description` is NULL unless that has changed. */
-static void hear(Server *server, RpcRequest *request, Id node_id, const Node *known, const Node *description)
+static void hear(NodeCalls *calls, RpcRequest *request, Id node_id, const Node *known, const Node *description)
 {
+    Server *server = calls->server;
     bool expected = heartbeats_hear(server->leader->heartbeats, node_id);
-    if (!description && expected && known->status == NODE_READY) {
+    if (description) {
+        Arrivals alone = {.server = server};
+        vec_push(&alone.requests, request);
+        server_submit(server, description, arrived, xmemdup(&alone, sizeof alone));
+    } else if (expected && known->status == NODE_READY) {
         welcome(server, request);
-        return;
+    } else {
+        vec_push(&calls->returning.requests, request);
+        vec_push(&calls->returning_ids, node_id);
+        soon_ask(calls->log_returns);
     }
-    UpdateNodes back = {RECORD_OF(update_nodes_type), {&node_id, 1, 1}, NODES_READY};
-    server_submit(server, description ? (const void *)description : &back, arrived,
-                  xmemdup(&(Arrival){server, request}, sizeof(Arrival)));
 }
 
 static Error *serve_register(NodeCalls *calls, RpcRequest *request, const void *data, size_t size)
@@ -103,7 +129,7 @@ static Error *serve_register(NodeCalls *calls, RpcRequest *request, const void *
     if (known)
         TRY(identify(calls, node->id, asked->secret, &known));
     node->secret = asked->secret;
-    hear(calls->server, request, node->id, known, known && record_same_spec(known, node) ? NULL : node);
+    hear(calls, request, node->id, known, known && record_same_spec(known, node) ? NULL : node);
     return NULL;
 }
 
@@ -113,7 +139,7 @@ static Error *serve_heartbeat(NodeCalls *calls, RpcRequest *request, const void 
     const Node *node;
     TRY(read_call(calls, &heartbeat_request_type, data, size, &asked));
     TRY(identify(calls, asked->node_id, asked->secret, &node));
-    hear(calls->server, request, node->id, node, NULL);
+    hear(calls, request, node->id, node, NULL);
     return NULL;
 }
 
@@ -153,7 +179,8 @@ static void on_pull(void *calls, RpcRequest *request, const void *data, size_t s
 NodeCalls *node_calls_start(Server *server)
 {
     NodeCalls *calls = NEW(NodeCalls);
-    calls->server = server;
+    calls->server = calls->returning.server = server;
+    calls->log_returns = soon_new(server->loop, log_returns, calls);
     calls->reports = reports_start(server);
     calls->pulls = pulls_start(server, calls->reports);
     rpc_server_handle(server->rpc, METHOD_REGISTER, on_register, calls);
@@ -165,6 +192,7 @@ NodeCalls *node_calls_start(Server *server)
 
 void node_calls_dismiss(NodeCalls *calls)
 {
+    log_returns(calls);
     pulls_dismiss(calls->pulls);
     reports_dismiss(calls->reports);
 }
@@ -175,5 +203,6 @@ void node_calls_stop(NodeCalls *calls)
         return;
     pulls_stop(calls->pulls);
     reports_stop(calls->reports);
+    soon_free(calls->log_returns);
     free(calls);
 }

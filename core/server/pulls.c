@@ -8,8 +8,8 @@
 enum {
     PIECE_ALLOCS = 5000,
     PIECE_BYTES = 2 << 20,
-    /* In allocations looked at: a few milliseconds. */
-    TURN_EFFORT = 30000,
+    /* In allocations looked at: a millisecond or two. */
+    TURN_EFFORT = 8000,
     ANSWER_EFFORT = 200,
     SENDING_EFFORT = 20,
     /* The pace allows this many answers at once, and then one for each interval. */

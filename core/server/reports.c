@@ -5,7 +5,7 @@
 #include "server/parts.h"
 
 enum {
-    MOST_IN_FLIGHT = 2 * COMMAND_ROWS,
+    MOST_IN_FLIGHT = 2,
     MOST_WAITING_BYTES = 128 << 20,
     BACKLOG_BYTES = 1 << 20,
 };
@@ -20,7 +20,6 @@ typedef struct {
 typedef struct {
     Reports *reports;
     VEC(RpcRequest *) requests;
-    size_t count;
 } Batch;
 
 struct Reports {
@@ -40,7 +39,7 @@ static void logged(void *context, Outcome *outcome)
             rpc_reply(request, "", 0);
     }
     vec_free(&batch->requests);
-    batch->reports->in_flight -= batch->count;
+    batch->reports->in_flight--;
     if (batch->reports->waiting.first)
         soon_ask(batch->reports->flush);
 }
@@ -77,10 +76,10 @@ static void log_batch(Reports *reports)
         else
             vec_push(&batch.requests, arrival->request);
     }
-    batch.count = command->reports.count;
-    reports->in_flight += batch.count;
-    if (batch.requests.count)
-        server_submit(reports->server, command, logged, xmemdup(&batch, sizeof batch));
+    if (!batch.requests.count)
+        return;
+    reports->in_flight++;
+    server_submit(reports->server, command, logged, xmemdup(&batch, sizeof batch));
 }
 
 static void flush(void *context)

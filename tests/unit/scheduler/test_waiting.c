@@ -187,6 +187,30 @@ static void a_huge_job_spans_plans_and_lets_a_small_one_in(void **state)
     assert_int_equal(job_named("huge")->evals.count, 1);
 }
 
+static void a_large_job_rests_between_plans_only_while_small_jobs_are_about(void **state)
+{
+    (void)state;
+    const char *disk = ",'EphemeralDisk':{'SizeMB':110}";
+    for (int number = 1; number <= 4; number++)
+        add_node(world_node(number, 1000000, 1000000));
+    run(world_job("large", "batch", 7000, 1, 10, "", disk, ""));
+    assert_int_equal(job_named("large")->live, 7000);
+
+    run(world_job("small", "batch", 1, 1, 10, "", "", ""));
+    run(world_job("large", "batch", 10000, 1, 10, "", disk, ""));
+    int64_t live = job_named("large")->live;
+    assert_true(job_named("large")->pending_evals);
+    run(world_job("equal", "batch", 1, 1, 10, "", "", ""));
+    run(world_job("lower", "batch", 1, 1, 10, ",'Priority':10", "", ""));
+    assert_int_equal(job_named("large")->live, live);
+    assert_int_equal(job_named("equal")->live, 1);
+    assert_int_equal(job_named("lower")->live, 0);
+
+    world_wait(world, SECOND);
+    assert_int_equal(job_named("large")->live, 10000);
+    assert_int_equal(job_named("lower")->live, 1);
+}
+
 static void a_placement_that_does_not_fit_is_rejected_and_its_node_rested(void **state)
 {
     (void)state;
@@ -235,6 +259,7 @@ int main(void)
         cluster_test(a_hold_lapses_so_that_small_work_is_not_stranded_behind_a_task_that_never_ends),
         cluster_test(nothing_is_held_where_only_services_are_in_the_way),
         cluster_test(a_huge_job_spans_plans_and_lets_a_small_one_in),
+        cluster_test(a_large_job_rests_between_plans_only_while_small_jobs_are_about),
         cluster_test(a_placement_that_does_not_fit_is_rejected_and_its_node_rested),
         cluster_test(the_audit_does_and_counts_what_the_index_missed),
     };
