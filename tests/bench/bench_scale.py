@@ -3,8 +3,8 @@
 The nodes are simulated: they fetch their allocations and report on them, and start no task.
 """
 
+import asyncio
 import contextlib
-import http.client
 import json
 import os
 import statistics
@@ -12,7 +12,8 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+import urllib.request
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
@@ -22,7 +23,6 @@ from harness import HOST, ORCH, Agent, Cluster, job, until  # noqa: E402
 
 NODES, JOBS, COUNT = 6100, 2000, 1000
 DISPATCHES, SAMPLES = int(os.environ.get("DISPATCHES", 1_000_000)), 10
-LANES = 4
 now = time.monotonic
 
 
@@ -42,7 +42,8 @@ def cpu_seconds(agent: Agent) -> float:
 
 @contextlib.contextmanager
 def fleet(server: Agent, nodes: int) -> Iterator[None]:
-    command = [f"{ORCH}-fleet", "--servers", server.rpc_address, "--nodes", str(nodes), "--run"]
+    """It yields to the server, since real nodes have processors of their own."""
+    command = ["nice", "-n19", f"{ORCH}-fleet", "--servers", server.rpc_address, "--nodes", str(nodes), "--run"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout and process.stdout.readline() == "ready\n"
@@ -51,16 +52,20 @@ def fleet(server: Agent, nodes: int) -> Iterator[None]:
             process.kill()
 
 
-def put_all(server: Agent, path: str, bodies: list[bytes]) -> None:
-    def put(lane: int) -> None:
-        with contextlib.closing(http.client.HTTPConnection(server.host, server.ports[0], timeout=120)) as connection:
-            for body in bodies[lane::LANES]:
-                connection.request("PUT", path, body)
-                response = connection.getresponse()
-                said = response.read()
-                assert response.status == 200, said
-    with ThreadPoolExecutor(LANES) as pool:
-        list(pool.map(put, range(LANES)))
+def put_all(server: Agent, path: str, bodies: list[bytes], lanes: int) -> None:
+    async def put(lane: int) -> None:
+        reader, writer = await asyncio.open_connection(server.host, server.ports[0])
+        start = f"PUT {path} HTTP/1.1\r\nHost: {server.host}\r\nContent-Length: ".encode()
+        for body in bodies[lane::lanes]:
+            writer.write(b"%s%d\r\n\r\n%s" % (start, len(body), body))
+            head = await reader.readuntil(b"\r\n\r\n")
+            said = await reader.readexactly(int(head.partition(b"Content-Length: ")[2].split()[0]))
+            assert head.startswith(b"HTTP/1.1 200"), said
+        writer.close()
+
+    async def put_in_lanes() -> None:
+        await asyncio.gather(*map(put, range(lanes)))
+    asyncio.run(put_in_lanes())
 
 
 def counted(server: Agent, *states: str) -> int:
@@ -100,7 +105,7 @@ def probing(server: Agent, during: str) -> Iterator[None]:
 def fill(server: Agent, jobs: int) -> None:
     bodies = [json.dumps(job(f"bulk{n}", "true", COUNT, "service", 90, 128)).encode() for n in range(jobs)]
     began, cpu_before = now(), cpu_seconds(server)
-    put_all(server, "/v1/jobs", bodies)
+    put_all(server, "/v1/jobs", bodies, lanes=4)
     until("all are placed", lambda: counted(server, "Starting", "Running") == jobs * COUNT, 600, jobs / 4000)
     placed = now() - began
     until("all run", lambda: counted(server, "Running") == jobs * COUNT, 600, jobs / 4000)
@@ -109,12 +114,19 @@ def fill(server: Agent, jobs: int) -> None:
         f"at {cost_us:.1f} us of the server's processor time each, in {status_mb(server, 'VmHWM'):.0f} MB at most")
 
 
+def reply_size(url: str) -> int:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=600) as response:
+        return sum(map(len, iter(lambda: response.read(1 << 20), b"")))
+
+
 def drain_reply(server: Agent, path: str) -> None:
-    began, size = now(), 0
-    with probing(server, f"during GET {path}"), server.open(path, timeout=600) as response:
-        while piece := response.read(1 << 20):
-            size += len(piece)
-    say(f"that was {size / 1e6:.0f} MB, in {now() - began:.1f} s")
+    """In a process of its own, or the probe would wait for this interpreter."""
+    began = now()
+    with ProcessPoolExecutor(1) as pool:
+        size = pool.submit(reply_size, f"http://{server.host}:{server.ports[0]}{path}")
+        with probing(server, f"during GET {path}"):
+            size.result()
+    say(f"that was {size.result() / 1e6:.0f} MB, in {now() - began:.1f} s")
 
 
 def add_second_server(cluster: Cluster, first: Agent) -> None:
@@ -154,7 +166,8 @@ def full(cluster: Cluster) -> None:
         server.start()
         until("all is back", lambda: counted(server, "Running") == JOBS * COUNT, 300, 0.05)
         until("a write succeeds", lambda: server.api("/v1/jobs", job("after", "true")))
-        say(f"a restart takes {now() - began:.1f} s, and {status_mb(server, 'VmHWM'):.0f} MB at most")
+        say(f"a restart takes {now() - began:.1f} s ({cpu_seconds(server):.1f} s of processor time), "
+            f"and {status_mb(server, 'VmHWM'):.0f} MB at most")
         add_second_server(cluster, server)
         assert "missed their heartbeats" not in server.log.read_text(), "live nodes were marked down"
 
@@ -166,7 +179,7 @@ def churn(cluster: Cluster) -> None:
     with fleet(server, 100):
         server.api("/v1/jobs", job("queue", "true", ParameterizedJob={}))
         for _ in range(SAMPLES):
-            put_all(server, "/v1/job/queue/dispatch", [b"{}"] * (DISPATCHES // SAMPLES))
+            put_all(server, "/v1/job/queue/dispatch", [b"{}"] * (DISPATCHES // SAMPLES), lanes=32)
             memory.append(f"{status_mb(server, 'VmRSS'):.0f}")
             used = subprocess.run(["du", "-sm", server.data_dir], capture_output=True, text=True, check=False).stdout
             disk.append(used.split()[0])
