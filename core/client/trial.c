@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "client/grpc_health.h"
 #include "client/operations.h"
 #include "client/task_spec.h"
 #include "http/client.h"
@@ -94,15 +95,18 @@ static void on_done(Work *work, Error *result)
 static char *url_of(const Trial *trial)
 {
     const Check *check = trial->check;
-    bool is_secure = text_equal(check->type, "http") && text_equal(check->protocol, "https");
+    bool is_grpc = text_equal(check->type, "grpc");
+    bool is_secure =
+        is_grpc ? check->grpc_use_tls : text_equal(check->type, "http") && text_equal(check->protocol, "https");
+    const char *path = is_grpc ? GRPC_HEALTH_PATH : text_or_empty(check->path);
     Buf url = {0};
     if (is_secure && !text_is_empty(check->tls_server_name))
         buf_printf(&url, "https://%s%s", check->tls_server_name, strrchr(trial->address, ':'));
     else
         buf_printf(&url, "%s://%s", is_secure ? "https" : "http", trial->address);
-    if (!text_after(text_or_empty(check->path), "/"))
+    if (!text_after(path, "/"))
         buf_add_char(&url, '/');
-    for (const unsigned char *at = (const unsigned char *)text_or_empty(check->path); *at; at++)
+    for (const unsigned char *at = (const unsigned char *)path; *at; at++)
         buf_printf(&url, *at <= ' ' || *at > '~' ? "%%%02X" : "%c", *at);
     return buf_take(&url);
 }
@@ -142,16 +146,18 @@ static Error *run_request(Work *work)
                            .body_limit = OUTPUT_BYTES,
                            .cancelled = &work->call.cancelled,
                            .skip_verification = check->tls_skip_verify};
+    if (text_equal(check->type, "grpc")) {
+        TRY_WRAP(grpc_health_ask(request, text_or_empty(check->grpc_service)), "%s", trial->address);
+        buf_printf(&trial->output, "%s says SERVING", trial->address);
+        return NULL;
+    }
     if (!text_equal(check->type, "http")) {
         TRY_WRAP(http_reach(&request), "%s", trial->address);
         buf_printf(&trial->output, "Connected to %s", trial->address);
         return NULL;
     }
     AUTO_RESPONSE HttpResponse response = {0};
-    HttpClient *client = http_client_new();
-    Error *error = http_send(client, &request, &response);
-    http_client_free(client);
-    TRY_WRAP(error, "%s", url);
+    TRY_WRAP(http_send_once(&request, &response), "%s", url);
     trial->result.http_status = response.status;
     trial->result.status = response.status < 400                  ? CHECK_PASSING
                            : response.status == TOO_MANY_REQUESTS ? CHECK_WARNING

@@ -47,7 +47,8 @@ Error *curl_prepare(HttpClient *client, const HttpRequest *request)
     curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, client->detail);
     curl.easy_setopt(handle, CURLOPT_URL, request->url);
     curl.easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl.easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl.easy_setopt(handle, CURLOPT_HTTP_VERSION,
+                     (long)(request->http2 ? CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE : CURL_HTTP_VERSION_1_1));
     curl.easy_setopt(handle, CURLOPT_PATH_AS_IS, 1L);
     curl.easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     curl.easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
@@ -116,7 +117,7 @@ static int is_cancelled(void *context, curl_off_t to_get, curl_off_t got, curl_o
 
 Error *http_send(HttpClient *client, const HttpRequest *request, HttpResponse *response)
 {
-    if (direct_suits(request))
+    if (!request->http2 && direct_suits(request))
         return direct_send(&client->direct, request, response);
     TRY(curl_prepare(client, request));
     CURL *handle = client->handle;
@@ -148,5 +149,13 @@ Error *http_send(HttpClient *client, const HttpRequest *request, HttpResponse *r
     Error *error = transfer.sink_error ? transfer.sink_error : code ? curl_failure(client, code) : NULL;
     curl.easy_reset(handle);
     curl.slist_free_all(headers);
+    return error;
+}
+
+Error *http_send_once(const HttpRequest *request, HttpResponse *response)
+{
+    HttpClient *client = http_client_new();
+    Error *error = http_send(client, request, response);
+    http_client_free(client);
     return error;
 }

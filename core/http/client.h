@@ -19,6 +19,8 @@ typedef struct {
     int64_t timeout_ms; /* for the whole request; 0 for none */
     bool to_agent;      /* then libcurl is loaded only for https or a proxy: see direct.h */
 
+    bool http2; /* from the first byte; then trailers are among the response's headers */
+
     /* For a health check, or a certificate with another name than the address. `peer` is the HOST:PORT to connect to,
      * with no proxy. Plain http then needs no libcurl. */
     const char *peer;
@@ -45,6 +47,8 @@ void http_client_free(HttpClient *client);
 
 /* Any status is a success. ERROR_UNAVAILABLE means that no connection could be made. Free the response either way. */
 MUST_USE Error *http_send(HttpClient *client, const HttpRequest *request, HttpResponse *response);
+/* The same on a connection of its own. */
+MUST_USE Error *http_send_once(const HttpRequest *request, HttpResponse *response);
 /* Only connects to the request's `peer`, and hangs up. */
 MUST_USE Error *http_reach(const HttpRequest *request);
 void http_response_free(HttpResponse *response);

@@ -50,8 +50,6 @@ static const struct {
     {AT(service_type, Service, tagged_addresses), WARNED, no_consul, NULL},
     {AT(service_type, Service, kind), WARNED, no_consul, NULL},
     {AT(service_type, Service, identity), WARNED, no_identity, NULL},
-    {AT(check_type, Check, type), WARNED,
-     "is \"grpc\", which orch does not speak: the check passes if the port takes a connection", "grpc"},
     {AT(check_type, Check, expose), WARNED, no_consul, NULL},
     {AT(check_type, Check, advertise), WARNED, no_consul, NULL},
     {AT(service_type, Service, connect), REFUSED,

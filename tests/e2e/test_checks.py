@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 from harness import ClusterTest, until
@@ -46,6 +47,19 @@ class Checks(ClusterTest):
         self.assertRegex(server.cli("alloc", "checks", alloc["ID"][:8]), r"web +\(group\) +http +healthiness +failure")
         self.assertIn("No answer within", server.cli("alloc", "status", alloc["ID"][:8]))
         self.assertNotIn("libcurl", Path(f"/proc/{self.cluster.agents[1].process.pid}/maps").read_text())
+
+    def test_a_grpc_check_asks_the_health_service(self):
+        agent = self.cluster.single()
+        self.cluster.write("shop", "1")
+        self.cluster.write("till", "2")
+        checks = [check("grpc", f'grpc_service = "{name}"', name=name) for name in ("shop", "till", "absent")]
+        script = f"exec {sys.executable} -B {Path(__file__).resolve().with_name('grpc_server.py')} {self.cluster.dir}"
+        submit(agent, "web", group(HTTP_PORT, service("web", *checks), task(script)))
+        [alloc] = running(agent, "web")
+
+        def said(name):
+            return self.results(agent, alloc, shop="success", till="failure", absent="failure")[name]["Output"]
+        until("both say why", lambda: "NOT_SERVING" in said("till") and "gRPC status 5" in said("absent"))
 
     def test_an_instance_is_not_listed_while_it_starts(self):
         agent = self.cluster.single()
@@ -133,4 +147,3 @@ class Checks(ClusterTest):
         self.assertIn('the group has no task "v"', validate(check("tcp", 'task = "v"')))
         self.assertIn("line break", validate(check("http", block("header", 'A = ["a\\nB: b"]'))))
         self.assertIn('"limit" must be at least 0', validate(check("tcp", block("check_restart", "limit = -1"))))
-        self.assertIn('is "grpc", which orch does not speak', validate(check("grpc"), status=0))
