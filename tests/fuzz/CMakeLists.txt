@@ -18,7 +18,7 @@ foreach(source IN LISTS sources)
 endforeach()
 target_link_libraries(fuzz_applying PRIVATE sim_world)
 if(ORCH_FUZZ)
-  # Clang leaves the sanitizers' functions to the program that loads a plugin.
-  target_link_options(limits PRIVATE LINKER:-z,undefs)
-  target_link_options(fairshare PRIVATE LINKER:-z,undefs)
+  # Clang leaves the sanitizers' functions to the program that loads a plugin, and libFuzzer keeps its counters.
+  target_link_options(limits PRIVATE LINKER:-z,undefs,-z,nodelete)
+  target_link_options(fairshare PRIVATE LINKER:-z,undefs,-z,nodelete)
 endif()
