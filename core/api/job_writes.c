@@ -8,7 +8,8 @@
 #include "server/periodic.h"
 
 enum {
-    LARGEST_PAYLOAD = 16 << 10
+    LARGEST_PAYLOAD = 16 << 10,
+    MOST_NAMED_KEYS = 20,
 };
 
 typedef struct {
@@ -288,7 +289,8 @@ static Error *check_dispatch(const Request *request, const Job *job, const Dispa
         if (!string_map_get(&body->meta, key))
             vec_push(&problems, xasprintf("the key \"%s\" is required", key));
     VEC_EACH (pair, &body->meta)
-        if (!strings_contain(&rules->meta_required, pair.key) && !strings_contain(&rules->meta_optional, pair.key))
+        if (problems.count < MOST_NAMED_KEYS && !strings_contain(&rules->meta_required, pair.key) &&
+            !strings_contain(&rules->meta_optional, pair.key))
             vec_push(&problems, xasprintf("the key \"%s\" is in neither meta_required nor meta_optional", pair.key));
     AUTO_FREE char *all = strings_join(&problems, "; ");
     return problems.count ? error_new(ERROR_INVALID, "Meta: %s", all) : NULL;

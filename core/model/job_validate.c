@@ -5,7 +5,11 @@ const JobLimits job_default_limits = {.max_priority = 100, .max_count = 50000};
 const JobLimits job_widest_limits = {.max_priority = 32766};
 
 enum {
-    MOST_PROBLEMS = 200 /* of each kind */
+    MOST_PROBLEMS = 200, /* of each kind */
+    /* Parts of a job are looked for one by one, on the loop, so a far larger job would stall a server. */
+    MOST_ENTRIES = 10000,
+    MOST_RULES_OF_GROUP = 2000,
+    MOST_PLACEMENT_RULES = 100000,
 };
 
 static const void *present_record(const Checker *checker)
@@ -164,11 +168,44 @@ static void index_ports(Hash *index, const Networks *networks)
     }
 }
 
+static bool check_length(Checker *checker, const void *member, FieldKind kind)
+{
+    size_t count = kind == FIELD_LIST || kind == FIELD_MAP ? ((const Records *)member)->count
+                   : kind == FIELD_STRINGS                 ? ((const Strings *)member)->count
+                   : kind == FIELD_STRING_MAP              ? ((const StringMap *)member)->count
+                                                           : 0;
+    if (count > MOST_ENTRIES)
+        refuse(checker, member, "has %zu entries, and the limit is %d", count, MOST_ENTRIES);
+    return count <= MOST_ENTRIES;
+}
+
+/* Each group is placed by its own rules, its tasks' and the job's. */
+static void check_placement_rules(Checker *checker, const Job *job)
+{
+    size_t in_all = 0, largest = 0;
+    VEC_EACH (group, &job->groups) {
+        size_t count = job->datacenters.count + job->constraints.count + job->affinities.count + job->spreads.count +
+                       group->constraints.count + group->affinities.count + group->spreads.count + group->volumes.count;
+        VEC_EACH (task, &group->tasks)
+            count += task->constraints.count + task->affinities.count;
+        largest = MAX(largest, count);
+        in_all += in_all <= MOST_PLACEMENT_RULES ? count : 0;
+    }
+    if (largest > MOST_RULES_OF_GROUP || in_all > MOST_PLACEMENT_RULES)
+        refuse(checker, NULL,
+               "too many datacenters, constraints, affinities, spreads and volumes: %d may apply to a group, and %d "
+               "to all groups together",
+               MOST_RULES_OF_GROUP, MOST_PLACEMENT_RULES);
+}
+
 static void walk(Checker *checker, const void *record)
 {
     const Type *type = record_type(record);
     const Group *group = checker->group;
     const Task *task = checker->task;
+    TYPE_EACH_FIELD (field, type)
+        if (!check_length(checker, field_in(record, field), field->kind))
+            return;
     if (type == &group_type) {
         checker->group = record;
         index_ports(&checker->group_ports, &checker->group->networks);
@@ -197,6 +234,7 @@ static void walk(Checker *checker, const void *record)
 void job_find_problems(const Job *job, const JobLimits *limits, JobProblems *problems)
 {
     Checker checker = {.limits = limits, .problems = problems, .job = job, .here = {.records = {job}, .depth = 1}};
+    check_placement_rules(&checker, job);
     walk(&checker, job);
     hash_free(&checker.group_ports);
     hash_free(&checker.task_ports);

@@ -71,7 +71,7 @@ static double median_ms(const Buf *text, const JobLimits *limits)
 int main(void)
 {
     printf("Reading a job file (processor time, median of %d)\n", ROUNDS);
-    for (size_t megabytes = 1; megabytes <= 8; megabytes *= 2) {
+    for (size_t megabytes = 1; megabytes <= 4; megabytes *= 2) {
         AUTO_BUF Buf text = {0};
         buf_add_text(
             &text,

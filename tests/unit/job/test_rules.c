@@ -111,6 +111,36 @@ static void a_wrong_job_is_refused_with_the_field_and_the_cause(void **state)
     }
 }
 
+static void repeat_last(void *list, size_t count)
+{
+    Records *records = list;
+    while (records->count < count) {
+        void *last = record_ref(vec_last(records));
+        vec_push(records, last);
+    }
+}
+
+static void a_job_of_too_many_parts_is_refused(void **state)
+{
+    (void)state;
+    const char *constraint = "constraint {;attribute = \"a\";value = \"b\";}";
+    AUTO_RECORD Job *job = sample_job(constraint, "", constraint);
+    Task *task = job->groups.items[0]->tasks.items[0];
+    repeat_last(&job->constraints, 1998);
+    while (task->env.count < 10000)
+        string_map_set(&task->env, ID_TEXT(id_new()), "");
+    assert_succeeds(job_validate(job, &job_default_limits, NULL));
+    repeat_last(&task->constraints, 2);
+    assert_fails_with(job_validate(job, &job_default_limits, NULL), "2000 may apply to a group");
+    record_unref(vec_pop(&task->constraints));
+    string_map_set(&task->env, "one more", "");
+    assert_fails_with(job_validate(job, &job_default_limits, NULL), "\"env\" has 10001 entries");
+    repeat_last(&job->groups, 51);
+    assert_fails_with(job_validate(job, &job_default_limits, NULL), "100000 to all groups");
+    repeat_last(&job->groups, 10001);
+    assert_fails_with(job_validate(job, &job_default_limits, NULL), "\"group\" has 10001 entries");
+}
+
 static void only_what_was_written_and_has_no_effect_is_warned_of(void **state)
 {
     (void)state;
@@ -131,6 +161,7 @@ int main(void)
         cmocka_unit_test(defaults_depend_on_the_kind_of_job),
         cmocka_unit_test(a_zero_that_was_written_is_not_a_default),
         cmocka_unit_test(a_wrong_job_is_refused_with_the_field_and_the_cause),
+        cmocka_unit_test(a_job_of_too_many_parts_is_refused),
         cmocka_unit_test(only_what_was_written_and_has_no_effect_is_warned_of),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
