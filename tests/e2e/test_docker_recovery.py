@@ -11,6 +11,7 @@ from harness import descendants, until
 from support import alive, block, ended, events, exit_codes, lines_of, node_id, running, task_state
 
 setUpModule = isolate
+WAIT = "until test -e /local/go; do usleep 5000; done"
 COUNT = "until test -e /local/enough; do n=$((n+1)); echo $n >&2; echo $n | tee -a /local/said; usleep 5000; done"
 
 
@@ -75,9 +76,7 @@ class DockerRecovery(DockerTest):
 
     def test_a_follower_that_is_killed_in_the_middle_of_a_line_doubles_none_of_it(self):
         self.start()
-        job = self.launch(boxed("until test -e /local/go; do usleep 5000; done; printf '%9999s\\n' $(seq 20); sleep 600",
-                                UNPLUGGED))
-        [alloc] = running(self.agent, job)
+        [alloc] = running(self.agent, self.launch(boxed(f"{WAIT}; printf '%9999s\\n' $(seq 20); sleep 600", UNPLUGGED)))
         [follower] = followers()
         shim = int(Path(f"/proc/{follower}/stat").read_text().split()[3])
         os.kill(shim, signal.SIGSTOP)
@@ -91,14 +90,13 @@ class DockerRecovery(DockerTest):
 
     def test_containers_that_end_while_the_engine_is_down_keep_their_statuses_and_all_their_lines(self):
         self.start()
-        wait = "echo up; until test -e /local/go; do usleep 5000; done"
         # The second writes more than a pipe holds, the third to a terminal, and the fourth loses its follower.
         cases = [(100, ""), (20000, ""), (100, "tty = true"), (100, "")]
         allocs, others = [], []
         for count, config in cases:
             others = followers()
-            allocs += running(self.agent, self.launch(boxed(f"{wait}; seq {count}; echo end >&2; exit 9", config,
-                                                            UNPLUGGED)))
+            allocs += running(self.agent, self.launch(boxed(f"echo up; {WAIT}; seq {count}; echo end >&2; exit 9",
+                                                            config, UNPLUGGED)))
             until("it is followed", lambda: self.log_of(allocs[-1]) == "up\n")
         pids = self.engine.run("inspect", "-f", "{{.State.Pid}}", *self.engine.containers()).split()
         self.engine.stop()

@@ -46,8 +46,8 @@ os.execv(sys.argv[1], sys.argv[1:])
 def qcow2(backing="", data_file=""):
     """An empty image of 1 MB, in clusters for its header, its table of counts, those counts and its map."""
     cluster = 1 << 16
-    header = struct.pack(">4sIQIIQIIQQIIQQQQII", b"QFI\xfb", 3, 1024 if backing else 0, len(backing), 16, len(HALT), 0, 1,
-                         3 * cluster, cluster, 1, 0, 0, 4 if data_file else 0, 0, 0, 4, 104)
+    header = struct.pack(">4sIQIIQIIQQIIQQQQII", b"QFI\xfb", 3, 1024 if backing else 0, len(backing), 16, len(HALT),
+                         0, 1, 3 * cluster, cluster, 1, 0, 0, 4 if data_file else 0, 0, 0, 4, 104)
     if data_file:
         header += b"DATA" + struct.pack(">I", len(data_file)) + data_file.encode()
     parts = [header.ljust(1024, b"\0") + backing.encode(), struct.pack(">Q", 2 * cluster), b"\0\1" * 4, b""]
