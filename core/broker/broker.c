@@ -195,6 +195,9 @@ static void begin_rest(Broker *broker, int64_t now_ns)
 
 const Plan *broker_next_plan(Broker *broker, int64_t now_ns)
 {
+    /* The clock may have been set back, and all lower priorities wait behind a job that rests. */
+    broker->rest_until_ns = MIN(broker->rest_until_ns, now_ns + LONGEST_REST);
+    broker->small_jobs_until_ns = MIN(broker->small_jobs_until_ns, now_ns + SMALL_JOBS_LINGER);
     if (broker_next_time(broker) > now_ns)
         return NULL;
     run_timers(broker, now_ns);

@@ -206,6 +206,9 @@ static void a_large_job_rests_between_plans_only_while_small_jobs_are_about(void
     assert_int_equal(job_named("equal")->live, 1);
     assert_int_equal(job_named("lower")->live, 0);
 
+    /* The clock is set back, and the leader asks for a plan at its next tick. */
+    world->now_ns -= HOUR;
+    assert_null(broker_next_plan(world->broker, world->now_ns));
     world_wait(world, SECOND);
     assert_int_equal(job_named("large")->live, 10000);
     assert_int_equal(job_named("lower")->live, 1);
