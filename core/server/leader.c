@@ -48,6 +48,14 @@ static void launched(void *context, Outcome *outcome)
     }
 }
 
+static void marked_down(void *context, Outcome *outcome)
+{
+    if (!outcome->refusal)
+        return;
+    log_warn("server", "nodes were not marked down, and are awaited anew: %s", outcome->refusal->message);
+    ((Leader *)context)->downs_lost = true;
+}
+
 static void work(void *context)
 {
     TURN_DOES("scheduling");
@@ -100,12 +108,17 @@ static void tick(void *context)
         return;
     }
 
+    if (leader->downs_lost) {
+        heartbeats_free(leader->heartbeats);
+        leader->heartbeats = heartbeats_new(leader->server->state, &leader->server->options.config->server);
+        leader->downs_lost = false;
+    }
     AUTO_RECORD UpdateNodes *silent =
         heartbeats_tick(leader->heartbeats, elapsed_ns, rpc_server_fell_behind(leader->server->rpc));
     if (silent) {
         log_warn("server", "%zu nodes missed their heartbeats and are down; the first is %s", silent->node_ids.count,
                  ID_TEXT(silent->node_ids.items[0]));
-        leader_submit(leader, silent, NULL, NULL);
+        leader_submit(leader, silent, marked_down, leader);
     }
     if (now_ns - leader->last_audit_ns >= AUDIT_INTERVAL) {
         leader->last_audit_ns = now_ns;

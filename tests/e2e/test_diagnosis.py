@@ -7,7 +7,7 @@ import tarfile
 
 from harness import SERVER_CONFIG, job, until
 from servers import ServersTest, leader_of, store, variant
-from support import FOREVER, events, group, http_status, node_id, running, submit, task, template
+from support import FOREVER, QUICK_HEARTBEATS, events, group, http_status, node_id, running, submit, task, template
 
 
 def archive_of(agent, *flags):
@@ -51,6 +51,15 @@ class Stalling(ServersTest):
         running(server, "web")
         self.assertIn("restarting the scheduler", server.log.read_text())
         self.assertEqual(http_status(server, "/v1/agent/health"), 200)
+
+    def test_a_dead_node_goes_down_though_the_log_refused_that_at_first(self):
+        config = SERVER_CONFIG.format(extra=QUICK_HEARTBEATS + 'failover_heartbeat_ttl = "1s"')
+        server = self.cluster.add("server", config, **variant("forgetful"))
+        client = self.cluster.client([server])
+        (server.data_dir / "refuse-downs").touch()
+        client.kill()
+        until("it is down", lambda: not (server.data_dir / "refuse-downs").exists() and
+              server.api("/v1/nodes")[0]["Status"] == "down")
 
 
 class Looking(ServersTest):
