@@ -96,7 +96,12 @@ static void log_returns(void *context)
     if (!calls->returning_ids.count)
         return;
     UpdateNodes back = {RECORD_OF(update_nodes_type), calls->returning_ids, NODES_READY};
-    server_submit(calls->server, &back, arrived, xmemdup(&calls->returning, sizeof(Arrivals)));
+    Arrivals *arrivals = xmemdup(&calls->returning, sizeof *arrivals);
+    /* A restore dismisses them while the log is applying it, and that is no time to add to the log. */
+    if (calls->server->leader)
+        server_submit(calls->server, &back, arrived, arrivals);
+    else
+        arrived(arrivals, &(Outcome){0});
     calls->returning = (Arrivals){.server = calls->server};
     vec_free(&calls->returning_ids);
 }
