@@ -3,7 +3,9 @@
 #include "api/listing.h"
 
 enum {
-    MOST_MATCHES = 20
+    MOST_MATCHES = 20,
+    /* Ids are not ordered by namespace, so a short prefix could mean reading every allocation for none. */
+    MOST_ALLOCS_READ = 10000
 };
 
 typedef struct {
@@ -37,7 +39,7 @@ static const struct {
     {"host_volumes", TABLE_COUNT},
 };
 
-/* Returns whether there were more. */
+/* Returns whether there may be more. */
 static bool put_matches(Request *request, size_t context, const char *namespace_name, const char *prefix)
 {
     Table table = contexts[context].table;
@@ -45,13 +47,14 @@ static bool put_matches(Request *request, size_t context, const char *namespace_
     int found = 0;
     json_put_array(&request->json, contexts[context].name);
     const void *row = table == TABLE_COUNT ? NULL : row_search_first(&search, &request->state->tables[table]);
-    for (; row && found <= MOST_MATCHES; row = row_search_next(&search)) {
+    size_t left = table == TABLE_ALLOCS ? MOST_ALLOCS_READ : SIZE_MAX;
+    for (; row && found <= MOST_MATCHES && left; row = row_search_next(&search), left--) {
         IdText room;
         if (row_search_matches(&search, row) && rights_show_row(request->rights, table, row) && ++found <= MOST_MATCHES)
             json_write_string(&request->json, row_name(table, row, &room));
     }
     json_end_array(&request->json);
-    return found > MOST_MATCHES;
+    return row || found > MOST_MATCHES;
 }
 
 static Error *search(Request *request)

@@ -153,11 +153,9 @@ static void name_quota_holders(Buf *text, Round *round, const Account *account, 
     TREE_EACH (JobEntry, entry, &round->state->job_entries) {
         if (!entry->live || accounts_get(&round->accounts, entry->namespace_name)->quota_used != account->quota_used)
             continue;
-        AUTO_QUOTA_USE QuotaUse use = {0};
-        VEC_EACH (alloc, &entry->allocs)
-            quota_use_add_group(&use, alloc_group(alloc), alloc_is_live(alloc));
-        if (amount_of(&use, resource) && scheduler_discloses(round->scheduler, entry->namespace_name))
-            vec_push(&holders, (Holder){entry, amount_of(&use, resource)});
+        int64_t amount = amount_of(&entry->use, resource);
+        if (amount && scheduler_discloses(round->scheduler, entry->namespace_name))
+            vec_push(&holders, (Holder){entry, amount});
     }
     vec_sort(&holders, compare_holders);
     for (size_t at = 0; at < holders.count && at < QUOTA_HOLDERS_NAMED; at++) {

@@ -46,6 +46,7 @@ static JobEntry *job_entry_of(State *state, const Alloc *alloc)
 void job_entry_free(JobEntry *entry)
 {
     hash_free(&entry->children_by_token);
+    quota_use_free(&entry->use);
     vec_free(&entry->revisions);
     vec_free(&entry->allocs);
     vec_free(&entry->evals);
@@ -241,6 +242,7 @@ static void count_alloc(State *state, JobEntry *entry, const Alloc *alloc, int64
     entry->unended += alloc_has_ended(alloc) ? 0 : sign;
     if (alloc_is_live(alloc) && !same_use) {
         entry->live += sign;
+        quota_use_add_group(&entry->use, alloc_group(alloc), sign);
         NamespaceEntry *space = namespace_entry_for(state, entry->namespace_name);
         quota_use_add_group(&space->use, alloc_group(alloc), sign);
         if (!job_is_batch(alloc->job))

@@ -57,6 +57,7 @@ struct JobEntry {
 
     GroupTally *tallies; /* one for each group of the row's job */
     int64_t live, unended, pending_evals, blocked_evals;
+    QuotaUse use;             /* of those that are live */
     const Eval *delayed_eval; /* may be NULL */
     uint8_t status;           /* JobStatus; JOB_UNSUBMITTED without a row */
 

@@ -2,10 +2,11 @@
 
 import json
 import re
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import ClusterTest, job, until
+from harness import ORCH, ClusterTest, job, until
 from support import (
     FOREVER, NO_RESCHEDULE, NO_RESTART, block, ended, group, http_status, ids, job_file, running, stays, submit, task,
     written,
@@ -171,6 +172,20 @@ class Jobs(ClusterTest):
 
         assert listing(f"?index={index}&wait=5m") == (later, names)
         assert http_status(agent, "/v1/jobs?index=soon") == 400
+
+    def test_a_search_says_when_it_has_not_read_every_allocation(self):
+        server = self.cluster.server()
+        server.cli("namespace", "apply", "empty")
+        with subprocess.Popen([f"{ORCH}-fleet", "--servers", server.rpc_address, "--nodes", "10"],
+                              stdout=subprocess.DEVNULL, env=self.cluster.env) as fleet:
+            try:
+                server.api("/v1/jobs", job("many", "true", 10001))
+                until("all are placed", lambda: server.api("/v1/job/many/summary")["Summary"]["g"]["Starting"] == 10001)
+            finally:
+                fleet.kill()
+        for prefix, truncated in (("", True), ("a", False)):
+            found = server.api("/v1/search?namespace=empty", {"Prefix": prefix, "Context": "allocs"})
+            assert found == {"Matches": {"allocs": []}, "Truncations": {"allocs": truncated}}
 
     def test_prefixes_filters_and_pages_find_jobs(self):
         cluster = self.cluster

@@ -54,8 +54,10 @@ static void the_holders_of_a_quota_are_named(void **state)
     add_node(world_node(1, 4000, 8192));
     world_set_quota(world, "default", "{'CPU':1000}");
     run(world_job("eater", "service", 3, 300, 64, "", "", ""));
-    run(world_job("web", "service", 1, 200, 64, "", "", ""));
+    run(world_job("web", "service", 1, 500, 64, "", "", ""));
     assert_explained("web", VERDICT_QUOTA, WORDS("limits cpu to 1000", "\\\"eater\\\" (900)", "orch quota apply"));
+    run(world_job("eater", "service", 2, 300, 64, "", "", ""));
+    assert_explained("web", VERDICT_QUOTA, WORDS("\\\"eater\\\" (600)"));
 }
 
 static void a_failed_probe_and_its_override_are_named(void **state)
