@@ -41,9 +41,9 @@ def store(server, name):
 
 
 class ServersTest(ClusterTest):
-    def add(self, others, expect=3, **options):
+    def add(self, others, expect=3, settings="", **options):
         config = SERVER.format(expect=expect, others=json.dumps([raft_address(each) for each in others]))
-        return self.cluster.add("server", config, **options)
+        return self.cluster.add("server", config.replace("server {", "server {" + settings), **options)
 
     def three(self, **options):
         """The leader, and then the followers. Each was told of one other at most."""

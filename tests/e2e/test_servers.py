@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from harness import HOST, ApiError, free_port, job, require, until
 from servers import SERVER, ServersTest, await_voters, leader_of, raft_address, store, variant
-from support import FOREVER, alive, ended, group, http_status, ids, running, submit, task, written
+from support import FOREVER, QUICK_HEARTBEATS, alive, ended, group, http_status, ids, running, submit, task, written
 
 
 def has_ipv6():
@@ -126,6 +126,22 @@ class FailingOver(ServersTest):
         self.assertTrue(alive(int(process)))
         self.assertEqual(ids(running(successor, "web")), ids(before))
         self.assertEqual(successor.api("/v1/var/app/key")["Items"], {"k": "v"})
+
+    def test_a_client_leaves_a_frozen_leader_and_is_never_marked_down(self):
+        leader, one, other = self.three(settings=QUICK_HEARTBEATS)
+        self.cluster.client([leader])
+        leader.process.send_signal(signal.SIGSTOP)
+        successor = leader_of([one, other])
+        submit(successor, "after", group(task("true")), kind="batch")
+        ended(successor, "after")
+        self.assertNotIn("missed their heartbeats", successor.log.read_text())
+        leader.kill()
+
+    def test_a_leader_that_is_stopped_hands_over_first(self):
+        leader, one, other = self.three()
+        leader.stop()
+        self.assertIn("handing the lead to another server", leader.log.read_text())
+        store(leader_of([one, other]), "after")
 
     def test_a_leader_stops_though_nobody_is_left_to_take_over(self):
         leader, one, other = self.three()
