@@ -123,11 +123,42 @@ typedef struct {
     size_t size, offset, rows;
 } Reader;
 
+static bool job_is_whole(const Job *job)
+{
+    bool whole = job->id && job->namespace_name && job->node_pool;
+    VEC_EACH (group, &job->groups) {
+        whole = whole && group->name && group->disk && group->restart;
+        VEC_EACH (task, &group->tasks)
+            whole = whole && task->name && task->driver && task->resources && task->restart && task->logs;
+    }
+    return whole;
+}
+
+/* Whether it has what the indexes count on, as any that came through the API does. */
+static bool is_whole(const void *record)
+{
+    const Type *type = record_type(record);
+    if (type == &job_row_type)
+        VEC_EACH (version, &((const JobRow *)record)->versions)
+            if (!job_is_whole(version->job))
+                return false;
+    if (type == &eval_type)
+        return ((const Eval *)record)->namespace_name && ((const Eval *)record)->job_id;
+    if (type == &variable_type)
+        return ((const Variable *)record)->namespace_name && ((const Variable *)record)->path;
+    return type != &job_type || job_is_whole(record);
+}
+
 static Error *read_next(Reader *reader, const Type *type, void *record)
 {
     if (++reader->rows % ROWS_PER_STEP == 0)
         memory_follow_growth();
-    return record_unpack_next(type, reader->data, reader->size, &reader->offset, WIRE_STORED, record);
+    AUTO_RECORD void *read = NULL;
+    TRY(record_unpack_next(type, reader->data, reader->size, &reader->offset, WIRE_STORED, &read));
+    if (!is_whole(read))
+        return error_new(ERROR_INVALID, "a %s in it lacks a part that each must have", type->name);
+    *(void **)record = TAKE(read);
+    return NULL;
 }
 
 static Error *read_table(Reader *reader, const Header *header, Table table, State *state)
