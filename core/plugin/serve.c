@@ -28,7 +28,7 @@ typedef struct {
 } Served;
 
 static Plugin plugin;
-/* Calls hold it to read, and the end holds it to write. */
+/* Calls hold it to read. Opening, creating and the end hold it to write. */
 static pthread_rwlock_t in_use = PTHREAD_RWLOCK_INITIALIZER;
 /* A plugin's own threads may log, hint and report progress. */
 static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
@@ -229,7 +229,8 @@ static bool serve_one(int channel)
     served.call.progress = on_progress;
     served.call.table.cancelled = is_cancelled;
     served.call.table.cancel_fd = cancel_fd;
-    pthread_rwlock_rdlock(&in_use);
+    const char *type = message_text(request, "type");
+    (text_equal(type, "open") || text_equal(type, "create") ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&in_use);
     error = dispatch(&served);
     pthread_rwlock_unlock(&in_use);
     call_free(&served.call);
