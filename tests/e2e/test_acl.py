@@ -13,7 +13,8 @@ from urllib.parse import quote
 
 from harness import HOST, ROOT, ApiError, ClusterTest, free_port, job, until
 from servers import SERVER, raft_address
-from support import FOREVER, IDLE, block, ended, group, http_status, node_id, running, status_with, submit, task, written
+from support import (FOREVER, IDLE, block, ended, group, http_status, node_id, running, status_with, submit, task,
+                     written)
 
 ACLS = block("acl", "enabled = true", 'token_min_expiration_ttl = "1ms"')
 PUBLIC = {"/v1/agent/health", "/v1/status/leader", "/v1/status/peers", "/v1/regions", "/v1/metrics",

@@ -113,8 +113,8 @@ static void the_keys_of_a_map_must_ascend(void **state)
                    "a\xa0\xa1?\xa0",
          tree[] = "\x81\x05\x95\xd6\x02\0\0\0\x02\xa1"
                   "a\xc0\xa1?\xc0";
-    for (char key = '`'; key <= 'b'; key++) {
-        texts[sizeof texts - 3] = tree[sizeof tree - 3] = key;
+    for (int key = '`'; key <= 'b'; key++) {
+        texts[sizeof texts - 3] = tree[sizeof tree - 3] = (char)key;
         AUTO_RECORD Sample *one = NULL, *other = NULL;
         error_free(record_unpack(&sample_type, texts, sizeof texts - 1, WIRE_MESSAGE, &one));
         error_free(record_unpack(&sample_type, tree, sizeof tree - 1, WIRE_MESSAGE, &other));
