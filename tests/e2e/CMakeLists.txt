@@ -1,6 +1,9 @@
 # Each test_NAME.py is the test e2e.NAME, run against this build's orch.
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
+# These start first, so that none of them is left running alone at the end.
+set(longest "docker|qemu|cgroup2|sdk|ui$|servers|fingerprints|job_life")
+
 file(GLOB tests CONFIGURE_DEPENDS test_*.py)
 foreach(source IN LISTS tests)
   cmake_path(GET source STEM stem)
@@ -8,4 +11,7 @@ foreach(source IN LISTS tests)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest -v ${stem}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT ORCH_BINARY=${PROJECT_BINARY_DIR}/bin/orch)
+  if(name MATCHES "${longest}")
+    set_tests_properties(${name} PROPERTIES COST 100)
+  endif()
 endforeach()

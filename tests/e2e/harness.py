@@ -98,9 +98,10 @@ class ApiError(Exception):
         self.status, self.text = status, text
 
 
-def until(what: str, probe: Callable[[], Any], timeout: float = 60, step: float = 0.02) -> Any:
-    """Returns probe's first true value. An agent that does not answer yet counts as false."""
-    deadline = time.monotonic() + timeout
+def until(what: str, probe: Callable[[], Any], timeout: float = 60, step: Optional[float] = None) -> Any:
+    """Returns probe's first true value. An agent that does not answer yet counts as false. Without a `step`, the pauses
+    grow with the wait, so that probing does not starve what is waited for."""
+    began = time.monotonic()
     while True:
         try:
             seen = probe()
@@ -108,9 +109,10 @@ def until(what: str, probe: Callable[[], Any], timeout: float = 60, step: float 
             seen = error
         if seen and not isinstance(seen, Exception):
             return seen
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - began
+        if waited > timeout:
             raise AssertionError(f"not within {timeout} s: {what} (last saw {seen!r:.300})")
-        time.sleep(step)
+        time.sleep(step or min(0.02 + waited / 10, 0.25))
 
 
 def require(condition: Any, reason: str) -> None:

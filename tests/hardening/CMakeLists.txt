@@ -1,3 +1,8 @@
+# A build with sanitizers is not one to ship.
+if(ORCH_SANITIZE)
+  return()
+endif()
+
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 add_test(NAME hardening COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check.py ${CMAKE_READELF}

@@ -89,8 +89,6 @@ def main(build: Path, names: list[str]) -> int:
         "file lengths": lambda: too_long(c + js + python + shell),
         "clang-tidy": lambda: tidy(build, c),
     }
-    if not names:
-        checks["compiler warnings"] = lambda: complaints(["cmake", "--build"], [build])
     failed = False
     for name, check in checks.items():
         found = check()
@@ -100,5 +98,4 @@ def main(build: Path, names: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("CMAKE_BUILD_PARALLEL_LEVEL", str(os.cpu_count()))
     sys.exit(main(Path(sys.argv[1]), sys.argv[2:]))

@@ -17,4 +17,9 @@ function(orch_unit_tests)
   endforeach()
 endfunction()
 
+# The time goes into what the tests call, so optimising their own code would only slow the build.
+if(NOT ORCH_SANITIZE)
+  add_compile_options(-O0 -U_FORTIFY_SOURCE)
+endif()
+
 orch_add_subdirectories()
