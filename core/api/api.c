@@ -388,6 +388,7 @@ Api *api_new(uv_loop_t *loop, const AgentConfig *config, PluginRegistry *plugins
 {
     Api *api = NEW(Api);
     *api = (Api){loop, config, plugins, .wake = soon_new(loop, wake, api)};
+    random_bytes(&api->dispatch_suffix, sizeof api->dispatch_suffix);
     return api;
 }
 

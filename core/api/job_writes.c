@@ -3,6 +3,7 @@
 
 #include "api/access.h"
 #include "api/jobs.h"
+#include "api/router.h"
 #include "base/clock.h"
 #include "model/job_validate.h"
 #include "server/periodic.h"
@@ -305,9 +306,11 @@ static Error *dispatch_job(Request *request)
     TRY(request_job(request, &entry));
     const Job *job = job_entry_job(entry);
     TRY(check_dispatch(request, job, body));
+    /* Random suffixes would sometimes collide within a second. An odd step repeats none of the 2^32. */
+    uint32_t suffix = request->api->dispatch_suffix += 0x9e3779b9;
     AUTO_FREE char *child_id =
-        xasprintf("%s/dispatch-%s%s%" PRId64 "-%.8s", job->id, text_or_empty(body->id_prefix),
-                  text_is_empty(body->id_prefix) ? "" : "-", clock_unix_ns() / SECOND, ID_TEXT(id_new()));
+        xasprintf("%s/dispatch-%s%s%" PRId64 "-%08" PRIx32, job->id, text_or_empty(body->id_prefix),
+                  text_is_empty(body->id_prefix) ? "" : "-", clock_unix_ns() / SECOND, suffix);
     LaunchChild command = {
         RECORD_OF(launch_child_type),
         .namespace_name = entry->namespace_name,

@@ -16,6 +16,7 @@ struct Api {
     List listings;       /* those that are still being written */
     unsigned changed_tables;
     Soon *wake;
+    uint32_t dispatch_suffix; /* of the last dispatched job's id */
     bool stopping;
 };
 

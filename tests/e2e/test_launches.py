@@ -11,6 +11,13 @@ def children(agent: Agent, parent: str) -> list[Json]:
 
 
 class Launches(ClusterTest):
+    def test_the_ids_of_dispatches_go_by_an_odd_step_and_so_cannot_collide(self):
+        server = self.cluster.server()
+        submit(server, "queue", block("parameterized"), group(task("true")), kind="batch")
+        ends = [int(server.api("/v1/job/queue/dispatch", {})["DispatchedJobID"][-8:], 16) for _ in range(4)]
+        [step] = {(later - earlier) % 2**32 for earlier, later in zip(ends, ends[1:])}
+        self.assertEqual(step % 2, 1)
+
     def test_dispatch_with_payload_meta_and_token(self):
         cluster = self.cluster
         agent = cluster.single()
