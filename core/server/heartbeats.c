@@ -2,7 +2,8 @@
 #include "server/heartbeats.h"
 
 enum {
-    MOST_DOWN_PER_TICK = 500
+    MOST_DOWN_PER_TICK = 500,
+    MOST_ALLOCS_PER_TICK = 30000
 };
 
 typedef struct {
@@ -85,14 +86,17 @@ UpdateNodes *heartbeats_tick(Heartbeats *heartbeats, int64_t elapsed_ns, bool be
     heartbeats->clock_ns += MIN(elapsed_ns, 2 * HEARTBEAT_TICK) / (behind ? 10 : 1);
     AUTO_RECORD UpdateNodes *command = record_new(&update_nodes_type);
     command->action = NODES_DOWN;
-    while (command->node_ids.count < MOST_DOWN_PER_TICK) {
+    for (size_t allocs = 0; command->node_ids.count < MOST_DOWN_PER_TICK && allocs < MOST_ALLOCS_PER_TICK;) {
         AUTO_FREE Beat *beat = tree_first(&heartbeats->by_deadline);
         if (!beat || beat->deadline_ns > heartbeats->clock_ns) {
             beat = NULL;
             break;
         }
-        if (state_node(heartbeats->state, beat->node_id))
+        const NodeEntry *entry = state_node_entry(heartbeats->state, beat->node_id);
+        if (entry && entry->node) {
             vec_push(&command->node_ids, beat->node_id);
+            allocs += entry->allocs.count;
+        }
         tree_remove(&heartbeats->by_deadline, beat);
         hash_remove(&heartbeats->by_node, &beat->node_id, sizeof beat->node_id);
     }
