@@ -215,8 +215,10 @@ const Plan *broker_next_plan(Broker *broker, int64_t now_ns)
             mark->look = NULL;
     }
     broker->plan = round.plan->parts.count ? record_ref(round.plan) : NULL;
-    if (!broker->plan)
+    if (!broker->plan) {
+        broker->progress += round.looks.count > 0;
         begin_rest(broker, now_ns);
+    }
     return broker->plan;
 }
 
@@ -237,6 +239,7 @@ void broker_plan_done(Broker *broker, const Outcome *outcome, int64_t now_ns)
 {
     AUTO_RECORD Plan *plan = TAKE(broker->plan);
     broker->counts.plans++;
+    broker->progress += outcome && !outcome->refusal;
     begin_rest(broker, now_ns);
     VEC_EACH (part, &plan->parts) {
         broker->counts.placements += (int64_t)part->placements.count;
@@ -252,6 +255,16 @@ void broker_plan_done(Broker *broker, const Outcome *outcome, int64_t now_ns)
         vec_push(&broker->backoffs, (Backoff){id, now_ns + NODE_BACKOFF});
         vec_push(&broker->scheduler.avoided, id);
     }
+}
+
+bool broker_has_work(const Broker *broker)
+{
+    return broker->plan || (broker->lanes.count && !state_cluster(broker->state)->scheduler->paused);
+}
+
+int64_t broker_progress(const Broker *broker)
+{
+    return broker->progress;
 }
 
 Hold broker_hold(const Broker *broker)

@@ -21,6 +21,11 @@ const Plan *broker_next_plan(Broker *broker, int64_t now_ns);
 /* With an outcome that is NULL or a refusal, the plan may or may not have been applied. */
 void broker_plan_done(Broker *broker, const Outcome *outcome, int64_t now_ns);
 
+/* Whether a plan is out, or a job is ready for its turn. */
+bool broker_has_work(const Broker *broker);
+/* Rises with each plan that is applied, and each round of turns that needed none. */
+int64_t broker_progress(const Broker *broker);
+
 /* Starts a pass over every job, in idle moments, that does and counts whatever the index missed. */
 void broker_begin_audit(Broker *broker);
 

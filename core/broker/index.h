@@ -64,6 +64,7 @@ struct Broker {
     Scheduler scheduler;
     Plan *plan; /* the one that is out */
     BrokerStats counts;
+    int64_t progress;
 
     Tree lanes;   /* by falling priority */
     Tree retries; /* marks, by retry_ns */

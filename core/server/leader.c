@@ -7,7 +7,7 @@
 #include "model/reschedule.h"
 #include "server/parts.h"
 
-#define PLAN_DEADLINE (5 * SECOND)
+#define PROGRESS_DEADLINE (5 * SECOND)
 #define AUDIT_INTERVAL (1 * MINUTE)
 enum {
     LAUNCHES_PER_TURN = 100
@@ -28,7 +28,7 @@ static void log_faults(Leader *leader, const Outcome *outcome)
 static void plan_applied(void *context, Outcome *outcome)
 {
     Leader *leader = context;
-    leader->plan_out_ns = -1;
+    leader->plan = NULL;
     broker_plan_done(leader->broker, outcome, clock_unix_ns());
     log_faults(leader, outcome);
     /* A log that refuses writes is tried again at the next tick, and not in a tight loop. */
@@ -72,7 +72,6 @@ static void work(void *context)
     const Plan *plan = broker_next_plan(leader->broker, now_ns);
     if (plan) {
         leader->plan = plan;
-        leader->plan_out_ns = 0;
         leader_submit(leader, plan, plan_applied, leader);
     }
 
@@ -88,8 +87,9 @@ static void work(void *context)
 static void give_up(Leader *leader)
 {
     Server *server = leader->server;
-    log_error("scheduler", "a plan made at index %" PRId64 " or before has not come back in %s", server->state->index,
-              duration_format(leader->plan_out_ns).text);
+    log_error("scheduler", "at index %" PRId64 ", %s in %s", server->state->index,
+              leader->plan ? "a plan has not come back" : "no job that is ready has been dealt with",
+              duration_format(leader->stalled_ns).text);
     bool handed_over = consensus_step_down(server->consensus, 0);
     log_error("scheduler", "%s", handed_over ? "stepping down" : "restarting the scheduler");
     leader_stop(server);
@@ -101,9 +101,10 @@ static void tick(void *context)
     Leader *leader = context;
     int64_t now_ns = clock_monotonic_ns(), elapsed_ns = now_ns - leader->last_tick_ns;
     leader->last_tick_ns = now_ns;
-    if (leader->plan_out_ns >= 0)
-        leader->plan_out_ns += MIN(elapsed_ns, 2 * HEARTBEAT_TICK);
-    if (leader->plan_out_ns > PLAN_DEADLINE) {
+    bool stalled = broker_has_work(leader->broker) && broker_progress(leader->broker) == leader->progress;
+    leader->stalled_ns = stalled ? leader->stalled_ns + MIN(elapsed_ns, 2 * HEARTBEAT_TICK) : 0;
+    leader->progress = broker_progress(leader->broker);
+    if (leader->stalled_ns > PROGRESS_DEADLINE) {
         give_up(leader);
         return;
     }
@@ -162,7 +163,6 @@ void leader_start(Server *server)
     leader->next_work = alarm_new(server->loop, work, leader);
     leader->tick = alarm_new(server->loop, tick, leader);
     leader->last_tick_ns = leader->last_audit_ns = clock_monotonic_ns();
-    leader->plan_out_ns = -1;
     state_observe(server->state, &observer, leader);
     alarm_set(leader->tick, HEARTBEAT_TICK / MILLISECOND);
     soon_ask(leader->work);

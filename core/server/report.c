@@ -46,12 +46,11 @@ static void put_raft(Server *server, JsonWriter *json)
 static void put_plan(const Leader *leader, JsonWriter *json)
 {
     json_write_key(json, "PlanInFlight");
-    if (leader->plan_out_ns < 0) {
+    if (!leader->plan) {
         json_write_null(json);
         return;
     }
     json_begin_object(json);
-    json_put_float(json, "Seconds", (double)leader->plan_out_ns / SECOND);
     json_put_int(json, "ReadIndex", leader->plan->read_index);
     json_put_array(json, "Jobs");
     VEC_EACH (part, &leader->plan->parts) {
@@ -70,6 +69,7 @@ static void put_scheduler(const Leader *leader, JsonWriter *json)
 {
     BrokerStats stats = broker_stats(leader->broker);
     json_put_object(json, "Scheduler");
+    json_put_float(json, "StalledSeconds", (double)leader->stalled_ns / SECOND);
     json_put_int(json, "ReadyJobs", stats.ready_jobs);
     json_put_int(json, "WaitingJobs", stats.waiting_jobs);
     json_put_array(json, "Waiting");

@@ -375,7 +375,7 @@ Error *server_open_variable(Server *server, const Variable *variable, StringMap 
 
 const char *server_trouble(Server *server)
 {
-    if (server->leader && server->leader->plan_out_ns > STALLED_AFTER)
+    if (server->leader && server->leader->stalled_ns > STALLED_AFTER)
         return "scheduling is making no progress";
     if (consensus_disk_is_stuck(server->consensus))
         return "the disk is taking no writes";

@@ -41,16 +41,23 @@ class Stalling(ServersTest):
         self.assertRegex(leader.log.read_text(), r"has not come back in [5-9](\.\d+)?s\n.* stepping down")
         until("it is well again", lambda: leader.api("/v1/agent/health"))
 
-    def test_a_lone_server_that_loses_a_plan_restarts_its_scheduler(self):
-        server = self.cluster.add("server", SERVER_CONFIG.format(extra=""), **variant("forgetful"))
-        self.cluster.client([server])
-        (server.data_dir / "lose-plans").touch()
-        server.api("/v1/jobs", job("web", FOREVER, kind="service"))
-        until("its health fails", lambda: http_status(server, "/v1/agent/health") == 500)
-        (server.data_dir / "lose-plans").unlink()
-        running(server, "web")
-        self.assertIn("restarting the scheduler", server.log.read_text())
-        self.assertEqual(http_status(server, "/v1/agent/health"), 200)
+    def test_a_lone_server_whose_plans_are_lost_or_refused_restarts_its_scheduler(self):
+        troubles = {"lose-plans": "a plan has not come back", "refuse-plans": "no job that is ready has been dealt"}
+        servers = {name: self.cluster.add("server", SERVER_CONFIG.format(extra=""), **variant("forgetful"))
+                   for name in troubles}
+        for name, server in servers.items():
+            self.cluster.client([server])
+            (server.data_dir / name).touch()
+            server.api("/v1/jobs", job("web", FOREVER, kind="service"))
+        for name, server in servers.items():
+            until("its health fails", lambda: http_status(server, "/v1/agent/health") == 500)
+        for name, server in servers.items():
+            until("it restarts", lambda: "restarting the scheduler" in server.log.read_text())
+            self.assertIn(troubles[name], server.log.read_text())
+            (server.data_dir / name).unlink()
+        for server in servers.values():
+            running(server, "web")
+            until("it is well again", lambda: server.api("/v1/agent/health"))
 
     def test_a_dead_node_goes_down_though_the_log_refused_that_at_first(self):
         config = SERVER_CONFIG.format(extra=QUICK_HEARTBEATS + 'failover_heartbeat_ttl = "1s"')

@@ -1,6 +1,6 @@
-/* A leader that answers everyone, but never hears back of a plan. While its data folder has the file "lose-plans",
- * they do not reach the log. While it has "lose-completions", they are applied. The file "refuse-downs" has the log
- * refuse to mark nodes down, once, as it does during a handover that then fails. */
+/* A leader that answers everyone, but has trouble with its log while its data folder has one of these files.
+ * lose-plans: they do not reach the log. lose-completions: they are applied, and it never hears. refuse-plans: the log
+ * refuses them. refuse-downs: it refuses to mark nodes down, once, as it does during a handover that then fails. */
 #include <unistd.h>
 
 #include "server/parts.h"
@@ -9,19 +9,22 @@
 void __real_leader_submit(Leader *leader, const void *action, Committed *done, void *context);
 void __wrap_leader_submit(Leader *leader, const void *action, Committed *done, void *context);
 
+static bool has_file(const Leader *leader, const char *name, bool removes)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", leader->server->options.config->data_dir, name);
+    return (removes ? unlink(path) : access(path, F_OK)) == 0;
+}
+
 void __wrap_leader_submit(Leader *leader, const void *action, Committed *done, void *context)
 {
-    const char *folder = leader->server->options.config->data_dir;
-    AUTO_FREE char *plans = xasprintf("%s/lose-plans", folder), *completions = xasprintf("%s/lose-completions", folder);
     bool is_plan = record_type(action) == &plan_type;
-    AUTO_FREE char *downs = xasprintf("%s/refuse-downs", folder);
-    if (record_type(action) == &update_nodes_type && unlink(downs) == 0) {
+    if ((is_plan && has_file(leader, "refuse-plans", false)) ||
+        (record_type(action) == &update_nodes_type && has_file(leader, "refuse-downs", true))) {
         AUTO_OUTCOME Outcome outcome = {.refusal = error_not_leading()};
-        if (done)
-            done(context, &outcome);
-        return;
+        done(context, &outcome);
+    } else if (!is_plan || !has_file(leader, "lose-plans", false)) {
+        __real_leader_submit(leader, action, is_plan && has_file(leader, "lose-completions", false) ? NULL : done,
+                             context);
     }
-    if (!is_plan || access(plans, F_OK) != 0)
-        __real_leader_submit(leader, action, is_plan && access(completions, F_OK) == 0 ? NULL : done, context);
 }
 /* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
