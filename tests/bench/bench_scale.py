@@ -79,13 +79,15 @@ def slowest_turn(server: Agent) -> str:
 
 
 @contextlib.contextmanager
-def probing(server: Agent, during: str) -> Iterator[None]:
-    """Meanwhile submits small jobs, and times each until it is placed."""
+def probing(server: Agent, during: str, load: int = 0) -> Iterator[None]:
+    """Meanwhile submits small jobs, and times each until it is placed. Just before each comes one of `load` tasks."""
     delays: list[float] = []
     done = threading.Event()
 
     def probe() -> None:
         while not delays or not done.wait(0.1):
+            if load:
+                server.api("/v1/jobs", job(f"load{len(delays)}", "true", load))
             name, began = f"probe{time.time_ns()}", now()
             index = server.api("/v1/jobs", job(name, "true"))["Index"]
             while not server.api(f"/v1/job/{name}/allocations?index={index}"):
@@ -134,7 +136,7 @@ def add_second_server(cluster: Cluster, first: Agent) -> None:
         return first.api("/v1/agent/debug")["Raft"]["Term"]
 
     before, began = term(), now()
-    with probing(first, "while a second server joins"):
+    with probing(first, "while a second server joins", load=100):
         second = cluster.add("server", f'server {{\nenabled = true\nretry_join = ["{HOST}:{first.ports[2]}"]\n}}')
         until("it has the state", lambda: second.api("/v1/jobs?stale&prefix=bulk&per_page=1"), 300, 0.5)
         caught_up = now() - began

@@ -236,6 +236,21 @@ class Changing(ServersTest):
         one.cli("server", "force-leave", f"{other.name}.global")
         await_voters([leader, one])
 
+    def test_five_servers_go_on_without_two_and_the_dead_can_be_removed(self):
+        servers = []
+        for _ in range(5):
+            servers.append(self.add(servers, expect=5))
+        await_voters(servers)
+        leader = leader_of(servers)
+        gone, *left = [each for each in servers if each is not leader]
+        leader.kill()
+        gone.kill()
+        store(leader_of(left), "afterwards")
+        until("both are seen to be dead", lambda: left[0].cli("server", "members").count("failed") == 2)
+        left[0].cli("operator", "raft", "remove-peer", "-peer-address", gone.rpc_address)
+        until("it has gone", lambda: len(left[1].api("/v1/status/peers")) == 4)
+        self.assertNotIn(gone.rpc_address, left[1].api("/v1/status/peers"))
+
     def test_a_dead_server_goes_once_it_is_replaced(self):
         leader, one, other = self.three()
         one.cli("operator", "autopilot", "set-config", "-max-trailing-logs", "100")
