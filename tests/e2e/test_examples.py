@@ -122,3 +122,29 @@ class Examples(ClusterTest):
         until("both are scraped", lambda: query("orders_total") == expected, step=0.2)
         until("the agent is scraped", lambda: query('sum(nomad_nomad_job_summary_running{exported_job="shop"})')
               == {None: "2"}, step=0.2)
+
+    def test_nomad_sd_configs_finds_and_labels_each_instance_and_drops_one_that_stops(self):
+        """VictoriaMetrics reads Prometheus's configuration, and Debian builds it with this part."""
+        scraper, agent = program("victoria-metrics"), self.cluster.single()
+        config = self.cluster.write("scrape.yml", json.dumps({"scrape_configs": [{
+            "job_name": "found", "scrape_interval": "1s", "nomad_sd_configs": [{"server": agent.url}],
+            "relabel_configs": [{"source_labels": ["__meta_nomad_tags"], "regex": ".*,metrics,.*", "action": "keep"},
+                                {"source_labels": ["__meta_nomad_service"], "target_label": "service"}]}]}))
+        submit(agent, "watch", group(HTTP_PORT, service("watch"), task(
+            f"exec {scraper} -promscrape.config={config} -promscrape.nomadSDCheckInterval=1s "
+            "-storageDataPath=local/data -httpListenAddr=$NOMAD_ADDR_http")))
+        [watch] = until("it is registered", lambda: agent.api("/v1/service/watch"))
+        submit(agent, "shop", group(HTTP_PORT, service("shop", 'tags = ["metrics"]'),
+                                    task(command(self.cluster.dir, "'orders_total 7'")), count=2))
+
+        def scraped():
+            found = json.loads(fetch(f"http://{watch['Address']}:{watch['Port']}/api/v1/targets"))["data"]
+            return {each["labels"]["instance"]: (each["labels"]["service"], each["lastSamplesScraped"])
+                    for each in found["activeTargets"]}
+
+        for count in (2, 1):
+            agent.cli("job", "scale", "-detach", "shop", str(count))
+            running(agent, "shop", count)
+            until("they are registered", lambda: len(agent.api("/v1/service/shop")) == count)
+            expected = {f"{each['Address']}:{each['Port']}": ("shop", 1) for each in agent.api("/v1/service/shop")}
+            until(f"{count} are scraped", lambda: scraped() == expected, step=0.2)
