@@ -231,21 +231,3 @@ void ints_remove(Ints *numbers, int64_t number)
     if (ints_contain(numbers, number))
         vec_remove(numbers, first_not_below(numbers, number));
 }
-
-Error *number_ranges_parse(const char *text, int64_t highest, Ints *numbers)
-{
-    AUTO_STRINGS Strings ranges = strings_split(text, ',');
-    VEC_EACH (range, &ranges) {
-        AUTO_STRINGS Strings ends = strings_split(range, '-');
-        if (ends.count != (strchr(range, '-') ? 2U : 1U))
-            return error_new(ERROR_INVALID, "\"%s\" is neither a number nor a range such as 10-20", range);
-        int64_t first, last;
-        TRY(int_parse(ends.items[0], &first));
-        TRY(int_parse(vec_last(&ends), &last));
-        TRY_WRAP(check_range("its end", last, first, highest), "\"%s\"", range);
-        for (; first <= last; first++)
-            if (!ints_contain(numbers, first))
-                ints_insert(numbers, first);
-    }
-    return NULL;
-}

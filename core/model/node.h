@@ -146,8 +146,6 @@ static inline bool node_takes_work(const Node *node)
  * written into `room`. */
 const char *node_fact(const Node *node, const char *name, IdText *room);
 
-/* Adds the numbers of a text such as "22,80,8000-8010", each from 0 to `highest`, keeping the list ascending. */
-MUST_USE Error *number_ranges_parse(const char *text, int64_t highest, Ints *numbers);
 /* For ascending lists. */
 bool ints_contain(const Ints *numbers, int64_t number);
 void ints_insert(Ints *numbers, int64_t number);
