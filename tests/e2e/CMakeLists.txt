@@ -14,4 +14,8 @@ foreach(source IN LISTS tests)
   if(name MATCHES "${longest}")
     set_tests_properties(${name} PROPERTIES COST 100)
   endif()
+  # An agent under emulation has the deadlines of any other, so it gets most of a core to itself.
+  if(name MATCHES "kvm|cgroup2")
+    set_tests_properties(${name} PROPERTIES PROCESSORS 3)
+  endif()
 endforeach()

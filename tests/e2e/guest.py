@@ -14,10 +14,11 @@ BUSYBOX = "/bin/busybox"
 # A boot sector that writes "VM" to the serial port and halts, deaf to the power button.
 HALT = (bytes.fromhex("baf803 b056 ee b04d ee b00a ee f4 ebfd").ljust(510, b"\0") + b"\x55\xaa").ljust(1 << 20, b"\0")
 
-# An initramfs cannot be left with pivot_root, so the guest first moves to a bind mount of it.
+# An initramfs cannot be left with pivot_root, so the guest first moves to a tmpfs.
 INIT = """
-chmod 755 / && mkdir /new && mount --bind / /new && cd /new && mount --move . /
-exec chroot . /bin/sh /scenario
+mkdir /new && mount -t tmpfs -o mode=755 root /new
+for each in /*; do [ $each = /new ] || cp -a $each /new/; done
+exec switch_root /new /bin/sh /scenario
 """
 
 PROLOGUE = """
@@ -26,11 +27,8 @@ mkdir -p /proc /sys /dev /tmp
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
 ip link set lo up
 exec < /dev/null
-# Under emulation, busybox starts much sooner than orch's own command line.
-api() { wget -q -O - "http://127.0.0.1:4646/v1/$1"; }
-start() { orch agent -config /agent.hcl & agent=$!; until api nodes | grep -q '"ready"'; do sleep 0.5; done; }
-has() { api job/$1/allocations | grep -q '"ClientStatus":"'$2; }
-await() { until has $1 $2; do sleep 0.5; done; }
+start() { orch agent -config /agent.hcl & agent=$!; until orch node status | grep -q ready; do sleep 0.2; done; }
+await() { until orch job allocs $1 | grep -q $2; do sleep 0.2; done; }
 """
 
 AGENT = """
@@ -89,7 +87,7 @@ def add_programs(root: Path, plugins: Sequence[str], others: Sequence[str]) -> N
 
 def run_agent_in_guest(root: Path, scenario: str, plugins: Sequence[str], files: dict[str, bytes],
                        host_files: Sequence[str] = (), options: Sequence[str] = ()) -> dict[str, str]:
-    """Boots a guest that has orch, and runs a script there, which may call the functions of PROLOGUE. Returns the
+    """Boots a guest that has orch, and runs a script there, which may call `start` and `await JOB STATUS`. Returns the
     lines that it printed as "NAME= VALUE"."""
     kernel = guest_kernel()
     add_programs(root, plugins, host_files)
@@ -98,12 +96,10 @@ def run_agent_in_guest(root: Path, scenario: str, plugins: Sequence[str], files:
            "etc/passwd": "nobody:x:65534:65534::/:\n"}
     for name, content in {**{name: text.encode() for name, text in own.items()}, **files}.items():
         (root / name).write_bytes(content)
-    # Emulation is quicker if code stays where it was first translated.
-    boot = "console=ttyS0 quiet panic=-1 norandmaps mitigations=off"
     try:
         said = subprocess.run(
             ["qemu-system-x86_64", "-m", "1024", "-nographic", "-no-reboot", "-nic", "none", "-kernel", kernel,
-             "-initrd", pack_initramfs(root, INIT), "-append", boot, *options],
+             "-initrd", pack_initramfs(root, INIT), "-append", "console=ttyS0 quiet panic=-1", *options],
             stdin=subprocess.DEVNULL, capture_output=True, timeout=400).stdout.decode(errors="replace")
     except subprocess.TimeoutExpired as late:
         raise AssertionError((late.stdout or b"").decode(errors="replace")[-4000:]) from None

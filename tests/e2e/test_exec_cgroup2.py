@@ -24,7 +24,7 @@ until orch alloc exec $web true; do sleep 0.2; done
 run=/sys/fs/cgroup$(orch alloc exec $web cut -d: -f3 /proc/self/cgroup)
 echo "run= $run"
 echo limits= $(cat $run/memory.max $run/cpu.weight $run/pids.max)
-echo "usage= $(api client/allocation/$web/stats)"
+echo "usage= $(wget -q -O - http://127.0.0.1:4646/v1/client/allocation/$web/stats)"
 orch job stop -detach web; await web complete
 while [ -e $run ]; do sleep 0.2; done
 echo left= $(cd $service; ls -d orch-*)

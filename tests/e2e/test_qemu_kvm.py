@@ -14,7 +14,7 @@ for module in {" ".join(MODULES)}; do insmod /$module.ko; done
 echo 'plugin "qemu" {{ config {{ image_paths = ["/"] }} }}' >> /agent.hcl
 start
 orch job run -detach /vm.hcl
-until grep -qs VM /tmp/data/alloc/*/alloc/logs/t.stdout.0 || has vm failed; do sleep 0.5; done
+until orch alloc logs -job vm | grep -q VM || orch job allocs vm | grep -q failed; do sleep 0.5; done
 echo console= $(orch alloc logs -job vm) $(orch alloc logs -stderr -job vm)
 echo machines= $(ls -l /proc/[0-9]*/fd | grep -c kvm-vm)
 """
