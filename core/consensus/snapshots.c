@@ -59,7 +59,15 @@ struct Snapshots {
     unsigned trailing;
     struct raft_io_snapshot_put put, *asked;
     raft_io_snapshot_put_cb answer;
+
+    raft_term loaded_term; /* of the snapshot that was last read, to be sent */
 };
+
+typedef struct {
+    struct raft_io_snapshot_get get, *asked;
+    raft_io_snapshot_get_cb answer;
+    Snapshots *snapshots;
+} Loading;
 
 static Snapshots *snapshots_of_io(struct raft_io *io)
 {
@@ -276,6 +284,36 @@ static void receive(struct raft_io *io, struct raft_message *message)
     snapshots->receive(io, message);
 }
 
+static void loaded(struct raft_io_snapshot_get *get, struct raft_snapshot *snapshot, int status)
+{
+    AUTO_FREE Loading *loading = CONTAINER_OF(get, Loading, get);
+    if (!status)
+        loading->snapshots->loaded_term = snapshot->term;
+    loading->answer(loading->asked, snapshot, status);
+}
+
+static int get_snapshot(struct raft_io *io, struct raft_io_snapshot_get *request, raft_io_snapshot_get_cb answer)
+{
+    Loading *loading = NEW(Loading);
+    *loading = (Loading){.asked = request, answer, snapshots_of_io(io)};
+    int status = loading->snapshots->backend.snapshot_get(io, &loading->get, loaded);
+    if (status)
+        free(loading);
+    return status;
+}
+
+/* libraft 0.22.1 sends a snapshot as soon as it has read it. If that is newer than the one that it meant, it sends the
+ * new index with the old term, and the follower then aborts at every start. */
+static int send_message(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
+                        raft_io_send_cb sent)
+{
+    const Snapshots *snapshots = snapshots_of_io(io);
+    struct raft_message mended = *message;
+    if (message->type == RAFT_INSTALL_SNAPSHOT)
+        mended.install_snapshot.last_term = snapshots->loaded_term;
+    return snapshots->backend.send(io, request, &mended, sent);
+}
+
 static int start_io(struct raft_io *io, unsigned tick_ms, raft_io_tick_cb tick, raft_io_recv_cb on_message)
 {
     Snapshots *snapshots = snapshots_of_io(io);
@@ -313,6 +351,8 @@ Snapshots *snapshots_new(Consensus *consensus, int64_t threshold, int64_t traili
     snapshots->backend = consensus->io;
     consensus->io.start = start_io;
     consensus->io.snapshot_put = put_snapshot;
+    consensus->io.snapshot_get = get_snapshot;
+    consensus->io.send = send_message;
     consensus->fsm.snapshot = pin;
     consensus->fsm.snapshot_finalize = finalize;
     consensus->fsm.restore = restore;

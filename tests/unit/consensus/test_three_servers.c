@@ -177,19 +177,30 @@ static int count_and_send(struct raft_io *io, struct raft_io_send *request, cons
     return send_message(io, request, message, sent);
 }
 
-static void a_snapshot_sent_during_a_local_one_is_installed_later(void **state)
+static void raise_sum_until_both_have_taken(Member *const others[2], uint64_t snapshots)
 {
-    (void)state;
+    while (MIN(consensus_status(others[0]->log).snapshots_taken, consensus_status(others[1]->log).snapshots_taken) <
+           snapshots)
+        raise_sum_to(leader()->sum + 1);
+}
+
+/* Stops a follower, and goes on until what it lacks has left the logs of both others. */
+static Member *leave_one_behind(Member *others[2])
+{
     raise_sum_to(5);
     RUN_UNTIL(all_have(5));
     Member *late = &members[(leader() - members + 1) % 3];
     stop(late);
-    Member *others[] = {&members[(late - members + 1) % 3], &members[(late - members + 2) % 3]};
-    /* With this many, the first entries have left both logs. */
-    for (int64_t sum = 6;
-         MIN(consensus_status(others[0]->log).snapshots_taken, consensus_status(others[1]->log).snapshots_taken) < 3;
-         sum++)
-        raise_sum_to(sum);
+    others[0] = &members[(late - members + 1) % 3];
+    others[1] = &members[(late - members + 2) % 3];
+    raise_sum_until_both_have_taken(others, 3);
+    return late;
+}
+
+static void a_snapshot_sent_during_a_local_one_is_installed_later(void **state)
+{
+    (void)state;
+    Member *others[2], *late = leave_one_behind(others);
     stop(others[0]);
     stop(others[1]);
 
@@ -208,6 +219,41 @@ static void a_snapshot_sent_during_a_local_one_is_installed_later(void **state)
     int64_t sum = leader()->sum;
     RUN_UNTIL(all_have(sum));
     assert_true(sum > 90 && late->restores > 0);
+}
+
+typedef struct {
+    struct raft_io *io;
+    struct raft_io_snapshot_get *request;
+    raft_io_snapshot_get_cb loaded;
+} Load;
+static VEC(Load) held_loads;
+
+static int hold_load(struct raft_io *io, struct raft_io_snapshot_get *request, raft_io_snapshot_get_cb loaded)
+{
+    vec_push(&held_loads, (Load){io, request, loaded});
+    return 0;
+}
+
+static void a_snapshot_that_is_overtaken_by_one_of_a_later_term_is_sent_with_that_term(void **state)
+{
+    (void)state;
+    Member *others[2], *late = leave_one_behind(others), *former = leader();
+    assert_true(consensus_step_down(former->log, consensus_id(others[others[0] == former]->log)));
+    RUN_UNTIL(!former->leading);
+    __auto_type load = former->log->io.snapshot_get;
+    others[0]->log->io.snapshot_get = others[1]->log->io.snapshot_get = hold_load;
+    start(late, 1000);
+    RUN_UNTIL(held_loads.count);
+    raise_sum_until_both_have_taken(others, 5);
+
+    others[0]->log->io.snapshot_get = others[1]->log->io.snapshot_get = load;
+    VEC_EACH (held, &held_loads)
+        assert_int_equal(load(held.io, held.request, held.loaded), 0);
+    vec_free(&held_loads);
+    RUN_UNTIL(late->restores);
+    int64_t sum = leader()->sum + 1;
+    raise_sum_to(sum);
+    RUN_UNTIL(all_have(sum));
 }
 
 static void io_closed(struct raft_io *io)
@@ -275,6 +321,7 @@ int main(void)
         TEST(writes_reach_all_and_leadership_can_be_handed_over),
         TEST(readers_share_barriers_and_are_refused_without_a_quorum),
         TEST(a_snapshot_sent_during_a_local_one_is_installed_later),
+        TEST(a_snapshot_that_is_overtaken_by_one_of_a_later_term_is_sent_with_that_term),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
