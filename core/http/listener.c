@@ -1,4 +1,4 @@
-/* Drives libmicrohttpd from the loop. A connection whose handler has nothing to send is suspended.
+/* Drives libmicrohttpd from the loop.
  *
  * libmicrohttpd does not see a client leave a suspended connection, nor one that leaves right behind a part of a
  * request. A second epoll set watches for both. */
@@ -6,23 +6,14 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <microhttpd.h>
 #include <strings.h>
-#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/alarm.h"
-#include "base/list.h"
-#include "base/net.h"
-#include "base/shredder.h"
-#include "base/tally.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "http/carrier.h"
-#include "http/door.h"
-#include "http/intake.h"
-#include "http/websocket.h"
+#include "http/serving.h"
 #include "tls/tls.h"
 
 #define TOO_SLOW_ANSWER                                                                                                \
@@ -39,60 +30,6 @@ enum {
     SWEEP_MS = 1000,
     /* A connection that neither reads nor writes for this long is closed, unless it is we who keep it waiting. */
     IDLE_TIMEOUT_S = 300,
-    STREAM_BLOCK_BYTES = 16 << 10,
-};
-
-struct HttpListener {
-    uv_loop_t *loop;
-    ExchangeHandler *handler;
-    void *context;
-    int port;
-    const char *large_path;
-    bool (*trusts)(void *context, const Exchange *exchange);
-    int64_t most_in_all, most_per_address, request_timeout_ms, connections;
-    Tally addresses;
-    List awaited; /* the peers that owe a request, or the rest of one */
-    Alarm *sweep;
-    Intake intake;
-    Door *door;
-    struct MHD_Daemon *daemon;
-    uv_poll_t *activity, *hangups;
-    int hangups_fd;
-    Soon *again;
-    Alarm *timeout;
-    List suspended;
-    List websockets;
-    bool stopping;
-};
-
-typedef enum {
-    READING_HEAD,
-    READING_BODY,
-    DISPATCHED
-} Stage;
-
-typedef struct Request Request;
-
-typedef struct {
-    int fd;
-    Request *request; /* NULL between requests */
-    IpText address;
-    Link awaited;
-    uint64_t due_ms; /* by the loop's clock */
-    bool left, one_too_many, too_slow;
-} Peer;
-
-/* One request on a connection. */
-struct Request {
-    HttpListener *listener;
-    Peer *peer;
-    struct MHD_Connection *connection;
-    Link suspension;
-    Stage stage;
-    Exchange *exchange; /* NULL once the client has left, or a websocket has it */
-    size_t body_limit;
-    IntakeShare share;
-    bool too_large, crowded_out;
 };
 
 static void run(void *context)
@@ -113,12 +50,6 @@ static void on_activity(uv_poll_t *poll, int status, int events)
     (void)status;
     (void)events;
     run(poll->data);
-}
-
-static void watch_peer(HttpListener *listener, Peer *peer, int operation)
-{
-    struct epoll_event event = {.events = EPOLLRDHUP | EPOLLONESHOT, .data.ptr = peer};
-    epoll_ctl(listener->hangups_fd, operation, peer->fd, &event);
 }
 
 static void await_peer(HttpListener *listener, Peer *peer, int64_t patience_ms)
@@ -202,40 +133,13 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     await_peer(listener, peer, listener->request_timeout_ms);
 }
 
-static void suspend(Request *request)
-{
-    HttpListener *listener = request->listener;
-    if (request->suspension.list)
-        return;
-    MHD_suspend_connection(request->connection);
-    list_append(&listener->suspended, &request->suspension);
-    if (request->peer->left)
-        watch_peer(listener, request->peer, EPOLL_CTL_MOD);
-}
-
-static void resume(void *context)
-{
-    Request *request = context;
-    if (!request->suspension.list)
-        return;
-    link_remove(&request->suspension);
-    MHD_resume_connection(request->connection);
-    soon_ask(request->listener->again);
-}
-
-static void hang_up(Request *request)
-{
-    resume(request);
-    exchange_detach(TAKE(request->exchange));
-}
-
 static void peer_left(HttpListener *listener, Peer *peer)
 {
     Request *request = peer->request;
     int unread = 0;
     peer->left = true;
     if (request && request->suspension.list)
-        hang_up(request);
+        reply_hang_up(request);
     else if (!(request && request->stage == DISPATCHED) && !ioctl(peer->fd, FIONREAD, &unread) && unread)
         watch_peer(listener, peer, EPOLL_CTL_MOD);
     else
@@ -251,102 +155,6 @@ static void on_hangups(uv_poll_t *poll, int status, int events)
     int count = epoll_wait(listener->hangups_fd, found, COUNT_OF(found), 0);
     for (int at = 0; at < count; at++)
         peer_left(listener, found[at].data.ptr);
-}
-
-/* Has the stream's last write fail. Told of an error here instead, libmicrohttpd would keep the socket of a connection
- * that was suspended until all older ones had gone. */
-static ssize_t break_stream(const Request *request)
-{
-    shutdown(request->peer->fd, SHUT_RDWR);
-    return MHD_CONTENT_READER_END_OF_STREAM;
-}
-
-static ssize_t read_stream(void *context, uint64_t position, char *out, size_t room)
-{
-    (void)position;
-    Request *request = context;
-    Exchange *exchange = request->exchange;
-    if (!exchange || request->listener->stopping)
-        return break_stream(request);
-    size_t size;
-    const char *data = exchange_output(exchange, &size);
-    if (!size && exchange->ended)
-        return exchange->aborted ? break_stream(request) : MHD_CONTENT_READER_END_OF_STREAM;
-    if (!size) {
-        suspend(request);
-        return 0;
-    }
-    size = MIN(size, room);
-    memcpy(out, data, size);
-    exchange_consume(exchange, size);
-    return (ssize_t)size;
-}
-
-typedef struct {
-    HttpListener *listener;
-    struct MHD_UpgradeResponseHandle *handle;
-    WebSocket *websocket;
-    Link link;
-} Upgraded;
-
-static void websocket_ended(void *context)
-{
-    AUTO_FREE Upgraded *upgraded = context;
-    link_remove(&upgraded->link);
-    MHD_upgrade_action(upgraded->handle, MHD_UPGRADE_ACTION_CLOSE);
-    soon_ask(upgraded->listener->again);
-}
-
-static void on_upgrade(void *context, struct MHD_Connection *connection, void *state, const char *early,
-                       size_t early_size, MHD_socket fd, struct MHD_UpgradeResponseHandle *handle)
-{
-    (void)context;
-    (void)connection;
-    Request *request = state;
-    HttpListener *listener = request->listener;
-    if (!request->exchange || listener->stopping) {
-        MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
-        return;
-    }
-    Upgraded *upgraded = NEW(Upgraded);
-    *upgraded = (Upgraded){.listener = listener, .handle = handle};
-    list_append(&listener->websockets, &upgraded->link);
-    upgraded->websocket =
-        websocket_serve(listener->loop, fd, early, early_size, TAKE(request->exchange), websocket_ended, upgraded);
-}
-
-static struct MHD_Response *make_response(Request *request)
-{
-    Exchange *exchange = request->exchange;
-    if (exchange->answer == ANSWER_STREAM)
-        return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES, read_stream, request, NULL);
-    if (exchange->answer == ANSWER_CHANNEL) {
-        fields_add(&exchange->answer_headers, "Upgrade", "websocket");
-        AUTO_FREE char *accept = websocket_accept_key(exchange_header(exchange, "Sec-WebSocket-Key"));
-        fields_add(&exchange->answer_headers, "Sec-WebSocket-Accept", accept);
-        return MHD_create_response_for_upgrade(on_upgrade, NULL);
-    }
-    size_t size = exchange->output.size;
-    return MHD_create_response_from_buffer_with_free_callback(size, buf_take(&exchange->output), block_shred);
-}
-
-static enum MHD_Result respond(Request *request)
-{
-    Exchange *exchange = request->exchange;
-    if (!exchange || (exchange->aborted && exchange->answer == ANSWER_NONE))
-        return MHD_NO;
-    if (exchange->answer == ANSWER_NONE) {
-        suspend(request);
-        return MHD_YES;
-    }
-    struct MHD_Response *response = make_response(request);
-    if (!response)
-        out_of_memory();
-    VEC_EACH (header, &exchange->answer_headers)
-        MHD_add_response_header(response, header.key, header.value);
-    enum MHD_Result result = MHD_queue_response(request->connection, (unsigned)exchange->status, response);
-    MHD_destroy_response(response);
-    return result;
 }
 
 static enum MHD_Result copy_header(void *context, enum MHD_ValueKind kind, const char *name, const char *value)
@@ -450,7 +258,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     }
     if (request->stage == READING_BODY)
         dispatch(request);
-    return respond(request);
+    return reply_begin(request);
 }
 
 static void *on_target(void *context, const char *target, struct MHD_Connection *connection)
@@ -462,7 +270,7 @@ static void *on_target(void *context, const char *target, struct MHD_Connection 
     request->peer->request = request;
     request->share.address = request->peer->address.text;
     await_peer(context, request->peer, request->listener->request_timeout_ms);
-    request->exchange = exchange_new(resume, request);
+    request->exchange = exchange_new(reply_resume, request);
     request->exchange->target = xstrdup(text_or_empty(target));
     return request;
 }
@@ -576,11 +384,7 @@ void http_listener_stop(HttpListener *listener)
         return;
     listener->stopping = true;
     door_close(listener->door);
-    while (listener->websockets.first)
-        websocket_close(CONTAINER_OF(listener->websockets.first, Upgraded, link)->websocket);
-    /* libmicrohttpd cannot stop with a connection suspended. */
-    while (listener->suspended.first)
-        hang_up(CONTAINER_OF(listener->suspended.first, Request, suspension));
+    replies_abandon(listener);
     MHD_run(listener->daemon);
     handle_free(listener->activity);
     handle_free(listener->hangups);
