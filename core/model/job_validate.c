@@ -8,6 +8,7 @@ enum {
     MOST_PROBLEMS = 200, /* of each kind */
     /* Parts of a job are looked for one by one, on the loop, so a far larger job would stall a server. */
     MOST_ENTRIES = 10000,
+    MOST_GROUPS = 2000,
     MOST_RULES_OF_GROUP = 2000,
     MOST_PLACEMENT_RULES = 100000,
 };
@@ -174,9 +175,10 @@ static bool check_length(Checker *checker, const void *member, FieldKind kind)
                    : kind == FIELD_STRINGS                 ? ((const Strings *)member)->count
                    : kind == FIELD_STRING_MAP              ? ((const StringMap *)member)->count
                                                            : 0;
-    if (count > MOST_ENTRIES)
-        refuse(checker, member, "has %zu entries, and the limit is %d", count, MOST_ENTRIES);
-    return count <= MOST_ENTRIES;
+    size_t most = member == &checker->job->groups ? MOST_GROUPS : MOST_ENTRIES;
+    if (count > most)
+        refuse(checker, member, "has %zu entries, and the limit is %zu", count, most);
+    return count <= most;
 }
 
 /* Each group is placed by its own rules, its tasks' and the job's. */

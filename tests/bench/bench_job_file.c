@@ -71,16 +71,16 @@ static double median_ms(const Buf *text, const JobLimits *limits)
 int main(void)
 {
     printf("Reading a job file (processor time, median of %d)\n", ROUNDS);
-    for (size_t megabytes = 1; megabytes <= 4; megabytes *= 2) {
+    for (size_t kilobytes = 250; kilobytes <= 1000; kilobytes *= 2) {
         AUTO_BUF Buf text = {0};
         buf_add_text(
             &text,
             "variables {\n  count = 2\n  zones = [\"a\", \"b\"]\n}\nlocals {\n  version = \"1.2\"\n}\njob \"big\" {\n");
         size_t groups = 0;
-        while (text.size < megabytes * 1000000)
+        while (text.size < kilobytes * 1000)
             buf_printf(&text, group_text, groups++);
         buf_add_text(&text, "}\n");
-        printf("  %zu MB, %4zu groups: %6.1f ms, and %6.1f ms with validation\n", megabytes, groups,
+        printf("  %4zu kB, %4zu groups: %6.1f ms, and %6.1f ms with validation\n", kilobytes, groups,
                median_ms(&text, NULL), median_ms(&text, &job_default_limits));
     }
     return 0;

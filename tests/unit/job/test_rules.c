@@ -137,8 +137,8 @@ static void a_job_of_too_many_parts_is_refused(void **state)
     assert_fails_with(job_validate(job, &job_default_limits, NULL), "\"env\" has 10001 entries");
     repeat_last(&job->groups, 51);
     assert_fails_with(job_validate(job, &job_default_limits, NULL), "100000 to all groups");
-    repeat_last(&job->groups, 10001);
-    assert_fails_with(job_validate(job, &job_default_limits, NULL), "\"group\" has 10001 entries");
+    repeat_last(&job->groups, 2001);
+    assert_fails_with(job_validate(job, &job_default_limits, NULL), "\"group\" has 2001 entries");
 }
 
 static void only_what_was_written_and_has_no_effect_is_warned_of(void **state)
