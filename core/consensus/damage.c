@@ -59,6 +59,12 @@ static size_t without_zeros(const Buf *file)
     return written;
 }
 
+/* libraft takes two words of zeros for the end of the batches, and less for a failure to read. */
+static bool end_batches_at(int fd, size_t size)
+{
+    return ftruncate(fd, (off_t)size) == 0 && ftruncate(fd, (off_t)(size + 2 * (size_t)WORD)) == 0;
+}
+
 /* Most of an open segment is room that was never written, which takes longer to read than the rest of a start. If the
  * file system knows where that begins, and all before it is sound, this cuts it off. */
 static bool trim_open_segment(const char *path)
@@ -72,8 +78,7 @@ static bool trim_open_segment(const char *path)
         return false;
     buf_resize(&file, (size_t)hole);
     size_t written = without_zeros(&file), sound = sound_size(&file, written);
-    /* libraft takes two words of zeros for the end of the batches, and one alone for a failure to read. */
-    return sound >= written && ftruncate(fd, (off_t)(sound + 2 * (size_t)WORD)) == 0;
+    return sound >= written && end_batches_at(fd, sound);
 }
 
 static Error *check_open_segment(const char *path)
@@ -88,7 +93,8 @@ static Error *check_open_segment(const char *path)
             return error_new(ERROR_INVALID, "%s is damaged at byte %zu, and later writes follow", path, sound);
     if (sound < written)
         log_warn("raft", "%s ends in a write that was not finished, at byte %zu; it is dropped", path, sound);
-    return NULL;
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    return fd >= 0 && end_batches_at(fd, sound) ? NULL : error_system(errno, "cannot trim %s", path);
 }
 
 /* Its ".meta" is four words and the set of servers: a format, a checksum of what follows it, an index and a size. */

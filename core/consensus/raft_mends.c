@@ -1,4 +1,4 @@
-/* Stand-ins for slow parts of libraft. The linker puts those named __wrap_ in place. */
+/* Stand-ins for slow and faulty parts of libraft. The linker puts those named __wrap_ in place. */
 #include <endian.h>
 #include <linux/aio_abi.h>
 #include <pthread.h>
@@ -10,6 +10,21 @@
 int __real_UvOsIoDestroy(aio_context_t context);
 int __wrap_UvOsIoDestroy(aio_context_t context);
 unsigned __wrap_byteCrc32(const void *data, size_t size, unsigned start);
+typedef int LoadSegments(void *io, raft_index start, void *segments, size_t count, struct raft_entry **entries,
+                         size_t *entry_count);
+LoadSegments __real_uvSegmentLoadAll, __wrap_uvSegmentLoadAll;
+
+/* When it fails, it frees what it had loaded, and so does its caller. */
+int __wrap_uvSegmentLoadAll(void *io, raft_index start, void *segments, size_t count, struct raft_entry **entries,
+                            size_t *entry_count)
+{
+    int status = __real_uvSegmentLoadAll(io, start, segments, count, entries, entry_count);
+    if (status) {
+        *entries = NULL;
+        *entry_count = 0;
+    }
+    return status;
+}
 
 static void *destroy_context(void *context)
 {

@@ -401,6 +401,33 @@ static void a_kill_may_leave_a_segment_that_ends_anywhere_in_a_block(void **stat
     }
 }
 
+static void a_torn_write_is_dropped_also_where_it_ends_the_file(void **state)
+{
+    (void)state;
+    free(write_segment(8));
+    AUTO_FREE char *open_path = xasprintf("%s/open-1", machine.folder);
+    for (size_t torn = 4; torn <= 28; torn += 8) {
+        AUTO_FREE char *path = write_segment(8);
+        AUTO_BUF Buf whole = {0}, file = {0};
+        assert_succeeds(file_read(path, 1 << 24, &whole));
+        buf_add(&file, whole.data, whole.size);
+        buf_add(&file, whole.data + 8, torn);
+        assert_succeeds(file_replace(open_path, file.data, file.size, 0600, WRITE_ATOMIC));
+        assert_succeeds(path_remove(path));
+        assert_restart_gives_the_same_state();
+    }
+}
+
+static void a_damaged_segment_is_named_also_after_sound_ones(void **state)
+{
+    (void)state;
+    free(write_segment(8));
+    AUTO_FREE char *second = write_segment(8);
+    const char *name = strrchr(second, '/') + 1;
+    damage(name, false);
+    assert_fails_with(try_start(0), name);
+}
+
 static void a_newer_format_is_refused_by_name(void **state)
 {
     (void)state;
@@ -457,6 +484,8 @@ int main(void)
         TEST(a_large_command_is_applied_whole_or_not_at_all),
         TEST(a_large_state_is_written_again_in_the_lull_after_a_burst),
         TEST(a_kill_may_leave_a_segment_that_ends_anywhere_in_a_block),
+        TEST(a_torn_write_is_dropped_also_where_it_ends_the_file),
+        TEST(a_damaged_segment_is_named_also_after_sound_ones),
         TEST(a_newer_format_is_refused_by_name),
         TEST(the_quicker_checksum_is_librafts_own),
     };
