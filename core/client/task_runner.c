@@ -96,7 +96,6 @@ static void on_poll(void *context)
     wake(runner, false);
 }
 
-/* The engine may be restarting, so the task is left as it is until the driver can tell. */
 /* A driver's error may quote the task's configuration, which may be made from variables. The log must have none. */
 static const char *for_log(const TaskRunner *runner, const char *message)
 {
@@ -106,6 +105,7 @@ static const char *for_log(const TaskRunner *runner, const char *message)
     return message;
 }
 
+/* The engine may be restarting, so the task is left as it is until the driver can tell. */
 static void note_trouble(TaskRunner *runner, const TaskCall *call, const Error *error)
 {
     TaskProgress *progress = runner->progress;
