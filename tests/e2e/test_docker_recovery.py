@@ -1,5 +1,6 @@
 """The docker driver on a real engine, when the agent, the engine or a helper goes away."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -8,7 +9,7 @@ from pathlib import Path
 from containers import UNPLUGGED, DockerTest, boxed, settings
 from engine import IMAGE, isolate
 from harness import descendants, until
-from support import alive, block, ended, events, exit_codes, lines_of, node_id, running, task_state
+from support import alive, block, driver_of, ended, events, exit_codes, lines_of, running, task_state
 
 setUpModule = isolate
 WAIT = "until test -e /local/go; do usleep 5000; done"
@@ -23,6 +24,14 @@ def followers():
         except OSError:
             continue
     return found
+
+
+def writes_output(shim):
+    for fd in Path(f"/proc/{shim}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if os.readlink(fd).endswith("/init-stdout"):
+                return True
+    return False
 
 
 class DockerRecovery(DockerTest):
@@ -99,11 +108,14 @@ class DockerRecovery(DockerTest):
                                                             config, UNPLUGGED)))
             until("it is followed", lambda: self.log_of(allocs[-1]) == "up\n")
         pids = self.engine.run("inspect", "-f", "{{.State.Pid}}", *self.engine.containers()).split()
+        shim_of_second = Path(f"/proc/{pids[-2]}/stat").read_text().split()[3]  # The newest is listed first.
+        assert writes_output(shim_of_second)
         self.engine.stop()
         os.kill(*set(followers()) - set(others), signal.SIGKILL)
         for alloc in allocs:
             (self.agent.data_dir / "alloc" / alloc["ID"] / "t/local/go").touch()
         until("they have ended", lambda: not any(alive(int(pid)) for pid in pids))
+        until("the runtime holds nothing back", lambda: not writes_output(shim_of_second))
         self.engine.start()
         for alloc in allocs:
             ended(self.agent, alloc["JobID"], "failed")
@@ -164,4 +176,4 @@ class DockerRecovery(DockerTest):
             shutil.rmtree(each) if each.is_dir() else each.unlink()
         first.start()
         until("one that it has forgotten is too", lambda: self.engine.containers("-a") == kept)
-        assert other.api(f"/v1/node/{node_id(other, other)}")["Drivers"]["docker"]["Healthy"]
+        assert driver_of(other, other, "docker")["Healthy"]

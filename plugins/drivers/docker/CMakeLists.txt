@@ -9,7 +9,7 @@ target_include_directories(orch_docker_engine SYSTEM INTERFACE ${CURL_INCLUDE_DI
 orch_bundled_plugin(orch_docker_engine)
 
 add_executable(orch-docker-follower follower/leftovers.c follower/main.c engine.c)
-target_link_libraries(orch-docker-follower PRIVATE orch_docker_engine)
+target_link_libraries(orch-docker-follower PRIVATE orch_docker_engine Threads::Threads)
 
 # It runs in an empty image, where there is no library to load.
 add_executable(orch-docker-holder holder/main.c)

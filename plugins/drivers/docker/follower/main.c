@@ -129,7 +129,7 @@ static int follow(Engine *engine, const char *container, Cursor *cursors, bool w
     OwnCall own = own_call(-1);
     OrchCall *call = &own.call;
     AUTO_CLOSE int scratch_fd = memfd_create("message", MFD_CLOEXEC);
-    Leftovers leftovers = {{-1, -1}};
+    static Leftovers leftovers = {.pipes = {-1, -1}}; /* Its thread can outlive this call. */
     int attempts = 0;
     for (int pause_ms = FIRST_PAUSE_MS;; pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
         AUTO_REQUEST Request look = {0};
