@@ -10,7 +10,7 @@ from pathlib import Path
 from containers import UNPLUGGED, DockerTest, boxed
 from engine import isolate
 from harness import ORCH, until
-from support import IDLE, block, ended, events, exit_codes, node_id, running, task, task_state
+from support import IDLE, block, driver_of, ended, events, exit_codes, node_id, running, task, task_state
 
 setUpModule = isolate
 PRESTART = block("lifecycle", 'hook = "prestart"')
@@ -23,7 +23,7 @@ class DockerDriver(DockerTest):
 
         def node():
             return agent.api(f"/v1/node/{node_id(agent, agent)}")
-        driver = node()["Drivers"]["docker"]
+        driver = driver_of(agent, agent, "docker")
         assert not driver["Healthy"] and f"{self.engine.endpoint}: No such file" in driver["HealthDescription"]
         assert "libcurl" not in Path(f"/proc/{agent.process.pid}/maps").read_text()
         self.engine.start()

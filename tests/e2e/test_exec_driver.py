@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 from harness import ClusterTest, descendants, require, until
-from support import (IDLE, NO_RESCHEDULE, NO_RESTART, alive, block, ended, events, exit_codes, group, lines_of, node_id,
-                     running, submit, task_state, template)
+from support import (IDLE, NO_RESCHEDULE, NO_RESTART, alive, block, driver_of, ended, events, exit_codes, group,
+                     lines_of, running, submit, task_state, template)
 
 
 def jailed(script, *lines, config="", resources="cpu = 100\nmemory = 64"):
@@ -23,7 +23,7 @@ class ExecDriver(ClusterTest):
         require(os.geteuid() == 0, "the exec driver needs root")
         self.server = self.cluster.server()
         self.agent = self.cluster.client([self.server], client, block('plugin "exec"', block("config", settings)))
-        driver = self.server.api(f"/v1/node/{node_id(self.server, self.agent)}")["Drivers"]["exec"]
+        driver = driver_of(self.server, self.agent, "exec")
         require(driver["Healthy"], driver["HealthDescription"])
         self.runs = self.agent.data_dir / "client/drivers/exec"
         self.jobs = 0

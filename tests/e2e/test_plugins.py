@@ -4,7 +4,7 @@ import json
 import subprocess
 
 from harness import ClusterTest, until
-from support import NO_RESCHEDULE, block, build_sample, ended, events, group, job_file, node_id, submit
+from support import NO_RESCHEDULE, block, build_sample, driver_of, ended, events, group, job_file, submit
 
 
 class Plugins(ClusterTest):
@@ -75,7 +75,7 @@ class Plugins(ClusterTest):
         build_sample(self.cluster, "sample")
         engine = self.cluster.dir / "engine"
         agent = self.with_sample(f'engine = "{engine}"')
-        driver = agent.api(f"/v1/node/{node_id(agent, agent)}")["Drivers"]["sample"]
+        driver = driver_of(agent, agent, "sample")
         assert not driver["Healthy"] and driver["HealthDescription"] == f"{engine} is missing"
         submit(agent, "patient", group(block('task "t"', 'driver = "sample"', block("config", 'script = "true"'))),
                kind="batch")

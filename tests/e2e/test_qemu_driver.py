@@ -11,8 +11,8 @@ from pathlib import Path
 
 from guest import HALT, guest_kernel, pack_initramfs
 from harness import ORCH, ClusterTest, free_port, require, until
-from support import (NO_RESCHEDULE, NO_RESTART, block, ended, events, exit_codes, group, node_id, running, submit, task,
-                     task_state)
+from support import (NO_RESCHEDULE, NO_RESTART, block, driver_of, ended, events, exit_codes, group, node_id, running,
+                     submit, task, task_state)
 
 MODULES = ["virtio_ring", "virtio", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci", "virtio_blk",
            "failover", "net_failover", "virtio_net", "button", "evdev"]
@@ -204,7 +204,7 @@ class QemuDriver(ClusterTest):
 
         def node():
             return self.agent.api(f"/v1/node/{node_id(self.agent, self.agent)}")
-        driver = node()["Drivers"]["qemu"]
+        driver = driver_of(self.agent, self.agent, "qemu")
         assert not driver["Healthy"] and f"no qemu-system-x86_64 in {self.cluster.dir}" in driver["HealthDescription"]
         (self.cluster.dir / "qemu-system-x86_64").symlink_to(program)
         until("it is healthy", lambda: node()["Drivers"]["qemu"]["Healthy"])

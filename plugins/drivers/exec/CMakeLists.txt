@@ -8,8 +8,11 @@ target_include_directories(orch-exec-launcher PRIVATE ${PROJECT_SOURCE_DIR}/plug
 target_link_libraries(orch-exec-launcher PRIVATE orch::sdk ${SECCOMP_LDFLAGS})
 set_target_properties(orch-exec-launcher PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${ORCH_PLUGIN_DIR})
 # Two of its processes stay beside each task, so it is static for the same reason as the shim.
-if(ORCH_HAVE_STATIC_PIE AND NOT ORCH_SANITIZE AND NOT ORCH_SANITIZE_THREADS)
+if(ORCH_HAVE_STATIC_PIE AND NOT ORCH_SANITIZE)
   target_link_libraries(orch-exec-launcher PRIVATE -static-pie)
 endif()
+# ThreadSanitizer would add a thread to those that the task's limit counts, and bars entering its namespaces.
+target_compile_options(orch-exec-launcher PRIVATE -fno-sanitize=thread)
+target_link_options(orch-exec-launcher PRIVATE -fno-sanitize=thread)
 add_dependencies(exec orch-exec-launcher)
 install(TARGETS orch-exec-launcher RUNTIME DESTINATION ${ORCH_PLUGIN_DIR})
