@@ -9,13 +9,21 @@ import time
 from pathlib import Path
 
 from harness import ClusterTest, descendants, require, until
-from support import (IDLE, NO_RESCHEDULE, NO_RESTART, alive, block, driver_of, ended, events, exit_codes, group,
+from support import (IDLE, NO_RESCHEDULE, NO_RESTART, block, driver_of, ended, events, exit_codes, group,
                      lines_of, running, submit, task_state, template)
 
 
 def jailed(script, *lines, config="", resources="cpu = 100\nmemory = 64"):
     return block('task "t"', 'driver = "exec"', block("resources", resources),
                  block("config", 'command = "sh"', f'args = ["-c", {json.dumps(script)}]', config), *lines)
+
+
+def goes_on(pid):
+    """A process that exits leaves its cgroup before it is a zombie, so this goes by the kernel's PF_EXITING."""
+    try:
+        return not int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[6]) & 0x4
+    except OSError:
+        return False
 
 
 class ExecDriver(ClusterTest):
@@ -165,7 +173,7 @@ class ExecDriver(ClusterTest):
         self.server.cli("job", "stop", "-detach", "web")
         assert exit_codes(task_state(self.server, ended(self.server, "web")[0])) == [3]
         until("its cgroups are gone", lambda: not any(each.exists() for each in cgroups))
-        assert set(filter(alive, descendants())) == {self.server.process.pid, self.agent.process.pid}
+        self.assertEqual(set(filter(goes_on, descendants())), {self.server.process.pid, self.agent.process.pid})
 
     def test_no_cgroup_or_process_is_left_however_often_the_agent_is_killed(self):
         self.start(client="gc_max_allocs = 1000")
@@ -191,7 +199,7 @@ class ExecDriver(ClusterTest):
             until("its runs are removed", lambda: not list(self.runs.glob("*.cgroups")))
         assert {self.agent.cli("alloc", "logs", alloc["ID"]) for alloc in allocs} == {"up\n"}
         assert cgroups and not any(each.exists() for each in cgroups)
-        assert set(filter(alive, descendants())) == {self.server.process.pid, self.agent.process.pid}
+        self.assertEqual(set(filter(goes_on, descendants())), {self.server.process.pid, self.agent.process.pid})
 
     def test_a_killed_shim_leaves_no_process_in_the_namespace(self):
         self.start()
@@ -200,4 +208,4 @@ class ExecDriver(ClusterTest):
         [shim] = [pid for pid in descendants() if Path(f"/proc/{pid}/comm").read_text() == "orch-shim\n"]
         os.kill(shim, signal.SIGKILL)
         ended(self.server, "web", "failed")
-        assert set(filter(alive, descendants())) == {self.server.process.pid, self.agent.process.pid}
+        self.assertEqual(set(filter(goes_on, descendants())), {self.server.process.pid, self.agent.process.pid})
