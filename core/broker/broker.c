@@ -10,8 +10,8 @@ enum {
 };
 #define NODE_BACKOFF (10 * SECOND)
 #define SMALL_JOBS_LINGER (1 * SECOND)
-#define REST_NS_PER_EFFORT 200
 #define LONGEST_REST (100 * MILLISECOND)
+#define REST_WHILE_NODES_CHANGE (1 * SECOND)
 
 static bool may_have_work(const JobEntry *entry)
 {
@@ -65,7 +65,7 @@ int64_t broker_next_time(const Broker *broker)
     const Cluster *cluster = state_cluster(broker->state);
     if (broker->plan || !cluster || cluster->scheduler->paused)
         return NEVER;
-    if (broker->changed_nodes.count || broker->use_changed || broker->rules_changed ||
+    if (broker->changed_nodes.count || broker->use_changed || broker->rules_changed || broker->rest_is_due ||
         (broker->auditing && !broker->lanes.count))
         return 0;
     const Mark *retry = tree_first(&broker->retries);
@@ -159,8 +159,10 @@ static void take_turns(Broker *broker, Round *round)
             broker->small_jobs_until_ns = round->now_ns + SMALL_JOBS_LINGER;
         take_turn(broker, round, mark, rows);
     }
-    if (any_large && round->now_ns < broker->small_jobs_until_ns)
-        broker->rest_ns = MIN(round->effort * REST_NS_PER_EFFORT, LONGEST_REST);
+    if (any_large) {
+        broker->large_round_ns = round->now_ns;
+        broker->rest_is_due = round->now_ns < broker->small_jobs_until_ns;
+    }
 }
 
 void broker_begin_audit(Broker *broker)
@@ -186,18 +188,22 @@ static void audit_some(Broker *broker, Round *round)
     broker->counts.audits += !entry;
 }
 
-static void begin_rest(Broker *broker, int64_t now_ns)
+static void review_rest(Broker *broker, int64_t now_ns)
 {
-    if (broker->rest_ns)
-        broker->rest_until_ns = now_ns + broker->rest_ns;
-    broker->rest_ns = 0;
+    if (broker->rest_is_due && !broker->plan) {
+        broker->rest_until_ns = now_ns + (now_ns - broker->large_round_ns);
+        broker->rest_is_due = false;
+    }
+    /* While nodes come or go by the hundred, the loop is busy with them, and a look would soon be out of date. */
+    if (broker->facts_changed && now_ns < broker->small_jobs_until_ns)
+        broker->rest_until_ns = MAX(broker->rest_until_ns, broker->large_round_ns + REST_WHILE_NODES_CHANGE);
+    /* Also if the clock was set back: all lower priorities wait behind a job that rests. */
+    broker->rest_until_ns = MIN(broker->rest_until_ns, now_ns + LONGEST_REST);
 }
 
 const Plan *broker_next_plan(Broker *broker, int64_t now_ns)
 {
-    /* The clock may have been set back, and all lower priorities wait behind a job that rests. */
-    broker->rest_until_ns = MIN(broker->rest_until_ns, now_ns + LONGEST_REST);
-    broker->small_jobs_until_ns = MIN(broker->small_jobs_until_ns, now_ns + SMALL_JOBS_LINGER);
+    review_rest(broker, now_ns);
     if (broker_next_time(broker) > now_ns)
         return NULL;
     run_timers(broker, now_ns);
@@ -215,10 +221,7 @@ const Plan *broker_next_plan(Broker *broker, int64_t now_ns)
             mark->look = NULL;
     }
     broker->plan = round.plan->parts.count ? record_ref(round.plan) : NULL;
-    if (!broker->plan) {
-        broker->progress += round.looks.count > 0;
-        begin_rest(broker, now_ns);
-    }
+    broker->progress += !broker->plan && round.looks.count;
     return broker->plan;
 }
 
@@ -240,7 +243,6 @@ void broker_plan_done(Broker *broker, const Outcome *outcome, int64_t now_ns)
     AUTO_RECORD Plan *plan = TAKE(broker->plan);
     broker->counts.plans++;
     broker->progress += outcome && !outcome->refusal;
-    begin_rest(broker, now_ns);
     VEC_EACH (part, &plan->parts) {
         broker->counts.placements += (int64_t)part->placements.count;
         if (!outcome || outcome->refusal)

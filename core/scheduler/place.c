@@ -204,7 +204,8 @@ static void count_previous(Placing *placing, Account *account, int32_t change)
 bool look_place(Look *look, GroupLook *group, const Vacancy *vacancy)
 {
     const Alloc *previous = vacancy->previous;
-    if (!previous && (group->refusal || (group->out_of_room && !vacancy->node)) && !look->has_outdated)
+    bool frees_room = previous && (vacancy->replaces_live || alloc_holds_room(previous));
+    if (!frees_room && (group->refusal || (group->out_of_room && !vacancy->node)) && !look->has_outdated)
         return false;
     Round *round = look->round;
     Placing placing = {look,    round,

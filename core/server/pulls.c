@@ -1,5 +1,6 @@
-/* Tells each node what it should run. A pull waits until that changes. While the scheduler works off large jobs, news
- * of them is paced: an answer costs as much as a dozen placements, so each should carry many. */
+/* Tells each node what it should run. A pull waits until that changes. News of large jobs is paced, so that the fleet's
+ * replies leave room for users, and slowly while the scheduler works them off: an answer costs as much as a dozen
+ * placements, so each should carry many. */
 #include "base/clock.h"
 #include "base/turns.h"
 #include "model/record_wire.h"
@@ -18,7 +19,8 @@ enum {
     PACE_MS = 20,
     MOST_PACKED_BYTES = 16 << 20,
 };
-#define ANSWER_INTERVAL (4 * MILLISECOND)
+#define BUSY_INTERVAL (4 * MILLISECOND)
+#define IDLE_INTERVAL (MILLISECOND / 2)
 /* After a large plan. Plans come with gaps, while the log is written and reports are applied. */
 #define BUSY_FOR (200 * MILLISECOND)
 
@@ -149,11 +151,12 @@ static void answer_some(void *context)
     Pulls *pulls = context;
     int64_t now_ns = clock_monotonic_ns();
     bool busy = now_ns < pulls->busy_until_ns;
-    pulls->paced_until_ns = MAX(pulls->paced_until_ns, now_ns - BURST * ANSWER_INTERVAL);
+    int64_t interval_ns = busy ? BUSY_INTERVAL : IDLE_INTERVAL;
+    pulls->paced_until_ns = MAX(pulls->paced_until_ns, now_ns - BURST * interval_ns);
     for (pulls->effort = 0; pulls->due.first || pulls->paced.first; pulls->effort += ANSWER_EFFORT) {
-        bool paced = !pulls->due.first && busy;
+        bool paced = !pulls->due.first;
         /* Each answer brings a report. */
-        if ((paced && pulls->paced_until_ns > now_ns) || (!pulls->due.first && reports_are_behind(pulls->reports))) {
+        if (paced && (pulls->paced_until_ns > now_ns || reports_are_behind(pulls->reports))) {
             alarm_set(pulls->answer_later, PACE_MS);
             return;
         }
@@ -161,7 +164,7 @@ static void answer_some(void *context)
             soon_ask(pulls->answer_soon);
             return;
         }
-        pulls->paced_until_ns += paced ? ANSWER_INTERVAL : 0;
+        pulls->paced_until_ns += paced ? interval_ns : 0;
         end_pull(CONTAINER_OF(pulls->due.first ? pulls->due.first : pulls->paced.first, Pull, link));
     }
     if (!busy)

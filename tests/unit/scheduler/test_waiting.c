@@ -197,7 +197,14 @@ static void a_large_job_rests_between_plans_only_while_small_jobs_are_about(void
     assert_int_equal(job_named("large")->live, 7000);
 
     run(world_job("small", "batch", 1, 1, 10, "", "", ""));
-    run(world_job("large", "batch", 10000, 1, 10, "", disk, ""));
+    world_register(world, world_job("large", "batch", 10000, 1, 10, "", disk, ""));
+    const Plan *plan = broker_next_plan(world->broker, world->now_ns);
+    world->now_ns += 30 * MILLISECOND;
+    broker_plan_done(world->broker, world_must(world, plan), world->now_ns);
+    world_settle(world);
+    assert_int_equal(broker_next_time(world->broker), world->now_ns + 30 * MILLISECOND);
+    add_node(world_node(5, 1000000, 1000000));
+    assert_int_equal(broker_next_time(world->broker), world->now_ns + 100 * MILLISECOND);
     int64_t live = job_named("large")->live;
     assert_true(job_named("large")->pending_evals);
     run(world_job("equal", "batch", 1, 1, 10, "", "", ""));

@@ -163,6 +163,8 @@ static void few_reports_are_in_the_log_at_a_time_and_a_backlog_holds_back_large_
         assert_int_equal(replies(reported, rows / MOST_REPORTS_PER_CALL), rows / MOST_REPORTS_PER_CALL);
         assert_int_equal(replies(reported, CALLS), rows / MOST_REPORTS_PER_CALL);
     }
+    RUN_UNTIL(replies(pulled, NODES) >= BURST);
+    clock_s++;
     RUN_UNTIL(replies(pulled, NODES) == NODES);
 }
 
