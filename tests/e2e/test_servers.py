@@ -246,7 +246,8 @@ class Changing(ServersTest):
         leader.kill()
         gone.kill()
         store(leader_of(left), "afterwards")
-        until("both are seen to be dead", lambda: left[0].cli("server", "members").count("failed") == 2)
+        until("both are seen to be dead", lambda: all(each.cli("server", "members").count("failed") == 2
+                                                      for each in left))
         left[0].cli("operator", "raft", "remove-peer", "-peer-address", gone.rpc_address)
         until("it has gone", lambda: len(left[1].api("/v1/status/peers")) == 4)
         self.assertNotIn(gone.rpc_address, left[1].api("/v1/status/peers"))
