@@ -309,6 +309,9 @@ static int send_message(struct raft_io *io, struct raft_io_send *request, const 
 {
     const Snapshots *snapshots = snapshots_of_io(io);
     struct raft_message mended = *message;
+    /* It also does so when it is closing, which makes a connection that outlives it. */
+    if (message->type == RAFT_INSTALL_SNAPSHOT && snapshots->consensus->closing)
+        return RAFT_CANCELED;
     if (message->type == RAFT_INSTALL_SNAPSHOT)
         mended.install_snapshot.last_term = snapshots->loaded_term;
     return snapshots->backend.send(io, request, &mended, sent);

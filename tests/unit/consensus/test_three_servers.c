@@ -256,6 +256,27 @@ static void a_snapshot_that_is_overtaken_by_one_of_a_later_term_is_sent_with_tha
     RUN_UNTIL(all_have(sum));
 }
 
+static void a_snapshot_that_is_read_while_the_log_closes_is_not_sent(void **state)
+{
+    (void)state;
+    Member *others[2], *late = leave_one_behind(others);
+    __auto_type load = others[0]->log->io.snapshot_get;
+    others[0]->log->io.snapshot_get = others[1]->log->io.snapshot_get = hold_load;
+    start(late, 1000);
+    RUN_UNTIL(held_loads.count);
+    stop(late);
+    VEC_EACH (held, &held_loads)
+        assert_int_equal(load(held.io, held.request, held.loaded), 0);
+    vec_free(&held_loads);
+    for (size_t at = 0; at < COUNT_OF(others); at++) {
+        consensus_stop(others[at]->log, stopped, others[at]);
+        consensus_close_when_ready(others[at]->log);
+    }
+    RUN_UNTIL(!others[0]->log && !others[1]->log);
+    /* A connection that outlived its log would keep trying. */
+    loop_drain();
+}
+
 static void io_closed(struct raft_io *io)
 {
     (void)io;
@@ -322,6 +343,7 @@ int main(void)
         TEST(readers_share_barriers_and_are_refused_without_a_quorum),
         TEST(a_snapshot_sent_during_a_local_one_is_installed_later),
         TEST(a_snapshot_that_is_overtaken_by_one_of_a_later_term_is_sent_with_that_term),
+        TEST(a_snapshot_that_is_read_while_the_log_closes_is_not_sent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
