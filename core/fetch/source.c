@@ -15,10 +15,11 @@ static const struct {
     {"xz", PACKING_COMPRESSED},   {"zst", PACKING_COMPRESSED},
 };
 
-static bool is_own_option(const char *name)
+/* A web server may have its own use for "ref" and "depth", as those that show a repository's files do. */
+static bool is_own_option(const Source *source, const char *name)
 {
-    AUTO_STRINGS Strings own = strings_split("archive,checksum,depth,filename,ref,sshkey", ',');
-    return strings_contain(&own, name);
+    AUTO_STRINGS Strings own = strings_split("archive,checksum,filename,sshkey", ',');
+    return strings_contain(&own, name) || (source->is_git && (text_equal(name, "ref") || text_equal(name, "depth")));
 }
 
 /* Keeps orch's parameters, and passes the others on as they were written, since a signature may cover them. */
@@ -29,7 +30,7 @@ static Error *split_query(const char *query, const StringMap *options, Source *s
         size_t length = strcspn(parameter, "=");
         AUTO_FREE char *name = xmemdup(parameter, length), *value = NULL;
         const char *encoded = parameter + length + (parameter[length] == '=');
-        if (!is_own_option(name)) {
+        if (!is_own_option(source, name)) {
             buf_printf(passed, "%c%s", passed->size ? '&' : '?', parameter);
             continue;
         }
@@ -37,7 +38,7 @@ static Error *split_query(const char *query, const StringMap *options, Source *s
         string_map_set(&source->options, name, value);
     }
     VEC_EACH (pair, options) {
-        if (is_own_option(pair.key)) {
+        if (is_own_option(source, pair.key)) {
             string_map_set(&source->options, pair.key, pair.value);
             continue;
         }
@@ -108,15 +109,19 @@ Error *source_parse(const char *text, const StringMap *options, Source *source)
     size_t length = strcspn(text, "?");
     AUTO_FREE char *location = xmemdup(text, length);
     source->shown = without_credentials(location);
+    TRY(choose_getter(getter, &location, source));
     AUTO_BUF Buf query = {0};
     TRY(split_query(text + length + (text[length] == '?'), options, source, &query));
-    TRY(choose_getter(getter, &location, source));
+    if (!source->is_git && string_map_get(&source->options, "sshkey"))
+        return error_new(ERROR_INVALID, "the option sshkey is only for a git repository; put git:: before the address");
 
     char *scheme_end = strstr(location, "://"), *subfolder = strstr(scheme_end ? scheme_end + 3 : location, "//");
     if (subfolder) {
         source->subfolder = xstrdup(subfolder + 2);
         *subfolder = '\0';
     }
+    if (!*location)
+        return error_new(ERROR_INVALID, "it has no address");
     source->url = xasprintf("%s%s", location, buf_text(&query));
     return source->is_git ? NULL : choose_packing(location, source);
 }

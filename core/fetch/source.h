@@ -17,7 +17,7 @@ typedef struct {
     char *subfolder; /* the only part of an archive or repository that is wanted, or NULL */
     char *file_name; /* for a single file that goes into a folder */
     Packing packing;
-    StringMap options; /* those that are orch's business: checksum, ref, depth and sshkey */
+    StringMap options; /* those that are orch's business, such as checksum and a repository's ref */
 } Source;
 
 MUST_USE Error *source_parse(const char *text, const StringMap *options, Source *source);

@@ -19,6 +19,8 @@ static void a_source_is_taken_apart(void **state)
          PACKING_NONE},
         {"http://h.test/get?archive=zip&filename=b", "http://h.test/get", "http://h.test/get", NULL, "b", false,
          PACKING_ARCHIVE},
+        {"http://h.test/raw?ref=main&depth=1", "http://h.test/raw?ref=main&depth=1", "http://h.test/raw", NULL, "raw",
+         false, PACKING_NONE},
         {"git::https://h.test/r.git//docs?ref=v2", "https://h.test/r.git", "https://h.test/r.git//docs", "docs", NULL,
          true, PACKING_NONE},
         {"git@h.test:team/r.git", "git@h.test:team/r.git", "h.test:team/r.git", NULL, NULL, true, PACKING_NONE},
@@ -44,6 +46,9 @@ static void what_orch_cannot_fetch_is_refused_by_name(void **state)
         {"file:///notes.txt", "http:// and https://"},
         {"/notes.txt", "http:// and https://"},
         {"http://h.test/a?archive=rar", "not \"rar\""},
+        {"http://h.test/a?sshkey=YQ", "sshkey is only for a git repository"},
+        {"git::", "it has no address"},
+        {"git:://docs", "it has no address"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         AUTO_SOURCE Source source = {0};
