@@ -8,13 +8,18 @@
 #include "base/text.h"
 #include "hcl/number.h"
 
-static void skip_block_comment(Parser *parser)
+/* What is never closed stops the reading, since all further errors would only follow from it. But try() and can() must
+ * be able to catch it in the text that jsondecode() is given, so while problems are muted it is a plain failure. */
+static bool skip_block_comment(Parser *parser)
 {
     const char *start = parser->at, *end = strstr(start + 2, "*/");
+    if (!end && parser->hcl->muted)
+        return false;
     parser->at += 2;
     if (!end)
         hcl_stop(parser->hcl, parser_span(parser, start), "this comment is never closed with */");
     parser->at = end ? end + 2 : strchr(start, '\0');
+    return true;
 }
 
 static char skip_space(Parser *parser, bool newlines)
@@ -28,9 +33,7 @@ static char skip_space(Parser *parser, bool newlines)
             parser->at++;
         else if (byte == '#' || (byte == '/' && parser->at[1] == '/'))
             parser->at = strchrnul(parser->at, '\n');
-        else if (byte == '/' && parser->at[1] == '*')
-            skip_block_comment(parser);
-        else
+        else if (byte != '/' || parser->at[1] != '*' || !skip_block_comment(parser))
             return byte;
     }
 }
@@ -117,7 +120,7 @@ bool parser_close(Parser *parser, const char *opening, const char *wanted)
         parser->at++;
         return true;
     }
-    if (next)
+    if (next || parser->hcl->muted)
         return parser_expected(parser, wanted);
     HclSpan span = parser_span(parser, opening);
     span.end = span.start + 1;

@@ -111,8 +111,10 @@ const HclSource *hcl_add_source(Hcl *hcl, const char *name, const char *bytes, s
     else if (!add_recoded(&text, encoding, bytes, size))
         return hcl_error(hcl, (HclSpan){0}, "%s starts as %s but is not valid as that; save it as UTF-8", name,
                          encoding);
-    while (starts_with(text.data, text.size, "\uFEFF", 3))
-        buf_consume(&text, 3);
+    size_t marks_size = 0;
+    while (starts_with(buf_text(&text) + marks_size, text.size - marks_size, "\uFEFF", 3))
+        marks_size += 3;
+    buf_consume(&text, marks_size);
     unify_line_ends(&text);
     size_t valid = valid_prefix_size(text.data, text.size);
     bool repaired = valid < text.size;

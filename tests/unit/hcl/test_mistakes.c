@@ -84,6 +84,15 @@ static void functions_take_what_their_manual_says(void **state)
                 "[2,1,1,[\"a\",1]]");
 }
 
+static void json_that_is_cut_short_can_be_caught(void **state)
+{
+    (void)state;
+    assert_says(
+        "[try(jsondecode(\"{\"), 7), can(jsondecode(\"[1\")), can(jsondecode(\"/*\")), can(jsondecode(\"1 /*\"))]",
+        "[7,false,false,false]");
+    assert_says("jsondecode(\"{\")", "jsondecode(): at byte 1: this { is never closed");
+}
+
 /* Nomad repeats the brace. */
 static void a_brace_after_a_reference_stays_single(void **state)
 {
@@ -109,6 +118,7 @@ static void each_limit_is_named(void **state)
     assert_nesting_says("\"${", "7", "}\"", 100000, "limit of 100 levels");
     assert_nesting_says("!", "true", "", 100000, "limit of 100 levels");
     assert_nesting_says("", "1", "[*]", 100000, "limit of 100 levels");
+    assert_nesting_says("\uFEFF", "6 * 7", "", 2000000, "42");
     assert_nesting_says("", "1", "+1", 900, "901");
     assert_nesting_says("", "1", "+1", 100000, "limit of 1000 levels");
     assert_nesting_says("[for x in [", "[1]", "] : [x, x]][0]", 30, "limit of 16 MiB");
@@ -130,6 +140,7 @@ int main(void)
         cmocka_unit_test(a_mistake_has_its_place_and_cause),
         cmocka_unit_test(with_no_folder_the_machine_is_out_of_reach),
         cmocka_unit_test(functions_take_what_their_manual_says),
+        cmocka_unit_test(json_that_is_cut_short_can_be_caught),
         cmocka_unit_test(a_brace_after_a_reference_stays_single),
         cmocka_unit_test(each_limit_is_named),
     };
