@@ -12,7 +12,7 @@ bool hcl_may_be_block(const HclItem *item)
            (item->key && (item->value->kind == EXPR_OBJECT || item->value->kind == EXPR_TUPLE));
 }
 
-static bool is_comment(const HclItem *item)
+bool hcl_item_is_comment(const HclItem *item)
 {
     return item->key && text_equal(item->name, "//");
 }
@@ -37,7 +37,7 @@ static void add_json_blocks(Hcl *hcl, HclItems *blocks, HclScoped item, const Hc
                       label ? ", under the block's name" : "");
     } else if (labelled && !label) {
         for (const HclItem *member = json->body.items; member < json->body.items + json->body.count; member++)
-            if (!is_comment(member))
+            if (!hcl_item_is_comment(member))
                 add_json_blocks(hcl, blocks, item, member->value, labelled, member);
     } else if (hcl_spend(hcl, 1)) {
         HclItem *block = new_block(hcl, item.item->name, label ? label->span : item.item->span, json);
@@ -84,7 +84,7 @@ bool hcl_require_known(Hcl *hcl, const HclItem *item, const char *const *names, 
     Suggestion suggestion = {.typed = item->name};
     for (const char *const *name = names; *name; name++)
         suggestion_offer(&suggestion, *name);
-    if (!is_comment(item) && item->value->kind != EXPR_INVALID)
+    if (!hcl_item_is_comment(item) && item->value->kind != EXPR_INVALID)
         hcl_error(hcl, item->span, "unknown key \"%s\" in %s%s", item->name, where, hcl_hint(hcl, suggestion.best));
     return false;
 }
@@ -169,7 +169,7 @@ HclItems hcl_items(Hcl *hcl, const HclExpr *body, const HclScope *scope)
             AUTO_VEC HclItems dynamics = hcl_blocks(hcl, item, true);
             VEC_EACH (dynamic, &dynamics)
                 expand_dynamic(hcl, &items, dynamic);
-        } else if (!is_comment(item.item)) {
+        } else if (!hcl_item_is_comment(item.item)) {
             vec_push(&items, item);
         }
     }
@@ -193,7 +193,7 @@ const HclValue *hcl_free_form(Hcl *hcl, const HclExpr *body, const HclScope *sco
     bool whole = true;
     for (const HclItem *item = body->body.items; item < body->body.items + body->body.count && hcl_spend(hcl, 4);
          item++) {
-        if (is_comment(item))
+        if (hcl_item_is_comment(item))
             continue;
         const HclValue *value =
             hcl_item_is_block(item) ? free_form_block(hcl, item, scope) : hcl_eval(hcl, item->value, scope);

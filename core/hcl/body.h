@@ -17,6 +17,8 @@ HclItems hcl_items(Hcl *hcl, const HclExpr *body, const HclScope *scope);
 HclItems hcl_blocks(Hcl *hcl, HclScoped item, bool labelled);
 /* Whether hcl_blocks would find it to be of the right shape. */
 bool hcl_may_be_block(const HclItem *item);
+/* JSON has no comments, so a member called "//" stands in for one. */
+bool hcl_item_is_comment(const HclItem *item);
 /* The value of an item that must not be a block. */
 const HclValue *hcl_attribute(Hcl *hcl, HclScoped item);
 

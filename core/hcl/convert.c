@@ -161,7 +161,8 @@ static const HclValue *convert_items(Conversion *conversion, const HclValue *val
         const HclValue *item = type->kind == HCL_OBJECT ? hcl_member(value, type->keys[i]->text) : value->items[i];
         if (!item)
             return fail(conversion, hcl_printf(hcl, "must have the key \"%s\"", type->keys[i]->text));
-        if (!(item = convert(conversion, item, type->items[uniform ? 0 : i]))) {
+        const HclType *item_type = !uniform ? type->items[i] : type->count ? type->items[0] : &hcl_null;
+        if (!(item = convert(conversion, item, item_type))) {
             conversion->path = shape->keys ? hcl_printf(hcl, "[\"%s\"]%s", shape->keys[i]->text, conversion->path)
                                            : hcl_printf(hcl, "[%zu]%s", i, conversion->path);
             return NULL;

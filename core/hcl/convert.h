@@ -3,8 +3,8 @@
 
 #include "hcl/syntax.h"
 
-/* A type is written as an example of itself: null for any type, and a list, set or map of one item for
- * those of that item's type. So a constant is its own type. */
+/* A type is written as an example of itself: null for any type, and a list, set or map for those whose items are
+ * like its first, or of any type if it has none. So a constant is its own type. */
 typedef HclValue HclType;
 
 extern const HclType hcl_bool_type, hcl_number_type, hcl_string_type;

@@ -175,7 +175,7 @@ static void decode_blocks(HclDecoder *decoder, void *record, const Field *field,
 }
 
 /* One item into one field. */
-static void hcl_decode_field(HclDecoder *decoder, void *record, const Field *field, HclScoped item)
+static void decode_field(HclDecoder *decoder, void *record, const Field *field, HclScoped item)
 {
     Hcl *hcl = decoder->hcl;
     bool is_map = field->kind == FIELD_STRING_MAP || field->kind == FIELD_INT_MAP;
@@ -271,7 +271,7 @@ static void decode_item(HclDecoder *decoder, void *record, const HclRules *rules
     }
     const Field *field = find_field(decoder, record_type(record), item.item);
     if (field)
-        hcl_decode_field(decoder, record, field, item);
+        decode_field(decoder, record, field, item);
     else
         report_unknown(decoder, record_type(record), rules, block, item.item);
 }

@@ -167,6 +167,8 @@ static void collect(Hcl *hcl, const HclItem *item, DefinitionVec *variables, Def
         if (single)
             declare_variable(hcl, variables, block.item);
         for (const HclItem *each = body->body.items; !single && each < body->body.items + body->body.count; each++) {
+            if (hcl_item_is_comment(each))
+                continue;
             if (local)
                 define(hcl, locals, each->name, each, WAITING);
             else
@@ -217,7 +219,8 @@ static void give_inputs(Hcl *hcl, const Definitions *variables, const HclInputs 
         VEC_EACH (item, &body->body) {
             if (hcl_item_is_block(&item))
                 hcl_error(hcl, item.span, "a file of values has only lines such as NAME = VALUE, and no blocks");
-            else if ((variable = find_given(hcl, variables, inputs, item.name, item.span)))
+            else if (!hcl_item_is_comment(&item) &&
+                     (variable = find_given(hcl, variables, inputs, item.name, item.span)))
                 give(hcl, variable, hcl_eval_constant(hcl, item.value), item.value->span);
         }
     }

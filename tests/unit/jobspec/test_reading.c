@@ -195,6 +195,26 @@ static void later_values_win_and_what_is_kept_gives_the_same_job(void **state)
     assert_has(outcome(input), "a value is given for \"f\", but the job has no such variable");
 }
 
+static void a_default_that_is_an_empty_list_or_map_takes_any_items(void **state)
+{
+    (void)state;
+    static const char text[] = "variables {\na = true ? [] : [1]\nb = true ? {} : { k = 1 }\n}\n"
+                               "job \"j\" { name = \"${var.a[0]} ${var.b.k}\" }";
+    StringPair flags[] = {{"a", "[\"x\"]"}, {"b", "{ k = 2 }"}};
+    assert_has(outcome((JobspecInput){.file = file_of("f", text), .flags = {flags, 2, 2}}), "\"Name\":\"x 2\"");
+}
+
+static void a_comment_in_json_is_no_variable_or_local(void **state)
+{
+    (void)state;
+    static const char text[] =
+        "{\"locals\": {\"//\": \"as in ${\"}, \"variables\": {\"//\": 1, \"a\": \"\", \"//\": 2},"
+        "\"job\": {\"j\": {\"name\": \"${var.a}\"}}}";
+    JobspecFile values = file_of("v", "{\"//\": \"for tests\", \"a\": \"given\"}");
+    assert_has(outcome((JobspecInput){.file = file_of("f", text), .variable_files = {&values, 1, 1}}),
+               "\"Name\":\"given\"");
+}
+
 static void what_is_handed_down_counts_against_the_limits(void **state)
 {
     (void)state;
@@ -211,6 +231,8 @@ int main(void)
         cmocka_unit_test(a_mistake_has_its_place_and_its_remedy),
         cmocka_unit_test(all_problems_show_at_once_and_none_that_only_follow),
         cmocka_unit_test(later_values_win_and_what_is_kept_gives_the_same_job),
+        cmocka_unit_test(a_default_that_is_an_empty_list_or_map_takes_any_items),
+        cmocka_unit_test(a_comment_in_json_is_no_variable_or_local),
         cmocka_unit_test(what_is_handed_down_counts_against_the_limits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
