@@ -296,15 +296,7 @@ static bool read_array(Tokens *tokens, uint64_t count, void *member, FieldKind k
     return true;
 }
 
-static bool read_enum(Token token, uint8_t *value, const char *const *names)
-{
-    for (*value = 0; token.kind == TOKEN_INT && names[*value]; ++*value)
-        if (*value == token.number)
-            return true;
-    return false;
-}
-
-/* Any field but those that hold records. */
+/* Any field but enums and those that hold records. */
 static bool read_member(Tokens *tokens, void *member, const Field *field)
 {
     Token token = token_next(tokens);
@@ -312,8 +304,6 @@ static bool read_member(Tokens *tokens, void *member, const Field *field)
     case FIELD_BOOL:
         *(bool *)member = token.number;
         return token.kind == TOKEN_BOOL;
-    case FIELD_ENUM:
-        return read_enum(token, member, field->names);
     case FIELD_INT:
     case FIELD_DURATION:
     case FIELD_TIME:
@@ -342,11 +332,28 @@ static Error *damaged(const Type *type, const Field *field)
     return error_new(ERROR_INVALID, "field %d of a %s is missing or damaged", field->wire, type->name);
 }
 
+#define FROM_NEWER_RELEASE ", which orch " ORCH_VERSION " does not know; a newer release wrote it"
+
+static Error *read_enum(Token token, void *record, const Field *field)
+{
+    const Type *type = record_type(record);
+    if (token.kind != TOKEN_INT || token.number > UINT8_MAX)
+        return damaged(type, field);
+    for (size_t at = 0; at <= token.number; at++)
+        if (!field->names[at])
+            return error_new(ERROR_UNSUPPORTED, "field %d of a %s has the value %" PRIu64 FROM_NEWER_RELEASE,
+                             field->wire, type->name, token.number);
+    *(uint8_t *)field_in(record, field) = (uint8_t)token.number;
+    return NULL;
+}
+
 static Error *read_record(Tokens *tokens, const Type *type, WireUse use, void **out);
 
 static Error *read_field(Tokens *tokens, void *record, const Field *field, WireUse use)
 {
     void *member = field_in(record, field);
+    if (field->kind == FIELD_ENUM)
+        return read_enum(token_next(tokens), record, field);
     if (field->kind == FIELD_RECORD)
         return read_record(tokens, field->type, use, member);
     if (field->kind != FIELD_LIST && field->kind != FIELD_MAP)
@@ -382,10 +389,7 @@ static Error *cut_short(const Type *type)
 static Error *pass_over(Tokens *tokens, const Type *type, int64_t number, WireUse use)
 {
     if (use == WIRE_STORED)
-        return error_new(ERROR_UNSUPPORTED,
-                         "a %s has field %" PRId64 ", which orch " ORCH_VERSION
-                         " does not know; a newer release wrote it",
-                         type->name, number);
+        return error_new(ERROR_UNSUPPORTED, "a %s has field %" PRId64 FROM_NEWER_RELEASE, type->name, number);
     return tokens_skip(tokens) ? NULL : cut_short(type);
 }
 

@@ -12,7 +12,10 @@ typedef struct {
     double real;
     StringMap texts;
     Value *tree;
+    uint8_t choice;
 } Sample;
+
+static const char *const choice_names[] = {"first", "second", NULL};
 
 /* clang-format off */
 static const Type sample_type = TYPE(Sample,
@@ -20,6 +23,7 @@ static const Type sample_type = TYPE(Sample,
     FIELD(Sample, text, STRING, 2, NULL),
     FIELD(Sample, texts, STRING_MAP, 4, NULL),
     FIELD(Sample, tree, VALUE, 5, NULL),
+    FIELD(Sample, choice, ENUM, 6, NULL, .names = choice_names),
     FIELD(Sample, bytes, BYTES, 200, NULL),
     FIELD(Sample, real, FLOAT, 300, NULL));
 /* clang-format on */
@@ -95,6 +99,18 @@ static void a_newer_field_of_any_kind_is_skipped(void **state)
     assert_string_equal(read->text, "end");
 }
 
+static void a_newer_value_of_an_enum_is_not_taken_for_damage(void **state)
+{
+    (void)state;
+    AUTO_RECORD Sample *read = NULL;
+    AUTO_ERROR Error *newer = record_unpack(&sample_type, "\x81\x06\x02", 3, WIRE_STORED, &read);
+    AUTO_ERROR Error *negative = record_unpack(&sample_type, "\x81\x06\xff", 3, WIRE_STORED, &read);
+    assert_true(newer && newer->code == ERROR_UNSUPPORTED && strstr(newer->message, "a newer release wrote it"));
+    assert_true(negative && negative->code == ERROR_INVALID);
+    assert_null(record_unpack(&sample_type, "\x81\x06\x01", 3, WIRE_STORED, &read));
+    assert_int_equal(read->choice, 1);
+}
+
 static void a_field_given_twice_and_a_number_too_large_are_refused(void **state)
 {
     (void)state;
@@ -128,6 +144,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_width_of_number_and_length_has_the_same_bytes),
         cmocka_unit_test(a_newer_field_of_any_kind_is_skipped),
+        cmocka_unit_test(a_newer_value_of_an_enum_is_not_taken_for_damage),
         cmocka_unit_test(a_field_given_twice_and_a_number_too_large_are_refused),
         cmocka_unit_test(the_keys_of_a_map_must_ascend),
     };
