@@ -11,8 +11,8 @@ typedef struct {
     const Job *job;
     const Group *group; /* those that the present record is in, or NULL */
     const Task *task;
-    Hash group_ports, task_ports, volumes; /* theirs, by name */
-    JobProblem here;                       /* only its way inwards is kept up to date */
+    Hash group_ports, task_ports, volumes, tasks; /* theirs, by name */
+    JobProblem here;                              /* only its way inwards is kept up to date */
 } Checker;
 
 /* These report on the present record, or on one that it holds after checker_enter. `member` points to the field

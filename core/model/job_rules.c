@@ -169,17 +169,19 @@ static void check_scaling(Checker *checker, const void *record)
     require_range(checker, &scaling->max, scaling->min, INT64_MAX);
 }
 
-/* Attributes and meta are open sets, but a misspelt property of the node would only leave the job waiting. */
-static void check_node_property(Checker *checker, char *const *target)
+/* Attributes and meta are open sets, but a misspelt property of the node would only leave the job waiting, or a
+ * preference without effect. */
+static void check_node_property(Checker *checker, char *const *target, bool is_fatal)
 {
     static const char *const properties[] = {"unique.id}", "unique.name}", "datacenter}", "class}", "pool}"};
     const char *property = text_after(*target, "${node.");
     for (size_t at = 0; at < COUNT_OF(properties); at++)
         if (!property || text_equal(property, properties[at]))
             return;
-    refuse(checker, target,
-           ": nodes have no %s; they have node.unique.id, node.unique.name, node.datacenter, node.class and node.pool",
-           *target);
+    (is_fatal ? refuse : caution)(
+        checker, target,
+        ": nodes have no %s; they have node.unique.id, node.unique.name, node.datacenter, node.class and node.pool",
+        *target);
 }
 
 static void check_comparison(Checker *checker, char *const *left, char *const *right, char *const *operand)
@@ -188,6 +190,7 @@ static void check_comparison(Checker *checker, char *const *left, char *const *r
         return;
     bool presence = text_equal(*operand, "is_set") || text_equal(*operand, "is_not_set");
     require_text(checker, left);
+    check_node_property(checker, right, false);
     /* With any right side at all, only the operator can be at fault. */
     AUTO_ERROR Error *unknown = operand_validate(*operand, presence ? "" : "1");
     if (unknown)
@@ -206,7 +209,7 @@ static void check_constraint(Checker *checker, const void *record)
     const Constraint *constraint = record;
     if (checker->task && is_distinct(constraint->operand))
         refuse(checker, NULL, "%s belongs in a group or job, not in a task", constraint->operand);
-    check_node_property(checker, &constraint->left);
+    check_node_property(checker, &constraint->left, true);
     check_comparison(checker, &constraint->left, &constraint->right, &constraint->operand);
 }
 
@@ -222,6 +225,7 @@ static void check_affinity(Checker *checker, const void *record)
     refuse_if_per_node(checker);
     if (is_distinct(affinity->operand))
         refuse(checker, &affinity->operand, "cannot be %s in an affinity; use a spread block", affinity->operand);
+    check_node_property(checker, &affinity->left, false);
     check_comparison(checker, &affinity->left, &affinity->right, &affinity->operand);
     if (require_range(checker, &affinity->weight, -100, 100) && !affinity->weight)
         refuse(checker, &affinity->weight, "must not be 0");
@@ -232,6 +236,7 @@ static void check_spread(Checker *checker, const void *record)
     const Spread *spread = record;
     refuse_if_per_node(checker);
     require_text(checker, &spread->attribute);
+    check_node_property(checker, &spread->attribute, false);
     require_range(checker, &spread->weight, 1, 100);
     require_distinct_labels(checker, &spread->targets);
     int64_t percent = 0;

@@ -213,6 +213,8 @@ static void walk(Checker *checker, const void *record)
         index_ports(&checker->group_ports, &checker->group->networks);
         hash_free(&checker->volumes);
         index_labels(&checker->volumes, &checker->group->volumes);
+        hash_free(&checker->tasks);
+        index_labels(&checker->tasks, &checker->group->tasks);
     } else if (type == &task_type) {
         checker->task = record;
         index_ports(&checker->task_ports, &checker->task->resources->networks);
@@ -241,6 +243,7 @@ void job_find_problems(const Job *job, const JobLimits *limits, JobProblems *pro
     hash_free(&checker.group_ports);
     hash_free(&checker.task_ports);
     hash_free(&checker.volumes);
+    hash_free(&checker.tasks);
 }
 
 void job_problems_free(JobProblems *problems)

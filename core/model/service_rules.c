@@ -23,7 +23,7 @@ bool service_name_is_valid(const char *name)
 
 static void require_known_task(Checker *checker, char *const *name)
 {
-    if (!checker->task && !text_is_empty(*name) && !strstr(*name, "${") && !records_find(&checker->group->tasks, *name))
+    if (!checker->task && !text_is_empty(*name) && !strstr(*name, "${") && !hash_get_text(&checker->tasks, *name))
         refuse(checker, name, ": the group has no task \"%s\"", *name);
 }
 
@@ -36,6 +36,8 @@ static void check_service(Checker *checker, const void *record)
     require_choice(checker, &service->provider, "consul, nomad");
     require_choice(checker, &service->address_mode, "auto, host, driver, alloc, alloc_ipv6");
     require_choice(checker, &service->on_update, "require_healthy, ignore_warnings, ignore");
+    if (!text_equal(service->cluster, "default"))
+        caution(checker, &service->cluster, "has no effect: orch has one registry");
     require_known_port(checker, &service->port, service->address_mode);
     require_known_task(checker, &service->task);
     VEC_EACH (check, &service->checks) {
@@ -51,17 +53,33 @@ static void check_service(Checker *checker, const void *record)
     }
 }
 
-static bool has_line_break(const Value *value)
+static void check_header_line(Checker *checker, const Check *check, const char *name, const Value *line)
 {
-    if (value_kind(value) == VALUE_LIST)
-        VEC_EACH (item, &value->list)
-            if (has_line_break(item))
-                return true;
-    if (value_kind(value) == VALUE_MAP)
-        VEC_EACH (member, &value->map)
-            if (strpbrk(member.key, "\r\n") || has_line_break(member.value))
-                return true;
-    return value_kind(value) == VALUE_STRING && strpbrk(value->string, "\r\n");
+    if (value_kind(line) != VALUE_STRING)
+        refuse(checker, &check->header, "must be a map of lists of strings, but \"%s\" holds %s", name,
+               value_kind_name(value_kind(line)));
+    else if (strpbrk(line->string, "\r\n"))
+        refuse(checker, &check->header, "must not hold a line break");
+}
+
+static void check_headers(Checker *checker, const Check *check)
+{
+    if (value_kind(check->header) == VALUE_NULL)
+        return;
+    if (check->header->kind != VALUE_MAP) {
+        refuse(checker, &check->header, "must be a map, not %s", value_kind_name(check->header->kind));
+        return;
+    }
+    VEC_EACH (header, &check->header->map) {
+        if (strpbrk(header.key, "\r\n"))
+            refuse(checker, &check->header, "must not hold a line break");
+        if (value_kind(header.value) == VALUE_LIST) {
+            VEC_EACH (line, &header.value->list)
+                check_header_line(checker, check, header.key, line);
+        } else if (value_kind(header.value) != VALUE_NULL) {
+            check_header_line(checker, check, header.key, header.value);
+        }
+    }
 }
 
 static void check_check(Checker *checker, const void *record)
@@ -85,8 +103,7 @@ static void check_check(Checker *checker, const void *record)
     require_range(checker, &check->failures_before_warning, 0, INT64_MAX);
     if (text_equal(check->type, "http") && !strstr(text_or_empty(check->protocol), "${"))
         require_choice(checker, &check->protocol, "http, https");
-    if (has_line_break(check->header))
-        refuse(checker, &check->header, "must not hold a line break");
+    check_headers(checker, check);
 }
 
 static void check_restart(Checker *checker, const void *record)
@@ -96,9 +113,17 @@ static void check_restart(Checker *checker, const void *record)
     require_range(checker, &restart->grace_ns, 0, INT64_MAX);
 }
 
+static void check_weights(Checker *checker, const void *record)
+{
+    const ServiceWeights *weights = record;
+    require_range(checker, &weights->passing, 0, INT64_MAX);
+    require_range(checker, &weights->warning, 0, INT64_MAX);
+}
+
 const RecordRules service_rules[] = {
     {&service_type, check_service},
     {&check_type, check_check},
     {&check_restart_type, check_restart},
+    {&service_weights_type, check_weights},
     {0},
 };

@@ -211,6 +211,11 @@ static void check_action(Checker *checker, const void *record)
     require_text(checker, &((const Action *)record)->command);
 }
 
+static void check_identity(Checker *checker, const void *record)
+{
+    require_inside(checker, &((const Identity *)record)->filepath, 1);
+}
+
 const RecordRules task_rules[] = {
     {&task_type, check_task},
     {&resources_type, check_resources},
@@ -225,5 +230,6 @@ const RecordRules task_rules[] = {
     {&template_wait_type, check_template_wait},
     {&change_script_type, check_change_script},
     {&action_type, check_action},
+    {&identity_type, check_identity},
     {0},
 };

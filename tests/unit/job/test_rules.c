@@ -103,6 +103,10 @@ static void a_wrong_job_is_refused_with_the_field_and_the_cause(void **state)
         {"", "", "artifact { options = { checksum = \"md5:00\" } }", "the checksum must be"},
         {"", "volume data {}", "volume_mount { volume = \"date\" }", "no volume \"date\"; did you mean \"data\"?"},
         {"", "", "service { port = \"http\" }", "no network block has a port \"http\""},
+        {"", "service { task = \"u\" }", "", "the group has no task \"u\""},
+        {"", "service {;weights { passing = -1 };}", "", "\"passing\" must be at least 0"},
+        {"", "", "identity { filepath = \"../../x\" }", "\"filepath\" leads out of the allocation's folder"},
+        {"", "", "template {;change_mode = \"signal\";change_signal = \"hop\";}", "is not a signal"},
         {"", "", "config {;dynamic a {};}", "does not expand dynamic blocks"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -155,6 +159,52 @@ static void only_what_was_written_and_has_no_effect_is_warned_of(void **state)
     assert_string_equal(warnings.items[0], "group \"g\", network: \"mbits\" has no effect: bandwidth is not scheduled");
 }
 
+static void what_would_be_passed_over_is_warned_of(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {
+        {"affinity {;attribute = \"${node.clas}\";value = \"a\";}", "", "nodes have no ${node.clas}"},
+        {"spread { attribute = \"${node.name}\" }", "", "nodes have no ${node.name}"},
+        {"constraint {;attribute = \"${meta.a}\";value = \"${node.id}\";}", "", "nodes have no ${node.id}"},
+        {"service {;provider = \"nomad\";cluster = \"east\";}", "", "\"cluster\" has no effect"},
+        {"volume v {;type = \"host\";source = \"s\";attachment_mode = \"block-device\";}", "",
+         "\"attachment_mode\" has no effect"},
+        {"volume v {;type = \"host\";source = \"s\";}", "volume_mount {;volume = \"v\";selinux_label = \"z\";}",
+         "\"selinux_label\" has no effect"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_STRINGS Strings warnings = {0};
+        AUTO_RECORD Job *job = sample_job("", cases[i][0], cases[i][1]);
+        assert_succeeds(job_validate(job, &job_default_limits, &warnings));
+        if (warnings.count != 1 || !strstr(warnings.items[0], cases[i][2]))
+            fail_msg("wanted only %s, and got %zu warnings", cases[i][2], warnings.count);
+    }
+}
+
+/* A file's are converted as they are read, but the API takes any JSON. */
+static void the_headers_of_a_check_are_lists_of_one_line_strings(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"[\"a\"]", "must be a map"},
+        {"{\"a\": 1}", "must be a map"},
+        {"{\"a\": [[\"b\"]]}", "must be a map"},
+        {"{\"a\\n\": \"b\"}", "line break"},
+        {"{\"a\": [\"b\\r\"]}", "line break"},
+        {"{\"a\": [\"b\", \"c\"], \"d\": \"e\", \"f\": null}", NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_RECORD Job *job =
+            sample_job("", "service {;check {;type = \"http\";path = \"/\";interval = \"1s\";timeout = \"1s\";};}", "");
+        AUTO_JSON json_t *json = json_loads(cases[i][0], 0, NULL);
+        assert_succeeds(value_from_json(json, &job->groups.items[0]->services.items[0]->checks.items[0]->header));
+        if (cases[i][1])
+            assert_fails_with(job_validate(job, &job_default_limits, NULL), cases[i][1]);
+        else
+            assert_succeeds(job_validate(job, &job_default_limits, NULL));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -163,6 +213,8 @@ int main(void)
         cmocka_unit_test(a_wrong_job_is_refused_with_the_field_and_the_cause),
         cmocka_unit_test(a_job_of_too_many_parts_is_refused),
         cmocka_unit_test(only_what_was_written_and_has_no_effect_is_warned_of),
+        cmocka_unit_test(what_would_be_passed_over_is_warned_of),
+        cmocka_unit_test(the_headers_of_a_check_are_lists_of_one_line_strings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
