@@ -2,10 +2,10 @@
 #include "client/operations.h"
 
 #include "base/clock.h"
+#include "base/signals.h"
 #include "client/allocs.h"
 #include "client/host_stats.h"
 #include "client/lifecycle.h"
-#include "client/signals.h"
 #include "client/usage.h"
 #include "plugin/driver.h"
 

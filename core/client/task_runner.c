@@ -1,10 +1,10 @@
 /* Runs one task: makes the driver call that its step needs, and feeds the outcome to the task machine. */
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/signals.h"
 #include "client/lifecycle.h"
 #include "client/offer.h"
 #include "client/provision.h"
-#include "client/signals.h"
 #include "client/task_spec.h"
 #include "client/templates.h"
 #include "plugin/driver.h"

@@ -2,7 +2,7 @@
 #include "client/template_changes.h"
 
 #include "base/clock.h"
-#include "client/signals.h"
+#include "base/signals.h"
 #include "client/trial.h"
 #include "plugin/driver.h"
 

@@ -1,8 +1,5 @@
 /* The rules for a task and its blocks. */
-#include <ctype.h>
-#include <signal.h>
-#include <strings.h>
-
+#include "base/signals.h"
 #include "model/job_checker.h"
 
 enum {
@@ -11,11 +8,9 @@ enum {
 
 static bool is_signal(const char *name)
 {
-    const char *bare = text_after(name, "SIG");
-    for (int number = 1; bare && number < NSIG; number++)
-        if (sigabbrev_np(number) && text_equal(sigabbrev_np(number), bare))
-            return true;
-    return text_equal(bare, "IO") || text_equal(bare, "IOT");
+    int signal;
+    AUTO_ERROR Error *error = signal_parse(name, &signal);
+    return !error;
 }
 
 /* The path starts in a folder that is `depth` levels inside the allocation's. */
@@ -44,7 +39,7 @@ static void check_task(Checker *checker, const void *record)
         refuse(checker, &task->driver, "must be a driver's name in quotes, not the reference %s", task->driver);
     require_range(checker, &task->kill_timeout_ns, 0, INT64_MAX);
     require_range(checker, &task->shutdown_delay_ns, 0, INT64_MAX);
-    if (!text_is_empty(task->kill_signal) && !is_signal(task->kill_signal))
+    if (!text_is_empty(task->kill_signal) && !(text_after(task->kill_signal, "SIG") && is_signal(task->kill_signal)))
         refuse(checker, &task->kill_signal, "must be a signal such as \"SIGINT\", not \"%s\"", task->kill_signal);
     if (value_kind(task->config) != VALUE_NULL && value_kind(task->config) != VALUE_MAP)
         refuse(checker, &task->config, "must be a map, not %s", value_kind_name(task->config->kind));
@@ -160,11 +155,7 @@ static void check_change_mode(Checker *checker, const Template *block)
         refuse(checker, &block->change_mode, "is \"script\", which needs a change_script block");
     if (!text_equal(block->change_mode, "signal") || !require_text(checker, &block->change_signal))
         return;
-    AUTO_FREE char *name =
-        xasprintf("SIG%s", block->change_signal + (strncasecmp(block->change_signal, "SIG", 3) ? 0 : 3));
-    for (char *at = name; *at; at++)
-        *at = (char)toupper((unsigned char)*at);
-    if (!is_signal(name))
+    if (!is_signal(block->change_signal))
         refuse(checker, &block->change_signal, "is not a signal, such as SIGHUP: \"%s\"", block->change_signal);
     if (block->env)
         refuse(checker, &block->change_mode,

@@ -1,5 +1,5 @@
 /* Signals by name. */
-#include "client/signals.h"
+#include "base/signals.h"
 
 #include <signal.h>
 #include <strings.h>
