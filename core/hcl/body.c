@@ -210,6 +210,9 @@ const HclValue *hcl_free_form(Hcl *hcl, const HclExpr *body, const HclScope *sco
                      !item->key && item->value->kind == EXPR_OBJECT ? hcl_sequence(hcl, HCL_TUPLE, &value, 1) : value);
         }
     }
+    VEC_EACH (item, &body->body)
+        if (!hcl_item_is_block(&item) && hash_get_text(&blocks, item.name))
+            hcl_warning(hcl, item.span, "this has no effect: the %s blocks beside it replace it", item.name);
     HASH_EACH (slot, &blocks) {
         HclValues *alike = slot->value;
         vec_push(&pairs, hcl_text(hcl, hash_key(slot).bytes));

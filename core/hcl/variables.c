@@ -122,6 +122,19 @@ static Definition *define(Hcl *hcl, DefinitionVec *list, const char *name, const
     return definition;
 }
 
+/* A key, at any depth, that the conversion to an object's type left out; or NULL. */
+static const char *find_lost_key(const HclValue *given, const HclValue *kept)
+{
+    const char *lost = NULL;
+    for (size_t i = 0; !lost && given != kept && hcl_is_collection(given) && i < given->count; i++) {
+        if (hcl_is_mapping(given) && !hcl_member(kept, given->keys[i]->text))
+            return given->keys[i]->text;
+        lost = find_lost_key(given->items[i],
+                             hcl_is_mapping(given) ? hcl_member(kept, given->keys[i]->text) : kept->items[i]);
+    }
+    return lost;
+}
+
 static void give(Hcl *hcl, Definition *variable, const HclValue *value, HclSpan span)
 {
     variable->given = true;
@@ -130,6 +143,10 @@ static void give(Hcl *hcl, Definition *variable, const HclValue *value, HclSpan 
         hcl_printf(hcl, "var.%s%s", variable->name,
                    variable->type_is_declared || !variable->value ? "" : ", which has the type of its default,");
     variable->value = value ? hcl_convert(hcl, value, variable->type, span, what) : NULL;
+    bool is_inferred = variable->value && !variable->type_is_declared && !hcl->stopped;
+    const char *lost = is_inferred ? find_lost_key(value, variable->value) : NULL;
+    if (lost)
+        hcl_warning(hcl, span, "%s drops the key \"%s\"; give the variable a type such as map(string)", what, lost);
 }
 
 static void give_default(Hcl *hcl, Definition *variable, const HclExpr *expression)

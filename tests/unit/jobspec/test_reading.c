@@ -204,6 +204,16 @@ static void a_default_that_is_an_empty_list_or_map_takes_any_items(void **state)
     assert_has(outcome((JobspecInput){.file = file_of("f", text), .flags = {flags, 2, 2}}), "\"Name\":\"x 2\"");
 }
 
+/* Nomad drops the same, without a word. */
+static void a_value_that_is_dropped_is_warned_of(void **state)
+{
+    (void)state;
+    StringPair flags[] = {{"a", "[{ b = { c = 1 } }]"}};
+    JobspecInput input = {.file = file_of("f", "variables { a = [{ b = {} }] }\njob j {}"), .flags = {flags, 1, 1}};
+    assert_has(outcome(input), "-var a:1:1: var.a, which has the type of its default, drops the key \"c\"");
+    assert_has(validated(TASK("config {\nmount = []\nmount {}\n}")), "f:6:1: this has no effect: the mount blocks");
+}
+
 static void a_comment_in_json_is_no_variable_or_local(void **state)
 {
     (void)state;
@@ -232,6 +242,7 @@ int main(void)
         cmocka_unit_test(all_problems_show_at_once_and_none_that_only_follow),
         cmocka_unit_test(later_values_win_and_what_is_kept_gives_the_same_job),
         cmocka_unit_test(a_default_that_is_an_empty_list_or_map_takes_any_items),
+        cmocka_unit_test(a_value_that_is_dropped_is_warned_of),
         cmocka_unit_test(a_comment_in_json_is_no_variable_or_local),
         cmocka_unit_test(what_is_handed_down_counts_against_the_limits),
     };
