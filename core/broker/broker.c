@@ -9,14 +9,20 @@ enum {
     FEW_LOOKS = 8
 };
 #define NODE_BACKOFF (10 * SECOND)
-#define SMALL_JOBS_LINGER (1 * SECOND)
-#define LONGEST_REST (100 * MILLISECOND)
-#define REST_WHILE_NODES_CHANGE (1 * SECOND)
 
 static bool may_have_work(const JobEntry *entry)
 {
     return entry->busy || entry->pending_evals || entry->blocked_evals || entry->delayed_eval ||
            deployment_is_active(entry->deployment);
+}
+
+static bool seems_complete(const JobEntry *entry)
+{
+    const Job *job = job_entry_job(entry);
+    bool complete = entry->status == JOB_RUNNING && !entry->pending_evals && !entry->blocked_evals;
+    for (size_t group = 0; complete && group < job->groups.count; group++)
+        complete = !job_entry_queued(entry, group) && !entry->tallies[group].retrying;
+    return complete;
 }
 
 static int compare_ages(const void *a, const void *b)
@@ -40,7 +46,14 @@ Broker *broker_new(State *state, const Policies *policies, Random random)
             vec_push(&jobs, entry);
     vec_sort(&jobs, compare_ages);
     VEC_EACH (entry, &jobs)
+        if (!seems_complete(entry))
+            mark_job(broker, entry);
+    /* Looking at the others takes seconds in a large cluster, and finds little. Their tickets are given out again, so
+     * that new work takes turns with them rather than wait for them all. */
+    int64_t last_urgent = broker->last_ticket;
+    VEC_EACH (entry, &jobs)
         mark_job(broker, entry);
+    broker->last_ticket = last_urgent;
     return broker;
 }
 
@@ -65,7 +78,7 @@ int64_t broker_next_time(const Broker *broker)
     const Cluster *cluster = state_cluster(broker->state);
     if (broker->plan || !cluster || cluster->scheduler->paused)
         return NEVER;
-    if (broker->changed_nodes.count || broker->use_changed || broker->rules_changed || broker->rest_is_due ||
+    if (broker->changed_nodes.count || broker->use_changed || broker->rules_changed || broker->rest.is_due ||
         (broker->auditing && !broker->lanes.count))
         return 0;
     const Mark *retry = tree_first(&broker->retries);
@@ -156,13 +169,11 @@ static void take_turns(Broker *broker, Round *round)
             break;
         any_large = any_large || mark->lane->large;
         if (mark->job->allocs.count < SMALL_JOB_ALLOCS)
-            broker->small_jobs_until_ns = round->now_ns + SMALL_JOBS_LINGER;
+            rest_note_small_job(&broker->rest, round->now_ns);
         take_turn(broker, round, mark, rows);
     }
-    if (any_large) {
-        broker->large_round_ns = round->now_ns;
-        broker->rest_is_due = round->now_ns < broker->small_jobs_until_ns;
-    }
+    if (any_large)
+        rest_note_large_round(&broker->rest, round->now_ns);
 }
 
 void broker_begin_audit(Broker *broker)
@@ -188,22 +199,11 @@ static void audit_some(Broker *broker, Round *round)
     broker->counts.audits += !entry;
 }
 
-static void review_rest(Broker *broker, int64_t now_ns)
-{
-    if (broker->rest_is_due && !broker->plan) {
-        broker->rest_until_ns = now_ns + (now_ns - broker->large_round_ns);
-        broker->rest_is_due = false;
-    }
-    /* While nodes come or go by the hundred, the loop is busy with them, and a look would soon be out of date. */
-    if (broker->facts_changed && now_ns < broker->small_jobs_until_ns)
-        broker->rest_until_ns = MAX(broker->rest_until_ns, broker->large_round_ns + REST_WHILE_NODES_CHANGE);
-    /* Also if the clock was set back: all lower priorities wait behind a job that rests. */
-    broker->rest_until_ns = MIN(broker->rest_until_ns, now_ns + LONGEST_REST);
-}
-
 const Plan *broker_next_plan(Broker *broker, int64_t now_ns)
 {
-    review_rest(broker, now_ns);
+    if (!broker->plan)
+        rest_begin_if_due(&broker->rest, now_ns);
+    rest_adjust(&broker->rest, broker->facts_changed, now_ns);
     if (broker_next_time(broker) > now_ns)
         return NULL;
     run_timers(broker, now_ns);

@@ -7,6 +7,7 @@
 
 #include "base/list.h"
 #include "broker/broker.h"
+#include "broker/rest.h"
 #include "model/reschedule.h"
 #include "scheduler/look.h"
 
@@ -70,12 +71,7 @@ struct Broker {
     Tree retries; /* marks, by retry_ns */
     List queues, per_node;
     int64_t last_ticket;
-
-    /* A request takes many turns of the loop, and a look at a large job in each would add up. So while small jobs are
-     * about, large ones rest after each of their rounds, for as long as it and its plan took. */
-    int64_t small_jobs_until_ns, rest_until_ns;
-    int64_t large_round_ns; /* when the last such round began */
-    bool rest_is_due;       /* once its plan is back */
+    Rest rest;
 
     /* What changed since the queues were last considered. */
     Hash changed_nodes; /* as a set of ids */

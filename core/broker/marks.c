@@ -22,17 +22,21 @@ static uint64_t ticket_of(const void *mark)
     return (uint64_t)((const Mark *)mark)->ticket;
 }
 
+static int compare_jobs(const Mark *left, const Mark *right)
+{
+    return text_compare(left->job->id, right->job->id)
+               ?: text_compare(left->job->namespace_name, right->job->namespace_name);
+}
+
 static int compare_tickets(const void *a, const void *b)
 {
-    return COMPARE(ticket_of(a), ticket_of(b));
+    return COMPARE(ticket_of(a), ticket_of(b)) ?: compare_jobs(a, b);
 }
 
 static int compare_retries(const void *a, const void *b)
 {
     const Mark *left = a, *right = b;
-    int order = COMPARE(left->retry_ns, right->retry_ns);
-    order = order ? order : text_compare(left->job->id, right->job->id);
-    return order ? order : text_compare(left->job->namespace_name, right->job->namespace_name);
+    return COMPARE(left->retry_ns, right->retry_ns) ?: compare_jobs(left, right);
 }
 
 static const TreeOrder lane_order = {.compare = compare_lanes};
@@ -136,7 +140,7 @@ void mark_tidy(Broker *broker, Mark *mark)
 
 static int64_t next_turn_time(const Broker *broker, const Lane *lane)
 {
-    return !lane ? NEVER : lane->large ? broker->rest_until_ns : 0;
+    return !lane ? NEVER : lane->large ? broker->rest.until_ns : 0;
 }
 
 int64_t marks_next_time(const Broker *broker)

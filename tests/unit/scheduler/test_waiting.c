@@ -240,6 +240,25 @@ static void a_placement_that_does_not_fit_is_rejected_and_its_node_rested(void *
     world->faults--;
 }
 
+static void a_new_leader_places_new_work_before_it_has_looked_at_all_that_runs(void **state)
+{
+    (void)state;
+    add_node(world_node(1, 32000, 65536));
+    for (int number = 0; number < 1000; number++) {
+        AUTO_FREE char *id = xasprintf("old%d", number);
+        run(world_job(id, "batch", 1, 10, 16, "", "", ""));
+    }
+    world_lose_leader(world);
+    world_register(world, world_job("earlier", "batch", 1, 10, 16, "", "", ""));
+    world_new_leader(world);
+    world_register(world, world_job("later", "batch", 1, 10, 16, "", "", ""));
+    const Plan *plan = broker_next_plan(world->broker, world->now_ns);
+    assert_int_equal(plan->parts.count, 2);
+    assert_string_equal(plan->parts.items[0]->job_id, "earlier");
+    assert_string_equal(plan->parts.items[1]->job_id, "later");
+    broker_plan_done(world->broker, world_must(world, plan), world->now_ns);
+}
+
 static void the_audit_does_and_counts_what_the_index_missed(void **state)
 {
     (void)state;
@@ -271,6 +290,7 @@ int main(void)
         cluster_test(a_huge_job_spans_plans_and_lets_a_small_one_in),
         cluster_test(a_large_job_rests_between_plans_only_while_small_jobs_are_about),
         cluster_test(a_placement_that_does_not_fit_is_rejected_and_its_node_rested),
+        cluster_test(a_new_leader_places_new_work_before_it_has_looked_at_all_that_runs),
         cluster_test(the_audit_does_and_counts_what_the_index_missed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
