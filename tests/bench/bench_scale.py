@@ -15,11 +15,12 @@ import time
 import urllib.request
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Callable, Iterator
+from typing import Any, Iterator
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
-from harness import HOST, ORCH, Agent, Cluster, job, until  # noqa: E402
+from harness import HOST, Agent, Cluster, job, until  # noqa: E402
+from measuring import cpu_seconds, fleet, run_chosen  # noqa: E402
 
 NODES, JOBS, COUNT = 6100, 2000, 1000
 DISPATCHES, SAMPLES = int(os.environ.get("DISPATCHES", 1_000_000)), 10
@@ -33,23 +34,6 @@ def say(text: str) -> None:
 def status_mb(agent: Agent, key: str) -> float:
     lines = Path(f"/proc/{agent.process.pid}/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(key)) / 1000
-
-
-def cpu_seconds(agent: Agent) -> float:
-    fields = Path(f"/proc/{agent.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-@contextlib.contextmanager
-def fleet(server: Agent, nodes: int) -> Iterator[None]:
-    """It yields to the server, since real nodes have processors of their own."""
-    command = ["nice", "-n19", f"{ORCH}-fleet", "--servers", server.rpc_address, "--nodes", str(nodes), "--run"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stdout and process.stdout.readline() == "ready\n"
-            yield
-        finally:
-            process.kill()
 
 
 def put_all(server: Agent, path: str, bodies: list[bytes], lanes: int) -> None:
@@ -106,12 +90,12 @@ def probing(server: Agent, during: str, load: int = 0) -> Iterator[None]:
 
 def fill(server: Agent, jobs: int) -> None:
     bodies = [json.dumps(job(f"bulk{n}", "true", COUNT, "service", 90, 128)).encode() for n in range(jobs)]
-    began, cpu_before = now(), cpu_seconds(server)
+    began, cpu_before = now(), cpu_seconds(server.process.pid)
     put_all(server, "/v1/jobs", bodies, lanes=4)
     until("all are placed", lambda: counted(server, "Starting", "Running") == jobs * COUNT, 600, jobs / 4000)
     placed = now() - began
     until("all run", lambda: counted(server, "Running") == jobs * COUNT, 600, jobs / 4000)
-    cost_us = 1e6 * (cpu_seconds(server) - cpu_before) / (jobs * COUNT)
+    cost_us = 1e6 * (cpu_seconds(server.process.pid) - cpu_before) / (jobs * COUNT)
     say(f"{jobs * COUNT:,} allocations are placed in {placed:.1f} s and reported running after {now() - began:.1f} s, "
         f"at {cost_us:.1f} us of the server's processor time each, in {status_mb(server, 'VmHWM'):.0f} MB at most")
 
@@ -149,13 +133,13 @@ def add_second_server(cluster: Cluster, first: Agent) -> None:
 
 def tenth(cluster: Cluster) -> None:
     server = cluster.server()
-    with fleet(server, NODES // 10):
+    with fleet(server, range(NODES // 10), "--run", per_process=NODES):
         fill(server, JOBS // 10)
 
 
 def full(cluster: Cluster) -> None:
     server = cluster.server()
-    with fleet(server, NODES):
+    with fleet(server, range(NODES), "--run", per_process=NODES):
         fill(server, JOBS)
         with probing(server, "at that size"):
             time.sleep(3)
@@ -168,7 +152,7 @@ def full(cluster: Cluster) -> None:
         server.start()
         until("all is back", lambda: counted(server, "Running") == JOBS * COUNT, 300, 0.05)
         until("a write succeeds", lambda: server.api("/v1/jobs", job("after", "true")))
-        say(f"a restart takes {now() - began:.1f} s ({cpu_seconds(server):.1f} s of processor time), "
+        say(f"a restart takes {now() - began:.1f} s ({cpu_seconds(server.process.pid):.1f} s of processor time), "
             f"and {status_mb(server, 'VmHWM'):.0f} MB at most")
         add_second_server(cluster, server)
         assert "missed their heartbeats" not in server.log.read_text(), "live nodes were marked down"
@@ -178,7 +162,7 @@ def churn(cluster: Cluster) -> None:
     ages = "".join(f'{what}_gc_threshold = "2s"\n' for what in ("job", "eval", "batch_eval"))
     server = cluster.server(ages + 'job_gc_interval = "2s"')
     memory, disk, began = [], [], now()
-    with fleet(server, 100):
+    with fleet(server, range(100), "--run"):
         server.api("/v1/jobs", job("queue", "true", ParameterizedJob={}))
         for _ in range(SAMPLES):
             put_all(server, "/v1/job/queue/dispatch", [b"{}"] * (DISPATCHES // SAMPLES), lanes=32)
@@ -190,10 +174,4 @@ def churn(cluster: Cluster) -> None:
         f"disk in MB: {', '.join(disk)}")
 
 
-MEASURES: dict[str, Callable[[Cluster], None]] = {measure.__name__: measure for measure in (tenth, full, churn)}
-for chosen in sys.argv[1:] or MEASURES:
-    scratch = Cluster()
-    try:
-        MEASURES[chosen](scratch)
-    finally:
-        scratch.close()
+run_chosen(tenth, full, churn)

@@ -1,35 +1,18 @@
 """How long a killed leader stops writes, what idle nodes cost a leader, and how it copes when most vanish."""
 
-import contextlib
-import json
-import os
 import signal
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Iterator
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
-from harness import HOST, ORCH, Agent, Cluster, job, until  # noqa: E402
+from harness import Cluster, job, until  # noqa: E402
+from measuring import cpu_seconds, fleet, run_chosen, three_servers  # noqa: E402
+from servers import leader_of  # noqa: E402
 
-KILLS, NODES, NODES_PER_PROCESS, IDLE_SECONDS = 5, 10000, 250, 15
-
-
-def leader_of(servers: list[Agent]) -> Agent:
-    return until("one leads", lambda: [one for one in servers if one.api("/v1/status/leader") == one.rpc_address])[0]
-
-
-def three_servers(cluster: Cluster, settings: str = "") -> list[Agent]:
-    servers: list[Agent] = []
-    for _ in range(3):
-        others = json.dumps([f"{HOST}:{each.ports[2]}" for each in servers])
-        config = f"server {{\nenabled = true\nbootstrap_expect = 3\nretry_join = {others}\n{settings}\n}}"
-        servers.append(cluster.add("server", config))
-    until("all are healthy", lambda: all(each.api("/v1/operator/autopilot/health") for each in servers))
-    return servers
+KILLS, NODES, IDLE_SECONDS = 5, 10000, 15
 
 
 def failover(cluster: Cluster) -> None:
@@ -46,27 +29,6 @@ def failover(cluster: Cluster) -> None:
         leader.start()
     print(f"servers: a killed leader stops writes for {statistics.median(gaps):.2f} s "
           f"(the median of {KILLS}; at most {max(gaps):.2f} s)")
-
-
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-@contextlib.contextmanager
-def fleet(server: Agent, numbers: range, *flags: str) -> Iterator[list["subprocess.Popen[str]"]]:
-    """In several processes, since one that has to close thousands of connections keeps all its nodes waiting. They
-    yield to the servers, since real nodes have processors of their own."""
-    with contextlib.ExitStack() as stack:
-        processes = []
-        for first in numbers[::NODES_PER_PROCESS]:
-            command = ["nice", "-n19", f"{ORCH}-fleet", "--servers", server.rpc_address, "--first", str(first),
-                       "--nodes", str(NODES_PER_PROCESS), *flags]
-            process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
-            stack.callback(process.kill)
-            assert process.stdout and process.stdout.readline() == "ready\n"
-            processes.append(process)
-        yield processes
 
 
 def idle_fleet(cluster: Cluster) -> None:
@@ -119,10 +81,4 @@ def vanishing_fleet(cluster: Cluster) -> None:
           f"({1000 * slowest['CPUSeconds']:.0f} ms of processor time)")
 
 
-MEASURES = {measure.__name__: measure for measure in (failover, idle_fleet, vanishing_fleet)}
-for chosen in sys.argv[1:] or MEASURES:
-    scratch = Cluster()
-    try:
-        MEASURES[chosen](scratch)
-    finally:
-        scratch.close()
+run_chosen(failover, idle_fleet, vanishing_fleet)

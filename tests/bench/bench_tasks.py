@@ -10,6 +10,7 @@ from pathlib import Path
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from harness import Agent, Cluster, descendants, job, until  # noqa: E402
+from measuring import cpu_seconds  # noqa: E402
 
 TASKS, IDLE_SECONDS, STARTS = 1000, 10, 21
 ROOM = "cpu_total_compute = 100000\nmemory_total_mb = 100000\ndisk_total_mb = 100000"
@@ -25,11 +26,6 @@ def memory_kb() -> int:
                for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines() if line.startswith("Pss:"))
 
 
-def cpu_seconds(pids: list[int]) -> float:
-    fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
-    return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
-
-
 def many_tasks(agent: Agent) -> None:
     idle_kb, began = memory_kb(), time.monotonic()
     agent.api("/v1/jobs", job("sleepers", "exec sleep 600", TASKS, "service"))
@@ -38,9 +34,9 @@ def many_tasks(agent: Agent) -> None:
     until("all are healthy", lambda: agent.api("/v1/job/sleepers/deployment")["Status"] == "successful", step=0.5)
     time.sleep(2)
     pids = overhead()
-    before = cpu_seconds(pids)
+    before = cpu_seconds(*pids)
     time.sleep(IDLE_SECONDS)
-    print(f"tasks: idle, they cost {100 * (cpu_seconds(pids) - before) / IDLE_SECONDS:.2f}% of a core and "
+    print(f"tasks: idle, they cost {100 * (cpu_seconds(*pids) - before) / IDLE_SECONDS:.2f}% of a core and "
           f"{(memory_kb() - idle_kb) / TASKS:.0f} kB each, above the agent's {idle_kb / 1000:.1f} MB")
 
 

@@ -1,8 +1,6 @@
 """A fleet on TLS, of 1,000 nodes or the given number, rides out the death of its leader."""
 
 import contextlib
-import json
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -10,10 +8,10 @@ from pathlib import Path
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from certificates import Authority  # noqa: E402
-from harness import ORCH, Agent, Cluster, job, until  # noqa: E402
-from servers import await_voters, leader_of, raft_address  # noqa: E402
+from harness import Agent, Cluster, job, until  # noqa: E402
+from measuring import fleet, three_servers  # noqa: E402
+from servers import leader_of  # noqa: E402
 
-NODES_PER_PROCESS = 250
 # By default a new leader waits five minutes for a node, which would hide one that never came back.
 GRACE_SECONDS = 30
 
@@ -21,21 +19,9 @@ GRACE_SECONDS = 30
 def ride_out(cluster: Cluster, nodes: int, stack: contextlib.ExitStack) -> None:
     authority = Authority(cluster)
     authority.secure(cluster)
-    servers: list[Agent] = []
-    for _ in range(3):
-        others = json.dumps([raft_address(each) for each in servers])
-        servers.append(cluster.add("server", authority.block("server") + (
-            f'server {{\nenabled = true\nbootstrap_expect = 3\nretry_join = {others}\n'
-            f'failover_heartbeat_ttl = "{GRACE_SECONDS}s"\n}}')))
-    await_voters(servers)
+    servers = three_servers(cluster, f'failover_heartbeat_ttl = "{GRACE_SECONDS}s"', authority.block("server"))
     leader, (certificate, key), began = leader_of(servers), authority.pair("client"), time.monotonic()
-    for first in range(0, nodes, NODES_PER_PROCESS):
-        command = [f"{ORCH}-fleet", "--servers", leader.rpc_address, "--first", str(first), "--run",
-                   "--nodes", str(min(NODES_PER_PROCESS, nodes - first)),
-                   "--ca", authority.ca, "--cert", certificate, "--key", key]
-        process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
-        stack.callback(process.kill)
-        assert process.stdout and process.stdout.readline() == "ready\n"
+    stack.enter_context(fleet(leader, range(nodes), "--run", "--ca", authority.ca, "--cert", certificate, "--key", key))
     print(f"tls: {nodes} simulated nodes join in {time.monotonic() - began:.1f} s")
 
     def run_everywhere(server: Agent, name: str) -> None:
@@ -59,9 +45,5 @@ def ride_out(cluster: Cluster, nodes: int, stack: contextlib.ExitStack) -> None:
     print("tls: none was marked down")
 
 
-scratch = Cluster()
-try:
-    with contextlib.ExitStack() as fleets:
-        ride_out(scratch, int(sys.argv[1]) if sys.argv[1:] else 1000, fleets)
-finally:
-    scratch.close()
+with contextlib.closing(Cluster()) as scratch, contextlib.ExitStack() as fleets:
+    ride_out(scratch, int(sys.argv[1]) if sys.argv[1:] else 1000, fleets)

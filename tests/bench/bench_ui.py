@@ -2,7 +2,6 @@
 
 import contextlib
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -10,17 +9,15 @@ from pathlib import Path
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from browser import Browser  # noqa: E402
-from harness import ORCH, Cluster, job, until  # noqa: E402
+from harness import Cluster, job, until  # noqa: E402
+from measuring import fleet  # noqa: E402
 
 NODES, ROUNDS = 10000, 7
 VIEWS = {"the map": ("/ui/", "canvas[width]"), "the list of nodes": ("/ui/clients", "tbody tr")}
 
 with contextlib.closing(Cluster()) as cluster, contextlib.ExitStack() as stack:
     server = cluster.server()
-    command = [f"{ORCH}-fleet", "--servers", server.rpc_address, "--nodes", str(NODES)]
-    fleet = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
-    stack.callback(fleet.kill)
-    assert fleet.stdout and fleet.stdout.readline() == "ready\n"
+    stack.enter_context(fleet(server, range(NODES)))
     server.api("/v1/jobs", job("bulk", "true", 30000, "service", cpu=3000))
     until("all are placed", lambda: server.api("/v1/job/bulk/summary")["Summary"]["g"]["Starting"] == 30000)
     browser = stack.enter_context(contextlib.closing(Browser(cluster.dir)))
