@@ -160,7 +160,7 @@ static Error *apply_entry(Consensus *consensus, uint64_t index, const struct raf
                             : consensus->machine->apply(consensus->context, index, command, size, result));
     if (submission)
         submission->applied = true;
-    snapshots_count(consensus->snapshots, entry->len);
+    timing_note_command(consensus, entry->len);
     return NULL;
 }
 

@@ -102,6 +102,7 @@ static void consensus_free(Consensus *consensus)
     snapshots_free(consensus->snapshots);
     pieces_free(&consensus->pieces);
     vec_free(&consensus->contacts);
+    alarm_free(consensus->timing.lull);
     alarm_free(consensus->disk.alarm);
     soon_free(consensus->review);
     alarm_free(consensus->patience);
@@ -191,7 +192,9 @@ static Error *open_raft(Consensus *consensus, const ConsensusOptions *options)
     raft_uv_set_auto_recovery(&consensus->io, false);
     raft_uv_set_connect_retry_delay(&consensus->io, CONNECT_RETRY_MS);
     consensus->fsm = (struct raft_fsm){.version = 2, .data = consensus, .apply = commands_apply};
-    consensus->snapshots = snapshots_new(consensus, options->snapshot_threshold, options->trailing_commands);
+    consensus->backend = consensus->io;
+    consensus->snapshots = snapshots_new(consensus);
+    traffic_intercept(consensus);
 
     struct raft *raft = &consensus->raft;
     status = raft_init(raft, &consensus->io, &consensus->fsm, id, address);
@@ -203,7 +206,7 @@ static Error *open_raft(Consensus *consensus, const ConsensusOptions *options)
     raft_set_install_snapshot_timeout(raft, INSTALL_SNAPSHOT_TIMEOUT_MS);
     /* Its measure of free space is the segments made in advance, so it would refuse writes at every start. */
     raft_set_capacity_threshold(raft, 0);
-    raft_set_snapshot_threshold(raft, snapshots_threshold(consensus->snapshots));
+    timing_start(consensus, options->snapshot_threshold, options->trailing_commands);
     return NULL;
 }
 

@@ -19,7 +19,7 @@ static void look(void *context)
     alarm_set(consensus->disk.alarm, LOOK_MS);
     struct raft *raft = &consensus->raft;
     uint64_t snapshot_bytes = snapshots_bytes_storing(consensus->snapshots);
-    uint64_t progress = snapshot_bytes ? snapshots_taken(consensus->snapshots) : raft->last_stored;
+    uint64_t progress = snapshot_bytes ? snapshots_taken(consensus->snapshots) + bulk_io_progress() : raft->last_stored;
     bool waits = snapshot_bytes || raft->last_stored < raft_last_index(raft);
     consensus->disk.idle_looks = !waits ? 0 : progress == consensus->disk.progress ? consensus->disk.idle_looks + 1 : 1;
     consensus->disk.progress = progress;

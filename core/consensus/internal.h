@@ -28,6 +28,13 @@ typedef enum {
 typedef struct Snapshots Snapshots;
 
 typedef struct {
+    unsigned threshold, most_trailing;
+    uint64_t log_commands, log_bytes; /* since the last snapshot */
+    Alarm *lull;
+    bool in_lull;
+} SnapshotTiming;
+
+typedef struct {
     Buf gathered;
     Alarm *patience;
 
@@ -52,10 +59,15 @@ struct Consensus {
     char *folder;
 
     struct raft raft;
-    struct raft_io io;
+    struct raft_io io, backend; /* the second has libraft's own functions, some of which the first wraps */
     struct raft_fsm fsm;
     struct raft_uv_transport transport;
     Snapshots *snapshots;
+    SnapshotTiming timing;
+    struct {
+        raft_io_recv_cb receive;
+        raft_term loaded_term; /* of the snapshot that was last read, to be sent */
+    } traffic;
     Pieces pieces;
     VEC(Contact) contacts;
     struct {
@@ -116,6 +128,9 @@ void pieces_free(Pieces *pieces);
 /* disk.c */
 void disk_watch(Consensus *consensus);
 
+/* bulk_io.c: changes while a large file is being written or removed. */
+unsigned bulk_io_progress(void);
+
 /* damage.c */
 /* Before libraft reads the folder. */
 MUST_USE Error *log_folder_check(const char *folder);
@@ -133,17 +148,26 @@ MUST_USE Error *log_folder_set_joining(const char *folder, bool joining);
 
 /* snapshots.c */
 /* Fills in the snapshot half of the state machine, and wraps the I/O backend. Before raft_init. */
-Snapshots *snapshots_new(Consensus *consensus, int64_t threshold, int64_t trailing);
-/* Counts a command towards the next snapshot. */
-void snapshots_count(Snapshots *snapshots, size_t size);
+Snapshots *snapshots_new(Consensus *consensus);
+MUST_USE Error *snapshot_verify(const struct raft_buffer *buffer);
+bool snapshots_idle(const Snapshots *snapshots);
 bool snapshots_encoding(const Snapshots *snapshots);
 /* The size of the one that waits for the disk, ours or the leader's, or 0. */
 uint64_t snapshots_bytes_storing(const Snapshots *snapshots);
 uint64_t snapshots_taken(const Snapshots *snapshots);
-unsigned snapshots_threshold(const Snapshots *snapshots);
+uint64_t snapshots_last_bytes(const Snapshots *snapshots);
 /* Right after raft_close: gives up a snapshot that has not been handed to the disk. */
 void snapshots_cancel(Snapshots *snapshots);
 void snapshots_free(Snapshots *snapshots);
+
+/* snapshot_timing.c */
+/* After raft_init. Either number may be 0, for the default. */
+void timing_start(Consensus *consensus, int64_t threshold, int64_t trailing);
+void timing_note_command(Consensus *consensus, size_t size);
+void timing_note_snapshot(Consensus *consensus);
+
+/* traffic.c: before raft_init. */
+void traffic_intercept(Consensus *consensus);
 
 /* raft_mends.c: libraft's CRC-32, which shifts the other way than zlib's. `sum` is that of the bytes before. */
 uint32_t log_checksum(const void *data, size_t size, uint32_t sum);

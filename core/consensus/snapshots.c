@@ -18,15 +18,6 @@ enum {
     MAGIC_BYTES = sizeof MAGIC - 1,
     HEADER_BYTES = MAGIC_BYTES + 4 + 4, /* then the format, and a CRC-32 of the rest: libraft checks none */
     CHUNK_BYTES = 1 << 20,
-    DEFAULT_THRESHOLD = 8192,
-    DEFAULT_TRAILING_COMMANDS = 1024,
-    /* libraft keeps the log in memory. Large commands bring the snapshot forward, when they outweigh both this and
-     * a quarter of the last one, and fewer of them are kept behind it. */
-    MIN_LOG_BYTES = 64 << 20,
-    TRAILING_BYTES = 32 << 20,
-    /* A lull after a burst of large commands is the time to spare a restart their replay. */
-    LARGE_COMMAND_BYTES = 8 << 10,
-    LULL_MS = 1000,
 };
 
 struct SnapshotWriter {
@@ -42,13 +33,8 @@ typedef enum {
 
 struct Snapshots {
     Consensus *consensus;
-    struct raft_io backend; /* the functions that are wrapped */
-    raft_io_recv_cb receive;
     Mailbox *mailbox;
-    unsigned threshold, most_trailing;
-    uint64_t taken, log_commands, log_bytes, last_bytes;
-    Alarm *lull;
-    bool in_lull;
+    uint64_t taken, last_bytes;
 
     SnapshotStage stage;
     void *view;
@@ -59,20 +45,7 @@ struct Snapshots {
     unsigned trailing;
     struct raft_io_snapshot_put put, *asked;
     raft_io_snapshot_put_cb answer;
-
-    raft_term loaded_term; /* of the snapshot that was last read, to be sent */
 };
-
-typedef struct {
-    struct raft_io_snapshot_get get, *asked;
-    raft_io_snapshot_get_cb answer;
-    Snapshots *snapshots;
-} Loading;
-
-static Snapshots *snapshots_of_io(struct raft_io *io)
-{
-    return CONTAINER_OF(io, Consensus, io)->snapshots;
-}
 
 static Snapshots *snapshots_of_fsm(struct raft_fsm *fsm)
 {
@@ -157,7 +130,7 @@ static void store(Letter *letter)
     snapshots->last_bytes = 0;
     VEC_EACH (chunk, &snapshots->writer.chunks)
         snapshots->last_bytes += chunk.len;
-    int status = snapshots->backend.snapshot_put(&consensus->io, snapshots->trailing, &snapshots->put,
+    int status = consensus->backend.snapshot_put(&consensus->io, snapshots->trailing, &snapshots->put,
                                                  &snapshots->snapshot, stored);
     if (status)
         abandon(snapshots, raft_strerror(status));
@@ -166,11 +139,12 @@ static void store(Letter *letter)
 static int put_snapshot(struct raft_io *io, unsigned trailing, struct raft_io_snapshot_put *request,
                         const struct raft_snapshot *snapshot, raft_io_snapshot_put_cb answer)
 {
-    Snapshots *snapshots = snapshots_of_io(io);
+    Consensus *consensus = CONTAINER_OF(io, Consensus, io);
+    Snapshots *snapshots = consensus->snapshots;
     bool from_leader = snapshot->n_bufs > 0;
     if (from_leader) {
         snapshots->last_bytes = snapshot->bufs[0].len;
-        return snapshots->backend.snapshot_put(io, trailing, request, snapshot, answer);
+        return consensus->backend.snapshot_put(io, trailing, request, snapshot, answer);
     }
 
     snapshots->stage = SNAPSHOT_ENCODING;
@@ -195,10 +169,7 @@ static int pin(struct raft_fsm *fsm, struct raft_buffer *buffers[], unsigned *co
     if (consensus->failure || consensus->stopping || !consensus->watcher || consensus->pieces.gathered.size)
         return RAFT_BUSY;
     snapshots->view = consensus->machine->snapshot_pin(consensus->context);
-    uint64_t fitting = snapshots->log_commands * TRAILING_BYTES / MAX(snapshots->log_bytes, 1U);
-    raft_set_snapshot_trailing(&consensus->raft, (unsigned)MIN(fitting + 1, snapshots->most_trailing));
-    snapshots->log_commands = snapshots->log_bytes = 0;
-    raft_set_snapshot_threshold(&consensus->raft, snapshots->threshold);
+    timing_note_snapshot(consensus);
     *buffers = NULL;
     *count = 0;
     return 0;
@@ -218,7 +189,7 @@ static int finalize(struct raft_fsm *fsm, struct raft_buffer *buffers[], unsigne
     return 0;
 }
 
-static Error *verify(const struct raft_buffer *buffer)
+Error *snapshot_verify(const struct raft_buffer *buffer)
 {
     ByteReader reader = {.at = buffer->base, .left = buffer->len};
     const void *magic = bytes_read(&reader, MAGIC_BYTES);
@@ -234,7 +205,7 @@ static Error *verify(const struct raft_buffer *buffer)
 
 static Error *restore_checked(Consensus *consensus, const struct raft_buffer *buffer)
 {
-    TRY(verify(buffer));
+    TRY(snapshot_verify(buffer));
     buf_free(&consensus->pieces.gathered);
     return consensus->machine->restore(consensus->context, (char *)buffer->base + HEADER_BYTES,
                                        buffer->len - HEADER_BYTES);
@@ -257,125 +228,32 @@ static int restore(struct raft_fsm *fsm, struct raft_buffer *buffer)
     return 0;
 }
 
-static bool can_install(const Snapshots *snapshots, const struct raft_message *message)
-{
-    /* libraft 0.22.1 crashes if the leader's snapshot arrives during one of our own, and leaks it if it arrives
-     * while another is being installed. The leader sends it again. */
-    if (snapshots->stage != SNAPSHOT_IDLE || snapshots->consensus->raft.snapshot.installing) {
-        log_debug("raft", "the leader's snapshot arrived during %s, and is dropped",
-                  snapshots->stage != SNAPSHOT_IDLE ? "this server's own" : "another");
-        return false;
-    }
-    /* It comes straight from the leader's disk, and would replace all that is on ours. */
-    Error *error = verify(&message->install_snapshot.data);
-    return !log_failure(LEVEL_ERROR, "raft",
-                        error_wrap(error, "refusing the newest snapshot of the server at %s", message->server_address));
-}
-
-static void receive(struct raft_io *io, struct raft_message *message)
-{
-    Snapshots *snapshots = snapshots_of_io(io);
-    consensus_note_contact(snapshots->consensus, message->server_id);
-    if (message->type == RAFT_INSTALL_SNAPSHOT && !can_install(snapshots, message)) {
-        raft_configuration_close(&message->install_snapshot.conf);
-        raft_free(message->install_snapshot.data.base);
-        return;
-    }
-    snapshots->receive(io, message);
-}
-
-static void loaded(struct raft_io_snapshot_get *get, struct raft_snapshot *snapshot, int status)
-{
-    AUTO_FREE Loading *loading = CONTAINER_OF(get, Loading, get);
-    if (!status)
-        loading->snapshots->loaded_term = snapshot->term;
-    loading->answer(loading->asked, snapshot, status);
-}
-
-static int get_snapshot(struct raft_io *io, struct raft_io_snapshot_get *request, raft_io_snapshot_get_cb answer)
-{
-    Loading *loading = NEW(Loading);
-    *loading = (Loading){.asked = request, answer, snapshots_of_io(io)};
-    int status = loading->snapshots->backend.snapshot_get(io, &loading->get, loaded);
-    if (status)
-        free(loading);
-    return status;
-}
-
-/* libraft 0.22.1 sends a snapshot as soon as it has read it. If that is newer than the one that it meant, it sends the
- * new index with the old term, and the follower then aborts at every start. */
-static int send_message(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
-                        raft_io_send_cb sent)
-{
-    const Snapshots *snapshots = snapshots_of_io(io);
-    struct raft_message mended = *message;
-    /* It also does so when it is closing, which makes a connection that outlives it. */
-    if (message->type == RAFT_INSTALL_SNAPSHOT && snapshots->consensus->closing)
-        return RAFT_CANCELED;
-    if (message->type == RAFT_INSTALL_SNAPSHOT)
-        mended.install_snapshot.last_term = snapshots->loaded_term;
-    return snapshots->backend.send(io, request, &mended, sent);
-}
-
-static int start_io(struct raft_io *io, unsigned tick_ms, raft_io_tick_cb tick, raft_io_recv_cb on_message)
-{
-    Snapshots *snapshots = snapshots_of_io(io);
-    snapshots->receive = on_message;
-    return snapshots->backend.start(io, tick_ms, tick, receive);
-}
-
-static void set_threshold(Snapshots *snapshots)
-{
-    bool heavy = snapshots->log_bytes > MAX(snapshots->last_bytes / 4, (uint64_t)MIN_LOG_BYTES);
-    /* A large state is not written again for a few small commands. */
-    bool large = snapshots->last_bytes > MIN_LOG_BYTES, slight = snapshots->log_bytes < snapshots->last_bytes / 16;
-    bool due = heavy || (large && !slight && snapshots->in_lull);
-    raft_set_snapshot_threshold(&snapshots->consensus->raft, due               ? 1
-                                                             : large && slight ? INT32_MAX
-                                                                               : snapshots->threshold);
-}
-
-static void begin_lull(void *context)
-{
-    Snapshots *snapshots = context;
-    snapshots->in_lull = true;
-    set_threshold(snapshots);
-}
-
-Snapshots *snapshots_new(Consensus *consensus, int64_t threshold, int64_t trailing)
+Snapshots *snapshots_new(Consensus *consensus)
 {
     Snapshots *snapshots = NEW(Snapshots);
     snapshots->consensus = consensus;
-    snapshots->threshold = threshold > 0 ? (unsigned)MIN(threshold, INT32_MAX) : DEFAULT_THRESHOLD;
-    snapshots->most_trailing = trailing > 0 ? (unsigned)MIN(trailing, INT32_MAX) : DEFAULT_TRAILING_COMMANDS;
     snapshots->mailbox = mailbox_open(consensus->loop);
-    snapshots->lull = alarm_new(consensus->loop, begin_lull, snapshots);
     snapshots->encoded.deliver = store;
-    snapshots->backend = consensus->io;
-    consensus->io.start = start_io;
     consensus->io.snapshot_put = put_snapshot;
-    consensus->io.snapshot_get = get_snapshot;
-    consensus->io.send = send_message;
     consensus->fsm.snapshot = pin;
     consensus->fsm.snapshot_finalize = finalize;
     consensus->fsm.restore = restore;
     return snapshots;
 }
 
-void snapshots_count(Snapshots *snapshots, size_t size)
-{
-    snapshots->log_bytes += size;
-    snapshots->log_commands++;
-    if (size >= LARGE_COMMAND_BYTES) {
-        snapshots->in_lull = false;
-        alarm_set(snapshots->lull, LULL_MS);
-    }
-    set_threshold(snapshots);
-}
-
 bool snapshots_encoding(const Snapshots *snapshots)
 {
     return snapshots && snapshots->stage == SNAPSHOT_ENCODING;
+}
+
+bool snapshots_idle(const Snapshots *snapshots)
+{
+    return snapshots->stage == SNAPSHOT_IDLE;
+}
+
+uint64_t snapshots_last_bytes(const Snapshots *snapshots)
+{
+    return snapshots->last_bytes;
 }
 
 uint64_t snapshots_bytes_storing(const Snapshots *snapshots)
@@ -389,11 +267,6 @@ uint64_t snapshots_taken(const Snapshots *snapshots)
     return snapshots->taken;
 }
 
-unsigned snapshots_threshold(const Snapshots *snapshots)
-{
-    return snapshots->threshold;
-}
-
 void snapshots_cancel(Snapshots *snapshots)
 {
     if (snapshots->stage == SNAPSHOT_ABANDONED)
@@ -404,7 +277,6 @@ void snapshots_free(Snapshots *snapshots)
 {
     if (!snapshots)
         return;
-    alarm_free(snapshots->lull);
     mailbox_close(snapshots->mailbox);
     free(snapshots);
 }
