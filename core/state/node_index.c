@@ -116,6 +116,5 @@ void index_alloc_by_node(State *state, Change *change)
     entry->allocs_index = state->index;
     if (!after)
         entry->removed_index = state->index;
-    if (!after || after->desired_index == state->index)
-        entry->desired_index = state->index;
+    entry->desired_index = MAX(entry->desired_index, after ? after->desired_index : state->index);
 }

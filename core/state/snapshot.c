@@ -18,6 +18,9 @@ typedef struct {
     /* Versions that allocations still refer to and jobs no longer keep. They come before the allocations. */
     int64_t orphan_versions;
     int64_t index_offset;
+    /* The removed_index of each node, in the table's order. Without it, each node would be sent all of its work anew.
+     */
+    Ints removal_indexes;
 } Header;
 
 /* clang-format off */
@@ -29,7 +32,8 @@ static const Type header_type = TYPE(Header,
     FIELD(Header, row_counts, INTS, 5, NULL),
     FIELD(Header, table_indexes, INTS, 6, NULL),
     FIELD(Header, orphan_versions, INT, 7, NULL),
-    FIELD(Header, index_offset, INT, 8, NULL));
+    FIELD(Header, index_offset, INT, 8, NULL),
+    FIELD(Header, removal_indexes, INTS, 9, NULL));
 /* clang-format on */
 
 struct Snapshot {
@@ -51,6 +55,8 @@ Snapshot *snapshot_pin(const State *state)
         vec_push(&header->row_counts, (int64_t)state->tables[table].count);
         vec_push(&header->table_indexes, state->table_index[table]);
     }
+    TREE_EACH (Node, node, &state->tables[TABLE_NODES])
+        vec_push(&header->removal_indexes, state_node_entry(state, node->id)->removed_index);
     return snapshot;
 }
 
@@ -223,6 +229,26 @@ static Error *read_allocs(Reader *reader, const Header *header, State *state)
     return NULL;
 }
 
+/* Before the allocations, each of which can only raise its node's desired_index. */
+static Error *read_nodes(Reader *reader, const Header *header, State *state)
+{
+    TRY(read_table(reader, header, TABLE_NODES, state));
+    size_t at = 0;
+    TREE_EACH (Node, node, &state->tables[TABLE_NODES]) {
+        NodeEntry *entry = state_node_entry(state, node->id);
+        if (at < header->removal_indexes.count)
+            entry->desired_index = entry->removed_index = header->removal_indexes.items[at++];
+    }
+    return NULL;
+}
+
+static Error *read_rows(Reader *reader, const Header *header, Table table, State *state)
+{
+    if (table == TABLE_NODES)
+        return read_nodes(reader, header, state);
+    return table == TABLE_ALLOCS ? read_allocs(reader, header, state) : read_table(reader, header, table, state);
+}
+
 /* The state's index may be set already, to the least that it should have. */
 static Error *read_all(Reader *reader, State *state)
 {
@@ -240,7 +266,7 @@ static Error *read_all(Reader *reader, State *state)
     state->time_ns = header->time_ns;
     state->plan_index = header->plan_index;
     for (Table table = 0; table < header->row_counts.count; table++)
-        TRY(table == TABLE_ALLOCS ? read_allocs(reader, header, state) : read_table(reader, header, table, state));
+        TRY(read_rows(reader, header, table, state));
     for (Table table = 0; table < header->row_counts.count; table++)
         state->table_index[table] = header->table_indexes.items[table];
     state->services_index = state->index;

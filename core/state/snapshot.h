@@ -10,7 +10,7 @@ enum {
 
 typedef struct Snapshot Snapshot;
 
-/* A view at the present index, in constant time. */
+/* A view at the present index. It copies no row. */
 Snapshot *snapshot_pin(const State *state);
 /* Any thread. Hands over the bytes in pieces. */
 void snapshot_encode(const Snapshot *snapshot, void (*write)(void *context, const void *data, size_t size),

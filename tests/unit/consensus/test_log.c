@@ -1,4 +1,5 @@
 /* The log of a lone server: what is acknowledged comes back, and damage is named. */
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -7,7 +8,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "consensus/consensus.h"
+#include "consensus/internal.h"
 #include "support/loop.h"
 
 /* The state is all commands so far, each followed by a comma. */
@@ -360,6 +361,30 @@ static void a_large_state_is_written_again_in_the_lull_after_a_burst(void **stat
     stop();
 }
 
+static void take_snapshots_until(uint64_t count)
+{
+    while (consensus_status(machine.log).snapshots_taken < count)
+        commit_numbers(1);
+}
+
+static void a_snapshot_of_several_pieces_is_whole_also_for_one_who_copies_it_while_it_is_removed(void **state)
+{
+    (void)state;
+    start(2);
+    for (int number = 0; machine.state.size < 5 << 20; number++)
+        buf_printf(&machine.state, "%d", number);
+    take_snapshots_until(1);
+    AUTO_FREE char *first = log_folder_newest_snapshot(machine.folder);
+    AUTO_CLOSE int copying = open(first, O_RDONLY | O_CLOEXEC);
+    take_snapshots_until(5);
+    stop();
+    struct stat status;
+    assert_int_equal(fstat(copying, &status), 0);
+    assert_int_equal(status.st_nlink, 0);
+    assert_true(status.st_size > 5 << 20);
+    assert_restart_gives_the_same_state();
+}
+
 /* Runs the log for one command of this size, and returns the path of the segment that then holds it. */
 static char *write_segment(size_t command_size)
 {
@@ -483,6 +508,7 @@ int main(void)
         TEST(a_snapshot_that_cannot_be_read_is_not_passed_over),
         TEST(a_large_command_is_applied_whole_or_not_at_all),
         TEST(a_large_state_is_written_again_in_the_lull_after_a_burst),
+        TEST(a_snapshot_of_several_pieces_is_whole_also_for_one_who_copies_it_while_it_is_removed),
         TEST(a_kill_may_leave_a_segment_that_ends_anywhere_in_a_block),
         TEST(a_torn_write_is_dropped_also_where_it_ends_the_file),
         TEST(a_damaged_segment_is_named_also_after_sound_ones),

@@ -2,6 +2,7 @@
  * network, the log and the clock that the pace goes by. */
 #include "model/record_wire.h"
 #include "server/parts.h"
+#include "state/snapshot.h"
 #include "support/cluster.h"
 
 enum {
@@ -93,16 +94,21 @@ static void idle(void)
         loop_turn();
 }
 
-static void pull_everywhere(void)
+static void pull_everywhere_from(int64_t index)
 {
     for (size_t at = 0; at < NODES; at++) {
         AUTO_RECORD PullRequest *asked = record_new(&pull_request_type);
         asked->node_id = world->state->node_slots.items[at]->id;
         asked->epoch = state_cluster(world->state)->epoch;
-        asked->index = world->state->index;
+        asked->index = index;
         asked->wait_ns = HOUR;
         pulls_take(pulls, &pulled[at], asked);
     }
+}
+
+static void pull_everywhere(void)
+{
+    pull_everywhere_from(world->state->index);
 }
 
 static void report_much(void)
@@ -186,6 +192,30 @@ static void a_leader_that_leaves_answers_each_call_once(void **state)
         assert_int_equal(reported[at].errors + reported[at].replies, 1);
 }
 
+static void after_a_snapshot_is_read_only_nodes_that_missed_something_are_told(void **state)
+{
+    (void)state;
+    run(world_job("known", "batch", NODES, 600, 100, "", "", ""));
+    int64_t cursor = world->state->index;
+    run(world_job("new", "batch", 2, 300, 100, "", "", ""));
+    const Alloc *ending = NULL;
+    VEC_EACH (alloc, &job_named("known")->allocs)
+        ending = state_node_entry(world->state, alloc->node_id)->allocs.count == 1 ? alloc : ending;
+    world_report(world, ending, CLIENT_COMPLETE);
+    world_collect(world, true, 0);
+    assert_int_equal(job_named("known")->allocs.count, NODES - 1);
+
+    AUTO_BUF Buf snapshot = world_snapshot(world->state);
+    world_lose_leader(world);
+    assert_succeeds(state_restore(world->state, snapshot.data, snapshot.size));
+    world_new_leader(world);
+    pull_everywhere_from(cursor);
+    RUN_UNTIL(replies(pulled, NODES) >= 3);
+    idle();
+    assert_int_equal(replies(pulled, NODES), 3);
+    pulls_dismiss(pulls);
+}
+
 static int set_up(void **state)
 {
     cluster_make(state);
@@ -224,6 +254,7 @@ int main(void)
         TEST(a_large_job_is_told_at_a_pace_and_a_small_one_at_once),
         TEST(few_reports_are_in_the_log_at_a_time_and_a_backlog_holds_back_large_jobs),
         TEST(a_leader_that_leaves_answers_each_call_once),
+        TEST(after_a_snapshot_is_read_only_nodes_that_missed_something_are_told),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
