@@ -411,8 +411,8 @@ void api_stop(Api *api)
     api->stopping = true;
     while (api->waiting.first)
         abandon(CONTAINER_OF(api->waiting.first, Request, link));
-    while (api->listings.first)
-        listing_abort(api->listings.first);
+    while (api->long_replies.first)
+        long_reply_abort(api->long_replies.first);
     events_stop(TAKE(api->events));
     gate_free(TAKE(api->gate));
     if (api->server)

@@ -1,32 +1,21 @@
-/* Writes a list in two sliced phases: choose and order the rows, and then send them. */
+/* The list of a table's rows, as a long reply. */
 #include "api/listing.h"
 
 #include <inttypes.h>
 
 #include "api/access.h"
 #include "api/filter.h"
-#include "api/router.h"
+#include "api/long_reply.h"
 #include "api/views.h"
 #include "base/shredder.h"
 
-/* Each is about two milliseconds. */
-enum {
-    ROWS_PER_SLICE = 2000,
-    FILTER_WEIGHT = 4,
-    BYTES_PER_SLICE = 128 << 10
-};
-
 typedef struct {
-    Link link;
+    LongReply reply;
     const State *state;
-    uv_loop_t *loop;
-    Exchange *exchange;
-    Soon *next_slice;
     ListOptions options;
     Filter *filter;
     const Rights *rights;
-    int64_t per_page;
-    char *from_token;
+    Page page;
     bool by_age, newest_first;
     bool reads_jobs; /* its filter does, beyond what a list of them shows */
 
@@ -36,10 +25,7 @@ typedef struct {
     TreeOrder order;
     Tree chosen; /* borrows the rows of `source` */
     TreeCursor cursor;
-    bool sending, streaming;
     int64_t sent;
-    Buf body;
-    JsonWriter json;
 } Listing;
 
 typedef union {
@@ -106,11 +92,8 @@ static char *token_of(const Listing *listing, const void *row)
     IdText room;
     const char *name = row_name(listing->options.table, row, &room),
                *space = row_namespace(listing->options.table, row);
-    AUTO_FREE char *key = listing->by_age ? xasprintf("%020" PRIu64 "!%s", listing->order.prefix(row), name)
-                                          : xasprintf("%s!%s", space && !listing->order.prefix ? space : "", name);
-    Buf token = {0};
-    hex_encode(&token, key, strlen(key));
-    return buf_take(&token);
+    return listing->by_age ? page_token("%020" PRIu64 "!%s", listing->order.prefix(row), name)
+                           : page_token("%s!%s", space && !listing->order.prefix ? space : "", name);
 }
 
 static bool may_see(const Listing *listing, const void *row)
@@ -125,8 +108,8 @@ static Error *consider(Listing *listing, const void *row)
         (listing->options.wanted && !listing->options.wanted(row, listing->options.key)) ||
         (listing->rights && !may_see(listing, row)))
         return NULL;
-    AUTO_FREE char *token = listing->from_token ? token_of(listing, row) : NULL;
-    bool matches = text_compare(token, listing->from_token) >= 0;
+    AUTO_FREE char *token = listing->page.from_token ? token_of(listing, row) : NULL;
+    bool matches = text_compare(token, listing->page.from_token) >= 0;
     View room;
     const void *view = matches && listing->filter ? view_of(listing, row, &room) : NULL;
     if (view)
@@ -136,127 +119,80 @@ static Error *consider(Listing *listing, const void *row)
     return NULL;
 }
 
-static Error *choose_some(Listing *listing)
+static Error *choose_some(LongReply *reply, bool *done)
 {
+    Listing *listing = CONTAINER_OF(reply, Listing, reply);
     for (int effort = 0; listing->row; listing->row = row_search_next(&listing->search)) {
-        effort += listing->filter || listing->from_token ? FILTER_WEIGHT : 1;
+        effort += listing->filter || listing->page.from_token ? FILTER_WEIGHT : 1;
         if (effort > ROWS_PER_SLICE)
             return NULL;
         TRY(consider(listing, listing->row));
-        if (!listing->by_age && listing->per_page && (int64_t)listing->chosen.count > listing->per_page)
+        if (!listing->by_age && listing->page.size && (int64_t)listing->chosen.count > listing->page.size)
             break;
     }
-    const void *beyond = listing->per_page ? tree_seek(&listing->chosen, NULL, &listing->cursor) : NULL;
-    for (int64_t count = 0; beyond && count < listing->per_page; count++)
+    const void *beyond = listing->page.size ? tree_seek(&listing->chosen, NULL, &listing->cursor) : NULL;
+    for (int64_t count = 0; beyond && count < listing->page.size; count++)
         beyond = tree_next(&listing->cursor);
     AUTO_FREE char *token = beyond ? token_of(listing, beyond) : NULL;
     if (token)
-        exchange_set_header(listing->exchange, "X-Nomad-NextToken", token);
-    listing->sending = true;
+        exchange_set_header(reply->exchange, "X-Nomad-NextToken", token);
+    *done = true;
     listing->row = tree_seek(&listing->chosen, NULL, &listing->cursor);
-    json_begin_array(&listing->json);
+    json_begin_array(&reply->json);
     return NULL;
 }
 
-/* Returns whether that was all. */
-static bool write_some(Listing *listing)
+static bool write_some(LongReply *reply)
 {
+    Listing *listing = CONTAINER_OF(reply, Listing, reply);
     const ListOptions *options = &listing->options;
-    for (; listing->row && (!listing->per_page || listing->sent < listing->per_page);
+    for (; listing->row && (!listing->page.size || listing->sent < listing->page.size);
          listing->row = tree_next(&listing->cursor)) {
-        if (listing->body.size >= BYTES_PER_SLICE)
+        if (reply->body.size >= BYTES_PER_SLICE)
             return false;
         View room;
         const void *view = view_of(listing, listing->row, &room);
         listing->sent++;
         if (!view)
             continue;
-        json_begin_object(&listing->json);
-        record_write_members(&listing->json, options->full ? forms[options->table].full : forms[options->table].brief,
+        json_begin_object(&reply->json);
+        record_write_members(&reply->json, options->full ? forms[options->table].full : forms[options->table].brief,
                              view);
         for (size_t at = 0; at < COUNT_OF(options->extras); at++)
             if (options->extras[at])
-                record_write_members(&listing->json, options->extras[at], view);
-        json_end_object(&listing->json);
+                record_write_members(&reply->json, options->extras[at], view);
+        json_end_object(&reply->json);
     }
-    json_end_array(&listing->json);
+    json_end_array(&reply->json);
     return true;
 }
 
-static void listing_free(Listing *listing)
+static void listing_free(LongReply *reply)
 {
-    link_remove(&listing->link);
-    soon_free(listing->next_slice);
+    static const TreeOrder borrowing = {0}; /* Its own order does not outlast the listing. */
+    Listing *listing = CONTAINER_OF(reply, Listing, reply);
     filter_free(listing->filter);
     record_unref(listing->rights);
-    tree_free(&listing->chosen);
-    tree_shred(listing->loop, &listing->source);
-    buf_free(&listing->body);
+    listing->chosen.order = &borrowing;
+    tree_shred(reply->loop, &listing->chosen);
+    tree_shred(reply->loop, &listing->source);
     free((char *)listing->options.key);
     free(listing);
-}
-
-static void abort_listing(void *context)
-{
-    Listing *listing = context;
-    exchange_abort(listing->exchange);
-    listing_free(listing);
-}
-
-void listing_abort(Link *link)
-{
-    abort_listing(CONTAINER_OF(link, Listing, link));
-}
-
-static void slice(void *context)
-{
-    Listing *listing = context;
-    Exchange *exchange = listing->exchange;
-    Error *error = listing->sending ? NULL : choose_some(listing);
-    bool done = error || (listing->sending && write_some(listing));
-    if (error) {
-        exchange_fail_with(exchange, error);
-    } else if (done && !listing->streaming) {
-        exchange_reply_buf(exchange, 200, "application/json", &listing->body);
-    } else if (listing->sending) {
-        if (!listing->streaming)
-            exchange_begin(exchange, 200, "application/json");
-        listing->streaming = true;
-        exchange_write(exchange, listing->body.data, listing->body.size);
-        buf_resize(&listing->body, 0);
-        if (done)
-            exchange_finish(exchange);
-    }
-    if (done)
-        listing_free(listing);
-    else if (!listing->streaming || !exchange_congested(exchange))
-        soon_ask(listing->next_slice);
-}
-
-static void resume(void *context)
-{
-    soon_ask(((Listing *)context)->next_slice);
 }
 
 static Error *read_query(const Request *request, Listing *listing)
 {
     Table table = listing->options.table;
-    const char *prefix = exchange_query(request->exchange, "prefix"),
-               *token = exchange_query(request->exchange, "next_token");
+    const char *prefix = exchange_query(request->exchange, "prefix");
     bool everywhere = listing->options.every_namespace || text_equal(request->namespace_name, "*");
     listing->search = (RowSearch){table, everywhere ? NULL : request->namespace_name, .prefix = prefix};
     listing->by_age = table == TABLE_ALLOCS || table == TABLE_EVALS || table == TABLE_DEPLOYMENTS;
     listing->newest_first = listing->options.newest_first;
-    listing->from_token = text_is_empty(token) ? NULL : (char *)token;
-    if (listing->from_token && token[strspn(token, "0123456789abcdef")])
-        return error_new(ERROR_INVALID, "next_token: \"%s\" did not come from an X-Nomad-NextToken header", token);
+    TRY(page_read(request, &listing->page));
     TRY(request_bool(request, "reverse", &listing->newest_first));
     if (listing->newest_first && !listing->by_age)
         return error_new(ERROR_INVALID,
                          "reverse: only allocations, evaluations and deployments can be listed newest first");
-    TRY(request_int(request, "per_page", &listing->per_page));
-    if (listing->per_page < 0)
-        return error_new(ERROR_INVALID, "per_page: %" PRId64 " is negative", listing->per_page);
     TRY(filter_parse(exchange_query(request->exchange, "filter"), forms[table].full, &listing->filter));
     listing->reads_jobs = table == TABLE_JOBS && !filter_keeps_to(listing->filter, &job_stub_type, &job_meta_type);
     return listing->reads_jobs ? rights_demand(request->rights, "read-job", listing->search.namespace_name, NULL)
@@ -265,20 +201,19 @@ static Error *read_query(const Request *request, Listing *listing)
 
 Error *listing_start(Request *request, const ListOptions *options)
 {
-    static const ExchangeWatcher watcher = {.gone = abort_listing, .writable = resume};
+    static const LongReplySteps steps = {choose_some, write_some, listing_free};
     const Tree *table = &request->state->tables[options->table];
     Listing *listing = NEW(Listing);
-    *listing = (Listing){
-        .state = request->state, .loop = request->loop, .options = *options, .source = {.order = table->order}};
-    listing->rights = record_ref(request->rights);
-    listing->options.key = xstrdup(options->key);
-    listing->next_slice = soon_new(request->loop, slice, listing);
+    *listing = (Listing){.state = request->state, .options = *options, .source = {.order = table->order}};
     Error *error = read_query(request, listing);
     if (error) {
-        listing_free(listing);
+        filter_free(listing->filter);
+        free(listing);
         return error;
     }
 
+    listing->rights = record_ref(request->rights);
+    listing->options.key = xstrdup(options->key);
     if (options->rows) {
         VEC_EACH (row, (const Records *)options->rows)
             tree_put(&listing->source, record_ref(row));
@@ -290,14 +225,7 @@ Error *listing_start(Request *request, const ListOptions *options)
         listing->order.prefix = listing->newest_first ? newest_first : oldest_first;
     listing->chosen.order = &listing->order;
     listing->row = row_search_first(&listing->search, &listing->source);
-    listing->json = (JsonWriter){.out = &listing->body, .pretty = request->json.pretty};
-    listing->exchange = request_take(request);
-    list_append(&request->api->listings, &listing->link);
-    exchange_watch(listing->exchange, &watcher, listing);
-    if (exchange_is_gone(listing->exchange))
-        abort_listing(listing);
-    else
-        slice(listing);
+    long_reply_start(&listing->reply, &steps, request);
     return NULL;
 }
 

@@ -13,7 +13,7 @@ struct Api {
     Gate *gate; /* NULL with neither ACLs nor an audit log */
 
     List waiting, woken; /* requests */
-    List listings;       /* those that are still being written */
+    List long_replies;   /* those that are still being written */
     unsigned changed_tables;
     Soon *wake;
     uint32_t dispatch_suffix; /* of the last dispatched job's id */
@@ -25,4 +25,4 @@ MUST_USE Error *route_find(Request *request, int *status);
 
 /* Ends the request with the handler's error if it has one, and frees it unless it goes on. */
 void request_settle(Request *request, Error *error);
-void listing_abort(Link *link);
+void long_reply_abort(Link *link);

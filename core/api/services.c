@@ -1,147 +1,219 @@
-/* Routes for the service registry. */
+/* Routes for the service registry. Its lists are long replies, from a pinned view. */
 #include "api/filter.h"
-#include "api/route.h"
+#include "api/long_reply.h"
+#include "base/shredder.h"
 #include "state/registry.h"
+
+typedef struct {
+    uint64_t rank;
+    const Registration *instance;
+} Pick;
+
+typedef struct {
+    LongReply reply;
+    const Rights *rights;
+    const char *permission;
+    Filter *filter;
+    Page page;
+    const char *choice_key; /* of `choose`, or NULL */
+    int64_t left_to_send;
+
+    /* The instances come from a search, or if `of_allocs`, from those, to which it holds references. */
+    Tree registry;
+    RegistrySearch search;
+    const Registration *found; /* the next of the search */
+    bool of_allocs;
+    Allocs allocs;
+
+    Tree picks;
+    TreeCursor cursor;
+    const Pick *pick;             /* the next to be written */
+    const Registration *previous; /* in the list of names, the last that was */
+    Hash tags;                    /* that its service has so far */
+} InstanceList;
+
+static uint64_t rank_of(const void *pick)
+{
+    return ((const Pick *)pick)->rank;
+}
+
+static int compare_picks(const void *a, const void *b)
+{
+    return text_compare(((const Pick *)a)->instance->id, ((const Pick *)b)->instance->id);
+}
+
+/* It is never pinned, so nothing is retained. */
+static const TreeOrder pick_order = {rank_of, compare_picks, .release = free};
+
+/* These sort as a search finds the rows, since the names of one namespace differ only in case. */
+static char *token_of(const Registration *instance)
+{
+    return page_token("%s!%s!%s", instance->namespace_name, instance->name, instance->id);
+}
+
+static Error *consider(InstanceList *list, const Registration *instance, bool *is_past_page)
+{
+    AUTO_FREE char *token = list->page.from_token ? token_of(instance) : NULL;
+    bool matches = text_compare(token, list->page.from_token) >= 0 &&
+                   rights_permit(list->rights, list->permission, instance->namespace_name, NULL);
+    if (matches)
+        TRY(filter_matches(list->filter, instance, &matches));
+    *is_past_page = matches && list->page.size && (int64_t)list->picks.count == list->page.size;
+    if (*is_past_page) {
+        AUTO_FREE char *next = token_of(instance);
+        exchange_set_header(list->reply.exchange, "X-Nomad-NextToken", next);
+    } else if (matches) {
+        Pick *pick = NEW(Pick);
+        *pick = (Pick){list->of_allocs ? 0 : list->picks.count, instance};
+        if (list->choice_key)
+            pick->rank = registration_rank(instance, list->choice_key);
+        tree_put(&list->picks, pick);
+    }
+    return NULL;
+}
+
+static Error *choose_some(LongReply *reply, bool *done)
+{
+    InstanceList *list = CONTAINER_OF(reply, InstanceList, reply);
+    for (size_t effort = 0; !*done && (list->found || list->allocs.count);) {
+        if (effort > ROWS_PER_SLICE)
+            return NULL;
+        if (list->found) {
+            TRY(consider(list, list->found, done));
+            list->found = registry_next(&list->search);
+            effort += list->filter || list->page.from_token || list->choice_key ? FILTER_WEIGHT : 1;
+            continue;
+        }
+        AUTO_RECORD Alloc *alloc = vec_pop(&list->allocs);
+        AUTO_VEC Registrations instances = {0};
+        registry_add_of_alloc(&list->registry, alloc, &instances);
+        VEC_EACH (instance, &instances)
+            TRY(consider(list, instance, done));
+        effort += 1 + instances.count * FILTER_WEIGHT;
+    }
+    *done = true;
+    list->pick = tree_seek(&list->picks, NULL, &list->cursor);
+    json_begin_array(&reply->json);
+    return NULL;
+}
+
+static bool write_instances(LongReply *reply)
+{
+    InstanceList *list = CONTAINER_OF(reply, InstanceList, reply);
+    for (; list->pick && list->left_to_send; list->pick = tree_next(&list->cursor), list->left_to_send--) {
+        if (reply->body.size >= BYTES_PER_SLICE)
+            return false;
+        record_write_json(&reply->json, list->pick->instance);
+    }
+    json_end_array(&reply->json);
+    return true;
+}
+
+/* Closes the objects of the previous instance that the next, or NULL, does not share, and opens those of the next. */
+static void move_to(InstanceList *list, const Registration *next)
+{
+    JsonWriter *json = &list->reply.json;
+    const Registration *previous = list->previous;
+    list->previous = next;
+    bool same_namespace = previous && next && text_equal(previous->namespace_name, next->namespace_name);
+    if (same_namespace && text_equal(previous->name, next->name))
+        return;
+    hash_free(&list->tags);
+    for (int open = !previous ? 0 : same_namespace ? 1 : 2; open > 0; open--) {
+        json_end_array(json);
+        json_end_object(json);
+    }
+    if (!next)
+        return;
+    if (!same_namespace) {
+        json_begin_object(json);
+        json_put_string(json, "Namespace", next->namespace_name);
+        json_put_array(json, "Services");
+    }
+    json_begin_object(json);
+    json_put_string(json, "ServiceName", next->name);
+    json_put_array(json, "Tags");
+}
+
+static bool write_names(LongReply *reply)
+{
+    InstanceList *list = CONTAINER_OF(reply, InstanceList, reply);
+    for (size_t effort = 0; list->pick; list->pick = tree_next(&list->cursor)) {
+        if (effort > ROWS_PER_SLICE || reply->body.size >= BYTES_PER_SLICE)
+            return false;
+        const Registration *instance = list->pick->instance;
+        move_to(list, instance);
+        VEC_EACH (tag, &instance->tags)
+            if (!hash_put_text(&list->tags, tag, tag))
+                json_write_string(&reply->json, tag);
+        effort += 1 + instance->tags.count;
+    }
+    move_to(list, NULL);
+    json_end_array(&reply->json);
+    return true;
+}
+
+static void list_free(LongReply *reply)
+{
+    InstanceList *list = CONTAINER_OF(reply, InstanceList, reply);
+    record_unref(list->rights);
+    filter_free(list->filter);
+    tree_shred(reply->loop, &list->picks);
+    tree_shred(reply->loop, &list->registry);
+    records_free(&list->allocs);
+    hash_free(&list->tags);
+    free((char *)list->search.name);
+    free(list);
+}
+
+static const LongReplySteps instance_steps = {choose_some, write_instances, list_free},
+                            name_steps = {choose_some, write_names, list_free};
+
+/* It lists what `wanted` searches for, or unless they are NULL, the instances of the allocations. */
+static Error *start_list(Request *request, const LongReplySteps *steps, const InstanceList *wanted,
+                         const Allocs *allocs)
+{
+    Filter *filter = NULL;
+    TRY(filter_parse(exchange_query(request->exchange, "filter"), &registration_type, &filter));
+    InstanceList *list = xmemdup(wanted, sizeof *wanted);
+    list->rights = record_ref(request->rights);
+    list->permission = request->route->permission;
+    list->filter = filter;
+    list->left_to_send = list->choice_key ? list->left_to_send : INT64_MAX;
+    list->registry = tree_pin(&request->state->services);
+    list->picks.order = &pick_order;
+    list->of_allocs = allocs;
+    if (allocs) {
+        VEC_EACH (alloc, allocs)
+            vec_push(&list->allocs, record_ref(alloc));
+    } else {
+        list->search.namespace_name = text_equal(request->namespace_name, "*") ? NULL : request->namespace_name;
+        list->search.name = xstrdup(list->search.name);
+        list->found = registry_first(&list->search, &list->registry);
+    }
+    long_reply_start(&list->reply, steps, request);
+    return NULL;
+}
 
 static bool waits(Request *request)
 {
     return request_waits(request, request->state->services_index, TABLE_BIT(TABLE_ALLOCS));
 }
 
-/* With NULL for the name, of every service. */
-static Registrations find_instances(const Request *request, const char *name, bool any_case)
+static Error *list_services(Request *request)
 {
-    __auto_type find = any_case ? registry_find_any_case : registry_find;
-    Registrations found = {0};
-    if (!text_equal(request->namespace_name, "*")) {
-        found = find(request->state, request->namespace_name, name);
-    } else {
-        TREE_EACH (Namespace, each, &request->state->tables[TABLE_NAMESPACES]) {
-            AUTO_VEC Registrations within = find(request->state, each->name, name);
-            VEC_EACH (instance, &within)
-                vec_push(&found, instance);
-        }
-    }
-    /* By each instance's own namespace, which may be spelled otherwise than the request's. */
-    size_t kept = 0;
-    VEC_EACH (instance, &found)
-        if (rights_permit(request->rights, request->route->permission, instance->namespace_name, NULL))
-            found.items[kept++] = instance;
-    found.count = kept;
-    return found;
+    return waits(request) ? NULL : start_list(request, &name_steps, &(InstanceList){0}, NULL);
 }
 
-static Error *apply_filter(const Request *request, Registrations *instances)
-{
-    AUTO_FILTER Filter *filter = NULL;
-    TRY(filter_parse(exchange_query(request->exchange, "filter"), &registration_type, &filter));
-    size_t kept = 0;
-    VEC_EACH (instance, instances) {
-        bool matches = true;
-        if (filter)
-            TRY(filter_matches(filter, instance, &matches));
-        if (matches)
-            instances->items[kept++] = instance;
-    }
-    instances->count = kept;
-    return NULL;
-}
-
-static char *token_of(const Registration *instance)
-{
-    AUTO_FREE char *key = xasprintf("%s!%s", instance->namespace_name, instance->id);
-    Buf token = {0};
-    hex_encode(&token, key, strlen(key));
-    return buf_take(&token);
-}
-
-static Error *cut_page(const Request *request, Registrations *instances)
-{
-    const char *from = exchange_query(request->exchange, "next_token");
-    int64_t per_page = 0;
-    TRY(request_int(request, "per_page", &per_page));
-    if (per_page < 0)
-        return error_new(ERROR_INVALID, "per_page must not be negative");
-    if (!per_page && text_is_empty(from))
-        return NULL;
-    size_t kept = 0;
-    for (size_t at = 0; at < instances->count; at++) {
-        AUTO_FREE char *token = token_of(instances->items[at]);
-        if (per_page && (int64_t)kept == per_page) {
-            exchange_set_header(request->exchange, "X-Nomad-NextToken", token);
-            break;
-        }
-        if (text_compare(token, from) >= 0)
-            instances->items[kept++] = instances->items[at];
-    }
-    instances->count = kept;
-    return NULL;
-}
-
-static Error *choose(const char *choice, Registrations *instances)
+static Error *read_choice(const char *choice, InstanceList *list)
 {
     const char *bar = strchrnul(choice, '|');
     AUTO_FREE char *number = xmemdup(choice, (size_t)(bar - choice));
-    int64_t count = 0;
-    AUTO_ERROR Error *error = int_parse(number, &count);
-    if (error || count < 0 || !*bar || !bar[1])
+    AUTO_ERROR Error *error = int_parse(number, &list->left_to_send);
+    if (error || list->left_to_send < 0 || !*bar || !bar[1])
         return error_new(ERROR_INVALID, "choose: \"%s\" is not of the form COUNT|KEY", choice);
-    registrations_choose(instances, (size_t)MIN(count, INT32_MAX), bar + 1);
+    list->choice_key = bar + 1;
     return NULL;
-}
-
-static Error *reply_instances(Request *request, const Registrations *instances)
-{
-    json_begin_array(&request->json);
-    VEC_EACH (instance, instances)
-        record_write_json(&request->json, instance);
-    json_end_array(&request->json);
-    return request_reply_json(request);
-}
-
-/* These two write what begins at `at`, and return where the next begins. */
-static size_t write_service(JsonWriter *json, const Registrations *instances, size_t at)
-{
-    const Registration *first = instances->items[at];
-    AUTO_HASH Hash seen = {0};
-    json_begin_object(json);
-    json_put_string(json, "ServiceName", first->name);
-    json_put_array(json, "Tags");
-    for (; at < instances->count && text_equal(instances->items[at]->name, first->name) &&
-           text_equal(instances->items[at]->namespace_name, first->namespace_name);
-         at++)
-        VEC_EACH (tag, &instances->items[at]->tags)
-            if (!hash_put_text(&seen, tag, tag))
-                json_write_string(json, tag);
-    json_end_array(json);
-    json_end_object(json);
-    return at;
-}
-
-static size_t write_namespace(JsonWriter *json, const Registrations *instances, size_t at)
-{
-    const char *name = instances->items[at]->namespace_name;
-    json_begin_object(json);
-    json_put_string(json, "Namespace", name);
-    json_put_array(json, "Services");
-    while (at < instances->count && text_equal(instances->items[at]->namespace_name, name))
-        at = write_service(json, instances, at);
-    json_end_array(json);
-    json_end_object(json);
-    return at;
-}
-
-static Error *list_services(Request *request)
-{
-    if (waits(request))
-        return NULL;
-    AUTO_VEC Registrations instances = find_instances(request, NULL, false);
-    TRY(apply_filter(request, &instances));
-    json_begin_array(&request->json);
-    for (size_t at = 0; at < instances.count;)
-        at = write_namespace(&request->json, &instances, at);
-    json_end_array(&request->json);
-    return request_reply_json(request);
 }
 
 static Error *get_service(Request *request)
@@ -149,31 +221,28 @@ static Error *get_service(Request *request)
     if (waits(request))
         return NULL;
     const char *choice = exchange_query(request->exchange, "choose");
-    bool any_case = false;
-    TRY(request_bool(request, "ignore_case", &any_case));
-    AUTO_VEC Registrations instances = find_instances(request, request->argument, any_case);
-    TRY(apply_filter(request, &instances));
-    TRY(text_is_empty(choice) ? cut_page(request, &instances) : choose(choice, &instances));
-    return reply_instances(request, &instances);
+    InstanceList wanted = {.search.name = request->argument};
+    TRY(request_bool(request, "ignore_case", &wanted.search.any_case));
+    TRY(text_is_empty(choice) ? page_read(request, &wanted.page) : read_choice(choice, &wanted));
+    return start_list(request, &instance_steps, &wanted, NULL);
 }
 
 static Error *delete_instance(Request *request)
 {
-    const char *slash = strchr(request->argument, '/');
+    char *slash = strchr(request->argument, '/');
     if (!slash)
         return error_new(ERROR_INVALID, "name the instance too: /v1/service/NAME/ID");
     AUTO_FREE char *name = xmemdup(request->argument, (size_t)(slash - request->argument));
-    AUTO_VEC Registrations instances = find_instances(request, name, false);
-    VEC_EACH (each, &instances)
-        if (text_equal(each->id, slash + 1))
+    TREE_EACH (Namespace, space, &request->state->tables[TABLE_NAMESPACES]) {
+        if (!text_equal(request->namespace_name, "*") && !text_equal(request->namespace_name, space->name))
+            continue;
+        Registration probe = {.namespace_name = space->name, .name = name, .id = slash + 1};
+        const Registration *found = tree_find(&request->state->services, &probe);
+        if (found && rights_permit(request->rights, request->route->permission, space->name, NULL))
             return request_submit(
-                request, &(WithdrawService){RECORD_OF(withdraw_service_type), each->alloc_id, each->key}, NULL);
+                request, &(WithdrawService){RECORD_OF(withdraw_service_type), found->alloc_id, found->key}, NULL);
+    }
     return error_new(ERROR_NOT_FOUND, "service registration not found: \"%s\" has no instance %s", name, slash + 1);
-}
-
-static int compare_ids(const void *a, const void *b)
-{
-    return text_compare((*(Registration *const *)a)->id, (*(Registration *const *)b)->id);
 }
 
 static Error *job_services(Request *request)
@@ -182,11 +251,7 @@ static Error *job_services(Request *request)
         return NULL;
     JobEntry *job;
     TRY(state_need_job(request->state, request->namespace_name, request->argument, &job));
-    AUTO_VEC Registrations instances = {0};
-    VEC_EACH (alloc, &job->allocs)
-        registry_add_of_alloc(request->state, alloc, &instances);
-    vec_sort(&instances, compare_ids);
-    return reply_instances(request, &instances);
+    return start_list(request, &instance_steps, &(InstanceList){0}, &job->allocs);
 }
 
 static Error *alloc_services(Request *request)
@@ -194,12 +259,10 @@ static Error *alloc_services(Request *request)
     if (waits(request))
         return NULL;
     Id id;
-    const Alloc *alloc = id_parse(request->argument, &id) ? state_alloc(request->state, id) : NULL;
+    Alloc *alloc = id_parse(request->argument, &id) ? state_alloc(request->state, id) : NULL;
     if (!alloc)
         return error_new(ERROR_NOT_FOUND, "alloc not found: there is no allocation \"%s\"", request->argument);
-    AUTO_VEC Registrations instances = {0};
-    registry_add_of_alloc(request->state, alloc, &instances);
-    return reply_instances(request, &instances);
+    return start_list(request, &instance_steps, &(InstanceList){0}, &(Allocs){&alloc, 1, 1});
 }
 
 const Route service_routes[] = {

@@ -36,13 +36,17 @@ static int compare_candidates(const void *a, const void *b)
 }
 
 /* Rendezvous hashing. */
+uint64_t registration_rank(const Registration *registration, const char *key)
+{
+    AUTO_FREE char *pair = xasprintf("%s %s", text_or_empty(key), registration->id);
+    return random_next(&(Random){hash_bytes(pair, strlen(pair))});
+}
+
 void registrations_choose(Registrations *registrations, size_t count, const char *key)
 {
     AUTO_VEC VEC(Candidate) candidates = {0};
-    VEC_EACH (each, registrations) {
-        AUTO_FREE char *pair = xasprintf("%s %s", text_or_empty(key), each->id);
-        vec_push(&candidates, (Candidate){random_next(&(Random){hash_bytes(pair, strlen(pair))}), each});
-    }
+    VEC_EACH (each, registrations)
+        vec_push(&candidates, (Candidate){registration_rank(each, key), each});
     vec_sort(&candidates, compare_candidates);
     registrations->count = MIN(count, candidates.count);
     for (size_t at = 0; at < registrations->count; at++)

@@ -40,3 +40,5 @@ static inline bool registration_is_healthy(const Registration *registration)
 /* Keeps `count` of the list, which borrows them. The same `key` keeps choosing the same ones while they last, and
  * different keys spread over all. */
 void registrations_choose(Registrations *registrations, size_t count, const char *key);
+/* Those of the lowest rank are the ones that it keeps. */
+uint64_t registration_rank(const Registration *registration, const char *key);

@@ -253,7 +253,7 @@ static void changed(void *context, const Change *change)
         /* An instance shows its node's name, address and metadata. */
         AUTO_VEC Registrations hosted = {0};
         VEC_EACH (alloc, &change->node->allocs)
-            registry_add_of_alloc(watches->server->state, alloc, &hosted);
+            registry_add_of_alloc(&watches->server->state->services, alloc, &hosted);
         VEC_EACH (instance, &hosted)
             on_instance(watches, instance, false);
     }

@@ -80,41 +80,56 @@ void index_services(State *state, const Change *change)
     registry_diff(change, index_instance, state);
 }
 
+static Registration *seek_within(RegistrySearch *search, const char *namespace_name)
+{
+    AUTO_FREE char *name = xstrdup(search->name);
+    for (char *at = name; search->any_case && *at; at++) /* Of all its spellings, this one sorts first. */
+        *at = (char)toupper((unsigned char)*at);
+    return tree_seek(search->registry, &(Registration){.namespace_name = (char *)namespace_name, .name = name},
+                     &search->cursor);
+}
+
+/* The matches of one namespace lie side by side, so it leaps from each namespace to the next. */
+static Registration *match_from(RegistrySearch *search, Registration *row)
+{
+    while (row && (!search->namespace_name || text_equal(row->namespace_name, search->namespace_name))) {
+        const char *name = text_or_empty(row->name);
+        int side = search->name ? strcasecmp(name, search->name) : 0;
+        if (!side && search->name && !search->any_case)
+            side = text_compare(row->name, search->name);
+        if (!side)
+            return row;
+        AUTO_FREE char *place = xasprintf("%s%s", row->namespace_name, side > 0 ? "\1" : "");
+        row = seek_within(search, place);
+    }
+    return NULL;
+}
+
+Registration *registry_first(RegistrySearch *search, const Tree *registry)
+{
+    search->registry = registry;
+    return match_from(search, seek_within(search, search->namespace_name));
+}
+
+Registration *registry_next(RegistrySearch *search)
+{
+    return match_from(search, tree_next(&search->cursor));
+}
+
 Registrations registry_find(const State *state, const char *namespace_name, const char *name)
 {
     Registrations found = {0};
-    TreeCursor cursor;
-    Registration first = {.namespace_name = (char *)namespace_name, .name = (char *)name};
-    for (Registration *each = tree_seek(&state->services, &first, &cursor); each; each = tree_next(&cursor)) {
-        if ((namespace_name && !text_equal(each->namespace_name, namespace_name)) ||
-            (name && !text_equal(each->name, name)))
-            break;
+    RegistrySearch search = {.namespace_name = namespace_name, .name = name};
+    for (Registration *each = registry_first(&search, &state->services); each; each = registry_next(&search))
         vec_push(&found, each);
-    }
     return found;
 }
 
-Registrations registry_find_any_case(const State *state, const char *namespace_name, const char *name)
-{
-    AUTO_FREE char *capitals = xstrdup(name); /* Of all its spellings, this one sorts first. */
-    for (char *at = capitals; *at; at++)
-        *at = (char)toupper((unsigned char)*at);
-    Registrations found = {0};
-    TreeCursor cursor;
-    Registration first = {.namespace_name = (char *)namespace_name, .name = capitals};
-    for (Registration *each = tree_seek(&state->services, &first, &cursor); each; each = tree_next(&cursor)) {
-        if (!text_equal(each->namespace_name, namespace_name) || strcasecmp(text_or_empty(each->name), name) != 0)
-            break;
-        vec_push(&found, each);
-    }
-    return found;
-}
-
-void registry_add_of_alloc(const State *state, const Alloc *alloc, Registrations *found)
+void registry_add_of_alloc(const Tree *registry, const Alloc *alloc, Registrations *found)
 {
     VEC_EACH (reported, offered_by(alloc)) {
         AUTO_RECORD Registration *probe = instance_new(alloc, reported);
-        Registration *instance = tree_find(&state->services, probe);
+        Registration *instance = tree_find(registry, probe);
         if (instance)
             vec_push(found, instance);
     }

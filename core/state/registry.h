@@ -7,14 +7,22 @@
 
 extern const TreeOrder registration_order;
 
-/* The instances of a service, healthy or not, by id. With NULL for the name, those of every service, by name; and with
- * NULL for the namespace too, those of every namespace. Free only the array: the state lends the records until it next
- * changes, and they may be kept by reference. */
+/* Finds instances, healthy or not, in the order of namespace, name and id. */
+typedef struct {
+    const char *namespace_name, *name; /* either may be NULL, for all */
+    bool any_case;                     /* of the name, as DNS wants it */
+    const Tree *registry;
+    TreeCursor cursor;
+} RegistrySearch;
+
+/* `registry` is State.services, or a pinned view of it. These give NULL at the end. */
+Registration *registry_first(RegistrySearch *search, const Tree *registry);
+Registration *registry_next(RegistrySearch *search);
+/* All that such a search finds. Free only the array: the state lends the records until it next changes, and they may be
+ * kept by reference. */
 Registrations registry_find(const State *state, const char *namespace_name, const char *name);
-/* Those of one name in any letter case, as DNS wants it. */
-Registrations registry_find_any_case(const State *state, const char *namespace_name, const char *name);
 /* Adds those of one allocation, on the same terms. */
-void registry_add_of_alloc(const State *state, const Alloc *alloc, Registrations *found);
+void registry_add_of_alloc(const Tree *registry, const Alloc *alloc, Registrations *found);
 
 /* What a change of an allocation does to the registry: `visit` gets each instance that came, changed or, if `gone`,
  * went. It may take a reference. */

@@ -1,9 +1,10 @@
 """The registry: what is in it and when, its API, and its commands."""
 
 import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import ClusterTest, until
+from harness import ORCH, ClusterTest, job, until
 from support import (
     FOREVER, QUICK_HEARTBEATS, alive, block, ended, events, group, http_status, ids, job_file, lines_of, running,
     stays, submit, task, written,
@@ -56,6 +57,46 @@ class Registry(ClusterTest):
         agent.cli("service", "delete", "shop", shops[0]["ID"])
         self.assertEqual(agent.api("/v1/service/shop"), shops[1:])
         self.assertIn("has no instance", agent.cli("service", "delete", "shop", shops[0]["ID"], status=1))
+
+    def test_long_lists_are_whole_and_in_order_across_namespaces_spellings_and_pages(self):
+        server = self.cluster.server()
+        fleet = self.enterContext(subprocess.Popen(
+            [f"{ORCH}-fleet", "--servers", server.rpc_address, "--nodes", "5", "--run"], stdout=subprocess.DEVNULL,
+            env=self.cluster.env))
+        self.addCleanup(fleet.kill)
+        offers = {"a": {"Web": 1, "web": 1, "zoo": 1}, "a-b": {"api": 1}, "default": {"api": 2, "WEB": 3, "web": 1500}}
+        for namespace, counts in offers.items():
+            server.cli("namespace", "apply", namespace)
+            for name, count in counts.items():
+                services = [{"Name": name, "Provider": "nomad", "Tags": ["all", tag]} for tag in ("x", "y")]
+                server.api("/v1/jobs", job(name, "true", count, "service", group={"Services": services},
+                                           Namespace=namespace))
+
+        def found(path):
+            return [(each["Namespace"], each["ServiceName"], each["ID"]) for each in server.api(path)]
+
+        for namespace, counts in offers.items():
+            for name, count in counts.items():
+                until(f"{name} is listed", lambda: len(found(f"/v1/service/{name}?namespace={namespace}")) == 2 * count)
+        everywhere = found("/v1/service/wEb?namespace=*&ignore_case")
+        self.assertEqual((len(everywhere), everywhere), (2 * 1505, sorted(set(everywhere))))
+        self.assertEqual(found("/v1/service/web?namespace=*"), [each for each in everywhere if each[1] == "web"])
+        web = everywhere[-3000:]
+        self.assertEqual(found("/v1/job/web/services"), web)
+        self.assertEqual(len(found("/v1/service/web?filter=y+in+Tags")), 1500)
+        ranked = found("/v1/service/web?choose=9999|key")
+        self.assertEqual((sorted(ranked), found("/v1/service/web?choose=7|key")), (web, ranked[:7]))
+        self.assertEqual(server.api("/v1/services?namespace=*"), [
+            {"Namespace": namespace, "Services": [{"ServiceName": name, "Tags": ["all", "x", "y"]} for name in counts]}
+            for namespace, counts in offers.items()])
+
+        paged, token = [], ""
+        for size in (1, 2, 2, 4, 2500, 9999):
+            with server.open(f"/v1/service/web?namespace=*&ignore_case&per_page={size}&next_token={token}") as page:
+                paged += [each["ID"] for each in json.load(page)]
+                token = page.headers["X-Nomad-NextToken"]
+        self.assertEqual((paged, token), ([each[2] for each in everywhere], None))
+        self.assertEqual(http_status(server, "/v1/service/web?next_token=made-up"), 400)
 
     def test_a_change_in_place_reaches_blocking_queries_and_the_event_stream(self):
         agent = self.cluster.single()

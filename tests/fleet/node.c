@@ -101,6 +101,20 @@ static void pack_tasks(Buf *out, const Report *report)
     record_pack(out, states);
 }
 
+/* The group's, at once and as passing. */
+static void add_services(AllocReport *report, const Group *group)
+{
+    VEC_EACH (service, &group->services) {
+        Registration *instance = records_add_new(&report->services, &registration_type);
+        instance->key = xasprintf("%zu", report->services.count);
+        instance->name = xstrdup(service->name);
+        instance->address = xstrdup("127.0.0.1");
+        instance->datacenter = xstrdup("dc1");
+        VEC_EACH (tag, &service->tags)
+            strings_add(&instance->tags, tag);
+    }
+}
+
 static void collect_reports(void *context, ReportRequest *request)
 {
     FakeNode *node = context;
@@ -114,6 +128,8 @@ static void collect_reports(void *context, ReportRequest *request)
         report->health = due->deployed && due->status == CLIENT_RUNNING ? HEALTH_GOOD : HEALTH_UNDECIDED;
         report->health_revision = report->health ? due->job->revision : 0;
         pack_tasks(&report->tasks, due);
+        if (due->status == CLIENT_RUNNING)
+            add_services(report, due->group);
     }
 }
 
