@@ -66,6 +66,9 @@ class Interfaces(ClusterTest):
         self.assert_chooses(self.probe(six), "fd00::2", "default route")
         self.assert_chooses(self.probe(both), "10.1.0.2", "default route")
         self.assert_chooses(self.probe(both, 'preferred_address_family = "ipv6"'), "fd00::2", "default route")
+        other = "link lan; ip addr add 10.2.0.2/24 dev lan; ip addr add fd02::2/64 dev lan nodad\n"
+        self.assert_chooses(self.probe(other + "ip route add default via 10.2.0.1\n" + six,
+                                       'preferred_address_family = "ipv6"'), "fd00::2", "default route")
 
     def test_an_alias_works_and_a_wrong_name_lists_the_real_ones(self):
         aliased = CLOUD + """ip addr add 10.9.0.1/24 dev ens4v1 label ens4v1:1
@@ -74,6 +77,8 @@ class Interfaces(ClusterTest):
         self.assert_chooses(self.probe(aliased, 'network_interface = "uplink"'), "10.240.0.7", "network_interface")
         error = self.probe(aliased, 'network_interface = "eth0"').errors["network"]
         self.assertTrue(all(word in error for word in ("eth0", "ens4v1", "docker0", "ens4v1:1", "network_interface")))
+        bare = self.probe("link wan; ip link property add wan altname uplink", 'network_interface = "uplink"')
+        self.assertIn("has no address yet", bare.errors["network"])
 
     def test_host_networks_are_found_by_range_or_interface(self):
         found = self.probe(CLOUD + "link lan; ip addr add 192.168.7.7/24 dev lan",
@@ -83,6 +88,12 @@ class Interfaces(ClusterTest):
         self.assertEqual(found.values("address.inside", "address.bridge", "address.absent", "address.default"),
                          ["192.168.7.7", "172.17.42.1", None, "10.240.0.7"])
         self.assertIn('"absent"', " ".join(found.warnings))
+
+    def test_the_default_host_network_replaces_network_interface_only_if_it_says_where_it_is(self):
+        for line, address, why in [('cidr = "172.17.0.0/16"', "172.17.42.1", "host_network"),
+                                   ('reserved_ports = "22"', "127.0.0.1", "network_interface")]:
+            found = self.probe(CLOUD, 'network_interface = "lo"', block('host_network "default"', line))
+            self.assert_chooses(found, address, why)
 
     def test_a_link_without_a_speed_gets_a_default(self):
         speed = self.cluster.dir / "root/sys/class/net/ens4v1/speed"

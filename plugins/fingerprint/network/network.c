@@ -12,13 +12,17 @@ enum {
 
 /* What the operator asks of one network's address. The last two may be NULL. */
 typedef struct {
-    const char *network, *interface, *cidr;
+    const char *network, *setting, *interface, *cidr;
 } Wish;
+
+static bool is_called(const Interface *interface, const char *name)
+{
+    return strcmp(interface->name, name) == 0 || text_has_word(interface->alternative_names, " ", name);
+}
 
 static bool is_on(const Address *address, const char *name)
 {
-    return strcmp(address->interface->name, name) == 0 || strcmp(address->label, name) == 0 ||
-           text_has_word(address->interface->alternative_names, " ", name);
+    return is_called(address->interface, name) || strcmp(address->label, name) == 0;
 }
 
 static bool is_in_cidr(const Address *address, const char *cidr)
@@ -71,6 +75,11 @@ static unsigned merit(const Address *address, const char *preferred_family)
     return score;
 }
 
+static bool has_better_route(const Address *address, const Address *other)
+{
+    return route_cost(address) && (!route_cost(other) || route_cost(address) < route_cost(other));
+}
+
 static const Address *choose(const OrchHost *host, const Links *links, const Wish *wish)
 {
     const char *family = orch_get_string(host->node_settings, "preferred_address_family");
@@ -80,7 +89,7 @@ static const Address *choose(const OrchHost *host, const Links *links, const Wis
         if (!suits(address, wish))
             continue;
         if (!best || merit(address, family) > merit(best, family) ||
-            (merit(address, family) == merit(best, family) && route_cost(address) < route_cost(best)))
+            (merit(address, family) == merit(best, family) && has_better_route(address, best)))
             best = address;
     }
     return best;
@@ -89,7 +98,7 @@ static const Address *choose(const OrchHost *host, const Links *links, const Wis
 static const char *why_chosen(const Address *address, const Wish *wish)
 {
     if (wish->interface || wish->cidr)
-        return strcmp(wish->network, "default") == 0 ? OVERRIDE : "client.host_network";
+        return wish->setting;
     if (address->is_link_local)
         return "netlink: a link-local address, for want of any other";
     if (address->interface->route_cost[0] || address->interface->route_cost[1])
@@ -160,8 +169,11 @@ static void add_name(char names[NAMES_BYTES], const char *name)
 static bool fail_without_address(OrchCall *call, const Links *links, const char *wanted)
 {
     char names[NAMES_BYTES] = "";
-    for (size_t at = 0; at < links->interface_count; at++)
+    for (size_t at = 0; at < links->interface_count; at++) {
+        if (wanted && is_called(&links->interfaces[at], wanted))
+            return orch_fail_for_now(call, ORCH_NOT_FOUND, "%s, which " OVERRIDE " names, has no address yet", wanted);
         add_name(names, links->interfaces[at].name);
+    }
     for (size_t at = 0; at < links->address_count; at++)
         add_name(names, links->addresses[at].label);
     if (!wanted)
@@ -170,8 +182,6 @@ static bool fail_without_address(OrchCall *call, const Links *links, const char 
             "no interface has an address that another host could reach; give one an address, or set " OVERRIDE
             " to one of: %s",
             names);
-    if (text_has_word(names, ", ", wanted))
-        return orch_fail_for_now(call, ORCH_NOT_FOUND, "%s, which " OVERRIDE " names, has no address yet", wanted);
     return orch_fail_for_now(call, ORCH_NOT_FOUND, OVERRIDE " is \"%s\", but the interfaces are: %s", wanted, names);
 }
 
@@ -193,19 +203,22 @@ static bool probe(void *self, OrchCall *call, OrchFacts *facts)
     const char *interface = orch_get_string(settings, "network_interface");
     bool found = false, redefined = false;
     ORCH_EACH (network, orch_get(settings, "host_network")) {
-        Wish wish = {orch_get_string(network, "name"), orch_get_string(network, "interface"),
+        Wish wish = {orch_get_string(network, "name"), "client.host_network", orch_get_string(network, "interface"),
                      orch_get_string(network, "cidr")};
+        bool is_default = strcmp(wish.network, "default") == 0;
+        if (is_default && !wish.interface && !wish.cidr)
+            continue; /* It only reserves ports. */
         bool reported = report(&prober, &links, &wish);
         if (!reported)
             orch_warn(facts, "no address suits the host_network \"%s\"", wish.network);
-        if (strcmp(wish.network, "default") == 0) {
+        if (is_default) {
             redefined = true;
             found = reported;
         }
     }
     if (redefined)
         return found || orch_fail_for_now(call, ORCH_NOT_FOUND, "no address suits client.host_network \"default\"");
-    return report(&prober, &links, &(Wish){"default", interface, NULL}) ||
+    return report(&prober, &links, &(Wish){"default", OVERRIDE, interface, NULL}) ||
            fail_without_address(call, &links, interface);
 }
 
