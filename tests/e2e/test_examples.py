@@ -5,6 +5,7 @@ import hashlib
 import http.server
 import itertools
 import json
+import os
 import shutil
 import threading
 import urllib.parse
@@ -92,15 +93,24 @@ class Examples(ClusterTest):
             self.assertEqual(sorted((i["ServiceName"], i["Address"], i["Port"], i["Tags"] or [], i["Datacenter"],
                                      i["Namespace"], i["NodeID"]) for i in found), expected)
 
-    def test_prometheus_scrapes_the_agent_and_the_services_that_a_template_lists(self):
-        """Debian builds it without nomad_sd_configs."""
-        prometheus, agent = program("prometheus"), self.cluster.single()
+    def test_prometheus_scrapes_the_agent_and_the_services_that_a_template_or_dns_lists(self):
+        """Debian builds it without nomad_sd_configs. It asks only port 53 of what resolv.conf names, so as root it gets
+        a file of its own, in a mount namespace."""
+        prometheus, as_root = program("prometheus"), os.geteuid() == 0
+        agent = self.cluster.single(top=block("ports", "dns = 53") if as_root else "")
+        by_dns = []
+        if as_root:
+            resolver = self.cluster.write("resolv.conf", f"nameserver {HOST}\n")
+            prometheus = (f"env GODEBUG=netdns=go unshare --mount sh -ec "
+                          f"'mount --bind {resolver} /etc/resolv.conf; exec \"$@\"' sh {prometheus}")
+            by_dns = [{"job_name": "dns",
+                       "dns_sd_configs": [{"names": ["shop.service.orch"], "refresh_interval": "1s"}]}]
         config = json.dumps({
             "global": {"scrape_interval": "1s"},
             "scrape_configs": [
                 {"job_name": "orch", "metrics_path": "/v1/metrics", "params": {"format": ["prometheus"]},
                  "static_configs": [{"targets": [agent.url.removeprefix("http://")]}]},
-                {"job_name": "shop", "file_sd_configs": [{"files": ["targets.yml"]}]}]})
+                {"job_name": "shop", "file_sd_configs": [{"files": ["targets.yml"]}]}, *by_dns]})
         targets = '{{ range nomadService "shop" }}- targets: ["{{ .Address }}:{{ .Port }}"]\n{{ end }}'
         submit(agent, "watch", group(HTTP_PORT, service("watch"), task(
             f"cd local; exec {prometheus} --config.file=prometheus.yml --storage.tsdb.path=data "
@@ -119,9 +129,12 @@ class Examples(ClusterTest):
 
         expected = {f"{each['Address']}:{each['Port']}": "7" for each in agent.api("/v1/service/shop")}
         self.assertEqual(len(expected), 2)
-        until("both are scraped", lambda: query("orders_total") == expected, step=0.2)
+        until("both are scraped", lambda: query('orders_total{job="shop"}') == expected, step=0.2)
         until("the agent is scraped", lambda: query('sum(nomad_nomad_job_summary_running{exported_job="shop"})')
               == {None: "2"}, step=0.2)
+        require(as_root, "all but discovery by DNS passed, and that needs root")
+        named = {instance.replace("127.0.0.1", "7f000001.addr.orch"): value for instance, value in expected.items()}
+        until("both are found by DNS", lambda: query('orders_total{job="dns"}') == named, step=0.2)
 
     def test_nomad_sd_configs_finds_and_labels_each_instance_and_drops_one_that_stops(self):
         """VictoriaMetrics reads Prometheus's configuration, and Debian builds it with this part."""
