@@ -33,7 +33,7 @@ typedef struct {
     const char *plugin_dir; /* where the other plugins that are named are looked for; may be NULL */
     const char *data_dir;   /* each driver gets a folder in it; NULL if no task will run */
     const char *shim_path, *helper_path;
-    const char *system_root; /* NULL but in tests */
+    const char *system_root; /* NULL for the real one */
     bool dev;
     bool skip_kind[PLUGIN_KIND_COUNT]; /* kinds for which this agent has no use */
     const StringMap *lists;            /* "driver.allowlist", "fingerprint.denylist" and so on; may be NULL */

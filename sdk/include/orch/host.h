@@ -22,7 +22,7 @@ struct OrchHost {
     const char *data_dir;
     /* The folder of the plugin's own file, where the programs that it ships are found too. */
     const char *plugin_dir;
-    /* What a probe puts before "/proc" and "/sys": "" except in tests. */
+    /* What a probe puts before "/proc", "/sys" and "/etc": "", or the client option fingerprint.root. */
     const char *system_root;
     /* The operator's `client` settings by their names in the configuration, such as cpu_total_compute, alloc_dir,
      * network_interface and chroot_env. What was not set is absent. */

@@ -37,6 +37,7 @@ typedef struct OrchRunStatus {
     bool out_of_memory;
     int64_t exited_unix_ns; /* 0 means just now. */
     char message[256];      /* Anything more about its end. */
+    char address[48];       /* While it runs, its own IPv4 or IPv6 address, for address_mode = "driver". Optional. */
 } OrchRunStatus;
 
 /* Takes the ids that list finds, and copies them. */
