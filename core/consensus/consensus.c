@@ -7,7 +7,7 @@
 
 enum {
     HEARTBEAT_MS = 100,
-    /* Short, because a follower drops a snapshot that arrives during its own. */
+    /* Short, since a snapshot that is still on its way or being installed is not sent again anyway. */
     INSTALL_SNAPSHOT_TIMEOUT_MS = 5000,
     CONNECT_RETRY_MS = 200,
 };
@@ -194,7 +194,7 @@ static Error *open_raft(Consensus *consensus, const ConsensusOptions *options)
     consensus->fsm = (struct raft_fsm){.version = 2, .data = consensus, .apply = commands_apply};
     consensus->backend = consensus->io;
     consensus->snapshots = snapshots_new(consensus);
-    traffic_intercept(consensus);
+    delivery_intercept(consensus);
 
     struct raft *raft = &consensus->raft;
     status = raft_init(raft, &consensus->io, &consensus->fsm, id, address);
@@ -318,7 +318,7 @@ int64_t consensus_leader_silence_ms(const Consensus *consensus)
     return consensus->leading ? 0 : (int64_t)(uv_now(consensus->loop) - consensus->leader_heard_ms);
 }
 
-static Contact *find_contact(const Consensus *consensus, raft_id id)
+Contact *consensus_contact(const Consensus *consensus, raft_id id)
 {
     for (size_t at = 0; at < consensus->contacts.count; at++)
         if (consensus->contacts.items[at].id == id)
@@ -326,13 +326,15 @@ static Contact *find_contact(const Consensus *consensus, raft_id id)
     return NULL;
 }
 
-void consensus_note_contact(Consensus *consensus, raft_id id)
+Contact *consensus_note_contact(Consensus *consensus, raft_id id)
 {
-    if (!find_contact(consensus, id))
+    if (!consensus_contact(consensus, id))
         vec_push(&consensus->contacts, (Contact){.id = id});
-    find_contact(consensus, id)->time_ms = uv_now(consensus->loop);
+    Contact *contact = consensus_contact(consensus, id);
+    contact->time_ms = uv_now(consensus->loop);
     if (consensus->leading || id == consensus->known_leader)
         consensus->leader_heard_ms = uv_now(consensus->loop);
+    return contact;
 }
 
 bool consensus_peer(const Consensus *consensus, size_t nth, ConsensusPeer *peer)
@@ -345,7 +347,7 @@ bool consensus_peer(const Consensus *consensus, size_t nth, ConsensusPeer *peer)
     raft_index matched = 0, last = raft_last_index((struct raft *)raft);
     if (self || !raft_leads(consensus) || raft_match_index(raft, server->id, &matched))
         matched = self ? last : 0;
-    const Contact *contact = find_contact(consensus, server->id);
+    const Contact *contact = consensus_contact(consensus, server->id);
     *peer = (ConsensusPeer){
         .id = server->id,
         .address = self ? raft->address : server->address,

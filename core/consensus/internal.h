@@ -46,10 +46,17 @@ typedef struct {
     void *context;
 } Pieces;
 
-/* When a server was last heard, by the loop's clock. */
+typedef enum {
+    DELIVERY_DUE, /* if libraft finds that the server needs one */
+    DELIVERY_UNDER_WAY,
+    DELIVERY_MADE,
+} DeliveryStage;
+
+/* A server that has been heard. */
 typedef struct {
     raft_id id;
-    uint64_t time_ms;
+    uint64_t time_ms; /* when last, by the loop's clock */
+    DeliveryStage snapshot;
 } Contact;
 
 struct Consensus {
@@ -60,14 +67,12 @@ struct Consensus {
 
     struct raft raft;
     struct raft_io io, backend; /* the second has libraft's own functions, some of which the first wraps */
+    raft_io_recv_cb receive;    /* libraft's */
     struct raft_fsm fsm;
     struct raft_uv_transport transport;
     Snapshots *snapshots;
     SnapshotTiming timing;
-    struct {
-        raft_io_recv_cb receive;
-        raft_term loaded_term; /* of the snapshot that was last read, to be sent */
-    } traffic;
+    bool told_of_unreadable_snapshot;
     Pieces pieces;
     VEC(Contact) contacts;
     struct {
@@ -108,7 +113,9 @@ void consensus_fail(Consensus *consensus, Error *error);
 /* Closes libraft, once stopping has been asked for and no snapshot is being encoded. */
 void consensus_close_when_ready(Consensus *consensus);
 
-void consensus_note_contact(Consensus *consensus, raft_id id);
+/* The second gives NULL for one that has not been heard. Valid until another is noted. */
+Contact *consensus_note_contact(Consensus *consensus, raft_id id);
+Contact *consensus_contact(const Consensus *consensus, raft_id id);
 
 /* commands.c */
 void commands_submit(Consensus *consensus, EntryKind kind, const void *data, size_t size, ConsensusDone *done,
@@ -166,8 +173,8 @@ void timing_start(Consensus *consensus, int64_t threshold, int64_t trailing);
 void timing_note_command(Consensus *consensus, size_t size);
 void timing_note_snapshot(Consensus *consensus);
 
-/* traffic.c: before raft_init. */
-void traffic_intercept(Consensus *consensus);
+/* snapshot_delivery.c: before raft_init. */
+void delivery_intercept(Consensus *consensus);
 
 /* raft_mends.c: libraft's CRC-32, which shifts the other way than zlib's. `sum` is that of the bytes before. */
 uint32_t log_checksum(const void *data, size_t size, uint32_t sum);

@@ -184,16 +184,26 @@ static void raise_sum_until_both_have_taken(Member *const others[2], uint64_t sn
         raise_sum_to(leader()->sum + 1);
 }
 
+/* Until then a snapshot for it may wait for its connection. */
+static bool has_given_up_on(const Member *member, raft_id id)
+{
+    const Contact *contact = consensus_contact(member->log, id);
+    return !contact || (contact->snapshot != DELIVERY_UNDER_WAY &&
+                        uv_now(uv_default_loop()) > contact->time_ms + 2 * (uint64_t)ELECTION_TIMEOUT_MS);
+}
+
 /* Stops a follower, and goes on until what it lacks has left the logs of both others. */
 static Member *leave_one_behind(Member *others[2])
 {
     raise_sum_to(5);
     RUN_UNTIL(all_have(5));
     Member *late = &members[(leader() - members + 1) % 3];
+    raft_id id = consensus_id(late->log);
     stop(late);
     others[0] = &members[(late - members + 1) % 3];
     others[1] = &members[(late - members + 2) % 3];
     raise_sum_until_both_have_taken(others, 3);
+    RUN_UNTIL(has_given_up_on(others[0], id) && has_given_up_on(others[1], id));
     return late;
 }
 
@@ -209,8 +219,8 @@ static void a_snapshot_sent_during_a_local_one_is_installed_later(void **state)
     RUN_UNTIL(late->pinned);
     for (size_t at = 0; at < COUNT_OF(others); at++) {
         start(others[at], 1000);
-        send_message = others[at]->log->io.send;
-        others[at]->log->io.send = count_and_send;
+        send_message = others[at]->log->backend.send;
+        others[at]->log->backend.send = count_and_send;
     }
     /* The second shows that the first had arrived, and was dropped. */
     RUN_UNTIL(snapshots_sent >= 2);
@@ -240,13 +250,13 @@ static void a_snapshot_that_is_overtaken_by_one_of_a_later_term_is_sent_with_tha
     Member *others[2], *late = leave_one_behind(others), *former = leader();
     assert_true(consensus_step_down(former->log, consensus_id(others[others[0] == former]->log)));
     RUN_UNTIL(!former->leading);
-    __auto_type load = former->log->io.snapshot_get;
-    others[0]->log->io.snapshot_get = others[1]->log->io.snapshot_get = hold_load;
+    __auto_type load = former->log->backend.snapshot_get;
+    others[0]->log->backend.snapshot_get = others[1]->log->backend.snapshot_get = hold_load;
     start(late, 1000);
     RUN_UNTIL(held_loads.count);
     raise_sum_until_both_have_taken(others, 5);
 
-    others[0]->log->io.snapshot_get = others[1]->log->io.snapshot_get = load;
+    others[0]->log->backend.snapshot_get = others[1]->log->backend.snapshot_get = load;
     VEC_EACH (held, &held_loads)
         assert_int_equal(load(held.io, held.request, held.loaded), 0);
     vec_free(&held_loads);
@@ -260,8 +270,8 @@ static void a_snapshot_that_is_read_while_the_log_closes_is_not_sent(void **stat
 {
     (void)state;
     Member *others[2], *late = leave_one_behind(others);
-    __auto_type load = others[0]->log->io.snapshot_get;
-    others[0]->log->io.snapshot_get = others[1]->log->io.snapshot_get = hold_load;
+    __auto_type load = others[0]->log->backend.snapshot_get;
+    others[0]->log->backend.snapshot_get = others[1]->log->backend.snapshot_get = hold_load;
     start(late, 1000);
     RUN_UNTIL(held_loads.count);
     stop(late);
@@ -275,6 +285,38 @@ static void a_snapshot_that_is_read_while_the_log_closes_is_not_sent(void **stat
     RUN_UNTIL(!others[0]->log && !others[1]->log);
     /* A connection that outlived its log would keep trying. */
     loop_drain();
+}
+
+static int (*take_message)(struct raft_io *, struct raft_io_send *, const struct raft_message *, raft_io_send_cb);
+static int snapshots_wanted;
+
+static int count_wishes(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
+                        raft_io_send_cb sent)
+{
+    snapshots_wanted += message->type == RAFT_INSTALL_SNAPSHOT;
+    return take_message(io, request, message, sent);
+}
+
+static void a_snapshot_is_read_once_however_often_it_is_asked_for_and_again_if_that_fails(void **state)
+{
+    (void)state;
+    Member *others[2], *late = leave_one_behind(others);
+    __auto_type load = others[0]->log->backend.snapshot_get;
+    take_message = others[0]->log->io.send;
+    others[0]->log->io.send = others[1]->log->io.send = count_wishes;
+    others[0]->log->backend.snapshot_get = others[1]->log->backend.snapshot_get = hold_load;
+    start(late, 1000);
+    RUN_UNTIL(snapshots_wanted >= 5);
+    /* Two only if the other has come to lead. */
+    assert_true(held_loads.count == 1 || (held_loads.count == 2 && held_loads.items[0].io != held_loads.items[1].io));
+
+    others[0]->log->backend.snapshot_get = others[1]->log->backend.snapshot_get = load;
+    VEC_EACH (held, &held_loads)
+        held.loaded(held.request, NULL, RAFT_IOERR);
+    vec_free(&held_loads);
+    int64_t sum = leader()->sum;
+    RUN_UNTIL(all_have(sum));
+    assert_int_equal(late->restores, 1);
 }
 
 static void io_closed(struct raft_io *io)
@@ -344,6 +386,7 @@ int main(void)
         TEST(a_snapshot_sent_during_a_local_one_is_installed_later),
         TEST(a_snapshot_that_is_overtaken_by_one_of_a_later_term_is_sent_with_that_term),
         TEST(a_snapshot_that_is_read_while_the_log_closes_is_not_sent),
+        TEST(a_snapshot_is_read_once_however_often_it_is_asked_for_and_again_if_that_fails),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
