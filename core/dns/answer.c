@@ -2,7 +2,6 @@
 #include "dns/answer.h"
 
 #include <arpa/inet.h>
-#include <strings.h>
 
 #include "base/bytes.h"
 #include "base/hash.h"
@@ -90,17 +89,6 @@ static bool add_host(Buf *out, const DnsQuery *query, const char *address)
     return out->size - before > 1 && out->size - before <= DNS_NAME_BYTES;
 }
 
-static bool is_asked_for(const DnsQuery *query, const Registration *instance)
-{
-    if (!registration_is_healthy(instance) ||
-        (*query->datacenter && strcasecmp(query->datacenter, text_or_empty(instance->datacenter)) != 0))
-        return false;
-    VEC_EACH (tag, &instance->tags)
-        if (strcasecmp(tag, query->tag) == 0)
-            return true;
-    return !*query->tag;
-}
-
 static size_t add_services(Answer *answer, const Registrations *instances)
 {
     size_t count = 0;
@@ -158,33 +146,29 @@ static size_t add_authority(Answer *answer)
     return add_record(answer, &domain, DNS_SOA, data.data, data.size);
 }
 
-static size_t add_answers(Answer *answer, const Registrations *chosen)
+static size_t add_answers(Answer *answer, const Registrations *instances)
 {
     const DnsQuery *query = answer->query;
     if (query->address_size)
         return (query->type == ip_type(query->address_size) || query->type == DNS_ANY) &&
                add_record(answer, NULL, ip_type(query->address_size), query->address, query->address_size);
     if (query->type == DNS_SRV)
-        return add_services(answer, chosen);
+        return add_services(answer, instances);
     if (query->type == DNS_SOA && query->domain_at == 0)
         return add_authority(answer);
-    return add_addresses(answer, chosen, false) ?: add_alias(answer, chosen);
+    return add_addresses(answer, instances, false) ?: add_alias(answer, instances);
 }
 
 void dns_answer_write(Buf *out, const DnsQuery *query, const Registrations *instances, size_t limit)
 {
-    AUTO_VEC Registrations chosen = {0};
-    VEC_EACH (instance, instances)
-        if (*query->service && is_asked_for(query, instance))
-            vec_push(&chosen, instance);
-    DnsCode code = !query->code && *query->service && !chosen.count ? DNS_NO_SUCH_NAME : query->code;
+    DnsCode code = !query->code && *query->service && !instances->count ? DNS_NO_SUCH_NAME : query->code;
     bool is_ours = code == DNS_NO_ERROR || code == DNS_NO_SUCH_NAME;
 
     Answer answer = {query, .room = limit - DNS_HEADER_BYTES - query->question_size - OPT_BYTES};
-    size_t answers = code ? 0 : add_answers(&answer, &chosen);
+    size_t answers = code ? 0 : add_answers(&answer, instances);
     bool is_cut = answer.is_full;
     size_t authorities = is_ours && !answers ? add_authority(&answer) : 0;
-    size_t extras = answers && query->type == DNS_SRV ? add_addresses(&answer, &chosen, true) : 0;
+    size_t extras = answers && query->type == DNS_SRV ? add_addresses(&answer, instances, true) : 0;
 
     const size_t header[] = {query->id,
                              FLAG_ANSWER | (query->flags & FLAGS_ECHOED) | (is_ours ? FLAG_AUTHORITATIVE : 0) |

@@ -1,7 +1,9 @@
 /* The sockets of the DNS listener, and its look-ups. */
 #include "dns/listener.h"
 
+#include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "base/alarm.h"
@@ -18,6 +20,7 @@ enum {
     QUERY_BYTES = 4096,
     DATAGRAMS_PER_TURN = 32,
     MOST_LOOKUPS = 512,
+    MOST_INSTANCES = 1000, /* They are read in one turn of the loop. */
     MOST_CONNECTIONS = 256,
     LOOKUP_TIMEOUT_MS = 2000,
     IDLE_TIMEOUT_MS = 10000,
@@ -129,8 +132,7 @@ static void give_up(void *context)
     send_answer(lookup, &(Registrations){0});
 }
 
-/* In a random order, which spreads the callers that take the first. */
-static Error *read_instances(Lookup *lookup, Registrations *instances)
+static Error *read_instances(const Lookup *lookup, Registrations *instances)
 {
     size_t size;
     const char *body = exchange_output(lookup->exchange, &size);
@@ -142,7 +144,7 @@ static Error *read_instances(Lookup *lookup, Registrations *instances)
         Registration *instance = NULL;
         AUTO_STRINGS Strings unknown = {0};
         TRY(record_from_json(&registration_type, json_array_get(list, at), &unknown, &instance));
-        vec_insert(instances, (size_t)random_below(&lookup->listener->random, (int64_t)at + 1), instance);
+        vec_push(instances, instance);
     }
     return NULL;
 }
@@ -165,6 +167,36 @@ static void on_news(void *context)
     }
 }
 
+/* A filter's test that a field is the label, in any letter case. A label may hold any byte. */
+static void add_match(Buf *filter, const char *field, const char *label)
+{
+    bool is_text = utf8_is_valid(label, strlen(label));
+    buf_printf(filter, "%s matches `(?i)^", field);
+    for (const unsigned char *at = (const unsigned char *)label; *at; at++)
+        buf_printf(filter, isalnum(*at) || (is_text && !isascii(*at)) ? "%c" : "\\x%02x", *at);
+    buf_add_text(filter, "\\z`");
+}
+
+/* Asks for the healthy instances that the query means. Their order is random, which spreads the callers that take the
+ * first. */
+static void add_target(Buf *target, const DnsQuery *query, Random *random)
+{
+    AUTO_BUF Buf filter = {0};
+    buf_printf(&filter, "Status != %s", check_status_names[CHECK_CRITICAL]);
+    if (*query->datacenter)
+        add_match(&filter, " and Datacenter", query->datacenter);
+    if (*query->tag) {
+        add_match(&filter, " and any Tags as tag { tag", query->tag);
+        buf_add_text(&filter, " }");
+    }
+    buf_add_text(target, "/v1/service/");
+    url_add_encoded(target, query->service);
+    buf_printf(target, "?stale&ignore_case&choose=%d%%7C%" PRIx64 "&filter=", MOST_INSTANCES, random_next(random));
+    url_add_encoded(target, filter.data);
+    buf_add_text(target, "&namespace=");
+    url_add_encoded(target, text_equal(query->namespace_name, "*") ? " " : query->namespace_name);
+}
+
 /* NULL if there will be no answer. Otherwise that comes later. */
 static Lookup *lookup_start(DnsListener *listener, const void *data, size_t size)
 {
@@ -180,10 +212,7 @@ static Lookup *lookup_start(DnsListener *listener, const void *data, size_t size
     if (query.code || !*query.service)
         return lookup;
     AUTO_BUF Buf target = {0};
-    buf_add_text(&target, "/v1/service/");
-    url_add_encoded(&target, query.service);
-    buf_add_text(&target, "?stale&ignore_case&namespace=");
-    url_add_encoded(&target, text_equal(query.namespace_name, "*") ? " " : query.namespace_name);
+    add_target(&target, &query, &listener->random);
     lookup->timeout = alarm_new(listener->loop, give_up, lookup);
     alarm_set(lookup->timeout, LOOKUP_TIMEOUT_MS);
     lookup->exchange = exchange_ask(target.data, listener->api, listener->context, lookup->news);

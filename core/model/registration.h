@@ -31,12 +31,6 @@ typedef VEC(Registration *) Registrations;
 
 extern const Type registration_type;
 
-/* As in Consul, a warning does not take an instance out of service. */
-static inline bool registration_is_healthy(const Registration *registration)
-{
-    return registration->status != CHECK_CRITICAL;
-}
-
 /* Keeps `count` of the list, which borrows them. The same `key` keeps choosing the same ones while they last, and
  * different keys spread over all. */
 void registrations_choose(Registrations *registrations, size_t count, const char *key);

@@ -10,6 +10,10 @@
  * read those, and then under KEYS_FOLDER, which every task of the namespace may read. */
 #define WHOLE_ITEM "value"
 
+enum {
+    LARGEST_BYTES = 8 << 20
+};
+
 typedef struct {
     Server *server;
     const Alloc *alloc;
@@ -217,9 +221,10 @@ static void write_instance(JsonWriter *json, const Registration *instance, const
 static Error *read_service(Reading *reading)
 {
     const State *state = reading->server->state;
-    AUTO_VEC Registrations found = registry_find(state, reading->namespace_name, reading->name);
+    RegistrySearch search = {.namespace_name = reading->namespace_name, .name = reading->name};
     json_begin_array(&reading->json);
-    VEC_EACH (instance, &found)
+    for (const Registration *instance = registry_first(&search, &state->services);
+         instance && reading->json.out->size <= LARGEST_BYTES; instance = registry_next(&search))
         write_instance(&reading->json, instance, state_node(state, instance->node_id));
     json_end_array(&reading->json);
     return NULL;
@@ -227,14 +232,14 @@ static Error *read_service(Reading *reading)
 
 static Error *list_services(Reading *reading)
 {
-    AUTO_VEC Registrations found = registry_find(reading->server->state, reading->namespace_name, NULL);
+    RegistrySearch search = {.namespace_name = reading->namespace_name};
     json_begin_object(&reading->json);
-    for (size_t at = 0; at < found.count;) {
-        const char *name = found.items[at]->name;
+    for (const Registration *each = registry_first(&search, &reading->server->state->services); each;) {
+        const char *name = each->name;
         AUTO_STRINGS Strings tags = {0};
         AUTO_HASH Hash seen = {0};
-        for (; at < found.count && text_equal(found.items[at]->name, name); at++)
-            VEC_EACH (tag, &found.items[at]->tags)
+        for (; each && text_equal(each->name, name); each = registry_next(&search))
+            VEC_EACH (tag, &each->tags)
                 if (!hash_put_text(&seen, tag, tag))
                     strings_add(&tags, tag);
         strings_sort(&tags);
@@ -282,9 +287,6 @@ Answer *reading_refusal(const char *reason)
 
 Answer *reading_answer(Server *server, const Alloc *alloc, const Query *query)
 {
-    enum {
-        LARGEST_BYTES = 8 << 20
-    };
     static Error *(*const readers[])(Reading *) = {
         [QUERY_VARIABLE] = read_variable, [QUERY_VARIABLES] = list_variables, [QUERY_KEY] = read_key,
         [QUERY_KEYS] = list_keys,         [QUERY_SERVICE] = read_service,     [QUERY_SERVICES] = list_services,

@@ -116,15 +116,6 @@ Registration *registry_next(RegistrySearch *search)
     return match_from(search, tree_next(&search->cursor));
 }
 
-Registrations registry_find(const State *state, const char *namespace_name, const char *name)
-{
-    Registrations found = {0};
-    RegistrySearch search = {.namespace_name = namespace_name, .name = name};
-    for (Registration *each = registry_first(&search, &state->services); each; each = registry_next(&search))
-        vec_push(&found, each);
-    return found;
-}
-
 void registry_add_of_alloc(const Tree *registry, const Alloc *alloc, Registrations *found)
 {
     VEC_EACH (reported, offered_by(alloc)) {

@@ -18,10 +18,8 @@ typedef struct {
 /* `registry` is State.services, or a pinned view of it. These give NULL at the end. */
 Registration *registry_first(RegistrySearch *search, const Tree *registry);
 Registration *registry_next(RegistrySearch *search);
-/* All that such a search finds. Free only the array: the state lends the records until it next changes, and they may be
- * kept by reference. */
-Registrations registry_find(const State *state, const char *namespace_name, const char *name);
-/* Adds those of one allocation, on the same terms. */
+/* Adds those of one allocation. Free only the array: the registry lends the records until it next changes, and they may
+ * be kept by reference. */
 void registry_add_of_alloc(const Tree *registry, const Alloc *alloc, Registrations *found);
 
 /* What a change of an allocation does to the registry: `visit` gets each instance that came, changed or, if `gone`,

@@ -70,6 +70,18 @@ class Dns(ClusterTest):
         until("all are found", lambda: len(self.short("many.service.orch")) == 600, step=0.1)
         self.assertRegex(self.dig("many.service.orch", "+noedns", "+ignore"), r"flags: qr aa tc .* ANSWER: 29,")
 
+    def test_a_huge_service_gives_a_random_part_of_the_instances_that_are_asked_for(self):
+        many = [instance("many", f"10.0.{n // 200}.{n % 200}", 1) for n in range(1100)]
+        rare = instance("many", "10.1.0.0", 1, 'tags = ["A+`b", "\u00e9"]')
+        submit(self.server, "many", group(*many, rare, task(FOREVER)))
+        until("some are found", lambda: self.short("many.service.orch"), step=0.1)
+        first, second = self.short("many.service.orch"), self.short("many.service.orch")
+        self.assertEqual((len(set(first)), len(set(second)), first == second), (1000, 1000, False))
+        for tag in ("a+`B", r"\195\169"):
+            self.assertEqual(self.short("+noidnin", f"{tag}.many.service.DC1.orch"), ["10.1.0.0"])
+        for tag in ("aa`b", "a+", r"\255", r"\092Q"):
+            self.assertEqual(self.status("+noidnin", f"{tag}.many.service.orch"), "NXDOMAIN")
+
     def test_nonsense_is_refused_and_queries_may_share_a_connection(self):
         head = struct.pack(">6H", 7, 0, 1, 0, 0, 0)
         with socket.socket(type=socket.SOCK_DGRAM) as udp:

@@ -37,12 +37,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     /* A job can give any text as an address. */
     AUTO_FREE char *odd = xmemdup(data + DNS_HEADER_BYTES, size - DNS_HEADER_BYTES);
-    char *addresses[] = {odd, "10.0.0.1", "fd00::1", "db.example", ""}, *tag = "v1";
+    char *addresses[] = {odd, "10.0.0.1", "fd00::1", "db.example", ""};
     Registration instances[COUNT_OF(addresses)];
     AUTO_VEC Registrations list = {0};
-    for (size_t at = 0; at < query.id % 64U; at++) {
+    for (size_t at = 0; *query.service && at < query.id % 64U; at++) {
         size_t which = at % COUNT_OF(addresses);
-        instances[which] = (Registration){.address = addresses[which], .datacenter = "dc1", .tags = {&tag, 1, 1}};
+        instances[which] = (Registration){.address = addresses[which]};
         vec_push(&list, &instances[which]);
     }
     AUTO_BUF Buf answer = {0};
