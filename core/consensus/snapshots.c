@@ -17,7 +17,7 @@
 enum {
     MAGIC_BYTES = sizeof MAGIC - 1,
     HEADER_BYTES = MAGIC_BYTES + 4 + 4, /* then the format, and a CRC-32 of the rest: libraft checks none */
-    CHUNK_BYTES = 1 << 20,
+    CHUNK_BYTES = 2 << 20,              /* so large that malloc gives each back to the system when it is freed */
 };
 
 struct SnapshotWriter {

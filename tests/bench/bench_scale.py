@@ -23,7 +23,7 @@ from harness import HOST, Agent, Cluster, job, until  # noqa: E402
 from measuring import cpu_seconds, fleet, run_chosen  # noqa: E402
 
 NODES, JOBS, COUNT = 6100, 2000, 1000
-DISPATCHES, SAMPLES = int(os.environ.get("DISPATCHES", 1_000_000)), 10
+DISPATCHES, PER_SECOND, SAMPLES = int(os.environ.get("DISPATCHES", 1_000_000)), 2000, 10
 now = time.monotonic
 
 
@@ -159,13 +159,17 @@ def full(cluster: Cluster) -> None:
 
 
 def churn(cluster: Cluster) -> None:
+    """At a steady rate, since the rate decides how much awaits collection."""
     ages = "".join(f'{what}_gc_threshold = "2s"\n' for what in ("job", "eval", "batch_eval"))
     server = cluster.server(ages + 'job_gc_interval = "2s"')
     memory, disk, began = [], [], now()
     with fleet(server, range(100), "--run"):
         server.api("/v1/jobs", job("queue", "true", ParameterizedJob={}))
         for _ in range(SAMPLES):
-            put_all(server, "/v1/job/queue/dispatch", [b"{}"] * (DISPATCHES // SAMPLES), lanes=32)
+            for _ in range(DISPATCHES // SAMPLES // PER_SECOND):
+                second_ends = now() + 1
+                put_all(server, "/v1/job/queue/dispatch", [b"{}"] * PER_SECOND, lanes=32)
+                time.sleep(max(second_ends - now(), 0))
             memory.append(f"{status_mb(server, 'VmRSS'):.0f}")
             used = subprocess.run(["du", "-sm", server.data_dir], capture_output=True, text=True, check=False).stdout
             disk.append(used.split()[0])
