@@ -6,6 +6,10 @@
 
 #include "base/error.h"
 
+enum {
+    HIGHEST_PORT = 65535
+};
+
 typedef union {
     struct sockaddr any;
     struct sockaddr_in v4;

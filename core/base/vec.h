@@ -70,3 +70,9 @@ void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size) _
     for (size_t item##_at = 0, item##_on = 1; item##_on && item##_at < (vec)->count;                                   \
          item##_on = !item##_on, item##_at++)                                                                          \
         for (__auto_type item = (vec)->items[item##_at]; item##_on; item##_on = 0)
+
+/* For ascending lists. */
+bool ints_contain(const Ints *numbers, int64_t number);
+void ints_insert(Ints *numbers, int64_t number);
+/* Removes one occurrence. */
+void ints_remove(Ints *numbers, int64_t number);

@@ -1,6 +1,7 @@
 /* Every key of an agent's configuration, with its default and its bounds. */
 #include "config/settings.h"
 
+#include "base/net.h"
 #include "base/units.h"
 
 #define MANY INT32_MAX
@@ -42,10 +43,10 @@ const Setting agent_settings[] = {
     CHOICE("log_level", log_level, "info", "trace, debug, info, warn, error, off"),
     BOOL("log_json", log_json, false),
     MAP("http_api_response_headers", http_api_response_headers),
-    INT("ports.http", http.port, 4646, 0, 65535),
-    INT("ports.rpc", rpc.port, 4647, 0, 65535),
-    INT("ports.serf", raft.port, 4648, 0, 65535),
-    INT("ports.dns", dns.port, 0, 0, 65535),
+    INT("ports.http", http.port, 4646, 0, HIGHEST_PORT),
+    INT("ports.rpc", rpc.port, 4647, 0, HIGHEST_PORT),
+    INT("ports.serf", raft.port, 4648, 0, HIGHEST_PORT),
+    INT("ports.dns", dns.port, 0, 0, HIGHEST_PORT),
     TEXT("addresses.dns", dns.host, ""),
     TEXT("addresses.http", http.host, ""),
     TEXT("addresses.rpc", rpc.host, ""),
@@ -149,8 +150,8 @@ const Setting agent_settings[] = {
     INT("client.reserved.disk", client.reserved.disk_mb, 0, 0, VAST),
     RANGES("client.reserved.cores", client.reserved.cores),
     RANGES("client.reserved.reserved_ports", client.reserved.ports),
-    INT("client.min_dynamic_port", client.min_dynamic_port, 20000, 1, 65535),
-    INT("client.max_dynamic_port", client.max_dynamic_port, 32000, 1, 65535),
+    INT("client.min_dynamic_port", client.min_dynamic_port, 20000, 1, HIGHEST_PORT),
+    INT("client.max_dynamic_port", client.max_dynamic_port, 32000, 1, HIGHEST_PORT),
     TEXT("client.cni_path", client.cni_path, "/opt/cni/bin:/usr/libexec/cni:/usr/lib/cni"),
     TEXT("client.cni_config_dir", client.cni_config_dir, "/opt/cni/config"),
     TEXT("client.bridge_network_name", client.bridge_network_name, "nomad"),

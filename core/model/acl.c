@@ -27,7 +27,7 @@ const Type acl_rule_type = TYPE(AclRule,
     FIELD(AclRule, path, STRING, 3, NULL),
     FIELD(AclRule, capabilities, STRINGS, 4, NULL));
 
-const Type acl_workload_type = TYPE(AclWorkload,
+static const Type acl_workload_type = TYPE(AclWorkload,
     FIELD(AclWorkload, namespace_name, STRING, 1, "Namespace"),
     FIELD(AclWorkload, job_id, STRING, 2, "JobID"),
     FIELD(AclWorkload, group, STRING, 3, "Group"),
@@ -51,7 +51,7 @@ const Type acl_policy_stub_type = TYPE(AclPolicy,
     FIELD(AclPolicy, create_index, INT, 0, "CreateIndex"),
     FIELD(AclPolicy, modify_index, INT, 0, "ModifyIndex"));
 
-const Type acl_policy_link_type = TYPE(AclLink,
+static const Type acl_policy_link_type = TYPE(AclLink,
     FIELD(AclLink, name, STRING, 2, "Name"));
 
 const Type acl_role_link_type = TYPE(AclLink,

@@ -81,8 +81,8 @@ typedef struct {
     int64_t index;
 } AclBootstrap;
 
-extern const Type acl_rule_type, acl_workload_type, acl_policy_type, acl_policy_stub_type, acl_policy_link_type,
-    acl_role_link_type, acl_role_type, acl_token_type, acl_bootstrap_type;
+extern const Type acl_rule_type, acl_policy_type, acl_policy_stub_type, acl_role_link_type, acl_role_type,
+    acl_token_type, acl_bootstrap_type;
 
 static inline bool acl_token_has_expired(const AclToken *token, int64_t now_ns)
 {

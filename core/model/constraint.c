@@ -20,7 +20,7 @@ const Type affinity_type = TYPE(Affinity,
     FIELD(Affinity, operand, STRING, 3, "Operand", .file = "operator", .default_text = "="),
     FIELD(Affinity, weight, INT, 4, "Weight", .file = "weight", .flags = FIELD_OPTIONAL, .default_number = 50));
 
-const Type spread_target_type = TYPE(SpreadTarget,
+static const Type spread_target_type = TYPE(SpreadTarget,
     FIELD(SpreadTarget, value, STRING, 1, "Value", .flags = FIELD_LABEL),
     FIELD(SpreadTarget, percent, INT, 2, "Percent", .file = "percent"));
 

@@ -30,7 +30,7 @@ typedef struct {
 } Spread;
 typedef VEC(Spread *) Spreads;
 
-extern const Type constraint_type, affinity_type, spread_target_type, spread_type;
+extern const Type constraint_type, affinity_type, spread_type;
 
 #define OPERAND_DISTINCT_HOSTS "distinct_hosts"
 #define OPERAND_DISTINCT_PROPERTY "distinct_property"

@@ -4,7 +4,7 @@
 const char *const deployment_status_names[] = {"running", "paused", "successful", "failed", "cancelled", NULL};
 
 /* clang-format off */
-const Type deployment_group_type = TYPE(DeploymentGroup,
+static const Type deployment_group_type = TYPE(DeploymentGroup,
     FIELD(DeploymentGroup, name, STRING, 1, NULL),
     FIELD(DeploymentGroup, auto_revert, BOOL, 2, "AutoRevert"),
     FIELD(DeploymentGroup, auto_promote, BOOL, 3, "AutoPromote"),

@@ -37,7 +37,7 @@ typedef struct {
 } Deployment;
 typedef VEC(Deployment *) Deployments;
 
-extern const Type deployment_group_type, deployment_type;
+extern const Type deployment_type;
 
 /* False for NULL. */
 static inline bool deployment_is_active(const Deployment *deployment)

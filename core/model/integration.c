@@ -47,11 +47,11 @@ const Type mount_options_type = TYPE(MountOptions,
     FIELD(MountOptions, fs_type, STRING, 1, "FSType", .file = "fs_type"),
     FIELD(MountOptions, mount_flags, STRINGS, 2, "MountFlags", .file = "mount_flags"));
 
-const Type region_strategy_type = TYPE(RegionStrategy,
+static const Type region_strategy_type = TYPE(RegionStrategy,
     FIELD(RegionStrategy, max_parallel, INT, 1, "MaxParallel", .file = "max_parallel", .flags = FIELD_OPTIONAL),
     FIELD(RegionStrategy, on_failure, STRING, 2, "OnFailure", .file = "on_failure"));
 
-const Type region_type = TYPE(Region,
+static const Type region_type = TYPE(Region,
     FIELD(Region, name, STRING, 1, "Name", .flags = FIELD_LABEL),
     FIELD(Region, count, INT, 2, "Count", .file = "count", .flags = FIELD_OPTIONAL),
     FIELD(Region, datacenters, STRINGS, 3, "Datacenters", .file = "datacenters"),

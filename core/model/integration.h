@@ -63,4 +63,4 @@ typedef struct {
 } Multiregion;
 
 extern const Type vault_type, consul_type, secret_type, identity_type, csi_plugin_type, mount_options_type,
-    region_strategy_type, region_type, multiregion_type;
+    multiregion_type;

@@ -12,12 +12,12 @@ const Type port_type = TYPE(Port,
     FIELD(Port, host_network, STRING, 4, "HostNetwork", .file = "host_network", .default_text = "default"),
     FIELD(Port, ignore_collision, BOOL, 5, "IgnoreCollision", .file = "ignore_collision"));
 
-const Type dns_type = TYPE(Dns,
+static const Type dns_type = TYPE(Dns,
     FIELD(Dns, servers, STRINGS, 1, "Servers", .file = "servers"),
     FIELD(Dns, searches, STRINGS, 2, "Searches", .file = "searches"),
     FIELD(Dns, options, STRINGS, 3, "Options", .file = "options"));
 
-const Type cni_type = TYPE(Cni,
+static const Type cni_type = TYPE(Cni,
     FIELD(Cni, args, STRING_MAP, 1, "Args", .file = "args"));
 
 const Type network_type = TYPE(Network,
@@ -103,12 +103,12 @@ const Type action_type = TYPE(Action,
     FIELD(Action, command, STRING, 2, "Command", .file = "command"),
     FIELD(Action, args, STRINGS, 3, "Args", .file = "args"));
 
-const Type schedule_window_type = TYPE(ScheduleWindow,
+static const Type schedule_window_type = TYPE(ScheduleWindow,
     FIELD(ScheduleWindow, start, STRING, 1, "Start", .file = "start"),
     FIELD(ScheduleWindow, end, STRING, 2, "End", .file = "end"),
     FIELD(ScheduleWindow, time_zone, STRING, 3, "Timezone", .file = "timezone"));
 
-const Type task_schedule_type = TYPE(TaskSchedule,
+static const Type task_schedule_type = TYPE(TaskSchedule,
     FIELD(TaskSchedule, cron, RECORD, 1, "Cron", .file = "cron", .type = &schedule_window_type));
 
 const Type task_type = TYPE(Task,
@@ -209,11 +209,11 @@ const Type parameterized_type = TYPE(Parameterized,
     FIELD(Parameterized, meta_required, STRINGS, 2, "MetaRequired", .file = "meta_required"),
     FIELD(Parameterized, meta_optional, STRINGS, 3, "MetaOptional", .file = "meta_optional"));
 
-const Type ui_link_type = TYPE(UiLink,
+static const Type ui_link_type = TYPE(UiLink,
     FIELD(UiLink, label, STRING, 1, "Label", .file = "label", .flags = FIELD_NAMING),
     FIELD(UiLink, url, STRING, 2, "URL", .file = "url"));
 
-const Type job_ui_type = TYPE(JobUi,
+static const Type job_ui_type = TYPE(JobUi,
     FIELD(JobUi, description, STRING, 1, "Description", .file = "description"),
     FIELD(JobUi, links, LIST, 2, "Links", .file = "link", .type = &ui_link_type));
 

@@ -269,8 +269,7 @@ typedef VEC(Job *) Jobs;
 extern const Type port_type, network_type, device_request_type, resources_type, restart_policy_type,
     reschedule_policy_type, log_settings_type, lifecycle_type, dispatch_payload_type, artifact_type, volume_mount_type,
     task_type, ephemeral_disk_type, volume_request_type, scaling_type, group_type, periodic_type, parameterized_type,
-    dns_type, cni_type, numa_type, action_type, schedule_window_type, task_schedule_type, ui_link_type, job_ui_type,
-    job_type;
+    numa_type, action_type, job_type;
 
 /* Whether its work ends by itself. */
 static inline bool job_is_batch(const Job *job)

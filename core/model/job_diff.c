@@ -30,7 +30,7 @@ static const Type group_diff_type = TYPE(Diff, COMMON_FIELDS("Name"),
     FIELD(Diff, parts, LIST, 0, "Tasks", .type = &task_diff_type),
     FIELD(Diff, updates, INT_MAP, 0, "Updates"));
 
-const Type job_diff_type = TYPE(Diff, COMMON_FIELDS("ID"),
+static const Type job_diff_type = TYPE(Diff, COMMON_FIELDS("ID"),
     FIELD(Diff, parts, LIST, 0, "TaskGroups", .type = &group_diff_type));
 /* clang-format on */
 

@@ -31,8 +31,6 @@ struct Diff {
     IntMap updates;      /* of a group: what a plan does to its allocations, as "create" or "in-place update" */
 };
 
-extern const Type job_diff_type;
-
 /* Either job may be NULL. With `context`, a changed block lists its unchanged fields too. */
 Diff *job_diff(const Job *old, const Job *new, bool context);
 

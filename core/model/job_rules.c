@@ -2,11 +2,11 @@
 #include <ctype.h>
 
 #include "base/hash.h"
+#include "base/net.h"
 #include "model/cron.h"
 #include "model/job_checker.h"
 
 enum {
-    HIGHEST_PORT = 65535,
     LONGEST_NAME = 128
 };
 

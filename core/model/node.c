@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "base/net.h"
+
 const char *const node_status_names[] = {"initializing", "ready", "down", NULL};
 const char *const node_eligibility_names[] = {"eligible", "ineligible", NULL};
 
@@ -113,7 +115,6 @@ const Type node_type = TYPE(Node,
 /* Far above any machine, and low enough that sums over a fleet cannot overflow. */
 #define LARGEST_AMOUNT (INT64_C(1) << 44)
 enum {
-    HIGHEST_PORT = 65535,
     HIGHEST_CORE = 65535,
     MOST_DEVICE_UNITS = 1 << 20
 };
@@ -200,34 +201,4 @@ const char *node_fact(const Node *node, const char *name, IdText *room)
     if (text_equal(name, "node.class"))
         return text_or_empty(node->node_class);
     return text_equal(name, "node.pool") ? node->pool : NULL;
-}
-
-static size_t first_not_below(const Ints *numbers, int64_t number)
-{
-    size_t low = 0, high = numbers->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (numbers->items[middle] < number)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-bool ints_contain(const Ints *numbers, int64_t number)
-{
-    size_t at = first_not_below(numbers, number);
-    return at < numbers->count && numbers->items[at] == number;
-}
-
-void ints_insert(Ints *numbers, int64_t number)
-{
-    vec_insert(numbers, first_not_below(numbers, number), number);
-}
-
-void ints_remove(Ints *numbers, int64_t number)
-{
-    if (ints_contain(numbers, number))
-        vec_remove(numbers, first_not_below(numbers, number));
 }

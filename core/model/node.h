@@ -145,9 +145,3 @@ static inline bool node_takes_work(const Node *node)
 /* The value of a name such as "attr.kernel.name", "meta.rack" or "node.unique.id", or NULL. An id is
  * written into `room`. */
 const char *node_fact(const Node *node, const char *name, IdText *room);
-
-/* For ascending lists. */
-bool ints_contain(const Ints *numbers, int64_t number);
-void ints_insert(Ints *numbers, int64_t number);
-/* Removes one occurrence. */
-void ints_remove(Ints *numbers, int64_t number);

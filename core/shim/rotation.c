@@ -129,11 +129,3 @@ void rotation_write(Rotation *log, const char *bytes, size_t size)
         log->lost_errno = errno;
     }
 }
-
-void rotation_close(Rotation *log)
-{
-    if (log->file >= 0)
-        close(log->file);
-    if (log->folder >= 0)
-        close(log->folder);
-}

@@ -23,7 +23,6 @@ typedef struct Rotation {
 bool rotation_open(Rotation *log, const char *path, int64_t max_files, int64_t max_file_bytes);
 /* What the disk refuses is counted in lost_bytes: a task must never be blocked by its log. */
 void rotation_write(Rotation *log, const char *bytes, size_t size);
-void rotation_close(Rotation *log);
 
 /* The N of a file named NAME.N, or -1 if it is another file. */
 int64_t rotation_index(const char *name, const char *file_name);

@@ -1,9 +1,17 @@
 /* Log rotation. */
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "shim/rotation.h"
 #include "support/scratch.h"
+
+/* The shim leaves this to its exit. */
+static void close_log(Rotation *log)
+{
+    close_pointee(&log->file);
+    close_pointee(&log->folder);
+}
 
 static void log_text(int64_t files, int64_t bytes, const char *text)
 {
@@ -11,7 +19,7 @@ static void log_text(int64_t files, int64_t bytes, const char *text)
     assert_true(rotation_open(&log, IN_SCRATCH("t.stdout"), files, bytes));
     rotation_write(&log, text, strlen(text));
     assert_int_equal(log.lost_bytes, 0);
-    rotation_close(&log);
+    close_log(&log);
 }
 
 static void assert_files(const char *expected)
@@ -58,14 +66,14 @@ static void a_link_in_the_place_of_a_log_is_not_written_through(void **state)
     assert_int_equal(symlink("precious", IN_SCRATCH("t.stdout.1")), 0);
     Rotation log;
     assert_false(rotation_open(&log, IN_SCRATCH("t.stdout"), 5, 4));
-    rotation_close(&log);
+    close_log(&log);
 
     assert_int_equal(unlink(IN_SCRATCH("t.stdout.1")), 0);
     assert_true(rotation_open(&log, IN_SCRATCH("t.stdout"), 5, 4));
     assert_int_equal(link(IN_SCRATCH("precious"), IN_SCRATCH("t.stdout.1")), 0);
     rotation_write(&log, "abc\nlost\n", 9);
     assert_int_equal(log.lost_bytes, 5);
-    rotation_close(&log);
+    close_log(&log);
     assert_file_holds("precious", "kept");
 }
 
