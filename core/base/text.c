@@ -40,6 +40,19 @@ char *text_trimmed(const char *text)
     return trimmed(text, text + strlen(text));
 }
 
+bool text_read_bool(const char *text, bool *value)
+{
+    static const char *const words[] = {"1", "t", "T", "true",  "True",  "TRUE",
+                                        "0", "f", "F", "false", "False", "FALSE"};
+    for (size_t at = 0; at < COUNT_OF(words); at++) {
+        if (text_equal(text, words[at])) {
+            *value = at < COUNT_OF(words) / 2;
+            return true;
+        }
+    }
+    return false;
+}
+
 bool text_matches_glob(const char *text, const char *pattern)
 {
     text = text_or_empty(text);

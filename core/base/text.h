@@ -37,6 +37,9 @@ bool text_ends_with(const char *text, const char *suffix);
 void text_set(char **slot, const char *text);
 /* A copy without white space at either end. */
 char *text_trimmed(const char *text);
+/* Reads 1, t, T, true, True or TRUE, or their opposites. With any other text, returns false and leaves `value` alone.
+ */
+bool text_read_bool(const char *text, bool *value);
 /* Whether the text matches a pattern in which `*` stands for any run of characters. */
 bool text_matches_glob(const char *text, const char *pattern);
 /* Adds the text with control characters and bytes that are not UTF-8 written as \xNN. */

@@ -188,12 +188,22 @@ static void read_shorthand(HclDecoder *decoder, void *record, HclScoped item)
     }
 }
 
-static void apply_shorthand(JobDecoder *state, char **left, char **operand, char **right)
+static void set_by_shorthand(JobDecoder *state, const void *record, const char *key, char **member, const char *text)
+{
+    if (!text_is_empty(*member) && !text_equal(*member, text))
+        hcl_warning(state->decoder.hcl, hcl_origin(&state->decoder, record)->block->span,
+                    "\"%s\" has no effect beside %s", key, state->shorthand);
+    text_set(member, text);
+}
+
+static void apply_shorthand(JobDecoder *state, const void *record, char **left, char **operand, char **right)
 {
     if (state->shorthand) {
-        text_set(operand, state->shorthand);
+        bool is_left = text_equal(state->shorthand, OPERAND_DISTINCT_PROPERTY);
+        set_by_shorthand(state, record, "operator", operand, state->shorthand);
         if (hcl_spend_memory(state->decoder.hcl, state->operand->size))
-            text_set(text_equal(state->shorthand, OPERAND_DISTINCT_PROPERTY) ? left : right, state->operand->text);
+            set_by_shorthand(state, record, is_left ? "attribute" : "value", is_left ? left : right,
+                             state->operand->text);
     } else if (text_is_empty(*operand)) {
         text_set(operand, "=");
     }
@@ -205,9 +215,9 @@ static void finish_comparison(HclDecoder *decoder, void *record)
     Constraint *constraint = record;
     Affinity *affinity = record;
     if (record_type(record) == &constraint_type)
-        apply_shorthand(job_decoder(decoder), &constraint->left, &constraint->operand, &constraint->right);
+        apply_shorthand(job_decoder(decoder), record, &constraint->left, &constraint->operand, &constraint->right);
     else
-        apply_shorthand(job_decoder(decoder), &affinity->left, &affinity->operand, &affinity->right);
+        apply_shorthand(job_decoder(decoder), record, &affinity->left, &affinity->operand, &affinity->right);
 }
 
 static void finish_network(HclDecoder *decoder, void *record)

@@ -204,11 +204,23 @@ static bool is_distinct(const char *operand)
     return text_equal(operand, OPERAND_DISTINCT_HOSTS) || text_equal(operand, OPERAND_DISTINCT_PROPERTY);
 }
 
+static void check_distinct_hosts(Checker *checker, const Constraint *constraint)
+{
+    bool is_on;
+    if (!text_is_empty(constraint->right) && !text_read_bool(constraint->right, &is_on))
+        caution(checker, &constraint->right, "is \"%s\", which is neither true nor false, so distinct_hosts is on",
+                constraint->right);
+    if (!text_is_empty(constraint->left))
+        caution(checker, &constraint->left, "has no effect with distinct_hosts; use distinct_property");
+}
+
 static void check_constraint(Checker *checker, const void *record)
 {
     const Constraint *constraint = record;
     if (checker->task && is_distinct(constraint->operand))
         refuse(checker, NULL, "%s belongs in a group or job, not in a task", constraint->operand);
+    if (text_equal(constraint->operand, OPERAND_DISTINCT_HOSTS))
+        check_distinct_hosts(checker, constraint);
     check_node_property(checker, &constraint->left, true);
     check_comparison(checker, &constraint->left, &constraint->right, &constraint->operand);
 }

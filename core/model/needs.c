@@ -55,7 +55,8 @@ static void add_constraints(Needs *needs, const Constraints *constraints, bool w
     VEC_EACH (each, constraints) {
         const char *left = text_or_empty(each->left), *right = text_or_empty(each->right);
         if (text_equal(each->operand, OPERAND_DISTINCT_HOSTS)) {
-            if (!text_equal(right, "false"))
+            bool is_on;
+            if (!text_read_bool(right, &is_on) || is_on)
                 vec_push(&needs->distincts,
                          (Distinct){target_parse("${node.unique.id}"), 1, whole_job, xstrdup(OPERAND_DISTINCT_HOSTS)});
         } else if (text_equal(each->operand, OPERAND_DISTINCT_PROPERTY)) {

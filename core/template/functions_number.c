@@ -57,11 +57,10 @@ static Datum run_parse_float(const Invocation *call)
 
 static Datum run_parse_bool(const Invocation *call)
 {
-    static const char *const words[] = {"1", "t", "T",     "true",  "True",  "TRUE", "0",
-                                        "f", "F", "false", "False", "FALSE", ""};
-    for (size_t at = 0; at < COUNT_OF(words); at++)
-        if (text_equal(text_at(call, 0).data, words[at]))
-            return BOOLEAN(at < COUNT_OF(words) / 2);
+    bool value = false;
+    const char *text = text_at(call, 0).data;
+    if (text_is_empty(text) || text_read_bool(text, &value))
+        return BOOLEAN(value);
     return fail(call->run, "the text is neither true nor false");
 }
 

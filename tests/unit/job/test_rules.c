@@ -166,6 +166,8 @@ static void what_would_be_passed_over_is_warned_of(void **state)
         {"affinity {;attribute = \"${node.clas}\";value = \"a\";}", "", "nodes have no ${node.clas}"},
         {"spread { attribute = \"${node.name}\" }", "", "nodes have no ${node.name}"},
         {"constraint {;attribute = \"${meta.a}\";value = \"${node.id}\";}", "", "nodes have no ${node.id}"},
+        {"constraint {;operator = \"distinct_hosts\";value = \"no\";}", "", "so distinct_hosts is on"},
+        {"constraint {;distinct_hosts = true;attribute = \"a\";}", "", "\"attribute\" has no effect"},
         {"service {;provider = \"nomad\";cluster = \"east\";}", "", "\"cluster\" has no effect"},
         {"volume v {;type = \"host\";source = \"s\";attachment_mode = \"block-device\";}", "",
          "\"attachment_mode\" has no effect"},

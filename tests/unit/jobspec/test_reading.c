@@ -211,6 +211,10 @@ static void a_value_that_is_dropped_is_warned_of(void **state)
     StringPair flags[] = {{"a", "[{ b = { c = 1 } }]"}};
     JobspecInput input = {.file = file_of("f", "variables { a = [{ b = {} }] }\njob j {}"), .flags = {flags, 1, 1}};
     assert_has(outcome(input), "-var a:1:1: var.a, which has the type of its default, drops the key \"c\"");
+    assert_has(validated(TASK("constraint {\nattribute = \"a\"\nregexp = \"b\"\nvalue = \"c\"\n}")),
+               "\"value\" has no effect beside regexp");
+    assert_has(validated(TASK("affinity {\nattribute = \"a\"\nregexp = \"b\"\noperator = \"!=\"\n}")),
+               "\"operator\" has no effect beside regexp");
     assert_has(validated(TASK("config {\nmount = []\nmount {}\n}")), "f:6:1: this has no effect: the mount blocks");
 }
 

@@ -73,6 +73,22 @@ static void a_new_distinct_hosts_moves_only_what_collides(void **state)
     assert_int_equal(job_named("db")->allocs.count, 3);
 }
 
+static void any_spelling_of_false_turns_distinct_hosts_off(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *value;
+        int placed;
+    } cases[] = {{"false", 2}, {"False", 2}, {"FALSE", 2}, {"f", 2}, {"0", 2}, {"true", 1}, {"1", 1}, {"no", 1}};
+    add_node(world_node(1, 4000, 8192));
+    for (size_t at = 0; at < COUNT_OF(cases); at++) {
+        AUTO_FREE char *rule =
+            xasprintf(",'Constraints':[{'Operand':'distinct_hosts','RTarget':'%s'}]", cases[at].value);
+        run(world_job(cases[at].value, "service", 2, 100, 64, rule, "", ""));
+        assert_int_equal(job_named(cases[at].value)->live, cases[at].placed);
+    }
+}
+
 static void a_dynamic_port_is_never_a_static_one_of_its_own_group(void **state)
 {
     (void)state;
@@ -202,6 +218,7 @@ int main(void)
         cluster_test(a_spread_meets_its_targets_and_gives_the_rest_to_the_others),
         cluster_test(an_update_takes_over_its_own_room_and_port_on_a_full_node),
         cluster_test(an_update_that_fits_nowhere_leaves_the_old_version_running),
+        cluster_test(any_spelling_of_false_turns_distinct_hosts_off),
         cluster_test(a_new_distinct_hosts_moves_only_what_collides),
         cluster_test(a_dynamic_port_is_never_a_static_one_of_its_own_group),
         cluster_test(cores_are_whole_and_count_as_cpu),
