@@ -18,6 +18,8 @@ enum {
 };
 
 enum {
+    SHORTEST_MONTH = 28,
+    LONGEST_MONTH = 31,
     FIRST_YEAR = 1970,
     LAST_YEAR = 2099,
     MOST_VALUES = LAST_YEAR - FIRST_YEAR + 1
@@ -42,6 +44,8 @@ typedef struct {
     bool any_day, any_weekday;
     bool last_day, last_workday, workday_near[32]; /* L, LW, 15W */
     bool last_weekday[7], nth_weekday[7][5];       /* 5L, 5#3 */
+    /* A bit for each day that matches, by the month's length and its first weekday. */
+    uint32_t days[LONGEST_MONTH - SHORTEST_MONTH + 1][7];
 } Line;
 
 struct Cron {
@@ -170,16 +174,24 @@ static int nearest_workday(int day, int weekday, int month_length)
 }
 
 /* If both the day of the month and of the week are given, either is enough. */
-static bool matches_day(const Line *line, Date date)
+static bool matches_day(const Line *line, int day, int weekday, int length)
 {
-    int weekday = weekday_of(date_to_days(date)), length = days_in_month(date.year, date.month);
-    bool by_month = allows(line, DAYS, date.day) || (line->last_day && date.day == length);
-    for (int near = MAX(date.day - 2, 1); near <= MIN(date.day + 2, length); near++)
+    bool by_month = allows(line, DAYS, day) || (line->last_day && day == length);
+    for (int near = MAX(day - 2, 1); near <= MIN(day + 2, length); near++)
         if (line->workday_near[near] || (line->last_workday && near == length))
-            by_month |= nearest_workday(near, (weekday + near - date.day + 7) % 7, length) == date.day;
-    bool by_week = allows(line, WEEKDAYS, weekday) || line->nth_weekday[weekday][(date.day - 1) / 7] ||
-                   (line->last_weekday[weekday] && date.day + 7 > length);
+            by_month |= nearest_workday(near, (weekday + near - day + 7) % 7, length) == day;
+    bool by_week = allows(line, WEEKDAYS, weekday) || line->nth_weekday[weekday][(day - 1) / 7] ||
+                   (line->last_weekday[weekday] && day + 7 > length);
     return line->any_day || line->any_weekday ? by_month && by_week : by_month || by_week;
+}
+
+static void mark_days(Line *line)
+{
+    for (int length = SHORTEST_MONTH; length <= LONGEST_MONTH; length++)
+        for (int first = 0; first < 7; first++)
+            for (int at = 0; at < length; at++)
+                line->days[length - SHORTEST_MONTH][first] |=
+                    (uint32_t)matches_day(line, at + 1, (first + at) % 7, length) << at;
 }
 
 /* The first matching second of a day from `second` on, or -1. */
@@ -201,11 +213,13 @@ static int64_t next_local(const Line *line, int64_t from, int64_t until)
         Date date = date_from_days(day);
         if (date.year > LAST_YEAR)
             break;
-        if (!allows(line, YEARS, date.year) || !allows(line, MONTHS, date.month)) {
-            day += days_in_month(date.year, date.month) - date.day;
+        int length = days_in_month(date.year, date.month);
+        uint32_t days_left = line->days[length - SHORTEST_MONTH][weekday_of(day - date.day + 1)] >> (date.day - 1);
+        if (!days_left || !allows(line, YEARS, date.year) || !allows(line, MONTHS, date.month)) {
+            day += length - date.day;
             continue;
         }
-        int second = matches_day(line, date) ? next_in_day(line, (int)MAX(from - day * SECONDS_PER_DAY, 0)) : -1;
+        int second = days_left & 1 ? next_in_day(line, (int)MAX(from - day * SECONDS_PER_DAY, 0)) : -1;
         if (second >= 0)
             return MIN(day * SECONDS_PER_DAY + second, until);
     }
@@ -241,6 +255,7 @@ static Error *load(Cron *cron, const Periodic *periodic)
     VEC_EACH (text, &texts) {
         Line line;
         TRY(read_line(&line, text));
+        mark_days(&line);
         vec_push(&cron->lines, line);
     }
     return time_zone_load(periodic->time_zone, &cron->zone);

@@ -9,6 +9,7 @@ enum {
     /* Parts of a job are looked for one by one, on the loop, so a far larger job would stall a server. */
     MOST_ENTRIES = 10000,
     MOST_GROUPS = 2000,
+    MOST_CRON_LINES = 100,
     MOST_RULES_OF_GROUP = 2000,
     MOST_PLACEMENT_RULES = 100000,
 };
@@ -175,7 +176,10 @@ static bool check_length(Checker *checker, const void *member, FieldKind kind)
                    : kind == FIELD_STRINGS                 ? ((const Strings *)member)->count
                    : kind == FIELD_STRING_MAP              ? ((const StringMap *)member)->count
                                                            : 0;
-    size_t most = member == &checker->job->groups ? MOST_GROUPS : MOST_ENTRIES;
+    const Job *job = checker->job;
+    size_t most = member == &job->groups                             ? MOST_GROUPS
+                  : job->periodic && member == &job->periodic->specs ? MOST_CRON_LINES
+                                                                     : MOST_ENTRIES;
     if (count > most)
         refuse(checker, member, "has %zu entries, and the limit is %zu", count, most);
     return count <= most;

@@ -145,6 +145,17 @@ static void a_job_of_too_many_parts_is_refused(void **state)
     assert_fails_with(job_validate(job, &job_default_limits, NULL), "\"group\" has 2001 entries");
 }
 
+static void a_job_of_too_many_cron_lines_is_refused(void **state)
+{
+    (void)state;
+    AUTO_RECORD Job *job = sample_job("type = \"batch\";periodic {}", "", "");
+    while (job->periodic->specs.count < 100)
+        strings_add(&job->periodic->specs, "0 0 30 2 *");
+    assert_succeeds(job_validate(job, &job_default_limits, NULL));
+    strings_add(&job->periodic->specs, "@daily");
+    assert_fails_with(job_validate(job, &job_default_limits, NULL), "\"crons\" has 101 entries, and the limit is 100");
+}
+
 static void only_what_was_written_and_has_no_effect_is_warned_of(void **state)
 {
     (void)state;
@@ -214,6 +225,7 @@ int main(void)
         cmocka_unit_test(a_zero_that_was_written_is_not_a_default),
         cmocka_unit_test(a_wrong_job_is_refused_with_the_field_and_the_cause),
         cmocka_unit_test(a_job_of_too_many_parts_is_refused),
+        cmocka_unit_test(a_job_of_too_many_cron_lines_is_refused),
         cmocka_unit_test(only_what_was_written_and_has_no_effect_is_warned_of),
         cmocka_unit_test(what_would_be_passed_over_is_warned_of),
         cmocka_unit_test(the_headers_of_a_check_are_lists_of_one_line_strings),
