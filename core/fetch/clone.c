@@ -100,8 +100,9 @@ static Error *use_ssh_key(const char *encoded, const char *scratch)
 Error *clone_repository(const FetchRequest *request, const Source *source, const char *scratch)
 {
     const char *ref = string_map_get(&source->options, "ref"), *depth = string_map_get(&source->options, "depth");
-    if (string_map_get(&source->options, "checksum"))
-        return error_new(ERROR_INVALID, "a repository has no checksum; give a commit as ref instead");
+    if (request->headers.count)
+        return error_new(ERROR_INVALID,
+                         "a repository takes no headers; put credentials in its address, or give the option sshkey");
     if (text_after(ref, "-"))
         return error_new(ERROR_INVALID, "\"%s\" is not a branch, tag or commit", ref);
     /* Neither the source nor a submodule may name the node's own files, or a command to run. */

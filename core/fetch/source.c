@@ -78,13 +78,34 @@ static Error *choose_getter(const char *getter, char **location, Source *source)
                      getter ? ", not with " : "", text_or_empty(getter));
 }
 
+static bool is_archive_off(const Source *source)
+{
+    const char *given = string_map_get(&source->options, "archive");
+    return text_equal(given, "false") || text_equal(given, "0");
+}
+
+static Error *check_options(const Source *source)
+{
+    const StringMap *options = &source->options;
+    if (!source->is_git && string_map_get(options, "sshkey"))
+        return error_new(ERROR_INVALID, "the option sshkey is only for a git repository; put git:: before the address");
+    if (source->is_git && string_map_get(options, "checksum"))
+        return error_new(ERROR_INVALID, "a repository has no checksum; give a commit as ref instead");
+    if (source->is_git && string_map_get(options, "filename"))
+        return error_new(ERROR_INVALID, "a repository takes no option filename; name its folder in destination");
+    if (source->is_git && string_map_get(options, "archive") && !is_archive_off(source))
+        return error_new(ERROR_INVALID,
+                         "a repository takes no option archive; to download an archive, give its https:// address");
+    return NULL;
+}
+
 static Error *choose_packing(const char *location, Source *source)
 {
     const char *path = strchr(strstr(location, "://") + 3, '/'), *last = path ? strrchr(path, '/') + 1 : "";
     const char *given = string_map_get(&source->options, "archive"),
                *name = string_map_get(&source->options, "filename");
     TRY(url_decode(last, strlen(last), false, &source->file_name));
-    bool is_off = text_equal(given, "false") || text_equal(given, "0");
+    bool is_off = is_archive_off(source);
     for (size_t i = 0; !is_off && !source->packing && i < COUNT_OF(packings); i++) {
         AUTO_FREE char *ending = xasprintf(".%s", packings[i].extension);
         bool has_ending = text_ends_with(source->file_name, ending);
@@ -112,8 +133,7 @@ Error *source_parse(const char *text, const StringMap *options, Source *source)
     TRY(choose_getter(getter, &location, source));
     AUTO_BUF Buf query = {0};
     TRY(split_query(text + length + (text[length] == '?'), options, source, &query));
-    if (!source->is_git && string_map_get(&source->options, "sshkey"))
-        return error_new(ERROR_INVALID, "the option sshkey is only for a git repository; put git:: before the address");
+    TRY(check_options(source));
 
     char *scheme_end = strstr(location, "://"), *subfolder = strstr(scheme_end ? scheme_end + 3 : location, "//");
     if (subfolder) {

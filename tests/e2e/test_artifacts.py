@@ -206,3 +206,4 @@ class Artifacts(ClusterTest):
             self.artifact(f"{source}//docs?ref=v1", 'destination = "local/old"')) == ["v2", "v1", "v2", "alloc", "t"]
         assert "git checkout failed" in self.refusal(self.artifact(f"{source}?ref=absent"))
         assert "not allowed" in self.refusal(self.artifact(f"git::{work}"))
+        assert "takes no headers" in self.refusal(self.artifact(source, 'headers = { Token = "a" }'))

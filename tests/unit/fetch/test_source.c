@@ -24,7 +24,8 @@ static void a_source_is_taken_apart(void **state)
         {"git::https://h.test/r.git//docs?ref=v2", "https://h.test/r.git", "https://h.test/r.git//docs", "docs", NULL,
          true, PACKING_NONE},
         {"git@h.test:team/r.git", "git@h.test:team/r.git", "h.test:team/r.git", NULL, NULL, true, PACKING_NONE},
-        {"github.com/team/r", "https://github.com/team/r", "github.com/team/r", NULL, NULL, true, PACKING_NONE},
+        {"github.com/team/r?archive=false", "https://github.com/team/r", "github.com/team/r", NULL, NULL, true,
+         PACKING_NONE},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         AUTO_SOURCE Source source = {0};
@@ -47,6 +48,9 @@ static void what_orch_cannot_fetch_is_refused_by_name(void **state)
         {"/notes.txt", "http:// and https://"},
         {"http://h.test/a?archive=rar", "not \"rar\""},
         {"http://h.test/a?sshkey=YQ", "sshkey is only for a git repository"},
+        {"git::https://h.test/r.git?archive=zip", "takes no option archive"},
+        {"github.com/team/r?filename=a", "takes no option filename"},
+        {"git@h.test:r.git?checksum=md5:00", "has no checksum"},
         {"git::", "it has no address"},
         {"git:://docs", "it has no address"},
     };
