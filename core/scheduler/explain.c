@@ -188,14 +188,17 @@ static bool consider_quota(Inquiry *inquiry)
         return false;
 
     bool lacks_plugin = text_equal(verdict.resource, RESOURCE_POLICY);
+    bool is_unbounded = text_equal(verdict.resource, RESOURCE_UNBOUNDED_MEMORY);
     AUTO_BUF Buf text = {0};
     buf_add_text(&text, verdict.reason);
-    if (!lacks_plugin)
+    if (!lacks_plugin && !is_unbounded)
         name_quota_holders(&text, round, account, verdict.resource);
     add_reason(inquiry->out, buf_text(&text), inquiry->nodes);
     if (lacks_plugin)
         strings_add(&inquiry->out->advice,
                     "Get that plugin running on the servers; `orch plugin list` says what it lacks.");
+    else if (is_unbounded)
+        strings_add(&inquiry->out->advice, "Give the task a memory_max in MB, or none.");
     else if (account->quota)
         vec_push(&inquiry->out->advice,
                  xasprintf("Stop other work under quota \"%s\", or raise it with `orch quota apply`.",

@@ -193,13 +193,32 @@ static bool lacks_policy(const Policies *policies, const Quota *quota, const Orc
     return false;
 }
 
+/* No amount stands for `memory_max = -1`, so it cannot be left to the policies. */
+static bool refuses_unbounded_memory(const OrchNamespace *space, const Group *group, OrchVerdict *verdict)
+{
+    const OrchAmount *limit = space->limits;
+    while (limit && !text_equal(limit->name, ORCH_MEMORY_MAX_MB))
+        limit = limit->next;
+    for (size_t at = 0; limit && at < group->tasks.count; at++) {
+        const Task *task = group->tasks.items[at];
+        if (task->resources->memory_max_mb >= 0)
+            continue;
+        snprintf(verdict->resource, sizeof verdict->resource, RESOURCE_UNBOUNDED_MEMORY);
+        snprintf(verdict->reason, sizeof verdict->reason,
+                 "quota \"%s\" limits memory_max, and task \"%s\" asks for no limit with -1", space->quota, task->name);
+        return true;
+    }
+    return false;
+}
+
 void account_admit(const Accounts *accounts, const Account *account, const Group *group, int64_t wanted,
                    OrchVerdict *verdict)
 {
     CLEANUP(lists_free) Lists lists = {0};
     OrchNamespace space = describe(&lists, accounts, account);
     *verdict = (OrchVerdict){.size = sizeof *verdict, .resource = RESOURCE_POLICY};
-    if (lacks_policy(accounts->policies, account->quota, &space, verdict->reason, sizeof verdict->reason))
+    if (lacks_policy(accounts->policies, account->quota, &space, verdict->reason, sizeof verdict->reason) ||
+        refuses_unbounded_memory(&space, group, verdict))
         return;
 
     AUTO_QUOTA_USE QuotaUse one = {0};

@@ -7,6 +7,8 @@
 
 /* In a verdict, for work that waits because a policy is missing. */
 #define RESOURCE_POLICY "policy"
+/* For work with no bound on its memory, under a quota that has one. */
+#define RESOURCE_UNBOUNDED_MEMORY "unbounded memory"
 
 typedef struct {
     const char *name;

@@ -85,6 +85,15 @@ static void a_reschedule_delay_and_its_end_are_told_apart(void **state)
     assert_explained("flaky", VERDICT_FAILED, WORDS("-force-reschedule flaky"));
 }
 
+static void memory_without_a_bound_is_named_under_a_quota_that_has_one(void **state)
+{
+    (void)state;
+    add_node(world_node(1, 4000, 8192));
+    world_set_quota(world, "team", "{'MemoryMaxMB':1000}");
+    run(world_job("web", "service", 1, 100, 100, ",'Namespace':'team'", "", ",'MemoryMaxMB':-1"));
+    assert_explained("team:web", VERDICT_QUOTA, WORDS("asks for no limit with -1", "Give the task a memory_max"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -93,6 +102,7 @@ int main(void)
         cluster_test(the_holders_of_a_quota_are_named),
         cluster_test(a_failed_probe_and_its_override_are_named),
         cluster_test(a_reschedule_delay_and_its_end_are_told_apart),
+        cluster_test(memory_without_a_bound_is_named_under_a_quota_that_has_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

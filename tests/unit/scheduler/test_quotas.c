@@ -16,6 +16,8 @@ static void each_limit_caps_its_resource_and_a_negative_one_forbids(void **state
         {"{'CPU':-1}", "", 0},
         {"{'Cores':-1}", "", 4},
         {"{'MemoryMaxMB':1000}", ",'MemoryMaxMB':500", 2},
+        {"{'MemoryMaxMB':1000}", ",'MemoryMaxMB':-1", 0},
+        {"{'MemoryMB':300}", ",'MemoryMaxMB':-1", 3},
         {"{'Devices':[{'Name':'acme/gpu','Count':2}]}", ",'Devices':[{'Name':'gpu'}]", 2},
         {"{'Devices':[{'Name':'gpu','Count':1}]}", ",'Devices':[{'Name':'acme/gpu/x'}]", 1},
         {"{'Devices':[{'Name':'rival/gpu','Count':-1}]}", ",'Devices':[{'Name':'acme/gpu'}]", 4},
