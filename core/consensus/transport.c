@@ -6,6 +6,7 @@
 
 #include "base/alarm.h"
 #include "base/bytes.h"
+#include "base/door.h"
 #include "base/list.h"
 #include "base/log.h"
 #include "base/net.h"
@@ -35,8 +36,8 @@ typedef struct {
     uint64_t cluster, last_stranger;
     char *answer;
     uv_loop_t *loop;
-    int fd; /* until the listener has it */
-    uv_tcp_t *listener;
+    int fd; /* until the door has it */
+    Door *door;
     char greeting[GREETING_BYTES];
     List handshakes;
     Tally strangers;
@@ -211,22 +212,16 @@ static void greeting_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *roo
     handshake_free(handshake);
 }
 
-static bool has_room_for(Handshake *handshake)
+static void entered(void *context, int fd, const SocketAddress *peer)
 {
-    SocketAddress peer;
-    if (uv_tcp_getpeername(handshake->stream, &peer.any, &(int){sizeof peer}))
-        return false;
-    handshake->peer = address_ip(&peer);
-    return tally_add(&handshake->transport->strangers, handshake->peer.text) <= MOST_STRANGERS;
-}
-
-static void connection_waits(uv_stream_t *listener, int status)
-{
-    if (status)
-        return;
-    Handshake *handshake = handshake_new(listener->data);
-    if (uv_accept(listener, (uv_stream_t *)handshake->stream) || !has_room_for(handshake) ||
-        prepare_stream(handshake, TLS_ACCEPT_SERVER) ||
+    Transport *transport = context;
+    Handshake *handshake = handshake_new(transport);
+    handshake->peer = address_ip(peer);
+    bool is_taken =
+        tally_add(&transport->strangers, handshake->peer.text) <= MOST_STRANGERS && !uv_tcp_open(handshake->stream, fd);
+    if (!is_taken)
+        close(fd);
+    if (!is_taken || prepare_stream(handshake, TLS_ACCEPT_SERVER) ||
         uv_read_start((uv_stream_t *)handshake->stream, greeting_room, greeting_read))
         handshake_abort(handshake);
 }
@@ -235,13 +230,9 @@ static int transport_listen(struct raft_uv_transport *outer, raft_uv_accept_cb a
 {
     Transport *transport = outer->impl;
     transport->accepted = accepted;
-    transport->listener = NEW(uv_tcp_t);
-    uv_tcp_init(transport->loop, transport->listener);
-    transport->listener->data = transport;
-    if (uv_tcp_open(transport->listener, transport->fd))
-        return RAFT_IOERR;
+    transport->door = door_open(transport->loop, transport->fd, entered, transport);
     transport->fd = -1;
-    return uv_listen((uv_stream_t *)transport->listener, SOMAXCONN, connection_waits) ? RAFT_IOERR : 0;
+    return 0;
 }
 
 static int transport_init(struct raft_uv_transport *outer, raft_id id, const char *address)
@@ -269,7 +260,7 @@ static void transport_close(struct raft_uv_transport *outer, raft_uv_transport_c
     transport->closed = closed;
     transport->closer = soon_new(transport->loop, finish_closing, transport);
     soon_ask(transport->closer);
-    handle_free(TAKE(transport->listener));
+    door_close(TAKE(transport->door));
     for (Link *link = transport->handshakes.first; link; link = link->next)
         handshake_abort(CONTAINER_OF(link, Handshake, link));
 }

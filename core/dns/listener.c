@@ -8,6 +8,7 @@
 
 #include "base/alarm.h"
 #include "base/bytes.h"
+#include "base/door.h"
 #include "base/file.h"
 #include "base/list.h"
 #include "base/log.h"
@@ -35,7 +36,8 @@ struct DnsListener {
     uv_loop_t *loop;
     ExchangeHandler *api;
     void *context;
-    Socket udp, tcp;
+    Socket udp;
+    Door *tcp;
     List lookups, connections;
     Random random;
 };
@@ -291,13 +293,10 @@ static void on_connection_ready(uv_poll_t *poll, int status, int events)
         connection_free(connection);
 }
 
-static void on_caller(uv_poll_t *poll, int status, int events)
+static void entered(void *context, int fd, const SocketAddress *peer)
 {
-    (void)status, (void)events;
-    DnsListener *listener = poll->data;
-    int fd = accept4(listener->tcp.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd < 0)
-        return;
+    (void)peer;
+    DnsListener *listener = context;
     if (listener->connections.count >= MOST_CONNECTIONS)
         connection_free(CONTAINER_OF(listener->connections.first, Connection, link));
     Connection *connection = NEW(Connection);
@@ -314,7 +313,9 @@ static Error *open_sockets(DnsListener *listener, const char *host, int port)
 {
     SocketAddress address;
     TRY(address_resolve(host, port, &address));
-    TRY(socket_listen(&address, &listener->tcp.fd));
+    int tcp_fd;
+    TRY(socket_listen(&address, &tcp_fd));
+    listener->tcp = door_open(listener->loop, tcp_fd, entered, listener);
     bool is_v4 = address.any.sa_family == AF_INET;
     int fd = listener->udp.fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 ||
@@ -322,15 +323,14 @@ static Error *open_sockets(DnsListener *listener, const char *host, int port)
                    sizeof(int)) ||
         bind(fd, &address.any, is_v4 ? sizeof address.v4 : sizeof address.v6))
         return error_system(errno, "cannot listen on UDP port %d of %s", port, host);
-    TRY(socket_watch(listener->loop, &listener->udp, on_datagrams, listener));
-    return socket_watch(listener->loop, &listener->tcp, on_caller, listener);
+    return socket_watch(listener->loop, &listener->udp, on_datagrams, listener);
 }
 
 Error *dns_listener_start(uv_loop_t *loop, const char *host, int port, ExchangeHandler *api, void *context,
                           DnsListener **started)
 {
     DnsListener *listener = NEW(DnsListener);
-    *listener = (DnsListener){loop, api, context, .udp.fd = -1, .tcp.fd = -1, .random = random_seeded()};
+    *listener = (DnsListener){loop, api, context, .udp.fd = -1, .random = random_seeded()};
     Error *error = open_sockets(listener, host, port);
     if (error)
         dns_listener_stop(listener);
@@ -348,6 +348,6 @@ void dns_listener_stop(DnsListener *listener)
     while (listener->lookups.first)
         lookup_free(CONTAINER_OF(listener->lookups.first, Lookup, link));
     socket_close(&listener->udp);
-    socket_close(&listener->tcp);
+    door_close(listener->tcp);
     free(listener);
 }

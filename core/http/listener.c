@@ -14,6 +14,7 @@
 #include "base/units.h"
 #include "http/carrier.h"
 #include "http/serving.h"
+#include "tls/bridge.h"
 #include "tls/tls.h"
 
 #define TOO_SLOW_ANSWER                                                                                                \
@@ -90,20 +91,16 @@ static bool has_room(const HttpListener *listener, const char *address, int64_t 
             tally_of(&listener->addresses, address) < listener->most_per_address + slack);
 }
 
-static bool admits(void *listener, const SocketAddress *peer)
-{
-    return has_room(listener, ip_of(&peer->any).text, REFUSALS_AT_ONCE);
-}
-
-static enum MHD_Result on_caller(void *listener, const struct sockaddr *peer, socklen_t size)
-{
-    (void)size;
-    return has_room(listener, ip_of(peer).text, REFUSALS_AT_ONCE) ? MHD_YES : MHD_NO;
-}
-
+/* libmicrohttpd accepts nothing itself: it would shake hands on the loop, and spin when descriptors run out. */
 static void entered(void *context, int fd, const SocketAddress *peer)
 {
     HttpListener *listener = context;
+    if (!has_room(listener, address_ip(peer).text, REFUSALS_AT_ONCE)) {
+        close(fd);
+        return;
+    }
+    if (listener->has_tls && (fd = tls_bridge(fd, TLS_ACCEPT_HTTP)) < 0)
+        return;
     MHD_add_connection(listener->daemon, fd, &peer->any,
                        peer->any.sa_family == AF_INET ? sizeof peer->v4 : sizeof peer->v6);
     soon_ask(listener->again);
@@ -316,30 +313,26 @@ Error *http_listener_start(uv_loop_t *loop, const char *host, int port, Exchange
                               .handler = handler,
                               .context = context,
                               .port = address_port(&address),
+                              .has_tls = tls_covers_http(),
                               .most_in_all = HTTP_MAX_CONNECTIONS,
                               .request_timeout_ms = REQUEST_TIMEOUT_MS};
-    bool has_door = tls_covers_http();
-    unsigned flags =
-        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE | (has_door ? MHD_USE_NO_LISTEN_SOCKET : 0);
+    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE | MHD_USE_NO_LISTEN_SOCKET;
 
     struct MHD_OptionItem limits[] = {
         {MHD_OPTION_CONNECTION_LIMIT, HTTP_MAX_CONNECTIONS + 2 * REFUSALS_AT_ONCE, NULL},
         {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, NULL},
         {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, NULL},
-        {has_door ? MHD_OPTION_END : MHD_OPTION_LISTEN_SOCKET, fd, NULL},
         {MHD_OPTION_END, 0, NULL},
     };
     started->hangups_fd = epoll_create1(EPOLL_CLOEXEC);
     if (started->hangups_fd >= 0)
         started->daemon =
-            MHD_start_daemon(flags, 0, on_caller, started, on_request, started, MHD_OPTION_ARRAY, limits,
+            MHD_start_daemon(flags, 0, NULL, NULL, on_request, started, MHD_OPTION_ARRAY, limits,
                              MHD_OPTION_URI_LOG_CALLBACK, on_target, started, MHD_OPTION_NOTIFY_COMPLETED, on_completed,
                              NULL, MHD_OPTION_NOTIFY_CONNECTION, on_connection, started, MHD_OPTION_END);
     if (!started->daemon) {
         Error *error = error_system(errno, "cannot serve HTTP");
-        /* libmicrohttpd closes a socket that it was given, even when it fails. */
-        if (started->hangups_fd < 0 || has_door)
-            close(fd);
+        close(fd);
         if (started->hangups_fd >= 0)
             close(started->hangups_fd);
         free(started);
@@ -351,8 +344,7 @@ Error *http_listener_start(uv_loop_t *loop, const char *host, int port, Exchange
     started->again = soon_new(loop, run, started);
     started->timeout = alarm_new(loop, run, started);
     started->sweep = alarm_new(loop, sweep, started);
-    static const DoorKeeper keeper = {admits, entered};
-    started->door = has_door ? door_open(loop, fd, &keeper, started) : NULL;
+    started->door = door_open(loop, fd, entered, started);
     soon_ask(started->again);
     *listener = started;
     return NULL;

@@ -5,10 +5,10 @@
 #include <sys/epoll.h>
 
 #include "base/alarm.h"
+#include "base/door.h"
 #include "base/list.h"
 #include "base/net.h"
 #include "base/tally.h"
-#include "http/door.h"
 #include "http/intake.h"
 #include "http/listener.h"
 
@@ -25,6 +25,7 @@ struct HttpListener {
     Alarm *sweep;
     Intake intake;
     Door *door;
+    bool has_tls;
     struct MHD_Daemon *daemon;
     uv_poll_t *activity, *hangups;
     int hangups_fd;

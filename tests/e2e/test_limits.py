@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import resource
 import socket
 import struct
 from pathlib import Path
@@ -9,6 +11,7 @@ from pathlib import Path
 import wire
 from certificates import Authority
 from harness import CLIENT_CONFIG, HOST, ClusterTest, free_port, job, until
+from servers import SERVER
 
 # Another address of the loopback than the one that the harness calls from.
 ELSEWHERE = "127.0.0.9"
@@ -117,6 +120,36 @@ class DnsLimits(ClusterTest):
                     pass
                 return True
             until("one is refused", is_refused)
+
+
+class Descriptors(ClusterTest):
+    def test_with_none_left_each_port_rests_and_later_serves_who_waited(self):
+        # Without peers it writes nothing, and so needs no descriptor for a file.
+        dns = free_port()
+        server = self.cluster.add("server", f"ports {{ dns = {dns} }}\n" + SERVER.format(expect=3, others="[]"))
+        server.wait_for("it answers", lambda: server.api("/v1/agent/self"))
+        pid, (http, _, raft) = server.process.pid, server.ports
+        query = b"\0\1\0\0\0\1\0\0\0\0\0\0\x087f000001\4addr\4orch\0\0\1\0\1"
+
+        def sleeps():
+            return int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+        for port, message, answer in [(http, request("/v1/agent/self", "Connection: close"), b"200 OK"),
+                                      (dns, struct.pack(">H", len(query)) + query, b"\x7f\0\0\1"),
+                                      (raft, b"", b"")]:
+            with self.subTest(message):
+                limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+                resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+                with socket.create_connection((HOST, port), timeout=60) as connection:
+                    try:
+                        connection.sendall(message)
+                        before = sleeps()
+                        until("the loop sleeps", lambda: sleeps() > before + 5)
+                    finally:
+                        resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+                    if not answer:
+                        connection.shutdown(socket.SHUT_WR)
+                    self.assertIn(answer, connection.recv(4096))
 
 
 class LimitsWithTls(Limits):

@@ -1,12 +1,11 @@
-/* Accepts connections, and bridges each. */
-#include "http/door.h"
+/* Accepts connections. */
+#include "base/door.h"
 
 #include <errno.h>
 #include <unistd.h>
 
 #include "base/alarm.h"
 #include "base/memory.h"
-#include "tls/bridge.h"
 
 enum {
     ACCEPTS_PER_TURN = 32,
@@ -18,7 +17,7 @@ struct Door {
     int fd;
     uv_poll_t *poll;
     Alarm *rest;
-    const DoorKeeper *keeper;
+    DoorEntered *entered;
     void *context;
 };
 
@@ -35,10 +34,7 @@ static void on_callers(uv_poll_t *poll, int status, int events)
         }
         if (fd < 0)
             return;
-        if (!door->keeper->admits(door->context, &peer))
-            close(fd);
-        else if ((fd = tls_bridge(fd, TLS_ACCEPT_HTTP)) >= 0)
-            door->keeper->entered(door->context, fd, &peer);
+        door->entered(door->context, fd, &peer);
     }
 }
 
@@ -47,10 +43,10 @@ static void await_callers(void *context)
     uv_poll_start(((Door *)context)->poll, UV_READABLE, on_callers);
 }
 
-Door *door_open(uv_loop_t *loop, int fd, const DoorKeeper *keeper, void *context)
+Door *door_open(uv_loop_t *loop, int fd, DoorEntered *entered, void *context)
 {
     Door *door = NEW(Door);
-    *door = (Door){fd, NEW(uv_poll_t), alarm_new(loop, await_callers, door), keeper, context};
+    *door = (Door){fd, NEW(uv_poll_t), alarm_new(loop, await_callers, door), entered, context};
     if (uv_poll_init(loop, door->poll, fd))
         out_of_memory();
     door->poll->data = door;
