@@ -28,7 +28,7 @@ def three_servers(cluster: Cluster, settings: str = "", top: str = "") -> list[A
 
 
 @contextlib.contextmanager
-def fleet(server: Agent, numbers: range, *flags: str, per_process: int = 250) -> Iterator[list["subprocess.Popen[str]"]]:
+def fleet(server: Agent, numbers: range, *flags: str, per_process: int = 250) -> Iterator[list[subprocess.Popen[str]]]:
     """Simulated nodes. They are in several processes, since one that has to close thousands of connections keeps all
     its nodes waiting. They yield to the servers, since real nodes have processors of their own."""
     with contextlib.ExitStack() as stack:
