@@ -4,6 +4,11 @@
 #include "base/shredder.h"
 #include "state/registry.h"
 
+/* Picks are not allocated singly, since malloc would later merge all the freed ones in one turn. */
+enum {
+    PICKS_PER_BLOCK = 256
+};
+
 typedef struct {
     uint64_t rank;
     const Registration *instance;
@@ -26,6 +31,8 @@ typedef struct {
     Allocs allocs;
 
     Tree picks;
+    Blocks blocks; /* that hold them */
+    size_t picked;
     TreeCursor cursor;
     const Pick *pick;             /* the next to be written */
     const Registration *previous; /* in the list of names, the last that was */
@@ -42,8 +49,18 @@ static int compare_picks(const void *a, const void *b)
     return text_compare(((const Pick *)a)->instance->id, ((const Pick *)b)->instance->id);
 }
 
-/* It is never pinned, so nothing is retained. */
-static const TreeOrder pick_order = {rank_of, compare_picks, .release = free};
+static const TreeOrder pick_order = {.prefix = rank_of, .compare = compare_picks};
+
+static void add_pick(InstanceList *list, const Registration *instance)
+{
+    if (list->picked % PICKS_PER_BLOCK == 0)
+        vec_push(&list->blocks, xcalloc(PICKS_PER_BLOCK, sizeof(Pick)));
+    Pick *pick = (Pick *)vec_last(&list->blocks) + list->picked++ % PICKS_PER_BLOCK;
+    *pick = (Pick){list->of_allocs ? 0 : list->picked, instance};
+    if (list->choice_key)
+        pick->rank = registration_rank(instance, list->choice_key);
+    tree_put(&list->picks, pick);
+}
 
 /* These sort as a search finds the rows, since the names of one namespace differ only in case. */
 static char *token_of(const Registration *instance)
@@ -63,11 +80,7 @@ static Error *consider(InstanceList *list, const Registration *instance, bool *i
         AUTO_FREE char *next = token_of(instance);
         exchange_set_header(list->reply.exchange, "X-Nomad-NextToken", next);
     } else if (matches) {
-        Pick *pick = NEW(Pick);
-        *pick = (Pick){list->of_allocs ? 0 : list->picks.count, instance};
-        if (list->choice_key)
-            pick->rank = registration_rank(instance, list->choice_key);
-        tree_put(&list->picks, pick);
+        add_pick(list, instance);
     }
     return NULL;
 }
@@ -159,6 +172,7 @@ static void list_free(LongReply *reply)
     record_unref(list->rights);
     filter_free(list->filter);
     tree_shred(reply->loop, &list->picks);
+    blocks_shred(&list->blocks);
     tree_shred(reply->loop, &list->registry);
     records_free(&list->allocs);
     hash_free(&list->tags);
