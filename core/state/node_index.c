@@ -8,8 +8,7 @@ static NodeEntry *node_entry_for(State *state, Id id)
         return entry;
     entry = NEW(NodeEntry);
     entry->id = id;
-    /* Whatever the node had before this entry is gone. */
-    entry->allocs_index = entry->desired_index = entry->removed_index = state->index;
+    entry->allocs_index = state->index;
     if (state->free_node_slots.count) {
         entry->slot = (uint32_t)vec_pop(&state->free_node_slots);
         state->node_slots.items[entry->slot] = entry;
@@ -57,6 +56,9 @@ void index_node(State *state, Change *change)
     NodeEntry *entry = change->node = node_entry_for(state, (node ? node : (const Node *)change->before)->id);
     count_capacity(state, change->before, -1);
     count_capacity(state, node, 1);
+    /* Of what it had before it was collected, some may be gone. */
+    if (!change->before)
+        entry->desired_index = entry->removed_index = state->index;
     entry->node = node;
     entry->node_index = state->index;
     entry->takes_work = node && node_takes_work(node);
