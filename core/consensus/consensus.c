@@ -6,7 +6,7 @@
 #include "consensus/transport.h"
 
 enum {
-    HEARTBEAT_MS = 100,
+
     /* Short, since a snapshot that is still on its way or being installed is not sent again anyway. */
     INSTALL_SNAPSHOT_TIMEOUT_MS = 5000,
     CONNECT_RETRY_MS = 200,
@@ -103,6 +103,7 @@ static void consensus_free(Consensus *consensus)
     pieces_free(&consensus->pieces);
     vec_free(&consensus->contacts);
     alarm_free(consensus->timing.lull);
+    soon_free(consensus->timing.nudge);
     alarm_free(consensus->disk.alarm);
     soon_free(consensus->review);
     alarm_free(consensus->patience);
@@ -194,7 +195,7 @@ static Error *open_raft(Consensus *consensus, const ConsensusOptions *options)
     consensus->fsm = (struct raft_fsm){.version = 2, .data = consensus, .apply = commands_apply};
     consensus->backend = consensus->io;
     consensus->snapshots = snapshots_new(consensus);
-    delivery_intercept(consensus);
+    traffic_intercept(consensus);
 
     struct raft *raft = &consensus->raft;
     status = raft_init(raft, &consensus->io, &consensus->fsm, id, address);

@@ -16,7 +16,8 @@ enum {
 };
 
 enum {
-    ELECTION_TIMEOUT_MS = 500
+    HEARTBEAT_MS = 100,
+    ELECTION_TIMEOUT_MS = 500,
 };
 
 /* The numbers are in the log. */
@@ -31,7 +32,8 @@ typedef struct {
     unsigned threshold, most_trailing;
     uint64_t log_commands, log_bytes; /* since the last snapshot */
     Alarm *lull;
-    bool in_lull;
+    Soon *nudge;
+    bool in_lull, demanded;
 } SnapshotTiming;
 
 typedef struct {
@@ -57,6 +59,8 @@ typedef struct {
     raft_id id;
     uint64_t time_ms; /* when last, by the loop's clock */
     DeliveryStage snapshot;
+    raft_index delivered_index; /* of the last snapshot that was read for it */
+    uint64_t heartbeat_ms;      /* when it last got one in the place of a snapshot */
 } Contact;
 
 struct Consensus {
@@ -72,7 +76,7 @@ struct Consensus {
     struct raft_uv_transport transport;
     Snapshots *snapshots;
     SnapshotTiming timing;
-    bool told_of_unreadable_snapshot;
+    bool answering_past_term;
     Pieces pieces;
     VEC(Contact) contacts;
     struct {
@@ -172,9 +176,18 @@ void snapshots_free(Snapshots *snapshots);
 void timing_start(Consensus *consensus, int64_t threshold, int64_t trailing);
 void timing_note_command(Consensus *consensus, size_t size);
 void timing_note_snapshot(Consensus *consensus);
+/* Makes one due at once. False if that was done already. */
+bool timing_demand_snapshot(Consensus *consensus);
 
-/* snapshot_delivery.c: before raft_init. */
-void delivery_intercept(Consensus *consensus);
+/* snapshot_delivery.c: the first two take the place of libraft's snapshot_get, and of its send for a snapshot. */
+int delivery_give_empty(struct raft_io *io, struct raft_io_snapshot_get *request, raft_io_snapshot_get_cb answer);
+int delivery_send(Consensus *consensus, const struct raft_message *message, struct raft_io_send *request,
+                  raft_io_send_cb answer);
+/* The server has refused entries or a heartbeat. */
+void delivery_note_refusal(Contact *contact);
+
+/* traffic.c: before raft_init. */
+void traffic_intercept(Consensus *consensus);
 
 /* raft_mends.c: libraft's CRC-32, which shifts the other way than zlib's. `sum` is that of the bytes before. */
 uint32_t log_checksum(const void *data, size_t size, uint32_t sum);

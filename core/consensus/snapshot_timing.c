@@ -17,7 +17,7 @@ enum {
 
 static unsigned commands_until_due(const SnapshotTiming *timing, uint64_t state_bytes)
 {
-    if (timing->log_bytes > MAX(state_bytes / 4, (uint64_t)MIN_LOG_BYTES))
+    if (timing->demanded || timing->log_bytes > MAX(state_bytes / 4, (uint64_t)MIN_LOG_BYTES))
         return AT_ONCE;
     if (state_bytes <= MIN_LOG_BYTES)
         return timing->threshold;
@@ -41,12 +41,19 @@ static void begin_lull(void *context)
     set_threshold(consensus);
 }
 
+/* libraft takes no second snapshot at one index. */
+static void add_entry(void *consensus)
+{
+    commands_submit_barrier(consensus, NULL, NULL);
+}
+
 void timing_start(Consensus *consensus, int64_t threshold, int64_t trailing)
 {
     consensus->timing = (SnapshotTiming){
         .threshold = threshold > 0 ? (unsigned)MIN(threshold, INT32_MAX) : DEFAULT_THRESHOLD,
         .most_trailing = trailing > 0 ? (unsigned)MIN(trailing, INT32_MAX) : DEFAULT_TRAILING_COMMANDS,
         .lull = alarm_new(consensus->loop, begin_lull, consensus),
+        .nudge = soon_new(consensus->loop, add_entry, consensus),
     };
     set_threshold(consensus);
 }
@@ -69,5 +76,16 @@ void timing_note_snapshot(Consensus *consensus)
     uint64_t fitting = timing->log_commands * TRAILING_BYTES / MAX(timing->log_bytes, 1U);
     raft_set_snapshot_trailing(&consensus->raft, (unsigned)MIN(fitting + 1, timing->most_trailing));
     timing->log_commands = timing->log_bytes = 0;
+    timing->demanded = false;
     set_threshold(consensus);
+}
+
+bool timing_demand_snapshot(Consensus *consensus)
+{
+    if (consensus->timing.demanded)
+        return false;
+    consensus->timing.demanded = true;
+    set_threshold(consensus);
+    soon_ask(consensus->timing.nudge);
+    return true;
 }

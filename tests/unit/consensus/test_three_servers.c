@@ -319,6 +319,107 @@ static void a_snapshot_is_read_once_however_often_it_is_asked_for_and_again_if_t
     assert_int_equal(late->restores, 1);
 }
 
+static void catch_up_after(void (*spoil)(const char *folder))
+{
+    Member *others[2], *late = leave_one_behind(others);
+    RUN_UNTIL(snapshots_idle(others[0]->log->snapshots) && snapshots_idle(others[1]->log->snapshots));
+    spoil(others[0]->folder);
+    spoil(others[1]->folder);
+    start(late, 1000);
+    int64_t sum = leader()->sum;
+    RUN_UNTIL(all_have(sum));
+}
+
+static void damage_snapshot(const char *folder)
+{
+    AUTO_FREE char *path = log_folder_newest_snapshot(folder);
+    assert_succeeds(file_replace(path, "damage", 6, 0600, WRITE_ATOMIC));
+}
+
+static void remove_snapshots(const char *folder)
+{
+    for (char *path; (path = log_folder_newest_snapshot(folder)); free(path))
+        assert_succeeds(path_remove(path));
+}
+
+static void a_damaged_snapshot_is_taken_anew_for_a_server_that_needs_it(void **state)
+{
+    (void)state;
+    catch_up_after(damage_snapshot);
+}
+
+static void so_is_one_that_is_missing(void **state)
+{
+    (void)state;
+    catch_up_after(remove_snapshots);
+}
+
+static struct raft_message last_sent;
+static int heartbeats_sent;
+
+static int keep_message(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
+                        raft_io_send_cb sent)
+{
+    (void)io, (void)request, (void)sent;
+    last_sent = *message;
+    heartbeats_sent += message->type == RAFT_APPEND_ENTRIES;
+    return 0;
+}
+
+static void a_snapshot_that_is_on_its_way_is_replaced_by_a_heartbeat_and_not_in_a_tight_loop(void **state)
+{
+    (void)state;
+    Member *others[2], *late = leave_one_behind(others);
+    start(late, 1000);
+    int64_t sum = leader()->sum;
+    RUN_UNTIL(all_have(sum));
+    Consensus *log = leader()->log;
+    struct raft_message snapshot = {.type = RAFT_INSTALL_SNAPSHOT, consensus_id(late->log), late->address};
+    consensus_note_contact(log, snapshot.server_id)->snapshot = DELIVERY_MADE;
+    consensus_contact(log, snapshot.server_id)->heartbeat_ms = 0;
+    send_message = log->backend.send;
+    log->backend.send = keep_message;
+    assert_int_equal(log->io.send(&log->io, NULL, &snapshot, NULL), 0);
+    assert_int_equal(log->io.send(&log->io, NULL, &snapshot, NULL), RAFT_BUSY);
+    log->backend.send = send_message;
+    assert_int_equal(heartbeats_sent, 1);
+    assert_in_range(last_sent.append_entries.prev_log_index, 32, raft_last_index(&log->raft));
+}
+
+static bool refused_whole;
+
+static int note_and_send(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
+                         raft_io_send_cb sent)
+{
+    const struct raft_append_entries_result *result = &message->append_entries_result;
+    if (message->type == RAFT_APPEND_ENTRIES_RESULT && result->rejected == UINT64_MAX && !result->last_log_index)
+        refused_whole = true;
+    return send_message(io, request, message, sent);
+}
+
+static int backdate_and_send(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
+                             raft_io_send_cb sent)
+{
+    struct raft_message dated = *message;
+    if (message->type == RAFT_INSTALL_SNAPSHOT && !snapshots_sent++)
+        dated.install_snapshot.term = 1;
+    return send_message(io, request, &dated, sent);
+}
+
+static void a_snapshot_of_a_past_term_is_refused_and_not_said_to_be_stored(void **state)
+{
+    (void)state;
+    Member *others[2], *late = leave_one_behind(others);
+    snapshots_sent = 0;
+    send_message = others[0]->log->backend.send;
+    others[0]->log->backend.send = others[1]->log->backend.send = backdate_and_send;
+    start(late, 1000);
+    late->log->backend.send = note_and_send;
+    int64_t sum = leader()->sum;
+    RUN_UNTIL(all_have(sum));
+    assert_true(refused_whole);
+}
+
 static void io_closed(struct raft_io *io)
 {
     (void)io;
@@ -387,6 +488,10 @@ int main(void)
         TEST(a_snapshot_that_is_overtaken_by_one_of_a_later_term_is_sent_with_that_term),
         TEST(a_snapshot_that_is_read_while_the_log_closes_is_not_sent),
         TEST(a_snapshot_is_read_once_however_often_it_is_asked_for_and_again_if_that_fails),
+        TEST(a_damaged_snapshot_is_taken_anew_for_a_server_that_needs_it),
+        TEST(so_is_one_that_is_missing),
+        TEST(a_snapshot_that_is_on_its_way_is_replaced_by_a_heartbeat_and_not_in_a_tight_loop),
+        TEST(a_snapshot_of_a_past_term_is_refused_and_not_said_to_be_stored),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

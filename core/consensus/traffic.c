@@ -1,0 +1,72 @@
+/* Stands between libraft and its messages: notes who was heard, and keeps from it those that it would get wrong. */
+#include "base/log.h"
+#include "consensus/internal.h"
+
+static bool can_install(const Consensus *consensus, const struct raft_message *message)
+{
+    /* libraft 0.22.1 crashes if the leader's snapshot arrives during one of our own, and leaks it if it arrives
+     * while another is being installed. The leader sends it again. */
+    bool taking = !snapshots_idle(consensus->snapshots);
+    if (taking || consensus->raft.snapshot.installing) {
+        log_debug("raft", "the leader's snapshot arrived during %s, and is dropped",
+                  taking ? "this server's own" : "another");
+        return false;
+    }
+    /* It comes straight from the leader's disk, and would replace all that is on ours. */
+    Error *error = snapshot_verify(&message->install_snapshot.data);
+    return !log_failure(LEVEL_ERROR, "raft",
+                        error_wrap(error, "refusing the newest snapshot of the server at %s", message->server_address));
+}
+
+static bool is_of_a_past_term(Consensus *consensus, const struct raft_message *message)
+{
+    raft_term present = raft_current_term(&consensus->raft);
+    return (message->type == RAFT_APPEND_ENTRIES && message->append_entries.term < present) ||
+           (message->type == RAFT_INSTALL_SNAPSHOT && message->install_snapshot.term < present);
+}
+
+static void receive(struct raft_io *io, struct raft_message *message)
+{
+    Consensus *consensus = CONTAINER_OF(io, Consensus, io);
+    Contact *contact = consensus_note_contact(consensus, message->server_id);
+    if (message->type == RAFT_APPEND_ENTRIES_RESULT && message->append_entries_result.rejected)
+        delivery_note_refusal(contact);
+    if (message->type == RAFT_INSTALL_SNAPSHOT && !can_install(consensus, message)) {
+        raft_configuration_close(&message->install_snapshot.conf);
+        raft_free(message->install_snapshot.data.base);
+        return;
+    }
+    consensus->answering_past_term = is_of_a_past_term(consensus, message);
+    consensus->receive(io, message);
+    consensus->answering_past_term = false;
+}
+
+static int send_message(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
+                        raft_io_send_cb answer)
+{
+    Consensus *consensus = CONTAINER_OF(io, Consensus, io);
+    if (message->type == RAFT_INSTALL_SNAPSHOT)
+        return delivery_send(consensus, message, request, answer);
+    /* To a message of a past term, libraft 0.22.1 can answer that it has stored up to an index that it never set. A
+     * sender that has been elected again would commit on that. So it is refused, at an index that is in no log. */
+    struct raft_message mended = *message;
+    if (message->type == RAFT_APPEND_ENTRIES_RESULT && consensus->answering_past_term) {
+        mended.append_entries_result.rejected = UINT64_MAX;
+        mended.append_entries_result.last_log_index = 0;
+    }
+    return consensus->backend.send(io, request, &mended, answer);
+}
+
+static int start_io(struct raft_io *io, unsigned tick_ms, raft_io_tick_cb tick, raft_io_recv_cb on_message)
+{
+    Consensus *consensus = CONTAINER_OF(io, Consensus, io);
+    consensus->receive = on_message;
+    return consensus->backend.start(io, tick_ms, tick, receive);
+}
+
+void traffic_intercept(Consensus *consensus)
+{
+    consensus->io.start = start_io;
+    consensus->io.snapshot_get = delivery_give_empty;
+    consensus->io.send = send_message;
+}
