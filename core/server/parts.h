@@ -62,6 +62,8 @@ struct Server {
 };
 
 /* server.c */
+/* Changes whenever an index may come to mean something else: with a restore, and with a recovery of the log. */
+Id server_epoch(const Server *server);
 /* For a server that awaits a cluster. */
 void server_found_cluster(Server *server);
 /* Logs the cluster's first command, and then leads. */

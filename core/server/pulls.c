@@ -71,10 +71,10 @@ static PackedJob *packed_job(Pulls *pulls, const Job *job)
     return record_ref(packed);
 }
 
-static bool needs_everything(const State *state, const NodeEntry *node, const PullRequest *asked)
+static bool needs_everything(const Server *server, const NodeEntry *node, const PullRequest *asked)
 {
-    return !id_equal(asked->epoch, state_cluster(state)->epoch) || asked->index < node->removed_index ||
-           asked->index > state->index;
+    return !id_equal(asked->epoch, server_epoch(server)) || asked->index < node->removed_index ||
+           asked->index > server->state->index;
 }
 
 static int compare_ages(const void *a, const void *b)
@@ -112,9 +112,9 @@ static Error *answer(Pulls *pulls, RpcRequest *request, const PullRequest *asked
     if (!node || !node->node)
         return error_new(ERROR_NOT_FOUND, "node %s is not registered", ID_TEXT(asked->node_id));
     AUTO_RECORD PullReply *reply = record_new(&pull_reply_type);
-    reply->epoch = state_cluster(state)->epoch;
+    reply->epoch = server_epoch(pulls->server);
     reply->index = state->index;
-    reply->full = needs_everything(state, node, asked);
+    reply->full = needs_everything(pulls->server, node, asked);
     const Alloc last = {.id = asked->after_id, .create_index = asked->after_create_index}, *after = &last;
     AUTO_VEC Allocs due = {0};
     for (size_t at = 0; at < node->allocs.count; at++) {
@@ -193,7 +193,7 @@ void pulls_take(Pulls *pulls, RpcRequest *request, PullRequest *asked)
     *pull = (Pull){pulls, request, .asked = record_ref(asked)};
     hash_put(&pulls->by_node, &node->id, sizeof(Id), pull);
     rpc_request_watch(request, end_pull, pull);
-    if (asked->wait_ns <= 0 || asked->index < node->desired_index || needs_everything(state, node, asked)) {
+    if (asked->wait_ns <= 0 || asked->index < node->desired_index || needs_everything(pulls->server, node, asked)) {
         make_due(pull, asked->wait_ns > 0 && asked->index);
         return;
     }

@@ -280,6 +280,14 @@ Consensus *server_consensus(const Server *server)
     return server->consensus;
 }
 
+Id server_epoch(const Server *server)
+{
+    Id epoch = state_cluster(server->state)->epoch;
+    for (size_t at = 0; at < sizeof(uint64_t); at++)
+        epoch.bytes[at] ^= (uint8_t)(consensus_cluster(server->consensus) >> 8 * at);
+    return epoch;
+}
+
 Broker *server_broker(const Server *server)
 {
     return server->leader ? server->leader->broker : NULL;

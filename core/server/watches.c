@@ -80,7 +80,7 @@ static WatchReply *find_news(const Watch *watch)
 {
     const State *state = watch->watches->server->state;
     WatchReply *reply = record_new(&watch_reply_type);
-    reply->epoch = state_cluster(state)->epoch;
+    reply->epoch = server_epoch(watch->watches->server);
     reply->index = state->index;
     AUTO_HASH Hash by_digest = {0};
     for (size_t at = 0, bytes = 0; at < watch->asked->queries.count && bytes < REPLY_BYTES; at++) {

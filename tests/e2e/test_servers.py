@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import itertools
 import json
+import shutil
 import signal
 import socket
 import threading
@@ -164,6 +165,29 @@ class FailingOver(ServersTest):
         servers = [last, self.add([last]), self.add([last])]
         await_voters(servers)
         self.assertEqual(ids(servers[2].api("/v1/jobs?stale")), {"kept", "later"})
+
+    def test_a_node_that_knew_of_lost_writes_gets_what_took_their_place(self):
+        server = self.cluster.server()
+        client = self.cluster.client([server])
+        server.stop()
+        earlier = shutil.copytree(server.data_dir, self.cluster.dir / "earlier")
+        server.start()
+        for number in range(10):
+            until("it is stored", lambda: server.api("/v1/jobs", job(f"lost{number}", "true")))
+        until("the last has run", lambda: server.allocs("lost9", "complete"))
+        reached = server.api("/v1/agent/debug")["Raft"]["LastIndex"]
+        client.process.send_signal(signal.SIGSTOP)
+        server.stop()
+        shutil.rmtree(server.data_dir)
+        earlier.rename(server.data_dir)
+        (server.data_dir / "server/recover-alone").touch()
+        server.start()
+        until("it is stored", lambda: server.api("/v1/jobs", job("new", "true")))
+        until("it is placed", lambda: server.allocs("new"))
+        for number in range(reached):
+            store(server, f"later{number}")
+        client.process.send_signal(signal.SIGCONT)
+        until("it has run", lambda: server.allocs("new", "complete"))
 
 
 class Changing(ServersTest):

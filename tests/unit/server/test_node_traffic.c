@@ -36,6 +36,7 @@ void __wrap_rpc_request_watch(RpcRequest *request, void (*gone)(void *context), 
 int64_t __wrap_rpc_request_timeout_ms(const RpcRequest *request);
 Error *__wrap_node_calls_identify(const NodeCalls *calls, Id node_id, Id secret);
 void __wrap_server_submit(Server *to, const void *action, Committed *done, void *context);
+uint64_t __wrap_consensus_cluster(const Consensus *consensus);
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now);
 int __real_clock_gettime(clockid_t clock, struct timespec *now);
 
@@ -74,6 +75,12 @@ void __wrap_server_submit(Server *to, const void *action, Committed *done, void 
     vec_push(&in_log, (Submitted){done, context, ((const ReportAllocs *)action)->reports.count});
 }
 
+uint64_t __wrap_consensus_cluster(const Consensus *consensus)
+{
+    (void)consensus;
+    return 7;
+}
+
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
 {
     *now = (struct timespec){.tv_sec = (time_t)clock_s};
@@ -99,7 +106,7 @@ static void pull_everywhere_from(int64_t index)
     for (size_t at = 0; at < NODES; at++) {
         AUTO_RECORD PullRequest *asked = record_new(&pull_request_type);
         asked->node_id = world->state->node_slots.items[at]->id;
-        asked->epoch = state_cluster(world->state)->epoch;
+        asked->epoch = server_epoch(&server);
         asked->index = index;
         asked->wait_ns = HOUR;
         pulls_take(pulls, &pulled[at], asked);
