@@ -1,6 +1,7 @@
 """Two million allocations on one durable server, a tenth of that for comparison, and a million short dispatches.
 
-The nodes are simulated: they fetch their allocations and report on them, and start no task.
+The nodes are simulated: they fetch their allocations and report on them, and start no task. It fails at the end
+if a figure missed its goal.
 """
 
 import asyncio
@@ -25,15 +26,22 @@ from measuring import cpu_seconds, fleet, run_chosen  # noqa: E402
 NODES, JOBS, COUNT = 6100, 2000, 1000
 DISPATCHES, PER_SECOND, SAMPLES = int(os.environ.get("DISPATCHES", 1_000_000)), 2000, 10
 now = time.monotonic
+missed: list[str] = []
+costs_us: dict[int, float] = {}  # of a placement, by the number of jobs
 
 
 def say(text: str) -> None:
     print(f"scale: {text}", flush=True)
 
 
+def goal(what: str, figure: float, limit: float) -> None:
+    if figure >= limit:
+        missed.append(f"{what}: {figure:.4g}, and the goal is under {limit}")
+
+
 def status_mb(agent: Agent, key: str) -> float:
     lines = Path(f"/proc/{agent.process.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(key)) / 1000
+    return next(int(line.split()[1]) for line in lines if line.startswith(key)) * 1024 / 1e6
 
 
 def put_all(server: Agent, path: str, bodies: list[bytes], lanes: int) -> None:
@@ -57,8 +65,9 @@ def counted(server: Agent, *states: str) -> int:
                for group in each["JobSummary"]["Summary"].values() for state in states)
 
 
-def slowest_turn(server: Agent) -> str:
+def slowest_turn(server: Agent, during: str) -> str:
     turn = (server.api("/v1/agent/debug")["Loop"]["Slowest"] or [{"Seconds": 0, "CPUSeconds": 0, "LongestPart": ""}])[0]
+    goal(f"the longest turn until the end of \"{during}\", in ms", 1000 * turn["Seconds"], 50)
     return f"{1000 * turn['Seconds']:.0f} ms ({1000 * turn['CPUSeconds']:.0f} ms on a core; {turn['LongestPart']})"
 
 
@@ -85,7 +94,9 @@ def probing(server: Agent, during: str, load: int = 0) -> Iterator[None]:
             done.set()
         prober.result()
     say(f"{during}, a new job is placed in {statistics.median(delays):.0f} ms "
-        f"(the median of {len(delays)}; at most {max(delays):.0f} ms); the longest turn so far: {slowest_turn(server)}")
+        f"(the median of {len(delays)}; at most {max(delays):.0f} ms); "
+        f"the longest turn so far: {slowest_turn(server, during)}")
+    goal(f"placing a new job {during}, in ms", max(delays), 100)
 
 
 def fill(server: Agent, jobs: int) -> None:
@@ -95,9 +106,29 @@ def fill(server: Agent, jobs: int) -> None:
     until("all are placed", lambda: counted(server, "Starting", "Running") == jobs * COUNT, 600, jobs / 4000)
     placed = now() - began
     until("all run", lambda: counted(server, "Running") == jobs * COUNT, 600, jobs / 4000)
-    cost_us = 1e6 * (cpu_seconds(server.process.pid) - cpu_before) / (jobs * COUNT)
+    cost_us = costs_us[jobs] = 1e6 * (cpu_seconds(server.process.pid) - cpu_before) / (jobs * COUNT)
     say(f"{jobs * COUNT:,} allocations are placed in {placed:.1f} s and reported running after {now() - began:.1f} s, "
         f"at {cost_us:.1f} us of the server's processor time each, in {status_mb(server, 'VmHWM'):.0f} MB at most")
+    goal("seconds until all run", now() - began, 60)
+
+
+def report_memory(server: Agent, until_when: str) -> None:
+    say(f"until {until_when}, the server has taken {status_mb(server, 'VmHWM'):.0f} MB at most")
+    goal(f"memory until {until_when}, in MB", status_mb(server, "VmHWM"), 2000)
+
+
+def restart(server: Agent, when: str) -> None:
+    server.kill()
+    began = now()
+    server.start()
+    until("all is back", lambda: counted(server, "Running") == JOBS * COUNT, 300, 0.05)
+    until("a write succeeds", lambda: server.api("/v1/jobs", job("after", "true")))
+    say(f"a restart {when} takes {now() - began:.1f} s ({cpu_seconds(server.process.pid):.1f} s of processor time)")
+    goal(f"seconds for a restart {when}", now() - began, 10)
+
+
+def snapshots_taken(server: Agent) -> int:
+    return int(server.api("/v1/agent/debug")["Raft"]["SnapshotsTaken"])
 
 
 def reply_size(url: str) -> int:
@@ -141,21 +172,25 @@ def full(cluster: Cluster) -> None:
     server = cluster.server()
     with fleet(server, range(NODES), "--run", per_process=NODES):
         fill(server, JOBS)
+        before = snapshots_taken(server)
         with probing(server, "at that size"):
-            time.sleep(3)
+            time.sleep(10)
+        say(f"meanwhile it stored {snapshots_taken(server) - before} snapshots of its own")
         drain_reply(server, "/v1/allocations")
         drain_reply(server, "/v1/operator/snapshot")
-        say(f"by now the server has taken {status_mb(server, 'VmHWM'):.0f} MB at most")
-
-        server.kill()
-        began = now()
-        server.start()
-        until("all is back", lambda: counted(server, "Running") == JOBS * COUNT, 300, 0.05)
-        until("a write succeeds", lambda: server.api("/v1/jobs", job("after", "true")))
-        say(f"a restart takes {now() - began:.1f} s ({cpu_seconds(server.process.pid):.1f} s of processor time), "
-            f"and {status_mb(server, 'VmHWM'):.0f} MB at most")
+        report_memory(server, "then")
+        restart(server, "after a lull")
         add_second_server(cluster, server)
+        report_memory(server, "the end of the join")
         assert "missed their heartbeats" not in server.log.read_text(), "live nodes were marked down"
+
+
+def crash(cluster: Cluster) -> None:
+    """The server is killed as soon as all run, so it has its log since the last snapshot to replay."""
+    server = cluster.server()
+    with fleet(server, range(NODES), "--run", per_process=NODES):
+        fill(server, JOBS)
+        restart(server, "straight after that")
 
 
 def churn(cluster: Cluster) -> None:
@@ -170,12 +205,20 @@ def churn(cluster: Cluster) -> None:
                 second_ends = now() + 1
                 put_all(server, "/v1/job/queue/dispatch", [b"{}"] * PER_SECOND, lanes=32)
                 time.sleep(max(second_ends - now(), 0))
-            memory.append(f"{status_mb(server, 'VmRSS'):.0f}")
+            memory.append(round(status_mb(server, "VmRSS")))
             used = subprocess.run(["du", "-sm", server.data_dir], capture_output=True, text=True, check=False).stdout
-            disk.append(used.split()[0])
+            disk.append(int(used.split()[0]))
         until("all have run", lambda: server.api("/v1/job/queue/summary")["Children"]["Dead"] == DISPATCHES, 600)
-    say(f"{DISPATCHES:,} dispatches run in {now() - began:.0f} s. After each tenth, memory in MB: {', '.join(memory)}; "
-        f"disk in MB: {', '.join(disk)}")
+    say(f"{DISPATCHES:,} dispatches run in {now() - began:.0f} s. After each tenth, memory in MB: {memory}; "
+        f"disk in MB: {disk}")
+    for what, samples in ("memory", memory), ("disk", disk):
+        goal(f"the most {what} in the second half of the dispatches, over that in the first",
+             max(samples[SAMPLES // 2:]) / max(samples[:SAMPLES // 2]), 1.25)
 
 
-run_chosen(tenth, full, churn)
+run_chosen(tenth, full, crash, churn)
+if len(costs_us) > 1:
+    goal("the greater cost of a placement over the smaller", max(costs_us.values()) / min(costs_us.values()), 2)
+for miss in missed:
+    say(f"MISSED: {miss}")
+sys.exit(1 if missed else 0)

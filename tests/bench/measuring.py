@@ -47,5 +47,9 @@ def run_chosen(*measures: Callable[[Cluster], None]) -> None:
     """Runs those that the command line names, or else all, each in a cluster of its own."""
     by_name = {measure.__name__: measure for measure in measures}
     for name in sys.argv[1:] or by_name:
-        with contextlib.closing(Cluster()) as cluster:
+        cluster = Cluster()
+        try:
             by_name[name](cluster)
+        finally:
+            problems = cluster.close()
+        assert not problems, "\n".join(problems)
