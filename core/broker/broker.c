@@ -135,19 +135,22 @@ static bool is_spent(const Round *round, const Mark *next)
     /* A look that was costly to begin may go on for longer, or the next round would only pay for it again. */
     if (next && next->look)
         return round->effort >= 2 * ROUND_EFFORT;
-    /* Looks that find nothing to do have no plan to fill. */
-    return round->effort >= (round->rows ? ROUND_EFFORT : ROUND_EFFORT / 8);
+    /* Looks that find nothing to do fill no plan, and only hold up what is in it. */
+    return round->effort >= ROUND_EFFORT || round->idle_effort >= ROUND_EFFORT / 8;
 }
 
 static void take_turn(Broker *broker, Round *round, Mark *mark, int64_t rows)
 {
     /* The mark is cleared before the look, so a change from here on marks the job again. */
     mark_leave_lane(broker, mark);
+    int64_t effort_before = round->effort, rows_before = round->rows;
     if (!mark->look) {
         mark->look = look_begin(round, mark->job, mark->job->row);
         round->effort += LOOK_EFFORT;
     }
     look_take_turn(mark->look, MIN(rows, COMMAND_ROWS - round->rows));
+    if (round->rows == rows_before)
+        round->idle_effort += round->effort - effort_before;
     if (mark->look->finished) {
         finish_look(broker, mark, mark->look);
     } else {

@@ -43,8 +43,9 @@ typedef struct {
     const State *state;
     int64_t now_ns;
     Plan *plan;
-    int64_t rows;   /* that the plan touches */
-    int64_t effort; /* nodes and allocations looked at: a measure of time that replays */
+    int64_t rows;        /* that the plan touches */
+    int64_t effort;      /* nodes and allocations looked at: a measure of time that replays */
+    int64_t idle_effort; /* of the turns that gave no row */
 
     Draft draft;
     Accounts accounts;
