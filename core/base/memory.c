@@ -2,6 +2,7 @@
 #include "base/memory.h"
 
 #include <malloc.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -67,20 +68,38 @@ char *xasprintf(const char *format, ...)
     return text;
 }
 
+enum {
+    HUGE_PAGE_BYTES = 2 << 20,
+    LARGE_BYTES = 64 << 20,
+    STEP_BYTES = 32 << 20,
+};
+
+/* A page at a time, since other threads cannot map memory meanwhile. The heap may have shrunk, which is harmless. */
+static void *populate_last_step(void *end)
+{
+    char *page = (char *)end - STEP_BYTES;
+    page += -(uintptr_t)page % HUGE_PAGE_BYTES;
+    while (page + HUGE_PAGE_BYTES <= (char *)end && madvise(page, HUGE_PAGE_BYTES, MADV_POPULATE_WRITE) == 0)
+        page += HUGE_PAGE_BYTES;
+    return NULL;
+}
+
 void memory_follow_growth(void)
 {
-    enum {
-        HUGE_PAGE_BYTES = 2 << 20,
-        LARGE_BYTES = 64 << 20,
-    };
     static _Atomic(char *) first_end, advised_end;
     char *end = sbrk(0), *start = NULL;
-    if (atomic_compare_exchange_strong(&first_end, &start, end) || end - start < LARGE_BYTES ||
-        atomic_exchange(&advised_end, end) == end)
+    if (atomic_compare_exchange_strong(&first_end, &start, end) || end - start < LARGE_BYTES)
+        return;
+    char *former_end = atomic_exchange(&advised_end, end);
+    if (former_end == end)
         return;
     /* It grows in large steps from now on, so that the advice comes before most of a step is used. */
-    mallopt(M_TOP_PAD, LARGE_BYTES / 2);
+    mallopt(M_TOP_PAD, STEP_BYTES);
     mallopt(M_MMAP_THRESHOLD, HUGE_PAGE_BYTES);
     start += -(uintptr_t)start % HUGE_PAGE_BYTES;
     madvise(start, (size_t)(end - start), MADV_HUGEPAGE);
+    /* Clearing new pages is a sixth of the work of a restart, and another core can do it ahead of their use. */
+    pthread_t thread;
+    if (former_end && former_end < end && pthread_create(&thread, NULL, populate_last_step, end) == 0)
+        pthread_detach(thread);
 }

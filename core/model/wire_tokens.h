@@ -167,7 +167,8 @@ static inline Token token_next_long(Tokens *tokens, uint8_t code)
     return token_finish(tokens, kind == TOKEN_INT && !is_signed && number > INT64_MAX ? TOKEN_OTHER : kind, number);
 }
 
-static inline Token token_next(Tokens *tokens)
+/* Most tokens are small numbers, for which a call would cost more than the work. */
+__attribute__((always_inline)) static inline Token token_next(Tokens *tokens)
 {
     if (tokens->at == tokens->end)
         return (Token){.kind = TOKEN_DAMAGED};
