@@ -13,6 +13,17 @@ unsigned __wrap_byteCrc32(const void *data, size_t size, unsigned start);
 typedef int LoadSegments(void *io, raft_index start, void *segments, size_t count, struct raft_entry **entries,
                          size_t *entry_count);
 LoadSegments __real_uvSegmentLoadAll, __wrap_uvSegmentLoadAll;
+typedef int ProbeDisk(const char *folder, size_t *direct, bool *never_blocks, char *message);
+ProbeDisk __real_UvFsProbeCapabilities, __wrap_UvFsProbeCapabilities;
+
+/* It would submit writes on the loop, asking the kernel not to wait. But if one is done before the call returns, the
+ * kernel flushes the disk within the call. */
+int __wrap_UvFsProbeCapabilities(const char *folder, size_t *direct, bool *never_blocks, char *message)
+{
+    int status = __real_UvFsProbeCapabilities(folder, direct, never_blocks, message);
+    *never_blocks = false;
+    return status;
+}
 
 /* When it fails, it frees what it had loaded, and so does its caller. */
 int __wrap_uvSegmentLoadAll(void *io, raft_index start, void *segments, size_t count, struct raft_entry **entries,

@@ -1,5 +1,6 @@
 /* The log of a lone server: what is acknowledged comes back, and damage is named. */
 #include <fcntl.h>
+#include <linux/aio_abi.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -186,6 +187,27 @@ static void commands_of_every_length_survive_a_restart(void **state)
     stop();
     assert_restart_gives_the_same_state();
     assert_int_equal(machine.restores, 0);
+}
+
+int __real_UvOsIoSubmit(aio_context_t context, long count, struct iocb **requests);
+int __wrap_UvOsIoSubmit(aio_context_t context, long count, struct iocb **requests);
+static atomic_int writes_on_the_loop, writes_elsewhere;
+
+int __wrap_UvOsIoSubmit(aio_context_t context, long count, struct iocb **requests)
+{
+    ++*(gettid() == getpid() ? &writes_on_the_loop : &writes_elsewhere);
+    return __real_UvOsIoSubmit(context, count, requests);
+}
+
+static void the_loop_makes_none_of_the_logs_writes(void **state)
+{
+    (void)state;
+    start(0);
+    writes_on_the_loop = writes_elsewhere = 0;
+    commit_numbers(5);
+    assert_int_equal(writes_on_the_loop, 0);
+    assert_true(writes_elsewhere >= 5);
+    stop();
 }
 
 static void writes_during_a_snapshot_are_neither_lost_nor_repeated(void **state)
@@ -500,6 +522,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(what_was_acknowledged_before_a_kill_is_kept), /* First, to fork before there are threads. */
         TEST(commands_of_every_length_survive_a_restart),
+        TEST(the_loop_makes_none_of_the_logs_writes),
         TEST(writes_during_a_snapshot_are_neither_lost_nor_repeated),
         TEST(stopping_at_any_moment_of_a_snapshot_loses_nothing),
         TEST(every_callback_comes_even_before_leading_and_while_stopping),
