@@ -1,10 +1,11 @@
 /* Writes and removes libraft's large files a piece at a time. The log's next write waits for all that the disk was
  * given before it, which is half a second after a snapshot of 400 MB, and a fifth after discarding one.
  *
- * The linker puts the functions named __wrap_ in place. They run on libuv's pool. */
+ * The linker puts the functions named __wrap_ in place. None of this runs on the loop. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,8 +18,8 @@ enum {
     DISCARD_BYTES = 8 << 20,
 };
 
-typedef int WriteFile(uv_file fd, const uv_buf_t buffers[], unsigned count, int64_t offset);
-WriteFile __real_UvOsWrite, __wrap_UvOsWrite;
+int __wrap_UvFsCreateTempFile(const char *folder, struct raft_buffer *buffers, unsigned count, uv_file *fd,
+                              char *message);
 typedef int RemoveFile(const char *folder, const char *name, char *message);
 RemoveFile __real_UvFsRemoveFile, __wrap_UvFsRemoveFile;
 
@@ -36,23 +37,68 @@ static bool flush_piece(int fd)
     return flushed;
 }
 
-/* Gives the size, or a negative errno. The caller flushes what is left. */
-int __wrap_UvOsWrite(uv_file fd, const uv_buf_t buffers[], unsigned count, int64_t offset)
+BulkFile bulk_file_open(const char *folder)
 {
-    int64_t written = 0;
-    for (const uv_buf_t *buffer = buffers; buffer < buffers + count; buffer++)
-        for (size_t done = 0; done < buffer->len;) {
-            size_t room = (size_t)(WRITE_BYTES - written % WRITE_BYTES);
-            uv_buf_t piece = {.base = buffer->base + done, .len = MIN(buffer->len - done, room)};
-            int size = __real_UvOsWrite(fd, &piece, 1, offset + written);
-            if (size <= 0)
-                return size;
-            done += (size_t)size;
-            written += size;
-            if (written % WRITE_BYTES == 0 && !flush_piece(fd))
-                return -errno;
+    int fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    return (BulkFile){fd, .failure = fd < 0 ? errno : 0};
+}
+
+/* What is flushed leaves the page cache too, where it would only crowd out what is read. */
+void bulk_file_write(BulkFile *file, const void *data, size_t size)
+{
+    for (const char *at = data, *end = at + size; at < end && !file->failure;) {
+        ssize_t written =
+            write(file->fd, at, MIN((size_t)(end - at), (size_t)(WRITE_BYTES - file->size % WRITE_BYTES)));
+        if (written < 0) {
+            file->failure = errno == EINTR ? 0 : errno;
+            continue;
         }
-    return (int)written;
+        at += written;
+        file->size += (uint64_t)written;
+        if (file->size % WRITE_BYTES)
+            continue;
+        file->failure = flush_piece(file->fd) ? 0 : errno;
+        posix_fadvise(file->fd, (off_t)file->size - WRITE_BYTES, WRITE_BYTES, POSIX_FADV_DONTNEED);
+    }
+}
+
+void bulk_file_finish(BulkFile *file, const void *header, size_t size)
+{
+    if (!file->failure && ((size && pwrite(file->fd, header, size, 0) < 0) || fsync(file->fd)))
+        file->failure = errno;
+}
+
+struct raft_buffer bulk_file_as_buffer(BulkFile *file)
+{
+    return (struct raft_buffer){.base = file, .len = 0};
+}
+
+/* Gives a file without a name that holds the buffers' bytes. */
+int __wrap_UvFsCreateTempFile(const char *folder, struct raft_buffer *buffers, unsigned count, uv_file *fd,
+                              char *message)
+{
+    if (count == 1 && !buffers->len) {
+        BulkFile *written = buffers->base;
+        *fd = written->fd;
+        written->fd = -1;
+        return 0;
+    }
+    size_t size = 0;
+    for (unsigned at = 0; at < count; at++)
+        size += buffers[at].len;
+    BulkFile file = bulk_file_open(folder);
+    /* libraft tries again for ever, and filling the disk each time would look like progress. */
+    file.failure = file.failure ?: posix_fallocate(file.fd, 0, (off_t)size);
+    for (unsigned at = 0; at < count; at++)
+        bulk_file_write(&file, buffers[at].base, buffers[at].len);
+    bulk_file_finish(&file, NULL, 0);
+    *fd = file.fd;
+    if (!file.failure)
+        return 0;
+    if (file.fd >= 0)
+        close(file.fd);
+    snprintf(message, RAFT_ERRMSG_BUF_SIZE, "%s", uv_strerror(-file.failure));
+    return RAFT_IOERR;
 }
 
 /* Someone may be copying it. Only the sole holder of a file is given a lease. */

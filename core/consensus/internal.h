@@ -139,7 +139,20 @@ void pieces_free(Pieces *pieces);
 /* disk.c */
 void disk_watch(Consensus *consensus);
 
-/* bulk_io.c: changes while a large file is being written or removed. */
+/* bulk_io.c */
+/* A file that has no name yet. */
+typedef struct {
+    int fd;
+    uint64_t size;
+    int failure; /* an errno, after which nothing more is written */
+} BulkFile;
+BulkFile bulk_file_open(const char *folder);
+void bulk_file_write(BulkFile *file, const void *data, size_t size);
+/* Overwrites its start with the header, and flushes it. */
+void bulk_file_finish(BulkFile *file, const void *header, size_t size);
+/* As the one buffer of a snapshot, this has libraft take over the file, and not write another. */
+struct raft_buffer bulk_file_as_buffer(BulkFile *file);
+/* Changes while a large file is being written or removed. */
 unsigned bulk_io_progress(void);
 
 /* damage.c */

@@ -1,14 +1,16 @@
 /* Takes snapshots off the loop, and restores them.
  *
  * libraft labels a snapshot with the index at which it asks for one, and wants the bytes at once. So the machine only
- * pins a view then, and the bytes are made by a thread, inside a wrapper around the call that stores them. */
+ * pins a view then, and a thread writes the bytes straight to a file, inside a wrapper around the call that stores
+ * them. */
+#include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "base/bytes.h"
 #include "base/log.h"
 #include "base/mailbox.h"
-#include "base/shredder.h"
 #include "base/text.h"
 #include "consensus/internal.h"
 
@@ -17,11 +19,11 @@
 enum {
     MAGIC_BYTES = sizeof MAGIC - 1,
     HEADER_BYTES = MAGIC_BYTES + 4 + 4, /* then the format, and a CRC-32 of the rest: libraft checks none */
-    CHUNK_BYTES = 2 << 20,              /* so large that malloc gives each back to the system when it is freed */
 };
 
 struct SnapshotWriter {
-    VEC(struct raft_buffer) chunks;
+    BulkFile file;
+    uLong checksum;
 };
 
 typedef enum {
@@ -41,6 +43,7 @@ struct Snapshots {
     uv_thread_t thread;
     Letter encoded;
     SnapshotWriter writer;
+    struct raft_buffer buffer;
     struct raft_snapshot snapshot;
     unsigned trailing;
     struct raft_io_snapshot_put put, *asked;
@@ -54,34 +57,22 @@ static Snapshots *snapshots_of_fsm(struct raft_fsm *fsm)
 
 void snapshot_write(SnapshotWriter *writer, const void *data, size_t size)
 {
-    for (const char *at = data; size;) {
-        if (!writer->chunks.count || vec_last(&writer->chunks).len == CHUNK_BYTES)
-            vec_push(&writer->chunks, (struct raft_buffer){.base = xmalloc(CHUNK_BYTES)});
-        struct raft_buffer *chunk = &vec_last(&writer->chunks);
-        size_t part = MIN(size, CHUNK_BYTES - chunk->len);
-        memcpy((char *)chunk->base + chunk->len, at, part);
-        chunk->len += part;
-        at += part;
-        size -= part;
-    }
+    if (size)
+        writer->checksum = crc32_z(writer->checksum, data, size);
+    bulk_file_write(&writer->file, data, size);
 }
 
 static void encode(void *context)
 {
     Snapshots *snapshots = context;
     SnapshotWriter *writer = &snapshots->writer;
-    snapshot_write(writer, (char[HEADER_BYTES]){MAGIC}, HEADER_BYTES);
+    char header[HEADER_BYTES] = MAGIC;
+    *writer = (SnapshotWriter){.file = bulk_file_open(snapshots->consensus->folder)};
+    bulk_file_write(&writer->file, header, sizeof header);
     snapshots->consensus->machine->snapshot_encode(snapshots->view, writer);
-
-    uLong checksum = 0;
-    size_t skip = HEADER_BYTES;
-    VEC_EACH (chunk, &writer->chunks) {
-        checksum = crc32_z(checksum, (const Bytef *)chunk.base + skip, chunk.len - skip);
-        skip = 0;
-    }
-    char *header = writer->chunks.items[0].base;
     bytes_store(header + MAGIC_BYTES, CONSENSUS_FORMAT, 4);
-    bytes_store(header + MAGIC_BYTES + 4, checksum, 4);
+    bytes_store(header + MAGIC_BYTES + 4, writer->checksum, 4);
+    bulk_file_finish(&writer->file, header, sizeof header);
     mailbox_post(snapshots->mailbox, &snapshots->encoded);
 }
 
@@ -124,12 +115,16 @@ static void store(Letter *letter)
         consensus_close_when_ready(consensus);
         return;
     }
+    BulkFile *file = &snapshots->writer.file;
+    if (file->failure) {
+        abandon(snapshots, file->failure == ENOSPC ? "the disk is full" : uv_strerror(-file->failure));
+        return;
+    }
     snapshots->stage = SNAPSHOT_STORING;
-    snapshots->snapshot.bufs = snapshots->writer.chunks.items;
-    snapshots->snapshot.n_bufs = (unsigned)snapshots->writer.chunks.count;
-    snapshots->last_bytes = 0;
-    VEC_EACH (chunk, &snapshots->writer.chunks)
-        snapshots->last_bytes += chunk.len;
+    snapshots->last_bytes = file->size;
+    snapshots->buffer = bulk_file_as_buffer(file);
+    snapshots->snapshot.bufs = &snapshots->buffer;
+    snapshots->snapshot.n_bufs = 1;
     int status = consensus->backend.snapshot_put(&consensus->io, snapshots->trailing, &snapshots->put,
                                                  &snapshots->snapshot, stored);
     if (status)
@@ -180,11 +175,9 @@ static int finalize(struct raft_fsm *fsm, struct raft_buffer *buffers[], unsigne
     (void)buffers;
     (void)count;
     Snapshots *snapshots = snapshots_of_fsm(fsm);
-    Blocks blocks = {0};
-    VEC_EACH (chunk, &snapshots->writer.chunks)
-        vec_push(&blocks, chunk.base);
-    blocks_shred(&blocks);
-    vec_free(&snapshots->writer.chunks);
+    if (snapshots->writer.file.fd >= 0)
+        close(snapshots->writer.file.fd);
+    snapshots->writer.file.fd = -1;
     snapshots->stage = SNAPSHOT_IDLE;
     return 0;
 }
@@ -234,6 +227,7 @@ Snapshots *snapshots_new(Consensus *consensus)
     snapshots->consensus = consensus;
     snapshots->mailbox = mailbox_open(consensus->loop);
     snapshots->encoded.deliver = store;
+    snapshots->writer.file.fd = -1;
     consensus->io.snapshot_put = put_snapshot;
     consensus->fsm.snapshot = pin;
     consensus->fsm.snapshot_finalize = finalize;
