@@ -168,8 +168,10 @@ static Error *start_parts(Agent *agent)
                              .api_context = agent->api,
                              .failed = agent_stop,
                              .context = agent};
-    if (config->server.enabled)
+    if (config->server.enabled) {
         TRY(server_start(&agent->loop, &options, &agent->server));
+        TRY(server_listen(agent->server));
+    }
     if (config->client.enabled)
         TRY(client_start(&agent->loop, config, agent->plugins, api_handle, agent->api, &agent->client));
     api_attach(agent->api, agent->server, agent->client);

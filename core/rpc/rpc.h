@@ -28,8 +28,9 @@ typedef struct RpcRequest RpcRequest;
  * even if the caller has gone or the server has stopped. `data` lives until then. */
 typedef void RpcHandler(void *context, RpcRequest *request, const void *data, size_t size);
 
-/* Listens on an IP address. Port 0 takes a free one. */
-Error *rpc_server_start(uv_loop_t *loop, const char *host, int port, RpcServer **server);
+RpcServer *rpc_server_new(uv_loop_t *loop);
+/* On an IP address. Port 0 takes a free one. */
+MUST_USE Error *rpc_server_listen(RpcServer *server, const char *host, int port);
 /* Limits the connections from one address (0: not at all), and how long one may take to say hello. */
 void rpc_server_limit(RpcServer *server, int64_t per_address, int64_t hello_timeout_ms);
 int rpc_server_port(const RpcServer *server);

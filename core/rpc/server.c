@@ -299,30 +299,31 @@ static void post_closure(nng_pipe pipe, nng_pipe_ev event, void *context)
     mailbox_post(server->mailbox, &closure->letter);
 }
 
-Error *rpc_server_start(uv_loop_t *loop, const char *host, int port, RpcServer **server)
+RpcServer *rpc_server_new(uv_loop_t *loop)
 {
-    RpcServer *started = NEW(RpcServer);
-    started->loop = loop;
-    started->hello_timeout_ms = HELLO_TIMEOUT_MS;
-    started->mailbox = mailbox_open(loop);
-    wire_must(nng_rep0_open(&started->socket));
-    wire_configure(started->socket);
-    wire_must(nng_pipe_notify(started->socket, NNG_PIPE_EV_ADD_PRE, post_opening, started));
-    wire_must(nng_pipe_notify(started->socket, NNG_PIPE_EV_REM_POST, post_closure, started));
+    RpcServer *server = NEW(RpcServer);
+    server->loop = loop;
+    server->hello_timeout_ms = HELLO_TIMEOUT_MS;
+    server->mailbox = mailbox_open(loop);
+    wire_must(nng_rep0_open(&server->socket));
+    wire_configure(server->socket);
+    wire_must(nng_pipe_notify(server->socket, NNG_PIPE_EV_ADD_PRE, post_opening, server));
+    wire_must(nng_pipe_notify(server->socket, NNG_PIPE_EV_REM_POST, post_closure, server));
+    return server;
+}
 
+Error *rpc_server_listen(RpcServer *server, const char *host, int port)
+{
     AUTO_FREE char *address = address_join(host, port);
     AUTO_FREE char *url = wire_url(address);
     nng_listener listener;
-    int status = nng_listen(started->socket, url, &listener, 0);
+    int status = nng_listen(server->socket, url, &listener, 0);
     if (!status)
-        status = nng_listener_get_int(listener, NNG_OPT_TCP_BOUND_PORT, &started->port);
-    if (status) {
-        rpc_server_stop(started);
+        status = nng_listener_get_int(listener, NNG_OPT_TCP_BOUND_PORT, &server->port);
+    if (status)
         return error_new(ERROR_FAILED, "cannot listen on %s: %s", address, nng_strerror(status));
-    }
     for (int count = 0; count < RECEIVERS; count++)
-        receive_next(started);
-    *server = started;
+        receive_next(server);
     return NULL;
 }
 

@@ -208,7 +208,7 @@ static Error *start_parts(Server *server)
     server->keyring_path = xasprintf("%s/keyring", config->server.data_dir);
     TRY(folder_make(config->server.data_dir, 0700));
     TRY(keyring_open(server->keyring_path, &server->keyring));
-    TRY(rpc_server_start(server->loop, config->rpc.host, (int)config->rpc.port, &server->rpc));
+    server->rpc = rpc_server_new(server->loop);
     rpc_server_limit(server->rpc, config->limits.rpc_connections, config->limits.rpc_handshake_ns / MILLISECOND);
     server->relay = relay_start(server->loop, server->rpc, server->options.api, server->options.api_context);
     server->node_calls = node_calls_start(server);
@@ -252,6 +252,12 @@ Error *server_start(uv_loop_t *loop, const ServerOptions *options, Server **out)
     }
     *out = server;
     return NULL;
+}
+
+Error *server_listen(Server *server)
+{
+    const AgentConfig *config = server->options.config;
+    return rpc_server_listen(server->rpc, config->rpc.host, (int)config->rpc.port);
 }
 
 void server_stop(Server *server, void (*done)(void *context), void *context)

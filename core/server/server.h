@@ -25,6 +25,9 @@ typedef struct {
 
 /* After an error, run the loop to let go of what was opened. */
 MUST_USE Error *server_start(uv_loop_t *loop, const ServerOptions *options, Server **server);
+/* Lets other agents in. While a large log was loading, they would have waited here rather than try another server.
+ * After an error, stop the server. */
+MUST_USE Error *server_listen(Server *server);
 /* Frees the server, and then calls `done`, from a later turn of the loop. */
 void server_stop(Server *server, void (*done)(void *context), void *context);
 

@@ -15,6 +15,7 @@ import threading
 import time
 import urllib.request
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Iterator
 
@@ -65,17 +66,22 @@ def counted(server: Agent, *states: str) -> int:
                for group in each["JobSummary"]["Summary"].values() for state in states)
 
 
-def slowest_turn(server: Agent, during: str) -> str:
-    turn = (server.api("/v1/agent/debug")["Loop"]["Slowest"] or [{"Seconds": 0, "CPUSeconds": 0, "LongestPart": ""}])[0]
-    goal(f"the longest turn until the end of \"{during}\", in ms", 1000 * turn["Seconds"], 50)
-    return f"{1000 * turn['Seconds']:.0f} ms ({1000 * turn['CPUSeconds']:.0f} ms on a core; {turn['LongestPart']})"
+def report_turns(server: Agent, during: str, since: float) -> None:
+    """A server keeps only its slowest turns, so if none is of this time, the least of them is a bound."""
+    kept = server.api("/v1/agent/debug")["Loop"]["Slowest"]
+    recent = [turn for turn in kept if datetime.fromisoformat(turn["Ended"]).timestamp() >= since]
+    turn = recent[0] if recent else kept[-1]
+    length_ms, cpu_ms = 1000 * turn["Seconds"], 1000 * turn["CPUSeconds"]
+    say(f"{during}, the longest turn takes " + (f"{length_ms:.0f} ms ({cpu_ms:.0f} ms on a core; {turn['LongestPart']})"
+                                                if recent else f"under {length_ms:.0f} ms"))
+    goal(f"the longest turn {during}, in ms", length_ms, 50)
 
 
 @contextlib.contextmanager
 def probing(server: Agent, during: str, load: int = 0) -> Iterator[None]:
     """Meanwhile submits small jobs, and times each until it is placed. Just before each comes one of `load` tasks."""
     delays: list[float] = []
-    done = threading.Event()
+    done, since = threading.Event(), time.time()
 
     def probe() -> None:
         while not delays or not done.wait(0.1):
@@ -94,8 +100,8 @@ def probing(server: Agent, during: str, load: int = 0) -> Iterator[None]:
             done.set()
         prober.result()
     say(f"{during}, a new job is placed in {statistics.median(delays):.0f} ms "
-        f"(the median of {len(delays)}; at most {max(delays):.0f} ms); "
-        f"the longest turn so far: {slowest_turn(server, during)}")
+        f"(the median of {len(delays)}; at most {max(delays):.0f} ms)")
+    report_turns(server, during, since)
     goal(f"placing a new job {during}, in ms", max(delays), 100)
 
 
@@ -172,6 +178,7 @@ def full(cluster: Cluster) -> None:
     server = cluster.server()
     with fleet(server, range(NODES), "--run", per_process=NODES):
         fill(server, JOBS)
+        report_turns(server, "until then", 0)
         before = snapshots_taken(server)
         with probing(server, "at that size"):
             time.sleep(10)
@@ -180,6 +187,8 @@ def full(cluster: Cluster) -> None:
         drain_reply(server, "/v1/operator/snapshot")
         report_memory(server, "then")
         restart(server, "after a lull")
+        with probing(server, "while the nodes reconnect"):
+            time.sleep(5)
         add_second_server(cluster, server)
         report_memory(server, "the end of the join")
         assert "missed their heartbeats" not in server.log.read_text(), "live nodes were marked down"

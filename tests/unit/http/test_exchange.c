@@ -304,7 +304,8 @@ static void a_node_with_the_wrong_secret_gets_nothing(void **state)
 
 static void start_server(int port)
 {
-    assert_succeeds(rpc_server_start(uv_default_loop(), "127.0.0.45", port, &rpc));
+    rpc = rpc_server_new(uv_default_loop());
+    assert_succeeds(rpc_server_listen(rpc, "127.0.0.45", port));
     relay = relay_start(uv_default_loop(), rpc, at_server, NULL);
 }
 

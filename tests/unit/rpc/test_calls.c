@@ -61,7 +61,8 @@ static void park(void *context, RpcRequest *request, const void *data, size_t si
 
 static void start_server(void)
 {
-    assert_succeeds(rpc_server_start(uv_default_loop(), HOST, port, &server));
+    server = rpc_server_new(uv_default_loop());
+    assert_succeeds(rpc_server_listen(server, HOST, port));
     port = rpc_server_port(server);
     rpc_server_handle(server, REPEAT, echo, NULL);
     rpc_server_handle(server, REFUSE, refuse, NULL);
