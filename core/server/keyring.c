@@ -45,6 +45,8 @@ static const Type plaintext_type = TYPE(Plaintext,
     FIELD(Plaintext, items, STRING_MAP, 1, NULL));
 /* clang-format on */
 
+/* The format is read first, leniently, so that a newer one is refused by its number. Keys that were sent are read as
+ * strictly as the file, since they are saved in it. */
 static Error *decode(const void *data, size_t size, Keyring **out)
 {
     AUTO_RECORD Keyring *keyring = NULL;
@@ -52,8 +54,7 @@ static Error *decode(const void *data, size_t size, Keyring **out)
     if (keyring->format != KEYRING_FORMAT)
         return error_new(ERROR_UNSUPPORTED, "it has format %" PRId64 ", and orch " ORCH_VERSION " reads format %d",
                          keyring->format, KEYRING_FORMAT);
-    *out = TAKE(keyring);
-    return NULL;
+    return record_unpack(&keyring_type, data, size, WIRE_STORED, out);
 }
 
 Error *keyring_open(const char *path, Keyring **keyring)

@@ -249,15 +249,23 @@ static Error *read_rows(Reader *reader, const Header *header, Table table, State
     return table == TABLE_ALLOCS ? read_allocs(reader, header, state) : read_table(reader, header, table, state);
 }
 
+/* The format is read first, leniently, so that a newer one is refused by its number. */
+static Error *read_header(Reader *reader, Header **header)
+{
+    AUTO_RECORD Header *lenient = NULL;
+    size_t offset = reader->offset;
+    TRY(record_unpack_next(&header_type, reader->data, reader->size, &offset, WIRE_MESSAGE, &lenient));
+    if (lenient->format != SNAPSHOT_FORMAT)
+        return error_new(ERROR_UNSUPPORTED, "its format is %" PRId64 ", and orch " ORCH_VERSION " reads format %d",
+                         lenient->format, SNAPSHOT_FORMAT);
+    return record_unpack_next(&header_type, reader->data, reader->size, &reader->offset, WIRE_STORED, header);
+}
+
 /* The state's index may be set already, to the least that it should have. */
 static Error *read_all(Reader *reader, State *state)
 {
-    /* The format is read first, leniently, so that a newer one is refused by its number. */
     AUTO_RECORD Header *header = NULL;
-    TRY(record_unpack_next(&header_type, reader->data, reader->size, &reader->offset, WIRE_MESSAGE, &header));
-    if (header->format != SNAPSHOT_FORMAT)
-        return error_new(ERROR_UNSUPPORTED, "its format is %" PRId64 ", and orch " ORCH_VERSION " reads format %d",
-                         header->format, SNAPSHOT_FORMAT);
+    TRY(read_header(reader, &header));
     if (header->row_counts.count > TABLE_COUNT || header->table_indexes.count != header->row_counts.count)
         return error_new(ERROR_UNSUPPORTED, "it has %zu tables, and orch " ORCH_VERSION " knows %d",
                          header->row_counts.count, TABLE_COUNT);

@@ -126,7 +126,10 @@ static void a_snapshot_that_is_damaged_or_newer_is_refused_and_changes_nothing(v
     memcpy(memmem(bytes.data, bytes.size, &allocs[0]->id, sizeof(Id)), &allocs[1]->id, sizeof(Id));
     AUTO_ERROR Error *twice = state_restore(world->state, bytes.data, bytes.size);
     assert_non_null(strstr(twice->message, "twice"));
-    /* After the map's own byte comes field 1, the format. */
+    /* After the map's own byte comes field 1, the format, and then the number of the next field. */
+    bytes.data[3] = 99;
+    AUTO_ERROR Error *unknown = state_restore(world->state, bytes.data, bytes.size);
+    assert_non_null(strstr(unknown->message, "a Header has field 99"));
     bytes.data[2] = SNAPSHOT_FORMAT + 1;
     AUTO_ERROR Error *newer = state_restore(world->state, bytes.data, bytes.size);
     assert_non_null(strstr(newer->message, "its format is 2"));
