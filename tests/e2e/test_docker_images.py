@@ -73,6 +73,11 @@ class DockerImages(DockerTest):
         assert self.output(copy, named("saved:1", 'load = "saved.tar"')) == "saved:1"
         assert "not a file in the allocation" in self.refusal(named("saved:1", 'load = "../../../../../saved.tar"'))
         self.agent.kill()
+        # As the first release noted an image that it had fetched.
+        self.engine.add_image("earlier:1")
+        image_id = self.engine.run("inspect", "-f", "{{.Id}}", "earlier:1").strip()
+        (self.agent.data_dir / f"client/drivers/docker/{image_id}-1.image").write_text(
+            f'{{"id": "{image_id}", "reference": "earlier:1"}}')
         self.agent.start()
         until("its own are removed", lambda: self.engine.images() == {IMAGE, theirs, busy})
         stays("the others are kept", lambda: self.engine.images() == {IMAGE, theirs, busy})

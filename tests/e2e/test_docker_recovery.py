@@ -4,6 +4,8 @@ import contextlib
 import os
 import shutil
 import signal
+import struct
+import time
 from pathlib import Path
 
 from containers import UNPLUGGED, DockerTest, boxed, settings
@@ -71,12 +73,19 @@ class DockerRecovery(DockerTest):
     def test_a_killed_followers_successor_carries_on_from_the_same_line(self):
         self.start()
         self.count()
+        log = self.local.parents[1] / "alloc/logs/t.stdout.0"
+        until("it is followed", lambda: lines_of(log))
         self.agent.kill()
         self.engine.stop()
-        log = self.local.parents[1] / "alloc/logs/t.stdout.0"
         self.let_it_count()
         assert len(lines_of(log)) < len(lines_of(self.local / "said"))
         os.kill(*followers(), signal.SIGKILL)
+        # The successor may be of a later release, so the cursors' layout is fixed.
+        [note] = self.agent.data_dir.glob("client/drivers/docker/*.run")
+        (*marks, begun, _), _ = struct.iter_unpack("6q2I", note.read_bytes())
+        time_ns, count, sent_bytes = marks[begun % 2 * 3:][:3]
+        self.assertEqual((begun, count, sent_bytes), (len(lines_of(log)), 1, len(lines_of(log)[-1]) + 1))
+        assert 0 < time.time() - time_ns / 1e9 < 600
         self.engine.start()
         (self.local / "enough").touch()
         until("it has ended", lambda: not self.engine.containers())

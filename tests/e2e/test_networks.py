@@ -73,6 +73,10 @@ class Networks(ClusterTest):
         [alloc] = running(server, "web")
         address = until("the port answers", lambda: fetch(18080))
         assert address.startswith("172.26.")
+        # A later release must find these as they are.
+        result = json.loads((agent.data_dir / f"client/cni/{alloc['ID']}.json").read_text())
+        assert result["ips"][0]["address"].startswith(f"{address}/")
+        assert alloc["ID"] in (agent.data_dir / "client/cni/leases/nomad" / address).read_text()
 
         agent.kill()
         agent.start()

@@ -110,6 +110,8 @@ class QemuDriver(ClusterTest):
             word, cpus, memory_mb = page.read().split()
         assert (word, int(cpus)) == (b"first", cores) and 128 < int(memory_mb) <= 256
         assert (deep / "alloc" / alloc["ID"] / "t/qa.sock").is_socket()
+        [link] = deep.glob("state/drivers/qemu/*.graceful")  # A later release must find it as it is.
+        assert link.readlink() == deep / "alloc" / alloc["ID"] / "t/qmp.sock"
         self.agent.kill()
         self.agent.start()
         running(self.agent, alloc["JobID"])
@@ -124,6 +126,7 @@ class QemuDriver(ClusterTest):
                                       ("graceful_shutdown = false", "", 2)]:
             patience = f'kill_timeout = "{2 if signal == 15 else 30}s"'
             alloc = self.boot("VM", machine(self.halt, config, extra=f"{patience}\n{extra}"))
+            assert signal != 15 or list(self.agent.data_dir.glob("client/drivers/qemu/*.monitor"))
             assert self.stop(alloc) >= 2 or signal != 15
             assert f"terminating on signal {signal} " in self.agent.cli("alloc", "logs", "-stderr", alloc["ID"])
 
