@@ -3,7 +3,8 @@
     python3 releases.py
 
 An archive has the data folder of an agent that was server and client, its configuration, a saved snapshot, and what the
-API then answered. Never replace that of a version that was released.
+API then answered. The agent stopped in the middle of a drain, and its last task ended after it. Never replace the
+archive of a version that was released. tests/unit/releases/test_wire_numbers.c says what else to freeze for one.
 """
 
 import json
@@ -12,7 +13,8 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
-from harness import HOST, ROOT, Agent, Cluster, free_port, is_ready, job, until
+from harness import HOST, ROOT, Agent, Cluster, descendants, free_port, is_ready, job, until
+from support import alive, running
 
 RELEASES = ROOT / "tests/releases"
 
@@ -36,7 +38,7 @@ client = {
   memory_total_mb = 4096;
   gc_disk_usage_threshold = 100;
   gc_inode_usage_threshold = 100;
-  meta = { rack = "r1"; };
+  meta = { rack = "r1"; row = "a"; };
 };
 plugins = { raw_exec = { enabled = true; }; };
 """
@@ -68,21 +70,60 @@ def fill(agent: Agent) -> list[str]:
     for version in range(2):
         agent.api("/v1/jobs", job("web", f"echo {version}; sleep 600", kind="service", group=update))
         until("it is stable", lambda: agent.api("/v1/job/web")["Stable"])
+    agent.api("/v1/job/web/scale", {"Target": {"Group": "g"}, "Count": 2, "Message": "busy", "Meta": {"load": 1.5}})
+    until("it is stable", lambda: agent.api("/v1/job/web")["Stable"])
     agent.cli("job", "stop", "web")
-    agent.api("/v1/jobs", job("queue", "echo dispatched", ParameterizedJob={"Payload": "required"}))
-    child = agent.api("/v1/job/queue/dispatch", {"Payload": "cGF5bG9hZA=="})["DispatchedJobID"]
-    agent.api("/v1/jobs", job("nightly", "true", Periodic={"Spec": "0 0 1 1 * 2099", "SpecType": "cron"}))
+    queue = job("queue", "echo dispatched",
+                ParameterizedJob={"Payload": "required", "MetaRequired": ["who"], "MetaOptional": ["why"]})
+    queue["Job"]["TaskGroups"][0]["Tasks"][0]["DispatchPayload"] = {"File": "input"}
+    agent.api("/v1/jobs", queue)
+    child = agent.api("/v1/job/queue/dispatch", {"Payload": "cGF5bG9hZA==", "Meta": {"who": "ci"}})["DispatchedJobID"]
+    agent.api("/v1/jobs", job("nightly", "true", Periodic={"Spec": "0 0 1 1 * 2099", "SpecType": "cron",
+                                                           "TimeZone": "UTC", "ProhibitOverlap": True}))
+    agent.cli("job", "run", "-detach", str(RELEASES / "every_block.nomad.hcl"))
     agent.api("/v1/jobs", job("waiting", "true", cpu=1000, Namespace="team"))
     agent.api("/v1/jobs", job("done", "echo kept"))
-    until("all have ended", lambda: [each["ClientStatus"] for each in agent.api("/v1/allocations")] == ["complete"] * 4)
+    until("all have ended", lambda: [each["ClientStatus"] for each in agent.api("/v1/allocations")] == ["complete"] * 5)
 
     return [
         "/v1/quota/small", "/v1/namespaces", "/v1/node/pools", "/v1/acl/policy/team", "/v1/acl/roles", "/v1/acl/tokens",
-        "/v1/var/nomad/jobs/web", "/v1/operator/scheduler/configuration", "/v1/operator/autopilot/configuration",
+        "/v1/var/nomad/jobs/web", "/v1/operator/scheduler/configuration",
+        "/v1/job/web/scale", "/v1/job/every/submission?version=0",
         "/v1/job/web/versions", "/v1/job/web/deployments", "/v1/job/done/evaluations", "/v1/job/waiting?namespace=team",
-        *(f"/v1/job/{name}" for name in ("queue", child, "nightly", "done")),
+        *(f"/v1/job/{name}" for name in ("queue", child, "nightly", "every", "done")),
         *(f"/v1/allocation/{each['ID']}" for each in agent.api("/v1/allocations")),
     ]
+
+
+def begin_drain(agent: Agent, node: str) -> Path:
+    """The drain waits for a task, which ends once the returned file exists."""
+    script = "echo before; until test -e local/go; do sleep 0.1; done; echo after; exit 7"
+    once = {"RestartPolicy": {"Attempts": 0, "Mode": "fail"}, "ReschedulePolicy": {"Attempts": 0, "Unlimited": False}}
+    agent.api("/v1/jobs", job("outliving", script, group=once))
+    [alloc] = running(agent, "outliving")
+    agent.cli("node", "drain", "-enable", "-detach", "-yes", "-deadline=876000h", "-ignore-system", "-m=upgrade", node)
+    return agent.data_dir / "alloc" / alloc["ID"] / "t/local/go"
+
+
+def gather(agent: Agent, node: str, routes: list[str]) -> dict[str, Any]:
+    """`answers` hold however the archive is opened, and the other two only in that way."""
+    def ask(*paths: str) -> dict[str, Any]:
+        return {path: agent.api(path) for path in paths}
+
+    route = f"/v1/node/{node}"
+    view = agent.api(route)
+    meta = {**view["Meta"], "row": None}  # What was unset must stay so.
+    drain = {key: view["LastDrain"][key] for key in ("StartedAt", "Meta")}
+    return {"token": agent.token, "node": node,
+            "answers": {**ask(*routes), route: {"Meta": meta, "LastDrain": drain}},
+            "from_folders": ask("/v1/operator/autopilot/configuration", "/v1/client/metadata"),
+            "from_snapshot": {route: {key: view[key] for key in ("DrainStrategy", "LastDrain")}}}
+
+
+def without_boot_id(status: Path) -> None:
+    """So that the task ran before a restart of the host on every machine, even this one."""
+    boot_id = Path("/proc/sys/kernel/random/boot_id").read_bytes().strip()
+    status.write_bytes(status.read_bytes().replace(boot_id, b"0" * len(boot_id)))
 
 
 def without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -97,12 +138,18 @@ def record(cluster: Cluster) -> Path:
     agent = start(cluster, out / "agent.conf")
     agent.token = until("it has a token", lambda: agent.api("/v1/acl/bootstrap", {})["SecretID"])
     until("its node is ready", lambda: is_ready(agent, agent))
+    node = agent.api("/v1/nodes")[0]["ID"]
+    agent.cli("node", "meta", "apply", "-unset", "row", "zone=z1")
+    until("the server knows", lambda: "zone" in agent.api(f"/v1/node/{node}")["Meta"])
     routes = fill(agent)
-    facts: dict[str, Any] = {"token": agent.token, "node": agent.api("/v1/nodes")[0]["ID"],
-                             "answers": {route: agent.api(route) for route in routes}}
-    (out / "facts.json").write_text(json.dumps(facts))
+    go = begin_drain(agent, node)
+    (out / "facts.json").write_text(json.dumps(gather(agent, node, routes)))
     agent.cli("operator", "snapshot", "save", str(out / "backup.snap"))
     agent.stop()
+    go.touch()
+    until("the task and its shim have ended", lambda: not any(map(alive, descendants())))
+    [status] = agent.data_dir.rglob("*.status")
+    without_boot_id(status)
     shutil.move(agent.data_dir, out)
     archive = RELEASES / f"{cluster.cli('version').split()[1].lstrip('v')}.tar.xz"
     with tarfile.open(archive, "w:xz") as tar:

@@ -6,6 +6,7 @@ import subprocess
 
 from harness import Cluster, ClusterTest, is_ready, job, until
 from releases import RELEASES, start
+from support import ended, exit_codes, task_state
 
 # A restore, and a node that reports anew, move these.
 MOVING = {"Index", "ModifyIndex", "ModifyTime"}
@@ -33,18 +34,23 @@ class Releases(ClusterTest):
             self.close_cluster()
             self.cluster = Cluster()
 
-    def assert_whole(self, agent, facts):
-        self.assertEqual([each for route, old in facts["answers"].items()
+    def assert_whole(self, agent, facts, way):
+        self.assertEqual([each for route, old in [*facts["answers"].items(), *facts[way].items()]
                           for each in lacks(agent.api(route), old, route)], [])
 
     def test_the_data_folders_open(self):
         def check(facts):
             agent = start(self.cluster, self.cluster.dir / "agent.conf", facts["token"])
+            [alloc] = ended(agent, "outliving", "failed")
+            self.assertEqual(exit_codes(task_state(agent, alloc)), [7])
+            assert agent.cli("alloc", "logs", alloc["ID"]) == "before\nafter\n"
+            until("the drain ends", lambda: agent.api(f"/v1/node/{facts['node']}")["LastDrain"]["Status"] == "complete")
+            agent.cli("node", "eligibility", "-enable", facts["node"])
             agent.api("/v1/jobs", job("new", "true"))
             until("a new job has run", lambda: agent.allocs("new", "complete"))
             assert [node["ID"] for node in agent.api("/v1/nodes")] == [facts["node"]]
             assert agent.cli("alloc", "logs", "-job", "done") == "kept\n"
-            self.assert_whole(agent, facts)
+            self.assert_whole(agent, facts, "from_folders")
         self.for_each_release(check)
 
     def test_the_snapshot_restores(self):
@@ -55,6 +61,5 @@ class Releases(ClusterTest):
             until("its node is ready", lambda: is_ready(agent, agent))
             agent.cli("operator", "snapshot", "restore", "backup.snap")
             agent.token = facts["token"]
-            del facts["answers"]["/v1/operator/autopilot/configuration"]  # These stay with the servers.
-            self.assert_whole(agent, facts)
+            self.assert_whole(agent, facts, "from_snapshot")
         self.for_each_release(check)
