@@ -1,7 +1,7 @@
 /* Writes and removes libraft's large files a piece at a time. The log's next write waits for all that the disk was
  * given before it, which is half a second after a snapshot of 400 MB, and a fifth after discarding one.
  *
- * The linker puts the functions named __wrap_ in place. None of this runs on the loop. */
+ * The linker puts the functions named __wrap_ in place. Large files are handled only off the loop. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -73,7 +73,7 @@ struct raft_buffer bulk_file_as_buffer(BulkFile *file)
     return (struct raft_buffer){.base = file, .len = 0};
 }
 
-/* Gives a file without a name that holds the buffers' bytes. */
+/* Gives a file without a name that holds the buffers' bytes, or that of bulk_file_as_buffer. */
 int __wrap_UvFsCreateTempFile(const char *folder, struct raft_buffer *buffers, unsigned count, uv_file *fd,
                               char *message)
 {

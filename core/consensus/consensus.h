@@ -13,7 +13,7 @@
 typedef struct Consensus Consensus;
 typedef struct SnapshotWriter SnapshotWriter;
 
-/* Appends to the snapshot being encoded, in pieces of any size. The bytes are copied. */
+/* Appends to the snapshot being encoded, in pieces of any size. It waits for the disk. */
 void snapshot_write(SnapshotWriter *writer, const void *data, size_t size);
 
 /* The state machine. `apply` and `restore` may be called before consensus_start returns; the others are not. */

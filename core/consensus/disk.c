@@ -18,19 +18,19 @@ static void look(void *context)
         return;
     alarm_set(consensus->disk.alarm, LOOK_MS);
     struct raft *raft = &consensus->raft;
-    uint64_t snapshot_bytes = snapshots_bytes_storing(consensus->snapshots);
-    uint64_t progress = snapshot_bytes ? snapshots_taken(consensus->snapshots) + bulk_io_progress() : raft->last_stored;
-    bool waits = snapshot_bytes || raft->last_stored < raft_last_index(raft);
+    bool in_snapshot = raft->snapshot.installing || !snapshots_idle(consensus->snapshots);
+    uint64_t progress = in_snapshot ? snapshots_taken(consensus->snapshots) + bulk_io_progress() : raft->last_stored;
+    bool waits = in_snapshot || raft->last_stored < raft_last_index(raft);
     consensus->disk.idle_looks = !waits ? 0 : progress == consensus->disk.progress ? consensus->disk.idle_looks + 1 : 1;
     consensus->disk.progress = progress;
     struct statvfs disk;
     if (consensus->disk.idle_looks < 2 || statvfs(consensus->folder, &disk))
         return;
 
-    /* A snapshot that is merely slow has its room already, so it must be late as well. */
+    /* Our own snapshot fails by itself. The leader's has its room already if it is merely slow, so it must be late. */
     uint64_t free_bytes = (uint64_t)disk.f_bavail * disk.f_frsize;
-    bool late = consensus->disk.idle_looks >= STUCK_AFTER_LOOKS;
-    if (free_bytes < SEGMENT_BYTES + (late ? snapshot_bytes : 0))
+    bool is_late = raft->snapshot.installing && consensus_disk_is_stuck(consensus);
+    if (free_bytes < SEGMENT_BYTES + (is_late ? snapshots_last_bytes(consensus->snapshots) : 0))
         consensus_fail(consensus, error_new(ERROR_FAILED,
                                             "cannot write the log in %s: the disk is full, with %" PRIu64 " bytes free",
                                             consensus->folder, free_bytes));

@@ -176,8 +176,6 @@ Snapshots *snapshots_new(Consensus *consensus);
 MUST_USE Error *snapshot_verify(const struct raft_buffer *buffer);
 bool snapshots_idle(const Snapshots *snapshots);
 bool snapshots_encoding(const Snapshots *snapshots);
-/* The size of the one that waits for the disk, ours or the leader's, or 0. */
-uint64_t snapshots_bytes_storing(const Snapshots *snapshots);
 uint64_t snapshots_taken(const Snapshots *snapshots);
 uint64_t snapshots_last_bytes(const Snapshots *snapshots);
 /* Right after raft_close: gives up a snapshot that has not been handed to the disk. */

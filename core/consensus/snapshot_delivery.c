@@ -3,6 +3,8 @@
  * libraft 0.22.1 reads the whole snapshot anew for each heartbeat that a server refuses while the first is being read.
  * It sends a newer one than it meant under the older one's term, and it crashes if it cannot read one. So it is given
  * an empty one at once, and the real one is read when it sends that and so names the server. */
+#include <sys/stat.h>
+
 #include "base/log.h"
 #include "base/memory.h"
 #include "consensus/internal.h"
@@ -84,12 +86,15 @@ static void send_loaded(struct raft_io_snapshot_get *get, struct raft_snapshot *
         finish(&delivery->send, status);
 }
 
+/* libraft passes over an empty file, and where it finds none, gives uninitialised memory. */
 static bool has_snapshot_file(Consensus *consensus)
 {
     AUTO_FREE char *path = log_folder_newest_snapshot(consensus->folder);
-    if (!path)
-        replace_snapshot(consensus, error_new(ERROR_FAILED, "it is missing"));
-    return path;
+    struct stat status;
+    if (path && stat(path, &status) == 0 && status.st_size > 0)
+        return true;
+    replace_snapshot(consensus, error_new(ERROR_FAILED, "it is missing or empty"));
+    return false;
 }
 
 /* libraft counts a snapshot as a heartbeat. But it also answers each refused heartbeat with a snapshot, at once. */

@@ -19,6 +19,7 @@
 enum {
     MAGIC_BYTES = sizeof MAGIC - 1,
     HEADER_BYTES = MAGIC_BYTES + 4 + 4, /* then the format, and a CRC-32 of the rest: libraft checks none */
+    DESCRIPTOR_WAIT_MS = 100,
 };
 
 struct SnapshotWriter {
@@ -62,17 +63,31 @@ void snapshot_write(SnapshotWriter *writer, const void *data, size_t size)
     bulk_file_write(&writer->file, data, size);
 }
 
-static void encode(void *context)
+/* Connections may hold them all for a while, and the log goes on without. */
+static bool lacks_descriptor(const BulkFile *file)
 {
-    Snapshots *snapshots = context;
+    return file->failure == EMFILE || file->failure == ENFILE;
+}
+
+static void write_file(Snapshots *snapshots)
+{
     SnapshotWriter *writer = &snapshots->writer;
     char header[HEADER_BYTES] = MAGIC;
-    *writer = (SnapshotWriter){.file = bulk_file_open(snapshots->consensus->folder)};
     bulk_file_write(&writer->file, header, sizeof header);
     snapshots->consensus->machine->snapshot_encode(snapshots->view, writer);
     bytes_store(header + MAGIC_BYTES, CONSENSUS_FORMAT, 4);
     bytes_store(header + MAGIC_BYTES + 4, writer->checksum, 4);
     bulk_file_finish(&writer->file, header, sizeof header);
+}
+
+static void encode(void *context)
+{
+    Snapshots *snapshots = context;
+    snapshots->writer = (SnapshotWriter){.file = bulk_file_open(snapshots->consensus->folder)};
+    if (lacks_descriptor(&snapshots->writer.file))
+        uv_sleep(DESCRIPTOR_WAIT_MS);
+    else
+        write_file(snapshots);
     mailbox_post(snapshots->mailbox, &snapshots->encoded);
 }
 
@@ -87,7 +102,7 @@ static void stored(struct raft_io_snapshot_put *put, int status)
 {
     Snapshots *snapshots = CONTAINER_OF(put, Snapshots, put);
     if (status && !snapshots->consensus->closing) {
-        abandon(snapshots, status == RAFT_NOSPACE ? "the disk is full" : raft_strerror(status));
+        abandon(snapshots, raft_strerror(status));
         return;
     }
     if (!status) {
@@ -104,18 +119,32 @@ static void release_view(Snapshots *snapshots)
     consensus->machine->snapshot_release(consensus->context, TAKE(snapshots->view));
 }
 
+static void start_encoding(Snapshots *snapshots)
+{
+    /* Not libuv's pool, which the log's own writes wait for. */
+    int status = uv_thread_create(&snapshots->thread, encode, snapshots);
+    if (status) {
+        release_view(snapshots);
+        abandon(snapshots, uv_strerror(status));
+    }
+}
+
 static void store(Letter *letter)
 {
     Snapshots *snapshots = CONTAINER_OF(letter, Snapshots, encoded);
     Consensus *consensus = snapshots->consensus;
+    BulkFile *file = &snapshots->writer.file;
     uv_thread_join(&snapshots->thread);
+    if (lacks_descriptor(file) && !consensus->stopping) {
+        start_encoding(snapshots);
+        return;
+    }
     release_view(snapshots);
     if (consensus->stopping) {
         snapshots->stage = SNAPSHOT_ABANDONED;
         consensus_close_when_ready(consensus);
         return;
     }
-    BulkFile *file = &snapshots->writer.file;
     if (file->failure) {
         abandon(snapshots, file->failure == ENOSPC ? "the disk is full" : uv_strerror(-file->failure));
         return;
@@ -147,12 +176,7 @@ static int put_snapshot(struct raft_io *io, unsigned trailing, struct raft_io_sn
     snapshots->trailing = trailing;
     snapshots->asked = request;
     snapshots->answer = answer;
-    /* Not libuv's pool, which the log's own writes wait for. */
-    int status = uv_thread_create(&snapshots->thread, encode, snapshots);
-    if (status) {
-        release_view(snapshots);
-        abandon(snapshots, uv_strerror(status));
-    }
+    start_encoding(snapshots);
     return 0;
 }
 
@@ -248,12 +272,6 @@ bool snapshots_idle(const Snapshots *snapshots)
 uint64_t snapshots_last_bytes(const Snapshots *snapshots)
 {
     return snapshots->last_bytes;
-}
-
-uint64_t snapshots_bytes_storing(const Snapshots *snapshots)
-{
-    bool storing = snapshots->stage == SNAPSHOT_STORING || snapshots->consensus->raft.snapshot.installing;
-    return storing ? snapshots->last_bytes : 0;
 }
 
 uint64_t snapshots_taken(const Snapshots *snapshots)

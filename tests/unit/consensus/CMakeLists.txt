@@ -1,2 +1,2 @@
 orch_unit_tests(orch_consensus)
-target_link_options(test_consensus_log PRIVATE LINKER:--wrap=UvOsIoSubmit)
+target_link_options(test_consensus_log PRIVATE LINKER:--wrap=UvOsIoSubmit,--wrap=bulk_file_open)

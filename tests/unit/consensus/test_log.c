@@ -1,5 +1,7 @@
 /* The log of a lone server: what is acknowledged comes back, and damage is named. */
+#include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/aio_abi.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
@@ -222,6 +224,49 @@ static void writes_during_a_snapshot_are_neither_lost_nor_repeated(void **state)
     stop();
     assert_restart_gives_the_same_state();
     assert_int_equal(machine.restores, 1);
+}
+
+static void a_snapshot_that_hangs_shows_as_a_stuck_disk(void **state)
+{
+    (void)state;
+    start(10);
+    hold_encoder = true;
+    commit_numbers(15);
+    assert_false(consensus_disk_is_stuck(machine.log));
+    RUN_UNTIL(consensus_disk_is_stuck(machine.log));
+    hold_encoder = false;
+    RUN_UNTIL(!consensus_disk_is_stuck(machine.log));
+    assert_null(machine.failure);
+    stop();
+}
+
+BulkFile __real_bulk_file_open(const char *folder);
+BulkFile __wrap_bulk_file_open(const char *folder);
+static atomic_int opens_to_refuse;
+
+BulkFile __wrap_bulk_file_open(const char *folder)
+{
+    if (!opens_to_refuse)
+        return __real_bulk_file_open(folder);
+    opens_to_refuse--;
+    return (BulkFile){-1, .failure = EMFILE};
+}
+
+static void a_snapshot_waits_for_a_descriptor_but_not_once_the_log_stops(void **state)
+{
+    (void)state;
+    start(10);
+    opens_to_refuse = 2;
+    commit_numbers(15);
+    RUN_UNTIL(machine.failure || consensus_status(machine.log).snapshots_taken == 1);
+    assert_null(machine.failure);
+    assert_int_equal(opens_to_refuse, 0);
+    opens_to_refuse = INT_MAX;
+    commit_numbers(15);
+    assert_int_equal(machine.pinned, 1);
+    stop();
+    opens_to_refuse = 0;
+    assert_restart_gives_the_same_state();
 }
 
 static void stopping_at_any_moment_of_a_snapshot_loses_nothing(void **state)
@@ -524,6 +569,8 @@ int main(void)
         TEST(commands_of_every_length_survive_a_restart),
         TEST(the_loop_makes_none_of_the_logs_writes),
         TEST(writes_during_a_snapshot_are_neither_lost_nor_repeated),
+        TEST(a_snapshot_that_hangs_shows_as_a_stuck_disk),
+        TEST(a_snapshot_waits_for_a_descriptor_but_not_once_the_log_stops),
         TEST(stopping_at_any_moment_of_a_snapshot_loses_nothing),
         TEST(every_callback_comes_even_before_leading_and_while_stopping),
         TEST(a_command_that_cannot_be_applied_stops_the_log_and_spoils_nothing),

@@ -336,6 +336,12 @@ static void damage_snapshot(const char *folder)
     assert_succeeds(file_replace(path, "damage", 6, 0600, WRITE_ATOMIC));
 }
 
+static void empty_snapshot(const char *folder)
+{
+    AUTO_FREE char *path = log_folder_newest_snapshot(folder);
+    assert_succeeds(file_replace(path, "", 0, 0600, WRITE_ATOMIC));
+}
+
 static void remove_snapshots(const char *folder)
 {
     for (char *path; (path = log_folder_newest_snapshot(folder)); free(path))
@@ -346,6 +352,12 @@ static void a_damaged_snapshot_is_taken_anew_for_a_server_that_needs_it(void **s
 {
     (void)state;
     catch_up_after(damage_snapshot);
+}
+
+static void so_is_one_that_is_empty(void **state)
+{
+    (void)state;
+    catch_up_after(empty_snapshot);
 }
 
 static void so_is_one_that_is_missing(void **state)
@@ -489,6 +501,7 @@ int main(void)
         TEST(a_snapshot_that_is_read_while_the_log_closes_is_not_sent),
         TEST(a_snapshot_is_read_once_however_often_it_is_asked_for_and_again_if_that_fails),
         TEST(a_damaged_snapshot_is_taken_anew_for_a_server_that_needs_it),
+        TEST(so_is_one_that_is_empty),
         TEST(so_is_one_that_is_missing),
         TEST(a_snapshot_that_is_on_its_way_is_replaced_by_a_heartbeat_and_not_in_a_tight_loop),
         TEST(a_snapshot_of_a_past_term_is_refused_and_not_said_to_be_stored),
