@@ -11,7 +11,7 @@ sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from harness import Agent, Cluster, job, until  # noqa: E402
 
-ROUNDS = 30
+ROUNDS, GOAL_MS = 30, 100
 DATA = '{{ range nomadService "api" }}{{ .Tags }}{{ end }} {{ key "round" }}'
 
 
@@ -54,6 +54,7 @@ def measure(what: str, server: Agent, change: Callable[[Agent, str], None], file
         times_ms.append((time.monotonic() - began) * 1000)
     print(f"templates: a change to {what} is in {len(files)} file(s) {statistics.median(times_ms):.1f} ms after its "
           f"request (the median of {ROUNDS}; at most {max(times_ms):.1f} ms)")
+    assert max(times_ms) < GOAL_MS, f"the goal is under {GOAL_MS} ms"
 
 
 def main() -> None:

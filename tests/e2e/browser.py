@@ -1,6 +1,5 @@
 """Drives a headless Chromium through ChromeDriver, as a user would: by clicks and keys."""
 
-import base64
 import json
 import os
 import shutil
@@ -96,6 +95,3 @@ class Browser:
     def errors(self) -> list[str]:
         """Exceptions and breaches of the content security policy since the last call."""
         return [each["message"] for each in self.call("/se/log", {"type": "browser"}) if each["source"] != "network"]
-
-    def screenshot(self, path: Path) -> None:
-        path.write_bytes(base64.b64decode(self.call("/screenshot")))

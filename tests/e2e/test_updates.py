@@ -9,6 +9,7 @@ import subprocess
 from harness import ORCH, ClusterTest, is_ready, until
 from support import (FOREVER, IDLE, NO_RESCHEDULE, NO_RESTART, QUICK_HEARTBEATS, alive, block, deployment, ended,
                      group, http_status, ids, job_file, node_id, running, submit, task, written)
+from web import HTTP_PORT, service
 
 
 def update(*lines):
@@ -46,6 +47,33 @@ class Deployments(ClusterTest):
         assert waiting["ID"][:8] in agent.cli("deployment", "list") and "Deployed" in agent.cli("status", waiting["ID"])
         agent.cli("system", "gc")
         assert ids(agent.api("/v1/deployments")) == {waiting["ID"]}
+
+    def test_a_canary_has_tags_of_its_own_until_it_is_promoted(self):
+        agent = self.cluster.single()
+        rules = (update("canary = 1"), HTTP_PORT, service("web", 'tags = ["live"]', 'canary_tags = ["trial"]'))
+
+        def tags():
+            return sorted(each["Tags"] for each in agent.api("/v1/service/web"))
+
+        agent.cli("job", "run", self.release("old", *rules))
+        agent.cli("job", "run", "-detach", self.release("new", *rules))
+        until("the canary is registered", lambda: tags() == [["live"], ["live"], ["trial"]])
+        until("it is healthy", lambda: deployment(agent, 1, "running")["TaskGroups"]["g"]["HealthyAllocs"])
+        agent.cli("deployment", "promote", deployment(agent, 1, "running")["ID"][:8])
+        until("all are live", lambda: tags() == [["live"], ["live"]])
+        assert versions(agent) == [1, 1]
+
+    def test_an_operator_pauses_resumes_and_fails_one(self):
+        agent = self.cluster.single()
+        rules = update("canary = 1", "auto_revert = true")
+        agent.cli("job", "run", self.release("old", rules))
+        agent.cli("job", "run", "-detach", self.release("new", rules))
+        prefix = deployment(agent, 1, "running")["ID"][:8]
+        for command, status in (["pause"], "paused"), (["resume", "-detach"], "running"), (["fail", "-detach"], "failed"):
+            agent.cli("deployment", *command, prefix)
+            assert json.loads(agent.cli("deployment", "status", "-json", prefix))["Status"] == status
+        deployment(agent, 2, "successful")
+        assert versions(agent) == [2, 2]
 
     def test_run_follows_a_failure_and_the_way_back(self):
         agent = self.cluster.single()

@@ -80,6 +80,25 @@ static void an_update_replaces_only_as_many_as_have_become_healthy(void **state)
     assert_false(steer(STEER_FAIL));
 }
 
+static void canaries_are_promoted_by_themselves_once_all_are_healthy(void **state)
+{
+    (void)state;
+    start("service", 4, "");
+    release("service", 4, 200, ",'Update':{'Canary':2,'AutoPromote':true,'MaxParallel':4}");
+    assert_true(live_of(0) == 4 && live_of(1) == 2);
+    for (int healthy = 0; healthy < 2; healthy++) {
+        assert_int_equal(live_of(0), 4);
+        const Alloc *unjudged = NULL;
+        VEC_EACH (alloc, &job_named("web")->allocs)
+            unjudged = alloc->health == HEALTH_UNDECIDED ? alloc : unjudged;
+        world_judge(world, unjudged, HEALTH_GOOD);
+        world_settle(world);
+    }
+    assert_true(live_of(0) == 0 && live_of(1) == 4);
+    judge_all("web", HEALTH_GOOD);
+    assert_int_equal(status(), DEPLOYMENT_SUCCESSFUL);
+}
+
 static void work_that_never_had_room_does_not_keep_an_update_from_going_on(void **state)
 {
     (void)state;
@@ -274,6 +293,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cluster_test(an_update_replaces_only_as_many_as_have_become_healthy),
+        cluster_test(canaries_are_promoted_by_themselves_once_all_are_healthy),
         cluster_test(work_that_never_had_room_does_not_keep_an_update_from_going_on),
         cluster_test(the_stable_version_outlasts_the_history_and_is_reverted_to),
         cluster_test(two_jobs_that_revert_at_once_get_revisions_of_their_own),
