@@ -78,7 +78,7 @@ const Command agent_commands[] = {
     {"agent", NULL, "Run a server, a client or both",
      "A server keeps the cluster's state and schedules its work, and a client runs tasks. Flags override the "
      "configuration files. The agent stops on SIGINT or SIGTERM; its tasks run on, and it takes them up again when it "
-     "next starts. On SIGHUP it reads its configuration again, and reloads its plugins.",
+     "next starts. On SIGHUP it reads its configuration again, and reloads its plugins and certificates.",
      FLAGS(
          SWITCH("dev",
                 "Be both, with raw_exec on, in a temporary folder. On stopping, end the tasks and remove the folder."),

@@ -24,8 +24,10 @@ struct OrchHost {
     const char *plugin_dir;
     /* What a probe puts before "/proc", "/sys" and "/etc": "", or the client option fingerprint.root. */
     const char *system_root;
-    /* The operator's `client` settings by their names in the configuration, such as cpu_total_compute, alloc_dir,
-     * network_interface and chroot_env. What was not set is absent. */
+    /* These of the operator's `client` settings, by their names in the configuration: cpu_total_compute,
+     * reservable_cores, memory_total_mb, disk_total_mb, disk_free_mb, network_interface, network_speed, host_network,
+     * preferred_address_family, alloc_dir, cgroup_parent, cni_path, chroot_env and options. One that was not set and
+     * has no default is absent. */
     const OrchValue *node_settings;
     /* Supervised processes: see orch/process.h. */
     const OrchProcesses *processes;
