@@ -17,7 +17,8 @@ static bool is_awaited(const JobEntry *job, const Alloc *before, const Alloc *af
     if ((before->status == CLIENT_UNKNOWN) != (after->status == CLIENT_UNKNOWN) ||
         (mark && mark->paced && (judged || before->status != after->status)))
         return true;
-    if (!judged || !after->deployed || !deployment_is_active(job->deployment) ||
+    bool stopped_unjudged = before->health == HEALTH_UNDECIDED && alloc_is_live(before) && !alloc_is_live(after);
+    if (!(judged || stopped_unjudged) || !after->deployed || !deployment_is_active(job->deployment) ||
         after->job_revision != job->deployment->job_revision)
         return false;
     return after->health == HEALTH_BAD || !job->tallies[after->group].unproven;
