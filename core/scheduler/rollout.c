@@ -101,13 +101,23 @@ static void count_alloc(const Look *look, Progress *progress, const Alloc *alloc
         progress->any_given_up || (alloc_has_ended(alloc) && alloc_retry_time(alloc, look->row) == NEVER);
 }
 
-static Progress measure(const Look *look, const Slots *slots)
+/* Nothing can be done on its node, so the deployment does not wait for it. A verdict against it still counts. */
+static bool is_out_of_reach(const Look *look, const GroupLook *group, const Slot *slot)
+{
+    const Alloc *alloc = slot->filler;
+    if (slot->resting && (alloc->status == CLIENT_UNKNOWN || !slot->node->takes_work))
+        return true;
+    bool condemns = alloc->job_revision == look->job->revision && alloc->deployed && alloc->health == HEALTH_BAD;
+    return job_is_per_node(look->job) && !alloc_is_live(alloc) && !condemns && !shape_suits(group->shape, slot->node);
+}
+
+static Progress measure(const Look *look, const GroupLook *group, const Slots *slots)
 {
     Progress progress = {0};
     for (const Slot *slot = slots->slots; slot < slots->slots + slots->count; slot++) {
         if (!slot->filler)
             progress.empty += !job_is_per_node(look->job);
-        else if (slot->resting && (slot->filler->status == CLIENT_UNKNOWN || !slot->node->takes_work))
+        else if (is_out_of_reach(look, group, slot))
             continue;
         else if (slot->filler->job_revision == look->job->revision)
             count_alloc(look, &progress, slot->filler);
@@ -220,7 +230,7 @@ void rollout_pace(Reconciler *reconciler)
         const DeploymentGroup *record = record_of(look, group);
         if (!record)
             continue;
-        Progress progress = deployment_is_active(look->deployment) ? measure(look, slots) : (Progress){0};
+        Progress progress = deployment_is_active(look->deployment) ? measure(look, group, slots) : (Progress){0};
         set_limits(look, group, slots, record, progress);
         bool lagging = lags(slots, record, progress);
         RolloutVerdict found = runs ? find_failure(look, record, progress, lagging) : ROLLOUT_GOES_ON;

@@ -192,6 +192,20 @@ static void a_deployment_succeeds_when_the_last_that_it_waited_for_is_lost(void 
     assert_int_equal(status(), DEPLOYMENT_SUCCESSFUL);
 }
 
+static void a_deployment_does_not_wait_for_a_retry_on_a_node_that_takes_no_work(void **state)
+{
+    (void)state;
+    add_node(world_node(1, 4000, 8192));
+    add_node(world_node(2, 4000, 8192));
+    release("system", 1, 100, ",'Update':{'MaxParallel':1}");
+    const JobEntry *job = job_named("web");
+    world_judge(world, job->allocs.items[0], HEALTH_GOOD);
+    world_set_nodes(world, job->allocs.items[0]->node_id, NODES_INELIGIBLE);
+    world_report(world, job->allocs.items[0], CLIENT_FAILED);
+    judge_all("web", HEALTH_GOOD);
+    assert_int_equal(status(), DEPLOYMENT_SUCCESSFUL);
+}
+
 static void a_drain_with_nowhere_to_go_stops_one_and_waits_for_its_deadline(void **state)
 {
     (void)state;
@@ -315,6 +329,7 @@ int main(void)
         cluster_test(what_is_lost_while_a_canary_waits_comes_back_as_the_old_version),
         cluster_test(a_system_jobs_canaries_replace_a_percentage_of_it),
         cluster_test(a_deployment_succeeds_when_the_last_that_it_waited_for_is_lost),
+        cluster_test(a_deployment_does_not_wait_for_a_retry_on_a_node_that_takes_no_work),
         cluster_test(a_drain_with_nowhere_to_go_stops_one_and_waits_for_its_deadline),
         cluster_test(a_node_that_returns_keeps_the_copy_that_reconcile_names),
         cluster_test(an_unknown_allocation_is_replaced_as_its_reschedule_block_allows),
