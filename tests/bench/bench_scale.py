@@ -28,7 +28,7 @@ NODES, JOBS, COUNT = 6100, 2000, 1000
 DISPATCHES, PER_SECOND, SAMPLES = int(os.environ.get("DISPATCHES", 1_000_000)), 2000, 10
 now = time.monotonic
 missed: list[str] = []
-costs_us: dict[int, float] = {}  # of a placement, by the number of jobs
+costs_us: dict[int, list[float]] = {}  # of a placement, by the number of jobs
 
 
 def say(text: str) -> None:
@@ -112,7 +112,8 @@ def fill(server: Agent, jobs: int) -> None:
     until("all are placed", lambda: counted(server, "Starting", "Running") == jobs * COUNT, 600, jobs / 4000)
     placed = now() - began
     until("all run", lambda: counted(server, "Running") == jobs * COUNT, 600, jobs / 4000)
-    cost_us = costs_us[jobs] = 1e6 * (cpu_seconds(server.process.pid) - cpu_before) / (jobs * COUNT)
+    cost_us = 1e6 * (cpu_seconds(server.process.pid) - cpu_before) / (jobs * COUNT)
+    costs_us.setdefault(jobs, []).append(cost_us)
     say(f"{jobs * COUNT:,} allocations are placed in {placed:.1f} s and reported running after {now() - began:.1f} s, "
         f"at {cost_us:.1f} us of the server's processor time each, in {status_mb(server, 'VmHWM'):.0f} MB at most")
     goal("seconds until all run", now() - began, 60)
@@ -169,9 +170,12 @@ def add_second_server(cluster: Cluster, first: Agent) -> None:
 
 
 def tenth(cluster: Cluster) -> None:
-    server = cluster.server()
-    with fleet(server, range(NODES // 10), "--run", per_process=NODES):
-        fill(server, JOBS // 10)
+    """Five times, since it takes only seconds, and a shared processor's speed wanders."""
+    for _ in range(5):
+        server = cluster.server()
+        with fleet(server, range(NODES // 10), "--run", per_process=NODES):
+            fill(server, JOBS // 10)
+        server.stop()
 
 
 def full(cluster: Cluster) -> None:
@@ -227,7 +231,9 @@ def churn(cluster: Cluster) -> None:
 
 run_chosen(tenth, full, crash, churn)
 if len(costs_us) > 1:
-    goal("the greater cost of a placement over the smaller", max(costs_us.values()) / min(costs_us.values()), 2)
+    cheaper, dearer = sorted(map(statistics.median, costs_us.values()))
+    say(f"the median costs of a placement at the two sizes are {cheaper:.1f} and {dearer:.1f} us")
+    goal("the greater cost of a placement over the smaller", dearer / cheaper, 2)
 for miss in missed:
     say(f"MISSED: {miss}")
 sys.exit(1 if missed else 0)

@@ -69,8 +69,8 @@ class Deployments(ClusterTest):
         agent.cli("job", "run", self.release("old", rules))
         agent.cli("job", "run", "-detach", self.release("new", rules))
         prefix = deployment(agent, 1, "running")["ID"][:8]
-        for command, status in (["pause"], "paused"), (["resume", "-detach"], "running"), (["fail", "-detach"], "failed"):
-            agent.cli("deployment", *command, prefix)
+        for command, status in ("pause", "paused"), ("resume -detach", "running"), ("fail -detach", "failed"):
+            agent.cli("deployment", *command.split(), prefix)
             assert json.loads(agent.cli("deployment", "status", "-json", prefix))["Status"] == status
         deployment(agent, 2, "successful")
         assert versions(agent) == [2, 2]
