@@ -27,6 +27,7 @@ def failover(cluster: Cluster) -> None:
         until("a write succeeds", lambda: follower.api("/v1/jobs", job(f"job{number}", "true")))
         gaps.append(time.monotonic() - began)
         leader.start()
+        leader.wait_for("it answers", lambda: leader.api("/v1/agent/self"))
     print(f"servers: a killed leader stops writes for {statistics.median(gaps):.2f} s "
           f"(the median of {KILLS}; at most {max(gaps):.2f} s)")
 
