@@ -1,11 +1,14 @@
-/* Writes and removes libraft's large files a piece at a time. The log's next write waits for all that the disk was
- * given before it, which is half a second after a snapshot of 400 MB, and a fifth after discarding one.
+/* Writes, reads and discards snapshots a piece at a time. The log's next write waits for all that the disk was given
+ * before it, which is half a second after a snapshot of 400 MB, and a fifth after discarding one.
  *
  * The linker puts the functions named __wrap_ in place. Large files are handled only off the loop. */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,11 +18,16 @@
 
 enum {
     WRITE_BYTES = 2 << 20,
+    READ_BYTES = 1 << 20,
     DISCARD_BYTES = 8 << 20,
+    RELEASE_BYTES = 2 << 20,
+    RELEASE_PAUSE_MS = 50,
 };
 
 int __wrap_UvFsCreateTempFile(const char *folder, struct raft_buffer *buffers, unsigned count, uv_file *fd,
                               char *message);
+typedef int ReadFile(const char *folder, const char *name, struct raft_buffer *buffer, char *message);
+ReadFile __real_UvFsReadFile, __wrap_UvFsReadFile;
 typedef int RemoveFile(const char *folder, const char *name, char *message);
 RemoveFile __real_UvFsRemoveFile, __wrap_UvFsRemoveFile;
 
@@ -99,6 +107,60 @@ int __wrap_UvFsCreateTempFile(const char *folder, struct raft_buffer *buffers, u
         close(file.fd);
     snprintf(message, RAFT_ERRMSG_BUF_SIZE, "%s", uv_strerror(-file.failure));
     return RAFT_IOERR;
+}
+
+/* Without reading ahead, and with pauses: the log's writes need the disk, and the core that clears the new pages. */
+static bool read_gently(const char *folder, const char *name, struct raft_buffer *buffer)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) || status.st_size < READ_BYTES || status.st_size > SSIZE_MAX)
+        return false;
+    posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+    size_t size = (size_t)status.st_size;
+    char *bytes = raft_malloc(size);
+    for (size_t at = 0; bytes && at < size; at += READ_BYTES) {
+        size_t piece = MIN(size - at, (size_t)READ_BYTES);
+        if (read(fd, bytes + at, piece) != (ssize_t)piece)
+            raft_free(TAKE(bytes));
+        uv_sleep(1);
+    }
+    *buffer = (struct raft_buffer){bytes, size};
+    return bytes;
+}
+
+/* The main thread reads only while it starts, when nothing is written. A failure is left to libraft to name. */
+int __wrap_UvFsReadFile(const char *folder, const char *name, struct raft_buffer *buffer, char *message)
+{
+    if (gettid() != getpid() && read_gently(folder, name, buffer))
+        return 0;
+    return __real_UvFsReadFile(folder, name, buffer, message);
+}
+
+static void *release_pages(void *context)
+{
+    AUTO_FREE struct raft_buffer *buffer = context;
+    char *piece = buffer->base, *end = piece + buffer->len;
+    for (piece += -(uintptr_t)piece % RELEASE_BYTES; end - piece >= RELEASE_BYTES; piece += RELEASE_BYTES) {
+        madvise(piece, RELEASE_BYTES, MADV_DONTNEED);
+        uv_sleep(RELEASE_PAUSE_MS);
+    }
+    raft_free(buffer->base);
+    return NULL;
+}
+
+/* A virtual machine may hand freed pages back to its host, and its disk stands still meanwhile: 150 ms for 400 MB. */
+void bulk_buffer_free(struct raft_buffer buffer)
+{
+    pthread_t thread;
+    AUTO_FREE struct raft_buffer *copy = xmemdup(&buffer, sizeof buffer);
+    if (buffer.len >= DISCARD_BYTES && pthread_create(&thread, NULL, release_pages, copy) == 0) {
+        copy = NULL;
+        pthread_detach(thread);
+    } else {
+        raft_free(buffer.base);
+    }
 }
 
 /* Someone may be copying it. Only the sole holder of a file is given a lease. */

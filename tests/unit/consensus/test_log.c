@@ -434,13 +434,28 @@ static void take_snapshots_until(uint64_t count)
         commit_numbers(1);
 }
 
+static void check_loaded(struct raft_io_snapshot_get *request, struct raft_snapshot *snapshot, int status)
+{
+    assert_int_equal(status, 0);
+    assert_true(snapshot->bufs->len > 9 << 20);
+    assert_succeeds(snapshot_verify(snapshot->bufs));
+    bulk_buffer_free(*snapshot->bufs);
+    raft_configuration_close(&snapshot->configuration);
+    raft_free(snapshot->bufs);
+    raft_free(snapshot);
+    request->data = NULL;
+}
+
 static void a_snapshot_of_several_pieces_is_whole_also_for_one_who_copies_it_while_it_is_removed(void **state)
 {
     (void)state;
     start(2);
-    for (int number = 0; machine.state.size < 5 << 20; number++)
+    for (int number = 0; machine.state.size < 9 << 20; number++)
         buf_printf(&machine.state, "%d", number);
     take_snapshots_until(1);
+    struct raft_io_snapshot_get request = {.data = &machine};
+    assert_int_equal(machine.log->backend.snapshot_get(&machine.log->io, &request, check_loaded), 0);
+    RUN_UNTIL(!request.data);
     AUTO_FREE char *first = log_folder_newest_snapshot(machine.folder);
     AUTO_CLOSE int copying = open(first, O_RDONLY | O_CLOEXEC);
     take_snapshots_until(5);
@@ -448,7 +463,7 @@ static void a_snapshot_of_several_pieces_is_whole_also_for_one_who_copies_it_whi
     struct stat status;
     assert_int_equal(fstat(copying, &status), 0);
     assert_int_equal(status.st_nlink, 0);
-    assert_true(status.st_size > 5 << 20);
+    assert_true(status.st_size > 9 << 20);
     assert_restart_gives_the_same_state();
 }
 
