@@ -22,6 +22,7 @@ enum {
     DISCARD_BYTES = 8 << 20,
     RELEASE_BYTES = 2 << 20,
     RELEASE_PAUSE_MS = 50,
+    MOST_RELEASES = 2, /* or a snapshot that is refused again and again would pile up */
 };
 
 int __wrap_UvFsCreateTempFile(const char *folder, struct raft_buffer *buffers, unsigned count, uv_file *fd,
@@ -31,7 +32,7 @@ ReadFile __real_UvFsReadFile, __wrap_UvFsReadFile;
 typedef int RemoveFile(const char *folder, const char *name, char *message);
 RemoveFile __real_UvFsRemoveFile, __wrap_UvFsRemoveFile;
 
-static atomic_uint pieces_done;
+static atomic_uint pieces_done, releases;
 
 unsigned bulk_io_progress(void)
 {
@@ -147,6 +148,7 @@ static void *release_pages(void *context)
         uv_sleep(RELEASE_PAUSE_MS);
     }
     raft_free(buffer->base);
+    releases--;
     return NULL;
 }
 
@@ -155,10 +157,12 @@ void bulk_buffer_free(struct raft_buffer buffer)
 {
     pthread_t thread;
     AUTO_FREE struct raft_buffer *copy = xmemdup(&buffer, sizeof buffer);
-    if (buffer.len >= DISCARD_BYTES && pthread_create(&thread, NULL, release_pages, copy) == 0) {
+    if (++releases <= MOST_RELEASES && buffer.len >= DISCARD_BYTES &&
+        pthread_create(&thread, NULL, release_pages, copy) == 0) {
         copy = NULL;
         pthread_detach(thread);
     } else {
+        releases--;
         raft_free(buffer.base);
     }
 }

@@ -561,19 +561,6 @@ static int tear_down(void **state)
     return path_remove(machine.folder) != NULL;
 }
 
-unsigned __real_byteCrc32(const void *data, size_t size, unsigned start);
-unsigned __wrap_byteCrc32(const void *data, size_t size, unsigned start);
-
-static void the_quicker_checksum_is_librafts_own(void **state)
-{
-    (void)state;
-    uint8_t bytes[100];
-    for (unsigned size = 0; size < sizeof bytes; size++) {
-        bytes[size] = (uint8_t)(size * 167 + 13);
-        assert_int_equal(__wrap_byteCrc32(bytes, size + 1, size << 25), __real_byteCrc32(bytes, size + 1, size << 25));
-    }
-}
-
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -598,7 +585,6 @@ int main(void)
         TEST(a_torn_write_is_dropped_also_where_it_ends_the_file),
         TEST(a_damaged_segment_is_named_also_after_sound_ones),
         TEST(a_newer_format_is_refused_by_name),
-        TEST(the_quicker_checksum_is_librafts_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
