@@ -301,6 +301,9 @@ static void a_snapshot_is_read_once_however_often_it_is_asked_for_and_again_if_t
 {
     (void)state;
     Member *others[2], *late = leave_one_behind(others);
+    /* The failure has a new one taken. Were that stored, the log behind it would go, and both might be needed. */
+    RUN_UNTIL(snapshots_idle(others[0]->log->snapshots) && snapshots_idle(others[1]->log->snapshots));
+    others[0]->hold_encoder = others[1]->hold_encoder = true;
     __auto_type load = others[0]->log->backend.snapshot_get;
     take_message = others[0]->log->io.send;
     others[0]->log->io.send = others[1]->log->io.send = count_wishes;
@@ -316,6 +319,7 @@ static void a_snapshot_is_read_once_however_often_it_is_asked_for_and_again_if_t
     vec_free(&held_loads);
     int64_t sum = leader()->sum;
     RUN_UNTIL(all_have(sum));
+    others[0]->hold_encoder = others[1]->hold_encoder = false;
     assert_int_equal(late->restores, 1);
 }
 
