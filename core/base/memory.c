@@ -2,12 +2,13 @@
 #include "base/memory.h"
 
 #include <malloc.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include "base/thread.h"
 
 void out_of_memory(void)
 {
@@ -99,7 +100,6 @@ void memory_follow_growth(void)
     start += -(uintptr_t)start % HUGE_PAGE_BYTES;
     madvise(start, (size_t)(end - start), MADV_HUGEPAGE);
     /* Clearing new pages is a sixth of the work of a restart, and another core can do it ahead of their use. */
-    pthread_t thread;
-    if (former_end && former_end < end && pthread_create(&thread, NULL, populate_last_step, end) == 0)
-        pthread_detach(thread);
+    if (former_end && former_end < end)
+        thread_run_detached(populate_last_step, end);
 }

@@ -2,14 +2,19 @@
 #include "base/shredder.h"
 
 #include <malloc.h>
-#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
 
 #include "base/alarm.h"
 #include "base/memory.h"
+#include "base/thread.h"
 
 enum {
     ROWS_PER_SLICE = 10000,
-    LARGE_BYTES = 16 << 20
+    LARGE_BYTES = 16 << 20,
+    RELEASE_BYTES = 2 << 20,
+    RELEASE_PAUSE_MS = 50,
+    MOST_SLOW_RELEASES = 2, /* or blocks that come faster than they go would pile up */
 };
 
 typedef struct {
@@ -38,6 +43,22 @@ void tree_shred(uv_loop_t *loop, Tree *tree)
     soon_ask(shredder->next_slice);
 }
 
+/* A virtual machine may hand freed pages back to its host, and its disk stands still meanwhile: 150 ms for 400 MB. */
+static void *free_block_slowly(void *block)
+{
+    static atomic_uint releases;
+    char *piece = block, *end = piece + malloc_usable_size(block);
+    bool has_turn = ++releases <= MOST_SLOW_RELEASES;
+    piece += -(uintptr_t)piece % RELEASE_BYTES;
+    for (; has_turn && end - piece >= RELEASE_BYTES; piece += RELEASE_BYTES) {
+        madvise(piece, RELEASE_BYTES, MADV_DONTNEED);
+        uv_sleep(RELEASE_PAUSE_MS);
+    }
+    releases--;
+    free(block);
+    return NULL;
+}
+
 static void *free_blocks(void *context)
 {
     AUTO_FREE Blocks *blocks = context;
@@ -54,20 +75,12 @@ void blocks_shred(Blocks *blocks)
         size += malloc_usable_size(block);
     Blocks *taken = xmemdup(blocks, sizeof *blocks);
     *blocks = (Blocks){0};
-    pthread_t thread;
-    if (size < LARGE_BYTES || pthread_create(&thread, NULL, free_blocks, taken))
+    if (size < LARGE_BYTES || !thread_run_detached(free_blocks, taken))
         free_blocks(taken);
-    else
-        pthread_detach(thread);
 }
 
 void block_shred(void *block)
 {
-    if (malloc_usable_size(block) < LARGE_BYTES) {
+    if (malloc_usable_size(block) < LARGE_BYTES || !thread_run_detached(free_block_slowly, block))
         free(block);
-        return;
-    }
-    Blocks alone = {0};
-    vec_push(&alone, block);
-    blocks_shred(&alone);
 }

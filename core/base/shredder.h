@@ -9,7 +9,8 @@
  * one is freed before this returns. */
 void tree_shred(uv_loop_t *loop, Tree *tree);
 
-/* As free, but hundreds of megabytes go back to the kernel from another thread. Any thread may call these. */
+/* As free, but hundreds of megabytes go back to the kernel from another thread, and one large block over some
+ * seconds. Any thread may call these. */
 void block_shred(void *block);
 typedef VEC(void *) Blocks;
 /* Leaves the list empty. */

@@ -5,10 +5,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,9 +18,6 @@ enum {
     WRITE_BYTES = 2 << 20,
     READ_BYTES = 1 << 20,
     DISCARD_BYTES = 8 << 20,
-    RELEASE_BYTES = 2 << 20,
-    RELEASE_PAUSE_MS = 50,
-    MOST_RELEASES = 2, /* or a snapshot that is refused again and again would pile up */
 };
 
 int __wrap_UvFsCreateTempFile(const char *folder, struct raft_buffer *buffers, unsigned count, uv_file *fd,
@@ -32,7 +27,7 @@ ReadFile __real_UvFsReadFile, __wrap_UvFsReadFile;
 typedef int RemoveFile(const char *folder, const char *name, char *message);
 RemoveFile __real_UvFsRemoveFile, __wrap_UvFsRemoveFile;
 
-static atomic_uint pieces_done, releases;
+static atomic_uint pieces_done;
 
 unsigned bulk_io_progress(void)
 {
@@ -137,34 +132,6 @@ int __wrap_UvFsReadFile(const char *folder, const char *name, struct raft_buffer
     if (gettid() != getpid() && read_gently(folder, name, buffer))
         return 0;
     return __real_UvFsReadFile(folder, name, buffer, message);
-}
-
-static void *release_pages(void *context)
-{
-    AUTO_FREE struct raft_buffer *buffer = context;
-    char *piece = buffer->base, *end = piece + buffer->len;
-    for (piece += -(uintptr_t)piece % RELEASE_BYTES; end - piece >= RELEASE_BYTES; piece += RELEASE_BYTES) {
-        madvise(piece, RELEASE_BYTES, MADV_DONTNEED);
-        uv_sleep(RELEASE_PAUSE_MS);
-    }
-    raft_free(buffer->base);
-    releases--;
-    return NULL;
-}
-
-/* A virtual machine may hand freed pages back to its host, and its disk stands still meanwhile: 150 ms for 400 MB. */
-void bulk_buffer_free(struct raft_buffer buffer)
-{
-    pthread_t thread;
-    AUTO_FREE struct raft_buffer *copy = xmemdup(&buffer, sizeof buffer);
-    if (++releases <= MOST_RELEASES && buffer.len >= DISCARD_BYTES &&
-        pthread_create(&thread, NULL, release_pages, copy) == 0) {
-        copy = NULL;
-        pthread_detach(thread);
-    } else {
-        releases--;
-        raft_free(buffer.base);
-    }
 }
 
 /* Someone may be copying it. Only the sole holder of a file is given a lease. */

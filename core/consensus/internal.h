@@ -152,8 +152,6 @@ void bulk_file_write(BulkFile *file, const void *data, size_t size);
 void bulk_file_finish(BulkFile *file, const void *header, size_t size);
 /* As the one buffer of a snapshot, this has libraft take over the file, and not write another. */
 struct raft_buffer bulk_file_as_buffer(BulkFile *file);
-/* Frees a snapshot's bytes, over some seconds if they are many. */
-void bulk_buffer_free(struct raft_buffer buffer);
 /* Changes while a large file is being written or removed. */
 unsigned bulk_io_progress(void);
 

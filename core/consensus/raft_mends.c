@@ -1,10 +1,10 @@
 /* Stand-ins for slow and faulty parts of libraft. The linker puts those named __wrap_ in place. */
 #include <endian.h>
 #include <linux/aio_abi.h>
-#include <pthread.h>
 #include <string.h>
 
 #include "base/shredder.h"
+#include "base/thread.h"
 #include "consensus/internal.h"
 
 int __real_UvOsIoDestroy(aio_context_t context);
@@ -47,11 +47,7 @@ static void *destroy_context(void *context)
  * all of the context's writes have ended. */
 int __wrap_UvOsIoDestroy(aio_context_t context)
 {
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, destroy_context, (void *)context))
-        return __real_UvOsIoDestroy(context);
-    pthread_detach(thread);
-    return 0;
+    return thread_run_detached(destroy_context, (void *)context) ? 0 : __real_UvOsIoDestroy(context);
 }
 
 static void free_block(void *data, void *block)

@@ -33,7 +33,7 @@ static void finish(struct raft_io_send *send, int status)
     consensus_contact(delivery->consensus, delivery->message.server_id)->snapshot =
         status ? DELIVERY_DUE : DELIVERY_MADE;
     raft_configuration_close(&delivery->message.install_snapshot.conf);
-    bulk_buffer_free(delivery->message.install_snapshot.data);
+    raft_free(delivery->message.install_snapshot.data.base);
     free(delivery->address);
     delivery->answer(delivery->asked, status);
 }

@@ -241,7 +241,7 @@ static int restore(struct raft_fsm *fsm, struct raft_buffer *buffer)
             return RAFT_CORRUPT;
     }
     snapshots->last_bytes = buffer->len;
-    bulk_buffer_free(*buffer);
+    raft_free(buffer->base);
     return 0;
 }
 

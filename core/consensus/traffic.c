@@ -33,7 +33,7 @@ static void receive(struct raft_io *io, struct raft_message *message)
         delivery_note_refusal(contact);
     if (message->type == RAFT_INSTALL_SNAPSHOT && !can_install(consensus, message)) {
         raft_configuration_close(&message->install_snapshot.conf);
-        bulk_buffer_free(message->install_snapshot.data);
+        raft_free(message->install_snapshot.data.base);
         return;
     }
     consensus->answering_past_term = is_of_a_past_term(consensus, message);

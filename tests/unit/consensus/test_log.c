@@ -439,7 +439,7 @@ static void check_loaded(struct raft_io_snapshot_get *request, struct raft_snaps
     assert_int_equal(status, 0);
     assert_true(snapshot->bufs->len > 9 << 20);
     assert_succeeds(snapshot_verify(snapshot->bufs));
-    bulk_buffer_free(*snapshot->bufs);
+    raft_free(snapshot->bufs->base);
     raft_configuration_close(&snapshot->configuration);
     raft_free(snapshot->bufs);
     raft_free(snapshot);
