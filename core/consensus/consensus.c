@@ -6,7 +6,6 @@
 #include "consensus/transport.h"
 
 enum {
-
     /* Short, since a snapshot that is still on its way or being installed is not sent again anyway. */
     INSTALL_SNAPSHOT_TIMEOUT_MS = 5000,
     CONNECT_RETRY_MS = 200,
@@ -99,6 +98,7 @@ static void consensus_free(Consensus *consensus)
     if (consensus->io.impl)
         raft_uv_close(&consensus->io);
     transport_free(&consensus->transport);
+    succession_stop(consensus);
     snapshots_free(consensus->snapshots);
     pieces_free(&consensus->pieces);
     vec_free(&consensus->contacts);
@@ -166,12 +166,9 @@ static Error *raft_error(Consensus *consensus, const char *action, int status)
 /* Peers dial by number, so that no look-up of a name ever blocks their loop. */
 static Error *numeric_address(const char *address, char **numeric)
 {
-    AUTO_FREE char *host = NULL;
-    int port;
     SocketAddress resolved;
-    TRY(address_split(address, &host, &port));
-    TRY(address_resolve(host, port, &resolved));
-    *numeric = address_join(address_ip(&resolved).text, port);
+    TRY(transport_parse_address(address, &resolved));
+    *numeric = address_join(address_ip(&resolved).text, address_port(&resolved));
     return NULL;
 }
 
@@ -264,6 +261,7 @@ Error *consensus_start(uv_loop_t *loop, const ConsensusOptions *options, Consens
     log->folder = xstrdup(options->folder);
     log->review = soon_new(loop, review, log);
     log->leader_heard_ms = uv_now(loop);
+    log->succession.knock_fd = -1;
 
     Error *error = open_raft(log, options);
     if (error) {

@@ -63,6 +63,14 @@ typedef struct {
     uint64_t heartbeat_ms;      /* when it last got one in the place of a snapshot */
 } Contact;
 
+typedef struct {
+    int knock_fd;             /* a connection to a silent leader, while it is being made */
+    uint64_t silent_since_ms; /* tells that silence from a later one */
+    raft_term term;           /* whose leader has ended, or 0 */
+    int voters;               /* without that leader */
+    int ticks_to_wait;        /* for this server's turn to stand */
+} Succession;
+
 struct Consensus {
     uv_loop_t *loop;
     const ConsensusMachine *machine;
@@ -72,6 +80,7 @@ struct Consensus {
     struct raft raft;
     struct raft_io io, backend; /* the second has libraft's own functions, some of which the first wraps */
     raft_io_recv_cb receive;    /* libraft's */
+    raft_io_tick_cb tick;       /* libraft's */
     struct raft_fsm fsm;
     struct raft_uv_transport transport;
     Snapshots *snapshots;
@@ -101,6 +110,7 @@ struct Consensus {
     bool joining;
     raft_id known_leader;
     uint64_t leader_heard_ms;
+    Succession succession;
     struct raft_change change;
     ConsensusChanged *change_done; /* set while one is under way */
     void *change_context;
@@ -135,6 +145,10 @@ MUST_USE Error *pieces_apply(Consensus *consensus, uint64_t index, const void *d
 /* On the leader: drops the part of a command whose rest will never come. */
 void pieces_clear_leftovers(Consensus *consensus);
 void pieces_free(Pieces *pieces);
+
+/* succession.c: the first is for each of libraft's ticks, just before it. */
+void succession_look(Consensus *consensus);
+void succession_stop(Consensus *consensus);
 
 /* disk.c */
 void disk_watch(Consensus *consensus);

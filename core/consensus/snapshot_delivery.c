@@ -1,4 +1,4 @@
-/* Sends snapshots to other servers, one at a time to each.
+/* Sends snapshots to other servers, one at a time: each takes its size in memory, and a thread that the log needs.
  *
  * libraft 0.22.1 reads the whole snapshot anew for each heartbeat that a server refuses while the first is being read.
  * It sends a newer one than it meant under the older one's term, and it crashes if it cannot read one. So it is given
@@ -114,13 +114,21 @@ static int send_heartbeat(Consensus *consensus, Contact *contact, const struct r
     return consensus->backend.send(&consensus->io, request, &heartbeat, answer);
 }
 
+static bool is_delivering(const Consensus *consensus)
+{
+    VEC_EACH (contact, &consensus->contacts)
+        if (contact.snapshot == DELIVERY_UNDER_WAY)
+            return true;
+    return false;
+}
+
 int delivery_send(Consensus *consensus, const struct raft_message *message, struct raft_io_send *request,
                   raft_io_send_cb answer)
 {
     Contact *contact = consensus_contact(consensus, message->server_id);
     if (!contact)
         return RAFT_NOCONNECTION;
-    if (contact->snapshot != DELIVERY_DUE || !has_snapshot_file(consensus))
+    if (contact->snapshot != DELIVERY_DUE || is_delivering(consensus) || !has_snapshot_file(consensus))
         return send_heartbeat(consensus, contact, message, request, answer);
     Delivery *delivery = NEW(Delivery);
     *delivery = (Delivery){consensus, *message, xstrdup(message->server_address), .asked = request, answer};

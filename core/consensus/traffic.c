@@ -25,12 +25,22 @@ static bool is_of_a_past_term(Consensus *consensus, const struct raft_message *m
            (message->type == RAFT_INSTALL_SNAPSHOT && message->install_snapshot.term < present);
 }
 
+/* It bears the term that was only proposed. libraft 0.22.1 can adopt that once it is no candidate any more, and so
+ * depose a leader that it has just heard. */
+static bool is_late_pre_vote(const Consensus *consensus, const struct raft_message *message)
+{
+    return message->type == RAFT_REQUEST_VOTE_RESULT && message->request_vote_result.pre_vote &&
+           consensus->raft.state != RAFT_CANDIDATE;
+}
+
 static void receive(struct raft_io *io, struct raft_message *message)
 {
     Consensus *consensus = CONTAINER_OF(io, Consensus, io);
     Contact *contact = consensus_note_contact(consensus, message->server_id);
     if (message->type == RAFT_APPEND_ENTRIES_RESULT && message->append_entries_result.rejected)
         delivery_note_refusal(contact);
+    if (is_late_pre_vote(consensus, message))
+        return;
     if (message->type == RAFT_INSTALL_SNAPSHOT && !can_install(consensus, message)) {
         raft_configuration_close(&message->install_snapshot.conf);
         raft_free(message->install_snapshot.data.base);
@@ -57,11 +67,19 @@ static int send_message(struct raft_io *io, struct raft_io_send *request, const 
     return consensus->backend.send(io, request, &mended, answer);
 }
 
+static void ticked(struct raft_io *io)
+{
+    Consensus *consensus = CONTAINER_OF(io, Consensus, io);
+    succession_look(consensus);
+    consensus->tick(io);
+}
+
 static int start_io(struct raft_io *io, unsigned tick_ms, raft_io_tick_cb tick, raft_io_recv_cb on_message)
 {
     Consensus *consensus = CONTAINER_OF(io, Consensus, io);
     consensus->receive = on_message;
-    return consensus->backend.start(io, tick_ms, tick, receive);
+    consensus->tick = tick;
+    return consensus->backend.start(io, tick_ms, ticked, receive);
 }
 
 void traffic_intercept(Consensus *consensus)

@@ -141,7 +141,7 @@ static void connected(uv_connect_t *connect, int status)
         handshake_abort(handshake);
 }
 
-static Error *parse_address(const char *text, SocketAddress *address)
+Error *transport_parse_address(const char *text, SocketAddress *address)
 {
     AUTO_FREE char *host = NULL;
     int port;
@@ -154,7 +154,7 @@ static int transport_connect(struct raft_uv_transport *outer, struct raft_uv_con
 {
     (void)id;
     SocketAddress address;
-    if (log_failure(LEVEL_WARN, "raft", parse_address(text, &address)))
+    if (log_failure(LEVEL_WARN, "raft", transport_parse_address(text, &address)))
         return RAFT_NOCONNECTION;
     Handshake *handshake = handshake_new(outer->impl);
     handshake->request = request;
@@ -269,7 +269,7 @@ Error *transport_open(struct raft_uv_transport *outer, uv_loop_t *loop, const ch
 {
     SocketAddress address;
     int fd;
-    TRY(parse_address(text, &address));
+    TRY(transport_parse_address(text, &address));
     TRY(socket_listen(&address, &fd));
     Transport *transport = NEW(Transport);
     *transport = (Transport){.outer = outer, .loop = loop, .fd = fd};

@@ -5,7 +5,7 @@
 #include <raft.h>
 #include <raft/uv.h>
 
-#include "base/error.h"
+#include "base/net.h"
 
 enum {
     TRANSPORT_GREETING_BYTES = 136
@@ -16,6 +16,8 @@ enum {
 MUST_USE Error *transport_open(struct raft_uv_transport *outer, uv_loop_t *loop, const char *text);
 /* After the transport's own `close` has called back, or if its `listen` was never called. Accepts a zeroed one. */
 void transport_free(struct raft_uv_transport *outer);
+/* From "HOST:PORT". It blocks while a name is looked up. */
+MUST_USE Error *transport_parse_address(const char *text, SocketAddress *address);
 /* Only servers of this cluster get through. Until it is set, none does. */
 void transport_set_cluster(struct raft_uv_transport *outer, uint64_t cluster);
 /* What an enquiry is told: see enquiry.h. */

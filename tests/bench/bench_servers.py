@@ -1,4 +1,4 @@
-"""How long a killed leader stops writes, what idle nodes cost a leader, and how it copes when most vanish."""
+"""How long a lost leader stops writes, what idle nodes cost a leader, and how it copes when most vanish."""
 
 import signal
 import statistics
@@ -8,28 +8,35 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
-from harness import Cluster, job, until  # noqa: E402
+from harness import Agent, Cluster, job, until  # noqa: E402
 from measuring import cpu_seconds, fleet, run_chosen, three_servers  # noqa: E402
 from servers import leader_of  # noqa: E402
 
 KILLS, NODES, IDLE_SECONDS = 5, 10000, 15
 
 
-def failover(cluster: Cluster) -> None:
-    servers = three_servers(cluster)
+def report_gaps(servers: list[Agent], fate: str, how: int) -> None:
     gaps = []
     for number in range(KILLS):
         until("all are healthy", lambda: all(each.api("/v1/operator/autopilot/health") for each in servers))
         leader = leader_of(servers)
         follower = next(each for each in servers if each is not leader)
-        leader.kill()
+        leader.process.send_signal(how)
         began = time.monotonic()
         until("a write succeeds", lambda: follower.api("/v1/jobs", job(f"job{number}", "true")))
         gaps.append(time.monotonic() - began)
+        leader.kill()
         leader.start()
         leader.wait_for("it answers", lambda: leader.api("/v1/agent/self"))
-    print(f"servers: a killed leader stops writes for {statistics.median(gaps):.2f} s "
+    print(f"servers: a {fate} leader stops writes for {statistics.median(gaps):.2f} s "
           f"(the median of {KILLS}; at most {max(gaps):.2f} s)")
+
+
+def failover(cluster: Cluster) -> None:
+    """A frozen leader refuses no connection, as one whose host is lost."""
+    servers = three_servers(cluster)
+    report_gaps(servers, "killed", signal.SIGKILL)
+    report_gaps(servers, "frozen", signal.SIGSTOP)
 
 
 def idle_fleet(cluster: Cluster) -> None:

@@ -437,7 +437,7 @@ static void take_snapshots_until(uint64_t count)
 static void check_loaded(struct raft_io_snapshot_get *request, struct raft_snapshot *snapshot, int status)
 {
     assert_int_equal(status, 0);
-    assert_true(snapshot->bufs->len > 9 << 20);
+    assert_true(snapshot->bufs->len > 17 << 20);
     assert_succeeds(snapshot_verify(snapshot->bufs));
     raft_free(snapshot->bufs->base);
     raft_configuration_close(&snapshot->configuration);
@@ -450,7 +450,7 @@ static void a_snapshot_of_several_pieces_is_whole_also_for_one_who_copies_it_whi
 {
     (void)state;
     start(2);
-    for (int number = 0; machine.state.size < 9 << 20; number++)
+    for (int number = 0; machine.state.size < 17 << 20; number++)
         buf_printf(&machine.state, "%d", number);
     take_snapshots_until(1);
     struct raft_io_snapshot_get request = {.data = &machine};
@@ -463,7 +463,7 @@ static void a_snapshot_of_several_pieces_is_whole_also_for_one_who_copies_it_whi
     struct stat status;
     assert_int_equal(fstat(copying, &status), 0);
     assert_int_equal(status.st_nlink, 0);
-    assert_true(status.st_size > 9 << 20);
+    assert_true(status.st_size > 17 << 20);
     assert_restart_gives_the_same_state();
 }
 

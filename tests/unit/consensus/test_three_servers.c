@@ -1,134 +1,11 @@
-/* Three voters on one loop: replication, barriers, handing over, and catching up by snapshot. Their folders are set
- * up here, with libraft itself, so that all three vote from the start. */
-#include <stdatomic.h>
-#include <unistd.h>
-
-#include "base/file.h"
+/* Replication, barriers, handing over, and elections. */
 #include "base/log.h"
-#include "base/net.h"
-#include "consensus/internal.h"
-#include "consensus/transport.h"
-#include "support/loop.h"
+#include "base/text.h"
+#include "members.h"
 
-/* The state is a sum of one-byte commands. */
-typedef struct {
-    char folder[32];
-    char *address;
-    Consensus *log;
-    int64_t sum;
-    int restores;
-    bool leading, pinned;
-    atomic_bool hold_encoder;
-} Member;
-
-typedef struct {
-    Member *member;
-    int64_t sum;
-} View;
-
-static Member members[3];
-static int answers, refusals;
-
-static Error *apply(void *member, uint64_t index, const void *data, size_t size, void **result)
-{
-    (void)index, (void)size, (void)result;
-    ((Member *)member)->sum += *(const char *)data;
-    return NULL;
-}
-
-static Error *restore(void *context, const void *data, size_t size)
-{
-    Member *member = context;
-    assert_int_equal(size, sizeof member->sum);
-    assert_false(member->pinned);
-    memcpy(&member->sum, data, size);
-    member->restores++;
-    return NULL;
-}
-
-static void *pin(void *context)
-{
-    Member *member = context;
-    member->pinned = true;
-    return xmemdup(&(View){member, member->sum}, sizeof(View));
-}
-
-static void encode(void *context, SnapshotWriter *writer)
-{
-    View *view = context;
-    while (view->member->hold_encoder)
-        usleep(1000);
-    snapshot_write(writer, &view->sum, sizeof view->sum);
-}
-
-static void release(void *member, void *view)
-{
-    ((Member *)member)->pinned = false;
-    free(view);
-}
-
-static void leadership(void *context, bool leading)
-{
-    Member *member = context;
-    assert_true(member->leading != leading);
-    member->leading = leading;
-}
-
-static void failed(void *member, Error *error)
-{
-    (void)member;
-    assert_succeeds(error);
-}
-
-static void start(Member *member, int64_t threshold)
-{
-    static const ConsensusMachine machine = {apply, restore, pin, encode, release, leadership, failed, NULL};
-    ConsensusOptions options = {member->folder,         member->address,     .snapshot_threshold = threshold,
-                                .trailing_commands = 2, .machine = &machine, .context = member};
-    member->sum = member->restores = 0;
-    assert_succeeds(consensus_start(uv_default_loop(), &options, &member->log));
-}
-
-static void stopped(void *member)
-{
-    ((Member *)member)->log = NULL;
-}
-
-static void stop(Member *member)
-{
-    member->leading = false;
-    consensus_stop(member->log, stopped, member);
-    RUN_UNTIL(!member->log);
-}
-
-static Member *leader(void)
-{
-    RUN_UNTIL(members[0].leading + members[1].leading + members[2].leading == 1);
-    return &members[members[1].leading + 2 * members[2].leading];
-}
-
-static void answered(void *context, Error *error, uint64_t index, void *result)
-{
-    (void)context, (void)index, (void)result;
-    answers++;
-    refusals += error != NULL;
-    error_free(error);
-}
-
-/* A busy machine may cost a leader its term at any time, so this counts what was applied, not what was sent. */
-static void raise_sum_to(int64_t sum)
-{
-    for (Member *member; (member = leader())->sum < sum;) {
-        int before = answers;
-        consensus_submit(member->log, "\1", 1, answered, NULL);
-        RUN_UNTIL(answers > before);
-    }
-}
-
-static bool all_have(int64_t sum)
-{
-    return members[0].sum == sum && members[1].sum == sum && members[2].sum == sum;
-}
+enum {
+    NEVER_MS = 3600 * 1000
+};
 
 static void writes_reach_all_and_leadership_can_be_handed_over(void **state)
 {
@@ -166,332 +43,86 @@ static void readers_share_barriers_and_are_refused_without_a_quorum(void **state
     assert_int_equal(member->sum, 0);
 }
 
-static int snapshots_sent;
+static bool follows(const Member *member, const Member *whom)
+{
+    return text_equal(consensus_leader_address(member->log), whom->address);
+}
 
 static int (*send_message)(struct raft_io *, struct raft_io_send *, const struct raft_message *, raft_io_send_cb);
+static bool cut_off[1 + COUNT_OF(members)]; /* by id */
+static int requests_to_lose;
 
-static int count_and_send(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
-                          raft_io_send_cb sent)
+static int send_some(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
+                     raft_io_send_cb sent)
 {
-    snapshots_sent += message->type == RAFT_INSTALL_SNAPSHOT;
-    return send_message(io, request, message, sent);
-}
-
-static void raise_sum_until_both_have_taken(Member *const others[2], uint64_t snapshots)
-{
-    while (MIN(consensus_status(others[0]->log).snapshots_taken, consensus_status(others[1]->log).snapshots_taken) <
-           snapshots)
-        raise_sum_to(leader()->sum + 1);
-}
-
-/* Until then a snapshot for it may wait for its connection. */
-static bool has_given_up_on(const Member *member, raft_id id)
-{
-    const Contact *contact = consensus_contact(member->log, id);
-    return !contact || (contact->snapshot != DELIVERY_UNDER_WAY &&
-                        uv_now(uv_default_loop()) > contact->time_ms + 2 * (uint64_t)ELECTION_TIMEOUT_MS);
-}
-
-/* Stops a follower, and goes on until what it lacks has left the logs of both others. */
-static Member *leave_one_behind(Member *others[2])
-{
-    raise_sum_to(5);
-    RUN_UNTIL(all_have(5));
-    Member *late = &members[(leader() - members + 1) % 3];
-    raft_id id = consensus_id(late->log);
-    stop(late);
-    others[0] = &members[(late - members + 1) % 3];
-    others[1] = &members[(late - members + 2) % 3];
-    raise_sum_until_both_have_taken(others, 3);
-    RUN_UNTIL(has_given_up_on(others[0], id) && has_given_up_on(others[1], id));
-    return late;
-}
-
-static void a_snapshot_sent_during_a_local_one_is_installed_later(void **state)
-{
-    (void)state;
-    Member *others[2], *late = leave_one_behind(others);
-    stop(others[0]);
-    stop(others[1]);
-
-    late->hold_encoder = true;
-    start(late, 1);
-    RUN_UNTIL(late->pinned);
-    for (size_t at = 0; at < COUNT_OF(others); at++) {
-        start(others[at], 1000);
-        send_message = others[at]->log->backend.send;
-        others[at]->log->backend.send = count_and_send;
+    /* libraft does not expect a send to fail at once, so a lost one goes where nobody listens. */
+    AUTO_FREE char *nowhere = xasprintf("%.*s:14649", (int)strcspn(members->address, ":"), members->address);
+    struct raft_message routed = *message;
+    if (cut_off[message->server_id] || (message->type == RAFT_REQUEST_VOTE && requests_to_lose-- > 0)) {
+        routed.server_id = 99;
+        routed.server_address = nowhere;
     }
-    /* The second shows that the first had arrived, and was dropped. */
-    RUN_UNTIL(snapshots_sent >= 2);
-    assert_int_equal(late->restores, 0);
-    late->hold_encoder = false;
-    int64_t sum = leader()->sum;
-    RUN_UNTIL(all_have(sum));
-    assert_true(sum > 90 && late->restores > 0);
+    return send_message(io, request, &routed, sent);
 }
 
-typedef struct {
-    struct raft_io *io;
-    struct raft_io_snapshot_get *request;
-    raft_io_snapshot_get_cb loaded;
-} Load;
-static VEC(Load) held_loads;
-
-static int hold_load(struct raft_io *io, struct raft_io_snapshot_get *request, raft_io_snapshot_get_cb loaded)
+/* No election ever times out here. Only the follower with the longer log can win, and its first requests are lost. */
+static void end_a_leader(bool first_follower_is_ahead)
 {
-    vec_push(&held_loads, (Load){io, request, loaded});
-    return 0;
+    Member *former, *followers[2];
+    RUN_UNTIL((former = leader(), followers[0] = &members[former == members],
+               followers[1] = &members[former == members + 2 ? 1 : 2],
+               follows(followers[0], former) && follows(followers[1], former)));
+    Member *ahead = followers[!first_follower_is_ahead], *behind = followers[first_follower_is_ahead];
+    for (Member *member = members; member < members + 3; member++)
+        raft_set_election_timeout(&member->log->raft, NEVER_MS);
+    send_message = former->log->backend.send;
+    former->log->backend.send = send_some;
+    cut_off[consensus_id(behind->log)] = true;
+    raise_sum_to(1);
+    cut_off[consensus_id(ahead->log)] = true;
+    RUN_UNTIL(consensus_leader_silence_ms(ahead->log) > 1000 && consensus_leader_silence_ms(behind->log) > 1000);
+    assert_true(follows(ahead, former) && follows(behind, former));
+
+    requests_to_lose = 4;
+    stop(former);
+    memset(cut_off, 0, sizeof cut_off);
+    ahead->log->backend.send = send_some;
+    RUN_UNTIL(ahead->leading && follows(behind, ahead) && behind->sum == 1);
+    assert_true(behind->log->raft.follower_state.randomized_election_timeout >= NEVER_MS);
 }
 
-static void a_snapshot_that_is_overtaken_by_one_of_a_later_term_is_sent_with_that_term(void **state)
-{
-    (void)state;
-    Member *others[2], *late = leave_one_behind(others), *former = leader();
-    assert_true(consensus_step_down(former->log, consensus_id(others[others[0] == former]->log)));
-    RUN_UNTIL(!former->leading);
-    __auto_type load = former->log->backend.snapshot_get;
-    others[0]->log->backend.snapshot_get = others[1]->log->backend.snapshot_get = hold_load;
-    start(late, 1000);
-    RUN_UNTIL(held_loads.count);
-    raise_sum_until_both_have_taken(others, 5);
-
-    others[0]->log->backend.snapshot_get = others[1]->log->backend.snapshot_get = load;
-    VEC_EACH (held, &held_loads)
-        assert_int_equal(load(held.io, held.request, held.loaded), 0);
-    vec_free(&held_loads);
-    RUN_UNTIL(late->restores);
-    int64_t sum = leader()->sum + 1;
-    raise_sum_to(sum);
-    RUN_UNTIL(all_have(sum));
-}
-
-static void a_snapshot_that_is_read_while_the_log_closes_is_not_sent(void **state)
+static void a_silent_leader_is_waited_for_only_while_its_port_is_open(void **state)
 {
     (void)state;
-    Member *others[2], *late = leave_one_behind(others);
-    __auto_type load = others[0]->log->backend.snapshot_get;
-    others[0]->log->backend.snapshot_get = others[1]->log->backend.snapshot_get = hold_load;
-    start(late, 1000);
-    RUN_UNTIL(held_loads.count);
-    stop(late);
-    VEC_EACH (held, &held_loads)
-        assert_int_equal(load(held.io, held.request, held.loaded), 0);
-    vec_free(&held_loads);
-    for (size_t at = 0; at < COUNT_OF(others); at++) {
-        consensus_stop(others[at]->log, stopped, others[at]);
-        consensus_close_when_ready(others[at]->log);
-    }
-    RUN_UNTIL(!others[0]->log && !others[1]->log);
-    /* A connection that outlived its log would keep trying. */
-    loop_drain();
+    end_a_leader(true);
 }
 
-static int (*take_message)(struct raft_io *, struct raft_io_send *, const struct raft_message *, raft_io_send_cb);
-static int snapshots_wanted;
-
-static int count_wishes(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
-                        raft_io_send_cb sent)
-{
-    snapshots_wanted += message->type == RAFT_INSTALL_SNAPSHOT;
-    return take_message(io, request, message, sent);
-}
-
-static void a_snapshot_is_read_once_however_often_it_is_asked_for_and_again_if_that_fails(void **state)
+static void so_it_is_when_the_first_to_stand_cannot_win(void **state)
 {
     (void)state;
-    Member *others[2], *late = leave_one_behind(others);
-    /* The failure has a new one taken. Were that stored, the log behind it would go, and both might be needed. */
-    RUN_UNTIL(snapshots_idle(others[0]->log->snapshots) && snapshots_idle(others[1]->log->snapshots));
-    others[0]->hold_encoder = others[1]->hold_encoder = true;
-    __auto_type load = others[0]->log->backend.snapshot_get;
-    take_message = others[0]->log->io.send;
-    others[0]->log->io.send = others[1]->log->io.send = count_wishes;
-    others[0]->log->backend.snapshot_get = others[1]->log->backend.snapshot_get = hold_load;
-    start(late, 1000);
-    RUN_UNTIL(snapshots_wanted >= 5);
-    /* Two only if the other has come to lead. */
-    assert_true(held_loads.count == 1 || (held_loads.count == 2 && held_loads.items[0].io != held_loads.items[1].io));
-
-    others[0]->log->backend.snapshot_get = others[1]->log->backend.snapshot_get = load;
-    VEC_EACH (held, &held_loads)
-        held.loaded(held.request, NULL, RAFT_IOERR);
-    vec_free(&held_loads);
-    int64_t sum = leader()->sum;
-    RUN_UNTIL(all_have(sum));
-    others[0]->hold_encoder = others[1]->hold_encoder = false;
-    assert_int_equal(late->restores, 1);
+    end_a_leader(false);
 }
 
-static void catch_up_after(void (*spoil)(const char *folder))
+static void note_sent(struct raft_io_send *request, int status)
 {
-    Member *others[2], *late = leave_one_behind(others);
-    RUN_UNTIL(snapshots_idle(others[0]->log->snapshots) && snapshots_idle(others[1]->log->snapshots));
-    spoil(others[0]->folder);
-    spoil(others[1]->folder);
-    start(late, 1000);
-    int64_t sum = leader()->sum;
-    RUN_UNTIL(all_have(sum));
+    assert_int_equal(status, 0);
+    request->data = NULL;
 }
 
-static void damage_snapshot(const char *folder)
-{
-    AUTO_FREE char *path = log_folder_newest_snapshot(folder);
-    assert_succeeds(file_replace(path, "damage", 6, 0600, WRITE_ATOMIC));
-}
-
-static void empty_snapshot(const char *folder)
-{
-    AUTO_FREE char *path = log_folder_newest_snapshot(folder);
-    assert_succeeds(file_replace(path, "", 0, 0600, WRITE_ATOMIC));
-}
-
-static void remove_snapshots(const char *folder)
-{
-    for (char *path; (path = log_folder_newest_snapshot(folder)); free(path))
-        assert_succeeds(path_remove(path));
-}
-
-static void a_damaged_snapshot_is_taken_anew_for_a_server_that_needs_it(void **state)
+static void a_late_answer_to_a_pre_vote_starts_no_term(void **state)
 {
     (void)state;
-    catch_up_after(damage_snapshot);
+    for (Member *member = members; member < members + 3; member++)
+        raft_set_election_timeout(&member->log->raft, NEVER_MS);
+    Consensus *asker = members[0].log, *voter = members[1].log;
+    uint64_t term = consensus_status(asker).term;
+    struct raft_message answer = {.type = RAFT_REQUEST_VOTE_RESULT, consensus_id(asker), members[0].address};
+    answer.request_vote_result = (struct raft_request_vote_result){.version = 2, .term = term + 1, .pre_vote = true};
+    struct raft_io_send request = {.data = voter};
+    assert_int_equal(voter->io.send(&voter->io, &request, &answer, note_sent), 0);
+    RUN_UNTIL(!request.data && consensus_contact(asker, consensus_id(voter)));
+    assert_int_equal(consensus_status(asker).term, term);
 }
-
-static void so_is_one_that_is_empty(void **state)
-{
-    (void)state;
-    catch_up_after(empty_snapshot);
-}
-
-static void so_is_one_that_is_missing(void **state)
-{
-    (void)state;
-    catch_up_after(remove_snapshots);
-}
-
-static struct raft_message last_sent;
-static int heartbeats_sent;
-
-static int keep_message(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
-                        raft_io_send_cb sent)
-{
-    (void)io, (void)request, (void)sent;
-    last_sent = *message;
-    heartbeats_sent += message->type == RAFT_APPEND_ENTRIES;
-    return 0;
-}
-
-static void a_snapshot_that_is_on_its_way_is_replaced_by_a_heartbeat_and_not_in_a_tight_loop(void **state)
-{
-    (void)state;
-    Member *others[2], *late = leave_one_behind(others);
-    start(late, 1000);
-    int64_t sum = leader()->sum;
-    RUN_UNTIL(all_have(sum));
-    Consensus *log = leader()->log;
-    struct raft_message snapshot = {.type = RAFT_INSTALL_SNAPSHOT, consensus_id(late->log), late->address};
-    consensus_note_contact(log, snapshot.server_id)->snapshot = DELIVERY_MADE;
-    consensus_contact(log, snapshot.server_id)->heartbeat_ms = 0;
-    send_message = log->backend.send;
-    log->backend.send = keep_message;
-    assert_int_equal(log->io.send(&log->io, NULL, &snapshot, NULL), 0);
-    assert_int_equal(log->io.send(&log->io, NULL, &snapshot, NULL), RAFT_BUSY);
-    log->backend.send = send_message;
-    assert_int_equal(heartbeats_sent, 1);
-    assert_in_range(last_sent.append_entries.prev_log_index, 32, raft_last_index(&log->raft));
-}
-
-static bool refused_whole;
-
-static int note_and_send(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
-                         raft_io_send_cb sent)
-{
-    const struct raft_append_entries_result *result = &message->append_entries_result;
-    if (message->type == RAFT_APPEND_ENTRIES_RESULT && result->rejected == UINT64_MAX && !result->last_log_index)
-        refused_whole = true;
-    return send_message(io, request, message, sent);
-}
-
-static int backdate_and_send(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
-                             raft_io_send_cb sent)
-{
-    struct raft_message dated = *message;
-    if (message->type == RAFT_INSTALL_SNAPSHOT && !snapshots_sent++)
-        dated.install_snapshot.term = 1;
-    return send_message(io, request, &dated, sent);
-}
-
-static void a_snapshot_of_a_past_term_is_refused_and_not_said_to_be_stored(void **state)
-{
-    (void)state;
-    Member *others[2], *late = leave_one_behind(others);
-    snapshots_sent = 0;
-    send_message = others[0]->log->backend.send;
-    others[0]->log->backend.send = others[1]->log->backend.send = backdate_and_send;
-    start(late, 1000);
-    late->log->backend.send = note_and_send;
-    int64_t sum = leader()->sum;
-    RUN_UNTIL(all_have(sum));
-    assert_true(refused_whole);
-}
-
-static void io_closed(struct raft_io *io)
-{
-    (void)io;
-}
-
-static void bootstrap(Member *member, raft_id id, const struct raft_configuration *voters)
-{
-    struct raft_uv_transport transport;
-    struct raft_io io = {0};
-    assert_succeeds(transport_open(&transport, uv_default_loop(), member->address));
-    assert_int_equal(raft_uv_init(&io, uv_default_loop(), member->folder, &transport), 0);
-    assert_int_equal(io.init(&io, id, member->address), 0);
-    assert_int_equal(io.bootstrap(&io, voters), 0);
-    io.close(&io, io_closed);
-    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
-    raft_uv_close(&io);
-    transport_free(&transport);
-    assert_succeeds(log_folder_seal(member->folder, id, 7));
-}
-
-static int set_up(void **state)
-{
-    (void)state;
-    answers = refusals = 0;
-    struct raft_configuration voters;
-    raft_configuration_init(&voters);
-    for (unsigned at = 0; at < 3; at++) {
-        members[at] = (Member){.folder = "/tmp/orch-log-XXXXXX"};
-        /* Addresses that are this process's own. */
-        members[at].address = xasprintf("127.%u.%d.%d:14648", 100 + at, getpid() >> 8 & 255, getpid() & 255);
-        assert_non_null(mkdtemp(members[at].folder));
-        assert_int_equal(raft_configuration_add(&voters, at + 1, members[at].address, RAFT_VOTER), 0);
-    }
-    for (unsigned at = 0; at < 3; at++)
-        bootstrap(&members[at], at + 1, &voters);
-    raft_configuration_close(&voters);
-    for (unsigned at = 0; at < 3; at++)
-        start(&members[at], 32);
-    return 0;
-}
-
-static int tear_down(void **state)
-{
-    (void)state;
-    for (Member *member = members; member < members + 3; member++) {
-        member->hold_encoder = false;
-        if (member->log)
-            stop(member);
-        assert_succeeds(path_remove(member->folder));
-        free(member->address);
-    }
-    loop_drain();
-    return 0;
-}
-
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
 {
@@ -500,15 +131,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(writes_reach_all_and_leadership_can_be_handed_over),
         TEST(readers_share_barriers_and_are_refused_without_a_quorum),
-        TEST(a_snapshot_sent_during_a_local_one_is_installed_later),
-        TEST(a_snapshot_that_is_overtaken_by_one_of_a_later_term_is_sent_with_that_term),
-        TEST(a_snapshot_that_is_read_while_the_log_closes_is_not_sent),
-        TEST(a_snapshot_is_read_once_however_often_it_is_asked_for_and_again_if_that_fails),
-        TEST(a_damaged_snapshot_is_taken_anew_for_a_server_that_needs_it),
-        TEST(so_is_one_that_is_empty),
-        TEST(so_is_one_that_is_missing),
-        TEST(a_snapshot_that_is_on_its_way_is_replaced_by_a_heartbeat_and_not_in_a_tight_loop),
-        TEST(a_snapshot_of_a_past_term_is_refused_and_not_said_to_be_stored),
+        TEST(a_silent_leader_is_waited_for_only_while_its_port_is_open),
+        TEST(so_it_is_when_the_first_to_stand_cannot_win),
+        TEST(a_late_answer_to_a_pre_vote_starts_no_term),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
