@@ -85,7 +85,7 @@ static void *populate_last_step(void *end)
     return NULL;
 }
 
-void memory_follow_growth(void)
+void memory_follow_growth(bool clear_ahead)
 {
     static _Atomic(char *) first_end, advised_end;
     char *end = sbrk(0), *start = NULL;
@@ -99,7 +99,6 @@ void memory_follow_growth(void)
     mallopt(M_MMAP_THRESHOLD, HUGE_PAGE_BYTES);
     start += -(uintptr_t)start % HUGE_PAGE_BYTES;
     madvise(start, (size_t)(end - start), MADV_HUGEPAGE);
-    /* Clearing new pages is a sixth of the work of a restart, and another core can do it ahead of their use. */
-    if (former_end && former_end < end)
+    if (clear_ahead && former_end && former_end < end)
         thread_run_detached(populate_last_step, end);
 }

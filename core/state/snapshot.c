@@ -158,7 +158,7 @@ static bool is_whole(const void *record)
 static Error *read_next(Reader *reader, const Type *type, void *record)
 {
     if (++reader->rows % ROWS_PER_STEP == 0)
-        memory_follow_growth();
+        memory_follow_growth(true);
     AUTO_RECORD void *read = NULL;
     TRY(record_unpack_next(type, reader->data, reader->size, &reader->offset, WIRE_STORED, &read));
     if (!is_whole(read))
