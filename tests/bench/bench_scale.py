@@ -8,20 +8,23 @@ import asyncio
 import contextlib
 import json
 import os
+import socket
 import statistics
+import struct
 import subprocess
 import sys
 import threading
 import time
+import timeit
 import urllib.request
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
-from harness import HOST, Agent, Cluster, job, until  # noqa: E402
+from harness import HOST, Agent, Cluster, free_port, job, until  # noqa: E402
 from measuring import cpu_seconds, fleet, run_chosen  # noqa: E402
 
 NODES, JOBS, COUNT = 6100, 2000, 1000
@@ -132,6 +135,12 @@ def restart(server: Agent, when: str) -> None:
     until("a write succeeds", lambda: server.api("/v1/jobs", job("after", "true")))
     say(f"a restart {when} takes {now() - began:.1f} s ({cpu_seconds(server.process.pid):.1f} s of processor time)")
     goal(f"seconds for a restart {when}", now() - began, 10)
+    report_turns(server, "since it started", 0)
+    with probing(server, "while the nodes reconnect"):
+        server.api("/v1/jobs", job("everywhere", "true", kind="system"))
+        until("all nodes are back", lambda: server.api("/v1/job/everywhere/summary")["Summary"]["g"]["Running"] == NODES,
+              step=0.2)
+    say(f"a new job runs on every node {now() - began:.1f} s after the kill")
 
 
 def snapshots_taken(server: Agent) -> int:
@@ -184,18 +193,16 @@ def full(cluster: Cluster) -> None:
         fill(server, JOBS)
         report_turns(server, "until then", 0)
         before = snapshots_taken(server)
-        with probing(server, "at that size"):
+        with probing(server, "at that size, with a snapshot of its own"):
             time.sleep(10)
-        say(f"meanwhile it stored {snapshots_taken(server) - before} snapshots of its own")
+            until("it has stored one", lambda: snapshots_taken(server) > before, step=0.5)
         drain_reply(server, "/v1/allocations")
         drain_reply(server, "/v1/operator/snapshot")
         report_memory(server, "then")
+        assert "missed their heartbeats" not in server.log.read_text(), "live nodes were marked down"
         restart(server, "after a lull")
-        with probing(server, "while the nodes reconnect"):
-            time.sleep(5)
         add_second_server(cluster, server)
         report_memory(server, "the end of the join")
-        assert "missed their heartbeats" not in server.log.read_text(), "live nodes were marked down"
 
 
 def crash(cluster: Cluster) -> None:
@@ -204,6 +211,31 @@ def crash(cluster: Cluster) -> None:
     with fleet(server, range(NODES), "--run", per_process=NODES):
         fill(server, JOBS)
         restart(server, "straight after that")
+        report_memory(server, "then")
+
+
+def outsize(cluster: Cluster) -> None:
+    """Requests whose cost grows with one job or one service. The plan is made in one turn."""
+    def median_ms(request: Callable[[], Any]) -> str:
+        return f"{1000 * statistics.median(timeit.repeat(request, number=1, repeat=7)):.0f} ms"
+
+    port, service = free_port(), {"Services": [{"Name": "web", "Provider": "nomad"}]}
+    server = cluster.server(top=f"ports {{\ndns = {port}\n}}")
+    with fleet(server, range(1000), "--run", per_process=NODES), socket.socket(type=socket.SOCK_DGRAM) as dns:
+        for number in range(6):
+            server.api("/v1/jobs", job(f"bulk{number}", "true", 50_000, "service", group=service))
+        until("all run", lambda: counted(server, "Running") == 300_000, 600, 0.5)
+        drain_reply(server, "/v1/service/web")
+
+        def look_up() -> None:
+            dns.sendto(struct.pack("!6H", 1, 0, 1, 0, 0, 0) + b"\3web\7service\4orch\0\0\1\0\1", (HOST, port))
+            assert struct.unpack_from("!4H", dns.recv(512))[3], "there is no answer"
+        dns.settimeout(60)
+        since = time.time()
+        say(f"a DNS look-up of a service with 300,000 instances takes {median_ms(look_up)}")
+        report_turns(server, "meanwhile", since)
+        planned = job("planned", "true", 50_000, "service")
+        say(f"a plan for 50,000 allocations takes {median_ms(lambda: server.api('/v1/job/planned/plan', planned))}")
 
 
 def churn(cluster: Cluster) -> None:
@@ -229,7 +261,7 @@ def churn(cluster: Cluster) -> None:
              max(samples[SAMPLES // 2:]) / max(samples[:SAMPLES // 2]), 1.25)
 
 
-run_chosen(tenth, full, crash, churn)
+run_chosen(tenth, full, crash, outsize, churn)
 if len(costs_us) > 1:
     cheaper, dearer = sorted(map(statistics.median, costs_us.values()))
     say(f"the median costs of a placement at the two sizes are {cheaper:.1f} and {dearer:.1f} us")
