@@ -21,7 +21,8 @@ enum {
     QUERY_BYTES = 4096,
     DATAGRAMS_PER_TURN = 32,
     MOST_LOOKUPS = 512,
-    MOST_INSTANCES = 1000, /* They are read in one turn of the loop. */
+    MOST_INSTANCES = 1000,
+    INSTANCES_PER_TURN = 200,
     MOST_CONNECTIONS = 256,
     LOOKUP_TIMEOUT_MS = 2000,
     IDLE_TIMEOUT_MS = 10000,
@@ -69,6 +70,8 @@ struct Lookup {
     Connection *connection; /* NULL for UDP */
     Sender sender;
     Exchange *exchange;
+    size_t bytes_read;       /* of its reply */
+    Registrations instances; /* that those held */
     Soon *news;
     Alarm *timeout;
 };
@@ -97,6 +100,7 @@ static void lookup_free(Lookup *lookup)
         return;
     link_remove(&lookup->link);
     exchange_detach(lookup->exchange);
+    records_free(&lookup->instances);
     soon_free(lookup->news);
     alarm_free(lookup->timeout);
     free(lookup);
@@ -134,19 +138,27 @@ static void give_up(void *context)
     send_answer(lookup, &(Registrations){0});
 }
 
-static Error *read_instances(const Lookup *lookup, Registrations *instances)
+/* One element of the reply's array at a time, since parsing it whole would hold up the loop. */
+static Error *read_some_instances(Lookup *lookup, bool *done)
 {
     size_t size;
     const char *body = exchange_output(lookup->exchange, &size);
     if (lookup->exchange->aborted || lookup->exchange->status != 200)
         return error_new(ERROR_UNAVAILABLE, "cannot look up %s: %.200s", lookup->query.service, body);
-    AUTO_JSON json_t *list = NULL;
-    TRY(json_parse(body, size, &list));
-    for (size_t at = 0; at < json_array_size(list); at++) {
+    for (int count = 0; count < INSTANCES_PER_TURN; count++) {
+        const char *start = memchr(body + lookup->bytes_read, '{', size - lookup->bytes_read);
+        *done = !start;
+        if (*done)
+            break;
+        json_error_t ending;
+        AUTO_JSON json_t *json = json_loadb(start, (size_t)(body + size - start), JSON_DISABLE_EOF_CHECK, &ending);
+        if (!json)
+            return error_new(ERROR_INVALID, "cannot read the instances of %s: %s", lookup->query.service, ending.text);
+        lookup->bytes_read = (size_t)(start - body) + (size_t)ending.position;
         Registration *instance = NULL;
         AUTO_STRINGS Strings unknown = {0};
-        TRY(record_from_json(&registration_type, json_array_get(list, at), &unknown, &instance));
-        vec_push(instances, instance);
+        TRY(record_from_json(&registration_type, json, &unknown, &instance));
+        vec_push(&lookup->instances, instance);
     }
     return NULL;
 }
@@ -154,18 +166,18 @@ static Error *read_instances(const Lookup *lookup, Registrations *instances)
 static void on_news(void *context)
 {
     Lookup *lookup = context;
+    bool done = !lookup->exchange;
     if (lookup->exchange && !lookup->exchange->ended) {
         exchange_gather(lookup->exchange);
-        return;
-    }
-    AUTO_RECORDS Registrations instances = {0};
-    if (lookup->exchange && lookup->exchange->status == 403) {
+    } else if (lookup->exchange && lookup->exchange->status == 403) {
         lookup->query.code = DNS_REFUSED;
-        send_answer(lookup, &instances);
-    } else if (lookup->exchange && log_failure(LEVEL_DEBUG, "dns", read_instances(lookup, &instances))) {
+        send_answer(lookup, &lookup->instances);
+    } else if (!done && log_failure(LEVEL_DEBUG, "dns", read_some_instances(lookup, &done))) {
         give_up(lookup);
+    } else if (done) {
+        send_answer(lookup, &lookup->instances);
     } else {
-        send_answer(lookup, &instances);
+        soon_ask(lookup->news);
     }
 }
 
