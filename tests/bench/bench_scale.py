@@ -138,7 +138,7 @@ def restart(server: Agent, when: str) -> None:
     report_turns(server, "since it started", 0)
     with probing(server, "while the nodes reconnect"):
         server.api("/v1/jobs", job("everywhere", "true", kind="system"))
-        until("all nodes are back", lambda: server.api("/v1/job/everywhere/summary")["Summary"]["g"]["Running"] == NODES,
+        until("all are back", lambda: server.api("/v1/job/everywhere/summary")["Summary"]["g"]["Running"] == NODES,
               step=0.2)
     say(f"a new job runs on every node {now() - began:.1f} s after the kill")
 
@@ -214,17 +214,17 @@ def crash(cluster: Cluster) -> None:
         report_memory(server, "then")
 
 
-def outsize(cluster: Cluster) -> None:
-    """Requests whose cost grows with one job or one service. The plan is made in one turn."""
-    def median_ms(request: Callable[[], Any]) -> str:
-        return f"{1000 * statistics.median(timeit.repeat(request, number=1, repeat=7)):.0f} ms"
+def median_ms(request: Callable[[], Any]) -> str:
+    return f"{1000 * statistics.median(timeit.repeat(request, number=1, repeat=7)):.0f} ms"
 
+
+def one_service(cluster: Cluster) -> None:
     port, service = free_port(), {"Services": [{"Name": "web", "Provider": "nomad"}]}
     server = cluster.server(top=f"ports {{\ndns = {port}\n}}")
     with fleet(server, range(1000), "--run", per_process=NODES), socket.socket(type=socket.SOCK_DGRAM) as dns:
-        for number in range(6):
-            server.api("/v1/jobs", job(f"bulk{number}", "true", 50_000, "service", group=service))
-        until("all run", lambda: counted(server, "Running") == 300_000, 600, 0.5)
+        for number in range(300):
+            server.api("/v1/jobs", job(f"bulk{number}", "true", COUNT, "service", group=service))
+        until("all run", lambda: counted(server, "Running") == 300 * COUNT, 600, 0.5)
         drain_reply(server, "/v1/service/web")
 
         def look_up() -> None:
@@ -232,10 +232,22 @@ def outsize(cluster: Cluster) -> None:
             assert struct.unpack_from("!4H", dns.recv(512))[3], "there is no answer"
         dns.settimeout(60)
         since = time.time()
-        say(f"a DNS look-up of a service with 300,000 instances takes {median_ms(look_up)}")
+        say(f"a DNS look-up of a service with {300 * COUNT:,} instances takes {median_ms(look_up)}")
         report_turns(server, "meanwhile", since)
+
+
+def huge_jobs(cluster: Cluster) -> None:
+    """This shows a limit, and has no goal: each look at a job reads all of its allocations, in one turn."""
+    server = cluster.server()
+    with fleet(server, range(1000), "--run", per_process=NODES):
+        began = now()
+        for number in range(6):
+            server.api("/v1/jobs", job(f"bulk{number}", "true", 50_000, "service"))
+        until("all run", lambda: counted(server, "Running") == 300_000, 600, 0.1)
+        seconds, slowest = now() - began, server.api("/v1/agent/debug")["Loop"]["Slowest"][0]
+        say(f"6 jobs of 50,000 run after {seconds:.1f} s; the longest turn takes {1000 * slowest['Seconds']:.0f} ms")
         planned = job("planned", "true", 50_000, "service")
-        say(f"a plan for 50,000 allocations takes {median_ms(lambda: server.api('/v1/job/planned/plan', planned))}")
+        say(f"a plan for one takes {median_ms(lambda: server.api('/v1/job/planned/plan', planned))}")
 
 
 def churn(cluster: Cluster) -> None:
@@ -261,7 +273,7 @@ def churn(cluster: Cluster) -> None:
              max(samples[SAMPLES // 2:]) / max(samples[:SAMPLES // 2]), 1.25)
 
 
-run_chosen(tenth, full, crash, outsize, churn)
+run_chosen(tenth, full, crash, one_service, huge_jobs, churn)
 if len(costs_us) > 1:
     cheaper, dearer = sorted(map(statistics.median, costs_us.values()))
     say(f"the median costs of a placement at the two sizes are {cheaper:.1f} and {dearer:.1f} us")
