@@ -431,6 +431,11 @@ static void stay_asleep(void *context)
     (void)context;
 }
 
+bool mux_is_busy(const Mux *mux)
+{
+    return mux->all.first;
+}
+
 void mux_free(Mux *mux, const char *reason)
 {
     if (!mux)

@@ -14,6 +14,8 @@ Mux *mux_new(bool dialler, ExchangeHandler *handler, void *handler_context, Call
 /* Fails or breaks off the exchanges that were sent, with this reason, and tells the handlers of the others that
  * their peer has gone. Accepts NULL. */
 void mux_free(Mux *mux, const char *reason);
+/* Whether any exchange is under way. */
+bool mux_is_busy(const Mux *mux);
 
 /* From now on, requests go without their callers' tokens and cookies. */
 void mux_withhold_credentials(Mux *mux);

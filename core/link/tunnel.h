@@ -12,7 +12,7 @@ typedef struct Tunnel Tunnel;
 Tunnel *tunnel_start(uv_loop_t *loop, const char *node_id, const char *node_secret, ExchangeHandler *handler,
                      void *context);
 /* Names the server, as for rpc_client_dial: call it at the start, and whenever the client moves to another one.
- * Naming the same one again does nothing. */
+ * Naming the same one again does nothing. What is under way with the last one gets a moment to finish. */
 void tunnel_set_server(Tunnel *tunnel, const char *address);
 /* Breaks off whatever is being carried. Accepts NULL. */
 void tunnel_stop(Tunnel *tunnel);

@@ -94,7 +94,7 @@ Autopilot *server_autopilot(const Server *server)
 
 void members_follow_leader(Server *server)
 {
-    /* What was on its way to a leader that is gone fails now, and what had yet to set out goes to the next. */
+    /* What was on its way to a leader that is gone fails soon, and what had yet to set out goes to the next. */
     if (server->to_leader)
         tunnel_set_server(server->to_leader, server_leader_address(server));
 }

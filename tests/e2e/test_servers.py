@@ -193,8 +193,12 @@ class FailingOver(ServersTest):
 class Changing(ServersTest):
     def test_leadership_goes_where_it_is_sent(self):
         servers = self.three()
-        servers[1].cli("operator", "raft", "transfer-leadership", "-peer-address", servers[2].rpc_address)
-        until("it leads", lambda: leader_of(servers) is servers[2])
+        for _ in range(6):
+            former, asked, successor = servers
+            until("all are healthy", lambda: asked.api("/v1/operator/autopilot/health")["Healthy"])
+            asked.cli("operator", "raft", "transfer-leadership", "-peer-address", successor.rpc_address)
+            until("it leads", lambda: leader_of(servers) is successor)
+            servers = [successor, former, asked]
 
     def test_health_names_the_leader_and_the_voters(self):
         leader, one, other = self.three()
