@@ -44,6 +44,9 @@ static void alloc_changed(Broker *broker, const Change *change)
     JobEntry *job = change->job;
     if (!before) {
         broker->use_changed = true;
+        /* Empty slots follow an older version that runs, while a deployment holds the present one back. */
+        if (job->row && after->job_revision != job_entry_job(job)->revision)
+            mark_job(broker, job);
         return;
     }
     if (after ? is_awaited(job, before, after) : was_consulted(job, before))

@@ -163,6 +163,20 @@ static void what_is_lost_while_a_canary_waits_comes_back_as_the_old_version(void
     assert_true(live_of(1) == 2 && live_of(0) == 0 && status() == DEPLOYMENT_SUCCESSFUL);
 }
 
+static void a_failed_deployment_fills_new_slots_with_the_old_version_once_that_is_back(void **state)
+{
+    (void)state;
+    start("service", 2, "");
+    /* One stops as it is told to and the other is lost, so only that one's slot remembers the old version. */
+    release("service", 0, 100, "");
+    world_report(world, job_named("web")->allocs.items[1], CLIENT_COMPLETE);
+    set_node(1, NODES_DOWN);
+    release("service", 2, 9000, "");
+    assert_true(steer(STEER_FAIL));
+    add_node(world_node(2, 4000, 8192));
+    assert_int_equal(live_of(0), 2);
+}
+
 static void a_system_jobs_canaries_replace_a_percentage_of_it(void **state)
 {
     (void)state;
@@ -327,6 +341,7 @@ int main(void)
         cluster_test(the_stable_version_outlasts_the_history_and_is_reverted_to),
         cluster_test(two_jobs_that_revert_at_once_get_revisions_of_their_own),
         cluster_test(what_is_lost_while_a_canary_waits_comes_back_as_the_old_version),
+        cluster_test(a_failed_deployment_fills_new_slots_with_the_old_version_once_that_is_back),
         cluster_test(a_system_jobs_canaries_replace_a_percentage_of_it),
         cluster_test(a_deployment_succeeds_when_the_last_that_it_waited_for_is_lost),
         cluster_test(a_deployment_does_not_wait_for_a_retry_on_a_node_that_takes_no_work),
