@@ -9,6 +9,10 @@
 #include "base/memory.h"
 #include "consensus/internal.h"
 
+enum {
+    GONE_MS = 10000
+};
+
 typedef struct {
     Consensus *consensus;
     struct raft_message message;
@@ -114,10 +118,11 @@ static int send_heartbeat(Consensus *consensus, Contact *contact, const struct r
     return consensus->backend.send(&consensus->io, request, &heartbeat, answer);
 }
 
+/* One to a server that has gone may never end, since libraft keeps it for a connection that never comes. */
 static bool is_delivering(const Consensus *consensus)
 {
     VEC_EACH (contact, &consensus->contacts)
-        if (contact.snapshot == DELIVERY_UNDER_WAY)
+        if (contact.snapshot == DELIVERY_UNDER_WAY && uv_now(consensus->loop) - contact.time_ms < GONE_MS)
             return true;
     return false;
 }

@@ -27,7 +27,8 @@ static Error *apply(void *context, uint64_t index, const void *data, size_t size
     TURN_DOES("applying a command");
     Server *server = context;
     AUTO_OUTCOME Outcome outcome = {0};
-    memory_follow_growth(!result); /* Nobody waits for a command that is replayed. */
+    /* With no leader yet, this is a replay, and no single command is waited for. */
+    memory_follow_growth(!server->consensus || !consensus_leader_address(server->consensus));
     TRY(state_apply(server->state, (int64_t)index, data, size, &outcome));
     if (result) {
         *result = xmemdup(&outcome, sizeof outcome);

@@ -269,7 +269,13 @@ static void a_second_server_gets_heartbeats_until_the_snapshot_for_the_first_is_
     held_loads.items[0].loaded(held_loads.items[0].request, NULL, RAFT_IOERR);
     assert_int_equal(log->io.send(&log->io, NULL, &snapshots[1], note_end), 0);
     assert_int_equal(held_loads.count, 2);
-    held_loads.items[1].loaded(held_loads.items[1].request, NULL, RAFT_IOERR);
+
+    /* Nor is one waited for whose server has long been silent. */
+    consensus_contact(log, 9)->time_ms -= 60000;
+    assert_int_equal(log->io.send(&log->io, NULL, &snapshots[0], note_end), 0);
+    assert_int_equal(held_loads.count, 3);
+    for (size_t at = 1; at < 3; at++)
+        held_loads.items[at].loaded(held_loads.items[at].request, NULL, RAFT_IOERR);
     vec_free(&held_loads);
     log->backend.snapshot_get = load;
     log->backend.send = send_message;

@@ -337,6 +337,17 @@ static void a_lost_server_fails_what_it_carried_and_is_dialled_again(void **stat
     expect_answer(200, "back");
 }
 
+static void a_former_server_is_hung_up_on_only_after_a_while(void **state)
+{
+    (void)state;
+    static const ExchangeWatcher watcher = {.gone = note_leaving};
+    call("/", fetch);
+    exchange_watch(held, &watcher, NULL);
+    tunnel_set_server(tunnel, NULL);
+    assert_false(left);
+    RUN_UNTIL(left);
+}
+
 static int set_up(void **state)
 {
     (void)state;
@@ -383,6 +394,7 @@ int main(void)
     const struct CMUnitTest between_agents[] = {
         TEST(a_node_with_the_wrong_secret_gets_nothing),
         TEST(a_lost_server_fails_what_it_carried_and_is_dialled_again),
+        TEST(a_former_server_is_hung_up_on_only_after_a_while),
     };
     int failures = cmocka_run_group_tests_name("direct", both_ways, NULL, NULL);
     through_curl = true;
