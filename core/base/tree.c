@@ -4,11 +4,14 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/prefetch.h"
 
 enum {
     FANOUT = 48,
-    CACHE_LINE_BYTES = 64,
-    PREFETCH_AHEAD = 4
+    ROWS_AHEAD = 8,
+    ROW_BYTES = 160, /* about what is read of one */
+    WARMED_TOGETHER = 16,
+    CACHED_ROWS = 1 << 14, /* a smaller tree stays in the cache by itself */
 };
 
 typedef struct {
@@ -39,12 +42,20 @@ static void move_entries(TreeNode *to, int to_at, const TreeNode *from, int from
         memmove(to->children + to_at, from->children + from_at, (size_t)count * sizeof(TreeNode *));
 }
 
+/* Before a change of each row's count of references. */
+static void prefetch_rows(const TreeNode *node)
+{
+    for (int at = 0; !node->inner && at < node->count; at++)
+        prefetch(node->entries[at].row, 1);
+}
+
 /* The node in `slot`, replaced by a copy first if a view shares it. */
 static TreeNode *writable(const TreeOrder *order, TreeNode **slot)
 {
     TreeNode *shared = *slot;
     if (shared->references == 1)
         return shared;
+    prefetch_rows(shared);
     TreeNode *copy = node_new(shared->inner);
     copy->count = shared->count;
     move_entries(copy, 0, shared, 0, shared->count);
@@ -88,8 +99,7 @@ static int locate(const TreeOrder *order, const TreeNode *node, Entry key, bool 
 /* In a large tree the child is in no cache, and a search would wait for its lines one after the other. */
 static TreeNode *descend(const TreeNode *node, int at)
 {
-    for (size_t offset = 0; offset < sizeof(TreeNode); offset += CACHE_LINE_BYTES)
-        __builtin_prefetch((char *)node->children[at] + offset);
+    prefetch(node->children[at], sizeof(TreeNode));
     return node->children[at];
 }
 
@@ -104,6 +114,38 @@ void *tree_find(const Tree *tree, const void *probe)
         node = node->inner ? descend(node, at) : NULL;
     }
     return NULL;
+}
+
+/* By prefixes alone, so no row is read: the last entry that is not after it, or else the first. */
+static int locate_roughly(const TreeNode *node, uint64_t prefix)
+{
+    int at = 0;
+    for (int span = node->count; span > 1; span -= span / 2)
+        at += node->entries[at + span / 2].prefix <= prefix ? span / 2 : 0;
+    return at;
+}
+
+void tree_warm(const Tree *tree, const void *list, size_t position, uint64_t (*prefix_of)(const void *item))
+{
+    if (position % WARMED_TOGETHER || tree->count < CACHED_ROWS)
+        return;
+    const VEC(const void *) *items = list;
+    size_t count = MIN(items->count - position, (size_t)WARMED_TOGETHER);
+    uint64_t prefixes[WARMED_TOGETHER];
+    const TreeNode *nodes[WARMED_TOGETHER];
+    for (size_t at = 0; at < count; at++) {
+        prefixes[at] = prefix_of(items->items[position + at]);
+        nodes[at] = tree->root;
+    }
+    /* A level at a time, so that the waits overlap. */
+    for (const TreeNode *level = tree->root; level->inner; level = level->children[0])
+        for (size_t at = 0; at < count; at++)
+            nodes[at] = descend(nodes[at], locate_roughly(nodes[at], prefixes[at]));
+    for (size_t at = 0; at < count; at++) {
+        const Entry *entry = &nodes[at]->entries[locate_roughly(nodes[at], prefixes[at])];
+        if (entry->prefix == prefixes[at])
+            prefetch(entry->row, ROW_BYTES);
+    }
 }
 
 /* Returns the node's new right neighbour if it had to split. */
@@ -252,6 +294,7 @@ bool tree_remains_free_some(TreeRemains *remains, size_t rows)
         TreeNode *node = vec_pop(&remains->nodes);
         if (--node->references)
             continue;
+        prefetch_rows(node);
         for (int at = 0; at < node->count; at++) {
             if (node->inner)
                 vec_push(&remains->nodes, node->children[at]);
@@ -271,6 +314,23 @@ void tree_free(Tree *tree)
     tree_remains_free_some(&remains, SIZE_MAX);
 }
 
+/* A walk reads each row, and they lie anywhere in memory. The one to ask for may be in the next leaf. */
+static void look_ahead(const TreeCursor *cursor)
+{
+    const TreeNode *leaf = cursor->nodes[cursor->depth];
+    int at = cursor->positions[cursor->depth] + ROWS_AHEAD;
+    if (at >= leaf->count && cursor->depth > 0) {
+        const TreeNode *parent = cursor->nodes[cursor->depth - 1];
+        int next = cursor->positions[cursor->depth - 1] + 1;
+        if (next >= parent->count)
+            return;
+        at -= leaf->count;
+        leaf = parent->children[next];
+    }
+    if (at < leaf->count)
+        prefetch(leaf->entries[at].row, ROW_BYTES);
+}
+
 /* Moves from the cursor's position to the nearest row at or after it. */
 static void *settle(TreeCursor *cursor)
 {
@@ -282,12 +342,12 @@ static void *settle(TreeCursor *cursor)
                 cursor->positions[cursor->depth]++;
         } else if (node->inner) {
             assert(cursor->depth + 1 < TREE_MAX_DEPTH);
+            if (at + 1 < node->count)
+                descend(node, at + 1);
             cursor->nodes[++cursor->depth] = node->children[at];
             cursor->positions[cursor->depth] = 0;
         } else {
-            /* A walk reads each row, and they lie anywhere in memory. */
-            for (size_t line = 0; at + PREFETCH_AHEAD < node->count && line < 3; line++)
-                __builtin_prefetch((char *)node->entries[at + PREFETCH_AHEAD].row + line * CACHE_LINE_BYTES);
+            look_ahead(cursor);
             return node->entries[at].row;
         }
     }

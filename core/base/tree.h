@@ -24,6 +24,9 @@ typedef struct {
 
 /* A `probe` is a row with just its key filled in. */
 void *tree_find(const Tree *tree, const void *probe);
+/* Changes nothing, but speeds up a loop that finds or puts a row for each item of `list`, a vector of pointers: call it
+ * at each position, and it fetches the places of the next few rows into the cache. */
+void tree_warm(const Tree *tree, const void *list, size_t position, uint64_t (*prefix_of)(const void *item));
 /* Takes over the caller's reference to the row, and releases the row that it replaces. */
 void tree_put(Tree *tree, void *row);
 /* The same, but gives that row, or NULL, with the tree's reference to it. */

@@ -2,6 +2,7 @@
  * follows from the job is not repeated, and what most do not need is behind a pointer. */
 #pragma once
 
+#include "base/prefetch.h"
 #include "model/job.h"
 #include "model/node.h"
 #include "model/registration.h"
@@ -171,8 +172,8 @@ enum {
 /* For a loop over a long list that is at this position: asks for a row that it will soon come to. */
 static inline void alloc_prefetch(const Allocs *allocs, size_t at)
 {
-    for (size_t offset = 0; at + ALLOCS_AHEAD < allocs->count && offset < sizeof(Alloc) + 63; offset += 64)
-        __builtin_prefetch((const char *)allocs->items[at + ALLOCS_AHEAD] + MIN(offset, sizeof(Alloc) - 1));
+    if (at + ALLOCS_AHEAD < allocs->count)
+        prefetch(allocs->items[at + ALLOCS_AHEAD], sizeof(Alloc));
 }
 
 /* These two give an empty one for NULL. */

@@ -3,8 +3,14 @@
 
 #include <math.h>
 
+#include "base/prefetch.h"
+
 /* A full-weight affinity outweighs any difference in packing. */
 #define AFFINITY_SCALE 2.0
+
+enum {
+    NODES_AHEAD = 8
+};
 
 typedef struct {
     double score;
@@ -174,7 +180,10 @@ Ranking *ranking_for(Round *round, Shape *shape)
     round->effort += (int64_t)state->node_slots.count;
 
     shape_refresh(shape, state);
-    VEC_EACH (node, &state->node_slots) {
+    for (size_t slot = 0; slot < state->node_slots.count; slot++) {
+        if (slot + NODES_AHEAD < state->node_slots.count)
+            prefetch(state->node_slots.items[slot + NODES_AHEAD], offsetof(NodeEntry, usage.allocs));
+        const NodeEntry *node = state->node_slots.items[slot];
         double score = node ? score_node(ranking, node) : -INFINITY;
         if (score == -INFINITY)
             continue;

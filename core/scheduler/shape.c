@@ -162,7 +162,7 @@ bool shape_fits(const Shape *shape, const NodeEntry *node, const Usage *usage)
 {
     if (amounts_shortage(shape->demand.amounts, usage->amounts, node->capacity))
         return false;
-    return (!shape->demand.picks && !node->node->max_allocs) || !demand_shortage(&shape->demand, node->node, usage);
+    return (!shape->demand.picks && !node->limits_allocs) || !demand_shortage(&shape->demand, node->node, usage);
 }
 
 bool shape_preempts(const Shape *shape, const State *state)

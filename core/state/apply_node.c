@@ -176,11 +176,17 @@ static void count_report(const State *state, Hash *by_revision, Deployments *in_
     vec_push(in_order, edited);
 }
 
+static uint64_t reported_prefix(const void *item)
+{
+    return id_sort_key(((const NodeReport *)item)->report->alloc_id);
+}
+
 Error *apply_report_allocs(State *state, const ReportAllocs *command)
 {
     AUTO_HASH Hash counted = {0};
     AUTO_VEC Deployments in_order = {0};
     VEC_EACH (each, &command->reports) {
+        tree_warm(&state->tables[TABLE_ALLOCS], &command->reports, each_at, reported_prefix);
         AllocReport *report = each->report;
         const Alloc *present = state_alloc(state, report->alloc_id);
         if (!present || !id_equal(present->node_id, each->node_id) ||

@@ -172,7 +172,9 @@ static void apply_part(State *state, const PlanPart *part, Outcome *outcome)
     Deployment *counted = NULL;
     VEC_EACH (step, &part->steps)
         apply_step(state, part, step, job, &counted);
+    const Tree *allocs = &state->tables[TABLE_ALLOCS];
     VEC_EACH (alloc, &part->placements) {
+        tree_warm(allocs, &part->placements, alloc_at, allocs->order->prefix);
         alloc->job_revision = alloc->job->revision;
         alloc->eval_id = part->eval_id;
         alloc->create_index = alloc->modify_index = alloc->desired_index = state->index;

@@ -28,9 +28,14 @@ static void forget_revisions(State *state, JobEntry *entry)
     vec_free(&entry->revisions);
 }
 
+static JobEntry *short_cut(const State *state, int64_t revision)
+{
+    return hash_get(&state->job_entries_by_revision, &revision, sizeof revision);
+}
+
 static JobEntry *job_entry_of(State *state, const Alloc *alloc)
 {
-    JobEntry *entry = hash_get(&state->job_entries_by_revision, &alloc->job_revision, sizeof alloc->job_revision);
+    JobEntry *entry = short_cut(state, alloc->job_revision);
     if (entry)
         return entry;
     entry = job_entry_for(state, alloc->job->namespace_name, alloc->job->id);
@@ -219,7 +224,8 @@ void index_deployment(State *state, Change *change)
 {
     Deployment *after = (Deployment *)change->after;
     const Deployment *before = change->before, *row = after ? after : before;
-    JobEntry *entry = change->job = job_entry_for(state, row->namespace_name, row->job_id);
+    JobEntry *entry = change->job =
+        short_cut(state, row->job_revision) ?: job_entry_for(state, row->namespace_name, row->job_id);
     size_t at = entry->deployments.count;
     while (before && entry->deployments.items[--at] != before)
         continue;

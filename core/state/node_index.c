@@ -62,6 +62,7 @@ void index_node(State *state, Change *change)
     entry->node = node;
     entry->node_index = state->index;
     entry->takes_work = node && node_takes_work(node);
+    entry->limits_allocs = node && node->max_allocs;
     entry->capacity = node ? node_capacity(node) : (Amounts){0};
 }
 

@@ -8,7 +8,8 @@
 
 enum {
     PIECE_BYTES = 256 << 10,
-    ROWS_PER_STEP = 1024
+    ROWS_PER_STEP = 1024,
+    ALLOCS_PER_BATCH = 32,
 };
 
 typedef struct {
@@ -102,26 +103,62 @@ static Jobs find_orphans(const Snapshot *snapshot)
     return orphans;
 }
 
+typedef struct {
+    void (*write)(void *context, const void *data, size_t size);
+    void *context;
+    Buf piece;
+} Writer;
+
+static void write_row(Writer *writer, const void *row)
+{
+    record_pack(&writer->piece, row);
+    if (writer->piece.size >= PIECE_BYTES) {
+        writer->write(writer->context, writer->piece.data, writer->piece.size);
+        buf_resize(&writer->piece, 0);
+    }
+}
+
+/* Their parts lie anywhere in memory, so those of several are asked for together. */
+static void write_allocs(Writer *writer, const Tree *allocs)
+{
+    TreeCursor cursor;
+    for (const Alloc *next = tree_seek(allocs, NULL, &cursor); next;) {
+        const Alloc *batch[ALLOCS_PER_BATCH];
+        size_t count = 0;
+        for (; next && count < COUNT_OF(batch); next = tree_next(&cursor)) {
+            batch[count++] = next;
+            prefetch(next->report, sizeof(AllocReport));
+            prefetch(next->history, sizeof(AllocHistory));
+            prefetch(next->assignment, sizeof(Assignment));
+        }
+        for (size_t at = 0; at < count; at++)
+            if (batch[at]->report)
+                prefetch(batch[at]->report->tasks.data, batch[at]->report->tasks.size);
+        for (size_t at = 0; at < count; at++)
+            write_row(writer, batch[at]);
+    }
+}
+
 void snapshot_encode(const Snapshot *snapshot, void (*write)(void *context, const void *data, size_t size),
                      void *context)
 {
     AUTO_VEC Jobs orphans = find_orphans(snapshot);
     Header header = *snapshot->header;
     header.orphan_versions = (int64_t)orphans.count;
-    AUTO_BUF Buf piece = {0};
-    record_pack(&piece, &header);
+    Writer writer = {write, .context = context};
+    write_row(&writer, &header);
     for (Table table = 0; table < TABLE_COUNT; table++) {
-        for (size_t at = 0; table == TABLE_ALLOCS && at < orphans.count; at++)
-            record_pack(&piece, orphans.items[at]);
-        TREE_EACH (void, row, &snapshot->tables[table]) {
-            record_pack(&piece, row);
-            if (piece.size >= PIECE_BYTES) {
-                write(context, piece.data, piece.size);
-                buf_resize(&piece, 0);
-            }
+        if (table == TABLE_ALLOCS) {
+            VEC_EACH (job, &orphans)
+                write_row(&writer, job);
+            write_allocs(&writer, &snapshot->tables[table]);
+        } else {
+            TREE_EACH (void, row, &snapshot->tables[table])
+                write_row(&writer, row);
         }
     }
-    write(context, piece.data, piece.size);
+    write(context, writer.piece.data, writer.piece.size);
+    buf_free(&writer.piece);
 }
 
 typedef struct {

@@ -75,13 +75,15 @@ struct JobEntry {
 typedef struct {
     Id id;
     Node *node; /* NULL if the node is collected */
-    bool takes_work;
+    bool takes_work, limits_allocs;
+    uint32_t slot;      /* its place in node_slots */
     int64_t node_index; /* when `node` last changed */
     Amounts capacity;
     Usage usage;
+
+    /* A ranking reads what is above of every node, so that is kept together. */
     int64_t batch_allocs;                           /* of those that hold room */
     int64_t unended_system, unended_other, unknown; /* its allocations, for a drain and for its status */
-    uint32_t slot;                                  /* its place in node_slots */
     Allocs allocs;                                  /* in no order */
     int64_t allocs_index;                           /* when one of them last changed */
     int64_t desired_index;                          /* when one that the client must hear of did */

@@ -129,6 +129,38 @@ static void a_hash_finds_every_key_after_any_removals(void **state)
     assert_int_equal(count, 0);
 }
 
+static uint64_t count_and_give_prefix(const void *item)
+{
+    ((Row *)item)->references++;
+    return prefix(item);
+}
+
+/* The items lie before, among and after the rows, and there is no round number of them. */
+static void warming_looks_at_each_item_once(void **state)
+{
+    (void)state;
+    enum {
+        ROWS = 50000,
+        ITEMS = 1003
+    };
+    static const TreeOrder order = {prefix, compare, retain, release};
+    static Row items[ITEMS];
+    Tree tree = {.order = &order};
+    for (int key = 0; key < ROWS; key++, rows_alive++)
+        tree_put(&tree, xmemdup(&(Row){1000 + key, 1}, sizeof(Row)));
+    AUTO_VEC VEC(Row *) list = {0};
+    for (int at = 0; at < ITEMS; at++) {
+        items[at].key = 60 * at;
+        vec_push(&list, &items[at]);
+    }
+    VEC_EACH (item, &list) {
+        tree_warm(&tree, &list, item_at, count_and_give_prefix);
+        assert_int_equal(item->references, 1);
+    }
+    tree_free(&tree);
+    assert_int_equal(rows_alive, 0);
+}
+
 static void a_view_is_shredded_in_slices_while_the_tree_goes_on(void **state)
 {
     (void)state;
@@ -160,6 +192,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pinned_view_stays_as_it_was_while_the_tree_grows_and_shrinks),
+        cmocka_unit_test(warming_looks_at_each_item_once),
         cmocka_unit_test(a_view_is_shredded_in_slices_while_the_tree_goes_on),
         cmocka_unit_test(a_hash_finds_every_key_after_any_removals),
     };
