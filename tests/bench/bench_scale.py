@@ -181,6 +181,9 @@ def add_second_server(cluster: Cluster, first: Agent) -> None:
 def tenth(cluster: Cluster) -> None:
     """Five times, since it takes only seconds, and a shared processor's speed wanders."""
     for _ in range(5):
+        # A virtual machine's host may take back memory two seconds after it is freed, and it then costs a hundred times
+        # more to touch. The full size pays that, so these runs must not reuse each other's.
+        time.sleep(5)
         server = cluster.server()
         with fleet(server, range(NODES // 10), "--run", per_process=NODES):
             fill(server, JOBS // 10)
