@@ -118,7 +118,8 @@ static int send_heartbeat(Consensus *consensus, Contact *contact, const struct r
     return consensus->backend.send(&consensus->io, request, &heartbeat, answer);
 }
 
-/* One to a server that has gone may never end, since libraft keeps it for a connection that never comes. */
+/* One to a server that has gone may never end, since libraft keeps it for a connection that never comes. The price
+ * is that a second may start beside one so slow that its server has said nothing for this long. */
 static bool is_delivering(const Consensus *consensus)
 {
     VEC_EACH (contact, &consensus->contacts)

@@ -170,12 +170,14 @@ def add_second_server(cluster: Cluster, first: Agent) -> None:
     with probing(first, "while a second server joins", load=100):
         second = cluster.add("server", f'server {{\nenabled = true\nretry_join = ["{HOST}:{first.ports[2]}"]\n}}')
         until("it has the state", lambda: second.api("/v1/jobs?stale&prefix=bulk&per_page=1"), 300, 0.5)
-        caught_up = now() - began
+        caught_up, loaded_at = now() - began, time.time()
         until("it votes", lambda: len(first.api("/v1/status/peers")) == 2, 300, 0.5)
         voting = now() - began
         time.sleep(5)  # A lone voter holds no election, so only now can there be one.
     assert term() == before, "there was an election"
     say(f"it has the state after {caught_up:.1f} s and votes after {voting:.1f} s, with no election")
+    report_turns(second, "on that server, once it has the state", loaded_at)
+    report_memory(second, "then, on that server")
 
 
 def tenth(cluster: Cluster) -> None:
@@ -213,6 +215,7 @@ def crash(cluster: Cluster) -> None:
     server = cluster.server()
     with fleet(server, range(NODES), "--run", per_process=NODES):
         fill(server, JOBS)
+        report_turns(server, "until then", 0)
         restart(server, "straight after that")
         report_memory(server, "then")
 
