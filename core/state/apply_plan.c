@@ -20,9 +20,10 @@ static bool step_is_fresh(const State *state, const Plan *plan, const Step *step
     const Alloc *alloc = state_alloc(state, step->alloc_id);
     if (!alloc)
         return false;
-    /* An end and a stop are both final, so whatever else happened, it can still be succeeded. */
+    /* An end and a stop are both final, so whatever else happened, it can still be succeeded. But what has been stopped
+     * meanwhile is replaced without using up an attempt to reschedule. */
     if (step->action == STEP_SUCCEED)
-        return true;
+        return step->reason != STOP_RESCHEDULED || alloc->desired_index == step->desired_index;
     /* An earlier turn in this plan may have disconnected it. */
     bool own_doing = step->action == STEP_STAND_BY && alloc->desired_index == state->index;
     if ((alloc->desired_index != step->desired_index && !own_doing) || alloc_has_ended(alloc) != step->ended)

@@ -129,6 +129,30 @@ static void waiting_and_collection_do_not_reset_the_reschedule_count(void **stat
     assert_int_equal(job_named("flaky")->tallies[0].by_status[CLIENT_FAILED], 3);
 }
 
+static void a_stop_that_overtakes_a_reschedule_uses_up_no_attempt(void **state)
+{
+    (void)state;
+    add_node(world_node(1, 1000, 8192));
+    run(world_job("web", "service", 1, 500, 64, "",
+                  ",'ReschedulePolicy':{'Unlimited':false,'Attempts':1,'Interval':'24h','Delay':'5s',"
+                  "'DelayFunction':'constant'},'Update':{'MaxParallel':0}",
+                  ""));
+    Id failed = live_alloc("web")->id;
+    world_report(world, live_alloc("web"), CLIENT_FAILED);
+    world_settle(world);
+    world->now_ns += 10 * SECOND;
+    const Plan *plan = broker_next_plan(world->broker, world->now_ns);
+    assert_int_equal(plan->parts.items[0]->placements.count, 1);
+    world_must(world, &(StopAlloc){RECORD_OF(stop_alloc_type), .alloc_id = failed, .eval_id = id_new()});
+    broker_plan_done(world->broker, world_must(world, plan), world->now_ns);
+    world_settle(world);
+    assert_int_equal(alloc_history(live_alloc("web"))->reschedules.count, 0);
+
+    world_report(world, live_alloc("web"), CLIENT_FAILED);
+    world_wait(world, MINUTE);
+    assert_int_equal(job_named("web")->live, 1);
+}
+
 static void finished_work_does_not_run_again_after_it_is_collected(void **state)
 {
     (void)state;
@@ -284,6 +308,7 @@ int main(void)
         cluster_test(a_job_that_lowers_its_priority_does_not_hold_back_those_behind_it),
         cluster_test(a_volume_or_disk_that_appears_wakes_the_work),
         cluster_test(waiting_and_collection_do_not_reset_the_reschedule_count),
+        cluster_test(a_stop_that_overtakes_a_reschedule_uses_up_no_attempt),
         cluster_test(finished_work_does_not_run_again_after_it_is_collected),
         cluster_test(a_hold_lapses_so_that_small_work_is_not_stranded_behind_a_task_that_never_ends),
         cluster_test(nothing_is_held_where_only_services_are_in_the_way),
