@@ -120,6 +120,7 @@ typedef struct {
     bool migrated;    /* a drain stopped it */
     bool cut_short;   /* a drain's deadline stopped its batch work, so however its tasks end, it has failed */
     bool handed_over; /* its room went to an allocation that waits on the node until this one has stopped */
+    bool was_healthy; /* before it was updated in place, which asks for a new verdict */
 } AllocHistory;
 
 typedef struct {

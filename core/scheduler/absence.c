@@ -61,6 +61,8 @@ static bool original_wins(const Alloc *original, const Slot *slot)
     /* What replaced it may be cut off in its turn, or be an original that came back first. */
     if (slot->resting || rival->job_revision > original->job_revision)
         return false;
+    if (rival->create_index < original->create_index)
+        return original->job_revision > rival->job_revision;
     const DisconnectStrategy *rules = alloc_group(original)->disconnect;
     if (text_equal(rules->reconcile, "longest_running"))
         return running_since_ns(original) <= running_since_ns(rival);

@@ -48,6 +48,7 @@ typedef struct {
     StepAction action;
     StopReason reason;
     const Alloc *displaced; /* if set, `reason` is why this one stops, in the same turn */
+    bool stands_in;         /* `displaced` is cut off, so it only gains a successor */
 } Chore;
 
 struct Look {

@@ -22,7 +22,8 @@ static void stop_alloc(Look *look, GroupLook *group, const Alloc *alloc, StopRea
 void give_slot(Reconciler *reconciler, GroupLook *group, Slot *slot, Chore arrival, StopReason reason)
 {
     Look *look = reconciler->look;
-    arrival.displaced = slot->filler;
+    arrival.stands_in = !slot->filler && slot->stands_in;
+    arrival.displaced = arrival.stands_in ? slot->previous : slot->filler;
     arrival.reason = reason;
     add_chore(look, slot->filler ? group : NULL, arrival);
     *slot = (Slot){arrival.alloc, .node = state_node_entry(reconciler->state, arrival.alloc->node_id), .resting = true};
@@ -260,6 +261,19 @@ static void fill_slot(Reconciler *reconciler, GroupLook *group, const Slots *slo
         group->withheld++;
 }
 
+typedef enum {
+    SERVES_NOT,
+    SERVES_LIKELY,
+    SERVES
+} Serving;
+
+static Serving serving_of(const Alloc *alloc)
+{
+    if (alloc->status != CLIENT_RUNNING || alloc->health == HEALTH_BAD)
+        return SERVES_NOT;
+    return alloc_is_up(alloc) ? SERVES : alloc_history(alloc)->was_healthy ? SERVES_LIKELY : SERVES_NOT;
+}
+
 /* Those that do not serve go first. */
 static void replace_outdated(Reconciler *reconciler, GroupLook *group, const Slots *slots)
 {
@@ -267,10 +281,10 @@ static void replace_outdated(Reconciler *reconciler, GroupLook *group, const Slo
         group->withheld += slots->outdated;
         return;
     }
-    for (int serving = 0; serving <= 1 && slots->outdated; serving++) {
+    for (Serving serving = SERVES_NOT; serving <= SERVES && slots->outdated; serving++) {
         for (size_t at = 0; at < slots->count; at++) {
             const Alloc *old = slots->slots[at].outdated ? slots->slots[at].filler : NULL;
-            if (old && serving == (alloc_is_up(old) && old->health != HEALTH_BAD))
+            if (old && serving == serving_of(old))
                 add_vacancy(reconciler, group, at, (Vacancy){.previous = old, .replaces_live = true});
         }
     }
@@ -281,7 +295,8 @@ static void find_vacancies(Reconciler *reconciler, size_t position)
     Look *look = reconciler->look;
     GroupLook *group = &look->groups.items[position];
     const Slots *slots = &reconciler->by_group[position];
-    bool any_filled = false;
+    /* A node where it finished may be gone, and its slot with it. */
+    bool any_filled = job_row_ledger(look->row, group->group->name)->finished_nodes.count;
     for (size_t at = 0; at < slots->count; at++) {
         const Slot *slot = &slots->slots[at];
         any_filled = any_filled || slot->filler || slot->finished;

@@ -43,7 +43,7 @@ typedef struct {
 
 /* reconcile.c. `group` may be NULL. */
 void add_chore(Look *look, GroupLook *group, Chore chore);
-/* Makes the allocation the slot's filler, and stops the one that was. */
+/* Makes the allocation the slot's filler, and stops the one that was, or stands in for it if that is cut off. */
 void give_slot(Reconciler *reconciler, GroupLook *group, Slot *slot, Chore arrival, StopReason reason);
 
 /* Whether it serves; false for NULL. Only an allocation that replaces another, or that a deployment placed, has to

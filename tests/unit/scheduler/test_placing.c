@@ -211,6 +211,28 @@ static void a_sysbatch_job_runs_once_a_rack_and_not_on_later_nodes(void **state)
     assert_int_equal(job_named("patch")->allocs.count, 2);
 }
 
+static void a_sysbatch_group_that_ran_on_a_node_that_is_gone_does_not_begin_to_wait(void **state)
+{
+    (void)state;
+    add_node(world_node(1, 4000, 8192));
+    Job *job = world_job("patch", "sysbatch", 1, 10, 16, "", "", "");
+    /* A second group, which no node suits, keeps the job open. */
+    AUTO_RECORD Job *other =
+        world_job("patch", "sysbatch", 1, 10, 16, "", ",'Constraints':[{'LTarget':'${meta.rack}','RTarget':'a'}]", "");
+    text_set(&other->groups.items[0]->name, "elsewhere");
+    vec_push(&job->groups, record_ref(other->groups.items[0]));
+    run(job);
+    Id node_id = live_alloc("patch")->node_id;
+    end_one("patch", CLIENT_COMPLETE);
+    world_set_nodes(world, node_id, NODES_PURGED);
+    world_settle(world);
+    world_collect(world, true, 0);
+    assert_int_equal(job_named("patch")->allocs.count, 0);
+    world_new_leader(world);
+    world_settle(world);
+    assert_true(job_entry_queued(job_named("patch"), 0) == 0 && job_entry_queued(job_named("patch"), 1) == 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -227,6 +249,7 @@ int main(void)
         cluster_test(preemption_takes_the_least_that_will_do_from_the_lowest_priority),
         cluster_test(a_failure_moves_to_another_node_after_growing_delays),
         cluster_test(a_sysbatch_job_runs_once_a_rack_and_not_on_later_nodes),
+        cluster_test(a_sysbatch_group_that_ran_on_a_node_that_is_gone_does_not_begin_to_wait),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

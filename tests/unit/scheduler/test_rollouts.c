@@ -80,6 +80,20 @@ static void an_update_replaces_only_as_many_as_have_become_healthy(void **state)
     assert_false(steer(STEER_FAIL));
 }
 
+static void what_was_never_healthy_is_replaced_before_what_only_has_to_prove_it_again(void **state)
+{
+    (void)state;
+    start("service", 1, "");
+    Id proven = live_alloc("web")->id;
+    release("service", 2, 100, "");
+    const JobEntry *job = job_named("web");
+    world_report(world, job->allocs.items[1], CLIENT_RUNNING);
+    assert_int_equal(state_alloc(world->state, proven)->health, HEALTH_UNDECIDED);
+    release("service", 2, 200, "");
+    assert_true(live_of(1) == 1 && live_of(2) == 1);
+    assert_true(alloc_is_live(state_alloc(world->state, proven)));
+}
+
 static void canaries_are_promoted_by_themselves_once_all_are_healthy(void **state)
 {
     (void)state;
@@ -264,6 +278,41 @@ static void a_node_that_returns_keeps_the_copy_that_reconcile_names(void **state
     }
 }
 
+static void a_promoted_canary_keeps_its_place_when_what_was_cut_off_returns(void **state)
+{
+    (void)state;
+    start("service", 1, ",'Disconnect':{'LostAfter':'1h'}");
+    add_node(world_node(2, 4000, 8192));
+    set_node(1, NODES_INELIGIBLE);
+    release("service", 1, 200, ",'Disconnect':{'LostAfter':'1h'},'Update':{'Canary':1}");
+    judge_all("web", HEALTH_GOOD);
+    Id canary = live_alloc("web")->id;
+    set_node(1, NODES_DOWN);
+    assert_true(steer(STEER_PROMOTE));
+    set_node(1, NODES_READY);
+    world_report(world, job_named("web")->allocs.items[0], CLIENT_RUNNING);
+    world_settle(world);
+    assert_true(alloc_is_live(state_alloc(world->state, canary)));
+    assert_true(live_of(0) == 0 && job_named("web")->allocs.count == 2);
+}
+
+static void of_two_that_were_cut_off_the_original_stays_if_it_is_back_first(void **state)
+{
+    (void)state;
+    start("service", 1, ",'Disconnect':{'LostAfter':'1h','Reconcile':'keep_original'}");
+    add_node(world_node(2, 4000, 8192));
+    set_node(1, NODES_DOWN);
+    world_wait(world, 30 * SECOND);
+    judge_all("web", HEALTH_GOOD);
+    set_node(2, NODES_DOWN);
+    for (int number = 1; number <= 2; number++) {
+        set_node(number, NODES_READY);
+        world_report(world, job_named("web")->allocs.items[number - 1], CLIENT_RUNNING);
+        world_settle(world);
+    }
+    assert_true(live_of(0) == 1 && live_on("web", "n1") == 1);
+}
+
 static void an_unknown_allocation_is_replaced_as_its_reschedule_block_allows(void **state)
 {
     static const struct {
@@ -336,6 +385,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cluster_test(an_update_replaces_only_as_many_as_have_become_healthy),
+        cluster_test(what_was_never_healthy_is_replaced_before_what_only_has_to_prove_it_again),
         cluster_test(canaries_are_promoted_by_themselves_once_all_are_healthy),
         cluster_test(work_that_never_had_room_does_not_keep_an_update_from_going_on),
         cluster_test(the_stable_version_outlasts_the_history_and_is_reverted_to),
@@ -347,6 +397,8 @@ int main(void)
         cluster_test(a_deployment_does_not_wait_for_a_retry_on_a_node_that_takes_no_work),
         cluster_test(a_drain_with_nowhere_to_go_stops_one_and_waits_for_its_deadline),
         cluster_test(a_node_that_returns_keeps_the_copy_that_reconcile_names),
+        cluster_test(a_promoted_canary_keeps_its_place_when_what_was_cut_off_returns),
+        cluster_test(of_two_that_were_cut_off_the_original_stays_if_it_is_back_first),
         cluster_test(an_unknown_allocation_is_replaced_as_its_reschedule_block_allows),
         cluster_test(an_unknown_allocation_is_lost_in_the_end),
         cluster_test(one_that_may_not_be_replaced_is_given_up_only_at_its_lost_after),
