@@ -27,8 +27,11 @@ static bool is_awaited(const JobEntry *job, const Alloc *before, const Alloc *af
 /* What an empty slot gets, and when, can depend on the garbage that was last in it. */
 static bool was_consulted(const JobEntry *job, const Alloc *collected)
 {
-    bool unsettled = job->deployment && job->deployment->status != DEPLOYMENT_SUCCESSFUL;
-    return job->row && !id_is_set(alloc_history(collected)->next) && unsettled;
+    if (!job->row || job_is_batch(job_entry_job(job)) || id_is_set(alloc_history(collected)->next))
+        return false;
+    /* Without one, the plan that is out may be about to begin it. */
+    const Deployment *deployment = job_entry_deployment(job, job_entry_job(job)->revision);
+    return !deployment || deployment->status != DEPLOYMENT_SUCCESSFUL;
 }
 
 static void mark_unended(Broker *broker, const NodeEntry *node)

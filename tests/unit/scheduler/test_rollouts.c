@@ -191,6 +191,22 @@ static void a_failed_deployment_fills_new_slots_with_the_old_version_once_that_i
     assert_int_equal(live_of(0), 2);
 }
 
+static void garbage_that_goes_while_a_deployment_begins_is_not_waited_for(void **state)
+{
+    (void)state;
+    start("service", 2, "");
+    end_one("web", CLIENT_FAILED);
+    world_register(world,
+                   world_job("web", "service", 2, 100, 64, "",
+                             ",'Update':{'Canary':1},'Constraints':[{'LTarget':'${meta.rack}','RTarget':'a'}]", ""));
+    const Plan *plan = broker_next_plan(world->broker, world->now_ns);
+    world_collect(world, true, 0);
+    broker_plan_done(world->broker, world_must(world, plan), world->now_ns);
+    assert_int_equal(int_map_get(&job_entry_blocked_eval(job_named("web"))->queued, "g"), 2);
+    world_settle(world);
+    assert_int_equal(int_map_get(&job_entry_blocked_eval(job_named("web"))->queued, "g"), 1);
+}
+
 static void a_system_jobs_canaries_replace_a_percentage_of_it(void **state)
 {
     (void)state;
@@ -392,6 +408,7 @@ int main(void)
         cluster_test(two_jobs_that_revert_at_once_get_revisions_of_their_own),
         cluster_test(what_is_lost_while_a_canary_waits_comes_back_as_the_old_version),
         cluster_test(a_failed_deployment_fills_new_slots_with_the_old_version_once_that_is_back),
+        cluster_test(garbage_that_goes_while_a_deployment_begins_is_not_waited_for),
         cluster_test(a_system_jobs_canaries_replace_a_percentage_of_it),
         cluster_test(a_deployment_succeeds_when_the_last_that_it_waited_for_is_lost),
         cluster_test(a_deployment_does_not_wait_for_a_retry_on_a_node_that_takes_no_work),
