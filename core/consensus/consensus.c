@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/net.h"
+#include "base/random.h"
 #include "consensus/internal.h"
 #include "consensus/transport.h"
 
@@ -198,6 +199,10 @@ static Error *open_raft(Consensus *consensus, const ConsensusOptions *options)
     status = raft_init(raft, &consensus->io, &consensus->fsm, id, address);
     if (status)
         return raft_error(consensus, "open", status);
+    /* Its own seed comes from the clocks alone, so servers that start together could split every vote. */
+    unsigned seed;
+    random_bytes(&seed, sizeof seed);
+    raft_seed(raft, seed);
     raft_set_pre_vote(raft, true);
     raft_set_election_timeout(raft, ELECTION_TIMEOUT_MS);
     raft_set_heartbeat_timeout(raft, HEARTBEAT_MS);

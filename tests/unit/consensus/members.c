@@ -13,6 +13,12 @@ typedef struct {
 Member members[3];
 int answers, refusals;
 
+/* libraft gets what it would if all three had started in one millisecond. They must elect a leader even so. */
+int rand(void)
+{
+    return 1;
+}
+
 static Error *apply(void *member, uint64_t index, const void *data, size_t size, void **result)
 {
     (void)index, (void)size, (void)result;
