@@ -27,11 +27,15 @@ static bool is_awaited(const JobEntry *job, const Alloc *before, const Alloc *af
 /* What an empty slot gets, and when, can depend on the garbage that was last in it. */
 static bool was_consulted(const JobEntry *job, const Alloc *collected)
 {
-    if (!job->row || job_is_batch(job_entry_job(job)) || id_is_set(alloc_history(collected)->next))
+    const Job *present = job_entry_job(job);
+    if (!present || present->stop || job_is_batch(present) || id_is_set(alloc_history(collected)->next))
         return false;
-    /* Without one, the plan that is out may be about to begin it. */
-    const Deployment *deployment = job_entry_deployment(job, job_entry_job(job)->revision);
-    return !deployment || deployment->status != DEPLOYMENT_SUCCESSFUL;
+    const Deployment *deployment = job_entry_deployment(job, present->revision);
+    if (deployment)
+        return deployment->status != DEPLOYMENT_SUCCESSFUL;
+    /* The plan that is out may be about to begin one. */
+    const Group *group = records_find(&present->groups, alloc_group(collected)->name);
+    return group && group_is_deployed(group);
 }
 
 static void mark_unended(Broker *broker, const NodeEntry *node)

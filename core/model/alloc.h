@@ -120,7 +120,7 @@ typedef struct {
     bool migrated;    /* a drain stopped it */
     bool cut_short;   /* a drain's deadline stopped its batch work, so however its tasks end, it has failed */
     bool handed_over; /* its room went to an allocation that waits on the node until this one has stopped */
-    bool was_healthy; /* before it was updated in place, which asks for a new verdict */
+    bool was_up;      /* before it was updated in place, which asks for a new verdict */
 } AllocHistory;
 
 typedef struct {
@@ -180,6 +180,17 @@ static inline void alloc_prefetch(const Allocs *allocs, size_t at)
 /* These two give an empty one for NULL. */
 const AllocHistory *alloc_history(const Alloc *alloc);
 const Assignment *alloc_assignment(const Alloc *alloc);
+
+/* Whether it serves; false for NULL. Only an allocation that replaces another, or that a deployment placed, has to
+ * prove itself. One that failed its deployment and runs on holds up no drain. */
+static inline bool alloc_is_up(const Alloc *alloc)
+{
+    if (!alloc || alloc->status != CLIENT_RUNNING)
+        return false;
+    if (alloc->health == HEALTH_GOOD)
+        return true;
+    return alloc->deployed ? alloc->health == HEALTH_BAD : !id_is_set(alloc_history(alloc)->previous);
+}
 
 /* An empty one if none were reported. The caller has the reference. */
 TaskStates *alloc_task_states(const Alloc *alloc);

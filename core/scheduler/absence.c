@@ -58,9 +58,9 @@ static bool original_wins(const Alloc *original, const Slot *slot)
         return false;
     if (!rival || alloc_has_ended(rival))
         return true;
-    /* What replaced it may be cut off in its turn, or be an original that came back first. */
-    if (slot->resting || rival->job_revision > original->job_revision)
+    if (slot_is_cut_off(slot) || rival->job_revision > original->job_revision)
         return false;
+    /* It was a replacement itself, and what it replaced came back first. */
     if (rival->create_index < original->create_index)
         return original->job_revision > rival->job_revision;
     const DisconnectStrategy *rules = alloc_group(original)->disconnect;

@@ -96,10 +96,10 @@ static Step *end_alloc(Look *look, const Alloc *alloc, StepAction action, StopRe
 
 static void do_chore(Look *look, Chore chore)
 {
-    if (chore.stands_in)
-        look_add_step(look, chore.displaced, STEP_STAND_BY, chore.reason)->successor = chore.alloc->id;
-    else if (chore.displaced)
+    if (chore.displaced && chore.displacing == STEP_STOP)
         end_alloc(look, chore.displaced, STEP_STOP, chore.reason)->successor = chore.alloc->id;
+    else if (chore.displaced)
+        look_add_step(look, chore.displaced, chore.displacing, chore.reason)->successor = chore.alloc->id;
     if (chore.action == STEP_STOP || chore.action == STEP_LOSE)
         end_alloc(look, chore.alloc, chore.action, chore.reason);
     else

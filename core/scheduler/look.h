@@ -47,8 +47,8 @@ typedef struct {
     const Alloc *alloc;
     StepAction action;
     StopReason reason;
-    const Alloc *displaced; /* if set, `reason` is why this one stops, in the same turn */
-    bool stands_in;         /* `displaced` is cut off, so it only gains a successor */
+    const Alloc *displaced; /* if set, `alloc` succeeds it in the same turn, and `reason` is about it */
+    StepAction displacing;
 } Chore;
 
 struct Look {

@@ -22,8 +22,8 @@ static void stop_alloc(Look *look, GroupLook *group, const Alloc *alloc, StopRea
 void give_slot(Reconciler *reconciler, GroupLook *group, Slot *slot, Chore arrival, StopReason reason)
 {
     Look *look = reconciler->look;
-    arrival.stands_in = !slot->filler && slot->stands_in;
-    arrival.displaced = arrival.stands_in ? slot->previous : slot->filler;
+    arrival.displaced = slot->filler ? slot->filler : slot->previous;
+    arrival.displacing = slot->filler ? STEP_STOP : slot->stands_in ? STEP_STAND_BY : STEP_SUCCEED;
     arrival.reason = reason;
     add_chore(look, slot->filler ? group : NULL, arrival);
     *slot = (Slot){arrival.alloc, .node = state_node_entry(reconciler->state, arrival.alloc->node_id), .resting = true};
@@ -271,7 +271,7 @@ static Serving serving_of(const Alloc *alloc)
 {
     if (alloc->status != CLIENT_RUNNING || alloc->health == HEALTH_BAD)
         return SERVES_NOT;
-    return alloc_is_up(alloc) ? SERVES : alloc_history(alloc)->was_healthy ? SERVES_LIKELY : SERVES_NOT;
+    return alloc_is_up(alloc) ? SERVES : alloc_history(alloc)->was_up ? SERVES_LIKELY : SERVES_NOT;
 }
 
 /* Those that do not serve go first. */

@@ -22,7 +22,7 @@ static bool is_proven(const Alloc *alloc)
 static void promote(Reconciler *reconciler, GroupLook *group, Slots *slots, const Alloc *canary)
 {
     Slot *slot = (uint64_t)canary->number < slots->count ? &slots->slots[canary->number] : NULL;
-    if (slot && !slot->resting && !(slot->filler && slot->filler->job_revision == canary->job_revision))
+    if (slot && !slot_is_cut_off(slot) && !(slot->filler && slot->filler->job_revision == canary->job_revision))
         give_slot(reconciler, group, slot, (Chore){canary, .action = STEP_PROMOTE}, STOP_OUTDATED);
     else
         add_chore(reconciler->look, group, (Chore){canary, STEP_STOP, .reason = STOP_UNWANTED});

@@ -43,18 +43,13 @@ typedef struct {
 
 /* reconcile.c. `group` may be NULL. */
 void add_chore(Look *look, GroupLook *group, Chore chore);
-/* Makes the allocation the slot's filler, and stops the one that was, or stands in for it if that is cut off. */
+/* Makes the allocation the slot's filler, and the successor of the last there, which stops unless it is cut off. */
 void give_slot(Reconciler *reconciler, GroupLook *group, Slot *slot, Chore arrival, StopReason reason);
 
-/* Whether it serves; false for NULL. Only an allocation that replaces another, or that a deployment placed, has to
- * prove itself. One that failed its deployment and runs on holds up no drain. */
-static inline bool alloc_is_up(const Alloc *alloc)
+/* The filler's node is down, and its disconnect block keeps the slot for it. */
+static inline bool slot_is_cut_off(const Slot *slot)
 {
-    if (!alloc || alloc->status != CLIENT_RUNNING)
-        return false;
-    if (alloc->health == HEALTH_GOOD)
-        return true;
-    return alloc->deployed ? alloc->health == HEALTH_BAD : !id_is_set(alloc_history(alloc)->previous);
+    return slot->resting && slot->node->node->status == NODE_DOWN;
 }
 
 static inline void look_again_at(Look *look, int64_t time_ns)

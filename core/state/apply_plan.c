@@ -140,7 +140,7 @@ static void apply_step(State *state, const PlanPart *part, const Step *step, con
         alloc->eval_id = part->eval_id;
         alloc->deployed = step->deployed;
         alloc->canary = false;
-        history->was_healthy = alloc->health == HEALTH_UNDECIDED ? history->was_healthy : alloc->health == HEALTH_GOOD;
+        history->was_up = present->health != HEALTH_BAD && (history->was_up || alloc_is_up(present));
         alloc->health = HEALTH_UNDECIDED;
         record_replace(&alloc->job, record_ref(job));
         break;

@@ -1,64 +1,5 @@
-/* Deployments, drains and disconnect blocks, one event at a time. */
-#include "support/cluster.h"
-
-/* The CPU tells the versions apart. */
-static void release(const char *kind, int64_t count, int64_t cpu_mhz, const char *group)
-{
-    run(world_job("web", kind, count, cpu_mhz, 64, "", group, ""));
-}
-
-static int live_of(int64_t version)
-{
-    int count = 0;
-    VEC_EACH (alloc, &job_named("web")->allocs)
-        count += alloc_is_live(alloc) && alloc->job->version == version;
-    return count;
-}
-
-/* What was told to stop does, and what is new gets this verdict. */
-static void judge_all(const char *name, Health health)
-{
-    const JobEntry *job = job_named(name);
-    for (size_t at = 0, count = job->allocs.count; at < count; at++) {
-        const Alloc *alloc = job->allocs.items[at];
-        if (alloc->desired != DESIRED_RUN)
-            world_report(world, alloc, CLIENT_COMPLETE);
-        else if (alloc->health == HEALTH_UNDECIDED && alloc->status <= CLIENT_RUNNING)
-            world_judge(world, alloc, health);
-    }
-    world_settle(world);
-}
-
-static void start(const char *kind, int64_t count, const char *group)
-{
-    add_node(world_node(1, 4000, 8192));
-    release(kind, count, 100, group);
-    judge_all("web", HEALTH_GOOD);
-}
-
-static DeploymentStatus status(void)
-{
-    return job_named("web")->deployment->status;
-}
-
-static bool steer(Steering action)
-{
-    bool taken = !world_steer(world, job_named("web")->deployment, action)->refusal;
-    world_settle(world);
-    return taken;
-}
-
-static Id node_id(int number)
-{
-    AUTO_RECORD Node *node = world_node(number, 1, 1);
-    return node->id;
-}
-
-static void set_node(int number, NodesAction action)
-{
-    world_set_nodes(world, node_id(number), action);
-    world_settle(world);
-}
+/* Deployments and drains, one event at a time. */
+#include "web_job.h"
 
 static void an_update_replaces_only_as_many_as_have_become_healthy(void **state)
 {
@@ -82,16 +23,21 @@ static void an_update_replaces_only_as_many_as_have_become_healthy(void **state)
 
 static void what_was_never_healthy_is_replaced_before_what_only_has_to_prove_it_again(void **state)
 {
-    (void)state;
-    start("service", 1, "");
-    Id proven = live_alloc("web")->id;
-    release("service", 2, 100, "");
-    const JobEntry *job = job_named("web");
-    world_report(world, job->allocs.items[1], CLIENT_RUNNING);
-    assert_int_equal(state_alloc(world->state, proven)->health, HEALTH_UNDECIDED);
-    release("service", 2, 200, "");
-    assert_true(live_of(1) == 1 && live_of(2) == 1);
-    assert_true(alloc_is_live(state_alloc(world->state, proven)));
+    for (int judged = 0; judged <= 1; judged++) {
+        assert_true(cluster_free(state) == 0 && cluster_make(state) == 0);
+        add_node(world_node(1, 4000, 8192));
+        release("service", 1, 100, judged ? "" : AT_ONCE);
+        world_report(world, live_alloc("web"), CLIENT_RUNNING);
+        if (judged)
+            judge_all("web", HEALTH_GOOD);
+        Id proven = live_alloc("web")->id;
+        release("service", 2, 100, "");
+        world_report(world, job_named("web")->allocs.items[1], CLIENT_RUNNING);
+        assert_int_equal(state_alloc(world->state, proven)->health, HEALTH_UNDECIDED);
+        release("service", 2, 200, "");
+        assert_true(live_of(1) == 1 && live_of(2) == 1);
+        assert_true(alloc_is_live(state_alloc(world->state, proven)));
+    }
 }
 
 static void canaries_are_promoted_by_themselves_once_all_are_healthy(void **state)
@@ -207,6 +153,23 @@ static void garbage_that_goes_while_a_deployment_begins_is_not_waited_for(void *
     assert_int_equal(int_map_get(&job_entry_blocked_eval(job_named("web"))->queued, "g"), 1);
 }
 
+static void garbage_of_a_job_that_will_have_no_deployment_causes_no_look(void **state)
+{
+    for (int stopped = 0; stopped <= 1; stopped++) {
+        assert_true(cluster_free(state) == 0 && cluster_make(state) == 0);
+        start("service", 1, stopped ? "" : AT_ONCE);
+        if (stopped)
+            stop("web");
+        else
+            release("service", 0, 100, AT_ONCE);
+        judge_all("web", HEALTH_GOOD);
+        Id garbage = job_named("web")->allocs.items[0]->id;
+        world_must(world, &(Collect){RECORD_OF(collect_type), .allocs = {&garbage, 1, 1}});
+        assert_int_equal(job_named("web")->allocs.count, 0);
+        assert_false(broker_has_work(world->broker));
+    }
+}
+
 static void a_system_jobs_canaries_replace_a_percentage_of_it(void **state)
 {
     (void)state;
@@ -272,131 +235,6 @@ static void a_drain_with_nowhere_to_go_stops_one_and_waits_for_its_deadline(void
     assert_true(live_of(0) == 3 && job_named("sums")->live == 1);
 }
 
-static void a_node_that_returns_keeps_the_copy_that_reconcile_names(void **state)
-{
-    (void)state;
-    static const struct {
-        const char *rule, *winner;
-    } cases[] = {{"keep_original", "n1"}, {"keep_replacement", "n2"}, {"best_score", "n1"}, {"longest_running", "n1"}};
-    for (size_t at = 0; at < COUNT_OF(cases); at++) {
-        assert_true(cluster_free(state) == 0 && cluster_make(state) == 0);
-        AUTO_FREE char *rules = xasprintf(",'Disconnect':{'LostAfter':'1h','Reconcile':'%s'}", cases[at].rule);
-        start("service", 1, rules);
-        add_node(world_node(2, 4000, 8192));
-        set_node(1, NODES_DOWN);
-        world_wait(world, 30 * SECOND);
-        judge_all("web", HEALTH_GOOD);
-        set_node(1, NODES_READY);
-        assert_true(live_of(0) == 2 && job_named("web")->allocs.items[0]->status == CLIENT_UNKNOWN);
-        world_report(world, job_named("web")->allocs.items[0], CLIENT_RUNNING);
-        world_settle(world);
-        assert_true(live_of(0) == 1 && live_on("web", cases[at].winner) == 1);
-    }
-}
-
-static void a_promoted_canary_keeps_its_place_when_what_was_cut_off_returns(void **state)
-{
-    (void)state;
-    start("service", 1, ",'Disconnect':{'LostAfter':'1h'}");
-    add_node(world_node(2, 4000, 8192));
-    set_node(1, NODES_INELIGIBLE);
-    release("service", 1, 200, ",'Disconnect':{'LostAfter':'1h'},'Update':{'Canary':1}");
-    judge_all("web", HEALTH_GOOD);
-    Id canary = live_alloc("web")->id;
-    set_node(1, NODES_DOWN);
-    assert_true(steer(STEER_PROMOTE));
-    set_node(1, NODES_READY);
-    world_report(world, job_named("web")->allocs.items[0], CLIENT_RUNNING);
-    world_settle(world);
-    assert_true(alloc_is_live(state_alloc(world->state, canary)));
-    assert_true(live_of(0) == 0 && job_named("web")->allocs.count == 2);
-}
-
-static void of_two_that_were_cut_off_the_original_stays_if_it_is_back_first(void **state)
-{
-    (void)state;
-    start("service", 1, ",'Disconnect':{'LostAfter':'1h','Reconcile':'keep_original'}");
-    add_node(world_node(2, 4000, 8192));
-    set_node(1, NODES_DOWN);
-    world_wait(world, 30 * SECOND);
-    judge_all("web", HEALTH_GOOD);
-    set_node(2, NODES_DOWN);
-    for (int number = 1; number <= 2; number++) {
-        set_node(number, NODES_READY);
-        world_report(world, job_named("web")->allocs.items[number - 1], CLIENT_RUNNING);
-        world_settle(world);
-    }
-    assert_true(live_of(0) == 1 && live_on("web", "n1") == 1);
-}
-
-static void an_unknown_allocation_is_replaced_as_its_reschedule_block_allows(void **state)
-{
-    static const struct {
-        const char *policy;
-        int64_t wait_ns;
-    } cases[] = {{"", 30 * SECOND}, {"'Delay':'10m'", 10 * MINUTE}, {"'Unlimited':false,'Attempts':0", HOUR + SECOND}};
-    for (size_t at = 0; at < COUNT_OF(cases); at++) {
-        assert_true(cluster_free(state) == 0 && cluster_make(state) == 0);
-        AUTO_FREE char *rules = xasprintf(",'Disconnect':{'LostAfter':'1h'},'ReschedulePolicy':{%s}", cases[at].policy);
-        start("service", 1, rules);
-        add_node(world_node(2, 4000, 8192));
-        set_node(1, NODES_DOWN);
-        world_wait(world, cases[at].wait_ns - SECOND);
-        assert_int_equal(live_on("web", "n2"), 0);
-        world_wait(world, SECOND);
-        assert_int_equal(live_on("web", "n2"), 1);
-    }
-}
-
-static void an_unknown_allocation_is_lost_in_the_end(void **state)
-{
-    (void)state;
-    start("service", 1, ",'MaxClientDisconnect':'1h'");
-    set_node(1, NODES_DOWN);
-    world_wait(world, HOUR);
-    assert_int_equal(job_named("web")->allocs.items[0]->status, CLIENT_UNKNOWN);
-    world_wait(world, SECOND);
-    assert_int_equal(job_named("web")->allocs.items[0]->status, CLIENT_LOST);
-}
-
-static void one_that_may_not_be_replaced_is_given_up_only_at_its_lost_after(void **state)
-{
-    static const struct {
-        const char *rules;
-        int replacements;
-    } cases[] = {
-        {",'Disconnect':{'LostAfter':'1h','Replace':false}", 1},
-        {",'Disconnect':{'Replace':false}", 0},
-        {",'MaxClientDisconnect':'1h','PreventRescheduleOnLost':true", 0},
-    };
-    for (size_t at = 0; at < COUNT_OF(cases); at++) {
-        assert_true(cluster_free(state) == 0 && cluster_make(state) == 0);
-        start("service", 1, cases[at].rules);
-        add_node(world_node(2, 4000, 8192));
-        set_node(1, NODES_DOWN);
-        world_wait(world, HOUR);
-        assert_int_equal(live_on("web", "n2"), 0);
-        world_wait(world, SECOND);
-        assert_int_equal(live_on("web", "n2"), cases[at].replacements);
-        assert_int_equal(job_named("web")->allocs.items[0]->status,
-                         cases[at].replacements ? CLIENT_LOST : CLIENT_UNKNOWN);
-    }
-}
-
-static void a_replacement_waits_until_the_client_must_have_stopped_its_copy(void **state)
-{
-    (void)state;
-    start("service", 1, ",'Disconnect':{'StopOnClientAfter':'5m'}");
-    add_node(world_node(2, 4000, 8192));
-    set_node(1, NODES_DOWN);
-    world_wait(world, 5 * MINUTE - SECOND);
-    world_collect(world, true, 0);
-    world_settle(world);
-    assert_int_equal(live_of(0), 0);
-    world_wait(world, SECOND);
-    assert_int_equal(live_on("web", "n2"), 1);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -409,17 +247,11 @@ int main(void)
         cluster_test(what_is_lost_while_a_canary_waits_comes_back_as_the_old_version),
         cluster_test(a_failed_deployment_fills_new_slots_with_the_old_version_once_that_is_back),
         cluster_test(garbage_that_goes_while_a_deployment_begins_is_not_waited_for),
+        cluster_test(garbage_of_a_job_that_will_have_no_deployment_causes_no_look),
         cluster_test(a_system_jobs_canaries_replace_a_percentage_of_it),
         cluster_test(a_deployment_succeeds_when_the_last_that_it_waited_for_is_lost),
         cluster_test(a_deployment_does_not_wait_for_a_retry_on_a_node_that_takes_no_work),
         cluster_test(a_drain_with_nowhere_to_go_stops_one_and_waits_for_its_deadline),
-        cluster_test(a_node_that_returns_keeps_the_copy_that_reconcile_names),
-        cluster_test(a_promoted_canary_keeps_its_place_when_what_was_cut_off_returns),
-        cluster_test(of_two_that_were_cut_off_the_original_stays_if_it_is_back_first),
-        cluster_test(an_unknown_allocation_is_replaced_as_its_reschedule_block_allows),
-        cluster_test(an_unknown_allocation_is_lost_in_the_end),
-        cluster_test(one_that_may_not_be_replaced_is_given_up_only_at_its_lost_after),
-        cluster_test(a_replacement_waits_until_the_client_must_have_stopped_its_copy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
