@@ -14,6 +14,11 @@
 /* Tasks that run as other users must pass through to their own folders, and see nothing else. */
 #define DATA_MODE 0711
 
+enum {
+    LOCK_PATIENCE_MS = 5000,
+    LOCK_PAUSE_MS = 10
+};
+
 Error *folders_provide(Folders *folders, AgentConfig *config)
 {
     if (!config->dev || !text_is_empty(config->data_dir))
@@ -35,6 +40,21 @@ static bool is_held(const Folders *folders, int fd)
     return false;
 }
 
+/* A program that a killed agent was just starting has all its descriptors, ports included, until the exec. */
+static Error *await_lock(int fd, const char *path)
+{
+    for (int waited_ms = 0; flock(fd, LOCK_EX | LOCK_NB); waited_ms += LOCK_PAUSE_MS) {
+        if (errno != EWOULDBLOCK)
+            return error_system(errno, "cannot lock %s", path);
+        if (waited_ms >= LOCK_PATIENCE_MS)
+            return error_new(ERROR_CONFLICT, "the folder %s is in use by another agent", path);
+        if (!waited_ms)
+            log_info("agent", "waiting for the lock on %s", path);
+        usleep(LOCK_PAUSE_MS * 1000);
+    }
+    return NULL;
+}
+
 static Error *lock(Folders *folders, const char *path, mode_t mode)
 {
     if (text_is_empty(path))
@@ -49,9 +69,7 @@ static Error *lock(Folders *folders, const char *path, mode_t mode)
     struct stat folder;
     if (!(mode & S_IXOTH) && (fstat(fd, &folder) || ((folder.st_mode & 077) && fchmod(fd, mode))))
         return error_system(errno, "cannot make %s private", path);
-    if (flock(fd, LOCK_EX | LOCK_NB))
-        return errno == EWOULDBLOCK ? error_new(ERROR_CONFLICT, "the folder %s is in use by another agent", path)
-                                    : error_system(errno, "cannot lock %s", path);
+    TRY(await_lock(fd, path));
     vec_push(&folders->locks, fd);
     fd = -1;
     return NULL;

@@ -1,6 +1,7 @@
 """Starting and stopping agents, and what passes between a client and its server."""
 
 import contextlib
+import fcntl
 import itertools
 import json
 import os
@@ -66,6 +67,17 @@ class Agents(ClusterTest):
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
         assert not alive(int(number)) and not list(self.cluster.dir.glob("orch-dev-*"))
+
+    def test_an_agent_waits_for_a_lock_that_outlives_the_last(self):
+        agent = self.cluster.single()
+        agent.kill()
+        folder = os.open(agent.data_dir, os.O_RDONLY)
+        self.addCleanup(os.close, folder)
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        agent.start()
+        agent.wait_for("it waits", lambda: "waiting for the lock" in agent.log.read_text())
+        fcntl.flock(folder, fcntl.LOCK_UN)
+        agent.wait_for("it answers", lambda: agent.api("/v1/nodes"))
 
     def test_a_second_agent_is_refused_the_folder_and_each_port(self):
         first = self.cluster.single()
