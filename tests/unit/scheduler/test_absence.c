@@ -1,6 +1,23 @@
 /* Disconnect blocks, one event at a time. */
 #include "web_job.h"
 
+static void cut_off_and_replace(const char *rules)
+{
+    start("service", 1, rules);
+    add_node(world_node(2, 4000, 8192));
+    set_node(1, NODES_DOWN);
+    world_wait(world, 30 * SECOND);
+    judge_all("web", HEALTH_GOOD);
+}
+
+/* The job's allocation of this number is on the node of this number. */
+static void come_back(int number)
+{
+    set_node(number, NODES_READY);
+    world_report(world, job_named("web")->allocs.items[number - 1], CLIENT_RUNNING);
+    world_settle(world);
+}
+
 static void a_node_that_returns_keeps_the_copy_that_reconcile_names(void **state)
 {
     (void)state;
@@ -10,11 +27,7 @@ static void a_node_that_returns_keeps_the_copy_that_reconcile_names(void **state
     for (size_t at = 0; at < COUNT_OF(cases); at++) {
         assert_true(cluster_free(state) == 0 && cluster_make(state) == 0);
         AUTO_FREE char *rules = xasprintf(",'Disconnect':{'LostAfter':'1h','Reconcile':'%s'}", cases[at].rule);
-        start("service", 1, rules);
-        add_node(world_node(2, 4000, 8192));
-        set_node(1, NODES_DOWN);
-        world_wait(world, 30 * SECOND);
-        judge_all("web", HEALTH_GOOD);
+        cut_off_and_replace(rules);
         set_node(1, NODES_READY);
         assert_true(live_of(0) == 2 && job_named("web")->allocs.items[0]->status == CLIENT_UNKNOWN);
         world_report(world, job_named("web")->allocs.items[0], CLIENT_RUNNING);
@@ -37,29 +50,10 @@ static void a_promoted_canary_keeps_its_place_when_what_was_cut_off_returns(void
         if (back_before)
             set_node(1, NODES_READY);
         assert_true(steer(STEER_PROMOTE));
-        set_node(1, NODES_READY);
-        world_report(world, job_named("web")->allocs.items[0], CLIENT_RUNNING);
-        world_settle(world);
+        come_back(1);
         assert_true(alloc_is_live(state_alloc(world->state, canary)));
         assert_true(live_of(0) == 0 && job_named("web")->allocs.count == 2);
     }
-}
-
-static void cut_off_and_replace(const char *rules)
-{
-    start("service", 1, rules);
-    add_node(world_node(2, 4000, 8192));
-    set_node(1, NODES_DOWN);
-    world_wait(world, 30 * SECOND);
-    judge_all("web", HEALTH_GOOD);
-}
-
-/* The job's allocation of this number is on the node of this number. */
-static void come_back(int number)
-{
-    set_node(number, NODES_READY);
-    world_report(world, job_named("web")->allocs.items[number - 1], CLIENT_RUNNING);
-    world_settle(world);
 }
 
 static void of_two_that_were_cut_off_the_original_stays_if_it_is_back_first(void **state)

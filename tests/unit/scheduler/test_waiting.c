@@ -135,7 +135,7 @@ static void a_stop_that_overtakes_a_reschedule_uses_up_no_attempt(void **state)
     add_node(world_node(1, 1000, 8192));
     run(world_job("web", "service", 1, 500, 64, "",
                   ",'ReschedulePolicy':{'Unlimited':false,'Attempts':1,'Interval':'24h','Delay':'5s',"
-                  "'DelayFunction':'constant'},'Update':{'MaxParallel':0}",
+                  "'DelayFunction':'constant'}" AT_ONCE,
                   ""));
     Id failed = live_alloc("web")->id;
     world_report(world, live_alloc("web"), CLIENT_FAILED);
