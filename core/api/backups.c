@@ -2,6 +2,7 @@
 #include "api/route.h"
 #include "base/clock.h"
 #include "base/errand.h"
+#include "model/record_wire.h"
 #include "server/backup.h"
 #include "server/server.h"
 #include "state/snapshot.h"
@@ -62,6 +63,7 @@ typedef struct {
     Server *server; /* stops only after the exchange's peer has gone */
     Buf file, command;
     Backup *backup;
+    int64_t version; /* of the cluster that it is from */
     Error *error;
 } Restoring;
 
@@ -72,8 +74,12 @@ static void decode(void *context)
     buf_free(&restoring->file);
     if (restoring->error)
         return;
-    Restore command = {RECORD_OF(restore_type), restoring->backup->state, id_new()};
-    command_pack(&restoring->command, clock_unix_ns(), &command);
+    const Buf *state = &restoring->backup->state;
+    restoring->error =
+        error_wrap(snapshot_cluster_version(state->data, state->size, &restoring->version), "cannot read the snapshot");
+    Restore restore = {RECORD_OF(restore_type), *state, id_new()};
+    Command command = command_of(clock_unix_ns(), &restore);
+    record_pack(&restoring->command, &command);
     buf_free(&restoring->backup->state);
 }
 
@@ -87,6 +93,9 @@ static Error *submit_restore(Restoring *restoring)
     TRY(TAKE(restoring->error));
     if (exchange_is_gone(restoring->exchange))
         return error_new(ERROR_CANCELED, "the caller has left");
+    /* An older server would refuse it, and a newer one take it. */
+    TRY(cluster_check_version(state_cluster(server_state(restoring->server)),
+                              (VersionNeed){restoring->version, &(Field){.json = "the snapshot"}}));
     TRY(server_merge_keys(restoring->server, restoring->backup->keys.data, restoring->backup->keys.size));
     return server_submit_large(restoring->server, &restoring->command, restored, restoring->exchange);
 }

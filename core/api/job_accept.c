@@ -91,6 +91,7 @@ Error *request_accept_job(Request *request, Job *job, const Strings *unknown)
                      task->name, task->driver);
     TRY(check_templates(request, job));
     warn_of_memory_max(request, job);
+    TRY(cluster_check_version(state_cluster(request->state), record_version_need(job)));
     TRY(state_check_job(request->state, job));
     return namespace_check_job(state_namespace(request->state, job->namespace_name), job);
 }

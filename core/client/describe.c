@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "model/cluster_version.h"
+
 /* The release whose behaviour orch follows, for jobs that constrain on it. */
 #define NOMAD_VERSION "1.11.3"
 
@@ -42,6 +44,8 @@ Node *node_describe(const AgentConfig *config, Id id)
     node->speaks_https = config->tls.http;
     string_map_merge(&node->meta, &client->meta);
     string_map_set(&node->attributes, "orch.version", ORCH_VERSION);
+    AUTO_FREE char *cluster_version = xasprintf("%d", CLUSTER_VERSION);
+    string_map_set(&node->attributes, CLUSTER_VERSION_ATTRIBUTE, cluster_version);
     string_map_set(&node->attributes, "nomad.version", NOMAD_VERSION);
     string_map_set(&node->attributes, "unique.advertise.address", config->http.advertise);
     node->reserved = (Amounts){client->reserved.cpu_mhz, client->reserved.memory_mb, client->reserved.disk_mb};

@@ -1,6 +1,8 @@
 /* The field tables of a cluster's settings. */
 #include "model/cluster.h"
 
+#include <inttypes.h>
+
 static const char *const algorithm_names[] = {"binpack", "spread", NULL};
 
 /* clang-format off */
@@ -115,4 +117,23 @@ Error *namespace_check_job(const Namespace *row, const Job *job)
     VEC_EACH (group, &job->groups)
         TRY_WRAP(check_group(row, group), "group \"%s\"", group->name);
     return NULL;
+}
+
+Error *cluster_check_version(const Cluster *cluster, VersionNeed need)
+{
+    if (need.version <= cluster->version)
+        return NULL;
+    AUTO_BUF Buf lagging = {0};
+    VEC_EACH (member, &cluster->members)
+        if (member->newest_version < need.version)
+            buf_printf(&lagging, "%s%s (orch %s)", lagging.size ? ", " : "", text_or_empty(member->name),
+                       text_or_empty(member->build));
+    if (!lagging.size)
+        return error_new(ERROR_UNAVAILABLE,
+                         "%s needs cluster version %" PRId64 ", which is not in force yet; try again",
+                         version_need_name(need), need.version);
+    return error_new(ERROR_CONFLICT,
+                     "%s needs cluster version %" PRId64 ", and the cluster is at %" PRId64
+                     "; first upgrade these servers, or remove any that are gone for good: %s",
+                     version_need_name(need), need.version, cluster->version, buf_text(&lagging));
 }

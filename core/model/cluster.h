@@ -1,6 +1,7 @@
 /* What operators set for a cluster as a whole: namespaces, node pools, and how to schedule. */
 #pragma once
 
+#include "model/cluster_version.h"
 #include "model/job.h"
 
 #define DEFAULT_NAMESPACE "default"
@@ -63,11 +64,6 @@ typedef struct {
     int64_t create_index, modify_index;
 } Autopilot;
 
-/* The commands, fields and apply behaviour that this build knows. */
-enum {
-    CLUSTER_VERSION = 1
-};
-
 typedef struct {
     Record record;
     int64_t version;
@@ -81,6 +77,8 @@ typedef struct {
 extern const Type namespace_type, node_pool_type, preemption_type, scheduler_settings_type, member_type, autopilot_type,
     cluster_type;
 
+/* An error, which names the servers that lag, unless the cluster's version meets the need. */
+MUST_USE Error *cluster_check_version(const Cluster *cluster, VersionNeed need);
 /* For the names of namespaces, pools and quotas. `kind` says which, for the message. */
 MUST_USE Error *name_validate(const char *kind, const char *name, const char *description);
 /* An error unless the namespace's capabilities allow all that the job uses. */

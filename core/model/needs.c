@@ -113,6 +113,10 @@ Needs needs_of(const Job *job, const Group *group)
                                 xasprintf("%shost volume %s", volume->read_only ? "" : "writable ", volume->source),
                                 .name = volume->source, .writes = !volume->read_only});
     add_networks(&needs, group);
+    VersionNeed newest = group_version_need(job, group);
+    if (newest.field)
+        add_need(&needs, (Need){NEED_VERSION, xasprintf("an orch that knows %s", version_need_name(newest)),
+                                .version = newest.version});
     return needs;
 }
 
@@ -158,6 +162,8 @@ bool need_is_met(const Needs *needs, const Need *need, const Node *node)
         return strings_contain(&node->network_modes, need->name);
     case NEED_HOST_NETWORK:
         return node_address_on(node, need->name);
+    case NEED_VERSION:
+        return node_cluster_version(node) >= need->version;
     }
     return false;
 }

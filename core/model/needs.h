@@ -1,6 +1,7 @@
 /* What a group needs a node to be, whatever else runs there: its place, drivers, volumes and constraints. */
 #pragma once
 
+#include "model/cluster_version.h"
 #include "model/job.h"
 #include "model/node.h"
 
@@ -29,6 +30,7 @@ typedef enum {
     NEED_VOLUME,
     NEED_NETWORK_MODE,
     NEED_HOST_NETWORK,
+    NEED_VERSION, /* an older node would pass over a key that it does not know */
 } NeedKind;
 
 typedef struct {
@@ -36,6 +38,7 @@ typedef struct {
     char *label; /* such as "${attr.kernel.name} = linux" or "driver docker" */
     const char *name;
     bool writes; /* to the volume */
+    int64_t version;
     Comparison comparison;
 } Need;
 
@@ -53,6 +56,12 @@ typedef struct {
     VEC(Distinct) distincts;
     VEC(Comparison) affinities;
 } Needs;
+
+/* The cluster version that a node must know to run the group. */
+static inline VersionNeed group_version_need(const Job *job, const Group *group)
+{
+    return record_version_need_with(job, &job->groups, group);
+}
 
 /* Borrows the job. */
 Needs needs_of(const Job *job, const Group *group);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/net.h"
+#include "model/cluster_version.h"
 
 const char *const node_status_names[] = {"initializing", "ready", "down", NULL};
 const char *const node_eligibility_names[] = {"eligible", "ineligible", NULL};
@@ -201,4 +202,10 @@ const char *node_fact(const Node *node, const char *name, IdText *room)
     if (text_equal(name, "node.class"))
         return text_or_empty(node->node_class);
     return text_equal(name, "node.pool") ? node->pool : NULL;
+}
+
+int64_t node_cluster_version(const Node *node)
+{
+    const char *text = string_map_get(&node->attributes, CLUSTER_VERSION_ATTRIBUTE);
+    return text ? strtoll(text, NULL, 10) : FIRST_CLUSTER_VERSION;
 }

@@ -137,6 +137,9 @@ Amounts node_capacity(const Node *node);
 /* The speed of one core. */
 int64_t node_core_mhz(const Node *node);
 
+/* The highest cluster version that it knows. */
+int64_t node_cluster_version(const Node *node);
+
 static inline bool node_takes_work(const Node *node)
 {
     return node->status == NODE_READY && node->eligibility == NODE_ELIGIBLE;

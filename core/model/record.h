@@ -60,12 +60,22 @@ enum {
     FIELD_REQUIRED = 1 << 3,    /* a record or id without which the wire form is refused */
     FIELD_NAMING = 1 << 4,      /* tells a record from the others of its list, as a label does */
     FIELD_NEVER_NULL = 1 << 5,  /* a list of strings that is [] in JSON when it is empty */
+    FIELD_OMIT_EMPTY = 1 << 6,  /* it is left out of JSON when it is empty */
+    /* No user asked for it. Where it, or a field inside it, is too new for the cluster, it is left out of the log, and
+     * the command is not refused. */
+    FIELD_ADVISORY = 1 << 7,
 };
+
+/* The values of an enum from `first` on came with the cluster version `since`. */
+typedef struct {
+    uint8_t first, since;
+} NewValues;
 
 typedef struct {
     uint16_t wire; /* never reused within a type; 0 if the field is neither stored nor sent */
     uint16_t offset;
     uint8_t kind, flags;
+    uint8_t since;    /* the cluster version that brought it, unless that is the first: see cluster_version.h */
     const char *json; /* NULL if it is not in JSON */
     const char *file; /* its name in a job or configuration file, or NULL */
     union {
@@ -75,6 +85,7 @@ typedef struct {
         const char *default_text;
     };
     int64_t default_number;
+    const NewValues *new_values; /* see NEW_VALUES */
 } Field;
 
 struct Type {
@@ -112,6 +123,8 @@ struct Type {
      .offset = offsetof(Struct, member) /                                                                      \
                sizeof(char[sizeof(__typeof__(((Struct *)0)->member)) == FIELD_SIZE_##KIND ? 1 : -1]),          \
      __VA_ARGS__}
+/* In the row of an enum that has grown, oldest first: NEW_VALUES({STOP_THIS, 2}, {STOP_THAT, 3}) */
+#define NEW_VALUES(...) .new_values = (const NewValues[]){__VA_ARGS__, {0}}
 /* With NULL for a function, the field is only passed over in input. */
 #define COMPUTED(json_name, function) {.kind = FIELD_COMPUTED, .json = (json_name), .write = (function)}
 

@@ -97,7 +97,8 @@ void field_write_json(JsonWriter *json, const void *record, const Field *field)
 void record_write_members(JsonWriter *json, const Type *view, const void *record)
 {
     TYPE_EACH_FIELD (field, view) {
-        if (field->json && (field->kind != FIELD_COMPUTED || field->write)) {
+        bool omitted = field->flags & FIELD_OMIT_EMPTY && field_is_empty(record, field);
+        if (field->json && !omitted && (field->kind != FIELD_COMPUTED || field->write)) {
             json_write_key(json, field->json);
             field_write_json(json, record, field);
         }

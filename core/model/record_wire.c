@@ -64,9 +64,9 @@ static void pack_tokens(Buf *out, const Value *value)
     }
 }
 
-static void pack_record(Buf *out, const void *record);
+static void pack_record(Buf *out, const void *record, int64_t version);
 
-static void pack_member(Buf *out, const void *member, FieldKind kind)
+static void pack_member(Buf *out, const void *member, FieldKind kind, int64_t version)
 {
     switch (kind) {
     case FIELD_BOOL:
@@ -126,38 +126,45 @@ static void pack_member(Buf *out, const void *member, FieldKind kind)
         pack_tokens(out, *(Value *const *)member);
         break;
     case FIELD_RECORD:
-        pack_record(out, *(void *const *)member);
+        pack_record(out, *(void *const *)member, version);
         break;
     case FIELD_LIST:
     case FIELD_MAP:
         put_container(out, false, ((const Records *)member)->count);
         VEC_EACH (record, (const Records *)member)
-            pack_record(out, record);
+            pack_record(out, record, version);
         break;
     case FIELD_COMPUTED:
         abort();
     }
 }
 
-static void pack_record(Buf *out, const void *record)
+static void pack_record(Buf *out, const void *record, int64_t version)
 {
     const Type *type = record_type(record);
     uint64_t present = 0;
     assert(type->field_count <= 64);
-    for (size_t at = 0; at < type->field_count; at++)
-        present |= (uint64_t)(type->fields[at].wire && !field_is_empty(record, &type->fields[at])) << at;
+    for (size_t at = 0; at < type->field_count; at++) {
+        const Field *field = &type->fields[at];
+        present |= (uint64_t)(field->wire && !field_is_empty(record, field) && field->since <= version) << at;
+    }
     put_container(out, true, (size_t)__builtin_popcountll(present));
     for (; present; present &= present - 1) {
         const Field *field = &type->fields[__builtin_ctzll(present)];
         put_int(out, field->wire);
-        pack_member(out, field_in(record, field), field->kind);
+        pack_member(out, field_in(record, field), field->kind, version);
     }
+}
+
+void record_pack_for(Buf *out, const void *record, int64_t version)
+{
+    pack_record(out, record, version);
+    buf_resize(out, out->size);
 }
 
 void record_pack(Buf *out, const void *record)
 {
-    pack_record(out, record);
-    buf_resize(out, out->size);
+    record_pack_for(out, record, INT64_MAX);
 }
 
 static bool read_int(Token token, int64_t *number)

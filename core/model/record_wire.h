@@ -5,6 +5,8 @@
 
 /* Appends the record. It only reads, so any thread may pack a record that is pinned. */
 void record_pack(Buf *out, const void *record);
+/* The same without the fields that are newer than this cluster version. See record_version_need for what is lost. */
+void record_pack_for(Buf *out, const void *record, int64_t version);
 
 typedef enum {
     WIRE_MESSAGE, /* a field from a newer release is skipped */

@@ -115,6 +115,13 @@ static void describe_need(Obstacle *obstacle, const Need *need, const Node *node
                                         ? xstrdup("Set network_interface on a client.")
                                         : xasprintf("Give a client a host_network \"%s\".", need->name)));
         break;
+    case NEED_VERSION:
+        describe(obstacle,
+                 xasprintf("it runs orch %s, which knows cluster version %" PRId64 ", and the job needs %" PRId64,
+                           text_or(string_map_get(&node->attributes, "orch.version"), "of an older release"),
+                           node_cluster_version(node), need->version),
+                 xasprintf("Upgrade orch on node %s.", node->name));
+        break;
     }
 }
 

@@ -37,6 +37,7 @@ static void write_key(Buf *key, const Job *job, const Group *group)
     VEC_EACH (datacenter, &job->datacenters)
         add_text(key, datacenter);
     add_number(key, group->disk->size_mb);
+    add_number(key, (intptr_t)group_version_need(job, group).field);
     const void *lists[] = {&job->constraints,  &job->affinities, &job->spreads,    &group->constraints,
                            &group->affinities, &group->spreads,  &group->networks, &group->volumes};
     for (size_t at = 0; at < COUNT_OF(lists); at++)

@@ -325,6 +325,7 @@ typedef struct {
     int64_t reign; /* 0 if the answer is wanted in any */
     Committed *done;
     void *context;
+    Error *too_new; /* if set, an empty command was logged in its place, so that `done` comes in its turn */
 } Submitted;
 
 static void logged(void *context, Error *error, uint64_t index, void *result)
@@ -333,6 +334,10 @@ static void logged(void *context, Error *error, uint64_t index, void *result)
     AUTO_FREE Submitted *submitted = context;
     AUTO_FREE Outcome *applied = result;
     AUTO_OUTCOME Outcome outcome = applied ? *applied : (Outcome){0};
+    if (submitted->too_new) {
+        error_free(error);
+        error = submitted->too_new;
+    }
     if (error) {
         error_free(outcome.refusal);
         outcome.refusal = error;
@@ -344,19 +349,20 @@ static void logged(void *context, Error *error, uint64_t index, void *result)
 static void submit(const void *action, Submitted submitted)
 {
     AUTO_BUF Buf entry = {0};
-    command_pack(&entry, clock_unix_ns(), action);
-    consensus_submit(submitted.server->consensus, entry.data, entry.size, submitted.done ? logged : NULL,
-                     submitted.done ? xmemdup(&submitted, sizeof submitted) : NULL);
+    Command command = command_of(clock_unix_ns(), action);
+    submitted.too_new = command_pack(&entry, &command, state_cluster(submitted.server->state));
+    consensus_submit(submitted.server->consensus, entry.data, entry.size, logged,
+                     xmemdup(&submitted, sizeof submitted));
 }
 
 void server_submit(Server *server, const void *action, Committed *done, void *context)
 {
-    submit(action, (Submitted){server, 0, done, context});
+    submit(action, (Submitted){server, .done = done, context});
 }
 
 Error *server_submit_large(Server *server, Buf *command, Committed *done, void *context)
 {
-    Submitted *submitted = xmemdup(&(Submitted){server, 0, done, context}, sizeof *submitted);
+    Submitted *submitted = xmemdup(&(Submitted){server, .done = done, context}, sizeof *submitted);
     Error *error = consensus_submit_large(server->consensus, command, logged, submitted);
     if (error)
         free(submitted);
@@ -365,7 +371,7 @@ Error *server_submit_large(Server *server, Buf *command, Committed *done, void *
 
 void leader_submit(Leader *leader, const void *action, Committed *done, void *context)
 {
-    submit(action, (Submitted){leader->server, leader->server->reign, done, context});
+    submit(action, (Submitted){leader->server, leader->server->reign, .done = done, context});
 }
 
 void server_collect_now(Server *server, void (*done)(void *context, Error *error), void *context)

@@ -41,10 +41,11 @@ bool server_leads(const Server *server);
 
 /* Borrows the outcome, whose `refusal` it may take. A command that could not be logged has a refusal too. */
 typedef void Committed(void *context, Outcome *outcome);
-/* Logs one of the records that a Command can hold, and calls `done` (which may be NULL) once it is applied. */
+/* Logs one of the records that a Command can hold, and calls `done` once it is applied. One that is too new for
+ * the cluster's version is refused. */
 void server_submit(Server *server, const void *action, Committed *done, void *context);
 
-/* The same for a command of any size that command_pack has made, whose bytes it takes. `done` is called unless this
+/* The same for a command of any size that is packed already, whose bytes it takes. `done` is called unless this
  * fails. */
 MUST_USE Error *server_submit_large(Server *server, Buf *command, Committed *done, void *context);
 

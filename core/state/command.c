@@ -183,9 +183,9 @@ const Type command_type = TYPE(Command,
     FIELD(Command, evaluate_job, RECORD, 6, NULL, .type = &evaluate_job_type),
     FIELD(Command, launch_child, RECORD, 7, NULL, .type = &launch_child_type),
     FIELD(Command, stop_alloc, RECORD, 8, NULL, .type = &stop_alloc_type),
-    FIELD(Command, report_allocs, RECORD, 9, NULL, .type = &report_allocs_type),
+    FIELD(Command, report_allocs, RECORD, 9, NULL, .flags = FIELD_ADVISORY, .type = &report_allocs_type),
     FIELD(Command, withdraw_service, RECORD, 30, NULL, .type = &withdraw_service_type),
-    FIELD(Command, register_node, RECORD, 10, NULL, .type = &node_type),
+    FIELD(Command, register_node, RECORD, 10, NULL, .flags = FIELD_ADVISORY, .type = &node_type),
     FIELD(Command, update_nodes, RECORD, 11, NULL, .type = &update_nodes_type),
     FIELD(Command, plan, RECORD, 12, NULL, .type = &plan_type),
     FIELD(Command, collect, RECORD, 13, NULL, .type = &collect_type),
@@ -198,17 +198,26 @@ const Type command_type = TYPE(Command,
     FIELD(Command, mark_stable, RECORD, 23, NULL, .type = &mark_stable_type));
 /* clang-format on */
 
-void command_pack(Buf *out, int64_t time_ns, const void *action)
+Command command_of(int64_t time_ns, const void *action)
 {
     Command command = {RECORD_OF(command_type), .time_ns = time_ns};
     TYPE_EACH_FIELD (field, &command_type) {
         if (field->type == record_type(action)) {
             *(const void **)field_in(&command, field) = action;
-            record_pack(out, &command);
-            return;
+            return command;
         }
     }
     abort();
+}
+
+Error *command_pack(Buf *out, const Command *command, const Cluster *cluster)
+{
+    cluster = cluster ? cluster : command->initialize;
+    int64_t version = cluster ? cluster->version : FIRST_CLUSTER_VERSION;
+    Error *refusal =
+        cluster && version < CLUSTER_VERSION ? cluster_check_version(cluster, record_version_need(command)) : NULL;
+    record_pack_for(out, refusal ? &(Command){RECORD_OF(command_type), command->time_ns} : command, version);
+    return refusal;
 }
 
 void outcome_free(Outcome *outcome)

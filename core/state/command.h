@@ -220,8 +220,11 @@ typedef struct {
 void outcome_free(Outcome *outcome);
 #define AUTO_OUTCOME CLEANUP(outcome_free)
 
-/* Appends the log entry for an action: any record that a Command can hold. */
-void command_pack(Buf *out, int64_t time_ns, const void *action);
+/* Borrows the action: any record that a Command can hold. */
+Command command_of(int64_t time_ns, const void *action);
+/* Appends the log entry for a command, in a form that every server of the cluster can read. If there is none, that is
+ * an error, and the entry is an empty command. `cluster` is NULL before it has started. */
+MUST_USE Error *command_pack(Buf *out, const Command *command, const Cluster *cluster);
 
 /* Applies the log entry that has this index in the log. An error means that it cannot be understood, and that this
  * server must not go on. */

@@ -106,12 +106,13 @@ static Jobs find_orphans(const Snapshot *snapshot)
 typedef struct {
     void (*write)(void *context, const void *data, size_t size);
     void *context;
+    int64_t version; /* the cluster's: any of its servers may be sent this */
     Buf piece;
 } Writer;
 
 static void write_row(Writer *writer, const void *row)
 {
-    record_pack(&writer->piece, row);
+    record_pack_for(&writer->piece, row, writer->version);
     if (writer->piece.size >= PIECE_BYTES) {
         writer->write(writer->context, writer->piece.data, writer->piece.size);
         buf_resize(&writer->piece, 0);
@@ -145,7 +146,8 @@ void snapshot_encode(const Snapshot *snapshot, void (*write)(void *context, cons
     AUTO_VEC Jobs orphans = find_orphans(snapshot);
     Header header = *snapshot->header;
     header.orphan_versions = (int64_t)orphans.count;
-    Writer writer = {write, .context = context};
+    const Cluster *cluster = tree_first(&snapshot->tables[TABLE_CLUSTER]);
+    Writer writer = {write, context, .version = cluster ? cluster->version : FIRST_CLUSTER_VERSION};
     write_row(&writer, &header);
     for (Table table = 0; table < TABLE_COUNT; table++) {
         if (table == TABLE_ALLOCS) {
@@ -296,6 +298,18 @@ static Error *read_header(Reader *reader, Header **header)
         return error_new(ERROR_UNSUPPORTED, "its format is %" PRId64 ", and orch " ORCH_VERSION " reads format %d",
                          lenient->format, SNAPSHOT_FORMAT);
     return record_unpack_next(&header_type, reader->data, reader->size, &reader->offset, WIRE_STORED, header);
+}
+
+Error *snapshot_cluster_version(const void *data, size_t size, int64_t *version)
+{
+    Reader reader = {data, .size = size};
+    AUTO_RECORD Header *header = NULL;
+    AUTO_RECORD Cluster *cluster = NULL;
+    TRY(read_header(&reader, &header));
+    if (header->row_counts.count && header->row_counts.items[TABLE_CLUSTER])
+        TRY(read_next(&reader, &cluster_type, &cluster));
+    *version = cluster ? cluster->version : FIRST_CLUSTER_VERSION;
+    return NULL;
 }
 
 /* The state's index may be set already, to the least that it should have. */

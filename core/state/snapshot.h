@@ -19,6 +19,8 @@ void snapshot_free(Snapshot *snapshot);
 /* The same, over as many turns of the loop as it takes. */
 void snapshot_shred(Snapshot *snapshot, uv_loop_t *loop);
 
+/* Reads no further than that. */
+MUST_USE Error *snapshot_cluster_version(const void *data, size_t size, int64_t *version);
 /* Fills a new state, to be looked at. */
 MUST_USE Error *snapshot_read(const void *data, size_t size, State *state);
 /* Replaces the state, or after an error leaves it as it was. */

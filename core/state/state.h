@@ -176,6 +176,12 @@ JobEntry *state_job_entry(const State *state, const char *namespace_name, const 
 /* An empty one for a namespace that has nothing. */
 const NamespaceEntry *state_namespace_entry(const State *state, const char *name);
 
+/* Whether every server applies commands with this change. */
+static inline bool state_has(const State *state, ApplyChange change)
+{
+    return state_cluster(state)->version >= change;
+}
+
 /* What the variables of a quota's namespaces would take with `more_bytes`, rounded up. */
 int64_t state_quota_variable_mb(const State *state, const char *quota, int64_t more_bytes);
 /* The entry of a job that exists, or an error that names it. */

@@ -5,6 +5,7 @@
 
 #include "model/job_validate.h"
 #include "model/record_json.h"
+#include "model/record_wire.h"
 #include "state/snapshot.h"
 
 static void must(Error *error)
@@ -95,7 +96,8 @@ void world_free(World *world)
 const Outcome *world_do(World *world, const void *action)
 {
     LogEntry entry = {.index = world->state->index + 1};
-    command_pack(&entry.bytes, world->now_ns, action);
+    Command command = command_of(world->now_ns, action);
+    record_pack(&entry.bytes, &command);
     if (record_type(action) == &plan_type)
         world->plan_read_index = ((const Plan *)action)->read_index;
     outcome_free(&world->outcome);

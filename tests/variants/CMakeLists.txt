@@ -10,7 +10,7 @@ orch_variant(forgetful forgetful.c)
 target_link_options(orch-forgetful PRIVATE LINKER:--wrap=leader_submit)
 
 # The files that read the cluster version are compiled again, and take the place of those in the libraries.
-set(readers server/peers.c state/apply.c state/snapshot.c)
+set(readers server/peers.c state/apply.c state/command.c state/snapshot.c)
 list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/core/)
 orch_variant(newer ${readers})
 target_compile_options(orch-newer PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/newer.h)

@@ -1,5 +1,5 @@
 /* A number that a release has stored or sent keeps its meaning: each line of tests/releases/wire_numbers.txt still
- * holds. What is new passes. To freeze that too, before a release:
+ * holds. What is new must name a cluster version above the last release's. To freeze that too, before a release:
  *
  *     build/tests/unit/releases/test_releases_wire_numbers new >> tests/releases/wire_numbers.txt
  *
@@ -29,13 +29,32 @@ static const char *const kind_names[FIELD_COMPUTED] = {
     KIND(STRING_MAP), KIND(INT_MAP), KIND(VALUE), KIND(RECORD),   KIND(LIST), KIND(MAP)};
 
 typedef struct {
+    const Type *type;
+    int64_t since;
+} Reached;
+
+typedef struct {
     Strings lines;
+    VEC(Reached) reached;
     VEC(const Type *) seen;
 } Description;
 
 #define SAY(...) vec_push(&out->lines, xasprintf(__VA_ARGS__))
 
-static void describe(Description *out, const Type *type)
+#define SINCE " since "
+#define RELEASED "released version "
+
+/* Adds the version to the last line. */
+static void say_since(Description *out, int64_t version)
+{
+    if (version > FIRST_CLUSTER_VERSION) {
+        AUTO_FREE char *line = vec_pop(&out->lines);
+        SAY("%s" SINCE "%d", line, (int)version);
+    }
+}
+
+/* `since` is the version of the field that leads to it, which its own fields need not repeat. */
+static void describe(Description *out, const Type *type, int64_t since)
 {
     VEC_EACH (seen, &out->seen)
         if (seen == type)
@@ -49,14 +68,17 @@ static void describe(Description *out, const Type *type)
         for (const Field *earlier = type->fields; earlier < field; earlier++)
             if (earlier->wire == field->wire)
                 fail_msg("%s has the number of %s", field->json, earlier->json);
-        if (field->kind == FIELD_RECORD || field->kind == FIELD_LIST || field->kind == FIELD_MAP) {
-            SAY("%s %d %s %s", field->json, field->wire, kind_names[field->kind], field->type->name);
-            describe(out, field->type);
-        } else {
-            SAY("%s %d %s", field->json, field->wire, kind_names[field->kind]);
-        }
-        for (int value = 0; field->kind == FIELD_ENUM && field->names[value]; value++)
+        bool nests = field->kind == FIELD_RECORD || field->kind == FIELD_LIST || field->kind == FIELD_MAP;
+        int64_t version = MAX(since, field->since);
+        SAY("%s %d %s%s%s", field->json, field->wire, kind_names[field->kind], nests ? " " : "",
+            nests ? field->type->name : "");
+        say_since(out, version);
+        if (nests)
+            vec_push(&out->reached, (Reached){field->type, version});
+        for (uint8_t value = 0; field->kind == FIELD_ENUM && field->names[value]; value++) {
             SAY("%s = %d \"%s\"", field->json, value, field->names[value]);
+            say_since(out, MAX(version, field_value_version(field, value)));
+        }
     }
 }
 
@@ -93,12 +115,17 @@ static Strings describe_all(void)
     Description description = {0}, *out = &description;
     for (int table = 0; table < TABLE_COUNT; table++) {
         SAY("table %d %s", table, table_kinds[table].type->name);
-        describe(out, table_kinds[table].type);
+        describe(out, table_kinds[table].type, FIRST_CLUSTER_VERSION);
     }
     for (size_t at = 0; at < COUNT_OF(stored); at++)
-        describe(out, stored[at]);
+        describe(out, stored[at], FIRST_CLUSTER_VERSION);
     for (size_t at = 0; at < COUNT_OF(sent); at++)
-        describe(out, sent[at]);
+        describe(out, sent[at], FIRST_CLUSTER_VERSION);
+    /* A type is as old as the oldest field that leads to it. */
+    for (int64_t version = FIRST_CLUSTER_VERSION; version <= UINT8_MAX; version++)
+        for (size_t at = 0; at < out->reached.count; at++)
+            if (out->reached.items[at].since == version)
+                describe(out, out->reached.items[at].type, version);
     describe_shim(out);
     CONSTANT(METHOD_REGISTER);
     CONSTANT(METHOD_HEARTBEAT);
@@ -107,18 +134,25 @@ static Strings describe_all(void)
     CONSTANT(METHOD_HELLO);
     CONSTANT(METHOD_WATCH);
     vec_free(&out->seen);
+    vec_free(&out->reached);
     strings_sort(&out->lines);
     return out->lines;
 }
 
-/* Takes each frozen line out of `lines`, once, since two tables may describe one struct. Returns those not found. */
-static Strings take_frozen(Strings *lines)
+/* Takes each frozen line out of `lines`, once, since two tables may describe one struct. Returns those not found,
+ * and gives the cluster version of the last release. */
+static Strings take_frozen(Strings *lines, long *released)
 {
     AUTO_BUF Buf text = {0};
     assert_succeeds(file_read(FROZEN, SIZE_MAX / 2, &text));
     AUTO_STRINGS Strings frozen = strings_split(buf_text(&text), '\n');
     Strings broken = {0};
+    *released = 0;
     VEC_EACH (line, &frozen) {
+        if (text_after(line, RELEASED)) {
+            *released = MAX(*released, strtol(text_after(line, RELEASED), NULL, 10));
+            continue;
+        }
         size_t at = 0;
         while (at < lines->count && !text_equal(lines->items[at], line))
             at++;
@@ -137,22 +171,48 @@ static void no_number_is_moved_retyped_or_removed(void **state)
     (void)state;
     AUTO_STRINGS Strings lines = describe_all();
     size_t described = lines.count;
-    AUTO_STRINGS Strings broken = take_frozen(&lines);
+    long released;
+    AUTO_STRINGS Strings broken = take_frozen(&lines, &released);
     VEC_EACH (line, &broken)
         print_error("no longer true: %s\n", line);
     assert_int_equal(broken.count, 0);
     assert_true(lines.count < described);
 }
 
+static void all_that_is_new_names_a_new_cluster_version(void **state)
+{
+    (void)state;
+    long released;
+    AUTO_STRINGS Strings lines = describe_all();
+    AUTO_STRINGS Strings broken = take_frozen(&lines, &released);
+    assert_in_range(released, FIRST_CLUSTER_VERSION, CLUSTER_VERSION);
+    size_t unversioned = 0;
+    VEC_EACH (line, &lines) {
+        const char *since = strstr(line, SINCE);
+        long version = since ? strtol(since + strlen(SINCE), NULL, 10) : FIRST_CLUSTER_VERSION;
+        if (version > released && version <= CLUSTER_VERSION)
+            continue;
+        print_error("is new, and needs a version from %ld to CLUSTER_VERSION (.since or NEW_VALUES): %s\n",
+                    released + 1, line);
+        unversioned++;
+    }
+    assert_int_equal(unversioned, 0);
+}
+
 int main(int argc, char **argv)
 {
     if (argc == 2 && text_equal(argv[1], "new")) {
         AUTO_STRINGS Strings lines = describe_all();
-        AUTO_STRINGS Strings broken = take_frozen(&lines);
+        long released;
+        AUTO_STRINGS Strings broken = take_frozen(&lines, &released);
         VEC_EACH (line, &lines)
             puts(line);
+        printf(RELEASED "%d\n", CLUSTER_VERSION);
         return broken.count > 0;
     }
-    const struct CMUnitTest tests[] = {cmocka_unit_test(no_number_is_moved_retyped_or_removed)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_number_is_moved_retyped_or_removed),
+        cmocka_unit_test(all_that_is_new_names_a_new_cluster_version),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
