@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "client/collector.h"
 #include "client/cutoff.h"
+#include "client/rejoin.h"
 #include "model/record_wire.h"
 
 enum {
@@ -131,7 +132,7 @@ static void take_update(Client *client, const Alloc *alloc)
 static void on_pulled(void *context, const PullReply *reply, bool rewound)
 {
     Client *client = context;
-    if (client->purging)
+    if (client->purging || client->rejoin)
         return;
     client->pulls_answered = uplink_pulls_sent(client->uplink);
     AUTO_HASH Hash listed = {0};
@@ -193,7 +194,15 @@ static void on_reported(void *context, bool logged)
 
 static void on_connected(void *context, const char *address)
 {
-    tunnel_set_server(((Client *)context)->tunnel, address);
+    Client *client = context;
+    tunnel_set_server(client->tunnel, address);
+    if (client->identity.is_copy)
+        rejoin_as_same_node(client);
+}
+
+static void on_displaced(void *client, const char *reason)
+{
+    rejoin_as_new_node(client, reason);
 }
 
 static void on_heard(void *context, int64_t next_heartbeat_ms)
@@ -201,7 +210,8 @@ static void on_heard(void *context, int64_t next_heartbeat_ms)
     cutoff_heard(((Client *)context)->cutoff, next_heartbeat_ms);
 }
 
-const UplinkOwner allocs_uplink_owner = {on_connected, on_pulled, collect_reports, on_reported, .heard = on_heard};
+const UplinkOwner allocs_uplink_owner = {on_connected, on_pulled,         collect_reports,
+                                         on_reported,  .heard = on_heard, .displaced = on_displaced};
 
 static Stored *restore(void *context, Alloc *alloc, AllocProgress *progress)
 {

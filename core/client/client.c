@@ -1,6 +1,7 @@
 /* Puts a client together, keeps its node's description current, and takes it apart. */
 #include <errno.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -11,6 +12,8 @@
 #include "client/feed.h"
 #include "client/meta.h"
 #include "client/network.h"
+#include "client/rejoin.h"
+#include "model/instance.h"
 
 enum {
     PURGE_WAIT_MS = 10000,
@@ -20,6 +23,7 @@ static Node *describe(const Client *client, const char **problem)
 {
     static const Facts none = {0};
     Node *node = node_describe(client->config, client->identity.id);
+    string_map_set(&node->attributes, INSTANCE_ATTRIBUTE, ID_TEXT(client->identity.instance));
     meta_overlay(client->meta, &node->meta);
     VEC_EACH (mode, &client->network_modes)
         strings_add(&node->network_modes, mode);
@@ -90,7 +94,8 @@ static bool release_driver(void *context, const Hosted *driver)
 
 static bool knows_run(void *context, const char *run_id)
 {
-    return allocs_find_run(context, run_id) != NULL;
+    const Client *client = context;
+    return client->identity.is_copy || allocs_find_run(client, run_id) != NULL;
 }
 
 /* Tasks of any user must be able to pass through it, and nobody to list it. */
@@ -112,7 +117,7 @@ static Error *check_host_volumes(const ClientConfig *config)
     return NULL;
 }
 
-static Error *assemble(Client *client, ExchangeHandler *handler, void *context)
+static Error *assemble(Client *client)
 {
     static const HostingOwner hosting_owner = {on_facts_changed, on_run_changed, on_drivers_changed, release_driver,
                                                knows_run};
@@ -132,18 +137,24 @@ static Error *assemble(Client *client, ExchangeHandler *handler, void *context)
     client->feed = feed_new(client);
     client->hosting = hosting_start(client->loop, client->registry, &hosting_owner, client);
     AUTO_FREE char *path = xasprintf("%s/allocations", config->state_dir);
-    TRY(store_open(client->loop, client->workers, path, &allocs_store_owner, client, &client->store));
+    if (client->identity.is_copy)
+        log_warn("client",
+                 "%s has been moved or copied: nothing starts until a server has ruled out that another "
+                 "agent has node %s",
+                 config->state_dir, ID_TEXT(client->identity.id));
+    else
+        TRY(store_open(client->loop, client->workers, path, &allocs_store_owner, client, &client->store));
     if (client->allocs.count > 0)
         log_info("client", "taking up %zu allocations", client->allocs.count);
 
     client->cutoff = cutoff_new(client);
     client->uplink = uplink_new(client->loop, &config->servers, client->identity, &allocs_uplink_owner, client);
-    client->tunnel =
-        tunnel_start(client->loop, ID_TEXT(client->identity.id), ID_TEXT(client->identity.secret), handler, context);
-    if (config->servers.count > 0)
-        tunnel_set_server(client->tunnel, uplink_servers(client->uplink)->items[0]);
-    else
+    client->tunnel = tunnel_start(client->loop, ID_TEXT(client->identity.id), ID_TEXT(client->identity.secret),
+                                  client->api, client->api_context);
+    if (config->servers.count == 0)
         log_warn("client", "this node cannot join a cluster: set client.servers");
+    else if (!client->identity.is_copy)
+        tunnel_set_server(client->tunnel, uplink_servers(client->uplink)->items[0]);
     return NULL;
 }
 
@@ -168,6 +179,7 @@ static void dismantle(Client *client)
     AUTO_VEC AllocRunners runners = allocs_list(client);
     VEC_EACH (runner, &runners)
         alloc_runner_free(runner);
+    rejoin_free(client->rejoin);
     feed_free(client->feed);
     collector_free(client->collector);
     soon_free(client->advance);
@@ -180,25 +192,36 @@ static void dismantle(Client *client)
     free(client->node_problem);
     free(client->shim_path);
     free(client->fetch_path);
-    free(client);
+    *client = (Client){client->loop, client->config,      client->registry,
+                       client->api,  client->api_context, .random = client->random};
 }
 
 Error *client_start(uv_loop_t *loop, const AgentConfig *config, PluginRegistry *plugins, ExchangeHandler *handler,
                     void *context, Client **started)
 {
-    Client *client = NEW(Client);
-    *client = (Client){.loop = loop, .config = config, .registry = plugins, .random = random_seeded()};
-    Error *error = assemble(client, handler, context);
+    AUTO_FREE Client *client = NEW(Client);
+    *client = (Client){loop, config, plugins, handler, context, .random = random_seeded()};
+    Error *error = assemble(client);
     if (error)
         dismantle(client);
     else
-        *started = client;
+        *started = TAKE(client);
     return error;
+}
+
+void client_restart(Client *client)
+{
+    if (client->stopped)
+        return;
+    dismantle(client);
+    /* A new agent would fail in the same way, and there is no client left to stop in order. */
+    if (log_failure(LEVEL_ERROR, "client", assemble(client)))
+        _exit(EXIT_FAILURE);
 }
 
 static void finish_stop(void *context)
 {
-    Client *client = context;
+    AUTO_FREE Client *client = context;
     Callback *done = client->stopped;
     void *done_context = client->stopped_context;
     dismantle(client);

@@ -1,9 +1,22 @@
 /* Who a node is. */
 #include "client/identity.h"
 
+#include <errno.h>
+#include <limits.h>
+#include <sys/stat.h>
+
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/log.h"
 #include "base/text.h"
+#include "model/instance.h"
+#include "model/query.h"
+#include "shim/procfs.h"
+
+#define ID_FILE "client-id"
+#define SECRET_FILE "secret-id"
+/* The instance that last used the folder, a space, and the kernel's boot id then. */
+#define INSTANCE_FILE "instance"
 
 enum {
     LARGEST_FILE_BYTES = 256,
@@ -17,6 +30,12 @@ static Id id_of_host(void)
     return error || text.size < sizeof(Id) ? id_new() : id_from(&(Random){hash_bytes(text.data, text.size)});
 }
 
+static Error *save(const char *state_dir, const char *name, const char *text)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", state_dir, name);
+    return file_replace(path, text, strlen(text), 0600, WRITE_DURABLE);
+}
+
 static Error *load(const char *state_dir, const char *name, Id (*make)(void), Id *id)
 {
     AUTO_FREE char *path = xasprintf("%s/%s", state_dir, name);
@@ -24,7 +43,7 @@ static Error *load(const char *state_dir, const char *name, Id (*make)(void), Id
     AUTO_ERROR Error *error = file_read(path, LARGEST_FILE_BYTES, &text);
     if (error && error->code == ERROR_NOT_FOUND) {
         *id = make();
-        return file_replace(path, ID_TEXT(*id), strlen(ID_TEXT(*id)), 0600, WRITE_DURABLE);
+        return save(state_dir, name, ID_TEXT(*id));
     }
     if (error)
         return TAKE(error);
@@ -35,8 +54,71 @@ static Error *load(const char *state_dir, const char *name, Id (*make)(void), Id
     return NULL;
 }
 
+/* Whichever of these the machine has, and lets the agent read. A machine image often carries the first along. */
+static int64_t digest_of_machine(void)
+{
+    static const char *const marks[] = {"/etc/machine-id", "/sys/class/dmi/id/product_uuid",
+                                        "/sys/firmware/devicetree/base/serial-number"};
+    int64_t digest = 0;
+    for (size_t at = 0; at < COUNT_OF(marks); at++) {
+        AUTO_BUF Buf text = {0};
+        error_free(file_read(marks[at], LARGEST_FILE_BYTES, &text));
+        digest = digest_add_text(digest, buf_text(&text));
+    }
+    return digest;
+}
+
+static Error *find_instance(const char *state_dir, Id *instance, char boot_id[SHIM_BOOT_ID_SIZE])
+{
+    char path[PATH_MAX];
+    struct stat folder;
+    if (!realpath(state_dir, path) || stat(path, &folder) != 0)
+        return error_system(errno, "cannot find %s", state_dir);
+    procfs_boot_id(boot_id);
+    /* A device's number may change with a reboot. */
+    AUTO_FREE char *location = xasprintf("%ju %s", (uintmax_t)folder.st_ino, path);
+    AUTO_FREE char *lock = xasprintf("%ju %ju %s", (uintmax_t)folder.st_ino, (uintmax_t)folder.st_dev, boot_id);
+    *instance = instance_make(digest_add_text(digest_of_machine(), location), digest_add_text(0, lock));
+    return NULL;
+}
+
+Error *identity_claim_folder(const char *state_dir)
+{
+    Id instance;
+    char boot_id[SHIM_BOOT_ID_SIZE];
+    TRY(find_instance(state_dir, &instance, boot_id));
+    AUTO_FREE char *text = xasprintf("%s %s", ID_TEXT(instance), boot_id);
+    return save(state_dir, INSTANCE_FILE, text);
+}
+
+static Error *load_instance(const char *state_dir, NodeIdentity *identity)
+{
+    char boot_id[SHIM_BOOT_ID_SIZE];
+    TRY(find_instance(state_dir, &identity->instance, boot_id));
+    AUTO_FREE char *path = xasprintf("%s/" INSTANCE_FILE, state_dir);
+    AUTO_BUF Buf text = {0};
+    error_free(file_read(path, LARGEST_FILE_BYTES, &text)); /* A folder of 0.1.0 has none. */
+    AUTO_STRINGS Strings words = strings_split(buf_text(&text), ' ');
+    Id last = {0};
+    if (words.count == 2 && id_parse(words.items[0], &last) && !instances_share_lock(last, identity->instance)) {
+        bool has_rebooted = !text_equal(words.items[1], boot_id);
+        identity->is_copy = !has_rebooted || instances_differ_in_location(last, identity->instance);
+    }
+    /* A full disk must not keep the agent from starting. */
+    if (!identity->is_copy && !id_equal(last, identity->instance))
+        log_failure(LEVEL_WARN, "client", identity_claim_folder(state_dir));
+    return NULL;
+}
+
+Error *identity_renew(const char *state_dir)
+{
+    TRY(save(state_dir, ID_FILE, ID_TEXT(id_new())));
+    return save(state_dir, SECRET_FILE, ID_TEXT(id_new()));
+}
+
 Error *identity_load(const char *state_dir, bool from_host, NodeIdentity *identity)
 {
-    TRY(load(state_dir, "secret-id", id_new, &identity->secret));
-    return load(state_dir, "client-id", from_host ? id_of_host : id_new, &identity->id);
+    TRY(load(state_dir, SECRET_FILE, id_new, &identity->secret));
+    TRY(load(state_dir, ID_FILE, from_host ? id_of_host : id_new, &identity->id));
+    return load_instance(state_dir, identity);
 }

@@ -6,7 +6,14 @@
 
 typedef struct {
     Id id, secret;
+    Id instance; /* see model/instance.h */
+    /* The folder was last used somewhere else. What it says of tasks may be about another agent's, which is alive. */
+    bool is_copy;
 } NodeIdentity;
 
 /* Reads them, or makes and saves them. With `from_host`, a new id derives from the machine's own. Blocks. */
 MUST_USE Error *identity_load(const char *state_dir, bool from_host, NodeIdentity *identity);
+/* Saves a new id and secret. Blocks. */
+MUST_USE Error *identity_renew(const char *state_dir);
+/* Saves that the folder belongs where it is now. Blocks. */
+MUST_USE Error *identity_claim_folder(const char *state_dir);

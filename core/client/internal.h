@@ -13,6 +13,7 @@ typedef struct NodeMeta NodeMeta;
 typedef struct Collector Collector;
 typedef struct Feed Feed;
 typedef struct Cutoff Cutoff;
+typedef struct Rejoin Rejoin;
 
 /* Something that serves a request for long, such as a followed log, and must end before the client does. */
 typedef struct ClientStream ClientStream;
@@ -29,18 +30,21 @@ struct Client {
     uv_loop_t *loop;
     const AgentConfig *config;
     PluginRegistry *registry;
+    ExchangeHandler *api;
+    void *api_context;
     char *shim_path, *fetch_path;
     NodeIdentity identity;
     Random random;
 
     Workers *workers; /* for the client's own files and helper programs */
     Hosting *hosting;
-    Store *store;
+    Store *store; /* NULL while `identity.is_copy`: nothing is taken up or started then */
     Uplink *uplink;
     Feed *feed;
     Tunnel *tunnel;
     Collector *collector;
     Cutoff *cutoff;
+    Rejoin *rejoin; /* while the identity is being changed */
 
     Node *node; /* NULL until the first probes are in */
     NodeMeta *meta;
@@ -65,5 +69,7 @@ struct Client {
 
 /* Describes the node anew, and registers it if it has changed. */
 void client_refresh_node(Client *client);
+/* Takes it apart and puts it together again in place, as a new agent would. Not from the callback of a part. */
+void client_restart(Client *client);
 /* An allocation has left the node. */
 void client_on_alloc_gone(Client *client);

@@ -117,6 +117,7 @@ static void pull_piece(Uplink *uplink)
     PullRequest request = {
         RECORD_OF(pull_request_type), .node_id = uplink->identity.id, .secret = uplink->identity.secret,
         .epoch = uplink->epoch,       .index = uplink->index,         .wait_ns = PULL_WAIT_MS * MILLISECOND};
+    request.instance = uplink->identity.instance;
     if (uplink->gathered) {
         request.after_create_index = vec_last(&uplink->gathered->allocs)->create_index;
         request.after_id = vec_last(&uplink->gathered->allocs)->id;
@@ -209,6 +210,8 @@ static void on_greeted(void *context, Error *error, const void *data, size_t siz
         learn_servers(uplink, reply);
     if (!error && reply->leader)
         error = error_new(ERROR_UNAVAILABLE, "it says that %s leads", reply->leader);
+    if (error && error->code == ERROR_CONFLICT && uplink->owner->displaced)
+        uplink->owner->displaced(uplink->context, error->message);
     if (error) {
         start_over(uplink, error);
         return;
@@ -247,7 +250,7 @@ static void greet(void *context)
         uplink->greeting = call(uplink, METHOD_REGISTER, &request, WRITE_TIMEOUT_MS, on_greeted);
     } else {
         HeartbeatRequest request = {RECORD_OF(heartbeat_request_type), .node_id = uplink->identity.id,
-                                    .secret = uplink->identity.secret};
+                                    .secret = uplink->identity.secret, .instance = uplink->identity.instance};
         uplink->greeting = call(uplink, METHOD_HEARTBEAT, &request, HEARTBEAT_TIMEOUT_MS, on_greeted);
     }
 }
@@ -274,6 +277,7 @@ static void send_reports(void *context)
     AUTO_RECORD ReportRequest *request = record_new(&report_request_type);
     request->node_id = uplink->identity.id;
     request->secret = uplink->identity.secret;
+    request->instance = uplink->identity.instance;
     uplink->owner->collect_reports(uplink->context, request);
     if (request->reports.count > 0)
         uplink->report = call(uplink, METHOD_REPORT, request, WRITE_TIMEOUT_MS, on_reported);

@@ -22,6 +22,8 @@ typedef struct {
     void (*heard)(void *context, int64_t next_heartbeat_ms);
     /* For a process that is many nodes: the jobs of this epoch that any has unpacked. May be NULL. */
     Hash *(*known_jobs)(void *context, Id epoch);
+    /* Another agent has this node's id, and is alive. May be NULL. */
+    void (*displaced)(void *context, const char *reason);
 } UplinkOwner;
 
 /* `servers` are HOST or HOST:PORT. It stays quiet until it has a node. */

@@ -16,12 +16,14 @@ struct Relay {
     List lobby;
 };
 
-typedef struct {
+typedef struct NodeLink NodeLink;
+struct NodeLink {
     Relay *relay;
+    NodeLink *older; /* with the same greeting; it serves again if this one closes */
     char *greeting;
     Channel *channel;
     Mux *mux;
-} NodeLink;
+};
 
 static void link_fill(void *context, Buf *out, size_t limit)
 {
@@ -41,8 +43,12 @@ static void link_wake(void *context)
 static void link_closed(void *context, Error *reason)
 {
     AUTO_FREE NodeLink *link = context;
-    if (hash_get_text(&link->relay->nodes, link->greeting) == link)
-        hash_remove_text(&link->relay->nodes, link->greeting);
+    NodeLink *newest = hash_remove_text(&link->relay->nodes, link->greeting), **place = &newest;
+    while (*place != link)
+        place = &(*place)->older;
+    *place = link->older;
+    if (newest)
+        hash_put_text(&link->relay->nodes, link->greeting, newest);
     reason = error_wrap(reason, "the link to the node is down");
     mux_free(link->mux, reason->message);
     log_failure(LEVEL_DEBUG, "relay", reason);
@@ -58,7 +64,7 @@ static void *link_accept(void *context, Channel *channel, const char *greeting, 
     /* A server judges a request again. A mere node does not, and must not collect the tokens of those who ask it. */
     if (!from_server)
         mux_withhold_credentials(link->mux);
-    hash_put_text(&relay->nodes, greeting, link);
+    link->older = hash_put_text(&relay->nodes, greeting, link);
     lobby_release(&relay->lobby, greeting, link->mux);
     return link;
 }

@@ -10,7 +10,8 @@ const Type register_request_type = TYPE(RegisterRequest,
 
 const Type heartbeat_request_type = TYPE(HeartbeatRequest,
     FIELD(HeartbeatRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
-    FIELD(HeartbeatRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED));
+    FIELD(HeartbeatRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED),
+    FIELD(HeartbeatRequest, instance, ID, 3, NULL, .since = 2));
 
 const Type heartbeat_reply_type = TYPE(HeartbeatReply,
     FIELD(HeartbeatReply, interval_ns, DURATION, 1, NULL),
@@ -25,7 +26,8 @@ const Type pull_request_type = TYPE(PullRequest,
     FIELD(PullRequest, index, INT, 4, NULL),
     FIELD(PullRequest, wait_ns, DURATION, 5, NULL),
     FIELD(PullRequest, after_create_index, INT, 6, NULL),
-    FIELD(PullRequest, after_id, ID, 7, NULL));
+    FIELD(PullRequest, after_id, ID, 7, NULL),
+    FIELD(PullRequest, instance, ID, 8, NULL, .since = 2));
 
 const Type packed_job_type = TYPE(PackedJob,
     FIELD(PackedJob, revision, INT, 1, NULL),
@@ -42,7 +44,8 @@ const Type pull_reply_type = TYPE(PullReply,
 const Type report_request_type = TYPE(ReportRequest,
     FIELD(ReportRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
     FIELD(ReportRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED),
-    FIELD(ReportRequest, reports, LIST, 3, NULL, .type = &alloc_report_type));
+    FIELD(ReportRequest, reports, LIST, 3, NULL, .type = &alloc_report_type),
+    FIELD(ReportRequest, instance, ID, 4, NULL, .since = 2));
 /* clang-format on */
 
 Error *pull_reply_link_jobs(PullReply *reply, Hash *known)

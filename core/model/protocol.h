@@ -15,7 +15,9 @@ typedef enum {
 } Method;
 
 /* Each call names its node and gives that node's secret. An unknown node gets ERROR_NOT_FOUND and must
- * register; a wrong secret gets ERROR_DENIED; a server that does not lead gives ERROR_UNAVAILABLE. */
+ * register, and so does an instance (model/instance.h) that does not hold the node; a wrong secret gets ERROR_DENIED;
+ * a server that does not lead gives ERROR_UNAVAILABLE. A registration gets ERROR_CONFLICT if another instance holds
+ * the node and is alive. */
 
 typedef struct {
     Record record;
@@ -25,7 +27,7 @@ typedef struct {
 
 typedef struct {
     Record record;
-    Id node_id, secret;
+    Id node_id, secret, instance;
 } HeartbeatRequest;
 
 typedef struct {
@@ -39,7 +41,7 @@ typedef struct {
 /* Answered once the node's desired allocations differ from the cursor's, or after `wait_ns`. */
 typedef struct {
     Record record;
-    Id node_id, secret;
+    Id node_id, secret, instance;
     Id epoch; /* the cursor: both from the last reply, or zero for everything */
     int64_t index;
     int64_t wait_ns;
@@ -76,7 +78,7 @@ enum {
 
 typedef struct {
     Record record;
-    Id node_id, secret;
+    Id node_id, secret, instance;
     VEC(AllocReport *) reports;
 } ReportRequest;
 

@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "plugin/call.h"
 #include "plugin/launch.h"
+#include "plugin/lost_shims.h"
 #include "shim/protocol.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -186,7 +187,7 @@ static Error *describe(const Launch *launch, Buf *spec)
 }
 
 /* posix_spawn shares the agent's memory until exec, so its cost does not grow with the agent. */
-static int spawn(const char *path, const int fds[SHIM_FD_END], pid_t *pid)
+static int spawn(const Launch *launch, const int fds[SHIM_FD_END], pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -208,8 +209,10 @@ static int spawn(const char *path, const int fds[SHIM_FD_END], pid_t *pid)
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setsigmask(&attributes, &all);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    AUTO_FREE char *label = launch->control_path ? xasprintf(SHIM_CONTROL_VARIABLE "%s", launch->control_path) : NULL;
     if (!problem)
-        problem = posix_spawn(pid, path, &actions, &attributes, (char *[]){"orch-shim", NULL}, (char *[]){NULL});
+        problem = posix_spawn(pid, launch->shim_path, &actions, &attributes, (char *[]){"orch-shim", NULL},
+                              (char *[]){label, NULL});
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return problem;
@@ -240,7 +243,7 @@ Error *launch_shim(const Launch *launch, pid_t *shim, int *ready_fd)
         null, null, null, spec_fd, launch->control_fd, ready[1], launch->status_fd >= 0 ? launch->status_fd : null};
     if (launch->streams)
         memcpy(fds, launch->streams, SHIM_FD_SPEC * sizeof *fds);
-    int problem = spawn(launch->shim_path, fds, shim);
+    int problem = spawn(launch, fds, shim);
     close(ready[1]);
     *ready_fd = ready[0];
     return problem ? short_of_resources(problem, launch->shim_path) : NULL;

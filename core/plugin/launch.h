@@ -14,6 +14,7 @@ typedef struct {
     bool terminal;      /* the streams are a terminal */
     int control_fd;     /* see shim/protocol.h */
     int status_fd;
+    const char *control_path; /* of the FIFO, by which a later agent knows the shim for its own; or NULL */
 } Launch;
 
 /* The limit that tasks get, which is the one that the agent began with: a program that uses select() must not inherit

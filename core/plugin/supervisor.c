@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,11 +13,11 @@
 #include "base/units.h"
 #include "plugin/call.h"
 #include "plugin/launch.h"
+#include "plugin/lost_shims.h"
 #include "plugin/supervisor.h"
 #include "plugin/watcher.h"
 #include "shim/procfs.h"
 
-#define CONTROL_SUFFIX ".control"
 #define STATUS_SUFFIX ".status"
 #define RUN_ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
 
@@ -31,6 +32,7 @@ struct Supervisor {
 /* A run as it is found on disk. */
 typedef struct {
     char *control_path, *status_path;
+    bool is_lost;      /* its files are gone from the folder, so those paths lead through /proc */
     int control_fd;    /* -1 unless its shim lives */
     ShimStatus status; /* zeros until its process exists */
 } Run;
@@ -61,16 +63,39 @@ static Error *read_status(Run *run)
 }
 
 /* The FIFO comes first: once the shim is known to be gone, its status is final. */
-static Error *run_open(const Supervisor *supervisor, const char *run_id, Run *run)
+static Error *open_files(Run *run)
 {
-    if (text_is_empty(run_id) || run_id[strspn(run_id, RUN_ID_CHARACTERS)])
-        return error_new(ERROR_INVALID, "\"%s\" is not a run id", text_or_empty(run_id));
-    run->control_path = xasprintf("%s/%s" CONTROL_SUFFIX, supervisor->folder, run_id);
-    run->status_path = xasprintf("%s/%s" STATUS_SUFFIX, supervisor->folder, run_id);
     run->control_fd = open(run->control_path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
     if (run->control_fd < 0 && errno != ENXIO && errno != ENOENT)
         return error_system(errno, "cannot open %s", run->control_path);
     return read_status(run);
+}
+
+static Error *run_open(const Supervisor *supervisor, const char *run_id, Run *run)
+{
+    if (text_is_empty(run_id) || run_id[strspn(run_id, RUN_ID_CHARACTERS)])
+        return error_new(ERROR_INVALID, "\"%s\" is not a run id", text_or_empty(run_id));
+    run->control_path = xasprintf("%s/%s" SHIM_CONTROL_SUFFIX, supervisor->folder, run_id);
+    run->status_path = xasprintf("%s/%s" STATUS_SUFFIX, supervisor->folder, run_id);
+    return open_files(run);
+}
+
+/* As run_open, for a run that may have been started before the folder was emptied. */
+static Error *run_find(const Supervisor *supervisor, const char *run_id, Run *run)
+{
+    TRY(run_open(supervisor, run_id, run));
+    if (run->control_fd >= 0 || access(run->control_path, F_OK) == 0)
+        return NULL;
+    CLEANUP(lost_shims_free) LostShims lost = lost_shims_find(supervisor->folder);
+    VEC_EACH (shim, &lost) {
+        if (!text_equal(shim.run_id, run_id))
+            continue;
+        run_close(run);
+        *run = (Run){shim_descriptor_path(shim.pid, SHIM_FD_CONTROL), shim_descriptor_path(shim.pid, SHIM_FD_STATUS),
+                     .is_lost = true};
+        return open_files(run);
+    }
+    return NULL;
 }
 
 /* `spawned` is 0 for a shim that was found. After a reload, even that may be a child, of an earlier instance. */
@@ -80,6 +105,7 @@ static Error *watch(Supervisor *supervisor, const char *run_id, Run *run, pid_t 
     pid_t found = run->status.shim_pid;
     bool is_child = found > 0 && waitid(P_PID, (id_t)found, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0;
     int fd = run->control_fd;
+    flock(fd, LOCK_SH | LOCK_NB); /* See SHIM_FD_CONTROL. */
     run->control_fd = -1;
     return watcher_add(supervisor->watcher, run_id, fd, is_child ? found : spawned, spawned != 0);
 }
@@ -159,6 +185,8 @@ static Error *spawn(Supervisor *supervisor, Run *run, Launch *launch, int *ready
     AUTO_CLOSE int status = launch->status_fd = open(run->status_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (status < 0)
         return error_system(errno, "cannot make %s", run->status_path);
+    launch->control_path = run->control_path;
+    flock(run->control_fd, LOCK_SH | LOCK_NB); /* A short task may end before it is watched. */
     pid_t shim;
     TRY(launch_shim(launch, &shim, ready_fd));
     return watch(supervisor, launch->task.run_id, run, shim);
@@ -202,7 +230,7 @@ static void describe_end(const Supervisor *supervisor, const ShimStatus *shim, O
 Error *supervisor_inspect(Supervisor *supervisor, const char *run_id, OrchRunStatus *status)
 {
     AUTO_RUN Run run = NO_RUN;
-    TRY(run_open(supervisor, run_id, &run));
+    TRY(run_find(supervisor, run_id, &run));
     if (run.control_fd >= 0) {
         status->state = ORCH_RUN_RUNNING;
         status->pid = run.status.pid;
@@ -227,19 +255,22 @@ Error *supervisor_signal(Supervisor *supervisor, const char *run_id, int signal)
     if (signal < 1 || signal >= NSIG)
         return error_new(ERROR_INVALID, "there is no signal %d", signal);
     AUTO_RUN Run run = NO_RUN;
-    TRY(run_open(supervisor, run_id, &run));
+    TRY(run_find(supervisor, run_id, &run));
     return run.control_fd < 0 ? NULL : send_signal(&run, signal);
 }
 
 Error *supervisor_remove(Supervisor *supervisor, OrchCall *call, const char *run_id)
 {
     AUTO_RUN Run run = NO_RUN;
-    TRY(run_open(supervisor, run_id, &run));
+    TRY(run_find(supervisor, run_id, &run));
     if (run.control_fd >= 0) {
         TRY(send_signal(&run, SIGKILL));
         TRY(call_wait(call, run.control_fd, 0));
-        TRY(read_status(&run));
     }
+    if (run.is_lost)
+        return NULL;
+    if (run.control_fd >= 0)
+        TRY(read_status(&run));
     kill_orphans(supervisor, &run.status, false);
     /* The FIFO is what list looks for, so it goes last. */
     TRY(path_remove(run.status_path));
@@ -253,11 +284,14 @@ Error *supervisor_list(Supervisor *supervisor, OrchRuns *runs)
     if (error && error->code != ERROR_NOT_FOUND)
         return TAKE(error);
     VEC_EACH (file, &files) {
-        if (!text_ends_with(file, CONTROL_SUFFIX))
+        if (!text_ends_with(file, SHIM_CONTROL_SUFFIX))
             continue;
-        file[strlen(file) - strlen(CONTROL_SUFFIX)] = '\0';
+        file[strlen(file) - strlen(SHIM_CONTROL_SUFFIX)] = '\0';
         runs->add(runs, file);
     }
+    CLEANUP(lost_shims_free) LostShims lost = lost_shims_find(supervisor->folder);
+    VEC_EACH (shim, &lost)
+        runs->add(runs, shim.run_id);
     return NULL;
 }
 

@@ -8,7 +8,7 @@ enum {
 
 typedef struct {
     Id node_id;
-    int64_t deadline_ns;
+    int64_t deadline_ns, heard_ns;
 } Beat;
 
 struct Heartbeats {
@@ -40,7 +40,7 @@ static bool expect_within(Heartbeats *heartbeats, Id node_id, int64_t time_ns)
         hash_put(&heartbeats->by_node, &node_id, sizeof node_id, beat);
     }
     int64_t allowed_ns = saturating_add(time_ns, heartbeats->config->heartbeat_grace_ns + HEARTBEAT_TICK);
-    *beat = (Beat){node_id, saturating_add(heartbeats->clock_ns, allowed_ns)};
+    *beat = (Beat){node_id, saturating_add(heartbeats->clock_ns, allowed_ns), heartbeats->clock_ns};
     tree_put(&heartbeats->by_deadline, beat);
     return known;
 }
@@ -79,6 +79,13 @@ int64_t heartbeats_interval_ns(const Heartbeats *heartbeats)
 bool heartbeats_hear(Heartbeats *heartbeats, Id node_id)
 {
     return expect_within(heartbeats, node_id, heartbeats_interval_ns(heartbeats));
+}
+
+bool heartbeats_is_overdue(const Heartbeats *heartbeats, Id node_id)
+{
+    const Beat *beat = hash_get(&heartbeats->by_node, &node_id, sizeof node_id);
+    int64_t allowed_ns = saturating_add(heartbeats_interval_ns(heartbeats), heartbeats->config->heartbeat_grace_ns);
+    return !beat || heartbeats->clock_ns - beat->heard_ns >= allowed_ns;
 }
 
 UpdateNodes *heartbeats_tick(Heartbeats *heartbeats, int64_t elapsed_ns, bool behind)

@@ -17,6 +17,8 @@ void heartbeats_free(Heartbeats *heartbeats);
 int64_t heartbeats_interval_ns(const Heartbeats *heartbeats);
 /* Returns false if the node had been given up on, or was not known. */
 bool heartbeats_hear(Heartbeats *heartbeats, Id node_id);
+/* Whether it has been silent for the interval and the grace, even if a change of leader has given it longer. */
+bool heartbeats_is_overdue(const Heartbeats *heartbeats, Id node_id);
 /* Lets time pass, and returns the command that marks some silent nodes down, or NULL. A tick that comes late counts
  * for no more than two, because a leader that was paused could hear nobody. One during which the leader was
  * `behind` with its requests counts for a tenth, because the heartbeats may be among them. */

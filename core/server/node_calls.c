@@ -1,6 +1,7 @@
 /* Answers the clients: registers them, hears their heartbeats, and hands on their other calls. */
 #include "base/clock.h"
 #include "base/log.h"
+#include "model/instance.h"
 #include "model/protocol.h"
 #include "model/record_wire.h"
 #include "server/members.h"
@@ -16,6 +17,7 @@ struct NodeCalls {
     Server *server;
     Pulls *pulls;
     Reports *reports;
+    Takeovers *takeovers;
 
     /* Nodes that were down come back by the thousand, so those of one turn of the loop share a command. */
     Arrivals returning;
@@ -54,6 +56,13 @@ Error *node_calls_identify(const NodeCalls *calls, Id node_id, Id secret)
 {
     const Node *node;
     return identify(calls, node_id, secret, &node);
+}
+
+Error *node_calls_check_holder(const Node *node, Id instance)
+{
+    if (id_equal(node_instance(node), instance))
+        return NULL;
+    return error_new(ERROR_NOT_FOUND, "another agent has registered as node %s", ID_TEXT(node->id));
 }
 
 /* A follower's welcome only points the way. */
@@ -124,6 +133,12 @@ static void hear(NodeCalls *calls, RpcRequest *request, Id node_id, const Node *
     }
 }
 
+void node_calls_admit(NodeCalls *calls, RpcRequest *request, const Node *node)
+{
+    const Node *known = state_node(calls->server->state, node->id);
+    hear(calls, request, node->id, known, known && record_same_spec(known, node) ? NULL : node);
+}
+
 static Error *serve_register(NodeCalls *calls, RpcRequest *request, const void *data, size_t size)
 {
     AUTO_RECORD RegisterRequest *asked = NULL;
@@ -134,7 +149,10 @@ static Error *serve_register(NodeCalls *calls, RpcRequest *request, const void *
     if (known)
         TRY(identify(calls, node->id, asked->secret, &known));
     node->secret = asked->secret;
-    hear(calls, request, node->id, known, known && record_same_spec(known, node) ? NULL : node);
+    if (known && !instances_share_lock(node_instance(known), node_instance(node)))
+        takeovers_begin(calls->takeovers, request, known, node);
+    else
+        node_calls_admit(calls, request, node);
     return NULL;
 }
 
@@ -144,6 +162,7 @@ static Error *serve_heartbeat(NodeCalls *calls, RpcRequest *request, const void 
     const Node *node;
     TRY(read_call(calls, &heartbeat_request_type, data, size, &asked));
     TRY(identify(calls, asked->node_id, asked->secret, &node));
+    TRY(node_calls_check_holder(node, asked->instance));
     hear(calls, request, node->id, node, NULL);
     return NULL;
 }
@@ -154,6 +173,9 @@ static Error *serve_pull(NodeCalls *calls, RpcRequest *request, const void *data
     const Node *node;
     TRY(read_call(calls, &pull_request_type, data, size, &asked));
     TRY(identify(calls, asked->node_id, asked->secret, &node));
+    TRY(node_calls_check_holder(node, asked->instance));
+    if (takeovers_note_pull(calls->takeovers, node))
+        asked->wait_ns = 0;
     pulls_take(calls->pulls, request, asked);
     return NULL;
 }
@@ -188,6 +210,7 @@ NodeCalls *node_calls_start(Server *server)
     calls->log_returns = soon_new(server->loop, log_returns, calls);
     calls->reports = reports_start(server);
     calls->pulls = pulls_start(server, calls->reports);
+    calls->takeovers = takeovers_new(server, calls->pulls);
     rpc_server_handle(server->rpc, METHOD_REGISTER, on_register, calls);
     rpc_server_handle(server->rpc, METHOD_HEARTBEAT, on_heartbeat, calls);
     rpc_server_handle(server->rpc, METHOD_PULL, on_pull, calls);
@@ -198,6 +221,7 @@ NodeCalls *node_calls_start(Server *server)
 void node_calls_dismiss(NodeCalls *calls)
 {
     log_returns(calls);
+    takeovers_dismiss(calls->takeovers);
     pulls_dismiss(calls->pulls);
     reports_dismiss(calls->reports);
 }
@@ -206,6 +230,7 @@ void node_calls_stop(NodeCalls *calls)
 {
     if (!calls)
         return;
+    free(calls->takeovers);
     pulls_stop(calls->pulls);
     reports_stop(calls->reports);
     soon_free(calls->log_returns);

@@ -17,6 +17,7 @@ typedef struct NodeCalls NodeCalls;
 typedef struct Pulls Pulls;
 typedef struct Reports Reports;
 typedef struct Sweeper Sweeper;
+typedef struct Takeovers Takeovers;
 typedef struct Watches Watches;
 
 /* All that exists only while the server leads. */
@@ -93,6 +94,18 @@ void node_calls_dismiss(NodeCalls *calls);
 void node_calls_stop(NodeCalls *calls);
 /* An error unless that is the node's secret. */
 MUST_USE Error *node_calls_identify(const NodeCalls *calls, Id node_id, Id secret);
+/* An error unless that instance holds the node. */
+MUST_USE Error *node_calls_check_holder(const Node *node, Id instance);
+/* Registers the node, for an agent that has a right to it, and answers the request. */
+void node_calls_admit(NodeCalls *calls, RpcRequest *request, const Node *node);
+
+/* takeovers.c. It is freed with free, once it has been dismissed. */
+Takeovers *takeovers_new(Server *server, Pulls *pulls);
+/* Takes the request, in which another instance than the holder registers `node`. */
+void takeovers_begin(Takeovers *takeovers, RpcRequest *request, const Node *holder, Node *node);
+/* The holder has sent a pull. Returns whether that should be answered at once, to see if another follows. */
+bool takeovers_note_pull(Takeovers *takeovers, const Node *holder);
+void takeovers_dismiss(Takeovers *takeovers);
 
 /* reports.c */
 Reports *reports_start(Server *server);
@@ -106,6 +119,8 @@ void reports_stop(Reports *reports);
 Pulls *pulls_start(Server *server, const Reports *reports);
 /* For a node that has proved who it is. */
 void pulls_take(Pulls *pulls, RpcRequest *request, PullRequest *asked);
+/* Returns false if no pull of the node is waiting. */
+bool pulls_answer_now(Pulls *pulls, Id node_id);
 void pulls_dismiss(Pulls *pulls);
 void pulls_stop(Pulls *pulls);
 

@@ -111,6 +111,7 @@ static Error *answer(Pulls *pulls, RpcRequest *request, const PullRequest *asked
     const NodeEntry *node = state_node_entry(state, asked->node_id);
     if (!node || !node->node)
         return error_new(ERROR_NOT_FOUND, "node %s is not registered", ID_TEXT(asked->node_id));
+    TRY(node_calls_check_holder(node->node, asked->instance));
     AUTO_RECORD PullReply *reply = record_new(&pull_reply_type);
     reply->epoch = server_epoch(pulls->server);
     reply->index = state->index;
@@ -182,13 +183,20 @@ static void make_due(Pull *pull, bool may_wait)
     soon_ask(pull->pulls->answer_soon);
 }
 
+bool pulls_answer_now(Pulls *pulls, Id node_id)
+{
+    Pull *pull = hash_get(&pulls->by_node, &node_id, sizeof node_id);
+    bool is_waiting = pull;
+    if (is_waiting)
+        end_pull(pull);
+    return is_waiting;
+}
+
 void pulls_take(Pulls *pulls, RpcRequest *request, PullRequest *asked)
 {
     const State *state = pulls->server->state;
     const NodeEntry *node = state_node_entry(state, asked->node_id);
-    Pull *earlier = hash_get(&pulls->by_node, &node->id, sizeof(Id));
-    if (earlier)
-        end_pull(earlier);
+    pulls_answer_now(pulls, node->id);
     Pull *pull = NEW(Pull);
     *pull = (Pull){pulls, request, .asked = record_ref(asked)};
     hash_put(&pulls->by_node, &node->id, sizeof(Id), pull);

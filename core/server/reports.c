@@ -51,6 +51,7 @@ static Error *add_to_command(const Server *server, const Arrival *arrival, Repor
     AUTO_RECORD ReportRequest *asked = NULL;
     TRY(record_unpack(&report_request_type, arrival->data, arrival->size, WIRE_MESSAGE, &asked));
     TRY(node_calls_identify(server->node_calls, asked->node_id, asked->secret));
+    TRY(node_calls_check_holder(state_node(server->state, asked->node_id), asked->instance));
     if (asked->reports.count > MOST_REPORTS_PER_CALL)
         return error_new(ERROR_INVALID, "a call has %zu reports, and the limit is %d", asked->reports.count,
                          MOST_REPORTS_PER_CALL);

@@ -9,7 +9,8 @@ enum {
      * from the shim's own loader, and its arguments out of the shim's line in `ps`. */
     SHIM_FD_SPEC = 3,
     /* A pipe or FIFO, of which the shim is the only reader, so a writer can tell whether the shim lives. Each byte is a
-     * signal for the main process, and the end of input is a SIGKILL. */
+     * signal for the main process, and the end of input is a SIGKILL. An agent that is watching for the shim's end
+     * holds a shared flock on the FIFO. */
     SHIM_FD_CONTROL,
     /* Closed once the program runs, after the reason if it does not. */
     SHIM_FD_READY,
