@@ -4,6 +4,7 @@
 #include "client/allocs.h"
 #include "client/arrival.h"
 #include "client/collector.h"
+#include "client/folder_access.h"
 #include "client/folders.h"
 #include "client/health.h"
 #include "client/lifecycle.h"
@@ -15,6 +16,7 @@ struct AllocWork {
     Work work;
     AllocRunner *runner;
     NetworkPlace place;
+    FolderAccess *access;
     char *dir, *previous_dir, *address;
     bool network_was_ready;
 };
@@ -63,19 +65,39 @@ static void alloc_work_free(AllocWork **variable)
     work->runner->work = NULL;
     record_unref(work->place.node);
     record_unref(work->place.alloc);
+    folder_access_free(work->access);
     free(work->dir);
     free(work->previous_dir);
     free(work->address);
     free(work);
 }
 
+static Error *run_secure(Work *work)
+{
+    AllocWork *self = alloc_work_of(work);
+    TRY(folders_make(self->dir, alloc_group(self->place.alloc)));
+    return folder_access_apply(self->access);
+}
+
+/* After a failure, the next start of a task tries again, and fails with the cause. */
+static void on_secured(Work *work, Error *result)
+{
+    CLEANUP(alloc_work_free) AllocWork *self = alloc_work_of(work);
+    AUTO_ERROR Error *error = result;
+    if (self->runner->client->halted)
+        return;
+    if (error)
+        log_warn("client", "allocation %s: %s", ID_TEXT(self->place.alloc->id), error->message);
+    self->runner->secured = true;
+    alloc_runner_wake(self->runner, false);
+}
+
 static Error *run_set_up(Work *work)
 {
     AllocWork *self = alloc_work_of(work);
-    const Group *group = alloc_group(self->place.alloc);
-    TRY(folders_make(self->dir, group));
+    TRY(run_secure(work));
     if (self->previous_dir)
-        TRY(folders_inherit(self->dir, self->previous_dir, group));
+        TRY(folders_inherit(self->dir, self->previous_dir, alloc_group(self->place.alloc)));
     return error_wrap(network_up(&self->place, &work->call, self->network_was_ready, &self->address),
                       "cannot set up the network");
 }
@@ -89,6 +111,7 @@ static void on_set_up(Work *work, Error *result)
     if (runner->client->halted)
         return;
     runner->prepared = !error;
+    runner->secured |= !error;
     progress->network_ready = progress->holds_network && !error;
     if (self->address)
         text_set(&progress->address, self->address);
@@ -122,6 +145,23 @@ static void on_released(Work *work, Error *result)
     alloc_runner_wake(self->runner, false);
 }
 
+static Error *run_wipe(Work *work)
+{
+    return folders_wipe_secrets(alloc_work_of(work)->dir);
+}
+
+static void on_wiped(Work *work, Error *result)
+{
+    CLEANUP(alloc_work_free) AllocWork *self = alloc_work_of(work);
+    AUTO_ERROR Error *error = result;
+    if (self->runner->client->halted)
+        return;
+    if (error)
+        log_warn("client", "secrets of an allocation that has ended are left for you to remove: %s", error->message);
+    self->runner->wiped = true;
+    alloc_runner_wake(self->runner, false);
+}
+
 static Error *run_remove(Work *work)
 {
     return folders_remove(alloc_work_of(work)->dir);
@@ -145,6 +185,8 @@ static void on_removed(Work *work, Error *result)
 static const WorkKind set_up_kind = {"set-up", LANE_START, 2 * MINUTE, run_set_up, on_set_up, NULL};
 /* Downloads may fill the lane for starts, and folders alone are quick. */
 static const WorkKind quick_set_up_kind = {"set-up", LANE_QUICK, 0, run_set_up, on_set_up, NULL};
+static const WorkKind secure_kind = {"set-up", LANE_QUICK, 0, run_secure, on_secured, NULL};
+static const WorkKind wipe_kind = {"wiping secrets", LANE_STOP, 0, run_wipe, on_wiped, NULL};
 static const WorkKind release_kind = {"release", LANE_STOP, 2 * MINUTE, run_release, on_released, NULL};
 static const WorkKind remove_kind = {"removal", LANE_STOP, 0, run_remove, on_removed, NULL};
 
@@ -157,6 +199,7 @@ static void submit(AllocRunner *runner, const WorkKind *kind)
     *work = (AllocWork){
         .runner = runner,
         .place = {client->config, client->shim_path, record_ref(client->node), record_ref(alloc)},
+        .access = kind->run == run_set_up || kind->run == run_secure ? folder_access_new(runner) : NULL,
         .dir = xstrdup(runner->dir),
         .previous_dir = previous && previous->settled ? xstrdup(previous->dir) : NULL,
         .network_was_ready = runner->stored.progress->network_ready,
@@ -293,6 +336,27 @@ static bool is_any_starting(const AllocRunner *runner)
     return false;
 }
 
+static bool has_folder(const AllocRunner *runner)
+{
+    VEC_EACH (task, &runner->tasks)
+        if (task->progress->state->started_ns || task->unverified)
+            return true;
+    return false;
+}
+
+static void set_up(AllocRunner *runner)
+{
+    bool must_prepare = !runner->prepared && is_any_starting(runner) && stored_is_saved(&runner->stored);
+    /* One that an earlier agent began has no mounts after a reboot, and its templates wait for them. */
+    bool must_secure = !runner->secured && has_folder(runner);
+    if (must_prepare)
+        submit(runner, runner->stored.progress->holds_network ? &set_up_kind : &quick_set_up_kind);
+    else if (must_secure && runner->client->node)
+        submit(runner, &secure_kind);
+    else if (must_secure)
+        alloc_runner_park(runner);
+}
+
 /* A server that has not logged how it ended would have it run again. So would an answer that set out before it did. */
 static bool is_forgettable(const AllocRunner *runner)
 {
@@ -318,6 +382,8 @@ static void wind_down(AllocRunner *runner)
     if (!progress->folder_removed) {
         if (runner->evicted || progress->abandoned)
             submit(runner, &remove_kind);
+        else if (!runner->wiped)
+            submit(runner, &wipe_kind);
     } else if (is_forgettable(runner)) {
         store_remove(client->store, &runner->stored);
         alloc_runner_free(runner);
@@ -339,8 +405,8 @@ void alloc_runner_advance(AllocRunner *runner)
         return;
     if (runner->stored.progress->status >= CLIENT_COMPLETE)
         wind_down(runner);
-    else if (!runner->prepared && is_any_starting(runner) && stored_is_saved(&runner->stored))
-        submit(runner, runner->stored.progress->holds_network ? &set_up_kind : &quick_set_up_kind);
+    else
+        set_up(runner);
 }
 
 AllocRunner *alloc_runner_new(Client *client, Alloc *alloc, AllocProgress *progress)

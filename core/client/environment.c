@@ -2,6 +2,7 @@
 #include "client/environment.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "base/net.h"
@@ -9,9 +10,13 @@
 #define DEFAULT_DENYLIST                                                                                               \
     "NOMAD_LICENSE,CONSUL_HTTP_AUTH,CONSUL_TOKEN,CONSUL_HTTP_TOKEN,VAULT_TOKEN,AWS_ACCESS_KEY_ID,"                     \
     "AWS_SECRET_ACCESS_KEY,AWS_SESSION_TOKEN,GOOGLE_APPLICATION_CREDENTIALS"
+#define ALWAYS_ALLOWED "PATH,LANG,LANGUAGE,LC_*,TZ,TERM"
 
 enum {
     SHORT_ID_LENGTH = 8,
+    MOST_META_DEPTH = 16,
+    /* Meta that refers to meta can double at each step. No program could be given a variable or argument this long. */
+    MOST_EXPANDED_BYTES = 1 << 20,
 };
 
 char *ints_join(const Ints *numbers)
@@ -65,23 +70,30 @@ static bool is_reference(const char *name)
     return *name && (text_after(name, "env[\"") || !strpbrk(name, ":#%^,@!*?+=${"));
 }
 
-char *environment_expand(const Environment *environment, const char *text)
+/* Returns NULL if the text refers to one of the variables that are still `awaited`, which may be NULL. */
+static char *expand(const Environment *environment, const Environment *awaited, const char *text)
 {
-    if (!text)
-        return NULL;
-    Buf out = {0};
+    AUTO_BUF Buf out = {0};
     for (const char *open, *close; (open = strstr(text, "${")) && (close = strchr(open, '}'));) {
         bool escaped = open > text && open[-1] == '$';
         buf_add(&out, text, (size_t)(open - text) - escaped);
         AUTO_FREE char *inside = xmemdup(open + 2, (size_t)(close - open) - 2);
         AUTO_FREE char *name = text_trimmed(inside);
         IdText room;
-        const char *value = !escaped && is_reference(name) ? environment_get(environment, name, &room) : NULL;
+        bool is_wanted = !escaped && is_reference(name) && out.size < MOST_EXPANDED_BYTES;
+        const char *value = is_wanted ? environment_get(environment, name, &room) : NULL;
+        if (is_wanted && !value && awaited && environment_get(awaited, name, &room))
+            return NULL;
         buf_add_text(&out, value ? value : "${");
         text = value ? close + 1 : open + 2;
     }
     buf_add_text(&out, text);
     return buf_take(&out);
+}
+
+char *environment_expand(const Environment *environment, const char *text)
+{
+    return text ? expand(environment, NULL, text) : NULL;
 }
 
 Value *environment_expand_value(const Environment *environment, const Value *value)
@@ -106,8 +118,18 @@ Value *environment_expand_value(const Environment *environment, const Value *val
     return copy;
 }
 
+static bool matches_any(const Strings *patterns, const char *name)
+{
+    VEC_EACH (pattern, patterns)
+        if (fnmatch(pattern, name, 0) == 0)
+            return true;
+    return false;
+}
+
 static void inherit(Environment *environment, const TaskPlace *place)
 {
+    AUTO_FREE char *allowlist = xasprintf(ALWAYS_ALLOWED ",%s", text_or_empty(place->allowlist));
+    AUTO_STRINGS Strings allowed = strings_split(allowlist, ',');
     AUTO_STRINGS Strings denied = strings_split(place->denylist ? place->denylist : DEFAULT_DENYLIST, ',');
     /* An operator's own list takes the place of the default, but does not let these out. */
     strings_add(&denied, "ORCH_TOKEN");
@@ -115,7 +137,7 @@ static void inherit(Environment *environment, const TaskPlace *place)
     for (char *const *variable = place->inherited; variable && *variable; variable++) {
         const char *equals = strchr(*variable, '=');
         AUTO_FREE char *name = equals ? xmemdup(*variable, (size_t)(equals - *variable)) : NULL;
-        if (name && !strings_contain(&denied, name))
+        if (name && !strings_contain(&denied, name) && (!place->is_isolated || matches_any(&allowed, name)))
             string_map_set(&environment->variables, name, equals + 1);
     }
 }
@@ -192,9 +214,23 @@ static void add_port(Environment *environment, const TaskPlace *place, const Ass
     set(environment, "NOMAD_ALLOC_ADDR_", label, own);
 }
 
+/* Moves to the environment each variable that refers to no other that is awaited. Returns whether there was any. */
+static bool resolve_some(Environment *environment, Environment *awaited, bool forced)
+{
+    AUTO_STRING_MAP StringMap ready = {0}, rest = {0};
+    VEC_EACH (pair, &awaited->variables) {
+        AUTO_FREE char *value = expand(environment, forced ? NULL : awaited, text_or_empty(pair.value));
+        string_map_set(value ? &ready : &rest, pair.key, value ?: pair.value);
+    }
+    string_map_merge(&environment->variables, &ready);
+    string_map_free(&awaited->variables);
+    string_map_merge(&awaited->variables, &rest);
+    return ready.count > 0;
+}
+
 static void add_meta(Environment *environment, const Alloc *alloc, const Task *task)
 {
-    AUTO_STRING_MAP StringMap meta = {0}, expanded = {0};
+    AUTO_STRING_MAP StringMap meta = {0}, named = {0};
     if (alloc->job->parameterized)
         VEC_EACH (key, &alloc->job->parameterized->meta_optional)
             string_map_set(&meta, key, "");
@@ -202,19 +238,22 @@ static void add_meta(Environment *environment, const Alloc *alloc, const Task *t
     string_map_merge(&meta, &alloc_group(alloc)->meta);
     string_map_merge(&meta, &task->meta);
     VEC_EACH (pair, &meta) {
-        AUTO_FREE char *key = environment_expand(environment, pair.key),
-                       *value = environment_expand(environment, pair.value);
-        string_map_set(&expanded, key, value);
+        AUTO_FREE char *key = environment_expand(environment, pair.key);
+        string_map_set(&named, key, pair.value);
     }
     /* Each key is there in capitals too, unless another key is spelled so. */
-    VEC_EACH (pair, &expanded) {
+    AUTO_ENVIRONMENT Environment awaited = {.node = environment->node};
+    VEC_EACH (pair, &named) {
         AUTO_FREE char *capitals = xstrdup(pair.key);
         for (char *at = capitals; *at; at++)
             *at = (char)toupper((unsigned char)*at);
-        set(environment, "NOMAD_META_", pair.key, pair.value);
-        if (!string_map_get(&expanded, capitals))
-            set(environment, "NOMAD_META_", capitals, pair.value);
+        set(&awaited, "NOMAD_META_", pair.key, pair.value);
+        if (!string_map_get(&named, capitals))
+            set(&awaited, "NOMAD_META_", capitals, pair.value);
     }
+    for (int depth = 0; depth < MOST_META_DEPTH && resolve_some(environment, &awaited, false); depth++)
+        continue;
+    resolve_some(environment, &awaited, true); /* In a circle, the references stay as they are. */
 }
 
 static void add_rendered(Environment *environment, const TaskPlace *place)

@@ -14,6 +14,9 @@ typedef struct {
     /* The agent's own environment, or NULL to pass on none of it; and the names to hold back, NULL for the default. */
     char *const *inherited;
     const char *denylist;
+    /* An isolated task inherits only a few harmless names, and those that match the operator's patterns, if any. */
+    bool is_isolated;
+    const char *allowlist;
     const char *token;         /* its identity, or NULL */
     const StringMap *rendered; /* what its templates set; may be NULL */
 } TaskPlace;

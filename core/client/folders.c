@@ -1,6 +1,5 @@
-/* An allocation's folder. Tasks may run as any user, so its folders are open to all; what keeps others out is that the
- * folder of all allocations cannot be listed. Those that hold the fixed ones are sticky, so that none can be swapped.
- */
+/* An allocation's folder. Tasks may run as any user, so the folders in it are open to all, and it keeps others out
+ * itself: see folder_access.h. Those that hold the fixed ones are sticky, so that none can be swapped. */
 #include "client/folders.h"
 
 #include <errno.h>
@@ -11,8 +10,10 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "client/secrets_folder.h"
 
 enum {
+    PRIVATE_MODE = 0700,
     OPEN_MODE = 0777,
     STICKY_MODE = 01777,
     OPEN_FOLDERS = 32,
@@ -46,8 +47,8 @@ static Error *make_with(int root, const char *dir, const char *name, const Inner
 Error *folders_make(const char *dir, const Group *group)
 {
     static const Inner shared[] = {{"data", OPEN_MODE}, {"logs", STICKY_MODE}, {"tmp", STICKY_MODE}, {0}};
-    static const Inner own[] = {{"local", OPEN_MODE}, {"secrets", OPEN_MODE}, {"tmp", STICKY_MODE}, {0}};
-    TRY(make(AT_FDCWD, dir, 0755, "alloc_dir"));
+    static const Inner own[] = {{"local", OPEN_MODE}, {"secrets", PRIVATE_MODE}, {"tmp", STICKY_MODE}, {0}};
+    TRY(make(AT_FDCWD, dir, PRIVATE_MODE, "alloc_dir"));
     AUTO_CLOSE int root = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
         return error_system(errno, "cannot open %s", dir);
@@ -83,7 +84,7 @@ static int unlock(const char *path, const struct stat *file, int kind, struct FT
     return 0;
 }
 
-Error *folders_remove(const char *dir)
+Error *folders_remove_tree(const char *dir)
 {
     Error *error = path_remove(dir);
     for (int pass = 0; error && geteuid() != 0 && pass < UNLOCK_PASSES; pass++) {
@@ -94,8 +95,39 @@ Error *folders_remove(const char *dir)
     return error;
 }
 
+Error *folders_wipe_secrets(const char *dir)
+{
+    struct stat folder;
+    if (lstat(dir, &folder) != 0)
+        return NULL;
+    if ((folder.st_mode & S_IRWXO) && chmod(dir, PRIVATE_MODE) != 0)
+        return error_system(errno, "cannot make %s private", dir);
+    AUTO_STRINGS Strings names = {0};
+    TRY(folder_list(dir, &names));
+    Error *first = NULL;
+    VEC_EACH (name, &names) {
+        AUTO_FREE char *task_dir = xasprintf("%s/%s", dir, name);
+        bool is_tasks = !text_equal(name, "alloc") && lstat(task_dir, &folder) == 0 && S_ISDIR(folder.st_mode);
+        AUTO_ERROR Error *error = is_tasks ? secrets_folder_wipe(task_dir) : NULL;
+        first = first ?: TAKE(error);
+    }
+    return first;
+}
+
+Error *folders_remove(const char *dir)
+{
+    error_free(folders_wipe_secrets(dir)); /* If a mount stays, the removal fails too. */
+    return folders_remove_tree(dir);
+}
+
 bool folders_is_secret(const char *path)
 {
     AUTO_STRINGS Strings parts = strings_split(path, '/');
+    for (size_t at = parts.count; at-- > 0;) {
+        if (text_equal(parts.items[at], ".")) {
+            free(parts.items[at]);
+            vec_remove(&parts, at);
+        }
+    }
     return parts.count >= 2 && !text_equal(parts.items[0], "alloc") && text_equal(parts.items[1], "secrets");
 }

@@ -1,5 +1,5 @@
-/* Puts a task's dispatch payload and artifacts in its folder. Downloading and unpacking is orch-fetch's job, which
- * keeps their libraries and their parsing of strangers' bytes out of the agent. */
+/* Puts a task's dispatch payload, token and artifacts in its folder. Downloading and unpacking is orch-fetch's job,
+ * which keeps their libraries and their parsing of strangers' bytes out of the agent. */
 #include "client/provision.h"
 
 #include <unistd.h>
@@ -7,7 +7,9 @@
 #include "acl/secrets.h"
 #include "base/beneath.h"
 #include "base/file.h"
+#include "client/folders.h"
 #include "client/helper.h"
+#include "client/secrets_folder.h"
 #include "client/task_spec.h"
 #include "model/fetch.h"
 #include "model/record_json.h"
@@ -15,7 +17,8 @@
 struct Provisions {
     const Client *client;
     const Job *job;
-    char *dir;
+    char *dir, *task_dir;
+    bool is_refill;                          /* all was put in place once, and only what was in memory may be gone */
     char *token, *token_path, *payload_path; /* relative to `dir`; may be NULL */
     Strings requests;                        /* FetchRequests, as JSON */
 };
@@ -34,6 +37,13 @@ static char *destination_of(const TaskRunner *runner, const Environment *environ
     AUTO_FREE char *path = environment_expand(environment, text_or(given, "local/"));
     const char *inside = text_after(path, runner->owner->dir);
     return inside && *inside == '/' ? xstrdup(inside + 1) : xasprintf("%s/%s", runner->progress->name, path);
+}
+
+/* One that is unpacked at the top of the task's folder does not count: it would overwrite the task's work. */
+static bool goes_to_secrets(const TaskRunner *runner, const Environment *environment, const Artifact *artifact)
+{
+    AUTO_FREE char *destination = destination_of(runner, environment, artifact->destination);
+    return folders_is_secret(destination);
 }
 
 static char *request_for(const TaskRunner *runner, const Environment *environment, const Artifact *artifact)
@@ -61,13 +71,18 @@ Provisions *provisions_new(const TaskRunner *runner)
 {
     const Task *task = task_runner_task(runner);
     const Job *job = runner->owner->stored.alloc->job;
-    bool has_payload = task->dispatch_payload && !text_is_empty(task->dispatch_payload->file) && job->payload.size > 0;
+    bool is_refill = runner->progress->prepared;
+    bool has_payload =
+        !is_refill && task->dispatch_payload && !text_is_empty(task->dispatch_payload->file) && job->payload.size > 0;
     bool has_token = task->identity && task->identity->file;
     if (!has_payload && !has_token && task->artifacts.count == 0)
         return NULL;
     Provisions *provisions = NEW(Provisions);
-    *provisions =
-        (Provisions){.client = runner->owner->client, .job = record_ref(job), .dir = xstrdup(runner->owner->dir)};
+    *provisions = (Provisions){.client = runner->owner->client,
+                               .job = record_ref(job),
+                               .dir = xstrdup(runner->owner->dir),
+                               .task_dir = xasprintf("%s/%s", runner->owner->dir, task->name),
+                               .is_refill = is_refill};
     if (has_payload)
         provisions->payload_path = xasprintf("%s/local/%s", task->name, task->dispatch_payload->file);
     if (has_token) {
@@ -77,7 +92,8 @@ Provisions *provisions_new(const TaskRunner *runner)
     }
     AUTO_ENVIRONMENT Environment environment = task_environment(runner, true);
     VEC_EACH (artifact, &task->artifacts)
-        vec_push(&provisions->requests, request_for(runner, &environment, artifact));
+        if (!is_refill || goes_to_secrets(runner, &environment, artifact))
+            vec_push(&provisions->requests, request_for(runner, &environment, artifact));
     return provisions;
 }
 
@@ -114,9 +130,11 @@ Error *provisions_install(const Provisions *provisions, Call *call)
     if (provisions->token)
         TRY_WRAP(write_file(provisions, provisions->token_path, provisions->token, strlen(provisions->token)),
                  "cannot write the identity's token");
-    VEC_EACH (request, &provisions->requests)
-        TRY(fetch(provisions->client, call, request));
-    return NULL;
+    bool is_unfilled = secrets_folder_is_unfilled(provisions->task_dir);
+    if (is_unfilled || !provisions->is_refill)
+        VEC_EACH (request, &provisions->requests)
+            TRY(fetch(provisions->client, call, request));
+    return is_unfilled ? secrets_folder_mark_filled(provisions->task_dir) : NULL;
 }
 
 void provisions_free(Provisions *provisions)
@@ -125,6 +143,7 @@ void provisions_free(Provisions *provisions)
         return;
     record_unref(provisions->job);
     free(provisions->dir);
+    free(provisions->task_dir);
     free(provisions->token);
     free(provisions->token_path);
     free(provisions->payload_path);

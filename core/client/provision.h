@@ -1,4 +1,5 @@
-/* What is put in a task's folder before its first start: the dispatch payload and the artifacts. */
+/* What is put in a task's folder before its first start: the dispatch payload, its token and the artifacts. For a
+ * task that has had them, it is only what its secrets folder may have lost in a reboot. */
 #pragma once
 
 #include "client/runner.h"

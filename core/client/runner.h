@@ -23,7 +23,8 @@ typedef struct {
     bool stale;             /* its run is to be inspected */
     bool paused;            /* a call failed: the next waits for the poll */
     bool removal_paused;
-    char *address; /* of its run, as the driver tells it: empty for none, and NULL until it is inspected */
+    bool provisioned; /* this agent has seen to its token and artifacts, which a reboot takes from its secrets */
+    char *address;    /* of its run, as the driver tells it: empty for none, and NULL until it is inspected */
 
     /* The last measurement of its usage. */
     Id sampled_run;
@@ -45,6 +46,8 @@ struct AllocRunner {
     Arrival *arrival; /* while its disk is on its way */
     bool changed;
     bool prepared; /* its folders and network have been seen to, by this agent */
+    bool secured;  /* this agent has seen to the access to its folders, and to the mounts for its secrets */
+    bool wiped;    /* it has ended, and its secrets are gone */
     bool waited;   /* it has said that it waits for another */
     bool settled;  /* it has ended, and holds nothing but its folder */
     bool evicted;  /* its folder is to go */

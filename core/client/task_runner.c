@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/signals.h"
+#include "client/folder_access.h"
 #include "client/lifecycle.h"
 #include "client/offer.h"
 #include "client/provision.h"
@@ -27,6 +28,7 @@ struct TaskCall {
     int signal;
     TaskSpec *spec;
     Provisions *provisions;
+    FolderAccess *access; /* for a start, if the task's user has only now become known */
     OrchRunStatus status;
 };
 
@@ -64,6 +66,7 @@ static void task_call_free(TaskCall **call)
 {
     task_spec_free((*call)->spec);
     provisions_free((*call)->provisions);
+    folder_access_free((*call)->access);
     free(*call);
 }
 
@@ -144,13 +147,17 @@ static void on_provisioned(Work *work, Error *result)
     if (error)
         fail_start(runner, task_runner_task(runner)->artifacts.count ? "Failed Artifact Download" : "Setup Failure",
                    error);
-    runner->progress->prepared = !error;
+    runner->provisioned = !error;
+    runner->progress->prepared |= !error;
     wake(runner, true);
 }
 
 static Error *run_start(Work *work)
 {
-    return driver_start(call_of(work)->driver, &work->call, &call_of(work)->spec->task);
+    TaskCall *call = call_of(work);
+    if (call->access)
+        TRY(folder_access_apply(call->access));
+    return driver_start(call->driver, &work->call, &call->spec->task);
 }
 
 static void on_start_progress(Work *work, const char *message)
@@ -305,7 +312,7 @@ static const char *begin_start(TaskRunner *runner, Error **error)
         return "Driver Failure";
 
     /* Templates may come from artifacts, and the task's configuration may use what they set. */
-    Provisions *provisions = progress->prepared ? NULL : provisions_new(runner);
+    Provisions *provisions = runner->provisioned ? NULL : provisions_new(runner);
     bool ready = provisions != NULL;
     if (!ready && ((*error = templates_prepare(runner, &ready)) || !ready))
         return "Template Failure";
@@ -314,9 +321,11 @@ static const char *begin_start(TaskRunner *runner, Error **error)
         provisions_free(provisions);
         return "Failed Validation";
     }
-    runner->call = submit(runner, provisions ? &provision_kind : &start_kind, progress->run_id,
-                          (TaskCall){.spec = spec, .provisions = provisions});
-    if (provisions && task_runner_task(runner)->artifacts.count > 0) {
+    bool learns_user = !provisions && task_user_is_interpolated(task_runner_task(runner));
+    TaskCall given = {
+        .spec = spec, .provisions = provisions, .access = learns_user ? folder_access_new(runner->owner) : NULL};
+    runner->call = submit(runner, provisions ? &provision_kind : &start_kind, progress->run_id, given);
+    if (provisions && !progress->prepared && task_runner_task(runner)->artifacts.count > 0) {
         task_add_event(progress, clock_unix_ns(), "Downloading Artifacts", "The node is downloading its artifacts");
         wake(runner, true);
     }

@@ -39,6 +39,8 @@ Environment task_environment_with(const TaskRunner *runner, bool host_paths, con
         .rendered = rendered,
         .address = owner->stored.progress->address,
         .inherited = filesystem == ORCH_FILESYSTEM_IMAGE ? NULL : environ,
+        .is_isolated = filesystem != ORCH_FILESYSTEM_HOST || runner->driver->plugin->driver.confined,
+        .allowlist = string_map_get(&config->client.options, "env.allowlist"),
         .denylist = string_map_get(&config->client.options, "env.denylist")
                         ?: string_map_get(&config->client.options, "env.blacklist"),
     });

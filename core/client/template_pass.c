@@ -53,10 +53,14 @@ static Error *read_place(const Place *place, Buf *content)
     return fd_read_all(fd, place->path, TEMPLATE_MAX_BYTES, content);
 }
 
-static Error *fill_file(int fd, const Template *block, const char *path, const Buf *content)
+/* By default the file belongs to the owner of its folder, so that a task can read its own secrets at mode 600. */
+static Error *fill_file(int fd, int folder, const Template *block, const char *path, const Buf *content)
 {
     TRY(fd_write_all(fd, path, content->data, content->size));
-    if ((block->uid >= 0 || block->gid >= 0) && fchown(fd, (uid_t)block->uid, (gid_t)block->gid) != 0)
+    struct stat parent;
+    bool inherits = block->uid < 0 && geteuid() == 0 && fstat(folder, &parent) == 0 && parent.st_uid != 0;
+    int64_t uid = inherits ? parent.st_uid : block->uid;
+    if ((uid >= 0 || block->gid >= 0) && fchown(fd, (uid_t)uid, (gid_t)block->gid) != 0)
         return error_system(errno, "cannot set the owner of \"%s\"", path);
     if (fchmod(fd, (mode_t)strtol(text_or(block->perms, "644"), NULL, 8) & 0777) != 0)
         return error_system(errno, "cannot set the mode of \"%s\"", path);
@@ -81,7 +85,7 @@ static Error *replace_file(const Place *place, const Template *block, const Buf 
     AUTO_CLOSE int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return error_system(errno, "cannot write \"%s\"", place->path);
-    Error *error = fill_file(fd, block, place->path, content);
+    Error *error = fill_file(fd, folder, block, place->path, content);
     if (!error && !exchange(folder, draft, name) && renameat(folder, draft, folder, name) != 0)
         error = error_system(errno, "cannot replace \"%s\"", place->path);
     unlinkat(folder, draft, 0);

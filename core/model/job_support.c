@@ -77,8 +77,6 @@ static const struct {
     {AT(task_type, Task, scaling), WARNED, "has no effect: orch does not resize tasks", NULL},
     {AT(scaling_type, Scaling, policy), WARNED, "is kept for an outside autoscaler; orch does not act on it", NULL},
     {AT(resources_type, Resources, iops), WARNED, "has no effect: disk operations are not scheduled", NULL},
-    {AT(resources_type, Resources, secrets_mb), WARNED, "has no effect: the secrets folder is on the allocation's disk",
-     NULL},
     {AT(numa_type, Numa, affinity), REFUSED, ": orch does not place tasks by NUMA node; use \"none\"", "require"},
     {AT(numa_type, Numa, affinity), WARNED, "has no effect: orch does not place tasks by NUMA node", "prefer"},
 };

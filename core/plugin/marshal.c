@@ -81,8 +81,9 @@ ENDS_WITH(OrchUsage, memory_peak_bytes);
 /* Only what it says of itself. */
 const Layout driver_layout = LAYOUT(OrchDriver,
     MEMBER(OrchDriver, filesystem, NUMBER), MEMBER(OrchDriver, mounts_volumes, NUMBER),
-    MEMBER(OrchDriver, joins_network_namespace, NUMBER), MEMBER(OrchDriver, supervised, NUMBER));
-ENDS_WITH(OrchDriver, list);
+    MEMBER(OrchDriver, joins_network_namespace, NUMBER), MEMBER(OrchDriver, supervised, NUMBER),
+    MEMBER(OrchDriver, confined, NUMBER));
+ENDS_WITH(OrchDriver, confined);
 
 static const Layout fact_layout = LAYOUT(Fact,
     MEMBER(Fact, kind, NUMBER), MEMBER(Fact, name, TEXT), MEMBER(Fact, text, TEXT), MEMBER(Fact, amount, NUMBER),

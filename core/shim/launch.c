@@ -93,6 +93,9 @@ void launch(const Spec *spec, const int output[2], int error_fd)
         give_up(error_fd, "join the network namespace", spec->network_namespace);
     if (spec->oom_score_adj && !write_at(AT_FDCWD, "/proc/self/oom_score_adj", spec->oom_score_adj))
         give_up(error_fd, "set oom_score_adj to", spec->oom_score_adj);
+    /* The agent's score is not the task's. Lowering it fails where whoever started the agent has forbidden that. */
+    if (!spec->oom_score_adj)
+        write_at(AT_FDCWD, "/proc/self/oom_score_adj", "0");
     if (spec->open_files && !limit_open_files((rlim_t)spec_number(spec->open_files)))
         give_up(error_fd, "limit open files to", spec->open_files);
     /* The folder comes first: the user need not be able to walk the agent's folders above it. */

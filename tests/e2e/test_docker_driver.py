@@ -10,7 +10,8 @@ from pathlib import Path
 from containers import UNPLUGGED, DockerTest, boxed
 from engine import isolate
 from harness import ORCH, until
-from support import IDLE, block, driver_of, ended, events, exit_codes, node_id, running, task, task_state
+from support import (FOREVER, IDLE, as_user, block, driver_of, ended, events, exit_codes, mounts_below, node_id,
+                     running, task, task_state, template)
 
 setUpModule = isolate
 PRESTART = block("lifecycle", 'hook = "prestart"')
@@ -64,10 +65,24 @@ class DockerDriver(DockerTest):
         assert "another task's folders" in self.refusal(swap, boxed("true", UNPLUGGED))
         until("no pin is left", lambda: not list(self.agent.data_dir.rglob("*.pin-*")))
 
+    def test_secrets_are_for_every_user_of_their_container_and_for_nobody_else(self):
+        self.start()
+        key = template("secrets/key", "sesame")
+        switch = "echo a:x:1234:1234::/:/bin/sh > /etc/passwd; su a -c 'cd /secrets; id -u; stat -f -c %T .; cat key'"
+        for sibling in ("", task(FOREVER, 'user = "1234"', name="u")):
+            [alloc] = running(self.agent, self.launch(boxed(f"{switch}; {FOREVER}", UNPLUGGED, extra=key), sibling))
+            until("it has read it", lambda: self.log_of(alloc).split() == ["1234", "tmpfs", "sesame"])
+            home = self.agent.data_dir / "alloc" / alloc["ID"]
+            self.assertEqual(as_user(1234, f"cat {home}/t/secrets/key; ls -d {home}/t/secrets"), "")
+            self.agent.cli("job", "stop", "-detach", alloc["JobID"])
+            until("nothing is mounted", lambda: not mounts_below(self.agent.data_dir))
+        self.assertIn("another task's secrets", self.refusal(
+            task("true", PRESTART, name="u"), boxed("true", 'volumes = ["../u/secrets:/s:ro"]', UNPLUGGED)))
+
     def test_an_engine_that_does_not_see_the_agents_mounts_is_named_as_the_cause(self):
         self.cluster.launcher = ["unshare", "--mount"]
         self.start()
-        for config in ('volumes = ["../alloc/data:/data"]',
+        for config in ("", 'volumes = ["../alloc/data:/data"]',
                        block("mount", 'type = "bind"', 'target = "/data"', 'source = "../alloc/data"')):
             self.assertIn("does not see the agent's mounts", self.refusal(boxed("true", config, UNPLUGGED)))
         until("no pin is left", lambda: not list(self.agent.data_dir.rglob("*.pin-*")))

@@ -5,13 +5,14 @@ import os
 import shutil
 import signal
 import struct
+import subprocess
 import time
 from pathlib import Path
 
 from containers import UNPLUGGED, DockerTest, boxed, settings
 from engine import IMAGE, isolate
 from harness import descendants, until
-from support import alive, block, driver_of, ended, events, exit_codes, lines_of, running, task_state
+from support import alive, block, driver_of, ended, events, exit_codes, lines_of, mounts_below, running, task_state
 
 setUpModule = isolate
 WAIT = "until test -e /local/go; do usleep 5000; done"
@@ -181,6 +182,8 @@ class DockerRecovery(DockerTest):
         until("a container that came late is removed", lambda: set(self.engine.containers("-a")) == {own, *kept})
         first.stop()
         shutil.rmtree(first.data_dir / "server")
+        for mount in mounts_below(first.data_dir / "client"):
+            subprocess.run(["umount", mount], check=True)
         for each in (first.data_dir / "client").iterdir():
             shutil.rmtree(each) if each.is_dir() else each.unlink()
         first.start()

@@ -22,7 +22,7 @@ class Plugins(ClusterTest):
         assert (plugins["raw_exec"]["Kind"], plugins["memory"]["Kind"]) == ("driver", "fingerprint")
         assert plugins["raw_exec"]["Healthy"] and not plugins["host"]["Enabled"]
         assert plugins["raw_exec"]["Isolation"] == "process" and plugins["memory"]["Isolation"] == "none"
-        assert plugins["memory"]["ABI"] == "1.0" and plugins["memory"]["Path"].endswith("/memory.so")
+        assert plugins["memory"]["ABI"] == "1.1" and plugins["memory"]["Path"].endswith("/memory.so")
         assert not self.listed("")["raw_exec"]["Enabled"]
 
     def test_each_plugin_that_cannot_load_has_its_own_reason_and_the_rest_carry_on(self):

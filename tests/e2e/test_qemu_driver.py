@@ -159,6 +159,18 @@ class QemuDriver(ClusterTest):
             self.assertRegex(self.agent.cli("alloc", "logs", "-stderr", alloc["ID"]),
                              "Could not open '.*(outside.img|link)': Permission denied")
 
+    def test_a_machine_gets_neither_another_tasks_secrets_nor_the_agents_environment(self):
+        require(ctypes.CDLL(None).syscall(LANDLOCK_CREATE_RULESET, None, 0, 1) > 0, "this kernel has no Landlock")
+        self.cluster.env["SHOP_LOGIN"] = "for-the-agent"
+        self.start()
+        copy = task(f"cp '{self.images}/halt.img' local/; cp local/halt.img secrets/",
+                    block("lifecycle", 'hook = "prestart"'), name="u")
+        self.boot("VM", copy, machine('image_path = "../u/local/halt.img"'))
+        [alloc] = ended(self.agent, self.launch(copy, machine('image_path = "../u/secrets/halt.img"')), "failed")
+        self.assertIn("Permission denied", self.agent.cli("alloc", "logs", "-stderr", alloc["ID"], "t"))
+        [alloc] = ended(self.agent, self.launch(machine('image_path = "${SHOP_LOGIN}"')), "failed")
+        self.assertIn("cannot find ${SHOP_LOGIN}", events(self.agent, alloc))
+
     def test_without_landlock_only_raw_images_run_unless_the_operator_consents(self):
         self.cluster.launcher = [sys.executable, "-c", WITHOUT_LANDLOCK]
         self.start()

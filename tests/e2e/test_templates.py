@@ -2,7 +2,6 @@
 
 import os
 import signal
-import stat
 from pathlib import Path
 
 from harness import ClusterTest, require, until
@@ -44,15 +43,14 @@ class Rendering(ClusterTest):
         submit(agent, "web", group(
             task('echo \'[[ env "NOMAD_TASK_NAME" ]] {{ kept }}\' > ../alloc/in.tpl',
                  block("lifecycle", 'hook = "prestart"'), name="first"),
-            task(f'(cat local/a/b ../alloc/copy; echo "$PASSWORD" ${{WHO}} $DERIVED) > {out}',
+            task(f'(cat local/a/b ../alloc/copy; echo "$PASSWORD" ${{WHO}} $DERIVED; stat -c %a secrets/env) > {out}',
                  block("env", 'WHO = "env"', 'DERIVED = "${WHO}-too"'),
                  block("template", 'source = "${NOMAD_ALLOC_DIR}/in.tpl"', 'destination = "local/a/b"',
                        'left_delimiter = "[["', 'right_delimiter = "]]"'),
                  template("${NOMAD_ALLOC_DIR}/copy", '{{ file "local/a/b" | trimSpace | toUpper }}'),
                  template("${NOMAD_SECRETS_DIR}/env", secret, "env = true", 'perms = "400"'))), kind="batch")
-        [alloc] = ended(agent, "web")
-        self.assertEqual(lines_of(out), ["t {{ kept }}", "T {{ KEPT }}", 'a "b"', "#<c> template template-too"])
-        self.assertEqual(stat.S_IMODE((folder(agent, alloc) / "secrets/env").stat().st_mode), 0o400)
+        ended(agent, "web")
+        self.assertEqual(lines_of(out), ["t {{ kept }}", "T {{ KEPT }}", 'a "b"', "#<c> template template-too", "400"])
 
     def test_a_file_gets_its_owner(self):
         require(os.geteuid() == 0, "only root can give a file away")

@@ -55,6 +55,15 @@ static bool holds_task_folders(const char *real, const OrchTask *task)
     return !own || is_beneath(own, real) || is_beneath(own, parent);
 }
 
+/* Whether a path in the allocation's folder is a task's secrets folder, or lies in one. */
+static bool is_in_secrets(const char *real, const OrchTask *task)
+{
+    AUTO_FREE char *above = formatted("%s/..", task->task_dir), *root = realpath(above, NULL);
+    const char *inside = root ? after(real, root) : NULL;
+    const char *rest = inside && *inside ? after(strchr(inside + 1, '/'), "/secrets") : NULL;
+    return rest && (*rest == '/' || *rest == '\0') && !is_beneath(real, task->alloc_dir);
+}
+
 /* What is in a task's own folder is bound by its path, so no other task may be able to write there. */
 static char *resolve_source(Plan *plan, const char *source, unsigned use)
 {
@@ -65,6 +74,8 @@ static char *resolve_source(Plan *plan, const char *source, unsigned use)
     AUTO_FREE char *exposed = real;
     if (holds_task_folders(exposed, task))
         orch_fail(plan->call, ORCH_DENIED, "%s would let it replace another task's folders, and " NO_CONSENT, source);
+    else if (is_in_secrets(exposed, task))
+        orch_fail(plan->call, ORCH_DENIED, "%s is among another task's secrets, and " NO_CONSENT, source);
     else if (!(use & READ_ONLY) && !is_beneath(exposed, task->alloc_dir))
         orch_fail(plan->call, ORCH_DENIED, "%s is in another task's folder, so it must be read-only: " NO_CONSENT,
                   source);
@@ -91,6 +102,19 @@ static bool add_own_folder(Plan *plan, const char *path, const char *target)
 {
     AUTO_FREE char *source = resolve_source(plan, path, OWN_FOLDER);
     return source && add_bind(plan, source, target, NULL);
+}
+
+/* An engine that does not see the agent's tmpfs would give the task the empty folder beneath it, and a pin tells. */
+static bool add_secrets(Plan *plan)
+{
+    AUTO_FREE char *source = resolve_source(plan, "secrets", OWN_FOLDER);
+    struct stat outer, inner;
+    if (!source)
+        return false;
+    if (stat(plan->task->task_dir, &outer) != 0 || stat(source, &inner) != 0 || inner.st_dev == outer.st_dev)
+        return add_bind(plan, source, "/secrets", NULL);
+    AUTO_FREE char *pin = pin_source(plan, source, false);
+    return pin && add_bind(plan, pin, "/secrets", NULL);
 }
 
 static bool add_volume(Plan *plan, const char *volume)
@@ -188,7 +212,7 @@ bool plan_mounts(Plan *plan)
     if (given(task->config, "volume_driver") && !has_consent(plan))
         return orch_fail(plan->call, ORCH_DENIED, "volume_driver: " NO_CONSENT);
     if (!add_own_folder(plan, task->alloc_dir, "/alloc") || !add_own_folder(plan, "local", "/local") ||
-        !add_own_folder(plan, "secrets", "/secrets"))
+        !add_secrets(plan))
         return false;
     ORCH_EACH (volume, orch_get(task->config, "volumes"))
         if (!add_volume(plan, volume->string))

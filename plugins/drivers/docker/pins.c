@@ -1,5 +1,6 @@
 /* The engine opens what it binds by its path, some time after that was checked. Where another task of the group could
- * put a link in its way by then, the engine is given a mount of it instead, in a folder that no task can reach.
+ * put a link in its way by then, the engine is given a mount of it instead, in a folder that no task can reach. A
+ * tmpfs with secrets is pinned too, for the sake of what follows.
  *
  * An engine that does not see the agent's mounts would bind the empty mount point. So that lies in a tmpfs, which
  * covers a link of the same name that leads only to itself. */
@@ -40,8 +41,8 @@ char *pin_source(Plan *plan, const char *real, bool may_create)
         mount(opened, source, NULL, MS_BIND, NULL) == 0)
         return source;
     orch_fail(plan->call, ORCH_DENIED,
-              "another task could replace %s with a link, and the agent cannot hold it in place (%s); use it under "
-              "/alloc instead, or have the operator set volumes.enabled",
+              "the agent cannot hold %s in place with a mount (%s); if another task could replace it with a link, use "
+              "it under /alloc instead, or have the operator set volumes.enabled",
               real, strerror(errno));
     remove_pin(pin);
     free(source);
@@ -53,9 +54,8 @@ bool pins_explain(OrchCall *call, const Request *failed)
     return strstr(failed->message, SOURCE) &&
            (strstr(failed->message, "symbolic links") || strstr(failed->message, "file exists")) &&
            orch_fail(call, ORCH_DENIED,
-                     "a source that another task could replace with a link is held in place by a mount, and the engine "
-                     "does not see the agent's mounts; use it under /alloc instead, or have the operator share those "
-                     "mounts or set volumes.enabled");
+                     "the engine does not see the agent's mounts, which hold the task's secrets; have the operator run "
+                     "both in one mount namespace, or make the agent's data folder a shared mount");
 }
 
 bool pins_remove(const Docker *driver, OrchCall *call, const char *run_id)

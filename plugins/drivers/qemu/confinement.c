@@ -1,6 +1,7 @@
 /* Which files a confined qemu may open. */
 #include "drivers/qemu/confinement.h"
 
+#include <dirent.h>
 #include <libgen.h>
 
 #define READ "-r"
@@ -40,6 +41,26 @@ static void allow_software(Words *args, const char *program)
         }
 }
 
+/* Of another task's folder only local/, which leaves out its secrets, and not if that has become a link. The paths are
+ * relative, for a user who may not walk the folders above. */
+static void allow_allocation(Words *args, const OrchTask *task)
+{
+    allow(args, WRITE, ".");
+    allow(args, WRITE, "../alloc");
+    AUTO_FREE char *root = formatted("%s/..", task->task_dir);
+    DIR *tasks = opendir(root);
+    for (const struct dirent *other; tasks && (other = readdir(tasks));) {
+        if (other->d_name[0] == '.' || same(other->d_name, "alloc") || same(other->d_name, task->name))
+            continue;
+        AUTO_FREE char *local = formatted("../%s/local", other->d_name);
+        struct stat file;
+        if (fstatat(dirfd(tasks), after(local, "../"), &file, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(file.st_mode))
+            allow(args, WRITE, local);
+    }
+    if (tasks)
+        closedir(tasks);
+}
+
 /* The paths in a word such as "file=/srv/data.img,if=virtio". One that qemu is to make needs its folder. */
 static void allow_paths_in(Words *args, const char *word)
 {
@@ -58,7 +79,7 @@ void confinement_describe(const OrchValue *settings, const OrchTask *task, const
     for (size_t i = 0; i < COUNT_OF(host_paths); i++)
         if (!host_paths[i].only_with_args || orch_first(own_args))
             allow(args, host_paths[i].access, host_paths[i].path);
-    allow(args, WRITE, ".."); /* the allocation's folder, for a user who may not walk those above it */
+    allow_allocation(args, task);
     ORCH_EACH (folder, orch_get(settings, "image_paths"))
         allow(args, WRITE, folder->string);
     /* With an allowlist, a path in a harmless option would open that file to the image. */

@@ -254,6 +254,7 @@ static const void *find_interface(const char *id)
         .stop = stop,
         .kill = kill_run,
         .remove = remove_run,
+        .confined = true,
     };
     return same(id, ORCH_DRIVER) ? &driver : NULL;
 }

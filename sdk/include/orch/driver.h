@@ -16,7 +16,7 @@
 /* What a task sees of the host's files. This decides the paths in its environment. */
 typedef enum OrchFilesystem {
     ORCH_FILESYSTEM_HOST,   /* Everything, and the agent's own environment. */
-    ORCH_FILESYSTEM_CHROOT, /* A root with /alloc, /local and /secrets, and the agent's own environment. */
+    ORCH_FILESYSTEM_CHROOT, /* A root with /alloc, /local and /secrets, and of that only PATH and the locale. */
     ORCH_FILESYSTEM_IMAGE,  /* The same three folders in an image, which brings its own environment. */
 } OrchFilesystem;
 
@@ -75,4 +75,8 @@ typedef struct OrchDriver {
     bool (*remove)(void *self, OrchCall *call, const char *run_id);
     /* Every run of this node that has not been removed. The host removes those that it does not know. */
     bool (*list)(void *self, OrchCall *call, OrchRuns *runs);
+
+    /* Since 1.1. Its tasks have the host's paths, but are kept from the host by other means, as a virtual machine is.
+     * They get as little of the agent's environment as those with ORCH_FILESYSTEM_CHROOT. */
+    bool confined;
 } OrchDriver;

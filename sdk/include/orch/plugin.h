@@ -16,7 +16,7 @@
 #include "orch/schema.h"
 
 #define ORCH_ABI_MAJOR 1 /* Must equal the host's. */
-#define ORCH_ABI_MINOR 0
+#define ORCH_ABI_MINOR 1
 
 /* The names of the resources that every task asks for. */
 #define ORCH_CPU_MHZ "cpu"

@@ -24,7 +24,7 @@ typedef struct OrchProcess {
     const char *user;              /* A name or a number; NULL for the agent's. The task's `user` is not implied. */
     const char *network_namespace; /* Optional: the file of a namespace to join. */
     const char *const *cgroups;    /* Optional: folders of cgroups to join. */
-    int32_t oom_score_adj;         /* 0 keeps the agent's. */
+    int32_t oom_score_adj;         /* The agent's own is not passed on. */
     bool launcher; /* The program does more set-up before it runs the task, and has ORCH_LAUNCHER_ERROR_FD. */
 } OrchProcess;
 

@@ -45,8 +45,74 @@ static void references_are_filled_in_and_the_shells_are_left(void **state)
     }
 }
 
+static void expect(const char *group, TaskPlace place, const char *text, const char *wanted)
+{
+    AUTO_RECORD Alloc *alloc = test_alloc(group);
+    AUTO_RECORD Node *node = record_new(&node_type);
+    place.node = node;
+    place.alloc = alloc;
+    place.task = alloc_group(alloc)->tasks.items[0];
+    AUTO_ENVIRONMENT Environment environment = environment_build(&place);
+    AUTO_FREE char *expanded = environment_expand(&environment, text);
+    assert_string_equal(expanded, wanted);
+}
+
+static void meta_may_refer_to_other_meta_in_any_order(void **state)
+{
+    (void)state;
+    const char *group = "'Meta': {'z': '7', 'm': 'v${NOMAD_META_Z}${NOMAD_META_absent}', 'kept': '$${NOMAD_META_z}'},"
+                        "'Tasks': [{'Name': 't', 'Meta': {'a': '/${NOMAD_META_m}/${NOMAD_META_kept}'}}]";
+    expect(group, (TaskPlace){0}, "${NOMAD_META_a}", "/v7${NOMAD_META_absent}/${NOMAD_META_z}");
+}
+
+static void meta_that_refers_to_itself_keeps_the_reference(void **state)
+{
+    (void)state;
+    const char *group = "'Meta': {'a': 'x${NOMAD_META_b}', 'b': '${NOMAD_META_a}${NOMAD_META_c}', 'c': '1'},"
+                        "'Tasks': [{'Name': 't'}]";
+    expect(group, (TaskPlace){0}, "${NOMAD_META_a} ${NOMAD_META_b}", "x${NOMAD_META_b} ${NOMAD_META_a}1");
+}
+
+static void meta_that_multiplies_stays_small(void **state)
+{
+    (void)state;
+    AUTO_RECORD Alloc *alloc = test_alloc("'Meta': {'K0': 'x'}, 'Tasks': [{'Name': 't'}]");
+    for (int level = 1; level <= 15; level++) {
+        AUTO_BUF Buf value = {0};
+        for (int copy = 0; copy < 10; copy++)
+            buf_printf(&value, "${NOMAD_META_K%d}", level - 1);
+        AUTO_FREE char *key = xasprintf("K%d", level);
+        string_map_set(&alloc->job->meta, key, buf_text(&value));
+    }
+    AUTO_RECORD Node *node = record_new(&node_type);
+    AUTO_ENVIRONMENT Environment environment =
+        environment_build(&(TaskPlace){.node = node, .alloc = alloc, .task = alloc_group(alloc)->tasks.items[0]});
+    assert_int_equal(strlen(string_map_get(&environment.variables, "NOMAD_META_K4")), 10000);
+    assert_true(strlen(string_map_get(&environment.variables, "NOMAD_META_K15")) < 4 * MEBIBYTE);
+}
+
+static void an_isolated_task_inherits_only_what_is_allowed(void **state)
+{
+    (void)state;
+    const char *group = "'Tasks': [{'Name': 't', 'Env': {'COPY': '${LOGIN}'}}]";
+    const char *text = "${PATH} ${LC_ALL} ${COPY} ${http_proxy} ${VAULT_TOKEN}";
+    TaskPlace place = {.inherited =
+                           (char *[]){"PATH=/bin", "LC_ALL=C", "LOGIN=me", "http_proxy=p", "VAULT_TOKEN=v", NULL}};
+    expect(group, place, text, "/bin C me p ${VAULT_TOKEN}");
+    place.is_isolated = true;
+    expect(group, place, text, "/bin C ${LOGIN} ${http_proxy} ${VAULT_TOKEN}");
+    place.allowlist = "*_proxy, VAULT_*";
+    expect(group, place, text, "/bin C ${LOGIN} p ${VAULT_TOKEN}");
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(references_are_filled_in_and_the_shells_are_left)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(references_are_filled_in_and_the_shells_are_left),
+        cmocka_unit_test(meta_may_refer_to_other_meta_in_any_order),
+        cmocka_unit_test(meta_that_refers_to_itself_keeps_the_reference),
+        cmocka_unit_test(meta_that_multiplies_stays_small),
+        cmocka_unit_test(an_isolated_task_inherits_only_what_is_allowed),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
