@@ -1,6 +1,7 @@
 /* Mends faults of nng 1.5, by standing between its own object files: the linker's --wrap sends their calls of each
  * function X here, and __real_X is the original. On a later nng, which has these mended, they change nothing. */
 #include <errno.h>
+#include <netdb.h>
 #include <nng/nng.h>
 
 int __real_nni_aio_begin(nng_aio *aio);
@@ -9,6 +10,7 @@ void __real_nng_stream_recv(nng_stream *stream, nng_aio *aio);
 void __real_nni_pipe_send(void *pipe, nng_aio *aio);
 int __real_nni_plat_errno(int number);
 void __real_nni_aio_finish_error(nng_aio *aio, int status);
+__typeof__(getaddrinfo) __real_getaddrinfo, __wrap_getaddrinfo;
 
 __typeof__(__real_nni_aio_begin) __wrap_nni_aio_begin;
 __typeof__(__real_nng_stream_send) __wrap_nng_stream_send, __wrap_nng_stream_recv;
@@ -77,6 +79,18 @@ void __wrap_nni_aio_finish_error(nng_aio *aio, int status)
 {
     bool misleads = status == NNG_ECLOSED && nng_aio_get_input(aio, MARK_AT) == &moves_bytes;
     __real_nni_aio_finish_error(aio, misleads ? NNG_ECONNRESET : status);
+}
+
+/* nng passes AI_ADDRCONFIG, which hides every address of a family in which the host has only loopback: 127.0.0.1 where
+ * its other addresses are IPv6, and ::1 where they are IPv4. The flag may only choose among the addresses of a name. */
+int __wrap_getaddrinfo(const char *host, const char *service, const struct addrinfo *hints, struct addrinfo **found)
+{
+    int status = __real_getaddrinfo(host, service, hints, found);
+    if (!status || !hints || !(hints->ai_flags & AI_ADDRCONFIG))
+        return status;
+    struct addrinfo any_family = *hints;
+    any_family.ai_flags &= ~AI_ADDRCONFIG;
+    return __real_getaddrinfo(host, service, &any_family, found);
 }
 
 /* It starts three threads a core, and has no setting for that. They only move bytes, so one core's worth will do. */
