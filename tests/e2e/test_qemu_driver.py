@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import re
 import shutil
 import struct
 import sys
@@ -10,7 +11,7 @@ import urllib.request
 from pathlib import Path
 
 from guest import HALT, guest_kernel, pack_initramfs
-from harness import ORCH, ClusterTest, free_port, require, until
+from harness import ORCH, ClusterTest, descendants, free_port, require, until
 from support import (NO_RESCHEDULE, NO_RESTART, block, driver_of, ended, events, exit_codes, group, node_id, running,
                      submit, task, task_state)
 
@@ -119,6 +120,16 @@ class QemuDriver(ClusterTest):
         assert disk.read_bytes().startswith(b"clean\n"), events(self.agent, alloc) + self.console(alloc)
         assert exit_codes(task_state(self.agent, alloc)) == [0]
         until("no link is left", lambda: not list(self.cluster.dir.rglob("*.graceful")))
+
+    def test_a_machine_is_in_a_cgroup_by_which_the_agent_knows_a_guests_calls(self):
+        tops = [top for top in ("/sys/fs/cgroup", "/sys/fs/cgroup/unified") if Path(top, "cgroup.controllers").exists()]
+        require(os.geteuid() == 0 and tops, "it needs root, and a hierarchy of cgroups of version 2")
+        self.start()
+        alloc = self.boot("VM", machine(self.halt, "graceful_shutdown = false"))
+        [pid] = [each for each in descendants() if Path(f"/proc/{each}/comm").read_text().startswith("qemu-system")]
+        [cgroup] = re.findall(r"^0::(.*/orch-[0-9a-f-]{36})$", Path(f"/proc/{pid}/cgroup").read_text(), re.M)
+        self.stop(alloc)
+        until("it is removed", lambda: not Path(tops[0] + cgroup).exists())
 
     def test_a_guest_that_ignores_its_button_gets_its_kill_timeout_unless_the_job_prefers_a_signal(self):
         self.start()

@@ -108,6 +108,26 @@ static bool is_used(const Hierarchy *hierarchy, Controller controller, const Orc
     return hierarchy->parent[controller][0] && (controller != CONTROLLER_CPUSET || task->cpu_set);
 }
 
+/* Adds the marker to the folders, if there can be one, notes them all, and makes the marker. */
+static bool note_with_marker(const OrchHost *host, OrchCall *call, const char *run_id, Words *folders)
+{
+    char parent[PATH_MAX];
+    bool has_marker = hierarchy_find_unified(host, parent);
+    if (has_marker)
+        words_add(folders, "%s/orch-%s", parent, run_id);
+    if (!words_check(folders, call) || !write_note(host, call, run_id, folders))
+        return false;
+    const char *marker = has_marker ? folders->items[folders->count - 1] : NULL;
+    return !marker || mkdir(marker, 0755) == 0 || errno == EEXIST ||
+           orch_fail_for_now(call, ORCH_FAILED, "cannot set up the cgroup %s: %s", marker, strerror(errno));
+}
+
+bool cgroups_make_marker(const OrchHost *host, OrchCall *call, const char *run_id, Words *folders)
+{
+    return cgroups_find(host, call, run_id, folders) &&
+           (folders->count || note_with_marker(host, call, run_id, folders));
+}
+
 bool cgroups_make(const OrchHost *host, OrchCall *call, const OrchTask *task, int64_t pids_limit, Words *folders)
 {
     Hierarchy hierarchy;
@@ -124,7 +144,9 @@ bool cgroups_make(const OrchHost *host, OrchCall *call, const OrchTask *task, in
         if (is_new)
             words_add(folders, "%s", folder.text);
     }
-    if (!words_check(folders, call) || !write_note(host, call, task->run_id, folders))
+    /* Sockets know only their cgroup of version 2, so a hybrid host's tasks get one of those too. */
+    if (hierarchy.version == 1 ? !note_with_marker(host, call, task->run_id, folders)
+                               : !words_check(folders, call) || !write_note(host, call, task->run_id, folders))
         return false;
     for (Controller each = 0; each < CONTROLLER_COUNT; each++) {
         Path folder = folder_of(&hierarchy, each, task->run_id);

@@ -10,6 +10,10 @@
 /* On version 2 a cgroup has either processes or limited children, so the agent moves to this child of its own. */
 #define AGENT_LEAF "/orch-agent"
 
+/* systemd starts a unit's process in the unit's own cgroup, which version 2 refuses while that has limited children
+ * (status 219/CGROUP). So tasks, which outlive the agent, go here instead. */
+#define SYSTEMD_PARENT "orch.slice"
+
 enum {
     MOVE_ATTEMPTS = 8,
     LIST_BYTES = 4096,
@@ -118,7 +122,17 @@ static bool find_mount(const OrchHost *host, const char *controller, char mount[
     return found;
 }
 
-static bool locate(const OrchHost *host, const char *controller, char mount[PATH_MAX], char parent[PATH_MAX])
+static bool is_in_systemd_unit(const OrchHost *host)
+{
+    char marker[PATH_MAX], own[PATH_MAX];
+    snprintf(marker, sizeof marker, "%s/run/systemd/system", host->system_root);
+    return access(marker, F_OK) == 0 && own_cgroup(host, NULL, own) &&
+           (strstr(own, ".service") || strstr(own, ".scope"));
+}
+
+/* `below` is a path from the top of the mount, or NULL for the agent's own cgroup. */
+static bool locate(const OrchHost *host, const char *controller, const char *below, char mount[PATH_MAX],
+                   char parent[PATH_MAX])
 {
     char top[PATH_MAX], own[PATH_MAX];
     if (!find_mount(host, controller, mount, top) || !own_cgroup(host, controller, own))
@@ -126,7 +140,6 @@ static bool locate(const OrchHost *host, const char *controller, char mount[PATH
     size_t length = strlen(own), leaf = strlen(AGENT_LEAF);
     if (length >= leaf && strcmp(own + length - leaf, AGENT_LEAF) == 0)
         own[length - leaf] = '\0';
-    const char *below = orch_get_string(host->node_settings, "cgroup_parent");
     if (!below)
         below = strncmp(own, top, strlen(top)) == 0 ? own + strlen(top) : own;
     below += strspn(below, "/");
@@ -135,26 +148,36 @@ static bool locate(const OrchHost *host, const char *controller, char mount[PATH
 
 bool hierarchy_find(const OrchHost *host, OrchCall *call, Hierarchy *hierarchy)
 {
-    hierarchy->version = locate(host, "memory", hierarchy->mount[0], hierarchy->parent[0]) ? 1 : 2;
+    const char *below = orch_get_string(host->node_settings, "cgroup_parent");
+    hierarchy->version = locate(host, "memory", below, hierarchy->mount[0], hierarchy->parent[0]) ? 1 : 2;
+    if (!below && hierarchy->version == 2 && is_in_systemd_unit(host))
+        below = SYSTEMD_PARENT;
     for (Controller each = 0; each < CONTROLLER_COUNT; each++) {
         char *mount = hierarchy->mount[each], *parent = hierarchy->parent[each], offered[LIST_BYTES];
         const char *name = controller_names[each];
-        bool found = locate(host, hierarchy->version == 1 ? name : NULL, mount, parent);
+        bool found = locate(host, hierarchy->version == 1 ? name : NULL, below, mount, parent);
         if (found && hierarchy->version == 2)
-            found = cgroup_read(orch_get(host->node_settings, "cgroup_parent") ? mount : parent, "cgroup.controllers",
-                                offered, sizeof offered) &&
+            found = cgroup_read(below ? mount : parent, "cgroup.controllers", offered, sizeof offered) &&
                     lists(offered, name);
         if (!found)
             parent[0] = '\0';
         if (!found && each <= CONTROLLER_PIDS)
             return orch_fail_for_now(call, ORCH_UNAVAILABLE,
-                                     "the agent has no cgroup controller \"%s\"; under systemd, set Delegate=yes",
+                                     "the agent has no cgroup controller \"%s\"; enable it for the agent's cgroup, or "
+                                     "set client.cgroup_parent",
                                      name);
         if (found && access(mount, W_OK) != 0)
             return orch_fail_for_now(call, ORCH_UNAVAILABLE, "the agent cannot make cgroups in %s: %s", mount,
                                      strerror(errno));
     }
     return true;
+}
+
+bool hierarchy_find_unified(const OrchHost *host, char folder[PATH_MAX])
+{
+    char mount[PATH_MAX];
+    int fd = locate(host, NULL, NULL, mount, folder) ? open_in(folder, "cgroup.procs", O_WRONLY) : -1;
+    return fd >= 0 && close(fd) == 0 && access(folder, W_OK) == 0;
 }
 
 static void move_process(const char *pid, const void *leaf)

@@ -1,4 +1,5 @@
-/* Where tasks' cgroups go: beneath the agent's own, or beneath the operator's cgroup_parent, on version 1 or 2. */
+/* Where tasks' cgroups go, on version 1 or 2: beneath the operator's cgroup_parent, else beneath the agent's own,
+ * unless that is a systemd unit's on version 2. */
 #pragma once
 
 #include <limits.h>
@@ -22,6 +23,9 @@ typedef struct {
 
 /* Changes nothing. */
 bool hierarchy_find(const OrchHost *host, OrchCall *call, Hierarchy *hierarchy);
+/* The agent's own cgroup in the hierarchy of version 2, with or without controllers. False unless the agent may make
+ * cgroups there and move its children to them. */
+bool hierarchy_find_unified(const OrchHost *host, char folder[PATH_MAX]);
 /* Makes the parents ready to have children with limits. Safe to repeat, from any number of threads. */
 bool hierarchy_prepare(const Hierarchy *hierarchy, OrchCall *call);
 

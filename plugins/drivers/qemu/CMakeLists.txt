@@ -1,7 +1,7 @@
 pkg_check_modules(QEMU_JSON REQUIRED IMPORTED_TARGET jansson)
 
 orch_bundled_plugin(PkgConfig::QEMU_JSON)
-target_sources(qemu PRIVATE ../exec/words.c)
+target_sources(qemu PRIVATE ../exec/cgroups.c ../exec/hierarchy.c ../exec/words.c)
 
 add_executable(orch-qemu-launcher launcher/main.c)
 target_include_directories(orch-qemu-launcher PRIVATE ${PROJECT_SOURCE_DIR}/plugins)

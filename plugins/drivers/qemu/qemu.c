@@ -6,6 +6,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include "drivers/exec/cgroups.h"
 #include "drivers/qemu/confinement.h"
 #include "drivers/qemu/machine.h"
 #include "drivers/qemu/monitor.h"
@@ -195,6 +196,10 @@ static bool start(void *self, OrchCall *call, const OrchTask *task)
     /* The task's own variables do not reach the guest, and some would have qemu load the task's code. */
     AUTO_FREE char *search = formatted("PATH=%s", getenv("PATH") ?: "");
     AUTO_FREE char *scratch = formatted("TMPDIR=%s/tmp", task->task_dir);
+    /* On qemu's own network, a guest reaches the host's loopback with qemu's sockets. */
+    AUTO_WORDS Words cgroups = {0};
+    if (!cgroups_make_marker(host, call, task->run_id, &cgroups))
+        return false;
     const OrchProcess process = {
         .size = sizeof process,
         .program = args.items[0],
@@ -202,6 +207,7 @@ static bool start(void *self, OrchCall *call, const OrchTask *task)
         .env = (const char *const[]){search, scratch, NULL},
         .user = task->user,
         .network_namespace = task->network_namespace,
+        .cgroups = (const char *const *)cgroups.items,
         .launcher = is_confined,
     };
     return host->processes->start(host, call, task, &process);
@@ -239,7 +245,7 @@ static bool remove_run(void *self, OrchCall *call, const char *run_id)
         if (unlink(link) != 0 && errno != ENOENT)
             return orch_fail_for_now(call, ORCH_FAILED, "cannot remove %s: %s", link, strerror(errno));
     }
-    return driver->host->processes->remove(driver->host, call, run_id);
+    return driver->host->processes->remove(driver->host, call, run_id) && cgroups_remove(driver->host, call, run_id);
 }
 
 static const void *find_interface(const char *id)

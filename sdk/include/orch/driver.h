@@ -5,6 +5,9 @@
  * its engine can label a run. A run goes: start, inspect until it has exited (with stop, then kill, to end it early),
  * remove.
  *
+ * A driver that isolates its tasks, but lets them reach the host's loopback, keeps each in a cgroup of version 2 named
+ * "orch-" and the run's id, or named by a container's id as engines do. An agent without ACLs trusts no caller there.
+ *
  * Thread, for every function here: a worker. Calls about different runs overlap; those about one run do not. */
 #pragma once
 
