@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "agent/exposure.h"
 #include "agent/folders.h"
 #include "agent/reload.h"
 #include "api/access.h"
@@ -20,8 +21,6 @@
 #include "http/listener.h"
 #include "server/server.h"
 #include "tls/bridge.h"
-
-#define OPEN_TO_ALL ": whoever can reach it can run commands on every node"
 
 static const int handled_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
@@ -113,16 +112,9 @@ static void serve(void *context, Exchange *exchange)
 static bool may_send_snapshot(void *context, const Exchange *exchange)
 {
     const Agent *agent = context;
-    return !agent->config->acl.enabled ||
-           (agent->server && exchange_is_managers(exchange, agent->config, server_state(agent->server)));
-}
-
-static void warn_if_exposed(const char *name, const ListenerConfig *listener, const char *lack)
-{
-    SocketAddress address;
-    AUTO_ERROR Error *error = address_resolve(listener->host, 0, &address);
-    if (!error && !text_after(address_ip(&address).text, "127.") && !text_equal(address_ip(&address).text, "::1"))
-        log_warn("agent", "INSECURE: %s listens on %s with %s", name, listener->host, lack);
+    if (!agent->config->acl.enabled)
+        return !exchange_restriction(exchange);
+    return agent->server && exchange_is_managers(exchange, agent->config, server_state(agent->server));
 }
 
 static void announce(const AgentConfig *config)
@@ -140,16 +132,7 @@ static void announce(const AgentConfig *config)
         log_info("agent", "it answers DNS at %s", dns);
     if (config->tls.rpc && !config->tls.verify_server_hostname)
         log_warn("agent", "tls.verify_server_hostname is off: any certificate of the authority can pose as a server");
-    if (!config->acl.enabled && !config->tls.http)
-        warn_if_exposed("the API", &config->http, "no TLS and no ACLs" OPEN_TO_ALL);
-    else if (!config->acl.enabled && !config->tls.verify_https_client)
-        warn_if_exposed("the API", &config->http, "no ACLs" OPEN_TO_ALL);
-    else if (!config->tls.http)
-        warn_if_exposed("the API", &config->http, "no TLS: whoever can watch the network can read its tokens");
-    if (config->server.enabled && !config->tls.rpc) {
-        warn_if_exposed("RPC", &config->rpc, "no TLS" OPEN_TO_ALL);
-        warn_if_exposed("Raft", &config->raft, "no TLS" OPEN_TO_ALL);
-    }
+    exposure_warn(config);
 }
 
 static Error *start_parts(Agent *agent)
@@ -159,6 +142,8 @@ static Error *start_parts(Agent *agent)
     http_listener_limit(agent->listener, HTTP_MAX_CONNECTIONS, config->limits.http_connections,
                         config->limits.http_request_ns / MILLISECOND);
     http_listener_allow_large(agent->listener, API_SNAPSHOT_PATH, may_send_snapshot);
+    if (!config->acl.enabled)
+        http_listener_check_callers(agent->listener);
     TRY(plugins_load(config, PLUGINS_FOR_AGENT, &agent->plugins));
     plugin_registry_log(agent->plugins);
     agent->api = api_new(&agent->loop, config, agent->plugins);
@@ -248,6 +233,7 @@ Error *agent_run(ConfigSource source)
     TRY(folders_provide(&folders, config));
     TRY(config_finish(config));
     TRY(config_check_agent(config));
+    TRY(exposure_check(config));
     LogLevel level;
     TRY(log_level_parse(config->log_level, &level));
     log_configure(level, config->log_json);

@@ -6,6 +6,7 @@
 #include "acl/secrets.h"
 #include "api/audit.h"
 #include "api/listing.h"
+#include "api/restricted.h"
 #include "base/clock.h"
 #include "server/holders.h"
 
@@ -30,7 +31,7 @@ struct Visit {
     Exchange *exchange;
     const char *permission;
     char *name, *path; /* what the permission is needed for; NULL for "anything" */
-    Rights *rights;    /* NULL without ACLs */
+    Rights *rights;    /* NULL if no token is needed */
     bool is_migration, may_reach_node, lapsed;
     AuditEntry audit;
 };
@@ -128,6 +129,11 @@ static void visit_ended(void *context, int status)
     free(visit->path);
 }
 
+bool gate_applies(const Request *request)
+{
+    return request->config->acl.enabled || request->config->audit.enabled || exchange_restriction(request->exchange);
+}
+
 const char *request_permission(const Request *request)
 {
     return text_or(request->route->permission, exchange_header(request->exchange, TOKEN_NEEDED_HEADER) ? "known" : "");
@@ -139,7 +145,7 @@ static Visit *visit_of(Gate *gate, Request *request)
         return request->visit;
     Visit *visit = request->visit = NEW(Visit);
     *visit = (Visit){.gate = gate, .exchange = request->exchange, .permission = request_permission(request)};
-    if (gate->config->acl.enabled && gate->state) {
+    if ((gate->config->acl.enabled || request_needs_task_token(request)) && gate->state) {
         visit->rights = record_new(&rights_type);
         request->rights = record_ref(visit->rights);
         if (!gate->visits.count)
@@ -164,6 +170,7 @@ Error *gate_admit(Gate *gate, Request *request)
     Subject subject = subject_of(request->route);
     text_set(&visit->name, name_of(request, subject));
     text_set(&visit->path, subject == ABOUT_VARIABLE ? request->argument : NULL);
+    TRY(request_check_restriction(request));
     if (!visit->rights || !*visit->permission)
         return NULL;
     TRY(identify(visit));
@@ -232,8 +239,6 @@ void gate_review(Gate *gate)
 
 Gate *gate_new(uv_loop_t *loop, const AgentConfig *config, const State *state)
 {
-    if (!config->acl.enabled && !config->audit.enabled)
-        return NULL;
     Gate *gate = NEW(Gate);
     *gate = (Gate){config, state, .review = alarm_new(loop, cut_lapsed, gate)};
     return gate;

@@ -1,4 +1,5 @@
-/* The one gate through which every request passes when ACLs or the audit log are on, and what lists show. */
+/* The one gate through which every request passes when ACLs or the audit log are on, or its caller is restricted; and
+ * what lists show. */
 #pragma once
 
 #include "api/route.h"
@@ -10,10 +11,12 @@
 /* From the agent that was asked by a name that it does not know: the token must be real, even for a public route. */
 #define TOKEN_NEEDED_HEADER "X-Orch-Token-Needed"
 
-/* NULL if the configuration has neither ACLs nor an audit log. It borrows its arguments; `state` may be NULL. */
+/* It borrows its arguments; `state` may be NULL. */
 Gate *gate_new(uv_loop_t *loop, const AgentConfig *config, const State *state);
 /* Accepts NULL. */
 void gate_free(Gate *gate);
+/* False if the gate has nothing to judge or record, and so need not see the request. */
+bool gate_applies(const Request *request);
 /* What the gate will ask of the request: "" for nothing. */
 const char *request_permission(const Request *request);
 /* Judges the request by its route's permission, and sets its `rights`. Call it again whenever time has passed. From the

@@ -43,7 +43,7 @@ static void run_handler(Request *request)
 {
     TURN_DOES(request->route->path);
     request->kept = false;
-    Gate *gate = request->route->place == ON_SERVER ? request->api->gate : NULL;
+    Gate *gate = request->route->place == ON_SERVER && gate_applies(request) ? request->api->gate : NULL;
     Error *refusal = gate ? gate_record(gate, request, gate_admit(gate, request)) : NULL;
     request_settle(request, refusal ? refusal : request->route->handler(request));
 }
@@ -113,7 +113,7 @@ static void wake(void *context)
 static void applied(void *context, unsigned tables)
 {
     Api *api = context;
-    if (api->gate && (tables & ACL_TABLES))
+    if (tables & ACL_TABLES)
         gate_review(api->gate);
     if (!api->waiting.count)
         return;
@@ -320,12 +320,14 @@ static void dispatch(Request *request)
 }
 
 /* Only servers can judge. A request for the leader is judged whenever its handler is about to run, and any other by
- * each server that it passes. A client sends its own round by way of one. */
+ * each server that it passes. A client sends its own round by way of one. That of a restricted caller is judged at
+ * every step, since the leader may be of a version that knows no restrictions. */
 static void admit(void *context)
 {
     Request *request = context;
     Gate *gate = request->api->gate;
-    if (!gate || request->route->place == ON_SERVER || !*request_permission(request)) {
+    bool is_for_leader = request->route->place == ON_SERVER && !exchange_restriction(request->exchange);
+    if (!gate_applies(request) || is_for_leader || !*request_permission(request)) {
         dispatch(request);
         return;
     }
@@ -338,7 +340,7 @@ static void admit(void *context)
         return;
     }
     Error *refusal = gate_admit(gate, request);
-    if (refusal && !server_leads(request->server) && exchange_secret(request->exchange) &&
+    if (refusal && request->rights && !server_leads(request->server) && exchange_secret(request->exchange) &&
         !exchange_is_gone(request->exchange) && clock_monotonic_ns() - request->began_ns < NEWS_WAIT) {
         error_free(refusal);
         park(request, admit, LEADER_POLL_MS);

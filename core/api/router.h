@@ -10,7 +10,7 @@ struct Api {
     Server *server;
     Client *client;
     Events *events;
-    Gate *gate; /* NULL with neither ACLs nor an audit log */
+    Gate *gate;
 
     List waiting, woken; /* requests */
     List long_replies;   /* those that are still being written */

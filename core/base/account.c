@@ -28,6 +28,7 @@ static Error *find_user(const char *name, char *scratch, Account *account)
     if (!found && !numeric)
         return problem ? error_system(problem, "cannot look up the user \"%s\"", name)
                        : error_new(ERROR_NOT_FOUND, "this node has no user \"%s\"", name);
+    account->has_entry = found;
     account->uid = found ? found->pw_uid : id;
     account->gid = found ? found->pw_gid : id;
     account->name = xstrdup(found ? found->pw_name : name);
@@ -62,6 +63,20 @@ Error *account_find(const char *user, Account *account)
         vec_reserve(&account->groups, (size_t)count);
     while (getgrouplist(account->name, account->gid, account->groups.items, &count) < 0);
     account->groups.count = (size_t)count;
+    return NULL;
+}
+
+Error *account_is_in_group(const Account *account, const char *group, bool *is_member)
+{
+    AUTO_FREE char *scratch = xmalloc(ENTRY_BYTES);
+    gid_t gid;
+    *is_member = false;
+    AUTO_ERROR Error *error = find_group(group, scratch, &gid);
+    if (error)
+        return error->code == ERROR_NOT_FOUND ? NULL : TAKE(error);
+    VEC_EACH (each, &account->groups)
+        /* A user who has no entry is only assumed to have the group of the same number. */
+        *is_member |= each == gid && (account->has_entry || gid != account->gid);
     return NULL;
 }
 

@@ -7,10 +7,13 @@
 
 typedef struct Door Door;
 
-/* Takes the connection, which does not block. It must not close the door. */
-typedef void DoorEntered(void *context, int fd, const SocketAddress *peer);
+/* Takes the connection, which does not block. It must not close the door. `refusal` is as in caller.h, and NULL
+ * unless the door checks its callers. */
+typedef void DoorEntered(void *context, int fd, const SocketAddress *peer, const char *refusal);
 
 /* Takes the listening socket. */
 Door *door_open(uv_loop_t *loop, int fd, DoorEntered *entered, void *context);
+/* From now on, finds out who each caller over loopback is before it hands the connection over. */
+void door_check_callers(Door *door);
 /* Accepts NULL. */
 void door_close(Door *door);

@@ -59,6 +59,14 @@ int address_port(const SocketAddress *address)
     return ntohs(address->any.sa_family == AF_INET ? address->v4.sin_port : address->v6.sin6_port);
 }
 
+bool address_is_loopback(const SocketAddress *address)
+{
+    if (address->any.sa_family == AF_INET)
+        return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    const struct in6_addr *ip = &address->v6.sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(ip) || (IN6_IS_ADDR_V4MAPPED(ip) && ip->s6_addr[12] == IN_LOOPBACKNET);
+}
+
 Error *socket_listen(SocketAddress *address, int *fd)
 {
     socklen_t size = address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;

@@ -31,6 +31,7 @@ MUST_USE Error *address_split(const char *address, char **host, int *port);
 MUST_USE Error *address_resolve(const char *host, int port, SocketAddress *address);
 IpText address_ip(const SocketAddress *address);
 int address_port(const SocketAddress *address);
+bool address_is_loopback(const SocketAddress *address);
 
 /* Opens a TCP socket that listens and does not block. Port 0 takes a free one, and `address` is updated. */
 MUST_USE Error *socket_listen(SocketAddress *address, int *fd);

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "agent/agent.h"
+#include "cli/config.h"
 #include "cli/print.h"
 #include "cli/table.h"
 
@@ -37,6 +38,8 @@ static Error *apply_flags(const Cli *cli, AgentConfig *config)
         config->server.enabled = cli_switch(cli, "server");
     if (cli_text(cli, "client"))
         config->client.enabled = cli_switch(cli, "client");
+    if (cli_text(cli, "insecure"))
+        config->insecure = cli_switch(cli, "insecure");
     if (cli_text(cli, "log-json"))
         config->log_json = cli_switch(cli, "log-json");
     config->server.bootstrap_expect = cli_number(cli, "bootstrap-expect", config->server.bootstrap_expect);
@@ -61,7 +64,15 @@ static Error *read_config(void *cli, AgentConfig **config)
 
 static Error *agent(Cli *cli)
 {
-    return agent_run((ConfigSource){read_config, cli});
+    if (!cli_switch(cli, "validate"))
+        return agent_run((ConfigSource){read_config, cli});
+    AUTO_CONFIG AgentConfig *config = NULL;
+    TRY(read_config(cli, &config));
+    if (config->dev && text_is_empty(config->data_dir))
+        text_set(&config->data_dir, "/nonexistent"); /* A real start would make a temporary folder. */
+    VEC_EACH (warning, &config->warnings)
+        print_warning(warning);
+    return config_check_whole(cli, config);
 }
 
 static Error *version(Cli *cli)
@@ -87,7 +98,8 @@ const Command agent_commands[] = {
               "Read a .conf, .hcl or .json file, or a folder of them. Later ones override earlier ones."),
          TEXT("data-dir", "FOLDER", "Where the agent keeps its state."),
          TEXT("plugin-dir", "FOLDER", "Where plugins that are not bundled are found."),
-         TEXT("bind", "ADDRESS", "The address to listen on. The default is 127.0.0.1."),
+         TEXT("bind", "ADDRESS", "The address to listen on. The default is 127.0.0.1."), INSECURE_FLAG,
+         SWITCH("validate", "Check the files and flags as \"config validate\" does, and start nothing."),
          TEXT("node", "NAME", "The agent's name. The default is the host's."),
          TEXT("dc", "NAME", "Its datacenter. The default is dc1."),
          TEXT("region", "NAME", "Its region. The default is global."),

@@ -1,6 +1,8 @@
 /* Checks an agent's configuration without starting it. */
-#include "config/config.h"
+#include "cli/config.h"
+
 #include "agent/agent.h"
+#include "agent/exposure.h"
 #include "cli/print.h"
 #include "cli/table.h"
 #include "client/plugins.h"
@@ -21,6 +23,20 @@ static Error *check_plugins(Cli *cli, const AgentConfig *config)
     return NULL;
 }
 
+Error *config_check_whole(Cli *cli, AgentConfig *config)
+{
+    TRY(config_finish(config));
+    TRY(config_check_agent(config));
+    TRY(exposure_check(config));
+    TlsIdentity *identity;
+    TRY(agent_load_identity(config, &identity));
+    tls_identity_unref(identity);
+    TRY(check_plugins(cli, config));
+    if (!cli->status)
+        say("The configuration is valid.");
+    return NULL;
+}
+
 static Error *config_validate(Cli *cli)
 {
     AUTO_CONFIG AgentConfig *config = config_new(false);
@@ -31,23 +47,14 @@ static Error *config_validate(Cli *cli)
     }
     VEC_EACH (warning, &config->warnings)
         print_warning(warning);
-    if (cli->status)
-        return NULL;
-    TRY(config_finish(config));
-    TRY(config_check_agent(config));
-    TlsIdentity *identity;
-    TRY(agent_load_identity(config, &identity));
-    tls_identity_unref(identity);
-    TRY(check_plugins(cli, config));
-    if (!cli->status)
-        say("The configuration is valid.");
-    return NULL;
+    config->insecure |= cli_switch(cli, "insecure");
+    return cli->status ? NULL : config_check_whole(cli, config);
 }
 
 const Command config_commands[] = {
     {"config validate", "PATH...", "Check an agent's configuration",
      "Merges the files and folders in order, as \"agent -config\" would, and reports what would keep the agent or a "
      "plugin that they name from starting. The exit status is 0 if there is nothing, and else 1.",
-     .run = config_validate, .offline = true},
+     FLAGS(INSECURE_FLAG), .run = config_validate, .offline = true},
     {0},
 };

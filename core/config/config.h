@@ -152,6 +152,7 @@ typedef struct {
     char *name, *region, *datacenter, *data_dir, *bind_addr;
     char *log_level;
     bool log_json;
+    bool insecure;                  /* it may listen beyond loopback without TLS and ACLs */
     ListenerConfig http, rpc, raft; /* Nomad calls the third "serf" */
     ListenerConfig dns;             /* off while its port is 0 */
     StringMap http_api_response_headers;

@@ -40,6 +40,7 @@ const Setting agent_settings[] = {
     TEXT("data_dir", data_dir, ""),
     TEXT("plugin_dir", plugin_dir, ""),
     TEXT("bind_addr", bind_addr, ""),
+    BOOL("insecure", insecure, false),
     CHOICE("log_level", log_level, "info", "trace, debug, info, warn, error, off"),
     BOOL("log_json", log_json, false),
     MAP("http_api_response_headers", http_api_response_headers),

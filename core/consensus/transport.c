@@ -25,6 +25,7 @@ enum {
     GREETING_BYTES = CLUSTER_AT + 8 + ADDRESS_BYTES,
     GREETING_TIMEOUT_MS = 5000,
     UNANSWERED_MS = 10000,
+    REFUSAL_LOG_MS = 10000,
     /* Of connections from one address that have not yet said who they are. */
     MOST_STRANGERS = 64,
 };
@@ -34,6 +35,7 @@ _Static_assert((int)GREETING_BYTES == (int)TRANSPORT_GREETING_BYTES, "the header
 typedef struct {
     struct raft_uv_transport *outer;
     uint64_t cluster, last_stranger;
+    uint64_t quiet_until_ms; /* no refusal is logged before then */
     char *answer;
     uv_loop_t *loop;
     int fd; /* until the door has it */
@@ -212,9 +214,22 @@ static void greeting_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *roo
     handshake_free(handshake);
 }
 
-static void entered(void *context, int fd, const SocketAddress *peer)
+static void log_refusal(Transport *transport, const char *refusal)
+{
+    if (uv_now(transport->loop) < transport->quiet_until_ms)
+        return;
+    transport->quiet_until_ms = uv_now(transport->loop) + REFUSAL_LOG_MS;
+    log_warn("raft", "refused a connection: %s", refusal);
+}
+
+static void entered(void *context, int fd, const SocketAddress *peer, const char *refusal)
 {
     Transport *transport = context;
+    if (refusal) {
+        log_refusal(transport, refusal);
+        close(fd);
+        return;
+    }
     Handshake *handshake = handshake_new(transport);
     handshake->peer = address_ip(peer);
     bool is_taken =
@@ -231,6 +246,8 @@ static int transport_listen(struct raft_uv_transport *outer, raft_uv_accept_cb a
     Transport *transport = outer->impl;
     transport->accepted = accepted;
     transport->door = door_open(transport->loop, transport->fd, entered, transport);
+    if (!tls_covers_rpc())
+        door_check_callers(transport->door);
     transport->fd = -1;
     return 0;
 }

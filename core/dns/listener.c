@@ -305,9 +305,9 @@ static void on_connection_ready(uv_poll_t *poll, int status, int events)
         connection_free(connection);
 }
 
-static void entered(void *context, int fd, const SocketAddress *peer)
+static void entered(void *context, int fd, const SocketAddress *peer, const char *refusal)
 {
-    (void)peer;
+    (void)peer, (void)refusal;
     DnsListener *listener = context;
     if (listener->connections.count >= MOST_CONNECTIONS)
         connection_free(CONTAINER_OF(listener->connections.first, Connection, link));

@@ -138,6 +138,11 @@ const char *exchange_peer(const Exchange *exchange)
     return text_or_empty(exchange->peer);
 }
 
+const char *exchange_restriction(const Exchange *exchange)
+{
+    return exchange_header(exchange, RESTRICTION_HEADER);
+}
+
 int exchange_hops(const Exchange *exchange)
 {
     return exchange->hops;

@@ -30,6 +30,8 @@ const char *exchange_body(const Exchange *exchange, size_t *size);
 Buf exchange_take_body(Exchange *exchange);
 /* The address of the caller, as the first agent saw it. */
 const char *exchange_peer(const Exchange *exchange);
+/* Why the first agent does not trust the caller, or NULL. See http_listener_check_callers. */
+const char *exchange_restriction(const Exchange *exchange);
 /* How many agents have passed this request on: 0 if it came straight from the caller. */
 int exchange_hops(const Exchange *exchange);
 /* Whether the caller asked for a websocket. */

@@ -92,7 +92,7 @@ static bool has_room(const HttpListener *listener, const char *address, int64_t 
 }
 
 /* libmicrohttpd accepts nothing itself: it would shake hands on the loop, and spin when descriptors run out. */
-static void entered(void *context, int fd, const SocketAddress *peer)
+static void entered(void *context, int fd, const SocketAddress *peer, const char *refusal)
 {
     HttpListener *listener = context;
     if (!has_room(listener, address_ip(peer).text, REFUSALS_AT_ONCE)) {
@@ -101,6 +101,9 @@ static void entered(void *context, int fd, const SocketAddress *peer)
     }
     if (listener->has_tls && (fd = tls_bridge(fd, TLS_ACCEPT_HTTP)) < 0)
         return;
+    free(hash_remove(&listener->restrictions, &fd, sizeof fd));
+    if (refusal)
+        hash_put(&listener->restrictions, &fd, sizeof fd, xstrdup(refusal));
     MHD_add_connection(listener->daemon, fd, &peer->any,
                        peer->any.sa_family == AF_INET ? sizeof peer->v4 : sizeof peer->v6);
     soon_ask(listener->again);
@@ -116,11 +119,13 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         link_remove(&peer->awaited);
         tally_remove(&listener->addresses, peer->address.text);
         listener->connections--;
+        free(peer->restriction);
         free(peer);
         return;
     }
     peer = *state = NEW(Peer);
     peer->fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    peer->restriction = hash_remove(&listener->restrictions, &peer->fd, sizeof peer->fd);
     peer->address = ip_of(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr);
     peer->one_too_many = !has_room(listener, peer->address.text, 0);
     tally_add(&listener->addresses, peer->address.text);
@@ -165,6 +170,8 @@ static void read_head(Request *request, const char *method, const char *path)
 {
     Exchange *exchange = request->exchange;
     exchange->method = xstrdup(method);
+    if (request->peer->restriction)
+        fields_add(&exchange->headers, RESTRICTION_HEADER, request->peer->restriction);
     MHD_get_connection_values(request->connection, MHD_HEADER_KIND, copy_header, &exchange->headers);
     exchange->peer = xstrdup(request->peer->address.text);
     exchange->wants_upgrade = text_equal(method, "GET") && exchange_header(exchange, "Sec-WebSocket-Key") &&
@@ -365,6 +372,11 @@ void http_listener_limit(HttpListener *listener, int64_t in_all, int64_t per_add
     listener->request_timeout_ms = request_timeout_ms;
 }
 
+void http_listener_check_callers(HttpListener *listener)
+{
+    door_check_callers(listener->door);
+}
+
 int http_listener_port(const HttpListener *listener)
 {
     return listener->port;
@@ -381,6 +393,9 @@ void http_listener_stop(HttpListener *listener)
     handle_free(listener->activity);
     handle_free(listener->hangups);
     MHD_stop_daemon(listener->daemon);
+    HASH_EACH (slot, &listener->restrictions)
+        free(slot->value);
+    hash_free(&listener->restrictions);
     close(listener->hangups_fd);
     soon_free(listener->again);
     alarm_free(listener->timeout);

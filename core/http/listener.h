@@ -21,6 +21,8 @@ void http_listener_allow_large(HttpListener *listener, const char *path,
                                bool (*trusts)(void *context, const Exchange *exchange));
 /* Limits the connections, those from one address (0: no further), and how long a request may take to arrive. */
 void http_listener_limit(HttpListener *listener, int64_t in_all, int64_t per_address, int64_t request_timeout_ms);
+/* Gives an exchange_restriction to each request of a caller over loopback that base/caller.h does not trust. */
+void http_listener_check_callers(HttpListener *listener);
 int http_listener_port(const HttpListener *listener);
 /* Closes every connection, which tells the watchers of open exchanges. Not from a handler. Accepts NULL. */
 void http_listener_stop(HttpListener *listener);

@@ -6,6 +6,7 @@
 
 #include "base/alarm.h"
 #include "base/door.h"
+#include "base/hash.h"
 #include "base/list.h"
 #include "base/net.h"
 #include "base/tally.h"
@@ -25,6 +26,7 @@ struct HttpListener {
     Alarm *sweep;
     Intake intake;
     Door *door;
+    Hash restrictions; /* by descriptor, of the connections that libmicrohttpd has yet to announce */
     bool has_tls;
     struct MHD_Daemon *daemon;
     uv_poll_t *activity, *hangups;
@@ -48,6 +50,7 @@ typedef struct {
     int fd;
     Request *request; /* NULL between requests */
     IpText address;
+    char *restriction;
     Link awaited;
     uint64_t due_ms; /* by the loop's clock */
     bool left, one_too_many, too_slow;

@@ -28,6 +28,7 @@ typedef struct RpcRequest RpcRequest;
  * even if the caller has gone or the server has stopped. `data` lives until then. */
 typedef void RpcHandler(void *context, RpcRequest *request, const void *data, size_t size);
 
+/* Without TLS, it refuses the hello of a caller over loopback that base/caller.h does not trust. */
 RpcServer *rpc_server_new(uv_loop_t *loop);
 /* On an IP address. Port 0 takes a free one. */
 MUST_USE Error *rpc_server_listen(RpcServer *server, const char *host, int port);

@@ -7,6 +7,7 @@
 
 #include "base/alarm.h"
 #include "base/bytes.h"
+#include "base/caller.h"
 #include "base/hash.h"
 #include "base/list.h"
 #include "base/mailbox.h"
@@ -31,8 +32,12 @@ typedef struct {
     RpcServer *server;
     Letter opening;
     nng_pipe pipe;
+    SocketAddress local, remote;
     IpText peer;
-    bool from_server, one_too_many;
+    bool has_addresses, from_server, one_too_many;
+    CallerCheck *check;     /* until it is known who calls */
+    RpcRequest *held_hello; /* which waits for that */
+    char *refusal;
     int version; /* 0 until its hello */
     Alarm *hello_deadline;
     List requests, replies;
@@ -44,6 +49,7 @@ struct RpcServer {
     int port;
     int64_t most_per_address, hello_timeout_ms;
     Tally addresses;
+    CallerChecker *checker; /* NULL with TLS, where a certificate says who calls */
     Mailbox *mailbox;
     Method methods[RPC_METHOD_LIMIT];
     Hash connections; /* by pipe id */
@@ -132,6 +138,14 @@ void rpc_reply_error(RpcRequest *request, Error *error)
 
 static Error *greet(RpcRequest *request, Connection *connection, ByteReader *reader)
 {
+    if (connection->check && connection->held_hello)
+        return error_new(ERROR_INVALID, "the connection has said hello already");
+    if (connection->check) {
+        connection->held_hello = request;
+        return NULL;
+    }
+    if (connection->refusal)
+        return error_new(ERROR_DENIED, "the server refuses this agent: %s", connection->refusal);
     if (connection->one_too_many)
         return error_new(ERROR_UNAVAILABLE,
                          "%s has too many connections to this server: limits.rpc_max_conns_per_client is %" PRId64,
@@ -237,6 +251,9 @@ static void connection_free(Connection *connection)
 {
     if (!connection)
         return;
+    caller_check_cancel(connection->check);
+    if (connection->held_hello)
+        request_free(connection->held_hello);
     while (connection->requests.first) {
         RpcRequest *request = CONTAINER_OF(connection->requests.first, RpcRequest, in_connection);
         link_remove(&request->in_connection);
@@ -247,12 +264,24 @@ static void connection_free(Connection *connection)
         link_remove(connection->replies.first);
     tally_remove(&connection->server->addresses, connection->peer.text);
     alarm_free(connection->hello_deadline);
+    free(connection->refusal);
     free(connection);
 }
 
 static void hello_is_late(void *connection)
 {
     nng_pipe_close(((Connection *)connection)->pipe);
+}
+
+static void caller_checked(void *context, const char *refusal)
+{
+    Connection *connection = context;
+    connection->check = NULL;
+    connection->refusal = xstrdup(refusal);
+    RpcRequest *hello = TAKE(connection->held_hello);
+    Error *error = hello ? dispatch(hello) : NULL;
+    if (error)
+        rpc_reply_error(hello, error);
 }
 
 static void connection_opened(Letter *letter)
@@ -264,6 +293,11 @@ static void connection_opened(Letter *letter)
     connection->one_too_many = server->most_per_address && count > server->most_per_address;
     connection->hello_deadline = alarm_new(server->loop, hello_is_late, connection);
     alarm_set(connection->hello_deadline, server->hello_timeout_ms);
+    if (!connection->has_addresses)
+        connection->refusal = xstrdup("its connection has no address");
+    else if (server->checker)
+        connection->check =
+            caller_check(server->checker, &connection->local, &connection->remote, caller_checked, connection);
 }
 
 /* On a thread of nng, before any request of the connection is read. */
@@ -273,9 +307,14 @@ static void post_opening(nng_pipe pipe, nng_pipe_ev event, void *context)
     RpcServer *server = context;
     Connection *connection = NEW(Connection);
     *connection = (Connection){server, {.deliver = connection_opened}, pipe, .from_server = !tls_covers_rpc()};
-    nng_sockaddr remote;
-    if (!nng_pipe_get_addr(pipe, NNG_OPT_REMADDR, &remote))
-        connection->peer = wire_ip(&remote);
+    nng_sockaddr local, remote;
+    connection->has_addresses =
+        !nng_pipe_get_addr(pipe, NNG_OPT_LOCADDR, &local) && !nng_pipe_get_addr(pipe, NNG_OPT_REMADDR, &remote);
+    if (connection->has_addresses) {
+        connection->local = wire_address(&local);
+        connection->remote = wire_address(&remote);
+        connection->peer = address_ip(&connection->remote);
+    }
     if (tls_covers_rpc())
         nng_pipe_get_bool(pipe, NNG_OPT_TLS_VERIFIED, &connection->from_server);
     mailbox_post(server->mailbox, &connection->opening);
@@ -304,6 +343,7 @@ RpcServer *rpc_server_new(uv_loop_t *loop)
     RpcServer *server = NEW(RpcServer);
     server->loop = loop;
     server->hello_timeout_ms = HELLO_TIMEOUT_MS;
+    server->checker = tls_covers_rpc() ? NULL : caller_checker_new(loop);
     server->mailbox = mailbox_open(loop);
     wire_must(nng_rep0_open(&server->socket));
     wire_configure(server->socket);
@@ -363,6 +403,7 @@ void rpc_server_stop(RpcServer *server)
     HASH_EACH (slot, &server->connections)
         connection_free(slot->value);
     hash_free(&server->connections);
+    caller_checker_free(server->checker);
     while (server->requests.first)
         request_detach(CONTAINER_OF(server->requests.first, RpcRequest, in_server));
     free(server);

@@ -37,13 +37,18 @@ char *wire_url(const char *address)
     return xasprintf("%s://%s", tls_covers_rpc() ? "tls+tcp" : "tcp", address);
 }
 
+SocketAddress wire_address(const nng_sockaddr *address)
+{
+    if (address->s_family == NNG_AF_INET)
+        return (SocketAddress){.v4 = {AF_INET, address->s_in.sa_port, .sin_addr.s_addr = address->s_in.sa_addr}};
+    SocketAddress ours = {.v6 = {AF_INET6, .sin6_port = address->s_in6.sa_port}};
+    memcpy(&ours.v6.sin6_addr, address->s_in6.sa_addr, sizeof ours.v6.sin6_addr);
+    return ours;
+}
+
 IpText wire_ip(const nng_sockaddr *address)
 {
-    SocketAddress ours = {.any.sa_family = address->s_family == NNG_AF_INET ? AF_INET : AF_INET6};
-    if (address->s_family == NNG_AF_INET)
-        ours.v4.sin_addr.s_addr = address->s_in.sa_addr;
-    else
-        memcpy(&ours.v6.sin6_addr, address->s_in6.sa_addr, sizeof ours.v6.sin6_addr);
+    SocketAddress ours = wire_address(address);
     return address_ip(&ours);
 }
 

@@ -24,5 +24,6 @@ nng_msg *wire_message(const void *head, size_t head_size, const void *data, size
 void wire_configure(nng_socket socket);
 /* With TLS if the process has it. The caller frees it. */
 char *wire_url(const char *address);
+SocketAddress wire_address(const nng_sockaddr *address);
 IpText wire_ip(const nng_sockaddr *address);
 MUST_USE Error *wire_check_size(size_t size, const char *what);

@@ -20,6 +20,7 @@ SNAPSHOT_EVERY = 64
 
 # Snapshots are frequent and little of the log is kept, so that a server that was away soon needs the leader's.
 SERVER = f"""
+insecure  = true
 log_level = "debug"
 server {{
   enabled                 = true

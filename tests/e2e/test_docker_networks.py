@@ -30,6 +30,11 @@ class DockerNetworks(DockerTest):
         self.launch(boxed(SERVE).replace("memory = 32", f"memory = 32\n{old_style}"))
         assert [until("it answers", lambda: fetch(port)) for port in (8001, 8002, 8003)] == ["80", "81", "8003"]
 
+    def test_root_in_a_container_on_the_hosts_network_is_not_trusted(self):
+        self.start()
+        script = f"id -u; for path in jobs services; do wget -qO - {self.agent.url}/v1/$path 2>&1; done; echo"
+        self.assertRegex(self.output(boxed(script, 'network_mode = "host"')), r"^0\n.*403 Forbidden\n\[\]\n$")
+
     def test_a_container_is_checked_through_its_port_and_by_a_script_inside(self):
         self.start()
         shop = service("shop", check("tcp"), check("script", 'command = "cat"', 'args = ["/local/index.html"]'))

@@ -2,9 +2,8 @@
 
 import os
 import re
-import subprocess
 
-from harness import SERVER_CONFIG, ClusterTest, job, require, until
+from harness import ClusterTest, job, until
 from support import FOREVER, block, group, running, status_with, submit, task, written
 
 
@@ -22,18 +21,6 @@ class SafeDefaults(ClusterTest):
                         {"Host": "localhost:4646"}, {"Host": "[::1]:4646"}, {"Host": "Orch.Corp.Example:443"},
                         {"Host": "host.docker.internal:4646"}, {"Origin": "https://dash.example"}):
             self.assertEqual(status_with(agent, headers), 200, headers)
-
-    def test_listening_beyond_loopback_is_warned_of(self):
-        self.assertNotIn("INSECURE", self.cluster.server().log.read_text())
-        # In a network of their own, where nobody can reach them.
-        self.cluster.launcher = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-        require(subprocess.run([*self.cluster.launcher, "true"], check=False).returncode == 0, "no network namespace")
-        config = SERVER_CONFIG.format(extra="") + block(
-            "advertise", *(f'{name} = "127.0.0.1"' for name in ("http", "rpc", "serf")))
-        for acls, words in (("", "no TLS and no ACLs"), ("acl { enabled = true }", "no TLS: whoever can watch")):
-            agent = self.cluster.add("server", config + acls, host="0.0.0.0")
-            agent.wait_for("the warnings", lambda: "INSECURE: Raft listens" in agent.log.read_text())
-            self.assertIn(f"INSECURE: the API listens on 0.0.0.0 with {words}", agent.log.read_text())
 
     def test_data_folders_are_private_even_if_they_were_not(self):
         agent = self.cluster.single()

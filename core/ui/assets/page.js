@@ -135,6 +135,8 @@ export class Page {
 /** @param {number} status @param {string} message */
 export function refusal(status, message) {
   const back = encodeURIComponent(location.pathname + location.search);
+  if (status === 403 && message.includes('Without ACLs'))
+    return h('section.alone', null, h('h1', null, 'This agent does not trust your user'), h('p.quiet', null, message));
   return h('section.alone', null,
     h('h1', null, status === 403 ? 'This needs a token that allows it' : 'Not found'),
     h('p.quiet', null, message),
