@@ -1,6 +1,8 @@
 /* The order in which a group's tasks start and stop. */
 #include "client/lifecycle.h"
 
+#include "client/task_machine.h"
+
 TaskRole task_role(const Task *task)
 {
     const char *hook = task->lifecycle ? task->lifecycle->hook : NULL;
@@ -89,6 +91,32 @@ StopCause lifecycle_stop_cause(const Group *group, const AllocProgress *alloc, c
     if (rank == RANK_POSTSTOP) /* It is there to clean up after a stop, if there is anything to clean up. */
         return alloc->abandoned || (alloc->stop_ns && !has_anything_started(alloc)) ? STOP_ALLOC : STOP_NOT;
     return is_any_alive_below(group, alloc, rank) ? STOP_NOT : group_stop_cause(group, alloc, culprit);
+}
+
+bool lifecycle_is_restarting(const Group *group, const AllocProgress *alloc)
+{
+    bool any = false;
+    VEC_EACH (task, &alloc->tasks) {
+        if (task->state->phase != TASK_RUNNING || task_role(task_of(group, task)) != ROLE_MAIN)
+            continue;
+        if (!task_is_restarting(task))
+            return false;
+        any = true;
+    }
+    return any;
+}
+
+bool lifecycle_may_end_for_restart(const Group *group, const AllocProgress *alloc, const TaskProgress *task)
+{
+    if (task->step != STEP_LINGERING || !task_is_restarting(task) || task->deadline_ns)
+        return false;
+    StopRank rank = stop_rank(task_of(group, task));
+    if (rank != RANK_POSTSTOP && lifecycle_is_ending(group, alloc))
+        return false; /* It is stopped instead, in its turn. */
+    VEC_EACH (other, &alloc->tasks)
+        if (other->state->phase == TASK_RUNNING && task_is_restarting(other) && stop_rank(task_of(group, other)) < rank)
+            return false;
+    return true;
 }
 
 /* Whether an earlier task no longer holds back those of the next role. */

@@ -29,6 +29,10 @@ StopCause lifecycle_stop_cause(const Group *group, const AllocProgress *alloc, c
                                const char **culprit);
 /* Whether its tasks are being stopped for any of those causes. */
 bool lifecycle_is_ending(const Group *group, const AllocProgress *alloc);
+/* Whether the group serves nothing for the moment, since each main task that runs is about to restart. */
+bool lifecycle_is_restarting(const Group *group, const AllocProgress *alloc);
+/* Whether a task whose delay before a restart is over may now be asked to end. The order is that of a stop. */
+bool lifecycle_may_end_for_restart(const Group *group, const AllocProgress *alloc, const TaskProgress *task);
 /* Whether it is a waiting task's turn. */
 bool lifecycle_may_start(const Group *group, const AllocProgress *alloc, const TaskProgress *task);
 /* An allocation has ended only once all its tasks have, so that its resources are really free. */

@@ -9,7 +9,7 @@ typedef enum {
     STEP_WAITING,  /* for its turn */
     STEP_STARTING, /* `run_id` may exist from here... */
     STEP_RUNNING,
-    STEP_LINGERING,   /* until `deadline_ns`, for shutdown_delay */
+    STEP_LINGERING,   /* until `deadline_ns`, for shutdown_delay; without one, for its turn to restart */
     STEP_STOPPING,    /* asked to end by `deadline_ns` */
     STEP_KILLING,     /* ...to here */
     STEP_BACKING_OFF, /* until `deadline_ns`, before a restart */

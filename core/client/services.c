@@ -228,8 +228,9 @@ bool alloc_services_advance(AllocRunner *runner)
     } else {
         renew_offers(runner);
         int64_t now_ns = clock_unix_ns(), next_ns = INT64_MAX;
+        bool is_restarting = lifecycle_is_restarting(group, progress);
         VEC_EACH (offer, &runner->services->offers)
-            if (offer->registration)
+            if (offer->registration && (id_is_set(offer->run) || !is_restarting))
                 list_offer(offer, now_ns, &next_ns, &listed);
         if (next_ns != INT64_MAX)
             alarm_set(runner->services->warm_up, (int64_t)timer_ms(next_ns - now_ns));

@@ -206,7 +206,9 @@ void task_on_vanished(TaskProgress *task, const TaskContext *context, const char
 
 void task_on_deadline(TaskProgress *task, const TaskContext *context)
 {
-    if (task->step == STEP_LINGERING)
+    if (task->step == STEP_LINGERING && task_is_restarting(task))
+        enter(task, STEP_LINGERING, 0);
+    else if (task->step == STEP_LINGERING)
         ask_to_end(task, context);
     else if (task->step == STEP_STOPPING)
         enter(task, STEP_KILLING, 0);
@@ -214,18 +216,39 @@ void task_on_deadline(TaskProgress *task, const TaskContext *context)
         enter(task, STEP_WAITING, 0);
 }
 
+static void wait_for_delay(TaskProgress *task, const TaskContext *context, int64_t delay_ns)
+{
+    task_add_event(task, context->now_ns, "Waiting for shutdown delay", "It is asked to stop in %s",
+                   duration_format(delay_ns / MILLISECOND * MILLISECOND).text);
+    enter(task, STEP_LINGERING, saturating_add(context->now_ns, delay_ns));
+}
+
+void task_on_withdrawn(TaskProgress *task, const TaskContext *context, int64_t delay_ns)
+{
+    assert(task->step == STEP_RUNNING && task_is_restarting(task));
+    if (delay_ns > 0)
+        wait_for_delay(task, context, delay_ns);
+    else
+        enter(task, STEP_LINGERING, 0);
+}
+
+void task_on_due_to_end(TaskProgress *task, const TaskContext *context)
+{
+    assert(task->step == STEP_LINGERING);
+    ask_to_end(task, context);
+}
+
 void task_on_stop(TaskProgress *task, const TaskContext *context, int64_t delay_ns)
 {
     if (task->step == STEP_DEAD)
         return;
+    bool is_unsignalled = task->step == STEP_RUNNING || (task->step == STEP_LINGERING && task_is_restarting(task));
     task->intent = INTENT_STOP;
     if (!task_has_run(task)) {
         follow_intent(task, context);
-    } else if (task->step == STEP_RUNNING && delay_ns > 0) {
-        task_add_event(task, context->now_ns, "Waiting for shutdown delay", "It is asked to stop in %s",
-                       duration_format(delay_ns / MILLISECOND * MILLISECOND).text);
-        enter(task, STEP_LINGERING, saturating_add(context->now_ns, delay_ns));
-    } else if (task->step == STEP_RUNNING) {
+    } else if (is_unsignalled && delay_ns > 0) {
+        wait_for_delay(task, context, delay_ns);
+    } else if (is_unsignalled) {
         ask_to_end(task, context);
     }
 }
@@ -241,9 +264,7 @@ void task_on_restart(TaskProgress *task, const TaskContext *context, const char 
         return;
     }
     task->intent = INTENT_RESTART;
-    if (task->step == STEP_RUNNING) {
-        ask_to_end(task, context);
-    } else if (task->step == STEP_DEAD) {
+    if (task->step == STEP_DEAD) {
         task->state->finished_ns = 0;
         follow_intent(task, context);
     }
@@ -251,10 +272,9 @@ void task_on_restart(TaskProgress *task, const TaskContext *context, const char 
 
 void task_on_sick(TaskProgress *task, const TaskContext *context, const char *reason)
 {
-    if (task->step != STEP_RUNNING)
+    if (task->step != STEP_RUNNING || task->intent != INTENT_NONE)
         return;
     TaskEvent *event = task_add_event(task, context->now_ns, "Restart Signaled", "%s", reason);
     string_map_set(&event->details, "restart_reason", reason);
     task->intent = INTENT_RETRY;
-    ask_to_end(task, context);
 }

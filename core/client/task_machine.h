@@ -41,7 +41,19 @@ void task_on_vanished(TaskProgress *task, const TaskContext *context, const char
 /* `deadline_ns` has passed. */
 void task_on_deadline(TaskProgress *task, const TaskContext *context);
 
-/* These may come at any step. */
+/* From RUNNING, once it is to restart: it serves no more, and is left alone for this long. */
+void task_on_withdrawn(TaskProgress *task, const TaskContext *context, int64_t delay_ns);
+/* From LINGERING: it waits no longer. */
+void task_on_due_to_end(TaskProgress *task, const TaskContext *context);
+
+/* Whether its present run is ending, or about to, so that it can start again. */
+static inline bool task_is_restarting(const TaskProgress *task)
+{
+    return task->intent == INTENT_RESTART || task->intent == INTENT_RETRY;
+}
+
+/* These may come at any step. The last two leave a task that runs in RUNNING, for task_on_withdrawn: its delay depends
+ * on which others restart with it. */
 void task_on_stop(TaskProgress *task, const TaskContext *context, int64_t delay_ns);
 /* Does not count against the restart policy. A task that is dead starts again. */
 void task_on_restart(TaskProgress *task, const TaskContext *context, const char *reason);

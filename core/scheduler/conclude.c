@@ -76,16 +76,21 @@ static Eval *write_eval(Look *look, Eval *eval, EvalStatus status)
     return eval;
 }
 
+const Eval *look_request(const Look *look)
+{
+    const Eval *newest = NULL;
+    for (size_t at = 0; look->entry->pending_evals && at < look->entry->evals.count; at++) {
+        const Eval *eval = look->entry->evals.items[at];
+        if (eval->status == EVAL_PENDING && (!newest || eval->create_index > newest->create_index))
+            newest = eval;
+    }
+    return newest;
+}
+
 /* The evaluation that the look's allocations name: the newest request's, else the blocked one, else its own. */
 static void choose_eval(Look *look)
 {
-    const Eval *newest = job_entry_blocked_eval(look->entry);
-    for (size_t at = 0; look->entry->pending_evals && at < look->entry->evals.count; at++) {
-        const Eval *eval = look->entry->evals.items[at];
-        if (eval->status == EVAL_PENDING &&
-            (!newest || newest->status == EVAL_BLOCKED || eval->create_index > newest->create_index))
-            newest = eval;
-    }
+    const Eval *newest = look_request(look) ?: job_entry_blocked_eval(look->entry);
     if (newest) {
         look->eval_id = newest->id;
     } else if (look->part && (look->part->steps.count || look->part->placements.count || !look->finished)) {

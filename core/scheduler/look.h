@@ -99,6 +99,8 @@ void look_reconcile(Look *look);
 /* Returns false if it has to wait. */
 bool look_place(Look *look, GroupLook *group, const Vacancy *vacancy);
 void look_conclude(Look *look);
+/* The newest evaluation of its job that is pending, or NULL. */
+const Eval *look_request(const Look *look);
 /* Why the group's waiting allocations found no node. */
 PlacementFailure *look_failure(Look *look, GroupLook *group);
 

@@ -312,6 +312,22 @@ static void find_vacancies(Reconciler *reconciler, size_t position)
         group->waiting = 1;
 }
 
+/* Stopping an allocation again passes on the newest request's wish to skip the shutdown delay, and does nothing else.
+ */
+static void cut_delays_short(Look *look)
+{
+    const Eval *request = look_request(look);
+    if (!request || !request->no_shutdown_delay)
+        return;
+    VEC_EACH (alloc, &look->entry->allocs) {
+        const Node *node = state_node(look->round->state, alloc->node_id);
+        bool is_stopping = alloc->desired != DESIRED_RUN && !alloc_has_ended(alloc);
+        bool is_lost = !node || node->status == NODE_DOWN; /* and so has its step already */
+        if (is_stopping && !is_lost && !alloc_history(alloc)->no_shutdown_delay)
+            stop_alloc(look, NULL, alloc, STOP_JOB_STOPPED);
+    }
+}
+
 void look_reconcile(Look *look)
 {
     size_t groups = look->groups.count;
@@ -326,6 +342,7 @@ void look_reconcile(Look *look)
             __builtin_prefetch(allocs->items[MIN(at + ALLOCS_AHEAD / 2, allocs->count - 1)]->history);
             sort_alloc(&reconciler, allocs->items[at]);
         }
+        cut_delays_short(look);
     }
 
     AUTO_VEC Presences outdated = {0};

@@ -20,11 +20,17 @@ static const TaskContext now = {.now_ns = HOUR, .restart = &never, .runs_to_comp
 static void assert_next(const char *expected)
 {
     AUTO_BUF Buf done = {0};
+    VEC_EACH (task, &progress->tasks)
+        if (task->step == STEP_RUNNING && task_is_restarting(task))
+            task_on_withdrawn(task, &now, 0);
     for (size_t before = SIZE_MAX; before != done.size;) {
         before = done.size;
         VEC_EACH (task, &progress->tasks) {
             if (lifecycle_stop_cause(alloc_group(alloc), progress, task, &(const char *){NULL}) != STOP_NOT) {
                 task_on_stop(task, &now, 0);
+                buf_printf(&done, " -%s", task->name);
+            } else if (lifecycle_may_end_for_restart(alloc_group(alloc), progress, task)) {
+                task_on_due_to_end(task, &now);
                 buf_printf(&done, " -%s", task->name);
             } else if (task->step == STEP_WAITING && lifecycle_may_start(alloc_group(alloc), progress, task)) {
                 task_on_turn(task, id_new());
@@ -106,13 +112,40 @@ static void restarting_all_tasks_goes_through_the_hooks_again(void **state)
     run_up();
     VEC_EACH (task, &progress->tasks)
         task_on_restart(task, &now, "asked");
+    assert_next("+init -main");
     exits("main", 130);
+    assert_next("-helper");
+    assert_true(lifecycle_is_restarting(alloc_group(alloc), progress));
     exits("helper", 130);
-    assert_next("+init");
+    assert_next("-proxy");
     exits("init", 0);
     assert_next("");
     exits("proxy", 130);
     assert_next("+proxy +main +helper +announce");
+}
+
+static void one_main_task_restarts_while_the_group_serves(void **state)
+{
+    (void)state;
+    run_up();
+    task_on_restart(records_find(&progress->tasks, "helper"), &now, "asked");
+    assert_next("-helper");
+    assert_false(lifecycle_is_restarting(alloc_group(alloc), progress));
+}
+
+static void a_sidecar_that_waits_to_restart_still_stops_last(void **state)
+{
+    (void)state;
+    run_up();
+    task_on_restart(records_find(&progress->tasks, "main"), &now, "asked");
+    task_on_restart(records_find(&progress->tasks, "proxy"), &now, "asked");
+    assert_next("-main");
+    progress->stop_ns = now.now_ns;
+    assert_next("-main");
+    exits("main", 130);
+    assert_next("-helper");
+    exits("helper", 130);
+    assert_next("-proxy");
 }
 
 static int set_up(void **state)
@@ -141,6 +174,8 @@ int main(void)
         TEST(a_failed_prestart_keeps_the_rest_from_running),
         TEST(nothing_runs_in_an_allocation_that_is_stopped_before_it_begins),
         TEST(restarting_all_tasks_goes_through_the_hooks_again),
+        TEST(one_main_task_restarts_while_the_group_serves),
+        TEST(a_sidecar_that_waits_to_restart_still_stops_last),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,70 @@
+"""When a shutdown delay is waited for, and what cuts it short."""
+
+from harness import ClusterTest, until
+from support import FOREVER, IDLE, block, ended, events, group, running, submit, task, task_state, template, written
+
+PORT = block("network", block('port "http"'))
+SERVICE = block("service", 'name = "web"', 'provider = "nomad"', 'port = "http"')
+
+
+class ShutdownDelay(ClusterTest):
+    def setUp(self):
+        super().setUp()
+        self.agent = self.cluster.single()
+
+    def is_waiting(self, alloc):
+        return "Waiting for shutdown delay" in events(self.agent, alloc)
+
+    def begin_delay(self, count=1):
+        submit(self.agent, "web", group('shutdown_delay = "1h"', task(FOREVER, 'shutdown_delay = "1h"'), count=count))
+        allocs = running(self.agent, "web", count)
+        self.agent.cli("job", "stop", "-detach", "web")
+        until("they wait", lambda: all(map(self.is_waiting, allocs)))
+        return allocs
+
+    def waited_before_the_signal(self, alloc):
+        until("it has started again", lambda: events(self.agent, alloc).count("Started:") == 2)
+        times = {event["Type"]: event["Time"] for event in task_state(self.agent, alloc)["Events"]}
+        return (times["Killing"] - times["Restart Signaled"]) / 1e9
+
+    def test_a_later_stop_of_the_job_cuts_it_short(self):
+        self.begin_delay(count=2)
+        self.agent.cli("job", "stop", "-detach", "-no-shutdown-delay", "web")
+        ended(self.agent, "web", count=2)
+
+    def test_a_restart_leaves_the_registry_and_waits_for_the_groups_delay_and_the_tasks(self):
+        submit(self.agent, "web", group(PORT, SERVICE, 'shutdown_delay = "300ms"',
+                                        task(FOREVER, 'shutdown_delay = "400ms"')))
+        [alloc] = running(self.agent, "web")
+        self.agent.cli("alloc", "restart", alloc["ID"])
+        self.assertGreaterEqual(self.waited_before_the_signal(alloc), 0.7)
+        until("it is listed again", lambda: self.agent.api("/v1/service/web"))
+
+    def test_a_stop_takes_over_from_a_restart_that_waits(self):
+        submit(self.agent, "web", group(PORT, SERVICE, 'shutdown_delay = "1h"', task(FOREVER)))
+        [alloc] = running(self.agent, "web")
+        until("it is listed", lambda: self.agent.api("/v1/service/web"))
+        self.agent.cli("alloc", "restart", alloc["ID"])
+        until("it has left the registry", lambda: self.is_waiting(alloc) and not self.agent.api("/v1/service/web"))
+        self.agent.cli("job", "stop", "-detach", "-no-shutdown-delay", "web")
+        ended(self.agent, "web")
+        self.assertEqual(events(self.agent, alloc).count("Started:"), 1)
+
+    def test_a_restart_for_a_template_waits_too(self):
+        self.agent.cli("var", "put", "nomad/jobs/web", "word=first")
+        submit(self.agent, "web", group(task(FOREVER, 'shutdown_delay = "400ms"', template(
+            "local/f", '{{ (nomadVar "nomad/jobs/web").word }}', 'splay = "0s"'))))
+        [alloc] = running(self.agent, "web")
+        self.agent.cli("var", "put", "-force", "nomad/jobs/web", "word=second")
+        self.assertGreaterEqual(self.waited_before_the_signal(alloc), 0.4)
+
+    def test_a_restart_stops_a_sidecar_after_its_main_task(self):
+        log = self.cluster.dir / "log"
+        submit(self.agent, "web", group(
+            task(f"trap 'sleep 0.3; echo main >> {log}; exit' INT; echo up >> {log}; {IDLE}"),
+            task(f"trap 'echo proxy >> {log}; exit' INT; echo up >> {log}; {IDLE}",
+                 block("lifecycle", 'hook = "prestart"', "sidecar = true"), name="proxy")))
+        [alloc] = running(self.agent, "web")
+        written(log, 2)
+        self.agent.cli("alloc", "restart", alloc["ID"])
+        self.assertEqual(written(log, 6), ["up", "up", "main", "proxy", "up", "up"])
