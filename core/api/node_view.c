@@ -3,6 +3,7 @@
 
 #include "api/views.h"
 #include "model/device.h"
+#include "model/disk_trouble.h"
 
 NodeView node_view(const State *state, const Node *node)
 {
@@ -130,8 +131,11 @@ static void write_reserved(JsonWriter *json, const void *view)
 static void write_description(JsonWriter *json, const void *view)
 {
     const NodeEntry *entry = ((const NodeView *)view)->entry;
-    AUTO_FREE char *excess = entry ? usage_excess(&entry->usage, node_capacity(view)) : NULL;
-    json_write_string(json, excess);
+    const char *trouble = node_disk_trouble(view);
+    AUTO_FREE char *note = trouble ? xasprintf("it takes no new work, since %s", trouble)
+                           : entry ? usage_excess(&entry->usage, node_capacity(view))
+                                   : NULL;
+    json_write_string(json, note);
 }
 
 static void write_os(JsonWriter *json, const void *node)

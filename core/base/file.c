@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/sync.h"
 #include "base/text.h"
 
 enum {
@@ -59,13 +60,6 @@ char *path_parent(const char *path)
     return slash ? xmemdup(path, slash == path ? 1 : (size_t)(slash - path)) : xstrdup(".");
 }
 
-static Error *sync_parent(const char *path)
-{
-    AUTO_FREE char *parent = path_parent(path);
-    AUTO_CLOSE int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd < 0 || fsync(fd) ? error_system(errno, "cannot sync %s", parent) : NULL;
-}
-
 Error *file_replace(const char *path, const void *data, size_t size, mode_t mode, WriteSafety safety)
 {
     AUTO_FREE char *draft = xasprintf("%s.tmp-XXXXXX", path);
@@ -79,7 +73,7 @@ Error *file_replace(const char *path, const void *data, size_t size, mode_t mode
         unlink(draft);
         return error;
     }
-    return safety == WRITE_DURABLE ? sync_parent(path) : NULL;
+    return safety == WRITE_DURABLE ? sync_entry(path) : NULL;
 }
 
 Error *folder_make(const char *path, mode_t mode)
@@ -91,9 +85,11 @@ Error *folder_make(const char *path, mode_t mode)
         TRY(folder_make(parent, mode | S_IXGRP | S_IXOTH));
         failed = mkdir(path, mode);
     }
+    if (!failed)
+        return sync_entry(path);
     int cause = errno;
     struct stat status;
-    if (!failed || (stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         return NULL;
     return error_system(cause, "cannot make the folder %s", path);
 }

@@ -19,7 +19,7 @@ typedef enum {
 } WriteSafety;
 MUST_USE Error *file_replace(const char *path, const void *data, size_t size, mode_t mode, WriteSafety safety);
 
-/* Makes the folder and its missing parents. */
+/* Makes the folder and its missing parents, durably. */
 MUST_USE Error *folder_make(const char *path, mode_t mode);
 /* Appends the names in a folder, without "." and "..", and sorts the list. */
 MUST_USE Error *folder_list(const char *path, Strings *names);

@@ -4,6 +4,7 @@
 #include "acl/secrets.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/sync.h"
 #include "client/allocs.h"
 #include "client/disk_stream.h"
 #include "client/folders.h"
@@ -66,11 +67,18 @@ static void tell(AllocRunner *runner, const char *type, const char *message)
     alloc_runner_wake(runner, true);
 }
 
+/* Synced before it is moved, since a later try leaves alone what it finds in place. */
+static Error *install(const Arrival *arrival)
+{
+    TRY(sync_tree(arrival->staging, ""));
+    return folders_inherit(arrival->dir, arrival->staging, alloc_group(arrival->alloc));
+}
+
 static Error *run_conclude(Work *work)
 {
     Arrival *arrival = arrival_of(work);
     if (!arrival->failure)
-        arrival->failure = folders_inherit(arrival->dir, arrival->staging, alloc_group(arrival->alloc));
+        arrival->failure = install(arrival);
     return folders_remove(arrival->staging);
 }
 

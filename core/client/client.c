@@ -9,10 +9,12 @@
 #include "client/collector.h"
 #include "client/cutoff.h"
 #include "client/describe.h"
+#include "client/disk_health.h"
 #include "client/feed.h"
 #include "client/meta.h"
 #include "client/network.h"
 #include "client/rejoin.h"
+#include "model/disk_trouble.h"
 #include "model/instance.h"
 
 enum {
@@ -38,6 +40,8 @@ static Node *describe(const Client *client, const char **problem)
             node_add_facts(node, client->config, plugin, &none, 0);
     }
     *problem = node_apply_overrides(node, &client->config->client);
+    if (disk_health_trouble(client->disk_health))
+        node_set_disk_trouble(node, disk_health_trouble(client->disk_health));
     return node;
 }
 
@@ -134,6 +138,7 @@ static Error *assemble(Client *client)
     client->workers = workers_new(client->loop, NULL, NULL);
     client->advance = soon_new(client->loop, allocs_advance, client);
     client->collector = collector_new(client);
+    client->disk_health = disk_health_new(client);
     client->feed = feed_new(client);
     client->hosting = hosting_start(client->loop, client->registry, &hosting_owner, client);
     AUTO_FREE char *path = xasprintf("%s/allocations", config->state_dir);
@@ -179,6 +184,7 @@ static void dismantle(Client *client)
     AUTO_VEC AllocRunners runners = allocs_list(client);
     VEC_EACH (runner, &runners)
         alloc_runner_free(runner);
+    disk_health_free(client->disk_health);
     rejoin_free(client->rejoin);
     feed_free(client->feed);
     collector_free(client->collector);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/sync.h"
 #include "client/secrets_folder.h"
 
 enum {
@@ -63,9 +64,15 @@ static Error *inherit(const char *dir, const char *previous_dir, const char *out
     AUTO_FREE char *from = xasprintf("%s/%s/%s", previous_dir, outer, inner),
                    *to = xasprintf("%s/%s/%s", dir, outer, inner);
     struct stat file;
-    if (lstat(from, &file) != 0 || !S_ISDIR(file.st_mode) || rename(from, to) == 0 || errno == ENOTEMPTY)
+    if (lstat(from, &file) != 0 || !S_ISDIR(file.st_mode))
         return NULL;
-    return error_system(errno, "cannot move %s to %s", from, to);
+    if (rename(from, to) != 0)
+        return errno == ENOTEMPTY ? NULL : error_system(errno, "cannot move %s to %s", from, to);
+    /* Its old place is soon removed. */
+    AUTO_FREE char *holder = path_parent(to);
+    TRY(sync_entry(to));
+    TRY(sync_entry(holder));
+    return sync_entry(dir);
 }
 
 Error *folders_inherit(const char *dir, const char *previous_dir, const Group *group)

@@ -13,6 +13,7 @@ typedef struct NodeMeta NodeMeta;
 typedef struct Collector Collector;
 typedef struct Feed Feed;
 typedef struct Cutoff Cutoff;
+typedef struct DiskHealth DiskHealth;
 typedef struct Rejoin Rejoin;
 
 /* Something that serves a request for long, such as a followed log, and must end before the client does. */
@@ -44,6 +45,7 @@ struct Client {
     Tunnel *tunnel;
     Collector *collector;
     Cutoff *cutoff;
+    DiskHealth *disk_health;
     Rejoin *rejoin; /* while the identity is being changed */
 
     Node *node; /* NULL until the first probes are in */

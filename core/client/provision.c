@@ -7,6 +7,7 @@
 #include "acl/secrets.h"
 #include "base/beneath.h"
 #include "base/file.h"
+#include "base/sync.h"
 #include "client/folders.h"
 #include "client/helper.h"
 #include "client/secrets_folder.h"
@@ -21,6 +22,7 @@ struct Provisions {
     bool is_refill;                          /* all was put in place once, and only what was in memory may be gone */
     char *token, *token_path, *payload_path; /* relative to `dir`; may be NULL */
     Strings requests;                        /* FetchRequests, as JSON */
+    Strings destinations;                    /* of those, relative to `dir` */
 };
 
 static void expand_map(const Environment *environment, const StringMap *from, StringMap *to)
@@ -72,8 +74,8 @@ Provisions *provisions_new(const TaskRunner *runner)
     const Task *task = task_runner_task(runner);
     const Job *job = runner->owner->stored.alloc->job;
     bool is_refill = runner->progress->prepared;
-    bool has_payload =
-        !is_refill && task->dispatch_payload && !text_is_empty(task->dispatch_payload->file) && job->payload.size > 0;
+    /* Writing the payload again after a loss of power spares every dispatch a wait for the disk. */
+    bool has_payload = task->dispatch_payload && !text_is_empty(task->dispatch_payload->file) && job->payload.size > 0;
     bool has_token = task->identity && task->identity->file;
     if (!has_payload && !has_token && task->artifacts.count == 0)
         return NULL;
@@ -91,9 +93,16 @@ Provisions *provisions_new(const TaskRunner *runner)
             xasprintf("%s/%s", task->name, text_or(task->identity->filepath, "secrets/nomad_token"));
     }
     AUTO_ENVIRONMENT Environment environment = task_environment(runner, true);
-    VEC_EACH (artifact, &task->artifacts)
-        if (!is_refill || goes_to_secrets(runner, &environment, artifact))
-            vec_push(&provisions->requests, request_for(runner, &environment, artifact));
+    VEC_EACH (artifact, &task->artifacts) {
+        if (is_refill && !goes_to_secrets(runner, &environment, artifact))
+            continue;
+        vec_push(&provisions->requests, request_for(runner, &environment, artifact));
+        char *destination = destination_of(runner, &environment, artifact->destination);
+        if (strings_contain(&provisions->destinations, destination))
+            free(destination);
+        else
+            vec_push(&provisions->destinations, destination);
+    }
     return provisions;
 }
 
@@ -134,6 +143,8 @@ Error *provisions_install(const Provisions *provisions, Call *call)
     if (is_unfilled || !provisions->is_refill)
         VEC_EACH (request, &provisions->requests)
             TRY(fetch(provisions->client, call, request));
+    VEC_EACH (destination, &provisions->destinations)
+        TRY(sync_tree(provisions->dir, destination));
     return is_unfilled ? secrets_folder_mark_filled(provisions->task_dir) : NULL;
 }
 
@@ -148,5 +159,6 @@ void provisions_free(Provisions *provisions)
     free(provisions->token_path);
     free(provisions->payload_path);
     strings_free(&provisions->requests);
+    strings_free(&provisions->destinations);
     free(provisions);
 }

@@ -10,6 +10,7 @@
 
 enum {
     SYNC_DELAY_MS = 1000,
+    EXIT_SYNC_INTERVAL_MS = 100,
     RETRY_DELAY_MS = 500,
     SMALLEST_REWRITE_BYTES = 1 << 20,
     REWRITE_GROWTH = 4,
@@ -44,8 +45,8 @@ struct Store {
     Job *last_job;
     Buf batch; /* stays after a failed append, to go before the next */
     Work work;
-    bool busy, unsynced, halted;
-    int64_t rewrite_at_bytes, sync_at_ns;
+    bool busy, unsynced, halted, batch_has_exit;
+    int64_t rewrite_at_bytes, sync_at_ns, synced_ns;
     Error *failure;
 };
 
@@ -75,6 +76,8 @@ static void encode_changes(Store *store)
         Stored *stored = CONTAINER_OF(store->changed.first, Stored, in_queue);
         encode(store, stored, stored->alloc_changed);
         stored->alloc_changed = false;
+        VEC_EACH (task, &stored->progress->tasks)
+            store->batch_has_exit |= task->spent_runs.count > 0;
         list_append(&store->writing, &stored->in_queue);
     }
 }
@@ -135,7 +138,10 @@ static void on_appended(Work *work, Error *error)
         buf_free(&store->batch);
         if (!store->unsynced)
             store->sync_at_ns = clock_monotonic_ns() + SYNC_DELAY_MS * MILLISECOND;
+        if (store->batch_has_exit)
+            store->sync_at_ns = MIN(store->sync_at_ns, store->synced_ns + EXIT_SYNC_INTERVAL_MS * MILLISECOND);
         store->unsynced = true;
+        store->batch_has_exit = false;
     }
     for (Link *link = store->writing.first, *next; link && !store->halted; link = next) {
         next = link->next;
@@ -161,6 +167,7 @@ static void on_synced(Work *work, Error *error)
     Store *store = store_of(work);
     log_failure(store->halted ? LEVEL_DEBUG : LEVEL_WARN, "client", error);
     store->unsynced = false;
+    store->synced_ns = clock_monotonic_ns();
     schedule(store);
 }
 

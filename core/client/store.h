@@ -1,7 +1,8 @@
 /* The client's state on disk: its allocations and their progress. Changes are written in batches, off the loop.
  *
- * What is saved survives a crash of the agent at once, and a loss of power within a second. Waiting for the disk would
- * gain nothing: no task survives a loss of power, and the servers know what was to run. */
+ * What is saved survives a crash of the agent at once, and a loss of power within a second. A start need not wait for
+ * the disk: no task survives a loss of power, and the servers know what was to run. Only the node knows how a run
+ * ended, so that is synced at once, though no more than ten times a second. */
 #pragma once
 
 #include "client/progress.h"

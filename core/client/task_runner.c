@@ -2,6 +2,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/signals.h"
+#include "base/sync.h"
+#include "client/disk_health.h"
 #include "client/folder_access.h"
 #include "client/lifecycle.h"
 #include "client/offer.h"
@@ -30,6 +32,7 @@ struct TaskCall {
     Provisions *provisions;
     FolderAccess *access; /* for a start, if the task's user has only now become known */
     OrchRunStatus status;
+    char *dir_to_sync;
 };
 
 static Client *client_of(const TaskRunner *runner)
@@ -67,6 +70,7 @@ static void task_call_free(TaskCall **call)
     task_spec_free((*call)->spec);
     provisions_free((*call)->provisions);
     folder_access_free((*call)->access);
+    free((*call)->dir_to_sync);
     free(*call);
 }
 
@@ -133,6 +137,7 @@ static void fail_start(TaskRunner *runner, const char *event_type, const Error *
         log_warn("client", "task %s of %s did not start: %s", runner->progress->name,
                  ID_TEXT(runner->owner->stored.alloc->id), for_log(runner, error->message));
     task_on_start_failed(runner->progress, &context, event_type, error);
+    disk_health_note_failure(client_of(runner)->disk_health, error);
     wake(runner, true);
 }
 
@@ -188,6 +193,24 @@ static Error *run_inspect(Work *work)
     return driver_inspect(call->driver, &work->call, call->run_id.text, &call->status);
 }
 
+static Error *run_sync(Work *work)
+{
+    /* A task's end must be recorded even so. */
+    log_failure(LEVEL_WARN, "client", sync_tree(call_of(work)->dir_to_sync, ""));
+    return NULL;
+}
+
+/* A prestart task that has succeeded does not run again, even after a reboot, and the others count on what it wrote. */
+static bool must_sync_output(const TaskRunner *runner, const TaskCall *call)
+{
+    const Task *task = task_runner_task(runner);
+    bool has_succeeded = call->status.state == ORCH_RUN_EXITED && call->status.exit_code == 0;
+    return has_succeeded && !call->dir_to_sync && task_role(task) == ROLE_PRESTART && !task_is_sidecar(task);
+}
+
+static const WorkKind sync_kind;
+static TaskCall *submit(TaskRunner *runner, const WorkKind *kind, Id run, TaskCall given);
+
 static void on_inspected(Work *work, Error *result)
 {
     END_CALL(work, result, call);
@@ -195,6 +218,11 @@ static void on_inspected(Work *work, Error *result)
     if (error) {
         runner->paused = true;
         note_trouble(runner, call, error);
+        return;
+    }
+    if (must_sync_output(runner, call)) {
+        runner->call = submit(runner, &sync_kind, call->run,
+                              (TaskCall){.status = call->status, .dir_to_sync = xstrdup(runner->owner->dir)});
         return;
     }
     TaskContext context = task_runner_context(runner);
@@ -268,6 +296,7 @@ static void on_removed(Work *work, Error *result)
 static const WorkKind provision_kind = {"prepare", LANE_START, 0, run_provision, on_provisioned, NULL};
 static const WorkKind start_kind = {"start", LANE_START, 2 * MINUTE, run_start, on_started, on_start_progress};
 static const WorkKind inspect_kind = {"inspect", LANE_QUICK, 30 * SECOND, run_inspect, on_inspected, NULL};
+static const WorkKind sync_kind = {"sync", LANE_START, 0, run_sync, on_inspected, NULL};
 static const WorkKind stop_kind = {"stop", LANE_STOP, 30 * SECOND, run_stop, on_signalled, NULL};
 static const WorkKind kill_kind = {"kill", LANE_STOP, 30 * SECOND, run_kill, on_signalled, NULL};
 static const WorkKind remove_kind = {"remove", LANE_STOP, MINUTE, run_remove, on_removed, NULL};
@@ -280,7 +309,8 @@ static TaskCall *submit(TaskRunner *runner, const WorkKind *kind, Id run, TaskCa
     call->driver = runner->driver->plugin;
     call->run = run;
     call->run_id = id_format(run);
-    Workers *workers = kind == &provision_kind ? client_of(runner)->workers : runner->driver->workers;
+    Workers *workers =
+        kind == &provision_kind || kind == &sync_kind ? client_of(runner)->workers : runner->driver->workers;
     workers_submit(workers, &call->work, kind, call->run_id.text);
     return call;
 }
@@ -394,6 +424,16 @@ static void arm_deadline(TaskRunner *runner)
         alarm_clear(runner->deadline);
 }
 
+/* On a full disk only the servers can keep it, and the allocation must end before its folder can make room. */
+static bool is_exit_recorded(const TaskRunner *runner)
+{
+    const AllocRunner *owner = runner->owner;
+    if (owner->changed)
+        return false;
+    bool end_is_reported = owner->stored.progress->status >= CLIENT_COMPLETE && !owner->in_report.list;
+    return stored_is_saved(&owner->stored) || (store_failure(owner->client->store) && end_is_reported);
+}
+
 void task_runner_advance(TaskRunner *runner)
 {
     TaskProgress *progress = runner->progress;
@@ -409,9 +449,8 @@ void task_runner_advance(TaskRunner *runner)
     }
     templates_advance(runner);
 
-    /* A run's exit status stays with the driver until it is safe in the store. */
-    if (progress->spent_runs.count == 0 || runner->removal || runner->removal_paused || runner->owner->changed ||
-        !stored_is_saved(&runner->owner->stored))
+    /* A run's exit status stays with the driver until it is recorded. */
+    if (progress->spent_runs.count == 0 || runner->removal || runner->removal_paused || !is_exit_recorded(runner))
         return;
     if (runner->driver) {
         runner->removal = submit(runner, &remove_kind, progress->spent_runs.items[0], (TaskCall){0});
@@ -465,8 +504,8 @@ TaskRunner *task_runner_new(AllocRunner *owner, TaskProgress *progress, bool res
         .deadline = alarm_new(client->loop, on_deadline, runner),
         .poll = alarm_new(client->loop, on_poll, runner),
         .unverified = task_has_run(progress),
-        /* Work that runs on every node cannot have been moved elsewhere. */
-        .needs_word = restored && !job_is_per_node(owner->stored.alloc->job),
+        /* A system job cannot have been moved elsewhere. A sysbatch one may have ended just before a loss of power. */
+        .needs_word = restored && owner->stored.alloc->job->kind != JOB_SYSTEM,
     };
     bind_driver(runner);
     if (id_is_set(progress->run_id))

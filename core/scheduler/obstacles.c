@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "model/device.h"
+#include "model/disk_trouble.h"
 
 typedef struct {
     Look *look;
@@ -45,6 +46,16 @@ static void check_availability(Survey *survey)
     else if (barred)
         describe(barred, xstrdup("it is ineligible"),
                  xasprintf("Run `orch node eligibility -enable %.8s`.", ID_TEXT(node->id)));
+}
+
+static void check_disk(Survey *survey)
+{
+    const char *trouble = node_disk_trouble(survey->node);
+    Obstacle *unwritable =
+        trouble ? add(survey, LASTS_UNTIL_AVAILABLE, 0, xstrdup("the node's disk is full or takes no writes")) : NULL;
+    if (unwritable)
+        describe(unwritable, xstrdup(trouble),
+                 xasprintf("Free or repair the disk of node %s; it then takes work by itself.", survey->node->name));
 }
 
 /* A failed probe is the likeliest cause of whatever a node lacks for good. */
@@ -182,8 +193,9 @@ static void check_amounts(Survey *survey)
     check_quantity(survey, "cpu", " MHz", "cpu", wanted.cpu_mhz, most.cpu_mhz - used.cpu_mhz, most.cpu_mhz);
     check_quantity(survey, "memory", " MB", "memory", wanted.memory_mb, most.memory_mb - used.memory_mb,
                    most.memory_mb);
-    check_quantity(survey, "disk", " MB", "ephemeral_disk's size", wanted.disk_mb, most.disk_mb - used.disk_mb,
-                   most.disk_mb);
+    if (!node_disk_trouble(node))
+        check_quantity(survey, "disk", " MB", "ephemeral_disk's size", wanted.disk_mb, most.disk_mb - used.disk_mb,
+                       most.disk_mb);
     if (survey->shape->demand.cores)
         check_quantity(survey, "reservable CPU", " cores", "cores", survey->shape->demand.cores,
                        free_cores(node, &survey->usage->cores), free_cores(node, &(Ints){0}));
@@ -304,6 +316,7 @@ Obstacles obstacles_on(Look *look, GroupLook *group, const NodeEntry *node, cons
         survey.usage = &without_previous;
     }
     check_availability(&survey);
+    check_disk(&survey);
     check_needs(&survey);
     check_amounts(&survey);
     check_picks(&survey);

@@ -6,8 +6,10 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -23,6 +25,8 @@ enum {
     READ_BYTES = 16 * 1024,
     /* Bounds the last reads, should a process that is not ours hold a pipe and keep writing. */
     FINAL_READS_MAX = 1024,
+    /* Beside a run of this length, a wait for the disk costs nothing. */
+    LONG_RUN_SECONDS = 2,
 };
 
 typedef enum Source {
@@ -213,6 +217,15 @@ static void drain(Shim *shim, Source source)
         continue;
 }
 
+/* An agent that is watching saves the status at once. Without one, all that the run left must last until the next. */
+static void sync_status(int64_t now_seconds, int64_t started_seconds)
+{
+    if (flock(SHIM_FD_CONTROL, LOCK_EX | LOCK_NB) == 0)
+        syncfs(SHIM_FD_STATUS);
+    else if (now_seconds - started_seconds >= LONG_RUN_SECONDS)
+        fsync(SHIM_FD_STATUS);
+}
+
 static int record_end(const Shim *shim)
 {
     ShimStatus status;
@@ -235,8 +248,14 @@ static int record_end(const Shim *shim)
             snprintf(status.message, sizeof status.message, "%s",
                      strerror(shim->logs[0].lost_bytes ? shim->logs[0].lost_errno : shim->logs[1].lost_errno));
     }
+    struct stat file;
+    bool is_kept = fstat(SHIM_FD_STATUS, &file) == 0 && S_ISREG(file.st_mode);
     /* Should this fail, the agent finds a shim that is gone without a word, and reports the run as lost. */
-    return pwrite(SHIM_FD_STATUS, &status, sizeof status, 0) < 0 ? EXIT_NOT_STARTED : status.exit_code;
+    if (pwrite(SHIM_FD_STATUS, &status, sizeof status, 0) < 0)
+        return EXIT_NOT_STARTED;
+    if (is_kept)
+        sync_status(now.tv_sec, file.st_mtime);
+    return status.exit_code;
 }
 
 int main(void)

@@ -157,7 +157,7 @@ class Recovery(ClusterTest):
         written(pids, 2)
         until("the stray is gone", lambda: not alive(int(first)))
 
-    def test_a_full_disk_fails_the_tasks_that_need_it_and_no_other(self):
+    def test_a_task_that_ends_on_a_full_disk_keeps_its_exit_status(self):
         require(os.geteuid() == 0, "only root can mount a small disk")
         disk = self.cluster.dir / "client2"
         disk.mkdir()
@@ -173,8 +173,6 @@ class Recovery(ClusterTest):
         with self.assertRaises(OSError):
             (disk / "filler").write_bytes(bytes(4 << 20))
 
-        submit(agent, "new", group(NO_RESTART, NO_RESCHEDULE, task("true")), kind="batch")
-        assert "No space left" in events(server, ended(server, "new", "failed")[0])
         go.touch()
         assert exit_codes(task_state(server, ended(server, "old", "failed")[0])) == [7]
         assert "could not be logged: No space left" in events(server, old)
