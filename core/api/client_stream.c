@@ -1,6 +1,8 @@
 /* Sends an allocation's file or log to a caller. Workers read, one chunk at a time, and the loop sends. */
 #include "api/client_stream.h"
 
+#include <inttypes.h>
+
 #include "client/allocs.h"
 
 enum {
@@ -22,6 +24,7 @@ typedef struct {
     Alarm *idle;
     uv_fs_event_t *watch;
     bool reading, stale, begun;
+    bool behind; /* the last read did not reach the end */
 } Stream;
 
 static void read_next(void *context);
@@ -52,7 +55,8 @@ static void on_abort(ClientStream *stream)
     on_gone(CONTAINER_OF(stream, Stream, stream));
 }
 
-static void send_frame(Stream *stream, const char *event)
+/* With no event, it carries the chunk. */
+static void send_frame(Stream *stream, const char *event, const char *message)
 {
     AUTO_BUF Buf frame = {0};
     JsonWriter json = {.out = &frame};
@@ -61,12 +65,38 @@ static void send_frame(Stream *stream, const char *event)
     json_put_int(&json, "Offset", stream->reader.offset);
     if (event) {
         json_put_string(&json, "FileEvent", event);
+        if (message)
+            json_put_string(&json, "Message", message);
     } else {
         json_write_key(&json, "Data");
         json_write_base64(&json, stream->chunk.data, stream->chunk.size);
     }
     json_end_object(&json);
     exchange_write(stream->exchange, frame.data, frame.size);
+}
+
+/* A plain stream has no other place for it than among the task's own lines. */
+static void tell_of_gap(Stream *stream, const char *message)
+{
+    if (stream->style.framed) {
+        send_frame(stream, "output skipped", message);
+        return;
+    }
+    AUTO_FREE char *line = xasprintf("\n[orch: %s]\n", message);
+    exchange_write(stream->exchange, line, strlen(line));
+}
+
+static void tell_of_skipped_logs(Stream *stream)
+{
+    const FileReader *reader = &stream->reader;
+    /* Whoever asks only for the bytes that are there has had them all. */
+    if (reader->skipped_logs == 0 || (reader->skipped_start && !stream->style.framed))
+        return;
+    AUTO_FREE char *message = xasprintf(
+        "skipped %" PRId64 " log file%s that rotation removed before %s read; to keep more, raise "
+        "max_files or max_file_size in the task's logs block",
+        reader->skipped_logs, reader->skipped_logs == 1 ? "" : "s", reader->skipped_logs == 1 ? "it was" : "they were");
+    tell_of_gap(stream, message);
 }
 
 static void on_change(uv_fs_event_t *watch, const char *name, int events, int status)
@@ -94,8 +124,10 @@ static void watch_for_more(Stream *stream)
 static void end_with(Stream *stream, Error *error)
 {
     bool is_removal = error && error->code == ERROR_NOT_FOUND && stream->begun;
+    if (is_removal && stream->behind && stream->reader.log_name)
+        tell_of_gap(stream, "skipped any further output, since the node has collected the allocation's folder");
     if (is_removal && stream->style.framed)
-        send_frame(stream, "file deleted");
+        send_frame(stream, "file deleted", NULL);
     if (!stream->begun)
         exchange_fail_with(stream->exchange, TAKE(error));
     else if (error && !is_removal)
@@ -131,14 +163,18 @@ static void on_read(Work *work, Error *error)
     }
     stream->begun = true;
     if (stream->reader.truncated && stream->style.framed)
-        send_frame(stream, "file truncated");
+        send_frame(stream, "file truncated", NULL);
+    tell_of_skipped_logs(stream);
+    stream->behind = stream->chunk.size > 0;
 
     if (stream->chunk.size > 0) {
         if (stream->style.framed)
-            send_frame(stream, NULL);
+            send_frame(stream, NULL, NULL);
         else
             exchange_write(stream->exchange, stream->chunk.data, stream->chunk.size);
         buf_resize(&stream->chunk, 0);
+        stream->stale = true;
+    } else if (stream->reader.skipped_logs) {
         stream->stale = true;
     } else if (stream->style.follow && allocs_find(stream->client, stream->alloc_id)) {
         buf_free(&stream->chunk);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "cli/frames.h"
 #include "cli/show.h"
 #include "cli/table.h"
 
@@ -20,7 +21,6 @@ typedef struct {
     const char *path;          /* of a file, */
     int64_t size;              /* and its size */
     int out;
-    Buf frames;
 } Source;
 
 static Error *write_out(void *context, const void *data, size_t size)
@@ -28,35 +28,18 @@ static Error *write_out(void *context, const void *data, size_t size)
     return fd_write_all(((Source *)context)->out, "the output", data, size);
 }
 
-/* A followed file comes as JSON objects, back to back. */
-static Error *write_frames(void *context, const void *data, size_t size)
-{
-    Source *source = context;
-    buf_add(&source->frames, data, size);
-    while (memchr(source->frames.data, '}', source->frames.size)) {
-        json_error_t end;
-        AUTO_JSON json_t *frame = json_loadb(source->frames.data, source->frames.size, JSON_DISABLE_EOF_CHECK, &end);
-        if (!frame)
-            break;
-        buf_consume(&source->frames, (size_t)end.position);
-        AUTO_BUF Buf bytes = {0};
-        TRY(base64_decode(&bytes, get_text(frame, "Data"), strlen(get_text(frame, "Data"))));
-        TRY(write_out(source, buf_text(&bytes), bytes.size));
-    }
-    return NULL;
-}
-
 /* The last `bytes` bytes, or with a negative number, all. */
 static Error *read_end(Source *source, int64_t bytes, bool follow, Sink *sink, void *context)
 {
+    AUTO_FRAMES Frames frames = {sink, context, .name = source->path ?: source->stream};
     if (!source->path)
-        return remote_stream(source->cli, sink, context,
-                             "/v1/client/fs/logs/%s?task=%s&type=%s&plain=true&follow=%s&origin=%s&offset=%s",
-                             source->alloc_id, source->task, source->stream, if_set(follow),
+        return remote_stream(source->cli, follow ? frames_decode : sink, follow ? &frames : context,
+                             "/v1/client/fs/logs/%s?task=%s&type=%s&plain=%s&follow=%s&origin=%s&offset=%s",
+                             source->alloc_id, source->task, source->stream, if_set(!follow), if_set(follow),
                              bytes < 0 ? "start" : "end", NUM(MAX(bytes, 0)));
     int64_t offset = bytes < 0 ? 0 : MAX(source->size - bytes, 0);
     if (follow)
-        return remote_stream(source->cli, write_frames, source,
+        return remote_stream(source->cli, frames_decode, &frames,
                              "/v1/client/fs/stream/%s?path=%s&origin=start&offset=%s", source->alloc_id, source->path,
                              NUM(offset));
     if (bytes < 0)
@@ -98,9 +81,7 @@ static Error *print_source(Source *source)
             return write_out(source, buf_text(&tail), tail.size);
         bytes = (int64_t)tail.size;
     }
-    Error *error = read_end(source, bytes, follow, write_out, source);
-    buf_free(&source->frames);
-    return error;
+    return read_end(source, bytes, follow, write_out, source);
 }
 
 static Error *check_tail_flags(const Cli *cli)

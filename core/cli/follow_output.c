@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "cli/follow.h"
+#include "cli/frames.h"
 
 #define TO_RUN_AGAIN "To run it again, first: orch job stop -purge JOB"
 
@@ -63,12 +64,16 @@ static Error *write_output(void *context, const void *data, size_t size)
     return NULL;
 }
 
-static Error *read_log(const Cli *cli, Log *log)
+static Error *read_log(const Cli *cli, Log *log, bool *has_gap)
 {
-    TRY_WRAP(remote_stream(cli, write_output, log,
-                           "/v1/client/fs/logs/%s?task=%s&type=%s&plain=true&follow=true&until_ended=true",
-                           log->alloc_id, log->task, log->out == STDOUT_FILENO ? "stdout" : "stderr"),
+    const char *type = log->out == STDOUT_FILENO ? "stdout" : "stderr";
+    AUTO_FREE char *name = xasprintf("%s of task \"%s\" of allocation %.8s", type, log->task, log->alloc_id);
+    AUTO_FRAMES Frames frames = {write_output, log, .name = name};
+    TRY_WRAP(remote_stream(cli, frames_decode, &frames,
+                           "/v1/client/fs/logs/%s?task=%s&type=%s&follow=true&until_ended=true", log->alloc_id,
+                           log->task, type),
              "output of allocation %.8s is missing", log->alloc_id);
+    *has_gap = frames.has_gap;
     return log->line.size ? write_line(log) : NULL;
 }
 
@@ -92,12 +97,13 @@ static void *read_logs(void *context)
         }
         Log *log = follower->logs.items[follower->taken++];
         pthread_mutex_unlock(&follower->lock);
-        AUTO_ERROR Error *error = read_log(follower->cli, log);
+        bool has_gap = false;
+        AUTO_ERROR Error *error = read_log(follower->cli, log, &has_gap);
         print_warning(error ? error->message : NULL);
         log_free(log);
         pthread_mutex_lock(&follower->lock);
         follower->finished++;
-        follower->incomplete |= error != NULL;
+        follower->incomplete |= error || has_gap;
     }
     pthread_mutex_unlock(&follower->lock);
     return NULL;

@@ -58,25 +58,83 @@ static void evict(AllocRunner *runner, const char *reason)
     alloc_runner_wake(runner, false);
 }
 
+/* An allocation that never became healthy is stopped rather than failed, and its logs are wanted just as much. */
+static bool is_recent_failure(const AllocRunner *runner, int64_t now_ns)
+{
+    const AllocProgress *progress = runner->stored.progress;
+    return (progress->status == CLIENT_FAILED || progress->health == HEALTH_BAD) &&
+           now_ns - runner->settled_ns < runner->client->config->client.gc_failed_threshold_ns;
+}
+
+typedef struct {
+    AllocRunner *runner;
+    int64_t newer; /* failures of the same job */
+} Failure;
+
+static int compare_failures(const void *a, const void *b)
+{
+    const Failure *left = a, *right = b;
+    return COMPARE(right->newer, left->newer) ?: compare_age(&left->runner, &right->runner);
+}
+
+/* Takes them oldest first, and puts them in the order in which they may go: those of the jobs that have the most come
+ * first, so that a job which fails over and over does not push out another's only failure. */
+static void order_failures(AllocRunners *runners)
+{
+    AUTO_VEC VEC(Failure) failures = {0};
+    AUTO_HASH Hash latest = {0}; /* Failures, by job */
+    vec_reserve(&failures, runners->count);
+    for (size_t at = runners->count; at-- > 0;) {
+        const Job *job = runners->items[at]->stored.alloc->job;
+        AUTO_FREE char *key = xasprintf("%s/%s", job->namespace_name, text_or(job->parent_id, job->id));
+        const Failure *next = hash_get_text(&latest, key);
+        vec_push(&failures, (Failure){runners->items[at], next ? next->newer + 1 : 0});
+        hash_put_text(&latest, key, &vec_last(&failures));
+    }
+    vec_sort(&failures, compare_failures);
+    VEC_EACH (failure, &failures)
+        runners->items[failure_at] = failure.runner;
+}
+
+static bool has_had_grace(const AllocRunner *runner, int64_t now_ns)
+{
+    return now_ns - runner->settled_ns >= MIN(runner->client->config->client.gc_interval_ns, GRACE_SECONDS * SECOND);
+}
+
+/* One at a time: this one may be enough. */
+static bool evict_for_room(const AllocRunners *runners, int64_t now_ns)
+{
+    VEC_EACH (runner, runners) {
+        if (!runner->evicted && has_had_grace(runner, now_ns)) {
+            evict(runner, "the disk is fuller than gc_disk_usage_threshold or gc_inode_usage_threshold");
+            return true;
+        }
+    }
+    return false;
+}
+
 static void collect(Collector *collector, bool is_disk_full)
 {
     const ClientConfig *config = &collector->client->config->client;
-    int64_t folders, now_ns = clock_unix_ns(), grace_ns = MIN(config->gc_interval_ns, GRACE_SECONDS * SECOND);
-    AUTO_VEC AllocRunners candidates = find_candidates(collector->client, &folders);
-    int64_t ended = (int64_t)candidates.count;
-    collector->short_of_disk = false;
-    VEC_EACH (runner, &candidates) {
-        bool had_grace = now_ns - runner->settled_ns >= grace_ns;
-        if (ended-- > config->gc_max_allocs || (folders > config->gc_max_allocs && had_grace)) {
-            evict(runner, "there are more than gc_max_allocs");
-        } else if (is_disk_full && had_grace && !collector->short_of_disk) {
-            evict(runner, "the disk is fuller than gc_disk_usage_threshold or gc_inode_usage_threshold");
-            collector->short_of_disk = true; /* One at a time: this one may be enough. */
-        } else {
+    int64_t folders, now_ns = clock_unix_ns();
+    AUTO_VEC AllocRunners candidates = find_candidates(collector->client, &folders), failures = {0}, others = {0};
+    VEC_EACH (runner, &candidates)
+        vec_push(is_recent_failure(runner, now_ns) ? &failures : &others, runner);
+
+    order_failures(&failures);
+    for (size_t at = 0; (int64_t)(failures.count - at) > config->gc_max_failed_allocs; at++)
+        evict(failures.items[at], "there are more than gc_max_failed_allocs");
+
+    int64_t ended = (int64_t)others.count;
+    folders -= (int64_t)failures.count;
+    VEC_EACH (runner, &others) {
+        if (ended-- <= config->gc_max_allocs && (folders <= config->gc_max_allocs || !has_had_grace(runner, now_ns)))
             break;
-        }
+        evict(runner, "there are more than gc_max_allocs");
         folders--;
     }
+
+    collector->short_of_disk = is_disk_full && (evict_for_room(&others, now_ns) || evict_for_room(&failures, now_ns));
 }
 
 static Error *run_measure(Work *work)

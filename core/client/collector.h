@@ -1,4 +1,4 @@
-/* Removes the folders of allocations that have ended, oldest first, by the client's gc_* settings. */
+/* Removes the folders of allocations that have ended, oldest first and failures last, by the client's gc_* settings. */
 #pragma once
 
 #include "client/internal.h"

@@ -156,8 +156,10 @@ static Error *open_log(FileReader *reader, int64_t index, int64_t offset)
     int fd = -1;
     struct stat file;
     TRY(open_file(reader->root, path, &fd, &file));
-    if (reader->is_open)
+    if (reader->is_open) {
         close(reader->fd);
+        reader->skipped_logs = index - reader->log_index - 1;
+    }
     text_set(&reader->path, path);
     reader->fd = fd;
     reader->is_open = true;
@@ -194,10 +196,14 @@ static Error *open_first(FileReader *reader)
     int64_t total = 0;
     VEC_EACH (log, &logs)
         total = saturating_add(total, log.size);
+    bool wants_all = !reader->from_end && reader->offset == 0;
     if (reader->from_end)
         reader->offset = MAX(total - reader->offset, 0);
     reader->from_end = false;
-    return open_log_at(reader, &logs, reader->offset);
+    TRY(open_log_at(reader, &logs, reader->offset));
+    reader->skipped_logs = wants_all && reader->is_open ? reader->log_index : 0;
+    reader->skipped_start = true;
+    return NULL;
 }
 
 static Error *read_chunk(FileReader *reader, Buf *out)
@@ -222,13 +228,14 @@ static Error *read_chunk(FileReader *reader, Buf *out)
 Error *file_reader_read(FileReader *reader, Buf *out)
 {
     size_t before = out->size;
-    reader->truncated = false;
+    reader->truncated = reader->skipped_start = false;
+    reader->skipped_logs = 0;
     if (!reader->is_open)
         TRY(open_first(reader));
     if (!reader->is_open)
         return NULL;
     TRY(read_chunk(reader, out));
-    if (out->size > before || !reader->log_name)
+    if (out->size > before || !reader->log_name || reader->skipped_logs)
         return NULL;
     /* A log is complete once a later one exists, but it may have grown since it was last read. */
     AUTO_VEC LogFiles later = {0};
@@ -236,6 +243,7 @@ Error *file_reader_read(FileReader *reader, Buf *out)
     TRY(read_chunk(reader, out));
     if (out->size > before || later.count == 0)
         return NULL;
+    reader->skipped_start = false;
     TRY(open_log_at(reader, &later, 0));
     return read_chunk(reader, out);
 }

@@ -21,7 +21,9 @@ typedef struct {
     bool is_open;
     int fd;
     int64_t log_index;
-    bool truncated; /* the last read found the file shorter than before, and began again */
+    bool truncated;       /* the last read found the file shorter than before, and began again */
+    int64_t skipped_logs; /* how many were rotated away unread, just before the bytes of the last read */
+    bool skipped_start;   /* those were the first of all */
 } FileReader;
 
 /* Adds the next bytes, or none at the present end. A log that does not exist yet reads as empty. */

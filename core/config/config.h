@@ -85,7 +85,7 @@ typedef struct {
     char *cni_path, *cni_config_dir, *bridge_network_name, *bridge_network_subnet, *cgroup_parent;
     bool bridge_network_hairpin_mode;
 
-    int64_t gc_interval_ns, gc_max_allocs;
+    int64_t gc_interval_ns, gc_max_allocs, gc_failed_threshold_ns, gc_max_failed_allocs;
     double gc_disk_usage_percent, gc_inode_usage_percent;
     ArtifactConfig artifact;
 } ClientConfig;

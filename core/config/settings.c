@@ -161,6 +161,8 @@ const Setting agent_settings[] = {
     TEXT("client.cgroup_parent", client.cgroup_parent, ""),
     DURATION("client.gc_interval", client.gc_interval_ns, MINUTE, MILLISECOND),
     INT("client.gc_max_allocs", client.gc_max_allocs, 50, 0, MANY),
+    DURATION("client.gc_failed_threshold", client.gc_failed_threshold_ns, 72 * HOUR, 0),
+    INT("client.gc_max_failed_allocs", client.gc_max_failed_allocs, 500, 0, MANY),
     FLOAT("client.gc_disk_usage_threshold", client.gc_disk_usage_percent, 80, 0, 100),
     FLOAT("client.gc_inode_usage_threshold", client.gc_inode_usage_percent, 70, 0, 100),
     DURATION("client.artifact.http_read_timeout", client.artifact.http_read_timeout_ns, 30 * MINUTE, 0),

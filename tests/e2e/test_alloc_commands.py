@@ -12,6 +12,15 @@ from support import (
 )
 
 
+def read_through(stream, ending):
+    data = bytearray()
+    while not data.endswith(ending):
+        more = stream.read1(1 << 20)
+        assert more, "the stream has ended"
+        data += more
+    return data
+
+
 class AllocCommands(ClusterTest):
     def test_logs_by_stream_tail_job_and_follow(self):
         cluster = self.cluster
@@ -33,6 +42,29 @@ class AllocCommands(ClusterTest):
             until("the past is shown", lambda: "20000" in lines_of(output))
             go.touch()
             until("the new line follows", lambda: lines_of(output) == [*everything, "later"])
+
+    def test_a_reader_that_falls_behind_the_rotation_is_told_what_it_missed(self):
+        agent = self.cluster.single()
+        go, done, errors = (self.cluster.dir / name for name in ("go", "done", "errors"))
+        script = f"echo 0; until [ -e {go} ]; do sleep 0.05; done; seq 6000000; touch {done}; {FOREVER}"
+        submit(agent, "talk", group(task(script, block("logs", "max_files = 2", "max_file_size = 1"))))
+        [alloc] = running(agent, "talk")
+        with errors.open("w") as stderr:
+            follower = subprocess.Popen([ORCH, "alloc", "logs", "-f", "-stdout", alloc["ID"]], stdout=subprocess.PIPE,
+                                        stderr=stderr, env={**self.cluster.env, "ORCH_ADDR": agent.url})
+        self.addCleanup(follower.communicate)
+        self.addCleanup(follower.kill)
+        with agent.open(f"/v1/client/fs/logs/{alloc['ID']}?task=t&type=stdout&follow=1&plain=1") as plain:
+            assert follower.stdout.readline() == plain.readline() == b"0\n"
+            go.touch()
+            until("the task has written it all", done.exists)
+            printed, sent = (read_through(stream, b"\n6000000\n") for stream in (follower.stdout, plain))
+        self.assertRegex(errors.read_text(), r"stdout: skipped \d+ log files? that rotation removed")
+        assert b"skipped" not in printed and b"\n[orch: skipped " in sent
+
+        with agent.in_background("alloc", "logs", "-f", "-stdout", alloc["ID"]) as output:
+            until("a late one is told too", lambda: b"skipped" in output.read_bytes())
+        assert "skipped" not in agent.cli("alloc", "logs", alloc["ID"])
 
     def test_fs_shows_the_allocation_and_nothing_else(self):
         cluster = self.cluster

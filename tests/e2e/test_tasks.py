@@ -5,7 +5,7 @@ import pwd
 import time
 
 from harness import ClusterTest, require, until
-from support import (FOREVER, IDLE, NO_RESCHEDULE, NO_RESTART, alive, block, ended, events, exit_codes, group,
+from support import (FOREVER, IDLE, NO_RESCHEDULE, NO_RESTART, alive, block, ended, events, exit_codes, group, ids,
                      lines_of, running, stays, submit, task, task_state, written)
 
 
@@ -266,6 +266,34 @@ class Collection(ClusterTest):
         [web] = running(agent, "web")
         ended(agent, "done", count=3)
         until("only the service's is left", lambda: self.folders(agent) == {web["ID"]})
+
+    def fail_once(self, agent, name, count=1):
+        submit(agent, name, group(NO_RESTART, NO_RESCHEDULE, task("echo the cause >&2; exit 42"), count=count),
+               kind="batch")
+        return ids(ended(agent, name, "failed", count))
+
+    def succeed(self, agent, name, count):
+        submit(agent, name, group(task("true"), count=count), kind="batch")
+        return ids(ended(agent, name, count=count))
+
+    def test_a_failure_outlasts_later_successes_another_jobs_many_failures_and_the_agent(self):
+        agent = self.cluster.single(client='gc_max_allocs = 0\ngc_max_failed_allocs = 3\ngc_interval = "100ms"\n'
+                                           "gc_disk_usage_threshold = 100\ngc_inode_usage_threshold = 100")
+        [rare] = self.fail_once(agent, "rare")
+        agent.stop()
+        agent.start()
+        agent.wait_for("it answers", lambda: agent.api("/v1/jobs"))
+        noisy = self.fail_once(agent, "noisy", 5)
+        self.succeed(agent, "good", 5)
+        until("three are left", lambda: len(self.folders(agent)) == 3 and self.folders(agent) - noisy == {rare})
+        self.assertEqual(agent.cli("alloc", "logs", "-stderr", rare), "the cause\n")
+
+    def test_a_failure_goes_once_it_is_old_or_the_disk_is_short(self):
+        for settings in ('gc_max_allocs = 0\ngc_failed_threshold = "200ms"\ngc_disk_usage_threshold = 100',
+                         "gc_disk_usage_threshold = 0"):
+            agent = self.cluster.single(client=f'gc_interval = "100ms"\n{settings}')
+            self.fail_once(agent, "bad")
+            until("its folder is gone", lambda: not self.folders(agent))
 
     def test_what_the_servers_forget_leaves_the_node(self):
         agent = self.cluster.single()

@@ -107,6 +107,16 @@ class Page(unittest.TestCase):
         self.assertEqual(self.browser.value("document.querySelectorAll('main img, h1 *, .log *').length"), 0)
         self.browser.click("stderr")
         self.browser.shows("oops", within=".log")
+        self.assertNotIn("Only the end", self.browser.text("main"))
+
+    def test_a_long_log_says_that_its_start_is_not_shown(self):
+        self.agent.api("/v1/jobs", job("talk", f"seq 30000; {FOREVER}"))
+        [alloc] = running(self.agent, "talk")
+        self.visit("/ui/jobs")
+        self.browser.click("talk")
+        self.browser.click(alloc["ID"][:8])
+        self.browser.shows("30000", within=".log")
+        self.browser.shows("Only the end of a long log is shown")
 
     def test_a_node_shows_its_sources_and_is_drained(self):
         other = self.cluster.client([self.agent], client="memory_total_mb = 777", top='datacenter = "far"\n')

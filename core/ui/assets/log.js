@@ -18,6 +18,7 @@ export class Log {
   #path = '';
   #ended = false;
   #unseen = '';
+  #received = 0;
   #timer = 0;
   #run = new AbortController();
   /** @type {AbortSignal|undefined} */
@@ -54,15 +55,28 @@ export class Log {
       try {
         const { body } = await send(`${this.#path}&follow=true&until_ended=true&plain=true&origin=end&offset=${FIRST_BYTES}`, { signal });
         this.#text.textContent = this.#unseen = '';
+        this.#received = 0;
         render(this.#note, null);
-        const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
-        for (let part; (part = await reader?.read()) && !part.done;) this.#add(part.value);
+        const reader = body?.getReader(), decoder = new TextDecoder();
+        for (let part; (part = await reader?.read()) && !part.done;) {
+          this.#count(part.value.length);
+          this.#add(decoder.decode(part.value, { stream: true }));
+        }
         await sleep(RETRY_MS, signal);
         if (this.#ended) return;
       } catch (error) {
         if (!signal.aborted) render(this.#note, h('p.notice', null, messageOf(error)));
         await sleep(RETRY_MS, signal);
       }
+    }
+  }
+
+  /** With this much, the start may be missing: it was not asked for, or has been dropped. @param {number} bytes */
+  #count(bytes) {
+    const wasWhole = this.#received < FIRST_BYTES;
+    this.#received += bytes;
+    if (wasWhole && this.#received >= FIRST_BYTES) {
+      render(this.#note, h('p.notice', null, 'Only the end of a long log is shown here. "orch alloc logs" prints all that its node keeps.'));
     }
   }
 

@@ -56,6 +56,30 @@ static void a_follower_waits_for_the_first_log_and_keeps_up_with_rotation(void *
     assert_string_equal(reader.path, "alloc/logs/t.stdout.2");
 }
 
+static void assert_skips(FileReader *reader, int64_t logs, bool at_start, const char *expected)
+{
+    AUTO_BUF Buf found = {0};
+    assert_succeeds(file_reader_read(reader, &found));
+    assert_string_equal(buf_text(&found), expected);
+    assert_int_equal(reader->skipped_logs, logs);
+    assert_true(!logs || reader->skipped_start == at_start);
+}
+
+static void logs_that_are_rotated_away_unread_are_counted(void **state)
+{
+    (void)state;
+    CLEANUP(file_reader_free)
+    FileReader all = reader_of(NULL, "t.stdout", false, 0), tail = reader_of(NULL, "t.stdout", true, 100);
+    scratch_write("a/alloc/logs/t.stdout.2", "c");
+    assert_skips(&all, 2, true, "c");
+    assert_skips(&tail, 0, false, "c");
+    scratch_write("a/alloc/logs/t.stdout.3", "d");
+    assert_skips(&all, 0, false, "d");
+    scratch_write("a/alloc/logs/t.stdout.7", "h");
+    assert_skips(&all, 3, false, "h");
+    assert_skips(&all, 0, false, "");
+}
+
 static void no_path_or_link_reaches_a_secret_or_the_outside(void **state)
 {
     (void)state;
@@ -92,6 +116,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(an_offset_counts_across_the_numbered_logs_from_either_end),
         SCRATCH_TEST(a_follower_waits_for_the_first_log_and_keeps_up_with_rotation),
+        SCRATCH_TEST(logs_that_are_rotated_away_unread_are_counted),
         SCRATCH_TEST(no_path_or_link_reaches_a_secret_or_the_outside),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
