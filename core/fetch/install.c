@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/account.h"
@@ -19,21 +20,34 @@ enum {
     PERMISSIONS = 0777, /* never set-user-id */
 };
 
+/* What an archive says of a folder. It applies once the folder is full, since it may forbid writing. */
+typedef struct {
+    char *path;
+    mode_t mode;
+    struct timespec modified;
+} FolderEntry;
+
 typedef struct {
     const FetchRequest *request;
     const Source *source;
     struct archive *archive; /* NULL for a download that is copied as it is */
     int plain_fd;
-    const char *tree; /* what the names of entries start with, when they are read from a folder */
+    const char *tree;       /* what the names of entries start with, when they are read from a folder */
+    char *real_destination; /* from the root, if it is a folder */
     Account owner;
     bool is_limited;
     int64_t bytes, entries, installed;
+    VEC(FolderEntry) folders;
 } Installer;
 
 static void installer_free(Installer *installer)
 {
     archive_read_free(installer->archive);
+    free(installer->real_destination);
     account_free(&installer->owner);
+    VEC_EACH (folder, &installer->folders)
+        free(folder.path);
+    vec_free(&installer->folders);
 }
 #define AUTO_INSTALLER CLEANUP(installer_free)
 
@@ -51,8 +65,25 @@ static Error *hand_over(const Installer *installer, int fd)
     return NULL;
 }
 
-static Error *write_file(Installer *installer, const char *path, mode_t mode)
+static struct timespec time_of(struct archive_entry *entry)
 {
+    if (!entry || !archive_entry_mtime_is_set(entry))
+        return (struct timespec){.tv_nsec = UTIME_OMIT};
+    return (struct timespec){archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)};
+}
+
+/* The descriptor may be one of O_PATH. A time that the file system cannot hold is no reason to fail. */
+static Error *set_attributes(int fd, mode_t mode, struct timespec modified)
+{
+    AUTO_FREE char *opened = xasprintf("/proc/self/fd/%d", fd);
+    utimensat(AT_FDCWD, opened, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, modified}, 0);
+    return chmod(opened, mode) == 0 ? NULL : error_system(errno, "cannot set its mode");
+}
+
+/* `entry` is NULL for a file that came by itself. */
+static Error *write_file(Installer *installer, const char *path, struct archive_entry *entry)
+{
+    mode_t mode = (entry ? archive_entry_perm(entry) & PERMISSIONS : 0) ?: PLAIN_MODE;
     AUTO_CLOSE int fd = -1;
     TRY(beneath_create(installer->request->root, path, mode, &fd));
     TRY(hand_over(installer, fd));
@@ -64,7 +95,7 @@ static Error *write_file(Installer *installer, const char *path, mode_t mode)
         if (size < 0)
             return installer->archive ? archive_failure(installer) : error_system(errno, "cannot read the download");
         if (size == 0)
-            return NULL;
+            return entry ? set_attributes(fd, mode, time_of(entry)) : NULL;
         installer->bytes += size;
         if (limit > 0 && installer->bytes > limit)
             return error_new(ERROR_INVALID,
@@ -110,6 +141,42 @@ static Error *write_link(const Installer *installer, const char *path, const cha
     return NULL;
 }
 
+/* Tasks count on the modes of the folders that the client made, and the job chose the destination, not the archive. */
+static bool keeps_its_mode(const char *real, const char *real_destination)
+{
+    static const char *const fixed[] = {"*/local", "*/secrets", "*/tmp", "alloc/data", "alloc/logs"};
+    for (size_t i = 0; i < COUNT_OF(fixed); i++)
+        if (fnmatch(fixed[i], real, FNM_PATHNAME) == 0)
+            return true;
+    return !strchr(real, '/') || text_equal(real, real_destination);
+}
+
+static Error *write_folder(Installer *installer, const char *path, struct archive_entry *entry)
+{
+    const char *root = installer->request->root;
+    AUTO_CLOSE int made = -1, fd = -1;
+    AUTO_FREE char *real = NULL;
+    TRY(beneath_make_folder(root, path, &made));
+    TRY(beneath_open(root, path, O_PATH, &fd, &real));
+    mode_t mode = archive_entry_perm(entry) & (PERMISSIONS | S_ISVTX);
+    if (!mode || keeps_its_mode(real, installer->real_destination))
+        return NULL;
+    vec_push(&installer->folders, (FolderEntry){TAKE(real), mode | S_IRUSR | S_IXUSR, time_of(entry)});
+    return set_attributes(fd, mode | S_IRWXU, time_of(NULL));
+}
+
+static Error *finish_folders(const Installer *installer)
+{
+    VEC_EACH (folder, &installer->folders) {
+        AUTO_CLOSE int fd = -1;
+        AUTO_FREE char *real = NULL;
+        TRY(beneath_open(installer->request->root, folder.path, O_PATH, &fd, &real));
+        if (text_equal(real, folder.path)) /* A task that runs meanwhile may have put a link there. */
+            TRY_WRAP(set_attributes(fd, folder.mode, folder.modified), "the folder \"%s\"", folder.path);
+    }
+    return NULL;
+}
+
 /* Where an entry goes, from the root. Leaves `path` NULL for one outside the subfolder that is wanted. */
 static Error *place_entry(const Installer *installer, const char *name, char **path)
 {
@@ -140,11 +207,11 @@ static Error *install_entry(Installer *installer, struct archive_entry *entry)
     TRY(place_entry(installer, archive_entry_pathname(entry), &path));
     if (!path)
         return NULL;
-    mode_t type = archive_entry_filetype(entry), mode = archive_entry_perm(entry) & PERMISSIONS;
+    mode_t type = archive_entry_filetype(entry);
     if (text_equal(installer->request->mode, "file")) {
         if (type != AE_IFDIR && (type != AE_IFREG || installer->installed++ > 0))
             return error_new(ERROR_INVALID, "mode = \"file\" needs an archive of just one file");
-        return type == AE_IFDIR ? NULL : write_file(installer, installer->request->destination, mode);
+        return type == AE_IFDIR ? NULL : write_file(installer, installer->request->destination, entry);
     }
     installer->installed++;
     if (archive_entry_hardlink(entry)) {
@@ -155,21 +222,22 @@ static Error *install_entry(Installer *installer, struct archive_entry *entry)
         return write_link(installer, path, NULL, fd);
     }
     if (type == AE_IFDIR)
-        return beneath_make_folder(root, path, &fd);
+        return write_folder(installer, path, entry);
     if (type == AE_IFLNK)
         return write_link(installer, path, text_or_empty(archive_entry_symlink(entry)), -1);
     if (type != AE_IFREG)
         return error_new(ERROR_DENIED, "it is a device, pipe or socket, which an artifact may not hold");
-    return write_file(installer, path, mode ? mode : PLAIN_MODE);
+    return write_file(installer, path, entry);
 }
 
 static Error *install_entries(Installer *installer)
 {
     const FetchRequest *request = installer->request;
-    AUTO_CLOSE int destination = -1;
+    AUTO_CLOSE int destination = -1, again = -1;
     if (!text_equal(request->mode, "file")) {
         TRY(beneath_make_folder(request->root, request->destination, &destination));
         TRY(hand_over(installer, destination));
+        TRY(beneath_open(request->root, request->destination, O_PATH, &again, &installer->real_destination));
     }
     struct archive_entry *entry;
     for (int status; (status = archive_read_next_header(installer->archive, &entry)) != ARCHIVE_EOF;) {
@@ -186,7 +254,7 @@ static Error *install_entries(Installer *installer)
     }
     if (installer->installed == 0 && (installer->source->subfolder || text_equal(request->mode, "file")))
         return error_new(ERROR_NOT_FOUND, "it has nothing in \"%s\"", text_or(installer->source->subfolder, "/"));
-    return NULL;
+    return finish_folders(installer);
 }
 
 static Error *install_single(Installer *installer)
@@ -198,12 +266,12 @@ static Error *install_single(Installer *installer)
             ERROR_INVALID,
             "only an archive or a repository can give a folder; if it is an archive, set the option archive");
     if (text_equal(request->mode, "file"))
-        return write_file(installer, request->destination, PLAIN_MODE);
+        return write_file(installer, request->destination, NULL);
     if (text_is_empty(name) || strchr(name, '/'))
         return error_new(ERROR_INVALID,
                          "its address gives no file name; set mode = \"file\" and name the file in destination");
     AUTO_FREE char *path = xasprintf("%s/%s", request->destination, name);
-    return write_file(installer, path, PLAIN_MODE);
+    return write_file(installer, path, NULL);
 }
 
 static Error *find_owner(Installer *installer)

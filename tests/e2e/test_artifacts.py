@@ -107,6 +107,18 @@ class Artifacts(ClusterTest):
         ) == "plain plain inflated zipped unpacked unpacked 755 local/app: bin twin local/raw: data.zip".split()
         assert self.web.seen[0] == ("/t.txt?v=a%20b", "j1")
 
+    def test_an_archives_modes_and_times_are_kept_but_not_for_the_tasks_own_folders(self):
+        def folder(name, mode):
+            return entry(name, type=tarfile.DIRTYPE, mode=mode, mtime=1000)
+
+        self.tar("modes.tgz", folder(".", 0o500), folder("keys", 0o700), entry("keys/one", mode=0o600, mtime=2000),
+                 folder("fixed", 0o555), entry("fixed/file"), folder("spool", 0o3777))
+        self.tar("top.tgz", folder("local", 0o500), folder("tmp", 0o700), folder("data", 0o750))
+        self.assertEqual(self.output(
+            "stat -c %a local tmp data; cd local; stat -c %a:%Y keys keys/one fixed spool; chmod u+w fixed",
+            self.artifact("modes.tgz"), self.artifact("top.tgz", 'destination = "."')),
+            ["777", "1777", "750", "700:1000", "600:2000", "555:1000", "1777:1000"])
+
     def test_a_download_that_goes_wrong_says_how_and_keeps_its_password(self):
         (self.site / "file").write_text("text")
         (self.site / "huge").write_bytes(bytes(3 << 20))

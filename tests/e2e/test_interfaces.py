@@ -59,6 +59,14 @@ class Interfaces(ClusterTest):
         self.assert_chooses(found, "169.254.3.4", "link-local")
         self.assertIn("link-local", found.warnings[-1])
 
+    def test_a_routable_address_on_loopback_beats_only_those_that_no_other_host_could_reach(self):
+        routed = "ip addr add 10.77.0.9/32 dev lo\n"
+        self.assert_chooses(self.probe(routed, 'network_interface = "lo"'), "10.77.0.9", "network_interface")
+        self.assert_chooses(self.probe(routed + "link wan; ip addr add 169.254.3.4/16 dev wan"), "10.77.0.9", "usable")
+        self.assert_chooses(self.probe(routed + "link wan; ip addr add 10.1.0.2/24 dev wan"), "10.1.0.2", "usable")
+        self.assert_chooses(self.probe("ip addr add 169.254.20.10/32 dev lo", 'network_interface = "lo"'), "127.0.0.1",
+                            "network_interface")
+
     def test_ipv6_alone_or_by_preference(self):
         six = """link wan; ip addr add fe80::2/64 dev wan nodad; ip addr add fd00::2/64 dev wan nodad
             ip -6 route add default via fd00::1\n"""

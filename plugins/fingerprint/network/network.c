@@ -62,9 +62,10 @@ static unsigned merit(const Address *address, const char *preferred_family)
     const bool merits[] = {
         interface->up,
         !address->is_link_local,
+        !address->is_loopback,
         route_cost(address) || (preferred_family && (interface->route_cost[0] || interface->route_cost[1])),
         interface->running,
-
+        !is_called(interface, "lo"), /* whose other addresses are often shared by many hosts */
         address->is_v6 == (preferred_family && strcmp(preferred_family, "ipv6") == 0),
         !address->label[0],
         !address->is_passing,
