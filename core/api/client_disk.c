@@ -1,13 +1,16 @@
 /* The route by which a node hands an ended allocation's disk to the node of its replacement. Workers read, a piece at a
  * time, and the loop sends. */
 #include "api/route.h"
+#include "base/clock.h"
 #include "base/log.h"
+#include "client/allocs.h"
 #include "client/disk_stream.h"
 #include "client/operations.h"
 
 typedef struct {
     ClientStream stream;
     Client *client;
+    Id alloc_id;
     Exchange *exchange; /* NULL once it has ended */
     bool reading, begun;
 
@@ -72,6 +75,9 @@ static void on_read(Work *work, Error *result)
             return;
         }
         exchange_finish(exchange);
+        AllocRunner *alloc = allocs_find(departure->client, departure->alloc_id);
+        if (alloc)
+            alloc->disk_sent_ns = clock_monotonic_ns();
     }
     departure_release(departure);
 }
@@ -98,6 +104,7 @@ static Error *send_disk(Request *request)
     Departure *departure = NEW(Departure);
     *departure = (Departure){.stream.abort = on_abort,
                              .client = request->client,
+                             .alloc_id = progress->id,
                              .exchange = request_take(request),
                              .reader = disk_reader_new(alloc->dir, alloc_group(alloc->stored.alloc))};
     list_append(&request->client->streams, &departure->stream.link);

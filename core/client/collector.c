@@ -2,27 +2,56 @@
 #include "client/collector.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "client/allocs.h"
+#include "client/folders.h"
 #include "client/host_stats.h"
 
 enum {
     AFTER_END_MS = 1000,
     /* However crowded the node, a user gets this long, or gc_interval if that is less, to read why a task ended. */
     GRACE_SECONDS = 60,
+    MIGRATION_WAIT_HOURS = 24,
 };
 
 struct Collector {
     Client *client;
     Alarm *alarm;
-    bool hurried, measuring, short_of_disk;
+    bool hurried, is_working, short_of_disk;
     Work work;
     DiskUsage disk;
+
+    /* Folders of which the store knows nothing, as after it was wiped, keep their logs and lose their secrets. */
+    enum {
+        STRAYS_UNSEEN,
+        STRAYS_SOUGHT,
+        STRAYS_DONE
+    } stray_search;
+    Strings strays;
 };
 
 static int compare_age(const void *a, const void *b)
 {
     return COMPARE((*(AllocRunner *const *)a)->settled_ns, (*(AllocRunner *const *)b)->settled_ns);
+}
+
+static int64_t grace_ns(const AllocRunner *runner)
+{
+    return MIN(runner->client->config->client.gc_interval_ns, GRACE_SECONDS * SECOND);
+}
+
+/* Whether a replacement on another node has yet to fetch its disk. One whose transfer breaks at the end asks again. */
+static bool is_awaited_elsewhere(const AllocRunner *runner)
+{
+    const Alloc *alloc = runner->stored.alloc;
+    const AllocHistory *history = alloc_history(alloc);
+    bool is_replaced = id_is_set(history->next) || history->migrated || alloc->desired == DESIRED_EVICT;
+    if (!alloc_group(alloc)->disk->migrate || !is_replaced || allocs_find(runner->client, history->next))
+        return false;
+    if (runner->disk_sent_ns)
+        return clock_monotonic_ns() - runner->disk_sent_ns < grace_ns(runner);
+    return clock_unix_ns() - runner->settled_ns < MIGRATION_WAIT_HOURS * HOUR;
 }
 
 /* The allocations whose folders may go, oldest first. `folders` gets how many allocations have one. */
@@ -44,7 +73,7 @@ static AllocRunners find_candidates(Client *client, int64_t *folders)
         if (runner->stored.progress->folder_removed || runner->evicted)
             continue;
         ++*folders;
-        if (runner->settled && !hash_get_text(&awaited, runner->dir))
+        if (runner->settled && !hash_get_text(&awaited, runner->dir) && !is_awaited_elsewhere(runner))
             vec_push(&candidates, runner);
     }
     vec_sort(&candidates, compare_age);
@@ -98,7 +127,7 @@ static void order_failures(AllocRunners *runners)
 
 static bool has_had_grace(const AllocRunner *runner, int64_t now_ns)
 {
-    return now_ns - runner->settled_ns >= MIN(runner->client->config->client.gc_interval_ns, GRACE_SECONDS * SECOND);
+    return now_ns - runner->settled_ns >= grace_ns(runner);
 }
 
 /* One at a time: this one may be enough. */
@@ -137,10 +166,46 @@ static void collect(Collector *collector, bool is_disk_full)
     collector->short_of_disk = is_disk_full && (evict_for_room(&others, now_ns) || evict_for_room(&failures, now_ns));
 }
 
+static Error *run_wipe(Work *work)
+{
+    const Collector *collector = CONTAINER_OF(work, Collector, work);
+    VEC_EACH (name, &collector->strays) {
+        AUTO_FREE char *dir = xasprintf("%s/%s", collector->client->config->client.alloc_dir, name);
+        log_failure(LEVEL_WARN, "client", folders_wipe_secrets(dir));
+    }
+    return NULL;
+}
+
+static void on_wiped(Work *work, Error *result)
+{
+    Collector *collector = CONTAINER_OF(work, Collector, work);
+    error_free(result);
+    strings_free(&collector->strays);
+    collector->is_working = false;
+}
+
+static void wipe_strays(Collector *collector)
+{
+    static const WorkKind wipe = {"wiping secrets", LANE_STOP, 0, run_wipe, on_wiped, NULL};
+    AUTO_STRINGS Strings names = collector->strays;
+    collector->strays = (Strings){0};
+    collector->stray_search = STRAYS_DONE;
+    Id id;
+    VEC_EACH (name, &names)
+        if (id_parse(name, &id) && !allocs_find(collector->client, id))
+            strings_add(&collector->strays, name);
+    collector->is_working = collector->strays.count > 0;
+    if (collector->is_working)
+        workers_submit(collector->client->workers, &collector->work, &wipe, NULL);
+}
+
 static Error *run_measure(Work *work)
 {
     Collector *collector = CONTAINER_OF(work, Collector, work);
-    return disk_usage_read(collector->client->config->client.alloc_dir, &collector->disk);
+    const char *alloc_dir = collector->client->config->client.alloc_dir;
+    if (collector->stray_search == STRAYS_SOUGHT)
+        TRY(folder_list(alloc_dir, &collector->strays));
+    return disk_usage_read(alloc_dir, &collector->disk);
 }
 
 static void on_measured(Work *work, Error *result)
@@ -148,12 +213,14 @@ static void on_measured(Work *work, Error *result)
     AUTO_ERROR Error *error = result;
     Collector *collector = CONTAINER_OF(work, Collector, work);
     const ClientConfig *config = &collector->client->config->client;
-    collector->measuring = false;
+    collector->is_working = false;
     if (collector->client->halted)
         return;
     bool is_known = !log_failure(LEVEL_WARN, "client", TAKE(error));
     collect(collector, is_known && (collector->disk.used_percent > config->gc_disk_usage_percent ||
                                     collector->disk.inodes_used_percent > config->gc_inode_usage_percent));
+    if (collector->stray_search == STRAYS_SOUGHT)
+        wipe_strays(collector);
 }
 
 static void on_alarm(void *context)
@@ -163,9 +230,14 @@ static void on_alarm(void *context)
     Client *client = collector->client;
     collector->hurried = false;
     alarm_set(collector->alarm, MAX(client->config->client.gc_interval_ns / MILLISECOND, 1));
-    if (collector->measuring || client->allocs.count == 0)
+    if (collector->is_working)
         return;
-    collector->measuring = true;
+    /* Until a server has answered, one of them may yet be wanted here. */
+    if (collector->stray_search == STRAYS_UNSEEN && client->pulls_answered > 0)
+        collector->stray_search = STRAYS_SOUGHT;
+    else if (client->allocs.count == 0)
+        return;
+    collector->is_working = true;
     workers_submit(client->workers, &collector->work, &measure, NULL);
 }
 
@@ -195,6 +267,7 @@ Collector *collector_new(Client *client)
     Collector *collector = NEW(Collector);
     collector->client = client;
     collector->alarm = alarm_new(client->loop, on_alarm, collector);
+    alarm_set(collector->alarm, AFTER_END_MS);
     return collector;
 }
 
@@ -203,5 +276,6 @@ void collector_free(Collector *collector)
     if (!collector)
         return;
     alarm_free(collector->alarm);
+    strings_free(&collector->strays);
     free(collector);
 }

@@ -52,6 +52,7 @@ struct AllocRunner {
     bool settled;  /* it has ended, and holds nothing but its folder */
     bool evicted;  /* its folder is to go */
     int64_t settled_ns;
+    int64_t disk_sent_ns; /* monotonic: when its disk was last sent whole to another node, or 0 */
     int64_t reported_during_pull;
 
     AllocServices *services; /* while it offers any */

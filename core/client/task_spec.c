@@ -140,10 +140,12 @@ static Error *add_mounts(TaskSpec *spec, const Plugin *driver, const Task *task,
         const HostVolume *volume = request ? records_find(&environment->node->host_volumes, source) : NULL;
         if (!volume)
             return error_new(ERROR_NOT_FOUND, "this node has no host volume \"%s\"", text_or_empty(source));
+        bool read_only = volume->read_only || request->read_only || wanted->read_only ||
+                         text_equal(request->access_mode, "single-node-reader-only");
         OrchMount *mount = keep(spec, NEW(OrchMount));
-        *mount = (OrchMount){
-            sizeof *mount, keep(spec, xstrdup(volume->path)), keep_expanded(spec, environment, wanted->destination),
-            volume->read_only || request->read_only || wanted->read_only, text_or(wanted->propagation_mode, "private")};
+        *mount = (OrchMount){sizeof *mount, keep(spec, xstrdup(volume->path)),
+                             keep_expanded(spec, environment, wanted->destination), read_only,
+                             text_or(wanted->propagation_mode, "private")};
         if (!mount->task_path)
             return error_new(ERROR_INVALID, "the volume_mount of \"%s\" has no destination", wanted->volume);
         *mounts++ = mount;

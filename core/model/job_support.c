@@ -33,7 +33,7 @@ static const struct {
      ": orch has no volume for each allocation; write a group for each volume, with a dynamic block if there are many",
      NULL},
     {AT(volume_request_type, VolumeRequest, access_mode), WARNED,
-     "has no effect: use read_only, or a distinct_hosts constraint for a single writer", NULL},
+     "has no effect: use a distinct_hosts constraint for a single writer", "single-node-single-writer"},
     {AT(volume_request_type, VolumeRequest, sticky), WARNED,
      "has no effect: a replacement may go to any node with that volume", NULL},
     {AT(volume_request_type, VolumeRequest, attachment_mode), WARNED, "has no effect: a volume is mounted as a folder",

@@ -15,9 +15,9 @@ def describe(folder):
 
 
 class Migration(ClusterTest):
-    def start(self, server=""):
+    def start(self, server="", client=""):
         self.server = self.cluster.server(server)
-        self.old = self.cluster.client([self.server])
+        self.old = self.cluster.client([self.server], client)
         self.out = self.cluster.dir / "out"
         script = (f"trap 'sleep 0.5; echo last words > local/note; exit 0' INT; "
                   f"echo found $(cat local/note) >> {self.out}; {IDLE}")
@@ -54,6 +54,20 @@ class Migration(ClusterTest):
         self.assertEqual(describe(after / "alloc/data"), describe(data))
         self.assertEqual((sorted(os.listdir(after)), os.listdir(after / "t/secrets")), (["alloc", "t"], []))
         self.assertIn("has arrived", events(self.server, second))
+
+    def test_a_crowded_node_keeps_the_data_until_the_replacement_has_fetched_it(self):
+        self.start(client='gc_max_allocs = 0\ngc_disk_usage_threshold = 0\ngc_interval = "100ms"')
+        self.server.cli("node", "eligibility", "-disable", node_id(self.server, self.new))
+        submit(self.server, "other", group(task(IDLE)), kind="batch")
+        [other] = running(self.server, "other")
+        self.server.cli("node", "drain", "-enable", "-yes", "-detach", node_id(self.server, self.old))
+        ended(self.server, "db")
+        self.server.cli("job", "stop", "-detach", "other")
+        folders = self.old.data_dir / "alloc"
+        until("a later folder is collected", lambda: not (folders / other["ID"]).exists())
+        self.server.cli("node", "eligibility", "-enable", node_id(self.server, self.new))
+        self.assertEqual(written(self.out, 2), ["found", "found last words"])
+        until("this one is too", lambda: not (folders / self.first["ID"]).exists())
 
     def wait_for_a_silent_node(self):
         self.start('heartbeat_grace = "1h"')

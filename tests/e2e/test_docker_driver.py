@@ -79,6 +79,15 @@ class DockerDriver(DockerTest):
         self.assertIn("another task's secrets", self.refusal(
             task("true", PRESTART, name="u"), boxed("true", 'volumes = ["../u/secrets:/s:ro"]', UNPLUGGED)))
 
+    def test_a_volume_that_is_only_for_readers_is_read_only(self):
+        (self.cluster.dir / "data").mkdir()
+        self.start(client=block('host_volume "data"', f'path = "{self.cluster.dir}/data"'))
+        self.assertEqual(self.output(
+            block('volume "v"', 'type = "host"', 'source = "data"', 'access_mode = "single-node-reader-only"'),
+            boxed("touch /data/file 2>&1; true", UNPLUGGED,
+                  extra=block("volume_mount", 'volume = "v"', 'destination = "/data"'))),
+            "touch: /data/file: Read-only file system\n")
+
     def test_an_engine_that_does_not_see_the_agents_mounts_is_named_as_the_cause(self):
         self.cluster.launcher = ["unshare", "--mount"]
         self.start()
@@ -160,6 +169,12 @@ class DockerDriver(DockerTest):
         said = self.agent.cli("alloc", "exec", alloc["ID"], "sh", "-c", "echo $NOMAD_JOB_ID >&2; exit 4", status=4)
         assert said == f"{job}\n"
         assert "absent" in self.agent.cli("alloc", "exec", alloc["ID"], "absent", status=126)
+
+        def sleepers():
+            return self.agent.cli("alloc", "exec", alloc["ID"], "ps").count("sleep 987")
+        with self.agent.in_background("alloc", "exec", alloc["ID"], "sh", "-c", "sleep 987; true"):
+            until("the shell and its child run", lambda: sleepers() == 2)
+        until("they end when their user leaves", lambda: sleepers() == 0)
 
         master, slave = pty.openpty()
         self.addCleanup(os.close, master)

@@ -100,7 +100,8 @@ class QemuDriver(ClusterTest):
         self.start(client=f'alloc_dir = "{deep}/alloc"\nstate_dir = "{deep}/state"')
         disk, port = self.images / "disk.img", free_port()
         disk.write_bytes(b"first\n".ljust(1 << 20, b"\0"))
-        args = ["-kernel", str(kernel), "-initrd", str(pack_initramfs(root, INIT)),
+        args = ["-kernel", shutil.copy(kernel, self.images), "-initrd",
+                shutil.copy(pack_initramfs(root, INIT), self.images),
                 "-append", "console=ttyS0 quiet no_timer_check"]
         cores = min(2, len(os.sched_getaffinity(0)))
         alloc = self.boot("guest is up", block("network", block('port "http"', f"static = {port}")), machine(
@@ -170,7 +171,7 @@ class QemuDriver(ClusterTest):
             self.assertRegex(self.agent.cli("alloc", "logs", "-stderr", alloc["ID"]),
                              "Could not open '.*(outside.img|link)': Permission denied")
 
-    def test_a_machine_gets_neither_another_tasks_secrets_nor_the_agents_environment(self):
+    def test_a_machine_gets_no_other_tasks_secrets_no_file_of_the_host_and_not_the_agents_environment(self):
         require(ctypes.CDLL(None).syscall(LANDLOCK_CREATE_RULESET, None, 0, 1) > 0, "this kernel has no Landlock")
         self.cluster.env["SHOP_LOGIN"] = "for-the-agent"
         self.start()
@@ -179,6 +180,9 @@ class QemuDriver(ClusterTest):
         self.boot("VM", copy, machine('image_path = "../u/local/halt.img"'))
         [alloc] = ended(self.agent, self.launch(copy, machine('image_path = "../u/secrets/halt.img"')), "failed")
         self.assertIn("Permission denied", self.agent.cli("alloc", "logs", "-stderr", alloc["ID"], "t"))
+        private = self.cluster.write("private", "of the host")
+        [alloc] = ended(self.agent, self.launch(machine(self.halt, f'args = ["-hdb", "{private}"]')), "failed")
+        self.assertIn("Permission denied", self.agent.cli("alloc", "logs", "-stderr", alloc["ID"]))
         [alloc] = ended(self.agent, self.launch(machine('image_path = "${SHOP_LOGIN}"')), "failed")
         self.assertIn("cannot find ${SHOP_LOGIN}", events(self.agent, alloc))
 

@@ -3,6 +3,7 @@
 import functools
 import http.server
 import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -134,6 +135,16 @@ class Secrets(ClusterTest):
         until("it runs again", lambda: events(self.agent, self.alloc).count("Started:") == 2)
         self.assertEqual(self.inside("t", "cat secrets/key secrets/mine"), "sesame\nown")
         self.assertEqual(mounts_below(home), [str(home / "t/secrets")])
+
+    def test_those_of_an_allocation_that_the_node_has_forgotten_are_wiped(self):
+        self.start('gc_interval = "100ms"')
+        home = self.run_web(task(FOREVER, KEY))
+        self.agent.stop()
+        for state in ("client", "server"):
+            shutil.rmtree(self.agent.data_dir / state)
+        self.agent.start()
+        until("nothing is mounted", lambda: not mounts_below(home))
+        self.assertEqual(os.listdir(home / "t/secrets"), [])
 
     def test_an_agent_that_cannot_mount_keeps_them_private_and_wipes_them(self):
         if os.geteuid() == 0:

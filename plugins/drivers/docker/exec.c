@@ -1,6 +1,7 @@
 /* Runs a command in a task's container, and carries its streams. */
 #include <limits.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 
@@ -9,6 +10,7 @@
 enum {
     BUFFER_BYTES = 16384,
     STEP_MS = 10,
+    LOOK_MS = 5000,
 };
 
 typedef struct {
@@ -151,6 +153,44 @@ static bool attach(Session *session)
     return carried;
 }
 
+/* The engine's number for a process is the agent's too only if they share a host and a pid namespace. */
+static bool is_in_container(pid_t pid, const char *container_id)
+{
+    AUTO_FREE char *path = formatted("/proc/%d/cgroup", pid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char cgroups[BUFFER_BYTES] = "";
+    return fd >= 0 && *container_id && read(fd, cgroups, sizeof cgroups - 1) > 0 && strstr(cgroups, container_id);
+}
+
+/* Docker has no call for this, and each script check that timed out would leave a process in the container. */
+static void kill_command(const Session *session)
+{
+    OwnCall own = own_call(-1);
+    AUTO_REQUEST Request look = {.timeout_ms = LOOK_MS};
+    if (!engine_ask(&session->driver->engine, &own.call, &look, "/exec/%s/json", session->id))
+        return;
+    pid_t pid = (pid_t)json_integer_value(json_at(look.json, "Pid"));
+    if (json_is_true(json_at(look.json, "Running")) && pid > 1 &&
+        is_in_container(pid, json_text(look.json, "ContainerID")))
+        kill(getpgid(pid) == pid ? -pid : pid, SIGKILL);
+}
+
+static bool await_exit(const Session *session, int *exit_code)
+{
+    AUTO_REQUEST Request look = {0};
+    for (int pause_ms = STEP_MS;; pause_ms = MIN(2 * pause_ms, 1000)) {
+        if (!engine_ask(&session->driver->engine, session->call, &look, "/exec/%s/json", session->id))
+            return false;
+        if (!json_is_true(json_at(look.json, "Running")))
+            break;
+        if (!call_sleep(session->call, pause_ms))
+            return false;
+    }
+    const json_t *code = json_at(look.json, "ExitCode");
+    *exit_code = (int)json_integer_value(code);
+    return json_is_integer(code) || orch_fail(session->call, ORCH_FAILED, "Docker does not know how the command ended");
+}
+
 bool run_exec(void *self, OrchCall *call, const OrchTask *task, const OrchCommand *command, int *exit_code)
 {
     Docker *driver = self;
@@ -159,7 +199,7 @@ bool run_exec(void *self, OrchCall *call, const OrchTask *task, const OrchComman
         json_array_append_new(argv, json_string_nocheck(*word));
     AUTO_JSON json_t *body = json_pack("{so sb sb sb sb}", "Cmd", argv, "Tty", command->terminal, "AttachStdin", true,
                                        "AttachStdout", true, "AttachStderr", true);
-    AUTO_REQUEST Request create = {.method = "POST", .body = body}, look = {0};
+    AUTO_REQUEST Request create = {.method = "POST", .body = body};
     if (!engine_ask(&driver->engine, call, &create, "/containers/" CONTAINER "/exec", task->run_id))
         return false;
     Session session = {driver,
@@ -168,17 +208,8 @@ bool run_exec(void *self, OrchCall *call, const OrchTask *task, const OrchComman
                        json_text(create.json, "Id"),
                        .frame_fd = command->stdout_fd,
                        .resize_fd = command->terminal ? command->resize_fd : -1};
-    if (!attach(&session))
-        return false;
-    for (int pause_ms = STEP_MS;; pause_ms = MIN(2 * pause_ms, 1000)) {
-        if (!engine_ask(&driver->engine, call, &look, "/exec/%s/json", session.id))
-            return false;
-        if (!json_is_true(json_at(look.json, "Running")))
-            break;
-        if (!call_sleep(call, pause_ms))
-            return false;
-    }
-    const json_t *code = json_at(look.json, "ExitCode");
-    *exit_code = (int)json_integer_value(code);
-    return json_is_integer(code) || orch_fail(call, ORCH_FAILED, "Docker does not know how the command ended");
+    if (attach(&session) && await_exit(&session, exit_code))
+        return true;
+    kill_command(&session);
+    return false;
 }

@@ -61,17 +61,6 @@ static void allow_allocation(Words *args, const OrchTask *task)
         closedir(tasks);
 }
 
-/* The paths in a word such as "file=/srv/data.img,if=virtio". One that qemu is to make needs its folder. */
-static void allow_paths_in(Words *args, const char *word)
-{
-    AUTO_FREE char *copy = formatted("%s", word);
-    for (char *rest = copy, *part; (part = strsep(&rest, ",=:"));) {
-        const char *path = part[0] == '/' && part[1] != '/' && access(part, F_OK) != 0 ? dirname(part) : part;
-        if (path[0] == '/' && path[1] != '/' && path[1])
-            allow(args, WRITE, path);
-    }
-}
-
 void confinement_describe(const OrchValue *settings, const OrchTask *task, const char *program, Words *args)
 {
     const OrchValue *own_args = orch_get(task->config, "args");
@@ -82,13 +71,4 @@ void confinement_describe(const OrchValue *settings, const OrchTask *task, const
     allow_allocation(args, task);
     ORCH_EACH (folder, orch_get(settings, "image_paths"))
         allow(args, WRITE, folder->string);
-    /* With an allowlist, a path in a harmless option would open that file to the image. */
-    if (orch_first(orch_get(settings, "args_allowlist")))
-        return;
-    const char *previous = "";
-    ORCH_EACH (arg, own_args) {
-        if (!same(previous, "-append")) /* Its paths are the guest's. */
-            allow_paths_in(args, arg->string);
-        previous = arg->string;
-    }
 }

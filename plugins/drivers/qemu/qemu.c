@@ -37,7 +37,8 @@ static const OrchField *const task_schema[] = {
 };
 
 static const OrchField *const settings_schema[] = {
-    ORCH_FIELD("image_paths", ORCH_FIELD_STRINGS, .help = "Folders outside the allocation that images may be in."),
+    ORCH_FIELD("image_paths", ORCH_FIELD_STRINGS,
+               .help = "Folders outside the allocation that images, and the files that args name, may be in."),
     ORCH_FIELD("confine", ORCH_FIELD_BOOL, .fallback = "true",
                .help = "Keep qemu, and so the files that an image names, to the allocation and image_paths."),
     ORCH_FIELD("args_allowlist", ORCH_FIELD_STRINGS, .help = "The options that args may have. By default, all."),
