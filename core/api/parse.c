@@ -9,6 +9,7 @@
 typedef struct {
     Record record;
     char *source, *variables;
+    StringMap flags;
     bool canonicalize;
 } ParseRequest;
 
@@ -21,6 +22,7 @@ typedef struct {
 static const Type parse_request_type = TYPE(ParseRequest,
     FIELD(ParseRequest, source, STRING, 0, "JobHCL"),
     FIELD(ParseRequest, variables, STRING, 0, "Variables"),
+    FIELD(ParseRequest, flags, STRING_MAP, 0, "VariableFlags"),
     FIELD(ParseRequest, canonicalize, BOOL, 0, "Canonicalize"));
 
 static const Type validate_request_type = TYPE(ValidateRequest,
@@ -54,7 +56,8 @@ static Error *parse(const ParseRequest *asked, Buf *answer)
 {
     JobspecFile variables = text_file("Variables", asked->variables);
     JobspecInput input = {.file = text_file("input.hcl", asked->source),
-                          .variable_files = {&variables, variables.size > 0, 1}};
+                          .variable_files = {&variables, variables.size > 0, 1},
+                          .flags = asked->flags};
     AUTO_JOBSPEC Jobspec jobspec = {0};
     TRY(jobspec_read(&input, &jobspec));
     if (asked->canonicalize)

@@ -9,7 +9,7 @@
  * @typedef {{Name: string, Driver: string, Resources: {CPU: number, Cores: number, MemoryMB: number}}} Task
  * @typedef {{Name: string, Count: number, Tasks: Task[]}} Group
  * @typedef {JobBasics & {Version: number, TaskGroups: Group[], Periodic: object|null, ParameterizedJob: object|null,
- *   Dispatched: boolean}} Job
+ *   Region: string, Dispatched: boolean}} Job
  *
  * @typedef {{Type: string, Time: number, DisplayMessage: string}} TaskEvent
  * @typedef {{State: string, Failed: boolean, Restarts: number, Events: TaskEvent[]|null}} TaskState

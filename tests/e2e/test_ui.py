@@ -82,6 +82,36 @@ class Page(unittest.TestCase):
         browser.click("Edit")
         until("its file is shown", lambda: browser.value("document.querySelector('textarea')?.value") == source)
 
+    def test_an_edited_job_keeps_the_namespace_region_and_variables_that_it_was_run_with(self):
+        browser, agent = self.browser, self.agent
+        agent.cli("namespace", "apply", "staging")
+        source = block('variable "note"', "type = string") + block(
+            'job "moved"', 'namespace = "default"', 'region = "eu"', "meta = { note = var.note }",
+            block("parameterized"), 'type = "batch"', group(task("true")))
+        path, values = self.cluster.write("moved.hcl", source), self.cluster.write("values.hcl", 'note = "file"')
+        agent.cli("job", "run", "-region", "global", "-var", "note=production", path)
+        agent.cli("job", "run", "-region", "global", "-namespace", "staging", "-var-file", values,
+                  "-var", 'note={"a": "${b}"}', path)
+        agent.api("/v1/jobs?namespace=staging", job("other", "true", ParameterizedJob={}))
+        self.visit("/ui/run?job=moved&namespace=staging", "-var note")
+        browser.fill("//textarea", source.replace('"moved"', '"other"'))
+        browser.click("Plan")
+        browser.shows("other, which is another job", within=".problem")
+        browser.fill("//textarea", source.replace('"batch"', '"batch"\npriority = 60'))
+        browser.click("Plan")
+        browser.shows("the job is in staging and stays there")
+        browser.click("Run")
+        until("it is changed", lambda: agent.api("/v1/job/moved?namespace=staging")["Version"])
+        edited = agent.api("/v1/job/moved?namespace=staging")
+        self.assertEqual((edited["Priority"], edited["Meta"]), (60, {"note": '{"a": "${b}"}'}))
+        self.assertEqual(agent.api("/v1/job/moved")["Version"], 0)
+
+    def test_a_job_whose_id_ends_like_a_route_is_shown_and_stopped(self):
+        self.agent.api("/v1/jobs", job("billing/summary", FOREVER))
+        self.visit("/ui/jobs/billing%2Fsummary@default", "1 running")
+        self.act("Stop")
+        self.browser.shows("stopped", within=".title")
+
     def test_canaries_are_promoted(self):
         update = block("update", "canary = 1", 'min_healthy_time = "0s"')
         submit(self.agent, "rolling", update, group(task(FOREVER)))

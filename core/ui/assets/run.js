@@ -31,9 +31,11 @@ export async function sourceOf(job) {
   return found && { Source: found.Source, Format: found.Format, Variables: found.Variables, VariableFlags: found.VariableFlags };
 }
 
-/** Values given with -var, as a file of variables. @param {Record<string, string>} flags */
-const asVariables = flags => Object.entries(flags).map(([name, value]) =>
-  `${name} = ${/^[[{]/.test(value) ? value : JSON.stringify(value).replace(/[$%]\{/g, found => found[0] + found)}\n`).join('');
+/** The API's JSON as a job. HCL, also in its JSON form, is for the agent to read. @param {string} text @returns {Job|null} */
+function apiJob(text) {
+  const parsed = text.trimStart().startsWith('{') ? JSON.parse(text) : {};
+  return parsed.Job ?? (parsed.ID ? parsed : null);
+}
 
 /** @param {Diff} diff @param {string} kind @param {number} depth @returns {Child} */
 function diffLines(diff, kind, depth) {
@@ -60,14 +62,21 @@ const editor = (label, rows) =>
 export function runView(page) {
   const source = editor('Job file', 22), variables = editor('Variables', 3);
   const edited = page.choice('job'), namespace = page.choice('namespace', 'default');
-  /** @type {{job: Job, submission: Submission, plan: Plan}|undefined} */
+  /** The values that the job was given with -var. They are not HCL, and win over the others. @type {Map<string, HTMLTextAreaElement>} */
+  const flags = new Map();
+  /** @type {Job|undefined} */
+  let original;
+  /** @type {{job: Job, submission: Submission, plan: Plan, notices: string[]}|undefined} */
   let planned;
-  let problem = '', busy = false;
+  let problem = '', busy = false, changes = 0;
   variables.placeholder = 'name = "value"';
-  source.oninput = variables.oninput = () => {
+  source.oninput = variables.oninput = changed;
+
+  function changed() {
+    changes++;
     planned = undefined;
     page.redraw();
-  };
+  }
 
   /** @param {() => Promise<void>} work */
   async function attempt(work) {
@@ -83,20 +92,37 @@ export function runView(page) {
     const job = await get(url`/v1/job/${edited}?namespace=${namespace}`);
     const submission = await sourceOf(job);
     source.value = submission?.Source ?? JSON.stringify({ Job: { ...job, Stop: false } }, null, 2);
-    variables.value = (submission?.Variables ? `${submission.Variables}\n` : '') + asVariables(submission?.VariableFlags ?? {});
+    variables.value = submission?.Variables ?? '';
+    for (const [name, value] of Object.entries(submission?.VariableFlags ?? {}))
+      flags.set(name, Object.assign(editor(`-var ${name}`, 1), { value, oninput: changed }));
+    original = job;
+  }
+
+  /** An edited job stays where it is: -namespace or -region may have overruled its file. @param {Job} job */
+  function settlePlace(job) {
+    const named = job.Namespace;
+    job.Namespace = original?.Namespace ?? (named || namespace);
+    if (original) job.Region = original.Region;
+    if (!named || named === job.Namespace) return [];
+    return [`The file names the namespace ${named}, but the job is in ${job.Namespace} and stays there.`];
   }
 
   async function plan() {
     planned = undefined;
-    const json = source.value.trimStart().startsWith('{');
-    const submission = { Source: source.value, Format: json ? 'json' : 'hcl2', Variables: variables.value };
-    const parsed = json ? JSON.parse(source.value)
-      : await put(url`/v1/jobs/parse?namespace=${namespace}`, { JobHCL: source.value, Variables: variables.value });
+    if (edited && !original) throw new Error(`${edited} could not be read, so it cannot be edited.`);
+    const before = changes, given = apiJob(source.value);
+    const values = { Variables: variables.value, VariableFlags: Object.fromEntries([...flags].map(([name, { value }]) => [name, value])) };
+    const submission = { Source: source.value, Format: given ? 'json' : 'hcl2', ...values };
     /** @type {Job} */
-    const job = parsed.Job ?? parsed;
-    job.Namespace ||= namespace;
+    const job = given ?? await put(url`/v1/jobs/parse?namespace=${namespace}`, { JobHCL: source.value, ...values });
+    const notices = settlePlace(job);
+    /** @type {Plan} */
     const answer = await put(url`/v1/job/${job.ID}/plan?namespace=${job.Namespace}`, { Job: job, Diff: true });
-    if (source.value === submission.Source && variables.value === submission.Variables) planned = { job, submission, plan: answer };
+    if (original && job.ID !== original.ID) {
+      if (answer.JobModifyIndex) throw new Error(`The file now names ${job.ID}, which is another job. To change that one, edit it.`);
+      notices.push(`This makes a new job, and ${original.ID} stays as it is.`);
+    }
+    if (changes === before) planned = { job, submission, plan: answer, notices };
   }
 
   async function run() {
@@ -113,12 +139,17 @@ export function runView(page) {
   page.show('Run a job', () => [
     title(edited ? `Edit ${edited}` : 'Run a job'),
     h('div.halves', null,
-      h('div', null, panel('Job file', h('span.quiet', null, 'HCL or JSON'), source), panel('Variables', null, variables)),
+      h('div', null, panel('Job file', h('span.quiet', null, 'HCL or JSON'), source), panel('Variables', null, variables),
+        [...flags].map(([name, value]) => panel(`-var ${name}`, button('Remove', () => {
+          flags.delete(name);
+          changed();
+        }, 'small'), value))),
       panel('What would change', [button('Plan', () => attempt(plan), planned ? '' : 'primary'),
         planned && button('Run', () => attempt(run), 'primary')],
       h('div', { role: 'alert' }, problem && h('p.problem.code', null, problem)),
       planned ? [
-        h('div.diff', null, diffLines(planned.plan.Diff, 'job', 0)),
+        h('div.diff', null, h('div.quiet', null, `In the namespace ${planned.job.Namespace}`), diffLines(planned.plan.Diff, 'job', 0)),
+        planned.notices.map(notice => h('p.notice', null, notice)),
         planned.plan.Warnings && h('p.notice', null, planned.plan.Warnings),
         Object.entries(planned.plan.FailedTGAllocs ?? {}).map(([group, { CoalescedFailures }]) =>
           h('p.notice', null, `${counted(CoalescedFailures + 1, 'allocation')} of ${group} would have to wait.`)),
