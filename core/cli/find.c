@@ -65,7 +65,7 @@ Error *find_job(Cli *cli, const char *prefix, json_t **job)
         AUTO_ERROR Error *error = remote_get(cli, job, "/v1/job/%s", prefix);
         if (error && error->code == ERROR_UNAVAILABLE)
             return TAKE(error);
-        /* An id such as "web/summary" is also the path of something else. */
+        /* Behind a proxy that decodes %2F, an id such as "web/summary" is also the path of something else. */
         if (!error && get_is(*job, "ID", prefix))
             return NULL;
     }

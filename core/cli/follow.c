@@ -117,7 +117,19 @@ static void explain_waiting(Cli *cli, const json_t *eval)
         show_failures(get(eval, "FailedTGAllocs"));
     }
     heading("==> Not all of job \"%s\" could be placed. The rest starts as soon as it can.", get_text(eval, "JobID"));
-    cli->status = 2;
+}
+
+/* The deployment waits for the work too, so its end decides, unless work still waits then. */
+static Error *follow_waiting_work(Cli *cli, const json_t *eval)
+{
+    explain_waiting(cli, eval);
+    TRY(follow_waiting_deployment(cli, get_text(eval, "DeploymentID")));
+    bool waits = false;
+    if (!cli->status)
+        TRY(show_why_briefly(cli, get_text(eval, "JobID"), &waits));
+    if (waits)
+        cli->status = STATUS_WORK_WAITS;
+    return NULL;
 }
 
 Error *follow_eval(Cli *cli, const char *eval_id)
@@ -142,14 +154,16 @@ Error *follow_eval(Cli *cli, const char *eval_id)
         description);
     bool waits = json_object_size(get(eval, "FailedTGAllocs"));
     AUTO_JSON json_t *deployment = NULL;
-    if (!waits && *get_text(eval, "DeploymentID"))
+    if (*get_text(eval, "DeploymentID"))
         TRY(remote_get(cli, &deployment, "/v1/deployment/%s", get_text(eval, "DeploymentID")));
     /* One that was over before the request has nothing to do with it. */
     if (deployment &&
         (get_is(deployment, "Status", "running") || get_int(deployment, "ModifyIndex") >= get_int(eval, "CreateIndex")))
-        return follow_deployment(cli, get_text(deployment, "ID"));
+        return waits ? follow_waiting_work(cli, eval) : follow_deployment(cli, get_text(deployment, "ID"));
     TRY(follow_allocs(cli, eval));
-    if (waits)
+    if (waits) {
         explain_waiting(cli, eval);
+        cli->status = STATUS_WORK_WAITS;
+    }
     return NULL;
 }

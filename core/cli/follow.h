@@ -22,6 +22,10 @@ typedef enum {
     OUTCOME_COUNT
 } Outcome;
 
+enum {
+    STATUS_WORK_WAITS = 2
+};
+
 /* A zeroed one has told nothing. Free `told`. */
 typedef struct {
     Hash told;

@@ -4,7 +4,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "cli/follow.h"
+
+/* For a group whose progress deadline is 0. */
+#define UNPLACED_TIMEOUT (10 * MINUTE)
 
 enum {
     BAR_WIDTH = 24
@@ -110,21 +114,41 @@ static int64_t total_wanted(const json_t *deployment)
     return total;
 }
 
-static Error *watch_to_end(Cli *cli, const char *id, json_t **deployment)
+/* How much longer to wait for the groups of which nothing is placed; INT64_MAX if there are none. */
+static int64_t time_left(const json_t *deployment, int64_t began_ns)
+{
+    int64_t left_ns = INT64_MAX, elapsed_ns = clock_monotonic_ns() - began_ns;
+    json_t *groups = get(deployment, "TaskGroups");
+    for (void *at = json_object_iter(groups); at; at = json_object_iter_next(groups, at)) {
+        const json_t *group = json_object_iter_value(at);
+        if (get_int(group, "DesiredTotal") && !get_int(group, "PlacedAllocs"))
+            left_ns = MIN(left_ns, (get_int(group, "ProgressDeadline") ?: UNPLACED_TIMEOUT) - elapsed_ns);
+    }
+    return left_ns;
+}
+
+static Error *watch_to_end(Cli *cli, const char *id, bool may_give_up, json_t **deployment)
 {
     CLEANUP(watch_free) Watch watch = {cli, .live = isatty(STDOUT_FILENO) && !text_equal(getenv("TERM"), "dumb")};
     AUTO_JSON json_t *allocs = NULL;
-    int64_t index = 0;
+    int64_t index = 0, began_ns = clock_monotonic_ns();
     say("==> Following deployment %s", SHORT(cli, id));
     TRY(remote_get(cli, deployment, "/v1/deployment/%s", id));
     /* The list of a large one's allocations is read only at the end, for what went wrong. */
     bool small = total_wanted(*deployment) <= NAMED_ALLOCS || cli_switch(cli, "verbose");
     do {
+        int64_t left_ns = may_give_up ? time_left(*deployment, began_ns) : INT64_MAX;
+        if (index && left_ns <= 0) {
+            say("==> Deployment %s still waits for a node, and goes on when there is one.", SHORT(cli, id));
+            cli->status = STATUS_WORK_WAITS;
+            return NULL;
+        }
+        ShortText wait = left_ns == INT64_MAX ? (ShortText){""} : format_number(MAX(left_ns, 1), "ns");
         if (small) {
-            TRY(remote_await(cli, &index, &allocs, "/v1/deployment/allocations/%s", id));
+            TRY(remote_await(cli, &index, &allocs, "/v1/deployment/allocations/%s?wait=%s", id, wait.text));
             TRY(remote_get(cli, deployment, "/v1/deployment/%s", id));
         } else {
-            TRY(remote_await(cli, &index, deployment, "/v1/deployment/%s", id));
+            TRY(remote_await(cli, &index, deployment, "/v1/deployment/%s?wait=%s", id, wait.text));
         }
         if (small ? !is_active(*deployment) : get_is(*deployment, "Status", "failed"))
             TRY(remote_get(cli, &allocs, "/v1/deployment/allocations/%s", id));
@@ -146,11 +170,11 @@ static bool gets_deployment(const json_t *job)
     return false;
 }
 
-Error *follow_deployment(Cli *cli, const char *id)
+static Error *follow(Cli *cli, const char *id, bool may_give_up)
 {
     AUTO_JSON json_t *deployment = NULL;
-    TRY(watch_to_end(cli, id, &deployment));
-    if (get_is(deployment, "Status", "successful"))
+    TRY(watch_to_end(cli, id, may_give_up, &deployment));
+    if (get_is(deployment, "Status", "successful") || is_active(deployment))
         return NULL;
     cli->status = 1;
     if (!get_is(deployment, "Status", "failed") || !strstr(get_text(deployment, "StatusDescription"), "rolling back"))
@@ -164,5 +188,15 @@ Error *follow_deployment(Cli *cli, const char *id)
         TRY(remote_get(cli, &job, "/v1/job/%s", get_text(deployment, "JobID")));
     } while (get_is(latest, "ID", id) && gets_deployment(job));
     AUTO_FREE char *next_id = xstrdup(get_text(latest, "ID"));
-    return *next_id && !text_equal(next_id, id) ? watch_to_end(cli, next_id, &latest) : NULL;
+    return *next_id && !text_equal(next_id, id) ? watch_to_end(cli, next_id, may_give_up, &latest) : NULL;
+}
+
+Error *follow_deployment(Cli *cli, const char *id)
+{
+    return follow(cli, id, false);
+}
+
+Error *follow_waiting_deployment(Cli *cli, const char *id)
+{
+    return follow(cli, id, true);
 }

@@ -127,9 +127,8 @@ static Error *job_restart(Cli *cli)
     TRY(find_job(cli, cli_argument(cli, 0), &job));
     TRY(check_names(cli, job));
     const char *id = get_text(job, "ID");
-    if (replace && text_after(get_text(job, "Type"), "sys"))
-        return cli_misuse(cli, "-reschedule is not for a %s job, whose allocations stay on their nodes",
-                          get_text(job, "Type"));
+    if (replace && get_is(job, "Type", "sysbatch"))
+        return cli_misuse(cli, "-reschedule is not for a sysbatch job, which runs once on each node");
     if (!text_equal(id, cli_argument(cli, 0)))
         TRY(cli_confirm(cli, "Restart job \"%s\"?", id));
     TRY(remote_get(cli, &allocs, "/v1/job/%s/allocations", id));
@@ -166,7 +165,7 @@ const Command job_restart_commands[] = {
            TEXT("group", "NAME", "Only this group. It may be repeated."),
            TEXT("task", "NAME", "Only this task. It may be repeated."),
            SWITCH("all-tasks", "Also the tasks that have finished, such as prestart ones."),
-           SWITCH("reschedule", "Replace the allocations, perhaps on other nodes."),
+           SWITCH("reschedule", "Replace the allocations, perhaps on other nodes. A system job's stay on theirs."),
            SWITCH("no-shutdown-delay", "With -reschedule, skip their shutdown_delay."),
            TEXT("on-error", "fail", "Accepted for scripts: it is what always happens."),
            SWITCH("yes", "Do not ask, when JOB is only a prefix."), VERBOSE_FLAG),

@@ -110,7 +110,8 @@ static Error *job_plan(Cli *cli)
     ShortText index = format_number(get_int(plan, "JobModifyIndex"), "");
     AUTO_BUF Buf flags = {0};
     VEC_EACH (flag, &cli->flags)
-        if (text_after(flag.key, "var") || text_equal(flag.key, "namespace") || text_equal(flag.key, "json"))
+        if (text_after(flag.key, "var") || text_equal(flag.key, "namespace") || text_equal(flag.key, "region") ||
+            text_equal(flag.key, "json"))
             buf_printf(&flags, " -%s='%s'", flag.key, flag.value);
     heading("Job Modify Index: %s", index.text);
     say("To run it only if nobody has changed the job since:");
@@ -124,7 +125,9 @@ const Command job_run_commands[] = {
      "Registers the job in FILE (- for standard input), and follows it until its deployment has ended, or without one "
      "until its allocations have started. "
      "Interrupting the command does not stop the job.\n\n"
-     "The exit status is 0 if all was placed, 2 if some of it waits, and 1 after an error or if the deployment failed.",
+     "The exit status is 0 if all was placed, 1 after an error or if the deployment failed, and 2 if some work waits. "
+     "A "
+     "deployment is followed also while its work waits, for up to its progress deadline.",
      FLAGS(JOB_FILE_FLAGS, DETACH_FLAG, VERBOSE_FLAG,
            SWITCH("follow", "Print a batch job's output until it has ended, and exit with the status of a task that "
                             "failed, or 0. With several tasks, each line starts with its task's name."),

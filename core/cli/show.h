@@ -22,6 +22,9 @@ void show_diff(const json_t *diff, bool all);
 MUST_USE Error *follow_eval(Cli *cli, const char *eval_id);
 /* Sets the exit status to 1 unless it succeeds. */
 MUST_USE Error *follow_deployment(Cli *cli, const char *id);
+/* The same for one whose work waits. No deadline runs for a group until some of it is placed, so this gives up, with
+ * STATUS_WORK_WAITS, on a group that stays wholly unplaced for as long as its progress deadline. */
+MUST_USE Error *follow_waiting_deployment(Cli *cli, const char *id);
 /* Streams a batch job's output until it has ended, and takes its exit status. */
 MUST_USE Error *follow_output(Cli *cli, const char *job_id, int64_t registered_index);
 void show_one_deployment(const Cli *cli, const json_t *deployment);

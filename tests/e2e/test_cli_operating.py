@@ -2,10 +2,11 @@
 
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from harness import ORCH, ClusterTest, until
-from support import (FOREVER, NO_RESCHEDULE, NO_RESTART, block, group, ids, job_file, lines_of, running, submit, task,
-                     written)
+from support import (FOREVER, NO_RESCHEDULE, NO_RESTART, block, group, ids, job_file, lines_of, node_id, running,
+                     submit, task, written)
 
 
 class Operating(ClusterTest):
@@ -78,6 +79,25 @@ class Operating(ClusterTest):
         for words, expected in (("-task c", 'no task "c"'), ("-group x", 'no group "x"'), ("-batch-size 0", "above 0"),
                                 ("-reschedule -all-tasks", "only one of")):
             self.assertIn(expected, self.agent.cli("job", "restart", *words.split(), "web", status=1))
+
+    def test_restart_replaces_a_system_jobs_allocations_on_their_nodes(self):
+        submit(self.agent, "shipper", group(task(FOREVER)), kind="system")
+        [first] = running(self.agent, "shipper")
+        self.assertIn("Replaced 1 allocation", self.agent.cli("job", "restart", "-reschedule", "shipper"))
+        [second] = running(self.agent, "shipper")
+        self.assertNotEqual(second["ID"], first["ID"])
+
+    def test_run_follows_a_deployment_whose_work_waits_until_its_progress_deadline(self):
+        node = node_id(self.agent, self.agent)
+        self.agent.cli("node", "eligibility", "-disable", node)
+        brief = block("update", 'min_healthy_time = "0s"', 'healthy_deadline = "100ms"', 'progress_deadline = "200ms"')
+        said = self.agent.cli("job", "run", job_file(self.cluster, "brief", brief, group(task(FOREVER))), status=2)
+        self.assertIn("still waits for a node", said)
+        with ThreadPoolExecutor(1) as pool:
+            run = pool.submit(self.agent.cli, "job", "run", job_file(self.cluster, "web", group(task(FOREVER))))
+            until("it waits", lambda: any(e["Status"] == "blocked" for e in self.agent.api("/v1/job/web/evaluations")))
+            self.agent.cli("node", "eligibility", "-enable", node)
+            self.assertRegex(run.result(), r"(?s)Not all of job .* is successful")
 
     def test_operator_api_and_metrics_and_an_example_pool(self):
         cli = self.agent.cli

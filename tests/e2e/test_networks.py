@@ -106,5 +106,6 @@ class Networks(ClusterTest):
         assert "10.99.0.2/24" in agent.cli("alloc", "logs", ended(agent, "good")[0]["ID"])
         submit(agent, "bad", on("bad"), kind="batch")
         assert "the CNI plugin bridge failed" in events(agent, ended(agent, "bad", "failed")[0])
-        assert "cni/absent" in agent.cli("job", "run", job_file(self.cluster, "absent", on("absent")), status=2)
+        absent = job_file(self.cluster, "absent", on("absent"), kind="batch")
+        assert "cni/absent" in agent.cli("job", "run", absent, status=2)
         until("no namespace is left", lambda: not list((agent.data_dir / "client/netns").iterdir()))

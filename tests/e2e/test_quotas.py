@@ -46,7 +46,9 @@ class Quotas(ClusterTest):
         limit(100)
         agent.cli("namespace", "apply", "-quota", "q", "default")
         path = job_file(self.cluster, "web", group(task(FOREVER, memory=60), count=2))
-        assert "quota" in agent.cli("job", "run", path, status=2)
+        agent.cli("job", "run", "-detach", path)
+        running(agent, "web")
+        assert "quota" in agent.cli("job", "why", "web", status=None)
         for noun, name in (("quota", "q"), ("namespace", "default")):
             assert re.search(r"Memory +60 MiB +100 MiB", agent.cli(noun, "status", name))
         limit(120)
