@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "http/exchange.h"
 
 enum {
     MOST_REDIRECTS = 10,
@@ -43,6 +44,19 @@ static size_t on_bytes(char *bytes, size_t one, size_t size, void *context)
     return sink->error ? 0 : size;
 }
 
+/* This program runs as the agent's user, whom the agent trusts. So that a server cannot have it fetch the cluster's
+ * variables into a task, the requests that follow a redirect give up that trust. */
+static size_t on_header(char *line, size_t one, size_t size, void *headers)
+{
+    static const char location[] = "Location:";
+    if (one * size < strlen(location) || strncasecmp(line, location, strlen(location)) != 0)
+        return size;
+    for (const struct curl_slist *each = headers; each; each = each->next)
+        if (text_after(each->data, RESTRICTION_HEADER ": the"))
+            return size;
+    return curl_slist_append(headers, RESTRICTION_HEADER ": the request follows a redirect") ? size : 0;
+}
+
 static Error *open_scratch(const char *folder, int *fd)
 {
     AUTO_FREE char *path = xasprintf("%s/.download-XXXXXX", folder);
@@ -62,7 +76,10 @@ static Error *get(const FetchRequest *request, const char *url, int *fd)
     CURL *curl = curl_easy_init();
     if (!curl)
         return error_new(ERROR_UNAVAILABLE, "libcurl does not start");
-    struct curl_slist *headers = NULL;
+    /* The list is never empty, so that on_header can add to it. */
+    struct curl_slist *headers = curl_slist_append(NULL, "Expect:");
+    if (!headers)
+        out_of_memory();
     VEC_EACH (line, &lines)
         headers = curl_slist_append(headers, line);
 
@@ -75,6 +92,8 @@ static Error *get(const FetchRequest *request, const char *url, int *fd)
     curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "orch/" ORCH_VERSION);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, headers);
     curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, request->insecure ? 0L : 1L);
     curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, request->insecure ? 0L : 2L);
     if (getenv("SSL_CERT_FILE"))

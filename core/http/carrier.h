@@ -17,9 +17,6 @@ enum {
 /* For the one path that a listener lets have a large body. */
 #define EXCHANGE_MAX_LARGE_BODY_BYTES MIN((size_t)UINT32_MAX, SIZE_MAX / 4)
 
-/* Carries exchange_restriction. A caller that sends it itself only loses rights. */
-#define RESTRICTION_HEADER "X-Orch-Restricted"
-
 /* In the order given, and a name may repeat. */
 typedef VEC(StringPair) Fields;
 

@@ -101,6 +101,11 @@ const char *exchange_path(const Exchange *exchange)
     return exchange->path;
 }
 
+const char *exchange_target(const Exchange *exchange)
+{
+    return exchange->target;
+}
+
 const char *exchange_query_nth(const Exchange *exchange, const char *name, size_t nth)
 {
     VEC_EACH (pair, &exchange->query)

@@ -11,6 +11,9 @@
 
 #include "base/buf.h"
 
+/* Carries exchange_restriction. A caller that sends it itself only loses rights. */
+#define RESTRICTION_HEADER "X-Orch-Restricted"
+
 typedef struct Exchange Exchange;
 typedef void ExchangeHandler(void *context, Exchange *exchange);
 
@@ -18,6 +21,8 @@ typedef void ExchangeHandler(void *context, Exchange *exchange);
 const char *exchange_method(const Exchange *exchange);
 /* Percent-decoded, without the query: "/v1/job/a/b". */
 const char *exchange_path(const Exchange *exchange);
+/* As it was sent, with the query. */
+const char *exchange_target(const Exchange *exchange);
 /* The first value of a query parameter: NULL if it is absent, "" for a bare "?name". */
 const char *exchange_query(const Exchange *exchange, const char *name);
 /* The value of a repeated parameter, counting from 0; NULL past the last. */

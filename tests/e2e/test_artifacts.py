@@ -25,6 +25,10 @@ class Files(http.server.SimpleHTTPRequestHandler):
         if self.path == "/stalled":
             self.rfile.read()  # until the caller leaves
             self.server.seen.append("left")
+        elif self.path == "/moved":
+            self.send_response(302)
+            self.send_header("Location", self.server.moved_to)
+            self.end_headers()
         else:
             super().do_GET()
 
@@ -82,6 +86,14 @@ class Artifacts(ClusterTest):
         said = events(self.agent, self.run_job("failed", "true", *artifacts))
         assert "Started" not in said
         return said
+
+    def test_a_redirect_is_followed_but_cannot_fetch_the_clusters_variables(self):
+        (self.site / "t.txt").write_text("plain\n")
+        self.agent.cli("var", "put", "db", "password=swordfish")
+        self.web.moved_to = f"{self.url}/t.txt"
+        assert self.output("cat local/moved", self.artifact("moved")) == ["plain"]
+        self.web.moved_to = f"{self.agent.url}/v1/var/db"
+        assert "403" in self.refusal(self.artifact("moved"))
 
     def test_files_and_archives_arrive_where_they_are_asked_for(self):
         (self.site / "t.txt").write_text("plain\n")
