@@ -77,6 +77,9 @@ static Error *put_policy(Request *request)
     TRY(acl_check_enabled(request));
     TRY(named_row_read(request, &acl_policy_type, &policy));
     TRY(name_validate("policy", policy->name, policy->description));
+    if (text_equal(policy->name, "self") && !state_acl_policy(request->state, policy->name))
+        return error_new(ERROR_INVALID,
+                         "Name: /v1/acl/policy/self lists a token's own policies, so choose another name");
     TRY(settle_workload(policy));
     TRY(policy_parse(text_or_empty(policy->source), strlen(text_or_empty(policy->source)), &policy->rules));
     return request_submit(request, &(EditAcl){RECORD_OF(edit_acl_type), .policy = policy}, NULL);

@@ -5,6 +5,10 @@
 #include "plugin/schema.h"
 #include "template/template.h"
 
+enum {
+    LONGEST_JOB_ID = 2048
+};
+
 static Error *settle_place(const Request *request, Job *job)
 {
     /* As for Nomad's clients, the query's namespace wins over the job's own. */
@@ -19,6 +23,16 @@ static Error *settle_place(const Request *request, Job *job)
     if (*request->argument && !text_equal(request->argument, text_or(job->id, job->name)))
         return error_new(ERROR_INVALID, "the path names job \"%s\", and the body \"%s\"", request->argument,
                          text_or_empty(job->id));
+    return NULL;
+}
+
+/* Such a job could run, but a browser or a proxy would drop its id from a path, or the path would be too long. */
+Error *check_id_fits_path(const char *key, const char *id)
+{
+    if (text_equal(id, ".") || text_equal(id, ".."))
+        return error_new(ERROR_INVALID, "%s: \"%s\" cannot be part of a URL; choose another id", key, id);
+    if (strlen(text_or_empty(id)) > LONGEST_JOB_ID)
+        return error_new(ERROR_INVALID, "%s: a job's id may have at most %d bytes", key, LONGEST_JOB_ID);
     return NULL;
 }
 
@@ -82,6 +96,7 @@ Error *request_accept_job(Request *request, Job *job, const Strings *unknown)
         record_give(job, priority, config->job_default_priority);
     job_canonicalize(job);
     TRY(request_may_submit(request, job));
+    TRY(check_id_fits_path("ID", job->id));
     VEC_EACH (key, unknown)
         vec_push(&request->warnings, xasprintf("%s is not a known key, and has no effect", key));
     TRY(job_validate(job, &(JobLimits){config->job_max_priority, config->job_max_count}, &request->warnings));

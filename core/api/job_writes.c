@@ -167,6 +167,7 @@ static Error *stop_job(Request *request)
         .eval_id = id_new(),
     };
     int64_t eval_priority = 0;
+    TRY(request_check_one_namespace(request));
     TRY(request_bool(request, "purge", &command.purge));
     if (command.purge)
         TRY(rights_demand(request->rights, "submit-job|purge-job", request->namespace_name, NULL));
@@ -311,6 +312,7 @@ static Error *dispatch_job(Request *request)
     AUTO_FREE char *child_id =
         xasprintf("%s/dispatch-%s%s%" PRId64 "-%08" PRIx32, job->id, text_or_empty(body->id_prefix),
                   text_is_empty(body->id_prefix) ? "" : "-", clock_unix_ns() / SECOND, suffix);
+    TRY(check_id_fits_path("IdPrefixTemplate", text_is_empty(body->id_prefix) ? NULL : child_id));
     LaunchChild command = {
         RECORD_OF(launch_child_type),
         .namespace_name = entry->namespace_name,

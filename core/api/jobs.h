@@ -12,3 +12,5 @@ bool request_waits_for_job(Request *request);
 MUST_USE Error *request_accept_job(Request *request, Job *job, const Strings *unknown);
 /* The answer to a command that may have made an evaluation. */
 Error *reply_with_eval(Request *request, Outcome *outcome);
+/* `key` is where the id came from, for the message. */
+MUST_USE Error *check_id_fits_path(const char *key, const char *id);

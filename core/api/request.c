@@ -23,6 +23,14 @@ Error *request_bool(const Request *request, const char *name, bool *value)
     return error_new(ERROR_INVALID, "%s: \"%s\" is neither true nor false", name, text);
 }
 
+Error *request_check_one_namespace(const Request *request)
+{
+    if (text_equal(request->namespace_name, "*"))
+        return error_new(ERROR_INVALID, "namespace: * is for lists; name the namespace that \"%s\" is in",
+                         request->argument);
+    return NULL;
+}
+
 Error *request_json(const Request *request, json_t **json)
 {
     size_t size;

@@ -30,7 +30,7 @@ typedef enum {
 
 typedef struct {
     const char *method; /* "GET", "DELETE", or "PUT", which also takes POST */
-    const char *path;   /* One `*` stands for any text, slashes too. Of several that match, the longest wins. */
+    const char *path;   /* One `*` stands for any text, slashes too. A slash that is sent as %2F matches only that. */
     RoutePlace place;
     const char *permission; /* as for rights_permit, such as "read-job" or "node:write"; "" for none */
     Handler *handler;
@@ -99,6 +99,8 @@ extern const Route variable_routes[];
 /* Query parameters. An absent one leaves the value alone; a bare "?name" is true. */
 MUST_USE Error *request_int(const Request *request, const char *name, int64_t *value);
 MUST_USE Error *request_bool(const Request *request, const char *name, bool *value);
+/* For a change to one thing, which `namespace=*` would silently fail to find. */
+MUST_USE Error *request_check_one_namespace(const Request *request);
 /* The body as JSON, or as a record. Unknown keys go to `unknown`, as for record_from_json. The keys that
  * Nomad's clients add to every write (Region, Namespace, SecretID, ...) are passed over unless the type has them. */
 MUST_USE Error *request_json(const Request *request, json_t **json);

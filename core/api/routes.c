@@ -37,21 +37,22 @@ static const Route *const sections[] = {
 /* Parts of Nomad's API that orch does not have. They are refused by name, unlike a mistyped path. */
 static const struct {
     const char *prefix, *what;
+    const char *method; /* NULL for any */
 } absent[] = {
-    {"/v1/acl/auth-method", "single sign-on"},
-    {"/v1/acl/binding-rule", "single sign-on"},
-    {"/v1/acl/oidc/", "single sign-on"},
-    {"/v1/acl/login", "single sign-on"},
-    {"/v1/volume", "CSI or dynamic host volumes"},
-    {"/v1/plugin", "CSI plugins"},
-    {"/v1/sentinel/", "Sentinel policies"},
-    {"/v1/scaling/", "an autoscaler's policies"},
-    {"/v1/job/*/tag", "tags for versions"},
-    {"/v1/job/*/actions", "actions"},
-    {"/v1/job/*/action", "actions"},
-    {"/v1/node/*/evaluate", "evaluations of nodes: what waits for a node starts by itself"},
-    {"/v1/jobs/statuses", "the list of statuses that Nomad's web page reads"},
-    {"/v1/search/fuzzy", "fuzzy search; /v1/search finds by prefix"},
+    {"/v1/acl/auth-method", .what = "single sign-on"},
+    {"/v1/acl/binding-rule", .what = "single sign-on"},
+    {"/v1/acl/oidc/", .what = "single sign-on"},
+    {"/v1/acl/login", .what = "single sign-on"},
+    {"/v1/volume", .what = "CSI or dynamic host volumes"},
+    {"/v1/plugin", .what = "CSI plugins"},
+    {"/v1/sentinel/", .what = "Sentinel policies"},
+    {"/v1/scaling/", .what = "an autoscaler's policies"},
+    {"/v1/job/*/versions/*/tag", .what = "tags for versions"},
+    {"/v1/job/*/actions", "actions", "GET"},
+    {"/v1/job/*/action", "actions", "GET"},
+    {"/v1/node/*/evaluate", .what = "evaluations of nodes: what waits for a node starts by itself"},
+    {"/v1/jobs/statuses", .what = "the list of statuses that Nomad's web page reads"},
+    {"/v1/search/fuzzy", .what = "fuzzy search; /v1/search finds by prefix"},
 };
 
 /* The length of the text that `*` stands for, or -1 if the path does not match. */
@@ -65,12 +66,45 @@ static ptrdiff_t match(const char *pattern, const char *path)
     return matches ? (ptrdiff_t)(length - fixed) : -1;
 }
 
-static const char *find_absent(const char *path, bool routed)
+/* The path, with a % for each slash that was sent as %2F. That is part of a name: "billing%2Fsummary" is a job, and
+ * "billing/summary" the summary of one. */
+static char *path_to_match(const Exchange *exchange)
 {
-    for (size_t at = 0; at < COUNT_OF(absent); at++)
-        if (strchr(absent[at].prefix, '*') ? match(absent[at].prefix, path) >= 0
-                                           : !routed && text_after(path, absent[at].prefix))
+    char *path = xstrdup(exchange_path(exchange));
+    const char *sent = exchange_target(exchange);
+    for (char *at = path; *at; at++) {
+        if (*at == '/' && *sent == '%')
+            *at = '%';
+        sent += *sent == '%' ? strlen("%2F") : 1;
+    }
+    return path;
+}
+
+static size_t fixed_start(const char *pattern)
+{
+    return strcspn(pattern, "*");
+}
+
+/* Of two patterns that match, the one with the longer start wins, and then the one with the longer end. So the pool
+ * "drain" is not taken for the node "pool". */
+static bool is_more_specific(const char *pattern, const Route *other)
+{
+    if (!other)
+        return true;
+    if (fixed_start(pattern) != fixed_start(other->path))
+        return fixed_start(pattern) > fixed_start(other->path);
+    return strlen(pattern) > strlen(other->path);
+}
+
+static const char *find_absent(const char *path, const char *method, const Route *found)
+{
+    for (size_t at = 0; at < COUNT_OF(absent); at++) {
+        const char *pattern = absent[at].prefix;
+        bool matches = strchr(pattern, '*') ? text_matches_glob(path, pattern) && is_more_specific(pattern, found)
+                                            : !found && text_after(path, pattern);
+        if (matches && text_equal(text_or(absent[at].method, method), method))
             return absent[at].what;
+    }
     return NULL;
 }
 
@@ -78,20 +112,21 @@ Error *route_find(Request *request, int *status)
 {
     const char *path = exchange_path(request->exchange), *method = exchange_method(request->exchange);
     const char *wanted = text_equal(method, "POST") ? "PUT" : method;
-    ptrdiff_t shortest = PTRDIFF_MAX;
+    AUTO_FREE char *matched = path_to_match(request->exchange);
+    ptrdiff_t argument_length = 0;
     const Route *other_method = NULL;
     for (size_t at = 0; at < COUNT_OF(sections); at++) {
         for (const Route *route = sections[at]; route->path; route++) {
-            ptrdiff_t length = match(route->path, path);
+            ptrdiff_t length = match(route->path, matched);
             if (length >= 0 && !text_equal(route->method, wanted)) {
                 other_method = route;
-            } else if (length >= 0 && length < shortest) {
+            } else if (length >= 0 && is_more_specific(route->path, request->route)) {
                 request->route = route;
-                shortest = length;
+                argument_length = length;
             }
         }
     }
-    const char *lacking = find_absent(path, request->route);
+    const char *lacking = find_absent(matched, wanted, request->route);
     *status = lacking ? 501 : other_method ? 405 : 404;
     if (lacking)
         return error_new(ERROR_UNSUPPORTED, "orch " ORCH_VERSION " does not have %s", lacking);
@@ -99,6 +134,6 @@ Error *route_find(Request *request, int *status)
         return error_new(ERROR_INVALID, "%s does not take %s", path, method);
     if (!request->route)
         return error_new(ERROR_NOT_FOUND, "the API has no path %s", path);
-    request->argument = xmemdup(path + strcspn(request->route->path, "*"), (size_t)shortest);
+    request->argument = xmemdup(path + fixed_start(request->route->path), (size_t)argument_length);
     return NULL;
 }

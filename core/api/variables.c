@@ -71,6 +71,7 @@ static Error *edit_variable(Request *request, const StringMap *items)
     AUTO_RECORD Variable *variable =
         record_clone(&(Variable){RECORD_OF(variable_type), (char *)request->namespace_name, .path = request->argument});
     EditRow command = {RECORD_OF(edit_row_type), .variable = variable, .remove = !items, .index = -1};
+    TRY(request_check_one_namespace(request));
     TRY(request_int(request, "cas", &command.index));
     command.check_index = command.index >= 0;
     if (items)
