@@ -61,6 +61,7 @@ static Error *save(Request *request)
 typedef struct {
     Exchange *exchange;
     Server *server; /* stops only after the exchange's peer has gone */
+    ClockReading now;
     Buf file, command;
     Backup *backup;
     int64_t version; /* of the cluster that it is from */
@@ -78,7 +79,7 @@ static void decode(void *context)
     restoring->error =
         error_wrap(snapshot_cluster_version(state->data, state->size, &restoring->version), "cannot read the snapshot");
     Restore restore = {RECORD_OF(restore_type), *state, id_new()};
-    Command command = command_of(clock_unix_ns(), &restore);
+    Command command = command_of(restoring->now.wall_ns, restoring->now.offset_ns, &restore);
     record_pack(&restoring->command, &command);
     buf_free(&restoring->backup->state);
 }
@@ -113,7 +114,8 @@ static void decoded(void *context)
 static Error *restore(Request *request)
 {
     Restoring *restoring = NEW(Restoring);
-    *restoring = (Restoring){request->exchange, request->server, .file = exchange_take_body(request->exchange)};
+    *restoring = (Restoring){request->exchange, request->server, server_now(request->server),
+                             .file = exchange_take_body(request->exchange)};
     Error *error = errand_start(request->loop, decode, decoded, restoring);
     if (error) {
         buf_free(&restoring->file);

@@ -153,7 +153,7 @@ static Error *plan_job(Request *request)
                                   : job_row_next(entry ? entry->row : NULL, job, &options);
     CLEANUP(scheduler_free) Scheduler scheduler = trial_scheduler(request);
     AUTO_ROUND Round round;
-    round_begin(&round, &scheduler, options.time_ns);
+    round_begin(&round, &scheduler, server_now(request->server).steady_ns);
     Look *look = look_begin(&round, entry, row);
     look_take_turn(look, INT64_MAX);
 
@@ -198,7 +198,7 @@ static Error *explain(Request *request)
     if (!text_is_empty(node_name))
         TRY(find_node(request->state, node_name, &node));
     CLEANUP(scheduler_free) Scheduler scheduler = trial_scheduler(request);
-    AUTO_RECORD Explanation *explanation = explain_job(&scheduler, entry, node, clock_unix_ns());
+    AUTO_RECORD Explanation *explanation = explain_job(&scheduler, entry, node, server_now(request->server).steady_ns);
     request_set_index(request, request->state->index);
     return request_reply_record(request, explanation);
 }

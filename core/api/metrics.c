@@ -49,7 +49,7 @@ static void add_counters(MetricsWriter *out, const BrokerStats *stats)
             stats->audit_repairs, NULL);
 }
 
-static void add_waiting(MetricsWriter *out, const BrokerStats *stats)
+static void add_waiting(MetricsWriter *out, const BrokerStats *stats, int64_t now_ns)
 {
     int64_t over_quota = 0, cpu_mhz = 0, memory_mb = 0;
     VEC_EACH (work, &stats->waiting) {
@@ -64,7 +64,7 @@ static void add_waiting(MetricsWriter *out, const BrokerStats *stats)
     GAUGE("nomad.nomad.blocked_evals.cpu", "MHz that waiting work asks for.", cpu_mhz, NULL);
     GAUGE("nomad.nomad.blocked_evals.memory", "MiB that waiting work asks for.", memory_mb, NULL);
     GAUGE("orch.scheduler.oldest_waiting_seconds", "How long the oldest waiting work has waited.",
-          since_ns ? (double)MAX(clock_unix_ns() - since_ns, 0) / SECOND : 0, NULL);
+          since_ns ? (double)MAX(now_ns - since_ns, 0) / SECOND : 0, NULL);
 
 #define EACH_WAITING(name, help, value)                                                                                \
     VEC_EACH (work, &stats->waiting)                                                                                   \
@@ -221,7 +221,7 @@ static Error *get_metrics(Request *request)
     if (request->server && server_broker(request->server)) {
         BrokerStats stats = broker_stats(server_broker(request->server));
         add_counters(out, &stats);
-        add_waiting(out, &stats);
+        add_waiting(out, &stats, server_now(request->server).steady_ns);
         vec_free(&stats.waiting);
         add_cluster(out, request->state, request->config->region);
         scrape->state = request->state;

@@ -22,6 +22,15 @@ static inline int64_t clock_monotonic_ns(void)
     return clock_read_ns(CLOCK_MONOTONIC);
 }
 
+/* As the monotonic one, but it also runs while the machine is suspended. */
+static inline int64_t clock_boot_ns(void)
+{
+    return clock_read_ns(CLOCK_BOOTTIME);
+}
+
+/* The wall clock counts as stepped once it is this far from where elapsed time would have it. */
+#define CLOCK_STEP SECOND
+
 /* A delay as a libuv timer wants it, rounded up. */
 static inline uint64_t timer_ms(int64_t delay_ns)
 {

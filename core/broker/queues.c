@@ -69,7 +69,8 @@ static Wait *wait_for(Broker *broker, Mark *mark, const Look *look, size_t posit
     wait->queue = queue_for(broker, group, look->round->now_ns);
     wait->mark = mark;
     wait->group = position;
-    wait->since_ns = blocked ? blocked->create_time_ns : look->round->now_ns;
+    wait->since_ns = blocked ? state_steady_time_of(broker->state, blocked->create_time_ns, blocked->create_index)
+                             : look->round->now_ns;
     list_append(&wait->queue->waits, &wait->link);
     return wait;
 }

@@ -31,6 +31,6 @@ void rest_adjust(Rest *rest, bool nodes_changed, int64_t now_ns)
     /* While nodes come or go by the hundred, the loop is busy with them, and a look would soon be out of date. */
     if (nodes_changed && now_ns < rest->small_jobs_until_ns)
         rest->until_ns = MAX(rest->until_ns, rest->large_round_ns + REST_WHILE_NODES_CHANGE);
-    /* Also if the clock was set back: all lower priorities wait behind a job that rests. */
+    /* All lower priorities wait behind a job that rests. */
     rest->until_ns = MIN(rest->until_ns, now_ns + LONGEST_REST);
 }

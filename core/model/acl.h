@@ -83,8 +83,3 @@ typedef struct {
 
 extern const Type acl_rule_type, acl_policy_type, acl_policy_stub_type, acl_role_link_type, acl_role_type,
     acl_token_type, acl_bootstrap_type;
-
-static inline bool acl_token_has_expired(const AclToken *token, int64_t now_ns)
-{
-    return token->expiry_ns && token->expiry_ns <= now_ns;
-}

@@ -10,6 +10,12 @@ const char *const desired_status_names[] = {"run", "stop", "evict", NULL};
 const char *const client_status_names[] = {"pending", "running", "unknown", "complete", "failed", "lost", NULL};
 const char *const health_names[] = {"undecided", "healthy", "unhealthy", NULL};
 
+static void write_reschedule_time(JsonWriter *json, const void *record)
+{
+    const RescheduleEvent *event = record;
+    json_write_int(json, event->time_ns + event->clock_offset_ns);
+}
+
 /* clang-format off */
 const Type task_event_type = TYPE(TaskEvent,
     FIELD(TaskEvent, type, STRING, 1, "Type"),
@@ -41,6 +47,7 @@ const Type alloc_report_type = TYPE(AllocReport,
     FIELD(AllocReport, health, ENUM, 6, NULL, .names = health_names),
     FIELD(AllocReport, health_revision, INT, 7, NULL),
     FIELD(AllocReport, health_time_ns, INT, 8, NULL),
+    FIELD(AllocReport, timed_out, BOOL, 12, NULL, .since = 2),
     FIELD(AllocReport, services, LIST, 9, NULL, .type = &registration_type));
 
 const Type assigned_port_type = TYPE(AssignedPort,
@@ -72,7 +79,9 @@ const Type assignment_type = TYPE(Assignment,
 const Type reschedule_event_type = TYPE(RescheduleEvent,
     FIELD(RescheduleEvent, alloc_id, ID, 1, "PrevAllocID"),
     FIELD(RescheduleEvent, node_id, ID, 2, "PrevNodeID"),
-    FIELD(RescheduleEvent, time_ns, INT, 3, "RescheduleTime"),
+    FIELD(RescheduleEvent, time_ns, INT, 3, NULL),
+    FIELD(RescheduleEvent, clock_offset_ns, INT, 5, NULL, .since = 2),
+    COMPUTED("RescheduleTime", write_reschedule_time),
     FIELD(RescheduleEvent, delay_ns, DURATION, 4, "Delay"));
 
 const Type alloc_history_type = TYPE(AllocHistory,

@@ -64,6 +64,7 @@ typedef struct {
     int64_t sequence;
     Buf tasks;      /* a TaskStates. It stays packed, in a quarter of the memory, since it is seldom read */
     uint8_t status; /* ClientStatus */
+    bool timed_out; /* it ran past its max_run_duration */
 
     /* Whether it came up well, by its group's update block if it is `deployed` and else by its migrate block. The
      * verdict is given once for each revision of the job that the allocation runs under. */
@@ -105,8 +106,9 @@ typedef struct {
 
 typedef struct {
     Record record;
-    Id alloc_id, node_id; /* of the one that failed */
-    int64_t time_ns, delay_ns;
+    Id alloc_id, node_id;             /* of the one that failed */
+    int64_t time_ns, clock_offset_ns; /* in steady time */
+    int64_t delay_ns;
 } RescheduleEvent;
 
 /* How an allocation came to be, and why it ends. */
@@ -135,7 +137,7 @@ typedef struct {
     AllocReport *report;
     int64_t create_time_ns, modify_time_ns, create_index, modify_index;
     int64_t desired_index;         /* when what the server wants of it last changed */
-    int64_t ended_ns, ended_index; /* by the servers' clock */
+    int64_t ended_ns, ended_index; /* in steady time */
     uint8_t desired, status;       /* DesiredStatus, ClientStatus */
     bool deployed;                 /* placed or updated by the deployment of its job's revision */
     bool canary;                   /* until it is promoted */
@@ -158,6 +160,11 @@ static inline Group *alloc_group(const Alloc *alloc)
 static inline bool alloc_has_ended(const Alloc *alloc)
 {
     return alloc->status >= CLIENT_COMPLETE;
+}
+
+static inline bool alloc_timed_out(const Alloc *alloc)
+{
+    return alloc->status == CLIENT_FAILED && alloc->report && alloc->report->timed_out;
 }
 
 /* Whether it runs, or will, and is wanted. */

@@ -14,7 +14,7 @@ enum {
 
 /* Changes to how a command applies, by the version that brought each. Apply asks state_has. */
 typedef enum {
-    CHANGE_NODE_STATUS_INDEX = 2, /* a node records the index at which its status changed */
+    CHANGE_STEADY_TIME = 2, /* see state/steady_time.h */
 } ApplyChange;
 
 /* A node's attribute: the highest version that it knows. Without it, that is the first. */

@@ -1,7 +1,15 @@
 /* A deployment's field tables. */
 #include "model/deployment.h"
 
+#include "model/record_json.h"
+
 const char *const deployment_status_names[] = {"running", "paused", "successful", "failed", "cancelled", NULL};
+
+static void write_progress_by(JsonWriter *json, const void *record)
+{
+    const DeploymentGroup *group = record;
+    json_write_steady_time(json, group->progress_by_ns, group->clock_offset_ns);
+}
 
 /* clang-format off */
 static const Type deployment_group_type = TYPE(DeploymentGroup,
@@ -16,7 +24,9 @@ static const Type deployment_group_type = TYPE(DeploymentGroup,
     FIELD(DeploymentGroup, unhealthy, INT, 9, "UnhealthyAllocs"),
     FIELD(DeploymentGroup, canaries, IDS, 10, "PlacedCanaries"),
     FIELD(DeploymentGroup, progress_deadline_ns, DURATION, 11, "ProgressDeadline"),
-    FIELD(DeploymentGroup, progress_by_ns, TIME, 12, "RequireProgressBy"));
+    FIELD(DeploymentGroup, progress_by_ns, TIME, 12, NULL),
+    FIELD(DeploymentGroup, clock_offset_ns, INT, 13, NULL, .since = 2),
+    COMPUTED("RequireProgressBy", write_progress_by));
 
 const Type deployment_type = TYPE(Deployment,
     FIELD(Deployment, id, ID, 1, "ID", .flags = FIELD_REQUIRED),

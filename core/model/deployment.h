@@ -12,7 +12,7 @@ typedef struct {
     int64_t placed, healthy, unhealthy; /* ever, and not now */
     Ids canaries;
     int64_t progress_deadline_ns;
-    int64_t progress_by_ns; /* 0 until something is placed, and without a deadline */
+    int64_t progress_by_ns, clock_offset_ns; /* in steady time; 0 until something is placed, and without a deadline */
 } DeploymentGroup;
 
 typedef enum {

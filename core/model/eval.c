@@ -1,6 +1,8 @@
 /* An evaluation's field tables. */
 #include "model/eval.h"
 
+#include "model/record_json.h"
+
 const char *const eval_status_names[] = {"pending", "blocked", "complete", "canceled", "pending", NULL};
 const char *const eval_trigger_names[] = {"job-register",
                                           "job-deregister",
@@ -15,6 +17,12 @@ const char *const eval_trigger_names[] = {"job-register",
                                           "deployment-watcher",
                                           "node-drain",
                                           NULL};
+
+static void write_wait_until(JsonWriter *json, const void *record)
+{
+    const Eval *eval = record;
+    json_write_steady_time(json, eval->wait_until_ns, eval->clock_offset_ns);
+}
 
 /* clang-format off */
 const Type placement_failure_type = TYPE(PlacementFailure,
@@ -48,7 +56,9 @@ const Type eval_type = TYPE(Eval,
     FIELD(Eval, create_index, INT, 16, "CreateIndex"),
     FIELD(Eval, modify_index, INT, 17, "ModifyIndex"),
     FIELD(Eval, no_shutdown_delay, BOOL, 18, NULL),
-    FIELD(Eval, wait_until_ns, TIME, 19, "WaitUntil"),
+    FIELD(Eval, wait_until_ns, TIME, 19, NULL),
+    FIELD(Eval, clock_offset_ns, INT, 21, NULL, .since = 2),
+    COMPUTED("WaitUntil", write_wait_until),
     FIELD(Eval, deployment, ID, 20, "DeploymentID"));
 /* clang-format on */
 

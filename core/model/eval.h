@@ -51,8 +51,8 @@ typedef struct {
     PlacementFailures failures;
     IntMap queued; /* by group */
     char *quota_reached;
-    bool no_shutdown_delay; /* for the allocations that it stops */
-    int64_t wait_until_ns;  /* of one that is or was delayed */
+    bool no_shutdown_delay;                 /* for the allocations that it stops */
+    int64_t wait_until_ns, clock_offset_ns; /* of one that is or was delayed, in steady time */
     int64_t create_time_ns, modify_time_ns, create_index, modify_index;
 } Eval;
 typedef VEC(Eval *) Evals;

@@ -194,7 +194,8 @@ const Type group_type = TYPE(Group,
     FIELD(Group, consul, RECORD, 19, "Consul", .file = "consul", .type = &consul_type),
     FIELD(Group, stop_after_client_disconnect_ns, DURATION, 20, "StopAfterClientDisconnect", .file = "stop_after_client_disconnect", .flags = FIELD_OPTIONAL),
     FIELD(Group, max_client_disconnect_ns, DURATION, 21, "MaxClientDisconnect", .file = "max_client_disconnect", .flags = FIELD_OPTIONAL),
-    FIELD(Group, prevent_reschedule_on_lost, BOOL, 22, "PreventRescheduleOnLost", .file = "prevent_reschedule_on_lost", .flags = FIELD_OPTIONAL));
+    FIELD(Group, prevent_reschedule_on_lost, BOOL, 22, "PreventRescheduleOnLost", .file = "prevent_reschedule_on_lost", .flags = FIELD_OPTIONAL),
+    FIELD(Group, max_run_duration_ns, DURATION, 23, "MaxRunDuration", .file = "max_run_duration", .flags = FIELD_OMIT_EMPTY, .since = 2));
 
 const Type periodic_type = TYPE(Periodic,
     FIELD(Periodic, spec, STRING, 1, "Spec", .file = "cron"),

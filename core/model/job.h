@@ -179,6 +179,7 @@ typedef struct {
     Record record;
     char *name;
     int64_t count, shutdown_delay_ns;
+    int64_t max_run_duration_ns; /* 0 for no limit */
     VEC(Task *) tasks;
     StringMap meta;
     Constraints constraints;

@@ -145,6 +145,9 @@ static void check_group(Checker *checker, const void *record)
         refuse(checker, &group->count, "must be 0 or 1 in a %s job, which runs once on each node",
                job_kind_names[job->kind]);
     require_range(checker, &group->shutdown_delay_ns, 0, INT64_MAX);
+    if (require_range(checker, &group->max_run_duration_ns, 0, INT64_MAX) && group->max_run_duration_ns &&
+        !job_is_batch(job))
+        refuse(checker, &group->max_run_duration_ns, "is only for batch and sysbatch jobs");
     if (group->reschedule && job_is_per_node(job))
         caution(checker, &group->reschedule, "has no effect in a %s job", job_kind_names[job->kind]);
     if (group->update && job_is_batch(job))

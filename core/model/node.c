@@ -5,11 +5,18 @@
 
 #include "base/net.h"
 #include "model/cluster_version.h"
+#include "model/record_json.h"
 
 const char *const node_status_names[] = {"initializing", "ready", "down", NULL};
 const char *const node_eligibility_names[] = {"eligible", "ineligible", NULL};
 
 static const char *const drain_status_names[] = {"draining", "complete", "canceled", NULL};
+
+static void write_force_at(JsonWriter *json, const void *record)
+{
+    const Drain *drain = record;
+    json_write_steady_time(json, drain->force_at_ns, drain->clock_offset_ns);
+}
 
 /* clang-format off */
 const Type node_driver_type = TYPE(NodeDriver,
@@ -60,7 +67,9 @@ const Type drain_type = TYPE(Drain,
     FIELD(Drain, deadline_ns, DURATION, 1, "Deadline"),
     FIELD(Drain, ignore_system, BOOL, 2, "IgnoreSystemJobs"),
     FIELD(Drain, started_ns, TIME, 3, "StartedAt"),
-    FIELD(Drain, force_at_ns, TIME, 4, "ForceDeadline"));
+    FIELD(Drain, force_at_ns, TIME, 4, NULL),
+    FIELD(Drain, clock_offset_ns, INT, 5, NULL, .since = 2),
+    COMPUTED("ForceDeadline", write_force_at));
 
 const Type drain_note_type = TYPE(DrainNote,
     FIELD(DrainNote, status, ENUM, 1, "Status", .names = drain_status_names),
@@ -104,6 +113,7 @@ const Type node_type = TYPE(Node,
     FIELD(Node, eligibility, ENUM, 27, "SchedulingEligibility", .flags = FIELD_FROM_SERVER, .names = node_eligibility_names),
     FIELD(Node, secret, ID, 28, NULL, .flags = FIELD_FROM_SERVER),
     FIELD(Node, status_time_s, INT, 29, "StatusUpdatedAt", .flags = FIELD_FROM_SERVER),
+    FIELD(Node, status_index, INT, 40, NULL, .flags = FIELD_FROM_SERVER, .since = 2),
     FIELD(Node, create_index, INT, 30, "CreateIndex", .flags = FIELD_FROM_SERVER),
     FIELD(Node, modify_index, INT, 31, "ModifyIndex", .flags = FIELD_FROM_SERVER),
     FIELD(Node, max_allocs, INT, 32, "NodeMaxAllocs"),

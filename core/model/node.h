@@ -72,7 +72,8 @@ typedef struct {
     Record record;
     int64_t deadline_ns; /* from its start. 0 is none, and less than that is at once */
     bool ignore_system;
-    int64_t started_ns, force_at_ns; /* the latter is 0 without a deadline */
+    int64_t started_ns;
+    int64_t force_at_ns, clock_offset_ns; /* in steady time; 0 without a deadline */
 } Drain;
 
 typedef enum {
@@ -121,7 +122,7 @@ typedef struct {
     Drain *drain; /* these two may be NULL */
     DrainNote *last_drain;
     VEC(NodeEvent *) events; /* the latest few, oldest first */
-    int64_t status_time_s, create_index, modify_index;
+    int64_t status_time_s, status_index, create_index, modify_index;
 } Node;
 
 extern const Type node_driver_type, node_address_type, node_device_type, host_volume_type, probe_fact_type, probe_type,

@@ -21,3 +21,9 @@ const Field *type_find_json_field(const Type *type, const char *name);
  * is NULL, such a key is an error. */
 MUST_USE Error *record_from_json(const Type *type, const json_t *json, Strings *unknown, void *record);
 MUST_USE Error *record_parse_json(const Type *type, const char *text, size_t size, Strings *unknown, void *record);
+
+/* Writes a steady time (see state/steady_time.h) as the wall clock had it. 0 stays 0. */
+static inline void json_write_steady_time(JsonWriter *json, int64_t steady_ns, int64_t clock_offset_ns)
+{
+    json_write_string(json, time_format(steady_ns ? saturating_add(steady_ns, clock_offset_ns) : 0).text);
+}

@@ -35,7 +35,7 @@ static bool counts_against(const RescheduleEvent *event, const ReschedulePolicy 
 int64_t alloc_reschedule_time(const Alloc *alloc)
 {
     const AllocHistory *history = alloc_history(alloc);
-    if (alloc->status == CLIENT_COMPLETE && job_is_batch(alloc->job))
+    if ((alloc->status == CLIENT_COMPLETE && job_is_batch(alloc->job)) || alloc_timed_out(alloc))
         return NEVER;
     if (alloc->job->kind == JOB_SYSTEM)
         return alloc->ended_ns + SYSTEM_RETRY_DELAY;
@@ -49,7 +49,7 @@ int64_t alloc_reschedule_time(const Alloc *alloc)
                                                             : NEVER;
 }
 
-void alloc_record_reschedule(const Alloc *alloc, int64_t now_ns, AllocHistory *next)
+void alloc_record_reschedule(const Alloc *alloc, int64_t now_ns, int64_t clock_offset_ns, AllocHistory *next)
 {
     const ReschedulePolicy *policy = alloc_group(alloc)->reschedule;
     if (!policy || job_is_per_node(alloc->job))
@@ -63,5 +63,6 @@ void alloc_record_reschedule(const Alloc *alloc, int64_t now_ns, AllocHistory *n
     event->alloc_id = alloc->id;
     event->node_id = alloc->node_id;
     event->time_ns = now_ns;
+    event->clock_offset_ns = clock_offset_ns;
     event->delay_ns = next_delay(alloc, policy);
 }

@@ -9,9 +9,10 @@ bool absence_sort(Look *look, Slot *slot, const Alloc *alloc, const NodeEntry *n
         if (!rules || (rules->replace && !rules->lost_after_ns))
             return false;
         /* The node's time is in whole seconds, rounded down. */
-        int64_t lost_ns = rules->lost_after_ns
-                              ? saturating_add((node->node->status_time_s + 1) * SECOND, rules->lost_after_ns)
-                              : NEVER;
+        int64_t lost_ns =
+            rules->lost_after_ns
+                ? saturating_add(state_node_status_ns(look->round->state, node->node) + SECOND, rules->lost_after_ns)
+                : NEVER;
         const Drain *drain = node->node->drain;
         if (drain && drain->force_at_ns && !(drain->ignore_system && alloc->job->kind == JOB_SYSTEM))
             lost_ns = MIN(lost_ns, drain->force_at_ns);
@@ -89,7 +90,8 @@ static int64_t stand_in_time(const Look *look, const Alloc *unknown)
     const ReschedulePolicy *policy = alloc_group(unknown)->reschedule;
     if (!policy || !(policy->unlimited || policy->attempts > 0))
         return NEVER;
-    return saturating_add(state_node(look->round->state, unknown->node_id)->status_time_s * SECOND, policy->delay_ns);
+    const State *state = look->round->state;
+    return saturating_add(state_node_status_ns(state, state_node(state, unknown->node_id)), policy->delay_ns);
 }
 
 int64_t absence_vacancy_time(const Look *look, const Slot *slot)

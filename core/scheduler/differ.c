@@ -16,6 +16,7 @@ static const char *const group_keeps_running[] = {
     "Migrate",
     "Services",
     "ShutdownDelay",
+    "MaxRunDuration",
     "Disconnect",
     "StopAfterClientDisconnect",
     "MaxClientDisconnect",

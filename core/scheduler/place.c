@@ -101,7 +101,8 @@ static void succeed(Placing *placing, Alloc *alloc, Usage *usage)
 
     alloc->history->previous = previous->id;
     if (vacancy->reschedules) {
-        alloc_record_reschedule(previous, placing->round->now_ns, alloc->history);
+        alloc_record_reschedule(previous, placing->round->now_ns, state_clock_offset_ns(placing->round->state),
+                                alloc->history);
     } else if (previous->job_revision >= placing->look->row->work_revision) {
         VEC_EACH (event, &alloc_history(previous)->reschedules)
             vec_push(&alloc->history->reschedules, record_ref(event));

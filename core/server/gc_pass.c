@@ -19,18 +19,22 @@ static bool is_full(const Collect *command)
     return rows_in(command) >= COMMAND_ROWS;
 }
 
+/* In steady time. */
+#define MODIFIED_NS(state, row) state_steady_time_of(state, (row)->modify_time_ns, (row)->modify_index)
+
 static bool is_older(const GcPass *pass, int64_t time_ns, int64_t threshold_ns)
 {
     return pass->now_ns - time_ns >= threshold_ns;
 }
 
-static int64_t last_activity_ns(const JobEntry *entry)
+static int64_t last_activity_ns(const State *state, const JobEntry *entry)
 {
-    int64_t last_ns = job_entry_job(entry)->submit_time_ns;
+    const Job *job = job_entry_job(entry);
+    int64_t last_ns = state_steady_time_of(state, job->submit_time_ns, job->revision);
     VEC_EACH (alloc, &entry->allocs)
-        last_ns = MAX(last_ns, alloc->modify_time_ns);
+        last_ns = MAX(last_ns, MODIFIED_NS(state, alloc));
     VEC_EACH (eval, &entry->evals)
-        last_ns = MAX(last_ns, eval->modify_time_ns);
+        last_ns = MAX(last_ns, MODIFIED_NS(state, eval));
     return last_ns;
 }
 
@@ -42,11 +46,11 @@ static int64_t threshold_for(const GcPass *pass, const Job *job)
     return job_is_batch(job) ? config->batch_eval_gc_threshold_ns : config->eval_gc_threshold_ns;
 }
 
-static void gather_job(const GcPass *pass, const JobEntry *entry, Collect *command)
+static void gather_job(GcPass *pass, const State *state, const JobEntry *entry, Collect *command)
 {
     const Job *job = job_entry_job(entry);
     bool whole = job_is_garbage(entry) &&
-                 (pass->forced || is_older(pass, last_activity_ns(entry), pass->config->job_gc_threshold_ns));
+                 (pass->forced || is_older(pass, last_activity_ns(state, entry), pass->config->job_gc_threshold_ns));
     if (whole) {
         JobName *name = records_add_new(&command->jobs, &job_name_type);
         name->namespace_name = xstrdup(entry->namespace_name);
@@ -60,7 +64,7 @@ static void gather_job(const GcPass *pass, const JobEntry *entry, Collect *comma
         /* Its logs go with it, and whoever waits for the rest of the job will want them. */
         bool hurried = pass->forced && !alloc_fills_slot(alloc, entry->row);
         bool goes = whole || (alloc_is_garbage(alloc, entry, pass->now_ns) &&
-                              (hurried || is_older(pass, alloc->modify_time_ns, threshold_ns)));
+                              (hurried || is_older(pass, MODIFIED_NS(state, alloc), threshold_ns)));
         if (goes && is_full(command))
             return;
         if (goes)
@@ -69,12 +73,13 @@ static void gather_job(const GcPass *pass, const JobEntry *entry, Collect *comma
             hash_put(&evals_in_use, &alloc->eval_id, sizeof(Id), alloc);
     }
     VEC_EACH (eval, &entry->evals) {
-        bool old = whole || pass->forced || is_older(pass, eval->modify_time_ns, threshold_ns);
+        bool old = whole || pass->forced || is_older(pass, MODIFIED_NS(state, eval), threshold_ns);
         if (old && eval_is_over(eval) && !hash_get(&evals_in_use, &eval->id, sizeof(Id)) && !is_full(command))
             vec_push(&command->evals, eval->id);
     }
     VEC_EACH (deployment, &entry->deployments) {
-        bool old = pass->forced || is_older(pass, deployment->modify_time_ns, pass->config->deployment_gc_threshold_ns);
+        bool old =
+            pass->forced || is_older(pass, MODIFIED_NS(state, deployment), pass->config->deployment_gc_threshold_ns);
         if ((whole || (old && deployment_is_garbage(deployment, entry))) && !is_full(command))
             vec_push(&command->deployments, deployment->id);
     }
@@ -87,7 +92,7 @@ static void gather_jobs(GcPass *pass, const State *state, Collect *command)
                                       &(JobEntry){.namespace_name = pass->namespace_name, .id = pass->job_id}, &cursor);
     for (size_t effort = 0; entry && effort < SLICE_EFFORT; entry = tree_next(&cursor)) {
         effort += 4 + entry->allocs.count + entry->evals.count;
-        gather_job(pass, entry, command);
+        gather_job(pass, state, entry, command);
         /* The next slice begins with this job again, for what did not fit. */
         if (is_full(command))
             break;
@@ -103,7 +108,8 @@ static void gather_nodes(GcPass *pass, const State *state, Collect *command)
         if (is_full(command))
             return;
         if (entry && node_is_garbage(entry) &&
-            (pass->forced || is_older(pass, entry->node->status_time_s * SECOND, pass->config->node_gc_threshold_ns)))
+            (pass->forced ||
+             is_older(pass, state_node_status_ns(state, entry->node), pass->config->node_gc_threshold_ns)))
             vec_push(&command->nodes, entry->id);
     }
     pass->done = true;

@@ -7,8 +7,8 @@
 /* One pass over the state. Set the first three, and leave the rest zero. */
 typedef struct {
     const ServerConfig *config;
-    int64_t now_ns;
-    bool forced; /* age does not count, except for the finished work of a job that is not done */
+    int64_t now_ns; /* in steady time */
+    bool forced;    /* age does not count, except for the finished work of a job that is not done */
 
     char *namespace_name, *job_id; /* where it goes on */
     bool jobs_done, done;

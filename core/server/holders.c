@@ -52,7 +52,7 @@ Error *holder_find(const State *state, const AgentConfig *config, const char *se
         return find_by_pass(state, config, secret, alloc_id, rights);
     AUTO_FREE char *digest = secret_digest(secret);
     const AclToken *token = state_acl_token_by_digest(state, digest);
-    if (!token || acl_token_has_expired(token, now_ns))
+    if (!token || state_token_has_expired(state, token, now_ns))
         return error_new(ERROR_DENIED, "Permission denied: ACL token %s", token ? "expired" : "not found");
     rights->token = record_ref(token);
     VEC_EACH (name, &token->policies)

@@ -29,7 +29,7 @@ static void plan_applied(void *context, Outcome *outcome)
 {
     Leader *leader = context;
     leader->plan = NULL;
-    broker_plan_done(leader->broker, outcome, clock_unix_ns());
+    broker_plan_done(leader->broker, outcome, server_now(leader->server).steady_ns);
     log_faults(leader, outcome);
     /* A log that refuses writes is tried again at the next tick, and not in a tight loop. */
     leader->resting = outcome->refusal;
@@ -62,21 +62,22 @@ static void work(void *context)
     Leader *leader = context;
     if (leader->resting)
         return;
-    int64_t now_ns = clock_unix_ns();
+    ClockReading now = server_now(leader->server);
     for (int count = 0; count < LAUNCHES_PER_TURN; count++) {
-        AUTO_RECORD LaunchChild *launch = periodics_launch(leader->periodics, now_ns);
+        AUTO_RECORD LaunchChild *launch = periodics_launch(leader->periodics, now.wall_ns);
         if (!launch)
             break;
         leader_submit(leader, launch, launched, leader);
     }
-    const Plan *plan = broker_next_plan(leader->broker, now_ns);
+    const Plan *plan = broker_next_plan(leader->broker, now.steady_ns);
     if (plan) {
         leader->plan = plan;
         leader_submit(leader, plan, plan_applied, leader);
     }
 
     /* What is further off is left to a later tick, which also notices a clock that was set. */
-    int64_t delay_ns = MIN(broker_next_time(leader->broker), periodics_next_time(leader->periodics)) - now_ns;
+    int64_t delay_ns = MIN(saturating_add(broker_next_time(leader->broker), -now.steady_ns),
+                           periodics_next_time(leader->periodics) - now.wall_ns);
     if (delay_ns <= 0)
         soon_ask(leader->work);
     else if (delay_ns < HEARTBEAT_TICK)
@@ -96,6 +97,24 @@ static void give_up(Leader *leader)
     leader_start(server);
 }
 
+static void clock_step_logged(void *context, Outcome *outcome)
+{
+    (void)outcome;
+    ((Leader *)context)->logging_clock_step = false;
+}
+
+/* Any command would carry the step, but none may come before a restart, after which it could not be told from time. */
+static void log_clock_step(Leader *leader)
+{
+    int64_t step_ns = server_now(leader->server).offset_ns - state_clock_offset_ns(leader->server->state);
+    if (!step_ns || leader->logging_clock_step)
+        return;
+    log_warn("server", "the clock has moved %s by %s; deadlines keep to elapsed time", step_ns > 0 ? "forward" : "back",
+             duration_format(llabs(step_ns) / SECOND * SECOND).text);
+    leader->logging_clock_step = true;
+    leader_submit(leader, NULL, clock_step_logged, leader);
+}
+
 static void tick(void *context)
 {
     Leader *leader = context;
@@ -109,6 +128,7 @@ static void tick(void *context)
         return;
     }
 
+    log_clock_step(leader);
     if (leader->downs_lost) {
         heartbeats_free(leader->heartbeats);
         leader->heartbeats = heartbeats_new(leader->server->state, &leader->server->options.config->server);

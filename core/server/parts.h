@@ -36,12 +36,14 @@ typedef struct {
     const Plan *plan;                      /* the broker's, while it is out */
     int64_t audit_repairs;                 /* those that are in the log already */
     bool resting, launch_lost, downs_lost; /* until the next tick, after the log refused a write */
+    bool logging_clock_step;
 } Leader;
 
 struct Server {
     uv_loop_t *loop;
     ServerOptions options;
     State *state;
+    SteadyClock clock;
     Policies policies;
     Keyring *keyring;
     char *keyring_path;

@@ -1,6 +1,7 @@
 /* Finds the other servers, and keeps in touch with them. */
 #include "server/peers.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "consensus/enquiry.h"
 #include "model/protocol.h"
@@ -23,6 +24,7 @@ const Type hello_type = TYPE(Hello,
     FIELD(Hello, expected, INT, 4, NULL),
     FIELD(Hello, known, STRINGS, 5, NULL),
     FIELD(Hello, key_count, INT, 6, NULL),
+    FIELD(Hello, steady_ns, INT, 12, NULL, .since = 2),
     FIELD(Hello, keyring, BYTES, 7, NULL));
 /* clang-format on */
 
@@ -71,6 +73,7 @@ static Buf own_hello(Peers *peers, const Hello *theirs)
     hello->cluster = (int64_t)consensus_cluster(server->consensus);
     hello->expected = server->options.config->server.bootstrap_expect;
     hello->key_count = keyring_count(server->keyring);
+    hello->steady_ns = server->leader ? server_now(peers->server).steady_ns : 0;
     VEC_EACH (peer, &peers->all)
         if (peer->alive)
             strings_add(&hello->known, peer->address);
@@ -128,6 +131,8 @@ static Error *take_hello(Peers *peers, const Hello *hello)
                          text_equal(hello->region, region) ? "clusters" : "regions");
     if (hello->keyring.size && cluster && hello->cluster == cluster)
         TRY(server_merge_keys(server, hello->keyring.data, hello->keyring.size));
+    if (hello->steady_ns && !server->leader)
+        steady_clock_follow(&server->clock, hello->steady_ns, clock_boot_ns());
 
     Peer *peer = peer_at(peers, hello->member->rpc_address);
     if (!peer)

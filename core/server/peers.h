@@ -15,6 +15,7 @@ typedef struct {
     Strings known;     /* the addresses of the servers that it hears from */
     int64_t key_count; /* in its keyring */
     Buf keyring;       /* only for a server of the same cluster that has fewer keys */
+    int64_t steady_ns; /* from the leader: the cluster's time */
 } Hello;
 extern const Type hello_type;
 

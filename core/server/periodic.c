@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "model/cron.h"
 #include "model/reschedule.h"
@@ -10,7 +11,9 @@
 typedef struct {
     Job *job;
     Cron *cron;
-    int64_t due_ns; /* 0 while it is not in the timetable */
+    int64_t due_ns;   /* 0 while it is not in the timetable */
+    int64_t after_ns; /* the time that `due_ns` follows */
+    int64_t last_launch_ns;
 } Schedule;
 
 struct Periodics {
@@ -18,6 +21,7 @@ struct Periodics {
     Random random;
     Hash by_revision;
     Tree timetable;
+    int64_t latest_after_ns; /* no schedule's is later */
 };
 
 static uint64_t due_time(const void *schedule)
@@ -37,6 +41,26 @@ static void set_due(Periodics *periodics, Schedule *schedule, int64_t due_ns)
     schedule->due_ns = due_ns;
     if (due_ns)
         tree_put(&periodics->timetable, schedule);
+}
+
+static void schedule_after(Periodics *periodics, Schedule *schedule, int64_t after_ns)
+{
+    schedule->after_ns = after_ns;
+    periodics->latest_after_ns = MAX(periodics->latest_after_ns, after_ns);
+    set_due(periodics, schedule, cron_next(schedule->cron, after_ns));
+}
+
+/* A clock that was ahead has left times in the future. Nothing waits for those to come. */
+static void follow_clock_back(Periodics *periodics, int64_t now_ns)
+{
+    if (periodics->latest_after_ns <= now_ns + CLOCK_STEP || !state_has(periodics->state, CHANGE_STEADY_TIME))
+        return;
+    periodics->latest_after_ns = now_ns;
+    HASH_EACH (slot, &periodics->by_revision) {
+        Schedule *schedule = slot->value;
+        if (schedule->after_ns > now_ns)
+            schedule_after(periodics, schedule, now_ns);
+    }
 }
 
 static void schedule_free(Periodics *periodics, Schedule *schedule)
@@ -61,10 +85,11 @@ static void track(Periodics *periodics, const JobRow *row)
                 LEVEL_ERROR, "periodic",
                 error_wrap(cron_new(job->periodic, &cron), "job \"%s\" cannot be launched by this server", job->id)))
             return;
-        schedule = xmemdup(&(Schedule){record_ref(job), cron, 0}, sizeof *schedule);
+        schedule = xmemdup(&(Schedule){record_ref(job), .cron = cron}, sizeof *schedule);
         hash_put(&periodics->by_revision, &job->revision, sizeof job->revision, schedule);
     }
-    set_due(periodics, schedule, cron_next(schedule->cron, MAX(row->last_launch_ns, job->submit_time_ns)));
+    schedule->last_launch_ns = row->last_launch_ns;
+    schedule_after(periodics, schedule, MAX(row->last_launch_ns, job->submit_time_ns));
 }
 
 static void changed(void *context, const Change *change)
@@ -120,11 +145,13 @@ LaunchChild *periodic_child(const Job *parent, int64_t time_ns, Id eval_id)
 
 LaunchChild *periodics_launch(Periodics *periodics, int64_t now_ns)
 {
+    follow_clock_back(periodics, now_ns);
     Schedule *first = tree_first(&periodics->timetable);
     if (!first || first->due_ns > now_ns)
         return NULL;
     LaunchChild *command = periodic_child(first->job, first->due_ns, id_from(&periodics->random));
     command->due_ns = first->due_ns;
+    command->future_launch_ns = first->due_ns <= first->last_launch_ns ? first->last_launch_ns : 0;
     set_due(periodics, first, 0);
     return command;
 }

@@ -1,5 +1,5 @@
 /* Decides when periodic jobs launch. The next launch follows from the job's row, so a new leader carries on, and makes
- * up once for however many launches were missed. It reads no clock. */
+ * up once for however many launches were missed. It is given the wall clock's time, and reads none. */
 #pragma once
 
 #include "state/command.h"

@@ -110,6 +110,13 @@ static void leave_office(void *context)
     soon_ask(server->resume);
 }
 
+/* The new state may be on another cluster's steady time. */
+static void restoring(void *context)
+{
+    leave_office(context);
+    ((Server *)context)->clock = (SteadyClock){0};
+}
+
 static void initialized(void *context, Outcome *outcome)
 {
     (void)outcome;
@@ -205,7 +212,7 @@ void server_found_cluster(Server *server)
 static Error *start_parts(Server *server)
 {
     const AgentConfig *config = server->options.config;
-    static const StateObserver observer = {.restoring = leave_office};
+    static const StateObserver observer = {.restoring = restoring};
     server->keyring_path = xasprintf("%s/keyring", config->server.data_dir);
     TRY(folder_make(config->server.data_dir, 0700));
     TRY(keyring_open(server->keyring_path, &server->keyring));
@@ -315,6 +322,11 @@ const Policies *server_policies(const Server *server)
     return &server->policies;
 }
 
+ClockReading server_now(Server *server)
+{
+    return steady_clock_read(&server->clock, server->state, clock_unix_ns(), clock_boot_ns());
+}
+
 bool server_leads(const Server *server)
 {
     return server->leader;
@@ -349,7 +361,8 @@ static void logged(void *context, Error *error, uint64_t index, void *result)
 static void submit(const void *action, Submitted submitted)
 {
     AUTO_BUF Buf entry = {0};
-    Command command = command_of(clock_unix_ns(), action);
+    ClockReading now = server_now(submitted.server);
+    Command command = command_of(now.wall_ns, now.offset_ns, action);
     submitted.too_new = command_pack(&entry, &command, state_cluster(submitted.server->state));
     consensus_submit(submitted.server->consensus, entry.data, entry.size, logged,
                      xmemdup(&submitted, sizeof submitted));

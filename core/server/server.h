@@ -8,6 +8,7 @@
 #include "consensus/consensus.h"
 #include "http/exchange.h"
 #include "plugin/registry.h"
+#include "server/steady_clock.h"
 #include "state/command.h"
 
 typedef struct Server Server;
@@ -36,6 +37,7 @@ Consensus *server_consensus(const Server *server);
 /* NULL unless the server leads. */
 Broker *server_broker(const Server *server);
 const Policies *server_policies(const Server *server);
+ClockReading server_now(Server *server);
 /* Whether it leads and is ready for requests. */
 bool server_leads(const Server *server);
 

@@ -35,8 +35,8 @@ static void begin_pass(void *context)
     sweeper->running = true;
     sweeper->served = sweeper->next;
     sweeper->next = (Askers){0};
-    sweeper->pass =
-        (GcPass){&sweeper->leader->server->options.config->server, clock_unix_ns(), .forced = sweeper->served.count};
+    sweeper->pass = (GcPass){&sweeper->leader->server->options.config->server,
+                             server_now(sweeper->leader->server).steady_ns, .forced = sweeper->served.count};
     soon_ask(sweeper->slice);
 }
 
@@ -70,9 +70,9 @@ static void slice(void *context)
 {
     Sweeper *sweeper = context;
     if (sweeper->pass.done) {
-        const Server *server = sweeper->leader->server;
+        Server *server = sweeper->leader->server;
         int64_t kept_ns = sweeper->pass.forced ? 0 : server->options.config->acl.token_gc_threshold_ns;
-        AUTO_RECORD EditAcl *expired = state_expired_tokens(server->state, clock_unix_ns() - kept_ns);
+        AUTO_RECORD EditAcl *expired = state_expired_tokens(server->state, server_now(server).steady_ns - kept_ns);
         if (expired)
             leader_submit(sweeper->leader, expired, collected, sweeper);
         else

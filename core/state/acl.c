@@ -60,7 +60,7 @@ EditAcl *state_expired_tokens(const State *state, int64_t by_ns)
 {
     AUTO_RECORD EditAcl *edit = record_new(&edit_acl_type);
     TREE_EACH (AclToken, token, &state->tables[TABLE_ACL_TOKENS])
-        if (edit->expired.count < COMMAND_ROWS && acl_token_has_expired(token, by_ns))
+        if (edit->expired.count < COMMAND_ROWS && state_token_has_expired(state, token, by_ns))
             strings_add(&edit->expired, token->accessor);
     return edit->expired.count ? TAKE(edit) : NULL;
 }

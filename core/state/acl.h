@@ -31,3 +31,8 @@ AclToken *state_acl_token_by_digest(const State *state, const char *digest);
 EditAcl *state_expired_tokens(const State *state, int64_t by_ns);
 /* An error if the first token has been given out, unless that was at this index. */
 MUST_USE Error *state_check_bootstrap(const State *state, int64_t reset_index);
+
+static inline bool state_token_has_expired(const State *state, const AclToken *token, int64_t steady_ns)
+{
+    return token->expiry_ns && state_steady_time_of(state, token->expiry_ns, token->create_index) <= steady_ns;
+}

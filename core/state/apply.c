@@ -68,6 +68,7 @@ Error *state_apply(State *state, int64_t index, const void *data, size_t size, O
 
     state->index = index + state->index_offset;
     state->time_ns = command->time_ns;
+    clock_steps_note(&state->clock_steps, state->index, command->clock_offset_ns);
     state->changed_tables = 0;
     *outcome = (Outcome){.index = state->index};
     outcome->refusal = dispatch(state, command, outcome);
@@ -85,6 +86,7 @@ void put_eval(State *state, Eval *eval)
     if (!eval->create_index) {
         eval->create_index = state->index;
         eval->create_time_ns = state->time_ns;
+        eval->clock_offset_ns = eval->wait_until_ns ? state_clock_offset_ns(state) : 0;
     }
     state_put(state, TABLE_EVALS, eval);
 }

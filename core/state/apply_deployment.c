@@ -16,8 +16,10 @@ void put_deployment(State *state, Deployment *deployment)
 
 static void note_progress(const State *state, DeploymentGroup *group)
 {
-    if (group->progress_deadline_ns)
-        group->progress_by_ns = saturating_add(state->time_ns, group->progress_deadline_ns);
+    if (!group->progress_deadline_ns)
+        return;
+    group->progress_by_ns = saturating_add(state_steady_ns(state), group->progress_deadline_ns);
+    group->clock_offset_ns = state_clock_offset_ns(state);
 }
 
 void deployment_count(const State *state, Deployment **edited, const Alloc *before, const Alloc *after)

@@ -240,7 +240,7 @@ Error *apply_launch_child(State *state, const LaunchChild *command, Outcome *out
     const Job *namesake = job_entry_job(state_job_entry(state, command->namespace_name, command->child_id));
     if (command->due_ns) {
         /* Judged here and not by the leader, so that two leaders cannot each launch one. */
-        if (command->due_ns <= entry->row->last_launch_ns)
+        if (command->due_ns <= entry->row->last_launch_ns && command->future_launch_ns != entry->row->last_launch_ns)
             return error_new(ERROR_CONFLICT, "job \"%s\" was launched for that time already", parent->id);
         JobRow *row = record_clone(entry->row);
         row->last_launch_ns = MAX(command->due_ns, state->time_ns);

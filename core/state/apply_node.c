@@ -55,7 +55,9 @@ static void put_node(State *state, Node *node, const Node *present)
     }
     node->create_index = present ? present->create_index : state->index;
     node->modify_index = state->index;
-    node->status_time_s = present && present->status == node->status ? present->status_time_s : state->time_ns / SECOND;
+    bool keeps_status = present && present->status == node->status;
+    node->status_time_s = keeps_status ? present->status_time_s : state->time_ns / SECOND;
+    node->status_index = keeps_status ? present->status_index : state_has(state, CHANGE_STEADY_TIME) ? state->index : 0;
     state_put(state, TABLE_NODES, node);
 }
 
@@ -129,7 +131,9 @@ Error *apply_drain_node(State *state, DrainNode *command)
     Drain *drain = command->drain;
     if (drain) {
         drain->started_ns = present->drain ? present->drain->started_ns : state->time_ns;
-        drain->force_at_ns = drain->deadline_ns ? saturating_add(state->time_ns, MAX(drain->deadline_ns, 0)) : 0;
+        drain->force_at_ns =
+            drain->deadline_ns ? saturating_add(state_steady_ns(state), MAX(drain->deadline_ns, 0)) : 0;
+        drain->clock_offset_ns = state_clock_offset_ns(state);
         record_replace(&node->drain, record_ref(drain));
         record_replace(&node->last_drain,
                        present->drain ? record_clone(present->last_drain) : record_new(&drain_note_type));
@@ -201,7 +205,7 @@ Error *apply_report_allocs(State *state, const ReportAllocs *command)
             alloc->status = (uint8_t)reported_status(state, present, report);
             if (alloc->health == HEALTH_UNDECIDED)
                 alloc->health = (uint8_t)reported_health(alloc, report);
-            alloc->ended_ns = alloc_has_ended(alloc) ? state->time_ns : 0;
+            alloc->ended_ns = alloc_has_ended(alloc) ? state_steady_ns(state) : 0;
             alloc->ended_index = alloc_has_ended(alloc) ? state->index : 0;
         }
         count_report(state, &counted, &in_order, present, alloc);

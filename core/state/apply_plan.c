@@ -113,7 +113,7 @@ static void stop(const State *state, const PlanPart *part, const Step *step, All
     alloc_set_desired(alloc, DESIRED_STOP, step->reason);
     if (step->action == STEP_LOSE) {
         alloc->status = CLIENT_LOST;
-        alloc->ended_ns = state->time_ns;
+        alloc->ended_ns = state_steady_ns(state);
         alloc->ended_index = state->index;
     }
 }

@@ -101,7 +101,8 @@ const Type launch_child_type = TYPE(LaunchChild,
     FIELD(LaunchChild, meta, STRING_MAP, 8, NULL),
     FIELD(LaunchChild, idempotency_token, STRING, 9, NULL),
     FIELD(LaunchChild, priority, INT, 10, NULL),
-    FIELD(LaunchChild, eval_id, ID, 11, NULL, .flags = FIELD_REQUIRED));
+    FIELD(LaunchChild, eval_id, ID, 11, NULL, .flags = FIELD_REQUIRED),
+    FIELD(LaunchChild, future_launch_ns, INT, 12, NULL, .since = 2));
 
 const Type stop_alloc_type = TYPE(StopAlloc,
     FIELD(StopAlloc, alloc_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
@@ -176,6 +177,7 @@ const Type restore_type = TYPE(Restore,
 
 const Type command_type = TYPE(Command,
     FIELD(Command, time_ns, INT, 1, NULL),
+    FIELD(Command, clock_offset_ns, INT, 24, NULL, .since = 2),
     FIELD(Command, initialize, RECORD, 2, NULL, .type = &cluster_type),
     FIELD(Command, register_job, RECORD, 3, NULL, .type = &register_job_type),
     FIELD(Command, stop_job, RECORD, 4, NULL, .type = &stop_job_type),
@@ -198,9 +200,11 @@ const Type command_type = TYPE(Command,
     FIELD(Command, mark_stable, RECORD, 23, NULL, .type = &mark_stable_type));
 /* clang-format on */
 
-Command command_of(int64_t time_ns, const void *action)
+Command command_of(int64_t time_ns, int64_t clock_offset_ns, const void *action)
 {
-    Command command = {RECORD_OF(command_type), .time_ns = time_ns};
+    Command command = {RECORD_OF(command_type), .time_ns = time_ns, clock_offset_ns};
+    if (!action)
+        return command;
     TYPE_EACH_FIELD (field, &command_type) {
         if (field->type == record_type(action)) {
             *(const void **)field_in(&command, field) = action;
@@ -216,7 +220,8 @@ Error *command_pack(Buf *out, const Command *command, const Cluster *cluster)
     int64_t version = cluster ? cluster->version : FIRST_CLUSTER_VERSION;
     Error *refusal =
         cluster && version < CLUSTER_VERSION ? cluster_check_version(cluster, record_version_need(command)) : NULL;
-    record_pack_for(out, refusal ? &(Command){RECORD_OF(command_type), command->time_ns} : command, version);
+    Command empty = command_of(command->time_ns, command->clock_offset_ns, NULL);
+    record_pack_for(out, refusal ? &empty : command, version);
     return refusal;
 }
 

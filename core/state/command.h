@@ -49,7 +49,8 @@ typedef struct {
     Record record;
     char *namespace_name, *parent_id, *child_id;
     int64_t parent_revision;
-    int64_t due_ns; /* for a launch by the clock, which happens once and obeys prohibit_overlap */
+    int64_t due_ns;           /* for a launch by the clock, which happens once and obeys prohibit_overlap */
+    int64_t future_launch_ns; /* the row's last launch, if a clock that was ahead left that in the future */
     bool dispatches;
     Buf payload;
     StringMap meta;
@@ -172,10 +173,10 @@ typedef struct {
     Id epoch;
 } Restore;
 
-/* Exactly one action is set. */
+/* At most one action is set. With none, it only tells the time. */
 typedef struct {
     Record record;
-    int64_t time_ns;
+    int64_t time_ns, clock_offset_ns; /* see steady_time.h */
     Cluster *initialize;
     RegisterJob *register_job;
     StopJob *stop_job;
@@ -220,8 +221,8 @@ typedef struct {
 void outcome_free(Outcome *outcome);
 #define AUTO_OUTCOME CLEANUP(outcome_free)
 
-/* Borrows the action: any record that a Command can hold. */
-Command command_of(int64_t time_ns, const void *action);
+/* Borrows the action: any record that a Command can hold, or NULL. */
+Command command_of(int64_t time_ns, int64_t clock_offset_ns, const void *action);
 /* Appends the log entry for a command, in a form that every server of the cluster can read. If there is none, that is
  * an error, and the entry is an empty command. `cluster` is NULL before it has started. */
 MUST_USE Error *command_pack(Buf *out, const Command *command, const Cluster *cluster);

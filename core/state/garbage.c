@@ -84,7 +84,7 @@ static void collect_allocs(State *state, const Ids *ids)
     VEC_EACH (id, ids) {
         const Alloc *alloc = state_alloc(state, id);
         const JobEntry *entry = alloc ? state_job_of(state, alloc) : NULL;
-        if (!alloc || !alloc_is_garbage(alloc, entry, state->time_ns))
+        if (!alloc || !alloc_is_garbage(alloc, entry, state_steady_ns(state)))
             continue;
         if (row && entry != owner)
             state_put(state, TABLE_JOBS, TAKE(row));

@@ -22,6 +22,7 @@ typedef struct {
     /* The removed_index of each node, in the table's order. Without it, each node would be sent all of its work anew.
      */
     Ints removal_indexes;
+    ClockSteps clock_steps;
 } Header;
 
 /* clang-format off */
@@ -34,7 +35,8 @@ static const Type header_type = TYPE(Header,
     FIELD(Header, table_indexes, INTS, 6, NULL),
     FIELD(Header, orphan_versions, INT, 7, NULL),
     FIELD(Header, index_offset, INT, 8, NULL),
-    FIELD(Header, removal_indexes, INTS, 9, NULL));
+    FIELD(Header, removal_indexes, INTS, 9, NULL),
+    FIELD(Header, clock_steps, LIST, 10, NULL, .since = 2, .type = &clock_step_type));
 /* clang-format on */
 
 struct Snapshot {
@@ -51,6 +53,8 @@ Snapshot *snapshot_pin(const State *state)
     header->time_ns = state->time_ns;
     header->plan_index = state->plan_index;
     header->index_offset = state->index_offset;
+    VEC_EACH (step, &state->clock_steps)
+        vec_push(&header->clock_steps, record_ref(step));
     for (Table table = 0; table < TABLE_COUNT; table++) {
         snapshot->tables[table] = tree_pin(&state->tables[table]);
         vec_push(&header->row_counts, (int64_t)state->tables[table].count);
@@ -323,6 +327,8 @@ static Error *read_all(Reader *reader, State *state)
     state->index = MAX(state->index, header->index + (state->index > 0));
     state->index_offset = header->index_offset;
     state->time_ns = header->time_ns;
+    VEC_EACH (step, &header->clock_steps)
+        vec_push(&state->clock_steps, record_ref(step));
     state->plan_index = header->plan_index;
     for (Table table = 0; table < header->row_counts.count; table++)
         TRY(read_rows(reader, header, table, state));

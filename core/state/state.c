@@ -108,6 +108,7 @@ void state_free(State *state)
     for (Table table = 0; table < TABLE_COUNT; table++)
         tree_free(&state->tables[table]);
     vec_free(&state->observers);
+    records_free(&state->clock_steps);
     free(state);
 }
 

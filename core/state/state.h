@@ -11,6 +11,7 @@
 #include "model/usage.h"
 #include "model/variable.h"
 #include "state/job_row.h"
+#include "state/steady_time.h"
 
 /* The numbers are in snapshots. A table's rows refer only to those of tables before it. */
 typedef enum {
@@ -125,9 +126,10 @@ typedef struct {
 } Observation;
 
 typedef struct State {
-    int64_t index, time_ns; /* of the last command */
-    int64_t index_offset;   /* added to the log's indexes, so that they stay above those of a restored snapshot */
-    int64_t plan_index;     /* of the last plan */
+    int64_t index, time_ns; /* of the last command, by its leader's wall clock */
+    ClockSteps clock_steps;
+    int64_t index_offset; /* added to the log's indexes, so that they stay above those of a restored snapshot */
+    int64_t plan_index;   /* of the last plan */
     Tree tables[TABLE_COUNT];
     int64_t table_index[TABLE_COUNT]; /* when each last changed */
 
@@ -175,6 +177,30 @@ NodeEntry *state_node_entry(const State *state, Id id);
 JobEntry *state_job_entry(const State *state, const char *namespace_name, const char *id);
 /* An empty one for a namespace that has nothing. */
 const NamespaceEntry *state_namespace_entry(const State *state, const char *name);
+
+/* How far the wall clock was ahead of steady time at the last command. */
+static inline int64_t state_clock_offset_ns(const State *state)
+{
+    return clock_steps_offset_at(&state->clock_steps, state->index);
+}
+
+/* The steady time of a stamp that the command at this index made by the wall clock. */
+static inline int64_t state_steady_time_of(const State *state, int64_t wall_ns, int64_t index)
+{
+    return wall_ns - clock_steps_offset_at(&state->clock_steps, index);
+}
+
+/* The steady time of the last command. */
+static inline int64_t state_steady_ns(const State *state)
+{
+    return state->time_ns - state_clock_offset_ns(state);
+}
+
+/* Since when the node has had its status, in steady time, up to a second early. */
+static inline int64_t state_node_status_ns(const State *state, const Node *node)
+{
+    return state_steady_time_of(state, node->status_time_s * SECOND, node->status_index);
+}
 
 /* Whether every server applies commands with this change. */
 static inline bool state_has(const State *state, ApplyChange change)

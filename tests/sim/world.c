@@ -96,7 +96,7 @@ void world_free(World *world)
 const Outcome *world_do(World *world, const void *action)
 {
     LogEntry entry = {.index = world->state->index + 1};
-    Command command = command_of(world->now_ns, action);
+    Command command = command_of(world->now_ns, 0, action);
     record_pack(&entry.bytes, &command);
     if (record_type(action) == &plan_type)
         world->plan_read_index = ((const Plan *)action)->read_index;
