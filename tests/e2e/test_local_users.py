@@ -4,12 +4,15 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import signal
 import socket
+import subprocess
+import uuid
 from pathlib import Path
 
 import wire
-from harness import SERVER_CONFIG, ClusterTest, job, require, until
+from harness import ORCH, SERVER_CONFIG, ClusterTest, job, require, until
 from support import FOREVER, NO_RESCHEDULE, NO_RESTART, block, driver_of, ended, group, running, submit, task, written
 
 NOBODY = 65534
@@ -40,6 +43,13 @@ def ask(agent, path, method="GET", body=None, token="", **options):
         connection.request(method, path, body and json.dumps(body), {"X-Nomad-Token": token})
         with connection.getresponse() as response:
             return response.status, "" if response.chunked else response.read().decode()
+
+
+def unified_hierarchy():
+    """Skips the test if there is none."""
+    tops = [top for top in ("/sys/fs/cgroup", "/sys/fs/cgroup/unified") if Path(top, "cgroup.controllers").exists()]
+    require(tops, "there is no hierarchy of cgroups of version 2")
+    return tops[0]
 
 
 class LocalUsers(ClusterTest):
@@ -112,6 +122,28 @@ class LocalUsers(ClusterTest):
         groups.write_text("orch:x:4646:\n")
         self.assertEqual(ask(server, "/v1/jobs")[0], 403)
 
+    def test_an_agent_without_root_trusts_its_own_user_and_root(self):
+        # The capability lets it reach the build and the test's folder, wherever they are.
+        self.cluster.launcher = ["setpriv", "--reuid=4646", "--regid=4646", "--clear-groups",
+                                 "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
+        agent = self.cluster.single()
+        self.assertEqual([ask(agent, "/v1/jobs", user=user)[0] for user in (4646, 0, NOBODY)], [200, 200, 403])
+
+    def test_root_is_trusted_in_any_cgroup_but_a_tasks_or_a_containers(self):
+        server = self.cluster.server()
+        [own] = re.findall(r"^0::(.*)$", Path("/proc/self/cgroup").read_text(), re.M)
+        parent = Path(unified_hierarchy() + own, self.cluster.dir.name)
+        for names, status in ((["orch-backup.service"], 0), ([f"orch-{uuid.uuid4()}", "inner"], 1),
+                              ([f"docker-{'a' * 64}.scope"], 1)):
+            with self.subTest(names), contextlib.ExitStack() as cleanup:
+                for depth in range(len(names) + 1):
+                    cgroup = parent.joinpath(*names[:depth])
+                    cgroup.mkdir()
+                    cleanup.callback(cgroup.rmdir)
+                command = f"echo $$ > {cgroup}/cgroup.procs && exec {ORCH} job status -address {server.url}"
+                done = subprocess.run(["sh", "-c", command], env=self.cluster.env, capture_output=True, text=True)
+                self.assertEqual((done.returncode, "isolated task" in done.stderr), (status, bool(status)), done.stderr)
+
     def test_a_caller_that_has_already_closed_its_socket_does_not_pass_for_root(self):
         server = self.cluster.server(top="audit { enabled = true }\n")
         body = json.dumps({"Items": {"a": "b"}})
@@ -131,8 +163,7 @@ class LocalUsers(ClusterTest):
             self.assertEqual([ask(agent, "/v1/jobs", user=user, host=host)[0] for user in (0, NOBODY)], [200, 403])
 
     def test_an_exec_task_is_not_trusted_even_as_root(self):
-        require(any(Path(top, "cgroup.controllers").exists() for top in ("/sys/fs/cgroup", "/sys/fs/cgroup/unified")),
-                "there is no hierarchy of cgroups of version 2")
+        unified_hierarchy()
         require(Path("/bin/busybox").exists(), "busybox-static is not installed")
         agent = self.cluster.single(client=block("options", '"user.denylist" = "bin"'))
         require(driver_of(agent, agent, "exec")["Healthy"], "the exec driver is not available")
