@@ -1,6 +1,7 @@
 /* The allocations of a node as a whole. */
 #include "client/allocs.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "client/collector.h"
 #include "client/cutoff.h"
@@ -129,12 +130,24 @@ static void take_update(Client *client, const Alloc *alloc)
         alloc_runner_wake(runner, true);
 }
 
+static void take_drain_deadline(Client *client, int64_t left_ns)
+{
+    client->drain_deadline_ns = left_ns > 0 ? saturating_add(clock_monotonic_ns(), left_ns) : 0;
+    if (!client->drain_deadline_ns)
+        return;
+    HASH_EACH (slot, &client->allocs)
+        VEC_EACH (task, &((AllocRunner *)slot->value)->tasks)
+            if (task->progress->step == STEP_LINGERING)
+                alloc_runner_wake(task->owner, false);
+}
+
 static void on_pulled(void *context, const PullReply *reply, bool rewound)
 {
     Client *client = context;
     if (client->purging || client->rejoin)
         return;
     client->pulls_answered = uplink_pulls_sent(client->uplink);
+    take_drain_deadline(client, reply->drain_left_ns);
     AUTO_HASH Hash listed = {0};
     VEC_EACH (alloc, &reply->allocs) {
         take_update(client, alloc);

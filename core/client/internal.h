@@ -60,6 +60,7 @@ struct Client {
     List unreported, reporting;
     Soon *advance;
     int64_t pulls_answered;
+    int64_t drain_deadline_ns; /* monotonic; 0 unless the node has a drain with a deadline */
 
     List streams;
     bool purging; /* under -dev, on the way out */

@@ -56,6 +56,7 @@ struct AllocRunner {
     int64_t reported_during_pull;
 
     AllocServices *services; /* while it offers any */
+    Alarm *drain_alarm;      /* while a shutdown delay may outlast a drain */
     Alarm *health_alarm;     /* while its health is being judged */
     int64_t judged_revision, judging_began_ns;
 };

@@ -39,7 +39,8 @@ const Type pull_reply_type = TYPE(PullReply,
     FIELD(PullReply, full, BOOL, 3, NULL),
     FIELD(PullReply, allocs, LIST, 4, NULL, .type = &alloc_type),
     FIELD(PullReply, jobs, LIST, 5, NULL, .type = &packed_job_type),
-    FIELD(PullReply, more, BOOL, 6, NULL));
+    FIELD(PullReply, more, BOOL, 6, NULL),
+    FIELD(PullReply, drain_left_ns, DURATION, 7, NULL, .since = 2));
 
 const Type report_request_type = TYPE(ReportRequest,
     FIELD(ReportRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),

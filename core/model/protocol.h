@@ -69,7 +69,8 @@ typedef struct {
     bool full; /* these are all: any other allocation on the node was collected */
     Allocs allocs;
     VEC(PackedJob *) jobs;
-    bool more; /* another piece follows */
+    bool more;             /* another piece follows */
+    int64_t drain_left_ns; /* until the deadline of the node's drain, and at least 1; 0 if it has none */
 } PullReply;
 
 enum {

@@ -116,6 +116,9 @@ static Error *answer(Pulls *pulls, RpcRequest *request, const PullRequest *asked
     reply->epoch = server_epoch(pulls->server);
     reply->index = state->index;
     reply->full = needs_everything(pulls->server, node, asked);
+    const Drain *drain = node->node->drain;
+    if (drain && drain->force_at_ns)
+        reply->drain_left_ns = MAX(drain->force_at_ns - server_now(pulls->server).steady_ns, 1);
     const Alloc last = {.id = asked->after_id, .create_index = asked->after_create_index}, *after = &last;
     AUTO_VEC Allocs due = {0};
     for (size_t at = 0; at < node->allocs.count; at++) {
@@ -201,7 +204,10 @@ void pulls_take(Pulls *pulls, RpcRequest *request, PullRequest *asked)
     *pull = (Pull){pulls, request, .asked = record_ref(asked)};
     hash_put(&pulls->by_node, &node->id, sizeof(Id), pull);
     rpc_request_watch(request, end_pull, pull);
-    if (asked->wait_ns <= 0 || asked->index < node->desired_index || needs_everything(pulls->server, node, asked)) {
+    /* A node that has never been drained need not hear of its own changes. */
+    bool drain_may_differ = node->node && node->node->last_drain && asked->index < node->node_index;
+    if (asked->wait_ns <= 0 || asked->index < node->desired_index || drain_may_differ ||
+        needs_everything(pulls->server, node, asked)) {
         make_due(pull, asked->wait_ns > 0 && asked->index);
         return;
     }
@@ -210,11 +216,17 @@ void pulls_take(Pulls *pulls, RpcRequest *request, PullRequest *asked)
     alarm_set(pull->deadline, MIN((int64_t)timer_ms(asked->wait_ns), rpc_request_timeout_ms(request)));
 }
 
+static bool changes_drain(const Change *change)
+{
+    const Node *before = change->before, *after = change->after;
+    return change->table == TABLE_NODES && before && after && before->drain != after->drain;
+}
+
 static void changed(void *context, const Change *change)
 {
     Pulls *pulls = context;
     const NodeEntry *node = change->node;
-    if (!node || (node->node && node->desired_index != pulls->server->state->index))
+    if (!node || (node->node && node->desired_index != pulls->server->state->index && !changes_drain(change)))
         return;
     Pull *pull = hash_get(&pulls->by_node, &node->id, sizeof node->id);
     const Alloc *alloc = change->table == TABLE_ALLOCS ? change->after : NULL;

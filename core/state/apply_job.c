@@ -271,6 +271,13 @@ Error *apply_stop_alloc(State *state, const StopAlloc *command, Outcome *outcome
         return error_new(ERROR_NOT_FOUND, "there is no allocation %s", ID_TEXT(command->alloc_id));
     const JobEntry *entry = state_job_of(state, alloc);
     request_eval(state, entry->row ? job_entry_job(entry) : alloc->job, command->eval_id, TRIGGER_ALLOC_STOP, outcome);
+    if (alloc->desired != DESIRED_RUN && !alloc_has_ended(alloc) && command->no_shutdown_delay &&
+        state_has(state, CHANGE_REPEATED_STOP)) {
+        Alloc *hurried = alloc_edit(state, alloc);
+        hurried->history->no_shutdown_delay = true;
+        state_put(state, TABLE_ALLOCS, hurried);
+        return NULL;
+    }
     /* Stopping one that has finished must not make its work look undone. */
     if (alloc->desired != DESIRED_RUN || alloc->status == CLIENT_COMPLETE)
         return NULL;

@@ -1,7 +1,8 @@
 """When a shutdown delay is waited for, and what cuts it short."""
 
 from harness import ClusterTest, until
-from support import FOREVER, IDLE, block, ended, events, group, running, submit, task, task_state, template, written
+from support import (FOREVER, IDLE, block, ended, events, group, node_id, running, stays, submit, task, task_state,
+                     template, written)
 
 PORT = block("network", block('port "http"'))
 SERVICE = block("service", 'name = "web"', 'provider = "nomad"', 'port = "http"')
@@ -31,6 +32,32 @@ class ShutdownDelay(ClusterTest):
         self.begin_delay(count=2)
         self.agent.cli("job", "stop", "-detach", "-no-shutdown-delay", "web")
         ended(self.agent, "web", count=2)
+
+    def test_a_later_stop_of_an_allocation_cuts_only_its_own_short(self):
+        first, second = self.begin_delay(count=2)
+        self.agent.cli("alloc", "stop", "-detach", second["ID"])
+        self.agent.cli("alloc", "stop", "-detach", "-no-shutdown-delay", first["ID"])
+        self.assertEqual(ended(self.agent, "web")[0]["ID"], first["ID"])
+        self.assertNotIn("Killing", events(self.agent, second))
+
+    def drain(self, *flags):
+        self.agent.cli("node", "drain", *flags, "-yes", "-detach", node_id(self.agent, self.agent))
+
+    def test_a_forced_drain_cuts_it_short_and_begins_no_other(self):
+        submit(self.agent, "other", group('shutdown_delay = "1h"', task(FOREVER)))
+        running(self.agent, "other")
+        self.begin_delay()
+        self.drain("-enable", "-force")
+        ended(self.agent, "web")
+        ended(self.agent, "other")
+
+    def test_a_drain_cuts_it_short_only_at_its_deadline(self):
+        [alloc] = self.begin_delay()
+        self.drain("-enable", "-no-deadline")
+        self.drain("-enable", "-deadline", "1h")
+        stays("it waits", lambda: "Killing" not in events(self.agent, alloc), 0.5)
+        self.drain("-enable", "-deadline", "500ms")
+        ended(self.agent, "web")
 
     def test_a_restart_leaves_the_registry_and_waits_for_the_groups_delay_and_the_tasks(self):
         submit(self.agent, "web", group(PORT, SERVICE, 'shutdown_delay = "300ms"',

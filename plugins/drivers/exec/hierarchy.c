@@ -135,7 +135,8 @@ static bool locate(const OrchHost *host, const char *controller, const char *bel
                    char parent[PATH_MAX])
 {
     char top[PATH_MAX], own[PATH_MAX];
-    if (!find_mount(host, controller, mount, top) || !own_cgroup(host, controller, own))
+    /* In this order, a controller that the host lacks costs no search through every task's mounts. */
+    if (!own_cgroup(host, controller, own) || !find_mount(host, controller, mount, top))
         return false;
     size_t length = strlen(own), leaf = strlen(AGENT_LEAF);
     if (length >= leaf && strcmp(own + length - leaf, AGENT_LEAF) == 0)
