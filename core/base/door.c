@@ -23,6 +23,7 @@ struct Door {
     void *context;
     CallerChecker *checker;
     List unchecked;
+    DescriptorShare share;
 };
 
 /* A connection whose caller is being checked. */
@@ -73,7 +74,9 @@ static void on_callers(uv_poll_t *poll, int status, int events)
         }
         if (fd < 0)
             return;
-        if (door->checker)
+        if (!descriptor_is_within(fd, door->share))
+            close(fd);
+        else if (door->checker)
             check_caller(door, fd, &peer);
         else
             door->entered(door->context, fd, &peer, NULL);
@@ -88,12 +91,18 @@ static void await_callers(void *context)
 Door *door_open(uv_loop_t *loop, int fd, DoorEntered *entered, void *context)
 {
     Door *door = NEW(Door);
-    *door = (Door){fd, NEW(uv_poll_t), alarm_new(loop, await_callers, door), entered, .context = context};
+    *door = (Door){fd,      NEW(uv_poll_t),     alarm_new(loop, await_callers, door),
+                   entered, .context = context, .share = SHARE_OF_USERS};
     if (uv_poll_init(loop, door->poll, fd))
         out_of_memory();
     door->poll->data = door;
     await_callers(door);
     return door;
+}
+
+void door_set_share(Door *door, DescriptorShare share)
+{
+    door->share = share;
 }
 
 void door_check_callers(Door *door)

@@ -3,6 +3,7 @@
 
 #include <uv.h>
 
+#include "base/descriptors.h"
 #include "base/net.h"
 
 typedef struct Door Door;
@@ -13,6 +14,8 @@ typedef void DoorEntered(void *context, int fd, const SocketAddress *peer, const
 
 /* Takes the listening socket. */
 Door *door_open(uv_loop_t *loop, int fd, DoorEntered *entered, void *context);
+/* Connections beyond the share are closed unread. It is SHARE_OF_USERS at first. */
+void door_set_share(Door *door, DescriptorShare share);
 /* From now on, finds out who each caller over loopback is before it hands the connection over. */
 void door_check_callers(Door *door);
 /* Accepts NULL. */

@@ -174,7 +174,6 @@ static void dismantle(Client *client)
     }
     feed_halt(client->feed);
     uplink_free(client->uplink);
-    cutoff_free(client->cutoff);
     store_halt(client->store);
     if (hosting_stop(client->hosting))
         hosting_free(client->hosting);
@@ -185,6 +184,7 @@ static void dismantle(Client *client)
     VEC_EACH (runner, &runners)
         alloc_runner_free(runner);
     disk_health_free(client->disk_health);
+    cutoff_free(client->cutoff);
     rejoin_free(client->rejoin);
     feed_free(client->feed);
     collector_free(client->collector);

@@ -16,6 +16,8 @@ enum {
     REPORT_DELAY_MS = 100,
     FIRST_RETRY_MS = 10,
     LONGEST_RETRY_MS = 2000,
+    /* Long enough for an election. */
+    SECOND_OPINION_MS = 3000,
     /* Elections make a few failures ordinary. */
     QUIET_FAILURES = 10,
 };
@@ -33,8 +35,10 @@ struct Uplink {
 
     const Node *node;
     bool must_register, connected, registering;
+    bool is_known;          /* to the servers, as far as the node has heard */
     int failures, silences; /* a silence is a greeting that was slow to fail */
     int64_t interval_ms, greeted_ns;
+    int64_t unknown_since_ns; /* when a server first said that it does not know the node, or 0 */
     char *last_complaint;
     RpcCall *greeting, *pull, *report; /* a greeting is a registration or a heartbeat */
     Id epoch;
@@ -84,6 +88,15 @@ static int64_t crowd_pause_ms(Uplink *uplink)
     return uplink->connected || silence ? random_below(&uplink->random, longest_ms + 1) : 0;
 }
 
+/* A server that has lost its data may have founded a cluster of its own. Registering there would stop every task, so
+ * the others are asked first. */
+static bool should_register_anew(Uplink *uplink)
+{
+    int64_t now_ns = clock_monotonic_ns();
+    uplink->unknown_since_ns = uplink->unknown_since_ns ?: now_ns;
+    return uplink->servers.count == 1 || now_ns - uplink->unknown_since_ns >= SECOND_OPINION_MS * MILLISECOND;
+}
+
 /* Takes the error. Drops every call, and starts over after a pause. */
 static void start_over(Uplink *uplink, Error *taken)
 {
@@ -91,7 +104,9 @@ static void start_over(Uplink *uplink, Error *taken)
     uplink->failures++;
     complain(uplink, error);
     int64_t crowd_ms = crowd_pause_ms(uplink);
-    uplink->must_register |= uplink->registering || error->code == ERROR_NOT_FOUND;
+    bool is_unknown = error->code == ERROR_NOT_FOUND && should_register_anew(uplink);
+    uplink->is_known &= !is_unknown;
+    uplink->must_register |= uplink->registering || is_unknown;
     uplink->connected = uplink->registering = false;
     rpc_cancel(TAKE(uplink->greeting));
     rpc_cancel(TAKE(uplink->pull));
@@ -99,7 +114,7 @@ static void start_over(Uplink *uplink, Error *taken)
         rpc_cancel(TAKE(uplink->report));
         uplink->owner->reported(uplink->context, false);
     }
-    if (error->code != ERROR_NOT_FOUND) {
+    if (!is_unknown) {
         char *failed = uplink->servers.items[0];
         vec_remove(&uplink->servers, 0);
         vec_push(&uplink->servers, failed);
@@ -218,6 +233,8 @@ static void on_greeted(void *context, Error *error, const void *data, size_t siz
     }
     uplink->registering = false;
     uplink->silences = 0;
+    uplink->unknown_since_ns = 0;
+    uplink->is_known = true;
     uplink->interval_ms = MAX(reply->interval_ns, 0) / MILLISECOND;
     if (uplink->connected) {
         uplink->failures = 0;
@@ -242,8 +259,9 @@ static void greet(void *context)
 {
     Uplink *uplink = context;
     uplink->greeted_ns = clock_monotonic_ns();
-    uplink->registering = uplink->must_register;
-    uplink->must_register = false;
+    /* Any server takes a registration, and only one of the node's own cluster takes a heartbeat. */
+    uplink->registering = uplink->must_register && (uplink->connected || !uplink->is_known);
+    uplink->must_register &= !uplink->registering;
     if (uplink->registering) {
         RegisterRequest request = {RECORD_OF(register_request_type), .node = (Node *)uplink->node,
                                    .secret = uplink->identity.secret};

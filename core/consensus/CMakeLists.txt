@@ -15,5 +15,5 @@ orch_core_library(${RAFT_LIBRARY} orch_tls PkgConfig::RAFT_NEEDS)
 target_include_directories(orch_consensus SYSTEM PRIVATE ${RAFT_INCLUDE_DIRS})
 target_link_options(orch_consensus INTERFACE LINKER:--wrap=UvOsIoDestroy,--wrap=uvSegmentLoadAll
                     LINKER:--wrap=UvFsCreateTempFile,--wrap=UvFsReadFile,--wrap=UvFsRemoveFile
-                    LINKER:--wrap=UvFsProbeCapabilities
+                    LINKER:--wrap=UvFsProbeCapabilities,--wrap=UvFsAllocateFile,--wrap=UvWriterInit
                     LINKER:--wrap=byteCrc32,--undefined=__wrap_byteCrc32)

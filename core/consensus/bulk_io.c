@@ -157,7 +157,10 @@ int __wrap_UvFsRemoveFile(const char *folder, const char *name, char *message)
 {
     AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
     /* Open segments are removed only if nothing was written to them, and on the loop. */
-    AUTO_CLOSE int fd = text_after(name, "open-") ? -1 : open(path, O_WRONLY | O_CLOEXEC);
+    bool is_open_segment = text_after(name, "open-");
+    if (is_open_segment && reserve_take_back(folder, path))
+        return 0;
+    AUTO_CLOSE int fd = is_open_segment ? -1 : open(path, O_WRONLY | O_CLOEXEC);
     int status = __real_UvFsRemoveFile(folder, name, message);
     if (!status && fd >= 0)
         discard(folder, fd);

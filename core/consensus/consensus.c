@@ -103,6 +103,7 @@ static void consensus_free(Consensus *consensus)
     snapshots_free(consensus->snapshots);
     pieces_free(&consensus->pieces);
     vec_free(&consensus->contacts);
+    addresses_free(consensus);
     alarm_free(consensus->timing.lull);
     soon_free(consensus->timing.nudge);
     alarm_free(consensus->disk.alarm);
@@ -180,6 +181,7 @@ static Error *open_raft(Consensus *consensus, const ConsensusOptions *options)
     TRY(numeric_address(options->advertise_address ? options->advertise_address : options->bind_address, &address));
     TRY(transport_open(&consensus->transport, consensus->loop, options->bind_address));
     TRY(log_folder_open(consensus->folder, &id, &consensus->cluster));
+    reserve_enable(options->keeps_reserve);
     TRY(log_folder_check(consensus->folder));
     transport_set_cluster(&consensus->transport, consensus->cluster);
     transport_set_answer(&consensus->transport, options->enquiry_answer);
@@ -189,11 +191,13 @@ static Error *open_raft(Consensus *consensus, const ConsensusOptions *options)
         return raft_error(consensus, "open", status);
     /* Otherwise a damaged segment is set aside in silence, with every write after it. */
     raft_uv_set_auto_recovery(&consensus->io, false);
+    raft_uv_set_segment_size(&consensus->io, SEGMENT_BYTES);
     raft_uv_set_connect_retry_delay(&consensus->io, CONNECT_RETRY_MS);
     consensus->fsm = (struct raft_fsm){.version = 2, .data = consensus, .apply = commands_apply};
     consensus->backend = consensus->io;
     consensus->snapshots = snapshots_new(consensus);
     traffic_intercept(consensus);
+    write_failures_intercept(consensus);
 
     struct raft *raft = &consensus->raft;
     status = raft_init(raft, &consensus->io, &consensus->fsm, id, address);
@@ -354,7 +358,7 @@ bool consensus_peer(const Consensus *consensus, size_t nth, ConsensusPeer *peer)
     const Contact *contact = consensus_contact(consensus, server->id);
     *peer = (ConsensusPeer){
         .id = server->id,
-        .address = self ? raft->address : server->address,
+        .address = server->address,
         .voter = server->role == RAFT_VOTER,
         .replicates = server->role != RAFT_SPARE,
         .lag = matched ? (int64_t)(last - matched) : INT64_MAX,

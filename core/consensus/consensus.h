@@ -45,6 +45,7 @@ typedef struct {
     const char *advertise_address; /* "IP:PORT", as peers dial it; NULL for the bind address. */
     bool awaits_cluster; /* With an empty folder, wait for consensus_join instead of founding a cluster of one. */
     bool recovers_alone; /* Keep the log, but found a new cluster with it: the way back from a lost quorum. */
+    bool keeps_reserve;  /* Set disk space aside, to go on when others have filled the disk. */
     const char *enquiry_answer;      /* See enquiry.h. May be NULL. */
     int64_t snapshot_threshold;      /* Commands between snapshots; 0 for the default. */
     int64_t trailing_commands;       /* Commands kept behind a snapshot; 0 for the default. */
@@ -80,6 +81,11 @@ bool consensus_step_down(Consensus *consensus, uint64_t successor);
 uint64_t consensus_id(const Consensus *consensus);
 /* This server's own, as peers dial it. */
 const char *consensus_address(const Consensus *consensus);
+/* Says where a server has been found. It is dialled there, and its messages from any other address are dropped, since
+ * those are from a copy of it. */
+void consensus_locate(Consensus *consensus, uint64_t id, const char *address);
+/* Where it was found, or else its address in the configuration, or NULL. Valid until the loop turns. */
+const char *consensus_peer_address(const Consensus *consensus, uint64_t id);
 /* 0 while it awaits a cluster. */
 uint64_t consensus_cluster(const Consensus *consensus);
 /* Binds a server that awaits a cluster to this one, for good. Its leader can then add it. */
@@ -90,6 +96,7 @@ typedef enum {
     CONSENSUS_REPLICATE, /* to one that was added: it gets the log, and no vote */
     CONSENSUS_PROMOTE,
     CONSENSUS_REMOVE,
+    CONSENSUS_READDRESS, /* every server gets its consensus_peer_address */
 } ConsensusChange;
 /* Owns the error. */
 typedef void ConsensusChanged(void *context, Error *error);
@@ -108,7 +115,7 @@ bool consensus_disk_is_stuck(const Consensus *consensus);
 
 typedef struct {
     uint64_t id;
-    const char *address; /* Valid until the loop turns. */
+    const char *address; /* In the configuration. Valid until the loop turns. */
     bool voter, replicates;
     int64_t lag;       /* Known to the leader: the commands that it lacks. */
     int64_t silent_ms; /* Since its last message to this server; -1 if there was none. */

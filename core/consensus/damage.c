@@ -119,7 +119,7 @@ Error *log_folder_check(const char *folder)
     TRY(folder_list(folder, &names));
     VEC_EACH (name, &names) {
         AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
-        if (text_after(name, "open-"))
+        if (text_after(name, "open-") && !reserve_take_back(folder, path))
             TRY(check_open_segment(path));
     }
     AUTO_FREE char *snapshot = log_folder_newest_snapshot(folder);

@@ -8,7 +8,6 @@
 enum {
     LOOK_MS = 500,
     STUCK_AFTER_LOOKS = 10,
-    SEGMENT_BYTES = 8 << 20,
 };
 
 static void look(void *context)
@@ -30,7 +29,8 @@ static void look(void *context)
     /* Our own snapshot fails by itself. The leader's has its room already if it is merely slow, so it must be late. */
     uint64_t free_bytes = (uint64_t)disk.f_bavail * disk.f_frsize;
     bool is_late = raft->snapshot.installing && consensus_disk_is_stuck(consensus);
-    if (free_bytes < SEGMENT_BYTES + (is_late ? snapshots_last_bytes(consensus->snapshots) : 0))
+    bool is_provided = !in_snapshot && reserve_is_left(consensus->folder);
+    if (!is_provided && free_bytes < SEGMENT_BYTES + (is_late ? snapshots_last_bytes(consensus->snapshots) : 0))
         consensus_fail(consensus, error_new(ERROR_FAILED,
                                             "cannot write the log in %s: the disk is full, with %" PRIu64 " bytes free",
                                             consensus->folder, free_bytes));

@@ -159,6 +159,11 @@ void enquirer_ask(Enquirer *enquirer, const char *address, int64_t default_port)
     call_end(call_new(enquirer, address), UV_EINVAL);
 }
 
+bool enquirer_is_idle(const Enquirer *enquirer)
+{
+    return !enquirer->lookups.count && !enquirer->calls.count;
+}
+
 void enquirer_free(Enquirer *enquirer)
 {
     if (!enquirer)

@@ -15,5 +15,7 @@ typedef struct Enquirer Enquirer;
 Enquirer *enquirer_new(uv_loop_t *loop, Enquired *done, void *context);
 /* HOST or HOST:PORT. `done` is never called before this returns. */
 void enquirer_ask(Enquirer *enquirer, const char *address, int64_t default_port);
+/* Whether all that was asked has been answered, or has failed. */
+bool enquirer_is_idle(const Enquirer *enquirer);
 /* Nothing more is answered. The loop must turn again. Accepts NULL. */
 void enquirer_free(Enquirer *enquirer);

@@ -18,6 +18,7 @@ enum {
 enum {
     HEARTBEAT_MS = 100,
     ELECTION_TIMEOUT_MS = 500,
+    SEGMENT_BYTES = 8 << 20,
 };
 
 /* The numbers are in the log. */
@@ -64,6 +65,11 @@ typedef struct {
 } Contact;
 
 typedef struct {
+    raft_id id;
+    char *address;
+} Relocation;
+
+typedef struct {
     int knock_fd;             /* a connection to a silent leader, while it is being made */
     uint64_t silent_since_ms; /* tells that silence from a later one */
     raft_term term;           /* whose leader has ended, or 0 */
@@ -88,6 +94,7 @@ struct Consensus {
     bool answering_past_term;
     Pieces pieces;
     VEC(Contact) contacts;
+    VEC(Relocation) relocations;
     struct {
         Alarm *alarm;
         uint64_t progress;
@@ -131,6 +138,9 @@ void consensus_close_when_ready(Consensus *consensus);
 Contact *consensus_note_contact(Consensus *consensus, raft_id id);
 Contact *consensus_contact(const Consensus *consensus, raft_id id);
 
+/* addresses.c */
+void addresses_free(Consensus *consensus);
+
 /* commands.c */
 void commands_submit(Consensus *consensus, EntryKind kind, const void *data, size_t size, ConsensusDone *done,
                      void *context);
@@ -152,6 +162,17 @@ void succession_stop(Consensus *consensus);
 
 /* disk.c */
 void disk_watch(Consensus *consensus);
+
+/* reserve.c. It is on or off for the whole process. */
+void reserve_enable(bool enabled);
+/* Whether it is on, and the disk has no room for this many bytes and a segment. */
+bool reserve_is_needed(const char *folder, uint64_t bytes);
+bool reserve_is_left(const char *folder);
+/* For an open segment that is to go. Returns true if it was unused, and has become a spare since the disk is short. */
+bool reserve_take_back(const char *folder, const char *path);
+
+/* write_failures.c: before raft_init. */
+void write_failures_intercept(Consensus *consensus);
 
 /* bulk_io.c */
 /* A file that has no name yet. */

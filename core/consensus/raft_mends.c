@@ -22,7 +22,12 @@ int __wrap_UvFsProbeCapabilities(const char *folder, size_t *direct, bool *never
 {
     int status = __real_UvFsProbeCapabilities(folder, direct, never_blocks, message);
     *never_blocks = false;
-    return status;
+    if (!status || !reserve_is_needed(folder, 0))
+        return status;
+    /* There is no room for its trial file, and plain writes work everywhere. */
+    *direct = 0;
+    *message = '\0';
+    return 0;
 }
 
 /* When it fails, it frees what it had loaded, and so does its caller. */

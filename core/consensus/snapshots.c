@@ -187,6 +187,9 @@ static int pin(struct raft_fsm *fsm, struct raft_buffer *buffers[], unsigned *co
     /* After a failure the machine is behind the index that the snapshot would claim. */
     if (consensus->failure || consensus->stopping || !consensus->watcher || consensus->pieces.gathered.size)
         return RAFT_BUSY;
+    /* It can wait, while the log goes on in its reserve. The state may have grown since the last. */
+    if (reserve_is_needed(consensus->folder, 2 * snapshots->last_bytes))
+        return RAFT_BUSY;
     snapshots->view = consensus->machine->snapshot_pin(consensus->context);
     timing_note_snapshot(consensus);
     *buffers = NULL;

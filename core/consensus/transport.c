@@ -248,6 +248,7 @@ static int transport_listen(struct raft_uv_transport *outer, raft_uv_accept_cb a
     transport->door = door_open(transport->loop, transport->fd, entered, transport);
     if (!tls_covers_rpc())
         door_check_callers(transport->door);
+    door_set_share(transport->door, SHARE_OF_SERVERS);
     transport->fd = -1;
     return 0;
 }

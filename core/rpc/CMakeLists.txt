@@ -6,6 +6,7 @@ orch_core_library(orch_tls ${NNG_LIBRARY})
 target_include_directories(orch_rpc SYSTEM PRIVATE ${NNG_INCLUDE_DIR})
 
 foreach(function IN ITEMS nni_aio_begin nng_stream_send nng_stream_recv nni_pipe_send nni_plat_errno nni_plat_ncpu
-                          nni_aio_finish_error getaddrinfo nng_tls_engine_init_mbed nng_tls_engine_fini_mbed)
+                          nni_aio_finish_error getaddrinfo accept
+                          nng_tls_engine_init_mbed nng_tls_engine_fini_mbed)
   target_link_options(orch_rpc PUBLIC LINKER:--wrap=${function} LINKER:--undefined=__wrap_${function})
 endforeach()

@@ -3,6 +3,9 @@
 #include <errno.h>
 #include <netdb.h>
 #include <nng/nng.h>
+#include <unistd.h>
+
+#include "base/descriptors.h"
 
 int __real_nni_aio_begin(nng_aio *aio);
 void __real_nng_stream_send(nng_stream *stream, nng_aio *aio);
@@ -11,6 +14,7 @@ void __real_nni_pipe_send(void *pipe, nng_aio *aio);
 int __real_nni_plat_errno(int number);
 void __real_nni_aio_finish_error(nng_aio *aio, int status);
 __typeof__(getaddrinfo) __real_getaddrinfo, __wrap_getaddrinfo;
+__typeof__(accept) __real_accept, __wrap_accept;
 
 __typeof__(__real_nni_aio_begin) __wrap_nni_aio_begin;
 __typeof__(__real_nng_stream_send) __wrap_nng_stream_send, __wrap_nng_stream_recv;
@@ -91,6 +95,17 @@ int __wrap_getaddrinfo(const char *host, const char *service, const struct addri
     struct addrinfo any_family = *hints;
     any_family.ai_flags &= ~AI_ADDRCONFIG;
     return __real_getaddrinfo(host, service, &any_family, found);
+}
+
+/* It accepts for as long as there are descriptors. After this error it goes on to the next caller. */
+int __wrap_accept(int listener, __SOCKADDR_ARG peer, socklen_t *size)
+{
+    int fd = __real_accept(listener, peer, size);
+    if (fd < 0 || descriptor_is_within(fd, SHARE_OF_NODES))
+        return fd;
+    close(fd);
+    errno = ECONNABORTED;
+    return -1;
 }
 
 /* It starts three threads a core, and has no setting for that. They only move bytes, so one core's worth will do. */

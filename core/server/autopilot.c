@@ -26,11 +26,11 @@ bool seat_is_healthy(const Seat *seat, const Autopilot *settings)
     return seat->alive && seat->lag <= settings->most_lag;
 }
 
-/* Another server has its address now, or it has moved to another. Either way, the leader cannot reach it there. */
+/* It is silent, and another server has its address now. */
 static bool is_displaced(const Seats *seats, const Seat *seat)
 {
     if (seat->alive)
-        return !text_equal(seat->member->raft_address, seat->log_address);
+        return false;
     VEC_EACH (other, seats)
         if (other.alive && text_equal(other.member->raft_address, seat->log_address))
             return true;
@@ -46,6 +46,9 @@ SeatChange autopilot_decide(const Seats *seats, const Autopilot *settings, int64
     for (const Seat *seat = seats->items; seat < end; seat++)
         if (seat->log_address && !seat->self && is_displaced(seats, seat))
             return (SeatChange){CONSENSUS_REMOVE, seat};
+    for (const Seat *seat = seats->items; seat < end; seat++)
+        if (seat->log_address && seat->alive && !text_equal(seat->member->raft_address, seat->log_address))
+            return (SeatChange){CONSENSUS_READDRESS, seat};
 
     for (const Seat *seat = seats->items; seat < end; seat++) {
         if (!seat->alive || seat->voter)

@@ -8,12 +8,57 @@
 #include "rpc/channel.h"
 #include "server/parts.h"
 
+/* Longer than a peer counts as alive after its last greeting. */
+#define BOTH_ALIVE_AFTER (3 * SECOND)
+
+/* An id may have been heard at several addresses: the server has moved, or its folder has been copied. One that is
+ * alive comes first, and of those the one that the log is dialling. */
 static Peer *find_peer(const Server *server, uint64_t id)
 {
-    VEC_EACH (peer, peers_all(server->peers))
-        if (peer->hello && peer->hello->member->id == (int64_t)id)
+    const char *dialled = consensus_peer_address(server->consensus, id);
+    Peer *best = NULL;
+    VEC_EACH (peer, peers_all(server->peers)) {
+        if (!peer->hello || peer->hello->member->id != (int64_t)id)
+            continue;
+        if (peer->alive && text_equal(peer->hello->member->raft_address, dialled))
             return peer;
-    return NULL;
+        if (!best || (peer->alive && !best->alive))
+            best = peer;
+    }
+    return best;
+}
+
+static void locate_peers(Server *server)
+{
+    VEC_EACH (peer, peers_all(server->peers)) {
+        uint64_t id = peer->alive ? (uint64_t)peer->hello->member->id : 0;
+        if (id && peer->hello->cluster == (int64_t)consensus_cluster(server->consensus) &&
+            find_peer(server, id) == peer)
+            consensus_locate(server->consensus, id, peer->hello->member->raft_address);
+    }
+}
+
+Error *members_check_is_no_copy(Server *server, const Hello *hello)
+{
+    const Member *member = hello->member, *original = peers_self(server->peers);
+    if (!consensus_is_leader(server->consensus) || hello->cluster != (int64_t)consensus_cluster(server->consensus))
+        return NULL;
+    if (member->id != original->id) {
+        /* A server that has just moved seems alive at both addresses for a moment. */
+        const Peer *holder = find_peer(server, (uint64_t)member->id), *caller = NULL;
+        VEC_EACH (peer, peers_all(server->peers))
+            if (peer->alive && record_equal(peer->hello->member, member))
+                caller = peer;
+        if (!holder || !caller || caller->steady_ns <= BOTH_ALIVE_AFTER)
+            return NULL;
+        original = holder->hello->member;
+    }
+    if (text_equal(original->raft_address, member->raft_address))
+        return NULL;
+    return error_new(ERROR_CONFLICT,
+                     "the server at %s has a copy of the data folder of server %s, which is alive at %s; remove "
+                     "\"server\" from the copy, and it joins as a new server",
+                     member->rpc_address, original->name, original->rpc_address);
 }
 
 static Seat seat_of(Server *server, const ConsensusPeer *logged)
@@ -140,7 +185,7 @@ Error *server_remove(Server *server, const Seat *seat, ConsensusChanged *done, v
 static void seek_cluster(Server *server)
 {
     int64_t expected = server->options.config->server.bootstrap_expect, waiting = 1;
-    bool founds = expected > 0;
+    bool founds = expected > 1 || (expected == 1 && peers_have_searched(server->peers));
     VEC_EACH (peer, peers_all(server->peers)) {
         if (peer->alive && peer->hello->cluster) {
             Error *error = consensus_join(server->consensus, (uint64_t)peer->hello->cluster);
@@ -210,7 +255,8 @@ static void record_members(Server *server, const Seats *seats)
 
 static void steer(Server *server)
 {
-    static const char *const doings[] = {"adding", "sending the log to", "giving a vote to", "removing"};
+    static const char *const doings[] = {"adding", "sending the log to", "giving a vote to", "removing",
+                                         "recording the new address of"};
     AUTO_VEC Seats seats = server_seats(server);
     AUTO_RECORD Autopilot *settings = server_autopilot(server);
     int64_t expected = server->options.config->server.bootstrap_expect, voters = 0;
@@ -237,6 +283,7 @@ void members_review(Server *server)
 {
     if (server->stopped || server->founding)
         return;
+    locate_peers(server);
     if (!consensus_cluster(server->consensus))
         seek_cluster(server);
     else if (consensus_is_leader(server->consensus))

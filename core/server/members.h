@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/autopilot.h"
+#include "server/peers.h"
 #include "server/server.h"
 
 /* Every server of the log's configuration, and those that are about to be. Valid until the loop turns. The caller
@@ -11,6 +12,9 @@ Seats server_seats(Server *server);
 const char *server_leader_address(Server *server);
 /* The cluster's settings, or before it has any, the configuration's. The caller drops the reference. */
 Autopilot *server_autopilot(const Server *server);
+
+/* On the leader: ERROR_CONFLICT if the greeting is from a second live server with one id, which must then stop. */
+MUST_USE Error *members_check_is_no_copy(Server *server, const Hello *hello);
 
 /* Takes the exchange, and has the leader's API answer it. */
 void server_forward(Server *server, Exchange *exchange);

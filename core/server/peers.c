@@ -6,6 +6,7 @@
 #include "consensus/enquiry.h"
 #include "model/protocol.h"
 #include "model/record_wire.h"
+#include "server/members.h"
 #include "server/parts.h"
 
 #define TICK (250 * MILLISECOND)
@@ -44,6 +45,7 @@ struct Peers {
     Enquirer *enquirer;
     VEC(Joining) joinings;
     int64_t since_enquiry_ns, enquiries;
+    bool has_searched;
 };
 
 const PeerList *peers_all(const Peers *peers)
@@ -175,6 +177,10 @@ static void answered(void *context, Error *result, const void *data, size_t size
         soon_ask(peer->peers->news);
     peer->tried = true;
     end_joinings(peer->peers, peer->address, error);
+    if (error && error->code == ERROR_CONFLICT) {
+        const ServerOptions *options = &peer->peers->server->options;
+        options->failed(options->context, TAKE(error));
+    }
     if (error && error->code != ERROR_UNAVAILABLE && error->code != ERROR_TIMEOUT &&
         !text_equal(error->message, peer->complaint)) {
         log_warn("server", "%s: %s", peer->address, error->message);
@@ -191,6 +197,7 @@ static void serve_hello(void *context, RpcRequest *request, const void *data, si
     Error *error = rpc_request_is_from_server(request)
                        ? record_unpack(&hello_type, data, size, WIRE_MESSAGE, &hello)
                        : error_new(ERROR_DENIED, "only a server's certificate may greet a server");
+    error = error ? error : members_check_is_no_copy(((Peers *)context)->server, hello);
     error = error ? error : take_hello(context, hello);
     AUTO_BUF Buf bytes = error ? (Buf){0} : own_hello(context, hello);
     if (error)
@@ -209,6 +216,10 @@ static void enquired(void *context, const char *asked, const char *answer, const
 {
     Peers *peers = context;
     Peer *peer = answer ? peer_at(peers, answer) : NULL;
+    if (!peers->has_searched && enquirer_is_idle(peers->enquirer)) {
+        peers->has_searched = true;
+        soon_ask(peers->news);
+    }
     if (!answer)
         log_write(peers->enquiries == 2 ? LEVEL_WARN : LEVEL_DEBUG, "server", "cannot join %s", error->message);
     if (!peer) {
@@ -219,6 +230,11 @@ static void enquired(void *context, const char *asked, const char *answer, const
         if (text_equal(peers->joinings.items[at].address, asked))
             text_set(&peers->joinings.items[at].address, answer);
     greet(peer);
+}
+
+bool peers_have_searched(const Peers *peers)
+{
+    return peers->has_searched;
 }
 
 void peers_join(Peers *peers, const char *address, void (*done)(void *context, Error *error), void *context)
@@ -242,6 +258,11 @@ static void retry_join(Peers *peers)
     peers->enquiries++;
     VEC_EACH (address, &join->retry_join)
         enquirer_ask(peers->enquirer, address, config->raft.port);
+    /* If this server has moved, the others cannot find it, and it may have no state yet that names them. */
+    ConsensusPeer logged;
+    for (size_t nth = 0; consensus_peer(peers->server->consensus, nth, &logged); nth++)
+        if (!logged.self)
+            enquirer_ask(peers->enquirer, logged.address, config->raft.port);
 }
 
 static void tick(void *context)

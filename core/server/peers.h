@@ -40,6 +40,8 @@ void peers_stop(Peers *peers);
 
 const PeerList *peers_all(const Peers *peers);
 const Member *peers_self(Peers *peers);
+/* Whether each address of retry_join has been asked once. */
+bool peers_have_searched(const Peers *peers);
 /* Greets everyone now, as after a change that they should hear of. */
 void peers_greet_all(Peers *peers);
 /* Takes the address of a server's Raft port, and later tells whether a server answered there. `done` owns the error. */

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/net.h"
+#include "base/sync.h"
 #include "base/turns.h"
 #include "model/record_wire.h"
 #include "server/members.h"
@@ -167,6 +168,7 @@ static Error *start_log(Server *server, bool may_found)
         .advertise_address = config->raft.advertise,
         .awaits_cluster = !may_found,
         .recovers_alone = access(recovery, F_OK) == 0,
+        .keeps_reserve = config->client.enabled && !config->dev,
         .enquiry_answer = config->rpc.advertise,
         .snapshot_threshold = config->server.raft_snapshot_threshold,
         .trailing_commands = config->server.raft_trailing_logs,
@@ -178,8 +180,10 @@ static Error *start_log(Server *server, bool may_found)
         TRY(keyring_add_new(server->keyring_path, &server->keyring));
     /* The file goes first, since recovering a second time would cut off the servers that had joined by then. */
     TRY(path_remove(recovery));
-    if (options.recovers_alone)
+    if (options.recovers_alone) {
+        TRY(sync_entry(recovery));
         log_warn("server", "%s was there, so this server founds a new cluster with the log that it has", recovery);
+    }
     return consensus_start(server->loop, &options, &server->consensus);
 }
 
@@ -209,6 +213,19 @@ void server_found_cluster(Server *server)
     consensus_stop(server->consensus, empty_log_closed, server);
 }
 
+/* One that is told of other servers looks for their cluster first, even with bootstrap_expect = 1. It may be a member
+ * whose folder has been emptied. */
+static bool founds_at_once(const AgentConfig *config)
+{
+    const Strings *named = &config->server.join.retry_join;
+    VEC_EACH (entry, named) {
+        AUTO_FREE char *address = address_with_port(entry, config->raft.port);
+        if (!text_equal(address, config->raft.advertise))
+            return false;
+    }
+    return config->server.bootstrap_expect == 1 || (config->server.bootstrap_expect == 0 && !named->count);
+}
+
 static Error *start_parts(Server *server)
 {
     const AgentConfig *config = server->options.config;
@@ -224,8 +241,7 @@ static Error *start_parts(Server *server)
     server->review_members = soon_new(server->loop, review_members, server);
     server->resume = soon_new(server->loop, take_office, server);
     state_observe(server->state, &observer, server);
-    int64_t expected = config->server.bootstrap_expect;
-    TRY(start_log(server, expected == 1 || (expected == 0 && !config->server.join.retry_join.count)));
+    TRY(start_log(server, founds_at_once(config)));
     server->peers = peers_start(server, members_review);
     return NULL;
 }

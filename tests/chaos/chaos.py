@@ -1,4 +1,4 @@
-"""Runs three real servers through rounds of faults, and checks after each that nothing is lost.
+"""Runs three real servers and a real client through rounds of faults, and checks after each that nothing is lost.
 
 The seed settles which faults come, and on whom. How the processes interleave is up to the machine.
 """
@@ -13,16 +13,18 @@ import traceback
 import unittest
 
 from faults import FAULTS, Round
+from file_server import serving
 from harness import Cluster
+from node import Node
 from workload import Workload
 from world import World, isolate
 
 SKIPPED = 77
 
 
-def run(cluster: Cluster, faults: list[str], rounds: int, seed: int) -> None:
+def run(cluster: Cluster, site: str, faults: list[str], rounds: int, seed: int) -> None:
     world, choose = World(cluster), random.Random(seed)
-    workload = Workload(world, seed)
+    workload, node = Workload(world, seed), Node(world, site)
     due: list[str] = []
     for number in range(1, rounds + 1):
         due = due or choose.sample(faults, len(faults))
@@ -32,7 +34,7 @@ def run(cluster: Cluster, faults: list[str], rounds: int, seed: int) -> None:
         print(f"round {number}: {fault}, {victim.name} ({role})", end="", flush=True)
         with workload:
             workload.await_writes()
-            FAULTS[fault](Round(world, workload, random.Random(choose.random()), leader, victim))
+            FAULTS[fault](Round(world, workload, node, random.Random(choose.random()), leader, victim))
             world.await_health()
             workload.await_writes()
         workload.check()
@@ -40,6 +42,7 @@ def run(cluster: Cluster, faults: list[str], rounds: int, seed: int) -> None:
     assert world.fleet.poll() is None, "the fleet has ended"
     print(f"{rounds} rounds lost none of {workload.writes} writes of variables and "
           f"{len(workload.purged) + len(workload.jobs)} jobs, and none of {workload.reads} reads went back in time")
+    print(f"{node.runs} tasks went through a loss of power with whole files, and none that had ended ran again")
 
 
 def main() -> int:
@@ -58,7 +61,11 @@ def main() -> int:
     print(f"seed {options.seed}", flush=True)
     cluster, problems = Cluster(), []
     try:
-        run(cluster, faults, options.rounds or len(faults), options.seed)
+        with serving(cluster.dir) as site:
+            run(cluster, site, faults, options.rounds or len(faults), options.seed)
+    except unittest.SkipTest as reason:
+        print(f"skipped: {reason}")
+        return SKIPPED
     except Exception:
         problems.append(traceback.format_exc())
         kept = tempfile.mkdtemp(prefix="orch-chaos-")

@@ -1,6 +1,5 @@
 """The faults. Each strikes while the writers run, sees that a majority goes on, and then undoes what it did."""
 
-import errno
 import random
 import shutil
 import signal
@@ -10,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
+from disks import cut_power, fill
 from harness import Agent, until
+from node import Node
 from workload import Workload
 from world import PORTS, SNAPSHOT_EVERY, World, log_since, raft_folder, raft_status
 
@@ -19,6 +20,7 @@ from world import PORTS, SNAPSHOT_EVERY, World, log_since, raft_folder, raft_sta
 class Round:
     world: World
     workload: Workload
+    node: Node
     random: random.Random
     leader: Agent
     victim: Agent  # The leader, half of the time.
@@ -40,6 +42,25 @@ def kill_all(it: Round) -> None:
     for server in it.world.servers:
         server.kill()
         server.start()
+
+
+def power_loss(it: Round) -> None:
+    cut_power(it.victim)
+    it.workload.await_writes()
+    it.victim.start()
+
+
+def power_loss_on_client(it: Round) -> None:
+    it.node.begin_work(it.random)
+    it.node.lose_power(it.random)
+    it.node.check()
+
+
+def power_loss_everywhere(it: Round) -> None:
+    """No server is left that could make up for what another had acknowledged and not synced."""
+    it.node.begin_work(it.random)
+    it.node.lose_power(it.random, *it.world.servers)
+    it.node.check()
 
 
 def freeze(it: Round) -> None:
@@ -78,16 +99,8 @@ def one_way_partition(it: Round) -> None:
 
 def full_disk(it: Round) -> None:
     """The log has room reserved, so the server goes on for a while. Then it must stop, and say why."""
-    said, filler = log_since(it.victim), it.victim.data_dir / "filler"
-    with filler.open("wb", buffering=0) as file:
-        def has_stopped() -> bool:
-            try:
-                while file.write(bytes(1 << 20)):
-                    pass
-            except OSError as error:
-                assert error.errno == errno.ENOSPC
-            return it.victim.process.poll() is not None
-        until("the server with the full disk stops", has_stopped)
+    said, filler = log_since(it.victim), fill(it.victim.data_dir)
+    until("the server with the full disk stops", lambda: fill(it.victim.data_dir) and it.victim.process.poll())
     assert it.victim.kill() == 1 and "the disk is full" in said(), said()
     it.workload.await_writes()
     filler.unlink()
@@ -191,5 +204,5 @@ def snapshot_during_snapshot(it: Round) -> None:
 
 
 FAULTS: dict[str, Callable[[Round], None]] = {fault.__name__: fault for fault in (
-    kill, kill_all, freeze, partition, partition_all, one_way_partition, full_disk, torn_write, damaged_log,
-    damaged_snapshot, snapshot_during_snapshot)}
+    kill, kill_all, power_loss, power_loss_on_client, power_loss_everywhere, freeze, partition, partition_all,
+    one_way_partition, full_disk, torn_write, damaged_log, damaged_snapshot, snapshot_during_snapshot)}

@@ -117,7 +117,7 @@ class Workload:
             return sum(each["ClientStatus"] == "running" for each in allocs) == COUNT * len(present)
         until("every job is placed and runs", all_run)
         nodes = until("the nodes are listed", lambda: leader.api("/v1/nodes"))
-        assert [node["Status"] for node in nodes] == ["ready"] * NODES, "a live node is down"
+        assert [node["Status"] for node in nodes] == ["ready"] * (NODES + 1), "a live node is down"
         for counter in leader.api("/v1/metrics")["Counters"]:
             assert not (re.search("audit_repairs|rejected_placements", counter["Name"]) and counter["Sum"]), counter
         until("all servers hold the same state", self.states_agree)

@@ -11,6 +11,7 @@ import subprocess
 from pathlib import Path
 from typing import Any, Callable
 
+from disks import make_disk
 from harness import ORCH, Agent, Cluster, require, until
 
 CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
@@ -84,11 +85,18 @@ class World:
                   ip -n {name} address add 10.0.{number}.2/24 dev eth0
                   ip -n {name} link set eth0 up
                   ip -n {name} link set lo up
-                  ip -n {name} route add default via 10.0.{number}.1
-                  mkdir {self.cluster.dir}/{name}
-                  mount -t tmpfs -o size=96m,mode=700 disk {self.cluster.dir}/{name}""")
+                  ip -n {name} route add default via 10.0.{number}.1""")
+        self.add_disk(name)
+        # `ip netns exec` would give it a copy of every mount, which keeps the others' disks from being let go.
         return self.cluster.add("server", SERVER, PORTS, host=f"10.0.{number}.2",
-                                program=["ip", "netns", "exec", name, ORCH])
+                                program=["nsenter", f"--net=/run/netns/{name}", ORCH])
+
+    def add_disk(self, name: str) -> None:
+        """For the agent of this name. The image is in memory."""
+        image = Path(f"/run/{name}.img")
+        image.touch()
+        (self.cluster.dir / image.name).symlink_to(image)
+        make_disk(self.cluster.dir / name, 104)
 
     def others(self, server: Agent) -> list[Agent]:
         return [each for each in self.servers if each is not server]

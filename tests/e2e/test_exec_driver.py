@@ -4,6 +4,7 @@ import json
 import os
 import pwd
 import random
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -209,3 +210,14 @@ class ExecDriver(ClusterTest):
         os.kill(shim, signal.SIGKILL)
         ended(self.server, "web", "failed")
         self.assertEqual(set(filter(goes_on, descendants())), {self.server.process.pid, self.agent.process.pid})
+
+    def test_a_task_of_a_wiped_folder_goes_with_its_cgroups(self):
+        self.start()
+        submit(self.server, "web", group(jailed(IDLE)))
+        running(self.server, "web")
+        cgroups = [Path(line) for note in self.runs.glob("*.cgroups") for line in lines_of(note)]
+        self.assertTrue(cgroups and all(each.exists() for each in cgroups))
+        self.agent.stop()
+        shutil.rmtree(self.agent.data_dir / "client")
+        self.agent.start()
+        until("its cgroups are gone", lambda: not any(each.exists() for each in cgroups))

@@ -6,7 +6,7 @@ import subprocess
 
 from disks import fill, make_disk
 from harness import ClusterTest, job, until
-from support import ended, node_id
+from support import FOREVER, alive, ended, group, node_id, running, submit, task, written
 
 ROOM = "disk_total_mb = 10000"
 
@@ -43,3 +43,33 @@ class FullDisks(ClusterTest):
                 self.assertEqual(server.allocs(name), [])
                 repair()
                 ended(server, name)
+
+    def test_a_task_that_keeps_the_disk_full_can_be_stopped_after_restarts_of_its_server(self):
+        make_disk(self.cluster.dir / "both1")
+        agent = self.cluster.single(server="raft_snapshot_threshold = 16", client=ROOM)
+        pids = self.cluster.dir / "pids"
+        submit(agent, "web", group(task(f"echo $$ >> {pids}; {FOREVER}")))
+        written(pids)
+        submit(agent, "hog", group(task(f"echo $$ >> {pids}; while :; do cat /dev/zero >> local/x; sleep 0.02; done")))
+        running(agent, "hog")
+        web, hog = map(int, written(pids, 2))
+
+        def await_full():
+            until("the disk is full", lambda: shutil.disk_usage(agent.data_dir).free < 1 << 20)
+
+        await_full()
+        for number in range(200):  # More than a segment of the log, and many times the threshold for a snapshot.
+            agent.api(f"/v1/var/v{number}", {"Items": {"k": "x" * 60_000}})
+        for end in (agent.kill, agent.stop):
+            end()
+            await_full()
+            agent.start()
+            agent.wait_for("it takes writes", lambda: agent.api("/v1/var/after", {"Items": {"k": "v"}}))
+        agent.cli("job", "stop", "-detach", "-purge", "hog")
+        agent.cli("system", "gc")
+        until("the task has ended", lambda: not alive(hog))
+        until("its folder makes room", lambda: agent.cli("system", "gc") is not None
+              and shutil.disk_usage(agent.data_dir).free > 64 << 20)
+        agent.api("/v1/jobs", job("later", "true"))
+        ended(agent, "later")
+        self.assertTrue(alive(web))

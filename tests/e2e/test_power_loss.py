@@ -1,26 +1,19 @@
 """What a node and a server have after a loss of power."""
 
 import base64
-import functools
 import hashlib
-import http.server
 import os
 import signal
 import tarfile
-import threading
 
 from disks import cut_power, make_disk, users_of
+from file_server import serving
 from harness import HOST, ClusterTest, until
 from support import (FOREVER, IDLE, NO_RESCHEDULE, NO_RESTART, block, ended, exit_codes, group, lines_of, node_id,
                      running, submit, task, task_state, template, written)
 
 # The worst moment: the client's records have reached the disk, and nothing else that was not synced.
 RECORDS = ("client/allocations",)
-
-
-class Quiet(http.server.SimpleHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
 
 
 class PowerLoss(ClusterTest):
@@ -32,20 +25,12 @@ class PowerLoss(ClusterTest):
         make_disk(self.cluster.dir / f"client{len(self.cluster.agents) + 1}", 1024)
         return self.cluster.client([server])
 
-    def serve(self, folder):
-        self.cluster.env["no_proxy"] = HOST
-        web = http.server.ThreadingHTTPServer((HOST, 0), functools.partial(Quiet, directory=str(folder)))
-        threading.Thread(target=web.serve_forever, daemon=True).start()
-        self.addCleanup(web.server_close)
-        self.addCleanup(web.shutdown)
-        return f"http://{HOST}:{web.server_port}"
-
     def test_a_task_finds_all_that_was_prepared_for_it(self):
         program = os.urandom(1 << 20)
         (self.cluster.dir / "app").write_bytes(program)
         with tarfile.open(self.cluster.dir / "app.tar", "w") as archive:
             archive.add(self.cluster.dir / "app", "deep/er/app")
-        site = self.serve(self.cluster.dir)
+        site, self.cluster.env["no_proxy"] = self.enterContext(serving(self.cluster.dir)), HOST
         server = self.cluster.server()
         client = self.client_with_disk(server)
         files = "local/app ../alloc/unpacked/deep/er/app local/payload local/rendered ../alloc/data/initialized"

@@ -1,6 +1,7 @@
 """Deployments, drains and disconnect blocks, on real agents."""
 
 import json
+import contextlib
 import os
 import pty
 import signal
@@ -163,6 +164,20 @@ class Disconnects(ClusterTest):
         os.kill(server.process.pid, signal.SIGSTOP)
         until("it stops", lambda: not alive(pid))
         assert "stop_on_client_after" in edge.log.read_text()
+
+    def test_restarts_of_a_client_do_not_put_off_the_stop_of_its_copy(self):
+        server, edge, _, pids = self.start('stop_on_client_after = "5s"')
+        [pid] = map(int, written(pids))
+        until("the time of its last contact is kept", (edge.data_dir / "client/last-contact").exists)
+        server.kill()
+
+        def stops_after_a_restart():
+            edge.kill()
+            edge.start()
+            edge.wait_for("it answers", lambda: edge.api("/v1/client/metadata"))
+            with contextlib.suppress(AssertionError):
+                return until("it stops", lambda: not alive(pid), 3.5)
+        until("it stops, though no agent lasts 5 s", stops_after_a_restart)
 
     def test_batch_work_that_its_client_stopped_is_not_taken_for_finished(self):
         server = self.cluster.server('min_heartbeat_ttl = "1s"\nheartbeat_grace = "1h"')

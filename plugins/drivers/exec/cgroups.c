@@ -196,13 +196,27 @@ static void kill_process(const char *pid, const void *context)
     kill((pid_t)strtol(pid, NULL, 10), SIGKILL);
 }
 
+/* For a run whose note was wiped with the data folder: wherever this agent would have put its cgroups. */
+static bool guess_folders(const OrchHost *host, OrchCall *call, const char *run_id, Words *folders)
+{
+    Hierarchy hierarchy;
+    bool is_found = hierarchy_find(host, call, &hierarchy);
+    for (Controller each = 0; is_found && each < CONTROLLER_COUNT; each++)
+        if (hierarchy.parent[each][0])
+            words_add(folders, "%s", folder_of(&hierarchy, each, run_id).text);
+    char parent[PATH_MAX];
+    if (hierarchy_find_unified(host, parent))
+        words_add(folders, "%s/orch-%s", parent, run_id);
+    return words_check(folders, call);
+}
+
 bool cgroups_remove(const OrchHost *host, OrchCall *call, const char *run_id)
 {
     AUTO_WORDS Words folders = {0};
-    if (!cgroups_find(host, call, run_id, &folders))
+    if (!cgroups_find(host, call, run_id, &folders) || (!folders.count && !guess_folders(host, call, run_id, &folders)))
         return false;
     for (size_t i = 0; i < folders.count; i++) {
-        while (rmdir(folders.items[i]) != 0 && errno != ENOENT) {
+        while (access(folders.items[i], F_OK) == 0 && rmdir(folders.items[i]) != 0 && errno != ENOENT) {
             if (errno != EBUSY || call->cancelled(call))
                 return orch_fail_for_now(call, ORCH_FAILED, "cannot remove the cgroup %s: %s", folders.items[i],
                                          strerror(errno));

@@ -54,6 +54,17 @@ static void test_a_dead_voter_stays_until_it_is_replaced(void **unused)
     assert_null(decide(seats, 4).seat);
 }
 
+static void test_a_server_that_has_moved_keeps_its_vote_even_if_it_leads(void **unused)
+{
+    (void)unused;
+    for (size_t moved = 0; moved < 2; moved++) {
+        Seat seats[] = {voter(0), voter(1), voter(2)};
+        seats[2].alive = false;
+        seats[moved].log_address = "old";
+        assert_int_equal(decide(seats, 3).what, CONSENSUS_READDRESS);
+    }
+}
+
 static void test_the_version_rises_only_when_every_server_knows_it(void **unused)
 {
     (void)unused;
@@ -69,6 +80,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_new_server_votes_only_once_it_has_caught_up_and_stayed),
         cmocka_unit_test(test_a_dead_voter_stays_until_it_is_replaced),
+        cmocka_unit_test(test_a_server_that_has_moved_keeps_its_vote_even_if_it_leads),
         cmocka_unit_test(test_the_version_rises_only_when_every_server_knows_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -35,6 +35,7 @@ void __wrap_rpc_reply_error(RpcRequest *request, Error *error);
 void __wrap_rpc_request_watch(RpcRequest *request, void (*gone)(void *context), void *context);
 int64_t __wrap_rpc_request_timeout_ms(const RpcRequest *request);
 Error *__wrap_node_calls_identify(const NodeCalls *calls, Id node_id, Id secret);
+Error *__wrap_node_calls_check_holder(const Node *node, Id instance);
 void __wrap_server_submit(Server *to, const void *action, Committed *done, void *context);
 uint64_t __wrap_consensus_cluster(const Consensus *consensus);
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now);
@@ -66,6 +67,12 @@ int64_t __wrap_rpc_request_timeout_ms(const RpcRequest *request)
 Error *__wrap_node_calls_identify(const NodeCalls *calls, Id node_id, Id secret)
 {
     (void)calls, (void)node_id, (void)secret;
+    return NULL;
+}
+
+Error *__wrap_node_calls_check_holder(const Node *node, Id instance)
+{
+    (void)node, (void)instance;
     return NULL;
 }
 

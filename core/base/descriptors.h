@@ -1,0 +1,20 @@
+/* Keeps callers from using up the process's descriptors. The kernel always gives the lowest number that is free, so a
+ * connection that gets a high one is closed, and the numbers above stay for what matters more. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/resource.h>
+
+/* Who may use how many sixteenths of the limit. The last is for the log's files, tasks, and the agent's own calls. */
+typedef enum {
+    SHARE_OF_USERS = 12, /* the API and DNS */
+    SHARE_OF_NODES = 14,
+    SHARE_OF_SERVERS = 15,
+} DescriptorShare;
+
+/* Any thread. */
+static inline bool descriptor_is_within(int fd, DescriptorShare share)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) != 0 || (rlim_t)fd < limit.rlim_cur / 16 * share;
+}
