@@ -240,6 +240,11 @@ class Cluster:
                 with contextlib.suppress(ProcessLookupError, ChildProcessError):
                     os.kill(pid, signal.SIGKILL)
                     os.waitpid(pid, 0)
+        # The tasks that were just killed have left their cgroups.
+        for note in self.dir.glob("*/client/drivers/*/*.cgroups"):
+            for cgroup in note.read_text().splitlines():
+                with contextlib.suppress(OSError):
+                    os.rmdir(cgroup)
         problems += [report.read_text(errors="replace") for report in self.dir.glob("sanitizer.*")]
         for line in reversed(Path("/proc/mounts").read_text().splitlines()):
             if line.split()[1].startswith(f"{self.dir}/"):
