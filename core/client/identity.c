@@ -2,7 +2,9 @@
 #include "client/identity.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -15,8 +17,15 @@
 
 #define ID_FILE "client-id"
 #define SECRET_FILE "secret-id"
-/* The instance that last used the folder, a space, and the kernel's boot id then. */
+/* Three lines on the folder's last use: the instance, the kernel's boot id, and the folder's path. */
 #define INSTANCE_FILE "instance"
+
+enum {
+    LINE_INSTANCE,
+    LINE_BOOT_ID,
+    LINE_PATH,
+    LINE_COUNT,
+};
 
 enum {
     LARGEST_FILE_BYTES = 256,
@@ -87,21 +96,42 @@ Error *identity_claim_folder(const char *state_dir)
     Id instance;
     char boot_id[SHIM_BOOT_ID_SIZE];
     TRY(find_instance(state_dir, &instance, boot_id));
-    AUTO_FREE char *text = xasprintf("%s %s", ID_TEXT(instance), boot_id);
+    AUTO_FREE char *text = xasprintf("%s\n%s\n%s\n", ID_TEXT(instance), boot_id, state_dir);
     return save(state_dir, INSTANCE_FILE, text);
+}
+
+/* Empty if it is not known, as in a folder of 0.1.0. */
+static Strings read_last_use(const char *state_dir)
+{
+    AUTO_FREE char *path = xasprintf("%s/" INSTANCE_FILE, state_dir);
+    AUTO_BUF Buf text = {0};
+    error_free(file_read(path, LARGEST_FILE_BYTES + PATH_MAX, &text));
+    Strings lines = strings_split(buf_text(&text), '\n');
+    if (lines.count < LINE_COUNT)
+        strings_free(&lines);
+    return lines;
+}
+
+bool identity_has_local_original(const char *state_dir)
+{
+    AUTO_STRINGS Strings last_use = read_last_use(state_dir);
+    AUTO_CLOSE int fd = last_use.count ? open(last_use.items[LINE_PATH], O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    struct stat theirs, ours;
+    if (fd < 0 || fstat(fd, &theirs) != 0 || stat(state_dir, &ours) != 0)
+        return false;
+    bool is_ours = theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+    return !is_ours && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
 static Error *load_instance(const char *state_dir, NodeIdentity *identity)
 {
     char boot_id[SHIM_BOOT_ID_SIZE];
     TRY(find_instance(state_dir, &identity->instance, boot_id));
-    AUTO_FREE char *path = xasprintf("%s/" INSTANCE_FILE, state_dir);
-    AUTO_BUF Buf text = {0};
-    error_free(file_read(path, LARGEST_FILE_BYTES, &text)); /* A folder of 0.1.0 has none. */
-    AUTO_STRINGS Strings words = strings_split(buf_text(&text), ' ');
+    AUTO_STRINGS Strings last_use = read_last_use(state_dir);
     Id last = {0};
-    if (words.count == 2 && id_parse(words.items[0], &last) && !instances_share_lock(last, identity->instance)) {
-        bool has_rebooted = !text_equal(words.items[1], boot_id);
+    if (last_use.count && id_parse(last_use.items[LINE_INSTANCE], &last) &&
+        !instances_share_lock(last, identity->instance)) {
+        bool has_rebooted = !text_equal(last_use.items[LINE_BOOT_ID], boot_id);
         identity->is_copy = !has_rebooted || instances_differ_in_location(last, identity->instance);
     }
     /* A full disk must not keep the agent from starting. */

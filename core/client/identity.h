@@ -17,3 +17,5 @@ MUST_USE Error *identity_load(const char *state_dir, bool from_host, NodeIdentit
 MUST_USE Error *identity_renew(const char *state_dir);
 /* Saves that the folder belongs where it is now. Blocks. */
 MUST_USE Error *identity_claim_folder(const char *state_dir);
+/* Whether an agent on this machine is running on the folder that this one was copied from. Blocks. */
+bool identity_has_local_original(const char *state_dir);

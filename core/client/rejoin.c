@@ -36,8 +36,14 @@ static Error *remove_copied_work(const ClientConfig *config)
 
 static Error *run_save(Work *work)
 {
-    const Rejoin *rejoin = CONTAINER_OF(work, Rejoin, work);
+    Rejoin *rejoin = CONTAINER_OF(work, Rejoin, work);
     const ClientConfig *config = &rejoin->client->config->client;
+    /* The servers cannot know of an original that is in another cluster, as when they were copied too. */
+    if (!rejoin->as_new_node && identity_has_local_original(config->state_dir)) {
+        log_warn("client",
+                 "an agent on this machine runs on the original of this data folder, so this one joins as a new node");
+        rejoin->as_new_node = true;
+    }
     if (rejoin->as_new_node && rejoin->client->identity.is_copy)
         TRY(remove_copied_work(config));
     if (rejoin->as_new_node)
@@ -77,7 +83,7 @@ void rejoin_as_same_node(Client *client)
 {
     if (client->rejoin)
         return;
-    log_info("client", "no other agent has node %s, so this one keeps it", ID_TEXT(client->identity.id));
+    log_info("client", "the servers hear of no other agent with node %s", ID_TEXT(client->identity.id));
     begin(client, false);
 }
 

@@ -5,7 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import CLIENT_CONFIG, is_ready, until
+from disks import make_disk
+from harness import CLIENT_CONFIG, ORCH, is_ready, until
 from servers import ServersTest, leader_of
 from support import (FOREVER, QUICK_HEARTBEATS, alive, ended, group, ids, lines_of, node_id, running, submit, task,
                      written)
@@ -73,6 +74,32 @@ class Clients(ServersTest):
         client.wait_for("the original is a new node", lambda: is_ready(client, server))
         self.assertEqual(node_id(server, moved), original_id)
         until("the service has one process", lambda: [alive(int(pid)) for pid in lines_of(self.pids)] == [False, True])
+
+    def test_a_copy_of_a_whole_disk_at_the_same_path_becomes_a_new_node(self):
+        server = self.cluster.server()
+        make_disk(self.cluster.dir / "client2", 1024)
+        client = self.cluster.client([server])
+        self.run_service(server)
+        original_id, image = node_id(server, client), self.cluster.dir / "clone.img"
+        subprocess.run(["fsfreeze", "--freeze", client.data_dir], check=True)
+        try:
+            subprocess.run(["cp", "--sparse=always", client.data_dir.with_suffix(".img"), image], check=True)
+        finally:
+            subprocess.run(["fsfreeze", "--unfreeze", client.data_dir], check=True)
+        on_the_copy = f'mount -o loop {image} {client.data_dir} && exec "$@" -data-dir {client.data_dir}'
+        clone = self.cluster.add("copy", CLIENT_CONFIG.format(servers=json.dumps([server.rpc_address]), extra=""),
+                                 program=["unshare", "--mount", "sh", "-c", on_the_copy, "sh", ORCH])
+        self.assert_apart(server, client, original_id, clone)
+
+    def test_a_copy_of_a_whole_cluster_leaves_the_tasks_of_its_original_alone(self):
+        agent = self.cluster.single(QUICK_HEARTBEATS)
+        self.run_service(agent)
+        agent.stop()
+        copy(agent.data_dir, self.cluster.dir / "both2")
+        agent.start()
+        clone = self.cluster.single(QUICK_HEARTBEATS)
+        until("the copy is a new node", lambda: len(clone.api("/v1/nodes")) == 2)
+        self.assertTrue(alive(int(self.pid)))
 
     def test_a_renamed_folder_is_the_same_node_at_once(self):
         server = self.cluster.server('heartbeat_grace = "1h"')
