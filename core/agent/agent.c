@@ -114,7 +114,7 @@ static bool may_send_snapshot(void *context, const Exchange *exchange)
     const Agent *agent = context;
     if (!agent->config->acl.enabled)
         return !exchange_restriction(exchange);
-    return agent->server && exchange_is_managers(exchange, agent->config, server_state(agent->server));
+    return agent->server && exchange_is_managers(exchange, agent->config, agent->server);
 }
 
 static void announce(const AgentConfig *config)

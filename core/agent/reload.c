@@ -68,7 +68,7 @@ static bool name_differences(const Plugins *from, const Plugins *other, Strings 
     VEC_EACH (plugin, from) {
         if (plugins_contain(other, plugin))
             continue;
-        has_policy |= plugin->kind == PLUGIN_QUOTA;
+        has_policy |= plugin->is_policy;
         if (plugin_is_running(plugin))
             strings_add(names, plugin->name);
     }

@@ -9,6 +9,7 @@
 #include "api/restricted.h"
 #include "base/clock.h"
 #include "server/holders.h"
+#include "server/server.h"
 
 #define NODE_EXEC "alloc-node-exec"
 
@@ -19,6 +20,7 @@ enum {
 
 struct Gate {
     const AgentConfig *config;
+    Server *server; /* these two are NULL on an agent that is no server */
     const State *state;
     List visits;
     Alarm *review;
@@ -98,17 +100,18 @@ const char *exchange_secret(const Exchange *exchange)
     return secret && strncasecmp(secret, bearer, strlen(bearer)) == 0 ? secret + strlen(bearer) : NULL;
 }
 
-bool exchange_is_managers(const Exchange *exchange, const AgentConfig *config, const State *state)
+bool exchange_is_managers(const Exchange *exchange, const AgentConfig *config, Server *server)
 {
     AUTO_RECORD Rights *rights = record_new(&rights_type);
-    AUTO_ERROR Error *error = holder_find(state, config, exchange_secret(exchange), clock_unix_ns(), rights);
+    AUTO_ERROR Error *error =
+        holder_find(server_state(server), config, exchange_secret(exchange), server_now(server).steady_ns, rights);
     return !error && rights_are_total(rights);
 }
 
 static Error *identify(Visit *visit)
 {
-    return holder_find(visit->gate->state, visit->gate->config, exchange_secret(visit->exchange), clock_unix_ns(),
-                       visit->rights);
+    return holder_find(visit->gate->state, visit->gate->config, exchange_secret(visit->exchange),
+                       server_now(visit->gate->server).steady_ns, visit->rights);
 }
 
 static Error *judge(const Visit *visit)
@@ -237,10 +240,10 @@ void gate_review(Gate *gate)
     alarm_set(gate->review, 0);
 }
 
-Gate *gate_new(uv_loop_t *loop, const AgentConfig *config, const State *state)
+Gate *gate_new(uv_loop_t *loop, const AgentConfig *config, Server *server)
 {
     Gate *gate = NEW(Gate);
-    *gate = (Gate){config, state, .review = alarm_new(loop, cut_lapsed, gate)};
+    *gate = (Gate){config, server, server ? server_state(server) : NULL, .review = alarm_new(loop, cut_lapsed, gate)};
     return gate;
 }
 

@@ -12,7 +12,7 @@
 #define TOKEN_NEEDED_HEADER "X-Orch-Token-Needed"
 
 /* It borrows its arguments; `state` may be NULL. */
-Gate *gate_new(uv_loop_t *loop, const AgentConfig *config, const State *state);
+Gate *gate_new(uv_loop_t *loop, const AgentConfig *config, Server *server);
 /* Accepts NULL. */
 void gate_free(Gate *gate);
 /* False if the gate has nothing to judge or record, and so need not see the request. */
@@ -31,7 +31,7 @@ void gate_review(Gate *gate);
 /* The secret that the request carries, or NULL. */
 const char *exchange_secret(const Exchange *exchange);
 /* Whether that is a management token's. */
-bool exchange_is_managers(const Exchange *exchange, const AgentConfig *config, const State *state);
+bool exchange_is_managers(const Exchange *exchange, const AgentConfig *config, Server *server);
 /* Tells the audit log what the request is about, where its path does not. */
 void request_note_name(const Request *request, const char *name);
 /* For a job from a request's body, whose namespace the gate could not know, and the volumes that it asks for. */

@@ -399,7 +399,7 @@ void api_attach(Api *api, Server *server, Client *client)
     static const StateObserver observer = {.applied = applied, .restored = restored};
     api->server = server;
     api->client = client;
-    api->gate = gate_new(api->loop, api->config, server ? server_state(server) : NULL);
+    api->gate = gate_new(api->loop, api->config, server);
     if (!server)
         return;
     state_observe(server_state(server), &observer, api);

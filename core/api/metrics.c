@@ -8,6 +8,7 @@
 #include "base/turns.h"
 #include "client/allocs.h"
 #include "server/server.h"
+#include "state/charges.h"
 
 /* These take a name, a line of help, a value, and labels or NULL. */
 #define GAUGE(name, help, ...) metrics_add(out, (&(Metric){name, help, false}), __VA_ARGS__)
@@ -75,6 +76,15 @@ static void add_waiting(MetricsWriter *out, const BrokerStats *stats, int64_t no
     EACH_WAITING("orch.scheduler.waiting.disk", "MiB of disk that they ask for.", work.amounts.disk_mb);
 }
 
+/* Without its devices. */
+static QuotaUse namespace_use(const State *state, const char *name)
+{
+    QuotaUse use = {0};
+    namespace_add_use(&use, state, name, NULL, false);
+    int_map_free(&use.devices);
+    return use;
+}
+
 static void add_cluster(MetricsWriter *out, const State *state, const char *region)
 {
     GAUGE("nomad.nomad.job_status.pending", "Jobs that are pending.", state->jobs_by_status[JOB_PENDING], NULL);
@@ -84,8 +94,8 @@ static void add_cluster(MetricsWriter *out, const State *state, const char *regi
 #define EACH_QUOTA(metric, help, member)                                                                               \
     TREE_EACH (const Namespace, each, &state->tables[TABLE_NAMESPACES])                                                \
         if (!text_is_empty(each->quota))                                                                               \
-    GAUGE(metric, help, state_namespace_entry(state, each->name)->use.member, "quota_name", each->quota, "namespace",  \
-          each->name, "region", region)
+    GAUGE(metric, help, namespace_use(state, each->name).member, "quota_name", each->quota, "namespace", each->name,   \
+          "region", region)
     EACH_QUOTA("nomad.quota.utilization.cpu", "MHz that a namespace uses of its quota.", cpu_mhz);
     EACH_QUOTA("nomad.quota.utilization.cores", "Cores that a namespace uses of its quota.", cores);
     EACH_QUOTA("nomad.quota.utilization.memory_mb", "MiB that a namespace uses of its quota.", memory_mb);

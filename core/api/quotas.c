@@ -16,18 +16,12 @@ static Error *get_quota(Request *request)
     return named_row_get(request, TABLE_QUOTAS, "quota");
 }
 
-/* A limit that would matter at once is refused. One for a pool that is not there, as in Nomad's example, is let by. */
-static Error *check_pool_limits(Request *request, const QuotaResources *limit)
+/* It may be a slip of the pen, which would leave the pool that was meant unlimited. */
+static void warn_of_missing_pools(Request *request, const QuotaResources *limit)
 {
-    for (size_t at = 0; limit && at < limit->pools.count; at++) {
-        const char *pool = text_or_empty(limit->pools.items[at]->pool);
-        if (state_pool(request->state, pool))
-            return error_new(ERROR_UNSUPPORTED,
-                             "NodePools: orch cannot limit the use of pool \"%s\" apart from the rest", pool);
-        vec_push(&request->warnings,
-                 xasprintf("the limit for node pool \"%s\" has no effect: orch does not limit pools", pool));
-    }
-    return NULL;
+    for (size_t at = 0; limit && at < limit->pools.count; at++)
+        if (!state_pool(request->state, limit->pools.items[at]->pool))
+            vec_push(&request->warnings, xasprintf("there is no node pool \"%s\" yet", limit->pools.items[at]->pool));
 }
 
 static Error *reply_applied(Request *request, Outcome *outcome)
@@ -48,7 +42,7 @@ static Error *put_quota(Request *request)
         return error_new(ERROR_INVALID,
                          "Limits: none is for this cluster's region, \"%s\", so the quota would limit nothing",
                          request->config->region);
-    TRY(check_pool_limits(request, quota_limit_in(quota, request->config->region)));
+    warn_of_missing_pools(request, quota_limit_in(quota, request->config->region));
     return request_submit(request, &(EditRow){RECORD_OF(edit_row_type), .quota = quota}, reply_applied);
 }
 
@@ -65,15 +59,39 @@ static int64_t use_index(const State *state)
                MAX(state->table_index[TABLE_ALLOCS], state->table_index[TABLE_VARIABLES]));
 }
 
+static void add_device(QuotaResources *used, char *name, int64_t count)
+{
+    vec_push(&used->devices, record_clone(&(QuotaDevice){RECORD_OF(quota_device_type), name, count}));
+}
+
+/* Each figure is the one that is held against the limit of its name. `limits` may be NULL. */
+static QuotaResources *use_of(const State *state, const Quota *quota, const QuotaResources *limits)
+{
+    AUTO_QUOTA_USE QuotaUse use = quota_use_of(state, quota->name, limits ? limits->pool : NULL, false);
+    QuotaResources *used = record_new(limits ? record_type(limits) : &quota_resources_type);
+    used->pool = limits ? xstrdup(limits->pool) : NULL;
+    used->cpu_mhz = use.cpu_mhz;
+    used->cores = use.cores;
+    used->memory_mb = use.memory_mb;
+    used->memory_max_mb = limits_bound_ceiling(limits) ? use.memory_ceiling_mb : use.memory_max_mb;
+    used->allocations = use.allocations;
+    for (size_t at = 0; limits && at < limits->devices.count; at++)
+        add_device(used, limits->devices.items[at]->name, quota_use_of_device(&use, limits->devices.items[at]->name));
+    VEC_EACH (pair, &use.devices) {
+        bool is_counted = false;
+        for (size_t at = 0; limits && at < limits->devices.count; at++)
+            is_counted = is_counted || orch_devices_overlap(limits->devices.items[at]->name, pair.key);
+        if (pair.value && !is_counted)
+            add_device(used, pair.key, pair.value);
+    }
+    for (size_t at = 0; limits && at < limits->pools.count; at++)
+        vec_push(&used->pools, use_of(state, quota, limits->pools.items[at]));
+    return used;
+}
+
 static void write_use(Request *request, const Quota *quota)
 {
-    AUTO_QUOTA_USE QuotaUse use = quota_use_of(request->state, quota->name, false);
-    AUTO_RECORD QuotaResources *used =
-        record_clone(&(QuotaResources){RECORD_OF(quota_resources_type), use.cpu_mhz, use.cores, use.memory_mb,
-                                       use.memory_max_mb, .allocations = use.allocations});
-    VEC_EACH (pair, &use.devices)
-        if (pair.value)
-            vec_push(&used->devices, record_clone(&(QuotaDevice){RECORD_OF(quota_device_type), pair.key, pair.value}));
+    AUTO_RECORD QuotaResources *used = use_of(request->state, quota, quota_limit_in(quota, request->config->region));
     used->storage = record_new(&quota_storage_type);
     used->storage->variables_mb = state_quota_variable_mb(request->state, quota->name, 0);
     QuotaLimit in_region = {RECORD_OF(quota_limit_type), request->config->region, used};

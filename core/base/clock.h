@@ -31,6 +31,12 @@ static inline int64_t clock_boot_ns(void)
 /* The wall clock counts as stepped once it is this far from where elapsed time would have it. */
 #define CLOCK_STEP SECOND
 
+/* Moves a time by a step of its clock. 0 stands for none, and stays. */
+static inline void time_shift(int64_t *time_ns, int64_t step_ns)
+{
+    *time_ns = *time_ns ? saturating_add(*time_ns, step_ns) : 0;
+}
+
 /* A delay as a libuv timer wants it, rounded up. */
 static inline uint64_t timer_ms(int64_t delay_ns)
 {

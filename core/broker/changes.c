@@ -88,6 +88,8 @@ static void node_changed(Broker *broker, const Change *change)
 static void job_changed(Broker *broker, const Change *change)
 {
     const JobRow *before = change->before, *after = change->after;
+    /* It may no longer keep the places of its failed allocations. */
+    broker->use_changed = broker->use_changed || (before && job_row_job(before)->kind == JOB_SERVICE);
     if (before && after && job_row_job(before) == job_row_job(after) &&
         (change->planned || before->closed == after->closed))
         return;

@@ -85,32 +85,42 @@ static const json_t *use_in(const json_t *usage, const char *region)
     return NULL;
 }
 
-Error *show_quota_use(Cli *cli, const json_t *quota)
+/* `use` is NULL for another region's. */
+static void add_uses(Table *table, const char *place, const json_t *limit, const json_t *use)
 {
     static const char *const resources[][3] = {{"CPU", "CPU", " MHz"},
                                                {"Cores", "Cores", ""},
                                                {"Memory", "MemoryMB", " MiB"},
                                                {"Memory Max", "MemoryMaxMB", " MiB"},
-                                               {"Allocations", "Allocations", ""},
-                                               {"Variables", "Storage.VariablesMB", " MiB"}};
+                                               {"Allocations", "Allocations", ""}};
+    for (size_t at = 0; at < COUNT_OF(resources); at++) {
+        int64_t most = get_int(limit, resources[at][1]);
+        if (!most && text_equal(resources[at][1], "MemoryMaxMB"))
+            most = get_int(limit, "MemoryMB");
+        add_use(table, place, resources[at][0], resources[at][2], get(use, resources[at][1]), most);
+    }
+    if (!get(limit, "NodePool"))
+        add_use(table, place, "Variables", " MiB", get(use, "Storage.VariablesMB"),
+                get_int(limit, "Storage.VariablesMB"));
+    JSON_EACH (device, get(limit, "Devices"))
+        add_use(table, place, get_text(device, "Name"), "",
+                get(get_named(get(use, "Devices"), get_text(device, "Name")), "Count"), get_int(device, "Count"));
+    for (size_t at = 0; at < json_array_size(get(limit, "NodePools")); at++) {
+        const json_t *pool = json_array_get(get(limit, "NodePools"), at);
+        AUTO_FREE char *in_pool = xasprintf("%s, pool %s", place, get_text(pool, "NodePool"));
+        add_uses(table, in_pool, pool, json_array_get(get(use, "NodePools"), at));
+    }
+}
+
+Error *show_quota_use(Cli *cli, const json_t *quota)
+{
     AUTO_JSON json_t *usage = NULL;
-    AUTO_JSON json_t *zero = json_integer(0);
     TRY(remote_get(cli, &usage, "/v1/quota/usage/%s", get_text(quota, "Name")));
     heading("Quota Limits");
     Table table = {0};
     table_add(&table, "Region", "Resource", "Used", "Limit");
-    JSON_EACH (each, get(quota, "Limits")) {
-        const char *region = get_text(each, "Region");
-        const json_t *limit = get(each, "RegionLimit"), *use = use_in(usage, region);
-        for (size_t at = 0; at < COUNT_OF(resources); at++)
-            add_use(&table, region, resources[at][0], resources[at][2], get(use, resources[at][1]),
-                    get_int(limit, resources[at][1]));
-        JSON_EACH (device, get(limit, "Devices")) {
-            const json_t *count = get(get_named(get(use, "Devices"), get_text(device, "Name")), "Count");
-            add_use(&table, region, get_text(device, "Name"), "", count || !use ? count : zero,
-                    get_int(device, "Count"));
-        }
-    }
+    JSON_EACH (each, get(quota, "Limits"))
+        add_uses(&table, get_text(each, "Region"), get(each, "RegionLimit"), use_in(usage, get_text(each, "Region")));
     table_print(&table, "None");
     return NULL;
 }

@@ -11,6 +11,14 @@
 #include "client/network.h"
 #include "client/services.h"
 #include "client/shutdown.h"
+#include "client/time_limit.h"
+#include "client/wall_clock.h"
+
+/* Reports that the servers may have, and that a loss of power took from the store. The clock would not number the next
+ * one above them if it has gone back. */
+enum {
+    MOST_UNSAVED_REPORTS = 1000000
+};
 
 /* A worker touches only this, never the runner. */
 struct AllocWork {
@@ -50,7 +58,7 @@ void alloc_runner_stop(AllocRunner *runner)
     AllocProgress *progress = runner->stored.progress;
     if (progress->stop_ns || progress->status >= CLIENT_COMPLETE)
         return;
-    progress->stop_ns = clock_unix_ns();
+    progress->stop_ns = client_now_ns(runner->client);
     arrival_cancel(runner);
     alloc_runner_wake(runner, true);
 }
@@ -256,7 +264,7 @@ static void judge_health(AllocRunner *runner)
         alarm_free(TAKE(runner->health_alarm));
         return;
     }
-    HealthContext context = {.now_ns = clock_unix_ns()};
+    HealthContext context = {.now_ns = client_now_ns(runner->client)};
     if (!runner->health_alarm || runner->judged_revision != alloc->job_revision) {
         runner->health_alarm = runner->health_alarm ?: alarm_new(runner->client->loop, on_health_due, runner);
         runner->judged_revision = alloc->job_revision;
@@ -288,8 +296,9 @@ static void publish(AllocRunner *runner)
     if (status != progress->status)
         log_debug("client", "allocation %s is %s", ID_TEXT(progress->id), client_status_names[status]);
     progress->status = (uint8_t)status;
+    progress->changed_ns = client_now_ns(runner->client);
     /* Counting from the clock keeps the numbers rising even if a loss of power takes the last of the store. */
-    progress->sequence = MAX(progress->sequence + 1, clock_unix_ns() / MICROSECOND);
+    progress->sequence = MAX(progress->sequence + 1, progress->changed_ns / MICROSECOND);
     runner->changed = false;
     store_put(runner->client->store, &runner->stored, false);
     /* That a task is about to start is old news within milliseconds. */
@@ -363,6 +372,7 @@ void alloc_runner_advance(AllocRunner *runner)
 {
     link_remove(&runner->in_queue);
     give_turns(runner);
+    time_limit_enforce(runner);
     if (alloc_services_advance(runner))
         judge_health(runner);
     if (runner->changed)
@@ -381,6 +391,10 @@ AllocRunner *alloc_runner_new(Client *client, Alloc *alloc, AllocProgress *progr
 {
     AllocRunner *runner = NEW(AllocRunner);
     runner->client = client;
+    if (progress) {
+        wall_clock_restore(client, progress);
+        progress->sequence += MOST_UNSAVED_REPORTS;
+    }
     runner->stored.alloc = alloc;
     runner->stored.progress = progress ? progress : alloc_progress_new(alloc, clock_unix_ns());
     runner->dir = xasprintf("%s/%s", client->config->client.alloc_dir, ID_TEXT(alloc->id));
@@ -402,6 +416,7 @@ void alloc_runner_free(AllocRunner *runner)
     alloc_services_free(runner->services);
     arrival_free(runner->arrival);
     alarm_free(runner->health_alarm);
+    alarm_free(runner->time_limit);
     alarm_free(runner->drain_alarm);
     record_unref(runner->stored.alloc);
     record_unref(runner->stored.progress);

@@ -180,6 +180,7 @@ static void collect_reports(void *context, ReportRequest *request)
         report->alloc_id = progress->id;
         report->sequence = progress->sequence;
         report->status = progress->status;
+        report->timed_out = progress->timed_out;
         AUTO_RECORD TaskStates *states = record_new(&task_states_type);
         report->health = progress->health;
         report->health_revision = progress->health_revision;

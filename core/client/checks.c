@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "client/lifecycle.h"
 #include "client/operations.h"
+#include "client/wall_clock.h"
 
 /* A check that names no task is of all those that are meant to last. */
 static bool is_about(const CheckRunner *runner, const TaskRunner *task)
@@ -31,9 +32,9 @@ static void restart_tasks(CheckRunner *runner)
 static void on_result(void *context, const TrialResult *result)
 {
     CheckRunner *runner = context;
+    runner->time_ns = client_now_ns(runner->owner->client);
     CheckState before = runner->state, *state = &runner->state;
     runner->trial = NULL;
-    runner->time_ns = clock_unix_ns();
     runner->http_status = result->http_status;
     text_set(&runner->output, result->output);
     if (check_on_result(state, runner->check, result->status, runner->time_ns))

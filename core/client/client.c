@@ -14,6 +14,7 @@
 #include "client/meta.h"
 #include "client/network.h"
 #include "client/rejoin.h"
+#include "client/wall_clock.h"
 #include "model/disk_trouble.h"
 #include "model/instance.h"
 
@@ -137,6 +138,7 @@ static Error *assemble(Client *client)
 
     client->workers = workers_new(client->loop, NULL, NULL);
     client->advance = soon_new(client->loop, allocs_advance, client);
+    client->wall_clock = wall_clock_new(client);
     client->collector = collector_new(client);
     client->disk_health = disk_health_new(client);
     client->feed = feed_new(client);
@@ -185,6 +187,7 @@ static void dismantle(Client *client)
         alloc_runner_free(runner);
     disk_health_free(client->disk_health);
     cutoff_free(client->cutoff);
+    wall_clock_free(client->wall_clock);
     rejoin_free(client->rejoin);
     feed_free(client->feed);
     collector_free(client->collector);

@@ -7,6 +7,7 @@
 #include "client/allocs.h"
 #include "client/folders.h"
 #include "client/host_stats.h"
+#include "client/wall_clock.h"
 
 enum {
     AFTER_END_MS = 1000,
@@ -51,7 +52,8 @@ static bool is_awaited_elsewhere(const AllocRunner *runner)
         return false;
     if (runner->disk_sent_ns)
         return clock_monotonic_ns() - runner->disk_sent_ns < grace_ns(runner);
-    return clock_unix_ns() - runner->settled_ns < MIGRATION_WAIT_HOURS * HOUR;
+    int64_t now_ns = client_now_ns(runner->client);
+    return now_ns - runner->settled_ns < MIGRATION_WAIT_HOURS * HOUR;
 }
 
 /* The allocations whose folders may go, oldest first. `folders` gets how many allocations have one. */
@@ -145,7 +147,7 @@ static bool evict_for_room(const AllocRunners *runners, int64_t now_ns)
 static void collect(Collector *collector, bool is_disk_full)
 {
     const ClientConfig *config = &collector->client->config->client;
-    int64_t folders, now_ns = clock_unix_ns();
+    int64_t folders, now_ns = client_now_ns(collector->client);
     AUTO_VEC AllocRunners candidates = find_candidates(collector->client, &folders), failures = {0}, others = {0};
     VEC_EACH (runner, &candidates)
         vec_push(is_recent_failure(runner, now_ns) ? &failures : &others, runner);

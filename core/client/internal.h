@@ -13,6 +13,7 @@ typedef struct NodeMeta NodeMeta;
 typedef struct Collector Collector;
 typedef struct Feed Feed;
 typedef struct Cutoff Cutoff;
+typedef struct WallClock WallClock;
 typedef struct DiskHealth DiskHealth;
 typedef struct Rejoin Rejoin;
 
@@ -45,6 +46,7 @@ struct Client {
     Tunnel *tunnel;
     Collector *collector;
     Cutoff *cutoff;
+    WallClock *wall_clock;
     DiskHealth *disk_health;
     Rejoin *rejoin; /* while the identity is being changed */
 

@@ -89,7 +89,8 @@ StopCause lifecycle_stop_cause(const Group *group, const AllocProgress *alloc, c
         return STOP_NOT;
     StopRank rank = stop_rank(task_of(group, task));
     if (rank == RANK_POSTSTOP) /* It is there to clean up after a stop, if there is anything to clean up. */
-        return alloc->abandoned || (alloc->stop_ns && !has_anything_started(alloc)) ? STOP_ALLOC : STOP_NOT;
+        return alloc->abandoned || alloc->timed_out || (alloc->stop_ns && !has_anything_started(alloc)) ? STOP_ALLOC
+                                                                                                        : STOP_NOT;
     return is_any_alive_below(group, alloc, rank) ? STOP_NOT : group_stop_cause(group, alloc, culprit);
 }
 

@@ -7,6 +7,7 @@
 #include "client/host_stats.h"
 #include "client/lifecycle.h"
 #include "client/usage.h"
+#include "client/wall_clock.h"
 #include "plugin/driver.h"
 
 typedef VEC(TaskRunner *) TaskRunners;
@@ -144,7 +145,7 @@ static void on_branch_done(Work *work, Error *result)
     Fanout *fanout = branch->fanout;
     TaskRunner *task = allocs_find_run(fanout->client, branch->run_id.text);
     if (!error && !fanout->signal && task)
-        usages_add(&fanout->usages, task, &branch->usage, clock_unix_ns());
+        usages_add(&fanout->usages, task, &branch->usage, client_now_ns(task->owner->client));
     /* A task that has just ended, or whose driver does not measure, merely has no usage. */
     bool is_absent = error && !fanout->signal && (error->code == ERROR_NOT_FOUND || error->code == ERROR_UNSUPPORTED);
     if (!fanout->error && !is_absent)

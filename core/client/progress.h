@@ -50,7 +50,9 @@ typedef struct {
     Id id;
     VEC(TaskProgress *) tasks;
     uint8_t status; /* ClientStatus */
-    int64_t sequence;
+    int64_t sequence, changed_ns;
+    int64_t began_ns;    /* when its first task was given its turn, or 0 */
+    bool timed_out;      /* it ran past its max_run_duration */
     int64_t stop_ns;     /* when it was first found that the allocation must stop, or 0 */
     bool holds_network;  /* its namespace may exist */
     bool network_ready;  /* and was set up whole */

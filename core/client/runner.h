@@ -57,6 +57,7 @@ struct AllocRunner {
 
     AllocServices *services; /* while it offers any */
     Alarm *drain_alarm;      /* while a shutdown delay may outlast a drain */
+    Alarm *time_limit;       /* while it runs under one */
     Alarm *health_alarm;     /* while its health is being judged */
     int64_t judged_revision, judging_began_ns;
 };

@@ -6,6 +6,7 @@
 #include "client/lifecycle.h"
 #include "client/task_spec.h"
 #include "client/templates.h"
+#include "client/wall_clock.h"
 
 typedef struct {
     char *key;
@@ -89,7 +90,7 @@ static void add_offer(AllocRunner *runner, const Offers *former, const OfferPlac
     Offer *earlier = offers_find(former, offer->key);
     if (earlier && !id_equal(earlier->run, offer->run))
         earlier = NULL;
-    offer->made_ns = earlier ? earlier->made_ns : clock_unix_ns();
+    offer->made_ns = earlier ? earlier->made_ns : client_now_ns(runner->client);
 
     AUTO_ERROR Error *error = offer_describe(place, service, &offer->registration);
     if (error) {
@@ -227,7 +228,7 @@ bool alloc_services_advance(AllocRunner *runner)
         return false;
     } else {
         renew_offers(runner);
-        int64_t now_ns = clock_unix_ns(), next_ns = INT64_MAX;
+        int64_t now_ns = client_now_ns(runner->client), next_ns = INT64_MAX;
         bool is_restarting = lifecycle_is_restarting(group, progress);
         VEC_EACH (offer, &runner->services->offers)
             if (offer->registration && (id_is_set(offer->run) || !is_restarting))
@@ -257,6 +258,19 @@ void alloc_services_tell_health(const AllocRunner *runner, HealthContext *contex
             if (!check->state.good_since_ns)
                 context->failing_check = check->check->name;
             context->checks_passing_ns = MAX(context->checks_passing_ns, check->state.good_since_ns);
+        }
+    }
+}
+
+void alloc_services_shift_times(AllocRunner *runner, int64_t step_ns)
+{
+    if (!runner->services)
+        return;
+    VEC_EACH (offer, &runner->services->offers) {
+        time_shift(&offer->made_ns, step_ns);
+        VEC_EACH (check, &offer->checks) {
+            time_shift(&check->state.started_ns, step_ns);
+            time_shift(&check->state.good_since_ns, step_ns);
         }
     }
 }

@@ -12,4 +12,6 @@ void alloc_services_tell_health(const AllocRunner *runner, HealthContext *contex
 /* An object with the last result of each check. */
 void alloc_services_write_checks(const AllocRunner *runner, JsonWriter *json);
 /* Accepts NULL. */
+/* See wall_clock.h. */
+void alloc_services_shift_times(AllocRunner *runner, int64_t step_ns);
 void alloc_services_free(AllocServices *services);

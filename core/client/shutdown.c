@@ -9,7 +9,8 @@ static bool skips_shutdown_delay(const AllocRunner *runner)
     int64_t drain_ns = runner->client->drain_deadline_ns;
     if (drain_ns && clock_monotonic_ns() >= drain_ns)
         return true;
-    return runner->client->purging || alloc_history(runner->stored.alloc)->no_shutdown_delay;
+    return runner->client->purging || runner->stored.progress->timed_out ||
+           alloc_history(runner->stored.alloc)->no_shutdown_delay;
 }
 
 static int64_t shutdown_delay_ns(const AllocRunner *runner, const TaskRunner *task, int64_t now_ns)

@@ -10,6 +10,7 @@
 #include "client/provision.h"
 #include "client/task_spec.h"
 #include "client/templates.h"
+#include "client/wall_clock.h"
 #include "plugin/driver.h"
 
 enum {
@@ -52,7 +53,7 @@ TaskContext task_runner_context(const TaskRunner *runner)
     int64_t longest_ns =
         client->purging ? PURGE_KILL_TIMEOUT_MS * MILLISECOND : client->config->client.max_kill_timeout_ns;
     return (TaskContext){
-        .now_ns = clock_unix_ns(),
+        .now_ns = client_now_ns(client),
         .random = random_next(&client->random),
         .restart = task->restart,
         .runs_to_completion = task_runs_to_completion(runner->owner->stored.alloc->job, task),
@@ -412,14 +413,14 @@ static void on_deadline(void *context)
 
 static void arm_deadline(TaskRunner *runner)
 {
-    int64_t deadline_ns = runner->progress->deadline_ns;
-    if (deadline_ns == runner->armed_ns)
+    if (runner->progress->deadline_ns == runner->armed_ns)
         return;
-    runner->armed_ns = deadline_ns;
+    int64_t now_ns = client_now_ns(client_of(runner));
+    int64_t deadline_ns = runner->armed_ns = runner->progress->deadline_ns;
     /* The loop's clock is as old as its turn, and a restart or a kill must not come early. */
     uv_update_time(client_of(runner)->loop);
     if (deadline_ns)
-        alarm_set(runner->deadline, (int64_t)timer_ms(deadline_ns - clock_unix_ns()) + 1);
+        alarm_set(runner->deadline, (int64_t)timer_ms(deadline_ns - now_ns) + 1);
     else
         alarm_clear(runner->deadline);
 }

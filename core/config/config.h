@@ -32,6 +32,7 @@ typedef struct {
 
     int64_t job_gc_interval_ns, job_gc_threshold_ns, eval_gc_threshold_ns, batch_eval_gc_threshold_ns;
     int64_t node_gc_threshold_ns, deployment_gc_threshold_ns;
+    int64_t failed_gc_threshold_ns, failed_gc_max_allocs;
 
     int64_t job_default_priority, job_max_priority, job_max_count, job_tracked_versions;
     int64_t job_max_source_bytes;

@@ -104,6 +104,8 @@ const Setting agent_settings[] = {
     DURATION("server.batch_eval_gc_threshold", server.batch_eval_gc_threshold_ns, 24 * HOUR, 0),
     DURATION("server.deployment_gc_threshold", server.deployment_gc_threshold_ns, HOUR, 0),
     DURATION("server.node_gc_threshold", server.node_gc_threshold_ns, 24 * HOUR, 0),
+    DURATION("server.failed_gc_threshold", server.failed_gc_threshold_ns, 72 * HOUR, 0),
+    INT("server.failed_gc_max_allocs", server.failed_gc_max_allocs, 10000, 0, MANY),
     INT("server.job_default_priority", server.job_default_priority, 50, 1, 32766),
     INT("server.job_max_priority", server.job_max_priority, 100, 100, 32766),
     INT("server.job_max_count", server.job_max_count, 50000, 0, MANY),

@@ -95,6 +95,7 @@ const Type alloc_history_type = TYPE(AllocHistory,
     FIELD(AllocHistory, handed_over, BOOL, 7, NULL),
     FIELD(AllocHistory, migrated, BOOL, 9, NULL),
     FIELD(AllocHistory, cut_short, BOOL, 10, NULL),
+    FIELD(AllocHistory, awaits_quota, BOOL, 20, NULL, .since = 2),
     FIELD(AllocHistory, was_up, BOOL, 11, NULL));
 
 const Type alloc_type = TYPE(Alloc,

@@ -119,10 +119,11 @@ typedef struct {
     VEC(RescheduleEvent *) reschedules;
     char *stop_reason;
     bool no_shutdown_delay;
-    bool migrated;    /* a drain stopped it */
-    bool cut_short;   /* a drain's deadline stopped its batch work, so however its tasks end, it has failed */
-    bool handed_over; /* its room went to an allocation that waits on the node until this one has stopped */
-    bool was_up;      /* before it was updated in place, which asks for a new verdict */
+    bool migrated;     /* a drain stopped it */
+    bool cut_short;    /* a drain's deadline stopped its batch work, so however its tasks end, it has failed */
+    bool handed_over;  /* its room went to an allocation that waits on the node until this one has stopped */
+    bool awaits_quota; /* it has taken over the quota of `previous`, and is not sent to its node until that has ended */
+    bool was_up;       /* before it was updated in place, which asks for a new verdict */
 } AllocHistory;
 
 typedef struct {
@@ -171,6 +172,12 @@ static inline bool alloc_timed_out(const Alloc *alloc)
 static inline bool alloc_is_live(const Alloc *alloc)
 {
     return alloc->desired == DESIRED_RUN && !alloc_has_ended(alloc);
+}
+
+/* Whether it is kept from its node for now. */
+static inline bool alloc_awaits_quota(const Alloc *alloc)
+{
+    return alloc->history && alloc->history->awaits_quota && alloc_is_live(alloc);
 }
 
 enum {

@@ -1,7 +1,6 @@
-/* A quota's field tables and checks, and the counting of use. */
+/* A quota's field tables and checks. */
 #include "model/quota.h"
 
-#include "model/alloc.h"
 #include "model/cluster.h"
 
 /* The key under which a quota's use appears for this limit. */
@@ -51,6 +50,25 @@ const Type quota_type = TYPE(Quota,
     FIELD(Quota, modify_index, INT, 6, "ModifyIndex", .flags = FIELD_FROM_SERVER));
 /* clang-format on */
 
+static Error *validate_resources(const QuotaResources *resources)
+{
+    VEC_EACH (device, &resources->devices) {
+        AUTO_STRINGS Strings parts = strings_split(device->name, '/');
+        if (parts.count < 1 || parts.count > 3)
+            return error_new(ERROR_INVALID, "Devices: \"%s\" is not TYPE, VENDOR/TYPE or VENDOR/TYPE/MODEL",
+                             text_or_empty(device->name));
+        if (records_find(&resources->devices, device->name) != device)
+            return error_new(ERROR_INVALID, "Devices: \"%s\" has two limits", device->name);
+    }
+    VEC_EACH (pool, &resources->pools) {
+        TRY_WRAP(name_validate("node pool", pool->pool, NULL), "NodePools");
+        if (records_find(&resources->pools, pool->pool) != pool)
+            return error_new(ERROR_INVALID, "NodePools: \"%s\" has two limits", pool->pool);
+        TRY_WRAP(validate_resources(pool), "NodePools: \"%s\"", pool->pool);
+    }
+    return NULL;
+}
+
 static Error *validate_limit(const Quota *quota, const QuotaLimit *limit)
 {
     if (text_is_empty(limit->region))
@@ -60,15 +78,7 @@ static Error *validate_limit(const Quota *quota, const QuotaLimit *limit)
     if (!limit->resources)
         return error_new(ERROR_INVALID, "RegionLimit: the limit for region \"%s\" has no region_limit block",
                          limit->region);
-    VEC_EACH (device, &limit->resources->devices) {
-        AUTO_STRINGS Strings parts = strings_split(device->name, '/');
-        if (parts.count < 1 || parts.count > 3)
-            return error_new(ERROR_INVALID, "Devices: \"%s\" is not TYPE, VENDOR/TYPE or VENDOR/TYPE/MODEL",
-                             text_or_empty(device->name));
-        if (records_find(&limit->resources->devices, device->name) != device)
-            return error_new(ERROR_INVALID, "Devices: \"%s\" has two limits", device->name);
-    }
-    return NULL;
+    return validate_resources(limit->resources);
 }
 
 Error *quota_validate(const Quota *quota)
@@ -83,36 +93,4 @@ const QuotaResources *quota_limit_in(const Quota *quota, const char *region)
 {
     const QuotaLimit *limit = records_find(&quota->limits, region);
     return limit ? limit->resources : NULL;
-}
-
-void quota_use_add_group(QuotaUse *use, const Group *group, int64_t count)
-{
-    Amounts amounts = group_amounts(group, 0);
-    use->cpu_mhz += amounts.cpu_mhz * count;
-    use->memory_mb += amounts.memory_mb * count;
-    use->memory_max_mb += amounts.memory_mb * count;
-    use->allocations += count;
-    VEC_EACH (task, &group->tasks) {
-        use->cores += task->resources->cores * count;
-        use->memory_max_mb += MAX(task->resources->memory_max_mb - task->resources->memory_mb, 0) * count;
-        VEC_EACH (device, &task->resources->devices)
-            int_map_add(&use->devices, device->name, device->count * count);
-    }
-}
-
-void quota_use_add(QuotaUse *use, const QuotaUse *more)
-{
-    use->cpu_mhz += more->cpu_mhz;
-    use->cores += more->cores;
-    use->memory_mb += more->memory_mb;
-    use->memory_max_mb += more->memory_max_mb;
-    use->allocations += more->allocations;
-    VEC_EACH (pair, &more->devices)
-        int_map_add(&use->devices, pair.key, pair.value);
-}
-
-void quota_use_free(QuotaUse *use)
-{
-    int_map_free(&use->devices);
-    *use = (QuotaUse){0};
 }

@@ -1,4 +1,4 @@
-/* A quota as an operator writes it, and the use that is counted against it. Plugins do the enforcing. */
+/* A quota as an operator writes it. Plugins do the enforcing. */
 #pragma once
 
 #include "model/job.h"
@@ -23,8 +23,8 @@ struct QuotaResources {
     int64_t cpu_mhz, cores, memory_mb, memory_max_mb, allocations;
     VEC(QuotaDevice *) devices;
     QuotaStorage *storage;
-    VEC(QuotaResources *) pools; /* kept, but not enforced */
-    char *pool;                  /* the name, in one of those */
+    VEC(QuotaResources *) pools;
+    char *pool; /* the name, in one of those */
 };
 
 typedef struct {
@@ -46,15 +46,3 @@ extern const Type quota_device_type, quota_storage_type, quota_resources_type, q
 MUST_USE Error *quota_validate(const Quota *quota);
 /* NULL if the quota has no limit for the region. */
 const QuotaResources *quota_limit_in(const Quota *quota, const char *region);
-
-/* What live allocations asked for. Reserved cores count as cores and not as CPU. A zeroed one is nothing. */
-typedef struct {
-    int64_t cpu_mhz, cores, memory_mb, memory_max_mb, allocations;
-    IntMap devices; /* by the name in the job's `device` block */
-} QuotaUse;
-
-/* Adds the use of this many allocations of the group, or with a negative count takes it away. */
-void quota_use_add_group(QuotaUse *use, const Group *group, int64_t count);
-void quota_use_add(QuotaUse *use, const QuotaUse *more);
-void quota_use_free(QuotaUse *use);
-#define AUTO_QUOTA_USE CLEANUP(quota_use_free)

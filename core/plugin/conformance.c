@@ -29,7 +29,7 @@ enum {
 typedef struct {
     Trial trial;
     bool isolated;
-    PluginKind kind;
+    unsigned kinds; /* a bit for each PluginKind that it is */
 } Bench;
 
 static Error *load_and_step(Bench *bench, TrialStep *step, Plugin **plugin)
@@ -43,6 +43,7 @@ static Error *load_and_step(Bench *bench, TrialStep *step, Plugin **plugin)
     PluginOptions options = trial->conformance->options;
     options.data_dir = data_dir;
     options.node_settings = node_settings;
+    options.skip_kind[PLUGIN_QUOTA] = bench->isolated; /* or a policy would be brought into this process */
     PluginChoice choice = {.enabled = CHOICE_ON,
                            .isolation = bench->isolated ? "process" : "none",
                            .settings = trial->conformance->settings};
@@ -60,13 +61,13 @@ static _Noreturn void be_step(Bench *bench, TrialStep *step, bool abruptly, int 
     dup2(STDERR_FILENO, STDOUT_FILENO);
     Plugin *plugin = NULL;
     Error *error = load_and_step(bench, step, &plugin);
-    PluginKind kind = plugin->kind;
+    unsigned kinds = 1U << plugin->kind | (unsigned)plugin->is_policy << PLUGIN_QUOTA;
     if (!abruptly && !error)
         plugin_free(plugin);
     if (error)
         dprintf(report_fd, FAILED "%.*s", REPORT_BYTES / 2, error->message);
     else
-        dprintf(report_fd, PASSED "%d", (int)kind);
+        dprintf(report_fd, PASSED "%u", kinds);
     _exit(0);
 }
 
@@ -102,7 +103,7 @@ static Error *run_step(Bench *bench, TrialStep *step, bool abruptly)
         return error_new(ERROR_FAILED, "it ended the process, with status %d", WEXITSTATUS(status));
     if (text_after(report, FAILED))
         return error_new(ERROR_FAILED, "%s", text_after(report, FAILED));
-    bench->kind = (PluginKind)strtol(text_after(report, PASSED), NULL, 10);
+    bench->kinds = (unsigned)strtoul(text_after(report, PASSED), NULL, 10);
     return NULL;
 }
 
@@ -169,7 +170,7 @@ static bool try_rules(Bench *bench, RuleReport *report, void *context)
     report(context, bench->isolated, loading.name, unloadable ? RULE_BROKEN : RULE_KEPT,
            unloadable ? unloadable->message : NULL);
     for (const Rule *rule = conformance_rules; !unloadable && rule->name; rule++) {
-        if (rule->kind != bench->kind)
+        if (!(bench->kinds & 1U << rule->kind) || (bench->isolated && rule->kind == PLUGIN_QUOTA))
             continue;
         const char *skipped = reason_to_skip(bench->trial.conformance, rule);
         AUTO_ERROR Error *error = skipped ? NULL : try_rule(bench, rule);
@@ -188,7 +189,7 @@ Error *conformance_run(const Conformance *conformance, RuleReport *report, void 
         return error_system(errno, "cannot read %s", conformance->path);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     Bench bench = {.trial.conformance = conformance};
-    if (try_rules(&bench, report, context) && bench.kind != PLUGIN_QUOTA) {
+    if (try_rules(&bench, report, context) && bench.kinds != 1U << PLUGIN_QUOTA) {
         bench.isolated = true;
         try_rules(&bench, report, context);
     }

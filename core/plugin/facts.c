@@ -129,7 +129,8 @@ static void on_warn(OrchFacts *table, const char *message)
 
 bool plugin_can_probe(const Plugin *plugin)
 {
-    return plugin_is_running(plugin) && (plugin->kind == PLUGIN_DRIVER || plugin->kind == PLUGIN_FINGERPRINT);
+    return plugin_is_running(plugin) && !plugin->policy_only &&
+           (plugin->kind == PLUGIN_DRIVER || plugin->kind == PLUGIN_FINGERPRINT);
 }
 
 Error *plugin_probe(const Plugin *plugin, Call *call, Facts *facts)

@@ -143,7 +143,8 @@ static Error *check_functions(const Plugin *plugin)
 
 static Error *read_interfaces(Plugin *plugin)
 {
-    if (plugin->descriptor.interface(ORCH_QUOTA))
+    plugin->is_policy = plugin->descriptor.interface(ORCH_QUOTA) != NULL;
+    if (plugin->is_policy)
         plugin->kind = PLUGIN_QUOTA;
     if (plugin_copy_interface(plugin, ORCH_FINGERPRINT, &plugin->fingerprint, sizeof plugin->fingerprint))
         plugin->kind = PLUGIN_FINGERPRINT;

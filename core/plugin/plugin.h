@@ -19,7 +19,9 @@ typedef struct Isolation Isolation;
 typedef struct {
     char *name, *path, *version, *summary;
     int abi_major, abi_minor;
-    PluginKind kind;
+    PluginKind kind;  /* what it is on a node, if it is anything there */
+    bool is_policy;   /* it offers ORCH_QUOTA, perhaps besides */
+    bool policy_only; /* this agent has no use for the rest of it */
     bool bundled, enabled, isolated;
     Value *recipe;      /* all that its loading depended on, by which a reload knows that it may stay */
     char *note;         /* why it is disabled, or a warning; may be NULL */

@@ -149,6 +149,7 @@ Error *proxy_open(Plugin *plugin, const PluginOptions *options)
     const Value *description = value_get(answer, "result");
     int64_t kind = message_int(description, "kind");
     plugin->kind = kind > PLUGIN_UNKNOWN && kind < PLUGIN_KIND_COUNT ? (PluginKind)kind : PLUGIN_UNKNOWN;
+    plugin->is_policy = message_int(description, "is_policy");
     plugin->version = xstrdup(message_text(description, "version"));
     plugin->summary = xstrdup(message_text(description, "summary"));
     plugin->abi_major = (int)message_int(description, "abi_major");

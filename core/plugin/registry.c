@@ -37,18 +37,24 @@ static char *ruled_out_by_list(const Plugin *plugin, const StringMap *lists)
     return NULL;
 }
 
+static bool serves_as_policy(const Plugin *plugin, const PluginOptions *options)
+{
+    return plugin->is_policy && !options->skip_kind[PLUGIN_QUOTA];
+}
+
 /* NULL if it is to run. */
 static char *reason_to_disable(const Plugin *plugin, const PluginOptions *options, const PluginChoice *choice)
 {
     if (choice->enabled == CHOICE_OFF)
         return xstrdup("disabled in the configuration");
-    if (options->skip_kind[plugin->kind])
+    bool as_policy = serves_as_policy(plugin, options);
+    if (options->skip_kind[plugin->kind] && !as_policy)
         return xasprintf("this agent is not a %s", plugin->kind == PLUGIN_QUOTA ? "server" : "client");
     OrchActivation activation = plugin->descriptor.activation;
     if (plugin->bundled && choice->enabled != CHOICE_ON && activation != ORCH_ON_BY_DEFAULT &&
         !(activation == ORCH_ON_IN_DEV && options->dev))
         return xstrdup("off unless the configuration enables it");
-    return ruled_out_by_list(plugin, options->lists);
+    return as_policy ? NULL : ruled_out_by_list(plugin, options->lists);
 }
 
 /* A file that is not bundled is first opened in a helper, since only the file can say what kind it is. */
@@ -58,7 +64,7 @@ static Error *open_as_chosen(Plugin *plugin, const PluginOptions *options, const
         text_equal(choice->isolation, "process") || (!plugin->bundled && !text_equal(choice->isolation, "none"));
     if (plugin->isolated) {
         TRY(proxy_open(plugin, options));
-        if (plugin->kind != PLUGIN_QUOTA)
+        if (plugin->kind != PLUGIN_QUOTA && !serves_as_policy(plugin, options))
             return NULL;
         plugin_forget(plugin);
     }
@@ -72,6 +78,8 @@ static Error *bring_up(Plugin *plugin, const PluginOptions *options, const Plugi
     plugin->enabled = !plugin->note;
     if (!plugin->enabled)
         return NULL;
+    AUTO_FREE char *ruling = ruled_out_by_list(plugin, options->lists);
+    plugin->policy_only = options->skip_kind[plugin->kind] || ruling;
     if (text_equal(choice->isolation, "process") && !plugin->isolated)
         plugin->note = xstrdup("a quota policy cannot be isolated: it runs inside the server");
     Error *error = plugin_create(plugin, options, choice->settings);
@@ -337,7 +345,9 @@ void plugin_registry_write_json(const PluginRegistry *registry, bool with_schema
         AUTO_FREE char *abi = plugin->abi_major ? xasprintf("%d.%d", plugin->abi_major, plugin->abi_minor) : NULL;
         json_begin_object(json);
         json_put_string(json, "Name", plugin->name);
-        json_put_string(json, "Kind", plugin_kind_name(plugin->kind));
+        AUTO_FREE char *kinds = xasprintf("%s%s", plugin_kind_name(plugin->kind),
+                                          plugin->is_policy && plugin->kind != PLUGIN_QUOTA ? ",quota" : "");
+        json_put_string(json, "Kind", kinds);
         json_put_string(json, "Version", plugin->version);
         json_put_string(json, "ABI", abi);
         json_put_bool(json, "Enabled", plugin->enabled);

@@ -87,6 +87,7 @@ static Error *serve_open(Served *served)
         int64_t number;
     } numbers[] = {
         {"kind", plugin.kind},
+        {"is_policy", plugin.is_policy},
         {"abi_major", plugin.abi_major},
         {"abi_minor", plugin.abi_minor},
         {"activation", plugin.descriptor.activation},

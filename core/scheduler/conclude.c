@@ -191,7 +191,7 @@ void look_conclude(Look *look)
             continue;
         waits = true;
         bool counts_its_own = look_shape(look, group)->needs.distincts.count && look->presences.count;
-        group->waits_alone = counts_its_own || look->has_outdated || job_is_per_node(look->job);
+        group->waits_alone = counts_its_own || look->has_outdated || group->brings_room || job_is_per_node(look->job);
     }
     if (!look->entry || look->row != look->entry->row)
         return;

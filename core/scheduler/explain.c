@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "model/reschedule.h"
+#include "scheduler/admit.h"
 #include "scheduler/obstacles.h"
 
 static const char *const verdict_names[] = {"placed", "ready",       "delayed", "failed", "paused",   "no-nodes",
@@ -130,10 +131,8 @@ static int64_t amount_of(const QuotaUse *use, const char *resource)
     for (size_t at = 0; at < COUNT_OF(amounts); at++)
         if (text_equal(amounts[at].name, resource))
             return amounts[at].amount;
-    int64_t devices = 0;
-    VEC_EACH (device, &use->devices)
-        devices += device.value;
-    return text_after(resource, ORCH_DEVICE_PREFIX) ? devices : use->allocations;
+    const char *device = text_after(resource, ORCH_DEVICE_PREFIX);
+    return device ? quota_use_of_device(use, device) : use->allocations;
 }
 
 typedef struct {
@@ -151,7 +150,8 @@ static void name_quota_holders(Buf *text, Round *round, const Account *account, 
 {
     AUTO_VEC VEC(Holder) holders = {0};
     TREE_EACH (JobEntry, entry, &round->state->job_entries) {
-        if (!entry->live || accounts_get(&round->accounts, entry->namespace_name)->quota_used != account->quota_used)
+        if (!entry->use.allocations ||
+            !accounts_are_joint(accounts_get(&round->accounts, entry->namespace_name), account))
             continue;
         int64_t amount = amount_of(&entry->use, resource);
         if (amount && scheduler_discloses(round->scheduler, entry->namespace_name))
@@ -169,41 +169,42 @@ static void name_quota_holders(Buf *text, Round *round, const Account *account, 
         buf_printf(text, " and %zu more", holders.count - QUOTA_HOLDERS_NAMED);
 }
 
-/* Returns whether a policy refuses. */
-static bool consider_quota(Inquiry *inquiry)
+/* VERDICT_READY if no policy refuses, VERDICT_NEVER if one would with nothing running, and else VERDICT_QUOTA. */
+static Verdict consider_quota(Inquiry *inquiry)
 {
-    Round *round = inquiry->look->round;
-    const GroupLook *group = inquiry->group;
-    Account *account = accounts_get(&round->accounts, inquiry->look->job->namespace_name);
-    const Vacancy *first = group->vacancies.count ? group->vacancies.items : NULL;
-    OrchVerdict verdict;
-    if (first && first->replaces_live) {
-        account_add(account, alloc_group(first->previous), -1);
-        account_admit(&round->accounts, account, group->group, 1, &verdict);
-        account_add(account, alloc_group(first->previous), 1);
-    } else {
-        round_admit(round, group->shape, 1, &verdict);
-    }
-    if (verdict.allowed)
-        return false;
+    Look *look = inquiry->look;
+    Round *round = look->round;
+    GroupLook *group = inquiry->group;
+    Account *account = accounts_get(&round->accounts, look->job->namespace_name);
+    OrchVerdict verdict, when_empty;
+    if (admit(look, group, admit_lender(look, group->vacancies.count ? group->vacancies.items : NULL), &verdict) !=
+        ADMIT_REFUSED)
+        return VERDICT_READY;
+    CLEANUP(accounts_free) Accounts empty = {round->state, round->scheduler->policies, .empty = true};
+    account_admit(&empty, accounts_get(&empty, account->name), group->shape, 1, &when_empty);
+    if (!when_empty.allowed)
+        verdict = when_empty;
 
     bool lacks_plugin = text_equal(verdict.resource, RESOURCE_POLICY);
     bool is_unbounded = text_equal(verdict.resource, RESOURCE_UNBOUNDED_MEMORY);
     AUTO_BUF Buf text = {0};
     buf_add_text(&text, verdict.reason);
-    if (!lacks_plugin && !is_unbounded)
+    if (when_empty.allowed)
         name_quota_holders(&text, round, account, verdict.resource);
     add_reason(inquiry->out, buf_text(&text), inquiry->nodes);
     if (lacks_plugin)
         strings_add(&inquiry->out->advice,
                     "Get that plugin running on the servers; `orch plugin list` says what it lacks.");
     else if (is_unbounded)
-        strings_add(&inquiry->out->advice, "Give the task a memory_max in MB, or none.");
+        strings_add(&inquiry->out->advice, "Give the task a limit on its memory in MB, or none.");
+    else if (account->quota && !when_empty.allowed)
+        vec_push(&inquiry->out->advice,
+                 xasprintf("Ask for less, or raise quota \"%s\" with `orch quota apply`.", account->quota->name));
     else if (account->quota)
         vec_push(&inquiry->out->advice,
                  xasprintf("Stop other work under quota \"%s\", or raise it with `orch quota apply`.",
                            account->quota->name));
-    return true;
+    return when_empty.allowed || lacks_plugin || !account->quota ? VERDICT_QUOTA : VERDICT_NEVER;
 }
 
 static void conclude(GroupExplanation *out, Verdict verdict, char *summary)
@@ -220,7 +221,8 @@ static void judge_waiting(Inquiry *inquiry)
     consider_nodes(inquiry);
     if (!inquiry->open && inquiry->nearest.node)
         describe_nearest(inquiry);
-    bool over_quota = consider_quota(inquiry), one = inquiry->only;
+    Verdict by_quota = consider_quota(inquiry);
+    bool over_quota = by_quota != VERDICT_READY, one = inquiry->only;
 
     if (!inquiry->nodes) {
         conclude(out, VERDICT_NO_NODES, xstrdup("No node has joined yet."));
@@ -229,6 +231,8 @@ static void judge_waiting(Inquiry *inquiry)
         conclude(out, VERDICT_NEVER,
                  xstrdup(one ? "This node could never fit this, even when empty."
                              : "No node could ever fit this, even when empty."));
+    } else if (by_quota == VERDICT_NEVER) {
+        conclude(out, VERDICT_NEVER, xstrdup("Its quota could never fit this, even with nothing else running."));
     } else if (!inquiry->open && inquiry->nearest.lasting == LASTS_UNTIL_AVAILABLE) {
         conclude(out, VERDICT_UNAVAILABLE,
                  xstrdup(one ? "This node is down or ineligible."
@@ -273,7 +277,10 @@ static void judge_settled(const Look *look, const GroupLook *group, GroupExplana
                  xasprintf("An allocation failed, and is rescheduled in %s.", duration_format(left_ns).text));
     } else if (given_up) {
         conclude(out, VERDICT_FAILED,
-                 xasprintf("%" PRId64 " failed, and the reschedule policy allows no more attempts.", given_up));
+                 xasprintf(group->group->max_run_duration_ns
+                               ? "%" PRId64 " failed, and ran past max_run_duration or used up the reschedule policy."
+                               : "%" PRId64 " failed, and the reschedule policy allows no more attempts.",
+                           given_up));
     } else {
         conclude(out, VERDICT_PLACED, xstrdup("Nothing waits."));
         return;

@@ -2,6 +2,7 @@
 #include "scheduler/look.h"
 
 #include "model/reschedule.h"
+#include "scheduler/admit.h"
 
 Look *look_begin(Round *round, const JobEntry *entry, const JobRow *row)
 {
@@ -89,8 +90,8 @@ Step *look_add_step(Look *look, const Alloc *alloc, StepAction action, StopReaso
 
 static Step *end_alloc(Look *look, const Alloc *alloc, StepAction action, StopReason reason)
 {
-    if (alloc_is_live(alloc))
-        account_add(accounts_get(&look->round->accounts, alloc->job->namespace_name), alloc_group(alloc), -1);
+    if (action == STEP_LOSE)
+        admit_count(look, &look->round->accounts, alloc, -1);
     return look_add_step(look, alloc, action, reason);
 }
 
@@ -155,16 +156,17 @@ static bool fits_without_batch_work(const Shape *shape, const NodeEntry *node, c
     return shape_fits(shape, node, &lasting);
 }
 
-static bool quota_will_allow(const Look *look, const GroupLook *group, const Vacancy *vacancy)
+static bool quota_will_allow(Look *look, GroupLook *group, const Vacancy *vacancy)
 {
     CLEANUP(accounts_free)
     Accounts accounts = {
         .state = look->round->state, .policies = look->round->scheduler->policies, .lasting_only = true};
     Account *account = accounts_get(&accounts, look->job->namespace_name);
-    if (vacancy->replaces_live && !job_is_batch(look->job))
-        account_add(account, alloc_group(vacancy->previous), -1);
+    const Alloc *lender = admit_lender(look, vacancy);
+    if (lender && !job_is_batch(lender->job))
+        admit_count(look, &accounts, lender, -1);
     OrchVerdict verdict;
-    account_admit(&accounts, account, group->group, 1, &verdict);
+    account_admit(&accounts, account, look_shape(look, group), 1, &verdict);
     return verdict.allowed > 0;
 }
 

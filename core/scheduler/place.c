@@ -1,6 +1,6 @@
 /* Finds a node for one vacancy, and writes the placement. */
 #include "model/reschedule.h"
-#include "scheduler/look.h"
+#include "scheduler/admit.h"
 #include "scheduler/preempt.h"
 #include "scheduler/ranking.h"
 
@@ -119,10 +119,7 @@ static void evict(Placing *placing, const Alloc *victim, Alloc *alloc, Usage *us
     vec_push(&alloc->history->preempted, victim->id);
     JobEntry *loser = state_job_of(round->state, victim);
     hash_put(&round->preempted, &loser, sizeof(void *), loser);
-    if (alloc_is_live(victim)) {
-        account_add(accounts_get(&round->accounts, loser->namespace_name), alloc_group(victim), -1);
-        placing->group->preempted++;
-    }
+    placing->group->preempted += alloc_is_live(victim);
 }
 
 static bool uses_memory_max(const Group *group)
@@ -133,7 +130,7 @@ static bool uses_memory_max(const Group *group)
     return false;
 }
 
-static void write_placement(Placing *placing)
+static Alloc *write_placement(Placing *placing)
 {
     Look *look = placing->look;
     Round *round = placing->round;
@@ -178,34 +175,20 @@ static void write_placement(Placing *placing)
     look_count(look, group, node, 1);
     if (placing->shape->ranking)
         ranking_refresh(placing->shape->ranking, node);
-}
-
-static bool quota_allows(Placing *placing, const Account *account)
-{
-    OrchVerdict verdict;
-    /* An update brings its own quota, so a hold does not keep it waiting. */
-    if (placing->vacancy->replaces_live)
-        account_admit(&placing->round->accounts, account, placing->group->group, 1, &verdict);
-    else
-        round_admit(placing->round, placing->shape, 1, &verdict);
-    if (!verdict.allowed && !placing->group->refusal)
-        placing->group->refusal = xmemdup(&verdict, sizeof verdict);
-    return verdict.allowed;
+    return alloc;
 }
 
 /* Counts an allocation that is to be replaced as gone (-1), or as there again (1). */
-static void count_previous(Placing *placing, Account *account, int32_t change)
+static void count_previous(Placing *placing, int32_t change)
 {
-    if (!placing->vacancy->replaces_live)
-        return;
-    account_add(account, alloc_group(placing->vacancy->previous), change);
-    look_count(placing->look, placing->group, placing->home, change);
+    if (placing->vacancy->replaces_live)
+        look_count(placing->look, placing->group, placing->home, change);
 }
 
 bool look_place(Look *look, GroupLook *group, const Vacancy *vacancy)
 {
-    const Alloc *previous = vacancy->previous;
-    bool frees_room = previous && (vacancy->replaces_live || alloc_holds_room(previous));
+    const Alloc *previous = vacancy->previous, *lender = admit_lender(look, vacancy);
+    bool frees_room = lender || (previous && (vacancy->replaces_live || alloc_holds_room(previous)));
     if (!frees_room && (group->refusal || (group->out_of_room && !vacancy->node)) && !look->has_outdated)
         return false;
     Round *round = look->round;
@@ -213,10 +196,9 @@ bool look_place(Look *look, GroupLook *group, const Vacancy *vacancy)
                        group,   look_shape(look, group),
                        vacancy, .home = previous ? state_node_entry(round->state, previous->node_id) : NULL};
     placing.brings_room = previous && alloc_holds_room(previous) && placing.home->takes_work;
-    Account *account = accounts_get(&round->accounts, look->job->namespace_name);
     round->effort++;
 
-    count_previous(&placing, account, -1);
+    count_previous(&placing, -1);
     /* For a job on every node, a distinct_property constraint picks the nodes: the others are not waiting. */
     if (vacancy->node && census_objection(look_census(look, group), vacancy->node)) {
         if (vacancy->replaces_live) {
@@ -225,16 +207,19 @@ bool look_place(Look *look, GroupLook *group, const Vacancy *vacancy)
         }
         return true;
     }
-    bool allowed = quota_allows(&placing, account);
+    OrchVerdict verdict;
+    Admission admission = admit(look, group, lender, &verdict);
+    bool allowed = admission != ADMIT_REFUSED;
+    if (!allowed && !group->refusal)
+        group->refusal = xmemdup(&verdict, sizeof verdict);
     if (allowed && choose_node(&placing)) {
-        write_placement(&placing);
-        account_add(account, group->group, 1);
+        admit_charge(look, write_placement(&placing), lender, admission);
         vec_free(&placing.victims);
         return true;
     }
-    count_previous(&placing, account, 1);
+    count_previous(&placing, 1);
     group->out_of_room = group->out_of_room || (allowed && !vacancy->replaces_live);
-    group->brings_room = group->brings_room || placing.brings_room || vacancy->replaces_live;
+    group->brings_room = group->brings_room || placing.brings_room || vacancy->replaces_live || lender;
     group->waiting_to_replace += vacancy->replaces_live;
     return false;
 }

@@ -8,13 +8,14 @@ Policies policies_of(const PluginRegistry *registry)
     Policies policies = {0};
     for (size_t at = 0; registry && at < registry->plugins.count; at++) {
         const Plugin *plugin = registry->plugins.items[at];
-        if (plugin->kind != PLUGIN_QUOTA)
+        if (!plugin->is_policy)
             continue;
         Policy policy = {.name = plugin->name, .self = plugin->self};
         if (plugin_is_running(plugin) &&
             plugin_copy_interface(plugin, ORCH_QUOTA, &policy.table, sizeof policy.table)) {
             vec_push(&policies.running, policy);
             policies.any_enforces_limits |= policy.table.enforces_limits && policy.table.admit;
+            policies.any_has_own_rules |= !policy.table.enforces_limits && policy.table.admit;
             policies.any_shares |= policy.table.share != NULL;
         } else if (plugin->enabled && plugin->load_error) {
             policies.broken = plugin;
@@ -28,30 +29,42 @@ void policies_free(Policies *policies)
     vec_free(&policies->running);
 }
 
-static void add_namespace_use(QuotaUse *use, const State *state, const char *name, bool lasting_only)
-{
-    const NamespaceEntry *entry = state_namespace_entry(state, name);
-    quota_use_add(use, lasting_only ? &entry->lasting_use : &entry->use);
-}
-
-QuotaUse quota_use_of(const State *state, const char *quota, bool lasting_only)
+QuotaUse quota_use_of(const State *state, const char *quota, const char *pool, bool lasting_only)
 {
     QuotaUse use = {0};
     TREE_EACH (Namespace, each, &state->tables[TABLE_NAMESPACES])
         if (text_equal(each->quota, quota))
-            add_namespace_use(&use, state, each->name, lasting_only);
+            namespace_add_use(&use, state, each->name, pool, lasting_only);
     return use;
 }
 
-static QuotaUse *shared_use(Accounts *accounts, const Quota *quota)
+int64_t quota_use_of_device(const QuotaUse *use, const char *name)
 {
-    QuotaUse *use = hash_get_text(&accounts->by_quota, quota->name);
-    if (!use) {
-        use = NEW(QuotaUse);
-        *use = quota_use_of(accounts->state, quota->name, accounts->lasting_only);
-        hash_put_text(&accounts->by_quota, quota->name, use);
-    }
-    return use;
+    int64_t units = 0;
+    VEC_EACH (device, &use->devices)
+        units += orch_devices_overlap(name, device.key) ? device.value : 0;
+    return units;
+}
+
+static void add_budget(const Accounts *accounts, const Quota *quota, const QuotaResources *limits, Budgets *budgets)
+{
+    const char *pool = limits ? limits->pool : NULL;
+    vec_push(budgets, (Budget){limits, .pool = pool});
+    if (!accounts->empty)
+        vec_last(budgets).used = quota_use_of(accounts->state, quota->name, pool, accounts->lasting_only);
+}
+
+static Budgets *budgets_of(Accounts *accounts, const Quota *quota)
+{
+    Budgets *budgets = hash_get_text(&accounts->by_quota, quota->name);
+    if (budgets)
+        return budgets;
+    hash_put_text(&accounts->by_quota, quota->name, budgets = NEW(Budgets));
+    const QuotaResources *limits = quota_limit_in(quota, state_cluster(accounts->state)->region);
+    add_budget(accounts, quota, limits, budgets);
+    for (size_t at = 0; limits && at < limits->pools.count; at++)
+        add_budget(accounts, quota, limits->pools.items[at], budgets);
+    return budgets;
 }
 
 Account *accounts_get(Accounts *accounts, const char *namespace_name)
@@ -63,8 +76,9 @@ Account *accounts_get(Accounts *accounts, const char *namespace_name)
     account->name = xstrdup(namespace_name);
     const Namespace *row = state_namespace(accounts->state, namespace_name);
     account->quota = row && !text_is_empty(row->quota) ? state_quota(accounts->state, row->quota) : NULL;
-    add_namespace_use(&account->used, accounts->state, namespace_name, accounts->lasting_only);
-    account->quota_used = account->quota ? shared_use(accounts, account->quota) : &account->used;
+    if (!accounts->empty)
+        namespace_add_use(&account->used, accounts->state, namespace_name, NULL, accounts->lasting_only);
+    account->budgets = account->quota ? budgets_of(accounts, account->quota) : NULL;
     hash_put_text(&accounts->by_namespace, namespace_name, account);
     return account;
 }
@@ -78,18 +92,22 @@ void accounts_free(Accounts *accounts)
         free(account);
     }
     HASH_EACH (slot, &accounts->by_quota) {
-        quota_use_free(slot->value);
-        free(slot->value);
+        Budgets *budgets = slot->value;
+        VEC_EACH (budget, budgets)
+            quota_use_free(&budget.used);
+        vec_free(budgets);
+        free(budgets);
     }
     hash_free(&accounts->by_namespace);
     hash_free(&accounts->by_quota);
 }
 
-void account_add(Account *account, const Group *group, int64_t count)
+void account_add(Account *account, const Job *job, const QuotaUse *use, int64_t sign)
 {
-    quota_use_add_group(&account->used, group, count);
-    if (account->quota)
-        quota_use_add_group(account->quota_used, group, count);
+    quota_use_add(&account->used, use, sign);
+    for (size_t at = 0; account->budgets && at < account->budgets->count; at++)
+        if (pool_counts_in(job->node_pool, account->budgets->items[at].pool))
+            quota_use_add(&account->budgets->items[at].used, use, sign);
     account->share_known = false;
 }
 
@@ -121,13 +139,14 @@ static void prepend(Lists *lists, const OrchAmount **list, const char *name, int
     *list = amount;
 }
 
-static const OrchAmount *list_use(Lists *lists, const QuotaUse *use)
+static const OrchAmount *list_use(Lists *lists, const QuotaUse *use, const Budget *budget)
 {
     const OrchAmount *list = NULL;
     VEC_EACH (device, &use->devices)
         prepend(lists, &list, keep(lists, xasprintf(ORCH_DEVICE_PREFIX "%s", device.key)), device.value);
     prepend(lists, &list, ORCH_ALLOCATIONS, use->allocations);
-    prepend(lists, &list, ORCH_MEMORY_MAX_MB, use->memory_max_mb);
+    prepend(lists, &list, ORCH_MEMORY_MAX_MB,
+            budget && limits_bound_ceiling(budget->limits) ? use->memory_ceiling_mb : use->memory_max_mb);
     prepend(lists, &list, ORCH_MEMORY_MB, use->memory_mb);
     prepend(lists, &list, ORCH_CORES, use->cores);
     prepend(lists, &list, ORCH_CPU_MHZ, use->cpu_mhz);
@@ -149,22 +168,30 @@ static const OrchAmount *list_limits(Lists *lists, const QuotaResources *limit)
     VEC_EACH (device, &limit->devices)
         prepend_limit(lists, &list, keep(lists, xasprintf(ORCH_DEVICE_PREFIX "%s", device->name)), device->count);
     prepend_limit(lists, &list, ORCH_ALLOCATIONS, limit->allocations);
-    prepend_limit(lists, &list, ORCH_MEMORY_MAX_MB, limit->memory_max_mb);
+    prepend_limit(lists, &list, ORCH_MEMORY_MAX_MB,
+                  limits_bound_ceiling(limit) ? limit->memory_mb : limit->memory_max_mb);
     prepend_limit(lists, &list, ORCH_MEMORY_MB, limit->memory_mb);
     prepend_limit(lists, &list, ORCH_CORES, limit->cores);
     prepend_limit(lists, &list, ORCH_CPU_MHZ, limit->cpu_mhz);
     return list;
 }
 
-static OrchNamespace describe(Lists *lists, const Accounts *accounts, const Account *account)
+/* `budget` is NULL for an account with no quota. */
+static OrchNamespace describe(Lists *lists, const Account *account, const Budget *budget)
 {
-    OrchNamespace space = {.size = sizeof space, .name = account->name, .used = list_use(lists, &account->used)};
-    if (account->quota) {
+    OrchNamespace space = {
+        .size = sizeof space, .name = account->name, .used = list_use(lists, &account->used, budget)};
+    if (budget) {
         space.quota = account->quota->name;
-        space.limits = list_limits(lists, quota_limit_in(account->quota, state_cluster(accounts->state)->region));
-        space.quota_used = list_use(lists, account->quota_used);
+        space.limits = list_limits(lists, budget->limits);
+        space.quota_used = list_use(lists, &budget->used, budget);
     }
     return space;
+}
+
+static const Budget *region_budget(const Account *account)
+{
+    return account->budgets ? account->budgets->items : NULL;
 }
 
 static bool is_running(const Policies *policies, const char *name)
@@ -193,42 +220,42 @@ static bool lacks_policy(const Policies *policies, const Quota *quota, const Orc
     return false;
 }
 
-/* No amount stands for `memory_max = -1`, so it cannot be left to the policies. */
-static bool refuses_unbounded_memory(const OrchNamespace *space, const Group *group, OrchVerdict *verdict)
+/* No amount stands for memory with no bound, so it cannot be left to the policies. */
+static bool refuses_unbounded_memory(const Account *account, const Budget *budget, const Group *group,
+                                     bool oversubscribed, OrchVerdict *verdict)
 {
-    const OrchAmount *limit = space->limits;
-    while (limit && !text_equal(limit->name, ORCH_MEMORY_MAX_MB))
-        limit = limit->next;
-    for (size_t at = 0; limit && at < group->tasks.count; at++) {
-        const Task *task = group->tasks.items[at];
-        if (task->resources->memory_max_mb >= 0)
-            continue;
-        snprintf(verdict->resource, sizeof verdict->resource, RESOURCE_UNBOUNDED_MEMORY);
-        snprintf(verdict->reason, sizeof verdict->reason,
-                 "quota \"%s\" limits memory_max, and task \"%s\" asks for no limit with -1", space->quota, task->name);
-        return true;
-    }
-    return false;
+    const QuotaResources *limits = budget ? budget->limits : NULL;
+    if (!limits || !(limits->memory_mb || limits->memory_max_mb))
+        return false;
+    const Task *task = group_unbounded_task(group, oversubscribed || limits->memory_max_mb);
+    if (!task)
+        return false;
+    *verdict = (OrchVerdict){.size = sizeof *verdict, .resource = RESOURCE_UNBOUNDED_MEMORY};
+    snprintf(verdict->reason, sizeof verdict->reason, "quota \"%s\" limits memory, and task \"%s\" %s",
+             account->quota->name, task->name,
+             task->resources->memory_max_mb < 0 ? "asks for no limit with memory_max = -1"
+                                                : "has a memory_hard_limit that is not a number");
+    return true;
 }
 
-void account_admit(const Accounts *accounts, const Account *account, const Group *group, int64_t wanted,
-                   OrchVerdict *verdict)
+/* Lowers the verdict to what the policies allow within one budget. */
+static void ask_policies(const Accounts *accounts, const Account *account, const Budget *budget, const QuotaUse *one,
+                         OrchVerdict *verdict)
 {
     CLEANUP(lists_free) Lists lists = {0};
-    OrchNamespace space = describe(&lists, accounts, account);
-    *verdict = (OrchVerdict){.size = sizeof *verdict, .resource = RESOURCE_POLICY};
-    if (lacks_policy(accounts->policies, account->quota, &space, verdict->reason, sizeof verdict->reason) ||
-        refuses_unbounded_memory(&space, group, verdict))
+    OrchNamespace space = describe(&lists, account, budget);
+    OrchVerdict its = {.size = sizeof its, .resource = RESOURCE_POLICY};
+    if (lacks_policy(accounts->policies, account->quota, &space, its.reason, sizeof its.reason)) {
+        *verdict = its;
         return;
-
-    AUTO_QUOTA_USE QuotaUse one = {0};
-    quota_use_add_group(&one, group, 1);
-    const OrchAmount *each = list_use(&lists, &one);
-    verdict->allowed = wanted;
+    }
+    const char *pool = budget ? budget->pool : NULL;
+    const OrchAmount *each = list_use(&lists, one, budget);
     VEC_EACH (policy, &accounts->policies->running) {
-        OrchVerdict its = {.size = sizeof its, .allowed = verdict->allowed};
-        if (policy.table.admit)
-            policy.table.admit(policy.self, &space, each, &its);
+        if (!policy.table.admit || (pool && !policy.table.enforces_limits))
+            continue;
+        its = (OrchVerdict){.size = sizeof its, .allowed = verdict->allowed};
+        policy.table.admit(policy.self, &space, each, &its);
         if (its.allowed >= verdict->allowed)
             continue;
         *verdict = its;
@@ -236,6 +263,24 @@ void account_admit(const Accounts *accounts, const Account *account, const Group
         verdict->resource[sizeof its.resource - 1] = verdict->reason[sizeof its.reason - 1] = '\0';
         if (!verdict->reason[0])
             snprintf(verdict->reason, sizeof verdict->reason, "the quota plugin \"%s\" allows no more", policy.name);
+        size_t length = strlen(verdict->reason);
+        if (pool)
+            snprintf(verdict->reason + length, sizeof verdict->reason - length, ", in node pool %s", pool);
+    }
+}
+
+void account_admit(const Accounts *accounts, const Account *account, Shape *shape, int64_t wanted, OrchVerdict *verdict)
+{
+    bool oversubscribed = state_cluster(accounts->state)->scheduler->memory_oversubscription;
+    AUTO_QUOTA_USE QuotaUse one =
+        quota_use_of_group(shape->group, shape_core_mhz(shape, accounts->state), oversubscribed);
+    verdict->allowed = wanted;
+    for (size_t at = 0; verdict->allowed && at < (account->budgets ? account->budgets->count : 1); at++) {
+        const Budget *budget = account->budgets ? &account->budgets->items[at] : NULL;
+        if (budget && !pool_counts_in(shape->job->node_pool, budget->pool))
+            continue;
+        if (!refuses_unbounded_memory(account, budget, shape->group, oversubscribed, verdict))
+            ask_policies(accounts, account, budget, &one, verdict);
     }
 }
 
@@ -244,7 +289,7 @@ double account_share(const Accounts *accounts, Account *account)
     if (account->share_known)
         return account->share;
     CLEANUP(lists_free) Lists lists = {0};
-    OrchNamespace space = describe(&lists, accounts, account);
+    OrchNamespace space = describe(&lists, account, region_budget(account));
     const OrchAmount *capacity = NULL;
     prepend(&lists, &capacity, ORCH_MEMORY_MB, accounts->state->capacity.memory_mb);
     prepend(&lists, &capacity, ORCH_CORES, accounts->state->core_count);

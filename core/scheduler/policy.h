@@ -3,7 +3,8 @@
 
 #include "orch/quota.h"
 #include "plugin/registry.h"
-#include "state/state.h"
+#include "scheduler/shape.h"
+#include "state/charges.h"
 
 /* In a verdict, for work that waits because a policy is missing. */
 #define RESOURCE_POLICY "policy"
@@ -20,17 +21,26 @@ typedef struct {
     VEC(Policy) running;
     const Plugin *broken; /* one that was enabled and did not start: all work waits for it */
     bool any_enforces_limits, any_shares;
+    bool any_has_own_rules; /* it may refuse a namespace that has no quota */
 } Policies;
 
 /* Borrows the registry, which may be NULL. */
 Policies policies_of(const PluginRegistry *registry);
 void policies_free(Policies *policies);
 
+/* One set of a quota's limits, and what all of its namespaces use of that. */
+typedef struct {
+    const QuotaResources *limits; /* may be NULL */
+    const char *pool;             /* NULL for the whole region */
+    QuotaUse used;
+} Budget;
+typedef VEC(Budget) Budgets; /* the region's first */
+
 typedef struct {
     const char *name;
     const Quota *quota; /* may be NULL */
     QuotaUse used;
-    QuotaUse *quota_used; /* shared with the other accounts of its quota; without one, `used` */
+    Budgets *budgets; /* shared with the other accounts of its quota; NULL without one */
     double share;
     bool share_known;
 } Account;
@@ -40,18 +50,32 @@ typedef struct {
     const State *state;
     const Policies *policies;
     bool lasting_only; /* as if all batch work had finished */
+    bool empty;        /* as if all work had */
     Hash by_namespace, by_quota;
 } Accounts;
 
 Account *accounts_get(Accounts *accounts, const char *namespace_name);
 void accounts_free(Accounts *accounts);
 
-/* Counts allocations of the group, or with a negative count takes them off. */
-void account_add(Account *account, const Group *group, int64_t count);
-/* How many of `wanted` more allocations the namespace may have, and if not all, why. */
-void account_admit(const Accounts *accounts, const Account *account, const Group *group, int64_t wanted,
+/* Whether two accounts draw on the same quota. */
+static inline bool accounts_are_joint(const Account *a, const Account *b)
+{
+    return a == b || (a->budgets && a->budgets == b->budgets);
+}
+
+/* Counts a use of this job's, or with a `sign` of -1 takes it off. */
+void account_add(Account *account, const Job *job, const QuotaUse *use, int64_t sign);
+/* How many of `wanted` more allocations of the shape the namespace may have, and if not all, why. */
+void account_admit(const Accounts *accounts, const Account *account, Shape *shape, int64_t wanted,
                    OrchVerdict *verdict);
 double account_share(const Accounts *accounts, Account *account);
 
-/* What all the namespaces that have this quota use together. */
-QuotaUse quota_use_of(const State *state, const char *quota, bool lasting_only);
+/* What all the namespaces that have this quota use together, in a node pool or with NULL in all. */
+QuotaUse quota_use_of(const State *state, const char *quota, const char *pool, bool lasting_only);
+/* The units that count against a limit on the devices of this name. */
+int64_t quota_use_of_device(const QuotaUse *use, const char *name);
+/* With no memory_max of its own, a limit on memory bounds the hard limits too. */
+static inline bool limits_bound_ceiling(const QuotaResources *limits)
+{
+    return limits && limits->memory_mb && !limits->memory_max_mb;
+}

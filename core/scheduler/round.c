@@ -21,12 +21,11 @@ void round_begin(Round *round, Scheduler *scheduler, int64_t now_ns)
         .accounts = {.state = scheduler->state, .policies = scheduler->policies},
     };
     round->plan->read_index = scheduler->state->index;
-    const Shape *held = scheduler->hold.shape;
+    Shape *held = scheduler->hold.shape;
     if (held) {
         OrchVerdict verdict;
         round_admit(round, held, 1, &verdict);
-        round->held_quota =
-            verdict.allowed ? NULL : accounts_get(&round->accounts, held->job->namespace_name)->quota_used;
+        round->held_account = verdict.allowed ? NULL : accounts_get(&round->accounts, held->job->namespace_name);
     }
 }
 
@@ -60,11 +59,12 @@ bool round_bars(const Round *round, const Shape *shape, const NodeEntry *node)
     return yields_to_hold(round, shape) && id_equal(round->scheduler->hold.node_id, node->id);
 }
 
-void round_admit(Round *round, const Shape *shape, int64_t wanted, OrchVerdict *verdict)
+void round_admit(Round *round, Shape *shape, int64_t wanted, OrchVerdict *verdict)
 {
     const Account *account = accounts_get(&round->accounts, shape->job->namespace_name);
-    account_admit(&round->accounts, account, shape->group, wanted, verdict);
-    if (verdict->allowed && account->quota_used == round->held_quota && yields_to_hold(round, shape)) {
+    account_admit(&round->accounts, account, shape, wanted, verdict);
+    if (verdict->allowed && round->held_account && accounts_are_joint(account, round->held_account) &&
+        yields_to_hold(round, shape)) {
         *verdict = (OrchVerdict){.size = sizeof *verdict, .resource = "hold"};
         snprintf(verdict->reason, sizeof verdict->reason,
                  "what is left of the quota is held for job \"%s\", which has waited long",

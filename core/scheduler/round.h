@@ -9,7 +9,7 @@
 
 /* Room kept for work that has waited long, from other work of no higher priority. */
 typedef struct {
-    const Shape *shape; /* of the work that it is for; NULL if nothing is held */
+    Shape *shape; /* of the work that it is for; NULL if nothing is held */
     const JobEntry *job;
     Id node_id;
 } Hold;
@@ -52,7 +52,7 @@ typedef struct {
     Hash touched;   /* allocations that have a step */
     Hash preempted; /* jobs that lost one */
     bool fails_deployment;
-    const QuotaUse *held_quota;
+    const Account *held_account; /* of the work that room is held for, if its quota is held too */
     VEC(Shape *) ranked;
     VEC(Look *) looks;
 } Round;
@@ -65,7 +65,7 @@ void round_end(Round *round);
 /* Whether a node that suits the shape is kept from it for now. */
 bool round_bars(const Round *round, const Shape *shape, const NodeEntry *node);
 /* How many of `wanted` more allocations the quota policies and the hold allow. */
-void round_admit(Round *round, const Shape *shape, int64_t wanted, OrchVerdict *verdict);
+void round_admit(Round *round, Shape *shape, int64_t wanted, OrchVerdict *verdict);
 /* Whether one more allocation of the shape could go on the node, by preemption if need be. */
 bool round_has_room(Round *round, const Shape *shape, const NodeEntry *node);
 

@@ -47,6 +47,7 @@ static void write_key(Buf *key, const Job *job, const Group *group)
         add_records(key, &task->constraints);
         add_records(key, &task->affinities);
         record_pack(key, task->resources);
+        add_number(key, task_hard_limit_mb(task));
         add_number(key, task->lifecycle != NULL);
         if (task->lifecycle)
             record_pack(key, task->lifecycle);
@@ -140,10 +141,13 @@ void shape_refresh(Shape *shape, const State *state)
 {
     if (shape->checked_index >= state->table_index[TABLE_NODES])
         return;
+    shape->core_mhz = 0;
     vec_reserve(&shape->verdicts, state->node_slots.count);
     for (size_t slot = 0; slot < state->node_slots.count; slot++) {
         const NodeEntry *node = state->node_slots.items[slot];
         shape->verdicts.items[slot] = (int8_t)(node ? verdict(shape, node) : UNSUITED);
+        if (shape->demand.cores && shape->verdicts.items[slot] != UNSUITED)
+            shape->core_mhz = MAX(shape->core_mhz, node_core_mhz(node->node));
     }
     shape->verdicts.count = state->node_slots.count;
     shape->checked_index = state->index;
@@ -152,6 +156,13 @@ void shape_refresh(Shape *shape, const State *state)
 bool shape_suits(const Shape *shape, const NodeEntry *node)
 {
     return node && verdict(shape, node) != UNSUITED;
+}
+
+int64_t shape_core_mhz(Shape *shape, const State *state)
+{
+    if (shape->demand.cores)
+        shape_refresh(shape, state);
+    return shape->core_mhz;
 }
 
 double shape_affinity(const Shape *shape, const NodeEntry *node)

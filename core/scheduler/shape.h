@@ -23,7 +23,8 @@ typedef struct {
     VEC(Axis) axes;              /* without distinct_hosts, which is counted by node */
     bool group_hosts, job_hosts; /* distinct_hosts within the group, and within the job */
 
-    VEC(int8_t) verdicts;  /* by node slot */
+    VEC(int8_t) verdicts; /* by node slot */
+    int64_t core_mhz;
     int64_t checked_index; /* the state that the verdicts are right for */
 
     Ranking *ranking; /* during a round */
@@ -47,6 +48,8 @@ void shapes_free(Shapes *shapes);
 void shape_refresh(Shape *shape, const State *state);
 /* Whether the node takes work and meets the needs, room aside. */
 bool shape_suits(const Shape *shape, const NodeEntry *node);
+/* For a shape that reserves cores, the speed of the fastest on a node that suits: the most that one can count as. */
+int64_t shape_core_mhz(Shape *shape, const State *state);
 /* From -1 to 1, for a node that suits. */
 double shape_affinity(const Shape *shape, const NodeEntry *node);
 /* Whether one allocation fits beside this use of the node. */

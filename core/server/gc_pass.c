@@ -46,10 +46,31 @@ static int64_t threshold_for(const GcPass *pass, const Job *job)
     return job_is_batch(job) ? config->batch_eval_gc_threshold_ns : config->eval_gc_threshold_ns;
 }
 
+/* One that never became healthy is stopped rather than failed, and its logs are wanted just as much. */
+static bool is_kept_failure(const GcPass *pass, const JobEntry *entry, const Alloc *alloc)
+{
+    bool failed = alloc->status == CLIENT_FAILED || (alloc_has_ended(alloc) && alloc->health == HEALTH_BAD);
+    if (!failed || pass->forced || !entry->row || !pass->config->failed_gc_max_allocs)
+        return false;
+    return alloc->ended_index > pass->kept_failures_index &&
+           !is_older(pass, alloc->ended_ns, pass->config->failed_gc_threshold_ns);
+}
+
+/* Returns whether it has any. */
+static bool note_kept_failures(GcPass *pass, const JobEntry *entry)
+{
+    size_t before = pass->failure_indexes.count;
+    VEC_EACH (alloc, &entry->allocs)
+        if (is_kept_failure(pass, entry, alloc))
+            vec_push(&pass->failure_indexes, alloc->ended_index);
+    return pass->failure_indexes.count > before;
+}
+
 static void gather_job(GcPass *pass, const State *state, const JobEntry *entry, Collect *command)
 {
     const Job *job = job_entry_job(entry);
-    bool whole = job_is_garbage(entry) &&
+    bool keeps_failures = note_kept_failures(pass, entry);
+    bool whole = !keeps_failures && job_is_garbage(entry) &&
                  (pass->forced || is_older(pass, last_activity_ns(state, entry), pass->config->job_gc_threshold_ns));
     if (whole) {
         JobName *name = records_add_new(&command->jobs, &job_name_type);
@@ -63,7 +84,7 @@ static void gather_job(GcPass *pass, const State *state, const JobEntry *entry, 
     VEC_EACH (alloc, &entry->allocs) {
         /* Its logs go with it, and whoever waits for the rest of the job will want them. */
         bool hurried = pass->forced && !alloc_fills_slot(alloc, entry->row);
-        bool goes = whole || (alloc_is_garbage(alloc, entry, pass->now_ns) &&
+        bool goes = whole || (alloc_is_garbage(alloc, entry, pass->now_ns) && !is_kept_failure(pass, entry, alloc) &&
                               (hurried || is_older(pass, MODIFIED_NS(state, alloc), threshold_ns)));
         if (goes && is_full(command))
             return;
@@ -92,10 +113,13 @@ static void gather_jobs(GcPass *pass, const State *state, Collect *command)
                                       &(JobEntry){.namespace_name = pass->namespace_name, .id = pass->job_id}, &cursor);
     for (size_t effort = 0; entry && effort < SLICE_EFFORT; entry = tree_next(&cursor)) {
         effort += 4 + entry->allocs.count + entry->evals.count;
+        size_t failures_before = pass->failure_indexes.count;
         gather_job(pass, state, entry, command);
         /* The next slice begins with this job again, for what did not fit. */
-        if (is_full(command))
+        if (is_full(command)) {
+            pass->failure_indexes.count = failures_before;
             break;
+        }
     }
     text_set(&pass->namespace_name, entry ? entry->namespace_name : NULL);
     text_set(&pass->job_id, entry ? entry->id : NULL);
@@ -125,8 +149,23 @@ Collect *gc_pass_next(GcPass *pass, const State *state)
     return rows_in(command) ? TAKE(command) : NULL;
 }
 
+static int compare_newest_first(const void *a, const void *b)
+{
+    return COMPARE(*(const int64_t *)b, *(const int64_t *)a);
+}
+
+int64_t gc_pass_kept_failures_index(GcPass *pass)
+{
+    int64_t most = pass->config->failed_gc_max_allocs;
+    if ((int64_t)pass->failure_indexes.count <= most)
+        return pass->kept_failures_index;
+    vec_sort(&pass->failure_indexes, compare_newest_first);
+    return pass->failure_indexes.items[most];
+}
+
 void gc_pass_free(GcPass *pass)
 {
+    vec_free(&pass->failure_indexes);
     free(pass->namespace_name);
     free(pass->job_id);
     *pass = (GcPass){0};

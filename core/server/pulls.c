@@ -124,7 +124,8 @@ static Error *answer(Pulls *pulls, RpcRequest *request, const PullRequest *asked
     for (size_t at = 0; at < node->allocs.count; at++) {
         Alloc *alloc = node->allocs.items[at];
         alloc_prefetch(&node->allocs, at);
-        if ((reply->full || alloc->desired_index > asked->index) && compare_ages(&alloc, &after) > 0)
+        if ((reply->full || alloc->desired_index > asked->index) && compare_ages(&alloc, &after) > 0 &&
+            !alloc_awaits_quota(alloc))
             vec_push(&due, alloc);
     }
     vec_sort(&due, compare_ages);

@@ -15,6 +15,7 @@ struct Sweeper {
     Alarm *alarm;
     Soon *slice;
     GcPass pass;
+    int64_t kept_failures_index;
     bool running;
     Askers served, next; /* by this pass, and by the one after, which sees all that was dead when they asked */
 };
@@ -35,8 +36,9 @@ static void begin_pass(void *context)
     sweeper->running = true;
     sweeper->served = sweeper->next;
     sweeper->next = (Askers){0};
-    sweeper->pass = (GcPass){&sweeper->leader->server->options.config->server,
-                             server_now(sweeper->leader->server).steady_ns, .forced = sweeper->served.count};
+    sweeper->pass =
+        (GcPass){&sweeper->leader->server->options.config->server, server_now(sweeper->leader->server).steady_ns,
+                 .forced = sweeper->served.count, sweeper->kept_failures_index};
     soon_ask(sweeper->slice);
 }
 
@@ -47,6 +49,7 @@ static void rest(Sweeper *sweeper)
 
 static void end_pass(Sweeper *sweeper, const Error *error)
 {
+    sweeper->kept_failures_index = gc_pass_kept_failures_index(&sweeper->pass);
     gc_pass_free(&sweeper->pass);
     sweeper->running = false;
     answer(&sweeper->served, error);

@@ -113,3 +113,13 @@ void alloc_set_desired(Alloc *edited, DesiredStatus desired, StopReason reason)
     edited->desired = (uint8_t)desired;
     text_set(&edited->history->stop_reason, stop_reason_text(reason));
 }
+
+void release_successor(State *state, Id alloc_id)
+{
+    const Alloc *successor = state_alloc(state, alloc_history(state_alloc(state, alloc_id))->next);
+    if (!successor || !alloc_history(successor)->awaits_quota)
+        return;
+    Alloc *released = alloc_edit(state, successor);
+    released->history->awaits_quota = false;
+    state_put(state, TABLE_ALLOCS, released);
+}

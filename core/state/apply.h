@@ -34,6 +34,8 @@ void put_eval(State *state, Eval *eval);
 void request_eval(State *state, const Job *job, Id id, EvalTrigger trigger, Outcome *outcome);
 /* A stamped clone whose `history` may be changed too, for a change that the client must hear of. */
 Alloc *alloc_edit(const State *state, const Alloc *alloc);
+/* For an allocation that has just ended: lets the successor that awaits its quota go to its node. */
+void release_successor(State *state, Id alloc_id);
 /* Does nothing to one that was told to stop before. */
 void alloc_set_desired(Alloc *edited, DesiredStatus desired, StopReason reason);
 /* Sets the CreateIndex and ModifyIndex of a row that replaces `present`, which may be NULL, and returns it. */

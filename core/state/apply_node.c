@@ -209,7 +209,10 @@ Error *apply_report_allocs(State *state, const ReportAllocs *command)
             alloc->ended_index = alloc_has_ended(alloc) ? state->index : 0;
         }
         count_report(state, &counted, &in_order, present, alloc);
+        bool makes_way = alloc_has_ended(alloc) && id_is_set(alloc_history(alloc)->next);
         state_put(state, TABLE_ALLOCS, alloc);
+        if (makes_way)
+            release_successor(state, report->alloc_id);
         if (report->status >= CLIENT_COMPLETE)
             finish_drain(state, each->node_id);
     }

@@ -161,8 +161,16 @@ static void apply_step(State *state, const PlanPart *part, const Step *step, con
     deployment_count(state, counted, present, alloc);
     Id node_id = alloc->node_id;
     state_put(state, TABLE_ALLOCS, alloc);
-    if (step->action == STEP_LOSE)
+    if (step->action == STEP_LOSE) {
+        release_successor(state, step->alloc_id);
         finish_drain(state, node_id);
+    }
+}
+
+static bool has_yet_to_end(const State *state, Id alloc_id)
+{
+    const Alloc *alloc = state_alloc(state, alloc_id);
+    return alloc && !alloc_has_ended(alloc);
 }
 
 static void apply_part(State *state, const PlanPart *part, Outcome *outcome)
@@ -181,6 +189,9 @@ static void apply_part(State *state, const PlanPart *part, Outcome *outcome)
         alloc->eval_id = part->eval_id;
         alloc->create_index = alloc->modify_index = alloc->desired_index = state->index;
         alloc->create_time_ns = alloc->modify_time_ns = state->time_ns;
+        /* What it was to wait for may have ended while the plan was out. */
+        if (alloc_history(alloc)->awaits_quota)
+            alloc->history->awaits_quota = has_yet_to_end(state, alloc->history->previous);
         deployment_count(state, &counted, NULL, alloc);
         state_put(state, TABLE_ALLOCS, record_ref(alloc));
     }

@@ -1,6 +1,7 @@
 /* What is derived for each job: its allocations and evaluations, its summary, and its status.
  * The status is never stored, so a job cannot be recorded as dead while it has work to do. */
 #include "model/reschedule.h"
+#include "state/charges.h"
 #include "state/rows.h"
 
 /* A job of this many allocations is worth a short cut, for a few versions at a time. */
@@ -185,9 +186,11 @@ void index_job(State *state, Change *change)
 {
     const Job *before = job_row_job(change->before), *after = job_row_job(change->after), *job = after ? after : before;
     JobEntry *entry = change->job = job_entry_for(state, job->namespace_name, job->id);
+    charge_kept_places(state, entry, -1);
     entry->row = (JobRow *)change->after;
     adopt(state, entry, before, after);
     tally_all(entry);
+    charge_kept_places(state, entry, 1);
     refresh(state, entry);
 }
 
@@ -246,14 +249,9 @@ static void count_alloc(State *state, JobEntry *entry, const Alloc *alloc, int64
         return;
     tally(entry, alloc, sign);
     entry->unended += alloc_has_ended(alloc) ? 0 : sign;
-    if (alloc_is_live(alloc) && !same_use) {
-        entry->live += sign;
-        quota_use_add_group(&entry->use, alloc_group(alloc), sign);
-        NamespaceEntry *space = namespace_entry_for(state, entry->namespace_name);
-        quota_use_add_group(&space->use, alloc_group(alloc), sign);
-        if (!job_is_batch(alloc->job))
-            quota_use_add_group(&space->lasting_use, alloc_group(alloc), sign);
-    }
+    entry->live += alloc_is_live(alloc) ? sign : 0;
+    if (!same_use)
+        charge_alloc(state, entry, alloc, sign);
 }
 
 void index_alloc_by_job(State *state, Change *change)
@@ -262,7 +260,8 @@ void index_alloc_by_job(State *state, Change *change)
     Alloc *after = (Alloc *)change->after;
     JobEntry *entry = change->job = job_entry_of(state, after ? after : before);
     /* Most changes are reports, which leave what it takes of its quota as it is. */
-    bool same_use = before && after && before->job == after->job && alloc_is_live(before) == alloc_is_live(after);
+    bool same_use = before && after && before->job == after->job && before->history == after->history &&
+                    !alloc_has_ended(after) && !alloc_has_ended(before);
     count_alloc(state, entry, before, -1, same_use);
     count_alloc(state, entry, after, 1, same_use);
     if (!before) {

@@ -100,8 +100,12 @@ void state_free_entries(State *state)
     hash_free(&state->node_entries);
     HASH_EACH (slot, &state->namespace_entries) {
         NamespaceEntry *entry = slot->value;
-        quota_use_free(&entry->use);
-        quota_use_free(&entry->lasting_use);
+        VEC_EACH (pool, &entry->pools) {
+            free(pool.pool);
+            quota_use_free(&pool.use);
+            quota_use_free(&pool.lasting_use);
+        }
+        vec_free(&entry->pools);
         free(entry->name);
         free(entry);
     }

@@ -259,6 +259,7 @@ static Error *read_allocs(Reader *reader, const Header *header, State *state)
     CLEANUP(batches_free) Hash batches = {0};
     for (int64_t left = header->row_counts.items[TABLE_ALLOCS]; left > 0; left--)
         TRY(add_alloc(reader, state, &batches));
+    AUTO_VEC Allocs awaiting = {0};
     HASH_EACH (slot, &batches) {
         const Allocs *batch = slot->value;
         const Job *job = hash_get(&versions, hash_key(slot).bytes, hash_key(slot).size);
@@ -266,9 +267,15 @@ static Error *read_allocs(Reader *reader, const Header *header, State *state)
             alloc_prefetch(batch, at);
             __builtin_prefetch(batch->items[MIN(at + ALLOCS_AHEAD / 2, batch->count - 1)]->report);
             TRY(alloc_link_job(batch->items[at], job));
-            state_index_new(state, TABLE_ALLOCS, batch->items[at]);
+            if (alloc_history(batch->items[at])->awaits_quota)
+                vec_push(&awaiting, batch->items[at]);
+            else
+                state_index_new(state, TABLE_ALLOCS, batch->items[at]);
         }
     }
+    /* Their charge depends on another allocation, which has its job by now. */
+    VEC_EACH (alloc, &awaiting)
+        state_index_new(state, TABLE_ALLOCS, alloc);
     return NULL;
 }
 

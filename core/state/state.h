@@ -8,6 +8,7 @@
 #include "model/deployment.h"
 #include "model/eval.h"
 #include "model/quota.h"
+#include "model/quota_use.h"
 #include "model/usage.h"
 #include "model/variable.h"
 #include "state/job_row.h"
@@ -58,7 +59,7 @@ struct JobEntry {
 
     GroupTally *tallies; /* one for each group of the row's job */
     int64_t live, unended, pending_evals, blocked_evals;
-    QuotaUse use;             /* of those that are live */
+    QuotaUse use;             /* see charges.h */
     const Eval *delayed_eval; /* may be NULL */
     uint8_t status;           /* JobStatus; JOB_UNSUBMITTED without a row */
 
@@ -91,10 +92,16 @@ typedef struct {
     int64_t removed_index;                          /* when one was last collected */
 } NodeEntry;
 
+/* What a namespace's jobs for one node pool use. */
 typedef struct {
-    char *name;
+    char *pool;
     QuotaUse use;
     QuotaUse lasting_use; /* the part that is not batch work */
+} PoolUse;
+
+typedef struct {
+    char *name;
+    VEC(PoolUse) pools;
     int64_t living_jobs, variables, variable_bytes;
 } NamespaceEntry;
 

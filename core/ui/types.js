@@ -46,7 +46,8 @@
  *   Attributes: Record<string, string>|null, Meta: Record<string, string>|null}} ClusterNode
  *
  * @typedef {{CPU: number, Cores: number, MemoryMB: number, MemoryMaxMB: number, Allocations: number,
- *   Storage: {VariablesMB: number}|null, Devices: {Name: string, Count: number}[]|null}} QuotaAmounts
+ *   Storage: {VariablesMB: number}|null, Devices: {Name: string, Count: number}[]|null,
+ *   NodePool?: string, NodePools?: QuotaAmounts[]|null}} QuotaAmounts
  * @typedef {{Region: string, RegionLimit: QuotaAmounts|null}} QuotaLimit
  * @typedef {{Name: string, Description: string, Limits: QuotaLimit[]|null}} Quota
  * @typedef {{Name: string, Used: Record<string, QuotaLimit>|null}} QuotaUsage

@@ -75,17 +75,16 @@ class Quotas(ClusterTest):
         server.cli("quota", "apply", "-json", "-", stdin=saved)
         assert re.search("nvidia/gpu +0 +2", server.cli("quota", "status", "team"))
 
-    def test_storage_is_limited_and_a_pools_limit_is_never_silently_ignored(self):
+    def test_storage_is_limited(self):
         server = self.cluster.server()
 
         def spec(*limits: str) -> str:
             return self.cluster.write("q.hcl", 'name = "q"\n' + block(
                 "limit", 'region = "global"', block("region_limit", *limits)))
 
-        assert "pool" in server.cli("quota", "apply", spec(block('node_pool "default"', "cpu = 1")), status=1)
         said = server.cli("quota", "apply", spec(block("storage", "variables = 1", "host_volumes = 5"),
                                                  block('node_pool "absent"', "cpu = 1")))
-        assert "has no effect" in said
+        assert 'no node pool "absent"' in said
         server.cli("namespace", "apply", "-quota", "q", "default")
         large = {"Items": {"k": "x" * 60000}}
         statuses = [http_status(server, f"/v1/var/v{number}", large) for number in range(18)]
@@ -93,6 +92,35 @@ class Quotas(ClusterTest):
         assert re.search("Variables +1 MiB +1 MiB", server.cli("quota", "status", "q"))
         assert http_status(server, "/v1/var/v0", {"Items": {"k": "small"}}) == 200
         assert http_status(server, "/v1/var/v17", large) == 200
+
+    def limited(self, *limits, **options):
+        agent = self.cluster.single(**options)
+        agent.cli("quota", "apply", "-", stdin='name = "q"\n' + block(
+            "limit", 'region = "global"', block("region_limit", *limits)))
+        agent.cli("namespace", "apply", "-quota", "q", "default")
+        return agent
+
+    def test_a_pools_limit_holds_and_is_shown(self):
+        agent = self.limited(block('node_pool "default"', "allocations = 1"))
+        agent.api("/v1/jobs", job("web", FOREVER, count=2, kind="service"))
+        running(agent, "web")
+        until("it says why", lambda: "in node pool default" in agent.cli("job", "why", "web", status=None))
+        assert re.search("global, pool default +Allocations +1 +1", agent.cli("quota", "status", "q"))
+
+    def test_a_replacement_at_a_full_quota_starts_once_the_old_task_has_ended(self):
+        agent = self.limited("allocations = 1")
+        log, gate = self.cluster.dir / "log", self.cluster.dir / "gate"
+        script = (f"trap 'until [ -e {gate} ]; do sleep 0.05; done; echo ends >> {log}; exit' INT TERM; "
+                  f"echo starts >> {log}; while :; do sleep 0.05; done")
+        agent.cli("job", "run", "-detach", job_file(self.cluster, "web", group(task(script, 'kill_timeout = "30s"'))))
+        [old] = running(agent, "web")
+        until("it has started", log.exists)
+        self.cluster.client([agent])
+        agent.cli("node", "drain", "-enable", "-force", "-yes", "-detach", old["NodeID"])
+        [new] = until("it is replaced", lambda: agent.allocs("web", "pending"))
+        assert "quota is full" in new["ClientDescription"]
+        gate.touch()
+        until("the new one has started", lambda: log.read_text().split() == ["starts", "ends", "starts"])
 
     def test_fair_shares_put_one_teams_job_before_anothers_backlog(self):
         agent = self.cluster.single(client="cpu_total_compute = 1000",

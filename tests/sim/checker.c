@@ -173,7 +173,7 @@ static void applied(void *context, unsigned tables)
         const char *over = naive_overflow(state, node, NULL, NULL, NULL, 0);
         if (over)
             sim_fail("job %s over-commits %s of %s", job->id, over, node->name);
-        if (!naive_within_quota(state, job, group, 0, NULL))
+        if (!naive_within_quota(state, job, group, 0, naive_awaited(state, alloc)))
             sim_fail("job %s over-commits its quota", job->id);
     }
     checker->placed.count = 0;
@@ -250,6 +250,7 @@ static void check_wanted(const State *state, const Alloc *alloc)
         sim_fail("job %s: an allocation on a node that is gone is not lost", alloc->job->id);
     if (!naive_is_live(alloc))
         return;
+    naive_awaited(state, alloc);
     const Job *job = job_entry_job(state_job_of(state, alloc));
     const Group *group =
         job && !job->stop ? records_find(&job->groups, alloc->job->groups.items[alloc->group]->name) : NULL;

@@ -229,6 +229,40 @@ static bool within(int64_t limit, int64_t wanted, int64_t total)
     return !wanted || !limit || total <= limit;
 }
 
+static Sum sum_of(const Alloc *alloc)
+{
+    Sum sum = {0};
+    add_group(&sum, group_of(alloc));
+    for (size_t at = 0; alloc->assignment && at < alloc->assignment->cores.count; at++)
+        sum.cpu += alloc->assignment->cores.items[at]->cpu_mhz;
+    return sum;
+}
+
+static void add_excess(Sum *total, Sum own, Sum covered)
+{
+    total->cpu += MAX(own.cpu - covered.cpu, 0);
+    total->memory += MAX(own.memory - covered.memory, 0);
+    total->cores += MAX(own.cores - covered.cores, 0);
+    total->gpus += MAX(own.gpus - covered.gpus, 0);
+    total->count += MAX(own.count - covered.count, 0);
+}
+
+const Alloc *naive_awaited(const State *state, const Alloc *alloc)
+{
+    if (!alloc->history || !alloc->history->awaits_quota || !is_unended(alloc))
+        return NULL;
+    const Alloc *previous =
+        tree_find(&state->tables[TABLE_ALLOCS], &(Alloc){RECORD_OF(alloc_type), .id = alloc->history->previous});
+    if (!previous || !is_unended(previous))
+        sim_fail("job %s: an allocation waits for one that has ended", alloc->job->id);
+    return previous;
+}
+
+static bool may_be_rescheduled(const Alloc *alloc)
+{
+    return alloc->job->kind == JOB_SERVICE && alloc->desired == DESIRED_RUN && !is_unended(alloc);
+}
+
 bool naive_within_quota(const State *state, const Job *job, const Group *group, int64_t more, const Alloc *gone)
 {
     const char *name = quota_name(state, job);
@@ -239,11 +273,20 @@ bool naive_within_quota(const State *state, const Job *job, const Group *group, 
         return true;
     Sum wanted = {0}, total = {0};
     add_group(&wanted, group);
-    while (more-- > 0)
-        add_group(&total, group);
-    TREE_EACH (Alloc, alloc, &state->tables[TABLE_ALLOCS])
-        if (alloc != gone && naive_is_live(alloc) && text_equal(quota_name(state, alloc->job), name))
-            add_group(&total, group_of(alloc));
+    int64_t fastest_mhz = 0;
+    TREE_EACH (Node, node, &state->tables[TABLE_NODES])
+        fastest_mhz = MAX(fastest_mhz, node->total.cpu_mhz / (int64_t)node->cores.count);
+    wanted.cpu += wanted.cores * fastest_mhz;
+    if (more)
+        add_excess(&total, wanted, (Sum){0});
+    TREE_EACH (Alloc, alloc, &state->tables[TABLE_ALLOCS]) {
+        if (!text_equal(quota_name(state, alloc->job), name))
+            continue;
+        const Alloc *awaited = naive_awaited(state, alloc);
+        if (alloc != gone || awaited)
+            if (is_unended(alloc) || (more && may_be_rescheduled(alloc)))
+                add_excess(&total, sum_of(alloc), awaited && awaited != gone ? sum_of(awaited) : (Sum){0});
+    }
     return within(limit->cpu_mhz, wanted.cpu, total.cpu) && within(limit->memory_mb, wanted.memory, total.memory) &&
            within(limit->cores, wanted.cores, total.cores) && within(limit->allocations, 1, total.count) &&
            within(limit->devices.count ? limit->devices.items[0]->count : 0, wanted.gpus, total.gpus);

@@ -46,3 +46,5 @@ void run_stream(uint64_t seed);
 void run_contention(uint64_t seed);
 /* Replays the log, whole and from a snapshot, and compares. */
 void check_replay(const World *world, const Buf *snapshot);
+/* The allocation whose quota this one waits for, or NULL. Fails if that has ended. */
+const Alloc *naive_awaited(const State *state, const Alloc *alloc);

@@ -13,6 +13,9 @@ function figures(amounts) {
     .set('Memory max', [amounts.MemoryMaxMB, mib]).set('Allocations', [amounts.Allocations, count])
     .set('Variables', [amounts.Storage?.VariablesMB ?? 0, mib]);
   for (const device of amounts.Devices ?? []) all.set(device.Name, [device.Count, count]);
+  for (const pool of amounts.NodePools ?? []) {
+    for (const [name, figure] of figures(pool)) all.set(`${name} in pool ${pool.NodePool}`, figure);
+  }
   return all;
 }
 

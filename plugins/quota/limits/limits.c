@@ -3,20 +3,6 @@
 
 #include "orch/quota.h"
 
-/* Whether two device names could mean the same device. A job that asks for "gpu" may get an "nvidia/gpu", so
- * it counts against a limit on either. */
-static bool devices_overlap(const char *a, const char *b)
-{
-    const char *a_slash = strchr(a, '/'), *b_slash = strchr(b, '/');
-    if (a_slash && !b_slash)
-        a = a_slash + 1;
-    else if (b_slash && !a_slash)
-        b = b_slash + 1;
-    for (; *a && *a == *b; b++)
-        a++;
-    return (!*a && (!*b || *b == '/')) || (!*b && *a == '/');
-}
-
 static int64_t counted_against(const OrchAmount *limit, const OrchAmount *amounts)
 {
     const size_t prefix = strlen(ORCH_DEVICE_PREFIX);
@@ -25,7 +11,7 @@ static int64_t counted_against(const OrchAmount *limit, const OrchAmount *amount
     int64_t sum = 0;
     for (const OrchAmount *each = amounts; each; each = each->next)
         if (strncmp(each->name, ORCH_DEVICE_PREFIX, prefix) == 0 &&
-            devices_overlap(limit->name + prefix, each->name + prefix))
+            orch_devices_overlap(limit->name + prefix, each->name + prefix))
             sum += each->value;
     return sum;
 }

@@ -10,9 +10,9 @@
 
 #define ORCH_QUOTA "orch.quota/1"
 
-/* What is counted, besides ORCH_CPU_MHZ (without reserved cores) and ORCH_MEMORY_MB. */
+/* What is counted, besides ORCH_CPU_MHZ (with the speed of reserved cores) and ORCH_MEMORY_MB. */
 #define ORCH_CORES "cores"
-#define ORCH_MEMORY_MAX_MB "memory_max" /* MB: memory_max where it is set, else memory */
+#define ORCH_MEMORY_MAX_MB "memory_max" /* MB: the hard limit where one is set, else memory */
 #define ORCH_ALLOCATIONS "allocations"
 #define ORCH_DEVICE_PREFIX "device " /* and then TYPE, VENDOR/TYPE or VENDOR/TYPE/MODEL, as it was written */
 
@@ -34,7 +34,22 @@ static inline int64_t orch_amount(const OrchAmount *list, const char *name)
     return 0;
 }
 
-/* Use counts the allocations that are wanted and have not ended, with those of the plan being made. */
+/* Whether two device names could mean the same device. A job that asks for "gpu" may get an "nvidia/gpu", so
+ * it counts against a limit on either. */
+static inline bool orch_devices_overlap(const char *a, const char *b)
+{
+    const char *a_slash = strchr(a, '/'), *b_slash = strchr(b, '/');
+    if (a_slash && !b_slash)
+        a = a_slash + 1;
+    else if (b_slash && !a_slash)
+        b = b_slash + 1;
+    for (; *a && *a == *b; b++)
+        a++;
+    return (!*a && (!*b || *b == '/')) || (!*b && *a == '/');
+}
+
+/* Use counts allocations until they have ended, with those of the plan being made. A policy that enforces limits is
+ * asked again for each node pool that the quota limits, with that pool's `limits` and `quota_used`. */
 typedef struct OrchNamespace {
     size_t size;
     const char *name;

@@ -57,7 +57,13 @@ static void the_holders_of_a_quota_are_named(void **state)
     run(world_job("web", "service", 1, 500, 64, "", "", ""));
     assert_explained("web", VERDICT_QUOTA, WORDS("limits cpu to 1000", "\\\"eater\\\" (900)", "orch quota apply"));
     run(world_job("eater", "service", 2, 300, 64, "", "", ""));
+    assert_explained("web", VERDICT_QUOTA, WORDS("\\\"eater\\\" (900)"));
+    VEC_EACH (alloc, &job_named("eater")->allocs)
+        if (alloc->desired != DESIRED_RUN)
+            world_report(world, alloc, CLIENT_COMPLETE);
     assert_explained("web", VERDICT_QUOTA, WORDS("\\\"eater\\\" (600)"));
+    run(world_job("huge", "service", 1, 1001, 64, "", "", ""));
+    assert_explained("huge", VERDICT_NEVER, WORDS("even with nothing else running", "Ask for less"));
 }
 
 static void a_failed_probe_and_its_override_are_named(void **state)
@@ -91,7 +97,8 @@ static void memory_without_a_bound_is_named_under_a_quota_that_has_one(void **st
     add_node(world_node(1, 4000, 8192));
     world_set_quota(world, "team", "{'MemoryMaxMB':1000}");
     run(world_job("web", "service", 1, 100, 100, ",'Namespace':'team'", "", ",'MemoryMaxMB':-1"));
-    assert_explained("team:web", VERDICT_QUOTA, WORDS("asks for no limit with -1", "Give the task a memory_max"));
+    assert_explained("team:web", VERDICT_NEVER,
+                     WORDS("asks for no limit with memory_max = -1", "Give the task a limit"));
 }
 
 int main(void)
