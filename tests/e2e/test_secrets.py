@@ -136,6 +136,21 @@ class Secrets(ClusterTest):
         self.assertEqual(self.inside("t", "cat secrets/key secrets/mine"), "sesame\nown")
         self.assertEqual(mounts_below(home), [str(home / "t/secrets")])
 
+    def test_those_that_an_earlier_release_left_on_the_disk_stay_in_use_and_become_private(self):
+        self.start()
+        home = self.run_web(task(FOREVER, KEY))
+        self.agent.stop()
+        subprocess.run(["umount", home / "t/secrets"], check=True)
+        (home / "t/secrets/key").write_text("on disk")
+        (home / "t/secrets").chmod(0o777)
+        home.chmod(0o755)
+        assert as_user(STRANGER, f"cat {home}/t/secrets/key") == "on disk"
+        self.agent.start()
+        until("it is private", lambda: not as_user(STRANGER, f"cat {home}/t/secrets/key"))
+        self.assertEqual(self.inside("t", "cat secrets/key"), "on disk")
+        self.agent.cli("job", "stop", "-detach", "web")
+        until("it is wiped", lambda: not os.listdir(home / "t/secrets"))
+
     def test_those_of_an_allocation_that_the_node_has_forgotten_are_wiped(self):
         self.start('gc_interval = "100ms"')
         home = self.run_web(task(FOREVER, KEY))

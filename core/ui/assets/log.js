@@ -76,7 +76,7 @@ export class Log {
     const wasWhole = this.#received < FIRST_BYTES;
     this.#received += bytes;
     if (wasWhole && this.#received >= FIRST_BYTES) {
-      render(this.#note, h('p.notice', null, 'Only the end of a long log is shown here. "orch alloc logs" prints all that its node keeps.'));
+      render(this.#note, h('p.notice', null, 'Only the end of a long log is shown here. "orch alloc logs" prints all that is kept.'));
     }
   }
 
