@@ -25,6 +25,18 @@ void admit_count(const Look *look, Accounts *accounts, const Alloc *alloc, int64
     account_add(accounts_get(accounts, alloc->job->namespace_name), alloc->job, &charge, sign);
 }
 
+void admit_count_loss(Look *look, const Alloc *alloc)
+{
+    Accounts *accounts = &look->round->accounts;
+    admit_count(look, accounts, alloc, -1);
+    const Alloc *successor = state_alloc(accounts->state, alloc_history(alloc)->next);
+    if (!successor || alloc_has_ended(successor) || !alloc_history(successor)->awaits_quota)
+        return;
+    admit_count(look, accounts, successor, -1);
+    AUTO_QUOTA_USE QuotaUse whole = quota_use_of_alloc(successor);
+    account_add(accounts_get(accounts, successor->job->namespace_name), successor->job, &whole, 1);
+}
+
 Admission admit(Look *look, GroupLook *group, const Alloc *lender, OrchVerdict *verdict)
 {
     Accounts *accounts = &look->round->accounts;

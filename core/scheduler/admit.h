@@ -17,3 +17,5 @@ Admission admit(Look *look, GroupLook *group, const Alloc *lender, OrchVerdict *
 void admit_charge(Look *look, Alloc *placed, const Alloc *lender, Admission admission);
 /* Counts an allocation's charge as gone (-1), or as there again (1). */
 void admit_count(const Look *look, Accounts *accounts, const Alloc *alloc, int64_t sign);
+/* Counts an allocation as lost, and so the successor that awaits its quota in full. */
+void admit_count_loss(Look *look, const Alloc *alloc);

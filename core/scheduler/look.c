@@ -91,7 +91,7 @@ Step *look_add_step(Look *look, const Alloc *alloc, StepAction action, StopReaso
 static Step *end_alloc(Look *look, const Alloc *alloc, StepAction action, StopReason reason)
 {
     if (action == STEP_LOSE)
-        admit_count(look, &look->round->accounts, alloc, -1);
+        admit_count_loss(look, alloc);
     return look_add_step(look, alloc, action, reason);
 }
 
