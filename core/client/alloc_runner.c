@@ -4,6 +4,7 @@
 #include "client/allocs.h"
 #include "client/arrival.h"
 #include "client/collector.h"
+#include "client/disk_health.h"
 #include "client/folder_access.h"
 #include "client/folders.h"
 #include "client/health.h"
@@ -121,6 +122,8 @@ static void on_set_up(Work *work, Error *result)
         return;
     runner->prepared = !error;
     runner->secured |= !error;
+    if (error)
+        disk_health_note_failure(runner->client->disk_health, error);
     progress->network_ready = progress->holds_network && !error;
     if (self->address)
         text_set(&progress->address, self->address);

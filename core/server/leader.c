@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/turns.h"
+#include "model/disk_trouble.h"
 #include "model/reschedule.h"
 #include "server/parts.h"
 
@@ -159,7 +160,9 @@ static void changed(void *context, const Change *change)
     (void)context;
     const Node *node = change->table == TABLE_NODES ? change->after : NULL;
     AUTO_FREE char *excess = node ? usage_excess(&change->node->usage, change->node->capacity) : NULL;
-    if (excess)
+    if (node && node_disk_trouble(node))
+        log_warn("server", "node %s takes no new work, since %s", node->name, node_disk_trouble(node));
+    else if (excess)
         log_warn("server", "node %s: %s", node->name, excess);
 }
 

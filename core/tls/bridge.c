@@ -10,6 +10,7 @@
 
 #include "base/alarm.h"
 #include "base/buf.h"
+#include "base/descriptors.h"
 #include "base/list.h"
 #include "base/mailbox.h"
 #include "base/memory.h"
@@ -323,6 +324,13 @@ int tls_bridge(int fd, TlsPurpose purpose)
         lanes_start();
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair)) {
+        close(fd);
+        return -1;
+    }
+    /* A caller costs three descriptors here, and only the first was checked when it was accepted. */
+    if (purpose == TLS_ACCEPT_HTTP && !descriptor_is_within(pair[1], SHARE_OF_USERS)) {
+        close(pair[0]);
+        close(pair[1]);
         close(fd);
         return -1;
     }

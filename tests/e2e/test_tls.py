@@ -172,20 +172,25 @@ class OneServer(Secured, ClusterTest):
         own, foreign = [{number: uuid.UUID((each.data_dir / "client" / name).read_text())
                          for number, name in [(1, "client-id"), (2, "secret-id")]} for each in (owner, other)]
         caller = wire.Caller(self.connect(server.ports[1], self.authority.context("client")))
+        own_instance, foreign_instance = [
+            uuid.UUID(server.api(f"/v1/node/{node}")["Attributes"]["unique.orch.instance"])
+            for node in (own[1], foreign[1])]
         query = {3: [{1: alloc, 2: "t", 4: "nomad/jobs/payroll"}]}
         failure = {3: [{1: alloc, 2: 1 << 62, 3: 4}]}
 
         for method, rest in [(wire.HEARTBEAT, {}), (wire.PULL, {}), (wire.WATCH, query), (wire.REPORT, failure)]:
             self.assertRaisesRegex(wire.Refusal, "another secret", caller.call, method, {**foreign, 1: own[1], **rest})
-        self.assertNotIn(b"payroll", caller.call(wire.PULL, foreign))
+        self.assertNotIn(b"payroll", caller.call(wire.PULL, {**foreign, 8: foreign_instance}))
         self.assertNotIn(b"sesame", caller.call(wire.WATCH, {**foreign, **query}))
-        caller.call(wire.REPORT, {**foreign, **failure})
+        caller.call(wire.REPORT, {**foreign, **failure, 4: foreign_instance})
         self.assertEqual(server.api(f"/v1/allocation/{alloc}")["ClientStatus"], "running")
         self.assertNotIn(str(own[2]), json.dumps([server.api(f"/v1/node/{own[1]}"), server.api("/v1/nodes")]))
 
-        self.assertIn(b"payroll", caller.call(wire.PULL, own))
+        for method, rest in [(wire.HEARTBEAT, {}), (wire.PULL, {}), (wire.REPORT, failure)]:
+            self.assertRaisesRegex(wire.Refusal, "another agent has registered", caller.call, method, {**own, **rest})
+        self.assertIn(b"payroll", caller.call(wire.PULL, {**own, 8: own_instance}))
         self.assertIn(b"sesame", caller.call(wire.WATCH, {**own, **query}))
-        caller.call(wire.REPORT, {**own, **failure})
+        caller.call(wire.REPORT, {**own, **failure, 4: own_instance})
         self.assertNotEqual(server.api(f"/v1/allocation/{alloc}")["ClientStatus"], "running")
 
     def test_a_node_is_not_shown_the_token_of_whoever_asks_it(self):
