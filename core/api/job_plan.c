@@ -37,7 +37,8 @@ static Scheduler trial_scheduler(const Request *request)
         scheduler.hold = broker_hold(broker);
     /* A hold spares the work of its own shape, which this scheduler has yet to meet. */
     if (scheduler.hold.shape) {
-        Shape *own = shapes_get(&scheduler.shapes, scheduler.hold.shape->job, scheduler.hold.shape->group);
+        Shape *own =
+            shapes_get(&scheduler.shapes, request->state, scheduler.hold.shape->job, scheduler.hold.shape->group);
         own->holders++;
         scheduler.hold.shape = own;
     }
@@ -124,7 +125,7 @@ static Error *next_launch(const Job *job, int64_t *time_ns)
     return NULL;
 }
 
-/* A periodic or parameterized job runs nothing itself, so the plan is that of one launch. */
+/* A periodic or parameterized job runs nothing itself, so the plan of a change to it is that of one launch. */
 static JobRow *row_of_launch(const Job *parent, const VersionOptions *options)
 {
     AUTO_RECORD Job *child = record_clone(parent);
@@ -147,10 +148,9 @@ static Error *plan_job(Request *request)
     const Job *present = job_entry_job(entry);
     AUTO_RECORD Diff *diff = body->diff ? job_diff(present, job, true) : NULL;
     VersionOptions options = {.index = request->state->index + 1, .time_ns = clock_unix_ns()};
-    AUTO_RECORD JobRow *row = job_is_parent(job) ? row_of_launch(job, &options)
-                              : present && record_same_spec(present, job)
-                                  ? record_ref(entry->row)
-                                  : job_row_next(entry ? entry->row : NULL, job, &options);
+    AUTO_RECORD JobRow *row = present && record_same_spec(present, job) ? record_ref(entry->row)
+                              : job_is_parent(job)                      ? row_of_launch(job, &options)
+                                                   : job_row_next(entry ? entry->row : NULL, job, &options);
     CLEANUP(scheduler_free) Scheduler scheduler = trial_scheduler(request);
     AUTO_ROUND Round round;
     round_begin(&round, &scheduler, server_now(request->server).steady_ns);

@@ -7,7 +7,7 @@ void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
     return xreallocarray(items, *capacity, item_size);
 }
 
-static size_t first_not_below(const Ints *numbers, int64_t number)
+size_t ints_first_not_below(const Ints *numbers, int64_t number)
 {
     size_t low = 0, high = numbers->count;
     while (low < high) {
@@ -22,17 +22,17 @@ static size_t first_not_below(const Ints *numbers, int64_t number)
 
 bool ints_contain(const Ints *numbers, int64_t number)
 {
-    size_t at = first_not_below(numbers, number);
+    size_t at = ints_first_not_below(numbers, number);
     return at < numbers->count && numbers->items[at] == number;
 }
 
 void ints_insert(Ints *numbers, int64_t number)
 {
-    vec_insert(numbers, first_not_below(numbers, number), number);
+    vec_insert(numbers, ints_first_not_below(numbers, number), number);
 }
 
 void ints_remove(Ints *numbers, int64_t number)
 {
     if (ints_contain(numbers, number))
-        vec_remove(numbers, first_not_below(numbers, number));
+        vec_remove(numbers, ints_first_not_below(numbers, number));
 }

@@ -72,6 +72,8 @@ void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size) _
         for (__auto_type item = (vec)->items[item##_at]; item##_on; item##_on = 0)
 
 /* For ascending lists. */
+/* The position of the first that is at least `number`, or the count. */
+size_t ints_first_not_below(const Ints *numbers, int64_t number);
 bool ints_contain(const Ints *numbers, int64_t number);
 void ints_insert(Ints *numbers, int64_t number);
 /* Removes one occurrence. */

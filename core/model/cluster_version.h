@@ -14,9 +14,10 @@ enum {
 
 /* Changes to how a command applies, by the version that brought each. Apply asks state_has. */
 typedef enum {
-    CHANGE_STEADY_TIME = 2,    /* see state/steady_time.h */
-    CHANGE_QUOTA_HANDOVER = 2, /* an allocation's end releases the successor that awaits its quota */
-    CHANGE_REPEATED_STOP = 2,  /* StopAlloc passes no_shutdown_delay on to an allocation that is stopping already */
+    CHANGE_STEADY_TIME = 2,      /* see state/steady_time.h */
+    CHANGE_QUOTA_HANDOVER = 2,   /* an allocation's end releases the successor that awaits its quota */
+    CHANGE_REPEATED_STOP = 2,    /* StopAlloc passes no_shutdown_delay on to an allocation that is stopping already */
+    CHANGE_PORTS_BY_ADDRESS = 2, /* a plan may give out one static port on two addresses of a node */
 } ApplyChange;
 
 /* A node's attribute: the highest version that it knows. Without it, that is the first. */

@@ -172,11 +172,19 @@ static void check_scaling(Checker *checker, const void *record)
     require_range(checker, &scaling->max, scaling->min, INT64_MAX);
 }
 
-/* Attributes and meta are open sets, but a misspelt property of the node would only leave the job waiting, or a
- * preference without effect. */
+/* Attributes and meta are open sets, but a misspelt prefix or property of the node would only leave the job waiting, or
+ * a preference without effect. */
 static void check_node_property(Checker *checker, char *const *target, bool is_fatal)
 {
     static const char *const properties[] = {"unique.id}", "unique.name}", "datacenter}", "class}", "pool}"};
+    AUTO_FREE char *name = text_after(*target, "${") && text_ends_with(*target, "}") ? text_trimmed(*target + 2) : NULL;
+    bool is_of_device = checker->task && text_after(name, "device.");
+    if (name && !is_of_device && !text_after(name, "attr.") && !text_after(name, "meta.") &&
+        !text_after(name, "node.")) {
+        (is_fatal ? refuse : caution)(checker, target, ": nodes have no %s; a name begins with attr., meta. or node.",
+                                      *target);
+        return;
+    }
     const char *property = text_after(*target, "${node.");
     for (size_t at = 0; at < COUNT_OF(properties); at++)
         if (!property || text_equal(property, properties[at]))

@@ -1,4 +1,4 @@
-/* Counts what is taken on a node, and picks free ports and cores. */
+/* Counts what is taken on a node, and picks free cores. */
 #include "model/usage.h"
 
 #include <inttypes.h>
@@ -15,7 +15,7 @@ static void count(Usage *usage, const Alloc *alloc, int64_t sign, void (*change)
     if (!alloc->assignment)
         return;
     VEC_EACH (port, &alloc->assignment->ports)
-        change(port->shared ? &usage->shared_ports : &usage->ports, port->value);
+        change(&usage->ports, port_key(port));
     VEC_EACH (cores, &alloc->assignment->cores)
         VEC_EACH (id, &cores->ids)
             change(&usage->cores, id);
@@ -42,58 +42,21 @@ static Ints ints_copy(const Ints *numbers)
 
 Usage usage_copy(const Usage *usage)
 {
-    return (Usage){usage->amounts,           usage->allocs,
-                   ints_copy(&usage->ports), ints_copy(&usage->shared_ports),
-                   ints_copy(&usage->cores), ints_copy(&usage->units)};
+    return (Usage){usage->amounts, usage->allocs, ints_copy(&usage->ports), ints_copy(&usage->cores),
+                   ints_copy(&usage->units)};
 }
 
 void usage_free(Usage *usage)
 {
     free(usage->ports.items);
-    free(usage->shared_ports.items);
     free(usage->cores.items);
     free(usage->units.items);
     *usage = (Usage){0};
 }
 
-static void add_wishes(PortWishes *wishes, const Networks *networks, const char *task)
+Demand demand_of(const Group *group, bool ports_by_address)
 {
-    VEC_EACH (network, networks) {
-        VEC_EACH (port, &network->static_ports)
-            vec_push(wishes, (PortWish){port, task});
-        VEC_EACH (port, &network->dynamic_ports)
-            vec_push(wishes, (PortWish){port, task});
-    }
-}
-
-PortWishes group_ports(const Group *group)
-{
-    AUTO_VEC PortWishes written = {0};
-    add_wishes(&written, &group->networks, NULL);
-    VEC_EACH (task, &group->tasks)
-        add_wishes(&written, &task->resources->networks, task->name);
-    PortWishes ordered = {0};
-    for (int dynamic = 0; dynamic <= 1; dynamic++)
-        VEC_EACH (wish, &written)
-            if ((wish.port->value == 0) == dynamic)
-                vec_push(&ordered, wish);
-    return ordered;
-}
-
-const NodeAddress *node_address_on(const Node *node, const char *network)
-{
-    network = text_or(network, DEFAULT_HOST_NETWORK);
-    if (text_after(network, "${")) {
-        IdText room;
-        AUTO_FREE char *fact = xmemdup(network + 2, strcspn(network + 2, "}"));
-        return records_find(&node->addresses, node_fact(node, fact, &room));
-    }
-    return records_find(&node->addresses, network);
-}
-
-Demand demand_of(const Group *group)
-{
-    Demand demand = {.group = group, .amounts = group_amounts(group, 0), .ports = group_ports(group)};
+    Demand demand = {.group = group, .amounts = group_amounts(group, 0), .ports = group_ports(group), ports_by_address};
     demand.picks = demand.ports.count;
     VEC_EACH (task, &group->tasks) {
         demand.cores += task->resources->cores;
@@ -113,76 +76,6 @@ Amounts demand_amounts(const Demand *demand, const Node *node)
     if (demand->cores)
         amounts.cpu_mhz = saturating_add(amounts.cpu_mhz, saturating_multiply(demand->cores, node_core_mhz(node)));
     return amounts;
-}
-
-static bool number_is_free(int64_t number, bool shared, const Node *node, const Usage *usage)
-{
-    return !ints_contain(&usage->ports, number) && (shared || !ints_contain(&usage->shared_ports, number)) &&
-           !ints_contain(&node->reserved_ports, number);
-}
-
-static bool is_reserved_on(const NodeAddress *address, int64_t number)
-{
-    return address && ints_contain(&address->reserved_ports, number);
-}
-
-bool port_is_free(const Port *port, const Node *node, const Usage *usage)
-{
-    return number_is_free(port->value, port->ignore_collision, node, usage) &&
-           !is_reserved_on(node_address_on(node, port->host_network), port->value);
-}
-
-/* Searches the node's range from a random place, so that a port is not reused at once. 0 if none is left. */
-static int64_t pick_dynamic(const Node *node, const Usage *usage, const NodeAddress *address, const Ints *picked,
-                            Random *random)
-{
-    int64_t size = node->max_dynamic_port - node->min_dynamic_port + 1, start = random_below(random, size);
-    for (int64_t step = 0; step < size; step++) {
-        int64_t number = node->min_dynamic_port + (start + step) % size;
-        if (number_is_free(number, false, node, usage) && !is_reserved_on(address, number) &&
-            !ints_contain(picked, number))
-            return number;
-    }
-    return 0;
-}
-
-static bool has_plenty_of_ports(const Demand *demand, const Node *node, const Usage *usage)
-{
-    size_t taken = usage->ports.count + usage->shared_ports.count + node->reserved_ports.count + demand->ports.count;
-    VEC_EACH (address, &node->addresses)
-        taken += address->reserved_ports.count;
-    return (int64_t)taken <= node->max_dynamic_port - node->min_dynamic_port + 1;
-}
-
-/* With `out` NULL, only tests. Whether a tight range suffices never depends on where the search starts. */
-static unsigned pick_ports(const Demand *demand, const Node *node, const Usage *usage, Random *random, Assignment *out)
-{
-    unsigned shortage = 0;
-    bool plenty = has_plenty_of_ports(demand, node, usage);
-    AUTO_VEC Ints picked = {0};
-    VEC_EACH (wish, &demand->ports) {
-        int64_t number = wish.port->value;
-        if (number && !port_is_free(wish.port, node, usage))
-            shortage |= SHORT_OF_STATIC_PORT;
-        if (plenty && !out)
-            continue;
-        const NodeAddress *address = node_address_on(node, wish.port->host_network);
-        if (!number)
-            number = pick_dynamic(node, usage, address, &picked, plenty ? random : &(Random){0});
-        if (!number)
-            return shortage | SHORT_OF_DYNAMIC_PORTS;
-        ints_insert(&picked, number);
-        if (out) {
-            AssignedPort *port = records_add_new(&out->ports, &assigned_port_type);
-            port->label = xstrdup(wish.port->label);
-            port->address = xstrdup(address ? address->address : NULL);
-            port->value = number;
-            port->to = wish.port->to < 0 ? number : wish.port->to;
-            port->task = xstrdup(wish.task);
-            port->shared = wish.port->value && wish.port->ignore_collision;
-        }
-    }
-    return shortage;
 }
 
 static bool core_is_free(int64_t id, const Node *node, const Usage *usage)
@@ -215,7 +108,9 @@ static unsigned pick_cores(const Demand *demand, const Node *node, const Usage *
 
 static unsigned pick(const Demand *demand, const Node *node, const Usage *usage, Random *random, Assignment *out)
 {
-    unsigned shortage = pick_ports(demand, node, usage, random, out) | pick_cores(demand, node, usage, out);
+    PortShortage ports = ports_pick(&demand->ports, node, &usage->ports, demand->ports_by_address, random, out);
+    unsigned shortage = (ports.lacks_static ? SHORT_OF_STATIC_PORT : 0U) |
+                        (ports.lacks_dynamic ? SHORT_OF_DYNAMIC_PORTS : 0U) | pick_cores(demand, node, usage, out);
     return shortage | (devices_pick(demand->group, node, &usage->units, out) ? 0U : SHORT_OF_DEVICES);
 }
 
@@ -246,7 +141,7 @@ unsigned alloc_shortage(const Alloc *alloc, const Node *node, const Usage *usage
     unsigned shortage = room_shortage(alloc_amounts(alloc), node, usage);
     const Assignment *assignment = alloc_assignment(alloc);
     VEC_EACH (port, &assignment->ports)
-        shortage |= number_is_free(port->value, port->shared, node, usage) ? 0U : SHORT_OF_STATIC_PORT;
+        shortage |= assigned_port_is_free(port, node, &usage->ports) ? 0U : SHORT_OF_STATIC_PORT;
     VEC_EACH (cores, &assignment->cores)
         VEC_EACH (id, &cores->ids)
             shortage |= core_is_free(id, node, usage) ? 0U : SHORT_OF_CORES;

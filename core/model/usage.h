@@ -1,13 +1,13 @@
 /* What is taken on a node, and whether one more allocation fits beside it. */
 #pragma once
 
-#include "model/alloc.h"
+#include "model/ports.h"
 
 /* The lists are ascending and may repeat a number. A zeroed one is nothing. */
 typedef struct {
     Amounts amounts;
     int64_t allocs;
-    Ints ports, shared_ports; /* a port is taken on all of a node's addresses at once */
+    Ints ports; /* see port_key */
     Ints cores;
     Ints units; /* see device_unit_key */
 } Usage;
@@ -24,27 +24,17 @@ Usage usage_copy(const Usage *usage);
 void usage_free(Usage *usage);
 #define AUTO_USAGE CLEANUP(usage_free)
 
-typedef struct {
-    const Port *port;
-    const char *task; /* NULL for the group's own */
-} PortWish;
-typedef VEC(PortWish) PortWishes;
-
-/* Every port that a group asks for, the static ones first. */
-PortWishes group_ports(const Group *group);
-/* The address on which the node gives out the ports of a host network, or NULL. */
-const NodeAddress *node_address_on(const Node *node, const char *network);
-
 /* What a group asks of a node's room, worked out once for many nodes. Borrows the group. */
 typedef struct {
     const Group *group;
     Amounts amounts; /* without the speed of its cores, which depends on the node */
     int64_t cores;
     PortWishes ports;
-    bool picks; /* it has ports, cores or devices */
+    bool ports_by_address; /* see port_is_free */
+    bool picks;            /* it has ports, cores or devices */
 } Demand;
 
-Demand demand_of(const Group *group);
+Demand demand_of(const Group *group, bool ports_by_address);
 void demand_free(Demand *demand);
 Amounts demand_amounts(const Demand *demand, const Node *node);
 
@@ -70,8 +60,6 @@ static inline unsigned amounts_shortage(Amounts wanted, Amounts used, Amounts ca
 unsigned demand_shortage(const Demand *demand, const Node *node, const Usage *usage);
 /* Picks ports, cores and devices for a demand that fits. NULL if it has none. */
 Assignment *demand_assign(const Demand *demand, const Node *node, const Usage *usage, Random *random);
-/* Whether a static port can be had. */
-bool port_is_free(const Port *port, const Node *node, const Usage *usage);
 /* Every Shortage of an allocation whose picks are made. */
 unsigned alloc_shortage(const Alloc *alloc, const Node *node, const Usage *usage);
 /* Says by how much a node has shrunk below what runs on it; NULL if it has not. The caller frees it. */

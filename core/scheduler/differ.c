@@ -9,6 +9,8 @@ static const char *const group_keeps_running[] = {
     "Tasks",
     "Meta",
     "Constraints",
+    "Affinities",
+    "Spreads",
     "RestartPolicy",
     "ReschedulePolicy",
     "Scaling",
@@ -24,8 +26,8 @@ static const char *const group_keeps_running[] = {
     NULL,
 };
 static const char *const task_keeps_running[] = {
-    "Meta",        "Constraints", "RestartPolicy",   "Services", "ShutdownDelay",
-    "KillTimeout", "KillSignal",  "ScalingPolicies", "Actions",  NULL,
+    "Meta",       "Constraints",     "RestartPolicy", "Services", "ShutdownDelay", "Affinities", "KillTimeout",
+    "KillSignal", "ScalingPolicies", "Actions",       NULL,
 };
 
 static bool differ_outside(const void *a, const void *b, const char *const *harmless)
@@ -52,9 +54,6 @@ static StringMap merged_meta(const Job *job, const Group *group, const Task *tas
 bool groups_differ_at_runtime(const Job *old_job, const Group *old_group, const Job *job, const Group *group)
 {
     if (old_group->tasks.count != group->tasks.count || differ_outside(old_group, group, group_keeps_running))
-        return true;
-    /* New wishes about where it runs are met by placing it again. */
-    if (!records_equal(&old_job->affinities, &job->affinities) || !records_equal(&old_job->spreads, &job->spreads))
         return true;
     VEC_EACH (task, &group->tasks) {
         const Task *old_task = records_find(&old_group->tasks, task->name);

@@ -47,7 +47,7 @@ void look_free(Look *look)
 Shape *look_shape(Look *look, GroupLook *group)
 {
     if (!group->shape)
-        group->shape = shapes_get(&look->round->scheduler->shapes, group->job, group->group);
+        group->shape = shapes_get(&look->round->scheduler->shapes, look->round->state, group->job, group->group);
     return group->shape;
 }
 

@@ -201,21 +201,24 @@ static void check_amounts(Survey *survey)
                        free_cores(node, &survey->usage->cores), free_cores(node, &(Ints){0}));
 }
 
-static const Alloc *port_holder(const NodeEntry *node, int64_t number)
+static const Alloc *port_holder(const Survey *survey, const Port *wanted)
 {
-    VEC_EACH (alloc, &node->allocs)
-        VEC_EACH (port, &alloc_assignment(alloc)->ports)
-            if (port->value == number && alloc_holds_room(alloc))
+    VEC_EACH (alloc, &survey->entry->allocs) {
+        VEC_EACH (port, &alloc_assignment(alloc)->ports) {
+            int64_t key = port_key(port);
+            if (alloc_holds_room(alloc) &&
+                !port_is_free(wanted, survey->node, &(Ints){&key, 1, 1}, survey->shape->demand.ports_by_address))
                 return alloc;
+        }
+    }
     return NULL;
 }
 
 static void check_static_port(Survey *survey, const Port *port)
 {
-    if (!port->value || port_is_free(port, survey->node, survey->usage))
+    if (!port->value || port_is_free(port, survey->node, &survey->usage->ports, survey->shape->demand.ports_by_address))
         return;
-    const Alloc *holder =
-        port_is_free(port, survey->node, &(Usage){0}) ? port_holder(survey->entry, port->value) : NULL;
+    const Alloc *holder = port_is_free(port, survey->node, &(Ints){0}, true) ? port_holder(survey, port) : NULL;
     Obstacle *obstacle =
         add(survey, holder ? LASTS_UNTIL_ROOM : LASTS_FOR_GOOD, 0.5,
             xasprintf("port %" PRId64 " is %s", port->value, holder ? "in use" : "among the node's reserved_ports"));
@@ -258,8 +261,15 @@ static void check_picks(Survey *survey)
     const Node *node = survey->node;
     const Demand *demand = &survey->shape->demand;
     unsigned now = demand_shortage(demand, node, survey->usage), ever = demand_shortage(demand, node, &(Usage){0});
+    size_t found_before = survey->found.count;
     VEC_EACH (wish, &demand->ports)
         check_static_port(survey, wish.port);
+    Obstacle *twice = ever & SHORT_OF_STATIC_PORT && survey->found.count == found_before
+                          ? add(survey, LASTS_FOR_GOOD, 0.5, xstrdup("two of its static ports would be the same port"))
+                          : NULL;
+    if (twice)
+        describe(twice, xstrdup("two of the group's host networks have the same address there"),
+                 xstrdup("Give those ports different numbers."));
     Obstacle *ports = now & SHORT_OF_DYNAMIC_PORTS
                           ? add(survey, ever & SHORT_OF_DYNAMIC_PORTS ? LASTS_FOR_GOOD : LASTS_UNTIL_ROOM, 0.5,
                                 xstrdup("too few dynamic ports are free"))

@@ -160,7 +160,7 @@ static Alloc *write_placement(Placing *placing)
 
     /* The shape's own group may be another job's, with other names for its tasks. */
     if (placing->shape->demand.picks) {
-        CLEANUP(demand_free) Demand demand = demand_of(group->group);
+        CLEANUP(demand_free) Demand demand = demand_of(group->group, placing->shape->demand.ports_by_address);
         alloc->assignment = demand_assign(&demand, node->node, usage, &round->scheduler->random);
     }
     if (state_cluster(round->state)->scheduler->memory_oversubscription && uses_memory_max(group->group)) {

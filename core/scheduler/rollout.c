@@ -55,11 +55,20 @@ void rollout_sort_canaries(Reconciler *reconciler, size_t position)
     slots->canaries.count = kept;
 }
 
+/* Whether the failure of a deployment made this version, by going back to one that has proved itself. */
+static bool is_automatic_revert(const Look *look)
+{
+    const Deployment *last = look->entry ? look->entry->deployment : NULL;
+    return last && last->status == DEPLOYMENT_FAILED && last->decided_index == look->job->revision;
+}
+
 /* A job on every node has no room for more, so its canaries replace a percentage of its allocations. */
 static int64_t canaries_wanted(const Look *look, const Group *group, const Slots *slots)
 {
-    if (!slots->outdated || !job_is_per_node(look->job))
-        return slots->outdated ? group->update->canary : 0;
+    if (!slots->outdated || is_automatic_revert(look))
+        return 0;
+    if (!job_is_per_node(look->job))
+        return group->update->canary;
     return (slots->outdated * MIN(group->update->canary, 100) + 99) / 100;
 }
 

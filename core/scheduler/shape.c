@@ -75,9 +75,11 @@ static void add_axes(Shape *shape)
                                           .weight = (double)spread->weight / (double)total});
 }
 
-Shape *shapes_get(Shapes *shapes, const Job *job, const Group *group)
+Shape *shapes_get(Shapes *shapes, const State *state, const Job *job, const Group *group)
 {
+    bool ports_by_address = state_has(state, CHANGE_PORTS_BY_ADDRESS);
     write_key(&shapes->key, job, group);
+    add_number(&shapes->key, ports_by_address);
     Shape *shape = hash_get(&shapes->by_key, shapes->key.data, shapes->key.size);
     if (shape)
         return shape;
@@ -85,7 +87,7 @@ Shape *shapes_get(Shapes *shapes, const Job *job, const Group *group)
     shape->job = record_ref(job);
     shape->group = group;
     shape->needs = needs_of(job, group);
-    shape->demand = demand_of(group);
+    shape->demand = demand_of(group, ports_by_address);
     add_axes(shape);
     hash_put(&shapes->by_key, shapes->key.data, shapes->key.size, shape);
     return shape;

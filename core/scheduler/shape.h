@@ -39,7 +39,7 @@ typedef struct {
     size_t swept_count;
 } Shapes;
 
-Shape *shapes_get(Shapes *shapes, const Job *job, const Group *group);
+Shape *shapes_get(Shapes *shapes, const State *state, const Job *job, const Group *group);
 /* Now and then, frees those that nobody holds. */
 void shapes_sweep(Shapes *shapes);
 void shapes_free(Shapes *shapes);

@@ -3,7 +3,7 @@
 import re
 
 from harness import Agent, ClusterTest, job, until
-from support import NO_RESTART, Json, block, ended, group, ids, lines_of, stays, submit, task, written
+from support import NO_RESTART, Json, block, ended, group, ids, job_file, lines_of, stays, submit, task, written
 
 
 def children(agent: Agent, parent: str) -> list[Json]:
@@ -62,6 +62,15 @@ class Launches(ClusterTest):
         submit(agent, "tick", block("periodic", 'crons = ["* * * * * * *"]', "prohibit_overlap = true"),
                group(task(f"echo begin >> {ticks}; sleep 2; echo end >> {ticks}")), kind="batch")
         assert written(ticks, 4)[:4] == ["begin", "end", "begin", "end"]
+
+    def test_the_plan_of_a_parent_shows_a_launch_only_if_it_has_changed(self):
+        agent = self.cluster.single()
+        for name, kind in ("yearly", block("periodic", 'crons = ["@yearly"]')), ("queue", block("parameterized")):
+            path = job_file(self.cluster, name, kind, group(task("true")), kind="batch")
+            agent.cli("job", "plan", path, status=1)
+            agent.cli("job", "run", path)
+            agent.cli("job", "plan", path)
+            agent.cli("job", "plan", job_file(self.cluster, name, kind, group(task("false")), kind="batch"), status=1)
 
     def test_reschedule_replaces_a_failure_up_to_its_limit(self):
         cluster = self.cluster

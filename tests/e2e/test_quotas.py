@@ -4,7 +4,7 @@ import json
 import re
 
 from harness import Cluster, ClusterTest, job, until
-from support import FOREVER, block, group, http_status, job_file, running, task
+from support import FOREVER, block, build_sample, group, http_status, job_file, running, task
 
 
 def quota_does_not_strand_work(cluster: Cluster, region_limit: str) -> None:
@@ -121,6 +121,33 @@ class Quotas(ClusterTest):
         assert "quota is full" in new["ClientDescription"]
         gate.touch()
         until("the new one has started", lambda: log.read_text().split() == ["starts", "ends", "starts"])
+
+    def test_a_policy_that_also_fingerprints_is_both_wherever_it_runs(self):
+        plugin = build_sample(self.cluster, "licence", source="licence_plugin.c")
+        named = f'plugin_dir = "{self.cluster.dir}"\nplugin "licence" {{}}\n'
+        licensed = [{"LTarget": "${attr.licence.kind}", "Operand": "=", "RTarget": "site"}]
+        apart = self.cluster.server(top=named)
+        self.cluster.client([apart], top=named)
+        for agent in apart, self.cluster.single(top=named):
+            agent.cli("namespace", "apply", "barred")
+            agent.api("/v1/jobs", job("refused", FOREVER, Namespace="barred"))
+            agent.api("/v1/jobs", job("allowed", FOREVER, Constraints=licensed))
+            running(agent, "allowed")
+            assert "has no licence" in agent.cli("job", "why", "-namespace", "barred", "refused", status=None)
+        checked = self.cluster.cli("plugin", "check", plugin)
+        assert "a probe succeeds" in checked and "the same question gets the same answer" in checked
+
+    def test_a_device_limit_shows_the_use_of_every_name_that_counts_against_it(self):
+        build_sample(self.cluster, "sample")
+        agent = self.limited(block('device "licence"', "count = 2"),
+                             top=f'plugin_dir = "{self.cluster.dir}"\nplugin "sample" {{}}\n')
+        [node] = agent.api("/v1/nodes")
+        [device] = until("it has the device", lambda: agent.api(f"/v1/node/{node['ID']}")["NodeResources"]["Devices"])
+        body = job("j", FOREVER)
+        body["Job"]["TaskGroups"][0]["Tasks"][0]["Resources"]["Devices"] = [{"Name": f"{device['Vendor']}/licence"}]
+        agent.api("/v1/jobs", body)
+        running(agent, "j")
+        assert re.search("global +licence +1 +2", agent.cli("quota", "status", "q"))
 
     def test_fair_shares_put_one_teams_job_before_anothers_backlog(self):
         agent = self.cluster.single(client="cpu_total_compute = 1000",

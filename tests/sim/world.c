@@ -96,7 +96,7 @@ void world_free(World *world)
 const Outcome *world_do(World *world, const void *action)
 {
     LogEntry entry = {.index = world->state->index + 1};
-    Command command = command_of(world->now_ns, 0, action);
+    Command command = command_of(world->now_ns + world->clock_offset_ns, world->clock_offset_ns, action);
     record_pack(&entry.bytes, &command);
     if (record_type(action) == &plan_type)
         world->plan_read_index = ((const Plan *)action)->read_index;
@@ -117,8 +117,10 @@ const Outcome *world_must(World *world, const void *action)
 
 void world_settle(World *world)
 {
-    while (periodics_next_time(world->periodics) <= world->now_ns) {
-        AUTO_RECORD LaunchChild *launch = periodics_launch(world->periodics, world->now_ns);
+    for (;;) {
+        AUTO_RECORD LaunchChild *launch = periodics_launch(world->periodics, world->now_ns + world->clock_offset_ns);
+        if (!launch)
+            break;
         world_must(world, launch);
     }
     while (broker_next_time(world->broker) <= world->now_ns) {
@@ -132,7 +134,8 @@ void world_wait(World *world, int64_t time_ns)
 {
     int64_t end_ns = world->now_ns + time_ns;
     for (world_settle(world); world->now_ns < end_ns; world_settle(world)) {
-        int64_t next_ns = MIN(broker_next_time(world->broker), periodics_next_time(world->periodics));
+        int64_t next_ns = MIN(broker_next_time(world->broker),
+                              saturating_add(periodics_next_time(world->periodics), -world->clock_offset_ns));
         world->now_ns = MIN(next_ns, end_ns);
     }
 }

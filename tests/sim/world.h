@@ -13,7 +13,8 @@ typedef struct {
 
 typedef struct {
     Random random;
-    int64_t now_ns;
+    int64_t now_ns;          /* steady time */
+    int64_t clock_offset_ns; /* how far the wall clock is ahead of it */
     State *state;
     PluginRegistry *plugins;
     Policies policies;

@@ -175,6 +175,7 @@ static void what_would_be_passed_over_is_warned_of(void **state)
     (void)state;
     static const char *const cases[][3] = {
         {"affinity {;attribute = \"${node.clas}\";value = \"a\";}", "", "nodes have no ${node.clas}"},
+        {"spread { attribute = \"${metas.rack}\" }", "", "a name begins with attr., meta. or node."},
         {"spread { attribute = \"${node.name}\" }", "", "nodes have no ${node.name}"},
         {"constraint {;attribute = \"${meta.a}\";value = \"${node.id}\";}", "", "nodes have no ${node.id}"},
         {"constraint {;operator = \"distinct_hosts\";value = \"no\";}", "", "so distinct_hosts is on"},

@@ -100,10 +100,51 @@ static void a_dynamic_port_is_never_a_static_one_of_its_own_group(void **state)
         "web", "service", 1, 10, 16, "",
         ",'Networks':[{'DynamicPorts':[{'Label':'a'},{'Label':'b'}],'ReservedPorts':[{'Label':'c','Value':20000}]}]",
         ""));
-    const Ints *taken = &world->state->node_slots.items[0]->usage.ports;
-    assert_true(taken->count == 3 && taken->items[0] == 20000 && taken->items[1] == 20001 && taken->items[2] == 20003);
+    AUTO_VEC Ints taken = {0};
+    VEC_EACH (port, &live_alloc("web")->assignment->ports)
+        ints_insert(&taken, port->value);
+    assert_true(taken.count == 3 && taken.items[0] == 20000 && taken.items[1] == 20001 && taken.items[2] == 20003);
     run(world_job("more", "service", 1, 10, 16, "", ",'Networks':[{'DynamicPorts':[{'Label':'a'}]}]", ""));
     assert_int_equal(job_named("more")->live, 0);
+}
+
+static int64_t placed_with_port_on(const char *network, const char *more_ports)
+{
+    AUTO_FREE char *group = xasprintf(
+        ",'Networks':[{'ReservedPorts':[{'Label':'p','Value':443,'HostNetwork':'%s'}%s]}]", network, more_ports);
+    run(world_job(network, "service", 1, 10, 16, "", group, ""));
+    return job_named(network)->live;
+}
+
+static void a_static_port_is_taken_on_one_address(void **state)
+{
+    (void)state;
+    static const char *const addresses[][2] = {{"in", "10.0.0.1"}, {"out", "10.0.1.1"},   {"twin", "10.0.0.1"},
+                                               {"any", "0.0.0.0"}, {"spare", "10.0.2.1"}, {"spare2", "10.0.2.1"}};
+    Node *node = world_node(1, 4000, 8192);
+    for (size_t at = 0; at < COUNT_OF(addresses); at++)
+        vec_push(&node->addresses,
+                 world_parse(&node_address_type, "{'Alias':'%s','Address':'%s'}", addresses[at][0], addresses[at][1]));
+    add_node(node);
+    assert_int_equal(placed_with_port_on("in", ""), 1);
+    assert_int_equal(placed_with_port_on("out", ""), 1);
+    assert_int_equal(placed_with_port_on("twin", ""), 0);
+    assert_int_equal(placed_with_port_on("any", ""), 0);
+    assert_int_equal(placed_with_port_on("spare", ",{'Label':'q','Value':443,'HostNetwork':'spare2'}"), 0);
+}
+
+static void changed_preferences_replace_nothing(void **state)
+{
+    (void)state;
+    add_node(node_in_rack(1, 4000, "r1"));
+    for (int weight = 30; weight <= 60; weight += 30) {
+        AUTO_FREE char *wishes = xasprintf(",'Affinities':[{'LTarget':'${meta.rack}','RTarget':'r1','Weight':%d}],"
+                                           "'Spreads':[{'Attribute':'${meta.rack}','Weight':%d}]",
+                                           weight, weight);
+        run(world_job("web", "service", 1, 10, 16, wishes, wishes, ""));
+    }
+    assert_int_equal(job_named("web")->allocs.count, 1);
+    assert_int_equal(live_alloc("web")->job->version, 1);
 }
 
 static void cores_are_whole_and_count_as_cpu(void **state)
@@ -243,6 +284,8 @@ int main(void)
         cluster_test(any_spelling_of_false_turns_distinct_hosts_off),
         cluster_test(a_new_distinct_hosts_moves_only_what_collides),
         cluster_test(a_dynamic_port_is_never_a_static_one_of_its_own_group),
+        cluster_test(a_static_port_is_taken_on_one_address),
+        cluster_test(changed_preferences_replace_nothing),
         cluster_test(cores_are_whole_and_count_as_cpu),
         cluster_test(devices_are_matched_by_name_and_constraint_and_none_is_wasted),
         cluster_test(memory_max_applies_only_once_the_operator_allows_it),

@@ -86,6 +86,20 @@ static void the_stable_version_outlasts_the_history_and_is_reverted_to(void **st
     assert_int_equal(alloc_group(live_alloc("web"))->tasks.items[0]->resources->cpu_mhz, 100);
 }
 
+static void an_automatic_revert_has_no_canaries(void **state)
+{
+    (void)state;
+    const char *update = ",'Update':{'AutoRevert':true,'Canary':1}";
+    start("service", 2, update);
+    release("service", 2, 200, update);
+    judge_all("web", HEALTH_GOOD);
+    assert_true(steer(STEER_PROMOTE));
+    assert_true(steer(STEER_FAIL));
+    for (int step = 0; step < 3; step++)
+        judge_all("web", HEALTH_GOOD);
+    assert_true(live_of(2) == 2 && status() == DEPLOYMENT_SUCCESSFUL);
+}
+
 static void two_jobs_that_revert_at_once_get_revisions_of_their_own(void **state)
 {
     (void)state;
@@ -243,6 +257,7 @@ int main(void)
         cluster_test(canaries_are_promoted_by_themselves_once_all_are_healthy),
         cluster_test(work_that_never_had_room_does_not_keep_an_update_from_going_on),
         cluster_test(the_stable_version_outlasts_the_history_and_is_reverted_to),
+        cluster_test(an_automatic_revert_has_no_canaries),
         cluster_test(two_jobs_that_revert_at_once_get_revisions_of_their_own),
         cluster_test(what_is_lost_while_a_canary_waits_comes_back_as_the_old_version),
         cluster_test(a_failed_deployment_fills_new_slots_with_the_old_version_once_that_is_back),

@@ -146,6 +146,40 @@ static void a_command_from_a_newer_release_stops_the_server(void **state)
     assert_int_equal(world->state->index, index);
 }
 
+static void collect_twice(int64_t most_failures)
+{
+    const ServerConfig keeping = {.failed_gc_threshold_ns = 72 * HOUR, .failed_gc_max_allocs = most_failures};
+    for (int64_t passes = 0, index = 0; passes < 2; passes++) {
+        CLEANUP(gc_pass_free) GcPass pass = {&keeping, world->now_ns, .kept_failures_index = index};
+        while (!pass.done) {
+            AUTO_RECORD Collect *command = gc_pass_next(&pass, world->state);
+            if (command)
+                world_must(world, command);
+        }
+        index = gc_pass_kept_failures_index(&pass);
+    }
+}
+
+static void the_newest_failures_are_kept_for_three_days_with_their_jobs(void **state)
+{
+    (void)state;
+    add_node(world_node(1, 4000, 8192));
+    const char *const names[] = {"oldest", "older", "newest", "fine"};
+    for (size_t at = 0; at < COUNT_OF(names); at++) {
+        run(world_job(names[at], "batch", 1, 10, 16, "", ",'ReschedulePolicy':{'Attempts':0}", ""));
+        end_one(names[at], text_equal(names[at], "fine") ? CLIENT_COMPLETE : CLIENT_FAILED);
+    }
+    world->now_ns += 71 * HOUR;
+    collect_twice(3);
+    assert_int_equal(world->state->tables[TABLE_JOBS].count, 3);
+    collect_twice(2);
+    assert_int_equal(world->state->tables[TABLE_JOBS].count, 2);
+    assert_true(job_named("older")->allocs.count && job_named("newest")->evals.count);
+    world->now_ns += HOUR;
+    collect_twice(2);
+    assert_int_equal(world->state->job_entries.count, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -155,6 +189,7 @@ int main(void)
         cluster_test(missed_launches_are_made_up_for_once),
         cluster_test(a_time_that_daylight_saving_skips_launches_nothing),
         cluster_test(garbage_goes_only_when_it_is_old_and_then_all_of_it_goes),
+        cluster_test(the_newest_failures_are_kept_for_three_days_with_their_jobs),
         cluster_test(a_snapshot_that_is_damaged_or_newer_is_refused_and_changes_nothing),
         cluster_test(a_command_from_a_newer_release_stops_the_server),
     };
