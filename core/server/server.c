@@ -370,7 +370,7 @@ static void logged(void *context, Error *error, uint64_t index, void *result)
         error_free(outcome.refusal);
         outcome.refusal = error;
     }
-    if (!submitted->reign || submitted->reign == submitted->server->reign)
+    if (submitted->done && (!submitted->reign || submitted->reign == submitted->server->reign))
         submitted->done(submitted->context, &outcome);
 }
 
