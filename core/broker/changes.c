@@ -71,7 +71,8 @@ static void alloc_changed(Broker *broker, const Change *change)
     bool leaves_work =
         before->desired == DESIRED_RUN && !finished && (!change->planned || after->desired == DESIRED_EVICT);
     bool may_close = job->row && job_entry_job(job)->kind == JOB_SYSBATCH && !job->live;
-    if (leaves_work || may_close || waits_alone(job->broker_mark))
+    bool has_quota_to_lend = alloc_history(before)->awaits_quota && !alloc_history(after)->awaits_quota;
+    if (leaves_work || may_close || has_quota_to_lend || waits_alone(job->broker_mark))
         mark_job(broker, job);
 }
 
@@ -110,6 +111,22 @@ static void deployment_changed(Broker *broker, const Change *change)
         mark_job(broker, change->job);
 }
 
+/* Under a quota, a job that replaces an allocation no longer waits for the same things as others of its shape. */
+static void namespace_changed(Broker *broker, const Change *change)
+{
+    const Namespace *before = change->before, *after = change->after;
+    broker->rules_changed = true;
+    if (!before || !after || !text_is_empty(before->quota) || text_is_empty(after->quota))
+        return;
+    for (Link *each = broker->queues.first; each; each = each->next) {
+        for (Link *link = CONTAINER_OF(each, Queue, link)->waits.first; link; link = link->next) {
+            JobEntry *job = CONTAINER_OF(link, Wait, link)->mark->job;
+            if (job->allocs.count && text_equal(job->namespace_name, after->name))
+                mark_job(broker, job);
+        }
+    }
+}
+
 static void changed(void *context, const Change *change)
 {
     Broker *broker = context;
@@ -130,9 +147,11 @@ static void changed(void *context, const Change *change)
     case TABLE_DEPLOYMENTS:
         deployment_changed(broker, change);
         break;
+    case TABLE_NAMESPACES:
+        namespace_changed(broker, change);
+        break;
     case TABLE_CLUSTER:
     case TABLE_QUOTAS:
-    case TABLE_NAMESPACES:
         broker->rules_changed = true;
         break;
     default:

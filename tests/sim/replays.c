@@ -23,6 +23,8 @@ static void replay_onto(State *state, const World *world)
         if (entry->row &&
             (twin->status != entry->status || memcmp(twin->tallies, entry->tallies, groups * sizeof(GroupTally)) != 0))
             sim_fail("replaying the log gives job %s another status or summary", entry->id);
+        if (twin && memcmp(&twin->use, &entry->use, offsetof(QuotaUse, devices)) != 0)
+            sim_fail("replaying the log charges job %s another amount", entry->id);
     }
     state_free(state);
 }
