@@ -2,15 +2,16 @@
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 # These start first, so that none of them is left running alone at the end.
-set(longest "docker|qemu|cgroup2|sdk|ui$|servers|fingerprints|job_life")
+set(longest "docker|qemu|cgroup2|sdk|ui$|servers|fingerprints|job_life|upgrades")
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.py)
 foreach(source IN LISTS tests)
   cmake_path(GET source STEM stem)
   string(REGEX REPLACE "^test_" "e2e." name ${stem})
-  add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest -v ${stem}
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/tests/support/run_suite.py ${stem}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT ORCH_BINARY=${PROJECT_BINARY_DIR}/bin/orch)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77
+                                          ENVIRONMENT ORCH_BINARY=${PROJECT_BINARY_DIR}/bin/orch)
   if(name MATCHES "${longest}")
     set_tests_properties(${name} PROPERTIES COST 100)
   endif()

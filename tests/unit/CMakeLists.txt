@@ -14,6 +14,8 @@ function(orch_unit_tests)
     target_link_libraries(${target} PRIVATE PkgConfig::CMOCKA ${ARGN})
     set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
     add_test(NAME ${folder}.${name} COMMAND ${target})
+    # cmocka's summary when it has skipped every test. A failure would be listed after it.
+    set_tests_properties(${folder}.${name} PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 test.*SKIPPED TEST.S.\n$")
   endforeach()
 endfunction()
 
