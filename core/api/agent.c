@@ -129,9 +129,18 @@ static Error *get_health(Request *request)
     return NULL;
 }
 
+static Error *get_version(Request *request)
+{
+    json_begin_object(&request->json);
+    json_put_int(&request->json, "NewestClusterVersion", CLUSTER_VERSION);
+    json_end_object(&request->json);
+    return request_reply_json(request);
+}
+
 const Route agent_routes[] = {
     {"GET", "/v1/agent/self", ON_NAMED_AGENT, "agent:read", get_self},
     {"GET", "/v1/agent/servers", ON_AGENT, "agent:read", list_servers},
     {"GET", "/v1/agent/health", ON_AGENT, "", get_health},
+    {"GET", "/v1/agent/version", ON_AGENT, "", get_version},
     {0},
 };

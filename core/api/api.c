@@ -267,19 +267,38 @@ static void to_leader(void *context)
     request->kept = false;
     bool reads = text_equal(request->route->method, "GET"), stale = false;
     Error *error = request_bool(request, "stale", &stale);
+    bool must_wait = false;
+    if (!error && can_forward(request))
+        error = request_check_leader_version(request, &must_wait);
     if (error) {
         request_settle(request, error);
     } else if (server_leads(request->server) && reads && !stale) {
         consensus_read_barrier(server_consensus(request->server), barrier_passed, request);
     } else if (server_leads(request->server) || (reads && stale && state_cluster(request->state))) {
         run_handler(request);
-    } else if (can_forward(request)) {
+    } else if (can_forward(request) && !must_wait) {
         request_settle(request, through_leader(request));
     } else if (clock_monotonic_ns() - request->began_ns < LEADER_WAIT) {
         park(request, to_leader, LEADER_POLL_MS);
     } else {
         request_settle(request, error_new(ERROR_UNAVAILABLE, "the cluster has no leader"));
     }
+}
+
+static void from_client_to_leader(void *context)
+{
+    Request *request = context;
+    unpark(request);
+    alarm_free(TAKE(request->alarm));
+    request->kept = false;
+    bool must_wait = false;
+    Error *error = request_check_leader_version(request, &must_wait);
+    if (!must_wait)
+        request_settle(request, error ? error : to_server(request));
+    else if (clock_monotonic_ns() - request->began_ns < LEADER_WAIT)
+        park(request, from_client_to_leader, LEADER_POLL_MS);
+    else
+        request_settle(request, error_new(ERROR_UNAVAILABLE, "this agent cannot reach a leader"));
 }
 
 static Error *read_common_options(Request *request)
@@ -316,7 +335,7 @@ static void dispatch(Request *request)
     else if (request->server)
         to_leader(request);
     else
-        request_settle(request, to_server(request));
+        from_client_to_leader(request);
 }
 
 /* Only servers can judge. A request for the leader is judged whenever its handler is about to run, and any other by
@@ -336,7 +355,7 @@ static void admit(void *context)
     request->kept = false;
     if (request->config->acl.enabled && !request->server && !stays_here(request)) {
         exchange_add_request_header(request->exchange, RETURN_HEADER, ID_TEXT(client_node_id(request->client)));
-        request_settle(request, to_server(request));
+        from_client_to_leader(request);
         return;
     }
     Error *refusal = gate_admit(gate, request);

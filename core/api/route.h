@@ -61,6 +61,7 @@ struct Request {
     Link link;
     Alarm *alarm;
     int64_t seen_index, wait_ns, began_ns;
+    VersionNeed need; /* of the job in the body, or zero until that is read */
     unsigned tables;
     bool expired, kept;
     AfterCommit *after_commit;

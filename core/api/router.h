@@ -23,6 +23,10 @@ struct Api {
 /* Sets the request's route and argument. An error says what else there is, and sets `status`. */
 MUST_USE Error *route_find(Request *request, int *status);
 
+/* Before a request is passed to the leader: an error if it has a job that the leader may be too old to understand.
+ * Sets `must_wait` if this agent cannot tell yet. The body is read only if the leader may be older. */
+MUST_USE Error *request_check_leader_version(Request *request, bool *must_wait);
+
 /* Ends the request with the handler's error if it has one, and frees it unless it goes on. */
 void request_settle(Request *request, Error *error);
 void long_reply_abort(Link *link);

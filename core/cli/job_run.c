@@ -1,11 +1,32 @@
 /* The commands that send a job file: run and plan. */
+#include <inttypes.h>
+
 #include "cli/job_file.h"
 #include "cli/show.h"
 #include "cli/table.h"
+#include "model/cluster_version.h"
 
 enum {
     PLAN_FAILED = 255
 };
+
+/* An agent of an older release would drop the keys that it does not know, and run the rest. */
+static Error *check_agent_version(Cli *cli, VersionNeed need)
+{
+    if (need.version == FIRST_CLUSTER_VERSION)
+        return NULL;
+    AUTO_JSON json_t *answer = NULL;
+    AUTO_ERROR Error *error = remote_get(cli, &answer, "/v1/agent/version");
+    if (error && error->code != ERROR_NOT_FOUND)
+        return TAKE(error);
+    int64_t known = error ? FIRST_CLUSTER_VERSION : get_int(answer, "NewestClusterVersion");
+    if (need.version <= known)
+        return NULL;
+    return error_new(ERROR_CONFLICT,
+                     "%s needs cluster version %" PRId64 ", and the agent that was asked knows only %" PRId64
+                     "; upgrade it, or ask an upgraded one with -address",
+                     version_need_name(need), need.version, known);
+}
 
 static Error *read_job(Cli *cli, json_t **job, json_t **submission)
 {
@@ -14,7 +35,7 @@ static Error *read_job(Cli *cli, json_t **job, json_t **submission)
     *job = json_of_record(record);
     if (*get_text(*job, "Namespace"))
         text_set(&cli->namespace_name, get_text(*job, "Namespace"));
-    return NULL;
+    return cli_switch(cli, "output") ? NULL : check_agent_version(cli, record_version_need(record));
 }
 
 static Error *check_followable(const Cli *cli, const json_t *job)

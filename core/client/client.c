@@ -285,6 +285,11 @@ bool client_is_connected(const Client *client)
     return uplink_is_connected(client->uplink);
 }
 
+int64_t client_leader_version(const Client *client)
+{
+    return uplink_leader_version(client->uplink);
+}
+
 const Strings *client_servers(const Client *client)
 {
     return uplink_servers(client->uplink);

@@ -32,5 +32,7 @@ bool client_has_alloc(const Client *client, Id alloc_id);
 void client_forward(Client *client, Exchange *exchange);
 /* Whether its last call to a server succeeded. */
 bool client_is_connected(const Client *client);
+/* The highest cluster version that the leader knows, or 0 while none is connected. */
+int64_t client_leader_version(const Client *client);
 /* The servers that it knows, as HOST:PORT. */
 const Strings *client_servers(const Client *client);

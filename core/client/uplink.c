@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/net.h"
+#include "model/cluster_version.h"
 #include "model/record_wire.h"
 #include "rpc/rpc.h"
 
@@ -37,7 +38,7 @@ struct Uplink {
     bool must_register, connected, registering;
     bool is_known;          /* to the servers, as far as the node has heard */
     int failures, silences; /* a silence is a greeting that was slow to fail */
-    int64_t interval_ms, greeted_ns;
+    int64_t interval_ms, greeted_ns, leader_version;
     int64_t unknown_since_ns; /* when a server first said that it does not know the node, or 0 */
     char *last_complaint;
     RpcCall *greeting, *pull, *report; /* a greeting is a registration or a heartbeat */
@@ -235,6 +236,7 @@ static void on_greeted(void *context, Error *error, const void *data, size_t siz
     uplink->silences = 0;
     uplink->unknown_since_ns = 0;
     uplink->is_known = true;
+    uplink->leader_version = MAX(reply->newest_version, FIRST_CLUSTER_VERSION);
     uplink->interval_ms = MAX(reply->interval_ns, 0) / MILLISECOND;
     if (uplink->connected) {
         uplink->failures = 0;
@@ -352,6 +354,11 @@ void uplink_free(Uplink *uplink)
     alarm_free(uplink->report_alarm);
     soon_free(uplink->report_soon);
     free(uplink);
+}
+
+int64_t uplink_leader_version(const Uplink *uplink)
+{
+    return uplink->connected ? uplink->leader_version : 0;
 }
 
 const Strings *uplink_servers(const Uplink *uplink)

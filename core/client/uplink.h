@@ -32,6 +32,8 @@ Uplink *uplink_new(uv_loop_t *loop, const Strings *servers, NodeIdentity identit
 /* Tells the owner nothing more. Accepts NULL. */
 void uplink_free(Uplink *uplink);
 
+/* The highest cluster version that the leader knows, or 0 while none is connected. */
+int64_t uplink_leader_version(const Uplink *uplink);
 /* As HOST:PORT, the present one first. */
 const Strings *uplink_servers(const Uplink *uplink);
 /* Registers this description, and keeps a reference. */

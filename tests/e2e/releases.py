@@ -11,7 +11,7 @@ import json
 import shutil
 import tarfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterable
 
 from harness import HOST, ROOT, Agent, Cluster, descendants, free_port, is_ready, job, until
 from support import alive, running
@@ -42,6 +42,16 @@ client = {
 };
 plugins = { raw_exec = { enabled = true; }; };
 """
+
+
+def lacks(new: Any, old: Any, ignored: Iterable[str], where: str) -> list[str]:
+    """The places at which `new` does not say what `old` did, but for the ignored keys. It may say more."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [each for key in old.keys() - ignored
+                for each in lacks(new.get(key), old[key], ignored, f"{where}.{key}")]
+    if isinstance(old, list) and isinstance(new, list) and len(new) == len(old):
+        return [each for at in range(len(old)) for each in lacks(new[at], old[at], ignored, f"{where}[{at}]")]
+    return [] if new == old else [f"{where}: {old!r:.200} became {new!r:.200}"]
 
 
 def start(cluster: Cluster, config: Path, token: str = "") -> Agent:

@@ -5,20 +5,11 @@ import shutil
 import subprocess
 
 from harness import Cluster, ClusterTest, is_ready, job, until
-from releases import RELEASES, start
+from releases import RELEASES, lacks, start
 from support import ended, exit_codes, task_state
 
 # A restore, and a node that reports anew, move these.
 MOVING = {"Index", "ModifyIndex", "ModifyTime"}
-
-
-def lacks(new, old, where=""):
-    """The places at which `new` does not say what `old` did. It may say more."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return [each for key in old.keys() - MOVING for each in lacks(new.get(key), old[key], f"{where}.{key}")]
-    if isinstance(old, list) and isinstance(new, list) and len(new) == len(old):
-        return [each for at in range(len(old)) for each in lacks(new[at], old[at], f"{where}[{at}]")]
-    return [] if new == old else [f"{where}: {old!r:.200} became {new!r:.200}"]
 
 
 class Releases(ClusterTest):
@@ -36,7 +27,7 @@ class Releases(ClusterTest):
 
     def assert_whole(self, agent, facts, way):
         self.assertEqual([each for route, old in [*facts["answers"].items(), *facts[way].items()]
-                          for each in lacks(agent.api(route), old, route)], [])
+                          for each in lacks(agent.api(route), old, MOVING, route)], [])
 
     def test_the_data_folders_open(self):
         def check(facts):
