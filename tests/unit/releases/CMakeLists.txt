@@ -1,4 +1,4 @@
-orch_unit_tests(orch_server orch_client)
+orch_unit_tests(orch_server orch_client orch_shim)
 target_compile_definitions(test_releases_wire_numbers PRIVATE FROZEN="${PROJECT_SOURCE_DIR}/tests/releases/wire_numbers.txt")
 
 # The files with field tables are compiled again, after members.h, and take the place of those in the libraries.
