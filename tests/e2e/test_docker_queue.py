@@ -1,12 +1,11 @@
 """A registry that does not answer delays only the tasks that need it, and gives no task time for mischief."""
 
 import signal
-from pathlib import Path
 
 from containers import UNPLUGGED, DockerTest, boxed
 from engine import PASSWORD, REGISTRY, USER, isolate
 from harness import until
-from support import block, ended, events, task
+from support import block, ended, events, mounts_below, task
 
 setUpModule = isolate
 
@@ -46,7 +45,7 @@ class DockerQueue(DockerTest):
 
     def test_no_pin_outlives_an_agent_that_is_killed_during_the_pull(self):
         def mounted():
-            return Path("/proc/self/mounts").read_text().count(f"{self.agent.data_dir}/")
+            return sum(not point.endswith("/secrets") for point in mounts_below(self.agent.data_dir))
         self.start()
         self.engine.publish(f"{REGISTRY}/slow:1")
         self.engine.registry.send_signal(signal.SIGSTOP)
