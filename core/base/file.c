@@ -54,6 +54,13 @@ Error *fd_write_all(int fd, const char *name, const void *data, size_t size)
     return NULL;
 }
 
+bool path_is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 char *path_parent(const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -26,6 +26,8 @@ MUST_USE Error *folder_list(const char *path, Strings *names);
 /* Removes a file, or a folder with all in it. Follows no link and enters no other file system.
  * A missing path is not an error. */
 MUST_USE Error *path_remove(const char *path);
+/* Whether both exist, and lead to one file. */
+bool path_is_same_file(const char *a, const char *b);
 /* The part before the last slash, or ".". */
 char *path_parent(const char *path);
 

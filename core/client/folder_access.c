@@ -66,6 +66,7 @@ FolderAccess *folder_access_new(const AllocRunner *runner)
         OrchFilesystem filesystem = each->driver ? each->driver->plugin->driver.filesystem : ORCH_FILESYSTEM_HOST;
         TaskAccess added = {xasprintf("%s/%s", runner->dir, task->name), user_of(each, filesystem), filesystem,
                             .secrets = {task->resources->secrets_mb, .takes_artifacts = task->artifacts.count > 0}};
+        added.secrets.was_in_use = each->unverified || each->progress->state->started_ns;
         vec_push(&access->tasks, added);
     }
     return access;

@@ -130,11 +130,12 @@ Error *folders_remove(const char *dir)
 bool folders_is_secret(const char *path)
 {
     AUTO_STRINGS Strings parts = strings_split(path, '/');
-    for (size_t at = parts.count; at-- > 0;) {
-        if (text_equal(parts.items[at], ".")) {
-            free(parts.items[at]);
-            vec_remove(&parts, at);
-        }
+    AUTO_VEC VEC(const char *) names = {0};
+    VEC_EACH (part, &parts) {
+        if (text_equal(part, "..") && names.count > 0)
+            names.count--;
+        else if (!text_equal(part, "."))
+            vec_push(&names, part);
     }
-    return parts.count >= 2 && !text_equal(parts.items[0], "alloc") && text_equal(parts.items[1], "secrets");
+    return names.count >= 2 && !text_equal(names.items[0], "alloc") && text_equal(names.items[1], "secrets");
 }

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "client/earlier_mounts.h"
 #include "client/folders.h"
 
 #define UNFILLED_MARK S_ISVTX
@@ -40,7 +41,7 @@ static bool is_mounted(const char *task_dir, const char *path)
     return stat(task_dir, &outer) == 0 && lstat(path, &inner) == 0 && inner.st_dev != outer.st_dev;
 }
 
-static Error *mount_if_empty(const char *path, const SecretsFolder *wanted)
+static Error *mount_if_empty(const char *task_dir, const char *path, const SecretsFolder *wanted)
 {
     static atomic_bool has_warned;
     AUTO_CLOSE int fd = open_folder(path);
@@ -50,6 +51,11 @@ static Error *mount_if_empty(const char *path, const SecretsFolder *wanted)
     AUTO_STRINGS Strings names = {0};
     TRY(folder_list(target, &names));
     if (names.count > 0)
+        return NULL;
+    AUTO_CLOSE int earlier = wanted->was_in_use ? earlier_mount_copy(task_dir, "secrets") : -1;
+    if (earlier >= 0 && move_mount(earlier, "", fd, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) != 0)
+        return error_system(errno, "cannot mount %s again", path);
+    if (earlier >= 0)
         return NULL;
 
     int64_t size_mb = wanted->size_mb ?: DEFAULT_SIZE_MB;
@@ -73,7 +79,7 @@ Error *secrets_folder_set_up(const char *task_dir, const SecretsFolder *wanted)
 {
     AUTO_FREE char *path = path_of(task_dir);
     if (geteuid() == 0 && !is_mounted(task_dir, path))
-        TRY(mount_if_empty(path, wanted));
+        TRY(mount_if_empty(task_dir, path, wanted));
     AUTO_CLOSE int fd = open_folder(path);
     struct stat folder;
     if (fd < 0 || fstat(fd, &folder) != 0)

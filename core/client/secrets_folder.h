@@ -12,6 +12,7 @@ typedef struct {
     uid_t uid;
     gid_t gid;
     bool takes_artifacts; /* a new tmpfs then counts as unfilled until secrets_folder_mark_filled */
+    bool was_in_use;      /* an earlier agent may have mounted it, out of this one's sight */
 } SecretsFolder;
 
 /* Mounts it, unless it is mounted or has files on the disk that a mount would hide, and sets its owner and mode. */

@@ -25,13 +25,6 @@ char *shim_descriptor_path(pid_t shim, int fd)
     return xasprintf("/proc/%d/fd/%d", shim, fd);
 }
 
-static bool is_same_file(const char *a, const char *b)
-{
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 /* The file's name, if the path is of a file in the folder. */
 static const char *name_in(const char *path, const char *folder)
 {
@@ -52,13 +45,13 @@ static bool was_moved_away(const Search *search, pid_t pid, const char *fifo)
     AUTO_BUF Buf text = {0};
     AUTO_ERROR Error *error = file_read(environment, 2 * (size_t)PATH_MAX, &text);
     const char *original = error ? NULL : text_after(buf_text(&text), SHIM_CONTROL_VARIABLE);
-    if (!original || !name_in(original, search->folder) || is_same_file(original, fifo))
+    if (!original || !name_in(original, search->folder) || path_is_same_file(original, fifo))
         return false;
     /* In another mount namespace, the same path may be another agent's folder. */
-    return is_same_file(mounts, "/proc/self/ns/mnt") && !is_watched(fifo);
+    return path_is_same_file(mounts, "/proc/self/ns/mnt") && !is_watched(fifo);
 }
 
-static bool is_shim(pid_t pid)
+bool process_is_shim(pid_t pid)
 {
     AUTO_FREE char *path = xasprintf("/proc/%d/cmdline", pid);
     AUTO_BUF Buf text = {0};
@@ -79,7 +72,7 @@ static void examine(void *context, pid_t pid)
     struct stat file;
     if (!text_ends_with(target, SHIM_CONTROL_SUFFIX) || stat(fifo, &file) != 0 || !S_ISFIFO(file.st_mode))
         return;
-    if (file.st_uid != geteuid() || !is_shim(pid))
+    if (file.st_uid != geteuid() || !process_is_shim(pid))
         return;
     if (!(is_deleted && name_in(target, search->real_folder)) && !was_moved_away(search, pid, fifo))
         return;

@@ -18,5 +18,6 @@ typedef VEC(LostShim) LostShims;
 
 LostShims lost_shims_find(const char *folder);
 void lost_shims_free(LostShims *shims);
+bool process_is_shim(pid_t pid);
 /* The path that opens one of the shim's descriptors. The caller frees it. */
 char *shim_descriptor_path(pid_t shim, int fd);

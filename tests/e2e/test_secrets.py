@@ -110,8 +110,9 @@ class Secrets(ClusterTest):
         home = self.run_web(task(
             script, template("secrets/env", 'WORD={{ (nomadVar "nomad/jobs/web").word }}', "env = true"),
             template("secrets/once", "once", "once = true"), block("identity", "file = true"),
-            block("artifact", source, 'destination = "secrets/"'), block("artifact", source)))
-        self.assertEqual(written(out), ["tmpfs first once fetched fetched cert env nomad_token once"])
+            block("artifact", source, 'destination = "secrets/"'), block("artifact", source),
+            block("artifact", source, 'destination = "local/../secrets/more"')))
+        self.assertEqual(written(out), ["tmpfs first once fetched fetched cert env more nomad_token once"])
         until("it has changed its file", lambda: (home / "t/local/cert").read_text() == "changed\n")
 
         self.agent.kill()
@@ -122,7 +123,7 @@ class Secrets(ClusterTest):
             subprocess.run(["umount", mount], check=True)
         self.assertEqual(os.listdir(home / "t/secrets"), [])
         self.agent.start()
-        self.assertEqual(written(out, 2)[1], "tmpfs first once fetched changed cert env nomad_token once")
+        self.assertEqual(written(out, 2)[1], "tmpfs first once fetched changed cert env more nomad_token once")
 
     def test_a_new_agent_leaves_them_as_they_are(self):
         self.start()
@@ -135,6 +136,23 @@ class Secrets(ClusterTest):
         until("it runs again", lambda: events(self.agent, self.alloc).count("Started:") == 2)
         self.assertEqual(self.inside("t", "cat secrets/key secrets/mine"), "sesame\nown")
         self.assertEqual(mounts_below(home), [str(home / "t/secrets")])
+
+    def test_an_agent_with_a_mount_namespace_of_its_own_finds_them_again(self):
+        self.cluster.launcher = ["unshare", "--mount", "--propagation=slave"]
+        self.start()
+        self.agent.cli("var", "put", "nomad/jobs/web", "word=first")
+        word = template("secrets/word", '{{ (nomadVar "nomad/jobs/web").word }}', 'change_mode = "noop"')
+        script = ("echo own >> secrets/mine; for word in second third; do "
+                  f"until grep -x $word secrets/word; do sleep 0.05; done; done; {FOREVER}")
+        home = self.run_web(jailed(script, word), task(script, word))
+        for count, word in enumerate(("second", "third"), 1):
+            self.agent.stop()
+            self.agent.start()
+            self.agent.wait_for("it leads", lambda: self.agent.api("/v1/status/leader"))
+            self.agent.cli("var", "put", "-force", "nomad/jobs/web", f"word={word}")
+            for name in ("jailed", "t"):
+                self.assertEqual(written(home / f"alloc/logs/{name}.stdout.0", count)[-1], word)
+        self.assertEqual(self.inside("t", "cat secrets/mine"), "own")
 
     def test_those_that_an_earlier_release_left_on_the_disk_stay_in_use_and_become_private(self):
         self.start()
