@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
     Record record;
     char *task;
-    bool all_tasks;
+    bool all_tasks, no_shutdown_delay;
 } RestartRequest;
 
 typedef struct {
@@ -30,6 +30,7 @@ static const Type signal_request_type = TYPE(SignalRequest,
 static const Type restart_request_type = TYPE(RestartRequest,
     FIELD(RestartRequest, task, STRING, 0, "TaskName"),
     FIELD(RestartRequest, all_tasks, BOOL, 0, "AllTasks"),
+    FIELD(RestartRequest, no_shutdown_delay, BOOL, 0, "NoShutdownDelay"),
     COMPUTED("AllocID", NULL));
 
 static const Type meta_request_type = TYPE(MetaRequest,
@@ -107,7 +108,7 @@ static Error *alloc_restart(Request *request)
     AUTO_RECORD RestartRequest *body = NULL;
     TRY(operation_find_alloc(request->client, request->argument, &alloc));
     TRY(optional_body(request, &restart_request_type, &body));
-    TRY(operation_restart(alloc, body->task, body->all_tasks));
+    TRY(operation_restart(alloc, body->task, body->all_tasks, body->no_shutdown_delay));
     return reply_empty_object(request);
 }
 

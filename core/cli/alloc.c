@@ -224,8 +224,9 @@ static Error *alloc_restart(Cli *cli)
     bool all = cli_switch(cli, "all-tasks");
     if (all && *task)
         return cli_misuse(cli, "give -all-tasks or a task, not both");
-    return remote_put(cli, BODY("{ss sb}", "TaskName", task, "AllTasks", all), NULL, "/v1/client/allocation/%s/restart",
-                      get_text(alloc, "ID"));
+    bool at_once = cli_switch(cli, "no-shutdown-delay");
+    return remote_put(cli, BODY("{ss sb sb}", "TaskName", task, "AllTasks", all, "NoShutdownDelay", at_once), NULL,
+                      "/v1/client/allocation/%s/restart", get_text(alloc, "ID"));
 }
 
 static Error *alloc_stop(Cli *cli)
@@ -239,6 +240,7 @@ static Error *alloc_stop(Cli *cli)
 }
 
 #define ONE_TASK_FLAG TEXT("task", "NAME", "Only this task.")
+#define NO_DELAY_FLAG SWITCH("no-shutdown-delay", "Skip the group's and tasks' shutdown_delay.")
 
 const Command alloc_commands[] = {
     {"alloc status", "[ALLOCATION]", "List allocations, or show one",
@@ -252,10 +254,10 @@ const Command alloc_commands[] = {
      .run = alloc_signal},
     {"alloc restart", "ALLOCATION [TASK]", "Restart an allocation's tasks where they are",
      "This does not count against the restart policy.",
-     FLAGS(SWITCH("all-tasks", "Also run again the tasks that have ended, such as prestart hooks."), ONE_TASK_FLAG),
+     FLAGS(SWITCH("all-tasks", "Also run again the tasks that have ended, such as prestart hooks."), ONE_TASK_FLAG,
+           NO_DELAY_FLAG),
      .run = alloc_restart},
     {"alloc stop", "ALLOCATION", "Stop an allocation, and have it replaced", NULL,
-     FLAGS(SWITCH("no-shutdown-delay", "Skip the group's and tasks' shutdown_delay."), DETACH_FLAG, VERBOSE_FLAG),
-     .run = alloc_stop},
+     FLAGS(NO_DELAY_FLAG, DETACH_FLAG, VERBOSE_FLAG), .run = alloc_stop},
     {0},
 };

@@ -58,15 +58,16 @@ static Error *read_batch_size(const Cli *cli, size_t total, size_t *size)
 static Error *begin(Cli *cli, const json_t *alloc)
 {
     const char *id = get_text(alloc, "ID");
+    bool at_once = cli_switch(cli, "no-shutdown-delay");
     if (cli_switch(cli, "reschedule"))
-        return remote_put(cli, NULL, NULL, "/v1/allocation/%s/stop?no_shutdown_delay=%s", id,
-                          if_set(cli_switch(cli, "no-shutdown-delay")));
+        return remote_put(cli, NULL, NULL, "/v1/allocation/%s/stop?no_shutdown_delay=%s", id, if_set(at_once));
     if (!cli_text(cli, "task"))
-        return remote_put(cli, BODY("{sb}", "AllTasks", cli_switch(cli, "all-tasks")), NULL,
-                          "/v1/client/allocation/%s/restart", id);
+        return remote_put(cli, BODY("{sb sb}", "AllTasks", cli_switch(cli, "all-tasks"), "NoShutdownDelay", at_once),
+                          NULL, "/v1/client/allocation/%s/restart", id);
     AUTO_STRINGS Strings tasks = chosen_tasks(cli, alloc);
     VEC_EACH (task, &tasks)
-        TRY(remote_put(cli, BODY("{ss}", "TaskName", task), NULL, "/v1/client/allocation/%s/restart", id));
+        TRY(remote_put(cli, BODY("{ss sb}", "TaskName", task, "NoShutdownDelay", at_once), NULL,
+                       "/v1/client/allocation/%s/restart", id));
     return NULL;
 }
 
@@ -115,8 +116,6 @@ static Error *job_restart(Cli *cli)
     bool replace = cli_switch(cli, "reschedule");
     if (replace + cli_switch(cli, "all-tasks") + (cli_text(cli, "task") != NULL) > 1)
         return cli_misuse(cli, "give only one of -task, -all-tasks and -reschedule");
-    if (cli_switch(cli, "no-shutdown-delay") && !replace)
-        return cli_misuse(cli, "-no-shutdown-delay goes with -reschedule");
     if (!text_equal(text_or(cli_text(cli, "on-error"), "fail"), "fail"))
         return cli_misuse(cli, "-on-error can only be fail");
     int64_t wait_ns = 0;
@@ -166,7 +165,7 @@ const Command job_restart_commands[] = {
            TEXT("task", "NAME", "Only this task. It may be repeated."),
            SWITCH("all-tasks", "Also the tasks that have finished, such as prestart ones."),
            SWITCH("reschedule", "Replace the allocations, perhaps on other nodes. A system job's stay on theirs."),
-           SWITCH("no-shutdown-delay", "With -reschedule, skip their shutdown_delay."),
+           SWITCH("no-shutdown-delay", "Skip the groups' and tasks' shutdown_delay."),
            TEXT("on-error", "fail", "Accepted for scripts: it is what always happens."),
            SWITCH("yes", "Do not ask, when JOB is only a prefix."), VERBOSE_FLAG),
      .run = job_restart},

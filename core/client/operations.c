@@ -85,7 +85,7 @@ static Error *none_running(const char *name)
                                : error_new(ERROR_INVALID, "the task \"%s\" is not running", name);
 }
 
-Error *operation_restart(AllocRunner *runner, const char *task_name, bool all_tasks)
+Error *operation_restart(AllocRunner *runner, const char *task_name, bool all_tasks, bool no_shutdown_delay)
 {
     if (all_tasks && !text_is_empty(task_name))
         return error_new(ERROR_INVALID, "give either a task or all tasks, not both");
@@ -103,6 +103,8 @@ Error *operation_restart(AllocRunner *runner, const char *task_name, bool all_ta
             continue;
         TaskContext context = task_runner_context(task);
         task_on_restart(task->progress, &context, "A user asked for a restart");
+        if (no_shutdown_delay)
+            task_on_restart_hurried(task->progress);
         any = true;
     }
     if (!any)

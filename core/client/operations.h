@@ -11,7 +11,7 @@ MUST_USE Error *operation_find_task(const AllocRunner *runner, const char *name,
 MUST_USE Error *operation_require_running(const TaskRunner *task);
 
 /* With no name: the tasks that run, or with `all_tasks` the whole lifecycle from its beginning. */
-MUST_USE Error *operation_restart(AllocRunner *runner, const char *task_name, bool all_tasks);
+MUST_USE Error *operation_restart(AllocRunner *runner, const char *task_name, bool all_tasks, bool no_shutdown_delay);
 /* Removes the folder of an allocation that has ended. */
 MUST_USE Error *operation_collect(AllocRunner *runner);
 

@@ -232,6 +232,12 @@ void task_on_withdrawn(TaskProgress *task, const TaskContext *context, int64_t d
         enter(task, STEP_LINGERING, 0);
 }
 
+void task_on_restart_hurried(TaskProgress *task)
+{
+    if (task_is_restarting(task) && (task->step == STEP_RUNNING || task->step == STEP_LINGERING))
+        enter(task, STEP_LINGERING, 0);
+}
+
 void task_on_due_to_end(TaskProgress *task, const TaskContext *context)
 {
     assert(task->step == STEP_LINGERING);

@@ -43,6 +43,8 @@ void task_on_deadline(TaskProgress *task, const TaskContext *context);
 
 /* From RUNNING, once it is to restart: it serves no more, and is left alone for this long. */
 void task_on_withdrawn(TaskProgress *task, const TaskContext *context, int64_t delay_ns);
+/* If it is to restart and has not been asked to end yet, it waits for no delay. */
+void task_on_restart_hurried(TaskProgress *task);
 /* From LINGERING: it waits no longer. */
 void task_on_due_to_end(TaskProgress *task, const TaskContext *context);
 

@@ -67,6 +67,16 @@ class ShutdownDelay(ClusterTest):
         self.assertGreaterEqual(self.waited_before_the_signal(alloc), 0.7)
         until("it is listed again", lambda: self.agent.api("/v1/service/web"))
 
+    def test_a_restart_can_skip_it_or_cut_an_earlier_restarts_short(self):
+        submit(self.agent, "web", group('shutdown_delay = "1h"', task(FOREVER, 'shutdown_delay = "1h"')))
+        [alloc] = running(self.agent, "web")
+        self.agent.cli("job", "restart", "-no-shutdown-delay", "web")
+        self.assertFalse(self.is_waiting(alloc))
+        self.agent.cli("alloc", "restart", alloc["ID"])
+        until("it waits", lambda: self.is_waiting(alloc))
+        self.agent.cli("alloc", "restart", "-no-shutdown-delay", alloc["ID"])
+        until("it has restarted again", lambda: task_state(self.agent, alloc)["Restarts"] == 2)
+
     def test_a_stop_takes_over_from_a_restart_that_waits(self):
         submit(self.agent, "web", group(PORT, SERVICE, 'shutdown_delay = "1h"', task(FOREVER)))
         [alloc] = running(self.agent, "web")
