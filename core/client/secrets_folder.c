@@ -52,6 +52,10 @@ static Error *mount_if_empty(const char *task_dir, const char *path, const Secre
     TRY(folder_list(target, &names));
     if (names.count > 0)
         return NULL;
+    /* A mount point is never open to all, so a task was given this very folder, and its root may not show a mount. */
+    struct stat folder;
+    if (wanted->was_in_use && fstat(fd, &folder) == 0 && (folder.st_mode & S_IRWXO))
+        return NULL;
     AUTO_CLOSE int earlier = wanted->was_in_use ? earlier_mount_copy(task_dir, "secrets") : -1;
     if (earlier >= 0 && move_mount(earlier, "", fd, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) != 0)
         return error_system(errno, "cannot mount %s again", path);

@@ -15,7 +15,7 @@ typedef struct {
     bool was_in_use;      /* an earlier agent may have mounted it, out of this one's sight */
 } SecretsFolder;
 
-/* Mounts it, unless it is mounted or has files on the disk that a mount would hide, and sets its owner and mode. */
+/* Mounts it, unless it is mounted or in use on the disk, where a mount would hide it. Sets its owner and mode. */
 MUST_USE Error *secrets_folder_set_up(const char *task_dir, const SecretsFolder *wanted);
 /* The mark is in the tmpfs itself, so that it is right after a reboot, and after a crash at any moment. */
 bool secrets_folder_is_unfilled(const char *task_dir);

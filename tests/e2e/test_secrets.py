@@ -86,6 +86,13 @@ class Secrets(ClusterTest):
         self.assertEqual(as_user(STRANGER, f"cat {home}/alloc/logs/jailed.stdout.0; ls {home}/*/secrets/key"), "said\n")
         self.assertEqual(self.inside("jailed", "cat /secrets/key"), "sesame")
 
+    def test_a_command_among_them_is_made_executable(self):
+        self.start()
+        tasks = [block(f'task "{driver}"', f'driver = "{driver}"', block("config", 'command = "secrets/run"'),
+                       template("secrets/run", "#!/bin/sh")) for driver in ("exec", "raw_exec")]
+        submit(self.agent, "once", group(NO_RESTART, NO_RESCHEDULE, *tasks), kind="batch")
+        ended(self.agent, "once")
+
     def test_the_folder_has_the_size_that_the_job_gives(self):
         self.start()
         small = task(FOREVER).replace("cpu = 10", "cpu = 10\nsecrets = 2")
@@ -156,16 +163,19 @@ class Secrets(ClusterTest):
 
     def test_those_that_an_earlier_release_left_on_the_disk_stay_in_use_and_become_private(self):
         self.start()
-        home = self.run_web(task(FOREVER, KEY))
+        home = self.run_web(jailed(FOREVER, name="empty"), task(FOREVER, KEY))
         self.agent.stop()
-        subprocess.run(["umount", home / "t/secrets"], check=True)
+        for mount in mounts_below(home):
+            subprocess.run(["umount", mount], check=True)
+            os.chmod(mount, 0o777)
         (home / "t/secrets/key").write_text("on disk")
-        (home / "t/secrets").chmod(0o777)
         home.chmod(0o755)
         assert as_user(STRANGER, f"cat {home}/t/secrets/key") == "on disk"
         self.agent.start()
         until("it is private", lambda: not as_user(STRANGER, f"cat {home}/t/secrets/key"))
         self.assertEqual(self.inside("t", "cat secrets/key"), "on disk")
+        until("the last task's is set up", lambda: (home / "t/secrets").stat().st_mode & 0o777 == 0o700)
+        self.assertEqual(mounts_below(home), [])
         self.agent.cli("job", "stop", "-detach", "web")
         until("it is wiped", lambda: not os.listdir(home / "t/secrets"))
 

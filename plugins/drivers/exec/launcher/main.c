@@ -118,14 +118,21 @@ static void join_namespaces(const Plan *plan)
     }
 }
 
+static bool is_on_device_of(const struct stat *file, const char *path)
+{
+    struct stat folder;
+    return lstat(path, &folder) == 0 && file->st_dev == folder.st_dev;
+}
+
 /* A program that came as an artifact has no execute bit. Only the task's own files can be changed. */
 static bool try_program(const char *folder, size_t length, const char *name, char path[PATH_MAX])
 {
-    struct stat file, root;
+    struct stat file;
     snprintf(path, PATH_MAX, "%.*s/%s", (int)length, folder, name + (name[0] == '/'));
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
         return false;
-    if (!(file.st_mode & 0111) && file.st_nlink == 1 && stat("/", &root) == 0 && file.st_dev == root.st_dev)
+    if (!(file.st_mode & 0111) && file.st_nlink == 1 &&
+        (is_on_device_of(&file, "/") || is_on_device_of(&file, "/secrets")))
         chmod(path, (file.st_mode & 0777) | 0555);
     return true;
 }
