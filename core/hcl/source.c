@@ -1,38 +1,42 @@
-/* Turns a file, however it was saved, into UTF-8 with plain newlines. */
+/* Turns a file into UTF-8 with plain newlines. */
 #include <iconv.h>
+#include <unistr.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "hcl/hcl.h"
 
-static bool starts_with(const char *bytes, size_t size, const char *mark, size_t mark_size)
+/* A byte order mark names its file's encoding, and without one that is UTF-8. The longer marks come first. */
+static const char *encoding_of(const char *bytes, size_t size)
 {
-    return size >= mark_size && memcmp(bytes, mark, mark_size) == 0;
+    static const struct {
+        const char *mark;
+        size_t size;
+        const char *encoding;
+    } marks[] = {{"\xff\xfe\0\0", 4, "UTF-32"},
+                 {"\0\0\xfe\xff", 4, "UTF-32"},
+                 {"\xff\xfe", 2, "UTF-16"},
+                 {"\xfe\xff", 2, "UTF-16"}};
+    for (size_t at = 0; at < COUNT_OF(marks); at++)
+        if (size >= marks[at].size && memcmp(bytes, marks[at].mark, marks[at].size) == 0)
+            return marks[at].encoding;
+    return "UTF-8";
 }
 
-/* NULL for an encoding in which ASCII takes one byte. */
-static const char *wide_encoding(const char *bytes, size_t size)
+/* Adds as much as can be read, and returns whether that is all. */
+static bool add_decoded(Buf *out, const char *encoding, const char *bytes, size_t size)
 {
-    if (starts_with(bytes, size, "\xff\xfe\0\0", 4) || starts_with(bytes, size, "\0\0\xfe\xff", 4))
-        return "UTF-32";
-    if (starts_with(bytes, size, "\xff\xfe", 2) || starts_with(bytes, size, "\xfe\xff", 2))
-        return "UTF-16";
-    if (size >= 4 && bytes[0] && !bytes[1] && bytes[2] && !bytes[3])
-        return "UTF-16LE";
-    if (size >= 4 && !bytes[0] && bytes[1] && !bytes[2] && bytes[3])
-        return "UTF-16BE";
-    return NULL;
-}
-
-static bool add_recoded(Buf *out, const char *encoding, const char *bytes, size_t size)
-{
+    if (text_equal(encoding, "UTF-8")) {
+        const char *fault = (const char *)u8_check((const uint8_t *)bytes, size);
+        buf_add(out, bytes, fault ? (size_t)(fault - bytes) : size);
+        return !fault;
+    }
     iconv_t converter = iconv_open("UTF-8", encoding);
     if ((intptr_t)converter == -1)
         return false;
-    char *from = (char *)bytes;
-    size_t room = size * 3;
-    char *to = buf_room(out, room);
+    size_t room = size * 2;
+    char *from = (char *)bytes, *to = buf_room(out, room);
     bool whole = iconv(converter, &from, &size, &to, &room) != (size_t)-1;
     buf_resize(out, (size_t)(to - out->data));
     iconv_close(converter);
@@ -55,36 +59,6 @@ static void unify_line_ends(Buf *text)
     buf_resize(text, kept);
 }
 
-static size_t valid_prefix_size(const char *text, size_t size)
-{
-    size_t at = 0;
-    for (size_t length; at < size && (length = text[at] & 0x80 ? utf8_length(text + at, size - at) : 1);)
-        at += length;
-    return at;
-}
-
-/* Reads each byte that is not UTF-8 as the Western Windows code page has it. */
-static void repair_bytes(Buf *text)
-{
-    ShortText known[128] = {0};
-    Buf repaired = {0};
-    for (size_t at = 0; at < text->size; at++) {
-        size_t valid = valid_prefix_size(text->data + at, text->size - at);
-        buf_add(&repaired, text->data + at, valid);
-        if ((at += valid) == text->size)
-            break;
-        char *character = known[text->data[at] & 0x7f].text;
-        if (!*character) {
-            AUTO_BUF Buf recoded = {0};
-            bool exists = add_recoded(&recoded, "WINDOWS-1252", text->data + at, 1);
-            memcpy(character, exists ? recoded.data : "\uFFFD", exists ? recoded.size : 3);
-        }
-        buf_add_text(&repaired, character);
-    }
-    buf_free(text);
-    *text = repaired;
-}
-
 static HclSource *register_source(Hcl *hcl, const char *name, const Buf *text)
 {
     const HclSource *last = hcl->sources.count ? vec_last(&hcl->sources) : NULL;
@@ -105,29 +79,21 @@ const HclSource *hcl_add_source(Hcl *hcl, const char *name, const char *bytes, s
         return NULL;
 
     AUTO_BUF Buf text = {0};
-    const char *encoding = wide_encoding(bytes, size);
-    if (!encoding)
-        buf_add(&text, bytes, size);
-    else if (!add_recoded(&text, encoding, bytes, size))
-        return hcl_error(hcl, (HclSpan){0}, "%s starts as %s but is not valid as that; save it as UTF-8", name,
-                         encoding);
-    size_t marks_size = 0;
-    while (starts_with(buf_text(&text) + marks_size, text.size - marks_size, "\uFEFF", 3))
-        marks_size += 3;
-    buf_consume(&text, marks_size);
+    const char *encoding = encoding_of(bytes, size), *start;
+    bool whole = add_decoded(&text, encoding, bytes, size);
+    for (start = buf_text(&text); text_after(start, "\uFEFF");)
+        start = text_after(start, "\uFEFF");
+    buf_consume(&text, (size_t)(start - buf_text(&text)));
     unify_line_ends(&text);
-    size_t valid = valid_prefix_size(text.data, text.size);
-    bool repaired = valid < text.size;
-    if (repaired)
-        repair_bytes(&text);
 
     HclSource *source = register_source(hcl, name, &text);
-    uint32_t end = source->base + source->size, guessed = source->base + (uint32_t)valid;
+    HclSpan end = {source->base + source->size, source->base + source->size};
     if (source->size < text.size)
-        return hcl_error(hcl, (HclSpan){end, end}, "there is a NUL byte here: this is not a text file");
-    if (repaired)
-        hcl_warning(hcl, (HclSpan){guessed, guessed},
-                    "this is not UTF-8, so it was read as Windows-1252; save the file as UTF-8 to be sure");
+        return hcl_error(
+            hcl, end,
+            "there is a NUL byte here: this is no text, or UTF-16 without a byte order mark; save the file as UTF-8");
+    if (!whole)
+        return hcl_error(hcl, end, "the bytes here are not valid %s; save the file as UTF-8", encoding);
     return source;
 }
 

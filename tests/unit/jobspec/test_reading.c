@@ -58,17 +58,24 @@ static void a_file_gives_the_same_job_however_it_is_saved(void **state)
     (void)state;
     static const char *const forms[][3] = {{"UTF-8", "", "\n"},          {"UTF-8", "\uFEFF", "\r\n"},
                                            {"UTF-8", "", "\r"},          {"UTF-16LE", "\uFEFF", "\r\n"},
-                                           {"UTF-16BE", "\uFEFF", "\n"}, {"UTF-16LE", "", "\n"},
-                                           {"UTF-32LE", "\uFEFF", "\n"}, {"WINDOWS-1252", "", "\r\n"}};
+                                           {"UTF-16BE", "\uFEFF", "\n"}, {"UTF-32LE", "\uFEFF", "\n"}};
     AUTO_FREE char *wanted = outcome((JobspecInput){.file = file_of("f", clean)});
     assert_non_null(strstr(wanted, "\"Meta\":{\"a\":\"one €\\ntwo\\n\"}"));
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
         AUTO_BUF Buf saved = saved_as(forms[i][0], forms[i][1], forms[i][2]);
         AUTO_FREE char *got = outcome((JobspecInput){.file = {"f", saved.data, saved.size}});
-        assert_memory_equal(got, wanted, strlen(wanted));
-        /* Only a guess is warned of. */
-        assert_int_equal(strstr(got, "f:1:6: this is not UTF-8") != NULL, *forms[i][0] == 'W');
+        assert_string_equal(got, wanted);
     }
+}
+
+static void bytes_that_cannot_be_read_are_refused_with_their_line(void **state)
+{
+    (void)state;
+    assert_has(outcome((JobspecInput){.file = file_of("f", "job\r\n# caf\xe9")}),
+               "f:2:6: the bytes here are not valid UTF-8");
+    assert_has(outcome((JobspecInput){.file = {"f", "\xff\xfe\n\0\0\xd8", 6}}),
+               "f:2:1: the bytes here are not valid UTF-16");
+    assert_has(outcome((JobspecInput){.file = {"f", "j\0o\0b\0", 6}}), "UTF-16 without a byte order mark");
     assert_has(outcome((JobspecInput){.file = {"f", "job\n\0", 5}}), "f:2:1: there is a NUL byte");
 }
 
@@ -241,6 +248,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_gives_the_same_job_however_it_is_saved),
+        cmocka_unit_test(bytes_that_cannot_be_read_are_refused_with_their_line),
         cmocka_unit_test(json_keys_match_in_any_case_with_or_without_the_wrapper),
         cmocka_unit_test(a_mistake_has_its_place_and_its_remedy),
         cmocka_unit_test(all_problems_show_at_once_and_none_that_only_follow),
