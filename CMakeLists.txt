@@ -11,6 +11,7 @@ set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
 option(ORCH_WERROR "Treat warnings as errors" OFF)
 option(ORCH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(ORCH_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
+option(ORCH_UNTESTED_LIBRARIES "Allow versions of libraft and nng that orch has not been tested with" OFF)
 option(ORCH_TESTS "Build the tests" ON)
 
 set(CMAKE_C_STANDARD 11)

@@ -13,7 +13,6 @@ pkg_check_modules(RAFT_NEEDS REQUIRED IMPORTED_TARGET GLOBAL liblz4 zlib)
 
 orch_core_library(${RAFT_LIBRARY} orch_tls PkgConfig::RAFT_NEEDS)
 target_include_directories(orch_consensus SYSTEM PRIVATE ${RAFT_INCLUDE_DIRS})
-target_link_options(orch_consensus INTERFACE LINKER:--wrap=UvOsIoDestroy,--wrap=uvSegmentLoadAll
-                    LINKER:--wrap=UvFsCreateTempFile,--wrap=UvFsReadFile,--wrap=UvFsRemoveFile
-                    LINKER:--wrap=UvFsProbeCapabilities,--wrap=UvFsAllocateFile,--wrap=UvWriterInit
-                    LINKER:--wrap=byteCrc32,--undefined=__wrap_byteCrc32)
+orch_require_tested(libraft ${RAFT_VERSION} 0.22.1)
+orch_wrap(orch_consensus ${RAFT_LIBRARY} UvOsIoDestroy uvSegmentLoadAll UvFsCreateTempFile UvFsReadFile UvFsRemoveFile
+          UvFsProbeCapabilities UvFsAllocateFile UvWriterInit byteCrc32)
