@@ -38,56 +38,40 @@ struct Visit {
     AuditEntry audit;
 };
 
-typedef enum {
-    ABOUT_QUERY, /* the namespace in the query */
-    ABOUT_BODY,  /* the same if there is one, and request_may_submit has the last word */
-    ABOUT_ANY,   /* nothing in particular, or a list that is filtered */
-    ABOUT_ARGUMENT,
-    ABOUT_VARIABLE,
-    ABOUT_ALLOC,
-    ABOUT_EVAL,
-    ABOUT_DEPLOYMENT,
-} Subject;
-
-/* By the start of a route's path. */
-static const struct {
-    const char *prefix;
-    Subject subject;
-} subjects[] = {
-    {"/v1/allocation/", ABOUT_ALLOC},   {"/v1/evaluation/", ABOUT_EVAL}, {"/v1/deployment/", ABOUT_DEPLOYMENT},
-    {"/v1/node/pool/", ABOUT_ARGUMENT}, {"/v1/node/pools", ABOUT_ANY},   {"/v1/var/", ABOUT_VARIABLE},
-    {"/v1/jobs/parse", ABOUT_BODY},     {"/v1/validate/", ABOUT_BODY},   {"/v1/job/*/plan", ABOUT_BODY},
-};
-
-static Subject subject_of(const Route *route)
+/* NULL if there is no such row. */
+static const char *namespace_of_row(const Request *request, Table table)
 {
-    if (route->place == ON_ALLOC_NODE)
-        return ABOUT_ALLOC;
-    if (text_equal(route->method, "PUT") &&
-        (text_equal(route->path, "/v1/jobs") || text_equal(route->path, "/v1/job/*")))
-        return ABOUT_BODY;
-    for (size_t at = 0; at < COUNT_OF(subjects); at++)
-        if (text_after(route->path, subjects[at].prefix))
-            return subjects[at].subject;
-    return ABOUT_QUERY;
-}
-
-/* The namespace or pool that the request is about. NULL for all of them, or for an object that is not there. */
-static const char *name_of(const Request *request, Subject subject)
-{
-    if (subject == ABOUT_ARGUMENT)
-        return request->argument;
-    if (subject == ABOUT_ANY ||
-        (subject == ABOUT_BODY && text_is_empty(exchange_query(request->exchange, "namespace"))))
-        return NULL;
-    if (subject < ABOUT_ALLOC)
-        return text_equal(request->namespace_name, "*") && subject != ABOUT_VARIABLE ? NULL : request->namespace_name;
-    Table table = subject == ABOUT_ALLOC ? TABLE_ALLOCS : subject == ABOUT_EVAL ? TABLE_EVALS : TABLE_DEPLOYMENTS;
     Eval probe = {RECORD_OF(eval_type)};
     const void *row = request->state && id_parse(request->argument, &probe.id)
                           ? tree_find(&request->state->tables[table], &probe)
                           : NULL;
     return row ? row_namespace(table, row) : NULL;
+}
+
+/* The namespace or pool that the request is about. NULL for all of them, or for an object that is not there. */
+static const char *subject_name(const Request *request)
+{
+    const char *asked = text_equal(request->namespace_name, "*") ? NULL : request->namespace_name;
+    switch (request->route->subject) {
+    case ABOUT_NAMESPACE:
+        return asked;
+    case ABOUT_JOB_IN_BODY:
+        return text_is_empty(exchange_query(request->exchange, "namespace")) ? NULL : asked;
+    case ABOUT_VARIABLE:
+        return request->namespace_name;
+    case ABOUT_POOL:
+        return request->argument;
+    case ABOUT_CLUSTER:
+    case ABOUT_ANY_POOL:
+        return NULL;
+    case ABOUT_ALLOC:
+        return namespace_of_row(request, TABLE_ALLOCS);
+    case ABOUT_EVAL:
+        return namespace_of_row(request, TABLE_EVALS);
+    case ABOUT_DEPLOYMENT:
+        return namespace_of_row(request, TABLE_DEPLOYMENTS);
+    }
+    abort();
 }
 
 const char *exchange_secret(const Exchange *exchange)
@@ -170,9 +154,8 @@ static bool is_migration(const Request *request)
 Error *gate_admit(Gate *gate, Request *request)
 {
     Visit *visit = visit_of(gate, request);
-    Subject subject = subject_of(request->route);
-    text_set(&visit->name, name_of(request, subject));
-    text_set(&visit->path, subject == ABOUT_VARIABLE ? request->argument : NULL);
+    text_set(&visit->name, subject_name(request));
+    text_set(&visit->path, request->route->subject == ABOUT_VARIABLE ? request->argument : NULL);
     TRY(request_check_restriction(request));
     if (!visit->rights || !*visit->permission)
         return NULL;

@@ -139,16 +139,16 @@ static Error *delete_role(Request *request)
 }
 
 const Route acl_policy_routes[] = {
-    {"GET", "/v1/acl/policies", ON_SERVER, "known", list_policies},
-    {"GET", "/v1/acl/policy/self", ON_SERVER, "known", list_own_policies},
-    {"GET", "/v1/acl/policy/*", ON_SERVER, "known", get_policy},
-    {"PUT", "/v1/acl/policy/*", ON_SERVER, "management", put_policy},
-    {"DELETE", "/v1/acl/policy/*", ON_SERVER, "management", delete_policy},
-    {"GET", "/v1/acl/roles", ON_SERVER, "known", list_roles},
-    {"GET", "/v1/acl/role/*", ON_SERVER, "known", get_role},
-    {"GET", "/v1/acl/role/name/*", ON_SERVER, "known", get_role_by_name},
-    {"PUT", "/v1/acl/role", ON_SERVER, "management", put_role},
-    {"PUT", "/v1/acl/role/*", ON_SERVER, "management", put_role},
-    {"DELETE", "/v1/acl/role/*", ON_SERVER, "management", delete_role},
+    {"GET", "/v1/acl/policies", ON_SERVER, "known", ABOUT_CLUSTER, list_policies},
+    {"GET", "/v1/acl/policy/self", ON_SERVER, "known", ABOUT_CLUSTER, list_own_policies},
+    {"GET", "/v1/acl/policy/*", ON_SERVER, "known", ABOUT_CLUSTER, get_policy},
+    {"PUT", "/v1/acl/policy/*", ON_SERVER, "management", ABOUT_CLUSTER, put_policy},
+    {"DELETE", "/v1/acl/policy/*", ON_SERVER, "management", ABOUT_CLUSTER, delete_policy},
+    {"GET", "/v1/acl/roles", ON_SERVER, "known", ABOUT_CLUSTER, list_roles},
+    {"GET", "/v1/acl/role/*", ON_SERVER, "known", ABOUT_CLUSTER, get_role},
+    {"GET", "/v1/acl/role/name/*", ON_SERVER, "known", ABOUT_CLUSTER, get_role_by_name},
+    {"PUT", "/v1/acl/role", ON_SERVER, "management", ABOUT_CLUSTER, put_role},
+    {"PUT", "/v1/acl/role/*", ON_SERVER, "management", ABOUT_CLUSTER, put_role},
+    {"DELETE", "/v1/acl/role/*", ON_SERVER, "management", ABOUT_CLUSTER, delete_role},
     {0},
 };

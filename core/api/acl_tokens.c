@@ -225,12 +225,12 @@ static Error *delete_token(Request *request)
 }
 
 const Route acl_token_routes[] = {
-    {"PUT", "/v1/acl/bootstrap", ON_SERVER, "", bootstrap},
-    {"GET", "/v1/acl/tokens", ON_SERVER, "management", list_tokens},
-    {"GET", "/v1/acl/token/self", ON_SERVER, "known", get_own_token},
-    {"GET", "/v1/acl/token/*", ON_SERVER, "known", get_token},
-    {"PUT", "/v1/acl/token", ON_SERVER, "management", put_token},
-    {"PUT", "/v1/acl/token/*", ON_SERVER, "management", put_token},
-    {"DELETE", "/v1/acl/token/*", ON_SERVER, "management", delete_token},
+    {"PUT", "/v1/acl/bootstrap", ON_SERVER, "", ABOUT_CLUSTER, bootstrap},
+    {"GET", "/v1/acl/tokens", ON_SERVER, "management", ABOUT_CLUSTER, list_tokens},
+    {"GET", "/v1/acl/token/self", ON_SERVER, "known", ABOUT_CLUSTER, get_own_token},
+    {"GET", "/v1/acl/token/*", ON_SERVER, "known", ABOUT_CLUSTER, get_token},
+    {"PUT", "/v1/acl/token", ON_SERVER, "management", ABOUT_CLUSTER, put_token},
+    {"PUT", "/v1/acl/token/*", ON_SERVER, "management", ABOUT_CLUSTER, put_token},
+    {"DELETE", "/v1/acl/token/*", ON_SERVER, "management", ABOUT_CLUSTER, delete_token},
     {0},
 };

@@ -138,9 +138,9 @@ static Error *get_version(Request *request)
 }
 
 const Route agent_routes[] = {
-    {"GET", "/v1/agent/self", ON_NAMED_AGENT, "agent:read", get_self},
-    {"GET", "/v1/agent/servers", ON_AGENT, "agent:read", list_servers},
-    {"GET", "/v1/agent/health", ON_AGENT, "", get_health},
-    {"GET", "/v1/agent/version", ON_AGENT, "", get_version},
+    {"GET", "/v1/agent/self", ON_NAMED_AGENT, "agent:read", ABOUT_CLUSTER, get_self},
+    {"GET", "/v1/agent/servers", ON_AGENT, "agent:read", ABOUT_CLUSTER, list_servers},
+    {"GET", "/v1/agent/health", ON_AGENT, "", ABOUT_CLUSTER, get_health},
+    {"GET", "/v1/agent/version", ON_AGENT, "", ABOUT_CLUSTER, get_version},
     {0},
 };

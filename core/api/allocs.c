@@ -113,11 +113,11 @@ static Error *list_eval_allocs(Request *request)
 }
 
 const Route alloc_routes[] = {
-    {"GET", "/v1/allocations", ON_SERVER, "read-job", list_allocs},
-    {"GET", "/v1/allocation/*", ON_SERVER, "read-job", get_alloc},
-    {"PUT", "/v1/allocation/*/stop", ON_SERVER, "alloc-lifecycle", stop_alloc},
-    {"GET", "/v1/evaluations", ON_SERVER, "read-job", list_evals},
-    {"GET", "/v1/evaluation/*", ON_SERVER, "read-job", get_eval},
-    {"GET", "/v1/evaluation/*/allocations", ON_SERVER, "read-job", list_eval_allocs},
+    {"GET", "/v1/allocations", ON_SERVER, "read-job", ABOUT_NAMESPACE, list_allocs},
+    {"GET", "/v1/allocation/*", ON_SERVER, "read-job", ABOUT_ALLOC, get_alloc},
+    {"PUT", "/v1/allocation/*/stop", ON_SERVER, "alloc-lifecycle", ABOUT_ALLOC, stop_alloc},
+    {"GET", "/v1/evaluations", ON_SERVER, "read-job", ABOUT_NAMESPACE, list_evals},
+    {"GET", "/v1/evaluation/*", ON_SERVER, "read-job", ABOUT_EVAL, get_eval},
+    {"GET", "/v1/evaluation/*/allocations", ON_SERVER, "read-job", ABOUT_EVAL, list_eval_allocs},
     {0},
 };

@@ -127,7 +127,7 @@ static Error *restore(Request *request)
 }
 
 const Route backup_routes[] = {
-    {"GET", API_SNAPSHOT_PATH, ON_SERVER, "operator:snapshot-save", save},
-    {"PUT", API_SNAPSHOT_PATH, ON_SERVER, "management", restore},
+    {"GET", API_SNAPSHOT_PATH, ON_SERVER, "operator:snapshot-save", ABOUT_CLUSTER, save},
+    {"PUT", API_SNAPSHOT_PATH, ON_SERVER, "management", ABOUT_CLUSTER, restore},
     {0},
 };

@@ -117,6 +117,6 @@ static Error *send_disk(Request *request)
 }
 
 const Route client_disk_routes[] = {
-    {"GET", "/v1/client/allocation/*/disk", ON_ALLOC_NODE, "read-fs", send_disk},
+    {"GET", "/v1/client/allocation/*/disk", ON_ALLOC_NODE, "read-fs", ABOUT_ALLOC, send_disk},
     {0},
 };

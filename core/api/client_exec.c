@@ -333,6 +333,6 @@ static Error *exec_command(Request *request)
 }
 
 const Route client_exec_routes[] = {
-    {"GET", "/v1/client/allocation/*/exec", ON_ALLOC_NODE, "alloc-exec", exec_command},
+    {"GET", "/v1/client/allocation/*/exec", ON_ALLOC_NODE, "alloc-exec", ABOUT_ALLOC, exec_command},
     {0},
 };

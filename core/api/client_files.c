@@ -111,11 +111,11 @@ static Error *stream_log(Request *request)
 }
 
 const Route client_file_routes[] = {
-    {"GET", "/v1/client/fs/ls/*", ON_ALLOC_NODE, "read-fs", list_folder},
-    {"GET", "/v1/client/fs/stat/*", ON_ALLOC_NODE, "read-fs", stat_file},
-    {"GET", "/v1/client/fs/cat/*", ON_ALLOC_NODE, "read-fs", read_file},
-    {"GET", "/v1/client/fs/readat/*", ON_ALLOC_NODE, "read-fs", read_file},
-    {"GET", "/v1/client/fs/stream/*", ON_ALLOC_NODE, "read-fs", stream_file},
-    {"GET", "/v1/client/fs/logs/*", ON_ALLOC_NODE, "read-logs|read-fs", stream_log},
+    {"GET", "/v1/client/fs/ls/*", ON_ALLOC_NODE, "read-fs", ABOUT_ALLOC, list_folder},
+    {"GET", "/v1/client/fs/stat/*", ON_ALLOC_NODE, "read-fs", ABOUT_ALLOC, stat_file},
+    {"GET", "/v1/client/fs/cat/*", ON_ALLOC_NODE, "read-fs", ABOUT_ALLOC, read_file},
+    {"GET", "/v1/client/fs/readat/*", ON_ALLOC_NODE, "read-fs", ABOUT_ALLOC, read_file},
+    {"GET", "/v1/client/fs/stream/*", ON_ALLOC_NODE, "read-fs", ABOUT_ALLOC, stream_file},
+    {"GET", "/v1/client/fs/logs/*", ON_ALLOC_NODE, "read-logs|read-fs", ABOUT_ALLOC, stream_log},
     {0},
 };

@@ -43,7 +43,7 @@ static Error *get_recent_log(Request *request)
 }
 
 const Route debug_routes[] = {
-    {"GET", "/v1/agent/debug", ON_NAMED_AGENT, "agent:read", get_debug},
-    {"GET", "/v1/agent/debug/log", ON_NAMED_AGENT, "agent:read", get_recent_log},
+    {"GET", "/v1/agent/debug", ON_NAMED_AGENT, "agent:read", ABOUT_CLUSTER, get_debug},
+    {"GET", "/v1/agent/debug/log", ON_NAMED_AGENT, "agent:read", ABOUT_CLUSTER, get_recent_log},
     {0},
 };

@@ -181,15 +181,16 @@ static Error *mark_stable(Request *request)
 }
 
 const Route deployment_routes[] = {
-    {"GET", "/v1/deployments", ON_SERVER, "read-job", list_deployments},
-    {"GET", "/v1/deployment/*", ON_SERVER, "read-job", get_deployment},
-    {"GET", "/v1/deployment/allocations/*", ON_SERVER, "read-job", list_allocs},
-    {"PUT", "/v1/deployment/fail/*", ON_SERVER, "submit-job|fail-deployment", fail},
-    {"PUT", "/v1/deployment/pause/*", ON_SERVER, "submit-job|pause-deployment", pause_or_resume},
-    {"PUT", "/v1/deployment/promote/*", ON_SERVER, "submit-job|promote-deployment", promote},
-    {"PUT", "/v1/deployment/allocation-health/*", ON_SERVER, "submit-job|set-alloc-health-deployment", judge},
-    {"GET", "/v1/job/*/deployment", ON_SERVER, "read-job", get_latest},
-    {"GET", "/v1/job/*/deployments", ON_SERVER, "read-job", list_of_job},
-    {"PUT", "/v1/job/*/stable", ON_SERVER, "submit-job|stable-job", mark_stable},
+    {"GET", "/v1/deployments", ON_SERVER, "read-job", ABOUT_NAMESPACE, list_deployments},
+    {"GET", "/v1/deployment/*", ON_SERVER, "read-job", ABOUT_DEPLOYMENT, get_deployment},
+    {"GET", "/v1/deployment/allocations/*", ON_SERVER, "read-job", ABOUT_DEPLOYMENT, list_allocs},
+    {"PUT", "/v1/deployment/fail/*", ON_SERVER, "submit-job|fail-deployment", ABOUT_DEPLOYMENT, fail},
+    {"PUT", "/v1/deployment/pause/*", ON_SERVER, "submit-job|pause-deployment", ABOUT_DEPLOYMENT, pause_or_resume},
+    {"PUT", "/v1/deployment/promote/*", ON_SERVER, "submit-job|promote-deployment", ABOUT_DEPLOYMENT, promote},
+    {"PUT", "/v1/deployment/allocation-health/*", ON_SERVER, "submit-job|set-alloc-health-deployment", ABOUT_DEPLOYMENT,
+     judge},
+    {"GET", "/v1/job/*/deployment", ON_SERVER, "read-job", ABOUT_NAMESPACE, get_latest},
+    {"GET", "/v1/job/*/deployments", ON_SERVER, "read-job", ABOUT_NAMESPACE, list_of_job},
+    {"PUT", "/v1/job/*/stable", ON_SERVER, "submit-job|stable-job", ABOUT_NAMESPACE, mark_stable},
     {0},
 };

@@ -507,6 +507,6 @@ static Error *subscribe(Request *request)
 }
 
 const Route event_routes[] = {
-    {"GET", "/v1/event/stream", ON_SERVER, "read-job|node:read|node_pool:read", subscribe},
+    {"GET", "/v1/event/stream", ON_SERVER, "read-job|node:read|node_pool:read", ABOUT_NAMESPACE, subscribe},
     {0},
 };

@@ -204,7 +204,7 @@ static Error *explain(Request *request)
 }
 
 const Route job_plan_routes[] = {
-    {"GET", "/v1/job/*/why", ON_SERVER, "read-job", explain},
-    {"PUT", "/v1/job/*/plan", ON_SERVER, "submit-job|plan-job", plan_job},
+    {"GET", "/v1/job/*/why", ON_SERVER, "read-job", ABOUT_NAMESPACE, explain},
+    {"PUT", "/v1/job/*/plan", ON_SERVER, "submit-job|plan-job", ABOUT_JOB_IN_BODY, plan_job},
     {0},
 };

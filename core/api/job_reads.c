@@ -198,13 +198,13 @@ static Error *list_evals(Request *request)
 }
 
 const Route job_routes[] = {
-    {"GET", "/v1/jobs", ON_SERVER, "list-jobs", list_jobs},
-    {"GET", "/v1/job/*", ON_SERVER, "read-job", get_job},
-    {"GET", "/v1/job/*/summary", ON_SERVER, "read-job", get_summary},
-    {"GET", "/v1/job/*/versions", ON_SERVER, "read-job", get_versions},
-    {"GET", "/v1/job/*/submission", ON_SERVER, "read-job", get_submission},
-    {"GET", "/v1/job/*/scale", ON_SERVER, "read-job|read-job-scaling", get_scale},
-    {"GET", "/v1/job/*/allocations", ON_SERVER, "read-job", list_allocs},
-    {"GET", "/v1/job/*/evaluations", ON_SERVER, "read-job", list_evals},
+    {"GET", "/v1/jobs", ON_SERVER, "list-jobs", ABOUT_NAMESPACE, list_jobs},
+    {"GET", "/v1/job/*", ON_SERVER, "read-job", ABOUT_NAMESPACE, get_job},
+    {"GET", "/v1/job/*/summary", ON_SERVER, "read-job", ABOUT_NAMESPACE, get_summary},
+    {"GET", "/v1/job/*/versions", ON_SERVER, "read-job", ABOUT_NAMESPACE, get_versions},
+    {"GET", "/v1/job/*/submission", ON_SERVER, "read-job", ABOUT_NAMESPACE, get_submission},
+    {"GET", "/v1/job/*/scale", ON_SERVER, "read-job|read-job-scaling", ABOUT_NAMESPACE, get_scale},
+    {"GET", "/v1/job/*/allocations", ON_SERVER, "read-job", ABOUT_NAMESPACE, list_allocs},
+    {"GET", "/v1/job/*/evaluations", ON_SERVER, "read-job", ABOUT_NAMESPACE, list_evals},
     {0},
 };

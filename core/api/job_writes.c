@@ -343,13 +343,14 @@ static Error *force_launch(Request *request)
 }
 
 const Route job_write_routes[] = {
-    {"PUT", "/v1/jobs", ON_SERVER, "submit-job|register-job", register_job},
-    {"PUT", "/v1/job/*", ON_SERVER, "submit-job|register-job", register_job},
-    {"DELETE", "/v1/job/*", ON_SERVER, "submit-job|deregister-job|purge-job", stop_job},
-    {"PUT", "/v1/job/*/revert", ON_SERVER, "submit-job|revert-job", revert_job},
-    {"PUT", "/v1/job/*/scale", ON_SERVER, "scale-job|submit-job", scale_job},
-    {"PUT", "/v1/job/*/evaluate", ON_SERVER, "submit-job|evaluate-job", evaluate_job},
-    {"PUT", "/v1/job/*/dispatch", ON_SERVER, "dispatch-job", dispatch_job},
-    {"PUT", "/v1/job/*/periodic/force", ON_SERVER, "submit-job|dispatch-job|force-periodic-job", force_launch},
+    {"PUT", "/v1/jobs", ON_SERVER, "submit-job|register-job", ABOUT_JOB_IN_BODY, register_job},
+    {"PUT", "/v1/job/*", ON_SERVER, "submit-job|register-job", ABOUT_JOB_IN_BODY, register_job},
+    {"DELETE", "/v1/job/*", ON_SERVER, "submit-job|deregister-job|purge-job", ABOUT_NAMESPACE, stop_job},
+    {"PUT", "/v1/job/*/revert", ON_SERVER, "submit-job|revert-job", ABOUT_NAMESPACE, revert_job},
+    {"PUT", "/v1/job/*/scale", ON_SERVER, "scale-job|submit-job", ABOUT_NAMESPACE, scale_job},
+    {"PUT", "/v1/job/*/evaluate", ON_SERVER, "submit-job|evaluate-job", ABOUT_NAMESPACE, evaluate_job},
+    {"PUT", "/v1/job/*/dispatch", ON_SERVER, "dispatch-job", ABOUT_NAMESPACE, dispatch_job},
+    {"PUT", "/v1/job/*/periodic/force", ON_SERVER, "submit-job|dispatch-job|force-periodic-job", ABOUT_NAMESPACE,
+     force_launch},
     {0},
 };

@@ -251,6 +251,6 @@ static Error *get_metrics(Request *request)
 }
 
 const Route metric_routes[] = {
-    {"GET", "/v1/metrics", ON_NAMED_AGENT, "", get_metrics},
+    {"GET", "/v1/metrics", ON_NAMED_AGENT, "", ABOUT_CLUSTER, get_metrics},
     {0},
 };

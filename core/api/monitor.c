@@ -71,6 +71,6 @@ static Error *monitor_log(Request *request)
 }
 
 const Route monitor_routes[] = {
-    {"GET", "/v1/agent/monitor", ON_NAMED_AGENT, "agent:read", monitor_log},
+    {"GET", "/v1/agent/monitor", ON_NAMED_AGENT, "agent:read", ABOUT_CLUSTER, monitor_log},
     {0},
 };

@@ -130,7 +130,7 @@ static Error *survey_plugins(Request *request)
 }
 
 const Route node_survey_routes[] = {
-    {"GET", "/v1/nodes/usage", ON_SERVER, "node:read", survey_usage},
-    {"GET", "/v1/nodes/plugins", ON_SERVER, "node:read", survey_plugins},
+    {"GET", "/v1/nodes/usage", ON_SERVER, "node:read", ABOUT_CLUSTER, survey_usage},
+    {"GET", "/v1/nodes/plugins", ON_SERVER, "node:read", ABOUT_CLUSTER, survey_plugins},
     {0},
 };

@@ -114,11 +114,11 @@ static Error *purge_node(Request *request)
 }
 
 const Route node_routes[] = {
-    {"GET", "/v1/nodes", ON_SERVER, "node:read", list_nodes},
-    {"GET", "/v1/node/*", ON_SERVER, "node:read", get_node},
-    {"GET", "/v1/node/*/allocations", ON_SERVER, "node:read", list_allocs},
-    {"PUT", "/v1/node/*/eligibility", ON_SERVER, "node:write", set_eligibility},
-    {"PUT", "/v1/node/*/drain", ON_SERVER, "node:write", drain_node},
-    {"PUT", "/v1/node/*/purge", ON_SERVER, "node:write", purge_node},
+    {"GET", "/v1/nodes", ON_SERVER, "node:read", ABOUT_CLUSTER, list_nodes},
+    {"GET", "/v1/node/*", ON_SERVER, "node:read", ABOUT_CLUSTER, get_node},
+    {"GET", "/v1/node/*/allocations", ON_SERVER, "node:read", ABOUT_CLUSTER, list_allocs},
+    {"PUT", "/v1/node/*/eligibility", ON_SERVER, "node:write", ABOUT_CLUSTER, set_eligibility},
+    {"PUT", "/v1/node/*/drain", ON_SERVER, "node:write", ABOUT_CLUSTER, drain_node},
+    {"PUT", "/v1/node/*/purge", ON_SERVER, "node:write", ABOUT_CLUSTER, purge_node},
     {0},
 };

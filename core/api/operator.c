@@ -58,10 +58,10 @@ static Error *list_regions(Request *request)
 }
 
 const Route operator_routes[] = {
-    {"GET", "/v1/operator/scheduler/configuration", ON_SERVER, "operator:read", get_scheduler},
-    {"PUT", "/v1/operator/scheduler/configuration", ON_SERVER, "operator:write", set_scheduler},
-    {"PUT", "/v1/system/gc", ON_SERVER, "management", collect_garbage},
-    {"PUT", "/v1/system/reconcile/summaries", ON_SERVER, "management", reconcile_summaries},
-    {"GET", "/v1/regions", ON_ANY_SERVER, "", list_regions},
+    {"GET", "/v1/operator/scheduler/configuration", ON_SERVER, "operator:read", ABOUT_CLUSTER, get_scheduler},
+    {"PUT", "/v1/operator/scheduler/configuration", ON_SERVER, "operator:write", ABOUT_CLUSTER, set_scheduler},
+    {"PUT", "/v1/system/gc", ON_SERVER, "management", ABOUT_CLUSTER, collect_garbage},
+    {"PUT", "/v1/system/reconcile/summaries", ON_SERVER, "management", ABOUT_CLUSTER, reconcile_summaries},
+    {"GET", "/v1/regions", ON_ANY_SERVER, "", ABOUT_CLUSTER, list_regions},
     {0},
 };

@@ -145,7 +145,7 @@ static Error *validate_job(Request *request)
 }
 
 const Route parse_routes[] = {
-    {"PUT", "/v1/jobs/parse", ON_AGENT, "parse-job|submit-job", parse_job},
-    {"PUT", "/v1/validate/job", ON_SERVER, "read-job", validate_job},
+    {"PUT", "/v1/jobs/parse", ON_AGENT, "parse-job|submit-job", ABOUT_JOB_IN_BODY, parse_job},
+    {"PUT", "/v1/validate/job", ON_SERVER, "read-job", ABOUT_JOB_IN_BODY, validate_job},
     {0},
 };

@@ -133,12 +133,12 @@ static Error *list_use(Request *request)
 }
 
 const Route quota_routes[] = {
-    {"GET", "/v1/quotas", ON_SERVER, "quota:read", list_quotas},
-    {"GET", "/v1/quota/*", ON_SERVER, "quota:read", get_quota},
-    {"PUT", "/v1/quota", ON_SERVER, "quota:write", put_quota},
-    {"PUT", "/v1/quota/*", ON_SERVER, "quota:write", put_quota},
-    {"DELETE", "/v1/quota/*", ON_SERVER, "quota:write", delete_quota},
-    {"GET", "/v1/quota-usages", ON_SERVER, "quota:read", list_use},
-    {"GET", "/v1/quota/usage/*", ON_SERVER, "quota:read", get_use},
+    {"GET", "/v1/quotas", ON_SERVER, "quota:read", ABOUT_CLUSTER, list_quotas},
+    {"GET", "/v1/quota/*", ON_SERVER, "quota:read", ABOUT_CLUSTER, get_quota},
+    {"PUT", "/v1/quota", ON_SERVER, "quota:write", ABOUT_CLUSTER, put_quota},
+    {"PUT", "/v1/quota/*", ON_SERVER, "quota:write", ABOUT_CLUSTER, put_quota},
+    {"DELETE", "/v1/quota/*", ON_SERVER, "quota:write", ABOUT_CLUSTER, delete_quota},
+    {"GET", "/v1/quota-usages", ON_SERVER, "quota:read", ABOUT_CLUSTER, list_use},
+    {"GET", "/v1/quota/usage/*", ON_SERVER, "quota:read", ABOUT_CLUSTER, get_use},
     {0},
 };

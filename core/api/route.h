@@ -28,11 +28,25 @@ typedef enum {
     ON_NAMED_AGENT, /* the node in ?node_id, the server in ?server_id (a name, or "leader"), or else this agent */
 } RoutePlace;
 
+/* What a route's permission is judged on. */
+typedef enum {
+    ABOUT_CLUSTER,   /* no one namespace or pool: the permission holds for all, or the handler filters what it shows */
+    ABOUT_NAMESPACE, /* the one in ?namespace, or else "default" */
+    ABOUT_JOB_IN_BODY, /* the namespace in the query if there is one, and then the job's own: see request_may_submit */
+    ABOUT_VARIABLE,    /* the one whose path is the argument, in the query's namespace */
+    ABOUT_POOL,        /* the node pool that the argument names */
+    ABOUT_ANY_POOL,    /* the handler judges each */
+    ABOUT_ALLOC,       /* for these three, the namespace of the row whose id is the argument */
+    ABOUT_EVAL,
+    ABOUT_DEPLOYMENT,
+} RouteSubject;
+
 typedef struct {
     const char *method; /* "GET", "DELETE", or "PUT", which also takes POST */
     const char *path;   /* One `*` stands for any text, slashes too. A slash that is sent as %2F matches only that. */
     RoutePlace place;
     const char *permission; /* as for rights_permit, such as "read-job" or "node:write"; "" for none */
+    RouteSubject subject;
     Handler *handler;
 } Route;
 

@@ -91,6 +91,6 @@ static Error *search(Request *request)
 }
 
 const Route search_routes[] = {
-    {"PUT", "/v1/search", ON_SERVER, "known", search},
+    {"PUT", "/v1/search", ON_SERVER, "known", ABOUT_CLUSTER, search},
     {0},
 };

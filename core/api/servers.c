@@ -300,16 +300,16 @@ static Error *get_autopilot_health(Request *request)
 }
 
 const Route server_routes[] = {
-    {"GET", "/v1/agent/members", ON_ANY_SERVER, "node:read", list_members},
-    {"PUT", "/v1/agent/join", ON_AGENT, "agent:write", join},
-    {"PUT", "/v1/agent/force-leave", ON_SERVER, "agent:write", remove_server},
-    {"GET", "/v1/status/leader", ON_ANY_SERVER, "", get_leader},
-    {"GET", "/v1/status/peers", ON_ANY_SERVER, "", list_voters},
-    {"GET", "/v1/operator/raft/configuration", ON_SERVER, "management", get_configuration},
-    {"DELETE", "/v1/operator/raft/peer", ON_SERVER, "management", remove_server},
-    {"PUT", "/v1/operator/raft/transfer-leadership", ON_SERVER, "management", transfer_leadership},
-    {"GET", "/v1/operator/autopilot/configuration", ON_SERVER, "operator:read", get_autopilot},
-    {"PUT", "/v1/operator/autopilot/configuration", ON_SERVER, "operator:write", set_autopilot},
-    {"GET", "/v1/operator/autopilot/health", ON_SERVER, "operator:read", get_autopilot_health},
+    {"GET", "/v1/agent/members", ON_ANY_SERVER, "node:read", ABOUT_CLUSTER, list_members},
+    {"PUT", "/v1/agent/join", ON_AGENT, "agent:write", ABOUT_CLUSTER, join},
+    {"PUT", "/v1/agent/force-leave", ON_SERVER, "agent:write", ABOUT_CLUSTER, remove_server},
+    {"GET", "/v1/status/leader", ON_ANY_SERVER, "", ABOUT_CLUSTER, get_leader},
+    {"GET", "/v1/status/peers", ON_ANY_SERVER, "", ABOUT_CLUSTER, list_voters},
+    {"GET", "/v1/operator/raft/configuration", ON_SERVER, "management", ABOUT_CLUSTER, get_configuration},
+    {"DELETE", "/v1/operator/raft/peer", ON_SERVER, "management", ABOUT_CLUSTER, remove_server},
+    {"PUT", "/v1/operator/raft/transfer-leadership", ON_SERVER, "management", ABOUT_CLUSTER, transfer_leadership},
+    {"GET", "/v1/operator/autopilot/configuration", ON_SERVER, "operator:read", ABOUT_CLUSTER, get_autopilot},
+    {"PUT", "/v1/operator/autopilot/configuration", ON_SERVER, "operator:write", ABOUT_CLUSTER, set_autopilot},
+    {"GET", "/v1/operator/autopilot/health", ON_SERVER, "operator:read", ABOUT_CLUSTER, get_autopilot_health},
     {0},
 };

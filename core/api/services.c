@@ -280,10 +280,10 @@ static Error *alloc_services(Request *request)
 }
 
 const Route service_routes[] = {
-    {"GET", "/v1/services", ON_SERVER, "read-job|read-services", list_services},
-    {"GET", "/v1/service/*", ON_SERVER, "read-job|read-services", get_service},
-    {"DELETE", "/v1/service/*", ON_SERVER, "submit-job|delete-service-registration", delete_instance},
-    {"GET", "/v1/job/*/services", ON_SERVER, "read-job", job_services},
-    {"GET", "/v1/allocation/*/services", ON_SERVER, "read-job", alloc_services},
+    {"GET", "/v1/services", ON_SERVER, "read-job|read-services", ABOUT_NAMESPACE, list_services},
+    {"GET", "/v1/service/*", ON_SERVER, "read-job|read-services", ABOUT_NAMESPACE, get_service},
+    {"DELETE", "/v1/service/*", ON_SERVER, "submit-job|delete-service-registration", ABOUT_NAMESPACE, delete_instance},
+    {"GET", "/v1/job/*/services", ON_SERVER, "read-job", ABOUT_NAMESPACE, job_services},
+    {"GET", "/v1/allocation/*/services", ON_SERVER, "read-job", ABOUT_ALLOC, alloc_services},
     {0},
 };

@@ -35,9 +35,9 @@ static Error *get_file(Request *request)
 }
 
 const Route ui_routes[] = {
-    {"GET", "/", ON_AGENT, "", to_page},
-    {"GET", "/ui", ON_AGENT, "", to_page},
-    {"GET", "/ui/", ON_AGENT, "", get_file},
-    {"GET", "/ui/*", ON_AGENT, "", get_file},
+    {"GET", "/", ON_AGENT, "", ABOUT_CLUSTER, to_page},
+    {"GET", "/ui", ON_AGENT, "", ABOUT_CLUSTER, to_page},
+    {"GET", "/ui/", ON_AGENT, "", ABOUT_CLUSTER, get_file},
+    {"GET", "/ui/*", ON_AGENT, "", ABOUT_CLUSTER, get_file},
     {0},
 };

@@ -97,9 +97,9 @@ static Error *delete_variable(Request *request)
 }
 
 const Route variable_routes[] = {
-    {"GET", "/v1/vars", ON_SERVER, "variables:list", list_variables},
-    {"GET", "/v1/var/*", ON_SERVER, "variables:read", get_variable},
-    {"PUT", "/v1/var/*", ON_SERVER, "variables:write", put_variable},
-    {"DELETE", "/v1/var/*", ON_SERVER, "variables:destroy", delete_variable},
+    {"GET", "/v1/vars", ON_SERVER, "variables:list", ABOUT_NAMESPACE, list_variables},
+    {"GET", "/v1/var/*", ON_SERVER, "variables:read", ABOUT_VARIABLE, get_variable},
+    {"PUT", "/v1/var/*", ON_SERVER, "variables:write", ABOUT_VARIABLE, put_variable},
+    {"DELETE", "/v1/var/*", ON_SERVER, "variables:destroy", ABOUT_VARIABLE, delete_variable},
     {0},
 };
