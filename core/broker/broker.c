@@ -78,8 +78,10 @@ int64_t broker_next_time(const Broker *broker)
     const Cluster *cluster = state_cluster(broker->state);
     if (broker->plan || !cluster || cluster->scheduler->paused)
         return NEVER;
-    if (broker->changed_nodes.count || broker->use_changed || broker->rules_changed || broker->rest.is_due ||
-        (broker->auditing && !broker->lanes.count))
+    bool has_news = broker->changed_nodes.count || broker->use_changed || broker->rules_changed;
+    /* The audit runs only while no job is ready, since it takes any work that it finds for a fault. */
+    bool can_audit = broker->auditing && !broker->lanes.count;
+    if (has_news || can_audit || broker->rest.is_due)
         return 0;
     const Mark *retry = tree_first(&broker->retries);
     int64_t next_ns = broker->held ? broker->hold_until_ns : broker->next_hold_ns;
@@ -141,6 +143,7 @@ static bool is_spent(const Round *round, const Mark *next)
 
 static void take_turn(Broker *broker, Round *round, Mark *mark, int64_t rows)
 {
+    assert(mark->lane && round->rows < COMMAND_ROWS);
     /* The mark is cleared before the look, so a change from here on marks the job again. */
     mark_leave_lane(broker, mark);
     int64_t effort_before = round->effort, rows_before = round->rows;
@@ -209,6 +212,7 @@ const Plan *broker_next_plan(Broker *broker, int64_t now_ns)
     rest_adjust(&broker->rest, broker->facts_changed, now_ns);
     if (broker_next_time(broker) > now_ns)
         return NULL;
+    assert(!broker->plan);
     run_timers(broker, now_ns);
     AUTO_ROUND Round round;
     round_begin(&round, &broker->scheduler, now_ns);
@@ -243,6 +247,7 @@ static void look_again(Broker *broker, const PlanPart *part)
 
 void broker_plan_done(Broker *broker, const Outcome *outcome, int64_t now_ns)
 {
+    assert(broker->plan);
     AUTO_RECORD Plan *plan = TAKE(broker->plan);
     broker->counts.plans++;
     broker->progress += outcome && !outcome->refusal;

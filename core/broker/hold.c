@@ -49,6 +49,7 @@ static Queue *most_due(Broker *broker, int64_t now_ns)
 
 static void try_hold(Broker *broker, Queue *queue, int64_t now_ns)
 {
+    assert(!broker->held && queue->waits.first);
     const Wait *first = CONTAINER_OF(queue->waits.first, Wait, link);
     const JobEntry *job = first->mark->job;
     AUTO_ROUND Round round;

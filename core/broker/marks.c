@@ -74,6 +74,7 @@ void mark_leave_lane(Broker *broker, Mark *mark)
     Lane *lane = TAKE(mark->lane);
     if (!lane)
         return;
+    assert(broker->counts.ready_jobs > 0);
     tree_remove(&lane->marks, mark);
     broker->counts.ready_jobs--;
     if (!lane->marks.count) {

@@ -37,6 +37,7 @@ static void wait_free(Broker *broker, Wait *wait)
         rouse_first(broker, queue);
         return;
     }
+    assert(queue->allocs == 0 && queue->shape->holders > 0 && broker->held != queue);
     if (!queue->alone)
         queue->shape->queue = NULL;
     queue->shape->holders--;

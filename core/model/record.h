@@ -66,6 +66,14 @@ enum {
     FIELD_ADVISORY = 1 << 7,
 };
 
+/* What a field of a job, a group or a task bears on. Each of their rows must say. */
+enum {
+    BEARS_ON_NEITHER = 1 << 0,
+    BEARS_ON_PLACEMENT = 1 << 1, /* which nodes suit the group, or how well: groups that differ in it wait apart */
+    BEARS_ON_TASKS = 1 << 2,     /* what runs: a change to it replaces the allocations */
+    BEARS_ON_BOTH = BEARS_ON_PLACEMENT | BEARS_ON_TASKS,
+};
+
 /* The values of an enum from `first` on came with the cluster version `since`. */
 typedef struct {
     uint8_t first, since;
@@ -75,7 +83,8 @@ typedef struct {
     uint16_t wire; /* never reused within a type; 0 if the field is neither stored nor sent */
     uint16_t offset;
     uint8_t kind, flags;
-    uint8_t since;    /* the cluster version that brought it, unless that is the first: see cluster_version.h */
+    uint8_t since; /* the cluster version that brought it, unless that is the first: see cluster_version.h */
+    uint8_t bears;
     const char *json; /* NULL if it is not in JSON */
     const char *file; /* its name in a job or configuration file, or NULL */
     union {

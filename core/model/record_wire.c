@@ -167,6 +167,12 @@ void record_pack(Buf *out, const void *record)
     record_pack_for(out, record, INT64_MAX);
 }
 
+void field_pack(Buf *out, const void *record, const Field *field)
+{
+    pack_member(out, field_in(record, field), field->kind, INT64_MAX);
+    buf_resize(out, out->size);
+}
+
 static bool read_int(Token token, int64_t *number)
 {
     *number = (int64_t)token.number;

@@ -7,6 +7,8 @@
 void record_pack(Buf *out, const void *record);
 /* The same without the fields that are newer than this cluster version. See record_version_need for what is lost. */
 void record_pack_for(Buf *out, const void *record, int64_t version);
+/* Appends one field's value, which must not be empty. */
+void field_pack(Buf *out, const void *record, const Field *field);
 
 typedef enum {
     WIRE_MESSAGE, /* a field from a newer release is skipped */

@@ -54,6 +54,7 @@ Admission admit(Look *look, GroupLook *group, const Alloc *lender, OrchVerdict *
 
 void admit_charge(Look *look, Alloc *placed, const Alloc *lender, Admission admission)
 {
+    assert(admission == ADMIT_AT_ONCE || (admission == ADMIT_AFTER_PREVIOUS && lender));
     Round *round = look->round;
     if (lender && alloc_has_ended(lender))
         admit_count(look, &round->accounts, lender, -1);

@@ -152,8 +152,10 @@ static void update_delayed(Look *look)
 
 static bool has_run_everywhere(const Look *look)
 {
-    if (!look->groups.count || look->job->kind != JOB_SYSBATCH || look->row->closed || look->entry->live ||
-        look->chores.count)
+    bool is_open = look->groups.count && look->job->kind == JOB_SYSBATCH && !look->row->closed;
+    if (!is_open)
+        return false;
+    if (look->entry->live || look->chores.count)
         return false;
     VEC_EACH (group, &look->groups)
         if (group.waiting || group.placed)
@@ -171,7 +173,9 @@ static void give_verdict(Look *look)
         acted = acted || group.placed || group.replaced;
         withholds = withholds || group.withheld;
     }
-    bool postponed = look->verdict && (acted || (fails && round->fails_deployment));
+    /* A failure may make a version of its job, which the log's index names, so a plan has room for one. */
+    bool is_second_failure = fails && round->fails_deployment;
+    bool postponed = look->verdict && (acted || is_second_failure);
     /* What it did may also have changed how much is withheld and how much waits. */
     if (postponed || (acted && withholds))
         look->next_look_ns = round->now_ns;

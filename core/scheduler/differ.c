@@ -1,44 +1,11 @@
 /* Decides whether a change to a job reaches its running tasks. */
 #include "scheduler/look.h"
 
-/* Fields that can change under a running task, by their JSON names. A change to any other replaces the allocation,
- * so a field that is new to the model errs on the safe side. Tasks and meta are compared apart. */
-static const char *const group_keeps_running[] = {
-    "Name",
-    "Count",
-    "Tasks",
-    "Meta",
-    "Constraints",
-    "Affinities",
-    "Spreads",
-    "RestartPolicy",
-    "ReschedulePolicy",
-    "Scaling",
-    "Update",
-    "Migrate",
-    "Services",
-    "ShutdownDelay",
-    "MaxRunDuration",
-    "Disconnect",
-    "StopAfterClientDisconnect",
-    "MaxClientDisconnect",
-    "PreventRescheduleOnLost",
-    NULL,
-};
-static const char *const task_keeps_running[] = {
-    "Meta",       "Constraints",     "RestartPolicy", "Services", "ShutdownDelay", "Affinities", "KillTimeout",
-    "KillSignal", "ScalingPolicies", "Actions",       NULL,
-};
-
-static bool differ_outside(const void *a, const void *b, const char *const *harmless)
+static bool differ_for_tasks(const void *a, const void *b)
 {
-    TYPE_EACH_FIELD (field, record_type(a)) {
-        const char *const *name = harmless;
-        while (*name && !text_equal(*name, field->json))
-            name++;
-        if (!*name && !field_equal(a, b, field))
+    TYPE_EACH_FIELD (field, record_type(a))
+        if (field->bears & BEARS_ON_TASKS && !field_equal(a, b, field))
             return true;
-    }
     return false;
 }
 
@@ -53,11 +20,12 @@ static StringMap merged_meta(const Job *job, const Group *group, const Task *tas
 
 bool groups_differ_at_runtime(const Job *old_job, const Group *old_group, const Job *job, const Group *group)
 {
-    if (old_group->tasks.count != group->tasks.count || differ_outside(old_group, group, group_keeps_running))
+    if (old_group->tasks.count != group->tasks.count || differ_for_tasks(old_job, job) ||
+        differ_for_tasks(old_group, group))
         return true;
     VEC_EACH (task, &group->tasks) {
         const Task *old_task = records_find(&old_group->tasks, task->name);
-        if (!old_task || differ_outside(old_task, task, task_keeps_running))
+        if (!old_task || differ_for_tasks(old_task, task))
             return true;
         AUTO_STRING_MAP StringMap old_meta = merged_meta(old_job, old_group, old_task);
         AUTO_STRING_MAP StringMap meta = merged_meta(job, group, task);

@@ -119,6 +119,7 @@ static void forget_ruled_out(Look *look)
 
 void look_take_turn(Look *look, int64_t rows)
 {
+    assert(!look->finished && rows > 0);
     Round *round = look->round;
     int64_t last_row = saturating_add(round->rows, rows);
     look->part = NULL;
@@ -131,6 +132,7 @@ void look_take_turn(Look *look, int64_t rows)
     for (size_t at = 0; at < look->groups.count; at++) {
         GroupLook *group = &look->groups.items[at];
         while (group->tried < group->vacancies.count && round->rows < last_row) {
+            assert(look->vacancies_left > 0);
             look->vacancies_left--;
             Vacancy *vacancy = &group->vacancies.items[group->tried++];
             if (vacancy->replaces_live && group->allowance <= 0) {
@@ -186,8 +188,12 @@ const NodeEntry *look_find_hold(Look *look, size_t position)
     for (size_t at = 0; at < choices; at++) {
         const Vacancy *vacancy = &group->vacancies.items[pinned ? at : 0];
         const NodeEntry *node = pinned ? vacancy->node : state->node_slots.items[at];
-        if (!shape_suits(shape, node) || (best && node->batch_allocs >= best->batch_allocs) ||
-            !shape_fits(shape, node, &(Usage){0}))
+        if (!shape_suits(shape, node))
+            continue;
+        /* The node with the least batch work is likely to be free soonest. */
+        if (best && node->batch_allocs >= best->batch_allocs)
+            continue;
+        if (!shape_fits(shape, node, &(Usage){0}))
             continue;
         bool own = vacancy->replaces_live && id_equal(vacancy->previous->node_id, node->id);
         if (!own && census_objection(look_census(look, group), node))

@@ -28,8 +28,12 @@ static bool try_node(Placing *placing, const NodeEntry *node, bool may_preempt)
 {
     Round *round = placing->round;
     bool takes_over = placing->brings_room && node == placing->home;
-    if (!shape_suits(placing->shape, node) || (round_bars(round, placing->shape, node) && !takes_over) ||
-        census_objection(look_census(placing->look, placing->group), node))
+    if (!shape_suits(placing->shape, node))
+        return false;
+    /* Room that it takes over was never free, so it is no part of what is kept for other work. */
+    if (!takes_over && round_bars(round, placing->shape, node))
+        return false;
+    if (census_objection(look_census(placing->look, placing->group), node))
         return false;
     if (takes_over)
         usage_release(draft_edit(&round->draft, node), placing->vacancy->previous);
@@ -41,10 +45,17 @@ static bool try_node(Placing *placing, const NodeEntry *node, bool may_preempt)
     return (fits || placing->victims.count) && settle_on(placing, node);
 }
 
+/* Once one allocation of a group has found no room, the next will not either. One that replaces a live allocation still
+ * may: that one no longer counts against its distinct_ constraints. */
+static bool search_is_hopeless(const Placing *placing)
+{
+    return placing->group->out_of_room && !placing->vacancy->replaces_live;
+}
+
 /* A node where it failed before is a last resort. */
 static bool try_ranked(Placing *placing)
 {
-    if (placing->group->out_of_room && !placing->vacancy->replaces_live)
+    if (search_is_hopeless(placing))
         return false;
     Ranking *ranking = ranking_for(placing->round, placing->shape);
     Census *census = look_census(placing->look, placing->group);
@@ -76,11 +87,14 @@ static bool choose_node(Placing *placing)
     bool preempts = shape_preempts(placing->shape, placing->round->state);
     if (placing->vacancy->node)
         return try_node(placing, placing->vacancy->node, preempts);
-    if ((prefers_home(placing) && try_node(placing, placing->home, false)) || try_ranked(placing))
+    if (prefers_home(placing) && try_node(placing, placing->home, false))
         return true;
+    if (try_ranked(placing))
+        return true;
+    /* The ranking counts the previous allocation's room as taken. */
     if (placing->brings_room && try_node(placing, placing->home, preempts))
         return true;
-    if (!preempts || (placing->group->out_of_room && !placing->vacancy->replaces_live))
+    if (!preempts || search_is_hopeless(placing))
         return false;
     Census *census = look_census(placing->look, placing->group);
     return settle_on(placing,
@@ -112,6 +126,7 @@ static void succeed(Placing *placing, Alloc *alloc, Usage *usage)
 static void evict(Placing *placing, const Alloc *victim, Alloc *alloc, Usage *usage)
 {
     Round *round = placing->round;
+    assert(alloc_holds_room(victim) && id_equal(victim->node_id, placing->node->id));
     Step *step = look_add_step(placing->look, victim, STEP_EVICT, STOP_PREEMPTED);
     step->successor = alloc->id;
     step->hands_over = true;
@@ -136,6 +151,8 @@ static Alloc *write_placement(Placing *placing)
     Round *round = placing->round;
     GroupLook *group = placing->group;
     const NodeEntry *node = placing->node;
+    assert(node->takes_work);
+    assert(!placing->vacancy->node || placing->vacancy->node == node);
     Usage *usage = draft_edit(&round->draft, node);
 
     Alloc *alloc = records_add_new(&look_part(look)->placements, &alloc_type);
@@ -185,11 +202,28 @@ static void count_previous(Placing *placing, int32_t change)
         look_count(placing->look, placing->group, placing->home, change);
 }
 
+/* Whether this one would fare as an earlier one of its group did, which had to wait. */
+static bool would_wait_too(const Look *look, const GroupLook *group, const Vacancy *vacancy, const Alloc *lender)
+{
+    /* It brings quota or room of its own. */
+    if (lender || vacancy->replaces_live)
+        return false;
+    if (vacancy->previous && alloc_holds_room(vacancy->previous))
+        return false;
+    /* What the job stops or replaces meanwhile can change the answer. */
+    if (look->has_outdated)
+        return false;
+    /* One that is bound to a node learns nothing from the room on another. */
+    return group->refusal || (group->out_of_room && !vacancy->node);
+}
+
 bool look_place(Look *look, GroupLook *group, const Vacancy *vacancy)
 {
     const Alloc *previous = vacancy->previous, *lender = admit_lender(look, vacancy);
-    bool frees_room = lender || (previous && (vacancy->replaces_live || alloc_holds_room(previous)));
-    if (!frees_room && (group->refusal || (group->out_of_room && !vacancy->node)) && !look->has_outdated)
+    assert(previous || !(vacancy->replaces_live || vacancy->reschedules || vacancy->stands_in));
+    assert(!vacancy->replaces_live || alloc_is_live(previous));
+    assert(!vacancy->reschedules || alloc_has_ended(previous));
+    if (would_wait_too(look, group, vacancy, lender))
         return false;
     Round *round = look->round;
     Placing placing = {look,    round,

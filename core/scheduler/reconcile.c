@@ -62,46 +62,76 @@ static bool is_predecessor(const Alloc *alloc, const JobRow *row)
     return was_wanted && !job_is_batch(alloc->job);
 }
 
+/* Where an allocation belongs in the job's present version. Each is NULL if that has no such thing. */
+typedef struct {
+    GroupLook *group;
+    Slots *slots;
+    Slot *slot;
+} Position;
+
+static Position position_of(Reconciler *reconciler, const Alloc *alloc, const NodeEntry *node)
+{
+    Look *look = reconciler->look;
+    /* A job that was purged may have come back as one of another type. */
+    if (!look->groups.count || alloc->job->kind != look->job->kind)
+        return (Position){0};
+    int64_t group = job_find_group(look->job, alloc);
+    if (group < 0)
+        return (Position){0};
+    Slots *slots = &reconciler->by_group[group];
+    size_t at = job_is_per_node(look->job) ? node->slot : (size_t)alloc->number;
+    return (Position){&look->groups.items[group], slots, at < slots->count ? &slots->slots[at] : NULL};
+}
+
+/* Makes it the allocation that the slot's next one succeeds, unless a later one is. */
+static void offer_as_predecessor(const Look *look, Slot *slot, const Alloc *alloc, bool lost)
+{
+    if (slot->stands_in || !is_predecessor(alloc, look->row))
+        return;
+    /* It would fill the slot, had not another got there first. */
+    if (!lost && alloc_fills_slot(alloc, look->row))
+        return;
+    if (slot->previous && slot->previous->create_index >= alloc->create_index)
+        return;
+    slot->previous = alloc;
+    slot->lost = lost;
+}
+
 static void sort_alloc(Reconciler *reconciler, const Alloc *alloc)
 {
     Look *look = reconciler->look;
     const NodeEntry *node = state_node_entry(reconciler->state, alloc->node_id);
-    int64_t position =
-        look->groups.count && alloc->job->kind == look->job->kind ? job_find_group(look->job, alloc) : -1;
-    GroupLook *group = position < 0 ? NULL : &look->groups.items[position];
-    size_t at = group && job_is_per_node(look->job) ? node->slot : (size_t)alloc->number;
-    Slot *slot = group && at < reconciler->by_group[position].count ? &reconciler->by_group[position].slots[at] : NULL;
-    Slots *slots = group ? &reconciler->by_group[position] : NULL;
-
+    Position at = position_of(reconciler, alloc, node);
     bool live = alloc_is_live(alloc), succeeded = id_is_set(alloc_history(alloc)->next);
     bool beside = alloc->canary && !job_is_per_node(alloc->job);
     /* A node that takes work is neither down nor draining, and need not be read. */
-    bool lost = !alloc_has_ended(alloc) && !node->takes_work && (!node->node || node->node->status == NODE_DOWN);
-    if ((lost || alloc->status == CLIENT_UNKNOWN) && live && slot && !beside && node->node &&
-        absence_sort(look, slot, alloc, node))
+    bool node_is_gone = !node->takes_work && (!node->node || node->node->status == NODE_DOWN);
+    bool lost = node_is_gone && !alloc_has_ended(alloc);
+
+    /* A disconnect block may keep the slot of one that is wanted there, while the node is still known. */
+    bool is_out_of_reach = lost || alloc->status == CLIENT_UNKNOWN, is_wanted_here = live && at.slot && !beside;
+    if (is_out_of_reach && is_wanted_here && node->node && absence_sort(look, at.slot, alloc, node))
         return;
-    look->has_outdated = look->has_outdated || (alloc->desired != DESIRED_RUN && alloc_holds_room(alloc));
+    bool is_stopping = alloc->desired != DESIRED_RUN && alloc_holds_room(alloc);
+    look->has_outdated = look->has_outdated || is_stopping;
+    bool slot_is_open = at.slot && !at.slot->filler && !at.slot->finished;
     if (lost) {
-        add_chore(look, group, (Chore){alloc, STEP_LOSE, .reason = STOP_NODE_LOST});
-    } else if (beside && group && alloc->desired == DESIRED_RUN) {
-        vec_push(&slots->canaries, (Alloc *)alloc);
-    } else if (live && succeeded && slot) {
-        vec_push(&slots->returned, (Alloc *)alloc);
-    } else if (slot && !slot->filler && !slot->finished && alloc_fills_slot(alloc, look->row)) {
-        slot->filler = alloc;
-        slot->node = node;
-        slots->on_draining_node = slots->on_draining_node || (live && !node->takes_work && node->node->drain);
+        add_chore(look, at.group, (Chore){alloc, STEP_LOSE, .reason = STOP_NODE_LOST});
+    } else if (beside && at.group && alloc->desired == DESIRED_RUN) {
+        vec_push(&at.slots->canaries, (Alloc *)alloc);
+    } else if (live && succeeded && at.slot) {
+        vec_push(&at.slots->returned, (Alloc *)alloc);
+    } else if (slot_is_open && alloc_fills_slot(alloc, look->row)) {
+        at.slot->filler = alloc;
+        at.slot->node = node;
+        at.slots->on_draining_node |= live && !node->takes_work && node->node->drain;
         return;
     } else if (live) {
-        stop_alloc(look, group, alloc, look->groups.count ? STOP_UNWANTED : STOP_JOB_STOPPED);
+        stop_alloc(look, at.group, alloc, look->groups.count ? STOP_UNWANTED : STOP_JOB_STOPPED);
         return;
     }
-    if (slot && !beside && !slot->stands_in && is_predecessor(alloc, look->row) &&
-        (lost || !alloc_fills_slot(alloc, look->row)) &&
-        (!slot->previous || slot->previous->create_index < alloc->create_index)) {
-        slot->previous = alloc;
-        slot->lost = lost;
-    }
+    if (at.slot && !beside)
+        offer_as_predecessor(look, at.slot, alloc, lost);
 }
 
 static bool still_suits(Look *look, GroupLook *group, const NodeEntry *node)
@@ -120,8 +150,8 @@ static void count_current(Reconciler *reconciler, size_t position)
         shape_refresh(look_shape(look, group), reconciler->state);
     for (Slot *slot = slots->slots; slot < slots->slots + slots->count; slot++) {
         /* A sysbatch job that is to run once for each rack has had its turn in a rack where it finished. */
-        if (look->job->kind == JOB_SYSBATCH &&
-            (slot->finished || (slot->filler && slot->filler->status == CLIENT_COMPLETE)) && slot->node->node)
+        bool has_finished = slot->finished || (slot->filler && slot->filler->status == CLIENT_COMPLETE);
+        if (look->job->kind == JOB_SYSBATCH && has_finished && slot->node->node)
             look_count(look, group, slot->node, 1);
         if (!slot->filler || !alloc_is_live(slot->filler))
             continue;
@@ -252,9 +282,12 @@ static void fill_slot(Reconciler *reconciler, GroupLook *group, const Slots *slo
     bool is_canary =
         group->replaces_with_canaries && !slots->outdated && (int64_t)group->vacancies.count < group->allowance;
     older = is_canary ? NULL : older;
-    if (older && previous && previous->desired == DESIRED_RUN && alloc_has_ended(previous))
+    bool previous_failed = previous && previous->desired == DESIRED_RUN && alloc_has_ended(previous);
+    /* A deployment that adds nothing still restores what the group had, and places its canaries. */
+    bool is_addition = !older && !previous && !is_canary;
+    if (older && previous_failed)
         replace_failed(reconciler, older, at, previous);
-    else if (older || previous || is_canary || !slots->adds_nothing)
+    else if (!is_addition || !slots->adds_nothing)
         add_vacancy(reconciler, older ? older : group, at,
                     (Vacancy){.previous = previous, .stands_in = slot->stands_in});
     else
@@ -307,8 +340,9 @@ static void find_vacancies(Reconciler *reconciler, size_t position)
     }
     replace_outdated(reconciler, group, slots);
     /* A job for every node that no node suits is waiting too, and should say so. */
-    if (job_is_per_node(look->job) && group->group->count && !look->row->closed && !any_filled &&
-        !group->vacancies.count && !slots->keeps_version)
+    bool wants_nodes = job_is_per_node(look->job) && group->group->count && !look->row->closed;
+    bool has_no_node = !any_filled && !group->vacancies.count;
+    if (wants_nodes && has_no_node && !slots->keeps_version)
         group->waiting = 1;
 }
 

@@ -8,49 +8,33 @@ enum {
     UNHELD_SHAPES_KEPT = 256
 };
 
-static void add_text(Buf *key, const char *text)
-{
-    text = text_or_empty(text);
-    buf_add(key, text, strlen(text) + 1);
-}
-
 static void add_number(Buf *key, int64_t number)
 {
     buf_add(key, &number, sizeof number);
 }
 
-static void add_records(Buf *key, const void *list)
+static void add_placement_fields(Buf *key, const void *record)
 {
-    add_number(key, (int64_t)((const Records *)list)->count);
-    VEC_EACH (record, (const Records *)list)
-        record_pack(key, record);
+    TYPE_EACH_FIELD (field, record_type(record)) {
+        if (!(field->bears & BEARS_ON_PLACEMENT))
+            continue;
+        bool is_given = !field_is_empty(record, field);
+        buf_add_char(key, is_given ? '1' : '0');
+        if (is_given)
+            field_pack(key, record, field);
+    }
 }
 
-static void write_key(Buf *key, const Job *job, const Group *group)
+static void write_key(Buf *key, const Job *job, const Group *group, bool ports_by_address)
 {
     buf_resize(key, 0);
-    add_text(key, job->namespace_name);
-    add_text(key, job->node_pool);
-    add_number(key, job->priority);
-    add_number(key, job->kind);
-    add_number(key, (int64_t)job->datacenters.count);
-    VEC_EACH (datacenter, &job->datacenters)
-        add_text(key, datacenter);
-    add_number(key, group->disk->size_mb);
+    add_number(key, ports_by_address);
     add_number(key, (intptr_t)group_version_need(job, group).field);
-    const void *lists[] = {&job->constraints,  &job->affinities, &job->spreads,    &group->constraints,
-                           &group->affinities, &group->spreads,  &group->networks, &group->volumes};
-    for (size_t at = 0; at < COUNT_OF(lists); at++)
-        add_records(key, lists[at]);
+    add_placement_fields(key, job);
+    add_placement_fields(key, group);
     VEC_EACH (task, &group->tasks) {
-        add_text(key, task->driver);
-        add_records(key, &task->constraints);
-        add_records(key, &task->affinities);
-        record_pack(key, task->resources);
+        add_placement_fields(key, task);
         add_number(key, task_hard_limit_mb(task));
-        add_number(key, task->lifecycle != NULL);
-        if (task->lifecycle)
-            record_pack(key, task->lifecycle);
     }
 }
 
@@ -78,8 +62,7 @@ static void add_axes(Shape *shape)
 Shape *shapes_get(Shapes *shapes, const State *state, const Job *job, const Group *group)
 {
     bool ports_by_address = state_has(state, CHANGE_PORTS_BY_ADDRESS);
-    write_key(&shapes->key, job, group);
-    add_number(&shapes->key, ports_by_address);
+    write_key(&shapes->key, job, group, ports_by_address);
     Shape *shape = hash_get(&shapes->by_key, shapes->key.data, shapes->key.size);
     if (shape)
         return shape;

@@ -29,6 +29,7 @@ static void log_faults(Leader *leader, const Outcome *outcome)
 static void plan_applied(void *context, Outcome *outcome)
 {
     Leader *leader = context;
+    assert(leader->plan && leader == leader->server->leader);
     leader->plan = NULL;
     broker_plan_done(leader->broker, outcome, server_now(leader->server).steady_ns);
     log_faults(leader, outcome);
@@ -72,6 +73,7 @@ static void work(void *context)
     }
     const Plan *plan = broker_next_plan(leader->broker, now.steady_ns);
     if (plan) {
+        assert(!leader->plan);
         leader->plan = plan;
         leader_submit(leader, plan, plan_applied, leader);
     }
@@ -175,6 +177,7 @@ static void applied(void *context, unsigned tables)
 void leader_start(Server *server)
 {
     static const StateObserver observer = {.changed = changed, .applied = applied};
+    assert(!server->leader && state_cluster(server->state));
     Leader *leader = server->leader = NEW(Leader);
     server->reign++;
     leader->server = server;

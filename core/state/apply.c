@@ -7,49 +7,13 @@
 
 static Error *dispatch(State *state, Command *command, Outcome *outcome)
 {
-    if (command->initialize)
-        return apply_initialize(state, command->initialize);
-    if (!state_cluster(state))
+    if (!state_cluster(state) && !command->initialize)
         return error_new(ERROR_UNAVAILABLE, "the cluster has not finished starting");
-    if (command->plan)
-        return apply_plan(state, command->plan, outcome);
-    if (command->report_allocs)
-        return apply_report_allocs(state, command->report_allocs);
-    if (command->register_job)
-        return apply_register_job(state, command->register_job, outcome);
-    if (command->stop_job)
-        return apply_stop_job(state, command->stop_job, outcome);
-    if (command->scale_job)
-        return apply_scale_job(state, command->scale_job, outcome);
-    if (command->evaluate_job)
-        return apply_evaluate_job(state, command->evaluate_job, outcome);
-    if (command->launch_child)
-        return apply_launch_child(state, command->launch_child, outcome);
-    if (command->stop_alloc)
-        return apply_stop_alloc(state, command->stop_alloc, outcome);
-    if (command->withdraw_service)
-        return apply_withdraw_service(state, command->withdraw_service);
-    if (command->register_node)
-        return apply_register_node(state, command->register_node);
-    if (command->update_nodes)
-        return apply_update_nodes(state, command->update_nodes);
-    if (command->drain_node)
-        return apply_drain_node(state, command->drain_node);
-    if (command->steer_deployment)
-        return apply_steer_deployment(state, command->steer_deployment, outcome);
-    if (command->mark_stable)
-        return apply_mark_stable(state, command->mark_stable);
-    if (command->collect)
-        return apply_collect(state, command->collect);
-    if (command->edit_row)
-        return apply_edit_row(state, command->edit_row, outcome);
-    if (command->edit_acl)
-        return apply_edit_acl(state, command->edit_acl, outcome);
-    if (command->set_members)
-        return apply_set_members(state, command->set_members);
-    if (command->restore)
-        return apply_restore(state, command->restore, outcome);
-    return error_new(ERROR_INVALID, "the command is empty");
+#define APPLY_IF_SET(member, number, Struct, table, apply, ...)                                                        \
+    if (command->member)                                                                                               \
+        return apply(state, command->member, outcome);
+    EACH_COMMAND (APPLY_IF_SET)
+        return error_new(ERROR_INVALID, "the command is empty");
 }
 
 Error *state_apply(State *state, int64_t index, const void *data, size_t size, Outcome *outcome)

@@ -197,7 +197,7 @@ static void set_health(State *state, const Ids *ids, Health health)
     }
 }
 
-Error *apply_steer_deployment(State *state, const SteerDeployment *command, Outcome *outcome)
+Error *apply_steer_deployment(State *state, SteerDeployment *command, Outcome *outcome)
 {
     const Deployment *deployment = state_deployment(state, command->id);
     if (!deployment)
@@ -233,8 +233,9 @@ Error *apply_steer_deployment(State *state, const SteerDeployment *command, Outc
     return NULL;
 }
 
-Error *apply_mark_stable(State *state, const MarkStable *command)
+Error *apply_mark_stable(State *state, MarkStable *command, Outcome *outcome)
 {
+    (void)outcome;
     JobEntry *entry;
     TRY(state_need_job(state, command->namespace_name, command->job_id, &entry));
     if (!job_row_version(entry->row, command->version))

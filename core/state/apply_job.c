@@ -110,7 +110,7 @@ Error *apply_register_job(State *state, RegisterJob *command, Outcome *outcome)
     return NULL;
 }
 
-Error *apply_stop_job(State *state, const StopJob *command, Outcome *outcome)
+Error *apply_stop_job(State *state, StopJob *command, Outcome *outcome)
 {
     const JobEntry *entry = state_job_entry(state, command->namespace_name, command->job_id);
     /* It is as the request wants it, which makes the request safe to repeat. */
@@ -191,7 +191,7 @@ Error *apply_scale_job(State *state, ScaleJob *command, Outcome *outcome)
     return NULL;
 }
 
-Error *apply_evaluate_job(State *state, const EvaluateJob *command, Outcome *outcome)
+Error *apply_evaluate_job(State *state, EvaluateJob *command, Outcome *outcome)
 {
     JobEntry *entry;
     TRY(state_need_job(state, command->namespace_name, command->job_id, &entry));
@@ -224,7 +224,7 @@ static Job *child_of(const Job *parent, const LaunchChild *command)
     return child;
 }
 
-Error *apply_launch_child(State *state, const LaunchChild *command, Outcome *outcome)
+Error *apply_launch_child(State *state, LaunchChild *command, Outcome *outcome)
 {
     JobEntry *entry;
     TRY(state_need_job(state, command->namespace_name, command->parent_id, &entry));
@@ -264,7 +264,7 @@ Error *apply_launch_child(State *state, const LaunchChild *command, Outcome *out
     return NULL;
 }
 
-Error *apply_stop_alloc(State *state, const StopAlloc *command, Outcome *outcome)
+Error *apply_stop_alloc(State *state, StopAlloc *command, Outcome *outcome)
 {
     const Alloc *alloc = state_alloc(state, command->alloc_id);
     if (!alloc)

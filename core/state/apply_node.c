@@ -61,8 +61,9 @@ static void put_node(State *state, Node *node, const Node *present)
     state_put(state, TABLE_NODES, node);
 }
 
-Error *apply_register_node(State *state, Node *node)
+Error *apply_register_node(State *state, Node *node, Outcome *outcome)
 {
+    (void)outcome;
     const Node *present = state_node(state, node->id);
     if (present && !id_equal(present->secret, node->secret))
         return error_new(ERROR_DENIED, "node %s is registered already, with another secret", ID_TEXT(node->id));
@@ -75,8 +76,9 @@ Error *apply_register_node(State *state, Node *node)
     return NULL;
 }
 
-Error *apply_update_nodes(State *state, const UpdateNodes *command)
+Error *apply_update_nodes(State *state, UpdateNodes *command, Outcome *outcome)
 {
+    (void)outcome;
     VEC_EACH (id, &command->node_ids) {
         const Node *node = command->action == NODES_ELIGIBLE ? state_node(state, id) : NULL;
         if (node && node->drain)
@@ -122,8 +124,9 @@ void finish_drain(State *state, Id node_id)
     put_node(state, node, entry->node);
 }
 
-Error *apply_drain_node(State *state, DrainNode *command)
+Error *apply_drain_node(State *state, DrainNode *command, Outcome *outcome)
 {
+    (void)outcome;
     const Node *present = state_node(state, command->node_id);
     if (!present)
         return error_new(ERROR_NOT_FOUND, "node not found: there is no node %s", ID_TEXT(command->node_id));
@@ -185,8 +188,9 @@ static uint64_t reported_prefix(const void *item)
     return id_sort_key(((const NodeReport *)item)->report->alloc_id);
 }
 
-Error *apply_report_allocs(State *state, const ReportAllocs *command)
+Error *apply_report_allocs(State *state, ReportAllocs *command, Outcome *outcome)
 {
+    (void)outcome;
     AUTO_HASH Hash counted = {0};
     AUTO_VEC Deployments in_order = {0};
     VEC_EACH (each, &command->reports) {

@@ -27,8 +27,9 @@ void ensure_pool(State *state, const char *name, const char *description)
     state_put(state, TABLE_POOLS, row_stamped(state, pool, NULL));
 }
 
-Error *apply_initialize(State *state, Cluster *cluster)
+Error *apply_initialize(State *state, Cluster *cluster, Outcome *outcome)
 {
+    (void)outcome;
     if (state_cluster(state))
         return NULL;
     row_stamped(state, cluster->scheduler, NULL);
@@ -108,8 +109,9 @@ static Error *check_index(const EditRow *edit, const void *present)
     return error_new(ERROR_CONFLICT, "the index is %" PRId64 ", not %" PRId64, index, edit->index);
 }
 
-Error *apply_set_members(State *state, const SetMembers *command)
+Error *apply_set_members(State *state, SetMembers *command, Outcome *outcome)
 {
+    (void)outcome;
     Cluster *cluster = record_clone(state_cluster(state));
     cluster->version = MAX(cluster->version, command->version);
     records_free(&cluster->members);

@@ -175,29 +175,13 @@ const Type restore_type = TYPE(Restore,
     FIELD(Restore, snapshot, BYTES, 1, NULL),
     FIELD(Restore, epoch, ID, 2, NULL, .flags = FIELD_REQUIRED));
 
+#define COMMAND_FIELD(member, number, Struct, table, apply, ...) \
+    , FIELD(Command, member, RECORD, number, NULL, .type = &(table), __VA_ARGS__)
+
 const Type command_type = TYPE(Command,
     FIELD(Command, time_ns, INT, 1, NULL),
-    FIELD(Command, clock_offset_ns, INT, 24, NULL, .since = 2),
-    FIELD(Command, initialize, RECORD, 2, NULL, .type = &cluster_type),
-    FIELD(Command, register_job, RECORD, 3, NULL, .type = &register_job_type),
-    FIELD(Command, stop_job, RECORD, 4, NULL, .type = &stop_job_type),
-    FIELD(Command, scale_job, RECORD, 5, NULL, .type = &scale_job_type),
-    FIELD(Command, evaluate_job, RECORD, 6, NULL, .type = &evaluate_job_type),
-    FIELD(Command, launch_child, RECORD, 7, NULL, .type = &launch_child_type),
-    FIELD(Command, stop_alloc, RECORD, 8, NULL, .type = &stop_alloc_type),
-    FIELD(Command, report_allocs, RECORD, 9, NULL, .flags = FIELD_ADVISORY, .type = &report_allocs_type),
-    FIELD(Command, withdraw_service, RECORD, 30, NULL, .type = &withdraw_service_type),
-    FIELD(Command, register_node, RECORD, 10, NULL, .flags = FIELD_ADVISORY, .type = &node_type),
-    FIELD(Command, update_nodes, RECORD, 11, NULL, .type = &update_nodes_type),
-    FIELD(Command, plan, RECORD, 12, NULL, .type = &plan_type),
-    FIELD(Command, collect, RECORD, 13, NULL, .type = &collect_type),
-    FIELD(Command, edit_row, RECORD, 14, NULL, .type = &edit_row_type),
-    FIELD(Command, set_members, RECORD, 15, NULL, .type = &set_members_type),
-    FIELD(Command, restore, RECORD, 16, NULL, .type = &restore_type),
-    FIELD(Command, edit_acl, RECORD, 40, NULL, .type = &edit_acl_type),
-    FIELD(Command, drain_node, RECORD, 21, NULL, .type = &drain_node_type),
-    FIELD(Command, steer_deployment, RECORD, 22, NULL, .type = &steer_deployment_type),
-    FIELD(Command, mark_stable, RECORD, 23, NULL, .type = &mark_stable_type));
+    FIELD(Command, clock_offset_ns, INT, 24, NULL, .since = 2)
+    EACH_COMMAND(COMMAND_FIELD));
 /* clang-format on */
 
 Command command_of(int64_t time_ns, int64_t clock_offset_ns, const void *action)

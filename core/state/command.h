@@ -173,30 +173,39 @@ typedef struct {
     Id epoch;
 } Restore;
 
+/* clang-format off */
+/* Every command: its member of Command, its wire number, its struct and that struct's table, the function that applies
+ * it (see apply.h), and anything more for its field's row, such as `.since`. */
+#define EACH_COMMAND(COMMAND) \
+    COMMAND(initialize, 2, Cluster, cluster_type, apply_initialize) \
+    COMMAND(register_job, 3, RegisterJob, register_job_type, apply_register_job) \
+    COMMAND(stop_job, 4, StopJob, stop_job_type, apply_stop_job) \
+    COMMAND(scale_job, 5, ScaleJob, scale_job_type, apply_scale_job) \
+    COMMAND(evaluate_job, 6, EvaluateJob, evaluate_job_type, apply_evaluate_job) \
+    COMMAND(launch_child, 7, LaunchChild, launch_child_type, apply_launch_child) \
+    COMMAND(stop_alloc, 8, StopAlloc, stop_alloc_type, apply_stop_alloc) \
+    COMMAND(report_allocs, 9, ReportAllocs, report_allocs_type, apply_report_allocs, .flags = FIELD_ADVISORY) \
+    COMMAND(register_node, 10, Node, node_type, apply_register_node, .flags = FIELD_ADVISORY) \
+    COMMAND(update_nodes, 11, UpdateNodes, update_nodes_type, apply_update_nodes) \
+    COMMAND(plan, 12, Plan, plan_type, apply_plan) \
+    COMMAND(collect, 13, Collect, collect_type, apply_collect) \
+    COMMAND(edit_row, 14, EditRow, edit_row_type, apply_edit_row) \
+    COMMAND(set_members, 15, SetMembers, set_members_type, apply_set_members) \
+    COMMAND(restore, 16, Restore, restore_type, apply_restore) \
+    COMMAND(drain_node, 21, DrainNode, drain_node_type, apply_drain_node) \
+    COMMAND(steer_deployment, 22, SteerDeployment, steer_deployment_type, apply_steer_deployment) \
+    COMMAND(mark_stable, 23, MarkStable, mark_stable_type, apply_mark_stable) \
+    COMMAND(withdraw_service, 30, WithdrawService, withdraw_service_type, apply_withdraw_service) \
+    COMMAND(edit_acl, 40, struct EditAcl, edit_acl_type, apply_edit_acl)
+
+#define COMMAND_MEMBER(member, number, Struct, ...) Struct *member;
+/* clang-format on */
+
 /* At most one action is set. With none, it only tells the time. */
 typedef struct {
     Record record;
     int64_t time_ns, clock_offset_ns; /* see steady_time.h */
-    Cluster *initialize;
-    RegisterJob *register_job;
-    StopJob *stop_job;
-    ScaleJob *scale_job;
-    EvaluateJob *evaluate_job;
-    LaunchChild *launch_child;
-    StopAlloc *stop_alloc;
-    ReportAllocs *report_allocs;
-    WithdrawService *withdraw_service;
-    Node *register_node;
-    UpdateNodes *update_nodes;
-    Plan *plan;
-    Collect *collect;
-    EditRow *edit_row;
-    SetMembers *set_members;
-    Restore *restore;
-    DrainNode *drain_node;
-    SteerDeployment *steer_deployment;
-    MarkStable *mark_stable;
-    struct EditAcl *edit_acl;
+    EACH_COMMAND (COMMAND_MEMBER)
 } Command;
 
 extern const Type register_job_type, stop_job_type, scale_job_type, evaluate_job_type, launch_child_type,

@@ -98,8 +98,9 @@ static void collect_allocs(State *state, const Ids *ids)
         state_put(state, TABLE_JOBS, row);
 }
 
-Error *apply_collect(State *state, const Collect *command)
+Error *apply_collect(State *state, Collect *command, Outcome *outcome)
 {
+    (void)outcome;
     VEC_EACH (name, &command->jobs)
         collect_job(state, name);
     collect_allocs(state, &command->allocs);

@@ -89,6 +89,7 @@ void job_entry_drop_if_empty(State *state, JobEntry *entry)
 {
     if (entry->row || entry->allocs.count || entry->evals.count || entry->deployments.count || has_children(entry))
         return;
+    assert(!entry->live && !entry->unended && !entry->use.allocations);
     VEC_EACH (each, &state->observers)
         if (each.observer->job_leaving)
             each.observer->job_leaving(each.context, entry);
@@ -207,6 +208,7 @@ void index_eval(State *state, Change *change)
     JobEntry *entry = change->job = job_entry_for(state, eval->namespace_name, eval->job_id);
     count_eval(entry, before, -1);
     count_eval(entry, after, 1);
+    assert(entry->pending_evals >= 0 && entry->blocked_evals >= 0);
     if (after && after->status == EVAL_DELAYED)
         entry->delayed_eval = after;
     else if (entry->delayed_eval == before)
@@ -264,6 +266,8 @@ void index_alloc_by_job(State *state, Change *change)
                     !alloc_has_ended(after) && !alloc_has_ended(before);
     count_alloc(state, entry, before, -1, same_use);
     count_alloc(state, entry, after, 1, same_use);
+    assert(0 <= entry->live && entry->live <= entry->unended && entry->use.allocations >= 0);
+    assert(!before || entry->allocs.items[before->job_slot] == before);
     if (!before) {
         after->job_slot = (uint32_t)entry->allocs.count;
         vec_push(&entry->allocs, after);

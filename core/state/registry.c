@@ -126,8 +126,9 @@ void registry_add_of_alloc(const Tree *registry, const Alloc *alloc, Registratio
     }
 }
 
-Error *apply_withdraw_service(State *state, const WithdrawService *command)
+Error *apply_withdraw_service(State *state, WithdrawService *command, Outcome *outcome)
 {
+    (void)outcome;
     const Alloc *present = state_alloc(state, command->alloc_id);
     const Registration *withdrawn = records_find(offered_by(present), command->key);
     if (!present || !withdrawn)

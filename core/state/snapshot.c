@@ -382,7 +382,7 @@ Error *state_restore(State *state, const void *data, size_t size)
     return NULL;
 }
 
-Error *apply_restore(State *state, const Restore *command, Outcome *outcome)
+Error *apply_restore(State *state, Restore *command, Outcome *outcome)
 {
     AUTO_STATE State *read = state_new();
     read->index = state->index;

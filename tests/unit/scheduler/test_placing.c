@@ -133,6 +133,16 @@ static void a_static_port_is_taken_on_one_address(void **state)
     assert_int_equal(placed_with_port_on("spare", ",{'Label':'q','Value':443,'HostNetwork':'spare2'}"), 0);
 }
 
+static void every_field_of_a_job_says_what_it_bears_on(void **state)
+{
+    (void)state;
+    const Type *const types[] = {&job_type, &group_type, &task_type};
+    for (size_t at = 0; at < COUNT_OF(types); at++)
+        TYPE_EACH_FIELD (field, types[at])
+            if (field->wire && !field->bears)
+                fail_msg("the row of %s.%s has no .bears", types[at]->name, field->json);
+}
+
 static void changed_preferences_replace_nothing(void **state)
 {
     (void)state;
@@ -285,6 +295,7 @@ int main(void)
         cluster_test(a_new_distinct_hosts_moves_only_what_collides),
         cluster_test(a_dynamic_port_is_never_a_static_one_of_its_own_group),
         cluster_test(a_static_port_is_taken_on_one_address),
+        cluster_test(every_field_of_a_job_says_what_it_bears_on),
         cluster_test(changed_preferences_replace_nothing),
         cluster_test(cores_are_whole_and_count_as_cpu),
         cluster_test(devices_are_matched_by_name_and_constraint_and_none_is_wasted),
