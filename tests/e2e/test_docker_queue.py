@@ -52,7 +52,7 @@ class DockerQueue(DockerTest):
         job = self.launch(boxed("ls -d /a /b", UNPLUGGED, 'volumes = ["../alloc/a:/a", "../alloc/b:/b"]',
                                 block("auth", f'username = "{USER}"', f'password = "{PASSWORD}"'),
                                 image=f"{REGISTRY}/slow:1"))
-        until("both are held, each in a tmpfs", lambda: mounted() == 4)
+        until("both are held, and so are its secrets, each in a tmpfs", lambda: mounted() == 6)
         self.agent.kill()
         self.engine.registry.send_signal(signal.SIGCONT)
         self.agent.start()
