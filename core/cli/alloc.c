@@ -1,4 +1,6 @@
 /* The commands that show and control allocations: status, signal, restart and stop. */
+#include "cli/alloc.h"
+
 #include "base/net.h"
 #include "cli/show.h"
 #include "cli/table.h"
@@ -216,17 +218,23 @@ static Error *alloc_signal(Cli *cli)
                       get_text(alloc, "ID"));
 }
 
+Error *restart_in_place(Cli *cli, const char *alloc_id, const char *task)
+{
+    /* It is left out unless set, since a node refuses a key that it does not know. */
+    json_t *no_delay = cli_switch(cli, "no-shutdown-delay") ? json_true() : NULL;
+    bool all = cli_switch(cli, "all-tasks");
+    return remote_put(cli, BODY("{ss sb so*}", "TaskName", task, "AllTasks", all, "NoShutdownDelay", no_delay), NULL,
+                      "/v1/client/allocation/%s/restart", alloc_id);
+}
+
 static Error *alloc_restart(Cli *cli)
 {
     AUTO_JSON json_t *alloc = NULL;
     const char *task;
     TRY(find_alloc_and_task(cli, &alloc, &task));
-    bool all = cli_switch(cli, "all-tasks");
-    if (all && *task)
+    if (cli_switch(cli, "all-tasks") && *task)
         return cli_misuse(cli, "give -all-tasks or a task, not both");
-    bool at_once = cli_switch(cli, "no-shutdown-delay");
-    return remote_put(cli, BODY("{ss sb sb}", "TaskName", task, "AllTasks", all, "NoShutdownDelay", at_once), NULL,
-                      "/v1/client/allocation/%s/restart", get_text(alloc, "ID"));
+    return restart_in_place(cli, get_text(alloc, "ID"), task);
 }
 
 static Error *alloc_stop(Cli *cli)

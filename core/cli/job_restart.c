@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "cli/alloc.h"
 #include "cli/show.h"
 #include "cli/table.h"
 
@@ -58,16 +59,14 @@ static Error *read_batch_size(const Cli *cli, size_t total, size_t *size)
 static Error *begin(Cli *cli, const json_t *alloc)
 {
     const char *id = get_text(alloc, "ID");
-    bool at_once = cli_switch(cli, "no-shutdown-delay");
     if (cli_switch(cli, "reschedule"))
-        return remote_put(cli, NULL, NULL, "/v1/allocation/%s/stop?no_shutdown_delay=%s", id, if_set(at_once));
+        return remote_put(cli, NULL, NULL, "/v1/allocation/%s/stop?no_shutdown_delay=%s", id,
+                          if_set(cli_switch(cli, "no-shutdown-delay")));
     if (!cli_text(cli, "task"))
-        return remote_put(cli, BODY("{sb sb}", "AllTasks", cli_switch(cli, "all-tasks"), "NoShutdownDelay", at_once),
-                          NULL, "/v1/client/allocation/%s/restart", id);
+        return restart_in_place(cli, id, "");
     AUTO_STRINGS Strings tasks = chosen_tasks(cli, alloc);
     VEC_EACH (task, &tasks)
-        TRY(remote_put(cli, BODY("{ss sb}", "TaskName", task, "NoShutdownDelay", at_once), NULL,
-                       "/v1/client/allocation/%s/restart", id));
+        TRY(restart_in_place(cli, id, task));
     return NULL;
 }
 

@@ -1,6 +1,7 @@
 """When a shutdown delay is waited for, and what cuts it short."""
 
 from harness import ClusterTest, until
+from last_release import old_client
 from support import (FOREVER, IDLE, block, ended, events, group, node_id, running, stays, submit, task, task_state,
                      template, written)
 
@@ -76,6 +77,15 @@ class ShutdownDelay(ClusterTest):
         until("it waits", lambda: self.is_waiting(alloc))
         self.agent.cli("alloc", "restart", "-no-shutdown-delay", alloc["ID"])
         until("it has restarted again", lambda: task_state(self.agent, alloc)["Restarts"] == 2)
+
+    def test_a_node_of_the_last_release_still_takes_restarts(self):
+        self.agent.cli("node", "eligibility", "-disable", node_id(self.agent, self.agent))
+        old_client(self.cluster, [self.agent])
+        submit(self.agent, "web", group(task(FOREVER)))
+        [alloc] = running(self.agent, "web")
+        self.agent.cli("job", "restart", "web")
+        self.agent.cli("alloc", "restart", alloc["ID"])
+        until("it has restarted twice", lambda: task_state(self.agent, alloc)["Restarts"] == 2)
 
     def test_a_stop_takes_over_from_a_restart_that_waits(self):
         submit(self.agent, "web", group(PORT, SERVICE, 'shutdown_delay = "1h"', task(FOREVER)))
