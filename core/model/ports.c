@@ -91,9 +91,9 @@ static bool is_reserved_on(const NodeAddress *address, int64_t number)
     return address && ints_contain(&address->reserved_ports, number);
 }
 
-bool assigned_port_is_free(const AssignedPort *port, const Node *node, const Ints *taken)
+bool assigned_port_is_free(const AssignedPort *port, const Node *node, const Ints *taken, bool by_address)
 {
-    return is_free(port->value, port->shared, port->address, node, taken);
+    return is_free(port->value, port->shared, by_address ? port->address : NULL, node, taken);
 }
 
 bool port_is_free(const Port *port, const Node *node, const Ints *taken, bool by_address)

@@ -19,9 +19,9 @@ const NodeAddress *node_address_on(const Node *node, const char *network);
 
 /* What stands for a port in an ascending list of those that are taken. */
 int64_t port_key(const AssignedPort *port);
-bool assigned_port_is_free(const AssignedPort *port, const Node *node, const Ints *taken);
 /* Whether a static port can be had. Unless `by_address`, a number that is taken is so on every address. */
 bool port_is_free(const Port *port, const Node *node, const Ints *taken, bool by_address);
+bool assigned_port_is_free(const AssignedPort *port, const Node *node, const Ints *taken, bool by_address);
 
 typedef struct {
     bool lacks_static, lacks_dynamic;

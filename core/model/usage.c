@@ -136,12 +136,12 @@ Assignment *demand_assign(const Demand *demand, const Node *node, const Usage *u
     return assignment;
 }
 
-unsigned alloc_shortage(const Alloc *alloc, const Node *node, const Usage *usage)
+unsigned alloc_shortage(const Alloc *alloc, const Node *node, const Usage *usage, bool ports_by_address)
 {
     unsigned shortage = room_shortage(alloc_amounts(alloc), node, usage);
     const Assignment *assignment = alloc_assignment(alloc);
     VEC_EACH (port, &assignment->ports)
-        shortage |= assigned_port_is_free(port, node, &usage->ports) ? 0U : SHORT_OF_STATIC_PORT;
+        shortage |= assigned_port_is_free(port, node, &usage->ports, ports_by_address) ? 0U : SHORT_OF_STATIC_PORT;
     VEC_EACH (cores, &assignment->cores)
         VEC_EACH (id, &cores->ids)
             shortage |= core_is_free(id, node, usage) ? 0U : SHORT_OF_CORES;

@@ -61,7 +61,7 @@ unsigned demand_shortage(const Demand *demand, const Node *node, const Usage *us
 /* Picks ports, cores and devices for a demand that fits. NULL if it has none. */
 Assignment *demand_assign(const Demand *demand, const Node *node, const Usage *usage, Random *random);
 /* Every Shortage of an allocation whose picks are made. */
-unsigned alloc_shortage(const Alloc *alloc, const Node *node, const Usage *usage);
+unsigned alloc_shortage(const Alloc *alloc, const Node *node, const Usage *usage, bool ports_by_address);
 /* Says by how much a node has shrunk below what runs on it; NULL if it has not. The caller frees it. */
 char *usage_excess(const Usage *usage, Amounts capacity);
 /* The name of the first in a set of shortages. */

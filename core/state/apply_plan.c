@@ -91,7 +91,8 @@ static bool fits(const State *state, const PlanPart *part, Outcome *outcome)
         const NodeEntry *entry = state_node_entry(state, alloc->node_id);
         Usage *usage = draft_edit(&draft, entry);
         AUTO_ERROR Error *unlinked = alloc_link_job(alloc, version_of(job, alloc));
-        if (unlinked || !entry->takes_work || alloc_shortage(alloc, entry->node, usage)) {
+        if (unlinked || !entry->takes_work ||
+            alloc_shortage(alloc, entry->node, usage, state_has(state, CHANGE_PORTS_BY_ADDRESS))) {
             vec_push(&outcome->rejected_nodes, alloc->node_id);
             return false;
         }

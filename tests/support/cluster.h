@@ -27,6 +27,12 @@ static inline int cluster_free(void **state)
 }
 #define cluster_test(test) cmocka_unit_test_setup_teardown(test, cluster_make, cluster_free)
 
+/* No command lowers it, so this writes to the row. */
+static inline void set_cluster_version(int64_t version)
+{
+    ((Cluster *)state_cluster(world->state))->version = version;
+}
+
 static inline JobEntry *job_named(const char *name)
 {
     const char *colon = strchr(name, ':');

@@ -264,6 +264,32 @@ static void a_placement_that_does_not_fit_is_rejected_and_its_node_rested(void *
     world->faults--;
 }
 
+static Job *job_with_port_on(const char *network)
+{
+    AUTO_FREE char *group =
+        xasprintf(",'Networks':[{'ReservedPorts':[{'Label':'p','Value':443,'HostNetwork':'%s'}]}]", network);
+    return world_job(network, "service", 1, 10, 16, "", group, "");
+}
+
+static void one_port_on_two_addresses_is_rejected_while_older_servers_would_reject_it(void **state)
+{
+    (void)state;
+    Node *node = world_node(1, 4000, 8192);
+    vec_push(&node->addresses, world_parse(&node_address_type, "{'Alias':'in','Address':'10.0.0.1'}"));
+    vec_push(&node->addresses, world_parse(&node_address_type, "{'Alias':'out','Address':'10.0.1.1'}"));
+    add_node(node);
+    run(job_with_port_on("in"));
+    world_register(world, job_with_port_on("out"));
+    const Plan *plan = broker_next_plan(world->broker, world->now_ns);
+    set_cluster_version(FIRST_CLUSTER_VERSION);
+    assert_int_equal(world_must(world, plan)->rejected_nodes.count, 1);
+    broker_plan_done(world->broker, &world->outcome, world->now_ns);
+    world_wait(world, MINUTE);
+    assert_int_equal(job_named("out")->live, 0);
+    assert_int_equal(world_faults(world), 1);
+    world->faults--;
+}
+
 static void a_new_leader_places_new_work_before_it_has_looked_at_all_that_runs(void **state)
 {
     (void)state;
@@ -315,6 +341,7 @@ int main(void)
         cluster_test(a_huge_job_spans_plans_and_lets_a_small_one_in),
         cluster_test(a_large_job_rests_between_plans_only_while_small_jobs_are_about),
         cluster_test(a_placement_that_does_not_fit_is_rejected_and_its_node_rested),
+        cluster_test(one_port_on_two_addresses_is_rejected_while_older_servers_would_reject_it),
         cluster_test(a_new_leader_places_new_work_before_it_has_looked_at_all_that_runs),
         cluster_test(the_audit_does_and_counts_what_the_index_missed),
     };
