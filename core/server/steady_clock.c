@@ -5,8 +5,11 @@
 
 ClockReading steady_clock_read(SteadyClock *clock, const State *state, int64_t wall_ns, int64_t boot_ns)
 {
-    if (!state_cluster(state) || !state_has(state, CHANGE_STEADY_TIME))
+    if (!state_cluster(state) || !state_has(state, CHANGE_STEADY_TIME)) {
+        /* Deadlines follow the wall clock until then, so steady time must begin where that has got to. */
+        *clock = (SteadyClock){0};
         return (ClockReading){wall_ns, 0, wall_ns};
+    }
     int64_t logged_ns = state_clock_offset_ns(state);
     /* Only the wall clock knows how long no server was running. */
     if (!clock->is_set)

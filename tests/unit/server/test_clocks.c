@@ -36,6 +36,18 @@ static void a_server_takes_the_leaders_time_and_never_one_before_the_logs(void *
     assert_int_equal(steady_clock_read(&behind, world->state, start_ns - YEAR, BOOT_NS).steady_ns, start_ns);
 }
 
+static void a_step_before_the_clusters_version_rose_is_not_made_up_for_afterwards(void **state)
+{
+    (void)state;
+    SteadyClock clock = {0};
+    int64_t start_ns = world->now_ns;
+    set_cluster_version(FIRST_CLUSTER_VERSION);
+    steady_clock_follow(&clock, start_ns + HOUR, BOOT_NS);
+    assert_int_equal(steady_clock_read(&clock, world->state, start_ns, BOOT_NS).steady_ns, start_ns);
+    set_cluster_version(CLUSTER_VERSION);
+    assert_int_equal(steady_clock_read(&clock, world->state, start_ns, BOOT_NS).steady_ns, start_ns);
+}
+
 static void launches_go_on_after_the_clock_was_ahead_and_none_is_repeated(void **state)
 {
     (void)state;
@@ -122,6 +134,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cluster_test(a_step_of_the_wall_clock_leaves_steady_time_alone),
         cluster_test(a_server_takes_the_leaders_time_and_never_one_before_the_logs),
+        cluster_test(a_step_before_the_clusters_version_rose_is_not_made_up_for_afterwards),
         cluster_test(launches_go_on_after_the_clock_was_ahead_and_none_is_repeated),
         cluster_test(a_job_that_was_submitted_while_the_clock_was_ahead_is_launched),
         cluster_test(delays_that_began_while_the_clock_was_wrong_last_as_long_as_they_should),
