@@ -254,6 +254,9 @@ static void retry_join(Peers *peers)
     if (settled || (peers->enquiries > 0 && peers->since_enquiry_ns < join->retry_interval_ns) ||
         (join->retry_max && peers->enquiries > join->retry_max))
         return;
+    /* A lone server founds its cluster once no question is open, which rounds that overlap would never allow. */
+    if (config->server.bootstrap_expect == 1 && !peers->has_searched && !enquirer_is_idle(peers->enquirer))
+        return;
     peers->since_enquiry_ns = 0;
     peers->enquiries++;
     VEC_EACH (address, &join->retry_join)

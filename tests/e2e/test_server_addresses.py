@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+import socket
 
 from harness import HOST, free_port, job, until
 from servers import ServersTest, await_voters, leader_of, raft_address, store
@@ -150,6 +151,18 @@ class Wiping(ServersTest):
         first.start()
         until("it has the job again", lambda: first.api("/v1/job/db?stale"))
         await_voters(servers)
+
+    def test_it_founds_one_if_its_retry_join_names_only_a_server_that_hangs(self):
+        with socket.create_server((HOST, 0)) as silent:
+            server = self.cluster.add("server", f"""server {{
+              enabled          = true
+              bootstrap_expect = 1
+              server_join {{
+                retry_join     = ["{HOST}:{silent.getsockname()[1]}"]
+                retry_interval = "500ms"
+              }}
+            }}""")
+            until("it leads", lambda: store(server, "first") is None)
 
     def test_a_node_stays_with_its_cluster_if_it_founds_another(self):
         first, *others = self.grow()
