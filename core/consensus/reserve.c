@@ -48,23 +48,28 @@ bool reserve_is_needed(const char *folder, uint64_t bytes)
     return is_kept && !has_room(folder, bytes + SEGMENT_BYTES);
 }
 
-/* -1 unless the file is as large as a segment, and was never written. */
-static int open_unwritten(const char *path)
+/* -1 unless the file is as large as a segment. */
+static int open_whole(const char *path)
 {
     int fd = open(path, O_WRONLY | O_CLOEXEC);
     struct stat file;
-    if (fd >= 0 && fstat(fd, &file) == 0 && file.st_size == SEGMENT_BYTES && lseek(fd, 0, SEEK_DATA) < 0 &&
-        errno == ENXIO)
+    if (fd >= 0 && fstat(fd, &file) == 0 && file.st_size == SEGMENT_BYTES)
         return fd;
     close_pointee(&fd);
     return -1;
+}
+
+/* It may say no of a file that was only read, as by a backup. So it is not asked of a spare. */
+static bool is_unwritten(int fd)
+{
+    return lseek(fd, 0, SEEK_DATA) < 0 && errno == ENXIO;
 }
 
 bool reserve_is_left(const char *folder)
 {
     for (int slot = 0; slot < SPARE_SLOTS; slot++) {
         AUTO_FREE char *spare = spare_path(folder, slot);
-        AUTO_CLOSE int fd = open_unwritten(spare);
+        AUTO_CLOSE int fd = open_whole(spare);
         if (fd >= 0)
             return true;
     }
@@ -73,8 +78,10 @@ bool reserve_is_left(const char *folder)
 
 bool reserve_take_back(const char *folder, const char *path)
 {
-    AUTO_CLOSE int fd = reserve_is_needed(folder, SEGMENT_BYTES) ? open_unwritten(path) : -1;
-    for (int slot = 0; fd >= 0 && slot < SPARE_SLOTS; slot++) {
+    AUTO_CLOSE int fd = reserve_is_needed(folder, SEGMENT_BYTES) ? open_whole(path) : -1;
+    if (fd < 0 || !is_unwritten(fd))
+        return false;
+    for (int slot = 0; slot < SPARE_SLOTS; slot++) {
         AUTO_FREE char *spare = spare_path(folder, slot);
         if (access(spare, F_OK) != 0 && rename(path, spare) == 0)
             return true;
@@ -88,7 +95,9 @@ static void fill(const char *folder)
         AUTO_FREE char *spare = spare_path(folder, slot);
         AUTO_CLOSE int fd = open(spare, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
         struct stat file;
-        if (fd >= 0 && fstat(fd, &file) == 0 && file.st_size < SEGMENT_BYTES && fallocate(fd, 0, 0, SEGMENT_BYTES))
+        /* Its size does not tell: in a folder that was copied, it may be all one hole. */
+        if (fd >= 0 && fstat(fd, &file) == 0 && file.st_blocks < SEGMENT_BYTES / S_BLKSIZE &&
+            fallocate(fd, 0, 0, SEGMENT_BYTES))
             unlink(spare);
     }
 }
@@ -98,7 +107,7 @@ static int take(const char *folder, const char *name)
     AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
     for (int slot = SPARE_SLOTS; access(path, F_OK) != 0 && slot-- > 0;) {
         AUTO_FREE char *spare = spare_path(folder, slot);
-        int fd = open_unwritten(spare);
+        int fd = open_whole(spare);
         if (fd >= 0 && rename(spare, path) == 0)
             return fd;
         close_pointee(&fd);

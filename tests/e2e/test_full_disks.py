@@ -58,6 +58,11 @@ class FullDisks(ClusterTest):
             until("the disk is full", lambda: shutil.disk_usage(agent.data_dir).free < 1 << 20)
 
         await_full()
+        # A backup reads the reserve, which then looks like data for as long as it is cached.
+        spares = list(agent.data_dir.glob("server/raft/spare-*"))
+        self.assertTrue(spares)
+        for spare in spares:
+            spare.read_bytes()
         for number in range(200):  # More than a segment of the log, and many times the threshold for a snapshot.
             agent.api(f"/v1/var/v{number}", {"Items": {"k": "x" * 60_000}})
         for end in (agent.kill, agent.stop):
