@@ -225,6 +225,8 @@ static bool must_park(AllocRunner *runner, TaskRunner *task)
     Client *client = runner->client;
     if (!client->node || (task->needs_word && client->pulls_answered == 0))
         return true;
+    if (client->stray_networks && !runner->prepared && group_network(alloc_group(runner->stored.alloc)))
+        return true;
     const AllocRunner *obstacle = runner->prepared ? NULL : allocs_find_obstacle(client, runner->stored.alloc);
     if (obstacle && !runner->waited) {
         task_add_event(task->progress, clock_unix_ns(), "Task Setup", "Waiting for the allocation %.8s to stop",

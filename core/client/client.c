@@ -14,6 +14,7 @@
 #include "client/meta.h"
 #include "client/network.h"
 #include "client/rejoin.h"
+#include "client/stray_networks.h"
 #include "client/wall_clock.h"
 #include "model/disk_trouble.h"
 #include "model/instance.h"
@@ -151,6 +152,8 @@ static Error *assemble(Client *client)
                  config->state_dir, ID_TEXT(client->identity.id));
     else
         TRY(store_open(client->loop, client->workers, path, &allocs_store_owner, client, &client->store));
+    if (client->store)
+        stray_networks_remove(client);
     if (client->allocs.count > 0)
         log_info("client", "taking up %zu allocations", client->allocs.count);
 

@@ -53,6 +53,7 @@ struct Client {
     Node *node; /* NULL until the first probes are in */
     NodeMeta *meta;
     Strings network_modes;
+    size_t stray_networks; /* that are being taken down: no other is set up meanwhile */
     char *node_problem;
 
     Hash allocs; /* AllocRunners by id */

@@ -33,9 +33,14 @@ static const char *mode_of(const Alloc *alloc)
     return text_or(network ? network->mode : NULL, "host");
 }
 
+static char *namespace_path(const ClientConfig *config, Id alloc_id)
+{
+    return xasprintf("%s/" NAMESPACES_FOLDER "/%s", config->state_dir, ID_TEXT(alloc_id));
+}
+
 char *network_namespace_path(const ClientConfig *config, const Alloc *alloc)
 {
-    return text_equal(mode_of(alloc), "host") ? NULL : xasprintf("%s/netns/%s", config->state_dir, ID_TEXT(alloc->id));
+    return text_equal(mode_of(alloc), "host") ? NULL : namespace_path(config, alloc->id);
 }
 
 char *network_resolv_conf_path(const ClientConfig *config, const Alloc *alloc)
@@ -107,20 +112,24 @@ static Error *make_namespace(char *path)
     return error;
 }
 
-static Value *port_mappings(const Alloc *alloc)
+static void add_port_mappings(Value *list, const AssignedPort *port)
 {
     static const char *const protocols[] = {"tcp", "udp"};
-    Value *list = value_new(VALUE_LIST);
-    VEC_EACH (port, &alloc_assignment(alloc)->ports) {
-        for (size_t i = 0; i < COUNT_OF(protocols); i++) {
-            Value *mapping = value_new(VALUE_MAP);
-            value_set(mapping, "hostIP", value_string(text_or_empty(port->address)));
-            value_set(mapping, "hostPort", value_int(port->value));
-            value_set(mapping, "containerPort", value_int(port->to > 0 ? port->to : port->value));
-            value_set(mapping, "protocol", value_string(protocols[i]));
-            value_append(list, mapping);
-        }
+    for (size_t i = 0; i < COUNT_OF(protocols); i++) {
+        Value *mapping = value_new(VALUE_MAP);
+        value_set(mapping, "hostIP", value_string(text_or_empty(port->address)));
+        value_set(mapping, "hostPort", value_int(port->value));
+        value_set(mapping, "containerPort", value_int(port->to > 0 ? port->to : port->value));
+        value_set(mapping, "protocol", value_string(protocols[i]));
+        value_append(list, mapping);
     }
+}
+
+static Value *port_mappings(const Alloc *alloc)
+{
+    Value *list = value_new(VALUE_LIST);
+    VEC_EACH (port, &alloc_assignment(alloc)->ports)
+        add_port_mappings(list, port);
     return list;
 }
 
@@ -157,19 +166,44 @@ static Error *run_cni(const NetworkPlace *place, Call *call, const char *path, c
     return address ? cni_add(&attachment, call, address) : cni_delete(&attachment, call);
 }
 
-Error *network_down(const NetworkPlace *place, Call *call)
+/* Takes the error of the plugins. The namespace goes even after one, since a plugin may go on failing. */
+static Error *remove_namespace(const char *path, const Call *call, Error *of_plugins)
 {
-    AUTO_FREE char *path = network_namespace_path(&place->config->client, place->alloc);
-    if (!path || access(path, F_OK) != 0)
-        return NULL;
-    /* The namespace goes even if a plugin fails, which it may go on doing. */
-    AUTO_ERROR Error *error = run_cni(place, call, path, NULL);
+    AUTO_ERROR Error *error = of_plugins;
     if (call->cancelled)
         return error_new(ERROR_CANCELED, "cancelled");
     if (is_namespace(path) && umount2(path, MNT_DETACH) != 0)
         return error_system(errno, "cannot unmount %s", path);
     TRY(path_remove(path));
     return TAKE(error);
+}
+
+Error *network_down(const NetworkPlace *place, Call *call)
+{
+    AUTO_FREE char *path = network_namespace_path(&place->config->client, place->alloc);
+    if (!path || access(path, F_OK) != 0)
+        return NULL;
+    return remove_namespace(path, call, run_cni(place, call, path, NULL));
+}
+
+Error *network_down_by_id(const ClientConfig *config, const char *shim_path, Id alloc_id, Call *call)
+{
+    AUTO_FREE char *path = namespace_path(config, alloc_id);
+    IdText id = id_format(alloc_id);
+    /* portmap finds its rules by the id, but looks only if it is told of some port. */
+    AUTO_VALUE Value *ports = value_new(VALUE_LIST);
+    add_port_mappings(ports, &(AssignedPort){.value = 1});
+    /* A plain file is left from before a reboot, or is a copy, whose rules are its original's. */
+    AUTO_STRINGS Strings modes = {0};
+    if (is_namespace(path))
+        network_find_modes(config, &modes);
+    Error *first = NULL;
+    VEC_EACH (mode, &modes) {
+        CniAttachment attachment = {config, shim_path, mode, id.text, path, "IgnoreUnknown=true", ports};
+        AUTO_ERROR Error *error = cni_delete(&attachment, call);
+        first = first ?: TAKE(error);
+    }
+    return remove_namespace(path, call, first);
 }
 
 Error *network_up(const NetworkPlace *place, Call *call, bool was_ready, char **address)

@@ -5,6 +5,9 @@
 #include "config/config.h"
 #include "plugin/call.h"
 
+/* In state_dir: a file for each namespace, named by its allocation's id. */
+#define NAMESPACES_FOLDER "netns"
+
 /* Adds the modes that this node can offer besides "host" and "none". Blocks briefly. */
 void network_find_modes(const ClientConfig *config, Strings *modes);
 
@@ -27,3 +30,5 @@ typedef struct {
  */
 MUST_USE Error *network_up(const NetworkPlace *place, Call *call, bool was_ready, char **address);
 MUST_USE Error *network_down(const NetworkPlace *place, Call *call);
+/* For an allocation of which nothing else is known: takes it out of every network that the node has. */
+MUST_USE Error *network_down_by_id(const ClientConfig *config, const char *shim_path, Id alloc_id, Call *call);

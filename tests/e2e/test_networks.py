@@ -89,6 +89,27 @@ class Networks(ClusterTest):
         assert address not in shell("iptables-save") and "veth" not in shell("ip link")
         assert not list(agent.data_dir.glob(f"client/cni/**/{address}"))
 
+    def test_the_network_of_a_wiped_client_is_taken_down_and_its_port_serves_again(self):
+        self.require_plugins()
+        server = self.cluster.server()
+        agent = self.cluster.client([server])
+        network = block("network", 'mode = "bridge"', block('port "http"', "static = 18081", "to = 80"))
+        submit(server, "web", group(network, task(SERVE)))
+        [alloc] = running(server, "web")
+        until("the port answers", lambda: fetch(18081))
+        agent.stop()
+        server.cli("job", "stop", "-detach", "web")
+        shutil.rmtree(agent.data_dir / "client", ignore_errors=True)  # The namespace is mounted, and stays.
+        agent.start()
+        until("its rules are gone", lambda: alloc["ID"] not in shell("iptables-save"))
+        until("its namespace is gone", lambda: not list((agent.data_dir / "client/netns").iterdir()))
+
+        server.api(f"/v1/node/{alloc['NodeID']}/purge", {})
+        submit(server, "next", group(network, task(SERVE)))
+        until("the port answers again", lambda: fetch(18081))
+        server.cli("job", "stop", "-detach", "next")
+        until("nothing is left", lambda: "172.26.64.2" not in shell("iptables-save") and "veth" not in shell("ip link"))
+
     def test_an_operators_network_is_offered_by_name_and_its_failure_is_explained(self):
         self.require_plugins()
         folder = self.cluster.dir / "cni"
