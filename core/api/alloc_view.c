@@ -12,7 +12,7 @@ static const char *description_of(const Alloc *alloc)
     };
     if (alloc->status == CLIENT_FAILED && alloc_history(alloc)->cut_short)
         return "It was killed at the deadline of its node's drain, before it had finished";
-    if (alloc_awaits_quota(alloc))
+    if (alloc_awaits_quota(alloc) && alloc_is_live(alloc))
         return "Its quota is full, so it starts once the allocation that it replaces has stopped";
     if (alloc_timed_out(alloc))
         return "It ran past its max_run_duration, and was killed";

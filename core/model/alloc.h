@@ -174,10 +174,11 @@ static inline bool alloc_is_live(const Alloc *alloc)
     return alloc->desired == DESIRED_RUN && !alloc_has_ended(alloc);
 }
 
-/* Whether it is kept from its node for now. */
+/* Whether it is kept from its node for now. That holds even once it is told to stop: if it ended first, it would have
+ * no quota to pass on, and its replacement would lose its place. */
 static inline bool alloc_awaits_quota(const Alloc *alloc)
 {
-    return alloc->history && alloc->history->awaits_quota && alloc_is_live(alloc);
+    return alloc->history && alloc->history->awaits_quota && !alloc_has_ended(alloc);
 }
 
 enum {

@@ -4,7 +4,7 @@ import json
 import re
 
 from harness import Cluster, ClusterTest, job, until
-from support import FOREVER, block, build_sample, group, http_status, job_file, running, task
+from support import FOREVER, block, build_sample, group, http_status, job_file, running, stays, submit, task
 
 
 def quota_does_not_strand_work(cluster: Cluster, region_limit: str) -> None:
@@ -121,6 +121,23 @@ class Quotas(ClusterTest):
         assert "quota is full" in new["ClientDescription"]
         gate.touch()
         until("the new one has started", lambda: log.read_text().split() == ["starts", "ends", "starts"])
+
+    def test_a_replica_that_is_moved_twice_in_a_row_keeps_its_place(self):
+        agent = self.limited("allocations = 1")
+        ready, gate = self.cluster.dir / "ready", self.cluster.dir / "gate"
+        script = (f"trap 'until [ -e {gate} ]; do sleep 0.05; done; exit' INT TERM; "
+                  f"touch {ready}; while :; do sleep 0.05; done")
+        submit(agent, "web", group(task(script, 'kill_timeout = "30s"')))
+        [old] = running(agent, "web")
+        until("it has started", ready.exists)
+        submit(agent, "queued", group(task(FOREVER)), kind="batch")
+        agent.cli("alloc", "stop", "-detach", old["ID"])
+        [waiting] = until("it is replaced", lambda: agent.allocs("web", "pending"))
+        agent.cli("alloc", "stop", "-detach", waiting["ID"])
+        stays("the second waits for the first", lambda: not agent.allocs("web", "complete"), 0.5)
+        gate.touch()
+        running(agent, "web")
+        self.assertEqual(agent.allocs("queued"), [])
 
     def test_a_policy_that_also_fingerprints_is_both_wherever_it_runs(self):
         plugin = build_sample(self.cluster, "licence", source="licence_plugin.c")
