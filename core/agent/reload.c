@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "client/plugins.h"
+#include "plugin/interfaces/quota.h"
 #include "plugin/workers.h"
 
 struct Reloader {
@@ -68,7 +69,7 @@ static bool name_differences(const Plugins *from, const Plugins *other, Strings 
     VEC_EACH (plugin, from) {
         if (plugins_contain(other, plugin))
             continue;
-        has_policy |= plugin->is_policy;
+        has_policy |= plugin_offer(plugin, &quota_interface) != NULL;
         if (plugin_is_running(plugin))
             strings_add(names, plugin->name);
     }

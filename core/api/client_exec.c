@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "client/operations.h"
 #include "client/task_spec.h"
-#include "plugin/driver.h"
+#include "plugin/interfaces/driver.h"
 
 enum {
     READ_BYTES = 32 * 1024,
@@ -291,13 +291,13 @@ static Error *prepare(Session *session, const Request *request, TaskRunner **tas
     TRY(operation_find_task(alloc, exchange_query(request->exchange, "task"), task));
     TRY(operation_require_running(*task));
     session->driver = (*task)->driver->plugin;
-    if (session->driver->driver.filesystem == ORCH_FILESYSTEM_HOST &&
+    if (driver_traits(session->driver)->filesystem == ORCH_FILESYSTEM_HOST &&
         exchange_header(request->exchange, ISOLATED_ONLY_HEADER))
         return error_new(
             ERROR_DENIED,
             "Permission denied: the driver %s does not isolate its tasks, and the token lacks alloc-node-exec",
             session->driver->name);
-    if (!session->driver->exec.exec)
+    if (!driver_can_exec(session->driver))
         return error_new(ERROR_UNSUPPORTED, "the driver %s cannot run commands beside a task", session->driver->name);
     TRY(request_bool(request, "tty", &session->terminal));
     TRY(parse_command(exchange_query(request->exchange, "command"), &session->argv));

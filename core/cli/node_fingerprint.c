@@ -4,6 +4,7 @@
 #include "client/describe.h"
 #include "client/plugins.h"
 #include "model/record_json.h"
+#include "plugin/interfaces/fingerprint.h"
 
 static void add_probe(Node *node, const AgentConfig *config, Plugin *plugin)
 {
@@ -33,7 +34,7 @@ static Error *node_fingerprint(Cli *cli)
     TRY(plugins_load(config, PLUGINS_FOR_FINGERPRINT, &registry));
     AUTO_RECORD Node *node = node_describe(config, id_new());
     VEC_EACH (plugin, &registry->plugins)
-        if (plugin->enabled && (plugin->kind == PLUGIN_FINGERPRINT || plugin->kind == PLUGIN_UNKNOWN))
+        if (plugin->enabled && (plugin_offer(plugin, &fingerprint_interface) || plugin->offers.count == 0))
             add_probe(node, config, plugin);
     plugin_registry_free(registry);
     node_apply_overrides(node, &config->client);

@@ -6,6 +6,7 @@
 #include "cli/print.h"
 #include "cli/table.h"
 #include "plugin/conformance.h"
+#include "plugin/interface.h"
 
 #define TEMPLATES "share/orch/templates"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_-"
@@ -42,9 +43,11 @@ static Error *instantiate(const char *template, const char *name, const char *pa
 static Error *plugin_new(Cli *cli)
 {
     const char *kind = cli_argument(cli, 0), *name = cli_argument(cli, 1);
-    bool is_driver = text_equal(kind, "driver");
-    if (!is_driver && !text_equal(kind, "fingerprint") && !text_equal(kind, "quota"))
-        return cli_misuse(cli, "the kind must be driver, fingerprint or quota, not \"%s\"", kind);
+    const Interface *interface = interface_find(kind);
+    if (!interface) {
+        AUTO_FREE char *choices = interface_choices(false);
+        return cli_misuse(cli, "the kind must be %s, not \"%s\"", choices, kind);
+    }
     if (*name < 'a' || *name > 'z' || name[strspn(name, NAME_CHARACTERS)])
         return cli_misuse(cli, "a name starts with a small letter, and has only those, digits, - and _; not \"%s\"",
                           name);
@@ -66,7 +69,8 @@ static Error *plugin_new(Cli *cli)
     }
     say("A working %s plugin is written to %s. Build and check it with:", kind, source);
     say("    cmake -S %s -B %s/build && cmake --build %s/build", name, name, name);
-    say("    orch plugin check %s/build/%s.so%s", name, name, is_driver ? " -task '{\"script\": \"sleep 600\"}'" : "");
+    say("    orch plugin check %s/build/%s.so%s%s", name, name, interface->check_flags ? " " : "",
+        text_or_empty(interface->check_flags));
     return NULL;
 }
 
@@ -99,20 +103,24 @@ static void print_rule(void *context, bool isolated, const char *rule, RuleOutco
 
 static Error *plugin_check(Cli *cli)
 {
-    AUTO_VALUE Value *settings = NULL, *node = NULL, *task = NULL, *exiting = NULL;
+    AUTO_VALUE Value *settings = NULL, *node = NULL, *inputs = value_new(VALUE_MAP);
     AUTO_FREE char *shim_path = NULL, *helper_path = NULL;
     TRY(read_object(cli, "settings", &settings));
     TRY(read_object(cli, "client", &node));
-    TRY(read_object(cli, "task", &task));
-    TRY(read_object(cli, "exiting", &exiting));
+    static const char *const input_flags[] = {"task", "exiting", "sample"};
+    for (size_t i = 0; i < COUNT_OF(input_flags); i++) {
+        Value *input = NULL;
+        TRY(read_object(cli, input_flags[i], &input));
+        if (input)
+            value_set(inputs, input_flags[i], input);
+    }
     TRY(installation_path("libexec/orch/orch-shim", &shim_path));
     TRY(installation_path("libexec/orch/orch-plugin-host", &helper_path));
     Conformance conformance = {
         .path = cli_argument(cli, 0),
         .options = {.shim_path = shim_path, .helper_path = helper_path, .node_settings = node},
         .settings = settings,
-        .task = task,
-        .exiting = exiting,
+        .inputs = inputs,
         .exiting_status = cli_number(cli, "exit-code", 0),
         .timeout_ns = DEFAULT_TIMEOUT_SECONDS * SECOND,
     };
@@ -132,7 +140,8 @@ static Error *plugin_check(Cli *cli)
 
 const Command plugin_author_commands[] = {
     {"plugin new", "KIND NAME", "Write a plugin to start from",
-     "KIND is driver, fingerprint or quota. It makes the folder NAME, with a plugin that works and builds with CMake.",
+     "KIND is an interface, such as driver, fingerprint or quota. It makes the folder NAME, with a plugin that works "
+     "and builds with CMake.",
      .run = plugin_new, .offline = true},
     {"plugin check", "FILE", "Try a plugin against the rules of the SDK",
      "It loads FILE, both in its own process and isolated, and prints a line for each rule. Most rules for a driver "
@@ -142,6 +151,7 @@ const Command plugin_author_commands[] = {
            TEXT("task", "JSON", "For a driver: the config of a task that runs until it gets SIGTERM."),
            TEXT("exiting", "JSON", "For a driver: the config of a task that exits by itself."),
            NUMBER("exit-code", "CODE", "The exit code of that task. The default is 0."),
+           TEXT("sample", "JSON", "For another interface: an input that the plugin accepts."),
            TEXT("timeout", "DURATION", "How long each rule may take. The default is 30s.")),
      .run = plugin_check, .offline = true},
     {0},

@@ -37,8 +37,7 @@ static Node *describe(const Client *client, const char **problem)
             continue;
         if (hosted && (hosted->probed || plugin_trouble(plugin)))
             node_add_facts(node, client->config, plugin, &hosted->facts, hosted->health_changed_ns);
-        else if (plugin->enabled && plugin->load_error &&
-                 (plugin->kind == PLUGIN_DRIVER || plugin->kind == PLUGIN_FINGERPRINT))
+        else if (plugin->enabled && plugin->load_error && plugin_runs_on(plugin, RUNS_ON_CLIENT))
             node_add_facts(node, client->config, plugin, &none, 0);
     }
     *problem = node_apply_overrides(node, &client->config->client);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "model/cluster_version.h"
+#include "plugin/interfaces/driver.h"
 
 /* The release whose behaviour orch follows, for jobs that constrain on it. */
 #define NOMAD_VERSION "1.11.3"
@@ -144,13 +145,15 @@ static void add_driver(Node *node, const Plugin *plugin, const Facts *facts, int
 
 void node_add_facts(Node *node, const AgentConfig *config, const Plugin *plugin, const Facts *facts, int64_t checked_ns)
 {
-    if (plugin->kind == PLUGIN_DRIVER)
+    const PluginOffer *offer = plugin_offer(plugin, &driver_interface);
+    bool is_driver = offer && (offer->served || plugin->load_error);
+    if (is_driver)
         add_driver(node, plugin, facts, checked_ns);
-    if (plugin->kind == PLUGIN_DRIVER && facts->list.count == 0 && facts->warnings.count == 0)
+    if (is_driver && facts->list.count == 0 && facts->warnings.count == 0)
         return;
     Probe *probe = records_add_new(&node->probes, &probe_type);
     probe->name = xstrdup(plugin->name);
-    probe->error = plugin->kind == PLUGIN_DRIVER ? NULL : xstrdup(plugin_trouble(plugin));
+    probe->error = is_driver ? NULL : xstrdup(plugin_trouble(plugin));
     VEC_EACH (warning, &facts->warnings)
         strings_add(&probe->warnings, warning);
     add_ints(&node->cores, &facts->cores);

@@ -13,6 +13,7 @@
 #include "base/account.h"
 #include "client/secrets_folder.h"
 #include "client/task_spec.h"
+#include "plugin/interfaces/driver.h"
 
 #define ACL_ATTRIBUTE "system.posix_acl_access"
 #define USERS_OPTION "alloc_dir.users"
@@ -63,7 +64,8 @@ FolderAccess *folder_access_new(const AllocRunner *runner)
         strings_split(text_or_empty(string_map_get(&runner->client->config->client.options, USERS_OPTION)), ',');
     VEC_EACH (each, &runner->tasks) {
         const Task *task = task_runner_task(each);
-        OrchFilesystem filesystem = each->driver ? each->driver->plugin->driver.filesystem : ORCH_FILESYSTEM_HOST;
+        OrchFilesystem filesystem =
+            each->driver ? driver_traits(each->driver->plugin)->filesystem : ORCH_FILESYSTEM_HOST;
         TaskAccess added = {xasprintf("%s/%s", runner->dir, task->name), user_of(each, filesystem), filesystem,
                             .secrets = {task->resources->secrets_mb, .takes_artifacts = task->artifacts.count > 0}};
         added.secrets.was_in_use = each->unverified || each->progress->state->started_ns;

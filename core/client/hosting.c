@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "plugin/driver.h"
+#include "plugin/interfaces/driver.h"
 #include "plugin/loader.h"
 #include "plugin/services.h"
 
@@ -73,7 +73,7 @@ static void end_sweep(Work *work, Error *error)
 
 static void on_listed(Work *work, Error *error)
 {
-    static const WorkKind removal = {"remove", LANE_STOP, MINUTE, run_removal, end_sweep, NULL};
+    static const WorkKind removal = {"remove", LANE_STOP, 0, run_removal, end_sweep, NULL};
     Sweep *sweep = CONTAINER_OF(work, Sweep, work);
     Hosting *hosting = sweep->hosted->hosting;
     VEC_EACH (run_id, &sweep->run_ids) {
@@ -90,7 +90,7 @@ static void on_listed(Work *work, Error *error)
 
 static void sweep_strays(Hosted *hosted)
 {
-    static const WorkKind listing = {"list", LANE_QUICK, MINUTE, run_list, on_listed, NULL};
+    static const WorkKind listing = {"list", LANE_QUICK, 0, run_list, on_listed, NULL};
     Sweep *sweep = NEW(Sweep);
     sweep->hosted = hosted;
     hosted->swept = true;
@@ -103,7 +103,7 @@ static void log_news(const Hosted *hosted, const Error *error)
     VEC_EACH (warning, &hosted->incoming.warnings)
         if (!strings_contain(&hosted->facts.warnings, warning))
             log_warn("client", "%s: %s", plugin->name, warning);
-    bool absent_driver = plugin->kind == PLUGIN_DRIVER && !hosted->probed;
+    bool absent_driver = plugin_serves(plugin, &driver_interface) && !hosted->probed;
     if (error && !text_equal(error->message, plugin->probe_error))
         log_write(absent_driver ? LEVEL_INFO : LEVEL_WARN, "client", "%s is unavailable: %s", plugin->name,
                   error->message);
@@ -129,7 +129,7 @@ static void on_probed(Work *work, Error *result)
         hosted->health_changed_ns = clock_unix_ns();
     text_set(&plugin->probe_error, error ? error->message : NULL);
     /* A fingerprinter that has crashed says nothing of whether the node still has what it found. */
-    if (!error || hosted->incoming.list.count > 0 || !plugin->isolated || plugin->kind == PLUGIN_DRIVER) {
+    if (!error || hosted->incoming.list.count > 0 || !plugin->isolated || plugin_serves(plugin, &driver_interface)) {
         facts_free(&hosted->facts);
         hosted->facts = hosted->incoming;
         hosted->incoming = (Facts){0};
@@ -140,7 +140,7 @@ static void on_probed(Work *work, Error *result)
     hosted->next_probe_ns = clock_monotonic_ns() + (error ? 0 : HEALTHY_PROBE_MS * MILLISECOND);
     if (error)
         hosted->swept = false;
-    else if (plugin->kind == PLUGIN_DRIVER && !hosted->swept && !hosted->retired)
+    else if (plugin_serves(plugin, &driver_interface) && !hosted->swept && !hosted->retired)
         sweep_strays(hosted);
     if (hosted->probe_again)
         hosted_probe(hosted);
@@ -149,7 +149,7 @@ static void on_probed(Work *work, Error *result)
 
 void hosted_probe(Hosted *hosted)
 {
-    static const WorkKind probe = {"probe", LANE_QUICK, 10 * SECOND, run_probe, on_probed, NULL};
+    static const WorkKind probe = {"probe", LANE_QUICK, 0, run_probe, on_probed, NULL};
     hosted->probe_again = hosted->probing;
     if (hosted->probing || hosted->retired || hosted->hosting->stopping)
         return;
@@ -184,7 +184,7 @@ static void clear_retired(Hosting *hosting)
     static const WorkKind closing = {"destroy", LANE_STOP, 0, run_close, on_closed, NULL};
     for (size_t i = hosting->plugins.count; i-- > 0;) {
         Hosted *hosted = hosting->plugins.items[i];
-        if (!hosted->retired || !workers_are_idle(hosted->workers))
+        if (!hosted->retired || !workers_are_idle(hosted->workers) || hosted->plugin->borrowers > 0)
             continue;
         if (hosted->closing) {
             workers_stop(hosted->workers);
@@ -212,14 +212,14 @@ static void on_tick(void *context)
     }
 }
 
-static void on_overdue(void *context, const WorkKind *kind)
+static void on_overdue(void *context, const Deadline *deadline)
 {
     Hosted *hosted = context;
     free(hosted->plugin->overdue_call);
-    hosted->plugin->overdue_call = kind ? xasprintf("a call of %s has overrun its deadline of %s", kind->name,
-                                                    duration_format(kind->deadline_ns).text)
-                                        : NULL;
-    if (kind)
+    hosted->plugin->overdue_call = deadline ? xasprintf("a call of %s has overrun its deadline of %s", deadline->name,
+                                                        duration_format(deadline->timeout_ns).text)
+                                            : NULL;
+    if (deadline)
         log_error("client", "%s is unhealthy: %s", hosted->plugin->name, hosted->plugin->overdue_call);
     hosted->health_changed_ns = clock_unix_ns();
     announce(hosted->hosting);

@@ -8,7 +8,7 @@
 #include "client/lifecycle.h"
 #include "client/usage.h"
 #include "client/wall_clock.h"
-#include "plugin/driver.h"
+#include "plugin/interfaces/driver.h"
 
 typedef VEC(TaskRunner *) TaskRunners;
 typedef struct Fanout Fanout;
@@ -158,8 +158,8 @@ static void on_branch_done(Work *work, Error *result)
 
 static void fan_out(Fanout given, const TaskRunners *tasks)
 {
-    static const WorkKind signal = {"signal", LANE_QUICK, 30 * SECOND, run_branch, on_branch_done, NULL};
-    static const WorkKind stats = {"stats", LANE_QUICK, 30 * SECOND, run_branch, on_branch_done, NULL};
+    static const WorkKind signal = {"signal", LANE_QUICK, 0, run_branch, on_branch_done, NULL};
+    static const WorkKind stats = {"stats", LANE_QUICK, 0, run_branch, on_branch_done, NULL};
     Fanout *fanout = NEW(Fanout);
     *fanout = given;
     fanout->pending = tasks->count;

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "plugin/interfaces/fingerprint.h"
 
 static void set_int(Value *map, const char *key, int64_t number)
 {
@@ -79,12 +80,12 @@ static Error *load(const AgentConfig *config, const AgentConfig *wanted, Plugins
         .shim_path = shim_path,
         .system_root = string_map_get(&config->client.options, SYSTEM_ROOT_OPTION),
         .dev = config->dev,
-        .skip_kind[PLUGIN_DRIVER] = for_agent ? !config->client.enabled : purpose == PLUGINS_FOR_FINGERPRINT,
-        .skip_kind[PLUGIN_FINGERPRINT] = for_agent && !config->client.enabled,
+        .lacks_role[RUNS_ON_CLIENT] = for_agent && !config->client.enabled,
+        .lacks_role[RUNS_ON_SERVER] = for_agent && !config->server.enabled,
+        .only = purpose == PLUGINS_FOR_FINGERPRINT ? &fingerprint_interface : NULL,
         .previous = previous,
         .helper_path = helper_path,
         .lists = &wanted->client.options,
-        .skip_kind[PLUGIN_QUOTA] = for_agent ? !config->server.enabled : purpose == PLUGINS_FOR_FINGERPRINT,
         .node_settings = settings,
     };
     static const ChoiceSwitch switches[] = {

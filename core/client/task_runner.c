@@ -11,7 +11,7 @@
 #include "client/task_spec.h"
 #include "client/templates.h"
 #include "client/wall_clock.h"
-#include "plugin/driver.h"
+#include "plugin/interfaces/driver.h"
 
 enum {
     /* The host's own watch on a supervised process misses nothing, and other drivers' hints are a courtesy. */
@@ -88,9 +88,9 @@ static void poll_later(TaskRunner *runner)
 {
     bool hurried = runner->paused || runner->removal_paused || runner->progress->step == STEP_STOPPING ||
                    runner->progress->step == STEP_KILLING;
-    int64_t period_ms = hurried                                     ? HURRIED_POLL_MS
-                        : runner->driver->plugin->driver.supervised ? SUPERVISED_POLL_MS
-                                                                    : POLL_MS;
+    int64_t period_ms = hurried                                             ? HURRIED_POLL_MS
+                        : driver_traits(runner->driver->plugin)->supervised ? SUPERVISED_POLL_MS
+                                                                            : POLL_MS;
     alarm_set(runner->poll, period_ms / 2 + random_below(&client_of(runner)->random, period_ms / 2));
 }
 
@@ -270,7 +270,7 @@ static void on_signalled(Work *work, Error *result)
         note_trouble(runner, call, error);
         return;
     }
-    runner->stale |= !call->driver->driver.supervised;
+    runner->stale |= !driver_traits(call->driver)->supervised;
     poll_later(runner);
     wake(runner, false);
 }
@@ -296,11 +296,11 @@ static void on_removed(Work *work, Error *result)
 
 static const WorkKind provision_kind = {"prepare", LANE_START, 0, run_provision, on_provisioned, NULL};
 static const WorkKind start_kind = {"start", LANE_START, 2 * MINUTE, run_start, on_started, on_start_progress};
-static const WorkKind inspect_kind = {"inspect", LANE_QUICK, 30 * SECOND, run_inspect, on_inspected, NULL};
+static const WorkKind inspect_kind = {"inspect", LANE_QUICK, 0, run_inspect, on_inspected, NULL};
 static const WorkKind sync_kind = {"sync", LANE_START, 0, run_sync, on_inspected, NULL};
-static const WorkKind stop_kind = {"stop", LANE_STOP, 30 * SECOND, run_stop, on_signalled, NULL};
-static const WorkKind kill_kind = {"kill", LANE_STOP, 30 * SECOND, run_kill, on_signalled, NULL};
-static const WorkKind remove_kind = {"remove", LANE_STOP, MINUTE, run_remove, on_removed, NULL};
+static const WorkKind stop_kind = {"stop", LANE_STOP, 0, run_stop, on_signalled, NULL};
+static const WorkKind kill_kind = {"kill", LANE_STOP, 0, run_kill, on_signalled, NULL};
+static const WorkKind remove_kind = {"remove", LANE_STOP, 0, run_remove, on_removed, NULL};
 
 static TaskCall *submit(TaskRunner *runner, const WorkKind *kind, Id run, TaskCall given)
 {
@@ -465,7 +465,7 @@ void task_runner_advance(TaskRunner *runner)
 static void bind_driver(TaskRunner *runner)
 {
     Hosted *hosted = hosting_find(client_of(runner)->hosting, task_runner_task(runner)->driver);
-    if (hosted && hosted->plugin->kind == PLUGIN_DRIVER)
+    if (hosted && plugin_serves(hosted->plugin, &driver_interface))
         runner->driver = hosted;
 }
 

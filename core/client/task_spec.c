@@ -7,6 +7,7 @@
 #include "client/network.h"
 #include "client/templates.h"
 #include "plugin/export.h"
+#include "plugin/interfaces/driver.h"
 #include "plugin/schema.h"
 
 Environment task_environment(const TaskRunner *runner, bool host_paths)
@@ -18,7 +19,7 @@ Environment task_environment_with(const TaskRunner *runner, bool host_paths, con
 {
     const AllocRunner *owner = runner->owner;
     const AgentConfig *config = owner->client->config;
-    OrchFilesystem filesystem = runner->driver->plugin->driver.filesystem;
+    OrchFilesystem filesystem = driver_traits(runner->driver->plugin)->filesystem;
     host_paths |= filesystem == ORCH_FILESYSTEM_HOST;
     AUTO_FREE char *task_dir = host_paths ? xasprintf("%s/%s", owner->dir, runner->progress->name) : xstrdup("");
     AUTO_FREE char *alloc_dir = xasprintf("%s/alloc", host_paths ? owner->dir : "");
@@ -39,7 +40,7 @@ Environment task_environment_with(const TaskRunner *runner, bool host_paths, con
         .rendered = rendered,
         .address = owner->stored.progress->address,
         .inherited = filesystem == ORCH_FILESYSTEM_IMAGE ? NULL : environ,
-        .is_isolated = filesystem != ORCH_FILESYSTEM_HOST || runner->driver->plugin->driver.confined,
+        .is_isolated = filesystem != ORCH_FILESYSTEM_HOST || driver_traits(runner->driver->plugin)->confined,
         .allowlist = string_map_get(&config->client.options, "env.allowlist"),
         .denylist = string_map_get(&config->client.options, "env.denylist")
                         ?: string_map_get(&config->client.options, "env.blacklist"),
@@ -107,7 +108,7 @@ static Error *add_network(TaskSpec *spec, const Plugin *driver, const ClientConf
     spec->task.network_namespace = keep(spec, network_namespace_path(config, spec->alloc));
     spec->task.resolv_conf = keep(spec, network_resolv_conf_path(config, spec->alloc));
     spec->task.hostname = keep_expanded(spec, environment, network ? network->hostname : NULL);
-    if (network && spec->task.network_namespace && !driver->driver.joins_network_namespace)
+    if (network && spec->task.network_namespace && !driver_traits(driver)->joins_network_namespace)
         return error_new(ERROR_UNSUPPORTED, "the driver %s cannot run a task in the network mode \"%s\"", driver->name,
                          network->mode);
 
@@ -130,7 +131,7 @@ static Error *add_network(TaskSpec *spec, const Plugin *driver, const ClientConf
 
 static Error *add_mounts(TaskSpec *spec, const Plugin *driver, const Task *task, const Environment *environment)
 {
-    if (task->volume_mounts.count > 0 && !driver->driver.mounts_volumes)
+    if (task->volume_mounts.count > 0 && !driver_traits(driver)->mounts_volumes)
         return error_new(ERROR_UNSUPPORTED, "the driver %s cannot mount volumes", driver->name);
     const OrchMount **mounts = keep_array(spec, task->volume_mounts.count);
     spec->task.mounts = mounts;

@@ -11,7 +11,7 @@
 #include "client/operations.h"
 #include "client/task_spec.h"
 #include "http/client.h"
-#include "plugin/driver.h"
+#include "plugin/interfaces/driver.h"
 
 enum {
     OUTPUT_BYTES = 4096,

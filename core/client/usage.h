@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/runner.h"
+#include "orch/abilities.h"
 
 typedef struct {
     char *task;

@@ -66,6 +66,12 @@ void call_init(Call *call)
     *call = (Call){.table = {sizeof call->table, on_fail, on_progress, is_cancelled, cancel_fd}, .cancel_fd = -1};
 }
 
+void call_set_deadline(Call *call, const Deadline *deadline)
+{
+    if (call->set_deadline)
+        call->set_deadline(call, deadline);
+}
+
 void call_cancel(Call *call)
 {
     call->cancelled = true;

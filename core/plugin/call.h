@@ -6,17 +6,27 @@
 #include "base/error.h"
 #include "orch/call.h"
 
+/* How long something may go without progress. */
+typedef struct {
+    const char *name;   /* for messages, such as "start"; a constant */
+    int64_t timeout_ns; /* 0 for no limit */
+} Deadline;
+
 typedef struct Call Call;
 struct Call {
     OrchCall table;
     /* Optional. Runs on the calling thread; `message` may be NULL. */
     void (*progress)(Call *call, const char *message);
+    /* Optional. See call_set_deadline. */
+    void (*set_deadline)(Call *call, const Deadline *deadline);
     Error *_Atomic error;
     atomic_bool cancelled;
     atomic_int cancel_fd;
 };
 
 void call_init(Call *call);
+/* Has whoever watches the call cancel it by this deadline, in place of its own; NULL goes back to that one. */
+void call_set_deadline(Call *call, const Deadline *deadline);
 /* Any thread. */
 void call_cancel(Call *call);
 /* What a plugin's function gave, as an error. One that a retry may mend has the code ERROR_UNAVAILABLE. */

@@ -16,65 +16,67 @@
 #include "plugin/rules.h"
 #include "shim/procfs.h"
 
-/* A step's process writes one of these, and then the plugin's kind or the reason. */
+/* A step's process writes one of these, and then the names of the plugin's interfaces, or the reason. */
 #define PASSED "+"
 #define FAILED "-"
 
 enum {
     SETTLE_MS = 3000,
-    LOOK_MS = 5,
+    POLL_MS = 5,
     REPORT_BYTES = 8192,
 };
 
 typedef struct {
-    Trial trial;
+    RuleContext rule;
     bool isolated;
-    unsigned kinds; /* a bit for each PluginKind that it is */
-} Bench;
+    Strings offered; /* the names of its interfaces */
+} Checker;
 
-static Error *load_and_step(Bench *bench, TrialStep *step, Plugin **plugin)
+static Error *load_and_step(Checker *checker, RuleStep *step, Plugin **plugin)
 {
-    Trial *trial = &bench->trial;
-    AUTO_VALUE Value *node_settings = trial->conformance->options.node_settings
-                                          ? value_copy(trial->conformance->options.node_settings)
+    RuleContext *context = &checker->rule;
+    AUTO_VALUE Value *node_settings = context->conformance->options.node_settings
+                                          ? value_copy(context->conformance->options.node_settings)
                                           : value_new(VALUE_MAP);
-    value_set(node_settings, "alloc_dir", value_string(trial->folder));
-    AUTO_FREE char *data_dir = xasprintf("%s/drivers", trial->folder);
-    PluginOptions options = trial->conformance->options;
+    value_set(node_settings, "alloc_dir", value_string(context->folder));
+    AUTO_FREE char *data_dir = xasprintf("%s/drivers", context->folder);
+    PluginOptions options = context->conformance->options;
     options.data_dir = data_dir;
     options.node_settings = node_settings;
-    options.skip_kind[PLUGIN_QUOTA] = bench->isolated; /* or a policy would be brought into this process */
+    options.isolated_only = checker->isolated;
     PluginChoice choice = {.enabled = CHOICE_ON,
-                           .isolation = bench->isolated ? "process" : "none",
-                           .settings = trial->conformance->settings};
-    trial->plugin = *plugin = plugin_load_file(trial->conformance->path, options, choice);
+                           .isolation = checker->isolated ? "process" : "none",
+                           .settings = context->conformance->settings};
+    context->plugin = *plugin = plugin_load_file(context->conformance->path, options, choice);
     if ((*plugin)->load_error)
         return error_copy((*plugin)->load_error);
-    call_init(&trial->call);
-    return step ? step(trial) : NULL;
+    call_init(&context->call);
+    return step ? step(context) : NULL;
 }
 
 /* With `abruptly`, it ends as an agent does that is killed. */
-static _Noreturn void be_step(Bench *bench, TrialStep *step, bool abruptly, int report_fd)
+static _Noreturn void be_step(Checker *checker, RuleStep *step, bool abruptly, int report_fd)
 {
     signal(SIGPIPE, SIG_IGN);
     dup2(STDERR_FILENO, STDOUT_FILENO);
     Plugin *plugin = NULL;
-    Error *error = load_and_step(bench, step, &plugin);
-    unsigned kinds = 1U << plugin->kind | (unsigned)plugin->is_policy << PLUGIN_QUOTA;
+    Error *error = load_and_step(checker, step, &plugin);
+    Buf offered = {0};
+    VEC_EACH (offer, &plugin->offers)
+        buf_printf(&offered, "%s,", offer.interface->name);
     if (!abruptly && !error)
         plugin_free(plugin);
     if (error)
         dprintf(report_fd, FAILED "%.*s", REPORT_BYTES / 2, error->message);
     else
-        dprintf(report_fd, PASSED "%u", kinds);
+        dprintf(report_fd, PASSED "%s", buf_text(&offered));
     _exit(0);
 }
 
-static Error *run_step(Bench *bench, TrialStep *step, bool abruptly)
+static Error *run_step(Checker *checker, RuleStep *step, bool abruptly)
 {
-    int64_t timeout_ns = bench->trial.conformance->timeout_ns;
-    bench->trial.deadline_ns = clock_monotonic_ns() + timeout_ns / 4 * 3;
+    int64_t timeout_ns = checker->rule.conformance->timeout_ns;
+    checker->rule.deadline_ns = clock_monotonic_ns() + timeout_ns / 4 * 3;
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return error_system(errno, "cannot make a pipe");
@@ -82,7 +84,7 @@ static Error *run_step(Bench *bench, TrialStep *step, bool abruptly)
     fflush(NULL);
     pid_t pid = fork();
     if (pid == 0)
-        be_step(bench, step, abruptly, ends[1]);
+        be_step(checker, step, abruptly, ends[1]);
     close(ends[1]);
     if (pid < 0)
         return error_system(errno, "cannot start a process");
@@ -103,7 +105,8 @@ static Error *run_step(Bench *bench, TrialStep *step, bool abruptly)
         return error_new(ERROR_FAILED, "it ended the process, with status %d", WEXITSTATUS(status));
     if (text_after(report, FAILED))
         return error_new(ERROR_FAILED, "%s", text_after(report, FAILED));
-    bench->kinds = (unsigned)strtoul(text_after(report, PASSED), NULL, 10);
+    strings_free(&checker->offered);
+    checker->offered = strings_split(text_after(report, PASSED), ',');
     return NULL;
 }
 
@@ -122,29 +125,29 @@ static Error *check_nothing_is_left(void)
             continue;
         if (waited_ms >= SETTLE_MS)
             procfs_each_child(getpid(), kill_child, NULL);
-        waited_ms += LOOK_MS;
-        poll(NULL, 0, LOOK_MS);
+        waited_ms += POLL_MS;
+        poll(NULL, 0, POLL_MS);
     }
     return waited_ms > SETTLE_MS
                ? error_new(ERROR_FAILED, "a process that it started was still running after its run was removed")
                : NULL;
 }
 
-static Error *try_rule(Bench *bench, const Rule *rule)
+static Error *try_rule(Checker *checker, const Rule *rule)
 {
-    Trial *trial = &bench->trial;
-    AUTO_FREE char *folder = trial->folder = xasprintf("%s/orch-check-XXXXXX", text_or(getenv("TMPDIR"), "/tmp"));
+    RuleContext *context = &checker->rule;
+    AUTO_FREE char *folder = context->folder = xasprintf("%s/orch-check-XXXXXX", text_or(getenv("TMPDIR"), "/tmp"));
     if (!mkdtemp(folder) || chmod(folder, 0711) != 0)
         return error_system(errno, "cannot make %s", folder);
-    trial->run_id = id_format(id_new());
-    Error *errors[4] = {rule->before ? run_step(bench, rule->before, true) : NULL};
+    context->id = id_format(id_new());
+    Error *errors[4] = {rule->before ? run_step(checker, rule->before, true) : NULL};
     if (!errors[0])
-        errors[0] = run_step(bench, rule->check, false);
-    if (rule->need != NEEDS_NOTHING)
-        errors[1] = error_wrap(run_step(bench, trial_clean_up, false), "afterwards");
+        errors[0] = run_step(checker, rule->check, false);
+    if (rule->after)
+        errors[1] = error_wrap(run_step(checker, rule->after, false), "afterwards");
     errors[2] = check_nothing_is_left();
     errors[3] = path_remove(folder);
-    trial->folder = NULL;
+    context->folder = NULL;
     Error *first = NULL;
     for (size_t i = 0; i < COUNT_OF(errors); i++) {
         if (first)
@@ -155,32 +158,30 @@ static Error *try_rule(Bench *bench, const Rule *rule)
     return first;
 }
 
-static const char *reason_to_skip(const Conformance *conformance, const Rule *rule)
+static bool is_tried(const Checker *checker, const Interface *interface, bool isolated)
 {
-    if (rule->need == NEEDS_TASK && !conformance->task)
-        return "it needs -task";
-    return rule->need == NEEDS_EXITING_TASK && !conformance->exiting ? "it needs -exiting" : NULL;
+    return strings_contain(&checker->offered, interface->name) && !(isolated && interface->in_process);
 }
 
-/* False if it does not even load. */
-static bool try_rules(Bench *bench, RuleReport *report, void *context)
+static void report_rule(Checker *checker, const Rule *rule, RuleReport *report, void *context)
+{
+    if (rule->needs && !rule_input(&checker->rule, rule->needs)) {
+        AUTO_FREE char *reason = xasprintf("it needs -%s", rule->needs);
+        report(context, checker->isolated, rule->name, RULE_SKIPPED, reason);
+        return;
+    }
+    AUTO_ERROR Error *error = try_rule(checker, rule);
+    report(context, checker->isolated, rule->name, error ? RULE_BROKEN : RULE_KEPT, error ? error->message : NULL);
+}
+
+/* A plugin that does not even load offers nothing. */
+static void try_rules(Checker *checker, RuleReport *report, void *context)
 {
     static const Rule loading = {.name = "it loads, keeps to the ABI, accepts its settings and unloads"};
-    AUTO_ERROR Error *unloadable = try_rule(bench, &loading);
-    report(context, bench->isolated, loading.name, unloadable ? RULE_BROKEN : RULE_KEPT,
-           unloadable ? unloadable->message : NULL);
-    for (const Rule *rule = conformance_rules; !unloadable && rule->name; rule++) {
-        if (!(bench->kinds & 1U << rule->kind) || (bench->isolated && rule->kind == PLUGIN_QUOTA))
-            continue;
-        const char *skipped = reason_to_skip(bench->trial.conformance, rule);
-        AUTO_ERROR Error *error = skipped ? NULL : try_rule(bench, rule);
-        report(context, bench->isolated, rule->name,
-               skipped ? RULE_SKIPPED
-               : error ? RULE_BROKEN
-                       : RULE_KEPT,
-               error ? error->message : skipped);
-    }
-    return !unloadable;
+    report_rule(checker, &loading, report, context);
+    INTERFACE_EACH (interface)
+        for (const Rule *rule = interface->rules; rule->name && is_tried(checker, interface, checker->isolated); rule++)
+            report_rule(checker, rule, report, context);
 }
 
 Error *conformance_run(const Conformance *conformance, RuleReport *report, void *context)
@@ -188,10 +189,13 @@ Error *conformance_run(const Conformance *conformance, RuleReport *report, void 
     if (access(conformance->path, R_OK) != 0)
         return error_system(errno, "cannot read %s", conformance->path);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    Bench bench = {.trial.conformance = conformance};
-    if (try_rules(&bench, report, context) && bench.kinds != 1U << PLUGIN_QUOTA) {
-        bench.isolated = true;
-        try_rules(&bench, report, context);
-    }
+    Checker checker = {.rule.conformance = conformance};
+    try_rules(&checker, report, context);
+    INTERFACE_EACH (interface)
+        checker.isolated |= is_tried(&checker, interface, true);
+    strings_free(&checker.offered);
+    if (checker.isolated)
+        try_rules(&checker, report, context);
+    strings_free(&checker.offered);
     return NULL;
 }

@@ -8,10 +8,9 @@
 typedef struct {
     const char *path;
     PluginOptions options;  /* the paths of the shim and the helper, and any node settings */
-    const Value *settings;  /* these three may be NULL */
-    const Value *task;      /* a driver's configuration for a task that runs until it is asked to stop */
-    const Value *exiting;   /* and for one that exits by itself... */
-    int64_t exiting_status; /* ...with this */
+    const Value *settings;  /* may be NULL */
+    const Value *inputs;    /* what rules need from the plugin's author, by the name of its flag, such as "task" */
+    int64_t exiting_status; /* of the task of the input "exiting" */
     int64_t timeout_ns;     /* for each rule */
 } Conformance;
 

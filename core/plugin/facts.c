@@ -11,39 +11,76 @@
 #define MOST_DISK_MB (INT64_C(1) << 40)
 #define MOST_UNITS (INT64_C(1) << 20)
 
-typedef struct {
-    OrchFacts table;
-    Facts *facts;
-    const OrchValue *node_settings;
-    Error *error;
-} Collector;
+/* clang-format off */
+static const Layout fact_layout = LAYOUT(Fact,
+    MEMBER(Fact, kind, NUMBER), MEMBER(Fact, name, STRING), MEMBER(Fact, text, STRING), MEMBER(Fact, amount, NUMBER),
+    MEMBER(Fact, device, STRING), MEMBER(Fact, mac, STRING), MEMBER(Fact, origin, NUMBER), MEMBER(Fact, source, STRING));
+ENDS_WITH(Fact, source);
 
-static Collector *collector_of(OrchFacts *table)
-{
-    return CONTAINER_OF(table, Collector, table);
-}
+const Layout facts_layout = LAYOUT(Facts,
+    VECTOR(Facts, list, INLINE, .layout = &fact_layout), VECTOR(Facts, cores, NUMBER), VECTOR(Facts, warnings, STRING));
+/* clang-format on */
 
-static void refuse(OrchFacts *table, Error *error)
-{
-    error_free(collector_of(table)->error);
-    collector_of(table)->error = error;
-}
-
-/* Copies the fact's strings. */
-static void add(OrchFacts *table, FactKind kind, const char *name, const char *text, OrchOrigin origin,
-                const char *source)
+/* Copies the strings. The fact stays where it is until the next is added. */
+static Fact *add(Facts *facts, FactKind kind, const char *name, const char *text, OrchOrigin origin, const char *source)
 {
     Fact fact = {.kind = kind, .name = xstrdup(name), .text = xstrdup(text), .origin = origin};
     fact.source = xstrdup(text_or_empty(source));
-    vec_push(&collector_of(table)->facts->list, fact);
+    vec_push(&facts->list, fact);
+    return &vec_last(&facts->list);
+}
+
+static void set_link(Fact *fact, int64_t speed_mbits, const char *device, const char *mac)
+{
+    fact->amount = MAX(speed_mbits, 0);
+    fact->device = xstrdup(device);
+    fact->mac = xstrdup(mac);
+}
+
+static Facts *facts_of(OrchFacts *table)
+{
+    return CONTAINER_OF(table, FactRecorder, table)->facts;
 }
 
 static void on_attribute(OrchFacts *table, const char *name, const char *value, OrchOrigin origin, const char *source)
 {
-    if (text_is_empty(name) || !value)
-        refuse(table, error_new(ERROR_INVALID, "the attribute \"%s\" lacks a name or a value", text_or_empty(name)));
-    else
-        add(table, FACT_ATTRIBUTE, name, value, origin, source);
+    add(facts_of(table), FACT_ATTRIBUTE, name, value, origin, source);
+}
+
+static void on_resource(OrchFacts *table, const char *name, int64_t amount, OrchOrigin origin, const char *source)
+{
+    add(facts_of(table), FACT_RESOURCE, name, NULL, origin, source)->amount = amount;
+}
+
+static void on_core(OrchFacts *table, int32_t id)
+{
+    vec_push(&facts_of(table)->cores, id);
+}
+
+static void on_address(OrchFacts *table, const OrchAddress *given)
+{
+    OrchAddress address;
+    sized_copy(&address, sizeof address, given);
+    Fact *fact = add(facts_of(table), FACT_ADDRESS, address.network, address.address, address.origin, address.source);
+    set_link(fact, address.speed_mbits, address.device, address.mac);
+}
+
+static void on_warn(OrchFacts *table, const char *message)
+{
+    strings_add(&facts_of(table)->warnings, text_or_empty(message));
+}
+
+FactRecorder fact_recorder(Facts *facts)
+{
+    return (FactRecorder){{sizeof(OrchFacts), on_attribute, on_resource, on_core, on_address, on_warn}, facts};
+}
+
+static Error *accept_attribute(Facts *facts, const Fact *fact)
+{
+    if (text_is_empty(fact->name) || !fact->text)
+        return error_new(ERROR_INVALID, "the attribute \"%s\" lacks a name or a value", text_or_empty(fact->name));
+    add(facts, FACT_ATTRIBUTE, fact->name, fact->text, fact->origin, fact->source);
+    return NULL;
 }
 
 /* The setting that stands in for the probe of a resource that no node can do without; NULL for any other. */
@@ -66,100 +103,96 @@ static bool is_device_name(const char *name)
     return parts.count == 3;
 }
 
-static void on_resource(OrchFacts *table, const char *name, int64_t amount, OrchOrigin origin, const char *source)
+static Error *accept_resource(Facts *facts, const Fact *fact, const OrchValue *node_settings)
 {
-    const char *override = override_of(name);
+    const char *name = fact->name, *override = override_of(name);
+    if (text_is_empty(name))
+        return error_new(ERROR_INVALID, "a resource has no name");
     /* The operator's figure stands in for any plugin's, so it also mends a probe that knows nothing of it. */
-    int64_t given = override ? orch_get_int(collector_of(table)->node_settings, override) : 0;
+    int64_t given = override ? orch_get_int(node_settings, override) : 0, amount = given ?: fact->amount;
     AUTO_FREE char *setting = given ? xasprintf("client.%s", override) : NULL;
-    if (given) {
-        amount = given;
-        origin = ORCH_OVERRIDDEN;
-        source = setting;
-    }
+    const char *source = setting ?: fact->source;
     int64_t most = !override ? MOST_UNITS : text_equal(name, ORCH_DISK_MB) ? MOST_DISK_MB : MOST_MHZ_OR_MEMORY_MB;
-    if (text_is_empty(name)) {
-        refuse(table, error_new(ERROR_INVALID, "a resource has no name"));
-    } else if (amount < (override ? 1 : 0) || amount > most) {
-        refuse(table, error_new(ERROR_INVALID, "%" PRId64 " cannot be the node's %s (from %s)%s%s", amount, name,
-                                text_or(source, "no stated source"),
-                                !override ? ""
-                                : given   ? "; correct client."
-                                          : "; set client.",
-                                text_or_empty(override)));
-    } else if (!override && !is_device_name(name)) {
-        refuse(table, error_new(ERROR_INVALID, "the resource \"%s\" must be named vendor/type/model", name));
-    } else {
-        add(table, FACT_RESOURCE, name, NULL, origin, source);
-        vec_last(&collector_of(table)->facts->list).amount = amount;
+    if (amount < (override ? 1 : 0) || amount > most) {
+        const char *advice = !override ? "" : given ? "; correct client." : "; set client.";
+        return error_new(ERROR_INVALID, "%" PRId64 " cannot be the node's %s (from %s)%s%s", amount, name,
+                         text_or(source, "no stated source"), advice, text_or_empty(override));
     }
+    if (!override && !is_device_name(name))
+        return error_new(ERROR_INVALID, "the resource \"%s\" must be named vendor/type/model", name);
+    add(facts, FACT_RESOURCE, name, NULL, given ? ORCH_OVERRIDDEN : fact->origin, source)->amount = amount;
+    return NULL;
 }
 
-static void on_core(OrchFacts *table, int32_t id)
+static Error *accept_address(Facts *facts, const Fact *fact)
+{
+    const char *ip = text_or_empty(fact->text);
+    struct in6_addr bytes;
+    if (inet_pton(AF_INET, ip, &bytes) != 1 && inet_pton(AF_INET6, ip, &bytes) != 1)
+        return error_new(ERROR_INVALID, "\"%s\", on the device \"%s\", is not an IP address without a prefix length",
+                         ip, text_or_empty(fact->device));
+    Fact *added = add(facts, FACT_ADDRESS, text_or(fact->name, "default"), ip, fact->origin, fact->source);
+    set_link(added, fact->amount, fact->device, fact->mac);
+    return NULL;
+}
+
+static Error *accept_core(Facts *facts, int64_t id)
 {
     if (id < 0 || id > UINT16_MAX)
-        refuse(table, error_new(ERROR_INVALID, "%d cannot be the number of a core", id));
-    else
-        vec_push(&collector_of(table)->facts->cores, id);
+        return error_new(ERROR_INVALID, "%" PRId64 " cannot be the number of a core", id);
+    vec_push(&facts->cores, id);
+    return NULL;
 }
 
-static void on_address(OrchFacts *table, const OrchAddress *given)
+static void keep_last(Error **kept, Error *error)
 {
-    OrchAddress address;
-    sized_copy(&address, sizeof address, given);
-    const char *ip = text_or_empty(address.address);
-    struct in6_addr bytes;
-    if (inet_pton(AF_INET, ip, &bytes) != 1 && inet_pton(AF_INET6, ip, &bytes) != 1) {
-        refuse(table,
-               error_new(ERROR_INVALID, "\"%s\", on the device \"%s\", is not an IP address without a prefix length",
-                         ip, text_or_empty(address.device)));
+    if (!error)
         return;
-    }
-    add(table, FACT_ADDRESS, text_or(address.network, "default"), address.address, address.origin, address.source);
-    Fact *fact = &vec_last(&collector_of(table)->facts->list);
-    fact->amount = MAX(address.speed_mbits, 0);
-    fact->device = xstrdup(address.device);
-    fact->mac = xstrdup(address.mac);
+    error_free(*kept);
+    *kept = error;
 }
 
-static void on_warn(OrchFacts *table, const char *message)
+Error *facts_accept(Facts *facts, const Facts *reported, const OrchValue *node_settings)
 {
-    strings_add(&collector_of(table)->facts->warnings, text_or_empty(message));
+    Error *refusal = NULL;
+    VEC_EACH (core, &reported->cores)
+        keep_last(&refusal, accept_core(facts, core));
+    VEC_EACH (fact, &reported->list)
+        keep_last(&refusal, fact.kind == FACT_ATTRIBUTE  ? accept_attribute(facts, &fact)
+                            : fact.kind == FACT_RESOURCE ? accept_resource(facts, &fact, node_settings)
+                                                         : accept_address(facts, &fact));
+    VEC_EACH (warning, &reported->warnings)
+        strings_add(&facts->warnings, warning);
+    return refusal;
 }
 
 bool plugin_can_probe(const Plugin *plugin)
 {
-    return plugin_is_running(plugin) && !plugin->policy_only &&
-           (plugin->kind == PLUGIN_DRIVER || plugin->kind == PLUGIN_FINGERPRINT);
+    VEC_EACH (offer, &plugin->offers)
+        if (offer.interface->probe && plugin_serves(plugin, offer.interface))
+            return true;
+    return false;
 }
 
 Error *plugin_probe(const Plugin *plugin, Call *call, Facts *facts)
 {
-    Collector collector = {
-        .table = {sizeof collector.table, on_attribute, on_resource, on_core, on_address, on_warn},
-        .facts = facts,
-        .node_settings = plugin->services->table.node_settings,
-    };
-    bool succeeded =
-        (!plugin->driver.probe || plugin->driver.probe(plugin->self, &call->table, &collector.table)) &&
-        (!plugin->fingerprint.probe || plugin->fingerprint.probe(plugin->self, &call->table, &collector.table));
-    AUTO_ERROR Error *refusal = collector.error;
-    TRY(call_result(call, succeeded));
+    AUTO_ERROR Error *refusal = NULL;
+    VEC_EACH (offer, &plugin->offers) {
+        const Interface *interface = offer.interface;
+        if (!offer.served || !interface->probe)
+            continue;
+        AUTO_FACTS Facts reported = {0};
+        Error *error =
+            plugin_call(plugin, interface, (size_t)(interface->probe - interface->methods), call, NULL, &reported);
+        keep_last(&refusal, facts_accept(facts, &reported, plugin->services->table.node_settings));
+        TRY(error);
+    }
     return TAKE(refusal);
 }
 
 void facts_free(Facts *facts)
 {
-    VEC_EACH (fact, &facts->list) {
-        free(fact.name);
-        free(fact.text);
-        free(fact.device);
-        free(fact.mac);
-        free(fact.source);
-    }
-    vec_free(&facts->list);
-    vec_free(&facts->cores);
-    strings_free(&facts->warnings);
+    layout_free(&facts_layout, facts);
 }
 
 const char *origin_name(OrchOrigin origin)

@@ -1,8 +1,8 @@
 /* Runs a plugin's probe, and keeps and checks what it reports. */
 #pragma once
 
-#include "plugin/call.h"
-#include "plugin/plugin.h"
+#include "orch/fingerprint.h"
+#include "plugin/interface.h"
 
 typedef enum {
     FACT_ATTRIBUTE,
@@ -26,9 +26,23 @@ typedef struct {
     Strings warnings;
 } Facts;
 
-/* Whether it is running and is a driver or a fingerprinter. */
+extern const Layout facts_layout;
+
+/* The OrchFacts for a probe's invoker. It copies what it is told, unchecked. */
+typedef struct {
+    OrchFacts table;
+    Facts *facts;
+} FactRecorder;
+
+FactRecorder fact_recorder(Facts *facts);
+/* Adds to `facts` those of `reported` that can be true, and fails if any cannot. The node's settings may override a
+ * resource. */
+MUST_USE Error *facts_accept(Facts *facts, const Facts *reported, const OrchValue *node_settings);
+
+/* Whether it serves an interface that has a probe. */
 bool plugin_can_probe(const Plugin *plugin);
-/* Blocks. A capacity that cannot be true fails the probe. Even after a failure, `facts` has the rest. */
+/* Calls the probe of each, and blocks. A capacity that cannot be true fails it. Even after a failure, `facts` has the
+ * rest. */
 MUST_USE Error *plugin_probe(const Plugin *plugin, Call *call, Facts *facts);
 void facts_free(Facts *facts);
 #define AUTO_FACTS CLEANUP(facts_free)

@@ -25,7 +25,7 @@ enum {
     LONGEST_PAUSE_MS = 30000,
     /* A helper that has lasted this long starts over with the shortest pause. */
     STABLE_SECONDS = 60,
-    LOOK_MS = 20,
+    POLL_MS = 20,
     IDLE_CHANNELS_KEPT = 4,
 };
 
@@ -42,7 +42,7 @@ struct Isolation {
     bool up;
     int64_t generation;
     VEC(int) idle;
-    char *offence; /* why a caller killed this helper */
+    char *fault;   /* why a caller killed this helper */
     char *trouble; /* why there is none */
 };
 
@@ -50,32 +50,32 @@ struct Isolation {
 typedef struct {
     OrchCall table;
     int timer;
-} Patience;
+} Timeout;
 
-static int patience_fd(OrchCall *call)
+static int timeout_fd(OrchCall *call)
 {
-    return CONTAINER_OF(call, Patience, table)->timer;
+    return CONTAINER_OF(call, Timeout, table)->timer;
 }
 
-static bool patience_is_over(OrchCall *call)
+static bool timeout_has_passed(OrchCall *call)
 {
-    return poll(&(struct pollfd){.fd = patience_fd(call), .events = POLLIN}, 1, 0) != 0;
+    return poll(&(struct pollfd){.fd = timeout_fd(call), .events = POLLIN}, 1, 0) != 0;
 }
 
-static Patience patience_of(int milliseconds)
+static Timeout timeout_after(int milliseconds)
 {
-    Patience patience = {{.cancelled = patience_is_over, .cancel_fd = patience_fd},
-                         timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)};
+    Timeout timeout = {{.cancelled = timeout_has_passed, .cancel_fd = timeout_fd},
+                       timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)};
     struct itimerspec when = {.it_value = {milliseconds / 1000, milliseconds % 1000 * 1000000L}};
-    timerfd_settime(patience.timer, 0, &when, NULL);
-    return patience;
+    timerfd_settime(timeout.timer, 0, &when, NULL);
+    return timeout;
 }
 
-static void patience_free(const Patience *patience)
+static void timeout_free(const Timeout *timeout)
 {
-    close_pointee(&patience->timer);
+    close_pointee(&timeout->timer);
 }
-#define AUTO_PATIENCE CLEANUP(patience_free)
+#define AUTO_TIMEOUT CLEANUP(timeout_free)
 
 Error *answer_error(const Value *answer)
 {
@@ -112,8 +112,8 @@ static Error *open_channel(const Isolation *isolation, int *channel)
     AUTO_CLOSE int far = ends[1];
     *channel = ends[0];
     AUTO_VALUE Value *message = message_new("channel");
-    AUTO_PATIENCE Patience patience = patience_of(1);
-    error_free(message_send(isolation->control, &patience.table, message, &(MessageFds){{far}, 1}));
+    AUTO_TIMEOUT Timeout timeout = timeout_after(1);
+    error_free(message_send(isolation->control, &timeout.table, message, &(MessageFds){{far}, 1}));
     return NULL; /* If the helper did not get its end, the caller finds the channel closed. */
 }
 
@@ -140,7 +140,7 @@ static Error *spawn(Isolation *isolation)
 }
 
 /* Ends the helper, if it has not ended, and says how it did. */
-static char *reap(Isolation *isolation, const char *offence)
+static char *reap(Isolation *isolation, const char *fault)
 {
     int status = 0;
     kill(isolation->pid, SIGKILL);
@@ -151,8 +151,8 @@ static char *reap(Isolation *isolation, const char *offence)
     isolation->pid = 0;
     if (!WIFSIGNALED(status))
         return xasprintf("its process exited with status %d", WEXITSTATUS(status));
-    if (WTERMSIG(status) == SIGKILL && offence)
-        return xasprintf("its process %s, and was killed", offence);
+    if (WTERMSIG(status) == SIGKILL && fault)
+        return xasprintf("its process %s, and was killed", fault);
     return xasprintf("its process died of SIG%s", text_or(sigabbrev_np(WTERMSIG(status)), "NAL"));
 }
 
@@ -161,10 +161,10 @@ static Error *load_step(Isolation *isolation, const Value *request, Value **answ
 {
     AUTO_CLOSE int channel = -1;
     TRY(open_channel(isolation, &channel));
-    AUTO_PATIENCE Patience patience = patience_of(LOAD_MS);
-    AUTO_ERROR Error *error = message_send(channel, &patience.table, request, NULL);
+    AUTO_TIMEOUT Timeout timeout = timeout_after(LOAD_MS);
+    AUTO_ERROR Error *error = message_send(channel, &timeout.table, request, NULL);
     if (!error)
-        error = await_answer(channel, &patience.table, answer);
+        error = await_answer(channel, &timeout.table, answer);
     if (!error)
         return answer_error(*answer);
     AUTO_FREE char *end = reap(isolation, error->code == ERROR_CANCELED  ? "hung"
@@ -208,7 +208,7 @@ static void set_state(Isolation *isolation, bool up, const char *trouble)
     isolation->up = up;
     isolation->generation++;
     text_set(&isolation->trouble, trouble);
-    text_set(&isolation->offence, NULL);
+    text_set(&isolation->fault, NULL);
     pthread_mutex_unlock(&isolation->lock);
     if (trouble)
         orch_log(isolation->host, ORCH_LOG_ERROR, "%s; its tasks run on, and it will be started again", trouble);
@@ -227,17 +227,17 @@ static void close_channels(Isolation *isolation)
 }
 
 /* False if the monitor is to end. */
-static bool attend(Isolation *isolation)
+static bool supervise(Isolation *isolation)
 {
     AUTO_ERROR Error *error = relay_notices(isolation, &isolation->lifetime.table);
     close_channels(isolation);
     if (error->code == ERROR_CANCELED) {
-        AUTO_PATIENCE Patience patience = patience_of(GRACE_MS);
+        AUTO_TIMEOUT Timeout timeout = timeout_after(GRACE_MS);
         shutdown(isolation->control, SHUT_WR);
-        error_free(relay_notices(isolation, &patience.table));
+        error_free(relay_notices(isolation, &timeout.table));
         return false;
     }
-    AUTO_FREE char *end = reap(isolation, error->code == ERROR_INVALID ? error->message : isolation->offence);
+    AUTO_FREE char *end = reap(isolation, error->code == ERROR_INVALID ? error->message : isolation->fault);
     set_state(isolation, false, end);
     return true;
 }
@@ -247,7 +247,7 @@ static void *monitor(void *argument)
     Isolation *isolation = argument;
     OrchCall *lifetime = &isolation->lifetime.table;
     int pause_ms = FIRST_PAUSE_MS;
-    for (int64_t began_ns = clock_monotonic_ns(); attend(isolation); began_ns = clock_monotonic_ns()) {
+    for (int64_t began_ns = clock_monotonic_ns(); supervise(isolation); began_ns = clock_monotonic_ns()) {
         if (clock_monotonic_ns() - began_ns > STABLE_SECONDS * SECOND)
             pause_ms = FIRST_PAUSE_MS;
         for (bool up = false; !up; pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
@@ -305,7 +305,7 @@ void isolation_free(Isolation *isolation)
     value_free(isolation->create);
     value_free(isolation->description);
     free(isolation->helper_path);
-    free(isolation->offence);
+    free(isolation->fault);
     free(isolation->trouble);
     free(isolation);
 }
@@ -343,11 +343,11 @@ static void return_channel(Isolation *isolation, int *channel, int64_t generatio
 }
 
 /* Has the monitor replace the helper of that generation, and gives its account of what happened. */
-static Error *give_up_on(Isolation *isolation, int64_t generation, const char *offence)
+static Error *give_up_on(Isolation *isolation, int64_t generation, const char *fault)
 {
     pthread_mutex_lock(&isolation->lock);
-    if (isolation->up && isolation->generation == generation && !isolation->offence) {
-        isolation->offence = xstrdup(offence);
+    if (isolation->up && isolation->generation == generation && !isolation->fault) {
+        isolation->fault = xstrdup(fault);
         shutdown(isolation->control, SHUT_RD);
     }
     for (int waited_ms = 0; isolation->generation == generation && waited_ms < GRACE_MS / 4; waited_ms++) {
@@ -375,10 +375,10 @@ Error *isolation_call(Isolation *isolation, OrchCall *call, const Value *request
         return NULL;
     }
     if (error->code == ERROR_CANCELED) {
-        AUTO_PATIENCE Patience patience = patience_of(GRACE_MS);
+        AUTO_TIMEOUT Timeout timeout = timeout_after(GRACE_MS);
         shutdown(channel, SHUT_WR);
         error_free(error);
-        error = await_answer(channel, &patience.table, answer);
+        error = await_answer(channel, &timeout.table, answer);
         if (!error)
             return NULL;
     }
@@ -391,7 +391,7 @@ Error *isolation_call(Isolation *isolation, OrchCall *call, const Value *request
 
 bool isolation_await(Isolation *isolation, OrchCall *call)
 {
-    for (;; poll(NULL, 0, LOOK_MS)) {
+    for (;; poll(NULL, 0, POLL_MS)) {
         pthread_mutex_lock(&isolation->lock);
         bool up = isolation->up;
         pthread_mutex_unlock(&isolation->lock);

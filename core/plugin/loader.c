@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <link.h>
 #include <ltdl.h>
 #include <sys/stat.h>
@@ -9,9 +10,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "orch/quota.h"
-#include "plugin/call.h"
 #include "plugin/export.h"
+#include "plugin/interface.h"
 #include "plugin/isolation.h"
 #include "plugin/loader.h"
 #include "plugin/proxy.h"
@@ -114,51 +114,51 @@ static Error *read_descriptor(Plugin *plugin)
     return error_wrap(schema_import(descriptor->settings, &plugin->settings_schema), "its settings schema");
 }
 
-/* Every interface is optional, but one that is offered must be whole. */
-static Error *check_functions(const Plugin *plugin)
+/* Whether a struct of the SDK, of whatever size, has the method's function. Accepts NULL. */
+static bool has_function(const void *table, const PluginMethod *method)
 {
-    const OrchDriver *driver = &plugin->driver;
-    const struct {
-        const char *interface, *function;
-        bool present;
-    } needs[] = {
-        {ORCH_DRIVER, "start", driver->start},
-        {ORCH_DRIVER, "inspect", driver->inspect || driver->supervised},
-        {ORCH_DRIVER, "stop", driver->stop || driver->supervised},
-        {ORCH_DRIVER, "kill", driver->kill || driver->supervised},
-        {ORCH_DRIVER, "remove", driver->remove || driver->supervised},
-        {ORCH_DRIVER, "list", driver->list || driver->supervised},
-        {ORCH_FINGERPRINT, "probe", plugin->fingerprint.probe},
-        {ORCH_SIGNAL, "signal", plugin->signal.signal},
-        {ORCH_STATS, "stats", plugin->stats.stats},
-        {ORCH_EXEC, "exec", plugin->exec.exec},
-    };
-    for (size_t i = 0; i < COUNT_OF(needs); i++)
-        if (!needs[i].present && plugin->descriptor.interface(needs[i].interface))
+    void (*function)(void) = NULL;
+    if (table && *(const size_t *)table >= method->offset + sizeof function)
+        memcpy((void *)&function, (const char *)table + method->offset, sizeof function);
+    return function != NULL;
+}
+
+/* Every interface is optional, and so is every extension of one, but what is offered must be whole. */
+static Error *find_methods(const Plugin *plugin, PluginOffer *offer)
+{
+    const Interface *interface = offer->interface;
+    assert(interface->method_count <= CHAR_BIT * sizeof offer->methods);
+    for (size_t i = 0; i < interface->method_count; i++) {
+        const PluginMethod *method = &interface->methods[i];
+        const void *table = method->extension ? plugin->descriptor.interface(method->extension) : offer->table;
+        bool has_default = method->has_default && method->has_default(offer->table);
+        bool may_lack = method->extension ? !table : has_default;
+        if (!may_lack && !has_function(table, method))
             return error_new(ERROR_INVALID,
                              "its table for %s has no `%s` function; give it one, and set its size to sizeof the table",
-                             needs[i].interface, needs[i].function);
+                             method->extension ?: interface->id, method->name);
+        if (table || has_default)
+            offer->methods |= 1U << i;
+    }
     return NULL;
 }
 
 static Error *read_interfaces(Plugin *plugin)
 {
-    plugin->is_policy = plugin->descriptor.interface(ORCH_QUOTA) != NULL;
-    if (plugin->is_policy)
-        plugin->kind = PLUGIN_QUOTA;
-    if (plugin_copy_interface(plugin, ORCH_FINGERPRINT, &plugin->fingerprint, sizeof plugin->fingerprint))
-        plugin->kind = PLUGIN_FINGERPRINT;
-    if (plugin_copy_interface(plugin, ORCH_DRIVER, &plugin->driver, sizeof plugin->driver))
-        plugin->kind = PLUGIN_DRIVER;
-    plugin_copy_interface(plugin, ORCH_SIGNAL, &plugin->signal, sizeof plugin->signal);
-    plugin_copy_interface(plugin, ORCH_STATS, &plugin->stats, sizeof plugin->stats);
-    plugin_copy_interface(plugin, ORCH_EXEC, &plugin->exec, sizeof plugin->exec);
-    if (plugin->kind == PLUGIN_UNKNOWN)
-        return error_new(ERROR_INVALID, "it offers none of " ORCH_DRIVER ", " ORCH_FINGERPRINT " and " ORCH_QUOTA
-                                        "; have its `interface` function return a table for one");
-    TRY(check_functions(plugin));
-    if (plugin->kind == PLUGIN_DRIVER)
-        TRY_WRAP(schema_import(plugin->driver.task_schema, &plugin->task_schema), "its task schema");
+    INTERFACE_EACH (interface)
+        if (plugin->descriptor.interface(interface->id))
+            plugin_copy_table(plugin, interface->id, plugin_add_offer(plugin, interface)->table, interface->table_size);
+    if (plugin->offers.count == 0) {
+        AUTO_FREE char *ids = interface_choices(true);
+        return error_new(ERROR_INVALID, "it offers none of %s; have its `interface` function return a table for one",
+                         ids);
+    }
+    for (size_t i = 0; i < plugin->offers.count; i++) {
+        PluginOffer *offer = &plugin->offers.items[i];
+        TRY(find_methods(plugin, offer));
+        if (offer->interface->open)
+            TRY(offer->interface->open(plugin, offer->table));
+    }
     return NULL;
 }
 
@@ -216,6 +216,7 @@ void plugin_close(Plugin *plugin)
 void plugin_forget(Plugin *plugin)
 {
     plugin_close(plugin);
+    plugin_drop_offers(plugin);
     free(plugin->version);
     free(plugin->summary);
     value_free(plugin->settings_schema);

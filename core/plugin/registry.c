@@ -12,6 +12,7 @@
 #include "plugin/registry.h"
 
 #define SUFFIX ".so"
+#define DISABLED "disabled in the configuration"
 
 static const PluginChoice *choice_for(const PluginOptions *options, const char *name)
 {
@@ -21,50 +22,72 @@ static const PluginChoice *choice_for(const PluginOptions *options, const char *
     return NULL;
 }
 
-/* The note that says which list of the client's options rules the plugin out, or NULL. */
-static char *ruled_out_by_list(const Plugin *plugin, const StringMap *lists)
+/* The note that says which list of the client's options rules out this interface of the plugin, or NULL. */
+static char *ruled_out_by_list(const Plugin *plugin, const Interface *interface, const StringMap *options)
 {
     static const struct {
         const char *name;
         bool allows;
-    } kinds[] = {{"allowlist", true}, {"whitelist", true}, {"denylist", false}, {"blacklist", false}};
-    for (size_t i = 0; lists && i < COUNT_OF(kinds); i++) {
-        AUTO_FREE char *key = xasprintf("%s.%s", plugin_kind_name(plugin->kind), kinds[i].name);
-        AUTO_STRINGS Strings names = strings_split(string_map_get(lists, key), ',');
-        if (names.count > 0 && strings_contain(&names, plugin->name) != kinds[i].allows)
+    } lists[] = {{"allowlist", true}, {"whitelist", true}, {"denylist", false}, {"blacklist", false}};
+    for (size_t i = 0; options && interface->runs_on == RUNS_ON_CLIENT && i < COUNT_OF(lists); i++) {
+        AUTO_FREE char *key = xasprintf("%s.%s", interface->name, lists[i].name);
+        AUTO_STRINGS Strings names = strings_split(string_map_get(options, key), ',');
+        if (names.count > 0 && strings_contain(&names, plugin->name) != lists[i].allows)
             return xasprintf("ruled out by the option %s", key);
     }
     return NULL;
 }
 
-static bool serves_as_policy(const Plugin *plugin, const PluginOptions *options)
+static bool is_wanted(const Interface *interface, const PluginOptions *options)
 {
-    return plugin->is_policy && !options->skip_kind[PLUGIN_QUOTA];
+    if (options->only && options->only != interface)
+        return false;
+    return !options->lacks_role[interface->runs_on] && !(options->isolated_only && interface->in_process);
 }
 
-/* NULL if it is to run. */
-static char *reason_to_disable(const Plugin *plugin, const PluginOptions *options, const PluginChoice *choice)
+/* Marks the offers that this agent serves. Returns NULL if the plugin is to run, or else the reason why not. */
+static char *choose_offers(Plugin *plugin, const PluginOptions *options, const PluginChoice *choice)
 {
+    AUTO_FREE char *ruling = NULL;
+    bool any_wanted = false, any_served = false;
+    for (size_t i = 0; i < plugin->offers.count; i++) {
+        PluginOffer *offer = &plugin->offers.items[i];
+        if (!is_wanted(offer->interface, options))
+            continue;
+        free(ruling);
+        ruling = ruled_out_by_list(plugin, offer->interface, options->lists);
+        offer->served = !ruling;
+        any_wanted = true;
+        any_served |= offer->served;
+    }
     if (choice->enabled == CHOICE_OFF)
-        return xstrdup("disabled in the configuration");
-    bool as_policy = serves_as_policy(plugin, options);
-    if (options->skip_kind[plugin->kind] && !as_policy)
-        return xasprintf("this agent is not a %s", plugin->kind == PLUGIN_QUOTA ? "server" : "client");
+        return xstrdup(DISABLED);
+    if (!any_wanted)
+        return xasprintf("this agent is not a %s", plugin_runs_on(plugin, RUNS_ON_CLIENT) ? "client" : "server");
     OrchActivation activation = plugin->descriptor.activation;
-    if (plugin->bundled && choice->enabled != CHOICE_ON && activation != ORCH_ON_BY_DEFAULT &&
-        !(activation == ORCH_ON_IN_DEV && options->dev))
+    bool is_on_by_default = activation == ORCH_ON_BY_DEFAULT || (activation == ORCH_ON_IN_DEV && options->dev);
+    if (plugin->bundled && choice->enabled != CHOICE_ON && !is_on_by_default)
         return xstrdup("off unless the configuration enables it");
-    return as_policy ? NULL : ruled_out_by_list(plugin, options->lists);
+    return any_served ? NULL : TAKE(ruling);
 }
 
-/* A file that is not bundled is first opened in a helper, since only the file can say what kind it is. */
+/* The interface that keeps the plugin out of a helper, or NULL: one that is wanted, or else its only one. */
+static const Interface *obstacle_to_isolation(const Plugin *plugin, const PluginOptions *options)
+{
+    VEC_EACH (offer, &plugin->offers)
+        if (offer.interface->in_process && (is_wanted(offer.interface, options) || plugin->offers.count == 1))
+            return offer.interface;
+    return NULL;
+}
+
+/* A file that is not bundled is first opened in a helper, since only the file can say what it offers. */
 static Error *open_as_chosen(Plugin *plugin, const PluginOptions *options, const PluginChoice *choice)
 {
     plugin->isolated =
         text_equal(choice->isolation, "process") || (!plugin->bundled && !text_equal(choice->isolation, "none"));
     if (plugin->isolated) {
         TRY(proxy_open(plugin, options));
-        if (plugin->kind != PLUGIN_QUOTA && !serves_as_policy(plugin, options))
+        if (!obstacle_to_isolation(plugin, options))
             return NULL;
         plugin_forget(plugin);
     }
@@ -74,14 +97,13 @@ static Error *open_as_chosen(Plugin *plugin, const PluginOptions *options, const
 static Error *bring_up(Plugin *plugin, const PluginOptions *options, const PluginChoice *choice)
 {
     TRY(open_as_chosen(plugin, options, choice));
-    plugin->note = reason_to_disable(plugin, options, choice);
+    plugin->note = choose_offers(plugin, options, choice);
     plugin->enabled = !plugin->note;
     if (!plugin->enabled)
         return NULL;
-    AUTO_FREE char *ruling = ruled_out_by_list(plugin, options->lists);
-    plugin->policy_only = options->skip_kind[plugin->kind] || ruling;
-    if (text_equal(choice->isolation, "process") && !plugin->isolated)
-        plugin->note = xstrdup("a quota policy cannot be isolated: it runs inside the server");
+    const Interface *obstacle = obstacle_to_isolation(plugin, options);
+    if (obstacle && text_equal(choice->isolation, "process"))
+        plugin->note = xasprintf("a %s plugin cannot be isolated: it runs inside the agent", obstacle->name);
     Error *error = plugin_create(plugin, options, choice->settings);
     return text_is_empty(choice->origin) ? error : error_wrap(error, "%s", choice->origin);
 }
@@ -108,8 +130,10 @@ static Value *recipe_of(const Plugin *plugin, const PluginOptions *options, cons
     value_append(recipe, value_string(text_or_empty(choice->isolation)));
     value_append(recipe,
                  value_kind(choice->settings) == VALUE_MAP ? value_copy(choice->settings) : value_new(VALUE_MAP));
-    AUTO_FREE char *ruling = ruled_out_by_list(plugin, options->lists);
-    value_append(recipe, value_string(text_or_empty(ruling)));
+    VEC_EACH (offer, &plugin->offers) {
+        AUTO_FREE char *ruling = ruled_out_by_list(plugin, offer.interface, options->lists);
+        value_append(recipe, value_string(text_or_empty(ruling)));
+    }
     struct stat file;
     if (with_file && stat(plugin->path, &file) == 0) {
         value_append(recipe, value_int((int64_t)file.st_ino));
@@ -204,7 +228,7 @@ static void load_named(PluginRegistry *registry, const PluginOptions *options, c
         plugin->load_error =
             error_new(ERROR_CONFLICT, "a bundled plugin has this name already; rename or remove %s", plugin->path);
     else if (!plugin->enabled) /* Opening it would run its code, which may be why it is disabled. */
-        plugin->note = reason_to_disable(plugin, options, choice);
+        plugin->note = xstrdup(DISABLED);
     else if (!plugin->path)
         plugin->load_error = not_found(registry, options, choice->name);
     else if (twin && !is_same_file(plugin->path, twin))
@@ -242,9 +266,10 @@ Plugin *plugin_load_file(const char *path, PluginOptions options, PluginChoice c
 
 void plugin_free(Plugin *plugin)
 {
-    if (!plugin || plugin->stuck)
+    if (!plugin || atomic_fetch_sub(&plugin->borrowers, 1) > 0 || plugin->stuck)
         return;
     plugin_close(plugin);
+    plugin_drop_offers(plugin);
     char *texts[] = {plugin->name, plugin->path,        plugin->version,     plugin->summary,
                      plugin->note, plugin->probe_error, plugin->overdue_call};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
@@ -345,9 +370,10 @@ void plugin_registry_write_json(const PluginRegistry *registry, bool with_schema
         AUTO_FREE char *abi = plugin->abi_major ? xasprintf("%d.%d", plugin->abi_major, plugin->abi_minor) : NULL;
         json_begin_object(json);
         json_put_string(json, "Name", plugin->name);
-        AUTO_FREE char *kinds = xasprintf("%s%s", plugin_kind_name(plugin->kind),
-                                          plugin->is_policy && plugin->kind != PLUGIN_QUOTA ? ",quota" : "");
-        json_put_string(json, "Kind", kinds);
+        AUTO_BUF Buf kinds = {0};
+        VEC_EACH (offer, &plugin->offers)
+            buf_printf(&kinds, "%s%s", kinds.size ? "," : "", offer.interface->name);
+        json_put_string(json, "Kind", buf_text(&kinds));
         json_put_string(json, "Version", plugin->version);
         json_put_string(json, "ABI", abi);
         json_put_bool(json, "Enabled", plugin->enabled);

@@ -31,11 +31,13 @@ typedef struct {
 typedef struct {
     const char *bundled_dir;
     const char *plugin_dir; /* where the other plugins that are named are looked for; may be NULL */
-    const char *data_dir;   /* each driver gets a folder in it; NULL if no task will run */
+    const char *data_dir;   /* holds the plugins' private folders; NULL if no task will run */
     const char *shim_path, *helper_path;
     const char *system_root; /* NULL for the real one */
     bool dev;
-    bool skip_kind[PLUGIN_KIND_COUNT]; /* kinds for which this agent has no use */
+    bool lacks_role[AGENT_ROLE_COUNT]; /* it serves no interface that runs there */
+    const Interface *only;             /* unless NULL, it serves no other */
+    bool isolated_only;                /* nor one that would bring a plugin into this process */
     const StringMap *lists;            /* "driver.allowlist", "fingerprint.denylist" and so on; may be NULL */
     const Value *node_settings;
     VEC(PluginChoice) choices;
@@ -51,7 +53,8 @@ void plugin_registry_free(PluginRegistry *registry);
 
 /* Loads one file, named after it, as if the configuration had `choice` for it. It too is kept with its error. */
 Plugin *plugin_load_file(const char *path, PluginOptions options, PluginChoice choice);
-/* One that is in no registry. Blocks. Accepts NULL. */
+/* Gives up a plugin that is in no registry, or that was borrowed. The last to do so unloads it, which blocks.
+ * Any thread. Accepts NULL. */
 void plugin_free(Plugin *plugin);
 
 /* For a registry that was loaded with `previous`: why it must not replace that one, or NULL. */
@@ -67,7 +70,7 @@ Plugin *plugin_registry_find(const PluginRegistry *registry, const char *name);
 
 /* Logs each plugin's load error and warning. */
 void plugin_registry_log(const PluginRegistry *registry);
-/* Probes each driver and fingerprinter on the calling thread, to learn its health where no client runs. */
+/* Runs each plugin's probes on the calling thread, to learn its health where no client runs. */
 void plugin_registry_probe(PluginRegistry *registry);
 /* An array of objects: Name, Kind, Version, ABI, Enabled, Healthy, Isolation, Path, Error, Summary and Note;
  * and `with_schemas`, Settings and TaskConfig. */

@@ -1,38 +1,41 @@
-/* The rules that plugin/conformance.h tries. */
+/* What the rules of an interface are written with. plugin/conformance.h tries them. */
 #pragma once
 
 #include "base/id.h"
-#include "plugin/call.h"
 #include "plugin/conformance.h"
+#include "plugin/interface.h"
 
 /* One rule's surroundings. */
 typedef struct {
     const Conformance *conformance;
-    char *folder; /* empty at first */
-    IdText run_id;
+    char *folder;        /* empty at first */
+    IdText id;           /* new for each rule, to name what it makes */
     int64_t deadline_ns; /* for waiting, shortly before the process is killed */
     const Plugin *plugin;
     Call call;
-} Trial;
+} RuleContext;
 
-typedef Error *TrialStep(Trial *trial);
+typedef Error *RuleStep(RuleContext *context);
 
-typedef enum {
-    NEEDS_NOTHING,
-    NEEDS_TASK,
-    NEEDS_EXITING_TASK,
-} RuleNeed;
-
-typedef struct {
-    PluginKind kind;
+/* Each step runs in a process of its own, with a new instance of the plugin. */
+struct Rule {
     const char *name;
-    TrialStep *check;
-    RuleNeed need;
-    TrialStep *before; /* optional: runs in an earlier process, which is then killed */
-} Rule;
+    RuleStep *check;
+    /* The rest is optional. */
+    const char *needs; /* the input without which it is skipped: see Conformance.inputs */
+    RuleStep *before;  /* its process is killed afterwards */
+    RuleStep *after;   /* removes what the others made, even if they failed */
+};
 
-/* Ends with a zeroed row. */
-extern const Rule conformance_rules[];
+#define REQUIRE(condition, ...)                                                                                        \
+    do {                                                                                                               \
+        if (!(condition))                                                                                              \
+            return error_new(ERROR_FAILED, __VA_ARGS__);                                                               \
+    } while (0)
 
-/* Removes the trial's run. */
-MUST_USE Error *trial_clean_up(Trial *trial);
+/* NULL if it was not given. */
+const Value *rule_input(const RuleContext *context, const char *name);
+/* Runs the step with a call that is cancelled already. It may finish or give up, but must do so soon. */
+MUST_USE Error *rule_returns_when_cancelled(RuleContext *context, RuleStep *step);
+/* For an interface with a probe. */
+MUST_USE Error *rule_probe_gives_sources(RuleContext *context);

@@ -7,11 +7,9 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "plugin/driver.h"
+#include "plugin/interface.h"
 #include "plugin/launch.h"
 #include "plugin/loader.h"
-#include "plugin/marshal.h"
-#include "plugin/message.h"
 #include "plugin/services.h"
 #include "plugin/workers.h"
 
@@ -71,35 +69,24 @@ static bool is_cancelled(OrchCall *call)
     return poll(&(struct pollfd){.fd = cancel_fd(call), .events = POLLIN}, 1, 0) > 0;
 }
 
-static const char *run_of(const Served *served)
-{
-    return text_or_empty(message_text(served->request, "run"));
-}
-
-static Error *serve_open(Served *served)
+static Error *serve_describe(Served *served)
 {
     plugin.name = xstrdup(message_text(served->request, "name"));
     plugin.path = xstrdup(message_text(served->request, "path"));
     Error *error = plugin_open(&plugin);
-    Value *description = served->result = value_new(VALUE_MAP);
-    const struct {
-        const char *key;
-        int64_t number;
-    } numbers[] = {
-        {"kind", plugin.kind},
-        {"is_policy", plugin.is_policy},
-        {"abi_major", plugin.abi_major},
-        {"abi_minor", plugin.abi_minor},
-        {"activation", plugin.descriptor.activation},
-        {"signal", plugin.signal.signal != NULL},
-        {"stats", plugin.stats.stats != NULL},
-        {"exec", plugin.exec.exec != NULL},
-    };
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        value_set(description, numbers[i].key, value_int(numbers[i].number));
+    Value *description = served->result = value_new(VALUE_MAP), *offers = value_new(VALUE_MAP);
+    VEC_EACH (offer, &plugin.offers) {
+        Value *described = value_new(VALUE_MAP);
+        value_set(described, "methods", value_int(offer.methods));
+        value_set(described, "traits", marshal(offer.interface->traits, offer.table, &(Attachments){0}));
+        value_set(offers, offer.interface->name, described);
+    }
+    value_set(description, "offers", offers);
+    value_set(description, "abi_major", value_int(plugin.abi_major));
+    value_set(description, "abi_minor", value_int(plugin.abi_minor));
+    value_set(description, "activation", value_int(plugin.descriptor.activation));
     message_set_text(description, "version", plugin.version);
     message_set_text(description, "summary", plugin.summary);
-    value_set(description, "driver", marshal(&driver_layout, &plugin.driver));
     if (plugin.settings_schema)
         value_set(description, "settings_schema", value_copy(plugin.settings_schema));
     if (plugin.task_schema)
@@ -123,99 +110,42 @@ static Error *serve_create(Served *served)
     return NULL;
 }
 
-static Error *serve_probe(Served *served)
+static void *new_struct(const Layout *layout)
 {
-    AUTO_FACTS Facts facts = {0};
-    Error *error = plugin_probe(&plugin, &served->call, &facts);
-    served->result = marshal_facts(&facts);
-    return error;
+    return layout ? xcalloc(1, layout->size) : NULL;
 }
 
-static Error *serve_start(Served *served)
+static Error *serve_method(Served *served)
 {
-    AUTO_BLOCKS Blocks blocks = {0};
-    OrchTask task;
-    unmarshal(&task_layout, value_get(served->request, "task"), &task, &blocks);
-    return driver_start(&plugin, &served->call, &task);
-}
-
-static Error *serve_inspect(Served *served)
-{
-    OrchRunStatus status;
-    TRY(driver_inspect(&plugin, &served->call, run_of(served), &status));
-    served->result = marshal(&run_status_layout, &status);
-    return NULL;
-}
-
-static Error *serve_stats(Served *served)
-{
-    OrchUsage usage;
-    TRY(driver_stats(&plugin, &served->call, run_of(served), &usage));
-    served->result = marshal(&usage_layout, &usage);
-    return NULL;
-}
-
-static Error *serve_stop(Served *served)
-{
-    return driver_stop(&plugin, &served->call, run_of(served), (int)message_int(served->request, "signal"));
-}
-
-static Error *serve_signal(Served *served)
-{
-    return driver_signal(&plugin, &served->call, run_of(served), (int)message_int(served->request, "signal"));
-}
-
-static Error *serve_kill(Served *served)
-{
-    return driver_kill(&plugin, &served->call, run_of(served));
-}
-
-static Error *serve_remove(Served *served)
-{
-    return driver_remove(&plugin, &served->call, run_of(served));
-}
-
-static Error *serve_list(Served *served)
-{
-    AUTO_STRINGS Strings runs = {0};
-    TRY(driver_list(&plugin, &served->call, &runs));
-    served->result = value_new(VALUE_LIST);
-    VEC_EACH (run, &runs)
-        value_append(served->result, value_string(run));
-    return NULL;
-}
-
-static Error *serve_exec(Served *served)
-{
-    if (served->fds.count != MESSAGE_MOST_FDS)
+    const char *type = message_text(served->request, "type");
+    const Interface *interface = interface_find(message_text(served->request, "interface"));
+    const PluginMethod *method = interface ? interface_method(interface, type) : NULL;
+    if (!method)
+        return error_new(ERROR_UNSUPPORTED, "orch-plugin-host does not know the request \"%s\"; restart the agent",
+                         type);
+    if ((int64_t)served->fds.count != message_int(served->request, "fds"))
         return error_new(ERROR_FAILED, "the plugin's process has run out of descriptors");
-    AUTO_BLOCKS Blocks blocks = {0};
-    const int *fds = served->fds.fds;
-    OrchTask task;
-    OrchCommand command = {.stdin_fd = fds[0], .stdout_fd = fds[1], .stderr_fd = fds[2], .resize_fd = fds[3]};
-    unmarshal(&task_layout, value_get(served->request, "task"), &task, &blocks);
-    unmarshal(&command_layout, value_get(served->request, "command"), &command, &blocks);
-    int exit_code = 0;
-    TRY(driver_exec(&plugin, &served->call, &task, &command, &exit_code));
-    served->result = value_int(exit_code);
-    return NULL;
+    AUTO_ATTACHMENTS Attachments attachments = {.fds = served->fds};
+    AUTO_FREE void *arguments = new_struct(method->arguments), *results = new_struct(method->results);
+    unmarshal(method->arguments, value_get(served->request, "arguments"), arguments, &attachments);
+    size_t number = (size_t)(method - interface->methods);
+    Error *error = plugin_call(&plugin, interface, number, &served->call, arguments, results);
+    served->result = marshal(method->results, results, &attachments);
+    layout_free(method->results, results);
+    return error;
 }
 
 static Error *dispatch(Served *served)
 {
-    static const struct {
-        const char *type;
-        Error *(*serve)(Served *served);
-    } handlers[] = {
-        {"open", serve_open},       {"create", serve_create}, {"probe", serve_probe}, {"start", serve_start},
-        {"inspect", serve_inspect}, {"stats", serve_stats},   {"stop", serve_stop},   {"signal", serve_signal},
-        {"kill", serve_kill},       {"remove", serve_remove}, {"list", serve_list},   {"exec", serve_exec},
-    };
     const char *type = message_text(served->request, "type");
-    for (size_t i = 0; i < COUNT_OF(handlers); i++)
-        if (text_equal(handlers[i].type, type))
-            return handlers[i].serve(served);
-    return error_new(ERROR_UNSUPPORTED, "orch-plugin-host does not know the request \"%s\"; restart the agent", type);
+    Error *(*serve)(Served *) = value_get(served->request, "interface") ? serve_method
+                                : text_equal(type, "describe")          ? serve_describe
+                                : text_equal(type, "create")            ? serve_create
+                                                                        : serve_method;
+    (serve == serve_method ? pthread_rwlock_rdlock : pthread_rwlock_wrlock)(&in_use);
+    Error *error = serve(served);
+    pthread_rwlock_unlock(&in_use);
+    return error;
 }
 
 static bool serve_one(int channel)
@@ -230,10 +160,7 @@ static bool serve_one(int channel)
     served.call.progress = on_progress;
     served.call.table.cancelled = is_cancelled;
     served.call.table.cancel_fd = cancel_fd;
-    const char *type = message_text(request, "type");
-    (text_equal(type, "open") || text_equal(type, "create") ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&in_use);
     error = dispatch(&served);
-    pthread_rwlock_unlock(&in_use);
     call_free(&served.call);
     message_fds_close(&served.fds);
 

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "plugin/call.h"
 #include "plugin/export.h"
+#include "plugin/interface.h"
 #include "plugin/session.h"
 
 static PluginServices *services_of(const OrchHost *host)
@@ -141,6 +142,14 @@ static const OrchProcesses processes = {
     .exec = process_exec,
 };
 
+static bool has_data_dir(const Plugin *plugin)
+{
+    VEC_EACH (offer, &plugin->offers)
+        if (offer.interface->has_data_dir)
+            return true;
+    return false;
+}
+
 PluginServices *services_new(const Plugin *plugin, const PluginOptions *options)
 {
     PluginServices *services = NEW(PluginServices);
@@ -150,7 +159,7 @@ PluginServices *services_new(const Plugin *plugin, const PluginOptions *options)
     services->plugin_dir = path_parent(plugin->path);
     services->system_root = xstrdup(text_or_empty(options->system_root));
     services->node_settings = value_export(options->node_settings);
-    if (options->data_dir && plugin->kind == PLUGIN_DRIVER) {
+    if (options->data_dir && has_data_dir(plugin)) {
         services->data_dir = xasprintf("%s/%s", options->data_dir, plugin->name);
         AUTO_FREE char *folder = xasprintf("%s/processes", services->data_dir);
         services->supervisor = supervisor_new(folder, options->shim_path, post_hint, services);

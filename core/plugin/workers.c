@@ -64,8 +64,8 @@ static void deliver_done(Letter *letter)
         uv_timer_stop(&workers->timer);
     Error *error = TAKE(work->error);
     if (work->overdue && error) {
-        Error *late = error_new(ERROR_UNAVAILABLE, "%s made no progress for %s: %s", work->kind->name,
-                                duration_format(work->kind->deadline_ns).text, error->message);
+        Error *late = error_new(ERROR_UNAVAILABLE, "%s made no progress for %s: %s", work->deadline.name,
+                                duration_format(work->deadline.timeout_ns).text, error->message);
         error_free(error);
         error = late;
     }
@@ -83,9 +83,25 @@ static void deliver_progress(Letter *letter)
     free(progress->message);
 }
 
+/* With the lock. */
 static void renew_deadline(Work *work)
 {
-    work->due_ns = work->kind->deadline_ns ? clock_monotonic_ns() + work->kind->deadline_ns : INT64_MAX;
+    work->due_ns = work->deadline.timeout_ns ? clock_monotonic_ns() + work->deadline.timeout_ns : INT64_MAX;
+}
+
+static Deadline own_deadline(const WorkKind *kind)
+{
+    return (Deadline){kind->name, kind->deadline_ns};
+}
+
+static void on_set_deadline(Call *call, const Deadline *deadline)
+{
+    Work *work = CONTAINER_OF(call, Work, call);
+    pthread_mutex_lock(&work->workers->lock);
+    if (!work->overdue) /* Its error is to name the deadline that it missed. */
+        work->deadline = deadline ? *deadline : own_deadline(work->kind);
+    renew_deadline(work);
+    pthread_mutex_unlock(&work->workers->lock);
 }
 
 static void step_aside(Work *work);
@@ -93,8 +109,8 @@ static void step_aside(Work *work);
 static void on_progress(Call *call, const char *message)
 {
     Work *work = CONTAINER_OF(call, Work, call);
-    renew_deadline(work);
     pthread_mutex_lock(&work->workers->lock);
+    renew_deadline(work);
     step_aside(work);
     if (message && work->kind->progress && !work->workers->abandoned) {
         ProgressLetter *progress = NEW(ProgressLetter);
@@ -246,7 +262,7 @@ Workers *workers_new(uv_loop_t *loop, OverdueHandler *on_overdue, void *context)
 static void check_deadlines(uv_timer_t *timer)
 {
     Workers *workers = timer->data;
-    const WorkKind *first = NULL;
+    const Deadline *first = NULL;
     int64_t now_ns = clock_monotonic_ns();
     pthread_mutex_lock(&workers->lock);
     for (Link *link = workers->running.first; link; link = link->next) {
@@ -256,7 +272,7 @@ static void check_deadlines(uv_timer_t *timer)
         work->overdue = true;
         cancel(work);
         if (workers->overdue++ == 0)
-            first = work->kind;
+            first = &work->deadline;
     }
     pthread_mutex_unlock(&workers->lock);
     if (first && workers->on_overdue)
@@ -267,7 +283,9 @@ void workers_submit(Workers *workers, Work *work, const WorkKind *kind, const ch
 {
     assert(!workers->stopping);
     *work = (Work){.kind = kind, .key = key, .workers = workers, .letter.deliver = deliver_done};
+    work->deadline = own_deadline(kind);
     call_init(&work->call);
+    work->call.set_deadline = on_set_deadline;
     work->call.progress = on_progress;
     if (workers->outstanding++ == 0)
         uv_timer_start(&workers->timer, check_deadlines, DEADLINE_CHECK_MS, DEADLINE_CHECK_MS);

@@ -24,7 +24,7 @@ typedef struct Work Work;
 typedef struct {
     const char *name; /* for messages, such as "start" */
     Lane lane;
-    int64_t deadline_ns; /* from the beginning of `run`, or its last progress; 0 for none */
+    int64_t deadline_ns; /* from the beginning of `run`, or its last progress; 0 for none. See plugin_call too */
     Error *(*run)(Work *work);
     /* Called exactly once. Owns the error, and may free the work. */
     void (*done)(Work *work, Error *error);
@@ -40,13 +40,14 @@ struct Work {
     Workers *workers;
     Link link;
     Letter letter;
-    _Atomic int64_t due_ns;
+    Deadline deadline;
+    int64_t due_ns;
     bool overdue, aside;
     Error *error;
 };
 
 /* Told of the first work that overruns its deadline, and with NULL when none is overdue any more. */
-typedef void OverdueHandler(void *context, const WorkKind *kind);
+typedef void OverdueHandler(void *context, const Deadline *deadline);
 
 /* `on_overdue` may be NULL. */
 Workers *workers_new(uv_loop_t *loop, OverdueHandler *on_overdue, void *context);

@@ -3,16 +3,18 @@
 
 #include <math.h>
 
+#include "plugin/interfaces/quota.h"
+
 Policies policies_of(const PluginRegistry *registry)
 {
     Policies policies = {0};
     for (size_t at = 0; registry && at < registry->plugins.count; at++) {
         const Plugin *plugin = registry->plugins.items[at];
-        if (!plugin->is_policy)
+        const PluginOffer *offer = plugin_offer(plugin, &quota_interface);
+        if (!offer)
             continue;
-        Policy policy = {.name = plugin->name, .self = plugin->self};
-        if (plugin_is_running(plugin) &&
-            plugin_copy_interface(plugin, ORCH_QUOTA, &policy.table, sizeof policy.table)) {
+        if (plugin_serves(plugin, &quota_interface)) {
+            Policy policy = {.name = plugin->name, .self = plugin->self, .table = *(const OrchQuota *)offer->table};
             vec_push(&policies.running, policy);
             policies.any_enforces_limits |= policy.table.enforces_limits && policy.table.admit;
             policies.any_has_own_rules |= !policy.table.enforces_limits && policy.table.admit;

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "plugin/interfaces/fingerprint.h"
 #include "plugin/registry.h"
 
 enum {
@@ -21,8 +22,7 @@ int main(void)
     AUTO_VEC Ints times = {0};
     for (int round = 0; round < ROUNDS && !error; round++) {
         int64_t began_ns = clock_monotonic_ns();
-        PluginRegistry *registry = plugin_registry_load(
-            &(PluginOptions){folder, .skip_kind = {[PLUGIN_DRIVER] = true, [PLUGIN_QUOTA] = true}});
+        PluginRegistry *registry = plugin_registry_load(&(PluginOptions){folder, .only = &fingerprint_interface});
         plugin_registry_probe(registry);
         const Plugin *cpu = plugin_registry_find(registry, "cpu");
         if (!cpu || plugin_trouble(cpu))

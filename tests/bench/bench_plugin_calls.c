@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "plugin/driver.h"
+#include "plugin/interfaces/driver.h"
 #include "plugin/registry.h"
 
 enum {

@@ -4,38 +4,37 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "plugin/marshal.h"
+#include "plugin/facts.h"
 #include "plugin/message.h"
 #include "plugin/schema.h"
-#include "plugin/services.h"
 #include "target.h"
 
 enum {
     SOCKET_BYTES = 32768,
 };
 
-static bool replay(void *answer, OrchCall *call, OrchFacts *facts)
+/* As the results of each method of each interface. */
+static void read_results(const Value *answer)
 {
-    (void)call;
-    replay_facts(answer, facts);
-    return true;
+    INTERFACE_EACH (interface) {
+        for (size_t i = 0; i < interface->method_count; i++) {
+            const Layout *layout = interface->methods[i].results;
+            AUTO_FREE void *results = layout ? xcalloc(1, layout->size) : NULL;
+            AUTO_ATTACHMENTS Attachments attachments = {0};
+            unmarshal(layout, answer, results, &attachments);
+            layout_free(layout, results);
+        }
+    }
 }
 
 static void read_answer(Value *answer)
 {
-    AUTO_CALL Call call;
-    call_init(&call);
-    AUTO_FACTS Facts facts = {0};
-    static PluginServices services;
-    Plugin plugin = {.self = answer, .services = &services, .fingerprint.probe = replay};
-    error_free(plugin_probe(&plugin, &call, &facts));
+    read_results(answer);
+    AUTO_FACTS Facts reported = {0}, facts = {0};
+    unmarshal(&facts_layout, answer, &reported, &(Attachments){0});
+    error_free(facts_accept(&facts, &reported, NULL));
     VEC_EACH (fact, &facts.list)
         assert(*fact.name && fact.source && (fact.kind == FACT_RESOURCE ? fact.amount >= 0 : fact.text != NULL));
-
-    AUTO_BLOCKS Blocks blocks = {0};
-    OrchRunStatus status;
-    unmarshal(&run_status_layout, answer, &status, &blocks);
-    assert(strnlen(status.message, sizeof status.message) < sizeof status.message);
 
     AUTO_VALUE Value *checked = NULL;
     error_free(schema_check(value_get(answer, "schema"), value_get(answer, "config")));

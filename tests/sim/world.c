@@ -36,8 +36,7 @@ static PluginRegistry *load_policies(const char *fairshare)
     must(json_parse(text_or(fairshare, "{}"), strlen(text_or(fairshare, "{}")), &json));
     must(value_from_json(json, &settings));
     PluginChoice choice = {"fairshare", fairshare ? CHOICE_ON : CHOICE_OFF, .settings = settings};
-    PluginOptions options = {PLUGIN_DIR, .skip_kind = {[PLUGIN_DRIVER] = true, [PLUGIN_FINGERPRINT] = true},
-                             .choices = {&choice, 1, 1}};
+    PluginOptions options = {PLUGIN_DIR, .lacks_role[RUNS_ON_CLIENT] = true, .choices = {&choice, 1, 1}};
     return plugin_registry_load(&options);
 }
 

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "plugin/driver.h"
 #include "plugin/export.h"
+#include "plugin/interfaces/driver.h"
 #include "plugin/services.h"
 #include "shim/procfs.h"
 #include "support/scratch.h"

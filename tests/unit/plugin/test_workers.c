@@ -16,7 +16,7 @@ typedef struct {
 
 static Workers *workers;
 static sem_t gate;
-static const WorkKind *overdue;
+static const char *overdue;
 
 static Errand *errand_of(Work *work)
 {
@@ -54,10 +54,10 @@ static void on_progress(Work *work, const char *message)
     text_set(&errand_of(work)->progress, message);
 }
 
-static void on_overdue(void *context, const WorkKind *kind)
+static void on_overdue(void *context, const Deadline *deadline)
 {
     (void)context;
-    overdue = kind;
+    overdue = deadline ? deadline->name : NULL;
 }
 
 static const WorkKind slow_start = {"start", LANE_START, 0, wait_at_gate, on_done, NULL};
@@ -107,7 +107,7 @@ static void an_overrun_is_reported_until_the_call_returns(void **state)
     (void)state;
     Errand errand = {0};
     workers_submit(workers, &errand.work, &hanging, NULL);
-    RUN_UNTIL(overdue == &hanging);
+    RUN_UNTIL(overdue == hanging.name);
     assert_true(errand.work.call.cancelled);
     sem_post(&gate);
     RUN_UNTIL(errand.done);

@@ -1,10 +1,17 @@
-/* Calls into a running driver, with the host's supervised processes standing in for what it leaves to them.
- * Each has the meaning of its namesake in the SDK, and blocks: call it from a worker. */
+/* The driver interface: see orch/driver.h and orch/abilities.h. */
 #pragma once
 
-#include "plugin/call.h"
-#include "plugin/plugin.h"
+#include "orch/abilities.h"
+#include "plugin/rules.h"
 
+extern const Interface driver_interface;
+extern const Rule driver_rules[];
+
+/* What a driver says of itself, such as its `filesystem`. Its functions are not to be called through this. */
+const OrchDriver *driver_traits(const Plugin *driver);
+bool driver_can_exec(const Plugin *driver);
+
+/* Each is plugin_call for its namesake in the SDK. */
 MUST_USE Error *driver_start(const Plugin *driver, Call *call, const OrchTask *task);
 MUST_USE Error *driver_inspect(const Plugin *driver, Call *call, const char *run_id, OrchRunStatus *status);
 MUST_USE Error *driver_stop(const Plugin *driver, Call *call, const char *run_id, int signal);

@@ -1,0 +1,53 @@
+/* The table and the rules of the toy interface. */
+#include "toy.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "plugin/rules.h"
+
+static const Layout traits_layout = SDK_LAYOUT(OrchToy, MEMBER(OrchToy, loudness, NUMBER));
+static const Layout greet_arguments =
+    LAYOUT(GreetArguments, MEMBER(GreetArguments, names, TEXTS), MEMBER(GreetArguments, fd, FD));
+static const Layout greeting_layout =
+    SDK_LAYOUT(OrchGreeting, MEMBER(OrchGreeting, pid, NUMBER), MEMBER(OrchGreeting, text, CHARS));
+ENDS_WITH(OrchGreeting, text);
+
+INVOKER(invoke_greet, OrchToy, GreetArguments, OrchGreeting)
+{
+    results->size = sizeof *results;
+    return table->greet(plugin->self, call, arguments->names, arguments->fd, results);
+}
+
+INVOKER(invoke_wait, OrchToy, void, void)
+{
+    return table->wait(plugin->self, call);
+}
+
+static const PluginMethod methods[] = {
+    [TOY_GREET] = {METHOD(OrchToy, greet, invoke_greet), &greet_arguments, &greeting_layout, .timeout_ns = MINUTE},
+    [TOY_WAIT] = {METHOD(OrchToy, wait, invoke_wait), .timeout_ns = MILLISECOND},
+};
+
+static Error *greets_by_name(RuleContext *context)
+{
+    OrchGreeting greeting = {0};
+    GreetArguments arguments = {(const char *[]){"Ada", NULL}, -1};
+    TRY(plugin_call(context->plugin, &toy_interface, TOY_GREET, &context->call, &arguments, &greeting));
+    REQUIRE(strstr(greeting.text, "Ada"), "\"%s\" does not name Ada", greeting.text);
+    return NULL;
+}
+
+static const Rule rules[] = {
+    {"it greets by name", .check = greets_by_name},
+    {0},
+};
+
+const Interface toy_interface = {
+    .name = "toy",
+    .id = ORCH_TOY,
+    .table_size = sizeof(OrchToy),
+    .runs_on = RUNS_ON_SERVER,
+    METHODS(methods),
+    .rules = rules,
+    .traits = &traits_layout,
+};
