@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/workers.h"
 #include "client/plugins.h"
 #include "plugin/interfaces/quota.h"
-#include "plugin/workers.h"
 
 struct Reloader {
     ReloadTarget target;
@@ -102,7 +102,7 @@ static void adopt(Reloader *reloader)
 
 static void on_loaded(Work *work, Error *error)
 {
-    static const WorkKind freeing = {"freeing plugins", LANE_STOP, 0, run_free, on_finished, NULL};
+    static const WorkKind freeing = {"freeing plugins", WORK_STOP, 0, run_free, on_finished, NULL};
     Reloader *reloader = reloader_of(work);
     if (reloader->stopping || error) {
         if (!reloader->stopping)
@@ -124,7 +124,7 @@ Reloader *reloader_new(uv_loop_t *loop, ReloadTarget target)
 
 void reloader_ask(Reloader *reloader)
 {
-    static const WorkKind loading = {"loading plugins", LANE_START, 0, run_load, on_loaded, NULL};
+    static const WorkKind loading = {"loading plugins", WORK_START, 0, run_load, on_loaded, NULL};
     reloader->again = reloader->busy;
     if (reloader->busy)
         return;

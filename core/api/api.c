@@ -408,7 +408,7 @@ void api_handle(void *context, Exchange *exchange)
 Api *api_new(uv_loop_t *loop, const AgentConfig *config, PluginRegistry *plugins)
 {
     Api *api = NEW(Api);
-    *api = (Api){loop, config, plugins, .wake = soon_new(loop, wake, api)};
+    *api = (Api){loop, config, plugins, .workers = workers_new(loop, NULL, NULL), .wake = soon_new(loop, wake, api)};
     random_bytes(&api->dispatch_suffix, sizeof api->dispatch_suffix);
     return api;
 }
@@ -446,6 +446,7 @@ void api_free(Api *api)
 {
     if (!api)
         return;
+    workers_close(api->workers);
     soon_free(api->wake);
     free(api);
 }

@@ -1,7 +1,6 @@
 /* Routes that save the cluster's state to a file, and restore it from one. The bytes are handled off the loop. */
-#include "api/route.h"
+#include "api/router.h"
 #include "base/clock.h"
-#include "base/errand.h"
 #include "model/record_wire.h"
 #include "server/backup.h"
 #include "server/server.h"
@@ -14,48 +13,49 @@ typedef struct {
     Backup *backup;
     Buf file;
     unsigned char digest[BACKUP_DIGEST_SIZE];
+    Work work;
 } Saving;
 
-static void saving_free(Saving *saving)
+static Error *encode(Work *work)
 {
-    snapshot_shred(saving->view, saving->loop);
-    record_unref(saving->backup);
-    free(saving);
-}
-
-static void encode(void *context)
-{
-    Saving *saving = context;
+    Saving *saving = CONTAINER_OF(work, Saving, work);
     backup_encode(saving->backup, saving->view, &saving->file);
     backup_digest(saving->file.data, saving->file.size, saving->digest);
+    return NULL;
 }
 
-static void send_file(void *context)
+static void send_file(Saving *saving)
 {
-    Saving *saving = context;
     AUTO_BUF Buf digest = {0};
     buf_add_text(&digest, "sha-256=");
     base64_encode(&digest, saving->digest, sizeof saving->digest);
     exchange_set_header(saving->exchange, "Digest", buf_text(&digest));
     exchange_reply_buf(saving->exchange, 200, "application/octet-stream", &saving->file);
-    saving_free(saving);
+}
+
+static void encoded(Work *work, Error *error)
+{
+    AUTO_FREE Saving *saving = CONTAINER_OF(work, Saving, work);
+    if (error)
+        exchange_fail_with(saving->exchange, error);
+    else
+        send_file(saving);
+    snapshot_shred(saving->view, saving->loop);
+    record_unref(saving->backup);
 }
 
 static Error *save(Request *request)
 {
+    static const WorkKind kind = {"saving a backup", WORK_COMPUTE, 0, encode, encoded, NULL};
     request_set_index(request, request->state->index);
     Saving *saving = NEW(Saving);
-    *saving =
-        (Saving){request->exchange, snapshot_pin(request->state), request->loop, .backup = record_new(&backup_type)};
+    *saving = (Saving){request_take(request), snapshot_pin(request->state), request->loop,
+                       .backup = record_new(&backup_type)};
     saving->backup->index = request->state->index;
     saving->backup->time_ns = clock_unix_ns();
     server_pack_keys(request->server, &saving->backup->keys);
-    Error *error = errand_start(request->loop, encode, send_file, saving);
-    if (error)
-        saving_free(saving);
-    else
-        request_take(request);
-    return error;
+    workers_submit(request->api->workers, &saving->work, &kind, NULL);
+    return NULL;
 }
 
 typedef struct {
@@ -65,23 +65,21 @@ typedef struct {
     Buf file, command;
     Backup *backup;
     int64_t version; /* of the cluster that it is from */
-    Error *error;
+    Work work;
 } Restoring;
 
-static void decode(void *context)
+static Error *decode(Work *work)
 {
-    Restoring *restoring = context;
-    restoring->error = backup_decode(buf_text(&restoring->file), restoring->file.size, &restoring->backup);
+    Restoring *restoring = CONTAINER_OF(work, Restoring, work);
+    TRY(backup_decode(buf_text(&restoring->file), restoring->file.size, &restoring->backup));
     buf_free(&restoring->file);
-    if (restoring->error)
-        return;
     const Buf *state = &restoring->backup->state;
-    restoring->error =
-        error_wrap(snapshot_cluster_version(state->data, state->size, &restoring->version), "cannot read the snapshot");
+    TRY_WRAP(snapshot_cluster_version(state->data, state->size, &restoring->version), "cannot read the snapshot");
     Restore restore = {RECORD_OF(restore_type), *state, id_new()};
     Command command = command_of(restoring->now.wall_ns, restoring->now.offset_ns, &restore);
     record_pack(&restoring->command, &command);
     buf_free(&restoring->backup->state);
+    return NULL;
 }
 
 static void restored(void *exchange, Outcome *outcome)
@@ -91,7 +89,6 @@ static void restored(void *exchange, Outcome *outcome)
 
 static Error *submit_restore(Restoring *restoring)
 {
-    TRY(TAKE(restoring->error));
     if (exchange_is_gone(restoring->exchange))
         return error_new(ERROR_CANCELED, "the caller has left");
     /* An older server would refuse it, and a newer one take it. */
@@ -101,29 +98,27 @@ static Error *submit_restore(Restoring *restoring)
     return server_submit_large(restoring->server, &restoring->command, restored, restoring->exchange);
 }
 
-static void decoded(void *context)
+static void decoded(Work *work, Error *error)
 {
-    AUTO_FREE Restoring *restoring = context;
-    Error *error = submit_restore(restoring);
+    AUTO_FREE Restoring *restoring = CONTAINER_OF(work, Restoring, work);
+    if (!error)
+        error = submit_restore(restoring);
     if (error)
         exchange_fail_with(restoring->exchange, error);
     record_unref(restoring->backup);
+    buf_free(&restoring->file);
     buf_free(&restoring->command);
 }
 
 static Error *restore(Request *request)
 {
+    static const WorkKind kind = {"reading a backup", WORK_COMPUTE, 0, decode, decoded, NULL};
+    Exchange *exchange = request_take(request);
     Restoring *restoring = NEW(Restoring);
-    *restoring = (Restoring){request->exchange, request->server, server_now(request->server),
-                             .file = exchange_take_body(request->exchange)};
-    Error *error = errand_start(request->loop, decode, decoded, restoring);
-    if (error) {
-        buf_free(&restoring->file);
-        free(restoring);
-    } else {
-        request_take(request);
-    }
-    return error;
+    *restoring =
+        (Restoring){exchange, request->server, server_now(request->server), .file = exchange_take_body(exchange)};
+    workers_submit(request->api->workers, &restoring->work, &kind, NULL);
+    return NULL;
 }
 
 const Route backup_routes[] = {

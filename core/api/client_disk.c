@@ -84,7 +84,7 @@ static void on_read(Work *work, Error *result)
 
 static void read_next(void *context)
 {
-    static const WorkKind kind = {"migration", LANE_SESSION, 0, run_read, on_read, NULL};
+    static const WorkKind kind = {"migration", WORK_SESSION, 0, run_read, on_read, NULL};
     Departure *departure = context;
     if (departure->reading || exchange_congested(departure->exchange))
         return;

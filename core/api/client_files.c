@@ -32,7 +32,7 @@ static void on_looked_up(Work *work, Error *error)
 
 static Error *look_up(Request *request, Look *look)
 {
-    static const WorkKind kind = {"looking at files", LANE_SESSION, 0, run_lookup, on_looked_up, NULL};
+    static const WorkKind kind = {"looking at files", WORK_SESSION, 0, run_lookup, on_looked_up, NULL};
     AllocRunner *alloc = NULL;
     TRY(operation_find_alloc(request->client, request->argument, &alloc));
     Lookup *lookup = NEW(Lookup);

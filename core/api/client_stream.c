@@ -197,7 +197,7 @@ static bool has_ended(const AllocRunner *alloc)
 
 static void read_next(void *context)
 {
-    static const WorkKind kind = {"reading", LANE_SESSION, 0, run_read, on_read, NULL};
+    static const WorkKind kind = {"reading", WORK_SESSION, 0, run_read, on_read, NULL};
     Stream *stream = context;
     stream->stale = stream->reading || exchange_congested(stream->exchange);
     if (stream->stale)

@@ -1,9 +1,8 @@
 /* The routes that read and check a job without registering it. */
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "api/jobs.h"
-#include "base/mailbox.h"
+#include "api/router.h"
 #include "jobspec/jobspec.h"
 
 typedef struct {
@@ -29,22 +28,18 @@ static const Type validate_request_type = TYPE(ValidateRequest,
     FIELD(ValidateRequest, job, RECORD, 0, "Job", .type = &job_type));
 /* clang-format on */
 
-/* Evaluating a file may take far longer than the loop can spare, so each has a thread. They take turns, which bounds
+/* Evaluating a file may take far longer than the loop can spare, so a worker does it. One runs at a time, which bounds
  * the memory of all by that of one. */
 typedef struct {
-    Letter done;
-    Mailbox *mailbox;
-    pthread_t thread;
+    Work work;
     Exchange *exchange;
     ParseRequest *asked;
     Buf answer;
-    Error *error;
 } Parsing;
 
 enum {
     MOST_WAITING = 128
 };
-static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int waiting;
 
 static JobspecFile text_file(const char *name, const char *text)
@@ -52,8 +47,10 @@ static JobspecFile text_file(const char *name, const char *text)
     return (JobspecFile){name, text_or_empty(text), strlen(text_or_empty(text))};
 }
 
-static Error *parse(const ParseRequest *asked, Buf *answer)
+static Error *parse(Work *work)
 {
+    Parsing *parsing = CONTAINER_OF(work, Parsing, work);
+    const ParseRequest *asked = parsing->asked;
     JobspecFile variables = text_file("Variables", asked->variables);
     JobspecInput input = {.file = text_file("input.hcl", asked->source),
                           .variable_files = {&variables, variables.size > 0, 1},
@@ -62,41 +59,24 @@ static Error *parse(const ParseRequest *asked, Buf *answer)
     TRY(jobspec_read(&input, &jobspec));
     if (asked->canonicalize)
         job_canonicalize(jobspec.job);
-    record_write_json(&(JsonWriter){.out = answer}, jobspec.job);
+    record_write_json(&(JsonWriter){.out = &parsing->answer}, jobspec.job);
     return NULL;
 }
 
-static void *parse_on_thread(void *argument)
+static void parsed(Work *work, Error *error)
 {
-    Parsing *parsing = argument;
-    pthread_mutex_lock(&turn);
-    parsing->error = parse(parsing->asked, &parsing->answer);
-    pthread_mutex_unlock(&turn);
-    mailbox_post(parsing->mailbox, &parsing->done);
-    return NULL;
-}
-
-static void answer_and_free(Parsing *parsing)
-{
-    if (parsing->error)
-        exchange_fail_with(parsing->exchange, parsing->error);
+    AUTO_FREE Parsing *parsing = CONTAINER_OF(work, Parsing, work);
+    if (error)
+        exchange_fail_with(parsing->exchange, error);
     else
         exchange_reply_buf(parsing->exchange, 200, "application/json", &parsing->answer);
     waiting--;
-    mailbox_close(parsing->mailbox);
     record_unref(parsing->asked);
-    free(parsing);
-}
-
-static void parsed(Letter *done)
-{
-    Parsing *parsing = CONTAINER_OF(done, Parsing, done);
-    pthread_join(parsing->thread, NULL);
-    answer_and_free(parsing);
 }
 
 static Error *parse_job(Request *request)
 {
+    static const WorkKind kind = {"parsing a job file", WORK_COMPUTE, 0, parse, parsed, NULL};
     AUTO_RECORD ParseRequest *asked = NULL;
     TRY(request_record(request, &parse_request_type, NULL, &asked));
     if (text_is_empty(asked->source))
@@ -106,15 +86,8 @@ static Error *parse_job(Request *request)
                          MOST_WAITING);
     waiting++;
     Parsing *parsing = NEW(Parsing);
-    *parsing = (Parsing){.done.deliver = parsed,
-                         .mailbox = mailbox_open(request->loop),
-                         .exchange = request_take(request),
-                         .asked = TAKE(asked)};
-    int problem = pthread_create(&parsing->thread, NULL, parse_on_thread, parsing);
-    if (problem) {
-        parsing->error = error_system(problem, "cannot start a thread");
-        answer_and_free(parsing);
-    }
+    *parsing = (Parsing){.exchange = request_take(request), .asked = TAKE(asked)};
+    workers_submit(request->api->workers, &parsing->work, &kind, kind.name);
     return NULL;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/route.h"
+#include "base/workers.h"
 
 struct Api {
     uv_loop_t *loop;
@@ -11,6 +12,7 @@ struct Api {
     Client *client;
     Events *events;
     Gate *gate;
+    Workers *workers; /* Their work may outlast the API. */
 
     List waiting, woken; /* requests */
     List long_replies;   /* those that are still being written */

@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "base/account.h"
-#include "base/errand.h"
 #include "base/list.h"
 #include "base/socket_owner.h"
 #include "base/task_cgroup.h"
 #include "base/text.h"
+#include "base/workers.h"
 
 #define TRUSTED_GROUP "orch"
 
@@ -30,10 +30,11 @@ typedef struct {
     uint64_t first_check;
     Caller caller;
     char *refusal;
+    Work work;
 } Lookup;
 
 struct CallerChecker {
-    uv_loop_t *loop;
+    Workers *workers;
     int diag_fd;
     SocketOwner self;
     uint64_t plain_cgroups[KNOWN_CGROUPS]; /* recent ones that are no task's; ids are never reused */
@@ -94,15 +95,15 @@ static char *refuse_task(uint64_t cgroup)
     return xstrdup(is_task ? "the caller is an isolated task or a container, and no user is trusted there" : NULL);
 }
 
-/* On a thread of its own. */
-static void look_up(void *context)
+static Error *look_up(Work *work)
 {
-    Lookup *lookup = context;
+    Lookup *lookup = CONTAINER_OF(work, Lookup, work);
     Caller *caller = &lookup->caller;
     if (!caller->has_owner && !socket_owner_search(&caller->local, &caller->peer, &caller->owner))
         lookup->refusal = refuse_closed();
     else if (!(lookup->refusal = refuse_task(caller->owner.cgroup)) && !is_privileged(caller->owner.uid))
         lookup->refusal = refuse_outsider(caller->owner.uid);
+    return NULL;
 }
 
 static bool is_known_plain(const CallerChecker *checker, uint64_t cgroup)
@@ -135,20 +136,21 @@ static void report(CallerChecker *checker, const Lookup *lookup)
     }
 }
 
-static void looked_up(void *context);
+static void looked_up(Work *work, Error *error);
 
-static Error *start_lookup(CallerChecker *checker, const CallerCheck *check)
+static void start_lookup(CallerChecker *checker, const CallerCheck *check)
 {
+    static const WorkKind kind = {"identifying a caller", WORK_QUICK, 0, look_up, looked_up, NULL};
     checker->lookup = xmemdup(&(Lookup){checker, check->number, .caller = check->caller}, sizeof(Lookup));
-    Error *error = errand_start(checker->loop, look_up, looked_up, checker->lookup);
-    if (error)
-        free(TAKE(checker->lookup));
-    return error;
+    workers_submit(checker->workers, &checker->lookup->work, &kind, NULL);
 }
 
-static void looked_up(void *context)
+static void looked_up(Work *work, Error *error)
 {
-    AUTO_FREE Lookup *lookup = context;
+    AUTO_FREE Lookup *lookup = CONTAINER_OF(work, Lookup, work);
+    if (error)
+        lookup->refusal = refuse_unknown(error->message);
+    error_free(error);
     AUTO_FREE char *refusal = lookup->refusal;
     CallerChecker *checker = lookup->checker;
     if (!checker)
@@ -157,23 +159,19 @@ static void looked_up(void *context)
         checker->plain_cgroups[checker->plain_count++ % KNOWN_CGROUPS] = lookup->caller.owner.cgroup;
     report(checker, lookup);
     checker->lookup = NULL;
-    while (checker->waiting.first && !checker->lookup) {
-        const CallerCheck *next = CONTAINER_OF(checker->waiting.first, CallerCheck, link);
-        AUTO_ERROR Error *error = start_lookup(checker, next);
-        AUTO_FREE char *excuse = error ? refuse_unknown(error->message) : NULL;
-        if (error)
-            report(checker, &(Lookup){checker, next->number, next->caller, excuse});
-    }
+    if (checker->waiting.first)
+        start_lookup(checker, CONTAINER_OF(checker->waiting.first, CallerCheck, link));
 }
 
 /* Returns NULL if it cannot be done now, and then sets `refusal`. */
 static CallerCheck *enqueue(CallerChecker *checker, const CallerCheck *check, char **refusal)
 {
-    AUTO_ERROR Error *error = checker->lookup ? NULL : start_lookup(checker, check);
-    if (error || checker->waiting.count >= MOST_WAITING) {
-        *refusal = refuse_unknown(error ? error->message : "too many callers wait for the user database");
+    if (checker->waiting.count >= MOST_WAITING) {
+        *refusal = refuse_unknown("too many callers wait for the user database");
         return NULL;
     }
+    if (!checker->lookup)
+        start_lookup(checker, check);
     CallerCheck *queued = xmemdup(check, sizeof *check);
     list_append(&checker->waiting, &queued->link);
     return queued;
@@ -215,7 +213,7 @@ void caller_check_cancel(CallerCheck *check)
 CallerChecker *caller_checker_new(uv_loop_t *loop)
 {
     CallerChecker *checker = NEW(CallerChecker);
-    checker->loop = loop;
+    checker->workers = workers_new(loop, NULL, NULL);
     checker->diag_fd = socket_owner_open(&checker->self);
     return checker;
 }
@@ -227,6 +225,7 @@ void caller_checker_free(CallerChecker *checker)
     assert(!checker->waiting.count);
     if (checker->lookup)
         checker->lookup->checker = NULL;
+    workers_close(checker->workers);
     if (checker->diag_fd >= 0)
         close(checker->diag_fd);
     free(checker);

@@ -194,13 +194,13 @@ static void on_removed(Work *work, Error *result)
     collector_on_removed(runner->client->collector);
 }
 
-static const WorkKind set_up_kind = {"set-up", LANE_START, 2 * MINUTE, run_set_up, on_set_up, NULL};
-/* Downloads may fill the lane for starts, and folders alone are quick. */
-static const WorkKind quick_set_up_kind = {"set-up", LANE_QUICK, 0, run_set_up, on_set_up, NULL};
-static const WorkKind secure_kind = {"set-up", LANE_QUICK, 0, run_secure, on_secured, NULL};
-static const WorkKind wipe_kind = {"wiping secrets", LANE_STOP, 0, run_wipe, on_wiped, NULL};
-static const WorkKind release_kind = {"release", LANE_STOP, 2 * MINUTE, run_release, on_released, NULL};
-static const WorkKind remove_kind = {"removal", LANE_STOP, 0, run_remove, on_removed, NULL};
+static const WorkKind set_up_kind = {"set-up", WORK_START, 2 * MINUTE, run_set_up, on_set_up, NULL};
+/* Downloads may fill the queue for starts, and folders alone are quick. */
+static const WorkKind quick_set_up_kind = {"set-up", WORK_QUICK, 0, run_set_up, on_set_up, NULL};
+static const WorkKind secure_kind = {"set-up", WORK_QUICK, 0, run_secure, on_secured, NULL};
+static const WorkKind wipe_kind = {"wiping secrets", WORK_STOP, 0, run_wipe, on_wiped, NULL};
+static const WorkKind release_kind = {"release", WORK_STOP, 2 * MINUTE, run_release, on_released, NULL};
+static const WorkKind remove_kind = {"removal", WORK_STOP, 0, run_remove, on_removed, NULL};
 
 static void submit(AllocRunner *runner, const WorkKind *kind)
 {

@@ -109,7 +109,7 @@ static void submit(Arrival *arrival, const WorkKind *kind)
 /* Takes the error, if there is one. */
 static void conclude(Arrival *arrival, Error *failure)
 {
-    static const WorkKind kind = {"migration", LANE_SESSION, 0, run_conclude, on_concluded, NULL};
+    static const WorkKind kind = {"migration", WORK_SESSION, 0, run_conclude, on_concluded, NULL};
     exchange_detach(TAKE(arrival->exchange));
     arrival->failure = failure;
     submit(arrival, &kind);
@@ -171,7 +171,7 @@ static void take_refusal(Arrival *arrival, const char *text)
 
 static void on_news(void *context)
 {
-    static const WorkKind kind = {"migration", LANE_SESSION, 0, run_write, on_written, NULL};
+    static const WorkKind kind = {"migration", WORK_SESSION, 0, run_write, on_written, NULL};
     Arrival *arrival = context;
     Exchange *exchange = arrival->exchange;
     if (arrival->is_working)

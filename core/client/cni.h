@@ -1,9 +1,9 @@
 /* Runs chains of CNI plugins, as the Container Network Interface specifies. These calls block. */
 #pragma once
 
+#include "base/call.h"
 #include "base/value.h"
 #include "config/config.h"
-#include "plugin/call.h"
 
 /* All is borrowed. */
 typedef struct {

@@ -188,7 +188,7 @@ static void on_wiped(Work *work, Error *result)
 
 static void wipe_strays(Collector *collector)
 {
-    static const WorkKind wipe = {"wiping secrets", LANE_STOP, 0, run_wipe, on_wiped, NULL};
+    static const WorkKind wipe = {"wiping secrets", WORK_STOP, 0, run_wipe, on_wiped, NULL};
     AUTO_STRINGS Strings names = collector->strays;
     collector->strays = (Strings){0};
     collector->stray_search = STRAYS_DONE;
@@ -227,7 +227,7 @@ static void on_measured(Work *work, Error *result)
 
 static void on_alarm(void *context)
 {
-    static const WorkKind measure = {"measuring the disk", LANE_QUICK, 0, run_measure, on_measured, NULL};
+    static const WorkKind measure = {"measuring the disk", WORK_QUICK, 0, run_measure, on_measured, NULL};
     Collector *collector = context;
     Client *client = collector->client;
     collector->hurried = false;

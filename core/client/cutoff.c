@@ -89,7 +89,7 @@ static void on_saved(Work *work, Error *error)
 
 static void save(Cutoff *cutoff)
 {
-    static const WorkKind kind = {"saving", LANE_QUICK, 0, run_save, on_saved, NULL};
+    static const WorkKind kind = {"saving", WORK_QUICK, 0, run_save, on_saved, NULL};
     bool matters = false;
     HASH_EACH (slot, &cutoff->client->allocs)
         matters |= limit_ns(slot->value) > 0;

@@ -102,7 +102,7 @@ static void on_checked(Work *work, Error *result)
 
 static void check(void *context)
 {
-    static const WorkKind kind = {"checking the disk", LANE_QUICK, 0, run_check, on_checked, NULL};
+    static const WorkKind kind = {"checking the disk", WORK_QUICK, 0, run_check, on_checked, NULL};
     DiskHealth *health = context;
     health->is_recovering = health->trouble != NULL;
     health->tries_writing = health->is_recovering || health->has_failed;

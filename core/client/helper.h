@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "plugin/call.h"
+#include "base/call.h"
 
 typedef struct {
     const char *shim_path;

@@ -73,7 +73,7 @@ static void end_sweep(Work *work, Error *error)
 
 static void on_listed(Work *work, Error *error)
 {
-    static const WorkKind removal = {"remove", LANE_STOP, 0, run_removal, end_sweep, NULL};
+    static const WorkKind removal = {"remove", WORK_STOP, 0, run_removal, end_sweep, NULL};
     Sweep *sweep = CONTAINER_OF(work, Sweep, work);
     Hosting *hosting = sweep->hosted->hosting;
     VEC_EACH (run_id, &sweep->run_ids) {
@@ -90,7 +90,7 @@ static void on_listed(Work *work, Error *error)
 
 static void sweep_strays(Hosted *hosted)
 {
-    static const WorkKind listing = {"list", LANE_QUICK, 0, run_list, on_listed, NULL};
+    static const WorkKind listing = {"list", WORK_QUICK, 0, run_list, on_listed, NULL};
     Sweep *sweep = NEW(Sweep);
     sweep->hosted = hosted;
     hosted->swept = true;
@@ -149,7 +149,7 @@ static void on_probed(Work *work, Error *result)
 
 void hosted_probe(Hosted *hosted)
 {
-    static const WorkKind probe = {"probe", LANE_QUICK, 0, run_probe, on_probed, NULL};
+    static const WorkKind probe = {"probe", WORK_QUICK, 0, run_probe, on_probed, NULL};
     hosted->probe_again = hosted->probing;
     if (hosted->probing || hosted->retired || hosted->hosting->stopping)
         return;
@@ -181,7 +181,7 @@ static void hosted_free(Hosted *hosted)
 /* A tick closes a retired plugin that nothing needs, and a later one frees it, when its last hints have arrived. */
 static void clear_retired(Hosting *hosting)
 {
-    static const WorkKind closing = {"destroy", LANE_STOP, 0, run_close, on_closed, NULL};
+    static const WorkKind closing = {"destroy", WORK_STOP, 0, run_close, on_closed, NULL};
     for (size_t i = hosting->plugins.count; i-- > 0;) {
         Hosted *hosted = hosting->plugins.items[i];
         if (!hosted->retired || !workers_are_idle(hosted->workers) || hosted->plugin->borrowers > 0)

@@ -2,9 +2,9 @@
  * facts, which are kept fresh. */
 #pragma once
 
+#include "base/workers.h"
 #include "plugin/facts.h"
 #include "plugin/registry.h"
-#include "plugin/workers.h"
 
 typedef struct Hosting Hosting;
 

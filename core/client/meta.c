@@ -114,7 +114,7 @@ static void on_saved(Work *work, Error *error)
 
 Error *meta_apply(Client *client, const Value *changes, OperationDone *done, void *context)
 {
-    static const WorkKind save = {"saving the metadata", LANE_QUICK, 0, run_save, on_saved, NULL};
+    static const WorkKind save = {"saving the metadata", WORK_QUICK, 0, run_save, on_saved, NULL};
     if (value_kind(changes) != VALUE_MAP || changes->map.count == 0)
         return error_new(ERROR_INVALID, "Meta must be an object with at least one key");
     AUTO_RECORD NodeMeta *meta = record_copy(client->meta);

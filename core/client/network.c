@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/thread.h"
 #include "client/cni.h"
-#include "plugin/workers.h"
 
 void network_find_modes(const ClientConfig *config, Strings *modes)
 {

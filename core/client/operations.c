@@ -158,8 +158,8 @@ static void on_branch_done(Work *work, Error *result)
 
 static void fan_out(Fanout given, const TaskRunners *tasks)
 {
-    static const WorkKind signal = {"signal", LANE_QUICK, 0, run_branch, on_branch_done, NULL};
-    static const WorkKind stats = {"stats", LANE_QUICK, 0, run_branch, on_branch_done, NULL};
+    static const WorkKind signal = {"signal", WORK_QUICK, 0, run_branch, on_branch_done, NULL};
+    static const WorkKind stats = {"stats", WORK_QUICK, 0, run_branch, on_branch_done, NULL};
     Fanout *fanout = NEW(Fanout);
     *fanout = given;
     fanout->pending = tasks->count;
@@ -221,7 +221,7 @@ static void on_surveyed(Work *work, Error *error)
 
 void operation_host_stats(Client *client, OperationDone *done, void *context)
 {
-    static const WorkKind kind = {"measuring the host", LANE_SESSION, 0, run_survey, on_surveyed, NULL};
+    static const WorkKind kind = {"measuring the host", WORK_SESSION, 0, run_survey, on_surveyed, NULL};
     HostSurvey *survey = NEW(HostSurvey);
     *survey = (HostSurvey){.alloc_dir = client->config->client.alloc_dir,
                            .total_mhz = client->node ? client->node->total.cpu_mhz : 0,

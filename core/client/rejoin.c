@@ -62,7 +62,7 @@ static void on_saved(Work *work, Error *error)
 
 static void advance(void *context)
 {
-    static const WorkKind save = {"saving the identity", LANE_STOP, 0, run_save, on_saved, NULL};
+    static const WorkKind save = {"saving the identity", WORK_STOP, 0, run_save, on_saved, NULL};
     Rejoin *rejoin = context;
     if (rejoin->is_saved) {
         client_restart(rejoin->client);

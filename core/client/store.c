@@ -173,9 +173,9 @@ static void on_synced(Work *work, Error *error)
 
 static void write_next(void *context)
 {
-    static const WorkKind append = {"saving", LANE_QUICK, 0, run_append, on_appended, NULL};
-    static const WorkKind rewrite = {"rewriting", LANE_QUICK, 0, run_rewrite, on_rewritten, NULL};
-    static const WorkKind sync = {"syncing", LANE_QUICK, 0, run_sync, on_synced, NULL};
+    static const WorkKind append = {"saving", WORK_QUICK, 0, run_append, on_appended, NULL};
+    static const WorkKind rewrite = {"rewriting", WORK_QUICK, 0, run_rewrite, on_rewritten, NULL};
+    static const WorkKind sync = {"syncing", WORK_QUICK, 0, run_sync, on_synced, NULL};
     Store *store = context;
     if (store->busy || store->halted || !(has_changes(store) || store->unsynced))
         return;

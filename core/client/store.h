@@ -5,8 +5,8 @@
  * ended, so that is synced at once, though no more than ten times a second. */
 #pragma once
 
+#include "base/workers.h"
 #include "client/progress.h"
-#include "plugin/workers.h"
 
 typedef struct Store Store;
 

@@ -35,7 +35,7 @@ static void on_removed(Work *work, Error *result)
 
 void stray_networks_remove(Client *client)
 {
-    static const WorkKind kind = {"release", LANE_STOP, 2 * MINUTE, run_removal, on_removed, NULL};
+    static const WorkKind kind = {"release", WORK_STOP, 2 * MINUTE, run_removal, on_removed, NULL};
     AUTO_FREE char *folder = xasprintf("%s/" NAMESPACES_FOLDER, client->config->client.state_dir);
     AUTO_STRINGS Strings names = {0};
     error_free(folder_list(folder, &names)); /* Most nodes have no such folder. */

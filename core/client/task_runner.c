@@ -294,13 +294,13 @@ static void on_removed(Work *work, Error *result)
     wake(runner, false);
 }
 
-static const WorkKind provision_kind = {"prepare", LANE_START, 0, run_provision, on_provisioned, NULL};
-static const WorkKind start_kind = {"start", LANE_START, 2 * MINUTE, run_start, on_started, on_start_progress};
-static const WorkKind inspect_kind = {"inspect", LANE_QUICK, 0, run_inspect, on_inspected, NULL};
-static const WorkKind sync_kind = {"sync", LANE_START, 0, run_sync, on_inspected, NULL};
-static const WorkKind stop_kind = {"stop", LANE_STOP, 0, run_stop, on_signalled, NULL};
-static const WorkKind kill_kind = {"kill", LANE_STOP, 0, run_kill, on_signalled, NULL};
-static const WorkKind remove_kind = {"remove", LANE_STOP, 0, run_remove, on_removed, NULL};
+static const WorkKind provision_kind = {"prepare", WORK_START, 0, run_provision, on_provisioned, NULL};
+static const WorkKind start_kind = {"start", WORK_START, 2 * MINUTE, run_start, on_started, on_start_progress};
+static const WorkKind inspect_kind = {"inspect", WORK_QUICK, 0, run_inspect, on_inspected, NULL};
+static const WorkKind sync_kind = {"sync", WORK_START, 0, run_sync, on_inspected, NULL};
+static const WorkKind stop_kind = {"stop", WORK_STOP, 0, run_stop, on_signalled, NULL};
+static const WorkKind kill_kind = {"kill", WORK_STOP, 0, run_kill, on_signalled, NULL};
+static const WorkKind remove_kind = {"remove", WORK_STOP, 0, run_remove, on_removed, NULL};
 
 static TaskCall *submit(TaskRunner *runner, const WorkKind *kind, Id run, TaskCall given)
 {

@@ -67,7 +67,7 @@ static void on_signalled(Work *work, Error *result)
 
 static void send_signal(TemplateChanges *changes)
 {
-    static const WorkKind kind = {"signal", LANE_QUICK, 0, run_signal, on_signalled, NULL};
+    static const WorkKind kind = {"signal", WORK_QUICK, 0, run_signal, on_signalled, NULL};
     TaskRunner *runner = changes->runner;
     changes->driver = runner->driver->plugin;
     changes->run_id = id_format(runner->progress->run_id);

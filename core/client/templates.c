@@ -196,7 +196,7 @@ static bool has_references_in_paths(const Task *task)
 
 static void begin_pass(TaskTemplates *templates)
 {
-    static const WorkKind kind = {"render", LANE_QUICK, 0, run_pass, on_passed, NULL};
+    static const WorkKind kind = {"render", WORK_QUICK, 0, run_pass, on_passed, NULL};
     TaskRunner *runner = templates->runner;
     if (!templates->dirty || templates->passing || !runner->owner->secured)
         return;

@@ -170,7 +170,7 @@ static Error *run_request(Work *work)
 
 Trial *trial_address(Client *client, const Check *check, const char *address, TrialDone *done, void *context)
 {
-    static const WorkKind kind = {"check", LANE_SESSION, 0, run_request, on_done, NULL};
+    static const WorkKind kind = {"check", WORK_SESSION, 0, run_request, on_done, NULL};
     Trial *trial = trial_new(client, check, done, context);
     trial->address = xstrdup(address);
     workers_submit(client->workers, &trial->work, &kind, NULL);
@@ -210,7 +210,7 @@ static void on_timeout(void *context)
 
 Error *trial_script(TaskRunner *task, const Check *check, TrialDone *done, void *context, Trial **made)
 {
-    static const WorkKind kind = {"check", LANE_SESSION, 0, run_script, on_done, NULL};
+    static const WorkKind kind = {"check", WORK_SESSION, 0, run_script, on_done, NULL};
     Client *client = task->owner->client;
     TRY(operation_require_running(task));
     CLEANUP(trial_free) Trial *trial = trial_new(client, check, done, context);

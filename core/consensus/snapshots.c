@@ -10,8 +10,8 @@
 
 #include "base/bytes.h"
 #include "base/log.h"
-#include "base/mailbox.h"
 #include "base/text.h"
+#include "base/workers.h"
 #include "consensus/internal.h"
 
 #define MAGIC "ORCHSNAP"
@@ -36,13 +36,12 @@ typedef enum {
 
 struct Snapshots {
     Consensus *consensus;
-    Mailbox *mailbox;
+    Workers *workers;
     uint64_t taken, last_bytes;
 
     SnapshotStage stage;
     void *view;
-    uv_thread_t thread;
-    Letter encoded;
+    Work encoding;
     SnapshotWriter writer;
     struct raft_buffer buffer;
     struct raft_snapshot snapshot;
@@ -80,15 +79,15 @@ static void write_file(Snapshots *snapshots)
     bulk_file_finish(&writer->file, header, sizeof header);
 }
 
-static void encode(void *context)
+static Error *encode(Work *work)
 {
-    Snapshots *snapshots = context;
+    Snapshots *snapshots = CONTAINER_OF(work, Snapshots, encoding);
     snapshots->writer = (SnapshotWriter){.file = bulk_file_open(snapshots->consensus->folder)};
     if (lacks_descriptor(&snapshots->writer.file))
         uv_sleep(DESCRIPTOR_WAIT_MS);
     else
         write_file(snapshots);
-    mailbox_post(snapshots->mailbox, &snapshots->encoded);
+    return NULL;
 }
 
 static void abandon(Snapshots *snapshots, const char *cause)
@@ -119,23 +118,21 @@ static void release_view(Snapshots *snapshots)
     consensus->machine->snapshot_release(consensus->context, TAKE(snapshots->view));
 }
 
+static void store(Work *work, Error *result);
+
 static void start_encoding(Snapshots *snapshots)
 {
-    /* Not libuv's pool, which the log's own writes wait for. */
-    int status = uv_thread_create(&snapshots->thread, encode, snapshots);
-    if (status) {
-        release_view(snapshots);
-        abandon(snapshots, uv_strerror(status));
-    }
+    static const WorkKind kind = {"encoding a snapshot", WORK_COMPUTE, 0, encode, store, NULL};
+    workers_submit(snapshots->workers, &snapshots->encoding, &kind, NULL);
 }
 
-static void store(Letter *letter)
+static void store(Work *work, Error *result)
 {
-    Snapshots *snapshots = CONTAINER_OF(letter, Snapshots, encoded);
+    AUTO_ERROR Error *error = result;
+    Snapshots *snapshots = CONTAINER_OF(work, Snapshots, encoding);
     Consensus *consensus = snapshots->consensus;
     BulkFile *file = &snapshots->writer.file;
-    uv_thread_join(&snapshots->thread);
-    if (lacks_descriptor(file) && !consensus->stopping) {
+    if (!error && lacks_descriptor(file) && !consensus->stopping) {
         start_encoding(snapshots);
         return;
     }
@@ -143,6 +140,10 @@ static void store(Letter *letter)
     if (consensus->stopping) {
         snapshots->stage = SNAPSHOT_ABANDONED;
         consensus_close_when_ready(consensus);
+        return;
+    }
+    if (error) {
+        abandon(snapshots, error->message);
         return;
     }
     if (file->failure) {
@@ -252,8 +253,7 @@ Snapshots *snapshots_new(Consensus *consensus)
 {
     Snapshots *snapshots = NEW(Snapshots);
     snapshots->consensus = consensus;
-    snapshots->mailbox = mailbox_open(consensus->loop);
-    snapshots->encoded.deliver = store;
+    snapshots->workers = workers_new(consensus->loop, NULL, NULL);
     snapshots->writer.file.fd = -1;
     consensus->io.snapshot_put = put_snapshot;
     consensus->fsm.snapshot = pin;
@@ -292,6 +292,6 @@ void snapshots_free(Snapshots *snapshots)
 {
     if (!snapshots)
         return;
-    mailbox_close(snapshots->mailbox);
+    workers_close(snapshots->workers);
     free(snapshots);
 }

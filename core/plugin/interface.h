@@ -4,7 +4,7 @@
  * Each file interfaces/NAME.c defines NAME_interface, and the build lists them all in `plugin_interfaces`. */
 #pragma once
 
-#include "plugin/call.h"
+#include "base/call.h"
 #include "plugin/marshal.h"
 #include "plugin/plugin.h"
 

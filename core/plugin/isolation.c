@@ -12,10 +12,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/call.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "plugin/workers.h"
+#include "base/thread.h"
 
 enum {
     LOAD_MS = 10000,

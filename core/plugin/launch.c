@@ -12,9 +12,9 @@
 
 #include "base/account.h"
 #include "base/beneath.h"
+#include "base/call.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "plugin/call.h"
 #include "plugin/launch.h"
 #include "plugin/lost_shims.h"
 #include "shim/protocol.h"

@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/call.h"
 #include "model/record_wire.h"
-#include "plugin/call.h"
 
 enum {
     MAGIC = 0x6f726301, /* The last byte is the version, since a helper may be newer than a running agent. */

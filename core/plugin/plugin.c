@@ -51,13 +51,6 @@ Plugin *plugin_borrow(Plugin *plugin)
     return plugin;
 }
 
-void sized_copy(void *to, size_t size, const void *from)
-{
-    size_t given = *(const size_t *)from;
-    memset(to, 0, size);
-    memcpy(to, from, MIN(size, given));
-}
-
 bool plugin_copy_table(const Plugin *plugin, const char *id, void *table, size_t size)
 {
     const void *found = plugin->descriptor.interface(id);

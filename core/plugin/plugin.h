@@ -73,5 +73,3 @@ Plugin *plugin_borrow(Plugin *plugin);
 /* For a plugin in this process: copies its struct of that id into `table`, and zeroes what the plugin's lacks. False
  * if it has no such one. */
 bool plugin_copy_table(const Plugin *plugin, const char *id, void *table, size_t size);
-/* The same for any SDK struct, which starts with its size. */
-void sized_copy(void *to, size_t size, const void *from);

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/call.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "plugin/message.h"
-#include "plugin/plugin.h"
 #include "plugin/schema.h"
 
 enum {

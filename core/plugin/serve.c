@@ -7,11 +7,11 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "plugin/interface.h"
 #include "plugin/launch.h"
 #include "plugin/loader.h"
 #include "plugin/services.h"
-#include "plugin/workers.h"
 
 enum {
     DESTROY_SECONDS = 1,

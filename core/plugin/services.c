@@ -3,10 +3,10 @@
 
 #include "plugin/services.h"
 
+#include "base/call.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "plugin/call.h"
 #include "plugin/export.h"
 #include "plugin/interface.h"
 #include "plugin/session.h"

@@ -6,9 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/call.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "plugin/call.h"
 #include "plugin/session.h"
 
 enum {

@@ -8,10 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/call.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "plugin/call.h"
 #include "plugin/launch.h"
 #include "plugin/lost_shims.h"
 #include "plugin/supervisor.h"

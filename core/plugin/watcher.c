@@ -6,9 +6,10 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/list.h"
 #include "base/memory.h"
+#include "base/thread.h"
 #include "plugin/watcher.h"
-#include "plugin/workers.h"
 
 typedef struct {
     Link link;

@@ -5,10 +5,10 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/workers.h"
 #include "plugin/facts.h"
 #include "plugin/interfaces/fingerprint.h"
 #include "plugin/rules.h"
-#include "plugin/workers.h"
 #include "support/loop.h"
 #include "toy/toy.h"
 
@@ -105,7 +105,7 @@ static void on_waited(Work *work, Error *error)
 static void a_worker_holds_a_call_to_its_methods_deadline(void **state)
 {
     (void)state;
-    static const WorkKind kind = {"some work", LANE_QUICK, 0, run_wait, on_waited, NULL};
+    static const WorkKind kind = {"some work", WORK_QUICK, 0, run_wait, on_waited, NULL};
     Workers *workers = workers_new(uv_default_loop(), NULL, NULL);
     Waiting waiting = {.plugin = load("process", (PluginOptions){0})};
     workers_submit(workers, &waiting.work, &kind, NULL);

@@ -1,41 +1,42 @@
 /* Threads that make blocking calls for the loop. */
 #include <errno.h>
-#include <pthread.h>
-#include <signal.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "plugin/workers.h"
+#include "base/thread.h"
+#include "base/workers.h"
 
 enum {
     IDLE_SECONDS = 5,
     STOP_WAIT_SECONDS = 3,
     DEADLINE_CHECK_MS = 250,
-    STACK_BYTES = 1 << 20,
-    MOST_ASIDE = 256,
+    MOST_YIELDED = 256,
 };
 
-static const size_t thread_limits[LANE_COUNT] = {
-    [LANE_QUICK] = 4, [LANE_START] = 16, [LANE_STOP] = 8, [LANE_SESSION] = 256};
+static const size_t thread_limits[WORK_CLASS_COUNT] = {
+    [WORK_QUICK] = 4, [WORK_START] = 16, [WORK_STOP] = 8, [WORK_SESSION] = 256, [WORK_COMPUTE] = 4};
 
+/* The threads and the queue of one class. */
 typedef struct {
     Workers *workers;
     List queue;
-    size_t threads, busy, aside, limit; /* those aside are also busy, but do not count against the limit */
+    size_t threads, busy, yielded,
+        limit; /* those that have yielded are also busy, but do not count against the limit */
     pthread_cond_t wake;
-} LaneState;
+} Pool;
 
 struct Workers {
     Mailbox *mailbox;
     uv_timer_t timer;
     OverdueHandler *on_overdue;
     void *context;
-    size_t outstanding, overdue; /* these two belong to the loop */
+    size_t outstanding, overdue; /* these three belong to the loop */
+    bool closing;
 
     pthread_mutex_t lock;
     pthread_cond_t thread_ended;
-    LaneState lanes[LANE_COUNT];
+    Pool pools[WORK_CLASS_COUNT];
     List running;
     Hash busy_keys;
     size_t threads;
@@ -73,6 +74,8 @@ static void deliver_done(Letter *letter)
         workers->on_overdue(workers->context, NULL);
     call_free(&work->call);
     work->kind->done(work, error);
+    if (workers->closing)
+        workers_close(workers);
 }
 
 /* Letters arrive in order, so the work is still there. */
@@ -104,14 +107,14 @@ static void on_set_deadline(Call *call, const Deadline *deadline)
     pthread_mutex_unlock(&work->workers->lock);
 }
 
-static void step_aside(Work *work);
+static void yield_place(Work *work);
 
 static void on_progress(Call *call, const char *message)
 {
     Work *work = CONTAINER_OF(call, Work, call);
     pthread_mutex_lock(&work->workers->lock);
     renew_deadline(work);
-    step_aside(work);
+    yield_place(work);
     if (message && work->kind->progress && !work->workers->abandoned) {
         ProgressLetter *progress = NEW(ProgressLetter);
         *progress = (ProgressLetter){{.deliver = deliver_progress}, work, xstrdup(message)};
@@ -130,12 +133,12 @@ static void finish(Work *work, Error *error)
         mailbox_post(work->workers->mailbox, &work->letter);
 }
 
-static Work *take_work(LaneState *lane)
+static Work *take_work(Pool *pool)
 {
-    Workers *workers = lane->workers;
-    if (lane->busy - lane->aside >= lane->limit)
+    Workers *workers = pool->workers;
+    if (pool->busy - pool->yielded >= pool->limit)
         return NULL;
-    for (Link *link = lane->queue.first; link; link = link->next) {
+    for (Link *link = pool->queue.first; link; link = link->next) {
         Work *work = CONTAINER_OF(link, Work, link);
         if (work->key && hash_get_text(&workers->busy_keys, work->key))
             continue;
@@ -148,18 +151,18 @@ static Work *take_work(LaneState *lane)
     return NULL;
 }
 
-static void perform(LaneState *lane, Work *work)
+static void perform(Pool *pool, Work *work)
 {
-    Workers *workers = lane->workers;
-    lane->busy++;
+    Workers *workers = pool->workers;
+    pool->busy++;
     pthread_mutex_unlock(&workers->lock);
     Error *error = work->kind->run(work);
     pthread_mutex_lock(&workers->lock);
-    lane->busy--;
-    lane->aside -= work->aside;
+    pool->busy--;
+    pool->yielded -= work->yielded;
     if (work->key && !workers->abandoned) {
         hash_remove_text(&workers->busy_keys, work->key);
-        for (LaneState *other = workers->lanes; other < workers->lanes + LANE_COUNT; other++)
+        for (Pool *other = workers->pools; other < workers->pools + WORK_CLASS_COUNT; other++)
             if (other->queue.count > 0)
                 pthread_cond_signal(&other->wake);
     }
@@ -168,71 +171,59 @@ static void perform(LaneState *lane, Work *work)
 
 static void *serve(void *argument)
 {
-    LaneState *lane = argument;
-    Workers *workers = lane->workers;
+    Pool *pool = argument;
+    Workers *workers = pool->workers;
     pthread_mutex_lock(&workers->lock);
     while (!workers->stopping) {
-        Work *work = take_work(lane);
+        Work *work = take_work(pool);
         if (work) {
-            perform(lane, work);
+            perform(pool, work);
             continue;
         }
         struct timespec until = seconds_from_now(IDLE_SECONDS);
-        if (pthread_cond_clockwait(&lane->wake, &workers->lock, CLOCK_MONOTONIC, &until) == ETIMEDOUT &&
-            lane->queue.count == 0)
+        if (pthread_cond_clockwait(&pool->wake, &workers->lock, CLOCK_MONOTONIC, &until) == ETIMEDOUT &&
+            pool->queue.count == 0)
             break;
     }
-    lane->threads--;
+    pool->threads--;
     workers->threads--;
     pthread_cond_signal(&workers->thread_ended);
     pthread_mutex_unlock(&workers->lock);
     return NULL;
 }
 
-int thread_start(pthread_t *thread, void *(*main)(void *), void *argument)
+/* Wakes a thread for the queue, or starts one if the pool has room. Returns an errno. */
+static int find_thread(Pool *pool)
 {
-    pthread_attr_t attributes;
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    int problem = pthread_create(thread, &attributes, main, argument);
-    pthread_attr_destroy(&attributes);
-    return problem;
-}
-
-/* Wakes a thread for the queue, or starts one if the lane has room. Returns an errno. */
-static int staff(LaneState *lane)
-{
-    pthread_cond_signal(&lane->wake);
-    if (lane->busy + lane->queue.count <= lane->threads || lane->threads >= lane->limit + lane->aside)
+    pthread_cond_signal(&pool->wake);
+    if (pool->busy + pool->queue.count <= pool->threads || pool->threads >= pool->limit + pool->yielded)
         return 0;
     pthread_t thread;
-    int problem = thread_start(&thread, serve, lane);
+    bool is_deep = pool == &pool->workers->pools[WORK_COMPUTE];
+    int problem = (is_deep ? thread_start_deep : thread_start)(&thread, serve, pool);
     if (problem == 0) {
         pthread_detach(thread);
-        lane->threads++;
-        lane->workers->threads++;
+        pool->threads++;
+        pool->workers->threads++;
     }
     return problem;
 }
 
-static void step_aside(Work *work)
+static void yield_place(Work *work)
 {
-    LaneState *lane = &work->workers->lanes[work->kind->lane];
-    if (work->aside || lane->aside == MOST_ASIDE || work->workers->stopping)
+    Pool *pool = &work->workers->pools[work->kind->work_class];
+    if (work->yielded || pool->yielded == MOST_YIELDED || work->workers->stopping)
         return;
-    work->aside = true;
-    lane->aside++;
-    staff(lane); /* Without another thread, the queue waits as it did before. */
+    work->yielded = true;
+    pool->yielded++;
+    find_thread(pool); /* Without another thread, the queue waits as it did before. */
 }
 
-static void enqueue(LaneState *lane, Work *work)
+static void enqueue(Pool *pool, Work *work)
 {
-    list_append(&lane->queue, &work->link);
-    int problem = staff(lane);
-    if (problem && lane->threads == 0)
+    list_append(&pool->queue, &work->link);
+    int problem = find_thread(pool);
+    if (problem && pool->threads == 0)
         finish(work, error_new(ERROR_UNAVAILABLE, "cannot start a thread: %s", strerror(problem)));
 }
 
@@ -251,10 +242,10 @@ Workers *workers_new(uv_loop_t *loop, OverdueHandler *on_overdue, void *context)
     workers->timer.data = workers;
     pthread_mutex_init(&workers->lock, NULL);
     pthread_cond_init(&workers->thread_ended, NULL);
-    for (LaneState *lane = workers->lanes; lane < workers->lanes + LANE_COUNT; lane++) {
-        lane->workers = workers;
-        lane->limit = thread_limits[lane - workers->lanes];
-        pthread_cond_init(&lane->wake, NULL);
+    for (Pool *pool = workers->pools; pool < workers->pools + WORK_CLASS_COUNT; pool++) {
+        pool->workers = workers;
+        pool->limit = thread_limits[pool - workers->pools];
+        pthread_cond_init(&pool->wake, NULL);
     }
     return workers;
 }
@@ -290,7 +281,7 @@ void workers_submit(Workers *workers, Work *work, const WorkKind *kind, const ch
     if (workers->outstanding++ == 0)
         uv_timer_start(&workers->timer, check_deadlines, DEADLINE_CHECK_MS, DEADLINE_CHECK_MS);
     pthread_mutex_lock(&workers->lock);
-    enqueue(&workers->lanes[kind->lane], work);
+    enqueue(&workers->pools[kind->work_class], work);
     pthread_mutex_unlock(&workers->lock);
 }
 
@@ -321,10 +312,10 @@ bool workers_stop(Workers *workers)
         return true;
     pthread_mutex_lock(&workers->lock);
     workers->stopping = true;
-    for (LaneState *lane = workers->lanes; lane < workers->lanes + LANE_COUNT; lane++) {
-        while (lane->queue.first)
-            cancel(CONTAINER_OF(lane->queue.first, Work, link));
-        pthread_cond_broadcast(&lane->wake);
+    for (Pool *pool = workers->pools; pool < workers->pools + WORK_CLASS_COUNT; pool++) {
+        while (pool->queue.first)
+            cancel(CONTAINER_OF(pool->queue.first, Work, link));
+        pthread_cond_broadcast(&pool->wake);
     }
     for (Link *link = workers->running.first; link; link = link->next)
         cancel(CONTAINER_OF(link, Work, link));
@@ -338,4 +329,13 @@ bool workers_stop(Workers *workers)
     mailbox_close(workers->mailbox);
     uv_close((uv_handle_t *)&workers->timer, on_closed);
     return !workers->abandoned;
+}
+
+void workers_close(Workers *workers)
+{
+    if (!workers || workers->stopping)
+        return;
+    workers->closing = true;
+    if (workers->outstanding == 0)
+        workers_stop(workers);
 }

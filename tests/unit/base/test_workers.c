@@ -1,9 +1,9 @@
-/* Blocking calls on worker threads: order, lanes, cancelling and deadlines. */
+/* Blocking calls on worker threads: order, classes, cancelling and deadlines. */
 #include <semaphore.h>
 
 #include "base/text.h"
 #include "base/units.h"
-#include "plugin/workers.h"
+#include "base/workers.h"
 #include "support/loop.h"
 
 typedef struct {
@@ -12,27 +12,27 @@ typedef struct {
     bool done;
     Error *error;
     char *progress;
-} Errand;
+} Job;
 
 static Workers *workers;
 static sem_t gate;
 static const char *overdue;
 
-static Errand *errand_of(Work *work)
+static Job *job_of(Work *work)
 {
-    return CONTAINER_OF(work, Errand, work);
+    return CONTAINER_OF(work, Job, work);
 }
 
 static Error *pass(Work *work)
 {
-    errand_of(work)->begun = true;
+    job_of(work)->begun = true;
     return NULL;
 }
 
 /* Ignores cancellation, as a faulty plugin would. */
 static Error *wait_at_gate(Work *work)
 {
-    errand_of(work)->begun = true;
+    job_of(work)->begun = true;
     sem_wait(&gate);
     return NULL;
 }
@@ -45,13 +45,13 @@ static Error *wait_for_cancel(Work *work)
 
 static void on_done(Work *work, Error *error)
 {
-    errand_of(work)->done = true;
-    errand_of(work)->error = error;
+    job_of(work)->done = true;
+    job_of(work)->error = error;
 }
 
 static void on_progress(Work *work, const char *message)
 {
-    text_set(&errand_of(work)->progress, message);
+    text_set(&job_of(work)->progress, message);
 }
 
 static void on_overdue(void *context, const Deadline *deadline)
@@ -60,15 +60,15 @@ static void on_overdue(void *context, const Deadline *deadline)
     overdue = deadline ? deadline->name : NULL;
 }
 
-static const WorkKind slow_start = {"start", LANE_START, 0, wait_at_gate, on_done, NULL};
-static const WorkKind stop = {"stop", LANE_STOP, 0, pass, on_done, NULL};
-static const WorkKind patient = {"pull", LANE_START, 0, wait_for_cancel, on_done, on_progress};
-static const WorkKind hanging = {"probe", LANE_QUICK, MILLISECOND, wait_at_gate, on_done, NULL};
+static const WorkKind slow_start = {"start", WORK_START, 0, wait_at_gate, on_done, NULL};
+static const WorkKind stop = {"stop", WORK_STOP, 0, pass, on_done, NULL};
+static const WorkKind patient = {"pull", WORK_START, 0, wait_for_cancel, on_done, on_progress};
+static const WorkKind hanging = {"probe", WORK_QUICK, MILLISECOND, wait_at_gate, on_done, NULL};
 
 static void slow_starts_hold_up_only_calls_about_their_own_run(void **state)
 {
     (void)state;
-    Errand starts[40] = {0}, same = {0}, other = {0};
+    Job starts[40] = {0}, same = {0}, other = {0};
     for (size_t i = 0; i < COUNT_OF(starts); i++)
         workers_submit(workers, &starts[i].work, &slow_start, i == 0 ? "run" : NULL);
     RUN_UNTIL(starts[0].begun);
@@ -88,7 +88,7 @@ static void slow_starts_hold_up_only_calls_about_their_own_run(void **state)
 static void cancelling_ends_work_whether_or_not_it_has_begun(void **state)
 {
     (void)state;
-    Errand running = {0}, queued = {0};
+    Job running = {0}, queued = {0};
     workers_submit(workers, &running.work, &patient, "run");
     RUN_UNTIL(running.progress);
     assert_string_equal(running.progress, "waiting");
@@ -105,24 +105,38 @@ static void cancelling_ends_work_whether_or_not_it_has_begun(void **state)
 static void an_overrun_is_reported_until_the_call_returns(void **state)
 {
     (void)state;
-    Errand errand = {0};
-    workers_submit(workers, &errand.work, &hanging, NULL);
+    Job job = {0};
+    workers_submit(workers, &job.work, &hanging, NULL);
     RUN_UNTIL(overdue == hanging.name);
-    assert_true(errand.work.call.cancelled);
+    assert_true(job.work.call.cancelled);
     sem_post(&gate);
-    RUN_UNTIL(errand.done);
+    RUN_UNTIL(job.done);
     assert_null(overdue);
 }
 
 static void stopping_ends_what_is_in_flight(void **state)
 {
     (void)state;
-    Errand errand = {0};
-    workers_submit(workers, &errand.work, &patient, NULL);
+    Job job = {0};
+    workers_submit(workers, &job.work, &patient, NULL);
     assert_true(workers_stop(TAKE(workers)));
-    assert_true(errand.done);
-    assert_fails_with(errand.error, "cancelled");
-    free(errand.progress);
+    assert_true(job.done);
+    assert_fails_with(job.error, "cancelled");
+    free(job.progress);
+}
+
+static void closing_cancels_nothing_and_keeps_the_loop_until_the_last_is_done(void **state)
+{
+    (void)state;
+    Job first = {0}, second = {0};
+    workers_submit(workers, &first.work, &slow_start, "key");
+    workers_submit(workers, &second.work, &stop, "key");
+    workers_close(TAKE(workers));
+    assert_false(first.done);
+    sem_post(&gate);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    assert_true(first.done && second.done && second.begun);
+    assert_true(!first.error && !second.error);
 }
 
 static int set_up(void **state)
@@ -149,6 +163,7 @@ int main(void)
         TEST(cancelling_ends_work_whether_or_not_it_has_begun),
         TEST(an_overrun_is_reported_until_the_call_returns),
         TEST(stopping_ends_what_is_in_flight),
+        TEST(closing_cancels_nothing_and_keeps_the_loop_until_the_last_is_done),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

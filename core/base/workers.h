@@ -1,29 +1,29 @@
-/* Threads that make blocking calls for the loop. They start when there is work, and end when there has been none for a
- * while. Everything here is called on the loop, and every callback but `run` runs there. */
+/* The one way to run work off the loop: threads that start when there is work, and end when there has been none for a
+ * while. libuv's pool is left to the log, whose writes must not wait. Everything here is called on the loop, and every
+ * callback but `run` runs there. */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/call.h"
 #include "base/list.h"
 #include "base/mailbox.h"
-#include "plugin/call.h"
 
-/* Each lane has threads of its own, so that slow work of one kind holds up no other. Work that reports progress, as a
- * download does, is taken to be waiting for something far away, and gives its place in the lane to the next. */
+/* Each class has threads of its own, so that slow work of one kind holds up no other. Work that reports progress, as a
+ * download does, is taken to be waiting for something far away, and gives its place in the class to the next. */
 typedef enum {
-    LANE_QUICK,   /* looking, and signals */
-    LANE_START,   /* may wait for a download */
-    LANE_STOP,    /* stopping and removing */
-    LANE_SESSION, /* lasts as long as a user likes */
-    LANE_COUNT,
-} Lane;
+    WORK_QUICK,   /* reading state, and signals */
+    WORK_START,   /* may wait for a download */
+    WORK_STOP,    /* stopping and removing */
+    WORK_SESSION, /* lasts as long as a user likes */
+    WORK_COMPUTE, /* parsing and encoding, which may recurse deeply */
+    WORK_CLASS_COUNT,
+} WorkClass;
 
 typedef struct Workers Workers;
 typedef struct Work Work;
 
 typedef struct {
     const char *name; /* for messages, such as "start" */
-    Lane lane;
+    WorkClass work_class;
     int64_t deadline_ns; /* from the beginning of `run`, or its last progress; 0 for none. See plugin_call too */
     Error *(*run)(Work *work);
     /* Called exactly once. Owns the error, and may free the work. */
@@ -42,7 +42,7 @@ struct Work {
     Letter letter;
     Deadline deadline;
     int64_t due_ns;
-    bool overdue, aside;
+    bool overdue, yielded;
     Error *error;
 };
 
@@ -60,6 +60,6 @@ bool workers_are_idle(const Workers *workers);
 /* Cancels everything, waits for it, and calls each `done`, which must submit nothing. Returns false if a thread did
  * not come back within a few seconds: its `done` is then never called. Accepts NULL. */
 bool workers_stop(Workers *workers);
-
-/* pthread_create, for a thread that takes no signals and has a modest stack. */
-int thread_start(pthread_t *thread, void *(*main)(void *), void *argument);
+/* The other way to end: returns at once, and frees the workers after the last `done`. Nothing is cancelled, and the
+ * loop does not end before that. Accepts NULL. */
+void workers_close(Workers *workers);

@@ -4,9 +4,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/call.h"
 #include "base/text.h"
-#include "plugin/call.h"
-#include "plugin/plugin.h"
 
 enum {
     /* How often a wait looks at the flag, when there is no descriptor to spare for a signal. */
@@ -18,6 +17,13 @@ static const ErrorCode codes[] = {
     [ORCH_FAILED] = ERROR_FAILED, [ORCH_INVALID] = ERROR_INVALID,    [ORCH_NOT_FOUND] = ERROR_NOT_FOUND,
     [ORCH_DENIED] = ERROR_DENIED, [ORCH_UNAVAILABLE] = ERROR_FAILED, [ORCH_CANCELLED] = ERROR_CANCELED,
 };
+
+void sized_copy(void *to, size_t size, const void *from)
+{
+    size_t given = *(const size_t *)from;
+    memset(to, 0, size);
+    memcpy(to, from, MIN(size, given));
+}
 
 static Call *call_of(OrchCall *table)
 {

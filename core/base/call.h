@@ -1,4 +1,5 @@
-/* The host's side of an OrchCall: it keeps the error, and carries cancellation and progress between threads. */
+/* One blocking call: it keeps the error, and carries cancellation and progress between threads. It holds the SDK's
+ * OrchCall, so that it can be handed to a plugin as it is. */
 #pragma once
 
 #include <stdatomic.h>
@@ -38,3 +39,6 @@ void call_free(Call *call);
 bool call_report(OrchCall *call, Error *error);
 /* Waits until `fd` has one of the events, or an error or hang-up. ERROR_CANCELED if the call is cancelled first. */
 MUST_USE Error *call_wait(OrchCall *call, int fd, short events);
+
+/* Copies a struct of the SDK, which starts with its size, and zeroes what `from` lacks. */
+void sized_copy(void *to, size_t size, const void *from);
