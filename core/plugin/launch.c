@@ -199,6 +199,8 @@ static int spawn(const Launch *launch, const int fds[SHIM_FD_END], pid_t *pid)
         problem = posix_spawn_file_actions_adddup2(&actions, fds[i], spare + i);
     for (int i = 0; i < SHIM_FD_END && !problem; i++)
         problem = posix_spawn_file_actions_adddup2(&actions, spare + i, i);
+    if (problem == EBADF) /* Those numbers are past the limit. */
+        problem = EMFILE;
     if (!problem)
         problem = posix_spawn_file_actions_addclosefrom_np(&actions, SHIM_FD_END);
 

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/hash.h"
 #include "base/list.h"
 #include "base/memory.h"
@@ -114,6 +115,7 @@ Error *watcher_add(Watcher *watcher, const char *run_id, int control_fd, pid_t c
     if (problem || (!is_new && hash_get_text(&watcher->by_run, run_id))) {
         close(control_fd);
     } else {
+        control_fd = descriptor_make_way(control_fd);
         Watch *watch = NEW(Watch);
         *watch = (Watch){.run_id = xstrdup(run_id), .fd = control_fd, .child = child};
         list_append(&watcher->watches, &watch->link);

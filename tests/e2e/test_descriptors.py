@@ -1,4 +1,4 @@
-"""A server with more callers than descriptors."""
+"""Agents with more callers than descriptors, or nearly as many tasks."""
 
 import contextlib
 import http.client
@@ -7,7 +7,8 @@ import os
 import resource
 import socket
 
-from harness import ClusterTest, until
+from harness import ClusterTest, job, until
+from support import ended, running
 
 LIMIT = 256
 LARGE = json.dumps({"Items": {"k": "x" * 60_000}})
@@ -49,3 +50,21 @@ class Descriptors(ClusterTest):
         self.assertRegex(self.server.log.read_text(), "the log cannot be written: .*too many open files")
         self.server.start()
         until("it has every write", lambda: len(self.server.api("/v1/vars")) >= stored)
+
+
+class ManyTasks(ClusterTest):
+    def test_tasks_that_hold_most_of_them_can_still_be_stopped(self):
+        self.cluster.launcher = ["prlimit", f"--nofile={4 * LIMIT}:{4 * LIMIT}"]
+        agent = self.cluster.single(client="cpu_total_compute = 9000\nmemory_total_mb = 9000\ndisk_total_mb = 900000")
+        count = LIMIT * 3 // 4
+        agent.api("/v1/jobs", job("many", "exec sleep 600", count=count, kind="service"))
+        running(agent, "many", count)
+        agent.stop()
+        self.cluster.launcher = ["prlimit", f"--nofile={LIMIT}:{LIMIT}"]
+        agent.start()
+        until("it has taken them up", lambda: len(os.listdir(f"/proc/{agent.process.pid}/fd")) > count + 20)
+        until("it leads", lambda: agent.api("/v1/jobs"))
+        for _ in range(LIMIT // 32):  # Starting up has left a few low numbers free.
+            self.enterContext(socket.create_connection((agent.host, agent.ports[0])))
+        agent.api("/v1/job/many", method="DELETE")
+        ended(agent, "many", count=count)
