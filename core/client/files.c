@@ -10,7 +10,7 @@
 #include "base/beneath.h"
 #include "base/file.h"
 #include "client/folders.h"
-#include "shim/rotation.h"
+#include "orch/util/rotation.h"
 
 #define LOG_FOLDER "alloc/logs"
 
@@ -140,7 +140,7 @@ static Error *find_logs(const FileReader *reader, LogFiles *logs)
     if (error && (reader->is_open || error->code != ERROR_NOT_FOUND))
         return TAKE(error);
     VEC_EACH (name, &names) {
-        int64_t index = rotation_index(reader->log_name, name);
+        int64_t index = orch_rotation_index(reader->log_name, name);
         struct stat file;
         if (index >= (reader->is_open ? reader->log_index + 1 : 0) &&
             fstatat(fd, name, &file, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(file.st_mode))

@@ -1,4 +1,4 @@
-orch_core_library()
+orch_core_library(orch::util)
 
 add_executable(orch-shim main.c)
 target_link_libraries(orch-shim PRIVATE orch_shim)

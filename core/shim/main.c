@@ -14,9 +14,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "orch/util/rotation.h"
 #include "shim/launch.h"
 #include "shim/procfs.h"
-#include "shim/rotation.h"
 
 enum {
     EXIT_USAGE = 2,
@@ -40,7 +40,7 @@ typedef enum Source {
 
 typedef struct Shim {
     struct pollfd sources[SOURCE_COUNT]; /* A descriptor is -1 once it has ended. */
-    Rotation logs[2];
+    OrchRotation logs[2];
     pid_t pid; /* 0 once it has been waited for. */
     int wait_status;
     char failure[SHIM_MESSAGE_SIZE];
@@ -72,7 +72,7 @@ static void close_source(Shim *shim, Source source)
 static bool open_log(Shim *shim, Source source, const Spec *spec, int *write_end)
 {
     const char *path = source == SOURCE_STDOUT ? spec->stdout_path : spec->stderr_path;
-    if (!rotation_open(&shim->logs[source], path, spec_number(spec->log_files), spec_number(spec->log_file_bytes)))
+    if (!orch_rotation_open(&shim->logs[source], path, spec_number(spec->log_files), spec_number(spec->log_file_bytes)))
         return fail(shim, "open the log", path);
     if (!open_source(shim, source, write_end))
         return false;
@@ -127,7 +127,7 @@ static bool read_output(Shim *shim, Source source)
     char bytes[READ_BYTES];
     ssize_t size = read(shim->sources[source].fd, bytes, sizeof bytes);
     if (size > 0)
-        rotation_write(&shim->logs[source], bytes, (size_t)size);
+        orch_rotation_write(&shim->logs[source], bytes, (size_t)size);
     else if (size == 0)
         close_source(shim, source);
     return size > 0;

@@ -52,10 +52,10 @@ def changes(released, current):
 class Headers(unittest.TestCase):
     def test_each_compiles_alone_as_c99_and_as_cpp(self):
         for compiler, *flags in (["cc", "-xc", "-std=c99"], ["c++", "-xc++", "-std=c++11"]):
-            for header in (CURRENT / "orch").glob("*.h"):
-                with self.subTest(header=header.name, compiler=compiler):
+            for header in (each.relative_to(CURRENT) for each in CURRENT.rglob("*.h")):
+                with self.subTest(header=str(header), compiler=compiler):
                     subprocess.run([compiler, *flags, "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only",
-                                    f"-I{CURRENT}", "-"], input=f"#include <orch/{header.name}>\n", text=True,
+                                    f"-I{CURRENT}", "-"], input=f"#include <{header}>\n", text=True,
                                    check=True)
 
     def test_nothing_that_was_released_has_changed(self):

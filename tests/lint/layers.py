@@ -22,7 +22,7 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 def resolve(root: Path, source: Path, name: str) -> Optional[Path]:
     """The file of this project that an include names, relative to the root."""
-    for base in (source.parent, "core", "sdk/include", "plugins", "."):
+    for base in (source.parent, "core", "sdk/include", "sdk", "plugins", "."):
         candidate = (root / base / name).resolve()
         if candidate.is_file() and candidate.is_relative_to(root):
             return candidate.relative_to(root)
@@ -32,11 +32,14 @@ def resolve(root: Path, source: Path, name: str) -> Optional[Path]:
 def objection(source: Path, target: Path) -> Optional[str]:
     """Why source may not include target, if it may not."""
     top, target_top = source.parts[0], target.parts[0]
-    if top in ("sdk", "plugins", "examples"):
-        return None if target_top in ("sdk", top) else f"{top}/ may include only sdk/"
-    if top != "core":
+    if target.is_relative_to("sdk/include"):
         return None
-    if target_top == "sdk":
+    if top == "sdk":
+        return None if target_top == "sdk" else "sdk/ may include only sdk/"
+    if top in ("plugins", "examples"):  # A plugin's folder is plugins/KIND/NAME, or examples/plugins/NAME.
+        is_own = target.parts[:3] == source.parts[:3]
+        return None if is_own else "a plugin may include only sdk/include and its own files"
+    if top != "core":
         return None
     if target_top != "core":
         return f"core/ may not include {target_top}/"

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import layers
 
-HEADERS = ["core/base/a.h", "core/model/a.h", "core/rpc/a.h", "core/api/a.h", "sdk/include/orch/a.h", "plugins/b.h"]
+HEADERS = ["core/base/a.h", "core/model/a.h", "core/rpc/a.h", "core/api/a.h", "sdk/include/orch/a.h", "plugins/b.h",
+           "plugins/drivers/one/a.h", "sdk/util/a.h"]
 
 
 def check(source: str, include: str) -> list[str]:
@@ -32,6 +33,11 @@ class Layers(unittest.TestCase):
         self.assertIn("only sdk/", check("plugins/drivers/x.c", '"../../core/base/a.h"')[0])
         self.assertIn("only sdk/", check("sdk/include/orch/x.h", '"base/a.h"')[0])
         self.assertIn("may not include plugins/", check("core/api/x.c", '"../../plugins/b.h"')[0])
+
+    def test_a_plugin_sees_neither_another_nor_the_inside_of_the_library(self):
+        self.assertEqual(check("plugins/drivers/one/launcher/x.c", '"drivers/one/a.h"'), [])
+        for include in ('"drivers/one/a.h"', '"../one/a.h"', '"b.h"', '"util/a.h"'):
+            self.assertIn("its own files", check("plugins/drivers/two/x.c", include)[0])
 
     def test_a_new_folder_needs_a_row(self):
         self.assertIn("has no row", check("core/new/x.c", "<stdio.h>")[0])

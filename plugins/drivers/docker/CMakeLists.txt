@@ -2,7 +2,7 @@ pkg_check_modules(DOCKER_JSON REQUIRED IMPORTED_TARGET jansson)
 
 # What the plugin and its follower both need to speak to an engine. libcurl is loaded on first use.
 add_library(orch_docker_engine INTERFACE)
-target_link_libraries(orch_docker_engine INTERFACE orch::sdk PkgConfig::DOCKER_JSON ${CMAKE_DL_LIBS})
+target_link_libraries(orch_docker_engine INTERFACE orch::util PkgConfig::DOCKER_JSON ${CMAKE_DL_LIBS})
 target_compile_definitions(orch_docker_engine INTERFACE CURL_SONAME="${CURL_SONAME}")
 target_include_directories(orch_docker_engine SYSTEM INTERFACE ${CURL_INCLUDE_DIRS})
 

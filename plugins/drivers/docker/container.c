@@ -1,9 +1,13 @@
 /* Describes a task's container to the engine: its command, limits and privileges. */
+#include <ctype.h>
 #include <fnmatch.h>
-#include <strings.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "drivers/docker/docker.h"
+#include "orch/util/capabilities.h"
+#include "orch/util/cgroups.h"
+#include "orch/util/paths.h"
 
 /* The keys that the engine takes as they are. */
 static const struct {
@@ -39,30 +43,6 @@ static const struct {
     {"cgroupns", "CgroupnsMode", true},
 };
 
-/* The engine's own defaults, but for NET_RAW, with which a task could forge its neighbours' packets. */
-static const char *const usual_capabilities[] = {
-    "AUDIT_WRITE",      "CHOWN",   "DAC_OVERRIDE", "FOWNER",  "FSETID", "KILL",       "MKNOD",
-    "NET_BIND_SERVICE", "SETFCAP", "SETGID",       "SETPCAP", "SETUID", "SYS_CHROOT",
-};
-
-json_t *json_of(const OrchValue *value)
-{
-    if (!value)
-        return NULL;
-    if (value->type == ORCH_STRING)
-        return json_string_nocheck(value->string);
-    if (value->type != ORCH_LIST && value->type != ORCH_MAP)
-        return value->type == ORCH_BOOL ? json_boolean(value->integer) : json_integer(value->integer);
-    json_t *json = value->type == ORCH_LIST ? json_array() : json_object();
-    ORCH_EACH (item, value) {
-        if (value->type == ORCH_LIST)
-            json_array_append_new(json, json_of(item));
-        else
-            json_object_set_new(json, item->key, json_of(item));
-    }
-    return json;
-}
-
 json_t *container_labels(const Docker *driver, const OrchTask *task)
 {
     return json_pack("{ss ss ss ss ss}", OWNER_LABEL, driver->owner, RUN_LABEL, task->run_id, "orch.alloc_id",
@@ -77,11 +57,11 @@ static void plan_labels(Plan *plan)
         {"job_name", task->job_name}, {"job_id", task->job_id},           {"task_group_name", task->group_name},
         {"task_name", task->name},    {"namespace", task->job_namespace}, {"node_id", task->node_id},
     };
-    json_t *labels = json_of(orch_get(task->config, "labels")) ?: json_object();
+    json_t *labels = orch_json_from_value(orch_get(task->config, "labels")) ?: json_object();
     ORCH_EACH (pattern, orch_get(settings, "extra_labels")) {
-        for (size_t i = 0; i < COUNT_OF(extras); i++) {
+        for (size_t i = 0; i < ORCH_COUNT_OF(extras); i++) {
             /* Log shippers look for these under the names that Nomad gives them. */
-            AUTO_FREE char *name = formatted("com.hashicorp.nomad.%s", extras[i][0]);
+            ORCH_AUTO_FREE char *name = orch_format("com.hashicorp.nomad.%s", extras[i][0]);
             if (fnmatch(pattern->string, extras[i][0], 0) == 0)
                 json_object_set_new(labels, name, json_string(extras[i][1]));
         }
@@ -90,10 +70,10 @@ static void plan_labels(Plan *plan)
 
     /* What a later instance needs to start a follower. */
     bool collected = task->stdout_path && !orch_get_bool(settings, "disable_log_collection");
-    AUTO_JSON json_t *logs = collected ? json_pack("[ssII]", task->stdout_path, task->stderr_path,
-                                                   (json_int_t)task->log_files, (json_int_t)task->log_file_bytes)
-                                       : json_array();
-    AUTO_FREE char *text = json_dumps(logs, JSON_COMPACT);
+    json_auto_t *logs = collected ? json_pack("[ssII]", task->stdout_path, task->stderr_path,
+                                              (json_int_t)task->log_files, (json_int_t)task->log_file_bytes)
+                                  : json_array();
+    ORCH_AUTO_FREE char *text = json_dumps(logs, JSON_COMPACT);
     json_object_set_new(labels, LOGS_LABEL, json_string(text ?: "[]"));
     json_object_set_new(plan->body, "Labels", labels);
 }
@@ -103,10 +83,10 @@ static void plan_logging(Plan *plan)
     const OrchValue *logging = orch_get(plan->task->config, "logging");
     if (!orch_first(logging))
         logging = orch_get(plan->driver->settings, "logging");
-    const char *type = given(logging, "type") ?: given(logging, "driver") ?: "json-file";
-    json_t *options = json_of(orch_get(logging, "config"));
+    const char *type = orch_get_nonempty(logging, "type") ?: orch_get_nonempty(logging, "driver") ?: "json-file";
+    json_t *options = orch_json_from_value(orch_get(logging, "config"));
     /* The follower may fall this far behind a burst of output before the engine drops what it has not read. */
-    if (!options && same(type, "json-file"))
+    if (!options && orch_equal(type, "json-file"))
         options = json_pack("{ss ss}", "max-file", "2", "max-size", "32m");
     json_object_set_new(plan->host, "LogConfig", json_pack("{ss so*}", "Type", type, "Config", options));
 }
@@ -114,14 +94,11 @@ static void plan_logging(Plan *plan)
 static void plan_process(Plan *plan)
 {
     const OrchTask *task = plan->task;
-    json_t *command = json_of(orch_get(task->config, "args")) ?: json_array();
-    if (given(task->config, "command"))
-        json_array_insert_new(command, 0, json_of(orch_get(task->config, "command")));
+    json_t *command = orch_json_from_value(orch_get(task->config, "args")) ?: json_array();
+    if (orch_get_nonempty(task->config, "command"))
+        json_array_insert_new(command, 0, orch_json_from_value(orch_get(task->config, "command")));
     json_object_set_new(plan->body, "Cmd", command);
-    json_t *env = json_array();
-    for (const char *const *variable = task->env; *variable; variable++)
-        json_array_append_new(env, json_string_nocheck(*variable));
-    json_object_set_new(plan->body, "Env", env);
+    json_object_set_new(plan->body, "Env", orch_json_strings(task->env));
     if (task->user)
         json_object_set_new(plan->body, "User", json_string_nocheck(task->user));
     if (orch_get_bool(orch_get(task->config, "healthchecks"), "disable"))
@@ -161,7 +138,7 @@ static bool plan_limits(Plan *plan)
         set_limit(plan, "MemorySwap", MAX(hard_mb, task->memory_mb) << 20);
     }
 
-    set_limit(plan, "CpuShares", MIN(MAX(task->cpu_mhz, 2), 262144));
+    set_limit(plan, "CpuShares", orch_cgroups_cpu_share(1, task->cpu_mhz));
     if (task->cpu_set)
         json_object_set_new(plan->host, "CpusetCpus", json_string(task->cpu_set));
     if (orch_get_bool(task->config, "cpu_hard_limit")) {
@@ -191,15 +168,10 @@ static bool plan_ulimits(Plan *plan)
     return true;
 }
 
-static const char *bare_capability(const char *name)
-{
-    return strncasecmp(name, "cap_", 4) == 0 ? name + 4 : name;
-}
-
 static bool covers(const OrchValue *list, const char *capability)
 {
     ORCH_EACH (item, list)
-        if (strcasecmp(item->string, "all") == 0 || strcasecmp(bare_capability(item->string), capability) == 0)
+        if (orch_capability_covers(item->string, capability))
             return true;
     return false;
 }
@@ -207,10 +179,22 @@ static bool covers(const OrchValue *list, const char *capability)
 static bool is_allowed(const Plan *plan, const char *capability)
 {
     const OrchValue *allowed = orch_get(plan->driver->settings, "allow_caps");
-    for (size_t i = 0; !allowed && i < COUNT_OF(usual_capabilities); i++)
-        if (strcasecmp(usual_capabilities[i], capability) == 0)
+    for (int number = 0; !allowed && orch_capability_name(number); number++)
+        if (ORCH_DEFAULT_CAPABILITIES & ORCH_CAPABILITY(number) &&
+            orch_capability_covers(orch_capability_name(number), capability))
             return true;
     return covers(allowed, capability);
+}
+
+static void add_default_capabilities(const Plan *plan, const OrchValue *dropped, json_t *add)
+{
+    for (int number = 0; orch_capability_name(number); number++) {
+        ORCH_AUTO_FREE char *name = orch_format("%s", orch_capability_name(number));
+        for (char *at = name; *at; at++)
+            *at = (char)toupper(*at);
+        if (ORCH_DEFAULT_CAPABILITIES & ORCH_CAPABILITY(number) && is_allowed(plan, name) && !covers(dropped, name))
+            json_array_append_new(add, json_string(name));
+    }
 }
 
 static bool plan_capabilities(Plan *plan)
@@ -218,17 +202,15 @@ static bool plan_capabilities(Plan *plan)
     const OrchValue *added = orch_get(plan->task->config, "cap_add");
     const OrchValue *dropped = orch_get(plan->task->config, "cap_drop");
     ORCH_EACH (item, added)
-        if (!is_allowed(plan, bare_capability(item->string)))
+        if (!is_allowed(plan, item->string))
             return orch_fail(plan->call, ORCH_DENIED,
                              "cap_add: the operator has not put \"%s\" in the docker plugin's allow_caps",
                              item->string);
     /* The engine checks the names in both lists, and an addition outweighs a drop. */
-    json_t *add = json_of(added) ?: json_array(), *drop = json_of(dropped) ?: json_array();
+    json_t *add = orch_json_from_value(added) ?: json_array(), *drop = orch_json_from_value(dropped) ?: json_array();
     if (!covers(added, "all")) {
         json_array_append_new(drop, json_string("ALL"));
-        for (size_t i = 0; i < COUNT_OF(usual_capabilities); i++)
-            if (is_allowed(plan, usual_capabilities[i]) && !covers(dropped, usual_capabilities[i]))
-                json_array_append_new(add, json_string(usual_capabilities[i]));
+        add_default_capabilities(plan, dropped, add);
     }
     json_object_set_new(plan->host, "CapAdd", add);
     json_object_set_new(plan->host, "CapDrop", drop);
@@ -241,23 +223,23 @@ static bool plan_security(Plan *plan)
     json_t *options = json_array();
     json_object_set_new(plan->host, "SecurityOpt", options);
     ORCH_EACH (item, orch_get(plan->task->config, "security_opt")) {
-        const char *file = after(item->string, "seccomp=") ?: after(item->string, "seccomp:");
-        if (!file || same(file, "unconfined") || *file == '{') {
-            json_array_append_new(options, json_of(item));
+        const char *file = orch_skip_prefix(item->string, "seccomp=") ?: orch_skip_prefix(item->string, "seccomp:");
+        if (!file || orch_equal(file, "unconfined") || *file == '{') {
+            json_array_append_new(options, orch_json_from_value(item));
             continue;
         }
         bool anywhere = orch_get_bool(orch_get(plan->driver->settings, "volumes"), "enabled");
-        AUTO_FREE char *path = resolve_path(plan->call, plan->task, plan->task->task_dir, file, anywhere);
+        ORCH_AUTO_FREE char *path = resolve_path(plan->call, plan->task, plan->task->task_dir, file, anywhere);
         if (!path)
             return false;
-        AUTO_CLOSE int fd = open_without_links(path, false);
-        AUTO_FREE char *opened = formatted("/proc/self/fd/%d", fd);
+        ORCH_AUTO_CLOSE int fd = orch_open_without_links(path, false);
+        ORCH_AUTO_FREE char *opened = orch_format("/proc/self/fd/%d", fd);
         struct stat status;
         bool is_file = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
-        AUTO_JSON json_t *profile = is_file ? json_load_file(opened, 0, NULL) : NULL;
+        json_auto_t *profile = is_file ? json_load_file(opened, 0, NULL) : NULL;
         if (!profile)
             return orch_fail(plan->call, ORCH_INVALID, "security_opt: %s is not a file of JSON", file);
-        AUTO_FREE char *text = allocated(json_dumps(profile, JSON_COMPACT));
+        ORCH_AUTO_FREE char *text = orch_allocated(json_dumps(profile, JSON_COMPACT));
         json_array_append_new(options, json_sprintf("seccomp=%s", text));
     }
     return true;
@@ -268,17 +250,18 @@ static bool check_consent(const Plan *plan)
     static const char *const modes[] = {"pid_mode", "ipc_mode", "uts_mode", "userns_mode"};
     const OrchValue *config = plan->task->config, *settings = plan->driver->settings;
     const char *wanted = orch_get_bool(config, "privileged") ? "privileged" : NULL;
-    for (size_t i = 0; i < COUNT_OF(modes) && !wanted; i++) {
-        const char *mode = given(config, modes[i]);
-        if (mode && !same(mode, "private") && !same(mode, "none"))
+    for (size_t i = 0; i < ORCH_COUNT_OF(modes) && !wanted; i++) {
+        const char *mode = orch_get_nonempty(config, modes[i]);
+        if (mode && !orch_equal(mode, "private") && !orch_equal(mode, "none"))
             wanted = modes[i];
     }
     if (wanted && !orch_get_bool(settings, "allow_privileged"))
         return orch_fail(plan->call, ORCH_DENIED, "%s: the operator has not set allow_privileged in the docker plugin",
                          wanted);
-    const char *runtime = given(config, "runtime");
+    const char *runtime = orch_get_nonempty(config, "runtime");
     const OrchValue *runtimes = orch_get(settings, "allow_runtimes");
-    if (runtime && !(runtimes ? is_among(runtime, runtimes) : same(runtime, "runc") || same(runtime, "nvidia")))
+    if (runtime &&
+        !(runtimes ? orch_is_listed(runtime, runtimes) : orch_equal(runtime, "runc") || orch_equal(runtime, "nvidia")))
         return orch_fail(plan->call, ORCH_DENIED,
                          "runtime: the operator has not put \"%s\" in the docker plugin's allow_runtimes", runtime);
     return true;
@@ -288,21 +271,22 @@ bool plan_container(Plan *plan)
 {
     static const char *const idle_keys[] = {"advertise_ipv6_address", "container_exists_attempts", "isolation"};
     const OrchValue *config = plan->task->config;
-    AUTO_FREE char *reference = image_reference(plan->call, orch_get_string(config, "image"));
+    ORCH_AUTO_FREE char *reference = image_reference(plan->call, orch_get_string(config, "image"));
     if (!reference || !check_consent(plan))
         return false;
-    for (size_t i = 0; i < COUNT_OF(idle_keys); i++) {
-        AUTO_FREE char *warning = formatted("The key %s has no effect in orch", idle_keys[i]);
+    for (size_t i = 0; i < ORCH_COUNT_OF(idle_keys); i++) {
+        ORCH_AUTO_FREE char *warning = orch_format("The key %s has no effect in orch", idle_keys[i]);
         if (orch_get(config, idle_keys[i]))
             plan->call->progress(plan->call, warning);
     }
     plan->host = json_object();
     json_object_set_new(plan->body, "HostConfig", plan->host);
     json_object_set_new(plan->body, "Image", json_string(reference));
-    for (size_t i = 0; i < COUNT_OF(plain_keys); i++) {
+    for (size_t i = 0; i < ORCH_COUNT_OF(plain_keys); i++) {
         const OrchValue *value = orch_get(config, plain_keys[i].key);
-        if (value && !same(value->string, ""))
-            json_object_set_new(plain_keys[i].of_host ? plan->host : plan->body, plain_keys[i].field, json_of(value));
+        if (value && !orch_equal(value->string, ""))
+            json_object_set_new(plain_keys[i].of_host ? plan->host : plan->body, plain_keys[i].field,
+                                orch_json_from_value(value));
     }
     plan_process(plan);
     plan_labels(plan);

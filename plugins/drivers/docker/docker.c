@@ -6,12 +6,12 @@
 static void choose_engine(Docker *driver)
 {
     static const char *const names[] = {"ca", "cert", "key"};
-    const char *endpoint = given(driver->settings, "endpoint"), *variable = getenv("DOCKER_HOST");
+    const char *endpoint = orch_get_nonempty(driver->settings, "endpoint"), *variable = getenv("DOCKER_HOST");
     const char *folder = endpoint ? NULL : getenv("DOCKER_CERT_PATH");
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const char *file = given(orch_get(driver->settings, "tls"), names[i]);
+    for (size_t i = 0; i < ORCH_COUNT_OF(names); i++) {
+        const char *file = orch_get_nonempty(orch_get(driver->settings, "tls"), names[i]);
         if (file || (folder && *folder))
-            driver->tls_files[i] = file ? formatted("%s", file) : formatted("%s/%s.pem", folder, names[i]);
+            driver->tls_files[i] = file ? orch_format("%s", file) : orch_format("%s/%s.pem", folder, names[i]);
     }
     driver->engine.endpoint = endpoint ?: variable && *variable ? variable : "unix:///var/run/docker.sock";
     driver->engine.ca = driver->tls_files[0];
@@ -24,7 +24,7 @@ static void destroy(void *self)
     Docker *driver = self;
     janitor_stop(driver);
     pthread_mutex_destroy(&driver->lock);
-    for (size_t i = 0; i < COUNT_OF(driver->tls_files); i++)
+    for (size_t i = 0; i < ORCH_COUNT_OF(driver->tls_files); i++)
         free(driver->tls_files[i]);
     free(driver->owner);
     free(driver);
@@ -32,14 +32,14 @@ static void destroy(void *self)
 
 static bool create(const OrchHost *host, OrchCall *call, const OrchValue *settings, void **self)
 {
-    Engine named = {.endpoint = given(settings, "endpoint")};
+    Engine named = {.endpoint = orch_get_nonempty(settings, "endpoint")};
     if (named.endpoint && !engine_check_endpoint(&named, call))
         return false;
-    Docker *driver = *self = allocated(malloc(sizeof *driver));
+    Docker *driver = *self = orch_allocated(malloc(sizeof *driver));
     char machine[HOST_NAME_MAX + 1] = "";
     gethostname(machine, HOST_NAME_MAX);
     *driver = (Docker){.host = host, .settings = settings, .janitor_stop_fd = -1};
-    driver->owner = formatted("%s:%s", machine, host->data_dir ?: "");
+    driver->owner = orch_format("%s:%s", machine, host->data_dir ?: "");
     pthread_mutex_init(&driver->lock, NULL);
     choose_engine(driver);
     return true;
@@ -49,22 +49,22 @@ static bool probe(void *self, OrchCall *call, OrchFacts *facts)
 {
     static const char *const idle_settings[] = {"infra_image", "infra_image_pull_timeout", "nvidia_runtime"};
     Docker *driver = self;
-    for (size_t i = 0; i < COUNT_OF(idle_settings); i++)
+    for (size_t i = 0; i < ORCH_COUNT_OF(idle_settings); i++)
         if (orch_get(driver->settings, idle_settings[i]))
             orch_warn(facts, "the setting %s has no effect in orch", idle_settings[i]);
     AUTO_REQUEST Request version = {0};
     if (!engine_greet(&driver->engine, call, &version))
         return false;
     const char *source = driver->engine.endpoint;
-    facts->attribute(facts, "driver.docker.version", json_text(version.json, "Version"), ORCH_PROBED, source);
-    facts->attribute(facts, "driver.docker.os_type", json_text(version.json, "Os"), ORCH_PROBED, source);
+    facts->attribute(facts, "driver.docker.version", orch_json_text(version.json, "Version"), ORCH_PROBED, source);
+    facts->attribute(facts, "driver.docker.os_type", orch_json_text(version.json, "Os"), ORCH_PROBED, source);
     if (orch_get_bool(driver->settings, "allow_privileged"))
         facts->attribute(facts, "driver.docker.privileged.enabled", "true", ORCH_OVERRIDDEN, "allow_privileged");
     if (orch_get_bool(orch_get(driver->settings, "volumes"), "enabled"))
         facts->attribute(facts, "driver.docker.volumes.enabled", "true", ORCH_OVERRIDDEN, "volumes.enabled");
     AUTO_REQUEST Request bridge = {.timeout_ms = 2000};
     if (engine_ask(&driver->engine, call, &bridge, "/networks/bridge")) {
-        const char *gateway = json_text(json_array_get(json_at(bridge.json, "IPAM.Config"), 0), "Gateway");
+        const char *gateway = orch_json_text(json_array_get(orch_json_at(bridge.json, "IPAM.Config"), 0), "Gateway");
         if (*gateway)
             facts->attribute(facts, "driver.docker.bridge_ip", gateway, ORCH_PROBED, source);
     }
@@ -92,13 +92,13 @@ static const void *find_interface(const char *id)
     static const OrchSignal signaller = {sizeof signaller, run_signal};
     static const OrchStats meter = {sizeof meter, run_stats};
     static const OrchExec executor = {sizeof executor, run_exec};
-    if (same(id, ORCH_DRIVER))
+    if (orch_equal(id, ORCH_DRIVER))
         return &driver;
-    if (same(id, ORCH_SIGNAL))
+    if (orch_equal(id, ORCH_SIGNAL))
         return &signaller;
-    if (same(id, ORCH_STATS))
+    if (orch_equal(id, ORCH_STATS))
         return &meter;
-    return same(id, ORCH_EXEC) ? &executor : NULL;
+    return orch_equal(id, ORCH_EXEC) ? &executor : NULL;
 }
 
 const OrchPlugin orch_plugin = {

@@ -46,8 +46,6 @@ typedef struct {
 /* Checks the config against what the operator allows, and fills in the plan. */
 bool plan_container(Plan *plan);
 json_t *container_labels(const Docker *driver, const OrchTask *task);
-/* A value of a config as JSON, or NULL for NULL. */
-json_t *json_of(const OrchValue *value);
 
 /* mounts.c */
 bool plan_mounts(Plan *plan);
@@ -78,9 +76,6 @@ char *image_reference(OrchCall *call, const char *image);
 /* Creates a container, having got its image if need be. Succeeds if it exists already. */
 bool image_instantiate(Docker *driver, OrchCall *call, const OrchTask *task, ImageSource source, const char *name,
                        const json_t *body);
-
-/* auth.c: sets `header` to the one that a pull needs, or leaves it NULL if there are no credentials. */
-bool auth_header(const Docker *driver, OrchCall *call, const OrchTask *task, const char *reference, char **header);
 
 /* janitor.c: removes this agent's stray containers, and the images that it fetched once they go unused. */
 void janitor_start(Docker *driver);

@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <sys/param.h>
 #include <sys/un.h>
+#include <time.h>
 
 enum {
     /* The versions 1.N of the API that the driver was written for. */
@@ -61,8 +62,8 @@ static bool unreachable(const Engine *engine, OrchCall *call, Request *request, 
 bool engine_check_endpoint(const Engine *engine, OrchCall *call)
 {
     const char *endpoint = engine->endpoint;
-    return after(endpoint, "unix:///") || after(endpoint, "tcp://") || after(endpoint, "http://") ||
-           after(endpoint, "https://") ||
+    return orch_skip_prefix(endpoint, "unix:///") || orch_skip_prefix(endpoint, "tcp://") ||
+           orch_skip_prefix(endpoint, "http://") || orch_skip_prefix(endpoint, "https://") ||
            orch_fail(call, ORCH_INVALID, "the engine's endpoint must be unix:///PATH or tcp://HOST:PORT, not \"%s\"",
                      endpoint);
 }
@@ -71,7 +72,7 @@ bool engine_check_endpoint(const Engine *engine, OrchCall *call)
 static CURL *aim(const Engine *engine, OrchCall *call, Request *request, const char *path, int *socket_fd)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    const char *socket_path = after(engine->endpoint, "unix://");
+    const char *socket_path = orch_skip_prefix(engine->endpoint, "unix://");
     if (socket_path && (faccessat(AT_FDCWD, socket_path, W_OK, AT_EACCESS) != 0 ||
                         (*socket_fd = open(socket_path, O_PATH | O_CLOEXEC)) < 0)) {
         unreachable(engine, call, request, strerror(errno));
@@ -82,11 +83,11 @@ static CURL *aim(const Engine *engine, OrchCall *call, Request *request, const c
         unreachable(engine, call, request, libcurl.trouble);
         return NULL;
     }
-    CURL *handle = allocated(libcurl.easy_init());
-    bool secure = !socket_path && (engine->ca || engine->cert || after(engine->endpoint, "https://"));
+    CURL *handle = orch_allocated(libcurl.easy_init());
+    bool secure = !socket_path && (engine->ca || engine->cert || orch_skip_prefix(engine->endpoint, "https://"));
     const char *address = socket_path ? "docker" : strstr(engine->endpoint, "//") + 2;
-    AUTO_FREE char *url =
-        formatted("%s://%.*s%s", secure ? "https" : "http", (int)strcspn(address, "/"), address, path);
+    ORCH_AUTO_FREE char *url =
+        orch_format("%s://%.*s%s", secure ? "https" : "http", (int)strcspn(address, "/"), address, path);
     libcurl.easy_setopt(handle, CURLOPT_URL, url);
     libcurl.easy_setopt(handle, CURLOPT_PATH_AS_IS, 1L);
     libcurl.easy_setopt(handle, CURLOPT_PROXY, "");
@@ -101,7 +102,7 @@ static CURL *aim(const Engine *engine, OrchCall *call, Request *request, const c
         libcurl.easy_setopt(handle, CURLOPT_CAPATH, NULL);
     }
     if (socket_path) {
-        AUTO_FREE char *alias = formatted("/proc/self/fd/%d", *socket_fd);
+        ORCH_AUTO_FREE char *alias = orch_format("/proc/self/fd/%d", *socket_fd);
         bool fits = strlen(socket_path) < sizeof(struct sockaddr_un){0}.sun_path;
         libcurl.easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, fits ? socket_path : alias);
     }
@@ -118,10 +119,10 @@ static size_t receive(char *bytes, size_t one, size_t size, void *context)
     (void)one;
     Transfer *transfer = context;
     Request *request = transfer->request;
-    transfer->heard_ms = monotonic_ms();
+    transfer->heard_ms = orch_monotonic_ms();
     if (request->rest_size > MOST_UNUSED_BYTES)
         return 0;
-    request->rest = allocated(realloc(request->rest, request->rest_size + size + 1));
+    request->rest = orch_allocated(realloc(request->rest, request->rest_size + size + 1));
     memcpy(request->rest + request->rest_size, bytes, size);
     request->rest_size += size;
     request->rest[request->rest_size] = '\0';
@@ -140,15 +141,15 @@ static size_t receive(char *bytes, size_t one, size_t size, void *context)
 static CURLcode perform(Transfer *transfer, OrchCall *call)
 {
     const Request *request = transfer->request;
-    CURLM *multi = allocated(libcurl.multi_init());
+    CURLM *multi = orch_allocated(libcurl.multi_init());
     libcurl.multi_add_handle(multi, transfer->handle);
     struct curl_waitfd cancel = {.fd = call->cancel_fd(call), .events = CURL_WAIT_POLLIN};
     CURLcode code = CURLE_ABORTED_BY_CALLBACK;
-    int64_t renewed_ms = transfer->heard_ms = monotonic_ms();
+    int64_t renewed_ms = transfer->heard_ms = orch_monotonic_ms();
     int limit_ms = request->timeout_ms ? (int)MIN(RENEWAL_MS, request->silence_ms ?: RENEWAL_MS) : IDLE_MS;
     for (int count; !call->cancelled(call) && libcurl.multi_perform(multi, &count) == CURLM_OK;) {
         const CURLMsg *done = libcurl.multi_info_read(multi, &count);
-        int64_t now_ms = monotonic_ms();
+        int64_t now_ms = orch_monotonic_ms();
         if (done || (request->silence_ms && now_ms - transfer->heard_ms >= request->silence_ms)) {
             code = done ? done->data.result : CURLE_OPERATION_TIMEDOUT;
             break;
@@ -170,7 +171,7 @@ static bool judge(OrchCall *call, Request *request)
         request->json = json_loadb(request->rest, request->rest_size, 0, NULL);
     if (is_success(request->status))
         return true;
-    const char *text = request->json ? json_text(request->json, "message") : request->rest ?: "";
+    const char *text = request->json ? orch_json_text(request->json, "message") : request->rest ?: "";
     if (*text)
         snprintf(request->message, sizeof request->message, "%s", text);
     else
@@ -184,14 +185,14 @@ static bool judge(OrchCall *call, Request *request)
 static bool exchange(const Engine *engine, OrchCall *call, Request *request, const char *path)
 {
     request_free(request);
-    AUTO_CLOSE int socket_fd = -1;
+    ORCH_AUTO_CLOSE int socket_fd = -1;
     Transfer transfer = {.request = request, .handle = aim(engine, call, request, path, &socket_fd)};
     CURL *handle = transfer.handle;
     if (!handle)
         return false;
     char detail[CURL_ERROR_SIZE] = "";
-    AUTO_FREE char *body = request->body ? allocated(json_dumps(request->body, JSON_COMPACT)) : NULL;
-    struct curl_slist *headers = allocated(libcurl.slist_append(NULL, "Expect:"));
+    ORCH_AUTO_FREE char *body = request->body ? orch_allocated(json_dumps(request->body, JSON_COMPACT)) : NULL;
+    struct curl_slist *headers = orch_allocated(libcurl.slist_append(NULL, "Expect:"));
     libcurl.slist_append(headers,
                          request->upload ? "Content-Type: application/x-tar" : "Content-Type: application/json");
     if (request->header)
@@ -199,7 +200,7 @@ static bool exchange(const Engine *engine, OrchCall *call, Request *request, con
     if (request->upload) {
         libcurl.easy_setopt(handle, CURLOPT_UPLOAD, 1L);
         libcurl.easy_setopt(handle, CURLOPT_READDATA, request->upload);
-    } else if (same(request->method, "POST")) {
+    } else if (orch_equal(request->method, "POST")) {
         libcurl.easy_setopt(handle, CURLOPT_POSTFIELDS, body ?: "");
     }
     libcurl.easy_setopt(handle, CURLOPT_CUSTOMREQUEST, request->method);
@@ -235,7 +236,7 @@ void request_free(Request *request)
 
 static int minor_of(const json_t *version, const char *key)
 {
-    return (int)strtol(after(json_text(version, key), "1.") ?: "0", NULL, 10);
+    return (int)strtol(orch_skip_prefix(orch_json_text(version, key), "1.") ?: "0", NULL, 10);
 }
 
 bool engine_greet(Engine *engine, OrchCall *call, Request *request)
@@ -245,8 +246,8 @@ bool engine_greet(Engine *engine, OrchCall *call, Request *request)
         return false;
     int newest = minor_of(request->json, "ApiVersion");
     if (newest < OLDEST_API) {
-        AUTO_FREE char *reason = formatted("its API has the version \"%s\", and orch needs 1.%d or later",
-                                           json_text(request->json, "ApiVersion"), OLDEST_API);
+        ORCH_AUTO_FREE char *reason = orch_format("its API has the version \"%s\", and orch needs 1.%d or later",
+                                                  orch_json_text(request->json, "ApiVersion"), OLDEST_API);
         return unreachable(engine, call, request, reason);
     }
     engine->api_minor = MAX(MIN(newest, NEWEST_API), minor_of(request->json, "MinAPIVersion"));
@@ -273,7 +274,7 @@ bool engine_ask(Engine *engine, OrchCall *call, Request *request, const char *pa
 bool connection_open(Engine *engine, OrchCall *call, Connection *connection)
 {
     Request request = {0};
-    AUTO_CLOSE int socket_fd = -1;
+    ORCH_AUTO_CLOSE int socket_fd = -1;
     if (!(connection->handle = aim(engine, call, &request, "/", &socket_fd)))
         return false;
     libcurl.easy_setopt(connection->handle, CURLOPT_CONNECT_ONLY, 1L);
@@ -303,18 +304,6 @@ void connection_close(Connection *connection)
         libcurl.easy_cleanup(connection->handle);
 }
 
-json_t *json_at(const json_t *json, const char *path)
-{
-    size_t length = strcspn(path, ".");
-    json_t *member = json_object_getn(json, path, length);
-    return path[length] ? json_at(member, path + length + 1) : member;
-}
-
-const char *json_text(const json_t *json, const char *path)
-{
-    return json_string_value(json_at(json, path)) ?: "";
-}
-
 int64_t engine_time_ns(const char *text)
 {
     struct tm fields = {0};
@@ -326,37 +315,4 @@ int64_t engine_time_ns(const char *text)
     for (int digits = 0; digits < 9; digits++)
         time_ns = time_ns * 10 + (*rest >= '0' && *rest <= '9' ? *rest++ - '0' : 0);
     return time_ns;
-}
-
-static void own_fail(OrchCall *call, const OrchError *error)
-{
-    OwnCall *own = (OwnCall *)call;
-    snprintf(own->message, sizeof own->message, "%s", error->message);
-}
-
-static void own_progress(OrchCall *call, const char *message)
-{
-    (void)call;
-    (void)message;
-}
-
-static int own_cancel_fd(OrchCall *call)
-{
-    return ((OwnCall *)call)->stop_fd;
-}
-
-static bool own_cancelled(OrchCall *call)
-{
-    return own_cancel_fd(call) >= 0 && poll(&(struct pollfd){.fd = own_cancel_fd(call), .events = POLLIN}, 1, 0) > 0;
-}
-
-OwnCall own_call(int stop_fd)
-{
-    return (OwnCall){{sizeof(OrchCall), own_fail, own_progress, own_cancelled, own_cancel_fd}, stop_fd, ""};
-}
-
-bool call_sleep(OrchCall *call, int duration_ms)
-{
-    poll(&(struct pollfd){.fd = call->cancel_fd(call), .events = POLLIN}, 1, duration_ms);
-    return !call->cancelled(call) || orch_fail(call, ORCH_CANCELLED, "cancelled");
 }

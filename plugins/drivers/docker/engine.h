@@ -1,12 +1,14 @@
 /* Requests to a Docker engine. libcurl is loaded only once there is an engine to ask. Any thread. */
 #pragma once
 
-#include <jansson.h>
+#include <errno.h>
 #include <stdatomic.h>
 
-#include "drivers/helpers.h"
+#include "orch/task.h"
+#include "orch/util/json.h"
+#include "orch/util/text.h"
+#include "orch/util/wait.h"
 
-#define AUTO_JSON __attribute__((cleanup(json_decrefp)))
 /* What a consumer returns to end a stream early, as a success. */
 #define CONSUMED_ENOUGH SIZE_MAX
 
@@ -76,20 +78,5 @@ static inline size_t frame_size(const char *header)
     return (size_t)bytes[4] << 24 | (size_t)bytes[5] << 16 | (size_t)bytes[6] << 8 | bytes[7];
 }
 
-/* The value at a path of keys such as "State.Running", or NULL. */
-json_t *json_at(const json_t *json, const char *path);
-/* The string there, or "". */
-const char *json_text(const json_t *json, const char *path);
 /* Reads a time as the engine writes it, in UTC. Returns 0 if it is not one, or is before 1970. */
 int64_t engine_time_ns(const char *text);
-
-/* An OrchCall for work that no host has asked for. It is cancelled once `stop_fd`, which may be -1, is readable. */
-typedef struct {
-    OrchCall call;
-    int stop_fd;
-    char message[ORCH_MESSAGE_MAX];
-} OwnCall;
-
-OwnCall own_call(int stop_fd);
-/* Returns false, having failed the call, if it is cancelled meanwhile. */
-bool call_sleep(OrchCall *call, int duration_ms);

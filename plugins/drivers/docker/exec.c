@@ -1,4 +1,5 @@
 /* Runs a command in a task's container, and carries its streams. */
+#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -42,7 +43,7 @@ static bool write_output(const Session *session, int fd, const char *bytes, size
     OrchCall *call = session->call;
     while (size > 0) {
         struct pollfd waits[] = {{.fd = fd, .events = POLLOUT}, {.fd = call->cancel_fd(call), .events = POLLIN}};
-        if (poll(waits, COUNT_OF(waits), -1) <= 0)
+        if (poll(waits, ORCH_COUNT_OF(waits), -1) <= 0)
             continue;
         ssize_t written = waits[1].revents ? -1 : write(fd, bytes, MIN(size, PIPE_BUF));
         if (written < 0)
@@ -60,7 +61,7 @@ static bool pass_down(Session *session)
         const char *end = memmem(down->bytes, down->size, "\r\n\r\n", 4);
         if (!end && down->size < sizeof down->bytes && !session->output_ended)
             return true;
-        if (!end || !(after(down->bytes, "HTTP/1.1 101") || after(down->bytes, "HTTP/1.1 200")))
+        if (!end || !(orch_skip_prefix(down->bytes, "HTTP/1.1 101") || orch_skip_prefix(down->bytes, "HTTP/1.1 200")))
             return orch_fail(session->call, ORCH_FAILED, "Docker did not start the command: %.*s",
                              end ? (int)(down->bytes + down->size - end - 4) : 0, end ? end + 4 : "");
         drop(down, (size_t)(end + 4 - down->bytes));
@@ -130,7 +131,7 @@ static bool carry(Session *session)
             {.fd = call->cancel_fd(call), .events = POLLIN},
         };
         /* TLS may hold more than the socket shows. */
-        poll(waits, COUNT_OF(waits), got > 0 ? 0 : -1);
+        poll(waits, ORCH_COUNT_OF(waits), got > 0 ? 0 : -1);
         if (waits[1].revents)
             resize(session);
         if (waits[0].revents)
@@ -156,8 +157,8 @@ static bool attach(Session *session)
 /* The engine's number for a process is the agent's too only if they share a host and a pid namespace. */
 static bool is_in_container(pid_t pid, const char *container_id)
 {
-    AUTO_FREE char *path = formatted("/proc/%d/cgroup", pid);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ORCH_AUTO_FREE char *path = orch_format("/proc/%d/cgroup", pid);
+    ORCH_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     char cgroups[BUFFER_BYTES] = "";
     return fd >= 0 && *container_id && read(fd, cgroups, sizeof cgroups - 1) > 0 && strstr(cgroups, container_id);
 }
@@ -165,13 +166,13 @@ static bool is_in_container(pid_t pid, const char *container_id)
 /* Docker has no call for this, and each script check that timed out would leave a process in the container. */
 static void kill_command(const Session *session)
 {
-    OwnCall own = own_call(-1);
+    OrchLocalCall own = orch_local_call(-1);
     AUTO_REQUEST Request look = {.timeout_ms = LOOK_MS};
     if (!engine_ask(&session->driver->engine, &own.call, &look, "/exec/%s/json", session->id))
         return;
-    pid_t pid = (pid_t)json_integer_value(json_at(look.json, "Pid"));
-    if (json_is_true(json_at(look.json, "Running")) && pid > 1 &&
-        is_in_container(pid, json_text(look.json, "ContainerID")))
+    pid_t pid = (pid_t)json_integer_value(orch_json_at(look.json, "Pid"));
+    if (json_is_true(orch_json_at(look.json, "Running")) && pid > 1 &&
+        is_in_container(pid, orch_json_text(look.json, "ContainerID")))
         kill(getpgid(pid) == pid ? -pid : pid, SIGKILL);
 }
 
@@ -181,12 +182,12 @@ static bool await_exit(const Session *session, int *exit_code)
     for (int pause_ms = STEP_MS;; pause_ms = MIN(2 * pause_ms, 1000)) {
         if (!engine_ask(&session->driver->engine, session->call, &look, "/exec/%s/json", session->id))
             return false;
-        if (!json_is_true(json_at(look.json, "Running")))
+        if (!json_is_true(orch_json_at(look.json, "Running")))
             break;
-        if (!call_sleep(session->call, pause_ms))
+        if (!orch_sleep(session->call, pause_ms))
             return false;
     }
-    const json_t *code = json_at(look.json, "ExitCode");
+    const json_t *code = orch_json_at(look.json, "ExitCode");
     *exit_code = (int)json_integer_value(code);
     return json_is_integer(code) || orch_fail(session->call, ORCH_FAILED, "Docker does not know how the command ended");
 }
@@ -197,15 +198,15 @@ bool run_exec(void *self, OrchCall *call, const OrchTask *task, const OrchComman
     json_t *argv = json_array();
     for (const char *const *word = command->argv; *word; word++)
         json_array_append_new(argv, json_string_nocheck(*word));
-    AUTO_JSON json_t *body = json_pack("{so sb sb sb sb}", "Cmd", argv, "Tty", command->terminal, "AttachStdin", true,
-                                       "AttachStdout", true, "AttachStderr", true);
+    json_auto_t *body = json_pack("{so sb sb sb sb}", "Cmd", argv, "Tty", command->terminal, "AttachStdin", true,
+                                  "AttachStdout", true, "AttachStderr", true);
     AUTO_REQUEST Request create = {.method = "POST", .body = body};
     if (!engine_ask(&driver->engine, call, &create, "/containers/" CONTAINER "/exec", task->run_id))
         return false;
     Session session = {driver,
                        call,
                        command,
-                       json_text(create.json, "Id"),
+                       orch_json_text(create.json, "Id"),
                        .frame_fd = command->stdout_fd,
                        .resize_fd = command->terminal ? command->resize_fd : -1};
     if (attach(&session) && await_exit(&session, exit_code))

@@ -1,8 +1,11 @@
 /* Gets images to the engine, once for all the tasks that want one at the same time. */
 #include <fcntl.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "drivers/docker/docker.h"
+#include "orch/util/paths.h"
+#include "orch/util/registry.h"
 
 #define REFERENCE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/:@"
 
@@ -40,13 +43,13 @@ typedef struct {
 
 char *image_reference(OrchCall *call, const char *image)
 {
-    const char *name = after(image, "https://") ?: after(image, "http://") ?: image;
+    const char *name = orch_skip_prefix(image, "https://") ?: orch_skip_prefix(image, "http://") ?: image;
     if (!*name || name[strspn(name, REFERENCE_CHARACTERS)] || strchr("/.:@", *name) || strstr(name, "/.") ||
         strstr(name, "//") || strlen(name) > REFERENCE_MAX) {
         orch_fail(call, ORCH_INVALID, "image: \"%s\" is not the name of an image, such as redis:7", image);
         return NULL;
     }
-    return formatted("%s%s", name, strchr(strrchr(name, '/') ?: name, ':') ? "" : ":latest");
+    return orch_format("%s%s", name, strchr(strrchr(name, '/') ?: name, ':') ? "" : ":latest");
 }
 
 static void report_progress(Fetcher *fetcher)
@@ -55,10 +58,11 @@ static void report_progress(Fetcher *fetcher)
     const char *layer;
     json_t *count;
     json_object_foreach(fetcher->layers, layer, count) bytes += json_integer_value(count);
-    AUTO_FREE char *report = formatted("Downloading the image %s: %.1f MiB so far, of %zu layers", fetcher->reference,
-                                       (double)bytes / (1 << 20), json_object_size(fetcher->layers));
+    ORCH_AUTO_FREE char *report =
+        orch_format("Downloading the image %s: %.1f MiB so far, of %zu layers", fetcher->reference,
+                    (double)bytes / (1 << 20), json_object_size(fetcher->layers));
     fetcher->call->progress(fetcher->call, report);
-    fetcher->reported_ms = monotonic_ms();
+    fetcher->reported_ms = orch_monotonic_ms();
     pthread_mutex_lock(&fetcher->driver->lock);
     snprintf(fetcher->fetch->report, sizeof fetcher->fetch->report, "%s", report);
     pthread_mutex_unlock(&fetcher->driver->lock);
@@ -70,15 +74,15 @@ static size_t consume_news(void *context, const char *bytes, size_t size)
     Fetcher *fetcher = context;
     const char *line = bytes;
     for (const char *end; (end = memchr(line, '\n', size - (size_t)(line - bytes))); line = end + 1) {
-        AUTO_JSON json_t *news = json_loadb(line, (size_t)(end - line), 0, NULL);
-        const char *error =
-            *json_text(news, "error") ? json_text(news, "error") : json_text(news, "errorDetail.message");
+        json_auto_t *news = json_loadb(line, (size_t)(end - line), 0, NULL);
+        const char *error = *orch_json_text(news, "error") ? orch_json_text(news, "error")
+                                                           : orch_json_text(news, "errorDetail.message");
         if (*error)
             snprintf(fetcher->error, sizeof fetcher->error, "%s", error);
-        if (!same(json_text(news, "status"), "Downloading"))
+        if (!orch_equal(orch_json_text(news, "status"), "Downloading"))
             continue;
-        json_object_set(fetcher->layers, json_text(news, "id"), json_at(news, "progressDetail.current"));
-        if (monotonic_ms() - fetcher->reported_ms >= REPORT_MS)
+        json_object_set(fetcher->layers, orch_json_text(news, "id"), orch_json_at(news, "progressDetail.current"));
+        if (orch_monotonic_ms() - fetcher->reported_ms >= REPORT_MS)
             report_progress(fetcher);
     }
     return (size_t)(line - bytes);
@@ -88,14 +92,15 @@ static FILE *open_archive(Fetcher *fetcher)
 {
     static char empty[EMPTY_TAR_BYTES];
     if (fetcher->source == IMAGE_EMPTY)
-        return allocated(fmemopen(empty, sizeof empty, "r"));
-    const char *name = given(fetcher->task->config, "load");
-    AUTO_FREE char *path = formatted("%s/local/%s", fetcher->task->task_dir, name);
-    AUTO_CLOSE int found = open(path, O_PATH | O_CLOEXEC);
-    AUTO_FREE char *alias = formatted("/proc/self/fd/%d", found), *real = found < 0 ? NULL : realpath(alias, NULL);
+        return orch_allocated(fmemopen(empty, sizeof empty, "r"));
+    const char *name = orch_get_nonempty(fetcher->task->config, "load");
+    ORCH_AUTO_FREE char *path = orch_format("%s/local/%s", fetcher->task->task_dir, name);
+    ORCH_AUTO_CLOSE int found = open(path, O_PATH | O_CLOEXEC);
+    ORCH_AUTO_FREE char *alias = orch_format("/proc/self/fd/%d", found),
+                        *real = found < 0 ? NULL : realpath(alias, NULL);
     struct stat file;
     FILE *archive = NULL;
-    if (real && is_in_allocation(real, fetcher->task) && fstat(found, &file) == 0 && S_ISREG(file.st_mode))
+    if (real && orch_path_is_in_allocation(real, fetcher->task) && fstat(found, &file) == 0 && S_ISREG(file.st_mode))
         archive = fopen(alias, "re");
     if (!archive)
         snprintf(fetcher->error, sizeof fetcher->error, "local/%s is not a file in the allocation's folder", name);
@@ -107,7 +112,7 @@ static bool is_refusal(const char *message)
 {
     static const char *const signs[] = {"not found",     "manifest unknown", "denied",           "unauthorized",
                                         "no basic auth", "does not exist",   "invalid reference"};
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
+    for (size_t i = 0; i < ORCH_COUNT_OF(signs); i++)
         if (strcasestr(message, signs[i]))
             return true;
     return false;
@@ -125,15 +130,16 @@ static bool transfer(Fetcher *fetcher, const char *auth)
         request.silence_ms = MAX(orch_get_int(settings, "pull_activity_timeout") / 1000000, 0);
     else if (!(request.upload = open_archive(fetcher)))
         return false;
-    AUTO_FREE char *path = fetcher->source == IMAGE_LOADED  ? formatted("load?quiet=1")
-                           : fetcher->source == IMAGE_EMPTY ? formatted("create?fromSrc=-&repo=%s", fetcher->reference)
-                                                            : formatted("create?fromImage=%s", fetcher->reference);
-    int64_t began_ms = monotonic_ms();
+    ORCH_AUTO_FREE char *path = fetcher->source == IMAGE_LOADED ? orch_format("load?quiet=1")
+                                : fetcher->source == IMAGE_EMPTY
+                                    ? orch_format("create?fromSrc=-&repo=%s", fetcher->reference)
+                                    : orch_format("create?fromImage=%s", fetcher->reference);
+    int64_t began_ms = orch_monotonic_ms();
     bool answered = engine_ask(&fetcher->driver->engine, fetcher->call, &request, "/images/%s", path);
     if (request.upload)
         fclose(request.upload);
     /* libcurl may give up a moment early. */
-    bool is_overall = monotonic_ms() - began_ms >= request.timeout_ms - WAIT_STEP_MS;
+    bool is_overall = orch_monotonic_ms() - began_ms >= request.timeout_ms - WAIT_STEP_MS;
     if (request.timed_out)
         snprintf(fetcher->error, sizeof fetcher->error, "it ran past its %s of %gs",
                  is_overall ? "image_pull_timeout" : "pull_activity_timeout",
@@ -149,7 +155,7 @@ static bool look_up(Fetcher *fetcher, char **id)
 {
     AUTO_REQUEST Request look = {0};
     if (engine_ask(&fetcher->driver->engine, fetcher->call, &look, "/images/%s/json", fetcher->reference))
-        *id = formatted("%s", json_text(look.json, "Id"));
+        *id = orch_format("%s", orch_json_text(look.json, "Id"));
     snprintf(fetcher->error, sizeof fetcher->error, "%s", look.message);
     fetcher->retry = look.status / 100 != 4;
     return *id || look.status == HTTP_NOT_FOUND;
@@ -158,20 +164,20 @@ static bool look_up(Fetcher *fetcher, char **id)
 static bool is_wanted_afresh(const Fetcher *fetcher)
 {
     return fetcher->source == IMAGE_LOADED ||
-           (fetcher->source == IMAGE_PULLED &&
-            (orch_get_bool(fetcher->task->config, "force_pull") || same(strrchr(fetcher->reference, ':'), ":latest")));
+           (fetcher->source == IMAGE_PULLED && (orch_get_bool(fetcher->task->config, "force_pull") ||
+                                                orch_equal(strrchr(fetcher->reference, ':'), ":latest")));
 }
 
 static void announce(const Fetcher *fetcher, const char *verb)
 {
-    AUTO_FREE char *message = formatted("%s the image %s", verb, fetcher->reference);
+    ORCH_AUTO_FREE char *message = orch_format("%s the image %s", verb, fetcher->reference);
     if (fetcher->source != IMAGE_EMPTY)
         fetcher->call->progress(fetcher->call, message);
 }
 
 static bool lead(Fetcher *fetcher)
 {
-    AUTO_FREE char *old_id = NULL, *new_id = NULL;
+    ORCH_AUTO_FREE char *old_id = NULL, *new_id = NULL;
     if (!look_up(fetcher, &old_id))
         return false;
     if (old_id && !is_wanted_afresh(fetcher))
@@ -193,19 +199,19 @@ static bool join(Fetcher *fetcher)
 {
     Docker *driver = fetcher->driver;
     const OrchValue *config = fetcher->task->config;
-    AUTO_FREE char *key =
-        fetcher->source == IMAGE_EMPTY
-            ? formatted("%s", fetcher->reference)
-            : formatted("%s %s %d %d %lld %s", fetcher->reference, fetcher->auth ?: "", is_wanted_afresh(fetcher),
-                        orch_get_bool(config, "auth_soft_fail"), (long long)orch_get_int(config, "image_pull_timeout"),
-                        fetcher->source == IMAGE_LOADED ? fetcher->task->run_id : "");
+    ORCH_AUTO_FREE char *key = fetcher->source == IMAGE_EMPTY
+                                   ? orch_format("%s", fetcher->reference)
+                                   : orch_format("%s %s %d %d %lld %s", fetcher->reference, fetcher->auth ?: "",
+                                                 is_wanted_afresh(fetcher), orch_get_bool(config, "auth_soft_fail"),
+                                                 (long long)orch_get_int(config, "image_pull_timeout"),
+                                                 fetcher->source == IMAGE_LOADED ? fetcher->task->run_id : "");
     pthread_mutex_lock(&driver->lock);
     Fetch *fetch = driver->fetches;
-    while (fetch && (fetch->done || !same(fetch->key, key)))
+    while (fetch && (fetch->done || !orch_equal(fetch->key, key)))
         fetch = fetch->next;
     if (!fetch) {
-        fetch = allocated(malloc(sizeof *fetch));
-        *fetch = (Fetch){.next = driver->fetches, .key = formatted("%s", key)};
+        fetch = orch_allocated(malloc(sizeof *fetch));
+        *fetch = (Fetch){.next = driver->fetches, .key = orch_format("%s", key)};
         driver->fetches = fetch;
     }
     bool is_first = fetch->users++ == 0;
@@ -246,19 +252,32 @@ static Fetch take_part(Fetcher *fetcher)
     }
     do {
         pthread_mutex_lock(&driver->lock);
-        bool is_news = !fetch->done && !same(fetch->report, seen.report);
+        bool is_news = !fetch->done && !orch_equal(fetch->report, seen.report);
         seen = *fetch;
         pthread_mutex_unlock(&driver->lock);
         fetcher->call->progress(fetcher->call, is_news ? seen.report : NULL);
-    } while (!seen.done && call_sleep(fetcher->call, 5 * WAIT_STEP_MS));
+    } while (!seen.done && orch_sleep(fetcher->call, 5 * WAIT_STEP_MS));
     leave(driver, fetch);
     return seen;
+}
+
+/* Sets `header` to the one that a pull needs, or leaves it NULL if there are no credentials. */
+static bool auth_header(const Docker *driver, OrchCall *call, const OrchTask *task, const char *reference,
+                        char **header)
+{
+    const OrchRegistryAuth auth = {"docker", orch_get(task->config, "auth"), orch_get(driver->settings, "auth")};
+    json_auto_t *credentials = NULL;
+    if (!orch_registry_credentials(driver->host, call, &auth, reference, &credentials))
+        return false;
+    ORCH_AUTO_FREE char *encoded = credentials ? orch_registry_encode(credentials) : NULL;
+    *header = encoded ? orch_format("X-Registry-Auth: %s", encoded) : NULL;
+    return true;
 }
 
 static bool provide(Fetcher *fetcher)
 {
     OrchCall *call = fetcher->call;
-    AUTO_FREE char *id = NULL, *auth = NULL;
+    ORCH_AUTO_FREE char *id = NULL, *auth = NULL;
     if (!look_up(fetcher, &id))
         return false;
     if (id && !is_wanted_afresh(fetcher)) {
@@ -286,22 +305,22 @@ bool image_instantiate(Docker *driver, OrchCall *call, const OrchTask *task, Ima
                        const json_t *body)
 {
     for (int attempt = 1;; attempt++) {
-        AUTO_JSON json_t *layers = json_object();
+        json_auto_t *layers = json_object();
         /* The first report comes early, to show that the download has begun. */
         Fetcher fetcher = {driver,
                            call,
                            task,
                            source,
-                           json_text(body, "Image"),
+                           orch_json_text(body, "Image"),
                            .layers = layers,
-                           .reported_ms = monotonic_ms() - REPORT_MS + 1000};
+                           .reported_ms = orch_monotonic_ms() - REPORT_MS + 1000};
         if (!provide(&fetcher))
             return false;
         AUTO_REQUEST Request create = {.method = "POST", .body = body};
         if (engine_ask(&driver->engine, call, &create, "/containers/create?name=%s", name)) {
             size_t index;
             const json_t *warning;
-            json_array_foreach(json_at(create.json, "Warnings"), index, warning)
+            json_array_foreach(orch_json_at(create.json, "Warnings"), index, warning)
                 call->progress(call, json_string_value(warning));
             return true;
         }

@@ -6,6 +6,8 @@
 #include <glob.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
+#include <sys/stat.h>
+#include <time.h>
 
 #include "drivers/docker/docker.h"
 
@@ -34,7 +36,7 @@ static int64_t setting_ms(const OrchValue *settings, const char *key)
 /* Finds the files of the driver's folder whose names end so. */
 static glob_t find_files(const Docker *driver, const char *ending)
 {
-    AUTO_FREE char *pattern = allocated(calloc(2 * strlen(driver->host->data_dir) + strlen(ending) + 3, 1));
+    ORCH_AUTO_FREE char *pattern = orch_allocated(calloc(2 * strlen(driver->host->data_dir) + strlen(ending) + 3, 1));
     char *end = pattern;
     for (const char *at = driver->host->data_dir; *at; *end++ = *at++)
         if (strchr("*?[\\", *at))
@@ -50,10 +52,11 @@ bool janitor_note_image(const Docker *driver, const char *reference, const char 
     uint64_t hash = 0;
     for (const char *at = reference; *at; at++)
         hash = hash * 131 + (unsigned char)*at;
-    AUTO_FREE char *path = formatted("%s/%s-%llx.image", driver->host->data_dir, image_id, (unsigned long long)hash);
+    ORCH_AUTO_FREE char *path =
+        orch_format("%s/%s-%llx.image", driver->host->data_dir, image_id, (unsigned long long)hash);
     if (utimensat(AT_FDCWD, path, NULL, 0) == 0)
         return true;
-    AUTO_JSON json_t *note = json_pack("{ss ss}", "id", image_id, "reference", reference);
+    json_auto_t *note = json_pack("{ss ss}", "id", image_id, "reference", reference);
     if (adopt && json_dump_file(note, path, 0) != 0)
         orch_log(driver->host, ORCH_LOG_WARNING, "the image %s will be kept, since %s cannot be written", reference,
                  path);
@@ -68,8 +71,8 @@ static bool remove_image(Docker *driver, OrchCall *call, const char *id, const c
         return by_id.status == HTTP_NOT_FOUND;
     if (!engine_ask(&driver->engine, call, &by_name, "/images/%s/json", reference) && by_name.status != HTTP_NOT_FOUND)
         return false;
-    bool has_our_name = same(json_text(by_name.json, "Id"), id);
-    if (!has_our_name && json_array_size(json_at(by_id.json, "RepoTags")) > 0)
+    bool has_our_name = orch_equal(orch_json_text(by_name.json, "Id"), id);
+    if (!has_our_name && json_array_size(orch_json_at(by_id.json, "RepoTags")) > 0)
         return true;
     if (!engine_ask(&driver->engine, call, &removal, "/images/%s", has_our_name ? reference : id))
         return false;
@@ -80,7 +83,7 @@ static bool remove_image(Docker *driver, OrchCall *call, const char *id, const c
 static bool is_in_use(const json_t *containers, const char *image_id)
 {
     for (size_t i = 0; i < json_array_size(containers); i++)
-        if (same(json_text(json_array_get(containers, i), "ImageID"), image_id))
+        if (orch_equal(orch_json_text(json_array_get(containers, i), "ImageID"), image_id))
             return true;
     return false;
 }
@@ -93,12 +96,12 @@ static void collect_images(Docker *driver, OrchCall *call, int64_t unused_ms)
         return;
     for (size_t i = 0; i < notes.gl_pathc; i++) {
         const char *path = notes.gl_pathv[i];
-        AUTO_JSON json_t *note = json_load_file(path, 0, NULL);
+        json_auto_t *note = json_load_file(path, 0, NULL);
         struct stat file;
-        if (is_in_use(containers.json, json_text(note, "id")))
+        if (is_in_use(containers.json, orch_json_text(note, "id")))
             utimensat(AT_FDCWD, path, NULL, 0);
         else if (stat(path, &file) == 0 && ((int64_t)time(NULL) - file.st_mtime - 1) * 1000 >= unused_ms &&
-                 (!note || remove_image(driver, call, json_text(note, "id"), json_text(note, "reference"))))
+                 (!note || remove_image(driver, call, orch_json_text(note, "id"), orch_json_text(note, "reference"))))
             unlink(path);
     }
 }
@@ -108,13 +111,14 @@ static const char *own_run(const Docker *driver, const json_t *container)
 {
     const json_t *labels = json_object_get(container, "Labels");
     const char *run_id = json_string_value(json_object_get(labels, RUN_LABEL));
-    bool is_kept = !orch_get_bool(gc_settings(driver), "container") && same(json_text(container, "State"), "exited");
-    if (!run_id || is_kept || !same(json_string_value(json_object_get(labels, OWNER_LABEL)), driver->owner))
+    bool is_kept =
+        !orch_get_bool(gc_settings(driver), "container") && orch_equal(orch_json_text(container, "State"), "exited");
+    if (!run_id || is_kept || !orch_equal(json_string_value(json_object_get(labels, OWNER_LABEL)), driver->owner))
         return NULL;
     /* Labels alone prove nothing: an image committed from a task's container hands them on. */
-    AUTO_FREE char *name = formatted("/" CONTAINER, run_id);
-    for (size_t i = 0; i < json_array_size(json_at(container, "Names")); i++)
-        if (after(json_string_value(json_array_get(json_at(container, "Names"), i)), name))
+    ORCH_AUTO_FREE char *name = orch_format("/" CONTAINER, run_id);
+    for (size_t i = 0; i < json_array_size(orch_json_at(container, "Names")); i++)
+        if (orch_skip_prefix(json_string_value(json_array_get(orch_json_at(container, "Names"), i)), name))
             return run_id;
     return NULL;
 }
@@ -128,15 +132,15 @@ static void collect_strays(Docker *driver, OrchCall *call)
     for (size_t i = 0; i < json_array_size(containers.json); i++) {
         const json_t *container = json_array_get(containers.json, i);
         const char *run_id = own_run(driver, container);
-        int64_t age_ms = (time(NULL) - json_integer_value(json_at(container, "Created"))) * 1000;
-        AUTO_FREE char *note = run_id ? run_note_path(driver, run_id) : NULL;
+        int64_t age_ms = (time(NULL) - json_integer_value(orch_json_at(container, "Created"))) * 1000;
+        ORCH_AUTO_FREE char *note = run_id ? run_note_path(driver, run_id) : NULL;
         if (!note || age_ms < setting_ms(stray_settings(driver), "creation_grace") || access(note, F_OK) == 0 ||
             errno != ENOENT)
             continue;
         bool removed = !orch_get_bool(stray_settings(driver), "dry_run") &&
-                       container_delete(driver, call, json_text(container, "Id"));
+                       container_delete(driver, call, orch_json_text(container, "Id"));
         orch_log(driver->host, ORCH_LOG_INFO, "the container %.12s belongs to no task, and is %s",
-                 json_text(container, "Id"), removed ? "removed" : "left");
+                 orch_json_text(container, "Id"), removed ? "removed" : "left");
     }
 }
 
@@ -147,7 +151,7 @@ bool janitor_list_runs(void *self, OrchCall *call, OrchRuns *runs)
     if (orch_get_bool(stray_settings(driver), "enabled") && !orch_get_bool(stray_settings(driver), "dry_run") &&
         !engine_ask(&driver->engine, call, &containers, "/containers/json?all=1&" LABELLED))
         return false;
-    AUTO_JSON json_t *ids = json_object();
+    json_auto_t *ids = json_object();
     for (size_t i = 0; i < json_array_size(containers.json); i++)
         json_object_set(ids, own_run(driver, json_array_get(containers.json, i)), json_true());
     __attribute__((cleanup(globfree))) glob_t notes = find_files(driver, ".run");
@@ -163,17 +167,17 @@ bool janitor_list_runs(void *self, OrchCall *call, OrchRuns *runs)
 static void *do_rounds(void *self)
 {
     Docker *driver = self;
-    OwnCall own = own_call(driver->janitor_stop_fd);
+    OrchLocalCall own = orch_local_call(driver->janitor_stop_fd);
     int64_t delay_ms = setting_ms(gc_settings(driver), "image_delay");
-    int64_t period_ms = setting_ms(stray_settings(driver), "period"), swept_ms = monotonic_ms();
+    int64_t period_ms = setting_ms(stray_settings(driver), "period"), swept_ms = orch_monotonic_ms();
     int round_ms = (int)MAX(MIN(MIN(delay_ms / 4, period_ms), LONGEST_ROUND_MS), SHORTEST_ROUND_MS);
-    while (call_sleep(&own.call, round_ms)) {
+    while (orch_sleep(&own.call, round_ms)) {
         /* An image may have been in use until just before the first round that finds it unused. */
         if (orch_get_bool(gc_settings(driver), "image"))
             collect_images(driver, &own.call, delay_ms + round_ms);
-        if (orch_get_bool(stray_settings(driver), "enabled") && monotonic_ms() - swept_ms >= period_ms) {
+        if (orch_get_bool(stray_settings(driver), "enabled") && orch_monotonic_ms() - swept_ms >= period_ms) {
             collect_strays(driver, &own.call);
-            swept_ms = monotonic_ms();
+            swept_ms = orch_monotonic_ms();
         }
     }
     return NULL;

@@ -1,5 +1,6 @@
 /* A container's network: published ports on one of the engine's, or its group's namespace by way of a holder. */
 #include "drivers/docker/docker.h"
+#include "orch/util/ports.h"
 
 #define HOLDER_IMAGE "orch-network:empty"
 
@@ -9,15 +10,15 @@ enum {
 
 static bool joins_group(const OrchTask *task)
 {
-    return task->network_namespace && !given(task->config, "network_mode");
+    return task->network_namespace && !orch_get_nonempty(task->config, "network_mode");
 }
 
 static void publish(Plan *plan, const OrchPort *port, int inside)
 {
     static const char *const protocols[] = {"tcp", "udp"};
     /* A group's namespace has its ports mapped already. */
-    for (size_t i = 0; i < COUNT_OF(protocols) && !plan->task->network_namespace; i++) {
-        AUTO_FREE char *name = formatted("%d/%s", inside ?: port->task_port ?: port->host_port, protocols[i]);
+    for (size_t i = 0; i < ORCH_COUNT_OF(protocols) && !plan->task->network_namespace; i++) {
+        ORCH_AUTO_FREE char *name = orch_format("%d/%s", inside ?: port->task_port ?: port->host_port, protocols[i]);
         json_t *bindings = json_object_get(plan->host, "PortBindings");
         if (!json_object_get(bindings, name))
             json_object_set_new(bindings, name, json_array());
@@ -31,12 +32,12 @@ static void publish(Plan *plan, const OrchPort *port, int inside)
 /* NOMAD_PORT_label is the port to listen on, which port_map changes. */
 static void announce_port(Plan *plan, const char *label, int inside)
 {
-    AUTO_FREE char *prefix = formatted("NOMAD_PORT_%s=", label);
+    ORCH_AUTO_FREE char *prefix = orch_format("NOMAD_PORT_%s=", label);
     for (char *dash; (dash = strchr(prefix, '-'));)
         *dash = '_';
     json_t *env = json_object_get(plan->body, "Env");
     for (size_t i = json_array_size(env); i-- > 0;)
-        if (after(json_string_value(json_array_get(env, i)), prefix))
+        if (orch_skip_prefix(json_string_value(json_array_get(env, i)), prefix))
             json_array_remove(env, i);
     json_array_append_new(env, json_sprintf("%s%d", prefix, inside));
 }
@@ -48,11 +49,11 @@ static bool plan_ports(Plan *plan)
     json_object_set_new(plan->body, "ExposedPorts", json_object());
     json_object_set_new(plan->host, "PortBindings", json_object());
     ORCH_EACH (label, listed)
-        if (!find_port(plan->call, task, "ports", label->string))
+        if (!orch_port_find(plan->call, task, "ports", label->string))
             return false;
     ORCH_EACH (item, map) {
-        const OrchPort *port = find_port(plan->call, task, "port_map", item->key);
-        int inside = port ? mapped_port(plan->call, item) : 0;
+        const OrchPort *port = orch_port_find(plan->call, task, "port_map", item->key);
+        int inside = port ? orch_port_mapped(plan->call, item) : 0;
         if (!inside)
             return false;
         if (task->network_namespace && inside != (port->task_port ?: port->host_port))
@@ -63,7 +64,7 @@ static bool plan_ports(Plan *plan)
         announce_port(plan, item->key, inside);
     }
     for (const OrchPort *const *port = task->ports; *port; port++)
-        if (!orch_get(map, (*port)->label) && ((*port)->of_task || is_among((*port)->label, listed)))
+        if (!orch_get(map, (*port)->label) && ((*port)->of_task || orch_is_listed((*port)->label, listed)))
             publish(plan, *port, 0);
     return true;
 }
@@ -71,17 +72,18 @@ static bool plan_ports(Plan *plan)
 bool plan_network(Plan *plan)
 {
     const OrchValue *config = plan->task->config, *aliases = orch_get(config, "network_aliases");
-    const char *mode = given(config, "network_mode");
-    const char *ipv4 = given(config, "ipv4_address"), *ipv6 = given(config, "ipv6_address");
+    const char *mode = orch_get_nonempty(config, "network_mode");
+    const char *ipv4 = orch_get_nonempty(config, "ipv4_address"), *ipv6 = orch_get_nonempty(config, "ipv6_address");
     if (orch_first(aliases) || ipv4 || ipv6) {
         if (!mode)
             return orch_fail(plan->call, ORCH_INVALID,
                              "network_aliases, ipv4_address and ipv6_address need a network_mode that names a network");
         json_object_set_new(plan->body, "NetworkingConfig",
-                            json_pack("{s{s{so* s{ss* ss*}}}}", "EndpointsConfig", mode, "Aliases", json_of(aliases),
-                                      "IPAMConfig", "IPv4Address", ipv4, "IPv6Address", ipv6));
+                            json_pack("{s{s{so* s{ss* ss*}}}}", "EndpointsConfig", mode, "Aliases",
+                                      orch_json_from_value(aliases), "IPAMConfig", "IPv4Address", ipv4, "IPv6Address",
+                                      ipv6));
     }
-    if (plan->task->hostname && !given(config, "hostname"))
+    if (plan->task->hostname && !orch_get_nonempty(config, "hostname"))
         json_object_set_new(plan->body, "Hostname", json_string_nocheck(plan->task->hostname));
     if (plan->task->network_namespace && mode)
         plan->call->progress(plan->call,
@@ -108,7 +110,7 @@ static bool await_holder(Docker *driver, const Plan *plan, const char *name)
     if (!engine_ask(&driver->engine, plan->call, &log, "/containers/%s/logs?stdout=1&stderr=1&follow=1", name))
         return false;
     const char *word = log.rest_size > FRAME_HEADER_BYTES ? log.rest + FRAME_HEADER_BYTES : "it ended without a word";
-    return same(word, "ready\n") ||
+    return orch_equal(word, "ready\n") ||
            orch_fail_for_now(
                plan->call, ORCH_FAILED,
                "a container cannot enter the group's network, %s, which the engine must see as a mount: %.*s",
@@ -121,19 +123,19 @@ bool network_hold(Docker *driver, Plan *plan)
     const OrchTask *task = plan->task;
     if (!joins_group(task))
         return true;
-    AUTO_FREE char *name = formatted(HOLDER, task->run_id);
-    AUTO_FREE char *program = formatted("%s/orch-docker-holder", driver->host->plugin_dir);
+    ORCH_AUTO_FREE char *name = orch_format(HOLDER, task->run_id);
+    ORCH_AUTO_FREE char *program = orch_format("%s/orch-docker-holder", driver->host->plugin_dir);
     json_t *mounts =
         json_pack("[{ss ss ss sb} {ss ss ss}]", "Type", "bind", "Source", program, "Target", "/holder", "ReadOnly",
                   true, "Type", "bind", "Source", task->network_namespace, "Target", "/network");
     json_t *host =
         json_pack("{ss so s[s] s[sss] sb s{ss}}", "NetworkMode", "none", "Mounts", mounts, "CapDrop", "ALL", "CapAdd",
                   "SYS_ADMIN", "SETUID", "SETGID", "Init", false, "LogConfig", "Type", "json-file");
-    AUTO_JSON json_t *body = json_pack("{ss s[ss] so so}", "Image", HOLDER_IMAGE, "Cmd", "/holder", "/network",
-                                       "Labels", container_labels(driver, task), "HostConfig", host);
+    json_auto_t *body = json_pack("{ss s[ss] so so}", "Image", HOLDER_IMAGE, "Cmd", "/holder", "/network", "Labels",
+                                  container_labels(driver, task), "HostConfig", host);
     /* A container takes its name and its resolver's files from the one whose network it shares. */
     move_member(plan->body, body, "Hostname");
-    for (size_t i = 0; i < COUNT_OF(resolver_fields); i++)
+    for (size_t i = 0; i < ORCH_COUNT_OF(resolver_fields); i++)
         move_member(plan->host, host, resolver_fields[i]);
     json_object_set_new(plan->host, "NetworkMode", json_sprintf("container:%s", name));
 

@@ -6,36 +6,38 @@
  * covers a link of the same name that leads only to itself. */
 #include <fcntl.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 
 #include "drivers/docker/docker.h"
+#include "orch/util/paths.h"
 
 #define SOURCE "pinned-by-orch"
 
 static char *pin_path(const Docker *driver, const char *run_id, int number)
 {
-    return formatted("%s/%s.pin-%d", driver->host->data_dir, run_id, number);
+    return orch_format("%s/%s.pin-%d", driver->host->data_dir, run_id, number);
 }
 
 /* False if there was none, or it stays. */
 static bool remove_pin(const char *path)
 {
     umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW);
-    AUTO_FREE char *link = formatted("%s/" SOURCE, path);
+    ORCH_AUTO_FREE char *link = orch_format("%s/" SOURCE, path);
     unlink(link);
     return rmdir(path) == 0;
 }
 
 char *pin_source(Plan *plan, const char *real, bool may_create)
 {
-    AUTO_CLOSE int fd = open_without_links(real, may_create);
+    ORCH_AUTO_CLOSE int fd = orch_open_without_links(real, may_create);
     struct stat file;
     if (fd < 0 || fstat(fd, &file) != 0) {
         orch_fail(plan->call, ORCH_INVALID, "cannot open %s: %s", real, strerror(errno));
         return NULL;
     }
-    AUTO_FREE char *pin = pin_path(plan->driver, plan->task->run_id, plan->pins++);
-    char *source = formatted("%s/" SOURCE, pin);
-    AUTO_FREE char *opened = formatted("/proc/self/fd/%d", fd);
+    ORCH_AUTO_FREE char *pin = pin_path(plan->driver, plan->task->run_id, plan->pins++);
+    char *source = orch_format("%s/" SOURCE, pin);
+    ORCH_AUTO_FREE char *opened = orch_format("/proc/self/fd/%d", fd);
     if (mkdir(pin, 0700) == 0 && symlink(SOURCE, source) == 0 && mount("tmpfs", pin, "tmpfs", 0, "mode=711") == 0 &&
         (S_ISDIR(file.st_mode) ? mkdir(source, 0700) : mknod(source, S_IFREG | 0600, 0)) == 0 &&
         mount(opened, source, NULL, MS_BIND, NULL) == 0)
@@ -63,11 +65,11 @@ bool pins_remove(const Docker *driver, OrchCall *call, const char *run_id)
     /* The last goes first, so that those that are left are always found. */
     int count = 0;
     for (bool more = true; more; count += more) {
-        AUTO_FREE char *pin = pin_path(driver, run_id, count);
+        ORCH_AUTO_FREE char *pin = pin_path(driver, run_id, count);
         more = access(pin, F_OK) == 0;
     }
     while (count-- > 0) {
-        AUTO_FREE char *pin = pin_path(driver, run_id, count);
+        ORCH_AUTO_FREE char *pin = pin_path(driver, run_id, count);
         if (!remove_pin(pin))
             return orch_fail_for_now(call, ORCH_FAILED, "cannot remove %s: %s", pin, strerror(errno));
     }

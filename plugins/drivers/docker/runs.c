@@ -14,7 +14,7 @@ enum {
 
 char *run_note_path(const Docker *driver, const char *run_id)
 {
-    return formatted("%s/%s.run", driver->host->data_dir, run_id);
+    return orch_format("%s/%s.run", driver->host->data_dir, run_id);
 }
 
 static bool look_at(Docker *driver, OrchCall *call, const char *run_id, Request *look)
@@ -25,14 +25,14 @@ static bool look_at(Docker *driver, OrchCall *call, const char *run_id, Request 
 
 static bool has_started(const json_t *container)
 {
-    return engine_time_ns(json_text(container, "State.StartedAt")) != 0;
+    return engine_time_ns(orch_json_text(container, "State.StartedAt")) != 0;
 }
 
 /* Starts a follower, unless the run has one, even one that has ended. */
 static bool follow(const Docker *driver, OrchCall *call, const char *run_id, const json_t *labels)
 {
     const Engine *engine = &driver->engine;
-    AUTO_JSON json_t *logs = json_loads(json_string_value(json_object_get(labels, LOGS_LABEL)) ?: "", 0, NULL);
+    json_auto_t *logs = json_loads(json_string_value(json_object_get(labels, LOGS_LABEL)) ?: "", 0, NULL);
     const char *const nothing[] = {NULL};
     OrchTask task = {
         .size = sizeof task,
@@ -43,9 +43,9 @@ static bool follow(const Docker *driver, OrchCall *call, const char *run_id, con
         .log_files = json_integer_value(json_array_get(logs, 2)),
         .log_file_bytes = json_integer_value(json_array_get(logs, 3)),
     };
-    AUTO_FREE char *program = formatted("%s/orch-docker-follower", driver->host->plugin_dir);
-    AUTO_FREE char *name = formatted(CONTAINER, run_id), *note = run_note_path(driver, run_id);
-    AUTO_FREE char *here = getcwd(NULL, 0); /* The files of TLS may be named from there. */
+    ORCH_AUTO_FREE char *program = orch_format("%s/orch-docker-follower", driver->host->plugin_dir);
+    ORCH_AUTO_FREE char *name = orch_format(CONTAINER, run_id), *note = run_note_path(driver, run_id);
+    ORCH_AUTO_FREE char *here = getcwd(NULL, 0); /* The files of TLS may be named from there. */
     const char *const argv[] = {
         program,           name, task.stdout_path ? note : "", engine->endpoint, engine->ca ?: "", engine->cert ?: "",
         engine->key ?: "", NULL};
@@ -67,19 +67,20 @@ bool run_start(void *self, OrchCall *call, const OrchTask *task)
     AUTO_REQUEST Request look = {0};
     if (look_at(driver, call, task->run_id, &look))
         return (has_started(look.json) || start_container(driver, call, task->run_id)) &&
-               follow(driver, call, task->run_id, json_at(look.json, "Config.Labels"));
-    AUTO_JSON json_t *body = json_object();
+               follow(driver, call, task->run_id, orch_json_at(look.json, "Config.Labels"));
+    json_auto_t *body = json_object();
     Plan plan = {driver, call, task, .body = body};
     if (look.status != HTTP_NOT_FOUND)
         return false;
-    AUTO_FREE char *note = run_note_path(driver, task->run_id), *name = formatted(CONTAINER, task->run_id);
-    AUTO_CLOSE int fd = open(note, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    ORCH_AUTO_FREE char *note = run_note_path(driver, task->run_id), *name = orch_format(CONTAINER, task->run_id);
+    ORCH_AUTO_CLOSE int fd = open(note, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return orch_fail_for_now(call, ORCH_FAILED, "cannot make %s: %s", note, strerror(errno));
     return pins_remove(driver, call, task->run_id) && plan_container(&plan) && network_hold(driver, &plan) &&
-           image_instantiate(driver, call, task, given(task->config, "load") ? IMAGE_LOADED : IMAGE_PULLED, name,
-                             body) &&
-           start_container(driver, call, task->run_id) && follow(driver, call, task->run_id, json_at(body, "Labels"));
+           image_instantiate(driver, call, task, orch_get_nonempty(task->config, "load") ? IMAGE_LOADED : IMAGE_PULLED,
+                             name, body) &&
+           start_container(driver, call, task->run_id) &&
+           follow(driver, call, task->run_id, orch_json_at(body, "Labels"));
 }
 
 static bool look_at_follower(const Docker *driver, OrchCall *call, const char *run_id, OrchRunStatus *follower)
@@ -96,28 +97,28 @@ static bool has_finished(const OrchRunStatus *follower)
 
 static void follow_anew(const Docker *driver, OrchCall *call, const char *run_id, const json_t *container)
 {
-    OwnCall own = own_call(call->cancel_fd(call));
+    OrchLocalCall own = orch_local_call(call->cancel_fd(call));
     if (!driver->host->processes->remove(driver->host, &own.call, run_id) ||
-        !follow(driver, &own.call, run_id, json_at(container, "Config.Labels")))
+        !follow(driver, &own.call, run_id, orch_json_at(container, "Config.Labels")))
         orch_log(driver->host, ORCH_LOG_WARNING, "cannot collect the output of " CONTAINER ": %s", run_id, own.message);
 }
 
 /* Waits until the follower has ended, or has not moved for a while. */
 static bool await_follower(const Docker *driver, OrchCall *call, const char *run_id, OrchRunStatus *follower)
 {
-    AUTO_FREE char *note = run_note_path(driver, run_id);
-    AUTO_CLOSE int fd = open(note, O_RDONLY | O_CLOEXEC);
+    ORCH_AUTO_FREE char *note = run_note_path(driver, run_id);
+    ORCH_AUTO_CLOSE int fd = open(note, O_RDONLY | O_CLOEXEC);
     char before[NOTE_BYTES] = "", now[NOTE_BYTES] = "";
-    int64_t moved_ms = monotonic_ms();
+    int64_t moved_ms = orch_monotonic_ms();
     do {
-        if (!call_sleep(call, STEP_MS) || !look_at_follower(driver, call, run_id, follower))
+        if (!orch_sleep(call, STEP_MS) || !look_at_follower(driver, call, run_id, follower))
             return false;
         if (pread(fd, now, sizeof now, 0) > 0 && memcmp(now, before, sizeof now) != 0) {
             memcpy(before, now, sizeof now);
-            moved_ms = monotonic_ms();
+            moved_ms = orch_monotonic_ms();
             call->progress(call, NULL);
         }
-    } while (follower->state == ORCH_RUN_RUNNING && monotonic_ms() - moved_ms < STALL_MS);
+    } while (follower->state == ORCH_RUN_RUNNING && orch_monotonic_ms() - moved_ms < STALL_MS);
     return true;
 }
 
@@ -135,12 +136,12 @@ static bool drain(Docker *driver, OrchCall *call, const char *run_id, const json
 static void describe_end(const json_t *state, const OrchRunStatus *follower, OrchRunStatus *status)
 {
     status->state = ORCH_RUN_EXITED;
-    status->exit_code = (int32_t)json_integer_value(json_at(state, "ExitCode"));
+    status->exit_code = (int32_t)json_integer_value(orch_json_at(state, "ExitCode"));
     if (status->exit_code > EXIT_SIGNALLED && status->exit_code < EXIT_SIGNALLED + NSIG)
         status->signal = status->exit_code - EXIT_SIGNALLED;
-    status->out_of_memory = status->exit_code != 0 && json_is_true(json_at(state, "OOMKilled"));
-    status->exited_unix_ns = engine_time_ns(json_text(state, "FinishedAt"));
-    const char *error = json_text(state, "Error");
+    status->out_of_memory = status->exit_code != 0 && json_is_true(orch_json_at(state, "OOMKilled"));
+    status->exited_unix_ns = engine_time_ns(orch_json_text(state, "FinishedAt"));
+    const char *error = orch_json_text(state, "Error");
     snprintf(status->message, sizeof status->message, "%s",
              *error ? error
              : has_finished(follower) && follower->exit_code == FOLLOWER_MISSED_THE_END
@@ -152,10 +153,10 @@ static void describe_end(const json_t *state, const OrchRunStatus *follower, Orc
 /* On the first of its networks that gives it one. */
 static const char *address_of(const json_t *container)
 {
-    json_t *networks = (json_t *)json_at(container, "NetworkSettings.Networks");
+    json_t *networks = (json_t *)orch_json_at(container, "NetworkSettings.Networks");
     for (void *at = json_object_iter(networks); at; at = json_object_iter_next(networks, at)) {
-        const char *ipv4 = json_text(json_object_iter_value(at), "IPAddress");
-        const char *address = *ipv4 ? ipv4 : json_text(json_object_iter_value(at), "GlobalIPv6Address");
+        const char *ipv4 = orch_json_text(json_object_iter_value(at), "IPAddress");
+        const char *address = *ipv4 ? ipv4 : orch_json_text(json_object_iter_value(at), "GlobalIPv6Address");
         if (*address)
             return address;
     }
@@ -176,12 +177,12 @@ bool run_inspect(void *self, OrchCall *call, const char *run_id, OrchRunStatus *
         }
         return look.status == HTTP_NOT_FOUND;
     }
-    const json_t *state = json_at(look.json, "State");
-    if (json_is_true(json_at(state, "Running"))) {
+    const json_t *state = orch_json_at(look.json, "State");
+    if (json_is_true(orch_json_at(state, "Running"))) {
         if (follower.state != ORCH_RUN_RUNNING && !(has_finished(&follower) && follower.exit_code != 0))
             follow_anew(driver, call, run_id, look.json);
         status->state = ORCH_RUN_RUNNING;
-        status->pid = (int32_t)json_integer_value(json_at(state, "Pid"));
+        status->pid = (int32_t)json_integer_value(orch_json_at(state, "Pid"));
         snprintf(status->address, sizeof status->address, "%s", address_of(look.json));
     } else if (has_started(look.json)) {
         if (!drain(driver, call, run_id, look.json, &follower))
@@ -201,7 +202,7 @@ static bool send_signal(Docker *driver, OrchCall *call, const char *run_id, cons
 
 bool run_signal(void *self, OrchCall *call, const char *run_id, int signal)
 {
-    AUTO_FREE char *number = formatted("%d", signal);
+    ORCH_AUTO_FREE char *number = orch_format("%d", signal);
     return send_signal(self, call, run_id, number);
 }
 
@@ -213,8 +214,8 @@ bool run_stop(void *self, OrchCall *call, const char *run_id, int signal)
     if (!look_at(self, call, run_id, &look))
         return look.status == HTTP_NOT_FOUND;
     /* The image may name one, such as SIGRTMIN+3. */
-    const char *name = json_text(look.json, "Config.StopSignal"), *plus = strchr(name, '+');
-    AUTO_FREE char *escaped = plus ? formatted("%.*s%%2B%s", (int)(plus - name), name, plus + 1) : NULL;
+    const char *name = orch_json_text(look.json, "Config.StopSignal"), *plus = strchr(name, '+');
+    ORCH_AUTO_FREE char *escaped = plus ? orch_format("%.*s%%2B%s", (int)(plus - name), name, plus + 1) : NULL;
     return send_signal(self, call, run_id, escaped ?: *name ? name : "SIGTERM");
 }
 
@@ -229,7 +230,7 @@ bool container_delete(Docker *driver, OrchCall *call, const char *name)
     /* A conflict is a removal that is under way, for an agent that has since died. */
     while (!engine_ask(&driver->engine, call, &request, "/containers/%s?force=1&v=1", name))
         if (request.status != HTTP_CONFLICT || !strstr(request.message, "in progress") ||
-            !call_sleep(call, 10 * STEP_MS))
+            !orch_sleep(call, 10 * STEP_MS))
             return request.status == HTTP_NOT_FOUND;
     return true;
 }
@@ -237,8 +238,8 @@ bool container_delete(Docker *driver, OrchCall *call, const char *name)
 bool run_remove(void *self, OrchCall *call, const char *run_id)
 {
     Docker *driver = self;
-    AUTO_FREE char *name = formatted(CONTAINER, run_id), *holder = formatted(HOLDER, run_id);
-    AUTO_FREE char *note = run_note_path(driver, run_id);
+    ORCH_AUTO_FREE char *name = orch_format(CONTAINER, run_id), *holder = orch_format(HOLDER, run_id);
+    ORCH_AUTO_FREE char *note = run_note_path(driver, run_id);
     bool is_kept = !orch_get_bool(orch_get(driver->settings, "gc"), "container");
     if (!(is_kept ? run_kill(driver, call, run_id) : container_delete(driver, call, name)) ||
         !container_delete(driver, call, holder) || !pins_remove(driver, call, run_id) ||
@@ -271,8 +272,8 @@ bool run_stats(void *self, OrchCall *call, const char *run_id, OrchUsage *usage)
         {&usage->memory_usage_bytes, "memory_stats.usage"},
         {&usage->memory_peak_bytes, "memory_stats.max_usage"},
     };
-    for (size_t i = 0; i < COUNT_OF(figures); i++)
-        if (json_is_integer(json_at(stats.json, figures[i].path)))
-            *figures[i].figure = json_integer_value(json_at(stats.json, figures[i].path));
+    for (size_t i = 0; i < ORCH_COUNT_OF(figures); i++)
+        if (json_is_integer(orch_json_at(stats.json, figures[i].path)))
+            *figures[i].figure = json_integer_value(orch_json_at(stats.json, figures[i].path));
     return true;
 }

@@ -1,13 +1,15 @@
 /* Speaks QMP: lines of JSON, in which a greeting and events come between the answers. */
 #include "drivers/qemu/monitor.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <jansson.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "drivers/helpers.h"
+#include "orch/util/text.h"
+#include "orch/util/wait.h"
 
 enum {
     PATIENCE_MS = 5000,
@@ -28,7 +30,7 @@ static bool trouble(const Monitor *monitor, const char *reason)
 /* Going by way of a descriptor lifts the limit on the length of a socket's path. */
 static bool connect_to(const Monitor *monitor, const char *path)
 {
-    AUTO_CLOSE int file = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    ORCH_AUTO_CLOSE int file = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", file);
     return (file >= 0 && connect(monitor->fd, (const struct sockaddr *)&address, sizeof address) == 0) ||
@@ -42,8 +44,8 @@ static bool read_line(const Monitor *monitor, char line[LINE_BYTES])
                              {.fd = monitor->call->cancel_fd(monitor->call), .events = POLLIN}};
     size_t length = 0;
     for (char next = '\0'; next != '\n';) {
-        int64_t left_ms = monitor->deadline_ms - monotonic_ms();
-        if (left_ms <= 0 || poll(waits, COUNT_OF(waits), (int)left_ms) <= 0 || waits[1].revents)
+        int64_t left_ms = monitor->deadline_ms - orch_monotonic_ms();
+        if (left_ms <= 0 || poll(waits, ORCH_COUNT_OF(waits), (int)left_ms) <= 0 || waits[1].revents)
             return trouble(monitor, "it is silent");
         if (read(monitor->fd, &next, 1) != 1)
             return trouble(monitor, "it has hung up");
@@ -56,7 +58,7 @@ static bool read_line(const Monitor *monitor, char line[LINE_BYTES])
 
 static bool execute(const Monitor *monitor, const char *command)
 {
-    AUTO_FREE char *request = formatted("{\"execute\": \"%s\"}\n", command);
+    ORCH_AUTO_FREE char *request = orch_format("{\"execute\": \"%s\"}\n", command);
     if (send(monitor->fd, request, strlen(request), MSG_NOSIGNAL) < 0)
         return trouble(monitor, strerror(errno));
     for (char line[LINE_BYTES]; read_line(monitor, line);) {
@@ -72,8 +74,8 @@ static bool execute(const Monitor *monitor, const char *command)
 
 bool monitor_execute(OrchCall *call, const char *socket_path, const char *command)
 {
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    Monitor monitor = {call, fd, monotonic_ms() + PATIENCE_MS};
+    ORCH_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    Monitor monitor = {call, fd, orch_monotonic_ms() + PATIENCE_MS};
     char greeting[LINE_BYTES];
     return connect_to(&monitor, socket_path) && read_line(&monitor, greeting) &&
            execute(&monitor, "qmp_capabilities") && execute(&monitor, command);

@@ -1,16 +1,18 @@
 /* The qemu driver: runs a virtual machine as a supervised process. */
-#include <fcntl.h>
+#include <errno.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
-#include <sys/wait.h>
+#include <sys/stat.h>
 
-#include "drivers/exec/cgroups.h"
 #include "drivers/qemu/confinement.h"
 #include "drivers/qemu/machine.h"
 #include "drivers/qemu/monitor.h"
 #include "orch/process.h"
+#include "orch/util/cgroups.h"
+#include "orch/util/helper.h"
+#include "orch/util/landlock.h"
+#include "orch/util/wait.h"
 
 #define USUAL_EMULATOR "x86_64"
 
@@ -61,7 +63,7 @@ static bool create(const OrchHost *host, OrchCall *call, const OrchValue *settin
     ORCH_EACH (folder, orch_get(settings, "image_paths"))
         if (folder->string[0] != '/')
             return orch_fail(call, ORCH_INVALID, "image_paths must be absolute, not \"%s\"", folder->string);
-    Qemu *driver = *self = allocated(malloc(sizeof *driver));
+    Qemu *driver = *self = orch_allocated(malloc(sizeof *driver));
     *driver = (Qemu){.host = host, .settings = settings};
     return true;
 }
@@ -72,7 +74,7 @@ static char *find_emulator(OrchCall *call, const char *name)
     const char *search = getenv("PATH") ?: "/usr/local/bin:/usr/bin";
     for (const char *folder = search; *folder && !strchr(name, '/'); folder += *folder == ':') {
         int length = (int)strcspn(folder, ":");
-        char *path = formatted("%.*s/qemu-system-%s", length, folder, name);
+        char *path = orch_format("%.*s/qemu-system-%s", length, folder, name);
         if (*folder == '/' && access(path, X_OK) == 0)
             return path;
         free(path);
@@ -82,29 +84,14 @@ static char *find_emulator(OrchCall *call, const char *name)
     return NULL;
 }
 
-static bool ask_version(Qemu *driver, OrchCall *call, char *program)
+static bool ask_version(Qemu *driver, OrchCall *call, const char *program)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return orch_fail_for_now(call, ORCH_FAILED, "cannot make a pipe: %s", strerror(errno));
-    AUTO_CLOSE int output = ends[0];
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    pid_t pid;
-    int problem = posix_spawn(&pid, program, &actions, NULL, (char *[]){program, "--version", NULL}, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    if (problem)
-        return orch_fail(call, ORCH_UNAVAILABLE, "cannot run %s: %s", program, strerror(problem));
-    char text[256] = "";
-    struct pollfd waits[] = {{.fd = output, .events = POLLIN}, {.fd = call->cancel_fd(call), .events = POLLIN}};
-    bool spoke =
-        poll(waits, COUNT_OF(waits), VERSION_MS) > 0 && waits[0].revents && read(output, text, sizeof text - 1) > 0;
-    kill(pid, SIGKILL);
-    waitpid(pid, NULL, 0);
-    return (spoke && sscanf(text, "QEMU emulator version %31[0-9.]", driver->version) == 1) ||
+    ORCH_AUTO_HELPER OrchHelper qemu = {.argv = (const char *const[]){program, "--version", NULL},
+                                        .timeout_ms = VERSION_MS};
+    if (!orch_helper_run(call, &qemu))
+        return false;
+    const char *text = *qemu.output ? qemu.output : qemu.errors;
+    return sscanf(text, "QEMU emulator version %31[0-9.]", driver->version) == 1 ||
            orch_fail(call, ORCH_UNAVAILABLE, "%s does not tell its version: \"%.*s\"", program,
                      (int)strcspn(text, "\n"), text);
 }
@@ -113,7 +100,7 @@ static bool probe(void *self, OrchCall *call, OrchFacts *facts)
 {
     Qemu *driver = self;
     const OrchValue *allowed = orch_first(orch_get(driver->settings, "emulators_allowlist"));
-    AUTO_FREE char *program = find_emulator(call, allowed ? allowed->string : USUAL_EMULATOR);
+    ORCH_AUTO_FREE char *program = find_emulator(call, allowed ? allowed->string : USUAL_EMULATOR);
     bool is_first = !driver->probed;
     driver->probed = true;
     struct stat file;
@@ -142,7 +129,7 @@ typedef enum {
 
 static char *link_path(const Qemu *driver, const char *run_id, Button button)
 {
-    return formatted("%s/%s.%s", driver->host->data_dir, run_id, button == BUTTON_ALWAYS ? "graceful" : "monitor");
+    return orch_format("%s/%s.%s", driver->host->data_dir, run_id, button == BUTTON_ALWAYS ? "graceful" : "monitor");
 }
 
 static bool is_running(const Qemu *driver, OrchCall *call, const char *run_id)
@@ -154,8 +141,9 @@ static bool is_running(const Qemu *driver, OrchCall *call, const char *run_id)
 /* Keeps trying while the machine is being set up. */
 static bool command(const Qemu *driver, OrchCall *call, const char *run_id, const char *monitor, const char *name)
 {
-    for (int64_t until_ms = monotonic_ms() + SET_UP_MS; !monitor_execute(call, monitor, name); poll(NULL, 0, STEP_MS))
-        if (!is_running(driver, call, run_id) || call->cancelled(call) || monotonic_ms() > until_ms)
+    for (int64_t until_ms = orch_monotonic_ms() + SET_UP_MS; !monitor_execute(call, monitor, name);
+         poll(NULL, 0, STEP_MS))
+        if (!is_running(driver, call, run_id) || call->cancelled(call) || orch_monotonic_ms() > until_ms)
             return false;
     return true;
 }
@@ -170,36 +158,37 @@ static bool start(void *self, OrchCall *call, const OrchTask *task)
     if (status.state != ORCH_RUN_UNKNOWN)
         return true;
 
-    const char *name = orch_get_string(task->config, "emulator"), *emulator = after(name, "qemu-system-") ?: name;
+    const char *name = orch_get_string(task->config, "emulator"),
+               *emulator = orch_skip_prefix(name, "qemu-system-") ?: name;
     const OrchValue *allowed = orch_get(driver->settings, "emulators_allowlist");
-    if (orch_first(allowed) && !is_among(emulator, allowed))
+    if (orch_first(allowed) && !orch_is_listed(emulator, allowed))
         return orch_fail(call, ORCH_DENIED,
                          "emulator: the operator has not put \"%s\" in the qemu plugin's emulators_allowlist",
                          emulator);
-    AUTO_FREE char *program = find_emulator(call, emulator);
+    ORCH_AUTO_FREE char *program = find_emulator(call, emulator);
     if (!program)
         return false;
-    AUTO_WORDS Words args = {0};
-    bool is_wanted = orch_get_bool(driver->settings, "confine"), is_confined = is_wanted && landlock_version() > 0;
+    ORCH_AUTO_STRINGS OrchStrings args = {0};
+    bool is_wanted = orch_get_bool(driver->settings, "confine"), is_confined = is_wanted && orch_landlock_version() > 0;
     if (is_confined) {
-        words_add(&args, "%s/orch-qemu-launcher", host->plugin_dir);
+        orch_strings_add(&args, "%s/orch-qemu-launcher", host->plugin_dir);
         confinement_describe(driver->settings, task, program, &args);
     }
-    words_add(&args, "%s", program);
+    orch_strings_add(&args, "%s", program);
     if (!machine_describe(driver->settings, call, task, is_wanted && !is_confined, &args))
         return false;
 
     const OrchValue *graceful = orch_get(task->config, "graceful_shutdown");
-    AUTO_FREE char *monitor = formatted("%s/" MONITOR_SOCKET, task->task_dir);
-    AUTO_FREE char *link = link_path(driver, task->run_id, graceful ? BUTTON_ALWAYS : BUTTON_UNLESS_SIGNAL);
+    ORCH_AUTO_FREE char *monitor = orch_format("%s/" MONITOR_SOCKET, task->task_dir);
+    ORCH_AUTO_FREE char *link = link_path(driver, task->run_id, graceful ? BUTTON_ALWAYS : BUTTON_UNLESS_SIGNAL);
     if ((!graceful || graceful->integer) && symlink(monitor, link) != 0 && errno != EEXIST)
         return orch_fail_for_now(call, ORCH_FAILED, "cannot make %s: %s", link, strerror(errno));
     /* The task's own variables do not reach the guest, and some would have qemu load the task's code. */
-    AUTO_FREE char *search = formatted("PATH=%s", getenv("PATH") ?: "");
-    AUTO_FREE char *scratch = formatted("TMPDIR=%s/tmp", task->task_dir);
+    ORCH_AUTO_FREE char *search = orch_format("PATH=%s", getenv("PATH") ?: "");
+    ORCH_AUTO_FREE char *scratch = orch_format("TMPDIR=%s/tmp", task->task_dir);
     /* On qemu's own network, a guest reaches the host's loopback with qemu's sockets. */
-    AUTO_WORDS Words cgroups = {0};
-    if (!cgroups_make_marker(host, call, task->run_id, &cgroups))
+    ORCH_AUTO_STRINGS OrchStrings cgroups = {0};
+    if (!orch_cgroups_make_marker(host, call, task->run_id, &cgroups))
         return false;
     const OrchProcess process = {
         .size = sizeof process,
@@ -218,7 +207,7 @@ static bool stop(void *self, OrchCall *call, const char *run_id, int signal)
 {
     const Qemu *driver = self;
     for (Button button = 0; button < (signal ? BUTTON_UNLESS_SIGNAL : BUTTON_KINDS); button++) {
-        AUTO_FREE char *link = link_path(driver, run_id, button);
+        ORCH_AUTO_FREE char *link = link_path(driver, run_id, button);
         char monitor[PATH_MAX] = "";
         if (readlink(link, monitor, sizeof monitor - 1) > 0)
             return command(driver, call, run_id, monitor, "system_powerdown") || !is_running(driver, call, run_id);
@@ -233,7 +222,8 @@ static bool kill_run(void *self, OrchCall *call, const char *run_id)
     const OrchHost *host = driver->host;
     if (!host->processes->signal(host, call, run_id, SIGTERM))
         return false;
-    for (int64_t until_ms = monotonic_ms() + FLUSH_MS; monotonic_ms() < until_ms && is_running(driver, call, run_id);)
+    for (int64_t until_ms = orch_monotonic_ms() + FLUSH_MS;
+         orch_monotonic_ms() < until_ms && is_running(driver, call, run_id);)
         poll(NULL, 0, STEP_MS);
     return host->processes->kill(host, call, run_id);
 }
@@ -242,11 +232,11 @@ static bool remove_run(void *self, OrchCall *call, const char *run_id)
 {
     const Qemu *driver = self;
     for (Button button = 0; button < BUTTON_KINDS; button++) {
-        AUTO_FREE char *link = link_path(driver, run_id, button);
+        ORCH_AUTO_FREE char *link = link_path(driver, run_id, button);
         if (unlink(link) != 0 && errno != ENOENT)
             return orch_fail_for_now(call, ORCH_FAILED, "cannot remove %s: %s", link, strerror(errno));
     }
-    return driver->host->processes->remove(driver->host, call, run_id) && cgroups_remove(driver->host, call, run_id);
+    return orch_run_remove(driver->host, call, run_id);
 }
 
 static const void *find_interface(const char *id)
@@ -263,7 +253,7 @@ static const void *find_interface(const char *id)
         .remove = remove_run,
         .confined = true,
     };
-    return same(id, ORCH_DRIVER) ? &driver : NULL;
+    return orch_equal(id, ORCH_DRIVER) ? &driver : NULL;
 }
 
 const OrchPlugin orch_plugin = {

@@ -2,8 +2,8 @@
 #include <fnmatch.h>
 #include <unistd.h>
 
-#include "drivers/users.h"
 #include "orch/process.h"
+#include "orch/util/users.h"
 
 static const OrchField *const task_schema[] = {
     ORCH_FIELD("command", ORCH_FIELD_STRING, .required = true, .help = "The program to run."),
@@ -16,7 +16,7 @@ static const OrchField *const task_schema[] = {
 
 static const OrchField *const settings_schema[] = {
     ORCH_FIELD("denied_envvars", ORCH_FIELD_STRINGS, .help = "Patterns of variables to keep from every task."),
-    DENIED_ID_FIELDS,
+    ORCH_DENIED_ID_FIELDS,
     NULL,
 };
 
@@ -27,11 +27,9 @@ typedef struct RawExec {
 
 static bool create(const OrchHost *host, OrchCall *call, const OrchValue *settings, void **self)
 {
-    if (!denied_ids_are_sound(call, settings))
+    if (!orch_denied_ids_validate(call, settings))
         return false;
-    RawExec *driver = *self = malloc(sizeof *driver);
-    if (!driver)
-        return orch_fail(call, ORCH_FAILED, "out of memory");
+    RawExec *driver = *self = orch_allocated(malloc(sizeof *driver));
     *driver = (RawExec){host, settings};
     return true;
 }
@@ -52,8 +50,8 @@ static bool check_user(const OrchValue *settings, OrchCall *call, const char *na
         return true;
     char own[32];
     snprintf(own, sizeof own, "%u:%u", geteuid(), getegid());
-    User user;
-    return user_find(call, name ? name : own, &user) && user_is_allowed(call, settings, &user);
+    OrchUser user;
+    return orch_user_find(call, name ? name : own, &user) && orch_user_check_ids(call, settings, &user);
 }
 
 /* Starts the task itself, or, given a command, runs that in the same surroundings. */

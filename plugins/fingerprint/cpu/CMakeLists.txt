@@ -1,1 +1,1 @@
-orch_bundled_plugin(fingerprint_common)
+orch_bundled_plugin()

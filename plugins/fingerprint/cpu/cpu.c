@@ -1,7 +1,9 @@
 /* The CPU fingerprinter: the cores that the agent may use, and the sum of their speeds. */
 #include "fingerprint/cpu/cpu.h"
 
-#include "fingerprint/common/cgroup.h"
+#include <inttypes.h>
+
+#include "orch/util/probe.h"
 
 #define OVERRIDE "client.cpu_total_compute"
 #define NUMA_FOLDER "/sys/devices/system/node"
@@ -39,7 +41,7 @@ typedef struct {
 } CpuSet;
 
 typedef struct {
-    Prober prober;
+    OrchProber prober;
     CpuInfo info;
     CpuSet cores;
     const char *cores_source;
@@ -64,10 +66,10 @@ static bool set_parse(CpuSet *set, const char *text, char end)
     *set = (CpuSet){0};
     for (;; text++) {
         int64_t first, last;
-        text = text_number(text + strspn(text, " "), &first);
+        text = orch_parse_number(text + strspn(text, " "), &first);
         last = first;
         if (text && *text == '-')
-            text = text_number(text + 1, &last);
+            text = orch_parse_number(text + 1, &last);
         if (!text || last < first || last >= MOST_CPUS)
             return false;
         while (first <= last)
@@ -77,9 +79,9 @@ static bool set_parse(CpuSet *set, const char *text, char end)
     }
 }
 
-static bool set_read(const Prober *prober, FileKind kind, const char *path, CpuSet *set)
+static bool set_read(const OrchProber *prober, OrchFileKind kind, const char *path, CpuSet *set)
 {
-    AUTO_FREE char *text = probe_read(prober, kind, path);
+    ORCH_AUTO_FREE char *text = orch_probe_read(prober, kind, path);
     if (text && set_parse(set, text, '\n'))
         return true;
     if (text)
@@ -91,16 +93,16 @@ static bool set_read(const Prober *prober, FileKind kind, const char *path, CpuS
 static void read_cpuinfo(Survey *survey)
 {
     CpuInfo *info = &survey->info;
-    info->first = info->text = probe_read(&survey->prober, FILE_EXPECTED, CPUINFO);
+    info->first = info->text = orch_probe_read(&survey->prober, ORCH_FILE_EXPECTED, CPUINFO);
     for (char *paragraph = info->text, *end; paragraph && *paragraph; paragraph = end ? end + 2 : NULL) {
         end = strstr(paragraph, "\n\n");
         if (end)
             end[1] = '\0';
         char value[16];
         int64_t cpu;
-        bool numbered = text_field(paragraph, "processor", value, sizeof value) ||
-                        text_field(paragraph, "cpu number", value, sizeof value);
-        if (numbered && text_number(value, &cpu) && cpu < MOST_CPUS)
+        bool numbered = orch_parse_field(paragraph, "processor", value, sizeof value) ||
+                        orch_parse_field(paragraph, "cpu number", value, sizeof value);
+        if (numbered && orch_parse_number(value, &cpu) && cpu < MOST_CPUS)
             info->by_cpu[cpu] = paragraph;
         info->last = paragraph;
     }
@@ -109,7 +111,7 @@ static void read_cpuinfo(Survey *survey)
 static void find_online(Survey *survey)
 {
     survey->cores_source = CPU_FOLDER "/online";
-    if (set_read(&survey->prober, FILE_EXPECTED, survey->cores_source, &survey->cores))
+    if (set_read(&survey->prober, ORCH_FILE_EXPECTED, survey->cores_source, &survey->cores))
         return;
     survey->cores_source = CPUINFO;
     for (int cpu = 0; cpu < MOST_CPUS; cpu++)
@@ -120,10 +122,10 @@ static void find_online(Survey *survey)
 /* The kernel's list for the process takes in both its cpuset and its affinity. */
 static void keep_allowed(Survey *survey)
 {
-    AUTO_FREE char *status = probe_read(&survey->prober, FILE_EXPECTED, "/proc/self/status");
+    ORCH_AUTO_FREE char *status = orch_probe_read(&survey->prober, ORCH_FILE_EXPECTED, "/proc/self/status");
     char list[4096];
     CpuSet allowed, both = {0};
-    if (text_field(status, "Cpus_allowed_list", list, sizeof list) && set_parse(&allowed, list, '\0')) {
+    if (orch_parse_field(status, "Cpus_allowed_list", list, sizeof list) && set_parse(&allowed, list, '\0')) {
         EACH_CPU (cpu, &survey->cores)
             if (allowed.has[cpu])
                 set_add(&both, cpu);
@@ -156,24 +158,24 @@ static bool find_speed(Survey *survey, int cpu)
     static const struct {
         const char *source;
         int64_t per_mhz;
-        FileKind kind;
+        OrchFileKind kind;
     } files[] = {
-        {CPU_FOLDER "/cpu*/cpufreq/base_frequency", 1000, FILE_OPTIONAL},
-        {CPU_FOLDER "/cpu*/cpufreq/cpuinfo_max_freq", 1000, FILE_OPTIONAL},
-        {CPU_FOLDER "/cpu*/acpi_cppc/nominal_freq", 1, FILE_FICKLE},
+        {CPU_FOLDER "/cpu*/cpufreq/base_frequency", 1000, ORCH_FILE_OPTIONAL},
+        {CPU_FOLDER "/cpu*/cpufreq/cpuinfo_max_freq", 1000, ORCH_FILE_OPTIONAL},
+        {CPU_FOLDER "/cpu*/acpi_cppc/nominal_freq", 1, ORCH_FILE_UNRELIABLE},
     };
     static const char *const keys[] = {"cpu MHz", "cpu MHz static", "CPU MHz", "clock"};
     int64_t number;
     char text[128];
-    for (size_t at = 0; at < COUNT_OF(files); at++) {
+    for (size_t at = 0; at < ORCH_COUNT_OF(files); at++) {
         snprintf(text, sizeof text, CPU_FOLDER "/cpu%d%s", cpu, strchr(files[at].source, '*') + 1);
-        if (probe_number(&survey->prober, files[at].kind, text, &number) &&
+        if (orch_probe_number(&survey->prober, files[at].kind, text, &number) &&
             accept_speed(survey, cpu, number / files[at].per_mhz, files[at].source))
             return true;
     }
-    for (size_t at = 0; at < COUNT_OF(keys); at++)
-        if (text_field(survey->info.by_cpu[cpu], keys[at], text, sizeof text) && text_number(text, &number) &&
-            accept_speed(survey, cpu, number, CPUINFO))
+    for (size_t at = 0; at < ORCH_COUNT_OF(keys); at++)
+        if (orch_parse_field(survey->info.by_cpu[cpu], keys[at], text, sizeof text) &&
+            orch_parse_number(text, &number) && accept_speed(survey, cpu, number, CPUINFO))
             return true;
     return false;
 }
@@ -224,18 +226,18 @@ static void report_speeds(const Survey *survey)
 }
 
 /* Lowers the total to what the tightest CPU quota above the agent allows. Returns whether it did. */
-static bool apply_quota(const Survey *survey, int64_t *total_mhz, CgroupPath *source)
+static bool apply_quota(const Survey *survey, int64_t *total_mhz, OrchCgroupPath *source)
 {
     double core_mhz = (double)*total_mhz / survey->cores.count;
     bool lowered = false;
-    Cgroup cgroup;
-    for (bool more = cgroup_find(&survey->prober, "cpu", &cgroup); more; more = cgroup_ascend(&cgroup)) {
+    OrchCgroup cgroup;
+    for (bool more = orch_probe_cgroup(&survey->prober, "cpu", &cgroup); more; more = orch_cgroup_ascend(&cgroup)) {
         int64_t quota, period = 0;
-        CgroupPath path = cgroup_file(&cgroup, cgroup.version == 1 ? "cpu.cfs_quota_us" : "cpu.max");
-        if (!cgroup_limit(&survey->prober, path.text, &quota, &period))
+        OrchCgroupPath path = orch_cgroup_file(&cgroup, cgroup.version == 1 ? "cpu.cfs_quota_us" : "cpu.max");
+        if (!orch_probe_cgroup_limit(&survey->prober, path.text, &quota, &period))
             continue;
-        if (cgroup.version == 1 &&
-            !probe_number(&survey->prober, FILE_EXPECTED, cgroup_file(&cgroup, "cpu.cfs_period_us").text, &period))
+        if (cgroup.version == 1 && !orch_probe_number(&survey->prober, ORCH_FILE_EXPECTED,
+                                                      orch_cgroup_file(&cgroup, "cpu.cfs_period_us").text, &period))
             continue;
         double allowed_mhz = period > 0 ? core_mhz * (double)quota / (double)period : (double)*total_mhz;
         if (allowed_mhz < (double)*total_mhz) {
@@ -273,17 +275,17 @@ static void keep_reservable(Survey *survey)
         survey->cores = present;
 }
 
-static void report_numa(const Prober *prober)
+static void report_numa(const OrchProber *prober)
 {
     CpuSet nodes;
-    bool known = set_read(prober, FILE_OPTIONAL, NUMA_FOLDER "/online", &nodes);
+    bool known = set_read(prober, ORCH_FILE_OPTIONAL, NUMA_FOLDER "/online", &nodes);
     orch_attribute_int(prober->facts, "numa.node.count", known ? nodes.count : 1, known ? ORCH_PROBED : ORCH_ESTIMATED,
                        known ? NUMA_FOLDER "/online" : "the kernel lists no NUMA nodes");
     EACH_CPU (node, &nodes) {
         char name[32], path[64];
         snprintf(name, sizeof name, "numa.node%d.cores", node);
         snprintf(path, sizeof path, NUMA_FOLDER "/node%d/cpulist", node);
-        AUTO_FREE char *list = probe_read(prober, FILE_FICKLE, path);
+        ORCH_AUTO_FREE char *list = orch_probe_read(prober, ORCH_FILE_UNRELIABLE, path);
         if (!list)
             continue;
         list[strcspn(list, "\n")] = '\0';
@@ -296,7 +298,7 @@ static bool survey_cpus(Survey *survey, OrchCall *call)
     OrchFacts *facts = survey->prober.facts;
     int64_t total_mhz = orch_get_int(survey->prober.host->node_settings, "cpu_total_compute");
     OrchOrigin origin = ORCH_OVERRIDDEN;
-    CgroupPath source = {OVERRIDE};
+    OrchCgroupPath source = {OVERRIDE};
     facts->attribute(facts, "cpu.arch", ARCHITECTURE, ORCH_PROBED, "the agent's build");
     read_cpuinfo(survey);
     report_identity(&survey->prober, &survey->info);
@@ -327,13 +329,13 @@ static bool survey_cpus(Survey *survey, OrchCall *call)
 
 static bool probe(void *self, OrchCall *call, OrchFacts *facts)
 {
-    AUTO_FREE Survey *survey = calloc(1, sizeof *survey);
+    ORCH_AUTO_FREE Survey *survey = calloc(1, sizeof *survey);
     if (!survey)
         return orch_fail_for_now(call, ORCH_FAILED, "out of memory");
-    survey->prober = (Prober){self, facts};
+    survey->prober = (OrchProber){self, facts};
     bool succeeded = survey_cpus(survey, call);
     free(survey->info.text);
     return succeeded;
 }
 
-STATELESS_FINGERPRINTER("cpu", "Finds the node's cores and their speed.", probe);
+ORCH_STATELESS_FINGERPRINTER("cpu", PLUGIN_VERSION, "Finds the node's cores and their speed.", probe);

@@ -1,7 +1,7 @@
 /* What the CPU fingerprinter's files share. */
 #pragma once
 
-#include "fingerprint/common/probe.h"
+#include "orch/util/probe.h"
 
 #define CPUINFO "/proc/cpuinfo"
 #define CPU_FOLDER "/sys/devices/system/cpu"
@@ -19,4 +19,4 @@ typedef struct {
 } CpuInfo;
 
 /* The model, the features, and for ARM the implementer, the part and the board. */
-void report_identity(const Prober *prober, const CpuInfo *info);
+void report_identity(const OrchProber *prober, const CpuInfo *info);

@@ -71,7 +71,7 @@ static const ArmName arm_names[] = {
 /* One that has no name here keeps its number. */
 static const char *arm_name(const char *implementer, const char *part)
 {
-    for (size_t at = 0; at < COUNT_OF(arm_names); at++)
+    for (size_t at = 0; at < ORCH_COUNT_OF(arm_names); at++)
         if (arm_names[at].implementer == strtol(implementer, NULL, 16) &&
             arm_names[at].part == (part ? strtol(part, NULL, 16) : -1))
             return arm_names[at].name;
@@ -85,7 +85,7 @@ enum {
 static void add_once(char list[LIST_BYTES], const char *word)
 {
     size_t length = strlen(list);
-    if (!text_has_word(list, ",", word))
+    if (!orch_has_word(list, ",", word))
         snprintf(list + length, LIST_BYTES - length, "%s%s", length ? "," : "", word);
 }
 
@@ -97,8 +97,8 @@ static bool report_arm(OrchFacts *facts, const CpuInfo *info)
         /* Old kernels say it once, at the end. */
         const char *paragraph = cpu < MOST_CPUS ? info->by_cpu[cpu] : info->last;
         char implementer[16], part[16], model[64];
-        if (!text_field(paragraph, "CPU implementer", implementer, sizeof implementer) ||
-            !text_field(paragraph, "CPU part", part, sizeof part))
+        if (!orch_parse_field(paragraph, "CPU implementer", implementer, sizeof implementer) ||
+            !orch_parse_field(paragraph, "CPU part", part, sizeof part))
             continue;
         snprintf(model, sizeof model, "%s %s", arm_name(implementer, NULL), arm_name(implementer, part));
         add_once(implementers, arm_name(implementer, NULL));
@@ -117,12 +117,12 @@ static bool report_arm(OrchFacts *facts, const CpuInfo *info)
 static bool first_field(const CpuInfo *info, const char *const *keys, char *value, size_t size)
 {
     for (; *keys; keys++)
-        if (text_field(info->first, *keys, value, size) || text_field(info->last, *keys, value, size))
+        if (orch_parse_field(info->first, *keys, value, size) || orch_parse_field(info->last, *keys, value, size))
             return true;
     return false;
 }
 
-void report_identity(const Prober *prober, const CpuInfo *info)
+void report_identity(const OrchProber *prober, const CpuInfo *info)
 {
     OrchFacts *facts = prober->facts;
     char value[4096];
@@ -139,11 +139,11 @@ void report_identity(const Prober *prober, const CpuInfo *info)
             *space = ',';
         facts->attribute(facts, "cpu.features", value, ORCH_PROBED, CPUINFO);
     }
-    AUTO_FREE char *board = probe_read(prober, FILE_OPTIONAL, DEVICE_TREE_MODEL);
+    ORCH_AUTO_FREE char *board = orch_probe_read(prober, ORCH_FILE_OPTIONAL, DEVICE_TREE_MODEL);
     if (board) {
         board[strcspn(board, "\n")] = '\0';
         facts->attribute(facts, "board.model", board, ORCH_PROBED, DEVICE_TREE_MODEL);
-    } else if (text_field(info->last, "Model", value, sizeof value)) {
+    } else if (orch_parse_field(info->last, "Model", value, sizeof value)) {
         facts->attribute(facts, "board.model", value, ORCH_PROBED, CPUINFO);
     }
 }

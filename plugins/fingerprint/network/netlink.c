@@ -1,11 +1,12 @@
 /* Asks the kernel for its links, routes and addresses. */
 #include "fingerprint/network/netlink.h"
 
+#include <errno.h>
 #include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
 #include <unistd.h>
 
-#include "fingerprint/common/probe.h"
+#include "orch/util/probe.h"
 
 enum {
     BUFFER_BYTES = 32768,
@@ -151,7 +152,7 @@ static int on_address(const struct nlmsghdr *message, void *context)
 /* Each dump has a socket of its own, so that one that was broken off leaves nothing behind for the next. */
 static int dump(uint16_t type, size_t header_size, mnl_cb_t each, Links *links)
 {
-    AUTO_FREE char *buffer = malloc(BUFFER_BYTES);
+    ORCH_AUTO_FREE char *buffer = malloc(BUFFER_BYTES);
     struct mnl_socket *socket = buffer ? mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC) : NULL;
     if (!socket)
         return errno;

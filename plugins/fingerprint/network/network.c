@@ -1,9 +1,9 @@
 /* The network fingerprinter: chooses the addresses on which tasks' ports are opened, and says why. */
 #include <arpa/inet.h>
 
-#include "fingerprint/common/probe.h"
 #include "fingerprint/network/netlink.h"
 #include "fingerprint/network/watch.h"
+#include "orch/util/probe.h"
 
 #define OVERRIDE "client.network_interface"
 enum {
@@ -17,7 +17,7 @@ typedef struct {
 
 static bool is_called(const Interface *interface, const char *name)
 {
-    return strcmp(interface->name, name) == 0 || text_has_word(interface->alternative_names, " ", name);
+    return strcmp(interface->name, name) == 0 || orch_has_word(interface->alternative_names, " ", name);
 }
 
 static bool is_on(const Address *address, const char *name)
@@ -32,7 +32,7 @@ static bool is_in_cidr(const Address *address, const char *cidr)
     int64_t bits;
     size_t length = strcspn(cidr, "/");
     snprintf(text, sizeof text, "%.*s", (int)length, cidr);
-    if (!cidr[length] || !text_number(cidr + length + 1, &bits) || bits > (address->is_v6 ? 128 : 32) ||
+    if (!cidr[length] || !orch_parse_number(cidr + length + 1, &bits) || bits > (address->is_v6 ? 128 : 32) ||
         inet_pton(address->is_v6 ? AF_INET6 : AF_INET, text, network) != 1)
         return false;
     for (int bit = 0; bit < bits; bit++)
@@ -71,7 +71,7 @@ static unsigned merit(const Address *address, const char *preferred_family)
         !address->is_passing,
     };
     unsigned score = 0;
-    for (size_t at = 0; at < COUNT_OF(merits); at++)
+    for (size_t at = 0; at < ORCH_COUNT_OF(merits); at++)
         score = 2 * score + merits[at];
     return score;
 }
@@ -107,14 +107,15 @@ static const char *why_chosen(const Address *address, const Wish *wish)
     return "netlink: the best usable address, for want of a default route";
 }
 
-static int64_t find_speed(const Prober *prober, const Interface *interface, bool reports)
+static int64_t find_speed(const OrchProber *prober, const Interface *interface, bool reports)
 {
     char path[64];
     snprintf(path, sizeof path, "/sys/class/net/%s/speed", interface->name);
     int64_t mbits = orch_get_int(prober->host->node_settings, "network_speed");
     OrchOrigin origin = mbits ? ORCH_OVERRIDDEN : ORCH_PROBED;
     /* Virtual and wireless links give 0, -1 or an error, and some drivers give -1 as 32 unsigned bits. */
-    if (!mbits && (!probe_number(prober, FILE_FICKLE, path, &mbits) || mbits == 0 || mbits >= INT32_MAX)) {
+    if (!mbits &&
+        (!orch_probe_number(prober, ORCH_FILE_UNRELIABLE, path, &mbits) || mbits == 0 || mbits >= INT32_MAX)) {
         mbits = DEFAULT_SPEED_MBITS;
         origin = ORCH_ESTIMATED;
     }
@@ -127,7 +128,7 @@ static int64_t find_speed(const Prober *prober, const Interface *interface, bool
 }
 
 /* Returns whether there is such an address. */
-static bool report(const Prober *prober, const Links *links, const Wish *wish)
+static bool report(const OrchProber *prober, const Links *links, const Wish *wish)
 {
     const Address *best = choose(prober->host, links, wish);
     if (!best)
@@ -163,7 +164,7 @@ enum {
 static void add_name(char names[NAMES_BYTES], const char *name)
 {
     size_t length = strlen(names);
-    if (*name && !text_has_word(names, ", ", name))
+    if (*name && !orch_has_word(names, ", ", name))
         snprintf(names + length, NAMES_BYTES - length, "%s%s", length ? ", " : "", name);
 }
 
@@ -190,7 +191,7 @@ static bool probe(void *self, OrchCall *call, OrchFacts *facts)
 {
     /* It listens before it looks, so that no change falls between the two. */
     Watch *watch = self;
-    Prober prober = {watch->host, facts};
+    OrchProber prober = {watch->host, facts};
     int cause = watch_start(watch);
     if (cause)
         orch_warn(facts, "netlink does not report changes (%s), so they are noticed only at the next probe",

@@ -1,9 +1,11 @@
 /* The storage fingerprinter. Capacity is the size of the file system, which unlike its free space does not depend on
  * what allocations have written. */
+#include <errno.h>
+#include <limits.h>
 #include <mntent.h>
 #include <sys/statvfs.h>
 
-#include "fingerprint/common/probe.h"
+#include "orch/util/probe.h"
 
 #define MOUNTS "/proc/self/mounts"
 
@@ -18,9 +20,9 @@ static void nearest_folder(const char *wanted, char found[PATH_MAX])
         snprintf(found, PATH_MAX, "/");
 }
 
-static void report_volume(const Prober *prober, const char *folder)
+static void report_volume(const OrchProber *prober, const char *folder)
 {
-    AUTO_FREE char *text = probe_read(prober, FILE_EXPECTED, MOUNTS);
+    ORCH_AUTO_FREE char *text = orch_probe_read(prober, ORCH_FILE_EXPECTED, MOUNTS);
     FILE *mounts = text ? fmemopen(text, strlen(text), "r") : NULL;
     if (!mounts)
         return;
@@ -47,7 +49,7 @@ static bool probe(void *self, OrchCall *call, OrchFacts *facts)
     const OrchHost *host = self;
     char folder[PATH_MAX], source[PATH_MAX + 32] = "client.disk_total_mb";
     nearest_folder(orch_get_string(host->node_settings, "alloc_dir"), folder);
-    report_volume(&(Prober){host, facts}, folder);
+    report_volume(&(OrchProber){host, facts}, folder);
 
     int64_t given_mb = orch_get_int(host->node_settings, "disk_total_mb"), bytes;
     if (!given_mb && (given_mb = orch_get_int(host->node_settings, "disk_free_mb")))
@@ -58,13 +60,14 @@ static bool probe(void *self, OrchCall *call, OrchFacts *facts)
         if (statvfs(folder, &disk) != 0)
             return orch_fail(call, ORCH_FAILED, "%s failed: %s; set client.disk_total_mb", source, strerror(errno));
     }
-    if (given_mb ? __builtin_mul_overflow(given_mb, BYTES_PER_MB, &bytes)
+    if (given_mb ? __builtin_mul_overflow(given_mb, ORCH_BYTES_PER_MB, &bytes)
                  : __builtin_mul_overflow(disk.f_blocks, disk.f_frsize, &bytes))
         return orch_fail(call, ORCH_FAILED, "%s gives no usable size; set client.disk_total_mb", source);
     OrchOrigin origin = given_mb ? ORCH_OVERRIDDEN : ORCH_PROBED;
     orch_attribute_int(facts, "unique.storage.bytestotal", bytes, origin, source);
-    facts->resource(facts, ORCH_DISK_MB, bytes / BYTES_PER_MB, origin, source);
+    facts->resource(facts, ORCH_DISK_MB, bytes / ORCH_BYTES_PER_MB, origin, source);
     return true;
 }
 
-STATELESS_FINGERPRINTER("storage", "Finds the size of the disk that holds the allocations.", probe);
+ORCH_STATELESS_FINGERPRINTER("storage", PLUGIN_VERSION, "Finds the size of the disk that holds the allocations.",
+                             probe);

@@ -2,6 +2,7 @@
 #include "drivers/docker/follower/leftovers.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <pthread.h>
@@ -15,8 +16,8 @@ enum {
 /* 0 if it has gone. */
 static long parent_of(long long pid)
 {
-    AUTO_FREE char *path = formatted("/proc/%lld/stat", pid);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ORCH_AUTO_FREE char *path = orch_format("/proc/%lld/stat", pid);
+    ORCH_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     char text[256] = "";
     const char *name_end = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
     return name_end && strlen(name_end) > strlen(") S ") ? strtol(name_end + strlen(") S "), NULL, 10) : 0;
@@ -29,7 +30,7 @@ static int open_pipe(DIR *descriptors, const char *ending)
     for (const struct dirent *entry; (entry = readdir(descriptors));) {
         char path[PATH_MAX] = "";
         if (readlinkat(dirfd(descriptors), entry->d_name, path, sizeof path - 1) > 0 &&
-            same(strstr(path, ending), ending))
+            orch_equal(strstr(path, ending), ending))
             return openat(dirfd(descriptors), entry->d_name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     }
     return -1;
@@ -43,7 +44,7 @@ static bool was_given_up(int pipe_fd)
         return false;
     char path[sizeof "/proc/self/fd/2147483647"];
     snprintf(path, sizeof path, "/proc/self/fd/%d", pipe_fd);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    ORCH_AUTO_CLOSE int fd = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
     return poll(&(struct pollfd){fd, POLLOUT, 0}, 1, 0) != 1;
 }
 
@@ -51,7 +52,7 @@ static bool was_given_up(int pipe_fd)
  * any sooner could be filled too, and to read instead would compete with the engine for the order of the bytes. */
 static void widen(Leftovers *leftovers)
 {
-    for (size_t i = 0; i < COUNT_OF(leftovers->pipes); i++) {
+    for (size_t i = 0; i < ORCH_COUNT_OF(leftovers->pipes); i++) {
         int fd = leftovers->pipes[i];
         if (fd >= 0 && (was_given_up(fd) || fcntl(fd, F_SETPIPE_SZ, WIDE_PIPE_BYTES) < 0))
             leftovers->lacked_room = true;
@@ -73,14 +74,14 @@ void leftovers_keep(Leftovers *leftovers, const json_t *container)
     static const char *const streams[] = {"stdout", "stderr"};
     if (leftovers->pipes[0] >= 0)
         return;
-    long long pid = json_integer_value(json_at(container, "State.Pid"));
+    long long pid = json_integer_value(orch_json_at(container, "State.Pid"));
     /* The container's parent is the runtime's shim, which writes to them. */
-    AUTO_FREE char *path = formatted("/proc/%ld/fd", parent_of(pid));
+    ORCH_AUTO_FREE char *path = orch_format("/proc/%ld/fd", parent_of(pid));
     DIR *descriptors = opendir(path);
     if (!descriptors)
         return;
-    for (size_t i = 0; i < COUNT_OF(streams); i++) {
-        AUTO_FREE char *ending = formatted("/%s/init-%s", json_text(container, "Id"), streams[i]);
+    for (size_t i = 0; i < ORCH_COUNT_OF(streams); i++) {
+        ORCH_AUTO_FREE char *ending = orch_format("/%s/init-%s", orch_json_text(container, "Id"), streams[i]);
         leftovers->pipes[i] = open_pipe(descriptors, ending);
     }
     closedir(descriptors);
@@ -98,7 +99,7 @@ bool leftovers_copy(const Leftovers *leftovers)
 {
     bool is_cut = was_given_up(leftovers->pipes[0]) || was_given_up(leftovers->pipes[1]);
     char bytes[PIPE_BUF];
-    for (int stream = 0; stream < (int)COUNT_OF(leftovers->pipes); stream++)
+    for (int stream = 0; stream < (int)ORCH_COUNT_OF(leftovers->pipes); stream++)
         for (ssize_t size; (size = read(leftovers->pipes[stream], bytes, sizeof bytes)) > 0;)
             if (write(STDOUT_FILENO + stream, bytes, (size_t)size) != size)
                 exit(EXIT_FAILURE);

@@ -126,16 +126,16 @@ static long copy_log(Engine *engine, OrchCall *call, const char *container, Foll
 /* Returns the exit status. `was_away` is whether the engine may have been down since the container was last seen. */
 static int follow(Engine *engine, const char *container, Cursor *cursors, bool was_away)
 {
-    OwnCall own = own_call(-1);
+    OrchLocalCall own = orch_local_call(-1);
     OrchCall *call = &own.call;
-    AUTO_CLOSE int scratch_fd = memfd_create("message", MFD_CLOEXEC);
+    ORCH_AUTO_CLOSE int scratch_fd = memfd_create("message", MFD_CLOEXEC);
     static Leftovers leftovers = {.pipes = {-1, -1}}; /* Its thread can outlive this call. */
     int attempts = 0;
     for (int pause_ms = FIRST_PAUSE_MS;; pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
         AUTO_REQUEST Request look = {0};
         if (engine_ask(engine, call, &look, "/containers/%s/json", container)) {
-            bool running = json_is_true(json_at(look.json, "State.Running"));
-            Follower follower = {cursors, scratch_fd, .terminal = json_is_true(json_at(look.json, "Config.Tty"))};
+            bool running = json_is_true(orch_json_at(look.json, "State.Running"));
+            Follower follower = {cursors, scratch_fd, .terminal = json_is_true(orch_json_at(look.json, "Config.Tty"))};
             if (running && cursors)
                 leftovers_keep(&leftovers, look.json);
             /* A followed log may end before its last lines, so it is read once more when the container has ended. */
@@ -152,7 +152,7 @@ static int follow(Engine *engine, const char *container, Cursor *cursors, bool w
             was_away = true;
             engine->api_minor = 0;
         }
-        call_sleep(call, pause_ms);
+        orch_sleep(call, pause_ms);
     }
 }
 
@@ -167,7 +167,7 @@ int main(int argc, char **argv)
     Cursor *cursors = NULL;
     bool is_successor = false;
     if (*argv[2]) {
-        AUTO_CLOSE int fd = open(argv[2], O_RDWR | O_CLOEXEC);
+        ORCH_AUTO_CLOSE int fd = open(argv[2], O_RDWR | O_CLOEXEC);
         is_successor = lseek(fd, 0, SEEK_END) > 0;
         bool has_room = fd >= 0 && posix_fallocate(fd, 0, sizeof unsaved) == 0;
         cursors = has_room ? mmap(NULL, sizeof unsaved, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;

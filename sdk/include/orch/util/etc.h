@@ -1,0 +1,22 @@
+/* A task's own /etc/hosts and /etc/resolv.conf, as files for a sandbox or a runtime to mount. They are kept in
+ * OrchHost.data_dir, where no task can replace them. The lists are of strings, as in a task's config, and may be NULL.
+ */
+#pragma once
+
+#include "orch/host.h"
+#include "orch/task.h"
+#include "orch/util/base.h"
+
+ORCH_BEGIN_C
+
+/* Writes localhost, the task's host name or else the node's, and `extra_hosts`, each "NAME:ADDRESS" as for Docker.
+ * Returns the file's path. */
+char *orch_etc_hosts(const OrchHost *host, OrchCall *call, const OrchTask *task, const OrchValue *extra_hosts);
+/* Copies OrchTask.resolv_conf, or else the node's file. Each list that has items takes the place of the lines of its
+ * kind. Returns the file's path. A driver that has no such keys in its config needs only OrchTask.resolv_conf. */
+char *orch_etc_resolv_conf(const OrchHost *host, OrchCall *call, const OrchTask *task, const OrchValue *servers,
+                           const OrchValue *searches, const OrchValue *options);
+/* For the driver's remove. Succeeds if there are no such files. */
+bool orch_etc_remove(const OrchHost *host, OrchCall *call, const char *run_id);
+
+ORCH_END_C
