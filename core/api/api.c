@@ -2,6 +2,7 @@
 #include "api/api.h"
 
 #include "api/access.h"
+#include "api/admission.h"
 #include "api/events.h"
 #include "api/router.h"
 #include "base/clock.h"
@@ -31,6 +32,7 @@ void request_settle(Request *request, Error *error)
     assert(!request->exchange);
     link_remove(&request->link);
     alarm_free(request->alarm);
+    review_free(request->review);
     strings_free(&request->warnings);
     buf_free(&request->body);
     record_unref(request->rights);
@@ -48,11 +50,15 @@ static void run_handler(Request *request)
     request_settle(request, refusal ? refusal : request->route->handler(request));
 }
 
-static void abandon(void *context)
+void request_abort(Request *request, Error *error)
 {
-    Request *request = context;
     request->kept = false;
-    request_settle(request, error_new(ERROR_UNAVAILABLE, "the agent is stopping"));
+    request_settle(request, error);
+}
+
+static void abandon(void *request)
+{
+    request_abort(request, error_new(ERROR_UNAVAILABLE, "the agent is stopping"));
 }
 
 static void park(Request *request, Callback *ring, int64_t delay_ms)
@@ -285,6 +291,17 @@ static void to_leader(void *context)
     }
 }
 
+void request_suspend(Request *request, Callback *on_timeout, int64_t timeout_ns)
+{
+    park(request, on_timeout, (int64_t)timer_ms(timeout_ns));
+}
+
+void request_resume(Request *request)
+{
+    strings_free(&request->warnings);
+    to_leader(request);
+}
+
 static void from_client_to_leader(void *context)
 {
     Request *request = context;
@@ -421,6 +438,7 @@ void api_attach(Api *api, Server *server, Client *client)
     api->gate = gate_new(api->loop, api->config, server);
     if (!server)
         return;
+    api->admission_workers = workers_new(api->loop, NULL, NULL);
     state_observe(server_state(server), &observer, api);
     api->events = events_start(api->loop, server_state(server), &api->config->server);
 }
@@ -434,6 +452,8 @@ void api_stop(Api *api)
         abandon(CONTAINER_OF(api->waiting.first, Request, link));
     while (api->long_replies.first)
         long_reply_abort(api->long_replies.first);
+    if (!workers_stop(TAKE(api->admission_workers)))
+        log_warn("api", "a call of an admission plugin does not return; leaving it behind");
     events_stop(TAKE(api->events));
     gate_free(TAKE(api->gate));
     if (api->server)

@@ -1,5 +1,6 @@
 /* Routes that ask the scheduler what it would do, and change nothing. */
 #include "api/access.h"
+#include "api/admission.h"
 #include "api/jobs.h"
 #include "api/views.h"
 #include "base/clock.h"
@@ -143,6 +144,9 @@ static Error *plan_job(Request *request)
     Job *job = body->job;
     TRY(request_accept_job(request, job, &unknown));
     TRY(next_launch(job, &launch_ns));
+    TRY(request_review(request, job, ORCH_ACTION_PLAN));
+    if (request_awaits_review(request))
+        return NULL;
 
     const JobEntry *entry = state_job_entry(request->state, job->namespace_name, job->id);
     const Job *present = job_entry_job(entry);

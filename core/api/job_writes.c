@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "api/access.h"
+#include "api/admission.h"
 #include "api/jobs.h"
 #include "api/router.h"
 #include "base/clock.h"
@@ -119,6 +120,17 @@ static void keep_resources(Job *job, const Job *present)
     }
 }
 
+/* For a job that keeps its counts, so that the admission plugins see those that it will have. */
+static Job *with_present_counts(const Job *job, const Job *present)
+{
+    Job *copy = record_copy(job);
+    VEC_EACH (group, &copy->groups) {
+        const Group *old_group = records_find(&present->groups, group->name);
+        group->count = old_group ? old_group->count : group->count;
+    }
+    return copy;
+}
+
 static Submission *submission_to_keep(Request *request, Submission *submission)
 {
     int64_t limit = request->config->server.job_max_source_bytes;
@@ -144,8 +156,13 @@ static Error *register_job(Request *request)
     Job *job = body->job;
     TRY(request_accept_job(request, job, &unknown));
     warn_of_eval_priority(request, body->eval_priority);
+    const Job *present = job_entry_job(state_job_entry(request->state, job->namespace_name, job->id));
     if (body->preserve_resources)
-        keep_resources(job, job_entry_job(state_job_entry(request->state, job->namespace_name, job->id)));
+        keep_resources(job, present);
+    AUTO_RECORD Job *result = body->preserve_counts && present ? with_present_counts(job, present) : record_ref(job);
+    TRY(request_review(request, result, ORCH_ACTION_REGISTER));
+    if (request_awaits_review(request))
+        return NULL;
     RegisterJob command = {
         RECORD_OF(register_job_type),
         .job = job,
@@ -195,6 +212,9 @@ static Error *revert_job(Request *request)
     if (!record_is_unset(body, prior_version) && body->prior_version != present->version)
         return error_new(ERROR_CONFLICT, "job \"%s\" is at version %" PRId64 ", not %" PRId64, entry->id,
                          present->version, body->prior_version);
+    TRY(request_review(request, version->job, ORCH_ACTION_REVERT));
+    if (request_awaits_review(request))
+        return NULL;
     RegisterJob command = {
         RECORD_OF(register_job_type),
         .job = version->job,
@@ -226,6 +246,18 @@ static Error *check_count(const Request *request, const Job *job, const Group *g
     return NULL;
 }
 
+static Job *with_count(const Job *job, const Group *group, int64_t count)
+{
+    Job *scaled = record_clone(job);
+    for (size_t at = 0; at < scaled->groups.count; at++) {
+        if (scaled->groups.items[at] != group)
+            continue;
+        record_replace(&scaled->groups.items[at], record_clone(group));
+        scaled->groups.items[at]->count = count;
+    }
+    return scaled;
+}
+
 static Error *scale_job(Request *request)
 {
     JobEntry *entry;
@@ -243,6 +275,12 @@ static Error *scale_job(Request *request)
         return error_new(ERROR_INVALID, "Count: a request that reports an error cannot also scale");
     if (changes_count)
         TRY(check_count(request, job, group, body->count));
+    if (changes_count && body->count > group->count) {
+        AUTO_RECORD Job *scaled = with_count(job, group, body->count);
+        TRY(request_review(request, scaled, ORCH_ACTION_SCALE));
+        if (request_awaits_review(request))
+            return NULL;
+    }
     ScalingEvent event = {RECORD_OF(scaling_event_type), .count = body->count, .message = body->message,
                           .error = body->error,          .meta = body->meta,   .eval_id = id_new()};
     ScaleJob command = {
@@ -298,6 +336,16 @@ static Error *check_dispatch(const Request *request, const Job *job, const Dispa
     return problems.count ? error_new(ERROR_INVALID, "Meta: %s", all) : NULL;
 }
 
+static Job *with_dispatch(const Job *parent, const DispatchBody *body)
+{
+    Job *job = record_clone(parent);
+    job->priority = body->priority ? body->priority : parent->priority;
+    string_map_merge(&job->meta, &body->meta);
+    buf_free(&job->payload);
+    buf_add(&job->payload, body->payload.data, body->payload.size);
+    return job;
+}
+
 static Error *dispatch_job(Request *request)
 {
     JobEntry *entry;
@@ -307,6 +355,10 @@ static Error *dispatch_job(Request *request)
     TRY(request_job(request, &entry));
     const Job *job = job_entry_job(entry);
     TRY(check_dispatch(request, job, body));
+    AUTO_RECORD Job *dispatched = with_dispatch(job, body);
+    TRY(request_review(request, dispatched, ORCH_ACTION_DISPATCH));
+    if (request_awaits_review(request))
+        return NULL;
     /* Random suffixes would sometimes collide within a second. An odd step repeats none of the 2^32. */
     uint32_t suffix = request->api->dispatch_suffix += 0x9e3779b9;
     AUTO_FREE char *child_id =
@@ -338,6 +390,9 @@ static Error *force_launch(Request *request)
         return error_new(ERROR_INVALID, "job \"%s\" is not periodic, so it has no launch to force", job->id);
     if (job->stop)
         return error_new(ERROR_INVALID, "job \"%s\" is stopped", job->id);
+    TRY(request_review(request, job, ORCH_ACTION_LAUNCH));
+    if (request_awaits_review(request))
+        return NULL;
     AUTO_RECORD LaunchChild *command = periodic_child(job, clock_unix_ns(), id_new());
     return request_submit(request, command, reply_with_eval);
 }

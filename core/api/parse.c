@@ -1,6 +1,7 @@
 /* The routes that read and check a job without registering it. */
 #include <stdatomic.h>
 
+#include "api/admission.h"
 #include "api/jobs.h"
 #include "api/router.h"
 #include "jobspec/jobspec.h"
@@ -91,6 +92,18 @@ static Error *parse_job(Request *request)
     return NULL;
 }
 
+/* What only the admission plugins said, for a caller that has made the other checks itself. */
+static void put_admission(Request *request, const Error *error, size_t first_warning)
+{
+    if (error)
+        json_put_string(&request->json, "AdmissionError", error->message);
+    if (first_warning == request->warnings.count)
+        return;
+    Strings theirs = {request->warnings.items + first_warning, request->warnings.count - first_warning, 0};
+    AUTO_FREE char *lines = strings_join(&theirs, "\n");
+    json_put_string(&request->json, "AdmissionWarnings", lines);
+}
+
 static Error *validate_job(Request *request)
 {
     AUTO_STRINGS Strings unknown = {0};
@@ -102,6 +115,12 @@ static Error *validate_job(Request *request)
     if (error && error->code == ERROR_DENIED &&
         !rights_permit(request->rights, "read-job", asked->job->namespace_name, NULL))
         return TAKE(error);
+    size_t own_warnings = request->warnings.count;
+    bool is_reviewed = !error;
+    if (is_reviewed)
+        error = request_review(request, asked->job, ORCH_ACTION_VALIDATE);
+    if (request_awaits_review(request))
+        return NULL;
     AUTO_STRINGS Strings errors = strings_split(error ? error->message : "", '\n');
 
     JsonWriter *json = &request->json;
@@ -109,6 +128,8 @@ static Error *validate_job(Request *request)
     json_put_bool(json, "DriverConfigValidated", true);
     json_put_string(json, "Error", error ? error->message : "");
     request_put_warnings(request);
+    if (is_reviewed)
+        put_admission(request, error, own_warnings);
     json_put_array(json, "ValidationErrors");
     VEC_EACH (line, &errors)
         json_write_string(json, line);

@@ -12,9 +12,11 @@ typedef struct Request Request;
 typedef struct Events Events;
 typedef struct Gate Gate;
 typedef struct Visit Visit;
+typedef struct Review Review;
 
 /* A handler returns an error, which becomes the answer, or else has done one of these: answered (request_reply...),
- * waited (request_waits), submitted a command (request_submit), or taken the exchange (request_take). */
+ * waited (request_waits, request_awaits_review), submitted a command (request_submit), or taken the exchange
+ * (request_take). */
 typedef Error *Handler(Request *request);
 /* Answers once a command is applied. It must deal with the outcome's refusal. */
 typedef Error *AfterCommit(Request *request, Outcome *outcome);
@@ -71,6 +73,7 @@ struct Request {
     /* The router's. */
     const Route *route;
     Visit *visit;
+    Review *review; /* of its job by the admission plugins, or NULL */
     Buf body;
     Link link;
     Alarm *alarm;

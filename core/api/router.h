@@ -12,7 +12,8 @@ struct Api {
     Client *client;
     Events *events;
     Gate *gate;
-    Workers *workers; /* Their work may outlast the API. */
+    Workers *workers;           /* Their work may outlast the API. */
+    Workers *admission_workers; /* apart, since a plugin may hang */
 
     List waiting, woken; /* requests */
     List long_replies;   /* those that are still being written */
@@ -28,6 +29,13 @@ MUST_USE Error *route_find(Request *request, int *status);
 /* Before a request is passed to the leader: an error if it has a job that the leader may be too old to understand.
  * Sets `must_wait` if this agent cannot tell yet. The body is read only if the leader may be older. */
 MUST_USE Error *request_check_leader_version(Request *request, bool *must_wait);
+
+/* For a handler of ON_SERVER that returns NULL and awaits something. Unless the request ends first, as it does when its
+ * caller leaves, request_resume runs the handler again, on whichever server then leads. */
+void request_suspend(Request *request, Callback *on_timeout, int64_t timeout_ns);
+void request_resume(Request *request);
+/* Ends a request that is suspended, and takes the error. */
+void request_abort(Request *request, Error *error);
 
 /* Ends the request with the handler's error if it has one, and frees it unless it goes on. */
 void request_settle(Request *request, Error *error);

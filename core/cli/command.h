@@ -60,7 +60,8 @@ struct Cli {
 
     VEC(StringPair) flags;
     HttpClient *http;
-    bool is_following; /* it has made a blocking query, so its reads outlast an election */
+    int64_t timeout_ms; /* for each request; 0 for none */
+    bool is_following;  /* it has made a blocking query, so its reads outlast an election */
 };
 
 /* NULL past the last. */

@@ -153,6 +153,7 @@ static Error *job_dispatch(Cli *cli)
                         "Priority", (json_int_t)cli_number(cli, "priority", 0));
     TRY(remote_put(cli, body, &answer, "/v1/job/%s/dispatch?idempotency_token=%s", get_text(job, "ID"),
                    cli_text(cli, "idempotency-token")));
+    print_warning(get_text(answer, "Warnings"));
     say("Dispatched Job ID = %s", get_text(answer, "DispatchedJobID"));
     return follow_eval(cli, get_text(answer, "EvalID"));
 }
@@ -163,6 +164,7 @@ static Error *job_periodic_force(Cli *cli)
     AUTO_JSON json_t *answer = NULL;
     TRY(find_parent(cli, "Periodic is not nil", &job));
     TRY(remote_put(cli, NULL, &answer, "/v1/job/%s/periodic/force", get_text(job, "ID")));
+    print_warning(get_text(answer, "Warnings"));
     say("Job \"%s\" is launched.", get_text(job, "ID"));
     return follow_eval(cli, get_text(answer, "EvalID"));
 }

@@ -11,6 +11,10 @@
 #include "plugin/schema.h"
 #include "template/template.h"
 
+enum {
+    AGENT_TIMEOUT_MS = 20000, /* longer than the admission plugins may take */
+};
+
 static const char short_example[] = "job \"example\" {\n"
                                     "  group \"clock\" {\n"
                                     "    task \"tick\" {\n"
@@ -105,8 +109,9 @@ static Error *job_init(Cli *cli)
 }
 
 /* A job beyond the usual limits is valid if the cluster has raised them, which only an agent can say. Likewise, only
- * the nodes have the schema of a driver that is not bundled. */
-static Error *ask_agent_if_needed(Cli *cli, const PluginRegistry *drivers, const Job *job)
+ * the nodes have the schema of a driver that is not bundled, and only the leader has the admission plugins. An agent
+ * that does not answer is not asked about the next file. */
+static Error *ask_agent(Cli *cli, const PluginRegistry *drivers, const Job *job, bool *has_agent)
 {
     AUTO_RECORD Job *canonical = record_copy(job);
     job_canonicalize(canonical);
@@ -115,13 +120,17 @@ static Error *ask_agent_if_needed(Cli *cli, const PluginRegistry *drivers, const
     VEC_EACH (group, &canonical->groups)
         VEC_EACH (task, &group->tasks)
             is_foreign |= !plugin_registry_find(drivers, task->driver);
-    if (!beyond && !is_foreign)
-        return NULL;
+    if (!*has_agent)
+        return TAKE(beyond);
     AUTO_JSON json_t *answer = NULL;
     AUTO_ERROR Error *silent = remote_put(cli, BODY("{so}", "Job", json_of_record(job)), &answer, "/v1/validate/job");
-    if (silent)
+    if (silent) {
+        *has_agent = silent->code != ERROR_UNAVAILABLE && silent->code != ERROR_TIMEOUT;
         return TAKE(beyond);
-    return *get_text(answer, "Error") ? error_new(ERROR_INVALID, "%s", get_text(answer, "Error")) : NULL;
+    }
+    print_warning(get_text(answer, "AdmissionWarnings"));
+    const char *refusal = get_text(answer, beyond || is_foreign ? "Error" : "AdmissionError");
+    return *refusal ? error_new(ERROR_INVALID, "%s", refusal) : NULL;
 }
 
 static void add_problem(StringMap *problems, const char *key, const Value *schema, const Value *given)
@@ -153,7 +162,7 @@ static void check_config(void *registry, const Task *task, StringMap *problems)
     }
 }
 
-static Error *validate_file(Cli *cli, PluginRegistry *drivers, const char *path)
+static Error *validate_file(Cli *cli, PluginRegistry *drivers, const char *path, bool *has_agent)
 {
     AUTO_JOBSPEC Jobspec jobspec = {0};
     JobspecInput input = {.limits = &job_widest_limits,
@@ -162,7 +171,7 @@ static Error *validate_file(Cli *cli, PluginRegistry *drivers, const char *path)
                           .check_config = check_config,
                           .context = drivers};
     TRY(job_file_load(cli, path, input, &jobspec));
-    return error_wrap(ask_agent_if_needed(cli, drivers, jobspec.job), "%s", input_name(path));
+    return error_wrap(ask_agent(cli, drivers, jobspec.job, has_agent), "%s", input_name(path));
 }
 
 static bool is_job_name(const char *name)
@@ -215,8 +224,10 @@ static Error *job_validate_files(Cli *cli)
     PluginRegistry *drivers;
     TRY(plugins_load(config, PLUGINS_FOR_LISTING, &drivers));
     size_t invalid = 0;
+    bool has_agent = true;
+    cli->timeout_ms = AGENT_TIMEOUT_MS;
     VEC_EACH (path, &files) {
-        AUTO_ERROR Error *error = validate_file(cli, drivers, path);
+        AUTO_ERROR Error *error = validate_file(cli, drivers, path, &has_agent);
         invalid += error != NULL;
         if (error)
             print_problem("Error", error->message);
@@ -237,8 +248,9 @@ const Command job_file_commands[] = {
     {"job validate", "PATH...", "Check job files",
      "Reports every problem of each file, with its place, and warns of what orch would not act on. A PATH is a file, - "
      "for standard input, or a folder, which is searched for .nomad, .hcl and .json files other than *.vars.hcl.\n\n"
-     "No agent is needed. One is asked only about a priority or count beyond the default limits, and about a driver "
-     "that is not bundled. The exit status is 0 if every file is valid, and else 1.",
+     "No agent is needed. If one answers, it is asked what the admission plugins say, about a priority or count beyond "
+     "the default limits, and about a driver that is not bundled. The exit status is 0 if every file is valid, and "
+     "else 1.",
      FLAGS(JOB_FILE_FLAGS), .run = job_validate_files},
     {0},
 };

@@ -79,6 +79,7 @@ static Call call_prepare(const Cli *cli, const char *method, const char *format,
     const char *skip = text_or(cli_setting(cli, "tls-skip-verify", "SKIP_VERIFY"), "false");
     Call call = {.request = {.method = method,
                              .to_agent = true,
+                             .timeout_ms = cli->timeout_ms,
                              .ca_file = cli_setting(cli, "ca-cert", "CACERT"),
                              .ca_folder = cli_setting(cli, "ca-path", "CAPATH"),
                              .certificate_file = cli_setting(cli, "client-cert", "CLIENT_CERT"),

@@ -98,16 +98,31 @@ static Error *load(const AgentConfig *config, const AgentConfig *wanted, Plugins
     return NULL;
 }
 
+static Error *check_required(const AgentConfig *config, const PluginRegistry *registry)
+{
+    VEC_EACH (plugin, &registry->plugins) {
+        const PluginConfig *named = config_plugin(config, plugin->name);
+        if (named && named->required && plugin->enabled && plugin->load_error)
+            return error_wrap(error_copy(plugin->load_error), "the plugin %s is required, and does not load",
+                              plugin->name);
+    }
+    return NULL;
+}
+
 Error *plugins_load(const AgentConfig *config, PluginsPurpose purpose, PluginRegistry **registry)
 {
-    return load(config, config, purpose, NULL, registry);
+    TRY(load(config, config, purpose, NULL, registry));
+    Error *error = purpose == PLUGINS_FOR_AGENT ? check_required(config, *registry) : NULL;
+    if (error)
+        plugin_registry_free(TAKE(*registry));
+    return error;
 }
 
 Error *plugins_load_again(const AgentConfig *running, const AgentConfig *wanted, const PluginRegistry *previous,
                           PluginRegistry **next)
 {
     TRY(load(running, wanted, PLUGINS_FOR_AGENT, previous, next));
-    Error *error = plugin_registry_vet(*next, previous);
+    Error *error = plugin_registry_vet(*next, previous) ?: check_required(wanted, *next);
     if (error)
         plugin_registry_discard(TAKE(*next), previous);
     return error;

@@ -13,7 +13,7 @@ typedef enum {
 /* The client option that has the probes read /proc, /sys and /etc below another folder. */
 #define SYSTEM_ROOT_OPTION "fingerprint.root"
 
-/* After config_finish. Fails only if orch cannot tell where it is installed. */
+/* After config_finish. Fails if orch cannot tell where it is installed, or an agent lacks a plugin that is required. */
 MUST_USE Error *plugins_load(const AgentConfig *config, PluginsPurpose purpose, PluginRegistry **registry);
 /* For plugin_registry_adopt: the plugins that `wanted` chooses, for an agent that otherwise goes on as `running`.
  * Fails, with nothing changed, if one would not load that is not broken already. Blocks; any thread. */

@@ -102,6 +102,7 @@ typedef enum {
 typedef struct {
     char *name;
     Switch enabled;
+    bool required;   /* the agent does not start without it */
     char *isolation; /* "process", "none" or "" */
     Value *config;   /* a map. A block is a map, and a repeated one is a list of maps */
     char *origin;    /* FILE:LINE:COLUMN, for messages */

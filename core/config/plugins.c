@@ -62,6 +62,14 @@ static void decode_enabled(Hcl *hcl, PluginConfig *plugin, const HclItem *item)
         plugin->enabled = on->boolean ? SWITCH_ON : SWITCH_OFF;
 }
 
+static void decode_required(Hcl *hcl, PluginConfig *plugin, const HclItem *item)
+{
+    const HclValue *on =
+        hcl_require(hcl, hcl_eval_constant(hcl, item->value), &hcl_bool_type, item->value->span, "\"required\"");
+    if (on)
+        plugin->required = on->boolean;
+}
+
 static void decode_settings(Hcl *hcl, PluginConfig *plugin, const HclItem *item)
 {
     AUTO_VEC HclItems blocks = hcl_blocks(hcl, (HclScoped){item, NULL}, false);
@@ -95,7 +103,7 @@ static bool is_plugin_name(const char *name)
 
 static void decode_plugin(Hcl *hcl, AgentConfig *config, const HclItem *block)
 {
-    static const char *const names[] = {"enabled", "isolation", "config", "args", NULL};
+    static const char *const names[] = {"enabled", "required", "isolation", "config", "args", NULL};
     if (!is_plugin_name(hcl_label(block))) {
         hcl_error(hcl, block->span, "a plugin's name has only letters, digits, _, - and dots");
         return;
@@ -106,6 +114,8 @@ static void decode_plugin(Hcl *hcl, AgentConfig *config, const HclItem *block)
             continue;
         if (hcl_item_is(&item, "enabled"))
             decode_enabled(hcl, plugin, &item);
+        else if (hcl_item_is(&item, "required"))
+            decode_required(hcl, plugin, &item);
         else if (hcl_item_is(&item, "isolation"))
             decode_isolation(hcl, plugin, &item);
         else if (hcl_item_is(&item, "config"))

@@ -59,6 +59,7 @@ struct Interface {
     const char *check_flags; /* what `plugin check` needs to try the template */
     bool has_data_dir;       /* the plugin gets a private folder, and may run supervised processes */
     bool in_process;         /* the core calls the SDK's struct directly, so a plugin that serves it is not isolated */
+    bool fails_closed;       /* work is refused while a plugin of it is broken: see plugin_guess_offers */
     /* Checks and reads the struct when the plugin's file is opened. */
     Error *(*open)(Plugin *plugin, const void *table);
 };

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <link.h>
 #include <ltdl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -171,6 +172,22 @@ Error *plugin_open(Plugin *plugin)
         error = read_descriptor(plugin);
     pthread_mutex_unlock(&libraries);
     return error ? error : read_interfaces(plugin);
+}
+
+void plugin_guess_offers(Plugin *plugin)
+{
+    AUTO_CLOSE int fd = open(plugin->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) != 0)
+        return;
+    size_t size = (size_t)file.st_size;
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (bytes == MAP_FAILED)
+        return;
+    INTERFACE_EACH (interface)
+        if (interface->fails_closed && memmem(bytes, size, interface->id, strlen(interface->id)))
+            plugin_add_offer(plugin, interface);
+    munmap(bytes, size);
 }
 
 Error *plugin_create(Plugin *plugin, const PluginOptions *options, const Value *settings)

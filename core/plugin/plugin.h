@@ -33,7 +33,7 @@ typedef struct {
     Value *recipe;      /* all that its loading depended on, by which a reload knows that it may stay */
     char *note;         /* why it is disabled, or a warning; may be NULL */
     Error *load_error;  /* with one, it has no instance */
-    char *probe_error;  /* why its last probe failed, or NULL */
+    char *probe_error;  /* why its last probe failed or, if it has none, its last call; or NULL */
     char *overdue_call; /* which call has overrun its deadline, or NULL */
     /* In the form of plugin/schema.h. Known for a disabled plugin too. */
     Value *settings_schema, *task_schema;

@@ -243,6 +243,9 @@ PluginRegistry *plugin_registry_load(const PluginOptions *options)
     load_bundled(registry, options);
     for (size_t i = 0; i < options->choices.count; i++)
         load_named(registry, options, &options->choices.items[i]);
+    VEC_EACH (plugin, &registry->plugins)
+        if (plugin->load_error && plugin->path && plugin->offers.count == 0)
+            plugin_guess_offers(plugin);
     return registry;
 }
 

@@ -66,6 +66,13 @@ class Conformance(SdkTest):
         said = self.cluster.cli("plugin", "check", "libmy-driver.so", "-task", '{"scrpt": ""}', status=1)
         assert "FAIL  a cancelled start" in said
 
+    def test_the_admission_template_keeps_every_rule(self):
+        self.cluster.cli("plugin", "new", "admission", "owners")
+        self.run_here("cc", "-std=c99", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", f"-I{ROOT}/sdk/include",
+                      "-o", "owners.so", "owners/owners.c")
+        assert self.passes("owners.so").count("it judges a job under every action") == 2
+        assert "must be admission, " in self.cluster.cli("plugin", "new", "admitter", "x", status=None)
+
     def test_a_plugin_that_is_broken_on_purpose_fails_for_that_reason(self):
         faults = {
             "other_major": ("it loads", "built for ABI 2.0"),
@@ -149,6 +156,19 @@ class Examples(SdkTest):
                 (folder / port / name).write_text(text + "\n")
         self.passes(self.build("usb"), "-settings", json.dumps({"folder": str(folder)}))
         self.assert_two_of_three_run(self.agent_with("usb", f'folder = "{folder}"'), "1a86/usb/7523")
+
+    def test_no_latest_refuses_images_that_may_change(self):
+        self.passes(self.build("no_latest"))
+        agent = self.agent_with("no_latest")
+        faults = {"redis:latest": "is tagged", "redis": "has no tag", "localhost:5000/redis": "has no tag",
+                  "redis:${meta.tag}": "on the node", "redis:7": None, "localhost:5000/redis:7": None,
+                  "redis:latest@sha256:" + "0" * 64: None}
+        for image, fault in faults.items():
+            with self.subTest(image):
+                file = job_file(self.cluster, "cache", group(
+                    block('task "t"', 'driver = "docker"', block("config", f'image = "{image}"'))))
+                said = agent.cli("job", "run", "-detach", file, status=1 if fault else 0)
+                assert not fault or (fault in said and f'task "t": the image "{image}"' in said), said
 
     def test_a_ceiling_holds_the_namespaces_that_it_matches(self):
         self.passes(self.build("ceiling"), "-settings", '{"rule": {"namespaces": "*", "cpu": 800}}')
