@@ -146,6 +146,23 @@ class ExecDriver(ClusterTest):
         assert seen == "stored\nnameserver 127.0.0.53\nsearch a.test b.test\nread-only\n"
         assert (data / "file").exists() and not Path("/etc/orch-test").exists()
 
+    def test_without_pivot_root_a_task_keeps_no_mount_of_another_tasks_secrets(self):
+        self.start(settings="no_pivot_root = true")
+        allocs = []
+        for name in ("earlier", "later"):
+            submit(self.server, name, group(jailed(IDLE, template("secrets/key", name))))
+            allocs += running(self.server, name)
+        # A launcher is in its task's mount namespace, but outside the chroot, so it sees every mount there.
+        launchers = [pid for pid in descendants() if Path(f"/proc/{pid}/comm").read_text().startswith("orch-exec")]
+        assert len(launchers) == 2
+        for pid in launchers:
+            points = [line.split()[4] for line in lines_of(Path(f"/proc/{pid}/mountinfo"))]
+            assert [each for each in points if each.endswith("/secrets")] == ["/secrets"]
+            assert points.count("/proc") == 1
+        for name, alloc in zip(("earlier", "later"), allocs):
+            assert self.agent.cli("alloc", "exec", alloc["ID"], "cat", "/secrets/key").strip() == name
+            assert (self.agent.data_dir / "alloc" / alloc["ID"] / "t/secrets").is_mount()
+
     def test_a_command_that_the_root_lacks_is_explained(self):
         self.start(client=block("chroot_env", '"/bin/true" = "/tools/true"'))
         assert 'cannot find the command "sh"' in self.refusal(jailed("true"))

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -178,6 +179,33 @@ static void mount_kernel(void)
             bind(guarded[i], guarded[i], S_ISDIR(file.st_mode), true, false);
 }
 
+/* The namespace began as a copy of all the host's mounts, which include other tasks' secrets. By now the task's root
+ * covers the host's, but absolute paths still start beneath it, and so lead only to the host's mounts. One that is
+ * covered by another can be reached only once that has gone, hence the passes. */
+static void detach_host_mounts(void)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    if (!table)
+        launcher_die("cannot list the host's mounts");
+    for (bool detached = true; detached; rewind(table)) {
+        detached = false;
+        for (const struct mntent *each; (each = getmntent(table));)
+            if (strcmp(each->mnt_dir, "/") != 0 && umount2(each->mnt_dir, MNT_DETACH | UMOUNT_NOFOLLOW) == 0)
+                detached = true;
+    }
+    endmntent(table);
+}
+
+/* The host's root cannot be taken out of the namespace. It is made private, so that no later mount arrives in it. */
+static void enter_by_chroot(void)
+{
+    if (mount(NULL, "/", NULL, MS_PRIVATE, NULL) != 0 || mount(".", "/", NULL, MS_MOVE, NULL) != 0)
+        launcher_die("cannot enter the task's root");
+    detach_host_mounts();
+    if (chroot(".") != 0)
+        launcher_die("cannot enter the task's root");
+}
+
 void launcher_enter_root(const Options *options)
 {
     mode_t mask = umask(0);
@@ -190,10 +218,10 @@ void launcher_enter_root(const Options *options)
     mount_devices();
     mount_kernel();
     mount_all(options);
-    if (options->no_pivot ? mount(".", "/", NULL, MS_MOVE, NULL) || chroot(".")
-                          : syscall(SYS_pivot_root, ".", ".") || umount2(".", MNT_DETACH))
-        launcher_die(options->no_pivot ? "cannot enter the task's root"
-                                       : "cannot enter the task's root; on an initramfs, set no_pivot_root");
+    if (options->no_pivot)
+        enter_by_chroot();
+    else if (syscall(SYS_pivot_root, ".", ".") != 0 || umount2(".", MNT_DETACH) != 0)
+        launcher_die("cannot enter the task's root; on an initramfs, set no_pivot_root");
     if (chdir("/") != 0)
         launcher_die("cannot enter the task's root");
     umask(mask);
