@@ -6,20 +6,13 @@
 #include "orch/util/rotation.h"
 #include "support/scratch.h"
 
-/* The shim leaves this to its exit. */
-static void close_log(OrchRotation *log)
-{
-    close_pointee(&log->file);
-    close_pointee(&log->folder);
-}
-
 static void log_text(int64_t files, int64_t bytes, const char *text)
 {
     OrchRotation log;
     assert_true(orch_rotation_open(&log, IN_SCRATCH("t.stdout"), files, bytes));
     orch_rotation_write(&log, text, strlen(text));
     assert_int_equal(log.lost_bytes, 0);
-    close_log(&log);
+    orch_rotation_close(&log);
 }
 
 static void assert_files(const char *expected)
@@ -66,14 +59,14 @@ static void a_link_in_the_place_of_a_log_is_not_written_through(void **state)
     assert_int_equal(symlink("precious", IN_SCRATCH("t.stdout.1")), 0);
     OrchRotation log;
     assert_false(orch_rotation_open(&log, IN_SCRATCH("t.stdout"), 5, 4));
-    close_log(&log);
+    orch_rotation_close(&log);
 
     assert_int_equal(unlink(IN_SCRATCH("t.stdout.1")), 0);
     assert_true(orch_rotation_open(&log, IN_SCRATCH("t.stdout"), 5, 4));
     assert_int_equal(link(IN_SCRATCH("precious"), IN_SCRATCH("t.stdout.1")), 0);
     orch_rotation_write(&log, "abc\nlost\n", 9);
     assert_int_equal(log.lost_bytes, 5);
-    close_log(&log);
+    orch_rotation_close(&log);
     assert_file_holds("precious", "kept");
 }
 

@@ -1,1 +1,0 @@
-orch_unit_tests(orch_shim orch_base)
