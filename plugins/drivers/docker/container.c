@@ -245,7 +245,7 @@ static bool plan_security(Plan *plan)
     return true;
 }
 
-static bool check_consent(const Plan *plan)
+static bool check_allowed(const Plan *plan)
 {
     static const char *const modes[] = {"pid_mode", "ipc_mode", "uts_mode", "userns_mode"};
     const OrchValue *config = plan->task->config, *settings = plan->driver->settings;
@@ -272,7 +272,7 @@ bool plan_container(Plan *plan)
     static const char *const idle_keys[] = {"advertise_ipv6_address", "container_exists_attempts", "isolation"};
     const OrchValue *config = plan->task->config;
     ORCH_AUTO_FREE char *reference = image_reference(plan->call, orch_get_string(config, "image"));
-    if (!reference || !check_consent(plan))
+    if (!reference || !check_allowed(plan))
         return false;
     for (size_t i = 0; i < ORCH_COUNT_OF(idle_keys); i++) {
         ORCH_AUTO_FREE char *warning = orch_format("The key %s has no effect in orch", idle_keys[i]);

@@ -22,7 +22,7 @@ static void choose_engine(Docker *driver)
 static void destroy(void *self)
 {
     Docker *driver = self;
-    janitor_stop(driver);
+    gc_stop(driver);
     pthread_mutex_destroy(&driver->lock);
     for (size_t i = 0; i < ORCH_COUNT_OF(driver->tls_files); i++)
         free(driver->tls_files[i]);
@@ -38,7 +38,7 @@ static bool create(const OrchHost *host, OrchCall *call, const OrchValue *settin
     Docker *driver = *self = orch_allocated(malloc(sizeof *driver));
     char machine[HOST_NAME_MAX + 1] = "";
     gethostname(machine, HOST_NAME_MAX);
-    *driver = (Docker){.host = host, .settings = settings, .janitor_stop_fd = -1};
+    *driver = (Docker){.host = host, .settings = settings, .gc_stop_fd = -1};
     driver->owner = orch_format("%s:%s", machine, host->data_dir ?: "");
     pthread_mutex_init(&driver->lock, NULL);
     choose_engine(driver);
@@ -53,7 +53,7 @@ static bool probe(void *self, OrchCall *call, OrchFacts *facts)
         if (orch_get(driver->settings, idle_settings[i]))
             orch_warn(facts, "the setting %s has no effect in orch", idle_settings[i]);
     AUTO_REQUEST Request version = {0};
-    if (!engine_greet(&driver->engine, call, &version))
+    if (!engine_negotiate(&driver->engine, call, &version))
         return false;
     const char *source = driver->engine.endpoint;
     facts->attribute(facts, "driver.docker.version", orch_json_text(version.json, "Version"), ORCH_PROBED, source);
@@ -63,13 +63,13 @@ static bool probe(void *self, OrchCall *call, OrchFacts *facts)
     if (orch_get_bool(orch_get(driver->settings, "volumes"), "enabled"))
         facts->attribute(facts, "driver.docker.volumes.enabled", "true", ORCH_OVERRIDDEN, "volumes.enabled");
     AUTO_REQUEST Request bridge = {.timeout_ms = 2000};
-    if (engine_ask(&driver->engine, call, &bridge, "/networks/bridge")) {
+    if (engine_request(&driver->engine, call, &bridge, "/networks/bridge")) {
         const char *gateway = orch_json_text(json_array_get(orch_json_at(bridge.json, "IPAM.Config"), 0), "Gateway");
         if (*gateway)
             facts->attribute(facts, "driver.docker.bridge_ip", gateway, ORCH_PROBED, source);
     }
     if (driver->host->data_dir)
-        janitor_start(driver);
+        gc_start(driver);
     return true;
 }
 
@@ -87,7 +87,7 @@ static const void *find_interface(const char *id)
         .stop = run_stop,
         .kill = run_kill,
         .remove = run_remove,
-        .list = janitor_list_runs,
+        .list = gc_list_runs,
     };
     static const OrchSignal signaller = {sizeof signaller, run_signal};
     static const OrchStats meter = {sizeof meter, run_stats};

@@ -25,8 +25,8 @@ typedef struct {
     pthread_mutex_t lock;
     Fetch *fetches; /* images on their way to the engine */
 
-    pthread_t janitor;
-    int janitor_stop_fd; /* -1 until the janitor runs */
+    pthread_t gc_thread;
+    int gc_stop_fd; /* -1 until that thread runs */
 } Docker;
 
 /* schema.c */
@@ -77,16 +77,16 @@ char *image_reference(OrchCall *call, const char *image);
 bool image_instantiate(Docker *driver, OrchCall *call, const OrchTask *task, ImageSource source, const char *name,
                        const json_t *body);
 
-/* janitor.c: removes this agent's stray containers, and the images that it fetched once they go unused. */
-void janitor_start(Docker *driver);
-void janitor_stop(Docker *driver);
-/* Notes that this agent has just used an image, which is its own from now on if `adopt` is set. Returns if it is. */
-bool janitor_note_image(const Docker *driver, const char *reference, const char *image_id, bool adopt);
-bool janitor_list_runs(void *self, OrchCall *call, OrchRuns *runs);
+/* gc.c: removes this agent's dangling containers, and the images that it fetched once they go unused. */
+void gc_start(Docker *driver);
+void gc_stop(Docker *driver);
+/* Records that this agent has just used an image, which is its own from now on if `adopt` is set. Returns if it is. */
+bool gc_touch_image(const Docker *driver, const char *reference, const char *image_id, bool adopt);
+bool gc_list_runs(void *self, OrchCall *call, OrchRuns *runs);
 
 /* runs.c */
 /* The file that exists from before a run's containers until after them, and holds its follower's place. */
-char *run_note_path(const Docker *driver, const char *run_id);
+char *run_record_path(const Docker *driver, const char *run_id);
 bool container_delete(Docker *driver, OrchCall *call, const char *name);
 bool run_start(void *self, OrchCall *call, const OrchTask *task);
 bool run_inspect(void *self, OrchCall *call, const char *run_id, OrchRunStatus *status);

@@ -33,7 +33,7 @@ enum {
 
 static struct {
     FUNCTIONS(DECLARE)
-    char trouble[256];
+    char load_error[256];
 } libcurl;
 
 typedef struct {
@@ -49,7 +49,7 @@ static void load_libcurl(void)
     bool found = library;
     FUNCTIONS(RESOLVE)
     if (!found || libcurl.global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-        snprintf(libcurl.trouble, sizeof libcurl.trouble, "%s", found ? "libcurl does not start" : dlerror());
+        snprintf(libcurl.load_error, sizeof libcurl.load_error, "%s", found ? "libcurl does not start" : dlerror());
 }
 
 static bool unreachable(const Engine *engine, OrchCall *call, Request *request, const char *reason)
@@ -79,8 +79,8 @@ static CURL *aim(const Engine *engine, OrchCall *call, Request *request, const c
         return NULL;
     }
     pthread_once(&once, load_libcurl);
-    if (libcurl.trouble[0]) {
-        unreachable(engine, call, request, libcurl.trouble);
+    if (libcurl.load_error[0]) {
+        unreachable(engine, call, request, libcurl.load_error);
         return NULL;
     }
     CURL *handle = orch_allocated(libcurl.easy_init());
@@ -165,7 +165,7 @@ static CURLcode perform(Transfer *transfer, OrchCall *call)
     return transfer->satisfied ? CURLE_OK : code;
 }
 
-static bool judge(OrchCall *call, Request *request)
+static bool check_response(OrchCall *call, Request *request)
 {
     if (request->rest && (!request->consume || !is_success(request->status)))
         request->json = json_loadb(request->rest, request->rest_size, 0, NULL);
@@ -215,7 +215,7 @@ static bool exchange(const Engine *engine, OrchCall *call, Request *request, con
     libcurl.easy_cleanup(handle);
     libcurl.slist_free_all(headers);
     if (code == CURLE_OK)
-        return judge(call, request);
+        return check_response(call, request);
     request->status = 0;
     request->timed_out = code == CURLE_OPERATION_TIMEDOUT;
     if (call->cancelled(call))
@@ -239,7 +239,7 @@ static int minor_of(const json_t *version, const char *key)
     return (int)strtol(orch_skip_prefix(orch_json_text(version, key), "1.") ?: "0", NULL, 10);
 }
 
-bool engine_greet(Engine *engine, OrchCall *call, Request *request)
+bool engine_negotiate(Engine *engine, OrchCall *call, Request *request)
 {
     request->timeout_ms = GREETING_MS;
     if (!engine_check_endpoint(engine, call) || !exchange(engine, call, request, "/version"))
@@ -254,10 +254,10 @@ bool engine_greet(Engine *engine, OrchCall *call, Request *request)
     return true;
 }
 
-bool engine_ask(Engine *engine, OrchCall *call, Request *request, const char *path_format, ...)
+bool engine_request(Engine *engine, OrchCall *call, Request *request, const char *path_format, ...)
 {
     AUTO_REQUEST Request greeting = {0};
-    if (!engine->api_minor && !engine_greet(engine, call, &greeting)) {
+    if (!engine->api_minor && !engine_negotiate(engine, call, &greeting)) {
         request_free(request);
         memcpy(request->message, greeting.message, sizeof request->message);
         return false;

@@ -50,9 +50,9 @@ void request_free(Request *request);
 
 bool engine_check_endpoint(const Engine *engine, OrchCall *call);
 /* Agrees on a version of the API anew, and leaves the engine's description of itself in the request. */
-bool engine_greet(Engine *engine, OrchCall *call, Request *request);
+bool engine_negotiate(Engine *engine, OrchCall *call, Request *request);
 /* Fails the call unless the engine answers with success. A caller may go on regardless, by the request's status. */
-bool engine_ask(Engine *engine, OrchCall *call, Request *request, const char *path_format, ...) ORCH_PRINTF(4, 5);
+bool engine_request(Engine *engine, OrchCall *call, Request *request, const char *path_format, ...) ORCH_PRINTF(4, 5);
 
 /* A bare connection, for the requests after which the engine stops speaking HTTP. */
 typedef struct {

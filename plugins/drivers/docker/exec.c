@@ -11,7 +11,7 @@
 enum {
     BUFFER_BYTES = 16384,
     STEP_MS = 10,
-    LOOK_MS = 5000,
+    INSPECT_MS = 5000,
 };
 
 typedef struct {
@@ -54,7 +54,7 @@ static bool write_output(const Session *session, int fd, const char *bytes, size
     return true;
 }
 
-static bool pass_down(Session *session)
+static bool forward_output(Session *session)
 {
     Queue *down = &session->down;
     if (!session->attached) {
@@ -103,11 +103,11 @@ static void resize(Session *session)
     if (read(session->resize_fd, size, sizeof size) != sizeof size)
         session->resize_fd = -1;
     else /* This fails only if the command has ended, which its output will show. */
-        engine_ask(&session->driver->engine, session->call, &request, "/exec/%s/resize?h=%u&w=%u", session->id, size[0],
-                   size[1]);
+        engine_request(&session->driver->engine, session->call, &request, "/exec/%s/resize?h=%u&w=%u", session->id,
+                       size[0], size[1]);
 }
 
-static bool carry(Session *session)
+static bool relay_streams(Session *session)
 {
     OrchCall *call = session->call;
     Queue *up = &session->up, *down = &session->down;
@@ -119,7 +119,7 @@ static bool carry(Session *session)
             connection_receive(&session->connection, down->bytes + down->size, sizeof down->bytes - down->size);
         session->output_ended = got < 0;
         down->size += got > 0 ? (size_t)got : 0;
-        if (!pass_down(session))
+        if (!forward_output(session))
             return false;
         if (session->output_ended)
             return true;
@@ -149,7 +149,7 @@ static bool attach(Session *session)
                                         "Connection: Upgrade\r\nUpgrade: tcp\r\n"
                                         "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
                                         engine->api_minor, session->id, strlen(body), body);
-    bool carried = connection_open(engine, session->call, &session->connection) && carry(session);
+    bool carried = connection_open(engine, session->call, &session->connection) && relay_streams(session);
     connection_close(&session->connection);
     return carried;
 }
@@ -166,28 +166,28 @@ static bool is_in_container(pid_t pid, const char *container_id)
 /* Docker has no call for this, and each script check that timed out would leave a process in the container. */
 static void kill_command(const Session *session)
 {
-    OrchLocalCall own = orch_local_call(-1);
-    AUTO_REQUEST Request look = {.timeout_ms = LOOK_MS};
-    if (!engine_ask(&session->driver->engine, &own.call, &look, "/exec/%s/json", session->id))
+    OrchLocalCall local = orch_local_call(-1);
+    AUTO_REQUEST Request info = {.timeout_ms = INSPECT_MS};
+    if (!engine_request(&session->driver->engine, &local.call, &info, "/exec/%s/json", session->id))
         return;
-    pid_t pid = (pid_t)json_integer_value(orch_json_at(look.json, "Pid"));
-    if (json_is_true(orch_json_at(look.json, "Running")) && pid > 1 &&
-        is_in_container(pid, orch_json_text(look.json, "ContainerID")))
+    pid_t pid = (pid_t)json_integer_value(orch_json_at(info.json, "Pid"));
+    if (json_is_true(orch_json_at(info.json, "Running")) && pid > 1 &&
+        is_in_container(pid, orch_json_text(info.json, "ContainerID")))
         kill(getpgid(pid) == pid ? -pid : pid, SIGKILL);
 }
 
 static bool await_exit(const Session *session, int *exit_code)
 {
-    AUTO_REQUEST Request look = {0};
+    AUTO_REQUEST Request info = {0};
     for (int pause_ms = STEP_MS;; pause_ms = MIN(2 * pause_ms, 1000)) {
-        if (!engine_ask(&session->driver->engine, session->call, &look, "/exec/%s/json", session->id))
+        if (!engine_request(&session->driver->engine, session->call, &info, "/exec/%s/json", session->id))
             return false;
-        if (!json_is_true(orch_json_at(look.json, "Running")))
+        if (!json_is_true(orch_json_at(info.json, "Running")))
             break;
         if (!orch_sleep(session->call, pause_ms))
             return false;
     }
-    const json_t *code = orch_json_at(look.json, "ExitCode");
+    const json_t *code = orch_json_at(info.json, "ExitCode");
     *exit_code = (int)json_integer_value(code);
     return json_is_integer(code) || orch_fail(session->call, ORCH_FAILED, "Docker does not know how the command ended");
 }
@@ -195,13 +195,11 @@ static bool await_exit(const Session *session, int *exit_code)
 bool run_exec(void *self, OrchCall *call, const OrchTask *task, const OrchCommand *command, int *exit_code)
 {
     Docker *driver = self;
-    json_t *argv = json_array();
-    for (const char *const *word = command->argv; *word; word++)
-        json_array_append_new(argv, json_string_nocheck(*word));
+    json_t *argv = orch_json_strings(command->argv);
     json_auto_t *body = json_pack("{so sb sb sb sb}", "Cmd", argv, "Tty", command->terminal, "AttachStdin", true,
                                   "AttachStdout", true, "AttachStderr", true);
     AUTO_REQUEST Request create = {.method = "POST", .body = body};
-    if (!engine_ask(&driver->engine, call, &create, "/containers/" CONTAINER "/exec", task->run_id))
+    if (!engine_request(&driver->engine, call, &create, "/containers/" CONTAINER "/exec", task->run_id))
         return false;
     Session session = {driver,
                        call,

@@ -69,19 +69,19 @@ static void report_progress(Fetcher *fetcher)
 }
 
 /* The engine answers 200, and then tells of progress or failure in lines of JSON. */
-static size_t consume_news(void *context, const char *bytes, size_t size)
+static size_t consume_events(void *context, const char *bytes, size_t size)
 {
     Fetcher *fetcher = context;
     const char *line = bytes;
     for (const char *end; (end = memchr(line, '\n', size - (size_t)(line - bytes))); line = end + 1) {
-        json_auto_t *news = json_loadb(line, (size_t)(end - line), 0, NULL);
-        const char *error = *orch_json_text(news, "error") ? orch_json_text(news, "error")
-                                                           : orch_json_text(news, "errorDetail.message");
+        json_auto_t *event = json_loadb(line, (size_t)(end - line), 0, NULL);
+        const char *error = *orch_json_text(event, "error") ? orch_json_text(event, "error")
+                                                            : orch_json_text(event, "errorDetail.message");
         if (*error)
             snprintf(fetcher->error, sizeof fetcher->error, "%s", error);
-        if (!orch_equal(orch_json_text(news, "status"), "Downloading"))
+        if (!orch_equal(orch_json_text(event, "status"), "Downloading"))
             continue;
-        json_object_set(fetcher->layers, orch_json_text(news, "id"), orch_json_at(news, "progressDetail.current"));
+        json_object_set(fetcher->layers, orch_json_text(event, "id"), orch_json_at(event, "progressDetail.current"));
         if (orch_monotonic_ms() - fetcher->reported_ms >= REPORT_MS)
             report_progress(fetcher);
     }
@@ -123,7 +123,7 @@ static bool transfer(Fetcher *fetcher, const char *auth)
     const OrchValue *settings = fetcher->driver->settings;
     int64_t timeout_ns =
         orch_get_int(fetcher->task->config, "image_pull_timeout") ?: orch_get_int(settings, "image_pull_timeout");
-    AUTO_REQUEST Request request = {.method = "POST", .header = auth, .consume = consume_news, .context = fetcher};
+    AUTO_REQUEST Request request = {.method = "POST", .header = auth, .consume = consume_events, .context = fetcher};
     request.timeout_ms = MAX(timeout_ns / 1000000, 1);
     fetcher->error[0] = '\0';
     if (fetcher->source == IMAGE_PULLED)
@@ -135,7 +135,7 @@ static bool transfer(Fetcher *fetcher, const char *auth)
                                     ? orch_format("create?fromSrc=-&repo=%s", fetcher->reference)
                                     : orch_format("create?fromImage=%s", fetcher->reference);
     int64_t began_ms = orch_monotonic_ms();
-    bool answered = engine_ask(&fetcher->driver->engine, fetcher->call, &request, "/images/%s", path);
+    bool answered = engine_request(&fetcher->driver->engine, fetcher->call, &request, "/images/%s", path);
     if (request.upload)
         fclose(request.upload);
     /* libcurl may give up a moment early. */
@@ -153,15 +153,15 @@ static bool transfer(Fetcher *fetcher, const char *auth)
 /* Sets `id` to the image's, or to NULL if the engine does not have it. */
 static bool look_up(Fetcher *fetcher, char **id)
 {
-    AUTO_REQUEST Request look = {0};
-    if (engine_ask(&fetcher->driver->engine, fetcher->call, &look, "/images/%s/json", fetcher->reference))
-        *id = orch_format("%s", orch_json_text(look.json, "Id"));
-    snprintf(fetcher->error, sizeof fetcher->error, "%s", look.message);
-    fetcher->retry = look.status / 100 != 4;
-    return *id || look.status == HTTP_NOT_FOUND;
+    AUTO_REQUEST Request info = {0};
+    if (engine_request(&fetcher->driver->engine, fetcher->call, &info, "/images/%s/json", fetcher->reference))
+        *id = orch_format("%s", orch_json_text(info.json, "Id"));
+    snprintf(fetcher->error, sizeof fetcher->error, "%s", info.message);
+    fetcher->retry = info.status / 100 != 4;
+    return *id || info.status == HTTP_NOT_FOUND;
 }
 
-static bool is_wanted_afresh(const Fetcher *fetcher)
+static bool must_fetch(const Fetcher *fetcher)
 {
     return fetcher->source == IMAGE_LOADED ||
            (fetcher->source == IMAGE_PULLED && (orch_get_bool(fetcher->task->config, "force_pull") ||
@@ -180,17 +180,17 @@ static bool lead(Fetcher *fetcher)
     ORCH_AUTO_FREE char *old_id = NULL, *new_id = NULL;
     if (!look_up(fetcher, &old_id))
         return false;
-    if (old_id && !is_wanted_afresh(fetcher))
+    if (old_id && !must_fetch(fetcher))
         return true;
     /* An image that someone else put there under this name is theirs, even when it is brought up to date. */
-    bool is_ours = !old_id || janitor_note_image(fetcher->driver, fetcher->reference, old_id, false);
+    bool is_ours = !old_id || gc_touch_image(fetcher->driver, fetcher->reference, old_id, false);
     announce(fetcher, fetcher->source == IMAGE_LOADED ? "Loading" : "Downloading");
     bool fetched = transfer(fetcher, fetcher->auth);
     if (!fetched && !fetcher->retry && fetcher->auth && orch_get_bool(fetcher->task->config, "auth_soft_fail"))
         fetched = transfer(fetcher, NULL);
     if (!fetched || !look_up(fetcher, &new_id) || !new_id)
         return false;
-    janitor_note_image(fetcher->driver, fetcher->reference, new_id, is_ours);
+    gc_touch_image(fetcher->driver, fetcher->reference, new_id, is_ours);
     return true;
 }
 
@@ -202,7 +202,7 @@ static bool join(Fetcher *fetcher)
     ORCH_AUTO_FREE char *key = fetcher->source == IMAGE_EMPTY
                                    ? orch_format("%s", fetcher->reference)
                                    : orch_format("%s %s %d %d %lld %s", fetcher->reference, fetcher->auth ?: "",
-                                                 is_wanted_afresh(fetcher), orch_get_bool(config, "auth_soft_fail"),
+                                                 must_fetch(fetcher), orch_get_bool(config, "auth_soft_fail"),
                                                  (long long)orch_get_int(config, "image_pull_timeout"),
                                                  fetcher->source == IMAGE_LOADED ? fetcher->task->run_id : "");
     pthread_mutex_lock(&driver->lock);
@@ -235,7 +235,7 @@ static void leave(Docker *driver, Fetch *fetch)
 }
 
 /* Returns a copy of the fetch as it ended, or as it was when the call was cancelled. */
-static Fetch take_part(Fetcher *fetcher)
+static Fetch fetch_or_wait(Fetcher *fetcher)
 {
     Docker *driver = fetcher->driver;
     bool leads = join(fetcher);
@@ -252,10 +252,10 @@ static Fetch take_part(Fetcher *fetcher)
     }
     do {
         pthread_mutex_lock(&driver->lock);
-        bool is_news = !fetch->done && !orch_equal(fetch->report, seen.report);
+        bool is_new = !fetch->done && !orch_equal(fetch->report, seen.report);
         seen = *fetch;
         pthread_mutex_unlock(&driver->lock);
-        fetcher->call->progress(fetcher->call, is_news ? seen.report : NULL);
+        fetcher->call->progress(fetcher->call, is_new ? seen.report : NULL);
     } while (!seen.done && orch_sleep(fetcher->call, 5 * WAIT_STEP_MS));
     leave(driver, fetch);
     return seen;
@@ -280,8 +280,8 @@ static bool provide(Fetcher *fetcher)
     ORCH_AUTO_FREE char *id = NULL, *auth = NULL;
     if (!look_up(fetcher, &id))
         return false;
-    if (id && !is_wanted_afresh(fetcher)) {
-        janitor_note_image(fetcher->driver, fetcher->reference, id, false);
+    if (id && !must_fetch(fetcher)) {
+        gc_touch_image(fetcher->driver, fetcher->reference, id, false);
         return true;
     }
     if (fetcher->source == IMAGE_PULLED &&
@@ -290,7 +290,7 @@ static bool provide(Fetcher *fetcher)
         return false;
     fetcher->auth = auth;
     for (;;) {
-        Fetch outcome = take_part(fetcher);
+        Fetch outcome = fetch_or_wait(fetcher);
         if (outcome.fetched)
             return true;
         if (call->cancelled(call))
@@ -317,7 +317,7 @@ bool image_instantiate(Docker *driver, OrchCall *call, const OrchTask *task, Ima
         if (!provide(&fetcher))
             return false;
         AUTO_REQUEST Request create = {.method = "POST", .body = body};
-        if (engine_ask(&driver->engine, call, &create, "/containers/create?name=%s", name)) {
+        if (engine_request(&driver->engine, call, &create, "/containers/create?name=%s", name)) {
             size_t index;
             const json_t *warning;
             json_array_foreach(orch_json_at(create.json, "Warnings"), index, warning)

@@ -4,7 +4,7 @@
 #include "drivers/docker/docker.h"
 #include "orch/util/paths.h"
 
-#define NO_CONSENT "the operator has not set volumes.enabled in the docker plugin"
+#define VOLUMES_DISABLED "the operator has not set volumes.enabled in the docker plugin"
 
 /* How a source is used. */
 enum {
@@ -35,7 +35,7 @@ char *resolve_path(OrchCall *call, const OrchTask *task, const char *base, const
     else if (anywhere || orch_path_is_in_allocation(real, task))
         return real;
     else
-        orch_fail(call, ORCH_DENIED, "%s is outside the allocation's folder, and " NO_CONSENT, path);
+        orch_fail(call, ORCH_DENIED, "%s is outside the allocation's folder, and " VOLUMES_DISABLED, path);
     free(real);
     return NULL;
 }
@@ -45,7 +45,7 @@ static const OrchValue *volume_settings(const Plan *plan)
     return orch_get(plan->driver->settings, "volumes");
 }
 
-static bool has_consent(const Plan *plan)
+static bool volumes_enabled(const Plan *plan)
 {
     return orch_get_bool(volume_settings(plan), "enabled");
 }
@@ -71,16 +71,17 @@ static bool is_in_secrets(const char *real, const OrchTask *task)
 static char *resolve_source(Plan *plan, const char *source, unsigned use)
 {
     const OrchTask *task = plan->task;
-    char *real = resolve_path(plan->call, task, task->task_dir, source, has_consent(plan) && !(use & OWN_FOLDER));
-    if (!real || has_consent(plan) || !orch_path_is_shared(real, task))
+    char *real = resolve_path(plan->call, task, task->task_dir, source, volumes_enabled(plan) && !(use & OWN_FOLDER));
+    if (!real || volumes_enabled(plan) || !orch_path_is_shared(real, task))
         return real;
     ORCH_AUTO_FREE char *exposed = real;
     if (holds_task_folders(exposed, task))
-        orch_fail(plan->call, ORCH_DENIED, "%s would let it replace another task's folders, and " NO_CONSENT, source);
+        orch_fail(plan->call, ORCH_DENIED, "%s would let it replace another task's folders, and " VOLUMES_DISABLED,
+                  source);
     else if (is_in_secrets(exposed, task))
-        orch_fail(plan->call, ORCH_DENIED, "%s is among another task's secrets, and " NO_CONSENT, source);
+        orch_fail(plan->call, ORCH_DENIED, "%s is among another task's secrets, and " VOLUMES_DISABLED, source);
     else if (!(use & READ_ONLY) && !orch_path_is_beneath(exposed, task->alloc_dir))
-        orch_fail(plan->call, ORCH_DENIED, "%s is in another task's folder, so it must be read-only: " NO_CONSENT,
+        orch_fail(plan->call, ORCH_DENIED, "%s is in another task's folder, so it must be read-only: " VOLUMES_DISABLED,
                   source);
     else
         return pin_source(plan, exposed, use & MAY_CREATE);
@@ -173,8 +174,8 @@ static bool add_mount(Plan *plan, const OrchValue *block)
         if (!(source = path = resolve_source(plan, source, orch_get_bool(block, "readonly") ? READ_ONLY : 0)))
             return false;
     } else if (orch_equal(type, "volume")) {
-        if (!has_consent(plan))
-            return orch_fail(plan->call, ORCH_DENIED, "mount: a volume outlives the allocation, and " NO_CONSENT);
+        if (!volumes_enabled(plan))
+            return orch_fail(plan->call, ORCH_DENIED, "mount: a volume outlives the allocation, and " VOLUMES_DISABLED);
     } else if (!orch_equal(type, "tmpfs")) {
         return orch_fail(plan->call, ORCH_INVALID, "mount: the type must be bind, volume or tmpfs, not \"%s\"", type);
     }
@@ -199,8 +200,8 @@ static bool add_devices(Plan *plan)
     json_object_set_new(plan->host, "Devices", devices);
     ORCH_EACH (device, orch_get(plan->task->config, "devices")) {
         const char *path = orch_get_string(device, "host_path");
-        if (!has_consent(plan) && !orch_get_bool(plan->driver->settings, "allow_privileged"))
-            return orch_fail(plan->call, ORCH_DENIED, "devices: %s is the host's, and " NO_CONSENT, path);
+        if (!volumes_enabled(plan) && !orch_get_bool(plan->driver->settings, "allow_privileged"))
+            return orch_fail(plan->call, ORCH_DENIED, "devices: %s is the host's, and " VOLUMES_DISABLED, path);
         json_array_append_new(devices,
                               json_pack("{ss ss ss}", "PathOnHost", path, "PathInContainer",
                                         orch_get_nonempty(device, "container_path") ?: path, "CgroupPermissions",
@@ -215,8 +216,8 @@ bool plan_mounts(Plan *plan)
     const OrchTask *task = plan->task;
     json_object_set_new(plan->host, "Binds", json_array());
     json_object_set_new(plan->host, "Mounts", json_array());
-    if (orch_get_nonempty(task->config, "volume_driver") && !has_consent(plan))
-        return orch_fail(plan->call, ORCH_DENIED, "volume_driver: " NO_CONSENT);
+    if (orch_get_nonempty(task->config, "volume_driver") && !volumes_enabled(plan))
+        return orch_fail(plan->call, ORCH_DENIED, "volume_driver: " VOLUMES_DISABLED);
     if (!add_own_folder(plan, task->alloc_dir, "/alloc") || !add_own_folder(plan, "local", "/local") ||
         !add_secrets(plan))
         return false;

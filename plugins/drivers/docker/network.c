@@ -107,7 +107,7 @@ static size_t await_line(void *context, const char *bytes, size_t size)
 static bool await_holder(Docker *driver, const Plan *plan, const char *name)
 {
     AUTO_REQUEST Request log = {.consume = await_line, .timeout_ms = HOLDER_READY_MS};
-    if (!engine_ask(&driver->engine, plan->call, &log, "/containers/%s/logs?stdout=1&stderr=1&follow=1", name))
+    if (!engine_request(&driver->engine, plan->call, &log, "/containers/%s/logs?stdout=1&stderr=1&follow=1", name))
         return false;
     const char *word = log.rest_size > FRAME_HEADER_BYTES ? log.rest + FRAME_HEADER_BYTES : "it ended without a word";
     return orch_equal(word, "ready\n") ||
@@ -141,6 +141,6 @@ bool network_hold(Docker *driver, Plan *plan)
 
     AUTO_REQUEST Request start = {.method = "POST"};
     return image_instantiate(driver, plan->call, task, IMAGE_EMPTY, name, body) &&
-           engine_ask(&driver->engine, plan->call, &start, "/containers/%s/start", name) &&
+           engine_request(&driver->engine, plan->call, &start, "/containers/%s/start", name) &&
            await_holder(driver, plan, name);
 }

@@ -5,22 +5,22 @@
 #include "drivers/docker/docker.h"
 
 enum {
-    LOOK_MS = 10000,
+    INSPECT_MS = 10000,
     STALL_MS = 10000,
-    NOTE_BYTES = 128,
+    RECORD_BYTES = 128,
     STEP_MS = 10,
     EXIT_SIGNALLED = 128,
 };
 
-char *run_note_path(const Docker *driver, const char *run_id)
+char *run_record_path(const Docker *driver, const char *run_id)
 {
     return orch_format("%s/%s.run", driver->host->data_dir, run_id);
 }
 
-static bool look_at(Docker *driver, OrchCall *call, const char *run_id, Request *look)
+static bool inspect_container(Docker *driver, OrchCall *call, const char *run_id, Request *info)
 {
-    look->timeout_ms = LOOK_MS;
-    return engine_ask(&driver->engine, call, look, "/containers/" CONTAINER "/json", run_id);
+    info->timeout_ms = INSPECT_MS;
+    return engine_request(&driver->engine, call, info, "/containers/" CONTAINER "/json", run_id);
 }
 
 static bool has_started(const json_t *container)
@@ -44,10 +44,10 @@ static bool follow(const Docker *driver, OrchCall *call, const char *run_id, con
         .log_file_bytes = json_integer_value(json_array_get(logs, 3)),
     };
     ORCH_AUTO_FREE char *program = orch_format("%s/orch-docker-follower", driver->host->plugin_dir);
-    ORCH_AUTO_FREE char *name = orch_format(CONTAINER, run_id), *note = run_note_path(driver, run_id);
+    ORCH_AUTO_FREE char *name = orch_format(CONTAINER, run_id), *record = run_record_path(driver, run_id);
     ORCH_AUTO_FREE char *here = getcwd(NULL, 0); /* The files of TLS may be named from there. */
     const char *const argv[] = {
-        program,           name, task.stdout_path ? note : "", engine->endpoint, engine->ca ?: "", engine->cert ?: "",
+        program,           name, task.stdout_path ? record : "", engine->endpoint, engine->ca ?: "", engine->cert ?: "",
         engine->key ?: "", NULL};
     OrchProcess process = {sizeof process, program, .argv = argv, .env = (const char *const *)environ,
                            .work_dir = here};
@@ -57,25 +57,25 @@ static bool follow(const Docker *driver, OrchCall *call, const char *run_id, con
 static bool start_container(Docker *driver, OrchCall *call, const char *run_id)
 {
     AUTO_REQUEST Request start = {.method = "POST"};
-    return engine_ask(&driver->engine, call, &start, "/containers/" CONTAINER "/start", run_id) ||
+    return engine_request(&driver->engine, call, &start, "/containers/" CONTAINER "/start", run_id) ||
            pins_explain(call, &start);
 }
 
 bool run_start(void *self, OrchCall *call, const OrchTask *task)
 {
     Docker *driver = self;
-    AUTO_REQUEST Request look = {0};
-    if (look_at(driver, call, task->run_id, &look))
-        return (has_started(look.json) || start_container(driver, call, task->run_id)) &&
-               follow(driver, call, task->run_id, orch_json_at(look.json, "Config.Labels"));
+    AUTO_REQUEST Request info = {0};
+    if (inspect_container(driver, call, task->run_id, &info))
+        return (has_started(info.json) || start_container(driver, call, task->run_id)) &&
+               follow(driver, call, task->run_id, orch_json_at(info.json, "Config.Labels"));
     json_auto_t *body = json_object();
     Plan plan = {driver, call, task, .body = body};
-    if (look.status != HTTP_NOT_FOUND)
+    if (info.status != HTTP_NOT_FOUND)
         return false;
-    ORCH_AUTO_FREE char *note = run_note_path(driver, task->run_id), *name = orch_format(CONTAINER, task->run_id);
-    ORCH_AUTO_CLOSE int fd = open(note, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    ORCH_AUTO_FREE char *record = run_record_path(driver, task->run_id), *name = orch_format(CONTAINER, task->run_id);
+    ORCH_AUTO_CLOSE int fd = open(record, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
-        return orch_fail_for_now(call, ORCH_FAILED, "cannot make %s: %s", note, strerror(errno));
+        return orch_fail_for_now(call, ORCH_FAILED, "cannot make %s: %s", record, strerror(errno));
     return pins_remove(driver, call, task->run_id) && plan_container(&plan) && network_hold(driver, &plan) &&
            image_instantiate(driver, call, task, orch_get_nonempty(task->config, "load") ? IMAGE_LOADED : IMAGE_PULLED,
                              name, body) &&
@@ -83,7 +83,7 @@ bool run_start(void *self, OrchCall *call, const OrchTask *task)
            follow(driver, call, task->run_id, orch_json_at(body, "Labels"));
 }
 
-static bool look_at_follower(const Docker *driver, OrchCall *call, const char *run_id, OrchRunStatus *follower)
+static bool inspect_follower(const Docker *driver, OrchCall *call, const char *run_id, OrchRunStatus *follower)
 {
     *follower = (OrchRunStatus){.size = sizeof *follower};
     return driver->host->processes->inspect(driver->host, call, run_id, follower);
@@ -95,23 +95,24 @@ static bool has_finished(const OrchRunStatus *follower)
     return follower->state == ORCH_RUN_EXITED && !follower->signal;
 }
 
-static void follow_anew(const Docker *driver, OrchCall *call, const char *run_id, const json_t *container)
+static void restart_follower(const Docker *driver, OrchCall *call, const char *run_id, const json_t *container)
 {
-    OrchLocalCall own = orch_local_call(call->cancel_fd(call));
-    if (!driver->host->processes->remove(driver->host, &own.call, run_id) ||
-        !follow(driver, &own.call, run_id, orch_json_at(container, "Config.Labels")))
-        orch_log(driver->host, ORCH_LOG_WARNING, "cannot collect the output of " CONTAINER ": %s", run_id, own.message);
+    OrchLocalCall local = orch_local_call(call->cancel_fd(call));
+    if (!driver->host->processes->remove(driver->host, &local.call, run_id) ||
+        !follow(driver, &local.call, run_id, orch_json_at(container, "Config.Labels")))
+        orch_log(driver->host, ORCH_LOG_WARNING, "cannot collect the output of " CONTAINER ": %s", run_id,
+                 local.message);
 }
 
 /* Waits until the follower has ended, or has not moved for a while. */
 static bool await_follower(const Docker *driver, OrchCall *call, const char *run_id, OrchRunStatus *follower)
 {
-    ORCH_AUTO_FREE char *note = run_note_path(driver, run_id);
-    ORCH_AUTO_CLOSE int fd = open(note, O_RDONLY | O_CLOEXEC);
-    char before[NOTE_BYTES] = "", now[NOTE_BYTES] = "";
+    ORCH_AUTO_FREE char *record = run_record_path(driver, run_id);
+    ORCH_AUTO_CLOSE int fd = open(record, O_RDONLY | O_CLOEXEC);
+    char before[RECORD_BYTES] = "", now[RECORD_BYTES] = "";
     int64_t moved_ms = orch_monotonic_ms();
     do {
-        if (!orch_sleep(call, STEP_MS) || !look_at_follower(driver, call, run_id, follower))
+        if (!orch_sleep(call, STEP_MS) || !inspect_follower(driver, call, run_id, follower))
             return false;
         if (pread(fd, now, sizeof now, 0) > 0 && memcmp(now, before, sizeof now) != 0) {
             memcpy(before, now, sizeof now);
@@ -129,7 +130,7 @@ static bool drain(Docker *driver, OrchCall *call, const char *run_id, const json
         return false;
     if (has_finished(follower))
         return true;
-    follow_anew(driver, call, run_id, container);
+    restart_follower(driver, call, run_id, container);
     return await_follower(driver, call, run_id, follower);
 }
 
@@ -167,25 +168,25 @@ bool run_inspect(void *self, OrchCall *call, const char *run_id, OrchRunStatus *
 {
     Docker *driver = self;
     OrchRunStatus follower;
-    AUTO_REQUEST Request look = {0};
-    if (!look_at_follower(driver, call, run_id, &follower))
+    AUTO_REQUEST Request info = {0};
+    if (!inspect_follower(driver, call, run_id, &follower))
         return false;
-    if (!look_at(driver, call, run_id, &look)) {
-        if (look.status == HTTP_NOT_FOUND && follower.state != ORCH_RUN_UNKNOWN) {
+    if (!inspect_container(driver, call, run_id, &info)) {
+        if (info.status == HTTP_NOT_FOUND && follower.state != ORCH_RUN_UNKNOWN) {
             status->state = ORCH_RUN_LOST;
             snprintf(status->message, sizeof status->message, "its container was removed from the engine");
         }
-        return look.status == HTTP_NOT_FOUND;
+        return info.status == HTTP_NOT_FOUND;
     }
-    const json_t *state = orch_json_at(look.json, "State");
+    const json_t *state = orch_json_at(info.json, "State");
     if (json_is_true(orch_json_at(state, "Running"))) {
         if (follower.state != ORCH_RUN_RUNNING && !(has_finished(&follower) && follower.exit_code != 0))
-            follow_anew(driver, call, run_id, look.json);
+            restart_follower(driver, call, run_id, info.json);
         status->state = ORCH_RUN_RUNNING;
         status->pid = (int32_t)json_integer_value(orch_json_at(state, "Pid"));
-        snprintf(status->address, sizeof status->address, "%s", address_of(look.json));
-    } else if (has_started(look.json)) {
-        if (!drain(driver, call, run_id, look.json, &follower))
+        snprintf(status->address, sizeof status->address, "%s", address_of(info.json));
+    } else if (has_started(info.json)) {
+        if (!drain(driver, call, run_id, info.json, &follower))
             return false;
         describe_end(state, &follower, status);
     }
@@ -196,7 +197,8 @@ bool run_inspect(void *self, OrchCall *call, const char *run_id, OrchRunStatus *
 static bool send_signal(Docker *driver, OrchCall *call, const char *run_id, const char *signal)
 {
     AUTO_REQUEST Request request = {.method = "POST"};
-    return engine_ask(&driver->engine, call, &request, "/containers/" CONTAINER "/kill?signal=%s", run_id, signal) ||
+    return engine_request(&driver->engine, call, &request, "/containers/" CONTAINER "/kill?signal=%s", run_id,
+                          signal) ||
            request.status == HTTP_NOT_FOUND || request.status == HTTP_CONFLICT;
 }
 
@@ -210,11 +212,11 @@ bool run_stop(void *self, OrchCall *call, const char *run_id, int signal)
 {
     if (signal)
         return run_signal(self, call, run_id, signal);
-    AUTO_REQUEST Request look = {0};
-    if (!look_at(self, call, run_id, &look))
-        return look.status == HTTP_NOT_FOUND;
+    AUTO_REQUEST Request info = {0};
+    if (!inspect_container(self, call, run_id, &info))
+        return info.status == HTTP_NOT_FOUND;
     /* The image may name one, such as SIGRTMIN+3. */
-    const char *name = orch_json_text(look.json, "Config.StopSignal"), *plus = strchr(name, '+');
+    const char *name = orch_json_text(info.json, "Config.StopSignal"), *plus = strchr(name, '+');
     ORCH_AUTO_FREE char *escaped = plus ? orch_format("%.*s%%2B%s", (int)(plus - name), name, plus + 1) : NULL;
     return send_signal(self, call, run_id, escaped ?: *name ? name : "SIGTERM");
 }
@@ -228,7 +230,7 @@ bool container_delete(Docker *driver, OrchCall *call, const char *name)
 {
     AUTO_REQUEST Request request = {.method = "DELETE"};
     /* A conflict is a removal that is under way, for an agent that has since died. */
-    while (!engine_ask(&driver->engine, call, &request, "/containers/%s?force=1&v=1", name))
+    while (!engine_request(&driver->engine, call, &request, "/containers/%s?force=1&v=1", name))
         if (request.status != HTTP_CONFLICT || !strstr(request.message, "in progress") ||
             !orch_sleep(call, 10 * STEP_MS))
             return request.status == HTTP_NOT_FOUND;
@@ -239,21 +241,21 @@ bool run_remove(void *self, OrchCall *call, const char *run_id)
 {
     Docker *driver = self;
     ORCH_AUTO_FREE char *name = orch_format(CONTAINER, run_id), *holder = orch_format(HOLDER, run_id);
-    ORCH_AUTO_FREE char *note = run_note_path(driver, run_id);
+    ORCH_AUTO_FREE char *record = run_record_path(driver, run_id);
     bool is_kept = !orch_get_bool(orch_get(driver->settings, "gc"), "container");
     if (!(is_kept ? run_kill(driver, call, run_id) : container_delete(driver, call, name)) ||
         !container_delete(driver, call, holder) || !pins_remove(driver, call, run_id) ||
         !driver->host->processes->remove(driver->host, call, run_id))
         return false;
-    return unlink(note) == 0 || errno == ENOENT ||
-           orch_fail_for_now(call, ORCH_FAILED, "cannot remove %s: %s", note, strerror(errno));
+    return unlink(record) == 0 || errno == ENOENT ||
+           orch_fail_for_now(call, ORCH_FAILED, "cannot remove %s: %s", record, strerror(errno));
 }
 
 bool run_stats(void *self, OrchCall *call, const char *run_id, OrchUsage *usage)
 {
     Docker *driver = self;
-    AUTO_REQUEST Request stats = {.timeout_ms = LOOK_MS};
-    if (!engine_ask(&driver->engine, call, &stats, "/containers/" CONTAINER "/stats?stream=0&one-shot=1", run_id))
+    AUTO_REQUEST Request stats = {.timeout_ms = INSPECT_MS};
+    if (!engine_request(&driver->engine, call, &stats, "/containers/" CONTAINER "/stats?stream=0&one-shot=1", run_id))
         return false;
     /* Where a figure has two names, they are those of cgroups v1 and v2. */
     const struct {

@@ -34,14 +34,14 @@ static bool hold_in_place(OrchCall *call, const OrchTask *task, char **real)
 /* Only for a clear error: an image that passes for raw is opened as raw. */
 static bool check_raw(OrchCall *call, const char *image, const char *real)
 {
-    static const char *const marks[] = {"QFI\xfb",  "QED",      "KDMV", "COWD",   "# Disk",
-                                        "vhdxfile", "conectix", "<<< ", "Without"};
+    static const char *const signatures[] = {"QFI\xfb",  "QED",      "KDMV", "COWD",   "# Disk",
+                                             "vhdxfile", "conectix", "<<< ", "Without"};
     char start[16] = "";
     ORCH_AUTO_CLOSE int fd = open(real, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 || read(fd, start, sizeof start - 1) < 0)
         return orch_fail(call, ORCH_FAILED, "image_path: cannot read %s: %s", image, strerror(errno));
-    for (size_t i = 0; i < ORCH_COUNT_OF(marks); i++)
-        if (orch_skip_prefix(start, marks[i]))
+    for (size_t i = 0; i < ORCH_COUNT_OF(signatures); i++)
+        if (orch_skip_prefix(start, signatures[i]))
             return orch_fail(call, ORCH_DENIED,
                              "image_path: %s is not a raw image, so it could name any file of the host, and this "
                              "kernel has no Landlock to prevent that; convert it, or have the operator set confine = "

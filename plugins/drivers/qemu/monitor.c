@@ -12,7 +12,7 @@
 #include "orch/util/wait.h"
 
 enum {
-    PATIENCE_MS = 5000,
+    TIMEOUT_MS = 5000,
     LINE_BYTES = 4096,
 };
 
@@ -22,7 +22,7 @@ typedef struct {
     int64_t deadline_ms;
 } Monitor;
 
-static bool trouble(const Monitor *monitor, const char *reason)
+static bool fail_unanswered(const Monitor *monitor, const char *reason)
 {
     return orch_fail_for_now(monitor->call, ORCH_UNAVAILABLE, "qemu's monitor does not answer: %s", reason);
 }
@@ -34,7 +34,7 @@ static bool connect_to(const Monitor *monitor, const char *path)
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", file);
     return (file >= 0 && connect(monitor->fd, (const struct sockaddr *)&address, sizeof address) == 0) ||
-           trouble(monitor, strerror(errno));
+           fail_unanswered(monitor, strerror(errno));
 }
 
 /* Cuts a line that is too long, which can only be an event. */
@@ -46,9 +46,9 @@ static bool read_line(const Monitor *monitor, char line[LINE_BYTES])
     for (char next = '\0'; next != '\n';) {
         int64_t left_ms = monitor->deadline_ms - orch_monotonic_ms();
         if (left_ms <= 0 || poll(waits, ORCH_COUNT_OF(waits), (int)left_ms) <= 0 || waits[1].revents)
-            return trouble(monitor, "it is silent");
+            return fail_unanswered(monitor, "it is silent");
         if (read(monitor->fd, &next, 1) != 1)
-            return trouble(monitor, "it has hung up");
+            return fail_unanswered(monitor, "it has hung up");
         if (length < LINE_BYTES - 1)
             line[length++] = next;
     }
@@ -60,7 +60,7 @@ static bool execute(const Monitor *monitor, const char *command)
 {
     ORCH_AUTO_FREE char *request = orch_format("{\"execute\": \"%s\"}\n", command);
     if (send(monitor->fd, request, strlen(request), MSG_NOSIGNAL) < 0)
-        return trouble(monitor, strerror(errno));
+        return fail_unanswered(monitor, strerror(errno));
     for (char line[LINE_BYTES]; read_line(monitor, line);) {
         json_auto_t *message = json_loads(line, 0, NULL);
         const char *error = json_string_value(json_object_get(json_object_get(message, "error"), "desc"));
@@ -75,7 +75,7 @@ static bool execute(const Monitor *monitor, const char *command)
 bool monitor_execute(OrchCall *call, const char *socket_path, const char *command)
 {
     ORCH_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    Monitor monitor = {call, fd, orch_monotonic_ms() + PATIENCE_MS};
+    Monitor monitor = {call, fd, orch_monotonic_ms() + TIMEOUT_MS};
     char greeting[LINE_BYTES];
     return connect_to(&monitor, socket_path) && read_line(&monitor, greeting) &&
            execute(&monitor, "qmp_capabilities") && execute(&monitor, command);

@@ -26,12 +26,12 @@ typedef struct {
     int64_t time_ns;
     int64_t count;
     off64_t sent_bytes;
-} Mark;
+} Position;
 
-/* This process can be killed between any two stores, so a new mark is made beside the current one. */
+/* This process can be killed between any two stores, so a new position is made beside the current one. */
 typedef struct {
-    Mark marks[2];
-    atomic_uint begun; /* messages; its last bit says which mark is current */
+    Position positions[2];
+    atomic_uint begun; /* messages; its last bit says which position is current */
     unsigned seen;     /* repeats too: while the file changes, the driver knows that this process is at work */
 } Cursor;
 
@@ -40,22 +40,22 @@ typedef struct {
     int scratch_fd;
     bool terminal;
     bool caught_up[2];
-    int64_t repeats[2]; /* messages seen again that have the mark's time */
+    int64_t repeats[2]; /* messages seen again that have the position's time */
 } Follower;
 
-static Mark *mark_of(Cursor *cursor)
+static Position *current_position(Cursor *cursor)
 {
-    return &cursor->marks[cursor->begun % 2];
+    return &cursor->positions[cursor->begun % 2];
 }
 
-/* sendfile moves the bytes and the mark in one system call, so no kill comes between the two. The pipe gets the scratch
- * file's very pages, so those are dropped and never overwritten. */
-static void send_rest(int scratch_fd, int output_fd, Mark *mark, const char *text, size_t size)
+/* sendfile moves the bytes and the position in one system call, so no kill comes between the two. The pipe gets the
+ * scratch file's very pages, so those are dropped and never overwritten. */
+static void send_rest(int scratch_fd, int output_fd, Position *position, const char *text, size_t size)
 {
     if (ftruncate(scratch_fd, 0) != 0 || pwrite(scratch_fd, text, size, 0) != (ssize_t)size)
         exit(EXIT_FAILURE);
-    while (mark->sent_bytes < (off64_t)size)
-        if (sendfile64(output_fd, scratch_fd, &mark->sent_bytes, size) <= 0)
+    while (position->sent_bytes < (off64_t)size)
+        if (sendfile64(output_fd, scratch_fd, &position->sent_bytes, size) <= 0)
             exit(EXIT_FAILURE);
 }
 
@@ -67,18 +67,19 @@ static void copy_message(Follower *follower, int stream, const char *bytes, size
     memcpy(stamp, bytes, STAMP_BYTES);
     int64_t time_ns = engine_time_ns(stamp);
     Cursor *cursor = &follower->cursors[stream];
-    const Mark *last = mark_of(cursor);
+    const Position *last = current_position(cursor);
     cursor->seen++;
     bool is_as_old = time_ns == last->time_ns;
     if (!follower->caught_up[stream] &&
         (time_ns < last->time_ns || (is_as_old && ++follower->repeats[stream] < last->count)))
         return;
     if (follower->caught_up[stream] || !is_as_old) {
-        cursor->marks[(cursor->begun + 1) % 2] = (Mark){time_ns, is_as_old ? last->count + 1 : 1, 0};
+        cursor->positions[(cursor->begun + 1) % 2] = (Position){time_ns, is_as_old ? last->count + 1 : 1, 0};
         cursor->begun++;
     }
     follower->caught_up[stream] = true;
-    send_rest(follower->scratch_fd, STDOUT_FILENO + stream, mark_of(cursor), bytes + STAMP_BYTES, size - STAMP_BYTES);
+    send_rest(follower->scratch_fd, STDOUT_FILENO + stream, current_position(cursor), bytes + STAMP_BYTES,
+              size - STAMP_BYTES);
 }
 
 static size_t consume_frames(void *follower, const char *bytes, size_t size)
@@ -113,11 +114,13 @@ static size_t consume_lines(void *follower, const char *bytes, size_t size)
 /* Returns the status of the engine's answer, or 0 if that was cut short. */
 static long copy_log(Engine *engine, OrchCall *call, const char *container, Follower follower, bool follow)
 {
-    int64_t newest_s = MAX(mark_of(&follower.cursors[0])->time_ns, mark_of(&follower.cursors[1])->time_ns) / 1000000000;
+    int64_t newest_s =
+        MAX(current_position(&follower.cursors[0])->time_ns, current_position(&follower.cursors[1])->time_ns) /
+        1000000000;
     AUTO_REQUEST Request log = {.consume = follower.terminal ? consume_lines : consume_frames, .context = &follower};
     bool whole =
-        engine_ask(engine, call, &log, "/containers/%s/logs?stdout=1&stderr=1&timestamps=1&follow=%d&since=%lld",
-                   container, follow, (long long)MAX(newest_s - OVERLAP_S, 0));
+        engine_request(engine, call, &log, "/containers/%s/logs?stdout=1&stderr=1&timestamps=1&follow=%d&since=%lld",
+                       container, follow, (long long)MAX(newest_s - OVERLAP_S, 0));
     if (whole && !follow && follower.terminal)
         copy_message(&follower, 0, log.rest, log.rest_size);
     return log.status;
@@ -126,18 +129,18 @@ static long copy_log(Engine *engine, OrchCall *call, const char *container, Foll
 /* Returns the exit status. `was_away` is whether the engine may have been down since the container was last seen. */
 static int follow(Engine *engine, const char *container, Cursor *cursors, bool was_away)
 {
-    OrchLocalCall own = orch_local_call(-1);
-    OrchCall *call = &own.call;
+    OrchLocalCall local = orch_local_call(-1);
+    OrchCall *call = &local.call;
     ORCH_AUTO_CLOSE int scratch_fd = memfd_create("message", MFD_CLOEXEC);
     static Leftovers leftovers = {.pipes = {-1, -1}}; /* Its thread can outlive this call. */
     int attempts = 0;
     for (int pause_ms = FIRST_PAUSE_MS;; pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
-        AUTO_REQUEST Request look = {0};
-        if (engine_ask(engine, call, &look, "/containers/%s/json", container)) {
-            bool running = json_is_true(orch_json_at(look.json, "State.Running"));
-            Follower follower = {cursors, scratch_fd, .terminal = json_is_true(orch_json_at(look.json, "Config.Tty"))};
+        AUTO_REQUEST Request info = {0};
+        if (engine_request(engine, call, &info, "/containers/%s/json", container)) {
+            bool running = json_is_true(orch_json_at(info.json, "State.Running"));
+            Follower follower = {cursors, scratch_fd, .terminal = json_is_true(orch_json_at(info.json, "Config.Tty"))};
             if (running && cursors)
-                leftovers_keep(&leftovers, look.json);
+                leftovers_keep(&leftovers, info.json);
             /* A followed log may end before its last lines, so it is read once more when the container has ended. */
             long status = cursors ? copy_log(engine, call, container, follower, running) : 501;
             was_away = was_away && !running;
@@ -145,8 +148,8 @@ static int follow(Engine *engine, const char *container, Cursor *cursors, bool w
                 return status == 501 || leftovers_copy(&leftovers) || !was_away ? 0 : FOLLOWER_MISSED_THE_END;
             AUTO_REQUEST Request wait = {.method = "POST"};
             if (status == 501) /* The logging driver keeps nothing to read. */
-                engine_ask(engine, call, &wait, "/containers/%s/wait", container);
-        } else if (look.status == HTTP_NOT_FOUND) {
+                engine_request(engine, call, &wait, "/containers/%s/wait", container);
+        } else if (info.status == HTTP_NOT_FOUND) {
             return 0;
         } else {
             was_away = true;

@@ -14,8 +14,8 @@
 #define LABELLED "filters=%%7B%%22label%%22:%%5B%%22" RUN_LABEL "%%22%%5D%%7D"
 
 enum {
-    SHORTEST_ROUND_MS = 500,
-    LONGEST_ROUND_MS = 30000,
+    SHORTEST_INTERVAL_MS = 500,
+    LONGEST_INTERVAL_MS = 30000,
 };
 
 static const OrchValue *gc_settings(const Docker *driver)
@@ -23,7 +23,7 @@ static const OrchValue *gc_settings(const Docker *driver)
     return orch_get(driver->settings, "gc");
 }
 
-static const OrchValue *stray_settings(const Docker *driver)
+static const OrchValue *dangling_settings(const Docker *driver)
 {
     return orch_get(gc_settings(driver), "dangling_containers");
 }
@@ -47,7 +47,7 @@ static glob_t find_files(const Docker *driver, const char *ending)
     return found;
 }
 
-bool janitor_note_image(const Docker *driver, const char *reference, const char *image_id, bool adopt)
+bool gc_touch_image(const Docker *driver, const char *reference, const char *image_id, bool adopt)
 {
     uint64_t hash = 0;
     for (const char *at = reference; *at; at++)
@@ -56,8 +56,8 @@ bool janitor_note_image(const Docker *driver, const char *reference, const char 
         orch_format("%s/%s-%llx.image", driver->host->data_dir, image_id, (unsigned long long)hash);
     if (utimensat(AT_FDCWD, path, NULL, 0) == 0)
         return true;
-    json_auto_t *note = json_pack("{ss ss}", "id", image_id, "reference", reference);
-    if (adopt && json_dump_file(note, path, 0) != 0)
+    json_auto_t *record = json_pack("{ss ss}", "id", image_id, "reference", reference);
+    if (adopt && json_dump_file(record, path, 0) != 0)
         orch_log(driver->host, ORCH_LOG_WARNING, "the image %s will be kept, since %s cannot be written", reference,
                  path);
     return adopt;
@@ -67,14 +67,15 @@ bool janitor_note_image(const Docker *driver, const char *reference, const char 
 static bool remove_image(Docker *driver, OrchCall *call, const char *id, const char *reference)
 {
     AUTO_REQUEST Request by_id = {0}, by_name = {0}, removal = {.method = "DELETE"};
-    if (!engine_ask(&driver->engine, call, &by_id, "/images/%s/json", id))
+    if (!engine_request(&driver->engine, call, &by_id, "/images/%s/json", id))
         return by_id.status == HTTP_NOT_FOUND;
-    if (!engine_ask(&driver->engine, call, &by_name, "/images/%s/json", reference) && by_name.status != HTTP_NOT_FOUND)
+    if (!engine_request(&driver->engine, call, &by_name, "/images/%s/json", reference) &&
+        by_name.status != HTTP_NOT_FOUND)
         return false;
     bool has_our_name = orch_equal(orch_json_text(by_name.json, "Id"), id);
     if (!has_our_name && json_array_size(orch_json_at(by_id.json, "RepoTags")) > 0)
         return true;
-    if (!engine_ask(&driver->engine, call, &removal, "/images/%s", has_our_name ? reference : id))
+    if (!engine_request(&driver->engine, call, &removal, "/images/%s", has_our_name ? reference : id))
         return false;
     orch_log(driver->host, ORCH_LOG_INFO, "removed the unused image %s", reference);
     return true;
@@ -90,18 +91,19 @@ static bool is_in_use(const json_t *containers, const char *image_id)
 
 static void collect_images(Docker *driver, OrchCall *call, int64_t unused_ms)
 {
-    __attribute__((cleanup(globfree))) glob_t notes = find_files(driver, ".image");
+    __attribute__((cleanup(globfree))) glob_t records = find_files(driver, ".image");
     AUTO_REQUEST Request containers = {0};
-    if (notes.gl_pathc == 0 || !engine_ask(&driver->engine, call, &containers, "/containers/json?all=1"))
+    if (records.gl_pathc == 0 || !engine_request(&driver->engine, call, &containers, "/containers/json?all=1"))
         return;
-    for (size_t i = 0; i < notes.gl_pathc; i++) {
-        const char *path = notes.gl_pathv[i];
-        json_auto_t *note = json_load_file(path, 0, NULL);
+    for (size_t i = 0; i < records.gl_pathc; i++) {
+        const char *path = records.gl_pathv[i];
+        json_auto_t *record = json_load_file(path, 0, NULL);
         struct stat file;
-        if (is_in_use(containers.json, orch_json_text(note, "id")))
+        if (is_in_use(containers.json, orch_json_text(record, "id")))
             utimensat(AT_FDCWD, path, NULL, 0);
         else if (stat(path, &file) == 0 && ((int64_t)time(NULL) - file.st_mtime - 1) * 1000 >= unused_ms &&
-                 (!note || remove_image(driver, call, orch_json_text(note, "id"), orch_json_text(note, "reference"))))
+                 (!record ||
+                  remove_image(driver, call, orch_json_text(record, "id"), orch_json_text(record, "reference"))))
             unlink(path);
     }
 }
@@ -124,39 +126,39 @@ static const char *own_run(const Docker *driver, const json_t *container)
 }
 
 /* An engine may finish creating a container after the agent that asked has died and its successor has given up. */
-static void collect_strays(Docker *driver, OrchCall *call)
+static void collect_dangling(Docker *driver, OrchCall *call)
 {
     AUTO_REQUEST Request containers = {0};
-    if (!engine_ask(&driver->engine, call, &containers, "/containers/json?all=1&" LABELLED))
+    if (!engine_request(&driver->engine, call, &containers, "/containers/json?all=1&" LABELLED))
         return;
     for (size_t i = 0; i < json_array_size(containers.json); i++) {
         const json_t *container = json_array_get(containers.json, i);
         const char *run_id = own_run(driver, container);
         int64_t age_ms = (time(NULL) - json_integer_value(orch_json_at(container, "Created"))) * 1000;
-        ORCH_AUTO_FREE char *note = run_id ? run_note_path(driver, run_id) : NULL;
-        if (!note || age_ms < setting_ms(stray_settings(driver), "creation_grace") || access(note, F_OK) == 0 ||
+        ORCH_AUTO_FREE char *record = run_id ? run_record_path(driver, run_id) : NULL;
+        if (!record || age_ms < setting_ms(dangling_settings(driver), "creation_grace") || access(record, F_OK) == 0 ||
             errno != ENOENT)
             continue;
-        bool removed = !orch_get_bool(stray_settings(driver), "dry_run") &&
+        bool removed = !orch_get_bool(dangling_settings(driver), "dry_run") &&
                        container_delete(driver, call, orch_json_text(container, "Id"));
         orch_log(driver->host, ORCH_LOG_INFO, "the container %.12s belongs to no task, and is %s",
                  orch_json_text(container, "Id"), removed ? "removed" : "left");
     }
 }
 
-bool janitor_list_runs(void *self, OrchCall *call, OrchRuns *runs)
+bool gc_list_runs(void *self, OrchCall *call, OrchRuns *runs)
 {
     Docker *driver = self;
     AUTO_REQUEST Request containers = {0};
-    if (orch_get_bool(stray_settings(driver), "enabled") && !orch_get_bool(stray_settings(driver), "dry_run") &&
-        !engine_ask(&driver->engine, call, &containers, "/containers/json?all=1&" LABELLED))
+    if (orch_get_bool(dangling_settings(driver), "enabled") && !orch_get_bool(dangling_settings(driver), "dry_run") &&
+        !engine_request(&driver->engine, call, &containers, "/containers/json?all=1&" LABELLED))
         return false;
     json_auto_t *ids = json_object();
     for (size_t i = 0; i < json_array_size(containers.json); i++)
         json_object_set(ids, own_run(driver, json_array_get(containers.json, i)), json_true());
-    __attribute__((cleanup(globfree))) glob_t notes = find_files(driver, ".run");
-    for (size_t i = 0; i < notes.gl_pathc; i++) {
-        const char *name = strrchr(notes.gl_pathv[i], '/') + 1;
+    __attribute__((cleanup(globfree))) glob_t records = find_files(driver, ".run");
+    for (size_t i = 0; i < records.gl_pathc; i++) {
+        const char *name = strrchr(records.gl_pathv[i], '/') + 1;
         json_object_setn(ids, name, strcspn(name, "."), json_true());
     }
     for (void *at = json_object_iter(ids); at; at = json_object_iter_next(ids, at))
@@ -164,40 +166,40 @@ bool janitor_list_runs(void *self, OrchCall *call, OrchRuns *runs)
     return true;
 }
 
-static void *do_rounds(void *self)
+static void *gc_loop(void *self)
 {
     Docker *driver = self;
-    OrchLocalCall own = orch_local_call(driver->janitor_stop_fd);
+    OrchLocalCall local = orch_local_call(driver->gc_stop_fd);
     int64_t delay_ms = setting_ms(gc_settings(driver), "image_delay");
-    int64_t period_ms = setting_ms(stray_settings(driver), "period"), swept_ms = orch_monotonic_ms();
-    int round_ms = (int)MAX(MIN(MIN(delay_ms / 4, period_ms), LONGEST_ROUND_MS), SHORTEST_ROUND_MS);
-    while (orch_sleep(&own.call, round_ms)) {
-        /* An image may have been in use until just before the first round that finds it unused. */
+    int64_t period_ms = setting_ms(dangling_settings(driver), "period"), swept_ms = orch_monotonic_ms();
+    int interval_ms = (int)MAX(MIN(MIN(delay_ms / 4, period_ms), LONGEST_INTERVAL_MS), SHORTEST_INTERVAL_MS);
+    while (orch_sleep(&local.call, interval_ms)) {
+        /* An image may have been in use until just before the first pass that finds it unused. */
         if (orch_get_bool(gc_settings(driver), "image"))
-            collect_images(driver, &own.call, delay_ms + round_ms);
-        if (orch_get_bool(stray_settings(driver), "enabled") && orch_monotonic_ms() - swept_ms >= period_ms) {
-            collect_strays(driver, &own.call);
+            collect_images(driver, &local.call, delay_ms + interval_ms);
+        if (orch_get_bool(dangling_settings(driver), "enabled") && orch_monotonic_ms() - swept_ms >= period_ms) {
+            collect_dangling(driver, &local.call);
             swept_ms = orch_monotonic_ms();
         }
     }
     return NULL;
 }
 
-void janitor_start(Docker *driver)
+void gc_start(Docker *driver)
 {
-    if (driver->janitor_stop_fd >= 0 || (driver->janitor_stop_fd = eventfd(0, EFD_CLOEXEC)) < 0)
+    if (driver->gc_stop_fd >= 0 || (driver->gc_stop_fd = eventfd(0, EFD_CLOEXEC)) < 0)
         return;
-    if (pthread_create(&driver->janitor, NULL, do_rounds, driver) != 0) { /* The next probe tries again. */
-        close(driver->janitor_stop_fd);
-        driver->janitor_stop_fd = -1;
+    if (pthread_create(&driver->gc_thread, NULL, gc_loop, driver) != 0) { /* The next probe tries again. */
+        close(driver->gc_stop_fd);
+        driver->gc_stop_fd = -1;
     }
 }
 
-void janitor_stop(Docker *driver)
+void gc_stop(Docker *driver)
 {
-    if (driver->janitor_stop_fd < 0)
+    if (driver->gc_stop_fd < 0)
         return;
-    eventfd_write(driver->janitor_stop_fd, 1);
-    pthread_join(driver->janitor, NULL);
-    close(driver->janitor_stop_fd);
+    eventfd_write(driver->gc_stop_fd, 1);
+    pthread_join(driver->gc_thread, NULL);
+    close(driver->gc_stop_fd);
 }
