@@ -47,6 +47,7 @@ static Error *job_start(Cli *cli)
         json_t *body = BODY("{ss sI sI}", "JobID", id, "JobVersion", (json_int_t)get_int(version, "Version"),
                             "EnforcePriorVersion", (json_int_t)get_int(job, "Version"));
         TRY(remote_put(cli, body, &answer, "/v1/job/%s/revert", id));
+        print_warning(get_text(answer, "Warnings"));
         say("Job \"%s\" is started.", id);
         return follow_eval(cli, get_text(answer, "EvalID"));
     }

@@ -1,4 +1,5 @@
-/* Turns the core's value tree into the SDK's, whose layout is fixed. */
+/* Turns the core's value tree into the SDK's, whose layout is fixed. The core keeps a tree of its own because the
+ * SDK's maps are linked lists, in which reading every key of a large map takes quadratic time. */
 #pragma once
 
 #include "base/value.h"

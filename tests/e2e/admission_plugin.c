@@ -50,6 +50,8 @@ static bool review(void *self, OrchCall *call, const OrchSubmission *submission,
     /* It admits the job even when it is cancelled. */
     while (strcmp(verdict, "wait") == 0 && !has_file(self, "go") && !call->cancelled(call))
         poll(NULL, 0, 5);
+    while (strcmp(verdict, "hang") == 0 && !has_file(self, "go"))
+        poll(NULL, 0, 5);
     return strcmp(verdict, "fail") != 0 || orch_fail(call, ORCH_DENIED, "the rule book is missing");
 }
 

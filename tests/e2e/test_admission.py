@@ -83,6 +83,9 @@ class Verdicts(AdmissionTest):
         self.agent.cli("job", "scale", "-detach", "web", "2")
         self.agent.cli("job", "stop", "-detach", "web")
         assert len(self.reviews()) == 2
+        assert REFUSED in self.agent.cli("job", "start", "-detach", "web", status=1)
+        self.verdict.write_text("warn")
+        assert "mind the gap" in self.agent.cli("job", "start", "-detach", "web")
 
     def test_a_slow_review_holds_up_nothing_else_and_outlasts_a_reload(self):
         self.start()
@@ -119,6 +122,15 @@ class Verdicts(AdmissionTest):
             slow.result()
 
 
+class Clusters(AdmissionTest):
+    def test_a_job_sent_to_a_client_is_judged_by_the_leader_alone(self):
+        self.start()
+        client = self.cluster.client([self.agent], top=self.config())
+        assert REFUSED in client.cli("job", "run", self.job("web", verdict="refuse"), status=1)
+        assert len(self.reviews()) == 1
+        assert "judge: this agent is not a server" in client.cli("plugin", "list")
+
+
 class Faults(AdmissionTest):
     def test_no_job_gets_past_a_plugin_that_fails_crashes_or_is_late(self):
         self.start()
@@ -130,6 +142,13 @@ class Faults(AdmissionTest):
                 assert not self.is_healthy()
                 self.submit("good")
                 assert self.is_healthy()
+        assert self.jobs() == ["good"]
+
+    def test_a_plugin_that_hangs_in_the_agent_costs_only_that_job(self):
+        self.start('isolation = "none"')
+        assert "gave no answer within 15s" in self.submit("hung", verdict="hang", status=1)
+        self.submit("good")
+        self.go.touch()
         assert self.jobs() == ["good"]
 
     def test_no_job_gets_past_one_that_does_not_load_until_it_is_repaired(self):
