@@ -10,6 +10,7 @@
 #include "agent/folders.h"
 #include "agent/reload.h"
 #include "api/access.h"
+#include "api/api.h"
 #include "base/alarm.h"
 #include "base/log.h"
 #include "base/net.h"

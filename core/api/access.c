@@ -74,16 +74,6 @@ static const char *subject_name(const Request *request)
     abort();
 }
 
-const char *exchange_secret(const Exchange *exchange)
-{
-    static const char bearer[] = "Bearer ";
-    const char *secret = exchange_header(exchange, TOKEN_HEADER);
-    if (!text_is_empty(secret))
-        return secret;
-    secret = exchange_header(exchange, "Authorization");
-    return secret && strncasecmp(secret, bearer, strlen(bearer)) == 0 ? secret + strlen(bearer) : NULL;
-}
-
 bool exchange_is_managers(const Exchange *exchange, const AgentConfig *config, Server *server)
 {
     AUTO_RECORD Rights *rights = record_new(&rights_type);

@@ -28,8 +28,6 @@ MUST_USE Error *gate_record(Gate *gate, Request *request, Error *verdict);
 /* After policies, roles or tokens have changed. */
 void gate_review(Gate *gate);
 
-/* The secret that the request carries, or NULL. */
-const char *exchange_secret(const Exchange *exchange);
 /* Whether that is a management token's. */
 bool exchange_is_managers(const Exchange *exchange, const AgentConfig *config, Server *server);
 /* Tells the audit log what the request is about, where its path does not. */

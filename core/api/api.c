@@ -7,7 +7,6 @@
 #include "api/router.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/turns.h"
 #include "client/client.h"
 #include "server/members.h"
 #include "state/acl.h"
@@ -23,81 +22,10 @@ enum {
     MOST_HOPS = 4, /* servers that disagree about the leader must not pass a request round for ever */
 };
 
-void request_settle(Request *request, Error *error)
-{
-    if (error)
-        exchange_fail_with(request_take(request), error);
-    if (request->kept)
-        return;
-    assert(!request->exchange);
-    link_remove(&request->link);
-    alarm_free(request->alarm);
-    review_free(request->review);
-    strings_free(&request->warnings);
-    buf_free(&request->body);
-    record_unref(request->rights);
-    free(request->new_secret);
-    free(request->argument);
-    free(request);
-}
-
-static void run_handler(Request *request)
-{
-    TURN_DOES(request->route->path);
-    request->kept = false;
-    Gate *gate = request->route->place == ON_SERVER && gate_applies(request) ? request->api->gate : NULL;
-    Error *refusal = gate ? gate_record(gate, request, gate_admit(gate, request)) : NULL;
-    request_settle(request, refusal ? refusal : request->route->handler(request));
-}
-
 void request_abort(Request *request, Error *error)
 {
     request->kept = false;
     request_settle(request, error);
-}
-
-static void abandon(void *request)
-{
-    request_abort(request, error_new(ERROR_UNAVAILABLE, "the agent is stopping"));
-}
-
-static void park(Request *request, Callback *ring, int64_t delay_ms)
-{
-    static const ExchangeWatcher watcher = {.gone = abandon};
-    request->kept = true;
-    list_append(&request->api->waiting, &request->link);
-    if (!request->alarm) {
-        request->alarm = alarm_new(request->loop, ring, request);
-        alarm_set(request->alarm, delay_ms);
-    }
-    exchange_watch(request->exchange, &watcher, request);
-}
-
-static void unpark(Request *request)
-{
-    link_remove(&request->link);
-    exchange_watch(request->exchange, NULL, NULL);
-}
-
-static void expire(void *context)
-{
-    Request *request = context;
-    request->expired = true;
-    unpark(request);
-    run_handler(request);
-}
-
-bool request_waits(Request *request, int64_t index, unsigned tables)
-{
-    /* A caller passes the index back to wait on it, and 0 would mean not to wait. */
-    index = MAX(index, 1);
-    if (index > request->seen_index || request->expired || exchange_is_gone(request->exchange)) {
-        request_set_index(request, index);
-        return false;
-    }
-    request->tables = tables | ACL_TABLES;
-    park(request, expire, (int64_t)timer_ms(request->wait_ns));
-    return true;
 }
 
 static void wake(void *context)
@@ -111,8 +39,8 @@ static void wake(void *context)
     api->changed_tables = 0;
     while (api->woken.first) {
         Request *request = CONTAINER_OF(api->woken.first, Request, link);
-        unpark(request);
-        run_handler(request);
+        request_unpark(request);
+        request_run_handler(request);
     }
 }
 
@@ -261,14 +189,14 @@ static void barrier_passed(void *context, Error *error, uint64_t index, void *re
         request->kept = false;
         request_settle(request, error ? error : error_new(ERROR_UNAVAILABLE, "the agent is stopping"));
     } else {
-        run_handler(request);
+        request_run_handler(request);
     }
 }
 
 static void to_leader(void *context)
 {
     Request *request = context;
-    unpark(request);
+    request_unpark(request);
     alarm_free(TAKE(request->alarm));
     request->kept = false;
     bool reads = text_equal(request->route->method, "GET"), stale = false;
@@ -281,11 +209,11 @@ static void to_leader(void *context)
     } else if (server_leads(request->server) && reads && !stale) {
         consensus_read_barrier(server_consensus(request->server), barrier_passed, request);
     } else if (server_leads(request->server) || (reads && stale && state_cluster(request->state))) {
-        run_handler(request);
+        request_run_handler(request);
     } else if (can_forward(request) && !must_wait) {
         request_settle(request, through_leader(request));
     } else if (clock_monotonic_ns() - request->began_ns < LEADER_WAIT) {
-        park(request, to_leader, LEADER_POLL_MS);
+        request_park(request, to_leader, LEADER_POLL_MS);
     } else {
         request_settle(request, error_new(ERROR_UNAVAILABLE, "the cluster has no leader"));
     }
@@ -293,7 +221,7 @@ static void to_leader(void *context)
 
 void request_suspend(Request *request, Callback *on_timeout, int64_t timeout_ns)
 {
-    park(request, on_timeout, (int64_t)timer_ms(timeout_ns));
+    request_park(request, on_timeout, (int64_t)timer_ms(timeout_ns));
 }
 
 void request_resume(Request *request)
@@ -305,7 +233,7 @@ void request_resume(Request *request)
 static void from_client_to_leader(void *context)
 {
     Request *request = context;
-    unpark(request);
+    request_unpark(request);
     alarm_free(TAKE(request->alarm));
     request->kept = false;
     bool must_wait = false;
@@ -313,7 +241,7 @@ static void from_client_to_leader(void *context)
     if (!must_wait)
         request_settle(request, error ? error : to_server(request));
     else if (clock_monotonic_ns() - request->began_ns < LEADER_WAIT)
-        park(request, from_client_to_leader, LEADER_POLL_MS);
+        request_park(request, from_client_to_leader, LEADER_POLL_MS);
     else
         request_settle(request, error_new(ERROR_UNAVAILABLE, "this agent cannot reach a leader"));
 }
@@ -342,7 +270,7 @@ static void dispatch(Request *request)
     if (place == ON_AGENT && asked_node(request))
         request_settle(request, to_asked_agent(request));
     else if (place == ON_AGENT || (place == ON_ANY_SERVER && request->server))
-        run_handler(request);
+        request_run_handler(request);
     else if (place == ON_ALLOC_NODE)
         request_settle(request, to_alloc_node(request));
     else if (place == ON_NAMED_NODE)
@@ -367,7 +295,7 @@ static void admit(void *context)
         dispatch(request);
         return;
     }
-    unpark(request);
+    request_unpark(request);
     alarm_free(TAKE(request->alarm));
     request->kept = false;
     if (request->config->acl.enabled && !request->server && !stays_here(request)) {
@@ -379,7 +307,7 @@ static void admit(void *context)
     if (refusal && request->rights && !server_leads(request->server) && exchange_secret(request->exchange) &&
         !exchange_is_gone(request->exchange) && clock_monotonic_ns() - request->began_ns < NEWS_WAIT) {
         error_free(refusal);
-        park(request, admit, LEADER_POLL_MS);
+        request_park(request, admit, LEADER_POLL_MS);
     } else if ((refusal = gate_record(gate, request, refusal))) {
         request_settle(request, refusal);
     } else {
@@ -404,7 +332,7 @@ void api_handle(void *context, Exchange *exchange)
         .began_ns = clock_monotonic_ns(),
     };
     if (api->stopping) {
-        abandon(request);
+        request_abandon(request);
         return;
     }
     log_trace("api", "%s %s, from %s", exchange_method(exchange), exchange_path(exchange), exchange_peer(exchange));
@@ -449,7 +377,7 @@ void api_stop(Api *api)
         return;
     api->stopping = true;
     while (api->waiting.first)
-        abandon(CONTAINER_OF(api->waiting.first, Request, link));
+        request_abandon(CONTAINER_OF(api->waiting.first, Request, link));
     while (api->long_replies.first)
         long_reply_abort(api->long_replies.first);
     if (!workers_stop(TAKE(api->admission_workers)))

@@ -1,18 +1,7 @@
 /* The HTTP API: finds each request's route, and the agent that can answer it. */
 #pragma once
 
-#include <uv.h>
-
-#include "config/config.h"
-#include "http/exchange.h"
-#include "plugin/registry.h"
-
-/* The one path whose request may be as large as the cluster's state. */
-#define API_SNAPSHOT_PATH "/v1/operator/snapshot"
-
-typedef struct Api Api;
-typedef struct Server Server;
-typedef struct Client Client;
+#include "api/route.h"
 
 /* Borrows its arguments. */
 Api *api_new(uv_loop_t *loop, const AgentConfig *config, PluginRegistry *plugins);

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "acl/secrets.h"
+#include "api/admission.h"
 #include "api/router.h"
 #include "server/server.h"
 
@@ -115,6 +117,24 @@ void request_put_warnings(Request *request)
     json_put_string(&request->json, "Warnings", lines);
 }
 
+void request_settle(Request *request, Error *error)
+{
+    if (error)
+        exchange_fail_with(request_take(request), error);
+    if (request->kept)
+        return;
+    assert(!request->exchange);
+    link_remove(&request->link);
+    alarm_free(request->alarm);
+    review_free(request->review);
+    strings_free(&request->warnings);
+    buf_free(&request->body);
+    record_unref(request->rights);
+    free(request->new_secret);
+    free(request->argument);
+    free(request);
+}
+
 static void committed(void *context, Outcome *outcome)
 {
     Request *request = context;
@@ -133,4 +153,14 @@ Error *request_submit(Request *request, const void *action, AfterCommit *after)
     request->after_commit = after;
     server_submit(request->server, action, committed, request);
     return NULL;
+}
+
+const char *exchange_secret(const Exchange *exchange)
+{
+    static const char bearer[] = "Bearer ";
+    const char *secret = exchange_header(exchange, TOKEN_HEADER);
+    if (!text_is_empty(secret))
+        return secret;
+    secret = exchange_header(exchange, "Authorization");
+    return secret && strncasecmp(secret, bearer, strlen(bearer)) == 0 ? secret + strlen(bearer) : NULL;
 }

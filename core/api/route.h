@@ -2,12 +2,20 @@
 #pragma once
 
 #include "acl/rights.h"
-#include "api/api.h"
 #include "base/alarm.h"
 #include "base/list.h"
+#include "config/config.h"
+#include "http/exchange.h"
 #include "model/record_json.h"
+#include "plugin/registry.h"
 #include "state/command.h"
 
+/* The one path whose request may be as large as the cluster's state. */
+#define API_SNAPSHOT_PATH "/v1/operator/snapshot"
+
+typedef struct Api Api;
+typedef struct Server Server;
+typedef struct Client Client;
 typedef struct Request Request;
 typedef struct Events Events;
 typedef struct Gate Gate;
@@ -84,36 +92,6 @@ struct Request {
     AfterCommit *after_commit;
 };
 
-/* The table of routes comes in sections, one for each file of handlers. Each ends with a zeroed row. */
-extern const Route acl_policy_routes[];
-extern const Route acl_token_routes[];
-extern const Route agent_routes[];
-extern const Route alloc_routes[];
-extern const Route backup_routes[];
-extern const Route client_disk_routes[];
-extern const Route client_exec_routes[];
-extern const Route client_file_routes[];
-extern const Route client_routes[];
-extern const Route debug_routes[];
-extern const Route deployment_routes[];
-extern const Route event_routes[];
-extern const Route job_plan_routes[];
-extern const Route job_routes[];
-extern const Route job_write_routes[];
-extern const Route metric_routes[];
-extern const Route monitor_routes[];
-extern const Route namespace_routes[];
-extern const Route node_routes[];
-extern const Route node_survey_routes[];
-extern const Route operator_routes[];
-extern const Route parse_routes[];
-extern const Route quota_routes[];
-extern const Route search_routes[];
-extern const Route server_routes[];
-extern const Route service_routes[];
-extern const Route ui_routes[];
-extern const Route variable_routes[];
-
 /* Query parameters. An absent one leaves the value alone; a bare "?name" is true. */
 MUST_USE Error *request_int(const Request *request, const char *name, int64_t *value);
 MUST_USE Error *request_bool(const Request *request, const char *name, bool *value);
@@ -145,3 +123,5 @@ Error *request_submit(Request *request, const void *action, AfterCommit *after);
 /* Adds the member "Warnings" to the answer. */
 void request_put_warnings(Request *request);
 void request_set_index(Request *request, int64_t index);
+/* The secret that the request carries, or NULL. */
+const char *exchange_secret(const Exchange *exchange);

@@ -40,3 +40,11 @@ void request_abort(Request *request, Error *error);
 /* Ends the request with the handler's error if it has one, and frees it unless it goes on. */
 void request_settle(Request *request, Error *error);
 void long_reply_abort(Link *link);
+
+/* Judges the request, if it is for a server, and calls its handler. */
+void request_run_handler(Request *request);
+/* Keeps the request until `ring` is called after the delay, or its caller leaves. */
+void request_park(Request *request, Callback *ring, int64_t delay_ms);
+void request_unpark(Request *request);
+/* Ends a request because its caller has left or the agent is stopping. */
+void request_abandon(void *request);

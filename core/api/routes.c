@@ -1,6 +1,36 @@
 /* The table of routes, and the search in it. */
 #include "api/router.h"
 
+/* The table comes in sections, one for each file of handlers. Each ends with a zeroed row. */
+extern const Route acl_policy_routes[];
+extern const Route acl_token_routes[];
+extern const Route agent_routes[];
+extern const Route alloc_routes[];
+extern const Route backup_routes[];
+extern const Route client_disk_routes[];
+extern const Route client_exec_routes[];
+extern const Route client_file_routes[];
+extern const Route client_routes[];
+extern const Route debug_routes[];
+extern const Route deployment_routes[];
+extern const Route event_routes[];
+extern const Route job_plan_routes[];
+extern const Route job_routes[];
+extern const Route job_write_routes[];
+extern const Route metric_routes[];
+extern const Route monitor_routes[];
+extern const Route namespace_routes[];
+extern const Route node_routes[];
+extern const Route node_survey_routes[];
+extern const Route operator_routes[];
+extern const Route parse_routes[];
+extern const Route quota_routes[];
+extern const Route search_routes[];
+extern const Route server_routes[];
+extern const Route service_routes[];
+extern const Route ui_routes[];
+extern const Route variable_routes[];
+
 /* clang-format off */
 static const Route *const sections[] = {
     acl_policy_routes,

@@ -93,21 +93,21 @@ void mark_leave_lane(Broker *broker, Mark *mark);
 /* Sends a mark that is not ready to the back of the line. */
 void mark_renew_ticket(Broker *broker, Mark *mark);
 void mark_set_retry(Broker *broker, Mark *mark, int64_t retry_ns);
-void mark_free(Broker *broker, Mark *mark);
-/* Frees the mark if nothing is to come of it. */
-void mark_tidy(Broker *broker, Mark *mark);
 /* When a ready job can have a turn: 0 for at once, or NEVER. */
 int64_t marks_next_time(const Broker *broker);
 /* The ready job whose turn it is, or NULL, and how many rows it may have before the others get theirs. */
 Mark *marks_next(Broker *broker, Round *round, int64_t *turn_rows);
+void broker_note_node(Broker *broker, Id node_id);
 
 /* queues.c */
+void mark_free(Broker *broker, Mark *mark);
+/* Frees the mark if nothing is to come of it. */
+void mark_tidy(Broker *broker, Mark *mark);
 /* Puts the job in the queues that its finished look calls for, and takes it out of the others. */
 void queues_settle(Broker *broker, Mark *mark, const Look *look);
 void queues_leave(Broker *broker, Mark *mark);
 /* Wakes each queue that the changes since the last call could help. */
 void queues_consider(Broker *broker, Round *round);
-void broker_note_node(Broker *broker, Id node_id);
 
 /* hold.c */
 void hold_release(Broker *broker);

@@ -121,24 +121,6 @@ void mark_set_retry(Broker *broker, Mark *mark, int64_t retry_ns)
         tree_put(&broker->retries, mark);
 }
 
-void mark_free(Broker *broker, Mark *mark)
-{
-    if (!mark)
-        return;
-    queues_leave(broker, mark);
-    mark_leave_lane(broker, mark);
-    mark_set_retry(broker, mark, NEVER);
-    link_remove(&mark->per_node);
-    mark->job->broker_mark = NULL;
-    free(mark);
-}
-
-void mark_tidy(Broker *broker, Mark *mark)
-{
-    if (!mark->lane && !mark->waits && mark->retry_ns == NEVER && !mark->per_node.list && !mark->paced)
-        mark_free(broker, mark);
-}
-
 static int64_t next_turn_time(const Broker *broker, const Lane *lane)
 {
     return !lane ? NEVER : lane->large ? broker->rest.until_ns : 0;
@@ -177,4 +159,9 @@ Mark *marks_next(Broker *broker, Round *round, int64_t *turn_rows)
     int64_t shared_rows = MIN(TURN_ROWS + (int64_t)best->job->allocs.count / ALLOCS_PER_TURN_ROW, COMMAND_ROWS / 2);
     *turn_rows = by_policy ? 1 : shared ? shared_rows : COMMAND_ROWS;
     return best;
+}
+
+void broker_note_node(Broker *broker, Id node_id)
+{
+    hash_put(&broker->changed_nodes, &node_id, sizeof node_id, broker);
 }

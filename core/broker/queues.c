@@ -101,11 +101,6 @@ void queues_settle(Broker *broker, Mark *mark, const Look *look)
     broker->counts.waiting_jobs += waits != NULL;
 }
 
-void broker_note_node(Broker *broker, Id node_id)
-{
-    hash_put(&broker->changed_nodes, &node_id, sizeof node_id, broker);
-}
-
 typedef VEC(const NodeEntry *) NodeEntries;
 
 static bool could_be_placed(Broker *broker, Round *round, Queue *queue, const NodeEntries *changed)
@@ -144,4 +139,22 @@ void queues_consider(Broker *broker, Round *round)
         mark_job(broker, CONTAINER_OF(link, Mark, per_node)->job);
     hash_free(&broker->changed_nodes);
     broker->use_changed = broker->facts_changed = broker->rules_changed = false;
+}
+
+void mark_free(Broker *broker, Mark *mark)
+{
+    if (!mark)
+        return;
+    queues_leave(broker, mark);
+    mark_leave_lane(broker, mark);
+    mark_set_retry(broker, mark, NEVER);
+    link_remove(&mark->per_node);
+    mark->job->broker_mark = NULL;
+    free(mark);
+}
+
+void mark_tidy(Broker *broker, Mark *mark)
+{
+    if (!mark->lane && !mark->waits && mark->retry_ns == NEVER && !mark->per_node.list && !mark->paced)
+        mark_free(broker, mark);
 }

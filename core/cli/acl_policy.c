@@ -1,7 +1,6 @@
 /* The commands about policies and roles. */
 #include "cli/acl.h"
 #include "cli/show.h"
-#include "cli/table.h"
 
 void acl_add_links(const Cli *cli, const char *flag, const char *key, json_t *links)
 {

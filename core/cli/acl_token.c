@@ -1,6 +1,5 @@
 /* The commands about tokens. */
 #include "cli/acl.h"
-#include "cli/table.h"
 
 static Error *show_token(const Cli *cli, const json_t *token)
 {

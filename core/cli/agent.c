@@ -4,7 +4,6 @@
 #include "agent/agent.h"
 #include "cli/config.h"
 #include "cli/print.h"
-#include "cli/table.h"
 
 static Error *apply_flags(const Cli *cli, AgentConfig *config)
 {

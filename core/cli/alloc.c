@@ -3,7 +3,6 @@
 
 #include "base/net.h"
 #include "cli/show.h"
-#include "cli/table.h"
 
 void show_allocs(const Cli *cli, json_t *allocs, bool with_job)
 {
@@ -26,11 +25,6 @@ bool alloc_is_unended(const json_t *alloc)
 {
     return get_is(alloc, "ClientStatus", "pending") || get_is(alloc, "ClientStatus", "running") ||
            get_is(alloc, "ClientStatus", "unknown");
-}
-
-const char *event_text(const json_t *event)
-{
-    return text_or(get_text(event, "DisplayMessage"), get_text(event, "Message"));
 }
 
 static void show_basics(const Cli *cli, const json_t *alloc)

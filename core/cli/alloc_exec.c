@@ -9,7 +9,6 @@
 
 #include "base/file.h"
 #include "cli/show.h"
-#include "cli/table.h"
 
 enum {
     INPUT_BYTES = 32 << 10,

@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "cli/frames.h"
 #include "cli/show.h"
-#include "cli/table.h"
 
 enum {
     DEFAULT_TAIL_LINES = 10,

@@ -79,8 +79,6 @@ const char *cli_setting(const Cli *cli, const char *flag, const char *variable);
 
 /* An error that points to the command's help. */
 MUST_USE Error *cli_misuse(const Cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
-/* Asks on standard error, unless -yes was given. An error unless the answer is yes. */
-MUST_USE Error *cli_confirm(const Cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Splits "KEY=VALUE" into the map. */
 MUST_USE Error *cli_add_pair(const Cli *cli, const char *pair, StringMap *map);
 /* The same for every value of a flag. */
@@ -91,3 +89,6 @@ MUST_USE Error *cli_read_input(const char *path, Buf *out);
 MUST_USE Error *cli_write_example(const char *path, const char *text, mode_t mode);
 /* What -out asks an example to be in: "hcl" or "json". */
 MUST_USE Error *cli_example_form(const Cli *cli, const char **form);
+
+/* The flags of every command, and of every one that is not offline. */
+extern const Flag common_flags[], connection_flags[];

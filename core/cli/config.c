@@ -4,7 +4,6 @@
 #include "agent/agent.h"
 #include "agent/exposure.h"
 #include "cli/print.h"
-#include "cli/table.h"
 #include "client/plugins.h"
 
 /* A plugin that the configuration names must load, and accept its settings. */

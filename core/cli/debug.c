@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "cli/show.h"
-#include "cli/table.h"
 #include "cli/tarball.h"
 
 static Error *monitor(Cli *cli)

@@ -1,6 +1,5 @@
 /* The commands about deployments: list, status, promote, fail, pause and resume. */
 #include "cli/show.h"
-#include "cli/table.h"
 
 static void deployment_groups_table(const json_t *deployment, Table *table)
 {

@@ -1,6 +1,5 @@
 /* The commands about evaluations. */
 #include "cli/show.h"
-#include "cli/table.h"
 
 static bool has_failures(const json_t *eval)
 {

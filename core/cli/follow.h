@@ -22,6 +22,8 @@ typedef enum {
     OUTCOME_COUNT
 } Outcome;
 
+extern const char *const outcome_names[OUTCOME_COUNT];
+
 enum {
     STATUS_WORK_WAITS = 2
 };

@@ -1,6 +1,5 @@
 /* The commands that change a job that is registered: stop, start, revert, scale, eval, dispatch and periodic force. */
 #include "cli/show.h"
-#include "cli/table.h"
 
 static Error *job_stop(Cli *cli)
 {

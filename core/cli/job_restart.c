@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "cli/alloc.h"
 #include "cli/show.h"
-#include "cli/table.h"
 
 static bool is_listed(const Cli *cli, const char *flag, const char *name)
 {

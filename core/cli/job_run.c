@@ -3,7 +3,6 @@
 
 #include "cli/job_file.h"
 #include "cli/show.h"
-#include "cli/table.h"
 #include "model/cluster_version.h"
 
 enum {

@@ -1,7 +1,6 @@
 /* The commands that look at jobs: status, allocs, inspect and history. */
 #include "base/clock.h"
 #include "cli/show.h"
-#include "cli/table.h"
 #include "model/cron.h"
 #include "model/record_json.h"
 

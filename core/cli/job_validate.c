@@ -5,7 +5,6 @@
 #include "cli/job_file.h"
 #include "cli/print.h"
 #include "cli/remote.h"
-#include "cli/table.h"
 #include "client/plugins.h"
 #include "hcl/hcl.h"
 #include "plugin/schema.h"

@@ -1,6 +1,5 @@
 /* Why work waits: the server's answer from the present state, and what a past evaluation recorded. */
 #include "cli/show.h"
-#include "cli/table.h"
 
 enum {
     BRIEF_REASONS = 4

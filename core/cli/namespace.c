@@ -2,22 +2,8 @@
 #include <sys/stat.h>
 
 #include "cli/job_file.h"
-#include "cli/show.h"
-#include "cli/table.h"
+#include "cli/show_cluster.h"
 #include "model/cluster.h"
-
-Error *show_described(const Cli *cli, const json_t *list, const char *column, const char *if_empty)
-{
-    if (cli_switch(cli, "json"))
-        return print_json(list);
-    Table table = {0};
-    table_add(&table, "Name", column, "Description");
-    JSON_EACH (each, list)
-        table_add(&table, get_text(each, "Name"), column ? get_text(each, column) : NULL,
-                  get_text(each, "Description"));
-    table_print(&table, if_empty);
-    return NULL;
-}
 
 static Error *namespace_list(Cli *cli)
 {

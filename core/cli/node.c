@@ -1,6 +1,5 @@
 /* The commands about nodes: status, eligibility and meta. */
-#include "cli/show.h"
-#include "cli/table.h"
+#include "cli/show_cluster.h"
 
 void show_node_list(const Cli *cli, const json_t *nodes)
 {

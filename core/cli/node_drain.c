@@ -1,6 +1,5 @@
 /* The command that drains a node, and follows the drain. */
 #include "cli/follow.h"
-#include "cli/table.h"
 
 static const char *fate_of(const json_t *alloc)
 {

@@ -1,6 +1,5 @@
 /* Probes this machine as a client would, without an agent. */
-#include "cli/show.h"
-#include "cli/table.h"
+#include "cli/show_cluster.h"
 #include "client/describe.h"
 #include "client/plugins.h"
 #include "model/record_json.h"

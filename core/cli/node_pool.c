@@ -1,7 +1,6 @@
 /* The commands about node pools. */
 #include "cli/job_file.h"
-#include "cli/show.h"
-#include "cli/table.h"
+#include "cli/show_cluster.h"
 #include "model/cluster.h"
 
 static Error *pool_list(Cli *cli)

@@ -1,6 +1,5 @@
 /* The commands about the cluster as a whole: the scheduler's settings, and collecting garbage. */
 #include "cli/show.h"
-#include "cli/table.h"
 
 #define SETTINGS "/v1/operator/scheduler/configuration"
 

@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "cli/show.h"
-#include "cli/table.h"
 #include "http/url.h"
 
 static bool is_one_word(const char *text)

@@ -1,6 +1,5 @@
 /* Shows an agent's plugins, or those that this machine would load. */
 #include "cli/show.h"
-#include "cli/table.h"
 #include "client/plugins.h"
 
 static Error *list_locally(const Strings *paths, bool with_schemas, json_t **plugins)

@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "cli/print.h"
-#include "cli/table.h"
 #include "plugin/conformance.h"
 #include "plugin/interface.h"
 

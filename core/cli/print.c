@@ -298,3 +298,37 @@ ShortText format_id(const Cli *cli, const char *id)
     snprintf(out.text, sizeof out.text, "%.*s", cli_switch(cli, "verbose") ? 36 : 8, text_or_empty(id));
     return out;
 }
+
+const char *event_text(const json_t *event)
+{
+    return text_or(get_text(event, "DisplayMessage"), get_text(event, "Message"));
+}
+
+Error *show_described(const Cli *cli, const json_t *list, const char *column, const char *if_empty)
+{
+    if (cli_switch(cli, "json"))
+        return print_json(list);
+    Table table = {0};
+    table_add(&table, "Name", column, "Description");
+    JSON_EACH (each, list)
+        table_add(&table, get_text(each, "Name"), column ? get_text(each, column) : NULL,
+                  get_text(each, "Description"));
+    table_print(&table, if_empty);
+    return NULL;
+}
+
+Error *cli_confirm(const Cli *cli, const char *format, ...)
+{
+    if (cli_switch(cli, "yes"))
+        return NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    AUTO_FREE char *question = xvasprintf(format, arguments);
+    va_end(arguments);
+    AUTO_FREE char *prompt = xasprintf("%s [y/N]", question);
+    print_problem("Confirm", prompt);
+    char answer[8];
+    if (fgets(answer, sizeof answer, stdin) && (!strcasecmp(answer, "y\n") || !strcasecmp(answer, "yes\n")))
+        return NULL;
+    return error_new(ERROR_CANCELED, "nothing was done: give the whole id, or -yes");
+}

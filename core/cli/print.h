@@ -76,3 +76,10 @@ static inline const char *plural(int64_t count)
 {
     return count == 1 ? "" : "s";
 }
+
+/* The description of a task's event; borrowed. */
+const char *event_text(const json_t *event);
+/* Prints things that have a name and a description, and with `column` one more key; or with -json, that. */
+Error *show_described(const Cli *cli, const json_t *list, const char *column, const char *if_empty);
+/* Asks on standard error, unless -yes was given. An error unless the answer is yes. */
+MUST_USE Error *cli_confirm(const Cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);

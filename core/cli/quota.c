@@ -1,8 +1,7 @@
 /* The commands about quotas. */
 #include "model/quota.h"
 #include "cli/job_file.h"
-#include "cli/show.h"
-#include "cli/table.h"
+#include "cli/show_cluster.h"
 
 static const char example_hcl[] = "name        = \"team\"\n"
                                   "description = \"What the team may run at one time\"\n"

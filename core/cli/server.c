@@ -1,7 +1,6 @@
 /* The commands about the cluster's servers: who they are, who leads, and how the set of them changes. */
 #include "base/net.h"
 #include "cli/show.h"
-#include "cli/table.h"
 
 #define AUTOPILOT "/v1/operator/autopilot/configuration"
 

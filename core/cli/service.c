@@ -1,7 +1,6 @@
 /* The commands about services and their checks. */
 #include "base/net.h"
 #include "cli/show.h"
-#include "cli/table.h"
 
 static char *tags_of(const json_t *service)
 {

@@ -34,27 +34,13 @@ MUST_USE Error *show_job(Cli *cli, const char *prefix);
 MUST_USE Error *show_alloc(Cli *cli, const char *prefix);
 MUST_USE Error *show_eval(Cli *cli, const char *prefix);
 MUST_USE Error *show_deployment(Cli *cli, const char *prefix);
-MUST_USE Error *show_node(Cli *cli, const char *prefix);
-MUST_USE Error *show_namespace(Cli *cli, const char *name);
-MUST_USE Error *show_quota(Cli *cli, const char *name);
-MUST_USE Error *show_node_pool(Cli *cli, const char *name);
 MUST_USE Error *show_jobs(Cli *cli);
 
-/* Prints things that have a name and a description, and with `column` one more key; or with -json, that. */
-Error *show_described(const Cli *cli, const json_t *list, const char *column, const char *if_empty);
 /* Prints a table of a list of jobs. */
 void show_job_list(const json_t *jobs, bool with_namespace);
-/* Prints a table of a list of nodes. */
-void show_node_list(const Cli *cli, const json_t *nodes);
-/* Where each of a node's figures came from, and what went wrong in finding any. */
-void show_probes(const json_t *probes);
-/* A quota's limits, and what is used of them. */
-MUST_USE Error *show_quota_use(Cli *cli, const json_t *quota);
 
 /* An allocation's checks, as its node gives them. */
 void show_checks(const Cli *cli, json_t *checks);
 
 /* Whether it still holds its room on its node. */
 bool alloc_is_unended(const json_t *alloc);
-/* The description of a task's event; borrowed. */
-const char *event_text(const json_t *event);

@@ -1,7 +1,6 @@
 /* The commands that save the cluster's state to a file, look into one, and restore from one. */
 #include "base/file.h"
 #include "cli/show.h"
-#include "cli/table.h"
 #include "server/backup.h"
 
 static Error *save(Cli *cli)

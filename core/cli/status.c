@@ -1,6 +1,5 @@
 /* Shows whatever an id belongs to. */
-#include "cli/show.h"
-#include "cli/table.h"
+#include "cli/show_cluster.h"
 
 static const struct {
     const char *context, *name;

@@ -3,44 +3,6 @@
 
 #include "cli/command.h"
 
-/* Each ends with a zeroed row. */
-extern const Command acl_policy_commands[];
-extern const Command acl_token_commands[];
-extern const Command agent_commands[];
-extern const Command alloc_commands[];
-extern const Command alloc_exec_commands[];
-extern const Command alloc_file_commands[];
-extern const Command completion_commands[];
-extern const Command config_commands[];
-extern const Command debug_commands[];
-extern const Command deployment_commands[];
-extern const Command eval_commands[];
-extern const Command job_change_commands[];
-extern const Command job_file_commands[];
-extern const Command job_restart_commands[];
-extern const Command job_run_commands[];
-extern const Command job_show_commands[];
-extern const Command job_why_commands[];
-extern const Command namespace_commands[];
-extern const Command node_commands[];
-extern const Command node_drain_commands[];
-extern const Command node_fingerprint_commands[];
-extern const Command node_pool_commands[];
-extern const Command operator_api_commands[];
-extern const Command operator_commands[];
-extern const Command plugin_author_commands[];
-extern const Command plugin_commands[];
-extern const Command quota_commands[];
-extern const Command server_commands[];
-extern const Command service_commands[];
-extern const Command snapshot_commands[];
-extern const Command status_commands[];
-extern const Command tls_commands[];
-extern const Command variable_commands[];
-
-/* The flags of every command, and of every one that is not offline. */
-extern const Flag common_flags[], connection_flags[];
-
 typedef struct {
     const char *word, *name;
 } ShortForm;

@@ -5,7 +5,6 @@
 #include "base/id.h"
 #include "cli/get.h"
 #include "cli/print.h"
-#include "cli/table.h"
 #include "tls/certificate.h"
 
 enum {

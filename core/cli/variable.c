@@ -4,7 +4,6 @@
 
 #include "cli/job_file.h"
 #include "cli/show.h"
-#include "cli/table.h"
 
 /* A variable as a file gives it. */
 typedef struct {

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/huge_pages.h"
 #include "base/log.h"
 #include "base/net.h"
 #include "base/sync.h"

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/huge_pages.h"
 #include "model/record_wire.h"
 #include "state/apply.h"
 
