@@ -1,11 +1,26 @@
-# Makes the calling folder the library orch_FOLDER, linked with the given targets.
+file(GLOB_RECURSE lists CONFIGURE_DEPENDS */CMakeLists.txt)
+list(REMOVE_ITEM lists ${CMAKE_CURRENT_LIST_FILE})
+list(TRANSFORM lists REPLACE "/CMakeLists.txt$" "" OUTPUT_VARIABLE library_folders)
+
+# Makes the calling folder the library orch_FOLDER, or with NAME, orch_NAME, linked with the given targets. It takes in
+# each folder just below that has no CMakeLists.txt.
 function(orch_core_library)
+  cmake_parse_arguments(PARSE_ARGV 0 given "" NAME "")
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME name)
-  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  if(given_NAME)
+    set(name ${given_NAME})
+  endif()
+  file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
   list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    if(folder IN_LIST library_folders AND NOT folder STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+      list(REMOVE_ITEM sources ${source})
+    endif()
+  endforeach()
   add_library(orch_${name} STATIC ${sources})
   target_include_directories(orch_${name} PUBLIC ${PROJECT_SOURCE_DIR}/core)
-  target_link_libraries(orch_${name} PUBLIC ${ARGN})
+  target_link_libraries(orch_${name} PUBLIC ${given_UNPARSED_ARGUMENTS})
 endfunction()
 
 # Has `target` stand in for functions that the static library calls, with __wrap_NAME. The linker passes over a wrap that
@@ -33,4 +48,6 @@ function(orch_require_tested library version)
   endif()
 endfunction()
 
-orch_add_subdirectories()
+foreach(folder IN LISTS library_folders)
+  add_subdirectory(${folder})
+endforeach()

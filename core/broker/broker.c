@@ -1,12 +1,12 @@
-/* Makes each plan: takes note of what changed, and gives the ready jobs their turns. */
+/* Makes each plan: takes note of what changed, and gives the ready jobs their time slices. */
 #include "broker/index.h"
 
 /* In nodes and allocations looked at: some milliseconds. */
 enum {
-    ROUND_EFFORT = 200000,
-    LOOK_EFFORT = 40,
+    PLAN_EFFORT = 200000,
+    PASS_EFFORT = 40,
     SMALL_JOB_ALLOCS = 100,
-    FEW_LOOKS = 8
+    FEW_PASSES = 8
 };
 #define NODE_BACKOFF (10 * SECOND)
 
@@ -36,8 +36,8 @@ Broker *broker_new(State *state, const Policies *policies, Random random)
     Broker *broker = NEW(Broker);
     broker->state = state;
     broker->scheduler = (Scheduler){.state = state, .policies = policies, .random = random};
-    broker->next_hold_ns = NEVER;
-    marks_init(broker);
+    broker->next_reservation_ns = NEVER;
+    ready_queues_init(broker);
     state_observe(state, &broker_observer, broker);
 
     AUTO_VEC VEC(JobEntry *) jobs = {0};
@@ -47,12 +47,12 @@ Broker *broker_new(State *state, const Policies *policies, Random random)
     vec_sort(&jobs, compare_ages);
     VEC_EACH (entry, &jobs)
         if (!seems_complete(entry))
-            mark_job(broker, entry);
+            enqueue_job(broker, entry);
     /* Looking at the others takes seconds in a large cluster, and finds little. Their tickets are given out again, so
      * that new work takes turns with them rather than wait for them all. */
     int64_t last_urgent = broker->last_ticket;
     VEC_EACH (entry, &jobs)
-        mark_job(broker, entry);
+        enqueue_job(broker, entry);
     broker->last_ticket = last_urgent;
     return broker;
 }
@@ -63,7 +63,7 @@ void broker_free(Broker *broker)
         return;
     state_forget_observer(broker->state, broker);
     TREE_EACH (JobEntry, entry, &broker->state->job_entries)
-        mark_free(broker, entry->broker_mark);
+        queue_entry_free(broker, entry->queue_entry);
     scheduler_free(&broker->scheduler);
     hash_free(&broker->changed_nodes);
     vec_free(&broker->backoffs);
@@ -80,106 +80,107 @@ int64_t broker_next_time(const Broker *broker)
         return NEVER;
     bool has_news = broker->changed_nodes.count || broker->use_changed || broker->rules_changed;
     /* The audit runs only while no job is ready, since it takes any work that it finds for a fault. */
-    bool can_audit = broker->auditing && !broker->lanes.count;
-    if (has_news || can_audit || broker->rest.is_due)
+    bool can_audit = broker->auditing && !broker->ready_queues.count;
+    if (has_news || can_audit || broker->throttle.is_due)
         return 0;
-    const Mark *retry = tree_first(&broker->retries);
-    int64_t next_ns = broker->held ? broker->hold_until_ns : broker->next_hold_ns;
-    next_ns = MIN(next_ns, marks_next_time(broker));
+    const QueueEntry *retry = tree_first(&broker->retries);
+    int64_t next_ns = broker->reserved ? broker->reserved_until_ns : broker->next_reservation_ns;
+    next_ns = MIN(next_ns, ready_queues_next_time(broker));
     next_ns = MIN(next_ns, retry ? retry->retry_ns : NEVER);
     return MIN(next_ns, broker->backoffs.count ? broker->backoffs.items[0].until_ns : NEVER);
 }
 
 static void run_timers(Broker *broker, int64_t now_ns)
 {
-    for (Mark *mark = tree_first(&broker->retries); mark && mark->retry_ns <= now_ns;
-         mark = tree_first(&broker->retries)) {
-        mark_set_retry(broker, mark, NEVER);
-        mark_job(broker, mark->job);
+    for (QueueEntry *queued = tree_first(&broker->retries); queued && queued->retry_ns <= now_ns;
+         queued = tree_first(&broker->retries)) {
+        queue_entry_set_retry(broker, queued, NEVER);
+        enqueue_job(broker, queued->job);
     }
     while (broker->backoffs.count && broker->backoffs.items[0].until_ns <= now_ns) {
         broker_note_node(broker, broker->backoffs.items[0].node_id);
         vec_remove(&broker->backoffs, 0);
         vec_remove(&broker->scheduler.avoided, 0);
     }
-    hold_review(broker, now_ns);
+    reservation_review(broker, now_ns);
 }
 
-static void finish_look(Broker *broker, Mark *mark, const Look *look)
+static void finish_pass(Broker *broker, QueueEntry *queued, const EvalPass *pass)
 {
-    int64_t retry_ns = look->next_look_ns, placed = 0;
-    VEC_EACH (group, &look->groups) {
+    int64_t retry_ns = pass->next_pass_ns, placed = 0;
+    VEC_EACH (group, &pass->groups) {
         retry_ns = MIN(retry_ns, group.next_retry_ns);
         placed += group.placed + group.replaced;
     }
-    mark_set_retry(broker, mark, retry_ns);
+    queue_entry_set_retry(broker, queued, retry_ns);
     if (placed)
-        mark_renew_ticket(broker, mark);
-    mark->paced = look->paced;
-    if (look->watches_nodes || (look->groups.count && job_is_per_node(look->job) && !look->row->closed))
-        list_append(&broker->per_node, &mark->per_node);
+        queue_entry_renew_ticket(broker, queued);
+    queued->paced = pass->paced;
+    if (pass->watches_nodes || (pass->groups.count && job_is_per_node(pass->job) && !pass->row->closed))
+        list_append(&broker->per_node, &queued->per_node);
     else
-        link_remove(&mark->per_node);
-    queues_settle(broker, mark, look);
+        link_remove(&queued->per_node);
+    queues_settle(broker, queued, pass);
     /* Leaving one queue must not make it ready again as the first in another that it is leaving too. */
-    mark_leave_lane(broker, mark);
-    mark_tidy(broker, mark);
+    queue_entry_make_unready(broker, queued);
+    queue_entry_tidy(broker, queued);
 }
 
 /* `next` may be NULL. */
-static bool is_spent(const Round *round, const Mark *next)
+static bool is_spent(const PlanContext *plan_context, const QueueEntry *next)
 {
-    if (round->rows >= COMMAND_ROWS)
+    if (plan_context->rows >= COMMAND_ROWS)
         return true;
     /* A few small jobs share the plan of a costly one, rather than wait for another as costly. */
-    if (next && !next->look && next->job->allocs.count < SMALL_JOB_ALLOCS && round->looks.count < FEW_LOOKS)
+    if (next && !next->pass && next->job->allocs.count < SMALL_JOB_ALLOCS && plan_context->passes.count < FEW_PASSES)
         return false;
-    /* A look that was costly to begin may go on for longer, or the next round would only pay for it again. */
-    if (next && next->look)
-        return round->effort >= 2 * ROUND_EFFORT;
-    /* Looks that find nothing to do fill no plan, and only hold up what is in it. */
-    return round->effort >= ROUND_EFFORT || round->idle_effort >= ROUND_EFFORT / 8;
+    /* A pass that was costly to begin may go on for longer, or the next plan would only pay for it again. */
+    if (next && next->pass)
+        return plan_context->effort >= 2 * PLAN_EFFORT;
+    /* Passes that find nothing to do fill no plan, and only hold up what is in it. */
+    return plan_context->effort >= PLAN_EFFORT || plan_context->idle_effort >= PLAN_EFFORT / 8;
 }
 
-static void take_turn(Broker *broker, Round *round, Mark *mark, int64_t rows)
+static void run_slice(Broker *broker, PlanContext *plan_context, QueueEntry *queued, int64_t rows)
 {
-    assert(mark->lane && round->rows < COMMAND_ROWS);
-    /* The mark is cleared before the look, so a change from here on marks the job again. */
-    mark_leave_lane(broker, mark);
-    int64_t effort_before = round->effort, rows_before = round->rows;
-    if (!mark->look) {
-        mark->look = look_begin(round, mark->job, mark->job->row);
-        round->effort += LOOK_EFFORT;
+    assert(queued->ready && plan_context->rows < COMMAND_ROWS);
+    /* The job leaves its ready queue before the pass, so a change from here on queues it again. */
+    queue_entry_make_unready(broker, queued);
+    int64_t effort_before = plan_context->effort, rows_before = plan_context->rows;
+    if (!queued->pass) {
+        queued->pass = pass_begin(plan_context, queued->job, queued->job->row);
+        plan_context->effort += PASS_EFFORT;
     }
-    look_take_turn(mark->look, MIN(rows, COMMAND_ROWS - round->rows));
-    if (round->rows == rows_before)
-        round->idle_effort += round->effort - effort_before;
-    if (mark->look->finished) {
-        finish_look(broker, mark, mark->look);
+    pass_run_slice(queued->pass, MIN(rows, COMMAND_ROWS - plan_context->rows));
+    if (plan_context->rows == rows_before)
+        plan_context->idle_effort += plan_context->effort - effort_before;
+    if (queued->pass->finished) {
+        finish_pass(broker, queued, queued->pass);
     } else {
-        mark_renew_ticket(broker, mark);
-        mark_make_ready(broker, mark);
+        queue_entry_renew_ticket(broker, queued);
+        queue_entry_make_ready(broker, queued);
     }
 }
 
-/* A round ends when it is spent, and does not skip ahead, so that lower priorities never get what is left. */
-static void take_turns(Broker *broker, Round *round)
+/* A plan ends when it is spent, and does not skip ahead, so that lower priorities never get what is left. */
+static void run_slices(Broker *broker, PlanContext *plan_context)
 {
     int64_t rows;
     bool any_large = false;
-    for (Mark *mark = marks_next(broker, round, &rows); mark; mark = marks_next(broker, round, &rows)) {
-        /* A second look in one round would not see what the first decided. */
-        if (round_has_preempted(round, mark->job) || (mark->look && mark->look->finished))
+    for (QueueEntry *queued = ready_queues_next(broker, plan_context, &rows); queued;
+         queued = ready_queues_next(broker, plan_context, &rows)) {
+        /* A second pass in one plan would not see what the first decided. */
+        if (plan_context_has_preempted(plan_context, queued->job) || (queued->pass && queued->pass->finished))
             break;
-        if (round->looks.count && is_spent(round, mark))
+        if (plan_context->passes.count && is_spent(plan_context, queued))
             break;
-        any_large = any_large || mark->lane->large;
-        if (mark->job->allocs.count < SMALL_JOB_ALLOCS)
-            rest_note_small_job(&broker->rest, round->now_ns);
-        take_turn(broker, round, mark, rows);
+        any_large = any_large || queued->ready->large;
+        if (queued->job->allocs.count < SMALL_JOB_ALLOCS)
+            throttle_note_small_job(&broker->throttle, plan_context->now_ns);
+        run_slice(broker, plan_context, queued, rows);
     }
     if (any_large)
-        rest_note_large_round(&broker->rest, round->now_ns);
+        throttle_note_large_plan(&broker->throttle, plan_context->now_ns);
 }
 
 void broker_begin_audit(Broker *broker)
@@ -187,17 +188,17 @@ void broker_begin_audit(Broker *broker)
     broker->auditing = true;
 }
 
-/* Nothing is ready, so a look at any job should find nothing to do. Stops at the first that does. */
-static void audit_some(Broker *broker, Round *round)
+/* Nothing is ready, so a pass over any job should find nothing to do. Stops at the first that does. */
+static void audit_some(Broker *broker, PlanContext *plan_context)
 {
     TreeCursor cursor;
     JobEntry *entry =
         tree_seek(&broker->state->job_entries,
                   &(JobEntry){.namespace_name = broker->audit_namespace, .id = broker->audit_id}, &cursor);
-    for (; entry && !is_spent(round, NULL) && !round->plan->parts.count; entry = tree_next(&cursor)) {
-        mark_job(broker, entry);
-        take_turn(broker, round, entry->broker_mark, COMMAND_ROWS);
-        broker->counts.audit_repairs += round->plan->parts.count > 0;
+    for (; entry && !is_spent(plan_context, NULL) && !plan_context->plan->parts.count; entry = tree_next(&cursor)) {
+        enqueue_job(broker, entry);
+        run_slice(broker, plan_context, entry->queue_entry, COMMAND_ROWS);
+        broker->counts.audit_repairs += plan_context->plan->parts.count > 0;
     }
     text_set(&broker->audit_namespace, entry ? entry->namespace_name : NULL);
     text_set(&broker->audit_id, entry ? entry->id : NULL);
@@ -208,35 +209,35 @@ static void audit_some(Broker *broker, Round *round)
 const Plan *broker_next_plan(Broker *broker, int64_t now_ns)
 {
     if (!broker->plan)
-        rest_begin_if_due(&broker->rest, now_ns);
-    rest_adjust(&broker->rest, broker->facts_changed, now_ns);
+        throttle_begin_if_due(&broker->throttle, now_ns);
+    throttle_adjust(&broker->throttle, broker->facts_changed, now_ns);
     if (broker_next_time(broker) > now_ns)
         return NULL;
     assert(!broker->plan);
     run_timers(broker, now_ns);
-    AUTO_ROUND Round round;
-    round_begin(&round, &broker->scheduler, now_ns);
-    queues_consider(broker, &round);
-    if (broker->lanes.count)
-        take_turns(broker, &round);
+    AUTO_PLAN_CONTEXT PlanContext plan_context;
+    plan_context_begin(&plan_context, &broker->scheduler, now_ns);
+    queues_consider(broker, &plan_context);
+    if (broker->ready_queues.count)
+        run_slices(broker, &plan_context);
     else if (broker->auditing)
-        audit_some(broker, &round);
+        audit_some(broker, &plan_context);
 
-    VEC_EACH (look, &round.looks) {
-        Mark *mark = look->entry->broker_mark;
-        if (mark)
-            mark->look = NULL;
+    VEC_EACH (pass, &plan_context.passes) {
+        QueueEntry *queued = pass->entry->queue_entry;
+        if (queued)
+            queued->pass = NULL;
     }
-    broker->plan = round.plan->parts.count ? record_ref(round.plan) : NULL;
-    broker->progress += !broker->plan && round.looks.count;
+    broker->plan = plan_context.plan->parts.count ? record_ref(plan_context.plan) : NULL;
+    broker->progress += !broker->plan && plan_context.passes.count;
     return broker->plan;
 }
 
-static void look_again(Broker *broker, const PlanPart *part)
+static void requeue_job(Broker *broker, const PlanPart *part)
 {
     JobEntry *entry = state_job_entry(broker->state, part->namespace_name, part->job_id);
     if (entry)
-        mark_job(broker, entry);
+        enqueue_job(broker, entry);
     broker->counts.dropped_parts++;
     broker->counts.placements -= (int64_t)part->placements.count;
     /* Later jobs were told that there was no room, when this part had taken it. */
@@ -254,12 +255,12 @@ void broker_plan_done(Broker *broker, const Outcome *outcome, int64_t now_ns)
     VEC_EACH (part, &plan->parts) {
         broker->counts.placements += (int64_t)part->placements.count;
         if (!outcome || outcome->refusal)
-            look_again(broker, part);
+            requeue_job(broker, part);
     }
     if (!outcome)
         return;
     VEC_EACH (position, &outcome->dropped_parts)
-        look_again(broker, plan->parts.items[position]);
+        requeue_job(broker, plan->parts.items[position]);
     VEC_EACH (id, &outcome->rejected_nodes) {
         broker->counts.rejected_placements++;
         vec_push(&broker->backoffs, (Backoff){id, now_ns + NODE_BACKOFF});
@@ -269,7 +270,7 @@ void broker_plan_done(Broker *broker, const Outcome *outcome, int64_t now_ns)
 
 bool broker_has_work(const Broker *broker)
 {
-    return broker->plan || (broker->lanes.count && !state_cluster(broker->state)->scheduler->paused);
+    return broker->plan || (broker->ready_queues.count && !state_cluster(broker->state)->scheduler->paused);
 }
 
 int64_t broker_progress(const Broker *broker)
@@ -277,14 +278,15 @@ int64_t broker_progress(const Broker *broker)
     return broker->progress;
 }
 
-Hold broker_hold(const Broker *broker)
+Reservation broker_reservation(const Broker *broker)
 {
-    return broker->scheduler.hold;
+    return broker->scheduler.reservation;
 }
 
-static WaitingWork *waiting_work(BrokerStats *stats, const Queue *queue)
+static WaitingWork *waiting_work(BrokerStats *stats, const BlockedQueue *queue)
 {
-    WaitingWork wanted = {queue->shape->job->namespace_name, .for_quota = queue->may_have_room && !queue->awake};
+    WaitingWork wanted = {queue->placement_class->job->namespace_name,
+                          .for_quota = queue->may_have_room && !queue->awake};
     for (size_t at = 0; at < stats->waiting.count; at++)
         if (stats->waiting.items[at].for_quota == wanted.for_quota &&
             text_equal(stats->waiting.items[at].namespace_name, wanted.namespace_name))
@@ -297,8 +299,8 @@ BrokerStats broker_stats(const Broker *broker)
 {
     BrokerStats stats = broker->counts;
     for (Link *link = broker->queues.first; link; link = link->next) {
-        const Queue *queue = CONTAINER_OF(link, Queue, link);
-        Amounts each = queue->shape->demand.amounts;
+        const BlockedQueue *queue = CONTAINER_OF(link, BlockedQueue, link);
+        Amounts each = queue->placement_class->demand.amounts;
         WaitingWork *work = waiting_work(&stats, queue);
         work->jobs += (int64_t)queue->waits.count;
         work->allocs += queue->allocs;

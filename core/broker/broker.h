@@ -2,15 +2,15 @@
  * forgot would only be late, and the audit would find it. It reads no clock and does no I/O. */
 #pragma once
 
-#include "scheduler/round.h"
+#include "scheduler/plan_context.h"
 #include "state/command.h"
 
-/* Work that has made no progress for this long has room held for it. */
-#define HOLD_AFTER (2 * MINUTE)
+/* Work that has made no progress for this long has room reserved for it. */
+#define RESERVE_AFTER (2 * MINUTE)
 
 typedef struct Broker Broker;
 
-/* Watches the state, and begins with a look at every job that may have work. Borrows its arguments. */
+/* Watches the state, and begins with a pass over every job that may have work. Borrows its arguments. */
 Broker *broker_new(State *state, const Policies *policies, Random random);
 void broker_free(Broker *broker);
 
@@ -21,16 +21,16 @@ const Plan *broker_next_plan(Broker *broker, int64_t now_ns);
 /* With an outcome that is NULL or a refusal, the plan may or may not have been applied. */
 void broker_plan_done(Broker *broker, const Outcome *outcome, int64_t now_ns);
 
-/* Whether a plan is out, or a job is ready for its turn. */
+/* Whether a plan is out, or a job is ready for its time slice. */
 bool broker_has_work(const Broker *broker);
-/* Rises with each plan that is applied, and each round of turns that needed none. */
+/* Rises with each plan that is applied, and each plan context that needed none. */
 int64_t broker_progress(const Broker *broker);
 
 /* Starts a pass over every job, in idle moments, that does and counts whatever the index missed. */
 void broker_begin_audit(Broker *broker);
 
-/* What is being held for work that has waited long. */
-Hold broker_hold(const Broker *broker);
+/* What is being reserved for work that has waited long. */
+Reservation broker_reservation(const Broker *broker);
 
 /* The work that waits in one namespace for room, or else for its quota. */
 typedef struct {

@@ -1,10 +1,10 @@
-/* Turns each change of the state into marks on the jobs, and notes on the nodes, that it could concern. */
+/* Turns each change of the state into queue entries for the jobs, and notes on the nodes, that it could concern. */
 #include "broker/index.h"
 
-static bool waits_alone(const Mark *mark)
+static bool waits_alone(const QueueEntry *queued)
 {
-    for (size_t at = 0; mark && at < mark->wait_count; at++)
-        if (mark->waits[at] && mark->waits[at]->queue->alone)
+    for (size_t at = 0; queued && at < queued->wait_count; at++)
+        if (queued->waits[at] && queued->waits[at]->queue->alone)
             return true;
     return false;
 }
@@ -12,10 +12,10 @@ static bool waits_alone(const Mark *mark)
 /* Whether a deployment, a drain or a return may have waited for this. */
 static bool is_awaited(const JobEntry *job, const Alloc *before, const Alloc *after)
 {
-    const Mark *mark = job->broker_mark;
+    const QueueEntry *queued = job->queue_entry;
     bool judged = before->health != after->health && after->health != HEALTH_UNDECIDED;
     if ((before->status == CLIENT_UNKNOWN) != (after->status == CLIENT_UNKNOWN) ||
-        (mark && mark->paced && (judged || before->status != after->status)))
+        (queued && queued->paced && (judged || before->status != after->status)))
         return true;
     bool stopped_unjudged = before->health == HEALTH_UNDECIDED && alloc_is_live(before) && !alloc_is_live(after);
     if (!(judged || stopped_unjudged) || !after->deployed || !deployment_is_active(job->deployment) ||
@@ -38,11 +38,11 @@ static bool was_consulted(const JobEntry *job, const Alloc *collected)
     return group && group_is_deployed(group);
 }
 
-static void mark_unended(Broker *broker, const NodeEntry *node)
+static void enqueue_unended(Broker *broker, const NodeEntry *node)
 {
     VEC_EACH (alloc, &node->allocs)
         if (!alloc_has_ended(alloc))
-            mark_job(broker, state_job_of(broker->state, alloc));
+            enqueue_job(broker, state_job_of(broker->state, alloc));
 }
 
 static void alloc_changed(Broker *broker, const Change *change)
@@ -53,11 +53,11 @@ static void alloc_changed(Broker *broker, const Change *change)
         broker->use_changed = true;
         /* Empty slots follow an older version that runs, while a deployment holds the present one back. */
         if (job->row && after->job_revision != job_entry_job(job)->revision)
-            mark_job(broker, job);
+            enqueue_job(broker, job);
         return;
     }
     if (after ? is_awaited(job, before, after) : was_consulted(job, before))
-        mark_job(broker, job);
+        enqueue_job(broker, job);
     /* Garbage held nothing, and a task that merely started changes nothing else. */
     bool ended = after && alloc_has_ended(after) && !alloc_has_ended(before);
     if (!ended && (!after || after->desired_index == before->desired_index))
@@ -65,15 +65,15 @@ static void alloc_changed(Broker *broker, const Change *change)
     broker_note_node(broker, after->node_id);
     const NodeEntry *node = change->node;
     if (ended && node->node && node->node->drain && !node->unended_other && after->job->kind != JOB_SYSTEM)
-        mark_unended(broker, node);
+        enqueue_unended(broker, node);
 
     bool finished = after->status == CLIENT_COMPLETE && job_is_batch(after->job) && alloc_fills_slot(after, job->row);
     bool leaves_work =
         before->desired == DESIRED_RUN && !finished && (!change->planned || after->desired == DESIRED_EVICT);
     bool may_close = job->row && job_entry_job(job)->kind == JOB_SYSBATCH && !job->live;
     bool has_quota_to_lend = alloc_history(before)->awaits_quota && !alloc_history(after)->awaits_quota;
-    if (leaves_work || may_close || has_quota_to_lend || waits_alone(job->broker_mark))
-        mark_job(broker, job);
+    if (leaves_work || may_close || has_quota_to_lend || waits_alone(job->queue_entry))
+        enqueue_job(broker, job);
 }
 
 static void node_changed(Broker *broker, const Change *change)
@@ -83,7 +83,7 @@ static void node_changed(Broker *broker, const Change *change)
     broker->facts_changed = true;
     if (!after || after->status == NODE_DOWN || change->node->unknown ||
         after->drain != (before ? before->drain : NULL))
-        mark_unended(broker, change->node);
+        enqueue_unended(broker, change->node);
 }
 
 static void job_changed(Broker *broker, const Change *change)
@@ -94,24 +94,24 @@ static void job_changed(Broker *broker, const Change *change)
     if (before && after && job_row_job(before) == job_row_job(after) &&
         (change->planned || before->closed == after->closed))
         return;
-    /* Its priority, and so its lane, may be another now. */
-    Mark *mark = change->job->broker_mark;
-    /* Those behind it in a queue must not wait for its turn at a lower one. */
-    if (mark && before && after && job_row_job(after)->priority < job_row_job(before)->priority)
-        queues_leave(broker, mark);
-    if (mark)
-        mark_leave_lane(broker, mark);
-    mark_job(broker, change->job);
+    /* Its priority, and so its ready queue, may be another now. */
+    QueueEntry *queued = change->job->queue_entry;
+    /* Those behind it in a queue must not wait for its time slice at a lower one. */
+    if (queued && before && after && job_row_job(after)->priority < job_row_job(before)->priority)
+        queues_leave(broker, queued);
+    if (queued)
+        queue_entry_make_unready(broker, queued);
+    enqueue_job(broker, change->job);
 }
 
 static void deployment_changed(Broker *broker, const Change *change)
 {
     const Deployment *before = change->before, *after = change->after;
     if (before && after && before->decided_index != after->decided_index)
-        mark_job(broker, change->job);
+        enqueue_job(broker, change->job);
 }
 
-/* Under a quota, a job that replaces an allocation no longer waits for the same things as others of its shape. */
+/* Under a quota, a job that replaces an allocation no longer waits for the same things as others of its class. */
 static void namespace_changed(Broker *broker, const Change *change)
 {
     const Namespace *before = change->before, *after = change->after;
@@ -119,10 +119,10 @@ static void namespace_changed(Broker *broker, const Change *change)
     if (!before || !after || !text_is_empty(before->quota) || text_is_empty(after->quota))
         return;
     for (Link *each = broker->queues.first; each; each = each->next) {
-        for (Link *link = CONTAINER_OF(each, Queue, link)->waits.first; link; link = link->next) {
-            JobEntry *job = CONTAINER_OF(link, Wait, link)->mark->job;
+        for (Link *link = CONTAINER_OF(each, BlockedQueue, link)->waits.first; link; link = link->next) {
+            JobEntry *job = CONTAINER_OF(link, Wait, link)->queued->job;
             if (job->allocs.count && text_equal(job->namespace_name, after->name))
-                mark_job(broker, job);
+                enqueue_job(broker, job);
         }
     }
 }
@@ -142,7 +142,7 @@ static void changed(void *context, const Change *change)
         break;
     case TABLE_EVALS:
         if (change->after && ((const Eval *)change->after)->status == EVAL_PENDING && !change->planned)
-            mark_job(broker, change->job);
+            enqueue_job(broker, change->job);
         break;
     case TABLE_DEPLOYMENTS:
         deployment_changed(broker, change);
@@ -161,7 +161,7 @@ static void changed(void *context, const Change *change)
 
 static void job_leaving(void *context, JobEntry *job)
 {
-    mark_free(context, job->broker_mark);
+    queue_entry_free(context, job->queue_entry);
 }
 
 const StateObserver broker_observer = {.changed = changed, .job_leaving = job_leaving};

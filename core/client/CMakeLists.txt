@@ -1,1 +1,1 @@
-orch_core_library(orch_acl orch_model orch_plugin orch_config orch_link orch_template)
+orch_core_library(orch_acl orch_model orch_plugin orch_config orch_tunnel orch_template)

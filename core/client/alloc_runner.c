@@ -1,10 +1,10 @@
-/* Runs one allocation: gives its tasks their turns, sets up and takes down what they share, and has it reported. */
-#include "base/clock.h"
-#include "base/log.h"
+/* Runs one allocation: starts its tasks in order, sets up and takes down what they share, and has it reported. */
+#include "base/os/clock.h"
+#include "base/os/log.h"
 #include "client/allocs.h"
-#include "client/arrival.h"
 #include "client/collector.h"
 #include "client/disk_health.h"
+#include "client/disk_migration.h"
 #include "client/folder_access.h"
 #include "client/folders.h"
 #include "client/health.h"
@@ -36,7 +36,7 @@ void alloc_runner_wake(AllocRunner *runner, bool changed)
     runner->changed |= changed;
     if (runner->in_queue.list != &runner->client->awake)
         list_append(&runner->client->awake, &runner->in_queue);
-    soon_ask(runner->client->advance);
+    deferred_schedule(runner->client->advance);
 }
 
 void alloc_runner_park(AllocRunner *runner)
@@ -60,7 +60,7 @@ void alloc_runner_stop(AllocRunner *runner)
     if (progress->stop_ns || progress->status >= CLIENT_COMPLETE)
         return;
     progress->stop_ns = client_now_ns(runner->client);
-    arrival_cancel(runner);
+    disk_migration_cancel(runner);
     alloc_runner_wake(runner, true);
 }
 
@@ -233,10 +233,10 @@ static bool must_park(AllocRunner *runner, TaskRunner *task)
                        ID_TEXT(obstacle->stored.alloc->id));
         runner->waited = runner->changed = true;
     }
-    return obstacle || arrival_is_awaited(runner);
+    return obstacle || disk_migration_is_awaited(runner);
 }
 
-static void give_turns(AllocRunner *runner)
+static void start_due_tasks(AllocRunner *runner)
 {
     const Alloc *alloc = runner->stored.alloc;
     AllocProgress *progress = runner->stored.progress;
@@ -250,7 +250,7 @@ static void give_turns(AllocRunner *runner)
         }
         AUTO_FREE char *namespace_path = network_namespace_path(&runner->client->config->client, alloc);
         progress->holds_network = namespace_path != NULL;
-        task_runner_take_turn(task);
+        task_runner_begin_start(task);
         runner->changed = true;
     }
 }
@@ -376,7 +376,7 @@ static void wind_down(AllocRunner *runner)
 void alloc_runner_advance(AllocRunner *runner)
 {
     link_remove(&runner->in_queue);
-    give_turns(runner);
+    start_due_tasks(runner);
     time_limit_enforce(runner);
     if (alloc_services_advance(runner))
         judge_health(runner);
@@ -384,7 +384,7 @@ void alloc_runner_advance(AllocRunner *runner)
         publish(runner);
     VEC_EACH (task, &runner->tasks)
         task_runner_advance(task);
-    if (runner->work || runner->arrival || runner->changed)
+    if (runner->work || runner->migration || runner->changed)
         return;
     if (runner->stored.progress->status >= CLIENT_COMPLETE)
         wind_down(runner);
@@ -419,7 +419,7 @@ void alloc_runner_free(AllocRunner *runner)
         task_runner_free(task);
     vec_free(&runner->tasks);
     alloc_services_free(runner->services);
-    arrival_free(runner->arrival);
+    disk_migration_free(runner->migration);
     alarm_free(runner->health_alarm);
     alarm_free(runner->time_limit);
     alarm_free(runner->drain_alarm);

@@ -1,12 +1,12 @@
 /* The allocations of a node as a whole. */
 #include "client/allocs.h"
 
-#include "base/clock.h"
-#include "base/log.h"
+#include "base/os/clock.h"
+#include "base/os/log.h"
 #include "client/collector.h"
-#include "client/cutoff.h"
+#include "client/heartbeat_stop.h"
 #include "client/rejoin.h"
-#include "model/record_wire.h"
+#include "model/record/record_wire.h"
 
 enum {
     ADVANCES_PER_TURN = 64,
@@ -37,7 +37,7 @@ void allocs_advance(void *context)
     for (int i = 0; i < ADVANCES_PER_TURN && client->awake.first; i++)
         alloc_runner_advance(CONTAINER_OF(client->awake.first, AllocRunner, in_queue));
     if (client->awake.first)
-        soon_ask(client->advance);
+        deferred_schedule(client->advance);
 }
 
 void allocs_unpark(Client *client)
@@ -221,7 +221,7 @@ static void on_displaced(void *client, const char *reason)
 
 static void on_heard(void *context, int64_t next_heartbeat_ms)
 {
-    cutoff_heard(((Client *)context)->cutoff, next_heartbeat_ms);
+    heartbeat_stop_heard(((Client *)context)->heartbeat_stop, next_heartbeat_ms);
 }
 
 const UplinkOwner allocs_uplink_owner = {on_connected, on_pulled,         collect_reports,

@@ -1,8 +1,8 @@
 /* What the results of one check add up to. Pure: no clock, no I/O. */
 #pragma once
 
-#include "model/registration.h"
-#include "model/service.h"
+#include "model/cluster/registration.h"
+#include "model/job/service.h"
 
 /* For this long after a start, a check that has not passed is repeated quickly, and its service is held back. */
 #define WARM_UP_NS (10 * SECOND)

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "client/lifecycle.h"
 #include "client/operations.h"
 #include "client/wall_clock.h"
@@ -29,12 +29,12 @@ static void restart_tasks(CheckRunner *runner)
     alloc_runner_wake(runner->owner, true);
 }
 
-static void on_result(void *context, const TrialResult *result)
+static void on_result(void *context, const CheckProbeResult *result)
 {
     CheckRunner *runner = context;
     runner->time_ns = client_now_ns(runner->owner->client);
     CheckState before = runner->state, *state = &runner->state;
-    runner->trial = NULL;
+    runner->probe = NULL;
     runner->http_status = result->http_status;
     text_set(&runner->output, result->output);
     if (check_on_result(state, runner->check, result->status, runner->time_ns))
@@ -48,19 +48,19 @@ static Error *begin_try(CheckRunner *runner)
 {
     TRY(error_copy(runner->defect));
     if (runner->address) {
-        runner->trial = trial_address(runner->owner->client, runner->check, runner->address, on_result, runner);
+        runner->probe = check_probe_address(runner->owner->client, runner->check, runner->address, on_result, runner);
         return NULL;
     }
     TaskRunner *task = NULL;
     TRY(operation_find_task(runner->owner, runner->check->task, &task));
-    return trial_script(task, runner->check, on_result, runner, &runner->trial);
+    return check_probe_script(task, runner->check, on_result, runner, &runner->probe);
 }
 
 static void on_due(void *context)
 {
     AUTO_ERROR Error *error = begin_try(context);
     if (error)
-        on_result(context, &(TrialResult){CHECK_CRITICAL, .output = error->message});
+        on_result(context, &(CheckProbeResult){CHECK_CRITICAL, .output = error->message});
 }
 
 /* When the last of its tasks started; or 0 if none runs, or one has yet to. */
@@ -96,21 +96,21 @@ void check_runner_advance(CheckRunner *runner)
     if (runner->is_going ? !is_news : !has_anything_to_try(runner))
         return;
     /* A try that is under way is of the earlier run. */
-    trial_abandon(TAKE(runner->trial));
+    check_probe_abandon(TAKE(runner->probe));
     runner->is_going = true;
     alarm_set(runner->alarm, 0);
 }
 
-CheckRunner *check_runner_new(AllocRunner *owner, const OfferPlace *place, const Service *service, const Check *check,
+CheckRunner *check_runner_new(AllocRunner *owner, const ServicePlace *place, const Service *service, const Check *check,
                               const Registration *inherited)
 {
     CheckRunner *runner = NEW(CheckRunner);
     runner->owner = owner;
-    runner->check = offer_expand_check(place, service, check);
+    runner->check = service_expand_check(place, service, check);
     runner->state = check_state_new(runner->check, inherited);
     runner->alarm = alarm_new(owner->client->loop, on_due, runner);
     if (!text_equal(check->type, "script"))
-        runner->defect = offer_check_address(place, service, runner->check, &runner->address);
+        runner->defect = service_check_address(place, service, runner->check, &runner->address);
     return runner;
 }
 
@@ -118,8 +118,8 @@ void check_runner_free(CheckRunner *runner)
 {
     if (!runner)
         return;
-    if (!runner->owner->client->halted) /* Otherwise its trial has ended, or never will. */
-        trial_abandon(runner->trial);
+    if (!runner->owner->client->halted) /* Otherwise its probe has ended, or never will. */
+        check_probe_abandon(runner->probe);
     alarm_free(runner->alarm);
     record_unref(runner->check);
     error_free(runner->defect);

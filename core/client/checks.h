@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/check_machine.h"
-#include "client/offer.h"
-#include "client/trial.h"
+#include "client/check_probe.h"
+#include "client/service_registration.h"
 
 typedef struct {
     AllocRunner *owner;
@@ -11,7 +11,7 @@ typedef struct {
     char *address; /* NULL for a script... */
     Error *defect; /* ...or if this says why it cannot be tried */
     CheckState state;
-    Trial *trial;
+    CheckProbe *probe;
     Alarm *alarm;
     bool is_going;
 
@@ -23,7 +23,7 @@ typedef struct {
 typedef VEC(CheckRunner *) CheckRunners;
 
 /* `inherited` is as for check_state_new. */
-CheckRunner *check_runner_new(AllocRunner *owner, const OfferPlace *place, const Service *service, const Check *check,
+CheckRunner *check_runner_new(AllocRunner *owner, const ServicePlace *place, const Service *service, const Check *check,
                               const Registration *inherited);
 /* Accepts NULL. */
 void check_runner_free(CheckRunner *runner);

@@ -3,21 +3,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/log.h"
+#include "base/os/file.h"
+#include "base/os/log.h"
 #include "client/allocs.h"
 #include "client/collector.h"
-#include "client/cutoff.h"
 #include "client/describe.h"
 #include "client/disk_health.h"
 #include "client/feed.h"
+#include "client/heartbeat_stop.h"
 #include "client/meta.h"
 #include "client/network.h"
 #include "client/rejoin.h"
 #include "client/stray_networks.h"
 #include "client/wall_clock.h"
-#include "model/disk_trouble.h"
-#include "model/instance.h"
+#include "model/cluster/disk_trouble.h"
+#include "model/cluster/instance.h"
 
 enum {
     PURGE_WAIT_MS = 10000,
@@ -137,7 +137,7 @@ static Error *assemble(Client *client)
     network_find_modes(config, &client->network_modes);
 
     client->workers = workers_new(client->loop, NULL, NULL);
-    client->advance = soon_new(client->loop, allocs_advance, client);
+    client->advance = deferred_new(client->loop, allocs_advance, client);
     client->wall_clock = wall_clock_new(client);
     client->collector = collector_new(client);
     client->disk_health = disk_health_new(client);
@@ -156,7 +156,7 @@ static Error *assemble(Client *client)
     if (client->allocs.count > 0)
         log_info("client", "taking up %zu allocations", client->allocs.count);
 
-    client->cutoff = cutoff_new(client);
+    client->heartbeat_stop = heartbeat_stop_new(client);
     client->uplink = uplink_new(client->loop, &config->servers, client->identity, &allocs_uplink_owner, client);
     client->tunnel = tunnel_start(client->loop, ID_TEXT(client->identity.id), ID_TEXT(client->identity.secret),
                                   client->api, client->api_context);
@@ -188,12 +188,12 @@ static void dismantle(Client *client)
     VEC_EACH (runner, &runners)
         alloc_runner_free(runner);
     disk_health_free(client->disk_health);
-    cutoff_free(client->cutoff);
+    heartbeat_stop_free(client->heartbeat_stop);
     wall_clock_free(client->wall_clock);
     rejoin_free(client->rejoin);
     feed_free(client->feed);
     collector_free(client->collector);
-    soon_free(client->advance);
+    deferred_free(client->advance);
     alarm_free(client->stop_alarm);
     hash_free(&client->allocs);
     hash_free(&client->runs);

@@ -3,10 +3,10 @@
 
 #include <uv.h>
 
-#include "config/config.h"
-#include "http/exchange.h"
-#include "model/node.h"
-#include "plugin/registry.h"
+#include "lang/config/config.h"
+#include "model/cluster/node.h"
+#include "net/http/exchange.h"
+#include "plugin/host/registry.h"
 
 typedef struct Client Client;
 

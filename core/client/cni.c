@@ -3,9 +3,9 @@
 
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/log.h"
-#include "base/text.h"
+#include "base/data/text.h"
+#include "base/os/file.h"
+#include "base/os/log.h"
 #include "client/helper.h"
 
 #define TOOL_PATH "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

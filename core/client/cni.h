@@ -1,9 +1,9 @@
 /* Runs chains of CNI plugins, as the Container Network Interface specifies. These calls block. */
 #pragma once
 
-#include "base/call.h"
-#include "base/value.h"
-#include "config/config.h"
+#include "base/data/value.h"
+#include "base/loop/call.h"
+#include "lang/config/config.h"
 
 /* All is borrowed. */
 typedef struct {

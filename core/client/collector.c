@@ -1,9 +1,9 @@
 /* Removes the folders of allocations that have ended. */
 #include "client/collector.h"
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/log.h"
+#include "base/os/clock.h"
+#include "base/os/file.h"
+#include "base/os/log.h"
 #include "client/allocs.h"
 #include "client/folders.h"
 #include "client/host_stats.h"

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "model/cluster_version.h"
+#include "model/record/cluster_version.h"
 #include "plugin/interfaces/driver.h"
 
 /* The release whose behaviour orch follows, for jobs that constrain on it. */
@@ -145,8 +145,8 @@ static void add_driver(Node *node, const Plugin *plugin, const Facts *facts, int
 
 void node_add_facts(Node *node, const AgentConfig *config, const Plugin *plugin, const Facts *facts, int64_t checked_ns)
 {
-    const PluginOffer *offer = plugin_offer(plugin, &driver_interface);
-    bool is_driver = offer && (offer->served || plugin->load_error);
+    const PluginOffer *instance = plugin_offer(plugin, &driver_interface);
+    bool is_driver = instance && (instance->served || plugin->load_error);
     if (is_driver)
         add_driver(node, plugin, facts, checked_ns);
     if (is_driver && facts->list.count == 0 && facts->warnings.count == 0)

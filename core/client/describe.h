@@ -1,9 +1,9 @@
 /* Makes the Node that a client registers, from its configuration and what its plugins found. Pure. */
 #pragma once
 
-#include "config/config.h"
-#include "model/node.h"
-#include "plugin/facts.h"
+#include "lang/config/config.h"
+#include "model/cluster/node.h"
+#include "plugin/host/facts.h"
 
 /* The part that the configuration gives. */
 Node *node_describe(const AgentConfig *config, Id id);

@@ -6,8 +6,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/log.h"
+#include "base/os/file.h"
+#include "base/os/log.h"
 
 enum {
     CHECK_MS = 2000,
@@ -17,7 +17,7 @@ enum {
     LEAST_SHARE = 20,
     /* It must then have this many times as much, so that a node does not come and go. */
     RECOVERY_FACTOR = 2,
-    TRIAL_BYTES = 4096,
+    TEST_WRITE_BYTES = 4096,
 };
 
 struct DiskHealth {
@@ -40,7 +40,7 @@ static bool is_short(uint64_t available, uint64_t total, uint64_t least, bool is
  */
 static Error *try_writing(const char *folder)
 {
-    static const char zeros[TRIAL_BYTES];
+    static const char zeros[TEST_WRITE_BYTES];
     AUTO_FREE char *path = xasprintf("%s/.disk-check", folder);
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
     int problem = fd < 0 || write(fd, zeros, sizeof zeros) < 0 || fdatasync(fd) != 0 ? errno : 0;

@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/bytes.h"
-#include "base/file.h"
-#include "model/record_wire.h"
+#include "base/data/bytes.h"
+#include "base/os/file.h"
+#include "model/record/record_wire.h"
 
 enum {
     DATA_BYTES = 128 << 10,

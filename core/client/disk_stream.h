@@ -3,7 +3,7 @@
  * single names, and follow no link, so neither a task nor the sender can lead them elsewhere. These calls block. */
 #pragma once
 
-#include "model/job.h"
+#include "model/job/job.h"
 
 typedef struct DiskReader DiskReader;
 

@@ -7,10 +7,10 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "plugin/lost_shims.h"
-#include "shim/procfs.h"
+#include "base/data/text.h"
+#include "base/os/file.h"
+#include "cmd/shim/procfs.h"
+#include "plugin/process/lost_shims.h"
 
 /* Those in other mount namespaces. They are listed once, since this agent adds none. */
 static VEC(pid_t) earlier_shims;

@@ -5,7 +5,7 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 
-#include "base/net.h"
+#include "base/os/net.h"
 
 #define DEFAULT_DENYLIST                                                                                               \
     "NOMAD_LICENSE,CONSUL_HTTP_AUTH,CONSUL_TOKEN,CONSUL_HTTP_TOKEN,VAULT_TOKEN,AWS_ACCESS_KEY_ID,"                     \

@@ -1,7 +1,7 @@
 /* A task's environment, and the ${...} references that only its node can fill in. */
 #pragma once
 
-#include "model/alloc.h"
+#include "model/cluster/alloc.h"
 
 /* All is borrowed. */
 typedef struct {

@@ -2,8 +2,8 @@
  * new leader carries on where the old one stopped. */
 #include "client/feed.h"
 
-#include "base/log.h"
-#include "model/record_wire.h"
+#include "base/os/log.h"
+#include "model/record/record_wire.h"
 
 enum {
     WAIT_MS = 60000,
@@ -21,7 +21,7 @@ struct Feed {
     RpcCall *call;
     bool call_is_brief; /* it has a query without an answer, so it will not be held */
     bool halted;
-    Soon *send;
+    Deferred *send;
     Alarm *retry;
     int failures;
     Id epoch;
@@ -79,7 +79,7 @@ static void on_reply(void *context, Error *failure, const void *data, size_t siz
         return;
     }
     feed->failures = 0;
-    soon_ask(feed->send);
+    deferred_schedule(feed->send);
 }
 
 static void send_request(void *context)
@@ -116,7 +116,7 @@ Subscription *feed_subscribe(Feed *feed, Query *query, Callback *changed, void *
     Subscription *subscription = NEW(Subscription);
     *subscription = (Subscription){.query = query, .changed = changed, .context = context, .position = SIZE_MAX};
     list_append(&feed->subscriptions, &subscription->link);
-    soon_ask(feed->send);
+    deferred_schedule(feed->send);
     return subscription;
 }
 
@@ -134,7 +134,7 @@ Feed *feed_new(Client *client)
 {
     Feed *feed = NEW(Feed);
     feed->client = client;
-    feed->send = soon_new(client->loop, send_request, feed);
+    feed->send = deferred_new(client->loop, send_request, feed);
     feed->retry = alarm_new(client->loop, send_request, feed);
     return feed;
 }
@@ -151,7 +151,7 @@ void feed_free(Feed *feed)
 {
     if (!feed)
         return;
-    soon_free(feed->send);
+    deferred_free(feed->send);
     alarm_free(feed->retry);
     vec_free(&feed->sent);
     free(feed);

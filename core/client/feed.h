@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/internal.h"
-#include "model/query.h"
+#include "model/cluster/query.h"
 
 typedef struct {
     Query *query;

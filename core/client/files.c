@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/beneath.h"
-#include "base/file.h"
+#include "base/os/beneath.h"
+#include "base/os/file.h"
 #include "client/folders.h"
 #include "orch/util/rotation.h"
 

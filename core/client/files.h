@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "base/error.h"
-#include "base/json_writer.h"
+#include "base/data/error.h"
+#include "base/data/json_writer.h"
 
 /* The answers to /v1/client/fs/ls and /v1/client/fs/stat. */
 MUST_USE Error *files_list(const char *root, const char *path, JsonWriter *json);

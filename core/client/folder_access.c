@@ -10,7 +10,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "base/account.h"
+#include "base/os/account.h"
 #include "client/secrets_folder.h"
 #include "client/task_spec.h"
 #include "plugin/interfaces/driver.h"

@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/sync.h"
+#include "base/os/file.h"
+#include "base/os/sync.h"
 #include "client/secrets_folder.h"
 
 enum {

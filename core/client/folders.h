@@ -6,7 +6,7 @@
  * These calls block, and all are safe to repeat. */
 #pragma once
 
-#include "model/alloc.h"
+#include "model/cluster/alloc.h"
 
 MUST_USE Error *folders_make(const char *dir, const Group *group);
 /* Moves alloc/data and each task's local/ here from an earlier allocation's folder, as far as that has them. */

@@ -3,7 +3,7 @@
 
 #include <arpa/inet.h>
 
-#include "base/text.h"
+#include "base/data/text.h"
 
 enum {
     FRAME_BYTES = 5, /* whether it is compressed, and its size */

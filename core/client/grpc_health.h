@@ -1,7 +1,7 @@
 /* gRPC's health protocol, which is one call over HTTP/2. Any thread. */
 #pragma once
 
-#include "http/client.h"
+#include "net/http/client.h"
 
 #define GRPC_HEALTH_PATH "/grpc.health.v1.Health/Check"
 

@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "plugin/session.h"
+#include "base/data/text.h"
+#include "base/os/file.h"
+#include "plugin/process/session.h"
 
 enum {
     OUTPUT_LIMIT_BYTES = 1 << 20,

@@ -2,8 +2,8 @@
  * children outlive a cancelled call or the agent. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/call.h"
+#include "base/data/buf.h"
+#include "base/loop/call.h"
 
 typedef struct {
     const char *shim_path;

@@ -8,9 +8,9 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/text.h"
+#include "base/data/text.h"
+#include "base/os/clock.h"
+#include "base/os/file.h"
 
 enum {
     SAMPLE_MICROSECONDS = 100000,

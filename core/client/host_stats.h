@@ -1,8 +1,8 @@
 /* How much of the host is in use. These calls block. */
 #pragma once
 
-#include "base/error.h"
-#include "base/json_writer.h"
+#include "base/data/error.h"
+#include "base/data/json_writer.h"
 
 typedef struct {
     int64_t size_bytes, used_bytes, available_bytes;

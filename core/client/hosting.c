@@ -1,13 +1,13 @@
 /* The drivers and fingerprinters as a client runs them. */
 #include "client/hosting.h"
 
-#include "base/alarm.h"
-#include "base/clock.h"
-#include "base/log.h"
-#include "base/text.h"
+#include "base/data/text.h"
+#include "base/loop/alarm.h"
+#include "base/os/clock.h"
+#include "base/os/log.h"
+#include "plugin/host/loader.h"
+#include "plugin/host/services.h"
 #include "plugin/interfaces/driver.h"
-#include "plugin/loader.h"
-#include "plugin/services.h"
 
 enum {
     /* A node registers without a plugin that takes longer than this over its first probe. */
@@ -28,7 +28,7 @@ struct Hosting {
 };
 
 typedef struct {
-    Letter letter;
+    MailboxMessage letter;
     Hosted *hosted;
     char *run_id;
 } Hint;
@@ -225,7 +225,7 @@ static void on_overdue(void *context, const Deadline *deadline)
     announce(hosted->hosting);
 }
 
-static void deliver_hint(Letter *letter)
+static void deliver_hint(MailboxMessage *letter)
 {
     AUTO_FREE Hint *hint = CONTAINER_OF(letter, Hint, letter);
     Hosting *hosting = hint->hosted->hosting;

@@ -2,9 +2,9 @@
  * facts, which are kept fresh. */
 #pragma once
 
-#include "base/workers.h"
-#include "plugin/facts.h"
-#include "plugin/registry.h"
+#include "base/loop/workers.h"
+#include "plugin/host/facts.h"
+#include "plugin/host/registry.h"
 
 typedef struct Hosting Hosting;
 

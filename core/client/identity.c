@@ -7,13 +7,13 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
-#include "base/hash.h"
-#include "base/log.h"
-#include "base/text.h"
-#include "model/instance.h"
-#include "model/query.h"
-#include "shim/procfs.h"
+#include "base/data/hash.h"
+#include "base/data/text.h"
+#include "base/os/file.h"
+#include "base/os/log.h"
+#include "cmd/shim/procfs.h"
+#include "model/cluster/instance.h"
+#include "model/cluster/query.h"
 
 #define ID_FILE "client-id"
 #define SECRET_FILE "secret-id"

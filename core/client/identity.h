@@ -1,12 +1,12 @@
 /* Who a node is: its id, and the secret that proves it to the servers. Both last as long as its state folder. */
 #pragma once
 
-#include "base/error.h"
-#include "base/id.h"
+#include "base/data/error.h"
+#include "base/data/id.h"
 
 typedef struct {
     Id id, secret;
-    Id instance; /* see model/instance.h */
+    Id instance; /* see model/cluster/instance.h */
     /* The folder was last used somewhere else. What it says of tasks may be about another agent's, which is alive. */
     bool is_copy;
 } NodeIdentity;

@@ -1,18 +1,18 @@
 /* What the files of a client share. */
 #pragma once
 
-#include "base/alarm.h"
-#include "base/hash.h"
+#include "base/data/hash.h"
+#include "base/loop/alarm.h"
 #include "client/client.h"
 #include "client/hosting.h"
 #include "client/store.h"
 #include "client/uplink.h"
-#include "link/tunnel.h"
+#include "net/tunnel/tunnel.h"
 
 typedef struct NodeMeta NodeMeta;
 typedef struct Collector Collector;
 typedef struct Feed Feed;
-typedef struct Cutoff Cutoff;
+typedef struct HeartbeatStop HeartbeatStop;
 typedef struct WallClock WallClock;
 typedef struct DiskHealth DiskHealth;
 typedef struct Rejoin Rejoin;
@@ -45,7 +45,7 @@ struct Client {
     Feed *feed;
     Tunnel *tunnel;
     Collector *collector;
-    Cutoff *cutoff;
+    HeartbeatStop *heartbeat_stop;
     WallClock *wall_clock;
     DiskHealth *disk_health;
     Rejoin *rejoin; /* while the identity is being changed */
@@ -61,7 +61,7 @@ struct Client {
     List awake;  /* AllocRunners that may have something to do */
     List parked; /* those that wait for the node, a server's word, or another allocation */
     List unreported, reporting;
-    Soon *advance;
+    Deferred *advance;
     int64_t pulls_answered;
     int64_t drain_deadline_ns; /* monotonic; 0 unless the node has a drain with a deadline */
 

@@ -6,9 +6,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/log.h"
-#include "base/text.h"
+#include "base/data/text.h"
+#include "base/os/file.h"
+#include "base/os/log.h"
 
 #define MAGIC "orch client state, format "
 #define HEADER MAGIC "1\n"

@@ -1,8 +1,8 @@
 /* A file of checksummed entries that grows at its end. These calls block, and only one may run at a time. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/error.h"
+#include "base/data/buf.h"
+#include "base/data/error.h"
 
 typedef struct {
     char *path;

@@ -4,8 +4,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "base/file.h"
-#include "model/record_wire.h"
+#include "base/os/file.h"
+#include "model/record/record_wire.h"
 
 enum {
     META_FORMAT = 1,

@@ -12,8 +12,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/thread.h"
+#include "base/os/file.h"
+#include "base/os/thread.h"
 #include "client/cni.h"
 
 void network_find_modes(const ClientConfig *config, Strings *modes)

@@ -1,9 +1,9 @@
 /* An allocation's own network namespace, and the resolver settings that its job asks for. */
 #pragma once
 
-#include "base/call.h"
+#include "base/loop/call.h"
 #include "client/environment.h"
-#include "config/config.h"
+#include "lang/config/config.h"
 
 /* In state_dir: a file for each namespace, named by its allocation's id. */
 #define NAMESPACES_FOLDER "netns"

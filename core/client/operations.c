@@ -1,8 +1,8 @@
 /* What a user can ask of an allocation on its node. */
 #include "client/operations.h"
 
-#include "base/clock.h"
-#include "base/signals.h"
+#include "base/os/clock.h"
+#include "base/os/signals.h"
 #include "client/allocs.h"
 #include "client/host_stats.h"
 #include "client/lifecycle.h"

@@ -1,8 +1,8 @@
 /* Loads the plugins that an agent's configuration asks for. */
 #include "client/plugins.h"
 
-#include "base/file.h"
-#include "base/text.h"
+#include "base/data/text.h"
+#include "base/os/file.h"
 #include "plugin/interfaces/fingerprint.h"
 
 static void set_int(Value *map, const char *key, int64_t number)

@@ -1,8 +1,8 @@
 /* Loads the plugins that an agent's configuration asks for. */
 #pragma once
 
-#include "config/config.h"
-#include "plugin/registry.h"
+#include "lang/config/config.h"
+#include "plugin/host/registry.h"
 
 typedef enum {
     PLUGINS_FOR_AGENT,       /* drivers and fingerprinters if it is a client, quota policies if it is a server */

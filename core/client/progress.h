@@ -2,7 +2,7 @@
  * with the allocation itself, to carry on after a crash. */
 #pragma once
 
-#include "model/alloc.h"
+#include "model/cluster/alloc.h"
 
 /* Stored by number, so the lists only grow at their ends. */
 typedef enum {

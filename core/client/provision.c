@@ -4,16 +4,16 @@
 
 #include <unistd.h>
 
-#include "acl/secrets.h"
-#include "base/beneath.h"
-#include "base/file.h"
-#include "base/sync.h"
+#include "api/acl/secrets.h"
+#include "base/os/beneath.h"
+#include "base/os/file.h"
+#include "base/os/sync.h"
 #include "client/folders.h"
 #include "client/helper.h"
 #include "client/secrets_folder.h"
 #include "client/task_spec.h"
-#include "model/fetch.h"
-#include "model/record_json.h"
+#include "model/cluster/fetch.h"
+#include "model/record/record_json.h"
 
 struct Provisions {
     const Client *client;
@@ -88,7 +88,8 @@ Provisions *provisions_new(const TaskRunner *runner)
     if (has_payload)
         provisions->payload_path = xasprintf("%s/local/%s", task->name, task->dispatch_payload->file);
     if (has_token) {
-        provisions->token = pass_make(provisions->client->identity.secret, runner->owner->stored.alloc->id, task->name);
+        provisions->token =
+            workload_token_make(provisions->client->identity.secret, runner->owner->stored.alloc->id, task->name);
         provisions->token_path =
             xasprintf("%s/%s", task->name, text_or(task->identity->filepath, "secrets/nomad_token"));
     }

@@ -1,8 +1,8 @@
 /* Saves the verdict on a copied or moved data folder, off the loop, and then restarts the client. */
 #include "client/rejoin.h"
 
-#include "base/file.h"
-#include "base/log.h"
+#include "base/os/file.h"
+#include "base/os/log.h"
 #include "client/folders.h"
 
 enum {

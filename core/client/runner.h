@@ -33,7 +33,7 @@ typedef struct {
 
 typedef struct AllocWork AllocWork;
 typedef struct AllocServices AllocServices;
-typedef struct Arrival Arrival;
+typedef struct DiskMigration DiskMigration;
 
 struct AllocRunner {
     Client *client;
@@ -43,7 +43,7 @@ struct AllocRunner {
     Link in_queue;  /* Client.awake or Client.parked */
     Link in_report; /* Client.unreported or Client.reporting */
     AllocWork *work;
-    Arrival *arrival; /* while its disk is on its way */
+    DiskMigration *migration; /* while its disk is on its way */
     bool changed;
     bool prepared; /* its folders and network have been seen to, by this agent */
     bool secured;  /* this agent has seen to the access to its folders, and to the mounts for its secrets */
@@ -85,7 +85,7 @@ void task_runner_free(TaskRunner *runner);
 TaskContext task_runner_context(const TaskRunner *runner);
 /* Moves it to the present instance of its driver, if there is one, and has its run inspected. */
 void task_runner_rebind(TaskRunner *runner);
-void task_runner_take_turn(TaskRunner *runner);
+void task_runner_begin_start(TaskRunner *runner);
 /* Submits the call that its step needs, if none is in flight. */
 void task_runner_advance(TaskRunner *runner);
 /* Whether it is dead, and the driver holds nothing of it. */

@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/log.h"
-#include "base/text.h"
+#include "base/data/text.h"
+#include "base/os/file.h"
+#include "base/os/log.h"
 #include "client/earlier_mounts.h"
 #include "client/folders.h"
 

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "base/data/error.h"
 
 typedef struct {
     int64_t size_mb; /* 0 for the default */

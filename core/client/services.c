@@ -1,7 +1,7 @@
 /* The services of one allocation. */
 #include "client/services.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "client/checks.h"
 #include "client/lifecycle.h"
 #include "client/task_spec.h"
@@ -16,51 +16,51 @@ typedef struct {
     CheckRunners checks;
     int64_t made_ns;
     bool is_listed;
-} Offer;
-typedef VEC(Offer *) Offers;
+} ServiceRegistration;
+typedef VEC(ServiceRegistration *) ServiceRegistrations;
 
 struct AllocServices {
-    Offers offers;
+    ServiceRegistrations instances;
     Alarm *warm_up;
-    /* What the offers were made from. */
+    /* What the instances were made from. */
     const Alloc *alloc;
     Ids runs;
 };
 
-static void offers_free(Offers *offers)
+static void instances_free(ServiceRegistrations *instances)
 {
-    VEC_EACH (offer, offers) {
-        VEC_EACH (check, &offer->checks)
+    VEC_EACH (instance, instances) {
+        VEC_EACH (check, &instance->checks)
             check_runner_free(check);
-        vec_free(&offer->checks);
-        record_unref(offer->registration);
-        free(offer->key);
-        free(offer);
+        vec_free(&instance->checks);
+        record_unref(instance->registration);
+        free(instance->key);
+        free(instance);
     }
-    vec_free(offers);
+    vec_free(instances);
 }
 
 void alloc_services_free(AllocServices *services)
 {
     if (!services)
         return;
-    offers_free(&services->offers);
+    instances_free(&services->instances);
     alarm_free(services->warm_up);
     record_unref(services->alloc);
     vec_free(&services->runs);
     free(services);
 }
 
-static Offer *offers_find(const Offers *offers, const char *key)
+static ServiceRegistration *instances_find(const ServiceRegistrations *instances, const char *key)
 {
-    VEC_EACH (offer, offers)
-        if (text_equal(offer->key, key))
-            return offer;
+    VEC_EACH (instance, instances)
+        if (text_equal(instance->key, key))
+            return instance;
     return NULL;
 }
 
 /* A check that an update has left as it was carries on. */
-static CheckRunner *keep_or_take(Offer *earlier, CheckRunner *fresh)
+static CheckRunner *keep_or_take(ServiceRegistration *earlier, CheckRunner *fresh)
 {
     for (size_t at = 0; earlier && at < earlier->checks.count; at++) {
         CheckRunner *kept = earlier->checks.items[at];
@@ -73,26 +73,27 @@ static CheckRunner *keep_or_take(Offer *earlier, CheckRunner *fresh)
     return fresh;
 }
 
-static void add_offer(AllocRunner *runner, const Offers *former, const OfferPlace *place, const Service *service)
+static void add_instance(AllocRunner *runner, const ServiceRegistrations *former, const ServicePlace *place,
+                         const Service *service)
 {
     AllocProgress *progress = runner->stored.progress;
     TaskProgress *task = place->task ? records_find(&progress->tasks, place->task->name) : progress->tasks.items[0];
-    Offer *offer = NEW(Offer);
-    offer->key = offer_key(place, service);
-    offer->service = service;
+    ServiceRegistration *instance = NEW(ServiceRegistration);
+    instance->key = service_key(place, service);
+    instance->service = service;
     if (place->task)
-        offer->run = task->run_id;
-    if (offers_find(&runner->services->offers, offer->key)) {
-        AUTO_FREE char *shared = offer->key;
-        offer->key = xasprintf("%s-%zu", shared, runner->services->offers.count);
+        instance->run = task->run_id;
+    if (instances_find(&runner->services->instances, instance->key)) {
+        AUTO_FREE char *shared = instance->key;
+        instance->key = xasprintf("%s-%zu", shared, runner->services->instances.count);
     }
-    vec_push(&runner->services->offers, offer);
-    Offer *earlier = offers_find(former, offer->key);
-    if (earlier && !id_equal(earlier->run, offer->run))
+    vec_push(&runner->services->instances, instance);
+    ServiceRegistration *earlier = instances_find(former, instance->key);
+    if (earlier && !id_equal(earlier->run, instance->run))
         earlier = NULL;
-    offer->made_ns = earlier ? earlier->made_ns : client_now_ns(runner->client);
+    instance->made_ns = earlier ? earlier->made_ns : client_now_ns(runner->client);
 
-    AUTO_ERROR Error *error = offer_describe(place, service, &offer->registration);
+    AUTO_ERROR Error *error = service_describe(place, service, &instance->registration);
     if (error) {
         if (!earlier || earlier->registration)
             task_add_event(task, clock_unix_ns(), "Service Failure", "The service \"%s\" is not registered: %s",
@@ -100,11 +101,11 @@ static void add_offer(AllocRunner *runner, const Offers *former, const OfferPlac
         runner->changed = true;
         return;
     }
-    offer->registration->key = xstrdup(offer->key);
-    const Registration *reported = records_find(&progress->services, offer->key);
-    offer->is_listed = reported != NULL;
+    instance->registration->key = xstrdup(instance->key);
+    const Registration *reported = records_find(&progress->services, instance->key);
+    instance->is_listed = reported != NULL;
     VEC_EACH (check, &service->checks)
-        vec_push(&offer->checks, keep_or_take(earlier, check_runner_new(runner, place, service, check, reported)));
+        vec_push(&instance->checks, keep_or_take(earlier, check_runner_new(runner, place, service, check, reported)));
 }
 
 static Environment group_environment(const AllocRunner *runner)
@@ -123,22 +124,22 @@ static bool is_offering(const TaskRunner *task)
     return task->progress->step == STEP_RUNNING && task_runner_task(task)->services.count > 0;
 }
 
-static void make_offers(AllocRunner *runner)
+static void make_instances(AllocRunner *runner)
 {
     const Alloc *alloc = runner->stored.alloc;
-    CLEANUP(offers_free) Offers former = runner->services->offers;
-    runner->services->offers = (Offers){0};
+    CLEANUP(instances_free) ServiceRegistrations former = runner->services->instances;
+    runner->services->instances = (ServiceRegistrations){0};
     AUTO_ENVIRONMENT Environment shared = group_environment(runner);
-    OfferPlace place = {alloc, NULL, &shared, .alloc_address = runner->stored.progress->address};
+    ServicePlace place = {alloc, NULL, &shared, .alloc_address = runner->stored.progress->address};
     VEC_EACH (service, &alloc_group(alloc)->services)
-        add_offer(runner, &former, &place, service);
+        add_instance(runner, &former, &place, service);
     VEC_EACH (task, &runner->tasks) {
         if (!is_offering(task))
             continue;
         AUTO_ENVIRONMENT Environment own = task->driver ? task_environment(task, false) : group_environment(runner);
-        OfferPlace own_place = {alloc, task_runner_task(task), &own, place.alloc_address, task->address};
+        ServicePlace own_place = {alloc, task_runner_task(task), &own, place.alloc_address, task->address};
         VEC_EACH (service, &own_place.task->services)
-            add_offer(runner, &former, &own_place, service);
+            add_instance(runner, &former, &own_place, service);
     }
 }
 
@@ -147,7 +148,7 @@ static void on_warmed_up(void *runner)
     alloc_runner_wake(runner, false);
 }
 
-static void renew_offers(AllocRunner *runner)
+static void renew_instances(AllocRunner *runner)
 {
     if (!runner->services) {
         runner->services = NEW(AllocServices);
@@ -164,29 +165,29 @@ static void renew_offers(AllocRunner *runner)
     services->runs = runs;
     if (same)
         return;
-    make_offers(runner);
+    make_instances(runner);
     record_replace(&services->alloc, record_ref(runner->stored.alloc));
 }
 
 /* Proxies send requests to whatever is listed, so an instance is kept from them while it is likely to be starting. */
-static void list_offer(Offer *offer, int64_t now_ns, int64_t *next_ns, Registrations *listed)
+static void list_instance(ServiceRegistration *instance, int64_t now_ns, int64_t *next_ns, Registrations *listed)
 {
     CheckStatus worst = CHECK_PASSING;
-    int64_t began_ns = offer->made_ns;
-    VEC_EACH (check, &offer->checks) {
+    int64_t began_ns = instance->made_ns;
+    VEC_EACH (check, &instance->checks) {
         check_runner_advance(check);
         worst = MAX(worst, check->state.status);
         if (!check->state.results)
             began_ns = MAX(began_ns, check->state.started_ns);
     }
-    offer->made_ns = began_ns;
-    offer->is_listed |= worst != CHECK_CRITICAL || now_ns >= began_ns + WARM_UP_NS;
-    if (!offer->is_listed) {
+    instance->made_ns = began_ns;
+    instance->is_listed |= worst != CHECK_CRITICAL || now_ns >= began_ns + WARM_UP_NS;
+    if (!instance->is_listed) {
         *next_ns = MIN(*next_ns, began_ns + WARM_UP_NS);
         return;
     }
-    const ServiceWeights *weights = offer->service->weights;
-    Registration *registration = record_clone(offer->registration);
+    const ServiceWeights *weights = instance->service->weights;
+    Registration *registration = record_clone(instance->registration);
     registration->status = (uint8_t)worst;
     registration->weight = MAX(!weights ? 1 : worst == CHECK_PASSING ? weights->passing : weights->warning, 1);
     vec_push(listed, registration);
@@ -227,12 +228,12 @@ bool alloc_services_advance(AllocRunner *runner)
         alloc_runner_park(runner);
         return false;
     } else {
-        renew_offers(runner);
+        renew_instances(runner);
         int64_t now_ns = client_now_ns(runner->client), next_ns = INT64_MAX;
         bool is_restarting = lifecycle_is_restarting(group, progress);
-        VEC_EACH (offer, &runner->services->offers)
-            if (offer->registration && (id_is_set(offer->run) || !is_restarting))
-                list_offer(offer, now_ns, &next_ns, &listed);
+        VEC_EACH (instance, &runner->services->instances)
+            if (instance->registration && (id_is_set(instance->run) || !is_restarting))
+                list_instance(instance, now_ns, &next_ns, &listed);
         if (next_ns != INT64_MAX)
             alarm_set(runner->services->warm_up, (int64_t)timer_ms(next_ns - now_ns));
     }
@@ -249,10 +250,10 @@ void alloc_services_tell_health(const AllocRunner *runner, HealthContext *contex
 {
     if (!runner->services)
         return;
-    VEC_EACH (offer, &runner->services->offers) {
-        if (!offer->registration)
-            context->unregistered_service = offer->service->name;
-        VEC_EACH (check, &offer->checks) {
+    VEC_EACH (instance, &runner->services->instances) {
+        if (!instance->registration)
+            context->unregistered_service = instance->service->name;
+        VEC_EACH (check, &instance->checks) {
             if (text_equal(check->check->on_update, "ignore"))
                 continue;
             if (!check->state.good_since_ns)
@@ -266,9 +267,9 @@ void alloc_services_shift_times(AllocRunner *runner, int64_t step_ns)
 {
     if (!runner->services)
         return;
-    VEC_EACH (offer, &runner->services->offers) {
-        time_shift(&offer->made_ns, step_ns);
-        VEC_EACH (check, &offer->checks) {
+    VEC_EACH (instance, &runner->services->instances) {
+        time_shift(&instance->made_ns, step_ns);
+        VEC_EACH (check, &instance->checks) {
             time_shift(&check->state.started_ns, step_ns);
             time_shift(&check->state.good_since_ns, step_ns);
         }
@@ -279,8 +280,8 @@ void alloc_services_write_checks(const AllocRunner *runner, JsonWriter *json)
 {
     json_begin_object(json);
     if (runner->services)
-        VEC_EACH (offer, &runner->services->offers)
-            VEC_EACH (check, &offer->checks)
-                check_runner_write_json(check, offer->registration, check_at, json);
+        VEC_EACH (instance, &runner->services->instances)
+            VEC_EACH (check, &instance->checks)
+                check_runner_write_json(check, instance->registration, check_at, json);
     json_end_object(json);
 }

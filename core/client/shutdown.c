@@ -1,7 +1,7 @@
 /* Brings an allocation's tasks to a stop or a restart, in their order and after their shutdown delays. */
 #include "client/shutdown.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "client/lifecycle.h"
 
 static bool skips_shutdown_delay(const AllocRunner *runner)

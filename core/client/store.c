@@ -1,12 +1,12 @@
 /* The client's state on disk, as a journal of changes that is rewritten when most of it is out of date. */
 #include "client/store.h"
 
-#include "base/alarm.h"
-#include "base/clock.h"
-#include "base/hash.h"
-#include "base/log.h"
+#include "base/data/hash.h"
+#include "base/loop/alarm.h"
+#include "base/os/clock.h"
+#include "base/os/log.h"
 #include "client/journal.h"
-#include "model/record_wire.h"
+#include "model/record/record_wire.h"
 
 enum {
     SYNC_DELAY_MS = 1000,
@@ -37,7 +37,7 @@ struct Store {
     Workers *workers;
     const StoreOwner *owner;
     void *context;
-    Soon *soon;
+    Deferred *soon;
     Alarm *alarm; /* for a sync, or another try */
 
     List all, changed, writing;
@@ -116,7 +116,7 @@ static void schedule(Store *store)
     if (store->failure)
         alarm_set(store->alarm, RETRY_DELAY_MS);
     else if (has_changes(store))
-        soon_ask(store->soon);
+        deferred_schedule(store->soon);
     else if (store->unsynced)
         alarm_set(store->alarm, MAX(store->sync_at_ns - clock_monotonic_ns(), 0) / MILLISECOND);
 }
@@ -124,7 +124,7 @@ static void schedule(Store *store)
 static void note_change(Store *store)
 {
     if (!store->failure && !store->halted)
-        soon_ask(store->soon);
+        deferred_schedule(store->soon);
 }
 
 static void on_appended(Work *work, Error *error)
@@ -264,7 +264,7 @@ Error *store_open(uv_loop_t *loop, Workers *workers, const char *path, const Sto
         free(store);
         return error;
     }
-    store->soon = soon_new(loop, write_next, store);
+    store->soon = deferred_new(loop, write_next, store);
     store->alarm = alarm_new(loop, write_next, store);
     *opened = store;
     return NULL;
@@ -275,7 +275,7 @@ void store_halt(Store *store)
     if (!store)
         return;
     store->halted = true;
-    soon_free(TAKE(store->soon));
+    deferred_free(TAKE(store->soon));
     alarm_free(TAKE(store->alarm));
 }
 

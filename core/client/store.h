@@ -5,7 +5,7 @@
  * ended, so that is synced at once, though no more than ten times a second. */
 #pragma once
 
-#include "base/workers.h"
+#include "base/loop/workers.h"
 #include "client/progress.h"
 
 typedef struct Store Store;

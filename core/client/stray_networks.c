@@ -1,8 +1,8 @@
 /* Finds the network namespaces that belong to no allocation, and has them taken down. */
 #include "client/stray_networks.h"
 
-#include "base/file.h"
-#include "base/log.h"
+#include "base/os/file.h"
+#include "base/os/log.h"
 #include "client/allocs.h"
 #include "client/network.h"
 

@@ -125,7 +125,7 @@ static void ask_to_end(TaskProgress *task, const TaskContext *context)
     enter(task, STEP_STOPPING, saturating_add(context->now_ns, context->kill_timeout_ns));
 }
 
-void task_on_turn(TaskProgress *task, Id run_id)
+void task_on_due_to_start(TaskProgress *task, Id run_id)
 {
     assert(task->step == STEP_WAITING);
     task->run_id = run_id;

@@ -29,7 +29,7 @@ static inline bool task_has_run(const TaskProgress *task)
 }
 
 /* From WAITING. */
-void task_on_turn(TaskProgress *task, Id run_id);
+void task_on_due_to_start(TaskProgress *task, Id run_id);
 /* From STARTING. */
 void task_on_started(TaskProgress *task, const TaskContext *context);
 /* From WAITING or STARTING. The restart policy applies only to an ERROR_UNAVAILABLE; any other error is final. */

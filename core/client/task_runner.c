@@ -1,13 +1,13 @@
 /* Runs one task: makes the driver call that its step needs, and feeds the outcome to the task machine. */
-#include "base/clock.h"
-#include "base/log.h"
-#include "base/signals.h"
-#include "base/sync.h"
+#include "base/os/clock.h"
+#include "base/os/log.h"
+#include "base/os/signals.h"
+#include "base/os/sync.h"
 #include "client/disk_health.h"
 #include "client/folder_access.h"
 #include "client/lifecycle.h"
-#include "client/offer.h"
 #include "client/provision.h"
+#include "client/service_registration.h"
 #include "client/task_spec.h"
 #include "client/templates.h"
 #include "client/wall_clock.h"
@@ -378,7 +378,7 @@ static void begin_signal(TaskRunner *runner)
 bool task_runner_awaits_address(const TaskRunner *runner)
 {
     return runner->progress->step == STEP_RUNNING && runner->driver && !runner->address &&
-           offer_needs_task_address(task_runner_task(runner));
+           service_needs_task_address(task_runner_task(runner));
 }
 
 static void advance_run(TaskRunner *runner)
@@ -479,10 +479,10 @@ void task_runner_rebind(TaskRunner *runner)
     wake(runner, false);
 }
 
-void task_runner_take_turn(TaskRunner *runner)
+void task_runner_begin_start(TaskRunner *runner)
 {
     Id run = id_new();
-    task_on_turn(runner->progress, run);
+    task_on_due_to_start(runner->progress, run);
     hash_put(&client_of(runner)->runs, &run, sizeof run, runner);
     runner->signalled_step = STEP_WAITING;
     runner->stale = runner->paused = runner->needs_word = false;

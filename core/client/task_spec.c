@@ -3,12 +3,12 @@
 
 #include <unistd.h>
 
-#include "acl/secrets.h"
+#include "api/acl/secrets.h"
 #include "client/network.h"
 #include "client/templates.h"
-#include "plugin/export.h"
+#include "plugin/host/export.h"
+#include "plugin/host/schema.h"
 #include "plugin/interfaces/driver.h"
-#include "plugin/schema.h"
 
 Environment task_environment(const TaskRunner *runner, bool host_paths)
 {
@@ -25,9 +25,10 @@ Environment task_environment_with(const TaskRunner *runner, bool host_paths, con
     AUTO_FREE char *alloc_dir = xasprintf("%s/alloc", host_paths ? owner->dir : "");
     AUTO_FREE char *local_dir = xasprintf("%s/local", task_dir), *secrets_dir = xasprintf("%s/secrets", task_dir);
     const Identity *identity = task_runner_task(runner)->identity;
-    AUTO_FREE char *token = identity && identity->env ? pass_make(owner->client->identity.secret,
-                                                                  owner->stored.alloc->id, runner->progress->name)
-                                                      : NULL;
+    AUTO_FREE char *token =
+        identity && identity->env
+            ? workload_token_make(owner->client->identity.secret, owner->stored.alloc->id, runner->progress->name)
+            : NULL;
     return environment_build(&(TaskPlace){
         .node = owner->client->node,
         .region = config->region,

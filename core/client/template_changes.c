@@ -1,9 +1,9 @@
 /* Tells a running task that its files have changed. One signal or script is in flight at a time. */
 #include "client/template_changes.h"
 
-#include "base/clock.h"
-#include "base/signals.h"
-#include "client/trial.h"
+#include "base/os/clock.h"
+#include "base/os/signals.h"
+#include "client/check_probe.h"
 #include "plugin/interfaces/driver.h"
 
 struct TemplateChanges {
@@ -15,7 +15,7 @@ struct TemplateChanges {
     /* The signal or script in flight. */
     const Template *cause;
     Ints telling; /* by template: the content that it tells of, or 0 */
-    Trial *script;
+    CheckProbe *script;
     Work work;
     bool signalling;
     const Plugin *driver;
@@ -82,7 +82,7 @@ static void send_signal(TemplateChanges *changes)
     workers_submit(runner->driver->workers, &changes->work, &kind, changes->run_id.text);
 }
 
-static void on_script_done(void *context, const TrialResult *result)
+static void on_script_done(void *context, const CheckProbeResult *result)
 {
     TemplateChanges *changes = context;
     TaskRunner *runner = changes->runner;
@@ -109,9 +109,9 @@ static void run_script(TemplateChanges *changes)
     const ChangeScript *script = changes->cause->change_script;
     AUTO_RECORD Check *command = record_clone(&(Check){RECORD_OF(check_type), .command = script->command,
                                                        .args = script->args, .timeout_ns = script->timeout_ns});
-    AUTO_ERROR Error *error = trial_script(changes->runner, command, on_script_done, changes, &changes->script);
+    AUTO_ERROR Error *error = check_probe_script(changes->runner, command, on_script_done, changes, &changes->script);
     if (error)
-        on_script_done(changes, &(TrialResult){CHECK_CRITICAL, .output = error->message});
+        on_script_done(changes, &(CheckProbeResult){CHECK_CRITICAL, .output = error->message});
 }
 
 /* Templates that ask for the same signal or script share one. */
@@ -154,7 +154,7 @@ bool template_changes_advance(TemplateChanges *changes)
     TaskRunner *runner = changes->runner;
     Client *client = runner->owner->client;
     if (runner->progress->step != STEP_RUNNING) {
-        trial_abandon(TAKE(changes->script));
+        check_probe_abandon(TAKE(changes->script));
         alarm_clear(changes->splay);
         changes->splaying = changes->due = false;
         return changes->signalling;

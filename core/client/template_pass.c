@@ -1,4 +1,4 @@
-/* One pass over a task's templates. The task can write its folder, so every path goes through base/beneath.h. */
+/* One pass over a task's templates. The task can write its folder, so every path goes through base/os/beneath.h. */
 #include "client/template_pass.h"
 
 #include <errno.h>
@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/beneath.h"
-#include "base/clock.h"
-#include "base/file.h"
-#include "template/template.h"
+#include "base/os/beneath.h"
+#include "base/os/clock.h"
+#include "base/os/file.h"
+#include "lang/template/template.h"
 
 /* A path, and the folder that it may not leave: the task's own, or the one that the group's tasks share. */
 typedef struct {

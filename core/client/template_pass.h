@@ -1,9 +1,9 @@
 /* One pass over a task's templates: renders each, and replaces the files that have changed. */
 #pragma once
 
-#include "base/hash.h"
+#include "base/data/hash.h"
 #include "client/environment.h"
-#include "model/query.h"
+#include "model/cluster/query.h"
 
 /* One template. It lasts from pass to pass. */
 typedef struct {

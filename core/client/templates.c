@@ -1,8 +1,8 @@
 /* A task's templates, on the loop: decides when a worker makes a pass over them, and what follows from it. */
 #include "client/templates.h"
 
-#include "base/clock.h"
-#include "base/log.h"
+#include "base/os/clock.h"
+#include "base/os/log.h"
 #include "client/feed.h"
 #include "client/task_spec.h"
 #include "client/template_changes.h"

@@ -1,7 +1,7 @@
 /* Ends an allocation that runs past its max_run_duration. */
 #include "client/time_limit.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "client/lifecycle.h"
 #include "client/wall_clock.h"
 

@@ -1,13 +1,13 @@
 /* A node's conversation with its server. */
 #include "client/uplink.h"
 
-#include "base/alarm.h"
-#include "base/clock.h"
-#include "base/log.h"
-#include "base/net.h"
-#include "model/cluster_version.h"
-#include "model/record_wire.h"
-#include "rpc/rpc.h"
+#include "base/loop/alarm.h"
+#include "base/os/clock.h"
+#include "base/os/log.h"
+#include "base/os/net.h"
+#include "model/record/cluster_version.h"
+#include "model/record/record_wire.h"
+#include "net/rpc/rpc.h"
 
 enum {
     DEFAULT_PORT = 4647,
@@ -31,7 +31,7 @@ struct Uplink {
     RpcClient *rpc;
     Random random;
     Alarm *greet_alarm, *report_alarm;
-    Soon *report_soon;
+    Deferred *report_soon;
     bool report_alarm_set;
 
     const Node *node;
@@ -306,7 +306,7 @@ static void send_reports(void *context)
 void uplink_request_report(Uplink *uplink, bool urgent)
 {
     if (urgent)
-        soon_ask(uplink->report_soon);
+        deferred_schedule(uplink->report_soon);
     else if (!uplink->report_alarm_set)
         alarm_set(uplink->report_alarm, REPORT_DELAY_MS);
     uplink->report_alarm_set |= !urgent;
@@ -336,7 +336,7 @@ Uplink *uplink_new(uv_loop_t *loop, const Strings *servers, NodeIdentity identit
         rpc_client_dial(uplink->rpc, uplink->servers.items[0]);
     uplink->greet_alarm = alarm_new(loop, greet, uplink);
     uplink->report_alarm = alarm_new(loop, send_reports, uplink);
-    uplink->report_soon = soon_new(loop, send_reports, uplink);
+    uplink->report_soon = deferred_new(loop, send_reports, uplink);
     return uplink;
 }
 
@@ -352,7 +352,7 @@ void uplink_free(Uplink *uplink)
     free(uplink->last_complaint);
     alarm_free(uplink->greet_alarm);
     alarm_free(uplink->report_alarm);
-    soon_free(uplink->report_soon);
+    deferred_free(uplink->report_soon);
     free(uplink);
 }
 

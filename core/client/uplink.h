@@ -5,8 +5,8 @@
 #include <uv.h>
 
 #include "client/identity.h"
-#include "model/protocol.h"
-#include "rpc/rpc.h"
+#include "model/cluster/protocol.h"
+#include "net/rpc/rpc.h"
 
 typedef struct Uplink Uplink;
 

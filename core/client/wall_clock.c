@@ -1,8 +1,8 @@
 /* Notices a step of the wall clock, and moves the allocations' times by as much. */
 #include "client/wall_clock.h"
 
-#include "base/clock.h"
-#include "base/log.h"
+#include "base/os/clock.h"
+#include "base/os/log.h"
 #include "client/services.h"
 
 /* An idle node looks this often, so that what it stores is right if it is restarted. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fetch/source.h"
-#include "model/fetch.h"
+#include "model/cluster/fetch.h"
 
 /* Makes the working tree `scratch`/tree. `scratch` is a private, empty folder. */
 MUST_USE Error *clone_repository(const FetchRequest *request, const Source *source, const char *scratch);

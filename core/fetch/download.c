@@ -10,8 +10,8 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "http/exchange.h"
+#include "base/os/file.h"
+#include "net/http/exchange.h"
 
 enum {
     MOST_REDIRECTS = 10,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fetch/source.h"
-#include "model/fetch.h"
+#include "model/cluster/fetch.h"
 
 /* `fd` gets a nameless file on the allocation's disk, positioned at its start. The caller closes it, even on failure.
  */

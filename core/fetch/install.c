@@ -10,9 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/account.h"
-#include "base/beneath.h"
-#include "base/file.h"
+#include "base/os/account.h"
+#include "base/os/beneath.h"
+#include "base/os/file.h"
 
 enum {
     CHUNK_BYTES = 64 * 1024,

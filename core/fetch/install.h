@@ -3,7 +3,7 @@
 #pragma once
 
 #include "fetch/source.h"
-#include "model/fetch.h"
+#include "model/cluster/fetch.h"
 
 /* Unpacks a download, or copies it, as the source's packing says. */
 MUST_USE Error *install_download(const FetchRequest *request, const Source *source, int fd);

@@ -1,15 +1,15 @@
-/* orch-fetch downloads one artifact into an allocation's folder. The client runs it: see model/fetch.h. */
+/* orch-fetch downloads one artifact into an allocation's folder. The client runs it: see model/cluster/fetch.h. */
 #include <errno.h>
 #include <locale.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "fetch/clone.h"
 #include "fetch/download.h"
 #include "fetch/install.h"
-#include "model/record_json.h"
+#include "model/record/record_json.h"
 
 static Error *fetch_repository(const FetchRequest *request, const Source *source)
 {

@@ -1,8 +1,8 @@
 /* Reads an artifact's `source`. */
 #include "fetch/source.h"
 
-#include "base/text.h"
-#include "http/url.h"
+#include "base/data/text.h"
+#include "net/http/url.h"
 
 static const struct {
     const char *extension;

@@ -1,8 +1,8 @@
 /* Reads an artifact's `source`, such as "git::https://host/repo.git//docs?ref=v2", with its options. */
 #pragma once
 
-#include "base/error.h"
-#include "base/string_map.h"
+#include "base/data/error.h"
+#include "base/data/string_map.h"
 
 typedef enum {
     PACKING_NONE,

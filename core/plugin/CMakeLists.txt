@@ -19,17 +19,11 @@ function(orch_list_interfaces target)
   list(JOIN names ", &" listed)
   set(output ${CMAKE_CURRENT_BINARY_DIR}/${target}_interfaces.c)
   file(CONFIGURE OUTPUT ${output} CONTENT [[
-#include "plugin/interface.h"
+#include "plugin/host/interface.h"
 extern const Interface @declared@;
 const Interface *const plugin_interfaces[] = {&@listed@, NULL};
 ]] @ONLY)
   target_sources(${target} PRIVATE ${output} ${ARGN})
 endfunction()
 
-target_sources(orch_plugin PRIVATE ${interface_sources})
 orch_list_interfaces(orch_plugin)
-
-add_executable(orch-plugin-host main.c)
-target_link_libraries(orch-plugin-host PRIVATE orch_plugin)
-set_target_properties(orch-plugin-host PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/orch)
-install(TARGETS orch-plugin-host RUNTIME DESTINATION libexec/orch)

@@ -1,5 +1,5 @@
 /* Decides whether a change to a job reaches its running tasks. */
-#include "scheduler/look.h"
+#include "scheduler/eval_pass.h"
 
 static bool differ_for_tasks(const void *a, const void *b)
 {

@@ -20,28 +20,29 @@ static bool service_may_move(const Alloc *alloc, int64_t *allowance)
 
 void drain_group(Reconciler *reconciler, size_t position)
 {
-    Look *look = reconciler->look;
-    GroupLook *group = &look->groups.items[position];
+    EvalPass *pass = reconciler->pass;
+    GroupPass *group = &pass->groups.items[position];
     Slots *slots = &reconciler->by_group[position];
     if (!slots->on_draining_node)
         return;
-    JobKind kind = look->job->kind;
+    JobKind kind = pass->job->kind;
     int64_t allowance = kind == JOB_SERVICE ? group->group->migrate->max_parallel - count_down(slots) : 0;
     for (Slot *slot = slots->slots; slot < slots->slots + slots->count; slot++) {
         const Drain *drain =
-            slot->filler && alloc_is_live(slot->filler) && !slot->resting ? slot->node->node->drain : NULL;
+            slot->filler && alloc_is_live(slot->filler) && !slot->frozen ? slot->node->node->drain : NULL;
         if (!drain || (kind == JOB_SYSTEM && (drain->ignore_system || slot->node->unended_other)))
             continue;
         int64_t force_ns = drain->force_at_ns ? drain->force_at_ns : NEVER;
         bool in_turn = kind == JOB_SYSTEM || (kind == JOB_SERVICE && service_may_move(slot->filler, &allowance));
-        if (!in_turn && force_ns > look->round->now_ns) {
-            look_again_at(look, force_ns);
-            look->paced = look->paced || kind == JOB_SERVICE;
+        if (!in_turn && force_ns > pass->plan_context->now_ns) {
+            pass_again_at(pass, force_ns);
+            pass->paced = pass->paced || kind == JOB_SERVICE;
             continue;
         }
-        add_chore(look, NULL, (Chore){slot->filler, STEP_STOP, .reason = in_turn ? STOP_DRAINED : STOP_DRAIN_DEADLINE});
+        add_update(pass, NULL,
+                   (AllocUpdate){slot->filler, STEP_STOP, .reason = in_turn ? STOP_DRAINED : STOP_DRAIN_DEADLINE});
         *slot = (Slot){.previous = slot->filler};
         group->migrated++;
-        look->trigger = TRIGGER_DRAIN;
+        pass->trigger = TRIGGER_DRAIN;
     }
 }

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "model/reschedule.h"
+#include "model/cluster/reschedule.h"
 #include "scheduler/admit.h"
 #include "scheduler/obstacles.h"
 
@@ -41,8 +41,8 @@ typedef struct {
 } Nearest;
 
 typedef struct {
-    Look *look;
-    GroupLook *group;
+    EvalPass *pass;
+    GroupPass *group;
     const NodeEntry *only;
     GroupExplanation *out;
     int64_t nodes, open; /* those considered, and those that would take it now */
@@ -70,9 +70,10 @@ static void consider_node(Inquiry *inquiry, const NodeEntry *node, const Alloc *
     if (!node || !node->node || (inquiry->only && node != inquiry->only))
         return;
     inquiry->nodes++;
-    CLEANUP(obstacles_free) Obstacles obstacles = obstacles_on(inquiry->look, inquiry->group, node, previous, false);
-    if (!obstacles.count || (round_has_room(inquiry->look->round, inquiry->group->shape, node) &&
-                             !census_objection(look_census(inquiry->look, inquiry->group), node))) {
+    CLEANUP(obstacles_free) Obstacles obstacles = obstacles_on(inquiry->pass, inquiry->group, node, previous, false);
+    if (!obstacles.count ||
+        (plan_context_has_room(inquiry->pass->plan_context, inquiry->group->placement_class, node) &&
+         !spread_counts_objection(pass_spread_counts(inquiry->pass, inquiry->group), node))) {
         inquiry->open++;
         return;
     }
@@ -89,16 +90,16 @@ static void consider_node(Inquiry *inquiry, const NodeEntry *node, const Alloc *
 
 static void consider_nodes(Inquiry *inquiry)
 {
-    const GroupLook *group = inquiry->group;
-    const State *state = inquiry->look->round->state;
-    if (job_is_per_node(inquiry->look->job) && group->vacancies.count && !inquiry->only) {
-        VEC_EACH (vacancy, &group->vacancies)
-            consider_node(inquiry, vacancy.node, vacancy.previous);
+    const GroupPass *group = inquiry->group;
+    const State *state = inquiry->pass->plan_context->state;
+    if (job_is_per_node(inquiry->pass->job) && group->requests.count && !inquiry->only) {
+        VEC_EACH (request, &group->requests)
+            consider_node(inquiry, request.node, request.previous);
     } else {
         AUTO_HASH Hash previous_on = {0};
-        VEC_EACH (vacancy, &group->vacancies)
-            if (vacancy.previous && alloc_holds_room(vacancy.previous))
-                hash_put(&previous_on, &vacancy.previous->node_id, sizeof(Id), (void *)vacancy.previous);
+        VEC_EACH (request, &group->requests)
+            if (request.previous && alloc_holds_room(request.previous))
+                hash_put(&previous_on, &request.previous->node_id, sizeof(Id), (void *)request.previous);
         VEC_EACH (node, &state->node_slots)
             consider_node(inquiry, node, node ? hash_get(&previous_on, &node->id, sizeof(Id)) : NULL);
     }
@@ -109,7 +110,7 @@ static void describe_nearest(Inquiry *inquiry)
 {
     const Nearest *nearest = &inquiry->nearest;
     CLEANUP(obstacles_free)
-    Obstacles obstacles = obstacles_on(inquiry->look, inquiry->group, nearest->node, nearest->previous, true);
+    Obstacles obstacles = obstacles_on(inquiry->pass, inquiry->group, nearest->node, nearest->previous, true);
     Buf text = {0};
     buf_printf(&text, "%s (%.8s): ", nearest->node->node->name, ID_TEXT(nearest->node->id));
     for (size_t at = 0; at < obstacles.count; at++) {
@@ -146,42 +147,42 @@ static int compare_holders(const void *a, const void *b)
     return left->amount != right->amount ? COMPARE(right->amount, left->amount) : strcmp(left->job->id, right->job->id);
 }
 
-static void name_quota_holders(Buf *text, Round *round, const Account *account, const char *resource)
+static void name_quota_holders(Buf *text, PlanContext *plan_context, const Account *account, const char *resource)
 {
-    AUTO_VEC VEC(Holder) holders = {0};
-    TREE_EACH (JobEntry, entry, &round->state->job_entries) {
+    AUTO_VEC VEC(Holder) users = {0};
+    TREE_EACH (JobEntry, entry, &plan_context->state->job_entries) {
         if (!entry->use.allocations ||
-            !accounts_are_joint(accounts_get(&round->accounts, entry->namespace_name), account))
+            !accounts_are_joint(accounts_get(&plan_context->accounts, entry->namespace_name), account))
             continue;
         int64_t amount = amount_of(&entry->use, resource);
-        if (amount && scheduler_discloses(round->scheduler, entry->namespace_name))
-            vec_push(&holders, (Holder){entry, amount});
+        if (amount && scheduler_discloses(plan_context->scheduler, entry->namespace_name))
+            vec_push(&users, (Holder){entry, amount});
     }
-    vec_sort(&holders, compare_holders);
-    for (size_t at = 0; at < holders.count && at < QUOTA_HOLDERS_NAMED; at++) {
-        const JobEntry *job = holders.items[at].job;
+    vec_sort(&users, compare_holders);
+    for (size_t at = 0; at < users.count && at < QUOTA_HOLDERS_NAMED; at++) {
+        const JobEntry *job = users.items[at].job;
         buf_printf(text, "%s \"%s\"", at ? "," : "; it is held by job", job->id);
         if (!text_equal(job->namespace_name, account->name))
             buf_printf(text, " of namespace \"%s\"", job->namespace_name);
-        buf_printf(text, " (%" PRId64 ")", holders.items[at].amount);
+        buf_printf(text, " (%" PRId64 ")", users.items[at].amount);
     }
-    if (holders.count > QUOTA_HOLDERS_NAMED)
-        buf_printf(text, " and %zu more", holders.count - QUOTA_HOLDERS_NAMED);
+    if (users.count > QUOTA_HOLDERS_NAMED)
+        buf_printf(text, " and %zu more", users.count - QUOTA_HOLDERS_NAMED);
 }
 
 /* VERDICT_READY if no policy refuses, VERDICT_NEVER if one would with nothing running, and else VERDICT_QUOTA. */
 static Verdict consider_quota(Inquiry *inquiry)
 {
-    Look *look = inquiry->look;
-    Round *round = look->round;
-    GroupLook *group = inquiry->group;
-    Account *account = accounts_get(&round->accounts, look->job->namespace_name);
+    EvalPass *pass = inquiry->pass;
+    PlanContext *plan_context = pass->plan_context;
+    GroupPass *group = inquiry->group;
+    Account *account = accounts_get(&plan_context->accounts, pass->job->namespace_name);
     OrchVerdict verdict, when_empty;
-    if (admit(look, group, admit_lender(look, group->vacancies.count ? group->vacancies.items : NULL), &verdict) !=
+    if (admit(pass, group, admit_lender(pass, group->requests.count ? group->requests.items : NULL), &verdict) !=
         ADMIT_REFUSED)
         return VERDICT_READY;
-    CLEANUP(accounts_free) Accounts empty = {round->state, round->scheduler->policies, .empty = true};
-    account_admit(&empty, accounts_get(&empty, account->name), group->shape, 1, &when_empty);
+    CLEANUP(accounts_free) Accounts empty = {plan_context->state, plan_context->scheduler->policies, .empty = true};
+    account_admit(&empty, accounts_get(&empty, account->name), group->placement_class, 1, &when_empty);
     if (!when_empty.allowed)
         verdict = when_empty;
 
@@ -190,7 +191,7 @@ static Verdict consider_quota(Inquiry *inquiry)
     AUTO_BUF Buf text = {0};
     buf_add_text(&text, verdict.reason);
     if (when_empty.allowed)
-        name_quota_holders(&text, round, account, verdict.resource);
+        name_quota_holders(&text, plan_context, account, verdict.resource);
     add_reason(inquiry->out, buf_text(&text), inquiry->nodes);
     if (lacks_plugin)
         strings_add(&inquiry->out->advice,
@@ -216,8 +217,8 @@ static void conclude(GroupExplanation *out, Verdict verdict, char *summary)
 static void judge_waiting(Inquiry *inquiry)
 {
     GroupExplanation *out = inquiry->out;
-    const Round *round = inquiry->look->round;
-    look_shape(inquiry->look, inquiry->group);
+    const PlanContext *plan_context = inquiry->pass->plan_context;
+    pass_class(inquiry->pass, inquiry->group);
     consider_nodes(inquiry);
     if (!inquiry->open && inquiry->nearest.node)
         describe_nearest(inquiry);
@@ -243,7 +244,7 @@ static void judge_waiting(Inquiry *inquiry)
                            over_quota ? ", and so is its quota" : ""));
     } else if (over_quota) {
         conclude(out, VERDICT_QUOTA, xstrdup("There is room, but its quota does not allow it."));
-    } else if (state_cluster(round->state)->scheduler->paused) {
+    } else if (state_cluster(plan_context->state)->scheduler->paused) {
         conclude(out, VERDICT_PAUSED, xstrdup("There is room, but scheduling is paused."));
         strings_add(&out->advice, "Run `orch operator scheduler set-config -pause-eval-broker=false`.");
     } else {
@@ -252,19 +253,19 @@ static void judge_waiting(Inquiry *inquiry)
     }
 }
 
-static int64_t count_given_up(const Look *look, const GroupLook *group)
+static int64_t count_given_up(const EvalPass *pass, const GroupPass *group)
 {
     int64_t count = 0;
-    VEC_EACH (alloc, &look->entry->allocs)
-        count += alloc->status == CLIENT_FAILED && alloc_fills_slot(alloc, look->row) &&
-                 job_find_group(look->job, alloc) == group->position && alloc->number < group->group->count &&
-                 alloc_retry_time(alloc, look->row) == NEVER;
+    VEC_EACH (alloc, &pass->entry->allocs)
+        count += alloc->status == CLIENT_FAILED && alloc_fills_slot(alloc, pass->row) &&
+                 job_find_group(pass->job, alloc) == group->position && alloc->number < group->group->count &&
+                 alloc_retry_time(alloc, pass->row) == NEVER;
     return count;
 }
 
-static void judge_settled(const Look *look, const GroupLook *group, GroupExplanation *out)
+static void judge_settled(const EvalPass *pass, const GroupPass *group, GroupExplanation *out)
 {
-    int64_t given_up = count_given_up(look, group);
+    int64_t given_up = count_given_up(pass, group);
     if (group->withheld && group->next_retry_ns == NEVER && !given_up) {
         conclude(out, VERDICT_WITHHELD,
                  xasprintf("%" PRId64 " %s held back: %s.", group->withheld, group->withheld == 1 ? "is" : "are",
@@ -272,7 +273,7 @@ static void judge_settled(const Look *look, const GroupLook *group, GroupExplana
         return;
     }
     if (group->next_retry_ns != NEVER) {
-        int64_t left_ns = (group->next_retry_ns - look->round->now_ns + SECOND - 1) / SECOND * SECOND;
+        int64_t left_ns = (group->next_retry_ns - pass->plan_context->now_ns + SECOND - 1) / SECOND * SECOND;
         conclude(out, VERDICT_DELAYED,
                  xasprintf("An allocation failed, and is rescheduled in %s.", duration_format(left_ns).text));
     } else if (given_up) {
@@ -288,17 +289,17 @@ static void judge_settled(const Look *look, const GroupLook *group, GroupExplana
     vec_push(
         &out->advice,
         xasprintf("`orch alloc status` shows why it failed, and `orch job eval -force-reschedule %s` tries again now.",
-                  look->job->id));
+                  pass->job->id));
 }
 
-static char *summarize(const Look *look, const Explanation *explanation)
+static char *summarize(const EvalPass *pass, const Explanation *explanation)
 {
-    if (look->job->stop)
+    if (pass->job->stop)
         return xstrdup("The job is stopped.");
-    if (job_is_parent(look->job))
+    if (job_is_parent(pass->job))
         return xasprintf("The job runs nothing itself. Of its children, %" PRId64
                          " have yet to start; ask about one of them.",
-                         look->entry->children[JOB_PENDING]);
+                         pass->entry->children[JOB_PENDING]);
     int64_t waiting = 0;
     VEC_EACH (group, &explanation->groups)
         waiting += group->waiting;
@@ -309,25 +310,25 @@ static char *summarize(const Look *look, const Explanation *explanation)
 
 Explanation *explain_job(Scheduler *scheduler, const JobEntry *entry, const NodeEntry *only, int64_t now_ns)
 {
-    AUTO_ROUND Round round;
-    round_begin(&round, scheduler, now_ns);
-    Look *look = look_begin(&round, entry, entry->row);
+    AUTO_PLAN_CONTEXT PlanContext plan_context;
+    plan_context_begin(&plan_context, scheduler, now_ns);
+    EvalPass *pass = pass_begin(&plan_context, entry, entry->row);
     Explanation *explanation = record_new(&explanation_type);
-    for (size_t at = 0; at < look->groups.count; at++) {
-        GroupLook *group = &look->groups.items[at];
+    for (size_t at = 0; at < pass->groups.count; at++) {
+        GroupPass *group = &pass->groups.items[at];
         GroupExplanation *out = records_add_new(&explanation->groups, &group_explanation_type);
-        out->name = group->job == look->job
+        out->name = group->job == pass->job
                         ? xstrdup(group->group->name)
                         : xasprintf("%s, as of version %" PRId64, group->group->name, group->job->version);
         out->waiting = group->waiting;
-        VEC_EACH (vacancy, &group->vacancies)
-            out->waiting +=
-                !vacancy.node || vacancy.replaces_live || !census_objection(look_census(look, group), vacancy.node);
+        VEC_EACH (request, &group->requests)
+            out->waiting += !request.node || request.replaces_live ||
+                            !spread_counts_objection(pass_spread_counts(pass, group), request.node);
         if (out->waiting || only)
-            judge_waiting(&(Inquiry){look, group, only, .out = out});
+            judge_waiting(&(Inquiry){pass, group, only, .out = out});
         else
-            judge_settled(look, group, out);
+            judge_settled(pass, group, out);
     }
-    explanation->summary = summarize(look, explanation);
+    explanation->summary = summarize(pass, explanation);
     return explanation;
 }

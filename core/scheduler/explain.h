@@ -2,7 +2,7 @@
  * when the work was last refused. */
 #pragma once
 
-#include "scheduler/round.h"
+#include "scheduler/plan_context.h"
 
 typedef enum {
     VERDICT_PLACED,      /* nothing of the group waits */

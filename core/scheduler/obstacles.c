@@ -3,12 +3,12 @@
 
 #include <inttypes.h>
 
-#include "model/device.h"
-#include "model/disk_trouble.h"
+#include "model/cluster/disk_trouble.h"
+#include "model/fit/device.h"
 
 typedef struct {
-    Look *look;
-    const Shape *shape;
+    EvalPass *pass;
+    const PlacementClass *placement_class;
     const NodeEntry *entry;
     const Node *node;
     const Usage *usage;
@@ -138,7 +138,7 @@ static void describe_need(Obstacle *obstacle, const Need *need, const Node *node
 
 static void check_needs(Survey *survey)
 {
-    const Needs *needs = &survey->shape->needs;
+    const Needs *needs = &survey->placement_class->needs;
     VEC_EACH (need, &needs->all) {
         if (need_is_met(needs, &need, survey->node))
             continue;
@@ -188,7 +188,7 @@ static int64_t free_cores(const Node *node, const Ints *taken)
 static void check_amounts(Survey *survey)
 {
     const Node *node = survey->node;
-    Amounts wanted = demand_amounts(&survey->shape->demand, node), most = survey->entry->capacity,
+    Amounts wanted = demand_amounts(&survey->placement_class->demand, node), most = survey->entry->capacity,
             used = survey->usage->amounts;
     check_quantity(survey, "cpu", " MHz", "cpu", wanted.cpu_mhz, most.cpu_mhz - used.cpu_mhz, most.cpu_mhz);
     check_quantity(survey, "memory", " MB", "memory", wanted.memory_mb, most.memory_mb - used.memory_mb,
@@ -196,8 +196,8 @@ static void check_amounts(Survey *survey)
     if (!node_disk_trouble(node))
         check_quantity(survey, "disk", " MB", "ephemeral_disk's size", wanted.disk_mb, most.disk_mb - used.disk_mb,
                        most.disk_mb);
-    if (survey->shape->demand.cores)
-        check_quantity(survey, "reservable CPU", " cores", "cores", survey->shape->demand.cores,
+    if (survey->placement_class->demand.cores)
+        check_quantity(survey, "reservable CPU", " cores", "cores", survey->placement_class->demand.cores,
                        free_cores(node, &survey->usage->cores), free_cores(node, &(Ints){0}));
 }
 
@@ -206,8 +206,8 @@ static const Alloc *port_holder(const Survey *survey, const Port *wanted)
     VEC_EACH (alloc, &survey->entry->allocs) {
         VEC_EACH (port, &alloc_assignment(alloc)->ports) {
             int64_t key = port_key(port);
-            if (alloc_holds_room(alloc) &&
-                !port_is_free(wanted, survey->node, &(Ints){&key, 1, 1}, survey->shape->demand.ports_by_address))
+            if (alloc_holds_room(alloc) && !port_is_free(wanted, survey->node, &(Ints){&key, 1, 1},
+                                                         survey->placement_class->demand.ports_by_address))
                 return alloc;
         }
     }
@@ -216,13 +216,14 @@ static const Alloc *port_holder(const Survey *survey, const Port *wanted)
 
 static void check_static_port(Survey *survey, const Port *port)
 {
-    if (!port->value || port_is_free(port, survey->node, &survey->usage->ports, survey->shape->demand.ports_by_address))
+    if (!port->value ||
+        port_is_free(port, survey->node, &survey->usage->ports, survey->placement_class->demand.ports_by_address))
         return;
     const Alloc *holder = port_is_free(port, survey->node, &(Ints){0}, true) ? port_holder(survey, port) : NULL;
     Obstacle *obstacle =
         add(survey, holder ? LASTS_UNTIL_ROOM : LASTS_FOR_GOOD, 0.5,
             xasprintf("port %" PRId64 " is %s", port->value, holder ? "in use" : "among the node's reserved_ports"));
-    if (obstacle && holder && !scheduler_discloses(survey->look->round->scheduler, holder->job->namespace_name))
+    if (obstacle && holder && !scheduler_discloses(survey->pass->plan_context->scheduler, holder->job->namespace_name))
         describe(obstacle, xasprintf("its port %" PRId64 " is held by a job of another namespace", port->value),
                  xasprintf("Make port \"%s\" dynamic.", port->label));
     else if (obstacle && holder)
@@ -239,7 +240,7 @@ static void check_static_port(Survey *survey, const Port *port)
 static void check_devices(Survey *survey, unsigned ever)
 {
     size_t before = survey->found.count;
-    VEC_EACH (task, &survey->shape->group->tasks) {
+    VEC_EACH (task, &survey->placement_class->group->tasks) {
         VEC_EACH (request, &task->resources->devices) {
             AUTO_FREE char *what = xasprintf("device %s", request->name);
             check_quantity(survey, what, " units", "its count", request->count,
@@ -259,7 +260,7 @@ static void check_devices(Survey *survey, unsigned ever)
 static void check_picks(Survey *survey)
 {
     const Node *node = survey->node;
-    const Demand *demand = &survey->shape->demand;
+    const Demand *demand = &survey->placement_class->demand;
     unsigned now = demand_shortage(demand, node, survey->usage), ever = demand_shortage(demand, node, &(Usage){0});
     size_t found_before = survey->found.count;
     VEC_EACH (wish, &demand->ports)
@@ -290,9 +291,10 @@ static void check_picks(Survey *survey)
                  xstrdup("Raise a client's node_max_allocs."));
 }
 
-static void check_other_work(Survey *survey, GroupLook *group, bool is_home)
+static void check_other_work(Survey *survey, GroupPass *group, bool is_home)
 {
-    const char *label = is_home ? NULL : census_objection(look_census(survey->look, group), survey->entry);
+    const char *label =
+        is_home ? NULL : spread_counts_objection(pass_spread_counts(survey->pass, group), survey->entry);
     Obstacle *sibling = label
                             ? add(survey, LASTS_UNTIL_ROOM, 1,
                                   xasprintf("the constraint %s rules it out, given where the job runs already", label))
@@ -301,24 +303,24 @@ static void check_other_work(Survey *survey, GroupLook *group, bool is_home)
         describe(sibling, xasprintf("the job has as many there as %s allows", label),
                  xasprintf("Add a node that %s allows, or lower the count.", label));
 
-    const Round *round = survey->look->round;
+    const PlanContext *plan_context = survey->pass->plan_context;
     Obstacle *held =
-        !is_home && round_bars(round, survey->shape, survey->entry)
+        !is_home && node_is_withheld(plan_context, survey->placement_class, survey->entry)
             ? add(survey, LASTS_UNTIL_ROOM, 0.01, xstrdup("the node's room is held for work that has waited longer"))
             : NULL;
-    if (held && !scheduler_discloses(round->scheduler, round->scheduler->hold.job->namespace_name))
+    if (held && !scheduler_discloses(plan_context->scheduler, plan_context->scheduler->reservation.job->namespace_name))
         describe(held, xstrdup("its room is held for a job of another namespace"),
                  xstrdup("Wait until that has started, or give this job a higher priority."));
     else if (held)
-        describe(held, xasprintf("its room is held for job \"%s\"", round->scheduler->hold.job->id),
+        describe(held, xasprintf("its room is held for job \"%s\"", plan_context->scheduler->reservation.job->id),
                  xasprintf("Wait until job \"%s\" has started, or give this job a higher priority.",
-                           round->scheduler->hold.job->id));
+                           plan_context->scheduler->reservation.job->id));
 }
 
-Obstacles obstacles_on(Look *look, GroupLook *group, const NodeEntry *node, const Alloc *previous, bool detailed)
+Obstacles obstacles_on(EvalPass *pass, GroupPass *group, const NodeEntry *node, const Alloc *previous, bool detailed)
 {
     AUTO_USAGE Usage without_previous = {0};
-    Survey survey = {look, look_shape(look, group), node, node->node, &node->usage, .detailed = detailed};
+    Survey survey = {pass, pass_class(pass, group), node, node->node, &node->usage, .detailed = detailed};
     bool is_home = previous && alloc_holds_room(previous) && id_equal(previous->node_id, node->id);
     if (is_home) {
         without_previous = usage_copy(&node->usage);

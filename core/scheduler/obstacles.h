@@ -1,7 +1,7 @@
 /* Everything that keeps one allocation off one node, in words. */
 #pragma once
 
-#include "scheduler/look.h"
+#include "scheduler/eval_pass.h"
 
 typedef enum {
     LASTS_UNTIL_ROOM,      /* until other work leaves */
@@ -20,5 +20,5 @@ typedef VEC(Obstacle) Obstacles;
 
 /* `previous` is an allocation whose room on its own node counts as free, or NULL. Without `detailed`, only `lasting`,
  * `kind` and `miss` are filled in. */
-Obstacles obstacles_on(Look *look, GroupLook *group, const NodeEntry *node, const Alloc *previous, bool detailed);
+Obstacles obstacles_on(EvalPass *pass, GroupPass *group, const NodeEntry *node, const Alloc *previous, bool detailed);
 void obstacles_free(Obstacles *obstacles);

@@ -271,17 +271,18 @@ static void ask_policies(const Accounts *accounts, const Account *account, const
     }
 }
 
-void account_admit(const Accounts *accounts, const Account *account, Shape *shape, int64_t wanted, OrchVerdict *verdict)
+void account_admit(const Accounts *accounts, const Account *account, PlacementClass *placement_class, int64_t wanted,
+                   OrchVerdict *verdict)
 {
     bool oversubscribed = state_cluster(accounts->state)->scheduler->memory_oversubscription;
     AUTO_QUOTA_USE QuotaUse one =
-        quota_use_of_group(shape->group, shape_core_mhz(shape, accounts->state), oversubscribed);
+        quota_use_of_group(placement_class->group, class_core_mhz(placement_class, accounts->state), oversubscribed);
     verdict->allowed = wanted;
     for (size_t at = 0; verdict->allowed && at < (account->budgets ? account->budgets->count : 1); at++) {
         const Budget *budget = account->budgets ? &account->budgets->items[at] : NULL;
-        if (budget && !pool_counts_in(shape->job->node_pool, budget->pool))
+        if (budget && !pool_counts_in(placement_class->job->node_pool, budget->pool))
             continue;
-        if (!refuses_unbounded_memory(account, budget, shape->group, oversubscribed, verdict))
+        if (!refuses_unbounded_memory(account, budget, placement_class->group, oversubscribed, verdict))
             ask_policies(accounts, account, budget, &one, verdict);
     }
 }

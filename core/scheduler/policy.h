@@ -2,8 +2,8 @@
 #pragma once
 
 #include "orch/quota.h"
-#include "plugin/registry.h"
-#include "scheduler/shape.h"
+#include "plugin/host/registry.h"
+#include "scheduler/placement_class.h"
 #include "state/charges.h"
 
 /* In a verdict, for work that waits because a policy is missing. */
@@ -65,8 +65,8 @@ static inline bool accounts_are_joint(const Account *a, const Account *b)
 
 /* Counts a use of this job's, or with a `sign` of -1 takes it off. */
 void account_add(Account *account, const Job *job, const QuotaUse *use, int64_t sign);
-/* How many of `wanted` more allocations of the shape the namespace may have, and if not all, why. */
-void account_admit(const Accounts *accounts, const Account *account, Shape *shape, int64_t wanted,
+/* How many of `wanted` more allocations of the class the namespace may have, and if not all, why. */
+void account_admit(const Accounts *accounts, const Account *account, PlacementClass *placement_class, int64_t wanted,
                    OrchVerdict *verdict);
 double account_share(const Accounts *accounts, Account *account);
 

@@ -28,13 +28,16 @@ static bool belongs_to(const Alloc *alloc, const JobEntry *job)
     return job && text_equal(alloc->job->id, job->id) && text_equal(alloc->job->namespace_name, job->namespace_name);
 }
 
-Allocs preempt_on(Round *round, const Shape *shape, const NodeEntry *node, const JobEntry *spared)
+Allocs preempt_on(PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node,
+                  const JobEntry *spared)
 {
     AUTO_VEC Allocs candidates = {0};
-    round->effort += (int64_t)node->allocs.count;
+    plan_context->effort += (int64_t)node->allocs.count;
     VEC_EACH (alloc, &node->allocs) {
-        bool weaker = alloc->desired != DESIRED_RUN || alloc->job->priority + PREEMPTION_GAP <= shape->job->priority;
-        if (weaker && alloc_holds_room(alloc) && !round_has_touched(round, alloc) && !belongs_to(alloc, spared))
+        bool weaker =
+            alloc->desired != DESIRED_RUN || alloc->job->priority + PREEMPTION_GAP <= placement_class->job->priority;
+        if (weaker && alloc_holds_room(alloc) && !plan_context_has_touched(plan_context, alloc) &&
+            !belongs_to(alloc, spared))
             vec_push(&candidates, alloc);
     }
     Allocs victims = {0};
@@ -42,9 +45,9 @@ Allocs preempt_on(Round *round, const Shape *shape, const NodeEntry *node, const
         return victims;
     vec_sort(&candidates, compare_victims);
 
-    AUTO_USAGE Usage usage = usage_copy(draft_usage(&round->draft, node));
+    AUTO_USAGE Usage usage = usage_copy(draft_usage(&plan_context->draft, node));
     size_t taken = 0;
-    while (!shape_fits(shape, node, &usage)) {
+    while (!class_fits(placement_class, node, &usage)) {
         if (taken == candidates.count)
             return victims;
         usage_release(&usage, candidates.items[taken++]);
@@ -52,7 +55,7 @@ Allocs preempt_on(Round *round, const Shape *shape, const NodeEntry *node, const
     /* Spares each that turns out not to be in the way, the most valued first. */
     while (taken-- > 0) {
         usage_claim(&usage, candidates.items[taken]);
-        if (!shape_fits(shape, node, &usage)) {
+        if (!class_fits(placement_class, node, &usage)) {
             usage_release(&usage, candidates.items[taken]);
             vec_insert(&victims, 0, candidates.items[taken]);
         }
@@ -66,16 +69,18 @@ static bool harms_less(const Allocs *a, const Allocs *b)
     return a_highest != b_highest ? a_highest < b_highest : a->count < b->count;
 }
 
-const NodeEntry *preempt_anywhere(Round *round, Shape *shape, Census *census, const JobEntry *spared, Allocs *victims)
+const NodeEntry *preempt_anywhere(PlanContext *plan_context, PlacementClass *placement_class,
+                                  SpreadCounts *spread_counts, const JobEntry *spared, Allocs *victims)
 {
-    RankingNotes *notes = ranking_notes(ranking_for(round, shape));
+    RankingNotes *notes = ranking_notes(ranking_for(plan_context, placement_class));
     const NodeEntry *best = NULL;
-    size_t slots = notes->nothing_to_preempt ? 0 : round->state->node_slots.count, compared = 0;
+    size_t slots = notes->nothing_to_preempt ? 0 : plan_context->state->node_slots.count, compared = 0;
     for (size_t step = 0; step < slots && compared < NODES_COMPARED; step++) {
-        const NodeEntry *node = round->state->node_slots.items[notes->preempt_from++ % slots];
-        if (!shape_suits(shape, node) || round_bars(round, shape, node) || census_objection(census, node))
+        const NodeEntry *node = plan_context->state->node_slots.items[notes->preempt_from++ % slots];
+        if (!class_suits(placement_class, node) || node_is_withheld(plan_context, placement_class, node) ||
+            spread_counts_objection(spread_counts, node))
             continue;
-        AUTO_VEC Allocs found = preempt_on(round, shape, node, spared);
+        AUTO_VEC Allocs found = preempt_on(plan_context, placement_class, node, spared);
         compared += found.count > 0;
         if (found.count && (!best || harms_less(&found, victims))) {
             best = node;
@@ -85,7 +90,7 @@ const NodeEntry *preempt_anywhere(Round *round, Shape *shape, Census *census, co
         }
     }
     /* The answer holds for other jobs only if nothing of this one's own came into it. */
-    notes->nothing_to_preempt =
-        notes->nothing_to_preempt || (!best && (!spared || !spared->unended) && !shape->needs.distincts.count);
+    notes->nothing_to_preempt = notes->nothing_to_preempt ||
+                                (!best && (!spared || !spared->unended) && !placement_class->needs.distincts.count);
     return best;
 }

@@ -1,9 +1,9 @@
-/* Scores nodes, and keeps them in one heap for each combination of the shape's axes. */
+/* Scores nodes, and keeps them in one heap for each combination of the class's axes. */
 #include "scheduler/ranking.h"
 
 #include <math.h>
 
-#include "base/prefetch.h"
+#include "base/data/prefetch.h"
 
 /* A full-weight affinity outweighs any difference in packing. */
 #define AFFINITY_SCALE 2.0
@@ -15,12 +15,12 @@ enum {
 typedef struct {
     double score;
     uint32_t slot;
-} Seat;
+} RankedNode;
 
 typedef struct {
-    VEC(Seat) heap;
+    VEC(RankedNode) heap;
     const NodeEntry *sample;
-    const Tally **tallies; /* for each axis, in the census being followed */
+    const Tally **tallies; /* for each axis, in the spread counts being followed */
 } Bucket;
 
 typedef struct {
@@ -28,16 +28,16 @@ typedef struct {
 } Place;
 
 struct Ranking {
-    Round *round;
-    const Shape *shape;
+    PlanContext *plan_context;
+    const PlacementClass *placement_class;
     bool spreads_load;
     double cpu_mix, memory_mix; /* how full the cluster is of each, scaled so that the greater is 1 */
     Place *places;              /* by slot */
     VEC(Bucket) buckets;
     Hash buckets_by_values;
     Buf values;
-    Census *census;
-    size_t followed; /* of the census's changes */
+    SpreadCounts *spread_counts;
+    size_t followed; /* of the spread counts' changes */
     size_t tallied;  /* the buckets that have their tallies */
     RankingNotes notes;
 };
@@ -50,14 +50,16 @@ static double free_part(int64_t capacity, int64_t used)
 /* -INFINITY if the node is no candidate. */
 static double score_node(const Ranking *ranking, const NodeEntry *node)
 {
-    const Shape *shape = ranking->shape;
-    const Usage *usage = draft_usage(&ranking->round->draft, node);
-    if (!shape_suits(shape, node) || !shape_fits(shape, node, usage) || round_bars(ranking->round, shape, node) ||
-        (ranking->census && !census_allows_host(ranking->census, node)))
+    const PlacementClass *placement_class = ranking->placement_class;
+    const Usage *usage = draft_usage(&ranking->plan_context->draft, node);
+    if (!class_suits(placement_class, node) || !class_fits(placement_class, node, usage) ||
+        node_is_withheld(ranking->plan_context, placement_class, node) ||
+        (ranking->spread_counts && !spread_counts_allows_host(ranking->spread_counts, node)))
         return -INFINITY;
 
     /* Squares, so that a node that fills evenly beats one that strands its CPU or its memory. */
-    Amounts wanted = shape->demand.cores ? demand_amounts(&shape->demand, node->node) : shape->demand.amounts;
+    Amounts wanted = placement_class->demand.cores ? demand_amounts(&placement_class->demand, node->node)
+                                                   : placement_class->demand.amounts;
     double cpu = free_part(node->capacity.cpu_mhz, usage->amounts.cpu_mhz + wanted.cpu_mhz);
     double memory = free_part(node->capacity.memory_mb, usage->amounts.memory_mb + wanted.memory_mb);
     double score = (cpu * cpu + memory * memory) / 2;
@@ -66,48 +68,48 @@ static double score_node(const Ranking *ranking, const NodeEntry *node)
     score = ranking->spreads_load ? score : (1 - score) * MAX(1 - 2 * skew, 0);
 
     /* Packing must not put a whole group on one node, whose loss would take it all. */
-    double siblings = ranking->census ? census_of_group(ranking->census, node) : 0;
+    double siblings = ranking->spread_counts ? spread_counts_of_group(ranking->spread_counts, node) : 0;
     if (siblings > 0)
-        score = score / (1 + siblings) - siblings / (double)MAX(ranking->census->count, 1);
-    return score + AFFINITY_SCALE * shape_affinity(shape, node);
+        score = score / (1 + siblings) - siblings / (double)MAX(ranking->spread_counts->count, 1);
+    return score + AFFINITY_SCALE * class_affinity(placement_class, node);
 }
 
-static bool is_better(Seat a, Seat b)
+static bool is_better(RankedNode a, RankedNode b)
 {
     return a.score > b.score || (a.score == b.score && a.slot < b.slot);
 }
 
-static void seat_at(Ranking *ranking, Bucket *bucket, size_t at, Seat seat)
+static void put_at(Ranking *ranking, Bucket *bucket, size_t at, RankedNode ranked)
 {
-    bucket->heap.items[at] = seat;
-    ranking->places[seat.slot].position = (uint32_t)at + 1;
+    bucket->heap.items[at] = ranked;
+    ranking->places[ranked.slot].position = (uint32_t)at + 1;
 }
 
-static void sink(Ranking *ranking, Bucket *bucket, size_t at, Seat seat)
+static void sink(Ranking *ranking, Bucket *bucket, size_t at, RankedNode ranked)
 {
-    const Seat *seats = bucket->heap.items;
+    const RankedNode *heap = bucket->heap.items;
     for (size_t child = 2 * at + 1; child < bucket->heap.count; at = child, child = 2 * at + 1) {
-        child += child + 1 < bucket->heap.count && is_better(seats[child + 1], seats[child]);
-        if (!is_better(seats[child], seat))
+        child += child + 1 < bucket->heap.count && is_better(heap[child + 1], heap[child]);
+        if (!is_better(heap[child], ranked))
             break;
-        seat_at(ranking, bucket, at, seats[child]);
+        put_at(ranking, bucket, at, heap[child]);
     }
-    seat_at(ranking, bucket, at, seat);
+    put_at(ranking, bucket, at, ranked);
 }
 
-static void settle(Ranking *ranking, Bucket *bucket, size_t at, Seat seat)
+static void settle(Ranking *ranking, Bucket *bucket, size_t at, RankedNode ranked)
 {
-    for (; at > 0 && is_better(seat, bucket->heap.items[(at - 1) / 2]); at = (at - 1) / 2)
-        seat_at(ranking, bucket, at, bucket->heap.items[(at - 1) / 2]);
-    sink(ranking, bucket, at, seat);
+    for (; at > 0 && is_better(ranked, bucket->heap.items[(at - 1) / 2]); at = (at - 1) / 2)
+        put_at(ranking, bucket, at, bucket->heap.items[(at - 1) / 2]);
+    sink(ranking, bucket, at, ranked);
 }
 
 static uint32_t find_bucket(Ranking *ranking, const NodeEntry *node)
 {
-    if (!ranking->shape->axes.count && ranking->buckets.count)
+    if (!ranking->placement_class->axes.count && ranking->buckets.count)
         return 1;
     buf_resize(&ranking->values, 0);
-    VEC_EACH (axis, &ranking->shape->axes) {
+    VEC_EACH (axis, &ranking->placement_class->axes) {
         IdText room;
         const char *value = target_value(axis.target, node->node, &room);
         buf_add_char(&ranking->values, (char)(value != NULL));
@@ -118,7 +120,7 @@ static uint32_t find_bucket(Ranking *ranking, const NodeEntry *node)
         return ranking->places[sample->slot].bucket;
     hash_put(&ranking->buckets_by_values, buf_text(&ranking->values), ranking->values.size, (void *)node);
     vec_push(&ranking->buckets,
-             (Bucket){.sample = node, .tallies = xcalloc(ranking->shape->axes.count, sizeof(Tally *))});
+             (Bucket){.sample = node, .tallies = xcalloc(ranking->placement_class->axes.count, sizeof(Tally *))});
     return (uint32_t)ranking->buckets.count;
 }
 
@@ -133,21 +135,21 @@ static Bucket *bucket_of(Ranking *ranking, const NodeEntry *node)
 static void set_score(Ranking *ranking, const NodeEntry *node, double score)
 {
     Place *place = &ranking->places[node->slot];
-    Seat seat = {score, node->slot};
+    RankedNode ranked = {score, node->slot};
     if (score == -INFINITY && !place->position)
         return;
     Bucket *bucket = bucket_of(ranking, node);
     if (!place->position) {
-        vec_push(&bucket->heap, seat);
+        vec_push(&bucket->heap, ranked);
         place->position = (uint32_t)bucket->heap.count;
     }
     size_t at = place->position - 1;
     if (score == -INFINITY) {
         place->position = 0;
-        seat = vec_pop(&bucket->heap);
+        ranked = vec_pop(&bucket->heap);
     }
     if (at < bucket->heap.count)
-        settle(ranking, bucket, at, seat);
+        settle(ranking, bucket, at, ranked);
 }
 
 void ranking_refresh(Ranking *ranking, const NodeEntry *node)
@@ -165,21 +167,21 @@ static void find_mix(Ranking *ranking, const State *state, Amounts wanted)
     }
 }
 
-Ranking *ranking_for(Round *round, Shape *shape)
+Ranking *ranking_for(PlanContext *plan_context, PlacementClass *placement_class)
 {
-    if (shape->ranking)
-        return shape->ranking;
-    const State *state = round->state;
-    Ranking *ranking = shape->ranking = NEW(Ranking);
-    vec_push(&round->ranked, shape);
-    ranking->round = round;
-    ranking->shape = shape;
+    if (placement_class->ranking)
+        return placement_class->ranking;
+    const State *state = plan_context->state;
+    Ranking *ranking = placement_class->ranking = NEW(Ranking);
+    vec_push(&plan_context->ranked, placement_class);
+    ranking->plan_context = plan_context;
+    ranking->placement_class = placement_class;
     ranking->spreads_load = state_cluster(state)->scheduler->algorithm == ALGORITHM_SPREAD;
-    find_mix(ranking, state, shape->demand.amounts);
+    find_mix(ranking, state, placement_class->demand.amounts);
     ranking->places = xcalloc(state->node_slots.count, sizeof(Place));
-    round->effort += (int64_t)state->node_slots.count;
+    plan_context->effort += (int64_t)state->node_slots.count;
 
-    shape_refresh(shape, state);
+    class_refresh(placement_class, state);
     for (size_t slot = 0; slot < state->node_slots.count; slot++) {
         if (slot + NODES_AHEAD < state->node_slots.count)
             prefetch(state->node_slots.items[slot + NODES_AHEAD], offsetof(NodeEntry, usage.allocs));
@@ -188,7 +190,7 @@ Ranking *ranking_for(Round *round, Shape *shape)
         if (score == -INFINITY)
             continue;
         Bucket *bucket = bucket_of(ranking, node);
-        vec_push(&bucket->heap, (Seat){score, node->slot});
+        vec_push(&bucket->heap, (RankedNode){score, node->slot});
         ranking->places[node->slot].position = (uint32_t)bucket->heap.count;
     }
     for (Bucket *bucket = ranking->buckets.items; bucket && bucket < ranking->buckets.items + ranking->buckets.count;
@@ -218,31 +220,31 @@ RankingNotes *ranking_notes(Ranking *ranking)
 }
 
 /* Rescores just the nodes on which the last group to pick, or this one, has allocations. */
-static void follow(Ranking *ranking, Census *census)
+static void follow(Ranking *ranking, SpreadCounts *spread_counts)
 {
-    const Census *former = ranking->census;
-    if (former != census) {
+    const SpreadCounts *former = ranking->spread_counts;
+    if (former != spread_counts) {
         size_t followed = ranking->followed;
-        ranking->census = census;
+        ranking->spread_counts = spread_counts;
         ranking->followed = ranking->tallied = 0;
         for (size_t at = 0; former && at < former->changes.count; at++)
             ranking_refresh(ranking, former->changes.items[at]);
-        ranking->round->effort += (int64_t)(followed + census->changes.count);
+        ranking->plan_context->effort += (int64_t)(followed + spread_counts->changes.count);
     }
-    for (; ranking->followed < census->changes.count; ranking->followed++) {
-        const NodeEntry *node = census->changes.items[ranking->followed];
-        census->by_slot[node->slot].unseen = false;
+    for (; ranking->followed < spread_counts->changes.count; ranking->followed++) {
+        const NodeEntry *node = spread_counts->changes.items[ranking->followed];
+        spread_counts->by_slot[node->slot].unseen = false;
         ranking_refresh(ranking, node);
     }
 }
 
 static Bucket *best_bucket(Ranking *ranking)
 {
-    const Shape *shape = ranking->shape;
+    const PlacementClass *placement_class = ranking->placement_class;
     for (; ranking->tallied < ranking->buckets.count; ranking->tallied++) {
         Bucket *bucket = &ranking->buckets.items[ranking->tallied];
-        for (size_t axis = 0; axis < shape->axes.count; axis++)
-            bucket->tallies[axis] = census_tally(ranking->census, axis, bucket->sample);
+        for (size_t axis = 0; axis < placement_class->axes.count; axis++)
+            bucket->tallies[axis] = spread_counts_tally(ranking->spread_counts, axis, bucket->sample);
     }
     Bucket *best = NULL;
     double best_score = -INFINITY;
@@ -251,23 +253,23 @@ static Bucket *best_bucket(Ranking *ranking)
         if (!bucket->heap.count)
             continue;
         double score = bucket->heap.items[0].score;
-        for (size_t axis = 0; axis < shape->axes.count; axis++)
-            score += tally_score(&shape->axes.items[axis], bucket->tallies[axis]);
+        for (size_t axis = 0; axis < placement_class->axes.count; axis++)
+            score += tally_score(&placement_class->axes.items[axis], bucket->tallies[axis]);
         if (score > best_score) {
             best = bucket;
             best_score = score;
         }
     }
-    ranking->round->effort += (int64_t)ranking->buckets.count;
+    ranking->plan_context->effort += (int64_t)ranking->buckets.count;
     return best;
 }
 
 static const NodeEntry *pick(Ranking *ranking)
 {
-    /* Other shapes may have used a node since it was scored, so the winner is scored again. */
+    /* Other classes may have used a node since it was scored, so the winner is scored again. */
     for (const Bucket *bucket = best_bucket(ranking); bucket; bucket = best_bucket(ranking)) {
-        Seat top = bucket->heap.items[0];
-        const NodeEntry *node = ranking->round->state->node_slots.items[top.slot];
+        RankedNode top = bucket->heap.items[0];
+        const NodeEntry *node = ranking->plan_context->state->node_slots.items[top.slot];
         double score = score_node(ranking, node);
         if (score >= top.score)
             return node;
@@ -276,18 +278,18 @@ static const NodeEntry *pick(Ranking *ranking)
     return NULL;
 }
 
-const NodeEntry *ranking_pick(Ranking *ranking, Census *census)
+const NodeEntry *ranking_pick(Ranking *ranking, SpreadCounts *spread_counts)
 {
-    follow(ranking, census);
+    follow(ranking, spread_counts);
     return pick(ranking);
 }
 
-const NodeEntry *ranking_pick_except(Ranking *ranking, Census *census, const Ids *node_ids)
+const NodeEntry *ranking_pick_except(Ranking *ranking, SpreadCounts *spread_counts, const Ids *node_ids)
 {
-    follow(ranking, census);
+    follow(ranking, spread_counts);
     AUTO_VEC VEC(const NodeEntry *) passed = {0};
     VEC_EACH (id, node_ids) {
-        const NodeEntry *node = state_node_entry(ranking->round->state, id);
+        const NodeEntry *node = state_node_entry(ranking->plan_context->state, id);
         if (node) {
             set_score(ranking, node, -INFINITY);
             vec_push(&passed, node);

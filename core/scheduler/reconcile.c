@@ -6,41 +6,42 @@ enum {
     ALLOC_EFFORT = 4
 };
 
-void add_chore(Look *look, GroupLook *group, Chore chore)
+void add_update(EvalPass *pass, GroupPass *group, AllocUpdate update)
 {
-    vec_push(&look->chores, chore);
-    look->has_outdated = true;
+    vec_push(&pass->updates, update);
+    pass->has_outdated = true;
     if (group)
-        ++*(chore.action == STEP_UPDATE ? &group->updated : &group->stopped);
+        ++*(update.action == STEP_UPDATE ? &group->updated : &group->stopped);
 }
 
-static void stop_alloc(Look *look, GroupLook *group, const Alloc *alloc, StopReason reason)
+static void stop_alloc(EvalPass *pass, GroupPass *group, const Alloc *alloc, StopReason reason)
 {
-    add_chore(look, group, (Chore){alloc, STEP_STOP, .reason = reason});
+    add_update(pass, group, (AllocUpdate){alloc, STEP_STOP, .reason = reason});
 }
 
-void give_slot(Reconciler *reconciler, GroupLook *group, Slot *slot, Chore arrival, StopReason reason)
+void give_slot(Reconciler *reconciler, GroupPass *group, Slot *slot, AllocUpdate takeover, StopReason reason)
 {
-    Look *look = reconciler->look;
-    arrival.displaced = slot->filler ? slot->filler : slot->previous;
-    arrival.displacing = slot->filler ? STEP_STOP : slot->stands_in ? STEP_STAND_BY : STEP_SUCCEED;
-    arrival.reason = reason;
-    add_chore(look, slot->filler ? group : NULL, arrival);
-    *slot = (Slot){arrival.alloc, .node = state_node_entry(reconciler->state, arrival.alloc->node_id), .resting = true};
-    look_again_at(look, look->round->now_ns);
+    EvalPass *pass = reconciler->pass;
+    takeover.displaced = slot->filler ? slot->filler : slot->previous;
+    takeover.displacing = slot->filler ? STEP_STOP : slot->stands_in ? STEP_STAND_BY : STEP_SUCCEED;
+    takeover.reason = reason;
+    add_update(pass, slot->filler ? group : NULL, takeover);
+    *slot =
+        (Slot){takeover.alloc, .node = state_node_entry(reconciler->state, takeover.alloc->node_id), .frozen = true};
+    pass_again_at(pass, pass->plan_context->now_ns);
 }
 
 static void make_slots(Reconciler *reconciler, size_t position)
 {
-    const Look *look = reconciler->look;
-    const Group *group = look->groups.items[position].group;
+    const EvalPass *pass = reconciler->pass;
+    const Group *group = pass->groups.items[position].group;
     Slots *slots = &reconciler->by_group[position];
     slots->count =
-        job_is_per_node(look->job) && group->count ? reconciler->state->node_slots.count : (size_t)group->count;
+        job_is_per_node(pass->job) && group->count ? reconciler->state->node_slots.count : (size_t)group->count;
     slots->slots = xcalloc(slots->count, sizeof(Slot));
-    look->round->effort += (int64_t)slots->count;
+    pass->plan_context->effort += (int64_t)slots->count;
 
-    const GroupLedger *ledger = job_row_ledger(look->row, group->name);
+    const GroupLedger *ledger = job_row_ledger(pass->row, group->name);
     VEC_EACH (number, &ledger->finished_numbers)
         if ((uint64_t)number < slots->count)
             slots->slots[number].finished = true;
@@ -64,32 +65,32 @@ static bool is_predecessor(const Alloc *alloc, const JobRow *row)
 
 /* Where an allocation belongs in the job's present version. Each is NULL if that has no such thing. */
 typedef struct {
-    GroupLook *group;
+    GroupPass *group;
     Slots *slots;
     Slot *slot;
 } Position;
 
 static Position position_of(Reconciler *reconciler, const Alloc *alloc, const NodeEntry *node)
 {
-    Look *look = reconciler->look;
+    EvalPass *pass = reconciler->pass;
     /* A job that was purged may have come back as one of another type. */
-    if (!look->groups.count || alloc->job->kind != look->job->kind)
+    if (!pass->groups.count || alloc->job->kind != pass->job->kind)
         return (Position){0};
-    int64_t group = job_find_group(look->job, alloc);
+    int64_t group = job_find_group(pass->job, alloc);
     if (group < 0)
         return (Position){0};
     Slots *slots = &reconciler->by_group[group];
-    size_t at = job_is_per_node(look->job) ? node->slot : (size_t)alloc->number;
-    return (Position){&look->groups.items[group], slots, at < slots->count ? &slots->slots[at] : NULL};
+    size_t at = job_is_per_node(pass->job) ? node->slot : (size_t)alloc->number;
+    return (Position){&pass->groups.items[group], slots, at < slots->count ? &slots->slots[at] : NULL};
 }
 
 /* Makes it the allocation that the slot's next one succeeds, unless a later one is. */
-static void offer_as_predecessor(const Look *look, Slot *slot, const Alloc *alloc, bool lost)
+static void offer_as_predecessor(const EvalPass *pass, Slot *slot, const Alloc *alloc, bool lost)
 {
-    if (slot->stands_in || !is_predecessor(alloc, look->row))
+    if (slot->stands_in || !is_predecessor(alloc, pass->row))
         return;
     /* It would fill the slot, had not another got there first. */
-    if (!lost && alloc_fills_slot(alloc, look->row))
+    if (!lost && alloc_fills_slot(alloc, pass->row))
         return;
     if (slot->previous && slot->previous->create_index >= alloc->create_index)
         return;
@@ -99,7 +100,7 @@ static void offer_as_predecessor(const Look *look, Slot *slot, const Alloc *allo
 
 static void sort_alloc(Reconciler *reconciler, const Alloc *alloc)
 {
-    Look *look = reconciler->look;
+    EvalPass *pass = reconciler->pass;
     const NodeEntry *node = state_node_entry(reconciler->state, alloc->node_id);
     Position at = position_of(reconciler, alloc, node);
     bool live = alloc_is_live(alloc), succeeded = id_is_set(alloc_history(alloc)->next);
@@ -110,160 +111,160 @@ static void sort_alloc(Reconciler *reconciler, const Alloc *alloc)
 
     /* A disconnect block may keep the slot of one that is wanted there, while the node is still known. */
     bool is_out_of_reach = lost || alloc->status == CLIENT_UNKNOWN, is_wanted_here = live && at.slot && !beside;
-    if (is_out_of_reach && is_wanted_here && node->node && absence_sort(look, at.slot, alloc, node))
+    if (is_out_of_reach && is_wanted_here && node->node && disconnect_sort(pass, at.slot, alloc, node))
         return;
     bool is_stopping = alloc->desired != DESIRED_RUN && alloc_holds_room(alloc);
-    look->has_outdated = look->has_outdated || is_stopping;
+    pass->has_outdated = pass->has_outdated || is_stopping;
     bool slot_is_open = at.slot && !at.slot->filler && !at.slot->finished;
     if (lost) {
-        add_chore(look, at.group, (Chore){alloc, STEP_LOSE, .reason = STOP_NODE_LOST});
+        add_update(pass, at.group, (AllocUpdate){alloc, STEP_LOSE, .reason = STOP_NODE_LOST});
     } else if (beside && at.group && alloc->desired == DESIRED_RUN) {
         vec_push(&at.slots->canaries, (Alloc *)alloc);
     } else if (live && succeeded && at.slot) {
         vec_push(&at.slots->returned, (Alloc *)alloc);
-    } else if (slot_is_open && alloc_fills_slot(alloc, look->row)) {
+    } else if (slot_is_open && alloc_fills_slot(alloc, pass->row)) {
         at.slot->filler = alloc;
         at.slot->node = node;
         at.slots->on_draining_node |= live && !node->takes_work && node->node->drain;
         return;
     } else if (live) {
-        stop_alloc(look, at.group, alloc, look->groups.count ? STOP_UNWANTED : STOP_JOB_STOPPED);
+        stop_alloc(pass, at.group, alloc, pass->groups.count ? STOP_UNWANTED : STOP_JOB_STOPPED);
         return;
     }
     if (at.slot && !beside)
-        offer_as_predecessor(look, at.slot, alloc, lost);
+        offer_as_predecessor(pass, at.slot, alloc, lost);
 }
 
-static bool still_suits(Look *look, GroupLook *group, const NodeEntry *node)
+static bool still_suits(EvalPass *pass, GroupPass *group, const NodeEntry *node)
 {
-    const Shape *shape = look_shape(look, group);
-    return shape_suits(shape, node) || !needs_first_unmet(&shape->needs, node->node, true);
+    const PlacementClass *placement_class = pass_class(pass, group);
+    return class_suits(placement_class, node) || !needs_first_unmet(&placement_class->needs, node->node, true);
 }
 
-/* Counts the live allocations that stay as they are, before anything is judged by the census. */
+/* Counts the live allocations that stay as they are, before anything is judged by the spread counts. */
 static void count_current(Reconciler *reconciler, size_t position)
 {
-    Look *look = reconciler->look;
-    GroupLook *group = &look->groups.items[position];
+    EvalPass *pass = reconciler->pass;
+    GroupPass *group = &pass->groups.items[position];
     const Slots *slots = &reconciler->by_group[position];
-    if (job_is_per_node(look->job))
-        shape_refresh(look_shape(look, group), reconciler->state);
+    if (job_is_per_node(pass->job))
+        class_refresh(pass_class(pass, group), reconciler->state);
     for (Slot *slot = slots->slots; slot < slots->slots + slots->count; slot++) {
         /* A sysbatch job that is to run once for each rack has had its turn in a rack where it finished. */
         bool has_finished = slot->finished || (slot->filler && slot->filler->status == CLIENT_COMPLETE);
-        if (look->job->kind == JOB_SYSBATCH && has_finished && slot->node->node)
-            look_count(look, group, slot->node, 1);
+        if (pass->job->kind == JOB_SYSBATCH && has_finished && slot->node->node)
+            pass_count(pass, group, slot->node, 1);
         if (!slot->filler || !alloc_is_live(slot->filler))
             continue;
-        if (job_is_per_node(look->job) && !slot->resting && !still_suits(look, group, slot->node)) {
-            stop_alloc(look, group, slot->filler, STOP_NODE_UNSUITED);
+        if (job_is_per_node(pass->job) && !slot->frozen && !still_suits(pass, group, slot->node)) {
+            stop_alloc(pass, group, slot->filler, STOP_NODE_UNSUITED);
             slot->filler = NULL;
-        } else if (slot->filler->job_revision == look->job->revision || slot->resting) {
-            look_count(look, group, slot->node, 1);
+        } else if (slot->filler->job_revision == pass->job->revision || slot->frozen) {
+            pass_count(pass, group, slot->node, 1);
             group->kept++;
         }
     }
 }
 
-static bool can_update_in_place(Look *look, GroupLook *group, Slots *slots, const Slot *slot)
+static bool can_update_in_place(EvalPass *pass, GroupPass *group, Slots *slots, const Slot *slot)
 {
     const Alloc *alloc = slot->filler;
     if (slots->compared != alloc->job) {
         slots->compared = alloc->job;
-        slots->differs = groups_differ_at_runtime(alloc->job, alloc_group(alloc), look->job, group->group);
+        slots->differs = groups_differ_at_runtime(alloc->job, alloc_group(alloc), pass->job, group->group);
     }
-    return !slots->differs && still_suits(look, group, slot->node) &&
-           !census_objection(look_census(look, group), slot->node);
+    return !slots->differs && still_suits(pass, group, slot->node) &&
+           !spread_counts_objection(pass_spread_counts(pass, group), slot->node);
 }
 
-static void add_vacancy(Reconciler *reconciler, GroupLook *group, size_t at, Vacancy vacancy)
+static void add_request(Reconciler *reconciler, GroupPass *group, size_t at, PlacementRequest request)
 {
-    Look *look = reconciler->look;
-    if (job_is_per_node(look->job)) {
-        vacancy.node = reconciler->state->node_slots.items[at];
-        if (look->row->closed || !shape_suits(group->shape, vacancy.node))
+    EvalPass *pass = reconciler->pass;
+    if (job_is_per_node(pass->job)) {
+        request.node = reconciler->state->node_slots.items[at];
+        if (pass->row->closed || !class_suits(group->placement_class, request.node))
             return;
     } else {
-        vacancy.number = (int64_t)at;
+        request.number = (int64_t)at;
     }
-    vacancy.canary = group->replaces_with_canaries;
-    vec_push(&group->vacancies, vacancy);
-    if (vacancy.reschedules)
-        look->trigger = TRIGGER_ALLOC_FAILURE;
-    else if (vacancy.previous && vacancy.previous->desired == DESIRED_EVICT)
-        look->trigger = TRIGGER_PREEMPTION;
-    else if (vacancy.replaces_live && group->deployed)
-        look->trigger = TRIGGER_DEPLOYMENT;
+    request.canary = group->replaces_with_canaries;
+    vec_push(&group->requests, request);
+    if (request.reschedules)
+        pass->trigger = TRIGGER_ALLOC_FAILURE;
+    else if (request.previous && request.previous->desired == DESIRED_EVICT)
+        pass->trigger = TRIGGER_PREEMPTION;
+    else if (request.replaces_live && group->deployed)
+        pass->trigger = TRIGGER_DEPLOYMENT;
 }
 
 /* Adds those that must be replaced to `outdated`, to be counted once all that can stay are. */
 static void update_old_versions(Reconciler *reconciler, size_t position, Presences *outdated)
 {
-    Look *look = reconciler->look;
-    GroupLook *group = &look->groups.items[position];
+    EvalPass *pass = reconciler->pass;
+    GroupPass *group = &pass->groups.items[position];
     Slots *slots = &reconciler->by_group[position];
     for (Slot *slot = slots->slots; slot < slots->slots + slots->count; slot++) {
-        if (!slot->filler || !alloc_is_live(slot->filler) || slot->resting ||
-            slot->filler->job_revision == look->job->revision)
+        if (!slot->filler || !alloc_is_live(slot->filler) || slot->frozen ||
+            slot->filler->job_revision == pass->job->revision)
             continue;
-        if (can_update_in_place(look, group, slots, slot)) {
-            add_chore(look, group, (Chore){slot->filler, .action = STEP_UPDATE});
-            look_count(look, group, slot->node, 1);
+        if (can_update_in_place(pass, group, slots, slot)) {
+            add_update(pass, group, (AllocUpdate){slot->filler, .action = STEP_UPDATE});
+            pass_count(pass, group, slot->node, 1);
             continue;
         }
         vec_push(outdated, (Presence){slot->node, (int32_t)position, 1});
         /* Its replacement could go nowhere else, and no deployment should wait for that. */
-        slot->resting = job_is_per_node(look->job) && !slot->node->takes_work;
-        if (slot->resting)
+        slot->frozen = job_is_per_node(pass->job) && !slot->node->takes_work;
+        if (slot->frozen)
             continue;
-        slot->outdated = look->has_outdated = true;
+        slot->outdated = pass->has_outdated = true;
         slots->outdated++;
         slots->outdated_job = slot->filler->job;
-        /* Only where it runs is wrong, and that can change while it waits for its turn. */
-        look->watches_nodes = look->watches_nodes || !slots->differs;
+        /* Only where it runs is wrong, and that can change while it waits to be replaced. */
+        pass->watches_nodes = pass->watches_nodes || !slots->differs;
     }
 }
 
-/* The look that places the group as it was in an older version, or NULL if the present one does as well or has to. */
-static GroupLook *older_version(Reconciler *reconciler, GroupLook *group, const Job *job, size_t at)
+/* The pass that places the group as it was in an older version, or NULL if the present one does as well or has to. */
+static GroupPass *older_version(Reconciler *reconciler, GroupPass *group, const Job *job, size_t at)
 {
-    Look *look = reconciler->look;
+    EvalPass *pass = reconciler->pass;
     const JobVersion *kept =
-        job && job->revision != look->job->revision ? job_row_revision(look->row, job->revision) : NULL;
+        job && job->revision != pass->job->revision ? job_row_revision(pass->row, job->revision) : NULL;
     const Group *old = kept ? records_find(&kept->job->groups, group->group->name) : NULL;
     if (!old || (!job_is_per_node(job) && (int64_t)at >= old->count))
         return NULL;
-    for (size_t each = reconciler->group_count; each < look->groups.count; each++)
-        if (look->groups.items[each].job == kept->job && look->groups.items[each].position == group->position)
-            return &look->groups.items[each];
-    if (!groups_differ_at_runtime(kept->job, old, look->job, group->group))
+    for (size_t each = reconciler->group_count; each < pass->groups.count; each++)
+        if (pass->groups.items[each].job == kept->job && pass->groups.items[each].position == group->position)
+            return &pass->groups.items[each];
+    if (!groups_differ_at_runtime(kept->job, old, pass->job, group->group))
         return NULL;
-    assert(look->groups.count < look->groups.capacity);
-    vec_push(&look->groups, (GroupLook){kept->job, old, group->position, .next_retry_ns = NEVER});
+    assert(pass->groups.count < pass->groups.capacity);
+    vec_push(&pass->groups, (GroupPass){kept->job, old, group->position, .next_retry_ns = NEVER});
     if (job_is_per_node(job))
-        shape_refresh(look_shape(look, &vec_last(&look->groups)), reconciler->state);
-    return &vec_last(&look->groups);
+        class_refresh(pass_class(pass, &vec_last(&pass->groups)), reconciler->state);
+    return &vec_last(&pass->groups);
 }
 
-static void replace_failed(Reconciler *reconciler, GroupLook *group, size_t at, const Alloc *failed)
+static void replace_failed(Reconciler *reconciler, GroupPass *group, size_t at, const Alloc *failed)
 {
-    int64_t retry_ns = alloc_retry_time(failed, reconciler->look->row);
-    if (retry_ns <= reconciler->look->round->now_ns) {
-        add_vacancy(reconciler, group, at, (Vacancy){.previous = failed, .reschedules = true});
+    int64_t retry_ns = alloc_retry_time(failed, reconciler->pass->row);
+    if (retry_ns <= reconciler->pass->plan_context->now_ns) {
+        add_request(reconciler, group, at, (PlacementRequest){.previous = failed, .reschedules = true});
     } else {
         group->next_retry_ns = MIN(group->next_retry_ns, retry_ns);
         group->kept++;
     }
 }
 
-static void fill_slot(Reconciler *reconciler, GroupLook *group, const Slots *slots, size_t at)
+static void fill_slot(Reconciler *reconciler, GroupPass *group, const Slots *slots, size_t at)
 {
-    Look *look = reconciler->look;
+    EvalPass *pass = reconciler->pass;
     const Slot *slot = &slots->slots[at];
     const Alloc *previous = slot->previous;
-    int64_t due_ns = previous ? absence_vacancy_time(look, slot) : 0;
-    if (due_ns > look->round->now_ns) {
-        look_again_at(look, due_ns);
+    int64_t due_ns = previous ? disconnect_replacement_time(pass, slot) : 0;
+    if (due_ns > pass->plan_context->now_ns) {
+        pass_again_at(pass, due_ns);
         group->withheld++;
         group->withheld_for =
             slot->stands_in
@@ -271,16 +272,16 @@ static void fill_slot(Reconciler *reconciler, GroupLook *group, const Slots *slo
                 : "what it replaces may run until its stop_on_client_after has passed";
         return;
     }
-    GroupLook *older = NULL;
+    GroupPass *older = NULL;
     if (slots->keeps_version) {
         /* A node that the present version does not want gets no older one either. */
-        if (job_is_per_node(look->job) && !shape_suits(group->shape, reconciler->state->node_slots.items[at]))
+        if (job_is_per_node(pass->job) && !class_suits(group->placement_class, reconciler->state->node_slots.items[at]))
             return;
         older = older_version(reconciler, group, previous ? previous->job : slots->outdated_job, at);
     }
     /* With nothing left to replace, the canaries of a job on every node are the first that it places. */
     bool is_canary =
-        group->replaces_with_canaries && !slots->outdated && (int64_t)group->vacancies.count < group->allowance;
+        group->replaces_with_canaries && !slots->outdated && (int64_t)group->requests.count < group->allowance;
     older = is_canary ? NULL : older;
     bool previous_failed = previous && previous->desired == DESIRED_RUN && alloc_has_ended(previous);
     /* A deployment that adds nothing still restores what the group had, and places its canaries. */
@@ -288,8 +289,8 @@ static void fill_slot(Reconciler *reconciler, GroupLook *group, const Slots *slo
     if (older && previous_failed)
         replace_failed(reconciler, older, at, previous);
     else if (!is_addition || !slots->adds_nothing)
-        add_vacancy(reconciler, older ? older : group, at,
-                    (Vacancy){.previous = previous, .stands_in = slot->stands_in});
+        add_request(reconciler, older ? older : group, at,
+                    (PlacementRequest){.previous = previous, .stands_in = slot->stands_in});
     else
         group->withheld++;
 }
@@ -308,7 +309,7 @@ static Serving serving_of(const Alloc *alloc)
 }
 
 /* Those that do not serve go first. */
-static void replace_outdated(Reconciler *reconciler, GroupLook *group, const Slots *slots)
+static void replace_outdated(Reconciler *reconciler, GroupPass *group, const Slots *slots)
 {
     if (group->allowance <= 0) {
         group->withheld += slots->outdated;
@@ -318,18 +319,18 @@ static void replace_outdated(Reconciler *reconciler, GroupLook *group, const Slo
         for (size_t at = 0; at < slots->count; at++) {
             const Alloc *old = slots->slots[at].outdated ? slots->slots[at].filler : NULL;
             if (old && serving == serving_of(old))
-                add_vacancy(reconciler, group, at, (Vacancy){.previous = old, .replaces_live = true});
+                add_request(reconciler, group, at, (PlacementRequest){.previous = old, .replaces_live = true});
         }
     }
 }
 
-static void find_vacancies(Reconciler *reconciler, size_t position)
+static void find_requests(Reconciler *reconciler, size_t position)
 {
-    Look *look = reconciler->look;
-    GroupLook *group = &look->groups.items[position];
+    EvalPass *pass = reconciler->pass;
+    GroupPass *group = &pass->groups.items[position];
     const Slots *slots = &reconciler->by_group[position];
     /* A node where it finished may be gone, and its slot with it. */
-    bool any_filled = job_row_ledger(look->row, group->group->name)->finished_nodes.count;
+    bool any_filled = job_row_ledger(pass->row, group->group->name)->finished_nodes.count;
     for (size_t at = 0; at < slots->count; at++) {
         const Slot *slot = &slots->slots[at];
         any_filled = any_filled || slot->filler || slot->finished;
@@ -340,48 +341,48 @@ static void find_vacancies(Reconciler *reconciler, size_t position)
     }
     replace_outdated(reconciler, group, slots);
     /* A job for every node that no node suits is waiting too, and should say so. */
-    bool wants_nodes = job_is_per_node(look->job) && group->group->count && !look->row->closed;
-    bool has_no_node = !any_filled && !group->vacancies.count;
+    bool wants_nodes = job_is_per_node(pass->job) && group->group->count && !pass->row->closed;
+    bool has_no_node = !any_filled && !group->requests.count;
     if (wants_nodes && has_no_node && !slots->keeps_version)
         group->waiting = 1;
 }
 
 /* Stopping an allocation again passes on the newest request's wish to skip the shutdown delay, and does nothing else.
  */
-static void cut_delays_short(Look *look)
+static void cut_delays_short(EvalPass *pass)
 {
-    const Eval *request = look_request(look);
+    const Eval *request = pass_request(pass);
     if (!request || !request->no_shutdown_delay)
         return;
-    VEC_EACH (alloc, &look->entry->allocs) {
-        const Node *node = state_node(look->round->state, alloc->node_id);
+    VEC_EACH (alloc, &pass->entry->allocs) {
+        const Node *node = state_node(pass->plan_context->state, alloc->node_id);
         bool is_stopping = alloc->desired != DESIRED_RUN && !alloc_has_ended(alloc);
         bool is_lost = !node || node->status == NODE_DOWN; /* and so has its step already */
         if (is_stopping && !is_lost && !alloc_history(alloc)->no_shutdown_delay)
-            stop_alloc(look, NULL, alloc, STOP_JOB_STOPPED);
+            stop_alloc(pass, NULL, alloc, STOP_JOB_STOPPED);
     }
 }
 
-void look_reconcile(Look *look)
+void pass_reconcile(EvalPass *pass)
 {
-    size_t groups = look->groups.count;
-    Reconciler reconciler = {look, look->round->state, groups, xcalloc(groups, sizeof(Slots))};
+    size_t groups = pass->groups.count;
+    Reconciler reconciler = {pass, pass->plan_context->state, groups, xcalloc(groups, sizeof(Slots))};
     for (size_t at = 0; at < groups; at++)
         make_slots(&reconciler, at);
-    if (look->entry) {
-        const Allocs *allocs = &look->entry->allocs;
-        look->round->effort += ALLOC_EFFORT * (int64_t)allocs->count;
+    if (pass->entry) {
+        const Allocs *allocs = &pass->entry->allocs;
+        pass->plan_context->effort += ALLOC_EFFORT * (int64_t)allocs->count;
         for (size_t at = 0; at < allocs->count; at++) {
             alloc_prefetch(allocs, at);
             __builtin_prefetch(allocs->items[MIN(at + ALLOCS_AHEAD / 2, allocs->count - 1)]->history);
             sort_alloc(&reconciler, allocs->items[at]);
         }
-        cut_delays_short(look);
+        cut_delays_short(pass);
     }
 
     AUTO_VEC Presences outdated = {0};
     for (size_t at = 0; at < groups; at++) {
-        absence_settle_returns(&reconciler, at);
+        disconnect_settle_returns(&reconciler, at);
         rollout_sort_canaries(&reconciler, at);
         drain_group(&reconciler, at);
         count_current(&reconciler, at);
@@ -389,11 +390,11 @@ void look_reconcile(Look *look)
     for (size_t at = 0; at < groups; at++)
         update_old_versions(&reconciler, at, &outdated);
     VEC_EACH (presence, &outdated)
-        vec_push(&look->presences, presence);
-    if (groups && !job_is_batch(look->job))
+        vec_push(&pass->presences, presence);
+    if (groups && !job_is_batch(pass->job))
         rollout_pace(&reconciler);
     for (size_t at = 0; at < groups; at++) {
-        find_vacancies(&reconciler, at);
+        find_requests(&reconciler, at);
         free(reconciler.by_group[at].slots);
         vec_free(&reconciler.by_group[at].canaries);
         vec_free(&reconciler.by_group[at].returned);

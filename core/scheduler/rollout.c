@@ -9,9 +9,9 @@ typedef struct {
     bool any_unhealthy, any_given_up;
 } Progress;
 
-static const DeploymentGroup *record_of(const Look *look, const GroupLook *group)
+static const DeploymentGroup *record_of(const EvalPass *pass, const GroupPass *group)
 {
-    return look->deployment ? records_find(&look->deployment->groups, group->group->name) : NULL;
+    return pass->deployment ? records_find(&pass->deployment->groups, group->group->name) : NULL;
 }
 
 static bool is_proven(const Alloc *alloc)
@@ -19,122 +19,125 @@ static bool is_proven(const Alloc *alloc)
     return alloc_is_live(alloc) && (alloc->health == HEALTH_GOOD || !alloc->deployed);
 }
 
-static void promote(Reconciler *reconciler, GroupLook *group, Slots *slots, const Alloc *canary)
+static void promote(Reconciler *reconciler, GroupPass *group, Slots *slots, const Alloc *canary)
 {
     Slot *slot = (uint64_t)canary->number < slots->count ? &slots->slots[canary->number] : NULL;
     if (slot && !slot_is_cut_off(slot) && !(slot->filler && slot->filler->job_revision == canary->job_revision))
-        give_slot(reconciler, group, slot, (Chore){canary, .action = STEP_PROMOTE}, STOP_OUTDATED);
+        give_slot(reconciler, group, slot, (AllocUpdate){canary, .action = STEP_PROMOTE}, STOP_OUTDATED);
     else
-        add_chore(reconciler->look, group, (Chore){canary, STEP_STOP, .reason = STOP_UNWANTED});
+        add_update(reconciler->pass, group, (AllocUpdate){canary, STEP_STOP, .reason = STOP_UNWANTED});
 }
 
 void rollout_sort_canaries(Reconciler *reconciler, size_t position)
 {
-    Look *look = reconciler->look;
-    GroupLook *group = &look->groups.items[position];
+    EvalPass *pass = reconciler->pass;
+    GroupPass *group = &pass->groups.items[position];
     Slots *slots = &reconciler->by_group[position];
-    const DeploymentGroup *record = slots->canaries.count ? record_of(look, group) : NULL;
+    const DeploymentGroup *record = slots->canaries.count ? record_of(pass, group) : NULL;
     size_t kept = 0;
     VEC_EACH (canary, &slots->canaries) {
         const NodeEntry *node = state_node_entry(reconciler->state, canary->node_id);
-        bool current = record && canary->job_revision == look->job->revision;
-        bool on_trial = current && !record->promoted && deployment_is_active(look->deployment);
+        bool current = record && canary->job_revision == pass->job->revision;
+        bool awaits_promotion = current && !record->promoted && deployment_is_active(pass->deployment);
         if (!alloc_is_live(canary)) {
             slots->canaries.items[kept] = canary;
-            kept += on_trial;
+            kept += awaits_promotion;
         } else if (current && record->promoted) {
             promote(reconciler, group, slots, canary);
-        } else if (on_trial && !node->node->drain) {
+        } else if (awaits_promotion && !node->node->drain) {
             slots->canaries.items[kept++] = canary;
-            look_count(look, group, node, 1);
+            pass_count(pass, group, node, 1);
         } else {
-            add_chore(look, group,
-                      (Chore){canary, STEP_STOP, .reason = on_trial ? STOP_DRAINED : STOP_CANARY_REJECTED});
+            add_update(
+                pass, group,
+                (AllocUpdate){canary, STEP_STOP, .reason = awaits_promotion ? STOP_DRAINED : STOP_CANARY_REJECTED});
         }
     }
     slots->canaries.count = kept;
 }
 
 /* Whether the failure of a deployment made this version, by going back to one that has proved itself. */
-static bool is_automatic_revert(const Look *look)
+static bool is_automatic_revert(const EvalPass *pass)
 {
-    const Deployment *last = look->entry ? look->entry->deployment : NULL;
-    return last && last->status == DEPLOYMENT_FAILED && last->decided_index == look->job->revision;
+    const Deployment *last = pass->entry ? pass->entry->deployment : NULL;
+    return last && last->status == DEPLOYMENT_FAILED && last->decided_index == pass->job->revision;
 }
 
 /* A job on every node has no room for more, so its canaries replace a percentage of its allocations. */
-static int64_t canaries_wanted(const Look *look, const Group *group, const Slots *slots)
+static int64_t canaries_wanted(const EvalPass *pass, const Group *group, const Slots *slots)
 {
-    if (!slots->outdated || is_automatic_revert(look))
+    if (!slots->outdated || is_automatic_revert(pass))
         return 0;
-    if (!job_is_per_node(look->job))
+    if (!job_is_per_node(pass->job))
         return group->update->canary;
     return (slots->outdated * MIN(group->update->canary, 100) + 99) / 100;
 }
 
-static int64_t total_wanted(const Reconciler *reconciler, const GroupLook *group, const Slots *slots)
+static int64_t total_wanted(const Reconciler *reconciler, const GroupPass *group, const Slots *slots)
 {
-    if (!job_is_per_node(reconciler->look->job))
+    if (!job_is_per_node(reconciler->pass->job))
         return group->group->count;
     int64_t total = 0;
     for (size_t at = 0; at < slots->count; at++)
-        total += slots->slots[at].filler || shape_suits(group->shape, reconciler->state->node_slots.items[at]);
+        total +=
+            slots->slots[at].filler || class_suits(group->placement_class, reconciler->state->node_slots.items[at]);
     return total;
 }
 
 static void begin_deployment(Reconciler *reconciler)
 {
-    Look *look = reconciler->look;
+    EvalPass *pass = reconciler->pass;
     for (size_t at = 0; at < reconciler->group_count; at++) {
-        const GroupLook *group = &look->groups.items[at];
+        const GroupPass *group = &pass->groups.items[at];
         if (!group_is_deployed(group->group))
             continue;
-        if (!look->new_deployment)
-            look->deployment = look->new_deployment =
-                deployment_new(id_from(&look->round->scheduler->random), look->job);
-        DeploymentGroup *record = deployment_add_group(look->new_deployment, group->group);
+        if (!pass->new_deployment)
+            pass->deployment = pass->new_deployment =
+                deployment_new(id_from(&pass->plan_context->scheduler->random), pass->job);
+        DeploymentGroup *record = deployment_add_group(pass->new_deployment, group->group);
         record->desired_total = total_wanted(reconciler, group, &reconciler->by_group[at]);
-        record->desired_canaries = canaries_wanted(look, group->group, &reconciler->by_group[at]);
+        record->desired_canaries = canaries_wanted(pass, group->group, &reconciler->by_group[at]);
     }
-    if (look->new_deployment)
-        look->new_deployment->description = xstrdup(deployment_running_text(look->new_deployment));
+    if (pass->new_deployment)
+        pass->new_deployment->description = xstrdup(deployment_running_text(pass->new_deployment));
 }
 
-static void count_alloc(const Look *look, Progress *progress, const Alloc *alloc)
+static void count_alloc(const EvalPass *pass, Progress *progress, const Alloc *alloc)
 {
     ++*(is_proven(alloc) ? &progress->proven : &progress->unproven);
     progress->canaries += alloc->canary;
     progress->healthy_canaries += alloc->canary && is_proven(alloc);
     progress->any_unhealthy = progress->any_unhealthy || (alloc->deployed && alloc->health == HEALTH_BAD);
     progress->any_given_up =
-        progress->any_given_up || (alloc_has_ended(alloc) && alloc_retry_time(alloc, look->row) == NEVER);
+        progress->any_given_up || (alloc_has_ended(alloc) && alloc_retry_time(alloc, pass->row) == NEVER);
 }
 
 /* Nothing can be done on its node, so the deployment does not wait for it. A verdict against it still counts. */
-static bool is_out_of_reach(const Look *look, const GroupLook *group, const Slot *slot)
+static bool is_out_of_reach(const EvalPass *pass, const GroupPass *group, const Slot *slot)
 {
     const Alloc *alloc = slot->filler;
-    if (slot->resting && (alloc->status == CLIENT_UNKNOWN || !slot->node->takes_work))
+    if (slot->frozen && (alloc->status == CLIENT_UNKNOWN || !slot->node->takes_work))
         return true;
-    bool condemns = alloc->job_revision == look->job->revision && alloc->deployed && alloc->health == HEALTH_BAD;
-    return job_is_per_node(look->job) && !alloc_is_live(alloc) && !condemns && !shape_suits(group->shape, slot->node);
+    bool condemns = alloc->job_revision == pass->job->revision && alloc->deployed && alloc->health == HEALTH_BAD;
+    return job_is_per_node(pass->job) && !alloc_is_live(alloc) && !condemns &&
+           !class_suits(group->placement_class, slot->node);
 }
 
-static Progress measure(const Look *look, const GroupLook *group, const Slots *slots)
+static Progress measure(const EvalPass *pass, const GroupPass *group, const Slots *slots)
 {
     Progress progress = {0};
     for (const Slot *slot = slots->slots; slot < slots->slots + slots->count; slot++) {
         if (!slot->filler)
-            progress.empty += !job_is_per_node(look->job);
-        else if (is_out_of_reach(look, group, slot))
+            progress.empty += !job_is_per_node(pass->job);
+        else if (is_out_of_reach(pass, group, slot))
             continue;
-        else if (slot->filler->job_revision == look->job->revision)
-            count_alloc(look, &progress, slot->filler);
+        else if (slot->filler->job_revision == pass->job->revision)
+            count_alloc(pass, &progress, slot->filler);
         else
             progress.unproven += !slot->outdated; /* It is about to be updated in place, or to be replaced. */
     }
     VEC_EACH (canary, &slots->canaries)
-        count_alloc(look, &progress, canary);
+        count_alloc(pass, &progress, canary);
     return progress;
 }
 
@@ -147,59 +150,59 @@ static bool has_canary(const Slots *slots, int64_t number)
 }
 
 /* Each takes the number of an allocation that it will replace, while there are such. */
-static void add_canaries(Look *look, GroupLook *group, const Slots *slots, int64_t wanted)
+static void add_canaries(EvalPass *pass, GroupPass *group, const Slots *slots, int64_t wanted)
 {
     VEC_EACH (canary, &slots->canaries) {
-        int64_t retry_ns = alloc_is_live(canary) ? NEVER : alloc_retry_time(canary, look->row);
-        if (retry_ns > look->round->now_ns)
+        int64_t retry_ns = alloc_is_live(canary) ? NEVER : alloc_retry_time(canary, pass->row);
+        if (retry_ns > pass->plan_context->now_ns)
             group->next_retry_ns = MIN(group->next_retry_ns, retry_ns);
         else
-            vec_push(&group->vacancies,
-                     (Vacancy){canary->number, .previous = canary, .reschedules = true, .canary = true});
+            vec_push(&group->requests,
+                     (PlacementRequest){canary->number, .previous = canary, .reschedules = true, .canary = true});
     }
     wanted -= (int64_t)slots->canaries.count;
     for (size_t number = 0; wanted > 0; number++) {
         if ((number < slots->count && !slots->slots[number].outdated) || has_canary(slots, (int64_t)number))
             continue;
-        vec_push(&group->vacancies, (Vacancy){(int64_t)number, .canary = true});
+        vec_push(&group->requests, (PlacementRequest){(int64_t)number, .canary = true});
         wanted--;
     }
 }
 
 /* Those of a job on every node are in their slots, and only lose their mark. */
-static void promote_in_place(Look *look, const Slots *slots)
+static void promote_in_place(EvalPass *pass, const Slots *slots)
 {
     for (const Slot *slot = slots->slots; slot < slots->slots + slots->count; slot++)
-        if (slot->filler && slot->filler->canary && alloc_is_live(slot->filler) && !slot->resting &&
-            slot->filler->job_revision == look->job->revision)
-            add_chore(look, NULL, (Chore){slot->filler, .action = STEP_PROMOTE});
+        if (slot->filler && slot->filler->canary && alloc_is_live(slot->filler) && !slot->frozen &&
+            slot->filler->job_revision == pass->job->revision)
+            add_update(pass, NULL, (AllocUpdate){slot->filler, .action = STEP_PROMOTE});
 }
 
-static void set_limits(Look *look, GroupLook *group, Slots *slots, const DeploymentGroup *record, Progress progress)
+static void set_limits(EvalPass *pass, GroupPass *group, Slots *slots, const DeploymentGroup *record, Progress progress)
 {
-    DeploymentStatus status = look->deployment->status;
-    bool on_trial = deployment_awaits_promotion(record), runs = status == DEPLOYMENT_RUNNING;
-    group->deployed = deployment_is_active(look->deployment);
-    if (record->promoted && job_is_per_node(look->job))
-        promote_in_place(look, slots);
+    DeploymentStatus status = pass->deployment->status;
+    bool awaits_promotion = deployment_awaits_promotion(record), runs = status == DEPLOYMENT_RUNNING;
+    group->deployed = deployment_is_active(pass->deployment);
+    if (record->promoted && job_is_per_node(pass->job))
+        promote_in_place(pass, slots);
     /* What comes back from a node that was cut off is replaced at once. */
     if (status == DEPLOYMENT_SUCCESSFUL)
         return;
-    slots->keeps_version = on_trial || !runs;
-    slots->adds_nothing = on_trial || status == DEPLOYMENT_PAUSED;
-    look->paced = look->paced || (runs && (on_trial || slots->outdated));
+    slots->keeps_version = awaits_promotion || !runs;
+    slots->adds_nothing = awaits_promotion || status == DEPLOYMENT_PAUSED;
+    pass->paced = pass->paced || (runs && (awaits_promotion || slots->outdated));
     group->withheld_for = status == DEPLOYMENT_FAILED ? "its deployment has failed"
                           : !runs                     ? "its deployment is paused"
-                          : on_trial                  ? "its canaries have yet to be promoted"
+                          : awaits_promotion          ? "its canaries have yet to be promoted"
                                                       : "its deployment waits for others to be healthy";
     group->allowance = runs ? group->group->update->max_parallel - progress.unproven : 0;
-    if (on_trial && job_is_per_node(look->job)) {
+    if (awaits_promotion && job_is_per_node(pass->job)) {
         group->allowance = MIN(group->allowance, record->desired_canaries - progress.canaries);
         group->replaces_with_canaries = true;
-    } else if (on_trial) {
+    } else if (awaits_promotion) {
         group->allowance = 0;
         if (runs)
-            add_canaries(look, group, slots, record->desired_canaries);
+            add_canaries(pass, group, slots, record->desired_canaries);
     }
 }
 
@@ -210,42 +213,42 @@ static bool lags(const Slots *slots, const DeploymentGroup *record, Progress pro
     return progress.unproven || progress.empty || slots->outdated;
 }
 
-static RolloutVerdict find_failure(Look *look, const DeploymentGroup *record, Progress progress, bool lagging)
+static RolloutVerdict find_failure(EvalPass *pass, const DeploymentGroup *record, Progress progress, bool lagging)
 {
-    int64_t now_ns = look->round->now_ns;
+    int64_t now_ns = pass->plan_context->now_ns;
     if (progress.any_given_up)
         return ROLLOUT_UNHEALTHY;
     if (!record->progress_deadline_ns)
         return progress.any_unhealthy ? ROLLOUT_UNHEALTHY : ROLLOUT_GOES_ON;
-    /* What this look places sets a deadline too. */
-    look_again_at(look, record->progress_by_ns > now_ns ? record->progress_by_ns
+    /* What this pass places sets a deadline too. */
+    pass_again_at(pass, record->progress_by_ns > now_ns ? record->progress_by_ns
                                                         : saturating_add(now_ns, record->progress_deadline_ns));
     return lagging && record->progress_by_ns && record->progress_by_ns <= now_ns ? ROLLOUT_TOO_SLOW : ROLLOUT_GOES_ON;
 }
 
 void rollout_pace(Reconciler *reconciler)
 {
-    Look *look = reconciler->look;
-    if (!look->deployment)
+    EvalPass *pass = reconciler->pass;
+    if (!pass->deployment)
         begin_deployment(reconciler);
-    if (!look->deployment)
+    if (!pass->deployment)
         return;
-    bool runs = look->deployment->status == DEPLOYMENT_RUNNING;
-    bool any_lags = false, any_proven = false, on_trial = false, promotes = true;
+    bool runs = pass->deployment->status == DEPLOYMENT_RUNNING;
+    bool any_lags = false, any_proven = false, awaits_promotion = false, promotes = true;
     RolloutVerdict failure = ROLLOUT_GOES_ON;
     for (size_t at = 0; at < reconciler->group_count; at++) {
-        GroupLook *group = &look->groups.items[at];
+        GroupPass *group = &pass->groups.items[at];
         Slots *slots = &reconciler->by_group[at];
-        const DeploymentGroup *record = record_of(look, group);
+        const DeploymentGroup *record = record_of(pass, group);
         if (!record)
             continue;
-        Progress progress = deployment_is_active(look->deployment) ? measure(look, group, slots) : (Progress){0};
-        set_limits(look, group, slots, record, progress);
+        Progress progress = deployment_is_active(pass->deployment) ? measure(pass, group, slots) : (Progress){0};
+        set_limits(pass, group, slots, record, progress);
         bool lagging = lags(slots, record, progress);
-        RolloutVerdict found = runs ? find_failure(look, record, progress, lagging) : ROLLOUT_GOES_ON;
+        RolloutVerdict found = runs ? find_failure(pass, record, progress, lagging) : ROLLOUT_GOES_ON;
         failure = failure ? failure : found;
         if (deployment_awaits_promotion(record)) {
-            on_trial = true;
+            awaits_promotion = true;
             promotes = promotes && record->auto_promote && !lagging;
         }
         any_lags = any_lags || lagging;
@@ -253,11 +256,11 @@ void rollout_pace(Reconciler *reconciler)
     }
     if (!runs)
         return;
-    look->verdict = failure                   ? failure
-                    : on_trial                ? (promotes ? ROLLOUT_PROMOTE : ROLLOUT_GOES_ON)
+    pass->verdict = failure                   ? failure
+                    : awaits_promotion        ? (promotes ? ROLLOUT_PROMOTE : ROLLOUT_GOES_ON)
                     : any_proven && !any_lags ? ROLLOUT_SUCCEED
                                               : ROLLOUT_GOES_ON;
     for (size_t at = 0; failure && at < reconciler->group_count; at++)
-        if (look->groups.items[at].deployed)
-            look->groups.items[at].allowance = 0;
+        if (pass->groups.items[at].deployed)
+            pass->groups.items[at].allowance = 0;
 }

@@ -1,8 +1,8 @@
 /* A job's allocations, sorted by the unit of work that each does. Private to the files that reconcile. */
 #pragma once
 
-#include "model/reschedule.h"
-#include "scheduler/look.h"
+#include "model/cluster/reschedule.h"
+#include "scheduler/eval_pass.h"
 
 /* One unit of a group's work: a number, or for a job that runs on every node, a node. */
 typedef struct {
@@ -10,11 +10,11 @@ typedef struct {
     const Alloc *previous; /* without a filler: the last that was there */
     const NodeEntry *node; /* the filler's */
     bool finished;
-    bool resting;   /* this look does nothing more to the filler: it is cut off, cannot be replaced, or has just got the
-                       slot */
+    bool frozen;    /* this pass does nothing more to the filler: it is cut off, cannot be replaced, or has just got the
+                        slot */
     bool outdated;  /* the filler has to be replaced, to run the job's present version */
     bool stands_in; /* `previous` is cut off, and may come back */
-    bool lost;      /* this look finds `previous` lost */
+    bool lost;      /* this pass finds `previous` lost */
 } Slot;
 
 typedef struct {
@@ -35,34 +35,34 @@ typedef struct {
 } Slots;
 
 typedef struct {
-    Look *look;
+    EvalPass *pass;
     const State *state;
-    size_t group_count; /* the job's own, without those that the look adds for older versions */
+    size_t group_count; /* the job's own, without those that the pass adds for older versions */
     Slots *by_group;
 } Reconciler;
 
 /* reconcile.c. `group` may be NULL. */
-void add_chore(Look *look, GroupLook *group, Chore chore);
+void add_update(EvalPass *pass, GroupPass *group, AllocUpdate update);
 /* Makes the allocation the slot's filler, and the successor of the last there, which stops unless it is cut off. */
-void give_slot(Reconciler *reconciler, GroupLook *group, Slot *slot, Chore arrival, StopReason reason);
+void give_slot(Reconciler *reconciler, GroupPass *group, Slot *slot, AllocUpdate takeover, StopReason reason);
 
 /* The filler's node is down, and its disconnect block keeps the slot for it. */
 static inline bool slot_is_cut_off(const Slot *slot)
 {
-    return slot->resting && slot->node->node->status == NODE_DOWN;
+    return slot->frozen && slot->node->node->status == NODE_DOWN;
 }
 
-static inline void look_again_at(Look *look, int64_t time_ns)
+static inline void pass_again_at(EvalPass *pass, int64_t time_ns)
 {
-    look->next_look_ns = MIN(look->next_look_ns, time_ns);
+    pass->next_pass_ns = MIN(pass->next_pass_ns, time_ns);
 }
 
-/* absence.c: allocations whose node is cut off. */
+/* disconnect.c: allocations whose node is cut off. */
 /* For one that is wanted in this slot, and whose node is down or has yet to report it. False if it is lost. */
-bool absence_sort(Look *look, Slot *slot, const Alloc *alloc, const NodeEntry *node);
-void absence_settle_returns(Reconciler *reconciler, size_t position);
+bool disconnect_sort(EvalPass *pass, Slot *slot, const Alloc *alloc, const NodeEntry *node);
+void disconnect_settle_returns(Reconciler *reconciler, size_t position);
 /* When an empty slot may be filled: what was there may be running until its client gives up. */
-int64_t absence_vacancy_time(const Look *look, const Slot *slot);
+int64_t disconnect_replacement_time(const EvalPass *pass, const Slot *slot);
 
 /* drain.c */
 void drain_group(Reconciler *reconciler, size_t position);

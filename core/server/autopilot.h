@@ -1,8 +1,8 @@
 /* Decides the next change to the set of servers. It reads no clock and does no I/O. */
 #pragma once
 
-#include "consensus/consensus.h"
-#include "model/cluster.h"
+#include "model/cluster/cluster.h"
+#include "server/raft/consensus.h"
 
 /* A server as the leader sees it: one that is in the log's configuration, or wants to be, or both. */
 typedef struct {
@@ -12,20 +12,20 @@ typedef struct {
     bool self, leader, voter, replicates, alive;
     int64_t lag, silent_ms; /* as in ConsensusPeer */
     int64_t steady_ns;      /* for how long it has been alive, or else silent */
-} Seat;
-typedef VEC(Seat) Seats;
+} ClusterPeer;
+typedef VEC(ClusterPeer) ClusterPeers;
 
 typedef struct {
     ConsensusChange what;
-    const Seat *seat; /* NULL if nothing is to change */
-} SeatChange;
+    const ClusterPeer *peer_state; /* NULL if nothing is to change */
+} PeerChange;
 
 /* `expected` is bootstrap_expect. While the cluster is `forming`, a server need not prove itself first. */
-SeatChange autopilot_decide(const Seats *seats, const Autopilot *settings, int64_t expected, bool forming);
+PeerChange autopilot_decide(const ClusterPeers *peer_states, const Autopilot *settings, int64_t expected, bool forming);
 
-ShortText seat_id(const Seat *seat);
+ShortText cluster_peer_id(const ClusterPeer *peer_state);
 /* Whether this is its id, its RPC address, or its name with or without the region. */
-bool seat_is_called(const Seat *seat, const char *wanted, const char *region);
-bool seat_is_healthy(const Seat *seat, const Autopilot *settings);
+bool cluster_peer_is_called(const ClusterPeer *peer_state, const char *wanted, const char *region);
+bool cluster_peer_is_healthy(const ClusterPeer *peer_state, const Autopilot *settings);
 /* The highest cluster version that every server of the configuration is known to support; 0 if one is unknown. */
-int64_t seats_common_version(const Seats *seats);
+int64_t cluster_peers_common_version(const ClusterPeers *peer_states);

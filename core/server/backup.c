@@ -3,7 +3,7 @@
 
 #include <gnutls/crypto.h>
 
-#include "model/record_wire.h"
+#include "model/record/record_wire.h"
 #include "state/snapshot.h"
 
 static const char title[] = "orch snapshot 1\n";

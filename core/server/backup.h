@@ -1,8 +1,8 @@
 /* The file that `operator snapshot save` writes: a line that names it, a record, the state, and their SHA-256. */
 #pragma once
 
-#include "base/string_map.h"
-#include "model/record.h"
+#include "base/data/string_map.h"
+#include "model/record/record.h"
 
 struct Snapshot;
 

@@ -1,7 +1,7 @@
 /* Decides which garbage is old enough to collect, a slice at a time. It reads no clock and does no I/O. */
 #pragma once
 
-#include "config/config.h"
+#include "lang/config/config.h"
 #include "state/command.h"
 
 /* One pass over the state. Set the first four, and leave the rest zero. */

@@ -1,7 +1,7 @@
 /* Decides which nodes have gone silent. It lives in the leader's memory, reads no clock and does no I/O. */
 #pragma once
 
-#include "config/config.h"
+#include "lang/config/config.h"
 #include "state/command.h"
 
 /* How often heartbeats_tick should be called. */

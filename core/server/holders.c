@@ -1,7 +1,7 @@
 /* Gathers the policies of a token, of a task, or of someone with neither. */
 #include "server/holders.h"
 
-#include "acl/secrets.h"
+#include "api/acl/secrets.h"
 
 static void add_policy(const State *state, const char *name, Rights *rights)
 {
@@ -21,17 +21,18 @@ void holder_of_task(const State *state, const AgentConfig *config, const Alloc *
                 vec_push(&rights->policies, record_ref(policy));
 }
 
-static Error *find_by_pass(const State *state, const AgentConfig *config, const char *secret, Id id, Rights *rights)
+static Error *find_by_workload_token(const State *state, const AgentConfig *config, const char *secret, Id id,
+                                     Rights *rights)
 {
     const Alloc *alloc = state_alloc(state, id);
     const Node *node = alloc && !alloc_has_ended(alloc) ? state_node(state, alloc->node_id) : NULL;
-    if (node && pass_is_for(secret, node->secret, id, "")) {
+    if (node && workload_token_is_for(secret, node->secret, id, "")) {
         rights->alloc = record_ref(alloc);
         return NULL;
     }
     for (size_t at = 0; node && at < alloc_group(alloc)->tasks.count; at++) {
         const char *task = alloc_group(alloc)->tasks.items[at]->name;
-        if (pass_is_for(secret, node->secret, id, task)) {
+        if (workload_token_is_for(secret, node->secret, id, task)) {
             holder_of_task(state, config, alloc, task, rights);
             return NULL;
         }
@@ -48,8 +49,8 @@ Error *holder_find(const State *state, const AgentConfig *config, const char *se
         add_policy(state, ANONYMOUS_POLICY, rights);
         return NULL;
     }
-    if (pass_names_alloc(secret, &alloc_id))
-        return find_by_pass(state, config, secret, alloc_id, rights);
+    if (workload_token_names_alloc(secret, &alloc_id))
+        return find_by_workload_token(state, config, secret, alloc_id, rights);
     AUTO_FREE char *digest = secret_digest(secret);
     const AclToken *token = state_acl_token_by_digest(state, digest);
     if (!token || state_token_has_expired(state, token, now_ns))

@@ -1,8 +1,8 @@
 /* Who holds a secret, and so which policies they have. */
 #pragma once
 
-#include "acl/rights.h"
-#include "config/config.h"
+#include "api/acl/rights.h"
+#include "lang/config/config.h"
 #include "state/acl.h"
 
 /* Replaces what the rights hold. With no secret they are the anonymous policy's, and after an error they are none. */

@@ -1,7 +1,7 @@
 /* The keys that encrypt variables. They are in a file of their own, so the log and its snapshots give nothing away. */
 #pragma once
 
-#include "model/variable.h"
+#include "model/cluster/variable.h"
 
 typedef struct Keyring Keyring;
 

@@ -1,11 +1,11 @@
 /* Gives the leader's pure deciders their time and their log, and sees that planning makes progress. */
 #include <inttypes.h>
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "base/turns.h"
-#include "model/disk_trouble.h"
-#include "model/reschedule.h"
+#include "base/loop/loop_latency.h"
+#include "base/os/clock.h"
+#include "base/os/log.h"
+#include "model/cluster/disk_trouble.h"
+#include "model/cluster/reschedule.h"
 #include "server/parts.h"
 
 #define PROGRESS_DEADLINE (5 * SECOND)
@@ -37,7 +37,7 @@ static void plan_applied(void *context, Outcome *outcome)
     leader->resting = outcome->refusal;
     if (outcome->refusal)
         log_warn("scheduler", "a plan was not logged: %s", outcome->refusal->message);
-    soon_ask(leader->work);
+    deferred_schedule(leader->work);
 }
 
 static void launched(void *context, Outcome *outcome)
@@ -60,7 +60,7 @@ static void marked_down(void *context, Outcome *outcome)
 
 static void work(void *context)
 {
-    TURN_DOES("scheduling");
+    LOOP_ACTIVITY("scheduling");
     Leader *leader = context;
     if (leader->resting)
         return;
@@ -82,7 +82,7 @@ static void work(void *context)
     int64_t delay_ns = MIN(saturating_add(broker_next_time(leader->broker), -now.steady_ns),
                            periodics_next_time(leader->periodics) - now.wall_ns);
     if (delay_ns <= 0)
-        soon_ask(leader->work);
+        deferred_schedule(leader->work);
     else if (delay_ns < HEARTBEAT_TICK)
         alarm_set(leader->next_work, (int64_t)timer_ms(delay_ns));
 }
@@ -171,7 +171,7 @@ static void changed(void *context, const Change *change)
 static void applied(void *context, unsigned tables)
 {
     if (tables)
-        soon_ask(((Leader *)context)->work);
+        deferred_schedule(((Leader *)context)->work);
 }
 
 void leader_start(Server *server)
@@ -179,19 +179,19 @@ void leader_start(Server *server)
     static const StateObserver observer = {.changed = changed, .applied = applied};
     assert(!server->leader && state_cluster(server->state));
     Leader *leader = server->leader = NEW(Leader);
-    server->reign++;
+    server->leader_epoch++;
     leader->server = server;
     leader->broker = broker_new(server->state, &server->policies, random_seeded());
     leader->periodics = periodics_new(server->state, random_seeded());
     leader->heartbeats = heartbeats_new(server->state, &server->options.config->server);
     leader->sweeper = sweeper_new(leader);
-    leader->work = soon_new(server->loop, work, leader);
+    leader->work = deferred_new(server->loop, work, leader);
     leader->next_work = alarm_new(server->loop, work, leader);
     leader->tick = alarm_new(server->loop, tick, leader);
     leader->last_tick_ns = leader->last_audit_ns = clock_monotonic_ns();
     state_observe(server->state, &observer, leader);
     alarm_set(leader->tick, HEARTBEAT_TICK / MILLISECOND);
-    soon_ask(leader->work);
+    deferred_schedule(leader->work);
     log_info("server", "leading, with %zu jobs and %zu nodes", server->state->tables[TABLE_JOBS].count,
              server->state->tables[TABLE_NODES].count);
 }
@@ -201,11 +201,11 @@ void leader_stop(Server *server)
     Leader *leader = TAKE(server->leader);
     if (!leader)
         return;
-    server->reign++;
+    server->leader_epoch++;
     state_forget_observer(server->state, leader);
     alarm_free(leader->tick);
     alarm_free(leader->next_work);
-    soon_free(leader->work);
+    deferred_free(leader->work);
     sweeper_free(leader->sweeper);
     heartbeats_free(leader->heartbeats);
     periodics_free(leader->periodics);

@@ -4,8 +4,8 @@
  * lowest id founds it, and adds the others as it would any later server. It takes no write until they all vote. */
 #include "server/members.h"
 
-#include "base/log.h"
-#include "rpc/channel.h"
+#include "base/os/log.h"
+#include "net/rpc/channel.h"
 #include "server/parts.h"
 
 /* Longer than a peer counts as alive after its last greeting. */
@@ -61,57 +61,58 @@ Error *members_check_is_no_copy(Server *server, const Hello *hello)
                      member->rpc_address, original->name, original->rpc_address);
 }
 
-static Seat seat_of(Server *server, const ConsensusPeer *logged)
+static ClusterPeer cluster_peer_of(Server *server, const ConsensusPeer *logged)
 {
-    Seat seat = {logged->id,
-                 .log_address = logged->address,
-                 .self = logged->self,
-                 .leader = logged->leader,
-                 .voter = logged->voter,
-                 .replicates = logged->replicates,
-                 .lag = logged->lag,
-                 .silent_ms = logged->silent_ms};
-    const Peer *peer = seat.self ? NULL : find_peer(server, seat.id);
+    ClusterPeer peer_state = {logged->id,
+                              .log_address = logged->address,
+                              .self = logged->self,
+                              .leader = logged->leader,
+                              .voter = logged->voter,
+                              .replicates = logged->replicates,
+                              .lag = logged->lag,
+                              .silent_ms = logged->silent_ms};
+    const Peer *peer = peer_state.self ? NULL : find_peer(server, peer_state.id);
     const Cluster *cluster = state_cluster(server->state);
     for (size_t at = 0; cluster && at < cluster->members.count; at++)
-        if (cluster->members.items[at]->id == (int64_t)seat.id)
-            seat.member = cluster->members.items[at];
+        if (cluster->members.items[at]->id == (int64_t)peer_state.id)
+            peer_state.member = cluster->members.items[at];
     /* One that has never answered has been silent for as long as it has been called. */
     VEC_EACH (called, peers_all(server->peers))
-        if (seat.member && !called->hello && text_equal(called->address, seat.member->rpc_address))
-            seat.steady_ns = called->silent_ns;
-    if (seat.self || peer) {
-        seat.member = peer ? peer->hello->member : peers_self(server->peers);
-        seat.alive = !peer || peer->alive;
-        seat.steady_ns = peer ? peer->steady_ns : INT64_MAX;
+        if (peer_state.member && !called->hello && text_equal(called->address, peer_state.member->rpc_address))
+            peer_state.steady_ns = called->silent_ns;
+    if (peer_state.self || peer) {
+        peer_state.member = peer ? peer->hello->member : peers_self(server->peers);
+        peer_state.alive = !peer || peer->alive;
+        peer_state.steady_ns = peer ? peer->steady_ns : INT64_MAX;
     }
-    return seat;
+    return peer_state;
 }
 
-static bool has_seat(const Seats *seats, int64_t id)
+static bool has_cluster_peer(const ClusterPeers *peer_states, int64_t id)
 {
-    VEC_EACH (seat, seats)
-        if (seat.id == (uint64_t)id)
+    VEC_EACH (peer_state, peer_states)
+        if (peer_state.id == (uint64_t)id)
             return true;
     return false;
 }
 
-Seats server_seats(Server *server)
+ClusterPeers server_cluster_peers(Server *server)
 {
-    Seats seats = {0};
+    ClusterPeers peer_states = {0};
     ConsensusPeer logged;
     for (size_t nth = 0; consensus_peer(server->consensus, nth, &logged); nth++)
-        vec_push(&seats, seat_of(server, &logged));
+        vec_push(&peer_states, cluster_peer_of(server, &logged));
     const Member *self = peers_self(server->peers);
-    if (!has_seat(&seats, self->id))
-        vec_push(&seats, (Seat){(uint64_t)self->id, self, .self = true, .alive = true});
+    if (!has_cluster_peer(&peer_states, self->id))
+        vec_push(&peer_states, (ClusterPeer){(uint64_t)self->id, self, .self = true, .alive = true});
     /* Without the keys, it could not open the variables if it came to lead. */
     VEC_EACH (peer, peers_all(server->peers))
         if (peer->alive && peer->hello->cluster == (int64_t)consensus_cluster(server->consensus) &&
-            peer->hello->key_count >= keyring_count(server->keyring) && !has_seat(&seats, peer->hello->member->id))
-            vec_push(&seats, (Seat){(uint64_t)peer->hello->member->id, peer->hello->member, .alive = true,
-                                    .lag = INT64_MAX, .steady_ns = peer->steady_ns});
-    return seats;
+            peer->hello->key_count >= keyring_count(server->keyring) &&
+            !has_cluster_peer(&peer_states, peer->hello->member->id))
+            vec_push(&peer_states, (ClusterPeer){(uint64_t)peer->hello->member->id, peer->hello->member, .alive = true,
+                                                 .lag = INT64_MAX, .steady_ns = peer->steady_ns});
+    return peer_states;
 }
 
 const char *server_leader_address(Server *server)
@@ -120,10 +121,10 @@ const char *server_leader_address(Server *server)
         return server->options.config->rpc.advertise;
     if (!server->peers || !state_cluster(server->state))
         return NULL;
-    AUTO_VEC Seats seats = server_seats(server);
-    VEC_EACH (seat, &seats)
-        if (seat.leader && !seat.self && seat.member)
-            return seat.member->rpc_address;
+    AUTO_VEC ClusterPeers peer_states = server_cluster_peers(server);
+    VEC_EACH (peer_state, &peer_states)
+        if (peer_state.leader && !peer_state.self && peer_state.member)
+            return peer_state.member->rpc_address;
     return NULL;
 }
 
@@ -150,11 +151,11 @@ static Tunnel *new_tunnel(const Server *server)
                         server->options.api_context);
 }
 
-Error *server_forward_to(Server *server, const Seat *seat, Exchange *exchange)
+Error *server_forward_to(Server *server, const ClusterPeer *peer_state, Exchange *exchange)
 {
-    Peer *peer = find_peer(server, seat->id);
+    Peer *peer = find_peer(server, peer_state->id);
     if (!peer || !peer->alive)
-        return error_new(ERROR_UNAVAILABLE, "server %s does not answer", seat->member->name);
+        return error_new(ERROR_UNAVAILABLE, "server %s does not answer", peer_state->member->name);
     if (!peer->tunnel)
         peer->tunnel = new_tunnel(server);
     tunnel_set_server(peer->tunnel, peer->address);
@@ -175,11 +176,12 @@ void server_join(Server *server, const char *address, void (*done)(void *context
     peers_join(server->peers, address, done, context);
 }
 
-Error *server_remove(Server *server, const Seat *seat, ConsensusChanged *done, void *context)
+Error *server_remove(Server *server, const ClusterPeer *peer_state, ConsensusChanged *done, void *context)
 {
-    if (seat->alive)
-        return error_new(ERROR_CONFLICT, "server %s is alive, and would join again; stop it first", seat->member->name);
-    return consensus_change(server->consensus, CONSENSUS_REMOVE, seat->id, NULL, done, context);
+    if (peer_state->alive)
+        return error_new(ERROR_CONFLICT, "server %s is alive, and would join again; stop it first",
+                         peer_state->member->name);
+    return consensus_change(server->consensus, CONSENSUS_REMOVE, peer_state->id, NULL, done, context);
 }
 
 static void seek_cluster(Server *server)
@@ -217,12 +219,12 @@ static void seek_cluster(Server *server)
         server_found_cluster(server);
 }
 
-static void seat_changed(void *context, Error *error)
+static void cluster_peer_changed(void *context, Error *error)
 {
     Server *server = context;
     /* After a failure, the next try is at the next round of greetings. */
     if (!log_failure(LEVEL_DEBUG, "autopilot", error))
-        soon_ask(server->review_members);
+        deferred_schedule(server->review_members);
 }
 
 static void members_recorded(void *context, Outcome *outcome)
@@ -231,21 +233,21 @@ static void members_recorded(void *context, Outcome *outcome)
     ((Server *)context)->recording_members = false;
 }
 
-Members seats_members(const Seats *seats)
+Members cluster_peers_members(const ClusterPeers *peer_states)
 {
     Members members = {0};
-    VEC_EACH (seat, seats)
-        if (seat.log_address && seat.member)
-            vec_push(&members, record_ref(seat.member));
+    VEC_EACH (peer_state, peer_states)
+        if (peer_state.log_address && peer_state.member)
+            vec_push(&members, record_ref(peer_state.member));
     return members;
 }
 
-static void record_members(Server *server, const Seats *seats)
+static void record_members(Server *server, const ClusterPeers *peer_states)
 {
     const Cluster *cluster = state_cluster(server->state);
     AUTO_RECORD SetMembers *command = record_new(&set_members_type);
-    command->members = seats_members(seats);
-    command->version = MAX(cluster->version, seats_common_version(seats));
+    command->members = cluster_peers_members(peer_states);
+    command->version = MAX(cluster->version, cluster_peers_common_version(peer_states));
     if (server->recording_members ||
         (command->version == cluster->version && records_equal(&command->members, &cluster->members)))
         return;
@@ -257,24 +259,24 @@ static void steer(Server *server)
 {
     static const char *const doings[] = {"adding", "sending the log to", "giving a vote to", "removing",
                                          "recording the new address of"};
-    AUTO_VEC Seats seats = server_seats(server);
+    AUTO_VEC ClusterPeers peer_states = server_cluster_peers(server);
     AUTO_RECORD Autopilot *settings = server_autopilot(server);
     int64_t expected = server->options.config->server.bootstrap_expect, voters = 0;
-    VEC_EACH (seat, &seats)
-        voters += seat.voter;
+    VEC_EACH (peer_state, &peer_states)
+        voters += peer_state.voter;
     bool forming = !state_cluster(server->state);
     if (!forming)
-        record_members(server, &seats);
+        record_members(server, &peer_states);
     else if (voters >= expected)
-        server_initialize(server, &seats);
+        server_initialize(server, &peer_states);
 
-    SeatChange change = autopilot_decide(&seats, settings, expected, forming);
-    if (!change.seat)
+    PeerChange change = autopilot_decide(&peer_states, settings, expected, forming);
+    if (!change.peer_state)
         return;
-    const Member *member = change.seat->member;
-    AUTO_FREE char *name = xstrdup(member ? member->name : change.seat->log_address);
-    AUTO_ERROR Error *busy = consensus_change(server->consensus, change.what, change.seat->id,
-                                              member ? member->raft_address : NULL, seat_changed, server);
+    const Member *member = change.peer_state->member;
+    AUTO_FREE char *name = xstrdup(member ? member->name : change.peer_state->log_address);
+    AUTO_ERROR Error *busy = consensus_change(server->consensus, change.what, change.peer_state->id,
+                                              member ? member->raft_address : NULL, cluster_peer_changed, server);
     if (!busy)
         log_info("autopilot", "%s server %s", doings[change.what], name);
 }

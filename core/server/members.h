@@ -7,7 +7,7 @@
 
 /* Every server of the log's configuration, and those that are about to be. Valid until the loop turns. The caller
  * frees the array. */
-Seats server_seats(Server *server);
+ClusterPeers server_cluster_peers(Server *server);
 /* The leader's RPC address, or NULL. Valid until the loop turns. */
 const char *server_leader_address(Server *server);
 /* The cluster's settings, or before it has any, the configuration's. The caller drops the reference. */
@@ -19,9 +19,9 @@ MUST_USE Error *members_check_is_no_copy(Server *server, const Hello *hello);
 /* Takes the exchange, and has the leader's API answer it. */
 void server_forward(Server *server, Exchange *exchange);
 /* The same for any other server. After an error, the exchange is still the caller's. */
-MUST_USE Error *server_forward_to(Server *server, const Seat *seat, Exchange *exchange);
+MUST_USE Error *server_forward_to(Server *server, const ClusterPeer *peer_state, Exchange *exchange);
 
 /* These call `done` later, and it owns the error. */
 void server_join(Server *server, const char *address, void (*done)(void *context, Error *error), void *context);
 /* On the leader. A server that is alive would only be added again, so that is refused. */
-MUST_USE Error *server_remove(Server *server, const Seat *seat, ConsensusChanged *done, void *context);
+MUST_USE Error *server_remove(Server *server, const ClusterPeer *peer_state, ConsensusChanged *done, void *context);

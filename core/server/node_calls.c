@@ -1,9 +1,9 @@
 /* Answers the clients: registers them, hears their heartbeats, and hands on their other calls. */
-#include "base/clock.h"
-#include "base/log.h"
-#include "model/instance.h"
-#include "model/protocol.h"
-#include "model/record_wire.h"
+#include "base/os/clock.h"
+#include "base/os/log.h"
+#include "model/cluster/instance.h"
+#include "model/cluster/protocol.h"
+#include "model/record/record_wire.h"
 #include "server/members.h"
 #include "server/parts.h"
 
@@ -11,7 +11,7 @@
 typedef struct {
     Server *server;
     VEC(RpcRequest *) requests;
-} Arrivals;
+} NodeReturns;
 
 struct NodeCalls {
     Server *server;
@@ -20,9 +20,9 @@ struct NodeCalls {
     Takeovers *takeovers;
 
     /* Nodes that were down come back by the thousand, so those of one turn of the loop share a command. */
-    Arrivals returning;
+    NodeReturns returning;
     Ids returning_ids;
-    Soon *log_returns;
+    Deferred *log_returns;
 };
 
 static void reply(RpcRequest *request, const void *record)
@@ -89,15 +89,15 @@ static bool points_to_leader(const NodeCalls *calls, RpcRequest *request)
 
 static void arrived(void *context, Outcome *outcome)
 {
-    AUTO_FREE Arrivals *arrivals = context;
-    Server *server = arrivals->server;
-    VEC_EACH (request, &arrivals->requests) {
+    AUTO_FREE NodeReturns *returns = context;
+    Server *server = returns->server;
+    VEC_EACH (request, &returns->requests) {
         if (outcome->refusal || !server->leader)
             rpc_reply_error(request, outcome->refusal ? error_copy(outcome->refusal) : error_not_leading());
         else
             welcome(server, request);
     }
-    vec_free(&arrivals->requests);
+    vec_free(&returns->requests);
 }
 
 static void log_returns(void *context)
@@ -106,13 +106,13 @@ static void log_returns(void *context)
     if (!calls->returning_ids.count)
         return;
     UpdateNodes back = {RECORD_OF(update_nodes_type), calls->returning_ids, NODES_READY};
-    Arrivals *arrivals = xmemdup(&calls->returning, sizeof *arrivals);
+    NodeReturns *returns = xmemdup(&calls->returning, sizeof *returns);
     /* A restore dismisses them while the log is applying it, and that is no time to add to the log. */
     if (calls->server->leader)
-        server_submit(calls->server, &back, arrived, arrivals);
+        server_submit(calls->server, &back, arrived, returns);
     else
-        arrived(arrivals, &(Outcome){0});
-    calls->returning = (Arrivals){.server = calls->server};
+        arrived(returns, &(Outcome){0});
+    calls->returning = (NodeReturns){.server = calls->server};
     vec_free(&calls->returning_ids);
 }
 
@@ -122,7 +122,7 @@ static void hear(NodeCalls *calls, RpcRequest *request, Id node_id, const Node *
     Server *server = calls->server;
     bool expected = heartbeats_hear(server->leader->heartbeats, node_id);
     if (description) {
-        Arrivals alone = {.server = server};
+        NodeReturns alone = {.server = server};
         vec_push(&alone.requests, request);
         server_submit(server, description, arrived, xmemdup(&alone, sizeof alone));
     } else if (expected && known->status == NODE_READY) {
@@ -130,7 +130,7 @@ static void hear(NodeCalls *calls, RpcRequest *request, Id node_id, const Node *
     } else {
         vec_push(&calls->returning.requests, request);
         vec_push(&calls->returning_ids, node_id);
-        soon_ask(calls->log_returns);
+        deferred_schedule(calls->log_returns);
     }
 }
 
@@ -208,7 +208,7 @@ NodeCalls *node_calls_start(Server *server)
 {
     NodeCalls *calls = NEW(NodeCalls);
     calls->server = calls->returning.server = server;
-    calls->log_returns = soon_new(server->loop, log_returns, calls);
+    calls->log_returns = deferred_new(server->loop, log_returns, calls);
     calls->reports = reports_start(server);
     calls->pulls = pulls_start(server, calls->reports);
     calls->takeovers = takeovers_new(server, calls->pulls);
@@ -234,6 +234,6 @@ void node_calls_stop(NodeCalls *calls)
     free(calls->takeovers);
     pulls_stop(calls->pulls);
     reports_stop(calls->reports);
-    soon_free(calls->log_returns);
+    deferred_free(calls->log_returns);
     free(calls);
 }

@@ -1,11 +1,11 @@
 /* What a server is made of. Private to this folder. */
 #pragma once
 
-#include "base/alarm.h"
-#include "base/list.h"
-#include "link/relay.h"
-#include "link/tunnel.h"
-#include "model/protocol.h"
+#include "base/data/list.h"
+#include "base/loop/alarm.h"
+#include "model/cluster/protocol.h"
+#include "net/tunnel/relay.h"
+#include "net/tunnel/tunnel.h"
 #include "server/gc_pass.h"
 #include "server/heartbeats.h"
 #include "server/keyring.h"
@@ -28,7 +28,7 @@ typedef struct {
     Heartbeats *heartbeats;
     Sweeper *sweeper;
 
-    Soon *work;
+    Deferred *work;
     Alarm *next_work, *tick;
     int64_t last_tick_ns, last_audit_ns;   /* monotonic */
     int64_t progress;                      /* the broker's, at the last tick */
@@ -54,11 +54,11 @@ struct Server {
     Watches *watches;
     Peers *peers;
     Tunnel *to_leader;
-    Soon *review_members, *resume;
+    Deferred *review_members, *resume;
     bool founding, initializing, recording_members, told_of_mismatch;
     int64_t told_waiting; /* how many servers the log last said to await a cluster */
     Leader *leader;
-    int64_t reign; /* rises whenever a leader's duties end, so that late answers to them are known */
+    int64_t leader_epoch; /* rises whenever a leader's duties end, so that late answers to them are known */
 
     void (*stopped)(void *context);
     void *stopped_context;
@@ -70,13 +70,13 @@ Id server_epoch(const Server *server);
 /* For a server that awaits a cluster. */
 void server_found_cluster(Server *server);
 /* Logs the cluster's first command, and then leads. */
-void server_initialize(Server *server, const Seats *seats);
+void server_initialize(Server *server, const ClusterPeers *peer_states);
 
 /* members.c */
 /* Does whatever the servers that are known now call for. */
 void members_review(Server *server);
 void members_follow_leader(Server *server);
-Members seats_members(const Seats *seats);
+Members cluster_peers_members(const ClusterPeers *peer_states);
 
 /* leader.c */
 void leader_start(Server *server);

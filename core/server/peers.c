@@ -1,13 +1,13 @@
 /* Finds the other servers, and keeps in touch with them. */
 #include "server/peers.h"
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "consensus/enquiry.h"
-#include "model/protocol.h"
-#include "model/record_wire.h"
+#include "base/os/clock.h"
+#include "base/os/log.h"
+#include "model/cluster/protocol.h"
+#include "model/record/record_wire.h"
 #include "server/members.h"
 #include "server/parts.h"
+#include "server/raft/identity_query.h"
 
 #define TICK (250 * MILLISECOND)
 #define SILENT_AFTER (2 * SECOND)
@@ -41,10 +41,10 @@ struct Peers {
     PeerList all;
     Member *self;
     Alarm *tick;
-    Soon *news;
-    Enquirer *enquirer;
+    Deferred *news;
+    IdentityQueries *identity_queries;
     VEC(Joining) joinings;
-    int64_t since_enquiry_ns, enquiries;
+    int64_t since_query_ns, query_count;
     bool has_searched;
 };
 
@@ -141,7 +141,7 @@ static Error *take_hello(Peers *peers, const Hello *hello)
         return NULL;
     if (!peer->alive || peer->hello->cluster != hello->cluster || peer->hello->key_count != hello->key_count ||
         !record_equal(peer->hello->member, hello->member))
-        soon_ask(peers->news);
+        deferred_schedule(peers->news);
     if (!peer->alive || peer->hello->member->id != hello->member->id) {
         log_info("server", "server %s is alive, at %s", text_or_empty(name), peer->address);
         peer->steady_ns = 0;
@@ -174,7 +174,7 @@ static void answered(void *context, Error *result, const void *data, size_t size
     error = error ? error : take_hello(peer->peers, hello);
     peer->call = NULL;
     if (!peer->tried)
-        soon_ask(peer->peers->news);
+        deferred_schedule(peer->peers->news);
     peer->tried = true;
     end_joinings(peer->peers, peer->address, error);
     if (error && error->code == ERROR_CONFLICT) {
@@ -212,16 +212,16 @@ void peers_greet_all(Peers *peers)
         greet(peer);
 }
 
-static void enquired(void *context, const char *asked, const char *answer, const Error *error)
+static void identity_answered(void *context, const char *asked, const char *answer, const Error *error)
 {
     Peers *peers = context;
     Peer *peer = answer ? peer_at(peers, answer) : NULL;
-    if (!peers->has_searched && enquirer_is_idle(peers->enquirer)) {
+    if (!peers->has_searched && identity_queries_is_idle(peers->identity_queries)) {
         peers->has_searched = true;
-        soon_ask(peers->news);
+        deferred_schedule(peers->news);
     }
     if (!answer)
-        log_write(peers->enquiries == 2 ? LEVEL_WARN : LEVEL_DEBUG, "server", "cannot join %s", error->message);
+        log_write(peers->query_count == 2 ? LEVEL_WARN : LEVEL_DEBUG, "server", "cannot join %s", error->message);
     if (!peer) {
         end_joinings(peers, asked, error);
         return;
@@ -240,7 +240,7 @@ bool peers_have_searched(const Peers *peers)
 void peers_join(Peers *peers, const char *address, void (*done)(void *context, Error *error), void *context)
 {
     vec_push(&peers->joinings, (Joining){xstrdup(address), done, context});
-    enquirer_ask(peers->enquirer, address, peers->server->options.config->raft.port);
+    identity_queries_ask(peers->identity_queries, address, peers->server->options.config->raft.port);
 }
 
 /* Until a leader is known, or some other server is. */
@@ -248,24 +248,25 @@ static void retry_join(Peers *peers)
 {
     const AgentConfig *config = peers->server->options.config;
     const JoinConfig *join = &config->server.join;
-    bool settled = peers->enquiries > 0 && consensus_leader_address(peers->server->consensus) &&
+    bool settled = peers->query_count > 0 && consensus_leader_address(peers->server->consensus) &&
                    state_cluster(peers->server->state);
-    peers->since_enquiry_ns += TICK;
-    if (settled || (peers->enquiries > 0 && peers->since_enquiry_ns < join->retry_interval_ns) ||
-        (join->retry_max && peers->enquiries > join->retry_max))
+    peers->since_query_ns += TICK;
+    if (settled || (peers->query_count > 0 && peers->since_query_ns < join->retry_interval_ns) ||
+        (join->retry_max && peers->query_count > join->retry_max))
         return;
     /* A lone server founds its cluster once no question is open, which rounds that overlap would never allow. */
-    if (config->server.bootstrap_expect == 1 && !peers->has_searched && !enquirer_is_idle(peers->enquirer))
+    if (config->server.bootstrap_expect == 1 && !peers->has_searched &&
+        !identity_queries_is_idle(peers->identity_queries))
         return;
-    peers->since_enquiry_ns = 0;
-    peers->enquiries++;
+    peers->since_query_ns = 0;
+    peers->query_count++;
     VEC_EACH (address, &join->retry_join)
-        enquirer_ask(peers->enquirer, address, config->raft.port);
+        identity_queries_ask(peers->identity_queries, address, config->raft.port);
     /* If this server has moved, the others cannot find it, and it may have no state yet that names them. */
     ConsensusPeer logged;
     for (size_t nth = 0; consensus_peer(peers->server->consensus, nth, &logged); nth++)
         if (!logged.self)
-            enquirer_ask(peers->enquirer, logged.address, config->raft.port);
+            identity_queries_ask(peers->identity_queries, logged.address, config->raft.port);
 }
 
 static void tick(void *context)
@@ -307,8 +308,8 @@ Peers *peers_start(Server *server, void (*changed)(Server *server))
 {
     Peers *peers = NEW(Peers);
     *peers = (Peers){server, changed, .tick = alarm_new(server->loop, tick, peers),
-                     .news = soon_new(server->loop, tell_news, peers),
-                     .enquirer = enquirer_new(server->loop, enquired, peers)};
+                     .news = deferred_new(server->loop, tell_news, peers),
+                     .identity_queries = identity_queries_new(server->loop, identity_answered, peers)};
     rpc_server_handle(server->rpc, METHOD_HELLO, serve_hello, peers);
     alarm_set(peers->tick, 0);
     return peers;
@@ -319,7 +320,7 @@ void peers_stop(Peers *peers)
     if (!peers)
         return;
     rpc_server_handle(peers->server->rpc, METHOD_HELLO, NULL, NULL);
-    enquirer_free(peers->enquirer);
+    identity_queries_free(peers->identity_queries);
     VEC_EACH (joining, &peers->joinings) {
         joining.done(joining.context, error_new(ERROR_UNAVAILABLE, "the agent is stopping"));
         free(joining.address);
@@ -328,7 +329,7 @@ void peers_stop(Peers *peers)
         peer_free(peer);
     vec_free(&peers->joinings);
     vec_free(&peers->all);
-    soon_free(peers->news);
+    deferred_free(peers->news);
     alarm_free(peers->tick);
     record_unref(peers->self);
     free(peers);

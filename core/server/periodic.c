@@ -3,10 +3,10 @@
 
 #include <inttypes.h>
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "model/cron.h"
-#include "model/reschedule.h"
+#include "base/os/clock.h"
+#include "base/os/log.h"
+#include "model/cluster/reschedule.h"
+#include "model/job/cron.h"
 
 typedef struct {
     Job *job;

@@ -1,9 +1,9 @@
 /* Tells each node what it should run. A pull waits until that changes. News of large jobs is paced, so that the fleet's
  * replies leave room for users, and slowly while the scheduler works them off: an answer costs as much as a dozen
  * placements, so each should carry many. */
-#include "base/clock.h"
-#include "base/turns.h"
-#include "model/record_wire.h"
+#include "base/loop/loop_latency.h"
+#include "base/os/clock.h"
+#include "model/record/record_wire.h"
 #include "server/parts.h"
 
 enum {
@@ -37,7 +37,7 @@ struct Pulls {
     const Reports *reports;
     Hash by_node;
     List waiting, due, paced;
-    Soon *answer_soon;
+    Deferred *answer_soon;
     Alarm *answer_later;
     int64_t busy_until_ns, paced_until_ns; /* monotonic */
     size_t effort, planned_rows;
@@ -152,7 +152,7 @@ static void end_pull(void *context)
 
 static void answer_some(void *context)
 {
-    TURN_DOES("telling nodes of their allocations");
+    LOOP_ACTIVITY("telling nodes of their allocations");
     Pulls *pulls = context;
     int64_t now_ns = clock_monotonic_ns();
     bool busy = now_ns < pulls->busy_until_ns;
@@ -166,7 +166,7 @@ static void answer_some(void *context)
             return;
         }
         if (pulls->effort >= TURN_EFFORT) {
-            soon_ask(pulls->answer_soon);
+            deferred_schedule(pulls->answer_soon);
             return;
         }
         pulls->paced_until_ns += paced ? interval_ns : 0;
@@ -184,7 +184,7 @@ static void make_due(Pull *pull, bool may_wait)
     if (pull->link.list == queue || pull->link.list == &pull->pulls->due)
         return;
     list_append(queue, &pull->link);
-    soon_ask(pull->pulls->answer_soon);
+    deferred_schedule(pull->pulls->answer_soon);
 }
 
 bool pulls_answer_now(Pulls *pulls, Id node_id)
@@ -251,7 +251,7 @@ Pulls *pulls_start(Server *server, const Reports *reports)
     Pulls *pulls = NEW(Pulls);
     pulls->server = server;
     pulls->reports = reports;
-    pulls->answer_soon = soon_new(server->loop, answer_some, pulls);
+    pulls->answer_soon = deferred_new(server->loop, answer_some, pulls);
     pulls->answer_later = alarm_new(server->loop, answer_some, pulls);
     state_observe(server->state, &observer, pulls);
     return pulls;
@@ -268,7 +268,7 @@ void pulls_dismiss(Pulls *pulls)
 void pulls_stop(Pulls *pulls)
 {
     state_forget_observer(pulls->server->state, pulls);
-    soon_free(pulls->answer_soon);
+    deferred_free(pulls->answer_soon);
     alarm_free(pulls->answer_later);
     forget_jobs(pulls);
     hash_free(&pulls->by_node);

@@ -1,7 +1,7 @@
 /* What a task's templates may read, and the answers to their queries. */
 #include "server/readings.h"
 
-#include "model/record_json.h"
+#include "model/record/record_json.h"
 #include "server/holders.h"
 #include "server/parts.h"
 #include "state/registry.h"

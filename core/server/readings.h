@@ -1,7 +1,7 @@
 /* What a task's templates may read, and the answers to their queries. */
 #pragma once
 
-#include "model/query.h"
+#include "model/cluster/query.h"
 #include "server/server.h"
 
 /* The answer is new, and has no positions. The allocation is the query's. */

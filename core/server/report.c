@@ -4,20 +4,20 @@
 #include "server/members.h"
 #include "server/parts.h"
 
-static void put_seat(JsonWriter *json, const Seat *seat, bool leads)
+static void put_cluster_peer(JsonWriter *json, const ClusterPeer *peer_state, bool leads)
 {
     json_begin_object(json);
-    json_put_string(json, "Name", seat->member ? seat->member->name : NULL);
-    json_put_string(json, "Address", seat->log_address);
-    json_put_bool(json, "Leader", seat->leader);
-    json_put_bool(json, "Voter", seat->voter);
-    json_put_bool(json, "Alive", seat->alive);
-    if (seat->member)
-        json_put_int(json, "NewestClusterVersion", seat->member->newest_version);
-    if (seat->log_address && seat->silent_ms >= 0)
-        json_put_float(json, "SilentSeconds", (double)seat->silent_ms / 1000);
-    if (leads && seat->lag != INT64_MAX)
-        json_put_int(json, "Lag", seat->lag);
+    json_put_string(json, "Name", peer_state->member ? peer_state->member->name : NULL);
+    json_put_string(json, "Address", peer_state->log_address);
+    json_put_bool(json, "Leader", peer_state->leader);
+    json_put_bool(json, "Voter", peer_state->voter);
+    json_put_bool(json, "Alive", peer_state->alive);
+    if (peer_state->member)
+        json_put_int(json, "NewestClusterVersion", peer_state->member->newest_version);
+    if (peer_state->log_address && peer_state->silent_ms >= 0)
+        json_put_float(json, "SilentSeconds", (double)peer_state->silent_ms / 1000);
+    if (leads && peer_state->lag != INT64_MAX)
+        json_put_int(json, "Lag", peer_state->lag);
     json_end_object(json);
 }
 
@@ -25,7 +25,7 @@ static void put_raft(Server *server, JsonWriter *json)
 {
     ConsensusStatus status = consensus_status(server->consensus);
     const Cluster *cluster = state_cluster(server->state);
-    AUTO_VEC Seats seats = server_seats(server);
+    AUTO_VEC ClusterPeers peer_states = server_cluster_peers(server);
     json_put_object(json, "Raft");
     json_put_string(json, "State", status.role);
     json_put_int(json, "Term", (int64_t)status.term);
@@ -37,8 +37,8 @@ static void put_raft(Server *server, JsonWriter *json)
     json_put_int(json, "ClusterVersion", cluster ? cluster->version : 0);
     json_put_string(json, "Trouble", server_trouble(server));
     json_put_array(json, "Servers");
-    VEC_EACH (seat, &seats)
-        put_seat(json, &seat, server->leader);
+    VEC_EACH (peer_state, &peer_states)
+        put_cluster_peer(json, &peer_state, server->leader);
     json_end_array(json);
     json_end_object(json);
 }

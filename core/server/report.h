@@ -1,7 +1,7 @@
 /* What a server is doing, for someone who looks for a fault. */
 #pragma once
 
-#include "base/json_writer.h"
+#include "base/data/json_writer.h"
 #include "server/server.h"
 
 /* Adds the members "Raft" and, on the leader, "Scheduler". */

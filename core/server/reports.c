@@ -1,7 +1,7 @@
 /* Logs what nodes report. The reports of many nodes go in one command, and only a few such are in the log at a time: a
  * fleet can send more in a second than the loop may apply in one turn. */
-#include "base/turns.h"
-#include "model/record_wire.h"
+#include "base/loop/loop_latency.h"
+#include "model/record/record_wire.h"
 #include "server/parts.h"
 
 enum {
@@ -15,7 +15,7 @@ typedef struct {
     RpcRequest *request;
     const void *data; /* the request's */
     size_t size;
-} Arrival;
+} ReportCall;
 
 typedef struct {
     Reports *reports;
@@ -26,7 +26,7 @@ struct Reports {
     Server *server;
     List waiting;
     size_t waiting_bytes, in_flight;
-    Soon *flush;
+    Deferred *flush;
 };
 
 static void logged(void *context, Outcome *outcome)
@@ -41,15 +41,15 @@ static void logged(void *context, Outcome *outcome)
     vec_free(&batch->requests);
     batch->reports->in_flight--;
     if (batch->reports->waiting.first)
-        soon_ask(batch->reports->flush);
+        deferred_schedule(batch->reports->flush);
 }
 
-static Error *add_to_command(const Server *server, const Arrival *arrival, ReportAllocs *command)
+static Error *add_to_command(const Server *server, const ReportCall *call, ReportAllocs *command)
 {
     if (!server->leader)
         return error_not_leading();
     AUTO_RECORD ReportRequest *asked = NULL;
-    TRY(record_unpack(&report_request_type, arrival->data, arrival->size, WIRE_MESSAGE, &asked));
+    TRY(record_unpack(&report_request_type, call->data, call->size, WIRE_MESSAGE, &asked));
     TRY(node_calls_identify(server->node_calls, asked->node_id, asked->secret));
     TRY(node_calls_check_holder(state_node(server->state, asked->node_id), asked->instance));
     if (asked->reports.count > MOST_REPORTS_PER_CALL)
@@ -68,14 +68,14 @@ static void log_batch(Reports *reports)
     AUTO_RECORD ReportAllocs *command = record_new(&report_allocs_type);
     Batch batch = {.reports = reports};
     while (reports->waiting.first && command->reports.count <= COMMAND_ROWS - MOST_REPORTS_PER_CALL) {
-        AUTO_FREE Arrival *arrival = CONTAINER_OF(reports->waiting.first, Arrival, link);
-        link_remove(&arrival->link);
-        reports->waiting_bytes -= arrival->size;
-        Error *error = add_to_command(reports->server, arrival, command);
+        AUTO_FREE ReportCall *call = CONTAINER_OF(reports->waiting.first, ReportCall, link);
+        link_remove(&call->link);
+        reports->waiting_bytes -= call->size;
+        Error *error = add_to_command(reports->server, call, command);
         if (error)
-            rpc_reply_error(arrival->request, error);
+            rpc_reply_error(call->request, error);
         else
-            vec_push(&batch.requests, arrival->request);
+            vec_push(&batch.requests, call->request);
     }
     if (!batch.requests.count)
         return;
@@ -85,7 +85,7 @@ static void log_batch(Reports *reports)
 
 static void flush(void *context)
 {
-    TURN_DOES("logging reports");
+    LOOP_ACTIVITY("logging reports");
     Reports *reports = context;
     while (reports->waiting.first && (reports->in_flight < MOST_IN_FLIGHT || !reports->server->leader))
         log_batch(reports);
@@ -99,11 +99,11 @@ void reports_take(void *context, RpcRequest *request, const void *data, size_t s
     } else if (reports->waiting_bytes > MOST_WAITING_BYTES) {
         rpc_reply_error(request, error_new(ERROR_UNAVAILABLE, "the server has too many reports to log; try again"));
     } else {
-        Arrival *arrival = NEW(Arrival);
-        *arrival = (Arrival){.request = request, data, size};
-        list_append(&reports->waiting, &arrival->link);
+        ReportCall *call = NEW(ReportCall);
+        *call = (ReportCall){.request = request, data, size};
+        list_append(&reports->waiting, &call->link);
         reports->waiting_bytes += size;
-        soon_ask(reports->flush);
+        deferred_schedule(reports->flush);
     }
 }
 
@@ -116,7 +116,7 @@ Reports *reports_start(Server *server)
 {
     Reports *reports = NEW(Reports);
     reports->server = server;
-    reports->flush = soon_new(server->loop, flush, reports);
+    reports->flush = deferred_new(server->loop, flush, reports);
     return reports;
 }
 
@@ -127,6 +127,6 @@ void reports_dismiss(Reports *reports)
 
 void reports_stop(Reports *reports)
 {
-    soon_free(reports->flush);
+    deferred_free(reports->flush);
     free(reports);
 }

@@ -3,14 +3,14 @@
 
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/huge_pages.h"
-#include "base/log.h"
-#include "base/net.h"
-#include "base/sync.h"
-#include "base/turns.h"
-#include "model/record_wire.h"
+#include "base/loop/loop_latency.h"
+#include "base/os/clock.h"
+#include "base/os/file.h"
+#include "base/os/huge_pages.h"
+#include "base/os/log.h"
+#include "base/os/net.h"
+#include "base/os/sync.h"
+#include "model/record/record_wire.h"
 #include "server/members.h"
 #include "server/parts.h"
 #include "state/snapshot.h"
@@ -26,7 +26,7 @@ Error *error_not_leading(void)
 
 static Error *apply(void *context, uint64_t index, const void *data, size_t size, void **result)
 {
-    TURN_DOES("applying a command");
+    LOOP_ACTIVITY("applying a command");
     Server *server = context;
     AUTO_OUTCOME Outcome outcome = {0};
     /* With no leader yet, this is a replay, and no single command is waited for. */
@@ -41,7 +41,7 @@ static Error *apply(void *context, uint64_t index, const void *data, size_t size
 
 static Error *restore(void *context, const void *data, size_t size)
 {
-    TURN_DOES("restoring a snapshot");
+    LOOP_ACTIVITY("restoring a snapshot");
     return state_restore(((Server *)context)->state, data, size);
 }
 
@@ -62,7 +62,7 @@ static void encode(void *view, SnapshotWriter *writer)
 
 static void release(void *context, void *view)
 {
-    snapshot_shred(view, ((Server *)context)->loop);
+    snapshot_free_later(view, ((Server *)context)->loop);
 }
 
 static Cluster *first_settings(const AgentConfig *config)
@@ -90,7 +90,7 @@ static void failed(void *context, Error *error)
 
 static void take_office(void *context)
 {
-    TURN_DOES("taking up the leader's duties");
+    LOOP_ACTIVITY("taking up the leader's duties");
     Server *server = context;
     if (server->stopped || server->leader || !consensus_is_leader(server->consensus) || !state_cluster(server->state))
         return;
@@ -109,7 +109,7 @@ static void leave_office(void *context)
     leader_stop(server);
     node_calls_dismiss(server->node_calls);
     watches_dismiss(server->watches);
-    soon_ask(server->resume);
+    deferred_schedule(server->resume);
 }
 
 /* The new state may be on another cluster's steady time. */
@@ -127,15 +127,15 @@ static void initialized(void *context, Outcome *outcome)
     take_office(server);
 }
 
-void server_initialize(Server *server, const Seats *seats)
+void server_initialize(Server *server, const ClusterPeers *peer_states)
 {
     if (server->initializing)
         return;
     server->initializing = true;
     AUTO_RECORD Cluster *cluster = first_settings(server->options.config);
     cluster->autopilot = server_autopilot(server);
-    cluster->members = seats_members(seats);
-    cluster->version = MAX(seats_common_version(seats), 1);
+    cluster->members = cluster_peers_members(peer_states);
+    cluster->version = MAX(cluster_peers_common_version(peer_states), 1);
     server_submit(server, cluster, initialized, server);
 }
 
@@ -143,7 +143,7 @@ static void leadership(void *context, bool leading)
 {
     Server *server = context;
     (leading ? take_office : leave_office)(server);
-    soon_ask(server->review_members);
+    deferred_schedule(server->review_members);
 }
 
 static void leader_changed(void *server)
@@ -170,7 +170,7 @@ static Error *start_log(Server *server, bool may_found)
         .awaits_cluster = !may_found,
         .recovers_alone = access(recovery, F_OK) == 0,
         .keeps_reserve = config->client.enabled && !config->dev,
-        .enquiry_answer = config->rpc.advertise,
+        .identity_answer = config->rpc.advertise,
         .snapshot_threshold = config->server.raft_snapshot_threshold,
         .trailing_commands = config->server.raft_trailing_logs,
         .machine = &machine,
@@ -239,8 +239,8 @@ static Error *start_parts(Server *server)
     server->relay = relay_start(server->loop, server->rpc, server->options.api, server->options.api_context);
     server->node_calls = node_calls_start(server);
     server->watches = watches_start(server);
-    server->review_members = soon_new(server->loop, review_members, server);
-    server->resume = soon_new(server->loop, take_office, server);
+    server->review_members = deferred_new(server->loop, review_members, server);
+    server->resume = deferred_new(server->loop, take_office, server);
     state_observe(server->state, &observer, server);
     TRY(start_log(server, founds_at_once(config)));
     server->peers = peers_start(server, members_review);
@@ -253,8 +253,8 @@ static void free_server(void *context)
     node_calls_stop(server->node_calls);
     watches_stop(server->watches);
     rpc_server_stop(server->rpc);
-    soon_free(server->review_members);
-    soon_free(server->resume);
+    deferred_free(server->review_members);
+    deferred_free(server->resume);
     record_unref(server->keyring);
     free(server->keyring_path);
     policies_free(&server->policies);
@@ -351,7 +351,7 @@ bool server_leads(const Server *server)
 
 typedef struct {
     Server *server;
-    int64_t reign; /* 0 if the answer is wanted in any */
+    int64_t leader_epoch; /* 0 if the answer is wanted in any */
     Committed *done;
     void *context;
     Error *too_new; /* if set, an empty command was logged in its place, so that `done` comes in its turn */
@@ -371,7 +371,7 @@ static void logged(void *context, Error *error, uint64_t index, void *result)
         error_free(outcome.refusal);
         outcome.refusal = error;
     }
-    if (submitted->done && (!submitted->reign || submitted->reign == submitted->server->reign))
+    if (submitted->done && (!submitted->leader_epoch || submitted->leader_epoch == submitted->server->leader_epoch))
         submitted->done(submitted->context, &outcome);
 }
 
@@ -401,7 +401,7 @@ Error *server_submit_large(Server *server, Buf *command, Committed *done, void *
 
 void leader_submit(Leader *leader, const void *action, Committed *done, void *context)
 {
-    submit(action, (Submitted){leader->server, leader->server->reign, .done = done, context});
+    submit(action, (Submitted){leader->server, leader->server->leader_epoch, .done = done, context});
 }
 
 void server_collect_now(Server *server, void (*done)(void *context, Error *error), void *context)

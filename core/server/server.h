@@ -4,10 +4,10 @@
 #include <uv.h>
 
 #include "broker/broker.h"
-#include "config/config.h"
-#include "consensus/consensus.h"
-#include "http/exchange.h"
-#include "plugin/registry.h"
+#include "lang/config/config.h"
+#include "net/http/exchange.h"
+#include "plugin/host/registry.h"
+#include "server/raft/consensus.h"
 #include "server/steady_clock.h"
 #include "state/command.h"
 

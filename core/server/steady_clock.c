@@ -1,7 +1,7 @@
 /* Tells a step of the wall clock from the passing of time. */
 #include "server/steady_clock.h"
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 
 ClockReading steady_clock_read(SteadyClock *clock, const State *state, int64_t wall_ns, int64_t boot_ns)
 {

@@ -1,6 +1,6 @@
 /* Runs the collector's passes: by the clock, and when an operator asks. */
-#include "base/clock.h"
-#include "base/log.h"
+#include "base/os/clock.h"
+#include "base/os/log.h"
 #include "server/parts.h"
 #include "state/acl.h"
 
@@ -13,7 +13,7 @@ typedef VEC(Asker) Askers;
 struct Sweeper {
     Leader *leader;
     Alarm *alarm;
-    Soon *slice;
+    Deferred *slice;
     GcPass pass;
     int64_t kept_failures_index;
     bool running;
@@ -39,7 +39,7 @@ static void begin_pass(void *context)
     sweeper->pass =
         (GcPass){&sweeper->leader->server->options.config->server, server_now(sweeper->leader->server).steady_ns,
                  .forced = sweeper->served.count, sweeper->kept_failures_index};
-    soon_ask(sweeper->slice);
+    deferred_schedule(sweeper->slice);
 }
 
 static void rest(Sweeper *sweeper)
@@ -62,7 +62,7 @@ static void collected(void *context, Outcome *outcome)
 {
     Sweeper *sweeper = context;
     if (!outcome->refusal) {
-        soon_ask(sweeper->slice);
+        deferred_schedule(sweeper->slice);
         return;
     }
     log_warn("server", "garbage was not collected: %s", outcome->refusal->message);
@@ -86,7 +86,7 @@ static void slice(void *context)
     if (command)
         leader_submit(sweeper->leader, command, collected, sweeper);
     else
-        soon_ask(sweeper->slice);
+        deferred_schedule(sweeper->slice);
 }
 
 Sweeper *sweeper_new(Leader *leader)
@@ -94,7 +94,7 @@ Sweeper *sweeper_new(Leader *leader)
     Sweeper *sweeper = NEW(Sweeper);
     sweeper->leader = leader;
     sweeper->alarm = alarm_new(leader->server->loop, begin_pass, sweeper);
-    sweeper->slice = soon_new(leader->server->loop, slice, sweeper);
+    sweeper->slice = deferred_new(leader->server->loop, slice, sweeper);
     rest(sweeper);
     return sweeper;
 }
@@ -111,7 +111,7 @@ void sweeper_free(Sweeper *sweeper)
     answer(&sweeper->served, error);
     answer(&sweeper->next, error);
     gc_pass_free(&sweeper->pass);
-    soon_free(sweeper->slice);
+    deferred_free(sweeper->slice);
     alarm_free(sweeper->alarm);
     free(sweeper);
 }

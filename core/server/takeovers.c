@@ -1,8 +1,8 @@
-/* Decides whether an agent may take over a node that another instance holds: see model/instance.h. It may be the same
- * machine after a reboot, a folder that has moved, or a copy beside a live original. So its registration waits while
- * the holder is asked for a sign of life. The holder is in the node's row, and a new leader knows it too. */
-#include "base/log.h"
-#include "model/instance.h"
+/* Decides whether an agent may take over a node that another instance holds: see model/cluster/instance.h. It may be
+ * the same machine after a reboot, a folder that has moved, or a copy beside a live original. So its registration waits
+ * while the holder is asked for a sign of life. The holder is in the node's row, and a new leader knows it too. */
+#include "base/os/log.h"
+#include "model/cluster/instance.h"
 #include "server/parts.h"
 
 enum {

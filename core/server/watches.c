@@ -1,7 +1,7 @@
 /* Holds each node's long poll for what its templates read, and answers it when any of that changes. */
-#include "base/clock.h"
-#include "model/protocol.h"
-#include "model/record_wire.h"
+#include "base/os/clock.h"
+#include "model/cluster/protocol.h"
+#include "model/record/record_wire.h"
 #include "server/parts.h"
 #include "server/readings.h"
 #include "state/registry.h"
@@ -39,7 +39,7 @@ struct Watches {
     Hash by_node, topics;
     Hash cache; /* Answers about services, by topic, since many nodes ask the same */
     List waiting, woken;
-    Soon *flush;
+    Deferred *flush;
 };
 
 static void clear_cache(void *context)
@@ -209,7 +209,7 @@ static void flush(void *context)
         settle(watch, true);
     }
     if (watches->woken.first)
-        soon_ask(watches->flush);
+        deferred_schedule(watches->flush);
 }
 
 static void wake_topic(Watches *watches, bool is_service, const char *namespace_name, const char *name)
@@ -223,7 +223,7 @@ static void wake_topic(Watches *watches, bool is_service, const char *namespace_
             list_append(&watches->woken, &watch->link);
     }
     if (topic)
-        soon_ask(watches->flush);
+        deferred_schedule(watches->flush);
 }
 
 static void on_instance(void *watches, const Registration *instance, bool gone)
@@ -245,7 +245,7 @@ static void changed(void *context, const Change *change)
     } else if (change->table == TABLE_ACL_POLICIES) {
         while (watches->waiting.first)
             list_append(&watches->woken, watches->waiting.first);
-        soon_ask(watches->flush);
+        deferred_schedule(watches->flush);
     } else if (change->table == TABLE_ALLOCS) {
         registry_diff(change, on_instance, watches);
     } else if (change->table == TABLE_NODES && change->before && change->after &&
@@ -272,7 +272,7 @@ Watches *watches_start(Server *server)
     static const StateObserver observer = {.changed = changed, .restored = watches_dismiss};
     Watches *watches = NEW(Watches);
     watches->server = server;
-    watches->flush = soon_new(server->loop, flush, watches);
+    watches->flush = deferred_new(server->loop, flush, watches);
     state_observe(server->state, &observer, watches);
     rpc_server_handle(server->rpc, METHOD_WATCH, on_watch, watches);
     return watches;
@@ -284,7 +284,7 @@ void watches_stop(Watches *watches)
         return;
     watches_dismiss(watches);
     state_forget_observer(watches->server->state, watches);
-    soon_free(watches->flush);
+    deferred_free(watches->flush);
     hash_free(&watches->by_node);
     hash_free(&watches->topics);
     free(watches);

@@ -1,7 +1,7 @@
 /* Look-ups in the tables of access control, and the command that changes them. */
 #pragma once
 
-#include "model/acl.h"
+#include "model/cluster/acl.h"
 #include "state/state.h"
 
 #define ACL_TABLES (TABLE_BIT(TABLE_ACL_POLICIES) | TABLE_BIT(TABLE_ACL_ROLES) | TABLE_BIT(TABLE_ACL_TOKENS))

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "model/record_wire.h"
+#include "model/record/record_wire.h"
 
 static Error *dispatch(State *state, Command *command, Outcome *outcome)
 {

@@ -24,7 +24,7 @@ static bool step_is_fresh(const State *state, const Plan *plan, const Step *step
      * meanwhile is replaced without using up an attempt to reschedule. */
     if (step->action == STEP_SUCCEED)
         return step->reason != STOP_RESCHEDULED || alloc->desired_index == step->desired_index;
-    /* An earlier turn in this plan may have disconnected it. */
+    /* An earlier time slice in this plan may have disconnected it. */
     bool own_doing = step->action == STEP_STAND_BY && alloc->desired_index == state->index;
     if ((alloc->desired_index != step->desired_index && !own_doing) || alloc_has_ended(alloc) != step->ended)
         return false;
@@ -219,7 +219,7 @@ Error *apply_plan(State *state, Plan *plan, Outcome *outcome)
     state->planning = true;
     for (size_t at = 0; at < plan->parts.count; at++) {
         PlanPart *part = plan->parts.items[at];
-        /* A later part builds on the earlier turns of its job, and on the room and quota that others free. */
+        /* A later part builds on the earlier time slices of its job, and on the room and quota that others free. */
         const JobEntry *entry = state_job_entry(state, part->namespace_name, part->job_id);
         bool unfounded = hash_get(&dropped_jobs, &entry, sizeof(void *)) || (room_not_freed && part->placements.count);
         if (!outdated && !unfounded && is_fresh(state, plan, part) && fits(state, part, outcome)) {

@@ -1,7 +1,7 @@
 /* The commands about the rows that operators keep: namespaces, pools, quotas, variables and scheduling. */
 #include <inttypes.h>
 
-#include "model/record_json.h"
+#include "model/record/record_json.h"
 #include "state/apply.h"
 
 /* All of these rows have the same bookkeeping, under the same names. */

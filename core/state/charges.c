@@ -1,7 +1,7 @@
 /* Keeps the sums of what allocations are charged. */
 #include "state/charges.h"
 
-#include "model/reschedule.h"
+#include "model/cluster/reschedule.h"
 #include "state/rows.h"
 
 bool alloc_keeps_its_place(const Alloc *alloc, const JobRow *row)

@@ -1,7 +1,7 @@
 /* The field tables of the log's commands. */
 #include "state/command.h"
 
-#include "model/record_wire.h"
+#include "model/record/record_wire.h"
 #include "state/acl.h"
 
 static const char *const step_action_names[] = {"stop",       "lose",     "update",    "succeed",   "evict", "promote",

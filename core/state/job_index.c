@@ -1,6 +1,6 @@
 /* What is derived for each job: its allocations and evaluations, its summary, and its status.
  * The status is never stored, so a job cannot be recorded as dead while it has work to do. */
-#include "model/reschedule.h"
+#include "model/cluster/reschedule.h"
 #include "state/charges.h"
 #include "state/rows.h"
 

@@ -1,7 +1,7 @@
 /* A job's stored row. */
 #include "state/job_row.h"
 
-#include "model/reschedule.h"
+#include "model/cluster/reschedule.h"
 
 /* clang-format off */
 const Type submission_type = TYPE(Submission,

@@ -1,7 +1,7 @@
 /* All that is stored about one job: its versions, and what must outlast its collected allocations. */
 #pragma once
 
-#include "model/alloc.h"
+#include "model/cluster/alloc.h"
 
 /* The file that a version was made from. */
 typedef struct {

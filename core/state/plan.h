@@ -1,8 +1,8 @@
 /* A plan: what the scheduler decided, for many jobs at once. */
 #pragma once
 
-#include "model/deployment.h"
-#include "model/eval.h"
+#include "model/cluster/deployment.h"
+#include "model/cluster/eval.h"
 #include "state/job_row.h"
 
 typedef enum {
@@ -59,7 +59,7 @@ typedef enum {
     ROLLOUT_UNHEALTHY,
 } RolloutVerdict;
 
-/* One turn of one job. It is applied whole or not at all. */
+/* One time slice of one job. It is applied whole or not at all. */
 typedef struct {
     Record record;
     char *namespace_name, *job_id;

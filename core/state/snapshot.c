@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-#include "base/huge_pages.h"
-#include "model/record_wire.h"
+#include "base/os/huge_pages.h"
+#include "model/record/record_wire.h"
 #include "state/apply.h"
 
 enum {
@@ -76,10 +76,10 @@ void snapshot_free(Snapshot *snapshot)
     free(snapshot);
 }
 
-void snapshot_shred(Snapshot *snapshot, uv_loop_t *loop)
+void snapshot_free_later(Snapshot *snapshot, uv_loop_t *loop)
 {
     for (Table table = 0; snapshot && table < TABLE_COUNT; table++)
-        tree_shred(loop, &snapshot->tables[table]);
+        tree_free_later(loop, &snapshot->tables[table]);
     snapshot_free(snapshot);
 }
 

@@ -1,7 +1,7 @@
 /* The whole state as bytes: a header, then the rows of each table in order, as MessagePack records. */
 #pragma once
 
-#include "base/shredder.h"
+#include "base/loop/deferred_free.h"
 #include "state/state.h"
 
 enum {
@@ -17,7 +17,7 @@ void snapshot_encode(const Snapshot *snapshot, void (*write)(void *context, cons
                      void *context);
 void snapshot_free(Snapshot *snapshot);
 /* The same, over as many turns of the loop as it takes. */
-void snapshot_shred(Snapshot *snapshot, uv_loop_t *loop);
+void snapshot_free_later(Snapshot *snapshot, uv_loop_t *loop);
 
 /* Reads no further than that. */
 MUST_USE Error *snapshot_cluster_version(const void *data, size_t size, int64_t *version);

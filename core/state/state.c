@@ -1,7 +1,7 @@
 /* The tables, and look-ups in them. */
 #include "state/state.h"
 
-#include "model/acl.h"
+#include "model/cluster/acl.h"
 #include "state/registry.h"
 #include "state/rows.h"
 

@@ -2,15 +2,15 @@
  * Everyone may read it on the loop. Only state_apply (command.h) and state_restore (snapshot.h) change it. */
 #pragma once
 
-#include "base/hash.h"
-#include "base/tree.h"
-#include "model/cluster.h"
-#include "model/deployment.h"
-#include "model/eval.h"
-#include "model/quota.h"
-#include "model/quota_use.h"
-#include "model/usage.h"
-#include "model/variable.h"
+#include "base/data/hash.h"
+#include "base/data/tree.h"
+#include "model/cluster/cluster.h"
+#include "model/cluster/deployment.h"
+#include "model/cluster/eval.h"
+#include "model/cluster/quota.h"
+#include "model/cluster/variable.h"
+#include "model/fit/quota_use.h"
+#include "model/fit/usage.h"
 #include "state/job_row.h"
 #include "state/steady_time.h"
 
@@ -70,7 +70,7 @@ struct JobEntry {
     bool busy;
 
     Ints revisions;    /* its keys in job_entries_by_revision */
-    void *broker_mark; /* the broker's own */
+    void *queue_entry; /* the broker's own */
 };
 
 /* Everything on one node. It outlasts the node while allocations remain. */

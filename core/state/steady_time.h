@@ -5,7 +5,7 @@
  * Deadlines are stored in steady time. Times that are there to be shown are stored by the wall clock. */
 #pragma once
 
-#include "model/record.h"
+#include "model/record/record.h"
 
 /* From the command at `index` on, the offset was this. */
 typedef struct {

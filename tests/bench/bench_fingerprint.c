@@ -1,10 +1,10 @@
 /* How long it takes to fingerprint this host: loading the fingerprinters, running each, and unloading them. */
 #include <stdio.h>
 
-#include "base/clock.h"
-#include "base/file.h"
+#include "base/os/clock.h"
+#include "base/os/file.h"
+#include "plugin/host/registry.h"
 #include "plugin/interfaces/fingerprint.h"
-#include "plugin/registry.h"
 
 enum {
     ROUNDS = 21

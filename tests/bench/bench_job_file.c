@@ -1,8 +1,8 @@
 /* How long it takes to read a job file of 1 MB, and how that grows with its size. */
 #include <stdio.h>
 
-#include "base/clock.h"
-#include "jobspec/jobspec.h"
+#include "base/os/clock.h"
+#include "lang/jobspec/jobspec.h"
 
 enum {
     ROUNDS = 21

@@ -1,10 +1,10 @@
 /* What isolation adds to a call: the raw_exec driver is asked about a run, in this process and in a helper. */
 #include <stdio.h>
 
-#include "base/clock.h"
-#include "base/file.h"
+#include "base/os/clock.h"
+#include "base/os/file.h"
+#include "plugin/host/registry.h"
 #include "plugin/interfaces/driver.h"
-#include "plugin/registry.h"
 
 enum {
     CALLS = 20001,

@@ -2,7 +2,7 @@
  * Times are this thread's CPU time, so that other load on the machine counts for little. */
 #include <stdio.h>
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "sim/world.h"
 
 enum {
@@ -40,11 +40,11 @@ static void place(const char *name, int jobs, int count, const char *wishes)
     }
     int64_t planning_ns = 0, longest_ns = 0, began_ns = cpu_ns();
     while (broker_next_time(world->broker) <= world->now_ns) {
-        int64_t round_ns = cpu_ns();
+        int64_t plan_context_ns = cpu_ns();
         const Plan *plan = broker_next_plan(world->broker, world->now_ns);
-        round_ns = cpu_ns() - round_ns;
-        planning_ns += round_ns;
-        longest_ns = MAX(longest_ns, round_ns);
+        plan_context_ns = cpu_ns() - plan_context_ns;
+        planning_ns += plan_context_ns;
+        longest_ns = MAX(longest_ns, plan_context_ns);
         if (plan)
             broker_plan_done(world->broker, world_must(world, plan), world->now_ns);
     }

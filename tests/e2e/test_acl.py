@@ -25,7 +25,7 @@ EVERYTHING = ('policy = "write"', 'capabilities = ["alloc-node-exec"]',
 
 def routes():
     """Each row of the table of routes under /v1, as method, path and permission."""
-    source = "".join(path.read_text() for path in (ROOT / "core/api").glob("*.c"))
+    source = "".join(path.read_text() for path in (ROOT / "core/api").rglob("*.c"))
     rows = re.findall(r'\{"(GET|PUT|DELETE)",\s+"(/[^"]*)",\s+ON_\w+,\s+"([^"]*)"',
                       source.replace("API_SNAPSHOT_PATH", '"/v1/operator/snapshot"'))
     assert len(rows) == len(re.findall(r'\{"(?:GET|PUT|DELETE)",', source)) > 100

@@ -3,9 +3,9 @@
 
 #include <uv.h>
 
-#include "base/hash.h"
-#include "base/id.h"
-#include "base/text.h"
+#include "base/data/hash.h"
+#include "base/data/id.h"
+#include "base/data/text.h"
 
 typedef struct {
     uv_loop_t *loop;

@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-#include "base/log.h"
-#include "base/units.h"
+#include "base/data/units.h"
+#include "base/os/log.h"
 #include "fleet/fleet.h"
-#include "model/record.h"
-#include "tls/tls.h"
+#include "model/record/record.h"
+#include "net/tls/tls.h"
 
 #define USAGE                                                                                                          \
     "usage: orch-fleet --servers HOST[,HOST] --nodes N [--first N] [--cpu MHZ] [--memory MB] [--run [--run-ms MS]]\n"  \

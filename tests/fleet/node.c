@@ -2,12 +2,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/alarm.h"
-#include "base/clock.h"
-#include "base/hash.h"
+#include "base/data/hash.h"
+#include "base/loop/alarm.h"
+#include "base/os/clock.h"
 #include "client/uplink.h"
 #include "fleet/fleet.h"
-#include "model/record_wire.h"
+#include "model/record/record_wire.h"
 
 enum {
     RACKS = 50,

@@ -1,6 +1,6 @@
 /* A request's body is refused, or gives a record that can be checked, shown and stored. */
-#include "model/job_validate.h"
-#include "model/quota.h"
+#include "model/cluster/quota.h"
+#include "model/job/job_validate.h"
 #include "round_trip.h"
 #include "state/state.h"
 #include "target.h"

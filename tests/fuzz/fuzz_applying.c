@@ -1,9 +1,9 @@
 /* A user's job, or a node's description or reports, that a leader would let into the log can be applied, scheduled,
  * shown and saved. A fault there would stop every server, and again at each start. */
-#include "api/views.h"
-#include "model/job_validate.h"
-#include "model/protocol.h"
-#include "model/record_wire.h"
+#include "api/request/views.h"
+#include "model/cluster/protocol.h"
+#include "model/job/job_validate.h"
+#include "model/record/record_wire.h"
 #include "sim/world.h"
 #include "state/snapshot.h"
 #include "target.h"

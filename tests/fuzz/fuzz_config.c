@@ -1,5 +1,5 @@
 /* An agent's configuration, read in each format, is accepted or refused with a cause. */
-#include "config/config.h"
+#include "lang/config/config.h"
 #include "target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

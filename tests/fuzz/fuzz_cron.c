@@ -1,5 +1,5 @@
 /* A cron line is refused, or gives launches that rise and that are found again from just before them. */
-#include "model/cron.h"
+#include "model/job/cron.h"
 #include "target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,6 +1,6 @@
 /* Whatever the query, the answer fits, and its header counts just the records that it has. */
-#include "base/bytes.h"
-#include "dns/answer.h"
+#include "base/data/bytes.h"
+#include "net/dns/answer.h"
 #include "target.h"
 
 static void skip_name(ByteReader *reader)

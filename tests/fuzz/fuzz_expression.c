@@ -1,6 +1,6 @@
 /* An expression gives a value or a reported cause, never neither, and a value can be written out and read back. */
-#include "base/text.h"
-#include "hcl/eval.h"
+#include "base/data/text.h"
+#include "lang/hcl/eval.h"
 #include "target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

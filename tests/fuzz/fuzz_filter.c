@@ -1,7 +1,7 @@
 /* A filter is refused, or gives the same verdict on a job each time. */
-#include "api/filter.h"
-#include "model/job.h"
-#include "model/record_json.h"
+#include "api/filter/filter.h"
+#include "model/job/job.h"
+#include "model/record/record_json.h"
 #include "target.h"
 
 static const char sample[] =

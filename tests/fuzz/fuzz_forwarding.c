@@ -1,7 +1,7 @@
 /* Whatever frames come over a link between agents, each exchange on it is ended and freed. */
-#include "base/memory.h"
-#include "http/carrier.h"
-#include "http/mux.h"
+#include "base/data/memory.h"
+#include "net/http/mux.h"
+#include "net/http/transport.h"
 #include "target.h"
 
 static void answer(void *context, Exchange *exchange)

@@ -1,8 +1,8 @@
 /* What servers first say to each other, on the Raft port and over RPC, is refused or can be used. */
-#include "base/net.h"
-#include "consensus/transport.h"
+#include "base/os/net.h"
 #include "round_trip.h"
 #include "server/peers.h"
+#include "server/raft/transport.h"
 #include "target.h"
 
 static void split(const char *address)

@@ -1,7 +1,7 @@
 /* A job file is read or refused with a cause, and one that is read survives the API's JSON unchanged. */
-#include "jobspec/jobspec.h"
-#include "model/job_diff.h"
-#include "model/record_json.h"
+#include "lang/jobspec/jobspec.h"
+#include "model/job/job_diff.h"
+#include "model/record/record_json.h"
 #include "target.h"
 
 static void check_round_trip(Job *job)

@@ -3,10 +3,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "plugin/facts.h"
-#include "plugin/message.h"
-#include "plugin/schema.h"
+#include "base/os/file.h"
+#include "plugin/host/facts.h"
+#include "plugin/host/schema.h"
+#include "plugin/isolate/message.h"
 #include "target.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* A policy is refused, or gives rules that survive the log, and that grant nothing in a namespace that is denied. */
-#include "acl/policy.h"
-#include "acl/rights.h"
-#include "model/record_wire.h"
+#include "api/acl/policy.h"
+#include "api/acl/rights.h"
+#include "model/record/record_wire.h"
 #include "target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,6 +1,6 @@
 /* Bytes from another agent are refused, or give a message that can be used, whichever message they are read as. */
-#include "model/protocol.h"
-#include "model/query.h"
+#include "model/cluster/protocol.h"
+#include "model/cluster/query.h"
 #include "round_trip.h"
 #include "target.h"
 

@@ -1,9 +1,9 @@
 /* Gives each file of a folder to a fuzz target, so that what fuzzing has found stays tested without libFuzzer. */
 #include <stdio.h>
 
-#include "base/file.h"
-#include "base/log.h"
-#include "base/text.h"
+#include "base/data/text.h"
+#include "base/os/file.h"
+#include "base/os/log.h"
 #include "target.h"
 
 static Error *replay(const char *folder)

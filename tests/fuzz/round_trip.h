@@ -1,8 +1,8 @@
 /* What holds of any record that a decoder has accepted. */
 #pragma once
 
-#include "model/record_json.h"
-#include "model/record_wire.h"
+#include "model/record/record_json.h"
+#include "model/record/record_wire.h"
 
 /* It can be shown, and what it packs to unpacks to something that packs the same. */
 static inline void require_round_trip(const Type *type, const void *record)

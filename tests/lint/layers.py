@@ -5,16 +5,26 @@ from pathlib import Path
 from typing import Iterator, Optional
 
 ROWS = [
-    ["base", "shim", "ui"],
-    ["model", "tls"],
-    ["hcl", "consensus", "rpc", "http"],
-    ["state", "jobspec", "config", "plugin", "template", "fetch", "link", "dns", "acl"],
+    ["base/data", "cmd/shim", "cmd/orch/ui"],
+    ["base/os"],
+    ["base/loop", "model/record"],
+    ["model/job", "net/tls", "api/filter"],
+    ["model/cluster", "lang/hcl", "server/raft", "net/rpc", "net/http"],
+    ["model/fit", "lang/jobspec", "lang/config", "lang/template", "net/tunnel", "net/dns", "api/acl", "fetch"],
+    ["state", "plugin/isolate", "plugin/process"],
+    ["plugin/host"],
+    ["plugin/check", "cmd/plugin-host"],
+    ["plugin/interfaces"],
     ["scheduler"],
     ["broker"],
     ["server", "client"],
-    ["api"],
-    ["agent"],
-    ["cli"],
+    ["api/request"],
+    ["api/routes"],
+    ["api/router"],
+    ["cmd/orch/agent", "cmd/orch/cli"],
+    ["cmd/orch/job_commands"],
+    ["cmd/orch/cluster_commands"],
+    ["cmd/orch"],
 ]
 ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
@@ -27,6 +37,11 @@ def resolve(root: Path, source: Path, name: str) -> Optional[Path]:
         if candidate.is_file() and candidate.is_relative_to(root):
             return candidate.relative_to(root)
     return None
+
+
+def folder_of(source: Path) -> str:
+    """Its folder, below core/."""
+    return str(source.parent.relative_to("core"))
 
 
 def objection(source: Path, target: Path) -> Optional[str]:
@@ -43,7 +58,7 @@ def objection(source: Path, target: Path) -> Optional[str]:
         return None
     if target_top != "core":
         return f"core/ may not include {target_top}/"
-    folder, other = source.parts[1], target.parts[1]
+    folder, other = folder_of(source), folder_of(target)
     if folder != other and ROW_OF.get(other, len(ROWS)) >= ROW_OF.get(folder, len(ROWS)):
         return f"{other} is not in a row below {folder}"
     return None
@@ -51,8 +66,8 @@ def objection(source: Path, target: Path) -> Optional[str]:
 
 def violations(root: Path, source: Path) -> Iterator[str]:
     """What is wrong with one C file, whose path is relative to the root."""
-    if source.parts[0] == "core" and source.parts[1] not in ROW_OF:
-        yield f"{source}:1: core/{source.parts[1]} has no row in tests/lint/layers.py"
+    if source.parts[0] == "core" and folder_of(source) not in ROW_OF:
+        yield f"{source}:1: core/{folder_of(source)} has no row in tests/lint/layers.py"
     for number, line in enumerate((root / source).read_text().splitlines(), 1):
         if (match := INCLUDE.match(line)) and (target := resolve(root, source, match[1])):
             if reason := objection(source, target):

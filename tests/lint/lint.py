@@ -65,7 +65,7 @@ def page_checks(build: Path, files: list[Path]) -> list[str]:
             return failure
         installed.write_text(lock)
     programs = tools / "node_modules/.bin"
-    return (complaints([f"{programs}/tsc", "--project"], [Path("core/ui/tsconfig.json")])
+    return (complaints([f"{programs}/tsc", "--project"], [Path("core/cmd/orch/ui/tsconfig.json")])
             + complaints([f"{programs}/eslint", "--max-warnings=0", f"--config={tools}/eslint.config.mjs"], files))
 
 

@@ -184,14 +184,15 @@ static bool would_fit(Checker *checker, const Job *job, const Group *group, cons
     const State *state = checker->world->state;
     const Preemption *allowed = state_cluster(state)->scheduler->preemption;
     const bool preempts[] = {allowed->service, allowed->batch, allowed->system, allowed->sysbatch};
-    Hold hold = broker_hold(checker->world->broker);
-    bool yields =
-        hold.shape && job->priority <= hold.shape->job->priority && !naive_same_job(job, job_entry_job(hold.job));
+    Reservation reservation = broker_reservation(checker->world->broker);
+    bool yields = reservation.placement_class && job->priority <= reservation.placement_class->job->priority &&
+                  !naive_same_job(job, job_entry_job(reservation.job));
     if (yields &&
-        (id_equal(hold.node_id, node->id) || !naive_within_quota(state, hold.shape->job, hold.shape->group, 1, NULL)))
+        (id_equal(reservation.node_id, node->id) ||
+         !naive_within_quota(state, reservation.placement_class->job, reservation.placement_class->group, 1, NULL)))
         return false;
-    /* Another group of the job that has the hold yields to it too. */
-    if (hold.shape && naive_same_job(job, job_entry_job(hold.job)) && job->groups.count > 1)
+    /* Another group of the job that has the reservation yields to it too. */
+    if (reservation.placement_class && naive_same_job(job, job_entry_job(reservation.job)) && job->groups.count > 1)
         return false;
     return node->status == NODE_READY && node->eligibility == NODE_ELIGIBLE &&
            naive_meets_constraints(job, group, node, false) && keeps_distinct(checker, job, group, node, previous) &&

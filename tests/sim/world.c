@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
-#include "model/job_validate.h"
-#include "model/record_json.h"
-#include "model/record_wire.h"
+#include "model/job/job_validate.h"
+#include "model/record/record_json.h"
+#include "model/record/record_wire.h"
 #include "state/snapshot.h"
 
 static void must(Error *error)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/broker.h"
-#include "model/reschedule.h"
+#include "model/cluster/reschedule.h"
 #include "server/gc_pass.h"
 #include "server/periodic.h"
 

@@ -8,8 +8,8 @@
 
 #include <cmocka.h>
 
-#include "base/alarm.h"
-#include "base/error.h"
+#include "base/data/error.h"
+#include "base/loop/alarm.h"
 
 static inline void loop_gave_up(void *condition)
 {

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "support/loop.h"
 
 static char scratch[256];

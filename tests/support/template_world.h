@@ -1,7 +1,7 @@
 /* A small world for templates: one variable, some keys, and a service with instances of each status. */
 #pragma once
 
-#include "template/template.h"
+#include "lang/template/template.h"
 
 static inline const char *sample_env(void *context, const char *name)
 {

@@ -1,8 +1,8 @@
 # Builds of orch with one thing changed, so that the real one needs no hook for tests. They are beside it, but not
 # installed.
 function(orch_variant name)
-  add_executable(orch-${name} ${PROJECT_SOURCE_DIR}/core/cli/main.c ${ARGN})
-  target_link_libraries(orch-${name} PRIVATE orch_cli)
+  add_executable(orch-${name} ${PROJECT_SOURCE_DIR}/core/cmd/orch/main.c ${ARGN})
+  target_link_libraries(orch-${name} PRIVATE orch_commands)
   add_dependencies(orch-${name} orch)
 endfunction()
 

@@ -1,10 +1,10 @@
 /* The table and the rules of the admission interface. */
 #include "plugin/interfaces/admission.h"
 
-#include "base/text.h"
-#include "base/units.h"
-#include "plugin/export.h"
-#include "plugin/rules.h"
+#include "base/data/text.h"
+#include "base/data/units.h"
+#include "plugin/check/rules.h"
+#include "plugin/host/export.h"
 
 enum {
     ADMISSION_REVIEW,

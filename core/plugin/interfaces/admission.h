@@ -1,8 +1,8 @@
-/* The admission interface: see orch/admission.h. api/admission.h asks it about each job. */
+/* The admission interface: see orch/admission.h. api/request/admission.h asks it about each job. */
 #pragma once
 
 #include "orch/admission.h"
-#include "plugin/interface.h"
+#include "plugin/host/interface.h"
 
 typedef struct {
     OrchFindings table;

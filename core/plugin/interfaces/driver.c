@@ -3,11 +3,11 @@
 
 #include <signal.h>
 
-#include "base/text.h"
-#include "base/units.h"
-#include "plugin/facts.h"
-#include "plugin/schema.h"
-#include "plugin/services.h"
+#include "base/data/text.h"
+#include "base/data/units.h"
+#include "plugin/host/facts.h"
+#include "plugin/host/schema.h"
+#include "plugin/host/services.h"
 
 enum {
     DRIVER_PROBE,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "orch/abilities.h"
-#include "plugin/rules.h"
+#include "plugin/check/rules.h"
 
 extern const Interface driver_interface;
 extern const Rule driver_rules[];

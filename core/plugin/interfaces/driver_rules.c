@@ -4,13 +4,13 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/text.h"
-#include "plugin/export.h"
+#include "base/data/text.h"
+#include "base/os/clock.h"
+#include "base/os/file.h"
+#include "plugin/check/rules.h"
+#include "plugin/host/export.h"
+#include "plugin/host/schema.h"
 #include "plugin/interfaces/driver.h"
-#include "plugin/rules.h"
-#include "plugin/schema.h"
 
 enum {
     POLL_MS = 5,

@@ -1,10 +1,10 @@
 /* The table and the rules of the fingerprint interface. */
 #include "plugin/interfaces/fingerprint.h"
 
-#include "base/text.h"
-#include "base/units.h"
-#include "plugin/facts.h"
-#include "plugin/rules.h"
+#include "base/data/text.h"
+#include "base/data/units.h"
+#include "plugin/check/rules.h"
+#include "plugin/host/facts.h"
 
 INVOKER(invoke_probe, OrchFingerprint, void, Facts)
 {

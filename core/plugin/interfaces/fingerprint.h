@@ -1,6 +1,6 @@
 /* The fingerprint interface: see orch/fingerprint.h. Its one method is called by plugin_probe. */
 #pragma once
 
-#include "plugin/interface.h"
+#include "plugin/host/interface.h"
 
 extern const Interface fingerprint_interface;

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "plugin/rules.h"
+#include "plugin/check/rules.h"
 
 enum {
     WANTED = 10,

@@ -3,6 +3,6 @@
 #pragma once
 
 #include "orch/quota.h"
-#include "plugin/interface.h"
+#include "plugin/host/interface.h"
 
 extern const Interface quota_interface;

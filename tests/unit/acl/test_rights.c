@@ -1,6 +1,6 @@
 /* What policies allow, alone and together. */
-#include "acl/policy.h"
-#include "acl/rights.h"
+#include "api/acl/policy.h"
+#include "api/acl/rights.h"
 #include "support/loop.h"
 
 #define IN(name, policy) "namespace \"" name "\" { policy = \"" policy "\" }\n"

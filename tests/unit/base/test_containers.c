@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/hash.h"
-#include "base/random.h"
-#include "base/shredder.h"
+#include "base/data/hash.h"
+#include "base/data/random.h"
+#include "base/loop/deferred_free.h"
 #include "support/loop.h"
 
 enum {
@@ -174,7 +174,7 @@ static void a_view_is_shredded_in_slices_while_the_tree_goes_on(void **state)
     Tree view = tree_pin(&tree);
     for (int key = KEYS; key < ROWS; key++)
         assert_true(tree_remove(&tree, &(Row){key, 0}));
-    tree_shred(uv_default_loop(), &view);
+    tree_free_later(uv_default_loop(), &view);
     assert_null(view.root);
     assert_in_range(rows_alive, ROWS / 2, ROWS - 1);
     /* These are in nodes that the view has yet to let go of. */
@@ -184,7 +184,7 @@ static void a_view_is_shredded_in_slices_while_the_tree_goes_on(void **state)
     assert_int_equal(rows_alive, KEYS / 2);
     for (int key = 0; key < KEYS; key++)
         assert_int_equal(tree_find(&tree, &(Row){key, 0}) != NULL, key % 2);
-    tree_shred(NULL, &tree);
+    tree_free_later(NULL, &tree);
     assert_int_equal(rows_alive, 0);
 }
 

@@ -1,8 +1,8 @@
 /* Reading and writing text, numbers, times and ids. */
-#include "base/id.h"
-#include "base/json_writer.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "base/data/id.h"
+#include "base/data/json_writer.h"
+#include "base/data/text.h"
+#include "base/data/units.h"
 #include "support/loop.h"
 
 static void durations_read_back_as_they_are_written(void **state)

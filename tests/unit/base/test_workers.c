@@ -1,9 +1,9 @@
 /* Blocking calls on worker threads: order, classes, cancelling and deadlines. */
 #include <semaphore.h>
 
-#include "base/text.h"
-#include "base/units.h"
-#include "base/workers.h"
+#include "base/data/text.h"
+#include "base/data/units.h"
+#include "base/loop/workers.h"
 #include "support/loop.h"
 
 typedef struct {

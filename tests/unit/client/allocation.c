@@ -1,7 +1,7 @@
 /* Allocations for the client's tests. */
 #include "unit/client/allocation.h"
 
-#include "model/record_json.h"
+#include "model/record/record_json.h"
 #include "support/loop.h"
 
 Alloc *test_alloc(const char *group_members)

@@ -23,7 +23,7 @@ static TaskContext at(int second, const char *name)
 static void starts(int second, const char *name)
 {
     TaskContext now = at(second, name);
-    task_on_turn(records_find(&progress->tasks, name), id_new());
+    task_on_due_to_start(records_find(&progress->tasks, name), id_new());
     task_on_started(records_find(&progress->tasks, name), &now);
 }
 

@@ -33,7 +33,7 @@ static void assert_next(const char *expected)
                 task_on_due_to_end(task, &now);
                 buf_printf(&done, " -%s", task->name);
             } else if (task->step == STEP_WAITING && lifecycle_may_start(alloc_group(alloc), progress, task)) {
-                task_on_turn(task, id_new());
+                task_on_due_to_start(task, id_new());
                 task_on_started(task, &now);
                 buf_printf(&done, " +%s", task->name);
             }

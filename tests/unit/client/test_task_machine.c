@@ -10,7 +10,7 @@ static TaskContext now;
 
 static void start(void)
 {
-    task_on_turn(task, id_new());
+    task_on_due_to_start(task, id_new());
     task_on_started(task, &now);
 }
 
@@ -113,7 +113,7 @@ static void a_stop_lingers_then_asks_then_kills(void **state)
 static void a_stop_during_the_start_takes_effect_however_the_start_ends(void **state)
 {
     (void)state;
-    task_on_turn(task, id_new());
+    task_on_due_to_start(task, id_new());
     task_on_stop(task, &now, 0);
     AUTO_RECORD TaskProgress *twin = record_copy(task);
     task_on_started(twin, &now);
@@ -142,10 +142,10 @@ static void a_restart_on_request_is_free_and_a_stop_overrules_it(void **state)
 static void a_failed_start_is_retried_only_if_that_may_help(void **state)
 {
     (void)state;
-    task_on_turn(task, id_new());
+    task_on_due_to_start(task, id_new());
     task_on_start_failed(task, &now, "Driver Failure", &(Error){ERROR_UNAVAILABLE, 0, "the engine is busy"});
     pass_deadline();
-    task_on_turn(task, id_new());
+    task_on_due_to_start(task, id_new());
     task_on_start_failed(task, &now, "Driver Failure", &(Error){ERROR_INVALID, 0, "no such image"});
     assert_events("Driver Failure, Restarting, Driver Failure, Not Restarting");
     assert_true(task->state->failed);

@@ -1,7 +1,7 @@
 /* An agent's configuration in each format, merged and completed, and what is said of a wrong one. */
-#include "base/text.h"
-#include "base/units.h"
-#include "config/config.h"
+#include "base/data/text.h"
+#include "base/data/units.h"
+#include "lang/config/config.h"
 #include "support/loop.h"
 
 static Error *add(AgentConfig *config, const char *name, const char *text)

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "base/file.h"
-#include "consensus/transport.h"
+#include "base/os/file.h"
+#include "server/raft/transport.h"
 
 typedef struct {
     Member *member;

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "consensus/internal.h"
+#include "server/raft/internal.h"
 #include "support/loop.h"
 
 /* The state is a sum of one-byte commands. */

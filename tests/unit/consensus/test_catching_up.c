@@ -1,6 +1,6 @@
 /* A server that is left behind catches up by snapshot, whatever goes wrong with that. */
-#include "base/file.h"
-#include "base/log.h"
+#include "base/os/file.h"
+#include "base/os/log.h"
 #include "members.h"
 
 static int snapshots_sent;

@@ -8,10 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/log.h"
-#include "base/text.h"
-#include "consensus/internal.h"
+#include "base/data/text.h"
+#include "base/os/file.h"
+#include "base/os/log.h"
+#include "server/raft/internal.h"
 #include "support/loop.h"
 
 /* The state is all commands so far, each followed by a comma. */

@@ -1,6 +1,6 @@
 /* Replication, barriers, handing over, and elections. */
-#include "base/log.h"
-#include "base/text.h"
+#include "base/data/text.h"
+#include "base/os/log.h"
 #include "members.h"
 
 enum {

@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "base/memory.h"
-#include "base/net.h"
-#include "consensus/transport.h"
+#include "base/data/memory.h"
+#include "base/os/net.h"
+#include "server/raft/transport.h"
 #include "support/loop.h"
 
 static struct {
@@ -95,7 +95,7 @@ static int dial(const char *from, const char *address)
 static bool answers_enquiry(int fd)
 {
     char bytes[TRANSPORT_GREETING_BYTES];
-    transport_write_enquiry(bytes);
+    transport_write_identity_query(bytes);
     send(fd, bytes, sizeof bytes, MSG_NOSIGNAL);
     ssize_t size;
     RUN_UNTIL((size = recv(fd, bytes, sizeof bytes, MSG_DONTWAIT)) >= 0 || errno != EAGAIN);

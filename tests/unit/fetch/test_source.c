@@ -1,5 +1,5 @@
 /* Reading an artifact's source. Nothing here is fetched. */
-#include "base/text.h"
+#include "base/data/text.h"
 #include "fetch/source.h"
 #include "support/loop.h"
 

@@ -1,7 +1,7 @@
 /* What filters match, and what is said of wrong ones. */
-#include "api/filter.h"
-#include "model/job.h"
-#include "model/record_json.h"
+#include "api/filter/filter.h"
+#include "model/job/job.h"
+#include "model/record/record_json.h"
 #include "support/loop.h"
 
 static const char job_json[] =

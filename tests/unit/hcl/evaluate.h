@@ -1,7 +1,7 @@
 /* Evaluates the text of an expression. */
 #pragma once
 
-#include "hcl/eval.h"
+#include "lang/hcl/eval.h"
 
 /* The value as JSON, or the errors. The caller frees it. */
 static inline char *evaluate(const char *text)

@@ -1,5 +1,5 @@
 /* Laws of the language, tried on expressions made from fixed seeds. A failure prints the expression. */
-#include "base/random.h"
+#include "base/data/random.h"
 #include "evaluate.h"
 #include "support/loop.h"
 

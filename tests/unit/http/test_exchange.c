@@ -4,13 +4,13 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "base/net.h"
-#include "base/text.h"
-#include "http/carrier.h"
-#include "http/client.h"
-#include "http/listener.h"
-#include "link/relay.h"
-#include "link/tunnel.h"
+#include "base/data/text.h"
+#include "base/os/net.h"
+#include "net/http/client.h"
+#include "net/http/listener.h"
+#include "net/http/transport.h"
+#include "net/tunnel/relay.h"
+#include "net/tunnel/tunnel.h"
 #include "support/loop.h"
 
 enum {

@@ -4,11 +4,11 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "base/net.h"
-#include "base/text.h"
-#include "http/carrier.h"
-#include "http/listener.h"
-#include "http/mux.h"
+#include "base/data/text.h"
+#include "base/os/net.h"
+#include "net/http/listener.h"
+#include "net/http/mux.h"
+#include "net/http/transport.h"
 #include "support/loop.h"
 
 #define GET "GET / HTTP/1.1\r\nHost: localhost\r\n"

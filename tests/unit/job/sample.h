@@ -1,7 +1,7 @@
 /* Makes a job of one task from pieces of a job file. */
 #pragma once
 
-#include "jobspec/jobspec.h"
+#include "lang/jobspec/jobspec.h"
 #include "support/loop.h"
 
 /* Each piece is lines for the job, its group "g" and its task "t", with ; for a newline. The job is canonical. */

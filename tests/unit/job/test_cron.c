@@ -1,7 +1,7 @@
 /* When cron lines are due, also across changes of the clock. */
 #include <time.h>
 
-#include "model/cron.h"
+#include "model/job/cron.h"
 #include "support/loop.h"
 
 /* The next launches, as UTC minutes with spaces between. */

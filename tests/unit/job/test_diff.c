@@ -1,5 +1,5 @@
 /* The differences between two versions of a job. */
-#include "model/job_diff.h"
+#include "model/job/job_diff.h"
 #include "sample.h"
 
 static void describe_annotations(Buf *out, const Strings *annotations)

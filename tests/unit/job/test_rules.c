@@ -1,5 +1,5 @@
 /* The defaults that a job is given, and the jobs that are refused or warned of. */
-#include "model/record_json.h"
+#include "model/record/record_json.h"
 #include "sample.h"
 
 static void assert_json(const void *record, const char *wanted)

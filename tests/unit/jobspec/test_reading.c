@@ -1,8 +1,8 @@
 /* Job files as people save them, values for variables, and what is said of wrong files. */
 #include <iconv.h>
 
-#include "jobspec/jobspec.h"
-#include "model/record_json.h"
+#include "lang/jobspec/jobspec.h"
+#include "model/record/record_json.h"
 #include "support/loop.h"
 
 #define TASK(lines) "job \"j\" {\ngroup \"g\" {\ntask \"t\" {\ndriver = \"d\"\n" lines "\n}\n}\n}\n"

@@ -1,5 +1,5 @@
 /* The operators of constraints. */
-#include "model/constraint.h"
+#include "model/job/constraint.h"
 #include "support/loop.h"
 
 static void each_operator_compares_as_documented(void **state)

@@ -1,7 +1,7 @@
 /* The walks over field tables, on every type that is logged or sent. */
-#include "model/protocol.h"
-#include "model/record_json.h"
-#include "model/record_wire.h"
+#include "model/cluster/protocol.h"
+#include "model/record/record_json.h"
+#include "model/record/record_wire.h"
 #include "state/command.h"
 #include "support/loop.h"
 

@@ -1,6 +1,6 @@
 /* What a record needs of a cluster's version, and what is left out for an older one. */
-#include "model/cluster_version.h"
-#include "model/record_wire.h"
+#include "model/record/cluster_version.h"
+#include "model/record/record_wire.h"
 #include "support/loop.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* The wire form is MessagePack as msgpack-c writes and reads it. */
 #include <msgpack.h>
 
-#include "model/record_wire.h"
+#include "model/record/record_wire.h"
 #include "support/loop.h"
 
 typedef struct {

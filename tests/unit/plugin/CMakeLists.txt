@@ -3,8 +3,8 @@ orch_unit_tests(orch_plugin)
 add_dependencies(test_plugin_processes raw_exec orch-shim)
 
 # The toy interface is added as a file of core/plugin/interfaces would be, to the test and to a helper of its own.
-add_executable(toy-plugin-host ${PROJECT_SOURCE_DIR}/core/plugin/main.c)
-target_link_libraries(toy-plugin-host PRIVATE orch_plugin)
+add_executable(toy-plugin-host ${PROJECT_SOURCE_DIR}/core/cmd/plugin-host/main.c)
+target_link_libraries(toy-plugin-host PRIVATE orch_plugin_host)
 orch_add_plugin(greeter toy/greeter.c)
 set_target_properties(toy-plugin-host greeter PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
                                                          LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -2,13 +2,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "base/units.h"
-#include "base/workers.h"
-#include "plugin/facts.h"
+#include "base/data/text.h"
+#include "base/data/units.h"
+#include "base/loop/workers.h"
+#include "base/os/file.h"
+#include "plugin/check/rules.h"
+#include "plugin/host/facts.h"
 #include "plugin/interfaces/fingerprint.h"
-#include "plugin/rules.h"
 #include "support/loop.h"
 #include "toy/toy.h"
 

@@ -4,11 +4,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/text.h"
-#include "plugin/export.h"
+#include "base/data/text.h"
+#include "cmd/shim/procfs.h"
+#include "plugin/host/export.h"
+#include "plugin/host/services.h"
 #include "plugin/interfaces/driver.h"
-#include "plugin/services.h"
-#include "shim/procfs.h"
 #include "support/scratch.h"
 
 #define RUN "run-1"

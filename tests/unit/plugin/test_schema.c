@@ -1,6 +1,6 @@
 /* Checking what users write against a plugin's schema, and the tree that the plugin then reads. */
-#include "plugin/export.h"
-#include "plugin/schema.h"
+#include "plugin/host/export.h"
+#include "plugin/host/schema.h"
 #include "support/loop.h"
 
 static const OrchField *const mount_fields[] = {

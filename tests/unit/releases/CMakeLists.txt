@@ -10,7 +10,7 @@ set(private_in_client/meta.c node_meta_type)
 set(private_in_client/disk_stream.c frame_type)
 
 set(core ${PROJECT_SOURCE_DIR}/core)
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${core} ${core}/model/*.c ${core}/state/*.c ${core}/server/*.c ${core}/client/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${core} ${core}/model/*.c ${core}/state/*.c ${core}/server/*.c ${core}/client/*.c)
 foreach(source IN LISTS sources)
   file(STRINGS ${core}/${source} tables REGEX "= TYPE\\(")
   if(tables)

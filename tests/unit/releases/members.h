@@ -2,7 +2,7 @@
  * one kind could swap their numbers unseen. */
 #pragma once
 
-#include "model/record.h"
+#include "model/record/record.h"
 
 #undef FIELD
 #define FIELD(Struct, member, KIND, number, json_name, ...)                                                            \

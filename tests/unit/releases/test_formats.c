@@ -10,15 +10,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/text.h"
-#include "http/carrier.h"
-#include "http/mux.h"
-#include "model/protocol.h"
-#include "plugin/launch.h"
-#include "plugin/message.h"
-#include "rpc/rpc.h"
-#include "shim/protocol.h"
-#include "shim/spec.h"
+#include "base/data/text.h"
+#include "cmd/shim/protocol.h"
+#include "cmd/shim/spec.h"
+#include "model/cluster/protocol.h"
+#include "net/http/mux.h"
+#include "net/http/transport.h"
+#include "net/rpc/rpc.h"
+#include "plugin/isolate/message.h"
+#include "plugin/process/launch.h"
 #include "support/scratch.h"
 
 /* A literal as two arguments: its bytes and their count. */

@@ -7,12 +7,12 @@
  * a field of another, must be added to `describe_all`. */
 #include <stdio.h>
 
-#include "base/file.h"
-#include "model/protocol.h"
-#include "model/query.h"
+#include "base/os/file.h"
+#include "cmd/shim/protocol.h"
+#include "model/cluster/protocol.h"
+#include "model/cluster/query.h"
 #include "server/backup.h"
 #include "server/peers.h"
-#include "shim/protocol.h"
 #include "state/command.h"
 #include "state/rows.h"
 #include "support/loop.h"

@@ -3,9 +3,9 @@
 #include <nng/protocol/reqrep0/req.h>
 #include <unistd.h>
 
-#include "base/net.h"
-#include "base/text.h"
-#include "rpc/rpc.h"
+#include "base/data/text.h"
+#include "base/os/net.h"
+#include "net/rpc/rpc.h"
 #include "support/loop.h"
 
 /* An address that no outgoing connection takes its port from, so a server can come back on the same one. */

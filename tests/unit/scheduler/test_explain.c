@@ -1,5 +1,5 @@
 /* The answers to "why does it wait?". */
-#include "model/record_json.h"
+#include "model/record/record_json.h"
 #include "scheduler/explain.h"
 #include "support/cluster.h"
 

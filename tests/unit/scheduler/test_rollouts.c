@@ -66,7 +66,7 @@ static void work_that_never_had_room_does_not_keep_an_update_from_going_on(void 
     release("service", 4, 100, "");
     judge_all("web", HEALTH_GOOD);
     release("service", 4, 50, "");
-    for (int round = 0; round < 4; round++)
+    for (int plan_context = 0; plan_context < 4; plan_context++)
         judge_all("web", HEALTH_GOOD);
     assert_true(live_of(1) == 4 && status() == DEPLOYMENT_SUCCESSFUL);
 }

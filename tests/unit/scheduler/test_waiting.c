@@ -176,7 +176,7 @@ static void a_hold_lapses_so_that_small_work_is_not_stranded_behind_a_task_that_
     add_node(world_node(1, 1000, 8192));
     run(world_job("endless", "batch", 1, 500, 64, "", "", ""));
     run(world_job("large", "batch", 1, 900, 64, "", "", ""));
-    world_wait(world, HOLD_AFTER);
+    world_wait(world, RESERVE_AFTER);
     run(world_job("small", "batch", 1, 100, 64, "", "", ""));
     run(world_job("urgent", "batch", 1, 100, 64, ",'Priority':51", "", ""));
     assert_int_equal(job_named("small")->live, 0);
@@ -191,7 +191,7 @@ static void nothing_is_held_where_only_services_are_in_the_way(void **state)
     add_node(world_node(1, 1000, 8192));
     run(world_job("web", "service", 1, 500, 64, "", "", ""));
     run(world_job("large", "batch", 1, 900, 64, "", "", ""));
-    world_wait(world, HOLD_AFTER + SECOND);
+    world_wait(world, RESERVE_AFTER + SECOND);
     run(world_job("small", "batch", 1, 100, 64, "", "", ""));
     assert_int_equal(job_named("small")->live, 1);
 }

@@ -14,65 +14,65 @@ static Member members[] = {{.raft_address = "a", .newest_version = 2},
                            {.raft_address = "c", .newest_version = 1},
                            {.raft_address = "d", .newest_version = 2}};
 
-static Seat voter(size_t nth)
+static ClusterPeer voter(size_t nth)
 {
-    return (Seat){nth,           &members[nth],    members[nth].raft_address,
-                  .self = !nth,  .voter = true,    .replicates = true,
-                  .alive = true, .steady_ns = HOUR};
+    return (ClusterPeer){nth,           &members[nth],    members[nth].raft_address,
+                         .self = !nth,  .voter = true,    .replicates = true,
+                         .alive = true, .steady_ns = HOUR};
 }
 
-static SeatChange decide(Seat *items, size_t count)
+static PeerChange decide(ClusterPeer *items, size_t count)
 {
-    return autopilot_decide(&(Seats){.items = items, .count = count}, &settings, 3, false);
+    return autopilot_decide(&(ClusterPeers){.items = items, .count = count}, &settings, 3, false);
 }
 
 static void test_a_new_server_votes_only_once_it_has_caught_up_and_stayed(void **unused)
 {
     (void)unused;
-    Seat seats[] = {voter(0), voter(1), {2, &members[2], .alive = true, .lag = 101}};
-    assert_int_equal(decide(seats, 3).what, CONSENSUS_ADD);
-    seats[2].log_address = "c";
-    assert_int_equal(decide(seats, 3).what, CONSENSUS_REPLICATE);
-    seats[2].replicates = true;
-    seats[2].steady_ns = 10 * SECOND;
-    assert_null(decide(seats, 3).seat);
-    seats[2].lag = 100;
-    assert_int_equal(decide(seats, 3).what, CONSENSUS_PROMOTE);
-    seats[2].steady_ns--;
-    assert_null(decide(seats, 3).seat);
+    ClusterPeer peer_states[] = {voter(0), voter(1), {2, &members[2], .alive = true, .lag = 101}};
+    assert_int_equal(decide(peer_states, 3).what, CONSENSUS_ADD);
+    peer_states[2].log_address = "c";
+    assert_int_equal(decide(peer_states, 3).what, CONSENSUS_REPLICATE);
+    peer_states[2].replicates = true;
+    peer_states[2].steady_ns = 10 * SECOND;
+    assert_null(decide(peer_states, 3).peer_state);
+    peer_states[2].lag = 100;
+    assert_int_equal(decide(peer_states, 3).what, CONSENSUS_PROMOTE);
+    peer_states[2].steady_ns--;
+    assert_null(decide(peer_states, 3).peer_state);
 }
 
 static void test_a_dead_voter_stays_until_it_is_replaced(void **unused)
 {
     (void)unused;
-    Seat seats[] = {voter(0), voter(1), voter(2), voter(3)};
-    seats[1].alive = false;
-    assert_null(decide(seats, 3).seat);
-    assert_int_equal(decide(seats, 4).what, CONSENSUS_REMOVE);
-    assert_ptr_equal(decide(seats, 4).seat, &seats[1]);
-    seats[1].steady_ns = SECOND;
-    assert_null(decide(seats, 4).seat);
+    ClusterPeer peer_states[] = {voter(0), voter(1), voter(2), voter(3)};
+    peer_states[1].alive = false;
+    assert_null(decide(peer_states, 3).peer_state);
+    assert_int_equal(decide(peer_states, 4).what, CONSENSUS_REMOVE);
+    assert_ptr_equal(decide(peer_states, 4).peer_state, &peer_states[1]);
+    peer_states[1].steady_ns = SECOND;
+    assert_null(decide(peer_states, 4).peer_state);
 }
 
 static void test_a_server_that_has_moved_keeps_its_vote_even_if_it_leads(void **unused)
 {
     (void)unused;
     for (size_t moved = 0; moved < 2; moved++) {
-        Seat seats[] = {voter(0), voter(1), voter(2)};
-        seats[2].alive = false;
-        seats[moved].log_address = "old";
-        assert_int_equal(decide(seats, 3).what, CONSENSUS_READDRESS);
+        ClusterPeer peer_states[] = {voter(0), voter(1), voter(2)};
+        peer_states[2].alive = false;
+        peer_states[moved].log_address = "old";
+        assert_int_equal(decide(peer_states, 3).what, CONSENSUS_READDRESS);
     }
 }
 
 static void test_the_version_rises_only_when_every_server_knows_it(void **unused)
 {
     (void)unused;
-    Seat seats[] = {voter(0), voter(1), voter(2)};
-    assert_int_equal(seats_common_version(&(Seats){.items = seats, .count = 2}), 2);
-    assert_int_equal(seats_common_version(&(Seats){.items = seats, .count = 3}), 1);
-    seats[2].member = NULL;
-    assert_int_equal(seats_common_version(&(Seats){.items = seats, .count = 3}), 0);
+    ClusterPeer peer_states[] = {voter(0), voter(1), voter(2)};
+    assert_int_equal(cluster_peers_common_version(&(ClusterPeers){.items = peer_states, .count = 2}), 2);
+    assert_int_equal(cluster_peers_common_version(&(ClusterPeers){.items = peer_states, .count = 3}), 1);
+    peer_states[2].member = NULL;
+    assert_int_equal(cluster_peers_common_version(&(ClusterPeers){.items = peer_states, .count = 3}), 0);
 }
 
 int main(void)

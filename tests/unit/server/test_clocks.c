@@ -1,5 +1,5 @@
 /* A wall clock that is stepped moves no deadline, and leaves nothing that holds work back. */
-#include "model/record_json.h"
+#include "model/record/record_json.h"
 #include "server/steady_clock.h"
 #include "state/acl.h"
 #include "state/snapshot.h"

@@ -1,6 +1,6 @@
 /* The pace of the answers to nodes, and the bound on their reports. The linker puts stand-ins in the place of the
  * network, the log and the clock that the pace goes by. */
-#include "model/record_wire.h"
+#include "model/record/record_wire.h"
 #include "server/parts.h"
 #include "state/snapshot.h"
 #include "support/cluster.h"

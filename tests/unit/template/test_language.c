@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "support/template_world.h"
 
 /* The output; or the error, or what it waits for, after a word that says which. */

@@ -1,8 +1,8 @@
 /* Log rotation. */
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "base/data/text.h"
+#include "base/os/file.h"
 #include "orch/util/rotation.h"
 #include "support/scratch.h"
 

@@ -1,9 +1,9 @@
 /* The table and the rules of the toy interface. */
 #include "toy.h"
 
-#include "base/text.h"
-#include "base/units.h"
-#include "plugin/rules.h"
+#include "base/data/text.h"
+#include "base/data/units.h"
+#include "plugin/check/rules.h"
 
 static const Layout traits_layout = SDK_LAYOUT(OrchToy, MEMBER(OrchToy, loudness, NUMBER));
 static const Layout greet_arguments =

@@ -1,0 +1,47 @@
+/* Digests and workload tokens, with SHA-256. A secret is a random UUID, so it needs neither salt nor stretching. */
+#include "api/acl/secrets.h"
+
+#include <gnutls/crypto.h>
+
+#include "base/data/text.h"
+
+#define WORKLOAD_TOKEN_PREFIX "alloc."
+
+enum {
+    DIGEST_BYTES = 32
+};
+
+char *secret_digest(const char *secret)
+{
+    unsigned char digest[DIGEST_BYTES];
+    if (gnutls_hash_fast(GNUTLS_DIG_SHA256, secret, strlen(secret), digest) < 0)
+        abort();
+    Buf text = {0};
+    hex_encode(&text, digest, sizeof digest);
+    return buf_take(&text);
+}
+
+char *workload_token_make(Id node_secret, Id alloc_id, const char *task)
+{
+    Buf pass = {0};
+    buf_printf(&pass, WORKLOAD_TOKEN_PREFIX "%s.", ID_TEXT(alloc_id));
+    AUTO_FREE char *claim = xasprintf("%s%s", pass.data, task);
+    unsigned char signature[DIGEST_BYTES];
+    if (gnutls_hmac_fast(GNUTLS_MAC_SHA256, &node_secret, sizeof node_secret, claim, strlen(claim), signature) < 0)
+        abort();
+    hex_encode(&pass, signature, sizeof signature);
+    return buf_take(&pass);
+}
+
+bool workload_token_names_alloc(const char *secret, Id *alloc_id)
+{
+    const char *rest = text_after(secret, WORKLOAD_TOKEN_PREFIX);
+    AUTO_FREE char *id = rest ? xmemdup(rest, strcspn(rest, ".")) : NULL;
+    return id && id_parse(id, alloc_id);
+}
+
+bool workload_token_is_for(const char *secret, Id node_secret, Id alloc_id, const char *task)
+{
+    AUTO_FREE char *pass = workload_token_make(node_secret, alloc_id, task);
+    return strlen(secret) == strlen(pass) && gnutls_memcmp(secret, pass, strlen(pass)) == 0;
+}

@@ -1,0 +1,18 @@
+/* The secrets that requests carry: those of stored tokens, and the workload tokens that a node makes for its
+ * allocations. */
+#pragma once
+
+#include "base/data/id.h"
+
+#define TOKEN_HEADER "X-Nomad-Token"
+
+/* What is stored in a secret's place. */
+char *secret_digest(const char *secret);
+
+/* A workload token is signed with the secret of the allocation's node, so the servers can check it and need not store
+ * it. With
+ * "" for the task it is the node's own, to fetch the disk of the allocation's predecessor. */
+char *workload_token_make(Id node_secret, Id alloc_id, const char *task);
+/* False if the secret is no workload token. It says nothing of whether the token is good. */
+bool workload_token_names_alloc(const char *secret, Id *alloc_id);
+bool workload_token_is_for(const char *secret, Id node_secret, Id alloc_id, const char *task);

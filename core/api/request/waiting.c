@@ -1,0 +1,60 @@
+/* Runs a request's handler, and again whenever what it waits for has changed. */
+#include "api/request/access.h"
+#include "api/request/internal.h"
+#include "base/loop/loop_latency.h"
+#include "base/os/clock.h"
+#include "state/acl.h"
+
+void request_run_handler(Request *request)
+{
+    LOOP_ACTIVITY(request->route->path);
+    request->kept = false;
+    Authorizer *authorizer =
+        request->route->place == ON_SERVER && authorizer_applies(request) ? request->api->authorizer : NULL;
+    Error *refusal = authorizer ? authorizer_record(authorizer, request, authorizer_admit(authorizer, request)) : NULL;
+    request_settle(request, refusal ? refusal : request->route->handler(request));
+}
+
+void request_abandon(void *request)
+{
+    request_abort(request, error_new(ERROR_UNAVAILABLE, "the agent is stopping"));
+}
+
+void request_park(Request *request, Callback *ring, int64_t delay_ms)
+{
+    static const ExchangeWatcher watcher = {.gone = request_abandon};
+    request->kept = true;
+    list_append(&request->api->waiting, &request->link);
+    if (!request->alarm) {
+        request->alarm = alarm_new(request->loop, ring, request);
+        alarm_set(request->alarm, delay_ms);
+    }
+    exchange_watch(request->exchange, &watcher, request);
+}
+
+void request_unpark(Request *request)
+{
+    link_remove(&request->link);
+    exchange_watch(request->exchange, NULL, NULL);
+}
+
+static void expire(void *context)
+{
+    Request *request = context;
+    request->expired = true;
+    request_unpark(request);
+    request_run_handler(request);
+}
+
+bool request_waits(Request *request, int64_t index, unsigned tables)
+{
+    /* A caller passes the index back to wait on it, and 0 would mean not to wait. */
+    index = MAX(index, 1);
+    if (index > request->seen_index || request->expired || exchange_is_gone(request->exchange)) {
+        request_set_index(request, index);
+        return false;
+    }
+    request->tables = tables | ACL_TABLES;
+    request_park(request, expire, (int64_t)timer_ms(request->wait_ns));
+    return true;
+}

@@ -1,0 +1,210 @@
+/* Routes that read jobs. */
+#include <inttypes.h>
+
+#include "api/request/listing.h"
+#include "api/request/views.h"
+#include "api/routes/jobs.h"
+#include "model/job/job_diff.h"
+
+static JobEntry *find_entry(const Request *request)
+{
+    return state_job_entry(request->state, request->namespace_name, request->argument);
+}
+
+Error *request_job(const Request *request, JobEntry **entry)
+{
+    return state_need_job(request->state, request->namespace_name, request->argument, entry);
+}
+
+bool request_waits_for_job(Request *request)
+{
+    const JobEntry *entry = find_entry(request);
+    return request_waits(request, entry ? entry->index : request->state->table_index[TABLE_JOBS], JOB_TABLES);
+}
+
+static Error *list_jobs(Request *request)
+{
+    bool meta = false;
+    TRY(request_bool(request, "meta", &meta));
+    return list_table(request, &(ListOptions){TABLE_JOBS, .extras = {meta ? &job_meta_type : NULL}});
+}
+
+/* Has `write` answer, once the job has changed if the request waits for that. */
+static Error *read_job(Request *request, Error *(*write)(Request *request, const JobEntry *entry))
+{
+    JobEntry *entry;
+    if (request_waits_for_job(request))
+        return NULL;
+    TRY(request_job(request, &entry));
+    TRY(write(request, entry));
+    return request_reply_json(request);
+}
+
+static void write_version(JsonWriter *json, const JobEntry *entry, const Job *job)
+{
+    JobView view = job_view(entry, job);
+    record_write_json(json, &view);
+}
+
+static Error *write_job(Request *request, const JobEntry *entry)
+{
+    write_version(&request->json, entry, job_entry_job(entry));
+    return NULL;
+}
+
+static Error *write_summary(Request *request, const JobEntry *entry)
+{
+    job_write_summary(&request->json, entry);
+    return NULL;
+}
+
+static Error *find_version(const JobEntry *entry, int64_t number, const JobVersion **version)
+{
+    *version = job_row_version(entry->row, number);
+    return *version ? NULL : error_new(ERROR_NOT_FOUND, "job \"%s\" has no version %" PRId64, entry->id, number);
+}
+
+static Error *write_versions(Request *request, const JobEntry *entry)
+{
+    bool diffs = false;
+    int64_t base_number = -1;
+    const JobVersion *base = NULL;
+    TRY(request_bool(request, "diffs", &diffs));
+    TRY(request_int(request, "diff_version", &base_number));
+    if (!text_is_empty(exchange_query(request->exchange, "diff_tag")))
+        return error_new(ERROR_UNSUPPORTED, "diff_tag: orch does not tag versions; use diff_version");
+    if (base_number >= 0)
+        TRY(find_version(entry, base_number, &base));
+
+    JsonWriter *json = &request->json;
+    const JobRow *row = entry->row;
+    json_begin_object(json);
+    json_put_array(json, "Versions");
+    VEC_EACH (version, &row->versions)
+        write_version(json, entry, version->job);
+    json_end_array(json);
+    json_put_array(json, "Diffs");
+    for (size_t at = 0; diffs && at + !base < row->versions.count; at++) {
+        AUTO_RECORD Diff *diff =
+            job_diff((base ? base : row->versions.items[at + 1])->job, row->versions.items[at]->job, true);
+        record_write_json(json, diff);
+    }
+    json_end_array(json);
+    json_end_object(json);
+    return NULL;
+}
+
+static Error *write_submission(Request *request, const JobEntry *entry)
+{
+    int64_t number = job_entry_job(entry)->version;
+    const JobVersion *version;
+    TRY(request_int(request, "version", &number));
+    TRY(find_version(entry, number, &version));
+    if (!version->submission)
+        return error_new(ERROR_NOT_FOUND, "version %" PRId64 " of job \"%s\" came without its source", number,
+                         entry->id);
+    JsonWriter *json = &request->json;
+    json_begin_object(json);
+    record_write_members(json, &submission_type, version->submission);
+    json_put_string(json, "Namespace", entry->namespace_name);
+    json_put_string(json, "JobID", entry->id);
+    json_put_int(json, "Version", number);
+    json_put_int(json, "JobModifyIndex", version->job->revision);
+    json_end_object(json);
+    return NULL;
+}
+
+static Error *write_scale(Request *request, const JobEntry *entry)
+{
+    JsonWriter *json = &request->json;
+    const Job *job = job_entry_job(entry);
+    json_begin_object(json);
+    json_put_string(json, "JobID", job->id);
+    json_put_string(json, "Namespace", job->namespace_name);
+    json_put_int(json, "JobCreateIndex", job->create_index);
+    json_put_int(json, "JobModifyIndex", job->revision);
+    json_put_bool(json, "JobStopped", job->stop);
+    json_put_object(json, "TaskGroups");
+    for (size_t at = 0; at < job->groups.count; at++) {
+        const Group *group = job->groups.items[at];
+        const int64_t *counts = entry->tallies[at].by_status;
+        json_put_object(json, group->name);
+        json_put_int(json, "Desired", group->count);
+        json_put_int(json, "Placed", counts[CLIENT_PENDING] + counts[CLIENT_RUNNING]);
+        json_put_int(json, "Running", counts[CLIENT_RUNNING]);
+        int64_t by_health[HEALTH_BAD + 1] = {0};
+        VEC_EACH (alloc, &entry->allocs)
+            by_health[alloc->health] += alloc_is_live(alloc) && job_find_group(job, alloc) == (int64_t)at;
+        json_put_int(json, "Healthy", by_health[HEALTH_GOOD]);
+        json_put_int(json, "Unhealthy", by_health[HEALTH_BAD]);
+        json_put_array(json, "Events");
+        VEC_EACH (event, &job_row_ledger(entry->row, group->name)->scalings)
+            record_write_json(json, event);
+        json_end_array(json);
+        json_end_object(json);
+    }
+    json_end_object(json);
+    json_end_object(json);
+    return NULL;
+}
+
+static Error *get_job(Request *request)
+{
+    return read_job(request, write_job);
+}
+
+static Error *get_summary(Request *request)
+{
+    return read_job(request, write_summary);
+}
+
+static Error *get_versions(Request *request)
+{
+    return read_job(request, write_versions);
+}
+
+static Error *get_submission(Request *request)
+{
+    return read_job(request, write_submission);
+}
+
+static Error *get_scale(Request *request)
+{
+    return read_job(request, write_scale);
+}
+
+static Error *list_allocs(Request *request)
+{
+    bool all = false;
+    TRY(request_bool(request, "all", &all));
+    if (request_waits_for_job(request))
+        return NULL;
+    /* Without `all`, those of an earlier job of the same name are left out. */
+    const JobEntry *entry = find_entry(request);
+    const Job *job = job_entry_job(entry);
+    AUTO_VEC Allocs allocs = {0};
+    for (size_t at = 0; entry && at < entry->allocs.count; at++)
+        if (all || !job || entry->allocs.items[at]->job_revision >= job->create_index)
+            vec_push(&allocs, entry->allocs.items[at]);
+    return listing_start(request, &(ListOptions){TABLE_ALLOCS, .rows = &allocs});
+}
+
+static Error *list_evals(Request *request)
+{
+    if (request_waits_for_job(request))
+        return NULL;
+    const JobEntry *entry = find_entry(request);
+    return listing_start(request, &(ListOptions){TABLE_EVALS, .rows = entry ? &entry->evals : &(Evals){0}});
+}
+
+const Route job_routes[] = {
+    {"GET", "/v1/jobs", ON_SERVER, "list-jobs", ABOUT_NAMESPACE, list_jobs},
+    {"GET", "/v1/job/*", ON_SERVER, "read-job", ABOUT_NAMESPACE, get_job},
+    {"GET", "/v1/job/*/summary", ON_SERVER, "read-job", ABOUT_NAMESPACE, get_summary},
+    {"GET", "/v1/job/*/versions", ON_SERVER, "read-job", ABOUT_NAMESPACE, get_versions},
+    {"GET", "/v1/job/*/submission", ON_SERVER, "read-job", ABOUT_NAMESPACE, get_submission},
+    {"GET", "/v1/job/*/scale", ON_SERVER, "read-job|read-job-scaling", ABOUT_NAMESPACE, get_scale},
+    {"GET", "/v1/job/*/allocations", ON_SERVER, "read-job", ABOUT_NAMESPACE, list_allocs},
+    {"GET", "/v1/job/*/evaluations", ON_SERVER, "read-job", ABOUT_NAMESPACE, list_evals},
+    {0},
+};

@@ -1,0 +1,124 @@
+/* Routes for nodes. */
+#include "api/request/listing.h"
+#include "api/request/views.h"
+
+typedef struct {
+    Record record;
+    uint8_t eligibility;
+} EligibilityBody;
+
+typedef struct {
+    Record record;
+    Drain *drain;
+    bool mark_eligible;
+    StringMap meta;
+} DrainBody;
+
+/* clang-format off */
+static const Type drain_body_type = TYPE(DrainBody,
+    FIELD(DrainBody, drain, RECORD, 0, "DrainSpec", .type = &drain_type),
+    FIELD(DrainBody, mark_eligible, BOOL, 0, "MarkEligible"),
+    FIELD(DrainBody, meta, STRING_MAP, 0, "Meta"),
+    COMPUTED("NodeID", NULL));
+
+static const Type eligibility_body_type = TYPE(EligibilityBody,
+    FIELD(EligibilityBody, eligibility, ENUM, 0, "Eligibility", .flags = FIELD_OPTIONAL, .names = node_eligibility_names),
+    COMPUTED("NodeID", NULL));
+/* clang-format on */
+
+static NodeEntry *find_entry(const Request *request)
+{
+    Id id;
+    return id_parse(request->argument, &id) ? state_node_entry(request->state, id) : NULL;
+}
+
+static Error *no_node(const Request *request)
+{
+    return error_new(ERROR_NOT_FOUND, "node not found: there is no node %s", request->argument);
+}
+
+static Error *list_nodes(Request *request)
+{
+    bool resources = false, os = false;
+    TRY(request_bool(request, "resources", &resources));
+    TRY(request_bool(request, "os", &os));
+    return list_table(request, &(ListOptions){TABLE_NODES, .extras = {resources ? &node_resources_type : NULL,
+                                                                      os ? &node_os_type : NULL}});
+}
+
+static Error *get_node(Request *request)
+{
+    const NodeEntry *entry = find_entry(request);
+    if (request_waits(request, entry ? entry->node_index : request->state->table_index[TABLE_NODES],
+                      TABLE_BIT(TABLE_NODES)))
+        return NULL;
+    if (!entry || !entry->node)
+        return no_node(request);
+    NodeView view = node_view(request->state, entry->node);
+    return request_reply_record(request, &view);
+}
+
+static Error *list_allocs(Request *request)
+{
+    const NodeEntry *entry = find_entry(request);
+    if (request_waits(request, entry ? entry->allocs_index : request->state->table_index[TABLE_ALLOCS],
+                      TABLE_BIT(TABLE_ALLOCS)))
+        return NULL;
+    return listing_start(request, &(ListOptions){TABLE_ALLOCS, .rows = entry ? &entry->allocs : &(Allocs){0},
+                                                 .every_namespace = true, .full = true});
+}
+
+static Error *reply_updated(Request *request, Outcome *outcome)
+{
+    TRY(TAKE(outcome->refusal));
+    json_begin_object(&request->json);
+    json_put_int(&request->json, "NodeModifyIndex", outcome->index);
+    json_put_int(&request->json, "Index", outcome->index);
+    json_end_object(&request->json);
+    return request_reply_json(request);
+}
+
+static Error *update_node(Request *request, NodesAction action)
+{
+    NodeEntry *entry = find_entry(request);
+    if (!entry || !entry->node)
+        return no_node(request);
+    return request_submit(request, &(UpdateNodes){RECORD_OF(update_nodes_type), {&entry->id, 1, 1}, (uint8_t)action},
+                          reply_updated);
+}
+
+static Error *set_eligibility(Request *request)
+{
+    AUTO_RECORD EligibilityBody *body = NULL;
+    TRY(request_record(request, &eligibility_body_type, NULL, &body));
+    if (record_is_unset(body, eligibility))
+        return error_new(ERROR_INVALID, "Eligibility: give \"eligible\" or \"ineligible\"");
+    return update_node(request, body->eligibility == NODE_ELIGIBLE ? NODES_ELIGIBLE : NODES_INELIGIBLE);
+}
+
+static Error *drain_node(Request *request)
+{
+    AUTO_RECORD DrainBody *body = NULL;
+    TRY(request_record(request, &drain_body_type, NULL, &body));
+    const NodeEntry *entry = find_entry(request);
+    if (!entry || !entry->node)
+        return no_node(request);
+    return request_submit(
+        request, &(DrainNode){RECORD_OF(drain_node_type), entry->id, body->drain, body->mark_eligible, body->meta},
+        reply_updated);
+}
+
+static Error *purge_node(Request *request)
+{
+    return update_node(request, NODES_PURGED);
+}
+
+const Route node_routes[] = {
+    {"GET", "/v1/nodes", ON_SERVER, "node:read", ABOUT_CLUSTER, list_nodes},
+    {"GET", "/v1/node/*", ON_SERVER, "node:read", ABOUT_CLUSTER, get_node},
+    {"GET", "/v1/node/*/allocations", ON_SERVER, "node:read", ABOUT_CLUSTER, list_allocs},
+    {"PUT", "/v1/node/*/eligibility", ON_SERVER, "node:write", ABOUT_CLUSTER, set_eligibility},
+    {"PUT", "/v1/node/*/drain", ON_SERVER, "node:write", ABOUT_CLUSTER, drain_node},
+    {"PUT", "/v1/node/*/purge", ON_SERVER, "node:write", ABOUT_CLUSTER, purge_node},
+    {0},
+};

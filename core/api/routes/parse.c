@@ -1,0 +1,145 @@
+/* The routes that read and check a job without registering it. */
+#include <stdatomic.h>
+
+#include "api/request/admission.h"
+#include "api/request/internal.h"
+#include "api/routes/jobs.h"
+#include "lang/jobspec/jobspec.h"
+
+typedef struct {
+    Record record;
+    char *source, *variables;
+    StringMap flags;
+    bool canonicalize;
+} ParseRequest;
+
+typedef struct {
+    Record record;
+    Job *job;
+} ValidateRequest;
+
+/* clang-format off */
+static const Type parse_request_type = TYPE(ParseRequest,
+    FIELD(ParseRequest, source, STRING, 0, "JobHCL"),
+    FIELD(ParseRequest, variables, STRING, 0, "Variables"),
+    FIELD(ParseRequest, flags, STRING_MAP, 0, "VariableFlags"),
+    FIELD(ParseRequest, canonicalize, BOOL, 0, "Canonicalize"));
+
+static const Type validate_request_type = TYPE(ValidateRequest,
+    FIELD(ValidateRequest, job, RECORD, 0, "Job", .type = &job_type));
+/* clang-format on */
+
+/* Evaluating a file may take far longer than the loop can spare, so a worker does it. One runs at a time, which bounds
+ * the memory of all by that of one. */
+typedef struct {
+    Work work;
+    Exchange *exchange;
+    ParseRequest *asked;
+    Buf answer;
+} Parsing;
+
+enum {
+    MOST_WAITING = 128
+};
+static atomic_int waiting;
+
+static JobspecFile text_file(const char *name, const char *text)
+{
+    return (JobspecFile){name, text_or_empty(text), strlen(text_or_empty(text))};
+}
+
+static Error *parse(Work *work)
+{
+    Parsing *parsing = CONTAINER_OF(work, Parsing, work);
+    const ParseRequest *asked = parsing->asked;
+    JobspecFile variables = text_file("Variables", asked->variables);
+    JobspecInput input = {.file = text_file("input.hcl", asked->source),
+                          .variable_files = {&variables, variables.size > 0, 1},
+                          .flags = asked->flags};
+    AUTO_JOBSPEC Jobspec jobspec = {0};
+    TRY(jobspec_read(&input, &jobspec));
+    if (asked->canonicalize)
+        job_canonicalize(jobspec.job);
+    record_write_json(&(JsonWriter){.out = &parsing->answer}, jobspec.job);
+    return NULL;
+}
+
+static void parsed(Work *work, Error *error)
+{
+    AUTO_FREE Parsing *parsing = CONTAINER_OF(work, Parsing, work);
+    if (error)
+        exchange_fail_with(parsing->exchange, error);
+    else
+        exchange_reply_buf(parsing->exchange, 200, "application/json", &parsing->answer);
+    waiting--;
+    record_unref(parsing->asked);
+}
+
+static Error *parse_job(Request *request)
+{
+    static const WorkKind kind = {"parsing a job file", WORK_COMPUTE, 0, parse, parsed, NULL};
+    AUTO_RECORD ParseRequest *asked = NULL;
+    TRY(request_record(request, &parse_request_type, NULL, &asked));
+    if (text_is_empty(asked->source))
+        return error_new(ERROR_INVALID, "JobHCL is missing: it holds the text of the job file");
+    if (waiting >= MOST_WAITING)
+        return error_new(ERROR_UNAVAILABLE, "the limit of %d job files are waiting to be parsed; try again",
+                         MOST_WAITING);
+    waiting++;
+    Parsing *parsing = NEW(Parsing);
+    *parsing = (Parsing){.exchange = request_take(request), .asked = TAKE(asked)};
+    workers_submit(request->api->workers, &parsing->work, &kind, kind.name);
+    return NULL;
+}
+
+/* What only the admission plugins said, for a caller that has made the other checks itself. */
+static void put_admission(Request *request, const Error *error, size_t first_warning)
+{
+    if (error)
+        json_put_string(&request->json, "AdmissionError", error->message);
+    if (first_warning == request->warnings.count)
+        return;
+    Strings theirs = {request->warnings.items + first_warning, request->warnings.count - first_warning, 0};
+    AUTO_FREE char *lines = strings_join(&theirs, "\n");
+    json_put_string(&request->json, "AdmissionWarnings", lines);
+}
+
+static Error *validate_job(Request *request)
+{
+    AUTO_STRINGS Strings unknown = {0};
+    AUTO_RECORD ValidateRequest *asked = NULL;
+    TRY(request_record(request, &validate_request_type, &unknown, &asked));
+    if (!asked->job)
+        return error_new(ERROR_INVALID, "the request has no Job");
+    AUTO_ERROR Error *error = request_accept_job(request, asked->job, &unknown);
+    if (error && error->code == ERROR_DENIED &&
+        !rights_permit(request->rights, "read-job", asked->job->namespace_name, NULL))
+        return TAKE(error);
+    size_t own_warnings = request->warnings.count;
+    bool is_reviewed = !error;
+    if (is_reviewed)
+        error = request_review(request, asked->job, ORCH_ACTION_VALIDATE);
+    if (request_awaits_review(request))
+        return NULL;
+    AUTO_STRINGS Strings errors = strings_split(error ? error->message : "", '\n');
+
+    JsonWriter *json = &request->json;
+    json_begin_object(json);
+    json_put_bool(json, "DriverConfigValidated", true);
+    json_put_string(json, "Error", error ? error->message : "");
+    request_put_warnings(request);
+    if (is_reviewed)
+        put_admission(request, error, own_warnings);
+    json_put_array(json, "ValidationErrors");
+    VEC_EACH (line, &errors)
+        json_write_string(json, line);
+    json_end_array(json);
+    json_end_object(json);
+    return request_reply_json(request);
+}
+
+const Route parse_routes[] = {
+    {"PUT", "/v1/jobs/parse", ON_AGENT, "parse-job|submit-job", ABOUT_JOB_IN_BODY, parse_job},
+    {"PUT", "/v1/validate/job", ON_SERVER, "read-job", ABOUT_JOB_IN_BODY, validate_job},
+    {0},
+};

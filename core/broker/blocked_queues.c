@@ -1,0 +1,160 @@
+/* The work that waits, and what wakes it. Waking asks whether the work could be placed now. It never asks why the
+ * work was last refused, because the reason may have changed since. */
+#include "broker/index.h"
+
+static void rouse_first(Broker *broker, const BlockedQueue *queue)
+{
+    if (queue->awake && queue->waits.first)
+        queue_entry_make_ready(broker, CONTAINER_OF(queue->waits.first, Wait, link)->queued);
+}
+
+static BlockedQueue *queue_for(Broker *broker, const GroupPass *group, int64_t now_ns)
+{
+    if (!group->waits_alone && group->placement_class->queue)
+        return group->placement_class->queue;
+    BlockedQueue *queue = NEW(BlockedQueue);
+    queue->placement_class = group->placement_class;
+    queue->placement_class->users++;
+    queue->alone = group->waits_alone;
+    if (!queue->alone)
+        queue->placement_class->queue = queue;
+    list_append(&broker->queues, &queue->link);
+    reservation_restart_clock(broker, queue, now_ns);
+    return queue;
+}
+
+static void wait_free(Broker *broker, Wait *wait)
+{
+    if (!wait)
+        return;
+    BlockedQueue *queue = wait->queue;
+    if (broker->reserved == queue && broker->scheduler.reservation.job == wait->queued->job)
+        reservation_release(broker);
+    queue->allocs -= wait->allocs;
+    link_remove(&wait->link);
+    free(wait);
+    if (queue->waits.count) {
+        rouse_first(broker, queue);
+        return;
+    }
+    assert(queue->allocs == 0 && queue->placement_class->users > 0 && broker->reserved != queue);
+    if (!queue->alone)
+        queue->placement_class->queue = NULL;
+    queue->placement_class->users--;
+    link_remove(&queue->link);
+    free(queue);
+}
+
+void queues_leave(Broker *broker, QueueEntry *queued)
+{
+    for (size_t at = 0; at < queued->wait_count; at++)
+        wait_free(broker, queued->waits[at]);
+    broker->counts.waiting_jobs -= queued->waits != NULL;
+    free(TAKE(queued->waits));
+    queued->wait_count = 0;
+}
+
+/* Takes over the group's wait if it is in the right queue, so that the job keeps its place. */
+static Wait *wait_for(Broker *broker, QueueEntry *queued, const EvalPass *pass, size_t position)
+{
+    const GroupPass *group = &pass->groups.items[position];
+    Wait *wait = position < queued->wait_count ? queued->waits[position] : NULL;
+    if (wait && wait->queue->placement_class == group->placement_class && wait->queue->alone == group->waits_alone) {
+        queued->waits[position] = NULL;
+        if (group->placed + group->replaced)
+            list_append(&wait->queue->waits, &wait->link);
+        return wait;
+    }
+    const Eval *blocked = job_entry_blocked_eval(queued->job);
+    wait = NEW(Wait);
+    wait->queue = queue_for(broker, group, pass->plan_context->now_ns);
+    wait->queued = queued;
+    wait->group = position;
+    wait->since_ns = blocked ? state_steady_time_of(broker->state, blocked->create_time_ns, blocked->create_index)
+                             : pass->plan_context->now_ns;
+    list_append(&wait->queue->waits, &wait->link);
+    return wait;
+}
+
+void queues_settle(Broker *broker, QueueEntry *queued, const EvalPass *pass)
+{
+    Wait **waits = NULL;
+    for (size_t at = 0; at < pass->groups.count; at++) {
+        const GroupPass *group = &pass->groups.items[at];
+        /* Only the progress of work that waited counts, or a stream of newcomers would keep the clock from running. */
+        if (group->placed + group->replaced && at < queued->wait_count && queued->waits[at])
+            reservation_restart_clock(broker, queued->waits[at]->queue, pass->plan_context->now_ns);
+        if (!group->waiting)
+            continue;
+        waits = waits ? waits : xcalloc(pass->groups.count, sizeof(Wait *));
+        Wait *wait = waits[at] = wait_for(broker, queued, pass, at);
+        BlockedQueue *queue = wait->queue;
+        queue->allocs += group->waiting - wait->allocs;
+        wait->allocs = group->waiting;
+        queue->awake = false;
+        queue->may_have_room = group->refusal != NULL;
+        queue->brings_room = group->brings_room;
+    }
+    queues_leave(broker, queued);
+    queued->waits = waits;
+    queued->wait_count = waits ? pass->groups.count : 0;
+    broker->counts.waiting_jobs += waits != NULL;
+}
+
+typedef VEC(const NodeEntry *) NodeEntries;
+
+static bool could_be_placed(Broker *broker, PlanContext *plan_context, BlockedQueue *queue, const NodeEntries *changed)
+{
+    if (broker->rules_changed || (broker->facts_changed && queue->alone))
+        return true;
+    for (size_t at = 0; at < changed->count && !queue->may_have_room; at++) {
+        const NodeEntry *node = changed->items[at];
+        queue->may_have_room = queue->brings_room ? class_suits(queue->placement_class, node)
+                                                  : plan_context_has_room(plan_context, queue->placement_class, node);
+        plan_context->effort++;
+    }
+    if (!queue->may_have_room || queue->brings_room)
+        return queue->may_have_room;
+    OrchVerdict verdict;
+    plan_context_admit(plan_context, queue->placement_class, 1, &verdict);
+    return verdict.allowed > 0;
+}
+
+void queues_consider(Broker *broker, PlanContext *plan_context)
+{
+    if (!broker->changed_nodes.count && !broker->use_changed && !broker->rules_changed)
+        return;
+    AUTO_VEC NodeEntries changed = {0};
+    HASH_EACH (slot, &broker->changed_nodes) {
+        const NodeEntry *node = hash_get(&broker->state->node_entries, hash_key(slot).bytes, hash_key(slot).size);
+        if (node && node->takes_work)
+            vec_push(&changed, node);
+    }
+    for (Link *link = broker->queues.first; link; link = link->next) {
+        BlockedQueue *queue = CONTAINER_OF(link, BlockedQueue, link);
+        queue->awake = queue->awake || could_be_placed(broker, plan_context, queue, &changed);
+        rouse_first(broker, queue);
+    }
+    for (Link *link = broker->per_node.first; link && broker->facts_changed; link = link->next)
+        enqueue_job(broker, CONTAINER_OF(link, QueueEntry, per_node)->job);
+    hash_free(&broker->changed_nodes);
+    broker->use_changed = broker->facts_changed = broker->rules_changed = false;
+}
+
+void queue_entry_free(Broker *broker, QueueEntry *queued)
+{
+    if (!queued)
+        return;
+    queues_leave(broker, queued);
+    queue_entry_make_unready(broker, queued);
+    queue_entry_set_retry(broker, queued, NEVER);
+    link_remove(&queued->per_node);
+    queued->job->queue_entry = NULL;
+    free(queued);
+}
+
+void queue_entry_tidy(Broker *broker, QueueEntry *queued)
+{
+    if (!queued->ready && !queued->waits && queued->retry_ns == NEVER && !queued->per_node.list && !queued->paced)
+        queue_entry_free(broker, queued);
+}

@@ -1,0 +1,255 @@
+/* The commands that work on job files alone: init and validate. */
+#include <sys/stat.h>
+
+#include "base/os/file.h"
+#include "client/plugins.h"
+#include "cmd/orch/cli/job_file.h"
+#include "cmd/orch/cli/print.h"
+#include "cmd/orch/cli/remote.h"
+#include "lang/hcl/hcl.h"
+#include "lang/template/template.h"
+#include "plugin/host/schema.h"
+
+enum {
+    AGENT_TIMEOUT_MS = 20000, /* longer than the admission plugins may take */
+};
+
+static const char short_example[] = "job \"example\" {\n"
+                                    "  group \"clock\" {\n"
+                                    "    task \"tick\" {\n"
+                                    "      driver = \"raw_exec\"\n"
+                                    "\n"
+                                    "      config {\n"
+                                    "        command = \"/bin/sh\"\n"
+                                    "        args    = [\"-c\", \"while date; do sleep 5; done\"]\n"
+                                    "      }\n"
+                                    "\n"
+                                    "      resources {\n"
+                                    "        cpu    = 50\n"
+                                    "        memory = 32\n"
+                                    "      }\n"
+                                    "    }\n"
+                                    "  }\n"
+                                    "}\n";
+
+static const char long_example[] =
+    "# Start an agent with `orch agent -dev`. Then:\n"
+    "#\n"
+    "#   orch job run -var greeting=Hi example.nomad.hcl\n"
+    "#   orch alloc logs -job example\n"
+    "#   orch job stop example\n"
+    "\n"
+    "variable \"greeting\" {\n"
+    "  type    = string\n"
+    "  default = \"Hello\"\n"
+    "}\n"
+    "\n"
+    "job \"example\" {\n"
+    "  # A service is kept running, and a batch job runs to its end. A system or\n"
+    "  # sysbatch job does the same, once on every node.\n"
+    "  type = \"service\"\n"
+    "\n"
+    "  # Only nodes that pass every constraint are used. `orch node status -verbose`\n"
+    "  # lists a node's attributes.\n"
+    "  constraint {\n"
+    "    attribute = \"${attr.kernel.name}\"\n"
+    "    value     = \"linux\"\n"
+    "  }\n"
+    "\n"
+    "  # The tasks of a group run together on one node. Each copy is an allocation.\n"
+    "  group \"clock\" {\n"
+    "    count = 1\n"
+    "\n"
+    "    # A free port, which the tasks find in NOMAD_PORT_http. Add `static = 8080`\n"
+    "    # for a fixed one.\n"
+    "    network {\n"
+    "      port \"http\" {}\n"
+    "    }\n"
+    "\n"
+    "    # A task that fails is restarted in place this often. After that, the\n"
+    "    # allocation fails and is replaced.\n"
+    "    restart {\n"
+    "      attempts = 2\n"
+    "      interval = \"30m\"\n"
+    "      delay    = \"15s\"\n"
+    "      mode     = \"fail\"\n"
+    "    }\n"
+    "\n"
+    "    task \"tick\" {\n"
+    "      # raw_exec runs a command with no isolation, so it is off unless the agent\n"
+    "      # has -dev or enables it. `orch plugin list` shows the other drivers.\n"
+    "      driver = \"raw_exec\"\n"
+    "\n"
+    "      config {\n"
+    "        command = \"/bin/sh\"\n"
+    "        args    = [\"-c\", \"while echo \\\"$MESSAGE, $(date)\\\"; do sleep 5; done\"]\n"
+    "      }\n"
+    "\n"
+    "      # ${var.x} is filled in when the file is read, and ${NOMAD_x} on the node.\n"
+    "      env {\n"
+    "        MESSAGE = \"${var.greeting} from port ${NOMAD_PORT_http}\"\n"
+    "      }\n"
+    "\n"
+    "      resources {\n"
+    "        cpu    = 50 # MHz\n"
+    "        memory = 32 # MiB\n"
+    "      }\n"
+    "    }\n"
+    "  }\n"
+    "}\n";
+
+static Error *job_init(Cli *cli)
+{
+    const char *path = text_or(cli_argument(cli, 0), "example.nomad.hcl");
+    const char *text = cli_switch(cli, "short") ? short_example : long_example;
+    TRY(cli_write_example(path, text, 0666));
+    say("An example job is written to %s. Run it with: orch job run %s", path, path);
+    return NULL;
+}
+
+/* A job beyond the usual limits is valid if the cluster has raised them, which only an agent can say. Likewise, only
+ * the nodes have the schema of a driver that is not bundled, and only the leader has the admission plugins. An agent
+ * that does not answer is not asked about the next file. */
+static Error *ask_agent(Cli *cli, const PluginRegistry *drivers, const Job *job, bool *has_agent)
+{
+    AUTO_RECORD Job *canonical = record_copy(job);
+    job_canonicalize(canonical);
+    AUTO_ERROR Error *beyond = job_validate(canonical, &job_default_limits, NULL);
+    bool is_foreign = false;
+    VEC_EACH (group, &canonical->groups)
+        VEC_EACH (task, &group->tasks)
+            is_foreign |= !plugin_registry_find(drivers, task->driver);
+    if (!*has_agent)
+        return TAKE(beyond);
+    AUTO_JSON json_t *answer = NULL;
+    AUTO_ERROR Error *silent = remote_put(cli, BODY("{so}", "Job", json_of_record(job)), &answer, "/v1/validate/job");
+    if (silent) {
+        *has_agent = silent->code != ERROR_UNAVAILABLE && silent->code != ERROR_TIMEOUT;
+        return TAKE(beyond);
+    }
+    print_warning(get_text(answer, "AdmissionWarnings"));
+    const char *refusal = get_text(answer, beyond || is_foreign ? "Error" : "AdmissionError");
+    return *refusal ? error_new(ERROR_INVALID, "%s", refusal) : NULL;
+}
+
+static void add_problem(StringMap *problems, const char *key, const Value *schema, const Value *given)
+{
+    AUTO_VALUE Value *input = value_new(VALUE_MAP);
+    if (given)
+        value_set(input, key, value_copy(given));
+    AUTO_ERROR Error *error = schema_check(schema, input);
+    if (error)
+        string_map_set(problems, key, error->message);
+}
+
+/* By the schema of this machine's driver of that name, one key at a time so that every mistake shows. */
+static void check_config(void *registry, const Task *task, StringMap *problems)
+{
+    const Plugin *driver = plugin_registry_find(registry, text_or_empty(task->driver));
+    if (!driver || !driver->task_schema)
+        return;
+    if (value_kind(task->config) == VALUE_MAP)
+        VEC_EACH (member, &task->config->map)
+            if (problems->count < HCL_MAX_PROBLEMS && !value_get(driver->task_schema, member.key) &&
+                !text_equal(member.key, "dynamic"))
+                add_problem(problems, member.key, driver->task_schema, member.value);
+    VEC_EACH (field, &driver->task_schema->map) {
+        const Value *given = value_get(task->config, field.key);
+        AUTO_VALUE Value *schema = value_new(VALUE_MAP);
+        value_set(schema, field.key, value_copy(field.value));
+        add_problem(problems, field.key, schema, given);
+    }
+}
+
+static Error *validate_file(Cli *cli, PluginRegistry *drivers, const char *path, bool *has_agent)
+{
+    AUTO_JOBSPEC Jobspec jobspec = {0};
+    JobspecInput input = {.limits = &job_widest_limits,
+                          .validation_warnings = true,
+                          .find_more_problems = template_find_problems,
+                          .check_config = check_config,
+                          .context = drivers};
+    TRY(job_file_load(cli, path, input, &jobspec));
+    return error_wrap(ask_agent(cli, drivers, jobspec.job, has_agent), "%s", input_name(path));
+}
+
+static bool is_job_name(const char *name)
+{
+    static const char *const values[] = {".vars.hcl", ".var.hcl", ".vars.json"};
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        if (text_ends_with(name, values[i]))
+            return false;
+    return text_ends_with(name, ".nomad") || text_ends_with(name, ".hcl") || text_ends_with(name, ".json");
+}
+
+/* Links to folders are not followed, so the search ends. */
+static Error *find_job_files(const char *folder, Strings *files)
+{
+    AUTO_STRINGS Strings names = {0};
+    TRY(folder_list(folder, &names));
+    VEC_EACH (name, &names) {
+        AUTO_FREE char *path = xasprintf("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
+        struct stat status;
+        if (*name == '.' || lstat(path, &status) < 0)
+            continue;
+        if (S_ISDIR(status.st_mode))
+            TRY(find_job_files(path, files));
+        else if (is_job_name(name))
+            strings_add(files, path);
+    }
+    return NULL;
+}
+
+static Error *list_files(const Cli *cli, Strings *files)
+{
+    VEC_EACH (path, &cli->arguments) {
+        struct stat status;
+        size_t before = files->count;
+        if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+            TRY(find_job_files(path, files));
+        else
+            strings_add(files, path);
+        if (files->count == before)
+            return error_new(ERROR_NOT_FOUND, "%s has no .nomad, .hcl or .json file", path);
+    }
+    return NULL;
+}
+
+static Error *job_validate_files(Cli *cli)
+{
+    AUTO_STRINGS Strings files = {0};
+    TRY(list_files(cli, &files));
+    AUTO_CONFIG AgentConfig *config = config_new(false);
+    PluginRegistry *drivers;
+    TRY(plugins_load(config, PLUGINS_FOR_LISTING, &drivers));
+    size_t invalid = 0;
+    bool has_agent = true;
+    cli->timeout_ms = AGENT_TIMEOUT_MS;
+    VEC_EACH (path, &files) {
+        AUTO_ERROR Error *error = validate_file(cli, drivers, path, &has_agent);
+        invalid += error != NULL;
+        if (error)
+            print_problem("Error", error->message);
+        else
+            say("%s: validation successful", input_name(path));
+    }
+    plugin_registry_free(drivers);
+    if (files.count > 1)
+        heading("%zu of %zu files are valid.", files.count - invalid, files.count);
+    cli->status = invalid > 0;
+    return NULL;
+}
+
+const Command job_file_commands[] = {
+    {"job init", "[FILE]", "Write an example job file",
+     "The file is example.nomad.hcl, unless named. It is never overwritten.",
+     FLAGS(SWITCH("short", "Write the least that runs, with no comments.")), .run = job_init, .offline = true},
+    {"job validate", "PATH...", "Check job files",
+     "Reports every problem of each file, with its place, and warns of what orch would not act on. A PATH is a file, - "
+     "for standard input, or a folder, which is searched for .nomad, .hcl and .json files other than *.vars.hcl.\n\n"
+     "No agent is needed. If one answers, it is asked what the admission plugins say, about a priority or count beyond "
+     "the default limits, and about a driver that is not bundled. The exit status is 0 if every file is valid, and "
+     "else 1.",
+     FLAGS(JOB_FILE_FLAGS), .run = job_validate_files},
+    {0},
+};

@@ -1,0 +1,22 @@
+# Writes OUTPUT, which defines the table of files.h with each of FILES.
+cmake_minimum_required(VERSION 3.22)
+
+set(type.css "text/css; charset=utf-8")
+set(type.html "text/html; charset=utf-8")
+set(type.js "text/javascript; charset=utf-8")
+set(type.svg "image/svg+xml")
+
+set(text "#include \"cmd/orch/ui/files.h\"\n\nconst UiFile ui_files[] = {\n")
+foreach(path IN LISTS FILES)
+  cmake_path(RELATIVE_PATH path BASE_DIRECTORY ${CMAKE_CURRENT_LIST_DIR} OUTPUT_VARIABLE name)
+  cmake_path(GET path EXTENSION LAST_ONLY extension)
+  if(NOT DEFINED type${extension})
+    message(FATAL_ERROR "${path}: embed.cmake knows no content type for it")
+  endif()
+  file(SIZE ${path} size)
+  file(SHA1 ${path} digest)
+  file(READ ${path} bytes HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+  string(APPEND text "    {\"${name}\", \"${type${extension}}\", \"\\\"${digest}\\\"\", \"${bytes}\", ${size}},\n")
+endforeach()
+file(WRITE ${OUTPUT} "${text}    {0},\n};\n")

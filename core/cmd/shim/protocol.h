@@ -1,0 +1,50 @@
+/* What the agent and orch-shim agree on. A shim outlives upgrades of the agent, so this only grows. */
+#pragma once
+
+#include <stdint.h>
+
+/* The descriptors that a shim is started with. A process without logs inherits 0, 1 and 2. */
+enum {
+    /* A file of "key=value" entries, each ended by a zero byte: see cmd/shim/spec.h. It keeps the task's environment
+     * away from the shim's own loader, and its arguments out of the shim's line in `ps`. */
+    SHIM_FD_SPEC = 3,
+    /* A pipe or FIFO, of which the shim is the only reader, so a writer can tell whether the shim lives. Each byte is a
+     * signal for the main process, and the end of input is a SIGKILL. An agent that is watching for the shim's end
+     * holds a shared flock on the FIFO. */
+    SHIM_FD_CONTROL,
+    /* Closed once the program runs, after the reason if it does not. */
+    SHIM_FD_READY,
+    /* Takes the ShimStatus. */
+    SHIM_FD_STATUS,
+    SHIM_FD_END,
+};
+
+enum {
+    SHIM_FORMAT = 1,
+    SHIM_BOOT_ID_SIZE = 40,
+    SHIM_MESSAGE_SIZE = 424,
+};
+
+typedef enum ShimPhase {
+    SHIM_STARTED = 1, /* Written before the program can do anything. */
+    SHIM_EXITED,      /* Written after its last process is gone and its last output is logged. */
+    SHIM_FAILED,      /* The program never ran. */
+} ShimPhase;
+
+/* One disk sector, rewritten in place by one write. It cannot be torn, and a disk that has filled up since the start
+ * still has room for it. */
+typedef struct ShimStatus {
+    uint32_t format;
+    uint32_t phase;
+    int32_t shim_pid;
+    int32_t pid;
+    uint64_t start_ticks; /* With the boot id, tells the process from a later one of the same pid. */
+    char boot_id[SHIM_BOOT_ID_SIZE];
+    int32_t exit_code;
+    int32_t signal;
+    int64_t exited_unix_ns;
+    int64_t lost_log_bytes;
+    char message[SHIM_MESSAGE_SIZE];
+} ShimStatus;
+
+_Static_assert(sizeof(ShimStatus) == 512, "the status must fill one sector on every architecture");

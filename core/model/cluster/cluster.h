@@ -1,0 +1,85 @@
+/* What operators set for a cluster as a whole: namespaces, node pools, and how to schedule. */
+#pragma once
+
+#include "model/job/job.h"
+#include "model/record/cluster_version.h"
+
+#define DEFAULT_NAMESPACE "default"
+#define DEFAULT_POOL "default"
+#define EVERY_POOL "all"
+
+/* What a namespace's jobs may use. An empty list of what is enabled enables all, and disabling wins. */
+typedef struct {
+    Record record;
+    Strings enabled_drivers, disabled_drivers, enabled_network_modes, disabled_network_modes;
+} Capabilities;
+
+typedef struct {
+    Record record;
+    char *name, *description, *quota;
+    StringMap meta;
+    Capabilities *capabilities; /* may be NULL */
+    int64_t create_index, modify_index;
+} Namespace;
+
+typedef struct {
+    Record record;
+    char *name, *description;
+    StringMap meta;
+    int64_t create_index, modify_index;
+} NodePool;
+
+typedef struct {
+    Record record;
+    bool system, sysbatch, batch, service;
+} Preemption;
+
+typedef enum {
+    ALGORITHM_BINPACK,
+    ALGORITHM_SPREAD
+} Algorithm;
+
+typedef struct {
+    Record record;
+    uint8_t algorithm; /* Algorithm */
+    Preemption *preemption;
+    bool memory_oversubscription, reject_jobs, paused;
+    int64_t create_index, modify_index;
+} SchedulerSettings;
+
+/* A server, as it describes itself. */
+typedef struct {
+    Record record;
+    int64_t id; /* in the log */
+    char *name, *datacenter, *rpc_address, *raft_address, *build;
+    int64_t newest_version; /* the highest cluster version that it knows */
+} Member;
+typedef VEC(Member *) Members;
+
+/* How the leader looks after the set of servers. */
+typedef struct {
+    Record record;
+    bool removes_dead;
+    int64_t most_lag, min_quorum, stabilization_ns;
+    int64_t create_index, modify_index;
+} Autopilot;
+
+typedef struct {
+    Record record;
+    int64_t version;
+    Id epoch; /* log indexes compare only within an epoch */
+    char *region;
+    SchedulerSettings *scheduler;
+    Autopilot *autopilot; /* may be NULL */
+    Members members;
+} Cluster;
+
+extern const Type namespace_type, node_pool_type, preemption_type, scheduler_settings_type, member_type, autopilot_type,
+    cluster_type;
+
+/* An error, which names the servers that lag, unless the cluster's version meets the need. */
+MUST_USE Error *cluster_check_version(const Cluster *cluster, VersionNeed need);
+/* For the names of namespaces, pools and quotas. `kind` says which, for the message. */
+MUST_USE Error *name_validate(const char *kind, const char *name, const char *description);
+/* An error unless the namespace's capabilities allow all that the job uses. */
+MUST_USE Error *namespace_check_job(const Namespace *row, const Job *job);

@@ -1,0 +1,151 @@
+/* A node: a machine that runs allocations, as its client describes it and the servers record it. */
+#pragma once
+
+#include "model/record/record.h"
+
+typedef struct {
+    Record record;
+    char *name, *description;
+    bool detected, healthy;
+    StringMap attributes;
+    Value *task_schema; /* the keys that a task's `config` may have */
+    int64_t update_time_ns;
+} NodeDriver;
+
+/* An address on which ports can be given out. `network` is "default" or the name of a host_network. */
+typedef struct {
+    Record record;
+    char *network, *address, *cidr, *device, *mac;
+    int64_t speed_mbits;
+    Ints reserved_ports;
+} NodeAddress;
+
+/* A countable resource, such as one model of GPU or a pool of licences. Its units are numbered from 0. */
+typedef struct {
+    Record record;
+    char *vendor, *type, *name;
+    int64_t count;
+    Strings unit_ids; /* if the units have names of their own: `count` of them */
+    StringMap attributes;
+} NodeDevice;
+
+typedef struct {
+    Record record;
+    char *name, *path;
+    bool read_only;
+} HostVolume;
+
+typedef struct {
+    Record record;
+    char *name, *value;
+    char *origin; /* "probed", "estimated" or "overridden" */
+    char *source; /* what was read, or the setting */
+} ProbeFact;
+
+/* What one fingerprinter found. */
+typedef struct {
+    Record record;
+    char *name;
+    char *error;    /* empty unless the probe failed */
+    char *override; /* the setting that stands in for a failed probe */
+    Strings warnings;
+    VEC(ProbeFact *) facts;
+} Probe;
+
+typedef struct {
+    int64_t cpu_mhz, memory_mb, disk_mb;
+} Amounts;
+
+typedef enum {
+    NODE_INITIALIZING,
+    NODE_READY,
+    NODE_DOWN
+} NodeStatus;
+typedef enum {
+    NODE_ELIGIBLE,
+    NODE_INELIGIBLE
+} NodeEligibility;
+extern const char *const node_status_names[], *const node_eligibility_names[];
+
+/* While a node has one, it is ineligible and its allocations are moved off it. */
+typedef struct {
+    Record record;
+    int64_t deadline_ns; /* from its start. 0 is none, and less than that is at once */
+    bool ignore_system;
+    int64_t started_ns;
+    int64_t force_at_ns, clock_offset_ns; /* in steady time; 0 without a deadline */
+} Drain;
+
+typedef enum {
+    DRAIN_DRAINING,
+    DRAIN_COMPLETE,
+    DRAIN_CANCELED
+} DrainStatus;
+
+/* What became of a node's latest drain. */
+typedef struct {
+    Record record;
+    uint8_t status; /* DrainStatus */
+    int64_t started_ns, updated_ns;
+    StringMap meta;
+} DrainNote;
+
+/* Something that happened to a node. */
+typedef struct {
+    Record record;
+    char *subsystem, *message;
+    int64_t time_ns, create_index;
+} NodeEvent;
+
+typedef struct {
+    Record record;
+    Id id;
+    char *name, *datacenter, *node_class, *pool, *http_address;
+    StringMap attributes, meta;
+    VEC(NodeDriver *) drivers;
+    VEC(HostVolume *) host_volumes;
+    VEC(Probe *) probes;
+
+    Amounts total, reserved;
+    Ints cores, reserved_cores; /* ids, ascending */
+    VEC(NodeAddress *) addresses;
+    Ints reserved_ports; /* on every address */
+    int64_t min_dynamic_port, max_dynamic_port;
+    int64_t max_allocs;    /* 0: no limit */
+    Strings network_modes; /* besides "host" and "none": "bridge", "cni/NAME" */
+    VEC(NodeDevice *) devices;
+    bool speaks_https;
+
+    /* The server's. */
+    uint8_t status, eligibility;
+    Id secret;
+    Drain *drain; /* these two may be NULL */
+    DrainNote *last_drain;
+    VEC(NodeEvent *) events; /* the latest few, oldest first */
+    int64_t status_time_s, status_index, create_index, modify_index;
+} Node;
+
+extern const Type node_driver_type, node_address_type, node_device_type, host_volume_type, probe_fact_type, probe_type,
+    drain_type, drain_note_type, node_event_type, node_type;
+
+#define DEFAULT_HOST_NETWORK "default"
+
+/* Checks what a client says of itself. */
+MUST_USE Error *node_validate(const Node *node);
+
+/* What allocations may use: the total less what is reserved, and never below 0. */
+Amounts node_capacity(const Node *node);
+/* The speed of one core. */
+int64_t node_core_mhz(const Node *node);
+
+/* The highest cluster version that it knows. */
+int64_t node_cluster_version(const Node *node);
+
+static inline bool node_takes_work(const Node *node)
+{
+    return node->status == NODE_READY && node->eligibility == NODE_ELIGIBLE;
+}
+
+/* The value of a name such as "attr.kernel.name", "meta.rack" or "node.unique.id", or NULL. An id is
+ * written into `room`. */
+const char *node_fact(const Node *node, const char *name, IdText *room);

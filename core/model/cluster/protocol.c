@@ -1,0 +1,72 @@
+/* The field tables of the messages between client and server. */
+#include "model/cluster/protocol.h"
+
+#include "model/record/record_wire.h"
+
+/* clang-format off */
+const Type register_request_type = TYPE(RegisterRequest,
+    FIELD(RegisterRequest, node, RECORD, 1, NULL, .flags = FIELD_REQUIRED, .type = &node_type),
+    FIELD(RegisterRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED));
+
+const Type heartbeat_request_type = TYPE(HeartbeatRequest,
+    FIELD(HeartbeatRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(HeartbeatRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED),
+    FIELD(HeartbeatRequest, instance, ID, 3, NULL, .since = 2));
+
+const Type heartbeat_reply_type = TYPE(HeartbeatReply,
+    FIELD(HeartbeatReply, interval_ns, DURATION, 1, NULL),
+    FIELD(HeartbeatReply, region, STRING, 2, NULL),
+    FIELD(HeartbeatReply, servers, STRINGS, 3, NULL),
+    FIELD(HeartbeatReply, leader, STRING, 4, NULL),
+    FIELD(HeartbeatReply, newest_version, INT, 5, NULL, .since = 2));
+
+const Type pull_request_type = TYPE(PullRequest,
+    FIELD(PullRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(PullRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED),
+    FIELD(PullRequest, epoch, ID, 3, NULL),
+    FIELD(PullRequest, index, INT, 4, NULL),
+    FIELD(PullRequest, wait_ns, DURATION, 5, NULL),
+    FIELD(PullRequest, after_create_index, INT, 6, NULL),
+    FIELD(PullRequest, after_id, ID, 7, NULL),
+    FIELD(PullRequest, instance, ID, 8, NULL, .since = 2));
+
+const Type packed_job_type = TYPE(PackedJob,
+    FIELD(PackedJob, revision, INT, 1, NULL),
+    FIELD(PackedJob, bytes, BYTES, 2, NULL));
+
+const Type pull_reply_type = TYPE(PullReply,
+    FIELD(PullReply, epoch, ID, 1, NULL),
+    FIELD(PullReply, index, INT, 2, NULL),
+    FIELD(PullReply, full, BOOL, 3, NULL),
+    FIELD(PullReply, allocs, LIST, 4, NULL, .type = &alloc_type),
+    FIELD(PullReply, jobs, LIST, 5, NULL, .type = &packed_job_type),
+    FIELD(PullReply, more, BOOL, 6, NULL),
+    FIELD(PullReply, drain_left_ns, DURATION, 7, NULL, .since = 2));
+
+const Type report_request_type = TYPE(ReportRequest,
+    FIELD(ReportRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(ReportRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED),
+    FIELD(ReportRequest, reports, LIST, 3, NULL, .type = &alloc_report_type),
+    FIELD(ReportRequest, instance, ID, 4, NULL, .since = 2));
+/* clang-format on */
+
+Error *pull_reply_link_jobs(PullReply *reply, Hash *known)
+{
+    VEC_EACH (packed, &reply->jobs) {
+        if (hash_get(known, &packed->revision, sizeof packed->revision))
+            continue;
+        Job *job = NULL;
+        TRY(record_unpack(&job_type, packed->bytes.data, packed->bytes.size, WIRE_MESSAGE, &job));
+        hash_put(known, &packed->revision, sizeof packed->revision, job);
+    }
+    VEC_EACH (alloc, &reply->allocs)
+        TRY(alloc_link_job(alloc, hash_get(known, &alloc->job_revision, sizeof alloc->job_revision)));
+    return NULL;
+}
+
+void known_jobs_free(Hash *known)
+{
+    HASH_EACH (slot, known)
+        record_unref(slot->value);
+    hash_free(known);
+}

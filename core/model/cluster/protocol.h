@@ -1,0 +1,92 @@
+/* What a client and its server say to each other. Every call is safe to repeat. */
+#pragma once
+
+#include "base/data/hash.h"
+#include "model/cluster/alloc.h"
+
+/* The numbers never change. Those from 100 belong to forwarding and streams. */
+typedef enum {
+    METHOD_REGISTER = 1,  /* RegisterRequest, HeartbeatReply. Also sent whenever the node's description changes. */
+    METHOD_HEARTBEAT = 2, /* HeartbeatRequest, HeartbeatReply */
+    METHOD_PULL = 3,      /* PullRequest, PullReply */
+    METHOD_REPORT = 4,    /* ReportRequest; an empty reply once the reports are logged */
+    METHOD_HELLO = 5,     /* between servers: see server/peers.c */
+    METHOD_WATCH = 6,     /* WatchRequest, WatchReply: see model/cluster/query.h */
+} Method;
+
+/* Each call names its node and gives that node's secret. An unknown node gets ERROR_NOT_FOUND and must
+ * register, and so does an instance (model/cluster/instance.h) that does not hold the node; a wrong secret gets
+ * ERROR_DENIED; a server that does not lead gives ERROR_UNAVAILABLE. A registration gets ERROR_CONFLICT if another
+ * instance holds the node and is alive. */
+
+typedef struct {
+    Record record;
+    Node *node;
+    Id secret;
+} RegisterRequest;
+
+typedef struct {
+    Record record;
+    Id node_id, secret, instance;
+} HeartbeatRequest;
+
+typedef struct {
+    Record record;
+    int64_t interval_ns; /* send the next heartbeat within this time */
+    char *region;
+    Strings servers;
+    char *leader;           /* set by a server that does not lead, which has then done nothing but point the way */
+    int64_t newest_version; /* the highest cluster version that the server knows; 0 means the first */
+} HeartbeatReply;
+
+/* Answered once the node's desired allocations differ from the cursor's, or after `wait_ns`. */
+typedef struct {
+    Record record;
+    Id node_id, secret, instance;
+    Id epoch; /* the cursor: both from the last reply, or zero for everything */
+    int64_t index;
+    int64_t wait_ns;
+    /* For the next piece of a reply, with the same cursor: the last allocation of the piece before. */
+    int64_t after_create_index;
+    Id after_id;
+} PullRequest;
+
+/* Packed apart, so that a server does that once for many nodes. */
+typedef struct {
+    Record record;
+    int64_t revision;
+    Buf bytes;
+} PackedJob;
+
+/* The allocations come without their reports, and `status` is the server's view. One that the server counts
+ * as ended, or does not want, must not run.
+ *
+ * They come oldest first, and in pieces if their jobs are large. The whole has the index of its first piece, and is
+ * full only if each piece is. */
+typedef struct {
+    Record record;
+    Id epoch;
+    int64_t index;
+    bool full; /* these are all: any other allocation on the node was collected */
+    Allocs allocs;
+    VEC(PackedJob *) jobs;
+    bool more;             /* another piece follows */
+    int64_t drain_left_ns; /* until the deadline of the node's drain, and at least 1; 0 if it has none */
+} PullReply;
+
+enum {
+    MOST_REPORTS_PER_CALL = 500
+};
+
+typedef struct {
+    Record record;
+    Id node_id, secret, instance;
+    VEC(AllocReport *) reports;
+} ReportRequest;
+
+extern const Type register_request_type, heartbeat_request_type, heartbeat_reply_type, pull_request_type,
+    packed_job_type, pull_reply_type, report_request_type;
+
+/* Points each allocation at its job. `known` holds jobs by revision: it is read first, and gains what was unpacked. */
+MUST_USE Error *pull_reply_link_jobs(PullReply *reply, Hash *known);
+void known_jobs_free(Hash *known);

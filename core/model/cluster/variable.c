@@ -1,0 +1,37 @@
+/* A variable's field table and limits. */
+#include "model/cluster/variable.h"
+
+/* clang-format off */
+const Type variable_type = TYPE(Variable,
+    FIELD(Variable, namespace_name, STRING, 1, "Namespace"),
+    FIELD(Variable, path, STRING, 2, "Path"),
+    FIELD(Variable, key_id, ID, 3, NULL),
+    FIELD(Variable, sealed, BYTES, 4, NULL),
+    FIELD(Variable, create_time_ns, INT, 5, "CreateTime"),
+    FIELD(Variable, modify_time_ns, INT, 6, "ModifyTime"),
+    FIELD(Variable, create_index, INT, 7, "CreateIndex"),
+    FIELD(Variable, modify_index, INT, 8, "ModifyIndex"));
+/* clang-format on */
+
+enum {
+    LONGEST_PATH = 128,
+    MOST_ITEM_BYTES = 64 << 10
+};
+
+Error *variable_validate(const char *path, const StringMap *items)
+{
+    size_t length = strspn(path, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_~/");
+    if (!length || path[length] || length > LONGEST_PATH)
+        return error_new(ERROR_INVALID,
+                         "\"%s\" is not a variable's path; use 1 to %d letters, digits and the signs - _ ~ /", path,
+                         LONGEST_PATH);
+    if (!items->count)
+        return error_new(ERROR_INVALID, "the variable %s has no items", path);
+    size_t bytes = 0;
+    VEC_EACH (item, items)
+        bytes += strlen(item.key) + strlen(item.value);
+    if (bytes > MOST_ITEM_BYTES)
+        return error_new(ERROR_INVALID, "the items of %s take %zu bytes, and the limit is %d", path, bytes,
+                         MOST_ITEM_BYTES);
+    return NULL;
+}

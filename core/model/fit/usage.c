@@ -1,0 +1,180 @@
+/* Counts what is taken on a node, and picks free cores. */
+#include "model/fit/usage.h"
+
+#include <inttypes.h>
+
+#include "model/fit/device.h"
+
+static void count(Usage *usage, const Alloc *alloc, int64_t sign, void (*change)(Ints *numbers, int64_t number))
+{
+    Amounts amounts = alloc_amounts(alloc);
+    usage->amounts.cpu_mhz += sign * amounts.cpu_mhz;
+    usage->amounts.memory_mb += sign * amounts.memory_mb;
+    usage->amounts.disk_mb += sign * amounts.disk_mb;
+    usage->allocs += sign;
+    if (!alloc->assignment)
+        return;
+    VEC_EACH (port, &alloc->assignment->ports)
+        change(&usage->ports, port_key(port));
+    VEC_EACH (cores, &alloc->assignment->cores)
+        VEC_EACH (id, &cores->ids)
+            change(&usage->cores, id);
+    VEC_EACH (device, &alloc->assignment->devices)
+        VEC_EACH (unit, &device->units)
+            change(&usage->units, device_unit_key(device->vendor, device->type, device->name, unit));
+}
+
+void usage_claim(Usage *usage, const Alloc *alloc)
+{
+    count(usage, alloc, 1, ints_insert);
+}
+
+void usage_release(Usage *usage, const Alloc *alloc)
+{
+    count(usage, alloc, -1, ints_remove);
+}
+
+static Ints ints_copy(const Ints *numbers)
+{
+    size_t size = numbers->count * sizeof(int64_t);
+    return (Ints){size ? xmemdup(numbers->items, size) : NULL, numbers->count, numbers->count};
+}
+
+Usage usage_copy(const Usage *usage)
+{
+    return (Usage){usage->amounts, usage->allocs, ints_copy(&usage->ports), ints_copy(&usage->cores),
+                   ints_copy(&usage->units)};
+}
+
+void usage_free(Usage *usage)
+{
+    free(usage->ports.items);
+    free(usage->cores.items);
+    free(usage->units.items);
+    *usage = (Usage){0};
+}
+
+Demand demand_of(const Group *group, bool ports_by_address)
+{
+    Demand demand = {.group = group, .amounts = group_amounts(group, 0), .ports = group_ports(group), ports_by_address};
+    demand.picks = demand.ports.count;
+    VEC_EACH (task, &group->tasks) {
+        demand.cores += task->resources->cores;
+        demand.picks = demand.picks || task->resources->cores || task->resources->devices.count;
+    }
+    return demand;
+}
+
+void demand_free(Demand *demand)
+{
+    vec_free(&demand->ports);
+}
+
+Amounts demand_amounts(const Demand *demand, const Node *node)
+{
+    Amounts amounts = demand->amounts;
+    if (demand->cores)
+        amounts.cpu_mhz = saturating_add(amounts.cpu_mhz, saturating_multiply(demand->cores, node_core_mhz(node)));
+    return amounts;
+}
+
+static bool core_is_free(int64_t id, const Node *node, const Usage *usage)
+{
+    return !ints_contain(&node->reserved_cores, id) && !ints_contain(&usage->cores, id);
+}
+
+static unsigned pick_cores(const Demand *demand, const Node *node, const Usage *usage, Assignment *out)
+{
+    size_t next = 0;
+    VEC_EACH (task, &demand->group->tasks) {
+        AssignedCores *cores =
+            out && task->resources->cores ? records_add_new(&out->cores, &assigned_cores_type) : NULL;
+        if (cores)
+            cores->task = xstrdup(task->name);
+        for (int64_t left = task->resources->cores; left > 0; next++) {
+            if (next == node->cores.count)
+                return SHORT_OF_CORES;
+            if (!core_is_free(node->cores.items[next], node, usage))
+                continue;
+            left--;
+            if (cores) {
+                vec_push(&cores->ids, node->cores.items[next]);
+                cores->cpu_mhz += node_core_mhz(node);
+            }
+        }
+    }
+    return 0;
+}
+
+static unsigned pick(const Demand *demand, const Node *node, const Usage *usage, Random *random, Assignment *out)
+{
+    PortShortage ports = ports_pick(&demand->ports, node, &usage->ports, demand->ports_by_address, random, out);
+    unsigned shortage = (ports.lacks_static ? SHORT_OF_STATIC_PORT : 0U) |
+                        (ports.lacks_dynamic ? SHORT_OF_DYNAMIC_PORTS : 0U) | pick_cores(demand, node, usage, out);
+    return shortage | (devices_pick(demand->group, node, &usage->units, out) ? 0U : SHORT_OF_DEVICES);
+}
+
+static unsigned room_shortage(Amounts wanted, const Node *node, const Usage *usage)
+{
+    bool crowded = node->max_allocs > 0 && usage->allocs >= node->max_allocs;
+    return amounts_shortage(wanted, usage->amounts, node_capacity(node)) | (crowded ? SHORT_OF_ALLOCS : 0U);
+}
+
+unsigned demand_shortage(const Demand *demand, const Node *node, const Usage *usage)
+{
+    unsigned shortage = room_shortage(demand_amounts(demand, node), node, usage);
+    return demand->picks ? shortage | pick(demand, node, usage, NULL, NULL) : shortage;
+}
+
+Assignment *demand_assign(const Demand *demand, const Node *node, const Usage *usage, Random *random)
+{
+    if (!demand->picks)
+        return NULL;
+    Assignment *assignment = record_new(&assignment_type);
+    unsigned shortage = pick(demand, node, usage, random, assignment);
+    assert(!shortage);
+    return assignment;
+}
+
+unsigned alloc_shortage(const Alloc *alloc, const Node *node, const Usage *usage, bool ports_by_address)
+{
+    unsigned shortage = room_shortage(alloc_amounts(alloc), node, usage);
+    const Assignment *assignment = alloc_assignment(alloc);
+    VEC_EACH (port, &assignment->ports)
+        shortage |= assigned_port_is_free(port, node, &usage->ports, ports_by_address) ? 0U : SHORT_OF_STATIC_PORT;
+    VEC_EACH (cores, &assignment->cores)
+        VEC_EACH (id, &cores->ids)
+            shortage |= core_is_free(id, node, usage) ? 0U : SHORT_OF_CORES;
+    VEC_EACH (device, &assignment->devices)
+        VEC_EACH (unit, &device->units)
+            if (ints_contain(&usage->units, device_unit_key(device->vendor, device->type, device->name, unit)))
+                shortage |= SHORT_OF_DEVICES;
+    return shortage;
+}
+
+const char *shortage_name(unsigned shortages)
+{
+    static const char *const names[] = {
+        "cpu",     "memory",         "disk", "cores", "network: static port in use", "network: no dynamic port left",
+        "devices", "node_max_allocs"};
+    assert(shortages);
+    return names[__builtin_ctz(shortages)];
+}
+
+char *usage_excess(const Usage *usage, Amounts capacity)
+{
+    const struct {
+        const char *what;
+        int64_t used, most;
+    } amounts[] = {
+        {"MHz of CPU", usage->amounts.cpu_mhz, capacity.cpu_mhz},
+        {"MB of memory", usage->amounts.memory_mb, capacity.memory_mb},
+        {"MB of disk", usage->amounts.disk_mb, capacity.disk_mb},
+    };
+    for (size_t at = 0; at < COUNT_OF(amounts); at++)
+        if (amounts[at].used > amounts[at].most)
+            return xasprintf("it has shrunk to %" PRId64 " %s, and its allocations hold %" PRId64
+                             "; they go on running, and it takes no more",
+                             amounts[at].most, amounts[at].what, amounts[at].used);
+    return NULL;
+}

@@ -1,0 +1,65 @@
+/* The field tables of services and checks. */
+#include "model/job/service.h"
+
+/* clang-format off */
+const Type check_restart_type = TYPE(CheckRestart,
+    FIELD(CheckRestart, limit, INT, 1, "Limit", .file = "limit"),
+    FIELD(CheckRestart, grace_ns, DURATION, 2, "Grace", .file = "grace", .flags = FIELD_OPTIONAL, .default_number = SECOND),
+    FIELD(CheckRestart, ignore_warnings, BOOL, 3, "IgnoreWarnings", .file = "ignore_warnings"));
+
+const Type check_type = TYPE(Check,
+    FIELD(Check, name, STRING, 1, "Name", .file = "name", .flags = FIELD_NAMING),
+    FIELD(Check, type, STRING, 2, "Type", .file = "type"),
+    FIELD(Check, command, STRING, 3, "Command", .file = "command"),
+    FIELD(Check, args, STRINGS, 4, "Args", .file = "args"),
+    FIELD(Check, path, STRING, 5, "Path", .file = "path"),
+    FIELD(Check, protocol, STRING, 6, "Protocol", .file = "protocol"),
+    FIELD(Check, port, STRING, 7, "PortLabel", .file = "port"),
+    FIELD(Check, expose, BOOL, 8, "Expose", .file = "expose"),
+    FIELD(Check, address_mode, STRING, 9, "AddressMode", .file = "address_mode"),
+    FIELD(Check, advertise, STRING, 10, "Advertise", .file = "advertise"),
+    FIELD(Check, interval_ns, DURATION, 11, "Interval", .file = "interval"),
+    FIELD(Check, timeout_ns, DURATION, 12, "Timeout", .file = "timeout"),
+    FIELD(Check, initial_status, STRING, 13, "InitialStatus", .file = "initial_status"),
+    FIELD(Check, notes, STRING, 14, "Notes", .file = "notes"),
+    FIELD(Check, tls_server_name, STRING, 15, "TLSServerName", .file = "tls_server_name"),
+    FIELD(Check, tls_skip_verify, BOOL, 16, "TLSSkipVerify", .file = "tls_skip_verify"),
+    FIELD(Check, header, VALUE, 17, "Header", .file = "header"),
+    FIELD(Check, method, STRING, 18, "Method", .file = "method"),
+    FIELD(Check, restart, RECORD, 19, "CheckRestart", .file = "check_restart", .type = &check_restart_type),
+    FIELD(Check, grpc_service, STRING, 20, "GRPCService", .file = "grpc_service"),
+    FIELD(Check, grpc_use_tls, BOOL, 21, "GRPCUseTLS", .file = "grpc_use_tls"),
+    FIELD(Check, task, STRING, 22, "TaskName", .file = "task"),
+    FIELD(Check, success_before_passing, INT, 23, "SuccessBeforePassing", .file = "success_before_passing"),
+    FIELD(Check, failures_before_critical, INT, 24, "FailuresBeforeCritical", .file = "failures_before_critical"),
+    FIELD(Check, failures_before_warning, INT, 25, "FailuresBeforeWarning", .file = "failures_before_warning"),
+    FIELD(Check, body, STRING, 26, "Body", .file = "body"),
+    FIELD(Check, on_update, STRING, 27, "OnUpdate", .file = "on_update"));
+
+const Type service_weights_type = TYPE(ServiceWeights,
+    FIELD(ServiceWeights, passing, INT, 1, "Passing", .file = "passing"),
+    FIELD(ServiceWeights, warning, INT, 2, "Warning", .file = "warning"));
+
+const Type service_type = TYPE(Service,
+    FIELD(Service, name, STRING, 1, "Name", .file = "name", .flags = FIELD_NAMING),
+    FIELD(Service, tags, STRINGS, 2, "Tags", .file = "tags"),
+    FIELD(Service, canary_tags, STRINGS, 3, "CanaryTags", .file = "canary_tags"),
+    FIELD(Service, enable_tag_override, BOOL, 4, "EnableTagOverride", .file = "enable_tag_override"),
+    FIELD(Service, port, STRING, 5, "PortLabel", .file = "port"),
+    FIELD(Service, address_mode, STRING, 6, "AddressMode", .file = "address_mode", .default_text = "auto"),
+    FIELD(Service, address, STRING, 7, "Address", .file = "address"),
+    FIELD(Service, checks, LIST, 8, "Checks", .file = "check", .type = &check_type),
+    FIELD(Service, check_restart, RECORD, 9, "CheckRestart", .file = "check_restart", .type = &check_restart_type),
+    FIELD(Service, connect, RECORD, 10, "Connect", .file = "connect", .type = &connect_type),
+    FIELD(Service, meta, STRING_MAP, 11, "Meta", .file = "meta"),
+    FIELD(Service, canary_meta, STRING_MAP, 12, "CanaryMeta", .file = "canary_meta"),
+    FIELD(Service, tagged_addresses, STRING_MAP, 13, "TaggedAddresses", .file = "tagged_addresses"),
+    FIELD(Service, task, STRING, 14, "TaskName", .file = "task"),
+    FIELD(Service, on_update, STRING, 15, "OnUpdate", .file = "on_update", .default_text = "require_healthy"),
+    FIELD(Service, identity, RECORD, 16, "Identity", .file = "identity", .type = &identity_type),
+    FIELD(Service, weights, RECORD, 17, "Weights", .file = "weights", .type = &service_weights_type),
+    FIELD(Service, provider, STRING, 18, "Provider", .file = "provider", .default_text = "consul"),
+    FIELD(Service, cluster, STRING, 19, "Cluster", .file = "cluster", .default_text = "default"),
+    FIELD(Service, kind, STRING, 20, "Kind", .file = "kind"),
+    COMPUTED("Namespace", NULL));
+/* clang-format on */

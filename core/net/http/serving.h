@@ -1,0 +1,85 @@
+/* What the listener is made of. Private to listener.c and reply.c. */
+#pragma once
+
+#include <microhttpd.h>
+#include <sys/epoll.h>
+
+#include "base/data/hash.h"
+#include "base/data/list.h"
+#include "base/data/tally.h"
+#include "base/loop/acceptor.h"
+#include "base/loop/alarm.h"
+#include "base/os/net.h"
+#include "net/http/body_budget.h"
+#include "net/http/listener.h"
+
+struct HttpListener {
+    uv_loop_t *loop;
+    ExchangeHandler *handler;
+    void *context;
+    int port;
+    const char *large_path;
+    bool (*trusts)(void *context, const Exchange *exchange);
+    int64_t most_in_all, most_per_address, request_timeout_ms, connections;
+    Tally addresses;
+    List awaited; /* the peers that owe a request, or the rest of one */
+    Alarm *sweep;
+    BodyBudget body_budget;
+    Acceptor *acceptor;
+    Hash restrictions; /* by descriptor, of the connections that libmicrohttpd has yet to announce */
+    bool has_tls;
+    struct MHD_Daemon *daemon;
+    uv_poll_t *activity, *hangups;
+    int hangups_fd;
+    Deferred *again;
+    Alarm *timeout;
+    List suspended;
+    List websockets;
+    bool stopping;
+};
+
+typedef enum {
+    READING_HEAD,
+    READING_BODY,
+    DISPATCHED
+} Stage;
+
+typedef struct Request Request;
+
+typedef struct {
+    int fd;
+    Request *request; /* NULL between requests */
+    IpText address;
+    char *restriction;
+    Link awaited;
+    uint64_t due_ms; /* by the loop's clock */
+    bool left, one_too_many, too_slow;
+} Peer;
+
+/* One request on a connection. */
+struct Request {
+    HttpListener *listener;
+    Peer *peer;
+    struct MHD_Connection *connection;
+    Link suspension;
+    Stage stage;
+    Exchange *exchange; /* NULL once the client has left, or a websocket has it */
+    size_t body_limit;
+    BodyBudgetShare share;
+    bool too_large, crowded_out;
+};
+
+static inline void watch_peer(HttpListener *listener, Peer *peer, int operation)
+{
+    struct epoll_event event = {.events = EPOLLRDHUP | EPOLLONESHOT, .data.ptr = peer};
+    epoll_ctl(listener->hangups_fd, operation, peer->fd, &event);
+}
+
+/* reply.c */
+/* Gives libmicrohttpd the handler's answer, or suspends the connection until there is one. */
+enum MHD_Result reply_begin(Request *request);
+/* Takes a Request, whose exchange has something new. */
+void reply_resume(void *context);
+void reply_hang_up(Request *request);
+/* Ends all that is suspended or upgraded. */
+void replies_abandon(HttpListener *listener);

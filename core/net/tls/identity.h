@@ -1,0 +1,20 @@
+/* What an identity is made of. Private to this folder. */
+#pragma once
+
+#include <gnutls/gnutls.h>
+#include <stdatomic.h>
+
+#include "net/tls/tls.h"
+
+struct TlsIdentity {
+    atomic_int references;
+    TlsSettings settings; /* without its strings */
+    char *server_name, *client_name;
+    gnutls_certificate_credentials_t credentials;
+    gnutls_priority_t priorities;
+};
+
+/* A new reference to the adopted one, or NULL. Any thread. */
+TlsIdentity *identity_current(void);
+/* From the flags that a verification gives. */
+MUST_USE Error *error_untrusted(unsigned status);

@@ -1,0 +1,51 @@
+/* Runs a plugin's probe, and keeps and checks what it reports. */
+#pragma once
+
+#include "orch/fingerprint.h"
+#include "plugin/host/interface.h"
+
+typedef enum {
+    FACT_ATTRIBUTE,
+    FACT_RESOURCE,
+    FACT_ADDRESS,
+} FactKind;
+
+typedef struct {
+    FactKind kind;
+    char *name;     /* for an address, its network */
+    char *text;     /* an attribute's value, or the address; NULL for a resource */
+    int64_t amount; /* a resource's, or an address's speed in Mbit/s */
+    char *device, *mac;
+    OrchOrigin origin;
+    char *source;
+} Fact;
+
+typedef struct {
+    VEC(Fact) list; /* in the order of reporting */
+    Ints cores;
+    Strings warnings;
+} Facts;
+
+extern const Layout facts_layout;
+
+/* The OrchFacts for a probe's invoker. It copies what it is told, unchecked. */
+typedef struct {
+    OrchFacts table;
+    Facts *facts;
+} FactRecorder;
+
+FactRecorder fact_recorder(Facts *facts);
+/* Adds to `facts` those of `reported` that can be true, and fails if any cannot. The node's settings may override a
+ * resource. */
+MUST_USE Error *facts_accept(Facts *facts, const Facts *reported, const OrchValue *node_settings);
+
+/* Whether it serves an interface that has a probe. */
+bool plugin_can_probe(const Plugin *plugin);
+/* Calls the probe of each, and blocks. A capacity that cannot be true fails it. Even after a failure, `facts` has the
+ * rest. */
+MUST_USE Error *plugin_probe(const Plugin *plugin, Call *call, Facts *facts);
+void facts_free(Facts *facts);
+#define AUTO_FACTS CLEANUP(facts_free)
+
+/* "probed", "estimated" or "overridden". */
+const char *origin_name(OrchOrigin origin);

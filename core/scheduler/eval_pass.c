@@ -1,0 +1,209 @@
+/* Takes a job's time slices, and gathers what they decide into the parts of the plan. */
+#include "scheduler/eval_pass.h"
+
+#include "model/cluster/reschedule.h"
+#include "scheduler/admit.h"
+
+EvalPass *pass_begin(PlanContext *plan_context, const JobEntry *entry, const JobRow *row)
+{
+    EvalPass *pass = NEW(EvalPass);
+    vec_push(&plan_context->passes, pass);
+    *pass = (EvalPass){.plan_context = plan_context,
+                       .entry = entry,
+                       .row = row,
+                       .job = job_row_job(row),
+                       .trigger = TRIGGER_NODE_UPDATE,
+                       .next_pass_ns = NEVER};
+    if (pass->job && !pass->job->stop && !job_is_parent(pass->job)) {
+        pass->deployment = job_entry_deployment(entry, pass->job->revision);
+        /* They never move, even when those of older versions are added. */
+        vec_reserve(&pass->groups, pass->job->groups.count * (job_is_batch(pass->job) ? 1 : row->versions.count));
+        for (size_t at = 0; at < pass->job->groups.count; at++)
+            vec_push(&pass->groups, (GroupPass){pass->job, pass->job->groups.items[at], (int32_t)at,
+                                                .next_retry_ns = NEVER, .allowance = INT64_MAX});
+    }
+    pass_reconcile(pass);
+    VEC_EACH (group, &pass->groups)
+        pass->requests_left += group.requests.count;
+    return pass;
+}
+
+void pass_free(EvalPass *pass)
+{
+    for (size_t at = 0; at < pass->groups.count; at++) {
+        GroupPass *group = &pass->groups.items[at];
+        spread_counts_free(&group->spread_counts);
+        vec_free(&group->requests);
+        free(group->refusal);
+    }
+    vec_free(&pass->groups);
+    vec_free(&pass->updates);
+    vec_free(&pass->presences);
+    record_unref(pass->own_eval);
+    record_unref(pass->new_deployment);
+    free(pass);
+}
+
+PlacementClass *pass_class(EvalPass *pass, GroupPass *group)
+{
+    if (!group->placement_class)
+        group->placement_class =
+            classes_get(&pass->plan_context->scheduler->classes, pass->plan_context->state, group->job, group->group);
+    return group->placement_class;
+}
+
+SpreadCounts *pass_spread_counts(EvalPass *pass, GroupPass *group)
+{
+    if (!group->spread_counts.placement_class)
+        group->spread_counts = spread_counts_begin(pass_class(pass, group), group->position, group->group->count,
+                                                   pass->plan_context->state);
+    spread_counts_follow(&group->spread_counts, &pass->presences);
+    return &group->spread_counts;
+}
+
+void pass_count(EvalPass *pass, const GroupPass *group, const NodeEntry *node, int32_t change)
+{
+    vec_push(&pass->presences, (Presence){node, group->position, change});
+}
+
+PlanPart *pass_part(EvalPass *pass)
+{
+    if (!pass->part) {
+        pass->part = records_add_new(&pass->plan_context->plan->parts, &plan_part_type);
+        pass->part->namespace_name = xstrdup(pass->job ? pass->job->namespace_name : pass->entry->namespace_name);
+        pass->part->job_id = xstrdup(pass->job ? pass->job->id : pass->entry->id);
+        pass->part->job_revision = pass->job ? pass->job->revision : 0;
+    }
+    return pass->part;
+}
+
+Step *pass_add_step(EvalPass *pass, const Alloc *alloc, StepAction action, StopReason reason)
+{
+    Step *step = records_add_new(&pass_part(pass)->steps, &step_type);
+    step->alloc_id = alloc->id;
+    step->desired_index = alloc->desired_index;
+    step->ended = alloc_has_ended(alloc);
+    step->action = (uint8_t)action;
+    step->reason = (uint8_t)reason;
+    plan_context_touch(pass->plan_context, alloc);
+    pass->plan_context->rows++;
+    return step;
+}
+
+static Step *end_alloc(EvalPass *pass, const Alloc *alloc, StepAction action, StopReason reason)
+{
+    if (action == STEP_LOSE)
+        admit_count_loss(pass, alloc);
+    return pass_add_step(pass, alloc, action, reason);
+}
+
+static void write_update(EvalPass *pass, AllocUpdate update)
+{
+    if (update.displaced && update.displacing == STEP_STOP)
+        end_alloc(pass, update.displaced, STEP_STOP, update.reason)->successor = update.alloc->id;
+    else if (update.displaced)
+        pass_add_step(pass, update.displaced, update.displacing, update.reason)->successor = update.alloc->id;
+    if (update.action == STEP_STOP || update.action == STEP_LOSE)
+        end_alloc(pass, update.alloc, update.action, update.reason);
+    else
+        pass_add_step(pass, update.alloc, update.action, STOP_UNWANTED)->deployed =
+            update.action == STEP_UPDATE && pass->groups.items[job_find_group(pass->job, update.alloc)].deployed;
+}
+
+/* A node that had no room may since have been ruled out by a placement elsewhere. */
+static void forget_ruled_out(EvalPass *pass)
+{
+    for (GroupPass *group = pass->groups.items; group < pass->groups.items + pass->groups.count; group++)
+        VEC_EACH (request, &group->requests)
+            group->waiting -= request.waits && !request.replaces_live &&
+                              spread_counts_objection(pass_spread_counts(pass, group), request.node);
+}
+
+void pass_run_slice(EvalPass *pass, int64_t rows)
+{
+    assert(!pass->finished && rows > 0);
+    PlanContext *plan_context = pass->plan_context;
+    int64_t last_row = saturating_add(plan_context->rows, rows);
+    pass->part = NULL;
+    if (pass->new_deployment) {
+        pass_part(pass)->deployment = TAKE(pass->new_deployment);
+        plan_context->rows++;
+    }
+    while (pass->updates_done < pass->updates.count && plan_context->rows < last_row)
+        write_update(pass, pass->updates.items[pass->updates_done++]);
+    for (size_t at = 0; at < pass->groups.count; at++) {
+        GroupPass *group = &pass->groups.items[at];
+        while (group->tried < group->requests.count && plan_context->rows < last_row) {
+            assert(pass->requests_left > 0);
+            pass->requests_left--;
+            PlacementRequest *request = &group->requests.items[group->tried++];
+            if (request->replaces_live && group->allowance <= 0) {
+                group->withheld++;
+                continue;
+            }
+            request->waits = !pass_place(pass, group, request);
+            group->waiting += request->waits;
+        }
+    }
+    pass->finished = pass->updates_done == pass->updates.count && !pass->requests_left;
+    if (pass->finished && pass->groups.count && job_is_per_node(pass->job))
+        forget_ruled_out(pass);
+    pass_conclude(pass);
+}
+
+static bool fits_without_batch_work(const PlacementClass *placement_class, const NodeEntry *node, const Alloc *previous)
+{
+    AUTO_USAGE Usage lasting = {0};
+    VEC_EACH (alloc, &node->allocs)
+        if (alloc_holds_room(alloc) && !job_is_batch(alloc->job) && alloc != previous)
+            usage_claim(&lasting, alloc);
+    return class_fits(placement_class, node, &lasting);
+}
+
+static bool quota_will_allow(EvalPass *pass, GroupPass *group, const PlacementRequest *request)
+{
+    CLEANUP(accounts_free)
+    Accounts accounts = {
+        .state = pass->plan_context->state, .policies = pass->plan_context->scheduler->policies, .lasting_only = true};
+    Account *account = accounts_get(&accounts, pass->job->namespace_name);
+    const Alloc *lender = admit_lender(pass, request);
+    if (lender && !job_is_batch(lender->job))
+        admit_count(pass, &accounts, lender, -1);
+    OrchVerdict verdict;
+    account_admit(&accounts, account, pass_class(pass, group), 1, &verdict);
+    return verdict.allowed > 0;
+}
+
+const NodeEntry *pass_find_reservation(EvalPass *pass, size_t position)
+{
+    GroupPass *group = position < pass->groups.count ? &pass->groups.items[position] : NULL;
+    if (!group || !group->requests.count || !quota_will_allow(pass, group, &group->requests.items[0]))
+        return NULL;
+    const State *state = pass->plan_context->state;
+    PlacementClass *placement_class = pass_class(pass, group);
+    class_refresh(placement_class, state);
+    bool pinned = job_is_per_node(pass->job);
+    size_t choices = pinned ? group->requests.count : state->node_slots.count;
+    pass->plan_context->effort += (int64_t)choices;
+
+    const NodeEntry *best = NULL;
+    for (size_t at = 0; at < choices; at++) {
+        const PlacementRequest *request = &group->requests.items[pinned ? at : 0];
+        const NodeEntry *node = pinned ? request->node : state->node_slots.items[at];
+        if (!class_suits(placement_class, node))
+            continue;
+        /* The node with the least batch work is likely to be free soonest. */
+        if (best && node->batch_allocs >= best->batch_allocs)
+            continue;
+        if (!class_fits(placement_class, node, &(Usage){0}))
+            continue;
+        bool own = request->replaces_live && id_equal(request->previous->node_id, node->id);
+        if (!own && spread_counts_objection(pass_spread_counts(pass, group), node))
+            continue;
+        pass->plan_context->effort += node->batch_allocs ? (int64_t)node->allocs.count : 0;
+        if (node->batch_allocs ? fits_without_batch_work(placement_class, node, request->previous)
+                               : class_fits(placement_class, node, &node->usage))
+            best = node;
+    }
+    return best;
+}

@@ -1,0 +1,110 @@
+/* An evaluation pass over one job: what it lacks is what is desired less what is there, worked out afresh from the
+ * state. The work is then done in time slices, each of which becomes one part of the plan. */
+#pragma once
+
+#include "scheduler/plan_context.h"
+#include "scheduler/spread_counts.h"
+
+/* One allocation to be placed. */
+typedef struct {
+    int64_t number;
+    const NodeEntry *node; /* the only one that will do, for a job that runs on every node */
+    const Alloc *previous; /* what it takes over from, or NULL */
+    bool replaces_live;    /* `previous` runs an older version, and stops only if this is placed */
+    bool reschedules;      /* `previous` failed */
+    bool stands_in;        /* `previous` is cut off, and is not told to stop */
+    bool canary;
+    bool waits; /* it was tried, and not placed */
+} PlacementRequest;
+
+/* One group of the job. While a deployment keeps to older versions, there is another for each that has a placement
+ * request. */
+typedef struct {
+    const Job *job;
+    const Group *group;
+    int32_t position;                /* of the group of this name in the job's present version */
+    PlacementClass *placement_class; /* NULL until it is needed */
+    SpreadCounts spread_counts;
+    VEC(PlacementRequest) requests;
+    size_t tried;
+    int64_t next_retry_ns; /* of an allocation that failed, or NEVER */
+
+    bool deployed;     /* what it places or updates is part of the deployment */
+    int64_t allowance; /* how many more may be placed before live ones are no longer replaced */
+    bool replaces_with_canaries;
+
+    /* What was found, and done. */
+    int64_t kept, stopped, updated, placed, replaced, preempted, migrated, canaries;
+    int64_t withheld; /* to be placed or replaced, but not yet */
+    const char *withheld_for;
+    int64_t waiting, waiting_to_replace;
+    bool out_of_room;     /* for any more that bring no room of their own */
+    OrchVerdict *refusal; /* set if a quota policy held some back */
+    bool waits_alone;     /* where it can go depends on the job's own allocations, and not on its class alone */
+    bool brings_room;     /* some would take over the room or the quota of their previous allocation */
+} GroupPass;
+
+typedef struct {
+    const Alloc *alloc;
+    StepAction action;
+    StopReason reason;
+    const Alloc *displaced; /* if set, `alloc` succeeds it in the same time slice, and `reason` is about it */
+    StepAction displacing;
+} AllocUpdate;
+
+struct EvalPass {
+    PlanContext *plan_context;
+    const JobEntry *entry; /* NULL for a job that is only being tried out */
+    const JobRow *row;     /* these two are NULL for a purged job */
+    const Job *job;
+    VEC(GroupPass) groups;    /* empty if the job wants nothing to run */
+    VEC(AllocUpdate) updates; /* what needs no placement */
+    size_t updates_done;
+    Presences presences;
+    size_t requests_left;
+    bool has_outdated; /* it has allocations that are to be replaced or to stop */
+    EvalTrigger trigger;
+
+    const Deployment *deployment; /* of this version, or NULL */
+    Deployment *new_deployment;   /* the same, until a part has it */
+    RolloutVerdict verdict;
+    /* What calls for another pass, besides the end of an allocation. */
+    int64_t next_pass_ns; /* or NEVER */
+    bool paced;           /* any of its allocations starting to run, or getting a verdict on its health */
+    bool watches_nodes;   /* any change to a node */
+
+    PlanPart *part; /* of the time slice in progress, once it has done something */
+    Eval *own_eval; /* made for this pass, since no request brought one */
+    Id eval_id;
+    bool finished;
+};
+
+/* Belongs to the plan context. `row` is the entry's own, or one that it might get. */
+EvalPass *pass_begin(PlanContext *plan_context, const JobEntry *entry, const JobRow *row);
+/* Does at most about `rows` rows of the work. The last time slice sets `finished` and brings the evaluations up to
+ * date. */
+void pass_run_slice(EvalPass *pass, int64_t rows);
+void pass_free(EvalPass *pass);
+
+/* A node on which the group would fit once the batch work there has finished, if the quota would then allow it too.
+ * NULL if there is none. */
+const NodeEntry *pass_find_reservation(EvalPass *pass, size_t group);
+
+/* For the files of this folder. */
+PlacementClass *pass_class(EvalPass *pass, GroupPass *group);
+/* Up to date with all that the pass has decided. */
+SpreadCounts *pass_spread_counts(EvalPass *pass, GroupPass *group);
+void pass_count(EvalPass *pass, const GroupPass *group, const NodeEntry *node, int32_t change);
+PlanPart *pass_part(EvalPass *pass);
+Step *pass_add_step(EvalPass *pass, const Alloc *alloc, StepAction action, StopReason reason);
+void pass_reconcile(EvalPass *pass);
+/* Returns false if it has to wait. */
+bool pass_place(EvalPass *pass, GroupPass *group, const PlacementRequest *request);
+void pass_conclude(EvalPass *pass);
+/* The newest evaluation of its job that is pending, or NULL. */
+const Eval *pass_request(const EvalPass *pass);
+/* Why the group's waiting allocations found no node. */
+PlacementFailure *pass_failure(EvalPass *pass, GroupPass *group);
+
+/* Whether an allocation of the first must be replaced to become one of the second. */
+bool groups_differ_at_runtime(const Job *old_job, const Group *old_group, const Job *job, const Group *group);

@@ -1,0 +1,57 @@
+/* A placement class: all that decides where a group can go. Groups of different jobs that have one class share the work
+ * of filtering and ranking nodes, and wait in one queue. */
+#pragma once
+
+#include "model/fit/needs.h"
+#include "state/state.h"
+
+typedef struct Ranking Ranking;
+
+/* A fact by which a job's allocations are counted: for a distinct_ constraint, or for a spread. */
+typedef struct {
+    Target target;
+    const Distinct *distinct;
+    const Spread *spread;
+    double weight; /* a spread's part of all the spreads' weight */
+} Axis;
+
+typedef struct {
+    Job *job; /* the first that had this class, and its group */
+    const Group *group;
+    Needs needs;
+    Demand demand;
+    VEC(Axis) axes;              /* without distinct_hosts, which is counted by node */
+    bool group_hosts, job_hosts; /* distinct_hosts within the group, and within the job */
+
+    VEC(int8_t) verdicts; /* by node slot */
+    int64_t core_mhz;
+    int64_t checked_index; /* the state that the verdicts are right for */
+
+    Ranking *ranking; /* while a plan is made */
+    int64_t users;    /* while it has none, it may be freed between plans */
+    void *queue;      /* the broker's own */
+} PlacementClass;
+
+/* The classes in use. A zeroed one is empty. */
+typedef struct {
+    Hash by_key;
+    Buf key;
+    size_t swept_count;
+} PlacementClasses;
+
+PlacementClass *classes_get(PlacementClasses *classes, const State *state, const Job *job, const Group *group);
+/* Now and then, frees those that nobody uses. */
+void classes_sweep(PlacementClasses *classes);
+void classes_free(PlacementClasses *classes);
+
+/* Brings the verdicts up to date, so that the next two are quick for every node. */
+void class_refresh(PlacementClass *placement_class, const State *state);
+/* Whether the node takes work and meets the needs, room aside. */
+bool class_suits(const PlacementClass *placement_class, const NodeEntry *node);
+/* For a class that reserves cores, the speed of the fastest on a node that suits: the most that one can count as. */
+int64_t class_core_mhz(PlacementClass *placement_class, const State *state);
+/* From -1 to 1, for a node that suits. */
+double class_affinity(const PlacementClass *placement_class, const NodeEntry *node);
+/* Whether one allocation fits beside this use of the node. */
+bool class_fits(const PlacementClass *placement_class, const NodeEntry *node, const Usage *usage);
+bool class_preempts(const PlacementClass *placement_class, const State *state);

@@ -1,0 +1,102 @@
+/* The bookkeeping of one plan context. */
+#include "scheduler/plan_context.h"
+
+#include "scheduler/eval_pass.h"
+#include "scheduler/preempt.h"
+#include "scheduler/ranking.h"
+
+void scheduler_free(Scheduler *scheduler)
+{
+    classes_free(&scheduler->classes);
+    vec_free(&scheduler->avoided);
+}
+
+void plan_context_begin(PlanContext *plan_context, Scheduler *scheduler, int64_t now_ns)
+{
+    *plan_context = (PlanContext){
+        .scheduler = scheduler,
+        .state = scheduler->state,
+        .now_ns = now_ns,
+        .plan = record_new(&plan_type),
+        .accounts = {.state = scheduler->state, .policies = scheduler->policies},
+    };
+    plan_context->plan->read_index = scheduler->state->index;
+    PlacementClass *reserved = scheduler->reservation.placement_class;
+    if (reserved) {
+        OrchVerdict verdict;
+        plan_context_admit(plan_context, reserved, 1, &verdict);
+        plan_context->reserved_account =
+            verdict.allowed ? NULL : accounts_get(&plan_context->accounts, reserved->job->namespace_name);
+    }
+}
+
+void plan_context_end(PlanContext *plan_context)
+{
+    VEC_EACH (placement_class, &plan_context->ranked)
+        ranking_free(TAKE(placement_class->ranking));
+    VEC_EACH (pass, &plan_context->passes)
+        pass_free(pass);
+    vec_free(&plan_context->ranked);
+    vec_free(&plan_context->passes);
+    hash_free(&plan_context->touched);
+    hash_free(&plan_context->preempted);
+    accounts_free(&plan_context->accounts);
+    draft_free(&plan_context->draft);
+    record_unref(plan_context->plan);
+    classes_sweep(&plan_context->scheduler->classes);
+}
+
+static bool yields_to_reservation(const PlanContext *plan_context, const PlacementClass *placement_class)
+{
+    const PlacementClass *reserved = plan_context->scheduler->reservation.placement_class;
+    return reserved && placement_class != reserved && placement_class->job->priority <= reserved->job->priority;
+}
+
+bool node_is_withheld(const PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node)
+{
+    VEC_EACH (id, &plan_context->scheduler->avoided)
+        if (id_equal(id, node->id))
+            return true;
+    return yields_to_reservation(plan_context, placement_class) &&
+           id_equal(plan_context->scheduler->reservation.node_id, node->id);
+}
+
+void plan_context_admit(PlanContext *plan_context, PlacementClass *placement_class, int64_t wanted,
+                        OrchVerdict *verdict)
+{
+    const Account *account = accounts_get(&plan_context->accounts, placement_class->job->namespace_name);
+    account_admit(&plan_context->accounts, account, placement_class, wanted, verdict);
+    if (verdict->allowed && plan_context->reserved_account &&
+        accounts_are_joint(account, plan_context->reserved_account) &&
+        yields_to_reservation(plan_context, placement_class)) {
+        *verdict = (OrchVerdict){.size = sizeof *verdict, .resource = "hold"};
+        snprintf(verdict->reason, sizeof verdict->reason,
+                 "what is left of the quota is held for job \"%s\", which has waited long",
+                 plan_context->scheduler->reservation.job->id);
+    }
+}
+
+bool plan_context_has_room(PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node)
+{
+    bool fits = node->takes_work && class_fits(placement_class, node, draft_usage(&plan_context->draft, node));
+    if ((!fits && !class_preempts(placement_class, plan_context->state)) || !class_suits(placement_class, node) ||
+        node_is_withheld(plan_context, placement_class, node))
+        return false;
+    AUTO_VEC Allocs victims = fits ? (Allocs){0} : preempt_on(plan_context, placement_class, node, NULL);
+    return fits || victims.count;
+}
+
+void plan_context_touch(PlanContext *plan_context, const Alloc *alloc)
+{
+    hash_put(&plan_context->touched, &alloc->id, sizeof alloc->id, (void *)alloc);
+}
+
+bool plan_context_has_touched(const PlanContext *plan_context, const Alloc *alloc)
+{
+    return hash_get(&plan_context->touched, &alloc->id, sizeof alloc->id);
+}
+
+bool plan_context_has_preempted(const PlanContext *plan_context, const JobEntry *job)
+{
+    return hash_get(&plan_context->preempted, &job, sizeof(void *));
+}

@@ -1,0 +1,76 @@
+/* A plan context, in which one plan is made: the state as it would be with what was decided so far. The state does not
+ * change while a plan is made, and nothing in this folder reads a clock or does I/O. */
+#pragma once
+
+#include "scheduler/placement_class.h"
+#include "scheduler/policy.h"
+#include "state/draft.h"
+#include "state/plan.h"
+
+/* Room kept for work that has waited long, from other work of no higher priority. */
+typedef struct {
+    PlacementClass *placement_class; /* of the work that it is for; NULL if nothing is reserved */
+    const JobEntry *job;
+    Id node_id;
+} Reservation;
+
+/* What lasts from plan to plan. Set the first three, and leave the rest zero. */
+typedef struct {
+    const State *state;
+    const Policies *policies;
+    Random random;
+
+    PlacementClasses classes;
+    Reservation reservation;
+    Ids avoided; /* nodes that rejected a placement a moment ago */
+
+    /* Whether an explanation may name the jobs of a namespace. NULL allows all. */
+    bool (*discloses)(const void *asker, const char *namespace_name);
+    const void *asker;
+} Scheduler;
+
+static inline bool scheduler_discloses(const Scheduler *scheduler, const char *namespace_name)
+{
+    return !scheduler->discloses || scheduler->discloses(scheduler->asker, namespace_name);
+}
+
+void scheduler_free(Scheduler *scheduler);
+
+typedef struct EvalPass EvalPass;
+
+typedef struct {
+    Scheduler *scheduler;
+    const State *state;
+    int64_t now_ns;
+    Plan *plan;
+    int64_t rows;        /* that the plan touches */
+    int64_t effort;      /* nodes and allocations looked at: a measure of time that replays */
+    int64_t idle_effort; /* of the time slices that gave no row */
+
+    Draft draft;
+    Accounts accounts;
+    Hash touched;   /* allocations that have a step */
+    Hash preempted; /* jobs that lost one */
+    bool fails_deployment;
+    const Account *reserved_account; /* of the work that room is reserved for, if its quota is reserved too */
+    VEC(PlacementClass *) ranked;
+    VEC(EvalPass *) passes;
+} PlanContext;
+
+void plan_context_begin(PlanContext *plan_context, Scheduler *scheduler, int64_t now_ns);
+/* Frees the plan context and its passes. Take a reference to keep its plan. */
+void plan_context_end(PlanContext *plan_context);
+#define AUTO_PLAN_CONTEXT CLEANUP(plan_context_end)
+
+/* Whether a node that suits the class is kept from it for now. */
+bool node_is_withheld(const PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node);
+/* How many of `wanted` more allocations the quota policies and the reservation allow. */
+void plan_context_admit(PlanContext *plan_context, PlacementClass *placement_class, int64_t wanted,
+                        OrchVerdict *verdict);
+/* Whether one more allocation of the class could go on the node, by preemption if need be. */
+bool plan_context_has_room(PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node);
+
+void plan_context_touch(PlanContext *plan_context, const Alloc *alloc);
+bool plan_context_has_touched(const PlanContext *plan_context, const Alloc *alloc);
+/* Such a job must wait for the next plan, which sees its loss. */
+bool plan_context_has_preempted(const PlanContext *plan_context, const JobEntry *job);
