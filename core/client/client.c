@@ -5,17 +5,22 @@
 
 #include "base/os/file.h"
 #include "base/os/log.h"
-#include "client/allocs.h"
-#include "client/collector.h"
-#include "client/describe.h"
-#include "client/disk_health.h"
-#include "client/feed.h"
-#include "client/heartbeat_stop.h"
+#include "client/alloc_sync.h"
+#include "client/assembly.h"
+#include "client/context/allocs.h"
+#include "client/context/disk_health.h"
+#include "client/context/wall_clock.h"
+#include "client/environment/network.h"
 #include "client/meta.h"
-#include "client/network.h"
+#include "client/node/describe.h"
 #include "client/rejoin.h"
+#include "client/runner/alloc_runner.h"
+#include "client/runner/clock_step.h"
+#include "client/runner/collector.h"
+#include "client/runner/heartbeat_stop.h"
+#include "client/runner/task_runner.h"
 #include "client/stray_networks.h"
-#include "client/wall_clock.h"
+#include "client/templates/feed.h"
 #include "model/cluster/disk_trouble.h"
 #include "model/cluster/instance.h"
 
@@ -138,9 +143,9 @@ static Error *assemble(Client *client)
 
     client->workers = workers_new(client->loop, NULL, NULL);
     client->advance = deferred_new(client->loop, allocs_advance, client);
-    client->wall_clock = wall_clock_new(client);
+    client->wall_clock = wall_clock_new(client, clock_step_apply);
     client->collector = collector_new(client);
-    client->disk_health = disk_health_new(client);
+    client->disk_health = disk_health_new(client, on_facts_changed);
     client->feed = feed_new(client);
     client->hosting = hosting_start(client->loop, client->registry, &hosting_owner, client);
     AUTO_FREE char *path = xasprintf("%s/allocations", config->state_dir);
@@ -237,12 +242,6 @@ static void finish_stop(void *context)
     void *done_context = client->stopped_context;
     dismantle(client);
     done(done_context);
-}
-
-void client_on_alloc_gone(Client *client)
-{
-    if (client->purging && client->allocs.count == 0)
-        alarm_set(client->stop_alarm, 0);
 }
 
 void client_stop(Client *client, void (*done)(void *context), void *context)

@@ -26,8 +26,6 @@ Id client_node_id(const Client *client);
 const Node *client_node(const Client *client);
 /* Whether the allocation's files are here. */
 bool client_has_alloc(const Client *client, Id alloc_id);
-/* On an answer that a server could not get, because the node that has it is down. */
-#define NODE_DOWN_HEADER "X-Orch-Node-Down"
 /* Takes the exchange, and has a server's API answer it. */
 void client_forward(Client *client, Exchange *exchange);
 /* Whether its last call to a server succeeded. */

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "base/os/file.h"
+#include "client/assembly.h"
 #include "model/record/record_wire.h"
 
 enum {

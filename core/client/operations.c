@@ -3,11 +3,11 @@
 
 #include "base/os/clock.h"
 #include "base/os/signals.h"
-#include "client/allocs.h"
-#include "client/host_stats.h"
-#include "client/lifecycle.h"
+#include "client/context/allocs.h"
+#include "client/context/wall_clock.h"
+#include "client/lifecycle/lifecycle.h"
+#include "client/node/host_stats.h"
 #include "client/usage.h"
-#include "client/wall_clock.h"
 #include "plugin/interfaces/driver.h"
 
 typedef VEC(TaskRunner *) TaskRunners;
@@ -42,39 +42,13 @@ Error *operation_find_alloc(const Client *client, const char *text, AllocRunner 
     return NULL;
 }
 
-Error *operation_find_task(const AllocRunner *runner, const char *name, TaskRunner **task)
-{
-    AUTO_STRINGS Strings names = {0};
-    VEC_EACH (candidate, &runner->tasks) {
-        if (text_is_empty(name) ? runner->tasks.count == 1 : text_equal(candidate->progress->name, name)) {
-            *task = candidate;
-            return NULL;
-        }
-        strings_add(&names, candidate->progress->name);
-    }
-    AUTO_FREE char *list = strings_join(&names, ", ");
-    if (text_is_empty(name))
-        return error_new(ERROR_INVALID, "name one of the allocation's tasks: %s", list);
-    return error_new(ERROR_INVALID, "the allocation has no task \"%s\"; it has: %s", name, list);
-}
-
-static bool is_running(const TaskRunner *task)
-{
-    return task->progress->state->phase == TASK_RUNNING && task->driver && task->owner->client->node;
-}
-
-Error *operation_require_running(const TaskRunner *task)
-{
-    return is_running(task) ? NULL : error_new(ERROR_INVALID, "the task \"%s\" is not running", task->progress->name);
-}
-
 static Error *choose_running(const AllocRunner *runner, const char *name, TaskRunners *tasks)
 {
     TaskRunner *named = NULL;
     if (!text_is_empty(name))
-        TRY(operation_find_task(runner, name, &named));
+        TRY(alloc_runner_find_task(runner, name, &named));
     VEC_EACH (task, &runner->tasks)
-        if (is_running(task) && (!named || task == named))
+        if (task_runner_is_running(task) && (!named || task == named))
             vec_push(tasks, task);
     return NULL;
 }
@@ -91,7 +65,7 @@ Error *operation_restart(AllocRunner *runner, const char *task_name, bool all_ta
         return error_new(ERROR_INVALID, "give either a task or all tasks, not both");
     TaskRunner *named = NULL;
     if (!text_is_empty(task_name))
-        TRY(operation_find_task(runner, task_name, &named));
+        TRY(alloc_runner_find_task(runner, task_name, &named));
     const AllocProgress *progress = runner->stored.progress;
     if (progress->status >= CLIENT_COMPLETE || lifecycle_is_ending(alloc_group(runner->stored.alloc), progress))
         return error_new(ERROR_INVALID, "the allocation has stopped or is stopping, so nothing in it can be restarted");

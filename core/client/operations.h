@@ -1,14 +1,10 @@
 /* What a user can ask of an allocation on its node. */
 #pragma once
 
-#include "client/runner.h"
+#include "client/context/runners.h"
 
 /* One whose folder is still here. */
 MUST_USE Error *operation_find_alloc(const Client *client, const char *id, AllocRunner **runner);
-/* The name may be empty if there is only one task. */
-MUST_USE Error *operation_find_task(const AllocRunner *runner, const char *name, TaskRunner **task);
-/* Fails unless its driver can be asked about its run. */
-MUST_USE Error *operation_require_running(const TaskRunner *task);
 
 /* With no name: the tasks that run, or with `all_tasks` the whole lifecycle from its beginning. */
 MUST_USE Error *operation_restart(AllocRunner *runner, const char *task_name, bool all_tasks, bool no_shutdown_delay);

@@ -3,7 +3,8 @@
 
 #include "base/os/file.h"
 #include "base/os/log.h"
-#include "client/folders.h"
+#include "client/assembly.h"
+#include "client/files/folders.h"
 
 enum {
     RETRY_MS = 2000

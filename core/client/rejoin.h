@@ -2,7 +2,7 @@
  * as a new one. Either way it saves that, and the client starts again. */
 #pragma once
 
-#include "client/internal.h"
+#include "client/context/context.h"
 
 void rejoin_as_same_node(Client *client);
 void rejoin_as_new_node(Client *client, const char *reason);

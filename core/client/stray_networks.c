@@ -3,8 +3,8 @@
 
 #include "base/os/file.h"
 #include "base/os/log.h"
-#include "client/allocs.h"
-#include "client/network.h"
+#include "client/context/allocs.h"
+#include "client/environment/network.h"
 
 typedef struct {
     Work work;

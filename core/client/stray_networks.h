@@ -2,7 +2,7 @@
  * address that would be given out again, and port mappings that would come before those of any later allocation. */
 #pragma once
 
-#include "client/internal.h"
+#include "client/context/context.h"
 
 /* Once the store is open. Takes them down off the loop; `client->stray_networks` counts those that are left. */
 void stray_networks_remove(Client *client);

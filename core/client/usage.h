@@ -1,7 +1,7 @@
 /* What tasks use, as the API reports it. */
 #pragma once
 
-#include "client/runner.h"
+#include "client/context/runners.h"
 #include "orch/abilities.h"
 
 typedef struct {

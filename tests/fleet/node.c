@@ -5,7 +5,7 @@
 #include "base/data/hash.h"
 #include "base/loop/alarm.h"
 #include "base/os/clock.h"
-#include "client/uplink.h"
+#include "client/uplink/uplink.h"
 #include "fleet/fleet.h"
 #include "model/record/record_wire.h"
 

@@ -8,6 +8,7 @@
 #include "base/os/clock.h"
 #include "base/os/log.h"
 #include "client/client.h"
+#include "net/tunnel/tunnel.h"
 #include "server/members.h"
 #include "state/acl.h"
 

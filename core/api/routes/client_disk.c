@@ -3,8 +3,8 @@
 #include "api/request/route.h"
 #include "base/os/clock.h"
 #include "base/os/log.h"
-#include "client/allocs.h"
-#include "client/disk_stream.h"
+#include "client/context/allocs.h"
+#include "client/files/disk_stream.h"
 #include "client/operations.h"
 
 typedef struct {

@@ -7,8 +7,8 @@
 #include "api/request/access.h"
 #include "api/request/route.h"
 #include "base/os/file.h"
+#include "client/environment/task_spec.h"
 #include "client/operations.h"
-#include "client/task_spec.h"
 #include "plugin/interfaces/driver.h"
 
 enum {
@@ -288,8 +288,8 @@ static Error *prepare(Session *session, const Request *request, TaskRunner **tas
         return error_new(ERROR_DENIED, "this node runs no commands for users: its client.disable_remote_exec is set");
     AllocRunner *alloc = NULL;
     TRY(operation_find_alloc(request->client, request->argument, &alloc));
-    TRY(operation_find_task(alloc, exchange_query(request->exchange, "task"), task));
-    TRY(operation_require_running(*task));
+    TRY(alloc_runner_find_task(alloc, exchange_query(request->exchange, "task"), task));
+    TRY(task_runner_require_running(*task));
     session->driver = (*task)->driver->plugin;
     if (driver_traits(session->driver)->filesystem == ORCH_FILESYSTEM_HOST &&
         exchange_header(request->exchange, ISOLATED_ONLY_HEADER))

@@ -91,7 +91,7 @@ static Error *stream_log(Request *request)
     FileReader reader = {.limit = INT64_MAX};
     bool follow = false, plain = false, until_ended = false;
     TRY(operation_find_alloc(request->client, request->argument, &alloc));
-    TRY(operation_find_task(alloc, exchange_query(request->exchange, "task"), &task));
+    TRY(alloc_runner_find_task(alloc, exchange_query(request->exchange, "task"), &task));
     TRY(request_position(request, &reader));
     TRY(request_bool(request, "follow", &follow));
     TRY(request_bool(request, "plain", &plain));

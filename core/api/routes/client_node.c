@@ -1,9 +1,9 @@
 /* The routes that act on a node, its plugins and its allocations. */
 #include "api/request/route.h"
-#include "client/collector.h"
 #include "client/meta.h"
 #include "client/operations.h"
-#include "client/services.h"
+#include "client/runner/collector.h"
+#include "client/steps/services.h"
 
 typedef struct {
     Record record;

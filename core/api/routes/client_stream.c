@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "client/allocs.h"
+#include "client/context/allocs.h"
 
 enum {
     /* An idle stream says so this often, which also shows whether the caller is still there. */

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "api/request/route.h"
-#include "client/files.h"
-#include "client/runner.h"
+#include "client/context/runners.h"
+#include "client/files/files.h"
 
 typedef struct {
     bool follow;      /* at the end, wait for more */

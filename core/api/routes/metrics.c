@@ -6,7 +6,8 @@
 #include "api/request/route.h"
 #include "base/loop/loop_latency.h"
 #include "base/os/clock.h"
-#include "client/allocs.h"
+#include "client/client.h"
+#include "client/context/allocs.h"
 #include "server/server.h"
 #include "state/charges.h"
 

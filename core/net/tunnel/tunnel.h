@@ -6,6 +6,9 @@
 
 #include "net/http/exchange.h"
 
+/* On an answer that a server could not get, because the node that has it is down. */
+#define NODE_DOWN_HEADER "X-Orch-Node-Down"
+
 typedef struct Tunnel Tunnel;
 
 /* Copies the strings. Requests that the server relays go to `handler`. */

@@ -1,5 +1,5 @@
 /* The plugins of one agent: which to load, what became of each, and the listing of them.
- * To load what an AgentConfig asks for, see client/plugins.h. */
+ * To load what an AgentConfig asks for, see client/node/plugins.h. */
 #pragma once
 
 #include "base/data/json_writer.h"

@@ -1,5 +1,5 @@
 /* What the results of a check add up to. */
-#include "client/check_machine.h"
+#include "client/checks/check_machine.h"
 #include "support/loop.h"
 
 /* A letter for each second after a start: p, w or c for the result, and for the status, in capitals if it restarts. */

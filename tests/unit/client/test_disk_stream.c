@@ -1,7 +1,7 @@
 /* A disk as a stream of bytes. */
 #include <unistd.h>
 
-#include "client/disk_stream.h"
+#include "client/files/disk_stream.h"
 #include "support/scratch.h"
 #include "unit/client/allocation.h"
 

@@ -1,5 +1,5 @@
 /* A task's variables, and the references that its node fills in. */
-#include "client/environment.h"
+#include "client/environment/environment.h"
 #include "support/loop.h"
 #include "unit/client/allocation.h"
 

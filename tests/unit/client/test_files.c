@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/os/beneath.h"
-#include "client/files.h"
+#include "client/files/files.h"
 #include "support/scratch.h"
 
 static FileReader reader_of(const char *path, const char *log_name, bool from_end, int64_t offset)

@@ -1,6 +1,6 @@
 /* Whether an allocation has come up well. */
-#include "client/health.h"
-#include "client/task_machine.h"
+#include "client/lifecycle/health.h"
+#include "client/lifecycle/task_machine.h"
 #include "support/loop.h"
 #include "unit/client/allocation.h"
 

@@ -1,6 +1,6 @@
 /* The order in which a group's tasks start and stop. */
-#include "client/lifecycle.h"
-#include "client/task_machine.h"
+#include "client/lifecycle/lifecycle.h"
+#include "client/lifecycle/task_machine.h"
 #include "support/loop.h"
 #include "unit/client/allocation.h"
 

@@ -2,8 +2,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/journal.h"
-#include "client/store.h"
+#include "client/store/journal.h"
+#include "client/store/store.h"
 #include "support/scratch.h"
 #include "unit/client/allocation.h"
 

@@ -1,5 +1,5 @@
 /* One task's life, as traces of what happens to it. */
-#include "client/task_machine.h"
+#include "client/lifecycle/task_machine.h"
 #include "support/loop.h"
 #include "unit/client/allocation.h"
 

@@ -5,9 +5,9 @@ target_compile_definitions(test_releases_wire_numbers PRIVATE FROZEN="${PROJECT_
 # A table that is private to one of them, and that no other leads to, is named here, and the test sees it as private_NAME.
 set(private_in_state/snapshot.c header_type)
 set(private_in_server/keyring.c keyring_type plaintext_type)
-set(private_in_client/store.c entry_type)
+set(private_in_client/store/store.c entry_type)
 set(private_in_client/meta.c node_meta_type)
-set(private_in_client/disk_stream.c frame_type)
+set(private_in_client/files/disk_stream.c frame_type)
 
 set(core ${PROJECT_SOURCE_DIR}/core)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${core} ${core}/model/*.c ${core}/state/*.c ${core}/server/*.c ${core}/client/*.c)

@@ -14,7 +14,7 @@
 #include "base/os/log.h"
 #include "base/os/net.h"
 #include "client/client.h"
-#include "client/plugins.h"
+#include "client/node/plugins.h"
 #include "cmd/orch/agent/exposure.h"
 #include "cmd/orch/agent/folders.h"
 #include "cmd/orch/agent/reload.h"

@@ -5,7 +5,7 @@
 
 #include "base/loop/workers.h"
 #include "base/os/log.h"
-#include "client/plugins.h"
+#include "client/node/plugins.h"
 #include "plugin/interfaces/quota.h"
 
 struct Reloader {

@@ -1,7 +1,7 @@
 /* Checks an agent's configuration without starting it. */
 #include "cmd/orch/cluster_commands/config.h"
 
-#include "client/plugins.h"
+#include "client/node/plugins.h"
 #include "cmd/orch/agent/agent.h"
 #include "cmd/orch/agent/exposure.h"
 #include "cmd/orch/cli/print.h"

@@ -1,6 +1,6 @@
 /* Probes this machine as a client would, without an agent. */
-#include "client/describe.h"
-#include "client/plugins.h"
+#include "client/node/describe.h"
+#include "client/node/plugins.h"
 #include "cmd/orch/cluster_commands/show_cluster.h"
 #include "model/record/record_json.h"
 #include "plugin/interfaces/fingerprint.h"

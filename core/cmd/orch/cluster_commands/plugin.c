@@ -1,5 +1,5 @@
 /* Shows an agent's plugins, or those that this machine would load. */
-#include "client/plugins.h"
+#include "client/node/plugins.h"
 #include "cmd/orch/job_commands/show.h"
 
 static Error *list_locally(const Strings *paths, bool with_schemas, json_t **plugins)

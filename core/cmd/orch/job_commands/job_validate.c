@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "base/os/file.h"
-#include "client/plugins.h"
+#include "client/node/plugins.h"
 #include "cmd/orch/cli/job_file.h"
 #include "cmd/orch/cli/print.h"
 #include "cmd/orch/cli/remote.h"

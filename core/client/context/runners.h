@@ -1,0 +1,81 @@
+/* The state of an allocation's runner and of its tasks' runners, which the steps share with client/runner. */
+#pragma once
+
+#include "client/context/context.h"
+#include "client/lifecycle/task_machine.h"
+
+typedef struct AllocRunner AllocRunner;
+typedef struct TaskCall TaskCall;
+typedef struct TaskTemplates TaskTemplates;
+
+typedef struct {
+    AllocRunner *owner;
+    TaskProgress *progress;
+    Hosted *driver; /* NULL if this node does not run it */
+    TaskCall *call, *removal;
+    TaskTemplates *templates;      /* while it has any to keep up to date */
+    const StringMap *template_env; /* what those with `env = true` set; NULL while `templates` is */
+    Alarm *deadline, *poll;
+    int64_t armed_ns;
+    uint8_t signalled_step; /* the step whose stop or kill has been sent */
+    bool unverified;        /* its run is an earlier agent's, and has not been inspected yet */
+    bool needs_word;        /* it must not start before a server has said that it is still wanted */
+    bool stale;             /* its run is to be inspected */
+    bool paused;            /* a call failed: the next waits for the poll */
+    bool removal_paused;
+    bool provisioned; /* this agent has seen to its token and artifacts, which a reboot takes from its secrets */
+    char *address;    /* of its run, as the driver tells it: empty for none, and NULL until it is inspected */
+
+    /* The last measurement of its usage. */
+    Id sampled_run;
+    int64_t sampled_ns, sampled_user_ns, sampled_system_ns;
+} TaskRunner;
+
+typedef struct AllocWork AllocWork;
+typedef struct AllocServices AllocServices;
+typedef struct DiskMigration DiskMigration;
+
+struct AllocRunner {
+    Client *client;
+    Stored stored;
+    VEC(TaskRunner *) tasks;
+    char *dir;
+    Link in_queue;  /* Client.awake or Client.parked */
+    Link in_report; /* Client.unreported or Client.reporting */
+    AllocWork *work;
+    DiskMigration *migration; /* while its disk is on its way */
+    bool changed;
+    bool prepared; /* its folders and network have been seen to, by this agent */
+    bool secured;  /* this agent has seen to the access to its folders, and to the mounts for its secrets */
+    bool wiped;    /* it has ended, and its secrets are gone */
+    bool waited;   /* it has said that it waits for another */
+    bool settled;  /* it has ended, and holds nothing but its folder */
+    bool evicted;  /* its folder is to go */
+    int64_t settled_ns;
+    int64_t disk_sent_ns; /* monotonic: when its disk was last sent whole to another node, or 0 */
+    int64_t reported_during_pull;
+
+    AllocServices *services; /* while it offers any */
+    Alarm *drain_alarm;      /* while a shutdown delay may outlast a drain */
+    Alarm *time_limit;       /* while it runs under one */
+    Alarm *health_alarm;     /* while its health is being judged */
+    int64_t judged_revision, judging_began_ns;
+};
+
+static inline const Task *task_runner_task(const TaskRunner *runner)
+{
+    return records_find(&alloc_group(runner->owner->stored.alloc)->tasks, runner->progress->name);
+}
+
+/* Has it look at itself soon. With `changed`, its progress is saved and reported then. */
+void alloc_runner_wake(AllocRunner *runner, bool changed);
+/* Has it look again when the node, the servers or another allocation have news. */
+void alloc_runner_park(AllocRunner *runner);
+
+/* The name may be empty if there is only one task. */
+MUST_USE Error *alloc_runner_find_task(const AllocRunner *runner, const char *name, TaskRunner **task);
+/* Fails unless its driver can be asked about its run. */
+MUST_USE Error *task_runner_require_running(const TaskRunner *task);
+bool task_runner_is_running(const TaskRunner *task);
+/* For the task machine. */
+TaskContext task_runner_context(const TaskRunner *runner);

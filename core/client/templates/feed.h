@@ -1,0 +1,29 @@
+/* Keeps the answers to all of a node's queries fresh, with one long poll. */
+#pragma once
+
+#include "client/context/context.h"
+#include "model/cluster/query.h"
+
+typedef struct {
+    Query *query;
+    Answer *answer; /* NULL until the first has come */
+    /* Called when the answer is new, or when the first is late because no server can be reached. It must not
+     * subscribe or unsubscribe. */
+    Callback *changed;
+    void *context;
+
+    Link link;
+    size_t position; /* in the last request, if it was in that */
+} Subscription;
+
+Feed *feed_new(Client *client);
+/* Call it before the uplink is freed. Accepts NULL. */
+void feed_halt(Feed *feed);
+/* Once no subscription is left. Accepts NULL. */
+void feed_free(Feed *feed);
+
+/* Takes the query. */
+Subscription *feed_subscribe(Feed *feed, Query *query, Callback *changed, void *context);
+void feed_unsubscribe(Feed *feed, Subscription *subscription);
+/* Whether the last attempt to reach a server failed. */
+bool feed_is_cut_off(const Feed *feed);

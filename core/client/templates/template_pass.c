@@ -1,0 +1,262 @@
+/* One pass over a task's templates. The task can write its folder, so every path goes through base/os/beneath.h. */
+#include "client/templates/template_pass.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/os/beneath.h"
+#include "base/os/clock.h"
+#include "base/os/file.h"
+#include "lang/template/template.h"
+
+/* A path, and the folder that it may not leave: the task's own, or the one that the group's tasks share. */
+typedef struct {
+    char *root, *path;
+} Place;
+
+static void place_free(Place *place)
+{
+    free(place->root);
+    free(place->path);
+}
+#define AUTO_PLACE CLEANUP(place_free)
+
+static const char *below(const char *path, const char *folder)
+{
+    const char *rest = text_after(path, folder);
+    return rest && *rest == '/' ? rest + strspn(rest, "/") : NULL;
+}
+
+/* Takes a path from the task's folder, or one that starts as NOMAD_ALLOC_DIR or NOMAD_TASK_DIR does. */
+static Place place_of(const TemplatePass *pass, const char *path)
+{
+    AUTO_FREE char *shared_dir = xasprintf("%s/alloc", pass->alloc_dir);
+    const char *shared = below(path, shared_dir) ?: below(path, "../alloc") ?: below(path, "/alloc");
+    if (shared)
+        return (Place){TAKE(shared_dir), xstrdup(shared)};
+    return (Place){xstrdup(pass->task_dir), xstrdup(below(path, pass->task_dir) ?: path)};
+}
+
+static Place place_in_block(const TemplatePass *pass, const char *given)
+{
+    AUTO_FREE char *path = environment_expand(&pass->host_environment, text_or_empty(given));
+    return place_of(pass, path);
+}
+
+static Error *read_place(const Place *place, Buf *content)
+{
+    AUTO_CLOSE int fd = -1;
+    TRY(beneath_open(place->root, place->path, O_RDONLY, &fd, NULL));
+    return fd_read_all(fd, place->path, TEMPLATE_MAX_BYTES, content);
+}
+
+/* By default the file belongs to the owner of its folder, so that a task can read its own secrets at mode 600. */
+static Error *fill_file(int fd, int folder, const Template *block, const char *path, const Buf *content)
+{
+    TRY(fd_write_all(fd, path, content->data, content->size));
+    struct stat parent;
+    bool inherits = block->uid < 0 && geteuid() == 0 && fstat(folder, &parent) == 0 && parent.st_uid != 0;
+    int64_t uid = inherits ? parent.st_uid : block->uid;
+    if ((uid >= 0 || block->gid >= 0) && fchown(fd, (uid_t)uid, (gid_t)block->gid) != 0)
+        return error_system(errno, "cannot set the owner of \"%s\"", path);
+    if (fchmod(fd, (mode_t)strtol(text_or(block->perms, "644"), NULL, 8) & 0777) != 0)
+        return error_system(errno, "cannot set the mode of \"%s\"", path);
+    return NULL;
+}
+
+/* Renaming over a file makes ext4 write it out, which takes milliseconds; exchanging the two does not. */
+static bool exchange(int folder, const char *draft, const char *name)
+{
+    struct stat old;
+    return fstatat(folder, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode) &&
+           renameat2(folder, draft, folder, name, RENAME_EXCHANGE) == 0;
+}
+
+/* It is not synced: after a loss of power the task starts anew, under a new agent, which checks the file. */
+static Error *replace_file(const Place *place, const Template *block, const Buf *content)
+{
+    AUTO_CLOSE int folder = -1;
+    const char *name = NULL;
+    TRY(beneath_make_parent(place->root, place->path, &folder, &name));
+    AUTO_FREE char *draft = xasprintf(".orch-%s", ID_TEXT(id_new()));
+    AUTO_CLOSE int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_system(errno, "cannot write \"%s\"", place->path);
+    Error *error = fill_file(fd, folder, block, place->path, content);
+    if (!error && !exchange(folder, draft, name) && renameat(folder, draft, folder, name) != 0)
+        error = error_system(errno, "cannot replace \"%s\"", place->path);
+    unlinkat(folder, draft, 0);
+    return error;
+}
+
+/* The context of a TemplateWorld. */
+typedef struct {
+    TemplatePass *pass;
+    int64_t inputs;
+    IdText room;
+} Reader;
+
+static const char *read_env(void *context, const char *name)
+{
+    Reader *reader = context;
+    const char *value = environment_get(&reader->pass->environment, name, &reader->room);
+    reader->inputs = digest_add_text(reader->inputs, value);
+    return value;
+}
+
+static Error *read_file(void *context, const char *path, Buf *content)
+{
+    Reader *reader = context;
+    AUTO_PLACE Place place = place_of(reader->pass, path);
+    reader->pass->reads_files = true;
+    TRY(read_place(&place, content));
+    reader->inputs = digest_add(reader->inputs, content->data, content->size);
+    return NULL;
+}
+
+char *query_key(QueryKind kind, const char *subject)
+{
+    return xasprintf("%d %s", kind, subject);
+}
+
+static const Answer *find_answer(void *context, QueryKind kind, const char *subject)
+{
+    static const Answer too_many = {.reason = "the task's templates read too many things"};
+    Reader *reader = context;
+    TemplatePass *pass = reader->pass;
+    AUTO_FREE char *key = query_key(kind, subject);
+    Asked *asked = hash_get_text(&pass->asked, key);
+    if (!(asked && asked->used) && pass->used_count >= MOST_QUERIES_PER_TASK)
+        return &too_many;
+    if (!asked) {
+        asked = xmemdup(&(Asked){kind, .subject = xstrdup(subject)}, sizeof *asked);
+        hash_put_text(&pass->asked, key, asked);
+    }
+    pass->used_count += !asked->used;
+    asked->used = true;
+    if (asked->answer)
+        reader->inputs = digest_add(reader->inputs, &asked->answer->digest, sizeof asked->answer->digest);
+    return asked->answer;
+}
+
+static Error *load_source(const TemplatePass *pass, Sheet *sheet)
+{
+    if (sheet->has_source || text_is_empty(sheet->block->source))
+        return NULL;
+    AUTO_PLACE Place place = place_in_block(pass, sheet->block->source);
+    buf_free(&sheet->source);
+    TRY_WRAP(read_place(&place, &sheet->source), "its source");
+    sheet->has_source = true;
+    return NULL;
+}
+
+static void set_env(Sheet *sheet, StringMap *env)
+{
+    StringMap old = sheet->env;
+    sheet->env = *env;
+    *env = old;
+    sheet->has_env = true;
+}
+
+static Error *update_file(TemplatePass *pass, Sheet *sheet, const Place *destination)
+{
+    const Template *block = sheet->block;
+    TRY(load_source(pass, sheet));
+    const char *text = sheet->has_source ? buf_text(&sheet->source) : text_or_empty(block->data);
+    size_t size = sheet->has_source ? sheet->source.size : strlen(text);
+    Reader reader = {pass, .inputs = digest_add(0, text, size)};
+    TemplateWorld world = {&reader, read_env, read_file, find_answer, random_bytes, .now_ns = clock_unix_ns()};
+    AUTO_RENDERING Rendering rendering = {0};
+    TRY(template_render(block, text, size, &world, &rendering));
+    sheet->unanswered = rendering.unanswered;
+    VEC_EACH (what, &rendering.missing)
+        strings_add(&sheet->missing, what);
+    /* Going by the inputs keeps a template that uses the time or chance from changing by itself. */
+    if (sheet->unanswered || sheet->missing.count || (sheet->written && reader.inputs == sheet->inputs))
+        return NULL;
+
+    int64_t digest = digest_add(0, rendering.text.data, rendering.text.size);
+    if (digest != sheet->written) {
+        AUTO_STRING_MAP StringMap env = {0};
+        if (block->env)
+            TRY(template_parse_env(rendering.text.data, rendering.text.size, &env));
+        if (sheet->hold && sheet->written) {
+            sheet->held = digest;
+            return NULL;
+        }
+        TRY(replace_file(destination, block, &rendering.text));
+        set_env(sheet, &env);
+    }
+    sheet->written = digest;
+    sheet->inputs = reader.inputs;
+    return NULL;
+}
+
+/* The values are secrets, so a new agent has them from the file and not from its store. */
+static Error *recover_env(Sheet *sheet, const Place *destination)
+{
+    AUTO_BUF Buf content = {0};
+    AUTO_STRING_MAP StringMap env = {0};
+    TRY(read_place(destination, &content));
+    TRY(template_parse_env(content.data, content.size, &env));
+    set_env(sheet, &env);
+    return NULL;
+}
+
+static bool is_in_place(const TemplatePass *pass, const Place *place, const Sheet *sheet)
+{
+    AUTO_CLOSE int fd = -1;
+    AUTO_BUF Buf content = {0};
+    AUTO_ERROR Error *error =
+        pass->checks_content ? read_place(place, &content) : beneath_open(place->root, place->path, O_PATH, &fd, NULL);
+    return !error && (!pass->checks_content || digest_add(0, content.data, content.size) == sheet->written);
+}
+
+static void forget_findings(Sheet *sheet)
+{
+    error_free(TAKE(sheet->error));
+    strings_free(&sheet->missing);
+    sheet->unanswered = false;
+    sheet->held = 0;
+}
+
+void template_pass_run(TemplatePass *pass)
+{
+    for (Sheet *sheet = pass->sheets->items; sheet < pass->sheets->items + pass->sheets->count; sheet++) {
+        AUTO_PLACE Place destination = place_in_block(pass, sheet->block->destination);
+        forget_findings(sheet);
+        AUTO_ERROR Error *lost_env =
+            sheet->block->env && sheet->written && !sheet->has_env ? recover_env(sheet, &destination) : NULL;
+        if (pass->restores_files && sheet->written && (lost_env || !is_in_place(pass, &destination, sheet)))
+            sheet->written = 0;
+        if (!sheet->block->once || !sheet->written)
+            sheet->error = update_file(pass, sheet, &destination);
+    }
+}
+
+void template_pass_clear(TemplatePass *pass)
+{
+    HASH_EACH (slot, &pass->asked) {
+        Asked *asked = slot->value;
+        record_unref(asked->answer);
+        free(asked->subject);
+        free(asked);
+    }
+    hash_free(&pass->asked);
+    record_unref(pass->environment.node);
+    environment_free(&pass->environment);
+    environment_free(&pass->host_environment);
+    free(pass->alloc_dir);
+    free(pass->task_dir);
+    *pass = (TemplatePass){0};
+}
+
+void sheet_clear(Sheet *sheet)
+{
+    forget_findings(sheet);
+    buf_free(&sheet->source);
+    string_map_free(&sheet->env);
+}

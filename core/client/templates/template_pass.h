@@ -1,0 +1,51 @@
+/* One pass over a task's templates: renders each, and replaces the files that have changed. */
+#pragma once
+
+#include "base/data/hash.h"
+#include "client/environment/environment.h"
+#include "model/cluster/query.h"
+
+/* One template. It lasts from pass to pass. */
+typedef struct {
+    const Template *block;
+    int64_t inputs, written; /* as in TemplateProgress */
+    Buf source;
+    bool has_source;
+    StringMap env; /* what its file sets */
+    bool has_env;
+
+    bool hold; /* a change is not to be written yet */
+
+    /* What the last pass found. */
+    int64_t held; /* the digest of such a change, or 0 */
+    bool unanswered;
+    Strings missing;
+    Error *error;
+} Sheet;
+typedef VEC(Sheet) Sheets;
+
+typedef struct {
+    QueryKind kind;
+    char *subject;
+    const Answer *answer; /* may be NULL */
+    bool used;
+} Asked;
+
+typedef struct {
+    Sheets *sheets;
+    char *alloc_dir, *task_dir;
+    Environment environment, host_environment; /* the latter is for paths */
+    bool restores_files;                       /* a file that is gone counts as never written */
+    bool checks_content;                       /* and so does one that differs */
+    Hash asked;                                /* Asked, by query_key. The pass adds what it lacks */
+    size_t used_count;
+    bool reads_files; /* so that only another pass can tell whether something has changed */
+} TemplatePass;
+
+char *query_key(QueryKind kind, const char *subject);
+
+/* Blocks; any thread. */
+void template_pass_run(TemplatePass *pass);
+/* On the loop. Frees all but the sheets. */
+void template_pass_clear(TemplatePass *pass);
+void sheet_clear(Sheet *sheet);
