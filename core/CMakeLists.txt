@@ -32,7 +32,7 @@ function(orch_wrap target library)
   foreach(name IN LISTS ARGN)
     if(NOT calls MATCHES " U ${name}\n")
       message(FATAL_ERROR "orch replaces ${name}, which ${library} lacks or no longer calls. "
-                          "Find what took its place, and mend __wrap_${name}.")
+                          "Find what took its place, and fix __wrap_${name}.")
     endif()
     target_link_options(${target} PUBLIC LINKER:--wrap=${name} LINKER:--require-defined=__wrap_${name})
   endforeach()

@@ -1,5 +1,5 @@
-/* The leader's index of where to look next. It holds no work: all of it is rebuilt from the state, so whatever it
- * forgot would only be late, and the audit would find it. It reads no clock and does no I/O. */
+/* The leader's index of which jobs to evaluate next. It holds no work: all of it is rebuilt from the state, so whatever
+ * it forgot would only be late, and the audit would find it. It reads no clock and does no I/O. */
 #pragma once
 
 #include "scheduler/plan_context.h"
@@ -42,7 +42,7 @@ typedef struct {
 
 typedef struct {
     /* Counted since the broker was made. The last two are faults in orch. */
-    int64_t plans, placements, dropped_parts, holds, audits, rejected_placements, audit_repairs;
+    int64_t plans, placements, dropped_parts, reservations, audits, rejected_placements, audit_repairs;
     int64_t ready_jobs, waiting_jobs;
     int64_t oldest_waiting_since_ns; /* 0 if nothing waits */
     VEC(WaitingWork) waiting;        /* valid until the state changes; the caller frees the array */

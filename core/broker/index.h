@@ -2,7 +2,7 @@
  *
  * A job that may have something to do is READY, in a ready queue. One with work that cannot be placed WAITS, in a queue
  * for each such group. A queue is woken by any change after which its work could be placed. While it is awake its first
- * job is ready, so its jobs are looked at one by one until one of them finds no room. */
+ * job is ready, so its jobs are evaluated one by one until one of them finds no room. */
 #pragma once
 
 #include "base/data/list.h"

@@ -61,7 +61,7 @@ static void try_reservation(Broker *broker, BlockedQueue *queue, int64_t now_ns)
     broker->reserved = queue;
     broker->scheduler.reservation = (Reservation){queue->placement_class, job, node->id};
     broker->reserved_until_ns = saturating_add(now_ns, queue->reserve_for_ns);
-    broker->counts.holds++;
+    broker->counts.reservations++;
 }
 
 void reservation_review(Broker *broker, int64_t now_ns)

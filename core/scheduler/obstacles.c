@@ -1,4 +1,4 @@
-/* Words for what a node lacks, for who has it instead, and for what would mend it. */
+/* Words for what a node lacks, for who has it instead, and for what would fix it. */
 #include "scheduler/obstacles.h"
 
 #include <inttypes.h>

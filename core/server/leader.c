@@ -34,7 +34,7 @@ static void plan_applied(void *context, Outcome *outcome)
     broker_plan_done(leader->broker, outcome, server_now(leader->server).steady_ns);
     log_faults(leader, outcome);
     /* A log that refuses writes is tried again at the next tick, and not in a tight loop. */
-    leader->resting = outcome->refusal;
+    leader->paused = outcome->refusal;
     if (outcome->refusal)
         log_warn("scheduler", "a plan was not logged: %s", outcome->refusal->message);
     deferred_schedule(leader->work);
@@ -62,7 +62,7 @@ static void work(void *context)
 {
     LOOP_ACTIVITY("scheduling");
     Leader *leader = context;
-    if (leader->resting)
+    if (leader->paused)
         return;
     ClockReading now = server_now(leader->server);
     for (int count = 0; count < LAUNCHES_PER_TURN; count++) {
@@ -152,7 +152,7 @@ static void tick(void *context)
         periodics_free(leader->periodics);
         leader->periodics = periodics_new(leader->server->state, random_seeded());
     }
-    leader->resting = leader->launch_lost = false;
+    leader->paused = leader->launch_lost = false;
     alarm_set(leader->tick, HEARTBEAT_TICK / MILLISECOND);
     work(leader);
 }

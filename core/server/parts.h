@@ -30,12 +30,12 @@ typedef struct {
 
     Deferred *work;
     Alarm *next_work, *tick;
-    int64_t last_tick_ns, last_audit_ns;   /* monotonic */
-    int64_t progress;                      /* the broker's, at the last tick */
-    int64_t stalled_ns;                    /* with work and no progress, less the leader's own pauses */
-    const Plan *plan;                      /* the broker's, while it is out */
-    int64_t audit_repairs;                 /* those that are in the log already */
-    bool resting, launch_lost, downs_lost; /* until the next tick, after the log refused a write */
+    int64_t last_tick_ns, last_audit_ns;  /* monotonic */
+    int64_t progress;                     /* the broker's, at the last tick */
+    int64_t stalled_ns;                   /* with work and no progress, less the leader's own pauses */
+    const Plan *plan;                     /* the broker's, while it is out */
+    int64_t audit_repairs;                /* those that are in the log already */
+    bool paused, launch_lost, downs_lost; /* until the next tick, after the log refused a write */
     bool logging_clock_step;
 } Leader;
 

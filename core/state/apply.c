@@ -12,8 +12,8 @@ static Error *dispatch(State *state, Command *command, Outcome *outcome)
 #define APPLY_IF_SET(member, number, Struct, table, apply, ...)                                                        \
     if (command->member)                                                                                               \
         return apply(state, command->member, outcome);
-    EACH_COMMAND (APPLY_IF_SET)
-        return error_new(ERROR_INVALID, "the command is empty");
+    COMMAND_TABLE(APPLY_IF_SET)
+    return error_new(ERROR_INVALID, "the command is empty");
 }
 
 Error *state_apply(State *state, int64_t index, const void *data, size_t size, Outcome *outcome)

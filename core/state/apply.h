@@ -11,10 +11,10 @@
 #define DECLARE_APPLY(member, number, Struct, table, apply, ...) \
     Error *apply(State *state, Struct *command, Outcome *outcome);
 /* clang-format on */
-EACH_COMMAND (DECLARE_APPLY)
+COMMAND_TABLE(DECLARE_APPLY)
 
-    /* Stamps an evaluation with this command's time and index, and stores it. Takes over the reference. */
-    void put_eval(State *state, Eval *eval);
+/* Stamps an evaluation with this command's time and index, and stores it. Takes over the reference. */
+void put_eval(State *state, Eval *eval);
 /* Gives a user's request its evaluation. */
 void request_eval(State *state, const Job *job, Id id, EvalTrigger trigger, Outcome *outcome);
 /* A stamped clone whose `history` may be changed too, for a change that the client must hear of. */

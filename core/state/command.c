@@ -181,7 +181,7 @@ const Type restore_type = TYPE(Restore,
 const Type command_type = TYPE(Command,
     FIELD(Command, time_ns, INT, 1, NULL),
     FIELD(Command, clock_offset_ns, INT, 24, NULL, .since = 2)
-    EACH_COMMAND(COMMAND_FIELD));
+    COMMAND_TABLE(COMMAND_FIELD));
 /* clang-format on */
 
 Command command_of(int64_t time_ns, int64_t clock_offset_ns, const void *action)

@@ -176,7 +176,7 @@ typedef struct {
 /* clang-format off */
 /* Every command: its member of Command, its wire number, its struct and that struct's table, the function that applies
  * it (see apply.h), and anything more for its field's row, such as `.since`. */
-#define EACH_COMMAND(COMMAND) \
+#define COMMAND_TABLE(COMMAND) \
     COMMAND(initialize, 2, Cluster, cluster_type, apply_initialize) \
     COMMAND(register_job, 3, RegisterJob, register_job_type, apply_register_job) \
     COMMAND(stop_job, 4, StopJob, stop_job_type, apply_stop_job) \
@@ -205,7 +205,7 @@ typedef struct {
 typedef struct {
     Record record;
     int64_t time_ns, clock_offset_ns; /* see steady_time.h */
-    EACH_COMMAND (COMMAND_MEMBER)
+    COMMAND_TABLE(COMMAND_MEMBER)
 } Command;
 
 extern const Type register_job_type, stop_job_type, scale_job_type, evaluate_job_type, launch_child_type,

@@ -25,7 +25,7 @@ class Postinst(ClusterTest):
         here = self.cluster.dir
         script = (f"mount -t overlay -o lowerdir={here}/packaged:/usr/bin overlay /usr/bin\n"
                   "mount -t tmpfs run /run; mkdir -p /run/systemd/system\n"
-                  f"PATH={here}/path:$PATH {ROOT}/core/package/postinst configure")
+                  f"PATH={here}/path:$PATH {ROOT}/core/cmd/orch/package/postinst configure")
         return subprocess.check_output(["unshare", "--mount", "sh", "-ec", script], stderr=subprocess.STDOUT, text=True,
                                        timeout=30)
 

@@ -43,7 +43,8 @@ static void add_counters(MetricsWriter *out, const BrokerStats *stats)
     COUNTER("orch.scheduler.placements", "Allocations placed by this leader.", stats->placements, NULL);
     COUNTER("orch.scheduler.dropped_parts", "Parts of plans that were made again because their job had changed.",
             stats->dropped_parts, NULL);
-    COUNTER("orch.scheduler.holds", "Times that room was held for work that had waited long.", stats->holds, NULL);
+    COUNTER("orch.scheduler.holds", "Times that room was reserved for work that had waited long.", stats->reservations,
+            NULL);
     COUNTER("orch.scheduler.audits", "Passes of the audit over every job.", stats->audits, NULL);
     COUNTER("orch.scheduler.rejected_placements", "Placements that did not fit their node. Any is a fault in orch.",
             stats->rejected_placements, NULL);

@@ -43,7 +43,7 @@ static Error *collect_garbage(Request *request)
     return NULL;
 }
 
-/* Summaries are derived from the allocations as they change, so there is never anything to mend. */
+/* Summaries are derived from the allocations as they change, so there is never anything to fix. */
 static Error *reconcile_summaries(Request *request)
 {
     return request_reply_empty(request);

@@ -1,4 +1,4 @@
-/* Accepts the connections of a listening socket, and rests while there is no descriptor for one. */
+/* Accepts the connections of a listening socket, and pauses while there is no descriptor for one. */
 #pragma once
 
 #include <uv.h>

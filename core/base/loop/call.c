@@ -12,7 +12,7 @@ enum {
     CANCEL_POLL_MS = 100,
 };
 
-/* The SDK's codes in the core's terms, for errors that no retry mends. */
+/* The SDK's codes in the core's terms, for errors that no retry fixes. */
 static const ErrorCode codes[] = {
     [ORCH_FAILED] = ERROR_FAILED, [ORCH_INVALID] = ERROR_INVALID,    [ORCH_NOT_FOUND] = ERROR_NOT_FOUND,
     [ORCH_DENIED] = ERROR_DENIED, [ORCH_UNAVAILABLE] = ERROR_FAILED, [ORCH_CANCELLED] = ERROR_CANCELED,

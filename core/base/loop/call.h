@@ -30,7 +30,7 @@ void call_init(Call *call);
 void call_set_deadline(Call *call, const Deadline *deadline);
 /* Any thread. */
 void call_cancel(Call *call);
-/* What a plugin's function gave, as an error. One that a retry may mend has the code ERROR_UNAVAILABLE. */
+/* What a plugin's function gave, as an error. One that a retry may fix has the code ERROR_UNAVAILABLE. */
 MUST_USE Error *call_result(Call *call, bool succeeded);
 void call_free(Call *call);
 #define AUTO_CALL CLEANUP(call_free)

@@ -78,7 +78,7 @@ static void deliver_done(MailboxMessage *letter)
         workers_close(workers);
 }
 
-/* Letters arrive in order, so the work is still there. */
+/* Messages arrive in order, so the work is still there. */
 static void deliver_progress(MailboxMessage *letter)
 {
     AUTO_FREE ProgressMessage *progress = CONTAINER_OF(letter, ProgressMessage, letter);

@@ -1,4 +1,4 @@
-/* An evaluation: the API's record of a look at a job. It holds no work; work is derived from the job. */
+/* An evaluation: the API's record of a pass over a job. It holds no work; work is derived from the job. */
 #pragma once
 
 #include "model/job/job.h"

@@ -77,9 +77,9 @@ void exchange_dispatch(Exchange *exchange, ExchangeHandler *handler, void *conte
         handler(context, exchange);
 }
 
-static void ask_soon(void *soon)
+static void ask_soon(void *deferred)
 {
-    deferred_schedule(soon);
+    deferred_schedule(deferred);
 }
 
 Exchange *exchange_ask(const char *target, ExchangeHandler *handler, void *context, Deferred *news)

@@ -108,7 +108,7 @@ static Error *accept_resource(Facts *facts, const Fact *fact, const OrchValue *n
     const char *name = fact->name, *override = override_of(name);
     if (text_is_empty(name))
         return error_new(ERROR_INVALID, "a resource has no name");
-    /* The operator's figure stands in for any plugin's, so it also mends a probe that knows nothing of it. */
+    /* The operator's figure stands in for any plugin's, so it also fixes a probe that knows nothing of it. */
     int64_t given = override ? orch_get_int(node_settings, override) : 0, amount = given ?: fact->amount;
     AUTO_FREE char *setting = given ? xasprintf("client.%s", override) : NULL;
     const char *source = setting ?: fact->source;

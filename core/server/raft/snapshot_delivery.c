@@ -42,7 +42,7 @@ static void finish(struct raft_io_send *send, int status)
     delivery->answer(delivery->asked, status);
 }
 
-/* Takes the error. The state in memory is sound, so a new snapshot mends whatever is wrong with the last. */
+/* Takes the error. The state in memory is sound, so a new snapshot repairs whatever is wrong with the last. */
 static void replace_snapshot(Consensus *consensus, Error *error)
 {
     if (!snapshots_idle(consensus->snapshots) || !timing_demand_snapshot(consensus)) {

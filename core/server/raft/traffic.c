@@ -95,17 +95,17 @@ static int send_message(struct raft_io *io, struct raft_io_send *request, const 
                         raft_io_send_cb answer)
 {
     Consensus *consensus = CONTAINER_OF(io, Consensus, io);
-    struct raft_message mended = *message;
-    mended.server_address = consensus_peer_address(consensus, message->server_id) ?: message->server_address;
+    struct raft_message fixed = *message;
+    fixed.server_address = consensus_peer_address(consensus, message->server_id) ?: message->server_address;
     if (message->type == RAFT_INSTALL_SNAPSHOT)
-        return delivery_send(consensus, &mended, request, answer);
+        return delivery_send(consensus, &fixed, request, answer);
     /* To a message of a past term, libraft 0.22.1 can answer that it has stored up to an index that it never set. A
      * sender that has been elected again would commit on that. So it is refused, at an index that is in no log. */
     if (message->type == RAFT_APPEND_ENTRIES_RESULT && consensus->answering_past_term) {
-        mended.append_entries_result.rejected = UINT64_MAX;
-        mended.append_entries_result.last_log_index = 0;
+        fixed.append_entries_result.rejected = UINT64_MAX;
+        fixed.append_entries_result.last_log_index = 0;
     }
-    return consensus->backend.send(io, request, &mended, answer);
+    return consensus->backend.send(io, request, &fixed, answer);
 }
 
 static void ticked(struct raft_io *io)

@@ -70,7 +70,7 @@ static inline ORCH_PRINTF(3, 4) bool orch_fail(OrchCall *call, OrchCode code, co
     return false;
 }
 
-/* Fails in a way that a retry may mend. Returns false. */
+/* Fails in a way that a retry may fix. Returns false. */
 static inline ORCH_PRINTF(3, 4) bool orch_fail_for_now(OrchCall *call, OrchCode code, const char *format, ...)
 {
     va_list arguments;

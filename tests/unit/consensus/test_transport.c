@@ -92,7 +92,7 @@ static int dial(const char *from, const char *address)
 }
 
 /* Closes the connection. */
-static bool answers_enquiry(int fd)
+static bool answers_identity_query(int fd)
 {
     char bytes[TRANSPORT_GREETING_BYTES];
     transport_write_identity_query(bytes);
@@ -114,11 +114,11 @@ static void one_address_has_only_so_many_connections_that_have_not_said_who_they
     int silent[64];
     for (size_t at = 0; at < COUNT_OF(silent); at++)
         silent[at] = dial("127.0.0.2", address);
-    assert_false(answers_enquiry(dial("127.0.0.2", address)));
-    assert_true(answers_enquiry(dial("127.0.0.3", address)));
+    assert_false(answers_identity_query(dial("127.0.0.2", address)));
+    assert_true(answers_identity_query(dial("127.0.0.3", address)));
     for (size_t at = 0; at < COUNT_OF(silent); at++)
-        assert_true(answers_enquiry(silent[at]));
-    assert_true(answers_enquiry(dial("127.0.0.2", address)));
+        assert_true(answers_identity_query(silent[at]));
+    assert_true(answers_identity_query(dial("127.0.0.2", address)));
     server.close(&server, closed);
     loop_drain();
 }

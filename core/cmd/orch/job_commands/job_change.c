@@ -191,7 +191,7 @@ const Command job_change_commands[] = {
      .run = job_scale},
     {"job scaling-events", "JOB", "List a job's latest changes of count", NULL, FLAGS(VERBOSE_FLAG, JSON_FLAG),
      .run = job_scaling_events},
-    {"job eval", "JOB", "Have the scheduler look at a job again",
+    {"job eval", "JOB", "Have the scheduler evaluate a job again",
      "Waiting work never needs this: it starts by itself when it can.",
      FLAGS(SWITCH("force-reschedule", "Replace failed allocations even if their reschedule policy is used up."),
            DETACH_FLAG, VERBOSE_FLAG),

@@ -6,7 +6,7 @@ import { fixed, h, render } from './dom.js';
 
 const SHORTEST_REST_MS = 250;
 const RETRY_MS = 2000;
-/** After an update that took some time, a view rests for this many times as long. */
+/** After an update that took some time, a view pauses for this many times as long. */
 const REST_FACTOR = 4;
 
 /** @param {number} ms @param {AbortSignal} signal @returns {Promise<void>} */
