@@ -5,6 +5,7 @@
 #include "client/lifecycle/task_machine.h"
 
 typedef struct AllocRunner AllocRunner;
+typedef struct StepWalk StepWalk;
 typedef struct TaskCall TaskCall;
 typedef struct TaskTemplates TaskTemplates;
 
@@ -12,6 +13,7 @@ typedef struct {
     AllocRunner *owner;
     TaskProgress *progress;
     Hosted *driver; /* NULL if this node does not run it */
+    StepWalk *steps;
     TaskCall *call, *removal;
     TaskTemplates *templates;      /* while it has any to keep up to date */
     const StringMap *template_env; /* what those with `env = true` set; NULL while `templates` is */
@@ -23,17 +25,14 @@ typedef struct {
     bool stale;             /* its run is to be inspected */
     bool paused;            /* a call failed: the next waits for the poll */
     bool removal_paused;
-    bool provisioned; /* this agent has seen to its token and artifacts, which a reboot takes from its secrets */
-    char *address;    /* of its run, as the driver tells it: empty for none, and NULL until it is inspected */
+    char *address; /* of its run, as the driver tells it: empty for none, and NULL until it is inspected */
 
     /* The last measurement of its usage. */
     Id sampled_run;
     int64_t sampled_ns, sampled_user_ns, sampled_system_ns;
 } TaskRunner;
 
-typedef struct AllocWork AllocWork;
 typedef struct AllocServices AllocServices;
-typedef struct DiskMigration DiskMigration;
 
 struct AllocRunner {
     Client *client;
@@ -42,12 +41,10 @@ struct AllocRunner {
     char *dir;
     Link in_queue;  /* Client.awake or Client.parked */
     Link in_report; /* Client.unreported or Client.reporting */
-    AllocWork *work;
-    DiskMigration *migration; /* while its disk is on its way */
+    StepWalk *steps;
     bool changed;
-    bool prepared; /* its folders and network have been seen to, by this agent */
-    bool secured;  /* this agent has seen to the access to its folders, and to the mounts for its secrets */
-    bool wiped;    /* it has ended, and its secrets are gone */
+    bool prepared; /* this agent has prepared all of its steps */
+    bool adopted;  /* or has at least tried those that running tasks need */
     bool waited;   /* it has said that it waits for another */
     bool settled;  /* it has ended, and holds nothing but its folder */
     bool evicted;  /* its folder is to go */
@@ -56,6 +53,7 @@ struct AllocRunner {
     int64_t reported_during_pull;
 
     AllocServices *services; /* while it offers any */
+    bool services_pending;   /* a new agent cannot yet tell how they stand: the last report holds */
     Alarm *drain_alarm;      /* while a shutdown delay may outlast a drain */
     Alarm *time_limit;       /* while it runs under one */
     Alarm *health_alarm;     /* while its health is being judged */
@@ -65,6 +63,12 @@ struct AllocRunner {
 static inline const Task *task_runner_task(const TaskRunner *runner)
 {
     return records_find(&alloc_group(runner->owner->stored.alloc)->tasks, runner->progress->name);
+}
+
+/* Whether its folder is gone, or is to go as soon as it has ended. */
+static inline bool alloc_runner_is_collected(const AllocRunner *runner)
+{
+    return runner->evicted || runner->stored.progress->abandoned || runner->stored.progress->folder_removed;
 }
 
 /* Has it look at itself soon. With `changed`, its progress is saved and reported then. */

@@ -40,7 +40,7 @@ typedef struct {
     Ids spent_runs; /* over, but the driver has yet to remove them */
     int64_t deadline_ns;
     int64_t interval_start_ns, attempts; /* of the restart policy */
-    bool prepared;                       /* its artifacts and payload are in place */
+    bool prepared;                       /* its artifacts are in place */
     TaskState *state;
     VEC(TemplateProgress *) templates;
 } TaskProgress;

@@ -1,4 +1,4 @@
-/* Runs one allocation: starts its tasks in order, sets up and takes down what they share, and has it reported. */
+/* Runs one allocation: starts its tasks in order, prepares and releases its steps, and has it reported. */
 #include "client/runner/alloc_runner.h"
 
 #include "base/os/clock.h"
@@ -6,8 +6,6 @@
 #include "client/context/allocs.h"
 #include "client/context/disk_health.h"
 #include "client/context/wall_clock.h"
-#include "client/environment/network.h"
-#include "client/files/folders.h"
 #include "client/lifecycle/health.h"
 #include "client/lifecycle/lifecycle.h"
 #include "client/runner/clock_step.h"
@@ -15,24 +13,13 @@
 #include "client/runner/shutdown.h"
 #include "client/runner/task_runner.h"
 #include "client/runner/time_limit.h"
-#include "client/steps/disk_migration.h"
-#include "client/steps/folder_access.h"
 #include "client/steps/services.h"
+#include "client/steps/tables.h"
 
 /* Reports that the servers may have, and that a loss of power took from the store. The clock would not number the next
  * one above them if it has gone back. */
 enum {
     MOST_UNSAVED_REPORTS = 1000000
-};
-
-/* A worker touches only this, never the runner. */
-struct AllocWork {
-    Work work;
-    AllocRunner *runner;
-    NetworkPlace place;
-    FolderAccess *access;
-    char *dir, *previous_dir, *address;
-    bool network_was_ready;
 };
 
 static void alloc_runner_queue_report(AllocRunner *runner, bool urgent)
@@ -50,180 +37,16 @@ void alloc_runner_stop(AllocRunner *runner)
     if (progress->stop_ns || progress->status >= CLIENT_COMPLETE)
         return;
     progress->stop_ns = client_now_ns(runner->client);
-    disk_migration_cancel(runner);
     alloc_runner_wake(runner, true);
-}
-
-static AllocWork *alloc_work_of(Work *work)
-{
-    return CONTAINER_OF(work, AllocWork, work);
-}
-
-static void alloc_work_free(AllocWork **variable)
-{
-    AllocWork *work = *variable;
-    work->runner->work = NULL;
-    record_unref(work->place.node);
-    record_unref(work->place.alloc);
-    folder_access_free(work->access);
-    free(work->dir);
-    free(work->previous_dir);
-    free(work->address);
-    free(work);
-}
-
-static Error *run_secure(Work *work)
-{
-    AllocWork *self = alloc_work_of(work);
-    TRY(folders_make(self->dir, alloc_group(self->place.alloc)));
-    return folder_access_apply(self->access);
-}
-
-/* After a failure, the next start of a task tries again, and fails with the cause. */
-static void on_secured(Work *work, Error *result)
-{
-    CLEANUP(alloc_work_free) AllocWork *self = alloc_work_of(work);
-    AUTO_ERROR Error *error = result;
-    if (self->runner->client->halted)
-        return;
-    if (error)
-        log_warn("client", "allocation %s: %s", ID_TEXT(self->place.alloc->id), error->message);
-    self->runner->secured = true;
-    alloc_runner_wake(self->runner, false);
-}
-
-static Error *run_set_up(Work *work)
-{
-    AllocWork *self = alloc_work_of(work);
-    TRY(run_secure(work));
-    if (self->previous_dir)
-        TRY(folders_inherit(self->dir, self->previous_dir, alloc_group(self->place.alloc)));
-    return error_wrap(network_up(&self->place, &work->call, self->network_was_ready, &self->address),
-                      "cannot set up the network");
-}
-
-static void on_set_up(Work *work, Error *result)
-{
-    CLEANUP(alloc_work_free) AllocWork *self = alloc_work_of(work);
-    AUTO_ERROR Error *error = result;
-    AllocRunner *runner = self->runner;
-    AllocProgress *progress = runner->stored.progress;
-    if (runner->client->halted)
-        return;
-    runner->prepared = !error;
-    runner->secured |= !error;
-    if (error)
-        disk_health_note_failure(runner->client->disk_health, error);
-    progress->network_ready = progress->holds_network && !error;
-    if (self->address)
-        text_set(&progress->address, self->address);
-    if (error)
-        log_warn("client", "allocation %s: %s", ID_TEXT(progress->id), error->message);
-    VEC_EACH (task, &runner->tasks) {
-        TaskContext context = task_runner_context(task);
-        if (error && task->progress->step == STEP_STARTING && !task->unverified)
-            task_on_start_failed(task->progress, &context, "Setup Failure", error);
-    }
-    alloc_runner_wake(runner, error || progress->holds_network);
-}
-
-static Error *run_release(Work *work)
-{
-    return network_down(&alloc_work_of(work)->place, &work->call);
-}
-
-static void on_released(Work *work, Error *result)
-{
-    CLEANUP(alloc_work_free) AllocWork *self = alloc_work_of(work);
-    AUTO_ERROR Error *error = result;
-    AllocProgress *progress = self->runner->stored.progress;
-    if (self->runner->client->halted)
-        return;
-    if (error)
-        log_warn("client", "allocation %s: cannot take all of its network down: %s", ID_TEXT(progress->id),
-                 error->message);
-    progress->holds_network = progress->network_ready = false;
-    store_put(self->runner->client->store, &self->runner->stored, false);
-    alloc_runner_wake(self->runner, false);
-}
-
-static Error *run_wipe(Work *work)
-{
-    return folders_wipe_secrets(alloc_work_of(work)->dir);
-}
-
-static void on_wiped(Work *work, Error *result)
-{
-    CLEANUP(alloc_work_free) AllocWork *self = alloc_work_of(work);
-    AUTO_ERROR Error *error = result;
-    if (self->runner->client->halted)
-        return;
-    if (error)
-        log_warn("client", "secrets of an allocation that has ended are left for you to remove: %s", error->message);
-    self->runner->wiped = true;
-    alloc_runner_wake(self->runner, false);
-}
-
-static Error *run_remove(Work *work)
-{
-    return folders_remove(alloc_work_of(work)->dir);
-}
-
-static void on_removed(Work *work, Error *result)
-{
-    CLEANUP(alloc_work_free) AllocWork *self = alloc_work_of(work);
-    AUTO_ERROR Error *error = result;
-    AllocRunner *runner = self->runner;
-    if (runner->client->halted)
-        return;
-    if (error)
-        log_warn("client", "a part of an old allocation is left for you to remove: %s", error->message);
-    runner->stored.progress->folder_removed = true;
-    store_put(runner->client->store, &runner->stored, false);
-    alloc_runner_wake(runner, false);
-    collector_on_removed(runner->client->collector);
-}
-
-static const WorkKind set_up_kind = {"set-up", WORK_START, 2 * MINUTE, run_set_up, on_set_up, NULL};
-/* Downloads may fill the queue for starts, and folders alone are quick. */
-static const WorkKind quick_set_up_kind = {"set-up", WORK_QUICK, 0, run_set_up, on_set_up, NULL};
-static const WorkKind secure_kind = {"set-up", WORK_QUICK, 0, run_secure, on_secured, NULL};
-static const WorkKind wipe_kind = {"wiping secrets", WORK_STOP, 0, run_wipe, on_wiped, NULL};
-static const WorkKind release_kind = {"release", WORK_STOP, 2 * MINUTE, run_release, on_released, NULL};
-static const WorkKind remove_kind = {"removal", WORK_STOP, 0, run_remove, on_removed, NULL};
-
-static void submit(AllocRunner *runner, const WorkKind *kind)
-{
-    Client *client = runner->client;
-    const Alloc *alloc = runner->stored.alloc;
-    const AllocRunner *previous = allocs_disk_donor(client, alloc);
-    AllocWork *work = runner->work = NEW(AllocWork);
-    *work = (AllocWork){
-        .runner = runner,
-        .place = {client->config, client->shim_path, record_ref(client->node), record_ref(alloc)},
-        .access = kind->run == run_set_up || kind->run == run_secure ? folder_access_new(runner) : NULL,
-        .dir = xstrdup(runner->dir),
-        .previous_dir = previous && previous->settled ? xstrdup(previous->dir) : NULL,
-        .network_was_ready = runner->stored.progress->network_ready,
-    };
-    workers_submit(client->workers, &work->work, kind, NULL);
 }
 
 /* Whether something outside the allocation holds the task back. */
 static bool must_park(AllocRunner *runner, TaskRunner *task)
 {
-    Client *client = runner->client;
+    const Client *client = runner->client;
     if (!client->node || (task->needs_word && client->pulls_answered == 0))
         return true;
-    if (client->stray_networks && !runner->prepared && group_network(alloc_group(runner->stored.alloc)))
-        return true;
-    const AllocRunner *obstacle = runner->prepared ? NULL : allocs_find_obstacle(client, runner->stored.alloc);
-    if (obstacle && !runner->waited) {
-        task_add_event(task->progress, clock_unix_ns(), "Task Setup", "Waiting for the allocation %.8s to stop",
-                       ID_TEXT(obstacle->stored.alloc->id));
-        runner->waited = runner->changed = true;
-    }
-    return obstacle || disk_migration_is_awaited(runner);
+    return step_walk_delays_start(runner->steps, task->progress) || step_walk_delays_start(task->steps, task->progress);
 }
 
 static void start_due_tasks(AllocRunner *runner)
@@ -238,8 +61,7 @@ static void start_due_tasks(AllocRunner *runner)
             alloc_runner_park(runner);
             continue;
         }
-        AUTO_FREE char *namespace_path = network_namespace_path(&runner->client->config->client, alloc);
-        progress->holds_network = namespace_path != NULL;
+        step_walk_note_intent(runner->steps);
         task_runner_begin_start(task);
         runner->changed = true;
     }
@@ -316,17 +138,59 @@ static bool has_folder(const AllocRunner *runner)
     return false;
 }
 
+static void log_trouble(const AllocRunner *runner, const Error *error)
+{
+    if (error)
+        log_warn("client", "allocation %s: %s", ID_TEXT(runner->stored.progress->id), error->message);
+}
+
+static StepsProgressed on_prepare_progressed;
+
+static void prepare(AllocRunner *runner)
+{
+    if (!step_walk_prepare(runner->steps, on_prepare_progressed))
+        return;
+    runner->prepared = runner->adopted = true;
+    alloc_runner_wake(runner, false);
+}
+
+static void on_prepare_progressed(void *context, const Step *failed, const Error *error)
+{
+    AllocRunner *runner = context;
+    alloc_runner_wake(runner, error != NULL);
+    if (!error) {
+        prepare(runner);
+        return;
+    }
+    disk_health_note_failure(runner->client->disk_health, error);
+    log_trouble(runner, error);
+    VEC_EACH (task, &runner->tasks) {
+        TaskContext task_context = task_runner_context(task);
+        if (task->progress->step == STEP_STARTING && !task->unverified)
+            task_on_start_failed(task->progress, &task_context, step_failure_event(failed), error);
+    }
+}
+
+/* After a failure, the next start of a task tries again, and fails with the cause. */
+static void on_adopt_progressed(void *context, const Step *failed, const Error *error)
+{
+    AllocRunner *runner = context;
+    log_trouble(runner, error);
+    runner->adopted = failed || step_walk_adopt(runner->steps, on_adopt_progressed);
+    alloc_runner_wake(runner, false);
+}
+
 static void set_up(AllocRunner *runner)
 {
+    /* Saving comes first, for what the steps have noted of their intent. */
     bool must_prepare = !runner->prepared && is_any_starting(runner) && stored_is_saved(&runner->stored);
-    /* One that an earlier agent began has no mounts after a reboot, and its templates wait for them. */
-    bool must_secure = !runner->secured && has_folder(runner);
+    bool must_adopt = !runner->adopted && has_folder(runner);
     if (must_prepare)
-        submit(runner, runner->stored.progress->holds_network ? &set_up_kind : &quick_set_up_kind);
-    else if (must_secure && runner->client->node)
-        submit(runner, &secure_kind);
-    else if (must_secure)
+        prepare(runner);
+    else if (must_adopt && !runner->client->node)
         alloc_runner_park(runner);
+    else if (must_adopt && step_walk_adopt(runner->steps, on_adopt_progressed))
+        on_adopt_progressed(runner, NULL, NULL);
 }
 
 /* A server that has not logged how it ended would have it run again. So would an answer that set out before it did. */
@@ -344,27 +208,31 @@ static void on_settled(Client *client, AllocRunner *runner)
     collector_on_settled(client->collector);
 }
 
+static void on_release_progressed(void *context, const Step *failed, const Error *error)
+{
+    (void)failed;
+    AllocRunner *runner = context;
+    log_trouble(runner, error);
+    alloc_runner_wake(runner, false);
+    if (step_walk_is_released(runner->steps))
+        collector_on_removed(runner->client->collector);
+}
+
 static void wind_down(AllocRunner *runner)
 {
     Client *client = runner->client;
-    const AllocProgress *progress = runner->stored.progress;
     VEC_EACH (task, &runner->tasks)
         if (!task_runner_is_idle(task))
             return;
-    if (progress->holds_network) {
-        submit(runner, &release_kind);
+    if (!step_walk_release(runner->steps, RELEASE_WHEN_ENDED, on_release_progressed))
         return;
-    }
     if (!runner->settled) {
         runner->settled = true;
         on_settled(client, runner);
     }
-    if (!progress->folder_removed) {
-        if (runner->evicted || progress->abandoned)
-            submit(runner, &remove_kind);
-        else if (!runner->wiped)
-            submit(runner, &wipe_kind);
-    } else if (is_forgettable(runner)) {
+    bool is_collected = alloc_runner_is_collected(runner);
+    ReleaseTime time = is_collected ? RELEASE_WHEN_COLLECTED : RELEASE_WHEN_SETTLED;
+    if (step_walk_release(runner->steps, time, on_release_progressed) && is_collected && is_forgettable(runner)) {
         store_remove(client->store, &runner->stored);
         alloc_runner_free(runner);
         if (client->purging && client->allocs.count == 0)
@@ -377,13 +245,14 @@ void alloc_runner_advance(AllocRunner *runner)
     link_remove(&runner->in_queue);
     start_due_tasks(runner);
     time_limit_enforce(runner);
-    if (alloc_services_advance(runner))
+    step_walk_advance(runner->steps);
+    if (!runner->services_pending)
         judge_health(runner);
     if (runner->changed)
         publish(runner);
     VEC_EACH (task, &runner->tasks)
         task_runner_advance(task);
-    if (runner->work || runner->migration || runner->changed)
+    if (step_walk_is_busy(runner->steps) || runner->changed)
         return;
     if (runner->stored.progress->status >= CLIENT_COMPLETE)
         wind_down(runner);
@@ -402,6 +271,7 @@ AllocRunner *alloc_runner_new(Client *client, Alloc *alloc, AllocProgress *progr
     runner->stored.alloc = alloc;
     runner->stored.progress = progress ? progress : alloc_progress_new(alloc, clock_unix_ns());
     runner->dir = xasprintf("%s/%s", client->config->client.alloc_dir, ID_TEXT(alloc->id));
+    runner->steps = step_walk_new(alloc_steps, runner, client->workers, &client->halted);
     VEC_EACH (task, &runner->stored.progress->tasks)
         vec_push(&runner->tasks, task_runner_new(runner, task, progress != NULL));
     hash_put(&client->allocs, &alloc->id, sizeof(Id), runner);
@@ -417,8 +287,7 @@ void alloc_runner_free(AllocRunner *runner)
     VEC_EACH (task, &runner->tasks)
         task_runner_free(task);
     vec_free(&runner->tasks);
-    alloc_services_free(runner->services);
-    disk_migration_free(runner->migration);
+    step_walk_free(runner->steps);
     alarm_free(runner->health_alarm);
     alarm_free(runner->time_limit);
     alarm_free(runner->drain_alarm);

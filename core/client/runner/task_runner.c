@@ -1,4 +1,4 @@
-/* Runs one task: makes the driver call that its step needs, and feeds the outcome to the task machine. */
+/* Runs one task: prepares its steps, makes the driver call that is due, and feeds the outcome to the task machine. */
 #include "client/runner/task_runner.h"
 
 #include "base/os/clock.h"
@@ -9,10 +9,8 @@
 #include "client/context/wall_clock.h"
 #include "client/environment/task_spec.h"
 #include "client/lifecycle/lifecycle.h"
-#include "client/steps/folder_access.h"
-#include "client/steps/provision.h"
 #include "client/steps/services.h"
-#include "client/templates/templates.h"
+#include "client/steps/tables.h"
 #include "plugin/interfaces/driver.h"
 
 enum {
@@ -31,8 +29,6 @@ struct TaskCall {
     IdText run_id;
     int signal;
     TaskSpec *spec;
-    Provisions *provisions;
-    FolderAccess *access; /* for a start, if the task's user has only now become known */
     OrchRunStatus status;
     char *dir_to_sync;
 };
@@ -55,8 +51,6 @@ static TaskCall *call_of(Work *work)
 static void task_call_free(TaskCall **call)
 {
     task_spec_free((*call)->spec);
-    provisions_free((*call)->provisions);
-    folder_access_free((*call)->access);
     free((*call)->dir_to_sync);
     free(*call);
 }
@@ -128,27 +122,26 @@ static void fail_start(TaskRunner *runner, const char *event_type, const Error *
     wake(runner, true);
 }
 
-static Error *run_provision(Work *work)
+static void on_prepare_progressed(void *runner, const Step *failed, const Error *error)
 {
-    return provisions_install(call_of(work)->provisions, &work->call);
+    if (failed)
+        fail_start(runner, step_failure_event(failed), error);
+    else
+        wake(runner, false);
 }
 
-static void on_provisioned(Work *work, Error *result)
+static void on_release_progressed(void *context, const Step *failed, const Error *error)
 {
-    END_CALL(work, result, call);
-    if (error)
-        fail_start(runner, task_runner_task(runner)->artifacts.count ? "Failed Artifact Download" : "Setup Failure",
-                   error);
-    runner->provisioned = !error;
-    runner->progress->prepared |= !error;
-    wake(runner, true);
+    TaskRunner *runner = context;
+    if (failed)
+        log_warn("client", "task %s of %s: %s", runner->progress->name, ID_TEXT(runner->owner->stored.alloc->id),
+                 error->message);
+    wake(runner, false);
 }
 
 static Error *run_start(Work *work)
 {
     TaskCall *call = call_of(work);
-    if (call->access)
-        TRY(folder_access_apply(call->access));
     return driver_start(call->driver, &work->call, &call->spec->task);
 }
 
@@ -280,7 +273,6 @@ static void on_removed(Work *work, Error *result)
     wake(runner, false);
 }
 
-static const WorkKind provision_kind = {"prepare", WORK_START, 0, run_provision, on_provisioned, NULL};
 static const WorkKind start_kind = {"start", WORK_START, 2 * MINUTE, run_start, on_started, on_start_progress};
 static const WorkKind inspect_kind = {"inspect", WORK_QUICK, 0, run_inspect, on_inspected, NULL};
 static const WorkKind sync_kind = {"sync", WORK_START, 0, run_sync, on_inspected, NULL};
@@ -296,8 +288,7 @@ static TaskCall *submit(TaskRunner *runner, const WorkKind *kind, Id run, TaskCa
     call->driver = runner->driver->plugin;
     call->run = run;
     call->run_id = id_format(run);
-    Workers *workers =
-        kind == &provision_kind || kind == &sync_kind ? client_of(runner)->workers : runner->driver->workers;
+    Workers *workers = kind == &sync_kind ? client_of(runner)->workers : runner->driver->workers;
     workers_submit(workers, &call->work, kind, call->run_id.text);
     return call;
 }
@@ -327,25 +318,12 @@ static const char *begin_start(TaskRunner *runner, Error **error)
         return "Setup Failure";
     if ((*error = check_driver(runner)))
         return "Driver Failure";
-
-    /* Templates may come from artifacts, and the task's configuration may use what they set. */
-    Provisions *provisions = runner->provisioned ? NULL : provisions_new(runner);
-    bool ready = provisions != NULL;
-    if (!ready && ((*error = templates_prepare(runner, &ready)) || !ready))
-        return "Template Failure";
+    if (!step_walk_prepare(runner->steps, on_prepare_progressed))
+        return NULL;
     TaskSpec *spec = NULL;
-    if ((!provisions || !task_runner_task(runner)->templates.count) && (*error = task_spec_new(runner, &spec))) {
-        provisions_free(provisions);
+    if ((*error = task_spec_new(runner, &spec)))
         return "Failed Validation";
-    }
-    bool learns_user = !provisions && task_user_is_interpolated(task_runner_task(runner));
-    TaskCall given = {
-        .spec = spec, .provisions = provisions, .access = learns_user ? folder_access_new(runner->owner) : NULL};
-    runner->call = submit(runner, provisions ? &provision_kind : &start_kind, progress->run_id, given);
-    if (provisions && !progress->prepared && task_runner_task(runner)->artifacts.count > 0) {
-        task_add_event(progress, clock_unix_ns(), "Downloading Artifacts", "The node is downloading its artifacts");
-        wake(runner, true);
-    }
+    runner->call = submit(runner, &start_kind, progress->run_id, (TaskCall){.spec = spec});
     return NULL;
 }
 
@@ -415,22 +393,10 @@ static bool is_exit_recorded(const TaskRunner *runner)
     return stored_is_saved(&owner->stored) || (store_failure(owner->client->store) && end_is_reported);
 }
 
-void task_runner_advance(TaskRunner *runner)
+/* A run's exit status stays with the driver until it is recorded. */
+static void remove_spent_runs(TaskRunner *runner)
 {
     TaskProgress *progress = runner->progress;
-    arm_deadline(runner);
-    if (runner->call) {
-        bool is_pointless = progress->step == STEP_STARTING
-                                ? progress->intent == INTENT_STOP && !runner->unverified
-                                : progress->step == STEP_KILLING && runner->call->work.kind == &stop_kind;
-        if (is_pointless)
-            work_cancel(&runner->call->work);
-    } else if (task_has_run(progress)) {
-        advance_run(runner);
-    }
-    templates_advance(runner);
-
-    /* A run's exit status stays with the driver until it is recorded. */
     if (progress->spent_runs.count == 0 || runner->removal || runner->removal_paused || !is_exit_recorded(runner))
         return;
     if (runner->driver) {
@@ -440,6 +406,32 @@ void task_runner_advance(TaskRunner *runner)
     VEC_EACH (run, &progress->spent_runs) /* If the driver ever returns, it sweeps these up as strays. */
         hash_remove(&client_of(runner)->runs, &run, sizeof run);
     vec_free(&progress->spent_runs);
+}
+
+static bool is_gone_from_driver(const TaskRunner *runner)
+{
+    return runner->progress->step == STEP_DEAD && runner->progress->spent_runs.count == 0 && !runner->call &&
+           !runner->removal;
+}
+
+void task_runner_advance(TaskRunner *runner)
+{
+    TaskProgress *progress = runner->progress;
+    arm_deadline(runner);
+    bool start_is_pointless = progress->step == STEP_STARTING && progress->intent == INTENT_STOP && !runner->unverified;
+    if (runner->call) {
+        if (start_is_pointless || (progress->step == STEP_KILLING && runner->call->work.kind == &stop_kind))
+            work_cancel(&runner->call->work);
+    } else if (step_walk_is_busy(runner->steps)) {
+        if (start_is_pointless)
+            step_walk_cancel(runner->steps);
+    } else if (task_has_run(progress)) {
+        advance_run(runner);
+    }
+    step_walk_advance(runner->steps);
+    remove_spent_runs(runner);
+    if (is_gone_from_driver(runner))
+        step_walk_release(runner->steps, RELEASE_WHEN_COLLECTED, on_release_progressed);
 }
 
 static void bind_driver(TaskRunner *runner)
@@ -463,6 +455,7 @@ void task_runner_begin_start(TaskRunner *runner)
 {
     Id run = id_new();
     task_on_due_to_start(runner->progress, run);
+    step_walk_note_intent(runner->steps);
     hash_put(&client_of(runner)->runs, &run, sizeof run, runner);
     runner->signalled_step = STEP_WAITING;
     runner->stale = runner->paused = runner->needs_word = false;
@@ -471,8 +464,7 @@ void task_runner_begin_start(TaskRunner *runner)
 
 bool task_runner_is_idle(const TaskRunner *runner)
 {
-    return runner->progress->step == STEP_DEAD && runner->progress->spent_runs.count == 0 && !runner->call &&
-           !runner->removal && !runner->templates;
+    return is_gone_from_driver(runner) && step_walk_is_released(runner->steps);
 }
 
 TaskRunner *task_runner_new(AllocRunner *owner, TaskProgress *progress, bool restored)
@@ -482,6 +474,7 @@ TaskRunner *task_runner_new(AllocRunner *owner, TaskProgress *progress, bool res
     *runner = (TaskRunner){
         .owner = owner,
         .progress = progress,
+        .steps = step_walk_new(task_steps, runner, client->workers, &client->halted),
         .deadline = alarm_new(client->loop, on_deadline, runner),
         .poll = alarm_new(client->loop, on_poll, runner),
         .unverified = task_has_run(progress),
@@ -506,7 +499,7 @@ TaskRunner *task_runner_new(AllocRunner *owner, TaskProgress *progress, bool res
 
 void task_runner_free(TaskRunner *runner)
 {
-    templates_free(runner->templates);
+    step_walk_free(runner->steps);
     alarm_free(runner->deadline);
     alarm_free(runner->poll);
     free(runner->address);

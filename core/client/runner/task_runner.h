@@ -10,5 +10,5 @@ void task_runner_rebind(TaskRunner *runner);
 void task_runner_begin_start(TaskRunner *runner);
 /* Submits the call that its step needs, if none is in flight. */
 void task_runner_advance(TaskRunner *runner);
-/* Whether it is dead, and the driver holds nothing of it. */
+/* Whether it is dead, the driver holds nothing of it, and its steps are released. */
 bool task_runner_is_idle(const TaskRunner *runner);

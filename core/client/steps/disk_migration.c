@@ -1,6 +1,5 @@
-/* Fetches a migrating disk. It is written beside the allocation's folders, and moved into place once it is whole. */
-#include "client/steps/disk_migration.h"
-
+/* The step that fetches a migrating disk from the node that had the allocation's predecessor, by way of the servers.
+ * The disk is written beside the allocation's folders, and moved into place once it is whole. */
 #include "api/acl/secrets.h"
 #include "base/os/clock.h"
 #include "base/os/file.h"
@@ -8,6 +7,7 @@
 #include "client/context/allocs.h"
 #include "client/files/disk_stream.h"
 #include "client/files/folders.h"
+#include "client/steps/tables.h"
 #include "net/http/transport.h"
 
 enum {
@@ -19,7 +19,7 @@ enum {
     STILL_STOPPING = 409,
 };
 
-struct DiskMigration {
+typedef struct {
     AllocRunner *runner;
     Exchange *exchange;
     Deferred *news;
@@ -35,15 +35,22 @@ struct DiskMigration {
     Buf input;
     bool is_whole;
     Error *failure; /* once it is given up */
-};
+} DiskMigration;
+
+/* NULL unless the disk is on its way. */
+static DiskMigration **migration_slot(const AllocRunner *runner)
+{
+    return (DiskMigration **)step_walk_state(runner->steps, &disk_migration_step);
+}
 
 static DiskMigration *disk_migration_of(Work *work)
 {
     return CONTAINER_OF(work, DiskMigration, work);
 }
 
-void disk_migration_free(DiskMigration *migration)
+static void disk_migration_free(void *runner)
 {
+    DiskMigration *migration = TAKE(*migration_slot(runner));
     if (!migration)
         return;
     exchange_detach(migration->exchange);
@@ -96,7 +103,7 @@ static void on_concluded(Work *work, Error *result)
                                                  : xasprintf("The data of the allocation %.8s has arrived", from.text);
     tell(runner, migration->failure ? "Disk Not Migrated" : "Task Setup", message);
     runner->stored.progress->disk_settled = true;
-    disk_migration_free(TAKE(runner->migration));
+    disk_migration_free(runner);
 }
 
 static void submit(DiskMigration *migration, const WorkKind *kind)
@@ -203,8 +210,8 @@ static void forward(void *context, Exchange *exchange)
 {
     const DiskMigration *migration = context;
     Client *client = migration->runner->client;
-    AUTO_FREE char *pass = workload_token_make(client->identity.secret, migration->alloc->id, "");
-    exchange_add_request_header(exchange, TOKEN_HEADER, pass);
+    AUTO_FREE char *token = workload_token_make(client->identity.secret, migration->alloc->id, "");
+    exchange_add_request_header(exchange, TOKEN_HEADER, token);
     tunnel_forward(client->tunnel, exchange);
 }
 
@@ -221,19 +228,22 @@ static void on_alarm(void *context)
     alarm_set(migration->alarm, SILENCE_MS);
 }
 
-bool disk_migration_is_awaited(AllocRunner *runner)
+/* The first call sends for the disk. A task event says when it has come or been given up. */
+static bool delays_start(void *context, TaskProgress *task)
 {
+    (void)task;
+    AllocRunner *runner = context;
     const Alloc *alloc = runner->stored.alloc;
     AllocProgress *progress = runner->stored.progress;
     Id previous = alloc_history(alloc)->previous;
-    if (runner->migration)
+    if (*migration_slot(runner))
         return true;
     /* Decided once, since a predecessor on this node may be forgotten later, and an update may set `migrate`. */
     progress->disk_settled |=
         !alloc_group(alloc)->disk->migrate || !id_is_set(previous) || allocs_find(runner->client, previous);
     if (progress->disk_settled)
         return false;
-    DiskMigration *migration = runner->migration = NEW(DiskMigration);
+    DiskMigration *migration = *migration_slot(runner) = NEW(DiskMigration);
     *migration = (DiskMigration){.runner = runner,
                                  .news = deferred_new(runner->client->loop, on_news, migration),
                                  .alarm = alarm_new(runner->client->loop, on_alarm, migration),
@@ -247,8 +257,21 @@ bool disk_migration_is_awaited(AllocRunner *runner)
     return true;
 }
 
-void disk_migration_cancel(AllocRunner *runner)
+static void advance(void *context)
 {
-    if (runner->migration)
-        deferred_schedule(runner->migration->news);
+    const AllocRunner *runner = context;
+    if (runner->stored.progress->stop_ns && *migration_slot(runner)) /* on_news gives it up */
+        deferred_schedule((*migration_slot(runner))->news);
 }
+
+static StepResult release(void *runner)
+{
+    return (StepResult){.waits = *migration_slot(runner) != NULL};
+}
+
+const Step disk_migration_step = {
+    .delays_start = delays_start,
+    .advance = advance,
+    .release = release,
+    .free = disk_migration_free,
+};

@@ -1,29 +1,25 @@
-/* Puts a task's dispatch payload, token and artifacts in its folder. Downloading and unpacking is orch-fetch's job,
- * which keeps their libraries and their parsing of strangers' bytes out of the agent. */
-#include "client/steps/provision.h"
-
+/* The step that downloads a task's artifacts. Downloading and unpacking is orch-fetch's job, which keeps their
+ * libraries and their parsing of strangers' bytes out of the agent. */
 #include <unistd.h>
 
-#include "api/acl/secrets.h"
-#include "base/os/beneath.h"
+#include "base/os/clock.h"
 #include "base/os/file.h"
 #include "base/os/sync.h"
 #include "client/environment/helper.h"
 #include "client/environment/task_spec.h"
 #include "client/files/folders.h"
 #include "client/files/secrets_folder.h"
+#include "client/steps/tables.h"
 #include "model/cluster/fetch.h"
 #include "model/record/record_json.h"
 
-struct Provisions {
+typedef struct {
     const Client *client;
-    const Job *job;
     char *dir, *task_dir;
-    bool is_refill;                          /* all was put in place once, and only what was in memory may be gone */
-    char *token, *token_path, *payload_path; /* relative to `dir`; may be NULL */
-    Strings requests;                        /* FetchRequests, as JSON */
-    Strings destinations;                    /* of those, relative to `dir` */
-};
+    bool is_refill;       /* all was put in place once, and only what was in memory may be gone */
+    Strings requests;     /* FetchRequests, as JSON */
+    Strings destinations; /* of those, relative to `dir` */
+} Provisions;
 
 static void expand_map(const Environment *environment, const StringMap *from, StringMap *to)
 {
@@ -69,30 +65,15 @@ static char *request_for(const TaskRunner *runner, const Environment *environmen
     return record_to_json(request, false);
 }
 
-Provisions *provisions_new(const TaskRunner *runner)
+static Provisions *provisions_new(const TaskRunner *runner)
 {
     const Task *task = task_runner_task(runner);
-    const Job *job = runner->owner->stored.alloc->job;
     bool is_refill = runner->progress->prepared;
-    /* Writing the payload again after a loss of power spares every dispatch a wait for the disk. */
-    bool has_payload = task->dispatch_payload && !text_is_empty(task->dispatch_payload->file) && job->payload.size > 0;
-    bool has_token = task->identity && task->identity->file;
-    if (!has_payload && !has_token && task->artifacts.count == 0)
-        return NULL;
     Provisions *provisions = NEW(Provisions);
     *provisions = (Provisions){.client = runner->owner->client,
-                               .job = record_ref(job),
                                .dir = xstrdup(runner->owner->dir),
                                .task_dir = xasprintf("%s/%s", runner->owner->dir, task->name),
                                .is_refill = is_refill};
-    if (has_payload)
-        provisions->payload_path = xasprintf("%s/local/%s", task->name, task->dispatch_payload->file);
-    if (has_token) {
-        provisions->token =
-            workload_token_make(provisions->client->identity.secret, runner->owner->stored.alloc->id, task->name);
-        provisions->token_path =
-            xasprintf("%s/%s", task->name, text_or(task->identity->filepath, "secrets/nomad_token"));
-    }
     AUTO_ENVIRONMENT Environment environment = task_environment(runner, true);
     VEC_EACH (artifact, &task->artifacts) {
         if (is_refill && !goes_to_secrets(runner, &environment, artifact))
@@ -105,13 +86,6 @@ Provisions *provisions_new(const TaskRunner *runner)
             vec_push(&provisions->destinations, destination);
     }
     return provisions;
-}
-
-static Error *write_file(const Provisions *provisions, const char *path, const void *data, size_t size)
-{
-    AUTO_CLOSE int fd = -1;
-    TRY(beneath_create(provisions->dir, path, 0644, &fd));
-    return fd_write_all(fd, path, data, size);
 }
 
 static Error *fetch(const Client *client, Call *call, const char *request)
@@ -131,15 +105,9 @@ static Error *fetch(const Client *client, Call *call, const char *request)
                    : error_new(code, "orch-fetch ended with status %d", helper.exit_code);
 }
 
-Error *provisions_install(const Provisions *provisions, Call *call)
+static Error *install(void *data, Call *call)
 {
-    if (provisions->payload_path)
-        TRY_WRAP(write_file(provisions, provisions->payload_path, provisions->job->payload.data,
-                            provisions->job->payload.size),
-                 "cannot write the dispatch payload");
-    if (provisions->token)
-        TRY_WRAP(write_file(provisions, provisions->token_path, provisions->token, strlen(provisions->token)),
-                 "cannot write the identity's token");
+    const Provisions *provisions = data;
     bool is_unfilled = secrets_folder_is_unfilled(provisions->task_dir);
     if (is_unfilled || !provisions->is_refill)
         VEC_EACH (request, &provisions->requests)
@@ -149,17 +117,35 @@ Error *provisions_install(const Provisions *provisions, Call *call)
     return is_unfilled ? secrets_folder_mark_filled(provisions->task_dir) : NULL;
 }
 
-void provisions_free(Provisions *provisions)
+static void on_installed(void *data, void *context, const Error *error)
 {
-    if (!provisions)
-        return;
-    record_unref(provisions->job);
+    (void)data;
+    TaskRunner *runner = context;
+    runner->progress->prepared |= !error;
+    alloc_runner_wake(runner->owner, true);
+}
+
+static void provisions_free(void *data)
+{
+    AUTO_FREE Provisions *provisions = data;
     free(provisions->dir);
     free(provisions->task_dir);
-    free(provisions->token);
-    free(provisions->token_path);
-    free(provisions->payload_path);
     strings_free(&provisions->requests);
     strings_free(&provisions->destinations);
-    free(provisions);
 }
+
+static StepResult prepare(void *context)
+{
+    static const StepJob job = {"prepare", WORK_START, 0, install, on_installed, provisions_free};
+    TaskRunner *runner = context;
+    if (task_runner_task(runner)->artifacts.count == 0)
+        return (StepResult){0};
+    if (!runner->progress->prepared) {
+        task_add_event(runner->progress, clock_unix_ns(), "Downloading Artifacts",
+                       "The node is downloading its artifacts");
+        alloc_runner_wake(runner->owner, true);
+    }
+    return (StepResult){&job, .data = provisions_new(runner)};
+}
+
+const Step artifacts_step = {.failure_event = "Failed Artifact Download", .shares_worker = true, .prepare = prepare};

@@ -1,4 +1,4 @@
-/* The services of one allocation. */
+/* The step that keeps an allocation's services registered and checked while its tasks run. */
 #include "client/steps/services.h"
 
 #include "base/os/clock.h"
@@ -6,6 +6,7 @@
 #include "client/context/wall_clock.h"
 #include "client/environment/task_spec.h"
 #include "client/lifecycle/lifecycle.h"
+#include "client/steps/tables.h"
 #include "client/templates/templates.h"
 
 typedef struct {
@@ -40,7 +41,7 @@ static void instances_free(ServiceRegistrations *instances)
     vec_free(instances);
 }
 
-void alloc_services_free(AllocServices *services)
+static void alloc_services_free(AllocServices *services)
 {
     if (!services)
         return;
@@ -223,8 +224,11 @@ static bool knows_enough(const AllocRunner *runner)
     return runner->client->node != NULL;
 }
 
-bool alloc_services_advance(AllocRunner *runner)
+/* They are withdrawn here, as soon as the allocation begins to end: its release would be too late. */
+static void advance(void *context)
 {
+    AllocRunner *runner = context;
+    runner->services_pending = false;
     const Group *group = alloc_group(runner->stored.alloc);
     AllocProgress *progress = runner->stored.progress;
     AUTO_RECORDS Registrations listed = {0};
@@ -232,7 +236,8 @@ bool alloc_services_advance(AllocRunner *runner)
         alloc_services_free(TAKE(runner->services));
     } else if (!knows_enough(runner)) {
         alloc_runner_park(runner);
-        return false;
+        runner->services_pending = true;
+        return;
     } else {
         renew_instances(runner);
         int64_t now_ns = client_now_ns(runner->client), next_ns = INT64_MAX;
@@ -244,13 +249,20 @@ bool alloc_services_advance(AllocRunner *runner)
             alarm_set(runner->services->warm_up, (int64_t)timer_ms(next_ns - now_ns));
     }
     if (records_equal(&listed, &progress->services))
-        return true;
+        return;
     records_free(&progress->services);
     progress->services = listed;
     listed = (Registrations){0};
     runner->changed = true;
-    return true;
 }
+
+static void free_services(void *context)
+{
+    AllocRunner *runner = context;
+    alloc_services_free(runner->services);
+}
+
+const Step services_step = {.advance = advance, .free = free_services};
 
 void alloc_services_tell_health(const AllocRunner *runner, HealthContext *context)
 {

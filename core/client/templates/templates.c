@@ -198,7 +198,7 @@ static void begin_pass(TaskTemplates *templates)
 {
     static const WorkKind kind = {"render", WORK_QUICK, 0, run_pass, on_passed, NULL};
     TaskRunner *runner = templates->runner;
-    if (!templates->dirty || templates->passing || !runner->owner->secured)
+    if (!templates->dirty || templates->passing || !runner->owner->adopted)
         return;
     if (!runner->driver || !client_of(templates)->node) {
         alarm_set(templates->alarm, client_of(templates)->node ? FILE_POLL_MS : NODE_POLL_MS);

@@ -1,0 +1,104 @@
+/* The step that sets an allocation's network up, and takes it down. */
+#include "client/environment/network.h"
+
+#include "client/steps/tables.h"
+
+typedef struct {
+    NetworkPlace place;
+    bool was_ready;
+    char *address;
+} NetworkChange;
+
+static NetworkChange *network_change_new(const AllocRunner *runner)
+{
+    const Client *client = runner->client;
+    NetworkChange *change = NEW(NetworkChange);
+    change->place =
+        (NetworkPlace){client->config, client->shim_path, record_ref(client->node), record_ref(runner->stored.alloc)};
+    change->was_ready = runner->stored.progress->network_ready;
+    return change;
+}
+
+static void network_change_free(void *data)
+{
+    AUTO_FREE NetworkChange *change = data;
+    record_unref(change->place.node);
+    record_unref(change->place.alloc);
+    free(change->address);
+}
+
+/* A stray network may hold the ports or the address that this one is to get. */
+static bool delays_start(void *context, TaskProgress *task)
+{
+    (void)task;
+    const AllocRunner *runner = context;
+    return runner->client->stray_networks && !runner->prepared && group_network(alloc_group(runner->stored.alloc));
+}
+
+static void note_intent(void *context)
+{
+    AllocRunner *runner = context;
+    AUTO_FREE char *path = network_namespace_path(&runner->client->config->client, runner->stored.alloc);
+    runner->stored.progress->holds_network = path != NULL;
+}
+
+static Error *set_up(void *data, Call *call)
+{
+    NetworkChange *change = data;
+    return error_wrap(network_up(&change->place, call, change->was_ready, &change->address),
+                      "cannot set up the network");
+}
+
+static void on_set_up(void *data, void *context, const Error *error)
+{
+    const NetworkChange *change = data;
+    AllocRunner *runner = context;
+    runner->stored.progress->network_ready = !error;
+    if (change->address)
+        text_set(&runner->stored.progress->address, change->address);
+    runner->changed = true;
+}
+
+static StepResult prepare(void *context)
+{
+    static const StepJob whole = {"set-up", WORK_START, 2 * MINUTE, set_up, on_set_up, network_change_free};
+    /* Downloads may fill the queue for starts, and a file alone is quick. */
+    static const StepJob resolv_conf = {"set-up", WORK_QUICK, .run = set_up, .free = network_change_free};
+    const AllocRunner *runner = context;
+    const Network *network = group_network(alloc_group(runner->stored.alloc));
+    bool has_namespace = runner->stored.progress->holds_network;
+    if (!has_namespace && !(network && network->dns))
+        return (StepResult){0};
+    return (StepResult){has_namespace ? &whole : &resolv_conf, .data = network_change_new(runner)};
+}
+
+static Error *take_down(void *data, Call *call)
+{
+    NetworkChange *change = data;
+    return error_wrap(network_down(&change->place, call), "cannot take all of its network down");
+}
+
+static void on_taken_down(void *data, void *context, const Error *error)
+{
+    (void)data, (void)error;
+    AllocRunner *runner = context;
+    runner->stored.progress->holds_network = runner->stored.progress->network_ready = false;
+    store_put(runner->client->store, &runner->stored, false);
+}
+
+static StepResult release(void *context)
+{
+    static const StepJob job = {"release", WORK_STOP, 2 * MINUTE, take_down, on_taken_down, network_change_free};
+    const AllocRunner *runner = context;
+    if (!runner->stored.progress->holds_network)
+        return (StepResult){0};
+    return (StepResult){&job, .data = network_change_new(runner)};
+}
+
+const Step network_step = {
+    .shares_worker = true,
+    .delays_start = delays_start,
+    .note_intent = note_intent,
+    .prepare = prepare,
+    .release = release,
+};

@@ -1,0 +1,18 @@
+/* The step that keeps an allocation waiting for those that it replaces, preempts or shares a port with. */
+#include "base/os/clock.h"
+#include "client/context/allocs.h"
+#include "client/steps/tables.h"
+
+static bool delays_start(void *context, TaskProgress *task)
+{
+    AllocRunner *runner = context;
+    const AllocRunner *obstacle = runner->prepared ? NULL : allocs_find_obstacle(runner->client, runner->stored.alloc);
+    if (obstacle && !runner->waited) {
+        task_add_event(task, clock_unix_ns(), "Task Setup", "Waiting for the allocation %.8s to stop",
+                       ID_TEXT(obstacle->stored.alloc->id));
+        runner->waited = runner->changed = true;
+    }
+    return obstacle != NULL;
+}
+
+const Step predecessors_step = {.delays_start = delays_start};

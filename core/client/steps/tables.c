@@ -1,0 +1,25 @@
+/* The order of the steps. */
+#include "client/steps/tables.h"
+
+/* Prepared when the first task is to start. */
+const Step *const alloc_steps[] = {
+    &folders_step,        /* kept after its end, for the logs */
+    &folder_access_step,  /* who may enter them, and the mounts for secrets */
+    &predecessors_step,   /* those that it replaces must stop first */
+    &disk_migration_step, /* the data of a predecessor on another node */
+    &sticky_disk_step,    /* or of one on this node */
+    &network_step,        /* its namespace and resolv.conf */
+    &services_step,       /* their registrations and checks */
+    NULL,
+};
+
+/* Prepared after the allocation's, and before the driver starts the task. */
+const Step *const task_steps[] = {
+    &config_check_step, /* before a long download */
+    &payload_step,      /* of a dispatched job */
+    &token_step,        /* of its identity */
+    &artifacts_step,    /* which may bring templates */
+    &templates_step,    /* which may set variables */
+    &task_user_step,    /* which may come from those */
+    NULL,
+};

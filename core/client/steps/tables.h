@@ -1,0 +1,11 @@
+/* The steps of an allocation and of a task. To add one, write its file, declare it here and give it a row. */
+#pragma once
+
+#include "client/context/runners.h"
+#include "client/steps/walk.h"
+
+extern const Step *const alloc_steps[], *const task_steps[];
+
+extern const Step folders_step, folder_access_step, predecessors_step, disk_migration_step, sticky_disk_step,
+    network_step, services_step;
+extern const Step config_check_step, payload_step, token_step, artifacts_step, templates_step, task_user_step;
