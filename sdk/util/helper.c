@@ -22,7 +22,7 @@ enum {
 };
 
 /* Returns 0, or the number of the error. */
-static int spawn(const OrchCommand *command, pid_t *pid)
+static int spawn(const OrchCommand *command, const char *const *env, pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -38,7 +38,8 @@ static int spawn(const OrchCommand *command, pid_t *pid)
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-    int problem = posix_spawnp(pid, command->argv[0], &actions, &attributes, (char *const *)command->argv, environ);
+    int problem =
+        posix_spawnp(pid, command->argv[0], &actions, &attributes, (char *const *)command->argv, (char *const *)env);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return problem;
@@ -51,10 +52,10 @@ static bool has_exited(pid_t pid)
     return waitid(P_PID, (id_t)pid, &child, WEXITED | WNOHANG | WNOWAIT) != 0 || child.si_pid != 0;
 }
 
-static bool run_directly(OrchCall *call, const OrchCommand *command, int *exit_code)
+static bool run_directly(OrchCall *call, const OrchCommand *command, const char *const *env, int *exit_code)
 {
     pid_t pid;
-    int problem = spawn(command, &pid), status = 0;
+    int problem = spawn(command, env, &pid), status = 0;
     if (problem)
         return orch_fail(call, ORCH_UNAVAILABLE, "cannot run %s: %s", command->argv[0], strerror(problem));
     ORCH_AUTO_CLOSE int exit_fd = (int)syscall(SYS_pidfd_open, pid, 0);
@@ -70,9 +71,10 @@ static bool run_directly(OrchCall *call, const OrchCommand *command, int *exit_c
 }
 
 /* The helper is the operator's, so no task's folder or variables have a say in what runs. */
-static bool run_supervised(const OrchHost *host, OrchCall *call, const OrchCommand *command, int *exit_code)
+static bool run_supervised(const OrchHost *host, OrchCall *call, const OrchCommand *command, const char *const *env,
+                           int *exit_code)
 {
-    const OrchTask no_task = {.size = sizeof no_task, .run_id = "helper", .env = (const char *const *)environ};
+    const OrchTask no_task = {.size = sizeof no_task, .run_id = "helper", .env = env};
     const OrchProcess process = {sizeof process, command->argv[0], .argv = command->argv, .work_dir = "/"};
     return host->processes->exec(host, call, &no_task, &process, command, exit_code);
 }
@@ -113,8 +115,9 @@ bool orch_helper_run(OrchCall *call, OrchHelper *helper)
 
     const OrchCommand command = {sizeof command, helper->argv, false, input, output, errors, -1};
     OrchLocalCall timed = orch_local_call(stop_fd);
-    bool ran = helper->supervisor ? run_supervised(helper->supervisor, &timed.call, &command, &helper->exit_code)
-                                  : run_directly(&timed.call, &command, &helper->exit_code);
+    const char *const *env = helper->env ?: (const char *const *)environ;
+    bool ran = helper->supervisor ? run_supervised(helper->supervisor, &timed.call, &command, env, &helper->exit_code)
+                                  : run_directly(&timed.call, &command, env, &helper->exit_code);
     orch_helper_free(helper);
     helper->output = read_stream(output);
     helper->errors = read_stream(errors);

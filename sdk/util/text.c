@@ -24,6 +24,16 @@ const char *orch_skip_prefix(const char *text, const char *prefix)
     return text && strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
 }
 
+char *orch_trimmed(const char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    size_t length = strlen(text);
+    while (length > 0 && isspace((unsigned char)text[length - 1]))
+        length--;
+    return orch_allocated(strndup(text, length));
+}
+
 bool orch_equal(const char *text, const char *other)
 {
     return text && other && strcmp(text, other) == 0;
@@ -96,6 +106,27 @@ void orch_strings_add_pair(OrchStrings *strings, const char *first, const char *
 {
     orch_strings_add(strings, "%s", first);
     orch_strings_add(strings, "%s", second);
+}
+
+OrchStrings orch_split(const char *text, const char *separators)
+{
+    OrchStrings parts = {0};
+    for (size_t length; *(text += strspn(text, separators)); text += length) {
+        length = strcspn(text, separators);
+        orch_strings_add(&parts, "%.*s", (int)length, text);
+    }
+    return parts;
+}
+
+char *orch_join(const OrchStrings *strings, const char *separator)
+{
+    size_t size = 1;
+    for (size_t i = 0; i < strings->count; i++)
+        size += strlen(separator) + strlen(strings->items[i]);
+    char *joined = orch_allocated(calloc(1, size)), *end = joined;
+    for (size_t i = 0; i < strings->count; i++)
+        end = stpcpy(stpcpy(end, i ? separator : ""), strings->items[i]);
+    return joined;
 }
 
 void orch_strings_free(OrchStrings *strings)

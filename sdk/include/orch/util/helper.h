@@ -4,7 +4,7 @@
  *     if (!orch_helper_run(call, &state))
  *         return false;
  *
- * It runs in "/", as the agent's user and with the agent's environment. A task is started with orch/process.h. */
+ * It runs in "/", as the agent's user. A task is started with orch/process.h. */
 #pragma once
 
 #include "orch/host.h"
@@ -19,9 +19,11 @@ typedef struct OrchHelper {
     const char *const *argv; /* A bare name is looked for in the agent's PATH. */
     const char *input;       /* Optional: its standard input. */
     int timeout_ms;          /* 0 leaves it to the call's deadline. */
-    /* Optional, and only for a driver, outside its probe: the host that supervises it, so that nothing of it outlives
-     * the call, or the agent. Without one, its process group is killed when it ends. */
+    /* Optional, where there is an OrchHost.data_dir and outside a probe: the host that supervises it, so that nothing
+     * of it outlives the call, or the agent. Without one, its process group is killed when it ends. */
     const OrchHost *supervisor;
+    /* NULL for the agent's environment. Under a supervisor, a bare name is looked for in its PATH instead. */
+    const char *const *env;
 
     /* The outcome. The strings are set even if it timed out, and are never NULL after a success. */
     int exit_code; /* 128 plus the signal, if one ended it. */

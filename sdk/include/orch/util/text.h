@@ -12,6 +12,8 @@ char *orch_format(const char *format, ...) ORCH_PRINTF(1, 2);
 bool orch_equal(const char *text, const char *other);
 /* What follows the prefix, or NULL if the text is NULL or does not start with it. */
 const char *orch_skip_prefix(const char *text, const char *prefix);
+/* A copy without the white space at its ends. */
+char *orch_trimmed(const char *text);
 /* Whether a list with these separators, such as "cpu,cpuacct", has the word. */
 bool orch_has_word(const char *list, const char *separators, const char *word);
 /* Reads a number that is not negative from the start of the text, and returns what follows it, or NULL. */
@@ -37,6 +39,9 @@ typedef struct OrchStrings {
 void orch_strings_add(OrchStrings *strings, const char *format, ...) ORCH_PRINTF(2, 3);
 /* Adds two, such as an option and its value. */
 void orch_strings_add_pair(OrchStrings *strings, const char *first, const char *second);
+/* The parts of the text between any of these characters, but for those that are empty. */
+OrchStrings orch_split(const char *text, const char *separators);
+char *orch_join(const OrchStrings *strings, const char *separator);
 void orch_strings_free(OrchStrings *strings);
 #define ORCH_AUTO_STRINGS __attribute__((cleanup(orch_strings_free)))
 
