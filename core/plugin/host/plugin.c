@@ -32,6 +32,11 @@ bool plugin_runs_on(const Plugin *plugin, AgentRole role)
     return false;
 }
 
+bool plugin_overrides(const Plugin *later, const Plugin *earlier)
+{
+    return earlier->bundled && !later->bundled;
+}
+
 PluginOffer *plugin_add_offer(Plugin *plugin, const Interface *interface)
 {
     vec_push(&plugin->offers, (PluginOffer){interface, .table = xcalloc(1, interface->table_size)});
@@ -40,8 +45,11 @@ PluginOffer *plugin_add_offer(Plugin *plugin, const Interface *interface)
 
 void plugin_drop_offers(Plugin *plugin)
 {
-    VEC_EACH (offer, &plugin->offers)
+    VEC_EACH (offer, &plugin->offers) {
         free(offer.table);
+        value_free(offer.traits);
+        attachments_free(&offer.traits_blocks);
+    }
     vec_free(&plugin->offers);
 }
 

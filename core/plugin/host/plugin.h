@@ -6,6 +6,7 @@
 
 #include "base/data/value.h"
 #include "orch/plugin.h"
+#include "plugin/host/marshal.h"
 
 typedef struct Interface Interface;
 typedef struct PluginServices PluginServices;
@@ -23,6 +24,9 @@ typedef struct {
     void *table;      /* the SDK's struct; of an isolated plugin, only the interface's traits */
     uint32_t methods; /* a bit for each that can be called */
     bool served;      /* this agent has a use for it */
+    /* Of an isolated plugin: what the traits in `table` point to. */
+    Value *traits;
+    Attachments traits_blocks;
 } PluginOffer;
 
 typedef struct {
@@ -63,6 +67,8 @@ const PluginOffer *plugin_offer(const Plugin *plugin, const Interface *interface
 bool plugin_serves(const Plugin *plugin, const Interface *interface);
 /* Whether it offers an interface that runs in that role. */
 bool plugin_runs_on(const Plugin *plugin, AgentRole role);
+/* Of two that offer the same thing, met in the registry's order: whether the later one is to serve it. */
+bool plugin_overrides(const Plugin *later, const Plugin *earlier);
 /* Its table is zeroed. It stays where it is until the next is added. */
 PluginOffer *plugin_add_offer(Plugin *plugin, const Interface *interface);
 void plugin_drop_offers(Plugin *plugin);

@@ -33,14 +33,14 @@ Error *proxy_call(const Plugin *plugin, const Interface *interface, const Plugin
 
 static void read_offers(Plugin *plugin, const Value *offers)
 {
-    AUTO_ATTACHMENTS Attachments none = {0};
     INTERFACE_EACH (interface) {
         const Value *given = value_get(offers, interface->name);
         if (!given)
             continue;
         PluginOffer *offer = plugin_add_offer(plugin, interface);
         offer->methods = (uint32_t)message_int(given, "methods");
-        unmarshal(interface->traits, value_get(given, "traits"), offer->table, &none);
+        offer->traits = value_copy(value_get(given, "traits"));
+        unmarshal(interface->traits, offer->traits, offer->table, &offer->traits_blocks);
     }
 }
 
