@@ -10,7 +10,6 @@
 #include "client/context/allocs.h"
 #include "client/context/disk_health.h"
 #include "client/context/wall_clock.h"
-#include "client/environment/network.h"
 #include "client/meta.h"
 #include "client/node/describe.h"
 #include "client/rejoin.h"
@@ -34,8 +33,6 @@ static Node *describe(const Client *client, const char **problem)
     Node *node = node_describe(client->config, client->identity.id);
     string_map_set(&node->attributes, INSTANCE_ATTRIBUTE, ID_TEXT(client->identity.instance));
     meta_overlay(client->meta, &node->meta);
-    VEC_EACH (mode, &client->network_modes)
-        strings_add(&node->network_modes, mode);
     VEC_EACH (plugin, &client->registry->plugins) {
         const Hosted *hosted = hosting_find(client->hosting, plugin->name);
         if (plugin != plugin_registry_find(client->registry, plugin->name))
@@ -68,6 +65,7 @@ void client_refresh_node(Client *client)
 static void on_facts_changed(void *context)
 {
     client_refresh_node(context);
+    allocs_unpark(context); /* even if the node is as it was: see network_awaits_probe */
 }
 
 static void on_run_changed(void *context, const char *run_id)
@@ -133,13 +131,10 @@ static Error *assemble(Client *client)
                                                knows_run};
     const ClientConfig *config = &client->config->client;
     TRY(check_host_volumes(config));
-    TRY(installation_path("libexec/orch/orch-shim", &client->shim_path));
-    TRY(installation_path("libexec/orch/orch-fetch", &client->fetch_path));
     TRY(make_alloc_dir(config->alloc_dir));
     TRY(folder_make(config->state_dir, 0700));
     TRY(identity_load(config->state_dir, !config->no_host_uuid, &client->identity));
     TRY(meta_load(client));
-    network_find_modes(config, &client->network_modes);
 
     client->workers = workers_new(client->loop, NULL, NULL);
     client->advance = deferred_new(client->loop, allocs_advance, client);
@@ -204,10 +199,7 @@ static void dismantle(Client *client)
     hash_free(&client->runs);
     record_unref(client->node);
     record_unref(client->meta);
-    strings_free(&client->network_modes);
     free(client->node_problem);
-    free(client->shim_path);
-    free(client->fetch_path);
     *client = (Client){client->loop, client->config,      client->registry,
                        client->api,  client->api_context, .random = client->random};
 }

@@ -20,7 +20,7 @@ struct Rejoin {
 /* The original has all this too, and the runs that it names are the original's. */
 static Error *remove_copied_work(const ClientConfig *config)
 {
-    static const char *const copied[] = {"allocations", "drivers", "netns", "cni"};
+    static const char *const copied[] = {"allocations", "drivers", "netns"};
     for (size_t at = 0; at < COUNT_OF(copied); at++) {
         AUTO_FREE char *path = xasprintf("%s/%s", config->state_dir, copied[at]);
         TRY(path_remove(path));

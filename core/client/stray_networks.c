@@ -9,14 +9,14 @@
 typedef struct {
     Work work;
     Client *client;
+    NetworkPlace place;
     Id alloc_id;
 } Removal;
 
 static Error *run_removal(Work *work)
 {
     const Removal *removal = CONTAINER_OF(work, Removal, work);
-    return network_down_by_id(&removal->client->config->client, removal->client->shim_path, removal->alloc_id,
-                              &work->call);
+    return network_down_by_id(&removal->place, removal->alloc_id, &work->call);
 }
 
 static void on_removed(Work *work, Error *result)
@@ -24,6 +24,7 @@ static void on_removed(Work *work, Error *result)
     AUTO_FREE Removal *removal = CONTAINER_OF(work, Removal, work);
     AUTO_ERROR Error *error = result;
     Client *client = removal->client;
+    network_place_free(&removal->place);
     if (client->halted)
         return;
     if (error)
@@ -45,7 +46,7 @@ void stray_networks_remove(Client *client)
             continue;
         log_info("client", "taking down the network of the unknown allocation %s", name);
         Removal *removal = NEW(Removal);
-        *removal = (Removal){.client = client, .alloc_id = id};
+        *removal = (Removal){.client = client, .place = network_place_new(client, NULL), .alloc_id = id};
         client->stray_networks++;
         workers_submit(client->workers, &removal->work, &kind, NULL);
     }

@@ -118,7 +118,8 @@ static void describe_need(Obstacle *obstacle, const Need *need, const Node *node
         break;
     case NEED_NETWORK_MODE:
         describe(obstacle, xasprintf("it cannot make a %s network", need->name),
-                 xstrdup("Run a client as root, with the CNI plugins in its cni_path."));
+                 xstrdup("Run a client as root, with a network plugin that offers the mode and with what that needs; "
+                         "`orch plugin list` there shows its plugins."));
         break;
     case NEED_HOST_NETWORK:
         describe(obstacle, xasprintf("it has no address on host network %s", need->name),

@@ -5,14 +5,16 @@ import gzip
 import hashlib
 import http.server
 import io
+import json
 import shutil
 import ssl
 import subprocess
 import tarfile
 import threading
 import zipfile
+from pathlib import Path
 
-from harness import HOST, ClusterTest, require, until
+from harness import HOST, ORCH, ClusterTest, require, until
 from support import NO_RESCHEDULE, NO_RESTART, block, ended, events, group, submit, task
 
 
@@ -46,6 +48,8 @@ class Site(http.server.ThreadingHTTPServer):
 
 
 class Artifacts(ClusterTest):
+    plugins = ""
+
     def setUp(self):
         super().setUp()
         self.cluster.env["no_proxy"] = HOST
@@ -57,7 +61,7 @@ class Artifacts(ClusterTest):
         threading.Thread(target=self.web.serve_forever, args=[0.02], daemon=True).start()
         self.addCleanup(self.web.server_close)
         self.addCleanup(self.web.shutdown)
-        self.agent = self.cluster.single(client=block(
+        self.agent = self.cluster.single(top=self.plugins, client=block(
             "artifact", 'decompression_size_limit = "1MB"', "decompression_file_count_limit = 20",
             'http_max_size = "2MB"'))
         self.jobs = 0
@@ -152,6 +156,8 @@ class Artifacts(ClusterTest):
             ("may lead out", entry("door", type=tarfile.SYMTYPE, linkname="../../..")),
             ("may lead out", entry("top", type=tarfile.SYMTYPE, linkname="../.."),
              entry("door", type=tarfile.SYMTYPE, linkname="top/..")),
+            ("may lead out", entry(". ", type=tarfile.SYMTYPE, linkname="../.."),
+             entry("door", type=tarfile.SYMTYPE, linkname=". /..")),
             ("leads out", entry("twin", type=tarfile.LNKTYPE, linkname="../../../../../both1.hcl")),
             ("device, pipe or socket", entry("pipe", type=tarfile.FIFOTYPE)),
             ("decompression_size_limit", entry("zeros", bytes(2 << 20))),
@@ -185,7 +191,7 @@ class Artifacts(ClusterTest):
         assert "certificate" in self.refusal(self.artifact("file"))
         assert self.output("cat local/file", self.artifact("file", "insecure = true")) == ["private"]
         self.cluster.env["SSL_CERT_FILE"] = str(certificate)
-        self.agent = self.cluster.single()
+        self.agent = self.cluster.single(top=self.plugins)
         assert self.output("cat local/file", self.artifact("file")) == ["private"]
 
     def test_stopping_a_task_ends_its_download(self):
@@ -231,3 +237,17 @@ class Artifacts(ClusterTest):
         assert "git checkout failed" in self.refusal(self.artifact(f"{source}?ref=absent"))
         assert "not allowed" in self.refusal(self.artifact(f"git::{work}"))
         assert "takes no headers" in self.refusal(self.artifact(source, 'headers = { Token = "a" }'))
+        assert "sshkey is not base64" in self.refusal(self.artifact(source, 'options = { sshkey = "a key!" }'))
+        assert self.output("cat local/docs/version", self.artifact(source, 'options = { sshkey = "YQ" }')) == ["v2"]
+
+    def test_the_plugin_keeps_every_rule_and_leaves_its_libraries_out_of_the_agent(self):
+        (self.site / "file").write_text("text\n")
+        said = self.cluster.cli("plugin", "check", Path(ORCH).parents[1] / "lib/orch/plugins/fetch.so",
+                                "-sample", json.dumps({"source": f"{self.url}/file"}))
+        assert ", 0 broken, 0 skipped" in said, said
+        assert self.output("cat local/file", self.artifact("file")) == ["text"]
+        assert "libarchive" not in Path(f"/proc/{self.agent.process.pid}/maps").read_text()
+
+
+class Isolated(Artifacts):
+    plugins = block('plugin "fetch"', 'isolation = "process"')

@@ -10,11 +10,13 @@ import sys
 import urllib.request
 from pathlib import Path
 
-from harness import ClusterTest, require, until
-from support import NO_RESCHEDULE, block, ended, events, group, job_file, running, submit, task
+from harness import ORCH, ClusterTest, require, until
+from last_release import old_client, upgrade
+from support import NO_RESCHEDULE, block, ended, events, group, job_file, node_id, running, submit, task
 from web import check, service
 
 CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
+CNI_PATH = ("/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni")
 SERVE = (f"echo $NOMAD_ALLOC_IP_http > index.html; exec {sys.executable} -c '"
          "import http.server as h, socketserver as s, sys; s.TCPServer.allow_reuse_address = True; "
          "s.TCPServer((str(), int(sys.argv[1])), h.SimpleHTTPRequestHandler).serve_forever()' $NOMAD_PORT_http")
@@ -38,8 +40,8 @@ def fetch(port):
 
 class Networks(ClusterTest):
     def require_plugins(self):
-        require(any(Path(folder, "portmap").exists() for folder in ("/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"))
-                and shutil.which("iptables"), "containernetworking-plugins and iptables are not installed")
+        require(any(Path(folder, "portmap").exists() for folder in CNI_PATH) and shutil.which("iptables"),
+                "containernetworking-plugins and iptables are not installed")
 
     def test_mode_none_has_only_a_loopback_that_the_groups_tasks_share(self):
         agent = self.cluster.single()
@@ -74,9 +76,10 @@ class Networks(ClusterTest):
         address = until("the port answers", lambda: fetch(18080))
         assert address.startswith("172.26.")
         # A later release must find these as they are.
-        result = json.loads((agent.data_dir / f"client/cni/{alloc['ID']}.json").read_text())
+        state = agent.data_dir / "client/drivers/cni/networks"
+        result = json.loads((state / f"{alloc['ID']}.json").read_text())
         assert result["ips"][0]["address"].startswith(f"{address}/")
-        assert alloc["ID"] in (agent.data_dir / "client/cni/leases/nomad" / address).read_text()
+        assert alloc["ID"] in (state / "leases/nomad" / address).read_text()
 
         agent.kill()
         agent.start()
@@ -87,7 +90,35 @@ class Networks(ClusterTest):
         server.cli("job", "stop", "-detach", "web")
         until("the namespace is gone", lambda: not list((agent.data_dir / "client/netns").iterdir()))
         assert address not in shell("iptables-save") and "veth" not in shell("ip link")
-        assert not list(agent.data_dir.glob(f"client/cni/**/{address}"))
+        assert not list(state.glob(f"**/{address}"))
+
+    def test_a_network_of_the_last_release_keeps_its_address_and_is_taken_down(self):
+        self.require_plugins()
+        server = self.cluster.server()
+        agent = old_client(self.cluster, [server])
+
+        def serve(name, port):
+            network = block("network", 'mode = "bridge"', block('port "http"', f"static = {port}", "to = 80"))
+            submit(server, name, group(network, task(SERVE)))
+            return until("the port answers", lambda: fetch(port))
+
+        address = serve("old", 18082)
+        upgrade(agent)
+        assert serve("new", 18083) != address and fetch(18082) == address
+        for name in ("old", "new"):
+            server.cli("job", "stop", "-detach", name)
+        until("the namespaces are gone", lambda: not list((agent.data_dir / "client/netns").iterdir()))
+        assert address not in shell("iptables-save") and "veth" not in shell("ip link")
+        assert not list(agent.data_dir.glob(f"client/**/{address}"))
+
+    def test_the_plugin_keeps_every_rule(self):
+        self.require_plugins()
+        settings = {"cni_path": ":".join(CNI_PATH), "bridge_network_name": "checked",
+                    "bridge_network_subnet": "10.98.0.0/24"}
+        said = self.cluster.cli("plugin", "check", Path(ORCH).parents[1] / "lib/orch/plugins/cni.so",
+                                "-client", json.dumps(settings), "-sample", '{"mode": "bridge"}')
+        assert ", 0 broken, 0 skipped" in said, said
+        assert "veth" not in shell("ip link")
 
     def test_the_network_of_a_wiped_client_is_taken_down_and_its_port_serves_again(self):
         self.require_plugins()
@@ -118,7 +149,10 @@ class Networks(ClusterTest):
             ipam = {"type": "host-local", "subnet": subnet, "dataDir": str(folder / "leases")}
             (folder / f"{name}.conf").write_text(json.dumps(
                 {"cniVersion": "0.4.0", "name": name, "type": "bridge", "bridge": name, "ipam": ipam}))
-        agent = self.cluster.single(client=f'cni_config_dir = "{folder}"')
+        (folder / "nameless.json").write_text("{}")
+        agent = self.cluster.single(client=f'cni_config_dir = "{folder}"',
+                                    top=block('plugin "cni"', 'isolation = "process"'))
+        assert "nameless.json lacks" in json.dumps(agent.api(f"/v1/node/{node_id(agent, agent)}")["Probes"])
 
         def on(name):
             return group(NO_RESCHEDULE, block("network", f'mode = "cni/{name}"'), task("ip -o -4 address show eth0"))

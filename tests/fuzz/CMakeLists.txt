@@ -16,6 +16,7 @@ foreach(source IN LISTS sources)
     add_test(NAME fuzz.${name} COMMAND ${target} ${CMAKE_CURRENT_SOURCE_DIR}/cases/${name})
   endif()
 endforeach()
+target_link_libraries(fuzz_artifact_source PRIVATE orch_fetch)
 target_link_libraries(fuzz_applying PRIVATE sim_world)
 if(ORCH_FUZZ)
   # Clang leaves the sanitizers' functions to the program that loads a plugin, and libFuzzer keeps its counters.

@@ -18,7 +18,8 @@ STATIC = ["libexec/orch/orch-shim", "lib/orch/plugins/orch-exec-launcher", "lib/
 
 
 def main(readelf: str, build: str, *flags: str) -> int:
-    programs = [Path(build, "bin/orch"), *Path(build, "libexec/orch").glob("orch-*")]
+    programs = [Path(build, "bin/orch"), Path(build, "lib/orch/plugins/orch-fetch"),
+                *Path(build, "libexec/orch").glob("orch-*")]
     plugins = list(Path(build, "lib").rglob("*.so"))
     assert len(programs) > 1 and plugins, "the build has no helper programs, or no plugins"
     faults = []

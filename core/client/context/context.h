@@ -36,11 +36,10 @@ struct Client {
     PluginRegistry *registry;
     ExchangeHandler *api;
     void *api_context;
-    char *shim_path, *fetch_path;
     NodeIdentity identity;
     Random random;
 
-    Workers *workers; /* for the client's own files and helper programs */
+    Workers *workers; /* for the client's own files, networks and artifacts */
     Hosting *hosting;
     Store *store; /* NULL while `identity.is_copy`: nothing is taken up or started then */
     Uplink *uplink;
@@ -54,7 +53,6 @@ struct Client {
 
     Node *node; /* NULL until the first probes are in */
     NodeMeta *meta;
-    Strings network_modes;
     size_t stray_networks; /* that are being taken down: no other is set up meanwhile */
     char *node_problem;
 

@@ -1,26 +1,12 @@
-/* An allocation's own network namespace, which a bind mount keeps alive between its tasks and across agents. */
+/* Makes an allocation's own network namespace, and has a network plugin attach it. */
 #include "client/environment/network.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <linux/magic.h>
-#include <net/if.h>
-#include <sched.h>
-#include <sys/ioctl.h>
-#include <sys/mount.h>
-#include <sys/socket.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/os/file.h"
-#include "base/os/thread.h"
-#include "client/environment/cni.h"
-
-void network_find_modes(const ClientConfig *config, Strings *modes)
-{
-    if (geteuid() == 0)
-        cni_find_modes(config, modes);
-}
+#include "base/os/net_namespace.h"
+#include "plugin/host/export.h"
+#include "plugin/interfaces/network.h"
 
 const Network *group_network(const Group *group)
 {
@@ -31,6 +17,58 @@ static const char *mode_of(const Alloc *alloc)
 {
     const Network *network = group_network(alloc_group(alloc));
     return text_or(network ? network->mode : NULL, "host");
+}
+
+static bool needs_plugin(const char *mode)
+{
+    return !text_equal(mode, "host") && !text_equal(mode, "none");
+}
+
+/* By the latest probes. NULL if no plugin offers it. */
+static Plugin *find_provider(const Client *client, const char *mode)
+{
+    Plugin *best = NULL;
+    VEC_EACH (plugin, &client->registry->plugins) {
+        const Hosted *hosted = hosting_find(client->hosting, plugin->name);
+        bool offers = hosted && hosted->plugin == plugin && strings_contain(&hosted->facts.network_modes, mode);
+        if (offers && (!best || plugin_overrides(plugin, best)))
+            best = plugin;
+    }
+    return best;
+}
+
+bool network_awaits_probe(const Client *client, const Alloc *alloc)
+{
+    if (!needs_plugin(mode_of(alloc)))
+        return false;
+    VEC_EACH (plugin, &client->registry->plugins) {
+        const Hosted *hosted = hosting_find(client->hosting, plugin->name);
+        if (hosted && !hosted->probed && plugin_serves(plugin, &network_interface) && !plugin_trouble(plugin))
+            return true;
+    }
+    return false;
+}
+
+NetworkPlace network_place_new(const Client *client, const Alloc *alloc)
+{
+    NetworkPlace place = {client->config, record_ref(client->node), .alloc = record_ref(alloc)};
+    if (alloc && !needs_plugin(mode_of(alloc)))
+        return place;
+    place.provider = alloc ? find_provider(client, mode_of(alloc)) : NULL;
+    VEC_EACH (plugin, &client->registry->plugins)
+        if (place.provider ? plugin == place.provider : plugin_serves(plugin, &network_interface))
+            vec_push(&place.plugins, plugin_borrow(plugin));
+    return place;
+}
+
+/* This never unloads a plugin while the client runs: hosting keeps one that is retired until nobody has it borrowed. */
+void network_place_free(NetworkPlace *place)
+{
+    record_unref(place->node);
+    record_unref(place->alloc);
+    VEC_EACH (plugin, &place->plugins)
+        plugin_free(plugin);
+    vec_free(&place->plugins);
 }
 
 static char *namespace_path(const ClientConfig *config, Id alloc_id)
@@ -76,94 +114,75 @@ static Error *write_resolv_conf(const NetworkPlace *place)
     return file_replace(path, buf_text(&text), text.size, 0644, WRITE_ATOMIC);
 }
 
-static bool is_namespace(const char *path)
-{
-    struct statfs filesystem;
-    return statfs(path, &filesystem) == 0 && filesystem.f_type == NSFS_MAGIC;
-}
+/* An OrchAttachment, and what it points to. */
+typedef struct {
+    OrchAttachment table;
+    IdText id;
+    OrchPortMapping *mappings;
+    const OrchPortMapping **ports;
+    OrchValue *args;
+} Attachment;
 
-/* The body of a thread of its own, which takes the new namespace with it when it ends. Returns an Error. */
-static void *enter_new_namespace(void *path)
+static void attachment_free(Attachment *attachment)
 {
-    if (unshare(CLONE_NEWNET) != 0)
-        return error_system(errno, "cannot make a network namespace, which needs an agent that runs as root");
-    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK};
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) != 0)
-        return error_system(errno, "cannot bring the loopback interface up");
-    if (mount("/proc/thread-self/ns/net", path, NULL, MS_BIND, NULL) != 0)
-        return error_system(errno, "cannot mount a network namespace on %s", (const char *)path);
-    return NULL;
+    free(attachment->mappings);
+    free(attachment->ports);
+    free(attachment->args);
 }
+#define AUTO_ATTACHMENT CLEANUP(attachment_free)
 
-static Error *make_namespace(char *path)
+static OrchValue *plugin_args(const NetworkPlace *place)
 {
-    AUTO_FREE char *folder = path_parent(path);
-    TRY(folder_make(folder, 0700));
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return error_system(errno, "cannot make %s", path);
-    pthread_t thread;
-    void *error = NULL;
-    int problem = thread_start(&thread, enter_new_namespace, path);
-    if (problem)
-        return error_system(problem, "cannot start a thread");
-    pthread_join(thread, &error);
-    return error;
-}
-
-static void add_port_mappings(Value *list, const AssignedPort *port)
-{
-    static const char *const protocols[] = {"tcp", "udp"};
-    for (size_t i = 0; i < COUNT_OF(protocols); i++) {
-        Value *mapping = value_new(VALUE_MAP);
-        value_set(mapping, "hostIP", value_string(text_or_empty(port->address)));
-        value_set(mapping, "hostPort", value_int(port->value));
-        value_set(mapping, "containerPort", value_int(port->to > 0 ? port->to : port->value));
-        value_set(mapping, "protocol", value_string(protocols[i]));
-        value_append(list, mapping);
-    }
-}
-
-static Value *port_mappings(const Alloc *alloc)
-{
-    Value *list = value_new(VALUE_LIST);
-    VEC_EACH (port, &alloc_assignment(alloc)->ports)
-        add_port_mappings(list, port);
-    return list;
-}
-
-static char *cni_args(const NetworkPlace *place)
-{
-    const Cni *cni = group_network(alloc_group(place->alloc))->cni;
+    const Cni *given = group_network(alloc_group(place->alloc))->cni;
     Environment environment = {.node = place->node, .region = place->config->region};
-    Buf args = {0};
-    buf_printf(&args, "IgnoreUnknown=true;NOMAD_ALLOC_ID=%s", ID_TEXT(place->alloc->id));
-    if (cni) {
-        VEC_EACH (pair, &cni->args) {
+    AUTO_VALUE Value *args = value_new(VALUE_MAP);
+    if (given) {
+        VEC_EACH (pair, &given->args) {
             AUTO_FREE char *value = place->node ? environment_expand(&environment, pair.value) : xstrdup(pair.value);
-            buf_printf(&args, ";%s=%s", pair.key, value);
+            value_set(args, pair.key, value_string(text_or_empty(value)));
         }
     }
-    return buf_take(&args);
+    return value_export(args);
 }
 
-/* Adds the namespace to its network if `address` is not NULL, and otherwise takes it out. */
-static Error *run_cni(const NetworkPlace *place, Call *call, const char *path, char **address)
+static void attachment_init(Attachment *attachment, const NetworkPlace *place, const char *path)
 {
-    if (text_equal(mode_of(place->alloc), "none"))
-        return NULL;
-    IdText id = id_format(place->alloc->id);
-    AUTO_FREE char *args = cni_args(place);
-    AUTO_VALUE Value *ports = port_mappings(place->alloc);
-    CniAttachment attachment = {&place->config->client,
-                                place->shim_path,
-                                mode_of(place->alloc),
-                                id.text,
-                                is_namespace(path) ? path : NULL,
-                                args,
-                                ports};
-    return address ? cni_add(&attachment, call, address) : cni_delete(&attachment, call);
+    const Assignment *assignment = alloc_assignment(place->alloc);
+    size_t count = assignment->ports.count;
+    attachment->mappings = xcalloc(count + 1, sizeof *attachment->mappings);
+    attachment->ports = xcalloc(count + 1, sizeof(OrchPortMapping *));
+    for (size_t i = 0; i < count; i++) {
+        const AssignedPort *port = assignment->ports.items[i];
+        attachment->mappings[i] =
+            (OrchPortMapping){sizeof(OrchPortMapping), text_or_empty(port->address), (int32_t)port->value,
+                              (int32_t)(port->to > 0 ? port->to : port->value)};
+        attachment->ports[i] = &attachment->mappings[i];
+    }
+    attachment->id = id_format(place->alloc->id);
+    attachment->args = plugin_args(place);
+    attachment->table = (OrchAttachment){.size = sizeof attachment->table,
+                                         .id = attachment->id.text,
+                                         .mode = mode_of(place->alloc),
+                                         .namespace_path = net_namespace_exists(path) ? path : NULL,
+                                         .ports = attachment->ports,
+                                         .args = attachment->args};
+}
+
+static Error *no_plugin_for(const char *mode)
+{
+    return error_new(ERROR_UNAVAILABLE, "no plugin of this node offers the network mode \"%s\"; see `orch plugin list`",
+                     mode);
+}
+
+/* Asks each of the place's plugins, and returns the first error. */
+static Error *detach(const NetworkPlace *place, Call *call, const OrchAttachment *attachment)
+{
+    Error *first = place->plugins.count == 0 && attachment->mode ? no_plugin_for(attachment->mode) : NULL;
+    VEC_EACH (plugin, &place->plugins) {
+        AUTO_ERROR Error *error = network_detach(plugin, call, attachment);
+        first = first ?: TAKE(error);
+    }
+    return first;
 }
 
 /* Takes the error of the plugins. The namespace goes even after one, since a plugin may go on failing. */
@@ -172,9 +191,7 @@ static Error *remove_namespace(const char *path, const Call *call, Error *of_plu
     AUTO_ERROR Error *error = of_plugins;
     if (call->cancelled)
         return error_new(ERROR_CANCELED, "cancelled");
-    if (is_namespace(path) && umount2(path, MNT_DETACH) != 0)
-        return error_system(errno, "cannot unmount %s", path);
-    TRY(path_remove(path));
+    TRY(net_namespace_remove(path));
     return TAKE(error);
 }
 
@@ -183,37 +200,37 @@ Error *network_down(const NetworkPlace *place, Call *call)
     AUTO_FREE char *path = network_namespace_path(&place->config->client, place->alloc);
     if (!path || access(path, F_OK) != 0)
         return NULL;
-    return remove_namespace(path, call, run_cni(place, call, path, NULL));
+    AUTO_ATTACHMENT Attachment attachment = {0};
+    attachment_init(&attachment, place, path);
+    bool is_attached = needs_plugin(mode_of(place->alloc));
+    return remove_namespace(path, call, is_attached ? detach(place, call, &attachment.table) : NULL);
 }
 
-Error *network_down_by_id(const ClientConfig *config, const char *shim_path, Id alloc_id, Call *call)
+Error *network_down_by_id(const NetworkPlace *place, Id alloc_id, Call *call)
 {
-    AUTO_FREE char *path = namespace_path(config, alloc_id);
+    AUTO_FREE char *path = namespace_path(&place->config->client, alloc_id);
     IdText id = id_format(alloc_id);
-    /* portmap finds its rules by the id, but looks only if it is told of some port. */
-    AUTO_VALUE Value *ports = value_new(VALUE_LIST);
-    add_port_mappings(ports, &(AssignedPort){.value = 1});
+    const OrchAttachment attachment = {sizeof attachment, id.text, .namespace_path = path,
+                                       .ports = (const OrchPortMapping *[]){NULL}};
     /* A plain file is left from before a reboot, or is a copy, whose rules are its original's. */
-    AUTO_STRINGS Strings modes = {0};
-    if (is_namespace(path))
-        network_find_modes(config, &modes);
-    Error *first = NULL;
-    VEC_EACH (mode, &modes) {
-        CniAttachment attachment = {config, shim_path, mode, id.text, path, "IgnoreUnknown=true", ports};
-        AUTO_ERROR Error *error = cni_delete(&attachment, call);
-        first = first ?: TAKE(error);
-    }
-    return remove_namespace(path, call, first);
+    return remove_namespace(path, call, net_namespace_exists(path) ? detach(place, call, &attachment) : NULL);
 }
 
 Error *network_up(const NetworkPlace *place, Call *call, bool was_ready, char **address)
 {
     TRY(write_resolv_conf(place));
     AUTO_FREE char *path = network_namespace_path(&place->config->client, place->alloc);
-    if (!path || (was_ready && is_namespace(path)))
+    if (!path || (was_ready && net_namespace_exists(path)))
         return NULL;
+    const char *mode = mode_of(place->alloc);
+    if (needs_plugin(mode) && !place->provider)
+        return no_plugin_for(mode);
     /* What a crash or a reboot has left. If that matters, the rest fails and says why. */
     error_free(network_down(place, call));
-    TRY(make_namespace(path));
-    return run_cni(place, call, path, address);
+    TRY(net_namespace_make(path));
+    if (!place->provider)
+        return NULL;
+    AUTO_ATTACHMENT Attachment attachment = {0};
+    attachment_init(&attachment, place, path);
+    return network_attach(place->provider, call, &attachment.table, address);
 }

@@ -2,9 +2,11 @@
 #include "client/node/describe.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "model/record/cluster_version.h"
 #include "plugin/interfaces/driver.h"
+#include "plugin/interfaces/fingerprint.h"
 
 /* The release whose behaviour orch follows, for jobs that constrain on it. */
 #define NOMAD_VERSION "1.11.3"
@@ -143,13 +145,26 @@ static void add_driver(Node *node, const Plugin *plugin, const Facts *facts, int
     }
 }
 
+static void add_network_modes(Node *node, const Plugin *plugin, const Facts *facts)
+{
+    /* Only root can make the namespace that a plugin attaches. */
+    if (geteuid() != 0 || plugin_trouble(plugin))
+        return;
+    VEC_EACH (mode, &facts->network_modes)
+        if (!strings_contain(&node->network_modes, mode))
+            strings_add(&node->network_modes, mode);
+}
+
 void node_add_facts(Node *node, const AgentConfig *config, const Plugin *plugin, const Facts *facts, int64_t checked_ns)
 {
     const PluginOffer *instance = plugin_offer(plugin, &driver_interface);
     bool is_driver = instance && (instance->served || plugin->load_error);
     if (is_driver)
         add_driver(node, plugin, facts, checked_ns);
-    if (is_driver && facts->list.count == 0 && facts->warnings.count == 0)
+    add_network_modes(node, plugin, facts);
+    /* A driver's health is shown with the driver, and a fingerprinter is listed even if it has found nothing. */
+    bool is_listed = !is_driver && (plugin_trouble(plugin) || plugin_offer(plugin, &fingerprint_interface));
+    if (!is_listed && facts->list.count == 0 && facts->warnings.count == 0)
         return;
     Probe *probe = records_add_new(&node->probes, &probe_type);
     probe->name = xstrdup(plugin->name);

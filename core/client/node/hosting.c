@@ -1,4 +1,4 @@
-/* The drivers and fingerprinters as a client runs them. */
+/* The plugins that have a probe, as a client runs them. */
 #include "client/node/hosting.h"
 
 #include "base/data/text.h"

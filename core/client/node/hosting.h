@@ -1,4 +1,4 @@
-/* The drivers and fingerprinters as a client runs them: each with workers of its own, its health, and its latest
+/* The plugins that have a probe, as a client runs them: each with workers of its own, its health, and its latest
  * facts, which are kept fresh. */
 #pragma once
 
@@ -46,7 +46,7 @@ void hosting_free(Hosting *hosting);
  * to free them when no task needs them. */
 void hosting_reload(Hosting *hosting, Plugins *displaced);
 
-/* NULL unless a driver or fingerprinter of that name is running. */
+/* NULL unless a plugin of that name, with a probe, is running. */
 Hosted *hosting_find(const Hosting *hosting, const char *name);
 /* Has the plugin probed soon, as when a call suggests that its engine is gone. */
 void hosted_probe(Hosted *hosted);

@@ -40,6 +40,17 @@ static Value *host_networks(const ClientConfig *client)
     return list;
 }
 
+static Value *artifact_limits(const ArtifactConfig *limits)
+{
+    Value *map = value_new(VALUE_MAP);
+    set_int(map, "http_read_timeout", limits->http_read_timeout_ns);
+    set_int(map, "git_timeout", limits->git_timeout_ns);
+    set_int(map, "http_max_size", limits->http_max_bytes);
+    set_int(map, "decompression_size_limit", limits->decompression_max_bytes);
+    set_int(map, "decompression_file_count_limit", limits->decompression_max_files);
+    return map;
+}
+
 /* See OrchHost.node_settings. */
 static Value *node_settings(const ClientConfig *client)
 {
@@ -55,6 +66,11 @@ static Value *node_settings(const ClientConfig *client)
     set_text(map, "alloc_dir", client->alloc_dir);
     set_text(map, "cgroup_parent", client->cgroup_parent);
     set_text(map, "cni_path", client->cni_path);
+    set_text(map, "cni_config_dir", client->cni_config_dir);
+    set_text(map, "bridge_network_name", client->bridge_network_name);
+    set_text(map, "bridge_network_subnet", client->bridge_network_subnet);
+    value_set(map, "bridge_network_hairpin_mode", value_bool(client->bridge_network_hairpin_mode));
+    value_set(map, "artifact", artifact_limits(&client->artifact));
     set_strings(map, "chroot_env", &client->chroot_env);
     set_strings(map, "options", &client->options);
     if (client->host_networks.count > 0)

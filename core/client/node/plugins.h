@@ -5,7 +5,7 @@
 #include "plugin/host/registry.h"
 
 typedef enum {
-    PLUGINS_FOR_AGENT,       /* drivers and fingerprinters if it is a client, quota policies if it is a server */
+    PLUGINS_FOR_AGENT,       /* those that run in its roles */
     PLUGINS_FOR_LISTING,     /* every kind; nothing is written to disk, and no task can run */
     PLUGINS_FOR_FINGERPRINT, /* the same, but only fingerprinters */
 } PluginsPurpose;

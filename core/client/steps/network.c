@@ -11,10 +11,8 @@ typedef struct {
 
 static NetworkChange *network_change_new(const AllocRunner *runner)
 {
-    const Client *client = runner->client;
     NetworkChange *change = NEW(NetworkChange);
-    change->place =
-        (NetworkPlace){client->config, client->shim_path, record_ref(client->node), record_ref(runner->stored.alloc)};
+    change->place = network_place_new(runner->client, runner->stored.alloc);
     change->was_ready = runner->stored.progress->network_ready;
     return change;
 }
@@ -22,17 +20,18 @@ static NetworkChange *network_change_new(const AllocRunner *runner)
 static void network_change_free(void *data)
 {
     AUTO_FREE NetworkChange *change = data;
-    record_unref(change->place.node);
-    record_unref(change->place.alloc);
+    network_place_free(&change->place);
     free(change->address);
 }
 
-/* A stray network may hold the ports or the address that this one is to get. */
 static bool delays_start(void *context, TaskProgress *task)
 {
     (void)task;
     const AllocRunner *runner = context;
-    return runner->client->stray_networks && !runner->prepared && group_network(alloc_group(runner->stored.alloc));
+    if (runner->prepared || !group_network(alloc_group(runner->stored.alloc)))
+        return false;
+    /* A stray network may hold the ports or the address that this one is to get. */
+    return runner->client->stray_networks || network_awaits_probe(runner->client, runner->stored.alloc);
 }
 
 static void note_intent(void *context)

@@ -112,7 +112,7 @@ typedef struct {
     Ints reserved_ports; /* on every address */
     int64_t min_dynamic_port, max_dynamic_port;
     int64_t max_allocs;    /* 0: no limit */
-    Strings network_modes; /* besides "host" and "none": "bridge", "cni/NAME" */
+    Strings network_modes; /* those that its network plugins offer */
     VEC(NodeDevice *) devices;
     bool speaks_https;
 

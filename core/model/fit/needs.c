@@ -172,7 +172,8 @@ const Need *needs_first_unmet(const Needs *needs, const Node *node, bool running
 {
     for (size_t at = 0; at < needs->all.count; at++) {
         const Need *need = &needs->all.items[at];
-        if (!(running && need->kind == NEED_DRIVER) && !need_is_met(needs, need, node))
+        bool is_for_starting = need->kind == NEED_DRIVER || need->kind == NEED_NETWORK_MODE;
+        if (!(running && is_for_starting) && !need_is_met(needs, need, node))
             return need;
     }
     return NULL;

@@ -68,7 +68,7 @@ Needs needs_of(const Job *job, const Group *group);
 void needs_free(Needs *needs);
 
 bool need_is_met(const Needs *needs, const Need *need, const Node *node);
-/* NULL if all are met. For an allocation that is `running` already, a driver's bad spell does not count. */
+/* NULL if all are met. For an allocation that is `running` already, a plugin's bad spell does not count. */
 const Need *needs_first_unmet(const Needs *needs, const Node *node, bool running);
 /* How well the node suits the affinities, from -1 to 1. */
 double needs_affinity(const Needs *needs, const Node *node);

@@ -35,6 +35,9 @@ typedef struct {
     Dns *dns;
     Cni *cni;
 } Network;
+
+/* Whether a network plugin may offer the mode: it is "bridge" or KIND/NAME. Accepts NULL. */
+bool network_mode_is_pluggable(const char *mode);
 typedef VEC(Network *) Networks;
 
 typedef struct {

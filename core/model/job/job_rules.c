@@ -314,11 +314,17 @@ static void check_disk(Checker *checker, const void *record)
     require_range(checker, &((const EphemeralDisk *)record)->size_mb, 10, JOB_MAX_QUANTITY);
 }
 
+bool network_mode_is_pluggable(const char *mode)
+{
+    const char *slash = strchr(text_or_empty(mode), '/');
+    return slash ? slash != mode && slash[1] : text_equal(mode, "bridge");
+}
+
 static void check_network(Checker *checker, const void *record)
 {
     const Network *network = record;
-    if (!text_after(network->mode, "cni/"))
-        require_choice(checker, &network->mode, "host, bridge, none, cni/NAME");
+    if (!network_mode_is_pluggable(network->mode))
+        require_choice(checker, &network->mode, "host, bridge, none, PLUGIN/NAME");
     if (checker->task && !text_is_empty(network->mode) && !text_equal(network->mode, "host"))
         refuse(checker, &network->mode, "belongs in the group's network block");
     if (!text_is_empty(network->hostname) && text_equal(text_or(network->mode, "host"), "host"))

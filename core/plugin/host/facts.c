@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/data/text.h"
+#include "model/job/job.h"
 #include "plugin/host/facts.h"
 #include "plugin/host/services.h"
 
@@ -18,7 +19,8 @@ static const Layout fact_layout = LAYOUT(Fact,
 ENDS_WITH(Fact, source);
 
 const Layout facts_layout = LAYOUT(Facts,
-    VECTOR(Facts, list, INLINE, .layout = &fact_layout), VECTOR(Facts, cores, NUMBER), VECTOR(Facts, warnings, STRING));
+    VECTOR(Facts, list, INLINE, .layout = &fact_layout), VECTOR(Facts, cores, NUMBER),
+    VECTOR(Facts, network_modes, STRING), VECTOR(Facts, warnings, STRING));
 /* clang-format on */
 
 /* Copies the strings. The fact stays where it is until the next is added. */
@@ -144,6 +146,15 @@ static Error *accept_core(Facts *facts, int64_t id)
     return NULL;
 }
 
+static Error *accept_network_mode(Facts *facts, const char *mode)
+{
+    if (!network_mode_is_pluggable(mode))
+        return error_new(ERROR_INVALID, "no job can ask for the network mode \"%s\"; name it KIND/NAME",
+                         text_or_empty(mode));
+    strings_add(&facts->network_modes, mode);
+    return NULL;
+}
+
 static void keep_last(Error **kept, Error *error)
 {
     if (!error)
@@ -161,6 +172,8 @@ Error *facts_accept(Facts *facts, const Facts *reported, const OrchValue *node_s
         keep_last(&refusal, fact.kind == FACT_ATTRIBUTE  ? accept_attribute(facts, &fact)
                             : fact.kind == FACT_RESOURCE ? accept_resource(facts, &fact, node_settings)
                                                          : accept_address(facts, &fact));
+    VEC_EACH (mode, &reported->network_modes)
+        keep_last(&refusal, accept_network_mode(facts, mode));
     VEC_EACH (warning, &reported->warnings)
         strings_add(&facts->warnings, warning);
     return refusal;

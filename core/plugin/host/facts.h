@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     VEC(Fact) list; /* in the order of reporting */
     Ints cores;
+    Strings network_modes;
     Strings warnings;
 } Facts;
 

@@ -17,8 +17,8 @@ typedef struct OrchProcesses OrchProcesses;
 typedef struct OrchHost OrchHost;
 struct OrchHost {
     size_t size;
-    /* A driver's private folder, which outlives the agent. It exists from the first call of the driver's interface
-     * other than probe. NULL where no task can run, as on a server or under `orch plugin list`. */
+    /* The private folder of a driver, network or artifact plugin, which outlives the agent. It exists from the first
+     * call other than probe. NULL where no task can run, as on a server or under `orch plugin list`. */
     const char *data_dir;
     /* The folder of the plugin's own file, where the programs that it ships are found too. */
     const char *plugin_dir;
@@ -27,7 +27,9 @@ struct OrchHost {
     /* These of the operator's `client` settings, by their names in the configuration: cpu_total_compute,
      * reservable_cores, memory_total_mb, disk_total_mb, disk_free_mb, network_interface, network_speed, host_network,
      * preferred_address_family, alloc_dir, cgroup_parent, cni_path, chroot_env and options. One that was not set and
-     * has no default is absent. */
+     * has no default is absent. Since 1.1 also cni_config_dir, bridge_network_name, bridge_network_subnet,
+     * bridge_network_hairpin_mode, and the block artifact, whose limits are in bytes, files or nanoseconds, and absent
+     * where there is none. */
     const OrchValue *node_settings;
     /* Supervised processes: see orch/process.h. */
     const OrchProcesses *processes;

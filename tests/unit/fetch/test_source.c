@@ -1,7 +1,14 @@
 /* Reading an artifact's source. Nothing here is fetched. */
-#include "base/data/text.h"
-#include "fetch/source.h"
-#include "support/loop.h"
+#include "orch/util/wait.h"
+#include "providers/fetch/program/source.h"
+
+/* After the SDK, whose `fail` it would replace. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
 
 static void a_source_is_taken_apart(void **state)
 {
@@ -27,13 +34,14 @@ static void a_source_is_taken_apart(void **state)
         {"github.com/team/r?archive=false", "https://github.com/team/r", "github.com/team/r", NULL, NULL, true,
          PACKING_NONE},
     };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+    for (size_t i = 0; i < ORCH_COUNT_OF(cases); i++) {
+        OrchLocalCall local = orch_local_call(-1);
         AUTO_SOURCE Source source = {0};
-        assert_succeeds(source_parse(cases[i].text, &(StringMap){0}, &source));
+        assert_true(source_parse(&local.call, cases[i].text, NULL, &source));
         assert_string_equal(source.url, cases[i].url);
         assert_string_equal(source.shown, cases[i].shown);
-        assert_string_equal(text_or_empty(source.subfolder), text_or_empty(cases[i].subfolder));
-        assert_string_equal(text_or_empty(source.file_name), text_or_empty(cases[i].file_name));
+        assert_string_equal(source.subfolder ?: "", cases[i].subfolder ?: "");
+        assert_string_equal(source.file_name ?: "", cases[i].file_name ?: "");
         assert_int_equal(source.is_git, cases[i].is_git);
         assert_int_equal(source.packing, cases[i].packing);
     }
@@ -51,12 +59,16 @@ static void what_orch_cannot_fetch_is_refused_by_name(void **state)
         {"git::https://h.test/r.git?archive=zip", "takes no option archive"},
         {"github.com/team/r?filename=a", "takes no option filename"},
         {"git@h.test:r.git?checksum=md5:00", "has no checksum"},
+        {"http://h.test/a%2", "two hexadecimal digits"},
+        {"http://h.test/a?filename=a%00b", "other than 00"},
         {"git::", "it has no address"},
         {"git:://docs", "it has no address"},
     };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+    for (size_t i = 0; i < ORCH_COUNT_OF(cases); i++) {
+        OrchLocalCall local = orch_local_call(-1);
         AUTO_SOURCE Source source = {0};
-        assert_fails_with(source_parse(cases[i][0], &(StringMap){0}, &source), cases[i][1]);
+        assert_false(source_parse(&local.call, cases[i][0], NULL, &source));
+        assert_non_null(strstr(local.message, cases[i][1]));
     }
 }
 

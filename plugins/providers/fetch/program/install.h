@@ -2,10 +2,10 @@
  * what is unpacked stays within the request's limits. */
 #pragma once
 
-#include "fetch/source.h"
-#include "model/cluster/fetch.h"
+#include "providers/fetch/request.h"
+#include "source.h"
 
 /* Unpacks a download, or copies it, as the source's packing says. */
-MUST_USE Error *install_download(const FetchRequest *request, const Source *source, int fd);
+bool install_download(OrchCall *call, const Request *request, const Source *source, int fd);
 /* Copies a folder's contents. */
-MUST_USE Error *install_tree(const FetchRequest *request, const Source *source, const char *tree);
+bool install_tree(OrchCall *call, const Request *request, const Source *source, const char *tree);

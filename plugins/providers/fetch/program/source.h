@@ -1,8 +1,8 @@
 /* Reads an artifact's `source`, such as "git::https://host/repo.git//docs?ref=v2", with its options. */
 #pragma once
 
-#include "base/data/error.h"
-#include "base/data/string_map.h"
+#include "orch/call.h"
+#include "orch/util/json.h"
 
 typedef enum {
     PACKING_NONE,
@@ -17,9 +17,12 @@ typedef struct {
     char *subfolder; /* the only part of an archive or repository that is wanted, or NULL */
     char *file_name; /* for a single file that goes into a folder */
     Packing packing;
-    StringMap options; /* those that are orch's business, such as checksum and a repository's ref */
+    json_t *options; /* those that are orch's business, such as checksum and a repository's ref */
 } Source;
 
-MUST_USE Error *source_parse(const char *text, const StringMap *options, Source *source);
+/* `options` is an object of strings, or NULL. `shown` is set even after a failure. */
+bool source_parse(OrchCall *call, const char *text, json_t *options, Source *source);
+/* NULL if it was not given. */
+const char *source_option(const Source *source, const char *name);
 void source_free(Source *source);
-#define AUTO_SOURCE CLEANUP(source_free)
+#define AUTO_SOURCE __attribute__((cleanup(source_free)))

@@ -1,9 +1,9 @@
 /* Downloads a file over HTTP, and checks its checksum. */
 #pragma once
 
-#include "fetch/source.h"
-#include "model/cluster/fetch.h"
+#include "providers/fetch/request.h"
+#include "source.h"
 
 /* `fd` gets a nameless file on the allocation's disk, positioned at its start. The caller closes it, even on failure.
  */
-MUST_USE Error *download(const FetchRequest *request, const Source *source, int *fd);
+bool download(OrchCall *call, const Request *request, const Source *source, int *fd);

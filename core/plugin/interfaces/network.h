@@ -1,0 +1,11 @@
+/* The network interface: see orch/network.h. client/environment/network.h attaches and detaches through it. */
+#pragma once
+
+#include "orch/network.h"
+#include "plugin/host/interface.h"
+
+extern const Interface network_interface;
+
+/* plugin_call for each method. `address` gets the namespace's IP address, if it was given one. */
+MUST_USE Error *network_attach(const Plugin *plugin, Call *call, const OrchAttachment *attachment, char **address);
+MUST_USE Error *network_detach(const Plugin *plugin, Call *call, const OrchAttachment *attachment);

@@ -1,0 +1,1 @@
+orch_add_subdirectories()

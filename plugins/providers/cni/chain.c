@@ -1,0 +1,129 @@
+/* Runs a network's chain of CNI plugins. */
+#include "chain.h"
+
+#include <errno.h>
+
+#include "networks.h"
+#include "orch/util/helper.h"
+#include "orch/util/text.h"
+
+static void add_mappings(json_t *list, const OrchPortMapping *port)
+{
+    static const char *const protocols[] = {"tcp", "udp"};
+    for (size_t i = 0; i < ORCH_COUNT_OF(protocols); i++)
+        json_array_append_new(list,
+                              json_pack("{ss si si ss}", "hostIP", port->host_address, "hostPort", port->host_port,
+                                        "containerPort", port->to_port, "protocol", protocols[i]));
+}
+
+static json_t *port_mappings(const OrchAttachment *attachment)
+{
+    json_t *list = json_array();
+    for (const OrchPortMapping *const *port = attachment->ports; port && *port; port++)
+        add_mappings(list, *port);
+    /* The ports are not known. portmap finds its rules by the id, but looks only if it is told of some port. */
+    if (!attachment->mode)
+        add_mappings(list, &(OrchPortMapping){.host_address = "", .host_port = 1, .to_port = 1});
+    return list;
+}
+
+static char *plugin_input(const Chain *chain, const json_t *plugin, json_t *previous)
+{
+    json_auto_t *input = json_deep_copy(plugin);
+    json_object_set(input, "name", json_object_get(chain->network, "name"));
+    json_object_set(input, "cniVersion", json_object_get(chain->network, "cniVersion"));
+    if (previous)
+        json_object_set(input, "prevResult", previous);
+    if (json_is_true(orch_json_at(plugin, "capabilities.portMappings")))
+        json_object_set_new(input, "runtimeConfig",
+                            json_pack("{so}", "portMappings", port_mappings(chain->attachment)));
+    return json_dumps(input, JSON_COMPACT);
+}
+
+static OrchStrings plugin_environment(const Chain *chain, const char *command)
+{
+    const OrchAttachment *attachment = chain->attachment;
+    ORCH_AUTO_STRINGS OrchStrings args = {0};
+    orch_strings_add(&args, "IgnoreUnknown=true;NOMAD_ALLOC_ID=%s", attachment->id);
+    ORCH_EACH (arg, attachment->args)
+        orch_strings_add(&args, "%s=%s", arg->key, arg->string);
+    ORCH_AUTO_FREE char *joined = orch_join(&args, ";");
+    OrchStrings env = {0};
+    orch_strings_add_pair(&env, TOOL_PATH, "CNI_IFNAME=eth0");
+    orch_strings_add(&env, "CNI_COMMAND=%s", command);
+    orch_strings_add(&env, "CNI_CONTAINERID=%s", attachment->id);
+    orch_strings_add(&env, "CNI_NETNS=%s", attachment->namespace_path ?: "");
+    orch_strings_add(&env, "CNI_ARGS=%s", joined);
+    orch_strings_add(&env, "CNI_PATH=%s", setting(chain->host, "cni_path"));
+    return env;
+}
+
+/* `result` has the previous plugin's answer, if any, and after an ADD this one's. */
+static bool run_plugin(const Chain *chain, OrchCall *call, const char *command, const json_t *plugin, json_t **result)
+{
+    const char *type = orch_json_text(plugin, "type");
+    ORCH_AUTO_FREE char *program = find_program(chain->host, type);
+    if (!program)
+        return orch_fail(call, ORCH_NOT_FOUND, "the CNI plugin \"%s\" is not in %s", type,
+                         setting(chain->host, "cni_path"));
+    ORCH_AUTO_STRINGS OrchStrings env = plugin_environment(chain, command);
+    ORCH_AUTO_FREE char *input = plugin_input(chain, plugin, *result);
+    ORCH_AUTO_HELPER OrchHelper helper = {.argv = (const char *[]){program, NULL},
+                                          .env = (const char *const *)env.items,
+                                          .input = input,
+                                          .supervisor = chain->host};
+    if (!orch_helper_run(call, &helper))
+        return false;
+
+    json_auto_t *answer = json_loads(helper.output, 0, NULL);
+    const char *reason = orch_json_text(answer, "msg");
+    if (helper.exit_code != 0)
+        return orch_fail(call, ORCH_FAILED, "the CNI plugin %s failed to %s, with status %d: %s", type, command,
+                         helper.exit_code, *reason ? reason : helper.errors);
+    if (answer) {
+        json_decref(*result);
+        *result = json_incref(answer);
+    }
+    return true;
+}
+
+static char *result_path(const Chain *chain)
+{
+    return orch_format("%s/%s.json", chain->state_dir, chain->attachment->id);
+}
+
+/* A DEL undoes more when it is given the result of the ADD, so each plugin's is kept. */
+static bool keep_result(const Chain *chain, OrchCall *call, const json_t *result)
+{
+    ORCH_AUTO_FREE char *path = result_path(chain), *draft = orch_format("%s.new", path);
+    if (!result || (json_dump_file(result, draft, JSON_COMPACT) == 0 && rename(draft, path) == 0))
+        return true;
+    orch_fail_for_now(call, ORCH_FAILED, "cannot write %s: %s", path, strerror(errno));
+    unlink(draft);
+    return false;
+}
+
+bool chain_add(const Chain *chain, OrchCall *call, OrchAttached *attached)
+{
+    const json_t *plugins = json_object_get(chain->network, "plugins");
+    json_auto_t *result = NULL;
+    for (size_t i = 0; i < json_array_size(plugins); i++)
+        if (!run_plugin(chain, call, "ADD", json_array_get(plugins, i), &result) || !keep_result(chain, call, result))
+            return false;
+    const char *cidr = orch_json_text(json_array_get(json_object_get(result, "ips"), 0), "address");
+    snprintf(attached->address, sizeof attached->address, "%.*s", (int)strcspn(cidr, "/"), cidr);
+    return true;
+}
+
+bool chain_delete(const Chain *chain, OrchCall *call)
+{
+    const json_t *plugins = json_object_get(chain->network, "plugins");
+    ORCH_AUTO_FREE char *path = result_path(chain);
+    json_auto_t *result = json_load_file(path, 0, NULL);
+    bool deleted = true;
+    for (size_t i = json_array_size(plugins); i-- > 0;)
+        deleted &= run_plugin(chain, call, "DEL", json_array_get(plugins, i), &result);
+    if (deleted && unlink(path) != 0 && errno != ENOENT)
+        return orch_fail(call, ORCH_FAILED, "cannot remove %s: %s", path, strerror(errno));
+    return deleted;
+}
