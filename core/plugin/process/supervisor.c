@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -27,6 +28,10 @@ struct Supervisor {
     RunEnded *on_end;
     void *context;
     char boot_id[SHIM_BOOT_ID_SIZE];
+
+    pthread_mutex_t lock;
+    bool has_searched;
+    Strings lost_runs; /* what the last search found */
 };
 
 /* A run as it is found on disk. */
@@ -80,13 +85,36 @@ static Error *run_open(const Supervisor *supervisor, const char *run_id, Run *ru
     return open_files(run);
 }
 
+/* With the lock. Its cost grows with the number of processes on the host. */
+static LostShims search(Supervisor *supervisor)
+{
+    LostShims lost = lost_shims_find(supervisor->folder);
+    supervisor->has_searched = true;
+    strings_free(&supervisor->lost_runs);
+    VEC_EACH (shim, &lost)
+        strings_add(&supervisor->lost_runs, shim.run_id);
+    return lost;
+}
+
+/* Nearly every run without files has never started or has been removed. A shim that lives without them either had lost
+ * them by the last search, or has been watched since. */
+static LostShims search_if_may_be_lost(Supervisor *supervisor, const char *run_id)
+{
+    pthread_mutex_lock(&supervisor->lock);
+    bool may_be_lost = !supervisor->has_searched || strings_contain(&supervisor->lost_runs, run_id) ||
+                       watcher_has(supervisor->watcher, run_id);
+    LostShims lost = may_be_lost ? search(supervisor) : (LostShims){0};
+    pthread_mutex_unlock(&supervisor->lock);
+    return lost;
+}
+
 /* As run_open, for a run that may have been started before the folder was emptied. */
-static Error *run_find(const Supervisor *supervisor, const char *run_id, Run *run)
+static Error *run_find(Supervisor *supervisor, const char *run_id, Run *run)
 {
     TRY(run_open(supervisor, run_id, run));
     if (run->control_fd >= 0 || access(run->control_path, F_OK) == 0)
         return NULL;
-    CLEANUP(lost_shims_free) LostShims lost = lost_shims_find(supervisor->folder);
+    CLEANUP(lost_shims_free) LostShims lost = search_if_may_be_lost(supervisor, run_id);
     VEC_EACH (shim, &lost) {
         if (!text_equal(shim.run_id, run_id))
             continue;
@@ -149,8 +177,9 @@ static void on_shim_end(void *context, const char *run_id)
 Supervisor *supervisor_new(const char *folder, const char *shim_path, RunEnded *on_end, void *context)
 {
     Supervisor *supervisor = NEW(Supervisor);
-    *supervisor =
-        (Supervisor){xstrdup(folder), xstrdup(shim_path), watcher_new(on_shim_end, supervisor), on_end, context, ""};
+    *supervisor = (Supervisor){xstrdup(folder), xstrdup(shim_path), watcher_new(on_shim_end, supervisor),
+                               .on_end = on_end, .context = context};
+    pthread_mutex_init(&supervisor->lock, NULL);
     procfs_boot_id(supervisor->boot_id);
     return supervisor;
 }
@@ -160,6 +189,7 @@ void supervisor_free(Supervisor *supervisor)
     if (!supervisor)
         return;
     watcher_free(supervisor->watcher);
+    strings_free(&supervisor->lost_runs);
     free(supervisor->folder);
     free(supervisor->shim_path);
     free(supervisor);
@@ -289,7 +319,9 @@ Error *supervisor_list(Supervisor *supervisor, OrchRuns *runs)
         file[strlen(file) - strlen(SHIM_CONTROL_SUFFIX)] = '\0';
         runs->add(runs, file);
     }
-    CLEANUP(lost_shims_free) LostShims lost = lost_shims_find(supervisor->folder);
+    pthread_mutex_lock(&supervisor->lock);
+    CLEANUP(lost_shims_free) LostShims lost = search(supervisor);
+    pthread_mutex_unlock(&supervisor->lock);
     VEC_EACH (shim, &lost)
         runs->add(runs, shim.run_id);
     return NULL;

@@ -128,3 +128,11 @@ Error *watcher_add(Watcher *watcher, const char *run_id, int control_fd, pid_t c
     pthread_mutex_unlock(&watcher->lock);
     return problem ? error_system(problem, "cannot watch the run %s", run_id) : NULL;
 }
+
+bool watcher_has(Watcher *watcher, const char *run_id)
+{
+    pthread_mutex_lock(&watcher->lock);
+    bool has = hash_get_text(&watcher->by_run, run_id) != NULL;
+    pthread_mutex_unlock(&watcher->lock);
+    return has;
+}

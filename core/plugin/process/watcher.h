@@ -1,6 +1,7 @@
 /* A thread that notices when shims end, and reaps those that are the agent's children. Any thread may call. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/data/error.h"
@@ -14,3 +15,4 @@ void watcher_free(Watcher *watcher);
 /* Takes `control_fd`, the writing end of the shim's control FIFO. `child` is its pid if it is this process's child,
  * else 0. Unless the shim `is_new`, a run that is watched already is left as it is. */
 MUST_USE Error *watcher_add(Watcher *watcher, const char *run_id, int control_fd, pid_t child, bool is_new);
+bool watcher_has(Watcher *watcher, const char *run_id);

@@ -9,6 +9,7 @@
 #include "plugin/host/export.h"
 #include "plugin/host/services.h"
 #include "plugin/interfaces/driver.h"
+#include "plugin/process/lost_shims.h"
 #include "support/scratch.h"
 
 #define RUN "run-1"
@@ -17,6 +18,16 @@ static PluginRegistry *registry;
 static Plugin *driver;
 static Call call;
 static atomic_int hints;
+static int searches;
+
+LostShims __real_lost_shims_find(const char *folder);
+LostShims __wrap_lost_shims_find(const char *folder);
+
+LostShims __wrap_lost_shims_find(const char *folder)
+{
+    searches++;
+    return __real_lost_shims_find(folder);
+}
 
 static void on_hint(void *context, const char *run_id)
 {
@@ -166,9 +177,37 @@ static void a_command_that_cannot_run_is_explained(void **state)
     assert_int_equal(inspect().exit_code, 5);
 }
 
+static void unknown_runs_cost_one_search_of_the_hosts_processes_in_all(void **state)
+{
+    (void)state;
+    static const char *const unknown[] = {RUN, "run-2", "run-3"};
+    for (size_t i = 0; i < COUNT_OF(unknown); i++) {
+        OrchRunStatus status;
+        assert_succeeds(driver_inspect(driver, &call, unknown[i], &status));
+        assert_int_equal(status.state, ORCH_RUN_UNKNOWN);
+        assert_succeeds(driver_remove(driver, &call, unknown[i]));
+    }
+    assert_int_equal(searches, 1);
+}
+
+static void a_run_whose_files_are_gone_is_found_by_its_instance_and_by_a_new_one(void **state)
+{
+    (void)state;
+    assert_int_equal(inspect().state, ORCH_RUN_UNKNOWN);
+    assert_succeeds(start("/bin/sh", "echo $$ > pid; exec sleep 600"));
+    pid_t pid = written_pid("pid");
+    assert_succeeds(path_remove(driver->services->data_dir));
+    assert_int_equal(inspect().pid, pid);
+    reload();
+    assert_succeeds(driver_remove(driver, &call, "run-2"));
+    assert_succeeds(driver_remove(driver, &call, RUN));
+    assert_false(is_alive(pid));
+}
+
 static int set_up(void **state)
 {
     hints = 0;
+    searches = 0;
     call_init(&call);
     int problem = scratch_make(state);
     reload();
@@ -198,6 +237,8 @@ int main(void)
         TEST(a_killed_shim_means_a_lost_run_with_nothing_left),
         TEST(a_task_gets_no_descriptor_or_signal_setting_of_the_agents),
         TEST(a_command_that_cannot_run_is_explained),
+        TEST(unknown_runs_cost_one_search_of_the_hosts_processes_in_all),
+        TEST(a_run_whose_files_are_gone_is_found_by_its_instance_and_by_a_new_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
