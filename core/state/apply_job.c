@@ -88,10 +88,7 @@ Error *apply_register_job(State *state, RegisterJob *command, Outcome *outcome)
     if (command->enforce_revision)
         TRY(check_revision(present, command->revision));
 
-    /* Only the server makes children. */
-    text_set(&job->parent_id, present ? present->parent_id : NULL);
-    text_set(&job->idempotency_token, present ? present->idempotency_token : NULL);
-    job->dispatched = present && present->dispatched;
+    job_inherit_parent(job, present);
     VEC_EACH (group, &job->groups) {
         const Group *old = present && command->preserve_counts ? records_find(&present->groups, group->name) : NULL;
         group->count = old ? old->count : group->count;

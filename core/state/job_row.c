@@ -118,6 +118,13 @@ JobRow *job_row_next(const JobRow *row, Job *job, const VersionOptions *options)
     return next;
 }
 
+void job_inherit_parent(Job *job, const Job *present)
+{
+    text_set(&job->parent_id, present ? present->parent_id : NULL);
+    text_set(&job->idempotency_token, present ? present->idempotency_token : NULL);
+    job->dispatched = present && present->dispatched;
+}
+
 const GroupLedger *job_row_ledger(const JobRow *row, const char *group)
 {
     static const GroupLedger none = {RECORD_OF(group_ledger_type)};

@@ -73,6 +73,8 @@ typedef struct {
 
 /* A new row with `job` as its newest version. `row` is NULL for a new job. Sets the job's bookkeeping. */
 JobRow *job_row_next(const JobRow *row, Job *job, const VersionOptions *options);
+/* Only the server makes children, so a submitted job is one just if its present version, which may be NULL, is. */
+void job_inherit_parent(Job *job, const Job *present);
 
 /* An empty one if the group has none. */
 const GroupLedger *job_row_ledger(const JobRow *row, const char *group);

@@ -45,6 +45,9 @@ static bool review(void *self, OrchCall *call, const OrchSubmission *submission,
         orch_refuse_job(findings, "not today");
     if (strcmp(verdict, "warn") == 0)
         orch_warn_of_job(findings, "mind the gap");
+    if (strcmp(verdict, "lineage") == 0)
+        orch_warn_of_job(findings, "parent \"%s\", dispatched %d, version %d", orch_get_string(job, "ParentID"),
+                         orch_get_bool(job, "Dispatched"), (int)orch_get_int(job, "Version"));
     if (strcmp(verdict, "crash") == 0)
         raise(SIGKILL);
     /* It admits the job even when it is cancelled. */

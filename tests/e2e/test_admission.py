@@ -4,7 +4,7 @@ import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import ORCH, ClusterTest, until
+from harness import ORCH, ROOT, ApiError, ClusterTest, job, until
 from support import block, build_sample, group, http_status, job_file, lines_of, task
 
 REGISTER, PLAN, VALIDATE, REVERT, SCALE, DISPATCH, LAUNCH = range(7)
@@ -87,6 +87,53 @@ class Verdicts(AdmissionTest):
         self.verdict.write_text("warn")
         assert "mind the gap" in self.agent.cli("job", "start", "-detach", "web")
 
+    def test_a_version_that_would_be_refused_cannot_be_made_the_target_of_automatic_reverts(self):
+        self.start()
+        self.submit("web")
+        self.submit("web", count=2)
+
+        def mark(version, stable):
+            return http_status(self.agent, "/v1/job/web/stable", {"JobVersion": version, "Stable": stable})
+        self.verdict.write_text("refuse")
+        assert mark(0, True) == 400 and self.reviews()[-1] == f"{REVERT} web 1"
+        assert [mark(0, False), mark(1, True), mark(7, True)] == [200, 200, 404]
+        self.verdict.unlink()
+        assert mark(0, True) == 200
+
+    def test_what_only_a_server_sets_is_not_taken_from_the_submitter(self):
+        self.start()
+        self.submit("task", block("parameterized"), kind="batch")
+        child = self.agent.api("/v1/job/task/dispatch", {})["DispatchedJobID"]
+        inspected = self.agent.api("/v1/job/" + child) | {"Version": 9}
+        self.verdict.write_text("lineage")
+        said = self.agent.api("/v1/jobs", {"Job": inspected | {"ID": "copy"}})["Warnings"]
+        assert 'parent "", dispatched 0, version 0' in said, said
+        said = self.agent.api("/v1/jobs", {"Job": inspected | {"ParentID": "other"}})["Warnings"]
+        assert 'parent "task", dispatched 1, version 0' in said, said
+
+    def test_a_job_too_deep_or_large_to_review_is_refused_and_no_plugin_is_blamed(self):
+        self.start()
+        deep, config = job("deep", "true"), {}
+        for _ in range(60):
+            config = {"a": config}
+        deep["Job"]["TaskGroups"][0]["Tasks"][0]["Config"] = config
+        large = job("large", "true", Meta={f"key{n}": "x" * 4096 for n in range(4200)})
+        for body, reason in ((deep, "nested more than 64 deep"), (large, "the limit is 15 MiB")):
+            with self.subTest(reason), self.assertRaisesRegex(ApiError, f"HTTP 400: .*{reason}"):
+                self.agent.api("/v1/jobs", body)
+        assert self.is_healthy() and not self.jobs()
+
+    def test_the_example_judges_an_image_as_its_driver_will_read_it(self):
+        build_sample(self.cluster, "no_latest", source=ROOT / "examples/plugins/no_latest/no_latest.c")
+        agent = self.cluster.server(top=f'plugin_dir = "{self.cluster.dir}"\n' + block('plugin "no_latest"'))
+        statuses = {7: 400, True: 400, '${env["a:b"]}': 400, 'redis:${env["a/b:c"]}': 400, "${meta.name}": 400,
+                    '${env["a@sha256:b"]}': 400, "${meta.registry}/redis": 400, "${meta.registry}/redis:7": 200,
+                    "${meta.name}:7": 200, "redis@sha256:${meta.digest}": 200}
+        for image, status in statuses.items():
+            body = job("cache", "")
+            body["Job"]["TaskGroups"][0]["Tasks"][0] |= {"Driver": "docker", "Config": {"image": image}}
+            assert http_status(agent, "/v1/jobs", body) == status, image
+
     def test_a_slow_review_holds_up_nothing_else_and_outlasts_a_reload(self):
         self.start()
         with ThreadPoolExecutor() as pool:
@@ -146,8 +193,10 @@ class Faults(AdmissionTest):
 
     def test_a_plugin_that_hangs_in_the_agent_costs_only_that_job(self):
         self.start('isolation = "none"')
-        assert "gave no answer within 15s" in self.submit("hung", verdict="hang", status=1)
+        assert "plugin judge gave no answer within 15s" in self.submit("hung", verdict="hang", status=1)
+        assert not self.is_healthy()
         self.submit("good")
+        assert self.is_healthy()
         self.go.touch()
         assert self.jobs() == ["good"]
 

@@ -12,6 +12,8 @@
 enum {
     /* The job is reviewed again if another write changes it meanwhile, as one can what is being scaled. */
     MOST_ATTEMPTS = 5,
+    /* As JSON. It must fit in a message to an isolated plugin. */
+    LARGEST_JOB_MIB = 15,
 };
 
 struct Review {
@@ -22,6 +24,7 @@ struct Review {
     Job *job;
     OrchAction action;
     char *token_name;
+    _Atomic(const Plugin *) asked; /* the latest; the loop may only compare it */
 
     /* The worker's, while it runs. */
     Plugins plugins; /* borrowed */
@@ -59,6 +62,7 @@ void review_free(Review *review)
 static Error *ask_plugin(Review *review, const Plugin *plugin, const OrchSubmission *submission)
 {
     AUTO_FINDINGS Findings findings = {0};
+    review->asked = plugin;
     Error *error = admission_review(plugin, &review->work.call, submission, &findings);
     /* A plugin that is cancelled may return before it has judged the whole job. */
     if (!error && review->work.call.cancelled)
@@ -75,11 +79,23 @@ static Error *ask_plugin(Review *review, const Plugin *plugin, const OrchSubmiss
     return NULL;
 }
 
+static Error *export_job(const Job *job, OrchValue **tree)
+{
+    AUTO_FREE char *text = record_to_json(job, false);
+    if (strlen(text) > LARGEST_JOB_MIB * MEBIBYTE)
+        return error_new(ERROR_INVALID, "as JSON it has %zu bytes, and the limit is %d MiB; split it", strlen(text),
+                         LARGEST_JOB_MIB);
+    return admission_job_tree(text, tree);
+}
+
 static Error *ask_plugins(Review *review)
 {
-    AUTO_FREE char *text = record_to_json(review->job, false);
     AUTO_FREE OrchValue *job = NULL;
-    TRY(admission_job_tree(text, &job));
+    AUTO_ERROR Error *unfit = export_job(review->job, &job);
+    if (unfit) {
+        vec_push(&review->refusals, xasprintf("the admission plugins cannot review this job: %s", unfit->message));
+        return NULL;
+    }
     OrchSubmission submission = {sizeof submission, review->action, job, review->token_name};
     VEC_EACH (plugin, &review->plugins)
         TRY(ask_plugin(review, plugin, &submission));
@@ -117,8 +133,14 @@ static Error *cannot_admit(const Job *job, Error *cause)
 static void on_timeout(void *context)
 {
     Request *request = context;
-    Error *cause = error_new(ERROR_TIMEOUT, "the admission plugins gave no answer within %s",
-                             duration_format(REVIEW_TIMEOUT).text);
+    Plugin *late = NULL;
+    VEC_EACH (plugin, &request->plugins->plugins)
+        if (plugin == request->review->asked)
+            late = plugin;
+    Error *cause = error_new(ERROR_TIMEOUT, "the admission plugin%s%s gave no answer within %s", late ? " " : "s",
+                             late ? late->name : "", duration_format(REVIEW_TIMEOUT).text);
+    if (late && !plugin_can_probe(late))
+        text_set(&late->probe_error, cause->message);
     request_abort(request, cannot_admit(request->review->job, cause));
 }
 
@@ -181,7 +203,7 @@ Error *request_review(Request *request, const Job *job, OrchAction action)
     if (plugins.count == 0)
         return NULL;
     Review *earlier = request->review;
-    if (earlier)
+    if (earlier && earlier->asked)
         note_health(earlier, &plugins);
     if (earlier && (earlier->failure || record_equal(earlier->job, job)))
         return take_verdict(request, earlier);

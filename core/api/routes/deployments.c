@@ -1,4 +1,5 @@
 /* Routes for deployments, and for marking a version of a job as stable. */
+#include "api/request/admission.h"
 #include "api/request/listing.h"
 #include "api/routes/jobs.h"
 
@@ -175,6 +176,15 @@ static Error *mark_stable(Request *request)
 {
     AUTO_RECORD StableBody *body = NULL;
     TRY(request_record(request, &stable_body_type, NULL, &body));
+    /* An automatic revert goes to a stable version without asking anyone. */
+    const JobEntry *entry = state_job_entry(request->state, request->namespace_name, request->argument);
+    const Job *present = job_entry_job(entry);
+    const JobVersion *version = present ? job_row_version(entry->row, body->version) : NULL;
+    if (body->stable && version && version->job != present) {
+        TRY(request_review(request, version->job, ORCH_ACTION_REVERT));
+        if (request_awaits_review(request))
+            return NULL;
+    }
     MarkStable command = {RECORD_OF(mark_stable_type), (char *)request->namespace_name, request->argument,
                           body->version, body->stable};
     return request_submit(request, &command, reply_with_eval);

@@ -36,6 +36,15 @@ Error *check_id_fits_path(const char *key, const char *id)
     return NULL;
 }
 
+/* A body that came from `job inspect` has what only a server sets. Plans and admission plugins must not believe it. */
+static void reset_server_fields(const State *state, Job *job)
+{
+    job_inherit_parent(job, job_entry_job(state_job_entry(state, job->namespace_name, job->id)));
+    job->version = job->submit_time_ns = job->create_index = job->modify_index = job->revision = 0;
+    job->status = JOB_UNSUBMITTED;
+    job->stable = false;
+}
+
 static void warn_of_memory_max(Request *request, const Job *job)
 {
     if (state_cluster(request->state)->scheduler->memory_oversubscription)
@@ -106,6 +115,7 @@ Error *request_accept_job(Request *request, Job *job, const Strings *unknown)
                      task->name, task->driver);
     TRY(check_templates(request, job));
     warn_of_memory_max(request, job);
+    reset_server_fields(request->state, job);
     TRY(cluster_check_version(state_cluster(request->state), record_version_need(job)));
     TRY(state_check_job(request->state, job));
     return namespace_check_job(state_namespace(request->state, job->namespace_name), job);

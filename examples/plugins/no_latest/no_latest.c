@@ -21,15 +21,24 @@ static bool create(const OrchHost *host, OrchCall *call, const OrchValue *settin
 /* What is wrong with an image, or NULL. */
 static const char *fault_of(const char *image)
 {
-    if (strstr(image, "@sha256:") || strstr(image, "@sha512:"))
-        return NULL;
-    /* A colon before the last slash is that of a registry's port. */
-    const char *slash = strrchr(image, '/'), *name = slash ? slash + 1 : image, *tag = strrchr(name, ':');
-    if (strstr(tag ? tag : name, "${"))
+    const char *tag = NULL;
+    bool is_open = false; /* The tag, or the lack of one, depends on a reference. */
+    for (const char *at = image; *at; at++) {
+        if (strncmp(at, "@sha256:", 8) == 0 || strncmp(at, "@sha512:", 8) == 0)
+            return NULL;
+        if (at[0] == '$' && at[1] == '{' && strchr(at, '}')) {
+            at = strchr(at, '}');
+            is_open = true;
+        } else if (*at == ':' || *at == '/') {
+            tag = *at == ':' ? at + 1 : NULL; /* A colon before a slash is that of a registry's port. */
+            is_open = false;
+        }
+    }
+    if (is_open)
         return "gets its tag on the node, where it could be \"latest\"";
-    if (!tag || !tag[1])
+    if (!tag || !*tag)
         return "has no tag, which means \"latest\"";
-    return strcmp(tag, ":latest") == 0 ? "is tagged \"latest\"" : NULL;
+    return strcmp(tag, "latest") == 0 ? "is tagged \"latest\"" : NULL;
 }
 
 static bool review(void *settings, OrchCall *call, const OrchSubmission *submission, OrchFindings *findings)
@@ -37,8 +46,11 @@ static bool review(void *settings, OrchCall *call, const OrchSubmission *submiss
     (void)call;
     ORCH_EACH (group, orch_get(submission->job, "TaskGroups")) {
         ORCH_EACH (task, orch_get(group, "Tasks")) {
-            const char *image = orch_get_string(orch_get(task, "Config"), "image");
-            const char *fault = image ? fault_of(image) : NULL;
+            const OrchValue *given = orch_get(orch_get(task, "Config"), "image");
+            if (!given || given->type == ORCH_NULL)
+                continue;
+            /* A driver takes a number or a boolean for a name, and that has no tag. */
+            const char *image = given->string ? given->string : "(no string)", *fault = fault_of(image);
             if (!fault)
                 continue;
             (orch_get_bool(settings, "warn_only") ? orch_warn_of_job : orch_refuse_job)(

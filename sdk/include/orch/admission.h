@@ -14,7 +14,7 @@ typedef enum OrchAction {
     ORCH_ACTION_REGISTER,
     ORCH_ACTION_PLAN,     /* Nothing will change. */
     ORCH_ACTION_VALIDATE, /* Nor here. */
-    ORCH_ACTION_REVERT,   /* The job is the earlier version. */
+    ORCH_ACTION_REVERT,   /* The job is the earlier version, which is reverted to or marked as stable. */
     ORCH_ACTION_SCALE,    /* The job has the new count, which is higher: scaling down is never refused. */
     ORCH_ACTION_DISPATCH, /* The job is the parent, with the meta, priority and payload of the dispatch. */
     ORCH_ACTION_LAUNCH,   /* A periodic job is forced to launch. */
@@ -24,8 +24,9 @@ typedef struct OrchSubmission {
     size_t size;
     OrchAction action;
     /* As the API and `orch job inspect` show it, with its defaults filled in: "ID", "Namespace", "TaskGroups" and so
-     * on. What is empty may be ORCH_NULL. References that a node fills in, such as ${meta.tag}, are still as written.
-     */
+     * on. What is empty may be ORCH_NULL. A task's "Config" is as written: a node has yet to fill in references such as
+     * ${meta.tag}, and its driver takes a number or a boolean for a string. In a job that is sent with the request,
+     * "Version", "Status" and the indexes are empty. */
     const OrchValue *job;
     const char *token_name; /* Of the submitter's ACL token. NULL if there is none. */
 } OrchSubmission;
