@@ -10,13 +10,13 @@
 #include "model/record/record_wire.h"
 
 enum {
-    ADVANCES_PER_TURN = 64,
+    ADVANCES_PER_SLICE = 64,
 };
 
 void allocs_advance(void *context)
 {
     Client *client = context;
-    for (int i = 0; i < ADVANCES_PER_TURN && client->awake.first; i++)
+    for (int i = 0; i < ADVANCES_PER_SLICE && client->awake.first; i++)
         alloc_runner_advance(CONTAINER_OF(client->awake.first, AllocRunner, in_queue));
     if (client->awake.first)
         deferred_schedule(client->advance);
@@ -62,7 +62,7 @@ static void take_drain_deadline(Client *client, int64_t left_ns)
         return;
     HASH_EACH (slot, &client->allocs)
         VEC_EACH (task, &((AllocRunner *)slot->value)->tasks)
-            if (task->progress->step == STEP_LINGERING)
+            if (task->progress->stage == STAGE_LINGERING)
                 alloc_runner_wake(task->owner, false);
 }
 

@@ -6,7 +6,7 @@
 /* Their context is the Client. */
 extern const UplinkOwner allocs_uplink_owner;
 extern const StoreOwner allocs_store_owner;
-/* Advances some of the allocations that are awake, and asks for another turn if there are more. */
+/* Advances some of the allocations that are awake, and asks for another time slice if there are more. */
 void allocs_advance(void *client);
 
 /* Stops it, and removes it from the node. */

@@ -33,7 +33,7 @@ typedef struct {
     Buf bytes, json;
     OperationDone *done;
     void *context;
-} Saving;
+} MetaWrite;
 
 static char *meta_path(const Client *client)
 {
@@ -100,13 +100,13 @@ static Error *change(NodeMeta *meta, const StringMap *configured, const char *ke
 
 static Error *run_save(Work *work)
 {
-    Saving *saving = CONTAINER_OF(work, Saving, work);
+    MetaWrite *saving = CONTAINER_OF(work, MetaWrite, work);
     return file_replace(saving->path, saving->bytes.data, saving->bytes.size, 0600, WRITE_DURABLE);
 }
 
 static void on_saved(Work *work, Error *error)
 {
-    AUTO_FREE Saving *saving = CONTAINER_OF(work, Saving, work);
+    AUTO_FREE MetaWrite *saving = CONTAINER_OF(work, MetaWrite, work);
     free(saving->path);
     buf_free(&saving->bytes);
     saving->done(saving->context, error_wrap(error, "the change holds only until the agent stops"), &saving->json);
@@ -129,8 +129,8 @@ Error *meta_apply(Client *client, const Value *changes, OperationDone *done, voi
     if (client->node)
         client_refresh_node(client);
 
-    Saving *saving = NEW(Saving);
-    *saving = (Saving){.path = meta_path(client), .bytes = bytes, .done = done, .context = context};
+    MetaWrite *saving = NEW(MetaWrite);
+    *saving = (MetaWrite){.path = meta_path(client), .bytes = bytes, .done = done, .context = context};
     bytes = (Buf){0};
     meta_write_json(client, &(JsonWriter){.out = &saving->json});
     workers_submit(client->workers, &saving->work, &save, saving->path);

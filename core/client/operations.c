@@ -20,7 +20,7 @@ typedef struct {
     const Plugin *driver;
     IdText run_id;
     OrchUsage usage;
-} Branch;
+} FanoutCall;
 
 struct Fanout {
     Client *client;
@@ -72,7 +72,7 @@ Error *operation_restart(AllocRunner *runner, const char *task_name, bool all_ta
 
     bool any = false;
     VEC_EACH (task, &runner->tasks) {
-        bool is_alive = task->progress->step != STEP_DEAD && task->progress->step != STEP_WAITING;
+        bool is_alive = task->progress->stage != STAGE_DEAD && task->progress->stage != STAGE_WAITING;
         if ((named && task != named) || !(is_alive || all_tasks))
             continue;
         TaskContext context = task_runner_context(task);
@@ -106,22 +106,22 @@ static void finish(Fanout *fanout)
     free(fanout);
 }
 
-static Error *run_branch(Work *work)
+static Error *run_fanout_call(Work *work)
 {
-    Branch *branch = CONTAINER_OF(work, Branch, work);
-    if (branch->fanout->signal)
-        return driver_signal(branch->driver, &work->call, branch->run_id.text, branch->fanout->signal);
-    return driver_stats(branch->driver, &work->call, branch->run_id.text, &branch->usage);
+    FanoutCall *call = CONTAINER_OF(work, FanoutCall, work);
+    if (call->fanout->signal)
+        return driver_signal(call->driver, &work->call, call->run_id.text, call->fanout->signal);
+    return driver_stats(call->driver, &work->call, call->run_id.text, &call->usage);
 }
 
-static void on_branch_done(Work *work, Error *result)
+static void on_fanout_call_done(Work *work, Error *result)
 {
     AUTO_ERROR Error *error = result;
-    AUTO_FREE Branch *branch = CONTAINER_OF(work, Branch, work);
-    Fanout *fanout = branch->fanout;
-    TaskRunner *task = allocs_find_run(fanout->client, branch->run_id.text);
+    AUTO_FREE FanoutCall *call = CONTAINER_OF(work, FanoutCall, work);
+    Fanout *fanout = call->fanout;
+    TaskRunner *task = allocs_find_run(fanout->client, call->run_id.text);
     if (!error && !fanout->signal && task)
-        usages_add(&fanout->usages, task, &branch->usage, client_now_ns(task->owner->client));
+        usages_add(&fanout->usages, task, &call->usage, client_now_ns(task->owner->client));
     /* A task that has just ended, or whose driver does not measure, merely has no usage. */
     bool is_absent = error && !fanout->signal && (error->code == ERROR_NOT_FOUND || error->code == ERROR_UNSUPPORTED);
     if (!fanout->error && !is_absent)
@@ -132,16 +132,16 @@ static void on_branch_done(Work *work, Error *result)
 
 static void fan_out(Fanout given, const TaskRunners *tasks)
 {
-    static const WorkKind signal = {"signal", WORK_QUICK, 0, run_branch, on_branch_done, NULL};
-    static const WorkKind stats = {"stats", WORK_QUICK, 0, run_branch, on_branch_done, NULL};
+    static const WorkKind signal = {"signal", WORK_QUICK, 0, run_fanout_call, on_fanout_call_done, NULL};
+    static const WorkKind stats = {"stats", WORK_QUICK, 0, run_fanout_call, on_fanout_call_done, NULL};
     Fanout *fanout = NEW(Fanout);
     *fanout = given;
     fanout->pending = tasks->count;
     VEC_EACH (task, tasks) {
-        Branch *branch = NEW(Branch);
-        *branch =
-            (Branch){.fanout = fanout, .driver = task->driver->plugin, .run_id = id_format(task->progress->run_id)};
-        workers_submit(task->driver->workers, &branch->work, fanout->signal ? &signal : &stats, branch->run_id.text);
+        FanoutCall *call = NEW(FanoutCall);
+        *call =
+            (FanoutCall){.fanout = fanout, .driver = task->driver->plugin, .run_id = id_format(task->progress->run_id)};
+        workers_submit(task->driver->workers, &call->work, fanout->signal ? &signal : &stats, call->run_id.text);
     }
     if (tasks->count == 0)
         finish(fanout);
@@ -178,28 +178,28 @@ typedef struct {
     Buf json;
     OperationDone *done;
     void *context;
-} HostSurvey;
+} HostStatsRequest;
 
-static Error *run_survey(Work *work)
+static Error *run_host_stats(Work *work)
 {
-    HostSurvey *survey = CONTAINER_OF(work, HostSurvey, work);
-    return host_stats_write(&(JsonWriter){.out = &survey->json}, survey->alloc_dir, survey->total_mhz);
+    HostStatsRequest *request = CONTAINER_OF(work, HostStatsRequest, work);
+    return host_stats_write(&(JsonWriter){.out = &request->json}, request->alloc_dir, request->total_mhz);
 }
 
-static void on_surveyed(Work *work, Error *error)
+static void on_host_stats(Work *work, Error *error)
 {
-    AUTO_FREE HostSurvey *survey = CONTAINER_OF(work, HostSurvey, work);
-    survey->done(survey->context, error, &survey->json);
-    buf_free(&survey->json);
+    AUTO_FREE HostStatsRequest *request = CONTAINER_OF(work, HostStatsRequest, work);
+    request->done(request->context, error, &request->json);
+    buf_free(&request->json);
 }
 
 void operation_host_stats(Client *client, OperationDone *done, void *context)
 {
-    static const WorkKind kind = {"measuring the host", WORK_SESSION, 0, run_survey, on_surveyed, NULL};
-    HostSurvey *survey = NEW(HostSurvey);
-    *survey = (HostSurvey){.alloc_dir = client->config->client.alloc_dir,
-                           .total_mhz = client->node ? client->node->total.cpu_mhz : 0,
-                           .done = done,
-                           .context = context};
-    workers_submit(client->workers, &survey->work, &kind, NULL);
+    static const WorkKind kind = {"measuring the host", WORK_SESSION, 0, run_host_stats, on_host_stats, NULL};
+    HostStatsRequest *request = NEW(HostStatsRequest);
+    *request = (HostStatsRequest){.alloc_dir = client->config->client.alloc_dir,
+                                  .total_mhz = client->node ? client->node->total.cpu_mhz : 0,
+                                  .done = done,
+                                  .context = context};
+    workers_submit(client->workers, &request->work, &kind, NULL);
 }

@@ -4,9 +4,9 @@
 typedef struct {
     const char *key, *measured_as;
     size_t offset;
-} Figure;
+} UsageField;
 
-static const Figure memory_figures[] = {
+static const UsageField memory_figures[] = {
     {"RSS", "RSS", offsetof(OrchUsage, memory_rss_bytes)},
     {"Cache", "Cache", offsetof(OrchUsage, memory_cache_bytes)},
     {"Swap", "Swap", offsetof(OrchUsage, memory_swap_bytes)},
@@ -15,7 +15,7 @@ static const Figure memory_figures[] = {
     {0},
 };
 
-static const Figure throttling_figures[] = {
+static const UsageField throttling_figures[] = {
     {"ThrottledPeriods", "Throttled Periods", offsetof(OrchUsage, cpu_throttled_periods)},
     {"ThrottledTime", "Throttled Time", offsetof(OrchUsage, cpu_throttled_ns)},
     {0},
@@ -47,10 +47,10 @@ void usages_add(TaskUsages *usages, TaskRunner *task, const OrchUsage *totals, i
 }
 
 /* Writes each figure's sum, and then "Measured", which has those that any task has after the ones given. */
-static void write_figures(JsonWriter *json, const Figure *figures, const TaskUsage *usages, size_t count,
+static void write_figures(JsonWriter *json, const UsageField *figures, const TaskUsage *usages, size_t count,
                           Strings *measured)
 {
-    for (const Figure *figure = figures; figure->key; figure++) {
+    for (const UsageField *figure = figures; figure->key; figure++) {
         int64_t sum = 0;
         for (size_t i = 0; i < count; i++) {
             int64_t amount;

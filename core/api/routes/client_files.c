@@ -101,7 +101,7 @@ static Error *stream_log(Request *request)
         return error_new(ERROR_INVALID, "type must be \"stdout\" or \"stderr\", not \"%s\"", text_or_empty(type));
     if (task_runner_task(task)->logs->disabled)
         return error_new(ERROR_NOT_FOUND, "the task \"%s\" keeps no logs: its job disables them", name);
-    bool is_dead = task->progress->step == STEP_DEAD;
+    bool is_dead = task->progress->stage == STAGE_DEAD;
     if (!task->progress->state->started_ns && !task_has_run(task->progress) && (!follow || is_dead))
         return error_new(ERROR_NOT_FOUND, "the task \"%s\" has no logs, since it %s; its events say why", name,
                          is_dead ? "never started" : "has not started yet");

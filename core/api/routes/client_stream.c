@@ -190,7 +190,7 @@ static void on_read(Work *work, Error *error)
 static bool has_ended(const AllocRunner *alloc)
 {
     VEC_EACH (task, &alloc->tasks)
-        if (task->progress->step != STEP_DEAD)
+        if (task->progress->stage != STAGE_DEAD)
             return false;
     return true;
 }

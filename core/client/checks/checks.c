@@ -67,20 +67,20 @@ static int64_t started_ns(const CheckRunner *runner)
 {
     int64_t latest_ns = 0;
     VEC_EACH (task, &runner->owner->tasks) {
-        if (!is_about(runner, task) || task->progress->step == STEP_DEAD)
+        if (!is_about(runner, task) || task->progress->stage == STAGE_DEAD)
             continue;
-        if (task->progress->step != STEP_RUNNING)
+        if (task->progress->stage != STAGE_RUNNING)
             return 0;
         latest_ns = MAX(latest_ns, task->progress->state->started_ns);
     }
     return latest_ns;
 }
 
-/* A poststart sidecar may be waiting for the service to pass, so the first main task to run sets the tries going. */
+/* A poststart sidecar may be waiting for the service to pass, so the first main task to run starts the probes. */
 static bool has_anything_to_try(const CheckRunner *runner)
 {
     VEC_EACH (task, &runner->owner->tasks)
-        if (is_about(runner, task) && task->progress->step == STEP_RUNNING &&
+        if (is_about(runner, task) && task->progress->stage == STAGE_RUNNING &&
             (!text_is_empty(runner->check->task) || task_role(task_runner_task(task)) == ROLE_MAIN))
             return true;
     return false;
@@ -89,14 +89,14 @@ static bool has_anything_to_try(const CheckRunner *runner)
 void check_runner_advance(CheckRunner *runner)
 {
     int64_t now_started_ns = started_ns(runner);
-    bool is_news = now_started_ns != runner->state.started_ns;
-    if (is_news)
+    bool is_new = now_started_ns != runner->state.started_ns;
+    if (is_new)
         check_on_started(&runner->state, now_started_ns);
-    if (runner->is_going ? !is_news : !has_anything_to_try(runner))
+    if (runner->is_started ? !is_new : !has_anything_to_try(runner))
         return;
     /* A try that is under way is of the earlier run. */
     check_probe_abandon(TAKE(runner->probe));
-    runner->is_going = true;
+    runner->is_started = true;
     alarm_set(runner->alarm, 0);
 }
 

@@ -13,7 +13,7 @@ typedef struct {
     CheckState state;
     CheckProbe *probe;
     Alarm *alarm;
-    bool is_going;
+    bool is_started;
 
     /* The last result. */
     char *output;
@@ -28,7 +28,7 @@ CheckRunner *check_runner_new(AllocRunner *owner, const ServicePlace *place, con
 /* Accepts NULL. */
 void check_runner_free(CheckRunner *runner);
 bool check_runners_are_alike(const CheckRunner *a, const CheckRunner *b);
-/* Follows the tasks that it checks. The tries begin once they run, and wake the allocation when they have news. */
+/* Follows the tasks that it checks. Probes begin once they run, and wake the allocation when the result changes. */
 void check_runner_advance(CheckRunner *runner);
 /* A member of an object, keyed by the check's id. `position` tells it from the others of its service. */
 void check_runner_write_json(const CheckRunner *runner, const Registration *service, size_t position, JsonWriter *json);

@@ -42,7 +42,7 @@ static bool share_a_port(const Alloc *a, const Alloc *b)
     return false;
 }
 
-const AllocRunner *allocs_find_obstacle(const Client *client, const Alloc *alloc)
+const AllocRunner *allocs_find_blocker(const Client *client, const Alloc *alloc)
 {
     /* One that is leaving itself has only poststop tasks to start. If it waited, two could wait for each other. */
     if (is_leaving(allocs_find(client, alloc->id)))
@@ -63,7 +63,7 @@ const AllocRunner *allocs_find_obstacle(const Client *client, const Alloc *alloc
     return NULL;
 }
 
-AllocRunner *allocs_disk_donor(const Client *client, const Alloc *alloc)
+AllocRunner *allocs_disk_predecessor(const Client *client, const Alloc *alloc)
 {
     const EphemeralDisk *disk = alloc_group(alloc)->disk;
     return disk->sticky || disk->migrate ? allocs_find(client, alloc_history(alloc)->previous) : NULL;

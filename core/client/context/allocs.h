@@ -11,9 +11,9 @@ typedef VEC(AllocRunner *) AllocRunners;
 AllocRunners allocs_list(const Client *client);
 
 /* An allocation that is on its way out, and that this one replaces, preempts or shares a port with; or NULL. */
-const AllocRunner *allocs_find_obstacle(const Client *client, const Alloc *alloc);
+const AllocRunner *allocs_find_blocker(const Client *client, const Alloc *alloc);
 /* The allocation whose sticky disk this one takes over, or NULL. */
-AllocRunner *allocs_disk_donor(const Client *client, const Alloc *alloc);
+AllocRunner *allocs_disk_predecessor(const Client *client, const Alloc *alloc);
 
 /* Wakes all that are parked. */
 void allocs_unpark(Client *client);

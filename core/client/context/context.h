@@ -59,7 +59,7 @@ struct Client {
     Hash allocs; /* AllocRunners by id */
     Hash runs;   /* TaskRunners by the ids of their runs, spent ones too */
     List awake;  /* AllocRunners that may have something to do */
-    List parked; /* those that wait for the node, a server's word, or another allocation */
+    List parked; /* those that wait for the node, a server's answer, or another allocation */
     List unreported, reporting;
     Deferred *advance;
     int64_t pulls_answered;

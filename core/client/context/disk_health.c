@@ -73,7 +73,7 @@ static Error *run_check(Work *work)
     return check_folder(health, config->state_dir);
 }
 
-/* Returns whether it is news. */
+/* Returns whether it differs from the last. */
 static bool take_result(DiskHealth *health, const Error *error)
 {
     const char *trouble = error ? error->message : NULL;

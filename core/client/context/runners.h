@@ -19,11 +19,11 @@ typedef struct {
     const StringMap *template_env; /* what those with `env = true` set; NULL while `templates` is */
     Alarm *deadline, *poll;
     int64_t armed_ns;
-    uint8_t signalled_step; /* the step whose stop or kill has been sent */
-    bool unverified;        /* its run is an earlier agent's, and has not been inspected yet */
-    bool needs_word;        /* it must not start before a server has said that it is still wanted */
-    bool stale;             /* its run is to be inspected */
-    bool paused;            /* a call failed: the next waits for the poll */
+    uint8_t signalled_stage; /* the stage whose stop or kill has been sent */
+    bool unverified;         /* its run is an earlier agent's, and has not been inspected yet */
+    bool needs_confirmation; /* it must not start before a server has said that it is still wanted */
+    bool stale;              /* its run is to be inspected */
+    bool paused;             /* a call failed: the next waits for the poll */
     bool removal_paused;
     char *address; /* of its run, as the driver tells it: empty for none, and NULL until it is inspected */
 
@@ -52,7 +52,7 @@ struct AllocRunner {
     int64_t disk_sent_ns; /* monotonic: when its disk was last sent whole to another node, or 0 */
     int64_t reported_during_pull;
 
-    AllocServices *services; /* while it offers any */
+    AllocServices *services; /* while it has any registered */
     bool services_pending;   /* a new agent cannot yet tell how they stand: the last report holds */
     Alarm *drain_alarm;      /* while a shutdown delay may outlast a drain */
     Alarm *time_limit;       /* while it runs under one */
@@ -71,9 +71,9 @@ static inline bool alloc_runner_is_collected(const AllocRunner *runner)
     return runner->evicted || runner->stored.progress->abandoned || runner->stored.progress->folder_removed;
 }
 
-/* Has it look at itself soon. With `changed`, its progress is saved and reported then. */
+/* Has it advanced soon. With `changed`, its progress is saved and reported then. */
 void alloc_runner_wake(AllocRunner *runner, bool changed);
-/* Has it look again when the node, the servers or another allocation have news. */
+/* Has it advanced again when the node, a server's answer or another allocation changes. */
 void alloc_runner_park(AllocRunner *runner);
 
 /* The name may be empty if there is only one task. */

@@ -4,7 +4,7 @@
 #include "base/os/clock.h"
 #include "base/os/log.h"
 
-/* An idle node looks this often, so that what it stores is right if it is restarted. */
+/* An idle node checks this often, so that what it stores is right if it is restarted. */
 enum {
     CHECK_INTERVAL_MS = 5000
 };

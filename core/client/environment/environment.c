@@ -284,7 +284,7 @@ Environment environment_build(const TaskPlace *place)
     }
     VEC_EACH (pair, &own)
         set(&environment, "", pair.key, pair.value);
-    add_rendered(&environment, place); /* which have the last word */
+    add_rendered(&environment, place); /* which override all others */
     return environment;
 }
 

@@ -35,12 +35,12 @@ static void list_earlier_shims(void)
 
 typedef struct {
     int namespace_fd, mount_fd, copy_fd;
-} Copying;
+} MountCopy;
 
 /* A mount can be copied only from inside its namespace, so this has a thread of its own. */
 static void *copy_inside(void *context)
 {
-    Copying *copying = context;
+    MountCopy *copying = context;
     if (unshare(CLONE_FS) == 0 && setns(copying->namespace_fd, CLONE_NEWNS) == 0)
         copying->copy_fd = open_tree(copying->mount_fd, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     return NULL;
@@ -58,7 +58,7 @@ static int copy_from(pid_t shim, const char *parent, const char *name)
         return -1;
     AUTO_FREE char *namespace_path = xasprintf("/proc/%d/ns/mnt", shim);
     AUTO_CLOSE int namespace_fd = open(namespace_path, O_RDONLY | O_CLOEXEC);
-    Copying copying = {namespace_fd, fd, .copy_fd = -1};
+    MountCopy copying = {namespace_fd, fd, .copy_fd = -1};
     pthread_t thread;
     if (pthread_create(&thread, NULL, copy_inside, &copying) == 0)
         pthread_join(thread, NULL);

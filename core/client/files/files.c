@@ -1,4 +1,4 @@
-/* Looks at an allocation's files for a user. */
+/* Lists and reads an allocation's files for a user. */
 #include "client/files/files.h"
 
 #include <errno.h>

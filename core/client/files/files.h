@@ -1,5 +1,5 @@
-/* Looks at an allocation's files for a user. No path leads out of its folder, and no secret is read. These calls block.
- */
+/* Lists and reads an allocation's files for a user. No path leads out of its folder, and no secret is read. These calls
+ * block. */
 #pragma once
 
 #include "base/data/error.h"

@@ -25,7 +25,7 @@ enum {
 typedef struct {
     const char *name;
     mode_t mode;
-} Inner;
+} Subfolder;
 
 static Error *make(int parent, const char *name, mode_t mode, const char *dir)
 {
@@ -34,7 +34,7 @@ static Error *make(int parent, const char *name, mode_t mode, const char *dir)
     return error_system(errno, "cannot make the folder %s in %s", name, dir);
 }
 
-static Error *make_with(int root, const char *dir, const char *name, const Inner *inner)
+static Error *make_with(int root, const char *dir, const char *name, const Subfolder *inner)
 {
     TRY(make(root, name, STICKY_MODE, dir));
     AUTO_CLOSE int fd = openat(root, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -47,8 +47,8 @@ static Error *make_with(int root, const char *dir, const char *name, const Inner
 
 Error *folders_make(const char *dir, const Group *group)
 {
-    static const Inner shared[] = {{"data", OPEN_MODE}, {"logs", STICKY_MODE}, {"tmp", STICKY_MODE}, {0}};
-    static const Inner own[] = {{"local", OPEN_MODE}, {"secrets", PRIVATE_MODE}, {"tmp", STICKY_MODE}, {0}};
+    static const Subfolder shared[] = {{"data", OPEN_MODE}, {"logs", STICKY_MODE}, {"tmp", STICKY_MODE}, {0}};
+    static const Subfolder own[] = {{"local", OPEN_MODE}, {"secrets", PRIVATE_MODE}, {"tmp", STICKY_MODE}, {0}};
     TRY(make(AT_FDCWD, dir, PRIVATE_MODE, "alloc_dir"));
     AUTO_CLOSE int root = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)

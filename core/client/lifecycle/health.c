@@ -36,11 +36,11 @@ bool health_is_wanted(const Alloc *alloc, const AllocProgress *progress)
 static int64_t steady_since_ns(const Job *job, const Task *task, const TaskProgress *progress)
 {
     bool is_brief = task_runs_to_completion(job, task);
-    if (is_brief && progress->step == STEP_DEAD)
+    if (is_brief && progress->stage == STAGE_DEAD)
         return progress->state->started_ns;
     if (is_brief && task_role(task) == ROLE_PRESTART)
         return 0;
-    return progress->step == STEP_RUNNING ? progress->state->started_ns : 0;
+    return progress->stage == STAGE_RUNNING ? progress->state->started_ns : 0;
 }
 
 HealthVerdict health_judge(const Alloc *alloc, const AllocProgress *progress, const HealthContext *context)
@@ -56,7 +56,7 @@ HealthVerdict health_judge(const Alloc *alloc, const AllocProgress *progress, co
         if (task_role(task) == ROLE_POSTSTOP)
             continue;
         int64_t steady_ns = steady_since_ns(alloc->job, task, each);
-        if (!steady_ns && (unsteady == SIZE_MAX || progress->tasks.items[unsteady]->step == STEP_WAITING))
+        if (!steady_ns && (unsteady == SIZE_MAX || progress->tasks.items[unsteady]->stage == STAGE_WAITING))
             unsteady = at;
         if (each->state->started_ns > progress->tasks.items[newest]->state->started_ns)
             newest = at;

@@ -46,7 +46,7 @@ static const Task *task_of(const Group *group, const TaskProgress *task)
 static bool is_any_alive_below(const Group *group, const AllocProgress *alloc, StopRank rank)
 {
     VEC_EACH (other, &alloc->tasks)
-        if (other->step != STEP_DEAD && stop_rank(task_of(group, other)) < rank)
+        if (other->stage != STAGE_DEAD && stop_rank(task_of(group, other)) < rank)
             return true;
     return false;
 }
@@ -58,7 +58,7 @@ static StopCause group_stop_cause(const Group *group, const AllocProgress *alloc
         return STOP_ALLOC;
     StopCause cause = is_any_alive_below(group, alloc, RANK_SIDECAR) ? STOP_NOT : STOP_MAIN_TASKS_DEAD;
     VEC_EACH (other, &alloc->tasks) {
-        if (other->step != STEP_DEAD || !(other->state->failed || task_of(group, other)->leader))
+        if (other->stage != STAGE_DEAD || !(other->state->failed || task_of(group, other)->leader))
             continue;
         *culprit = other->name;
         if (other->state->failed)
@@ -77,7 +77,7 @@ bool lifecycle_is_ending(const Group *group, const AllocProgress *alloc)
 static bool has_anything_started(const AllocProgress *alloc)
 {
     VEC_EACH (task, &alloc->tasks)
-        if (task->state->started_ns || task->step == STEP_STARTING)
+        if (task->state->started_ns || task->stage == STAGE_STARTING)
             return true;
     return false;
 }
@@ -85,7 +85,7 @@ static bool has_anything_started(const AllocProgress *alloc)
 StopCause lifecycle_stop_cause(const Group *group, const AllocProgress *alloc, const TaskProgress *task,
                                const char **culprit)
 {
-    if (task->step == STEP_DEAD || task->intent == INTENT_STOP)
+    if (task->stage == STAGE_DEAD || task->intent == INTENT_STOP)
         return STOP_NOT;
     StopRank rank = stop_rank(task_of(group, task));
     if (rank == RANK_POSTSTOP) /* It is there to clean up after a stop, if there is anything to clean up. */
@@ -109,7 +109,7 @@ bool lifecycle_is_restarting(const Group *group, const AllocProgress *alloc)
 
 bool lifecycle_may_end_for_restart(const Group *group, const AllocProgress *alloc, const TaskProgress *task)
 {
-    if (task->step != STEP_LINGERING || !task_is_restarting(task) || task->deadline_ns)
+    if (task->stage != STAGE_LINGERING || !task_is_restarting(task) || task->deadline_ns)
         return false;
     StopRank rank = stop_rank(task_of(group, task));
     if (rank != RANK_POSTSTOP && lifecycle_is_ending(group, alloc))
@@ -124,9 +124,9 @@ bool lifecycle_may_end_for_restart(const Group *group, const AllocProgress *allo
 static bool has_made_way(const Task *task, const TaskProgress *progress)
 {
     if (task_role(task) == ROLE_PRESTART && !task_is_sidecar(task))
-        return progress->step == STEP_DEAD;
-    return progress->state->started_ns && progress->intent != INTENT_RESTART && progress->step != STEP_WAITING &&
-           progress->step != STEP_STARTING;
+        return progress->stage == STAGE_DEAD;
+    return progress->state->started_ns && progress->intent != INTENT_RESTART && progress->stage != STAGE_WAITING &&
+           progress->stage != STAGE_STARTING;
 }
 
 bool lifecycle_may_start(const Group *group, const AllocProgress *alloc, const TaskProgress *task)
@@ -148,9 +148,9 @@ ClientStatus lifecycle_status(const AllocProgress *alloc)
     VEC_EACH (task, &alloc->tasks) {
         if (task->state->phase == TASK_RUNNING)
             return CLIENT_RUNNING;
-        alive |= task->step != STEP_DEAD;
+        alive |= task->stage != STAGE_DEAD;
         failed |= task->state->failed;
-        backing_off |= task->step == STEP_BACKING_OFF;
+        backing_off |= task->stage == STAGE_BACKING_OFF;
     }
     if (!alive)
         return failed ? CLIENT_FAILED : CLIENT_COMPLETE;

@@ -3,8 +3,8 @@
 
 #include "client/lifecycle/task_machine.h"
 
-static const char *const step_names[] = {"waiting", "starting",    "running", "lingering", "stopping",
-                                         "killing", "backing off", "dead",    NULL};
+static const char *const stage_names[] = {"waiting", "starting",    "running", "lingering", "stopping",
+                                          "killing", "backing off", "dead",    NULL};
 static const char *const intent_names[] = {"none", "restart", "stop", "retry", NULL};
 
 /* clang-format off */
@@ -15,7 +15,7 @@ const Type template_progress_type = TYPE(TemplateProgress,
 
 const Type task_progress_type = TYPE(TaskProgress,
     FIELD(TaskProgress, name, STRING, 1, NULL),
-    FIELD(TaskProgress, step, ENUM, 2, NULL, .names = step_names),
+    FIELD(TaskProgress, stage, ENUM, 2, NULL, .names = stage_names),
     FIELD(TaskProgress, intent, ENUM, 3, NULL, .names = intent_names),
     FIELD(TaskProgress, run_id, ID, 4, NULL),
     FIELD(TaskProgress, spent_runs, IDS, 5, NULL),

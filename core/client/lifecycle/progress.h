@@ -6,15 +6,15 @@
 
 /* Stored by number, so the lists only grow at their ends. */
 typedef enum {
-    STEP_WAITING,  /* for its turn */
-    STEP_STARTING, /* `run_id` may exist from here... */
-    STEP_RUNNING,
-    STEP_LINGERING,   /* until `deadline_ns`, for shutdown_delay; without one, for its turn to restart */
-    STEP_STOPPING,    /* asked to end by `deadline_ns` */
-    STEP_KILLING,     /* ...to here */
-    STEP_BACKING_OFF, /* until `deadline_ns`, before a restart */
-    STEP_DEAD,
-} TaskStep;
+    STAGE_WAITING,  /* for its turn */
+    STAGE_STARTING, /* `run_id` may exist from here... */
+    STAGE_RUNNING,
+    STAGE_LINGERING,   /* until `deadline_ns`, for shutdown_delay; without one, for its turn to restart */
+    STAGE_STOPPING,    /* asked to end by `deadline_ns` */
+    STAGE_KILLING,     /* ...to here */
+    STAGE_BACKING_OFF, /* until `deadline_ns`, before a restart */
+    STAGE_DEAD,
+} TaskStage;
 
 /* What is to follow the present run, however that ends. */
 typedef enum {
@@ -35,7 +35,7 @@ typedef struct {
 typedef struct {
     Record record;
     char *name;
-    uint8_t step, intent; /* TaskStep, TaskIntent */
+    uint8_t stage, intent; /* TaskStage, TaskIntent */
     Id run_id;
     Ids spent_runs; /* over, but the driver has yet to remove them */
     int64_t deadline_ns;
@@ -51,7 +51,7 @@ typedef struct {
     VEC(TaskProgress *) tasks;
     uint8_t status; /* ClientStatus */
     int64_t sequence, changed_ns;
-    int64_t began_ns;    /* when its first task was given its turn, or 0 */
+    int64_t began_ns;    /* when its first task began to start, or 0 */
     bool timed_out;      /* it ran past its max_run_duration */
     int64_t stop_ns;     /* when it was first found that the allocation must stop, or 0 */
     bool holds_network;  /* its namespace may exist */

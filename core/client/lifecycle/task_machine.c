@@ -1,4 +1,4 @@
-/* What happens to one task: its steps, its restart policy, and the events that tell of them. */
+/* What happens to one task: its stages, its restart policy, and the events that tell of them. */
 #include "client/lifecycle/task_machine.h"
 
 #include <inttypes.h>
@@ -33,12 +33,12 @@ static void add_detail(TaskEvent *event, const char *key, int64_t number)
     string_map_set(&event->details, key, text);
 }
 
-static void enter(TaskProgress *task, TaskStep step, int64_t deadline_ns)
+static void enter(TaskProgress *task, TaskStage stage, int64_t deadline_ns)
 {
-    task->step = (uint8_t)step;
+    task->stage = (uint8_t)stage;
     task->deadline_ns = deadline_ns;
-    bool runs = task_has_run(task) && step != STEP_STARTING;
-    task->state->phase = runs ? TASK_RUNNING : step == STEP_DEAD ? TASK_DEAD : TASK_PENDING;
+    bool runs = task_has_run(task) && stage != STAGE_STARTING;
+    task->state->phase = runs ? TASK_RUNNING : stage == STAGE_DEAD ? TASK_DEAD : TASK_PENDING;
     if (task_has_run(task))
         return;
     if (id_is_set(task->run_id))
@@ -49,7 +49,7 @@ static void enter(TaskProgress *task, TaskStep step, int64_t deadline_ns)
 
 static void finish(TaskProgress *task, int64_t now_ns)
 {
-    enter(task, STEP_DEAD, 0);
+    enter(task, STAGE_DEAD, 0);
     task->state->finished_ns = now_ns;
 }
 
@@ -70,9 +70,9 @@ static void restart_after(TaskProgress *task, const TaskContext *context, int64_
     task->state->restarts++;
     task->state->last_restart_ns = context->now_ns;
     if (delay_ns > 0)
-        enter(task, STEP_BACKING_OFF, saturating_add(context->now_ns, delay_ns));
+        enter(task, STAGE_BACKING_OFF, saturating_add(context->now_ns, delay_ns));
     else
-        enter(task, STEP_WAITING, 0);
+        enter(task, STAGE_WAITING, 0);
 }
 
 static void apply_restart_policy(TaskProgress *task, const TaskContext *context)
@@ -122,29 +122,29 @@ static void ask_to_end(TaskProgress *task, const TaskContext *context)
         task_add_event(task, context->now_ns, "Killing", "Asked to stop; it is killed if it has not within %s",
                        duration_format(context->kill_timeout_ns).text);
     string_map_set(&event->details, "kill_timeout", duration_format(context->kill_timeout_ns).text);
-    enter(task, STEP_STOPPING, saturating_add(context->now_ns, context->kill_timeout_ns));
+    enter(task, STAGE_STOPPING, saturating_add(context->now_ns, context->kill_timeout_ns));
 }
 
 void task_on_due_to_start(TaskProgress *task, Id run_id)
 {
-    assert(task->step == STEP_WAITING);
+    assert(task->stage == STAGE_WAITING);
     task->run_id = run_id;
-    enter(task, STEP_STARTING, 0);
+    enter(task, STAGE_STARTING, 0);
 }
 
 void task_on_started(TaskProgress *task, const TaskContext *context)
 {
-    assert(task->step == STEP_STARTING);
+    assert(task->stage == STAGE_STARTING);
     task_add_event(task, context->now_ns, "Started", "The task has started");
     task->state->started_ns = context->now_ns;
-    enter(task, STEP_RUNNING, 0);
+    enter(task, STAGE_RUNNING, 0);
     if (task->intent != INTENT_NONE)
         ask_to_end(task, context);
 }
 
 void task_on_start_failed(TaskProgress *task, const TaskContext *context, const char *event_type, const Error *error)
 {
-    assert(task->step == STEP_WAITING || task->step == STEP_STARTING);
+    assert(task->stage == STAGE_WAITING || task->stage == STAGE_STARTING);
     if (follow_intent(task, context))
         return;
     task_add_event(task, context->now_ns, event_type, "%s", error->message);
@@ -197,58 +197,58 @@ void task_on_vanished(TaskProgress *task, const TaskContext *context, const char
     assert(task_has_run(task));
     if (follow_intent(task, context))
         return;
-    if (task->step != STEP_STARTING)
+    if (task->stage != STAGE_STARTING)
         task_add_event(task, context->now_ns, "Failed Restoring Task",
                        "It is gone (%s), and starts again if it is still wanted here",
                        text_or(reason, "the driver does not know it"));
-    enter(task, STEP_WAITING, 0);
+    enter(task, STAGE_WAITING, 0);
 }
 
 void task_on_deadline(TaskProgress *task, const TaskContext *context)
 {
-    if (task->step == STEP_LINGERING && task_is_restarting(task))
-        enter(task, STEP_LINGERING, 0);
-    else if (task->step == STEP_LINGERING)
+    if (task->stage == STAGE_LINGERING && task_is_restarting(task))
+        enter(task, STAGE_LINGERING, 0);
+    else if (task->stage == STAGE_LINGERING)
         ask_to_end(task, context);
-    else if (task->step == STEP_STOPPING)
-        enter(task, STEP_KILLING, 0);
-    else if (task->step == STEP_BACKING_OFF)
-        enter(task, STEP_WAITING, 0);
+    else if (task->stage == STAGE_STOPPING)
+        enter(task, STAGE_KILLING, 0);
+    else if (task->stage == STAGE_BACKING_OFF)
+        enter(task, STAGE_WAITING, 0);
 }
 
 static void wait_for_delay(TaskProgress *task, const TaskContext *context, int64_t delay_ns)
 {
     task_add_event(task, context->now_ns, "Waiting for shutdown delay", "It is asked to stop in %s",
                    duration_format(delay_ns / MILLISECOND * MILLISECOND).text);
-    enter(task, STEP_LINGERING, saturating_add(context->now_ns, delay_ns));
+    enter(task, STAGE_LINGERING, saturating_add(context->now_ns, delay_ns));
 }
 
 void task_on_withdrawn(TaskProgress *task, const TaskContext *context, int64_t delay_ns)
 {
-    assert(task->step == STEP_RUNNING && task_is_restarting(task));
+    assert(task->stage == STAGE_RUNNING && task_is_restarting(task));
     if (delay_ns > 0)
         wait_for_delay(task, context, delay_ns);
     else
-        enter(task, STEP_LINGERING, 0);
+        enter(task, STAGE_LINGERING, 0);
 }
 
 void task_on_restart_hurried(TaskProgress *task)
 {
-    if (task_is_restarting(task) && (task->step == STEP_RUNNING || task->step == STEP_LINGERING))
-        enter(task, STEP_LINGERING, 0);
+    if (task_is_restarting(task) && (task->stage == STAGE_RUNNING || task->stage == STAGE_LINGERING))
+        enter(task, STAGE_LINGERING, 0);
 }
 
 void task_on_due_to_end(TaskProgress *task, const TaskContext *context)
 {
-    assert(task->step == STEP_LINGERING);
+    assert(task->stage == STAGE_LINGERING);
     ask_to_end(task, context);
 }
 
 void task_on_stop(TaskProgress *task, const TaskContext *context, int64_t delay_ns)
 {
-    if (task->step == STEP_DEAD)
+    if (task->stage == STAGE_DEAD)
         return;
-    bool is_unsignalled = task->step == STEP_RUNNING || (task->step == STEP_LINGERING && task_is_restarting(task));
+    bool is_unsignalled = task->stage == STAGE_RUNNING || (task->stage == STAGE_LINGERING && task_is_restarting(task));
     task->intent = INTENT_STOP;
     if (!task_has_run(task)) {
         follow_intent(task, context);
@@ -261,16 +261,16 @@ void task_on_stop(TaskProgress *task, const TaskContext *context, int64_t delay_
 
 void task_on_restart(TaskProgress *task, const TaskContext *context, const char *reason)
 {
-    if (task->intent != INTENT_NONE || task->step == STEP_WAITING)
+    if (task->intent != INTENT_NONE || task->stage == STAGE_WAITING)
         return;
     TaskEvent *event = task_add_event(task, context->now_ns, "Restart Signaled", "%s", reason);
     string_map_set(&event->details, "restart_reason", reason);
-    if (task->step == STEP_BACKING_OFF) {
-        enter(task, STEP_WAITING, 0);
+    if (task->stage == STAGE_BACKING_OFF) {
+        enter(task, STAGE_WAITING, 0);
         return;
     }
     task->intent = INTENT_RESTART;
-    if (task->step == STEP_DEAD) {
+    if (task->stage == STAGE_DEAD) {
         task->state->finished_ns = 0;
         follow_intent(task, context);
     }
@@ -278,7 +278,7 @@ void task_on_restart(TaskProgress *task, const TaskContext *context, const char 
 
 void task_on_sick(TaskProgress *task, const TaskContext *context, const char *reason)
 {
-    if (task->step != STEP_RUNNING || task->intent != INTENT_NONE)
+    if (task->stage != STAGE_RUNNING || task->intent != INTENT_NONE)
         return;
     TaskEvent *event = task_add_event(task, context->now_ns, "Restart Signaled", "%s", reason);
     string_map_set(&event->details, "restart_reason", reason);

@@ -1,5 +1,5 @@
 /* What happens to one task, as pure transitions of its TaskProgress: no clock, no I/O. The task runner reports what it
- * sees by these functions, and then does what the new step calls for.
+ * sees by these functions, and then does what the new stage calls for.
  *
  *   WAITING ─▶ STARTING ─▶ RUNNING ─▶ LINGERING ─▶ STOPPING ─▶ KILLING
  *      ▲          └───────────┴───────────┴────┬──────┴───────────┘ the run ends
@@ -25,7 +25,7 @@ TaskEvent *task_add_event(TaskProgress *task, int64_t now_ns, const char *type, 
 
 static inline bool task_has_run(const TaskProgress *task)
 {
-    return task->step >= STEP_STARTING && task->step <= STEP_KILLING;
+    return task->stage >= STAGE_STARTING && task->stage <= STAGE_KILLING;
 }
 
 /* From WAITING. */
@@ -54,7 +54,7 @@ static inline bool task_is_restarting(const TaskProgress *task)
     return task->intent == INTENT_RESTART || task->intent == INTENT_RETRY;
 }
 
-/* These may come at any step. The last two leave a task that runs in RUNNING, for task_on_withdrawn: its delay depends
+/* These may come at any stage. The last two leave a task that runs in RUNNING, for task_on_withdrawn: its delay depends
  * on which others restart with it. */
 void task_on_stop(TaskProgress *task, const TaskContext *context, int64_t delay_ns);
 /* Does not count against the restart policy. A task that is dead starts again. */

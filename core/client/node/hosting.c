@@ -28,7 +28,7 @@ struct Hosting {
 };
 
 typedef struct {
-    MailboxMessage letter;
+    MailboxMessage mail;
     Hosted *hosted;
     char *run_id;
 } Hint;
@@ -97,7 +97,7 @@ static void sweep_strays(Hosted *hosted)
     workers_submit(hosted->workers, &sweep->work, &listing, NULL);
 }
 
-static void log_news(const Hosted *hosted, const Error *error)
+static void log_health_change(const Hosted *hosted, const Error *error)
 {
     const Plugin *plugin = hosted->plugin;
     VEC_EACH (warning, &hosted->incoming.warnings)
@@ -124,7 +124,7 @@ static void on_probed(Work *work, Error *result)
     Plugin *plugin = hosted->plugin;
     if (hosted->hosting->stopping)
         return;
-    log_news(hosted, error);
+    log_health_change(hosted, error);
     if (!hosted->probed || !error != !plugin->probe_error)
         hosted->health_changed_ns = clock_unix_ns();
     text_set(&plugin->probe_error, error ? error->message : NULL);
@@ -225,9 +225,9 @@ static void on_overdue(void *context, const Deadline *deadline)
     announce(hosted->hosting);
 }
 
-static void deliver_hint(MailboxMessage *letter)
+static void deliver_hint(MailboxMessage *mail)
 {
-    AUTO_FREE Hint *hint = CONTAINER_OF(letter, Hint, letter);
+    AUTO_FREE Hint *hint = CONTAINER_OF(mail, Hint, mail);
     Hosting *hosting = hint->hosted->hosting;
     if (!hint->run_id)
         hosted_probe(hint->hosted);
@@ -242,7 +242,7 @@ static void post_hint(void *context, const char *run_id)
 {
     Hint *hint = NEW(Hint);
     *hint = (Hint){{.deliver = deliver_hint}, context, xstrdup(run_id)};
-    mailbox_post(hint->hosted->hosting->mailbox, &hint->letter);
+    mailbox_post(hint->hosted->hosting->mailbox, &hint->mail);
 }
 
 /* The node is described anew once these have all been probed, so that it is never seen without their facts. */

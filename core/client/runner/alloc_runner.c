@@ -44,7 +44,7 @@ void alloc_runner_stop(AllocRunner *runner)
 static bool must_park(AllocRunner *runner, TaskRunner *task)
 {
     const Client *client = runner->client;
-    if (!client->node || (task->needs_word && client->pulls_answered == 0))
+    if (!client->node || (task->needs_confirmation && client->pulls_answered == 0))
         return true;
     return step_walk_delays_start(runner->steps, task->progress) || step_walk_delays_start(task->steps, task->progress);
 }
@@ -55,7 +55,8 @@ static void start_due_tasks(AllocRunner *runner)
     AllocProgress *progress = runner->stored.progress;
     shutdown_advance(runner);
     VEC_EACH (task, &runner->tasks) {
-        if (task->progress->step != STEP_WAITING || !lifecycle_may_start(alloc_group(alloc), progress, task->progress))
+        if (task->progress->stage != STAGE_WAITING ||
+            !lifecycle_may_start(alloc_group(alloc), progress, task->progress))
             continue;
         if (must_park(runner, task)) {
             alloc_runner_park(runner);
@@ -118,14 +119,14 @@ static void publish(AllocRunner *runner)
     progress->sequence = MAX(progress->sequence + 1, progress->changed_ns / MICROSECOND);
     runner->changed = false;
     store_put(runner->client->store, &runner->stored, false);
-    /* That a task is about to start is old news within milliseconds. */
+    /* That a task is about to start is out of date within milliseconds. */
     alloc_runner_queue_report(runner, status != CLIENT_PENDING || progress->health == HEALTH_BAD);
 }
 
 static bool is_any_starting(const AllocRunner *runner)
 {
     VEC_EACH (task, &runner->tasks)
-        if (task->progress->step == STEP_STARTING && !task->unverified)
+        if (task->progress->stage == STAGE_STARTING && !task->unverified)
             return true;
     return false;
 }
@@ -154,7 +155,7 @@ static void prepare(AllocRunner *runner)
     alloc_runner_wake(runner, false);
 }
 
-static void on_prepare_progressed(void *context, const Step *failed, const Error *error)
+static void on_prepare_progressed(void *context, const RunnerStep *failed, const Error *error)
 {
     AllocRunner *runner = context;
     alloc_runner_wake(runner, error != NULL);
@@ -166,13 +167,13 @@ static void on_prepare_progressed(void *context, const Step *failed, const Error
     log_trouble(runner, error);
     VEC_EACH (task, &runner->tasks) {
         TaskContext task_context = task_runner_context(task);
-        if (task->progress->step == STEP_STARTING && !task->unverified)
+        if (task->progress->stage == STAGE_STARTING && !task->unverified)
             task_on_start_failed(task->progress, &task_context, step_failure_event(failed), error);
     }
 }
 
 /* After a failure, the next start of a task tries again, and fails with the cause. */
-static void on_adopt_progressed(void *context, const Step *failed, const Error *error)
+static void on_adopt_progressed(void *context, const RunnerStep *failed, const Error *error)
 {
     AllocRunner *runner = context;
     log_trouble(runner, error);
@@ -208,7 +209,7 @@ static void on_settled(Client *client, AllocRunner *runner)
     collector_on_settled(client->collector);
 }
 
-static void on_release_progressed(void *context, const Step *failed, const Error *error)
+static void on_release_progressed(void *context, const RunnerStep *failed, const Error *error)
 {
     (void)failed;
     AllocRunner *runner = context;

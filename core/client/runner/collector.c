@@ -62,10 +62,10 @@ static AllocRunners find_candidates(Client *client, int64_t *folders)
     AUTO_VEC AllocRunners all = allocs_list(client);
     AUTO_HASH Hash awaited = {0};
     VEC_EACH (runner, &all) {
-        AllocRunner *donor =
-            runner->prepared || runner->settled ? NULL : allocs_disk_donor(client, runner->stored.alloc);
-        if (donor)
-            hash_put_text(&awaited, donor->dir, donor);
+        AllocRunner *predecessor =
+            runner->prepared || runner->settled ? NULL : allocs_disk_predecessor(client, runner->stored.alloc);
+        if (predecessor)
+            hash_put_text(&awaited, predecessor->dir, predecessor);
     }
     AllocRunners candidates = {0};
     *folders = 0;

@@ -41,7 +41,7 @@ static int64_t limit_ns(const AllocRunner *runner)
 static void fail_unfinished(AllocRunner *runner)
 {
     VEC_EACH (task, &runner->tasks) {
-        if (task->progress->step == STEP_DEAD || task_role(task_runner_task(task)) != ROLE_MAIN)
+        if (task->progress->stage == STAGE_DEAD || task_role(task_runner_task(task)) != ROLE_MAIN)
             continue;
         TaskEvent *event = task_add_event(task->progress, clock_unix_ns(), "Cut Off",
                                           "No server has answered within its stop_on_client_after");

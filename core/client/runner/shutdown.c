@@ -46,7 +46,7 @@ static void withdraw_restarting(AllocRunner *runner)
 {
     const Group *group = alloc_group(runner->stored.alloc);
     VEC_EACH (task, &runner->tasks) {
-        if (task->progress->step != STEP_RUNNING || !task_is_restarting(task->progress))
+        if (task->progress->stage != STAGE_RUNNING || !task_is_restarting(task->progress))
             continue;
         int64_t group_ns = lifecycle_is_restarting(group, runner->stored.progress) ? group->shutdown_delay_ns : 0;
         TaskContext context = task_runner_context(task);
@@ -71,7 +71,7 @@ static void end_lingering(AllocRunner *runner)
 {
     VEC_EACH (task, &runner->tasks) {
         const TaskProgress *progress = task->progress;
-        bool awaits_stop = progress->step == STEP_LINGERING && progress->intent == INTENT_STOP;
+        bool awaits_stop = progress->stage == STAGE_LINGERING && progress->intent == INTENT_STOP;
         bool is_cut_short = awaits_stop && skips_shutdown_delay(runner);
         if (awaits_stop && !is_cut_short && runner->client->drain_deadline_ns)
             wake_at_drain_deadline(runner);

@@ -66,8 +66,8 @@ static void task_call_free(TaskCall **call)
 
 static void poll_later(TaskRunner *runner)
 {
-    bool hurried = runner->paused || runner->removal_paused || runner->progress->step == STEP_STOPPING ||
-                   runner->progress->step == STEP_KILLING;
+    bool hurried = runner->paused || runner->removal_paused || runner->progress->stage == STAGE_STOPPING ||
+                   runner->progress->stage == STAGE_KILLING;
     int64_t period_ms = hurried                                             ? HURRIED_POLL_MS
                         : driver_traits(runner->driver->plugin)->supervised ? SUPERVISED_POLL_MS
                                                                             : POLL_MS;
@@ -79,8 +79,8 @@ static void on_poll(void *context)
     TaskRunner *runner = context;
     runner->paused = runner->removal_paused = false;
     runner->stale = true;
-    if (runner->progress->step == STEP_KILLING)
-        runner->signalled_step = STEP_WAITING;
+    if (runner->progress->stage == STAGE_KILLING)
+        runner->signalled_stage = STAGE_WAITING;
     wake(runner, false);
 }
 
@@ -99,16 +99,16 @@ static void note_trouble(TaskRunner *runner, const TaskCall *call, const Error *
     TaskProgress *progress = runner->progress;
     AUTO_FREE char *message =
         xasprintf("The driver cannot %s it, and keeps trying: %s", call->work.kind->name, error->message);
-    bool is_news =
+    bool is_new =
         progress->state->events.count == 0 || !text_equal(vec_last(&progress->state->events)->message, message);
-    if (is_news) {
+    if (is_new) {
         log_warn("client", "task %s of %s: %s", progress->name, ID_TEXT(runner->owner->stored.alloc->id),
                  for_log(runner, message));
         task_add_event(progress, clock_unix_ns(), "Driver", "%s", message);
         hosted_probe(runner->driver);
     }
     poll_later(runner);
-    wake(runner, is_news);
+    wake(runner, is_new);
 }
 
 static void fail_start(TaskRunner *runner, const char *event_type, const Error *error)
@@ -122,7 +122,7 @@ static void fail_start(TaskRunner *runner, const char *event_type, const Error *
     wake(runner, true);
 }
 
-static void on_prepare_progressed(void *runner, const Step *failed, const Error *error)
+static void on_prepare_progressed(void *runner, const RunnerStep *failed, const Error *error)
 {
     if (failed)
         fail_start(runner, step_failure_event(failed), error);
@@ -130,7 +130,7 @@ static void on_prepare_progressed(void *runner, const Step *failed, const Error 
         wake(runner, false);
 }
 
-static void on_release_progressed(void *context, const Step *failed, const Error *error)
+static void on_release_progressed(void *context, const RunnerStep *failed, const Error *error)
 {
     TaskRunner *runner = context;
     if (failed)
@@ -207,12 +207,12 @@ static void on_inspected(Work *work, Error *result)
     }
     TaskContext context = task_runner_context(runner);
     OrchRunState state = call->status.state;
-    uint8_t step = progress->step;
+    uint8_t stage = progress->stage;
     bool is_known = state == ORCH_RUN_RUNNING || state == ORCH_RUN_EXITED;
-    if (is_known && step == STEP_STARTING)
+    if (is_known && stage == STAGE_STARTING)
         task_on_started(progress, &context);
     if (state == ORCH_RUN_RUNNING) {
-        runner->needs_word = false;
+        runner->needs_confirmation = false;
         text_set(&runner->address, call->status.address);
         poll_later(runner);
     } else if (!is_known && runner->unverified) {
@@ -226,7 +226,7 @@ static void on_inspected(Work *work, Error *result)
             work_cancel(stream->work);
     }
     runner->unverified = false;
-    wake(runner, progress->step != step);
+    wake(runner, progress->stage != stage);
 }
 
 static Error *run_stop(Work *work)
@@ -244,7 +244,7 @@ static void on_signalled(Work *work, Error *result)
 {
     END_CALL(work, result, call);
     if (error && !work->call.cancelled) {
-        runner->signalled_step = STEP_WAITING;
+        runner->signalled_stage = STAGE_WAITING;
         runner->paused = true;
         note_trouble(runner, call, error);
         return;
@@ -334,16 +334,16 @@ static void begin_signal(TaskRunner *runner)
     int signal = 0;
     if (!text_is_empty(name))
         log_failure(LEVEL_WARN, "client", signal_parse(name, &signal));
-    runner->signalled_step = progress->step;
-    runner->call = submit(runner, progress->step == STEP_STOPPING ? &stop_kind : &kill_kind, progress->run_id,
+    runner->signalled_stage = progress->stage;
+    runner->call = submit(runner, progress->stage == STAGE_STOPPING ? &stop_kind : &kill_kind, progress->run_id,
                           (TaskCall){.signal = signal});
 }
 
 static void advance_run(TaskRunner *runner)
 {
     TaskProgress *progress = runner->progress;
-    bool must_signal = progress->step >= STEP_STOPPING && runner->signalled_step != progress->step;
-    if (progress->step == STEP_STARTING && !runner->unverified) {
+    bool must_signal = progress->stage >= STAGE_STOPPING && runner->signalled_stage != progress->stage;
+    if (progress->stage == STAGE_STARTING && !runner->unverified) {
         AUTO_ERROR Error *error = NULL;
         const char *event_type = begin_start(runner, &error);
         if (error)
@@ -361,7 +361,7 @@ static void advance_run(TaskRunner *runner)
 static void on_deadline(void *context)
 {
     TaskRunner *runner = context;
-    if (runner->progress->deadline_ns != runner->armed_ns) /* The step has changed since the alarm was set. */
+    if (runner->progress->deadline_ns != runner->armed_ns) /* The stage has changed since the alarm was set. */
         return;
     TaskContext task_context = task_runner_context(runner);
     runner->armed_ns = 0;
@@ -375,7 +375,7 @@ static void arm_deadline(TaskRunner *runner)
         return;
     int64_t now_ns = client_now_ns(client_of(runner));
     int64_t deadline_ns = runner->armed_ns = runner->progress->deadline_ns;
-    /* The loop's clock is as old as its turn, and a restart or a kill must not come early. */
+    /* The loop's clock dates from the start of its iteration, and a restart or a kill must not come early. */
     uv_update_time(client_of(runner)->loop);
     if (deadline_ns)
         alarm_set(runner->deadline, (int64_t)timer_ms(deadline_ns - now_ns) + 1);
@@ -410,7 +410,7 @@ static void remove_spent_runs(TaskRunner *runner)
 
 static bool is_gone_from_driver(const TaskRunner *runner)
 {
-    return runner->progress->step == STEP_DEAD && runner->progress->spent_runs.count == 0 && !runner->call &&
+    return runner->progress->stage == STAGE_DEAD && runner->progress->spent_runs.count == 0 && !runner->call &&
            !runner->removal;
 }
 
@@ -418,9 +418,10 @@ void task_runner_advance(TaskRunner *runner)
 {
     TaskProgress *progress = runner->progress;
     arm_deadline(runner);
-    bool start_is_pointless = progress->step == STEP_STARTING && progress->intent == INTENT_STOP && !runner->unverified;
+    bool start_is_pointless =
+        progress->stage == STAGE_STARTING && progress->intent == INTENT_STOP && !runner->unverified;
     if (runner->call) {
-        if (start_is_pointless || (progress->step == STEP_KILLING && runner->call->work.kind == &stop_kind))
+        if (start_is_pointless || (progress->stage == STAGE_KILLING && runner->call->work.kind == &stop_kind))
             work_cancel(&runner->call->work);
     } else if (step_walk_is_busy(runner->steps)) {
         if (start_is_pointless)
@@ -457,8 +458,8 @@ void task_runner_begin_start(TaskRunner *runner)
     task_on_due_to_start(runner->progress, run);
     step_walk_note_intent(runner->steps);
     hash_put(&client_of(runner)->runs, &run, sizeof run, runner);
-    runner->signalled_step = STEP_WAITING;
-    runner->stale = runner->paused = runner->needs_word = false;
+    runner->signalled_stage = STAGE_WAITING;
+    runner->stale = runner->paused = runner->needs_confirmation = false;
     text_set(&runner->address, NULL);
 }
 
@@ -479,7 +480,7 @@ TaskRunner *task_runner_new(AllocRunner *owner, TaskProgress *progress, bool res
         .poll = alarm_new(client->loop, on_poll, runner),
         .unverified = task_has_run(progress),
         /* A system job cannot have been moved elsewhere. A sysbatch one may have ended just before a loss of power. */
-        .needs_word = restored && owner->stored.alloc->job->kind != JOB_SYSTEM,
+        .needs_confirmation = restored && owner->stored.alloc->job->kind != JOB_SYSTEM,
     };
     bind_driver(runner);
     if (id_is_set(progress->run_id))

@@ -13,7 +13,7 @@ static int64_t first_start_ns(const AllocRunner *runner)
     VEC_EACH (task, &runner->stored.progress->tasks) {
         if (task->state->started_ns)
             first_ns = MIN(first_ns, task->state->started_ns);
-        else if (task->step == STEP_STARTING)
+        else if (task->stage == STAGE_STARTING)
             first_ns = MIN(first_ns, client_now_ns(runner->client));
     }
     return first_ns == INT64_MAX ? 0 : first_ns;
@@ -23,9 +23,9 @@ static int64_t first_start_ns(const AllocRunner *runner)
 static bool has_work_left(const TaskRunner *task)
 {
     const TaskProgress *progress = task->progress;
-    if (progress->step == STEP_LINGERING)
+    if (progress->stage == STAGE_LINGERING)
         return true;
-    return progress->step != STEP_DEAD && progress->intent != INTENT_STOP && !task_is_sidecar(task_runner_task(task));
+    return progress->stage != STAGE_DEAD && progress->intent != INTENT_STOP && !task_is_sidecar(task_runner_task(task));
 }
 
 static void time_out(AllocRunner *runner, int64_t limit_ns, int64_t now_ns)

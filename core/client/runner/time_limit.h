@@ -1,4 +1,4 @@
-/* A group's max_run_duration. It counts from when the allocation's first task is given its turn, so downloads, restarts
+/* A group's max_run_duration. It counts from when the allocation's first task begins to start, so downloads, restarts
  * and the time without an agent all count. */
 #pragma once
 

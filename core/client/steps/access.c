@@ -36,7 +36,7 @@ static StepResult release_alloc(void *context)
     return (StepResult){&job, .data = xstrdup(runner->dir)};
 }
 
-const Step folder_access_step = {
+const RunnerStep folder_access_step = {
     .shares_worker = true,
     .is_needed_to_adopt = true, /* After a reboot the mounts are gone, and templates wait for them. */
     .release_time = RELEASE_WHEN_SETTLED,
@@ -72,7 +72,7 @@ static void free_task(void *runner)
     free(*admitted_of(runner));
 }
 
-const Step task_user_step = {
+const RunnerStep task_user_step = {
     .failure_event = "Driver Failure",
     .is_rechecked = true,
     .prepare = prepare_task,

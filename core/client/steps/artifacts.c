@@ -164,4 +164,5 @@ static StepResult prepare(void *context)
     return (StepResult){&job, .data = downloads_new(runner)};
 }
 
-const Step artifacts_step = {.failure_event = "Failed Artifact Download", .shares_worker = true, .prepare = prepare};
+const RunnerStep artifacts_step = {
+    .failure_event = "Failed Artifact Download", .shares_worker = true, .prepare = prepare};

@@ -15,4 +15,4 @@ static StepResult prepare(void *runner)
     return (StepResult){.error = error};
 }
 
-const Step config_check_step = {.failure_event = "Failed Validation", .prepare = prepare};
+const RunnerStep config_check_step = {.failure_event = "Failed Validation", .prepare = prepare};

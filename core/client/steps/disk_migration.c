@@ -22,7 +22,7 @@ enum {
 typedef struct {
     AllocRunner *runner;
     Exchange *exchange;
-    Deferred *news;
+    Deferred *output_ready;
     Alarm *alarm; /* for the next try or, while there is an exchange, for its silence */
     int64_t give_up_ns, breaks;
     bool is_working;
@@ -54,7 +54,7 @@ static void disk_migration_free(void *runner)
     if (!migration)
         return;
     exchange_detach(migration->exchange);
-    deferred_free(migration->news);
+    deferred_free(migration->output_ready);
     alarm_free(migration->alarm);
     if (migration->is_working) /* Its thread is stuck on the disk. */
         return;
@@ -67,7 +67,7 @@ static void disk_migration_free(void *runner)
     free(migration);
 }
 
-static void tell(AllocRunner *runner, const char *type, const char *message)
+static void add_event_to_all(AllocRunner *runner, const char *type, const char *message)
 {
     VEC_EACH (task, &runner->stored.progress->tasks)
         task_add_event(task, clock_unix_ns(), type, "%s", message);
@@ -101,7 +101,7 @@ static void on_concluded(Work *work, Error *result)
     AUTO_FREE char *message = migration->failure ? xasprintf("The data of the allocation %.8s stays behind: %s",
                                                              from.text, migration->failure->message)
                                                  : xasprintf("The data of the allocation %.8s has arrived", from.text);
-    tell(runner, migration->failure ? "Disk Not Migrated" : "Task Setup", message);
+    add_event_to_all(runner, migration->failure ? "Disk Not Migrated" : "Task Setup", message);
     runner->stored.progress->disk_settled = true;
     disk_migration_free(runner);
 }
@@ -161,7 +161,7 @@ static void on_written(Work *work, Error *error)
     else if (error || migration->is_whole)
         conclude(migration, error);
     else
-        deferred_schedule(migration->news);
+        deferred_schedule(migration->output_ready);
 }
 
 static void take_refusal(DiskMigration *migration, const char *text)
@@ -176,7 +176,7 @@ static void take_refusal(DiskMigration *migration, const char *text)
     (is_final ? conclude : try_again)(migration, error);
 }
 
-static void on_news(void *context)
+static void on_output(void *context)
 {
     static const WorkKind kind = {"migration", WORK_SESSION, 0, run_write, on_written, NULL};
     DiskMigration *migration = context;
@@ -224,7 +224,7 @@ static void on_alarm(void *context)
     }
     AUTO_FREE char *target =
         xasprintf("/v1/client/allocation/%s/disk", ID_TEXT(alloc_history(migration->alloc)->previous));
-    migration->exchange = exchange_ask(target, forward, migration, migration->news);
+    migration->exchange = exchange_ask(target, forward, migration, migration->output_ready);
     alarm_set(migration->alarm, SILENCE_MS);
 }
 
@@ -245,7 +245,7 @@ static bool delays_start(void *context, TaskProgress *task)
         return false;
     DiskMigration *migration = *migration_slot(runner) = NEW(DiskMigration);
     *migration = (DiskMigration){.runner = runner,
-                                 .news = deferred_new(runner->client->loop, on_news, migration),
+                                 .output_ready = deferred_new(runner->client->loop, on_output, migration),
                                  .alarm = alarm_new(runner->client->loop, on_alarm, migration),
                                  .alloc = record_ref(alloc),
                                  .dir = xstrdup(runner->dir),
@@ -253,15 +253,15 @@ static bool delays_start(void *context, TaskProgress *task)
     renew_timeout(migration);
     alarm_set(migration->alarm, 0);
     AUTO_FREE char *message = xasprintf("Waiting for the data of the allocation %.8s", ID_TEXT(previous));
-    tell(runner, "Task Setup", message);
+    add_event_to_all(runner, "Task Setup", message);
     return true;
 }
 
 static void advance(void *context)
 {
     const AllocRunner *runner = context;
-    if (runner->stored.progress->stop_ns && *migration_slot(runner)) /* on_news gives it up */
-        deferred_schedule((*migration_slot(runner))->news);
+    if (runner->stored.progress->stop_ns && *migration_slot(runner)) /* on_output gives it up */
+        deferred_schedule((*migration_slot(runner))->output_ready);
 }
 
 static StepResult release(void *runner)
@@ -269,7 +269,7 @@ static StepResult release(void *runner)
     return (StepResult){.waits = *migration_slot(runner) != NULL};
 }
 
-const Step disk_migration_step = {
+const RunnerStep disk_migration_step = {
     .delays_start = delays_start,
     .advance = advance,
     .release = release,

@@ -34,7 +34,7 @@ typedef struct {
 
 struct FolderAccess {
     char *dir;
-    Strings guests; /* the users that the operator lets into every allocation's folder */
+    Strings extra_users; /* the users that the operator lets into every allocation's folder */
     VEC(TaskAccess) tasks;
 };
 
@@ -60,7 +60,7 @@ FolderAccess *folder_access_new(const AllocRunner *runner)
 {
     FolderAccess *access = NEW(FolderAccess);
     access->dir = xstrdup(runner->dir);
-    access->guests =
+    access->extra_users =
         strings_split(text_or_empty(string_map_get(&runner->client->config->client.options, USERS_OPTION)), ',');
     VEC_EACH (each, &runner->tasks) {
         const Task *task = task_runner_task(each);
@@ -83,7 +83,7 @@ void folder_access_free(FolderAccess *access)
         free(task.user);
     }
     vec_free(&access->tasks);
-    strings_free(&access->guests);
+    strings_free(&access->extra_users);
     free(access->dir);
     free(access);
 }
@@ -171,9 +171,9 @@ static Error *set_up_secrets(const TaskAccess *task, bool is_shared, Ints *admit
 Error *folder_access_apply(const FolderAccess *access)
 {
     AUTO_VEC Ints admitted = {0};
-    VEC_EACH (guest, &access->guests) {
+    VEC_EACH (user, &access->extra_users) {
         AUTO_ACCOUNT Account account = {0};
-        TRY_WRAP(account_find(guest, &account), "the client's option " USERS_OPTION);
+        TRY_WRAP(account_find(user, &account), "the client's option " USERS_OPTION);
         add_once(&admitted, account.uid);
     }
     bool is_shared = admitted.count > 0;

@@ -54,7 +54,7 @@ static StepResult release(void *context)
     return (StepResult){&job, .data = xstrdup(runner->dir)};
 }
 
-const Step folders_step = {
+const RunnerStep folders_step = {
     .is_needed_to_adopt = true,
     .release_time = RELEASE_WHEN_COLLECTED,
     .prepare = prepare,

@@ -94,7 +94,7 @@ static StepResult release(void *context)
     return (StepResult){&job, .data = network_change_new(runner)};
 }
 
-const Step network_step = {
+const RunnerStep network_step = {
     .shares_worker = true,
     .delays_start = delays_start,
     .note_intent = note_intent,

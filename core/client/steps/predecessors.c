@@ -6,13 +6,13 @@
 static bool delays_start(void *context, TaskProgress *task)
 {
     AllocRunner *runner = context;
-    const AllocRunner *obstacle = runner->prepared ? NULL : allocs_find_obstacle(runner->client, runner->stored.alloc);
-    if (obstacle && !runner->waited) {
+    const AllocRunner *blocker = runner->prepared ? NULL : allocs_find_blocker(runner->client, runner->stored.alloc);
+    if (blocker && !runner->waited) {
         task_add_event(task, clock_unix_ns(), "Task Setup", "Waiting for the allocation %.8s to stop",
-                       ID_TEXT(obstacle->stored.alloc->id));
+                       ID_TEXT(blocker->stored.alloc->id));
         runner->waited = runner->changed = true;
     }
-    return obstacle != NULL;
+    return blocker != NULL;
 }
 
-const Step predecessors_step = {.delays_start = delays_start};
+const RunnerStep predecessors_step = {.delays_start = delays_start};

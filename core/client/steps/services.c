@@ -120,9 +120,9 @@ static Environment group_environment(const AllocRunner *runner)
                                           .address = runner->stored.progress->address});
 }
 
-static bool is_offering(const TaskRunner *task)
+static bool has_live_services(const TaskRunner *task)
 {
-    return task->progress->step == STEP_RUNNING && task_runner_task(task)->services.count > 0;
+    return task->progress->stage == STAGE_RUNNING && task_runner_task(task)->services.count > 0;
 }
 
 static void make_instances(AllocRunner *runner)
@@ -135,7 +135,7 @@ static void make_instances(AllocRunner *runner)
     VEC_EACH (service, &alloc_group(alloc)->services)
         add_instance(runner, &former, &place, service);
     VEC_EACH (task, &runner->tasks) {
-        if (!is_offering(task))
+        if (!has_live_services(task))
             continue;
         AUTO_ENVIRONMENT Environment own = task->driver ? task_environment(task, false) : group_environment(runner);
         ServicePlace own_place = {alloc, task_runner_task(task), &own, place.alloc_address, task->address};
@@ -158,7 +158,7 @@ static void renew_instances(AllocRunner *runner)
     AllocServices *services = runner->services;
     Ids runs = {0};
     VEC_EACH (task, &runner->tasks)
-        vec_push(&runs, is_offering(task) ? task->progress->run_id : (Id){0});
+        vec_push(&runs, has_live_services(task) ? task->progress->run_id : (Id){0});
     bool same = services->alloc == runner->stored.alloc;
     VEC_EACH (run, &runs)
         same = same && id_equal(run, services->runs.items[run_at]);
@@ -212,14 +212,14 @@ static bool has_begun(const AllocRunner *runner)
 
 bool task_runner_awaits_address(const TaskRunner *runner)
 {
-    return runner->progress->step == STEP_RUNNING && runner->driver && !runner->address &&
+    return runner->progress->stage == STAGE_RUNNING && runner->driver && !runner->address &&
            service_needs_task_address(task_runner_task(runner));
 }
 
 static bool knows_enough(const AllocRunner *runner)
 {
     VEC_EACH (task, &runner->tasks)
-        if (is_offering(task) && (!templates_env_is_known(task) || task_runner_awaits_address(task)))
+        if (has_live_services(task) && (!templates_env_is_known(task) || task_runner_awaits_address(task)))
             return false;
     return runner->client->node != NULL;
 }
@@ -262,7 +262,7 @@ static void free_services(void *context)
     alloc_services_free(runner->services);
 }
 
-const Step services_step = {.advance = advance, .free = free_services};
+const RunnerStep services_step = {.advance = advance, .free = free_services};
 
 void alloc_services_tell_health(const AllocRunner *runner, HealthContext *context)
 {

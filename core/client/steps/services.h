@@ -1,4 +1,4 @@
-/* The services of one allocation: which are offered now, how their checks stand, and what is reported of them. */
+/* The services of one allocation: which are registered now, how their checks stand, and what is reported of them. */
 #pragma once
 
 #include "client/context/runners.h"

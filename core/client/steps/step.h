@@ -49,8 +49,8 @@ typedef struct {
     bool is_needed_to_adopt;
     ReleaseTime release_time;
 
-    /* Whether a task whose turn has come must stay pending, with no time limit running. Asked again when the allocation
-     * is woken or unparked. */
+    /* Whether a task whose turn has come must stay pending, with no time limit running. Asked again when the
+     * allocation is woken or unparked. */
     bool (*delays_start)(void *runner, TaskProgress *task);
     /* Notes in the progress what `prepare` may leave behind. That is saved first, so no crash can hide it. */
     void (*note_intent)(void *runner);
@@ -61,9 +61,9 @@ typedef struct {
     StepResult (*release)(void *runner);
     /* Frees what the step keeps in memory, and undoes nothing: tasks outlive the agent. */
     void (*free)(void *runner);
-} Step;
+} RunnerStep;
 
-static inline const char *step_failure_event(const Step *step)
+static inline const char *step_failure_event(const RunnerStep *step)
 {
     return step->failure_event ?: "Setup Failure";
 }

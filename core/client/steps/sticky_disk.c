@@ -26,7 +26,7 @@ static void disk_move_free(void *data)
 static StepResult prepare(void *context)
 {
     static const StepJob job = {"set-up", WORK_QUICK, .run = move, .free = disk_move_free};
-    const AllocRunner *runner = context, *previous = allocs_disk_donor(runner->client, runner->stored.alloc);
+    const AllocRunner *runner = context, *previous = allocs_disk_predecessor(runner->client, runner->stored.alloc);
     if (!previous || !previous->settled)
         return (StepResult){0};
     DiskMove *disk = NEW(DiskMove);
@@ -34,4 +34,4 @@ static StepResult prepare(void *context)
     return (StepResult){&job, .data = disk};
 }
 
-const Step sticky_disk_step = {.shares_worker = true, .prepare = prepare};
+const RunnerStep sticky_disk_step = {.shares_worker = true, .prepare = prepare};

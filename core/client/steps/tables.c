@@ -2,7 +2,7 @@
 #include "client/steps/tables.h"
 
 /* Prepared when the first task is to start. */
-const Step *const alloc_steps[] = {
+const RunnerStep *const alloc_steps[] = {
     &folders_step,        /* kept after its end, for the logs */
     &folder_access_step,  /* who may enter them, and the mounts for secrets */
     &predecessors_step,   /* those that it replaces must stop first */
@@ -14,7 +14,7 @@ const Step *const alloc_steps[] = {
 };
 
 /* Prepared after the allocation's, and before the driver starts the task. */
-const Step *const task_steps[] = {
+const RunnerStep *const task_steps[] = {
     &config_check_step, /* before a long download */
     &payload_step,      /* of a dispatched job */
     &token_step,        /* of its identity */

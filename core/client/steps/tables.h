@@ -4,8 +4,8 @@
 #include "client/context/runners.h"
 #include "client/steps/walk.h"
 
-extern const Step *const alloc_steps[], *const task_steps[];
+extern const RunnerStep *const alloc_steps[], *const task_steps[];
 
-extern const Step folders_step, folder_access_step, predecessors_step, disk_migration_step, sticky_disk_step,
+extern const RunnerStep folders_step, folder_access_step, predecessors_step, disk_migration_step, sticky_disk_step,
     network_step, services_step;
-extern const Step config_check_step, payload_step, token_step, artifacts_step, templates_step, task_user_step;
+extern const RunnerStep config_check_step, payload_step, token_step, artifacts_step, templates_step, task_user_step;

@@ -56,7 +56,7 @@ static StepResult prepare_payload(void *context)
                    job->payload.data, job->payload.size);
 }
 
-const Step payload_step = {.shares_worker = true, .prepare = prepare_payload};
+const RunnerStep payload_step = {.shares_worker = true, .prepare = prepare_payload};
 
 static StepResult prepare_token(void *context)
 {
@@ -70,4 +70,4 @@ static StepResult prepare_token(void *context)
     return writing(runner, "the identity's token", path, token, strlen(token));
 }
 
-const Step token_step = {.shares_worker = true, .prepare = prepare_token};
+const RunnerStep token_step = {.shares_worker = true, .prepare = prepare_token};

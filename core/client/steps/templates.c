@@ -27,7 +27,7 @@ static void free_templates(void *context)
     templates_free(runner->templates);
 }
 
-const Step templates_step = {
+const RunnerStep templates_step = {
     .failure_event = "Template Failure",
     .is_rechecked = true,
     .prepare = prepare,

@@ -25,7 +25,7 @@ typedef struct {
 } Trip;
 
 struct StepWalk {
-    const Step *const *steps;
+    const RunnerStep *const *steps;
     size_t count;
     void *runner;
     Workers *workers;
@@ -41,7 +41,7 @@ static RowSet row_bit(size_t row)
     return (RowSet)1 << row;
 }
 
-StepWalk *step_walk_new(const Step *const *steps, void *runner, Workers *workers, const bool *halted)
+StepWalk *step_walk_new(const RunnerStep *const *steps, void *runner, Workers *workers, const bool *halted)
 {
     size_t count = 0;
     for (; steps[count]; count++)
@@ -60,7 +60,7 @@ void step_walk_free(StepWalk *walk)
     free(walk); /* A trip that is left belongs to a thread that is stuck, and never ends. */
 }
 
-void **step_walk_state(StepWalk *walk, const Step *step)
+void **step_walk_state(StepWalk *walk, const RunnerStep *step)
 {
     size_t row = 0;
     while (row < walk->count && walk->steps[row] != step)
@@ -114,7 +114,7 @@ static void submit(StepWalk *walk, const Trip *planned)
     workers_submit(walk->workers, &trip->work, &trip->kind, NULL);
 }
 
-static bool can_join(const Trip *trip, const Step *step)
+static bool can_join(const Trip *trip, const RunnerStep *step)
 {
     return trip->jobs.count == 0 || (step->shares_worker && vec_last(&trip->jobs).job->work_class == WORK_QUICK);
 }
@@ -128,7 +128,7 @@ static bool walk_down(StepWalk *walk, bool is_adopting, StepsProgressed *progres
     StepResult result = {0};
     size_t row = 0;
     for (; row < walk->count; row++) {
-        const Step *step = walk->steps[row];
+        const RunnerStep *step = walk->steps[row];
         if (!step->prepare || (*trip.done & row_bit(row)) || (is_adopting && !step->is_needed_to_adopt))
             continue;
         if (!can_join(&trip, step))
@@ -166,7 +166,7 @@ bool step_walk_release(StepWalk *walk, ReleaseTime time, StepsProgressed *progre
 {
     while (!walk->trip && walk->unreleased > 0 && walk->steps[walk->unreleased - 1]->release_time <= time) {
         size_t row = walk->unreleased - 1;
-        const Step *step = walk->steps[row];
+        const RunnerStep *step = walk->steps[row];
         StepResult result = step->release ? step->release(walk->runner) : (StepResult){0};
         AUTO_ERROR Error *error = result.error;
         if (step->release) {
@@ -205,7 +205,7 @@ void step_walk_cancel(StepWalk *walk)
 
 bool step_walk_delays_start(StepWalk *walk, TaskProgress *task)
 {
-    for (const Step *const *step = walk->steps; *step; step++)
+    for (const RunnerStep *const *step = walk->steps; *step; step++)
         if ((*step)->delays_start && (*step)->delays_start(walk->runner, task))
             return true;
     return false;
@@ -213,14 +213,14 @@ bool step_walk_delays_start(StepWalk *walk, TaskProgress *task)
 
 void step_walk_note_intent(StepWalk *walk)
 {
-    for (const Step *const *step = walk->steps; *step; step++)
+    for (const RunnerStep *const *step = walk->steps; *step; step++)
         if ((*step)->note_intent)
             (*step)->note_intent(walk->runner);
 }
 
 void step_walk_advance(StepWalk *walk)
 {
-    for (const Step *const *step = walk->steps; *step; step++)
+    for (const RunnerStep *const *step = walk->steps; *step; step++)
         if ((*step)->advance)
             (*step)->advance(walk->runner);
 }

@@ -6,15 +6,15 @@
 typedef struct StepWalk StepWalk;
 
 /* `steps` ends with NULL. Once `*halted` is true, jobs that end are only freed. */
-StepWalk *step_walk_new(const Step *const *steps, void *runner, Workers *workers, const bool *halted);
+StepWalk *step_walk_new(const RunnerStep *const *steps, void *runner, Workers *workers, const bool *halted);
 /* Only with no job in flight, or once the workers have stopped. */
 void step_walk_free(StepWalk *walk);
 /* Where a step of the table may keep a pointer for this runner. NULL at first. */
-void **step_walk_state(StepWalk *walk, const Step *step);
+void **step_walk_state(StepWalk *walk, const RunnerStep *step);
 
 /* Called when a trip to a worker has ended, and when a step has failed, which may be before the walk's function has
  * returned. `failed` and `error` are both NULL or both set. */
-typedef void StepsProgressed(void *runner, const Step *failed, const Error *error);
+typedef void StepsProgressed(void *runner, const RunnerStep *failed, const Error *error);
 
 /* These three go as far as they can without blocking, and return whether all is done. If not, call them again after
  * `progressed`, or when the runner is woken. */

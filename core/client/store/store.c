@@ -37,7 +37,7 @@ struct Store {
     Workers *workers;
     const StoreOwner *owner;
     void *context;
-    Deferred *soon;
+    Deferred *deferred_write;
     Alarm *alarm; /* for a sync, or another try */
 
     List all, changed, writing;
@@ -116,7 +116,7 @@ static void schedule(Store *store)
     if (store->failure)
         alarm_set(store->alarm, RETRY_DELAY_MS);
     else if (has_changes(store))
-        deferred_schedule(store->soon);
+        deferred_schedule(store->deferred_write);
     else if (store->unsynced)
         alarm_set(store->alarm, MAX(store->sync_at_ns - clock_monotonic_ns(), 0) / MILLISECOND);
 }
@@ -124,7 +124,7 @@ static void schedule(Store *store)
 static void note_change(Store *store)
 {
     if (!store->failure && !store->halted)
-        deferred_schedule(store->soon);
+        deferred_schedule(store->deferred_write);
 }
 
 static void on_appended(Work *work, Error *error)
@@ -264,7 +264,7 @@ Error *store_open(uv_loop_t *loop, Workers *workers, const char *path, const Sto
         free(store);
         return error;
     }
-    store->soon = deferred_new(loop, write_next, store);
+    store->deferred_write = deferred_new(loop, write_next, store);
     store->alarm = alarm_new(loop, write_next, store);
     *opened = store;
     return NULL;
@@ -275,7 +275,7 @@ void store_halt(Store *store)
     if (!store)
         return;
     store->halted = true;
-    deferred_free(TAKE(store->soon));
+    deferred_free(TAKE(store->deferred_write));
     alarm_free(TAKE(store->alarm));
 }
 

@@ -28,7 +28,7 @@ struct Feed {
     int64_t index;
 };
 
-bool feed_is_cut_off(const Feed *feed)
+bool feed_is_disconnected(const Feed *feed)
 {
     return feed->failures >= FAILURES_TO_CUT_OFF;
 }

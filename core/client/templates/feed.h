@@ -26,4 +26,4 @@ void feed_free(Feed *feed);
 Subscription *feed_subscribe(Feed *feed, Query *query, Callback *changed, void *context);
 void feed_unsubscribe(Feed *feed, Subscription *subscription);
 /* Whether the last attempt to reach a server failed. */
-bool feed_is_cut_off(const Feed *feed);
+bool feed_is_disconnected(const Feed *feed);

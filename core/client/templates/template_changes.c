@@ -28,7 +28,7 @@ static TemplateProgress *progress_at(const TemplateChanges *changes, size_t posi
     return changes->runner->progress->templates.items[position];
 }
 
-static bool is_owed(const TemplateChanges *changes, size_t position)
+static bool needs_notice(const TemplateChanges *changes, size_t position)
 {
     const TemplateProgress *progress = progress_at(changes, position);
     return progress->written && progress->written != progress->told &&
@@ -97,7 +97,7 @@ static void on_script_done(void *context, const CheckProbeResult *result)
         task_add_event(runner->progress, task_context.now_ns, failed ? "Task hook failed" : "Task hook message",
                        "The template \"%s\" has changed, and its script %s %s%s%.300s", block->destination,
                        block->change_script->command, failed ? "failed" : "ran", *output ? ": " : "", output);
-    if (failed && block->change_script->fail_on_error && runner->progress->step == STEP_RUNNING) {
+    if (failed && block->change_script->fail_on_error && runner->progress->stage == STAGE_RUNNING) {
         event->fails_task = runner->progress->state->failed = true;
         task_on_stop(runner->progress, &task_context, 0);
     }
@@ -153,7 +153,7 @@ bool template_changes_advance(TemplateChanges *changes)
 {
     TaskRunner *runner = changes->runner;
     Client *client = runner->owner->client;
-    if (runner->progress->step != STEP_RUNNING) {
+    if (runner->progress->stage != STAGE_RUNNING) {
         check_probe_abandon(TAKE(changes->script));
         alarm_clear(changes->splay);
         changes->splaying = changes->due = false;
@@ -167,7 +167,7 @@ bool template_changes_advance(TemplateChanges *changes)
     const Template *cause = NULL;
     int64_t splay_ns = 0;
     VEC_EACH (block, &changes->task->templates) {
-        if (!is_owed(changes, block_at))
+        if (!needs_notice(changes, block_at))
             continue;
         splay_ns = MAX(splay_ns, block->splay_ns);
         cause = !cause || text_equal(block->change_mode, "restart") ? block : cause;

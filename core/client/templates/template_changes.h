@@ -1,5 +1,5 @@
-/* Tells a running task that its files have changed, as each template's change_mode says. What is owed is derived from
- * the stored progress, so a new agent pays what the old one did not. */
+/* Tells a running task that its files have changed, as each template's change_mode says. Pending notices are derived
+ * from the stored progress, so a new agent gives those that the old one did not. */
 #pragma once
 
 #include "client/context/runners.h"

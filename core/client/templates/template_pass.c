@@ -15,14 +15,14 @@
 /* A path, and the folder that it may not leave: the task's own, or the one that the group's tasks share. */
 typedef struct {
     char *root, *path;
-} Place;
+} BoundedPath;
 
-static void place_free(Place *place)
+static void bounded_path_free(BoundedPath *place)
 {
     free(place->root);
     free(place->path);
 }
-#define AUTO_PLACE CLEANUP(place_free)
+#define AUTO_BOUNDED_PATH CLEANUP(bounded_path_free)
 
 static const char *below(const char *path, const char *folder)
 {
@@ -31,22 +31,22 @@ static const char *below(const char *path, const char *folder)
 }
 
 /* Takes a path from the task's folder, or one that starts as NOMAD_ALLOC_DIR or NOMAD_TASK_DIR does. */
-static Place place_of(const TemplatePass *pass, const char *path)
+static BoundedPath place_of(const TemplatePass *pass, const char *path)
 {
     AUTO_FREE char *shared_dir = xasprintf("%s/alloc", pass->alloc_dir);
     const char *shared = below(path, shared_dir) ?: below(path, "../alloc") ?: below(path, "/alloc");
     if (shared)
-        return (Place){TAKE(shared_dir), xstrdup(shared)};
-    return (Place){xstrdup(pass->task_dir), xstrdup(below(path, pass->task_dir) ?: path)};
+        return (BoundedPath){TAKE(shared_dir), xstrdup(shared)};
+    return (BoundedPath){xstrdup(pass->task_dir), xstrdup(below(path, pass->task_dir) ?: path)};
 }
 
-static Place place_in_block(const TemplatePass *pass, const char *given)
+static BoundedPath place_in_block(const TemplatePass *pass, const char *given)
 {
     AUTO_FREE char *path = environment_expand(&pass->host_environment, text_or_empty(given));
     return place_of(pass, path);
 }
 
-static Error *read_place(const Place *place, Buf *content)
+static Error *read_place(const BoundedPath *place, Buf *content)
 {
     AUTO_CLOSE int fd = -1;
     TRY(beneath_open(place->root, place->path, O_RDONLY, &fd, NULL));
@@ -76,7 +76,7 @@ static bool exchange(int folder, const char *draft, const char *name)
 }
 
 /* It is not synced: after a loss of power the task starts anew, under a new agent, which checks the file. */
-static Error *replace_file(const Place *place, const Template *block, const Buf *content)
+static Error *replace_file(const BoundedPath *place, const Template *block, const Buf *content)
 {
     AUTO_CLOSE int folder = -1;
     const char *name = NULL;
@@ -110,7 +110,7 @@ static const char *read_env(void *context, const char *name)
 static Error *read_file(void *context, const char *path, Buf *content)
 {
     Reader *reader = context;
-    AUTO_PLACE Place place = place_of(reader->pass, path);
+    AUTO_BOUNDED_PATH BoundedPath place = place_of(reader->pass, path);
     reader->pass->reads_files = true;
     TRY(read_place(&place, content));
     reader->inputs = digest_add(reader->inputs, content->data, content->size);
@@ -128,11 +128,11 @@ static const Answer *find_answer(void *context, QueryKind kind, const char *subj
     Reader *reader = context;
     TemplatePass *pass = reader->pass;
     AUTO_FREE char *key = query_key(kind, subject);
-    Asked *asked = hash_get_text(&pass->asked, key);
+    TemplateQuery *asked = hash_get_text(&pass->asked, key);
     if (!(asked && asked->used) && pass->used_count >= MOST_QUERIES_PER_TASK)
         return &too_many;
     if (!asked) {
-        asked = xmemdup(&(Asked){kind, .subject = xstrdup(subject)}, sizeof *asked);
+        asked = xmemdup(&(TemplateQuery){kind, .subject = xstrdup(subject)}, sizeof *asked);
         hash_put_text(&pass->asked, key, asked);
     }
     pass->used_count += !asked->used;
@@ -142,105 +142,105 @@ static const Answer *find_answer(void *context, QueryKind kind, const char *subj
     return asked->answer;
 }
 
-static Error *load_source(const TemplatePass *pass, Sheet *sheet)
+static Error *load_source(const TemplatePass *pass, TemplateState *state)
 {
-    if (sheet->has_source || text_is_empty(sheet->block->source))
+    if (state->has_source || text_is_empty(state->block->source))
         return NULL;
-    AUTO_PLACE Place place = place_in_block(pass, sheet->block->source);
-    buf_free(&sheet->source);
-    TRY_WRAP(read_place(&place, &sheet->source), "its source");
-    sheet->has_source = true;
+    AUTO_BOUNDED_PATH BoundedPath place = place_in_block(pass, state->block->source);
+    buf_free(&state->source);
+    TRY_WRAP(read_place(&place, &state->source), "its source");
+    state->has_source = true;
     return NULL;
 }
 
-static void set_env(Sheet *sheet, StringMap *env)
+static void set_env(TemplateState *state, StringMap *env)
 {
-    StringMap old = sheet->env;
-    sheet->env = *env;
+    StringMap old = state->env;
+    state->env = *env;
     *env = old;
-    sheet->has_env = true;
+    state->has_env = true;
 }
 
-static Error *update_file(TemplatePass *pass, Sheet *sheet, const Place *destination)
+static Error *update_file(TemplatePass *pass, TemplateState *state, const BoundedPath *destination)
 {
-    const Template *block = sheet->block;
-    TRY(load_source(pass, sheet));
-    const char *text = sheet->has_source ? buf_text(&sheet->source) : text_or_empty(block->data);
-    size_t size = sheet->has_source ? sheet->source.size : strlen(text);
+    const Template *block = state->block;
+    TRY(load_source(pass, state));
+    const char *text = state->has_source ? buf_text(&state->source) : text_or_empty(block->data);
+    size_t size = state->has_source ? state->source.size : strlen(text);
     Reader reader = {pass, .inputs = digest_add(0, text, size)};
     TemplateWorld world = {&reader, read_env, read_file, find_answer, random_bytes, .now_ns = clock_unix_ns()};
     AUTO_RENDERING Rendering rendering = {0};
     TRY(template_render(block, text, size, &world, &rendering));
-    sheet->unanswered = rendering.unanswered;
+    state->unanswered = rendering.unanswered;
     VEC_EACH (what, &rendering.missing)
-        strings_add(&sheet->missing, what);
+        strings_add(&state->missing, what);
     /* Going by the inputs keeps a template that uses the time or chance from changing by itself. */
-    if (sheet->unanswered || sheet->missing.count || (sheet->written && reader.inputs == sheet->inputs))
+    if (state->unanswered || state->missing.count || (state->written && reader.inputs == state->inputs))
         return NULL;
 
     int64_t digest = digest_add(0, rendering.text.data, rendering.text.size);
-    if (digest != sheet->written) {
+    if (digest != state->written) {
         AUTO_STRING_MAP StringMap env = {0};
         if (block->env)
             TRY(template_parse_env(rendering.text.data, rendering.text.size, &env));
-        if (sheet->hold && sheet->written) {
-            sheet->held = digest;
+        if (state->hold && state->written) {
+            state->held = digest;
             return NULL;
         }
         TRY(replace_file(destination, block, &rendering.text));
-        set_env(sheet, &env);
+        set_env(state, &env);
     }
-    sheet->written = digest;
-    sheet->inputs = reader.inputs;
+    state->written = digest;
+    state->inputs = reader.inputs;
     return NULL;
 }
 
 /* The values are secrets, so a new agent has them from the file and not from its store. */
-static Error *recover_env(Sheet *sheet, const Place *destination)
+static Error *recover_env(TemplateState *state, const BoundedPath *destination)
 {
     AUTO_BUF Buf content = {0};
     AUTO_STRING_MAP StringMap env = {0};
     TRY(read_place(destination, &content));
     TRY(template_parse_env(content.data, content.size, &env));
-    set_env(sheet, &env);
+    set_env(state, &env);
     return NULL;
 }
 
-static bool is_in_place(const TemplatePass *pass, const Place *place, const Sheet *sheet)
+static bool is_in_place(const TemplatePass *pass, const BoundedPath *place, const TemplateState *state)
 {
     AUTO_CLOSE int fd = -1;
     AUTO_BUF Buf content = {0};
     AUTO_ERROR Error *error =
         pass->checks_content ? read_place(place, &content) : beneath_open(place->root, place->path, O_PATH, &fd, NULL);
-    return !error && (!pass->checks_content || digest_add(0, content.data, content.size) == sheet->written);
+    return !error && (!pass->checks_content || digest_add(0, content.data, content.size) == state->written);
 }
 
-static void forget_findings(Sheet *sheet)
+static void forget_findings(TemplateState *state)
 {
-    error_free(TAKE(sheet->error));
-    strings_free(&sheet->missing);
-    sheet->unanswered = false;
-    sheet->held = 0;
+    error_free(TAKE(state->error));
+    strings_free(&state->missing);
+    state->unanswered = false;
+    state->held = 0;
 }
 
 void template_pass_run(TemplatePass *pass)
 {
-    for (Sheet *sheet = pass->sheets->items; sheet < pass->sheets->items + pass->sheets->count; sheet++) {
-        AUTO_PLACE Place destination = place_in_block(pass, sheet->block->destination);
-        forget_findings(sheet);
+    for (TemplateState *state = pass->states->items; state < pass->states->items + pass->states->count; state++) {
+        AUTO_BOUNDED_PATH BoundedPath destination = place_in_block(pass, state->block->destination);
+        forget_findings(state);
         AUTO_ERROR Error *lost_env =
-            sheet->block->env && sheet->written && !sheet->has_env ? recover_env(sheet, &destination) : NULL;
-        if (pass->restores_files && sheet->written && (lost_env || !is_in_place(pass, &destination, sheet)))
-            sheet->written = 0;
-        if (!sheet->block->once || !sheet->written)
-            sheet->error = update_file(pass, sheet, &destination);
+            state->block->env && state->written && !state->has_env ? recover_env(state, &destination) : NULL;
+        if (pass->restores_files && state->written && (lost_env || !is_in_place(pass, &destination, state)))
+            state->written = 0;
+        if (!state->block->once || !state->written)
+            state->error = update_file(pass, state, &destination);
     }
 }
 
 void template_pass_clear(TemplatePass *pass)
 {
     HASH_EACH (slot, &pass->asked) {
-        Asked *asked = slot->value;
+        TemplateQuery *asked = slot->value;
         record_unref(asked->answer);
         free(asked->subject);
         free(asked);
@@ -254,9 +254,9 @@ void template_pass_clear(TemplatePass *pass)
     *pass = (TemplatePass){0};
 }
 
-void sheet_clear(Sheet *sheet)
+void template_state_clear(TemplateState *state)
 {
-    forget_findings(sheet);
-    buf_free(&sheet->source);
-    string_map_free(&sheet->env);
+    forget_findings(state);
+    buf_free(&state->source);
+    string_map_free(&state->env);
 }

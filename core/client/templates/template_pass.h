@@ -21,23 +21,23 @@ typedef struct {
     bool unanswered;
     Strings missing;
     Error *error;
-} Sheet;
-typedef VEC(Sheet) Sheets;
+} TemplateState;
+typedef VEC(TemplateState) TemplateStates;
 
 typedef struct {
     QueryKind kind;
     char *subject;
     const Answer *answer; /* may be NULL */
     bool used;
-} Asked;
+} TemplateQuery;
 
 typedef struct {
-    Sheets *sheets;
+    TemplateStates *states;
     char *alloc_dir, *task_dir;
     Environment environment, host_environment; /* the latter is for paths */
     bool restores_files;                       /* a file that is gone counts as never written */
     bool checks_content;                       /* and so does one that differs */
-    Hash asked;                                /* Asked, by query_key. The pass adds what it lacks */
+    Hash asked;                                /* TemplateQuery, by query_key. The pass adds what it lacks */
     size_t used_count;
     bool reads_files; /* so that only another pass can tell whether something has changed */
 } TemplatePass;
@@ -46,6 +46,6 @@ char *query_key(QueryKind kind, const char *subject);
 
 /* Blocks; any thread. */
 void template_pass_run(TemplatePass *pass);
-/* On the loop. Frees all but the sheets. */
+/* On the loop. Frees all but the states. */
 void template_pass_clear(TemplatePass *pass);
-void sheet_clear(Sheet *sheet);
+void template_state_clear(TemplateState *state);

@@ -19,13 +19,13 @@ enum {
 typedef struct {
     int64_t held, first_held_ns, due_ns; /* for its `wait` block */
     char *trouble;                       /* as last told */
-} Pace;
+} TemplateTiming;
 
 struct TaskTemplates {
     TaskRunner *runner;
     const Task *task;
-    Sheets sheets; /* the worker's, during a pass */
-    Pace *paces;
+    TemplateStates states; /* the worker's, during a pass */
+    TemplateTiming *timings;
     Hash subscriptions; /* by query_key */
     StringMap env;
     TemplateChanges *changes;
@@ -62,7 +62,7 @@ static void follow_queries(TaskTemplates *templates, bool drops_unused)
 {
     Feed *feed = client_of(templates)->feed;
     HASH_EACH (slot, &templates->pass.asked) {
-        const Asked *asked = slot->value;
+        const TemplateQuery *asked = slot->value;
         Subscription *subscription = hash_get_text(&templates->subscriptions, hash_key(slot).bytes);
         if (subscription && !asked->used && drops_unused) {
             feed_unsubscribe(feed, hash_remove_text(&templates->subscriptions, hash_key(slot).bytes));
@@ -76,55 +76,56 @@ static void follow_queries(TaskTemplates *templates, bool drops_unused)
 }
 
 /* NULL if all is well. */
-static char *describe_trouble(const Sheet *sheet, bool cut_off)
+static char *describe_trouble(const TemplateState *state, bool disconnected)
 {
-    if (!sheet->error && !sheet->missing.count && !(sheet->unanswered && cut_off && !sheet->written))
+    if (!state->error && !state->missing.count && !(state->unanswered && disconnected && !state->written))
         return NULL;
     Buf text = {0};
-    buf_printf(&text, "\"%s\"%s", sheet->block->destination, sheet->written ? " keeps its last content, since it" : "");
-    if (sheet->error)
-        buf_printf(&text, " failed: %s", sheet->error->message);
+    buf_printf(&text, "\"%s\"%s", state->block->destination, state->written ? " keeps its last content, since it" : "");
+    if (state->error)
+        buf_printf(&text, " failed: %s", state->error->message);
     else
-        buf_printf(&text, " waits for %s", sheet->missing.count ? "" : "a server");
-    for (size_t at = 0; at < MIN(sheet->missing.count, MOST_NAMED); at++) {
+        buf_printf(&text, " waits for %s", state->missing.count ? "" : "a server");
+    for (size_t at = 0; at < MIN(state->missing.count, MOST_NAMED); at++) {
         buf_add_text(&text, at ? ", " : "");
-        text_add_printable(&text, sheet->missing.items[at]);
+        text_add_printable(&text, state->missing.items[at]);
     }
-    if (sheet->missing.count > MOST_NAMED)
-        buf_printf(&text, " and %zu more", sheet->missing.count - MOST_NAMED);
+    if (state->missing.count > MOST_NAMED)
+        buf_printf(&text, " and %zu more", state->missing.count - MOST_NAMED);
     return buf_take(&text);
 }
 
-static void tell_of_trouble(TaskTemplates *templates, const Sheet *sheet, Pace *pace, bool cut_off)
+static void report_trouble(TaskTemplates *templates, const TemplateState *state, TemplateTiming *timing,
+                           bool disconnected)
 {
     TaskRunner *runner = templates->runner;
-    AUTO_FREE char *trouble = describe_trouble(sheet, cut_off);
-    if ((sheet->unanswered && !cut_off) || text_equal(trouble, pace->trouble))
+    AUTO_FREE char *trouble = describe_trouble(state, disconnected);
+    if ((state->unanswered && !disconnected) || text_equal(trouble, timing->trouble))
         return;
-    if (sheet->error && !sheet->written && runner->progress->step == STEP_STARTING)
+    if (state->error && !state->written && runner->progress->stage == STAGE_STARTING)
         return; /* The failed start will say it. */
-    text_set(&pace->trouble, trouble);
+    text_set(&timing->trouble, trouble);
     if (trouble)
         task_add_event(runner->progress, clock_unix_ns(), "Template", "%s", trouble);
     else
-        task_add_event(runner->progress, clock_unix_ns(), "Template", "\"%s\" is rendered", sheet->block->destination);
-    if (sheet->error)
+        task_add_event(runner->progress, clock_unix_ns(), "Template", "\"%s\" is rendered", state->block->destination);
+    if (state->error)
         log_warn("client", "task %s of %s: %s", runner->progress->name, ID_TEXT(runner->owner->stored.alloc->id),
                  trouble);
     alloc_runner_wake(runner->owner, true);
 }
 
 /* A change is written once it has been quiet for `min`, or has been held for `max`. */
-static void pace_change(Pace *pace, const Sheet *sheet, int64_t now_ns)
+static void schedule_change(TemplateTiming *timing, const TemplateState *state, int64_t now_ns)
 {
-    if (!pace->held)
-        pace->first_held_ns = now_ns;
-    if (sheet->held && sheet->held != pace->held) {
-        const TemplateWait *wait = sheet->block->wait;
+    if (!timing->held)
+        timing->first_held_ns = now_ns;
+    if (state->held && state->held != timing->held) {
+        const TemplateWait *wait = state->block->wait;
         int64_t max_ns = wait->max_ns ?: saturating_multiply(wait->min_ns, DEFAULT_MAX_WAIT_FACTOR);
-        pace->due_ns = MIN(saturating_add(now_ns, wait->min_ns), saturating_add(pace->first_held_ns, max_ns));
+        timing->due_ns = MIN(saturating_add(now_ns, wait->min_ns), saturating_add(timing->first_held_ns, max_ns));
     }
-    pace->held = sheet->held;
+    timing->held = state->held;
 }
 
 static void keep_progress(TaskTemplates *templates)
@@ -132,38 +133,38 @@ static void keep_progress(TaskTemplates *templates)
     TaskRunner *runner = templates->runner;
     bool changed = false;
     string_map_free(&templates->env);
-    VEC_EACH (sheet, &templates->sheets) {
-        TemplateProgress *stored = runner->progress->templates.items[sheet_at];
+    VEC_EACH (state, &templates->states) {
+        TemplateProgress *stored = runner->progress->templates.items[state_at];
         /* A task that has yet to start will find the file as it is. */
-        int64_t told = runner->progress->step == STEP_STARTING && !runner->call ? sheet.written : stored->told;
-        changed |= stored->inputs != sheet.inputs || stored->written != sheet.written || stored->told != told;
+        int64_t told = runner->progress->stage == STAGE_STARTING && !runner->call ? state.written : stored->told;
+        changed |= stored->inputs != state.inputs || stored->written != state.written || stored->told != told;
         stored->told = told;
-        stored->inputs = sheet.inputs;
-        stored->written = sheet.written;
-        string_map_merge(&templates->env, &sheet.env);
+        stored->inputs = state.inputs;
+        stored->written = state.written;
+        string_map_merge(&templates->env, &state.env);
     }
     if (changed)
         store_put(client_of(templates)->store, &runner->owner->stored, false);
 }
 
-static void take_findings(TaskTemplates *templates)
+static void apply_pass_results(TaskTemplates *templates)
 {
-    bool cut_off = feed_is_cut_off(client_of(templates)->feed), unanswered = false;
+    bool disconnected = feed_is_disconnected(client_of(templates)->feed), unanswered = false;
     int64_t now_ns = clock_monotonic_ns();
     int64_t next_ns = templates->pass.reads_files ? now_ns + FILE_POLL_MS * MILLISECOND : INT64_MAX;
     error_free(TAKE(templates->fatal));
     templates->complete = true;
-    VEC_EACH (sheet, &templates->sheets) {
-        Pace *pace = &templates->paces[sheet_at];
-        pace_change(pace, &sheet, now_ns);
-        next_ns = MIN(next_ns, pace->held ? pace->due_ns : INT64_MAX);
-        tell_of_trouble(templates, &sheet, pace, cut_off);
-        unanswered |= sheet.unanswered;
+    VEC_EACH (state, &templates->states) {
+        TemplateTiming *timing = &templates->timings[state_at];
+        schedule_change(timing, &state, now_ns);
+        next_ns = MIN(next_ns, timing->held ? timing->due_ns : INT64_MAX);
+        report_trouble(templates, &state, timing, disconnected);
+        unanswered |= state.unanswered;
         /* With no server to ask, the last file will do. */
-        templates->complete &= sheet.written && (!sheet.unanswered || cut_off);
-        if (sheet.error && !sheet.written && !templates->fatal)
+        templates->complete &= state.written && (!state.unanswered || disconnected);
+        if (state.error && !state.written && !templates->fatal)
             templates->fatal =
-                error_new(ERROR_INVALID, "template \"%s\": %s", sheet.block->destination, sheet.error->message);
+                error_new(ERROR_INVALID, "template \"%s\": %s", state.block->destination, state.error->message);
     }
     if (next_ns != INT64_MAX)
         alarm_set(templates->alarm, (int64_t)timer_ms(next_ns - now_ns) + 1);
@@ -179,7 +180,7 @@ static void on_passed(Work *work, Error *result)
     AUTO_ERROR Error *cancelled = result;
     if (!client_of(templates)->halted) {
         if (!cancelled)
-            take_findings(templates);
+            apply_pass_results(templates);
         alloc_runner_wake(templates->runner->owner, false);
     }
     template_pass_clear(&templates->pass);
@@ -206,7 +207,7 @@ static void begin_pass(TaskTemplates *templates)
     }
     bool starts = !id_equal(templates->wanted_run, templates->checked_run);
     templates->pass = (TemplatePass){
-        .sheets = &templates->sheets,
+        .states = &templates->states,
         .alloc_dir = xstrdup(runner->owner->dir),
         .task_dir = xasprintf("%s/%s", runner->owner->dir, templates->task->name),
         .environment = task_environment_with(runner, false, NULL),
@@ -218,17 +219,17 @@ static void begin_pass(TaskTemplates *templates)
     record_ref(templates->pass.environment.node);
     HASH_EACH (slot, &templates->subscriptions) {
         const Subscription *subscription = slot->value;
-        Asked asked = {.answer = record_ref(subscription->answer)};
+        TemplateQuery asked = {.answer = record_ref(subscription->answer)};
         hash_put_text(&templates->pass.asked, hash_key(slot).bytes, xmemdup(&asked, sizeof asked));
     }
-    for (size_t at = 0; at < templates->sheets.count; at++) {
-        Sheet *sheet = &templates->sheets.items[at];
-        const Pace *pace = &templates->paces[at];
-        sheet->hold = runner->progress->step != STEP_STARTING && sheet->block->wait && sheet->block->wait->min_ns > 0 &&
-                      !(pace->held && clock_monotonic_ns() >= pace->due_ns);
+    for (size_t at = 0; at < templates->states.count; at++) {
+        TemplateState *state = &templates->states.items[at];
+        const TemplateTiming *timing = &templates->timings[at];
+        state->hold = runner->progress->stage != STAGE_STARTING && state->block->wait &&
+                      state->block->wait->min_ns > 0 && !(timing->held && clock_monotonic_ns() >= timing->due_ns);
         if (starts && task_runner_task(runner)->restart->render_templates) {
-            sheet->written = 0;
-            sheet->has_source = false;
+            state->written = 0;
+            state->has_source = false;
         }
     }
     templates->passing_run = templates->wanted_run;
@@ -246,7 +247,7 @@ static TaskTemplates *templates_of(TaskRunner *runner)
     *templates = (TaskTemplates){
         .runner = runner,
         .task = record_ref(task),
-        .paces = xcalloc(task->templates.count, sizeof(Pace)),
+        .timings = xcalloc(task->templates.count, sizeof(TemplateTiming)),
         .changes = template_changes_new(runner, task),
         .alarm = alarm_new(runner->owner->client->loop, mark_dirty, templates),
         .dirty = true,
@@ -256,7 +257,7 @@ static TaskTemplates *templates_of(TaskRunner *runner)
         if (block_at == runner->progress->templates.count)
             records_add_new(&runner->progress->templates, &template_progress_type);
         const TemplateProgress *stored = runner->progress->templates.items[block_at];
-        vec_push(&templates->sheets, (Sheet){block, stored->inputs, .written = stored->written});
+        vec_push(&templates->states, (TemplateState){block, stored->inputs, .written = stored->written});
     }
     return templates;
 }
@@ -278,11 +279,11 @@ Error *templates_prepare(TaskRunner *runner, bool *ready)
 
 void templates_advance(TaskRunner *runner)
 {
-    if (!runner->templates && (runner->progress->step != STEP_RUNNING || !task_runner_task(runner)->templates.count))
+    if (!runner->templates && (runner->progress->stage != STAGE_RUNNING || !task_runner_task(runner)->templates.count))
         return;
     TaskTemplates *templates = templates_of(runner);
     bool is_acting = template_changes_advance(templates->changes);
-    if (runner->progress->step != STEP_DEAD)
+    if (runner->progress->stage != STAGE_DEAD)
         begin_pass(templates);
     else if (!templates->passing && !is_acting)
         templates_free(TAKE(runner->templates));
@@ -304,16 +305,16 @@ void templates_free(TaskTemplates *templates)
     HASH_EACH (slot, &templates->subscriptions)
         feed_unsubscribe(client_of(templates)->feed, slot->value);
     hash_free(&templates->subscriptions);
-    VEC_EACH (sheet, &templates->sheets) {
-        sheet_clear(&sheet);
-        free(templates->paces[sheet_at].trouble);
+    VEC_EACH (state, &templates->states) {
+        template_state_clear(&state);
+        free(templates->timings[state_at].trouble);
     }
-    vec_free(&templates->sheets);
+    vec_free(&templates->states);
     template_changes_free(templates->changes);
     string_map_free(&templates->env);
     alarm_free(templates->alarm);
     error_free(templates->fatal);
     record_unref(templates->task);
-    free(templates->paces);
+    free(templates->timings);
     free(templates);
 }

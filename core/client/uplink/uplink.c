@@ -31,7 +31,7 @@ struct Uplink {
     RpcClient *rpc;
     Random random;
     Alarm *greet_alarm, *report_alarm;
-    Deferred *report_soon;
+    Deferred *deferred_report;
     bool report_alarm_set;
 
     const Node *node;
@@ -69,13 +69,12 @@ RpcCall *uplink_call(Uplink *uplink, Method method, const void *request, int64_t
 static void complain(Uplink *uplink, const Error *error)
 {
     bool is_refusal = error->code == ERROR_DENIED || error->code == ERROR_INVALID || error->code == ERROR_UNSUPPORTED;
-    bool is_news =
-        is_refusal ? !text_equal(uplink->last_complaint, error->message) : uplink->failures == QUIET_FAILURES;
-    log_write(!is_news     ? LEVEL_DEBUG
+    bool is_new = is_refusal ? !text_equal(uplink->last_complaint, error->message) : uplink->failures == QUIET_FAILURES;
+    log_write(!is_new      ? LEVEL_DEBUG
               : is_refusal ? LEVEL_ERROR
                            : LEVEL_WARN,
               "client", "no luck with the server %s: %s", uplink->servers.items[0], error->message);
-    if (is_news)
+    if (is_new)
         text_set(&uplink->last_complaint, error->message);
 }
 
@@ -241,8 +240,8 @@ static void on_greeted(void *context, Error *error, const void *data, size_t siz
     if (uplink->connected) {
         uplink->failures = 0;
     } else {
-        bool is_news = uplink->pulls_sent == 0 || uplink->last_complaint;
-        log_write(is_news ? LEVEL_INFO : LEVEL_DEBUG, "client", "connected to the server %s", uplink->servers.items[0]);
+        bool is_new = uplink->pulls_sent == 0 || uplink->last_complaint;
+        log_write(is_new ? LEVEL_INFO : LEVEL_DEBUG, "client", "connected to the server %s", uplink->servers.items[0]);
         uplink->connected = true;
         text_set(&uplink->last_complaint, NULL);
         uplink->owner->connected(uplink->context, uplink->servers.items[0]);
@@ -306,7 +305,7 @@ static void send_reports(void *context)
 void uplink_request_report(Uplink *uplink, bool urgent)
 {
     if (urgent)
-        deferred_schedule(uplink->report_soon);
+        deferred_schedule(uplink->deferred_report);
     else if (!uplink->report_alarm_set)
         alarm_set(uplink->report_alarm, REPORT_DELAY_MS);
     uplink->report_alarm_set |= !urgent;
@@ -336,7 +335,7 @@ Uplink *uplink_new(uv_loop_t *loop, const Strings *servers, NodeIdentity identit
         rpc_client_dial(uplink->rpc, uplink->servers.items[0]);
     uplink->greet_alarm = alarm_new(loop, greet, uplink);
     uplink->report_alarm = alarm_new(loop, send_reports, uplink);
-    uplink->report_soon = deferred_new(loop, send_reports, uplink);
+    uplink->deferred_report = deferred_new(loop, send_reports, uplink);
     return uplink;
 }
 
@@ -352,7 +351,7 @@ void uplink_free(Uplink *uplink)
     free(uplink->last_complaint);
     alarm_free(uplink->greet_alarm);
     alarm_free(uplink->report_alarm);
-    deferred_free(uplink->report_soon);
+    deferred_free(uplink->deferred_report);
     free(uplink);
 }
 

@@ -38,7 +38,7 @@ int64_t uplink_leader_version(const Uplink *uplink);
 const Strings *uplink_servers(const Uplink *uplink);
 /* Registers this description, and keeps a reference. */
 void uplink_set_node(Uplink *uplink, const Node *node);
-/* Has reports collected as soon as a server can be reached. Those that are not urgent wait a moment for company. */
+/* Has reports collected as soon as a server can be reached. Those that are not urgent wait a moment, to be batched. */
 void uplink_request_report(Uplink *uplink, bool urgent);
 bool uplink_is_connected(const Uplink *uplink);
 /* A call of the caller's own to the present server, or NULL if there is none. It fails when the uplink moves on. */

@@ -21,7 +21,7 @@ static void assert_next(const char *expected)
 {
     AUTO_BUF Buf done = {0};
     VEC_EACH (task, &progress->tasks)
-        if (task->step == STEP_RUNNING && task_is_restarting(task))
+        if (task->stage == STAGE_RUNNING && task_is_restarting(task))
             task_on_withdrawn(task, &now, 0);
     for (size_t before = SIZE_MAX; before != done.size;) {
         before = done.size;
@@ -32,7 +32,7 @@ static void assert_next(const char *expected)
             } else if (lifecycle_may_end_for_restart(alloc_group(alloc), progress, task)) {
                 task_on_due_to_end(task, &now);
                 buf_printf(&done, " -%s", task->name);
-            } else if (task->step == STEP_WAITING && lifecycle_may_start(alloc_group(alloc), progress, task)) {
+            } else if (task->stage == STAGE_WAITING && lifecycle_may_start(alloc_group(alloc), progress, task)) {
                 task_on_due_to_start(task, id_new());
                 task_on_started(task, &now);
                 buf_printf(&done, " +%s", task->name);

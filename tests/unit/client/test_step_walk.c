@@ -18,7 +18,7 @@ typedef enum {
 typedef struct {
     const char *name;
     Behaviour prepare, release;
-    Step step;
+    RunnerStep step;
 } Fake;
 
 typedef struct {
@@ -28,7 +28,7 @@ typedef struct {
 } FakeJob;
 
 static Fake a, b, c;
-static const Step *const table[] = {&a.step, &b.step, &c.step, NULL};
+static const RunnerStep *const table[] = {&a.step, &b.step, &c.step, NULL};
 static Workers *workers;
 static StepWalk *walk;
 static bool halted;
@@ -89,7 +89,7 @@ HOOK(release_a, a, '-')
 HOOK(release_b, b, '-')
 HOOK(release_c, c, '-')
 
-static void progressed(void *runner, const Step *failed, const Error *error)
+static void progressed(void *runner, const RunnerStep *failed, const Error *error)
 {
     assert_ptr_equal(runner, &trace);
     assert_int_equal(failed != NULL, error != NULL);

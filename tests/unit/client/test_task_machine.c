@@ -40,7 +40,7 @@ static void failures_are_retried_after_the_delay_until_the_attempts_are_used_up(
         now.random++;
         start();
         exit_with(3);
-        assert_int_equal(task->step, STEP_BACKING_OFF);
+        assert_int_equal(task->stage, STAGE_BACKING_OFF);
         assert_in_range(task->deadline_ns - now.now_ns, 8 * SECOND, 10 * SECOND);
         pass_deadline();
     }
@@ -59,7 +59,7 @@ static void attempts_are_forgotten_after_the_interval(void **state)
         now.now_ns += policy.interval_ns;
         exit_with(1);
         pass_deadline();
-        assert_int_equal(task->step, STEP_WAITING);
+        assert_int_equal(task->stage, STAGE_WAITING);
     }
     assert_int_equal(task->spent_runs.count, 5);
     assert_int_equal(task->state->events.count, 10);
@@ -99,11 +99,11 @@ static void a_stop_lingers_then_asks_then_kills(void **state)
     start();
     int64_t began_ns = now.now_ns;
     task_on_stop(task, &now, 3 * SECOND);
-    assert_int_equal(task->step, STEP_LINGERING);
+    assert_int_equal(task->stage, STAGE_LINGERING);
     pass_deadline();
-    assert_int_equal(task->step, STEP_STOPPING);
+    assert_int_equal(task->stage, STAGE_STOPPING);
     pass_deadline();
-    assert_int_equal(task->step, STEP_KILLING);
+    assert_int_equal(task->stage, STAGE_KILLING);
     assert_int_equal(now.now_ns, began_ns + 8 * SECOND);
     exit_with(137);
     assert_events("Started, Waiting for shutdown delay, Killing, Terminated, Killed");
@@ -117,7 +117,7 @@ static void a_stop_during_the_start_takes_effect_however_the_start_ends(void **s
     task_on_stop(task, &now, 0);
     AUTO_RECORD TaskProgress *twin = record_copy(task);
     task_on_started(twin, &now);
-    assert_int_equal(twin->step, STEP_STOPPING);
+    assert_int_equal(twin->stage, STAGE_STOPPING);
 
     task_on_start_failed(task, &now, "Driver Failure", &(Error){ERROR_CANCELED, 0, "cancelled"});
     assert_events("Killed");
@@ -131,12 +131,12 @@ static void a_restart_on_request_is_free_and_a_stop_overrules_it(void **state)
     start();
     task_on_restart(task, &now, "asked");
     exit_with(130);
-    assert_true(task->step == STEP_WAITING && task->state->restarts == 1);
+    assert_true(task->stage == STAGE_WAITING && task->state->restarts == 1);
     start();
     task_on_restart(task, &now, "asked");
     task_on_stop(task, &now, 0);
     exit_with(130);
-    assert_true(task->step == STEP_DEAD && !task->state->failed);
+    assert_true(task->stage == STAGE_DEAD && !task->state->failed);
 }
 
 static void a_failed_start_is_retried_only_if_that_may_help(void **state)
@@ -157,7 +157,7 @@ static void a_reboot_is_not_held_against_a_task_but_a_lost_status_is_no_success(
     policy.attempts = 0;
     start();
     task_on_vanished(task, &now, "the host was restarted");
-    assert_int_equal(task->step, STEP_WAITING);
+    assert_int_equal(task->stage, STAGE_WAITING);
     start();
     task_on_exit(task, &now, &(OrchRunStatus){.state = ORCH_RUN_LOST});
     assert_true(task->state->failed);
