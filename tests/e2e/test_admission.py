@@ -191,6 +191,12 @@ class Faults(AdmissionTest):
                 assert self.is_healthy()
         assert self.jobs() == ["good"]
 
+    def test_a_job_that_keeps_crashing_a_plugin_does_not_shut_out_the_others(self):
+        self.start()
+        for _ in range(4):
+            assert "died of SIGKILL" in self.submit("poison", verdict="crash", status=1)
+        self.submit("good")
+
     def test_a_plugin_that_hangs_in_the_agent_costs_only_that_job(self):
         self.start('isolation = "none"')
         assert "plugin judge gave no answer within 15s" in self.submit("hung", verdict="hang", status=1)

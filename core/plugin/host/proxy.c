@@ -79,5 +79,9 @@ Error *proxy_create(Plugin *plugin, const PluginOptions *options, const Value *s
         value_set(create, "settings", value_copy(settings));
     if (options->node_settings)
         value_set(create, "node_settings", value_copy(options->node_settings));
-    return isolation_create(plugin->isolation, create, host);
+    /* While such a plugin is down everyone's work is refused, so one input that crashes it must not keep it down. */
+    bool is_urgent = false;
+    VEC_EACH (offer, &plugin->offers)
+        is_urgent |= offer.served && offer.interface->fails_closed;
+    return isolation_create(plugin->isolation, create, host, is_urgent);
 }

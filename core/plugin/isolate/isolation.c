@@ -24,6 +24,7 @@ enum {
     GRACE_MS = 2000,
     FIRST_PAUSE_MS = 100,
     LONGEST_PAUSE_MS = 30000,
+    LONGEST_URGENT_PAUSE_MS = 1000,
     /* A helper that has lasted this long starts over with the shortest pause. */
     STABLE_SECONDS = 60,
     POLL_MS = 20,
@@ -34,6 +35,7 @@ struct Isolation {
     char *helper_path;
     Value *open, *create, *description;
     const OrchHost *host;
+    bool is_urgent;
     pthread_t monitor;
     Call lifetime; /* cancelled when the monitor is to end */
 
@@ -251,6 +253,8 @@ static void *monitor(void *argument)
     for (int64_t began_ns = clock_monotonic_ns(); supervise(isolation); began_ns = clock_monotonic_ns()) {
         if (clock_monotonic_ns() - began_ns > STABLE_SECONDS * SECOND)
             pause_ms = FIRST_PAUSE_MS;
+        if (isolation->is_urgent)
+            pause_ms = MIN(pause_ms, LONGEST_URGENT_PAUSE_MS);
         for (bool up = false; !up; pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
             poll(&(struct pollfd){.fd = lifetime->cancel_fd(lifetime), .events = POLLIN}, 1, pause_ms);
             if (lifetime->cancelled(lifetime))
@@ -278,12 +282,13 @@ Error *isolation_start(const char *helper_path, Value *open, Isolation **started
     return error;
 }
 
-Error *isolation_create(Isolation *isolation, Value *create, const OrchHost *host)
+Error *isolation_create(Isolation *isolation, Value *create, const OrchHost *host, bool is_urgent)
 {
     AUTO_VALUE Value *answer = NULL;
     isolation->create = create;
     TRY(load_step(isolation, create, &answer));
     isolation->host = host;
+    isolation->is_urgent = is_urgent;
     isolation->up = true;
     int problem = thread_start(&isolation->monitor, monitor, isolation);
     if (problem)

@@ -11,8 +11,9 @@ typedef struct Isolation Isolation;
  * Free the isolation even after an error. */
 MUST_USE Error *isolation_start(const char *helper_path, Value *open, Isolation **isolation, const Value **description);
 /* Has it answer `create`, which it takes. From then on the helper is kept alive, each new one is sent both requests,
- * and its log lines and hints go to `host`. After a restart, the host is told that the run "" has changed. */
-MUST_USE Error *isolation_create(Isolation *isolation, Value *create, const OrchHost *host);
+ * and its log lines and hints go to `host`. After a restart, the host is told that the run "" has changed.
+ * One that `is_urgent` is replaced within a second of a crash, however often that happens. */
+MUST_USE Error *isolation_create(Isolation *isolation, Value *create, const OrchHost *host, bool is_urgent);
 /* After every call has returned. Accepts NULL. */
 void isolation_free(Isolation *isolation);
 

@@ -150,13 +150,6 @@ int64_t message_int(const Value *map, const char *key)
     return value_kind(member) == VALUE_INT ? member->integer : 0;
 }
 
-const Value *message_list(const Value *map, const char *key)
-{
-    static const Value empty = {.kind = VALUE_LIST};
-    const Value *member = value_get(map, key);
-    return value_kind(member) == VALUE_LIST ? member : &empty;
-}
-
 void message_set_text(Value *map, const char *key, const char *text)
 {
     if (text)

@@ -30,7 +30,5 @@ Value *message_new(const char *type);
 /* These read a member of the wrong kind as absent: NULL or 0. */
 const char *message_text(const Value *map, const char *key);
 int64_t message_int(const Value *map, const char *key);
-/* Gives an empty list for anything else. */
-const Value *message_list(const Value *map, const char *key);
 /* Leaves the key out for NULL. */
 void message_set_text(Value *map, const char *key, const char *text);
