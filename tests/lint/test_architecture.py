@@ -29,3 +29,7 @@ class Architecture(unittest.TestCase):
     def test_the_layout_names_every_folder(self):
         layout = PAGE[PAGE.index("## Layout"):PAGE.index("## How to add")]
         self.assertEqual([folder for folder in layers.ROW_OF if f"{Path(folder).name}/`" not in layout], [])
+
+
+if __name__ == "__main__":
+    unittest.main()
