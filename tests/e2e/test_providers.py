@@ -7,9 +7,9 @@ import shutil
 import signal
 import subprocess
 
-from harness import ClusterTest, require, until
-from support import NO_RESCHEDULE, NO_RESTART, block, build_sample, ended, events, group, job_file, node_id, running, \
-    submit, task
+from harness import ORCH, ClusterTest, job, require, until
+from support import NO_RESCHEDULE, NO_RESTART, block, build_sample, ended, events, group, job_file, lines_of, node_id, \
+    running, submit, task
 from web import service
 
 
@@ -45,6 +45,12 @@ class ProviderTest(ClusterTest):
     def traced(self, *flags):
         self.build_traced(*flags)
         return f'plugin_dir = "{self.cluster.dir}"\nplugin "traced" {{}}\n'
+
+    def reload(self, agent, config):
+        before = agent.log.read_text().count("plugins reloaded")
+        agent.config.write_text(config)
+        agent.process.send_signal(signal.SIGHUP)
+        until("it has reloaded", lambda: agent.log.read_text().count("plugins reloaded") > before)
 
     def listed(self, agent):
         return {each["Name"]: (each["Kind"], each["Isolation"], each["Healthy"])
@@ -129,6 +135,42 @@ class Networks(ProviderTest):
         until("the namespace is gone", lambda: not list((agent.data_dir / "client/netns").iterdir()))
         assert [line.split()[0] for line in self.trace.read_text().splitlines()] == ["attach", "detach"]
 
+    def test_a_namespace_is_detached_by_the_plugin_that_attached_it(self):
+        self.require_root()
+        build_sample(self.cluster, "rival", f'-DTRACE="{self.trace}-rival"', source="provider_plugin.c")
+        agent = self.cluster.single(top=self.traced())
+        without_rival = agent.config.read_text()
+
+        def start(name):
+            submit(agent, name, group(network("traced/lan"), task("exec sleep 600")))
+            return running(agent, name)[0]["ID"]
+
+        def stop(name, alloc_id):
+            agent.cli("job", "stop", "-detach", name)
+            until("its network is gone", lambda: not list(agent.data_dir.glob(f"client/netns/{alloc_id}*")))
+
+        first = start("first")
+        self.reload(agent, without_rival + 'plugin "rival" {}\n')  # It comes first by name, and takes the mode over.
+        second = start("second")
+        stop("first", first)
+        self.reload(agent, without_rival)
+        stop("second", second)
+        assert [line.split()[:2] for line in lines_of(self.trace)] == [["attach", first], ["detach", first]]
+        until("the log names what is left", lambda: "the plugin rival, which attached it" in agent.log.read_text())
+
+    def test_no_start_fails_because_its_plugin_is_being_reloaded(self):
+        self.require_root()
+        agent = self.cluster.single(top=self.traced())
+        for number in range(30):
+            (self.cluster.dir / "traced.so").touch()
+            body = job(f"j{number}", "true", group={"Networks": [{"Mode": "traced/lan"}],
+                                                    "RestartPolicy": {"Attempts": 0, "Mode": "fail"}})
+            agent.process.send_signal(signal.SIGHUP)
+            agent.api("/v1/jobs", body)
+            statuses = until("it has ended", lambda name=f"j{number}": {"complete", "failed"} & {
+                each["ClientStatus"] for each in agent.allocs(name)}, step=0.002)
+            assert statuses == {"complete"}
+
 
 class Artifacts(ProviderTest):
     def test_a_new_plugin_adds_a_scheme(self):
@@ -157,6 +199,16 @@ class Artifacts(ProviderTest):
 
 
 class Conformance(ProviderTest):
+    def test_without_root_the_rules_that_need_a_namespace_are_skipped(self):
+        # In a user namespace with no mapping, even root is an ordinary user that can still read the build.
+        require(subprocess.run(["unshare", "--user", "true"], check=False).returncode == 0, "no user namespaces")
+        said = subprocess.run(["unshare", "--user", ORCH, "plugin", "check", self.build_traced(), "-sample",
+                               '{"source": "traced://a"}'], env=self.cluster.env, capture_output=True, text=True,
+                              check=False).stdout
+        for rule in ("a new process detaches a namespace, and again once that is gone",
+                     "a cancelled attach returns, and can be detached"):
+            assert said.count(f"skip  {rule}: it needs root") == 2, said
+
     def test_a_careless_plugin_breaks_the_rules(self):
         said = self.cluster.cli("plugin", "check", self.build_traced('-DMODE="lan"'),
                                 "-sample", '{"source": "traced://a"}', status=1)

@@ -1,6 +1,8 @@
 /* Makes an allocation's own network namespace, and has a network plugin attach it. */
 #include "client/environment/network.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "base/os/file.h"
@@ -56,7 +58,7 @@ NetworkPlace network_place_new(const Client *client, const Alloc *alloc)
         return place;
     place.provider = alloc ? find_provider(client, mode_of(alloc)) : NULL;
     VEC_EACH (plugin, &client->registry->plugins)
-        if (place.provider ? plugin == place.provider : plugin_serves(plugin, &network_interface))
+        if (plugin_serves(plugin, &network_interface))
             vec_push(&place.plugins, plugin_borrow(plugin));
     return place;
 }
@@ -174,9 +176,32 @@ static Error *no_plugin_for(const char *mode)
                      mode);
 }
 
-/* Asks each of the place's plugins, and returns the first error. */
-static Error *detach(const NetworkPlace *place, Call *call, const OrchAttachment *attachment)
+/* A link beside a namespace, whose target is the name of the plugin that attached it. By the time that it is detached,
+ * another plugin may serve its mode. */
+static char *owner_link_of(const char *path)
 {
+    return xasprintf("%s.plugin", path);
+}
+
+static Error *note_owner(const char *path, const Plugin *plugin)
+{
+    AUTO_FREE char *owner_link = owner_link_of(path);
+    TRY(path_remove(owner_link));
+    return symlink(plugin->name, owner_link) == 0 ? NULL : error_system(errno, "cannot make %s", owner_link);
+}
+
+/* Asks the plugin that attached the namespace or, if that is not known, every plugin. Returns the first error. */
+static Error *detach(const NetworkPlace *place, Call *call, const char *path, const OrchAttachment *attachment)
+{
+    AUTO_FREE char *owner_link = owner_link_of(path);
+    char owner[NAME_MAX + 1] = "";
+    if (readlink(owner_link, owner, sizeof owner - 1) > 0) {
+        VEC_EACH (plugin, &place->plugins)
+            if (text_equal(plugin->name, owner))
+                return network_detach(plugin, call, attachment);
+        return error_new(ERROR_UNAVAILABLE, "the plugin %s, which attached it, does not run; see `orch plugin list`",
+                         owner);
+    }
     Error *first = place->plugins.count == 0 && attachment->mode ? no_plugin_for(attachment->mode) : NULL;
     VEC_EACH (plugin, &place->plugins) {
         AUTO_ERROR Error *error = network_detach(plugin, call, attachment);
@@ -191,6 +216,8 @@ static Error *remove_namespace(const char *path, const Call *call, Error *of_plu
     AUTO_ERROR Error *error = of_plugins;
     if (call->cancelled)
         return error_new(ERROR_CANCELED, "cancelled");
+    AUTO_FREE char *owner_link = owner_link_of(path);
+    TRY(path_remove(owner_link));
     TRY(net_namespace_remove(path));
     return TAKE(error);
 }
@@ -203,7 +230,7 @@ Error *network_down(const NetworkPlace *place, Call *call)
     AUTO_ATTACHMENT Attachment attachment = {0};
     attachment_init(&attachment, place, path);
     bool is_attached = needs_plugin(mode_of(place->alloc));
-    return remove_namespace(path, call, is_attached ? detach(place, call, &attachment.table) : NULL);
+    return remove_namespace(path, call, is_attached ? detach(place, call, path, &attachment.table) : NULL);
 }
 
 Error *network_down_by_id(const NetworkPlace *place, Id alloc_id, Call *call)
@@ -213,7 +240,7 @@ Error *network_down_by_id(const NetworkPlace *place, Id alloc_id, Call *call)
     const OrchAttachment attachment = {sizeof attachment, id.text, .namespace_path = path,
                                        .ports = (const OrchPortMapping *[]){NULL}};
     /* A plain file is left from before a reboot, or is a copy, whose rules are its original's. */
-    return remove_namespace(path, call, net_namespace_exists(path) ? detach(place, call, &attachment) : NULL);
+    return remove_namespace(path, call, net_namespace_exists(path) ? detach(place, call, path, &attachment) : NULL);
 }
 
 Error *network_up(const NetworkPlace *place, Call *call, bool was_ready, char **address)
@@ -230,6 +257,7 @@ Error *network_up(const NetworkPlace *place, Call *call, bool was_ready, char **
     TRY(net_namespace_make(path));
     if (!place->provider)
         return NULL;
+    TRY(note_owner(path, place->provider));
     AUTO_ATTACHMENT Attachment attachment = {0};
     attachment_init(&attachment, place, path);
     return network_attach(place->provider, call, &attachment.table, address);

@@ -4,7 +4,7 @@
 #include "client/context/context.h"
 #include "client/environment/environment.h"
 
-/* In state_dir: a file for each namespace, named by its allocation's id. */
+/* In state_dir: a file for each namespace, named by its allocation's id, and a link that names its plugin. */
 #define NAMESPACES_FOLDER "netns"
 
 /* The group's network block, or NULL. */
@@ -23,7 +23,7 @@ typedef struct {
     const Node *node; /* may be NULL for network_down */
     const Alloc *alloc;
     const Plugin *provider; /* the plugin that offers the allocation's mode, or NULL */
-    Plugins plugins;        /* to detach with: the provider or, if none is known, every network plugin */
+    Plugins plugins;        /* every network plugin, borrowed */
 } NetworkPlace;
 
 /* Both on the loop. `alloc` is NULL for network_down_by_id. */

@@ -63,11 +63,15 @@ static StepResult prepare(void *context)
     static const StepJob whole = {"set-up", WORK_START, 2 * MINUTE, set_up, on_set_up, network_change_free};
     /* Downloads may fill the queue for starts, and a file alone is quick. */
     static const StepJob resolv_conf = {"set-up", WORK_QUICK, .run = set_up, .free = network_change_free};
-    const AllocRunner *runner = context;
+    AllocRunner *runner = context;
     const Network *network = group_network(alloc_group(runner->stored.alloc));
     bool has_namespace = runner->stored.progress->holds_network;
     if (!has_namespace && !(network && network->dns))
         return (StepResult){0};
+    if (network_awaits_probe(runner->client, runner->stored.alloc)) { /* A reload has come since delays_start. */
+        alloc_runner_park(runner);
+        return (StepResult){.waits = true};
+    }
     return (StepResult){has_namespace ? &whole : &resolv_conf, .data = network_change_new(runner)};
 }
 

@@ -170,6 +170,10 @@ static void report_rule(Checker *checker, const Rule *rule, RuleReport *report, 
         report(context, checker->isolated, rule->name, RULE_SKIPPED, reason);
         return;
     }
+    if (rule->needs_root && geteuid() != 0) {
+        report(context, checker->isolated, rule->name, RULE_SKIPPED, "it needs root");
+        return;
+    }
     AUTO_ERROR Error *error = try_rule(checker, rule);
     report(context, checker->isolated, rule->name, error ? RULE_BROKEN : RULE_KEPT, error ? error->message : NULL);
 }

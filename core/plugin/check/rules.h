@@ -25,6 +25,7 @@ struct Rule {
     const char *needs; /* the input without which it is skipped: see Conformance.inputs */
     RuleStep *before;  /* its process is killed afterwards */
     RuleStep *after;   /* removes what the others made, even if they failed */
+    bool needs_root;   /* it is skipped for any other user */
 };
 
 #define REQUIRE(condition, ...)                                                                                        \

@@ -158,9 +158,9 @@ static const Rule rules[] = {
     {"a probe succeeds, and each mode is well formed", .check = rule_probe_gives_sources},
     {"detaching what it never attached succeeds", .check = detaches_the_unknown},
     {"a new process detaches a namespace, and again once that is gone", .needs = "sample", .before = attach_sample,
-     .check = detach_sample, .after = detach_sample},
+     .check = detach_sample, .after = detach_sample, .needs_root = true},
     {"a cancelled attach returns, and can be detached", .needs = "sample", .check = attach_cancelled,
-     .after = detach_sample},
+     .after = detach_sample, .needs_root = true},
     {0},
 };
 
