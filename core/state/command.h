@@ -175,7 +175,8 @@ typedef struct {
 
 /* clang-format off */
 /* Every command: its member of Command, its wire number, its struct and that struct's table, the function that applies
- * it (see apply.h), and anything more for its field's row, such as `.since`. */
+ * it (see apply.h), and anything more for its field's row, such as `.since`. Command's other fields have the numbers 1
+ * and 24. */
 #define COMMAND_TABLE(COMMAND) \
     COMMAND(initialize, 2, Cluster, cluster_type, apply_initialize) \
     COMMAND(register_job, 3, RegisterJob, register_job_type, apply_register_job) \
