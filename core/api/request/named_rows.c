@@ -2,6 +2,7 @@
 #include "api/request/named_rows.h"
 
 #include "api/request/access.h"
+#include "api/request/body.h"
 
 Error *named_row_find(const Request *request, Table table, const char *kind, const void **row)
 {

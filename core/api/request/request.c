@@ -1,10 +1,11 @@
-/* Reads a request's parameters and body, and writes its answer. */
+/* Reads a request's parameters, and writes its answer. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <strings.h>
 
 #include "api/acl/secrets.h"
 #include "api/request/admission.h"
+#include "api/request/body.h"
 #include "api/request/internal.h"
 #include "server/server.h"
 
@@ -31,28 +32,6 @@ Error *request_check_one_namespace(const Request *request)
         return error_new(ERROR_INVALID, "namespace: * is for lists; name the namespace that \"%s\" is in",
                          request->argument);
     return NULL;
-}
-
-Error *request_json(const Request *request, json_t **json)
-{
-    size_t size;
-    const char *body = exchange_body(request->exchange, &size);
-    const char *start = text_after(body, "\xef\xbb\xbf") ? body + 3 : body;
-    return size ? error_wrap(json_parse(start, size - (size_t)(start - body), json), "the request's body")
-                : json_parse("{}", 2, json);
-}
-
-Error *request_record(const Request *request, const Type *type, Strings *unknown, void *record)
-{
-    static const char *const envelope[] = {"Region",           "Namespace",  "SecretID",  "AuthToken", "Headers",
-                                           "IdempotencyToken", "AllowStale", "WaitIndex", "WaitTime",  "Prefix",
-                                           "Params",           "Filter",     "PerPage",   "NextToken", "Reverse"};
-    AUTO_JSON json_t *json = NULL;
-    TRY(request_json(request, &json));
-    for (size_t at = 0; at < COUNT_OF(envelope); at++)
-        if (json_object_get(json, envelope[at]) && !type_find_json_field(type, envelope[at]))
-            json_object_del(json, envelope[at]);
-    return record_from_json(type, json, unknown, record);
 }
 
 Exchange *request_take(Request *request)
@@ -126,6 +105,7 @@ void request_settle(Request *request, Error *error)
     assert(!request->exchange);
     link_remove(&request->link);
     alarm_free(request->alarm);
+    decoding_free(request->decoding);
     review_free(request->review);
     strings_free(&request->warnings);
     buf_free(&request->body);

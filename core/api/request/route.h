@@ -20,11 +20,12 @@ typedef struct Request Request;
 typedef struct Events Events;
 typedef struct Authorizer Authorizer;
 typedef struct AuthContext AuthContext;
+typedef struct Decoding Decoding;
 typedef struct Review Review;
 
 /* A handler returns an error, which becomes the answer, or else has done one of these: answered (request_reply...),
- * waited (request_waits, request_awaits_review), submitted a command (request_submit), or taken the exchange
- * (request_take). */
+ * waited (request_waits, request_large_record, request_awaits_review), submitted a command (request_submit), or taken
+ * the exchange (request_take). */
 typedef Error *Handler(Request *request);
 /* Answers once a command is applied. It must deal with the outcome's refusal. */
 typedef Error *AfterCommit(Request *request, Outcome *outcome);
@@ -81,7 +82,8 @@ struct Request {
     /* The router's. */
     const Route *route;
     AuthContext *auth;
-    Review *review; /* of its job by the admission plugins, or NULL */
+    Decoding *decoding; /* of a large body, or NULL */
+    Review *review;     /* of its job by the admission plugins, or NULL */
     Buf body;
     Link link;
     Alarm *alarm;
@@ -97,10 +99,6 @@ MUST_USE Error *request_int(const Request *request, const char *name, int64_t *v
 MUST_USE Error *request_bool(const Request *request, const char *name, bool *value);
 /* For a change to one thing, which `namespace=*` would silently fail to find. */
 MUST_USE Error *request_check_one_namespace(const Request *request);
-/* The body as JSON, or as a record. Unknown keys go to `unknown`, as for record_from_json. The keys that
- * Nomad's clients add to every write (Region, Namespace, SecretID, ...) are passed over unless the type has them. */
-MUST_USE Error *request_json(const Request *request, json_t **json);
-MUST_USE Error *request_record(const Request *request, const Type *type, Strings *unknown, void *record);
 
 /* These answer 200 and return NULL, so that a handler can end with `return request_reply...`. */
 Error *request_reply_json(Request *request);

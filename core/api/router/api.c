@@ -3,6 +3,7 @@
 
 #include "api/request/access.h"
 #include "api/request/admission.h"
+#include "api/request/body.h"
 #include "api/request/internal.h"
 #include "api/routes/events.h"
 #include "base/os/clock.h"
@@ -287,7 +288,7 @@ static void dispatch(Request *request)
 /* Only servers can judge. A request for the leader is judged whenever its handler is about to run, and any other by
  * each server that it passes. A client sends its own round by way of one. That of a restricted caller is judged at
  * every step, since the leader may be of a version that knows no restrictions. */
-static void admit(void *context)
+static void authorize(void *context)
 {
     Request *request = context;
     Authorizer *authorizer = request->api->authorizer;
@@ -308,7 +309,7 @@ static void admit(void *context)
     if (refusal && request->rights && !server_leads(request->server) && exchange_secret(request->exchange) &&
         !exchange_is_gone(request->exchange) && clock_monotonic_ns() - request->began_ns < NEWS_WAIT) {
         error_free(refusal);
-        request_park(request, admit, LEADER_POLL_MS);
+        request_park(request, authorize, LEADER_POLL_MS);
     } else if ((refusal = authorizer_record(authorizer, request, refusal))) {
         request_settle(request, refusal);
     } else {
@@ -348,7 +349,7 @@ void api_handle(void *context, Exchange *exchange)
     if (error)
         request_settle(request, error);
     else
-        admit(request);
+        authorize(request);
 }
 
 Api *api_new(uv_loop_t *loop, const AgentConfig *config, PluginRegistry *plugins)

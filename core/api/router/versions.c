@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "api/request/access.h"
+#include "api/request/body.h"
 #include "api/request/internal.h"
 #include "client/client.h"
 
@@ -34,7 +35,9 @@ static Error *read_need(Request *request)
 {
     AUTO_RECORD JobBody *body = NULL;
     AUTO_STRINGS Strings unknown = {0};
-    TRY(request_record(request, &job_body_type, &unknown, &body));
+    size_t size;
+    const char *text = exchange_body(request->exchange, &size);
+    TRY(body_decode(text, size, &job_body_type, &unknown, &body));
     request->need = body->job ? record_version_need(body->job) : (VersionNeed){.version = FIRST_CLUSTER_VERSION};
     return NULL;
 }

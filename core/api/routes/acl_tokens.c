@@ -1,6 +1,7 @@
 /* Routes for tokens. A secret is shown when it is made, and afterwards only to a request that carries it. */
 #include "api/acl/secrets.h"
 #include "api/request/access.h"
+#include "api/request/body.h"
 #include "api/routes/acl.h"
 #include "base/os/clock.h"
 #include "base/os/file.h"

@@ -1,4 +1,5 @@
 /* The routes that act on a node, its plugins and its allocations. */
+#include "api/request/body.h"
 #include "api/request/route.h"
 #include "client/meta.h"
 #include "client/operations.h"

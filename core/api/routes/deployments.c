@@ -1,5 +1,6 @@
 /* Routes for deployments, and for marking a version of a job as stable. */
 #include "api/request/admission.h"
+#include "api/request/body.h"
 #include "api/request/listing.h"
 #include "api/routes/jobs.h"
 

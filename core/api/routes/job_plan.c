@@ -1,6 +1,7 @@
 /* Routes that ask the scheduler what it would do, and change nothing. */
 #include "api/request/access.h"
 #include "api/request/admission.h"
+#include "api/request/body.h"
 #include "api/request/views.h"
 #include "api/routes/jobs.h"
 #include "base/os/clock.h"
@@ -141,7 +142,9 @@ static Error *plan_job(Request *request)
     AUTO_RECORD PlanBody *body = NULL;
     AUTO_STRINGS Strings unknown = {0};
     int64_t launch_ns = 0;
-    TRY(request_record(request, &plan_body_type, &unknown, &body));
+    TRY(request_large_record(request, &plan_body_type, &unknown, &body));
+    if (!body)
+        return NULL;
     Job *job = body->job;
     TRY(request_accept_job(request, job, &unknown));
     TRY(next_launch(job, &launch_ns));

@@ -3,6 +3,7 @@
 
 #include "api/request/access.h"
 #include "api/request/admission.h"
+#include "api/request/body.h"
 #include "api/request/internal.h"
 #include "api/routes/jobs.h"
 #include "base/os/clock.h"
@@ -152,7 +153,9 @@ static Error *register_job(Request *request)
     AUTO_RECORD RegisterBody *body = NULL;
     AUTO_STRINGS Strings unknown = {0};
     TRY(check_open_for_jobs(request));
-    TRY(request_record(request, &register_body_type, &unknown, &body));
+    TRY(request_large_record(request, &register_body_type, &unknown, &body));
+    if (!body)
+        return NULL;
     Job *job = body->job;
     TRY(request_accept_job(request, job, &unknown));
     warn_of_eval_priority(request, body->eval_priority);

@@ -1,4 +1,5 @@
 /* Routes for nodes. */
+#include "api/request/body.h"
 #include "api/request/listing.h"
 #include "api/request/views.h"
 

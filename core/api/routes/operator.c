@@ -1,4 +1,5 @@
 /* Routes about the cluster as a whole: its region, its scheduler and its garbage. */
+#include "api/request/body.h"
 #include "api/request/route.h"
 #include "server/server.h"
 

@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 
 #include "api/request/admission.h"
+#include "api/request/body.h"
 #include "api/request/internal.h"
 #include "api/routes/jobs.h"
 #include "lang/jobspec/jobspec.h"
@@ -34,8 +35,7 @@ static const Type validate_request_type = TYPE(ValidateRequest,
 typedef struct {
     Work work;
     Exchange *exchange;
-    ParseRequest *asked;
-    Buf answer;
+    Buf body, answer;
 } Parsing;
 
 enum {
@@ -51,7 +51,10 @@ static JobspecFile text_file(const char *name, const char *text)
 static Error *parse(Work *work)
 {
     Parsing *parsing = CONTAINER_OF(work, Parsing, work);
-    const ParseRequest *asked = parsing->asked;
+    AUTO_RECORD ParseRequest *asked = NULL;
+    TRY(body_decode(buf_text(&parsing->body), parsing->body.size, &parse_request_type, NULL, &asked));
+    if (text_is_empty(asked->source))
+        return error_new(ERROR_INVALID, "JobHCL is missing: it holds the text of the job file");
     JobspecFile variables = text_file("Variables", asked->variables);
     JobspecInput input = {.file = text_file("input.hcl", asked->source),
                           .variable_files = {&variables, variables.size > 0, 1},
@@ -72,22 +75,19 @@ static void parsed(Work *work, Error *error)
     else
         exchange_reply_buf(parsing->exchange, 200, "application/json", &parsing->answer);
     waiting--;
-    record_unref(parsing->asked);
+    buf_free(&parsing->body);
 }
 
 static Error *parse_job(Request *request)
 {
     static const WorkKind kind = {"parsing a job file", WORK_COMPUTE, 0, parse, parsed, NULL};
-    AUTO_RECORD ParseRequest *asked = NULL;
-    TRY(request_record(request, &parse_request_type, NULL, &asked));
-    if (text_is_empty(asked->source))
-        return error_new(ERROR_INVALID, "JobHCL is missing: it holds the text of the job file");
     if (waiting >= MOST_WAITING)
         return error_new(ERROR_UNAVAILABLE, "the limit of %d job files are waiting to be parsed; try again",
                          MOST_WAITING);
     waiting++;
     Parsing *parsing = NEW(Parsing);
-    *parsing = (Parsing){.exchange = request_take(request), .asked = TAKE(asked)};
+    parsing->body = exchange_take_body(request->exchange);
+    parsing->exchange = request_take(request);
     workers_submit(request->api->workers, &parsing->work, &kind, kind.name);
     return NULL;
 }
@@ -108,7 +108,9 @@ static Error *validate_job(Request *request)
 {
     AUTO_STRINGS Strings unknown = {0};
     AUTO_RECORD ValidateRequest *asked = NULL;
-    TRY(request_record(request, &validate_request_type, &unknown, &asked));
+    TRY(request_large_record(request, &validate_request_type, &unknown, &asked));
+    if (!asked)
+        return NULL;
     if (!asked->job)
         return error_new(ERROR_INVALID, "the request has no Job");
     AUTO_ERROR Error *error = request_accept_job(request, asked->job, &unknown);

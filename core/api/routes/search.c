@@ -1,5 +1,6 @@
 /* The route that finds what a prefix could mean. */
 #include "api/request/access.h"
+#include "api/request/body.h"
 #include "api/request/listing.h"
 
 enum {

@@ -1,4 +1,5 @@
 /* Routes about the servers of the cluster: who they are, who leads, and how the set of them changes. */
+#include "api/request/body.h"
 #include "api/request/route.h"
 #include "base/os/net.h"
 #include "server/members.h"

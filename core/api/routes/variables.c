@@ -1,4 +1,5 @@
 /* Routes for variables. */
+#include "api/request/body.h"
 #include "api/request/listing.h"
 #include "server/server.h"
 

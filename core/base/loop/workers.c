@@ -44,7 +44,7 @@ struct Workers {
 };
 
 typedef struct {
-    MailboxMessage letter;
+    MailboxMessage mail;
     Work *work;
     char *message;
 } ProgressMessage;
@@ -57,9 +57,9 @@ static struct timespec seconds_from_now(int seconds)
     return time;
 }
 
-static void deliver_done(MailboxMessage *letter)
+static void deliver_done(MailboxMessage *mail)
 {
-    Work *work = CONTAINER_OF(letter, Work, letter);
+    Work *work = CONTAINER_OF(mail, Work, mail);
     Workers *workers = work->workers;
     if (--workers->outstanding == 0)
         uv_timer_stop(&workers->timer);
@@ -79,9 +79,9 @@ static void deliver_done(MailboxMessage *letter)
 }
 
 /* Messages arrive in order, so the work is still there. */
-static void deliver_progress(MailboxMessage *letter)
+static void deliver_progress(MailboxMessage *mail)
 {
-    AUTO_FREE ProgressMessage *progress = CONTAINER_OF(letter, ProgressMessage, letter);
+    AUTO_FREE ProgressMessage *progress = CONTAINER_OF(mail, ProgressMessage, mail);
     progress->work->kind->progress(progress->work, progress->message);
     free(progress->message);
 }
@@ -118,7 +118,7 @@ static void on_progress(Call *call, const char *message)
     if (message && work->kind->progress && !work->workers->abandoned) {
         ProgressMessage *progress = NEW(ProgressMessage);
         *progress = (ProgressMessage){{.deliver = deliver_progress}, work, xstrdup(message)};
-        mailbox_post(work->workers->mailbox, &progress->letter);
+        mailbox_post(work->workers->mailbox, &progress->mail);
     }
     pthread_mutex_unlock(&work->workers->lock);
 }
@@ -130,7 +130,7 @@ static void finish(Work *work, Error *error)
     link_remove(&work->link);
     work->error = error;
     if (!work->workers->abandoned)
-        mailbox_post(work->workers->mailbox, &work->letter);
+        mailbox_post(work->workers->mailbox, &work->mail);
 }
 
 static Work *take_work(Pool *pool)
@@ -273,7 +273,7 @@ static void check_deadlines(uv_timer_t *timer)
 void workers_submit(Workers *workers, Work *work, const WorkKind *kind, const char *key)
 {
     assert(!workers->stopping);
-    *work = (Work){.kind = kind, .key = key, .workers = workers, .letter.deliver = deliver_done};
+    *work = (Work){.kind = kind, .key = key, .workers = workers, .mail.deliver = deliver_done};
     work->deadline = own_deadline(kind);
     call_init(&work->call);
     work->call.set_deadline = on_set_deadline;

@@ -39,7 +39,7 @@ struct Work {
     const char *key;
     Workers *workers;
     Link link;
-    MailboxMessage letter;
+    MailboxMessage mail;
     Deadline deadline;
     int64_t due_ns;
     bool overdue, yielded;

@@ -16,6 +16,10 @@ char *record_to_json(const void *record, bool pretty);
 /* The field with this JSON name, in any letter case, or NULL. */
 const Field *type_find_json_field(const Type *type, const char *name);
 
+enum {
+    MOST_UNKNOWN_KEYS = 1000 /* that are reported */
+};
+
 /* Makes a record in `*(void **)record`. Null is "not given". An error names the path to the wrong value.
  * The paths of unknown keys that hold something are added to `unknown`, for the caller to report; if that
  * is NULL, such a key is an error. */

@@ -185,6 +185,8 @@ static bool holds_something(json_t *json)
 
 static Error *report_unknown(const Type *type, const Path *path, Strings *unknown)
 {
+    if (unknown && unknown->count == MOST_UNKNOWN_KEYS)
+        return NULL;
     AUTO_BUF Buf where = {0};
     add_path(&where, path);
     if (unknown) {

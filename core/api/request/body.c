@@ -1,0 +1,161 @@
+/* Reads a request's body as JSON: a small one on the loop, and a large one on a worker. */
+#include "api/request/body.h"
+
+#include "api/request/internal.h"
+#include "base/data/json_size.h"
+
+/* With the wait for other bodies: one is decoded at a time, which bounds the memory of all by that of one. */
+#define DECODING_TIMEOUT (1 * MINUTE)
+
+enum {
+    LARGEST_ON_LOOP = 256 << 10,
+    LARGEST_WITHOUT_JOB = 1 << 20,
+    MOST_VALUES = 1000000,
+    MOST_CONTAINERS = 250000,
+    LONGEST_STRING = 16 << 20,
+};
+
+struct Decoding {
+    Work work;
+    Request *request; /* NULL once that has ended */
+    bool running;
+    const Type *type;
+    bool allows_unknown;
+    Buf text; /* a copy, since the caller may leave meanwhile */
+
+    void *record;
+    Strings unknown;
+    Error *error;
+};
+
+static Error *check_size(const char *text, size_t size)
+{
+    JsonSize measured = json_measure(text, size);
+    if (measured.values > MOST_VALUES)
+        return error_new(ERROR_INVALID, "it has %zu values, and the limit is %d", measured.values, MOST_VALUES);
+    if (measured.containers > MOST_CONTAINERS)
+        return error_new(ERROR_INVALID, "it has %zu objects and arrays, and the limit is %d", measured.containers,
+                         MOST_CONTAINERS);
+    if (measured.longest_string > LONGEST_STRING)
+        return error_new(ERROR_INVALID, "it has a string of %zu bytes, and the limit is %d", measured.longest_string,
+                         LONGEST_STRING);
+    return NULL;
+}
+
+static Error *parse(const char *text, size_t size, json_t **json)
+{
+    if (size == 0)
+        return json_parse("{}", 2, json);
+    const char *start = text_after(text, "\xef\xbb\xbf") ?: text;
+    size -= (size_t)(start - text);
+    if (size > MOST_CONTAINERS) /* Shorter text is within every limit. */
+        TRY_WRAP(check_size(start, size), "the request's body");
+    return error_wrap(json_parse(start, size, json), "the request's body");
+}
+
+Error *body_decode(const char *text, size_t size, const Type *type, Strings *unknown, void *record)
+{
+    static const char *const envelope[] = {"Region",           "Namespace",  "SecretID",  "AuthToken", "Headers",
+                                           "IdempotencyToken", "AllowStale", "WaitIndex", "WaitTime",  "Prefix",
+                                           "Params",           "Filter",     "PerPage",   "NextToken", "Reverse"};
+    AUTO_JSON json_t *json = NULL;
+    TRY(parse(text, size, &json));
+    for (size_t at = 0; at < COUNT_OF(envelope); at++)
+        if (json_object_get(json, envelope[at]) && !type_find_json_field(type, envelope[at]))
+            json_object_del(json, envelope[at]);
+    return record_from_json(type, json, unknown, record);
+}
+
+static Error *small_body(const Request *request, const char **text, size_t *size)
+{
+    *text = exchange_body(request->exchange, size);
+    if (*size > LARGEST_WITHOUT_JOB)
+        return error_new(ERROR_INVALID, "the request's body has %zu bytes, and this route's limit is %d", *size,
+                         LARGEST_WITHOUT_JOB);
+    return NULL;
+}
+
+Error *request_json(const Request *request, json_t **json)
+{
+    const char *text;
+    size_t size;
+    TRY(small_body(request, &text, &size));
+    return parse(text, size, json);
+}
+
+Error *request_record(const Request *request, const Type *type, Strings *unknown, void *record)
+{
+    const char *text;
+    size_t size;
+    TRY(small_body(request, &text, &size));
+    return body_decode(text, size, type, unknown, record);
+}
+
+void decoding_free(Decoding *decoding)
+{
+    if (!decoding)
+        return;
+    if (decoding->running) {
+        decoding->request = NULL;
+        work_cancel(&decoding->work);
+        return;
+    }
+    buf_free(&decoding->text);
+    record_unref(decoding->record);
+    strings_free(&decoding->unknown);
+    error_free(decoding->error);
+    free(decoding);
+}
+
+static Error *decode(Work *work)
+{
+    Decoding *decoding = CONTAINER_OF(work, Decoding, work);
+    AUTO_BUF Buf text = decoding->text;
+    decoding->text = (Buf){0};
+    return body_decode(buf_text(&text), text.size, decoding->type, decoding->allows_unknown ? &decoding->unknown : NULL,
+                       &decoding->record);
+}
+
+static void on_decoded(Work *work, Error *error)
+{
+    Decoding *decoding = CONTAINER_OF(work, Decoding, work);
+    decoding->running = false;
+    decoding->error = error;
+    if (decoding->request)
+        request_resume(decoding->request);
+    else
+        decoding_free(decoding);
+}
+
+static void on_timeout(void *request)
+{
+    request_abort(request, error_new(ERROR_UNAVAILABLE, "too many large requests wait to be decoded; try again"));
+}
+
+Error *request_large_record(Request *request, const Type *type, Strings *unknown, void *record)
+{
+    static const WorkKind kind = {"decoding a request", WORK_COMPUTE, 0, decode, on_decoded, NULL};
+    size_t size;
+    const char *text = exchange_body(request->exchange, &size);
+    if (size <= LARGEST_ON_LOOP)
+        return body_decode(text, size, type, unknown, record);
+
+    Decoding *decoded = TAKE(request->decoding);
+    if (decoded) {
+        assert(!decoded->running && decoded->type == type);
+        Error *error = TAKE(decoded->error);
+        *(void **)record = TAKE(decoded->record);
+        if (unknown) {
+            *unknown = decoded->unknown;
+            decoded->unknown = (Strings){0};
+        }
+        decoding_free(decoded);
+        return error;
+    }
+    Decoding *decoding = request->decoding = NEW(Decoding);
+    *decoding = (Decoding){.request = request, .running = true, .type = type, .allows_unknown = unknown != NULL};
+    buf_add(&decoding->text, text, size);
+    request_suspend(request, on_timeout, DECODING_TIMEOUT);
+    workers_submit(request->api->workers, &decoding->work, &kind, kind.name);
+    return NULL;
+}
