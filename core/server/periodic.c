@@ -8,6 +8,12 @@
 #include "model/cluster/reschedule.h"
 #include "model/job/cron.h"
 
+/* In jobs looked at. A cron line is parsed, and its job's time zone read from disk. */
+enum {
+    LOAD_EFFORT = 20000,
+    CRON_LINE_EFFORT = 100
+};
+
 typedef struct {
     Job *job;
     Cron *cron;
@@ -22,6 +28,7 @@ struct Periodics {
     Hash by_revision;
     Tree timetable;
     int64_t latest_after_ns; /* no schedule's is later */
+    JobRow *next_to_load;    /* NULL once every job is in the timetable */
 };
 
 static uint64_t due_time(const void *schedule)
@@ -103,14 +110,29 @@ static void changed(void *context, const Change *change)
     track(periodics, change->after);
 }
 
+/* Goes on through the jobs that were there before this leader, for some milliseconds. */
+static void load_some(Periodics *periodics)
+{
+    AUTO_RECORD JobRow *from = TAKE(periodics->next_to_load);
+    TreeCursor cursor;
+    JobRow *row = tree_seek(&periodics->state->tables[TABLE_JOBS], from, &cursor);
+    for (size_t effort = 0; row && effort < LOAD_EFFORT; row = tree_next(&cursor), effort++) {
+        const Job *job = job_row_job(row);
+        if (!job || !job->periodic)
+            continue;
+        effort += CRON_LINE_EFFORT * MAX(job->periodic->specs.count, 1U);
+        track(periodics, row);
+    }
+    periodics->next_to_load = row ? record_ref(row) : NULL;
+}
+
 Periodics *periodics_new(State *state, Random random)
 {
     static const TreeOrder order = {.prefix = due_time, .compare = compare_revisions};
     static const StateObserver observer = {.changed = changed};
     Periodics *periodics = NEW(Periodics);
     *periodics = (Periodics){state, random, .timetable = {.order = &order}};
-    TREE_EACH (JobRow, row, &state->tables[TABLE_JOBS])
-        track(periodics, row);
+    load_some(periodics);
     state_observe(state, &observer, periodics);
     return periodics;
 }
@@ -120,6 +142,7 @@ void periodics_free(Periodics *periodics)
     if (!periodics)
         return;
     state_forget_observer(periodics->state, periodics);
+    record_unref(periodics->next_to_load);
     HASH_EACH (slot, &periodics->by_revision)
         schedule_free(periodics, slot->value);
     hash_free(&periodics->by_revision);
@@ -128,6 +151,8 @@ void periodics_free(Periodics *periodics)
 
 int64_t periodics_next_time(const Periodics *periodics)
 {
+    if (periodics->next_to_load)
+        return 0;
     const Schedule *first = tree_first(&periodics->timetable);
     return first ? first->due_ns : NEVER;
 }
@@ -145,6 +170,10 @@ LaunchChild *periodic_child(const Job *parent, int64_t time_ns, Id eval_id)
 
 LaunchChild *periodics_launch(Periodics *periodics, int64_t now_ns)
 {
+    if (periodics->next_to_load) {
+        load_some(periodics);
+        return NULL;
+    }
     follow_clock_back(periodics, now_ns);
     Schedule *first = tree_first(&periodics->timetable);
     if (!first || first->due_ns > now_ns)

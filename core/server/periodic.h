@@ -6,13 +6,14 @@
 
 typedef struct Periodics Periodics;
 
-/* Watches the state. */
+/* Watches the state. If that has many jobs, it leaves most of them for periodics_launch to read. */
 Periodics *periodics_new(State *state, Random random);
 void periodics_free(Periodics *periodics);
 
-/* When the next launch is due, or NEVER. */
+/* When the next launch is due, or NEVER; 0 while jobs remain to be read. */
 int64_t periodics_next_time(const Periodics *periodics);
-/* The command for a launch that is due, or NULL. The job is not due again until that command has been applied. */
+/* The command for a launch that is due, or NULL. The job is not due again until that command has been applied.
+ * While jobs remain to be read, each call reads some more and launches nothing. */
 LaunchChild *periodics_launch(Periodics *periodics, int64_t now_ns);
 
 /* The command that launches a child named for this time, whatever the clock and prohibit_overlap say. */

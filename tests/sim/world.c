@@ -117,10 +117,12 @@ const Outcome *world_must(World *world, const void *action)
 void world_settle(World *world)
 {
     for (;;) {
+        bool is_loading = periodics_next_time(world->periodics) == 0;
         AUTO_RECORD LaunchChild *launch = periodics_launch(world->periodics, world->now_ns + world->clock_offset_ns);
-        if (!launch)
+        if (launch)
+            world_must(world, launch);
+        else if (!is_loading)
             break;
-        world_must(world, launch);
     }
     while (broker_next_time(world->broker) <= world->now_ns) {
         const Plan *plan = broker_next_plan(world->broker, world->now_ns);

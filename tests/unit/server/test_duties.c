@@ -71,6 +71,28 @@ static void prohibit_overlap_holds_across_a_change_of_leader(void **state)
     assert_int_equal(world->state->tables[TABLE_ALLOCS].count, 2);
 }
 
+static void a_new_leader_reads_many_periodic_jobs_in_slices_and_misses_no_change(void **state)
+{
+    (void)state;
+    const char *daily = ",'Periodic':{'Spec':'@daily'}";
+    for (int number = 1000; number < 2000; number++) {
+        AUTO_FREE char *id = xasprintf("p%d", number);
+        world_register(world, world_job(id, "batch", 1, 10, 16, daily, "", ""));
+    }
+    world_new_leader(world);
+    world_stop(world, DEFAULT_NAMESPACE, "p1999", false);
+    world_register(world, world_job("a-new-one", "batch", 1, 10, 16, daily, "", ""));
+    world_register(world, world_job("z-new-one", "batch", 1, 10, 16, daily, "", ""));
+    int slices = 0, launches = 0;
+    for (; periodics_next_time(world->periodics) == 0; slices++)
+        assert_null(periodics_launch(world->periodics, world->now_ns + 24 * HOUR));
+    assert_in_range(slices, 4, 10);
+    for (LaunchChild *launch; (launch = periodics_launch(world->periodics, world->now_ns + 24 * HOUR)); launches++)
+        record_unref(launch);
+    assert_int_equal(launches, 1001);
+    world_settle(world);
+}
+
 static void missed_launches_are_made_up_for_once(void **state)
 {
     (void)state;
@@ -186,6 +208,7 @@ int main(void)
         cluster_test(a_silent_node_goes_down_but_not_for_the_leaders_own_pause_or_backlog),
         cluster_test(a_fleet_that_vanishes_goes_down_in_bounded_commands),
         cluster_test(prohibit_overlap_holds_across_a_change_of_leader),
+        cluster_test(a_new_leader_reads_many_periodic_jobs_in_slices_and_misses_no_change),
         cluster_test(missed_launches_are_made_up_for_once),
         cluster_test(a_time_that_daylight_saving_skips_launches_nothing),
         cluster_test(garbage_goes_only_when_it_is_old_and_then_all_of_it_goes),
