@@ -22,8 +22,9 @@ static void count_node(PlacementFailure *failure, EvalPass *pass, GroupPass *gro
         int_map_add(&failure->constraint_filtered, filter, 1);
         return;
     }
-    unsigned shortage =
-        demand_shortage(&placement_class->demand, node->node, draft_usage(&pass->plan_context->draft, node));
+    const Usage *usage = draft_usage(&pass->plan_context->draft, node);
+    unsigned shortage = demand_shortage(&placement_class->demand, node->node, usage);
+    pass->plan_context->effort += demand_effort(&placement_class->demand, node->node, usage);
     if ((shortage || node_is_withheld(pass->plan_context, placement_class, node)) &&
         (!has_its_own || group->brings_room)) {
         failure->nodes_exhausted++;

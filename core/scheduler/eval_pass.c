@@ -124,6 +124,9 @@ void pass_run_slice(EvalPass *pass, int64_t rows)
     assert(!pass->finished && rows > 0);
     PlanContext *plan_context = pass->plan_context;
     int64_t last_row = saturating_add(plan_context->rows, rows);
+    /* What has to wait is tried again by the next pass, so a time slice that ended for that effort would gain nothing.
+     */
+    int64_t placing_effort = 0;
     pass->part = NULL;
     if (pass->new_deployment) {
         pass_part(pass)->deployment = TAKE(pass->new_deployment);
@@ -133,7 +136,7 @@ void pass_run_slice(EvalPass *pass, int64_t rows)
         write_update(pass, pass->updates.items[pass->updates_done++]);
     for (size_t at = 0; at < pass->groups.count; at++) {
         GroupPass *group = &pass->groups.items[at];
-        while (group->tried < group->requests.count && plan_context->rows < last_row) {
+        while (group->tried < group->requests.count && plan_context->rows < last_row && placing_effort < SLICE_EFFORT) {
             assert(pass->requests_left > 0);
             pass->requests_left--;
             PlacementRequest *request = &group->requests.items[group->tried++];
@@ -141,7 +144,9 @@ void pass_run_slice(EvalPass *pass, int64_t rows)
                 group->withheld++;
                 continue;
             }
+            int64_t effort_before = plan_context->effort;
             request->waits = !pass_place(pass, group, request);
+            placing_effort += request->waits ? 0 : plan_context->effort - effort_before;
             group->waiting += request->waits;
         }
     }
@@ -151,13 +156,14 @@ void pass_run_slice(EvalPass *pass, int64_t rows)
     pass_conclude(pass);
 }
 
-static bool fits_without_batch_work(const PlacementClass *placement_class, const NodeEntry *node, const Alloc *previous)
+static bool fits_without_batch_work(const PlacementClass *placement_class, const NodeEntry *node, const Alloc *previous,
+                                    int64_t *effort)
 {
     AUTO_USAGE Usage lasting = {0};
     VEC_EACH (alloc, &node->allocs)
         if (alloc_holds_room(alloc) && !job_is_batch(alloc->job) && alloc != previous)
             usage_claim(&lasting, alloc);
-    return class_fits(placement_class, node, &lasting);
+    return class_fits(placement_class, node, &lasting, effort);
 }
 
 static bool quota_will_allow(EvalPass *pass, GroupPass *group, const PlacementRequest *request)
@@ -181,10 +187,11 @@ const NodeEntry *pass_find_reservation(EvalPass *pass, size_t position)
         return NULL;
     const State *state = pass->plan_context->state;
     PlacementClass *placement_class = pass_class(pass, group);
-    class_refresh(placement_class, state);
+    int64_t *effort = &pass->plan_context->effort;
+    *effort += class_refresh(placement_class, state);
     bool pinned = job_is_per_node(pass->job);
     size_t choices = pinned ? group->requests.count : state->node_slots.count;
-    pass->plan_context->effort += (int64_t)choices;
+    *effort += (int64_t)choices;
 
     const NodeEntry *best = NULL;
     for (size_t at = 0; at < choices; at++) {
@@ -195,14 +202,14 @@ const NodeEntry *pass_find_reservation(EvalPass *pass, size_t position)
         /* The node with the least batch work is likely to be free soonest. */
         if (best && node->batch_allocs >= best->batch_allocs)
             continue;
-        if (!class_fits(placement_class, node, &(Usage){0}))
+        if (!class_fits(placement_class, node, &(Usage){0}, effort))
             continue;
         bool own = request->replaces_live && id_equal(request->previous->node_id, node->id);
         if (!own && spread_counts_objection(pass_spread_counts(pass, group), node))
             continue;
-        pass->plan_context->effort += node->batch_allocs ? (int64_t)node->allocs.count : 0;
-        if (node->batch_allocs ? fits_without_batch_work(placement_class, node, request->previous)
-                               : class_fits(placement_class, node, &node->usage))
+        *effort += node->batch_allocs ? (int64_t)node->allocs.count * (1 + usage_effort(&node->usage)) : 0;
+        if (node->batch_allocs ? fits_without_batch_work(placement_class, node, request->previous, effort)
+                               : class_fits(placement_class, node, &node->usage, effort))
             best = node;
     }
     return best;

@@ -5,6 +5,11 @@
 #include "scheduler/plan_context.h"
 #include "scheduler/spread_counts.h"
 
+/* A time slice ends once its placements have cost this much: see `effort` in PlanContext. */
+enum {
+    SLICE_EFFORT = 100000
+};
+
 /* One allocation to be placed. */
 typedef struct {
     int64_t number;
@@ -81,8 +86,8 @@ struct EvalPass {
 
 /* Belongs to the plan context. `row` is the entry's own, or one that it might get. */
 EvalPass *pass_begin(PlanContext *plan_context, const JobEntry *entry, const JobRow *row);
-/* Does at most about `rows` rows of the work. The last time slice sets `finished` and brings the evaluations up to
- * date. */
+/* Does at most about `rows` rows of the work, and fewer if they are costly. The last time slice sets `finished` and
+ * brings the evaluations up to date. */
 void pass_run_slice(EvalPass *pass, int64_t rows);
 void pass_free(EvalPass *pass);
 

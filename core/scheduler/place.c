@@ -4,6 +4,11 @@
 #include "scheduler/preempt.h"
 #include "scheduler/ranking.h"
 
+/* So many ports, cores and device units cost as much to log and to apply as an allocation does. */
+enum {
+    PICKS_PER_ROW = 8
+};
+
 typedef struct {
     EvalPass *pass;
     PlanContext *plan_context;
@@ -37,7 +42,8 @@ static bool try_node(Placing *placing, const NodeEntry *node, bool may_preempt)
         return false;
     if (takes_over)
         usage_release(draft_edit(&plan_context->draft, node), placing->request->previous);
-    bool fits = class_fits(placing->placement_class, node, draft_usage(&plan_context->draft, node));
+    bool fits =
+        class_fits(placing->placement_class, node, draft_usage(&plan_context->draft, node), &plan_context->effort);
     if (!fits && may_preempt)
         placing->victims = preempt_on(plan_context, placing->placement_class, node, placing->pass->entry);
     if (takes_over)
@@ -145,6 +151,16 @@ static bool uses_memory_max(const Group *group)
     return false;
 }
 
+static int64_t count_picks(const Assignment *assignment)
+{
+    size_t picks = assignment->ports.count;
+    VEC_EACH (cores, &assignment->cores)
+        picks += cores->ids.count;
+    VEC_EACH (device, &assignment->devices)
+        picks += device->units.count;
+    return (int64_t)picks;
+}
+
 static Alloc *write_placement(Placing *placing)
 {
     EvalPass *pass = placing->pass;
@@ -179,12 +195,16 @@ static Alloc *write_placement(Placing *placing)
     if (placing->placement_class->demand.picks) {
         CLEANUP(demand_free) Demand demand = demand_of(group->group, placing->placement_class->demand.ports_by_address);
         alloc->assignment = demand_assign(&demand, node->node, usage, &plan_context->scheduler->random);
+        int64_t picks = count_picks(alloc->assignment);
+        plan_context->effort += demand_effort(&demand, node->node, usage) + picks;
+        plan_context->rows += picks / PICKS_PER_ROW;
     }
     if (state_cluster(plan_context->state)->scheduler->memory_oversubscription && uses_memory_max(group->group)) {
         alloc->assignment = alloc->assignment ? alloc->assignment : record_new(&assignment_type);
         alloc->assignment->oversubscribed = true;
     }
     usage_claim(usage, alloc);
+    plan_context->effort += usage_effort(usage) * (1 + (int64_t)placing->victims.count);
     plan_context->rows++;
     ++*(placing->request->replaces_live ? &group->replaced : &group->placed);
     group->canaries += alloc->canary;

@@ -123,20 +123,23 @@ static int8_t verdict(const PlacementClass *placement_class, const NodeEntry *no
     return (int8_t)(needs_affinity(&placement_class->needs, node->node) * INT8_MAX);
 }
 
-void class_refresh(PlacementClass *placement_class, const State *state)
+int64_t class_refresh(PlacementClass *placement_class, const State *state)
 {
     if (placement_class->checked_index >= state->table_index[TABLE_NODES])
-        return;
+        return 0;
+    int64_t judged = 0;
     placement_class->core_mhz = 0;
     vec_reserve(&placement_class->verdicts, state->node_slots.count);
     for (size_t slot = 0; slot < state->node_slots.count; slot++) {
         const NodeEntry *node = state->node_slots.items[slot];
+        judged += node && node->node_index > placement_class->checked_index;
         placement_class->verdicts.items[slot] = (int8_t)(node ? verdict(placement_class, node) : UNSUITED);
         if (placement_class->demand.cores && placement_class->verdicts.items[slot] != UNSUITED)
             placement_class->core_mhz = MAX(placement_class->core_mhz, node_core_mhz(node->node));
     }
     placement_class->verdicts.count = state->node_slots.count;
     placement_class->checked_index = state->index;
+    return judged * (int64_t)(placement_class->needs.all.count + placement_class->needs.affinities.count);
 }
 
 bool class_suits(const PlacementClass *placement_class, const NodeEntry *node)
@@ -156,10 +159,12 @@ double class_affinity(const PlacementClass *placement_class, const NodeEntry *no
     return placement_class->needs.affinities.count ? (double)verdict(placement_class, node) / INT8_MAX : 0;
 }
 
-bool class_fits(const PlacementClass *placement_class, const NodeEntry *node, const Usage *usage)
+bool class_fits(const PlacementClass *placement_class, const NodeEntry *node, const Usage *usage, int64_t *effort)
 {
     if (amounts_shortage(placement_class->demand.amounts, usage->amounts, node->capacity))
         return false;
+    if (placement_class->demand.picks)
+        *effort += demand_effort(&placement_class->demand, node->node, usage);
     return (!placement_class->demand.picks && !node->limits_allocs) ||
            !demand_shortage(&placement_class->demand, node->node, usage);
 }

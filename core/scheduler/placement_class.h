@@ -44,14 +44,14 @@ PlacementClass *classes_get(PlacementClasses *classes, const State *state, const
 void classes_sweep(PlacementClasses *classes);
 void classes_free(PlacementClasses *classes);
 
-/* Brings the verdicts up to date, so that the next two are quick for every node. */
-void class_refresh(PlacementClass *placement_class, const State *state);
+/* Brings the verdicts up to date, so that the next two are quick for every node. Returns the effort. */
+int64_t class_refresh(PlacementClass *placement_class, const State *state);
 /* Whether the node takes work and meets the needs, room aside. */
 bool class_suits(const PlacementClass *placement_class, const NodeEntry *node);
 /* For a class that reserves cores, the speed of the fastest on a node that suits: the most that one can count as. */
 int64_t class_core_mhz(PlacementClass *placement_class, const State *state);
 /* From -1 to 1, for a node that suits. */
 double class_affinity(const PlacementClass *placement_class, const NodeEntry *node);
-/* Whether one allocation fits beside this use of the node. */
-bool class_fits(const PlacementClass *placement_class, const NodeEntry *node, const Usage *usage);
+/* Whether one allocation fits beside this use of the node. Adds what its ports, cores and devices cost to `effort`. */
+bool class_fits(const PlacementClass *placement_class, const NodeEntry *node, const Usage *usage, int64_t *effort);
 bool class_preempts(const PlacementClass *placement_class, const State *state);

@@ -78,7 +78,8 @@ void plan_context_admit(PlanContext *plan_context, PlacementClass *placement_cla
 
 bool plan_context_has_room(PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node)
 {
-    bool fits = node->takes_work && class_fits(placement_class, node, draft_usage(&plan_context->draft, node));
+    bool fits = node->takes_work &&
+                class_fits(placement_class, node, draft_usage(&plan_context->draft, node), &plan_context->effort);
     if ((!fits && !class_preempts(placement_class, plan_context->state)) || !class_suits(placement_class, node) ||
         node_is_withheld(plan_context, placement_class, node))
         return false;

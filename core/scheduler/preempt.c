@@ -47,7 +47,7 @@ Allocs preempt_on(PlanContext *plan_context, const PlacementClass *placement_cla
 
     AUTO_USAGE Usage usage = usage_copy(draft_usage(&plan_context->draft, node));
     size_t taken = 0;
-    while (!class_fits(placement_class, node, &usage)) {
+    while (!class_fits(placement_class, node, &usage, &plan_context->effort)) {
         if (taken == candidates.count)
             return victims;
         usage_release(&usage, candidates.items[taken++]);
@@ -55,7 +55,7 @@ Allocs preempt_on(PlanContext *plan_context, const PlacementClass *placement_cla
     /* Spares each that turns out not to be in the way, the most valued first. */
     while (taken-- > 0) {
         usage_claim(&usage, candidates.items[taken]);
-        if (!class_fits(placement_class, node, &usage)) {
+        if (!class_fits(placement_class, node, &usage, &plan_context->effort)) {
             usage_release(&usage, candidates.items[taken]);
             vec_insert(&victims, 0, candidates.items[taken]);
         }

@@ -52,7 +52,8 @@ static double score_node(const Ranking *ranking, const NodeEntry *node)
 {
     const PlacementClass *placement_class = ranking->placement_class;
     const Usage *usage = draft_usage(&ranking->plan_context->draft, node);
-    if (!class_suits(placement_class, node) || !class_fits(placement_class, node, usage) ||
+    if (!class_suits(placement_class, node) ||
+        !class_fits(placement_class, node, usage, &ranking->plan_context->effort) ||
         node_is_withheld(ranking->plan_context, placement_class, node) ||
         (ranking->spread_counts && !spread_counts_allows_host(ranking->spread_counts, node)))
         return -INFINITY;
@@ -181,7 +182,7 @@ Ranking *ranking_for(PlanContext *plan_context, PlacementClass *placement_class)
     ranking->places = xcalloc(state->node_slots.count, sizeof(Place));
     plan_context->effort += (int64_t)state->node_slots.count;
 
-    class_refresh(placement_class, state);
+    plan_context->effort += class_refresh(placement_class, state);
     for (size_t slot = 0; slot < state->node_slots.count; slot++) {
         if (slot + NODES_AHEAD < state->node_slots.count)
             prefetch(state->node_slots.items[slot + NODES_AHEAD], offsetof(NodeEntry, usage.allocs));

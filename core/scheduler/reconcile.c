@@ -148,7 +148,7 @@ static void count_current(Reconciler *reconciler, size_t position)
     GroupPass *group = &pass->groups.items[position];
     const Slots *slots = &reconciler->by_group[position];
     if (job_is_per_node(pass->job))
-        class_refresh(pass_class(pass, group), reconciler->state);
+        pass->plan_context->effort += class_refresh(pass_class(pass, group), reconciler->state);
     for (Slot *slot = slots->slots; slot < slots->slots + slots->count; slot++) {
         /* A sysbatch job that is to run once for each rack has had its turn in a rack where it finished. */
         bool has_finished = slot->finished || (slot->filler && slot->filler->status == CLIENT_COMPLETE);
@@ -242,7 +242,7 @@ static GroupPass *older_version(Reconciler *reconciler, GroupPass *group, const 
     assert(pass->groups.count < pass->groups.capacity);
     vec_push(&pass->groups, (GroupPass){kept->job, old, group->position, .next_retry_ns = NEVER});
     if (job_is_per_node(job))
-        class_refresh(pass_class(pass, &vec_last(&pass->groups)), reconciler->state);
+        pass->plan_context->effort += class_refresh(pass_class(pass, &vec_last(&pass->groups)), reconciler->state);
     return &vec_last(&pass->groups);
 }
 

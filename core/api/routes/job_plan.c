@@ -163,7 +163,8 @@ static Error *plan_job(Request *request)
     AUTO_PLAN_CONTEXT PlanContext plan_context;
     plan_context_begin(&plan_context, &scheduler, server_now(request->server).steady_ns);
     EvalPass *pass = pass_begin(&plan_context, entry, row);
-    pass_run_slice(pass, INT64_MAX);
+    while (!pass->finished)
+        pass_run_slice(pass, INT64_MAX);
 
     JsonWriter *json = &request->json;
     json_begin_object(json);

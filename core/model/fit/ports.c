@@ -8,6 +8,9 @@ enum {
     ADDRESS_BITS = 31,
     NUMBER_SHIFT = ADDRESS_BITS + 1
 };
+enum {
+    PORTS_PER_EFFORT = 16
+};
 #define SHARED_BIT (INT64_C(1) << ADDRESS_BITS)
 
 static void add_wishes(PortWishes *wishes, const Networks *networks, const char *task)
@@ -103,15 +106,63 @@ bool port_is_free(const Port *port, const Node *node, const Ints *taken, bool by
            !is_reserved_on(address, port->value);
 }
 
-/* Searches the node's range from a random place, so that a port is not reused at once. 0 if none is left. */
-static int64_t pick_dynamic(const Node *node, const Ints *taken, const NodeAddress *address, const Ints *picked,
-                            Random *random)
+/* The first number from this one on that has no key in the list. */
+static int64_t skip_taken(const Ints *taken, int64_t number)
 {
-    int64_t size = node->max_dynamic_port - node->min_dynamic_port + 1, start = random_below(random, size);
-    for (int64_t step = 0; step < size; step++) {
-        int64_t number = node->min_dynamic_port + (start + step) % size;
-        if (is_free(number, false, NULL, node, taken) && !is_reserved_on(address, number) &&
-            is_free(number, false, NULL, node, picked))
+    size_t at = ints_first_not_below(taken, number << NUMBER_SHIFT);
+    for (; at < taken->count && taken->items[at] >> NUMBER_SHIFT <= number; at++)
+        number = (taken->items[at] >> NUMBER_SHIFT) + 1;
+    return number;
+}
+
+/* The same for reserved ports. They never repeat, so the end of a run is found by halving. */
+static int64_t skip_reserved(const Ints *reserved, int64_t number)
+{
+    size_t first = ints_first_not_below(reserved, number), low = first, high = reserved->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (reserved->items[middle] == number + (int64_t)(middle - first))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return number + (int64_t)(low - first);
+}
+
+/* One round of a node's dynamic range, which serves all of an allocation's ports on one address. */
+typedef struct {
+    const NodeAddress *address;
+    int64_t next, left;
+} Sweep;
+typedef VEC(Sweep) Sweeps;
+
+static int64_t dynamic_range_size(const Node *node)
+{
+    return node->max_dynamic_port - node->min_dynamic_port + 1;
+}
+
+/* It starts at a random place, so that a port is not reused at once. */
+static Sweep *sweep_for(Sweeps *sweeps, const Node *node, const NodeAddress *address, Random *random)
+{
+    VEC_EACH (sweep, sweeps)
+        if (sweep.address == address)
+            return &sweeps->items[sweep_at];
+    int64_t size = dynamic_range_size(node);
+    vec_push(sweeps, (Sweep){address, node->min_dynamic_port + random_below(random, size), size});
+    return &vec_last(sweeps);
+}
+
+/* 0 if none is left. */
+static int64_t pick_dynamic(Sweep *sweep, const Node *node, const Ints *taken, const Ints *picked)
+{
+    while (sweep->left > 0) {
+        int64_t number = sweep->next;
+        int64_t open = skip_reserved(&node->reserved_ports, skip_taken(picked, skip_taken(taken, number)));
+        open = sweep->address ? skip_reserved(&sweep->address->reserved_ports, open) : open;
+        int64_t next = MIN(MAX(open, number + 1), node->max_dynamic_port + 1);
+        sweep->left -= next - number;
+        sweep->next = next > node->max_dynamic_port ? node->min_dynamic_port : next;
+        if (open == number)
             return number;
     }
     return 0;
@@ -122,7 +173,15 @@ static bool has_plenty(const PortWishes *wishes, const Node *node, const Ints *t
     size_t count = taken->count + node->reserved_ports.count + wishes->count;
     VEC_EACH (address, &node->addresses)
         count += address->reserved_ports.count;
-    return (int64_t)count <= node->max_dynamic_port - node->min_dynamic_port + 1;
+    return (int64_t)count <= dynamic_range_size(node);
+}
+
+int64_t ports_effort(const PortWishes *wishes, const Node *node, const Ints *taken)
+{
+    if (!wishes->count)
+        return 0;
+    bool plenty = has_plenty(wishes, node, taken);
+    return (int64_t)(plenty ? wishes->count / PORTS_PER_EFFORT : 4 * wishes->count + taken->count / PORTS_PER_EFFORT);
 }
 
 /* Whether a tight range suffices never depends on where the search starts. */
@@ -132,6 +191,7 @@ PortShortage ports_pick(const PortWishes *wishes, const Node *node, const Ints *
     PortShortage shortage = {0};
     bool plenty = has_plenty(wishes, node, taken);
     AUTO_VEC Ints picked = {0};
+    AUTO_VEC Sweeps sweeps = {0};
     VEC_EACH (wish, wishes) {
         int64_t number = wish.port->value;
         /* Two host networks of the group's may be one address on this node. */
@@ -143,7 +203,8 @@ PortShortage ports_pick(const PortWishes *wishes, const Node *node, const Ints *
             continue;
         const NodeAddress *address = node_address_on(node, wish.port->host_network);
         if (!number)
-            number = pick_dynamic(node, taken, address, &picked, plenty ? random : &(Random){0});
+            number =
+                pick_dynamic(sweep_for(&sweeps, node, address, plenty ? random : &(Random){0}), node, taken, &picked);
         if (!number) {
             shortage.lacks_dynamic = true;
             break;

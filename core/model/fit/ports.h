@@ -30,3 +30,5 @@ typedef struct {
 /* With `out` NULL, only tests. */
 PortShortage ports_pick(const PortWishes *wishes, const Node *node, const Ints *taken, bool by_address, Random *random,
                         Assignment *out);
+/* About what such a test costs: see demand_effort. */
+int64_t ports_effort(const PortWishes *wishes, const Node *node, const Ints *taken);

@@ -5,7 +5,55 @@
 
 #include "model/fit/device.h"
 
-static void count(Usage *usage, const Alloc *alloc, int64_t sign, void (*change)(Ints *numbers, int64_t number))
+enum {
+    NUMBERS_MOVED_PER_EFFORT = 32,
+    DEVICE_RULE_EFFORT = 8
+};
+
+/* These two take ascending lists, and move each number of the first once at most. */
+static void add_all(Ints *numbers, const Ints *more)
+{
+    size_t end = numbers->count;
+    vec_reserve(numbers, end + more->count);
+    for (size_t left = more->count; left > 0; left--) {
+        size_t at = ints_first_not_below(&(Ints){numbers->items, end, end}, more->items[left - 1]);
+        memmove(numbers->items + at + left, numbers->items + at, (end - at) * sizeof(int64_t));
+        numbers->items[at + left - 1] = more->items[left - 1];
+        end = at;
+    }
+    numbers->count += more->count;
+}
+
+static void remove_all(Ints *numbers, const Ints *fewer)
+{
+    size_t kept = 0, read = 0;
+    for (size_t each = 0; each <= fewer->count && read < numbers->count; each++) {
+        Ints rest = {numbers->items + read, numbers->count - read, 0};
+        size_t run = each < fewer->count ? ints_first_not_below(&rest, fewer->items[each]) : rest.count;
+        bool found = run < rest.count && rest.items[run] == fewer->items[each];
+        if (kept < read)
+            memmove(numbers->items + kept, rest.items, run * sizeof(int64_t));
+        kept += run;
+        read += run + found;
+    }
+    numbers->count = kept;
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+/* Leaves `picks` empty. */
+static void count_picks(Ints *taken, Ints *picks, int64_t sign)
+{
+    vec_sort(picks, compare_numbers);
+    if (picks->count)
+        (sign > 0 ? add_all : remove_all)(taken, picks);
+    picks->count = 0;
+}
+
+static void count(Usage *usage, const Alloc *alloc, int64_t sign)
 {
     Amounts amounts = alloc_amounts(alloc);
     usage->amounts.cpu_mhz += sign * amounts.cpu_mhz;
@@ -14,24 +62,33 @@ static void count(Usage *usage, const Alloc *alloc, int64_t sign, void (*change)
     usage->allocs += sign;
     if (!alloc->assignment)
         return;
+    AUTO_VEC Ints picks = {0};
     VEC_EACH (port, &alloc->assignment->ports)
-        change(&usage->ports, port_key(port));
+        vec_push(&picks, port_key(port));
+    count_picks(&usage->ports, &picks, sign);
     VEC_EACH (cores, &alloc->assignment->cores)
         VEC_EACH (id, &cores->ids)
-            change(&usage->cores, id);
+            vec_push(&picks, id);
+    count_picks(&usage->cores, &picks, sign);
     VEC_EACH (device, &alloc->assignment->devices)
         VEC_EACH (unit, &device->units)
-            change(&usage->units, device_unit_key(device->vendor, device->type, device->name, unit));
+            vec_push(&picks, device_unit_key(device->vendor, device->type, device->name, unit));
+    count_picks(&usage->units, &picks, sign);
 }
 
 void usage_claim(Usage *usage, const Alloc *alloc)
 {
-    count(usage, alloc, 1, ints_insert);
+    count(usage, alloc, 1);
 }
 
 void usage_release(Usage *usage, const Alloc *alloc)
 {
-    count(usage, alloc, -1, ints_remove);
+    count(usage, alloc, -1);
+}
+
+int64_t usage_effort(const Usage *usage)
+{
+    return (int64_t)(usage->ports.count + usage->cores.count + usage->units.count) / NUMBERS_MOVED_PER_EFFORT;
 }
 
 static Ints ints_copy(const Ints *numbers)
@@ -60,6 +117,8 @@ Demand demand_of(const Group *group, bool ports_by_address)
     demand.picks = demand.ports.count;
     VEC_EACH (task, &group->tasks) {
         demand.cores += task->resources->cores;
+        VEC_EACH (request, &task->resources->devices)
+            demand.device_rules += 1 + (int64_t)(request->constraints.count + request->affinities.count);
         demand.picks = demand.picks || task->resources->cores || task->resources->devices.count;
     }
     return demand;
@@ -124,6 +183,15 @@ unsigned demand_shortage(const Demand *demand, const Node *node, const Usage *us
 {
     unsigned shortage = room_shortage(demand_amounts(demand, node), node, usage);
     return demand->picks ? shortage | pick(demand, node, usage, NULL, NULL) : shortage;
+}
+
+int64_t demand_effort(const Demand *demand, const Node *node, const Usage *usage)
+{
+    int64_t effort = ports_effort(&demand->ports, node, &usage->ports) + (int64_t)demand->group->tasks.count;
+    effort += demand->cores ? (int64_t)node->cores.count : 0;
+    for (size_t at = 0; demand->device_rules && at < node->devices.count; at++)
+        effort += demand->device_rules * (DEVICE_RULE_EFFORT + node->devices.items[at]->count);
+    return effort;
 }
 
 Assignment *demand_assign(const Demand *demand, const Node *node, const Usage *usage, Random *random)

@@ -21,6 +21,8 @@ static inline bool alloc_holds_room(const Alloc *alloc)
 void usage_claim(Usage *usage, const Alloc *alloc);
 void usage_release(Usage *usage, const Alloc *alloc);
 Usage usage_copy(const Usage *usage);
+/* About what a claim, a release or a copy costs: see demand_effort. */
+int64_t usage_effort(const Usage *usage);
 void usage_free(Usage *usage);
 #define AUTO_USAGE CLEANUP(usage_free)
 
@@ -29,6 +31,7 @@ typedef struct {
     const Group *group;
     Amounts amounts; /* without the speed of its cores, which depends on the node */
     int64_t cores;
+    int64_t device_rules; /* its `device` blocks, with their constraints and affinities */
     PortWishes ports;
     bool ports_by_address; /* see port_is_free */
     bool picks;            /* it has ports, cores or devices */
@@ -58,6 +61,8 @@ static inline unsigned amounts_shortage(Amounts wanted, Amounts used, Amounts ca
 
 /* Every Shortage that keeps the demand off the node; 0 if it fits. */
 unsigned demand_shortage(const Demand *demand, const Node *node, const Usage *usage);
+/* About what that test costs for a demand that `picks`, where a look at a node's CPU and memory costs 1. */
+int64_t demand_effort(const Demand *demand, const Node *node, const Usage *usage);
 /* Picks ports, cores and devices for a demand that fits. NULL if it has none. */
 Assignment *demand_assign(const Demand *demand, const Node *node, const Usage *usage, Random *random);
 /* Every Shortage of an allocation whose picks are made. */
