@@ -60,6 +60,16 @@ PlacementFailure *pass_failure(EvalPass *pass, GroupPass *group)
     return failure;
 }
 
+bool pass_is_first_to_wait(const EvalPass *pass, const GroupPass *group)
+{
+    if (!group->waiting || group->job == pass->job)
+        return group->waiting;
+    for (const GroupPass *earlier = pass->groups.items; earlier < group; earlier++)
+        if (earlier->position == group->position && earlier->waiting)
+            return false;
+    return true;
+}
+
 /* Adds an evaluation to the part with this status, and with what waits now. Takes over the reference. */
 static Eval *write_eval(EvalPass *pass, Eval *eval, EvalStatus status)
 {
@@ -71,7 +81,7 @@ static Eval *write_eval(EvalPass *pass, Eval *eval, EvalStatus status)
     for (size_t at = 0; at < pass->groups.count && status != EVAL_PENDING && status != EVAL_DELAYED; at++) {
         GroupPass *group = &pass->groups.items[at];
         int_map_add(&eval->queued, group->group->name, group->waiting);
-        if (group->waiting && !records_find(&eval->failures, group->group->name))
+        if (pass_is_first_to_wait(pass, group))
             vec_push(&eval->failures, pass_failure(pass, group));
         const Quota *quota =
             group->refusal ? accounts_get(&pass->plan_context->accounts, eval->namespace_name)->quota : NULL;
@@ -204,7 +214,7 @@ void pass_conclude(EvalPass *pass)
         bool counts_its_own = pass_class(pass, group)->needs.distincts.count && pass->presences.count;
         group->waits_alone = counts_its_own || pass->has_outdated || group->brings_room || job_is_per_node(pass->job);
     }
-    if (!pass->entry || pass->row != pass->entry->row)
+    if (pass->plan_context->dry_run)
         return;
 
     if (!id_is_set(pass->eval_id))

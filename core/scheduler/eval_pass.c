@@ -34,6 +34,7 @@ void pass_free(EvalPass *pass)
         GroupPass *group = &pass->groups.items[at];
         spread_counts_free(&group->spread_counts);
         vec_free(&group->requests);
+        vec_free(&group->presences);
         free(group->refusal);
     }
     vec_free(&pass->groups);
@@ -57,13 +58,16 @@ SpreadCounts *pass_spread_counts(EvalPass *pass, GroupPass *group)
     if (!group->spread_counts.placement_class)
         group->spread_counts = spread_counts_begin(pass_class(pass, group), group->position, group->group->count,
                                                    pass->plan_context->state);
-    spread_counts_follow(&group->spread_counts, &pass->presences);
+    pass->plan_context->effort +=
+        spread_counts_follow(&group->spread_counts, &pass->groups.items[group->position].presences, &pass->presences);
     return &group->spread_counts;
 }
 
 void pass_count(EvalPass *pass, const GroupPass *group, const NodeEntry *node, int32_t change)
 {
-    vec_push(&pass->presences, (Presence){node, group->position, change});
+    Presence presence = {node, group->position, change};
+    vec_push(&pass->presences, presence);
+    vec_push(&pass->groups.items[group->position].presences, presence);
 }
 
 PlanPart *pass_part(EvalPass *pass)
@@ -146,7 +150,7 @@ void pass_run_slice(EvalPass *pass, int64_t rows)
             }
             int64_t effort_before = plan_context->effort;
             request->waits = !pass_place(pass, group, request);
-            placing_effort += request->waits ? 0 : plan_context->effort - effort_before;
+            placing_effort += request->waits && !plan_context->dry_run ? 0 : plan_context->effort - effort_before;
             group->waiting += request->waits;
         }
     }

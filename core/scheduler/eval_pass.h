@@ -30,6 +30,7 @@ typedef struct {
     int32_t position;                /* of the group of this name in the job's present version */
     PlacementClass *placement_class; /* NULL until it is needed */
     SpreadCounts spread_counts;
+    Presences presences; /* of all its versions, kept with the present one */
     VEC(PlacementRequest) requests;
     size_t tried;
     int64_t next_retry_ns; /* of an allocation that failed, or NEVER */
@@ -108,6 +109,8 @@ bool pass_place(EvalPass *pass, GroupPass *group, const PlacementRequest *reques
 void pass_conclude(EvalPass *pass);
 /* The newest evaluation of its job that is pending, or NULL. */
 const Eval *pass_request(const EvalPass *pass);
+/* Whether the group waits, and no version of it that comes before it in the pass does. */
+bool pass_is_first_to_wait(const EvalPass *pass, const GroupPass *group);
 /* Why the group's waiting allocations found no node. */
 PlacementFailure *pass_failure(EvalPass *pass, GroupPass *group);
 

@@ -170,6 +170,7 @@ static Alloc *write_placement(Placing *placing)
     assert(node->takes_work);
     assert(!placing->request->node || placing->request->node == node);
     Usage *usage = draft_edit(&plan_context->draft, node);
+    plan_context_forget_victims(plan_context, node);
 
     Alloc *alloc = records_add_new(&pass_part(pass)->placements, &alloc_type);
     alloc->id = id_from(&plan_context->scheduler->random);

@@ -38,6 +38,9 @@ void plan_context_end(PlanContext *plan_context)
         pass_free(pass);
     vec_free(&plan_context->ranked);
     vec_free(&plan_context->passes);
+    for (size_t slot = 0; plan_context->known_victims && slot < plan_context->state->node_slots.count; slot++)
+        free(plan_context->known_victims[slot].victims.items);
+    free(plan_context->known_victims);
     hash_free(&plan_context->touched);
     hash_free(&plan_context->preempted);
     accounts_free(&plan_context->accounts);
@@ -87,8 +90,16 @@ bool plan_context_has_room(PlanContext *plan_context, const PlacementClass *plac
     return fits || victims.count;
 }
 
+void plan_context_forget_victims(PlanContext *plan_context, const NodeEntry *node)
+{
+    if (plan_context->known_victims)
+        plan_context->known_victims[node->slot].placement_class = NULL;
+}
+
 void plan_context_touch(PlanContext *plan_context, const Alloc *alloc)
 {
+    if (plan_context->known_victims)
+        plan_context_forget_victims(plan_context, state_node_entry(plan_context->state, alloc->node_id));
     hash_put(&plan_context->touched, &alloc->id, sizeof alloc->id, (void *)alloc);
 }
 

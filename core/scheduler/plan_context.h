@@ -38,19 +38,28 @@ void scheduler_free(Scheduler *scheduler);
 
 typedef struct EvalPass EvalPass;
 
+/* What preempt_on last answered about a node, until that node changes. */
+typedef struct {
+    const PlacementClass *placement_class; /* NULL if nothing is known */
+    const JobEntry *spared;
+    Allocs victims;
+} KnownVictims;
+
 typedef struct {
     Scheduler *scheduler;
     const State *state;
     int64_t now_ns;
     Plan *plan;
+    bool dry_run;        /* the plan is not for the log: each pass is taken to its end, and writes no evaluation */
     int64_t rows;        /* that the plan touches */
     int64_t effort;      /* nodes and allocations looked at: a measure of time that replays */
     int64_t idle_effort; /* of the time slices that gave no row */
 
     Draft draft;
     Accounts accounts;
-    Hash touched;   /* allocations that have a step */
-    Hash preempted; /* jobs that lost one */
+    Hash touched;                /* allocations that have a step */
+    Hash preempted;              /* jobs that lost one */
+    KnownVictims *known_victims; /* by node slot; NULL until a search for victims */
     bool fails_deployment;
     const Account *reserved_account; /* of the work that room is reserved for, if its quota is reserved too */
     VEC(PlacementClass *) ranked;
@@ -70,6 +79,8 @@ void plan_context_admit(PlanContext *plan_context, PlacementClass *placement_cla
 /* Whether one more allocation of the class could go on the node, by preemption if need be. */
 bool plan_context_has_room(PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node);
 
+/* Call it when the use of a node changes in the draft. */
+void plan_context_forget_victims(PlanContext *plan_context, const NodeEntry *node);
 void plan_context_touch(PlanContext *plan_context, const Alloc *alloc);
 bool plan_context_has_touched(const PlanContext *plan_context, const Alloc *alloc);
 /* Such a job must wait for the next plan, which sees its loss. */

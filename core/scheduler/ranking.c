@@ -1,4 +1,5 @@
-/* Scores nodes, and keeps them in one heap for each combination of the class's axes. */
+/* Scores nodes, and keeps them in one heap for each combination of the class's axes. A value that only one node has,
+ * such as its name, goes into that node's score instead, or each node would have a heap to itself. */
 #include "scheduler/ranking.h"
 
 #include <math.h>
@@ -9,7 +10,8 @@
 #define AFFINITY_SCALE 2.0
 
 enum {
-    NODES_AHEAD = 8
+    NODES_AHEAD = 8,
+    AXIS_EFFORT = 4 /* of reading a node's value, and looking it up */
 };
 
 typedef struct {
@@ -20,7 +22,7 @@ typedef struct {
 typedef struct {
     VEC(RankedNode) heap;
     const NodeEntry *sample;
-    const Tally **tallies; /* for each axis, in the spread counts being followed */
+    const Tally **tallies; /* for each axis, in the spread counts being followed; NULL for a lone value */
 } Bucket;
 
 typedef struct {
@@ -33,6 +35,7 @@ struct Ranking {
     bool spreads_load;
     double cpu_mix, memory_mix; /* how full the cluster is of each, scaled so that the greater is 1 */
     Place *places;              /* by slot */
+    bool *lone;                 /* by slot and then by axis: see find_lone_values */
     VEC(Bucket) buckets;
     Hash buckets_by_values;
     Buf values;
@@ -45,6 +48,32 @@ struct Ranking {
 static double free_part(int64_t capacity, int64_t used)
 {
     return capacity > 0 ? (double)(capacity - used) / (double)capacity : 0;
+}
+
+static bool is_lone(const Ranking *ranking, const NodeEntry *node, size_t axis)
+{
+    return ranking->lone[node->slot * ranking->placement_class->axes.count + axis];
+}
+
+/* Marks the nodes that share their value with no other, for each spread without targets. */
+static void find_lone_values(Ranking *ranking, const State *state)
+{
+    size_t axes = ranking->placement_class->axes.count;
+    ranking->lone = axes ? xcalloc(state->node_slots.count * axes, sizeof(bool)) : NULL;
+    VEC_EACH (axis, &ranking->placement_class->axes) {
+        if (!axis.spread || axis.spread->targets.count)
+            continue;
+        AUTO_HASH Hash marks_by_value = {0};
+        VEC_EACH (node, &state->node_slots) {
+            IdText room;
+            const char *value = node && node->node ? target_value(axis.target, node->node, &room) : NULL;
+            if (!value)
+                continue;
+            bool *mark = &ranking->lone[node->slot * axes + axis_at];
+            bool *former = hash_put_text(&marks_by_value, value, mark);
+            *(former ? former : mark) = !former;
+        }
+    }
 }
 
 /* -INFINITY if the node is no candidate. */
@@ -70,8 +99,11 @@ static double score_node(const Ranking *ranking, const NodeEntry *node)
 
     /* Packing must not put a whole group on one node, whose loss would take it all. */
     double siblings = ranking->spread_counts ? spread_counts_of_group(ranking->spread_counts, node) : 0;
-    if (siblings > 0)
+    if (siblings > 0) {
         score = score / (1 + siblings) - siblings / (double)MAX(ranking->spread_counts->count, 1);
+        VEC_EACH (axis, &placement_class->axes)
+            score += is_lone(ranking, node, axis_at) ? lone_value_score(&axis, (int64_t)siblings) : 0;
+    }
     return score + AFFINITY_SCALE * class_affinity(placement_class, node);
 }
 
@@ -112,8 +144,9 @@ static uint32_t find_bucket(Ranking *ranking, const NodeEntry *node)
     buf_resize(&ranking->values, 0);
     VEC_EACH (axis, &ranking->placement_class->axes) {
         IdText room;
-        const char *value = target_value(axis.target, node->node, &room);
-        buf_add_char(&ranking->values, (char)(value != NULL));
+        bool lone = is_lone(ranking, node, axis_at);
+        const char *value = lone ? NULL : target_value(axis.target, node->node, &room);
+        buf_add_char(&ranking->values, (char)(lone ? 2 : value != NULL));
         buf_add(&ranking->values, text_or_empty(value), strlen(text_or_empty(value)) + 1);
     }
     const NodeEntry *sample = hash_get(&ranking->buckets_by_values, buf_text(&ranking->values), ranking->values.size);
@@ -180,7 +213,8 @@ Ranking *ranking_for(PlanContext *plan_context, PlacementClass *placement_class)
     ranking->spreads_load = state_cluster(state)->scheduler->algorithm == ALGORITHM_SPREAD;
     find_mix(ranking, state, placement_class->demand.amounts);
     ranking->places = xcalloc(state->node_slots.count, sizeof(Place));
-    plan_context->effort += (int64_t)state->node_slots.count;
+    find_lone_values(ranking, state);
+    plan_context->effort += (int64_t)(state->node_slots.count * (1 + AXIS_EFFORT * placement_class->axes.count));
 
     plan_context->effort += class_refresh(placement_class, state);
     for (size_t slot = 0; slot < state->node_slots.count; slot++) {
@@ -212,6 +246,7 @@ void ranking_free(Ranking *ranking)
     buf_free(&ranking->values);
     record_unref(ranking->notes.failure);
     free(ranking->places);
+    free(ranking->lone);
     free(ranking);
 }
 
@@ -234,7 +269,7 @@ static void follow(Ranking *ranking, SpreadCounts *spread_counts)
     }
     for (; ranking->followed < spread_counts->changes.count; ranking->followed++) {
         const NodeEntry *node = spread_counts->changes.items[ranking->followed];
-        spread_counts->by_slot[node->slot].unseen = false;
+        spread_counts_on(spread_counts, node)->unseen = false;
         ranking_refresh(ranking, node);
     }
 }
@@ -245,7 +280,10 @@ static Bucket *best_bucket(Ranking *ranking)
     for (; ranking->tallied < ranking->buckets.count; ranking->tallied++) {
         Bucket *bucket = &ranking->buckets.items[ranking->tallied];
         for (size_t axis = 0; axis < placement_class->axes.count; axis++)
-            bucket->tallies[axis] = spread_counts_tally(ranking->spread_counts, axis, bucket->sample);
+            bucket->tallies[axis] = is_lone(ranking, bucket->sample, axis)
+                                        ? NULL
+                                        : spread_counts_tally(ranking->spread_counts, axis, bucket->sample);
+        ranking->plan_context->effort += AXIS_EFFORT * (int64_t)placement_class->axes.count;
     }
     Bucket *best = NULL;
     double best_score = -INFINITY;
@@ -255,13 +293,14 @@ static Bucket *best_bucket(Ranking *ranking)
             continue;
         double score = bucket->heap.items[0].score;
         for (size_t axis = 0; axis < placement_class->axes.count; axis++)
-            score += tally_score(&placement_class->axes.items[axis], bucket->tallies[axis]);
+            score += bucket->tallies[axis] ? tally_score(&placement_class->axes.items[axis], bucket->tallies[axis]) : 0;
         if (score > best_score) {
             best = bucket;
             best_score = score;
         }
     }
-    ranking->plan_context->effort += (int64_t)ranking->buckets.count;
+    ranking->plan_context->effort +=
+        (int64_t)(ranking->buckets.count * (1 + placement_class->axes.count / AXIS_EFFORT));
     return best;
 }
 

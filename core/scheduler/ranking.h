@@ -1,5 +1,5 @@
 /* The nodes that have room for a class, best first. It is made once a plan, in time linear in the nodes, and then
- * each pick costs a step for each combination of spread values and a logarithm of the nodes. */
+ * each pick costs a step for each combination of the spread values that nodes share, and a logarithm of the nodes. */
 #pragma once
 
 #include "scheduler/plan_context.h"

@@ -390,7 +390,7 @@ void pass_reconcile(EvalPass *pass)
     for (size_t at = 0; at < groups; at++)
         update_old_versions(&reconciler, at, &outdated);
     VEC_EACH (presence, &outdated)
-        vec_push(&pass->presences, presence);
+        pass_count(pass, &pass->groups.items[presence.group], presence.node, presence.change);
     if (groups && !job_is_batch(pass->job))
         rollout_pace(&reconciler);
     for (size_t at = 0; at < groups; at++) {

@@ -16,11 +16,16 @@ static double wanted_by(const SpreadTarget *target, int64_t count)
 SpreadCounts spread_counts_begin(const PlacementClass *placement_class, int32_t group, int64_t count,
                                  const State *state)
 {
-    SpreadCounts spread_counts = {
-        .placement_class = placement_class, .group = group, .count = count, .slot_count = state->node_slots.count};
+    SpreadCounts spread_counts = {.placement_class = placement_class,
+                                  .group = group,
+                                  .count = count,
+                                  .page_count = state->node_slots.count / NODES_PER_PAGE + 1,
+                                  .spans_job = placement_class->job_hosts};
     spread_counts.axes = placement_class->axes.count ? xcalloc(placement_class->axes.count, sizeof(AxisCounts)) : NULL;
     for (size_t at = 0; at < placement_class->axes.count; at++) {
         const Spread *spread = placement_class->axes.items[at].spread;
+        const Distinct *distinct = placement_class->axes.items[at].distinct;
+        spread_counts.spans_job = spread_counts.spans_job || (distinct && distinct->whole_job);
         spread_counts.axes[at].missing.missing = true;
         spread_counts.axes[at].untargeted.wanted = (double)count;
         for (size_t each = 0; spread && each < spread->targets.count; each++)
@@ -38,7 +43,9 @@ void spread_counts_free(SpreadCounts *spread_counts)
         hash_free(&spread_counts->axes[at].tallies);
     }
     free(spread_counts->axes);
-    free(spread_counts->by_slot);
+    for (size_t at = 0; spread_counts->pages && at < spread_counts->page_count; at++)
+        free(spread_counts->pages[at]);
+    free(spread_counts->pages);
     vec_free(&spread_counts->changes);
 }
 
@@ -63,17 +70,26 @@ Tally *spread_counts_tally(SpreadCounts *spread_counts, size_t axis, const NodeE
     return tally;
 }
 
+static NodeCounts *edit_counts(SpreadCounts *spread_counts, const NodeEntry *node)
+{
+    if (!spread_counts->pages)
+        spread_counts->pages = xcalloc(spread_counts->page_count, sizeof(NodeCounts *));
+    NodeCounts **page = &spread_counts->pages[node->slot / NODES_PER_PAGE];
+    if (!*page)
+        *page = xcalloc(NODES_PER_PAGE, sizeof(NodeCounts));
+    return &(*page)[node->slot % NODES_PER_PAGE];
+}
+
 static void count(SpreadCounts *spread_counts, Presence presence)
 {
     bool own = presence.group == spread_counts->group;
     if (own || spread_counts->placement_class->job_hosts) {
-        if (!spread_counts->by_slot)
-            spread_counts->by_slot = xcalloc(spread_counts->slot_count, sizeof(NodeCounts));
-        spread_counts->by_slot[presence.node->slot].of_job += (uint32_t)presence.change;
-        spread_counts->by_slot[presence.node->slot].of_group += own ? (uint32_t)presence.change : 0;
-        if (!spread_counts->by_slot[presence.node->slot].unseen)
+        NodeCounts *here = edit_counts(spread_counts, presence.node);
+        here->of_job += (uint32_t)presence.change;
+        here->of_group += own ? (uint32_t)presence.change : 0;
+        if (!here->unseen)
             vec_push(&spread_counts->changes, presence.node);
-        spread_counts->by_slot[presence.node->slot].unseen = true;
+        here->unseen = true;
     }
     for (size_t at = 0; at < spread_counts->placement_class->axes.count; at++) {
         const Distinct *distinct = spread_counts->placement_class->axes.items[at].distinct;
@@ -86,10 +102,13 @@ static void count(SpreadCounts *spread_counts, Presence presence)
     }
 }
 
-void spread_counts_follow(SpreadCounts *spread_counts, const Presences *presences)
+int64_t spread_counts_follow(SpreadCounts *spread_counts, const Presences *of_group, const Presences *of_job)
 {
+    const Presences *presences = spread_counts->spans_job ? of_job : of_group;
+    size_t unread = presences->count - spread_counts->followed;
     for (; spread_counts->followed < presences->count; spread_counts->followed++)
         count(spread_counts, presences->items[spread_counts->followed]);
+    return (int64_t)(unread * (1 + spread_counts->placement_class->axes.count));
 }
 
 double tally_score(const Axis *axis, const Tally *tally)
@@ -100,6 +119,11 @@ double tally_score(const Axis *axis, const Tally *tally)
     if (tally->missing || (axis->spread->targets.count && counted->wanted <= 0))
         return UNWANTED * axis->weight;
     return SPREAD_SCALE * axis->weight * (counted->wanted - (double)counted->count);
+}
+
+double lone_value_score(const Axis *axis, int64_t count)
+{
+    return tally_score(axis, &(Tally){.count = count});
 }
 
 const char *spread_counts_objection(SpreadCounts *spread_counts, const NodeEntry *node)

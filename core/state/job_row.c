@@ -151,6 +151,10 @@ int64_t job_find_group(const Job *job, const Alloc *alloc)
 {
     if (job == alloc->job)
         return alloc->group;
+    /* Most new versions leave their groups in order. */
+    if (job && (uint64_t)alloc->group < job->groups.count &&
+        text_equal(job->groups.items[alloc->group]->name, alloc_group(alloc)->name))
+        return alloc->group;
     for (size_t at = 0; job && at < job->groups.count; at++)
         if (text_equal(job->groups.items[at]->name, alloc_group(alloc)->name))
             return (int64_t)at;

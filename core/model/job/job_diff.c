@@ -288,20 +288,45 @@ static void annotate_count(FieldDiff *count)
         strings_add(&count->annotations, after > before ? "forces create" : "forces destroy");
 }
 
-void job_diff_annotate(Diff *diff)
+static void annotate_group(Diff *group)
 {
-    VEC_EACH (group, &diff->parts) {
-        FieldDiff *count = records_find(&group->fields, "Count");
-        if (count)
-            annotate_count(count);
-        bool in_place =
-            int_map_get(&group->updates, "in-place update") && !int_map_get(&group->updates, "create/destroy update");
-        const char *effect = group->kind == DIFF_ADDED     ? "forces create"
-                             : group->kind == DIFF_DELETED ? "forces destroy"
-                             : in_place                    ? "forces in-place update"
-                                                           : "forces create/destroy update";
-        VEC_EACH (task, &group->parts)
-            if (task->kind != DIFF_NONE)
-                strings_add(&task->annotations, effect);
+    FieldDiff *count = records_find(&group->fields, "Count");
+    if (count)
+        annotate_count(count);
+    bool in_place =
+        int_map_get(&group->updates, "in-place update") && !int_map_get(&group->updates, "create/destroy update");
+    const char *effect = group->kind == DIFF_ADDED     ? "forces create"
+                         : group->kind == DIFF_DELETED ? "forces destroy"
+                         : in_place                    ? "forces in-place update"
+                                                       : "forces create/destroy update";
+    VEC_EACH (task, &group->parts)
+        if (task->kind != DIFF_NONE)
+            strings_add(&task->annotations, effect);
+}
+
+Diff *job_diff_without_groups(const Job *old, const Job *new)
+{
+    Job before = old ? *old : *new, after = *new;
+    before.groups.count = after.groups.count = 0;
+    return job_diff(old ? &before : NULL, &after, true);
+}
+
+Diff *job_diff_group(Diff *job, const Group *old, const Group *new, IntMap *updates)
+{
+    Diff *group = diff_records((new ? new : old)->name, old, new, true);
+    group->updates = *updates;
+    *updates = (IntMap){0};
+    note_change(job, group->kind);
+    annotate_group(group);
+    return group;
+}
+
+void job_diff_write_rest(JsonWriter *json, const Diff *job)
+{
+    TYPE_EACH_FIELD (field, &job_diff_type) {
+        if (field->type == &group_diff_type)
+            continue;
+        json_write_key(json, field->json);
+        field_write_json(json, job, field);
     }
 }

@@ -1,6 +1,7 @@
 /* The differences between two versions of a job, in the form that plans and histories have in the API. */
 #pragma once
 
+#include "base/data/json_writer.h"
 #include "model/job/job.h"
 
 typedef enum {
@@ -34,5 +35,10 @@ struct Diff {
 /* Either job may be NULL. With `context`, a changed block lists its unchanged fields too. */
 Diff *job_diff(const Job *old, const Job *new, bool context);
 
-/* For a plan, once the groups' `updates` are filled in: notes what each change of a count or task forces. */
-void job_diff_annotate(Diff *diff);
+/* For a plan, which sends its diff a group at a time. First comes the diff of all but the groups, with context. */
+Diff *job_diff_without_groups(const Job *old, const Job *new);
+/* The diff of one group, which is NULL in a version that lacks it. Notes in `job` whether it changed.
+ * Takes over `updates`, by which it says what each change of a count or task forces. */
+Diff *job_diff_group(Diff *job, const Group *old, const Group *new, IntMap *updates);
+/* Once the groups are written: the other members of the job's diff. */
+void job_diff_write_rest(JsonWriter *json, const Diff *job);

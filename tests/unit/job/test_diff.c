@@ -65,9 +65,11 @@ static void a_plan_shows_context_and_what_each_change_forces(void **state)
     (void)state;
     AUTO_RECORD Job *old = sample_job("", "count = 3", "");
     AUTO_RECORD Job *new = sample_job("", "ephemeral_disk { sticky = true }", "user = \"u\"");
-    AUTO_RECORD Diff *diff = job_diff(old, new, true);
-    int_map_add(&diff->parts.items[0]->updates, "create/destroy update", 1);
-    job_diff_annotate(diff);
+    AUTO_RECORD Diff *diff = job_diff_without_groups(old, new);
+    assert_diff(diff, "=j()");
+    IntMap updates = {0};
+    int_map_add(&updates, "create/destroy update", 1);
+    vec_push(&diff->parts, job_diff_group(diff, old->groups.items[0], new->groups.items[0], &updates));
     assert_diff(diff, "~j(~g(~Count:3>1<forces destroy> ~EphemeralDisk(=Migrate:false>false =SizeMB:300>300 "
                       "~Sticky:false>true )~t<forces create/destroy update>(+User:>u )))");
 

@@ -1,5 +1,6 @@
 /* The scheduler's work is counted, is bounded in each time slice, and grows no faster than what it places. */
 #include "scheduler/eval_pass.h"
+#include "state/pinned.h"
 #include "support/cluster.h"
 
 static Job *job_with_ports(const char *id, int64_t count, int ports)
@@ -100,12 +101,106 @@ static void picking_ports_counts_as_effort_and_ends_a_time_slice(void **state)
     world_settle(world);
 }
 
+static void a_spread_by_node_costs_a_step_for_each_rack_and_not_for_each_node(void **state)
+{
+    (void)state;
+    const char *const racks[] = {"a", "b", "c", "d"};
+    for (int number = 0; number < 400; number++)
+        world_add_node(world, node_in_rack(number, 4000, racks[number % 4]));
+    const char *spreads = ",'Spreads':[{'Attribute':'${node.unique.name}'},{'Attribute':'${meta.rack}'}]";
+    Work work = work_of(world_job("web", "service", 800, 10, 16, spreads, "", ""));
+    assert_in_range(work.effort, 800, 800 * 30);
+    world_settle(world);
+    VEC_EACH (node, &world->state->node_slots)
+        assert_int_equal(node->allocs.count, 2);
+}
+
+static void a_value_that_one_node_has_counts_as_much_as_one_that_many_share(void **state)
+{
+    (void)state;
+    const char *const racks[] = {"alone", "shared", "shared", "shared", "single"};
+    for (int number = 0; number < 5; number++)
+        add_node(node_in_rack(number, 4000, racks[number]));
+    run(world_job("web", "service", 18, 10, 16, ",'Spreads':[{'Attribute':'${meta.rack}'}]", "", ""));
+    assert_int_equal(live_on("web", "n0"), 6);
+    assert_int_equal(live_on("web", "n4"), 6);
+}
+
+static void a_search_for_victims_reads_only_the_nodes_that_changed(void **state)
+{
+    (void)state;
+    world_set_scheduler(world,
+                        world_parse(&scheduler_settings_type, "{'PreemptionConfig':{'ServiceSchedulerEnabled':true}}"));
+    for (int number = 0; number < 50; number++)
+        world_add_node(world, world_node(number, 3000, 8192));
+    run(world_job("low", "service", 50 * 30, 100, 16, ",'Priority':10", "", ""));
+    Work work = work_of(world_job("high", "service", 200, 300, 16, ",'Priority':90", "", ""));
+    assert_int_equal(work.placed, 200);
+    /* Reading the 30 allocations of each of 32 nodes would be about 1,000 for each placement, at the least. */
+    assert_in_range(work.effort, 200, 200 * 300);
+    world_settle(world);
+    assert_int_equal(job_named("high")->live, 200);
+    assert_int_equal(job_named("low")->live, 50 * 30 - 200 * 3);
+}
+
+static void a_group_does_not_read_the_placements_of_the_others(void **state)
+{
+    (void)state;
+    for (int number = 0; number < 50; number++)
+        world_add_node(world, world_node(number, 100000, 100000));
+    Job *job = world_job("many", "service", 5, 10, 16, "", "", "");
+    for (int number = 1; number < 300; number++) {
+        Group *group = record_clone(job->groups.items[0]);
+        AUTO_FREE char *name = xasprintf("g%d", number);
+        text_set(&group->name, name);
+        vec_push(&job->groups, group);
+    }
+    Work work = work_of(job);
+    assert_int_equal(work.placed, 1500);
+    assert_in_range(work.effort, 1500, 1500 * 10);
+    world_settle(world);
+}
+
+static void a_dry_run_goes_on_from_its_view_while_the_state_changes(void **state)
+{
+    (void)state;
+    add_node(node_with_ports(1, 100));
+    run(job_with_ports("web", 4, 10));
+    AUTO_STATE State *view = state_pin(world->state);
+    const JobEntry *entry = state_pin_job(view, job_named("web"));
+    AUTO_RECORD Job *larger = job_with_ports("web", 12, 10);
+    job_canonicalize(larger);
+    AUTO_RECORD JobRow *row = job_row_next(entry->row, larger, &(VersionOptions){.index = view->index + 1});
+    CLEANUP(scheduler_free) Scheduler scheduler = {.state = view, .policies = &world->policies};
+    AUTO_PLAN_CONTEXT PlanContext plan_context;
+    plan_context_begin(&plan_context, &scheduler, world->now_ns);
+    plan_context.dry_run = true;
+    EvalPass *pass = pass_begin(&plan_context, entry, row);
+    pass_run_slice(pass, 1);
+
+    stop("web");
+    world_stop(world, DEFAULT_NAMESPACE, "web", true);
+    world_set_nodes(world, world->state->node_slots.items[0]->id, NODES_PURGED);
+    world_settle(world);
+    world_collect(world, true, 0);
+    assert_int_equal(world->state->node_entries.count, 0);
+    while (!pass->finished)
+        pass_run_slice(pass, 1);
+    const GroupPass *group = pass->groups.items;
+    assert_true(group->updated == 4 && group->placed == 6 && group->waiting == 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cluster_test(every_free_dynamic_port_is_found_among_the_reserved_ones),
         cluster_test(a_plan_has_fewer_allocations_when_each_has_many_ports),
         cluster_test(picking_ports_counts_as_effort_and_ends_a_time_slice),
+        cluster_test(a_spread_by_node_costs_a_step_for_each_rack_and_not_for_each_node),
+        cluster_test(a_value_that_one_node_has_counts_as_much_as_one_that_many_share),
+        cluster_test(a_search_for_victims_reads_only_the_nodes_that_changed),
+        cluster_test(a_group_does_not_read_the_placements_of_the_others),
+        cluster_test(a_dry_run_goes_on_from_its_view_while_the_state_changes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,10 @@
+/* A view of the state that later commands do not change, so that a dry run of the scheduler can take many turns. */
+#pragma once
+
+#include "state/state.h"
+
+/* It shares the rows, and copies the entries of nodes and namespaces. It has no services, no tokens by digest, and no
+ * job's entry until that is added. Apply nothing to it, and free it with state_free. */
+State *state_pin(const State *state);
+/* Call it before the state changes. Returns the view's own entry, which has no parent; or NULL for NULL. */
+const JobEntry *state_pin_job(State *view, const JobEntry *entry);
