@@ -30,7 +30,8 @@ static const Type explanation_type = TYPE(Explanation,
 /* clang-format on */
 
 enum {
-    QUOTA_HOLDERS_NAMED = 3
+    QUOTA_HOLDERS_NAMED = 3,
+    NODE_EFFORT = 20 /* of putting its obstacles into words */
 };
 
 typedef struct {
@@ -70,6 +71,9 @@ static void consider_node(Inquiry *inquiry, const NodeEntry *node, const Alloc *
     if (!node || !node->node || (inquiry->only && node != inquiry->only))
         return;
     inquiry->nodes++;
+    const PlacementClass *placement_class = inquiry->group->placement_class;
+    inquiry->pass->plan_context->effort += NODE_EFFORT + (int64_t)placement_class->needs.all.count +
+                                           2 * demand_effort(&placement_class->demand, node->node, &node->usage);
     CLEANUP(obstacles_free) Obstacles obstacles = obstacles_on(inquiry->pass, inquiry->group, node, previous, false);
     if (!obstacles.count ||
         (plan_context_has_room(inquiry->pass->plan_context, inquiry->group->placement_class, node) &&
@@ -100,6 +104,7 @@ static void consider_nodes(Inquiry *inquiry)
         VEC_EACH (request, &group->requests)
             if (request.previous && alloc_holds_room(request.previous))
                 hash_put(&previous_on, &request.previous->node_id, sizeof(Id), (void *)request.previous);
+        inquiry->pass->plan_context->effort += (int64_t)state->node_slots.count;
         VEC_EACH (node, &state->node_slots)
             consider_node(inquiry, node, node ? hash_get(&previous_on, &node->id, sizeof(Id)) : NULL);
     }
@@ -150,6 +155,7 @@ static int compare_holders(const void *a, const void *b)
 static void name_quota_holders(Buf *text, PlanContext *plan_context, const Account *account, const char *resource)
 {
     AUTO_VEC VEC(Holder) users = {0};
+    plan_context->effort += (int64_t)plan_context->state->job_entries.count;
     TREE_EACH (JobEntry, entry, &plan_context->state->job_entries) {
         if (!entry->use.allocations ||
             !accounts_are_joint(accounts_get(&plan_context->accounts, entry->namespace_name), account))
@@ -266,6 +272,7 @@ static int64_t count_given_up(const EvalPass *pass, const GroupPass *group)
 static void judge_settled(const EvalPass *pass, const GroupPass *group, GroupExplanation *out)
 {
     int64_t given_up = count_given_up(pass, group);
+    pass->plan_context->effort += (int64_t)pass->entry->allocs.count;
     if (group->withheld && group->next_retry_ns == NEVER && !given_up) {
         conclude(out, VERDICT_WITHHELD,
                  xasprintf("%" PRId64 " %s held back: %s.", group->withheld, group->withheld == 1 ? "is" : "are",
@@ -308,13 +315,21 @@ static char *summarize(const EvalPass *pass, const Explanation *explanation)
                    : xstrdup("Nothing waits to be placed.");
 }
 
-Explanation *explain_job(Scheduler *scheduler, const JobEntry *entry, const NodeEntry *only, int64_t now_ns)
+Explanation *explanation_new(void)
+{
+    return record_new(&explanation_type);
+}
+
+bool explain_some(Explanation *explanation, Scheduler *scheduler, const JobEntry *entry, const NodeEntry *only,
+                  int64_t now_ns)
 {
     AUTO_PLAN_CONTEXT PlanContext plan_context;
     plan_context_begin(&plan_context, scheduler, now_ns);
     EvalPass *pass = pass_begin(&plan_context, entry, entry->row);
-    Explanation *explanation = record_new(&explanation_type);
-    for (size_t at = 0; at < pass->groups.count; at++) {
+    int64_t last_effort = plan_context.effort + SLICE_EFFORT;
+    for (size_t at = explanation->groups.count; at < pass->groups.count; at++) {
+        if (plan_context.effort >= last_effort)
+            return false;
         GroupPass *group = &pass->groups.items[at];
         GroupExplanation *out = records_add_new(&explanation->groups, &group_explanation_type);
         out->name = group->job == pass->job
@@ -330,5 +345,5 @@ Explanation *explain_job(Scheduler *scheduler, const JobEntry *entry, const Node
             judge_settled(pass, group, out);
     }
     explanation->summary = summarize(pass, explanation);
-    return explanation;
+    return true;
 }

@@ -40,5 +40,8 @@ typedef struct {
     VEC(GroupExplanation *) groups;
 } Explanation;
 
-/* With `only`, says why the work is not on that node. */
-Explanation *explain_job(Scheduler *scheduler, const JobEntry *entry, const NodeEntry *only, int64_t now_ns);
+Explanation *explanation_new(void);
+/* Adds the next groups, for one time slice, and returns whether the explanation is now whole. The state may change
+ * between calls; begin anew if the job has. With `only`, says why the work is not on that node. */
+bool explain_some(Explanation *explanation, Scheduler *scheduler, const JobEntry *entry, const NodeEntry *only,
+                  int64_t now_ns);

@@ -36,18 +36,17 @@ static bool may_read_jobs(const void *rights, const char *namespace_name)
     return rights_permit(rights, "read-job", namespace_name, NULL);
 }
 
-static Scheduler dry_run_scheduler(const Request *request)
+static Scheduler dry_run_scheduler(Server *server, const State *state, const Rights *rights)
 {
-    const Broker *broker = server_broker(request->server);
-    Scheduler scheduler = {request->state, server_policies(request->server), .random = random_seeded(),
-                           .discloses = may_read_jobs, .asker = request->rights};
+    const Broker *broker = server_broker(server);
+    Scheduler scheduler = {state, server_policies(server), .random = random_seeded(), .discloses = may_read_jobs,
+                           .asker = rights};
     if (broker)
         scheduler.reservation = broker_reservation(broker);
     /* A reservation spares the work of its own class, which this scheduler has yet to meet. */
     if (scheduler.reservation.placement_class) {
-        PlacementClass *own =
-            classes_get(&scheduler.classes, request->state, scheduler.reservation.placement_class->job,
-                        scheduler.reservation.placement_class->group);
+        PlacementClass *own = classes_get(&scheduler.classes, state, scheduler.reservation.placement_class->job,
+                                          scheduler.reservation.placement_class->group);
         own->users++;
         scheduler.reservation.placement_class = own;
     }
@@ -331,8 +330,7 @@ static void dry_run_start(Request *request, const PlanBody *body)
     run->failed = record_new(&eval_type);
     run->view = state_pin(request->state);
     run->entry = state_pin_job(run->view, state_job_entry(request->state, body->job->namespace_name, body->job->id));
-    run->scheduler = dry_run_scheduler(request);
-    run->scheduler.state = run->view;
+    run->scheduler = dry_run_scheduler(request->server, run->view, run->rights);
     run->scheduler.reservation.job = state_pin_job(run->view, run->scheduler.reservation.job);
     plan_context_begin(&run->plan_context, &run->scheduler, server_now(request->server).steady_ns);
     run->plan_context.dry_run = true;
@@ -392,18 +390,65 @@ static Error *find_node(const State *state, const char *name, const NodeEntry **
     return matches ? NULL : error_new(ERROR_NOT_FOUND, "node: no node's name or id is \"%s\"", name);
 }
 
-static Error *explain(Request *request)
+/* An explanation that is made a few groups at a time, each from the state as it then is. */
+typedef struct {
+    LongReply reply;
+    Server *server;
+    const State *state;
+    const Rights *rights;
+    char *namespace_name, *job_id, *node_name;
+    int64_t revision; /* of the job that the explanation is for */
+    Explanation *explanation;
+} Why;
+
+static Error *explain_slice(LongReply *reply, bool *done)
 {
+    Why *why = CONTAINER_OF(reply, Why, reply);
     JobEntry *entry;
     const NodeEntry *node = NULL;
-    const char *node_name = exchange_query(request->exchange, "node");
-    TRY(request_job(request, &entry));
-    if (!text_is_empty(node_name))
-        TRY(find_node(request->state, node_name, &node));
-    CLEANUP(scheduler_free) Scheduler scheduler = dry_run_scheduler(request);
-    AUTO_RECORD Explanation *explanation = explain_job(&scheduler, entry, node, server_now(request->server).steady_ns);
+    TRY(state_need_job(why->state, why->namespace_name, why->job_id, &entry));
+    if (!text_is_empty(why->node_name))
+        TRY(find_node(why->state, why->node_name, &node));
+    if (!why->explanation || why->revision != job_entry_job(entry)->revision)
+        record_replace(&why->explanation, explanation_new());
+    why->revision = job_entry_job(entry)->revision;
+    CLEANUP(scheduler_free) Scheduler scheduler = dry_run_scheduler(why->server, why->state, why->rights);
+    *done = explain_some(why->explanation, &scheduler, entry, node, server_now(why->server).steady_ns);
+    return NULL;
+}
+
+static bool put_explanation(LongReply *reply)
+{
+    record_write_json(&reply->json, CONTAINER_OF(reply, Why, reply)->explanation);
+    if (reply->json.pretty)
+        buf_add_char(&reply->body, '\n');
+    return true;
+}
+
+static void why_free(LongReply *reply)
+{
+    Why *why = CONTAINER_OF(reply, Why, reply);
+    record_unref(why->explanation);
+    record_unref(why->rights);
+    free(why->namespace_name);
+    free(why->job_id);
+    free(why->node_name);
+    free(why);
+}
+
+static Error *explain(Request *request)
+{
+    static const LongReplySteps steps = {explain_slice, put_explanation, why_free};
+    Why *why = NEW(Why);
+    *why = (Why){.server = request->server,
+                 .state = request->state,
+                 .rights = record_ref(request->rights),
+                 .namespace_name = xstrdup(request->namespace_name),
+                 .job_id = xstrdup(request->argument),
+                 .node_name = xstrdup(exchange_query(request->exchange, "node"))};
     request_set_index(request, request->state->index);
-    return request_reply_record(request, explanation);
+    long_reply_start(&why->reply, &steps, request);
+    return NULL;
 }
 
 const Route job_plan_routes[] = {

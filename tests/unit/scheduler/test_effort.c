@@ -1,5 +1,6 @@
 /* The scheduler's work is counted, is bounded in each time slice, and grows no faster than what it places. */
 #include "scheduler/eval_pass.h"
+#include "scheduler/explain.h"
 #include "state/pinned.h"
 #include "support/cluster.h"
 
@@ -11,6 +12,18 @@ static Job *job_with_ports(const char *id, int64_t count, int ports)
         buf_printf(&network, "%s{'Label':'p%d'}", at ? "," : "", at);
     buf_add_text(&network, "]}]");
     return world_job(id, "service", count, 1, 10, "", buf_text(&network), "");
+}
+
+static Job *job_with_groups(int groups, int64_t cpu_mhz)
+{
+    Job *job = world_job("many", "service", 5, cpu_mhz, 16, "", "", "");
+    for (int number = 1; number < groups; number++) {
+        Group *group = record_clone(job->groups.items[0]);
+        AUTO_FREE char *name = xasprintf("g%d", number);
+        text_set(&group->name, name);
+        vec_push(&job->groups, group);
+    }
+    return job;
 }
 
 static Node *node_with_ports(int number, int64_t ports)
@@ -148,13 +161,7 @@ static void a_group_does_not_read_the_placements_of_the_others(void **state)
     (void)state;
     for (int number = 0; number < 50; number++)
         world_add_node(world, world_node(number, 100000, 100000));
-    Job *job = world_job("many", "service", 5, 10, 16, "", "", "");
-    for (int number = 1; number < 300; number++) {
-        Group *group = record_clone(job->groups.items[0]);
-        AUTO_FREE char *name = xasprintf("g%d", number);
-        text_set(&group->name, name);
-        vec_push(&job->groups, group);
-    }
+    Job *job = job_with_groups(300, 10);
     Work work = work_of(job);
     assert_int_equal(work.placed, 1500);
     assert_in_range(work.effort, 1500, 1500 * 10);
@@ -190,6 +197,23 @@ static void a_dry_run_goes_on_from_its_view_while_the_state_changes(void **state
     assert_true(group->updated == 4 && group->placed == 6 && group->waiting == 2);
 }
 
+static void many_waiting_groups_are_explained_in_slices(void **state)
+{
+    (void)state;
+    for (int number = 0; number < 200; number++)
+        world_add_node(world, world_node(number, 1000, 1000));
+    run(job_with_groups(100, 2000));
+    CLEANUP(scheduler_free) Scheduler scheduler = {.state = world->state, .policies = &world->policies};
+    AUTO_RECORD Explanation *explanation = explanation_new();
+    int slices = 1;
+    while (!explain_some(explanation, &scheduler, job_named("many"), NULL, world->now_ns))
+        slices++;
+    assert_in_range(slices, 4, 10);
+    assert_int_equal(explanation->groups.count, 100);
+    assert_string_equal(vec_last(&explanation->groups)->name, "g99");
+    assert_string_equal(explanation->summary, "500 allocations wait to be placed.");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -201,6 +225,7 @@ int main(void)
         cluster_test(a_search_for_victims_reads_only_the_nodes_that_changed),
         cluster_test(a_group_does_not_read_the_placements_of_the_others),
         cluster_test(a_dry_run_goes_on_from_its_view_while_the_state_changes),
+        cluster_test(many_waiting_groups_are_explained_in_slices),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

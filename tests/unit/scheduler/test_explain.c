@@ -7,7 +7,8 @@
 static void assert_explained(const char *name, Verdict verdict, const char *const *words)
 {
     CLEANUP(scheduler_free) Scheduler scheduler = {world->state, .policies = &world->policies};
-    AUTO_RECORD Explanation *explanation = explain_job(&scheduler, job_named(name), NULL, world->now_ns);
+    AUTO_RECORD Explanation *explanation = explanation_new();
+    assert_true(explain_some(explanation, &scheduler, job_named(name), NULL, world->now_ns));
     AUTO_FREE char *json = record_to_json(explanation, false);
     for (; *words; words++)
         if (!strstr(json, *words))
