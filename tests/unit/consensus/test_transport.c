@@ -10,6 +10,7 @@
 static struct {
     raft_id caller;
     char *caller_address;
+    uv_stream_t *dialled; /* kept open, since a caller that has closed its end cannot be identified */
     int status, connects, closes;
 } seen;
 
@@ -26,7 +27,7 @@ static void connected(struct raft_uv_connect *request, uv_stream_t *stream, int 
     (void)request;
     seen.status = status;
     seen.connects++;
-    handle_free(stream);
+    seen.dialled = stream;
 }
 
 static void closed(struct raft_uv_transport *transport)
@@ -65,6 +66,7 @@ static void a_caller_is_named_and_failures_are_told_apart(void **state)
     assert_int_equal(seen.caller, 22);
     assert_string_equal(seen.caller_address, "[2001:db8::2]:4648");
     free(seen.caller_address);
+    handle_free(seen.dialled);
 
     one.close(&one, closed);
     RUN_UNTIL(seen.closes == 1);
