@@ -10,6 +10,7 @@ ROWS = [
     ["base/loop", "model/record"],
     ["model/job", "net/tls", "api/filter"],
     ["model/cluster", "lang/hcl", "server/raft", "net/rpc", "net/http"],
+    ["lang/hcl/functions"],
     ["model/fit", "lang/jobspec", "lang/config", "lang/template", "net/tunnel", "net/dns", "api/acl"],
     ["state", "plugin/isolate", "plugin/process"],
     ["plugin/host"],

@@ -11,7 +11,7 @@ typedef struct {
     size_t count;
 } Call;
 
-/* A parameter is a message, and `*` after the last lets it come any number of times:
+/* A parameter is a letter, and `*` after the last lets it come any number of times:
  *     s string    n number    i integer    a anything but null    ? anything
  *     q list or tuple, as it is    c the same or a set    m map or object
  *     L list of strings    l list    S set

@@ -10,7 +10,7 @@ typedef struct {
     int variant;
 } Invocation;
 
-/* A signature has a message for each argument; those after a "?" may be left out, and a "*" repeats the letter before
+/* A signature has a letter for each argument; those after a "?" may be left out, and a "*" repeats the letter before
  * it any number of times, none included.
  *
  *   a anything    s a string    i an integer    n a number    b a boolean    l a list    m a map

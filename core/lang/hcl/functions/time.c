@@ -40,7 +40,7 @@ static void add_offset(Buf *out, int minutes, size_t letters)
                    letters == 1 || letters == 5 ? ":" : "", abs(minutes) % 60);
 }
 
-/* A run of one message, such as YYYY. False if it stands for nothing. */
+/* A run of one letter, such as YYYY. False if it stands for nothing. */
 static bool add_part(Buf *out, const Timestamp *timestamp, char letter, size_t letters)
 {
     static const char numeric[] = "MDhHms";
