@@ -16,7 +16,9 @@ from support import alive, block, driver_of, ended, events, exit_codes, lines_of
 
 setUpModule = isolate
 WAIT = "until test -e /local/go; do usleep 5000; done"
-COUNT = "until test -e /local/enough; do n=$((n+1)); echo $n >&2; echo $n | tee -a /local/said; usleep 5000; done"
+PAUSE = "while test -e /local/pause; do touch /local/paused; usleep 5000; done"
+COUNT = (f"until test -e /local/enough; do {PAUSE}; "
+         "n=$((n+1)); echo $n >&2; echo $n | tee -a /local/said; usleep 5000; done")
 
 
 def followers():
@@ -48,6 +50,15 @@ class DockerRecovery(DockerTest):
         before = len(lines_of(self.local / "said"))
         until("it counts on", lambda: len(lines_of(self.local / "said")) > before + 50)
 
+    def stop_engine_between_lines(self):
+        """An engine that stops drops what it has read and not yet logged, so nothing may be on its way then."""
+        (self.local / "pause").touch()
+        until("it pauses", (self.local / "paused").exists)
+        logs = [self.local.parents[1] / f"alloc/logs/t.{stream}.0" for stream in ("stdout", "stderr")]
+        until("all is copied", lambda: all(lines_of(log) == lines_of(self.local / "said") for log in logs))
+        self.engine.stop()
+        (self.local / "pause").unlink()
+
     def check_count(self):
         ended(self.agent, self.job, "failed")
         assert exit_codes(task_state(self.agent, self.alloc)) == [9], events(self.agent, self.alloc)
@@ -61,7 +72,7 @@ class DockerRecovery(DockerTest):
         self.agent.kill()
         self.let_it_count()
         self.agent.start()
-        self.engine.stop()
+        self.stop_engine_between_lines()
         self.let_it_count()
         self.agent.kill()
         self.agent.start()
@@ -77,7 +88,7 @@ class DockerRecovery(DockerTest):
         log = self.local.parents[1] / "alloc/logs/t.stdout.0"
         until("it is followed", lambda: lines_of(log))
         self.agent.kill()
-        self.engine.stop()
+        self.stop_engine_between_lines()
         self.let_it_count()
         assert len(lines_of(log)) < len(lines_of(self.local / "said"))
         os.kill(*followers(), signal.SIGKILL)
