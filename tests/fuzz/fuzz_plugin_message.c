@@ -18,11 +18,10 @@ static void read_results(const Value *answer)
 {
     INTERFACE_EACH (interface) {
         for (size_t i = 0; i < interface->method_count; i++) {
-            const Layout *layout = interface->methods[i].results;
-            AUTO_FREE void *results = layout ? xcalloc(1, layout->size) : NULL;
-            AUTO_ATTACHMENTS Attachments attachments = {0};
-            unmarshal(layout, answer, results, &attachments);
-            layout_free(layout, results);
+            const Type *type = interface->methods[i].results;
+            void *results = struct_new(type);
+            unmarshal(type, answer, results, &(MessageFds){0});
+            struct_free(type, results);
         }
     }
 }
@@ -31,10 +30,10 @@ static void read_answer(Value *answer)
 {
     read_results(answer);
     AUTO_FACTS Facts reported = {0}, facts = {0};
-    unmarshal(&facts_layout, answer, &reported, &(Attachments){0});
+    unmarshal(&facts_type, answer, &reported, &(MessageFds){0});
     error_free(facts_accept(&facts, &reported, NULL));
     VEC_EACH (fact, &facts.list)
-        assert(*fact.name && fact.source && (fact.kind == FACT_RESOURCE ? fact.amount >= 0 : fact.text != NULL));
+        assert(*fact->name && fact->source && (fact->kind == FACT_RESOURCE ? fact->amount >= 0 : fact->text != NULL));
 
     AUTO_VALUE Value *checked = NULL;
     error_free(schema_check(value_get(answer, "schema"), value_get(answer, "config")));

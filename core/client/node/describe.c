@@ -136,8 +136,8 @@ static void add_driver(Node *node, const Plugin *plugin, const Facts *facts, int
     driver->task_schema = value_copy(plugin->task_schema);
     driver->update_time_ns = checked_ns;
     VEC_EACH (fact, &facts->list)
-        if (fact.kind == FACT_ATTRIBUTE)
-            string_map_set(&driver->attributes, fact.name, fact.text);
+        if (fact->kind == FACT_ATTRIBUTE)
+            string_map_set(&driver->attributes, fact->name, fact->text);
     if (driver->healthy) {
         AUTO_FREE char *key = xasprintf("driver.%s", plugin->name);
         string_map_set(&driver->attributes, key, "true");
@@ -173,15 +173,15 @@ void node_add_facts(Node *node, const AgentConfig *config, const Plugin *plugin,
         strings_add(&probe->warnings, warning);
     add_ints(&node->cores, &facts->cores);
     VEC_EACH (fact, &facts->list) {
-        const ProbeFact *added = add_source(probe, &fact);
-        if (fact.kind != FACT_ADDRESS)
+        const ProbeFact *added = add_source(probe, fact);
+        if (fact->kind != FACT_ADDRESS)
             warn_of_rivals(node, probe, added);
-        if (fact.kind == FACT_ATTRIBUTE)
-            string_map_set(&node->attributes, fact.name, fact.text);
-        else if (fact.kind == FACT_RESOURCE)
-            add_resource(node, &fact);
+        if (fact->kind == FACT_ATTRIBUTE)
+            string_map_set(&node->attributes, fact->name, fact->text);
+        else if (fact->kind == FACT_RESOURCE)
+            add_resource(node, fact);
         else
-            add_address(node, &config->client, &fact);
+            add_address(node, &config->client, fact);
     }
 }
 

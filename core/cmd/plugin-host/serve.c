@@ -78,7 +78,7 @@ static Error *serve_describe(Served *served)
     VEC_EACH (offer, &plugin.offers) {
         Value *described = value_new(VALUE_MAP);
         value_set(described, "methods", value_int(offer.methods));
-        value_set(described, "traits", marshal(offer.interface->traits, offer.table, &(Attachments){0}));
+        value_set(described, "traits", marshal(offer.interface->traits, offer.table, &(MessageFds){0}));
         value_set(offers, offer.interface->name, described);
     }
     value_set(description, "offers", offers);
@@ -110,11 +110,6 @@ static Error *serve_create(Served *served)
     return NULL;
 }
 
-static void *new_struct(const Layout *layout)
-{
-    return layout ? xcalloc(1, layout->size) : NULL;
-}
-
 static Error *serve_method(Served *served)
 {
     const char *type = message_text(served->request, "type");
@@ -125,13 +120,13 @@ static Error *serve_method(Served *served)
                          type);
     if ((int64_t)served->fds.count != message_int(served->request, "fds"))
         return error_new(ERROR_FAILED, "the plugin's process has run out of descriptors");
-    AUTO_ATTACHMENTS Attachments attachments = {.fds = served->fds};
-    AUTO_FREE void *arguments = new_struct(method->arguments), *results = new_struct(method->results);
-    unmarshal(method->arguments, value_get(served->request, "arguments"), arguments, &attachments);
+    void *arguments = struct_new(method->arguments), *results = struct_new(method->results);
+    unmarshal(method->arguments, value_get(served->request, "arguments"), arguments, &served->fds);
     size_t number = (size_t)(method - interface->methods);
     Error *error = plugin_call(&plugin, interface, number, &served->call, arguments, results);
-    served->result = marshal(method->results, results, &attachments);
-    layout_free(method->results, results);
+    served->result = marshal(method->results, results, &(MessageFds){0});
+    struct_free(method->arguments, arguments);
+    struct_free(method->results, results);
     return error;
 }
 

@@ -19,7 +19,16 @@ static size_t field_size(const Field *field)
     case FIELD_STRING:
     case FIELD_VALUE:
     case FIELD_RECORD:
+    case FIELD_STRING_ARRAY:
+    case FIELD_TREE:
+    case FIELD_STRUCT:
+    case FIELD_STRUCT_ARRAY:
         return sizeof(void *);
+    case FIELD_INT32:
+    case FIELD_FD:
+        return sizeof(int32_t);
+    case FIELD_CHARS:
+        return field->length;
     case FIELD_COMPUTED:
         return 0;
     default:
@@ -30,7 +39,7 @@ static size_t field_size(const Field *field)
 /* Whether the member is a plain value. Every other member starts with a pointer to what it owns. */
 static bool is_plain(const Field *field)
 {
-    return field->kind <= FIELD_ID || field->kind == FIELD_COMPUTED;
+    return field->kind <= FIELD_ID || (field->kind >= FIELD_COMPUTED && field->kind <= FIELD_CHARS);
 }
 
 /* A bit for each field that is not plain. The highest says that they are known. */
@@ -166,11 +175,41 @@ void field_clear(void *record, const Field *field)
     case FIELD_MAP:
         records_free(member);
         break;
+    case FIELD_STRUCT:
+        struct_free(field->type, *(void **)member);
+        break;
+    case FIELD_STRING_ARRAY:
+    case FIELD_STRUCT_ARRAY:
+        for (void **item = *(void ***)member; item && *item; item++)
+            struct_free(field->kind == FIELD_STRUCT_ARRAY ? field->type : NULL, *item);
+        free(*(void **)member);
+        break;
     default:
         if (!is_plain(field))
             free(*(void **)member);
     }
     memset(member, 0, field_size(field));
+}
+
+void *struct_new(const Type *type)
+{
+    void *plain = type ? xcalloc(1, type->size) : NULL;
+    if (plain && type->starts_with_size)
+        *(size_t *)plain = type->size;
+    return plain;
+}
+
+void struct_clear(const Type *type, void *plain)
+{
+    if (type && plain)
+        TYPE_EACH_FIELD (field, type)
+            field_clear(plain, field);
+}
+
+void struct_free(const Type *type, void *plain)
+{
+    struct_clear(type, plain);
+    free(plain);
 }
 
 #define vec_detach(vec)                                                                                                \

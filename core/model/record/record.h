@@ -2,7 +2,10 @@
  * copy, comparison and free are walks over that table.
  *
  * A record starts with a Record and is reference-counted, by one thread. Once it is shared it does not
- * change: clone it, change the clone, and put that in its place. */
+ * change: clone it, change the clone, and put that in its place.
+ *
+ * The same tables describe plain structs, which have no Record: the SDK's, and the arguments and results of a plugin's
+ * methods. Those are only freed, and sent to and from an isolated plugin (plugin/host/marshal.h). */
 #pragma once
 
 #include "base/data/buf.h"
@@ -49,6 +52,14 @@ typedef enum {
     FIELD_LIST,       /* a VEC of pointers to records of `type`, none NULL */
     FIELD_MAP,        /* the same, but in JSON an object keyed by each record's first field, a string */
     FIELD_COMPUTED,   /* no member: `write` adds its value to JSON, and input of that name is passed over */
+    /* Only in plain structs. */
+    FIELD_INT32,        /* int32_t, or a C enum */
+    FIELD_FD,           /* int: a borrowed descriptor, or -1 */
+    FIELD_CHARS,        /* char[length] */
+    FIELD_STRING_ARRAY, /* char **, which ends with NULL */
+    FIELD_TREE,         /* OrchValue *, in one allocation */
+    FIELD_STRUCT,       /* a pointer to a plain struct of `type`, or NULL */
+    FIELD_STRUCT_ARRAY, /* an array of such pointers, which ends with NULL */
 } FieldKind;
 
 enum {
@@ -92,6 +103,7 @@ typedef struct {
         const char *const *names; /* ends with NULL */
         void (*write)(JsonWriter *json, const void *record);
         const char *default_text;
+        size_t length;
     };
     int64_t default_number;
     const NewValues *new_values; /* see NEW_VALUES */
@@ -103,6 +115,7 @@ struct Type {
     const Field *fields;
     size_t field_count;
     _Atomic uint64_t *owning_fields; /* a memo of record.c's */
+    bool starts_with_size;           /* it is a struct of the SDK's */
 };
 
 /* clang-format off */
@@ -124,6 +137,12 @@ struct Type {
 #define FIELD_SIZE_RECORD     sizeof(void *)
 #define FIELD_SIZE_LIST       sizeof(Records)
 #define FIELD_SIZE_MAP        sizeof(Records)
+#define FIELD_SIZE_INT32      sizeof(int32_t)
+#define FIELD_SIZE_FD         sizeof(int)
+#define FIELD_SIZE_TREE       sizeof(void *)
+#define FIELD_SIZE_STRUCT     sizeof(void *)
+#define FIELD_SIZE_STRING_ARRAY sizeof(void *)
+#define FIELD_SIZE_STRUCT_ARRAY sizeof(void *)
 
 /* A row of a table. It does not compile if the member has the wrong size for its kind.
  *     FIELD(Job, priority, INT, 7, "Priority", .file = "priority", .flags = FIELD_OPTIONAL, .default_number = 50) */
@@ -136,11 +155,21 @@ struct Type {
 #define NEW_VALUES(...) .new_values = (const NewValues[]){__VA_ARGS__, {0}}
 /* With NULL for a function, the field is only passed over in input. */
 #define COMPUTED(json_name, function) {.kind = FIELD_COMPUTED, .json = (json_name), .write = (function)}
+/* Rows for plugins' structs, whose fields go by their members' names. */
+#define MEMBER(Struct, member, KIND, ...) FIELD(Struct, member, KIND, 0, #member, __VA_ARGS__)
+#define CHARS(Struct, member)                                                                                  \
+    {.kind = FIELD_CHARS, .json = #member, .offset = offsetof(Struct, member), .length = sizeof(((Struct *)0)->member)}
 
-/* const Type job_type = TYPE(Job, FIELD(...), FIELD(...)); */
-#define TYPE(Struct, ...)                                                                                      \
+#define TYPE_OF(Struct, is_sized, ...)                                                                         \
     {#Struct, sizeof(Struct), (const Field[]){__VA_ARGS__}, sizeof((const Field[]){__VA_ARGS__}) / sizeof(Field), \
-     (_Atomic uint64_t[1]){0}}
+     (_Atomic uint64_t[1]){0}, (is_sized)}
+/* const Type job_type = TYPE(Job, FIELD(...), FIELD(...)); */
+#define TYPE(Struct, ...) TYPE_OF(Struct, false, __VA_ARGS__)
+/* For a struct of the SDK. Follow it with ENDS_WITH, so that the table grows when the struct does. */
+#define SDK_TYPE(Struct, ...) TYPE_OF(Struct, true, __VA_ARGS__)
+#define ENDS_WITH(Struct, member)                                                                              \
+    _Static_assert(sizeof(Struct) - offsetof(Struct, member) - sizeof(__typeof__(((Struct *)0)->member)) <     \
+                   _Alignof(Struct), #Struct " has a new member, which needs a row in its table")
 
 /* Starts a record on the stack that borrows all it points to, to be encoded and never unreferenced:
  *     Reply reply = {RECORD_OF(reply_type), .name = job->name}; */
@@ -188,6 +217,13 @@ static inline void record_unref_pointee(void *variable)
 
 /* Puts a record, whose reference it takes over, in the pointer at `slot`, and drops what was there. */
 void record_replace(void *slot, const void *record);
+
+/* A plain struct of zeros, but for the size that the SDK's start with. A NULL type gives NULL. */
+void *struct_new(const Type *type);
+/* Frees what the fields of a plain struct hold, and zeroes them. Either may be NULL. */
+void struct_clear(const Type *type, void *plain);
+/* The same, and frees the struct. */
+void struct_free(const Type *type, void *plain);
 
 /* `list` is a VEC of pointers to records. */
 void records_free(void *list);

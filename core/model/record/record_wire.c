@@ -134,7 +134,7 @@ static void pack_member(Buf *out, const void *member, FieldKind kind, int64_t ve
         VEC_EACH (record, (const Records *)member)
             pack_record(out, record, version);
         break;
-    case FIELD_COMPUTED:
+    default:
         abort();
     }
 }

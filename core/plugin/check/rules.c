@@ -31,6 +31,6 @@ Error *rule_probe_gives_sources(RuleContext *context)
     AUTO_FACTS Facts facts = {0};
     TRY(plugin_probe(context->plugin, &context->call, &facts));
     VEC_EACH (fact, &facts.list)
-        REQUIRE(!text_is_empty(fact.source), "the fact \"%s\" does not say where it came from", fact.name);
+        REQUIRE(!text_is_empty(fact->source), "the fact \"%s\" does not say where it came from", fact->name);
     return NULL;
 }

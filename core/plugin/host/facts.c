@@ -13,23 +13,26 @@
 #define MOST_UNITS (INT64_C(1) << 20)
 
 /* clang-format off */
-static const Layout fact_layout = LAYOUT(Fact,
-    MEMBER(Fact, kind, NUMBER), MEMBER(Fact, name, STRING), MEMBER(Fact, text, STRING), MEMBER(Fact, amount, NUMBER),
-    MEMBER(Fact, device, STRING), MEMBER(Fact, mac, STRING), MEMBER(Fact, origin, NUMBER), MEMBER(Fact, source, STRING));
+static const Type fact_type = TYPE(Fact,
+    MEMBER(Fact, kind, INT32), MEMBER(Fact, name, STRING), MEMBER(Fact, text, STRING), MEMBER(Fact, amount, INT),
+    MEMBER(Fact, device, STRING), MEMBER(Fact, mac, STRING), MEMBER(Fact, origin, INT32), MEMBER(Fact, source, STRING));
 ENDS_WITH(Fact, source);
 
-const Layout facts_layout = LAYOUT(Facts,
-    VECTOR(Facts, list, INLINE, .layout = &fact_layout), VECTOR(Facts, cores, NUMBER),
-    VECTOR(Facts, network_modes, STRING), VECTOR(Facts, warnings, STRING));
+const Type facts_type = TYPE(Facts,
+    MEMBER(Facts, list, LIST, .type = &fact_type), MEMBER(Facts, cores, INTS),
+    MEMBER(Facts, network_modes, STRINGS), MEMBER(Facts, warnings, STRINGS));
 /* clang-format on */
 
-/* Copies the strings. The fact stays where it is until the next is added. */
+/* Copies the strings. */
 static Fact *add(Facts *facts, FactKind kind, const char *name, const char *text, OrchOrigin origin, const char *source)
 {
-    Fact fact = {.kind = kind, .name = xstrdup(name), .text = xstrdup(text), .origin = origin};
-    fact.source = xstrdup(text_or_empty(source));
-    vec_push(&facts->list, fact);
-    return &vec_last(&facts->list);
+    Fact *fact = records_add_new(&facts->list, &fact_type);
+    fact->kind = kind;
+    fact->name = xstrdup(name);
+    fact->text = xstrdup(text);
+    fact->origin = origin;
+    fact->source = xstrdup(text_or_empty(source));
+    return fact;
 }
 
 static void set_link(Fact *fact, int64_t speed_mbits, const char *device, const char *mac)
@@ -169,9 +172,9 @@ Error *facts_accept(Facts *facts, const Facts *reported, const OrchValue *node_s
     VEC_EACH (core, &reported->cores)
         keep_last(&refusal, accept_core(facts, core));
     VEC_EACH (fact, &reported->list)
-        keep_last(&refusal, fact.kind == FACT_ATTRIBUTE  ? accept_attribute(facts, &fact)
-                            : fact.kind == FACT_RESOURCE ? accept_resource(facts, &fact, node_settings)
-                                                         : accept_address(facts, &fact));
+        keep_last(&refusal, fact->kind == FACT_ATTRIBUTE  ? accept_attribute(facts, fact)
+                            : fact->kind == FACT_RESOURCE ? accept_resource(facts, fact, node_settings)
+                                                          : accept_address(facts, fact));
     VEC_EACH (mode, &reported->network_modes)
         keep_last(&refusal, accept_network_mode(facts, mode));
     VEC_EACH (warning, &reported->warnings)
@@ -205,7 +208,7 @@ Error *plugin_probe(const Plugin *plugin, Call *call, Facts *facts)
 
 void facts_free(Facts *facts)
 {
-    layout_free(&facts_layout, facts);
+    struct_clear(&facts_type, facts);
 }
 
 const char *origin_name(OrchOrigin origin)

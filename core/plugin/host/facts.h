@@ -11,6 +11,7 @@ typedef enum {
 } FactKind;
 
 typedef struct {
+    Record record;
     FactKind kind;
     char *name;     /* for an address, its network */
     char *text;     /* an attribute's value, or the address; NULL for a resource */
@@ -21,13 +22,13 @@ typedef struct {
 } Fact;
 
 typedef struct {
-    VEC(Fact) list; /* in the order of reporting */
+    VEC(Fact *) list; /* in the order of reporting */
     Ints cores;
     Strings network_modes;
     Strings warnings;
 } Facts;
 
-extern const Layout facts_layout;
+extern const Type facts_type;
 
 /* The OrchFacts for a probe's invoker. It copies what it is told, unchecked. */
 typedef struct {

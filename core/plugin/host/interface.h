@@ -28,8 +28,8 @@ typedef struct {
     const char *name;
     size_t offset; /* of its function in the SDK's struct */
     Invoker *invoke;
-    const Layout *arguments, *results; /* NULL for none */
-    int64_t timeout_ns;                /* from its start or its last report of progress; 0 for none */
+    const Type *arguments, *results; /* NULL for none */
+    int64_t timeout_ns;              /* from its start or its last report of progress; 0 for none */
 
     /* Whether `invoke` can do without the function. If this is NULL, a plugin that lacks the function does not load. */
     bool (*has_default)(const void *table);
@@ -55,7 +55,7 @@ struct Interface {
 
     /* The rest is optional. */
     const PluginMethod *probe; /* the method whose results are the node's Facts */
-    const Layout *traits;    /* the members of the SDK's struct that are data, which the core reads even if isolated */
+    const Type *traits;      /* the members of the SDK's struct that are data, which the core reads even if isolated */
     const char *check_flags; /* what `plugin check` needs to try the template */
     bool has_data_dir;       /* the plugin gets a private folder, and may run supervised processes */
     bool in_process;         /* the core calls the SDK's struct directly, so a plugin that serves it is not isolated */
@@ -82,7 +82,7 @@ bool method_is_optional(const void *table);
 
 bool plugin_has_method(const Plugin *plugin, const Interface *interface, size_t method);
 /* Calls a method of a running plugin, isolated or not. It blocks, so call it from a worker, whose deadline is the
- * method's meanwhile. `results` starts zeroed, and may be filled in even after a failure: see layout_free.
+ * method's meanwhile. `results` starts zeroed, and may be filled in even after a failure: see struct_clear.
  * ERROR_UNSUPPORTED if the plugin does not have the method. */
 MUST_USE Error *plugin_call(const Plugin *plugin, const Interface *interface, size_t method, Call *call,
                             const void *arguments, void *results);

@@ -1,25 +1,15 @@
-/* Walks the layout of a struct: to a value tree, from one, and to free it. */
+/* Walks the field table of a plain struct: to a value tree, and from one. */
 #include "plugin/host/marshal.h"
 
-#include "base/data/text.h"
 #include "plugin/host/export.h"
 
-typedef VEC(char) AnyVector;
-
-#define MEMBER_EACH(member, of)                                                                                        \
-    for (const LayoutMember *member = (of) ? (of)->members : NULL; member && member->name; member++)
-
-void attachments_free(Attachments *attachments)
+bool marshal_knows(FieldKind kind)
 {
-    VEC_EACH (block, &attachments->blocks)
-        free(block);
-    vec_free(&attachments->blocks);
-}
-
-static void *keep(Attachments *attachments, void *block)
-{
-    vec_push(&attachments->blocks, block);
-    return block;
+    static const bool of_records[FIELD_COMPUTED + 1] = {
+        [FIELD_BOOL] = true, [FIELD_INT] = true,   [FIELD_STRING] = true, [FIELD_STRINGS] = true,
+        [FIELD_INTS] = true, [FIELD_VALUE] = true, [FIELD_LIST] = true,
+    };
+    return kind > FIELD_COMPUTED || of_records[kind];
 }
 
 /* Gives its position among the descriptors, from 1. */
@@ -32,181 +22,151 @@ static Value *attach_fd(int fd, MessageFds *fds)
     return value_int((int64_t)fds->count);
 }
 
-static Value *marshal_pointee(const LayoutMember *member, const void *pointer, Attachments *attachments)
+static Value *marshal_list(const Field *field, const void *member, MessageFds *fds)
 {
-    switch (member->kind) {
-    case MEMBER_TEXT:
-    case MEMBER_STRING:
-        return value_string(pointer);
-    case MEMBER_TREE:
-        return value_import(pointer);
-    case MEMBER_VALUE:
-        return value_copy(pointer);
-    case MEMBER_STRUCT:
-        return marshal(member->layout, pointer, attachments);
-    default:
-        break;
-    }
     Value *list = value_new(VALUE_LIST);
-    for (const void *const *item = pointer; *item; item++)
-        value_append(list, member->layout ? marshal(member->layout, *item, attachments) : value_string(*item));
+    if (field->kind == FIELD_INTS) {
+        VEC_EACH (number, (const Ints *)member)
+            value_append(list, value_int(number));
+        return list;
+    }
+    bool is_array = field->kind == FIELD_STRING_ARRAY || field->kind == FIELD_STRUCT_ARRAY;
+    bool of_strings = field->kind == FIELD_STRING_ARRAY || field->kind == FIELD_STRINGS;
+    void *const *items = *(void *const *const *)member;
+    for (size_t i = 0; is_array ? items[i] != NULL : i < ((const Records *)member)->count; i++)
+        value_append(list, of_strings ? value_string(items[i]) : marshal(field->type, items[i], fds));
     return list;
 }
 
 /* NULL if it is to be left out. */
-static Value *marshal_item(const LayoutMember *member, const void *at, Attachments *attachments)
+static Value *marshal_member(const Field *field, const void *member, MessageFds *fds)
 {
-    switch (member->kind) {
-    case MEMBER_NUMBER:
-        return value_int(member->size == sizeof(bool)      ? *(const bool *)at
-                         : member->size == sizeof(int32_t) ? *(const int32_t *)at
-                                                           : *(const int64_t *)at);
-    case MEMBER_CHARS: {
-        AUTO_FREE char *text = xmemdup(at, strnlen(at, member->size - 1));
+    switch (field->kind) {
+    case FIELD_BOOL:
+        return value_int(*(const bool *)member);
+    case FIELD_INT32:
+        return value_int(*(const int32_t *)member);
+    case FIELD_INT:
+        return value_int(*(const int64_t *)member);
+    case FIELD_FD:
+        return attach_fd(*(const int *)member, fds);
+    case FIELD_CHARS: {
+        AUTO_FREE char *text = xmemdup(member, strnlen(member, field->length - 1));
         return value_string(text);
     }
-    case MEMBER_INLINE:
-        return marshal(member->layout, at, attachments);
-    case MEMBER_FD:
-        return attach_fd(*(const int *)at, &attachments->fds);
     default:
-        return *(const void *const *)at ? marshal_pointee(member, *(const void *const *)at, attachments) : NULL;
+        break;
+    }
+    const void *pointer = *(const void *const *)member;
+    if (!pointer)
+        return NULL;
+    switch (field->kind) {
+    case FIELD_STRING:
+        return value_string(pointer);
+    case FIELD_TREE:
+        return value_import(pointer);
+    case FIELD_VALUE:
+        return value_copy(pointer);
+    case FIELD_STRUCT:
+        return marshal(field->type, pointer, fds);
+    default:
+        return marshal_list(field, member, fds);
     }
 }
 
-static Value *marshal_vector(const LayoutMember *member, const void *at, Attachments *attachments)
-{
-    AnyVector vector;
-    memcpy(&vector, at, sizeof vector);
-    Value *list = value_new(VALUE_LIST);
-    for (size_t i = 0; i < vector.count; i++)
-        value_append(list, marshal_item(member, vector.items + i * member->size, attachments) ?: value_new(VALUE_NULL));
-    return list;
-}
-
-Value *marshal(const Layout *layout, const void *from, Attachments *attachments)
+Value *marshal(const Type *type, const void *from, MessageFds *fds)
 {
     Value *map = value_new(VALUE_MAP);
-    MEMBER_EACH (member, layout) {
-        const void *at = (const char *)from + member->offset;
-        Value *value = (member->is_vector ? marshal_vector : marshal_item)(member, at, attachments);
+    if (!type)
+        return map;
+    TYPE_EACH_FIELD (field, type) {
+        assert(marshal_knows(field->kind));
+        Value *value = marshal_member(field, field_in(from, field), fds);
         if (value)
-            value_set(map, member->name, value);
+            value_set(map, field->json, value);
     }
     return map;
 }
 
-static size_t item_count(const Value *list)
+static int64_t number_in(const Value *value)
 {
-    return value_kind(list) == VALUE_LIST ? list->list.count : 0;
+    return value_kind(value) == VALUE_INT ? value->integer : 0;
 }
 
-static const void *unmarshal_struct(const Layout *layout, const Value *value, Attachments *attachments)
+static const char *text_in(const Value *value)
 {
-    void *inner = keep(attachments, xcalloc(1, layout->size));
-    unmarshal(layout, value, inner, attachments);
+    return value_kind(value) == VALUE_STRING ? value->string : NULL;
+}
+
+static void *unmarshal_inner(const Field *field, const Value *value, const MessageFds *fds)
+{
+    if (field->kind == FIELD_STRINGS || field->kind == FIELD_STRING_ARRAY)
+        return xstrdup(text_or_empty(text_in(value)));
+    void *inner = field->kind == FIELD_LIST ? record_new(field->type) : struct_new(field->type);
+    unmarshal(field->type, value, inner, fds);
     return inner;
 }
 
-static const void *unmarshal_array(const LayoutMember *member, const Value *list, Attachments *attachments)
+static void unmarshal_list(const Field *field, const Value *list, void *member, const MessageFds *fds)
 {
-    const void **items = keep(attachments, xcalloc(item_count(list) + 1, sizeof *items)), **next = items;
-    for (size_t i = 0; i < item_count(list); i++) {
-        const Value *item = list->list.items[i];
-        if (member->layout)
-            *next++ = unmarshal_struct(member->layout, item, attachments);
-        else if (value_kind(item) == VALUE_STRING)
-            *next++ = item->string;
+    size_t count = value_kind(list) == VALUE_LIST ? list->list.count : 0;
+    if (field->kind == FIELD_INTS) {
+        *(Ints *)member = (Ints){0};
+        for (size_t i = 0; i < count; i++)
+            vec_push((Ints *)member, number_in(list->list.items[i]));
+        return;
     }
-    return items;
-}
-
-static void unmarshal_item(const LayoutMember *member, const Value *value, void *at, Attachments *attachments)
-{
-    int64_t number = value_kind(value) == VALUE_INT ? value->integer : 0;
-    const char *text = value_kind(value) == VALUE_STRING ? value->string : NULL;
-    switch (member->kind) {
-    case MEMBER_NUMBER:
-        if (member->size == sizeof(bool))
-            *(bool *)at = number != 0;
-        else if (member->size == sizeof(int32_t))
-            *(int32_t *)at = (int32_t)number;
-        else
-            *(int64_t *)at = number;
-        break;
-    case MEMBER_CHARS:
-        snprintf(at, member->size, "%s", text_or_empty(text));
-        break;
-    case MEMBER_INLINE:
-        unmarshal(member->layout, value, at, attachments);
-        break;
-    case MEMBER_TEXT:
-        *(const char **)at = text;
-        break;
-    case MEMBER_TREE:
-        *(const OrchValue **)at = keep(attachments, value_export(value));
-        break;
-    case MEMBER_STRUCT:
-        *(const void **)at = value ? unmarshal_struct(member->layout, value, attachments) : NULL;
-        break;
-    case MEMBER_TEXTS:
-    case MEMBER_STRUCTS:
-        *(const void **)at = unmarshal_array(member, value, attachments);
-        break;
-    case MEMBER_FD:
-        *(int *)at = number > 0 && number <= (int64_t)attachments->fds.count ? attachments->fds.fds[number - 1] : -1;
-        break;
-    case MEMBER_STRING:
-        *(char **)at = xstrdup(member->is_vector ? text_or_empty(text) : text);
-        break;
-    case MEMBER_VALUE:
-        *(Value **)at = value ? value_copy(value) : NULL;
-        break;
-    }
-}
-
-static void unmarshal_vector(const LayoutMember *member, const Value *list, void *at, Attachments *attachments)
-{
-    size_t count = item_count(list);
-    AnyVector vector = {count ? xcalloc(count, member->size) : NULL, count, count};
+    void **items = xcalloc(count + 1, sizeof *items);
     for (size_t i = 0; i < count; i++)
-        unmarshal_item(member, list->list.items[i], vector.items + i * member->size, attachments);
-    memcpy(at, &vector, sizeof vector);
+        items[i] = unmarshal_inner(field, list->list.items[i], fds);
+    if (field->kind == FIELD_STRING_ARRAY || field->kind == FIELD_STRUCT_ARRAY)
+        *(void ***)member = items;
+    else
+        *(Records *)member = (Records){items, count, count};
 }
 
-void unmarshal(const Layout *layout, const Value *value, void *to, Attachments *attachments)
+static void unmarshal_member(const Field *field, const Value *value, void *member, const MessageFds *fds)
 {
-    if (layout && layout->starts_with_size)
-        *(size_t *)to = layout->size;
-    MEMBER_EACH (member, layout) {
-        void *at = (char *)to + member->offset;
-        (member->is_vector ? unmarshal_vector : unmarshal_item)(member, value_get(value, member->name), at,
-                                                                attachments);
+    int64_t number = number_in(value);
+    switch (field->kind) {
+    case FIELD_BOOL:
+        *(bool *)member = number != 0;
+        break;
+    case FIELD_INT32:
+        *(int32_t *)member = (int32_t)number;
+        break;
+    case FIELD_INT:
+        *(int64_t *)member = number;
+        break;
+    case FIELD_FD:
+        *(int *)member = number > 0 && number <= (int64_t)fds->count ? fds->fds[number - 1] : -1;
+        break;
+    case FIELD_CHARS:
+        snprintf(member, field->length, "%s", text_or_empty(text_in(value)));
+        break;
+    case FIELD_STRING:
+        *(char **)member = xstrdup(text_in(value));
+        break;
+    case FIELD_TREE:
+        *(OrchValue **)member = value_export(value);
+        break;
+    case FIELD_VALUE:
+        *(Value **)member = value ? value_copy(value) : NULL;
+        break;
+    case FIELD_STRUCT:
+        *(void **)member = value ? unmarshal_inner(field, value, fds) : NULL;
+        break;
+    default:
+        unmarshal_list(field, value, member, fds);
     }
 }
 
-static void free_item(const LayoutMember *member, void *at)
+void unmarshal(const Type *type, const Value *value, void *to, const MessageFds *fds)
 {
-    if (member->kind == MEMBER_STRING)
-        free(TAKE(*(char **)at));
-    else if (member->kind == MEMBER_VALUE)
-        value_free(TAKE(*(Value **)at));
-    else if (member->kind == MEMBER_INLINE)
-        layout_free(member->layout, at);
-}
-
-static void free_vector(const LayoutMember *member, void *at)
-{
-    AnyVector vector;
-    memcpy(&vector, at, sizeof vector);
-    for (size_t i = 0; i < vector.count; i++)
-        free_item(member, vector.items + i * member->size);
-    free(vector.items);
-    memset(at, 0, sizeof vector);
-}
-
-void layout_free(const Layout *layout, void *results)
-{
-    MEMBER_EACH (member, layout)
-        (member->is_vector ? free_vector : free_item)(member, (char *)results + member->offset);
+    if (!type)
+        return;
+    if (type->starts_with_size)
+        *(size_t *)to = type->size;
+    TYPE_EACH_FIELD (field, type)
+        unmarshal_member(field, value_get(value, field->json), field_in(to, field), fds);
 }

@@ -45,11 +45,8 @@ PluginOffer *plugin_add_offer(Plugin *plugin, const Interface *interface)
 
 void plugin_drop_offers(Plugin *plugin)
 {
-    VEC_EACH (offer, &plugin->offers) {
-        free(offer.table);
-        value_free(offer.traits);
-        attachments_free(&offer.traits_blocks);
-    }
+    VEC_EACH (offer, &plugin->offers)
+        struct_free(offer.owns_traits ? offer.interface->traits : NULL, offer.table);
     vec_free(&plugin->offers);
 }
 

@@ -24,9 +24,7 @@ typedef struct {
     void *table;      /* the SDK's struct; of an isolated plugin, only the interface's traits */
     uint32_t methods; /* a bit for each that can be called */
     bool served;      /* this agent has a use for it */
-    /* Of an isolated plugin: what the traits in `table` point to. */
-    Value *traits;
-    Attachments traits_blocks;
+    bool owns_traits; /* what `table` points to is a copy, since the plugin is isolated */
 } PluginOffer;
 
 typedef struct {

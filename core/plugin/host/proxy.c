@@ -16,18 +16,18 @@ static Error *send_call(Isolation *isolation, const PluginMethod *method, OrchCa
 Error *proxy_call(const Plugin *plugin, const Interface *interface, const PluginMethod *method, Call *call,
                   const void *arguments, void *results)
 {
-    AUTO_ATTACHMENTS Attachments attachments = {0};
+    MessageFds fds = {0};
     AUTO_VALUE Value *request = message_new(method->name), *answer = NULL;
     message_set_text(request, "interface", interface->name);
-    value_set(request, "arguments", marshal(method->arguments, arguments, &attachments));
-    value_set(request, "fds", value_int((int64_t)attachments.fds.count));
-    Error *error = send_call(plugin->isolation, method, &call->table, request, &attachments.fds, &answer);
+    value_set(request, "arguments", marshal(method->arguments, arguments, &fds));
+    value_set(request, "fds", value_int((int64_t)fds.count));
+    Error *error = send_call(plugin->isolation, method, &call->table, request, &fds, &answer);
     if (error && method->survives_restart && !call->cancelled) {
         error_free(error);
-        error = send_call(plugin->isolation, method, &call->table, request, &attachments.fds, &answer);
+        error = send_call(plugin->isolation, method, &call->table, request, &fds, &answer);
     }
     TRY(error);
-    unmarshal(method->results, value_get(answer, "result"), results, &attachments);
+    unmarshal(method->results, value_get(answer, "result"), results, &(MessageFds){0});
     return answer_error(answer);
 }
 
@@ -39,8 +39,8 @@ static void read_offers(Plugin *plugin, const Value *offers)
             continue;
         PluginOffer *offer = plugin_add_offer(plugin, interface);
         offer->methods = (uint32_t)message_int(given, "methods");
-        offer->traits = value_copy(value_get(given, "traits"));
-        unmarshal(interface->traits, offer->traits, offer->table, &offer->traits_blocks);
+        offer->owns_traits = true;
+        unmarshal(interface->traits, value_get(given, "traits"), offer->table, &(MessageFds){0});
     }
 }
 

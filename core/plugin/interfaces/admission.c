@@ -16,12 +16,13 @@ enum {
 };
 
 /* clang-format off */
-static const Layout submission_layout = SDK_LAYOUT(OrchSubmission,
-    MEMBER(OrchSubmission, action, NUMBER), MEMBER(OrchSubmission, job, TREE), MEMBER(OrchSubmission, token_name, TEXT));
+static const Type sdk_submission_type = SDK_TYPE(OrchSubmission,
+    MEMBER(OrchSubmission, action, INT32), MEMBER(OrchSubmission, job, TREE),
+    MEMBER(OrchSubmission, token_name, STRING));
 ENDS_WITH(OrchSubmission, token_name);
 
-static const Layout findings_layout = LAYOUT(Findings,
-    VECTOR(Findings, refusals, STRING), VECTOR(Findings, warnings, STRING));
+static const Type findings_type = TYPE(Findings,
+    MEMBER(Findings, refusals, STRINGS), MEMBER(Findings, warnings, STRINGS));
 /* clang-format on */
 
 static void add_finding(Strings *list, const char *reason)
@@ -48,8 +49,8 @@ INVOKER(invoke_review, OrchAdmission, OrchSubmission, Findings)
 
 static const PluginMethod methods[] = {
     /* A crash over one job need not fail the others that were being reviewed. */
-    [ADMISSION_REVIEW] = {METHOD(OrchAdmission, review, invoke_review), .arguments = &submission_layout,
-                          .results = &findings_layout, .timeout_ns = 5 * SECOND, .survives_restart = true},
+    [ADMISSION_REVIEW] = {METHOD(OrchAdmission, review, invoke_review), .arguments = &sdk_submission_type,
+                          .results = &findings_type, .timeout_ns = 5 * SECOND, .survives_restart = true},
 };
 
 Error *admission_review(const Plugin *plugin, Call *call, const OrchSubmission *submission, Findings *findings)
@@ -59,7 +60,7 @@ Error *admission_review(const Plugin *plugin, Call *call, const OrchSubmission *
 
 void findings_free(Findings *findings)
 {
-    layout_free(&findings_layout, findings);
+    struct_clear(&findings_type, findings);
 }
 
 Error *admission_job_tree(const char *json_text, OrchValue **job)

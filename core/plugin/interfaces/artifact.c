@@ -16,12 +16,12 @@ enum {
 };
 
 /* clang-format off */
-static const Layout traits_layout = SDK_LAYOUT(OrchArtifact, MEMBER(OrchArtifact, prefixes, TEXTS));
+static const Type traits_type = SDK_TYPE(OrchArtifact, MEMBER(OrchArtifact, prefixes, STRING_ARRAY));
 
-static const Layout fetch_layout = SDK_LAYOUT(OrchFetch,
-    MEMBER(OrchFetch, source, TEXT), MEMBER(OrchFetch, root, TEXT), MEMBER(OrchFetch, task, TEXT),
-    MEMBER(OrchFetch, destination, TEXT), MEMBER(OrchFetch, mode, TEXT), MEMBER(OrchFetch, options, TREE),
-    MEMBER(OrchFetch, headers, TREE), MEMBER(OrchFetch, insecure, NUMBER), MEMBER(OrchFetch, owner, TEXT));
+static const Type fetch_type = SDK_TYPE(OrchFetch,
+    MEMBER(OrchFetch, source, STRING), MEMBER(OrchFetch, root, STRING), MEMBER(OrchFetch, task, STRING),
+    MEMBER(OrchFetch, destination, STRING), MEMBER(OrchFetch, mode, STRING), MEMBER(OrchFetch, options, TREE),
+    MEMBER(OrchFetch, headers, TREE), MEMBER(OrchFetch, insecure, BOOL), MEMBER(OrchFetch, owner, STRING));
 ENDS_WITH(OrchFetch, owner);
 /* clang-format on */
 
@@ -32,7 +32,7 @@ INVOKER(invoke_fetch, OrchArtifact, OrchFetch, void)
 
 static const PluginMethod methods[] = {
     /* A download takes as long as the operator's limits allow, which are the plugin's to enforce. */
-    [ARTIFACT_FETCH] = {METHOD(OrchArtifact, fetch, invoke_fetch), .arguments = &fetch_layout, .needs_data_dir = true,
+    [ARTIFACT_FETCH] = {METHOD(OrchArtifact, fetch, invoke_fetch), .arguments = &fetch_type, .needs_data_dir = true,
                         .survives_restart = true},
 };
 
@@ -191,7 +191,7 @@ const Interface artifact_interface = {
     .runs_on = RUNS_ON_CLIENT,
     METHODS(methods),
     .rules = rules,
-    .traits = &traits_layout,
+    .traits = &traits_type,
     .check_flags = "-sample '{\"source\": \"text://hello\"}'",
     .has_data_dir = true,
     .open = check_prefixes,

@@ -42,63 +42,65 @@ typedef struct {
 } ExecResults;
 
 /* clang-format off */
-static const Layout port_layout = SDK_LAYOUT(OrchPort,
-    MEMBER(OrchPort, label, TEXT), MEMBER(OrchPort, host_address, TEXT),
-    MEMBER(OrchPort, host_port, NUMBER), MEMBER(OrchPort, task_port, NUMBER), MEMBER(OrchPort, of_task, NUMBER));
+static const Type sdk_port_type = SDK_TYPE(OrchPort,
+    MEMBER(OrchPort, label, STRING), MEMBER(OrchPort, host_address, STRING),
+    MEMBER(OrchPort, host_port, INT32), MEMBER(OrchPort, task_port, INT32), MEMBER(OrchPort, of_task, BOOL));
 ENDS_WITH(OrchPort, of_task);
 
-static const Layout mount_layout = SDK_LAYOUT(OrchMount,
-    MEMBER(OrchMount, host_path, TEXT), MEMBER(OrchMount, task_path, TEXT),
-    MEMBER(OrchMount, read_only, NUMBER), MEMBER(OrchMount, propagation, TEXT));
+static const Type sdk_mount_type = SDK_TYPE(OrchMount,
+    MEMBER(OrchMount, host_path, STRING), MEMBER(OrchMount, task_path, STRING),
+    MEMBER(OrchMount, read_only, BOOL), MEMBER(OrchMount, propagation, STRING));
 ENDS_WITH(OrchMount, propagation);
 
-static const Layout task_layout = SDK_LAYOUT(OrchTask,
-    MEMBER(OrchTask, run_id, TEXT), MEMBER(OrchTask, name, TEXT), MEMBER(OrchTask, alloc_id, TEXT),
-    MEMBER(OrchTask, group_name, TEXT), MEMBER(OrchTask, job_id, TEXT), MEMBER(OrchTask, job_name, TEXT),
-    MEMBER(OrchTask, job_namespace, TEXT), MEMBER(OrchTask, node_id, TEXT),
-    MEMBER(OrchTask, config, TREE), MEMBER(OrchTask, env, TEXTS), MEMBER(OrchTask, user, TEXT),
-    MEMBER(OrchTask, task_dir, TEXT), MEMBER(OrchTask, alloc_dir, TEXT),
-    MEMBER(OrchTask, stdout_path, TEXT), MEMBER(OrchTask, stderr_path, TEXT),
-    MEMBER(OrchTask, log_files, NUMBER), MEMBER(OrchTask, log_file_bytes, NUMBER),
-    MEMBER(OrchTask, cpu_mhz, NUMBER), MEMBER(OrchTask, node_cpu_mhz, NUMBER), MEMBER(OrchTask, cpu_set, TEXT),
-    MEMBER(OrchTask, memory_mb, NUMBER), MEMBER(OrchTask, memory_max_mb, NUMBER), MEMBER(OrchTask, devices, TREE),
-    MEMBER(OrchTask, ports, STRUCTS, .layout = &port_layout), MEMBER(OrchTask, mounts, STRUCTS, .layout = &mount_layout),
-    MEMBER(OrchTask, network_namespace, TEXT), MEMBER(OrchTask, hostname, TEXT), MEMBER(OrchTask, resolv_conf, TEXT));
+static const Type sdk_task_type = SDK_TYPE(OrchTask,
+    MEMBER(OrchTask, run_id, STRING), MEMBER(OrchTask, name, STRING), MEMBER(OrchTask, alloc_id, STRING),
+    MEMBER(OrchTask, group_name, STRING), MEMBER(OrchTask, job_id, STRING), MEMBER(OrchTask, job_name, STRING),
+    MEMBER(OrchTask, job_namespace, STRING), MEMBER(OrchTask, node_id, STRING),
+    MEMBER(OrchTask, config, TREE), MEMBER(OrchTask, env, STRING_ARRAY), MEMBER(OrchTask, user, STRING),
+    MEMBER(OrchTask, task_dir, STRING), MEMBER(OrchTask, alloc_dir, STRING),
+    MEMBER(OrchTask, stdout_path, STRING), MEMBER(OrchTask, stderr_path, STRING),
+    MEMBER(OrchTask, log_files, INT), MEMBER(OrchTask, log_file_bytes, INT),
+    MEMBER(OrchTask, cpu_mhz, INT), MEMBER(OrchTask, node_cpu_mhz, INT), MEMBER(OrchTask, cpu_set, STRING),
+    MEMBER(OrchTask, memory_mb, INT), MEMBER(OrchTask, memory_max_mb, INT), MEMBER(OrchTask, devices, TREE),
+    MEMBER(OrchTask, ports, STRUCT_ARRAY, .type = &sdk_port_type),
+    MEMBER(OrchTask, mounts, STRUCT_ARRAY, .type = &sdk_mount_type),
+    MEMBER(OrchTask, network_namespace, STRING), MEMBER(OrchTask, hostname, STRING),
+    MEMBER(OrchTask, resolv_conf, STRING));
 ENDS_WITH(OrchTask, resolv_conf);
 
-static const Layout command_layout = SDK_LAYOUT(OrchCommand,
-    MEMBER(OrchCommand, argv, TEXTS), MEMBER(OrchCommand, terminal, NUMBER), MEMBER(OrchCommand, stdin_fd, FD),
+static const Type sdk_command_type = SDK_TYPE(OrchCommand,
+    MEMBER(OrchCommand, argv, STRING_ARRAY), MEMBER(OrchCommand, terminal, BOOL), MEMBER(OrchCommand, stdin_fd, FD),
     MEMBER(OrchCommand, stdout_fd, FD), MEMBER(OrchCommand, stderr_fd, FD), MEMBER(OrchCommand, resize_fd, FD));
 ENDS_WITH(OrchCommand, resize_fd);
 
-static const Layout run_status_layout = SDK_LAYOUT(OrchRunStatus,
-    MEMBER(OrchRunStatus, state, NUMBER), MEMBER(OrchRunStatus, pid, NUMBER), MEMBER(OrchRunStatus, exit_code, NUMBER),
-    MEMBER(OrchRunStatus, signal, NUMBER), MEMBER(OrchRunStatus, out_of_memory, NUMBER),
-    MEMBER(OrchRunStatus, exited_unix_ns, NUMBER), MEMBER(OrchRunStatus, message, CHARS),
-    MEMBER(OrchRunStatus, address, CHARS));
+static const Type run_status_type = SDK_TYPE(OrchRunStatus,
+    MEMBER(OrchRunStatus, state, INT32), MEMBER(OrchRunStatus, pid, INT32), MEMBER(OrchRunStatus, exit_code, INT32),
+    MEMBER(OrchRunStatus, signal, INT32), MEMBER(OrchRunStatus, out_of_memory, BOOL),
+    MEMBER(OrchRunStatus, exited_unix_ns, INT), CHARS(OrchRunStatus, message),
+    CHARS(OrchRunStatus, address));
 ENDS_WITH(OrchRunStatus, address);
 
-static const Layout usage_layout = SDK_LAYOUT(OrchUsage,
-    MEMBER(OrchUsage, cpu_user_ns, NUMBER), MEMBER(OrchUsage, cpu_system_ns, NUMBER),
-    MEMBER(OrchUsage, cpu_throttled_ns, NUMBER), MEMBER(OrchUsage, cpu_throttled_periods, NUMBER),
-    MEMBER(OrchUsage, memory_rss_bytes, NUMBER), MEMBER(OrchUsage, memory_cache_bytes, NUMBER),
-    MEMBER(OrchUsage, memory_swap_bytes, NUMBER), MEMBER(OrchUsage, memory_usage_bytes, NUMBER),
-    MEMBER(OrchUsage, memory_peak_bytes, NUMBER));
+static const Type sdk_usage_type = SDK_TYPE(OrchUsage,
+    MEMBER(OrchUsage, cpu_user_ns, INT), MEMBER(OrchUsage, cpu_system_ns, INT),
+    MEMBER(OrchUsage, cpu_throttled_ns, INT), MEMBER(OrchUsage, cpu_throttled_periods, INT),
+    MEMBER(OrchUsage, memory_rss_bytes, INT), MEMBER(OrchUsage, memory_cache_bytes, INT),
+    MEMBER(OrchUsage, memory_swap_bytes, INT), MEMBER(OrchUsage, memory_usage_bytes, INT),
+    MEMBER(OrchUsage, memory_peak_bytes, INT));
 ENDS_WITH(OrchUsage, memory_peak_bytes);
 
-static const Layout traits_layout = SDK_LAYOUT(OrchDriver,
-    MEMBER(OrchDriver, filesystem, NUMBER), MEMBER(OrchDriver, mounts_volumes, NUMBER),
-    MEMBER(OrchDriver, joins_network_namespace, NUMBER), MEMBER(OrchDriver, supervised, NUMBER),
-    MEMBER(OrchDriver, confined, NUMBER));
+static const Type traits_type = SDK_TYPE(OrchDriver,
+    MEMBER(OrchDriver, filesystem, INT32), MEMBER(OrchDriver, mounts_volumes, BOOL),
+    MEMBER(OrchDriver, joins_network_namespace, BOOL), MEMBER(OrchDriver, supervised, BOOL),
+    MEMBER(OrchDriver, confined, BOOL));
 ENDS_WITH(OrchDriver, confined);
 
-static const Layout run_arguments = LAYOUT(RunArguments,
-    MEMBER(RunArguments, run_id, TEXT), MEMBER(RunArguments, signal, NUMBER));
-static const Layout task_arguments = LAYOUT(TaskArguments,
-    MEMBER(TaskArguments, task, STRUCT, .layout = &task_layout),
-    MEMBER(TaskArguments, command, STRUCT, .layout = &command_layout));
-static const Layout list_results = LAYOUT(ListResults, VECTOR(ListResults, run_ids, STRING));
-static const Layout exec_results = LAYOUT(ExecResults, MEMBER(ExecResults, exit_code, NUMBER));
+static const Type run_arguments = TYPE(RunArguments,
+    MEMBER(RunArguments, run_id, STRING), MEMBER(RunArguments, signal, INT32));
+static const Type task_arguments = TYPE(TaskArguments,
+    MEMBER(TaskArguments, task, STRUCT, .type = &sdk_task_type),
+    MEMBER(TaskArguments, command, STRUCT, .type = &sdk_command_type));
+static const Type list_results = TYPE(ListResults, MEMBER(ListResults, run_ids, STRINGS));
+static const Type exec_results = TYPE(ExecResults, MEMBER(ExecResults, exit_code, INT32));
 /* clang-format on */
 
 /* Calls the driver's own function, or else the one of the host's processes. */
@@ -180,13 +182,13 @@ static bool is_supervised(const void *table)
 
 /* clang-format off */
 static const PluginMethod methods[] = {
-    [DRIVER_PROBE] = {METHOD(OrchDriver, probe, invoke_probe), .results = &facts_layout,
+    [DRIVER_PROBE] = {METHOD(OrchDriver, probe, invoke_probe), .results = &facts_type,
                       .timeout_ns = 10 * SECOND, .has_default = method_is_optional},
     /* A crash that another call caused need not cost a task an attempt. */
     [DRIVER_START] = {METHOD(OrchDriver, start, invoke_start), .arguments = &task_arguments,
                       .timeout_ns = 2 * MINUTE, .needs_data_dir = true, .survives_restart = true},
     [DRIVER_INSPECT] = {METHOD(OrchDriver, inspect, invoke_inspect), .arguments = &run_arguments,
-                        .results = &run_status_layout, .timeout_ns = 30 * SECOND, .has_default = is_supervised},
+                        .results = &run_status_type, .timeout_ns = 30 * SECOND, .has_default = is_supervised},
     [DRIVER_STOP] = {METHOD(OrchDriver, stop, invoke_stop), .arguments = &run_arguments,
                      .timeout_ns = 30 * SECOND, .has_default = is_supervised},
     [DRIVER_KILL] = {METHOD(OrchDriver, kill, invoke_kill), .arguments = &run_arguments,
@@ -198,7 +200,7 @@ static const PluginMethod methods[] = {
     [DRIVER_SIGNAL] = {METHOD(OrchSignal, signal, invoke_signal), .arguments = &run_arguments,
                        .timeout_ns = 30 * SECOND, .has_default = is_supervised,
                        .extension = ORCH_SIGNAL, .ability = "send signals"},
-    [DRIVER_STATS] = {METHOD(OrchStats, stats, invoke_stats), .arguments = &run_arguments, .results = &usage_layout,
+    [DRIVER_STATS] = {METHOD(OrchStats, stats, invoke_stats), .arguments = &run_arguments, .results = &sdk_usage_type,
                       .timeout_ns = 30 * SECOND, .has_default = is_supervised,
                       .extension = ORCH_STATS, .ability = "measure usage"},
     [DRIVER_EXEC] = {METHOD(OrchExec, exec, invoke_exec), .arguments = &task_arguments, .results = &exec_results,
@@ -219,7 +221,7 @@ const Interface driver_interface = {
     METHODS(methods),
     .rules = driver_rules,
     .probe = &methods[DRIVER_PROBE],
-    .traits = &traits_layout,
+    .traits = &traits_type,
     .check_flags = "-task '{\"script\": \"sleep 600\"}'",
     .has_data_dir = true,
     .open = read_task_schema,

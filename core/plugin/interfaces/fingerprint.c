@@ -13,7 +13,7 @@ INVOKER(invoke_probe, OrchFingerprint, void, Facts)
 }
 
 static const PluginMethod methods[] = {
-    {METHOD(OrchFingerprint, probe, invoke_probe), .results = &facts_layout, .timeout_ns = 10 * SECOND},
+    {METHOD(OrchFingerprint, probe, invoke_probe), .results = &facts_type, .timeout_ns = 10 * SECOND},
 };
 
 static Error *probe_twice(RuleContext *context)
@@ -24,9 +24,9 @@ static Error *probe_twice(RuleContext *context)
     VEC_EACH (fact, &first.list) {
         bool is_repeated = false;
         VEC_EACH (again, &second.list)
-            is_repeated |= again.kind == fact.kind && text_equal(again.name, fact.name);
+            is_repeated |= again->kind == fact->kind && text_equal(again->name, fact->name);
         REQUIRE(is_repeated, "the second probe left out \"%s\", and each probe's facts replace the last one's",
-                fact.name);
+                fact->name);
     }
     return NULL;
 }

@@ -17,17 +17,18 @@ enum {
 };
 
 /* clang-format off */
-static const Layout port_layout = SDK_LAYOUT(OrchPortMapping,
-    MEMBER(OrchPortMapping, host_address, TEXT), MEMBER(OrchPortMapping, host_port, NUMBER),
-    MEMBER(OrchPortMapping, to_port, NUMBER));
+static const Type sdk_port_type = SDK_TYPE(OrchPortMapping,
+    MEMBER(OrchPortMapping, host_address, STRING), MEMBER(OrchPortMapping, host_port, INT32),
+    MEMBER(OrchPortMapping, to_port, INT32));
 ENDS_WITH(OrchPortMapping, to_port);
 
-static const Layout attachment_layout = SDK_LAYOUT(OrchAttachment,
-    MEMBER(OrchAttachment, id, TEXT), MEMBER(OrchAttachment, mode, TEXT), MEMBER(OrchAttachment, namespace_path, TEXT),
-    MEMBER(OrchAttachment, ports, STRUCTS, .layout = &port_layout), MEMBER(OrchAttachment, args, TREE));
+static const Type sdk_attachment_type = SDK_TYPE(OrchAttachment,
+    MEMBER(OrchAttachment, id, STRING), MEMBER(OrchAttachment, mode, STRING),
+    MEMBER(OrchAttachment, namespace_path, STRING),
+    MEMBER(OrchAttachment, ports, STRUCT_ARRAY, .type = &sdk_port_type), MEMBER(OrchAttachment, args, TREE));
 ENDS_WITH(OrchAttachment, args);
 
-static const Layout attached_layout = SDK_LAYOUT(OrchAttached, MEMBER(OrchAttached, address, CHARS));
+static const Type attached_type = SDK_TYPE(OrchAttached, CHARS(OrchAttached, address));
 ENDS_WITH(OrchAttached, address);
 /* clang-format on */
 
@@ -64,10 +65,10 @@ INVOKER(invoke_detach, OrchNetwork, OrchAttachment, void)
 }
 
 static const PluginMethod methods[] = {
-    [NETWORK_PROBE] = {METHOD(OrchNetwork, probe, invoke_probe), .results = &facts_layout, .timeout_ns = 10 * SECOND},
-    [NETWORK_ATTACH] = {METHOD(OrchNetwork, attach, invoke_attach), .arguments = &attachment_layout,
-                        .results = &attached_layout, .timeout_ns = 2 * MINUTE, .needs_data_dir = true},
-    [NETWORK_DETACH] = {METHOD(OrchNetwork, detach, invoke_detach), .arguments = &attachment_layout,
+    [NETWORK_PROBE] = {METHOD(OrchNetwork, probe, invoke_probe), .results = &facts_type, .timeout_ns = 10 * SECOND},
+    [NETWORK_ATTACH] = {METHOD(OrchNetwork, attach, invoke_attach), .arguments = &sdk_attachment_type,
+                        .results = &attached_type, .timeout_ns = 2 * MINUTE, .needs_data_dir = true},
+    [NETWORK_DETACH] = {METHOD(OrchNetwork, detach, invoke_detach), .arguments = &sdk_attachment_type,
                         .timeout_ns = 2 * MINUTE, .needs_data_dir = true, .survives_restart = true},
 };
 

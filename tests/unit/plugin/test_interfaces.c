@@ -135,25 +135,25 @@ static void its_rules_are_tried_isolated_and_not(void **state)
     assert_non_null(strstr(buf_text(&lines), "isolated: each probe gives all the facts"));
 }
 
-/* Borrowed results would point into an answer that has been freed, and owned arguments would leak in the helper. */
-static void assert_members(const Layout *layout, bool may_own)
+static void assert_crosses(const Type *type, bool may_have_fds)
 {
-    for (const LayoutMember *member = layout ? layout->members : NULL; member && member->name; member++) {
-        bool owns = member->is_vector || member->kind >= MEMBER_STRING;
-        bool borrows = member->kind >= MEMBER_TEXT && member->kind <= MEMBER_FD;
-        if (may_own ? borrows : owns)
-            fail_msg("the member %s is of the wrong kind", member->name);
-        assert_members(member->layout, may_own);
+    if (!type)
+        return;
+    TYPE_EACH_FIELD (field, type) {
+        if (!marshal_knows(field->kind) || (field->kind == FIELD_FD && !may_have_fds))
+            fail_msg("%s.%s is of a kind that cannot cross to another process", type->name, field->json);
+        if (field->kind == FIELD_STRUCT || field->kind == FIELD_STRUCT_ARRAY || field->kind == FIELD_LIST)
+            assert_crosses(field->type, may_have_fds);
     }
 }
 
-static void arguments_borrow_and_results_own(void **state)
+static void arguments_and_results_can_cross_to_a_helper(void **state)
 {
     (void)state;
     INTERFACE_EACH (interface) {
         for (size_t i = 0; i < interface->method_count; i++) {
-            assert_members(interface->methods[i].arguments, false);
-            assert_members(interface->methods[i].results, true);
+            assert_crosses(interface->methods[i].arguments, true);
+            assert_crosses(interface->methods[i].results, false);
         }
     }
 }
@@ -177,7 +177,7 @@ int main(void)
         cmocka_unit_test(a_plugin_is_served_for_each_interface_that_the_agent_has_a_use_for),
         cmocka_unit_test(a_borrowed_plugin_outlives_its_owner),
         cmocka_unit_test(a_worker_holds_a_call_to_its_methods_deadline),
-        cmocka_unit_test(arguments_borrow_and_results_own),
+        cmocka_unit_test(arguments_and_results_can_cross_to_a_helper),
         cmocka_unit_test(each_interface_of_the_core_has_rules_and_a_template),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

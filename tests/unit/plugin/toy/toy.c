@@ -5,11 +5,10 @@
 #include "base/data/units.h"
 #include "plugin/check/rules.h"
 
-static const Layout traits_layout = SDK_LAYOUT(OrchToy, MEMBER(OrchToy, loudness, NUMBER));
-static const Layout greet_arguments =
-    LAYOUT(GreetArguments, MEMBER(GreetArguments, names, TEXTS), MEMBER(GreetArguments, fd, FD));
-static const Layout greeting_layout =
-    SDK_LAYOUT(OrchGreeting, MEMBER(OrchGreeting, pid, NUMBER), MEMBER(OrchGreeting, text, CHARS));
+static const Type traits_type = SDK_TYPE(OrchToy, MEMBER(OrchToy, loudness, INT32));
+static const Type greet_arguments =
+    TYPE(GreetArguments, MEMBER(GreetArguments, names, STRING_ARRAY), MEMBER(GreetArguments, fd, FD));
+static const Type greeting_type = SDK_TYPE(OrchGreeting, MEMBER(OrchGreeting, pid, INT32), CHARS(OrchGreeting, text));
 ENDS_WITH(OrchGreeting, text);
 
 INVOKER(invoke_greet, OrchToy, GreetArguments, OrchGreeting)
@@ -24,7 +23,7 @@ INVOKER(invoke_wait, OrchToy, void, void)
 }
 
 static const PluginMethod methods[] = {
-    [TOY_GREET] = {METHOD(OrchToy, greet, invoke_greet), &greet_arguments, &greeting_layout, .timeout_ns = MINUTE},
+    [TOY_GREET] = {METHOD(OrchToy, greet, invoke_greet), &greet_arguments, &greeting_type, .timeout_ns = MINUTE},
     [TOY_WAIT] = {METHOD(OrchToy, wait, invoke_wait), .timeout_ns = MILLISECOND},
 };
 
@@ -49,5 +48,5 @@ const Interface toy_interface = {
     .runs_on = RUNS_ON_SERVER,
     METHODS(methods),
     .rules = rules,
-    .traits = &traits_layout,
+    .traits = &traits_type,
 };
