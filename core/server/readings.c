@@ -232,18 +232,16 @@ static Error *read_service(Reading *reading)
 
 static Error *list_services(Reading *reading)
 {
-    RegistrySearch search = {.namespace_name = reading->namespace_name};
+    TreeCursor cursor;
     json_begin_object(&reading->json);
-    for (const Registration *each = registry_first(&search, &reading->server->state->services); each;) {
-        const char *name = each->name;
+    for (const ServiceEntry *each = registry_seek_service(reading->server->state, reading->namespace_name, "", &cursor);
+         each && text_equal(each->namespace_name, reading->namespace_name) && reading->json.out->size <= LARGEST_BYTES;
+         each = tree_next(&cursor)) {
         AUTO_STRINGS Strings tags = {0};
-        AUTO_HASH Hash seen = {0};
-        for (; each && text_equal(each->name, name); each = registry_next(&search))
-            VEC_EACH (tag, &each->tags)
-                if (!hash_put_text(&seen, tag, tag))
-                    strings_add(&tags, tag);
+        HASH_EACH (slot, &each->tags.counts)
+            strings_add(&tags, hash_key(slot).bytes);
         strings_sort(&tags);
-        write_strings(&reading->json, name, &tags);
+        write_strings(&reading->json, each->name, &tags);
     }
     json_end_object(&reading->json);
     return NULL;

@@ -32,6 +32,12 @@ struct Watch {
     Interest *interests; /* one for each query */
     Alarm *deadline;
     Link link; /* in `waiting` or `woken` */
+
+    /* Its queries are checked a slice at a time. */
+    size_t checked, reply_bytes;
+    WatchReply *reply; /* the news so far */
+    Hash by_digest;    /* its answers */
+    bool is_stale;     /* something has changed since the check began */
 };
 
 struct Watches {
@@ -76,28 +82,33 @@ static Answer *answer_query(const Watch *watch, const Query *query)
     return record_ref(answer);
 }
 
-static WatchReply *find_news(const Watch *watch)
+static void check_query(Watch *watch, size_t position)
 {
-    const State *state = watch->watches->server->state;
-    WatchReply *reply = record_new(&watch_reply_type);
-    reply->epoch = server_epoch(watch->watches->server);
-    reply->index = state->index;
-    AUTO_HASH Hash by_digest = {0};
-    for (size_t at = 0, bytes = 0; at < watch->asked->queries.count && bytes < REPLY_BYTES; at++) {
-        const Query *query = watch->asked->queries.items[at];
-        AUTO_RECORD Answer *answer = answer_query(watch, query);
-        if (answer->digest == query->digest)
-            continue;
-        Answer *sent = hash_get(&by_digest, &answer->digest, sizeof answer->digest);
-        if (!sent || !text_equal(sent->json, answer->json)) {
-            sent = record_clone(answer);
-            vec_push(&reply->answers, sent);
-            hash_put(&by_digest, &answer->digest, sizeof answer->digest, sent);
-            bytes += strlen(text_or_empty(answer->json));
-        }
-        vec_push(&sent->queries, (int64_t)at);
+    const Query *query = watch->asked->queries.items[position];
+    AUTO_RECORD Answer *answer = answer_query(watch, query);
+    if (answer->digest == query->digest)
+        return;
+    Answer *sent = hash_get(&watch->by_digest, &answer->digest, sizeof answer->digest);
+    if (!sent || !text_equal(sent->json, answer->json)) {
+        sent = record_clone(answer);
+        vec_push(&watch->reply->answers, sent);
+        hash_put(&watch->by_digest, &answer->digest, sizeof answer->digest, sent);
+        watch->reply_bytes += strlen(text_or_empty(answer->json));
     }
-    return reply;
+    vec_push(&sent->queries, (int64_t)position);
+}
+
+/* Returns whether the check is over. */
+static bool check_some(Watch *watch, int64_t end_ns)
+{
+    watch->is_stale &= watch->checked > 0;
+    while (watch->checked < watch->asked->queries.count && watch->reply_bytes < REPLY_BYTES) {
+        if (clock_monotonic_ns() >= end_ns)
+            return false;
+        check_query(watch, watch->checked++);
+    }
+    watch->checked = 0;
+    return true;
 }
 
 static void watch_free(Watch *watch)
@@ -117,30 +128,35 @@ static void watch_free(Watch *watch)
     link_remove(&watch->link);
     alarm_free(watch->deadline);
     record_unref(watch->asked);
+    record_unref(watch->reply);
+    hash_free(&watch->by_digest);
     free(watch->interests);
     free(watch);
 }
 
-/* Answers and frees the watch, and returns true; unless there is no news and it may wait. */
-static bool settle(Watch *watch, bool may_wait)
+/* Answers with the news so far, and frees the watch. */
+static void settle(void *context)
 {
-    AUTO_RECORD WatchReply *reply = watch->watches->server->leader ? find_news(watch) : NULL;
-    if (reply && !reply->answers.count && may_wait)
-        return false;
-    if (reply) {
+    Watch *watch = context;
+    Server *server = watch->watches->server;
+    if (server->leader) {
         AUTO_BUF Buf bytes = {0};
-        record_pack(&bytes, reply);
+        watch->reply->epoch = server_epoch(server);
+        watch->reply->index = server->state->index;
+        record_pack(&bytes, watch->reply);
         rpc_reply(watch->request, bytes.data, bytes.size);
     } else {
         rpc_reply_error(watch->request, error_not_leading());
     }
     watch_free(watch);
-    return true;
 }
 
-static void on_deadline(void *watch)
+static void wake(Watch *watch)
 {
-    settle(watch, false);
+    watch->is_stale = true;
+    if (watch->link.list != &watch->watches->woken)
+        list_append(&watch->watches->woken, &watch->link);
+    deferred_schedule(watch->watches->flush);
 }
 
 static void send_away(void *context)
@@ -169,9 +185,10 @@ static void park(Watch *watch)
         list_append(&topic->interests, &watch->interests[query_at].link);
     }
     hash_put(&watches->by_node, &watch->asked->node_id, sizeof(Id), watch);
-    list_append(&watches->waiting, &watch->link);
-    watch->deadline = alarm_new(watches->server->loop, on_deadline, watch);
-    alarm_set(watch->deadline, MIN((int64_t)timer_ms(watch->asked->wait_ns), rpc_request_timeout_ms(watch->request)));
+    watch->deadline = alarm_new(watches->server->loop, settle, watch);
+    if (watch->asked->wait_ns > 0)
+        alarm_set(watch->deadline,
+                  MIN((int64_t)timer_ms(watch->asked->wait_ns), rpc_request_timeout_ms(watch->request)));
     rpc_request_watch(watch->request, send_away, watch);
 }
 
@@ -186,9 +203,9 @@ static Error *serve(Watches *watches, RpcRequest *request, const void *data, siz
     if (earlier)
         send_away(earlier);
     Watch *watch = NEW(Watch);
-    *watch = (Watch){watches, request, .asked = TAKE(asked)};
-    if (!settle(watch, watch->asked->wait_ns > 0))
-        park(watch);
+    *watch = (Watch){watches, request, .asked = TAKE(asked), .reply = record_new(&watch_reply_type)};
+    park(watch);
+    wake(watch);
     return NULL;
 }
 
@@ -205,8 +222,11 @@ static void flush(void *context)
     int64_t end_ns = clock_monotonic_ns() + SLICE_MS * MILLISECOND;
     while (watches->woken.first && clock_monotonic_ns() < end_ns) {
         Watch *watch = CONTAINER_OF(watches->woken.first, Watch, link);
-        list_append(&watches->waiting, &watch->link);
-        settle(watch, true);
+        bool is_over = !watches->server->leader || check_some(watch, end_ns);
+        if (is_over && (!watches->server->leader || watch->reply->answers.count || watch->asked->wait_ns <= 0))
+            settle(watch);
+        else
+            list_append(is_over && !watch->is_stale ? &watches->waiting : &watches->woken, &watch->link);
     }
     if (watches->woken.first)
         deferred_schedule(watches->flush);
@@ -217,13 +237,8 @@ static void wake_topic(Watches *watches, bool is_service, const char *namespace_
     AUTO_FREE char *key = reading_topic(is_service, namespace_name, name);
     record_unref(hash_remove_text(&watches->cache, key));
     const Topic *topic = hash_get_text(&watches->topics, key);
-    for (Link *link = topic ? topic->interests.first : NULL; link; link = link->next) {
-        Watch *watch = CONTAINER_OF(link, Interest, link)->watch;
-        if (watch->link.list != &watches->woken)
-            list_append(&watches->woken, &watch->link);
-    }
-    if (topic)
-        deferred_schedule(watches->flush);
+    for (Link *link = topic ? topic->interests.first : NULL; link; link = link->next)
+        wake(CONTAINER_OF(link, Interest, link)->watch);
 }
 
 static void on_instance(void *watches, const Registration *instance, bool gone)
@@ -243,9 +258,8 @@ static void changed(void *context, const Change *change)
         wake_topic(watches, false, variable->namespace_name, variable->path);
         wake_topic(watches, false, variable->namespace_name, NULL);
     } else if (change->table == TABLE_ACL_POLICIES) {
-        while (watches->waiting.first)
-            list_append(&watches->woken, watches->waiting.first);
-        deferred_schedule(watches->flush);
+        HASH_EACH (slot, &watches->by_node)
+            wake(slot->value);
     } else if (change->table == TABLE_ALLOCS) {
         registry_diff(change, on_instance, watches);
     } else if (change->table == TABLE_NODES && change->before && change->after &&

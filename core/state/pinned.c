@@ -73,6 +73,7 @@ const JobEntry *state_pin_job(State *view, const JobEntry *entry)
     copy->tallies = job && entry->tallies ? xmemdup(entry->tallies, job->groups.count * sizeof(GroupTally)) : NULL;
     copy->use = copy_use(&entry->use);
     copy->parent = NULL;
+    copy->namespace_entry = hash_get_text(&view->namespace_entries, entry->namespace_name);
     copy->children_by_token = (Hash){0};
     copy->queue_entry = NULL;
     tree_put(&view->job_entries, copy);

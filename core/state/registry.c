@@ -6,10 +6,23 @@
 
 #include "state/apply.h"
 
+static int compare_service_names(const char *left, const char *right)
+{
+    return strcasecmp(text_or_empty(left), text_or_empty(right)) ?: text_compare(left, right);
+}
+
 static int compare_registrations(const void *a, const void *b)
 {
     const Registration *left = a, *right = b;
-    return text_compare(left->namespace_name, right->namespace_name) ?: strcasecmp(text_or_empty(left->name), text_or_empty(right->name)) ?: text_compare(left->name, right->name) ?: text_compare(left->id, right->id);
+    int order = text_compare(left->namespace_name, right->namespace_name);
+    order = order ?: compare_service_names(left->name, right->name);
+    return order ?: text_compare(left->id, right->id);
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    const ServiceEntry *left = a, *right = b;
+    return text_compare(left->namespace_name, right->namespace_name) ?: compare_service_names(left->name, right->name);
 }
 
 static void retain(void *row)
@@ -23,6 +36,7 @@ static void release(void *row)
 }
 
 const TreeOrder registration_order = {NULL, compare_registrations, retain, release};
+const TreeOrder service_entry_order = {.compare = compare_entries};
 
 static const Registrations *offered_by(const Alloc *alloc)
 {
@@ -65,14 +79,61 @@ void registry_diff(const Change *change, RegistryVisitor *visit, void *context)
     }
 }
 
+static ServiceEntry *find_entry(const State *state, const char *namespace_name, const char *name)
+{
+    return tree_find(&state->service_entries, &(ServiceEntry){(char *)namespace_name, .name = (char *)name});
+}
+
+void service_entry_free(ServiceEntry *entry)
+{
+    tally_free(&entry->tags);
+    vec_free(&entry->instances);
+    free(entry->namespace_name);
+    free(entry->name);
+    free(entry);
+}
+
+static void enter(ServiceEntry *entry, Registration *instance)
+{
+    instance->slot = entry->instances.count;
+    vec_push(&entry->instances, instance);
+    VEC_EACH (tag, &instance->tags)
+        tally_add(&entry->tags, tag);
+}
+
+static void leave(ServiceEntry *entry, const Registration *instance)
+{
+    assert(entry->instances.items[instance->slot] == instance);
+    Registration *last = vec_pop(&entry->instances);
+    last->slot = instance->slot;
+    entry->instances.items[last->slot] = last;
+    VEC_EACH (tag, &instance->tags)
+        tally_remove(&entry->tags, tag);
+}
+
 static void index_instance(void *context, const Registration *instance, bool gone)
 {
     State *state = context;
-    if (gone)
+    ServiceEntry *entry = find_entry(state, instance->namespace_name, instance->name);
+    if (!entry) {
+        entry = NEW(ServiceEntry);
+        *entry = (ServiceEntry){xstrdup(instance->namespace_name), .name = xstrdup(text_or_empty(instance->name))};
+        tree_put(&state->service_entries, entry);
+    }
+    const Registration *before = tree_find(&state->services, instance);
+    if (before)
+        leave(entry, before);
+    if (gone) {
         tree_remove(&state->services, instance);
-    else
+    } else {
         tree_put(&state->services, record_ref(instance));
-    state->services_index = state->index;
+        enter(entry, (Registration *)instance);
+    }
+    state->services_index = entry->index = state->index;
+    if (!entry->instances.count) {
+        tree_remove(&state->service_entries, entry);
+        service_entry_free(entry);
+    }
 }
 
 void index_services(State *state, const Change *change)
@@ -80,11 +141,36 @@ void index_services(State *state, const Change *change)
     registry_diff(change, index_instance, state);
 }
 
+/* The one that sorts first. */
+static char *first_spelling(const char *name)
+{
+    char *spelling = xstrdup(name);
+    for (char *at = spelling; *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+    return spelling;
+}
+
+const ServiceEntry *registry_seek_service(const State *state, const char *namespace_name, const char *name,
+                                          TreeCursor *cursor)
+{
+    AUTO_FREE char *spelling = first_spelling(name);
+    return tree_seek(&state->service_entries, &(ServiceEntry){(char *)namespace_name, .name = spelling}, cursor);
+}
+
+bool service_entry_is(const ServiceEntry *entry, const char *namespace_name, const char *name)
+{
+    return entry && text_equal(entry->namespace_name, namespace_name) && strcasecmp(entry->name, name) == 0;
+}
+
+int64_t registry_service_index(const State *state, const char *namespace_name, const char *name)
+{
+    const ServiceEntry *entry = find_entry(state, namespace_name, name);
+    return entry ? entry->index : state->services_index;
+}
+
 static Registration *seek_within(RegistrySearch *search, const char *namespace_name)
 {
-    AUTO_FREE char *name = xstrdup(search->name);
-    for (char *at = name; search->any_case && *at; at++) /* Of all its spellings, this one sorts first. */
-        *at = (char)toupper((unsigned char)*at);
+    AUTO_FREE char *name = search->any_case ? first_spelling(search->name) : xstrdup(search->name);
     return tree_seek(search->registry, &(Registration){.namespace_name = (char *)namespace_name, .name = name},
                      &search->cursor);
 }

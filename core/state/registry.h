@@ -3,9 +3,27 @@
  * changes TABLE_ALLOCS. */
 #pragma once
 
+#include "base/data/tally.h"
 #include "state/state.h"
 
-extern const TreeOrder registration_order;
+/* What is derived for each service that has an instance. */
+typedef struct {
+    char *namespace_name, *name;
+    Registrations instances; /* borrowed, in no order */
+    Tally tags;              /* of those */
+    int64_t index;           /* when one of them last came, changed or went */
+} ServiceEntry;
+
+/* By namespace and name, with the spellings of one name side by side; and instances then by id. */
+extern const TreeOrder registration_order, service_entry_order;
+
+/* The first entry that is not before any spelling of this name, or NULL. With "" for the name, a namespace's first. */
+const ServiceEntry *registry_seek_service(const State *state, const char *namespace_name, const char *name,
+                                          TreeCursor *cursor);
+/* Whether the entry, which may be NULL, is of a spelling of this name. */
+bool service_entry_is(const ServiceEntry *entry, const char *namespace_name, const char *name);
+/* When the service of exactly this name last changed, or later. */
+int64_t registry_service_index(const State *state, const char *namespace_name, const char *name);
 
 /* Finds instances, healthy or not, in the order of namespace, name and id. */
 typedef struct {

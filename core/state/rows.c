@@ -16,6 +16,7 @@ static void index_variable(State *state, const Change *change)
 {
     const Variable *variable = change->after ? change->after : change->before;
     NamespaceEntry *entry = namespace_entry_for(state, variable->namespace_name);
+    entry->table_index[TABLE_VARIABLES] = state->index;
     entry->variables += !change->before - !change->after;
     entry->variable_bytes += variable_bytes(change->after) - variable_bytes(change->before);
 }
@@ -51,10 +52,20 @@ static void update_indexes(State *state, Change *change)
     }
 }
 
+static void note_in_namespace(State *state, JobEntry *job, Table table)
+{
+    if (!job->namespace_entry)
+        job->namespace_entry = namespace_entry_for(state, job->namespace_name);
+    /* Lists of jobs show the status and summary. */
+    job->namespace_entry->table_index[table] = job->namespace_entry->table_index[TABLE_JOBS] = state->index;
+}
+
 static void announce(State *state, Change *change)
 {
     update_indexes(state, change);
     state->table_index[change->table] = state->index;
+    if (change->job)
+        note_in_namespace(state, change->job, change->table);
     state->changed_tables |= TABLE_BIT(change->table);
     VEC_EACH (each, &state->observers)
         if (each.observer->changed)
@@ -92,6 +103,9 @@ void state_free_entries(State *state)
     tree_free(&state->job_entries);
     hash_free(&state->job_entries_by_revision);
     tree_free(&state->services);
+    TREE_EACH (ServiceEntry, entry, &state->service_entries)
+        service_entry_free(entry);
+    tree_free(&state->service_entries);
     hash_free(&state->tokens_by_digest);
     VEC_EACH (entry, &state->node_slots)
         node_entry_free(entry);

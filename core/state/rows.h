@@ -1,7 +1,7 @@
 /* Writing rows. Private to this folder: these keep every index in step and tell the observers. */
 #pragma once
 
-#include "state/state.h"
+#include "state/registry.h"
 
 typedef struct {
     const Type *type;
@@ -33,4 +33,5 @@ void node_entry_drop_if_empty(State *state, NodeEntry *entry);
 
 void job_entry_free(JobEntry *entry);
 void node_entry_free(NodeEntry *entry);
+void service_entry_free(ServiceEntry *entry);
 void state_free_entries(State *state);

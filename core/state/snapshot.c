@@ -24,6 +24,7 @@ typedef struct {
      */
     Ints removal_indexes;
     ClockSteps clock_steps;
+    bool shares_parts; /* see is_part_of_job */
 } Header;
 
 /* clang-format off */
@@ -37,8 +38,21 @@ static const Type header_type = TYPE(Header,
     FIELD(Header, orphan_versions, INT, 7, NULL),
     FIELD(Header, index_offset, INT, 8, NULL),
     FIELD(Header, removal_indexes, INTS, 9, NULL),
-    FIELD(Header, clock_steps, LIST, 10, NULL, .since = 2, .type = &clock_step_type));
+    FIELD(Header, clock_steps, LIST, 10, NULL, .since = 2, .type = &clock_step_type),
+    FIELD(Header, shares_parts, BOOL, 11, NULL, .since = 2));
 /* clang-format on */
+
+/* A child has its parent's groups, and a version that scales or stops a job has the tasks and the source of the one
+ * before. They are written once. This choice is part of the format. */
+static bool is_part_of_job(const Type *owner, const Field *field)
+{
+    return owner == &job_type || field->type == &task_type || field->type == &submission_type;
+}
+
+static Sharing *sharing_for(const Type *type, Sharing *sharing)
+{
+    return sharing->may_share && (type == &job_row_type || type == &job_type) ? sharing : NULL;
+}
 
 struct Snapshot {
     Header *header;
@@ -112,12 +126,13 @@ typedef struct {
     void (*write)(void *context, const void *data, size_t size);
     void *context;
     int64_t version; /* the cluster's: any of its servers may be sent this */
+    Sharing sharing;
     Buf piece;
 } Writer;
 
 static void write_row(Writer *writer, const void *row)
 {
-    record_pack_for(&writer->piece, row, writer->version);
+    record_pack_shared(&writer->piece, row, writer->version, sharing_for(record_type(row), &writer->sharing));
     if (writer->piece.size >= PIECE_BYTES) {
         writer->write(writer->context, writer->piece.data, writer->piece.size);
         buf_resize(&writer->piece, 0);
@@ -153,6 +168,8 @@ void snapshot_encode(const Snapshot *snapshot, void (*write)(void *context, cons
     header.orphan_versions = (int64_t)orphans.count;
     const Cluster *cluster = tree_first(&snapshot->tables[TABLE_CLUSTER]);
     Writer writer = {write, context, .version = cluster ? cluster->version : FIRST_CLUSTER_VERSION};
+    header.shares_parts = writer.version >= record_field_at(&header, &header.shares_parts)->since;
+    writer.sharing.may_share = header.shares_parts ? is_part_of_job : NULL;
     write_row(&writer, &header);
     for (Table table = 0; table < TABLE_COUNT; table++) {
         if (table == TABLE_ALLOCS) {
@@ -166,11 +183,13 @@ void snapshot_encode(const Snapshot *snapshot, void (*write)(void *context, cons
     }
     write(context, writer.piece.data, writer.piece.size);
     buf_free(&writer.piece);
+    sharing_free(&writer.sharing);
 }
 
 typedef struct {
     const void *data;
     size_t size, offset, rows;
+    Sharing sharing;
 } Reader;
 
 static bool job_is_whole(const Job *job)
@@ -204,7 +223,8 @@ static Error *read_next(Reader *reader, const Type *type, void *record)
     if (++reader->rows % ROWS_PER_STEP == 0)
         memory_follow_growth(true);
     AUTO_RECORD void *read = NULL;
-    TRY(record_unpack_next(type, reader->data, reader->size, &reader->offset, WIRE_STORED, &read));
+    TRY(record_unpack_shared(type, reader->data, reader->size, &reader->offset, sharing_for(type, &reader->sharing),
+                             &read));
     if (!is_whole(read))
         return error_new(ERROR_INVALID, "a %s in it lacks a part that each must have", type->name);
     *(void **)record = TAKE(read);
@@ -332,6 +352,7 @@ static Error *read_all(Reader *reader, State *state)
     if (header->row_counts.count > TABLE_COUNT || header->table_indexes.count != header->row_counts.count)
         return error_new(ERROR_UNSUPPORTED, "it has %zu tables, and orch " ORCH_VERSION " knows %d",
                          header->row_counts.count, TABLE_COUNT);
+    reader->sharing.may_share = header->shares_parts ? is_part_of_job : NULL;
     state->index = MAX(state->index, header->index + (state->index > 0));
     state->index_offset = header->index_offset;
     state->time_ns = header->time_ns;
@@ -342,7 +363,7 @@ static Error *read_all(Reader *reader, State *state)
         TRY(read_rows(reader, header, table, state));
     for (Table table = 0; table < header->row_counts.count; table++)
         state->table_index[table] = header->table_indexes.items[table];
-    state->services_index = state->index;
+    state->services_index = state->restored_index = state->index;
     const Cluster *cluster = state_cluster(state);
     if (cluster && cluster->version > CLUSTER_VERSION)
         return error_new(ERROR_UNSUPPORTED,
@@ -353,7 +374,10 @@ static Error *read_all(Reader *reader, State *state)
 
 Error *snapshot_read(const void *data, size_t size, State *state)
 {
-    return error_wrap(read_all(&(Reader){data, .size = size}, state), "cannot restore the snapshot");
+    Reader reader = {data, .size = size};
+    Error *error = read_all(&reader, state);
+    sharing_free(&reader.sharing);
+    return error_wrap(error, "cannot restore the snapshot");
 }
 
 /* Leaves the former state in `read`. */

@@ -97,6 +97,7 @@ State *state_new(void)
         state->tables[table].order = table_kinds[table].order;
     state->job_entries.order = &job_entry_order;
     state->services.order = &registration_order;
+    state->service_entries.order = &service_entry_order;
     return state;
 }
 
@@ -192,6 +193,13 @@ const NamespaceEntry *state_namespace_entry(const State *state, const char *name
     static const NamespaceEntry none;
     const NamespaceEntry *entry = hash_get_text(&state->namespace_entries, name);
     return entry ? entry : &none;
+}
+
+int64_t state_table_index_in(const State *state, Table table, const char *namespace_name)
+{
+    /* A snapshot does not say when a namespace lost a row. */
+    int64_t index = MAX(state_namespace_entry(state, namespace_name)->table_index[table], state->restored_index);
+    return MIN(index, state->table_index[table]);
 }
 
 int64_t state_quota_variable_mb(const State *state, const char *quota, int64_t more_bytes)

@@ -46,10 +46,12 @@ typedef struct {
 } GroupTally;
 
 typedef struct JobEntry JobEntry;
+typedef struct NamespaceEntry NamespaceEntry;
 
 /* Everything under one job's name. It outlasts the job while any row or child of it remains. */
 struct JobEntry {
     char *namespace_name, *id;
+    NamespaceEntry *namespace_entry;
     JobRow *row;                  /* NULL if the job is purged */
     Allocs allocs;                /* in no order */
     Evals evals;                  /* in no order */
@@ -99,11 +101,12 @@ typedef struct {
     QuotaUse lasting_use; /* the part that is not batch work */
 } PoolUse;
 
-typedef struct {
+struct NamespaceEntry {
     char *name;
     VEC(PoolUse) pools;
     int64_t living_jobs, variables, variable_bytes;
-} NamespaceEntry;
+    int64_t table_index[TABLE_COUNT]; /* see state_table_index_in */
+};
 
 /* One row came, changed or went. The indexes are up to date with it, but the command may not be over. */
 typedef struct {
@@ -135,8 +138,9 @@ typedef struct {
 typedef struct State {
     int64_t index, time_ns; /* of the last command, by its leader's wall clock */
     ClockSteps clock_steps;
-    int64_t index_offset; /* added to the log's indexes, so that they stay above those of a restored snapshot */
-    int64_t plan_index;   /* of the last plan */
+    int64_t index_offset;   /* added to the log's indexes, so that they stay above those of a restored snapshot */
+    int64_t plan_index;     /* of the last plan */
+    int64_t restored_index; /* of the snapshot that it was last read from, or 0 */
     Tree tables[TABLE_COUNT];
     int64_t table_index[TABLE_COUNT]; /* when each last changed */
 
@@ -151,7 +155,7 @@ typedef struct State {
     int64_t core_count;
     Hash namespace_entries;
     Hash tokens_by_digest;
-    Tree services; /* see registry.h */
+    Tree services, service_entries; /* see registry.h */
     int64_t services_index;
 
     VEC(Observation) observers;
@@ -184,6 +188,8 @@ NodeEntry *state_node_entry(const State *state, Id id);
 JobEntry *state_job_entry(const State *state, const char *namespace_name, const char *id);
 /* An empty one for a namespace that has nothing. */
 const NamespaceEntry *state_namespace_entry(const State *state, const char *name);
+/* When a table of jobs, evaluations, allocations, deployments or variables last changed in one namespace, or later. */
+int64_t state_table_index_in(const State *state, Table table, const char *namespace_name);
 
 /* How far the wall clock was ahead of steady time at the last command. */
 static inline int64_t state_clock_offset_ns(const State *state)

@@ -46,7 +46,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         vec_push(&list, &instances[which]);
     }
     AUTO_BUF Buf answer = {0};
-    dns_answer_write(&answer, &query, &list, query.most_udp_bytes);
+    dns_answer_write(&answer, &query, &list, &(Random){query.id}, query.most_udp_bytes);
     assert(answer.size <= query.most_udp_bytes && memcmp(answer.data, data, 2) == 0);
     require_whole(&answer);
     assert(!dns_query_read(answer.data, answer.size, &query));

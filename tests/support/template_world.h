@@ -55,8 +55,17 @@ static inline void sample_random(void *out, size_t size)
     memset(out, 7, size);
 }
 
+/* May be NULL. */
+static AnswerCache *sample_cache;
+
 static inline Error *sample_render(const Template *block, const char *text, size_t size, Rendering *rendering)
 {
-    TemplateWorld world = {NULL, sample_env, sample_file, sample_answer, sample_random, .now_ns = 1700000000 * SECOND};
+    TemplateWorld world = {NULL,
+                           sample_env,
+                           sample_file,
+                           sample_answer,
+                           sample_random,
+                           .now_ns = 1700000000 * SECOND,
+                           .cache = sample_cache};
     return template_render(block, text, size, &world, rendering);
 }

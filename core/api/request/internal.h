@@ -15,10 +15,10 @@ struct Api {
     Workers *workers;           /* Their work may outlast the API. */
     Workers *admission_workers; /* apart, since a plugin may hang */
 
-    List waiting, woken; /* requests */
-    List long_replies;   /* those that are still being written */
-    unsigned changed_tables;
-    Deferred *wake;
+    Watchers *watchers;
+    List waiting;      /* requests */
+    List long_replies; /* those that are still being written */
+    Random random;
     uint32_t dispatch_suffix; /* of the last dispatched job's id */
     bool stopping;
 };

@@ -231,8 +231,13 @@ Error *listing_start(Request *request, const ListOptions *options)
 
 Error *list_table(Request *request, const ListOptions *options)
 {
-    unsigned tables = options->table == TABLE_JOBS ? JOB_TABLES : TABLE_BIT(options->table);
-    return request_waits(request, request->state->table_index[options->table], tables)
-               ? NULL
-               : listing_start(request, options);
+    Table table = options->table;
+    const char *space = request->namespace_name;
+    bool in_namespace = TABLE_BIT(table) & (JOB_TABLES | TABLE_BIT(TABLE_VARIABLES)) && !options->every_namespace &&
+                        !text_equal(space, "*");
+    bool waits = in_namespace ? request_waits_for(request, state_table_index_in(request->state, table, space),
+                                                  watched_list(table, space))
+                              : request_waits(request, request->state->table_index[table],
+                                              table == TABLE_JOBS ? JOB_TABLES : TABLE_BIT(table));
+    return waits ? NULL : listing_start(request, options);
 }

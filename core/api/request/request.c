@@ -7,6 +7,7 @@
 #include "api/request/admission.h"
 #include "api/request/body.h"
 #include "api/request/internal.h"
+#include "api/request/watchers.h"
 #include "server/server.h"
 
 Error *request_int(const Request *request, const char *name, int64_t *value)
@@ -104,6 +105,7 @@ void request_settle(Request *request, Error *error)
         return;
     assert(!request->exchange);
     link_remove(&request->link);
+    watchers_remove(request);
     alarm_free(request->alarm);
     decoding_free(request->decoding);
     review_free(request->review);

@@ -22,6 +22,7 @@ typedef struct Authorizer Authorizer;
 typedef struct AuthContext AuthContext;
 typedef struct Decoding Decoding;
 typedef struct Review Review;
+typedef struct Watchers Watchers;
 
 /* A handler returns an error, which becomes the answer, or else has done one of these: answered (request_reply...),
  * waited (request_waits, request_large_record, request_awaits_review), submitted a command (request_submit), or taken
@@ -85,11 +86,10 @@ struct Request {
     Decoding *decoding; /* of a large body, or NULL */
     Review *review;     /* of its job by the admission plugins, or NULL */
     Buf body;
-    Link link;
+    Link link, watch_link;
     Alarm *alarm;
     int64_t seen_index, wait_ns, began_ns;
     VersionNeed need; /* of the job in the body, or zero until that is read */
-    unsigned tables;
     bool expired, kept;
     AfterCommit *after_commit;
 };
@@ -112,9 +112,37 @@ void exchange_fail_with(Exchange *exchange, Error *error);
 /* The same, or with no error an empty answer. It fits where a callback with a context and an error is wanted. */
 void exchange_conclude(void *exchange, Error *error);
 
-/* For a read that may block. `index` is when its answer last changed, and `tables` the TABLE_BITs that it comes from.
- * If this is true, return NULL: the handler is called again later. Otherwise the index headers are set. */
+typedef enum {
+    WATCHED_TABLES,
+    WATCHED_LIST,
+    WATCHED_ID,
+    WATCHED_JOB,     /* with all that belongs to it */
+    WATCHED_SERVICE, /* with NULL for the namespace and the name, any */
+    WATCHED_VARIABLE,
+    WATCHED_KINDS,
+} WatchedKind;
+
+/* What the answer to a read comes from. */
+typedef struct {
+    WatchedKind kind;
+    int64_t digest;
+} Watched;
+
+/* Any row of these TABLE_BITs. */
+Watched watched_tables(unsigned tables);
+/* One namespace's jobs, evaluations, allocations, deployments or variables. */
+Watched watched_list(Table table, const char *namespace_name);
+/* An evaluation, an allocation or a deployment; or a node with its allocations. */
+Watched watched_id(Id id);
+Watched watched_name(WatchedKind kind, const char *namespace_name, const char *name);
+
+/* For a read that may block. `index` is when its answer last changed. If this is true, return NULL: the handler is
+ * called again later. Otherwise the index headers are set. */
+bool request_waits_for(Request *request, int64_t index, Watched subject);
+/* The same for an answer that comes from any row of these TABLE_BITs. */
 bool request_waits(Request *request, int64_t index, unsigned tables);
+/* The same for one that comes from the entry of a job. If that is NULL, it waits for any change to the table. */
+bool request_waits_for_entry(Request *request, const JobEntry *entry, Table table);
 
 /* Logs an action (see command_pack) and returns NULL. `after` answers; NULL gives an empty answer, or the refusal. */
 Error *request_submit(Request *request, const void *action, AfterCommit *after);

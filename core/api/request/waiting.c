@@ -1,9 +1,9 @@
 /* Runs a request's handler, and again whenever what it waits for has changed. */
 #include "api/request/access.h"
 #include "api/request/internal.h"
+#include "api/request/watchers.h"
 #include "base/loop/loop_latency.h"
 #include "base/os/clock.h"
-#include "state/acl.h"
 
 void request_run_handler(Request *request)
 {
@@ -35,6 +35,7 @@ void request_park(Request *request, Callback *ring, int64_t delay_ms)
 void request_unpark(Request *request)
 {
     link_remove(&request->link);
+    watchers_remove(request);
     exchange_watch(request->exchange, NULL, NULL);
 }
 
@@ -46,7 +47,7 @@ static void expire(void *context)
     request_run_handler(request);
 }
 
-bool request_waits(Request *request, int64_t index, unsigned tables)
+bool request_waits_for(Request *request, int64_t index, Watched subject)
 {
     /* A caller passes the index back to wait on it, and 0 would mean not to wait. */
     index = MAX(index, 1);
@@ -54,7 +55,18 @@ bool request_waits(Request *request, int64_t index, unsigned tables)
         request_set_index(request, index);
         return false;
     }
-    request->tables = tables | ACL_TABLES;
+    watchers_add(request->api->watchers, request, subject);
     request_park(request, expire, (int64_t)timer_ms(request->wait_ns));
     return true;
+}
+
+bool request_waits(Request *request, int64_t index, unsigned tables)
+{
+    return request_waits_for(request, index, watched_tables(tables));
+}
+
+bool request_waits_for_entry(Request *request, const JobEntry *entry, Table table)
+{
+    return entry ? request_waits_for(request, entry->index, watched_name(WATCHED_JOB, entry->namespace_name, entry->id))
+                 : request_waits(request, request->state->table_index[table], TABLE_BIT(table));
 }

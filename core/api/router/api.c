@@ -1,11 +1,12 @@
 /* Takes each request to the agent that can answer it, and keeps those that wait. */
 #include "api/router/api.h"
 
+#include "api/events/events.h"
 #include "api/request/access.h"
 #include "api/request/admission.h"
 #include "api/request/body.h"
 #include "api/request/internal.h"
-#include "api/routes/events.h"
+#include "api/request/watchers.h"
 #include "base/os/clock.h"
 #include "base/os/log.h"
 #include "client/client.h"
@@ -30,31 +31,11 @@ void request_abort(Request *request, Error *error)
     request_settle(request, error);
 }
 
-static void wake(void *context)
-{
-    Api *api = context;
-    for (Link *link = api->waiting.first, *next; link; link = next) {
-        next = link->next;
-        if (CONTAINER_OF(link, Request, link)->tables & api->changed_tables)
-            list_append(&api->woken, link);
-    }
-    api->changed_tables = 0;
-    while (api->woken.first) {
-        Request *request = CONTAINER_OF(api->woken.first, Request, link);
-        request_unpark(request);
-        request_run_handler(request);
-    }
-}
-
 static void applied(void *context, unsigned tables)
 {
     Api *api = context;
     if (tables & ACL_TABLES)
         authorizer_review(api->authorizer);
-    if (!api->waiting.count)
-        return;
-    api->changed_tables |= tables;
-    deferred_schedule(api->wake);
 }
 
 static void restored(void *context)
@@ -355,8 +336,8 @@ void api_handle(void *context, Exchange *exchange)
 Api *api_new(uv_loop_t *loop, const AgentConfig *config, PluginRegistry *plugins)
 {
     Api *api = NEW(Api);
-    *api =
-        (Api){loop, config, plugins, .workers = workers_new(loop, NULL, NULL), .wake = deferred_new(loop, wake, api)};
+    *api = (Api){loop, config, plugins, .workers = workers_new(loop, NULL, NULL)};
+    api->random = random_seeded();
     random_bytes(&api->dispatch_suffix, sizeof api->dispatch_suffix);
     return api;
 }
@@ -371,6 +352,7 @@ void api_attach(Api *api, Server *server, Client *client)
         return;
     api->admission_workers = workers_new(api->loop, NULL, NULL);
     state_observe(server_state(server), &observer, api);
+    api->watchers = watchers_start(api->loop, server_state(server));
     api->events = events_start(api->loop, server_state(server), &api->config->server);
 }
 
@@ -385,6 +367,7 @@ void api_stop(Api *api)
         long_reply_abort(api->long_replies.first);
     if (!workers_stop(TAKE(api->admission_workers)))
         log_warn("api", "a call of an admission plugin does not return; leaving it behind");
+    watchers_stop(TAKE(api->watchers));
     events_stop(TAKE(api->events));
     authorizer_free(TAKE(api->authorizer));
     if (api->server)
@@ -398,6 +381,5 @@ void api_free(Api *api)
     if (!api)
         return;
     workers_close(api->workers);
-    deferred_free(api->wake);
     free(api);
 }

@@ -24,8 +24,8 @@ static Error *no_alloc(const Request *request)
 static Error *get_alloc(Request *request)
 {
     const Alloc *alloc = state_alloc(request->state, named_id(request));
-    if (request_waits(request, alloc ? alloc->modify_index : request->state->table_index[TABLE_ALLOCS],
-                      TABLE_BIT(TABLE_ALLOCS)))
+    if (request_waits_for(request, alloc ? alloc->modify_index : request->state->table_index[TABLE_ALLOCS],
+                          watched_id(named_id(request))))
         return NULL;
     if (!alloc)
         return no_alloc(request);
@@ -79,8 +79,8 @@ static Error *get_eval(Request *request)
     bool related = false;
     TRY(request_bool(request, "related", &related));
     const Eval *eval = state_eval(request->state, named_id(request));
-    if (request_waits(request, eval ? eval->modify_index : request->state->table_index[TABLE_EVALS],
-                      TABLE_BIT(TABLE_EVALS)))
+    if (request_waits_for(request, eval ? eval->modify_index : request->state->table_index[TABLE_EVALS],
+                          watched_id(named_id(request))))
         return NULL;
     if (!eval)
         return no_eval(request);
@@ -103,7 +103,7 @@ static Error *list_eval_allocs(Request *request)
 {
     const Eval *eval = state_eval(request->state, named_id(request));
     const JobEntry *entry = eval ? state_job_entry(request->state, eval->namespace_name, eval->job_id) : NULL;
-    if (request_waits(request, entry ? entry->index : request->state->table_index[TABLE_EVALS], JOB_TABLES))
+    if (request_waits_for_entry(request, entry, TABLE_EVALS))
         return NULL;
     AUTO_VEC Allocs allocs = {0};
     for (size_t at = 0; entry && at < entry->allocs.count; at++)

@@ -62,8 +62,8 @@ static Error *list_deployments(Request *request)
 static Error *get_deployment(Request *request)
 {
     const Deployment *deployment = find_deployment(request);
-    if (request_waits(request, deployment ? deployment->modify_index : request->state->table_index[TABLE_DEPLOYMENTS],
-                      TABLE_BIT(TABLE_DEPLOYMENTS)))
+    if (deployment ? request_waits_for(request, deployment->modify_index, watched_id(deployment->id))
+                   : request_waits_for_entry(request, NULL, TABLE_DEPLOYMENTS))
         return NULL;
     return deployment ? request_reply_record(request, deployment) : no_deployment(request);
 }
@@ -73,7 +73,7 @@ static Error *list_allocs(Request *request)
     const Deployment *deployment = find_deployment(request);
     const JobEntry *entry =
         deployment ? state_job_entry(request->state, deployment->namespace_name, deployment->job_id) : NULL;
-    if (request_waits(request, entry ? entry->index : request->state->table_index[TABLE_DEPLOYMENTS], JOB_TABLES))
+    if (request_waits_for_entry(request, entry, TABLE_DEPLOYMENTS))
         return NULL;
     AUTO_VEC Allocs allocs = {0};
     for (size_t at = 0; entry && at < entry->allocs.count; at++)

@@ -27,10 +27,15 @@ static const Type eligibility_body_type = TYPE(EligibilityBody,
     COMPUTED("NodeID", NULL));
 /* clang-format on */
 
-static NodeEntry *find_entry(const Request *request)
+static Id named_id(const Request *request)
 {
     Id id;
-    return id_parse(request->argument, &id) ? state_node_entry(request->state, id) : NULL;
+    return id_parse(request->argument, &id) ? id : (Id){{0}};
+}
+
+static NodeEntry *find_entry(const Request *request)
+{
+    return state_node_entry(request->state, named_id(request));
 }
 
 static Error *no_node(const Request *request)
@@ -50,8 +55,8 @@ static Error *list_nodes(Request *request)
 static Error *get_node(Request *request)
 {
     const NodeEntry *entry = find_entry(request);
-    if (request_waits(request, entry ? entry->node_index : request->state->table_index[TABLE_NODES],
-                      TABLE_BIT(TABLE_NODES)))
+    if (request_waits_for(request, entry ? entry->node_index : request->state->table_index[TABLE_NODES],
+                          watched_id(named_id(request))))
         return NULL;
     if (!entry || !entry->node)
         return no_node(request);
@@ -62,8 +67,8 @@ static Error *get_node(Request *request)
 static Error *list_allocs(Request *request)
 {
     const NodeEntry *entry = find_entry(request);
-    if (request_waits(request, entry ? entry->allocs_index : request->state->table_index[TABLE_ALLOCS],
-                      TABLE_BIT(TABLE_ALLOCS)))
+    if (request_waits_for(request, entry ? entry->allocs_index : request->state->table_index[TABLE_ALLOCS],
+                          watched_id(named_id(request))))
         return NULL;
     return listing_start(request, &(ListOptions){TABLE_ALLOCS, .rows = entry ? &entry->allocs : &(Allocs){0},
                                                  .every_namespace = true, .full = true});

@@ -1,7 +1,10 @@
 /* Routes for the service registry. Its lists are long replies, from a pinned view. */
 #include "api/filter/filter.h"
+#include "api/request/internal.h"
 #include "api/request/long_reply.h"
+#include "api/routes/jobs.h"
 #include "base/loop/deferred_free.h"
+#include "net/dns/answer.h"
 #include "state/registry.h"
 
 /* Picks are not allocated singly, since malloc would later merge all the freed ones in one turn. */
@@ -209,14 +212,21 @@ static Error *start_list(Request *request, const LongReplySteps *steps, const In
     return NULL;
 }
 
-static bool waits(Request *request)
+static bool waits_for_any(Request *request)
 {
-    return request_waits(request, request->state->services_index, TABLE_BIT(TABLE_ALLOCS));
+    return request_waits_for(request, request->state->services_index, watched_name(WATCHED_SERVICE, NULL, NULL));
+}
+
+static bool waits_for_one(Request *request)
+{
+    const char *space = request->namespace_name, *name = request->argument;
+    return request_waits_for(request, registry_service_index(request->state, space, name),
+                             watched_name(WATCHED_SERVICE, space, name));
 }
 
 static Error *list_services(Request *request)
 {
-    return waits(request) ? NULL : start_list(request, &name_steps, &(InstanceList){0}, NULL);
+    return waits_for_any(request) ? NULL : start_list(request, &name_steps, &(InstanceList){0}, NULL);
 }
 
 static Error *read_choice(const char *choice, InstanceList *list)
@@ -232,11 +242,12 @@ static Error *read_choice(const char *choice, InstanceList *list)
 
 static Error *get_service(Request *request)
 {
-    if (waits(request))
-        return NULL;
     const char *choice = exchange_query(request->exchange, "choose");
     InstanceList wanted = {.search.name = request->argument};
     TRY(request_bool(request, "ignore_case", &wanted.search.any_case));
+    if (wanted.search.any_case || text_equal(request->namespace_name, "*") ? waits_for_any(request)
+                                                                           : waits_for_one(request))
+        return NULL;
     TRY(text_is_empty(choice) ? page_read(request, &wanted.page) : read_choice(choice, &wanted));
     return start_list(request, &instance_steps, &wanted, NULL);
 }
@@ -261,7 +272,7 @@ static Error *delete_instance(Request *request)
 
 static Error *job_services(Request *request)
 {
-    if (waits(request))
+    if (request_waits_for_job(request))
         return NULL;
     JobEntry *job;
     TRY(state_need_job(request->state, request->namespace_name, request->argument, &job));
@@ -270,16 +281,45 @@ static Error *job_services(Request *request)
 
 static Error *alloc_services(Request *request)
 {
-    if (waits(request))
-        return NULL;
-    Id id;
+    Id id = {{0}};
     Alloc *alloc = id_parse(request->argument, &id) ? state_alloc(request->state, id) : NULL;
+    if (request_waits_for(request, alloc ? alloc->modify_index : request->state->table_index[TABLE_ALLOCS],
+                          watched_id(id)))
+        return NULL;
     if (!alloc)
         return error_new(ERROR_NOT_FOUND, "alloc not found: there is no allocation \"%s\"", request->argument);
     return start_list(request, &instance_steps, &(InstanceList){0}, &(Allocs){&alloc, 1, 1});
 }
 
+/* How an agent's DNS listener asks a server: the answer is a DNS message too, so only what fits in it is read. */
+static Error *answer_dns(Request *request)
+{
+    const char *encoded = text_or_empty(exchange_query(request->exchange, "query")), *space = request->namespace_name;
+    bool over_tcp = false;
+    AUTO_BUF Buf message = {0};
+    DnsQuery query;
+    TRY(request_bool(request, "tcp", &over_tcp));
+    TRY(request_check_one_namespace(request));
+    TRY_WRAP(base64_decode(&message, encoded, strlen(encoded)), "query");
+    if (!dns_query_read(buf_text(&message), message.size, &query))
+        return error_new(ERROR_INVALID, "query: it is no DNS query");
+    AUTO_VEC Registrations instances = {0};
+    TreeCursor cursor;
+    for (const ServiceEntry *entry = registry_seek_service(request->state, space, query.service, &cursor);
+         service_entry_is(entry, space, query.service); entry = tree_next(&cursor)) {
+        vec_reserve(&instances, instances.count + entry->instances.count);
+        memcpy(instances.items + instances.count, entry->instances.items,
+               entry->instances.count * vec_item_size(&instances));
+        instances.count += entry->instances.count;
+    }
+    dns_answer_write(&request->body, &query, &instances, &request->api->random,
+                     over_tcp ? UINT16_MAX : query.most_udp_bytes);
+    exchange_reply_buf(request_take(request), 200, "application/dns-message", &request->body);
+    return NULL;
+}
+
 const Route service_routes[] = {
+    {"GET", "/v1/services/dns", ON_SERVER, "read-job|read-services", ABOUT_NAMESPACE, answer_dns},
     {"GET", "/v1/services", ON_SERVER, "read-job|read-services", ABOUT_NAMESPACE, list_services},
     {"GET", "/v1/service/*", ON_SERVER, "read-job|read-services", ABOUT_NAMESPACE, get_service},
     {"DELETE", "/v1/service/*", ON_SERVER, "submit-job|delete-service-registration", ABOUT_NAMESPACE, delete_instance},

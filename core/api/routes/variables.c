@@ -40,8 +40,8 @@ static Error *list_variables(Request *request)
 static Error *get_variable(Request *request)
 {
     const Variable *variable = state_variable(request->state, request->namespace_name, request->argument);
-    if (request_waits(request, variable ? variable->modify_index : request->state->table_index[TABLE_VARIABLES],
-                      TABLE_BIT(TABLE_VARIABLES)))
+    if (request_waits_for(request, variable ? variable->modify_index : request->state->table_index[TABLE_VARIABLES],
+                          watched_name(WATCHED_VARIABLE, request->namespace_name, request->argument)))
         return NULL;
     if (!variable)
         return error_new(ERROR_NOT_FOUND, "variable not found: namespace \"%s\" has no variable %s",

@@ -38,3 +38,10 @@ static inline void tally_remove(Tally *tally, const char *name)
 {
     tally_change(tally, name, -1);
 }
+
+static inline void tally_free(Tally *tally)
+{
+    HASH_EACH (slot, &tally->counts)
+        free(slot->value);
+    hash_free(&tally->counts);
+}

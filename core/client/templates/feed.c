@@ -26,6 +26,7 @@ struct Feed {
     int failures;
     Id epoch;
     int64_t index;
+    AnswerCache *cache; /* borrowed from the passes that hold it; NULL if there are none */
 };
 
 bool feed_is_disconnected(const Feed *feed)
@@ -128,6 +129,19 @@ void feed_unsubscribe(Feed *feed, Subscription *subscription)
     record_unref(subscription->query);
     record_unref(subscription->answer);
     free(subscription);
+}
+
+AnswerCache *feed_borrow_cache(Feed *feed)
+{
+    bool has_room = feed->cache && !answer_cache_is_full(feed->cache);
+    return feed->cache = has_room ? answer_cache_ref(feed->cache) : answer_cache_new();
+}
+
+void feed_return_cache(Feed *feed, AnswerCache *cache)
+{
+    bool is_current = feed->cache == cache;
+    if (answer_cache_unref(cache) && is_current)
+        feed->cache = NULL;
 }
 
 Feed *feed_new(Client *client)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/context/context.h"
-#include "model/cluster/query.h"
+#include "lang/template/template.h"
 
 typedef struct {
     Query *query;
@@ -27,3 +27,7 @@ Subscription *feed_subscribe(Feed *feed, Query *query, Callback *changed, void *
 void feed_unsubscribe(Feed *feed, Subscription *subscription);
 /* Whether the last attempt to reach a server failed. */
 bool feed_is_disconnected(const Feed *feed);
+
+/* The passes that overlap share a cache, which goes with the last of them. */
+AnswerCache *feed_borrow_cache(Feed *feed);
+void feed_return_cache(Feed *feed, AnswerCache *cache);

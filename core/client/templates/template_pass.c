@@ -10,7 +10,6 @@
 #include "base/os/beneath.h"
 #include "base/os/clock.h"
 #include "base/os/file.h"
-#include "lang/template/template.h"
 
 /* A path, and the folder that it may not leave: the task's own, or the one that the group's tasks share. */
 typedef struct {
@@ -95,9 +94,15 @@ static Error *replace_file(const BoundedPath *place, const Template *block, cons
 /* The context of a TemplateWorld. */
 typedef struct {
     TemplatePass *pass;
-    int64_t inputs;
+    int64_t source, inputs; /* digests: of the template, and of that and all that it has read */
     IdText room;
 } Reader;
+
+static void start_over(void *context)
+{
+    Reader *reader = context;
+    reader->inputs = reader->source;
+}
 
 static const char *read_env(void *context, const char *name)
 {
@@ -167,8 +172,16 @@ static Error *update_file(TemplatePass *pass, TemplateState *state, const Bounde
     TRY(load_source(pass, state));
     const char *text = state->has_source ? buf_text(&state->source) : text_or_empty(block->data);
     size_t size = state->has_source ? state->source.size : strlen(text);
-    Reader reader = {pass, .inputs = digest_add(0, text, size)};
-    TemplateWorld world = {&reader, read_env, read_file, find_answer, random_bytes, .now_ns = clock_unix_ns()};
+    Reader reader = {pass, .source = digest_add(0, text, size)};
+    start_over(&reader);
+    TemplateWorld world = {&reader,
+                           read_env,
+                           read_file,
+                           find_answer,
+                           random_bytes,
+                           .now_ns = clock_unix_ns(),
+                           .cache = pass->cache,
+                           .start_over = start_over};
     AUTO_RENDERING Rendering rendering = {0};
     TRY(template_render(block, text, size, &world, &rendering));
     state->unanswered = rendering.unanswered;

@@ -3,7 +3,7 @@
 
 #include "base/data/hash.h"
 #include "client/environment/environment.h"
-#include "model/cluster/query.h"
+#include "lang/template/template.h"
 
 /* One template. It lasts from pass to pass. */
 typedef struct {
@@ -39,6 +39,7 @@ typedef struct {
     bool checks_content;                       /* and so does one that differs */
     Hash asked;                                /* TemplateQuery, by query_key. The pass adds what it lacks */
     size_t used_count;
+    AnswerCache *cache;
     bool reads_files; /* so that only another pass can tell whether something has changed */
 } TemplatePass;
 

@@ -183,6 +183,7 @@ static void on_passed(Work *work, Error *result)
             apply_pass_results(templates);
         alloc_runner_wake(templates->runner->owner, false);
     }
+    feed_return_cache(client_of(templates)->feed, templates->pass.cache);
     template_pass_clear(&templates->pass);
     templates->passing = false;
 }
@@ -213,6 +214,7 @@ static void begin_pass(TaskTemplates *templates)
         .environment = task_environment_with(runner, false, NULL),
         .host_environment =
             has_references_in_paths(templates->task) ? task_environment_with(runner, true, NULL) : (Environment){0},
+        .cache = feed_borrow_cache(client_of(templates)->feed),
         .restores_files = starts,
         .checks_content = !id_is_set(templates->checked_run),
     };

@@ -212,12 +212,26 @@ void execute_named(Run *run, Span name, Datum dot, Buf *out)
         fail(run, "the template \"%s\" is not defined", name.data);
 }
 
+static void render(Run *run, Span text)
+{
+    const Body *body = parse(run, text);
+    const char *data = run->world->data;
+    execute_body(run, body, data ? parse_json(run, span_of(data), false) : NIL, &run->rendering->text);
+}
+
 Error *template_render(const Template *block, const char *text, size_t size, const TemplateWorld *world,
                        Rendering *rendering)
 {
-    AUTO_RUN Run run = {.block = block, .world = world, .rendering = rendering};
-    const Body *body = parse(&run, (Span){text, size});
-    execute_body(&run, body, world->data ? parse_json(&run, span_of(world->data), false) : NIL, &rendering->text);
+    AUTO_RUN Run run = {.block = block, .world = world, .rendering = rendering, .cache = world->cache};
+    render(&run, (Span){text, size});
+    if (run.needs_own_values) {
+        run_free(&run);
+        rendering_free(rendering);
+        if (world->start_over)
+            world->start_over(world->context);
+        run = (Run){.block = block, .world = world, .rendering = rendering};
+        render(&run, (Span){text, size});
+    }
     return rendering->unanswered || rendering->missing.count ? NULL : TAKE(run.error);
 }
 

@@ -80,3 +80,7 @@ void print_yaml(Run *run, Buf *out, Datum value);
 Datum ask(Run *run, QueryKind kind, Span subject, const char *needed_as);
 /* A shallow copy of a map, or an empty one. */
 Datum map_copy(Run *run, Datum map, Shape shape);
+/* answer_cache.c: of an answer that has JSON. It may be frozen. */
+Datum answer_value(Run *run, QueryKind kind, const Answer *answer);
+/* functions_service.c: gives a list of instances, and the maps in them, the shapes that Go's types have. */
+Datum shape_instances(Run *run, Datum instances);

@@ -29,7 +29,7 @@ Datum ask(Run *run, QueryKind kind, Span subject, const char *needed_as)
     const Answer *answer = run->world->ask(run->world->context, kind, subject.data);
     if (!known) {
         known = run_allocate(run, sizeof *known);
-        *known = answer && answer->json ? parse_json(run, span_of(answer->json), false) : NIL;
+        *known = answer && answer->json ? answer_value(run, kind, answer) : NIL;
         hash_put_text(&run->answers, key, known);
     }
     run->rendering->unanswered |= !answer;

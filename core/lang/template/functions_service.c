@@ -46,13 +46,17 @@ static Datum read_statuses(Run *run, Span text)
     return statuses;
 }
 
-static Datum instance_from(Run *run, Datum given)
+Datum shape_instances(Run *run, Datum instances)
 {
     static const char *const maps[] = {"ServiceMeta", "NodeMeta", "NodeTaggedAddresses"};
-    Datum instance = map_copy(run, given, SHAPE_STRUCT);
-    for (size_t at = 0; at < COUNT_OF(maps); at++)
-        map_set(run, instance, span_of(maps[at]), map_copy(run, map_get(given, maps[at]), SHAPE_STRINGS));
-    return instance;
+    EACH_ENTRY (entry, run, instances) {
+        if (entry.value.kind != DATUM_MAP)
+            return fail(run, "an instance is %s", kind_name(entry.value.kind));
+        entry.value.collection->shape = SHAPE_STRUCT;
+        for (size_t at = 0; at < COUNT_OF(maps); at++)
+            map_set(run, entry.value, span_of(maps[at]), map_copy(run, map_get(entry.value, maps[at]), SHAPE_STRINGS));
+    }
+    return instances;
 }
 
 static Datum find_instances(Run *run, const ServiceQuery *query, Span wanted_statuses)
@@ -64,7 +68,7 @@ static Datum find_instances(Run *run, const ServiceQuery *query, Span wanted_sta
         if ((any || list_has(run, statuses, map_get(entry.value, "Status"))) &&
             (!is_true(query->tag) || list_has(run, map_get(entry.value, "Tags"), query->tag)) &&
             (!is_true(query->datacenter) || are_equal(run, map_get(entry.value, "Datacenter"), query->datacenter)))
-            list_add(run, list, instance_from(run, entry.value));
+            list_add(run, list, entry.value);
     return list;
 }
 

@@ -220,6 +220,8 @@ void print_datum(Run *run, Buf *out, Datum value)
 {
     if (value.kind == DATUM_STRING)
         emit(run, out, value.text);
+    else if (value.kind == DATUM_INT && out->size < TEMPLATE_MAX_BYTES / 2)
+        buf_add_int(out, value.integer);
     else
         print_formatted(run, out, &(Directive){.precision = -1, .verb = 'v'}, value);
 }

@@ -192,9 +192,20 @@ static bool locate(const Collection *map, Span key, size_t *at)
     return low < map->count && span_compare(map->items[low].key, key) == 0;
 }
 
+static bool may_change(Run *run, Datum map)
+{
+    if (!map.collection->is_frozen)
+        return true;
+    run->needs_own_values = true;
+    fail(run, "the map is frozen");
+    return false;
+}
+
 void map_set(Run *run, Datum map, Span key, Datum value)
 {
     size_t at;
+    if (!may_change(run, map))
+        return;
     spend(run, key.size / BYTES_PER_STEP);
     if (locate(map.collection, key, &at))
         map.collection->items[at].value = value;
@@ -212,7 +223,7 @@ void map_remove(Run *run, Datum map, Span key)
 {
     size_t at;
     Collection *entries = map.collection;
-    if (locate(entries, key, &at) && spend(run, entries->count / 16))
+    if (may_change(run, map) && locate(entries, key, &at) && spend(run, entries->count / 16))
         memmove(entries->items + at, entries->items + at + 1, (--entries->count - at) * sizeof(Entry));
 }
 

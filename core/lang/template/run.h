@@ -57,6 +57,7 @@ struct Collection {
     Entry *items; /* a map's are sorted by key */
     size_t count, capacity;
     Shape shape;
+    bool is_frozen; /* other runs read it too: see `needs_own_values` */
     Datum metadata; /* of SHAPE_ITEMS */
 };
 
@@ -66,6 +67,8 @@ typedef struct {
     const Template *block;
     const TemplateWorld *world;
     Rendering *rendering;
+    AnswerCache *cache;    /* may be NULL */
+    bool needs_own_values; /* it failed at changing a frozen map, and must run again without the cache */
     Error *error;
     int line, depth;
     bool takes_any_function; /* only to be parsed, never executed */

@@ -11,6 +11,17 @@ enum {
     TEMPLATE_MAX_DEPTH = 100, /* of actions, parentheses and calls inside each other, and of data */
 };
 
+/* Parsed answers about services, for renderings that run together: each instance of a service may list all the others.
+ * One thread makes, keeps and frees it; any may render with it meanwhile. It only grows. */
+typedef struct AnswerCache AnswerCache;
+
+AnswerCache *answer_cache_new(void);
+AnswerCache *answer_cache_ref(AnswerCache *cache);
+/* Returns whether that was the last reference. */
+bool answer_cache_unref(AnswerCache *cache);
+/* Whether it is time to give further renderings a new one. */
+bool answer_cache_is_full(AnswerCache *cache);
+
 /* All that a template can learn. Outside a task, `env`, `read_file` and `ask` are NULL. */
 typedef struct {
     void *context;
@@ -22,7 +33,10 @@ typedef struct {
     const Answer *(*ask)(void *context, QueryKind kind, const char *subject);
     void (*random)(void *out, size_t size);
     int64_t now_ns;
-    const char *data; /* JSON, for the template's dot; may be NULL */
+    const char *data;   /* JSON, for the template's dot; may be NULL */
+    AnswerCache *cache; /* may be NULL */
+    /* All that was read so far will be read again, since the template changes what is in the cache. May be NULL. */
+    void (*start_over)(void *context);
 } TemplateWorld;
 
 typedef struct {

@@ -1,6 +1,8 @@
 /* The field tables of queries and their answers. */
 #include "model/cluster/query.h"
 
+#include <endian.h>
+
 static const char *const kind_names[] = {"variable", "variables", "key", "keys", "service", "services", NULL};
 
 /* clang-format off */
@@ -33,10 +35,15 @@ int64_t digest_add(int64_t digest, const void *data, size_t size)
 {
     const uint8_t *bytes = data;
     uint64_t state = random_mix((uint64_t)digest + size + 1);
-    for (size_t at = 0; at < size;) {
+    for (size_t at = 0; at < size; at += sizeof state) {
         uint64_t word = 0;
-        for (size_t end = MIN(at + sizeof word, size); at < end; at++)
-            word = word << 8 | bytes[at];
+        if (size - at >= sizeof word) {
+            memcpy(&word, bytes + at, sizeof word);
+            word = be64toh(word);
+        } else {
+            for (size_t rest = at; rest < size; rest++)
+                word = word << 8 | bytes[rest];
+        }
         state = random_mix(state ^ word);
     }
     return state ? (int64_t)state : 1;

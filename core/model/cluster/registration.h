@@ -26,6 +26,7 @@ typedef struct {
     char *id, *namespace_name, *job_id;
     Id alloc_id, node_id;
     int64_t create_index, modify_index;
+    size_t slot; /* its place in its service's entry, which may change while it is shared */
 } Registration;
 typedef VEC(Registration *) Registrations;
 

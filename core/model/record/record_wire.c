@@ -64,11 +64,31 @@ static void pack_tokens(Buf *out, const Value *value)
     }
 }
 
-static void pack_record(Buf *out, const void *record, int64_t version);
+typedef struct {
+    int64_t version;
+    Sharing *sharing; /* may be NULL */
+} Packing;
 
-static void pack_member(Buf *out, const void *member, FieldKind kind, int64_t version)
+static void pack_record(Buf *out, const void *record, const Packing *packing);
+
+static void pack_part(Buf *out, const void *owner, const Field *field, const void *part, const Packing *packing)
 {
-    switch (kind) {
+    Sharing *sharing = packing->sharing;
+    bool may_share = sharing && sharing->may_share(record_type(owner), field);
+    intptr_t number = may_share ? (intptr_t)hash_get(&sharing->packed, &part, sizeof part) : 0;
+    if (number) {
+        put_int(out, number);
+        return;
+    }
+    pack_record(out, part, packing);
+    if (may_share) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        hash_put(&sharing->packed, &part, sizeof part, (void *)(sharing->packed.count + 1));
+}
+
+static void pack_field(Buf *out, const void *owner, const Field *field, const Packing *packing)
+{
+    const void *member = field_in(owner, field);
+    switch (field->kind) {
     case FIELD_BOOL:
         put_code(out, CODE_TRUE, 0, 0);
         break;
@@ -126,40 +146,45 @@ static void pack_member(Buf *out, const void *member, FieldKind kind, int64_t ve
         pack_tokens(out, *(Value *const *)member);
         break;
     case FIELD_RECORD:
-        pack_record(out, *(void *const *)member, version);
+        pack_part(out, owner, field, *(void *const *)member, packing);
         break;
     case FIELD_LIST:
     case FIELD_MAP:
         put_container(out, false, ((const Records *)member)->count);
         VEC_EACH (record, (const Records *)member)
-            pack_record(out, record, version);
+            pack_part(out, owner, field, record, packing);
         break;
     default:
         abort();
     }
 }
 
-static void pack_record(Buf *out, const void *record, int64_t version)
+static void pack_record(Buf *out, const void *record, const Packing *packing)
 {
     const Type *type = record_type(record);
     uint64_t present = 0;
     assert(type->field_count <= 64);
     for (size_t at = 0; at < type->field_count; at++) {
         const Field *field = &type->fields[at];
-        present |= (uint64_t)(field->wire && !field_is_empty(record, field) && field->since <= version) << at;
+        present |= (uint64_t)(field->wire && !field_is_empty(record, field) && field->since <= packing->version) << at;
     }
     put_container(out, true, (size_t)__builtin_popcountll(present));
     for (; present; present &= present - 1) {
         const Field *field = &type->fields[__builtin_ctzll(present)];
         put_int(out, field->wire);
-        pack_member(out, field_in(record, field), field->kind, version);
+        pack_field(out, record, field, packing);
     }
+}
+
+void record_pack_shared(Buf *out, const void *record, int64_t version, Sharing *sharing)
+{
+    pack_record(out, record, &(Packing){version, sharing});
+    buf_resize(out, out->size);
 }
 
 void record_pack_for(Buf *out, const void *record, int64_t version)
 {
-    pack_record(out, record, version);
-    buf_resize(out, out->size);
+    record_pack_shared(out, record, version, NULL);
 }
 
 void record_pack(Buf *out, const void *record)
@@ -169,7 +194,7 @@ void record_pack(Buf *out, const void *record)
 
 void field_pack(Buf *out, const void *record, const Field *field)
 {
-    pack_member(out, field_in(record, field), field->kind, INT64_MAX);
+    pack_field(out, record, field, &(Packing){.version = INT64_MAX});
     buf_resize(out, out->size);
 }
 
@@ -360,15 +385,39 @@ static Error *read_enum(Token token, void *record, const Field *field)
     return NULL;
 }
 
-static Error *read_record(Tokens *tokens, const Type *type, WireUse use, void **out);
+typedef struct {
+    WireUse use;
+    Sharing *sharing; /* may be NULL */
+} Unpacking;
 
-static Error *read_field(Tokens *tokens, void *record, const Field *field, WireUse use)
+static Error *read_record(Tokens *tokens, const Type *type, const Unpacking *how, void **out);
+
+static Error *read_part(Tokens *tokens, const Type *owner, const Field *field, const Unpacking *how, void **out)
+{
+    if (!how->sharing || !how->sharing->may_share(owner, field))
+        return read_record(tokens, field->type, how, out);
+    Records *earlier = &how->sharing->unpacked;
+    Tokens ahead = *tokens;
+    Token token = token_next(&ahead);
+    if (token.kind != TOKEN_INT) {
+        TRY(read_record(tokens, field->type, how, out));
+        vec_push(earlier, record_ref(*out));
+        return NULL;
+    }
+    if (token.number - 1 >= earlier->count || record_type(earlier->items[token.number - 1]) != field->type)
+        return damaged(owner, field);
+    *tokens = ahead;
+    *out = record_ref(earlier->items[token.number - 1]);
+    return NULL;
+}
+
+static Error *read_field(Tokens *tokens, void *record, const Field *field, const Unpacking *how)
 {
     void *member = field_in(record, field);
     if (field->kind == FIELD_ENUM)
         return read_enum(token_next(tokens), record, field);
     if (field->kind == FIELD_RECORD)
-        return read_record(tokens, field->type, use, member);
+        return read_part(tokens, record_type(record), field, how, member);
     if (field->kind != FIELD_LIST && field->kind != FIELD_MAP)
         return read_member(tokens, member, field) ? NULL : damaged(record_type(record), field);
     Token token = token_next(tokens);
@@ -377,7 +426,7 @@ static Error *read_field(Tokens *tokens, void *record, const Field *field, WireU
     Records *records = member;
     vec_reserve(records, (size_t)token.number);
     for (; records->count < token.number; records->count++)
-        TRY(read_record(tokens, field->type, use, &records->items[records->count]));
+        TRY(read_part(tokens, record_type(record), field, how, &records->items[records->count]));
     return NULL;
 }
 
@@ -406,7 +455,7 @@ static Error *pass_over(Tokens *tokens, const Type *type, int64_t number, WireUs
     return tokens_skip(tokens) ? NULL : cut_short(type);
 }
 
-static Error *read_record(Tokens *tokens, const Type *type, WireUse use, void **out)
+static Error *read_record(Tokens *tokens, const Type *type, const Unpacking *how, void **out)
 {
     Token map = token_next(tokens);
     if (map.kind != TOKEN_MAP)
@@ -423,7 +472,7 @@ static Error *read_record(Tokens *tokens, const Type *type, WireUse use, void **
         if (seen & bit)
             return damaged(type, field);
         seen |= bit;
-        TRY(field ? read_field(tokens, record, field, use) : pass_over(tokens, type, number, use));
+        TRY(field ? read_field(tokens, record, field, how) : pass_over(tokens, type, number, how->use));
     }
     TYPE_EACH_FIELD (field, type)
         if (field->flags & FIELD_REQUIRED && field_is_empty(record, field))
@@ -432,15 +481,33 @@ static Error *read_record(Tokens *tokens, const Type *type, WireUse use, void **
     return NULL;
 }
 
-Error *record_unpack_next(const Type *type, const void *data, size_t size, size_t *offset, WireUse use, void *record)
+static Error *read_next(const Type *type, const void *data, size_t size, size_t *offset, const Unpacking *how,
+                        void *record)
 {
     const uint8_t *bytes = data;
     if (*offset >= size)
         return cut_short(type);
     Tokens tokens = {bytes + *offset, bytes + size};
-    TRY(read_record(&tokens, type, use, record));
+    TRY(read_record(&tokens, type, how, record));
     *offset = (size_t)(tokens.at - bytes);
     return NULL;
+}
+
+Error *record_unpack_next(const Type *type, const void *data, size_t size, size_t *offset, WireUse use, void *record)
+{
+    return read_next(type, data, size, offset, &(Unpacking){.use = use}, record);
+}
+
+Error *record_unpack_shared(const Type *type, const void *data, size_t size, size_t *offset, Sharing *sharing,
+                            void *record)
+{
+    return read_next(type, data, size, offset, &(Unpacking){WIRE_STORED, sharing}, record);
+}
+
+void sharing_free(Sharing *sharing)
+{
+    hash_free(&sharing->packed);
+    records_free(&sharing->unpacked);
 }
 
 Error *record_unpack(const Type *type, const void *data, size_t size, WireUse use, void *record)

@@ -2,6 +2,7 @@
 #include "net/dns/answer.h"
 
 #include <arpa/inet.h>
+#include <strings.h>
 
 #include "base/data/bytes.h"
 #include "base/data/hash.h"
@@ -14,6 +15,7 @@ enum {
     POINTER_MARK = 0xc000,
     OPT_BYTES = 11,
     RECORD_HEAD_BYTES = 10,
+    MOST_INSTANCES = 1000,
 };
 
 typedef struct {
@@ -21,7 +23,43 @@ typedef struct {
     Buf records;
     size_t room;
     bool is_full;
+
+    /* The first `drawn` are those chosen so far. Only as many are drawn as are needed, since there may be very many. */
+    Registrations *instances;
+    size_t drawn;
+    Random *random;
 } Answer;
+
+static bool is_meant(const DnsQuery *query, const Registration *instance)
+{
+    if (instance->status == CHECK_CRITICAL ||
+        (*query->datacenter && strcasecmp(text_or_empty(instance->datacenter), query->datacenter) != 0))
+        return false;
+    for (size_t at = 0; *query->tag && at < instance->tags.count; at++)
+        if (strcasecmp(instance->tags.items[at], query->tag) == 0)
+            return true;
+    return !*query->tag;
+}
+
+/* NULL past the last. The position is at most `drawn`. */
+static const Registration *instance_at(Answer *answer, size_t position)
+{
+    Registrations *all = answer->instances;
+    while (position == answer->drawn && position < MIN(all->count, MOST_INSTANCES)) {
+        size_t chosen = position + (size_t)random_below(answer->random, (int64_t)(all->count - position));
+        Registration *instance = all->items[chosen];
+        bool is_kept = is_meant(answer->query, instance);
+        size_t other = is_kept ? answer->drawn++ : --all->count;
+        all->items[chosen] = all->items[other];
+        all->items[other] = instance;
+    }
+    return position < answer->drawn ? all->items[position] : NULL;
+}
+
+/* Declares `instance` as each, until the answer is full. */
+#define EACH_INSTANCE(instance, answer)                                                                                \
+    for (size_t at_ = 0, on_ = 1; on_; on_ = 0)                                                                        \
+        for (const Registration *instance; !(answer)->is_full && (instance = instance_at(answer, at_)); at_++)
 
 static void add_pointer(Buf *out, size_t into_question)
 {
@@ -89,10 +127,11 @@ static bool add_host(Buf *out, const DnsQuery *query, const char *address)
     return out->size - before > 1 && out->size - before <= DNS_NAME_BYTES;
 }
 
-static size_t add_services(Answer *answer, const Registrations *instances)
+static size_t add_services(Answer *answer)
 {
     size_t count = 0;
-    VEC_EACH (instance, instances) {
+    EACH_INSTANCE(instance, answer)
+    {
         AUTO_BUF Buf data = {0};
         buf_add_number(&data, 1, 2); /* the priority */
         buf_add_number(&data, (uint64_t)MIN(MAX(instance->weight, 1), UINT16_MAX), 2);
@@ -104,31 +143,34 @@ static size_t add_services(Answer *answer, const Registrations *instances)
 }
 
 /* Each address once: under the question's name, or `as_extras` under those that SRV records give. */
-static size_t add_addresses(Answer *answer, const Registrations *instances, bool as_extras)
+static size_t add_addresses(Answer *answer, bool as_extras)
 {
-    AUTO_HASH Hash seen = {0};
+    AUTO_HASH Hash seen = {0}, spellings = {0};
     size_t count = 0;
-    VEC_EACH (instance, instances) {
+    EACH_INSTANCE(instance, answer)
+    {
+        if (hash_put_text(&spellings, text_or_empty(instance->address), answer))
+            continue;
         uint8_t ip[16];
         size_t size = ip_parse(instance->address, ip);
         bool is_wanted = as_extras || answer->query->type == DNS_ANY || answer->query->type == ip_type(size);
         AUTO_BUF Buf name = {0};
-        if (size && is_wanted && !hash_put(&seen, ip, size, instance) &&
-            add_host(&name, answer->query, instance->address))
+        if (size && is_wanted && !hash_put(&seen, ip, size, answer) &&
+            (!as_extras || add_host(&name, answer->query, instance->address)))
             count += add_record(answer, as_extras ? &name : NULL, ip_type(size), ip, size);
     }
     return count;
 }
 
 /* An alias excludes every other record, so it is given only where no instance has an IP address. */
-static size_t add_alias(Answer *answer, const Registrations *instances)
+static size_t add_alias(Answer *answer)
 {
     uint8_t ip[16];
-    VEC_EACH (instance, instances)
-        if (ip_parse(instance->address, ip))
-            return 0;
+    EACH_INSTANCE(instance, answer)
+    if (ip_parse(instance->address, ip))
+        return 0;
     AUTO_BUF Buf host = {0};
-    return instances->count && add_host(&host, answer->query, instances->items[0]->address) &&
+    return answer->drawn && add_host(&host, answer->query, instance_at(answer, 0)->address) &&
            add_record(answer, NULL, DNS_CNAME, host.data, host.size);
 }
 
@@ -146,29 +188,30 @@ static size_t add_authority(Answer *answer)
     return add_record(answer, &domain, DNS_SOA, data.data, data.size);
 }
 
-static size_t add_answers(Answer *answer, const Registrations *instances)
+static size_t add_answers(Answer *answer)
 {
     const DnsQuery *query = answer->query;
     if (query->address_size)
         return (query->type == ip_type(query->address_size) || query->type == DNS_ANY) &&
                add_record(answer, NULL, ip_type(query->address_size), query->address, query->address_size);
     if (query->type == DNS_SRV)
-        return add_services(answer, instances);
+        return add_services(answer);
     if (query->type == DNS_SOA && query->domain_at == 0)
         return add_authority(answer);
-    return add_addresses(answer, instances, false) ?: add_alias(answer, instances);
+    return add_addresses(answer, false) ?: add_alias(answer);
 }
 
-void dns_answer_write(Buf *out, const DnsQuery *query, const Registrations *instances, size_t limit)
+void dns_answer_write(Buf *out, const DnsQuery *query, Registrations *instances, Random *random, size_t limit)
 {
-    DnsCode code = !query->code && *query->service && !instances->count ? DNS_NO_SUCH_NAME : query->code;
+    Answer answer = {query, .room = limit - DNS_HEADER_BYTES - query->question_size - OPT_BYTES, .instances = instances,
+                     .random = random};
+    DnsCode code = !query->code && *query->service && !instance_at(&answer, 0) ? DNS_NO_SUCH_NAME : query->code;
     bool is_ours = code == DNS_NO_ERROR || code == DNS_NO_SUCH_NAME;
 
-    Answer answer = {query, .room = limit - DNS_HEADER_BYTES - query->question_size - OPT_BYTES};
-    size_t answers = code ? 0 : add_answers(&answer, instances);
+    size_t answers = code ? 0 : add_answers(&answer);
     bool is_cut = answer.is_full;
     size_t authorities = is_ours && !answers ? add_authority(&answer) : 0;
-    size_t extras = answers && query->type == DNS_SRV ? add_addresses(&answer, instances, true) : 0;
+    size_t extras = answers && query->type == DNS_SRV ? add_addresses(&answer, true) : 0;
 
     const size_t header[] = {query->id,
                              FLAG_ANSWER | (query->flags & FLAGS_ECHOED) | (is_ours ? FLAG_AUTHORITATIVE : 0) |

@@ -1,9 +1,7 @@
 /* The sockets of the DNS listener, and its look-ups. */
 #include "net/dns/listener.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <unistd.h>
 
 #include "base/data/bytes.h"
@@ -12,7 +10,6 @@
 #include "base/loop/alarm.h"
 #include "base/os/file.h"
 #include "base/os/log.h"
-#include "model/record/record_json.h"
 #include "net/dns/answer.h"
 #include "net/http/transport.h"
 #include "net/http/url.h"
@@ -21,8 +18,6 @@ enum {
     QUERY_BYTES = 4096,
     DATAGRAMS_PER_TURN = 32,
     MOST_LOOKUPS = 512,
-    MOST_INSTANCES = 1000,
-    INSTANCES_PER_TURN = 200,
     MOST_CONNECTIONS = 256,
     LOOKUP_TIMEOUT_MS = 2000,
     IDLE_TIMEOUT_MS = 10000,
@@ -40,7 +35,6 @@ struct DnsListener {
     Socket udp;
     Acceptor *tcp;
     List lookups, connections;
-    Random random;
 };
 
 /* Who sent a datagram, and to which of this machine's addresses, since the answer must come from that one. */
@@ -70,8 +64,6 @@ struct Lookup {
     Connection *connection; /* NULL for UDP */
     Sender sender;
     Exchange *exchange;
-    size_t bytes_read;       /* of its reply */
-    Registrations instances; /* that those held */
     Deferred *news;
     Alarm *timeout;
 };
@@ -100,7 +92,6 @@ static void lookup_free(Lookup *lookup)
         return;
     link_remove(&lookup->link);
     exchange_detach(lookup->exchange);
-    records_free(&lookup->instances);
     deferred_free(lookup->news);
     alarm_free(lookup->timeout);
     free(lookup);
@@ -108,21 +99,19 @@ static void lookup_free(Lookup *lookup)
 
 static void on_connection_ready(uv_poll_t *poll, int status, int events);
 
-static void send_answer(Lookup *lookup, const Registrations *instances)
+static void send_answer(Lookup *lookup, const void *answer, size_t size)
 {
     Connection *connection = lookup->connection;
     Sender *to = &lookup->sender;
-    AUTO_BUF Buf answer = {0};
-    dns_answer_write(&answer, &lookup->query, instances, connection ? UINT16_MAX : lookup->query.most_udp_bytes);
     if (connection) {
         connection->lookup = NULL;
-        buf_add_number(&connection->output, answer.size, 2);
-        buf_add(&connection->output, answer.data, answer.size);
+        buf_add_number(&connection->output, size, 2);
+        buf_add(&connection->output, answer, size);
         uv_poll_start(connection->socket.poll, UV_WRITABLE, on_connection_ready);
     } else { /* If it is lost, the caller asks again. */
         struct msghdr message = {.msg_name = &to->address,
                                  .msg_namelen = to->address_size,
-                                 .msg_iov = &(struct iovec){answer.data, answer.size},
+                                 .msg_iov = &(struct iovec){(void *)answer, size},
                                  .msg_iovlen = 1,
                                  .msg_control = to->control,
                                  .msg_controllen = to->control_size};
@@ -131,88 +120,51 @@ static void send_answer(Lookup *lookup, const Registrations *instances)
     lookup_free(lookup);
 }
 
-static void give_up(void *context)
+/* For a query that names no service, or has failed. */
+static void answer_here(Lookup *lookup, DnsCode code)
 {
-    Lookup *lookup = context;
-    lookup->query.code = DNS_SERVER_FAILURE;
-    send_answer(lookup, &(Registrations){0});
+    AUTO_BUF Buf answer = {0};
+    lookup->query.code = code;
+    dns_answer_write(&answer, &lookup->query, &(Registrations){0}, NULL, lookup->query.most_udp_bytes);
+    send_answer(lookup, answer.data, answer.size);
 }
 
-/* One element of the reply's array at a time, since parsing it whole would hold up the loop. */
-static Error *read_some_instances(Lookup *lookup, bool *done)
+static void give_up(void *lookup)
 {
-    size_t size;
-    const char *body = exchange_output(lookup->exchange, &size);
-    if (lookup->exchange->aborted || lookup->exchange->status != 200)
-        return error_new(ERROR_UNAVAILABLE, "cannot look up %s: %.200s", lookup->query.service, body);
-    for (int count = 0; count < INSTANCES_PER_TURN; count++) {
-        const char *start = memchr(body + lookup->bytes_read, '{', size - lookup->bytes_read);
-        *done = !start;
-        if (*done)
-            break;
-        json_error_t ending;
-        AUTO_JSON json_t *json = json_loadb(start, (size_t)(body + size - start), JSON_DISABLE_EOF_CHECK, &ending);
-        if (!json)
-            return error_new(ERROR_INVALID, "cannot read the instances of %s: %s", lookup->query.service, ending.text);
-        lookup->bytes_read = (size_t)(start - body) + (size_t)ending.position;
-        Registration *instance = NULL;
-        AUTO_STRINGS Strings unknown = {0};
-        TRY(record_from_json(&registration_type, json, &unknown, &instance));
-        vec_push(&lookup->instances, instance);
-    }
-    return NULL;
+    answer_here(lookup, DNS_SERVER_FAILURE);
 }
 
 static void on_news(void *context)
 {
     Lookup *lookup = context;
-    bool done = !lookup->exchange;
-    if (lookup->exchange && !lookup->exchange->ended) {
-        exchange_gather(lookup->exchange);
-    } else if (lookup->exchange && lookup->exchange->status == 403) {
-        lookup->query.code = DNS_REFUSED;
-        send_answer(lookup, &lookup->instances);
-    } else if (!done && log_failure(LEVEL_DEBUG, "dns", read_some_instances(lookup, &done))) {
-        give_up(lookup);
-    } else if (done) {
-        send_answer(lookup, &lookup->instances);
+    Exchange *exchange = lookup->exchange;
+    size_t size = 0;
+    const char *body = exchange ? exchange_output(exchange, &size) : NULL;
+    if (!exchange) {
+        answer_here(lookup, lookup->query.code);
+    } else if (!exchange->ended) {
+        exchange_gather(exchange);
+    } else if (exchange->status == 200 && !exchange->aborted && size <= UINT16_MAX) {
+        send_answer(lookup, body, size);
     } else {
-        deferred_schedule(lookup->news);
+        log_debug("dns", "cannot look up %s: %.200s", lookup->query.service, body);
+        answer_here(lookup, exchange->status == 403 ? DNS_REFUSED : DNS_SERVER_FAILURE);
     }
 }
 
-/* A filter's test that a field is the label, in any letter case. A label may hold any byte. */
-static void add_match(Buf *filter, const char *field, const char *label)
+static void add_target(Buf *target, const DnsQuery *query, const void *data, size_t size, bool over_tcp)
 {
-    bool is_text = utf8_is_valid(label, strlen(label));
-    buf_printf(filter, "%s matches `(?i)^", field);
-    for (const unsigned char *at = (const unsigned char *)label; *at; at++)
-        buf_printf(filter, isalnum(*at) || (is_text && !isascii(*at)) ? "%c" : "\\x%02x", *at);
-    buf_add_text(filter, "\\z`");
-}
-
-/* Asks for the healthy instances that the query means. Their order is random, which spreads the callers that take the
- * first. */
-static void add_target(Buf *target, const DnsQuery *query, Random *random)
-{
-    AUTO_BUF Buf filter = {0};
-    buf_printf(&filter, "Status != %s", check_status_names[CHECK_CRITICAL]);
-    if (*query->datacenter)
-        add_match(&filter, " and Datacenter", query->datacenter);
-    if (*query->tag) {
-        add_match(&filter, " and any Tags as tag { tag", query->tag);
-        buf_add_text(&filter, " }");
-    }
-    buf_add_text(target, "/v1/service/");
-    url_add_encoded(target, query->service);
-    buf_printf(target, "?stale&ignore_case&choose=%d%%7C%" PRIx64 "&filter=", MOST_INSTANCES, random_next(random));
-    url_add_encoded(target, filter.data);
+    AUTO_BUF Buf encoded = {0};
+    base64_encode(&encoded, data, size);
+    buf_add_text(target, "/v1/services/dns?stale&");
+    buf_add_text(target, over_tcp ? "tcp&query=" : "query=");
+    url_add_encoded(target, encoded.data);
     buf_add_text(target, "&namespace=");
     url_add_encoded(target, text_equal(query->namespace_name, "*") ? " " : query->namespace_name);
 }
 
 /* NULL if there will be no answer. Otherwise that comes later. */
-static Lookup *lookup_start(DnsListener *listener, const void *data, size_t size)
+static Lookup *lookup_start(DnsListener *listener, const void *data, size_t size, bool over_tcp)
 {
     DnsQuery query;
     if (!dns_query_read(data, size, &query))
@@ -226,7 +178,7 @@ static Lookup *lookup_start(DnsListener *listener, const void *data, size_t size
     if (query.code || !*query.service)
         return lookup;
     AUTO_BUF Buf target = {0};
-    add_target(&target, &query, &listener->random);
+    add_target(&target, &query, data, size, over_tcp);
     lookup->timeout = alarm_new(listener->loop, give_up, lookup);
     alarm_set(lookup->timeout, LOOKUP_TIMEOUT_MS);
     lookup->exchange = exchange_ask(target.data, listener->api, listener->context, lookup->news);
@@ -251,7 +203,7 @@ static void on_datagrams(uv_poll_t *poll, int status, int events)
             return;
         from.address_size = message.msg_namelen;
         from.control_size = message.msg_controllen;
-        Lookup *lookup = lookup_start(listener, data, (size_t)size);
+        Lookup *lookup = lookup_start(listener, data, (size_t)size, false);
         if (lookup)
             lookup->sender = from;
     }
@@ -289,7 +241,7 @@ static bool take_query(Connection *connection)
     const char *data = bytes_read(&reader, size);
     if (reader.overrun)
         return uv_poll_start(connection->socket.poll, UV_READABLE, on_connection_ready) == 0;
-    if (!(connection->lookup = lookup_start(connection->listener, data, size)))
+    if (!(connection->lookup = lookup_start(connection->listener, data, size, true)))
         return false;
     connection->lookup->connection = connection;
     buf_consume(&connection->input, 2 + size);
@@ -342,7 +294,7 @@ Error *dns_listener_start(uv_loop_t *loop, const char *host, int port, ExchangeH
                           DnsListener **started)
 {
     DnsListener *listener = NEW(DnsListener);
-    *listener = (DnsListener){loop, api, context, .udp.fd = -1, .random = random_seeded()};
+    *listener = (DnsListener){loop, api, context, .udp.fd = -1};
     Error *error = open_sockets(listener, host, port);
     if (error)
         dns_listener_stop(listener);

@@ -183,11 +183,26 @@ static void env_files_have_quotes_escapes_and_comments(void **state)
     }
 }
 
+static void a_template_that_changes_an_instance_changes_it_for_no_other(void **state)
+{
+    sample_cache = answer_cache_new();
+    const char *const reads = "{{ range service `web` }}{{ .ID }}{{ .ServiceMeta.rank }} {{ end }}";
+    expect(reads, "a7 b ");
+    expect("start {{ range service `web` }}{{ $_ := sprig_set .ServiceMeta `rank` 1 }}{{ .ServiceMeta.rank }}{{ end }}",
+           "start 11");
+    expect("{{ range service `web` }}{{ $_ := sprig_unset .ServiceMeta `rank` }}{{ len .ServiceMeta }}{{ end }}", "00");
+    expect(reads, "a7 b ");
+    /* All the sample answers have one digest. */
+    consuls_functions_read_keys_and_healthy_instances(state);
+    assert_true(answer_cache_unref(TAKE(sample_cache)));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_recorded_cases_give_what_nomad_gives),
         cmocka_unit_test(consuls_functions_read_keys_and_healthy_instances),
+        cmocka_unit_test(a_template_that_changes_an_instance_changes_it_for_no_other),
         cmocka_unit_test(it_has_functions_that_nomad_keeps_back),
         cmocka_unit_test(a_template_says_all_that_it_waits_for),
         cmocka_unit_test(mistakes_are_named_with_their_line),
