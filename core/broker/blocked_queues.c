@@ -2,6 +2,11 @@
  * work was last refused, because the reason may have changed since. */
 #include "broker/index.h"
 
+enum {
+    ADMIT_EFFORT = 10,
+    WAKE_EFFORT = 10
+};
+
 static void rouse_first(Broker *broker, const BlockedQueue *queue)
 {
     if (queue->awake && queue->waits.first)
@@ -41,6 +46,10 @@ static void wait_free(Broker *broker, Wait *wait)
     if (!queue->alone)
         queue->placement_class->queue = NULL;
     queue->placement_class->users--;
+    if (broker->review.next_queue == &queue->link) {
+        broker->review.next_queue = queue->link.next;
+        broker->review.next_node = 0;
+    }
     link_remove(&queue->link);
     free(queue);
 }
@@ -84,15 +93,25 @@ void queues_settle(Broker *broker, QueueEntry *queued, const EvalPass *pass)
         /* Only the progress of work that waited counts, or a stream of newcomers would keep the clock from running. */
         if (group->placed + group->replaced && at < queued->wait_count && queued->waits[at])
             reservation_restart_clock(broker, queued->waits[at]->queue, pass->plan_context->now_ns);
-        if (!group->waiting)
+        /* An unfinished pass may have yet to reach it. */
+        bool stays = !group->waiting && !pass->finished && at < queued->wait_count && queued->waits[at];
+        if (!group->waiting && !stays)
             continue;
         waits = waits ? waits : xcalloc(pass->groups.count, sizeof(Wait *));
+        if (stays) {
+            waits[at] = TAKE(queued->waits[at]);
+            /* Its search has begun, with nodes that are ruled out. Only a later change calls for another. */
+            if (group->unplaced && !group->resumed && waits[at]->queue->alone)
+                waits[at]->queue->awake = false;
+            continue;
+        }
         Wait *wait = waits[at] = wait_for(broker, queued, pass, at);
         BlockedQueue *queue = wait->queue;
         queue->allocs += group->waiting - wait->allocs;
         wait->allocs = group->waiting;
-        queue->awake = false;
-        queue->may_have_room = group->refusal != NULL;
+        /* An earlier pass's search says nothing of what has changed since. */
+        queue->awake = queue->awake && group->resumed;
+        queue->may_have_room = group->refusal || (queue->may_have_room && group->resumed);
         queue->brings_room = group->brings_room;
     }
     queues_leave(broker, queued);
@@ -103,48 +122,88 @@ void queues_settle(Broker *broker, QueueEntry *queued, const EvalPass *pass)
 
 typedef VEC(const NodeEntry *) NodeEntries;
 
-static bool could_be_placed(Broker *broker, PlanContext *plan_context, BlockedQueue *queue, const NodeEntries *changed)
+/* Looks for room on the changed nodes. Returns false if the effort ran out first. */
+static bool look_for_room(QueueReview *review, PlanContext *plan_context, BlockedQueue *queue,
+                          const NodeEntries *changed, int64_t last_effort)
 {
-    if (broker->rules_changed || (broker->facts_changed && queue->alone))
-        return true;
-    for (size_t at = 0; at < changed->count && !queue->may_have_room; at++) {
-        const NodeEntry *node = changed->items[at];
+    for (; review->next_node < changed->count && !queue->may_have_room; review->next_node++) {
+        if (plan_context->effort >= last_effort)
+            return false;
+        const NodeEntry *node = changed->items[review->next_node];
+        if (!node)
+            continue;
         queue->may_have_room = queue->brings_room ? class_suits(queue->placement_class, node)
                                                   : plan_context_has_room(plan_context, queue->placement_class, node);
-        plan_context->effort++;
+        plan_context->effort += 1 + class_suits_effort(queue->placement_class, node);
     }
-    if (!queue->may_have_room || queue->brings_room)
-        return queue->may_have_room;
-    OrchVerdict verdict;
-    plan_context_admit(plan_context, queue->placement_class, 1, &verdict);
-    return verdict.allowed > 0;
+    return true;
 }
 
-void queues_consider(Broker *broker, PlanContext *plan_context)
+/* Wakes the queue if its work could be placed. Returns false if the effort ran out first. */
+static bool consider_queue(QueueReview *review, PlanContext *plan_context, BlockedQueue *queue,
+                           const NodeEntries *changed, int64_t last_effort)
 {
-    if (!broker->changed_nodes.count && !broker->use_changed && !broker->rules_changed)
-        return;
-    AUTO_VEC NodeEntries changed = {0};
-    HASH_EACH (slot, &broker->changed_nodes) {
+    queue->awake = queue->awake || review->rules_changed || (review->facts_changed && queue->alone);
+    if (queue->awake)
+        return true;
+    if (!look_for_room(review, plan_context, queue, changed, last_effort))
+        return false;
+    OrchVerdict verdict = {.allowed = queue->may_have_room};
+    if (queue->may_have_room && !queue->brings_room) {
+        plan_context_admit(plan_context, queue->placement_class, 1, &verdict);
+        plan_context->effort += ADMIT_EFFORT;
+    }
+    queue->awake = verdict.allowed > 0;
+    return true;
+}
+
+static void begin_review(Broker *broker)
+{
+    QueueReview *review = &broker->review;
+    *review = (QueueReview){.facts_changed = broker->facts_changed,
+                            .rules_changed = broker->rules_changed,
+                            .next_queue = broker->queues.first,
+                            .active = true};
+    for (HashSlot *slot = NULL; review->next_queue && (slot = hash_next(&broker->changed_nodes, slot));) {
         const NodeEntry *node = hash_get(&broker->state->node_entries, hash_key(slot).bytes, hash_key(slot).size);
         if (node && node->takes_work)
-            vec_push(&changed, node);
+            vec_push(&review->nodes, node->id);
     }
-    for (Link *link = broker->queues.first; link; link = link->next) {
-        BlockedQueue *queue = CONTAINER_OF(link, BlockedQueue, link);
-        queue->awake = queue->awake || could_be_placed(broker, plan_context, queue, &changed);
-        rouse_first(broker, queue);
-    }
-    for (Link *link = broker->per_node.first; link && broker->facts_changed; link = link->next)
-        enqueue_job(broker, CONTAINER_OF(link, QueueEntry, per_node)->job);
     hash_free(&broker->changed_nodes);
     broker->use_changed = broker->facts_changed = broker->rules_changed = false;
+}
+
+bool queues_consider(Broker *broker, PlanContext *plan_context)
+{
+    QueueReview *review = &broker->review;
+    if (!review->active && !broker_has_news(broker))
+        return true;
+    if (!review->active)
+        begin_review(broker);
+    AUTO_VEC NodeEntries changed = {0};
+    VEC_EACH (id, &review->nodes)
+        vec_push(&changed, state_node_entry(broker->state, id));
+    int64_t last_effort = plan_context->effort + broker_plan_effort(broker);
+    for (; review->next_queue; review->next_queue = review->next_queue->next, review->next_node = 0) {
+        BlockedQueue *queue = CONTAINER_OF(review->next_queue, BlockedQueue, link);
+        if (plan_context->effort >= last_effort || !consider_queue(review, plan_context, queue, &changed, last_effort))
+            return false;
+        plan_context->effort += queue->awake ? WAKE_EFFORT : 1;
+        rouse_first(broker, queue);
+    }
+    for (Link *link = broker->per_node.first; link && review->facts_changed; link = link->next)
+        enqueue_job(broker, CONTAINER_OF(link, QueueEntry, per_node)->job);
+    vec_free(&review->nodes);
+    review->active = false;
+    return true;
 }
 
 void queue_entry_free(Broker *broker, QueueEntry *queued)
 {
     if (!queued)
         return;
+    pinned_pass_cancel(broker, queued);
+    queue_entry_forget_progress(queued);
     queues_leave(broker, queued);
     queue_entry_make_unready(broker, queued);
     queue_entry_set_retry(broker, queued, NEVER);

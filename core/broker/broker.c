@@ -1,10 +1,7 @@
 /* Makes each plan: takes note of what changed, and gives the ready jobs their time slices. */
 #include "broker/index.h"
 
-/* In nodes and allocations looked at: some milliseconds. */
 enum {
-    PLAN_EFFORT = 200000,
-    PASS_EFFORT = 40,
     SMALL_JOB_ALLOCS = 100,
     FEW_PASSES = 8
 };
@@ -57,6 +54,11 @@ Broker *broker_new(State *state, const Policies *policies, Random random)
     return broker;
 }
 
+void broker_set_slice_effort(Broker *broker, int64_t effort)
+{
+    broker->scheduler.slice_effort = effort;
+}
+
 void broker_free(Broker *broker)
 {
     if (!broker)
@@ -66,6 +68,7 @@ void broker_free(Broker *broker)
         queue_entry_free(broker, entry->queue_entry);
     scheduler_free(&broker->scheduler);
     hash_free(&broker->changed_nodes);
+    vec_free(&broker->review.nodes);
     vec_free(&broker->backoffs);
     record_unref(broker->plan);
     free(broker->audit_namespace);
@@ -76,9 +79,11 @@ void broker_free(Broker *broker)
 int64_t broker_next_time(const Broker *broker)
 {
     const Cluster *cluster = state_cluster(broker->state);
+    if (broker->pinned_pass)
+        return 0;
     if (broker->plan || !cluster || cluster->scheduler->paused)
         return NEVER;
-    bool has_news = broker->changed_nodes.count || broker->use_changed || broker->rules_changed;
+    bool has_news = broker_has_news(broker) || broker->review.active;
     /* The audit runs only while no job is ready, since it takes any work that it finds for a fault. */
     bool can_audit = broker->auditing && !broker->ready_queues.count;
     if (has_news || can_audit || broker->throttle.is_due)
@@ -90,7 +95,8 @@ int64_t broker_next_time(const Broker *broker)
     return MIN(next_ns, broker->backoffs.count ? broker->backoffs.items[0].until_ns : NEVER);
 }
 
-static void run_timers(Broker *broker, int64_t now_ns)
+/* Returns the effort. */
+static int64_t run_timers(Broker *broker, int64_t now_ns)
 {
     for (QueueEntry *queued = tree_first(&broker->retries); queued && queued->retry_ns <= now_ns;
          queued = tree_first(&broker->retries)) {
@@ -102,64 +108,39 @@ static void run_timers(Broker *broker, int64_t now_ns)
         vec_remove(&broker->backoffs, 0);
         vec_remove(&broker->scheduler.avoided, 0);
     }
-    reservation_review(broker, now_ns);
-}
-
-static void finish_pass(Broker *broker, QueueEntry *queued, const EvalPass *pass)
-{
-    int64_t retry_ns = pass->next_pass_ns, placed = 0;
-    VEC_EACH (group, &pass->groups) {
-        retry_ns = MIN(retry_ns, group.next_retry_ns);
-        placed += group.placed + group.replaced;
-    }
-    queue_entry_set_retry(broker, queued, retry_ns);
-    if (placed)
-        queue_entry_renew_ticket(broker, queued);
-    queued->paced = pass->paced;
-    if (pass->watches_nodes || (pass->groups.count && job_is_per_node(pass->job) && !pass->row->closed))
-        list_append(&broker->per_node, &queued->per_node);
-    else
-        link_remove(&queued->per_node);
-    queues_settle(broker, queued, pass);
-    /* Leaving one queue must not make it ready again as the first in another that it is leaving too. */
-    queue_entry_make_unready(broker, queued);
-    queue_entry_tidy(broker, queued);
+    return reservation_review(broker, now_ns);
 }
 
 /* `next` may be NULL. */
-static bool is_spent(const PlanContext *plan_context, const QueueEntry *next)
+static bool is_spent(const Broker *broker, const PlanContext *plan_context, const QueueEntry *next)
 {
+    int64_t plan_effort = broker_plan_effort(broker);
     if (plan_context->rows >= COMMAND_ROWS)
         return true;
     /* A few small jobs share the plan of a costly one, rather than wait for another as costly. */
-    if (next && !next->pass && next->job->allocs.count < SMALL_JOB_ALLOCS && plan_context->passes.count < FEW_PASSES)
+    bool is_small = next && next->job->allocs.count < SMALL_JOB_ALLOCS && plan_context->passes.count < FEW_PASSES;
+    if (is_small && !next->pass && plan_context->effort < 2 * plan_effort)
         return false;
     /* A pass that was costly to begin may go on for longer, or the next plan would only pay for it again. */
     if (next && next->pass)
-        return plan_context->effort >= 2 * PLAN_EFFORT;
+        return plan_context->effort >= plan_effort + MIN(next->pass->reconciling_effort, plan_effort);
     /* Passes that find nothing to do fill no plan, and only hold up what is in it. */
-    return plan_context->effort >= PLAN_EFFORT || plan_context->idle_effort >= PLAN_EFFORT / 8;
+    return plan_context->effort >= plan_effort || plan_context->idle_effort >= plan_effort / 8;
 }
 
 static void run_slice(Broker *broker, PlanContext *plan_context, QueueEntry *queued, int64_t rows)
 {
     assert(queued->ready && plan_context->rows < COMMAND_ROWS);
-    /* The job leaves its ready queue before the pass, so a change from here on queues it again. */
-    queue_entry_make_unready(broker, queued);
     int64_t effort_before = plan_context->effort, rows_before = plan_context->rows;
-    if (!queued->pass) {
-        queued->pass = pass_begin(plan_context, queued->job, queued->job->row);
-        plan_context->effort += PASS_EFFORT;
-    }
+    if (!queued->pass)
+        queued->pass = queue_entry_begin_pass(queued, plan_context, queued->job);
     pass_run_slice(queued->pass, MIN(rows, COMMAND_ROWS - plan_context->rows));
     if (plan_context->rows == rows_before)
         plan_context->idle_effort += plan_context->effort - effort_before;
-    if (queued->pass->finished) {
-        finish_pass(broker, queued, queued->pass);
-    } else {
-        queue_entry_renew_ticket(broker, queued);
-        queue_entry_make_ready(broker, queued);
-    }
+    if (queued->pass->finished)
+        queue_entry_end_pass(broker, queued, queued->pass);
+    else
+        queue_entry_send_back(broker, queued);
 }
 
 /* A plan ends when it is spent, and does not skip ahead, so that lower priorities never get what is left. */
@@ -172,8 +153,13 @@ static void run_slices(Broker *broker, PlanContext *plan_context)
         /* A second pass in one plan would not see what the first decided. */
         if (plan_context_has_preempted(plan_context, queued->job) || (queued->pass && queued->pass->finished))
             break;
-        if (plan_context->passes.count && is_spent(plan_context, queued))
+        if (plan_context->passes.count && is_spent(broker, plan_context, queued))
             break;
+        if (!queued->pass && needs_pinned_pass(broker, queued)) {
+            if (!plan_context->passes.count)
+                pinned_pass_begin(broker, queued, MAX(rows, COMMAND_ROWS / 2), plan_context->now_ns);
+            break;
+        }
         any_large = any_large || queued->ready->large;
         if (queued->job->allocs.count < SMALL_JOB_ALLOCS)
             throttle_note_small_job(&broker->throttle, plan_context->now_ns);
@@ -195,10 +181,14 @@ static void audit_some(Broker *broker, PlanContext *plan_context)
     JobEntry *entry =
         tree_seek(&broker->state->job_entries,
                   &(JobEntry){.namespace_name = broker->audit_namespace, .id = broker->audit_id}, &cursor);
-    for (; entry && !is_spent(plan_context, NULL) && !plan_context->plan->parts.count; entry = tree_next(&cursor)) {
+    for (; entry && !broker->ready_queues.count && !plan_context->plan->parts.count; entry = tree_next(&cursor)) {
+        if (plan_context->passes.count && is_spent(broker, plan_context, NULL))
+            break;
         enqueue_job(broker, entry);
-        run_slice(broker, plan_context, entry->queue_entry, COMMAND_ROWS);
-        broker->counts.audit_repairs += plan_context->plan->parts.count > 0;
+        broker->audited_index = broker->state->index;
+        /* A job that is left ready is evaluated like any other. */
+        if (!needs_pinned_pass(broker, entry->queue_entry))
+            run_slice(broker, plan_context, entry->queue_entry, COMMAND_ROWS);
     }
     text_set(&broker->audit_namespace, entry ? entry->namespace_name : NULL);
     text_set(&broker->audit_id, entry ? entry->id : NULL);
@@ -208,27 +198,38 @@ static void audit_some(Broker *broker, PlanContext *plan_context)
 
 const Plan *broker_next_plan(Broker *broker, int64_t now_ns)
 {
+    if (broker->pinned_pass) {
+        pinned_pass_continue(broker);
+        return broker->plan;
+    }
     if (!broker->plan)
         throttle_begin_if_due(&broker->throttle, now_ns);
     throttle_adjust(&broker->throttle, broker->facts_changed, now_ns);
     if (broker_next_time(broker) > now_ns)
         return NULL;
     assert(!broker->plan);
-    run_timers(broker, now_ns);
+    int64_t timers_effort = run_timers(broker, now_ns);
     AUTO_PLAN_CONTEXT PlanContext plan_context;
     plan_context_begin(&plan_context, &broker->scheduler, now_ns);
-    queues_consider(broker, &plan_context);
+    plan_context.effort = timers_effort;
+    /* Work that is woken may have a higher priority than any that is ready. */
+    if (!queues_consider(broker, &plan_context)) {
+        broker->progress++;
+        return NULL;
+    }
     if (broker->ready_queues.count)
         run_slices(broker, &plan_context);
-    else if (broker->auditing)
+    else if (broker->auditing && !broker_has_news(broker))
         audit_some(broker, &plan_context);
 
     VEC_EACH (pass, &plan_context.passes) {
         QueueEntry *queued = pass->entry->queue_entry;
         if (queued)
             queued->pass = NULL;
+        if (!pass->finished)
+            queue_entry_end_pass(broker, queued, pass);
     }
-    broker->plan = plan_context.plan->parts.count ? record_ref(plan_context.plan) : NULL;
+    broker_take_plan(broker, &plan_context);
     broker->progress += !broker->plan && plan_context.passes.count;
     return broker->plan;
 }

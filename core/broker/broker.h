@@ -13,6 +13,8 @@ typedef struct Broker Broker;
 /* Watches the state, and begins with a pass over every job that may have work. Borrows its arguments. */
 Broker *broker_new(State *state, const Policies *policies, Random random);
 void broker_free(Broker *broker);
+/* Short time slices let the simulator's small jobs be treated as huge ones are. */
+void broker_set_slice_effort(Broker *broker, int64_t effort);
 
 /* When broker_next_plan has something to do: 0 for at once, or NEVER. While a plan is out, NEVER. */
 int64_t broker_next_time(const Broker *broker);

@@ -42,9 +42,11 @@ struct QueueEntry {
     int64_t retry_ns;
     Wait **waits; /* one for each group, NULL where nothing waits */
     size_t wait_count;
-    Link per_node;  /* in the broker's list of the jobs that any node's change concerns */
-    bool paced;     /* see EvalPass */
-    EvalPass *pass; /* while a plan is made */
+    Link per_node;          /* in the broker's list of the jobs that any node's change concerns */
+    bool paced;             /* see EvalPass */
+    EvalPass *pass;         /* while a plan is made */
+    PassProgress *progress; /* NULL unless its last pass was left unfinished */
+    bool stale; /* something has happened that its progress, or its pass on a pinned view, does not know of */
 };
 
 /* The ready jobs of one priority and size, and if a policy orders namespaces, of one namespace. */
@@ -60,10 +62,22 @@ typedef struct {
     int64_t until_ns;
 } Backoff;
 
+/* The changes that the blocked queues are being tested against, which may take several turns of the loop. */
+typedef struct {
+    Ids nodes;
+    bool facts_changed, rules_changed;
+    Link *next_queue; /* NULL when all are done */
+    size_t next_node;
+    bool active;
+} QueueReview;
+
+typedef struct PinnedPass PinnedPass;
+
 struct Broker {
     State *state;
     Scheduler scheduler;
-    Plan *plan; /* the one that is out */
+    Plan *plan;              /* the one that is out */
+    PinnedPass *pinned_pass; /* while the next one is made over several turns */
     BrokerStats counts;
     int64_t progress;
 
@@ -76,14 +90,21 @@ struct Broker {
     /* What changed since the queues were last considered. */
     Hash changed_nodes; /* as a set of ids */
     bool use_changed, facts_changed, rules_changed;
+    QueueReview review;
 
     BlockedQueue *reserved;
     int64_t reserved_until_ns, next_reservation_ns;
     VEC(Backoff) backoffs;
 
     bool auditing;
+    int64_t audited_index;            /* while the state is at it, only the audit has made a job ready */
     char *audit_namespace, *audit_id; /* where it goes on */
 };
+
+static inline bool broker_has_news(const Broker *broker)
+{
+    return broker->changed_nodes.count || broker->use_changed || broker->rules_changed;
+}
 
 /* ready_queues.c */
 void ready_queues_init(Broker *broker);
@@ -92,6 +113,8 @@ void queue_entry_make_ready(Broker *broker, QueueEntry *queued);
 void queue_entry_make_unready(Broker *broker, QueueEntry *queued);
 /* Sends an entry that is not ready to the back of the line. */
 void queue_entry_renew_ticket(Broker *broker, QueueEntry *queued);
+/* The same for any entry, which is then ready. */
+void queue_entry_send_back(Broker *broker, QueueEntry *queued);
 void queue_entry_set_retry(Broker *broker, QueueEntry *queued, int64_t retry_ns);
 /* When a ready job can have a time slice: 0 for at once, or NEVER. */
 int64_t ready_queues_next_time(const Broker *broker);
@@ -103,16 +126,40 @@ void broker_note_node(Broker *broker, Id node_id);
 void queue_entry_free(Broker *broker, QueueEntry *queued);
 /* Frees the entry if nothing is to come of it. */
 void queue_entry_tidy(Broker *broker, QueueEntry *queued);
-/* Puts the job in the queues that its finished pass calls for, and takes it out of the others. */
+/* Puts the job in the queues that its pass calls for, and if that is finished, takes it out of the others. */
 void queues_settle(Broker *broker, QueueEntry *queued, const EvalPass *pass);
 void queues_leave(Broker *broker, QueueEntry *queued);
-/* Wakes each queue that the changes since the last call could help. */
-void queues_consider(Broker *broker, PlanContext *plan_context);
+/* Wakes each queue that the latest changes could help. Returns false if the effort ran out first. */
+bool queues_consider(Broker *broker, PlanContext *plan_context);
+
+/* passes.c */
+/* Begins a pass over the job, from its progress. `entry` is the job's own, or that of a pinned view. */
+EvalPass *queue_entry_begin_pass(QueueEntry *queued, PlanContext *plan_context, const JobEntry *entry);
+/* Takes note of a pass that will get no more time slices. The entry may be freed. */
+void queue_entry_end_pass(Broker *broker, QueueEntry *queued, const EvalPass *pass);
+void queue_entry_forget_progress(QueueEntry *queued);
+/* Whether the job is too large to be reconciled in one turn of the loop. */
+bool needs_pinned_pass(const Broker *broker, const QueueEntry *queued);
+/* Begins a plan of at most about `rows` rows, for this job alone. No other is made until it is done. */
+void pinned_pass_begin(Broker *broker, QueueEntry *queued, int64_t rows, int64_t now_ns);
+/* Gives it a time slice. After the last, the plan is out if it has any part. */
+void pinned_pass_continue(Broker *broker);
+/* Drops the pinned pass, if there is one and it is this job's. */
+void pinned_pass_cancel(Broker *broker, const QueueEntry *queued);
+
+/* Puts the plan out if it has any part. */
+void broker_take_plan(Broker *broker, const PlanContext *plan_context);
+
+/* In nodes and allocations looked at: some milliseconds. */
+static inline int64_t broker_plan_effort(const Broker *broker)
+{
+    return 2 * scheduler_slice_effort(&broker->scheduler);
+}
 
 /* reservation.c */
 void reservation_release(Broker *broker);
-/* Ends a reservation whose time is up, and begins one that is due. */
-void reservation_review(Broker *broker, int64_t now_ns);
+/* Ends a reservation whose time is up, and begins one that is due. Returns the effort. */
+int64_t reservation_review(Broker *broker, int64_t now_ns);
 /* The queue is new, or has placed something. */
 void reservation_restart_clock(Broker *broker, BlockedQueue *queue, int64_t now_ns);
 

@@ -99,6 +99,13 @@ void queue_entry_renew_ticket(Broker *broker, QueueEntry *queued)
     queued->ticket = ++broker->last_ticket;
 }
 
+void queue_entry_send_back(Broker *broker, QueueEntry *queued)
+{
+    queue_entry_make_unready(broker, queued);
+    queue_entry_renew_ticket(broker, queued);
+    queue_entry_make_ready(broker, queued);
+}
+
 void enqueue_job(Broker *broker, JobEntry *job)
 {
     QueueEntry *queued = job->queue_entry;
@@ -109,6 +116,8 @@ void enqueue_job(Broker *broker, JobEntry *job)
     }
     if (!queued->ready && !queued->waits)
         queue_entry_renew_ticket(broker, queued);
+    queued->stale = true;
+    broker->audited_index = 0;
     queue_entry_make_ready(broker, queued);
 }
 
@@ -163,5 +172,6 @@ QueueEntry *ready_queues_next(Broker *broker, PlanContext *plan_context, int64_t
 
 void broker_note_node(Broker *broker, Id node_id)
 {
+    broker->audited_index = 0;
     hash_put(&broker->changed_nodes, &node_id, sizeof node_id, broker);
 }

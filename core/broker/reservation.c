@@ -47,7 +47,8 @@ static BlockedQueue *most_due(Broker *broker, int64_t now_ns)
     return best;
 }
 
-static void try_reservation(Broker *broker, BlockedQueue *queue, int64_t now_ns)
+/* Returns the effort. */
+static int64_t try_reservation(Broker *broker, BlockedQueue *queue, int64_t now_ns)
 {
     assert(!broker->reserved && queue->waits.first);
     const Wait *first = CONTAINER_OF(queue->waits.first, Wait, link);
@@ -57,33 +58,37 @@ static void try_reservation(Broker *broker, BlockedQueue *queue, int64_t now_ns)
     const NodeEntry *node = pass_find_reservation(pass_begin(&plan_context, job, job->row), first->group);
     queue->reserve_at_ns = now_ns + RESERVE_AFTER;
     if (!node)
-        return;
+        return plan_context.effort;
     broker->reserved = queue;
     broker->scheduler.reservation = (Reservation){queue->placement_class, job, node->id};
     broker->reserved_until_ns = saturating_add(now_ns, queue->reserve_for_ns);
     broker->counts.reservations++;
+    return plan_context.effort;
 }
 
-void reservation_review(Broker *broker, int64_t now_ns)
+int64_t reservation_review(Broker *broker, int64_t now_ns)
 {
     BlockedQueue *reserved = broker->reserved;
     if (reserved) {
         const NodeEntry *node = state_node_entry(broker->state, broker->scheduler.reservation.node_id);
         bool lapsed = now_ns >= broker->reserved_until_ns;
         if (!lapsed && class_suits(reserved->placement_class, node))
-            return;
+            return 0;
         if (lapsed) {
             reserved->reserve_at_ns = now_ns + RESERVE_AFTER;
             reserved->reserve_for_ns = saturating_multiply(reserved->reserve_for_ns, 2);
         }
         /* The work that was kept back gets this plan before the next reservation begins. */
         reservation_release(broker);
-        return;
+        return 0;
     }
+    int64_t effort = 0;
     for (int tries = 0; tries < TRIES_PER_REVIEW && !broker->reserved && broker->next_reservation_ns <= now_ns;
          tries++) {
         BlockedQueue *queue = most_due(broker, now_ns);
-        if (queue)
-            try_reservation(broker, queue, now_ns);
+        effort += (int64_t)broker->queues.count + (queue ? try_reservation(broker, queue, now_ns) : 0);
+        if (effort >= broker_plan_effort(broker))
+            break;
     }
+    return effort;
 }

@@ -3,12 +3,17 @@
 #include "model/cluster/reschedule.h"
 #include "scheduler/eval_pass.h"
 #include "scheduler/ranking.h"
+#include "state/command.h"
+
+enum {
+    FAILURES_PER_ROW = 4
+};
 
 static void count_node(PlacementFailure *failure, EvalPass *pass, GroupPass *group, const NodeEntry *node)
 {
     const PlacementClass *placement_class = group->placement_class;
-    const Need *unmet =
-        class_suits(placement_class, node) ? NULL : needs_first_unmet(&placement_class->needs, node->node, false);
+    const Need *unmet = class_first_unmet(placement_class, node);
+    pass->plan_context->effort += class_suits_effort(placement_class, node);
     failure->nodes_evaluated++;
     failure->nodes_in_pool += !unmet || unmet->kind != NEED_POOL;
     if (!unmet || unmet->kind > NEED_POOL)
@@ -52,12 +57,14 @@ static PlacementFailure *survey_nodes(EvalPass *pass, GroupPass *group)
 
 PlacementFailure *pass_failure(EvalPass *pass, GroupPass *group)
 {
-    PlacementFailure *failure = survey_nodes(pass, group);
+    if (group->failure)
+        return record_ref(group->failure);
+    PlacementFailure *failure = group->failure = survey_nodes(pass, group);
     failure->group = xstrdup(group->group->name);
     failure->further_failures = group->waiting - 1;
     if (group->refusal)
         strings_add(&failure->quota_exhausted, group->refusal->reason);
-    return failure;
+    return record_ref(failure);
 }
 
 bool pass_is_first_to_wait(const EvalPass *pass, const GroupPass *group)
@@ -89,7 +96,7 @@ static Eval *write_eval(EvalPass *pass, Eval *eval, EvalStatus status)
             text_set(&eval->quota_reached, quota->name);
     }
     vec_push(&pass_part(pass)->evals, eval);
-    pass->plan_context->rows++;
+    pass->plan_context->rows += 1 + (int64_t)eval->failures.count / FAILURES_PER_ROW;
     return eval;
 }
 
@@ -203,7 +210,39 @@ static void give_verdict(EvalPass *pass)
     plan_context->rows++;
 }
 
-void pass_conclude(EvalPass *pass)
+/* Works out the failures that the evaluations will hold. Returns false if the effort ran out first. */
+static bool survey_failures(EvalPass *pass, int64_t last_effort)
+{
+    PlanContext *plan_context = pass->plan_context;
+    const Eval *blocked = job_entry_blocked_eval(pass->entry);
+    if (blocked && is_up_to_date(pass, blocked))
+        return true;
+    int64_t first_effort = plan_context->effort;
+    for (GroupPass *group = pass->groups.items; group < pass->groups.items + pass->groups.count; group++) {
+        if (group->failure || !pass_is_first_to_wait(pass, group))
+            continue;
+        if (plan_context->effort >= last_effort && plan_context->effort > first_effort)
+            return false;
+        record_unref(pass_failure(pass, group));
+    }
+    return true;
+}
+
+/* If there are more than a plan has rows for, another pass completes the rest. */
+static void complete_requests(EvalPass *pass, Id blocked)
+{
+    PlanContext *plan_context = pass->plan_context;
+    int64_t last_row = plan_context->rows + COMMAND_ROWS;
+    for (size_t at = 0; pass->entry->pending_evals && at < pass->entry->evals.count; at++) {
+        const Eval *eval = pass->entry->evals.items[at];
+        if (eval->status == EVAL_PENDING && plan_context->rows < last_row)
+            write_eval(pass, record_clone(eval), EVAL_COMPLETE)->blocked = blocked;
+        else if (eval->status == EVAL_PENDING)
+            pass->next_pass_ns = plan_context->now_ns;
+    }
+}
+
+void pass_conclude(EvalPass *pass, int64_t last_effort)
 {
     bool waits = false;
     for (size_t at = 0; at < pass->groups.count; at++) {
@@ -214,7 +253,9 @@ void pass_conclude(EvalPass *pass)
         bool counts_its_own = pass_class(pass, group)->needs.distincts.count && pass->presences.count;
         group->waits_alone = counts_its_own || pass->has_outdated || group->brings_room || job_is_per_node(pass->job);
     }
-    if (pass->plan_context->dry_run)
+    bool dry_run = pass->plan_context->dry_run;
+    pass->finished = pass->tried_all && (dry_run || !waits || survey_failures(pass, last_effort));
+    if (dry_run)
         return;
 
     if (!id_is_set(pass->eval_id))
@@ -223,9 +264,7 @@ void pass_conclude(EvalPass *pass)
         Id blocked = update_blocked(pass, waits);
         update_delayed(pass);
         give_verdict(pass);
-        for (size_t at = 0; pass->entry->pending_evals && at < pass->entry->evals.count; at++)
-            if (pass->entry->evals.items[at]->status == EVAL_PENDING)
-                write_eval(pass, record_clone(pass->entry->evals.items[at]), EVAL_COMPLETE)->blocked = blocked;
+        complete_requests(pass, blocked);
         if (pass->own_eval)
             write_eval(pass, TAKE(pass->own_eval), EVAL_COMPLETE)->blocked = blocked;
         if (has_run_everywhere(pass))

@@ -4,7 +4,11 @@
 #include "model/cluster/reschedule.h"
 #include "scheduler/admit.h"
 
-EvalPass *pass_begin(PlanContext *plan_context, const JobEntry *entry, const JobRow *row)
+enum {
+    KEY_BYTES_PER_EFFORT = 4
+};
+
+EvalPass *pass_new(PlanContext *plan_context, const JobEntry *entry, const JobRow *row, const PassProgress *progress)
 {
     EvalPass *pass = NEW(EvalPass);
     vec_push(&plan_context->passes, pass);
@@ -12,9 +16,10 @@ EvalPass *pass_begin(PlanContext *plan_context, const JobEntry *entry, const Job
                        .entry = entry,
                        .row = row,
                        .job = job_row_job(row),
+                       .progress = progress,
                        .trigger = TRIGGER_NODE_UPDATE,
                        .next_pass_ns = NEVER};
-    if (pass->job && !pass->job->stop && !job_is_parent(pass->job)) {
+    if (job_wants_allocs(pass->job)) {
         pass->deployment = job_entry_deployment(entry, pass->job->revision);
         /* They never move, even when those of older versions are added. */
         vec_reserve(&pass->groups, pass->job->groups.count * (job_is_batch(pass->job) ? 1 : row->versions.count));
@@ -22,9 +27,15 @@ EvalPass *pass_begin(PlanContext *plan_context, const JobEntry *entry, const Job
             vec_push(&pass->groups, (GroupPass){pass->job, pass->job->groups.items[at], (int32_t)at,
                                                 .next_retry_ns = NEVER, .allowance = INT64_MAX});
     }
-    pass_reconcile(pass);
-    VEC_EACH (group, &pass->groups)
-        pass->requests_left += group.requests.count;
+    pass_resume_filtering(pass);
+    return pass;
+}
+
+EvalPass *pass_begin(PlanContext *plan_context, const JobEntry *entry, const JobRow *row)
+{
+    EvalPass *pass = pass_new(plan_context, entry, row, NULL);
+    while (!pass_reconcile(pass))
+        continue;
     return pass;
 }
 
@@ -36,7 +47,9 @@ void pass_free(EvalPass *pass)
         vec_free(&group->requests);
         vec_free(&group->presences);
         free(group->refusal);
+        record_unref(group->failure);
     }
+    reconciler_free(pass->reconciler);
     vec_free(&pass->groups);
     vec_free(&pass->updates);
     vec_free(&pass->presences);
@@ -47,9 +60,11 @@ void pass_free(EvalPass *pass)
 
 PlacementClass *pass_class(EvalPass *pass, GroupPass *group)
 {
-    if (!group->placement_class)
-        group->placement_class =
-            classes_get(&pass->plan_context->scheduler->classes, pass->plan_context->state, group->job, group->group);
+    if (!group->placement_class) {
+        PlacementClasses *classes = &pass->plan_context->scheduler->classes;
+        group->placement_class = classes_get(classes, pass->plan_context->state, group->job, group->group);
+        pass->plan_context->effort += (int64_t)classes->key.size / KEY_BYTES_PER_EFFORT;
+    }
     return group->placement_class;
 }
 
@@ -111,53 +126,82 @@ static void write_update(EvalPass *pass, AllocUpdate update)
         end_alloc(pass, update.alloc, update.action, update.reason);
     else
         pass_add_step(pass, update.alloc, update.action, STOP_UNWANTED)->deployed =
-            update.action == STEP_UPDATE && pass->groups.items[job_find_group(pass->job, update.alloc)].deployed;
+            update.action == STEP_UPDATE && update.group->deployed;
 }
 
 /* A node that had no room may since have been ruled out by a placement elsewhere. */
 static void forget_ruled_out(EvalPass *pass)
 {
-    for (GroupPass *group = pass->groups.items; group < pass->groups.items + pass->groups.count; group++)
+    for (GroupPass *group = pass->groups.items; group < pass->groups.items + pass->groups.count; group++) {
+        if (!group->waiting || !pass_class(pass, group)->needs.distincts.count)
+            continue;
         VEC_EACH (request, &group->requests)
             group->waiting -= request.waits && !request.replaces_live &&
                               spread_counts_objection(pass_spread_counts(pass, group), request.node);
+    }
+}
+
+/* Returns false if the effort ran out first. */
+static bool try_next_request(EvalPass *pass, GroupPass *group, int64_t last_effort)
+{
+    PlanContext *plan_context = pass->plan_context;
+    PlacementRequest *request = &group->requests.items[group->tried];
+    int64_t effort_before = plan_context->effort, rows_before = plan_context->rows;
+    if (request->replaces_live && group->allowance <= 0) {
+        group->withheld++;
+    } else if (group->unplaced < group->tried_earlier) {
+        request->waits = true;
+        group->unplaced++;
+        group->waiting_to_replace += request->replaces_live;
+    } else {
+        if (effort_before >= last_effort)
+            return false;
+        PlacementClass *placement_class = pass_class(pass, group);
+        bool filtered = class_refresh_some(placement_class, plan_context->state, &plan_context->effort, last_effort);
+        request->waits = filtered && !pass_place(pass, group, request);
+        bool is_futile = plan_context->rows == rows_before;
+        pass->futile_effort += is_futile ? plan_context->effort - effort_before : 0;
+        if (!filtered)
+            return false;
+        group->unplaced += is_futile;
+    }
+    assert(pass->requests_left > 0);
+    pass->requests_left--;
+    group->tried++;
+    group->waiting += request->waits;
+    return true;
+}
+
+static void try_requests(EvalPass *pass, int64_t last_row, int64_t last_effort)
+{
+    for (GroupPass *group = pass->groups.items; group < pass->groups.items + pass->groups.count; group++)
+        while (group->tried < group->requests.count)
+            if (pass->plan_context->rows >= last_row || !try_next_request(pass, group, last_effort))
+                return;
 }
 
 void pass_run_slice(EvalPass *pass, int64_t rows)
 {
     assert(!pass->finished && rows > 0);
     PlanContext *plan_context = pass->plan_context;
-    int64_t last_row = saturating_add(plan_context->rows, rows);
-    /* What has to wait is tried again by the next pass, so a time slice that ended for that effort would gain nothing.
-     */
-    int64_t placing_effort = 0;
     pass->part = NULL;
+    if (!pass->reconciled && (!pass_reconcile(pass) || plan_context->pinned))
+        return;
+    int64_t last_row = saturating_add(plan_context->rows, rows), last_effort = plan_context_slice_end(plan_context);
+    pass->slices++;
     if (pass->new_deployment) {
         pass_part(pass)->deployment = TAKE(pass->new_deployment);
         plan_context->rows++;
     }
     while (pass->updates_done < pass->updates.count && plan_context->rows < last_row)
         write_update(pass, pass->updates.items[pass->updates_done++]);
-    for (size_t at = 0; at < pass->groups.count; at++) {
-        GroupPass *group = &pass->groups.items[at];
-        while (group->tried < group->requests.count && plan_context->rows < last_row && placing_effort < SLICE_EFFORT) {
-            assert(pass->requests_left > 0);
-            pass->requests_left--;
-            PlacementRequest *request = &group->requests.items[group->tried++];
-            if (request->replaces_live && group->allowance <= 0) {
-                group->withheld++;
-                continue;
-            }
-            int64_t effort_before = plan_context->effort;
-            request->waits = !pass_place(pass, group, request);
-            placing_effort += request->waits && !plan_context->dry_run ? 0 : plan_context->effort - effort_before;
-            group->waiting += request->waits;
-        }
+    try_requests(pass, last_row, last_effort);
+    if (!pass->tried_all && pass->updates_done == pass->updates.count && !pass->requests_left) {
+        pass->tried_all = true;
+        if (pass->groups.count && job_is_per_node(pass->job))
+            forget_ruled_out(pass);
     }
-    pass->finished = pass->updates_done == pass->updates.count && !pass->requests_left;
-    if (pass->finished && pass->groups.count && job_is_per_node(pass->job))
-        forget_ruled_out(pass);
-    pass_conclude(pass);
+    pass_conclude(pass, last_effort);
 }
 
 static bool fits_without_batch_work(const PlacementClass *placement_class, const NodeEntry *node, const Alloc *previous,

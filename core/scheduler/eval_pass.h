@@ -2,13 +2,15 @@
  * state. The work is then done in time slices, each of which becomes one part of the plan. */
 #pragma once
 
+#include "scheduler/pass_progress.h"
 #include "scheduler/plan_context.h"
 #include "scheduler/spread_counts.h"
 
-/* A time slice ends once its placements have cost this much: see `effort` in PlanContext. */
-enum {
-    SLICE_EFFORT = 100000
-};
+/* `job` may be NULL. */
+static inline bool job_wants_allocs(const Job *job)
+{
+    return job && !job->stop && !job_is_parent(job);
+}
 
 /* One allocation to be placed. */
 typedef struct {
@@ -33,6 +35,9 @@ typedef struct {
     Presences presences; /* of all its versions, kept with the present one */
     VEC(PlacementRequest) requests;
     size_t tried;
+    size_t unplaced;       /* of those that were tried */
+    size_t tried_earlier;  /* the first requests, which an earlier pass could not place: see pass_progress.h */
+    bool resumed;          /* it goes on from what an earlier pass found */
     int64_t next_retry_ns; /* of an allocation that failed, or NEVER */
 
     bool deployed;     /* what it places or updates is part of the deployment */
@@ -44,10 +49,11 @@ typedef struct {
     int64_t withheld; /* to be placed or replaced, but not yet */
     const char *withheld_for;
     int64_t waiting, waiting_to_replace;
-    bool out_of_room;     /* for any more that bring no room of their own */
-    OrchVerdict *refusal; /* set if a quota policy held some back */
-    bool waits_alone;     /* where it can go depends on the job's own allocations, and not on its class alone */
-    bool brings_room;     /* some would take over the room or the quota of their previous allocation */
+    bool out_of_room;          /* for any more that bring no room of their own */
+    OrchVerdict *refusal;      /* set if a quota policy held some back */
+    PlacementFailure *failure; /* NULL until pass_failure has made it */
+    bool waits_alone;          /* where it can go depends on the job's own allocations, and not on its class alone */
+    bool brings_room;          /* some would take over the room or the quota of their previous allocation */
 } GroupPass;
 
 typedef struct {
@@ -56,18 +62,29 @@ typedef struct {
     StopReason reason;
     const Alloc *displaced; /* if set, `alloc` succeeds it in the same time slice, and `reason` is about it */
     StepAction displacing;
+    const GroupPass *group; /* set for STEP_UPDATE */
 } AllocUpdate;
+
+typedef struct Reconciler Reconciler;
 
 struct EvalPass {
     PlanContext *plan_context;
     const JobEntry *entry; /* NULL for a job that is only being tried out */
     const JobRow *row;     /* these two are NULL for a purged job */
     const Job *job;
+    const PassProgress *progress; /* of earlier passes, or NULL */
+    size_t groups_filtered;       /* the first groups, for which the nodes are filtered ahead of reconciling */
+    Reconciler *reconciler;       /* while the job is being reconciled */
+    bool reconciled;
+    int64_t reconciling_effort;
+    int64_t futile_effort;    /* of what gave no row */
     VEC(GroupPass) groups;    /* empty if the job wants nothing to run */
     VEC(AllocUpdate) updates; /* what needs no placement */
     size_t updates_done;
     Presences presences;
     size_t requests_left;
+    int64_t slices; /* since it was reconciled */
+    bool tried_all;
     bool has_outdated; /* it has allocations that are to be replaced or to stop */
     EvalTrigger trigger;
 
@@ -85,10 +102,17 @@ struct EvalPass {
     bool finished;
 };
 
-/* Belongs to the plan context. `row` is the entry's own, or one that it might get. */
+/* Belongs to the plan context. `row` is the entry's own, or one that it might get. `progress` may be NULL. */
+EvalPass *pass_new(PlanContext *plan_context, const JobEntry *entry, const JobRow *row, const PassProgress *progress);
+/* A new pass that has reconciled its job, whatever that cost. */
 EvalPass *pass_begin(PlanContext *plan_context, const JobEntry *entry, const JobRow *row);
-/* Does at most about `rows` rows of the work, and fewer if they are costly. The last time slice sets `finished` and
- * brings the evaluations up to date. */
+/* About what reconciling the job costs. */
+int64_t pass_reconciling_effort(const State *state, const JobEntry *entry);
+/* Goes on with reconciling for one time slice, and returns whether that is done. Once `reconciler` is set, it stops
+ * short only on a pinned view. */
+bool pass_reconcile(EvalPass *pass);
+/* Reconciles if need be. Then does at most about `rows` rows of the work, and fewer if they are costly. The last time
+ * slice sets `finished` and brings the evaluations up to date. */
 void pass_run_slice(EvalPass *pass, int64_t rows);
 void pass_free(EvalPass *pass);
 
@@ -103,16 +127,14 @@ SpreadCounts *pass_spread_counts(EvalPass *pass, GroupPass *group);
 void pass_count(EvalPass *pass, const GroupPass *group, const NodeEntry *node, int32_t change);
 PlanPart *pass_part(EvalPass *pass);
 Step *pass_add_step(EvalPass *pass, const Alloc *alloc, StepAction action, StopReason reason);
-void pass_reconcile(EvalPass *pass);
+void reconciler_free(Reconciler *reconciler);
 /* Returns false if it has to wait. */
 bool pass_place(EvalPass *pass, GroupPass *group, const PlacementRequest *request);
-void pass_conclude(EvalPass *pass);
+/* Ends a time slice. It finishes the pass if all was tried, unless explaining the failures outlasts `last_effort`. */
+void pass_conclude(EvalPass *pass, int64_t last_effort);
 /* The newest evaluation of its job that is pending, or NULL. */
 const Eval *pass_request(const EvalPass *pass);
 /* Whether the group waits, and no version of it that comes before it in the pass does. */
 bool pass_is_first_to_wait(const EvalPass *pass, const GroupPass *group);
-/* Why the group's waiting allocations found no node. */
+/* Why the group's waiting allocations found no node. Returns a reference. */
 PlacementFailure *pass_failure(EvalPass *pass, GroupPass *group);
-
-/* Whether an allocation of the first must be replaced to become one of the second. */
-bool groups_differ_at_runtime(const Job *old_job, const Group *old_group, const Job *job, const Group *group);

@@ -45,17 +45,28 @@ typedef struct {
     EvalPass *pass;
     GroupPass *group;
     const NodeEntry *only;
-    GroupExplanation *out;
-    int64_t nodes, open; /* those considered, and those that would take it now */
+    const State *present;
+    GroupExplanation *out; /* NULL between groups */
+    Hash reasons;          /* by their text */
+    Hash previous_on;      /* by node: an allocation that is to be replaced */
+    size_t next;           /* of the nodes to consider */
+    int64_t nodes, open;   /* those considered, and those that would take it now */
     Nearest nearest;
 } Inquiry;
 
-static void add_reason(GroupExplanation *out, const char *text, int64_t nodes)
+struct Explainer {
+    Explanation *explanation;
+    Inquiry inquiry;
+    int64_t *given_up; /* for each group: its allocations that failed and are not replaced */
+};
+
+static void add_reason(Inquiry *inquiry, const char *text, int64_t nodes)
 {
-    Reason *reason = records_find(&out->reasons, text);
+    Reason *reason = hash_get_text(&inquiry->reasons, text);
     if (!reason) {
-        reason = records_add_new(&out->reasons, &reason_type);
+        reason = records_add_new(&inquiry->out->reasons, &reason_type);
         reason->text = xstrdup(text);
+        hash_put_text(&inquiry->reasons, text, reason);
     }
     reason->nodes += nodes;
 }
@@ -72,9 +83,10 @@ static void consider_node(Inquiry *inquiry, const NodeEntry *node, const Alloc *
         return;
     inquiry->nodes++;
     const PlacementClass *placement_class = inquiry->group->placement_class;
-    inquiry->pass->plan_context->effort += NODE_EFFORT + (int64_t)placement_class->needs.all.count +
-                                           2 * demand_effort(&placement_class->demand, node->node, &node->usage);
     CLEANUP(obstacles_free) Obstacles obstacles = obstacles_on(inquiry->pass, inquiry->group, node, previous, false);
+    inquiry->pass->plan_context->effort += NODE_EFFORT * (int64_t)MAX(obstacles.count, 1) +
+                                           needs_take_effort(&placement_class->needs) +
+                                           2 * demand_effort(&placement_class->demand, node->node, &node->usage);
     if (!obstacles.count ||
         (plan_context_has_room(inquiry->pass->plan_context, inquiry->group->placement_class, node) &&
          !spread_counts_objection(pass_spread_counts(inquiry->pass, inquiry->group), node))) {
@@ -83,7 +95,7 @@ static void consider_node(Inquiry *inquiry, const NodeEntry *node, const Alloc *
     }
     Nearest this = {node, previous, LASTS_UNTIL_ROOM, 0};
     VEC_EACH (obstacle, &obstacles) {
-        add_reason(inquiry->out, obstacle.kind, 1);
+        add_reason(inquiry, obstacle.kind, 1);
         this.lasting = MAX(this.lasting, obstacle.lasting);
         this.miss += obstacle.miss;
     }
@@ -92,23 +104,25 @@ static void consider_node(Inquiry *inquiry, const NodeEntry *node, const Alloc *
         inquiry->nearest = this;
 }
 
-static void consider_nodes(Inquiry *inquiry)
+/* Returns false if the effort ran out first. */
+static bool consider_nodes(Inquiry *inquiry, int64_t last_effort)
 {
     const GroupPass *group = inquiry->group;
-    const State *state = inquiry->pass->plan_context->state;
-    if (job_is_per_node(inquiry->pass->job) && group->requests.count && !inquiry->only) {
-        VEC_EACH (request, &group->requests)
-            consider_node(inquiry, request.node, request.previous);
-    } else {
-        AUTO_HASH Hash previous_on = {0};
-        VEC_EACH (request, &group->requests)
-            if (request.previous && alloc_holds_room(request.previous))
-                hash_put(&previous_on, &request.previous->node_id, sizeof(Id), (void *)request.previous);
-        inquiry->pass->plan_context->effort += (int64_t)state->node_slots.count;
-        VEC_EACH (node, &state->node_slots)
-            consider_node(inquiry, node, node ? hash_get(&previous_on, &node->id, sizeof(Id)) : NULL);
+    PlanContext *plan_context = inquiry->pass->plan_context;
+    bool by_request = job_is_per_node(inquiry->pass->job) && group->requests.count && !inquiry->only;
+    size_t count = by_request ? group->requests.count : plan_context->state->node_slots.count;
+    for (; inquiry->next < count; inquiry->next++) {
+        if (plan_context->effort++ >= last_effort)
+            return false;
+        if (by_request) {
+            const PlacementRequest *request = &group->requests.items[inquiry->next];
+            consider_node(inquiry, request->node, request->previous);
+        } else {
+            const NodeEntry *node = plan_context->state->node_slots.items[inquiry->next];
+            consider_node(inquiry, node, node ? hash_get(&inquiry->previous_on, &node->id, sizeof(Id)) : NULL);
+        }
     }
-    vec_sort(&inquiry->out->reasons, compare_reasons);
+    return true;
 }
 
 static void describe_nearest(Inquiry *inquiry)
@@ -152,11 +166,12 @@ static int compare_holders(const void *a, const void *b)
     return left->amount != right->amount ? COMPARE(right->amount, left->amount) : strcmp(left->job->id, right->job->id);
 }
 
-static void name_quota_holders(Buf *text, PlanContext *plan_context, const Account *account, const char *resource)
+static void name_quota_holders(Buf *text, const Inquiry *inquiry, const Account *account, const char *resource)
 {
+    PlanContext *plan_context = inquiry->pass->plan_context;
     AUTO_VEC VEC(Holder) users = {0};
-    plan_context->effort += (int64_t)plan_context->state->job_entries.count;
-    TREE_EACH (JobEntry, entry, &plan_context->state->job_entries) {
+    plan_context->effort += (int64_t)inquiry->present->job_entries.count;
+    TREE_EACH (JobEntry, entry, &inquiry->present->job_entries) {
         if (!entry->use.allocations ||
             !accounts_are_joint(accounts_get(&plan_context->accounts, entry->namespace_name), account))
             continue;
@@ -197,8 +212,8 @@ static Verdict consider_quota(Inquiry *inquiry)
     AUTO_BUF Buf text = {0};
     buf_add_text(&text, verdict.reason);
     if (when_empty.allowed)
-        name_quota_holders(&text, plan_context, account, verdict.resource);
-    add_reason(inquiry->out, buf_text(&text), inquiry->nodes);
+        name_quota_holders(&text, inquiry, account, verdict.resource);
+    add_reason(inquiry, buf_text(&text), inquiry->nodes);
     if (lacks_plugin)
         strings_add(&inquiry->out->advice,
                     "Get that plugin running on the servers; `orch plugin list` says what it lacks.");
@@ -224,8 +239,7 @@ static void judge_waiting(Inquiry *inquiry)
 {
     GroupExplanation *out = inquiry->out;
     const PlanContext *plan_context = inquiry->pass->plan_context;
-    pass_class(inquiry->pass, inquiry->group);
-    consider_nodes(inquiry);
+    vec_sort(&out->reasons, compare_reasons);
     if (!inquiry->open && inquiry->nearest.node)
         describe_nearest(inquiry);
     Verdict by_quota = consider_quota(inquiry);
@@ -259,20 +273,23 @@ static void judge_waiting(Inquiry *inquiry)
     }
 }
 
-static int64_t count_given_up(const EvalPass *pass, const GroupPass *group)
+static int64_t *count_given_up(const EvalPass *pass)
 {
-    int64_t count = 0;
-    VEC_EACH (alloc, &pass->entry->allocs)
-        count += alloc->status == CLIENT_FAILED && alloc_fills_slot(alloc, pass->row) &&
-                 job_find_group(pass->job, alloc) == group->position && alloc->number < group->group->count &&
-                 alloc_retry_time(alloc, pass->row) == NEVER;
-    return count;
+    int64_t *counts = xcalloc(pass->groups.count, sizeof *counts);
+    AUTO_RECORD_INDEX RecordIndex groups = {.list = &pass->job->groups};
+    pass->plan_context->effort += (int64_t)pass->entry->allocs.count;
+    VEC_EACH (alloc, &pass->entry->allocs) {
+        bool is_given_up = alloc->status == CLIENT_FAILED && alloc_fills_slot(alloc, pass->row) &&
+                           alloc_retry_time(alloc, pass->row) == NEVER;
+        int64_t group = is_given_up ? group_index_position(&groups, alloc) : -1;
+        if (group >= 0 && alloc->number < pass->groups.items[group].group->count)
+            counts[group]++;
+    }
+    return counts;
 }
 
-static void judge_settled(const EvalPass *pass, const GroupPass *group, GroupExplanation *out)
+static void judge_settled(const EvalPass *pass, const GroupPass *group, int64_t given_up, GroupExplanation *out)
 {
-    int64_t given_up = count_given_up(pass, group);
-    pass->plan_context->effort += (int64_t)pass->entry->allocs.count;
     if (group->withheld && group->next_retry_ns == NEVER && !given_up) {
         conclude(out, VERDICT_WITHHELD,
                  xasprintf("%" PRId64 " %s held back: %s.", group->withheld, group->withheld == 1 ? "is" : "are",
@@ -315,35 +332,71 @@ static char *summarize(const EvalPass *pass, const Explanation *explanation)
                    : xstrdup("Nothing waits to be placed.");
 }
 
-Explanation *explanation_new(void)
+Explainer *explainer_new(EvalPass *pass, const NodeEntry *only, const State *present)
 {
-    return record_new(&explanation_type);
+    Explainer made = {record_new(&explanation_type), .inquiry = {.pass = pass, .only = only, .present = present}};
+    return xmemdup(&made, sizeof made);
 }
 
-bool explain_some(Explanation *explanation, Scheduler *scheduler, const JobEntry *entry, const NodeEntry *only,
-                  int64_t now_ns)
+static void end_inquiry(Inquiry *inquiry)
 {
-    AUTO_PLAN_CONTEXT PlanContext plan_context;
-    plan_context_begin(&plan_context, scheduler, now_ns);
-    EvalPass *pass = pass_begin(&plan_context, entry, entry->row);
-    int64_t last_effort = plan_context.effort + SLICE_EFFORT;
-    for (size_t at = explanation->groups.count; at < pass->groups.count; at++) {
-        if (plan_context.effort >= last_effort)
-            return false;
-        GroupPass *group = &pass->groups.items[at];
-        GroupExplanation *out = records_add_new(&explanation->groups, &group_explanation_type);
-        out->name = group->job == pass->job
-                        ? xstrdup(group->group->name)
-                        : xasprintf("%s, as of version %" PRId64, group->group->name, group->job->version);
-        out->waiting = group->waiting;
-        VEC_EACH (request, &group->requests)
-            out->waiting += !request.node || request.replaces_live ||
-                            !spread_counts_objection(pass_spread_counts(pass, group), request.node);
-        if (out->waiting || only)
-            judge_waiting(&(Inquiry){pass, group, only, .out = out});
-        else
-            judge_settled(pass, group, out);
+    hash_free(&inquiry->reasons);
+    hash_free(&inquiry->previous_on);
+    *inquiry = (Inquiry){.pass = inquiry->pass, .only = inquiry->only, .present = inquiry->present};
+}
+
+void explainer_free(Explainer *explainer)
+{
+    if (!explainer)
+        return;
+    end_inquiry(&explainer->inquiry);
+    record_unref(explainer->explanation);
+    free(explainer->given_up);
+    free(explainer);
+}
+
+static void begin_inquiry(Inquiry *inquiry, Explanation *explanation)
+{
+    EvalPass *pass = inquiry->pass;
+    GroupPass *group = inquiry->group = &pass->groups.items[explanation->groups.count];
+    GroupExplanation *out = inquiry->out = records_add_new(&explanation->groups, &group_explanation_type);
+    out->name = group->job == pass->job
+                    ? xstrdup(group->group->name)
+                    : xasprintf("%s, as of version %" PRId64, group->group->name, group->job->version);
+    out->waiting = group->waiting;
+    pass->plan_context->effort += NODE_EFFORT + (int64_t)group->requests.count;
+    VEC_EACH (request, &group->requests) {
+        out->waiting += !request.node || request.replaces_live ||
+                        !spread_counts_objection(pass_spread_counts(pass, group), request.node);
+        if (request.previous && alloc_holds_room(request.previous))
+            hash_put(&inquiry->previous_on, &request.previous->node_id, sizeof(Id), (void *)request.previous);
+    }
+}
+
+const Explanation *explain_some(Explainer *explainer)
+{
+    Inquiry *inquiry = &explainer->inquiry;
+    Explanation *explanation = explainer->explanation;
+    EvalPass *pass = inquiry->pass;
+    int64_t last_effort = plan_context_slice_end(pass->plan_context);
+    if (!pass->reconciled && !pass_reconcile(pass))
+        return NULL;
+    while (inquiry->out || explanation->groups.count < pass->groups.count) {
+        if (pass->plan_context->effort >= last_effort)
+            return NULL;
+        if (!inquiry->out)
+            begin_inquiry(inquiry, explanation);
+        if (inquiry->out->waiting || inquiry->only) {
+            pass_class(pass, inquiry->group);
+            if (!consider_nodes(inquiry, last_effort))
+                return NULL;
+            judge_waiting(inquiry);
+        } else {
+            explainer->given_up = explainer->given_up ? explainer->given_up : count_given_up(pass);
+            judge_settled(pass, inquiry->group, explainer->given_up[inquiry->group->position], inquiry->out);
+        }
+        end_inquiry(inquiry);
     }
     explanation->summary = summarize(pass, explanation);
-    return true;
+    return explanation;
 }

@@ -40,8 +40,11 @@ typedef struct {
     VEC(GroupExplanation *) groups;
 } Explanation;
 
-Explanation *explanation_new(void);
-/* Adds the next groups, for one time slice, and returns whether the explanation is now whole. The state may change
- * between calls; begin anew if the job has. With `only`, says why the work is not on that node. */
-bool explain_some(Explanation *explanation, Scheduler *scheduler, const JobEntry *entry, const NodeEntry *only,
-                  int64_t now_ns);
+typedef struct Explainer Explainer;
+
+/* Borrows its arguments. The pass is new, and is left unfinished. With `only`, says why the work is not on that node.
+ * The jobs that hold a quota are named from `present`, since a pinned view has no index of them. */
+Explainer *explainer_new(EvalPass *pass, const NodeEntry *only, const State *present);
+/* Goes on for one time slice. Returns NULL until the explanation is whole; it lasts as long as the explainer. */
+const Explanation *explain_some(Explainer *explainer);
+void explainer_free(Explainer *explainer);

@@ -3,8 +3,11 @@
 
 #include "model/record/record_wire.h"
 
+/* A verdict is the affinity of a node that suits, or else UNSUITED less the position of the need that it fails. */
 enum {
     UNSUITED = INT8_MIN,
+    UNSUITED_UNNAMED = INT16_MIN,
+    SLOTS_PER_EFFORT = 4,
     UNUSED_CLASSES_KEPT = 256
 };
 
@@ -113,38 +116,77 @@ void classes_free(PlacementClasses *classes)
     buf_free(&classes->key);
 }
 
-static int8_t verdict(const PlacementClass *placement_class, const NodeEntry *node)
+static bool has_verdict(const PlacementClass *placement_class, const NodeEntry *node)
 {
-    if (node->node_index <= placement_class->checked_index && node->slot < placement_class->verdicts.count &&
-        node->takes_work)
+    return node->node_index <= placement_class->checked_index && node->slot < placement_class->verdicts.count;
+}
+
+static int16_t verdict(const PlacementClass *placement_class, const NodeEntry *node)
+{
+    if (!node->takes_work)
+        return UNSUITED_UNNAMED;
+    if (has_verdict(placement_class, node))
         return placement_class->verdicts.items[node->slot];
-    if (!node->takes_work || needs_first_unmet(&placement_class->needs, node->node, false))
-        return UNSUITED;
-    return (int8_t)(needs_affinity(&placement_class->needs, node->node) * INT8_MAX);
+    const Needs *needs = &placement_class->needs;
+    const Need *unmet = needs_first_unmet(needs, node->node, false);
+    if (unmet)
+        return (int16_t)MAX(UNSUITED - (unmet - needs->all.items), UNSUITED_UNNAMED);
+    return (int16_t)(needs_affinity(needs, node->node) * INT8_MAX);
+}
+
+int64_t class_suits_effort(const PlacementClass *placement_class, const NodeEntry *node)
+{
+    return node && node->takes_work && !has_verdict(placement_class, node) ? needs_take_effort(&placement_class->needs)
+                                                                           : 0;
+}
+
+bool class_refresh_some(PlacementClass *placement_class, const State *state, int64_t *effort, int64_t last_effort)
+{
+    if (placement_class->checked_index >= state->table_index[TABLE_NODES])
+        return true;
+    if (!placement_class->next_slot) {
+        placement_class->refresh_index = state->index;
+        placement_class->refresh_mhz = 0;
+    }
+    vec_reserve(&placement_class->verdicts, state->node_slots.count);
+    for (size_t slot = placement_class->next_slot; slot < state->node_slots.count; slot++) {
+        if (*effort >= last_effort && slot > placement_class->next_slot) {
+            placement_class->next_slot = slot;
+            return false;
+        }
+        const NodeEntry *node = state->node_slots.items[slot];
+        int16_t found = (int16_t)(node ? verdict(placement_class, node) : UNSUITED_UNNAMED);
+        *effort += class_suits_effort(placement_class, node) + (slot % SLOTS_PER_EFFORT == 0);
+        placement_class->verdicts.items[slot] = found;
+        placement_class->verdicts.count = MAX(placement_class->verdicts.count, slot + 1);
+        if (placement_class->demand.cores && found > UNSUITED)
+            placement_class->refresh_mhz = MAX(placement_class->refresh_mhz, node_core_mhz(node->node));
+    }
+    placement_class->next_slot = 0;
+    placement_class->checked_index = placement_class->refresh_index;
+    placement_class->core_mhz = placement_class->refresh_mhz;
+    return true;
 }
 
 int64_t class_refresh(PlacementClass *placement_class, const State *state)
 {
-    if (placement_class->checked_index >= state->table_index[TABLE_NODES])
-        return 0;
-    int64_t judged = 0;
-    placement_class->core_mhz = 0;
-    vec_reserve(&placement_class->verdicts, state->node_slots.count);
-    for (size_t slot = 0; slot < state->node_slots.count; slot++) {
-        const NodeEntry *node = state->node_slots.items[slot];
-        judged += node && node->node_index > placement_class->checked_index;
-        placement_class->verdicts.items[slot] = (int8_t)(node ? verdict(placement_class, node) : UNSUITED);
-        if (placement_class->demand.cores && placement_class->verdicts.items[slot] != UNSUITED)
-            placement_class->core_mhz = MAX(placement_class->core_mhz, node_core_mhz(node->node));
-    }
-    placement_class->verdicts.count = state->node_slots.count;
-    placement_class->checked_index = state->index;
-    return judged * (int64_t)(placement_class->needs.all.count + placement_class->needs.affinities.count);
+    int64_t effort = 0;
+    while (placement_class->checked_index < state->table_index[TABLE_NODES])
+        class_refresh_some(placement_class, state, &effort, INT64_MAX);
+    return effort;
+}
+
+const Need *class_first_unmet(const PlacementClass *placement_class, const NodeEntry *node)
+{
+    int16_t found = verdict(placement_class, node);
+    if (found == UNSUITED_UNNAMED)
+        return needs_first_unmet(&placement_class->needs, node->node, false);
+    return found > UNSUITED ? NULL : &placement_class->needs.all.items[UNSUITED - found];
 }
 
 bool class_suits(const PlacementClass *placement_class, const NodeEntry *node)
 {
-    return node && verdict(placement_class, node) != UNSUITED;
+    return node && verdict(placement_class, node) > UNSUITED;
 }
 
 int64_t class_core_mhz(PlacementClass *placement_class, const State *state)

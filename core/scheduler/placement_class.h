@@ -23,9 +23,12 @@ typedef struct {
     VEC(Axis) axes;              /* without distinct_hosts, which is counted by node */
     bool group_hosts, job_hosts; /* distinct_hosts within the group, and within the job */
 
-    VEC(int8_t) verdicts; /* by node slot */
+    VEC(int16_t) verdicts; /* by node slot */
     int64_t core_mhz;
     int64_t checked_index; /* the state that the verdicts are right for */
+    size_t next_slot;      /* of a refresh that takes several time slices, */
+    int64_t refresh_index; /* the state in which that began, */
+    int64_t refresh_mhz;   /* and its core_mhz so far */
 
     Ranking *ranking; /* while a plan is made */
     int64_t users;    /* while it has none, it may be freed between plans */
@@ -46,6 +49,13 @@ void classes_free(PlacementClasses *classes);
 
 /* Brings the verdicts up to date, so that the next two are quick for every node. Returns the effort. */
 int64_t class_refresh(PlacementClass *placement_class, const State *state);
+/* Does the same until `effort`, which it adds to, reaches `last_effort`. Returns whether it has been through all nodes:
+ * class_refresh is then left with those that changed meanwhile. */
+bool class_refresh_some(PlacementClass *placement_class, const State *state, int64_t *effort, int64_t last_effort);
+/* What class_suits has just cost for this node. */
+int64_t class_suits_effort(const PlacementClass *placement_class, const NodeEntry *node);
+/* For a node that takes work: the first need that it does not meet, or NULL. */
+const Need *class_first_unmet(const PlacementClass *placement_class, const NodeEntry *node);
 /* Whether the node takes work and meets the needs, room aside. */
 bool class_suits(const PlacementClass *placement_class, const NodeEntry *node);
 /* For a class that reserves cores, the speed of the fastest on a node that suits: the most that one can count as. */

@@ -7,6 +7,11 @@
 #include "state/draft.h"
 #include "state/plan.h"
 
+/* A time slice ends once it has cost this much: see `effort` in PlanContext. */
+enum {
+    SLICE_EFFORT = 100000
+};
+
 /* Room kept for work that has waited long, from other work of no higher priority. */
 typedef struct {
     PlacementClass *placement_class; /* of the work that it is for; NULL if nothing is reserved */
@@ -20,6 +25,8 @@ typedef struct {
     const Policies *policies;
     Random random;
 
+    int64_t slice_effort; /* 0 for SLICE_EFFORT */
+
     PlacementClasses classes;
     Reservation reservation;
     Ids avoided; /* nodes that rejected a placement a moment ago */
@@ -32,6 +39,11 @@ typedef struct {
 static inline bool scheduler_discloses(const Scheduler *scheduler, const char *namespace_name)
 {
     return !scheduler->discloses || scheduler->discloses(scheduler->asker, namespace_name);
+}
+
+static inline int64_t scheduler_slice_effort(const Scheduler *scheduler)
+{
+    return scheduler->slice_effort ? scheduler->slice_effort : SLICE_EFFORT;
 }
 
 void scheduler_free(Scheduler *scheduler);
@@ -51,6 +63,7 @@ typedef struct {
     int64_t now_ns;
     Plan *plan;
     bool dry_run;        /* the plan is not for the log: each pass is taken to its end, and writes no evaluation */
+    bool pinned;         /* the state is a pinned view, so a job may be reconciled over several turns of the loop */
     int64_t rows;        /* that the plan touches */
     int64_t effort;      /* nodes and allocations looked at: a measure of time that replays */
     int64_t idle_effort; /* of the time slices that gave no row */
@@ -70,6 +83,12 @@ void plan_context_begin(PlanContext *plan_context, Scheduler *scheduler, int64_t
 /* Frees the plan context and its passes. Take a reference to keep its plan. */
 void plan_context_end(PlanContext *plan_context);
 #define AUTO_PLAN_CONTEXT CLEANUP(plan_context_end)
+
+/* The effort at which a time slice that begins now ends. */
+static inline int64_t plan_context_slice_end(const PlanContext *plan_context)
+{
+    return plan_context->effort + scheduler_slice_effort(plan_context->scheduler);
+}
 
 /* Whether a node that suits the class is kept from it for now. */
 bool node_is_withheld(const PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node);

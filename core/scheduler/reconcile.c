@@ -1,13 +1,17 @@
 /* Compares a job with its allocations, and lists what must stop, change and be placed. */
+#include "model/job/job_validate.h"
 #include "scheduler/slots.h"
 
 /* Beside a node's 1: an allocation is seldom in any cache. */
 enum {
-    ALLOC_EFFORT = 4
+    ALLOC_EFFORT = 4,
+    GROUP_EFFORT = 20,
+    ALLOCS_PER_STEP = 64
 };
 
 void add_update(EvalPass *pass, GroupPass *group, AllocUpdate update)
 {
+    update.group = group;
     vec_push(&pass->updates, update);
     pass->has_outdated = true;
     if (group)
@@ -31,17 +35,31 @@ void give_slot(Reconciler *reconciler, GroupPass *group, Slot *slot, AllocUpdate
     pass_again_at(pass, pass->plan_context->now_ns);
 }
 
+static size_t count_slots(const State *state, const Job *job, const Group *group)
+{
+    return job_is_per_node(job) && group->count ? state->node_slots.count : (size_t)group->count;
+}
+
+int64_t pass_reconciling_effort(const State *state, const JobEntry *entry)
+{
+    const Job *job = job_entry_job(entry);
+    int64_t effort = ALLOC_EFFORT * (int64_t)entry->allocs.count;
+    for (size_t at = 0; job_wants_allocs(job) && at < job->groups.count; at++)
+        effort += GROUP_EFFORT + 2 * (int64_t)count_slots(state, job, job->groups.items[at]);
+    return effort;
+}
+
 static void make_slots(Reconciler *reconciler, size_t position)
 {
     const EvalPass *pass = reconciler->pass;
     const Group *group = pass->groups.items[position].group;
     Slots *slots = &reconciler->by_group[position];
-    slots->count =
-        job_is_per_node(pass->job) && group->count ? reconciler->state->node_slots.count : (size_t)group->count;
+    slots->count = count_slots(reconciler->state, pass->job, group);
     slots->slots = xcalloc(slots->count, sizeof(Slot));
-    pass->plan_context->effort += (int64_t)slots->count;
+    pass->plan_context->effort += GROUP_EFFORT;
+    slots->record = record_index_find(&reconciler->records, group->name);
 
-    const GroupLedger *ledger = job_row_ledger(pass->row, group->name);
+    const GroupLedger *ledger = slots->ledger = ledger_index_find(&reconciler->ledgers, group->name);
     VEC_EACH (number, &ledger->finished_numbers)
         if ((uint64_t)number < slots->count)
             slots->slots[number].finished = true;
@@ -76,7 +94,7 @@ static Position position_of(Reconciler *reconciler, const Alloc *alloc, const No
     /* A job that was purged may have come back as one of another type. */
     if (!pass->groups.count || alloc->job->kind != pass->job->kind)
         return (Position){0};
-    int64_t group = job_find_group(pass->job, alloc);
+    int64_t group = group_index_position(&reconciler->groups, alloc);
     if (group < 0)
         return (Position){0};
     Slots *slots = &reconciler->by_group[group];
@@ -138,7 +156,13 @@ static void sort_alloc(Reconciler *reconciler, const Alloc *alloc)
 static bool still_suits(EvalPass *pass, GroupPass *group, const NodeEntry *node)
 {
     const PlacementClass *placement_class = pass_class(pass, group);
-    return class_suits(placement_class, node) || !needs_first_unmet(&placement_class->needs, node->node, true);
+    bool suits = class_suits(placement_class, node);
+    pass->plan_context->effort += class_suits_effort(placement_class, node);
+    if (suits)
+        return true;
+    const Need *unmet = needs_first_unmet(&placement_class->needs, node->node, true);
+    pass->plan_context->effort += needs_take_effort(&placement_class->needs);
+    return !unmet;
 }
 
 /* Counts the live allocations that stay as they are, before anything is judged by the spread counts. */
@@ -166,15 +190,20 @@ static void count_current(Reconciler *reconciler, size_t position)
     }
 }
 
-static bool can_update_in_place(EvalPass *pass, GroupPass *group, Slots *slots, const Slot *slot)
+static VersionComparison *comparison_with(Reconciler *reconciler, const Job *old_job)
 {
-    const Alloc *alloc = slot->filler;
-    if (slots->compared != alloc->job) {
-        slots->compared = alloc->job;
-        slots->differs = groups_differ_at_runtime(alloc->job, alloc_group(alloc), pass->job, group->group);
-    }
-    return !slots->differs && still_suits(pass, group, slot->node) &&
-           !spread_counts_objection(pass_spread_counts(pass, group), slot->node);
+    for (size_t at = 0; at < reconciler->comparisons.count; at++)
+        if (reconciler->comparisons.items[at].old_job == old_job)
+            return &reconciler->comparisons.items[at];
+    const EvalPass *pass = reconciler->pass;
+    vec_push(&reconciler->comparisons, comparison_of_versions(old_job, pass->job, &pass->plan_context->effort));
+    return &vec_last(&reconciler->comparisons);
+}
+
+static bool differs_at_runtime(Reconciler *reconciler, const Job *old_job, size_t position)
+{
+    return group_differs_at_runtime(comparison_with(reconciler, old_job), position,
+                                    &reconciler->pass->plan_context->effort);
 }
 
 static void add_request(Reconciler *reconciler, GroupPass *group, size_t at, PlacementRequest request)
@@ -197,8 +226,7 @@ static void add_request(Reconciler *reconciler, GroupPass *group, size_t at, Pla
         pass->trigger = TRIGGER_DEPLOYMENT;
 }
 
-/* Adds those that must be replaced to `outdated`, to be counted once all that can stay are. */
-static void update_old_versions(Reconciler *reconciler, size_t position, Presences *outdated)
+static void update_old_versions(Reconciler *reconciler, size_t position)
 {
     EvalPass *pass = reconciler->pass;
     GroupPass *group = &pass->groups.items[position];
@@ -207,12 +235,15 @@ static void update_old_versions(Reconciler *reconciler, size_t position, Presenc
         if (!slot->filler || !alloc_is_live(slot->filler) || slot->frozen ||
             slot->filler->job_revision == pass->job->revision)
             continue;
-        if (can_update_in_place(pass, group, slots, slot)) {
+        bool differs = differs_at_runtime(reconciler, slot->filler->job, position);
+        pass->plan_context->effort += ALLOC_EFFORT;
+        if (!differs && still_suits(pass, group, slot->node) &&
+            !spread_counts_objection(pass_spread_counts(pass, group), slot->node)) {
             add_update(pass, group, (AllocUpdate){slot->filler, .action = STEP_UPDATE});
             pass_count(pass, group, slot->node, 1);
             continue;
         }
-        vec_push(outdated, (Presence){slot->node, (int32_t)position, 1});
+        vec_push(&reconciler->outdated, (Presence){slot->node, (int32_t)position, 1});
         /* Its replacement could go nowhere else, and no deployment should wait for that. */
         slot->frozen = job_is_per_node(pass->job) && !slot->node->takes_work;
         if (slot->frozen)
@@ -221,7 +252,7 @@ static void update_old_versions(Reconciler *reconciler, size_t position, Presenc
         slots->outdated++;
         slots->outdated_job = slot->filler->job;
         /* Only where it runs is wrong, and that can change while it waits to be replaced. */
-        pass->watches_nodes = pass->watches_nodes || !slots->differs;
+        pass->watches_nodes = pass->watches_nodes || !differs;
     }
 }
 
@@ -231,16 +262,19 @@ static GroupPass *older_version(Reconciler *reconciler, GroupPass *group, const 
     EvalPass *pass = reconciler->pass;
     const JobVersion *kept =
         job && job->revision != pass->job->revision ? job_row_revision(pass->row, job->revision) : NULL;
-    const Group *old = kept ? records_find(&kept->job->groups, group->group->name) : NULL;
+    const Group *old =
+        kept ? record_index_find(&comparison_with(reconciler, kept->job)->old_groups, group->group->name) : NULL;
     if (!old || (!job_is_per_node(job) && (int64_t)at >= old->count))
         return NULL;
-    for (size_t each = reconciler->group_count; each < pass->groups.count; each++)
-        if (pass->groups.items[each].job == kept->job && pass->groups.items[each].position == group->position)
-            return &pass->groups.items[each];
-    if (!groups_differ_at_runtime(kept->job, old, pass->job, group->group))
+    Slots *slots = &reconciler->by_group[group->position];
+    VEC_EACH (older, &slots->older)
+        if (older->job == kept->job)
+            return older;
+    if (!differs_at_runtime(reconciler, kept->job, (size_t)group->position))
         return NULL;
     assert(pass->groups.count < pass->groups.capacity);
     vec_push(&pass->groups, (GroupPass){kept->job, old, group->position, .next_retry_ns = NEVER});
+    vec_push(&slots->older, &vec_last(&pass->groups));
     if (job_is_per_node(job))
         pass->plan_context->effort += class_refresh(pass_class(pass, &vec_last(&pass->groups)), reconciler->state);
     return &vec_last(&pass->groups);
@@ -330,7 +364,7 @@ static void find_requests(Reconciler *reconciler, size_t position)
     GroupPass *group = &pass->groups.items[position];
     const Slots *slots = &reconciler->by_group[position];
     /* A node where it finished may be gone, and its slot with it. */
-    bool any_filled = job_row_ledger(pass->row, group->group->name)->finished_nodes.count;
+    bool any_filled = slots->ledger->finished_nodes.count;
     for (size_t at = 0; at < slots->count; at++) {
         const Slot *slot = &slots->slots[at];
         any_filled = any_filled || slot->filler || slot->finished;
@@ -349,9 +383,11 @@ static void find_requests(Reconciler *reconciler, size_t position)
 
 /* Stopping an allocation again passes on the newest request's wish to skip the shutdown delay, and does nothing else.
  */
-static void cut_delays_short(EvalPass *pass)
+static void cut_delays_short(Reconciler *reconciler, size_t step)
 {
-    const Eval *request = pass_request(pass);
+    (void)step;
+    EvalPass *pass = reconciler->pass;
+    const Eval *request = pass->entry ? pass_request(pass) : NULL;
     if (!request || !request->no_shutdown_delay)
         return;
     VEC_EACH (alloc, &pass->entry->allocs) {
@@ -363,41 +399,153 @@ static void cut_delays_short(EvalPass *pass)
     }
 }
 
-void pass_reconcile(EvalPass *pass)
+static void sort_allocs(Reconciler *reconciler, size_t step)
+{
+    EvalPass *pass = reconciler->pass;
+    const Allocs *allocs = &pass->entry->allocs;
+    for (size_t at = step * ALLOCS_PER_STEP; at < MIN((step + 1) * ALLOCS_PER_STEP, allocs->count); at++) {
+        alloc_prefetch(allocs, at);
+        __builtin_prefetch(allocs->items[MIN(at + ALLOCS_AHEAD / 2, allocs->count - 1)]->history);
+        sort_alloc(reconciler, allocs->items[at]);
+        pass->plan_context->effort += ALLOC_EFFORT;
+    }
+}
+
+static void settle_slots(Reconciler *reconciler, size_t position)
+{
+    disconnect_settle_returns(reconciler, position);
+    rollout_sort_canaries(reconciler, position);
+    drain_group(reconciler, position);
+    count_current(reconciler, position);
+}
+
+static void pace(Reconciler *reconciler, size_t step)
+{
+    (void)step;
+    EvalPass *pass = reconciler->pass;
+    VEC_EACH (presence, &reconciler->outdated)
+        pass_count(pass, &pass->groups.items[presence.group], presence.node, presence.change);
+    if (reconciler->group_count && !job_is_batch(pass->job))
+        rollout_pace(reconciler);
+}
+
+typedef enum {
+    ONCE,
+    FOR_EACH_GROUP,
+    FOR_THE_ALLOCS
+} Repetition;
+
+/* A time slice may end after any step of a stage. */
+static const struct {
+    void (*step)(Reconciler *reconciler, size_t step);
+    Repetition repetition;
+} stages[] = {
+    {make_slots, FOR_EACH_GROUP},    {sort_allocs, FOR_THE_ALLOCS},         {cut_delays_short, ONCE},
+    {settle_slots, FOR_EACH_GROUP},  {update_old_versions, FOR_EACH_GROUP}, {pace, ONCE},
+    {find_requests, FOR_EACH_GROUP},
+};
+
+static size_t count_steps(const Reconciler *reconciler, Repetition repetition)
+{
+    const JobEntry *entry = reconciler->pass->entry;
+    if (repetition == FOR_THE_ALLOCS)
+        return entry ? (entry->allocs.count + ALLOCS_PER_STEP - 1) / ALLOCS_PER_STEP : 0;
+    return repetition == FOR_EACH_GROUP ? reconciler->group_count : 1;
+}
+
+static bool run_stages(Reconciler *reconciler, int64_t last_effort)
+{
+    PlanContext *plan_context = reconciler->pass->plan_context;
+    for (; reconciler->stage < COUNT_OF(stages); reconciler->stage++, reconciler->next = 0) {
+        Repetition repetition = stages[reconciler->stage].repetition;
+        for (; reconciler->next < count_steps(reconciler, repetition); reconciler->next++) {
+            if (plan_context->effort >= last_effort)
+                return false;
+            stages[reconciler->stage].step(reconciler, reconciler->next);
+            if (repetition == FOR_EACH_GROUP)
+                plan_context->effort += (int64_t)reconciler->by_group[reconciler->next].count / 2;
+        }
+    }
+    return true;
+}
+
+static Reconciler *reconciler_new(EvalPass *pass)
 {
     size_t groups = pass->groups.count;
-    Reconciler reconciler = {pass, pass->plan_context->state, groups, xcalloc(groups, sizeof(Slots))};
-    for (size_t at = 0; at < groups; at++)
-        make_slots(&reconciler, at);
-    if (pass->entry) {
-        const Allocs *allocs = &pass->entry->allocs;
-        pass->plan_context->effort += ALLOC_EFFORT * (int64_t)allocs->count;
-        for (size_t at = 0; at < allocs->count; at++) {
-            alloc_prefetch(allocs, at);
-            __builtin_prefetch(allocs->items[MIN(at + ALLOCS_AHEAD / 2, allocs->count - 1)]->history);
-            sort_alloc(&reconciler, allocs->items[at]);
-        }
-        cut_delays_short(pass);
-    }
+    Reconciler made = {pass,
+                       pass->plan_context->state,
+                       groups,
+                       xcalloc(groups, sizeof(Slots)),
+                       .groups.list = groups ? &pass->job->groups : NULL,
+                       .ledgers.list = groups ? &pass->row->ledgers : NULL,
+                       .records.list = pass->deployment ? &pass->deployment->groups : NULL};
+    return xmemdup(&made, sizeof made);
+}
 
-    AUTO_VEC Presences outdated = {0};
-    for (size_t at = 0; at < groups; at++) {
-        disconnect_settle_returns(&reconciler, at);
-        rollout_sort_canaries(&reconciler, at);
-        drain_group(&reconciler, at);
-        count_current(&reconciler, at);
+void reconciler_free(Reconciler *reconciler)
+{
+    if (!reconciler)
+        return;
+    for (Slots *slots = reconciler->by_group; slots < reconciler->by_group + reconciler->group_count; slots++) {
+        free(slots->slots);
+        vec_free(&slots->canaries);
+        vec_free(&slots->returned);
+        vec_free(&slots->older);
     }
-    for (size_t at = 0; at < groups; at++)
-        update_old_versions(&reconciler, at, &outdated);
-    VEC_EACH (presence, &outdated)
-        pass_count(pass, &pass->groups.items[presence.group], presence.node, presence.change);
-    if (groups && !job_is_batch(pass->job))
-        rollout_pace(&reconciler);
-    for (size_t at = 0; at < groups; at++) {
-        find_requests(&reconciler, at);
-        free(reconciler.by_group[at].slots);
-        vec_free(&reconciler.by_group[at].canaries);
-        vec_free(&reconciler.by_group[at].returned);
+    free(reconciler->by_group);
+    record_index_free(&reconciler->groups);
+    record_index_free(&reconciler->ledgers);
+    record_index_free(&reconciler->records);
+    for (size_t at = 0; at < reconciler->comparisons.count; at++)
+        version_comparison_free(&reconciler->comparisons.items[at]);
+    vec_free(&reconciler->comparisons);
+    vec_free(&reconciler->outdated);
+    free(reconciler);
+}
+
+/* Whether reconciling may test so many nodes against the group's needs that it is better to test them all first. */
+static bool tests_many_nodes(const EvalPass *pass, const Group *group)
+{
+    if (job_is_per_node(pass->job))
+        return true;
+    if (!pass->entry || !pass->entry->allocs.count || !pass->job->version)
+        return false;
+    int64_t tests = group->count * (int64_t)(1 + group_rule_count(pass->job, group));
+    return tests * (int64_t)pass->groups.count > scheduler_slice_effort(pass->plan_context->scheduler) / 4;
+}
+
+/* The verdicts stay with the classes, so this can stop anywhere and go on in another pass. */
+static bool filter_nodes(EvalPass *pass, int64_t last_effort)
+{
+    PlanContext *plan_context = pass->plan_context;
+    for (; pass->groups_filtered < pass->groups.count; pass->groups_filtered++) {
+        GroupPass *group = &pass->groups.items[pass->groups_filtered];
+        if (!tests_many_nodes(pass, group->group))
+            continue;
+        if (plan_context->effort >= last_effort)
+            return false;
+        PlacementClass *placement_class = pass_class(pass, group);
+        if (!class_refresh_some(placement_class, plan_context->state, &plan_context->effort, last_effort))
+            return false;
     }
-    free(reconciler.by_group);
+    return true;
+}
+
+bool pass_reconcile(EvalPass *pass)
+{
+    PlanContext *plan_context = pass->plan_context;
+    int64_t last_effort = plan_context_slice_end(plan_context);
+    if (!pass->reconciler && !filter_nodes(pass, last_effort))
+        return false;
+    pass->reconciler = pass->reconciler ? pass->reconciler : reconciler_new(pass);
+    int64_t effort_before = plan_context->effort;
+    pass->reconciled = run_stages(pass->reconciler, plan_context->pinned ? last_effort : INT64_MAX);
+    pass->reconciling_effort += plan_context->effort - effort_before;
+    if (!pass->reconciled)
+        return false;
+    reconciler_free(TAKE(pass->reconciler));
+    VEC_EACH (group, &pass->groups)
+        pass->requests_left += group.requests.count;
+    pass_resume_placing(pass);
+    return true;
 }

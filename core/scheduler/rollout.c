@@ -9,11 +9,6 @@ typedef struct {
     bool any_unhealthy, any_given_up;
 } Progress;
 
-static const DeploymentGroup *record_of(const EvalPass *pass, const GroupPass *group)
-{
-    return pass->deployment ? records_find(&pass->deployment->groups, group->group->name) : NULL;
-}
-
 static bool is_proven(const Alloc *alloc)
 {
     return alloc_is_live(alloc) && (alloc->health == HEALTH_GOOD || !alloc->deployed);
@@ -33,7 +28,7 @@ void rollout_sort_canaries(Reconciler *reconciler, size_t position)
     EvalPass *pass = reconciler->pass;
     GroupPass *group = &pass->groups.items[position];
     Slots *slots = &reconciler->by_group[position];
-    const DeploymentGroup *record = slots->canaries.count ? record_of(pass, group) : NULL;
+    const DeploymentGroup *record = slots->record;
     size_t kept = 0;
     VEC_EACH (canary, &slots->canaries) {
         const NodeEntry *node = state_node_entry(reconciler->state, canary->node_id);
@@ -97,6 +92,7 @@ static void begin_deployment(Reconciler *reconciler)
         DeploymentGroup *record = deployment_add_group(pass->new_deployment, group->group);
         record->desired_total = total_wanted(reconciler, group, &reconciler->by_group[at]);
         record->desired_canaries = canaries_wanted(pass, group->group, &reconciler->by_group[at]);
+        reconciler->by_group[at].record = record;
     }
     if (pass->new_deployment)
         pass->new_deployment->description = xstrdup(deployment_running_text(pass->new_deployment));
@@ -141,18 +137,12 @@ static Progress measure(const EvalPass *pass, const GroupPass *group, const Slot
     return progress;
 }
 
-static bool has_canary(const Slots *slots, int64_t number)
-{
-    VEC_EACH (canary, &slots->canaries)
-        if (canary->number == number)
-            return true;
-    return false;
-}
-
 /* Each takes the number of an allocation that it will replace, while there are such. */
 static void add_canaries(EvalPass *pass, GroupPass *group, const Slots *slots, int64_t wanted)
 {
+    AUTO_HASH Hash taken = {0};
     VEC_EACH (canary, &slots->canaries) {
+        hash_put(&taken, &canary->number, sizeof canary->number, canary);
         int64_t retry_ns = alloc_is_live(canary) ? NEVER : alloc_retry_time(canary, pass->row);
         if (retry_ns > pass->plan_context->now_ns)
             group->next_retry_ns = MIN(group->next_retry_ns, retry_ns);
@@ -162,7 +152,8 @@ static void add_canaries(EvalPass *pass, GroupPass *group, const Slots *slots, i
     }
     wanted -= (int64_t)slots->canaries.count;
     for (size_t number = 0; wanted > 0; number++) {
-        if ((number < slots->count && !slots->slots[number].outdated) || has_canary(slots, (int64_t)number))
+        if ((number < slots->count && !slots->slots[number].outdated) ||
+            hash_get(&taken, &(int64_t){(int64_t)number}, sizeof(int64_t)))
             continue;
         vec_push(&group->requests, (PlacementRequest){(int64_t)number, .canary = true});
         wanted--;
@@ -239,7 +230,7 @@ void rollout_pace(Reconciler *reconciler)
     for (size_t at = 0; at < reconciler->group_count; at++) {
         GroupPass *group = &pass->groups.items[at];
         Slots *slots = &reconciler->by_group[at];
-        const DeploymentGroup *record = record_of(pass, group);
+        const DeploymentGroup *record = slots->record;
         if (!record)
             continue;
         Progress progress = deployment_is_active(pass->deployment) ? measure(pass, group, slots) : (Progress){0};

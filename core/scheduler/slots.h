@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/cluster/reschedule.h"
+#include "scheduler/differ.h"
 #include "scheduler/eval_pass.h"
 
 /* One unit of a group's work: a number, or for a job that runs on every node, a node. */
@@ -24,8 +25,10 @@ typedef struct {
     Allocs returned; /* that were replaced while they were cut off, and are back */
     bool on_draining_node;
 
-    const Job *compared; /* the last older version that was compared with the group, and the result */
-    bool differs;
+    const GroupLedger *ledger;
+    const DeploymentGroup *record; /* in the pass's deployment, or NULL */
+    VEC(GroupPass *) older;        /* what the pass has added for the group's older versions */
+
     int64_t outdated;
     const Job *outdated_job; /* of one of those */
 
@@ -34,12 +37,16 @@ typedef struct {
     bool adds_nothing;  /* and one that had none stays empty */
 } Slots;
 
-typedef struct {
+struct Reconciler {
     EvalPass *pass;
     const State *state;
     size_t group_count; /* the job's own, without those that the pass adds for older versions */
     Slots *by_group;
-} Reconciler;
+    RecordIndex groups, ledgers, records;
+    VEC(VersionComparison) comparisons;
+    Presences outdated; /* those that must be replaced, to be counted once all that can stay are */
+    size_t stage, next; /* how far it has got, and how far within that stage */
+};
 
 /* reconcile.c. `group` may be NULL. */
 void add_update(EvalPass *pass, GroupPass *group, AllocUpdate update);

@@ -34,7 +34,7 @@ void deployment_count(const State *state, Deployment **edited, const Alloc *befo
         (!deployment_is_active(deployment) && deployment->decided_index < state->index))
         return;
     *edited = *edited ? *edited : record_clone(deployment);
-    DeploymentGroup *group = deployment_edit_group(*edited, alloc_group(after)->name);
+    DeploymentGroup *group = deployment_edit_group(*edited, alloc_group(after)->name, (size_t)after->group);
     if (!group)
         return;
     group->placed += joined;
@@ -120,7 +120,7 @@ static void promote(State *state, const Deployment *present, const Strings *name
 {
     Deployment *deployment = record_clone(present);
     VEC_EACH (each, &present->groups) {
-        DeploymentGroup *group = is_chosen(each, names) ? deployment_edit_group(deployment, each->name) : NULL;
+        DeploymentGroup *group = is_chosen(each, names) ? deployment_edit_group(deployment, each->name, each_at) : NULL;
         if (group) {
             group->promoted = true;
             note_progress(state, group);
@@ -146,18 +146,24 @@ void deployment_take_verdict(State *state, const JobEntry *entry, RolloutVerdict
 static Error *check_promotion(const JobEntry *entry, const Strings *names)
 {
     const Deployment *deployment = entry->deployment;
+    AUTO_RECORD_INDEX RecordIndex groups = {.list = &deployment->groups};
     VEC_EACH (name, names)
-        if (!records_find(&deployment->groups, name))
+        if (!record_index_find(&groups, name))
             return error_new(ERROR_INVALID, "deployment %.8s has no group \"%s\"", ID_TEXT(deployment->id), name);
+    AUTO_FREE int64_t *healthy_in = xcalloc(deployment->groups.count, sizeof(int64_t));
+    VEC_EACH (alloc, &entry->allocs) {
+        bool counts = alloc->canary && alloc->job_revision == deployment->job_revision && alloc_is_live(alloc) &&
+                      alloc->health == HEALTH_GOOD;
+        int64_t at = counts ? record_index_position(&groups, alloc_group(alloc)->name) : -1;
+        if (at >= 0)
+            healthy_in[at]++;
+    }
     bool any = false;
     VEC_EACH (group, &deployment->groups) {
         if (!is_chosen(group, names))
             continue;
         any = true;
-        int64_t healthy = 0;
-        VEC_EACH (alloc, &entry->allocs)
-            healthy += alloc->canary && alloc->job_revision == deployment->job_revision && alloc_is_live(alloc) &&
-                       alloc->health == HEALTH_GOOD && text_equal(alloc_group(alloc)->name, group->name);
+        int64_t healthy = healthy_in[group_at];
         if (healthy < group->desired_canaries)
             return error_new(ERROR_INVALID, "group \"%s\" has %" PRId64 " of %" PRId64 " healthy canaries", group->name,
                              healthy, group->desired_canaries);
@@ -170,7 +176,7 @@ static void resume(State *state, const Deployment *present)
     Deployment *deployment = record_clone(present);
     VEC_EACH (group, &present->groups)
         if (group->progress_by_ns)
-            note_progress(state, deployment_edit_group(deployment, group->name));
+            note_progress(state, deployment_edit_group(deployment, group->name, group_at));
     decide(state, deployment, DEPLOYMENT_RUNNING, deployment_running_text(deployment));
 }
 

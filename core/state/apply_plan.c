@@ -15,7 +15,7 @@ static bool was_asked_since(const JobEntry *entry, const Plan *plan)
     return false;
 }
 
-static bool step_is_fresh(const State *state, const Plan *plan, const Step *step, const Job *job)
+static bool step_is_fresh(const State *state, const Plan *plan, const Step *step, RecordIndex *groups)
 {
     const Alloc *alloc = state_alloc(state, step->alloc_id);
     if (!alloc)
@@ -33,7 +33,7 @@ static bool step_is_fresh(const State *state, const Plan *plan, const Step *step
     case STEP_LOSE:
         return !node || node->status == NODE_DOWN;
     case STEP_UPDATE:
-        return job_find_group(job, alloc) >= 0;
+        return group_index_position(groups, alloc) >= 0;
     case STEP_DISCONNECT:
         return node && node->status == NODE_DOWN;
     case STEP_RECONNECT:
@@ -66,8 +66,9 @@ static bool is_fresh(const State *state, const Plan *plan, const PlanPart *part)
         return false;
     if (part->verdict != ROLLOUT_GOES_ON && !part->deployment && !deployment_is_active(entry->deployment))
         return false;
+    AUTO_RECORD_INDEX RecordIndex groups = {.list = job ? &job->groups : NULL};
     VEC_EACH (step, &part->steps)
-        if (!step_is_fresh(state, plan, step, job))
+        if (!step_is_fresh(state, plan, step, &groups))
             return false;
     VEC_EACH (alloc, &part->placements) {
         const Node *node = state_node(state, alloc->node_id);
@@ -119,7 +120,8 @@ static void stop(const State *state, const PlanPart *part, const Step *step, All
     }
 }
 
-static void apply_step(State *state, const PlanPart *part, const Step *step, const Job *job, Deployment **counted)
+static void apply_step(State *state, const PlanPart *part, const Step *step, const Job *job, RecordIndex *groups,
+                       Deployment **counted)
 {
     const Alloc *present = state_alloc(state, step->alloc_id);
     Alloc *alloc = alloc_edit(state, present);
@@ -136,7 +138,7 @@ static void apply_step(State *state, const PlanPart *part, const Step *step, con
         alloc_set_desired(alloc, DESIRED_EVICT, STOP_PREEMPTED);
         break;
     case STEP_UPDATE:
-        alloc->group = job_find_group(job, alloc);
+        alloc->group = group_index_position(groups, alloc);
         alloc->job_revision = job->revision;
         alloc->eval_id = part->eval_id;
         alloc->deployed = step->deployed;
@@ -181,8 +183,9 @@ static void apply_part(State *state, const PlanPart *part, Outcome *outcome)
     if (part->deployment)
         put_deployment(state, record_ref(part->deployment));
     Deployment *counted = NULL;
+    AUTO_RECORD_INDEX RecordIndex groups = {.list = job ? &job->groups : NULL};
     VEC_EACH (step, &part->steps)
-        apply_step(state, part, step, job, &counted);
+        apply_step(state, part, step, job, &groups, &counted);
     const Tree *allocs = &state->tables[TABLE_ALLOCS];
     VEC_EACH (alloc, &part->placements) {
         tree_warm(allocs, &part->placements, alloc_at, allocs->order->prefix);

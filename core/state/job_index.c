@@ -131,10 +131,9 @@ static void refresh(State *state, JobEntry *entry)
     count_job(state, entry, 1);
 }
 
-static void tally(JobEntry *entry, const Alloc *alloc, int64_t sign)
+static void tally(JobEntry *entry, const Alloc *alloc, int64_t group, int64_t sign)
 {
     const Job *job = job_entry_job(entry);
-    int64_t group = job_find_group(job, alloc);
     if (group < 0)
         return;
     GroupTally *counts = &entry->tallies[group];
@@ -154,9 +153,12 @@ static void tally_all(JobEntry *entry)
     const Job *job = job_entry_job(entry);
     free(entry->tallies);
     entry->tallies = xcalloc(job ? job->groups.count : 0, sizeof(GroupTally));
-    for (size_t at = 0; job && at < job->groups.count; at++) {
+    if (!job)
+        return;
+    AUTO_RECORD_INDEX RecordIndex groups = {.list = &job->groups}, ledgers = {.list = &entry->row->ledgers};
+    for (size_t at = 0; at < job->groups.count; at++) {
         const Group *group = job->groups.items[at];
-        const GroupLedger *ledger = job_row_ledger(entry->row, group->name);
+        const GroupLedger *ledger = ledger_index_find(&ledgers, group->name);
         entry->tallies[at].by_status[CLIENT_COMPLETE] = ledger->complete;
         entry->tallies[at].by_status[CLIENT_FAILED] = ledger->failed;
         entry->tallies[at].by_status[CLIENT_LOST] = ledger->lost;
@@ -164,7 +166,7 @@ static void tally_all(JobEntry *entry)
             entry->tallies[at].filled += number < group->count;
     }
     VEC_EACH (alloc, &entry->allocs)
-        tally(entry, alloc, 1);
+        tally(entry, alloc, group_index_position(&groups, alloc), 1);
 }
 
 static void adopt(State *state, JobEntry *entry, const Job *before, const Job *after)
@@ -249,7 +251,7 @@ static void count_alloc(State *state, JobEntry *entry, const Alloc *alloc, int64
 {
     if (!alloc)
         return;
-    tally(entry, alloc, sign);
+    tally(entry, alloc, job_find_group(job_entry_job(entry), alloc), sign);
     entry->unended += alloc_has_ended(alloc) ? 0 : sign;
     entry->live += alloc_is_live(alloc) ? sign : 0;
     if (!same_use)

@@ -82,12 +82,13 @@ static void trim_versions(JobRow *row, int64_t kept)
 /* Keeps the ledgers of the groups that remain, without their finished work. */
 static void start_afresh(JobRow *row, const Job *job)
 {
+    AUTO_RECORD_INDEX RecordIndex groups = {.list = &job->groups};
     for (size_t at = row->ledgers.count; at-- > 0;) {
-        const char *group = row->ledgers.items[at]->group;
-        if (records_find(&job->groups, group)) {
-            GroupLedger *ledger = job_row_edit_ledger(row, group);
-            vec_free(&ledger->finished_numbers);
-            vec_free(&ledger->finished_nodes);
+        GroupLedger **ledger = &row->ledgers.items[at];
+        if (record_index_find(&groups, (*ledger)->group)) {
+            record_replace(ledger, record_clone(*ledger));
+            vec_free(&(*ledger)->finished_numbers);
+            vec_free(&(*ledger)->finished_nodes);
         } else {
             record_unref(row->ledgers.items[at]);
             vec_remove(&row->ledgers, at);
@@ -125,11 +126,18 @@ void job_inherit_parent(Job *job, const Job *present)
     job->dispatched = present && present->dispatched;
 }
 
+static const GroupLedger empty_ledger = {RECORD_OF(group_ledger_type)};
+
 const GroupLedger *job_row_ledger(const JobRow *row, const char *group)
 {
-    static const GroupLedger none = {RECORD_OF(group_ledger_type)};
     const GroupLedger *ledger = row ? records_find(&row->ledgers, group) : NULL;
-    return ledger ? ledger : &none;
+    return ledger ? ledger : &empty_ledger;
+}
+
+const GroupLedger *ledger_index_find(RecordIndex *ledgers, const char *group)
+{
+    const GroupLedger *ledger = record_index_find(ledgers, group);
+    return ledger ? ledger : &empty_ledger;
 }
 
 GroupLedger *job_row_edit_ledger(JobRow *row, const char *group)
@@ -151,14 +159,13 @@ int64_t job_find_group(const Job *job, const Alloc *alloc)
 {
     if (job == alloc->job)
         return alloc->group;
-    /* Most new versions leave their groups in order. */
-    if (job && (uint64_t)alloc->group < job->groups.count &&
-        text_equal(job->groups.items[alloc->group]->name, alloc_group(alloc)->name))
-        return alloc->group;
-    for (size_t at = 0; job && at < job->groups.count; at++)
-        if (text_equal(job->groups.items[at]->name, alloc_group(alloc)->name))
-            return (int64_t)at;
-    return -1;
+    /* Most new versions move their groups little. */
+    return job ? records_position_near(&job->groups, alloc_group(alloc)->name, (size_t)alloc->group) : -1;
+}
+
+int64_t group_index_position(RecordIndex *groups, const Alloc *alloc)
+{
+    return groups->list == &alloc->job->groups ? alloc->group : record_index_position(groups, alloc_group(alloc)->name);
 }
 
 bool alloc_fills_slot(const Alloc *alloc, const JobRow *row)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/cluster/alloc.h"
+#include "model/record/record_index.h"
 
 /* The file that a version was made from. */
 typedef struct {
@@ -78,11 +79,15 @@ void job_inherit_parent(Job *job, const Job *present);
 
 /* An empty one if the group has none. */
 const GroupLedger *job_row_ledger(const JobRow *row, const char *group);
+/* The same, from an index of the row's ledgers. */
+const GroupLedger *ledger_index_find(RecordIndex *ledgers, const char *group);
 /* For a row that is not shared yet: the group's ledger, ready to be changed. */
 GroupLedger *job_row_edit_ledger(JobRow *row, const char *group);
 
 /* The position of the allocation's group in this version of its job, or -1. */
 int64_t job_find_group(const Job *job, const Alloc *alloc);
+/* The same for many allocations, from an index of the job's groups. */
+int64_t group_index_position(RecordIndex *groups, const Alloc *alloc);
 
 /* Whether the allocation stands for one unit of the job's work, so that no other is placed for that unit. It does
  * while it is live, and also after it finished or failed, until it is replaced. A canary runs beside the one that

@@ -262,6 +262,7 @@ void run_chaos(uint64_t seed)
 {
     World *world = world_new(seed, seed % 3 ? NULL : "{\"weights\": {\"red\": 2}}");
     Chaos chaos = {world, .checker = checker_new(world), .at_rest = checker_at_rest};
+    vary_slices(&chaos);
     chaos.variety = 12 * (int)roll(&chaos, 4);
     world_set_quota(world, "red", "{}");
     world_set_quota(world, "blue", "{'CPU':2000}");

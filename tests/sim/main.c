@@ -9,17 +9,21 @@
 #include "sim/sim.h"
 
 #define USAGE                                                                                                          \
-    "usage: orch-sim [--from SEED] [--seeds COUNT | --for DURATION] [--story NAME] [--verbose]\n"                      \
+    "usage: orch-sim [--from SEED] [--seeds COUNT | --for DURATION] [--story NAME] [--bound BLOCKS] [--verbose]\n"     \
     "Runs COUNT seeds (1000), or as many as there is time for, starting at SEED (a random one).\n"                     \
-    "The seed picks the story, unless one is named: chaos, services, stream or contention.\n"
+    "The seed picks the story, unless one is named: chaos, services, stream, contention or sizes.\n"                   \
+    "A turn of the loop may run BLOCKS basic blocks.\n"
 
 typedef struct {
     const char *name;
     void (*run)(uint64_t seed);
 } Story;
 
-static const Story stories[] = {
-    {"chaos", run_chaos}, {"services", run_services}, {"stream", run_stream}, {"contention", run_contention}};
+static const Story stories[] = {{"chaos", run_chaos},
+                                {"services", run_services},
+                                {"stream", run_stream},
+                                {"contention", run_contention},
+                                {"sizes", run_sizes}};
 
 static const Story *story_of(uint64_t seed)
 {
@@ -59,22 +63,28 @@ static void crashed(int number)
 }
 
 typedef struct {
-    int64_t from, seeds, time_ns;
+    int64_t from, seeds, time_ns, bound;
     const Story *story; /* NULL for the seed's */
 } Options;
 
 static Error *read_options(int argc, char **argv, Options *options)
 {
     static const struct option known[] = {
-        {"from", required_argument, NULL, 'f'}, {"seeds", required_argument, NULL, 'n'},
-        {"for", required_argument, NULL, 't'},  {"story", required_argument, NULL, 'c'},
-        {"verbose", no_argument, NULL, 'v'},    {0},
+        {"from", required_argument, NULL, 'f'},
+        {"seeds", required_argument, NULL, 'n'},
+        {"for", required_argument, NULL, 't'},
+        {"story", required_argument, NULL, 'c'},
+        {"verbose", no_argument, NULL, 'v'},
+        {"bound", required_argument, NULL, 'b'},
+        {0},
     };
     for (int letter; (letter = getopt_long_only(argc, argv, "", known, NULL)) != -1;) {
         if (letter == '?')
             return error_new(ERROR_INVALID, "the options are wrong");
         if (letter == 'f' || letter == 'n')
             TRY(int_parse(optarg, letter == 'f' ? &options->from : &options->seeds));
+        if (letter == 'b')
+            TRY(int_parse(optarg, &options->bound));
         if (letter == 't')
             TRY(duration_parse(optarg, &options->time_ns));
         for (size_t at = 0; letter == 'c' && at < COUNT_OF(stories); at++)
@@ -89,12 +99,13 @@ static Error *read_options(int argc, char **argv, Options *options)
 int main(int argc, char **argv)
 {
     Random random = random_seeded();
-    Options options = {.from = random_below(&random, INT32_MAX), .seeds = 1000};
+    Options options = {.from = random_below(&random, INT32_MAX), .seeds = 1000, .bound = TURN_BLOCKS};
     AUTO_ERROR Error *error = read_options(argc, argv, &options);
     if (error) {
         fprintf(stderr, "orch-sim: %s\n" USAGE, error->message);
         return 2;
     }
+    work_set_bound(options.bound);
     setvbuf(stdout, NULL, _IOLBF, 0);
     signal(SIGABRT, crashed);
     signal(SIGSEGV, crashed);
@@ -108,6 +119,7 @@ int main(int argc, char **argv)
                  passed, seed, story->name);
         story->run(seed);
     }
-    printf("%" PRId64 " seeds passed, from %" PRId64 "\n", passed, options.from);
+    printf("%" PRId64 " seeds passed, from %" PRId64 "; the longest turn ran %" PRId64 " basic blocks\n", passed,
+           options.from, work_longest_turn());
     return 0;
 }

@@ -233,6 +233,7 @@ void run_services(uint64_t seed)
 {
     World *world = world_new(seed, NULL);
     Chaos chaos = {world, .at_rest = steward_at_rest};
+    vary_slices(&chaos);
     chaos.variety = 15 * (int)roll(&chaos, 3);
     chaos.checker = steward_new(world, is_calm(&chaos));
     take_snapshot(&chaos);

@@ -39,11 +39,28 @@ const char *naive_overflow(const State *state, const Node *node, const Job *job,
 /* Judges only what `group` asks for. */
 bool naive_within_quota(const State *state, const Job *job, const Group *group, int64_t more, const Alloc *gone);
 
+/* work.c: fails if a turn of the loop does more than its bound. */
+enum {
+    TURN_BLOCKS = 25000000
+};
+typedef struct {
+    const char *doing;
+    int64_t blocks;
+} Turn;
+Turn turn_begin(const char *doing);
+void turn_end(const Turn *turn);
+/* The rest of the block is one turn. */
+#define TURN(doing) CLEANUP(turn_end) Turn turn_ = turn_begin(doing)
+const Plan *counted_next_plan(World *world);
+void work_set_bound(int64_t most);
+int64_t work_longest_turn(void);
+
 /* One run each, from a seed. */
 void run_chaos(uint64_t seed);
 void run_services(uint64_t seed);
 void run_stream(uint64_t seed);
 void run_contention(uint64_t seed);
+void run_sizes(uint64_t seed);
 /* Replays the log, whole and from a snapshot, and compares. */
 void check_replay(const World *world, const Buf *snapshot);
 /* The allocation whose quota this one waits for, or NULL. Fails if that has ended. */

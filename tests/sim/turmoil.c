@@ -80,7 +80,7 @@ void lead(Chaos *chaos)
 {
     World *world = chaos->world;
     if (!chaos->plan) {
-        chaos->plan = broker_next_plan(world->broker, world->now_ns);
+        chaos->plan = counted_next_plan(world);
         sim_trace("the leader looks%s", chaos->plan ? ", and makes a plan" : "");
         for (size_t at = 0; chaos->plan && at < chaos->plan->parts.count; at++) {
             const PlanPart *part = chaos->plan->parts.items[at];
@@ -100,6 +100,13 @@ void lead(Chaos *chaos)
     const Outcome *outcome = fate == 0 ? NULL : world_must(world, chaos->plan);
     broker_plan_done(world->broker, fate > 1 ? outcome : NULL, world->now_ns);
     chaos->plan = NULL;
+}
+
+void vary_slices(Chaos *chaos)
+{
+    World *world = chaos->world;
+    world->slice_effort = chance(chaos, 50) ? 0 : INT64_C(1) << roll(chaos, 8);
+    broker_set_slice_effort(world->broker, world->slice_effort);
 }
 
 static bool is_idle(const Chaos *chaos)

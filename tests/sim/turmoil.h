@@ -35,6 +35,8 @@ void audit(Chaos *chaos);
 /* The leader makes a plan, or the one that is out meets its fate. */
 void lead(Chaos *chaos);
 /* Leads until there is nothing to do, and checks the state. */
+/* In half of the runs, makes time slices so short that small jobs are treated as huge ones are. */
+void vary_slices(Chaos *chaos);
 void catch_up(Chaos *chaos);
 /* The last audit and the replay of the log. Frees what the story has gathered. */
 void close_books(Chaos *chaos);

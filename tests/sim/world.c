@@ -76,6 +76,7 @@ void world_new_leader(World *world)
 {
     world_lose_leader(world);
     world->broker = broker_new(world->state, &world->policies, (Random){random_next(&world->random)});
+    broker_set_slice_effort(world->broker, world->slice_effort);
     world->periodics = periodics_new(world->state, (Random){random_next(&world->random)});
 }
 

@@ -19,6 +19,7 @@ typedef struct {
     PluginRegistry *plugins;
     Policies policies;
     Broker *broker;
+    int64_t slice_effort; /* for each new broker; 0 for the usual */
     Periodics *periodics;
     Outcome outcome; /* of the last command */
 

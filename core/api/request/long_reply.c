@@ -4,10 +4,34 @@
 #include <inttypes.h>
 
 #include "api/request/internal.h"
+#include "base/loop/loop_latency.h"
+#include "base/os/clock.h"
+
+/* For the slices of all replies in one turn of the loop. */
+#define TIME_PER_TURN (4 * MILLISECOND)
+
+/* The replies that await a slice. The first one's callback is scheduled, and serves them in turn. */
+static List ready;
+
+static void schedule_first(void)
+{
+    if (ready.first)
+        deferred_schedule(CONTAINER_OF(ready.first, LongReply, ready_link)->next_slice);
+}
+
+static void await_slice(void *context)
+{
+    LongReply *reply = context;
+    if (!reply->ready_link.list)
+        list_append(&ready, &reply->ready_link);
+    schedule_first();
+}
 
 static void end(LongReply *reply)
 {
     link_remove(&reply->link);
+    link_remove(&reply->ready_link);
+    schedule_first();
     deferred_free(reply->next_slice);
     buf_free(&reply->body);
     reply->steps->free(reply);
@@ -25,9 +49,8 @@ void long_reply_abort(Link *link)
     break_off(CONTAINER_OF(link, LongReply, link));
 }
 
-static void slice(void *context)
+static void slice(LongReply *reply)
 {
-    LongReply *reply = context;
     Exchange *exchange = reply->exchange;
     Error *error = reply->sending ? NULL : reply->steps->choose_some(reply, &reply->sending);
     bool done = error || (reply->sending && reply->steps->write_some(reply));
@@ -47,26 +70,40 @@ static void slice(void *context)
     if (done)
         end(reply);
     else if (!reply->streaming || !exchange_congested(exchange))
-        deferred_schedule(reply->next_slice);
+        await_slice(reply);
 }
 
-static void resume(void *context)
+static void serve_ready(void *context)
 {
-    deferred_schedule(((LongReply *)context)->next_slice);
+    LOOP_ACTIVITY("long replies");
+    /* Several callbacks may be scheduled, as each reply was the first for a while. */
+    static int64_t served_turn = -1;
+    (void)context;
+    bool is_served = served_turn == loop_latency()->count;
+    served_turn = loop_latency()->count;
+    int64_t end_ns = clock_monotonic_ns() + TIME_PER_TURN;
+    for (size_t left = is_served ? 0 : ready.count; left && ready.first && clock_monotonic_ns() < end_ns; left--) {
+        LongReply *reply = CONTAINER_OF(ready.first, LongReply, ready_link);
+        link_remove(&reply->ready_link);
+        slice(reply);
+    }
+    schedule_first();
 }
 
 void long_reply_start(LongReply *reply, const LongReplySteps *steps, Request *request)
 {
-    static const ExchangeWatcher watcher = {.gone = break_off, .writable = resume};
+    static const ExchangeWatcher watcher = {.gone = break_off, .writable = await_slice};
     *reply = (LongReply){.loop = request->loop,
                          .exchange = request_take(request),
                          .json = {.out = &reply->body, .pretty = request->json.pretty},
                          .steps = steps,
-                         .next_slice = deferred_new(request->loop, slice, reply)};
+                         .next_slice = deferred_new(request->loop, serve_ready, reply)};
     list_append(&request->api->long_replies, &reply->link);
     exchange_watch(reply->exchange, &watcher, reply);
     if (exchange_is_gone(reply->exchange))
         break_off(reply);
+    else if (loop_turn_is_slow())
+        await_slice(reply);
     else
         slice(reply);
 }

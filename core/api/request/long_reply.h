@@ -30,12 +30,13 @@ struct LongReply {
 
     /* The rest is private. */
     const LongReplySteps *steps;
-    Link link;
+    Link link, ready_link;
     Deferred *next_slice;
     bool sending, streaming;
 };
 
-/* Takes the request's exchange, and does the first slice. The reply may be freed before this returns. */
+/* Takes the request's exchange, and does the first slice unless the loop is busy. The reply may be freed before this
+ * returns. */
 void long_reply_start(LongReply *reply, const LongReplySteps *steps, Request *request);
 
 /* The part of a list that `per_page` and `next_token` ask for. */

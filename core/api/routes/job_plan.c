@@ -4,14 +4,13 @@
 #include "api/request/body.h"
 #include "api/request/long_reply.h"
 #include "api/request/views.h"
+#include "api/routes/dry_run.h"
 #include "api/routes/jobs.h"
 #include "base/os/clock.h"
 #include "model/job/cron.h"
 #include "model/job/job_diff.h"
 #include "scheduler/eval_pass.h"
 #include "scheduler/explain.h"
-#include "server/server.h"
-#include "state/pinned.h"
 
 enum {
     GROUP_DIFFS_PER_SLICE = 100
@@ -29,29 +28,6 @@ static const Type plan_body_type = TYPE(PlanBody,
     FIELD(PlanBody, diff, BOOL, 0, "Diff"),
     COMPUTED("PolicyOverride", NULL));
 /* clang-format on */
-
-/* One of its own, so that the leader's is not disturbed. */
-static bool may_read_jobs(const void *rights, const char *namespace_name)
-{
-    return rights_permit(rights, "read-job", namespace_name, NULL);
-}
-
-static Scheduler dry_run_scheduler(Server *server, const State *state, const Rights *rights)
-{
-    const Broker *broker = server_broker(server);
-    Scheduler scheduler = {state, server_policies(server), .random = random_seeded(), .discloses = may_read_jobs,
-                           .asker = rights};
-    if (broker)
-        scheduler.reservation = broker_reservation(broker);
-    /* A reservation spares the work of its own class, which this scheduler has yet to meet. */
-    if (scheduler.reservation.placement_class) {
-        PlacementClass *own = classes_get(&scheduler.classes, state, scheduler.reservation.placement_class->job,
-                                          scheduler.reservation.placement_class->group);
-        own->users++;
-        scheduler.reservation.placement_class = own;
-    }
-    return scheduler;
-}
 
 typedef struct {
     const char *key, *in_diff;
@@ -72,12 +48,8 @@ typedef struct {
     JsonWriter head_json;
     size_t stage, next; /* how far it has got, and how far within that stage */
 
-    State *view;
-    const Rights *rights;
+    DryRun dry;
     Job *job;
-    const JobEntry *entry; /* the view's, or NULL */
-    Scheduler scheduler;
-    PlanContext plan_context;
     JobRow *row;
     EvalPass *pass;
     bool wants_diff;
@@ -86,13 +58,13 @@ typedef struct {
     Hash changes_by_name;
     Allocs preempted;
     Eval *failed; /* only for its failures */
-} DryRun;
+} Planning;
 
 /* Does some of its work, and returns whether that was all. */
-typedef bool Stage(DryRun *run, JsonWriter *json);
+typedef bool Stage(Planning *run, JsonWriter *json);
 
 /* Fills in the diff's counts too, if there is one. */
-static void put_updates(DryRun *run, JsonWriter *json, const char *name, const GroupPass *group)
+static void put_updates(Planning *run, JsonWriter *json, const char *name, const GroupPass *group)
 {
     int64_t placed = group->placed + group->waiting - group->waiting_to_replace -
                      (group->replaces_with_canaries ? 0 : group->canaries);
@@ -117,14 +89,14 @@ static void put_updates(DryRun *run, JsonWriter *json, const char *name, const G
 }
 
 /* The turn that takes the request has read and checked the job, which is enough for one. */
-static bool yield_turn(DryRun *run, JsonWriter *json)
+static bool yield_turn(Planning *run, JsonWriter *json)
 {
     (void)run;
     (void)json;
     return true;
 }
 
-static GroupChange *change_named(DryRun *run, const char *name)
+static GroupChange *change_named(Planning *run, const char *name)
 {
     GroupChange *change = hash_get_text(&run->changes_by_name, name);
     if (!change) {
@@ -140,12 +112,12 @@ static int compare_changes(const void *a, const void *b)
     return text_compare((*(GroupChange *const *)a)->name, (*(GroupChange *const *)b)->name);
 }
 
-static bool compare_versions(DryRun *run, JsonWriter *json)
+static bool compare_versions(Planning *run, JsonWriter *json)
 {
     (void)json;
     if (!run->wants_diff)
         return true;
-    const Job *present = job_entry_job(run->entry);
+    const Job *present = job_entry_job(run->dry.entry);
     run->diff = job_diff_without_groups(present, run->job);
     for (size_t at = 0; present && at < present->groups.count; at++)
         change_named(run, present->groups.items[at]->name)->old = present->groups.items[at];
@@ -164,48 +136,49 @@ static JobRow *row_of_launch(const Job *parent, const VersionOptions *options)
     return job_row_next(NULL, child, options);
 }
 
-static bool reconcile(DryRun *run, JsonWriter *json)
+static bool begin_pass(Planning *run, JsonWriter *json)
 {
     (void)json;
-    const Job *present = job_entry_job(run->entry);
-    JobRow *row = run->entry ? run->entry->row : NULL;
-    VersionOptions options = {.index = run->view->index + 1, .time_ns = clock_unix_ns()};
+    const Job *present = job_entry_job(run->dry.entry);
+    JobRow *row = run->dry.entry ? run->dry.entry->row : NULL;
+    VersionOptions options = {.index = run->dry.view->index + 1, .time_ns = clock_unix_ns()};
     run->row = present && record_same_spec(present, run->job) ? record_ref(row)
                : job_is_parent(run->job)                      ? row_of_launch(run->job, &options)
                                                               : job_row_next(row, run->job, &options);
-    run->pass = pass_begin(&run->plan_context, run->entry, run->row);
+    run->pass = pass_new(&run->dry.plan_context, run->dry.entry, run->row, NULL);
     return true;
 }
 
-static bool place(DryRun *run, JsonWriter *json)
+static bool place(Planning *run, JsonWriter *json)
 {
     (void)json;
     pass_run_slice(run->pass, ROWS_PER_SLICE);
     for (size_t at = 0; run->pass->part && at < run->pass->part->steps.count; at++) {
         const Step *step = run->pass->part->steps.items[at];
-        Alloc *alloc = step->action == STEP_EVICT ? state_alloc(run->view, step->alloc_id) : NULL;
-        if (alloc && alloc_is_live(alloc) && rights_show_row(run->rights, TABLE_ALLOCS, alloc))
+        Alloc *alloc = step->action == STEP_EVICT ? state_alloc(run->dry.view, step->alloc_id) : NULL;
+        if (alloc && alloc_is_live(alloc) && rights_show_row(run->dry.rights, TABLE_ALLOCS, alloc))
             vec_push(&run->preempted, alloc);
     }
     return run->pass->finished;
 }
 
-static bool put_failures(DryRun *run, JsonWriter *json)
+static bool put_failures(Planning *run, JsonWriter *json)
 {
-    int64_t last_effort = run->plan_context.effort + SLICE_EFFORT;
+    int64_t last_effort = plan_context_slice_end(&run->dry.plan_context);
     for (; run->next < run->pass->groups.count; run->next++) {
         GroupPass *group = &run->pass->groups.items[run->next];
-        if (run->plan_context.effort >= last_effort)
+        if (run->dry.plan_context.effort >= last_effort)
             return false;
         if (pass_is_first_to_wait(run->pass, group))
             vec_push(&run->failed->failures, pass_failure(run->pass, group));
     }
+    dry_run_end_turn(&run->dry);
     json_write_key(json, "FailedTGAllocs");
     field_write_json(json, run->failed, record_field_at(run->failed, &run->failed->failures));
     return true;
 }
 
-static bool begin_annotations(DryRun *run, JsonWriter *json)
+static bool begin_annotations(Planning *run, JsonWriter *json)
 {
     const EvalPass *pass = run->pass;
     json_put_object(json, "Annotations");
@@ -214,8 +187,9 @@ static bool begin_annotations(DryRun *run, JsonWriter *json)
         if (group.job == pass->job)
             put_updates(run, json, group.group->name, &group);
     IntMap removed = {0};
+    AUTO_RECORD_INDEX RecordIndex groups = {.list = pass->groups.count ? &pass->job->groups : NULL};
     VEC_EACH (update, &pass->updates)
-        if (!pass->groups.count || job_find_group(pass->job, update.alloc) < 0)
+        if (group_index_position(&groups, update.alloc) < 0)
             int_map_add(&removed, alloc_group(update.alloc)->name, 1);
     VEC_EACH (group, &removed)
         put_updates(run, json, group.key, &(GroupPass){.stopped = group.value});
@@ -225,12 +199,12 @@ static bool begin_annotations(DryRun *run, JsonWriter *json)
     return true;
 }
 
-static bool end_annotations(DryRun *run, JsonWriter *json)
+static bool end_annotations(Planning *run, JsonWriter *json)
 {
     for (; run->next < run->preempted.count; run->next++) {
         if (json->out->size >= BYTES_PER_SLICE)
             return false;
-        AllocView view = alloc_view(run->view, run->preempted.items[run->next]);
+        AllocView view = alloc_view(run->dry.view, run->preempted.items[run->next]);
         record_write_json_as(json, &alloc_stub_type, &view);
     }
     json_end_array(json);
@@ -238,7 +212,7 @@ static bool end_annotations(DryRun *run, JsonWriter *json)
     return true;
 }
 
-static bool put_diff(DryRun *run, JsonWriter *json)
+static bool put_diff(Planning *run, JsonWriter *json)
 {
     if (!run->diff) {
         json_write_key(json, "Diff");
@@ -263,7 +237,7 @@ static bool put_diff(DryRun *run, JsonWriter *json)
     return true;
 }
 
-static bool end_answer(DryRun *run, JsonWriter *json)
+static bool end_answer(Planning *run, JsonWriter *json)
 {
     (void)run;
     json_end_object(json);
@@ -274,7 +248,7 @@ static bool end_answer(DryRun *run, JsonWriter *json)
 
 static Error *take_over_head(LongReply *reply, bool *done)
 {
-    DryRun *run = CONTAINER_OF(reply, DryRun, reply);
+    Planning *run = CONTAINER_OF(reply, Planning, reply);
     reply->body = run->head;
     run->head = (Buf){0};
     reply->json = run->head_json;
@@ -285,9 +259,9 @@ static Error *take_over_head(LongReply *reply, bool *done)
 
 static bool run_stage(LongReply *reply)
 {
-    static Stage *const stages[] = {yield_turn,        compare_versions, reconcile, place,     put_failures,
-                                    begin_annotations, end_annotations,  put_diff,  end_answer};
-    DryRun *run = CONTAINER_OF(reply, DryRun, reply);
+    static Stage *const stages[] = {yield_turn,        compare_versions, begin_pass, place,     put_failures,
+                                    begin_annotations, end_annotations,  put_diff,   end_answer};
+    Planning *run = CONTAINER_OF(reply, Planning, reply);
     if (stages[run->stage](run, &reply->json)) {
         run->stage++;
         run->next = 0;
@@ -295,11 +269,10 @@ static bool run_stage(LongReply *reply)
     return run->stage == COUNT_OF(stages);
 }
 
-static void dry_run_free(LongReply *reply)
+static void planning_free(LongReply *reply)
 {
-    DryRun *run = CONTAINER_OF(reply, DryRun, reply);
-    plan_context_end(&run->plan_context);
-    scheduler_free(&run->scheduler);
+    Planning *run = CONTAINER_OF(reply, Planning, reply);
+    dry_run_free(&run->dry);
     record_unref(run->failed);
     vec_free(&run->preempted);
     VEC_EACH (change, &run->changes) {
@@ -311,29 +284,21 @@ static void dry_run_free(LongReply *reply)
     record_unref(run->diff);
     record_unref(run->row);
     record_unref(run->job);
-    record_unref(run->rights);
-    state_free(run->view);
     buf_free(&run->head);
     free(run);
 }
 
-static void dry_run_start(Request *request, const PlanBody *body)
+static void planning_start(Request *request, const PlanBody *body)
 {
-    static const LongReplySteps steps = {take_over_head, run_stage, dry_run_free};
-    DryRun *run = NEW(DryRun);
+    static const LongReplySteps steps = {take_over_head, run_stage, planning_free};
+    Planning *run = NEW(Planning);
     run->head = request->body;
     request->body = (Buf){0};
     run->head_json = request->json;
-    run->rights = record_ref(request->rights);
     run->job = record_ref(body->job);
     run->wants_diff = body->diff;
     run->failed = record_new(&eval_type);
-    run->view = state_pin(request->state);
-    run->entry = state_pin_job(run->view, state_job_entry(request->state, body->job->namespace_name, body->job->id));
-    run->scheduler = dry_run_scheduler(request->server, run->view, run->rights);
-    run->scheduler.reservation.job = state_pin_job(run->view, run->scheduler.reservation.job);
-    plan_context_begin(&run->plan_context, &run->scheduler, server_now(request->server).steady_ns);
-    run->plan_context.dry_run = true;
+    dry_run_begin(&run->dry, request, body->job->namespace_name, body->job->id);
     long_reply_start(&run->reply, &steps, request);
 }
 
@@ -353,6 +318,10 @@ static Error *plan_job(Request *request)
     AUTO_RECORD PlanBody *body = NULL;
     AUTO_STRINGS Strings unknown = {0};
     int64_t launch_ns = 0;
+    bool waits;
+    TRY(dry_run_await_turn(request, &waits));
+    if (waits)
+        return NULL;
     TRY(request_large_record(request, &plan_body_type, &unknown, &body));
     if (!body)
         return NULL;
@@ -371,7 +340,7 @@ static Error *plan_job(Request *request)
     json_put_int(json, "Index", request->state->index);
     request_put_warnings(request);
     request_set_index(request, request->state->index);
-    dry_run_start(request, body);
+    planning_start(request, body);
     return NULL;
 }
 
@@ -390,30 +359,18 @@ static Error *find_node(const State *state, const char *name, const NodeEntry **
     return matches ? NULL : error_new(ERROR_NOT_FOUND, "node: no node's name or id is \"%s\"", name);
 }
 
-/* An explanation that is made a few groups at a time, each from the state as it then is. */
 typedef struct {
     LongReply reply;
-    Server *server;
-    const State *state;
-    const Rights *rights;
-    char *namespace_name, *job_id, *node_name;
-    int64_t revision; /* of the job that the explanation is for */
-    Explanation *explanation;
+    DryRun dry;
+    Explainer *explainer;
+    const Explanation *explanation; /* once it is whole */
 } Why;
 
 static Error *explain_slice(LongReply *reply, bool *done)
 {
     Why *why = CONTAINER_OF(reply, Why, reply);
-    JobEntry *entry;
-    const NodeEntry *node = NULL;
-    TRY(state_need_job(why->state, why->namespace_name, why->job_id, &entry));
-    if (!text_is_empty(why->node_name))
-        TRY(find_node(why->state, why->node_name, &node));
-    if (!why->explanation || why->revision != job_entry_job(entry)->revision)
-        record_replace(&why->explanation, explanation_new());
-    why->revision = job_entry_job(entry)->revision;
-    CLEANUP(scheduler_free) Scheduler scheduler = dry_run_scheduler(why->server, why->state, why->rights);
-    *done = explain_some(why->explanation, &scheduler, entry, node, server_now(why->server).steady_ns);
+    why->explanation = explain_some(why->explainer);
+    *done = why->explanation;
     return NULL;
 }
 
@@ -428,24 +385,29 @@ static bool put_explanation(LongReply *reply)
 static void why_free(LongReply *reply)
 {
     Why *why = CONTAINER_OF(reply, Why, reply);
-    record_unref(why->explanation);
-    record_unref(why->rights);
-    free(why->namespace_name);
-    free(why->job_id);
-    free(why->node_name);
+    explainer_free(why->explainer);
+    dry_run_free(&why->dry);
     free(why);
 }
 
 static Error *explain(Request *request)
 {
     static const LongReplySteps steps = {explain_slice, put_explanation, why_free};
+    bool waits;
+    TRY(dry_run_await_turn(request, &waits));
+    if (waits)
+        return NULL;
+    JobEntry *entry;
+    const NodeEntry *node = NULL;
+    const char *node_name = exchange_query(request->exchange, "node");
+    TRY(state_need_job(request->state, request->namespace_name, request->argument, &entry));
+    if (!text_is_empty(node_name))
+        TRY(find_node(request->state, node_name, &node));
     Why *why = NEW(Why);
-    *why = (Why){.server = request->server,
-                 .state = request->state,
-                 .rights = record_ref(request->rights),
-                 .namespace_name = xstrdup(request->namespace_name),
-                 .job_id = xstrdup(request->argument),
-                 .node_name = xstrdup(exchange_query(request->exchange, "node"))};
+    DryRun *dry = &why->dry;
+    dry_run_begin(dry, request, entry->namespace_name, entry->id);
+    why->explainer = explainer_new(pass_new(&dry->plan_context, dry->entry, dry->entry->row, NULL),
+                                   node ? state_node_entry(dry->view, node->id) : NULL, request->state);
     request_set_index(request, request->state->index);
     long_reply_start(&why->reply, &steps, request);
     return NULL;

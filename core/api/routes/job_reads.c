@@ -19,7 +19,8 @@ Error *request_job(const Request *request, JobEntry **entry)
 bool request_waits_for_job(Request *request)
 {
     const JobEntry *entry = find_entry(request);
-    return request_waits(request, entry ? entry->index : request->state->table_index[TABLE_JOBS], JOB_TABLES);
+    return request_waits_for(request, entry ? entry->index : request->state->table_index[TABLE_JOBS],
+                             watched_name(WATCHED_JOB, request->namespace_name, request->argument));
 }
 
 static Error *list_jobs(Request *request)
@@ -124,6 +125,13 @@ static Error *write_scale(Request *request, const JobEntry *entry)
     json_put_int(json, "JobCreateIndex", job->create_index);
     json_put_int(json, "JobModifyIndex", job->revision);
     json_put_bool(json, "JobStopped", job->stop);
+    AUTO_RECORD_INDEX RecordIndex groups = {.list = &job->groups}, ledgers = {.list = &entry->row->ledgers};
+    AUTO_FREE int64_t(*by_health)[HEALTH_BAD + 1] = xcalloc(job->groups.count, sizeof *by_health);
+    VEC_EACH (alloc, &entry->allocs) {
+        int64_t group = alloc_is_live(alloc) ? group_index_position(&groups, alloc) : -1;
+        if (group >= 0)
+            by_health[group][alloc->health]++;
+    }
     json_put_object(json, "TaskGroups");
     for (size_t at = 0; at < job->groups.count; at++) {
         const Group *group = job->groups.items[at];
@@ -132,13 +140,10 @@ static Error *write_scale(Request *request, const JobEntry *entry)
         json_put_int(json, "Desired", group->count);
         json_put_int(json, "Placed", counts[CLIENT_PENDING] + counts[CLIENT_RUNNING]);
         json_put_int(json, "Running", counts[CLIENT_RUNNING]);
-        int64_t by_health[HEALTH_BAD + 1] = {0};
-        VEC_EACH (alloc, &entry->allocs)
-            by_health[alloc->health] += alloc_is_live(alloc) && job_find_group(job, alloc) == (int64_t)at;
-        json_put_int(json, "Healthy", by_health[HEALTH_GOOD]);
-        json_put_int(json, "Unhealthy", by_health[HEALTH_BAD]);
+        json_put_int(json, "Healthy", by_health[at][HEALTH_GOOD]);
+        json_put_int(json, "Unhealthy", by_health[at][HEALTH_BAD]);
         json_put_array(json, "Events");
-        VEC_EACH (event, &job_row_ledger(entry->row, group->name)->scalings)
+        VEC_EACH (event, &ledger_index_find(&ledgers, group->name)->scalings)
             record_write_json(json, event);
         json_end_array(json);
         json_end_object(json);

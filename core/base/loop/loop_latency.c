@@ -63,6 +63,11 @@ const LoopLatency *loop_latency(void)
     return &turns;
 }
 
+bool loop_turn_is_slow(void)
+{
+    return watcher.loop && awake_ns() - last_awake_ns > SLOW_ITERATION;
+}
+
 LoopActivity loop_activity_begin(const char *doing)
 {
     return (LoopActivity){doing, clock_monotonic_ns()};

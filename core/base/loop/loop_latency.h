@@ -1,6 +1,7 @@
 /* Times the turns of the process's one loop, and keeps the slowest. Only for the loop's thread. */
 #pragma once
 
+#include <stdbool.h>
 #include <uv.h>
 
 #include "base/data/units.h"
@@ -27,6 +28,8 @@ void loop_latency_start(uv_loop_t *loop);
 /* The loop must turn again. */
 void loop_latency_stop(void);
 const LoopLatency *loop_latency(void);
+/* Whether the present turn has taken SLOW_ITERATION already, so that what can wait for another should. */
+bool loop_turn_is_slow(void);
 
 typedef struct {
     const char *doing;

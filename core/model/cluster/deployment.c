@@ -1,6 +1,7 @@
 /* A deployment's field tables. */
 #include "model/cluster/deployment.h"
 
+#include "model/record/record_index.h"
 #include "model/record/record_json.h"
 
 const char *const deployment_status_names[] = {"running", "paused", "successful", "failed", "cancelled", NULL};
@@ -68,17 +69,15 @@ DeploymentGroup *deployment_add_group(Deployment *deployment, const Group *group
     return added;
 }
 
-DeploymentGroup *deployment_edit_group(Deployment *deployment, const char *name)
+DeploymentGroup *deployment_edit_group(Deployment *deployment, const char *name, size_t near)
 {
-    for (size_t at = 0; at < deployment->groups.count; at++) {
-        DeploymentGroup **group = &deployment->groups.items[at];
-        if (!text_equal((*group)->name, name))
-            continue;
-        if ((*group)->record.references > 1)
-            record_replace(group, record_clone(*group));
-        return *group;
-    }
-    return NULL;
+    int64_t at = records_position_near(&deployment->groups, name, near);
+    if (at < 0)
+        return NULL;
+    DeploymentGroup **group = &deployment->groups.items[at];
+    if ((*group)->record.references > 1)
+        record_replace(group, record_clone(*group));
+    return *group;
 }
 
 const char *deployment_running_text(const Deployment *deployment)

@@ -59,7 +59,8 @@ static inline bool group_is_deployed(const Group *group)
 /* A running one with no groups, and without times and indexes. */
 Deployment *deployment_new(Id id, const Job *job);
 DeploymentGroup *deployment_add_group(Deployment *deployment, const Group *group);
-/* For a deployment that is not shared yet: the group, ready to be changed. NULL if it has none of that name. */
-DeploymentGroup *deployment_edit_group(Deployment *deployment, const char *name);
+/* For a deployment that is not shared yet: the group, ready to be changed. NULL if it has none of that name.
+ * `near` is about where to look for it. */
+DeploymentGroup *deployment_edit_group(Deployment *deployment, const char *name, size_t near);
 /* What to say of one that runs. */
 const char *deployment_running_text(const Deployment *deployment);

@@ -40,12 +40,11 @@ static bool comparison_holds(const Comparison *comparison, const Node *node)
 /* Takes over what the need holds. The same need from several tasks is kept once. */
 static void add_need(Needs *needs, Need need)
 {
-    VEC_EACH (known, &needs->all) {
-        if (known.kind == need.kind && text_equal(known.label, need.label)) {
-            free(need.label);
-            comparison_free(need.comparison);
-            return;
-        }
+    AUTO_FREE char *key = xasprintf("%d%s", need.kind, need.label);
+    if (hash_put_text(&needs->labels, key, needs)) {
+        free(need.label);
+        comparison_free(need.comparison);
+        return;
     }
     vec_push(&needs->all, need);
 }
@@ -117,6 +116,7 @@ Needs needs_of(const Job *job, const Group *group)
     if (newest.field)
         add_need(&needs, (Need){NEED_VERSION, xasprintf("an orch that knows %s", version_need_name(newest)),
                                 .version = newest.version});
+    hash_free(&needs.labels);
     return needs;
 }
 
@@ -177,6 +177,16 @@ const Need *needs_first_unmet(const Needs *needs, const Node *node, bool running
             return need;
     }
     return NULL;
+}
+
+int64_t needs_take_effort(const Needs *needs)
+{
+    int64_t effort = (int64_t)(needs->all.count + needs->affinities.count + needs->job->datacenters.count / 2);
+    for (const Need *need = needs->all.items; need < needs->all.items + needs->all.count; need++)
+        effort += need->comparison.matcher ? matcher_take_effort(need->comparison.matcher) : 0;
+    VEC_EACH (affinity, &needs->affinities)
+        effort += matcher_take_effort(affinity.matcher);
+    return effort;
 }
 
 double needs_affinity(const Needs *needs, const Node *node)

@@ -1,6 +1,7 @@
 /* What a group needs a node to be, whatever else runs there: its place, drivers, volumes and constraints. */
 #pragma once
 
+#include "base/data/hash.h"
 #include "model/cluster/node.h"
 #include "model/job/job.h"
 #include "model/record/cluster_version.h"
@@ -55,6 +56,7 @@ typedef struct {
     VEC(Need) all;
     VEC(Distinct) distincts;
     VEC(Comparison) affinities;
+    Hash labels; /* while they are gathered */
 } Needs;
 
 /* The cluster version that a node must know to run the group. */
@@ -70,5 +72,7 @@ void needs_free(Needs *needs);
 bool need_is_met(const Needs *needs, const Need *need, const Node *node);
 /* NULL if all are met. For an allocation that is `running` already, a plugin's bad spell does not count. */
 const Need *needs_first_unmet(const Needs *needs, const Node *node, bool running);
+/* What it cost to test one node against the needs and affinities. Call it after each. */
+int64_t needs_take_effort(const Needs *needs);
 /* How well the node suits the affinities, from -1 to 1. */
 double needs_affinity(const Needs *needs, const Node *node);

@@ -79,6 +79,8 @@ struct Matcher {
     char *pattern; /* what `code` was compiled from */
     pcre2_code *code;
     pcre2_match_data *match;
+    pcre2_match_context *context;
+    int64_t effort;
 };
 
 static Operator find_operator(const char *operand)
@@ -89,15 +91,19 @@ static Operator find_operator(const char *operand)
     return UNKNOWN;
 }
 
-/* The limit keeps a pattern that backtracks without end from holding up the scheduler. */
-#define PATTERN_PREFIX "(*LIMIT_MATCH=20000)"
+enum {
+    PARSING_EFFORT = 8,
+    BYTES_PER_EFFORT = 8,
+    /* Of backtracking, from each place in the text. A pattern that needs more matches nothing. */
+    FEW_STEPS = 32,
+    MOST_STEPS = 20000
+};
 
 static Error *compile(const char *pattern, pcre2_code **code)
 {
     int problem;
     PCRE2_SIZE at;
-    AUTO_FREE char *limited = xasprintf(PATTERN_PREFIX "%s", pattern);
-    *code = pcre2_compile((PCRE2_SPTR)limited, PCRE2_ZERO_TERMINATED,
+    *code = pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED,
                           PCRE2_UTF | PCRE2_MATCH_INVALID_UTF | PCRE2_DOLLAR_ENDONLY, &problem, &at, NULL);
     if (*code)
         return NULL;
@@ -154,6 +160,7 @@ void matcher_free(Matcher *matcher)
     if (!matcher)
         return;
     pcre2_match_data_free(matcher->match);
+    pcre2_match_context_free(matcher->context);
     pcre2_code_free(matcher->code);
     free(matcher->pattern);
     free(matcher);
@@ -166,11 +173,23 @@ static bool matches_pattern(Matcher *matcher, const char *text, const char *patt
         pcre2_code_free(matcher->code);
         /* A literal pattern was validated. One that comes from a node's facts and is broken matches nothing. */
         error_free(compile(pattern, &matcher->code));
+        matcher->effort += (int64_t)strlen(pattern);
     }
-    if (!matcher->match)
+    if (!matcher->code)
+        return false;
+    if (!matcher->match) {
         matcher->match = pcre2_match_data_create(1, NULL);
-    return matcher->code &&
-           pcre2_match(matcher->code, (PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, 0, 0, matcher->match, NULL) >= 0;
+        matcher->context = pcre2_match_context_create(NULL);
+    }
+    /* PCRE2 does not say how many steps it took, so it is given more and more. */
+    for (uint32_t steps = FEW_STEPS;; steps = MIN(8 * steps, MOST_STEPS)) {
+        pcre2_set_match_limit(matcher->context, steps);
+        int result =
+            pcre2_match(matcher->code, (PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, 0, 0, matcher->match, matcher->context);
+        if (result != PCRE2_ERROR_MATCHLIMIT || steps == MOST_STEPS)
+            return result >= 0;
+        matcher->effort += 8 * (int64_t)steps;
+    }
 }
 
 static bool read_number(const char *text, long double *number)
@@ -187,19 +206,29 @@ static int order(const char *left, const char *right)
     return read_number(left, &a) && read_number(right, &b) ? COMPARE(a, b) : strcmp(left, right);
 }
 
-static bool contains(const char *left, const char *right, bool all)
+static bool contains(Matcher *matcher, const char *left, const char *right, bool all)
 {
     AUTO_STRINGS Strings have = strings_split(left, ',');
     AUTO_STRINGS Strings wanted = strings_split(right, ',');
+    matcher->effort += (int64_t)((have.count / BYTES_PER_EFFORT + 2) * (wanted.count + 2));
     VEC_EACH (each, &wanted)
         if (strings_contain(&have, each) != all)
             return !all;
     return all;
 }
 
+int64_t matcher_take_effort(Matcher *matcher)
+{
+    int64_t effort = matcher->effort;
+    matcher->effort = 0;
+    return effort;
+}
+
 bool matcher_test(Matcher *matcher, const char *left, const char *right)
 {
     bool both = left && right;
+    if (both && matcher->meaning >= BELOW && matcher->meaning <= HAS_ANY)
+        matcher->effort += PARSING_EFFORT + (int64_t)(strlen(left) + strlen(right)) / BYTES_PER_EFFORT;
     switch (matcher->meaning) {
     case EQUAL:
         return both && text_equal(left, right);
@@ -220,7 +249,7 @@ bool matcher_test(Matcher *matcher, const char *left, const char *right)
         return both && version_in_range(left, right, matcher->meaning == SEMVER);
     case HAS_ALL:
     case HAS_ANY:
-        return both && contains(left, right, matcher->meaning == HAS_ALL);
+        return both && contains(matcher, left, right, matcher->meaning == HAS_ALL);
     case IS_SET:
         return left;
     case IS_NOT_SET:

@@ -45,4 +45,6 @@ typedef struct Matcher Matcher;
 Matcher *matcher_new(const char *operand);
 /* NULL stands for a fact that the node does not have. The distinct_ operands match anything. */
 bool matcher_test(Matcher *matcher, const char *left, const char *right);
+/* What the tests since the last call have cost, where a plain comparison of short texts is 0. */
+int64_t matcher_take_effort(Matcher *matcher);
 void matcher_free(Matcher *matcher);

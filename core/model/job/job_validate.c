@@ -9,10 +9,23 @@ enum {
     /* Parts of a job are looked for one by one, on the loop, so a far larger job would stall a server. */
     MOST_ENTRIES = 10000,
     MOST_GROUPS = 2000,
+    MOST_GROUPS_ON_EVERY_NODE = 200,
     MOST_CRON_LINES = 100,
     MOST_RULES_OF_GROUP = 2000,
     MOST_PLACEMENT_RULES = 100000,
+    MOST_RULE_KIB_OF_GROUP = 256,
+    MOST_RULE_MIB = 8,
+    MOST_COUNTED_FACTS = 16,
 };
+
+size_t group_rule_count(const Job *job, const Group *group)
+{
+    size_t count = job->datacenters.count + job->constraints.count + job->affinities.count + job->spreads.count +
+                   group->constraints.count + group->affinities.count + group->spreads.count + group->volumes.count;
+    VEC_EACH (task, &group->tasks)
+        count += task->constraints.count + task->affinities.count;
+    return count;
+}
 
 static const void *present_record(const Checker *checker)
 {
@@ -177,7 +190,8 @@ static bool check_length(Checker *checker, const void *member, FieldKind kind)
                    : kind == FIELD_STRING_MAP              ? ((const StringMap *)member)->count
                                                            : 0;
     const Job *job = checker->job;
-    size_t most = member == &job->groups                             ? MOST_GROUPS
+    size_t most_groups = job_is_per_node(job) ? MOST_GROUPS_ON_EVERY_NODE : MOST_GROUPS;
+    size_t most = member == &job->groups                             ? most_groups
                   : job->periodic && member == &job->periodic->specs ? MOST_CRON_LINES
                                                                      : MOST_ENTRIES;
     if (count > most)
@@ -185,23 +199,65 @@ static bool check_length(Checker *checker, const void *member, FieldKind kind)
     return count <= most;
 }
 
+/* What the placement rules of a job, a group or a task add up to. */
+typedef struct {
+    size_t bytes, counted_facts;
+} RuleSize;
+
+static void measure_rules(RuleSize *size, const Constraints *constraints, const Affinities *affinities)
+{
+    VEC_EACH (each, constraints) {
+        size->bytes += strlen(text_or_empty(each->left)) + strlen(text_or_empty(each->right));
+        size->counted_facts += text_equal(each->operand, OPERAND_DISTINCT_PROPERTY);
+    }
+    VEC_EACH (each, affinities)
+        size->bytes += strlen(text_or_empty(each->left)) + strlen(text_or_empty(each->right));
+}
+
+static void measure_spreads(RuleSize *size, const Spreads *spreads)
+{
+    size->counted_facts += spreads->count;
+    VEC_EACH (spread, spreads) {
+        size->bytes += strlen(text_or_empty(spread->attribute));
+        VEC_EACH (target, &spread->targets)
+            size->bytes += 1 + strlen(text_or_empty(target->value));
+    }
+}
+
 /* Each group is placed by its own rules, its tasks' and the job's. */
 static void check_placement_rules(Checker *checker, const Job *job)
 {
-    size_t in_all = 0, largest = 0;
+    RuleSize of_job = {0}, largest = {0};
+    measure_rules(&of_job, &job->constraints, &job->affinities);
+    measure_spreads(&of_job, &job->spreads);
+    VEC_EACH (name, &job->datacenters)
+        of_job.bytes += strlen(name);
+    uint64_t rules = 0, most_rules = 0, bytes = 0;
     VEC_EACH (group, &job->groups) {
-        size_t count = job->datacenters.count + job->constraints.count + job->affinities.count + job->spreads.count +
-                       group->constraints.count + group->affinities.count + group->spreads.count + group->volumes.count;
+        RuleSize size = of_job;
+        measure_rules(&size, &group->constraints, &group->affinities);
+        measure_spreads(&size, &group->spreads);
         VEC_EACH (task, &group->tasks)
-            count += task->constraints.count + task->affinities.count;
-        largest = MAX(largest, count);
-        in_all += in_all <= MOST_PLACEMENT_RULES ? count : 0;
+            measure_rules(&size, &task->constraints, &task->affinities);
+        largest = (RuleSize){MAX(largest.bytes, size.bytes), MAX(largest.counted_facts, size.counted_facts)};
+        size_t count = group_rule_count(job, group);
+        most_rules = MAX(most_rules, count);
+        rules += count;
+        bytes += size.bytes;
     }
-    if (largest > MOST_RULES_OF_GROUP || in_all > MOST_PLACEMENT_RULES)
+    if (most_rules > MOST_RULES_OF_GROUP || rules > MOST_PLACEMENT_RULES)
         refuse(checker, NULL,
                "too many datacenters, constraints, affinities, spreads and volumes: %d may apply to a group, and %d "
                "to all groups together",
                MOST_RULES_OF_GROUP, MOST_PLACEMENT_RULES);
+    else if (largest.bytes > MOST_RULE_KIB_OF_GROUP << 10 || bytes > MOST_RULE_MIB << 20)
+        refuse(checker, NULL,
+               "the datacenters, constraints, affinities and spreads are too long: %d KiB of them may apply to a "
+               "group, and %d MiB to all groups together",
+               MOST_RULE_KIB_OF_GROUP, MOST_RULE_MIB);
+    else if (largest.counted_facts > MOST_COUNTED_FACTS)
+        refuse(checker, NULL, "%zu spreads and distinct_property constraints apply to one group, and the limit is %d",
+               largest.counted_facts, MOST_COUNTED_FACTS);
 }
 
 static void walk(Checker *checker, const void *record)

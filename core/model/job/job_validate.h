@@ -37,3 +37,6 @@ char *job_problem_text(const JobProblem *problem);
 
 /* The same as one ERROR_INVALID, with a line for each problem. Warnings are appended, if they are wanted. */
 MUST_USE Error *job_validate(const Job *job, const JobLimits *limits, Strings *warnings);
+
+/* How many datacenters, constraints, affinities, spreads and volumes apply to the group. */
+size_t group_rule_count(const Job *job, const Group *group);

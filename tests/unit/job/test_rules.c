@@ -145,6 +145,27 @@ static void a_job_of_too_many_parts_is_refused(void **state)
     assert_fails_with(job_validate(job, &job_default_limits, NULL), "\"group\" has 2001 entries");
 }
 
+static void placement_rules_that_would_stall_the_scheduler_are_refused(void **state)
+{
+    (void)state;
+    AUTO_RECORD Job *spread = sample_job("spread { attribute = \"${meta.rack}\" }", "", "");
+    while (spread->spreads.count < 16)
+        vec_push(&spread->spreads, record_ref(spread->spreads.items[0]));
+    assert_succeeds(job_validate(spread, &job_default_limits, NULL));
+    vec_push(&spread->groups.items[0]->spreads, record_ref(spread->spreads.items[0]));
+    assert_fails_with(job_validate(spread, &job_default_limits, NULL), "17 spreads and distinct_property");
+
+    AUTO_RECORD Job *wordy = sample_job("constraint {;attribute = \"${meta.rack}\";value = \"a\";}", "", "");
+    AUTO_FREE char *value = xasprintf("%0*d", 256 << 10, 0);
+    text_set(&wordy->constraints.items[0]->right, value);
+    assert_fails_with(job_validate(wordy, &job_default_limits, NULL), "256 KiB of them may apply to a group");
+
+    AUTO_RECORD Job *system = sample_job("type = \"system\"", "", "");
+    while (system->groups.count < 201)
+        vec_push(&system->groups, record_ref(system->groups.items[0]));
+    assert_fails_with(job_validate(system, &job_default_limits, NULL), "has 201 entries, and the limit is 200");
+}
+
 static void a_job_of_too_many_cron_lines_is_refused(void **state)
 {
     (void)state;
@@ -226,6 +247,7 @@ int main(void)
         cmocka_unit_test(a_zero_that_was_written_is_not_a_default),
         cmocka_unit_test(a_wrong_job_is_refused_with_the_field_and_the_cause),
         cmocka_unit_test(a_job_of_too_many_parts_is_refused),
+        cmocka_unit_test(placement_rules_that_would_stall_the_scheduler_are_refused),
         cmocka_unit_test(a_job_of_too_many_cron_lines_is_refused),
         cmocka_unit_test(only_what_was_written_and_has_no_effect_is_warned_of),
         cmocka_unit_test(what_would_be_passed_over_is_warned_of),

@@ -164,7 +164,8 @@ static void a_group_does_not_read_the_placements_of_the_others(void **state)
     Job *job = job_with_groups(300, 10);
     Work work = work_of(job);
     assert_int_equal(work.placed, 1500);
-    assert_in_range(work.effort, 1500, 1500 * 10);
+    /* Reading them would be 300 * 1500 / 2. */
+    assert_in_range(work.effort, 1500, 1500 * 10 + 300 * 50);
     world_settle(world);
 }
 
@@ -204,14 +205,96 @@ static void many_waiting_groups_are_explained_in_slices(void **state)
         world_add_node(world, world_node(number, 1000, 1000));
     run(job_with_groups(100, 2000));
     CLEANUP(scheduler_free) Scheduler scheduler = {.state = world->state, .policies = &world->policies};
-    AUTO_RECORD Explanation *explanation = explanation_new();
-    int slices = 1;
-    while (!explain_some(explanation, &scheduler, job_named("many"), NULL, world->now_ns))
-        slices++;
+    AUTO_PLAN_CONTEXT PlanContext plan_context;
+    plan_context_begin(&plan_context, &scheduler, world->now_ns);
+    Explainer *explainer =
+        explainer_new(pass_new(&plan_context, job_named("many"), job_named("many")->row, NULL), NULL, world->state);
+    AUTO_RECORD Explanation *explanation = NULL;
+    int slices = 0;
+    for (; !explanation; slices++)
+        explanation = record_ref(explain_some(explainer));
+    explainer_free(explainer);
     assert_in_range(slices, 4, 10);
     assert_int_equal(explanation->groups.count, 100);
     assert_string_equal(vec_last(&explanation->groups)->name, "g99");
     assert_string_equal(explanation->summary, "500 allocations wait to be placed.");
+}
+
+static void take_turn(void)
+{
+    assert_true(broker_has_work(world->broker));
+    const Plan *plan = broker_next_plan(world->broker, world->now_ns);
+    if (plan)
+        broker_plan_done(world->broker, world_must(world, plan), world->now_ns);
+}
+
+static bool any_job_waits(void)
+{
+    BrokerStats stats = broker_stats(world->broker);
+    vec_free(&stats.waiting);
+    return stats.waiting_jobs;
+}
+
+/* The last of its groups fits, and the others are each too large for any node in a way of their own. */
+static void begin_job_whose_searches_outlast_a_plan(void)
+{
+    for (int number = 0; number < 20; number++)
+        world_add_node(world, world_node(number, 1000, 1000));
+    world_settle(world);
+    broker_set_slice_effort(world->broker, 500);
+    Job *job = job_with_groups(200, 10);
+    for (size_t at = 0; at + 1 < job->groups.count; at++) {
+        record_replace(&job->groups.items[at], record_copy(job->groups.items[at]));
+        job->groups.items[at]->tasks.items[0]->resources->memory_mb = 2000 + (int64_t)at;
+    }
+    assert_null(world_register(world, job)->refusal);
+    while (!any_job_waits())
+        take_turn();
+    assert_true(broker_has_work(world->broker));
+}
+
+static void groups_that_fit_nowhere_hold_up_neither_the_later_ones_nor_other_jobs(void **state)
+{
+    (void)state;
+    begin_job_whose_searches_outlast_a_plan();
+    assert_null(world_register(world, world_job("small", "service", 1, 10, 16, "", "", ""))->refusal);
+    while (!job_named("small")->live)
+        take_turn();
+    assert_int_equal(job_named("many")->live, 0);
+    world_settle(world);
+    assert_int_equal(job_named("many")->live, 5);
+    assert_int_equal(job_entry_blocked_eval(job_named("many"))->failures.count, 199);
+}
+
+static void room_that_appears_for_a_group_that_was_searched_already_is_used(void **state)
+{
+    (void)state;
+    begin_job_whose_searches_outlast_a_plan();
+    /* The plan that begins its deployment has changed the job, which alone would call for another pass. */
+    while (!job_entry_blocked_eval(job_named("many")))
+        take_turn();
+    world_settle(world);
+    broker_begin_audit(world->broker);
+    assert_null(broker_next_plan(world->broker, world->now_ns));
+    for (int turn = 0; turn < 40; turn++)
+        take_turn();
+    world_add_node(world, world_node(99, 1000, 2000));
+    world_settle(world);
+    assert_int_equal(job_named("many")->tallies[0].filled, 1);
+}
+
+static void a_job_that_is_purged_and_collected_while_it_is_reconciled_is_forgotten(void **state)
+{
+    (void)state;
+    broker_set_slice_effort(world->broker, 10);
+    assert_null(world_register(world, world_job("huge", "service", 1000, 10, 16, "", "", ""))->refusal);
+    for (int turn = 0; turn < 2; turn++)
+        assert_null(broker_next_plan(world->broker, world->now_ns));
+    world_stop(world, DEFAULT_NAMESPACE, "huge", true);
+    world_collect(world, true, 0);
+    world_settle(world);
+    world_collect(world, true, 0);
+    assert_int_equal(world->state->job_entries.count, 0);
 }
 
 int main(void)
@@ -225,6 +308,9 @@ int main(void)
         cluster_test(a_search_for_victims_reads_only_the_nodes_that_changed),
         cluster_test(a_group_does_not_read_the_placements_of_the_others),
         cluster_test(a_dry_run_goes_on_from_its_view_while_the_state_changes),
+        cluster_test(groups_that_fit_nowhere_hold_up_neither_the_later_ones_nor_other_jobs),
+        cluster_test(room_that_appears_for_a_group_that_was_searched_already_is_used),
+        cluster_test(a_job_that_is_purged_and_collected_while_it_is_reconciled_is_forgotten),
         cluster_test(many_waiting_groups_are_explained_in_slices),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

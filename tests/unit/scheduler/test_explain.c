@@ -1,5 +1,6 @@
 /* The answers to "why does it wait?". */
 #include "model/record/record_json.h"
+#include "scheduler/eval_pass.h"
 #include "scheduler/explain.h"
 #include "support/cluster.h"
 
@@ -7,8 +8,13 @@
 static void assert_explained(const char *name, Verdict verdict, const char *const *words)
 {
     CLEANUP(scheduler_free) Scheduler scheduler = {world->state, .policies = &world->policies};
-    AUTO_RECORD Explanation *explanation = explanation_new();
-    assert_true(explain_some(explanation, &scheduler, job_named(name), NULL, world->now_ns));
+    AUTO_PLAN_CONTEXT PlanContext plan_context;
+    plan_context_begin(&plan_context, &scheduler, world->now_ns);
+    Explainer *explainer =
+        explainer_new(pass_new(&plan_context, job_named(name), job_named(name)->row, NULL), NULL, world->state);
+    AUTO_RECORD Explanation *explanation = record_ref(explain_some(explainer));
+    explainer_free(explainer);
+    assert_non_null(explanation);
     AUTO_FREE char *json = record_to_json(explanation, false);
     for (; *words; words++)
         if (!strstr(json, *words))
