@@ -10,6 +10,9 @@
 
 #define HOSTS "hosts"
 #define RESOLV_CONF "resolv.conf"
+#define NODE_RESOLV_CONF "/etc/resolv.conf"
+#define UPSTREAM_RESOLV_CONF "/run/systemd/resolve/resolv.conf"
+#define STUB_ADDRESS "127.0.0.53"
 
 static char *path_of(const OrchHost *host, const char *run_id, const char *name)
 {
@@ -18,15 +21,12 @@ static char *path_of(const OrchHost *host, const char *run_id, const char *name)
 
 /* A start may be repeated while the task runs with the file mounted, so one that has been written is only written over,
  * and never seen empty. */
-static char *write_lines(const OrchHost *host, OrchCall *call, const OrchTask *task, const char *name,
-                         const OrchStrings *lines)
+static char *write_text(const OrchHost *host, OrchCall *call, const OrchTask *task, const char *name, const char *text)
 {
     char *path = path_of(host, task->run_id, name);
     FILE *file = fopen(path, "r+e") ?: fopen(path, "we");
-    for (size_t i = 0; file && i < lines->count; i++)
-        fprintf(file, "%s\n", lines->items[i]);
-    bool written =
-        file && fflush(file) == 0 && ftruncate(fileno(file), ftello(file)) == 0 && fchmod(fileno(file), 0644) == 0;
+    bool written = file && fputs(text, file) >= 0 && fflush(file) == 0 && ftruncate(fileno(file), ftello(file)) == 0 &&
+                   fchmod(fileno(file), 0644) == 0;
     if (file && fclose(file) == 0 && written)
         return path;
     orch_fail_for_now(call, ORCH_FAILED, "cannot write %s: %s", path, strerror(errno));
@@ -46,6 +46,21 @@ static bool is_address(const char *text)
     return inet_pton(AF_INET, text, &address) == 1 || inet_pton(AF_INET6, text, &address) == 1;
 }
 
+static char *join_lines(OrchStrings *lines)
+{
+    orch_strings_add(lines, "%s", "");
+    return orch_join(lines, "\n");
+}
+
+char *orch_container_hostname(const OrchTask *task)
+{
+    if (task->hostname)
+        return orch_format("%s", task->hostname);
+    /* Twelve hexadecimal digits, like the names that engines make up. */
+    const char *id = task->alloc_id;
+    return task->network_namespace ? orch_format("%.8s%.4s", id, strlen(id) > 9 ? id + 9 : "") : NULL;
+}
+
 char *orch_etc_hosts(const OrchHost *host, OrchCall *call, const OrchTask *task, const OrchValue *extra_hosts)
 {
     ORCH_AUTO_STRINGS OrchStrings lines = {0};
@@ -62,8 +77,9 @@ char *orch_etc_hosts(const OrchHost *host, OrchCall *call, const OrchTask *task,
     char node_name[HOST_NAME_MAX + 1] = "";
     gethostname(node_name, sizeof node_name);
     if (is_word(task->hostname ?: node_name))
-        orch_strings_add(&lines, "127.0.1.1\t%s", task->hostname ?: node_name);
-    return write_lines(host, call, task, HOSTS, &lines);
+        orch_strings_add(&lines, "%s\t%s", task->address ?: "127.0.1.1", task->hostname ?: node_name);
+    ORCH_AUTO_FREE char *text = join_lines(&lines);
+    return write_text(host, call, task, HOSTS, text);
 }
 
 /* The lines of a resolv.conf that start with one keyword. */
@@ -87,36 +103,69 @@ static bool add_directive(OrchCall *call, const Directive *directive, OrchString
     return true;
 }
 
-static bool copy_other_lines(OrchCall *call, const char *path, const Directive *directives, size_t count,
-                             OrchStrings *lines)
+static bool read_lines(OrchCall *call, const char *path, OrchStrings *lines)
 {
     FILE *file = fopen(path, "re");
     if (!file)
         return errno == ENOENT || orch_fail_for_now(call, ORCH_FAILED, "cannot read %s: %s", path, strerror(errno));
     ORCH_AUTO_FREE char *line = NULL;
-    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
-        bool is_replaced = false;
-        for (size_t i = 0; i < count; i++)
-            is_replaced |= orch_first(directives[i].values) && orch_skip_prefix(line, directives[i].keyword);
-        if (!is_replaced)
-            orch_strings_add(lines, "%.*s", (int)strcspn(line, "\n"), line);
-    }
+    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;)
+        orch_strings_add(lines, "%.*s", (int)strcspn(line, "\n"), line);
     fclose(file);
+    return true;
+}
+
+static bool names_only_the_stub(const OrchStrings *lines)
+{
+    size_t servers = 0, stubs = 0;
+    for (size_t i = 0; i < lines->count; i++) {
+        const char *rest = orch_skip_prefix(lines->items[i], "nameserver");
+        servers += rest != NULL;
+        stubs += rest && orch_has_word(rest, " \t\r", STUB_ADDRESS);
+    }
+    return stubs > 0 && stubs == servers;
+}
+
+static bool read_base(OrchCall *call, const char *base, OrchStrings *lines)
+{
+    if (!read_lines(call, base ?: NODE_RESOLV_CONF, lines))
+        return false;
+    if (base || !names_only_the_stub(lines) || access(UPSTREAM_RESOLV_CONF, R_OK) != 0)
+        return true;
+    orch_strings_free(lines);
+    *lines = (OrchStrings){0};
+    return read_lines(call, UPSTREAM_RESOLV_CONF, lines);
+}
+
+bool orch_resolv_conf_text(OrchCall *call, const char *base, const OrchValue *servers, const OrchValue *searches,
+                           const OrchValue *options, char **text)
+{
+    const Directive directives[] = {
+        {"nameserver", servers, true}, {"search", searches, false}, {"options", options, false}};
+    ORCH_AUTO_STRINGS OrchStrings given = {0}, lines = {0};
+    if (!read_base(call, base, &given))
+        return false;
+    for (size_t at = 0; at < given.count; at++) {
+        bool is_replaced = orch_first(searches) && orch_skip_prefix(given.items[at], "domain");
+        for (size_t i = 0; i < ORCH_COUNT_OF(directives); i++)
+            is_replaced |= orch_first(directives[i].values) && orch_skip_prefix(given.items[at], directives[i].keyword);
+        if (!is_replaced)
+            orch_strings_add(&lines, "%s", given.items[at]);
+    }
+    for (size_t i = 0; i < ORCH_COUNT_OF(directives); i++)
+        if (!add_directive(call, &directives[i], &lines))
+            return false;
+    *text = join_lines(&lines);
     return true;
 }
 
 char *orch_etc_resolv_conf(const OrchHost *host, OrchCall *call, const OrchTask *task, const OrchValue *servers,
                            const OrchValue *searches, const OrchValue *options)
 {
-    const Directive directives[] = {
-        {"nameserver", servers, true}, {"search", searches, false}, {"options", options, false}};
-    ORCH_AUTO_STRINGS OrchStrings lines = {0};
-    if (!copy_other_lines(call, task->resolv_conf ?: "/etc/resolv.conf", directives, ORCH_COUNT_OF(directives), &lines))
+    ORCH_AUTO_FREE char *text = NULL;
+    if (!orch_resolv_conf_text(call, task->resolv_conf, servers, searches, options, &text))
         return NULL;
-    for (size_t i = 0; i < ORCH_COUNT_OF(directives); i++)
-        if (!add_directive(call, &directives[i], &lines))
-            return NULL;
-    return write_lines(host, call, task, RESOLV_CONF, &lines);
+    return write_text(host, call, task, RESOLV_CONF, text);
 }
 
 static bool remove_file(const OrchHost *host, OrchCall *call, const char *run_id, const char *name)

@@ -21,9 +21,11 @@ def settings(*lines: str) -> str:
 
 
 class DockerTest(ClusterTest):
+    engine_type = Engine
+
     def setUp(self):
         super().setUp()
-        self.engine = Engine(self.cluster)
+        self.engine = self.engine_type(self.cluster)
         self.addCleanup(self.engine.close)
         self.jobs = 0
 

@@ -1,4 +1,4 @@
-"""A Docker engine and a registry of a test's own. The process that uses them moves to new network and mount namespaces
+"""A container engine and a registry of a test's own. Their process moves to new network and mount namespaces
 first, so that the machine's interfaces, firewall and /run stay as they are."""
 
 import base64
@@ -41,6 +41,8 @@ def bcrypt(password: str) -> str:
 class Engine:
     """Lives in the cluster's folder, and is the one that its agents find. Close it before the cluster."""
 
+    TCP = "tcp://127.0.0.1:2375"
+
     def __init__(self, cluster: Cluster) -> None:
         self.home = cluster.dir / "engine"
         self.home.mkdir()
@@ -55,15 +57,24 @@ class Engine:
         (self.home / "daemon.json").write_text(json.dumps(settings))
         (self.home / "config.json").write_text(json.dumps(LOGINS))
 
+    def listen_on_tcp(self) -> None:
+        """Before it starts: also at TCP, in the test's own network namespace."""
+        path = self.home / "daemon.json"
+        path.write_text(json.dumps({**json.loads(path.read_text()), "hosts": [self.endpoint, self.TCP], "tls": False}))
+
     def spawn(self, *command: str) -> subprocess.Popen:
         with (self.home / f"{command[0]}.log").open("ab") as log:
             return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
+    def command(self) -> list[str]:
+        return ["dockerd", f"--config-file={self.home}/daemon.json"]
+
     def start(self) -> None:
-        self.process = self.spawn("dockerd", f"--config-file={self.home}/daemon.json")
+        command = self.command()
+        self.process = self.spawn(*command)
 
         def answers() -> bool:
-            assert self.process.poll() is None, (self.home / "dockerd.log").read_text()[-3000:]
+            assert self.process.poll() is None, (self.home / f"{command[0]}.log").read_text()[-3000:]
             return Path(self.home, "socket").exists() and self.run("version", check=False)
         until("the engine answers", answers, step=0.1)
 
@@ -125,3 +136,21 @@ class Engine:
             self.add_image(name)
             self.run("push", name)
             self.run("rmi", name)
+
+
+class Podman(Engine):
+    """Serves Docker's API, so Docker's command line drives it too."""
+
+    def command(self) -> list[str]:
+        require(shutil.which("podman") and shutil.which("conmon"), "podman is not installed")
+        (self.home / "containers.conf").write_text(
+            '[containers]\ndefault_ulimits = []\n'
+            '[engine]\ncgroup_manager = "cgroupfs"\nevents_logger = "file"\nlock_type = "file"\nruntime = "runc"\n'
+            f'[network]\nnetwork_backend = "cni"\nnetwork_config_dir = "{self.home}/networks"\n')
+        (self.home / "registries.conf").write_text(f'[[registry]]\nlocation = "{REGISTRY}"\ninsecure = true\n')
+        # It keeps a cache and its addresses in /var/lib, whatever its root is.
+        return ["unshare", "--mount", "--propagation=unchanged", "sh", "-ec", 'mount -t tmpfs lib /var/lib; exec "$@"',
+                "podman", "env", f"CONTAINERS_CONF={self.home}/containers.conf",
+                f"CONTAINERS_REGISTRIES_CONF={self.home}/registries.conf", "podman", f"--root={self.home}/data",
+                f"--runroot={self.home}/run", f"--tmpdir={self.home}/tmp", "--storage-driver=vfs", "system", "service",
+                "--time=0", self.endpoint]

@@ -32,6 +32,8 @@ class DockerDriver(DockerTest):
         assert self.output(boxed("echo $NOMAD_TASK_DIR", UNPLUGGED)) == "/local\n"
         version = self.engine.run("version", "--format", "{{.Server.Version}}").strip()
         assert node()["Attributes"]["driver.docker.version"] == version
+        runtimes = json.loads(self.engine.run("info", "--format", "{{json .Runtimes}}"))
+        assert node()["Attributes"]["driver.docker.runtimes"] == ",".join(sorted(runtimes))
 
     def test_output_and_the_way_it_ended_are_reported(self):
         self.start()
@@ -88,9 +90,19 @@ class DockerDriver(DockerTest):
                   extra=block("volume_mount", 'volume = "v"', 'destination = "/data"'))),
             "touch: /data/file: Read-only file system\n")
 
-    def test_an_engine_that_does_not_see_the_agents_mounts_is_named_as_the_cause(self):
+    def test_an_engine_in_another_mount_namespace_is_given_the_secrets_in_memory(self):
         self.cluster.launcher = ["unshare", "--mount"]
         self.start()
+        script = "stat -f -c %T /secrets; cat /secrets/key; touch /data/made; ls /alloc/data"
+        shown = self.output(block("network", 'mode = "none"'),
+                            boxed(script, 'volumes = ["../alloc/data:/data"]', extra=template("secrets/key", "sesame")))
+        self.assertEqual(shown.split(), ["tmpfs", "sesame", "made"])
+        until("nothing is mounted for the engine", lambda: not mounts_below(self.agent.data_dir))
+
+    def test_an_engine_that_cannot_be_shown_the_agents_mounts_is_named_as_the_cause(self):
+        self.cluster.launcher = ["unshare", "--mount"]
+        self.engine.listen_on_tcp()
+        self.start(f'endpoint = "{self.engine.TCP}"')
         for config in ("", 'volumes = ["../alloc/data:/data"]',
                        block("mount", 'type = "bind"', 'target = "/data"', 'source = "../alloc/data"')):
             self.assertIn("does not see the agent's mounts", self.refusal(boxed("true", config, UNPLUGGED)))

@@ -1,7 +1,11 @@
 """The docker driver's pulls, from a real registry on loopback, and its removal of images."""
 
+import contextlib
+import http.client
+import http.server
 import json
 import signal
+import threading
 
 from containers import UNPLUGGED, DockerTest, boxed
 from engine import IMAGE, LOGINS, PASSWORD, REGISTRY, USER, isolate
@@ -15,6 +19,48 @@ AUTH = block("auth", f'username = "{USER}"', f'password = "{PASSWORD}"')
 
 def named(image, *config):
     return boxed("cat /name", UNPLUGGED, *config, image=image)
+
+
+class PublicMirror(http.server.ThreadingHTTPServer):
+    """Serves the registry's images by token. Anyone gets one, but for those who log in."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            login = self.headers.get("Authorization")
+            if self.path.startswith("/token"):
+                return self.answer(418 if login else 200, {}, b'{"token": "public"}')
+            if not login:
+                return self.answer(401, {"WWW-Authenticate": f'Bearer realm="http://{self.server.address}/token"'}, b"")
+            [own] = LOGINS["auths"].values()
+            with contextlib.closing(http.client.HTTPConnection(REGISTRY)) as registry:
+                registry.request("GET", self.path, headers={"Accept": ", ".join(self.headers.get_all("Accept", [])),
+                                                            "Authorization": f"Basic {own['auth']}"})
+                found = registry.getresponse()
+                kept = {name: found.headers[name] for name in ("Content-Type", "Docker-Content-Digest")
+                        if name in found.headers}
+                return self.answer(found.status, kept, found.read())
+
+        do_HEAD = do_GET
+
+        def answer(self, status, headers, body):
+            self.send_response(status)
+            for name, value in {**headers, "Content-Length": len(body)}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.address = f"127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def server_close(self):
+        self.shutdown()
+        super().server_close()
 
 
 class DockerImages(DockerTest):
@@ -37,6 +83,24 @@ class DockerImages(DockerTest):
         assert [self.log_of(alloc) for alloc in ended(self.agent, job, count=3)] == [PRIVATE] * 3
         log = (self.engine.home / "docker-registry.log").read_text()
         assert log.count('"GET /v2/team/app/blobs/') == 2  # Its one layer, and its description.
+
+    def test_a_failed_pull_is_tried_again_by_the_restart_policy(self):
+        self.start()
+        self.engine.publish()
+        again = block("restart", "attempts = 1000", 'delay = "100ms"')
+        job = self.launch(boxed("cat /name", UNPLUGGED, AUTH, image=PRIVATE, extra=again))
+        [alloc] = until("it is placed", lambda: self.agent.allocs(job))
+        until("the registry has said no", lambda: f"{PRIVATE} not found" in events(self.agent, alloc))
+        self.engine.add_image(PRIVATE)
+        self.assertEqual(self.log_of(ended(self.agent, job)[0]), PRIVATE)
+
+    def test_auth_soft_fail_pulls_without_a_login_that_fails_in_any_words(self):
+        self.start()
+        self.engine.publish(PRIVATE)
+        with PublicMirror() as mirror:
+            image = PRIVATE.replace(REGISTRY, mirror.address)
+            self.assertIn("418", self.refusal(named(image, AUTH)))
+            self.assertEqual(self.output(named(image, AUTH, "auth_soft_fail = true")), PRIVATE)
 
     def test_the_operators_file_and_helper_supply_credentials(self):
         logins = self.cluster.dir / "logins.json"

@@ -3,7 +3,7 @@
 import urllib.request
 from pathlib import Path
 
-from containers import DockerTest, boxed
+from containers import UNPLUGGED, DockerTest, boxed
 from engine import isolate
 from harness import require, until
 from support import block, running, task
@@ -62,6 +62,50 @@ class DockerNetworks(DockerTest):
         path = f"/v1/client/allocation/{alloc['ID']}/checks"
         until("a new agent checks it", lambda: [c.get("StatusCode") for c in self.agent.api(path).values()] == [200])
         assert self.agent.api("/v1/service/old")[0]["Address"] == instance["Address"]
+
+    def test_a_service_has_the_containers_address_on_any_network_but_the_default(self):
+        self.start()
+        self.engine.run("network", "create", "--subnet=10.77.0.0/24", "--ipv6", "--subnet=fd77::/64", "apps")
+        own = 'network_mode = "apps"'
+        for name, port, config, wanted in (
+            ("default", 8005, [], ("127.0.0.1", 8005)),
+            ("own", 8006, [own, 'ipv4_address = "10.77.0.9"'], ("10.77.0.9", 80)),
+            ("six", 8007, [own, 'ipv6_address = "fd77::9"', "advertise_ipv6_address = true"], ("fd77::9", 80)),
+        ):
+            self.launch(block("network", block('port "http"', f"static = {port}", "to = 80")),
+                        boxed("exec sleep 600", 'ports = ["http"]', *config, extra=service(name)))
+            [instance] = until("it is registered", lambda: self.agent.api(f"/v1/service/{name}"))
+            self.assertEqual((instance["Address"], instance["Port"]), wanted)
+
+    def test_a_container_joins_the_network_of_its_sidecar_by_nomads_name(self):
+        self.start()
+        sidecar = boxed("echo joined > /local/index.html; exec httpd -f -p 127.0.0.1:81 -h /local", name="vpn",
+                        extra=block("lifecycle", 'hook = "prestart"', "sidecar = true") + QUICK_KILL)
+        self.assertEqual(self.output(sidecar, boxed("until wget -qO- 127.0.0.1:81; do sleep 0.1; done",
+                                                    'network_mode = "container:vpn-${NOMAD_ALLOC_ID}"')), "joined\n")
+
+    def test_a_groups_containers_have_one_name_that_leads_to_its_address(self):
+        self.start()
+        script = "echo $(hostname) $(hostname -i) $NOMAD_ALLOC_IP_http"
+        alloc = self.finish(block("network", 'mode = "bridge"', block('port "http"')), boxed(script),
+                            boxed(script, name="other"))
+        name, address, of_group = self.log_of(alloc).split()
+        self.assertEqual((name, address), (alloc["ID"].replace("-", "")[:12], of_group))
+        self.assertEqual(self.log_of(alloc, name="other"), self.log_of(alloc))
+
+    def test_a_dns_block_keeps_the_hosts_other_settings_and_passes_over_its_stub(self):
+        stub = self.cluster.write("stub", "nameserver 127.0.0.53\nsearch corp.test\n")
+        upstream = self.cluster.write("upstream", "nameserver 192.0.2.53\nsearch corp.test\n")
+        self.cluster.launcher = ["unshare", "--mount", "sh", "-ec", f"""
+            mount -t tmpfs run /run; mkdir -p /run/systemd/resolve; cp {upstream} /run/systemd/resolve/resolv.conf
+            cp {stub} /run/systemd/resolve/stub-resolv.conf; mount --bind {stub} /etc/resolv.conf; exec "$@" """, "sh"]
+        self.start()
+        for setting, wanted in (
+            ('options = ["ndots:2 rotate"]', "nameserver 192.0.2.53\nsearch corp.test\noptions ndots:2 rotate\n"),
+            ('servers = ["192.0.2.1"]', "search corp.test\nnameserver 192.0.2.1\n"),
+        ):
+            self.assertEqual(self.output(block("network", block("dns", setting)),
+                                         boxed("cat /etc/resolv.conf", UNPLUGGED)), wanted)
 
     def test_containers_and_processes_share_their_groups_network(self):
         folders = ("/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni")

@@ -141,6 +141,44 @@ class Networks(ClusterTest):
         server.cli("job", "stop", "-detach", "next")
         until("nothing is left", lambda: "172.26.64.2" not in shell("iptables-save") and "veth" not in shell("ip link"))
 
+    def write_programs(self, **scripts):
+        """Returns the client's settings for a folder of CNI plugins and networks that has these."""
+        for name, script in scripts.items():
+            Path(self.cluster.write(name, f"#!/bin/sh\n{script}\n")).chmod(0o755)
+        return f'cni_path = "{self.cluster.dir}"\ncni_config_dir = "{self.cluster.dir}"'
+
+    def test_a_result_gives_the_groups_addresses_by_family_and_its_resolver(self):
+        result = {"interfaces": [{"name": "br0"}, {"name": "eth0", "sandbox": "/netns"}],
+                  "ips": [{"address": "10.1.0.1/24", "interface": 0}, {"address": "fd01::7/64", "interface": 1},
+                          {"address": "10.1.0.7/24", "interface": 1}],
+                  "dns": {"nameservers": ["10.1.0.53", "fd01::53"], "search": ["a.test"], "options": ["ndots:3"]}}
+        self.cluster.write("dual.conf", json.dumps({"cniVersion": "1.0.0", "name": "dual", "type": "fixed"}))
+        agent = self.cluster.single(client=self.write_programs(fixed=f"echo '{json.dumps(result)}'"))
+
+        def resolver_of(name, *lines):
+            submit(agent, name, group(block("network", 'mode = "cni/dual"', block('port "http"', "to = 80"), *lines),
+                                      service(f"{name}4", 'address_mode = "alloc"'),
+                                      service(f"{name}6", 'address_mode = "alloc_ipv6"'), task("exec sleep 600")))
+            [alloc] = running(agent, name)
+            return (agent.data_dir / "alloc" / alloc["ID"] / "resolv.conf").read_text()
+
+        self.assertTrue(resolver_of("web").endswith(
+            "nameserver 10.1.0.53\nnameserver fd01::53\nsearch a.test\noptions ndots:3\n"))
+        until("both are registered", lambda: [each["Address"] for each in agent.api("/v1/job/web/services")]
+              == ["10.1.0.7", "fd01::7"])
+        own = resolver_of("own", block("dns", 'servers = ["192.0.2.1"]'))
+        self.assertEqual([line for line in own.splitlines() if "nameserver " in line], ["nameserver 192.0.2.1"])
+
+    def test_each_cni_plugins_version_is_an_attribute(self):
+        protocols = "echo CNI protocol versions supported: 0.4.0, 1.0.0 >&2"
+        agent = self.cluster.single(client=self.write_programs(
+            bridge=f"echo CNI bridge plugin v1.6.2 >&2; {protocols}", other="echo other 0.9.1",
+            vague=f"echo CNI vague plugin version unknown >&2; {protocols}", broken="echo error 1.2 >&2; exit 1"))
+        attributes = agent.api(f"/v1/node/{node_id(agent, agent)}")["Attributes"]
+        self.assertEqual({name.removeprefix("plugins.cni.version."): value for name, value in attributes.items()
+                          if name.startswith("plugins.cni.")},
+                         {"bridge": "v1.6.2", "other": "0.9.1", "vague": "unknown", "broken": "unknown"})
+
     def test_an_operators_network_is_offered_by_name_and_its_failure_is_explained(self):
         self.require_plugins()
         folder = self.cluster.dir / "cni"

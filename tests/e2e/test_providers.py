@@ -80,7 +80,8 @@ class Networks(ProviderTest):
         assert alloc["NodeID"] == node_id(server, client)
         assert "192.0.2.1/32" in server.cli("alloc", "logs", alloc["ID"])
         plugins = self.listed(client)
-        assert plugins["lab"] == ("network", "process", True) and plugins["cni"] == ("network", "none", True)
+        assert plugins["lab"] == ("network", "process", True)
+        assert plugins["cni"] == ("fingerprint,network", "none", True)
         until("the namespace is gone", lambda: not list((client.data_dir / "client/netns").iterdir()))
 
     def test_a_mode_that_no_plugin_could_offer_is_refused(self):

@@ -8,10 +8,15 @@ static char *expand(const ServicePlace *place, const char *text)
     return environment_expand(place->environment, text_or_empty(text));
 }
 
-bool service_needs_task_address(const Task *task)
+static bool is_automatic(const char *mode)
+{
+    return text_equal(mode, "auto");
+}
+
+bool service_needs_task_address(const Task *task, bool may_advertise)
 {
     VEC_EACH (service, &task->services) {
-        if (text_equal(service->address_mode, "driver"))
+        if (text_equal(service->address_mode, "driver") || (may_advertise && is_automatic(service->address_mode)))
             return true;
         VEC_EACH (check, &service->checks)
             if (text_equal(check->address_mode, "driver"))
@@ -56,12 +61,16 @@ static int64_t port_inside(const ServicePlace *place, const AssignedPort *port)
 }
 
 /* `custom` is an address that the job gives, or empty. The mode "driver" means the task's own address, or else the
- * allocation's, or else the way in from the host. */
+ * allocation's, or else the way in from the host. So does "auto", if the driver advertises the task's address. */
 static Error *locate(const ServicePlace *place, const char *mode, const char *label, const char *custom, char **host,
                      int64_t *number)
 {
-    bool by_driver = text_equal(mode, "driver");
-    const char *inner = text_or(by_driver ? place->task_address : NULL, place->alloc_address);
+    bool by_driver =
+        text_equal(mode, "driver") || (is_automatic(mode) && place->advertises_task_address && text_is_empty(custom));
+    const char *preferred = by_driver                        ? place->task_address
+                            : text_equal(mode, "alloc_ipv6") ? place->alloc_ipv6_address
+                                                             : NULL;
+    const char *inner = text_or(preferred, place->alloc_address);
     bool has_network = !text_is_empty(inner);
     bool inside = text_after(mode, "alloc") || (by_driver && has_network);
     if (inside && !has_network)

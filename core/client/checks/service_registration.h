@@ -8,11 +8,14 @@ typedef struct {
     const Alloc *alloc;
     const Task *task; /* NULL for a service of the group */
     const Environment *environment;
-    const char *alloc_address; /* in its own network, or NULL */
-    const char *task_address;  /* as its driver tells it, or NULL */
+    const char *alloc_address;      /* in its own network, or NULL */
+    const char *alloc_ipv6_address; /* likewise */
+    const char *task_address;       /* as its driver tells it, or NULL */
+    bool advertises_task_address;
 } ServicePlace;
 
-bool service_needs_task_address(const Task *task);
+/* `may_advertise` is whether its driver could ask for that address to be used where the job leaves the choice open. */
+bool service_needs_task_address(const Task *task, bool may_advertise);
 
 /* Tells the service from the allocation's others, unless the job names it twice. */
 char *service_key(const ServicePlace *place, const Service *service);

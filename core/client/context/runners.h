@@ -26,6 +26,7 @@ typedef struct {
     bool paused;             /* a call failed: the next waits for the poll */
     bool removal_paused;
     char *address; /* of its run, as the driver tells it: empty for none, and NULL until it is inspected */
+    bool advertises_address;
 
     /* The last measurement of its usage. */
     Id sampled_run;

@@ -7,6 +7,7 @@
 
 #include "base/os/file.h"
 #include "base/os/net_namespace.h"
+#include "orch/util/etc.h"
 #include "plugin/host/export.h"
 #include "plugin/interfaces/network.h"
 
@@ -83,37 +84,54 @@ char *network_namespace_path(const ClientConfig *config, const Alloc *alloc)
     return text_equal(mode_of(alloc), "host") ? NULL : namespace_path(config, alloc->id);
 }
 
-char *network_resolv_conf_path(const ClientConfig *config, const Alloc *alloc)
+static const Dns *dns_of(const Alloc *alloc)
 {
     const Network *network = group_network(alloc_group(alloc));
-    return network && network->dns ? xasprintf("%s/%s/resolv.conf", config->alloc_dir, ID_TEXT(alloc->id)) : NULL;
+    return network ? network->dns : NULL;
 }
 
-static void add_resolver_line(Buf *text, const Environment *environment, const char *keyword, const Strings *words,
-                              bool one_each)
+static char *resolv_conf_path(const ClientConfig *config, Id alloc_id)
 {
-    for (size_t i = 0; i < words->count; i++) {
-        AUTO_FREE char *word = environment_expand(environment, words->items[i]);
-        buf_printf(text, "%s %s%s", one_each || i == 0 ? keyword : "", word,
-                   one_each || i + 1 == words->count ? "\n" : "");
-    }
+    return xasprintf("%s/%s/resolv.conf", config->alloc_dir, ID_TEXT(alloc_id));
 }
 
-static Error *write_resolv_conf(const NetworkPlace *place)
+char *network_resolv_conf_path(const ClientConfig *config, const Stored *stored)
 {
-    AUTO_FREE char *path = network_resolv_conf_path(&place->config->client, place->alloc);
-    if (!path)
-        return NULL;
-    const Dns *dns = group_network(alloc_group(place->alloc))->dns;
+    return dns_of(stored->alloc) || stored->progress->network_has_dns ? resolv_conf_path(config, stored->alloc->id)
+                                                                      : NULL;
+}
+
+/* An item may hold several words, as "ndots:2 rotate" does, or come to none. */
+static OrchValue *resolver_list(const NetworkPlace *place, const Strings *of_job, const char *of_network)
+{
     Environment environment = {.node = place->node, .region = place->config->region};
-    AUTO_BUF Buf text = {0};
-    if (dns->servers.count == 0)
-        TRY(file_read("/etc/resolv.conf", MEBIBYTE, &text));
-    buf_add_text(&text, text.size ? "\n" : "");
-    add_resolver_line(&text, &environment, "nameserver", &dns->servers, true);
-    add_resolver_line(&text, &environment, "search", &dns->searches, false);
-    add_resolver_line(&text, &environment, "options", &dns->options, false);
-    return file_replace(path, buf_text(&text), text.size, 0644, WRITE_ATOMIC);
+    AUTO_FREE char *joined = of_job ? strings_join(of_job, " ") : NULL;
+    AUTO_FREE char *text = joined ? environment_expand(&environment, joined) : xstrdup(of_network);
+    AUTO_STRINGS Strings words = strings_split(text, ' ');
+    AUTO_VALUE Value *list = value_new(VALUE_LIST);
+    VEC_EACH (word, &words)
+        if (*word)
+            value_append(list, value_string(word));
+    return value_export(list);
+}
+
+bool network_gives_dns(const OrchAttached *attached)
+{
+    return *attached->dns_servers || *attached->dns_searches || *attached->dns_options;
+}
+
+/* By the job's `dns` block, or else by what the network gives. */
+static Error *write_resolv_conf(const NetworkPlace *place, Call *call, const OrchAttached *attached)
+{
+    const Dns *dns = dns_of(place->alloc);
+    if (!dns && !network_gives_dns(attached))
+        return NULL;
+    AUTO_FREE OrchValue *servers = resolver_list(place, dns ? &dns->servers : NULL, attached->dns_servers);
+    AUTO_FREE OrchValue *searches = resolver_list(place, dns ? &dns->searches : NULL, attached->dns_searches);
+    AUTO_FREE OrchValue *options = resolver_list(place, dns ? &dns->options : NULL, attached->dns_options);
+    AUTO_FREE char *text = NULL, *path = resolv_conf_path(&place->config->client, place->alloc->id);
+    TRY(call_result(call, orch_resolv_conf_text(&call->table, NULL, servers, searches, options, &text)));
+    return file_replace(path, text, strlen(text), 0644, WRITE_ATOMIC);
 }
 
 /* An OrchAttachment, and what it points to. */
@@ -243,12 +261,8 @@ Error *network_down_by_id(const NetworkPlace *place, Id alloc_id, Call *call)
     return remove_namespace(path, call, net_namespace_exists(path) ? detach(place, call, path, &attachment) : NULL);
 }
 
-Error *network_up(const NetworkPlace *place, Call *call, bool was_ready, char **address)
+static Error *make_namespace(const NetworkPlace *place, Call *call, const char *path, OrchAttached *attached)
 {
-    TRY(write_resolv_conf(place));
-    AUTO_FREE char *path = network_namespace_path(&place->config->client, place->alloc);
-    if (!path || (was_ready && net_namespace_exists(path)))
-        return NULL;
     const char *mode = mode_of(place->alloc);
     if (needs_plugin(mode) && !place->provider)
         return no_plugin_for(mode);
@@ -260,5 +274,13 @@ Error *network_up(const NetworkPlace *place, Call *call, bool was_ready, char **
     TRY(note_owner(path, place->provider));
     AUTO_ATTACHMENT Attachment attachment = {0};
     attachment_init(&attachment, place, path);
-    return network_attach(place->provider, call, &attachment.table, address);
+    return network_attach(place->provider, call, &attachment.table, attached);
+}
+
+Error *network_up(const NetworkPlace *place, Call *call, bool was_ready, OrchAttached *attached)
+{
+    AUTO_FREE char *path = network_namespace_path(&place->config->client, place->alloc);
+    if (path && !(was_ready && net_namespace_exists(path)))
+        TRY(make_namespace(place, call, path, attached));
+    return write_resolv_conf(place, call, attached);
 }

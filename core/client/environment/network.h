@@ -3,6 +3,7 @@
 
 #include "client/context/context.h"
 #include "client/environment/environment.h"
+#include "orch/network.h"
 
 /* In state_dir: a file for each namespace, named by its allocation's id, and a link that names its plugin. */
 #define NAMESPACES_FOLDER "netns"
@@ -11,8 +12,9 @@
 const Network *group_network(const Group *group);
 /* The file of its namespace, or NULL if it uses the host's network. The caller frees both. */
 char *network_namespace_path(const ClientConfig *config, const Alloc *alloc);
-/* Likewise, NULL if it has no `dns` block. */
-char *network_resolv_conf_path(const ClientConfig *config, const Alloc *alloc);
+/* Likewise, NULL if it has no `dns` block and its network has given none. */
+char *network_resolv_conf_path(const ClientConfig *config, const Stored *stored);
+bool network_gives_dns(const OrchAttached *attached);
 
 /* Whether it is too early to tell which plugin serves its mode, as just after a reload. */
 bool network_awaits_probe(const Client *client, const Alloc *alloc);
@@ -30,9 +32,9 @@ typedef struct {
 NetworkPlace network_place_new(const Client *client, const Alloc *alloc);
 void network_place_free(NetworkPlace *place);
 
-/* `was_ready` says that an earlier call succeeded, so a namespace that is still there is kept and `address` is not set.
- */
-MUST_USE Error *network_up(const NetworkPlace *place, Call *call, bool was_ready, char **address);
+/* `was_ready` says that an earlier call succeeded, so a namespace that is still there is kept and `attached` stays
+ * zeroed. */
+MUST_USE Error *network_up(const NetworkPlace *place, Call *call, bool was_ready, OrchAttached *attached);
 MUST_USE Error *network_down(const NetworkPlace *place, Call *call);
 /* For an allocation of which nothing else is known: takes it out of every network that the node has. */
 MUST_USE Error *network_down_by_id(const NetworkPlace *place, Id alloc_id, Call *call);

@@ -101,12 +101,15 @@ static void add_resources(TaskSpec *spec, const Node *node, const Task *task)
     spec->task.devices = keep(spec, value_export(devices));
 }
 
-static Error *add_network(TaskSpec *spec, const Plugin *driver, const ClientConfig *config,
+static Error *add_network(TaskSpec *spec, const Plugin *driver, const AllocRunner *owner,
                           const Environment *environment)
 {
+    const ClientConfig *config = &owner->client->config->client;
+    const char *address = owner->stored.progress->address;
+    spec->task.address = text_is_empty(address) ? NULL : keep(spec, xstrdup(address));
     const Network *network = group_network(alloc_group(spec->alloc));
     spec->task.network_namespace = keep(spec, network_namespace_path(config, spec->alloc));
-    spec->task.resolv_conf = keep(spec, network_resolv_conf_path(config, spec->alloc));
+    spec->task.resolv_conf = keep(spec, network_resolv_conf_path(config, &owner->stored));
     spec->task.hostname = keep_expanded(spec, environment, network ? network->hostname : NULL);
     if (network && spec->task.network_namespace && !driver_traits(driver)->joins_network_namespace)
         return error_new(ERROR_UNSUPPORTED, "the driver %s cannot run a task in the network mode \"%s\"", driver->name,
@@ -172,6 +175,9 @@ static Error *fill(TaskSpec *spec, const TaskRunner *runner)
         .job_name = job->name,
         .job_namespace = job->namespace_name,
         .node_id = keep(spec, xstrdup(ID_TEXT(client->identity.id))),
+        .node_name = keep(spec, xstrdup(client->node->name)),
+        .parent_job_id = text_or(job->parent_id, NULL),
+        .device_nodes = keep_array(spec, 0),
         .user = keep_expanded(spec, &environment, task->user),
         .task_dir = keep(spec, xasprintf("%s/%s", dir, task->name)),
         .alloc_dir = keep(spec, xasprintf("%s/alloc", dir)),
@@ -182,7 +188,7 @@ static Error *fill(TaskSpec *spec, const TaskRunner *runner)
     };
     add_resources(spec, client->node, task);
     TRY(add_config(spec, driver, task, &environment));
-    TRY(add_network(spec, driver, &client->config->client, &environment));
+    TRY(add_network(spec, driver, runner->owner, &environment));
     return add_mounts(spec, driver, task, &environment);
 }
 

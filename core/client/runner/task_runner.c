@@ -214,6 +214,7 @@ static void on_inspected(Work *work, Error *result)
     if (state == ORCH_RUN_RUNNING) {
         runner->needs_confirmation = false;
         text_set(&runner->address, call->status.address);
+        runner->advertises_address = call->status.advertise_address;
         poll_later(runner);
     } else if (!is_known && runner->unverified) {
         task_on_vanished(progress, &context, call->status.message);

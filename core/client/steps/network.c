@@ -6,7 +6,7 @@
 typedef struct {
     NetworkPlace place;
     bool was_ready;
-    char *address;
+    OrchAttached attached;
 } NetworkChange;
 
 static NetworkChange *network_change_new(const AllocRunner *runner)
@@ -21,7 +21,6 @@ static void network_change_free(void *data)
 {
     AUTO_FREE NetworkChange *change = data;
     network_place_free(&change->place);
-    free(change->address);
 }
 
 static bool delays_start(void *context, TaskProgress *task)
@@ -44,7 +43,7 @@ static void note_intent(void *context)
 static Error *set_up(void *data, Call *call)
 {
     NetworkChange *change = data;
-    return error_wrap(network_up(&change->place, call, change->was_ready, &change->address),
+    return error_wrap(network_up(&change->place, call, change->was_ready, &change->attached),
                       "cannot set up the network");
 }
 
@@ -52,9 +51,13 @@ static void on_set_up(void *data, void *context, const Error *error)
 {
     const NetworkChange *change = data;
     AllocRunner *runner = context;
-    runner->stored.progress->network_ready = !error;
-    if (change->address)
-        text_set(&runner->stored.progress->address, change->address);
+    AllocProgress *progress = runner->stored.progress;
+    progress->network_ready = !error;
+    if (!error && change->attached.size) { /* A plugin has attached a new namespace. */
+        text_set(&progress->address, change->attached.address);
+        text_set(&progress->ipv6_address, change->attached.ipv6_address);
+        progress->network_has_dns = network_gives_dns(&change->attached);
+    }
     runner->changed = true;
 }
 

@@ -8,6 +8,7 @@
 #include "client/lifecycle/lifecycle.h"
 #include "client/steps/tables.h"
 #include "client/templates/templates.h"
+#include "plugin/interfaces/driver.h"
 
 typedef struct {
     char *key;
@@ -131,14 +132,19 @@ static void make_instances(AllocRunner *runner)
     CLEANUP(instances_free) ServiceRegistrations former = runner->services->instances;
     runner->services->instances = (ServiceRegistrations){0};
     AUTO_ENVIRONMENT Environment shared = group_environment(runner);
-    ServicePlace place = {alloc, NULL, &shared, .alloc_address = runner->stored.progress->address};
+    ServicePlace place = {alloc, NULL, &shared, .alloc_address = runner->stored.progress->address,
+                          .alloc_ipv6_address = runner->stored.progress->ipv6_address};
     VEC_EACH (service, &alloc_group(alloc)->services)
         add_instance(runner, &former, &place, service);
     VEC_EACH (task, &runner->tasks) {
         if (!has_live_services(task))
             continue;
         AUTO_ENVIRONMENT Environment own = task->driver ? task_environment(task, false) : group_environment(runner);
-        ServicePlace own_place = {alloc, task_runner_task(task), &own, place.alloc_address, task->address};
+        ServicePlace own_place = place;
+        own_place.task = task_runner_task(task);
+        own_place.environment = &own;
+        own_place.task_address = task->address;
+        own_place.advertises_task_address = task->advertises_address;
         VEC_EACH (service, &own_place.task->services)
             add_instance(runner, &former, &own_place, service);
     }
@@ -212,8 +218,12 @@ static bool has_begun(const AllocRunner *runner)
 
 bool task_runner_awaits_address(const TaskRunner *runner)
 {
-    return runner->progress->stage == STAGE_RUNNING && runner->driver && !runner->address &&
-           service_needs_task_address(task_runner_task(runner));
+    if (runner->progress->stage != STAGE_RUNNING || !runner->driver || runner->address)
+        return false;
+    /* A plain process has no address to advertise, and is spared the question. */
+    const OrchDriver *traits = driver_traits(runner->driver->plugin);
+    bool may_advertise = !traits->supervised || traits->filesystem == ORCH_FILESYSTEM_IMAGE;
+    return service_needs_task_address(task_runner_task(runner), may_advertise);
 }
 
 static bool knows_enough(const AllocRunner *runner)

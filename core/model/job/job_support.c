@@ -48,8 +48,6 @@ static const struct {
      "is \"consul\", the default, for which orch's own registry stands in: nothing is sent to Consul. "
      "Write \"nomad\" to say so",
      "consul"},
-    {AT(service_type, Service, address_mode), WARNED, "gives the allocation's one address, of whichever family",
-     "alloc_ipv6"},
     {AT(service_type, Service, enable_tag_override), WARNED, no_consul, NULL},
     {AT(service_type, Service, tagged_addresses), WARNED, no_consul, NULL},
     {AT(service_type, Service, kind), WARNED, no_consul, NULL},

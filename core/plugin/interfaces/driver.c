@@ -52,6 +52,11 @@ static const Type sdk_mount_type = SDK_TYPE(OrchMount,
     MEMBER(OrchMount, read_only, BOOL), MEMBER(OrchMount, propagation, STRING));
 ENDS_WITH(OrchMount, propagation);
 
+static const Type sdk_device_node_type = SDK_TYPE(OrchDeviceNode,
+    MEMBER(OrchDeviceNode, host_path, STRING), MEMBER(OrchDeviceNode, task_path, STRING),
+    MEMBER(OrchDeviceNode, permissions, STRING));
+ENDS_WITH(OrchDeviceNode, permissions);
+
 static const Type sdk_task_type = SDK_TYPE(OrchTask,
     MEMBER(OrchTask, run_id, STRING), MEMBER(OrchTask, name, STRING), MEMBER(OrchTask, alloc_id, STRING),
     MEMBER(OrchTask, group_name, STRING), MEMBER(OrchTask, job_id, STRING), MEMBER(OrchTask, job_name, STRING),
@@ -65,8 +70,10 @@ static const Type sdk_task_type = SDK_TYPE(OrchTask,
     MEMBER(OrchTask, ports, STRUCT_ARRAY, .type = &sdk_port_type),
     MEMBER(OrchTask, mounts, STRUCT_ARRAY, .type = &sdk_mount_type),
     MEMBER(OrchTask, network_namespace, STRING), MEMBER(OrchTask, hostname, STRING),
-    MEMBER(OrchTask, resolv_conf, STRING));
-ENDS_WITH(OrchTask, resolv_conf);
+    MEMBER(OrchTask, resolv_conf, STRING),
+    MEMBER(OrchTask, node_name, STRING), MEMBER(OrchTask, parent_job_id, STRING), MEMBER(OrchTask, address, STRING),
+    MEMBER(OrchTask, device_nodes, STRUCT_ARRAY, .type = &sdk_device_node_type));
+ENDS_WITH(OrchTask, device_nodes);
 
 static const Type sdk_command_type = SDK_TYPE(OrchCommand,
     MEMBER(OrchCommand, argv, STRING_ARRAY), MEMBER(OrchCommand, terminal, BOOL), MEMBER(OrchCommand, stdin_fd, FD),
@@ -77,8 +84,8 @@ static const Type run_status_type = SDK_TYPE(OrchRunStatus,
     MEMBER(OrchRunStatus, state, INT32), MEMBER(OrchRunStatus, pid, INT32), MEMBER(OrchRunStatus, exit_code, INT32),
     MEMBER(OrchRunStatus, signal, INT32), MEMBER(OrchRunStatus, out_of_memory, BOOL),
     MEMBER(OrchRunStatus, exited_unix_ns, INT), CHARS(OrchRunStatus, message),
-    CHARS(OrchRunStatus, address));
-ENDS_WITH(OrchRunStatus, address);
+    CHARS(OrchRunStatus, address), MEMBER(OrchRunStatus, advertise_address, BOOL));
+ENDS_WITH(OrchRunStatus, advertise_address);
 
 static const Type sdk_usage_type = SDK_TYPE(OrchUsage,
     MEMBER(OrchUsage, cpu_user_ns, INT), MEMBER(OrchUsage, cpu_system_ns, INT),

@@ -67,6 +67,8 @@ static Error *start_with(RuleContext *context, const Value *config)
         .devices = devices,
         .ports = (const OrchPort *[]){NULL},
         .mounts = (const OrchMount *[]){NULL},
+        .node_name = "check",
+        .device_nodes = (const OrchDeviceNode *[]){NULL},
     };
     return error_wrap(driver_start(context->plugin, &context->call, &task), "start");
 }

@@ -28,8 +28,10 @@ static const Type sdk_attachment_type = SDK_TYPE(OrchAttachment,
     MEMBER(OrchAttachment, ports, STRUCT_ARRAY, .type = &sdk_port_type), MEMBER(OrchAttachment, args, TREE));
 ENDS_WITH(OrchAttachment, args);
 
-static const Type attached_type = SDK_TYPE(OrchAttached, CHARS(OrchAttached, address));
-ENDS_WITH(OrchAttached, address);
+static const Type attached_type = SDK_TYPE(OrchAttached,
+    CHARS(OrchAttached, address), CHARS(OrchAttached, ipv6_address),
+    CHARS(OrchAttached, dns_servers), CHARS(OrchAttached, dns_searches), CHARS(OrchAttached, dns_options));
+ENDS_WITH(OrchAttached, dns_options);
 /* clang-format on */
 
 typedef struct {
@@ -72,19 +74,24 @@ static const PluginMethod methods[] = {
                         .timeout_ns = 2 * MINUTE, .needs_data_dir = true, .survives_restart = true},
 };
 
-Error *network_attach(const Plugin *plugin, Call *call, const OrchAttachment *attachment, char **address)
+static Error *check_address(const Plugin *plugin, const char *given)
 {
-    OrchAttached attached = {0};
-    TRY(plugin_call(plugin, &network_interface, NETWORK_ATTACH, call, attachment, &attached));
-    char *given = attached.address;
-    given[sizeof attached.address - 1] = '\0';
     struct in6_addr bytes;
-    if (*given && inet_pton(AF_INET, given, &bytes) != 1 && inet_pton(AF_INET6, given, &bytes) != 1)
-        return error_new(ERROR_FAILED, "the plugin %s gives \"%s\", which is not an IP address without a prefix length",
-                         plugin->name, given);
-    if (*given)
-        text_set(address, given);
-    return NULL;
+    if (!*given || inet_pton(AF_INET, given, &bytes) == 1 || inet_pton(AF_INET6, given, &bytes) == 1)
+        return NULL;
+    return error_new(ERROR_FAILED, "the plugin %s gives \"%s\", which is not an IP address without a prefix length",
+                     plugin->name, given);
+}
+
+Error *network_attach(const Plugin *plugin, Call *call, const OrchAttachment *attachment, OrchAttached *attached)
+{
+    TRY(plugin_call(plugin, &network_interface, NETWORK_ATTACH, call, attachment, attached));
+    attached->size = sizeof *attached;
+    attached->address[ORCH_IP_MAX - 1] = attached->ipv6_address[ORCH_IP_MAX - 1] = '\0';
+    attached->dns_servers[ORCH_DNS_MAX - 1] = attached->dns_searches[ORCH_DNS_MAX - 1] = '\0';
+    attached->dns_options[ORCH_DNS_MAX - 1] = '\0';
+    TRY(check_address(plugin, attached->address));
+    return check_address(plugin, attached->ipv6_address);
 }
 
 Error *network_detach(const Plugin *plugin, Call *call, const OrchAttachment *attachment)
@@ -133,10 +140,9 @@ static Error *sample_read(RuleContext *context, Sample *sample)
 static Error *attach_sample(RuleContext *context)
 {
     CLEANUP(sample_free) Sample sample = {0};
-    AUTO_FREE char *address = NULL;
     TRY(sample_read(context, &sample));
     TRY(net_namespace_make(sample.path));
-    return network_attach(context->plugin, &context->call, &sample.attachment, &address);
+    return network_attach(context->plugin, &context->call, &sample.attachment, &(OrchAttached){0});
 }
 
 static Error *detach_sample(RuleContext *context)

@@ -6,6 +6,7 @@
 
 extern const Interface network_interface;
 
-/* plugin_call for each method. `address` gets the namespace's IP address, if it was given one. */
-MUST_USE Error *network_attach(const Plugin *plugin, Call *call, const OrchAttachment *attachment, char **address);
+/* plugin_call for each method. `attached` comes zeroed, and gets texts that end and addresses that are valid. */
+MUST_USE Error *network_attach(const Plugin *plugin, Call *call, const OrchAttachment *attachment,
+                               OrchAttached *attached);
 MUST_USE Error *network_detach(const Plugin *plugin, Call *call, const OrchAttachment *attachment);

@@ -9,6 +9,9 @@
 #include "orch/util/cgroups.h"
 #include "orch/util/paths.h"
 
+/* Log shippers look for labels under the names that Nomad gives them. */
+#define NOMAD_LABEL "com.hashicorp.nomad."
+
 /* The keys that the engine takes as they are. */
 static const struct {
     const char *key, *field;
@@ -45,8 +48,8 @@ static const struct {
 
 json_t *container_labels(const Docker *driver, const OrchTask *task)
 {
-    return json_pack("{ss ss ss ss ss}", OWNER_LABEL, driver->owner, RUN_LABEL, task->run_id, "orch.alloc_id",
-                     task->alloc_id, "orch.job_id", task->job_id, "orch.task_name", task->name);
+    return json_pack("{ss ss ss ss ss}", OWNER_LABEL, driver->owner, RUN_LABEL, task->run_id, ALLOC_LABEL,
+                     task->alloc_id, "orch.job_id", task->job_id, TASK_LABEL, task->name);
 }
 
 static void plan_labels(Plan *plan)
@@ -54,19 +57,23 @@ static void plan_labels(Plan *plan)
     const OrchTask *task = plan->task;
     const OrchValue *settings = plan->driver->settings;
     const char *const extras[][2] = {
-        {"job_name", task->job_name}, {"job_id", task->job_id},           {"task_group_name", task->group_name},
-        {"task_name", task->name},    {"namespace", task->job_namespace}, {"node_id", task->node_id},
+        {"job_name", task->job_name},          {"job_id", task->job_id},
+        {"task_group_name", task->group_name}, {"task_name", task->name},
+        {"namespace", task->job_namespace},    {"node_id", task->node_id},
+        {"node_name", task->node_name},        {"parent_job_id", task->parent_job_id},
     };
     json_t *labels = orch_json_from_value(orch_get(task->config, "labels")) ?: json_object();
     ORCH_EACH (pattern, orch_get(settings, "extra_labels")) {
         for (size_t i = 0; i < ORCH_COUNT_OF(extras); i++) {
-            /* Log shippers look for these under the names that Nomad gives them. */
-            ORCH_AUTO_FREE char *name = orch_format("com.hashicorp.nomad.%s", extras[i][0]);
-            if (fnmatch(pattern->string, extras[i][0], 0) == 0)
+            ORCH_AUTO_FREE char *name = orch_format(NOMAD_LABEL "%s", extras[i][0]);
+            if (extras[i][1] && fnmatch(pattern->string, extras[i][0], 0) == 0)
                 json_object_set_new(labels, name, json_string(extras[i][1]));
         }
     }
+    json_object_set_new(labels, NOMAD_LABEL "alloc_id", json_string(task->alloc_id));
     json_object_update_new(labels, container_labels(plan->driver, task));
+    if (orch_get_bool(task->config, "advertise_ipv6_address"))
+        json_object_set_new(labels, IPV6_LABEL, json_string("true"));
 
     /* What a later instance needs to start a follower. */
     bool collected = task->stdout_path && !orch_get_bool(settings, "disable_log_collection");
@@ -217,7 +224,7 @@ static bool plan_capabilities(Plan *plan)
     return true;
 }
 
-/* The engine wants a seccomp profile itself, where the user names its file. */
+/* Docker wants a seccomp profile itself, where the user names its file. Podman opens the file. */
 static bool plan_security(Plan *plan)
 {
     json_t *options = json_array();
@@ -239,7 +246,10 @@ static bool plan_security(Plan *plan)
         json_auto_t *profile = is_file ? json_load_file(opened, 0, NULL) : NULL;
         if (!profile)
             return orch_fail(plan->call, ORCH_INVALID, "security_opt: %s is not a file of JSON", file);
-        ORCH_AUTO_FREE char *text = orch_allocated(json_dumps(profile, JSON_COMPACT));
+        ORCH_AUTO_FREE char *text = plan->driver->engine.is_podman ? pin_source(plan, path, false)
+                                                                   : orch_allocated(json_dumps(profile, JSON_COMPACT));
+        if (!text)
+            return false;
         json_array_append_new(options, json_sprintf("seccomp=%s", text));
     }
     return true;
@@ -269,7 +279,7 @@ static bool check_allowed(const Plan *plan)
 
 bool plan_container(Plan *plan)
 {
-    static const char *const idle_keys[] = {"advertise_ipv6_address", "container_exists_attempts", "isolation"};
+    static const char *const idle_keys[] = {"container_exists_attempts", "isolation"};
     const OrchValue *config = plan->task->config;
     ORCH_AUTO_FREE char *reference = image_reference(plan->call, orch_get_string(config, "image"));
     if (!reference || !check_allowed(plan))

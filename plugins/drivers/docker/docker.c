@@ -26,6 +26,7 @@ static void destroy(void *self)
     pthread_mutex_destroy(&driver->lock);
     for (size_t i = 0; i < ORCH_COUNT_OF(driver->tls_files); i++)
         free(driver->tls_files[i]);
+    free(driver->runtimes);
     free(driver->owner);
     free(driver);
 }
@@ -43,6 +44,29 @@ static bool create(const OrchHost *host, OrchCall *call, const OrchValue *settin
     pthread_mutex_init(&driver->lock, NULL);
     choose_engine(driver);
     return true;
+}
+
+static int compare_names(const void *one, const void *other)
+{
+    return strcmp(*(char *const *)one, *(char *const *)other);
+}
+
+/* A busy engine is slow to describe itself, and its last answer then stands. */
+static void report_runtimes(Docker *driver, OrchCall *call, OrchFacts *facts)
+{
+    AUTO_REQUEST Request info = {.timeout_ms = 2000};
+    ORCH_AUTO_STRINGS OrchStrings names = {0};
+    json_t *runtimes =
+        engine_request(&driver->engine, call, &info, "/info") ? json_object_get(info.json, "Runtimes") : NULL;
+    for (void *at = json_object_iter(runtimes); at; at = json_object_iter_next(runtimes, at))
+        orch_strings_add(&names, "%s", json_object_iter_key(at));
+    if (names.count > 0) {
+        qsort(names.items, names.count, sizeof *names.items, compare_names);
+        free(driver->runtimes);
+        driver->runtimes = orch_join(&names, ",");
+    }
+    if (driver->runtimes)
+        facts->attribute(facts, "driver.docker.runtimes", driver->runtimes, ORCH_PROBED, driver->engine.endpoint);
 }
 
 static bool probe(void *self, OrchCall *call, OrchFacts *facts)
@@ -68,6 +92,7 @@ static bool probe(void *self, OrchCall *call, OrchFacts *facts)
         if (*gateway)
             facts->attribute(facts, "driver.docker.bridge_ip", gateway, ORCH_PROBED, source);
     }
+    report_runtimes(driver, call, facts);
     if (driver->host->data_dir)
         gc_start(driver);
     return true;

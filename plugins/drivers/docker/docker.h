@@ -6,12 +6,22 @@
 #include "drivers/docker/engine.h"
 #include "orch/process.h"
 
-/* A run's container is named by its id, and so is the one that holds its group's network for it. */
-#define CONTAINER "orch-%s"
+/* The name of a container that cannot have its task's, or no longer does. Release 0.1.0 gave it to all. */
+#define RUN_NAME "orch-%s"
+/* The container that holds a group's network for a run. */
 #define HOLDER "orch-%s-network"
 #define OWNER_LABEL "orch.owner"
 #define RUN_LABEL "orch.run_id"
+#define ALLOC_LABEL "orch.alloc_id"
+#define TASK_LABEL "orch.task_name"
+#define IPV6_LABEL "orch.advertise_ipv6"
 #define LOGS_LABEL "orch.logs"
+/* For the format of a request that lists containers. */
+#define WITH_LABEL(label) "filters=%%7B%%22label%%22:%%5B%%22" label "%%22%%5D%%7D"
+
+enum {
+    INSPECT_MS = 10000
+};
 
 typedef struct Fetch Fetch;
 
@@ -20,7 +30,8 @@ typedef struct {
     const OrchValue *settings;
     Engine engine;
     char *tls_files[3];
-    char *owner; /* tells this agent's containers from those of another on the same engine */
+    char *runtimes; /* as the engine last listed them; only for the probe */
+    char *owner;    /* tells this agent's containers from those of another on the same engine */
 
     pthread_mutex_t lock;
     Fetch *fetches; /* images on their way to the engine */
@@ -47,8 +58,34 @@ typedef struct {
 bool plan_container(Plan *plan);
 json_t *container_labels(const Docker *driver, const OrchTask *task);
 
+/* names.c */
+typedef struct {
+    char text[72];
+} ContainerId;
+
+typedef enum {
+    NAME_NOT_OURS, /* no container has it, or someone else's */
+    NAME_OF_THIS_RUN,
+    NAME_OF_EARLIER_RUN,
+} NameHolder;
+
+char *container_name(const json_t *labels);
+/* Both take an item of the engine's list. Labels alone prove nothing: an image committed from a container has them. */
+bool container_is_named(const json_t *listed, const char *name);
+bool container_is_of_task(const json_t *listed);
+/* Leaves the id empty if the run has no container. */
+bool container_find(Docker *driver, OrchCall *call, const char *run_id, ContainerId *id);
+void container_remember(const Docker *driver, const char *run_id, const char *id);
+void container_forget(const Docker *driver, const char *run_id);
+/* engine_request, for "/containers/ID/ACTION". The status is HTTP_NOT_FOUND if the run has no container. */
+bool container_request(Docker *driver, OrchCall *call, Request *request, const char *run_id, const char *action);
+/* Says who has the name that a container with these labels wants, and takes it from an earlier run. */
+NameHolder container_free_name(Docker *driver, OrchCall *call, const char *name, const json_t *labels);
+
 /* mounts.c */
 bool plan_mounts(Plan *plan);
+/* Mounts a file of the agent's, unless the plan has something at that path already. */
+void plan_default_file(Plan *plan, const char *source, const char *target);
 /* Where a path leads, from the folder `base`. Fails if that is outside the allocation and not `anywhere`. */
 char *resolve_path(OrchCall *call, const OrchTask *task, const char *base, const char *path, bool anywhere);
 
@@ -73,9 +110,9 @@ typedef enum {
 
 /* The name as the engine takes it, with a tag or digest. NULL if it is malformed. */
 char *image_reference(OrchCall *call, const char *image);
-/* Creates a container, having got its image if need be. Succeeds if it exists already. */
+/* Creates a container, having got its image if need be. Succeeds if the run has it already. */
 bool image_instantiate(Docker *driver, OrchCall *call, const OrchTask *task, ImageSource source, const char *name,
-                       const json_t *body);
+                       const json_t *body, ContainerId *id);
 
 /* gc.c: removes this agent's dangling containers, and the images that it fetched once they go unused. */
 void gc_start(Docker *driver);

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 #include <sys/un.h>
 #include <time.h>
 
@@ -66,6 +67,19 @@ bool engine_check_endpoint(const Engine *engine, OrchCall *call)
            orch_skip_prefix(endpoint, "http://") || orch_skip_prefix(endpoint, "https://") ||
            orch_fail(call, ORCH_INVALID, "the engine's endpoint must be unix:///PATH or tcp://HOST:PORT, not \"%s\"",
                      endpoint);
+}
+
+pid_t engine_pid(const Engine *engine)
+{
+    const char *path = orch_skip_prefix(engine->endpoint, "unix://");
+    ORCH_AUTO_CLOSE int file = path ? open(path, O_PATH | O_CLOEXEC) : -1;
+    ORCH_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", file);
+    struct ucred peer = {0};
+    if (file >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer.pid;
 }
 
 /* Returns a handle aimed at the path, or NULL. `socket_fd` must stay open for as long as the handle is used. */
@@ -250,6 +264,8 @@ bool engine_negotiate(Engine *engine, OrchCall *call, Request *request)
                                                   orch_json_text(request->json, "ApiVersion"), OLDEST_API);
         return unreachable(engine, call, request, reason);
     }
+    const json_t *component = json_array_get(orch_json_at(request->json, "Components"), 0);
+    engine->is_podman = orch_skip_prefix(orch_json_text(component, "Name"), "Podman") != NULL;
     engine->api_minor = MAX(MIN(newest, NEWEST_API), minor_of(request->json, "MinAPIVersion"));
     return true;
 }
@@ -314,5 +330,7 @@ int64_t engine_time_ns(const char *text)
     rest += *rest == '.';
     for (int digits = 0; digits < 9; digits++)
         time_ns = time_ns * 10 + (*rest >= '0' && *rest <= '9' ? *rest++ - '0' : 0);
-    return time_ns;
+    struct tm zone = {0};
+    strptime(rest, "%z", &zone);
+    return time_ns - (int64_t)zone.tm_gmtoff * 1000000000;
 }

@@ -21,6 +21,7 @@ typedef struct {
     const char *endpoint;        /* unix://PATH, or tcp://, http:// or https:// and HOST:PORT */
     const char *ca, *cert, *key; /* files; NULL without TLS */
     atomic_int api_minor;        /* of the version 1.N agreed on; 0 until then */
+    atomic_bool is_podman;
 } Engine;
 
 /* Is shown all of a stream that it has not used yet, and returns how much of that it uses now. */
@@ -49,6 +50,8 @@ void request_free(Request *request);
 #define AUTO_REQUEST __attribute__((cleanup(request_free)))
 
 bool engine_check_endpoint(const Engine *engine, OrchCall *call);
+/* The process that listens on its unix socket, or 0 if that is not known. */
+pid_t engine_pid(const Engine *engine);
 /* Agrees on a version of the API anew, and leaves the engine's description of itself in the request. */
 bool engine_negotiate(Engine *engine, OrchCall *call, Request *request);
 /* Fails the call unless the engine answers with success. A caller may go on regardless, by the request's status. */
@@ -78,5 +81,5 @@ static inline size_t frame_size(const char *header)
     return (size_t)bytes[4] << 24 | (size_t)bytes[5] << 16 | (size_t)bytes[6] << 8 | bytes[7];
 }
 
-/* Reads a time as the engine writes it, in UTC. Returns 0 if it is not one, or is before 1970. */
+/* Reads a time as the engine writes it, by RFC 3339. Returns 0 if it is not one, or is before 1970. */
 int64_t engine_time_ns(const char *text);

@@ -11,7 +11,6 @@
 enum {
     BUFFER_BYTES = 16384,
     STEP_MS = 10,
-    INSPECT_MS = 5000,
 };
 
 typedef struct {
@@ -199,7 +198,7 @@ bool run_exec(void *self, OrchCall *call, const OrchTask *task, const OrchComman
     json_auto_t *body = json_pack("{so sb sb sb sb}", "Cmd", argv, "Tty", command->terminal, "AttachStdin", true,
                                   "AttachStdout", true, "AttachStderr", true);
     AUTO_REQUEST Request create = {.method = "POST", .body = body};
-    if (!engine_request(&driver->engine, call, &create, "/containers/" CONTAINER "/exec", task->run_id))
+    if (!container_request(driver, call, &create, task->run_id, "exec"))
         return false;
     Session session = {driver,
                        call,

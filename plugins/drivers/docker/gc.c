@@ -11,8 +11,6 @@
 
 #include "drivers/docker/docker.h"
 
-#define LABELLED "filters=%%7B%%22label%%22:%%5B%%22" RUN_LABEL "%%22%%5D%%7D"
-
 enum {
     SHORTEST_INTERVAL_MS = 500,
     LONGEST_INTERVAL_MS = 30000,
@@ -117,19 +115,15 @@ static const char *own_run(const Docker *driver, const json_t *container)
         !orch_get_bool(gc_settings(driver), "container") && orch_equal(orch_json_text(container, "State"), "exited");
     if (!run_id || is_kept || !orch_equal(json_string_value(json_object_get(labels, OWNER_LABEL)), driver->owner))
         return NULL;
-    /* Labels alone prove nothing: an image committed from a task's container hands them on. */
-    ORCH_AUTO_FREE char *name = orch_format("/" CONTAINER, run_id);
-    for (size_t i = 0; i < json_array_size(orch_json_at(container, "Names")); i++)
-        if (orch_skip_prefix(json_string_value(json_array_get(orch_json_at(container, "Names"), i)), name))
-            return run_id;
-    return NULL;
+    ORCH_AUTO_FREE char *holder = orch_format(HOLDER, run_id);
+    return container_is_of_task(container) || container_is_named(container, holder) ? run_id : NULL;
 }
 
 /* An engine may finish creating a container after the agent that asked has died and its successor has given up. */
 static void collect_dangling(Docker *driver, OrchCall *call)
 {
     AUTO_REQUEST Request containers = {0};
-    if (!engine_request(&driver->engine, call, &containers, "/containers/json?all=1&" LABELLED))
+    if (!engine_request(&driver->engine, call, &containers, "/containers/json?all=1&" WITH_LABEL(RUN_LABEL)))
         return;
     for (size_t i = 0; i < json_array_size(containers.json); i++) {
         const json_t *container = json_array_get(containers.json, i);
@@ -151,7 +145,7 @@ bool gc_list_runs(void *self, OrchCall *call, OrchRuns *runs)
     Docker *driver = self;
     AUTO_REQUEST Request containers = {0};
     if (orch_get_bool(dangling_settings(driver), "enabled") && !orch_get_bool(dangling_settings(driver), "dry_run") &&
-        !engine_request(&driver->engine, call, &containers, "/containers/json?all=1&" LABELLED))
+        !engine_request(&driver->engine, call, &containers, "/containers/json?all=1&" WITH_LABEL(RUN_LABEL)))
         return false;
     json_auto_t *ids = json_object();
     for (size_t i = 0; i < json_array_size(containers.json); i++)

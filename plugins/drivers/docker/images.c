@@ -38,7 +38,7 @@ typedef struct {
     json_t *layers; /* the bytes downloaded of each */
     int64_t reported_ms;
     char error[ORCH_MESSAGE_MAX / 2];
-    bool retry;
+    bool retry, was_answered;
 } Fetcher;
 
 char *image_reference(OrchCall *call, const char *image)
@@ -107,17 +107,6 @@ static FILE *open_archive(Fetcher *fetcher)
     return archive;
 }
 
-/* Whether the registry has said no, so that asking again is of no use. */
-static bool is_refusal(const char *message)
-{
-    static const char *const signs[] = {"not found",     "manifest unknown", "denied",           "unauthorized",
-                                        "no basic auth", "does not exist",   "invalid reference"};
-    for (size_t i = 0; i < ORCH_COUNT_OF(signs); i++)
-        if (strcasestr(message, signs[i]))
-            return true;
-    return false;
-}
-
 static bool transfer(Fetcher *fetcher, const char *auth)
 {
     const OrchValue *settings = fetcher->driver->settings;
@@ -129,7 +118,7 @@ static bool transfer(Fetcher *fetcher, const char *auth)
     if (fetcher->source == IMAGE_PULLED)
         request.silence_ms = MAX(orch_get_int(settings, "pull_activity_timeout") / 1000000, 0);
     else if (!(request.upload = open_archive(fetcher)))
-        return false;
+        return fetcher->retry = false;
     ORCH_AUTO_FREE char *path = fetcher->source == IMAGE_LOADED ? orch_format("load?quiet=1")
                                 : fetcher->source == IMAGE_EMPTY
                                     ? orch_format("create?fromSrc=-&repo=%s", fetcher->reference)
@@ -146,7 +135,9 @@ static bool transfer(Fetcher *fetcher, const char *auth)
                  (double)(is_overall ? request.timeout_ms : request.silence_ms) / 1000);
     else if (!answered)
         snprintf(fetcher->error, sizeof fetcher->error, "%s", request.message);
-    fetcher->retry = request.status == 0 || (request.status / 100 != 4 && !is_refusal(fetcher->error));
+    /* No registry's no is final: an image may yet be pushed, and a login may be renewed. An archive stays as it is. */
+    fetcher->retry = fetcher->source == IMAGE_PULLED || request.status == 0;
+    fetcher->was_answered = request.status != 0;
     return answered && !fetcher->error[0];
 }
 
@@ -186,8 +177,11 @@ static bool lead(Fetcher *fetcher)
     bool is_ours = !old_id || gc_touch_image(fetcher->driver, fetcher->reference, old_id, false);
     announce(fetcher, fetcher->source == IMAGE_LOADED ? "Loading" : "Downloading");
     bool fetched = transfer(fetcher, fetcher->auth);
-    if (!fetched && !fetcher->retry && fetcher->auth && orch_get_bool(fetcher->task->config, "auth_soft_fail"))
+    if (!fetched && fetcher->was_answered && fetcher->auth && orch_get_bool(fetcher->task->config, "auth_soft_fail")) {
+        ORCH_AUTO_FREE char *message = orch_format("Trying without the login, after this failure: %s", fetcher->error);
+        fetcher->call->progress(fetcher->call, message);
         fetched = transfer(fetcher, NULL);
+    }
     if (!fetched || !look_up(fetcher, &new_id) || !new_id)
         return false;
     gc_touch_image(fetcher->driver, fetcher->reference, new_id, is_ours);
@@ -301,8 +295,28 @@ static bool provide(Fetcher *fetcher)
     }
 }
 
+/* Podman gives no status of its own for a name that is taken, so any failure may be that. */
+static bool create_named(Docker *driver, OrchCall *call, Request *create, const char *name)
+{
+    for (int64_t began_ms = orch_monotonic_ms(), attempt = 0;; attempt++) {
+        if (engine_request(&driver->engine, call, create, "/containers/create?name=%s", name))
+            return true;
+        if (create->status == 0 || create->status == HTTP_NOT_FOUND)
+            return false;
+        NameHolder holder = container_free_name(driver, call, name, orch_json_at(create->body, "Labels"));
+        if (holder == NAME_OF_THIS_RUN)
+            return true;
+        /* Its holder may have gone just now. Docker also keeps a name for a container that it does not show yet. */
+        bool may_be_free = holder == NAME_OF_EARLIER_RUN || create->status == HTTP_CONFLICT || attempt == 0;
+        if (!may_be_free || orch_monotonic_ms() - began_ms > INSPECT_MS)
+            return false;
+        if (attempt > 0 && !orch_sleep(call, 5 * WAIT_STEP_MS))
+            return false;
+    }
+}
+
 bool image_instantiate(Docker *driver, OrchCall *call, const OrchTask *task, ImageSource source, const char *name,
-                       const json_t *body)
+                       const json_t *body, ContainerId *id)
 {
     for (int attempt = 1;; attempt++) {
         json_auto_t *layers = json_object();
@@ -317,7 +331,8 @@ bool image_instantiate(Docker *driver, OrchCall *call, const OrchTask *task, Ima
         if (!provide(&fetcher))
             return false;
         AUTO_REQUEST Request create = {.method = "POST", .body = body};
-        if (engine_request(&driver->engine, call, &create, "/containers/create?name=%s", name)) {
+        if (create_named(driver, call, &create, name)) {
+            snprintf(id->text, sizeof id->text, "%s", orch_json_text(create.json, "Id"));
             size_t index;
             const json_t *warning;
             json_array_foreach(orch_json_at(create.json, "Warnings"), index, warning)
@@ -325,6 +340,6 @@ bool image_instantiate(Docker *driver, OrchCall *call, const OrchTask *task, Ima
             return true;
         }
         if (create.status != HTTP_NOT_FOUND || attempt == CREATE_ATTEMPTS)
-            return create.status == HTTP_CONFLICT || pins_explain(call, &create);
+            return pins_explain(call, &create);
     }
 }

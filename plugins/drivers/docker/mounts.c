@@ -194,20 +194,38 @@ static void add_host_volume(Plan *plan, const OrchMount *volume)
                         json_pack("{ss}", "Propagation", propagation));
 }
 
+static void add_device(Plan *plan, const char *host_path, const char *task_path, const char *permissions)
+{
+    json_array_append_new(json_object_get(plan->host, "Devices"),
+                          json_pack("{ss ss ss}", "PathOnHost", host_path, "PathInContainer", task_path,
+                                    "CgroupPermissions", permissions));
+}
+
 static bool add_devices(Plan *plan)
 {
-    json_t *devices = json_array();
-    json_object_set_new(plan->host, "Devices", devices);
+    json_object_set_new(plan->host, "Devices", json_array());
+    for (const OrchDeviceNode *const *node = plan->task->device_nodes; node && *node; node++)
+        add_device(plan, (*node)->host_path, (*node)->task_path, (*node)->permissions);
     ORCH_EACH (device, orch_get(plan->task->config, "devices")) {
         const char *path = orch_get_string(device, "host_path");
         if (!volumes_enabled(plan) && !orch_get_bool(plan->driver->settings, "allow_privileged"))
             return orch_fail(plan->call, ORCH_DENIED, "devices: %s is the host's, and " VOLUMES_DISABLED, path);
-        json_array_append_new(devices,
-                              json_pack("{ss ss ss}", "PathOnHost", path, "PathInContainer",
-                                        orch_get_nonempty(device, "container_path") ?: path, "CgroupPermissions",
-                                        orch_get_nonempty(device, "cgroup_permissions") ?: "rwm"));
+        add_device(plan, path, orch_get_nonempty(device, "container_path") ?: path,
+                   orch_get_nonempty(device, "cgroup_permissions") ?: "rwm");
     }
     return true;
+}
+
+void plan_default_file(Plan *plan, const char *source, const char *target)
+{
+    const json_t *mounts = json_object_get(plan->host, "Mounts"), *binds = json_object_get(plan->host, "Binds");
+    for (size_t i = 0; i < json_array_size(mounts); i++)
+        if (orch_equal(orch_json_text(json_array_get(mounts, i), "Target"), target))
+            return;
+    for (size_t i = 0; i < json_array_size(binds); i++)
+        if (orch_has_word(strchr(json_string_value(json_array_get(binds, i)), ':'), ":", target))
+            return;
+    append_mount(plan, "bind", source, target, true);
 }
 
 bool plan_mounts(Plan *plan)
@@ -233,6 +251,6 @@ bool plan_mounts(Plan *plan)
     /* The task's own resolver settings outweigh its group's. */
     if (task->resolv_conf && !orch_get(task->config, "dns_servers") && !orch_get(task->config, "dns_search_domains") &&
         !orch_get(task->config, "dns_options"))
-        append_mount(plan, "bind", task->resolv_conf, "/etc/resolv.conf", true);
+        plan_default_file(plan, task->resolv_conf, "/etc/resolv.conf");
     return add_devices(plan);
 }

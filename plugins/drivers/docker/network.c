@@ -1,5 +1,6 @@
 /* A container's network: published ports on one of the engine's, or its group's namespace by way of a holder. */
 #include "drivers/docker/docker.h"
+#include "orch/util/etc.h"
 #include "orch/util/ports.h"
 
 #define HOLDER_IMAGE "orch-network:empty"
@@ -11,6 +12,12 @@ enum {
 static bool joins_group(const OrchTask *task)
 {
     return task->network_namespace && !orch_get_nonempty(task->config, "network_mode");
+}
+
+/* It then has the name of the container that it joins. */
+static bool shares_network(const char *mode)
+{
+    return orch_skip_prefix(mode, "container:");
 }
 
 static void publish(Plan *plan, const OrchPort *port, int inside)
@@ -83,8 +90,10 @@ bool plan_network(Plan *plan)
                                       orch_json_from_value(aliases), "IPAMConfig", "IPv4Address", ipv4, "IPv6Address",
                                       ipv6));
     }
-    if (plan->task->hostname && !orch_get_nonempty(config, "hostname"))
-        json_object_set_new(plan->body, "Hostname", json_string_nocheck(plan->task->hostname));
+    ORCH_AUTO_FREE char *hostname = orch_container_hostname(plan->task);
+    if (!orch_get_nonempty(config, "hostname") &&
+        (joins_group(plan->task) || (plan->task->hostname && !shares_network(mode))))
+        json_object_set_new(plan->body, "Hostname", json_string_nocheck(hostname));
     if (plan->task->network_namespace && mode)
         plan->call->progress(plan->call,
                              "Its network_mode keeps it out of the group's network, and from the group's ports");
@@ -117,30 +126,68 @@ static bool await_holder(Docker *driver, const Plan *plan, const char *name)
                plan->task->network_namespace, (int)strcspn(word, "\n"), word);
 }
 
+static const char *const resolver_fields[] = {"ExtraHosts", "Dns", "DnsSearch", "DnsOptions"};
+
+/* Docker gives a container the host name and the resolver's files of the one whose network it shares. */
+static void move_names(Plan *plan, json_t *holder, json_t *holder_host)
+{
+    move_member(plan->body, holder, "Hostname");
+    for (size_t i = 0; i < ORCH_COUNT_OF(resolver_fields); i++)
+        move_member(plan->host, holder_host, resolver_fields[i]);
+    if (!json_object_get(holder_host, "ExtraHosts"))
+        json_object_set_new(holder_host, "ExtraHosts", json_array());
+    json_array_append_new(
+        json_object_get(holder_host, "ExtraHosts"),
+        json_sprintf("%s:%s", orch_json_text(holder, "Hostname"), plan->task->address ?: "127.0.0.1"));
+}
+
+/* Podman would write those files for a holder that has no network. */
+static bool mount_names(Plan *plan)
+{
+    const OrchHost *host = plan->driver->host;
+    const OrchValue *config = plan->task->config;
+    OrchTask task = *plan->task;
+    task.hostname = orch_json_text(plan->body, "Hostname");
+    for (size_t i = 0; i < ORCH_COUNT_OF(resolver_fields); i++)
+        json_object_del(plan->host, resolver_fields[i]);
+    ORCH_AUTO_FREE char *hosts = orch_etc_hosts(host, plan->call, &task, orch_get(config, "extra_hosts"));
+    ORCH_AUTO_FREE char *resolver =
+        orch_etc_resolv_conf(host, plan->call, &task, orch_get(config, "dns_servers"),
+                             orch_get(config, "dns_search_domains"), orch_get(config, "dns_options"));
+    if (!hosts || !resolver)
+        return false;
+    plan_default_file(plan, hosts, "/etc/hosts");
+    plan_default_file(plan, resolver, "/etc/resolv.conf");
+    return true;
+}
+
 bool network_hold(Docker *driver, Plan *plan)
 {
-    static const char *const resolver_fields[] = {"ExtraHosts", "Dns", "DnsSearch", "DnsOptions"};
     const OrchTask *task = plan->task;
     if (!joins_group(task))
         return true;
     ORCH_AUTO_FREE char *name = orch_format(HOLDER, task->run_id);
     ORCH_AUTO_FREE char *program = orch_format("%s/orch-docker-holder", driver->host->plugin_dir);
-    json_t *mounts =
-        json_pack("[{ss ss ss sb} {ss ss ss}]", "Type", "bind", "Source", program, "Target", "/holder", "ReadOnly",
-                  true, "Type", "bind", "Source", task->network_namespace, "Target", "/network");
+    ORCH_AUTO_FREE char *real = realpath(task->network_namespace, NULL);
+    ORCH_AUTO_FREE char *namespace = pin_source(plan, real ?: task->network_namespace, false);
+    if (!namespace)
+        return false;
+    json_t *mounts = json_pack("[{ss ss ss sb} {ss ss ss}]", "Type", "bind", "Source", program, "Target", "/holder",
+                               "ReadOnly", true, "Type", "bind", "Source", namespace, "Target", "/network");
     json_t *host =
         json_pack("{ss so s[s] s[sss] sb s{ss}}", "NetworkMode", "none", "Mounts", mounts, "CapDrop", "ALL", "CapAdd",
                   "SYS_ADMIN", "SETUID", "SETGID", "Init", false, "LogConfig", "Type", "json-file");
     json_auto_t *body = json_pack("{ss s[ss] so so}", "Image", HOLDER_IMAGE, "Cmd", "/holder", "/network", "Labels",
                                   container_labels(driver, task), "HostConfig", host);
-    /* A container takes its name and its resolver's files from the one whose network it shares. */
-    move_member(plan->body, body, "Hostname");
-    for (size_t i = 0; i < ORCH_COUNT_OF(resolver_fields); i++)
-        move_member(plan->host, host, resolver_fields[i]);
+    if (!driver->engine.is_podman)
+        move_names(plan, body, host);
+    else if (!mount_names(plan))
+        return false;
     json_object_set_new(plan->host, "NetworkMode", json_sprintf("container:%s", name));
 
     AUTO_REQUEST Request start = {.method = "POST"};
-    return image_instantiate(driver, plan->call, task, IMAGE_EMPTY, name, body) &&
-           engine_request(&driver->engine, plan->call, &start, "/containers/%s/start", name) &&
+    return image_instantiate(driver, plan->call, task, IMAGE_EMPTY, name, body, &(ContainerId){0}) &&
+           (engine_request(&driver->engine, plan->call, &start, "/containers/%s/start", name) ||
+            pins_explain(plan->call, &start)) &&
            await_holder(driver, plan, name);
 }

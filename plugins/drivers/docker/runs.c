@@ -3,9 +3,9 @@
 #include <signal.h>
 
 #include "drivers/docker/docker.h"
+#include "orch/util/etc.h"
 
 enum {
-    INSPECT_MS = 10000,
     STALL_MS = 10000,
     RECORD_BYTES = 128,
     STEP_MS = 10,
@@ -20,7 +20,7 @@ char *run_record_path(const Docker *driver, const char *run_id)
 static bool inspect_container(Docker *driver, OrchCall *call, const char *run_id, Request *info)
 {
     info->timeout_ms = INSPECT_MS;
-    return engine_request(&driver->engine, call, info, "/containers/" CONTAINER "/json", run_id);
+    return container_request(driver, call, info, run_id, "json");
 }
 
 static bool has_started(const json_t *container)
@@ -29,9 +29,12 @@ static bool has_started(const json_t *container)
 }
 
 /* Starts a follower, unless the run has one, even one that has ended. */
-static bool follow(const Docker *driver, OrchCall *call, const char *run_id, const json_t *labels)
+static bool follow(Docker *driver, OrchCall *call, const char *run_id, const json_t *labels)
 {
     const Engine *engine = &driver->engine;
+    ContainerId id;
+    if (!container_find(driver, call, run_id, &id))
+        return false;
     json_auto_t *logs = json_loads(json_string_value(json_object_get(labels, LOGS_LABEL)) ?: "", 0, NULL);
     const char *const nothing[] = {NULL};
     OrchTask task = {
@@ -44,11 +47,16 @@ static bool follow(const Docker *driver, OrchCall *call, const char *run_id, con
         .log_file_bytes = json_integer_value(json_array_get(logs, 3)),
     };
     ORCH_AUTO_FREE char *program = orch_format("%s/orch-docker-follower", driver->host->plugin_dir);
-    ORCH_AUTO_FREE char *name = orch_format(CONTAINER, run_id), *record = run_record_path(driver, run_id);
+    ORCH_AUTO_FREE char *record = run_record_path(driver, run_id);
     ORCH_AUTO_FREE char *here = getcwd(NULL, 0); /* The files of TLS may be named from there. */
-    const char *const argv[] = {
-        program,           name, task.stdout_path ? record : "", engine->endpoint, engine->ca ?: "", engine->cert ?: "",
-        engine->key ?: "", NULL};
+    const char *const argv[] = {program,
+                                id.text,
+                                task.stdout_path ? record : "",
+                                engine->endpoint,
+                                engine->ca ?: "",
+                                engine->cert ?: "",
+                                engine->key ?: "",
+                                NULL};
     OrchProcess process = {sizeof process, program, .argv = argv, .env = (const char *const *)environ,
                            .work_dir = here};
     return driver->host->processes->start(driver->host, call, &task, &process);
@@ -57,8 +65,20 @@ static bool follow(const Docker *driver, OrchCall *call, const char *run_id, con
 static bool start_container(Docker *driver, OrchCall *call, const char *run_id)
 {
     AUTO_REQUEST Request start = {.method = "POST"};
-    return engine_request(&driver->engine, call, &start, "/containers/" CONTAINER "/start", run_id) ||
-           pins_explain(call, &start);
+    return container_request(driver, call, &start, run_id, "start") || pins_explain(call, &start);
+}
+
+static bool create_container(Docker *driver, const Plan *plan)
+{
+    const OrchTask *task = plan->task;
+    ImageSource source = orch_get_nonempty(task->config, "load") ? IMAGE_LOADED : IMAGE_PULLED;
+    ORCH_AUTO_FREE char *name = container_name(orch_json_at(plan->body, "Labels"));
+    ContainerId id = {0};
+    if (!image_instantiate(driver, plan->call, task, source, name, plan->body, &id))
+        return false;
+    if (*id.text)
+        container_remember(driver, task->run_id, id.text);
+    return true;
 }
 
 bool run_start(void *self, OrchCall *call, const OrchTask *task)
@@ -72,14 +92,12 @@ bool run_start(void *self, OrchCall *call, const OrchTask *task)
     Plan plan = {driver, call, task, .body = body};
     if (info.status != HTTP_NOT_FOUND)
         return false;
-    ORCH_AUTO_FREE char *record = run_record_path(driver, task->run_id), *name = orch_format(CONTAINER, task->run_id);
+    ORCH_AUTO_FREE char *record = run_record_path(driver, task->run_id);
     ORCH_AUTO_CLOSE int fd = open(record, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return orch_fail_for_now(call, ORCH_FAILED, "cannot make %s: %s", record, strerror(errno));
     return pins_remove(driver, call, task->run_id) && plan_container(&plan) && network_hold(driver, &plan) &&
-           image_instantiate(driver, call, task, orch_get_nonempty(task->config, "load") ? IMAGE_LOADED : IMAGE_PULLED,
-                             name, body) &&
-           start_container(driver, call, task->run_id) &&
+           create_container(driver, &plan) && start_container(driver, call, task->run_id) &&
            follow(driver, call, task->run_id, orch_json_at(body, "Labels"));
 }
 
@@ -95,13 +113,12 @@ static bool has_finished(const OrchRunStatus *follower)
     return follower->state == ORCH_RUN_EXITED && !follower->signal;
 }
 
-static void restart_follower(const Docker *driver, OrchCall *call, const char *run_id, const json_t *container)
+static void restart_follower(Docker *driver, OrchCall *call, const char *run_id, const json_t *container)
 {
     OrchLocalCall local = orch_local_call(call->cancel_fd(call));
     if (!driver->host->processes->remove(driver->host, &local.call, run_id) ||
         !follow(driver, &local.call, run_id, orch_json_at(container, "Config.Labels")))
-        orch_log(driver->host, ORCH_LOG_WARNING, "cannot collect the output of " CONTAINER ": %s", run_id,
-                 local.message);
+        orch_log(driver->host, ORCH_LOG_WARNING, "cannot collect the output of the run %s: %s", run_id, local.message);
 }
 
 /* Waits until the follower has ended, or has not moved for a while. */
@@ -151,17 +168,25 @@ static void describe_end(const json_t *state, const OrchRunStatus *follower, Orc
                                       : "the end of its output was not collected");
 }
 
-/* On the first of its networks that gives it one. */
-static const char *address_of(const json_t *container)
+/* On the first of its networks that gives it one. Others can reach it there, unless that is the engine's default. */
+static void describe_address(const json_t *container, OrchRunStatus *status)
 {
+    const char *mode = orch_json_text(container, "HostConfig.NetworkMode");
+    bool wants_ipv6 = json_object_get(orch_json_at(container, "Config.Labels"), IPV6_LABEL);
     json_t *networks = (json_t *)orch_json_at(container, "NetworkSettings.Networks");
     for (void *at = json_object_iter(networks); at; at = json_object_iter_next(networks, at)) {
         const char *ipv4 = orch_json_text(json_object_iter_value(at), "IPAddress");
-        const char *address = *ipv4 ? ipv4 : orch_json_text(json_object_iter_value(at), "GlobalIPv6Address");
-        if (*address)
-            return address;
+        const char *ipv6 = orch_json_text(json_object_iter_value(at), "GlobalIPv6Address");
+        bool gives_ipv6 = *ipv6 && (wants_ipv6 || !*ipv4);
+        if (!gives_ipv6 && !*ipv4)
+            continue;
+        snprintf(status->address, sizeof status->address, "%s", gives_ipv6 ? ipv6 : ipv4);
+        /* Podman calls the mode "bridge" for all of its networks, and its default one "podman". */
+        bool is_default =
+            orch_has_word("bridge podman", " ", json_object_iter_key(at)) && orch_has_word("default bridge", " ", mode);
+        status->advertise_address = !is_default || (wants_ipv6 && gives_ipv6);
+        return;
     }
-    return "";
 }
 
 bool run_inspect(void *self, OrchCall *call, const char *run_id, OrchRunStatus *status)
@@ -184,7 +209,7 @@ bool run_inspect(void *self, OrchCall *call, const char *run_id, OrchRunStatus *
             restart_follower(driver, call, run_id, info.json);
         status->state = ORCH_RUN_RUNNING;
         status->pid = (int32_t)json_integer_value(orch_json_at(state, "Pid"));
-        snprintf(status->address, sizeof status->address, "%s", address_of(info.json));
+        describe_address(info.json, status);
     } else if (has_started(info.json)) {
         if (!drain(driver, call, run_id, info.json, &follower))
             return false;
@@ -193,13 +218,17 @@ bool run_inspect(void *self, OrchCall *call, const char *run_id, OrchRunStatus *
     return true;
 }
 
-/* Succeeds if the container has ended, or is gone. */
+/* Succeeds if the container has ended, or is gone. Podman gives no status of its own for the first. */
 static bool send_signal(Docker *driver, OrchCall *call, const char *run_id, const char *signal)
 {
-    AUTO_REQUEST Request request = {.method = "POST"};
-    return engine_request(&driver->engine, call, &request, "/containers/" CONTAINER "/kill?signal=%s", run_id,
-                          signal) ||
-           request.status == HTTP_NOT_FOUND || request.status == HTTP_CONFLICT;
+    AUTO_REQUEST Request request = {.method = "POST"}, info = {0};
+    ORCH_AUTO_FREE char *action = orch_format("kill?signal=%s", signal);
+    if (container_request(driver, call, &request, run_id, action) || request.status == HTTP_NOT_FOUND ||
+        request.status == HTTP_CONFLICT)
+        return true;
+    OrchLocalCall local = orch_local_call(call->cancel_fd(call));
+    return request.status != 0 && inspect_container(driver, &local.call, run_id, &info) &&
+           !json_is_true(orch_json_at(info.json, "State.Running"));
 }
 
 bool run_signal(void *self, OrchCall *call, const char *run_id, int signal)
@@ -240,12 +269,17 @@ bool container_delete(Docker *driver, OrchCall *call, const char *name)
 bool run_remove(void *self, OrchCall *call, const char *run_id)
 {
     Docker *driver = self;
-    ORCH_AUTO_FREE char *name = orch_format(CONTAINER, run_id), *holder = orch_format(HOLDER, run_id);
+    ORCH_AUTO_FREE char *holder = orch_format(HOLDER, run_id);
     ORCH_AUTO_FREE char *record = run_record_path(driver, run_id);
     bool is_kept = !orch_get_bool(orch_get(driver->settings, "gc"), "container");
-    if (!(is_kept ? run_kill(driver, call, run_id) : container_delete(driver, call, name)) ||
-        !container_delete(driver, call, holder) || !pins_remove(driver, call, run_id) ||
-        !driver->host->processes->remove(driver->host, call, run_id))
+    ContainerId id;
+    if (!container_find(driver, call, run_id, &id))
+        return false;
+    if (*id.text && !(is_kept ? run_kill(driver, call, run_id) : container_delete(driver, call, id.text)))
+        return false;
+    container_forget(driver, run_id);
+    if (!container_delete(driver, call, holder) || !pins_remove(driver, call, run_id) ||
+        !orch_etc_remove(driver->host, call, run_id) || !driver->host->processes->remove(driver->host, call, run_id))
         return false;
     return unlink(record) == 0 || errno == ENOENT ||
            orch_fail_for_now(call, ORCH_FAILED, "cannot remove %s: %s", record, strerror(errno));
@@ -255,7 +289,7 @@ bool run_stats(void *self, OrchCall *call, const char *run_id, OrchUsage *usage)
 {
     Docker *driver = self;
     AUTO_REQUEST Request stats = {.timeout_ms = INSPECT_MS};
-    if (!engine_request(&driver->engine, call, &stats, "/containers/" CONTAINER "/stats?stream=0&one-shot=1", run_id))
+    if (!container_request(driver, call, &stats, run_id, "stats?stream=0&one-shot=1"))
         return false;
     /* Where a figure has two names, they are those of cgroups v1 and v2. */
     const struct {

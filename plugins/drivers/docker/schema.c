@@ -91,6 +91,7 @@ const OrchField *const docker_task_schema[] = {
     KEY("network_aliases", STRINGS, "Further names on that network."),
     KEY("ipv4_address", STRING, "Its address on that network."),
     KEY("ipv6_address", STRING, "Its IPv6 address on that network."),
+    KEY("advertise_ipv6_address", BOOL, "Register its services with its IPv6 address."),
     KEY("mac_address", STRING, "Its hardware address."),
     KEY("hostname", STRING, "Its host name."),
     KEY("extra_hosts", STRINGS, "Entries for /etc/hosts, as NAME:ADDRESS."),
@@ -127,7 +128,6 @@ const OrchField *const docker_task_schema[] = {
     KEY("userns_mode", STRING, "host turns off the remapping of users. Needs allow_privileged."),
     KEY("cgroupns", STRING, "host or private."),
 
-    KEY("advertise_ipv6_address", BOOL, "Has no effect."),
     KEY("container_exists_attempts", INT, "Has no effect."),
     KEY("isolation", STRING, "Has no effect."),
     NULL,

@@ -103,6 +103,51 @@ static bool keep_result(const Chain *chain, OrchCall *call, const json_t *result
     return false;
 }
 
+/* Keeps the first of each family. */
+static void take_address(const char *cidr, OrchAttached *attached)
+{
+    char *slot = strchr(cidr, ':') ? attached->ipv6_address : attached->address;
+    if (!*slot)
+        snprintf(slot, ORCH_IP_MAX, "%.*s", (int)strcspn(cidr, "/"), cidr);
+}
+
+static void take_addresses(const json_t *result, OrchAttached *attached)
+{
+    const json_t *ips = json_object_get(result, "ips"), *interfaces = json_object_get(result, "interfaces");
+    for (size_t i = 0; i < json_array_size(ips); i++) {
+        const json_t *ip = json_array_get(ips, i), *index = json_object_get(ip, "interface");
+        const json_t *interface = index ? json_array_get(interfaces, (size_t)json_integer_value(index)) : NULL;
+        bool is_the_hosts = interface && !*orch_json_text(interface, "sandbox");
+        if (!is_the_hosts && !orch_equal(orch_json_text(interface, "name"), "lo"))
+            take_address(orch_json_text(ip, "address"), attached);
+    }
+    /* Where results had them before version 0.3. */
+    take_address(orch_json_text(result, "ip4.ip"), attached);
+    take_address(orch_json_text(result, "ip6.ip"), attached);
+    if (!*attached->address)
+        memcpy(attached->address, attached->ipv6_address, ORCH_IP_MAX);
+}
+
+static bool take_words(OrchCall *call, const json_t *list, char *words)
+{
+    for (size_t i = 0, length = 0; i < json_array_size(list); i++) {
+        const char *word = json_string_value(json_array_get(list, i)) ?: "";
+        length += (size_t)snprintf(words + length, ORCH_DNS_MAX - length, "%s%s", i ? " " : "", word);
+        if (length >= ORCH_DNS_MAX)
+            return orch_fail(call, ORCH_FAILED, "a list in the network's dns is longer than %d bytes",
+                             ORCH_DNS_MAX - 1);
+    }
+    return true;
+}
+
+static bool take_dns(OrchCall *call, const json_t *dns, OrchAttached *attached)
+{
+    snprintf(attached->dns_searches, ORCH_DNS_MAX, "%s", orch_json_text(dns, "domain")); /* A `search` outweighs it. */
+    return take_words(call, json_object_get(dns, "nameservers"), attached->dns_servers) &&
+           take_words(call, json_object_get(dns, "search"), attached->dns_searches) &&
+           take_words(call, json_object_get(dns, "options"), attached->dns_options);
+}
+
 bool chain_add(const Chain *chain, OrchCall *call, OrchAttached *attached)
 {
     const json_t *plugins = json_object_get(chain->network, "plugins");
@@ -110,9 +155,8 @@ bool chain_add(const Chain *chain, OrchCall *call, OrchAttached *attached)
     for (size_t i = 0; i < json_array_size(plugins); i++)
         if (!run_plugin(chain, call, "ADD", json_array_get(plugins, i), &result) || !keep_result(chain, call, result))
             return false;
-    const char *cidr = orch_json_text(json_array_get(json_object_get(result, "ips"), 0), "address");
-    snprintf(attached->address, sizeof attached->address, "%.*s", (int)strcspn(cidr, "/"), cidr);
-    return true;
+    take_addresses(result, attached);
+    return take_dns(call, json_object_get(result, "dns"), attached);
 }
 
 bool chain_delete(const Chain *chain, OrchCall *call)

@@ -1,4 +1,4 @@
-/* The network plugin for the modes "bridge" and "cni/NAME". It keeps nothing in memory, so `self` is the OrchHost. */
+/* The network plugin for the modes "bridge" and "cni/NAME". */
 #include <errno.h>
 #include <sys/stat.h>
 
@@ -6,11 +6,39 @@
 #include "networks.h"
 #include "orch/util/helper.h"
 #include "orch/util/text.h"
+#include "versions.h"
+
+typedef struct {
+    const OrchHost *host;
+    json_t *versions;
+} Cni;
+
+static bool create(const OrchHost *host, OrchCall *call, const OrchValue *settings, void **self)
+{
+    (void)call, (void)settings;
+    Cni *cni = *self = orch_allocated(malloc(sizeof *cni));
+    *cni = (Cni){host, json_object()};
+    return true;
+}
+
+static void destroy(void *self)
+{
+    ORCH_AUTO_FREE Cni *cni = self;
+    json_decref(cni->versions);
+}
+
+static bool probe_versions(void *self, OrchCall *call, OrchFacts *facts)
+{
+    const Cni *cni = self;
+    versions_report(cni->host, call, cni->versions, facts);
+    return true;
+}
 
 static bool probe(void *self, OrchCall *call, OrchModes *modes)
 {
     (void)call;
-    json_auto_t *problems = json_array(), *networks = networks_find(self, "", problems);
+    const Cni *cni = self;
+    json_auto_t *problems = json_array(), *networks = networks_find(cni->host, "", problems);
     for (void *at = json_object_iter(networks); at; at = json_object_iter_next(networks, at))
         modes->offer(modes, json_object_iter_key(at));
     for (size_t i = 0; i < json_array_size(problems); i++)
@@ -59,38 +87,43 @@ static bool admit_new_connections(const OrchHost *host, OrchCall *call)
 
 static bool attach(void *self, OrchCall *call, const OrchAttachment *attachment, OrchAttached *attached)
 {
-    ORCH_AUTO_FREE char *state_dir = open_state_dir(self, call);
+    const Cni *cni = self;
+    ORCH_AUTO_FREE char *state_dir = open_state_dir(cni->host, call);
     if (!state_dir)
         return false;
-    json_auto_t *networks = networks_find(self, state_dir, NULL);
-    const Chain chain = {self, attachment, json_object_get(networks, attachment->mode), state_dir};
+    json_auto_t *networks = networks_find(cni->host, state_dir, NULL);
+    const Chain chain = {cni->host, attachment, json_object_get(networks, attachment->mode), state_dir};
     if (!chain.network)
-        return fail_for_lack_of(self, call, attachment->mode);
+        return fail_for_lack_of(cni->host, call, attachment->mode);
     return chain_add(&chain, call, attached) &&
-           (!orch_equal(attachment->mode, BRIDGE_MODE) || admit_new_connections(self, call));
+           (!orch_equal(attachment->mode, BRIDGE_MODE) || admit_new_connections(cni->host, call));
 }
 
 static bool detach(void *self, OrchCall *call, const OrchAttachment *attachment)
 {
+    const Cni *cni = self;
     const char *mode = attachment->mode;
     if (mode && !orch_equal(mode, BRIDGE_MODE) && !orch_skip_prefix(mode, NAMED_MODE_PREFIX))
         return true;
-    ORCH_AUTO_FREE char *state_dir = open_state_dir(self, call);
+    ORCH_AUTO_FREE char *state_dir = open_state_dir(cni->host, call);
     if (!state_dir)
         return false;
-    json_auto_t *networks = networks_find(self, state_dir, NULL);
+    json_auto_t *networks = networks_find(cni->host, state_dir, NULL);
     if (mode && !json_object_get(networks, mode))
-        return fail_for_lack_of(self, call, mode);
+        return fail_for_lack_of(cni->host, call, mode);
     bool detached = true;
     for (void *at = json_object_iter(networks); at; at = json_object_iter_next(networks, at))
         if (!mode || orch_equal(mode, json_object_iter_key(at)))
-            detached &= chain_delete(&(Chain){self, attachment, json_object_iter_value(at), state_dir}, call);
+            detached &= chain_delete(&(Chain){cni->host, attachment, json_object_iter_value(at), state_dir}, call);
     return detached;
 }
 
 static const void *find_interface(const char *id)
 {
     static const OrchNetwork network = {.size = sizeof network, .probe = probe, .attach = attach, .detach = detach};
+    static const OrchFingerprint fingerprint = {sizeof fingerprint, probe_versions};
+    if (orch_equal(id, ORCH_FINGERPRINT))
+        return &fingerprint;
     return strcmp(id, ORCH_NETWORK) == 0 ? &network : NULL;
 }
 
@@ -99,5 +132,7 @@ const OrchPlugin orch_plugin = {
     .name = "cni",
     .version = PLUGIN_VERSION,
     .summary = "Connects groups to the node's bridge, or to the CNI networks in cni_config_dir.",
+    .create = create,
+    .destroy = destroy,
     .interface = find_interface,
 };

@@ -41,6 +41,8 @@ typedef struct OrchRunStatus {
     int64_t exited_unix_ns; /* 0 means just now. */
     char message[256];      /* Anything more about its end. */
     char address[48];       /* While it runs, its own IPv4 or IPv6 address, for address_mode = "driver". Optional. */
+    /* Since 1.1. Others can reach that address, so it is also the one for address_mode = "auto". */
+    bool advertise_address;
 } OrchRunStatus;
 
 /* Takes the ids that list finds, and copies them. */

@@ -13,6 +13,8 @@
 
 /* Room for an IPv4 or IPv6 address as text. */
 #define ORCH_IP_MAX 48
+/* Room for a list of the resolver's. */
+#define ORCH_DNS_MAX 1024
 
 /* Takes the modes of one probe, which replace those of the last. Valid, on the calling thread, until probe returns. The
  * host copies every argument. */
@@ -48,6 +50,12 @@ typedef struct OrchAttached {
     size_t size;
     /* Optional: the namespace's IP address, without a prefix length, for services with address_mode = "alloc". */
     char address[ORCH_IP_MAX];
+    /* Optional: the same for "alloc_ipv6". If it has addresses of both families, `address` is the IPv4 one. */
+    char ipv6_address[ORCH_IP_MAX];
+    /* Optional: lists, with spaces between their items, that stand in for a `dns` block that the job lacks. */
+    char dns_servers[ORCH_DNS_MAX];
+    char dns_searches[ORCH_DNS_MAX];
+    char dns_options[ORCH_DNS_MAX];
 } OrchAttached;
 
 typedef struct OrchNetwork {

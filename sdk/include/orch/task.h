@@ -12,7 +12,7 @@ typedef struct OrchPort {
     bool of_task;      /* It is from a network block in the task's own resources, not from the group's. */
 } OrchPort;
 
-/* A host volume that the operator offers and the job mounts. */
+/* A host volume that the operator offers and the job mounts, or a file or folder that one of its devices needs. */
 typedef struct OrchMount {
     size_t size;
     const char *host_path;
@@ -20,6 +20,14 @@ typedef struct OrchMount {
     bool read_only;
     const char *propagation; /* "private", "host-to-task" or "bidirectional". */
 } OrchMount;
+
+/* A character or block device that the task may use. Since 1.1. */
+typedef struct OrchDeviceNode {
+    size_t size;
+    const char *host_path;
+    const char *task_path;   /* As the task sees it. Absolute. */
+    const char *permissions; /* Some of "r", "w" and "m", as for a cgroup. */
+} OrchDeviceNode;
 
 typedef struct OrchTask {
     size_t size;
@@ -58,5 +66,13 @@ typedef struct OrchTask {
     /* The file of the group's network namespace, in which the ports are mapped already. NULL on the host's network. */
     const char *network_namespace;
     const char *hostname;    /* NULL unless the job sets one. */
-    const char *resolv_conf; /* A file to show as /etc/resolv.conf. NULL unless the job has a `dns` block. */
+    const char *resolv_conf; /* A file to show as /etc/resolv.conf. NULL unless the job or its network gives `dns`. */
+
+    /* Since 1.1. */
+    const char *node_name;
+    const char *parent_job_id; /* NULL unless the job was dispatched, or launched by a periodic one. */
+    const char *address;       /* Of network_namespace, if that has one. */
+    /* Those of the units in `devices`, whose other needs are in `mounts` and `env`. A driver that isolates its tasks
+     * gives them these, and no other but the usual ones, such as /dev/null. */
+    const OrchDeviceNode *const *device_nodes;
 } OrchTask;

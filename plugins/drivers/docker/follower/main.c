@@ -12,7 +12,7 @@
 #include "drivers/docker/follower/leftovers.h"
 
 enum {
-    STAMP_BYTES = sizeof "2006-01-02T15:04:05.000000000Z " - 1,
+    LONGEST_STAMP_BYTES = sizeof "2006-01-02T15:04:05.000000000+00:00 " - 1,
     /* The engine stamps the two streams apart, so its log is only roughly in order of time. */
     OVERLAP_S = 60,
     FIRST_PAUSE_MS = 2,
@@ -21,7 +21,8 @@ enum {
     LAST_ATTEMPTS = 5,
 };
 
-/* The last message begun on a stream. The pieces of a long line share a time, hence the count. */
+/* The last message begun on a stream. The pieces of a long line share a time, as do all that Podman
+ * stamps in one second, hence the count. */
 typedef struct {
     int64_t time_ns;
     int64_t count;
@@ -38,7 +39,7 @@ typedef struct {
 typedef struct {
     Cursor *cursors; /* of stdout and stderr, mapped from a file, for a successor should this process be killed */
     int scratch_fd;
-    bool terminal;
+    bool is_unframed;
     bool caught_up[2];
     int64_t repeats[2]; /* messages seen again that have the position's time */
 } Follower;
@@ -59,12 +60,20 @@ static void send_rest(int scratch_fd, int output_fd, Position *position, const c
             exit(EXIT_FAILURE);
 }
 
+/* With the space that ends it, or 0 if there is none yet. Engines differ in its digits and its time zone. */
+static size_t stamp_size(const char *bytes, size_t size)
+{
+    const char *space = size ? memchr(bytes, ' ', MIN(size, LONGEST_STAMP_BYTES)) : NULL;
+    return space ? (size_t)(space + 1 - bytes) : 0;
+}
+
 static void copy_message(Follower *follower, int stream, const char *bytes, size_t size)
 {
-    if (size < STAMP_BYTES)
+    size_t skipped = stamp_size(bytes, size);
+    if (!skipped)
         return;
-    char stamp[STAMP_BYTES + 1] = "";
-    memcpy(stamp, bytes, STAMP_BYTES);
+    char stamp[LONGEST_STAMP_BYTES + 1] = "";
+    memcpy(stamp, bytes, skipped);
     int64_t time_ns = engine_time_ns(stamp);
     Cursor *cursor = &follower->cursors[stream];
     const Position *last = current_position(cursor);
@@ -78,8 +87,7 @@ static void copy_message(Follower *follower, int stream, const char *bytes, size
         cursor->begun++;
     }
     follower->caught_up[stream] = true;
-    send_rest(follower->scratch_fd, STDOUT_FILENO + stream, current_position(cursor), bytes + STAMP_BYTES,
-              size - STAMP_BYTES);
+    send_rest(follower->scratch_fd, STDOUT_FILENO + stream, current_position(cursor), bytes + skipped, size - skipped);
 }
 
 static size_t consume_frames(void *follower, const char *bytes, size_t size)
@@ -94,14 +102,14 @@ static size_t consume_frames(void *follower, const char *bytes, size_t size)
     return used;
 }
 
-/* A terminal's messages have no frames. One ends with its line, or where its stamp comes again. */
+/* Docker gives a terminal's messages no frames. One ends with its line, or where its stamp comes again. */
 static size_t consume_lines(void *follower, const char *bytes, size_t size)
 {
     size_t used = 0;
-    while (size - used > STAMP_BYTES) {
-        const char *start = bytes + used, *text = start + STAMP_BYTES;
+    for (size_t stamp; (stamp = stamp_size(bytes + used, size - used));) {
+        const char *start = bytes + used, *text = start + stamp;
         const char *newline = memchr(text, '\n', (size_t)(bytes + size - text));
-        const char *end = memmem(text, (size_t)((newline ?: bytes + size) - text), start, STAMP_BYTES);
+        const char *end = memmem(text, (size_t)((newline ?: bytes + size) - text), start, stamp);
         if (!end && !newline)
             break;
         size_t length = (size_t)((end ?: newline + 1) - start);
@@ -117,11 +125,11 @@ static long copy_log(Engine *engine, OrchCall *call, const char *container, Foll
     int64_t newest_s =
         MAX(current_position(&follower.cursors[0])->time_ns, current_position(&follower.cursors[1])->time_ns) /
         1000000000;
-    AUTO_REQUEST Request log = {.consume = follower.terminal ? consume_lines : consume_frames, .context = &follower};
+    AUTO_REQUEST Request log = {.consume = follower.is_unframed ? consume_lines : consume_frames, .context = &follower};
     bool whole =
-        engine_request(engine, call, &log, "/containers/%s/logs?stdout=1&stderr=1&timestamps=1&follow=%d&since=%lld",
-                       container, follow, (long long)MAX(newest_s - OVERLAP_S, 0));
-    if (whole && !follow && follower.terminal)
+        engine_request(engine, call, &log, "%s/containers/%s/logs?stdout=1&stderr=1&timestamps=1&follow=%d&since=%lld",
+                       engine->is_podman ? "/libpod" : "", container, follow, (long long)MAX(newest_s - OVERLAP_S, 0));
+    if (whole && !follow && follower.is_unframed)
         copy_message(&follower, 0, log.rest, log.rest_size);
     return log.status;
 }
@@ -138,7 +146,9 @@ static int follow(Engine *engine, const char *container, Cursor *cursors, bool w
         AUTO_REQUEST Request info = {0};
         if (engine_request(engine, call, &info, "/containers/%s/json", container)) {
             bool running = json_is_true(orch_json_at(info.json, "State.Running"));
-            Follower follower = {cursors, scratch_fd, .terminal = json_is_true(orch_json_at(info.json, "Config.Tty"))};
+            /* Podman's stamps could not be told from a terminal's own text, but its own API always has frames. */
+            bool is_unframed = json_is_true(orch_json_at(info.json, "Config.Tty")) && !engine->is_podman;
+            Follower follower = {cursors, scratch_fd, .is_unframed = is_unframed};
             if (running && cursors)
                 leftovers_keep(&leftovers, info.json);
             /* A followed log may end before its last lines, so it is read once more when the container has ended. */
@@ -177,6 +187,7 @@ int main(int argc, char **argv)
         if (cursors == MAP_FAILED)
             cursors = unsaved;
     }
-    Engine engine = {argv[3], *argv[4] ? argv[4] : NULL, *argv[5] ? argv[5] : NULL, *argv[6] ? argv[6] : NULL, 0};
+    Engine engine = {argv[3], *argv[4] ? argv[4] : NULL, *argv[5] ? argv[5] : NULL, *argv[6] ? argv[6] : NULL,
+                     .api_minor = 0};
     return follow(&engine, argv[1], cursors, is_successor);
 }

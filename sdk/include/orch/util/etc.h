@@ -9,11 +9,18 @@
 
 ORCH_BEGIN_C
 
-/* Writes localhost, the task's host name or else the node's, and `extra_hosts`, each "NAME:ADDRESS" as for Docker.
- * Returns the file's path. */
+/* The job's `hostname`; else, in a group with a namespace, a name that its containers share; else NULL. */
+char *orch_container_hostname(const OrchTask *task);
+/* Writes localhost, the task's host name or else the node's, with the group's address if it has one, and `extra_hosts`,
+ * each "NAME:ADDRESS" as for Docker. Returns the file's path. */
 char *orch_etc_hosts(const OrchHost *host, OrchCall *call, const OrchTask *task, const OrchValue *extra_hosts);
-/* Copies OrchTask.resolv_conf, or else the node's file. Each list that has items takes the place of the lines of its
- * kind. Returns the file's path. A driver that has no such keys in its config needs only OrchTask.resolv_conf. */
+/* Sets `text` to that of the file `base`, in which each list that has items takes the place of the lines of its kind.
+ * NULL stands for the node's file or, if that names only systemd-resolved's stub, which no other network namespace can
+ * reach, for the one with the stub's own servers. */
+bool orch_resolv_conf_text(OrchCall *call, const char *base, const OrchValue *servers, const OrchValue *searches,
+                           const OrchValue *options, char **text);
+/* Writes that text, with OrchTask.resolv_conf as its base. Returns the file's path. A driver that has no such keys in
+ * its config needs only OrchTask.resolv_conf. */
 char *orch_etc_resolv_conf(const OrchHost *host, OrchCall *call, const OrchTask *task, const OrchValue *servers,
                            const OrchValue *searches, const OrchValue *options);
 /* For the driver's remove. Succeeds if there are no such files. */
