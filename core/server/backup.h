@@ -4,6 +4,8 @@
 #include "base/data/string_map.h"
 #include "model/record/record.h"
 
+#define BACKUP_TITLE "orch snapshot 1\n"
+
 struct Snapshot;
 
 typedef struct {
@@ -20,6 +22,9 @@ enum {
 
 /* Any thread. Fills in the backup's state from the view, and appends the file's bytes. */
 void backup_encode(Backup *backup, const struct Snapshot *view, Buf *out);
+/* Reads a file of at most `limit` bytes. One that is no snapshot, or is large and damaged, is refused before it takes
+ * any memory. */
+MUST_USE Error *backup_read_file(const char *path, size_t limit, Buf *out);
 MUST_USE Error *backup_decode(const void *data, size_t size, Backup **backup);
 void backup_digest(const void *data, size_t size, unsigned char digest[BACKUP_DIGEST_SIZE]);
 /* Reads the whole state, and says how many rows of each kind it has. */

@@ -12,6 +12,7 @@ typedef struct {
     Strings servers;
     int64_t nodes, cpu_mhz, memory_mb;
     int64_t first;  /* the number in the first one's name */
+    bool unlike;    /* no two have the same resources or facts */
     bool runs;      /* allocations are reported running, and batch ones then complete */
     int64_t run_ms; /* in between */
     int64_t started, joined;

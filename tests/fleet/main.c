@@ -12,7 +12,7 @@
 
 #define USAGE                                                                                                          \
     "usage: orch-fleet --servers HOST[,HOST] --nodes N [--first N] [--cpu MHZ] [--memory MB] [--run [--run-ms MS]]\n"  \
-    "                  [--ca FILE --cert FILE --key FILE]\n"                                                           \
+    "                  [--unlike] [--ca FILE --cert FILE --key FILE]\n"                                                \
     "Prints \"ready\" once all have joined. With --run, they report their allocations running, and batch ones "        \
     "complete.\n"
 
@@ -24,17 +24,12 @@ enum {
 static Error *read_options(int argc, char **argv, Fleet *fleet, TlsSettings *tls)
 {
     static const struct option known[] = {
-        {"nodes", required_argument, NULL, 0},
-        {"cpu", required_argument, NULL, 0},
-        {"memory", required_argument, NULL, 0},
-        {"run-ms", required_argument, NULL, 0},
-        {"first", required_argument, NULL, 0},
-        {"servers", required_argument, NULL, 's'},
-        {"ca", required_argument, NULL, 'a'},
-        {"cert", required_argument, NULL, 'c'},
-        {"key", required_argument, NULL, 'k'},
-        {"run", no_argument, NULL, 'r'},
-        {0},
+        {"nodes", required_argument, NULL, 0},  {"cpu", required_argument, NULL, 0},
+        {"memory", required_argument, NULL, 0}, {"run-ms", required_argument, NULL, 0},
+        {"first", required_argument, NULL, 0},  {"servers", required_argument, NULL, 's'},
+        {"ca", required_argument, NULL, 'a'},   {"cert", required_argument, NULL, 'c'},
+        {"key", required_argument, NULL, 'k'},  {"run", no_argument, NULL, 'r'},
+        {"unlike", no_argument, NULL, 'u'},     {0},
     };
     int64_t *const numbers[] = {&fleet->nodes, &fleet->cpu_mhz, &fleet->memory_mb, &fleet->run_ms, &fleet->first};
     for (int letter, which = 0; (letter = getopt_long_only(argc, argv, "", known, &which)) != -1;) {
@@ -47,6 +42,7 @@ static Error *read_options(int argc, char **argv, Fleet *fleet, TlsSettings *tls
         if (letter == 'a' || letter == 'c' || letter == 'k')
             *(letter == 'a' ? &tls->ca_file : letter == 'c' ? &tls->certificate_file : &tls->key_file) = optarg;
         fleet->runs = fleet->runs || letter == 'r';
+        fleet->unlike = fleet->unlike || letter == 'u';
     }
     if (optind < argc || !fleet->servers.count || fleet->nodes < 1 || fleet->cpu_mhz < 1 || fleet->memory_mb < 1)
         return error_new(ERROR_INVALID, "it needs --servers, and numbers of at least 1");

@@ -11,6 +11,8 @@
 
 enum {
     RACKS = 50,
+    DATACENTERS = 5,
+    FACTS = 50,
     CORE_MHZ = 2000,
     MOST_CORES = 256,
     MOST_JOBS = 20000,
@@ -153,6 +155,20 @@ static Hash *known_jobs(void *context, Id epoch)
     return &fleet->jobs;
 }
 
+/* It gets about as many facts as a real node has. */
+static void make_unlike(Node *node, int64_t number)
+{
+    node->total.cpu_mhz += number;
+    node->total.memory_mb += 7 * (number % 1000);
+    free(node->datacenter);
+    node->datacenter = xasprintf("dc%" PRId64, 1 + number % DATACENTERS);
+    for (int64_t fact = 1; fact <= FACTS; fact++) {
+        AUTO_FREE char *name = xasprintf("sim.fact%" PRId64, fact);
+        AUTO_FREE char *value = xasprintf("%" PRId64 ".0.0", number % (fact * fact * fact));
+        string_map_set(&node->attributes, name, value);
+    }
+}
+
 static Node *describe(const Fleet *fleet, int64_t number)
 {
     Node *node = record_new(&node_type);
@@ -179,6 +195,8 @@ static Node *describe(const Fleet *fleet, int64_t number)
         vec_push(&node->cores, core);
     node->min_dynamic_port = 20000;
     node->max_dynamic_port = 32000;
+    if (fleet->unlike)
+        make_unlike(node, fleet->first + number);
     return node;
 }
 

@@ -18,13 +18,12 @@ enum {
 struct Decoding {
     Work work;
     Request *request; /* NULL once that has ended */
-    bool running;
+    bool running, resumes;
     const Type *type;
-    bool allows_unknown;
+    BodyCheck *check;
     Buf text; /* a copy, since the caller may leave meanwhile */
 
     void *record;
-    Strings unknown;
     Error *error;
 };
 
@@ -102,9 +101,17 @@ void decoding_free(Decoding *decoding)
     }
     buf_free(&decoding->text);
     record_unref(decoding->record);
-    strings_free(&decoding->unknown);
+    body_check_free(&decoding->check);
     error_free(decoding->error);
     free(decoding);
+}
+
+static Error *decode_and_check(const char *text, size_t size, const Type *type, BodyCheck *check, void *record)
+{
+    AUTO_STRINGS Strings unknown = {0};
+    TRY(body_decode(text, size, type, &unknown, record));
+    check->run(check, *(void **)record, &unknown);
+    return NULL;
 }
 
 static Error *decode(Work *work)
@@ -112,8 +119,7 @@ static Error *decode(Work *work)
     Decoding *decoding = CONTAINER_OF(work, Decoding, work);
     AUTO_BUF Buf text = decoding->text;
     decoding->text = (Buf){0};
-    return body_decode(buf_text(&text), text.size, decoding->type, decoding->allows_unknown ? &decoding->unknown : NULL,
-                       &decoding->record);
+    return decode_and_check(buf_text(&text), text.size, decoding->type, decoding->check, &decoding->record);
 }
 
 static void on_decoded(Work *work, Error *error)
@@ -121,10 +127,10 @@ static void on_decoded(Work *work, Error *error)
     Decoding *decoding = CONTAINER_OF(work, Decoding, work);
     decoding->running = false;
     decoding->error = error;
-    if (decoding->request)
-        request_resume(decoding->request);
-    else
+    if (!decoding->request)
         decoding_free(decoding);
+    else if (decoding->resumes)
+        request_resume(decoding->request);
 }
 
 static void on_timeout(void *request)
@@ -132,30 +138,41 @@ static void on_timeout(void *request)
     request_abort(request, error_new(ERROR_UNAVAILABLE, "too many large requests wait to be decoded; try again"));
 }
 
-Error *request_large_record(Request *request, const Type *type, Strings *unknown, void *record)
+Error *request_poll_large_record(Request *request, const Type *type, BodyCheck **check, void *record)
 {
     static const WorkKind kind = {"decoding a request", WORK_COMPUTE, 0, decode, on_decoded, NULL};
     size_t size;
     const char *text = exchange_body(request->exchange, &size);
     if (size <= LARGEST_ON_LOOP)
-        return body_decode(text, size, type, unknown, record);
+        return decode_and_check(text, size, type, *check, record);
 
-    Decoding *decoded = TAKE(request->decoding);
-    if (decoded) {
-        assert(!decoded->running && decoded->type == type);
-        Error *error = TAKE(decoded->error);
-        *(void **)record = TAKE(decoded->record);
-        if (unknown) {
-            *unknown = decoded->unknown;
-            decoded->unknown = (Strings){0};
-        }
-        decoding_free(decoded);
-        return error;
+    /* The router had begun on it, and then this server became the leader. */
+    if (request->decoding && request->decoding->type != type)
+        decoding_free(TAKE(request->decoding));
+    Decoding *decoding = request->decoding;
+    if (!decoding) {
+        decoding = request->decoding = NEW(Decoding);
+        *decoding = (Decoding){.request = request, .running = true, .type = type, .check = TAKE(*check)};
+        buf_add(&decoding->text, text, size);
+        workers_submit(request->api->workers, &decoding->work, &kind, kind.name);
     }
-    Decoding *decoding = request->decoding = NEW(Decoding);
-    *decoding = (Decoding){.request = request, .running = true, .type = type, .allows_unknown = unknown != NULL};
-    buf_add(&decoding->text, text, size);
-    request_suspend(request, on_timeout, DECODING_TIMEOUT);
-    workers_submit(request->api->workers, &decoding->work, &kind, kind.name);
+    if (decoding->running)
+        return NULL;
+    BodyCheck *unused = *check;
+    *check = decoding->check;
+    decoding->check = unused;
+    *(void **)record = TAKE(decoding->record);
+    Error *error = TAKE(decoding->error);
+    decoding_free(TAKE(request->decoding));
+    return error;
+}
+
+Error *request_large_record(Request *request, const Type *type, BodyCheck **check, void *record)
+{
+    TRY(request_poll_large_record(request, type, check, record));
+    if (request->decoding) {
+        request->decoding->resumes = true;
+        request_suspend(request, on_timeout, DECODING_TIMEOUT);
+    }
     return NULL;
 }

@@ -31,14 +31,33 @@ static int64_t leader_version(const Request *request)
     return cluster ? cluster->version : 0;
 }
 
+typedef struct {
+    BodyCheck check;
+    VersionNeed need;
+} NeedCheck;
+
+static void find_need(BodyCheck *check, void *record, const Strings *unknown)
+{
+    (void)unknown;
+    AUTO_RECORD Job *job = TAKE(((JobBody *)record)->job);
+    CONTAINER_OF(check, NeedCheck, check)->need =
+        job ? record_version_need(job) : (VersionNeed){.version = FIRST_CLUSTER_VERSION};
+}
+
+static void need_check_free(BodyCheck *check)
+{
+    free(CONTAINER_OF(check, NeedCheck, check));
+}
+
+/* Leaves the need unset while a worker reads a large body. */
 static Error *read_need(Request *request)
 {
     AUTO_RECORD JobBody *body = NULL;
-    AUTO_STRINGS Strings unknown = {0};
-    size_t size;
-    const char *text = exchange_body(request->exchange, &size);
-    TRY(body_decode(text, size, &job_body_type, &unknown, &body));
-    request->need = body->job ? record_version_need(body->job) : (VersionNeed){.version = FIRST_CLUSTER_VERSION};
+    NeedCheck *made = xmemdup(&(NeedCheck){.check = {find_need, need_check_free}}, sizeof *made);
+    AUTO_BODY_CHECK BodyCheck *check = &made->check;
+    TRY(request_poll_large_record(request, &job_body_type, &check, &body));
+    if (body)
+        request->need = CONTAINER_OF(check, NeedCheck, check)->need;
     return NULL;
 }
 
@@ -50,9 +69,9 @@ Error *request_check_leader_version(Request *request, bool *must_wait)
     if (!request->need.version)
         TRY(read_need(request));
     VersionNeed need = request->need;
-    if (need.version <= MAX(known, FIRST_CLUSTER_VERSION))
+    if (need.version && need.version <= MAX(known, FIRST_CLUSTER_VERSION))
         return NULL;
-    *must_wait = !known;
+    *must_wait = !known || !need.version;
     if (*must_wait)
         return NULL;
     if (!request->server)

@@ -23,6 +23,15 @@ static void put_loop(JsonWriter *json)
         json_end_object(json);
     }
     json_end_array(json);
+    json_put_array(json, "Peaks");
+    for (const LoopIteration *turn = turns->peaks; turn < turns->peaks + turns->peak_count; turn++) {
+        json_begin_object(json);
+        json_put_int(json, "Turn", turn->number);
+        json_put_float(json, "CPUSeconds", (double)turn->cpu_ns / SECOND);
+        json_put_string(json, "LongestPart", turn->doing);
+        json_end_object(json);
+    }
+    json_end_array(json);
     json_end_object(json);
 }
 

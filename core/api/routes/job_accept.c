@@ -9,19 +9,30 @@ enum {
     LONGEST_JOB_ID = 2048
 };
 
-static Error *settle_place(const Request *request, Job *job)
+/* The checks that need no state, which a worker makes of a large job. It holds copies of what they need. */
+typedef struct {
+    BodyCheck check;
+    char *asked_namespace, *region, *id_in_path;
+    int64_t default_priority;
+    JobLimits limits;
+    bool only_validates;
+
+    Error *misplaced, *invalid, *bad_template;
+    Strings warnings, template_warnings;
+} JobCheck;
+
+static Error *settle_place(const JobCheck *check, Job *job)
 {
     /* As for Nomad's clients, the query's namespace wins over the job's own. */
-    const char *asked = exchange_query(request->exchange, "namespace");
-    if (!text_is_empty(asked) && !text_equal(asked, "*"))
-        text_set(&job->namespace_name, asked);
+    if (!text_is_empty(check->asked_namespace) && !text_equal(check->asked_namespace, "*"))
+        text_set(&job->namespace_name, check->asked_namespace);
     if (text_is_empty(job->region) || text_equal(job->region, "global"))
-        text_set(&job->region, request->config->region);
-    if (!text_equal(job->region, request->config->region))
-        return error_new(ERROR_INVALID, "region: this cluster is \"%s\", and the job is for \"%s\"",
-                         request->config->region, job->region);
-    if (*request->argument && !text_equal(request->argument, text_or(job->id, job->name)))
-        return error_new(ERROR_INVALID, "the path names job \"%s\", and the body \"%s\"", request->argument,
+        text_set(&job->region, check->region);
+    if (!text_equal(job->region, check->region))
+        return error_new(ERROR_INVALID, "region: this cluster is \"%s\", and the job is for \"%s\"", check->region,
+                         job->region);
+    if (*check->id_in_path && !text_equal(check->id_in_path, text_or(job->id, job->name)))
+        return error_new(ERROR_INVALID, "the path names job \"%s\", and the body \"%s\"", check->id_in_path,
                          text_or_empty(job->id));
     return NULL;
 }
@@ -57,30 +68,81 @@ static void warn_of_memory_max(Request *request, const Job *job)
                                                        group->name, task->name));
 }
 
+/* The different schemas that nodes have for one driver, as far as the nodes have been read. */
+typedef struct {
+    VEC(const Value *) schemas;
+    size_t next_slot;
+} Schemas;
+
+typedef struct {
+    const State *state;
+    Hash by_driver;
+    Hash drivers; /* the names of all, once one was looked for in vain */
+} SchemaSearch;
+
+static void schema_search_free(SchemaSearch *search)
+{
+    HASH_EACH (slot, &search->by_driver) {
+        vec_free(&((Schemas *)slot->value)->schemas);
+        free(slot->value);
+    }
+    hash_free(&search->by_driver);
+    hash_free(&search->drivers);
+}
+
+static bool has_schema(const Schemas *known, const Value *schema)
+{
+    VEC_EACH (each, &known->schemas)
+        if (each == schema || (each && schema && value_equal(each, schema)))
+            return true;
+    return false;
+}
+
+/* Adds the next schema that is unlike the others. Returns false if there is none. */
+static bool find_another_schema(SchemaSearch *search, const char *name, Schemas *known)
+{
+    if (search->drivers.count && !hash_get_text(&search->drivers, name))
+        return false;
+    while (known->next_slot < search->state->node_slots.count) {
+        const NodeEntry *entry = search->state->node_slots.items[known->next_slot++];
+        const NodeDriver *driver = entry && entry->node ? records_find(&entry->node->drivers, name) : NULL;
+        if (driver && !has_schema(known, driver->task_schema)) {
+            vec_push(&known->schemas, driver->task_schema);
+            return true;
+        }
+    }
+    if (known->schemas.count || search->drivers.count)
+        return false;
+    VEC_EACH (entry, &search->state->node_slots)
+        for (size_t at = 0; entry && entry->node && at < entry->node->drivers.count; at++)
+            hash_put_text(&search->drivers, entry->node->drivers.items[at]->name, search);
+    hash_put_text(&search->drivers, "", search);
+    return false;
+}
+
 /* Nodes may run different versions of a driver, so a task is refused only if all that have it would refuse it. A driver
  * that no node has shown yet is taken on trust. */
-static Error *check_task_config(const State *state, const Task *task)
+static Error *check_task_config(SchemaSearch *search, const Task *task)
 {
+    Schemas *known = hash_get_text(&search->by_driver, task->driver);
+    if (!known)
+        hash_put_text(&search->by_driver, task->driver, known = NEW(Schemas));
     AUTO_ERROR Error *refusal = NULL;
-    const Value *refusing = NULL;
-    VEC_EACH (entry, &state->node_slots) {
-        const NodeDriver *driver = entry && entry->node ? records_find(&entry->node->drivers, task->driver) : NULL;
-        if (!driver || (refusing && value_equal(driver->task_schema, refusing)))
-            continue;
+    for (size_t at = 0; at < known->schemas.count || find_another_schema(search, task->driver, known); at++) {
+        const Value *schema = known->schemas.items[at];
         error_free(refusal);
-        refusal = value_kind(driver->task_schema) == VALUE_MAP ? schema_check(driver->task_schema, task->config) : NULL;
+        refusal = value_kind(schema) == VALUE_MAP ? schema_check(schema, task->config) : NULL;
         if (!refusal)
             return NULL;
-        refusing = driver->task_schema;
     }
     return TAKE(refusal);
 }
 
 /* With an unknown function, Nomad's users expect a submission to go through, and the task to fail. */
-static Error *check_templates(Request *request, const Job *job)
+static Error *check_templates(JobCheck *check, const Job *job)
 {
     CLEANUP(job_problems_free) JobProblems problems = {0};
-    if (text_equal(request->route->path, "/v1/validate/job"))
+    if (check->only_validates)
         template_find_problems(job, &problems);
     else
         template_find_problems_at_submit(job, &problems);
@@ -90,30 +152,77 @@ static Error *check_templates(Request *request, const Job *job)
         if (!problem.is_warning)
             buf_printf(&refusal, "%s%s", refusal.size ? "\n" : "", text);
         else
-            vec_push(&request->warnings, xasprintf("THIS TASK WILL FAIL: %s", text));
+            vec_push(&check->template_warnings, xasprintf("THIS TASK WILL FAIL: %s", text));
     }
     return refusal.size ? error_new(ERROR_INVALID, "%s", buf_text(&refusal)) : NULL;
 }
 
-Error *request_accept_job(Request *request, Job *job, const Strings *unknown)
+static void check_job(BodyCheck *body_check, void *body, const Strings *unknown)
 {
-    const ServerConfig *config = &request->config->server;
-    if (!job)
-        return error_new(ERROR_INVALID, "the request has no \"Job\"");
-    TRY(settle_place(request, job));
+    JobCheck *check = CONTAINER_OF(body_check, JobCheck, check);
+    Job *job = *(Job **)field_in(body, record_type(body)->fields);
+    check->misplaced = job ? settle_place(check, job) : error_new(ERROR_INVALID, "the request has no \"Job\"");
+    if (check->misplaced)
+        return;
     if (record_is_unset(job, priority))
-        record_give(job, priority, config->job_default_priority);
+        record_give(job, priority, check->default_priority);
     job_canonicalize(job);
-    TRY(request_may_submit(request, job));
-    TRY(check_id_fits_path("ID", job->id));
     VEC_EACH (key, unknown)
-        vec_push(&request->warnings, xasprintf("%s is not a known key, and has no effect", key));
-    TRY(job_validate(job, &(JobLimits){config->job_max_priority, config->job_max_count}, &request->warnings));
+        vec_push(&check->warnings, xasprintf("%s is not a known key, and has no effect", key));
+    check->invalid = check_id_fits_path("ID", job->id) ?: job_validate(job, &check->limits, &check->warnings);
+    check->bad_template = check->invalid ? NULL : check_templates(check, job);
+}
+
+static void job_check_free(BodyCheck *body_check)
+{
+    JobCheck *check = CONTAINER_OF(body_check, JobCheck, check);
+    free(check->asked_namespace);
+    free(check->region);
+    free(check->id_in_path);
+    error_free(check->misplaced);
+    error_free(check->invalid);
+    error_free(check->bad_template);
+    strings_free(&check->warnings);
+    strings_free(&check->template_warnings);
+    free(check);
+}
+
+Error *request_job_body(Request *request, const Type *type, BodyCheck **check, void *body)
+{
+    assert(type->fields->type == &job_type);
+    const ServerConfig *config = &request->config->server;
+    JobCheck *made = NEW(JobCheck);
+    *made = (JobCheck){.check = {check_job, job_check_free},
+                       .asked_namespace = xstrdup(exchange_query(request->exchange, "namespace")),
+                       .region = xstrdup(request->config->region),
+                       .id_in_path = xstrdup(request->argument),
+                       .default_priority = config->job_default_priority,
+                       .limits = {config->job_max_priority, config->job_max_count},
+                       .only_validates = text_equal(request->route->path, "/v1/validate/job")};
+    *check = &made->check;
+    return request_large_record(request, type, check, body);
+}
+
+static void add_warnings(Request *request, const Strings *warnings)
+{
+    VEC_EACH (warning, warnings)
+        vec_push(&request->warnings, xstrdup(warning));
+}
+
+Error *request_accept_job(Request *request, Job *job, BodyCheck *body_check)
+{
+    JobCheck *check = CONTAINER_OF(body_check, JobCheck, check);
+    TRY(TAKE(check->misplaced));
+    TRY(request_may_submit(request, job));
+    add_warnings(request, &check->warnings);
+    TRY(TAKE(check->invalid));
+    CLEANUP(schema_search_free) SchemaSearch search = {.state = request->state};
     VEC_EACH (group, &job->groups)
         VEC_EACH (task, &group->tasks)
-            TRY_WRAP(check_task_config(request->state, task), "group \"%s\", task \"%s\", config for %s", group->name,
+            TRY_WRAP(check_task_config(&search, task), "group \"%s\", task \"%s\", config for %s", group->name,
                      task->name, task->driver);
-    TRY(check_templates(request, job));
+    add_warnings(request, &check->template_warnings);
+    TRY(TAKE(check->bad_template));
     warn_of_memory_max(request, job);
     reset_server_fields(request->state, job);
     TRY(cluster_check_version(state_cluster(request->state), record_version_need(job)));

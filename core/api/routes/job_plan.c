@@ -316,17 +316,17 @@ static Error *next_launch(const Job *job, int64_t *time_ns)
 static Error *plan_job(Request *request)
 {
     AUTO_RECORD PlanBody *body = NULL;
-    AUTO_STRINGS Strings unknown = {0};
+    AUTO_BODY_CHECK BodyCheck *check = NULL;
     int64_t launch_ns = 0;
     bool waits;
     TRY(dry_run_await_turn(request, &waits));
     if (waits)
         return NULL;
-    TRY(request_large_record(request, &plan_body_type, &unknown, &body));
+    TRY(request_job_body(request, &plan_body_type, &check, &body));
     if (!body)
         return NULL;
     Job *job = body->job;
-    TRY(request_accept_job(request, job, &unknown));
+    TRY(request_accept_job(request, job, check));
     TRY(next_launch(job, &launch_ns));
     TRY(request_review(request, job, ORCH_ACTION_PLAN));
     if (request_awaits_review(request))

@@ -111,10 +111,12 @@ static void warn_of_eval_priority(Request *request, int64_t priority)
 
 static void keep_resources(Job *job, const Job *present)
 {
+    AUTO_RECORD_INDEX RecordIndex old_groups = {.list = present ? &present->groups : NULL};
     VEC_EACH (group, &job->groups) {
-        const Group *old_group = present ? records_find(&present->groups, group->name) : NULL;
+        const Group *old_group = record_index_find(&old_groups, group->name);
+        AUTO_RECORD_INDEX RecordIndex old_tasks = {.list = old_group ? &old_group->tasks : NULL};
         VEC_EACH (task, &group->tasks) {
-            const Task *old_task = old_group ? records_find(&old_group->tasks, task->name) : NULL;
+            const Task *old_task = record_index_find(&old_tasks, task->name);
             if (old_task)
                 record_replace(&task->resources, record_ref(old_task->resources));
         }
@@ -124,10 +126,12 @@ static void keep_resources(Job *job, const Job *present)
 /* For a job that keeps its counts, so that the admission plugins see those that it will have. */
 static Job *with_present_counts(const Job *job, const Job *present)
 {
-    Job *copy = record_copy(job);
-    VEC_EACH (group, &copy->groups) {
-        const Group *old_group = records_find(&present->groups, group->name);
-        group->count = old_group ? old_group->count : group->count;
+    Job *copy = record_clone(job);
+    AUTO_RECORD_INDEX RecordIndex old_groups = {.list = &present->groups};
+    for (Group **group = copy->groups.items; group < copy->groups.items + copy->groups.count; group++) {
+        const Group *old_group = record_index_find(&old_groups, (*group)->name);
+        record_replace(group, record_clone(*group));
+        (*group)->count = old_group ? old_group->count : (*group)->count;
     }
     return copy;
 }
@@ -151,13 +155,13 @@ static Submission *submission_to_keep(Request *request, Submission *submission)
 static Error *register_job(Request *request)
 {
     AUTO_RECORD RegisterBody *body = NULL;
-    AUTO_STRINGS Strings unknown = {0};
+    AUTO_BODY_CHECK BodyCheck *check = NULL;
     TRY(check_open_for_jobs(request));
-    TRY(request_large_record(request, &register_body_type, &unknown, &body));
+    TRY(request_job_body(request, &register_body_type, &check, &body));
     if (!body)
         return NULL;
     Job *job = body->job;
-    TRY(request_accept_job(request, job, &unknown));
+    TRY(request_accept_job(request, job, check));
     warn_of_eval_priority(request, body->eval_priority);
     const Job *present = job_entry_job(state_job_entry(request->state, job->namespace_name, job->id));
     if (body->preserve_resources)

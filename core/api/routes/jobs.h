@@ -1,15 +1,18 @@
 /* What the handlers for jobs share. */
 #pragma once
 
-#include "api/request/route.h"
+#include "api/request/body.h"
 
 /* The entry of the job that the path names, or an error. */
 MUST_USE Error *request_job(const Request *request, JobEntry **entry);
 /* As request_waits, for anything about that job. */
 bool request_waits_for_job(Request *request);
 
-/* Makes a job from a request's body ready to be registered, and checks it. `unknown` has the body's unknown keys. */
-MUST_USE Error *request_accept_job(Request *request, Job *job, const Strings *unknown);
+/* As request_large_record, for a type whose first field is the job. It gives that its defaults, and makes the checks
+ * that need no state. */
+MUST_USE Error *request_job_body(Request *request, const Type *type, BodyCheck **check, void *body);
+/* Reports what those checks found, and makes the others. The job is then ready to be registered. */
+MUST_USE Error *request_accept_job(Request *request, Job *job, BodyCheck *check);
 /* The answer to a command that may have made an evaluation. */
 Error *reply_with_eval(Request *request, Outcome *outcome);
 /* `key` is where the id came from, for the message. */

@@ -106,14 +106,14 @@ static void put_admission(Request *request, const Error *error, size_t first_war
 
 static Error *validate_job(Request *request)
 {
-    AUTO_STRINGS Strings unknown = {0};
+    AUTO_BODY_CHECK BodyCheck *check = NULL;
     AUTO_RECORD ValidateRequest *asked = NULL;
-    TRY(request_large_record(request, &validate_request_type, &unknown, &asked));
+    TRY(request_job_body(request, &validate_request_type, &check, &asked));
     if (!asked)
         return NULL;
     if (!asked->job)
         return error_new(ERROR_INVALID, "the request has no Job");
-    AUTO_ERROR Error *error = request_accept_job(request, asked->job, &unknown);
+    AUTO_ERROR Error *error = request_accept_job(request, asked->job, check);
     if (error && error->code == ERROR_DENIED &&
         !rights_permit(request->rights, "read-job", asked->job->namespace_name, NULL))
         return TAKE(error);

@@ -27,6 +27,16 @@ static void keep_if_slowest(LoopIteration turn)
     turns.slowest[rank] = turn;
 }
 
+static void keep_as_peak(LoopIteration turn)
+{
+    while (turns.peak_count && turns.peaks[turns.peak_count - 1].cpu_ns <= turn.cpu_ns)
+        turns.peak_count--;
+    if (turns.peak_count == MOST_PEAKS)
+        turns.peaks[MOST_PEAKS - 1].number = turn.number;
+    else
+        turns.peaks[turns.peak_count++] = turn;
+}
+
 static void end_turn(uv_prepare_t *handle)
 {
     (void)handle;
@@ -35,10 +45,11 @@ static void end_turn(uv_prepare_t *handle)
     present.cpu_ns = cpu_ns - last_cpu_ns;
     last_awake_ns = now_ns;
     last_cpu_ns = cpu_ns;
-    turns.count++;
+    present.number = turns.count++;
     turns.slow_count += present.length_ns > SLOW_ITERATION;
     turns.most_cpu_ns = MAX(turns.most_cpu_ns, present.cpu_ns);
     keep_if_slowest(present);
+    keep_as_peak(present);
     present = (LoopIteration){0};
 }
 

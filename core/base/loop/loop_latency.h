@@ -8,10 +8,12 @@
 
 #define SLOW_ITERATION (10 * MILLISECOND)
 enum {
-    SLOWEST_ITERATIONS = 10
+    SLOWEST_ITERATIONS = 10,
+    MOST_PEAKS = 16
 };
 
 typedef struct {
+    int64_t number;    /* `count` when it began */
     int64_t ended_ns;  /* Unix time */
     int64_t length_ns; /* without the wait for events */
     int64_t cpu_ns;    /* far less if the thread was blocked, or had to wait for a core */
@@ -22,6 +24,10 @@ typedef struct {
 typedef struct {
     int64_t count, slow_count, most_cpu_ns;
     LoopIteration slowest[SLOWEST_ITERATIONS]; /* the slowest first; unused ones are zeroed */
+    /* The turns that no later one has passed in processor time, oldest first. So the first from any number on is the
+     * costliest since. When there are too many, the last stands for the later ones too. */
+    LoopIteration peaks[MOST_PEAKS];
+    size_t peak_count;
 } LoopLatency;
 
 void loop_latency_start(uv_loop_t *loop);

@@ -14,6 +14,7 @@
 
 enum {
     READ_SIZE = 16384,
+    LARGEST_PAGE = 65536,
     OPEN_FOLDERS = 32
 };
 
@@ -27,7 +28,11 @@ void close_pointee(const int *fd)
 
 Error *fd_read_all(int fd, const char *name, size_t limit, Buf *out)
 {
-    for (size_t total = 0; total <= limit;) {
+    /* The files of /sys claim a page, whatever they hold. */
+    struct stat status;
+    bool is_too_large = !fstat(fd, &status) && S_ISREG(status.st_mode) && status.st_size > LARGEST_PAGE &&
+                        (uint64_t)MAX(status.st_size - lseek(fd, 0, SEEK_CUR), 0) > limit;
+    for (size_t total = 0; !is_too_large && total <= limit;) {
         ssize_t got = TEMP_FAILURE_RETRY(read(fd, buf_room(out, READ_SIZE), READ_SIZE));
         if (got <= 0)
             return got ? error_system(errno, "cannot read %s", name) : NULL;

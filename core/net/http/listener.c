@@ -185,11 +185,19 @@ static void read_head(Request *request, const char *method, const char *path)
     request->too_large = !unknown && length > (int64_t)request->body_limit;
 }
 
+static bool lacks_title(const Request *request)
+{
+    const Buf *body = &request->exchange->body;
+    const char *title = request->listener->large_title;
+    return request->body_limit > EXCHANGE_MAX_BODY_BYTES && body->size &&
+           memcmp(body->data, title, MIN(body->size, strlen(title))) != 0;
+}
+
 static void read_body(Request *request, const char *data, size_t size)
 {
     Buf *body = &request->exchange->body;
     bool refused = request->too_large || request->crowded_out || request->peer->one_too_many;
-    if (refused)
+    if (refused || lacks_title(request))
         return;
     request->too_large = body->size + size > request->body_limit;
     request->crowded_out =
@@ -358,11 +366,12 @@ Error *http_listener_start(uv_loop_t *loop, const char *host, int port, Exchange
     return NULL;
 }
 
-void http_listener_allow_large(HttpListener *listener, const char *path,
+void http_listener_allow_large(HttpListener *listener, const char *path, const char *title,
                                bool (*trusts)(void *context, const Exchange *exchange))
 {
     listener->trusts = trusts;
     listener->large_path = path;
+    listener->large_title = title;
 }
 
 void http_listener_limit(HttpListener *listener, int64_t in_all, int64_t per_address, int64_t request_timeout_ms)

@@ -16,8 +16,9 @@ typedef struct HttpListener HttpListener;
 MUST_USE Error *http_listener_start(uv_loop_t *loop, const char *host, int port, ExchangeHandler *handler,
                                     void *context, HttpListener **listener);
 /* Lifts the usual limit on a request's body for this path, which is borrowed, if `trusts` says so. That is given the
- * handler's context, and an exchange that has only its headers so far. */
-void http_listener_allow_large(HttpListener *listener, const char *path,
+ * handler's context, and an exchange that has only its headers so far. Of a body that does not begin with `title`, only
+ * the start is kept, for the handler to refuse. */
+void http_listener_allow_large(HttpListener *listener, const char *path, const char *title,
                                bool (*trusts)(void *context, const Exchange *exchange));
 /* Limits the connections, those from one address (0: no further), and how long a request may take to arrive. */
 void http_listener_limit(HttpListener *listener, int64_t in_all, int64_t per_address, int64_t request_timeout_ms);

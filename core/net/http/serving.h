@@ -18,7 +18,7 @@ struct HttpListener {
     ExchangeHandler *handler;
     void *context;
     int port;
-    const char *large_path;
+    const char *large_path, *large_title;
     bool (*trusts)(void *context, const Exchange *exchange);
     int64_t most_in_all, most_per_address, request_timeout_ms, connections;
     Tally addresses;

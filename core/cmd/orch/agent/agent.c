@@ -21,6 +21,7 @@
 #include "net/dns/listener.h"
 #include "net/http/listener.h"
 #include "net/tls/bridge.h"
+#include "server/backup.h"
 #include "server/server.h"
 
 static const int handled_signals[] = {SIGINT, SIGTERM, SIGHUP};
@@ -142,7 +143,7 @@ static Error *start_parts(Agent *agent)
     TRY(http_listener_start(&agent->loop, config->http.host, (int)config->http.port, serve, agent, &agent->listener));
     http_listener_limit(agent->listener, HTTP_MAX_CONNECTIONS, config->limits.http_connections,
                         config->limits.http_request_ns / MILLISECOND);
-    http_listener_allow_large(agent->listener, API_SNAPSHOT_PATH, may_send_snapshot);
+    http_listener_allow_large(agent->listener, API_SNAPSHOT_PATH, BACKUP_TITLE, may_send_snapshot);
     if (!config->acl.enabled)
         http_listener_check_callers(agent->listener);
     TRY(plugins_load(config, PLUGINS_FOR_AGENT, &agent->plugins));

@@ -9,7 +9,7 @@
 #include "cmd/orch/cli/command.h"
 
 enum {
-    MAX_INPUT_BYTES = 32 << 20
+    MAX_INPUT_BYTES = 1 << 20 /* as for a request without a job */
 };
 
 const Flag connection_flags[] = {

@@ -4,6 +4,7 @@
 
 #include "base/os/file.h"
 #include "cmd/orch/job_commands/show.h"
+#include "net/http/transport.h"
 #include "net/http/url.h"
 
 static bool is_one_word(const char *text)
@@ -40,7 +41,7 @@ static Error *operator_api(Cli *cli)
     AUTO_BUF Buf body = {0};
     AUTO_BUF Buf target = {0};
     if (!isatty(STDIN_FILENO) && !text_equal(method, "GET"))
-        TRY(cli_read_input("-", &body));
+        TRY(fd_read_all(STDIN_FILENO, "standard input", EXCHANGE_MAX_BODY_BYTES, &body));
     buf_add_text(&target, path);
     if (cli_text(cli, "filter")) {
         buf_printf(&target, "%cfilter=", strchr(path, '?') ? '&' : '?');

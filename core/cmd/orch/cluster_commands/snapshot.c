@@ -1,6 +1,7 @@
 /* The commands that save the cluster's state to a file, look into one, and restore from one. */
 #include "base/os/file.h"
 #include "cmd/orch/job_commands/show.h"
+#include "net/http/transport.h"
 #include "server/backup.h"
 
 static Error *save(Cli *cli)
@@ -15,9 +16,9 @@ static Error *save(Cli *cli)
     return NULL;
 }
 
-static Error *read_backup(const Cli *cli, Buf *file, Backup **backup)
+static Error *read_backup(const Cli *cli, size_t limit, Buf *file, Backup **backup)
 {
-    TRY(file_read(cli_argument(cli, 0), SIZE_MAX / 2, file));
+    TRY(backup_read_file(cli_argument(cli, 0), limit, file));
     return error_wrap(backup_decode(file->data, file->size, backup), "%s", cli_argument(cli, 0));
 }
 
@@ -25,7 +26,8 @@ static Error *restore(Cli *cli)
 {
     AUTO_BUF Buf file = {0};
     AUTO_RECORD Backup *backup = NULL;
-    TRY(read_backup(cli, &file, &backup));
+    TRY(read_backup(cli, EXCHANGE_MAX_LARGE_BODY_BYTES, &file, &backup));
+    buf_free(&backup->state);
     TRY(remote_put_bytes(cli, &file, "/v1/operator/snapshot"));
     say("The state of %s is restored.", TIME(backup->time_ns));
     return NULL;
@@ -36,7 +38,7 @@ static Error *inspect(Cli *cli)
     AUTO_BUF Buf file = {0};
     AUTO_RECORD Backup *backup = NULL;
     CLEANUP(string_map_free) StringMap counts = {0};
-    TRY(read_backup(cli, &file, &backup));
+    TRY(read_backup(cli, SIZE_MAX / 2, &file, &backup));
     TRY(backup_count_rows(backup, &counts));
     unsigned char digest[BACKUP_DIGEST_SIZE];
     AUTO_BUF Buf checksum = {0};
