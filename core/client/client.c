@@ -12,6 +12,7 @@
 #include "client/context/wall_clock.h"
 #include "client/meta.h"
 #include "client/node/describe.h"
+#include "client/node/serving.h"
 #include "client/rejoin.h"
 #include "client/runner/alloc_runner.h"
 #include "client/runner/clock_step.h"
@@ -42,14 +43,35 @@ static Node *describe(const Client *client, const char **problem)
         else if (plugin->enabled && plugin->load_error && plugin_runs_on(plugin, RUNS_ON_CLIENT))
             node_add_facts(node, client->config, plugin, &none, 0);
     }
+    serving_describe(&client->served_drivers, node);
     *problem = node_apply_overrides(node, &client->config->client);
     if (disk_health_trouble(client->disk_health))
         node_set_disk_trouble(node, disk_health_trouble(client->disk_health));
     return node;
 }
 
+static void on_drivers_changed(void *context)
+{
+    const Client *client = context;
+    HASH_EACH (slot, &client->allocs)
+        VEC_EACH (task, &((AllocRunner *)slot->value)->tasks)
+            task_runner_rebind(task);
+}
+
+static void refresh_served_drivers(Client *client)
+{
+    AUTO_STRING_MAP StringMap before = client->served_drivers;
+    client->served_drivers = serving_find(client->hosting, client->registry, client->config->dev);
+    VEC_EACH (pair, &client->served_drivers)
+        if (!text_equal(string_map_get(&before, pair.key), pair.value))
+            log_info("client", "the driver %s runs this node's tasks for %s", pair.value, pair.key);
+    if (!string_map_equal(&before, &client->served_drivers))
+        on_drivers_changed(client);
+}
+
 void client_refresh_node(Client *client)
 {
+    refresh_served_drivers(client);
     const char *problem;
     AUTO_RECORD Node *node = describe(client, &problem);
     if (problem && !text_equal(problem, client->node_problem))
@@ -76,14 +98,6 @@ static void on_run_changed(void *context, const char *run_id)
     task->stale = true;
     task->paused = false;
     alloc_runner_wake(task->owner, false);
-}
-
-static void on_drivers_changed(void *context)
-{
-    const Client *client = context;
-    HASH_EACH (slot, &client->allocs)
-        VEC_EACH (task, &((AllocRunner *)slot->value)->tasks)
-            task_runner_rebind(task);
 }
 
 static bool release_driver(void *context, const Hosted *driver)
@@ -200,6 +214,7 @@ static void dismantle(Client *client)
     record_unref(client->node);
     record_unref(client->meta);
     free(client->node_problem);
+    string_map_free(&client->served_drivers);
     *client = (Client){client->loop, client->config,      client->registry,
                        client->api,  client->api_context, .random = client->random};
 }

@@ -1,4 +1,4 @@
-/* Finds the network namespaces that belong to no allocation, and has them taken down. */
+/* Finds the network namespaces that belong to no allocation and no run, and has them taken down. */
 #include "client/stray_networks.h"
 
 #include "base/os/file.h"
@@ -34,6 +34,17 @@ static void on_removed(Work *work, Error *result)
         allocs_unpark(client);
 }
 
+static bool is_known(const Client *client, Id id)
+{
+    if (allocs_find(client, id))
+        return true;
+    HASH_EACH (slot, &client->allocs)
+        VEC_EACH (task, &((const AllocRunner *)slot->value)->stored.progress->tasks)
+            if (task->network && id_equal(task->network->id, id))
+                return true;
+    return false;
+}
+
 void stray_networks_remove(Client *client)
 {
     static const WorkKind kind = {"release", WORK_STOP, 2 * MINUTE, run_removal, on_removed, NULL};
@@ -42,11 +53,11 @@ void stray_networks_remove(Client *client)
     error_free(folder_list(folder, &names)); /* Most nodes have no such folder. */
     VEC_EACH (name, &names) {
         Id id;
-        if (!id_parse(name, &id) || allocs_find(client, id))
+        if (!id_parse(name, &id) || is_known(client, id))
             continue;
         log_info("client", "taking down the network of the unknown allocation %s", name);
         Removal *removal = NEW(Removal);
-        *removal = (Removal){.client = client, .place = network_place_new(client, NULL), .alloc_id = id};
+        *removal = (Removal){.client = client, .place = network_place_new(client, NULL, NULL), .alloc_id = id};
         client->stray_networks++;
         workers_submit(client->workers, &removal->work, &kind, NULL);
     }

@@ -5,6 +5,7 @@
 
 #include "model/cluster/disk_trouble.h"
 #include "model/fit/device.h"
+#include "orch/driver.h"
 
 typedef struct {
     EvalPass *pass;
@@ -84,6 +85,23 @@ static char *describe_fact(const Comparison *comparison, const Node *node)
     return value ? xasprintf("its %s is \"%s\"", fact.text, value) : xasprintf("it has no %s", fact.text);
 }
 
+/* Another of the node's drivers may have said that it could run those tasks. */
+static char *driver_advice(const Node *node, const char *name)
+{
+    char *advice = xasprintf("Get the %s driver working on a node; `orch plugin list` there says what it lacks.", name);
+    VEC_EACH (other, &node->drivers) {
+        AUTO_FREE char *key = xasprintf("driver.%s." ORCH_CAN_SERVE, other->name);
+        AUTO_STRINGS Strings names = strings_split(string_map_get(&other->attributes, key), ',');
+        if (!other->healthy || !strings_contain(&names, name))
+            continue;
+        AUTO_FREE char *first = advice;
+        return xasprintf(
+            "%s Or have the %s driver run its tasks: on node %s, set serves = [\"%s\"] in the config of plugin \"%s\".",
+            first, other->name, node->name, name, other->name);
+    }
+    return advice;
+}
+
 static void describe_need(Obstacle *obstacle, const Need *need, const Node *node)
 {
     const NodeDriver *driver = need->kind == NEED_DRIVER ? records_find(&node->drivers, need->name) : NULL;
@@ -102,12 +120,11 @@ static void describe_need(Obstacle *obstacle, const Need *need, const Node *node
                  xasprintf("Relax the constraint %s, or add a node that meets it.", need->label));
         break;
     case NEED_DRIVER:
-        describe(
-            obstacle,
-            driver ? xasprintf("its %s driver is unavailable: %s", need->name,
-                               text_or(driver->description, "it gave no reason"))
-                   : xasprintf("it has not enabled the %s driver", need->name),
-            xasprintf("Get the %s driver working on a node; `orch plugin list` there says what it lacks.", need->name));
+        describe(obstacle,
+                 driver ? xasprintf("its %s driver is unavailable: %s", need->name,
+                                    text_or(driver->description, "it gave no reason"))
+                        : xasprintf("it has not enabled the %s driver", need->name),
+                 driver_advice(node, need->name));
         break;
     case NEED_VOLUME:
         describe(obstacle,

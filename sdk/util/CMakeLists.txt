@@ -2,8 +2,8 @@
 # parts that it calls: json.c and registry.c need jansson, and launcher/ needs libseccomp.
 pkg_check_modules(UTIL REQUIRED jansson libseccomp)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-set(launcher_sources launcher/confine.c launcher/launcher.c launcher/root.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c container/*.c)
+file(GLOB launcher_sources CONFIGURE_DEPENDS launcher/*.c)
 add_library(orch_util STATIC ${sources} ${launcher_sources})
 add_library(orch::util ALIAS orch_util)
 target_include_directories(orch_util PRIVATE .. ${UTIL_INCLUDE_DIRS})

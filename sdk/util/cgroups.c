@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <ftw.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #include "orch/process.h"
+#include "util/devices.h"
 #include "util/hierarchy.h"
 
 #define RECORD_SUFFIX ".cgroups"
@@ -23,6 +25,7 @@ enum {
     /* A weight is a share of this many MHz, so that it stays in proportion and 100 MHz is not the same as 1. */
     MHZ_PER_WEIGHT = 10,
     STAT_BYTES = 8192,
+    OPEN_FOLDERS = 8,
     REMOVE_PAUSE_MICROSECONDS = 2000,
 };
 
@@ -76,6 +79,19 @@ static bool limit_memory(int version, const char *folder, const OrchTask *task)
            errno == ENOENT;
 }
 
+static bool limit_cpu(int version, const char *folder, const OrchTask *task, const OrchCgroupLimits *limits)
+{
+    int64_t share = orch_cgroups_cpu_share(version, limits->defer_cpu_share ? INT64_MAX : task->cpu_mhz);
+    if (!cgroup_write(folder, share_file(version), "%" PRId64, share))
+        return false;
+    if (!limits->cpu_quota_us)
+        return true;
+    if (version == 2)
+        return cgroup_write(folder, "cpu.max", "%" PRId64 " %" PRId64, limits->cpu_quota_us, limits->cpu_period_us);
+    return cgroup_write(folder, "cpu.cfs_period_us", "%" PRId64, limits->cpu_period_us) &&
+           cgroup_write(folder, "cpu.cfs_quota_us", "%" PRId64, limits->cpu_quota_us);
+}
+
 static bool limit(int version, Controller controller, const char *folder, const OrchTask *task,
                   const OrchCgroupLimits *limits)
 {
@@ -83,8 +99,9 @@ static bool limit(int version, Controller controller, const char *folder, const 
     case CONTROLLER_MEMORY:
         return limit_memory(version, folder, task);
     case CONTROLLER_CPU:
-        return cgroup_write(folder, share_file(version), "%" PRId64,
-                            orch_cgroups_cpu_share(version, limits->defer_cpu_share ? INT64_MAX : task->cpu_mhz));
+        return limit_cpu(version, folder, task, limits);
+    case CONTROLLER_DEVICES:
+        return cgroup_limit_devices(1, folder, limits->devices, limits->device_count);
     case CONTROLLER_PIDS:
         return limits->pids == 0 || cgroup_write(folder, "pids.max", "%" PRId64, limits->pids);
     case CONTROLLER_CPUSET:
@@ -105,9 +122,22 @@ static bool write_record(const OrchHost *host, OrchCall *call, const char *run_i
            orch_fail_for_now(call, ORCH_FAILED, "cannot write %s: %s", path.text, strerror(errno));
 }
 
-static bool is_used(const Hierarchy *hierarchy, Controller controller, const OrchTask *task)
+static bool is_used(const Hierarchy *hierarchy, Controller controller, const OrchTask *task,
+                    const OrchCgroupLimits *limits)
 {
-    return hierarchy->parent[controller][0] && (controller != CONTROLLER_CPUSET || task->cpu_set);
+    return hierarchy->parent[controller][0] && (controller != CONTROLLER_CPUSET || task->cpu_set) &&
+           (controller != CONTROLLER_DEVICES || limits->limits_devices);
+}
+
+/* The last of a run's folders is its cgroup of version 2, if it has one. */
+static bool limit_devices_by_program(OrchCall *call, const OrchStrings *folders, const OrchCgroupLimits *limits)
+{
+    const char *folder = folders->items[folders->count - 1];
+    return cgroup_limit_devices(2, folder, limits->devices, limits->device_count) ||
+           orch_fail_for_now(
+               call, ORCH_UNAVAILABLE,
+               "cannot limit the devices of the cgroup %s, which takes the controller \"devices\" or BPF: %s", folder,
+               strerror(errno));
 }
 
 /* Adds the marker to the folders, if there can be one, records them all, and makes the marker. */
@@ -140,12 +170,12 @@ bool orch_cgroups_make(const OrchHost *host, OrchCall *call, const OrchTask *tas
     Hierarchy hierarchy;
     if (!hierarchy_find(host, call, &hierarchy) || !hierarchy_prepare(&hierarchy, call))
         return false;
-    if (task->cpu_set && !is_used(&hierarchy, CONTROLLER_CPUSET, task))
+    if (task->cpu_set && !is_used(&hierarchy, CONTROLLER_CPUSET, task, limits))
         return orch_fail(call, ORCH_UNAVAILABLE,
                          "the task asks for cores, but the agent has no cgroup controller \"cpuset\"");
     for (Controller each = 0; each < CONTROLLER_COUNT; each++) {
         Path folder = folder_of(&hierarchy, each, task->run_id);
-        bool is_new = is_used(&hierarchy, each, task);
+        bool is_new = is_used(&hierarchy, each, task, limits);
         for (size_t i = 0; i < folders->count; i++)
             is_new &= strcmp(folders->items[i], folder.text) != 0;
         if (is_new)
@@ -157,12 +187,13 @@ bool orch_cgroups_make(const OrchHost *host, OrchCall *call, const OrchTask *tas
         return false;
     for (Controller each = 0; each < CONTROLLER_COUNT; each++) {
         Path folder = folder_of(&hierarchy, each, task->run_id);
-        if (is_used(&hierarchy, each, task) && !((mkdir(folder.text, 0755) == 0 || errno == EEXIST) &&
-                                                 limit(hierarchy.version, each, folder.text, task, limits)))
+        if (is_used(&hierarchy, each, task, limits) && !((mkdir(folder.text, 0755) == 0 || errno == EEXIST) &&
+                                                         limit(hierarchy.version, each, folder.text, task, limits)))
             return orch_fail_for_now(call, ORCH_FAILED, "cannot set up the cgroup %s: %s", folder.text,
                                      strerror(errno));
     }
-    return true;
+    return !limits->limits_devices || hierarchy.parent[CONTROLLER_DEVICES][0] ||
+           limit_devices_by_program(call, folders, limits);
 }
 
 bool orch_cgroups_find(const OrchHost *host, OrchCall *call, const char *run_id, OrchStrings *folders)
@@ -202,6 +233,17 @@ static void kill_process(const char *pid, const void *context)
     kill((pid_t)strtol(pid, NULL, 10), SIGKILL);
 }
 
+/* A privileged task may have made cgroups of its own. */
+static int clear_cgroup(const char *path, const struct stat *file, int kind, struct FTW *place)
+{
+    (void)file;
+    if (kind == FTW_DP)
+        cgroup_each_process(path, kill_process, NULL);
+    if (kind == FTW_DP && place->level > 0)
+        rmdir(path);
+    return 0;
+}
+
 /* For a run whose record was wiped with the data folder: wherever this agent would have put its cgroups. */
 static void guess_folders(const OrchHost *host, OrchCall *call, const char *run_id, OrchStrings *folders)
 {
@@ -227,7 +269,7 @@ bool orch_cgroups_remove(const OrchHost *host, OrchCall *call, const char *run_i
             if (errno != EBUSY || call->cancelled(call))
                 return orch_fail_for_now(call, ORCH_FAILED, "cannot remove the cgroup %s: %s", folders.items[i],
                                          strerror(errno));
-            cgroup_each_process(folders.items[i], kill_process, NULL);
+            nftw(folders.items[i], clear_cgroup, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
             usleep(REMOVE_PAUSE_MICROSECONDS);
         }
     }
@@ -287,6 +329,9 @@ static void measure(const OrchStrings *folders, OrchUsage *usage)
     usage->cpu_user_ns = read_either_version(folders, "cpuacct.stat", "user", tick_ns, "cpu.stat", "user_usec", 1000);
     usage->cpu_system_ns =
         read_either_version(folders, "cpuacct.stat", "system", tick_ns, "cpu.stat", "system_usec", 1000);
+    usage->cpu_throttled_ns =
+        read_either_version(folders, "cpu.stat", "throttled_time", 1, "cpu.stat", "throttled_usec", 1000);
+    usage->cpu_throttled_periods = read_stat(folders, "cpu.stat", "nr_throttled");
     usage->memory_rss_bytes = read_either_version(folders, "memory.stat", "rss", 1, "memory.stat", "anon", 1);
     usage->memory_cache_bytes = read_either_version(folders, "memory.stat", "cache", 1, "memory.stat", "file", 1);
     usage->memory_swap_bytes = read_either_version(folders, "memory.stat", "swap", 1, "memory.swap.current", NULL, 1);

@@ -61,24 +61,46 @@ char *orch_container_hostname(const OrchTask *task)
     return task->network_namespace ? orch_format("%.8s%.4s", id, strlen(id) > 9 ? id + 9 : "") : NULL;
 }
 
-char *orch_etc_hosts(const OrchHost *host, OrchCall *call, const OrchTask *task, const OrchValue *extra_hosts)
+static bool read_lines(OrchCall *call, const char *path, OrchStrings *lines)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return errno == ENOENT || orch_fail_for_now(call, ORCH_FAILED, "cannot read %s: %s", path, strerror(errno));
+    ORCH_AUTO_FREE char *line = NULL;
+    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;)
+        orch_strings_add(lines, "%.*s", (int)strcspn(line, "\n"), line);
+    fclose(file);
+    return true;
+}
+
+bool orch_hosts_text(OrchCall *call, const char *base, const char *hostname, const char *address,
+                     const OrchValue *extra_hosts, char **text)
 {
     ORCH_AUTO_STRINGS OrchStrings lines = {0};
-    orch_strings_add_pair(&lines, "127.0.0.1\tlocalhost", "::1\tlocalhost ip6-localhost ip6-loopback");
+    if (base && !read_lines(call, base, &lines))
+        return false;
+    if (lines.count == 0)
+        orch_strings_add_pair(&lines, "127.0.0.1\tlocalhost", "::1\tlocalhost ip6-localhost ip6-loopback");
     ORCH_EACH (item, extra_hosts) {
         const char *colon = strchr(item->string, ':');
-        if (!is_word(item->string) || !colon || colon == item->string || !is_address(colon + 1)) {
-            orch_fail(call, ORCH_INVALID, "an extra host must be NAME:ADDRESS, such as \"db:10.0.0.5\", not \"%s\"",
-                      item->string);
-            return NULL;
-        }
+        if (!is_word(item->string) || !colon || colon == item->string || !is_address(colon + 1))
+            return orch_fail(call, ORCH_INVALID,
+                             "an extra host must be NAME:ADDRESS, such as \"db:10.0.0.5\", not \"%s\"", item->string);
         orch_strings_add(&lines, "%s\t%.*s", colon + 1, (int)(colon - item->string), item->string);
     }
+    if (is_word(hostname))
+        orch_strings_add(&lines, "%s\t%s", address ?: "127.0.1.1", hostname);
+    *text = join_lines(&lines);
+    return true;
+}
+
+char *orch_etc_hosts(const OrchHost *host, OrchCall *call, const OrchTask *task, const OrchValue *extra_hosts)
+{
     char node_name[HOST_NAME_MAX + 1] = "";
     gethostname(node_name, sizeof node_name);
-    if (is_word(task->hostname ?: node_name))
-        orch_strings_add(&lines, "%s\t%s", task->address ?: "127.0.1.1", task->hostname ?: node_name);
-    ORCH_AUTO_FREE char *text = join_lines(&lines);
+    ORCH_AUTO_FREE char *text = NULL;
+    if (!orch_hosts_text(call, NULL, task->hostname ?: node_name, task->address, extra_hosts, &text))
+        return NULL;
     return write_text(host, call, task, HOSTS, text);
 }
 
@@ -100,18 +122,6 @@ static bool add_directive(OrchCall *call, const Directive *directive, OrchString
         ORCH_AUTO_FREE char *start = lines->items[lines->count - 1];
         lines->items[lines->count - 1] = orch_format("%s %s", start, item->string);
     }
-    return true;
-}
-
-static bool read_lines(OrchCall *call, const char *path, OrchStrings *lines)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return errno == ENOENT || orch_fail_for_now(call, ORCH_FAILED, "cannot read %s: %s", path, strerror(errno));
-    ORCH_AUTO_FREE char *line = NULL;
-    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;)
-        orch_strings_add(lines, "%.*s", (int)strcspn(line, "\n"), line);
-    fclose(file);
     return true;
 }
 

@@ -2,7 +2,9 @@
 #include "orch/util/helper.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/epoll.h>
@@ -103,21 +105,62 @@ static bool arm(int stop_fd, int timer_fd, OrchCall *call, int timeout_ms)
            (cancel_fd < 0 || watch(stop_fd, cancel_fd));
 }
 
+typedef struct {
+    OrchCall *call;
+    FILE *lines;
+    int fd; /* the helper's end */
+    pthread_t thread;
+} Reporter;
+
+static void *report_lines(void *context)
+{
+    const Reporter *reporter = context;
+    for (char line[ORCH_MESSAGE_MAX]; fgets(line, sizeof line, reporter->lines);) {
+        line[strcspn(line, "\n")] = '\0';
+        reporter->call->progress(reporter->call, *line ? line : NULL);
+    }
+    return NULL;
+}
+
+static bool reporter_start(Reporter *reporter)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return false;
+    reporter->lines = orch_allocated(fdopen(ends[0], "r"));
+    reporter->fd = ends[1];
+    if ((errno = pthread_create(&reporter->thread, NULL, report_lines, reporter)) == 0)
+        return true;
+    close(ends[1]);
+    fclose(reporter->lines);
+    return false;
+}
+
+static void reporter_end(Reporter *reporter)
+{
+    close(reporter->fd);
+    pthread_join(reporter->thread, NULL);
+    fclose(reporter->lines);
+}
+
 bool orch_helper_run(OrchCall *call, OrchHelper *helper)
 {
     const char *program = helper->argv[0], *text = helper->input ?: "";
     ORCH_AUTO_CLOSE int input = memfd_create("input", MFD_CLOEXEC), output = memfd_create("output", MFD_CLOEXEC),
                         errors = memfd_create("errors", MFD_CLOEXEC), stop_fd = epoll_create1(EPOLL_CLOEXEC),
                         timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    Reporter reporter = {call, .fd = output};
     if (output < 0 || errors < 0 || pwrite(input, text, strlen(text), 0) < 0 ||
-        !arm(stop_fd, timer_fd, call, helper->timeout_ms))
+        !arm(stop_fd, timer_fd, call, helper->timeout_ms) || (helper->reports_progress && !reporter_start(&reporter)))
         return orch_fail_for_now(call, ORCH_FAILED, "cannot run %s: %s", program, strerror(errno));
 
-    const OrchCommand command = {sizeof command, helper->argv, false, input, output, errors, -1};
+    const OrchCommand command = {sizeof command, helper->argv, false, input, reporter.fd, errors, -1};
     OrchLocalCall timed = orch_local_call(stop_fd);
     const char *const *env = helper->env ?: (const char *const *)environ;
     bool ran = helper->supervisor ? run_supervised(helper->supervisor, &timed.call, &command, env, &helper->exit_code)
                                   : run_directly(&timed.call, &command, env, &helper->exit_code);
+    if (helper->reports_progress)
+        reporter_end(&reporter);
     orch_helper_free(helper);
     helper->output = read_stream(output);
     helper->errors = read_stream(errors);

@@ -22,7 +22,7 @@ enum {
     LIST_BYTES = 4096,
 };
 
-static const char *const controller_names[CONTROLLER_COUNT] = {"memory", "cpu", "pids", "cpuacct", "cpuset"};
+static const char *const controller_names[CONTROLLER_COUNT] = {"memory", "cpu", "pids", "cpuacct", "cpuset", "devices"};
 
 static int open_in(const char *folder, const char *file, int flags)
 {

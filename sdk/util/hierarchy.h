@@ -12,6 +12,7 @@ typedef enum {
     CONTROLLER_PIDS,
     CONTROLLER_CPUACCT, /* the rest are optional */
     CONTROLLER_CPUSET,
+    CONTROLLER_DEVICES, /* only on version 1 */
     CONTROLLER_COUNT,
 } Controller;
 

@@ -2,12 +2,11 @@
 #include "orch/util/sandbox.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <linux/capability.h>
 #include <sys/syscall.h>
 
-#include "orch/process.h"
-#include "orch/util/cgroups.h"
+#include "util/devices.h"
+#include "util/launch.h"
 #include "util/launcher/options.h"
 
 enum {
@@ -34,13 +33,7 @@ bool orch_sandbox_probe(const OrchHost *host, OrchCall *call, const char *launch
     return orch_cgroups_probe(host, call, cgroup_version);
 }
 
-static void add_mount(OrchStrings *args, const char *kind, const char *source, const char *target)
-{
-    orch_strings_add_pair(args, "--mount", kind);
-    orch_strings_add_pair(args, source, target);
-}
-
-static bool describe_volumes(OrchCall *call, const OrchMount *const *mounts, OrchStrings *args)
+static bool describe_volumes(OrchCall *call, const OrchMount *const *mounts, Launch *launch)
 {
     for (const OrchMount *const *each = mounts; each && *each; each++) {
         const OrchMount *mount = *each;
@@ -53,19 +46,20 @@ static bool describe_volumes(OrchCall *call, const OrchMount *const *mounts, Orc
         char kind[sizeof "ro,slave"];
         snprintf(kind, sizeof kind, "%s%s", mount->read_only ? "ro" : "rw",
                  strcmp(mount->propagation, "private") == 0 ? "" : ",slave");
-        add_mount(args, kind, mount->host_path, mount->task_path);
+        launch_add_mount(launch, kind, mount->host_path, mount->task_path);
     }
     return true;
 }
 
 static bool describe_root(const OrchHost *host, OrchCall *call, const OrchTask *task, const OrchSandbox *sandbox,
-                          OrchStrings *args)
+                          Launch *launch)
 {
+    OrchStrings *args = &launch->args;
     orch_strings_add_pair(args, "--root", task->task_dir);
     if (!sandbox->host_pids)
-        orch_strings_add_pair(args, "--private", "pid");
+        orch_strings_add(args, "--private-pids");
     if (!sandbox->host_ipc)
-        orch_strings_add_pair(args, "--private", "ipc");
+        orch_strings_add(args, "--private-ipc");
     if (task->hostname)
         orch_strings_add_pair(args, "--hostname", task->hostname);
     if (sandbox->no_pivot_root)
@@ -73,15 +67,15 @@ static bool describe_root(const OrchHost *host, OrchCall *call, const OrchTask *
 
     const OrchValue *chroot_env = orch_get(host->node_settings, "chroot_env");
     ORCH_EACH (entry, chroot_env)
-        add_mount(args, "system", entry->key, entry->string);
+        launch_add_mount(launch, "system", entry->key, entry->string);
     for (size_t i = 0; !chroot_env && i < ORCH_COUNT_OF(default_root); i++)
-        add_mount(args, "system", default_root[i], default_root[i]);
-    add_mount(args, "rw", task->alloc_dir, "/alloc");
+        launch_add_mount(launch, "system", default_root[i], default_root[i]);
+    launch_add_mount(launch, "rw", task->alloc_dir, "/alloc");
     if (sandbox->hosts)
-        add_mount(args, "ro", sandbox->hosts, "/etc/hosts");
+        launch_add_mount(launch, "ro", sandbox->hosts, "/etc/hosts");
     if (sandbox->resolv_conf || task->resolv_conf)
-        add_mount(args, "ro", sandbox->resolv_conf ?: task->resolv_conf, "/etc/resolv.conf");
-    return describe_volumes(call, task->mounts, args) && describe_volumes(call, sandbox->mounts, args);
+        launch_add_mount(launch, "ro", sandbox->resolv_conf ?: task->resolv_conf, "/etc/resolv.conf");
+    return describe_volumes(call, task->mounts, launch) && describe_volumes(call, sandbox->mounts, launch);
 }
 
 /* What the task only inherited from the agent would describe the wrong user, and folders that it cannot see. */
@@ -108,74 +102,45 @@ static void describe_env(const OrchTask *task, const OrchUser *user, OrchStrings
             orch_strings_add(env, LAUNCHER_ENV_PREFIX "%s=%s", own[i][0], own[i][1]);
 }
 
-static void add_number(OrchStrings *args, const char *name, uint64_t number)
+/* What a task shares with the commands that are run beside it. */
+static Launch describe_process(const OrchHost *host, const OrchTask *task, const OrchSandbox *sandbox)
 {
-    orch_strings_add(args, "%s", name);
-    orch_strings_add(args, "%" PRIu64, number);
-}
-
-/* The options that a task shares with the commands run beside it, and then the command. */
-static void describe_command(const OrchSandbox *sandbox, const char *const *argv, OrchStrings *args)
-{
-    orch_strings_add_pair(args, "--work-dir", sandbox->work_dir ?: "/");
-    add_number(args, "--uid", sandbox->user->uid);
-    add_number(args, "--gid", sandbox->user->gid);
+    Launch launch = {host, task, launcher_path(host, sandbox->launcher), .network_namespace = task->network_namespace};
+    orch_strings_add_pair(&launch.args, "--work-dir", sandbox->work_dir ?: "/");
+    launch_add_number(&launch, "--uid", sandbox->user->uid);
+    launch_add_number(&launch, "--gid", sandbox->user->gid);
     for (int i = 0; i < sandbox->user->group_count; i++)
-        add_number(args, "--group", sandbox->user->groups[i]);
-    add_number(args, "--capabilities", sandbox->capabilities);
-    orch_strings_add(args, "--");
-    for (; *argv; argv++)
-        orch_strings_add(args, "%s", *argv);
-}
-
-static OrchProcess launcher_process(const char *path, const OrchTask *task, const OrchStrings *args,
-                                    const OrchStrings *env, const OrchStrings *cgroups)
-{
-    return (OrchProcess){
-        .size = sizeof(OrchProcess),
-        .program = path,
-        .argv = (const char *const *)args->items,
-        .env = (const char *const *)env->items,
-        .network_namespace = task->network_namespace,
-        .cgroups = (const char *const *)cgroups->items,
-        .launcher = true,
-    };
+        launch_add_number(&launch, "--group", sandbox->user->groups[i]);
+    launch_add_number(&launch, "--capabilities", sandbox->capabilities);
+    describe_env(task, sandbox->user, &launch.env);
+    return launch;
 }
 
 bool orch_sandbox_start(const OrchHost *host, OrchCall *call, const OrchTask *task, const OrchSandbox *sandbox,
                         const char *const *argv)
 {
-    ORCH_AUTO_STRINGS OrchStrings args = {0}, env = {0}, cgroups = {0};
+    AUTO_LAUNCH Launch launch = describe_process(host, task, sandbox);
+    ORCH_AUTO_STRINGS OrchStrings cgroups = {0};
+    ORCH_AUTO_FREE OrchDeviceNode *devices = NULL;
+    size_t count = 0;
+    for (const OrchDeviceNode *const *node = orch_task_device_nodes(task); *node; node++) {
+        devices = orch_allocated(reallocarray(devices, count + 1, sizeof *devices));
+        devices[count++] = **node;
+        launch_add_device(&launch, *node);
+    }
+    /* It can reach no node but those that the launcher makes, so rules add only their permissions. */
     const OrchCgroupLimits limits = {.pids = sandbox->pids_limit ? sandbox->pids_limit + LAUNCHER_PROCESSES : 0,
-                                     .defer_cpu_share = true};
-    orch_strings_add(&args, "%s", sandbox->launcher);
-    if (!describe_root(host, call, task, sandbox, &args) || !orch_cgroups_make(host, call, task, &limits, &cgroups))
-        return false;
-    orch_strings_add(&args, "--cpu-share");
-    if (!orch_cgroups_add_cpu_share(call, task, &cgroups, &args))
-        return false;
-    describe_command(sandbox, argv, &args);
-    describe_env(task, sandbox->user, &env);
-    ORCH_AUTO_FREE char *path = launcher_path(host, sandbox->launcher);
-    OrchProcess process = launcher_process(path, task, &args, &env, &cgroups);
-    return host->processes->start(host, call, task, &process);
+                                     .defer_cpu_share = true,
+                                     .limits_devices = count > 0,
+                                     .devices = devices,
+                                     .device_count = count};
+    return describe_root(host, call, task, sandbox, &launch) &&
+           orch_cgroups_make(host, call, task, &limits, &cgroups) && launch_start(&launch, call, &cgroups, argv);
 }
 
 bool orch_sandbox_exec(const OrchHost *host, OrchCall *call, const OrchTask *task, const OrchSandbox *sandbox,
                        const OrchCommand *command, int *exit_code)
 {
-    ORCH_AUTO_STRINGS OrchStrings args = {0}, env = {0}, cgroups = {0};
-    OrchRunStatus status = {.size = sizeof status};
-    if (!host->processes->inspect(host, call, task->run_id, &status) ||
-        !orch_cgroups_find(host, call, task->run_id, &cgroups))
-        return false;
-    if (status.state != ORCH_RUN_RUNNING || status.pid == 0)
-        return orch_fail(call, ORCH_NOT_FOUND, "the task is not running");
-    orch_strings_add(&args, "%s", sandbox->launcher);
-    add_number(&args, "--join", (uint64_t)status.pid);
-    describe_command(sandbox, command->argv, &args);
-    describe_env(task, sandbox->user, &env);
-    ORCH_AUTO_FREE char *path = launcher_path(host, sandbox->launcher);
-    OrchProcess process = launcher_process(path, task, &args, &env, &cgroups);
-    return host->processes->exec(host, call, task, &process, command, exit_code);
+    AUTO_LAUNCH Launch launch = describe_process(host, task, sandbox);
+    return launch_exec(&launch, call, command, exit_code);
 }

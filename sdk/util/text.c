@@ -108,6 +108,19 @@ void orch_strings_add_pair(OrchStrings *strings, const char *first, const char *
     orch_strings_add(strings, "%s", second);
 }
 
+void orch_strings_set_variable(OrchStrings *env, const char *variable)
+{
+    size_t length = strcspn(variable, "=") + 1;
+    for (size_t i = 0; i < env->count; i++) {
+        if (strncmp(env->items[i], variable, length) == 0) {
+            free(env->items[i]);
+            env->items[i] = orch_format("%s", variable);
+            return;
+        }
+    }
+    orch_strings_add(env, "%s", variable);
+}
+
 OrchStrings orch_split(const char *text, const char *separators)
 {
     OrchStrings parts = {0};

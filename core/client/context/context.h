@@ -41,7 +41,8 @@ struct Client {
 
     Workers *workers; /* for the client's own files, networks and artifacts */
     Hosting *hosting;
-    Store *store; /* NULL while `identity.is_copy`: nothing is taken up or started then */
+    StringMap served_drivers; /* see serving_find */
+    Store *store;             /* NULL while `identity.is_copy`: nothing is taken up or started then */
     Uplink *uplink;
     Feed *feed;
     Tunnel *tunnel;

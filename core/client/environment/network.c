@@ -1,4 +1,4 @@
-/* Makes an allocation's own network namespace, and has a network plugin attach it. */
+/* Makes the network namespace of an allocation or of one run, and has a network plugin attach it. */
 #include "client/environment/network.h"
 
 #include <errno.h>
@@ -16,10 +16,15 @@ const Network *group_network(const Group *group)
     return group->networks.count ? group->networks.items[0] : NULL;
 }
 
-static const char *mode_of(const Alloc *alloc)
+const char *network_mode_of(const Alloc *alloc)
 {
     const Network *network = group_network(alloc_group(alloc));
     return text_or(network ? network->mode : NULL, "host");
+}
+
+static const char *mode_at(const NetworkPlace *place)
+{
+    return place->own ? place->own->mode : network_mode_of(place->alloc);
 }
 
 static bool needs_plugin(const char *mode)
@@ -40,9 +45,14 @@ static Plugin *find_provider(const Client *client, const char *mode)
     return best;
 }
 
-bool network_awaits_probe(const Client *client, const Alloc *alloc)
+bool network_is_offered(const Client *client, const char *mode)
 {
-    if (!needs_plugin(mode_of(alloc)))
+    return !needs_plugin(mode) || find_provider(client, mode);
+}
+
+bool network_awaits_probe(const Client *client, const char *mode)
+{
+    if (!needs_plugin(mode))
         return false;
     VEC_EACH (plugin, &client->registry->plugins) {
         const Hosted *hosted = hosting_find(client->hosting, plugin->name);
@@ -52,12 +62,13 @@ bool network_awaits_probe(const Client *client, const Alloc *alloc)
     return false;
 }
 
-NetworkPlace network_place_new(const Client *client, const Alloc *alloc)
+NetworkPlace network_place_new(const Client *client, const Alloc *alloc, const TaskNetwork *own)
 {
-    NetworkPlace place = {client->config, record_ref(client->node), .alloc = record_ref(alloc)};
-    if (alloc && !needs_plugin(mode_of(alloc)))
+    NetworkPlace place = {client->config, record_ref(client->node), record_ref(alloc),
+                          .own = own ? record_copy(own) : NULL};
+    if (alloc && !needs_plugin(mode_at(&place)))
         return place;
-    place.provider = alloc ? find_provider(client, mode_of(alloc)) : NULL;
+    place.provider = alloc ? find_provider(client, mode_at(&place)) : NULL;
     VEC_EACH (plugin, &client->registry->plugins)
         if (plugin_serves(plugin, &network_interface))
             vec_push(&place.plugins, plugin_borrow(plugin));
@@ -69,19 +80,31 @@ void network_place_free(NetworkPlace *place)
 {
     record_unref(place->node);
     record_unref(place->alloc);
+    record_unref(place->own);
     VEC_EACH (plugin, &place->plugins)
         plugin_free(plugin);
     vec_free(&place->plugins);
 }
 
-static char *namespace_path(const ClientConfig *config, Id alloc_id)
+static char *namespace_path(const ClientConfig *config, Id id)
 {
-    return xasprintf("%s/" NAMESPACES_FOLDER "/%s", config->state_dir, ID_TEXT(alloc_id));
+    return xasprintf("%s/" NAMESPACES_FOLDER "/%s", config->state_dir, ID_TEXT(id));
 }
 
 char *network_namespace_path(const ClientConfig *config, const Alloc *alloc)
 {
-    return text_equal(mode_of(alloc), "host") ? NULL : namespace_path(config, alloc->id);
+    return text_equal(network_mode_of(alloc), "host") ? NULL : namespace_path(config, alloc->id);
+}
+
+char *network_own_namespace_path(const ClientConfig *config, const TaskNetwork *own)
+{
+    return namespace_path(config, own->id);
+}
+
+static char *namespace_path_at(const NetworkPlace *place)
+{
+    const ClientConfig *config = &place->config->client;
+    return place->own ? network_own_namespace_path(config, place->own) : network_namespace_path(config, place->alloc);
 }
 
 static const Dns *dns_of(const Alloc *alloc)
@@ -99,6 +122,17 @@ char *network_resolv_conf_path(const ClientConfig *config, const Stored *stored)
 {
     return dns_of(stored->alloc) || stored->progress->network_has_dns ? resolv_conf_path(config, stored->alloc->id)
                                                                       : NULL;
+}
+
+static char *resolv_conf_beside(const char *namespace_file)
+{
+    return xasprintf("%s.resolv.conf", namespace_file);
+}
+
+char *network_own_resolv_conf_path(const ClientConfig *config, const Alloc *alloc, const TaskNetwork *own)
+{
+    AUTO_FREE char *path = network_own_namespace_path(config, own);
+    return dns_of(alloc) || own->has_dns ? resolv_conf_beside(path) : NULL;
 }
 
 /* An item may hold several words, as "ndots:2 rotate" does, or come to none. */
@@ -129,7 +163,9 @@ static Error *write_resolv_conf(const NetworkPlace *place, Call *call, const Orc
     AUTO_FREE OrchValue *servers = resolver_list(place, dns ? &dns->servers : NULL, attached->dns_servers);
     AUTO_FREE OrchValue *searches = resolver_list(place, dns ? &dns->searches : NULL, attached->dns_searches);
     AUTO_FREE OrchValue *options = resolver_list(place, dns ? &dns->options : NULL, attached->dns_options);
-    AUTO_FREE char *text = NULL, *path = resolv_conf_path(&place->config->client, place->alloc->id);
+    AUTO_FREE char *text = NULL, *namespace_file = namespace_path_at(place);
+    AUTO_FREE char *path =
+        place->own ? resolv_conf_beside(namespace_file) : resolv_conf_path(&place->config->client, place->alloc->id);
     TRY(call_result(call, orch_resolv_conf_text(&call->table, NULL, servers, searches, options, &text)));
     return file_replace(path, text, strlen(text), 0644, WRITE_ATOMIC);
 }
@@ -153,7 +189,7 @@ static void attachment_free(Attachment *attachment)
 
 static OrchValue *plugin_args(const NetworkPlace *place)
 {
-    const Cni *given = group_network(alloc_group(place->alloc))->cni;
+    const Cni *given = place->own ? NULL : group_network(alloc_group(place->alloc))->cni;
     Environment environment = {.node = place->node, .region = place->config->region};
     AUTO_VALUE Value *args = value_new(VALUE_MAP);
     if (given) {
@@ -168,21 +204,21 @@ static OrchValue *plugin_args(const NetworkPlace *place)
 static void attachment_init(Attachment *attachment, const NetworkPlace *place, const char *path)
 {
     const Assignment *assignment = alloc_assignment(place->alloc);
-    size_t count = assignment->ports.count;
+    size_t count = place->own ? place->own->ports.count : assignment->ports.count;
     attachment->mappings = xcalloc(count + 1, sizeof *attachment->mappings);
     attachment->ports = xcalloc(count + 1, sizeof(OrchPortMapping *));
     for (size_t i = 0; i < count; i++) {
-        const AssignedPort *port = assignment->ports.items[i];
+        const AssignedPort *port = place->own ? place->own->ports.items[i] : assignment->ports.items[i];
         attachment->mappings[i] =
             (OrchPortMapping){sizeof(OrchPortMapping), text_or_empty(port->address), (int32_t)port->value,
                               (int32_t)(port->to > 0 ? port->to : port->value)};
         attachment->ports[i] = &attachment->mappings[i];
     }
-    attachment->id = id_format(place->alloc->id);
+    attachment->id = id_format(place->own ? place->own->id : place->alloc->id);
     attachment->args = plugin_args(place);
     attachment->table = (OrchAttachment){.size = sizeof attachment->table,
                                          .id = attachment->id.text,
-                                         .mode = mode_of(place->alloc),
+                                         .mode = mode_at(place),
                                          .namespace_path = net_namespace_exists(path) ? path : NULL,
                                          .ports = attachment->ports,
                                          .args = attachment->args};
@@ -234,28 +270,29 @@ static Error *remove_namespace(const char *path, const Call *call, Error *of_plu
     AUTO_ERROR Error *error = of_plugins;
     if (call->cancelled)
         return error_new(ERROR_CANCELED, "cancelled");
-    AUTO_FREE char *owner_link = owner_link_of(path);
+    AUTO_FREE char *owner_link = owner_link_of(path), *resolv_conf = resolv_conf_beside(path);
     TRY(path_remove(owner_link));
+    TRY(path_remove(resolv_conf));
     TRY(net_namespace_remove(path));
     return TAKE(error);
 }
 
 Error *network_down(const NetworkPlace *place, Call *call)
 {
-    AUTO_FREE char *path = network_namespace_path(&place->config->client, place->alloc);
+    AUTO_FREE char *path = namespace_path_at(place);
     if (!path || access(path, F_OK) != 0)
         return NULL;
     AUTO_ATTACHMENT Attachment attachment = {0};
     attachment_init(&attachment, place, path);
-    bool is_attached = needs_plugin(mode_of(place->alloc));
+    bool is_attached = needs_plugin(mode_at(place));
     return remove_namespace(path, call, is_attached ? detach(place, call, path, &attachment.table) : NULL);
 }
 
-Error *network_down_by_id(const NetworkPlace *place, Id alloc_id, Call *call)
+Error *network_down_by_id(const NetworkPlace *place, Id id, Call *call)
 {
-    AUTO_FREE char *path = namespace_path(&place->config->client, alloc_id);
-    IdText id = id_format(alloc_id);
-    const OrchAttachment attachment = {sizeof attachment, id.text, .namespace_path = path,
+    AUTO_FREE char *path = namespace_path(&place->config->client, id);
+    IdText name = id_format(id);
+    const OrchAttachment attachment = {sizeof attachment, name.text, .namespace_path = path,
                                        .ports = (const OrchPortMapping *[]){NULL}};
     /* A plain file is left from before a reboot, or is a copy, whose rules are its original's. */
     return remove_namespace(path, call, net_namespace_exists(path) ? detach(place, call, path, &attachment) : NULL);
@@ -263,7 +300,7 @@ Error *network_down_by_id(const NetworkPlace *place, Id alloc_id, Call *call)
 
 static Error *make_namespace(const NetworkPlace *place, Call *call, const char *path, OrchAttached *attached)
 {
-    const char *mode = mode_of(place->alloc);
+    const char *mode = mode_at(place);
     if (needs_plugin(mode) && !place->provider)
         return no_plugin_for(mode);
     /* What a crash or a reboot has left. If that matters, the rest fails and says why. */
@@ -279,7 +316,7 @@ static Error *make_namespace(const NetworkPlace *place, Call *call, const char *
 
 Error *network_up(const NetworkPlace *place, Call *call, bool was_ready, OrchAttached *attached)
 {
-    AUTO_FREE char *path = network_namespace_path(&place->config->client, place->alloc);
+    AUTO_FREE char *path = namespace_path_at(place);
     if (path && !(was_ready && net_namespace_exists(path)))
         TRY(make_namespace(place, call, path, attached));
     return write_resolv_conf(place, call, attached);

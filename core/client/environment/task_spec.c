@@ -132,6 +132,14 @@ static Error *add_network(TaskSpec *spec, const Plugin *driver, const AllocRunne
     return NULL;
 }
 
+static void use_own_network(TaskSpec *spec, const ClientConfig *config, const TaskNetwork *own)
+{
+    spec->task.has_own_network = true;
+    spec->task.network_namespace = keep(spec, network_own_namespace_path(config, own));
+    spec->task.resolv_conf = keep(spec, network_own_resolv_conf_path(config, spec->alloc, own));
+    spec->task.address = text_is_empty(own->address) ? NULL : keep(spec, xstrdup(own->address));
+}
+
 static Error *add_mounts(TaskSpec *spec, const Plugin *driver, const Task *task, const Environment *environment)
 {
     if (task->volume_mounts.count > 0 && !driver_traits(driver)->mounts_volumes)
@@ -189,6 +197,9 @@ static Error *fill(TaskSpec *spec, const TaskRunner *runner)
     add_resources(spec, client->node, task);
     TRY(add_config(spec, driver, task, &environment));
     TRY(add_network(spec, driver, runner->owner, &environment));
+    const TaskNetwork *own = runner->progress->network;
+    if (own && id_equal(own->id, runner->progress->run_id))
+        use_own_network(spec, &client->config->client, own);
     return add_mounts(spec, driver, task, &environment);
 }
 

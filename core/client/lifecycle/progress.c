@@ -13,6 +13,14 @@ const Type template_progress_type = TYPE(TemplateProgress,
     FIELD(TemplateProgress, written, INT, 2, NULL),
     FIELD(TemplateProgress, told, INT, 3, NULL));
 
+const Type task_network_type = TYPE(TaskNetwork,
+    FIELD(TaskNetwork, id, ID, 1, NULL),
+    FIELD(TaskNetwork, mode, STRING, 2, NULL),
+    FIELD(TaskNetwork, ports, LIST, 3, NULL, .type = &assigned_port_type),
+    FIELD(TaskNetwork, is_ready, BOOL, 4, NULL),
+    FIELD(TaskNetwork, has_dns, BOOL, 5, NULL),
+    FIELD(TaskNetwork, address, STRING, 6, NULL));
+
 const Type task_progress_type = TYPE(TaskProgress,
     FIELD(TaskProgress, name, STRING, 1, NULL),
     FIELD(TaskProgress, stage, ENUM, 2, NULL, .names = stage_names),
@@ -24,7 +32,9 @@ const Type task_progress_type = TYPE(TaskProgress,
     FIELD(TaskProgress, attempts, INT, 8, NULL),
     FIELD(TaskProgress, prepared, BOOL, 9, NULL),
     FIELD(TaskProgress, state, RECORD, 10, NULL, .flags = FIELD_REQUIRED, .type = &task_state_type),
-    FIELD(TaskProgress, templates, LIST, 20, NULL, .type = &template_progress_type));
+    FIELD(TaskProgress, templates, LIST, 20, NULL, .type = &template_progress_type),
+    FIELD(TaskProgress, served_by, STRING, 40, NULL, .since = 2),
+    FIELD(TaskProgress, network, RECORD, 41, NULL, .type = &task_network_type, .since = 2));
 
 const Type alloc_progress_type = TYPE(AllocProgress,
     FIELD(AllocProgress, id, ID, 1, NULL, .flags = FIELD_REQUIRED),

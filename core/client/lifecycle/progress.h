@@ -32,6 +32,16 @@ typedef struct {
     int64_t told;    /* of the file that the task started with, or was last told of */
 } TemplateProgress;
 
+/* The network that a driver has asked for, for one run. Its namespace may exist. */
+typedef struct {
+    Record record;
+    Id id; /* the run's */
+    char *mode;
+    VEC(AssignedPort *) ports;
+    bool is_ready, has_dns;
+    char *address;
+} TaskNetwork;
+
 typedef struct {
     Record record;
     char *name;
@@ -43,6 +53,8 @@ typedef struct {
     bool prepared;                       /* its artifacts are in place */
     TaskState *state;
     VEC(TemplateProgress *) templates;
+    char *served_by; /* the driver that has its runs, if that is not the one that the task names */
+    TaskNetwork *network;
 } TaskProgress;
 
 typedef struct {
@@ -69,7 +81,7 @@ typedef struct {
     Registrations services;
 } AllocProgress;
 
-extern const Type template_progress_type, task_progress_type, alloc_progress_type;
+extern const Type template_progress_type, task_network_type, task_progress_type, alloc_progress_type;
 
 /* With every task waiting. */
 AllocProgress *alloc_progress_new(const Alloc *alloc, int64_t now_ns);

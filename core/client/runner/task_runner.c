@@ -294,11 +294,65 @@ static TaskCall *submit(TaskRunner *runner, const WorkKind *kind, Id run, TaskCa
     return call;
 }
 
+static bool has_runs(const TaskRunner *runner)
+{
+    return task_has_run(runner->progress) || runner->progress->spent_runs.count > 0;
+}
+
+/* The driver that the node would give a new run to, if that is not the one that the task names. */
+static const char *present_server(const TaskRunner *runner)
+{
+    return string_map_get(&client_of(runner)->served_drivers, task_runner_task(runner)->driver);
+}
+
+static const char *driver_name(const TaskRunner *runner)
+{
+    return text_or(runner->progress->served_by, task_runner_task(runner)->driver);
+}
+
+static void bind_driver(TaskRunner *runner)
+{
+    Hosted *hosted = hosting_find(client_of(runner)->hosting, driver_name(runner));
+    if (hosted && plugin_serves(hosted->plugin, &driver_interface))
+        runner->driver = hosted;
+}
+
+static bool must_change_driver(const TaskRunner *runner)
+{
+    return !text_equal(text_or_empty(runner->progress->served_by), text_or_empty(present_server(runner)));
+}
+
+static void change_driver(TaskRunner *runner)
+{
+    text_set(&runner->progress->served_by, present_server(runner));
+    runner->driver = NULL;
+    bind_driver(runner);
+}
+
+/* If the driver ever returns, it sweeps them up as strays. */
+static void forget_spent_runs(TaskRunner *runner)
+{
+    VEC_EACH (run, &runner->progress->spent_runs)
+        hash_remove(&client_of(runner)->runs, &run, sizeof run);
+    vec_free(&runner->progress->spent_runs);
+}
+
+/* Just before a start. The old driver first removes its runs, unless it cannot; then the change is saved. */
+static void change_driver_when_free(TaskRunner *runner)
+{
+    if (runner->removal || (runner->progress->spent_runs.count > 0 && !runner->removal_paused))
+        return;
+    forget_spent_runs(runner);
+    runner->removal_paused = false;
+    change_driver(runner);
+    wake(runner, true);
+}
+
 static Error *check_driver(const TaskRunner *runner)
 {
     if (runner->driver && !runner->driver->retired)
         return NULL;
-    const char *name = task_runner_task(runner)->driver;
+    const char *name = driver_name(runner);
     const Plugin *plugin = plugin_registry_find(client_of(runner)->registry, name);
     const char *reason = plugin ? text_or(plugin_trouble(plugin), plugin->note) : NULL;
     return error_new(ERROR_NOT_FOUND, "this node does not run the driver \"%s\": %s", name,
@@ -317,6 +371,10 @@ static const char *begin_start(TaskRunner *runner, Error **error)
         *error = error_new(ERROR_UNAVAILABLE, "the node cannot save its state: %s", unsaved->message);
     if (*error || !saved || !runner->owner->prepared)
         return "Setup Failure";
+    if (must_change_driver(runner)) {
+        change_driver_when_free(runner);
+        return NULL;
+    }
     if ((*error = check_driver(runner)))
         return "Driver Failure";
     if (!step_walk_prepare(runner->steps, on_prepare_progressed))
@@ -404,9 +462,9 @@ static void remove_spent_runs(TaskRunner *runner)
         runner->removal = submit(runner, &remove_kind, progress->spent_runs.items[0], (TaskCall){0});
         return;
     }
-    VEC_EACH (run, &progress->spent_runs) /* If the driver ever returns, it sweeps these up as strays. */
-        hash_remove(&client_of(runner)->runs, &run, sizeof run);
-    vec_free(&progress->spent_runs);
+    forget_spent_runs(runner);
+    if (progress->stage == STAGE_STARTING) /* It may have waited to change its driver. */
+        wake(runner, false);
 }
 
 static bool is_gone_from_driver(const TaskRunner *runner)
@@ -436,16 +494,17 @@ void task_runner_advance(TaskRunner *runner)
         step_walk_release(runner->steps, RELEASE_WHEN_COLLECTED, on_release_progressed);
 }
 
-static void bind_driver(TaskRunner *runner)
+/* A run stays with the driver that started it. */
+static void choose_driver(TaskRunner *runner)
 {
-    Hosted *hosted = hosting_find(client_of(runner)->hosting, task_runner_task(runner)->driver);
-    if (hosted && plugin_serves(hosted->plugin, &driver_interface))
-        runner->driver = hosted;
+    if (!has_runs(runner) && runner->progress->stage != STAGE_DEAD && must_change_driver(runner))
+        change_driver(runner);
+    bind_driver(runner);
 }
 
 void task_runner_rebind(TaskRunner *runner)
 {
-    bind_driver(runner);
+    choose_driver(runner);
     if (task_runner_is_idle(runner))
         return;
     runner->stale = true;
@@ -483,7 +542,7 @@ TaskRunner *task_runner_new(AllocRunner *owner, TaskProgress *progress, bool res
         /* A system job cannot have been moved elsewhere. A sysbatch one may have ended just before a loss of power. */
         .needs_confirmation = restored && owner->stored.alloc->job->kind != JOB_SYSTEM,
     };
-    bind_driver(runner);
+    choose_driver(runner);
     if (id_is_set(progress->run_id))
         hash_put(&client->runs, &progress->run_id, sizeof(Id), runner);
     VEC_EACH (run, &progress->spent_runs)

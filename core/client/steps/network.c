@@ -12,7 +12,7 @@ typedef struct {
 static NetworkChange *network_change_new(const AllocRunner *runner)
 {
     NetworkChange *change = NEW(NetworkChange);
-    change->place = network_place_new(runner->client, runner->stored.alloc);
+    change->place = network_place_new(runner->client, runner->stored.alloc, NULL);
     change->was_ready = runner->stored.progress->network_ready;
     return change;
 }
@@ -30,7 +30,8 @@ static bool delays_start(void *context, TaskProgress *task)
     if (runner->prepared || !group_network(alloc_group(runner->stored.alloc)))
         return false;
     /* A stray network may hold the ports or the address that this one is to get. */
-    return runner->client->stray_networks || network_awaits_probe(runner->client, runner->stored.alloc);
+    return runner->client->stray_networks ||
+           network_awaits_probe(runner->client, network_mode_of(runner->stored.alloc));
 }
 
 static void note_intent(void *context)
@@ -71,7 +72,8 @@ static StepResult prepare(void *context)
     bool has_namespace = runner->stored.progress->holds_network;
     if (!has_namespace && !(network && network->dns))
         return (StepResult){0};
-    if (network_awaits_probe(runner->client, runner->stored.alloc)) { /* A reload has come since delays_start. */
+    if (network_awaits_probe(runner->client,
+                             network_mode_of(runner->stored.alloc))) { /* A reload has come since delays_start. */
         alloc_runner_park(runner);
         return (StepResult){.waits = true};
     }

@@ -21,5 +21,6 @@ const RunnerStep *const task_steps[] = {
     &artifacts_step,    /* which may bring templates */
     &templates_step,    /* which may set variables */
     &task_user_step,    /* which may come from those */
+    &task_network_step, /* if its driver asks for one, by a config that may too */
     NULL,
 };

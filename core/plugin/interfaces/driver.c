@@ -20,6 +20,7 @@ enum {
     DRIVER_SIGNAL,
     DRIVER_STATS,
     DRIVER_EXEC,
+    DRIVER_NETWORK,
 };
 
 typedef struct {
@@ -72,8 +73,9 @@ static const Type sdk_task_type = SDK_TYPE(OrchTask,
     MEMBER(OrchTask, network_namespace, STRING), MEMBER(OrchTask, hostname, STRING),
     MEMBER(OrchTask, resolv_conf, STRING),
     MEMBER(OrchTask, node_name, STRING), MEMBER(OrchTask, parent_job_id, STRING), MEMBER(OrchTask, address, STRING),
-    MEMBER(OrchTask, device_nodes, STRUCT_ARRAY, .type = &sdk_device_node_type));
-ENDS_WITH(OrchTask, device_nodes);
+    MEMBER(OrchTask, device_nodes, STRUCT_ARRAY, .type = &sdk_device_node_type),
+    MEMBER(OrchTask, has_own_network, BOOL));
+ENDS_WITH(OrchTask, has_own_network);
 
 static const Type sdk_command_type = SDK_TYPE(OrchCommand,
     MEMBER(OrchCommand, argv, STRING_ARRAY), MEMBER(OrchCommand, terminal, BOOL), MEMBER(OrchCommand, stdin_fd, FD),
@@ -108,6 +110,9 @@ static const Type task_arguments = TYPE(TaskArguments,
     MEMBER(TaskArguments, command, STRUCT, .type = &sdk_command_type));
 static const Type list_results = TYPE(ListResults, MEMBER(ListResults, run_ids, STRINGS));
 static const Type exec_results = TYPE(ExecResults, MEMBER(ExecResults, exit_code, INT32));
+static const Type network_request_type = TYPE(NetworkRequest,
+    MEMBER(NetworkRequest, mode, STRING), MEMBER(NetworkRequest, advice, STRING),
+    MEMBER(NetworkRequest, labels, STRINGS), MEMBER(NetworkRequest, to_ports, INTS));
 /* clang-format on */
 
 /* Calls the driver's own function, or else the one of the host's processes. */
@@ -182,6 +187,26 @@ INVOKER(invoke_exec, OrchDriver, TaskArguments, ExecResults)
     return own.exec(plugin->self, call, arguments->task, arguments->command, &results->exit_code);
 }
 
+static void on_ask(OrchNetworkRequest *table, const char *mode, const char *advice)
+{
+    text_set(&CONTAINER_OF(table, NetworkRequest, table)->mode, mode);
+    text_set(&CONTAINER_OF(table, NetworkRequest, table)->advice, advice);
+}
+
+static void on_publish(OrchNetworkRequest *table, const char *label, int32_t to_port)
+{
+    strings_add(&CONTAINER_OF(table, NetworkRequest, table)->labels, text_or_empty(label));
+    vec_push(&CONTAINER_OF(table, NetworkRequest, table)->to_ports, to_port);
+}
+
+INVOKER(invoke_network, OrchDriver, TaskArguments, NetworkRequest)
+{
+    OrchTaskNetwork own;
+    plugin_copy_table(plugin, ORCH_TASK_NETWORK, &own, sizeof own);
+    results->table = (OrchNetworkRequest){sizeof results->table, on_ask, on_publish};
+    return own.request(plugin->self, call, arguments->task, &results->table);
+}
+
 static bool is_supervised(const void *table)
 {
     return ((const OrchDriver *)table)->supervised;
@@ -212,6 +237,9 @@ static const PluginMethod methods[] = {
                       .extension = ORCH_STATS, .ability = "measure usage"},
     [DRIVER_EXEC] = {METHOD(OrchExec, exec, invoke_exec), .arguments = &task_arguments, .results = &exec_results,
                      .extension = ORCH_EXEC, .ability = "run commands beside a task"},
+    [DRIVER_NETWORK] = {METHOD(OrchTaskNetwork, request, invoke_network), .arguments = &task_arguments,
+                        .results = &network_request_type, .timeout_ns = 30 * SECOND, .survives_restart = true,
+                        .extension = ORCH_TASK_NETWORK, .ability = "ask for a network"},
 };
 /* clang-format on */
 
@@ -242,6 +270,25 @@ const OrchDriver *driver_traits(const Plugin *driver)
 bool driver_can_exec(const Plugin *driver)
 {
     return plugin_has_method(driver, &driver_interface, DRIVER_EXEC);
+}
+
+bool driver_can_ask_for_network(const Plugin *driver)
+{
+    return plugin_has_method(driver, &driver_interface, DRIVER_NETWORK);
+}
+
+void network_request_free(NetworkRequest *request)
+{
+    struct_clear(&network_request_type, request);
+}
+
+Error *driver_ask_for_network(const Plugin *driver, Call *call, const OrchTask *task, NetworkRequest *request)
+{
+    TRY(plugin_call(driver, &driver_interface, DRIVER_NETWORK, call, &(TaskArguments){task, NULL}, request));
+    VEC_EACH (port, &request->to_ports)
+        if (port < 1 || port > UINT16_MAX)
+            return error_new(ERROR_FAILED, "the driver %s asked for the port %lld", driver->name, (long long)port);
+    return NULL;
 }
 
 Error *driver_start(const Plugin *driver, Call *call, const OrchTask *task)

@@ -6,6 +6,7 @@
 #define ORCH_SIGNAL "orch.signal/1"
 #define ORCH_STATS "orch.stats/1"
 #define ORCH_EXEC "orch.exec/1"
+#define ORCH_TASK_NETWORK "orch.task-network/1" /* Since 1.1. */
 
 typedef struct OrchSignal {
     size_t size;
@@ -49,3 +50,20 @@ typedef struct OrchExec {
      * its output is written. It has no deadline, overlaps other calls about the run, and must end when cancelled. */
     bool (*exec)(void *self, OrchCall *call, const OrchTask *task, const OrchCommand *command, int *exit_code);
 } OrchExec;
+
+/* Valid until the function that received it returns. The host copies every argument. */
+typedef struct OrchNetworkRequest OrchNetworkRequest;
+struct OrchNetworkRequest {
+    size_t size;
+    /* `mode` is as in a job's `network` block. `advice`, or NULL, tells the user what to do if no plugin offers it. */
+    void (*ask)(OrchNetworkRequest *request, const char *mode, const char *advice);
+    /* Has the task's port with this label lead to a port in that network. */
+    void (*publish)(OrchNetworkRequest *request, const char *label, int32_t to_port);
+};
+
+typedef struct OrchTaskNetwork {
+    size_t size;
+    /* Called before each start, and should be quick. If it asks, the host makes a namespace for this one run, has a
+     * network plugin attach it, and gives it to start in place of the group's: see OrchTask.has_own_network. */
+    bool (*request)(void *self, OrchCall *call, const OrchTask *task, OrchNetworkRequest *request);
+} OrchTaskNetwork;

@@ -16,6 +16,13 @@
 
 #define ORCH_DRIVER "orch.driver/1"
 
+/* Since 1.1, a driver may run the tasks of other drivers, whose config it understands. Its probe lists their names,
+ * with commas between them, in an attribute "driver.NAME." and one of these. A run stays with the driver that started
+ * it. */
+#define ORCH_SERVES "serves" /* Those that the operator has told it to. Report it even if the probe then fails. */
+/* Without that, those that it could: `job why` suggests it, and under -dev it serves them while none of them works. */
+#define ORCH_CAN_SERVE "can_serve"
+
 /* What a task sees of the host's files. This decides the paths in its environment. */
 typedef enum OrchFilesystem {
     ORCH_FILESYSTEM_HOST,   /* Everything, and the agent's own environment. */

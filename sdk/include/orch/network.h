@@ -38,7 +38,7 @@ typedef struct OrchPortMapping {
 
 typedef struct OrchAttachment {
     size_t size;
-    const char *id;             /* The allocation's. */
+    const char *id;             /* The allocation's; or a run's, if its driver asked for the network. */
     const char *mode;           /* As in the job. */
     const char *namespace_path; /* A file to open for setns, or to give to nsenter. */
     const OrchPortMapping *const *ports;

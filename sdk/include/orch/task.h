@@ -75,4 +75,5 @@ typedef struct OrchTask {
     /* Those of the units in `devices`, whose other needs are in `mounts` and `env`. A driver that isolates its tasks
      * gives them these, and no other but the usual ones, such as /dev/null. */
     const OrchDeviceNode *const *device_nodes;
+    bool has_own_network; /* network_namespace is the one that the driver asked for, and not the group's. */
 } OrchTask;

@@ -3,122 +3,29 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <sched.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "orch/process.h"
 #include "orch/util/sandbox.h"
-#include "util/launcher/options.h"
-
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#include "orch/util/text.h"
+#include "util/launcher/steps.h"
 
 enum {
     EXIT_NOT_STARTED = 127,
     EXIT_SIGNALLED = 128,
 };
 
-void launcher_die(const char *format, ...)
-{
-    int cause = errno;
-    va_list arguments;
-    va_start(arguments, format);
-    vdprintf(ORCH_LAUNCHER_ERROR_FD, format, arguments);
-    va_end(arguments);
-    if (cause)
-        dprintf(ORCH_LAUNCHER_ERROR_FD, ": %s", strerror(cause));
-    _exit(EXIT_NOT_STARTED);
-}
-
-/* Returns how many arguments the option took, itself included. */
-static int read_option(Options *options, char **args, int left)
-{
-    const char *name = args[0], *value = left > 1 ? args[1] : "";
-    uint64_t number = strtoull(value, NULL, 10);
-    if (strcmp(name, "--no-pivot") == 0) {
-        options->no_pivot = true;
-        return 1;
-    }
-    if (strcmp(name, "--mount") == 0 && left > 3) {
-        options->mounts[options->mount_count++] =
-            (Mount){args[2], args[3], strcmp(value, "system") == 0, strncmp(value, "rw", 2) != 0,
-                    strstr(value, ",slave") != NULL};
-        return 4;
-    }
-    if (strcmp(name, "--cpu-share") == 0 && left > 2) {
-        options->share_file = args[1];
-        options->share = args[2];
-        return 3;
-    }
-    if (strcmp(name, "--root") == 0)
-        options->root = value;
-    else if (strcmp(name, "--join") == 0)
-        options->join = (pid_t)number;
-    else if (strcmp(name, "--private") == 0)
-        *(strcmp(value, "pid") == 0 ? &options->private_pids : &options->private_ipc) = true;
-    else if (strcmp(name, "--hostname") == 0)
-        options->hostname = value;
-    else if (strcmp(name, "--uid") == 0)
-        options->uid = (uid_t)number;
-    else if (strcmp(name, "--gid") == 0)
-        options->gid = (gid_t)number;
-    else if (strcmp(name, "--group") == 0)
-        options->groups[options->group_count++] = (gid_t)number;
-    else if (strcmp(name, "--capabilities") == 0)
-        options->capabilities = number;
-    else if (strcmp(name, "--work-dir") == 0)
-        options->work_dir = value;
-    else
-        launcher_die("the launcher does not know the option %s", name);
-    return 2;
-}
-
-static void read_options(Options *options, int count, char **args)
-{
-    *options = (Options){.mounts = calloc((size_t)count, sizeof(Mount)),
-                         .groups = calloc((size_t)count, sizeof(gid_t)),
-                         .work_dir = "/"};
-    if (!options->mounts || !options->groups)
-        launcher_die("the launcher is out of memory");
-    errno = 0;
-    int at = 1;
-    while (at < count && strcmp(args[at], "--") != 0)
-        at += read_option(options, args + at, count - at);
-    if (at + 1 >= count || (!options->root && !options->join))
-        launcher_die("the launcher was given no task");
-    options->argv = args + at + 1;
-}
-
-static void make_namespaces(const Options *options)
-{
-    if (unshare(CLONE_NEWNS | (options->private_pids ? CLONE_NEWPID : 0) | (options->private_ipc ? CLONE_NEWIPC : 0) |
-                (options->hostname ? CLONE_NEWUTS : 0)) != 0)
-        launcher_die("cannot make the task's namespaces");
-    if (options->hostname && sethostname(options->hostname, strlen(options->hostname)) != 0)
-        launcher_die("cannot set the host name to %s", options->hostname);
-    if (chdir("/") != 0)
-        launcher_die("cannot enter /");
-}
-
-static void join_namespaces(const Options *options)
-{
-    /* The mount namespace is last, since /proc is another one there. */
-    static const char *const names[] = {"ipc", "uts", "pid_for_children", "mnt"};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        char path[64];
-        snprintf(path, sizeof path, "/proc/%d/ns/%s", options->join, names[i]);
-        int fd = open(path, O_RDONLY | O_CLOEXEC);
-        if (fd < 0 || setns(fd, 0) != 0)
-            launcher_die("cannot enter the task's namespace %s", names[i]);
-        close(fd);
-    }
-}
+typedef struct {
+    Options options;
+    Terminal terminal;
+    int filter; /* a container's */
+    int input;  /* for a container's standard input, or -1 */
+} Launch;
 
 static bool is_on_device_of(const struct stat *file, const char *path)
 {
@@ -162,70 +69,152 @@ static void hand_over_streams(const Options *options)
             launcher_die("cannot give the task its streams");
 }
 
-static _Noreturn void become_task(const Options *options)
+static void find_container_program(const char *name, char path[PATH_MAX])
 {
-    /* In a session of its own, it cannot signal the launcher as a member of its group. */
-    if (setsid() < 0 || (isatty(STDIN_FILENO) && ioctl(STDIN_FILENO, TIOCSCTTY, 1) != 0))
-        launcher_die("cannot make the task's session");
-    int share = options->share_file ? open(options->share_file, O_WRONLY | O_CLOEXEC) : -1;
-    if (options->share_file && share < 0)
-        launcher_die("cannot open %s", options->share_file);
-    if (options->root)
-        launcher_enter_root(options);
-    char program[PATH_MAX];
-    find_program(options->argv[0], program);
-    hand_over_streams(options);
-    launcher_confine(options);
-    if (chdir(options->work_dir) != 0)
-        launcher_die("cannot enter the work_dir %s", options->work_dir);
+    snprintf(path, PATH_MAX, "%s", name);
+    if (strchr(name, '/'))
+        return;
+    ORCH_AUTO_STRINGS OrchStrings folders = orch_split(getenv(LAUNCHER_ENV_PREFIX "PATH") ?: DEFAULT_PATH, ":");
+    struct stat file;
+    for (size_t i = 0; i < folders.count; i++) {
+        snprintf(path, PATH_MAX, "%s/%s", folders.items[i], name);
+        if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_mode & 0111)
+            return;
+    }
+    errno = 0;
+    launcher_die("cannot find the command \"%s\" in the container's PATH", name);
+}
 
-    char **env = environ;
-    for (char **variable = environ; *variable; variable++)
-        if (strncmp(*variable, LAUNCHER_ENV_PREFIX, strlen(LAUNCHER_ENV_PREFIX)) == 0)
-            *env++ = *variable + strlen(LAUNCHER_ENV_PREFIX);
-    *env = NULL;
-    sigset_t none;
-    sigemptyset(&none);
-    if (options->share_file && write(share, options->share, strlen(options->share)) < 0)
-        launcher_die("cannot set the task's share of the CPUs");
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    execv(program, options->argv);
-    launcher_die(errno == ENOENT ? "cannot run %s, whose interpreter or loader is not in the task's root"
-                                 : "cannot run %s",
-                 program);
+static int exit_code_of(int status)
+{
+    return WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
 /* Passes signals on to the child, and reaps orphans, until the child ends. Returns its wait status. */
-static int supervise_child(pid_t child)
+static int supervise_child(pid_t child, Terminal *terminal)
 {
     sigset_t signals;
     sigfillset(&signals);
     close(ORCH_LAUNCHER_ERROR_FD);
     for (;;) {
-        siginfo_t signal;
+        siginfo_t signal = {0};
         int status;
+        if (terminal)
+            terminal_relay(terminal);
         if (sigwaitinfo(&signals, &signal) > 0 && signal.si_code == SI_USER)
             kill(child, signal.si_signo);
+        if (terminal && signal.si_signo == SIGWINCH)
+            terminal_resize(terminal);
         for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;)
             if (ended == child)
                 return status;
     }
 }
 
-static int run_task(const Options *options)
+static pid_t must_fork(void)
 {
-    pid_t task = fork();
-    if (task < 0)
+    pid_t child = fork();
+    if (child < 0)
         launcher_die("cannot start the task's process");
+    return child;
+}
+
+static void enter_work_dir(const Options *options)
+{
+    if (chdir(options->work_dir) != 0)
+        launcher_die("cannot enter the work_dir %s", options->work_dir);
+}
+
+static void prepare_task(const Options *options, char program[PATH_MAX])
+{
+    if (options->root)
+        launcher_enter_root(options);
+    find_program(options->argv[0], program);
+    hand_over_streams(options);
+    launcher_confine(options);
+    enter_work_dir(options);
+}
+
+/* No folder of the host's may be open by now: the image could name it, by way of /proc, as its work_dir. */
+static void prepare_container(Launch *launch, char program[PATH_MAX])
+{
+    Options *options = &launch->options;
+    if (options->root)
+        launcher_enter_image(options);
+    setenv(LAUNCHER_ENV_PREFIX "HOME", launcher_find_user(options), false);
+    enter_work_dir(options);
+    hand_over_streams(options);
+    launcher_set_limits(options);
+    umask(022);
+    launcher_confine_container(options, launch->filter);
+    find_container_program(options->argv[0], program);
+}
+
+static void connect_streams(const Launch *launch)
+{
+    int terminal = launch->terminal.slave;
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        int source = terminal >= 0 ? terminal : fd == STDIN_FILENO ? launch->input : -1;
+        if (source >= 0 && dup2(source, fd) < 0)
+            launcher_die("cannot give the task its streams");
+    }
+    /* In a session of its own, it cannot signal the launcher as a member of its group. */
+    if (setsid() < 0 || (isatty(STDIN_FILENO) && ioctl(STDIN_FILENO, TIOCSCTTY, 1) != 0))
+        launcher_die("cannot make the task's session");
+}
+
+static _Noreturn void become_task(Launch *launch)
+{
+    const Options *options = &launch->options;
+    connect_streams(launch);
+    int share = options->share_file ? open(options->share_file, O_WRONLY | O_CLOEXEC) : -1;
+    if (options->share_file && share < 0)
+        launcher_die("cannot open %s", options->share_file);
+    char program[PATH_MAX];
+    if (options->image)
+        prepare_container(launch, program);
+    else
+        prepare_task(options, program);
+
+    char **env = environ;
+    for (char **variable = environ; *variable; variable++)
+        if (strncmp(*variable, LAUNCHER_ENV_PREFIX, strlen(LAUNCHER_ENV_PREFIX)) == 0)
+            *env++ = *variable + strlen(LAUNCHER_ENV_PREFIX);
+    *env = NULL;
+    if (options->share_file && (write(share, options->share, strlen(options->share)) < 0 || close(share) != 0))
+        launcher_die("cannot set the task's share of the CPUs");
+    /* A container's init is as confined as its task, which may be allowed to trace it. */
+    pid_t task = options->init ? must_fork() : 0;
+    if (task) {
+        prctl(PR_SET_NAME, "init");
+        _exit(exit_code_of(supervise_child(task, NULL)));
+    }
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    execv(program, options->argv);
+    bool lacks_loader = errno == ENOENT && access(program, F_OK) == 0;
+    launcher_die(lacks_loader ? "cannot run %s, whose interpreter or loader is not in the task's root"
+                              : "cannot run %s",
+                 program);
+}
+
+static int run_task(Launch *launch)
+{
+    pid_t task = must_fork();
     if (task == 0)
-        become_task(options);
-    return supervise_child(task);
+        become_task(launch);
+    Terminal *terminal = launch->terminal.master >= 0 ? &launch->terminal : NULL;
+    int status = supervise_child(task, terminal);
+    if (terminal)
+        terminal_drain(terminal);
+    return status;
 }
 
 /* The first process of a pid namespace gets no signal that it does not handle, so that is no place for the task. This
  * one is the task's parent, and takes the whole namespace with it when it ends. It cannot die of the task's signal, so
  * it leaves the task's status in shared memory. */
-static int run_task_under_init(const Options *options)
+static int run_task_under_init(Launch *launch)
 {
     int *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t init = shared == MAP_FAILED ? -1 : fork();
@@ -234,11 +223,28 @@ static int run_task_under_init(const Options *options)
     if (init == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         prctl(PR_SET_NAME, "init");
-        *shared = run_task(options);
+        *shared = run_task(launch);
         _exit(0);
     }
-    int status = supervise_child(init);
+    int status = supervise_child(init, NULL);
     return status == 0 ? *shared : status;
+}
+
+/* The launcher holds the other end of each, so the container's input never ends. */
+static void open_container_streams(Launch *launch)
+{
+    Options *options = &launch->options;
+    int ends[2];
+    if (options->join && isatty(STDIN_FILENO)) {
+        terminal_open(&launch->terminal, "/dev/pts/ptmx", true);
+    } else if (options->terminal) {
+        terminal_open(&launch->terminal, "/dev/ptmx", false);
+        options->mounts[options->mount_count++] = (Mount){ptsname(launch->terminal.master), .target = "/dev/console"};
+    } else if (options->interactive) {
+        if (pipe2(ends, O_CLOEXEC) != 0)
+            launcher_die("cannot make the task's input");
+        launch->input = ends[0];
+    }
 }
 
 int orch_launcher_main(int count, char **args)
@@ -247,24 +253,29 @@ int orch_launcher_main(int count, char **args)
         dprintf(STDERR_FILENO, "This is a part of a driver. The agent starts it; it has no use by hand.\n");
         return EXIT_NOT_STARTED;
     }
-    Options options;
-    read_options(&options, count, args);
+    Launch launch = {.terminal = {.master = -1, .slave = -1}, .input = -1};
+    const Options *options = &launch.options;
+    launcher_read_options(&launch.options, count, args);
     sigset_t signals;
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
     /* Its root is the host's at first, and no task may look into it, nor have it dump core. */
     prctl(PR_SET_DUMPABLE, 0);
-    if (options.join)
-        join_namespaces(&options);
+    launch.filter = launcher_open_filter(options);
+    if (options->join)
+        launcher_join_namespaces(options);
     else
-        make_namespaces(&options);
+        launcher_make_namespaces(options);
+    if (options->image)
+        open_container_streams(&launch);
 
-    int status = options.private_pids ? run_task_under_init(&options) : run_task(&options);
+    /* A container's program is the first process, as images expect. */
+    int status = options->private_pids && !options->image ? run_task_under_init(&launch) : run_task(&launch);
     if (WIFSIGNALED(status)) {
         sigdelset(&signals, WTERMSIG(status));
         signal(WTERMSIG(status), SIG_DFL);
         sigprocmask(SIG_SETMASK, &signals, NULL);
         raise(WTERMSIG(status));
     }
-    _exit(WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status));
+    _exit(exit_code_of(status));
 }

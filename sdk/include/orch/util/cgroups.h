@@ -17,6 +17,11 @@ typedef struct OrchCgroupLimits {
     /* Starts with the largest share of the CPUs: on a busy node, a small one would draw a launcher's few milliseconds
      * of work out to a second. The launcher then sets the task's own: see orch_cgroups_add_cpu_share. */
     bool defer_cpu_share;
+    int64_t cpu_period_us, cpu_quota_us; /* A ceiling: so much processor time in each period. */
+    /* It may use only these devices, and the usual ones such as /dev/null. */
+    bool limits_devices;
+    const OrchDeviceNode *devices;
+    size_t device_count;
 } OrchCgroupLimits;
 
 /* For a driver's probe: fails, with what to do, unless the agent can make them. Changes nothing. */

@@ -11,8 +11,11 @@ ORCH_BEGIN_C
 
 /* The job's `hostname`; else, in a group with a namespace, a name that its containers share; else NULL. */
 char *orch_container_hostname(const OrchTask *task);
-/* Writes localhost, the task's host name or else the node's, with the group's address if it has one, and `extra_hosts`,
- * each "NAME:ADDRESS" as for Docker. Returns the file's path. */
+/* Sets `text` to that of the file `base`, or with NULL to localhost; then `extra_hosts`, each "NAME:ADDRESS" as for
+ * Docker; and last the host name, at this address or else on loopback. */
+bool orch_hosts_text(OrchCall *call, const char *base, const char *hostname, const char *address,
+                     const OrchValue *extra_hosts, char **text);
+/* Writes that text, with no base, for the task's host name or else the node's. Returns the file's path. */
 char *orch_etc_hosts(const OrchHost *host, OrchCall *call, const OrchTask *task, const OrchValue *extra_hosts);
 /* Sets `text` to that of the file `base`, in which each list that has items takes the place of the lines of its kind.
  * NULL stands for the node's file or, if that names only systemd-resolved's stub, which no other network namespace can

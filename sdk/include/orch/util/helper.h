@@ -24,6 +24,8 @@ typedef struct OrchHelper {
     const OrchHost *supervisor;
     /* NULL for the agent's environment. Under a supervisor, a bare name is looked for in its PATH instead. */
     const char *const *env;
+    /* Each line of its standard output is at once a report of the call's progress, and is not kept. */
+    bool reports_progress;
 
     /* The outcome. The strings are set even if it timed out, and are never NULL after a success. */
     int exit_code; /* 128 plus the signal, if one ended it. */

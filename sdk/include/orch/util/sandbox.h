@@ -1,5 +1,6 @@
 /* Runs a task as the exec driver does: in namespaces and cgroups of its own, as an unprivileged user, with a filter on
- * its system calls. Its root is its task folder, with /alloc, its volumes and the client's chroot_env mounted in it.
+ * its system calls. Its root is its task folder, with /alloc, its volumes and devices, and the client's chroot_env
+ * mounted in it.
  *
  * The driver sets `supervised`, ORCH_FILESYSTEM_CHROOT, `mounts_volumes` and `joins_network_namespace`, and takes its
  * inspect, remove, list and stats from orch/util/cgroups.h. examples/plugins/jail is such a driver.

@@ -39,6 +39,8 @@ typedef struct OrchStrings {
 void orch_strings_add(OrchStrings *strings, const char *format, ...) ORCH_PRINTF(2, 3);
 /* Adds two, such as an option and its value. */
 void orch_strings_add_pair(OrchStrings *strings, const char *first, const char *second);
+/* For a list of "NAME=value": adds one, in place of any of that name. */
+void orch_strings_set_variable(OrchStrings *env, const char *variable);
 /* The parts of the text between any of these characters, but for those that are empty. */
 OrchStrings orch_split(const char *text, const char *separators);
 char *orch_join(const OrchStrings *strings, const char *separator);
