@@ -243,7 +243,7 @@ def one_service(cluster: Cluster) -> None:
 
 
 def huge_jobs(cluster: Cluster) -> None:
-    """This shows a limit, and has no goal: each look at a job reads all of its allocations, in one turn."""
+    """This shows a limit, and has no goal: each plan for a job reads all of its allocations."""
     server = cluster.server()
     with fleet(server, range(1000), "--run", per_process=NODES):
         began = now()

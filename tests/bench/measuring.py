@@ -1,12 +1,16 @@
 """What the benchmarks share."""
 
 import contextlib
+import ctypes
+import http.client
 import json
 import os
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Any, Callable, Iterator, Union
 
 from harness import ORCH, Agent, Cluster
 from servers import await_voters, raft_address
@@ -17,12 +21,56 @@ def cpu_seconds(*pids: int) -> float:
     return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
 
 
-def three_servers(cluster: Cluster, settings: str = "", top: str = "") -> list[Agent]:
+def exact_cpu_seconds(agent: Agent) -> float:
+    """Of all the agent's threads, and not rounded to ticks."""
+    clock = ctypes.c_int()
+    assert ctypes.CDLL(None).clock_getcpuclockid(agent.process.pid, ctypes.byref(clock)) == 0, "the agent has ended"
+    return time.clock_gettime(clock.value)
+
+
+def settle(agent: Agent, timeout: float = 30, step: float = 0.5, idle: float = 0.03) -> None:
+    """Waits until the agent uses less than the part `idle` of a core for one step, or for as long as is allowed."""
+    deadline = time.monotonic() + timeout
+    while time.monotonic() < deadline:
+        before = exact_cpu_seconds(agent)
+        time.sleep(step)
+        if exact_cpu_seconds(agent) - before < idle * step:
+            return
+
+
+def send_all(server: Agent, requests: list[tuple[str, Any]], lanes: int = 8) -> None:
+    """PUTs each body to its path, over several connections."""
+    def send(lane: int) -> None:
+        with contextlib.closing(http.client.HTTPConnection(server.host, server.ports[0], timeout=60)) as connection:
+            for path, body in requests[lane::lanes]:
+                connection.request("PUT", path, json.dumps(body).encode(), {"X-Nomad-Token": server.token})
+                response = connection.getresponse()
+                answer = response.read()
+                assert response.status == 200, f"{path}: HTTP {response.status}: {answer[:200]!r}"
+
+    with ThreadPoolExecutor(lanes) as pool:
+        list(pool.map(send, range(lanes)))
+
+
+def counted_in(server: Agent, name: str, *states: str) -> int:
+    return sum(group[state] for group in server.api(f"/v1/job/{name}/summary")["Summary"].values() for state in states)
+
+
+def with_groups(body: dict[str, Any], count: int, unlike: bool = False) -> dict[str, Any]:
+    """Repeats a job's group. Unlike ones each ask for another amount of memory."""
+    groups = [json.loads(json.dumps({**body["Job"]["TaskGroups"][0], "Name": f"g{n}"})) for n in range(count)]
+    for number, group in enumerate(groups if unlike else []):
+        group["Tasks"][0]["Resources"]["MemoryMB"] += number
+    return {"Job": {**body["Job"], "TaskGroups": groups}}
+
+
+def three_servers(cluster: Cluster, settings: str = "", top: Union[str, list[str]] = "") -> list[Agent]:
+    """`top` is for all of them, or has one entry for each."""
     servers: list[Agent] = []
-    for _ in range(3):
+    for own in [top] * 3 if isinstance(top, str) else top:
         others = json.dumps([raft_address(each) for each in servers])
         config = f"server {{\nenabled = true\nbootstrap_expect = 3\nretry_join = {others}\n{settings}\n}}"
-        servers.append(cluster.add("server", top + config))
+        servers.append(cluster.add("server", own + config))
     await_voters(servers)
     return servers
 

@@ -117,7 +117,7 @@ class Verdicts(AdmissionTest):
         for _ in range(60):
             config = {"a": config}
         deep["Job"]["TaskGroups"][0]["Tasks"][0]["Config"] = config
-        large = job("large", "true", Meta={f"key{n}": "x" * 4096 for n in range(4200)})
+        large = job("large", "true", Meta={f"key{n}": "\1" * 4096 for n in range(700)})
         for body, reason in ((deep, "nested more than 64 deep"), (large, "the limit is 15 MiB")):
             with self.subTest(reason), self.assertRaisesRegex(ApiError, f"HTTP 400: .*{reason}"):
                 self.agent.api("/v1/jobs", body)

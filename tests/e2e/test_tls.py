@@ -87,6 +87,18 @@ class OneServer(Secured, ClusterTest):
         self.assertIn("certificate", server.cli("status", "-ca-cert", stranger.ca, status=1))
         self.assertIn("certificate", server.cli("status", "-tls-server-name", "client.global.nomad", status=1))
 
+    def test_the_command_line_needs_no_libcurl_for_https_unless_the_handshake_fails(self):
+        server = self.server()
+        body = job("large", "true", Meta={"padding": "x" * 500_000})
+        self.cluster.write("large.json", json.dumps(body))
+        traced = {"LD_DEBUG": "files"}
+        self.assertNotIn("libcurl", server.cli("job", "run", "-detach", "-json", "large.json", env=traced))
+        self.assertEqual(json.loads(server.cli("job", "inspect", "large"))["Job"]["Meta"], body["Job"]["Meta"])
+        certificate, key = Authority(self.cluster, "stranger").pair("cli")
+        said = server.cli("job", "run", "-detach", "-json", "large.json", status=1,
+                          env={**traced, "ORCH_CLIENT_CERT": certificate, "ORCH_CLIENT_KEY": key})
+        self.assertIn("libcurl", said)
+
     def test_only_a_server_reaches_raft_and_what_servers_tell_each_other(self):
         server = self.server()
         stranger = Authority(self.cluster, "stranger").context("server", trusting=self.authority)

@@ -17,6 +17,7 @@ static void count(json_t *json, JsonSize *counted)
 {
     counted->values++;
     counted->containers += json_is_object(json) || json_is_array(json);
+    counted->strings += json_is_string(json);
     counted->longest_string = MAX(counted->longest_string, json_string_length(json));
     for (size_t at = 0; at < json_array_size(json); at++)
         count(json_array_get(json, at), counted);
@@ -32,7 +33,7 @@ static void check_measure(const char *text, size_t size)
         return;
     count(json, &counted);
     assert(measured.values == counted.values && measured.containers == counted.containers);
-    assert(measured.longest_string >= counted.longest_string);
+    assert(measured.strings == counted.strings && measured.longest_string >= counted.longest_string);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -11,8 +11,10 @@ enum {
     LARGEST_ON_LOOP = 256 << 10,
     LARGEST_WITHOUT_JOB = 1 << 20,
     MOST_VALUES = 1000000,
-    MOST_CONTAINERS = 250000,
+    MOST_CONTAINERS = 150000,
+    MOST_STRINGS = 350000,
     LONGEST_STRING = 16 << 20,
+    LARGE_BLOCK = 16 << 10,
 };
 
 struct Decoding {
@@ -35,6 +37,8 @@ static Error *check_size(const char *text, size_t size)
     if (measured.containers > MOST_CONTAINERS)
         return error_new(ERROR_INVALID, "it has %zu objects and arrays, and the limit is %d", measured.containers,
                          MOST_CONTAINERS);
+    if (measured.strings > MOST_STRINGS)
+        return error_new(ERROR_INVALID, "it has %zu strings, and the limit is %d", measured.strings, MOST_STRINGS);
     if (measured.longest_string > LONGEST_STRING)
         return error_new(ERROR_INVALID, "it has a string of %zu bytes, and the limit is %d", measured.longest_string,
                          LONGEST_STRING);
@@ -119,7 +123,11 @@ static Error *decode(Work *work)
     Decoding *decoding = CONTAINER_OF(work, Decoding, work);
     AUTO_BUF Buf text = decoding->text;
     decoding->text = (Buf){0};
-    return decode_and_check(buf_text(&text), text.size, decoding->type, decoding->check, &decoding->record);
+    Error *error = decode_and_check(buf_text(&text), text.size, decoding->type, decoding->check, &decoding->record);
+    /* glibc merges the small blocks that were freed only when it next handles a large one, which could be on the loop.
+     */
+    free(xmalloc(LARGE_BLOCK));
+    return error;
 }
 
 static void on_decoded(Work *work, Error *error)

@@ -1,4 +1,5 @@
 /* Routes for allocations and evaluations. */
+#include "api/request/job_reply.h"
 #include "api/request/listing.h"
 #include "api/request/views.h"
 #include "api/routes/jobs.h"
@@ -21,6 +22,25 @@ static Error *no_alloc(const Request *request)
     return error_new(ERROR_NOT_FOUND, "alloc not found: there is no allocation %s", request->argument);
 }
 
+typedef struct {
+    JobReply reply;
+    const Alloc *alloc;
+    AllocView view; /* with a reference to its node */
+} AllocReply;
+
+static void write_alloc(const JobReply *reply, JsonWriter *json)
+{
+    record_write_json(json, &CONTAINER_OF(reply, const AllocReply, reply)->view);
+}
+
+static void alloc_reply_free(JobReply *reply)
+{
+    AllocReply *made = CONTAINER_OF(reply, AllocReply, reply);
+    record_unref(made->view.node);
+    record_unref(made->alloc);
+    free(made);
+}
+
 static Error *get_alloc(Request *request)
 {
     const Alloc *alloc = state_alloc(request->state, named_id(request));
@@ -29,8 +49,11 @@ static Error *get_alloc(Request *request)
         return NULL;
     if (!alloc)
         return no_alloc(request);
-    AllocView view = alloc_view(request->state, alloc);
-    return request_reply_record(request, &view);
+    AllocReply *made = NEW(AllocReply);
+    *made = (AllocReply){
+        {.write = write_alloc, .free = alloc_reply_free}, record_ref(alloc), alloc_view(request->state, alloc)};
+    record_ref(made->view.node);
+    return request_reply_jobs(request, &made->reply, alloc->job);
 }
 
 static Error *stop_alloc(Request *request)

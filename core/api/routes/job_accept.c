@@ -3,6 +3,7 @@
 #include "api/routes/jobs.h"
 #include "lang/template/template.h"
 #include "model/job/job_validate.h"
+#include "model/record/record_size.h"
 #include "plugin/host/schema.h"
 
 enum {
@@ -157,20 +158,52 @@ static Error *check_templates(JobCheck *check, const Job *job)
     return refusal.size ? error_new(ERROR_INVALID, "%s", buf_text(&refusal)) : NULL;
 }
 
+/* Every server unpacks a job in one turn of its loop. */
+static Error *check_size(const Job *job)
+{
+    static const RecordSize limit = {.records = 60000, .entries = 200000, .bytes = 8 * MEBIBYTE};
+    RecordSize size = {0};
+    record_measure(job, limit, &size);
+    if (!record_size_exceeds(size, limit))
+        return NULL;
+    return error_new(ERROR_INVALID, "the job has more than the limit of %s; split it",
+                     size.records > limit.records   ? "60,000 blocks, with those that it gets by default"
+                     : size.entries > limit.entries ? "200,000 entries in its lists and maps"
+                                                    : "8 MiB of text");
+}
+
+static Error *prepare(JobCheck *check, Job *job, const Strings *unknown)
+{
+    if (record_is_unset(job, priority))
+        record_give(job, priority, check->default_priority);
+    TRY(check_size(job));
+    job_canonicalize(job);
+    TRY(check_size(job));
+    TRY(check_id_fits_path("ID", job->id));
+    VEC_EACH (key, unknown)
+        vec_push(&check->warnings, xasprintf("%s is not a known key, and has no effect", key));
+    return job_validate(job, &check->limits, &check->warnings);
+}
+
+/* Freeing a huge job takes long too, so only what names one that is refused goes back to the loop. */
+static void keep_only_name(Job **job)
+{
+    Job *name = record_new(&job_type);
+    name->id = xstrdup(text_or((*job)->id, (*job)->name));
+    name->namespace_name = xstrdup(text_or((*job)->namespace_name, DEFAULT_NAMESPACE));
+    record_replace(job, name);
+}
+
 static void check_job(BodyCheck *body_check, void *body, const Strings *unknown)
 {
     JobCheck *check = CONTAINER_OF(body_check, JobCheck, check);
-    Job *job = *(Job **)field_in(body, record_type(body)->fields);
-    check->misplaced = job ? settle_place(check, job) : error_new(ERROR_INVALID, "the request has no \"Job\"");
-    if (check->misplaced)
-        return;
-    if (record_is_unset(job, priority))
-        record_give(job, priority, check->default_priority);
-    job_canonicalize(job);
-    VEC_EACH (key, unknown)
-        vec_push(&check->warnings, xasprintf("%s is not a known key, and has no effect", key));
-    check->invalid = check_id_fits_path("ID", job->id) ?: job_validate(job, &check->limits, &check->warnings);
-    check->bad_template = check->invalid ? NULL : check_templates(check, job);
+    Job **job = field_in(body, record_type(body)->fields);
+    check->misplaced = *job ? settle_place(check, *job) : error_new(ERROR_INVALID, "the request has no \"Job\"");
+    check->invalid = check->misplaced ? NULL : prepare(check, *job, unknown);
+    if (!check->misplaced && !check->invalid)
+        check->bad_template = check_templates(check, *job);
+    else if (*job)
+        keep_only_name(job);
 }
 
 static void job_check_free(BodyCheck *body_check)

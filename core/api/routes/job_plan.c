@@ -6,6 +6,7 @@
 #include "api/request/views.h"
 #include "api/routes/dry_run.h"
 #include "api/routes/jobs.h"
+#include "base/loop/loop_latency.h"
 #include "base/os/clock.h"
 #include "model/job/cron.h"
 #include "model/job/job_diff.h"
@@ -225,7 +226,7 @@ static bool put_diff(Planning *run, JsonWriter *json)
     }
     /* One that has not changed writes little, and is as much work to compare. */
     for (int groups = 0; run->next < run->changes.count; groups++) {
-        if (groups == GROUP_DIFFS_PER_SLICE || (groups && json->out->size >= BYTES_PER_SLICE))
+        if (groups == GROUP_DIFFS_PER_SLICE || (groups && (json->out->size >= BYTES_PER_SLICE || loop_turn_is_slow())))
             return false;
         GroupChange *change = run->changes.items[run->next++];
         AUTO_RECORD Diff *diff = job_diff_group(run->diff, change->old, change->new, &change->updates);

@@ -1,6 +1,7 @@
 /* Routes that read jobs. */
 #include <inttypes.h>
 
+#include "api/request/job_reply.h"
 #include "api/request/listing.h"
 #include "api/request/views.h"
 #include "api/routes/jobs.h"
@@ -41,16 +42,35 @@ static Error *read_job(Request *request, Error *(*write)(Request *request, const
     return request_reply_json(request);
 }
 
-static void write_version(JsonWriter *json, const JobEntry *entry, const Job *job)
+/* The present version alone, or all versions. */
+typedef struct {
+    JobReply reply;
+    JobRow *row;
+    VEC(JobView) views;
+    bool diffs;
+    const JobVersion *base; /* of the diffs; NULL for each version's predecessor */
+} Versions;
+
+static void versions_free(JobReply *reply)
 {
-    JobView view = job_view(entry, job);
-    record_write_json(json, &view);
+    Versions *versions = CONTAINER_OF(reply, Versions, reply);
+    record_unref(versions->row);
+    vec_free(&versions->views);
+    free(versions);
 }
 
-static Error *write_job(Request *request, const JobEntry *entry)
+static Versions *newest_versions(const JobEntry *entry, size_t count, void (*write)(const JobReply *, JsonWriter *))
 {
-    write_version(&request->json, entry, job_entry_job(entry));
-    return NULL;
+    Versions *versions = NEW(Versions);
+    *versions = (Versions){.reply = {.write = write, .free = versions_free}, .row = record_ref(entry->row)};
+    for (size_t at = 0; at < count; at++)
+        vec_push(&versions->views, job_view(entry, entry->row->versions.items[at]->job));
+    return versions;
+}
+
+static void write_newest(const JobReply *reply, JsonWriter *json)
+{
+    record_write_json(json, CONTAINER_OF(reply, const Versions, reply)->views.items);
 }
 
 static Error *write_summary(Request *request, const JobEntry *entry)
@@ -65,34 +85,24 @@ static Error *find_version(const JobEntry *entry, int64_t number, const JobVersi
     return *version ? NULL : error_new(ERROR_NOT_FOUND, "job \"%s\" has no version %" PRId64, entry->id, number);
 }
 
-static Error *write_versions(Request *request, const JobEntry *entry)
+static void write_versions(const JobReply *reply, JsonWriter *json)
 {
-    bool diffs = false;
-    int64_t base_number = -1;
-    const JobVersion *base = NULL;
-    TRY(request_bool(request, "diffs", &diffs));
-    TRY(request_int(request, "diff_version", &base_number));
-    if (!text_is_empty(exchange_query(request->exchange, "diff_tag")))
-        return error_new(ERROR_UNSUPPORTED, "diff_tag: orch does not tag versions; use diff_version");
-    if (base_number >= 0)
-        TRY(find_version(entry, base_number, &base));
-
-    JsonWriter *json = &request->json;
-    const JobRow *row = entry->row;
+    const Versions *versions = CONTAINER_OF(reply, const Versions, reply);
+    const JobRow *row = versions->row;
+    const JobVersion *base = versions->base;
     json_begin_object(json);
     json_put_array(json, "Versions");
-    VEC_EACH (version, &row->versions)
-        write_version(json, entry, version->job);
+    VEC_EACH (view, &versions->views)
+        record_write_json(json, &view);
     json_end_array(json);
     json_put_array(json, "Diffs");
-    for (size_t at = 0; diffs && at + !base < row->versions.count; at++) {
+    for (size_t at = 0; versions->diffs && at + !base < row->versions.count; at++) {
         AUTO_RECORD Diff *diff =
             job_diff((base ? base : row->versions.items[at + 1])->job, row->versions.items[at]->job, true);
         record_write_json(json, diff);
     }
     json_end_array(json);
     json_end_object(json);
-    return NULL;
 }
 
 static Error *write_submission(Request *request, const JobEntry *entry)
@@ -155,7 +165,11 @@ static Error *write_scale(Request *request, const JobEntry *entry)
 
 static Error *get_job(Request *request)
 {
-    return read_job(request, write_job);
+    JobEntry *entry;
+    if (request_waits_for_job(request))
+        return NULL;
+    TRY(request_job(request, &entry));
+    return request_reply_jobs(request, &newest_versions(entry, 1, write_newest)->reply, job_entry_job(entry));
 }
 
 static Error *get_summary(Request *request)
@@ -165,7 +179,23 @@ static Error *get_summary(Request *request)
 
 static Error *get_versions(Request *request)
 {
-    return read_job(request, write_versions);
+    JobEntry *entry;
+    if (request_waits_for_job(request))
+        return NULL;
+    TRY(request_job(request, &entry));
+    bool diffs = false;
+    int64_t base_number = -1;
+    const JobVersion *base = NULL;
+    TRY(request_bool(request, "diffs", &diffs));
+    TRY(request_int(request, "diff_version", &base_number));
+    if (!text_is_empty(exchange_query(request->exchange, "diff_tag")))
+        return error_new(ERROR_UNSUPPORTED, "diff_tag: orch does not tag versions; use diff_version");
+    if (base_number >= 0)
+        TRY(find_version(entry, base_number, &base));
+    Versions *versions = newest_versions(entry, entry->row->versions.count, write_versions);
+    versions->diffs = diffs;
+    versions->base = base;
+    return request_reply_jobs(request, &versions->reply, entry->row);
 }
 
 static Error *get_submission(Request *request)

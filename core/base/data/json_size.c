@@ -24,7 +24,9 @@ JsonSize json_measure(const char *text, size_t size)
             measured.values++;
         if (byte == '[' || byte == '{')
             measured.containers++;
+        measured.strings -= byte == ':' && previous == '"';
         if (byte == '"') {
+            measured.strings++;
             size_t start = at + 1;
             at = end_of_string(text, size, start);
             measured.longest_string = MAX(measured.longest_string, at - start);

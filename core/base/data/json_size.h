@@ -8,6 +8,7 @@
 typedef struct {
     size_t values;         /* of every kind, but not keys */
     size_t containers;     /* objects and arrays */
+    size_t strings;        /* that are values */
     size_t longest_string; /* in bytes, as it is written */
 } JsonSize;
 

@@ -117,8 +117,12 @@ static int is_cancelled(void *context, curl_off_t to_get, curl_off_t got, curl_o
 
 Error *http_send(HttpClient *client, const HttpRequest *request, HttpResponse *response)
 {
-    if (!request->http2 && direct_suits(request))
-        return direct_send(&client->direct, request, response);
+    if (!request->http2 && !client->direct.tls_failed && direct_suits(request)) {
+        Error *error = direct_send(&client->direct, request, response);
+        if (!client->direct.tls_failed)
+            return error;
+        error_free(error);
+    }
     TRY(curl_prepare(client, request));
     CURL *handle = client->handle;
     struct curl_slist *headers = curl.slist_append(NULL, "Expect:");

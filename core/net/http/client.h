@@ -17,7 +17,7 @@ typedef struct {
     const void *body;
     size_t body_size;
     int64_t timeout_ms; /* for the whole request; 0 for none */
-    bool to_agent;      /* then libcurl is loaded only for https or a proxy: see direct.h */
+    bool to_agent;      /* then libcurl is seldom loaded: see direct.h */
 
     bool http2; /* from the first byte; then trailers are among the response's headers */
 

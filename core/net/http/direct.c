@@ -1,4 +1,4 @@
-/* Plain HTTP/1.1 straight over a socket. */
+/* HTTP/1.1 straight over a socket. */
 #include "net/http/direct.h"
 
 #include <ctype.h>
@@ -39,10 +39,19 @@ bool url_is_loopback(const char *url)
     return text_after(host, "[::1]") || (rest && strchr(":/", *rest));
 }
 
+static bool is_https(const HttpRequest *request)
+{
+    return text_after(request->url, "https://");
+}
+
 bool direct_suits(const HttpRequest *request)
 {
-    const char *host = text_after(request->url, "http://");
-    bool proxied = getenv("http_proxy") || getenv("all_proxy") || getenv("ALL_PROXY");
+    bool secure = is_https(request);
+    if (secure && !(request->to_agent && request->ca_file && !request->ca_folder && !request->skip_verification))
+        return false;
+    const char *host = text_after(request->url, secure ? "https://" : "http://");
+    bool proxied = getenv("all_proxy") || getenv("ALL_PROXY") ||
+                   (secure ? getenv("https_proxy") || getenv("HTTPS_PROXY") : getenv("http_proxy") != NULL);
     return host && host[strcspn(host, "@/")] != '@' &&
            (request->peer || (request->to_agent && (!proxied || url_is_loopback(request->url))));
 }
@@ -107,6 +116,8 @@ Error *error_cannot_connect(int number)
 
 void direct_close(DirectConnection *connection)
 {
+    tls_dialer_free(TAKE(connection->tls));
+    connection->has_answered = false;
     if (connection->authority)
         close(connection->fd);
     free(TAKE(connection->authority));
@@ -158,6 +169,39 @@ static int dial(const DirectConnection *connection, const struct addrinfo *addre
     return connected;
 }
 
+/* `authority` is HOST[:PORT]. The port is left in the result. */
+static Error *split_authority(const char *authority, bool secure, char **address, char **host)
+{
+    bool has_port = strchr(authority, ':') && !text_ends_with(authority, "]");
+    *address = xasprintf("%s%s", authority, has_port ? "" : secure ? ":443" : ":80");
+    int port;
+    return address_split(*address, host, &port);
+}
+
+static Error *shake_hands(DirectConnection *connection, const HttpRequest *request)
+{
+    const char *start = after_scheme(request->url);
+    AUTO_FREE char *authority = xmemdup(start, strcspn(start, "/"));
+    AUTO_FREE char *address = NULL, *host = NULL;
+    TRY(split_authority(authority, true, &address, &host));
+    connection->tls =
+        tls_dialer_new(connection->fd, host, request->ca_file, request->certificate_file, request->key_file);
+    int64_t latest_ns = MIN(connection->deadline_ns, clock_monotonic_ns() + CONNECT_TIMEOUT_S * SECOND);
+    while (connection->tls) {
+        if (!tls_dialer_handshake(connection->tls))
+            return NULL;
+        if (errno != EAGAIN)
+            break;
+        int number =
+            await(connection, connection->fd, tls_dialer_waits_to_write(connection->tls) ? POLLOUT : POLLIN, latest_ns);
+        if (number)
+            return error_new(number == ETIMEDOUT ? ERROR_TIMEOUT : ERROR_FAILED,
+                             "the TLS handshake got no answer in time");
+    }
+    connection->tls_failed = true;
+    return error_new(ERROR_FAILED, "the TLS handshake failed");
+}
+
 static Error *connect_to(DirectConnection *connection, const HttpRequest *request)
 {
     connection->request = request;
@@ -169,15 +213,12 @@ static Error *connect_to(DirectConnection *connection, const HttpRequest *reques
     AUTO_FREE char *authority = xmemdup(start, strcspn(start, "/"));
     /* Between requests, only the end of the connection can be there to read. */
     if (connection->authority && text_equal(connection->authority, authority) &&
-        !poll(&(struct pollfd){.fd = connection->fd, .events = POLLIN}, 1, 0))
+        !connection->tls == !is_https(request) && !poll(&(struct pollfd){.fd = connection->fd, .events = POLLIN}, 1, 0))
         return NULL;
     direct_close(connection);
 
-    bool has_port = strchr(authority, ':') && !text_ends_with(authority, "]");
-    AUTO_FREE char *address = xasprintf("%s%s", authority, has_port ? "" : ":80");
-    AUTO_FREE char *host = NULL;
-    int port;
-    TRY(address_split(address, &host, &port));
+    AUTO_FREE char *address = NULL, *host = NULL;
+    TRY(split_authority(authority, is_https(request), &address, &host));
     struct addrinfo *found;
     int status = getaddrinfo(host, strrchr(address, ':') + 1, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (status)
@@ -193,6 +234,21 @@ static Error *connect_to(DirectConnection *connection, const HttpRequest *reques
     return NULL;
 }
 
+static Error *send_all(DirectConnection *connection, const char *data, size_t size)
+{
+    for (size_t at = 0; at < size;) {
+        TRY(await_peer(connection, POLLOUT));
+        ssize_t sent = connection->tls ? tls_dialer_write(connection->tls, data + at, size - at)
+                                       : send(connection->fd, data + at, size - at, MSG_NOSIGNAL);
+        if (sent < 0 && errno != EAGAIN) {
+            connection->tls_failed = connection->tls && !connection->has_answered;
+            return error_system(errno, "cannot send the request");
+        }
+        at += (size_t)MAX(sent, 0);
+    }
+    return NULL;
+}
+
 static Error *send_request(DirectConnection *connection, const HttpRequest *request)
 {
     AUTO_BUF Buf out = {0};
@@ -200,25 +256,27 @@ static Error *send_request(DirectConnection *connection, const HttpRequest *requ
     if (request->body)
         buf_printf(&out, "Content-Length: %zu\r\n", request->body_size);
     buf_add_text(&out, "\r\n");
-    buf_add(&out, request->body, request->body_size);
-    for (size_t at = 0; at < out.size;) {
-        TRY(await_peer(connection, POLLOUT));
-        ssize_t sent = send(connection->fd, out.data + at, out.size - at, MSG_NOSIGNAL);
-        if (sent < 0 && errno != EAGAIN)
-            return error_system(errno, "cannot send the request");
-        at += (size_t)MAX(sent, 0);
-    }
-    return NULL;
+    /* A short body shares the head's packet, and a long one is not copied. */
+    bool is_short = request->body_size <= READ_BYTES;
+    buf_add(&out, request->body, is_short ? request->body_size : 0);
+    TRY(send_all(connection, out.data, out.size));
+    return is_short ? NULL : send_all(connection, request->body, request->body_size);
 }
 
 /* If `closed` is NULL, the end of the connection is an error. */
 static Error *read_more(DirectConnection *connection, bool *closed)
 {
     Buf *input = &connection->input;
+    /* There is room for a whole record, so TLS holds back no bytes that the socket would not announce. */
     TRY(await_peer(connection, POLLIN));
-    ssize_t size = recv(connection->fd, buf_room(input, READ_BYTES), READ_BYTES, 0);
+    char *room = buf_room(input, READ_BYTES);
+    ssize_t size = connection->tls ? tls_dialer_read(connection->tls, room, READ_BYTES)
+                                   : recv(connection->fd, room, READ_BYTES, 0);
     if (size < 0 && errno == EAGAIN)
         return NULL;
+    /* A server refuses a client's certificate only once that has ended its part of the handshake. */
+    connection->tls_failed = size < 0 && errno == EPROTO && !connection->has_answered;
+    connection->has_answered = connection->has_answered || size > 0;
     if (size < 0 && errno != ECONNRESET)
         return error_system(errno, "cannot read the answer");
     if (size < 0 || (!size && !closed))
@@ -318,6 +376,8 @@ static Error *converse(DirectConnection *connection, const HttpRequest *request,
                        bool *stays_open)
 {
     TRY(connect_to(connection, request));
+    if (is_https(request) && !connection->tls)
+        TRY(shake_hands(connection, request));
     TRY(send_request(connection, request));
     TRY(read_head(connection, response, stays_open));
     if (text_equal(request->method, "HEAD") || response->status == 204 || response->status == 304)

@@ -1,20 +1,25 @@
-/* Plain HTTP/1.1 straight over a socket. Loading libcurl takes longer than all the rest of a typical command, so the
- * one case that needs none of it is done here. */
+/* HTTP/1.1 straight over a socket. Loading libcurl takes longer than all the rest of a typical command, so the usual
+ * cases are done here. */
 #pragma once
 
 #include "net/http/client.h"
+#include "net/tls/dialer.h"
 
 /* A zeroed one is not connected. */
 typedef struct {
     char *authority; /* HOST[:PORT], while connected */
     int fd;
+    TlsDialer *tls;  /* NULL for plain HTTP */
+    bool tls_failed; /* and the request had no effect: libcurl may do better, or else can say what is wrong */
+    bool has_answered;
     Buf input;
     /* Of the request that is being made. */
     const HttpRequest *request;
     int64_t deadline_ns;
 } DirectConnection;
 
-/* Whether the request is plain http, to an agent or a named peer, with no password or proxy. */
+/* Whether the request has no password or proxy, and is plain http to an agent or a named peer, or https to an agent
+ * with the file of its authority. */
 bool direct_suits(const HttpRequest *request);
 /* As http_send. */
 MUST_USE Error *direct_send(DirectConnection *connection, const HttpRequest *request, HttpResponse *response);

@@ -7,10 +7,6 @@
 #include "base/data/text.h"
 #include "net/tls/certificate.h"
 
-#define PRIORITIES                                                                                                     \
-    "NORMAL:-CIPHER-ALL:+AES-128-GCM:+AES-256-GCM:+CHACHA20-POLY1305:-KX-ALL:+ECDHE-ECDSA:+ECDHE-RSA:-GROUP-ALL:"      \
-    "+GROUP-X25519:+GROUP-SECP256R1:+GROUP-SECP384R1:+GROUP-SECP521R1:-VERS-ALL:+VERS-TLS1.3"
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static TlsIdentity *current;
 static atomic_bool covers_http, covers_rpc;
@@ -71,7 +67,7 @@ static Error *read_authorities(TlsIdentity *identity, const char *path)
 
 static Error *read_files(TlsIdentity *identity, const TlsSettings *settings)
 {
-    const char *priorities = settings->only_tls13 ? PRIORITIES : PRIORITIES ":+VERS-TLS1.2";
+    const char *priorities = settings->only_tls13 ? TLS_PRIORITIES : TLS_PRIORITIES ":+VERS-TLS1.2";
     TRY(error_of_gnutls(gnutls_priority_init(&identity->priorities, priorities, NULL)));
     TRY(error_of_gnutls(gnutls_certificate_allocate_credentials(&identity->credentials)));
     if (settings->rpc || settings->verify_https_client)

@@ -6,6 +6,10 @@
 
 #include "net/tls/tls.h"
 
+#define TLS_PRIORITIES                                                                                                 \
+    "NORMAL:-CIPHER-ALL:+AES-128-GCM:+AES-256-GCM:+CHACHA20-POLY1305:-KX-ALL:+ECDHE-ECDSA:+ECDHE-RSA:-GROUP-ALL:"      \
+    "+GROUP-X25519:+GROUP-SECP256R1:+GROUP-SECP384R1:+GROUP-SECP521R1:-VERS-ALL:+VERS-TLS1.3"
+
 struct TlsIdentity {
     atomic_int references;
     TlsSettings settings; /* without its strings */

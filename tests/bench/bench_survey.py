@@ -1,0 +1,97 @@
+"""Times every route, command of the log and duty of the leader, on a large cluster of unlike nodes and on a tenth of it.
+
+    bench_survey.py [--check] [--part FRACTION]
+
+For each it prints the server's longest turn and its processor time, which includes what follows from the request. It
+fails if a turn passes 50 ms, or if a cost grows much faster than the cluster. --check only looks for what has no case.
+"""
+
+import argparse
+import resource
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+sys.dont_write_bytecode = True
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+from measuring import exact_cpu_seconds, settle  # noqa: E402
+from survey import tables  # noqa: E402
+from survey.cases import CASES, Case  # noqa: E402
+from survey.population import Population  # noqa: E402
+
+TURN_MS = 50
+# Ten times the cluster may cost this much more, since less of it is in the caches. Smaller costs are mostly noise.
+MOST_GROWTH, LEAST_JUDGED_MS = 30, 200
+
+
+@dataclass
+class Cost:
+    turn_ms: float
+    cpu_ms: float
+    doing: str
+
+
+def quieten(site: Population) -> None:
+    settle(site.server, 120, 0.05, 0.2)
+
+
+def cpu_seconds(site: Population) -> float:
+    """The server's, and that of the command lines that have ended."""
+    return exact_cpu_seconds(site.server) + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def measure(site: Population, case: Case, idle_cores: float) -> Cost:
+    work = case.prepare(site)
+    quieten(site)
+    first_turn = site.api("/v1/agent/debug")["Loop"]["Turns"]
+    began, before = time.monotonic(), cpu_seconds(site)
+    work()
+    quieten(site)
+    seconds = cpu_seconds(site) - before - idle_cores * (time.monotonic() - began)
+    peak = next(each for each in site.api("/v1/agent/debug")["Loop"]["Peaks"] if each["Turn"] >= first_turn)
+    return Cost(1000 * peak["CPUSeconds"], 1000 * max(seconds, 0), peak["LongestPart"])
+
+
+def survey(part: float) -> list[Cost]:
+    with Population(part) as site:
+        quieten(site)
+        before = exact_cpu_seconds(site.server)
+        time.sleep(3)
+        idle_cores = (exact_cpu_seconds(site.server) - before) / 3
+        costs = []
+        for case in CASES:
+            costs.append(measure(site, case, idle_cores))
+            print(f"survey: {site.nodes} nodes: {case.name:62}{costs[-1].turn_ms:6.1f} ms a turn,"
+                  f"{costs[-1].cpu_ms:8.1f} ms in all", flush=True)
+        return costs
+
+
+def judge(case: Case, small: Cost, large: Cost) -> list[str]:
+    misses = []
+    if large.turn_ms > TURN_MS and not case.loads_state:
+        misses.append(f"{case.name}: a turn of {large.turn_ms:.0f} ms ({large.doing}), and the goal is {TURN_MS}")
+    if large.cpu_ms > max(LEAST_JUDGED_MS, MOST_GROWTH * case.extra_growth * small.cpu_ms):
+        misses.append(f"{case.name}: {small.cpu_ms:.1f} ms at a tenth, and {large.cpu_ms:.0f} ms at the full size")
+    return misses
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--check", action="store_true")
+    parser.add_argument("--part", type=float, help="only this size, with no goals")
+    options = parser.parse_args()
+    covered = {name for case in CASES for name in case.covers}
+    misses = [f"{name} has no case in tests/bench/survey/cases.py"
+              for name in tables.routes() + tables.commands() if name not in covered]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    if options.part:
+        survey(options.part)
+    elif not options.check:
+        misses += [miss for costs in zip(CASES, survey(0.1), survey(1)) for miss in judge(*costs)]
+    for miss in misses:
+        print(f"survey: MISSED: {miss}")
+    return 1 if misses else 0
+
+
+sys.exit(main())

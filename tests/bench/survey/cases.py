@@ -1,0 +1,372 @@
+"""What the survey does, in order. A read of a new route is added by itself; anything else needs a case here."""
+
+import base64
+import contextlib
+import itertools
+import signal
+import struct
+import time
+import urllib.parse
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Callable, Optional
+
+from harness import ApiError, job, until
+from measuring import counted_in, fleet, send_all, with_groups
+from servers import raft_address
+from survey import tables
+from survey.population import POLICY, SETTINGS, TOP, Population, service
+
+
+@dataclass
+class Case:
+    """`prepare` does what is not to be timed, and returns what is."""
+    name: str
+    prepare: Callable[[Population], Callable[[], Any]]
+    covers: tuple[str, ...] = ()  # routes, and commands of the log
+    loads_state: bool = False  # It replaces the whole state, in one turn.
+
+    @property
+    def extra_growth(self) -> int:
+        """Where each of ten times the groups is tried on ten times the nodes, the work is a hundred times as much."""
+        return 10 if "2,000" in self.name and "groups" in self.name else 1
+
+
+CASES: list[Case] = []
+
+
+def fetch(site: Population, path: str, body: Any = None, method: Optional[str] = None, refusal: int = 0) -> None:
+    """Reads the whole answer without parsing it. A request that cannot succeed here must get the status `refusal`."""
+    try:
+        with site.server.open(path, body, method) as response:
+            while response.read(1 << 20):
+                pass
+    except ApiError as error:
+        assert error.status == refusal, f"{path}: {error}"
+
+
+def argument_for(site: Population, path: str) -> str:
+    """The largest thing that the path's star can stand for."""
+    choices: dict[str, Callable[[], Any]] = {
+        "/v1/job/": lambda: "huge",
+        "/v1/client/": lambda: site.real["ID"],
+        "/v1/allocation/*/checks": lambda: site.real["ID"],
+        "/v1/allocation/": lambda: site.first("/v1/job/huge/allocations")["ID"],
+        "/v1/evaluation/": lambda: site.first("/v1/job/huge/allocations")["EvalID"],
+        "/v1/deployment/": lambda: site.api("/v1/job/huge/deployment")["ID"],
+        "/v1/node/pool/": lambda: "default",
+        "/v1/node/": lambda: site.first("/v1/job/huge/allocations")["NodeID"],
+        "/v1/namespace/": lambda: "default",
+        "/v1/quota/": lambda: "all",
+        "/v1/service/": lambda: "web",
+        "/v1/var/": lambda: "app/0",
+        "/v1/acl/policy/": lambda: "p0",
+        "/v1/acl/role/name/": lambda: "role",
+        "/v1/acl/role/": lambda: site.role,
+        "/v1/acl/token/": lambda: site.api("/v1/acl/token/self")["AccessorID"],
+        "/ui/": lambda: "index.html",
+    }
+    return str(next(choose for start, choose in choices.items() if path.startswith(start))())
+
+
+def call(route: str, body: Any = None, argument: Any = None, query: str = "", note: str = "", refusal: int = 0,
+         command: str = "") -> None:
+    """Adds one request. Its body, argument and query may be functions of the population."""
+    method, pattern = route.split()
+
+    def prepare(site: Population) -> Callable[[], Any]:
+        def value(given: Any) -> Any:
+            return given(site) if callable(given) else given
+        path = pattern.replace("*", value(argument) or argument_for(site, pattern)) if "*" in pattern else pattern
+        path, sent = f"{path}?{value(query)}", value(body)
+        return lambda: fetch(site, path, sent, method, refusal)
+    CASES.append(Case(f"{route} {note}".strip(), prepare, (route, command)))
+
+
+def case(name: str, *covers: str, loads_state: bool = False) -> Callable[[Callable[[Population], Any]], None]:
+    """Adds a function that is timed whole."""
+    def add(work: Callable[[Population], Any]) -> None:
+        CASES.append(Case(name, lambda site: lambda: work(site), covers, loads_state))
+    return add
+
+
+def stream(route: str, query: str = "") -> None:
+    """Adds a request whose answer does not end."""
+    def prepare(site: Population) -> Callable[[], Any]:
+        path = route.split()[1].replace("*", site.real["ID"])
+        return lambda: site.server.open(f"{path}?{query}").close()
+    CASES.append(Case(route, prepare, (route,)))
+
+
+def on_real_node(site: Population) -> str:
+    return f"node_id={site.real['NodeID']}"
+
+
+def deployment_of(name: str) -> Callable[[Population], str]:
+    return lambda site: str(site.api(f"/v1/job/{name}/deployment")["ID"])
+
+
+def await_deployment(site: Population, name: str) -> None:
+    until("it is deployed", lambda: site.api(f"/v1/job/{name}/deployment")["Status"] == "successful", 120)
+
+
+def evaluate(site: Population, body: Any) -> None:
+    evaluation = site.api("/v1/jobs", body)["EvalID"]
+    until("it is evaluated", lambda: site.api(f"/v1/evaluation/{evaluation}")["Status"] == "complete", 120)
+
+
+# Reads that need more than a path. The plain ones are added at the end of this file, and run first.
+LOG = "path=alloc/logs/t.stdout.0"
+stream("GET /v1/event/stream", "index=1")
+stream("GET /v1/agent/monitor")
+stream("GET /v1/client/fs/stream/*", LOG)
+call("GET /v1/client/fs/cat/*", query=LOG)
+call("GET /v1/client/fs/readat/*", query=f"{LOG}&offset=0&limit=5")
+call("GET /v1/client/fs/logs/*", query="task=t&type=stdout&plain=true")
+call("GET /v1/client/allocation/*/disk", refusal=400)
+call("GET /v1/agent/servers", refusal=400)
+DNS_QUERY = struct.pack("!6H", 1, 0, 1, 0, 0, 0) + b"\3web\7service\4orch\0\0\1\0\1"
+call("GET /v1/services/dns", query=urllib.parse.urlencode({"query": base64.b64encode(DNS_QUERY)}))
+call("GET /v1/client/allocation/*/gc", refusal=409)
+call("GET /v1/job/*/submission", query="version=0", refusal=404)
+for each in "GET /v1/client/gc", "PUT /v1/client/gc", "GET /v1/client/stats", "GET /v1/client/metadata":
+    call(each, query=on_real_node)
+PLAIN = len(CASES)
+for each in "", "/summary", "/scale", "/why", "/deployment", "/versions":
+    call(f"GET /v1/job/*{each}", argument="wide", note="(2,000 groups)")
+call("GET /v1/allocation/*", argument=lambda site: site.first("/v1/job/wide/allocations")["ID"], note="(2,000 groups)")
+call("GET /v1/allocations", query="filter=JobID+matches+%22x%2B%22&namespace=*", note="(filtered)")
+call("GET /v1/allocations", query="resources=true&per_page=100&reverse=true", note="(a page)")
+call("GET /v1/nodes", query="resources=true&os=true", note="(with resources)")
+call("GET /v1/metrics", query="format=prometheus", note="(for Prometheus)")
+call("GET /v1/service/*", query="choose=3%7Ckey", note="(choose)")
+call("PUT /v1/search", {"Prefix": "a", "Context": "all"})
+call("PUT /v1/search", {"Prefix": "zz", "Context": "all"}, note="(no match)")
+
+
+@case("50 lists of the nodes at once")
+def many_lists(site: Population) -> None:
+    with ThreadPoolExecutor(50) as pool:
+        list(pool.map(lambda _: fetch(site, "/v1/nodes"), range(50)))
+
+
+@case("20 plans at once")
+def many_plans(site: Population) -> None:
+    body = service("planned", site.of(5000))
+    with ThreadPoolExecutor(20) as pool:
+        list(pool.map(lambda _: fetch(site, "/v1/job/planned/plan", body), range(20)))
+
+
+@case("alloc exec", "GET /v1/client/allocation/*/exec")
+def execute(site: Population) -> None:
+    site.server.cli("alloc", "exec", "-i=false", site.real["ID"], "/bin/true")
+
+
+def command_line(words: str) -> None:
+    CASES.append(Case(f"orch {words}", lambda site: lambda: site.server.cli(*words.split())))
+
+
+for each in ("job status", "job status huge", "job status wide", "job inspect wide", "job history -p wide",
+             "job allocs huge", "node status", "node status -allocs", "eval list", "deployment list", "service list",
+             "service info web", "var list", "quota status all", "acl token list", "status real"):
+    command_line(each)
+
+# Settings.
+call("PUT /v1/var/*", {"Items": {"key": "other"}}, command="edit_row")
+call("DELETE /v1/var/*")
+call("PUT /v1/quota", Population.quota("spare"))
+call("PUT /v1/quota/*", Population.quota("all"))
+call("DELETE /v1/quota/*", argument="spare")
+call("PUT /v1/namespace", {"Name": "spare"})
+call("PUT /v1/namespace/*", {"Name": "default", "Quota": "all", "Description": "changed"})
+call("DELETE /v1/namespace/*", argument="spare")
+call("PUT /v1/node/pools", {"Name": "spare"})
+call("PUT /v1/node/pool/*", {"Name": "spare", "Description": "changed"}, "spare")
+call("DELETE /v1/node/pool/*", argument="spare")
+call("PUT /v1/acl/bootstrap", {}, refusal=400)
+call("PUT /v1/acl/policy/*", {"Name": "p0", "Rules": POLICY + "\n"}, command="edit_acl")
+call("DELETE /v1/acl/policy/*", argument="p1")
+call("PUT /v1/acl/role", {"Name": "spare", "Policies": [{"Name": "p0"}]})
+call("PUT /v1/acl/role/*", lambda site: {"ID": site.role, "Name": "role", "Policies": [{"Name": "p2"}]})
+call("DELETE /v1/acl/role/*")
+call("PUT /v1/acl/token", {"Type": "client", "Policies": ["p0"]})
+
+
+def spare_token(site: Population) -> Any:
+    return next(each for each in site.api("/v1/acl/tokens") if each["Type"] == "client")["AccessorID"]
+
+
+call("PUT /v1/acl/token/*", lambda site: {"AccessorID": spare_token(site), "Type": "client", "Policies": ["p2"]},
+     spare_token)
+call("DELETE /v1/acl/token/*", argument=spare_token)
+call("PUT /v1/operator/autopilot/configuration", lambda site: site.api("/v1/operator/autopilot/configuration"))
+call("PUT /v1/operator/scheduler/configuration", {"PreemptionConfig": {"ServiceSchedulerEnabled": True}})
+call("PUT /v1/system/reconcile/summaries", {})
+
+# Requests that the server passes to a node.
+call("PUT /v1/client/metadata", {"Meta": {"key": "value"}}, query=on_real_node)
+call("PUT /v1/client/allocation/*/signal", {"Signal": "SIGCONT"})
+call("PUT /v1/client/allocation/*/restart", {})
+call("PUT /v1/client/allocation/*/gc", {}, refusal=409)
+
+# Jobs.
+call("PUT /v1/jobs/parse", lambda site: {"JobHCL": 'job "a" {\n%s}' % "".join(
+    f'group "g{n}" {{\ntask "t" {{\ndriver = "raw_exec"\n}}\n}}\n' for n in range(site.of(2000)))})
+call("PUT /v1/validate/job", Population.wide)
+call("PUT /v1/job/*/plan", lambda site: {**site.huge(Meta={"v": "2"}), "Diff": True}, note="(50,000 replaced)")
+call("PUT /v1/job/*/plan", lambda site: {**site.wide(Priority=60), "Diff": True}, "wide", note="(2,000 groups)")
+call("PUT /v1/jobs", service("new", 1), command="register_job")
+call("PUT /v1/job/*", service("new", 2), "new")
+call("PUT /v1/job/*/dispatch", {}, "parent", command="launch_child")
+call("PUT /v1/job/*/periodic/force", {}, "periodic")
+call("PUT /v1/job/*/evaluate", {}, command="evaluate_job")
+call("PUT /v1/job/*/stable", {"JobVersion": 0, "Stable": True}, command="mark_stable")
+call("PUT /v1/allocation/*/stop", {}, command="stop_alloc")
+call("DELETE /v1/service/*", argument=lambda site: f"web/{site.first('/v1/service/web')['ID']}",
+     command="withdraw_service")
+call("PUT /v1/job/*/scale", lambda site: {"Count": site.of(49_000), "Target": {"Group": "g"}}, command="scale_job")
+
+
+@case("updating 50,000 in place", "plan", "report_allocs")
+def update_in_place(site: Population) -> None:
+    evaluate(site, site.huge(Priority=60))
+    await_deployment(site, "huge")
+
+
+@case("replacing 50,000")
+def replace(site: Population) -> None:
+    evaluate(site, site.huge(Meta={"v": "2"}))
+    await_deployment(site, "huge")
+
+
+@case("placing the canaries of 2,000 groups")
+def canaries(site: Population) -> None:
+    evaluate(site, site.wide(Meta={"v": "2"}))
+    until("they are healthy", lambda: all(
+        group["HealthyAllocs"] for group in site.api("/v1/job/wide/deployment")["TaskGroups"].values()), 120, 0.5)
+
+
+call("GET /v1/job/*/versions", argument="wide", query="diffs=true", note="(2,000 groups, with diffs)")
+call("PUT /v1/deployment/pause/*", {"Pause": True}, deployment_of("wide"), command="steer_deployment")
+call("PUT /v1/deployment/allocation-health/*", lambda site: {"HealthyAllocationIDs": [
+    each["ID"] for each in site.api(f"/v1/deployment/allocations/{deployment_of('wide')(site)}")[:1000]
+]}, deployment_of("wide"))
+call("PUT /v1/deployment/promote/*", {"All": True}, deployment_of("wide"))
+call("PUT /v1/deployment/fail/*", {}, deployment_of("wide"))
+call("PUT /v1/job/*/revert", {"JobVersion": 0}, "wide")
+
+
+@case("2,000 unlike groups that fit nowhere")
+def nowhere(site: Population) -> None:
+    evaluate(site, with_groups(service("nowhere", 1, cpu=100_000), site.of(2000), unlike=True))
+
+
+call("GET /v1/job/*/why", argument="nowhere", note="(2,000 groups that wait)")
+call("GET /v1/job/*/evaluations", argument="nowhere", note="(2,000 groups that wait)")
+call("DELETE /v1/job/*", argument="nowhere", query="purge=true", note="(2,000 groups that wait)")
+
+
+@case("10,000 dispatches")
+def dispatches(site: Population) -> None:
+    send_all(site.server, [("/v1/job/parent/dispatch", {})] * site.of(10_000))
+    until("all have run", lambda: site.api("/v1/job/parent/summary")["Children"]["Dead"] > site.of(10_000), 120)
+
+
+@case("launching 2,000 periodic jobs at once")
+def launches(site: Population) -> None:
+    due = time.gmtime(time.time() + 4)
+    spec = f"{due.tm_sec} {due.tm_min} {due.tm_hour} {due.tm_mday} {due.tm_mon} * {due.tm_year}"
+    once = {"Enabled": True, "SpecType": "cron", "Spec": spec}
+    send_all(site.server, [("/v1/jobs", job(f"once{n}", "true", Periodic=once)) for n in range(site.of(2000))])
+    until("the first has run", lambda: site.api("/v1/job/once0/summary")["Children"]["Dead"])
+
+
+# Nodes.
+call("PUT /v1/node/*/eligibility", {"Eligibility": "ineligible"}, command="update_nodes")
+call("PUT /v1/node/*/drain", {"DrainSpec": {"Deadline": -1}}, command="drain_node")
+call("PUT /v1/node/*/purge", {}, argument=lambda site: site.first("/v1/job/system/allocations")["NodeID"])
+
+
+def count_down(site: Population) -> int:
+    return len(site.api("/v1/nodes?filter=Status+%3D%3D+down"))
+
+
+@case("1,000 nodes miss their heartbeats")
+def go_down(site: Population) -> None:
+    site.flaky.send_signal(signal.SIGSTOP)
+    until("they are down", lambda: count_down(site) >= site.of(1000) - 1, 120, 1)
+
+
+@case("they return")
+def come_back(site: Population) -> None:
+    site.flaky.send_signal(signal.SIGCONT)
+    until("they are back", lambda: not count_down(site), 120, 1)
+
+
+@case("500 nodes join", "register_node")
+def join(site: Population) -> None:
+    site.enter_context(fleet(site.server, range(site.nodes, site.of(5500)), "--run", "--unlike"))
+
+
+@case("the audit of every job")
+def audit(site: Population) -> None:
+    def audits() -> Any:
+        metrics = site.api("/v1/metrics")
+        return [each for each in metrics["Counters"] if "audits" in each["Name"]]
+    before = audits()
+    assert before, "there is no count of audits"
+    until("another has ended", lambda: audits() != before, 120, 2)
+
+
+@case("stopping 50,000", "stop_job", "DELETE /v1/job/*")
+def stop(site: Population) -> None:
+    site.api("/v1/job/huge", method="DELETE")
+    until("all have stopped", lambda: not counted_in(site.server, "huge", "Starting", "Running"), 120)
+
+
+call("PUT /v1/system/gc", {}, command="collect")
+
+
+# Servers.
+@case("a second server joins, and gets the state", "PUT /v1/agent/join", "set_members", "initialize")
+def second_server(site: Population) -> None:
+    joins = f'retry_join = ["{raft_address(site.server)}"]'
+    second = site.cluster.add("server", f"{TOP}server {{\nenabled = true\n{joins}\n{SETTINGS}\n}}")
+    until("it votes", lambda: len(site.api("/v1/status/peers")) == 2)
+    site.api(f"/v1/agent/join?address={raft_address(second)}", {})
+
+
+def second_id(site: Population) -> str:
+    servers = site.api("/v1/operator/raft/configuration")["Servers"]
+    return str(next(each["ID"] for each in servers if not each["Leader"]))
+
+
+@case("handing over the lead, and taking it again", "PUT /v1/operator/raft/transfer-leadership")
+def lead_again(site: Population) -> None:
+    for leader in site.cluster.agents[-1], site.server:
+        site.api(f"/v1/operator/raft/transfer-leadership?id={second_id(site)}", {})
+        until("it leads", lambda: site.api("/v1/status/leader") == leader.rpc_address)
+        until("it takes writes", lambda: site.api("/v1/var/lead", {"Items": {"a": "b"}}))
+
+
+call("DELETE /v1/operator/raft/peer", query=lambda site: f"id={second_id(site)}")
+call("PUT /v1/agent/force-leave", {}, query="node=nobody", refusal=404)
+
+
+@case("saving a snapshot, and restoring it", "PUT /v1/operator/snapshot", "restore", loads_state=True)
+def restore(site: Population) -> None:
+    with contextlib.closing(site.server.open("/v1/operator/snapshot")) as response:
+        site.api("/v1/operator/snapshot", response.read())
+
+
+def add_plain_reads() -> None:
+    special = CASES[:]
+    covered = set(itertools.chain.from_iterable(each.covers for each in special[:PLAIN]))
+    CASES.clear()
+    for route in tables.routes():
+        if route.startswith("GET") and route not in covered and not route.endswith("/exec"):
+            call(route)
+    CASES.extend(special)
+
+
+add_plain_reads()
