@@ -1,16 +1,64 @@
 /* The work that waits, and what wakes it. Waking asks whether the work could be placed now. It never asks why the
  * work was last refused, because the reason may have changed since. */
 #include "broker/index.h"
+#include "scheduler/preempt.h"
+#include "scheduler/quota_preempt.h"
+#include "state/batch.h"
 
 enum {
     ADMIT_EFFORT = 10,
     WAKE_EFFORT = 10
 };
 
+Wait *queue_first_wait(const BlockedQueue *queue)
+{
+    for (Link *link = queue->lines.first; link; link = link->next) {
+        Wait *first = CONTAINER_OF(CONTAINER_OF(link, Line, link)->waits.first, Wait, line_link);
+        if (!job_entry_is_capped(first->queued->job, 0))
+            return first;
+    }
+    return NULL;
+}
+
 static void rouse_first(Broker *broker, const BlockedQueue *queue)
 {
-    if (queue->awake && queue->waits.first)
-        queue_entry_make_ready(broker, CONTAINER_OF(queue->waits.first, Wait, link)->queued);
+    const Wait *first = queue->awake ? queue_first_wait(queue) : NULL;
+    if (first)
+        queue_entry_make_ready(broker, first->queued);
+}
+
+static void leave_line(Wait *wait)
+{
+    Line *line = TAKE(wait->line);
+    link_remove(&wait->line_link);
+    if (!line || line->waits.count)
+        return;
+    if (line->parent)
+        hash_remove(&wait->queue->lines_by_parent, &line->parent, sizeof(void *));
+    link_remove(&line->link);
+    free(line);
+}
+
+/* It keeps its place if it is in the right line. A child that has begun has a line of its own, since a cap that holds
+ * back its siblings may not hold it. */
+static void join_line(Wait *wait, const EvalPass *pass)
+{
+    const JobEntry *job = wait->queued->job,
+                   *parent = job->phase == CHILD_IDLE && !pass->has_started ? job->parent : NULL;
+    if (wait->line && wait->line->parent == parent)
+        return;
+    leave_line(wait);
+    BlockedQueue *queue = wait->queue;
+    Line *line = parent ? hash_get(&queue->lines_by_parent, &parent, sizeof(void *)) : NULL;
+    if (!line) {
+        line = NEW(Line);
+        line->parent = parent;
+        list_append(&queue->lines, &line->link);
+        if (parent)
+            hash_put(&queue->lines_by_parent, &parent, sizeof(void *), line);
+    }
+    wait->line = line;
+    list_append(&line->waits, &wait->line_link);
 }
 
 static BlockedQueue *queue_for(Broker *broker, const GroupPass *group, int64_t now_ns)
@@ -37,6 +85,7 @@ static void wait_free(Broker *broker, Wait *wait)
         reservation_release(broker);
     queue->allocs -= wait->allocs;
     link_remove(&wait->link);
+    leave_line(wait);
     free(wait);
     if (queue->waits.count) {
         rouse_first(broker, queue);
@@ -51,6 +100,7 @@ static void wait_free(Broker *broker, Wait *wait)
         broker->review.next_node = 0;
     }
     link_remove(&queue->link);
+    hash_free(&queue->lines_by_parent);
     free(queue);
 }
 
@@ -70,8 +120,6 @@ static Wait *wait_for(Broker *broker, QueueEntry *queued, const EvalPass *pass, 
     Wait *wait = position < queued->wait_count ? queued->waits[position] : NULL;
     if (wait && wait->queue->placement_class == group->placement_class && wait->queue->alone == group->waits_alone) {
         queued->waits[position] = NULL;
-        if (group->placed + group->replaced)
-            list_append(&wait->queue->waits, &wait->link);
         return wait;
     }
     const Eval *blocked = job_entry_blocked_eval(queued->job);
@@ -91,8 +139,11 @@ void queues_settle(Broker *broker, QueueEntry *queued, const EvalPass *pass)
     for (size_t at = 0; at < pass->groups.count; at++) {
         const GroupPass *group = &pass->groups.items[at];
         /* Only the progress of work that waited counts, or a stream of newcomers would keep the clock from running. */
-        if (group->placed + group->replaced && at < queued->wait_count && queued->waits[at])
-            reservation_restart_clock(broker, queued->waits[at]->queue, pass->plan_context->now_ns);
+        Wait *served = group->placed + group->replaced && at < queued->wait_count ? queued->waits[at] : NULL;
+        if (served) {
+            reservation_restart_clock(broker, served->queue, pass->plan_context->now_ns);
+            list_append(&served->queue->lines, &served->line->link);
+        }
         /* An unfinished pass may have yet to reach it. */
         bool stays = !group->waiting && !pass->finished && at < queued->wait_count && queued->waits[at];
         if (!group->waiting && !stays)
@@ -109,6 +160,13 @@ void queues_settle(Broker *broker, QueueEntry *queued, const EvalPass *pass)
         BlockedQueue *queue = wait->queue;
         queue->allocs += group->waiting - wait->allocs;
         wait->allocs = group->waiting;
+        join_line(wait, pass);
+        /* It has learnt nothing of the room. */
+        if (verdict_is_cap(group->refusal)) {
+            queue->may_have_room = queue->may_have_room || queue->waits.count == 1;
+            queue->brings_room = queue->brings_room || queue->alone;
+            continue;
+        }
         /* An earlier pass's search says nothing of what has changed since. */
         queue->awake = queue->awake && group->resumed;
         queue->may_have_room = group->refusal || (queue->may_have_room && group->resumed);
@@ -146,14 +204,19 @@ static bool consider_queue(QueueReview *review, PlanContext *plan_context, Block
     queue->awake = queue->awake || review->rules_changed || (review->facts_changed && queue->alone);
     if (queue->awake)
         return true;
+    PlacementClass *placement_class = queue->placement_class;
+    /* What is borrowed, and so may be evicted, changes with the use of any node. */
+    if (plan_context->state->guarantees && may_evict_for(plan_context, placement_class))
+        queue->may_have_room = true;
     if (!look_for_room(review, plan_context, queue, changed, last_effort))
         return false;
-    OrchVerdict verdict = {.allowed = queue->may_have_room};
+    queue->awake = queue->may_have_room;
     if (queue->may_have_room && !queue->brings_room) {
-        plan_context_admit(plan_context, queue->placement_class, 1, &verdict);
+        OrchVerdict verdict;
+        plan_context_admit(plan_context, placement_class, placement_class->gang_size, &verdict);
         plan_context->effort += ADMIT_EFFORT;
+        queue->awake = verdict.allowed == placement_class->gang_size || quota_may_yield(plan_context, placement_class);
     }
-    queue->awake = verdict.allowed > 0;
     return true;
 }
 

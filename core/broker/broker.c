@@ -9,8 +9,8 @@ enum {
 
 static bool may_have_work(const JobEntry *entry)
 {
-    return entry->busy || entry->pending_evals || entry->blocked_evals || entry->delayed_eval ||
-           deployment_is_active(entry->deployment);
+    return entry->busy || (entry->row && entry->row->awaited.count) || entry->pending_evals || entry->blocked_evals ||
+           entry->delayed_eval || deployment_is_active(entry->deployment);
 }
 
 static bool seems_complete(const JobEntry *entry)
@@ -38,9 +38,11 @@ Broker *broker_new(State *state, const Policies *policies, Random random)
     state_observe(state, &broker_observer, broker);
 
     AUTO_VEC VEC(JobEntry *) jobs = {0};
-    TREE_EACH (JobEntry, entry, &state->job_entries)
+    TREE_EACH (JobEntry, entry, &state->job_entries) {
+        entry->last_turn = 0;
         if (may_have_work(entry))
             vec_push(&jobs, entry);
+    }
     vec_sort(&jobs, compare_ages);
     VEC_EACH (entry, &jobs)
         if (!seems_complete(entry))
@@ -67,6 +69,7 @@ void broker_free(Broker *broker)
     TREE_EACH (JobEntry, entry, &broker->state->job_entries)
         queue_entry_free(broker, entry->queue_entry);
     scheduler_free(&broker->scheduler);
+    fanouts_free(broker);
     hash_free(&broker->changed_nodes);
     vec_free(&broker->review.nodes);
     vec_free(&broker->backoffs);
@@ -83,7 +86,7 @@ int64_t broker_next_time(const Broker *broker)
         return 0;
     if (broker->plan || !cluster || cluster->scheduler->paused)
         return NEVER;
-    bool has_news = broker_has_news(broker) || broker->review.active;
+    bool has_news = broker_has_news(broker) || broker->review.active || broker->fanouts.count;
     /* The audit runs only while no job is ready, since it takes any work that it finds for a fault. */
     bool can_audit = broker->auditing && !broker->ready_queues.count;
     if (has_news || can_audit || broker->throttle.is_due)
@@ -108,7 +111,8 @@ static int64_t run_timers(Broker *broker, int64_t now_ns)
         vec_remove(&broker->backoffs, 0);
         vec_remove(&broker->scheduler.avoided, 0);
     }
-    return reservation_review(broker, now_ns);
+    int64_t effort = fanouts_continue(broker);
+    return effort + reservation_review(broker, now_ns);
 }
 
 /* `next` may be NULL. */
@@ -219,7 +223,7 @@ const Plan *broker_next_plan(Broker *broker, int64_t now_ns)
     }
     if (broker->ready_queues.count)
         run_slices(broker, &plan_context);
-    else if (broker->auditing && !broker_has_news(broker))
+    else if (broker->auditing && !broker_has_news(broker) && !broker->fanouts.count)
         audit_some(broker, &plan_context);
 
     VEC_EACH (pass, &plan_context.passes) {

@@ -1,5 +1,6 @@
 /* Turns each change of the state into queue entries for the jobs, and notes on the nodes, that it could concern. */
 #include "broker/index.h"
+#include "state/batch.h"
 
 static bool waits_alone(const QueueEntry *queued)
 {
@@ -38,6 +39,23 @@ static bool was_consulted(const JobEntry *job, const Alloc *collected)
     return group && group_is_deployed(group);
 }
 
+/* Whether a cap, a gang or a later step may have waited for this allocation to end. */
+static bool end_is_awaited(const JobEntry *job, const Alloc *ended)
+{
+    const Job *present = job_entry_job(job);
+    int64_t position = present && present->kind == JOB_BATCH ? job_find_group(present, ended) : -1;
+    if (position < 0)
+        return false;
+    const Group *group = present->groups.items[position];
+    const GroupTally *counts = &job->tallies[position];
+    if (counts->finished < group->count)
+        return group->gang || (group->max_running && (counts->filled < group->count || counts->retrying));
+    for (size_t at = 0; at < present->groups.count; at++)
+        if (present->groups.items[at]->after.count && job->tallies[at].finished < present->groups.items[at]->count)
+            return true;
+    return false;
+}
+
 static void enqueue_unended(Broker *broker, const NodeEntry *node)
 {
     VEC_EACH (alloc, &node->allocs)
@@ -72,7 +90,8 @@ static void alloc_changed(Broker *broker, const Change *change)
         before->desired == DESIRED_RUN && !finished && (!change->planned || after->desired == DESIRED_EVICT);
     bool may_close = job->row && job_entry_job(job)->kind == JOB_SYSBATCH && !job->live;
     bool has_quota_to_lend = alloc_history(before)->awaits_quota && !alloc_history(after)->awaits_quota;
-    if (leaves_work || may_close || has_quota_to_lend || waits_alone(job->queue_entry))
+    if (leaves_work || may_close || has_quota_to_lend || (ended && end_is_awaited(job, after)) ||
+        waits_alone(job->queue_entry))
         enqueue_job(broker, job);
 }
 
@@ -91,6 +110,12 @@ static void job_changed(Broker *broker, const Change *change)
     const JobRow *before = change->before, *after = change->after;
     /* It may no longer keep the places of its failed allocations. */
     broker->use_changed = broker->use_changed || (before && job_row_job(before)->kind == JOB_SERVICE);
+    /* A cap may have changed, or a place under one have come free. */
+    broker->use_changed = broker->use_changed ||
+                          (before && job_row_job(before)->parameterized && job_row_job(before) != job_row_job(after));
+    if (before && after &&
+        (before->cancel_index != after->cancel_index || before->cancel_pending_index != after->cancel_pending_index))
+        fanout_begin(broker, change->job, true);
     if (before && after && job_row_job(before) == job_row_job(after) &&
         (change->planned || before->closed == after->closed))
         return;
@@ -130,6 +155,9 @@ static void namespace_changed(Broker *broker, const Change *change)
 static void changed(void *context, const Change *change)
 {
     Broker *broker = context;
+    bool may_finish = change->table == TABLE_JOBS || (change->table == TABLE_ALLOCS && change->after);
+    if (may_finish && change->job->succeeded && change->job->dependents.count)
+        fanout_begin(broker, change->job, false);
     switch (change->table) {
     case TABLE_ALLOCS:
         alloc_changed(broker, change);

@@ -14,10 +14,18 @@
 typedef struct QueueEntry QueueEntry;
 typedef struct ReadyQueue ReadyQueue;
 
+/* The children of one parent in one ready queue. Only the first is among its entries, so parents take turns. */
+typedef struct {
+    const JobEntry *parent; /* only a key */
+    Tree entries;           /* by ticket */
+} Siblings;
+
 typedef struct {
     Link link; /* in the broker's queues */
     PlacementClass *placement_class;
     List waits;
+    List lines; /* the same waits, in the order in which they are tried */
+    Hash lines_by_parent;
     bool awake;
     /* False only while it is known that no node has room, which only a change to a node can undo. */
     bool may_have_room;
@@ -26,9 +34,17 @@ typedef struct {
     int64_t reserve_at_ns, reserve_for_ns;
 } BlockedQueue;
 
+/* The waits of one parent's children that have not begun, or else of one job. The lines of a queue take turns. */
 typedef struct {
-    Link link; /* in its queue */
+    Link link;
+    const JobEntry *parent; /* or NULL. Only a key: it may have been freed */
+    List waits;
+} Line;
+
+typedef struct {
+    Link link, line_link;
     BlockedQueue *queue;
+    Line *line;
     QueueEntry *queued;
     size_t group;
     int64_t allocs, since_ns;
@@ -37,8 +53,10 @@ typedef struct {
 /* What the broker knows of one job. A job with nothing to come has none. */
 struct QueueEntry {
     JobEntry *job;
-    ReadyQueue *ready; /* while it is ready */
-    int64_t ticket;    /* its place in line, which it keeps while it waits */
+    ReadyQueue *ready;  /* while it is ready */
+    Siblings *siblings; /* while it is ready, if it is a child */
+    int64_t ticket;     /* its place in line, which it keeps while it waits */
+    int64_t turn;       /* its place in its ready queue: that, or its parent's last turn if that is later */
     int64_t retry_ns;
     Wait **waits; /* one for each group, NULL where nothing waits */
     size_t wait_count;
@@ -54,7 +72,8 @@ struct ReadyQueue {
     int64_t priority;
     bool large; /* a pass over any of them takes milliseconds */
     char *namespace_name;
-    Tree entries; /* by ticket */
+    Tree entries;  /* by turn */
+    Hash siblings; /* by parent */
 };
 
 typedef struct {
@@ -71,6 +90,13 @@ typedef struct {
     bool active;
 } QueueReview;
 
+/* Makes ready, a slice at a time, a job's cancelled children or the jobs that await it. */
+typedef struct {
+    char *namespace_name, *id;
+    bool of_children;
+    char *next_id; /* NULL at the start */
+} Fanout;
+
 typedef struct PinnedPass PinnedPass;
 
 struct Broker {
@@ -86,6 +112,7 @@ struct Broker {
     List queues, per_node;
     int64_t last_ticket;
     Throttle throttle;
+    VEC(Fanout) fanouts;
 
     /* What changed since the queues were last considered. */
     Hash changed_nodes; /* as a set of ids */
@@ -129,6 +156,8 @@ void queue_entry_tidy(Broker *broker, QueueEntry *queued);
 /* Puts the job in the queues that its pass calls for, and if that is finished, takes it out of the others. */
 void queues_settle(Broker *broker, QueueEntry *queued, const EvalPass *pass);
 void queues_leave(Broker *broker, QueueEntry *queued);
+/* The wait that is tried next, or NULL if caps hold all back. */
+Wait *queue_first_wait(const BlockedQueue *queue);
 /* Wakes each queue that the latest changes could help. Returns false if the effort ran out first. */
 bool queues_consider(Broker *broker, PlanContext *plan_context);
 
@@ -155,6 +184,12 @@ static inline int64_t broker_plan_effort(const Broker *broker)
 {
     return 2 * scheduler_slice_effort(&broker->scheduler);
 }
+
+/* fanout.c */
+void fanout_begin(Broker *broker, const JobEntry *job, bool of_children);
+/* Returns the effort. */
+int64_t fanouts_continue(Broker *broker);
+void fanouts_free(Broker *broker);
 
 /* reservation.c */
 void reservation_release(Broker *broker);

@@ -1,5 +1,6 @@
 /* Begins and ends the passes over a job, and carries over what one plan or one turn of the loop had no time for. */
 #include "broker/index.h"
+#include "state/batch.h"
 #include "state/pinned.h"
 
 enum {
@@ -17,9 +18,14 @@ struct PinnedPass {
 
 static bool was_woken(const QueueEntry *queued)
 {
-    for (size_t at = 0; at < MIN(queued->wait_count, queued->progress->groups.count); at++)
-        if (queued->progress->groups.items[at].searched && queued->waits[at] && queued->waits[at]->queue->awake)
+    /* A queue stays awake while caps hold its jobs back. */
+    if (job_entry_is_capped(queued->job, 0))
+        return false;
+    VEC_EACH (group, &queued->progress->groups) {
+        const Wait *wait = group_at < queued->wait_count ? queued->waits[group_at] : NULL;
+        if (group.searched && (verdict_is_cap(group.refusal) || (wait && wait->queue->awake)))
             return true;
+    }
     return false;
 }
 
@@ -54,6 +60,8 @@ static void finish_pass(Broker *broker, QueueEntry *queued, const EvalPass *pass
     int64_t placed = 0;
     VEC_EACH (group, &pass->groups)
         placed += group.placed + group.replaced;
+    if ((placed || pass->cancelled) && queued->job->parent)
+        queued->job->parent->last_turn = ++broker->last_ticket;
     queue_entry_make_unready(broker, queued);
     if (placed)
         queue_entry_renew_ticket(broker, queued);
@@ -105,7 +113,8 @@ void pinned_pass_begin(Broker *broker, QueueEntry *queued, int64_t rows, int64_t
     broker->scheduler.state = pinned->view;
     plan_context_begin(&pinned->plan_context, &broker->scheduler, now_ns);
     pinned->plan_context.pinned = true;
-    pinned->pass = queue_entry_begin_pass(queued, &pinned->plan_context, state_pin_job(pinned->view, queued->job));
+    pinned->pass =
+        queue_entry_begin_pass(queued, &pinned->plan_context, state_pin_job(pinned->view, broker->state, queued->job));
 }
 
 static void pinned_pass_free(Broker *broker, PinnedPass *pinned)

@@ -33,6 +33,16 @@ static int compare_tickets(const void *a, const void *b)
     return COMPARE(ticket_of(a), ticket_of(b)) ?: compare_jobs(a, b);
 }
 
+static uint64_t turn_of(const void *queued)
+{
+    return (uint64_t)((const QueueEntry *)queued)->turn;
+}
+
+static int compare_turns(const void *a, const void *b)
+{
+    return COMPARE(turn_of(a), turn_of(b)) ?: compare_tickets(a, b);
+}
+
 static int compare_retries(const void *a, const void *b)
 {
     const QueueEntry *left = a, *right = b;
@@ -41,6 +51,7 @@ static int compare_retries(const void *a, const void *b)
 
 static const TreeOrder ready_queue_order = {.compare = compare_ready_queues};
 static const TreeOrder ticket_order = {.prefix = ticket_of, .compare = compare_tickets};
+static const TreeOrder turn_order = {.prefix = turn_of, .compare = compare_turns};
 static const TreeOrder retry_order = {.compare = compare_retries};
 
 void ready_queues_init(Broker *broker)
@@ -58,7 +69,7 @@ static ReadyQueue *ready_queue_for(Broker *broker, const JobEntry *entry)
         .priority = stops ? INT64_MAX : job->priority,
         .large = !stops && entry->allocs.count >= LARGE_JOB_ALLOCS,
         .namespace_name = broker->scheduler.policies->any_shares ? entry->namespace_name : NULL,
-        .entries = {.order = &ticket_order},
+        .entries = {.order = &turn_order},
     };
     ReadyQueue *ready = tree_find(&broker->ready_queues, &wanted);
     if (!ready) {
@@ -69,17 +80,58 @@ static ReadyQueue *ready_queue_for(Broker *broker, const JobEntry *entry)
     return ready;
 }
 
+static void take_turn(ReadyQueue *ready, QueueEntry *queued)
+{
+    const JobEntry *parent = queued->job->parent;
+    queued->turn = MAX(queued->ticket, parent ? parent->last_turn : 0);
+    tree_put(&ready->entries, queued);
+}
+
+static void join_ready_queue(ReadyQueue *ready, QueueEntry *queued)
+{
+    const JobEntry *parent = queued->job->parent;
+    Siblings *siblings = parent ? hash_get(&ready->siblings, &parent, sizeof(void *)) : NULL;
+    if (parent && !siblings) {
+        siblings = xmemdup(&(Siblings){parent, {.order = &ticket_order}}, sizeof *siblings);
+        hash_put(&ready->siblings, &parent, sizeof(void *), siblings);
+    }
+    QueueEntry *first = siblings ? tree_first(&siblings->entries) : NULL;
+    if ((queued->siblings = siblings))
+        tree_put(&siblings->entries, queued);
+    if (first && compare_tickets(first, queued) < 0)
+        return;
+    if (first)
+        tree_remove(&ready->entries, first);
+    take_turn(ready, queued);
+}
+
+static void leave_ready_queue(ReadyQueue *ready, QueueEntry *queued)
+{
+    Siblings *siblings = TAKE(queued->siblings);
+    bool has_turn = !siblings || tree_first(&siblings->entries) == queued;
+    if (has_turn)
+        tree_remove(&ready->entries, queued);
+    if (!siblings)
+        return;
+    tree_remove(&siblings->entries, queued);
+    if (!siblings->entries.count)
+        free(hash_remove(&ready->siblings, &siblings->parent, sizeof(void *)));
+    else if (has_turn)
+        take_turn(ready, tree_first(&siblings->entries));
+}
+
 void queue_entry_make_unready(Broker *broker, QueueEntry *queued)
 {
     ReadyQueue *ready = TAKE(queued->ready);
     if (!ready)
         return;
     assert(broker->counts.ready_jobs > 0);
-    tree_remove(&ready->entries, queued);
+    leave_ready_queue(ready, queued);
     broker->counts.ready_jobs--;
     if (!ready->entries.count) {
         tree_remove(&broker->ready_queues, ready);
         free(ready->namespace_name);
+        hash_free(&ready->siblings);
         free(ready);
     }
 }
@@ -89,7 +141,7 @@ void queue_entry_make_ready(Broker *broker, QueueEntry *queued)
     if (queued->ready)
         return;
     queued->ready = ready_queue_for(broker, queued->job);
-    tree_put(&queued->ready->entries, queued);
+    join_ready_queue(queued->ready, queued);
     broker->counts.ready_jobs++;
 }
 
@@ -152,14 +204,14 @@ QueueEntry *ready_queues_next(Broker *broker, PlanContext *plan_context, int64_t
     if (next_slice_time(broker, first) > plan_context->now_ns)
         return NULL;
     QueueEntry *best = tree_first(&first->entries);
-    bool shared = first->entries.count > 1, by_policy = false;
+    bool shared = first->entries.count > 1 || (best->siblings && best->siblings->entries.count > 1), by_policy = false;
     for (const ReadyQueue *ready = tree_next(&cursor);
          next_slice_time(broker, ready) <= plan_context->now_ns && ready->priority == first->priority;
          ready = tree_next(&cursor)) {
         QueueEntry *rival = tree_first(&ready->entries);
         bool foreign = !text_equal(ready->namespace_name, best->ready->namespace_name);
         double lead = foreign ? share_of(plan_context, best->ready) - share_of(plan_context, ready) : 0;
-        if (lead > 0 || (lead == 0 && rival->ticket < best->ticket))
+        if (lead > 0 || (lead == 0 && rival->turn < best->turn))
             best = rival;
         shared = true;
         by_policy = by_policy || foreign;

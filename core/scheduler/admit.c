@@ -16,25 +16,29 @@ const Alloc *admit_lender(const EvalPass *pass, const PlacementRequest *request)
     const Node *node = state_node(plan_context->state, previous->node_id);
     if (!node || node->status == NODE_DOWN)
         return NULL;
-    return alloc_history(previous)->awaits_quota ? NULL : previous;
+    return alloc_history(previous)->awaits_quota || alloc_history(previous)->yields_quota ? NULL : previous;
 }
 
 void admit_count(const EvalPass *pass, Accounts *accounts, const Alloc *alloc, int64_t sign)
 {
-    AUTO_QUOTA_USE QuotaUse charge = alloc_charge(accounts->state, alloc, pass->entry->row);
-    account_add(accounts_get(accounts, alloc->job->namespace_name), alloc->job, &charge, sign);
+    AUTO_QUOTA_USE QuotaUse charge = alloc_charge(accounts->state, alloc, pass->row);
+    account_add(accounts_get(accounts, alloc->job->namespace_name), alloc->job->node_pool, &charge, sign);
 }
 
 void admit_count_loss(EvalPass *pass, const Alloc *alloc)
 {
+    /* Most of its charge passes to the one that preempted it. What is left is seen by the next plan. */
+    if (alloc_history(alloc)->yields_quota)
+        return;
     Accounts *accounts = &pass->plan_context->accounts;
     admit_count(pass, accounts, alloc, -1);
     const Alloc *successor = state_alloc(accounts->state, alloc_history(alloc)->next);
-    if (!successor || alloc_has_ended(successor) || !alloc_history(successor)->awaits_quota)
+    if (!successor || alloc_has_ended(successor) || !alloc_history(successor)->awaits_quota ||
+        successor->history->awaited.count)
         return;
     admit_count(pass, accounts, successor, -1);
     AUTO_QUOTA_USE QuotaUse whole = quota_use_of_alloc(successor);
-    account_add(accounts_get(accounts, successor->job->namespace_name), successor->job, &whole, 1);
+    account_add(accounts_get(accounts, successor->job->namespace_name), successor->job->node_pool, &whole, 1);
 }
 
 Admission admit(EvalPass *pass, GroupPass *group, const Alloc *lender, OrchVerdict *verdict)
@@ -60,6 +64,6 @@ void admit_charge(EvalPass *pass, Alloc *placed, const Alloc *lender, Admission 
         admit_count(pass, &plan_context->accounts, lender, -1);
     if (admission == ADMIT_AFTER_PREVIOUS && state_has(plan_context->state, CHANGE_QUOTA_HANDOVER))
         placed->history->awaits_quota = true;
-    AUTO_QUOTA_USE QuotaUse charge = alloc_charge(plan_context->state, placed, pass->row);
-    account_add(accounts_get(&plan_context->accounts, pass->job->namespace_name), placed->job, &charge, 1);
+    admit_count(pass, &plan_context->accounts, placed, 1);
+    plan_context_count_live(plan_context, placed, 1);
 }

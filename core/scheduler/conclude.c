@@ -3,6 +3,7 @@
 #include "model/cluster/reschedule.h"
 #include "scheduler/eval_pass.h"
 #include "scheduler/ranking.h"
+#include "state/batch.h"
 #include "state/command.h"
 
 enum {
@@ -59,11 +60,18 @@ PlacementFailure *pass_failure(EvalPass *pass, GroupPass *group)
 {
     if (group->failure)
         return record_ref(group->failure);
-    PlacementFailure *failure = group->failure = survey_nodes(pass, group);
+    PlacementFailure *failure = group->failure =
+        verdict_is_cap(group->refusal) ? record_new(&placement_failure_type) : survey_nodes(pass, group);
     failure->group = xstrdup(group->group->name);
     failure->further_failures = group->waiting - 1;
-    if (group->refusal)
+    if (group->refusal) {
         strings_add(&failure->quota_exhausted, group->refusal->reason);
+    } else if (group->gang_fitted) {
+        AUTO_FREE char *cause = xasprintf("room for only %lld of a gang of %lld", (long long)group->gang_fitted,
+                                          (long long)group->group->count);
+        int_map_add(&failure->dimension_exhausted, cause,
+                    MAX(failure->nodes_evaluated - failure->nodes_filtered - failure->nodes_exhausted, 1));
+    }
     return record_ref(failure);
 }
 
@@ -90,8 +98,9 @@ static Eval *write_eval(EvalPass *pass, Eval *eval, EvalStatus status)
         int_map_add(&eval->queued, group->group->name, group->waiting);
         if (pass_is_first_to_wait(pass, group))
             vec_push(&eval->failures, pass_failure(pass, group));
-        const Quota *quota =
-            group->refusal ? accounts_get(&pass->plan_context->accounts, eval->namespace_name)->quota : NULL;
+        const Quota *quota = group->refusal && !verdict_is_cap(group->refusal)
+                                 ? accounts_get(&pass->plan_context->accounts, eval->namespace_name)->quota
+                                 : NULL;
         if (quota)
             text_set(&eval->quota_reached, quota->name);
     }
@@ -242,6 +251,17 @@ static void complete_requests(EvalPass *pass, Id blocked)
     }
 }
 
+static void note_satisfied(EvalPass *pass)
+{
+    for (size_t at = 0; pass->job && !pass->job->stop && at < pass->row->awaited.count; at++) {
+        const char *id = pass->row->awaited.items[at];
+        pass->plan_context->effort += 8;
+        if (state_job_has_succeeded(pass->plan_context->state, pass->job->namespace_name, id))
+            strings_add(&pass_part(pass)->satisfied, id);
+    }
+    pass->plan_context->rows += pass->part && pass->part->satisfied.count;
+}
+
 void pass_conclude(EvalPass *pass, int64_t last_effort)
 {
     bool waits = false;
@@ -250,7 +270,8 @@ void pass_conclude(EvalPass *pass, int64_t last_effort)
         if (!group->waiting)
             continue;
         waits = true;
-        bool counts_its_own = pass_class(pass, group)->needs.distincts.count && pass->presences.count;
+        bool counts_its_own =
+            pass_class(pass, group)->needs.distincts.count && pass->presences.count > pass->undone_presences;
         group->waits_alone = counts_its_own || pass->has_outdated || group->brings_room || job_is_per_node(pass->job);
     }
     bool dry_run = pass->plan_context->dry_run;
@@ -263,6 +284,7 @@ void pass_conclude(EvalPass *pass, int64_t last_effort)
     if (pass->finished) {
         Id blocked = update_blocked(pass, waits);
         update_delayed(pass);
+        note_satisfied(pass);
         give_verdict(pass);
         complete_requests(pass, blocked);
         if (pass->own_eval)

@@ -3,6 +3,7 @@
 
 #include "model/cluster/reschedule.h"
 #include "scheduler/admit.h"
+#include "state/batch.h"
 
 enum {
     KEY_BYTES_PER_EFFORT = 4
@@ -19,7 +20,11 @@ EvalPass *pass_new(PlanContext *plan_context, const JobEntry *entry, const JobRo
                        .progress = progress,
                        .trigger = TRIGGER_NODE_UPDATE,
                        .next_pass_ns = NEVER};
-    if (job_wants_allocs(pass->job)) {
+    if (entry && row == entry->row) {
+        pass->awaited_job = job_entry_awaited(plan_context->state, entry);
+        pass->reconciled = pass->cancelled = job_entry_is_cancelled(entry);
+    }
+    if (job_wants_allocs(pass->job) && !pass->cancelled) {
         pass->deployment = job_entry_deployment(entry, pass->job->revision);
         /* They never move, even when those of older versions are added. */
         vec_reserve(&pass->groups, pass->job->groups.count * (job_is_batch(pass->job) ? 1 : row->versions.count));
@@ -34,7 +39,7 @@ EvalPass *pass_new(PlanContext *plan_context, const JobEntry *entry, const JobRo
 EvalPass *pass_begin(PlanContext *plan_context, const JobEntry *entry, const JobRow *row)
 {
     EvalPass *pass = pass_new(plan_context, entry, row, NULL);
-    while (!pass_reconcile(pass))
+    while (!pass->reconciled && !pass_reconcile(pass))
         continue;
     return pass;
 }
@@ -46,6 +51,7 @@ void pass_free(EvalPass *pass)
         spread_counts_free(&group->spread_counts);
         vec_free(&group->requests);
         vec_free(&group->presences);
+        vec_free(&group->quota_candidates);
         free(group->refusal);
         record_unref(group->failure);
     }
@@ -105,6 +111,8 @@ Step *pass_add_step(EvalPass *pass, const Alloc *alloc, StepAction action, StopR
     step->action = (uint8_t)action;
     step->reason = (uint8_t)reason;
     plan_context_touch(pass->plan_context, alloc);
+    if (alloc_is_live(alloc) && (action == STEP_STOP || action == STEP_LOSE || action == STEP_EVICT))
+        plan_context_count_live(pass->plan_context, alloc, -1);
     pass->plan_context->rows++;
     return step;
 }
@@ -158,7 +166,9 @@ static bool try_next_request(EvalPass *pass, GroupPass *group, int64_t last_effo
             return false;
         PlacementClass *placement_class = pass_class(pass, group);
         bool filtered = class_refresh_some(placement_class, plan_context->state, &plan_context->effort, last_effort);
-        request->waits = filtered && !pass_place(pass, group, request);
+        request->waits = filtered && (pass_is_capped(pass, group) || !pass_place(pass, group, request));
+        if (group->placed)
+            pass_note_start(pass);
         bool is_futile = plan_context->rows == rows_before;
         pass->futile_effort += is_futile ? plan_context->effort - effort_before : 0;
         if (!filtered)
@@ -172,11 +182,35 @@ static bool try_next_request(EvalPass *pass, GroupPass *group, int64_t last_effo
     return true;
 }
 
+/* Returns false if the effort ran out first. */
+static bool try_gang(EvalPass *pass, GroupPass *group, int64_t last_effort)
+{
+    PlanContext *plan_context = pass->plan_context;
+    int64_t effort_before = plan_context->effort;
+    bool is_new = !group->tried_earlier;
+    if (is_new && effort_before >= last_effort)
+        return false;
+    bool filtered =
+        !is_new || class_refresh_some(pass_class(pass, group), plan_context->state, &plan_context->effort, last_effort);
+    bool placed = is_new && filtered && pass_place_gang(pass, group, true);
+    pass->futile_effort += placed ? 0 : plan_context->effort - effort_before;
+    if (!filtered)
+        return false;
+    group->tried = group->requests.count;
+    pass->requests_left -= group->tried;
+    group->unplaced = placed ? 0 : group->tried;
+    group->waiting += (int64_t)group->unplaced;
+    for (size_t at = 0; at < group->requests.count; at++)
+        group->requests.items[at].waits = !placed;
+    return true;
+}
+
 static void try_requests(EvalPass *pass, int64_t last_row, int64_t last_effort)
 {
     for (GroupPass *group = pass->groups.items; group < pass->groups.items + pass->groups.count; group++)
         while (group->tried < group->requests.count)
-            if (pass->plan_context->rows >= last_row || !try_next_request(pass, group, last_effort))
+            if (pass->plan_context->rows >= last_row ||
+                !(group->group->gang ? try_gang : try_next_request)(pass, group, last_effort))
                 return;
 }
 
@@ -185,6 +219,11 @@ void pass_run_slice(EvalPass *pass, int64_t rows)
     assert(!pass->finished && rows > 0);
     PlanContext *plan_context = pass->plan_context;
     pass->part = NULL;
+    if (pass->cancelled) {
+        pass->finished = pass_part(pass)->stops = true;
+        plan_context->rows++;
+        return;
+    }
     if (!pass->reconciled && (!pass_reconcile(pass) || plan_context->pinned))
         return;
     int64_t last_row = saturating_add(plan_context->rows, rows), last_effort = plan_context_slice_end(plan_context);
@@ -202,63 +241,4 @@ void pass_run_slice(EvalPass *pass, int64_t rows)
             forget_ruled_out(pass);
     }
     pass_conclude(pass, last_effort);
-}
-
-static bool fits_without_batch_work(const PlacementClass *placement_class, const NodeEntry *node, const Alloc *previous,
-                                    int64_t *effort)
-{
-    AUTO_USAGE Usage lasting = {0};
-    VEC_EACH (alloc, &node->allocs)
-        if (alloc_holds_room(alloc) && !job_is_batch(alloc->job) && alloc != previous)
-            usage_claim(&lasting, alloc);
-    return class_fits(placement_class, node, &lasting, effort);
-}
-
-static bool quota_will_allow(EvalPass *pass, GroupPass *group, const PlacementRequest *request)
-{
-    CLEANUP(accounts_free)
-    Accounts accounts = {
-        .state = pass->plan_context->state, .policies = pass->plan_context->scheduler->policies, .lasting_only = true};
-    Account *account = accounts_get(&accounts, pass->job->namespace_name);
-    const Alloc *lender = admit_lender(pass, request);
-    if (lender && !job_is_batch(lender->job))
-        admit_count(pass, &accounts, lender, -1);
-    OrchVerdict verdict;
-    account_admit(&accounts, account, pass_class(pass, group), 1, &verdict);
-    return verdict.allowed > 0;
-}
-
-const NodeEntry *pass_find_reservation(EvalPass *pass, size_t position)
-{
-    GroupPass *group = position < pass->groups.count ? &pass->groups.items[position] : NULL;
-    if (!group || !group->requests.count || !quota_will_allow(pass, group, &group->requests.items[0]))
-        return NULL;
-    const State *state = pass->plan_context->state;
-    PlacementClass *placement_class = pass_class(pass, group);
-    int64_t *effort = &pass->plan_context->effort;
-    *effort += class_refresh(placement_class, state);
-    bool pinned = job_is_per_node(pass->job);
-    size_t choices = pinned ? group->requests.count : state->node_slots.count;
-    *effort += (int64_t)choices;
-
-    const NodeEntry *best = NULL;
-    for (size_t at = 0; at < choices; at++) {
-        const PlacementRequest *request = &group->requests.items[pinned ? at : 0];
-        const NodeEntry *node = pinned ? request->node : state->node_slots.items[at];
-        if (!class_suits(placement_class, node))
-            continue;
-        /* The node with the least batch work is likely to be free soonest. */
-        if (best && node->batch_allocs >= best->batch_allocs)
-            continue;
-        if (!class_fits(placement_class, node, &(Usage){0}, effort))
-            continue;
-        bool own = request->replaces_live && id_equal(request->previous->node_id, node->id);
-        if (!own && spread_counts_objection(pass_spread_counts(pass, group), node))
-            continue;
-        *effort += node->batch_allocs ? (int64_t)node->allocs.count * (1 + usage_effort(&node->usage)) : 0;
-        if (node->batch_allocs ? fits_without_batch_work(placement_class, node, request->previous, effort)
-                               : class_fits(placement_class, node, &node->usage, effort))
-            best = node;
-    }
-    return best;
 }

@@ -15,11 +15,12 @@ static inline bool job_wants_allocs(const Job *job)
 /* One allocation to be placed. */
 typedef struct {
     int64_t number;
-    const NodeEntry *node; /* the only one that will do, for a job that runs on every node */
-    const Alloc *previous; /* what it takes over from, or NULL */
-    bool replaces_live;    /* `previous` runs an older version, and stops only if this is placed */
-    bool reschedules;      /* `previous` failed */
-    bool stands_in;        /* `previous` is cut off, and is not told to stop */
+    const NodeEntry *node;      /* the only one that will do, for a job that runs on every node */
+    const Alloc *previous;      /* what it takes over from, or NULL */
+    bool replaces_live;         /* `previous` runs an older version, and stops only if this is placed */
+    bool reschedules;           /* `previous` failed */
+    const Alloc *failed_member; /* in a gang, the one whose attempts all of them carry on; or NULL */
+    bool stands_in;             /* `previous` is cut off, and is not told to stop */
     bool canary;
     bool waits; /* it was tried, and not placed */
 } PlacementRequest;
@@ -48,6 +49,9 @@ typedef struct {
     int64_t kept, stopped, updated, placed, replaced, preempted, migrated, canaries;
     int64_t withheld; /* to be placed or replaced, but not yet */
     const char *withheld_for;
+    const Group *awaited_step; /* a group in its `after` that is not done, or NULL */
+    int64_t gang_fitted;       /* how many members had a place when a gang turned out not to fit */
+    Allocs quota_candidates;   /* see quota_preempt.c */
     int64_t waiting, waiting_to_replace;
     bool out_of_room;          /* for any more that bring no room of their own */
     OrchVerdict *refusal;      /* set if a quota policy held some back */
@@ -88,6 +92,11 @@ struct EvalPass {
     bool has_outdated; /* it has allocations that are to be replaced or to stop */
     EvalTrigger trigger;
 
+    const char *awaited_job; /* one in its `after` that has yet to succeed, or NULL */
+    bool cancelled;          /* see job_entry_is_cancelled: it is only to be stopped */
+    bool has_started;        /* it has placed something, and so has its place under its parent's cap */
+    size_t undone_presences; /* those of a gang that did not fit */
+
     const Deployment *deployment; /* of this version, or NULL */
     Deployment *new_deployment;   /* the same, until a part has it */
     RolloutVerdict verdict;
@@ -116,9 +125,9 @@ bool pass_reconcile(EvalPass *pass);
 void pass_run_slice(EvalPass *pass, int64_t rows);
 void pass_free(EvalPass *pass);
 
-/* A node on which the group would fit once the batch work there has finished, if the quota would then allow it too.
- * NULL if there is none. */
-const NodeEntry *pass_find_reservation(EvalPass *pass, size_t group);
+/* The nodes on which one allocation of the group, or all of a gang, would fit soonest as the batch work there finishes,
+ * if the quota would then allow it too. It has no class if there are none. The pass is of no further use. */
+Reservation pass_find_reservation(EvalPass *pass, size_t group);
 
 /* For the files of this folder. */
 PlacementClass *pass_class(EvalPass *pass, GroupPass *group);
@@ -130,6 +139,14 @@ Step *pass_add_step(EvalPass *pass, const Alloc *alloc, StepAction action, StopR
 void reconciler_free(Reconciler *reconciler);
 /* Returns false if it has to wait. */
 bool pass_place(EvalPass *pass, GroupPass *group, const PlacementRequest *request);
+/* Takes back the placements that the part has gained since it had so many, and their steps. */
+void pass_undo_placements(EvalPass *pass, GroupPass *group, size_t placements, size_t steps);
+/* Places all of a gang's requests or none, and returns which. Unless `keeps`, it only tries. */
+bool pass_place_gang(EvalPass *pass, GroupPass *group, bool keeps);
+/* Whether its parent's cap holds the job back. If so, that is the group's refusal. */
+bool pass_is_capped(EvalPass *pass, GroupPass *group);
+/* Call it once something is placed. */
+void pass_note_start(EvalPass *pass);
 /* Ends a time slice. It finishes the pass if all was tried, unless explaining the failures outlasts `last_effort`. */
 void pass_conclude(EvalPass *pass, int64_t last_effort);
 /* The newest evaluation of its job that is pending, or NULL. */

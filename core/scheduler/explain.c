@@ -5,10 +5,12 @@
 
 #include "model/cluster/reschedule.h"
 #include "scheduler/admit.h"
+#include "scheduler/explain_batch.h"
 #include "scheduler/obstacles.h"
 
-static const char *const verdict_names[] = {"placed", "ready",       "delayed", "failed", "paused",   "no-nodes",
-                                            "never",  "unavailable", "full",    "quota",  "withheld", NULL};
+static const char *const verdict_names[] = {"placed",   "ready", "delayed",     "failed", "paused",
+                                            "no-nodes", "never", "unavailable", "full",   "quota",
+                                            "withheld", "after", "capped",      NULL};
 
 /* clang-format off */
 static const Type reason_type = TYPE(Reason,
@@ -244,6 +246,9 @@ static void judge_waiting(Inquiry *inquiry)
         describe_nearest(inquiry);
     Verdict by_quota = consider_quota(inquiry);
     bool over_quota = by_quota != VERDICT_READY, one = inquiry->only;
+    bool could_fit = inquiry->open || (inquiry->nearest.node && inquiry->nearest.lasting != LASTS_FOR_GOOD);
+    if (!one && could_fit && by_quota != VERDICT_NEVER && explain_batch_wait(inquiry->pass, inquiry->group, out))
+        return;
 
     if (!inquiry->nodes) {
         conclude(out, VERDICT_NO_NODES, xstrdup("No node has joined yet."));
@@ -290,6 +295,8 @@ static int64_t *count_given_up(const EvalPass *pass)
 
 static void judge_settled(const EvalPass *pass, const GroupPass *group, int64_t given_up, GroupExplanation *out)
 {
+    if (group->withheld && explain_batch_hold(pass, group, out))
+        return;
     if (group->withheld && group->next_retry_ns == NEVER && !given_up) {
         conclude(out, VERDICT_WITHHELD,
                  xasprintf("%" PRId64 " %s held back: %s.", group->withheld, group->withheld == 1 ? "is" : "are",
@@ -320,6 +327,8 @@ static char *summarize(const EvalPass *pass, const Explanation *explanation)
 {
     if (pass->job->stop)
         return xstrdup("The job is stopped.");
+    if (pass->cancelled)
+        return xstrdup("The job is being stopped, with its parent's other children.");
     if (job_is_parent(pass->job))
         return xasprintf("The job runs nothing itself. Of its children, %" PRId64
                          " have yet to start; ask about one of them.",
@@ -327,6 +336,12 @@ static char *summarize(const EvalPass *pass, const Explanation *explanation)
     int64_t waiting = 0;
     VEC_EACH (group, &explanation->groups)
         waiting += group->waiting;
+    int64_t held = 0;
+    VEC_EACH (group, &pass->groups)
+        held += job_is_batch(pass->job) ? group.withheld : 0;
+    if (held && !waiting)
+        return xasprintf("%" PRId64 " %s for other work to end.", held,
+                         held == 1 ? "allocation waits" : "allocations wait");
     return waiting ? xasprintf("%" PRId64 " %s to be placed.", waiting,
                                waiting == 1 ? "allocation waits" : "allocations wait")
                    : xstrdup("Nothing waits to be placed.");

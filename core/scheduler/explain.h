@@ -15,7 +15,9 @@ typedef enum {
     VERDICT_UNAVAILABLE, /* only nodes that are down or ineligible could */
     VERDICT_FULL,        /* some could, once others leave */
     VERDICT_QUOTA,       /* there is room, but a quota policy says no */
-    VERDICT_WITHHELD,    /* a deployment or a disconnect block holds it back */
+    VERDICT_WITHHELD,    /* a deployment or a disconnect block holds it back, or its gang has yet to stop */
+    VERDICT_AFTER,       /* it waits for an earlier step, or for another job */
+    VERDICT_CAPPED,      /* as many run as a max_running allows */
 } Verdict;
 
 typedef struct {

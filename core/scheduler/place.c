@@ -2,6 +2,7 @@
 #include "model/cluster/reschedule.h"
 #include "scheduler/admit.h"
 #include "scheduler/preempt.h"
+#include "scheduler/quota_preempt.h"
 #include "scheduler/ranking.h"
 
 /* So many ports, cores and device units cost as much to log and to apply as an allocation does. */
@@ -19,7 +20,7 @@ typedef struct {
     bool brings_room;      /* the previous allocation still holds room there, which can be handed over */
 
     const NodeEntry *node;
-    Allocs victims;
+    Allocs victims, quota_victims; /* one may be in both */
 } Placing;
 
 static bool settle_on(Placing *placing, const NodeEntry *node)
@@ -90,7 +91,7 @@ static bool prefers_home(const Placing *placing)
 
 static bool choose_node(Placing *placing)
 {
-    bool preempts = class_preempts(placing->placement_class, placing->plan_context->state);
+    bool preempts = may_evict_for(placing->plan_context, placing->placement_class);
     if (placing->request->node)
         return try_node(placing, placing->request->node, preempts);
     if (prefers_home(placing) && try_node(placing, placing->home, false))
@@ -111,7 +112,9 @@ static void succeed(Placing *placing, Alloc *alloc, Usage *usage)
 {
     const PlacementRequest *request = placing->request;
     const Alloc *previous = request->previous;
-    StopReason reason = request->reschedules ? STOP_RESCHEDULED : STOP_OUTDATED;
+    StopReason reason = request->reschedules          ? STOP_RESCHEDULED
+                        : placing->group->group->gang ? STOP_GANG_RESTARTS
+                                                      : STOP_OUTDATED;
     StepAction action = request->replaces_live ? STEP_STOP : request->stands_in ? STEP_STAND_BY : STEP_SUCCEED;
     Step *step = pass_add_step(placing->pass, previous, action, reason);
     step->successor = alloc->id;
@@ -120,27 +123,55 @@ static void succeed(Placing *placing, Alloc *alloc, Usage *usage)
         usage_release(usage, previous);
 
     alloc->history->previous = previous->id;
-    if (request->reschedules) {
-        alloc_record_reschedule(previous, placing->plan_context->now_ns,
+}
+
+static void carry_on_attempts(const Placing *placing, Alloc *alloc)
+{
+    const PlacementRequest *request = placing->request;
+    const Alloc *failed = request->failed_member ?: request->reschedules ? request->previous : NULL;
+    if (failed) {
+        alloc_record_reschedule(failed, placing->plan_context->now_ns,
                                 state_clock_offset_ns(placing->plan_context->state), alloc->history);
-    } else if (previous->job_revision >= placing->pass->row->work_revision) {
-        VEC_EACH (event, &alloc_history(previous)->reschedules)
+    } else if (request->previous && request->previous->job_revision >= placing->pass->row->work_revision) {
+        VEC_EACH (event, &alloc_history(request->previous)->reschedules)
             vec_push(&alloc->history->reschedules, record_ref(event));
     }
 }
 
-static void evict(Placing *placing, const Alloc *victim, Alloc *alloc, Usage *usage)
+static Step *evict(Placing *placing, const Alloc *victim, Alloc *alloc)
 {
     PlanContext *plan_context = placing->plan_context;
-    assert(alloc_holds_room(victim) && id_equal(victim->node_id, placing->node->id));
-    Step *step = pass_add_step(placing->pass, victim, STEP_EVICT, STOP_PREEMPTED);
+    bool reclaims =
+        victim->desired == DESIRED_RUN && !is_outranked(plan_context->state, victim, placing->placement_class);
+    Step *step = pass_add_step(placing->pass, victim, STEP_EVICT, reclaims ? STOP_RECLAIMED : STOP_PREEMPTED);
     step->successor = alloc->id;
-    step->hands_over = true;
-    usage_release(usage, victim);
-    vec_push(&alloc->history->preempted, victim->id);
     JobEntry *loser = state_job_of(plan_context->state, victim);
     hash_put(&plan_context->preempted, &loser, sizeof(void *), loser);
     placing->group->preempted += alloc_is_live(victim);
+    return step;
+}
+
+static void evict_victims(Placing *placing, Alloc *alloc, Usage *usage)
+{
+    AUTO_HASH Hash steps = {0};
+    VEC_EACH (victim, &placing->victims) {
+        assert(alloc_holds_room(victim) && id_equal(victim->node_id, placing->node->id));
+        Step *step = evict(placing, victim, alloc);
+        step->hands_over = true;
+        usage_release(usage, victim);
+        vec_push(&alloc->history->preempted, victim->id);
+        if (placing->quota_victims.count)
+            hash_put(&steps, &victim->id, sizeof(Id), step);
+    }
+    VEC_EACH (victim, &placing->quota_victims) {
+        Step *step = hash_get(&steps, &victim->id, sizeof(Id));
+        if (!step) {
+            step = evict(placing, victim, alloc);
+            vec_push(&alloc->history->preempted, victim->id);
+        }
+        step->yields_quota = alloc->history->awaits_quota = true;
+        vec_push(&alloc->history->awaited, victim->id);
+    }
 }
 
 static bool uses_memory_max(const Group *group)
@@ -185,12 +216,13 @@ static Alloc *write_placement(Placing *placing)
     alloc->deployed = group->deployed;
     alloc->canary = placing->request->canary;
     alloc->number = placing->request->number;
-    if (placing->request->previous || placing->victims.count)
+    if (placing->request->previous || placing->request->failed_member || placing->victims.count ||
+        placing->quota_victims.count)
         alloc->history = record_new(&alloc_history_type);
     if (placing->request->previous)
         succeed(placing, alloc, usage);
-    VEC_EACH (victim, &placing->victims)
-        evict(placing, victim, alloc, usage);
+    carry_on_attempts(placing, alloc);
+    evict_victims(placing, alloc, usage);
 
     /* The class's own group may be another job's, with other names for its tasks. */
     if (placing->placement_class->demand.picks) {
@@ -266,16 +298,63 @@ bool pass_place(EvalPass *pass, GroupPass *group, const PlacementRequest *reques
     OrchVerdict verdict;
     Admission admission = admit(pass, group, lender, &verdict);
     bool allowed = admission != ADMIT_REFUSED;
+    /* A gang has asked that for all of its members. */
+    bool evicts_for_quota = !allowed && !lender && !text_equal(verdict.resource, RESOURCE_HOLD) &&
+                            (group->group->gang ? class_preempts(placing.placement_class, plan_context->state)
+                                                : quota_may_yield(plan_context, placing.placement_class));
+    bool has_node = (allowed || evicts_for_quota) && choose_node(&placing);
+    if (has_node && evicts_for_quota)
+        placing.quota_victims = quota_victims(pass, group, &placing.victims);
+    bool is_placed = has_node && (allowed || placing.quota_victims.count);
+    if (is_placed)
+        admit_charge(pass, write_placement(&placing), lender, allowed ? admission : ADMIT_AT_ONCE);
+    vec_free(&placing.victims);
+    vec_free(&placing.quota_victims);
+    if (is_placed)
+        return true;
     if (!allowed && !group->refusal)
         group->refusal = xmemdup(&verdict, sizeof verdict);
-    if (allowed && choose_node(&placing)) {
-        admit_charge(pass, write_placement(&placing), lender, admission);
-        vec_free(&placing.victims);
-        return true;
-    }
     count_previous(&placing, 1);
     group->out_of_room = group->out_of_room || (allowed && !request->replaces_live);
     group->brings_room = group->brings_room || placing.brings_room || request->replaces_live || lender;
     group->waiting_to_replace += request->replaces_live;
     return false;
+}
+
+void pass_undo_placements(EvalPass *pass, GroupPass *group, size_t placements, size_t steps)
+{
+    PlanContext *plan_context = pass->plan_context;
+    const State *state = plan_context->state;
+    PlanPart *part = pass->part;
+    AUTO_VEC VEC(const NodeEntry *) nodes = {0};
+    while (part->placements.count > placements) {
+        AUTO_RECORD Alloc *alloc = vec_pop(&part->placements);
+        const NodeEntry *node = state_node_entry(state, alloc->node_id);
+        usage_release(draft_edit(&plan_context->draft, node), alloc);
+        admit_count(pass, &plan_context->accounts, alloc, -1);
+        plan_context_count_live(plan_context, alloc, -1);
+        pass_count(pass, group, node, -1);
+        pass->undone_presences += 2;
+        group->placed--;
+        group->allowance++;
+        vec_push(&nodes, node);
+    }
+    while (part->steps.count > steps) {
+        AUTO_RECORD Step *step = vec_pop(&part->steps);
+        const Alloc *alloc = state_alloc(state, step->alloc_id);
+        const NodeEntry *node = state_node_entry(state, alloc->node_id);
+        if (step->hands_over)
+            usage_claim(draft_edit(&plan_context->draft, node), alloc);
+        if (alloc_is_live(alloc))
+            plan_context_count_live(plan_context, alloc, 1);
+        group->preempted -= alloc_is_live(alloc);
+        hash_remove(&plan_context->touched, &alloc->id, sizeof(Id));
+        plan_context_forget_victims(plan_context, node);
+    }
+    Ranking *ranking = ranking_for(plan_context, group->placement_class);
+    ranking_notes(ranking)->nothing_to_preempt = false;
+    VEC_EACH (node, &nodes) {
+        plan_context_forget_victims(plan_context, node);
+        ranking_refresh(ranking, node);
+    }
 }

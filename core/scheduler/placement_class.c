@@ -1,6 +1,7 @@
 /* Finds a group's placement class, and remembers which nodes suit it. */
 #include "scheduler/placement_class.h"
 
+#include "model/cluster/reschedule.h"
 #include "model/record/record_wire.h"
 
 /* A verdict is the affinity of a node that suits, or else UNSUITED less the position of the need that it fails. */
@@ -28,10 +29,27 @@ static void add_placement_fields(Buf *key, const void *record)
     }
 }
 
+int64_t group_longest_stay(const Group *group)
+{
+    if (!group->max_run_duration_ns)
+        return NEVER;
+    int64_t stop_ns = 0;
+    VEC_EACH (task, &group->tasks)
+        stop_ns = MAX(stop_ns, saturating_add(task->shutdown_delay_ns, task->kill_timeout_ns));
+    return saturating_add(group->max_run_duration_ns, saturating_add(group->shutdown_delay_ns, stop_ns));
+}
+
+static int64_t gang_size(const Group *group)
+{
+    return group->gang ? group->count : 1;
+}
+
 static void write_key(Buf *key, const Job *job, const Group *group, bool ports_by_address)
 {
     buf_resize(key, 0);
     add_number(key, ports_by_address);
+    add_number(key, gang_size(group));
+    add_number(key, group_longest_stay(group));
     add_number(key, (intptr_t)group_version_need(job, group).field);
     add_placement_fields(key, job);
     add_placement_fields(key, group);
@@ -74,6 +92,8 @@ PlacementClass *classes_get(PlacementClasses *classes, const State *state, const
     placement_class->group = group;
     placement_class->needs = needs_of(job, group);
     placement_class->demand = demand_of(group, ports_by_address);
+    placement_class->gang_size = gang_size(group);
+    placement_class->longest_stay_ns = group_longest_stay(group);
     add_axes(placement_class);
     hash_put(&classes->by_key, classes->key.data, classes->key.size, placement_class);
     return placement_class;

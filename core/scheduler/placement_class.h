@@ -20,6 +20,8 @@ typedef struct {
     const Group *group;
     Needs needs;
     Demand demand;
+    int64_t gang_size;           /* how many must be placed together: 1 unless it is a gang */
+    int64_t longest_stay_ns;     /* see group_longest_stay */
     VEC(Axis) axes;              /* without distinct_hosts, which is counted by node */
     bool group_hosts, job_hosts; /* distinct_hosts within the group, and within the job */
 
@@ -41,6 +43,9 @@ typedef struct {
     Buf key;
     size_t swept_count;
 } PlacementClasses;
+
+/* How long an allocation may hold its room, by its time limit and the time that it has to stop; or NEVER. */
+int64_t group_longest_stay(const Group *group);
 
 PlacementClass *classes_get(PlacementClasses *classes, const State *state, const Job *job, const Group *group);
 /* Now and then, frees those that nobody uses. */

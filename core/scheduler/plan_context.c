@@ -9,6 +9,7 @@ void scheduler_free(Scheduler *scheduler)
 {
     classes_free(&scheduler->classes);
     vec_free(&scheduler->avoided);
+    vec_free(&scheduler->reservation.node_ids);
 }
 
 void plan_context_begin(PlanContext *plan_context, Scheduler *scheduler, int64_t now_ns)
@@ -19,14 +20,16 @@ void plan_context_begin(PlanContext *plan_context, Scheduler *scheduler, int64_t
         .now_ns = now_ns,
         .plan = record_new(&plan_type),
         .accounts = {.state = scheduler->state, .policies = scheduler->policies},
+        .live = {.state = scheduler->state, .policies = scheduler->policies, .basis = USE_LIVE},
     };
     plan_context->plan->read_index = scheduler->state->index;
     PlacementClass *reserved = scheduler->reservation.placement_class;
     if (reserved) {
         OrchVerdict verdict;
-        plan_context_admit(plan_context, reserved, 1, &verdict);
-        plan_context->reserved_account =
-            verdict.allowed ? NULL : accounts_get(&plan_context->accounts, reserved->job->namespace_name);
+        plan_context_admit(plan_context, reserved, reserved->gang_size, &verdict);
+        plan_context->reserved_account = verdict.allowed == reserved->gang_size
+                                             ? NULL
+                                             : accounts_get(&plan_context->accounts, reserved->job->namespace_name);
     }
 }
 
@@ -44,6 +47,10 @@ void plan_context_end(PlanContext *plan_context)
     hash_free(&plan_context->touched);
     hash_free(&plan_context->preempted);
     accounts_free(&plan_context->accounts);
+    accounts_free(&plan_context->live);
+    HASH_EACH (slot, &plan_context->starting)
+        free(slot->value);
+    hash_free(&plan_context->starting);
     draft_free(&plan_context->draft);
     record_unref(plan_context->plan);
     classes_sweep(&plan_context->scheduler->classes);
@@ -55,13 +62,27 @@ static bool yields_to_reservation(const PlanContext *plan_context, const Placeme
     return reserved && placement_class != reserved && placement_class->job->priority <= reserved->job->priority;
 }
 
+static int compare_ids(const void *a, const void *b)
+{
+    return id_compare(*(const Id *)a, *(const Id *)b);
+}
+
+bool reservation_has_node(const Reservation *reservation, Id node_id)
+{
+    const Ids *ids = &reservation->node_ids;
+    return ids->count && bsearch(&node_id, ids->items, ids->count, sizeof(Id), compare_ids);
+}
+
 bool node_is_withheld(const PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node)
 {
     VEC_EACH (id, &plan_context->scheduler->avoided)
         if (id_equal(id, node->id))
             return true;
-    return yields_to_reservation(plan_context, placement_class) &&
-           id_equal(plan_context->scheduler->reservation.node_id, node->id);
+    if (!yields_to_reservation(plan_context, placement_class))
+        return false;
+    const Reservation *reservation = &plan_context->scheduler->reservation;
+    bool backfills = saturating_add(plan_context->now_ns, placement_class->longest_stay_ns) <= reservation->start_ns;
+    return !backfills && reservation_has_node(reservation, node->id);
 }
 
 void plan_context_admit(PlanContext *plan_context, PlacementClass *placement_class, int64_t wanted,
@@ -72,22 +93,32 @@ void plan_context_admit(PlanContext *plan_context, PlacementClass *placement_cla
     if (verdict->allowed && plan_context->reserved_account &&
         accounts_are_joint(account, plan_context->reserved_account) &&
         yields_to_reservation(plan_context, placement_class)) {
-        *verdict = (OrchVerdict){.size = sizeof *verdict, .resource = "hold"};
+        *verdict = (OrchVerdict){.size = sizeof *verdict, .resource = RESOURCE_HOLD};
         snprintf(verdict->reason, sizeof verdict->reason,
                  "what is left of the quota is held for job \"%s\", which has waited long",
                  plan_context->scheduler->reservation.job->id);
     }
 }
 
-bool plan_context_has_room(PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node)
+bool plan_context_has_room(PlanContext *plan_context, PlacementClass *placement_class, const NodeEntry *node)
 {
     bool fits = node->takes_work &&
                 class_fits(placement_class, node, draft_usage(&plan_context->draft, node), &plan_context->effort);
-    if ((!fits && !class_preempts(placement_class, plan_context->state)) || !class_suits(placement_class, node) ||
+    if ((!fits && !may_evict_for(plan_context, placement_class)) || !class_suits(placement_class, node) ||
         node_is_withheld(plan_context, placement_class, node))
         return false;
     AUTO_VEC Allocs victims = fits ? (Allocs){0} : preempt_on(plan_context, placement_class, node, NULL);
     return fits || victims.count;
+}
+
+void plan_context_count_live(PlanContext *plan_context, const Alloc *alloc, int64_t sign)
+{
+    if (!plan_context->state->tables[TABLE_QUOTAS].count)
+        return;
+    Account *account = accounts_get(&plan_context->live, alloc->job->namespace_name);
+    AUTO_QUOTA_USE QuotaUse use = account->quota ? quota_use_of_alloc(alloc) : (QuotaUse){0};
+    account_add(account, alloc->job->node_pool, &use, sign);
+    plan_context->live_changes += account->guaranteed != NULL;
 }
 
 void plan_context_forget_victims(PlanContext *plan_context, const NodeEntry *node)

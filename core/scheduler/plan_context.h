@@ -16,8 +16,13 @@ enum {
 typedef struct {
     PlacementClass *placement_class; /* of the work that it is for; NULL if nothing is reserved */
     const JobEntry *job;
-    Id node_id;
+    Ids node_ids; /* sorted; the scheduler owns them */
+    /* When the work in the way will have ended, by its time limits. Other work that will have too may use the nodes. 0
+     * if some has no limit. */
+    int64_t start_ns;
 } Reservation;
+
+bool reservation_has_node(const Reservation *reservation, Id node_id);
 
 /* What lasts from plan to plan. Set the first three, and leave the rest zero. */
 typedef struct {
@@ -54,6 +59,7 @@ typedef struct EvalPass EvalPass;
 typedef struct {
     const PlacementClass *placement_class; /* NULL if nothing is known */
     const JobEntry *spared;
+    int64_t live_changes; /* of the plan context at the time */
     Allocs victims;
 } KnownVictims;
 
@@ -70,6 +76,9 @@ typedef struct {
 
     Draft draft;
     Accounts accounts;
+    Accounts live;               /* by USE_LIVE; kept up to date only for namespaces that have a quota */
+    int64_t live_changes;        /* counts the changes to those */
+    Hash starting;               /* by a capped parent's entry: an int64_t, of its children that this plan starts */
     Hash touched;                /* allocations that have a step */
     Hash preempted;              /* jobs that lost one */
     KnownVictims *known_victims; /* by node slot; NULL until a search for victims */
@@ -96,7 +105,10 @@ bool node_is_withheld(const PlanContext *plan_context, const PlacementClass *pla
 void plan_context_admit(PlanContext *plan_context, PlacementClass *placement_class, int64_t wanted,
                         OrchVerdict *verdict);
 /* Whether one more allocation of the class could go on the node, by preemption if need be. */
-bool plan_context_has_room(PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node);
+bool plan_context_has_room(PlanContext *plan_context, PlacementClass *placement_class, const NodeEntry *node);
+
+/* Counts an allocation as becoming live (1), or as live no longer (-1). */
+void plan_context_count_live(PlanContext *plan_context, const Alloc *alloc, int64_t sign);
 
 /* Call it when the use of a node changes in the draft. */
 void plan_context_forget_victims(PlanContext *plan_context, const NodeEntry *node);

@@ -31,12 +31,12 @@ void policies_free(Policies *policies)
     vec_free(&policies->running);
 }
 
-QuotaUse quota_use_of(const State *state, const char *quota, const char *pool, bool lasting_only)
+QuotaUse quota_use_of(const State *state, const char *quota, const char *pool, UseBasis basis)
 {
     QuotaUse use = {0};
     TREE_EACH (Namespace, each, &state->tables[TABLE_NAMESPACES])
         if (text_equal(each->quota, quota))
-            namespace_add_use(&use, state, each->name, pool, lasting_only);
+            namespace_add_use(&use, state, each->name, pool, basis);
     return use;
 }
 
@@ -53,7 +53,7 @@ static void add_budget(const Accounts *accounts, const Quota *quota, const Quota
     const char *pool = limits ? limits->pool : NULL;
     vec_push(budgets, (Budget){limits, .pool = pool});
     if (!accounts->empty)
-        vec_last(budgets).used = quota_use_of(accounts->state, quota->name, pool, accounts->lasting_only);
+        vec_last(budgets).used = quota_use_of(accounts->state, quota->name, pool, accounts->basis);
 }
 
 static Budgets *budgets_of(Accounts *accounts, const Quota *quota)
@@ -79,8 +79,10 @@ Account *accounts_get(Accounts *accounts, const char *namespace_name)
     const Namespace *row = state_namespace(accounts->state, namespace_name);
     account->quota = row && !text_is_empty(row->quota) ? state_quota(accounts->state, row->quota) : NULL;
     if (!accounts->empty)
-        namespace_add_use(&account->used, accounts->state, namespace_name, NULL, accounts->lasting_only);
+        namespace_add_use(&account->used, accounts->state, namespace_name, NULL, accounts->basis);
     account->budgets = account->quota ? budgets_of(accounts, account->quota) : NULL;
+    account->guaranteed =
+        account->quota ? quota_guarantee_in(account->quota, state_cluster(accounts->state)->region) : NULL;
     hash_put_text(&accounts->by_namespace, namespace_name, account);
     return account;
 }
@@ -104,11 +106,11 @@ void accounts_free(Accounts *accounts)
     hash_free(&accounts->by_quota);
 }
 
-void account_add(Account *account, const Job *job, const QuotaUse *use, int64_t sign)
+void account_add(Account *account, const char *pool, const QuotaUse *use, int64_t sign)
 {
     quota_use_add(&account->used, use, sign);
     for (size_t at = 0; account->budgets && at < account->budgets->count; at++)
-        if (pool_counts_in(job->node_pool, account->budgets->items[at].pool))
+        if (pool_counts_in(pool, account->budgets->items[at].pool))
             quota_use_add(&account->budgets->items[at].used, use, sign);
     account->share_known = false;
 }
@@ -271,12 +273,17 @@ static void ask_policies(const Accounts *accounts, const Account *account, const
     }
 }
 
+QuotaUse class_quota_use(PlacementClass *placement_class, const State *state)
+{
+    return quota_use_of_group(placement_class->group, class_core_mhz(placement_class, state),
+                              state_cluster(state)->scheduler->memory_oversubscription);
+}
+
 void account_admit(const Accounts *accounts, const Account *account, PlacementClass *placement_class, int64_t wanted,
                    OrchVerdict *verdict)
 {
     bool oversubscribed = state_cluster(accounts->state)->scheduler->memory_oversubscription;
-    AUTO_QUOTA_USE QuotaUse one =
-        quota_use_of_group(placement_class->group, class_core_mhz(placement_class, accounts->state), oversubscribed);
+    AUTO_QUOTA_USE QuotaUse one = class_quota_use(placement_class, accounts->state);
     verdict->allowed = wanted;
     for (size_t at = 0; verdict->allowed && at < (account->budgets ? account->budgets->count : 1); at++) {
         const Budget *budget = account->budgets ? &account->budgets->items[at] : NULL;

@@ -8,8 +8,18 @@
 
 /* In a verdict, for work that waits because a policy is missing. */
 #define RESOURCE_POLICY "policy"
+/* For work that waits because the rest of its quota is reserved. */
+#define RESOURCE_HOLD "hold"
+/* For a child that waits because of its parent's cap. */
+#define RESOURCE_MAX_RUNNING "max_running"
 /* For work with no bound on its memory, under a quota that has one. */
 #define RESOURCE_UNBOUNDED_MEMORY "unbounded memory"
+
+/* Accepts NULL. */
+static inline bool verdict_is_cap(const OrchVerdict *verdict)
+{
+    return verdict && text_equal(verdict->resource, RESOURCE_MAX_RUNNING);
+}
 
 typedef struct {
     const char *name;
@@ -38,7 +48,8 @@ typedef VEC(Budget) Budgets; /* the region's first */
 
 typedef struct {
     const char *name;
-    const Quota *quota; /* may be NULL */
+    const Quota *quota;               /* may be NULL */
+    const QuotaResources *guaranteed; /* may be NULL */
     QuotaUse used;
     Budgets *budgets; /* shared with the other accounts of its quota; NULL without one */
     double share;
@@ -49,8 +60,8 @@ typedef struct {
 typedef struct {
     const State *state;
     const Policies *policies;
-    bool lasting_only; /* as if all batch work had finished */
-    bool empty;        /* as if all work had */
+    UseBasis basis;
+    bool empty; /* as if all work had finished */
     Hash by_namespace, by_quota;
 } Accounts;
 
@@ -63,15 +74,17 @@ static inline bool accounts_are_joint(const Account *a, const Account *b)
     return a == b || (a->budgets && a->budgets == b->budgets);
 }
 
-/* Counts a use of this job's, or with a `sign` of -1 takes it off. */
-void account_add(Account *account, const Job *job, const QuotaUse *use, int64_t sign);
+/* Counts a use by a job for this node pool, or with a `sign` of -1 takes it off. */
+void account_add(Account *account, const char *pool, const QuotaUse *use, int64_t sign);
+/* The most that one allocation of the class is charged. */
+QuotaUse class_quota_use(PlacementClass *placement_class, const State *state);
 /* How many of `wanted` more allocations of the class the namespace may have, and if not all, why. */
 void account_admit(const Accounts *accounts, const Account *account, PlacementClass *placement_class, int64_t wanted,
                    OrchVerdict *verdict);
 double account_share(const Accounts *accounts, Account *account);
 
 /* What all the namespaces that have this quota use together, in a node pool or with NULL in all. */
-QuotaUse quota_use_of(const State *state, const char *quota, const char *pool, bool lasting_only);
+QuotaUse quota_use_of(const State *state, const char *quota, const char *pool, UseBasis basis);
 /* The units that count against a limit on the devices of this name. */
 int64_t quota_use_of_device(const QuotaUse *use, const char *name);
 /* With no memory_max of its own, a limit on memory bounds the hard limits too. */

@@ -1,6 +1,7 @@
 /* Chooses whom to evict. */
 #include "scheduler/preempt.h"
 
+#include "scheduler/guarantee.h"
 #include "scheduler/ranking.h"
 
 /* The search stops at this many nodes that would do, so that its cost does not grow with the cluster. */
@@ -12,19 +13,40 @@ enum {
     CANDIDATE_EFFORT = 4
 };
 
-static int64_t worth(const Alloc *alloc)
+bool may_evict_for(PlanContext *plan_context, PlacementClass *placement_class)
 {
-    return alloc->desired == DESIRED_RUN ? alloc->job->priority : 0;
+    return class_preempts(placement_class, plan_context->state) || class_is_guaranteed(plan_context, placement_class);
+}
+
+bool is_outranked(const State *state, const Alloc *alloc, const PlacementClass *placement_class)
+{
+    return alloc->job->priority + PREEMPTION_GAP <= placement_class->job->priority &&
+           class_preempts(placement_class, state);
+}
+
+/* What is lost with it. Evicting one member ends a whole gang, so the others of that gang then cost nothing more. */
+static int64_t worth(const PlanContext *plan_context, const Alloc *alloc)
+{
+    bool in_gang = alloc_group(alloc)->gang;
+    if (alloc->desired != DESIRED_RUN ||
+        (in_gang && plan_context_has_preempted(plan_context, state_job_of(plan_context->state, alloc))))
+        return 0;
+    return 2 * alloc->job->priority + in_gang;
 }
 
 /* Among equals the youngest goes first, which loses least work. */
-static int compare_victims(const void *a, const void *b)
+static int compare_victims(const void *a, const void *b, void *plan_context)
 {
     const Alloc *left = *(Alloc *const *)a, *right = *(Alloc *const *)b;
-    if (worth(left) != worth(right))
-        return COMPARE(worth(left), worth(right));
-    return left->create_index != right->create_index ? COMPARE(right->create_index, left->create_index)
-                                                     : id_compare(left->id, right->id);
+    int order = COMPARE(worth(plan_context, left), worth(plan_context, right));
+    order = order ?: COMPARE(right->create_index, left->create_index);
+    return order ?: id_compare(left->id, right->id);
+}
+
+void victims_sort(const PlanContext *plan_context, Allocs *victims)
+{
+    if (victims->count)
+        qsort_r(victims->items, victims->count, vec_item_size(victims), compare_victims, (void *)plan_context);
 }
 
 static bool belongs_to(const Alloc *alloc, const JobEntry *job)
@@ -32,58 +54,112 @@ static bool belongs_to(const Alloc *alloc, const JobEntry *job)
     return job && text_equal(alloc->job->id, job->id) && text_equal(alloc->job->namespace_name, job->namespace_name);
 }
 
-Allocs preempt_on(PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node,
-                  const JobEntry *spared)
-{
-    AUTO_VEC Allocs candidates = {0};
-    plan_context->effort += CANDIDATE_EFFORT * (int64_t)node->allocs.count;
-    VEC_EACH (alloc, &node->allocs) {
-        bool weaker =
-            alloc->desired != DESIRED_RUN || alloc->job->priority + PREEMPTION_GAP <= placement_class->job->priority;
-        if (weaker && alloc_holds_room(alloc) && !plan_context_has_touched(plan_context, alloc) &&
-            !belongs_to(alloc, spared))
-            vec_push(&candidates, alloc);
-    }
-    Allocs victims = {0};
-    if (!candidates.count)
-        return victims;
-    vec_sort(&candidates, compare_victims);
+typedef struct {
+    PlanContext *plan_context;
+    PlacementClass *placement_class;
+    const NodeEntry *node;
+    bool is_guaranteed;
+} Search;
 
-    AUTO_USAGE Usage usage = usage_copy(draft_usage(&plan_context->draft, node));
-    size_t taken = 0;
-    while (!class_fits(placement_class, node, &usage, &plan_context->effort)) {
-        if (taken == candidates.count)
-            return victims;
-        usage_release(&usage, candidates.items[taken++]);
+static bool may_evict(const Search *search, const Alloc *alloc)
+{
+    PlanContext *plan_context = search->plan_context;
+    const Job *job = search->placement_class->job;
+    bool outranked = is_outranked(plan_context->state, alloc, search->placement_class);
+    if (alloc->desired != DESIRED_RUN || !plan_context->state->guarantees)
+        return alloc->desired != DESIRED_RUN || outranked;
+    if (accounts_are_joint(accounts_get(&plan_context->live, job->namespace_name),
+                           accounts_get(&plan_context->live, alloc->job->namespace_name)))
+        return outranked;
+    /* Batch work that took guaranteed room would only be evicted for it in turn. */
+    if (outranked)
+        return !job_is_batch(job) || alloc_is_borrowed(plan_context, alloc);
+    return search->is_guaranteed && job_is_batch(alloc->job) && alloc_is_borrowed(plan_context, alloc);
+}
+
+/* With each that goes, less of its quota's work is borrowed. This is undone before the search ends. */
+static void count_as_evicted(const Search *search, const Alloc *alloc, int64_t sign)
+{
+    int64_t changes = search->plan_context->live_changes;
+    if (search->plan_context->state->guarantees && alloc->desired == DESIRED_RUN)
+        plan_context_count_live(search->plan_context, alloc, -sign);
+    search->plan_context->live_changes = changes;
+}
+
+/* Takes candidates in their order until the class fits. Empty if it never does. */
+static Allocs choose_victims(const Search *search, Alloc *const *candidates, size_t count)
+{
+    const NodeEntry *node = search->node;
+    int64_t *effort = &search->plan_context->effort;
+    AUTO_USAGE Usage usage = usage_copy(draft_usage(&search->plan_context->draft, node));
+    AUTO_VEC Allocs taken = {0};
+    bool fits = class_fits(search->placement_class, node, &usage, effort);
+    for (size_t at = 0; at < count && !fits; at++) {
+        if (!may_evict(search, candidates[at]))
+            continue;
+        vec_push(&taken, candidates[at]);
+        usage_release(&usage, candidates[at]);
+        count_as_evicted(search, candidates[at], 1);
+        fits = class_fits(search->placement_class, node, &usage, effort);
     }
-    plan_context->effort += usage_effort(&usage) * (1 + 3 * (int64_t)taken);
+    VEC_EACH (alloc, &taken)
+        count_as_evicted(search, alloc, -1);
+    *effort += usage_effort(&usage) * (1 + 3 * (int64_t)taken.count);
+
     /* Spares each that turns out not to be in the way, the most valued first. */
-    while (taken-- > 0) {
-        usage_claim(&usage, candidates.items[taken]);
-        if (!class_fits(placement_class, node, &usage, &plan_context->effort)) {
-            usage_release(&usage, candidates.items[taken]);
-            vec_insert(&victims, 0, candidates.items[taken]);
+    Allocs victims = {0};
+    while (fits && taken.count) {
+        Alloc *alloc = vec_pop(&taken);
+        usage_claim(&usage, alloc);
+        if (!class_fits(search->placement_class, node, &usage, effort)) {
+            usage_release(&usage, alloc);
+            vec_insert(&victims, 0, alloc);
         }
     }
     return victims;
 }
 
-static bool harms_less(const Allocs *a, const Allocs *b)
+Allocs preempt_on(PlanContext *plan_context, PlacementClass *placement_class, const NodeEntry *node,
+                  const JobEntry *spared)
 {
-    int64_t a_highest = worth(vec_last(a)), b_highest = worth(vec_last(b));
-    return a_highest != b_highest ? a_highest < b_highest : a->count < b->count;
+    if (amounts_shortage(placement_class->demand.amounts, (Amounts){0}, node->capacity))
+        return (Allocs){0};
+    Search search = {plan_context, placement_class, node, class_is_guaranteed(plan_context, placement_class)};
+    AUTO_VEC Allocs candidates = {0};
+    bool has_guarantees = plan_context->state->guarantees;
+    plan_context->effort += CANDIDATE_EFFORT * (int64_t)node->allocs.count * (has_guarantees ? 3 : 1);
+    VEC_EACH (alloc, &node->allocs)
+        if (alloc_holds_room(alloc) && may_evict(&search, alloc) && !plan_context_has_touched(plan_context, alloc) &&
+            !belongs_to(alloc, spared))
+            vec_push(&candidates, alloc);
+    victims_sort(plan_context, &candidates);
+    Allocs victims = candidates.count ? choose_victims(&search, candidates.items, candidates.count) : (Allocs){0};
+    /* Those that came first may have used up what their quota had borrowed, and not been in the way at all. */
+    for (size_t at = 1; has_guarantees && !victims.count && at < candidates.count; at++)
+        victims = choose_victims(&search, &candidates.items[at], 1);
+    return victims;
+}
+
+static bool harms_less(const PlanContext *plan_context, const Allocs *a, const Allocs *b)
+{
+    const Alloc *left = vec_last(a), *right = vec_last(b);
+    int order = COMPARE(worth(plan_context, left), worth(plan_context, right));
+    order = order ?: COMPARE(a->count, b->count);
+    return order ? order < 0 : job_is_batch(left->job) && left->create_index > right->create_index;
 }
 
 /* A placement changes one node, so the next search need look anew at that one only. */
-static const Allocs *victims_on(PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node,
+static const Allocs *victims_on(PlanContext *plan_context, PlacementClass *placement_class, const NodeEntry *node,
                                 const JobEntry *spared)
 {
     if (!plan_context->known_victims)
         plan_context->known_victims = xcalloc(plan_context->state->node_slots.count, sizeof(KnownVictims));
     KnownVictims *known = &plan_context->known_victims[node->slot];
-    if (known->placement_class != placement_class || known->spared != spared) {
+    bool may_be_guaranteed_now = known->victims.count && known->live_changes != plan_context->live_changes;
+    if (known->placement_class != placement_class || known->spared != spared || may_be_guaranteed_now) {
         free(known->victims.items);
-        *known = (KnownVictims){placement_class, spared, preempt_on(plan_context, placement_class, node, spared)};
+        *known = (KnownVictims){placement_class, spared, plan_context->live_changes,
+                                preempt_on(plan_context, placement_class, node, spared)};
     }
     return &known->victims;
 }
@@ -103,7 +179,7 @@ const NodeEntry *preempt_anywhere(PlanContext *plan_context, PlacementClass *pla
             continue;
         const Allocs *found = victims_on(plan_context, placement_class, node, spared);
         compared += found->count > 0;
-        if (found->count && (!best || harms_less(found, fewest))) {
+        if (found->count && (!best || harms_less(plan_context, found, fewest))) {
             best = node;
             fewest = found;
         }

@@ -254,6 +254,7 @@ static void update_old_versions(Reconciler *reconciler, size_t position)
         /* Only where it runs is wrong, and that can change while it waits to be replaced. */
         pass->watches_nodes = pass->watches_nodes || !differs;
     }
+    batch_stop_in_way(reconciler, position);
 }
 
 /* The pass that places the group as it was in an older version, or NULL if the present one does as well or has to. */
@@ -374,6 +375,7 @@ static void find_requests(Reconciler *reconciler, size_t position)
             replace_failed(reconciler, group, at, slot->filler);
     }
     replace_outdated(reconciler, group, slots);
+    batch_limit_requests(reconciler, position);
     /* A job for every node that no node suits is waiting too, and should say so. */
     bool wants_nodes = job_is_per_node(pass->job) && group->group->count && !pass->row->closed;
     bool has_no_node = !any_filled && !group->requests.count;
@@ -416,6 +418,7 @@ static void settle_slots(Reconciler *reconciler, size_t position)
     disconnect_settle_returns(reconciler, position);
     rollout_sort_canaries(reconciler, position);
     drain_group(reconciler, position);
+    batch_hold_group(reconciler, position);
     count_current(reconciler, position);
 }
 
@@ -472,13 +475,15 @@ static bool run_stages(Reconciler *reconciler, int64_t last_effort)
 static Reconciler *reconciler_new(EvalPass *pass)
 {
     size_t groups = pass->groups.count;
-    Reconciler made = {pass,
-                       pass->plan_context->state,
-                       groups,
-                       xcalloc(groups, sizeof(Slots)),
-                       .groups.list = groups ? &pass->job->groups : NULL,
-                       .ledgers.list = groups ? &pass->row->ledgers : NULL,
-                       .records.list = pass->deployment ? &pass->deployment->groups : NULL};
+    Reconciler made = {
+        pass,
+        pass->plan_context->state,
+        groups,
+        xcalloc(groups, sizeof(Slots)),
+        .groups.list = groups ? &pass->job->groups : NULL,
+        .ledgers.list = groups ? &pass->row->ledgers : NULL,
+        .records.list = pass->deployment ? &pass->deployment->groups : NULL,
+        .pipeline = pipeline_of(pass->job, pass->entry && pass->entry->row == pass->row ? pass->entry->tallies : NULL)};
     return xmemdup(&made, sizeof made);
 }
 
@@ -496,6 +501,7 @@ void reconciler_free(Reconciler *reconciler)
     record_index_free(&reconciler->groups);
     record_index_free(&reconciler->ledgers);
     record_index_free(&reconciler->records);
+    pipeline_free(&reconciler->pipeline);
     for (size_t at = 0; at < reconciler->comparisons.count; at++)
         version_comparison_free(&reconciler->comparisons.items[at]);
     vec_free(&reconciler->comparisons);

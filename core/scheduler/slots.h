@@ -4,6 +4,7 @@
 #include "model/cluster/reschedule.h"
 #include "scheduler/differ.h"
 #include "scheduler/eval_pass.h"
+#include "state/batch.h"
 
 /* One unit of a group's work: a number, or for a job that runs on every node, a node. */
 typedef struct {
@@ -43,6 +44,7 @@ struct Reconciler {
     size_t group_count; /* the job's own, without those that the pass adds for older versions */
     Slots *by_group;
     RecordIndex groups, ledgers, records;
+    Pipeline pipeline;
     VEC(VersionComparison) comparisons;
     Presences outdated; /* those that must be replaced, to be counted once all that can stay are */
     size_t stage, next; /* how far it has got, and how far within that stage */
@@ -70,6 +72,14 @@ bool disconnect_sort(EvalPass *pass, Slot *slot, const Alloc *alloc, const NodeE
 void disconnect_settle_returns(Reconciler *reconciler, size_t position);
 /* When an empty slot may be filled: what was there may be running until its client gives up. */
 int64_t disconnect_replacement_time(const EvalPass *pass, const Slot *slot);
+
+/* batch.c, in this order. */
+/* Finds what the group waits for. */
+void batch_hold_group(Reconciler *reconciler, size_t position);
+/* Once the versions are compared: stops what must have ended before its replacement is placed. */
+void batch_stop_in_way(Reconciler *reconciler, size_t position);
+/* Withholds the requests that are not wanted yet. */
+void batch_limit_requests(Reconciler *reconciler, size_t position);
 
 /* drain.c */
 void drain_group(Reconciler *reconciler, size_t position);

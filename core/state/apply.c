@@ -80,10 +80,15 @@ void alloc_set_desired(Alloc *edited, DesiredStatus desired, StopReason reason)
 
 void release_successor(State *state, Id alloc_id)
 {
-    const Alloc *successor = state_alloc(state, alloc_history(state_alloc(state, alloc_id))->next);
-    if (!successor || !alloc_history(successor)->awaits_quota)
+    const AllocHistory *ended = alloc_history(state_alloc(state, alloc_id));
+    const Alloc *heir = state_alloc(state, ended->yields_quota ? ended->preempted_by : ended->next);
+    if (!heir || !alloc_history(heir)->awaits_quota || (heir->history->awaited.count > 0) != ended->yields_quota)
         return;
-    Alloc *released = alloc_edit(state, successor);
-    released->history->awaits_quota = false;
+    Alloc *released = alloc_edit(state, heir);
+    Ids *awaited = &released->history->awaited;
+    for (size_t at = awaited->count; at-- > 0;)
+        if (id_equal(awaited->items[at], alloc_id))
+            vec_remove(awaited, at);
+    released->history->awaits_quota = awaited->count > 0;
     state_put(state, TABLE_ALLOCS, released);
 }

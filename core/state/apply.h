@@ -19,7 +19,8 @@ void put_eval(State *state, Eval *eval);
 void request_eval(State *state, const Job *job, Id id, EvalTrigger trigger, Outcome *outcome);
 /* A stamped clone whose `history` may be changed too, for a change that the client must hear of. */
 Alloc *alloc_edit(const State *state, const Alloc *alloc);
-/* For an allocation that has just ended: lets the successor that awaits its quota go to its node. */
+/* For an allocation that has just ended: lets the one that awaits its quota go to its node, unless that awaits others
+ * too. */
 void release_successor(State *state, Id alloc_id);
 /* Does nothing to one that was told to stop before. */
 void alloc_set_desired(Alloc *edited, DesiredStatus desired, StopReason reason);
@@ -28,6 +29,7 @@ void *row_stamped(const State *state, void *row, const void *present);
 void ensure_pool(State *state, const char *name, const char *description);
 /* `row` is NULL for a new job. Fills in the options' index and time. */
 void add_job_version(State *state, const JobRow *row, Job *job, VersionOptions options, Outcome *outcome);
+void add_stopped_version(State *state, const JobEntry *entry, int64_t versions_kept, Outcome *outcome);
 /* Ends the node's drain, if it has one and nothing is left to move. */
 void finish_drain(State *state, Id node_id);
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "state/apply.h"
+#include "state/batch.h"
 
 enum {
     SCALING_EVENTS_KEPT = 20
@@ -17,7 +18,10 @@ Error *state_check_job(const State *state, const Job *job)
             ERROR_INVALID,
             "node_pool: there is no pool \"%s\"; one appears when its first node joins, or with `orch node pool apply`",
             job->node_pool);
-    const Job *present = job_entry_job(state_job_entry(state, job->namespace_name, job->id));
+    const JobEntry *entry = state_job_entry(state, job->namespace_name, job->id);
+    const Job *present = job_entry_job(entry);
+    if (job != present)
+        TRY(state_check_after(state, job->namespace_name, job->id, &job->after, present ? entry->row : NULL));
     if (!present)
         return NULL;
     if (present->kind != job->kind)
@@ -48,7 +52,10 @@ void add_job_version(State *state, const JobRow *row, Job *job, VersionOptions o
     if (row)
         deployment_cancel(state, state_job_entry(state, job->namespace_name, job->id),
                           job->stop ? stopped : "Deployment was cancelled: its job has a newer version");
-    state_put(state, TABLE_JOBS, job_row_next(row, job, &options));
+    JobRow *next = job_row_next(row, job, &options);
+    if (!options.only_scales)
+        job_row_set_awaited(state, next, row ?: options.parent);
+    state_put(state, TABLE_JOBS, next);
     record_replace(&outcome->job, record_ref(job));
 }
 
@@ -107,13 +114,27 @@ Error *apply_register_job(State *state, RegisterJob *command, Outcome *outcome)
     return NULL;
 }
 
+void add_stopped_version(State *state, const JobEntry *entry, int64_t versions_kept, Outcome *outcome)
+{
+    AUTO_RECORD Job *job = record_clone(job_entry_job(entry));
+    job->stop = true;
+    add_job_version(
+        state, entry->row, job,
+        (VersionOptions){.versions_kept = versions_kept, .submission = entry->row->versions.items[0]->submission},
+        outcome);
+}
+
 Error *apply_stop_job(State *state, StopJob *command, Outcome *outcome)
 {
     const JobEntry *entry = state_job_entry(state, command->namespace_name, command->job_id);
     /* It is as the request wants it, which makes the request safe to repeat. */
     if (!job_entry_job(entry))
         return state_need_namespace(state, command->namespace_name);
-    AUTO_RECORD Job *job = record_clone(job_entry_job(entry));
+    /* Its row is all that says that they are cancelled. */
+    if (command->purge && job_entry_has_cancelled_children(state, entry))
+        return error_new(ERROR_CONFLICT, "the children of job \"%s\" are still being stopped; try again in a moment",
+                         entry->id);
+    const Job *job = job_entry_job(entry);
     if (!job_is_parent(job)) {
         Eval *eval = eval_new(command->eval_id, job, TRIGGER_DEREGISTER);
         eval->job_revision = state->index;
@@ -125,12 +146,22 @@ Error *apply_stop_job(State *state, StopJob *command, Outcome *outcome)
         deployment_cancel(state, entry, stopped);
         state_remove(state, TABLE_JOBS, entry->row);
     } else if (!job->stop) {
-        job->stop = true;
-        add_job_version(state, entry->row, job,
-                        (VersionOptions){.versions_kept = command->versions_kept,
-                                         .submission = entry->row->versions.items[0]->submission},
-                        outcome);
+        add_stopped_version(state, entry, command->versions_kept, outcome);
     }
+    return NULL;
+}
+
+Error *apply_stop_children(State *state, StopChildren *command, Outcome *outcome)
+{
+    (void)outcome;
+    JobEntry *entry;
+    TRY(state_need_job(state, command->namespace_name, command->parent_id, &entry));
+    if (!job_is_parent(job_entry_job(entry)))
+        return error_new(ERROR_INVALID, "job \"%s\" is neither periodic nor parameterized, so it has no children",
+                         entry->id);
+    JobRow *row = record_clone(entry->row);
+    *(command->pending_only ? &row->cancel_pending_index : &row->cancel_index) = state->index;
+    state_put(state, TABLE_JOBS, row);
     return NULL;
 }
 
@@ -157,6 +188,11 @@ Error *apply_scale_job(State *state, ScaleJob *command, Outcome *outcome)
     const Group *group = records_find(&job->groups, command->group);
     if (!group)
         return error_new(ERROR_INVALID, "job \"%s\" has no group \"%s\"", job->id, text_or_empty(command->group));
+
+    if (group->gang && command->changes_count && command->event->count != group->count)
+        return error_new(ERROR_INVALID,
+                         "group \"%s\" is a gang, which cannot be scaled; submit the job with another count",
+                         group->name);
 
     ScalingEvent *event = command->event;
     event->time_ns = state->time_ns;
@@ -215,6 +251,8 @@ static Job *child_of(const Job *parent, const LaunchChild *command)
     }
     child->dispatched = true;
     child->priority = command->priority ? command->priority : parent->priority;
+    VEC_EACH (name, &command->after)
+        strings_add(&child->after, name);
     string_map_merge(&child->meta, &command->meta);
     buf_free(&child->payload);
     buf_add(&child->payload, command->payload.data, command->payload.size);
@@ -234,6 +272,7 @@ Error *apply_launch_child(State *state, LaunchChild *command, Outcome *outcome)
         return NULL;
     }
 
+    TRY(state_check_after(state, command->namespace_name, command->child_id, &command->after, NULL));
     const Job *namesake = job_entry_job(state_job_entry(state, command->namespace_name, command->child_id));
     if (command->due_ns) {
         /* Judged here and not by the leader, so that two leaders cannot each launch one. */
@@ -254,7 +293,7 @@ Error *apply_launch_child(State *state, LaunchChild *command, Outcome *outcome)
     }
 
     AUTO_RECORD Job *child = child_of(parent, command);
-    add_job_version(state, NULL, child, (VersionOptions){0}, outcome);
+    add_job_version(state, NULL, child, (VersionOptions){.parent = entry->row}, outcome);
     if (!job_is_parent(child))
         request_eval(state, child, command->eval_id, command->dispatches ? TRIGGER_REGISTER : TRIGGER_PERIODIC,
                      outcome);

@@ -213,7 +213,8 @@ Error *apply_report_allocs(State *state, ReportAllocs *command, Outcome *outcome
             alloc->ended_index = alloc_has_ended(alloc) ? state->index : 0;
         }
         count_report(state, &counted, &in_order, present, alloc);
-        bool makes_way = alloc_has_ended(alloc) && id_is_set(alloc_history(alloc)->next);
+        bool makes_way =
+            alloc_has_ended(alloc) && (id_is_set(alloc_history(alloc)->next) || alloc_history(alloc)->yields_quota);
         state_put(state, TABLE_ALLOCS, alloc);
         if (makes_way)
             release_successor(state, report->alloc_id);

@@ -1,5 +1,6 @@
 /* Applies a plan, after checking each part against what has happened since it was made. */
 #include "state/apply.h"
+#include "state/batch.h"
 #include "state/draft.h"
 
 static bool changed_since(const State *state, Table table, const Plan *plan)
@@ -53,6 +54,14 @@ static const Job *version_of(const JobEntry *entry, const Alloc *placement)
     return placement->job_revision ? (older ? older->job : NULL) : job_entry_job(entry);
 }
 
+static bool child_may_start(const JobEntry *entry, const Plan *plan)
+{
+    const Job *parent = job_entry_job(entry->parent);
+    bool cap_may_be_new =
+        job_entry_cap(entry) && (!parent || parent->revision > plan->read_index) && entry->phase != CHILD_RUNNING;
+    return !job_entry_is_cancelled(entry) && !(cap_may_be_new && job_entry_is_capped(entry, 0));
+}
+
 static bool is_fresh(const State *state, const Plan *plan, const PlanPart *part)
 {
     const JobEntry *entry = state_job_entry(state, part->namespace_name, part->job_id);
@@ -60,6 +69,8 @@ static bool is_fresh(const State *state, const Plan *plan, const PlanPart *part)
     if (!entry || (job ? job->revision : 0) != part->job_revision)
         return false;
     if (part->closes && was_asked_since(entry, plan))
+        return false;
+    if (part->stops ? !job_entry_is_cancelled(entry) : part->placements.count && !child_may_start(entry, plan))
         return false;
     int64_t decided_index = entry->deployment ? entry->deployment->decided_index : 0;
     if (decided_index > plan->read_index && decided_index < state->index)
@@ -112,6 +123,7 @@ static void stop(const State *state, const PlanPart *part, const Step *step, All
         history->migrated = true;
         history->cut_short = job_is_batch(alloc->job);
     }
+    history->cut_short = history->cut_short || (step->action == STEP_STOP && step->reason == STOP_GANG_FAILED);
     alloc_set_desired(alloc, DESIRED_STOP, step->reason);
     if (step->action == STEP_LOSE) {
         alloc->status = CLIENT_LOST;
@@ -135,7 +147,8 @@ static void apply_step(State *state, const PlanPart *part, const Step *step, con
         break;
     case STEP_EVICT:
         history->preempted_by = alloc->desired == DESIRED_RUN ? step->successor : history->preempted_by;
-        alloc_set_desired(alloc, DESIRED_EVICT, STOP_PREEMPTED);
+        history->yields_quota = history->yields_quota || step->yields_quota;
+        alloc_set_desired(alloc, DESIRED_EVICT, step->reason == STOP_RECLAIMED ? STOP_RECLAIMED : STOP_PREEMPTED);
         break;
     case STEP_UPDATE:
         alloc->group = group_index_position(groups, alloc);
@@ -176,10 +189,37 @@ static bool has_yet_to_end(const State *state, Id alloc_id)
     return alloc && !alloc_has_ended(alloc);
 }
 
+static void stop_awaiting(State *state, const JobEntry *entry, const Strings *satisfied)
+{
+    AUTO_HASH Hash names = {0};
+    VEC_EACH (name, satisfied)
+        hash_put_text(&names, name, name);
+    JobRow *row = record_clone(entry->row);
+    strings_free(&row->awaited);
+    VEC_EACH (name, &entry->row->awaited)
+        if (!hash_get_text(&names, name))
+            strings_add(&row->awaited, name);
+    state_put(state, TABLE_JOBS, row);
+}
+
+/* Returns the gang of the placement, which follows those of `gang`. */
+static Gang *join_gang(Alloc *placement, Gang *gang)
+{
+    if (!alloc_group(placement)->gang)
+        return NULL;
+    placement->assignment = placement->assignment ?: record_new(&assignment_type);
+    placement->assignment->gang = placement->assignment->gang ?: record_ref(gang);
+    return placement->assignment->gang;
+}
+
 static void apply_part(State *state, const PlanPart *part, Outcome *outcome)
 {
     JobEntry *entry = state_job_entry(state, part->namespace_name, part->job_id);
     const Job *job = job_entry_job(entry);
+    if (part->stops)
+        add_stopped_version(state, entry, 0, outcome);
+    if (part->satisfied.count && entry->row)
+        stop_awaiting(state, entry, &part->satisfied);
     if (part->deployment)
         put_deployment(state, record_ref(part->deployment));
     Deployment *counted = NULL;
@@ -187,6 +227,7 @@ static void apply_part(State *state, const PlanPart *part, Outcome *outcome)
     VEC_EACH (step, &part->steps)
         apply_step(state, part, step, job, &groups, &counted);
     const Tree *allocs = &state->tables[TABLE_ALLOCS];
+    Gang *gang = NULL;
     VEC_EACH (alloc, &part->placements) {
         tree_warm(allocs, &part->placements, alloc_at, allocs->order->prefix);
         alloc->job_revision = alloc->job->revision;
@@ -194,8 +235,9 @@ static void apply_part(State *state, const PlanPart *part, Outcome *outcome)
         alloc->create_index = alloc->modify_index = alloc->desired_index = state->index;
         alloc->create_time_ns = alloc->modify_time_ns = state->time_ns;
         /* What it was to wait for may have ended while the plan was out. */
-        if (alloc_history(alloc)->awaits_quota)
+        if (alloc_history(alloc)->awaits_quota && !alloc->history->awaited.count)
             alloc->history->awaits_quota = has_yet_to_end(state, alloc->history->previous);
+        gang = join_gang(alloc, gang);
         deployment_count(state, &counted, NULL, alloc);
         state_put(state, TABLE_ALLOCS, record_ref(alloc));
     }

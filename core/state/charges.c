@@ -14,32 +14,43 @@ bool alloc_keeps_its_place(const Alloc *alloc, const JobRow *row)
     return is_wanted && alloc_retry_time(alloc, row) != NEVER;
 }
 
+static void add_use_of(QuotaUse *use, const State *state, Id alloc_id)
+{
+    const Alloc *alloc = state_alloc(state, alloc_id);
+    AUTO_QUOTA_USE QuotaUse its = alloc ? quota_use_of_alloc(alloc) : (QuotaUse){0};
+    quota_use_add(use, &its, 1);
+}
+
 QuotaUse alloc_charge(const State *state, const Alloc *alloc, const JobRow *row)
 {
     if (alloc_has_ended(alloc))
         return alloc_keeps_its_place(alloc, row) ? quota_use_of_alloc(alloc) : (QuotaUse){0};
     QuotaUse use = quota_use_of_alloc(alloc);
-    const Alloc *previous = alloc_history(alloc)->awaits_quota ? state_alloc(state, alloc->history->previous) : NULL;
-    if (previous) {
-        AUTO_QUOTA_USE QuotaUse covered = quota_use_of_alloc(previous);
+    if (alloc_awaits_quota(alloc)) {
+        AUTO_QUOTA_USE QuotaUse covered = {0};
+        VEC_EACH (id, &alloc->history->awaited)
+            add_use_of(&covered, state, id);
+        if (!alloc->history->awaited.count)
+            add_use_of(&covered, state, alloc->history->previous);
         quota_use_keep_excess(&use, &covered);
     }
     return use;
 }
 
-void namespace_add_use(QuotaUse *use, const State *state, const char *name, const char *pool, bool lasting_only)
+void namespace_add_use(QuotaUse *use, const State *state, const char *name, const char *pool, UseBasis basis)
 {
-    VEC_EACH (each, &state_namespace_entry(state, name)->pools)
-        if (pool_counts_in(each.pool, pool))
-            quota_use_add(use, lasting_only ? &each.lasting_use : &each.use, 1);
+    const NamespaceEntry *space = state_namespace_entry(state, name);
+    for (size_t at = 0; at < space->pools.count; at++)
+        if (pool_counts_in(space->pools.items[at].pool, pool))
+            quota_use_add(use, &space->pools.items[at].use[basis], 1);
 }
 
-static PoolUse *pool_use_for(NamespaceEntry *space, const char *pool)
+static PoolUse *pool_use_for(NamespaceEntry *space, const Job *job)
 {
     for (size_t at = 0; at < space->pools.count; at++)
-        if (text_equal(space->pools.items[at].pool, pool))
+        if (space->pools.items[at].priority == job->priority && text_equal(space->pools.items[at].pool, job->node_pool))
             return &space->pools.items[at];
-    vec_push(&space->pools, (PoolUse){.pool = xstrdup(pool)});
+    vec_push(&space->pools, (PoolUse){.pool = xstrdup(job->node_pool), .priority = job->priority});
     return &vec_last(&space->pools);
 }
 
@@ -48,11 +59,14 @@ void charge_alloc(State *state, JobEntry *entry, const Alloc *alloc, int64_t sig
     if (alloc_has_ended(alloc) && !alloc_keeps_its_place(alloc, entry->row))
         return;
     AUTO_QUOTA_USE QuotaUse charge = alloc_charge(state, alloc, entry->row);
-    PoolUse *pool = pool_use_for(namespace_entry_for(state, entry->namespace_name), alloc->job->node_pool);
+    PoolUse *pool = pool_use_for(entry->namespace_entry, alloc->job);
     quota_use_add(&entry->use, &charge, sign);
-    quota_use_add(&pool->use, &charge, sign);
+    quota_use_add(&pool->use[USE_CHARGED], &charge, sign);
     if (!job_is_batch(alloc->job))
-        quota_use_add(&pool->lasting_use, &charge, sign);
+        quota_use_add(&pool->use[USE_LASTING], &charge, sign);
+    AUTO_QUOTA_USE QuotaUse whole = alloc_awaits_quota(alloc) ? quota_use_of_alloc(alloc) : (QuotaUse){0};
+    if (alloc_is_live(alloc))
+        quota_use_add(&pool->use[USE_LIVE], alloc_awaits_quota(alloc) ? &whole : &charge, sign);
 }
 
 void charge_kept_places(State *state, JobEntry *entry, int64_t sign)

@@ -1,7 +1,7 @@
 /* What each allocation is charged against its quota, and the sums of that for each job and namespace.
  *
  * - An allocation is charged until its tasks have ended, however long they take to stop.
- * - One that awaits the quota of the allocation that it replaces is charged only what it adds.
+ * - One that awaits the quota of allocations that it replaces or has preempted is charged only what it adds.
  * - A service's allocation that has failed is charged until it is rescheduled, which keeps its place. */
 #pragma once
 
@@ -18,7 +18,7 @@ static inline bool pool_counts_in(const char *of_job, const char *pool)
 }
 
 /* Adds what a namespace uses in a node pool, or with NULL in all of them. */
-void namespace_add_use(QuotaUse *use, const State *state, const char *name, const char *pool, bool lasting_only);
+void namespace_add_use(QuotaUse *use, const State *state, const char *name, const char *pool, UseBasis basis);
 
 /* For the indexes. These add to the sums, or with a `sign` of -1 take away. */
 void charge_alloc(State *state, JobEntry *entry, const Alloc *alloc, int64_t sign);

@@ -23,6 +23,9 @@ static const char *const stop_reason_texts[] = {
     "it was a canary, and was not promoted",
     "the allocation that it stood in for is back",
     "it was replaced while its node was cut off",
+    "another member of its gang failed",
+    "its gang starts again as a whole",
+    "it had borrowed room that is guaranteed to another quota",
     NULL,
 };
 
@@ -37,10 +40,11 @@ const Type step_type = TYPE(Step,
     FIELD(Step, desired_index, INT, 2, NULL),
     FIELD(Step, ended, BOOL, 3, NULL),
     FIELD(Step, action, ENUM, 4, NULL, .names = step_action_names),
-    FIELD(Step, reason, ENUM, 5, NULL, .names = stop_reason_texts),
+    FIELD(Step, reason, ENUM, 5, NULL, .names = stop_reason_texts, NEW_VALUES({STOP_GANG_FAILED, 2})),
     FIELD(Step, successor, ID, 6, NULL),
     FIELD(Step, hands_over, BOOL, 7, NULL),
-    FIELD(Step, deployed, BOOL, 8, NULL));
+    FIELD(Step, deployed, BOOL, 8, NULL),
+    FIELD(Step, yields_quota, BOOL, 9, NULL, .since = 2));
 
 const Type plan_part_type = TYPE(PlanPart,
     FIELD(PlanPart, namespace_name, STRING, 1, NULL, .flags = FIELD_REQUIRED),
@@ -52,7 +56,9 @@ const Type plan_part_type = TYPE(PlanPart,
     FIELD(PlanPart, evals, LIST, 7, NULL, .type = &eval_type),
     FIELD(PlanPart, closes, BOOL, 8, NULL),
     FIELD(PlanPart, deployment, RECORD, 9, NULL, .type = &deployment_type),
-    FIELD(PlanPart, verdict, ENUM, 10, NULL, .names = verdict_names));
+    FIELD(PlanPart, verdict, ENUM, 10, NULL, .names = verdict_names),
+    FIELD(PlanPart, satisfied, STRINGS, 11, NULL, .since = 2),
+    FIELD(PlanPart, stops, BOOL, 12, NULL, .since = 2));
 
 const Type plan_type = TYPE(Plan,
     FIELD(Plan, read_index, INT, 1, NULL),
@@ -74,6 +80,11 @@ const Type stop_job_type = TYPE(StopJob,
     FIELD(StopJob, no_shutdown_delay, BOOL, 4, NULL),
     FIELD(StopJob, versions_kept, INT, 5, NULL),
     FIELD(StopJob, eval_id, ID, 6, NULL, .flags = FIELD_REQUIRED));
+
+const Type stop_children_type = TYPE(StopChildren,
+    FIELD(StopChildren, namespace_name, STRING, 1, NULL),
+    FIELD(StopChildren, parent_id, STRING, 2, NULL),
+    FIELD(StopChildren, pending_only, BOOL, 3, NULL));
 
 const Type scale_job_type = TYPE(ScaleJob,
     FIELD(ScaleJob, namespace_name, STRING, 1, NULL),
@@ -102,7 +113,8 @@ const Type launch_child_type = TYPE(LaunchChild,
     FIELD(LaunchChild, idempotency_token, STRING, 9, NULL),
     FIELD(LaunchChild, priority, INT, 10, NULL),
     FIELD(LaunchChild, eval_id, ID, 11, NULL, .flags = FIELD_REQUIRED),
-    FIELD(LaunchChild, future_launch_ns, INT, 12, NULL, .since = 2));
+    FIELD(LaunchChild, future_launch_ns, INT, 12, NULL, .since = 2),
+    FIELD(LaunchChild, after, STRINGS, 13, NULL, .since = 2));
 
 const Type stop_alloc_type = TYPE(StopAlloc,
     FIELD(StopAlloc, alloc_id, ID, 1, NULL, .flags = FIELD_REQUIRED),

@@ -28,6 +28,14 @@ typedef struct {
     Id eval_id;
 } StopJob;
 
+/* Cancels the children that a job has now. None of them starts from then on, and the scheduler stops each. */
+typedef struct {
+    Record record;
+    char *namespace_name, *parent_id;
+    bool pending_only; /* those that have had no allocation */
+} StopChildren;
+extern const Type stop_children_type;
+
 typedef struct {
     Record record;
     char *namespace_name, *job_id, *group;
@@ -57,6 +65,7 @@ typedef struct {
     char *idempotency_token;
     int64_t priority; /* 0 for the parent's */
     Id eval_id;
+    Strings after; /* besides the parent's */
 } LaunchChild;
 
 typedef struct {
@@ -197,6 +206,7 @@ typedef struct {
     COMMAND(steer_deployment, 22, SteerDeployment, steer_deployment_type, apply_steer_deployment) \
     COMMAND(mark_stable, 23, MarkStable, mark_stable_type, apply_mark_stable) \
     COMMAND(withdraw_service, 30, WithdrawService, withdraw_service_type, apply_withdraw_service) \
+    COMMAND(stop_children, 31, StopChildren, stop_children_type, apply_stop_children, .since = 2) \
     COMMAND(edit_acl, 40, struct EditAcl, edit_acl_type, apply_edit_acl)
 
 #define COMMAND_MEMBER(member, number, Struct, ...) Struct *member;

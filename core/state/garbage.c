@@ -6,7 +6,11 @@
 bool job_is_garbage(const JobEntry *entry)
 {
     const Job *job = job_entry_job(entry);
-    return job && !entry->busy && !entry->pending_evals && !entry->blocked_evals && (job->stop || job_is_batch(job));
+    /* Others wait for it, or its row says which of its children are cancelled. */
+    bool is_needed = job && (entry->dependents.count ||
+                             (entry->busy_children && (entry->row->cancel_index || entry->row->cancel_pending_index)));
+    return job && !is_needed && !entry->busy && !entry->pending_evals && !entry->blocked_evals &&
+           (job->stop || job_is_batch(job));
 }
 
 static bool is_finished_work(const Alloc *alloc, const JobRow *row)
@@ -14,12 +18,20 @@ static bool is_finished_work(const Alloc *alloc, const JobRow *row)
     return alloc_fills_slot(alloc, row) && alloc->status == CLIENT_COMPLETE && job_is_batch(alloc->job);
 }
 
+/* Until all of a gang have finished, each member may have to run again. */
+static bool is_in_unfinished_gang(const Alloc *alloc, const JobEntry *entry)
+{
+    const Job *job = job_entry_job(entry);
+    int64_t group = alloc_group(alloc)->gang ? job_find_group(job, alloc) : -1;
+    return group >= 0 && entry->tallies[group].finished < job->groups.items[group]->count;
+}
+
 bool alloc_is_garbage(const Alloc *alloc, const JobEntry *entry, int64_t now_ns)
 {
     if (!alloc_has_ended(alloc))
         return false;
     if (alloc_fills_slot(alloc, entry->row))
-        return is_finished_work(alloc, entry->row);
+        return is_finished_work(alloc, entry->row) && !is_in_unfinished_gang(alloc, entry);
     /* Until it has a successor, it is the only one that knows when that may start, and how many attempts were made. */
     const AllocHistory *history = alloc_history(alloc);
     const DisconnectStrategy *rules = alloc->status == CLIENT_LOST ? alloc_group(alloc)->disconnect : NULL;

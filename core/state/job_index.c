@@ -1,6 +1,7 @@
 /* What is derived for each job: its allocations and evaluations, its summary, and its status.
  * The status is never stored, so a job cannot be recorded as dead while it has work to do. */
 #include "model/cluster/reschedule.h"
+#include "state/batch.h"
 #include "state/charges.h"
 #include "state/rows.h"
 
@@ -17,6 +18,8 @@ static JobEntry *job_entry_for(State *state, const char *namespace_name, const c
         entry = NEW(JobEntry);
         entry->namespace_name = xstrdup(namespace_name);
         entry->id = xstrdup(id);
+        entry->namespace_entry = namespace_entry_for(state, namespace_name);
+        entry->dependents.order = state->job_entries.order;
         tree_put(&state->job_entries, entry);
     }
     return entry;
@@ -52,6 +55,7 @@ static JobEntry *job_entry_of(State *state, const Alloc *alloc)
 void job_entry_free(JobEntry *entry)
 {
     hash_free(&entry->children_by_token);
+    tree_free(&entry->dependents);
     quota_use_free(&entry->use);
     vec_free(&entry->revisions);
     vec_free(&entry->allocs);
@@ -77,9 +81,10 @@ static void count_job(State *state, const JobEntry *entry, int64_t sign)
     if (entry->status != JOB_UNSUBMITTED)
         state->jobs_by_status[entry->status] += sign;
     if (entry->busy)
-        namespace_entry_for(state, entry->namespace_name)->living_jobs += sign;
+        entry->namespace_entry->living_jobs += sign;
     if (entry->parent) {
         entry->parent->children[entry->status] += sign;
+        entry->parent->children_by_phase[entry->phase] += sign;
         entry->parent->busy_children += entry->busy ? sign : 0;
         entry->parent->index = state->index;
     }
@@ -87,7 +92,8 @@ static void count_job(State *state, const JobEntry *entry, int64_t sign)
 
 void job_entry_drop_if_empty(State *state, JobEntry *entry)
 {
-    if (entry->row || entry->allocs.count || entry->evals.count || entry->deployments.count || has_children(entry))
+    if (entry->row || entry->allocs.count || entry->evals.count || entry->deployments.count || has_children(entry) ||
+        entry->dependents.count)
         return;
     assert(!entry->live && !entry->unended && !entry->use.allocations);
     VEC_EACH (each, &state->observers)
@@ -110,10 +116,34 @@ static JobStatus derive_status(const JobEntry *entry)
         return JOB_DEAD;
     if (job->kind == JOB_SYSBATCH)
         return entry->row->closed ? JOB_DEAD : JOB_PENDING;
-    for (size_t group = 0; group < job->groups.count; group++)
-        if (entry->tallies[group].retrying || job_entry_queued(entry, group))
+    /* What follows a step that has failed is not to come, unless an operator resumes it. */
+    AUTO_PIPELINE Pipeline pipeline = pipeline_of(job, entry->tallies);
+    for (size_t group = 0; group < job->groups.count; group++) {
+        const GroupTally *counts = &entry->tallies[group];
+        bool retries = counts->retrying && !(job->groups.items[group]->gang && counts->given_up);
+        if ((retries || job_entry_queued(entry, group)) && pipeline_awaited(&pipeline, group) < 0)
             return JOB_PENDING;
+    }
     return JOB_DEAD;
+}
+
+static bool has_succeeded(const JobEntry *entry, JobStatus status)
+{
+    const Job *job = job_entry_job(entry);
+    bool succeeded = status == JOB_DEAD && job->kind == JOB_BATCH && !job->stop;
+    for (size_t group = 0; succeeded && group < job->groups.count; group++)
+        succeeded = entry->tallies[group].finished >= job->groups.items[group]->count;
+    return succeeded;
+}
+
+static ChildPhase derive_phase(const JobEntry *entry, JobStatus status)
+{
+    if (!entry->parent || entry->unended)
+        return entry->parent ? CHILD_RUNNING : CHILD_IDLE;
+    for (size_t group = 0; status == JOB_PENDING && group < job_entry_job(entry)->groups.count; group++)
+        if (entry->tallies[group].filled)
+            return CHILD_BETWEEN_STEPS;
+    return CHILD_IDLE;
 }
 
 static void refresh(State *state, JobEntry *entry)
@@ -123,11 +153,14 @@ static void refresh(State *state, JobEntry *entry)
     state->table_index[TABLE_JOBS] = state->index;
     JobStatus status = derive_status(entry);
     bool busy = status == JOB_PENDING || status == JOB_RUNNING || entry->unended;
-    if (status == entry->status && busy == entry->busy)
+    ChildPhase phase = derive_phase(entry, status);
+    entry->succeeded = has_succeeded(entry, status);
+    if (status == entry->status && busy == entry->busy && phase == entry->phase)
         return;
     count_job(state, entry, -1);
     entry->status = (uint8_t)status;
     entry->busy = busy;
+    entry->phase = (uint8_t)phase;
     count_job(state, entry, 1);
 }
 
@@ -144,7 +177,10 @@ static void tally(JobEntry *entry, const Alloc *alloc, int64_t group, int64_t si
         counts->unproven += sign;
     if (alloc_fills_slot(alloc, entry->row) && alloc->number < job->groups.items[group]->count) {
         counts->filled += sign;
-        counts->retrying += alloc_has_ended(alloc) && alloc_retry_time(alloc, entry->row) != NEVER ? sign : 0;
+        if (alloc->status == CLIENT_COMPLETE && job_is_batch(job))
+            counts->finished += sign;
+        else if (alloc_has_ended(alloc))
+            *(alloc_retry_time(alloc, entry->row) == NEVER ? &counts->given_up : &counts->retrying) += sign;
     }
 }
 
@@ -163,7 +199,8 @@ static void tally_all(JobEntry *entry)
         entry->tallies[at].by_status[CLIENT_FAILED] = ledger->failed;
         entry->tallies[at].by_status[CLIENT_LOST] = ledger->lost;
         VEC_EACH (number, &ledger->finished_numbers)
-            entry->tallies[at].filled += number < group->count;
+            entry->tallies[at].finished += number < group->count;
+        entry->tallies[at].filled = entry->tallies[at].finished;
     }
     VEC_EACH (alloc, &entry->allocs)
         tally(entry, alloc, group_index_position(&groups, alloc), 1);
@@ -185,6 +222,23 @@ static void adopt(State *state, JobEntry *entry, const Job *before, const Job *a
         job_entry_drop_if_empty(state, former);
 }
 
+static const Strings *awaited_by(const JobRow *row)
+{
+    static const Strings none;
+    return row && !job_row_job(row)->stop ? &row->awaited : &none;
+}
+
+static void index_awaited(State *state, JobEntry *entry, const JobRow *before, const JobRow *after)
+{
+    VEC_EACH (id, awaited_by(before)) {
+        JobEntry *awaited = state_job_entry(state, entry->namespace_name, id);
+        if (awaited && tree_remove(&awaited->dependents, entry) && awaited != entry)
+            job_entry_drop_if_empty(state, awaited);
+    }
+    VEC_EACH (id, awaited_by(after))
+        tree_put(&job_entry_for(state, entry->namespace_name, id)->dependents, entry);
+}
+
 void index_job(State *state, Change *change)
 {
     const Job *before = job_row_job(change->before), *after = job_row_job(change->after), *job = after ? after : before;
@@ -192,6 +246,7 @@ void index_job(State *state, Change *change)
     charge_kept_places(state, entry, -1);
     entry->row = (JobRow *)change->after;
     adopt(state, entry, before, after);
+    index_awaited(state, entry, change->before, change->after);
     tally_all(entry);
     charge_kept_places(state, entry, 1);
     refresh(state, entry);

@@ -41,7 +41,10 @@ const Type job_row_type = TYPE(JobRow,
     FIELD(JobRow, closed, BOOL, 4, NULL),
     FIELD(JobRow, last_launch_ns, INT, 5, NULL),
     FIELD(JobRow, collected_children, INT, 6, NULL),
-    FIELD(JobRow, forced_index, INT, 7, NULL));
+    FIELD(JobRow, forced_index, INT, 7, NULL),
+    FIELD(JobRow, awaited, STRINGS, 8, NULL, .since = 2),
+    FIELD(JobRow, cancel_index, INT, 9, NULL, .since = 2),
+    FIELD(JobRow, cancel_pending_index, INT, 10, NULL, .since = 2));
 /* clang-format on */
 
 const JobVersion *job_row_version(const JobRow *row, int64_t version)

@@ -48,6 +48,9 @@ typedef struct {
     int64_t last_launch_ns; /* of a periodic job */
     int64_t forced_index;   /* allocations that had failed by then are replaced at once, whatever the policy */
     int64_t collected_children;
+    /* The jobs in its `after` that have not been seen to succeed. One that has may then be collected. */
+    Strings awaited;
+    int64_t cancel_index, cancel_pending_index; /* of the last StopChildren of each kind */
 } JobRow;
 
 extern const Type submission_type, job_version_type, scaling_event_type, group_ledger_type, job_row_type;
@@ -70,6 +73,7 @@ typedef struct {
     int64_t versions_kept; /* 0: as many as there are */
     Submission *submission;
     bool only_scales;
+    const JobRow *parent; /* of a new child */
 } VersionOptions;
 
 /* A new row with `job` as its newest version. `row` is NULL for a new job. Sets the job's bookkeeping. */

@@ -1,6 +1,8 @@
 /* Pins the tables, and copies the entries that point into them. */
 #include "state/pinned.h"
 
+#include "state/rows.h"
+
 /* Gives a vector that was copied with its struct an array of its own. */
 #define UNSHARE(vec)                                                                                                   \
     do {                                                                                                               \
@@ -31,8 +33,11 @@ static void copy_namespace(State *view, const NamespaceEntry *entry)
     NamespaceEntry *copy = xmemdup(entry, sizeof *entry);
     copy->name = xstrdup(entry->name);
     UNSHARE(&copy->pools);
-    VEC_EACH (pool, &entry->pools)
-        copy->pools.items[pool_at] = (PoolUse){xstrdup(pool.pool), copy_use(&pool.use), copy_use(&pool.lasting_use)};
+    VEC_EACH (pool, &entry->pools) {
+        copy->pools.items[pool_at].pool = xstrdup(pool.pool);
+        for (UseBasis basis = 0; basis < USE_BASES; basis++)
+            copy->pools.items[pool_at].use[basis] = copy_use(&pool.use[basis]);
+    }
     hash_put_text(&view->namespace_entries, copy->name, copy);
 }
 
@@ -44,6 +49,7 @@ State *state_pin(const State *state)
     view->capacity = state->capacity;
     view->used = state->used;
     view->core_count = state->core_count;
+    view->guarantees = state->guarantees;
     VEC_EACH (step, &state->clock_steps)
         vec_push(&view->clock_steps, record_clone(step));
     for (Table table = 0; table < TABLE_COUNT; table++) {
@@ -57,25 +63,48 @@ State *state_pin(const State *state)
     return view;
 }
 
-const JobEntry *state_pin_job(State *view, const JobEntry *entry)
+/* Its name, row, status and sums. */
+static JobEntry *pin_outline(State *view, const JobEntry *entry)
 {
-    JobEntry *copy = entry ? state_job_entry(view, entry->namespace_name, entry->id) : NULL;
-    if (!entry || copy)
+    JobEntry *copy = state_job_entry(view, entry->namespace_name, entry->id);
+    if (copy)
+        return copy;
+    copy = NEW(JobEntry);
+    *copy = (JobEntry){xstrdup(entry->namespace_name), xstrdup(entry->id),   .row = entry->row,
+                       .index = entry->index,          .live = entry->live,  .unended = entry->unended,
+                       .status = entry->status,        .busy = entry->busy,  .busy_children = entry->busy_children,
+                       .succeeded = entry->succeeded,  .phase = entry->phase};
+    memcpy(copy->children, entry->children, sizeof copy->children);
+    memcpy(copy->children_by_phase, entry->children_by_phase, sizeof copy->children_by_phase);
+    tree_put(&view->job_entries, copy);
+    return copy;
+}
+
+const JobEntry *state_pin_job(State *view, const State *state, const JobEntry *entry)
+{
+    JobEntry *copy = entry ? pin_outline(view, entry) : NULL;
+    if (!copy || copy->namespace_entry)
         return copy;
     const Job *job = job_entry_job(entry);
-    copy = xmemdup(entry, sizeof *entry);
-    copy->namespace_name = xstrdup(entry->namespace_name);
-    copy->id = xstrdup(entry->id);
+    JobEntry outline = *copy;
+    *copy = *entry;
+    copy->namespace_name = outline.namespace_name;
+    copy->id = outline.id;
+    copy->namespace_entry = namespace_entry_for(view, entry->namespace_name);
     UNSHARE(&copy->allocs);
     UNSHARE(&copy->evals);
     UNSHARE(&copy->deployments);
     UNSHARE(&copy->revisions);
     copy->tallies = job && entry->tallies ? xmemdup(entry->tallies, job->groups.count * sizeof(GroupTally)) : NULL;
     copy->use = copy_use(&entry->use);
-    copy->parent = NULL;
-    copy->namespace_entry = hash_get_text(&view->namespace_entries, entry->namespace_name);
+    copy->parent = entry->parent ? pin_outline(view, entry->parent) : NULL;
     copy->children_by_token = (Hash){0};
+    copy->dependents = (Tree){0};
     copy->queue_entry = NULL;
-    tree_put(&view->job_entries, copy);
+    for (size_t at = 0; job && at < entry->row->awaited.count; at++) {
+        const JobEntry *awaited = state_job_entry(state, entry->namespace_name, entry->row->awaited.items[at]);
+        if (awaited)
+            pin_outline(view, awaited);
+    }
     return copy;
 }

@@ -32,6 +32,9 @@ typedef enum {
     STOP_CANARY_REJECTED,
     STOP_ORIGINAL_RETURNED,
     STOP_REPLACEMENT_KEPT,
+    STOP_GANG_FAILED,
+    STOP_GANG_RESTARTS,
+    STOP_RECLAIMED,
 } StopReason;
 const char *stop_reason_text(StopReason reason);
 
@@ -47,6 +50,7 @@ typedef struct {
     Id successor;           /* the new allocation that replaces or evicts it */
     bool deployed;          /* for STEP_UPDATE: see Alloc */
     bool hands_over;        /* the successor takes its room at once */
+    bool yields_quota;      /* for STEP_EVICT: see AllocHistory */
 } Step;
 
 /* What the scheduler says of a job's deployment. */
@@ -73,6 +77,8 @@ typedef struct {
     bool closes;            /* see JobRow.closed */
     Deployment *deployment; /* a new one, or NULL */
     uint8_t verdict;        /* RolloutVerdict */
+    Strings satisfied;      /* the jobs that it awaited, and that have succeeded */
+    bool stops;             /* it is a child that was cancelled, and the part does nothing else */
 } PlanPart;
 
 typedef struct {

@@ -21,6 +21,14 @@ static void index_variable(State *state, const Change *change)
     entry->variable_bytes += variable_bytes(change->after) - variable_bytes(change->before);
 }
 
+static int64_t count_guarantees(const Quota *quota)
+{
+    int64_t count = 0;
+    for (size_t at = 0; quota && at < quota->limits.count; at++)
+        count += quota->limits.items[at]->guaranteed != NULL;
+    return count;
+}
+
 static void update_indexes(State *state, Change *change)
 {
     switch (change->table) {
@@ -44,6 +52,9 @@ static void update_indexes(State *state, Change *change)
     case TABLE_ACL_TOKENS:
         index_token(state, change);
         break;
+    case TABLE_QUOTAS:
+        state->guarantees += count_guarantees(change->after) - count_guarantees(change->before);
+        break;
     case TABLE_VARIABLES:
         index_variable(state, change);
         break;
@@ -54,8 +65,6 @@ static void update_indexes(State *state, Change *change)
 
 static void note_in_namespace(State *state, JobEntry *job, Table table)
 {
-    if (!job->namespace_entry)
-        job->namespace_entry = namespace_entry_for(state, job->namespace_name);
     /* Lists of jobs show the status and summary. */
     job->namespace_entry->table_index[table] = job->namespace_entry->table_index[TABLE_JOBS] = state->index;
 }
@@ -116,8 +125,8 @@ void state_free_entries(State *state)
         NamespaceEntry *entry = slot->value;
         VEC_EACH (pool, &entry->pools) {
             free(pool.pool);
-            quota_use_free(&pool.use);
-            quota_use_free(&pool.lasting_use);
+            for (UseBasis basis = 0; basis < USE_BASES; basis++)
+                quota_use_free(&pool.use[basis]);
         }
         vec_free(&entry->pools);
         free(entry->name);

@@ -24,7 +24,7 @@ typedef struct {
      */
     Ints removal_indexes;
     ClockSteps clock_steps;
-    bool shares_parts; /* see is_part_of_job */
+    bool shares_parts; /* see is_shared_part */
 } Header;
 
 /* clang-format off */
@@ -43,15 +43,16 @@ static const Type header_type = TYPE(Header,
 /* clang-format on */
 
 /* A child has its parent's groups, and a version that scales or stops a job has the tasks and the source of the one
- * before. They are written once. This choice is part of the format. */
-static bool is_part_of_job(const Type *owner, const Field *field)
+ * before. A gang's members share their list of hosts. They are written once. This choice is part of the format. */
+static bool is_shared_part(const Type *owner, const Field *field)
 {
-    return owner == &job_type || field->type == &task_type || field->type == &submission_type;
+    return owner == &job_type || field->type == &task_type || field->type == &submission_type ||
+           field->type == &gang_type;
 }
 
-static Sharing *sharing_for(const Type *type, Sharing *sharing)
+static Sharing *if_used(Sharing *sharing)
 {
-    return sharing->may_share && (type == &job_row_type || type == &job_type) ? sharing : NULL;
+    return sharing->may_share ? sharing : NULL;
 }
 
 struct Snapshot {
@@ -107,7 +108,8 @@ static void remember_kept(Hash *by_revision, const Tree *jobs)
 {
     TREE_EACH (JobRow, row, jobs)
         VEC_EACH (version, &row->versions)
-            remember(by_revision, version->job);
+            if (!version->job->stop)
+                remember(by_revision, version->job);
 }
 
 /* Borrows them. */
@@ -132,7 +134,7 @@ typedef struct {
 
 static void write_row(Writer *writer, const void *row)
 {
-    record_pack_shared(&writer->piece, row, writer->version, sharing_for(record_type(row), &writer->sharing));
+    record_pack_shared(&writer->piece, row, writer->version, if_used(&writer->sharing));
     if (writer->piece.size >= PIECE_BYTES) {
         writer->write(writer->context, writer->piece.data, writer->piece.size);
         buf_resize(&writer->piece, 0);
@@ -169,7 +171,7 @@ void snapshot_encode(const Snapshot *snapshot, void (*write)(void *context, cons
     const Cluster *cluster = tree_first(&snapshot->tables[TABLE_CLUSTER]);
     Writer writer = {write, context, .version = cluster ? cluster->version : FIRST_CLUSTER_VERSION};
     header.shares_parts = writer.version >= record_field_at(&header, &header.shares_parts)->since;
-    writer.sharing.may_share = header.shares_parts ? is_part_of_job : NULL;
+    writer.sharing.may_share = header.shares_parts ? is_shared_part : NULL;
     write_row(&writer, &header);
     for (Table table = 0; table < TABLE_COUNT; table++) {
         if (table == TABLE_ALLOCS) {
@@ -223,8 +225,7 @@ static Error *read_next(Reader *reader, const Type *type, void *record)
     if (++reader->rows % ROWS_PER_STEP == 0)
         memory_follow_growth(true);
     AUTO_RECORD void *read = NULL;
-    TRY(record_unpack_shared(type, reader->data, reader->size, &reader->offset, sharing_for(type, &reader->sharing),
-                             &read));
+    TRY(record_unpack_shared(type, reader->data, reader->size, &reader->offset, if_used(&reader->sharing), &read));
     if (!is_whole(read))
         return error_new(ERROR_INVALID, "a %s in it lacks a part that each must have", type->name);
     *(void **)record = TAKE(read);
@@ -352,7 +353,7 @@ static Error *read_all(Reader *reader, State *state)
     if (header->row_counts.count > TABLE_COUNT || header->table_indexes.count != header->row_counts.count)
         return error_new(ERROR_UNSUPPORTED, "it has %zu tables, and orch " ORCH_VERSION " knows %d",
                          header->row_counts.count, TABLE_COUNT);
-    reader->sharing.may_share = header->shares_parts ? is_part_of_job : NULL;
+    reader->sharing.may_share = header->shares_parts ? is_shared_part : NULL;
     state->index = MAX(state->index, header->index + (state->index > 0));
     state->index_offset = header->index_offset;
     state->time_ns = header->time_ns;

@@ -251,6 +251,8 @@ int64_t job_entry_queued(const JobEntry *entry, size_t group)
     const Job *job = job_entry_job(entry);
     if (job->stop || job_is_parent(job))
         return 0;
+    if (job->groups.items[group]->gang && entry->tallies[group].given_up)
+        return 0;
     if (!job_is_per_node(job))
         return MAX(job->groups.items[group]->count - entry->tallies[group].filled, 0);
     /* Only the scheduler knows which nodes suit it. */

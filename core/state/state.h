@@ -42,8 +42,17 @@ typedef struct {
     int64_t by_status[CLIENT_LOST + 1];
     int64_t filled;   /* units of work that have an allocation, or are done */
     int64_t retrying; /* those of them that failed and will be replaced */
+    int64_t given_up; /* those that failed and will not */
+    int64_t finished; /* and those that are batch work, and done */
     int64_t unproven; /* live ones of its deployment that await a verdict on their health */
 } GroupTally;
+
+/* How a child counts against its parent's max_running. */
+typedef enum {
+    CHILD_IDLE,
+    CHILD_BETWEEN_STEPS, /* it has begun and has more to do, but no allocation now */
+    CHILD_RUNNING,
+} ChildPhase;
 
 typedef struct JobEntry JobEntry;
 typedef struct NamespaceEntry NamespaceEntry;
@@ -68,11 +77,17 @@ struct JobEntry {
     JobEntry *parent;
     int64_t children[JOB_DEAD + 1]; /* by status */
     int64_t busy_children;          /* those that are not dead, or whose tasks have yet to stop */
+    int64_t children_by_phase[CHILD_RUNNING + 1];
     Hash children_by_token;
+    Tree dependents; /* the entries whose rows await this job, unless they are stopped */
     bool busy;
+    bool succeeded; /* it is a batch job, and all its work is done */
+    uint8_t phase;  /* ChildPhase */
 
-    Ints revisions;    /* its keys in job_entries_by_revision */
-    void *queue_entry; /* the broker's own */
+    Ints revisions; /* its keys in job_entries_by_revision */
+    /* The broker's own. */
+    void *queue_entry;
+    int64_t last_turn;
 };
 
 /* Everything on one node. It outlasts the node while allocations remain. */
@@ -94,11 +109,18 @@ typedef struct {
     int64_t removed_index;                          /* when one was last collected */
 } NodeEntry;
 
-/* What a namespace's jobs for one node pool use. */
+typedef enum {
+    USE_CHARGED, /* see charges.h */
+    USE_LASTING, /* the part of that which is not batch work */
+    USE_LIVE,    /* what is left once all that was told to stop has */
+    USE_BASES,
+} UseBasis;
+
+/* What a namespace's jobs of one priority and for one node pool use. */
 typedef struct {
     char *pool;
-    QuotaUse use;
-    QuotaUse lasting_use; /* the part that is not batch work */
+    int64_t priority;
+    QuotaUse use[USE_BASES];
 } PoolUse;
 
 struct NamespaceEntry {
@@ -153,6 +175,7 @@ typedef struct State {
     Amounts capacity; /* of the nodes that are ready */
     Amounts used;     /* on all nodes */
     int64_t core_count;
+    int64_t guarantees; /* the quotas' limits that have a `guaranteed` block */
     Hash namespace_entries;
     Hash tokens_by_digest;
     Tree services, service_entries; /* see registry.h */
@@ -239,5 +262,5 @@ JobEntry *state_job_of(const State *state, const Alloc *alloc);
 const Deployment *job_entry_deployment(const JobEntry *entry, int64_t revision);
 /* The job's blocked evaluation, or NULL. */
 Eval *job_entry_blocked_eval(const JobEntry *entry);
-/* How many allocations a group of the job lacks. */
+/* How many allocations a group of the job lacks, even if it has to wait for other work. */
 int64_t job_entry_queued(const JobEntry *entry, size_t group);

@@ -71,12 +71,28 @@ static void add_constraints(Chaos *chaos, Buf *json)
         buf_printf(json, ",'Constraints':[%s]", constraints[roll(chaos, COUNT_OF(constraints))]);
 }
 
+/* Returns whether it is a gang. */
+static bool add_batch_rules(Chaos *chaos, Buf *json, int number)
+{
+    if (number && chance(chaos, 75))
+        buf_printf(json, ",'After':['g%d','g%d']", (int)roll(chaos, number), chance(chaos, 50) ? number - 1 : 0);
+    if (chance(chaos, 60))
+        buf_printf(json, ",'MaxRunDuration':'%dm'", 1 << roll(chaos, 6));
+    bool is_gang = chance(chaos, 30);
+    if (is_gang)
+        buf_add_text(json, ",'Gang':true");
+    else if (chance(chaos, 30))
+        buf_printf(json, ",'MaxRunning':%d", 1 + (int)roll(chaos, 2));
+    return is_gang;
+}
+
 static void add_group(Chaos *chaos, Buf *json, int number, JobKind kind)
 {
     bool per_node = kind == JOB_SYSTEM || kind == JOB_SYSBATCH;
     buf_printf(json, "{'Name':'g%d','Count':%d", number,
                per_node ? 1 : (int)roll(chaos, chance(chaos, 20) ? 12 : 4) + chance(chaos, 90));
     add_constraints(chaos, json);
+    bool is_gang = chaos->is_batch && kind == JOB_BATCH && add_batch_rules(chaos, json, number);
     /* Deployments have a story of their own. */
     if (kind == JOB_SERVICE || kind == JOB_SYSTEM)
         buf_add_text(json, ",'Update':{'MaxParallel':0}");
@@ -87,7 +103,7 @@ static void add_group(Chaos *chaos, Buf *json, int number, JobKind kind)
         buf_printf(json,
                    ",'ReschedulePolicy':{'Unlimited':false,'Attempts':%d,'Interval':'9000h','Delay':'5s','"
                    "DelayFunction':'constant'}",
-                   (int)roll(chaos, 3));
+                   is_gang ? 0 : (int)roll(chaos, 3));
     if (!per_node && sometimes(chaos))
         buf_add_text(json, chance(chaos, 50)
                                ? ",'Spreads':[{'Attribute':'${meta.rack}'}]"
@@ -110,23 +126,36 @@ static void add_group(Chaos *chaos, Buf *json, int number, JobKind kind)
     buf_printf(json, "%s}}]}", sometimes(chaos) ? ",'Devices':[{'Name':'gpu','Count':1}]" : "");
 }
 
+/* Often NULL. */
+static const Job *any_job_beside(Chaos *chaos, const char *namespace_name, const char *id)
+{
+    const Job *other = job_row_job(any_row(chaos, TABLE_JOBS));
+    return other && text_equal(other->namespace_name, namespace_name) && !text_equal(other->id, id) ? other : NULL;
+}
+
 static Job *invent_job(Chaos *chaos, const char *namespace_name, const char *id, const Job *present)
 {
     static const JobKind kinds[] = {JOB_SERVICE, JOB_SERVICE, JOB_SERVICE, JOB_BATCH,   JOB_BATCH,
                                     JOB_BATCH,   JOB_BATCH,   JOB_SYSTEM,  JOB_SYSBATCH};
-    JobKind kind = present ? present->kind : kinds[roll(chaos, COUNT_OF(kinds))];
+    JobKind kind = present                                ? present->kind
+                   : chaos->is_batch && chance(chaos, 70) ? JOB_BATCH
+                                                          : kinds[roll(chaos, COUNT_OF(kinds))];
     AUTO_BUF Buf json = {0};
     buf_printf(&json, "{'ID':'%s','Namespace':'%s','Type':'%s','Priority':%d", id, namespace_name, job_kind_names[kind],
                chance(chaos, 50) ? 50 : 20 + 5 * (int)roll(chaos, 12));
     if (present ? present->parameterized != NULL : kind == JOB_BATCH && chance(chaos, 30))
-        buf_add_text(&json, ",'ParameterizedJob':{}");
+        buf_printf(&json, ",'ParameterizedJob':{'MaxRunning':%d}", chaos->is_batch ? (int)roll(chaos, 3) : 0);
     else if (present ? present->periodic != NULL : kind == JOB_BATCH && chance(chaos, 15))
         buf_add_text(&json, ",'Periodic':{'Spec':'*/5 * * * *','ProhibitOverlap':true}");
     if (sometimes(chaos))
         buf_add_text(&json, chance(chaos, 50) ? ",'Datacenters':['dc1']" : ",'NodePool':'all'");
     add_constraints(chaos, &json);
+    const Job *other = chaos->is_batch && kind == JOB_BATCH ? any_job_beside(chaos, namespace_name, id) : NULL;
+    if (other)
+        buf_printf(&json, ",'After':['%s']", other->id);
     buf_add_text(&json, ",'TaskGroups':[");
-    for (int number = 0, groups = 1 + sometimes(chaos); number < groups; number++) {
+    for (int number = 0, groups = 1 + (chaos->is_batch ? (int)roll(chaos, 3) : sometimes(chaos)); number < groups;
+         number++) {
         buf_add_text(&json, number ? "," : "");
         add_group(chaos, &json, number, kind);
     }
@@ -159,17 +188,24 @@ static void change_job(Chaos *chaos)
     char *namespace_name = job->namespace_name, *id = job->id;
     int64_t what = roll(chaos, 10);
     sim_trace("job %s: change %d", id, (int)what);
-    if (job->parameterized && !job->dispatched && !job->stop && what > 0) {
+    if (job_is_parent(job) && chaos->is_batch && chance(chaos, 20)) {
+        StopChildren command = {RECORD_OF(stop_children_type), namespace_name, id, chance(chaos, 50)};
+        sim_trace("its children are cancelled%s", command.pending_only ? ", if they are pending" : "");
+        checker_note_cancel(chaos->checker, &command);
+        world_must(world, &command);
+    } else if (job->parameterized && !job->dispatched && !job->stop && what > 0) {
         for (int64_t left = 1 + roll(chaos, 3); left > 0; left--)
             world_dispatch(world, namespace_name, id);
     } else if (what < 4) {
-        world_stop(world, namespace_name, id, what < 2);
-    } else if (what < 8) {
+        world_stop(world, namespace_name, id, what < 2 && !(chaos->is_batch && job_is_parent(job)));
+    } else if (what < 8 && !job->groups.items[0]->gang) {
         ScalingEvent event = {RECORD_OF(scaling_event_type), .count = roll(chaos, naive_is_per_node(job) ? 2 : 7),
                               .eval_id = id_from(&world->random)};
         world_must(world, &(ScaleJob){RECORD_OF(scale_job_type), namespace_name, id, job->groups.items[0]->name, true,
                                       &event, job->revision, 3});
     } else {
+        if (what == 9)
+            checker_note_resume(chaos->checker, job);
         world_do(world,
                  &(EvaluateJob){RECORD_OF(evaluate_job_type), namespace_name, id, what == 9, id_from(&world->random)});
     }
@@ -214,7 +250,12 @@ static void change_quota(Chaos *chaos)
     };
     const char *namespace_name = namespaces[1 + roll(chaos, 2)], *limit = limits[roll(chaos, COUNT_OF(limits))];
     sim_trace("namespace %s: quota %s", namespace_name, limit);
-    world_set_quota(chaos->world, namespace_name, limit);
+    AUTO_FREE char *with_guarantee =
+        chaos->is_batch && chance(chaos, 70)
+            ? xasprintf("%s,'Guaranteed':{'CPU':%d}", limit, 300 * (1 + (int)roll(chaos, 5)))
+            : NULL;
+    sim_trace("  %s", text_or(with_guarantee, "with no guarantee"));
+    world_set_quota(chaos->world, namespace_name, with_guarantee ?: limit);
     if (chance(chaos, 25)) {
         AUTO_RECORD Namespace *sharing = world_parse(&namespace_type, "{'Name':'blue','Quota':'red'}");
         world_must(chaos->world, &(EditRow){RECORD_OF(edit_row_type), .namespace_row = sharing});
@@ -234,10 +275,34 @@ static void change_settings(Chaos *chaos)
     world_set_scheduler(chaos->world, settings);
 }
 
+static bool lacks_awaited_job(const State *state, const JobRow *row, const char *id)
+{
+    return !job_entry_job(state_job_entry(state, job_row_job(row)->namespace_name, id));
+}
+
+static int count_stranded(const State *state)
+{
+    int count = 0;
+    TREE_EACH (JobRow, row, &state->tables[TABLE_JOBS])
+        VEC_EACH (id, &row->awaited)
+            count += !job_row_job(row)->stop && lacks_awaited_job(state, row, id);
+    return count;
+}
+
+static void collect_and_check(Chaos *chaos)
+{
+    int stranded = count_stranded(chaos->world->state);
+    collect(chaos);
+    if (count_stranded(chaos->world->state) > stranded)
+        sim_fail("a job was collected that another waits for");
+}
+
 static const Happening events[] = {
-    {lead, 50},         {catch_up, 16},     {advance_task, 60}, {register_job, 12}, {change_job, 10},
-    {describe_node, 7}, {upset_node, 6},    {pass_time, 10},    {change_quota, 3},  {change_settings, 2},
-    {collect, 4},       {change_leader, 2}, {deliver_stray, 6}, {take_snapshot, 1}, {audit, 3},
+    {lead, 50},           {catch_up, 16},         {advance_task, 60},
+    {register_job, 12},   {change_job, 10},       {describe_node, 7},
+    {upset_node, 6},      {pass_time, 10},        {change_quota, 3},
+    {change_settings, 2}, {collect_and_check, 4}, {change_leader, 2},
+    {deliver_stray, 6},   {take_snapshot, 1},     {audit, 3},
 };
 
 /* Every task that can end does, until none is left. */
@@ -258,13 +323,13 @@ static void wind_down(Chaos *chaos)
     }
 }
 
-void run_chaos(uint64_t seed)
+static void run(uint64_t seed, bool is_batch)
 {
     World *world = world_new(seed, seed % 3 ? NULL : "{\"weights\": {\"red\": 2}}");
-    Chaos chaos = {world, .checker = checker_new(world), .at_rest = checker_at_rest};
+    Chaos chaos = {world, .checker = checker_new(world), .at_rest = checker_at_rest, .is_batch = is_batch};
     vary_slices(&chaos);
     chaos.variety = 12 * (int)roll(&chaos, 4);
-    world_set_quota(world, "red", "{}");
+    world_set_quota(world, "red", is_batch ? "{},'Guaranteed':{'CPU':1500}" : "{}");
     world_set_quota(world, "blue", "{'CPU':2000}");
     take_snapshot(&chaos);
     for (int64_t nodes = roll(&chaos, NODES); nodes > 0; nodes--)
@@ -275,4 +340,14 @@ void run_chaos(uint64_t seed)
     close_books(&chaos);
     checker_free(chaos.checker);
     world_free(world);
+}
+
+void run_chaos(uint64_t seed)
+{
+    run(seed, false);
+}
+
+void run_batch(uint64_t seed)
+{
+    run(seed, true);
 }

@@ -1,27 +1,13 @@
 /* Holds the cluster to its promises. It remembers each unit of work for itself, so nothing that the state collects
  * or forgets can hide a fault. */
-#include "sim/sim.h"
+#include "sim/checker.h"
 
-/* One number of a group, or for a job on every node, one node. */
-typedef struct {
-    Alloc *last;
-    int64_t attempts; /* reschedules that led to `last` */
-    bool rescheduled; /* `last` failed, and was replaced for that */
-} Unit;
-
-struct Checker {
-    World *world;
-    Hash units, fresh_since; /* the latter by job: the revision before which ended work does not count */
-    Allocs placed;           /* by the command being applied */
-    int64_t last_rack_change;
-};
-
-static char *job_key(const Job *job)
+char *job_key(const Job *job)
 {
     return xasprintf("%s %s", job->namespace_name, job->id);
 }
 
-static Unit *unit_of(Checker *checker, const Job *job, const Group *group, int64_t number, Id node_id)
+Unit *unit_of(Checker *checker, const Job *job, const Group *group, int64_t number, Id node_id)
 {
     AUTO_FREE char *key = xasprintf("%s %s %d %s %lld %s", job->namespace_name, job->id, job->kind, group->name,
                                     (long long)number, naive_is_per_node(job) ? ID_TEXT(node_id) : "");
@@ -38,15 +24,20 @@ static bool is_current(const Checker *checker, const Alloc *alloc)
     return since && alloc->job->revision >= since->revision;
 }
 
-static bool has_finished(const Checker *checker, const Unit *unit)
+bool has_finished(const Checker *checker, const Unit *unit)
 {
     const Alloc *last = unit->last;
     return last && last->status == CLIENT_COMPLETE && last->desired == DESIRED_RUN && naive_is_batch(last->job) &&
            is_current(checker, last);
 }
 
-/* When a unit whose last allocation failed is due again. The simulator's delays are constant. */
-static int64_t retry_time(const Unit *unit, const JobRow *row)
+bool has_failed(const Checker *checker, const Unit *unit)
+{
+    return unit->last && unit->last->status == CLIENT_FAILED && unit->last->desired == DESIRED_RUN &&
+           is_current(checker, unit->last);
+}
+
+int64_t retry_time(const Unit *unit, const JobRow *row)
 {
     const Alloc *last = unit->last;
     const ReschedulePolicy *policy = last->job->groups.items[last->group]->reschedule;
@@ -75,8 +66,11 @@ static void alloc_changed(Checker *checker, const Change *change)
                          ID_TEXT(after->id));
             unit->rescheduled = true;
         }
-        if (has_finished(checker, unit) && id_equal(unit->last->id, after->id) && after->desired != DESIRED_RUN)
+        if (has_finished(checker, unit) && id_equal(unit->last->id, after->id) && after->desired != DESIRED_RUN &&
+            !batch_gang_is_unfinished(checker, after))
             sim_fail("job %s: finished work was marked as undone", after->job->id);
+        if (naive_is_live(before) && after->desired == DESIRED_EVICT)
+            vec_push(&checker->evicted, record_ref(after));
         if (id_equal(unit->last->id, after->id))
             record_replace(&unit->last, record_ref(after));
         return;
@@ -87,8 +81,7 @@ static void alloc_changed(Checker *checker, const Change *change)
         sim_fail("job %s: finished work runs again", after->job->id);
     if (unit->last && naive_is_live(unit->last))
         sim_fail("job %s: two allocations do the same work", after->job->id);
-    if (unit->last && unit->last->status == CLIENT_FAILED && unit->last->desired == DESIRED_RUN &&
-        is_current(checker, unit->last))
+    if (has_failed(checker, unit))
         sim_fail("job %s: failed work runs again without a reschedule", after->job->id);
     unit->attempts = unit->last && is_current(checker, unit->last) ? unit->attempts + unit->rescheduled : 0;
     unit->rescheduled = false;
@@ -112,6 +105,7 @@ static void job_changed(Checker *checker, const Change *change)
     const Job *before = job_row_job(change->before), *after = job_row_job(change->after);
     if (before == after)
         return;
+    batch_job_changed(checker, before, after);
     if (!before && !text_is_empty(after->parent_id) && !after->dispatched)
         check_no_overlap(checker, after);
     /* Every version that the simulator registers has a new name, so one that keeps its name only scales. */
@@ -139,7 +133,7 @@ static const Node *node_of(const State *state, const Alloc *alloc)
 }
 
 /* A sysbatch job's distinct_ constraints count where it has finished, too. */
-static bool keeps_distinct(Checker *checker, const Job *job, const Group *group, const Node *node, const Alloc *gone)
+bool keeps_distinct(Checker *checker, const Job *job, const Group *group, const Node *node, const Alloc *gone)
 {
     AUTO_VEC Allocs finished = {0};
     TREE_EACH (Node, other, &checker->world->state->tables[TABLE_NODES]) {
@@ -173,35 +167,52 @@ static void applied(void *context, unsigned tables)
         const char *over = naive_overflow(state, node, NULL, NULL, NULL, 0);
         if (over)
             sim_fail("job %s over-commits %s of %s", job->id, over, node->name);
-        if (!naive_within_quota(state, job, group, 0, naive_awaited(state, alloc)))
+        if (!naive_within_quota(state, job, group, 0, alloc))
             sim_fail("job %s over-commits its quota", job->id);
     }
+    batch_check_command(checker);
+    records_free(&checker->evicted);
     checker->placed.count = 0;
+}
+
+bool is_open_to(Checker *checker, const Job *job, const Group *group, const Node *node)
+{
+    Reservation reservation = broker_reservation(checker->world->broker);
+    const PlacementClass *reserved = reservation.placement_class;
+    bool is_own = reserved && naive_same_job(job, job_entry_job(reservation.job));
+    bool yields = reserved && job->priority <= reserved->job->priority && !is_own;
+    /* The simulator's tasks have the usual 5 s to stop. */
+    bool backfills = group->max_run_duration_ns &&
+                     checker->world->now_ns + group->max_run_duration_ns + 5 * SECOND <= reservation.start_ns;
+    if (yields &&
+        ((reservation_has_node(&reservation, node->id) && !backfills) ||
+         !naive_within_quota(checker->world->state, reserved->job, reserved->group, reserved->gang_size, NULL)))
+        return false;
+    /* Another group of the job that has the reservation yields to it too. */
+    if (is_own && job->groups.count > 1)
+        return false;
+    return node->status == NODE_READY && node->eligibility == NODE_ELIGIBLE &&
+           naive_meets_constraints(job, group, node, false);
 }
 
 static bool would_fit(Checker *checker, const Job *job, const Group *group, const Node *node, const Alloc *previous)
 {
     const State *state = checker->world->state;
     const Preemption *allowed = state_cluster(state)->scheduler->preemption;
-    const bool preempts[] = {allowed->service, allowed->batch, allowed->system, allowed->sysbatch};
-    Reservation reservation = broker_reservation(checker->world->broker);
-    bool yields = reservation.placement_class && job->priority <= reservation.placement_class->job->priority &&
-                  !naive_same_job(job, job_entry_job(reservation.job));
-    if (yields &&
-        (id_equal(reservation.node_id, node->id) ||
-         !naive_within_quota(state, reservation.placement_class->job, reservation.placement_class->group, 1, NULL)))
+    const bool by_kind[] = {allowed->service, allowed->batch, allowed->system, allowed->sysbatch};
+    bool preempts = by_kind[job->kind] && !(naive_is_batch(job) && batch_has_guarantees(state));
+    /* What has given its quota to another has none for its replacement. */
+    const Alloc *lender = previous && previous->history && previous->history->yields_quota ? NULL : previous;
+    if (!is_open_to(checker, job, group, node) || !keeps_distinct(checker, job, group, node, previous) ||
+        !naive_within_quota(state, job, group, 1, lender))
         return false;
-    /* Another group of the job that has the reservation yields to it too. */
-    if (reservation.placement_class && naive_same_job(job, job_entry_job(reservation.job)) && job->groups.count > 1)
-        return false;
-    return node->status == NODE_READY && node->eligibility == NODE_ELIGIBLE &&
-           naive_meets_constraints(job, group, node, false) && keeps_distinct(checker, job, group, node, previous) &&
-           naive_within_quota(state, job, group, 1, previous) &&
-           !naive_overflow(state, node, job, group, previous, preempts[job->kind] ? MAX(job->priority - 10, 1) : 0);
+    batch_check_guarantee(checker, job, group, node);
+    return !naive_overflow(state, node, job, group, previous, preempts ? MAX(job->priority - 10, 1) : 0);
 }
 
 /* Returns whether the unit's work is undone. `only` is its node, if it has to be one. */
-static bool check_unit(Checker *checker, const JobRow *row, const Group *group, int64_t number, const Node *only)
+static bool check_unit(Checker *checker, const JobRow *row, const Group *group, int64_t number, const Node *only,
+                       bool is_held)
 {
     const State *state = checker->world->state;
     const Job *job = job_row_job(row);
@@ -209,12 +220,10 @@ static bool check_unit(Checker *checker, const JobRow *row, const Group *group, 
     const Alloc *last = unit->last;
     if (has_finished(checker, unit) || (last && naive_is_live(last) && last->job->revision == job->revision))
         return false;
-    if (last && last->status == CLIENT_FAILED && last->desired == DESIRED_RUN && is_current(checker, last)) {
-        if (retry_time(unit, row) > checker->world->now_ns)
-            return retry_time(unit, row) != NEVER;
-    }
+    if (has_failed(checker, unit) && retry_time(unit, row) > checker->world->now_ns)
+        return retry_time(unit, row) != NEVER;
     TREE_EACH (Node, node, &state->tables[TABLE_NODES])
-        if ((!only || node == only) &&
+        if (!is_held && (!only || node == only) &&
             would_fit(checker, job, group, node,
                       last && last->status <= CLIENT_RUNNING ? tree_find(&state->tables[TABLE_ALLOCS], last) : NULL))
             sim_fail("job %s: %s[%lld] waits, but would fit on %s", job->id, group->name, (long long)number,
@@ -232,10 +241,15 @@ static void check_job(Checker *checker, const JobRow *row)
         return;
     bool undone = false;
     VEC_EACH (group, &job->groups) {
-        for (int64_t number = 0; number < group->count && !naive_is_per_node(job); number++)
-            undone |= check_unit(checker, row, group, number, NULL);
+        /* It is undone just if a step before it is. */
+        if (batch_waits_for_step(checker, job, group))
+            continue;
+        bool is_held = batch_is_held(checker, row, group);
+        undone |= group->gang && batch_check_gang(checker, row, group, is_held);
+        for (int64_t number = 0; number < group->count && !naive_is_per_node(job) && !group->gang; number++)
+            undone |= check_unit(checker, row, group, number, NULL, is_held);
         TREE_EACH (Node, node, &state->tables[TABLE_NODES])
-            undone |= naive_is_per_node(job) && group->count && check_unit(checker, row, group, 0, node);
+            undone |= naive_is_per_node(job) && group->count && check_unit(checker, row, group, 0, node, false);
     }
     if (undone && state_job_entry(state, job->namespace_name, job->id)->status == JOB_DEAD)
         sim_fail("job %s is dead with work undone", job->id);
@@ -251,7 +265,7 @@ static void check_wanted(const State *state, const Alloc *alloc)
         sim_fail("job %s: an allocation on a node that is gone is not lost", alloc->job->id);
     if (!naive_is_live(alloc))
         return;
-    naive_awaited(state, alloc);
+    naive_check_awaited(state, alloc);
     const Job *job = job_entry_job(state_job_of(state, alloc));
     const Group *group =
         job && !job->stop ? records_find(&job->groups, alloc->job->groups.items[alloc->group]->name) : NULL;
@@ -266,6 +280,7 @@ void checker_at_rest(void *context)
     const State *state = checker->world->state;
     if (state_cluster(state)->scheduler->paused)
         return;
+    batch_check_cancelled(checker);
     TREE_EACH (JobRow, row, &state->tables[TABLE_JOBS])
         check_job(checker, row);
     TREE_EACH (Alloc, alloc, &state->tables[TABLE_ALLOCS])
@@ -299,6 +314,7 @@ void checker_free(Checker *checker)
         record_unref(slot->value);
     hash_free(&checker->units);
     hash_free(&checker->fresh_since);
+    batch_checker_free(checker);
     vec_free(&checker->placed);
     free(checker);
 }

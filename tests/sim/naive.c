@@ -247,15 +247,30 @@ static void add_excess(Sum *total, Sum own, Sum covered)
     total->count += MAX(own.count - covered.count, 0);
 }
 
-const Alloc *naive_awaited(const State *state, const Alloc *alloc)
+static bool awaits(const Alloc *alloc, const Alloc *other)
 {
-    if (!alloc->history || !alloc->history->awaits_quota || !is_unended(alloc))
-        return NULL;
-    const Alloc *previous =
-        tree_find(&state->tables[TABLE_ALLOCS], &(Alloc){RECORD_OF(alloc_type), .id = alloc->history->previous});
-    if (!previous || !is_unended(previous))
+    if (!alloc || !alloc->history || !alloc->history->awaits_quota || !is_unended(alloc))
+        return false;
+    VEC_EACH (id, &alloc->history->awaited)
+        if (id_equal(id, other->id))
+            return true;
+    return !alloc->history->awaited.count && id_equal(alloc->history->previous, other->id);
+}
+
+void naive_check_awaited(const State *state, const Alloc *alloc)
+{
+    if (!alloc->history || !is_unended(alloc))
+        return;
+    size_t left = alloc->history->awaits_quota ? MAX(alloc->history->awaited.count, 1) : 0;
+    TREE_EACH (Alloc, other, &state->tables[TABLE_ALLOCS]) {
+        bool yields =
+            other->history && other->history->yields_quota && id_equal(other->history->preempted_by, alloc->id);
+        if (yields && is_unended(other) && !awaits(alloc, other))
+            sim_fail("job %s: an allocation has the quota of one that still runs", alloc->job->id);
+        left -= is_unended(other) && awaits(alloc, other);
+    }
+    if (left)
         sim_fail("job %s: an allocation waits for one that has ended", alloc->job->id);
-    return previous;
 }
 
 static bool may_be_rescheduled(const Alloc *alloc)
@@ -277,15 +292,21 @@ bool naive_within_quota(const State *state, const Job *job, const Group *group, 
     TREE_EACH (Node, node, &state->tables[TABLE_NODES])
         fastest_mhz = MAX(fastest_mhz, node->total.cpu_mhz / (int64_t)node->cores.count);
     wanted.cpu += wanted.cores * fastest_mhz;
-    if (more)
+    for (int64_t each = 0; each < more; each++)
         add_excess(&total, wanted, (Sum){0});
     TREE_EACH (Alloc, alloc, &state->tables[TABLE_ALLOCS]) {
         if (!text_equal(quota_name(state, alloc->job), name))
             continue;
-        const Alloc *awaited = naive_awaited(state, alloc);
-        if (alloc != gone || awaited)
-            if (is_unended(alloc) || (more && may_be_rescheduled(alloc)))
-                add_excess(&total, sum_of(alloc), awaited && awaited != gone ? sum_of(awaited) : (Sum){0});
+        naive_check_awaited(state, alloc);
+        bool is_awaiting = alloc->history && alloc->history->awaits_quota && is_unended(alloc);
+        bool is_gone = more ? alloc == gone : awaits(gone, alloc);
+        Sum covered = {0};
+        if (is_awaiting && (more || alloc != gone))
+            TREE_EACH (Alloc, other, &state->tables[TABLE_ALLOCS])
+                if (awaits(alloc, other) && other != gone)
+                    add_excess(&covered, sum_of(other), (Sum){0});
+        if ((!is_gone || is_awaiting) && (is_unended(alloc) || (more && may_be_rescheduled(alloc))))
+            add_excess(&total, sum_of(alloc), covered);
     }
     return within(limit->cpu_mhz, wanted.cpu, total.cpu) && within(limit->memory_mb, wanted.memory, total.memory) &&
            within(limit->cores, wanted.cores, total.cores) && within(limit->allocations, 1, total.count) &&

@@ -59,17 +59,22 @@ void run_stream(uint64_t seed)
     bool by_quota = random_below(&world->random, 2);
     int nodes = 1 + (int)random_below(&world->random, 3);
     int64_t longest_ns = (2 + random_below(&world->random, 12)) * MINUTE;
+    /* Or it is a gang that needs all of the nodes. */
+    bool is_gang = random_below(&world->random, 2), has_limits = random_below(&world->random, 2);
+    int64_t members = !is_gang ? 1 : by_quota ? 2 : 2 * nodes;
     for (int number = 0; number < nodes; number++)
         world_add_node(world, world_node(number, by_quota ? 8000 : 4000, 8192));
     world_set_quota(world, "default", by_quota ? "{'CPU':4000}" : "{}");
-    world_register(world, world_job("small", "batch", 1, 1000, 64, ",'ParameterizedJob':{}", "", ""));
+    world_register(world, world_job("small", "batch", 1, 1000, 64, ",'ParameterizedJob':{}",
+                                    has_limits ? ",'MaxRunDuration':'15m'" : "", ""));
 
     const JobEntry *small = state_job_entry(world->state, "default", "small"), *large = NULL;
     for (int64_t began_ns = world->now_ns; !large || !large->allocs.count; world_wait(world, 30 * SECOND)) {
         if (world->now_ns - began_ns > 10 * MINUTE + 6 * longest_ns + 10 * MINUTE)
             sim_fail("a large job starves in a stream of small ones");
         if (!large && world->now_ns - began_ns >= 10 * MINUTE) {
-            world_register(world, world_job("large", "batch", 1, 4000, 64, "", "", ""));
+            world_register(world, world_job("large", "batch", members, is_gang ? 2000 : 4000, 64, "",
+                                            is_gang ? ",'Gang':true" : "", ""));
             large = state_job_entry(world->state, "default", "large");
         }
         /* Room comes free one task at a time, and there is always a small job to take it. */

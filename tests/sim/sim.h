@@ -14,6 +14,10 @@ Checker *checker_new(World *world);
 void checker_free(Checker *checker);
 /* For a moment at which the leader says that it has nothing to do. */
 void checker_at_rest(void *checker);
+/* Call it just before StopChildren is applied. */
+void checker_note_cancel(Checker *checker, const StopChildren *command);
+/* And this before a job is made to reschedule. */
+void checker_note_resume(Checker *checker, const Job *job);
 
 /* steward.c: the same for deployments, drains and nodes that are cut off. In a `calm` world nothing fails, so a service
  * has no excuse for being short of more than its blocks allow. */
@@ -36,7 +40,8 @@ bool naive_keeps_distinct(const State *state, const Job *job, const Group *group
  * with them those that are stopping. */
 const char *naive_overflow(const State *state, const Node *node, const Job *job, const Group *group, const Alloc *gone,
                            int64_t evicts);
-/* Judges only what `group` asks for. */
+/* Judges only what `group` asks for: with so many `more` of it and without `gone`; or with no more, without what `gone`
+ * awaits. */
 bool naive_within_quota(const State *state, const Job *job, const Group *group, int64_t more, const Alloc *gone);
 
 /* work.c: fails if a turn of the loop does more than its bound. */
@@ -57,11 +62,12 @@ int64_t work_longest_turn(void);
 
 /* One run each, from a seed. */
 void run_chaos(uint64_t seed);
+void run_batch(uint64_t seed);
 void run_services(uint64_t seed);
 void run_stream(uint64_t seed);
 void run_contention(uint64_t seed);
 void run_sizes(uint64_t seed);
 /* Replays the log, whole and from a snapshot, and compares. */
 void check_replay(const World *world, const Buf *snapshot);
-/* The allocation whose quota this one waits for, or NULL. Fails if that has ended. */
-const Alloc *naive_awaited(const State *state, const Alloc *alloc);
+/* Fails if it awaits the quota of an allocation that has ended, or has not waited for one that gave it its quota. */
+void naive_check_awaited(const State *state, const Alloc *alloc);

@@ -209,7 +209,7 @@ static void report_all(World *world)
 static void explain(World *world)
 {
     AUTO_STATE State *view = state_pin(world->state);
-    const JobEntry *entry = state_pin_job(view, awkward_job(world));
+    const JobEntry *entry = state_pin_job(view, world->state, awkward_job(world));
     CLEANUP(scheduler_free) Scheduler scheduler = {view, .policies = &world->policies};
     AUTO_PLAN_CONTEXT PlanContext plan_context;
     plan_context_begin(&plan_context, &scheduler, world->now_ns);

@@ -173,6 +173,8 @@ Node *world_node(int number, int64_t cpu_mhz, int64_t memory_mb)
                     number);
     node->id = node->secret = id_from(&(Random){(uint64_t)number});
     node->total = (Amounts){cpu_mhz, memory_mb, 500000};
+    AUTO_FREE char *version = xasprintf("%d", CLUSTER_VERSION);
+    string_map_set(&node->attributes, CLUSTER_VERSION_ATTRIBUTE, version);
     for (int64_t core = 0; core < 4; core++)
         vec_push(&node->cores, core);
     vec_push(&node->addresses, world_parse(&node_address_type, "{'Alias':'default','Address':'127.0.0.1'}"));

@@ -11,9 +11,12 @@ static const char *description_of(const Alloc *alloc)
         [CLIENT_FAILED] = "A task has failed",       [CLIENT_LOST] = "Its node went down",
     };
     if (alloc->status == CLIENT_FAILED && alloc_history(alloc)->cut_short)
-        return "It was killed at the deadline of its node's drain, before it had finished";
+        return alloc->history->migrated ? "It was killed at the deadline of its node's drain, before it had finished"
+                                        : "It was killed because another member of its gang failed";
     if (alloc_awaits_quota(alloc) && alloc_is_live(alloc))
-        return "Its quota is full, so it starts once the allocation that it replaces has stopped";
+        return alloc->history->awaited.count
+                   ? "Its quota is full, so it starts once the allocations that it preempted have stopped"
+                   : "Its quota is full, so it starts once the allocation that it replaces has stopped";
     if (alloc_timed_out(alloc))
         return "It ran past its max_run_duration, and was killed";
     return descriptions[alloc->status];

@@ -37,9 +37,9 @@ static bool may_read_jobs(const void *rights, const char *namespace_name)
     return rights_permit(rights, "read-job", namespace_name, NULL);
 }
 
-static void copy_reservation(DryRun *run, const Broker *broker)
+static void copy_reservation(DryRun *run, const State *present, const Broker *broker)
 {
-    Reservation reservation = broker ? broker_reservation(broker) : (Reservation){0};
+    Reservation original = broker ? broker_reservation(broker) : (Reservation){0}, reservation = original;
     if (!reservation.placement_class)
         return;
     /* A reservation spares the work of its own class, which this scheduler has yet to meet. */
@@ -47,7 +47,10 @@ static void copy_reservation(DryRun *run, const Broker *broker)
                                       reservation.placement_class->group);
     own->users++;
     reservation.placement_class = own;
-    reservation.job = state_pin_job(run->view, reservation.job);
+    reservation.job = state_pin_job(run->view, present, reservation.job);
+    reservation.node_ids = (Ids){0};
+    VEC_EACH (id, &original.node_ids)
+        vec_push(&reservation.node_ids, id);
     run->scheduler.reservation = reservation;
 }
 
@@ -55,10 +58,10 @@ void dry_run_begin(DryRun *run, const Request *request, const char *namespace_na
 {
     running++;
     *run = (DryRun){state_pin(request->state), record_ref(request->rights), .is_counted = true};
-    run->entry = state_pin_job(run->view, state_job_entry(request->state, namespace_name, job_id));
+    run->entry = state_pin_job(run->view, request->state, state_job_entry(request->state, namespace_name, job_id));
     run->scheduler = (Scheduler){run->view, server_policies(request->server), .random = random_seeded(),
                                  .discloses = may_read_jobs, .asker = run->rights};
-    copy_reservation(run, server_broker(request->server));
+    copy_reservation(run, request->state, server_broker(request->server));
     plan_context_begin(&run->plan_context, &run->scheduler, server_now(request->server).steady_ns);
     run->plan_context.dry_run = run->plan_context.pinned = true;
 }

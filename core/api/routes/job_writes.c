@@ -53,6 +53,7 @@ typedef struct {
     StringMap meta;
     char *id_prefix;
     int64_t priority;
+    Strings after;
 } DispatchBody;
 
 /* clang-format off */
@@ -92,6 +93,7 @@ static const Type dispatch_body_type = TYPE(DispatchBody,
     FIELD(DispatchBody, meta, STRING_MAP, 0, "Meta"),
     FIELD(DispatchBody, id_prefix, STRING, 0, "IdPrefixTemplate"),
     FIELD(DispatchBody, priority, INT, 0, "Priority"),
+    FIELD(DispatchBody, after, STRINGS, 0, "After"),
     COMPUTED("JobID", NULL));
 /* clang-format on */
 
@@ -181,6 +183,15 @@ static Error *register_job(Request *request)
         .eval_id = id_new(),
     };
     return request_submit(request, &command, reply_with_eval);
+}
+
+static Error *stop_children(Request *request)
+{
+    StopChildren command = {RECORD_OF(stop_children_type), (char *)request->namespace_name,
+                            .parent_id = request->argument};
+    TRY(request_check_one_namespace(request));
+    TRY(request_bool(request, "pending", &command.pending_only));
+    return request_submit(request, &command, NULL);
 }
 
 static Error *stop_job(Request *request)
@@ -372,6 +383,11 @@ static Error *dispatch_job(Request *request)
         xasprintf("%s/dispatch-%s%s%" PRId64 "-%08" PRIx32, job->id, text_or_empty(body->id_prefix),
                   text_is_empty(body->id_prefix) ? "" : "-", clock_unix_ns() / SECOND, suffix);
     TRY(check_id_fits_path("IdPrefixTemplate", text_is_empty(body->id_prefix) ? NULL : child_id));
+    if (body->after.count && job->kind != JOB_BATCH)
+        return error_new(ERROR_INVALID, "After: only a batch job can wait for others, and \"%s\" is a %s job", job->id,
+                         job_kind_names[job->kind]);
+    if (body->after.count + job->after.count > JOB_MAX_AFTER)
+        return error_new(ERROR_INVALID, "After: a job may wait for at most %d others", JOB_MAX_AFTER);
     LaunchChild command = {
         RECORD_OF(launch_child_type),
         .namespace_name = entry->namespace_name,
@@ -383,6 +399,7 @@ static Error *dispatch_job(Request *request)
         .meta = body->meta,
         .idempotency_token = (char *)exchange_query(request->exchange, "idempotency_token"),
         .priority = body->priority,
+        .after = body->after,
         .eval_id = id_new(),
     };
     return request_submit(request, &command, reply_with_eval);
@@ -408,6 +425,7 @@ const Route job_write_routes[] = {
     {"PUT", "/v1/jobs", ON_SERVER, "submit-job|register-job", ABOUT_JOB_IN_BODY, register_job},
     {"PUT", "/v1/job/*", ON_SERVER, "submit-job|register-job", ABOUT_JOB_IN_BODY, register_job},
     {"DELETE", "/v1/job/*", ON_SERVER, "submit-job|deregister-job|purge-job", ABOUT_NAMESPACE, stop_job},
+    {"PUT", "/v1/job/*/children/stop", ON_SERVER, "submit-job|deregister-job", ABOUT_NAMESPACE, stop_children},
     {"PUT", "/v1/job/*/revert", ON_SERVER, "submit-job|revert-job", ABOUT_NAMESPACE, revert_job},
     {"PUT", "/v1/job/*/scale", ON_SERVER, "scale-job|submit-job", ABOUT_NAMESPACE, scale_job},
     {"PUT", "/v1/job/*/evaluate", ON_SERVER, "submit-job|evaluate-job", ABOUT_NAMESPACE, evaluate_job},

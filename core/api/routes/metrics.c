@@ -82,7 +82,7 @@ static void add_waiting(MetricsWriter *out, const BrokerStats *stats, int64_t no
 static QuotaUse namespace_use(const State *state, const char *name)
 {
     QuotaUse use = {0};
-    namespace_add_use(&use, state, name, NULL, false);
+    namespace_add_use(&use, state, name, NULL, USE_CHARGED);
     int_map_free(&use.devices);
     return use;
 }

@@ -67,7 +67,7 @@ static void add_device(QuotaResources *used, char *name, int64_t count)
 /* Each figure is the one that is held against the limit of its name. `limits` may be NULL. */
 static QuotaResources *use_of(const State *state, const Quota *quota, const QuotaResources *limits)
 {
-    AUTO_QUOTA_USE QuotaUse use = quota_use_of(state, quota->name, limits ? limits->pool : NULL, false);
+    AUTO_QUOTA_USE QuotaUse use = quota_use_of(state, quota->name, limits ? limits->pool : NULL, USE_CHARGED);
     QuotaResources *used = record_new(limits ? record_type(limits) : &quota_resources_type);
     used->pool = limits ? xstrdup(limits->pool) : NULL;
     used->cpu_mhz = use.cpu_mhz;

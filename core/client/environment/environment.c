@@ -169,6 +169,11 @@ static void add_identity(Environment *environment, const TaskPlace *place)
         if (!text_is_empty(pairs[i][1]))
             set(environment, "NOMAD_", pairs[i][0], pairs[i][1]);
     set_int(environment, "NOMAD_", "ALLOC_INDEX", alloc->number);
+    const Gang *gang = alloc_assignment(alloc)->gang;
+    if (gang) {
+        set_int(environment, "ORCH_", "GANG_SIZE", gang->size);
+        set(environment, "ORCH_", "GANG_HOSTS", gang->hosts);
+    }
 }
 
 static void add_resources(Environment *environment, const Alloc *alloc, const Task *task)

@@ -70,10 +70,15 @@ const Type assigned_device_type = TYPE(AssignedDevice,
     FIELD(AssignedDevice, name, STRING, 4, "Name"),
     FIELD(AssignedDevice, units, INTS, 5, NULL));
 
+const Type gang_type = TYPE(Gang,
+    FIELD(Gang, size, INT, 1, NULL),
+    FIELD(Gang, hosts, STRING, 2, NULL));
+
 const Type assignment_type = TYPE(Assignment,
     FIELD(Assignment, ports, LIST, 1, NULL, .type = &assigned_port_type),
     FIELD(Assignment, cores, LIST, 2, NULL, .type = &assigned_cores_type),
     FIELD(Assignment, devices, LIST, 3, NULL, .type = &assigned_device_type),
+    FIELD(Assignment, gang, RECORD, 10, NULL, .since = 2, .type = &gang_type),
     FIELD(Assignment, oversubscribed, BOOL, 4, NULL));
 
 const Type reschedule_event_type = TYPE(RescheduleEvent,
@@ -96,6 +101,8 @@ const Type alloc_history_type = TYPE(AllocHistory,
     FIELD(AllocHistory, migrated, BOOL, 9, NULL),
     FIELD(AllocHistory, cut_short, BOOL, 10, NULL),
     FIELD(AllocHistory, awaits_quota, BOOL, 20, NULL, .since = 2),
+    FIELD(AllocHistory, awaited, IDS, 21, NULL, .since = 2),
+    FIELD(AllocHistory, yields_quota, BOOL, 22, NULL, .since = 2),
     FIELD(AllocHistory, was_up, BOOL, 11, NULL));
 
 const Type alloc_type = TYPE(Alloc,

@@ -95,6 +95,13 @@ typedef struct {
     Ints units;
 } AssignedDevice;
 
+/* What the members of a gang share. */
+typedef struct {
+    Record record;
+    int64_t size;
+    char *hosts; /* their nodes' addresses, by number, with commas */
+} Gang;
+
 /* What the scheduler picked on the node. */
 typedef struct {
     Record record;
@@ -102,6 +109,7 @@ typedef struct {
     VEC(AssignedCores *) cores;
     VEC(AssignedDevice *) devices;
     bool oversubscribed; /* the tasks' memory_max applies */
+    Gang *gang;          /* may be NULL. In a plan, only a gang's first member has it */
 } Assignment;
 
 typedef struct {
@@ -120,10 +128,12 @@ typedef struct {
     char *stop_reason;
     bool no_shutdown_delay;
     bool migrated;     /* a drain stopped it */
-    bool cut_short;    /* a drain's deadline stopped its batch work, so however its tasks end, it has failed */
+    bool cut_short;    /* a drain or its gang stopped its batch work, so however its tasks end, it has failed */
     bool handed_over;  /* its room went to an allocation that waits on the node until this one has stopped */
     bool awaits_quota; /* it has taken over the quota of `previous`, and is not sent to its node until that has ended */
     bool was_up;       /* before it was updated in place, which asks for a new verdict */
+    Ids awaited;       /* if it has any, `awaits_quota` is for these, which it preempted and which have yet to end */
+    bool yields_quota; /* `preempted_by` awaits it */
 } AllocHistory;
 
 typedef struct {
@@ -150,7 +160,8 @@ typedef struct {
 typedef VEC(Alloc *) Allocs;
 
 extern const Type task_event_type, task_state_type, task_states_type, alloc_report_type, assigned_port_type,
-    assigned_cores_type, assigned_device_type, assignment_type, reschedule_event_type, alloc_history_type, alloc_type;
+    assigned_cores_type, assigned_device_type, assignment_type, gang_type, reschedule_event_type, alloc_history_type,
+    alloc_type;
 
 static inline Group *alloc_group(const Alloc *alloc)
 {

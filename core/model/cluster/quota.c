@@ -1,6 +1,8 @@
 /* A quota's field tables and checks. */
 #include "model/cluster/quota.h"
 
+#include <inttypes.h>
+
 #include "model/cluster/cluster.h"
 
 /* The key under which a quota's use appears for this limit. */
@@ -36,9 +38,13 @@ const Type quota_resources_type = TYPE(QuotaResources,
     FIELD(QuotaResources, storage, RECORD, 7, "Storage", .file = "storage", .type = &quota_storage_type),
     FIELD(QuotaResources, pools, LIST, 8, "NodePools", .file = "node_pool", .type = &quota_pool_type));
 
+static const Type quota_guarantee_type = TYPE(QuotaResources, AMOUNTS);
+
 const Type quota_limit_type = TYPE(QuotaLimit,
     FIELD(QuotaLimit, region, STRING, 1, "Region", .file = "region"),
     FIELD(QuotaLimit, resources, RECORD, 2, "RegionLimit", .file = "region_limit", .type = &quota_resources_type),
+    FIELD(QuotaLimit, guaranteed, RECORD, 3, "Guaranteed", .file = "guaranteed", .flags = FIELD_OMIT_EMPTY, .since = 2,
+          .type = &quota_guarantee_type),
     COMPUTED("Hash", write_limit_key));
 
 const Type quota_type = TYPE(Quota,
@@ -69,6 +75,29 @@ static Error *validate_resources(const QuotaResources *resources)
     return NULL;
 }
 
+static Error *validate_guaranteed_amount(const char *name, int64_t amount, int64_t limit)
+{
+    if (amount < 0)
+        return error_new(ERROR_INVALID, "%s: %" PRId64 " is negative", name, amount);
+    if (amount && limit && amount > limit)
+        return error_new(ERROR_INVALID, "%s: %" PRId64 " is more than the limit allows", name, amount);
+    return NULL;
+}
+
+static Error *validate_guarantee(const QuotaResources *guaranteed, const QuotaResources *limits)
+{
+    TRY(validate_resources(guaranteed));
+    TYPE_EACH_FIELD (field, &quota_guarantee_type)
+        if (field->kind == FIELD_INT)
+            TRY(validate_guaranteed_amount(field->json, *(int64_t *)field_in(guaranteed, field),
+                                           *(int64_t *)field_in(limits, field)));
+    VEC_EACH (device, &guaranteed->devices) {
+        const QuotaDevice *limit = records_find(&limits->devices, device->name);
+        TRY(validate_guaranteed_amount(device->name, device->count, limit ? limit->count : 0));
+    }
+    return NULL;
+}
+
 static Error *validate_limit(const Quota *quota, const QuotaLimit *limit)
 {
     if (text_is_empty(limit->region))
@@ -78,7 +107,8 @@ static Error *validate_limit(const Quota *quota, const QuotaLimit *limit)
     if (!limit->resources)
         return error_new(ERROR_INVALID, "RegionLimit: the limit for region \"%s\" has no region_limit block",
                          limit->region);
-    return validate_resources(limit->resources);
+    TRY(validate_resources(limit->resources));
+    return limit->guaranteed ? error_wrap(validate_guarantee(limit->guaranteed, limit->resources), "Guaranteed") : NULL;
 }
 
 Error *quota_validate(const Quota *quota)
@@ -93,4 +123,10 @@ const QuotaResources *quota_limit_in(const Quota *quota, const char *region)
 {
     const QuotaLimit *limit = records_find(&quota->limits, region);
     return limit ? limit->resources : NULL;
+}
+
+const QuotaResources *quota_guarantee_in(const Quota *quota, const char *region)
+{
+    const QuotaLimit *limit = records_find(&quota->limits, region);
+    return limit ? limit->guaranteed : NULL;
 }

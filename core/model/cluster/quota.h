@@ -31,6 +31,7 @@ typedef struct {
     Record record;
     char *region;
     QuotaResources *resources;
+    QuotaResources *guaranteed; /* may be NULL */
 } QuotaLimit;
 
 typedef struct {
@@ -46,3 +47,5 @@ extern const Type quota_device_type, quota_storage_type, quota_resources_type, q
 MUST_USE Error *quota_validate(const Quota *quota);
 /* NULL if the quota has no limit for the region. */
 const QuotaResources *quota_limit_in(const Quota *quota, const char *region);
+/* NULL if it guarantees nothing there. */
+const QuotaResources *quota_guarantee_in(const Quota *quota, const char *region);

@@ -196,7 +196,10 @@ const Type group_type = TYPE(Group,
     FIELD(Group, stop_after_client_disconnect_ns, DURATION, 20, "StopAfterClientDisconnect", .bears = BEARS_ON_NEITHER, .file = "stop_after_client_disconnect", .flags = FIELD_OPTIONAL),
     FIELD(Group, max_client_disconnect_ns, DURATION, 21, "MaxClientDisconnect", .bears = BEARS_ON_NEITHER, .file = "max_client_disconnect", .flags = FIELD_OPTIONAL),
     FIELD(Group, prevent_reschedule_on_lost, BOOL, 22, "PreventRescheduleOnLost", .bears = BEARS_ON_NEITHER, .file = "prevent_reschedule_on_lost", .flags = FIELD_OPTIONAL),
-    FIELD(Group, max_run_duration_ns, DURATION, 23, "MaxRunDuration", .bears = BEARS_ON_NEITHER, .file = "max_run_duration", .flags = FIELD_OMIT_EMPTY, .since = 2));
+    FIELD(Group, max_run_duration_ns, DURATION, 23, "MaxRunDuration", .bears = BEARS_ON_NEITHER, .file = "max_run_duration", .flags = FIELD_OMIT_EMPTY, .since = 2),
+    FIELD(Group, after, STRINGS, 24, "After", .bears = BEARS_ON_NEITHER, .file = "after", .flags = FIELD_OMIT_EMPTY, .since = 2),
+    FIELD(Group, gang, BOOL, 25, "Gang", .bears = BEARS_ON_BOTH, .file = "gang", .flags = FIELD_OMIT_EMPTY, .since = 2),
+    FIELD(Group, max_running, INT, 26, "MaxRunning", .bears = BEARS_ON_NEITHER, .file = "max_running", .flags = FIELD_OMIT_EMPTY, .since = 2));
 
 const Type periodic_type = TYPE(Periodic,
     FIELD(Periodic, spec, STRING, 1, "Spec", .file = "cron"),
@@ -209,7 +212,8 @@ const Type periodic_type = TYPE(Periodic,
 const Type parameterized_type = TYPE(Parameterized,
     FIELD(Parameterized, payload, STRING, 1, "Payload", .file = "payload", .default_text = "optional"),
     FIELD(Parameterized, meta_required, STRINGS, 2, "MetaRequired", .file = "meta_required"),
-    FIELD(Parameterized, meta_optional, STRINGS, 3, "MetaOptional", .file = "meta_optional"));
+    FIELD(Parameterized, meta_optional, STRINGS, 3, "MetaOptional", .file = "meta_optional"),
+    FIELD(Parameterized, max_running, INT, 4, "MaxRunning", .file = "max_running", .flags = FIELD_OMIT_EMPTY, .since = 2));
 
 static const Type ui_link_type = TYPE(UiLink,
     FIELD(UiLink, label, STRING, 1, "Label", .file = "label", .flags = FIELD_NAMING),
@@ -251,6 +255,7 @@ const Type job_type = TYPE(Job,
     FIELD(Job, update, RECORD, 29, "Update", .bears = BEARS_ON_NEITHER, .file = "update", .type = &update_strategy_type),
     FIELD(Job, reschedule, RECORD, 30, "Reschedule", .bears = BEARS_ON_NEITHER, .file = "reschedule", .type = &reschedule_policy_type),
     FIELD(Job, migrate, RECORD, 31, "Migrate", .bears = BEARS_ON_NEITHER, .file = "migrate", .type = &migrate_strategy_type),
+    FIELD(Job, after, STRINGS, 40, "After", .bears = BEARS_ON_NEITHER, .file = "after", .flags = FIELD_OMIT_EMPTY, .since = 2),
     FIELD(Job, multiregion, RECORD, 32, "Multiregion", .bears = BEARS_ON_NEITHER, .file = "multiregion", .type = &multiregion_type),
     FIELD(Job, ui, RECORD, 33, "UI", .bears = BEARS_ON_NEITHER, .file = "ui", .type = &job_ui_type),
     COMPUTED("ConsulNamespace", NULL),

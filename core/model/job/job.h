@@ -183,6 +183,9 @@ typedef struct {
     char *name;
     int64_t count, shutdown_delay_ns;
     int64_t max_run_duration_ns; /* 0 for no limit */
+    int64_t max_running;         /* likewise */
+    Strings after;               /* the groups that must finish first */
+    bool gang;
     VEC(Task *) tasks;
     StringMap meta;
     Constraints constraints;
@@ -214,6 +217,7 @@ typedef struct {
     Record record;
     char *payload; /* "optional", "required" or "forbidden" */
     Strings meta_required, meta_optional;
+    int64_t max_running; /* of its children; 0 for no limit */
 } Parameterized;
 
 typedef enum {
@@ -248,6 +252,7 @@ typedef struct {
     bool stop, all_at_once, dispatched;
     int64_t priority;
     Strings datacenters;
+    Strings after; /* the jobs of its namespace that must succeed first */
     StringMap meta;
     Constraints constraints;
     Affinities affinities;
@@ -262,7 +267,8 @@ typedef struct {
     JobUi *ui;
     Buf payload;
 
-    /* The server's. `revision` is the log index that made this version, and so names it among all jobs. */
+    /* The server's. `revision` is the log index that made this version, and so names it among all jobs;
+     * but stopped versions, which no allocation has, may share one. */
     int64_t version, submit_time_ns, create_index, modify_index, revision;
     /* Filled in only for the API. */
     uint8_t status; /* JobStatus */

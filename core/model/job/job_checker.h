@@ -38,7 +38,7 @@ typedef struct {
     const Type *type;
     void (*check)(Checker *checker, const void *record);
 } RecordRules;
-extern const RecordRules job_rules[], task_rules[], service_rules[];
+extern const RecordRules job_rules[], batch_rules[], task_rules[], service_rules[];
 
 /* Reports the field of the present record if orch does not act on it. Returns false if it is refused. */
 bool check_support(Checker *checker, const void *record, const Field *field);

@@ -161,7 +161,7 @@ void require_distinct_labels(Checker *checker, const void *list)
 
 static void apply_rules(Checker *checker, const void *record)
 {
-    static const RecordRules *const tables[] = {job_rules, task_rules, service_rules};
+    static const RecordRules *const tables[] = {job_rules, batch_rules, task_rules, service_rules};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const RecordRules *rules = tables[i]; rules->type; rules++)
             if (rules->type == record_type(record))

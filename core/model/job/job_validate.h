@@ -14,7 +14,9 @@ extern const JobLimits job_default_limits, job_widest_limits;
 
 enum {
     JOB_MAX_GROUP_COUNT = 1000000,
-    JOB_MAX_DEPTH = 12 /* of records inside each other */
+    JOB_MAX_GANG_SIZE = 1000,
+    JOB_MAX_AFTER = 1000, /* names in one `after` */
+    JOB_MAX_DEPTH = 12    /* of records inside each other */
 };
 /* Of cpu, cores, memory, disk or devices, in a task and in a whole group. */
 #define JOB_MAX_QUANTITY (INT64_C(1) << 40)

@@ -175,7 +175,7 @@ static void a_dry_run_goes_on_from_its_view_while_the_state_changes(void **state
     add_node(node_with_ports(1, 100));
     run(job_with_ports("web", 4, 10));
     AUTO_STATE State *view = state_pin(world->state);
-    const JobEntry *entry = state_pin_job(view, job_named("web"));
+    const JobEntry *entry = state_pin_job(view, world->state, job_named("web"));
     AUTO_RECORD Job *larger = job_with_ports("web", 12, 10);
     job_canonicalize(larger);
     AUTO_RECORD JobRow *row = job_row_next(entry->row, larger, &(VersionOptions){.index = view->index + 1});

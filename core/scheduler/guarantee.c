@@ -1,0 +1,51 @@
+/* Compares use with guarantees. */
+#include "scheduler/guarantee.h"
+
+/* Whether `own`, which is part of `total`, is of something that is guaranteed, and `total` within each such guarantee.
+ */
+static bool is_covered(const QuotaResources *guaranteed, const QuotaUse *own, const QuotaUse *total)
+{
+    const int64_t amounts[][3] = {
+        {guaranteed->cpu_mhz, own->cpu_mhz, total->cpu_mhz},
+        {guaranteed->cores, own->cores, total->cores},
+        {guaranteed->memory_mb, own->memory_mb, total->memory_mb},
+        {guaranteed->memory_max_mb, own->memory_max_mb, total->memory_max_mb},
+        {guaranteed->allocations, own->allocations, total->allocations},
+    };
+    bool uses_any = false;
+    for (size_t at = 0; at < COUNT_OF(amounts); at++) {
+        bool counts = amounts[at][0] && amounts[at][1];
+        if (counts && amounts[at][2] > amounts[at][0])
+            return false;
+        uses_any |= counts;
+    }
+    VEC_EACH (device, &guaranteed->devices) {
+        bool counts = device->count && quota_use_of_device(own, device->name);
+        if (counts && quota_use_of_device(total, device->name) > device->count)
+            return false;
+        uses_any |= counts;
+    }
+    return uses_any;
+}
+
+bool class_is_guaranteed(PlanContext *plan_context, PlacementClass *placement_class)
+{
+    const Account *account = plan_context->state->guarantees
+                                 ? accounts_get(&plan_context->live, placement_class->job->namespace_name)
+                                 : NULL;
+    if (!account || !account->guaranteed)
+        return false;
+    AUTO_QUOTA_USE QuotaUse own = class_quota_use(placement_class, plan_context->state), total = {0};
+    quota_use_add(&total, &own, 1);
+    quota_use_add(&total, &account->budgets->items[0].used, 1);
+    return is_covered(account->guaranteed, &own, &total);
+}
+
+bool alloc_is_borrowed(PlanContext *plan_context, const Alloc *alloc)
+{
+    const Account *account = accounts_get(&plan_context->live, alloc->job->namespace_name);
+    if (!account->guaranteed)
+        return true;
+    AUTO_QUOTA_USE QuotaUse own = quota_use_of_alloc(alloc);
+    return !is_covered(account->guaranteed, &own, &account->budgets->items[0].used);
+}
