@@ -130,6 +130,8 @@ void pulls_stop(Pulls *pulls);
 Watches *watches_start(Server *server);
 /* Takes a Watches. */
 void watches_dismiss(void *context);
+/* For a server that no longer leads: each is refused in its turn, a slice at a time. */
+void watches_wake_all(Watches *watches);
 void watches_stop(Watches *watches);
 
 MUST_USE Error *error_not_leading(void);

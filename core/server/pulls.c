@@ -13,6 +13,7 @@ enum {
     TURN_EFFORT = 8000,
     ANSWER_EFFORT = 200,
     SENDING_EFFORT = 20,
+    BYTES_PER_EFFORT = 256,
     /* The pace allows this many answers at once, and then one for each interval. */
     BURST = 256,
     LARGE_COUNT = 100,
@@ -130,9 +131,9 @@ static Error *answer(Pulls *pulls, RpcRequest *request, const PullRequest *asked
     }
     vec_sort(&due, compare_ages);
     fill_piece(pulls, reply, &due);
-    pulls->effort += node->allocs.count + SENDING_EFFORT * reply->allocs.count;
     AUTO_BUF Buf bytes = {0};
     record_pack(&bytes, reply);
+    pulls->effort += node->allocs.count + SENDING_EFFORT * reply->allocs.count + bytes.size / BYTES_PER_EFFORT;
     rpc_reply(request, bytes.data, bytes.size);
     return NULL;
 }
@@ -257,16 +258,20 @@ Pulls *pulls_start(Server *server, const Reports *reports)
     return pulls;
 }
 
+/* Thousands of answers take too long for one turn, so they go out as others do. */
 void pulls_dismiss(Pulls *pulls)
 {
-    List *const queues[] = {&pulls->waiting, &pulls->due, &pulls->paced};
+    List *const queues[] = {&pulls->waiting, &pulls->paced};
     for (size_t at = 0; at < COUNT_OF(queues); at++)
         while (queues[at]->first)
-            end_pull(CONTAINER_OF(queues[at]->first, Pull, link));
+            make_due(CONTAINER_OF(queues[at]->first, Pull, link), false);
 }
 
 void pulls_stop(Pulls *pulls)
 {
+    pulls_dismiss(pulls);
+    while (pulls->due.first)
+        end_pull(CONTAINER_OF(pulls->due.first, Pull, link));
     state_forget_observer(pulls->server->state, pulls);
     deferred_free(pulls->answer_soon);
     alarm_free(pulls->answer_later);

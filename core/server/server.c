@@ -108,7 +108,7 @@ static void leave_office(void *context)
     Server *server = context;
     leader_stop(server);
     node_calls_dismiss(server->node_calls);
-    watches_dismiss(server->watches);
+    watches_wake_all(server->watches);
     deferred_schedule(server->resume);
 }
 

@@ -281,6 +281,13 @@ void watches_dismiss(void *context)
     clear_cache(watches);
 }
 
+void watches_wake_all(Watches *watches)
+{
+    while (watches->waiting.first)
+        wake(CONTAINER_OF(watches->waiting.first, Watch, link));
+    clear_cache(watches);
+}
+
 Watches *watches_start(Server *server)
 {
     static const StateObserver observer = {.changed = changed, .restored = watches_dismiss};

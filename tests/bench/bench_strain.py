@@ -130,7 +130,7 @@ def ports(rig: Rig) -> Figures:
     ports = {"Networks": [{"DynamicPorts": [{"Label": f"p{n}"} for n in range(100)]}]}
     server.api("/v1/jobs", service("wide", fit + 5, group=ports))
     until("all that fit are placed, or the goal is far off",
-          lambda: counted_in(server, "wide", "Starting", "Running") == fit or turn_ms(server) > 20 * TURN_MS, 90, step=0.5)
+          lambda: counted_in(server, "wide", "Starting", "Running") == fit or turn_ms(server) > 20 * TURN_MS, 90, 0.5)
     settle(server, 10)
     return {"100 ports each on 300 nearly full nodes: turn, ms": (turn_ms(server), TURN_MS)}
 
@@ -246,6 +246,22 @@ def body_empty_objects(rig: Rig) -> Figures:
 def body_keys(rig: Rig) -> Figures:
     meta = {f"key{n}": "value" for n in range(STRINGS - 100)}
     return bad_body(rig, "the most keys", "/v1/jobs", service("big", 1, Meta=meta))
+
+
+def settings(rig: Rig) -> Figures:
+    """Requests without a job, each just within its limits."""
+    server = rig.leader()
+    keys = {f"k{n}": "" for n in range(24_000)}
+    pools = [{"NodePool": f"p{n}"} for n in range(1990)]
+    server.api("/v1/namespace/n", {"Name": "n", "Meta": keys})
+    server.api("/v1/var/v", {"Items": dict(list(keys.items())[:12_000])})
+    server.api("/v1/quota/q", {"Name": "q", "Limits": [{"Region": "global", "RegionLimit": {"NodePools": pools}}]})
+    meta = dict(list(keys.items())[:10_000])
+    server.api("/v1/jobs", job("parent", "true", ParameterizedJob={"MetaOptional": list(meta)}))
+    server.api("/v1/job/parent/dispatch", {"Meta": meta})
+    put_all(server, "/v1/jobs", [job(f"j{n}", "true", ParameterizedJob={}) for n in range(2000)])
+    assert server.api("/v1/jobs?filter=" + "+or+".join(["Name+%3D%3D+x"] * 1000)) == []
+    return {"the largest settings, and the longest filter: turn, ms": (turn_ms(server), TURN_MS)}
 
 
 def takeover(rig: Rig) -> Figures:
@@ -414,7 +430,8 @@ def templates(rig: Rig) -> Figures:
         await_files(value)
 
     server = rig.leader()
-    client = rig.cluster.client([server], "cpu_total_compute = 100000\nmemory_total_mb = 100000\ndisk_total_mb = 100000")
+    sizes = "cpu_total_compute = 100000\nmemory_total_mb = 100000\ndisk_total_mb = 100000"
+    client = rig.cluster.client([server], sizes)
     server.api("/v1/var/nomad/jobs/peers", {"Items": {"value": "old"}})
     body = service("peers", 500, group={"Networks": [{"DynamicPorts": [{"Label": "p"}]}],
                                         "Services": [{"Name": "peers", "Provider": "nomad", "PortLabel": "p"}]})
@@ -428,8 +445,8 @@ def templates(rig: Rig) -> Figures:
 
 
 CASES = [ports, plan_preemption, plan_spread, plan_groups, body_unrelated, body_meta, body_value, body_validate,
-         body_groups, largest_tasks, largest_entries, largest_text, body_empty_objects, body_keys, takeover,
-         dispatches, watchers, streams, dns, templates]
+         body_groups, largest_tasks, largest_entries, largest_text, body_empty_objects, body_keys, settings,
+         takeover, dispatches, watchers, streams, dns, templates]
 
 
 def measure(case: Callable[[Rig], Figures]) -> Figures:

@@ -1,4 +1,4 @@
-"""Times every route, command of the log and duty of the leader, on a large cluster of unlike nodes and on a tenth of it.
+"""Times every route, command of the log and duty of the leader, on many unlike nodes and on a tenth of them.
 
     bench_survey.py [--check] [--part FRACTION]
 
@@ -53,12 +53,16 @@ def measure(site: Population, case: Case, idle_cores: float) -> Cost:
     return Cost(1000 * peak["CPUSeconds"], 1000 * max(seconds, 0), peak["LongestPart"])
 
 
+def cores_in_use(site: Population) -> float:
+    before = exact_cpu_seconds(site.server)
+    time.sleep(1)
+    return exact_cpu_seconds(site.server) - before
+
+
 def survey(part: float) -> list[Cost]:
     with Population(part) as site:
         quieten(site)
-        before = exact_cpu_seconds(site.server)
-        time.sleep(3)
-        idle_cores = (exact_cpu_seconds(site.server) - before) / 3
+        idle_cores = min(cores_in_use(site) for _ in range(5))
         costs = []
         for case in CASES:
             costs.append(measure(site, case, idle_cores))

@@ -50,6 +50,8 @@ class LargeBodies(ClusterTest):
                 self.assertIn("350001 strings, and the limit is 350000", self.refusal(path, {"a": [""] * 350_001}))
         self.assertIn("string of 16777217 bytes", self.refusal("/v1/jobs", {"Job": "x" * ((16 << 20) + 1)}))
         self.assertIn("route's limit is 1048576", self.refusal("/v1/namespace/n", {"Description": PADDING}))
+        self.assertIn("25001 values, and the limit is 25000", self.refusal("/v1/var/v", [0] * 25_000))
+        self.assertIn("2001 objects and arrays, and the limit is 2000", self.refusal("/v1/quota/q", [{}] * 2000))
 
     def test_a_job_past_a_limit_on_its_size_is_refused_with_that_limit(self):
         [group] = job("big", "true")["Job"]["TaskGroups"]

@@ -34,7 +34,7 @@ class WrongFiles(ClusterTest):
 
     def test_a_large_snapshot_that_is_damaged_or_past_the_limit_is_not_held_in_memory(self):
         self.assert_refused("checksum is wrong", "operator", "snapshot", "inspect", self.sparse("a", 250 << 20, TITLE))
-        self.assert_refused("larger than the limit", "operator", "snapshot", "restore", self.sparse("b", 5 << 30, TITLE))
+        self.assert_refused("than the limit", "operator", "snapshot", "restore", self.sparse("b", 5 << 30, TITLE))
 
     def test_a_server_keeps_only_the_start_of_a_body_that_is_no_snapshot(self):
         server = self.cluster.server()

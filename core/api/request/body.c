@@ -10,12 +10,12 @@
 enum {
     LARGEST_ON_LOOP = 256 << 10,
     LARGEST_WITHOUT_JOB = 1 << 20,
-    MOST_VALUES = 1000000,
-    MOST_CONTAINERS = 150000,
-    MOST_STRINGS = 350000,
     LONGEST_STRING = 16 << 20,
     LARGE_BLOCK = 16 << 10,
 };
+
+static const JsonSize limits_with_job = {1000000, 150000, 350000, LONGEST_STRING};
+static const JsonSize limits_without_job = {25000, 2000, 25000, LONGEST_STRING};
 
 struct Decoding {
     Work work;
@@ -29,69 +29,66 @@ struct Decoding {
     Error *error;
 };
 
-static Error *check_size(const char *text, size_t size)
+static Error *check_size(const char *text, size_t size, const JsonSize *limits)
 {
     JsonSize measured = json_measure(text, size);
-    if (measured.values > MOST_VALUES)
-        return error_new(ERROR_INVALID, "it has %zu values, and the limit is %d", measured.values, MOST_VALUES);
-    if (measured.containers > MOST_CONTAINERS)
-        return error_new(ERROR_INVALID, "it has %zu objects and arrays, and the limit is %d", measured.containers,
-                         MOST_CONTAINERS);
-    if (measured.strings > MOST_STRINGS)
-        return error_new(ERROR_INVALID, "it has %zu strings, and the limit is %d", measured.strings, MOST_STRINGS);
-    if (measured.longest_string > LONGEST_STRING)
-        return error_new(ERROR_INVALID, "it has a string of %zu bytes, and the limit is %d", measured.longest_string,
-                         LONGEST_STRING);
+    if (measured.values > limits->values)
+        return error_new(ERROR_INVALID, "it has %zu values, and the limit is %zu", measured.values, limits->values);
+    if (measured.containers > limits->containers)
+        return error_new(ERROR_INVALID, "it has %zu objects and arrays, and the limit is %zu", measured.containers,
+                         limits->containers);
+    if (measured.strings > limits->strings)
+        return error_new(ERROR_INVALID, "it has %zu strings, and the limit is %zu", measured.strings, limits->strings);
+    if (measured.longest_string > limits->longest_string)
+        return error_new(ERROR_INVALID, "it has a string of %zu bytes, and the limit is %zu", measured.longest_string,
+                         limits->longest_string);
     return NULL;
 }
 
-static Error *parse(const char *text, size_t size, json_t **json)
+static Error *parse(const char *text, size_t size, const JsonSize *limits, json_t **json)
 {
     if (size == 0)
         return json_parse("{}", 2, json);
     const char *start = text_after(text, "\xef\xbb\xbf") ?: text;
     size -= (size_t)(start - text);
-    if (size > MOST_CONTAINERS) /* Shorter text is within every limit. */
-        TRY_WRAP(check_size(start, size), "the request's body");
+    if (size > limits->containers) /* Shorter text is within every limit. */
+        TRY_WRAP(check_size(start, size, limits), "the request's body");
     return error_wrap(json_parse(start, size, json), "the request's body");
 }
 
-Error *body_decode(const char *text, size_t size, const Type *type, Strings *unknown, void *record)
+static Error *to_record(json_t *json, const Type *type, Strings *unknown, void *record)
 {
     static const char *const envelope[] = {"Region",           "Namespace",  "SecretID",  "AuthToken", "Headers",
                                            "IdempotencyToken", "AllowStale", "WaitIndex", "WaitTime",  "Prefix",
                                            "Params",           "Filter",     "PerPage",   "NextToken", "Reverse"};
-    AUTO_JSON json_t *json = NULL;
-    TRY(parse(text, size, &json));
     for (size_t at = 0; at < COUNT_OF(envelope); at++)
         if (json_object_get(json, envelope[at]) && !type_find_json_field(type, envelope[at]))
             json_object_del(json, envelope[at]);
     return record_from_json(type, json, unknown, record);
 }
 
-static Error *small_body(const Request *request, const char **text, size_t *size)
+Error *body_decode(const char *text, size_t size, const Type *type, Strings *unknown, void *record)
 {
-    *text = exchange_body(request->exchange, size);
-    if (*size > LARGEST_WITHOUT_JOB)
-        return error_new(ERROR_INVALID, "the request's body has %zu bytes, and this route's limit is %d", *size,
-                         LARGEST_WITHOUT_JOB);
-    return NULL;
+    AUTO_JSON json_t *json = NULL;
+    TRY(parse(text, size, &limits_with_job, &json));
+    return to_record(json, type, unknown, record);
 }
 
 Error *request_json(const Request *request, json_t **json)
 {
-    const char *text;
     size_t size;
-    TRY(small_body(request, &text, &size));
-    return parse(text, size, json);
+    const char *text = exchange_body(request->exchange, &size);
+    if (size > LARGEST_WITHOUT_JOB)
+        return error_new(ERROR_INVALID, "the request's body has %zu bytes, and this route's limit is %d", size,
+                         LARGEST_WITHOUT_JOB);
+    return parse(text, size, &limits_without_job, json);
 }
 
 Error *request_record(const Request *request, const Type *type, Strings *unknown, void *record)
 {
-    const char *text;
-    size_t size;
-    TRY(small_body(request, &text, &size));
-    return body_decode(text, size, type, unknown, record);
+    AUTO_JSON json_t *json = NULL;
+    TRY(request_json(request, &json));
+    return to_record(json, type, unknown, record);
 }
 
 void decoding_free(Decoding *decoding)

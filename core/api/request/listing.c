@@ -8,6 +8,7 @@
 #include "api/request/long_reply.h"
 #include "api/request/views.h"
 #include "base/loop/deferred_free.h"
+#include "base/os/clock.h"
 
 typedef struct {
     LongReply reply;
@@ -122,9 +123,10 @@ static Error *consider(Listing *listing, const void *row)
 static Error *choose_some(LongReply *reply, bool *done)
 {
     Listing *listing = CONTAINER_OF(reply, Listing, reply);
+    int64_t end_ns = clock_monotonic_ns() + FILTERING_PER_SLICE;
     for (int effort = 0; listing->row; listing->row = row_search_next(&listing->search)) {
         effort += listing->filter || listing->page.from_token ? FILTER_WEIGHT : 1;
-        if (effort > ROWS_PER_SLICE)
+        if (effort > ROWS_PER_SLICE || (listing->filter && effort > FILTER_WEIGHT && clock_monotonic_ns() > end_ns))
             return NULL;
         TRY(consider(listing, listing->row));
         if (!listing->by_age && listing->page.size && (int64_t)listing->chosen.count > listing->page.size)

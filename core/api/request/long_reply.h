@@ -11,6 +11,9 @@ enum {
     BYTES_PER_SLICE = 128 << 10
 };
 
+/* What a filter costs is not known beforehand, so a slice that has one ends after this time too. */
+#define FILTERING_PER_SLICE (2 * MILLISECOND)
+
 typedef struct LongReply LongReply;
 
 typedef struct {

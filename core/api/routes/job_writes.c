@@ -343,12 +343,16 @@ static Error *check_dispatch(const Request *request, const Job *job, const Dispa
         return error_new(ERROR_INVALID, "IdPrefixTemplate: a job's id cannot have white space");
 
     AUTO_STRINGS Strings problems = {0};
-    VEC_EACH (key, &rules->meta_required)
+    AUTO_HASH Hash allowed = {0};
+    VEC_EACH (key, &rules->meta_required) {
+        hash_put_text(&allowed, key, key);
         if (!string_map_get(&body->meta, key))
             vec_push(&problems, xasprintf("the key \"%s\" is required", key));
+    }
+    VEC_EACH (key, &rules->meta_optional)
+        hash_put_text(&allowed, key, key);
     VEC_EACH (pair, &body->meta)
-        if (problems.count < MOST_NAMED_KEYS && !strings_contain(&rules->meta_required, pair.key) &&
-            !strings_contain(&rules->meta_optional, pair.key))
+        if (problems.count < MOST_NAMED_KEYS && !hash_get_text(&allowed, pair.key))
             vec_push(&problems, xasprintf("the key \"%s\" is in neither meta_required nor meta_optional", pair.key));
     AUTO_FREE char *all = strings_join(&problems, "; ");
     return problems.count ? error_new(ERROR_INVALID, "Meta: %s", all) : NULL;

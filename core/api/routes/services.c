@@ -4,6 +4,7 @@
 #include "api/request/long_reply.h"
 #include "api/routes/jobs.h"
 #include "base/loop/deferred_free.h"
+#include "base/os/clock.h"
 #include "net/dns/answer.h"
 #include "state/registry.h"
 
@@ -91,8 +92,9 @@ static Error *consider(InstanceList *list, const Registration *instance, bool *i
 static Error *choose_some(LongReply *reply, bool *done)
 {
     InstanceList *list = CONTAINER_OF(reply, InstanceList, reply);
+    int64_t end_ns = clock_monotonic_ns() + FILTERING_PER_SLICE;
     for (size_t effort = 0; !*done && (list->found || list->allocs.count);) {
-        if (effort > ROWS_PER_SLICE)
+        if (effort > ROWS_PER_SLICE || (list->filter && effort && clock_monotonic_ns() > end_ns))
             return NULL;
         if (list->found) {
             TRY(consider(list, list->found, done));

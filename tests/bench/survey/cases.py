@@ -272,6 +272,14 @@ def dispatches(site: Population) -> None:
     until("all have run", lambda: site.api("/v1/job/parent/summary")["Children"]["Dead"] > site.of(10_000), 120)
 
 
+@case("stopping 10,000 waiting dispatches", "PUT /v1/job/*/children/stop", "stop_children")
+def stop_children(site: Population) -> None:
+    site.api("/v1/jobs", job("queue", "true", cpu=100_000, ParameterizedJob={}))
+    send_all(site.server, [("/v1/job/queue/dispatch", {})] * site.of(10_000))
+    site.api("/v1/job/queue/children/stop", {})
+    until("all have stopped", lambda: site.api("/v1/job/queue/summary")["Children"]["Dead"] == site.of(10_000), 120)
+
+
 @case("launching 2,000 periodic jobs at once")
 def launches(site: Population) -> None:
     due = time.gmtime(time.time() + 4)
@@ -349,7 +357,7 @@ def lead_again(site: Population) -> None:
         until("it takes writes", lambda: site.api("/v1/var/lead", {"Items": {"a": "b"}}))
 
 
-call("DELETE /v1/operator/raft/peer", query=lambda site: f"id={second_id(site)}")
+call("DELETE /v1/operator/raft/peer", query=lambda site: f"id={second_id(site)}", refusal=409)
 call("PUT /v1/agent/force-leave", {}, query="node=nobody", refusal=404)
 
 
