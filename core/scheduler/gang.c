@@ -1,5 +1,6 @@
 /* Places all the members of a gang, or takes back those that it had placed. */
 #include "scheduler/eval_pass.h"
+#include "scheduler/guarantee.h"
 #include "scheduler/quota_preempt.h"
 
 static Gang *gang_of(const State *state, Alloc *const *members, size_t count)
@@ -29,6 +30,21 @@ static bool quota_may_allow(EvalPass *pass, GroupPass *group)
     return false;
 }
 
+/* Each member's victims were judged without those of later members. */
+static bool keeps_guarantees(EvalPass *pass, size_t first_step)
+{
+    PlanContext *plan_context = pass->plan_context;
+    bool is_guaranteed = !alloc_is_borrowed(plan_context, vec_last(&pass->part->placements));
+    for (size_t at = first_step; plan_context->state->guarantees && at < pass->part->steps.count; at++) {
+        const Step *step = pass->part->steps.items[at];
+        if (step->action == STEP_EVICT && step->hands_over &&
+            !eviction_keeps_guarantee(plan_context, state_alloc(plan_context->state, step->alloc_id), pass->job,
+                                      is_guaranteed))
+            return false;
+    }
+    return true;
+}
+
 bool pass_place_gang(EvalPass *pass, GroupPass *group, bool keeps)
 {
     size_t size = group->requests.count;
@@ -41,19 +57,20 @@ bool pass_place_gang(EvalPass *pass, GroupPass *group, bool keeps)
     int64_t rows = plan_context->rows;
     while (placed < size && pass_place(pass, group, &group->requests.items[placed]))
         placed++;
-    if (placed == size && keeps) {
+    bool fits = placed == size && keeps_guarantees(pass, steps);
+    if (fits && keeps) {
         Alloc **members = pass->part->placements.items + placements;
         members[0]->assignment = members[0]->assignment ?: record_new(&assignment_type);
         members[0]->assignment->gang = gang_of(plan_context->state, members, size);
         pass_note_start(pass);
         return true;
     }
-    group->gang_fitted = (int64_t)placed;
+    group->gang_fitted = (int64_t)(fits ? size : MIN(placed, size - 1));
     if (placed)
         pass_undo_placements(pass, group, placements, steps);
     plan_context->rows = rows;
     if (pass->part != earlier)
         record_unref(vec_pop(&plan_context->plan->parts));
     pass->part = earlier;
-    return placed == size;
+    return fits;
 }

@@ -28,6 +28,14 @@ static bool is_covered(const QuotaResources *guaranteed, const QuotaUse *own, co
     return uses_any;
 }
 
+static bool would_be_covered(const Account *account, const QuotaUse *more)
+{
+    AUTO_QUOTA_USE QuotaUse total = {0};
+    quota_use_add(&total, more, 1);
+    quota_use_add(&total, &account->budgets->items[0].used, 1);
+    return is_covered(account->guaranteed, more, &total);
+}
+
 bool class_is_guaranteed(PlanContext *plan_context, PlacementClass *placement_class)
 {
     const Account *account = plan_context->state->guarantees
@@ -35,10 +43,8 @@ bool class_is_guaranteed(PlanContext *plan_context, PlacementClass *placement_cl
                                  : NULL;
     if (!account || !account->guaranteed)
         return false;
-    AUTO_QUOTA_USE QuotaUse own = class_quota_use(placement_class, plan_context->state), total = {0};
-    quota_use_add(&total, &own, 1);
-    quota_use_add(&total, &account->budgets->items[0].used, 1);
-    return is_covered(account->guaranteed, &own, &total);
+    AUTO_QUOTA_USE QuotaUse own = class_quota_use(placement_class, plan_context->state);
+    return would_be_covered(account, &own);
 }
 
 bool alloc_is_borrowed(PlanContext *plan_context, const Alloc *alloc)
@@ -48,4 +54,16 @@ bool alloc_is_borrowed(PlanContext *plan_context, const Alloc *alloc)
         return true;
     AUTO_QUOTA_USE QuotaUse own = quota_use_of_alloc(alloc);
     return !is_covered(account->guaranteed, &own, &account->budgets->items[0].used);
+}
+
+bool eviction_keeps_guarantee(PlanContext *plan_context, const Alloc *victim, const Job *winner,
+                              bool winner_is_guaranteed)
+{
+    const Account *account = accounts_get(&plan_context->live, victim->job->namespace_name);
+    if (victim->desired != DESIRED_RUN || !account->guaranteed)
+        return true;
+    if (winner_is_guaranteed && accounts_are_joint(account, accounts_get(&plan_context->live, winner->namespace_name)))
+        return true;
+    AUTO_QUOTA_USE QuotaUse own = quota_use_of_alloc(victim);
+    return !would_be_covered(account, &own);
 }

@@ -9,3 +9,8 @@ bool class_is_guaranteed(PlanContext *plan_context, PlacementClass *placement_cl
 /* For one that is live: its quota uses more of something than it is guaranteed, and it uses that; or it uses nothing
  * that is guaranteed. */
 bool alloc_is_borrowed(PlanContext *plan_context, const Alloc *alloc);
+/* For one that is counted as evicted already, with all others that are evicted for `winner`: whether it could not take
+ * its room straight back. Otherwise they would evict each other for ever. Only its own quota's work may take its place
+ * within the guarantee, and only if that is within it too. */
+bool eviction_keeps_guarantee(PlanContext *plan_context, const Alloc *victim, const Job *winner,
+                              bool winner_is_guaranteed);

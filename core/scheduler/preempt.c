@@ -71,10 +71,7 @@ static bool may_evict(const Search *search, const Alloc *alloc)
     if (accounts_are_joint(accounts_get(&plan_context->live, job->namespace_name),
                            accounts_get(&plan_context->live, alloc->job->namespace_name)))
         return outranked;
-    /* Batch work that took guaranteed room would only be evicted for it in turn. */
-    if (outranked)
-        return !job_is_batch(job) || alloc_is_borrowed(plan_context, alloc);
-    return search->is_guaranteed && job_is_batch(alloc->job) && alloc_is_borrowed(plan_context, alloc);
+    return (outranked || (search->is_guaranteed && job_is_batch(alloc->job))) && alloc_is_borrowed(plan_context, alloc);
 }
 
 /* With each that goes, less of its quota's work is borrowed. This is undone before the search ends. */
@@ -84,6 +81,21 @@ static void count_as_evicted(const Search *search, const Alloc *alloc, int64_t s
     if (search->plan_context->state->guarantees && alloc->desired == DESIRED_RUN)
         plan_context_count_live(search->plan_context, alloc, -sign);
     search->plan_context->live_changes = changes;
+}
+
+static bool keeps_guarantees(const Search *search, const Allocs *victims)
+{
+    PlanContext *plan_context = search->plan_context;
+    if (!plan_context->state->guarantees)
+        return true;
+    VEC_EACH (alloc, victims)
+        count_as_evicted(search, alloc, 1);
+    bool keeps = true, is_guaranteed = class_is_guaranteed(plan_context, search->placement_class);
+    VEC_EACH (alloc, victims)
+        keeps = keeps && eviction_keeps_guarantee(plan_context, alloc, search->placement_class->job, is_guaranteed);
+    VEC_EACH (alloc, victims)
+        count_as_evicted(search, alloc, -1);
+    return keeps;
 }
 
 /* Takes candidates in their order until the class fits. Empty if it never does. */
@@ -116,6 +128,8 @@ static Allocs choose_victims(const Search *search, Alloc *const *candidates, siz
             vec_insert(&victims, 0, alloc);
         }
     }
+    if (!keeps_guarantees(search, &victims))
+        vec_free(&victims);
     return victims;
 }
 

@@ -21,7 +21,7 @@ target_link_libraries(orch-sim PRIVATE sim_world)
 # Sanitizers add blocks of their own, and the count is only taken on one kind of processor.
 if(NOT ORCH_SANITIZE AND NOT ORCH_SANITIZE_THREADS AND NOT CMAKE_CROSSCOMPILING)
   target_link_libraries(orch-sim PRIVATE sim_engine)
-  add_test(NAME sim.no_turn_passes_its_bound COMMAND orch-sim --story sizes --from 0 --seeds 12)
+  add_test(NAME sim.no_turn_passes_its_bound COMMAND orch-sim --story sizes --from 0 --seeds 14)
   add_test(NAME sim.a_turn_past_its_bound_fails COMMAND orch-sim --story sizes --from 0 --seeds 1 --bound 1000000)
   set_tests_properties(sim.no_turn_passes_its_bound PROPERTIES COST 50)
   set_tests_properties(sim.a_turn_past_its_bound_fails PROPERTIES PASS_REGULAR_EXPRESSION

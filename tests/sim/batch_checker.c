@@ -217,10 +217,11 @@ static void check_eviction(const Checker *checker, const Alloc *victim)
 {
     const State *state = checker->world->state;
     const Job *winner = state_alloc(state, victim->history->preempted_by)->job;
-    if (victim->job->priority + 10 <= winner->priority)
+    bool outranked = victim->job->priority + 10 <= winner->priority,
+         is_own = quota_of(state, winner) == quota_of(state, victim->job);
+    if (outranked && is_own)
         return;
-    if (!naive_is_batch(victim->job) || !guaranteed_mhz(state, winner) ||
-        quota_of(state, winner) == quota_of(state, victim->job))
+    if (!outranked && (!naive_is_batch(victim->job) || !guaranteed_mhz(state, winner) || is_own))
         sim_fail("job %s evicts job %s with neither the priority nor the guarantee", winner->id, victim->job->id);
     /* What has ended or been stopped since the plan was made is no fault of the plan's. */
     int64_t used_mhz = 0;

@@ -308,7 +308,10 @@ static const Happening events[] = {
 /* Every task that can end does, until none is left. */
 static void wind_down(Chaos *chaos)
 {
+    int rounds = 0;
     for (bool any = true; any;) {
+        if (++rounds > 500)
+            sim_fail("the work never ends");
         catch_up(chaos);
         any = false;
         AUTO_RECORDS Allocs ending = {0};

@@ -200,7 +200,7 @@ static bool would_fit(Checker *checker, const Job *job, const Group *group, cons
     const State *state = checker->world->state;
     const Preemption *allowed = state_cluster(state)->scheduler->preemption;
     const bool by_kind[] = {allowed->service, allowed->batch, allowed->system, allowed->sysbatch};
-    bool preempts = by_kind[job->kind] && !(naive_is_batch(job) && batch_has_guarantees(state));
+    bool preempts = by_kind[job->kind] && !batch_has_guarantees(state);
     /* What has given its quota to another has none for its replacement. */
     const Alloc *lender = previous && previous->history && previous->history->yields_quota ? NULL : previous;
     if (!is_open_to(checker, job, group, node) || !keeps_distinct(checker, job, group, node, previous) ||

@@ -24,7 +24,7 @@ static const Story stories[] = {{"chaos", run_chaos}, {"services", run_services}
 
 static const Story *story_of(uint64_t seed)
 {
-    return &stories[seed % 20 == 0 ? 2 : seed % 4 == 3 ? 1 : 0];
+    return &stories[seed % 20 == 0 ? 2 : seed % 4 == 3 ? 1 : seed % 4 == 1 ? 3 : 0];
 }
 
 static bool verbose;

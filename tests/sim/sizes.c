@@ -106,6 +106,21 @@ static Job *many_constraints(Scene *scene)
     return job;
 }
 
+static Job *largest_gang(Scene *scene)
+{
+    return world_job("awkward", "batch", scaled(scene, JOB_MAX_GANG_SIZE), 10, 10, "",
+                     ",'Gang':true,'Constraints':[{'Operand':'distinct_hosts'}]", "");
+}
+
+static Job *longest_pipeline(Scene *scene)
+{
+    Job *job = with_unlike_groups(world_job("awkward", "batch", 1, 10, 10, "", "", ""), scaled(scene, MOST_GROUPS));
+    for (size_t at = 1; at < job->groups.count; at++)
+        for (size_t back = 1; back <= MIN(at, 10); back++)
+            strings_add(&job->groups.items[at]->after, job->groups.items[at - back]->name);
+    return job;
+}
+
 static Job *groups_on_every_node(Scene *scene)
 {
     Job *job = with_unlike_groups(world_job("awkward", "system", 1, 10, 10, "", "", ""), scaled(scene, 200));
@@ -302,6 +317,8 @@ void run_sizes(uint64_t seed)
         {"one for each value", one_for_each_value},
         {"preempting", preempting},
         {"beside many waiting jobs", beside_many_waiting_jobs},
+        {"the largest gang", largest_gang},
+        {"the longest pipeline", longest_pipeline},
     };
     World *world = world_new(seed, NULL);
     world->keeps_log = false;
