@@ -5,7 +5,12 @@
 
 #include "model/cluster/disk_trouble.h"
 #include "model/fit/device.h"
+#include "model/fit/device_rule.h"
 #include "orch/driver.h"
+
+enum {
+    MOST_UNITS_NAMED = 16
+};
 
 typedef struct {
     EvalPass *pass;
@@ -255,16 +260,79 @@ static void check_static_port(Survey *survey, const Port *port)
                            port->label));
 }
 
+static void describe_absent_device(Obstacle *obstacle, const DeviceRequest *request, const Node *node)
+{
+    AUTO_STRINGS Strings names = {0};
+    VEC_EACH (device, &node->devices)
+        vec_push(&names, xasprintf("%s/%s/%s", device->vendor, device->type, device->name));
+    AUTO_FREE char *list = strings_join(&names, ", ");
+    describe(obstacle, names.count ? xasprintf("its devices are %s", list) : xstrdup("it has no devices"),
+             probe_advice(node, xasprintf("Add a node with a device %s. A GPU needs a spec in one of the client's CDI "
+                                          "folders, such as /etc/cdi.",
+                                          request->name)));
+}
+
+static void check_device_constraint(Survey *survey, const DeviceRequest *request, const DeviceOffer *offer)
+{
+    const Constraint *unmet = offer->unmet;
+    const NodeDevice *device = offer->device;
+    AUTO_FREE char *label =
+        xasprintf("%s %s %s", text_or_empty(unmet->left), unmet->operand, text_or_empty(unmet->right));
+    Obstacle *obstacle = add(survey, LASTS_FOR_GOOD, 1,
+                             xasprintf("too few units of device %s meet the constraint %s", request->name, label));
+    if (!obstacle)
+        return;
+    const char *target = text_after(unmet->left, "${") ? unmet->left : text_or_empty(unmet->right);
+    AUTO_STRINGS Strings values = {0};
+    for (int64_t unit = 0; unit < MIN(device->count, MOST_UNITS_NAMED); unit++) {
+        const char *value = device_target_value(target, device, unit);
+        if (value && !strings_contain(&values, value))
+            strings_add(&values, value);
+    }
+    AUTO_FREE char *list = strings_join(&values, ", ");
+    describe(obstacle,
+             xasprintf("its %s/%s/%s has %s%s%s%s", device->vendor, device->type, device->name,
+                       values.count ? "" : "no ", target, values.count ? " = " : "", list),
+             xasprintf("Relax the constraint %s, or add a node whose devices meet it.", label));
+}
+
+static void check_device_health(Survey *survey, const DeviceRequest *request, const DeviceOffer *offer)
+{
+    Obstacle *obstacle =
+        add(survey, LASTS_UNTIL_AVAILABLE, 0.5, xasprintf("too few units of device %s are healthy", request->name));
+    if (obstacle)
+        describe(
+            obstacle,
+            xasprintf("%" PRId64 " of its %" PRId64 " units of device %s are healthy; %s is not: %s", offer->healthy,
+                      offer->suitable, request->name,
+                      text_or_empty(device_target_value("${device.ids}", offer->device, offer->unhealthy_unit)),
+                      device_unit_problem(offer->device, offer->unhealthy_unit)),
+            xasprintf("Repair the units that `orch node status %.8s` shows as unhealthy.", ID_TEXT(survey->node->id)));
+}
+
+static void check_device(Survey *survey, const DeviceRequest *request)
+{
+    DeviceOffer offer = device_best_offer(request, survey->node, &survey->usage->units);
+    AUTO_FREE char *what = xasprintf("device %s", request->name);
+    Obstacle *absent = offer.device ? NULL : add(survey, LASTS_FOR_GOOD, 1, xasprintf("it needs %s", what));
+    if (absent)
+        describe_absent_device(absent, request, survey->node);
+    if (!offer.device)
+        return;
+    if (offer.unmet && offer.device->count >= request->count)
+        check_device_constraint(survey, request, &offer);
+    else if (offer.healthy < request->count && offer.suitable >= request->count)
+        check_device_health(survey, request, &offer);
+    else
+        check_quantity(survey, what, " units", "its count", request->count, offer.free, offer.healthy);
+}
+
 static void check_devices(Survey *survey, unsigned ever)
 {
     size_t before = survey->found.count;
     VEC_EACH (task, &survey->placement_class->group->tasks) {
-        VEC_EACH (request, &task->resources->devices) {
-            AUTO_FREE char *what = xasprintf("device %s", request->name);
-            check_quantity(survey, what, " units", "its count", request->count,
-                           device_free_units(request, survey->node, &survey->usage->units),
-                           device_free_units(request, survey->node, &(Ints){0}));
-        }
+        VEC_EACH (request, &task->resources->devices)
+            check_device(survey, request);
     }
     Obstacle *together = survey->found.count > before
                              ? NULL

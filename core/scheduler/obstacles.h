@@ -5,7 +5,7 @@
 
 typedef enum {
     LASTS_UNTIL_ROOM,      /* until other work leaves */
-    LASTS_UNTIL_AVAILABLE, /* until the node is up and eligible */
+    LASTS_UNTIL_AVAILABLE, /* until the node is up, eligible and healthy */
     LASTS_FOR_GOOD,        /* until the node or the job is changed */
 } Lasting;
 

@@ -104,6 +104,10 @@ static double score_node(const Ranking *ranking, const NodeEntry *node)
         VEC_EACH (axis, &placement_class->axes)
             score += is_lone(ranking, node, axis_at) ? lone_value_score(&axis, (int64_t)siblings) : 0;
     }
+    if (placement_class->demand.device_weight) {
+        ranking->plan_context->effort += demand_effort(&placement_class->demand, node->node, usage);
+        score += AFFINITY_SCALE * demand_device_affinity(&placement_class->demand, node->node, usage);
+    }
     return score + AFFINITY_SCALE * class_affinity(placement_class, node);
 }
 

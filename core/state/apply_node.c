@@ -18,6 +18,37 @@ static void add_event(const State *state, Node *node, const char *subsystem, con
     event->create_index = state->index;
 }
 
+typedef struct {
+    const char *id, *problem;
+} FailedUnit;
+typedef VEC(FailedUnit) FailedUnits;
+
+static FailedUnits failed_units_of(const Node *node)
+{
+    FailedUnits failed = {0};
+    VEC_EACH (device, &node->devices)
+        VEC_EACH (id, &device->unit_ids)
+            if (device_unit_problem(device, (int64_t)id_at))
+                vec_push(&failed, (FailedUnit){text_or_empty(id), device_unit_problem(device, (int64_t)id_at)});
+    return failed;
+}
+
+/* Names only the first unit that has newly failed, so that a node with many does not lose its other events. */
+static void note_device_health(const State *state, Node *node, const Node *present)
+{
+    AUTO_VEC FailedUnits now = failed_units_of(node), before = failed_units_of(present);
+    AUTO_HASH Hash known = {0};
+    VEC_EACH (unit, &before)
+        hash_put_text(&known, unit.id, node);
+    VEC_EACH (unit, &now) {
+        if (hash_get_text(&known, unit.id))
+            continue;
+        AUTO_FREE char *message = xasprintf("The unit %s is unhealthy: %s", unit.id, unit.problem);
+        add_event(state, node, "Device", message);
+        return;
+    }
+}
+
 /* Where Nomad has the same event, these are its words, which scripts look for. */
 static void note_changes(const State *state, Node *node, const Node *present)
 {
@@ -41,6 +72,7 @@ static void note_changes(const State *state, Node *node, const Node *present)
                             : xasprintf("%s is unavailable: %s", driver->name, text_or_empty(driver->description));
         add_event(state, node, "Driver", message);
     }
+    note_device_health(state, node, present);
 }
 
 static void put_node(State *state, Node *node, const Node *present)

@@ -17,6 +17,7 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 target_link_libraries(fuzz_artifact_source PRIVATE orch_fetch)
+target_link_libraries(fuzz_cdi_spec PRIVATE orch_cdi)
 target_link_libraries(fuzz_applying PRIVATE sim_world)
 if(ORCH_FUZZ)
   # Clang leaves the sanitizers' functions to the program that loads a plugin, and libFuzzer keeps its counters.

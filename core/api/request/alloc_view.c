@@ -160,8 +160,8 @@ static void put_devices(JsonWriter *json, const AllocView *view, const Task *tas
         json_begin_object(json);
         record_write_members(json, &assigned_device_type, assigned);
         json_put_array(json, "DeviceIDs");
-        VEC_EACH (unit, &assigned->units) {
-            AUTO_FREE char *id = device_unit_id(view->node ? node_find_device(view->node, assigned) : NULL, unit);
+        for (size_t at = 0; at < assigned->units.count; at++) {
+            AUTO_FREE char *id = assigned_unit_id(assigned, at, view->node);
             json_write_string(json, id);
         }
         json_end_array(json);

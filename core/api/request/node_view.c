@@ -1,9 +1,10 @@
 /* A node's full and short forms. */
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "api/request/views.h"
 #include "model/cluster/disk_trouble.h"
-#include "model/fit/device.h"
+#include "model/fit/device_rule.h"
 
 NodeView node_view(const State *state, const Node *node)
 {
@@ -71,22 +72,47 @@ static void put_networks(JsonWriter *json, const Node *node)
     json_end_array(json);
 }
 
+/* In Nomad's form, which names the value's type, and has a quantity's unit apart. */
+static void put_device_attribute(JsonWriter *json, const char *name, const char *text)
+{
+    double amount;
+    size_t digits = strspn(text, "0123456789");
+    const char *unit = text + digits + strspn(text + digits, " ");
+    bool is_whole = digits > 0 && digits < 19 && (*text != '0' || digits == 1) &&
+                    (!*unit || (isalpha((unsigned char)*unit) && device_quantity_parse(text, &amount)));
+    json_put_object(json, name);
+    if (is_whole)
+        json_put_int(json, "Int", strtoll(text, NULL, 10));
+    else if (text_equal(text, "true") || text_equal(text, "false"))
+        json_put_bool(json, "Bool", text_equal(text, "true"));
+    else
+        json_put_string(json, "String", text);
+    json_put_string(json, "Unit", is_whole ? unit : "");
+    json_end_object(json);
+}
+
+static void put_device_attributes(JsonWriter *json, const StringMap *attributes)
+{
+    json_put_object(json, "Attributes");
+    VEC_EACH (attribute, attributes)
+        put_device_attribute(json, attribute.key, text_or_empty(attribute.value));
+    json_end_object(json);
+}
+
 static void write_device(JsonWriter *json, const NodeDevice *device)
 {
     json_begin_object(json);
     record_write_members(json, &node_device_type, device);
-    json_put_object(json, "Attributes");
-    VEC_EACH (attribute, &device->attributes) {
-        json_put_object(json, attribute.key);
-        json_put_string(json, "String", attribute.value);
-        json_end_object(json);
-    }
-    json_end_object(json);
+    put_device_attributes(json, &device->attributes);
     json_put_array(json, "Instances");
     VEC_EACH (id, &device->unit_ids) {
+        const char *problem = device_unit_problem(device, (int64_t)id_at);
         json_begin_object(json);
         json_put_string(json, "ID", id);
-        json_put_bool(json, "Healthy", true);
+        json_put_bool(json, "Healthy", !problem);
+        json_put_string(json, "HealthDescription", text_or_empty(problem));
+        put_device_attributes(json, id_at < device->details.count ? &device->details.items[id_at]->attributes
+                                                                  : &(StringMap){0});
         json_end_object(json);
     }
     json_end_array(json);

@@ -44,6 +44,13 @@ void string_map_set(StringMap *map, const char *key, const char *value)
         vec_insert(map, at, (StringPair){xstrdup(key), xstrdup(text_or_empty(value))});
 }
 
+void string_map_assign(StringMap *map, const char *assignment)
+{
+    size_t length = strcspn(assignment, "=");
+    AUTO_FREE char *key = xmemdup(assignment, length);
+    string_map_set(map, key, assignment + length + (assignment[length] == '='));
+}
+
 void string_map_remove(StringMap *map, const char *key)
 {
     size_t at;

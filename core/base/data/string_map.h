@@ -11,6 +11,8 @@ typedef VEC(StringPair) StringMap;
 /* The value, or NULL if the key is absent. */
 const char *string_map_get(const StringMap *map, const char *key);
 void string_map_set(StringMap *map, const char *key, const char *value);
+/* Sets what a text of the form NAME=value says. */
+void string_map_assign(StringMap *map, const char *assignment);
 void string_map_remove(StringMap *map, const char *key);
 /* Sets every pair of `from` in `map`. */
 void string_map_merge(StringMap *map, const StringMap *from);

@@ -3,6 +3,7 @@
 
 #include "client/context/context.h"
 #include "client/lifecycle/task_machine.h"
+#include "plugin/interfaces/device.h"
 
 typedef struct AllocRunner AllocRunner;
 typedef struct StepWalk StepWalk;
@@ -17,6 +18,8 @@ typedef struct {
     TaskCall *call, *removal;
     TaskTemplates *templates;      /* while it has any to keep up to date */
     const StringMap *template_env; /* what those with `env = true` set; NULL while `templates` is */
+    Grant devices;                 /* for the run `devices_run` */
+    Id devices_run;
     Alarm *deadline, *poll;
     int64_t armed_ns;
     uint8_t signalled_stage; /* the stage whose stop or kill has been sent */

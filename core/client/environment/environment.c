@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "base/os/net.h"
+#include "model/fit/device.h"
 
 #define DEFAULT_DENYLIST                                                                                               \
     "NOMAD_LICENSE,CONSUL_HTTP_AUTH,CONSUL_TOKEN,CONSUL_HTTP_TOKEN,VAULT_TOKEN,AWS_ACCESS_KEY_ID,"                     \
@@ -187,11 +188,34 @@ static void add_resources(Environment *environment, const Alloc *alloc, const Ta
         AUTO_FREE char *list = ints_join(&cores->ids);
         set(environment, "NOMAD_", "CPU_CORES", list);
     }
-    VEC_EACH (device, &alloc_assignment(alloc)->devices) {
-        AUTO_FREE char *list = ints_join(&device->units);
-        if (text_equal(device->task, task->name))
-            set(environment, "ORCH_DEVICES_", text_or_empty(device->type), list);
+}
+
+static void append(StringMap *lists, const char *label, const char *item)
+{
+    const char *earlier = string_map_get(lists, label);
+    AUTO_FREE char *list = xasprintf("%s%s%s", text_or_empty(earlier), earlier ? "," : "", item);
+    string_map_set(lists, label, list);
+}
+
+/* Units without ids are numbered from 0 in each model, so only the longer name tells those of two models apart. */
+static void add_devices(Environment *environment, const TaskPlace *place)
+{
+    AUTO_STRING_MAP StringMap lists = {0};
+    VEC_EACH (device, &alloc_assignment(place->alloc)->devices) {
+        if (!text_equal(device->task, place->task->name))
+            continue;
+        AUTO_STRINGS Strings ids = {0};
+        for (size_t at = 0; at < device->units.count; at++)
+            vec_push(&ids, assigned_unit_id(device, at, place->node));
+        AUTO_FREE char *list = strings_join(&ids, ","),
+                       *model = xasprintf("%s_%s_%s", device->vendor, device->type, device->name);
+        append(&lists, text_or_empty(device->type), list);
+        append(&lists, model, list);
     }
+    VEC_EACH (pair, &lists)
+        set(environment, "ORCH_DEVICES_", pair.key, pair.value);
+    if (place->of_devices)
+        string_map_merge(&environment->variables, place->of_devices);
 }
 
 static void add_port(Environment *environment, const TaskPlace *place, const AssignedPort *port)
@@ -274,6 +298,7 @@ Environment environment_build(const TaskPlace *place)
     inherit(&environment, place);
     add_identity(&environment, place);
     add_resources(&environment, place->alloc, place->task);
+    add_devices(&environment, place);
     VEC_EACH (port, &alloc_assignment(place->alloc)->ports)
         add_port(&environment, place, port);
     add_meta(&environment, place->alloc, place->task);
@@ -289,7 +314,9 @@ Environment environment_build(const TaskPlace *place)
     }
     VEC_EACH (pair, &own)
         set(&environment, "", pair.key, pair.value);
-    add_rendered(&environment, place); /* which override all others */
+    add_rendered(&environment, place); /* which override the task's own */
+    if (place->of_devices)             /* or a job could name units that it was not given */
+        string_map_merge(&environment.variables, place->of_devices);
     return environment;
 }
 

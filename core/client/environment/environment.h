@@ -17,8 +17,9 @@ typedef struct {
     /* An isolated task inherits only a few harmless names, and those that match the operator's patterns, if any. */
     bool is_isolated;
     const char *allowlist;
-    const char *token;         /* its identity, or NULL */
-    const StringMap *rendered; /* what its templates set; may be NULL */
+    const char *token;           /* its identity, or NULL */
+    const StringMap *rendered;   /* what its templates set; may be NULL */
+    const StringMap *of_devices; /* what device plugins set; likewise */
 } TaskPlace;
 
 typedef struct {

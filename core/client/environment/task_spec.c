@@ -38,6 +38,7 @@ Environment task_environment_with(const TaskRunner *runner, bool host_paths, con
         .secrets_dir = secrets_dir,
         .token = token,
         .rendered = rendered,
+        .of_devices = &runner->progress->device_env,
         .address = owner->stored.progress->address,
         .inherited = filesystem == ORCH_FILESYSTEM_IMAGE ? NULL : environ,
         .is_isolated = filesystem != ORCH_FILESYSTEM_HOST || driver_traits(runner->driver->plugin)->confined,
@@ -140,11 +141,41 @@ static void use_own_network(TaskSpec *spec, const ClientConfig *config, const Ta
     spec->task.address = text_is_empty(own->address) ? NULL : keep(spec, xstrdup(own->address));
 }
 
-static Error *add_mounts(TaskSpec *spec, const Plugin *driver, const Task *task, const Environment *environment)
+static void add_device_nodes(TaskSpec *spec, const GrantedPaths *granted)
+{
+    const OrchDeviceNode **nodes = keep_array(spec, granted->count);
+    spec->task.device_nodes = nodes;
+    VEC_EACH (path, granted) {
+        OrchDeviceNode *node = keep(spec, NEW(OrchDeviceNode));
+        *node = (OrchDeviceNode){sizeof *node, keep(spec, xstrdup(path->host_path)),
+                                 keep(spec, xstrdup(path->task_path)), keep(spec, xstrdup(path->permissions))};
+        *nodes++ = node;
+    }
+}
+
+/* `end` is where the task's volumes end, which outrank these. */
+static void add_device_mounts(TaskSpec *spec, const OrchMount **end, const GrantedPaths *granted)
+{
+    const OrchMount **next = end;
+    VEC_EACH (path, granted) {
+        const OrchMount *const *volume = spec->task.mounts;
+        while (volume < end && !text_equal((*volume)->task_path, path->task_path))
+            volume++;
+        if (volume < end)
+            continue;
+        OrchMount *mount = keep(spec, NEW(OrchMount));
+        *mount = (OrchMount){sizeof *mount, keep(spec, xstrdup(path->host_path)), keep(spec, xstrdup(path->task_path)),
+                             path->read_only, keep(spec, xstrdup(path->propagation))};
+        *next++ = mount;
+    }
+}
+
+static Error *add_mounts(TaskSpec *spec, const Plugin *driver, const Task *task, const Environment *environment,
+                         const GrantedPaths *of_devices)
 {
     if (task->volume_mounts.count > 0 && !driver_traits(driver)->mounts_volumes)
         return error_new(ERROR_UNSUPPORTED, "the driver %s cannot mount volumes", driver->name);
-    const OrchMount **mounts = keep_array(spec, task->volume_mounts.count);
+    const OrchMount **mounts = keep_array(spec, task->volume_mounts.count + of_devices->count);
     spec->task.mounts = mounts;
     VEC_EACH (wanted, &task->volume_mounts) {
         const VolumeRequest *request = records_find(&alloc_group(spec->alloc)->volumes, wanted->volume);
@@ -162,6 +193,8 @@ static Error *add_mounts(TaskSpec *spec, const Plugin *driver, const Task *task,
             return error_new(ERROR_INVALID, "the volume_mount of \"%s\" has no destination", wanted->volume);
         *mounts++ = mount;
     }
+    if (driver_traits(driver)->mounts_volumes)
+        add_device_mounts(spec, mounts, of_devices);
     return NULL;
 }
 
@@ -185,7 +218,6 @@ static Error *fill(TaskSpec *spec, const TaskRunner *runner)
         .node_id = keep(spec, xstrdup(ID_TEXT(client->identity.id))),
         .node_name = keep(spec, xstrdup(client->node->name)),
         .parent_job_id = text_or(job->parent_id, NULL),
-        .device_nodes = keep_array(spec, 0),
         .user = keep_expanded(spec, &environment, task->user),
         .task_dir = keep(spec, xasprintf("%s/%s", dir, task->name)),
         .alloc_dir = keep(spec, xasprintf("%s/alloc", dir)),
@@ -200,7 +232,8 @@ static Error *fill(TaskSpec *spec, const TaskRunner *runner)
     const TaskNetwork *own = runner->progress->network;
     if (own && id_equal(own->id, runner->progress->run_id))
         use_own_network(spec, &client->config->client, own);
-    return add_mounts(spec, driver, task, &environment);
+    add_device_nodes(spec, &runner->devices.nodes);
+    return add_mounts(spec, driver, task, &environment, &runner->devices.mounts);
 }
 
 Error *task_spec_new(const TaskRunner *runner, TaskSpec **made)

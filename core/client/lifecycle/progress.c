@@ -34,7 +34,8 @@ const Type task_progress_type = TYPE(TaskProgress,
     FIELD(TaskProgress, state, RECORD, 10, NULL, .flags = FIELD_REQUIRED, .type = &task_state_type),
     FIELD(TaskProgress, templates, LIST, 20, NULL, .type = &template_progress_type),
     FIELD(TaskProgress, served_by, STRING, 40, NULL, .since = 2),
-    FIELD(TaskProgress, network, RECORD, 41, NULL, .type = &task_network_type, .since = 2));
+    FIELD(TaskProgress, network, RECORD, 41, NULL, .type = &task_network_type, .since = 2),
+    FIELD(TaskProgress, device_env, STRING_MAP, 31, NULL, .since = 2));
 
 const Type alloc_progress_type = TYPE(AllocProgress,
     FIELD(AllocProgress, id, ID, 1, NULL, .flags = FIELD_REQUIRED),

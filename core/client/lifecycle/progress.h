@@ -53,7 +53,8 @@ typedef struct {
     bool prepared;                       /* its artifacts are in place */
     TaskState *state;
     VEC(TemplateProgress *) templates;
-    char *served_by; /* the driver that has its runs, if that is not the one that the task names */
+    StringMap device_env; /* what device plugins set for its run */
+    char *served_by;      /* the driver that has its runs, if that is not the one that the task names */
     TaskNetwork *network;
 } TaskProgress;
 

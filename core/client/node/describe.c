@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "client/node/devices.h"
 #include "model/record/cluster_version.h"
 #include "plugin/interfaces/driver.h"
 #include "plugin/interfaces/fingerprint.h"
@@ -74,20 +75,7 @@ static void add_resource(Node *node, const Fact *fact)
             return;
         }
     }
-    AUTO_STRINGS Strings parts = strings_split(fact->name, '/');
-    assert(parts.count == 3);
-    VEC_EACH (known, &node->devices) {
-        if (text_equal(known->vendor, parts.items[0]) && text_equal(known->type, parts.items[1]) &&
-            text_equal(known->name, parts.items[2])) {
-            known->count = fact->amount;
-            return;
-        }
-    }
-    NodeDevice *device = records_add_new(&node->devices, &node_device_type);
-    device->vendor = xstrdup(parts.items[0]);
-    device->type = xstrdup(parts.items[1]);
-    device->name = xstrdup(parts.items[2]);
-    device->count = fact->amount;
+    node_add_counted_device(node, fact);
 }
 
 static void add_address(Node *node, const ClientConfig *config, const Fact *fact)
@@ -107,7 +95,7 @@ static void add_address(Node *node, const ClientConfig *config, const Fact *fact
 static const ProbeFact *add_source(Probe *probe, const Fact *fact)
 {
     static const char *const prefixes[] = {
-        [FACT_ATTRIBUTE] = "", [FACT_RESOURCE] = "resource.", [FACT_ADDRESS] = "address."};
+        [FACT_ATTRIBUTE] = "", [FACT_RESOURCE] = "resource.", [FACT_ADDRESS] = "address.", [FACT_UNIT] = "unit."};
     ProbeFact *added = records_add_new(&probe->facts, &probe_fact_type);
     added->name = xasprintf("%s%s", prefixes[fact->kind], fact->name);
     added->value = fact->text ? xstrdup(fact->text) : xasprintf("%" PRId64, fact->amount);
@@ -174,15 +162,16 @@ void node_add_facts(Node *node, const AgentConfig *config, const Plugin *plugin,
     add_ints(&node->cores, &facts->cores);
     VEC_EACH (fact, &facts->list) {
         const ProbeFact *added = add_source(probe, fact);
-        if (fact->kind != FACT_ADDRESS)
+        if (fact->kind == FACT_ATTRIBUTE || fact->kind == FACT_RESOURCE)
             warn_of_rivals(node, probe, added);
         if (fact->kind == FACT_ATTRIBUTE)
             string_map_set(&node->attributes, fact->name, fact->text);
         else if (fact->kind == FACT_RESOURCE)
             add_resource(node, fact);
-        else
+        else if (fact->kind == FACT_ADDRESS)
             add_address(node, &config->client, fact);
     }
+    node_add_units(node, facts, probe);
 }
 
 /* An override holds even if no probe reports that resource, and must then say so itself. */

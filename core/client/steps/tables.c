@@ -15,6 +15,7 @@ const RunnerStep *const alloc_steps[] = {
 
 /* Prepared after the allocation's, and before the driver starts the task. */
 const RunnerStep *const task_steps[] = {
+    &devices_step,      /* whose variables the rest may use */
     &config_check_step, /* before a long download */
     &payload_step,      /* of a dispatched job */
     &token_step,        /* of its identity */

@@ -68,7 +68,8 @@ const Type assigned_device_type = TYPE(AssignedDevice,
     FIELD(AssignedDevice, vendor, STRING, 2, "Vendor"),
     FIELD(AssignedDevice, type, STRING, 3, "Type"),
     FIELD(AssignedDevice, name, STRING, 4, "Name"),
-    FIELD(AssignedDevice, units, INTS, 5, NULL));
+    FIELD(AssignedDevice, units, INTS, 5, NULL),
+    FIELD(AssignedDevice, unit_ids, STRINGS, 6, NULL, .flags = FIELD_ADVISORY, .since = 2));
 
 const Type gang_type = TYPE(Gang,
     FIELD(Gang, size, INT, 1, NULL),

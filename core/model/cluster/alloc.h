@@ -92,7 +92,8 @@ typedef struct {
 typedef struct {
     Record record;
     char *task, *vendor, *type, *name;
-    Ints units;
+    Ints units;       /* their numbers when it was placed */
+    Strings unit_ids; /* if they have ids. Those then say which they are, since a node's units come and go */
 } AssignedDevice;
 
 /* What the members of a gang share. */

@@ -37,13 +37,18 @@ const Type node_address_type = TYPE(NodeAddress,
     FIELD(NodeAddress, speed_mbits, INT, 6, NULL),
     FIELD(NodeAddress, reserved_ports, INTS, 7, NULL));
 
+const Type unit_details_type = TYPE(UnitDetails,
+    FIELD(UnitDetails, problem, STRING, 1, NULL, .since = 2),
+    FIELD(UnitDetails, attributes, STRING_MAP, 2, NULL, .since = 2));
+
 const Type node_device_type = TYPE(NodeDevice,
     FIELD(NodeDevice, vendor, STRING, 1, "Vendor"),
     FIELD(NodeDevice, type, STRING, 2, "Type"),
     FIELD(NodeDevice, name, STRING, 3, "Name"),
     FIELD(NodeDevice, count, INT, 4, "Count"),
     FIELD(NodeDevice, unit_ids, STRINGS, 5, NULL),
-    FIELD(NodeDevice, attributes, STRING_MAP, 6, NULL));
+    FIELD(NodeDevice, attributes, STRING_MAP, 6, NULL),
+    FIELD(NodeDevice, details, LIST, 7, NULL, .flags = FIELD_ADVISORY, .type = &unit_details_type, .since = 2));
 
 const Type host_volume_type = TYPE(HostVolume,
     FIELD(HostVolume, name, STRING, 1, "Name"),
@@ -174,6 +179,11 @@ Error *node_validate(const Node *node)
                              device->count, device->unit_ids.count);
     }
     return NULL;
+}
+
+const char *device_unit_problem(const NodeDevice *device, int64_t unit)
+{
+    return (uint64_t)unit < device->details.count ? text_or(device->details.items[unit]->problem, NULL) : NULL;
 }
 
 int64_t node_core_mhz(const Node *node)

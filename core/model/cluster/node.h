@@ -20,13 +20,21 @@ typedef struct {
     Ints reserved_ports;
 } NodeAddress;
 
+/* What sets one unit of a device apart from the others. */
+typedef struct {
+    Record record;
+    char *problem; /* empty while it is healthy */
+    StringMap attributes;
+} UnitDetails;
+
 /* A countable resource, such as one model of GPU or a pool of licences. Its units are numbered from 0. */
 typedef struct {
     Record record;
     char *vendor, *type, *name;
     int64_t count;
-    Strings unit_ids; /* if the units have names of their own: `count` of them */
-    StringMap attributes;
+    Strings unit_ids;           /* if the units have names of their own: `count` of them */
+    StringMap attributes;       /* those that all its units have alike */
+    VEC(UnitDetails *) details; /* for each of `unit_ids`, or none at all */
 } NodeDevice;
 
 typedef struct {
@@ -125,8 +133,8 @@ typedef struct {
     int64_t status_time_s, status_index, create_index, modify_index;
 } Node;
 
-extern const Type node_driver_type, node_address_type, node_device_type, host_volume_type, probe_fact_type, probe_type,
-    drain_type, drain_note_type, node_event_type, node_type;
+extern const Type node_driver_type, node_address_type, unit_details_type, node_device_type, host_volume_type,
+    probe_fact_type, probe_type, drain_type, drain_note_type, node_event_type, node_type;
 
 #define DEFAULT_HOST_NETWORK "default"
 
@@ -137,6 +145,9 @@ MUST_USE Error *node_validate(const Node *node);
 Amounts node_capacity(const Node *node);
 /* The speed of one core. */
 int64_t node_core_mhz(const Node *node);
+
+/* NULL if the unit is healthy. */
+const char *device_unit_problem(const NodeDevice *device, int64_t unit);
 
 /* The highest cluster version that it knows. */
 int64_t node_cluster_version(const Node *node);

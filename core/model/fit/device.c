@@ -2,37 +2,62 @@
 #include "model/fit/device.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "base/data/hash.h"
+#include "model/fit/device_rule.h"
 
 enum {
     UNIT_BITS = 20,
     MOST_TRIALS = 256
 };
 
-int64_t device_unit_key(const char *vendor, const char *type, const char *name, int64_t unit)
+static uint64_t hash_names(const char *vendor, const char *type, const char *last)
 {
-    const char *parts[] = {text_or_empty(vendor), text_or_empty(type), text_or_empty(name)};
+    const char *parts[] = {text_or_empty(vendor), text_or_empty(type), text_or_empty(last)};
     uint64_t code = 0;
     for (size_t at = 0; at < COUNT_OF(parts); at++)
         code = random_mix(code + hash_bytes(parts[at], strlen(parts[at])) + 1);
-    return (int64_t)(code >> (UNIT_BITS + 1) << UNIT_BITS) + unit;
+    return code;
 }
 
-char *device_unit_id(const NodeDevice *device, int64_t unit)
+/* The key of the unit 0 of a model, which the others follow. These are never negative. */
+static int64_t first_number_key(const char *vendor, const char *type, const char *model)
 {
-    bool named = device && unit >= 0 && (uint64_t)unit < device->unit_ids.count;
-    return named ? xstrdup(device->unit_ids.items[unit]) : xasprintf("%" PRId64, unit);
+    return (int64_t)(hash_names(vendor, type, model) >> (UNIT_BITS + 1) << UNIT_BITS);
 }
 
-const NodeDevice *node_find_device(const Node *node, const AssignedDevice *assigned)
+/* Always negative. Without the model, which a plugin may fail to tell for a while. */
+static int64_t id_key(const char *vendor, const char *type, const char *id)
 {
-    VEC_EACH (device, &node->devices)
+    return -1 - (int64_t)(hash_names(vendor, type, id) >> 1);
+}
+
+int64_t assigned_unit_key(const AssignedDevice *assigned, size_t at)
+{
+    return at < assigned->unit_ids.count
+               ? id_key(assigned->vendor, assigned->type, assigned->unit_ids.items[at])
+               : first_number_key(assigned->vendor, assigned->type, assigned->name) + assigned->units.items[at];
+}
+
+/* An allocation from before cluster version 2 holds even a unit that has an id by its number. */
+bool assigned_unit_is_free(const AssignedDevice *assigned, size_t at, const Ints *taken)
+{
+    int64_t by_number = first_number_key(assigned->vendor, assigned->type, assigned->name) + assigned->units.items[at];
+    return !ints_contain(taken, by_number) && !ints_contain(taken, assigned_unit_key(assigned, at));
+}
+
+char *assigned_unit_id(const AssignedDevice *assigned, size_t at, const Node *node)
+{
+    int64_t unit = assigned->units.items[at];
+    if (at < assigned->unit_ids.count)
+        return xstrdup(assigned->unit_ids.items[at]);
+    for (size_t kind = 0; node && kind < node->devices.count; kind++) {
+        const NodeDevice *device = node->devices.items[kind];
         if (text_equal(device->vendor, assigned->vendor) && text_equal(device->type, assigned->type) &&
-            text_equal(device->name, assigned->name))
-            return device;
-    return NULL;
+            text_equal(device->name, assigned->name) && (uint64_t)unit < device->unit_ids.count)
+            return xstrdup(device->unit_ids.items[unit]);
+    }
+    return xasprintf("%" PRId64, unit);
 }
 
 static bool has_name(const NodeDevice *device, const char *name)
@@ -43,119 +68,173 @@ static bool has_name(const NodeDevice *device, const char *name)
     return rest && (!*rest || (*rest == '/' && text_equal(rest + 1, device->name)));
 }
 
-/* A copy of the text, in which a quantity such as "8 GiB" has become a plain number of its base unit. */
-static char *without_unit(const char *text)
-{
-    static const char *const bases[] = {"B", "B/s", "Hz", "W"};
-    static const char multiples[] = "kMGTPE";
-    char *unit;
-    double number = strtod(text_or_empty(text), &unit);
-    if (!text || unit == text)
-        return xstrdup(text);
-    unit += strspn(unit, " ");
-    const char *multiple = *unit ? strchr(multiples, *unit == 'K' ? 'k' : *unit) : NULL;
-    if (multiple) {
-        bool binary = unit[1] == 'i';
-        number *= pow(binary ? 1024 : 1000, (double)(multiple - multiples + 1));
-        unit += 1 + binary;
-    } else if (*unit == 'm') {
-        number /= 1000;
-        unit++;
-    }
-    for (size_t at = 0; at < COUNT_OF(bases); at++)
-        if (text_equal(unit, bases[at]))
-            return xasprintf("%.17g", number);
-    return xstrdup(text);
-}
+/* A request, tried on one kind of device. */
+typedef struct {
+    const DeviceRequest *request;
+    const NodeDevice *device;
+    int64_t first_key;
+    VEC(DeviceRule) constraints, affinities; /* in the request's order */
+} Match;
 
-static char *resolve(const char *target, const NodeDevice *device)
+static Match match_new(const DeviceRequest *request, const NodeDevice *device)
 {
-    const char *rest = text_after(target, "${device.");
-    if (!rest)
-        return without_unit(text_or_empty(target));
-    AUTO_FREE char *name = xmemdup(rest, strcspn(rest, "}"));
-    if (text_after(name, "attr."))
-        return without_unit(string_map_get(&device->attributes, text_after(name, "attr.")));
-    if (text_equal(name, "ids"))
-        return strings_join(&device->unit_ids, ",");
-    return xstrdup(text_equal(name, "vendor")  ? device->vendor
-                   : text_equal(name, "type")  ? device->type
-                   : text_equal(name, "model") ? device->name
-                                               : NULL);
-}
-
-static bool holds(const char *left, const char *operand, const char *right, const NodeDevice *device)
-{
-    AUTO_FREE char *left_value = resolve(left, device);
-    AUTO_FREE char *right_value = resolve(right, device);
-    Matcher *matcher = matcher_new(operand);
-    bool result = matcher_test(matcher, left_value, right_value);
-    matcher_free(matcher);
-    return result;
-}
-
-static bool suits(const NodeDevice *device, const DeviceRequest *request)
-{
-    bool suitable = has_name(device, request->name);
+    Match match = {request, device, .first_key = first_number_key(device->vendor, device->type, device->name)};
     VEC_EACH (each, &request->constraints)
-        suitable = suitable && holds(each->left, each->operand, each->right, device);
-    return suitable;
+        vec_push(&match.constraints, device_rule_new(each->left, each->operand, each->right, device));
+    VEC_EACH (each, &request->affinities)
+        vec_push(&match.affinities, device_rule_new(each->left, each->operand, each->right, device));
+    return match;
 }
 
-/* A constraint that lists ids also says which units to take. */
-static bool unit_is_wanted(const NodeDevice *device, int64_t unit, const DeviceRequest *request)
+static void match_free(Match *match)
 {
-    VEC_EACH (each, &request->constraints) {
-        if (!text_equal(each->left, "${device.ids}") || !text_after(each->operand, "set_contains"))
-            continue;
-        AUTO_STRINGS Strings ids = strings_split(each->right, ',');
-        AUTO_FREE char *id = device_unit_id(device, unit);
-        if (!strings_contain(&ids, id))
+    VEC_EACH (rule, &match->constraints)
+        device_rule_free(&rule);
+    VEC_EACH (rule, &match->affinities)
+        device_rule_free(&rule);
+    vec_free(&match->constraints);
+    vec_free(&match->affinities);
+}
+
+static bool unit_suits(const Match *match, int64_t unit)
+{
+    VEC_EACH (rule, &match->constraints)
+        if (!device_rule_holds(&rule, unit))
             return false;
-    }
     return true;
 }
 
-/* The first free units, up to `most` of them. */
-static Ints free_units(const NodeDevice *device, const DeviceRequest *request, const Ints *taken, const Ints *picked,
-                       int64_t most)
+static bool unit_is_free(const Match *match, int64_t unit, const Ints *taken)
 {
-    Ints units = {0};
-    int64_t first_key = device_unit_key(device->vendor, device->type, device->name, 0);
-    for (int64_t unit = 0; unit < device->count && (int64_t)units.count < most; unit++)
-        if (!ints_contain(taken, first_key + unit) && !ints_contain(picked, first_key + unit) &&
-            unit_is_wanted(device, unit, request))
-            vec_push(&units, unit);
-    return units;
+    const NodeDevice *device = match->device;
+    return !ints_contain(taken, match->first_key + unit) &&
+           ((uint64_t)unit >= device->unit_ids.count ||
+            !ints_contain(taken, id_key(device->vendor, device->type, device->unit_ids.items[unit])));
 }
 
-int64_t device_free_units(const DeviceRequest *request, const Node *node, const Ints *taken)
+static DeviceOffer offer_of(const Match *match, const Ints *taken)
 {
-    size_t most = 0;
-    VEC_EACH (device, &node->devices) {
-        AUTO_VEC Ints units =
-            free_units(device, request, taken, &(Ints){0}, suits(device, request) ? device->count : 0);
-        most = MAX(most, units.count);
+    DeviceOffer offer = {.device = match->device, .unhealthy_unit = -1};
+    for (int64_t unit = 0; unit < match->device->count; unit++) {
+        if (!unit_suits(match, unit))
+            continue;
+        bool is_healthy = !device_unit_problem(match->device, unit);
+        offer.suitable++;
+        offer.healthy += is_healthy;
+        offer.free += is_healthy && unit_is_free(match, unit, taken);
+        offer.unhealthy_unit = is_healthy || offer.unhealthy_unit >= 0 ? offer.unhealthy_unit : unit;
     }
-    return (int64_t)most;
+    VEC_EACH (rule, &match->constraints)
+        for (int64_t unit = 0; unit < match->device->count && !offer.unmet && offer.suitable < match->request->count;
+             unit++)
+            offer.unmet = device_rule_holds(&rule, unit) ? NULL : match->request->constraints.items[rule_at];
+    return offer;
+}
+
+/* Having enough units at all counts for more than having some that are free. */
+static int compare_offers(const DeviceOffer *a, const DeviceOffer *b, int64_t wanted)
+{
+    return COMPARE(MIN(a->healthy, wanted), MIN(b->healthy, wanted))
+               ?: COMPARE(MIN(a->suitable, wanted), MIN(b->suitable, wanted)) ?: COMPARE(a->free, b->free);
+}
+
+DeviceOffer device_best_offer(const DeviceRequest *request, const Node *node, const Ints *taken)
+{
+    DeviceOffer best = {0};
+    VEC_EACH (device, &node->devices) {
+        if (!has_name(device, request->name))
+            continue;
+        CLEANUP(match_free) Match match = match_new(request, device);
+        DeviceOffer offer = offer_of(&match, taken);
+        if (!best.device || compare_offers(&offer, &best, request->count) > 0)
+            best = offer;
+    }
+    return best;
 }
 
 typedef struct {
+    int64_t unit, liking;
+} Candidate;
+
+/* The units that one kind of device would give a request. */
+typedef struct {
     const NodeDevice *device;
-    int64_t liking;
+    VEC(Candidate) units;
+    double liking; /* their mean */
 } Choice;
 typedef VEC(Choice) Choices;
 
-/* The kinds of device that suit the request, those that its affinities like best first. */
-static Choices choices_for(const DeviceRequest *request, const Node *node)
+static void choices_free(Choices *choices)
+{
+    VEC_EACH (choice, choices)
+        vec_free(&choice.units);
+    vec_free(choices);
+}
+
+typedef struct {
+    const Task *task;
+    const DeviceRequest *request;
+    size_t position; /* in the group */
+} Wish;
+
+typedef struct {
+    const Node *node;
+    const Ints *taken;
+    VEC(Wish) wishes;
+    Ints picked; /* keys by number */
+    int trials;
+    double liking;
+    AssignedDevice **out; /* by position, or NULL */
+} Search;
+
+static int compare_candidates(const void *one, const void *other)
+{
+    const Candidate *a = one, *b = other;
+    return COMPARE(b->liking, a->liking) ?: COMPARE(a->unit, b->unit);
+}
+
+/* Returns false if there are too few. */
+static bool choose_units(const Search *search, const Match *match, Choice *choice)
+{
+    size_t wanted = (size_t)match->request->count;
+    bool are_alike = true;
+    VEC_EACH (rule, &match->constraints)
+        if (!rule.holds)
+            return false;
+    VEC_EACH (rule, &match->affinities)
+        are_alike = are_alike && !rule.varies;
+    for (int64_t unit = 0; unit < match->device->count && !(are_alike && choice->units.count == wanted); unit++) {
+        if (device_unit_problem(match->device, unit) || ints_contain(&search->picked, match->first_key + unit) ||
+            !unit_is_free(match, unit, search->taken) || !unit_suits(match, unit))
+            continue;
+        Candidate candidate = {unit, 0};
+        VEC_EACH (rule, &match->affinities)
+            candidate.liking += device_rule_holds(&rule, unit) ? match->request->affinities.items[rule_at]->weight : 0;
+        vec_push(&choice->units, candidate);
+    }
+    if (choice->units.count < wanted)
+        return false;
+    if (!are_alike)
+        vec_sort(&choice->units, compare_candidates);
+    choice->units.count = wanted;
+    VEC_EACH (candidate, &choice->units)
+        choice->liking += (double)candidate.liking / (double)wanted;
+    return true;
+}
+
+/* Those that the request's affinities like best come first. */
+static Choices choices_for(const Search *search, const DeviceRequest *request)
 {
     Choices choices = {0};
-    VEC_EACH (device, &node->devices) {
-        if (!suits(device, request))
+    VEC_EACH (device, &search->node->devices) {
+        if (!has_name(device, request->name))
             continue;
-        Choice choice = {device, 0};
-        VEC_EACH (each, &request->affinities)
-            choice.liking += holds(each->left, each->operand, each->right, device) ? each->weight : 0;
+        CLEANUP(match_free) Match match = match_new(request, device);
+        Choice choice = {.device = device};
+        if (!choose_units(search, &match, &choice)) {
+            vec_free(&choice.units);
+            continue;
+        }
         size_t at = choices.count;
         while (at && choices.items[at - 1].liking < choice.liking)
             at--;
@@ -164,66 +243,82 @@ static Choices choices_for(const DeviceRequest *request, const Node *node)
     return choices;
 }
 
-typedef struct {
-    const Task *task;
-    const DeviceRequest *request;
-} Wish;
-
-typedef struct {
-    const Node *node;
-    const Ints *taken;
-    VEC(Wish) wishes;
-    Ints picked;
-    int trials;
-    Assignment *out;
-} Search;
-
-static void assign(Search *search, Wish wish, const NodeDevice *device, Ints *units)
+static AssignedDevice *assigned_new(const Task *task, const Choice *choice)
 {
+    const NodeDevice *device = choice->device;
     AssignedDevice *assigned = record_new(&assigned_device_type);
-    assigned->task = xstrdup(wish.task->name);
+    assigned->task = xstrdup(task->name);
     assigned->vendor = xstrdup(device->vendor);
     assigned->type = xstrdup(device->type);
     assigned->name = xstrdup(device->name);
-    assigned->units = *units;
-    *units = (Ints){0};
-    vec_insert(&search->out->devices, 0, assigned);
+    VEC_EACH (candidate, &choice->units) {
+        vec_push(&assigned->units, candidate.unit);
+        if ((uint64_t)candidate.unit < device->unit_ids.count)
+            strings_add(&assigned->unit_ids, device->unit_ids.items[candidate.unit]);
+    }
+    return assigned;
 }
 
 /* Backtracks, so that a request for any GPU does not take the only one that suits a later request. */
-static bool serve_from(Search *search, size_t position)
+static bool serve_from(Search *search, size_t next)
 {
-    if (position == search->wishes.count)
+    if (next == search->wishes.count)
         return true;
-    Wish wish = search->wishes.items[position];
-    AUTO_VEC Choices choices = choices_for(wish.request, search->node);
+    Wish wish = search->wishes.items[next];
+    CLEANUP(choices_free) Choices choices = choices_for(search, wish.request);
     VEC_EACH (choice, &choices) {
-        const NodeDevice *device = choice.device;
-        AUTO_VEC Ints units = free_units(device, wish.request, search->taken, &search->picked, wish.request->count);
-        if ((int64_t)units.count < wish.request->count || ++search->trials > MOST_TRIALS + (int)search->wishes.count)
-            continue;
-        int64_t first_key = device_unit_key(device->vendor, device->type, device->name, 0);
-        VEC_EACH (unit, &units)
-            ints_insert(&search->picked, first_key + unit);
-        if (serve_from(search, position + 1)) {
+        if (++search->trials > MOST_TRIALS + (int)search->wishes.count)
+            break;
+        int64_t first_key = first_number_key(choice.device->vendor, choice.device->type, choice.device->name);
+        VEC_EACH (candidate, &choice.units)
+            ints_insert(&search->picked, first_key + candidate.unit);
+        if (serve_from(search, next + 1)) {
+            search->liking += choice.liking;
             if (search->out)
-                assign(search, wish, device, &units);
+                search->out[wish.position] = assigned_new(wish.task, &choice);
             return true;
         }
-        VEC_EACH (unit, &units)
-            ints_remove(&search->picked, first_key + unit);
+        VEC_EACH (candidate, &choice.units)
+            ints_remove(&search->picked, first_key + candidate.unit);
     }
     return false;
 }
 
+/* The backtracking is only among kinds of device. So within one, the requests that may need particular units go first.
+ */
+static int compare_wishes(const void *one, const void *other)
+{
+    const Wish *a = one, *b = other;
+    return COMPARE(b->request->constraints.count, a->request->constraints.count) ?: COMPARE(a->position, b->position);
+}
+
+static bool search_devices(const Group *group, Search *search, Assignment *out)
+{
+    VEC_EACH (task, &group->tasks)
+        VEC_EACH (request, &task->resources->devices) {
+            Wish wish = {task, request, search->wishes.count};
+            vec_push(&search->wishes, wish);
+        }
+    if (search->wishes.count == 0)
+        return true;
+    vec_sort(&search->wishes, compare_wishes);
+    search->out = out ? xcalloc(search->wishes.count, sizeof(AssignedDevice *)) : NULL;
+    bool served = serve_from(search, 0);
+    for (size_t at = 0; served && out && at < search->wishes.count; at++)
+        vec_push(&out->devices, search->out[at]);
+    free(search->out);
+    vec_free(&search->wishes);
+    vec_free(&search->picked);
+    return served;
+}
+
 bool devices_pick(const Group *group, const Node *node, const Ints *taken, Assignment *out)
 {
-    Search search = {.node = node, .taken = taken, .out = out};
-    VEC_EACH (task, &group->tasks)
-        VEC_EACH (request, &task->resources->devices)
-            vec_push(&search.wishes, (Wish){task, request});
-    bool served = serve_from(&search, 0);
-    vec_free(&search.wishes);
-    vec_free(&search.picked);
-    return served;
+    return search_devices(group, &(Search){.node = node, .taken = taken}, out);
+}
+
+double devices_liking(const Group *group, const Node *node, const Ints *taken)
+{
+    Search search = {.node = node, .taken = taken};
+    return search_devices(group, &search, NULL) ? search.liking : 0;
 }

@@ -71,8 +71,8 @@ static void count(Usage *usage, const Alloc *alloc, int64_t sign)
             vec_push(&picks, id);
     count_picks(&usage->cores, &picks, sign);
     VEC_EACH (device, &alloc->assignment->devices)
-        VEC_EACH (unit, &device->units)
-            vec_push(&picks, device_unit_key(device->vendor, device->type, device->name, unit));
+        for (size_t at = 0; at < device->units.count; at++)
+            vec_push(&picks, assigned_unit_key(device, at));
     count_picks(&usage->units, &picks, sign);
 }
 
@@ -117,8 +117,11 @@ Demand demand_of(const Group *group, bool ports_by_address)
     demand.picks = demand.ports.count;
     VEC_EACH (task, &group->tasks) {
         demand.cores += task->resources->cores;
-        VEC_EACH (request, &task->resources->devices)
+        VEC_EACH (request, &task->resources->devices) {
             demand.device_rules += 1 + (int64_t)(request->constraints.count + request->affinities.count);
+            VEC_EACH (affinity, &request->affinities)
+                demand.device_weight += llabs(affinity->weight);
+        }
         demand.picks = demand.picks || task->resources->cores || task->resources->devices.count;
     }
     return demand;
@@ -194,6 +197,11 @@ int64_t demand_effort(const Demand *demand, const Node *node, const Usage *usage
     return effort;
 }
 
+double demand_device_affinity(const Demand *demand, const Node *node, const Usage *usage)
+{
+    return devices_liking(demand->group, node, &usage->units) / (double)demand->device_weight;
+}
+
 Assignment *demand_assign(const Demand *demand, const Node *node, const Usage *usage, Random *random)
 {
     if (!demand->picks)
@@ -214,9 +222,8 @@ unsigned alloc_shortage(const Alloc *alloc, const Node *node, const Usage *usage
         VEC_EACH (id, &cores->ids)
             shortage |= core_is_free(id, node, usage) ? 0U : SHORT_OF_CORES;
     VEC_EACH (device, &assignment->devices)
-        VEC_EACH (unit, &device->units)
-            if (ints_contain(&usage->units, device_unit_key(device->vendor, device->type, device->name, unit)))
-                shortage |= SHORT_OF_DEVICES;
+        for (size_t at = 0; at < device->units.count; at++)
+            shortage |= assigned_unit_is_free(device, at, &usage->units) ? 0U : SHORT_OF_DEVICES;
     return shortage;
 }
 

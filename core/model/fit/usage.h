@@ -9,7 +9,7 @@ typedef struct {
     int64_t allocs;
     Ints ports; /* see port_key */
     Ints cores;
-    Ints units; /* see device_unit_key */
+    Ints units; /* see assigned_unit_key */
 } Usage;
 
 /* Whether the allocation counts against its node. One that was told to stop does until it has. */
@@ -31,7 +31,8 @@ typedef struct {
     const Group *group;
     Amounts amounts; /* without the speed of its cores, which depends on the node */
     int64_t cores;
-    int64_t device_rules; /* its `device` blocks, with their constraints and affinities */
+    int64_t device_rules;  /* its `device` blocks, with their constraints and affinities */
+    int64_t device_weight; /* of those affinities together */
     PortWishes ports;
     bool ports_by_address; /* see port_is_free */
     bool picks;            /* it has ports, cores or devices */
@@ -63,6 +64,8 @@ static inline unsigned amounts_shortage(Amounts wanted, Amounts used, Amounts ca
 unsigned demand_shortage(const Demand *demand, const Node *node, const Usage *usage);
 /* About what that test costs for a demand that `picks`, where a look at a node's CPU and memory costs 1. */
 int64_t demand_effort(const Demand *demand, const Node *node, const Usage *usage);
+/* From -1 to 1, for a demand that fits and has a `device_weight`. It costs as much again. */
+double demand_device_affinity(const Demand *demand, const Node *node, const Usage *usage);
 /* Picks ports, cores and devices for a demand that fits. NULL if it has none. */
 Assignment *demand_assign(const Demand *demand, const Node *node, const Usage *usage, Random *random);
 /* Every Shortage of an allocation whose picks are made. */

@@ -2,6 +2,7 @@
 #include <arpa/inet.h>
 #include <inttypes.h>
 
+#include "base/data/hash.h"
 #include "base/data/text.h"
 #include "model/job/job.h"
 #include "plugin/host/facts.h"
@@ -12,11 +13,19 @@
 #define MOST_DISK_MB (INT64_C(1) << 40)
 #define MOST_UNITS (INT64_C(1) << 20)
 
+/* Each unit with an id is in the node's record. */
+enum {
+    MOST_NAMED_UNITS = 4096,
+    MOST_UNIT_ATTRIBUTES = 64,
+    MOST_ID_BYTES = 256,
+};
+
 /* clang-format off */
 static const Type fact_type = TYPE(Fact,
     MEMBER(Fact, kind, INT32), MEMBER(Fact, name, STRING), MEMBER(Fact, text, STRING), MEMBER(Fact, amount, INT),
-    MEMBER(Fact, device, STRING), MEMBER(Fact, mac, STRING), MEMBER(Fact, origin, INT32), MEMBER(Fact, source, STRING));
-ENDS_WITH(Fact, source);
+    MEMBER(Fact, device, STRING), MEMBER(Fact, mac, STRING), MEMBER(Fact, origin, INT32), MEMBER(Fact, source, STRING),
+    MEMBER(Fact, attributes, STRINGS), MEMBER(Fact, problem, STRING), MEMBER(Fact, default_variable, STRING));
+ENDS_WITH(Fact, default_variable);
 
 const Type facts_type = TYPE(Facts,
     MEMBER(Facts, list, LIST, .type = &fact_type), MEMBER(Facts, cores, INTS),
@@ -70,6 +79,17 @@ static void on_address(OrchFacts *table, const OrchAddress *given)
     set_link(fact, address.speed_mbits, address.device, address.mac);
 }
 
+static void on_unit(OrchFacts *table, const OrchUnit *given)
+{
+    OrchUnit unit;
+    sized_copy(&unit, sizeof unit, given);
+    Fact *fact = add(facts_of(table), FACT_UNIT, unit.resource, unit.id, unit.origin, unit.source);
+    for (const char *const *pair = unit.attributes; pair && *pair; pair++)
+        strings_add(&fact->attributes, *pair);
+    fact->problem = unit.problem ? xstrdup(text_or(unit.problem, "its plugin gives no reason")) : NULL;
+    fact->default_variable = xstrdup(unit.default_variable);
+}
+
 static void on_warn(OrchFacts *table, const char *message)
 {
     strings_add(&facts_of(table)->warnings, text_or_empty(message));
@@ -77,7 +97,7 @@ static void on_warn(OrchFacts *table, const char *message)
 
 FactRecorder fact_recorder(Facts *facts)
 {
-    return (FactRecorder){{sizeof(OrchFacts), on_attribute, on_resource, on_core, on_address, on_warn}, facts};
+    return (FactRecorder){{sizeof(OrchFacts), on_attribute, on_resource, on_core, on_address, on_warn, on_unit}, facts};
 }
 
 static Error *accept_attribute(Facts *facts, const Fact *fact)
@@ -129,6 +149,48 @@ static Error *accept_resource(Facts *facts, const Fact *fact, const OrchValue *n
     return NULL;
 }
 
+bool is_assignment(const char *text)
+{
+    return text && *text != '=' && strchr(text, '=');
+}
+
+static Error *check_unit(const Fact *fact)
+{
+    const char *id = text_or_empty(fact->text);
+    if (!fact->name || !is_device_name(fact->name))
+        return error_new(ERROR_INVALID, "its resource must be named vendor/type/model");
+    if (!*id || strpbrk(id, ", \t\n") || strlen(id) > MOST_ID_BYTES)
+        return error_new(ERROR_INVALID, "its id must have from 1 to %d bytes, and no comma or space", MOST_ID_BYTES);
+    if (fact->attributes.count > MOST_UNIT_ATTRIBUTES)
+        return error_new(ERROR_INVALID, "it has more than %d attributes", MOST_UNIT_ATTRIBUTES);
+    VEC_EACH (pair, &fact->attributes)
+        if (!is_assignment(pair))
+            return error_new(ERROR_INVALID, "an attribute must be NAME=value, not \"%s\"", text_or_empty(pair));
+    if (fact->default_variable && !is_assignment(fact->default_variable))
+        return error_new(ERROR_INVALID, "its default_variable must be NAME=value");
+    return NULL;
+}
+
+char *unit_identity(const char *resource, const char *id)
+{
+    return xasprintf("%.*s %s", (int)(strrchr(resource, '/') - resource), resource, id);
+}
+
+static Error *accept_unit(Facts *facts, const Fact *fact, Hash *seen)
+{
+    TRY_WRAP(check_unit(fact), "the unit \"%s\" of \"%s\"", text_or_empty(fact->text), text_or_empty(fact->name));
+    if (seen->count == MOST_NAMED_UNITS)
+        return error_new(ERROR_INVALID, "a plugin can report at most %d units with ids", MOST_NAMED_UNITS);
+    AUTO_FREE char *identity = unit_identity(fact->name, fact->text);
+    const Fact *first = hash_get_text(seen, identity);
+    if (first)
+        return error_new(ERROR_INVALID, "a unit of %s and one of %s have the same id, \"%s\"", first->name, fact->name,
+                         fact->text);
+    hash_put_text(seen, identity, (void *)fact);
+    vec_push(&facts->list, record_ref(fact));
+    return NULL;
+}
+
 static Error *accept_address(Facts *facts, const Fact *fact)
 {
     const char *ip = text_or_empty(fact->text);
@@ -169,16 +231,19 @@ static void keep_last(Error **kept, Error *error)
 Error *facts_accept(Facts *facts, const Facts *reported, const OrchValue *node_settings)
 {
     Error *refusal = NULL;
+    AUTO_HASH Hash units = {0};
     VEC_EACH (core, &reported->cores)
         keep_last(&refusal, accept_core(facts, core));
     VEC_EACH (fact, &reported->list)
         keep_last(&refusal, fact->kind == FACT_ATTRIBUTE  ? accept_attribute(facts, fact)
                             : fact->kind == FACT_RESOURCE ? accept_resource(facts, fact, node_settings)
+                            : fact->kind == FACT_UNIT     ? accept_unit(facts, fact, &units)
                                                           : accept_address(facts, fact));
     VEC_EACH (mode, &reported->network_modes)
         keep_last(&refusal, accept_network_mode(facts, mode));
     VEC_EACH (warning, &reported->warnings)
-        strings_add(&facts->warnings, warning);
+        if (!strings_contain(&facts->warnings, warning))
+            strings_add(&facts->warnings, warning);
     return refusal;
 }
 

@@ -8,17 +8,21 @@ typedef enum {
     FACT_ATTRIBUTE,
     FACT_RESOURCE,
     FACT_ADDRESS,
+    FACT_UNIT,
 } FactKind;
 
 typedef struct {
     Record record;
     FactKind kind;
-    char *name;     /* for an address, its network */
-    char *text;     /* an attribute's value, or the address; NULL for a resource */
+    char *name;     /* for an address, its network; for a unit, its resource */
+    char *text;     /* an attribute's value, the address, or a unit's id; NULL for a resource */
     int64_t amount; /* a resource's, or an address's speed in Mbit/s */
     char *device, *mac;
     OrchOrigin origin;
     char *source;
+    /* As in an OrchUnit. */
+    Strings attributes;
+    char *problem, *default_variable;
 } Fact;
 
 typedef struct {
@@ -48,6 +52,11 @@ bool plugin_can_probe(const Plugin *plugin);
 MUST_USE Error *plugin_probe(const Plugin *plugin, Call *call, Facts *facts);
 void facts_free(Facts *facts);
 #define AUTO_FACTS CLEANUP(facts_free)
+
+/* Whether the text is NAME=value. */
+bool is_assignment(const char *text);
+/* The same for two units if they have one vendor, type and id. The caller frees it. */
+char *unit_identity(const char *resource, const char *id);
 
 /* "probed", "estimated" or "overridden". */
 const char *origin_name(OrchOrigin origin);

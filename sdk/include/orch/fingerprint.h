@@ -23,6 +23,22 @@ typedef struct OrchAddress {
     const char *source; /* Why this one was chosen. */
 } OrchAddress;
 
+/* One unit of a device, such as one GPU. Since 1.1. */
+typedef struct OrchUnit {
+    size_t size;
+    const char *resource; /* "vendor/type/model", which a task asks for with a `device` block. */
+    /* The same from probe to probe, and no other unit's of that vendor and type on this node. It has no comma. */
+    const char *id;
+    /* Optional: "NAME=value", for ${device.attr.NAME}. A quantity has its unit: "80 GiB", "700 W" or "1980 MHz". */
+    const char *const *attributes;
+    const char *problem; /* NULL while it is healthy. Otherwise why not, and no task is given it. */
+    /* Optional: "NAME=value" for every task of the node, whatever its job says, unless its own units set that name. It
+     * is for a runtime that hands units out by a variable. */
+    const char *default_variable;
+    OrchOrigin origin;
+    const char *source;
+} OrchUnit;
+
 /* Takes the facts of one probe, which replace all those of the last. Valid, on the calling thread, until probe
  * returns. The host copies every argument. */
 typedef struct OrchFacts OrchFacts;
@@ -38,6 +54,8 @@ struct OrchFacts {
     void (*address)(OrchFacts *facts, const OrchAddress *address);
     /* Something that the operator should know, though the probe could go on. */
     void (*warn)(OrchFacts *facts, const char *message);
+    /* Since 1.1. In place of `resource`, for units that can be told apart. See also orch/device.h. */
+    void (*unit)(OrchFacts *facts, const OrchUnit *unit);
 };
 
 typedef struct OrchFingerprint {

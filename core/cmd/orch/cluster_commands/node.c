@@ -164,6 +164,7 @@ Error *show_node(Cli *cli, const char *prefix)
     show_drivers_and_volumes(node);
     show_events(get(node, "Events"));
     show_capacity(node, allocs);
+    show_devices(cli, node, allocs);
     heading("Probes");
     show_probes(get(node, "Probes"));
     if (cli_switch(cli, "stats"))
@@ -278,8 +279,8 @@ static Error *node_meta_apply(Cli *cli)
 
 const Command node_commands[] = {
     {"node status", "[NODE]", "List nodes, or show one",
-     "For one node: its drivers, its capacity, where each figure came from, and its allocations. Its name will do, or "
-     "a prefix of its id.",
+     "For one node: its drivers, its capacity and devices, where each figure came from, and its allocations. Its name "
+     "will do, or a prefix of its id.",
      FLAGS(SELF_FLAG, SWITCH("short", "Show only its name and status."),
            SWITCH("stats", "Ask it what the host uses now."), SWITCH("quiet", "List only ids."),
            SWITCH("allocs", "In the list, count each node's running allocations."), VERBOSE_FLAG, JSON_FLAG,

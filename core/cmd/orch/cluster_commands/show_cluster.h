@@ -10,6 +10,8 @@ MUST_USE Error *show_quota(Cli *cli, const char *name);
 MUST_USE Error *show_node_pool(Cli *cli, const char *name);
 /* Prints a table of a list of nodes. */
 void show_node_list(const Cli *cli, const json_t *nodes);
+/* Prints nothing for a node that has none. */
+void show_devices(const Cli *cli, const json_t *node, const json_t *allocs);
 /* Where each of a node's figures came from, and what went wrong in finding any. */
 void show_probes(const json_t *probes);
 /* A quota's limits, and what is used of them. */

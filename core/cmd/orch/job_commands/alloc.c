@@ -93,6 +93,12 @@ static void show_resources(const json_t *given, const json_t *usage)
         buf_printf(&cores, "%s%s", core_at ? "," : "", NUM(json_integer_value(core)));
     if (cores.size)
         table_add(&table, "Cores", cores.data);
+    JSON_EACH (device, get(given, "Devices")) {
+        AUTO_FREE char *ids = get_joined(device, "DeviceIDs");
+        AUTO_FREE char *units = xasprintf("%s/%s/%s: %s", get_text(device, "Vendor"), get_text(device, "Type"),
+                                          get_text(device, "Name"), ids);
+        table_add(&table, "Device", units);
+    }
     table_print_pairs(&table);
 }
 
