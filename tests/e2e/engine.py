@@ -27,6 +27,10 @@ def isolate() -> None:
     require(os.geteuid() == 0, "a Docker engine needs root")
     for program in ("dockerd", "docker", "ip", "iptables", "/bin/busybox"):
         require(shutil.which(program), f"{program} is not installed")
+    enter_namespaces()
+
+
+def enter_namespaces() -> None:
     require(ctypes.CDLL(None).unshare(CLONE_NEWNS | CLONE_NEWNET) == 0, "cannot make namespaces here")
     subprocess.run("mount --make-rprivate / && mount -t tmpfs run /run && ip link set lo up && "
                    "{ test ! -d /etc/docker || mount -t tmpfs etc /etc/docker; }", shell=True, check=True)

@@ -1,7 +1,6 @@
 /* Describes a task's container to the engine: its command, limits and privileges. */
 #include <ctype.h>
 #include <fnmatch.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "drivers/docker/docker.h"
@@ -34,7 +33,6 @@ static const struct {
     {"readonly_rootfs", "ReadonlyRootfs", true},
     {"storage_opt", "StorageOpt", true},
     {"shm_size", "ShmSize", true},
-    {"cpuset_cpus", "CpusetCpus", true},
     {"oom_score_adj", "OomScoreAdj", true},
     {"sysctl", "Sysctls", true},
     {"privileged", "Privileged", true},
@@ -101,127 +99,60 @@ static void plan_logging(Plan *plan)
 static void plan_process(Plan *plan)
 {
     const OrchTask *task = plan->task;
-    json_t *command = orch_json_from_value(orch_get(task->config, "args")) ?: json_array();
-    if (orch_get_nonempty(task->config, "command"))
-        json_array_insert_new(command, 0, orch_json_from_value(orch_get(task->config, "command")));
-    json_object_set_new(plan->body, "Cmd", command);
-    json_object_set_new(plan->body, "Env", orch_json_strings(task->env));
+    json_object_set_new(plan->body, "Cmd", orch_json_strings((const char *const *)plan->container.command.items));
+    json_object_set_new(plan->body, "Env", orch_json_strings((const char *const *)plan->container.env.items));
     if (task->user)
         json_object_set_new(plan->body, "User", json_string_nocheck(task->user));
     if (orch_get_bool(orch_get(task->config, "healthchecks"), "disable"))
         json_object_set_new(plan->body, "Healthcheck", json_pack("{s[s]}", "Test", "NONE"));
 }
 
-static void set_limit(Plan *plan, const char *field, int64_t value)
+static void plan_limits(Plan *plan)
 {
-    json_object_set_new(plan->host, field, json_integer(value));
+    const OrchContainer *container = &plan->container;
+    const struct {
+        const char *field;
+        int64_t value;
+    } limits[] = {
+        {"PidsLimit", container->pids},
+        {"MemoryReservation", container->memory_soft_mb << 20},
+        {"Memory", container->memory_mb << 20},
+        {"MemorySwap", container->memory_mb << 20},
+        {"CpuShares", orch_cgroups_cpu_share(1, plan->task->cpu_mhz)},
+        {"CpuPeriod", container->cpu_period_us},
+        {"CpuQuota", container->cpu_quota_us},
+    };
+    for (size_t i = 0; i < ORCH_COUNT_OF(limits); i++)
+        if (limits[i].value)
+            json_object_set_new(plan->host, limits[i].field, json_integer(limits[i].value));
+    if (container->cpu_set)
+        json_object_set_new(plan->host, "CpusetCpus", json_string(container->cpu_set));
+    json_t *ulimits = json_array();
+    json_object_set_new(plan->host, "Ulimits", ulimits);
+    for (const OrchUlimit *each = container->ulimits; each < container->ulimits + container->ulimit_count; each++)
+        json_array_append_new(ulimits, json_pack("{ss sI sI}", "Name", each->name, "Soft", (json_int_t)each->soft,
+                                                 "Hard", (json_int_t)each->hard));
 }
 
-static bool check_range(Plan *plan, const char *key, int64_t least, int64_t most)
+/* An old engine refuses the names of new capabilities, so all are asked for by that word. */
+static void plan_capabilities(Plan *plan)
 {
-    int64_t value = orch_get_int(plan->task->config, key);
-    return !value || (value >= least && value <= most) ||
-           orch_fail(plan->call, ORCH_INVALID, "%s must be from %lld to %lld, not %lld", key, (long long)least,
-                     (long long)most, (long long)value);
-}
-
-static bool plan_limits(Plan *plan)
-{
-    const OrchTask *task = plan->task;
-    int64_t most_pids = orch_get_int(plan->driver->settings, "pids_limit");
-    if (!check_range(plan, "oom_score_adj", 0, 1000) || !check_range(plan, "cpu_cfs_period", 1000, 1000000) ||
-        !check_range(plan, "memory_hard_limit", task->memory_mb, INT32_MAX) ||
-        !check_range(plan, "pids_limit", 1, most_pids > 0 ? most_pids : INT32_MAX))
-        return false;
-    int64_t pids = orch_get_int(task->config, "pids_limit") ?: most_pids;
-    if (pids > 0)
-        set_limit(plan, "PidsLimit", pids);
-
-    int64_t hard_mb = MAX(orch_get_int(task->config, "memory_hard_limit"), task->memory_max_mb);
-    if (hard_mb > 0 || task->memory_max_mb < 0)
-        set_limit(plan, "MemoryReservation", task->memory_mb << 20);
-    if (hard_mb > 0 || task->memory_max_mb == 0) {
-        set_limit(plan, "Memory", MAX(hard_mb, task->memory_mb) << 20);
-        set_limit(plan, "MemorySwap", MAX(hard_mb, task->memory_mb) << 20);
-    }
-
-    set_limit(plan, "CpuShares", orch_cgroups_cpu_share(1, task->cpu_mhz));
-    if (task->cpu_set)
-        json_object_set_new(plan->host, "CpusetCpus", json_string(task->cpu_set));
-    if (orch_get_bool(task->config, "cpu_hard_limit")) {
-        int64_t period_us = orch_get_int(task->config, "cpu_cfs_period") ?: 100000;
-        int64_t quota_us = period_us * sysconf(_SC_NPROCESSORS_ONLN) * task->cpu_mhz / MAX(task->node_cpu_mhz, 1);
-        set_limit(plan, "CpuPeriod", period_us);
-        set_limit(plan, "CpuQuota", MAX(quota_us, 1000));
-    }
-    return true;
-}
-
-static bool plan_ulimits(Plan *plan)
-{
-    json_t *limits = json_array();
-    json_object_set_new(plan->host, "Ulimits", limits);
-    ORCH_EACH (item, orch_get(plan->task->config, "ulimit")) {
-        char *end;
-        const char *last = item->string;
-        json_int_t soft = strtoll(last, &end, 10), hard = soft;
-        if (end != last && *end == ':')
-            hard = strtoll(last = end + 1, &end, 10);
-        if (end == last || *end)
-            return orch_fail(plan->call, ORCH_INVALID, "ulimit: %s must be a number or SOFT:HARD, not \"%s\"",
-                             item->key, item->string);
-        json_array_append_new(limits, json_pack("{ss sI sI}", "Name", item->key, "Soft", soft, "Hard", hard));
-    }
-    return true;
-}
-
-static bool covers(const OrchValue *list, const char *capability)
-{
-    ORCH_EACH (item, list)
-        if (orch_capability_covers(item->string, capability))
-            return true;
-    return false;
-}
-
-static bool is_allowed(const Plan *plan, const char *capability)
-{
-    const OrchValue *allowed = orch_get(plan->driver->settings, "allow_caps");
-    for (int number = 0; !allowed && orch_capability_name(number); number++)
-        if (ORCH_DEFAULT_CAPABILITIES & ORCH_CAPABILITY(number) &&
-            orch_capability_covers(orch_capability_name(number), capability))
-            return true;
-    return covers(allowed, capability);
-}
-
-static void add_default_capabilities(const Plan *plan, const OrchValue *dropped, json_t *add)
-{
-    for (int number = 0; orch_capability_name(number); number++) {
+    const OrchValue *config = plan->task->config;
+    bool has_all = false;
+    ORCH_EACH (item, orch_get(config, "cap_add"))
+        has_all |= orch_capability_covers(item->string, "all");
+    json_t *add = has_all ? json_pack("[s]", "ALL") : json_array();
+    for (int number = 0; !has_all && orch_capability_name(number); number++) {
         ORCH_AUTO_FREE char *name = orch_format("%s", orch_capability_name(number));
         for (char *at = name; *at; at++)
             *at = (char)toupper(*at);
-        if (ORCH_DEFAULT_CAPABILITIES & ORCH_CAPABILITY(number) && is_allowed(plan, name) && !covers(dropped, name))
+        if (plan->container.capabilities & ORCH_CAPABILITY(number))
             json_array_append_new(add, json_string(name));
     }
-}
-
-static bool plan_capabilities(Plan *plan)
-{
-    const OrchValue *added = orch_get(plan->task->config, "cap_add");
-    const OrchValue *dropped = orch_get(plan->task->config, "cap_drop");
-    ORCH_EACH (item, added)
-        if (!is_allowed(plan, item->string))
-            return orch_fail(plan->call, ORCH_DENIED,
-                             "cap_add: the operator has not put \"%s\" in the docker plugin's allow_caps",
-                             item->string);
-    /* The engine checks the names in both lists, and an addition outweighs a drop. */
-    json_t *add = orch_json_from_value(added) ?: json_array(), *drop = orch_json_from_value(dropped) ?: json_array();
-    if (!covers(added, "all")) {
-        json_array_append_new(drop, json_string("ALL"));
-        add_default_capabilities(plan, dropped, add);
-    }
     json_object_set_new(plan->host, "CapAdd", add);
-    json_object_set_new(plan->host, "CapDrop", drop);
-    return true;
+    json_object_set_new(plan->host, "CapDrop",
+                        has_all ? orch_json_from_value(orch_get(config, "cap_drop")) ?: json_array()
+                                : json_pack("[s]", "ALL"));
 }
 
 /* Docker wants a seccomp profile itself, where the user names its file. Podman opens the file. */
@@ -235,8 +166,7 @@ static bool plan_security(Plan *plan)
             json_array_append_new(options, orch_json_from_value(item));
             continue;
         }
-        bool anywhere = orch_get_bool(orch_get(plan->driver->settings, "volumes"), "enabled");
-        ORCH_AUTO_FREE char *path = resolve_path(plan->call, plan->task, plan->task->task_dir, file, anywhere);
+        ORCH_AUTO_FREE char *path = orch_container_path(plan->call, &plan->container, file);
         if (!path)
             return false;
         ORCH_AUTO_CLOSE int fd = orch_open_without_links(path, false);
@@ -255,19 +185,9 @@ static bool plan_security(Plan *plan)
     return true;
 }
 
-static bool check_allowed(const Plan *plan)
+static bool check_runtime(const Plan *plan)
 {
-    static const char *const modes[] = {"pid_mode", "ipc_mode", "uts_mode", "userns_mode"};
     const OrchValue *config = plan->task->config, *settings = plan->driver->settings;
-    const char *wanted = orch_get_bool(config, "privileged") ? "privileged" : NULL;
-    for (size_t i = 0; i < ORCH_COUNT_OF(modes) && !wanted; i++) {
-        const char *mode = orch_get_nonempty(config, modes[i]);
-        if (mode && !orch_equal(mode, "private") && !orch_equal(mode, "none"))
-            wanted = modes[i];
-    }
-    if (wanted && !orch_get_bool(settings, "allow_privileged"))
-        return orch_fail(plan->call, ORCH_DENIED, "%s: the operator has not set allow_privileged in the docker plugin",
-                         wanted);
     const char *runtime = orch_get_nonempty(config, "runtime");
     const OrchValue *runtimes = orch_get(settings, "allow_runtimes");
     if (runtime &&
@@ -282,7 +202,8 @@ bool plan_container(Plan *plan)
     static const char *const idle_keys[] = {"container_exists_attempts", "isolation"};
     const OrchValue *config = plan->task->config;
     ORCH_AUTO_FREE char *reference = image_reference(plan->call, orch_get_string(config, "image"));
-    if (!reference || !check_allowed(plan))
+    if (!reference || !check_runtime(plan) ||
+        !orch_container_decode(plan->call, "docker", plan->driver->settings, plan->task, &plan->container))
         return false;
     for (size_t i = 0; i < ORCH_COUNT_OF(idle_keys); i++) {
         ORCH_AUTO_FREE char *warning = orch_format("The key %s has no effect in orch", idle_keys[i]);
@@ -301,6 +222,7 @@ bool plan_container(Plan *plan)
     plan_process(plan);
     plan_labels(plan);
     plan_logging(plan);
-    return plan_limits(plan) && plan_ulimits(plan) && plan_capabilities(plan) && plan_security(plan) &&
-           plan_mounts(plan) && plan_network(plan);
+    plan_limits(plan);
+    plan_capabilities(plan);
+    return plan_security(plan) && plan_mounts(plan) && plan_network(plan);
 }

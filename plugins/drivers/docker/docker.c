@@ -23,7 +23,6 @@ static void destroy(void *self)
 {
     Docker *driver = self;
     gc_stop(driver);
-    pthread_mutex_destroy(&driver->lock);
     for (size_t i = 0; i < ORCH_COUNT_OF(driver->tls_files); i++)
         free(driver->tls_files[i]);
     free(driver->runtimes);
@@ -39,9 +38,8 @@ static bool create(const OrchHost *host, OrchCall *call, const OrchValue *settin
     Docker *driver = *self = orch_allocated(malloc(sizeof *driver));
     char machine[HOST_NAME_MAX + 1] = "";
     gethostname(machine, HOST_NAME_MAX);
-    *driver = (Docker){.host = host, .settings = settings, .gc_stop_fd = -1};
+    *driver = (Docker){.host = host, .settings = settings, .pulls.lock = PTHREAD_MUTEX_INITIALIZER, .gc_stop_fd = -1};
     driver->owner = orch_format("%s:%s", machine, host->data_dir ?: "");
-    pthread_mutex_init(&driver->lock, NULL);
     choose_engine(driver);
     return true;
 }
@@ -102,7 +100,7 @@ static const void *find_interface(const char *id)
 {
     static const OrchDriver driver = {
         .size = sizeof driver,
-        .task_schema = docker_task_schema,
+        .task_schema = ORCH_DOCKER_SCHEMA,
         .filesystem = ORCH_FILESYSTEM_IMAGE,
         .mounts_volumes = true,
         .joins_network_namespace = true,

@@ -5,6 +5,7 @@
 
 #include "drivers/docker/engine.h"
 #include "orch/process.h"
+#include "orch/util/container.h"
 
 /* The name of a container that cannot have its task's, or no longer does. Release 0.1.0 gave it to all. */
 #define RUN_NAME "orch-%s"
@@ -23,8 +24,6 @@ enum {
     INSPECT_MS = 10000
 };
 
-typedef struct Fetch Fetch;
-
 typedef struct {
     const OrchHost *host;
     const OrchValue *settings;
@@ -33,15 +32,13 @@ typedef struct {
     char *runtimes; /* as the engine last listed them; only for the probe */
     char *owner;    /* tells this agent's containers from those of another on the same engine */
 
-    pthread_mutex_t lock;
-    Fetch *fetches; /* images on their way to the engine */
+    OrchPulls pulls;
 
     pthread_t gc_thread;
     int gc_stop_fd; /* -1 until that thread runs */
 } Docker;
 
 /* schema.c */
-extern const OrchField *const docker_task_schema[];
 extern const OrchField *const docker_settings_schema[];
 
 /* container.c: the body of the request that creates a task's container. */
@@ -52,9 +49,10 @@ typedef struct {
     json_t *body;
     json_t *host; /* its HostConfig */
     int pins;
+    OrchContainer container;
 } Plan;
 
-/* Checks the config against what the operator allows, and fills in the plan. */
+/* Checks the config against what the operator allows, and fills in the plan. Free its `container` in any case. */
 bool plan_container(Plan *plan);
 json_t *container_labels(const Docker *driver, const OrchTask *task);
 
@@ -86,8 +84,6 @@ NameHolder container_free_name(Docker *driver, OrchCall *call, const char *name,
 bool plan_mounts(Plan *plan);
 /* Mounts a file of the agent's, unless the plan has something at that path already. */
 void plan_default_file(Plan *plan, const char *source, const char *target);
-/* Where a path leads, from the folder `base`. Fails if that is outside the allocation and not `anywhere`. */
-char *resolve_path(OrchCall *call, const OrchTask *task, const char *base, const char *path, bool anywhere);
 
 /* pins.c */
 /* A path at which the engine will find what is at this one now. NULL if the call has failed. */

@@ -1,10 +1,7 @@
 /* Gets images to the engine, once for all the tasks that want one at the same time. */
-#include <fcntl.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 
 #include "drivers/docker/docker.h"
-#include "orch/util/paths.h"
 #include "orch/util/registry.h"
 
 #define REFERENCE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/:@"
@@ -18,15 +15,6 @@ enum {
     EMPTY_TAR_BYTES = 1024,
 };
 
-/* Guarded by the driver's lock. */
-struct Fetch {
-    Fetch *next;
-    char *key; /* a task shares only a fetch that it would have made in the same way */
-    int users;
-    bool done, fetched, abandoned, retry;
-    char report[ORCH_MESSAGE_MAX]; /* how far it is, and in the end why it failed */
-};
-
 typedef struct {
     Docker *driver;
     OrchCall *call;
@@ -34,7 +22,6 @@ typedef struct {
     ImageSource source;
     const char *reference;
     char *auth;
-    Fetch *fetch;
     json_t *layers; /* the bytes downloaded of each */
     int64_t reported_ms;
     char error[ORCH_MESSAGE_MAX / 2];
@@ -63,9 +50,6 @@ static void report_progress(Fetcher *fetcher)
                     (double)bytes / (1 << 20), json_object_size(fetcher->layers));
     fetcher->call->progress(fetcher->call, report);
     fetcher->reported_ms = orch_monotonic_ms();
-    pthread_mutex_lock(&fetcher->driver->lock);
-    snprintf(fetcher->fetch->report, sizeof fetcher->fetch->report, "%s", report);
-    pthread_mutex_unlock(&fetcher->driver->lock);
 }
 
 /* The engine answers 200, and then tells of progress or failure in lines of JSON. */
@@ -93,18 +77,10 @@ static FILE *open_archive(Fetcher *fetcher)
     static char empty[EMPTY_TAR_BYTES];
     if (fetcher->source == IMAGE_EMPTY)
         return orch_allocated(fmemopen(empty, sizeof empty, "r"));
-    const char *name = orch_get_nonempty(fetcher->task->config, "load");
-    ORCH_AUTO_FREE char *path = orch_format("%s/local/%s", fetcher->task->task_dir, name);
-    ORCH_AUTO_CLOSE int found = open(path, O_PATH | O_CLOEXEC);
-    ORCH_AUTO_FREE char *alias = orch_format("/proc/self/fd/%d", found),
-                        *real = found < 0 ? NULL : realpath(alias, NULL);
-    struct stat file;
-    FILE *archive = NULL;
-    if (real && orch_path_is_in_allocation(real, fetcher->task) && fstat(found, &file) == 0 && S_ISREG(file.st_mode))
-        archive = fopen(alias, "re");
-    if (!archive)
-        snprintf(fetcher->error, sizeof fetcher->error, "local/%s is not a file in the allocation's folder", name);
-    return archive;
+    OrchLocalCall local = orch_local_call(-1);
+    int fd = orch_container_open_archive(&local.call, fetcher->task);
+    snprintf(fetcher->error, sizeof fetcher->error, "%.500s", local.message);
+    return fd < 0 ? NULL : orch_allocated(fdopen(fd, "r"));
 }
 
 static bool transfer(Fetcher *fetcher, const char *auth)
@@ -188,71 +164,32 @@ static bool lead(Fetcher *fetcher)
     return true;
 }
 
-/* Returns whether there was none to join, so that the caller has to do the work. */
-static bool join(Fetcher *fetcher)
+static bool fetch(void *context, OrchCall *call)
 {
-    Docker *driver = fetcher->driver;
+    Fetcher fetcher = *(const Fetcher *)context;
+    fetcher.call = call;
+    if (lead(&fetcher))
+        return true;
+    if (call->cancelled(call))
+        return orch_fail(call, ORCH_CANCELLED, "cancelled while getting the image %s", fetcher.reference);
+    return fetcher.retry
+               ? orch_fail_for_now(call, ORCH_FAILED, "cannot get the image %s: %s", fetcher.reference, fetcher.error)
+               : orch_fail(call, ORCH_NOT_FOUND, "cannot get the image %s: %s", fetcher.reference, fetcher.error);
+}
+
+/* A task shares only a fetch that it would have made in the same way. */
+static bool fetch_or_wait(Fetcher *fetcher)
+{
     const OrchValue *config = fetcher->task->config;
-    ORCH_AUTO_FREE char *key = fetcher->source == IMAGE_EMPTY
-                                   ? orch_format("%s", fetcher->reference)
-                                   : orch_format("%s %s %d %d %lld %s", fetcher->reference, fetcher->auth ?: "",
-                                                 must_fetch(fetcher), orch_get_bool(config, "auth_soft_fail"),
-                                                 (long long)orch_get_int(config, "image_pull_timeout"),
-                                                 fetcher->source == IMAGE_LOADED ? fetcher->task->run_id : "");
-    pthread_mutex_lock(&driver->lock);
-    Fetch *fetch = driver->fetches;
-    while (fetch && (fetch->done || !orch_equal(fetch->key, key)))
-        fetch = fetch->next;
-    if (!fetch) {
-        fetch = orch_allocated(malloc(sizeof *fetch));
-        *fetch = (Fetch){.next = driver->fetches, .key = orch_format("%s", key)};
-        driver->fetches = fetch;
-    }
-    bool is_first = fetch->users++ == 0;
-    pthread_mutex_unlock(&driver->lock);
-    fetcher->fetch = fetch;
-    return is_first;
-}
-
-static void leave(Docker *driver, Fetch *fetch)
-{
-    pthread_mutex_lock(&driver->lock);
-    if (--fetch->users == 0) {
-        Fetch **link = &driver->fetches;
-        while (*link != fetch)
-            link = &(*link)->next;
-        *link = fetch->next;
-        free(fetch->key);
-        free(fetch);
-    }
-    pthread_mutex_unlock(&driver->lock);
-}
-
-/* Returns a copy of the fetch as it ended, or as it was when the call was cancelled. */
-static Fetch fetch_or_wait(Fetcher *fetcher)
-{
-    Docker *driver = fetcher->driver;
-    bool leads = join(fetcher);
-    Fetch *fetch = fetcher->fetch, seen = {0};
-    if (leads) {
-        bool fetched = lead(fetcher), abandoned = !fetched && fetcher->call->cancelled(fetcher->call);
-        pthread_mutex_lock(&driver->lock);
-        *fetch = (Fetch){fetch->next, fetch->key, fetch->users, true, fetched, abandoned, fetcher->retry, ""};
-        snprintf(fetch->report, sizeof fetch->report, "cannot get the image %s: %s", fetcher->reference,
-                 fetcher->error);
-        pthread_mutex_unlock(&driver->lock);
-    } else {
-        announce(fetcher, "Waiting for another task's download of");
-    }
-    do {
-        pthread_mutex_lock(&driver->lock);
-        bool is_new = !fetch->done && !orch_equal(fetch->report, seen.report);
-        seen = *fetch;
-        pthread_mutex_unlock(&driver->lock);
-        fetcher->call->progress(fetcher->call, is_new ? seen.report : NULL);
-    } while (!seen.done && orch_sleep(fetcher->call, 5 * WAIT_STEP_MS));
-    leave(driver, fetch);
-    return seen;
+    bool is_empty = fetcher->source == IMAGE_EMPTY;
+    ORCH_AUTO_FREE char *key = is_empty ? orch_format("%s", fetcher->reference)
+                                        : orch_format("%s %s %d %d %lld %s", fetcher->reference, fetcher->auth ?: "",
+                                                      must_fetch(fetcher), orch_get_bool(config, "auth_soft_fail"),
+                                                      (long long)orch_get_int(config, "image_pull_timeout"),
+                                                      fetcher->source == IMAGE_LOADED ? fetcher->task->run_id : "");
+    ORCH_AUTO_FREE char *notice =
+        orch_format("Waiting for another task's download of the image %s", fetcher->reference);
+    return orch_pull_shared(&fetcher->driver->pulls, fetcher->call, key, is_empty ? NULL : notice, fetch, fetcher);
 }
 
 /* Sets `header` to the one that a pull needs, or leaves it NULL if there are no credentials. */
@@ -283,16 +220,7 @@ static bool provide(Fetcher *fetcher)
         !orch_get_bool(fetcher->task->config, "auth_soft_fail"))
         return false;
     fetcher->auth = auth;
-    for (;;) {
-        Fetch outcome = fetch_or_wait(fetcher);
-        if (outcome.fetched)
-            return true;
-        if (call->cancelled(call))
-            return orch_fail(call, ORCH_CANCELLED, "cancelled while getting the image %s", fetcher->reference);
-        if (!outcome.abandoned)
-            return outcome.retry ? orch_fail_for_now(call, ORCH_FAILED, "%s", outcome.report)
-                                 : orch_fail(call, ORCH_NOT_FOUND, "%s", outcome.report);
-    }
+    return fetch_or_wait(fetcher);
 }
 
 /* Podman gives no status of its own for a name that is taken, so any failure may be that. */

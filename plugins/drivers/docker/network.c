@@ -1,7 +1,6 @@
 /* A container's network: published ports on one of the engine's, or its group's namespace by way of a holder. */
 #include "drivers/docker/docker.h"
 #include "orch/util/etc.h"
-#include "orch/util/ports.h"
 
 #define HOLDER_IMAGE "orch-network:empty"
 
@@ -25,7 +24,7 @@ static void publish(Plan *plan, const OrchPort *port, int inside)
     static const char *const protocols[] = {"tcp", "udp"};
     /* A group's namespace has its ports mapped already. */
     for (size_t i = 0; i < ORCH_COUNT_OF(protocols) && !plan->task->network_namespace; i++) {
-        ORCH_AUTO_FREE char *name = orch_format("%d/%s", inside ?: port->task_port ?: port->host_port, protocols[i]);
+        ORCH_AUTO_FREE char *name = orch_format("%d/%s", inside, protocols[i]);
         json_t *bindings = json_object_get(plan->host, "PortBindings");
         if (!json_object_get(bindings, name))
             json_object_set_new(bindings, name, json_array());
@@ -36,43 +35,16 @@ static void publish(Plan *plan, const OrchPort *port, int inside)
     }
 }
 
-/* NOMAD_PORT_label is the port to listen on, which port_map changes. */
-static void announce_port(Plan *plan, const char *label, int inside)
-{
-    ORCH_AUTO_FREE char *prefix = orch_format("NOMAD_PORT_%s=", label);
-    for (char *dash; (dash = strchr(prefix, '-'));)
-        *dash = '_';
-    json_t *env = json_object_get(plan->body, "Env");
-    for (size_t i = json_array_size(env); i-- > 0;)
-        if (orch_skip_prefix(json_string_value(json_array_get(env, i)), prefix))
-            json_array_remove(env, i);
-    json_array_append_new(env, json_sprintf("%s%d", prefix, inside));
-}
-
 static bool plan_ports(Plan *plan)
 {
     const OrchTask *task = plan->task;
-    const OrchValue *listed = orch_get(task->config, "ports"), *map = orch_get(task->config, "port_map");
     json_object_set_new(plan->body, "ExposedPorts", json_object());
     json_object_set_new(plan->host, "PortBindings", json_object());
-    ORCH_EACH (label, listed)
-        if (!orch_port_find(plan->call, task, "ports", label->string))
-            return false;
-    ORCH_EACH (item, map) {
-        const OrchPort *port = orch_port_find(plan->call, task, "port_map", item->key);
-        int inside = port ? orch_port_mapped(plan->call, item) : 0;
-        if (!inside)
-            return false;
-        if (task->network_namespace && inside != (port->task_port ?: port->host_port))
-            return orch_fail(plan->call, ORCH_INVALID,
-                             "port_map cannot change the group's network: give the port \"%s\" `to = %d` instead",
-                             item->key, inside);
-        publish(plan, port, inside);
-        announce_port(plan, item->key, inside);
-    }
+    if (!orch_container_check_ports(plan->call, task, task->network_namespace != NULL))
+        return false;
     for (const OrchPort *const *port = task->ports; *port; port++)
-        if (!orch_get(map, (*port)->label) && ((*port)->of_task || orch_is_listed((*port)->label, listed)))
-            publish(plan, *port, 0);
+        if (orch_container_port(task, *port))
+            publish(plan, *port, orch_container_port(task, *port));
     return true;
 }
 

@@ -96,9 +96,11 @@ bool run_start(void *self, OrchCall *call, const OrchTask *task)
     ORCH_AUTO_CLOSE int fd = open(record, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return orch_fail_for_now(call, ORCH_FAILED, "cannot make %s: %s", record, strerror(errno));
-    return pins_remove(driver, call, task->run_id) && plan_container(&plan) && network_hold(driver, &plan) &&
-           create_container(driver, &plan) && start_container(driver, call, task->run_id) &&
-           follow(driver, call, task->run_id, orch_json_at(body, "Labels"));
+    bool is_started = pins_remove(driver, call, task->run_id) && plan_container(&plan) && network_hold(driver, &plan) &&
+                      create_container(driver, &plan) && start_container(driver, call, task->run_id) &&
+                      follow(driver, call, task->run_id, orch_json_at(body, "Labels"));
+    orch_container_free(&plan.container);
+    return is_started;
 }
 
 static bool inspect_follower(const Docker *driver, OrchCall *call, const char *run_id, OrchRunStatus *follower)

@@ -133,7 +133,7 @@ bool plan_decode(const Oci *driver, OrchCall *call, const OrchTask *task, Plan *
                    }};
     return check_keys(call, task->config) && decode_security(call, task->config, &plan->sandbox) &&
            orch_container_decode(call, "oci", driver->settings, task, &plan->container) &&
-           mounts_check(call, &plan->container) && decode_network(call, task, plan);
+           decode_network(call, task, plan);
 }
 
 static void add_all(OrchStrings *strings, const json_t *list)

@@ -40,8 +40,10 @@ static bool check_volume(OrchCall *call, const OrchContainerMount *mount)
     return true;
 }
 
-bool mounts_check(OrchCall *call, const OrchContainer *container)
+bool mounts_decode(OrchCall *call, OrchContainer *container)
 {
+    if (!orch_container_decode_mounts(call, container))
+        return false;
     for (const OrchContainerMount *mount = container->mounts; mount < container->mounts + container->mount_count;
          mount++) {
         ORCH_AUTO_STRINGS OrchStrings options = orch_split(mount->options ?: "", ",");

@@ -47,7 +47,7 @@ void plan_free(Plan *plan);
 bool plan_ask_for_network(void *self, OrchCall *call, const OrchTask *task, OrchNetworkRequest *request);
 
 /* mounts.c: makes the container's volumes, and its files in /etc. */
-bool mounts_check(OrchCall *call, const OrchContainer *container);
+bool mounts_decode(OrchCall *call, OrchContainer *container);
 bool mounts_prepare(const Oci *driver, OrchCall *call, const json_t *image, Plan *plan);
 
 /* runs.c */

@@ -61,7 +61,7 @@ bool run_start(void *self, OrchCall *call, const OrchTask *task)
         return is_started;
     gc_start(driver);
     AUTO_PLAN Plan plan;
-    if (!plan_decode(driver, call, task, &plan))
+    if (!plan_decode(driver, call, task, &plan) || !mounts_decode(call, &plan.container))
         return false;
     if (task->network_namespace && !task->has_own_network && !plan.sandbox.network_namespace)
         call->progress(call, "Its network_mode keeps it out of the group's network, and from the group's ports");

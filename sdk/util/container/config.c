@@ -2,8 +2,8 @@
 #include <sys/param.h>
 
 #include "orch/util/capabilities.h"
+#include "orch/util/container.h"
 #include "orch/util/ports.h"
-#include "util/container/decode.h"
 
 enum {
     DEFAULT_PERIOD_US = 100000,
@@ -146,8 +146,7 @@ bool orch_container_decode(OrchCall *call, const char *plugin_name, const OrchVa
         orch_strings_add(&container->command, "%s", arg->string);
     decode_env(container);
     return check_privileges(call, container) && decode_limits(call, container) && decode_ulimits(call, container) &&
-           decode_capabilities(call, container) && container_decode_mounts(call, container) &&
-           container_decode_devices(call, container);
+           decode_capabilities(call, container);
 }
 
 void orch_container_free(OrchContainer *container)

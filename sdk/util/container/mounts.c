@@ -3,8 +3,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "orch/util/container.h"
 #include "orch/util/paths.h"
-#include "util/container/decode.h"
+#include "util/devices.h"
 
 #define VOLUMES_DISABLED "the operator has not set volumes.enabled in the %s plugin"
 
@@ -118,7 +119,7 @@ static bool resolve_source(OrchCall *call, const OrchContainer *container, OrchC
 static bool add_own_folder(OrchCall *call, OrchContainer *container, const char *path, const char *target)
 {
     OrchContainerMount *mount = orch_container_add_mount(container, ORCH_MOUNT_BIND, path, target);
-    mount->options = orch_format("%s", "");
+    mount->origin = ORCH_MOUNT_OF_TASK;
     return resolve_source(call, container, mount, false);
 }
 
@@ -142,6 +143,7 @@ static bool add_volume(OrchCall *call, OrchContainer *container, const char *vol
     bool is_named = orch_get_nonempty(container->task->config, "volume_driver") && source[0] != '/';
     OrchContainerMount *mount =
         orch_container_add_mount(container, is_named ? ORCH_MOUNT_VOLUME : ORCH_MOUNT_BIND, source, target);
+    mount->origin = ORCH_MOUNT_OF_LIST;
     mount->options = orch_format("%s", options);
     mount->read_only = orch_has_word(options, ",", "ro");
     mount->no_copy = orch_has_word(options, ",", "nocopy");
@@ -191,7 +193,7 @@ static bool add_host_volume(OrchCall *call, OrchContainer *container, const Orch
     return true;
 }
 
-bool container_decode_mounts(OrchCall *call, OrchContainer *container)
+static bool add_mounts(OrchCall *call, OrchContainer *container)
 {
     static const char *const block_keys[] = {"mount", "mounts"};
     const OrchTask *task = container->task;
@@ -221,7 +223,7 @@ static void add_device(OrchContainer *container, OrchDeviceNode device)
     container->devices[container->device_count++] = device;
 }
 
-bool container_decode_devices(OrchCall *call, OrchContainer *container)
+static bool add_devices(OrchCall *call, OrchContainer *container)
 {
     ORCH_EACH (block, orch_get(container->task->config, "devices")) {
         const char *path = orch_get_string(block, "host_path");
@@ -238,4 +240,9 @@ bool container_decode_devices(OrchCall *call, OrchContainer *container)
     for (const OrchDeviceNode *const *node = orch_task_device_nodes(container->task); *node; node++)
         add_device(container, **node);
     return true;
+}
+
+bool orch_container_decode_mounts(OrchCall *call, OrchContainer *container)
+{
+    return add_mounts(call, container) && add_devices(call, container);
 }

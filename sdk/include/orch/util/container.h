@@ -37,6 +37,12 @@ typedef enum OrchMountType {
     ORCH_MOUNT_TMPFS,
 } OrchMountType;
 
+typedef enum OrchMountOrigin {
+    ORCH_MOUNT_OF_OTHER, /* A `mount` block, OrchTask.mounts, or the driver. */
+    ORCH_MOUNT_OF_TASK,  /* One of its own three folders. */
+    ORCH_MOUNT_OF_LIST,  /* An item of `volumes`. */
+} OrchMountOrigin;
+
 typedef struct OrchContainerMount {
     OrchMountType type;
     char *source; /* A path with no link in it; a volume's name, or NULL for one with none; or NULL for a tmpfs. */
@@ -47,9 +53,10 @@ typedef struct OrchContainerMount {
     bool may_create;         /* A source that is missing is to be made a folder. */
     bool is_shared;          /* Another task of the group could still put a link in the source's way. */
 
-    /* As it was written: an item of `volumes` has these, which may be ""; so have the task's own three folders. */
-    char *options;
-    const OrchValue *block; /* Or a `mount` block. */
+    /* As it was written. Either of the last two may be NULL. */
+    OrchMountOrigin origin;
+    char *options; /* The third part of an item of `volumes`. */
+    const OrchValue *block;
 } OrchContainerMount;
 
 typedef struct OrchUlimit {
@@ -83,6 +90,8 @@ typedef struct OrchContainer {
 /* Free it after a failure too. `plugin_name` is for errors. */
 bool orch_container_decode(OrchCall *call, const char *plugin_name, const OrchValue *settings, const OrchTask *task,
                            OrchContainer *container);
+/* After that, for a start: `mounts` and `devices`, by what is on the disk now. */
+bool orch_container_decode_mounts(OrchCall *call, OrchContainer *container);
 void orch_container_free(OrchContainer *container);
 #define ORCH_AUTO_CONTAINER __attribute__((cleanup(orch_container_free)))
 
