@@ -81,6 +81,11 @@ static bool lists(const char *list, const char *name)
     return orch_has_word(list, " \n", name);
 }
 
+/* The kernel's tables of the agent's cgroups and mounts, which are read once for each controller. */
+typedef struct {
+    FILE *cgroups, *mounts; /* either may be NULL */
+} Tables;
+
 static FILE *open_proc(const OrchHost *host, const char *name)
 {
     char path[PATH_MAX];
@@ -88,41 +93,42 @@ static FILE *open_proc(const OrchHost *host, const char *name)
     return fopen(path, "re");
 }
 
-/* The agent's cgroup for a controller of version 1, or with NULL on version 2. */
-static bool own_cgroup(const OrchHost *host, const char *controller, char path[PATH_MAX])
+static Tables tables_open(const OrchHost *host)
 {
-    FILE *file = open_proc(host, "cgroup");
-    bool found = cgroup_membership(file, controller, path);
-    if (file)
-        fclose(file);
-    return found;
+    return (Tables){open_proc(host, "cgroup"), open_proc(host, "mountinfo")};
 }
 
-static bool find_mount(const OrchHost *host, const char *controller, CgroupMount *mount)
+static void tables_close(Tables *tables)
 {
-    FILE *file = open_proc(host, "mountinfo");
-    bool found = cgroup_next_mount(file, controller, mount);
-    if (file)
-        fclose(file);
-    return found;
+    if (tables->cgroups)
+        fclose(tables->cgroups);
+    if (tables->mounts)
+        fclose(tables->mounts);
+}
+#define AUTO_TABLES __attribute__((cleanup(tables_close)))
+
+static FILE *rewound(FILE *file)
+{
+    return file && fseek(file, 0, SEEK_SET) == 0 ? file : NULL;
 }
 
-static bool is_in_systemd_unit(const OrchHost *host)
+static bool is_in_systemd_unit(const OrchHost *host, const Tables *tables)
 {
     char marker[PATH_MAX], own[PATH_MAX];
     snprintf(marker, sizeof marker, "%s/run/systemd/system", host->system_root);
-    return access(marker, F_OK) == 0 && own_cgroup(host, NULL, own) &&
+    return access(marker, F_OK) == 0 && cgroup_membership(rewound(tables->cgroups), NULL, own) &&
            (strstr(own, ".service") || strstr(own, ".scope"));
 }
 
 /* `below` is a path from the top of the mount, or NULL for the agent's own cgroup. */
-static bool locate(const OrchHost *host, const char *controller, const char *below, char mount[PATH_MAX],
+static bool locate(const Tables *tables, const char *controller, const char *below, char mount[PATH_MAX],
                    char parent[PATH_MAX])
 {
     CgroupMount found;
     char own[PATH_MAX];
     /* In this order, a controller that the host lacks costs no search through every task's mounts. */
-    if (!own_cgroup(host, controller, own) || !find_mount(host, controller, &found))
+    if (!cgroup_membership(rewound(tables->cgroups), controller, own) ||
+        !cgroup_next_mount(rewound(tables->mounts), controller, &found))
         return false;
     snprintf(mount, PATH_MAX, "%s", found.point);
     size_t length = strlen(own), leaf = strlen(AGENT_LEAF);
@@ -137,13 +143,14 @@ static bool locate(const OrchHost *host, const char *controller, const char *bel
 bool hierarchy_find(const OrchHost *host, OrchCall *call, Hierarchy *hierarchy)
 {
     const char *below = orch_get_string(host->node_settings, "cgroup_parent");
-    hierarchy->version = locate(host, "memory", below, hierarchy->mount[0], hierarchy->parent[0]) ? 1 : 2;
-    if (!below && hierarchy->version == 2 && is_in_systemd_unit(host))
+    AUTO_TABLES Tables tables = tables_open(host);
+    hierarchy->version = locate(&tables, "memory", below, hierarchy->mount[0], hierarchy->parent[0]) ? 1 : 2;
+    if (!below && hierarchy->version == 2 && is_in_systemd_unit(host, &tables))
         below = SYSTEMD_PARENT;
     for (Controller each = 0; each < CONTROLLER_COUNT; each++) {
         char *mount = hierarchy->mount[each], *parent = hierarchy->parent[each], offered[LIST_BYTES];
         const char *name = controller_names[each];
-        bool found = locate(host, hierarchy->version == 1 ? name : NULL, below, mount, parent);
+        bool found = locate(&tables, hierarchy->version == 1 ? name : NULL, below, mount, parent);
         if (found && hierarchy->version == 2)
             found = cgroup_read(below ? mount : parent, "cgroup.controllers", offered, sizeof offered) &&
                     lists(offered, name);
@@ -164,7 +171,8 @@ bool hierarchy_find(const OrchHost *host, OrchCall *call, Hierarchy *hierarchy)
 bool hierarchy_find_unified(const OrchHost *host, char folder[PATH_MAX])
 {
     char mount[PATH_MAX];
-    int fd = locate(host, NULL, NULL, mount, folder) ? open_in(folder, "cgroup.procs", O_WRONLY) : -1;
+    AUTO_TABLES Tables tables = tables_open(host);
+    int fd = locate(&tables, NULL, NULL, mount, folder) ? open_in(folder, "cgroup.procs", O_WRONLY) : -1;
     return fd >= 0 && close(fd) == 0 && access(folder, W_OK) == 0;
 }
 

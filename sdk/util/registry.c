@@ -39,10 +39,8 @@ static char *decode_base64(const char *text)
 static char *host_of(const char *address)
 {
     address = orch_skip_prefix(address, "https://") ?: orch_skip_prefix(address, "http://") ?: address;
-    address = orch_skip_prefix(address, "index.docker.io") || orch_skip_prefix(address, "registry-1.docker.io")
-                  ? strchr(address, '.') + 1
-                  : address;
-    return orch_format("%.*s", (int)strcspn(address, "/"), address);
+    ORCH_AUTO_FREE char *host = orch_format("%.*s", (int)strcspn(address, "/"), address);
+    return orch_format("%s", orch_has_word("index.docker.io registry-1.docker.io", " ", host) ? "docker.io" : host);
 }
 
 char *orch_registry_of(const char *reference)

@@ -111,9 +111,9 @@ class Request(http.server.BaseHTTPRequestHandler):
 class Registry(http.server.ThreadingHTTPServer):
     """`hook` sees each request first, and returns true if it has answered. `seen` lists them all."""
 
-    def __init__(self, test, tls=None):
-        super().__init__((HOST, 0), Request)
-        self.host = f"{HOST}:{self.server_port}"
+    def __init__(self, test, tls=None, address=HOST):
+        super().__init__((address, 0), Request)
+        self.host = f"{address}:{self.server_port}"
         self.parts, self.seen, self.hook = {}, [], lambda request: False
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)

@@ -58,7 +58,7 @@ class Layers(OciTest):
                       entry("tmp/new"), entry("now-a-file", "file"), entry("fifo", type=tarfile.FIFOTYPE),
                       entry("e\u0301"), entry("/absolute"),
                       entry("empty/", pax_headers={"SCHILY.xattr.trusted.overlay.redirect": "/redirected"}))
-        script = ("ls -d gone d absolute e\u0301 2>&1 | grep -v ^ls; echo opaque/* again/* empty/*; cat far now-a-file;"
+        script = ("ls -d gone d absolute 2>&-; echo e[!a-z]*; echo opaque/* again/* empty/*; cat far now-a-file;"
                   "echo; stat -c '%u:%g %a %h' own twin; stat -c '%u:%g %a' private tmp; stat -c %Y dated;"
                   "stat -c %F fifo")
         said = self.output(self.box(script, image=self.registry.push("a:1", lower, upper)))
@@ -178,6 +178,8 @@ class Mounts(OciTest):
         script = "stat -c '%u %a' /data; cat /data/link; echo + >> /data/d/seed; touch /tmp/a || echo ' read-only'"
         for _ in range(2):
             assert self.output(self.box(script, "readonly_rootfs = true", image=image)) == "7 750\nseed read-only\n"
+        nested = self.registry.push("b:1", layer(entry("a/b/seed", "seed")), config={"Volumes": {"/a/b": {}}})
+        assert self.output(self.box("cat /a/b/seed", 'volumes = ["local:/a"]', image=nested)) == "seed"
         kept = mount("volume", "/data", 'source = "kept"')
         assert [self.output(self.box(script, kept, image=image)) for _ in range(2)] == ["7 750\nseed", "7 750\nseed+\n"]
         assert self.output(self.box("ls /data", mount("volume", "/data", block("volume_options", "no_copy = true")),
@@ -242,6 +244,10 @@ class Confinement(OciTest):
         assert int(capabilities, 16) >> 21 & 1 and int(shown) > 0 and read_only == "0" and int(devices) > 14
         assert self.output(self.box("grep CapBnd /proc/self/status", 'cap_drop = ["all"]', 'cap_add = ["kill"]')) == (
             "CapBnd:\t0000000000000020\n")
+
+    def test_its_input_is_its_own_null_device_and_not_the_hosts(self):
+        self.start()
+        assert self.output(self.box("test /proc/self/fd/0 -ef /dev/null && echo own")) == "own\n"
 
     def test_the_launchers_file_is_on_a_read_only_mount(self):
         self.start()

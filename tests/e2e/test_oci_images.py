@@ -11,13 +11,21 @@ import threading
 import urllib.parse
 
 from certificates import Authority
-from harness import until
+from engine import enter_namespaces
+from harness import require, until
 from oci import (ARCHITECTURE, OCI, OciTest, Registry, busybox, configuration, digest, entry, hard_link, layer,
                  quick_gzip, symlink)
 from support import block, ended, events, running
 
 LOGIN = block("auth", 'username = "reader"', 'password = "sesame:?"')
 BASIC = "Basic " + base64.b64encode(b"reader:sesame:?").decode()
+NOT_LOOPBACK = "192.0.2.1"
+
+
+def setUpModule():
+    require(os.geteuid() == 0, "the oci driver needs root")
+    enter_namespaces()
+    subprocess.run(["ip", "address", "add", NOT_LOOPBACK, "dev", "lo"], check=True)
 
 
 def named(text):
@@ -177,6 +185,19 @@ class Logins(ImageTest):
         assert self.name_in(self.registry.push("b:1", named("own")), LOGIN) == "own"
         assert {request.headers["Authorization"] for request in mirror.seen} == {None}
 
+    def test_plain_http_beyond_loopback_is_only_for_layers_unless_the_operator_allows_it(self):
+        far, insecure = (Registry(self, address=NOT_LOOPBACK) for _ in range(2))
+        self.start(block("registry", f'host = "{insecure.host}"', "insecure = true"))
+        far.parts, image = self.registry.parts, self.registry.push("a:1", named("a"))
+        self.why_not(f"{far.host}/a:1")
+        self.registry.hook = lambda request: request.answer(401, WWW_Authenticate=f'Bearer realm="http://{far.host}/"')
+        assert "which is not HTTPS" in self.why_not(image, LOGIN)
+        self.registry.hook = lambda request: request.answer(307, Location=f"http://{far.host}{request.path}")
+        assert "redirected to an address that is not HTTPS" in self.why_not(image) and not far.count("/")
+        redirect = self.registry.hook
+        self.registry.hook = lambda request: "/blobs/" in request.path and redirect(request)
+        assert self.name_in(image) == "a" and self.name_in(insecure.push("b:1", named("b"))) == "b"
+
     def test_a_certificate_must_come_from_a_known_authority(self):
         authority = Authority(self.cluster)
         tls, mutual = (ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) for _ in range(2))
@@ -263,12 +284,12 @@ class Downloads(ImageTest):
         gate = self.hold_layers()
         job = self.launch(self.box("true"))
         until("it downloads", lambda: self.registry.count("/blobs/") == 2)
-        [left] = self.stored("staging")
+        assert self.stored("staging")
         self.agent.kill()
-        self.agent.start()
-        until("the rest of the pull is gone", lambda: left not in self.stored("staging"))
         gate.set()
+        self.agent.start()
         ended(self.agent, job)
+        until("the rest of the pull is gone", lambda: not self.stored("staging"))
 
 
 class BadLayers(ImageTest):

@@ -87,6 +87,12 @@ class Networks(OciTest):
         one, other = (self.log_of(alloc, name=name).split() for name in "tu")
         assert one == other[:3] and one[0] != on_host[0] and not one[2].startswith("127.") and "10.0.0.53" in other
 
+    def test_extra_hosts_may_name_the_nodes_end_of_the_bridge(self):
+        self.start()
+        script = "ip route | awk '/default/ { print $3 }'; awk '/node$|db$/ { print $1 }' /etc/hosts"
+        gateway, *named = self.output(self.box(script, 'extra_hosts = ["node:host-gateway", "db:10.0.0.5"]', network=None)).split()
+        assert named == [gateway, "10.0.0.5"]
+
     def test_a_networks_name_is_that_of_a_cni_network(self):
         folder = self.cluster.dir / "cni"
         folder.mkdir()

@@ -45,6 +45,7 @@ class Serving(OciTest):
 
     def test_a_run_stays_with_its_driver_and_the_next_goes_to_the_new_one(self):
         engine = self.start_engine()
+        engine.add_image(self.image)
         self.start(serves="serves = []")
         job = self.launch(self.box("exec sleep 600", extra='kill_signal = "SIGKILL"'))
         [alloc] = running(self.agent, job)

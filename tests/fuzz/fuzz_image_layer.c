@@ -1,5 +1,6 @@
 /* A layer is refused with a reason, or unpacks, and either way changes nothing outside its own folder. It is unpacked
- * twice, the second time over the first. Root does so in a chroot, so that a fault cannot reach this machine's files. */
+ * twice, the second time over the first. Root does so in a chroot, so that a fault cannot reach this machine's files.
+ */
 #include <assert.h>
 #include <fcntl.h>
 #include <sys/mman.h>

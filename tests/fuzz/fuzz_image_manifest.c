@@ -1,5 +1,5 @@
-/* What a registry says of an image is refused with a reason, or gives layers whose digests are safe in a path. The input
- * is documents with "|" between them. In each, "@" and a digit stand for the digest of a later one. */
+/* What a registry says of an image is refused with a reason, or gives layers whose digests are safe in a path. The
+ * input is documents with "|" between them. In each, "@" and a digit stand for the digest of a later one. */
 #include <assert.h>
 #include <sys/mman.h>
 
@@ -74,7 +74,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     bool is_read = first && image_resolve(&documents.source, &local.call, "armv7l", first, &image);
     assert(is_read ? is_digest(image.id.text) : *local.message != '\0');
     for (size_t i = 0; is_read && i < image.layer_count; i++)
-        assert(is_digest(image.layers[i].blob.digest) && is_digest(image.layers[i].diff_id.text) && image.layers[i].blob.size >= 0);
+        assert(is_digest(image.layers[i].blob.digest) && is_digest(image.layers[i].diff_id.text) &&
+               image.layers[i].blob.size >= 0);
     for (size_t i = 0; i < DOCUMENTS; i++)
         free(documents.texts[i]);
     return 0;

@@ -71,7 +71,7 @@ static bool is_mode(const OrchTask *task, const char *key, const char *mode)
     return orch_equal(orch_get_string(task->config, key), mode);
 }
 
-static bool has_default_network(const OrchTask *task)
+bool has_default_network(const OrchTask *task)
 {
     const char *mode = orch_get_nonempty(task->config, "network_mode");
     return !mode || orch_has_word("bridge default", " ", mode);

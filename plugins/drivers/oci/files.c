@@ -31,7 +31,7 @@ static const char *remove_entries(DIR *folder)
 }
 
 /* It holds one folder open at a time, and climbs by "..", so no depth runs out of descriptors or of room for a path. */
-bool remove_tree(int parent, const char *name)
+static bool remove_all(int parent, const char *name, OrchCall *call)
 {
     if (remove_entry(parent, name, false))
         return true;
@@ -43,10 +43,22 @@ bool remove_tree(int parent, const char *name)
         fd = full && !is_done ? openat(fd, *full ? full : "..", FOLDER_FLAGS) : -1;
         depth = full && *full ? depth + 1 : depth - 1;
         closedir(folder);
+        if (call && fd >= 0)
+            call->progress(call, NULL);
         if (is_done)
             return remove_entry(parent, name, true);
     }
     return false;
+}
+
+bool remove_tree(int parent, const char *name)
+{
+    return remove_all(parent, name, NULL);
+}
+
+bool remove_tree_in_call(OrchCall *call, const char *path)
+{
+    return remove_all(AT_FDCWD, path, call) || fail_to(call, "remove", path);
 }
 
 int open_beneath(int folder, const char *path, int flags, uint64_t resolve)

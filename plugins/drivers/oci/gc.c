@@ -65,10 +65,13 @@ static bool find_used_layers(const Oci *driver, json_t *kept)
 }
 
 /* Under the lock it only renames, so that no start waits long. Returns what in the staging folder is nobody's. */
-static OrchStrings set_aside(const Oci *driver)
+static OrchStrings set_aside(const Oci *driver, OrchCall *call)
 {
     const OrchHost *host = driver->host;
     ORCH_AUTO_CLOSE int lock = store_lock(host, LOCK_EX | LOCK_NB);
+    /* To wait in flock could keep the plugin from ending for as long as a pull takes. */
+    while (lock < 0 && errno == EWOULDBLOCK && orch_sleep(call, LEAST_PERIOD_MS))
+        lock = store_lock(host, LOCK_EX | LOCK_NB);
     json_auto_t *kept = json_object();
     if (lock < 0 || !find_used_layers(driver, kept))
         return (OrchStrings){0};
@@ -82,9 +85,9 @@ static OrchStrings set_aside(const Oci *driver)
     return store_list(host, STAGING);
 }
 
-static void collect(const Oci *driver)
+static void collect(const Oci *driver, OrchCall *call)
 {
-    ORCH_AUTO_STRINGS OrchStrings unwanted = set_aside(driver);
+    ORCH_AUTO_STRINGS OrchStrings unwanted = set_aside(driver, call);
     ORCH_AUTO_FREE char *layers = store_path(driver->host, LAYERS, "");
     ORCH_AUTO_CLOSE int folder = unwanted.count ? open(layers, O_RDONLY | O_CLOEXEC) : -1;
     /* A loss of power must not bring back a layer that has lost some of its files. */
@@ -102,7 +105,7 @@ static void *run(void *context)
     const Oci *driver = context;
     OrchLocalCall local = orch_local_call(driver->gc_stop_fd);
     do
-        collect(driver);
+        collect(driver, &local.call);
     while (orch_sleep(&local.call, (int)MIN(MAX(delay_ms_of(driver) / 2, LEAST_PERIOD_MS), MOST_PERIOD_MS)));
     return NULL;
 }

@@ -111,15 +111,36 @@ static bool add_etc_file(OrchCall *call, const char *run_dir, OrchContainer *con
     return true;
 }
 
-static bool add_etc_files(OrchCall *call, const char *run_dir, Plan *plan)
+/* As with Docker, "host-gateway" stands for the node's address on its bridge. */
+static bool hosts_text(const OrchHost *host, OrchCall *call, const Plan *plan, char **text)
+{
+    const OrchTask *task = plan->container.task;
+    const OrchValue *given = orch_get(task->config, "extra_hosts");
+    ORCH_AUTO_FREE char *gateway = bridge_address(host);
+    ORCH_AUTO_FREE OrchValue *items = orch_allocated(calloc(orch_count(given) + 1, sizeof *items));
+    ORCH_AUTO_STRINGS OrchStrings entries = {0};
+    ORCH_EACH (item, given) {
+        const char *colon = strchr(item->string, ':');
+        if (gateway && orch_equal(colon, ":host-gateway"))
+            orch_strings_add(&entries, "%.*s:%s", (int)(colon - item->string), item->string, gateway);
+        else
+            orch_strings_add(&entries, "%s", item->string);
+        size_t at = entries.count - 1;
+        items[at] = (OrchValue){sizeof *items, ORCH_STRING, .next = item->next ? &items[at + 1] : NULL,
+                                .string = entries.items[at]};
+    }
+    const OrchValue list = {sizeof list, ORCH_LIST, .first = entries.count ? items : NULL};
+    return orch_hosts_text(call, plan->sandbox.no_network ? NULL : "/etc/hosts", plan->hostname,
+                           plan->sandbox.network_namespace ? task->address : NULL, &list, text);
+}
+
+static bool add_etc_files(const OrchHost *host, OrchCall *call, const char *run_dir, Plan *plan)
 {
     const OrchTask *task = plan->container.task;
     const OrchValue *config = task->config;
     bool is_on_host = !plan->sandbox.no_network;
     ORCH_AUTO_FREE char *hosts = NULL, *resolver = NULL, *name = orch_format("%s\n", plan->hostname);
-    return orch_hosts_text(call, is_on_host ? "/etc/hosts" : NULL, plan->hostname,
-                           plan->sandbox.network_namespace ? task->address : NULL, orch_get(config, "extra_hosts"),
-                           &hosts) &&
+    return hosts_text(host, call, plan, &hosts) &&
            orch_resolv_conf_text(call,
                                  task->resolv_conf
                                      ?: is_on_host ? "/etc/resolv.conf"
@@ -146,5 +167,5 @@ bool mounts_prepare(const Oci *driver, OrchCall *call, const json_t *image, Plan
     for (size_t i = 0; i < container->mount_count; i++)
         if (!make_source(call, data_dir, run_dir, &container->mounts[i], i))
             return false;
-    return add_etc_files(call, run_dir, plan);
+    return add_etc_files(driver->host, call, run_dir, plan);
 }

@@ -51,6 +51,9 @@ static bool probe(void *self, OrchCall *call, OrchFacts *facts)
         facts->attribute(facts, "driver.oci.privileged.enabled", "true", ORCH_OVERRIDDEN, "allow_privileged");
     if (orch_get_bool(orch_get(driver->settings, "volumes"), "enabled"))
         facts->attribute(facts, "driver.oci.volumes.enabled", "true", ORCH_OVERRIDDEN, "volumes.enabled");
+    ORCH_AUTO_FREE char *bridge = bridge_address(driver->host);
+    if (bridge)
+        facts->attribute(facts, "driver.oci.bridge_ip", bridge, ORCH_OVERRIDDEN, "client.bridge_network_subnet");
     gc_start(driver);
     return true;
 }

@@ -22,6 +22,8 @@ typedef struct {
 /* settings.c */
 extern const OrchField *const oci_settings_schema[];
 bool settings_check(OrchCall *call, const OrchValue *settings);
+/* The node's own address on its bridge, or NULL. */
+char *bridge_address(const OrchHost *host);
 
 /* pull.c: gets the task's image if need be, and makes it the run's. Returns its record: see request.h. */
 json_t *image_provide(Oci *driver, OrchCall *call, const OrchTask *task);
@@ -44,6 +46,8 @@ bool plan_decode(const Oci *driver, OrchCall *call, const OrchTask *task, Plan *
 bool plan_apply_image(const Oci *driver, OrchCall *call, const json_t *image, Plan *plan);
 void plan_free(Plan *plan);
 #define AUTO_PLAN __attribute__((cleanup(plan_free)))
+/* Whether its network_mode is unset, or names the bridge. */
+bool has_default_network(const OrchTask *task);
 bool plan_ask_for_network(void *self, OrchCall *call, const OrchTask *task, OrchNetworkRequest *request);
 
 /* mounts.c: makes the container's volumes, and its files in /etc. */

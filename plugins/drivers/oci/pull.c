@@ -1,6 +1,5 @@
 /* Gets a task's image into the store, by way of the puller, and makes it the run's. */
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <sys/file.h>
 #include <sys/param.h>
@@ -158,8 +157,12 @@ static bool fetch(void *context, OrchCall *call)
         return orch_fail_for_now(call, ORCH_FAILED, "cannot get the image %s: cannot make %s: %s", pull->image, staging,
                                  strerror(errno));
     ORCH_AUTO_FREE char *record = orch_format("%s/" IMAGE_RECORD, staging);
-    bool is_stored = run_puller(pull, call, staging) && (rename(record, stored) == 0 || fail_to(call, "write", stored));
-    remove_tree(AT_FDCWD, staging); /* The collector sees to what stays. */
+    ORCH_AUTO_FREE char *own = store_run_path(host, pull->task->run_id, IMAGE_RECORD);
+    /* Another task may be loading a different image under the same name, so this one takes its own at once. */
+    bool is_stored = run_puller(pull, call, staging) &&
+                     ((link(record, own) == 0 && rename(record, stored) == 0) || fail_to(call, "write", stored));
+    OrchLocalCall quiet = orch_local_call(-1); /* The collector sees to what stays. */
+    remove_tree_in_call(is_stored ? call : &quiet.call, staging);
     return is_stored;
 }
 
@@ -188,7 +191,7 @@ static json_t *claim(const Pull *pull, OrchCall *call)
     int result = link(stored, own);
     for (int attempt = 1; result != 0 && errno == ENOENT && attempt < LINK_ATTEMPTS; attempt++)
         result = link(stored, own);
-    if (result != 0) {
+    if (result != 0 && errno != EEXIST) {
         fail_to(call, "make", own);
         return NULL;
     }

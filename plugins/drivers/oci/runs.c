@@ -1,6 +1,5 @@
 /* A run from its start to its removal. It is a supervised process in cgroups of its own, and a folder in the store. */
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -11,8 +10,10 @@
 #include "orch/process.h"
 #include "orch/util/cgroups.h"
 
-/* In a run's folder: a link whose target is its address, and the config's labels, for whoever looks at the node. */
+/* In a run's folder. The target of the first link is its address, and the second is there if others can reach that. The
+ * config's labels are for whoever looks at the node. */
 #define ADDRESS "address"
+#define ADVERTISED "advertised"
 #define LABELS "labels.json"
 
 static int open_programs(Oci *driver, OrchCall *call)
@@ -49,6 +50,10 @@ static bool write_notes(const OrchHost *host, OrchCall *call, const Plan *plan)
     json_auto_t *labels = orch_json_from_value(orch_get(task->config, "labels"));
     if (plan->sandbox.network_namespace && task->address && symlink(task->address, link) != 0)
         return fail_to(call, "make", link);
+    /* As with Docker, a network that the task names is taken to be one that its services are reached on. */
+    ORCH_AUTO_FREE char *mark = store_run_path(host, task->run_id, ADVERTISED);
+    if (task->has_own_network && !has_default_network(task) && symlink(ADDRESS, mark) != 0)
+        return fail_to(call, "make", mark);
     return !labels || json_dump_file(labels, file, JSON_COMPACT) == 0 || fail_to(call, "write", file);
 }
 
@@ -105,6 +110,9 @@ bool run_inspect(void *self, OrchCall *call, const char *run_id, OrchRunStatus *
     ssize_t length =
         status->state == ORCH_RUN_RUNNING ? readlink(link, status->address, sizeof status->address - 1) : 0;
     status->address[length > 0 ? length : 0] = '\0';
+    ORCH_AUTO_FREE char *mark = store_run_path(driver->host, run_id, ADVERTISED);
+    if (length > 0 && status->size > offsetof(OrchRunStatus, advertise_address))
+        status->advertise_address = lstat(mark, &(struct stat){0}) == 0;
     return true;
 }
 
@@ -136,8 +144,7 @@ bool run_remove(void *self, OrchCall *call, const char *run_id)
 {
     const Oci *driver = self;
     ORCH_AUTO_FREE char *folder = store_path(driver->host, RUNS, run_id);
-    return orch_run_remove(driver->host, call, run_id) &&
-           (remove_tree(AT_FDCWD, folder) || fail_to(call, "remove", folder));
+    return orch_run_remove(driver->host, call, run_id) && remove_tree_in_call(call, folder);
 }
 
 /* A run's folder comes before all else, and goes after it. */

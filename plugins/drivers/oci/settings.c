@@ -1,4 +1,6 @@
 /* The plugin's settings. */
+#include <arpa/inet.h>
+
 #include "drivers/oci/oci.h"
 #include "orch/util/capabilities.h"
 
@@ -67,4 +69,19 @@ bool settings_check(OrchCall *call, const OrchValue *settings)
             return false;
     uint64_t allowed;
     return orch_capabilities_read(call, settings, "allow_caps", &allowed);
+}
+
+/* It is the first of the subnet. */
+char *bridge_address(const OrchHost *host)
+{
+    ORCH_AUTO_STRINGS OrchStrings parts =
+        orch_split(orch_get_string(host->node_settings, "bridge_network_subnet") ?: "", "/");
+    struct in_addr address;
+    int64_t bits;
+    char text[INET_ADDRSTRLEN];
+    if (parts.count != 2 || inet_pton(AF_INET, parts.items[0], &address) != 1 ||
+        !orch_parse_number(parts.items[1], &bits) || bits < 1 || bits > 31)
+        return NULL;
+    address.s_addr = htonl((ntohl(address.s_addr) & UINT32_MAX << (32 - bits)) + 1);
+    return orch_format("%s", inet_ntop(AF_INET, &address, text, sizeof text));
 }

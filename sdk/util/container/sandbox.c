@@ -263,8 +263,7 @@ static void describe_root(const OrchImageSandbox *sandbox, Launch *launch)
     add_flag(launch, "--private-ipc", !sandbox->host_ipc);
     add_flag(launch, "--private-network", sandbox->no_network && !sandbox->network_namespace);
     add_flag(launch, "--no-pivot", sandbox->no_pivot_root);
-    add_flag(launch, "--unmasked", sandbox->unmasked || is_set(sandbox, "privileged"));
-    add_flag(launch, "--writable-sys", is_set(sandbox, "privileged"));
+    add_flag(launch, "--privileged", is_set(sandbox, "privileged"));
     add_flag(launch, "--read-only", is_set(sandbox, "readonly_rootfs"));
     add_flag(launch, "--init", is_set(sandbox, "init"));
     add_flag(launch, "--terminal", is_set(sandbox, "tty"));

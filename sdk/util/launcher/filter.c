@@ -181,8 +181,9 @@ static void add_container_rules(scmp_filter_ctx filter, uint64_t capabilities)
     for (size_t i = 0; i < ORCH_COUNT_OF(personalities); i++)
         add_rule_if(filter, SCMP_ACT_ALLOW, SCMP_SYS(personality), SCMP_A0(SCMP_CMP_EQ, personalities[i]));
     /* No namespace holds the sockets to a hypervisor, and those to the kernel's ciphers have been a way to root. */
-    for (unsigned family = 0; family < AF_MAX; family++)
-        if (family != AF_VSOCK && family != AF_ALG)
+    add_rule_if(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_LT, AF_ALG));
+    for (unsigned family = AF_ALG + 1; family < AF_MAX; family++)
+        if (family != AF_VSOCK)
             add_rule_if(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, family));
     if (has(capabilities, CAP_SYS_ADMIN)) {
         add_rules(filter, SCMP_ACT_ALLOW, "clone clone3");

@@ -79,8 +79,6 @@ static void attach(const Mount *wanted, int tree)
     errno = 0;
     if (fstat(target, &covered) == 0 && S_ISDIR(covered.st_mode) != is_folder)
         launcher_die("cannot mount %s on %s, since only one of them is a folder", wanted->source, wanted->target);
-    if (wanted->fill)
-        launcher_fill_volume(target, tree, wanted->target);
     if (mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof attributes) != 0 ||
         move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) != 0)
         launcher_die("cannot mount %s on %s", wanted->source, wanted->target);
@@ -137,6 +135,11 @@ void launcher_enter_image(const Options *options)
     if (mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) != 0)
         launcher_die("cannot detach the task's mounts from the host's");
     mount_overlay(options);
+    for (size_t i = 0; i < options->mount_count; i++) { /* While nothing covers the image. */
+        ORCH_AUTO_CLOSE int covered = options->mounts[i].fill ? open_in_root(options->mounts[i].target, true) : -1;
+        if (covered >= 0)
+            launcher_fill_volume(covered, trees[i], options->mounts[i].target);
+    }
     int dev = launcher_mount_kernel(options);
     for (size_t i = 0; i < options->mount_count; i++) {
         if (options->mounts[i].tmpfs)

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/wait.h>
 
 #include "orch/process.h"
@@ -67,6 +68,19 @@ static void hand_over_streams(const Options *options)
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fstat(fd, &file) == 0 && (S_ISFIFO(file.st_mode) || isatty(fd)) && fchown(fd, options->uid, (gid_t)-1) != 0)
             launcher_die("cannot give the task its streams");
+}
+
+/* Root could change the owner and mode of the host's /dev/null by a descriptor, so the task gets its own. */
+static void replace_null_streams(void)
+{
+    struct stat file;
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        if (fstat(fd, &file) != 0 || !S_ISCHR(file.st_mode) || file.st_rdev != makedev(1, 3))
+            continue;
+        ORCH_AUTO_CLOSE int own = open("/dev/null", O_RDWR | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
+        if (own < 0 || dup2(own, fd) < 0)
+            launcher_die("cannot open the task's /dev/null");
+    }
 }
 
 static void find_container_program(const char *name, char path[PATH_MAX])
@@ -131,6 +145,7 @@ static void prepare_task(const Options *options, char program[PATH_MAX])
         launcher_enter_root(options);
     find_program(options->argv[0], program);
     hand_over_streams(options);
+    replace_null_streams();
     launcher_confine(options);
     enter_work_dir(options);
 }
@@ -144,6 +159,7 @@ static void prepare_container(Launch *launch, char program[PATH_MAX])
     setenv(LAUNCHER_ENV_PREFIX "HOME", launcher_find_user(options), false);
     enter_work_dir(options);
     hand_over_streams(options);
+    replace_null_streams();
     launcher_set_limits(options);
     umask(022);
     launcher_confine_container(options, launch->filter);

@@ -125,12 +125,12 @@ int launcher_mount_kernel(const Options *options)
     static const char *const guarded[] = {"proc/sys", "proc/sysrq-trigger", "proc/irq", "proc/bus", "proc/fs"};
     int dev = mount_dev(options);
     mount_new("proc", "/proc", NO_PRIVILEGES, NULL);
-    mount_new("sysfs", "/sys", NO_PRIVILEGES | (options->writable_sys ? 0 : MS_RDONLY), NULL);
+    mount_new("sysfs", "/sys", NO_PRIVILEGES | (options->privileged ? 0 : MS_RDONLY), NULL);
     struct stat file;
-    for (size_t i = 0; !options->unmasked && i < ORCH_COUNT_OF(guarded); i++)
+    for (size_t i = 0; !options->privileged && i < ORCH_COUNT_OF(guarded); i++)
         if (stat(guarded[i], &file) == 0)
             launcher_bind(guarded[i], guarded[i], S_ISDIR(file.st_mode), true, false);
-    if (options->image && !options->unmasked)
+    if (options->image && !options->privileged)
         mask_kernel();
     return dev;
 }

@@ -51,8 +51,7 @@ typedef struct {
 
     /* For a container. */
     bool image, read_only, init, terminal, interactive, no_new_privileges;
-    bool unmasked; /* all of /proc and /sys shows, and /proc can be written */
-    bool writable_sys;
+    bool privileged; /* all of /proc and /sys shows, and can be written */
     const char *user, *shm_bytes;
     const char *filter_cache; /* a folder; without it, system calls are not filtered */
     Values layers, group_names;

@@ -38,8 +38,9 @@ static void every_way_to_write_a_name_comes_to_one(void **state)
 static void a_name_outside_the_grammar_is_refused(void **state)
 {
     (void)state;
-    static const char *const cases[] = {"", "Redis", "a/", "a//b", "a/../b", "a___b", "a-", "a:", "a:.1", "a:1?x", "a@sha256:00",
-                                        "a@md5:00", "h.test:x/a", "h.test#/a", "[::1/a", ".h/a", "a b"};
+    static const char *const cases[] = {"",           "Redis",     "a/",     "a//b",  "a/../b",      "a___b",
+                                        "a-",         "a:",        "a:.1",   "a:1?x", "a@sha256:00", "a@md5:00",
+                                        "h.test:x/a", "h.test#/a", "[::1/a", ".h/a",  "a b"};
     for (size_t i = 0; i < ORCH_COUNT_OF(cases); i++) {
         OrchLocalCall local = orch_local_call(-1);
         assert_false(reference_parse(&local.call, cases[i], &(Reference){0}));
@@ -50,7 +51,8 @@ static void a_name_outside_the_grammar_is_refused(void **state)
 static int rank_of(const char *machine, const char *platform)
 {
     ORCH_AUTO_STRINGS OrchStrings parts = orch_split(platform, "/");
-    json_auto_t *json = json_pack("{ss ss ss*}", "os", "linux", "architecture", parts.items[0], "variant", parts.items[1]);
+    json_auto_t *json =
+        json_pack("{ss ss ss*}", "os", "linux", "architecture", parts.items[0], "variant", parts.items[1]);
     return platform_rank(machine, json);
 }
 
@@ -59,12 +61,9 @@ static void a_machine_prefers_its_own_platform_and_runs_older_ones(void **state)
     (void)state;
     /* The machine; what it runs, from the best; and what it does not. */
     static const char *const cases[][3] = {
-        {"x86_64", "amd64/v1 386", "amd64/v3 arm64"},
-        {"aarch64", "arm64/v8 arm arm/v6", "arm64/v9 amd64"},
-        {"armv8l", "arm/v8 arm/v7", "arm64"},
-        {"armv7l", "arm arm/v6 arm/v5", "arm64 arm/v8"},
-        {"armv6l", "arm/v6 arm/v5", "arm arm/v7"},
-        {"riscv64", "riscv64", "s390x"},
+        {"x86_64", "amd64/v1 386", "amd64/v3 arm64"}, {"aarch64", "arm64/v8 arm arm/v6", "arm64/v9 amd64"},
+        {"armv8l", "arm/v8 arm/v7", "arm64"},         {"armv7l", "arm arm/v6 arm/v5", "arm64 arm/v8"},
+        {"armv6l", "arm/v6 arm/v5", "arm arm/v7"},    {"riscv64", "riscv64", "s390x"},
     };
     for (size_t i = 0; i < ORCH_COUNT_OF(cases); i++) {
         ORCH_AUTO_STRINGS OrchStrings good = orch_split(cases[i][1], " "), bad = orch_split(cases[i][2], " ");
@@ -80,7 +79,8 @@ static void a_header_may_hold_several_challenges_with_quoted_commas(void **state
 {
     (void)state;
     json_auto_t *found = json_object();
-    challenges_parse("Basic realm=a , BEARER Realm = \"http://h.test/\",scope=\"x:pull,push\", error=\"a \\\"b\\\"\"", found);
+    challenges_parse("Basic realm=a , BEARER Realm = \"http://h.test/\",scope=\"x:pull,push\", error=\"a \\\"b\\\"\"",
+                     found);
     assert_string_equal(orch_json_text(found, "basic.realm"), "a");
     assert_string_equal(orch_json_text(found, "bearer.realm"), "http://h.test/");
     assert_string_equal(orch_json_text(found, "bearer.scope"), "x:pull,push");

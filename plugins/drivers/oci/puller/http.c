@@ -221,6 +221,10 @@ HttpResponse *http_send(OrchCall *call, const HttpSettings *settings, const Http
         curl_free(resolved);
         curl_url_cleanup(next);
         http_close(&response);
+        if (!request->is_verified && !settings->insecure && !http_is_exposed(request->url) && http_is_exposed(url)) {
+            orch_fail(call, ORCH_DENIED, "it was redirected to an address that is not HTTPS");
+            return NULL;
+        }
     }
     orch_fail(call, ORCH_FAILED, "it was redirected more than %d times", REDIRECTS_MAX);
     return NULL;

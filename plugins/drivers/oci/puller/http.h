@@ -20,6 +20,7 @@ typedef struct {
     const char *authorization; /* never sent to another scheme, host or port, nor is the form */
     const char *form;          /* makes it a POST */
     int64_t offset;            /* asks for the body from here on */
+    bool is_verified;          /* the body is checked against a digest, so a redirect may lead to plain HTTP */
 } HttpRequest;
 
 typedef struct {

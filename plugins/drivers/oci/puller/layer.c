@@ -118,10 +118,13 @@ static bool read_entries(Unpacker *unpacker, OrchCall *call, struct archive *tar
             orch_fail(unpacker->call, ORCH_INVALID,
                       "it has more than %" PRId64 " files, the oci plugin's max_layer_files",
                       unpacker->options->max_files);
-            return give_up(unpacker) == 0;
+            give_up(unpacker);
+            return false;
         }
-        if (archive_entry_size(entry) < 0 || (room -= archive_entry_size(entry)) < 0)
-            return refuse_size(unpacker) == 0;
+        if (archive_entry_size(entry) < 0 || (room -= archive_entry_size(entry)) < 0) {
+            refuse_size(unpacker);
+            return false;
+        }
         if (!layer_tree_add(tree, call, tar, entry))
             return false;
     }

@@ -1,4 +1,5 @@
 /* orch-oci-puller gets one image into the store. The plugin runs it: see ../request.h. */
+#include <pthread.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -8,10 +9,24 @@
 #include "orch/util/text.h"
 #include "orch/util/wait.h"
 
+enum {
+    KEEP_ALIVE_SECONDS = 10,
+};
+
 static void report(OrchCall *call, const char *message)
 {
     (void)call;
     dprintf(STDOUT_FILENO, "%s\n", message ?: "");
+}
+
+/* A report renews the deadline of the task's start. The pull has a time limit of its own. */
+static void *keep_reporting(void *unused)
+{
+    for (;;) {
+        sleep(KEEP_ALIVE_SECONDS);
+        report(NULL, NULL);
+    }
+    return unused;
 }
 
 static bool run(OrchLocalCall *local)
@@ -45,6 +60,9 @@ int main(void)
     curl_global_init(CURL_GLOBAL_DEFAULT);
     OrchLocalCall local = orch_local_call(-1);
     local.call.progress = report;
+    pthread_t reporter;
+    if (pthread_create(&reporter, NULL, keep_reporting, NULL) == 0)
+        pthread_detach(reporter);
     bool succeeded = run(&local);
     http_end_thread();
     if (!succeeded)

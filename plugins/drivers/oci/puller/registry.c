@@ -81,7 +81,7 @@ static HttpResponse *send_request(const Download *download, OrchCall *call, CURL
     ORCH_AUTO_FREE char *url =
         orch_format("%s/v2/%s/%s", registry->base, registry->reference->repository, download->path);
     const HttpRequest request = {url, download->is_manifest ? MANIFEST_TYPES : NULL, authorization,
-                                 .offset = download->offset};
+                                 .offset = download->offset, .is_verified = download->size >= 0};
     return http_send(call, &registry->settings, &request, cause);
 }
 
@@ -169,12 +169,14 @@ static ssize_t read_response(Download *download, OrchCall *call, const void **by
     }
     if (download->offset == download->size)
         return 0;
-    /* A body with no stated length ends when its connection breaks. */
-    if (size == 0 && download->offset < download->size && !http_header(download->response, "Content-Length", 0))
-        return orch_fail(call, ORCH_UNAVAILABLE, "the download ended after %" PRId64 " of its %" PRId64 " bytes",
-                         download->offset, download->size) -
-               1;
-    return size;
+    /* A body with no stated length ends when its connection breaks, and a range may be shorter than was asked for. */
+    bool may_go_on =
+        download->response->status == HTTP_PARTIAL_CONTENT || !http_header(download->response, "Content-Length", 0);
+    if (size < 0 || download->offset > download->size || !may_go_on)
+        return size;
+    orch_fail(call, ORCH_UNAVAILABLE, "the download ended after %" PRId64 " of its %" PRId64 " bytes", download->offset,
+              download->size);
+    return -1;
 }
 
 static ssize_t read_download(Stream *stream, OrchCall *call, const void **bytes)
@@ -193,8 +195,10 @@ static ssize_t read_download(Stream *stream, OrchCall *call, const void **bytes)
         int64_t pause_ms = MAX(download->pause_ms, FIRST_PAUSE_MS << download->failures);
         bool is_worth_repeating = attempt.code == ORCH_UNAVAILABLE && download->registry->has_answered;
         bool has_time = orch_monotonic_ms() + pause_ms < download->registry->deadline_ms;
-        if (!is_worth_repeating || !has_time || ++download->failures == ATTEMPTS)
-            return orch_fail(call, attempt.code, "%s", attempt.message) - 1;
+        if (!is_worth_repeating || !has_time || ++download->failures == ATTEMPTS) {
+            orch_fail(call, attempt.code, "%s", attempt.message);
+            return -1;
+        }
         if (!orch_sleep(call, (int)pause_ms))
             return -1;
     }

@@ -30,7 +30,6 @@ typedef struct OrchImageSandbox {
     bool no_network; /* Without a namespace to join: it has one with only loopback, and not the host's. */
     bool host_pids, host_ipc;
     const char *cgroup_namespace; /* "host", "private", or NULL for Docker's choice. */
-    bool unmasked;                /* All of /proc and /sys shows. */
     bool no_pivot_root;
 } OrchImageSandbox;
 
