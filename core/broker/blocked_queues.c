@@ -271,12 +271,14 @@ void queue_entry_free(Broker *broker, QueueEntry *queued)
     queue_entry_make_unready(broker, queued);
     queue_entry_set_retry(broker, queued, NEVER);
     link_remove(&queued->per_node);
+    link_remove(&queued->held);
     queued->job->queue_entry = NULL;
     free(queued);
 }
 
 void queue_entry_tidy(Broker *broker, QueueEntry *queued)
 {
-    if (!queued->ready && !queued->waits && queued->retry_ns == NEVER && !queued->per_node.list && !queued->paced)
+    if (!queued->ready && !queued->waits && queued->retry_ns == NEVER && !queued->per_node.list && !queued->paced &&
+        !queued->held.list)
         queue_entry_free(broker, queued);
 }

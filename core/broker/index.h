@@ -32,6 +32,9 @@ typedef struct {
     bool alone, brings_room; /* see GroupPass */
     int64_t allocs;          /* that wait here */
     int64_t reserve_at_ns, reserve_for_ns;
+    /* For queue_view.c: a WaitReason if its work would not fit on the nodes even were they empty, or 0. */
+    uint8_t lasting_reason;
+    int64_t judged_index, judged_ns;
 } BlockedQueue;
 
 /* The waits of one parent's children that have not begun, or else of one job. The lines of a queue take turns. */
@@ -61,6 +64,7 @@ struct QueueEntry {
     Wait **waits; /* one for each group, NULL where nothing waits */
     size_t wait_count;
     Link per_node;          /* in the broker's list of the jobs that any node's change concerns */
+    Link held;              /* in the broker's list of the batch jobs that have work which is not wanted yet */
     bool paced;             /* see EvalPass */
     EvalPass *pass;         /* while a plan is made */
     PassProgress *progress; /* NULL unless its last pass was left unfinished */
@@ -109,7 +113,7 @@ struct Broker {
 
     Tree ready_queues; /* by falling priority */
     Tree retries;      /* entries, by retry_ns */
-    List queues, per_node;
+    List queues, per_node, held;
     int64_t last_ticket;
     Throttle throttle;
     VEC(Fanout) fanouts;
@@ -123,6 +127,7 @@ struct Broker {
     int64_t reserved_until_ns, next_reservation_ns;
     VEC(Backoff) backoffs;
 
+    bool was_judging_cut; /* see queue_view.c */
     bool auditing;
     int64_t audited_index;            /* while the state is at it, only the audit has made a job ready */
     char *audit_namespace, *audit_id; /* where it goes on */

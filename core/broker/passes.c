@@ -44,8 +44,15 @@ EvalPass *queue_entry_begin_pass(QueueEntry *queued, PlanContext *plan_context, 
 static void await_changes(Broker *broker, QueueEntry *queued, const EvalPass *pass)
 {
     int64_t retry_ns = pass->next_pass_ns;
-    VEC_EACH (group, &pass->groups)
+    bool is_held = false;
+    VEC_EACH (group, &pass->groups) {
         retry_ns = MIN(retry_ns, group.next_retry_ns);
+        is_held |= group.withheld && pass->job->kind == JOB_BATCH;
+    }
+    if (!is_held)
+        link_remove(&queued->held);
+    else if (!queued->held.list)
+        list_append(&broker->held, &queued->held);
     queue_entry_set_retry(broker, queued, retry_ns);
     queued->paced = pass->paced;
     if (pass->watches_nodes || (pass->groups.count && job_is_per_node(pass->job) && !pass->row->closed))

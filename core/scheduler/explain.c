@@ -28,6 +28,7 @@ static const Type group_explanation_type = TYPE(GroupExplanation,
 
 static const Type explanation_type = TYPE(Explanation,
     FIELD(Explanation, summary, STRING, 0, "Summary"),
+    FIELD(Explanation, position, INT, 0, "Position"),
     FIELD(Explanation, groups, LIST, 0, "Groups", .type = &group_explanation_type));
 /* clang-format on */
 
@@ -342,6 +343,9 @@ static char *summarize(const EvalPass *pass, const Explanation *explanation)
     if (held && !waiting)
         return xasprintf("%" PRId64 " %s for other work to end.", held,
                          held == 1 ? "allocation waits" : "allocations wait");
+    if (waiting && explanation->position > 1)
+        return xasprintf("%" PRId64 " %s to be placed, with %" PRId64 " ahead in the queue.", waiting,
+                         waiting == 1 ? "allocation waits" : "allocations wait", explanation->position - 1);
     return waiting ? xasprintf("%" PRId64 " %s to be placed.", waiting,
                                waiting == 1 ? "allocation waits" : "allocations wait")
                    : xstrdup("Nothing waits to be placed.");
@@ -351,6 +355,11 @@ Explainer *explainer_new(EvalPass *pass, const NodeEntry *only, const State *pre
 {
     Explainer made = {record_new(&explanation_type), .inquiry = {.pass = pass, .only = only, .present = present}};
     return xmemdup(&made, sizeof made);
+}
+
+void explainer_set_position(Explainer *explainer, int64_t position)
+{
+    explainer->explanation->position = position;
 }
 
 static void end_inquiry(Inquiry *inquiry)

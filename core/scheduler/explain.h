@@ -39,6 +39,7 @@ typedef struct {
 typedef struct {
     Record record;
     char *summary;
+    int64_t position; /* in the queue, or 0 */
     VEC(GroupExplanation *) groups;
 } Explanation;
 
@@ -49,4 +50,6 @@ typedef struct Explainer Explainer;
 Explainer *explainer_new(EvalPass *pass, const NodeEntry *only, const State *present);
 /* Goes on for one time slice. Returns NULL until the explanation is whole; it lasts as long as the explainer. */
 const Explanation *explain_some(Explainer *explainer);
+/* The place of the job's first waiting group among all that wait, from 1. */
+void explainer_set_position(Explainer *explainer, int64_t position);
 void explainer_free(Explainer *explainer);

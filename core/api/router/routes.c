@@ -24,6 +24,7 @@ extern const Route node_routes[];
 extern const Route node_survey_routes[];
 extern const Route operator_routes[];
 extern const Route parse_routes[];
+extern const Route queue_routes[];
 extern const Route quota_routes[];
 extern const Route search_routes[];
 extern const Route server_routes[];
@@ -55,6 +56,7 @@ static const Route *const sections[] = {
     node_survey_routes,
     operator_routes,
     parse_routes,
+    queue_routes,
     quota_routes,
     search_routes,
     server_routes,

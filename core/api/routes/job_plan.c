@@ -8,10 +8,12 @@
 #include "api/routes/jobs.h"
 #include "base/loop/loop_latency.h"
 #include "base/os/clock.h"
+#include "broker/queue_view.h"
 #include "model/job/cron.h"
 #include "model/job/job_diff.h"
 #include "scheduler/eval_pass.h"
 #include "scheduler/explain.h"
+#include "server/server.h"
 
 enum {
     GROUP_DIFFS_PER_SLICE = 100
@@ -409,6 +411,9 @@ static Error *explain(Request *request)
     dry_run_begin(dry, request, entry->namespace_name, entry->id);
     why->explainer = explainer_new(pass_new(&dry->plan_context, dry->entry, dry->entry->row, NULL),
                                    node ? state_node_entry(dry->view, node->id) : NULL, request->state);
+    Broker *broker = server_broker(request->server);
+    if (broker)
+        explainer_set_position(why->explainer, broker_position_of(broker, dry->plan_context.now_ns, entry));
     request_set_index(request, request->state->index);
     long_reply_start(&why->reply, &steps, request);
     return NULL;

@@ -30,6 +30,7 @@ extern const Command plugin_author_commands[];
 extern const Command plugin_commands[];
 extern const Command quota_commands[];
 extern const Command server_commands[];
+extern const Command queue_commands[];
 extern const Command service_commands[];
 extern const Command snapshot_commands[];
 extern const Command status_commands[];
@@ -96,6 +97,7 @@ static const Command *const tables[] = {
     plugin_commands,
     quota_commands,
     server_commands,
+    queue_commands,
     service_commands,
     snapshot_commands,
     status_commands,

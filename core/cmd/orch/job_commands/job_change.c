@@ -1,8 +1,25 @@
 /* The commands that change a job that is registered: stop, start, revert, scale, eval, dispatch and periodic force. */
 #include "cmd/orch/job_commands/show.h"
 
+static Error *stop_children(Cli *cli, const json_t *jobs)
+{
+    bool pending = cli_switch(cli, "pending");
+    JSON_EACH (job, jobs) {
+        text_set(&cli->namespace_name, get_text(job, "Namespace"));
+        TRY(remote_put(cli, NULL, NULL, "/v1/job/%s/children/stop?pending=%s", get_text(job, "ID"), if_set(pending)));
+        say("The children of job \"%s\"%s are stopped. The job itself is as it was.", get_text(job, "ID"),
+            pending ? " that have not started" : "");
+    }
+    return NULL;
+}
+
 static Error *job_stop(Cli *cli)
 {
+    bool children = cli_switch(cli, "children");
+    if (cli_switch(cli, "pending") && !children)
+        return cli_misuse(cli, "-pending goes with -children");
+    if (children && (cli_switch(cli, "purge") || cli_switch(cli, "no-shutdown-delay")))
+        return cli_misuse(cli, "-children goes with neither -purge nor -no-shutdown-delay");
     /* All are found first, so that a mistake in one id stops none. */
     AUTO_JSON json_t *jobs = json_array();
     AUTO_FREE char *searched = xstrdup(cli->namespace_name);
@@ -14,6 +31,8 @@ static Error *job_stop(Cli *cli)
             TRY(cli_confirm(cli, "\"%s\" is only the start of an id. Stop job \"%s\"?", prefix, get_text(job, "ID")));
         json_array_append(jobs, job);
     }
+    if (children)
+        return stop_children(cli, jobs);
     bool purge = cli_switch(cli, "purge");
     JSON_EACH (job, jobs) {
         AUTO_JSON json_t *answer = NULL;
@@ -151,6 +170,12 @@ static Error *job_dispatch(Cli *cli)
     json_t *body = BODY("{ss so ss ss sI}", "JobID", get_text(job, "ID"), "Meta", json_of_map(&meta), "Payload",
                         buf_text(&encoded), "IdPrefixTemplate", text_or_empty(cli_text(cli, "id-prefix-template")),
                         "Priority", (json_int_t)cli_number(cli, "priority", 0));
+    AUTO_STRINGS Strings after = cli_texts(cli, "after");
+    if (after.count)
+        json_object_set_new(body, "After", json_array());
+    VEC_EACH (id, &after)
+        if (json_array_append_new(get(body, "After"), json_string(id)) != 0)
+            json_array_append_new(get(body, "After"), json_null());
     TRY(remote_put(cli, body, &answer, "/v1/job/%s/dispatch?idempotency_token=%s", get_text(job, "ID"),
                    cli_text(cli, "idempotency-token")));
     print_warning(get_text(answer, "Warnings"));
@@ -173,11 +198,16 @@ const Command job_change_commands[] = {
     {"job stop", "JOB...", "Stop jobs",
      "Their allocations are told to stop. The job can still be looked at, and run again, until it is collected. If a "
      "job is named by a prefix, the command asks first.",
-     FLAGS(SWITCH("purge", "Remove the job and its history as well."), SWITCH("yes", "Ask nothing."),
-           SWITCH("global", "Stop it in every region. A job is only ever in one, so this changes nothing."),
-           SWITCH("no-shutdown-delay", "Skip the groups' and tasks' shutdown_delay."),
-           NUMBER("eval-priority", "PRIORITY", "Give the evaluation this priority, in place of the job's."),
-           DETACH_FLAG, VERBOSE_FLAG),
+     FLAGS(
+         SWITCH("purge", "Remove the job and its history as well."), SWITCH("yes", "Ask nothing."),
+         SWITCH(
+             "children",
+             "Stop the children that a periodic or parameterized job has now, and not the job. No more of them start."),
+         SWITCH("pending", "With -children, only those that have not started."),
+         SWITCH("global", "Stop it in every region. A job is only ever in one, so this changes nothing."),
+         SWITCH("no-shutdown-delay", "Skip the groups' and tasks' shutdown_delay."),
+         NUMBER("eval-priority", "PRIORITY", "Give the evaluation this priority, in place of the job's."), DETACH_FLAG,
+         VERBOSE_FLAG),
      .run = job_stop},
     {"job start", "JOB", "Run a stopped job again, as it was", NULL, FLAGS(DETACH_FLAG, VERBOSE_FLAG),
      .run = job_start},
@@ -201,6 +231,7 @@ const Command job_change_commands[] = {
      FLAGS(
          TEXT("meta", "KEY=VALUE", "Give the job this metadata. It may be repeated."),
          TEXT("idempotency-token", "TOKEN", "If a job was dispatched with this token, name that one and run no other."),
+         TEXT("after", "JOB", "Start only once this job has succeeded. It may be repeated."),
          TEXT("id-prefix-template", "TEXT", "Put this into the new job's id."),
          NUMBER("priority", "PRIORITY", "Run it with this priority, in place of the job's."), DETACH_FLAG,
          VERBOSE_FLAG),
