@@ -11,7 +11,8 @@
 #define PROGRESS_DEADLINE (5 * SECOND)
 #define AUDIT_INTERVAL (1 * MINUTE)
 enum {
-    LAUNCHES_PER_TURN = 100
+    /* All that are committed together are applied in one turn. */
+    MOST_LAUNCHES_IN_FLIGHT = 200
 };
 
 static void log_faults(Leader *leader, const Outcome *outcome)
@@ -44,6 +45,8 @@ static void launched(void *context, Outcome *outcome)
 {
     Leader *leader = context;
     const Error *refusal = outcome->refusal;
+    leader->launches_in_flight--;
+    deferred_schedule(leader->work);
     if (refusal && refusal->code != ERROR_CONFLICT && refusal->code != ERROR_NOT_FOUND) {
         log_warn("periodic", "a launch was not logged, and will be tried again: %s", refusal->message);
         leader->launch_lost = true;
@@ -65,10 +68,11 @@ static void work(void *context)
     if (leader->paused)
         return;
     ClockReading now = server_now(leader->server);
-    for (int count = 0; count < LAUNCHES_PER_TURN; count++) {
+    for (int room = MOST_LAUNCHES_IN_FLIGHT - leader->launches_in_flight; room > 0; room--) {
         AUTO_RECORD LaunchChild *launch = periodics_launch(leader->periodics, now.wall_ns);
         if (!launch)
             break;
+        leader->launches_in_flight++;
         leader_submit(leader, launch, launched, leader);
     }
     const Plan *plan = broker_next_plan(leader->broker, now.steady_ns);
@@ -79,8 +83,9 @@ static void work(void *context)
     }
 
     /* What is further off is left to a later tick, which also notices a clock that was set. */
-    int64_t delay_ns = MIN(saturating_add(broker_next_time(leader->broker), -now.steady_ns),
-                           periodics_next_time(leader->periodics) - now.wall_ns);
+    int64_t delay_ns = saturating_add(broker_next_time(leader->broker), -now.steady_ns);
+    if (leader->launches_in_flight < MOST_LAUNCHES_IN_FLIGHT)
+        delay_ns = MIN(delay_ns, periodics_next_time(leader->periodics) - now.wall_ns);
     if (delay_ns <= 0)
         deferred_schedule(leader->work);
     else if (delay_ns < HEARTBEAT_TICK)

@@ -36,6 +36,7 @@ typedef struct {
     const Plan *plan;                     /* the broker's, while it is out */
     int64_t audit_repairs;                /* those that are in the log already */
     bool paused, launch_lost, downs_lost; /* until the next tick, after the log refused a write */
+    int launches_in_flight;
     bool logging_clock_step;
 } Leader;
 

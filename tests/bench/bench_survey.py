@@ -75,7 +75,8 @@ def judge(case: Case, small: Cost, large: Cost) -> list[str]:
     misses = []
     if large.turn_ms > TURN_MS and not case.loads_state:
         misses.append(f"{case.name}: a turn of {large.turn_ms:.0f} ms ({large.doing}), and the goal is {TURN_MS}")
-    if large.cpu_ms > max(LEAST_JUDGED_MS, MOST_GROWTH * case.extra_growth * small.cpu_ms):
+    most_growth = MOST_GROWTH * (10 if case.grows_with_the_square else 1)
+    if large.cpu_ms > max(LEAST_JUDGED_MS, most_growth * small.cpu_ms):
         misses.append(f"{case.name}: {small.cpu_ms:.1f} ms at a tenth, and {large.cpu_ms:.0f} ms at the full size")
     return misses
 

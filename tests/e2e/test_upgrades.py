@@ -166,16 +166,19 @@ class Upgrades(ServersTest):
         client = self.cluster.client(self.servers)
         path = job_file(self.cluster, "limited", group('max_run_duration = "1h"', task(FOREVER)), kind="batch")
         until("the client is connected", lambda: client.api("/v1/agent/health"))
+        padding = {"padding": "x" * 500_000}  # A worker reads a job of this size.
         for agent, names in ((follower, (leader.name, other.name)), (client, (leader.rpc_address,))):
             refusals = [agent.cli("job", "run", "-detach", path, status=1), agent.cli("job", "plan", path, status=255)]
-            for route in ("jobs", "job/limited", "job/limited/plan", "validate/job"):
+            routes = [(route, LIMITED) for route in ("jobs", "job/limited", "job/limited/plan", "validate/job")]
+            for route, body in (*routes, ("jobs", {"Job": {**LIMITED["Job"], "Meta": padding}})):
                 with self.assertRaises(ApiError) as caught:
-                    agent.api(f"/v1/{route}", LIMITED)
+                    agent.api(f"/v1/{route}", body)
                 self.assertEqual(caught.exception.status, 409)
                 refusals.append(caught.exception.text)
             for refusal in refusals:
                 for words in ("max_run_duration needs cluster version 2", *names):
                     self.assertIn(words, refusal)
+            agent.api("/v1/jobs", job(f"large-{agent.name}", "true", ParameterizedJob={}, Meta=padding))
             agent.api("/v1/jobs", job(agent.name, "true"))
             ended(agent, agent.name)
         for old in (leader, other, self.client):

@@ -27,9 +27,9 @@ class Case:
     loads_state: bool = False  # It replaces the whole state, in one turn.
 
     @property
-    def extra_growth(self) -> int:
-        """Where each of ten times the groups is tried on ten times the nodes, the work is a hundred times as much."""
-        return 10 if "2,000" in self.name and "groups" in self.name else 1
+    def grows_with_the_square(self) -> bool:
+        """Each unlike group is tried on every node, and each plan of 1,000 rows reads the whole of its job."""
+        return ("2,000" in self.name and "groups" in self.name) or "(50,000)" in self.name
 
 
 CASES: list[Case] = []
@@ -224,7 +224,8 @@ call("PUT /v1/job/*/stable", {"JobVersion": 0, "Stable": True}, command="mark_st
 call("PUT /v1/allocation/*/stop", {}, command="stop_alloc")
 call("DELETE /v1/service/*", argument=lambda site: f"web/{site.first('/v1/service/web')['ID']}",
      command="withdraw_service")
-call("PUT /v1/job/*/scale", lambda site: {"Count": site.of(49_000), "Target": {"Group": "g"}}, command="scale_job")
+call("PUT /v1/job/*/scale", lambda site: {"Count": site.of(49_000), "Target": {"Group": "g"}}, note="(50,000)",
+     command="scale_job")
 
 
 @case("updating 50,000 in place", "plan", "report_allocs")
@@ -253,7 +254,7 @@ call("PUT /v1/deployment/allocation-health/*", lambda site: {"HealthyAllocationI
 ]}, deployment_of("wide"))
 call("PUT /v1/deployment/promote/*", {"All": True}, deployment_of("wide"))
 call("PUT /v1/deployment/fail/*", {}, deployment_of("wide"))
-call("PUT /v1/job/*/revert", {"JobVersion": 0}, "wide")
+call("PUT /v1/job/*/revert", {"JobVersion": 0}, "wide", note="(2,000 groups)")
 
 
 @case("2,000 unlike groups that fit nowhere")
