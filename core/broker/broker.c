@@ -242,7 +242,7 @@ static void requeue_job(Broker *broker, const PlanPart *part)
 {
     JobEntry *entry = state_job_entry(broker->state, part->namespace_name, part->job_id);
     if (entry)
-        enqueue_job(broker, entry);
+        enqueue_job_first(broker, entry);
     broker->counts.dropped_parts++;
     broker->counts.placements -= (int64_t)part->placements.count;
     /* Later jobs were told that there was no room, when this part had taken it. */

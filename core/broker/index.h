@@ -141,6 +141,8 @@ static inline bool broker_has_news(const Broker *broker)
 /* ready_queues.c */
 void ready_queues_init(Broker *broker);
 void enqueue_job(Broker *broker, JobEntry *job);
+/* For one whose turn came to nothing: it goes before those that were behind it. */
+void enqueue_job_first(Broker *broker, JobEntry *job);
 void queue_entry_make_ready(Broker *broker, QueueEntry *queued);
 void queue_entry_make_unready(Broker *broker, QueueEntry *queued);
 /* Sends an entry that is not ready to the back of the line. */

@@ -173,6 +173,15 @@ void enqueue_job(Broker *broker, JobEntry *job)
     queue_entry_make_ready(broker, queued);
 }
 
+void enqueue_job_first(Broker *broker, JobEntry *job)
+{
+    enqueue_job(broker, job);
+    QueueEntry *queued = job->queue_entry;
+    queue_entry_make_unready(broker, queued);
+    queued->ticket = 0;
+    queue_entry_make_ready(broker, queued);
+}
+
 void queue_entry_set_retry(Broker *broker, QueueEntry *queued, int64_t retry_ns)
 {
     if (queued->retry_ns != NEVER)

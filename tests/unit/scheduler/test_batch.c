@@ -225,6 +225,19 @@ static void parents_take_turns_whether_or_not_they_ask_for_the_same(void **state
     }
 }
 
+static void a_child_whose_plan_is_dropped_keeps_its_place(void **state)
+{
+    (void)state;
+    run(batch("sweep", 1, 1000, SWEEP, ""));
+    AUTO_RECORD Job *first = record_ref(world_dispatch(world, DEFAULT_NAMESPACE, "sweep"));
+    dispatch("sweep", 3);
+    world_add_node(world, world_node(1, 1000, 8192));
+    assert_non_null(broker_next_plan(world->broker, world->now_ns));
+    broker_plan_done(world->broker, NULL, world->now_ns);
+    world_settle(world);
+    assert_ptr_equal(any_live()->job, first);
+}
+
 static void no_child_starts_once_its_siblings_are_cancelled_not_even_from_a_plan_that_is_out(void **state)
 {
     (void)state;
@@ -311,6 +324,7 @@ int main(void)
         cluster_test(a_group_keeps_to_its_cap_through_a_new_version),
         cluster_test(the_cap_of_a_running_sweep_can_be_raised),
         cluster_test(parents_take_turns_whether_or_not_they_ask_for_the_same),
+        cluster_test(a_child_whose_plan_is_dropped_keeps_its_place),
         cluster_test(no_child_starts_once_its_siblings_are_cancelled_not_even_from_a_plan_that_is_out),
         cluster_test(a_guarantee_takes_back_the_least_of_what_was_borrowed_and_no_priority_takes_it),
         cluster_test(a_service_is_never_evicted_for_a_guarantee),
