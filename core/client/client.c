@@ -61,7 +61,7 @@ static void on_drivers_changed(void *context)
 static void refresh_served_drivers(Client *client)
 {
     AUTO_STRING_MAP StringMap before = client->served_drivers;
-    client->served_drivers = serving_find(client->hosting, client->registry, client->config->dev);
+    client->served_drivers = serving_find(client->hosting, client->registry, client->config->dev, &before);
     VEC_EACH (pair, &client->served_drivers)
         if (!text_equal(string_map_get(&before, pair.key), pair.value))
             log_info("client", "the driver %s runs this node's tasks for %s", pair.value, pair.key);

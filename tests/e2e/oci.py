@@ -175,5 +175,8 @@ class OciTest(ClusterTest):
         mode = [f'network_mode = "{network}"'] if network else []
         return boxed(script, *mode, *config, image=image or self.image, **options)
 
+    def execute(self, alloc, *command, status=None, **options):
+        return self.agent.cli("alloc", "exec", "-t=false", alloc["ID"], *command, status=status, **options)
+
     def stored(self, folder):
         return sorted(os.listdir(self.store / folder))

@@ -17,7 +17,8 @@ orch job run -detach /box.hcl; await box running
 box=$(orch job allocs -verbose box | awk '/running/ { print $1 }')
 inside() { orch alloc exec -t=false $box sh -c "$1" 2>&1; }
 echo own= $(inside 'cat /proc/self/cgroup')
-echo limits= $(inside 'cd /sys/fs/cgroup; cat memory.max pids.max cpu.weight; cut -d " " -f 2 cpu.max; echo 1 > pids.max')
+echo limits= $(inside 'cd /sys/fs/cgroup; cat memory.max pids.max cpu.weight
+                       cut -d " " -f 2 cpu.max; echo 1 > pids.max')
 echo device= $(inside 'mknod /kmsg c 1 11 && head -c 1 /dev/zero | wc -c; : < /kmsg')
 echo "usage= $(wget -q -O - http://127.0.0.1:4646/v1/client/allocation/$box/stats)"
 inside 'touch /go'; await box failed

@@ -79,7 +79,8 @@ class Layers(OciTest):
         image = self.registry.push("a:1", layer(capable), config={"User": "1000"})
         script = "grep CapEff /proc/self/status; /capable/grep CapEff /proc/self/status"
         for config, gained in ("", 1), ('security_opt = ["no-new-privileges:true"]', 0):
-            assert [int(each, 16) for each in self.output(self.box(script, config, image=image)).split()[1::2]] == [0, gained]
+            said = self.output(self.box(script, config, image=image))
+            assert [int(each, 16) for each in said.split()[1::2]] == [0, gained]
 
     def test_all_that_a_container_wrote_goes_with_it_however_deep(self):
         self.start()
@@ -140,7 +141,7 @@ class Commands(OciTest):
         image = self.registry.push("a:1", ACCOUNTS, config={"User": "app", "WorkingDir": "/tmp", "Env": ["A=a"]})
         [alloc] = running(self.agent, self.launch(self.box("exec sleep 600", 'hostname = "box"', image=image)))
         script = "echo $(id -u) $A $(pwd) $(hostname) $(cat /proc/1/comm) $(ls /sys/class/net) $(cat); exit 3"
-        assert self.agent.cli("alloc", "exec", "-t=false", alloc["ID"], "sh", "-c", script, stdin="typed", status=3) == (
+        assert self.execute(alloc, "sh", "-c", script, stdin="typed", status=3) == (
             "1000 a /tmp box sleep lo typed\n")
         master, slave = pty.openpty()
         fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", 31, 101, 0, 0))
@@ -193,8 +194,8 @@ class Mounts(OciTest):
         image = self.registry.push("a:1", layer(symlink("var/run", "/run"), symlink("etc/resolv.conf", "../run/dns")))
         config = ['volumes = ["local/new:/var/run/a/b:ro", "../alloc/data:/var/run/a"]', 'dns_servers = ["10.0.0.53"]',
                   mount("tmpfs", "/scratch", block("tmpfs_options", "size = 8192")), "shm_size = 1048576"]
-        script = ("echo one > /local/new/f; cat /run/a/b/f; touch /run/a/b/g || ls /alloc/data; grep nameserver /run/dns;"
-                  "echo kept > /v/f; stat -f -c %b /scratch /dev/shm")
+        script = ("echo one > /local/new/f; cat /run/a/b/f; touch /run/a/b/g || ls /alloc/data; "
+                  "grep nameserver /run/dns; echo kept > /v/f; stat -f -c %b /scratch /dev/shm")
         volume = block("volume_mount", 'volume = "v"', 'destination = "/v"')
         assert self.output(block('volume "v"', 'type = "host"', 'source = "v"'),
                            self.box(script, *config, image=image, extra=volume)).split() == [
@@ -216,19 +217,22 @@ class Confinement(OciTest):
     def test_the_operators_consent_is_needed_as_for_docker(self):
         self.start()
         for config, setting in (("privileged = true", "allow_privileged"), ('pid_mode = "host"', "allow_privileged"),
-                                ('cap_add = ["net_raw"]', "allow_caps"), (f'volumes = ["{self.cluster.dir}:/a"]', "volumes.enabled"),
+                                ('cap_add = ["net_raw"]', "allow_caps"),
+                                (f'volumes = ["{self.cluster.dir}:/a"]', "volumes.enabled"),
                                 (mount("volume", "/a", 'source = "a"'), "volumes.enabled"),
                                 (block("devices", 'host_path = "/dev/zero"'), "volumes.enabled")):
             said = self.refusal(self.box("true", config))
             assert setting in said and "oci plugin" in said
-        for network, name in ("host", "net.core.somaxconn"), ("none", "vm.swappiness"), ("none", "net/../vm/swappiness"):
+        for network, name in (("host", "net.core.somaxconn"), ("none", "vm.swappiness"),
+                              ("none", "net/../vm/swappiness")):
             assert f"sysctl: {name} is not of a namespace" in self.refusal(
                 self.box("true", f'sysctl = {{ "{name}" = "refused" }}', network=network))
 
     def test_system_calls_are_filtered(self):
         self.start()
         program = self.cluster.dir / "probe"
-        subprocess.run(["cc", "-static", "-D_GNU_SOURCE", "-xc", "-o", program, "-"], input=PROBE, text=True, check=True)
+        subprocess.run(["cc", "-static", "-D_GNU_SOURCE", "-xc", "-o", program, "-"], input=PROBE, text=True,
+                       check=True)
         image = self.registry.push("a:1", layer(entry("probe", program.read_bytes())))
         assert self.output(self.box("/probe", image=image)).split()[1::2] == [
             "EPERM", "EPERM", "EPERM", "ENOSYS", "ENOSYS", "ENOSYS", "ok", "ENOSYS"]
@@ -248,6 +252,12 @@ class Confinement(OciTest):
     def test_its_input_is_its_own_null_device_and_not_the_hosts(self):
         self.start()
         assert self.output(self.box("test /proc/self/fd/0 -ef /dev/null && echo own")) == "own\n"
+
+    def test_it_is_confined_without_pivot_root_too(self):
+        self.start("no_pivot_root = true")
+        [alloc] = running(self.agent, self.launch(self.box("touch /mark; exec sleep 600")))
+        look = f"ls -d /mark {self.cluster.dir} /proc/1/root/{self.cluster.dir} 2>&-"
+        until("it sees only its own", lambda: self.execute(alloc, "sh", "-c", look) == "/mark\n")
 
     def test_the_launchers_file_is_on_a_read_only_mount(self):
         self.start()
@@ -296,12 +306,13 @@ class Recovery(OciTest):
     def test_it_outlives_the_agent_and_starts_afresh_once_all_its_processes_have_died(self):
         self.start()
         retry = block("restart", "attempts = 1", 'delay = "0s"')
-        [alloc] = running(self.agent, self.launch(self.box("ls /mark 2>&-; echo up; touch /mark; exec sleep 600", extra=retry)))
+        script = "ls /mark 2>&-; touch /mark; echo up; exec sleep 600"
+        [alloc] = running(self.agent, self.launch(self.box(script, extra=retry)))
         until("it has written", lambda: self.log_of(alloc) == "up\n")
         self.registry.hook = lambda request: request.answer(500)
         self.agent.kill()
         self.agent.start()
-        until("exec finds it", lambda: self.agent.cli("alloc", "exec", "-t=false", alloc["ID"], "ls", "/mark", status=None) == "/mark\n")
+        until("exec finds it", lambda: self.execute(alloc, "ls", "/mark") == "/mark\n")
         assert not mounts_below(self.store) and "Restarting" not in events(self.agent, alloc)
         [run], doomed = self.stored("runs"), descendants()
         self.agent.kill()

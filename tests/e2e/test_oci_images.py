@@ -57,8 +57,8 @@ class Manifests(ImageTest):
         def build(text, system, architecture, kind=f"{OCI}.manifest.v1+json"):
             return {**registry.add(registry.manifest(named(text)), kind),
                     "platform": {"os": system, "architecture": architecture}}
-        others = [build("no", "windows", ARCHITECTURE), build("no", "linux", "s390x"), build("no", "unknown", "unknown"),
-                  build("no", "linux", ARCHITECTURE, "application/x-unknown")]
+        others = [build("no", "windows", ARCHITECTURE), build("no", "linux", "s390x"),
+                  build("no", "unknown", "unknown"), build("no", "linux", ARCHITECTURE, "application/x-unknown")]
         inner = {"schemaVersion": 2, "manifests": [*others, build("own", "linux", ARCHITECTURE, f"{docker}.v2+json")]}
         assert self.name_in(registry.tag("a:1", {**inner, "mediaType": f"{docker}.list.v2+json"})) == "own"
         outer = {"schemaVersion": 2, "manifests": [registry.add(inner, f"{OCI}.index.v1+json", "sha512")]}
@@ -113,7 +113,7 @@ class Logins(ImageTest):
 
         def issue(request):
             query = urllib.parse.parse_qs(request.body or request.path.partition("?")[2])
-            if query["service"] != ["a, b"] or query["scope"] != ["repository:a:pull"] or not is_welcome(request, query):
+            if query["service"] + query["scope"] != ["a, b", "repository:a:pull"] or not is_welcome(request, query):
                 return request.answer(401, {"errors": [{"message": "who are you?"}]})
             token = os.urandom(8).hex()
             uses[f"Bearer {token}"] = 2
@@ -151,7 +151,8 @@ class Logins(ImageTest):
         assert BASIC not in [request.headers["Authorization"] for request in self.registry.seen]
 
     def test_an_identity_token_is_exchanged_and_a_bad_login_may_fail_softly(self):
-        logins = self.cluster.write("logins.json", json.dumps({"auths": {self.registry.host: {"identitytoken": "a&b"}}}))
+        auths = {self.registry.host: {"identitytoken": "a&b"}}
+        logins = self.cluster.write("logins.json", json.dumps({"auths": auths}))
         self.start(block("auth", f'config = "{logins}"'))
         self.output(self.box("true"))
         self.want_token(lambda request, query: query.get("refresh_token") == ["a&b"])
@@ -168,7 +169,7 @@ class Logins(ImageTest):
         self.want_password(self.registry)
         check = self.registry.hook
         self.registry.hook = lambda request: check(request) or "/blobs/" in request.path and request.answer(
-            307, Location=f"http://{store.host}{request.path}" if "/moved/" in request.path else f"/moved{request.path}")
+            307, Location=(f"http://{store.host}" if "/moved/" in request.path else "/moved") + request.path)
         self.want_password(store)
         assert "a host that the registry redirects to denied access" in self.why_not(image, LOGIN)
         store.hook = lambda request: False
@@ -178,7 +179,8 @@ class Logins(ImageTest):
 
     def test_mirrors_come_first_and_never_get_the_tasks_login(self):
         empty, mirror = Registry(self), Registry(self)
-        self.start(block("registry", f'host = "{self.registry.host}"', f'mirrors = ["{empty.host}", "http://{mirror.host}/"]'))
+        self.start(block("registry", f'host = "{self.registry.host}"',
+                         f'mirrors = ["{empty.host}", "http://{mirror.host}/"]'))
         mirror.push("a:1", named("mirrored"))
         assert self.name_in(f"{self.registry.host}/a:1", LOGIN) == "mirrored" and empty.seen and not self.registry.seen
         self.want_password(mirror)
@@ -386,7 +388,7 @@ class Collection(ImageTest):
         in_use = self.stored("layers")
         assert self.name_in(self.registry.push("a:latest", named("new"))) == "new"
         until("the new image has gone", lambda: self.stored("layers") == in_use and not self.stored("images"))
-        assert self.agent.cli("alloc", "exec", "-t=false", alloc["ID"], "cat", "/name") == "old"
+        assert self.execute(alloc, "cat", "/name") == "old"
         self.agent.cli("job", "stop", "-detach", job)
         until("all has gone", lambda: not any(map(self.stored, ("layers", "runs", "staging"))))
 

@@ -58,8 +58,7 @@ class Networks(OciTest):
         [first] = self.namespaces()
         self.agent.kill()
         self.agent.start()
-        until("exec is in it", lambda: address in self.agent.cli("alloc", "exec", "-t=false", alloc["ID"], "ip", "addr",
-                                                                 status=None))
+        until("exec is in it", lambda: address in self.execute(alloc, "ip", "addr"))
         assert fetch(18080) == [address, port]
         self.agent.cli("alloc", "restart", alloc["ID"])
         until("the next run answers", lambda: fetch(18080)[0] != address)
@@ -83,14 +82,16 @@ class Networks(OciTest):
         on_host = self.output(self.box(look, network="host")).split()
         assert on_host[:2] == [os.readlink("/proc/self/ns/net"), socket.gethostname()]
         alloc = self.finish(network('mode = "bridge"', block("dns", 'servers = ["10.0.0.53"]')),
-                            self.box(look, network=None), self.box(f"{look}; cat /etc/resolv.conf", network=None, name="u"))
+                            self.box(look, network=None),
+                            self.box(f"{look}; cat /etc/resolv.conf", network=None, name="u"))
         one, other = (self.log_of(alloc, name=name).split() for name in "tu")
         assert one == other[:3] and one[0] != on_host[0] and not one[2].startswith("127.") and "10.0.0.53" in other
 
     def test_extra_hosts_may_name_the_nodes_end_of_the_bridge(self):
         self.start()
         script = "ip route | awk '/default/ { print $3 }'; awk '/node$|db$/ { print $1 }' /etc/hosts"
-        gateway, *named = self.output(self.box(script, 'extra_hosts = ["node:host-gateway", "db:10.0.0.5"]', network=None)).split()
+        hosts = 'extra_hosts = ["node:host-gateway", "db:10.0.0.5"]'
+        gateway, *named = self.output(self.box(script, hosts, network=None)).split()
         assert named == [gateway, "10.0.0.5"]
 
     def test_a_networks_name_is_that_of_a_cni_network(self):

@@ -32,7 +32,8 @@ class Serving(OciTest):
         self.serve("[]", '["docker", "podman"]')
         ended(self.agent, job)
         self.output(NEEDS_VOLUMES, self.box("true"))
-        for_podman = self.box("pwd; stat -f -c %T /a", 'working_dir = "/tmp"', 'tmpfs = ["/a"]', image=f"docker://{self.image}")
+        for_podman = self.box("pwd; stat -f -c %T /a", 'working_dir = "/tmp"', 'tmpfs = ["/a"]',
+                              image=f"docker://{self.image}")
         assert self.output(for_podman.replace('"docker"', '"podman"')) == "/tmp\ntmpfs\n"
         path = job_file(self.cluster, "a", group(self.box("true", 'userns = "auto"').replace('"docker"', '"podman"')))
         assert '"userns"' in self.agent.cli("job", "run", "-detach", path, status=1)
@@ -53,7 +54,7 @@ class Serving(OciTest):
             self.serve(old, new)
             self.agent.kill()
             self.agent.start()
-            until("exec finds it", lambda: self.agent.cli("alloc", "exec", "-t=false", alloc["ID"], "echo", "here", status=None) == "here\n")
+            until("exec finds it", lambda: self.execute(alloc, "echo", "here") == "here\n")
             assert task_state(self.agent, alloc)["Restarts"] == restarts and bool(engine.containers()) == (old == "[]")
             self.agent.cli("alloc", "restart", alloc["ID"])
             until("it has moved", lambda: [len(engine.containers("-a")), len(list(self.store.glob("runs/*/upper")))]
@@ -65,8 +66,8 @@ class Serving(OciTest):
         """Yields what its node says of each driver."""
         port = free_port()
         config = block("ports", f"http = {port}", f"rpc = {free_port()}", f"serf = {free_port()}") + "".join(lines)
-        process = subprocess.Popen([ORCH, "agent", "-dev", f"-bind={HOST}", "-config", self.cluster.write("dev.hcl", config)],
-                                   env=self.cluster.env, stderr=subprocess.DEVNULL)
+        command = [ORCH, "agent", "-dev", f"-bind={HOST}", "-config", self.cluster.write("dev.hcl", config)]
+        process = subprocess.Popen(command, env=self.cluster.env, stderr=subprocess.DEVNULL)
         self.cluster.env["ORCH_ADDR"] = f"http://{HOST}:{port}"
         try:
             until("a node", lambda: "ready" in self.cluster.cli("node", "status", status=None))

@@ -11,6 +11,29 @@
 #include "orch/util/wait.h"
 #include "target.h"
 
+enum {
+    BLOCK_BYTES = 512,
+    CHECKSUM_AT = 148,
+    CHECKSUM_BYTES = 8,
+    MAGIC_AT = 257,
+};
+
+/* Otherwise hardly any change to a header would get past its checksum. */
+static uint8_t *with_checksums(const uint8_t *data, size_t size)
+{
+    uint8_t *copy = memcpy(orch_allocated(malloc(size + 1)), size ? data : (const uint8_t *)"", size);
+    for (uint8_t *block = copy; (size_t)(block - copy) + BLOCK_BYTES <= size; block += BLOCK_BYTES) {
+        if (memcmp(block + MAGIC_AT, "ustar", strlen("ustar")) != 0)
+            continue;
+        unsigned sum = 0;
+        memset(block + CHECKSUM_AT, ' ', CHECKSUM_BYTES);
+        for (size_t i = 0; i < BLOCK_BYTES; i++)
+            sum += block[i];
+        snprintf((char *)block + CHECKSUM_AT, CHECKSUM_BYTES - 1, "%06o", sum & 0777777);
+    }
+    return copy;
+}
+
 static void unpack(const uint8_t *data, size_t size, LayerTree *tree, const int *below, size_t count)
 {
     int fd = memfd_create("layer", MFD_CLOEXEC);
@@ -49,7 +72,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     ORCH_AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC), here = open(".", O_PATH | O_CLOEXEC);
     assert(mkdtemp(scratch) && chdir(scratch) == 0);
     bool is_confined = chroot(".") == 0;
-    unpack_beside_a_file(data, size);
+    ORCH_AUTO_FREE uint8_t *mended = with_checksums(data, size);
+    unpack_beside_a_file(mended, size);
     assert(!is_confined || (fchdir(root) == 0 && chroot(".") == 0));
     assert(fchdir(here) == 0 && rmdir(scratch) == 0);
     return 0;

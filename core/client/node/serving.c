@@ -24,13 +24,16 @@ static bool any_may_work(const Hosting *hosting, const Strings *names)
     return false;
 }
 
-StringMap serving_find(const Hosting *hosting, const PluginRegistry *registry, bool dev)
+StringMap serving_find(const Hosting *hosting, const PluginRegistry *registry, bool dev, const StringMap *before)
 {
     StringMap served = {0}, by_default = {0};
     VEC_EACH (plugin, &registry->plugins) {
         const Hosted *driver = hosting_find(hosting, plugin->name);
         if (!driver || driver->plugin != plugin || !plugin_serves(plugin, &driver_interface))
             continue;
+        VEC_EACH (pair, before)
+            if (!driver->probed && text_equal(pair.value, plugin->name))
+                string_map_set(&served, pair.key, pair.value);
         const char *chosen = attribute_of(driver, ORCH_SERVES);
         AUTO_STRINGS Strings names = strings_split(chosen ?: attribute_of(driver, ORCH_CAN_SERVE), ',');
         if (!chosen && (!dev || plugin_trouble(plugin) || any_may_work(hosting, &names)))
