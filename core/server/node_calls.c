@@ -72,6 +72,7 @@ static void welcome(Server *server, RpcRequest *request)
     AUTO_RECORD HeartbeatReply *answer = record_new(&heartbeat_reply_type);
     answer->region = xstrdup(cluster->region);
     answer->newest_version = CLUSTER_VERSION;
+    answer->cluster_version = cluster->version;
     answer->interval_ns = server->leader ? heartbeats_interval_ns(server->leader->heartbeats) : 0;
     answer->leader = server->leader ? NULL : xstrdup(server_leader_address(server));
     VEC_EACH (member, &cluster->members)

@@ -208,13 +208,25 @@ class NewPlugin(ClusterTest):
 
 
 class Upgrade(ClusterTest):
-    def test_units_that_the_last_release_gave_out_stay_taken(self):
-        """Its server first, with a new client whose units have ids."""
+    """A server of the last release, with a new client whose units have ids."""
+
+    def start(self, *states):
         cards = Cards(self.cluster)
+        cards.set_states(*states)
         server = self.cluster.add("server", block("server", "enabled = true", "bootstrap_expect = 1"),
                                   program=released())
         server.wait_for("it leads", lambda: server.api("/v1/status/leader"))
-        self.cluster.client([server], top=cards.settings)
+        return server, self.cluster.client([server], top=cards.settings)
+
+    def test_a_units_health_arrives_once_the_servers_are_upgraded(self):
+        server, client = self.start("ok", "ecc")
+        upgrade(server)
+        until("the failed unit shows", lambda: [
+            unit["ID"] for device in node_of(server, client)["NodeResources"]["Devices"]
+            for unit in device["Instances"] if not unit["Healthy"]] == ["GPU-bbbb"])
+
+    def test_units_that_the_last_release_gave_out_stay_taken(self):
+        server, _ = self.start("ok", "ok")
         holder = group(with_devices(task(f"echo $ORCH_DEVICES_gpu; {FOREVER}"), wants()))
         submit(server, "old", holder)
         [old] = running(server, "old")

@@ -39,6 +39,7 @@ struct Uplink {
     bool is_known;          /* to the servers, as far as the node has heard */
     int failures, silences; /* a silence is a greeting that was slow to fail */
     int64_t interval_ms, greeted_ns, leader_version;
+    int64_t cluster_version;  /* as of the last greeting, or 0 */
     int64_t unknown_since_ns; /* when a server first said that it does not know the node, or 0 */
     char *last_complaint;
     RpcCall *greeting, *pull, *report; /* a greeting is a registration or a heartbeat */
@@ -236,6 +237,10 @@ static void on_greeted(void *context, Error *error, const void *data, size_t siz
     uplink->unknown_since_ns = 0;
     uplink->is_known = true;
     uplink->leader_version = MAX(reply->newest_version, FIRST_CLUSTER_VERSION);
+    /* The log has left out what the node said of itself that was too new for it, such as its devices' health. */
+    int64_t cluster_version = MAX(reply->cluster_version, FIRST_CLUSTER_VERSION);
+    uplink->must_register |= uplink->cluster_version && cluster_version > uplink->cluster_version;
+    uplink->cluster_version = cluster_version;
     uplink->interval_ms = MAX(reply->interval_ns, 0) / MILLISECOND;
     if (uplink->connected) {
         uplink->failures = 0;

@@ -18,7 +18,8 @@ const Type heartbeat_reply_type = TYPE(HeartbeatReply,
     FIELD(HeartbeatReply, region, STRING, 2, NULL),
     FIELD(HeartbeatReply, servers, STRINGS, 3, NULL),
     FIELD(HeartbeatReply, leader, STRING, 4, NULL),
-    FIELD(HeartbeatReply, newest_version, INT, 5, NULL, .since = 2));
+    FIELD(HeartbeatReply, newest_version, INT, 5, NULL, .since = 2),
+    FIELD(HeartbeatReply, cluster_version, INT, 6, NULL, .since = 2));
 
 const Type pull_request_type = TYPE(PullRequest,
     FIELD(PullRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),

@@ -35,8 +35,9 @@ typedef struct {
     int64_t interval_ns; /* send the next heartbeat within this time */
     char *region;
     Strings servers;
-    char *leader;           /* set by a server that does not lead, which has then done nothing but point the way */
-    int64_t newest_version; /* the highest cluster version that the server knows; 0 means the first */
+    char *leader;            /* set by a server that does not lead, which has then done nothing but point the way */
+    int64_t newest_version;  /* the highest cluster version that the server knows; 0 means the first */
+    int64_t cluster_version; /* the one in force; likewise */
 } HeartbeatReply;
 
 /* Answered once the node's desired allocations differ from the cursor's, or after `wait_ns`. */

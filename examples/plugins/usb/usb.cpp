@@ -1,6 +1,8 @@
-// A fingerprinter in C++ that counts USB devices by their ids. A task takes one with:
+// A fingerprinter in C++ that offers USB devices by their vendor and product. A task takes one with:
 //
 //     resources { device "1a86/usb/7523" { count = 1 } }
+//
+// It then finds the port, such as 1-1.4, in ORCH_DEVICES_usb.
 //
 // The ABI is plain C, so nothing of C++, exceptions included, may cross it.
 #include <filesystem>
@@ -29,18 +31,19 @@ std::string first_word(const std::filesystem::path &file)
     return word;
 }
 
-std::map<std::string, int64_t> count_devices(const std::filesystem::path &folder)
+// Maps each port to the resource that is plugged into it.
+std::map<std::string, std::string> find_devices(const std::filesystem::path &folder)
 {
     const std::string hub_class = "09";
-    std::map<std::string, int64_t> counts;
+    std::map<std::string, std::string> found;
     if (!std::filesystem::exists(folder)) // a host without USB
-        return counts;
+        return found;
     for (const std::filesystem::path &device : std::filesystem::directory_iterator(folder)) {
         std::string vendor = first_word(device / "idVendor"), product = first_word(device / "idProduct");
         if (!vendor.empty() && !product.empty() && first_word(device / "bDeviceClass") != hub_class)
-            counts[vendor + "/usb/" + product]++;
+            found[device.filename()] = vendor + "/usb/" + product;
     }
-    return counts;
+    return found;
 }
 
 bool create(const OrchHost *, OrchCall *, const OrchValue *settings, void **self) noexcept
@@ -53,8 +56,11 @@ bool probe(void *self, OrchCall *call, OrchFacts *facts) noexcept
 {
     const char *folder = static_cast<const char *>(self);
     try {
-        for (const auto &[name, count] : count_devices(folder))
-            facts->resource(facts, name.c_str(), count, ORCH_PROBED, folder);
+        for (const auto &[port, resource] : find_devices(folder)) {
+            const OrchUnit unit = {
+                .size = sizeof unit, .resource = resource.c_str(), .id = port.c_str(), .source = folder};
+            facts->unit(facts, &unit);
+        }
         return true;
     } catch (const std::exception &error) {
         return orch_fail_for_now(call, ORCH_FAILED, "%s", error.what());
