@@ -167,7 +167,7 @@ bool orch_cgroups_make(const OrchHost *host, OrchCall *call, const OrchTask *tas
         return false;
     if (folders->count)
         return true;
-    Hierarchy hierarchy;
+    AUTO_HIERARCHY Hierarchy hierarchy = {0};
     if (!hierarchy_find(host, call, &hierarchy) || !hierarchy_prepare(&hierarchy, call))
         return false;
     if (task->cpu_set && !is_used(&hierarchy, CONTROLLER_CPUSET, task, limits))
@@ -247,7 +247,7 @@ static int clear_cgroup(const char *path, const struct stat *file, int kind, str
 /* For a run whose record was wiped with the data folder: wherever this agent would have put its cgroups. */
 static void guess_folders(const OrchHost *host, OrchCall *call, const char *run_id, OrchStrings *folders)
 {
-    Hierarchy hierarchy;
+    AUTO_HIERARCHY Hierarchy hierarchy = {0};
     bool is_found = hierarchy_find(host, call, &hierarchy);
     for (Controller each = 0; is_found && each < CONTROLLER_COUNT; each++)
         if (hierarchy.parent[each][0])
@@ -352,7 +352,7 @@ bool orch_cgroups_stats(const OrchHost *host, OrchCall *call, const char *run_id
 
 bool orch_cgroups_probe(const OrchHost *host, OrchCall *call, int *version)
 {
-    Hierarchy hierarchy;
+    AUTO_HIERARCHY Hierarchy hierarchy = {0};
     if (!hierarchy_find(host, call, &hierarchy))
         return false;
     *version = hierarchy.version;

@@ -140,22 +140,30 @@ static bool locate(const Tables *tables, const char *controller, const char *bel
     return snprintf(parent, PATH_MAX, "%s%s%s", mount, *below ? "/" : "", below) < PATH_MAX;
 }
 
+void hierarchy_free(Hierarchy *hierarchy)
+{
+    for (Controller each = 0; each < CONTROLLER_COUNT; each++) {
+        free(hierarchy->mount[each]);
+        free(hierarchy->parent[each]);
+    }
+}
+
 bool hierarchy_find(const OrchHost *host, OrchCall *call, Hierarchy *hierarchy)
 {
     const char *below = orch_get_string(host->node_settings, "cgroup_parent");
     AUTO_TABLES Tables tables = tables_open(host);
-    hierarchy->version = locate(&tables, "memory", below, hierarchy->mount[0], hierarchy->parent[0]) ? 1 : 2;
+    char mount[PATH_MAX] = "", parent[PATH_MAX], offered[LIST_BYTES];
+    hierarchy->version = locate(&tables, "memory", below, mount, parent) ? 1 : 2;
     if (!below && hierarchy->version == 2 && is_in_systemd_unit(host, &tables))
         below = SYSTEMD_PARENT;
     for (Controller each = 0; each < CONTROLLER_COUNT; each++) {
-        char *mount = hierarchy->mount[each], *parent = hierarchy->parent[each], offered[LIST_BYTES];
         const char *name = controller_names[each];
         bool found = locate(&tables, hierarchy->version == 1 ? name : NULL, below, mount, parent);
         if (found && hierarchy->version == 2)
             found = cgroup_read(below ? mount : parent, "cgroup.controllers", offered, sizeof offered) &&
                     lists(offered, name);
-        if (!found)
-            parent[0] = '\0';
+        hierarchy->mount[each] = orch_format("%s", mount);
+        hierarchy->parent[each] = orch_format("%s", found ? parent : "");
         if (!found && each <= CONTROLLER_PIDS)
             return orch_fail_for_now(call, ORCH_UNAVAILABLE,
                                      "the agent has no cgroup controller \"%s\"; enable it for the agent's cgroup, or "

@@ -16,13 +16,17 @@ typedef enum {
     CONTROLLER_COUNT,
 } Controller;
 
+/* The paths are on the heap: many threads start tasks at once, and each keeps the stack that it has touched. */
 typedef struct {
     int version;
-    char mount[CONTROLLER_COUNT][PATH_MAX];
-    char parent[CONTROLLER_COUNT][PATH_MAX]; /* "" for one that is missing; on version 2 the others are all the same */
+    char *mount[CONTROLLER_COUNT];
+    char *parent[CONTROLLER_COUNT]; /* "" for one that is missing; on version 2 the others are all the same */
 } Hierarchy;
 
-/* Changes nothing. */
+void hierarchy_free(Hierarchy *hierarchy);
+#define AUTO_HIERARCHY __attribute__((cleanup(hierarchy_free)))
+
+/* Changes nothing. `hierarchy` starts zeroed. */
 bool hierarchy_find(const OrchHost *host, OrchCall *call, Hierarchy *hierarchy);
 /* The agent's own cgroup in the hierarchy of version 2, with or without controllers. False unless the agent may make
  * cgroups there and move its children to them. */

@@ -56,9 +56,10 @@ class Layers(OciTest):
                       entry(".wh.again"), entry("again/new"), entry("own", "upper", uid=70000, gid=5, mode=0o4711),
                       entry(".wh.own"), hard_link("twin", "/own"), hard_link("far", "kept"), entry("private/new"),
                       entry("tmp/new"), entry("now-a-file", "file"), entry("fifo", type=tarfile.FIFOTYPE),
-                      entry("e\u0301"), entry("/absolute"),
+                      entry("e\u0301"), entry("/absolute"), entry("fresh/.wh.never"), entry("opaque/.wh.gone"),
                       entry("empty/", pax_headers={"SCHILY.xattr.trusted.overlay.redirect": "/redirected"}))
-        script = ("ls -d gone d absolute 2>&-; echo e[!a-z]*; echo opaque/* again/* empty/*; cat far now-a-file;"
+        script = ("ls -d gone d absolute 2>&-; echo e[!a-z]*; echo opaque/* again/* empty/*;"
+                  "ls -l fresh opaque 2>&1 >&- | grep never; cat far now-a-file;"
                   "echo; stat -c '%u:%g %a %h' own twin; stat -c '%u:%g %a' private tmp; stat -c %Y dated;"
                   "stat -c %F fifo")
         said = self.output(self.box(script, image=self.registry.push("a:1", lower, upper)))
@@ -323,7 +324,8 @@ class Recovery(OciTest):
 
     def test_it_keeps_the_rules_for_drivers(self):
         def config(script):
-            return json.dumps({"image": self.image, "command": "sh", "args": ["-c", script], "init": True})
+            return json.dumps({"image": self.image, "command": "sh", "args": ["-c", script]})
         said = self.cluster.cli("plugin", "check", Path(ORCH).parents[1] / "lib/orch/plugins/oci.so", "-task",
-                                config("exec sleep 600"), "-exiting", config("exit 3"), "-exit-code", "3", timeout=400)
+                                config("trap exit TERM; sleep 600 & wait"), "-exiting", config("exit 3"),
+                                "-exit-code", "3", timeout=400)
         assert ", 0 broken, 0 skipped" in said, said

@@ -14,11 +14,16 @@
 #include "orch/process.h"
 #include "orch/util/sandbox.h"
 #include "orch/util/text.h"
+#include "orch/util/wait.h"
 #include "util/launcher/steps.h"
 
 enum {
     EXIT_NOT_STARTED = 127,
     EXIT_SIGNALLED = 128,
+    /* How long a container that has just started gets to set up its handlers. */
+    HOLD_MS = 2000,
+    HOLD_STEP_US = 2000,
+    STATUS_BYTES = 4096,
 };
 
 typedef struct {
@@ -104,8 +109,23 @@ static int exit_code_of(int status)
     return WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-/* Passes signals on to the child, and reaps orphans, until the child ends. Returns its wait status. */
-static int supervise_child(pid_t child, Terminal *terminal)
+/* Whether the container's first process has yet to catch, block or ignore the signal. */
+static bool is_unprepared_for(int signal)
+{
+    static const char *const masks[] = {"SigCgt", "SigBlk", "SigIgn"};
+    char status[STATUS_BYTES] = "", mask[32];
+    ORCH_AUTO_CLOSE int fd = open("/proc/1/status", O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 || read(fd, status, sizeof status - 1) <= 0)
+        return false;
+    for (size_t i = 0; i < ORCH_COUNT_OF(masks); i++)
+        if (!orch_parse_field(status, masks[i], mask, sizeof mask) || strtoull(mask, NULL, 16) >> (signal - 1) & 1)
+            return false;
+    return true;
+}
+
+/* Passes signals on to the child, and reaps orphans, until the child ends. Returns its wait status. The kernel drops a
+ * signal for which the first process of a namespace has no handler, so one is held until it has, or `hold_until_ms`. */
+static int supervise_child(pid_t child, Terminal *terminal, int64_t hold_until_ms)
 {
     sigset_t signals;
     sigfillset(&signals);
@@ -115,7 +135,10 @@ static int supervise_child(pid_t child, Terminal *terminal)
         int status;
         if (terminal)
             terminal_relay(terminal);
-        if (sigwaitinfo(&signals, &signal) > 0 && signal.si_code == SI_USER)
+        bool is_for_child = sigwaitinfo(&signals, &signal) > 0 && signal.si_code == SI_USER;
+        while (is_for_child && orch_monotonic_ms() < hold_until_ms && is_unprepared_for(signal.si_signo))
+            usleep(HOLD_STEP_US);
+        if (is_for_child)
             kill(child, signal.si_signo);
         if (terminal && signal.si_signo == SIGWINCH)
             terminal_resize(terminal);
@@ -203,7 +226,7 @@ static _Noreturn void become_task(Launch *launch)
     pid_t task = options->init ? must_fork() : 0;
     if (task) {
         prctl(PR_SET_NAME, "init");
-        _exit(exit_code_of(supervise_child(task, NULL)));
+        _exit(exit_code_of(supervise_child(task, NULL, 0)));
     }
     sigset_t none;
     sigemptyset(&none);
@@ -221,7 +244,8 @@ static int run_task(Launch *launch)
     if (task == 0)
         become_task(launch);
     Terminal *terminal = launch->terminal.master >= 0 ? &launch->terminal : NULL;
-    int status = supervise_child(task, terminal);
+    bool is_first = launch->options.image && launch->options.private_pids && !launch->options.init;
+    int status = supervise_child(task, terminal, is_first ? orch_monotonic_ms() + HOLD_MS : 0);
     if (terminal)
         terminal_drain(terminal);
     return status;
@@ -242,7 +266,7 @@ static int run_task_under_init(Launch *launch)
         *shared = run_task(launch);
         _exit(0);
     }
-    int status = supervise_child(init, NULL);
+    int status = supervise_child(init, NULL, 0);
     return status == 0 ? *shared : status;
 }
 

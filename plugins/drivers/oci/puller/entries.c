@@ -163,6 +163,8 @@ static bool add_whiteout(int parent, const char *name)
         return false;
     if (fstatat(parent, hidden, &own, AT_SYMLINK_NOFOLLOW) == 0)
         return !S_ISDIR(own.st_mode) || make_opaque(parent, hidden);
+    /* Without this, overlayfs would list the whiteout in a folder that no other layer has. */
+    fsetxattr(parent, "trusted.overlay.origin", "", 0, XATTR_CREATE);
     return mknodat(parent, hidden, S_IFCHR, 0) == 0;
 }
 
