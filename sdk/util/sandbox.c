@@ -57,9 +57,9 @@ static bool describe_root(const OrchHost *host, OrchCall *call, const OrchTask *
     OrchStrings *args = &launch->args;
     orch_strings_add_pair(args, "--root", task->task_dir);
     if (!sandbox->host_pids)
-        orch_strings_add(args, "--private-pids");
+        orch_strings_add_pair(args, "--private", "pid");
     if (!sandbox->host_ipc)
-        orch_strings_add(args, "--private-ipc");
+        orch_strings_add_pair(args, "--private", "ipc");
     if (task->hostname)
         orch_strings_add_pair(args, "--hostname", task->hostname);
     if (sandbox->no_pivot_root)

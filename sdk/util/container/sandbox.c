@@ -49,6 +49,12 @@ static void add_flag(Launch *launch, const char *name, bool is_wanted)
         orch_strings_add(&launch->args, "%s", name);
 }
 
+static void add_namespace(Launch *launch, const char *kind, bool is_wanted)
+{
+    if (is_wanted)
+        orch_strings_add_pair(&launch->args, "--private", kind);
+}
+
 static bool add_ulimit(Launch *launch, OrchCall *call, const OrchUlimit *limit)
 {
     static const char *const names[RLIM_NLIMITS] = {
@@ -182,7 +188,7 @@ static void describe_cgroups(const OrchImageSandbox *sandbox, const OrchStrings 
     const char *kind = is_set(sandbox, "privileged") ? "rw" : "ro";
     bool is_unified = folders->count == 1;
     bool is_private = sandbox->cgroup_namespace ? orch_equal(sandbox->cgroup_namespace, "private") : is_unified;
-    add_flag(launch, "--private-cgroups", is_private);
+    add_namespace(launch, "cgroup", is_private);
     if (is_unified) {
         launch_add_mount(launch, kind, is_private ? folders->items[0] : CGROUPS, CGROUPS);
         return;
@@ -259,9 +265,9 @@ static void describe_root(const OrchImageSandbox *sandbox, Launch *launch)
         orch_strings_add_pair(&launch->args, "--hostname", sandbox->hostname);
     if (shm_bytes)
         launch_add_number(launch, "--shm-bytes", (uint64_t)shm_bytes);
-    add_flag(launch, "--private-pids", !sandbox->host_pids);
-    add_flag(launch, "--private-ipc", !sandbox->host_ipc);
-    add_flag(launch, "--private-network", sandbox->no_network && !sandbox->network_namespace);
+    add_namespace(launch, "pid", !sandbox->host_pids);
+    add_namespace(launch, "ipc", !sandbox->host_ipc);
+    add_namespace(launch, "net", sandbox->no_network && !sandbox->network_namespace);
     add_flag(launch, "--no-pivot", sandbox->no_pivot_root);
     add_flag(launch, "--privileged", is_set(sandbox, "privileged"));
     add_flag(launch, "--read-only", is_set(sandbox, "readonly_rootfs"));

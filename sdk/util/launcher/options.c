@@ -25,7 +25,7 @@ void launcher_die(const char *format, ...)
 /* Those that are not kept as they come. */
 typedef struct {
     const char *uid, *gid, *capabilities;
-    Values mounts, groups, share;
+    Values mounts, groups, share, namespaces;
 } Unparsed;
 
 typedef struct {
@@ -69,10 +69,7 @@ static int read_all(Options *options, Unparsed *unparsed, int count, char **args
         {"--uid", .text = &unparsed->uid},
         {"--gid", .text = &unparsed->gid},
         {"--group", .values = &unparsed->groups, 1},
-        {"--private-pids", .flag = &options->private_pids},
-        {"--private-ipc", .flag = &options->private_ipc},
-        {"--private-network", .flag = &options->private_network},
-        {"--private-cgroups", .flag = &options->private_cgroups},
+        {"--private", .values = &unparsed->namespaces, 1},
         {"--no-pivot", .flag = &options->no_pivot},
         {"--image", .flag = &options->image},
         {"--layer", .values = &options->layers, 1},
@@ -129,6 +126,12 @@ void launcher_read_options(Options *options, int count, char **args)
     options->uid = (uid_t)number_of(unparsed.uid);
     options->gid = (gid_t)number_of(unparsed.gid);
     options->capabilities = number_of(unparsed.capabilities);
+    for (size_t i = 0; i < unparsed.namespaces.count; i++) {
+        options->private_pids |= orch_equal(unparsed.namespaces.items[i], "pid");
+        options->private_ipc |= orch_equal(unparsed.namespaces.items[i], "ipc");
+        options->private_network |= orch_equal(unparsed.namespaces.items[i], "net");
+        options->private_cgroups |= orch_equal(unparsed.namespaces.items[i], "cgroup");
+    }
     if (unparsed.share.count) {
         options->share_file = unparsed.share.items[0];
         options->share = unparsed.share.items[1];

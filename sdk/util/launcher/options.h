@@ -5,6 +5,7 @@
  *     --mount KIND FROM TO   KIND is "system", or "ro" or "rw" and the names of other flags of Mount, after commas
  *     --device FROM TO       a device of the host's, and its path in the root
  *     --cpu-share FILE N     what to write to that file of its cgroup as the last step before the task runs
+ *     --private pid|ipc|net|cgroup
  *     --hostname NAME   --work-dir DIR   --capabilities MASK   --uid N   --gid N   --group N
  *     -- PROGRAM ARG...
  *
