@@ -1,5 +1,5 @@
 /* Moves a group off the nodes that are being drained: services a few at a time, batch work only at the deadline, and
- * system jobs once all else has gone. */
+ * system jobs once all else has gone. What is being rebalanced moves at the same pace. */
 #include "scheduler/slots.h"
 
 static int64_t count_down(const Slots *slots)
@@ -18,18 +18,43 @@ static bool service_may_move(const Alloc *alloc, int64_t *allowance)
     return (*allowance)-- > 0;
 }
 
+static void move(EvalPass *pass, GroupPass *group, Slot *slot, StopReason reason)
+{
+    add_update(pass, NULL, (AllocUpdate){slot->filler, STEP_STOP, .reason = reason});
+    *slot = (Slot){.previous = slot->filler};
+    group->migrated++;
+    pass->trigger = reason == STOP_REBALANCED ? TRIGGER_ALLOC_STOP : TRIGGER_DRAIN;
+}
+
+static bool is_free_to_move(const Slot *slot)
+{
+    return slot->filler && alloc_is_live(slot->filler) && !slot->frozen;
+}
+
+/* It gets what a drain leaves of the allowance. Nothing is urgent, so one that does not serve waits its turn too. */
+static void rebalance_group(EvalPass *pass, GroupPass *group, Slots *slots, int64_t allowance)
+{
+    for (Slot *slot = slots->slots; slot < slots->slots + slots->count; slot++) {
+        if (!is_free_to_move(slot) || !sorted_ids_have(&pass->row->rebalanced, slot->filler->id))
+            continue;
+        if (allowance-- > 0)
+            move(pass, group, slot, STOP_REBALANCED);
+        else
+            pass->paced = true;
+    }
+}
+
 void drain_group(Reconciler *reconciler, size_t position)
 {
     EvalPass *pass = reconciler->pass;
     GroupPass *group = &pass->groups.items[position];
     Slots *slots = &reconciler->by_group[position];
-    if (!slots->on_draining_node)
+    if (!slots->has_leavers)
         return;
     JobKind kind = pass->job->kind;
     int64_t allowance = kind == JOB_SERVICE ? group->group->migrate->max_parallel - count_down(slots) : 0;
     for (Slot *slot = slots->slots; slot < slots->slots + slots->count; slot++) {
-        const Drain *drain =
-            slot->filler && alloc_is_live(slot->filler) && !slot->frozen ? slot->node->node->drain : NULL;
+        const Drain *drain = is_free_to_move(slot) ? slot->node->node->drain : NULL;
         if (!drain || (kind == JOB_SYSTEM && (drain->ignore_system || slot->node->unended_other)))
             continue;
         int64_t force_ns = drain->force_at_ns ? drain->force_at_ns : NEVER;
@@ -39,10 +64,8 @@ void drain_group(Reconciler *reconciler, size_t position)
             pass->paced = pass->paced || kind == JOB_SERVICE;
             continue;
         }
-        add_update(pass, NULL,
-                   (AllocUpdate){slot->filler, STEP_STOP, .reason = in_turn ? STOP_DRAINED : STOP_DRAIN_DEADLINE});
-        *slot = (Slot){.previous = slot->filler};
-        group->migrated++;
-        pass->trigger = TRIGGER_DRAIN;
+        move(pass, group, slot, in_turn ? STOP_DRAINED : STOP_DRAIN_DEADLINE);
     }
+    if (pass->row->rebalanced.count)
+        rebalance_group(pass, group, slots, allowance);
 }

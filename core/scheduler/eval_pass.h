@@ -134,6 +134,8 @@ PlacementClass *pass_class(EvalPass *pass, GroupPass *group);
 /* Up to date with all that the pass has decided. */
 SpreadCounts *pass_spread_counts(EvalPass *pass, GroupPass *group);
 void pass_count(EvalPass *pass, const GroupPass *group, const NodeEntry *node, int32_t change);
+/* Adds what one allocation of the group would use on the node, and places nothing. */
+void pass_claim_room(EvalPass *pass, GroupPass *group, const NodeEntry *node, Usage *usage);
 PlanPart *pass_part(EvalPass *pass);
 Step *pass_add_step(EvalPass *pass, const Alloc *alloc, StepAction action, StopReason reason);
 void reconciler_free(Reconciler *reconciler);

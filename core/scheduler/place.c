@@ -79,7 +79,7 @@ static bool try_ranked(Placing *placing)
 
 static bool prefers_home(const Placing *placing)
 {
-    if (!placing->home)
+    if (!placing->home || sorted_ids_have(&placing->pass->row->rebalanced, placing->request->previous->id))
         return false;
     if (placing->group->group->disk->sticky)
         return true;

@@ -62,15 +62,9 @@ static bool yields_to_reservation(const PlanContext *plan_context, const Placeme
     return reserved && placement_class != reserved && placement_class->job->priority <= reserved->job->priority;
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-    return id_compare(*(const Id *)a, *(const Id *)b);
-}
-
 bool reservation_has_node(const Reservation *reservation, Id node_id)
 {
-    const Ids *ids = &reservation->node_ids;
-    return ids->count && bsearch(&node_id, ids->items, ids->count, sizeof(Id), compare_ids);
+    return sorted_ids_have(&reservation->node_ids, node_id);
 }
 
 bool node_is_withheld(const PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node)

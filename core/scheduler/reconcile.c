@@ -143,7 +143,8 @@ static void sort_alloc(Reconciler *reconciler, const Alloc *alloc)
     } else if (slot_is_open && alloc_fills_slot(alloc, pass->row)) {
         at.slot->filler = alloc;
         at.slot->node = node;
-        at.slots->on_draining_node |= live && !node->takes_work && node->node->drain;
+        at.slots->has_leavers |=
+            live && ((!node->takes_work && node->node->drain) || sorted_ids_have(&pass->row->rebalanced, alloc->id));
         return;
     } else if (live) {
         stop_alloc(pass, at.group, alloc, pass->groups.count ? STOP_UNWANTED : STOP_JOB_STOPPED);

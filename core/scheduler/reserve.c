@@ -45,7 +45,7 @@ static int compare_endings(const void *a, const void *b)
     return COMPARE(left->end_ns, right->end_ns) ?: id_compare(left->alloc->id, right->alloc->id);
 }
 
-static void claim_one(EvalPass *pass, GroupPass *group, const NodeEntry *node, Usage *usage)
+void pass_claim_room(EvalPass *pass, GroupPass *group, const NodeEntry *node, Usage *usage)
 {
     CLEANUP(demand_free) Demand demand = demand_of(group->group, group->placement_class->demand.ports_by_address);
     AUTO_RECORD Assignment *picks = demand_assign(&demand, node->node, usage, &pass->plan_context->scheduler->random);
@@ -75,7 +75,7 @@ static void add_openings(EvalPass *pass, GroupPass *group, const NodeEntry *node
         if (class_fits(placement_class, node, &usage, &plan_context->effort)) {
             vec_push(openings, (Opening){node, ended ? endings.items[ended - 1].end_ns : plan_context->now_ns, ended});
             if (--wanted)
-                claim_one(pass, group, node, &usage);
+                pass_claim_room(pass, group, node, &usage);
         } else if (ended < endings.count) {
             usage_release(&usage, endings.items[ended++].alloc);
         } else {
@@ -133,11 +133,6 @@ static Openings find_openings(EvalPass *pass, GroupPass *group)
     return openings;
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-    return id_compare(*(const Id *)a, *(const Id *)b);
-}
-
 Reservation pass_find_reservation(EvalPass *pass, size_t position)
 {
     GroupPass *group = position < pass->groups.count ? &pass->groups.items[position] : NULL;
@@ -156,7 +151,7 @@ Reservation pass_find_reservation(EvalPass *pass, size_t position)
         reservation.start_ns = each->free_ns == NEVER ? 0 : each->free_ns;
         wanted--;
     }
-    vec_sort(&reservation.node_ids, compare_ids);
+    vec_sort(&reservation.node_ids, compare_id_items);
     if (wanted)
         vec_free(&reservation.node_ids);
     return wanted ? (Reservation){0} : reservation;

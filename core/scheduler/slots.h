@@ -22,9 +22,9 @@ typedef struct {
 typedef struct {
     Slot *slots;
     size_t count;
-    Allocs canaries; /* that run beside a slot's filler */
-    Allocs returned; /* that were replaced while they were cut off, and are back */
-    bool on_draining_node;
+    Allocs canaries;  /* that run beside a slot's filler */
+    Allocs returned;  /* that were replaced while they were cut off, and are back */
+    bool has_leavers; /* some fillers are on a draining node, or are to be rebalanced */
 
     const GroupLedger *ledger;
     const DeploymentGroup *record; /* in the pass's deployment, or NULL */

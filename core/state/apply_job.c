@@ -3,6 +3,7 @@
 
 #include "state/apply.h"
 #include "state/batch.h"
+#include "state/movable.h"
 
 enum {
     SCALING_EVENTS_KEPT = 20
@@ -162,6 +163,32 @@ Error *apply_stop_children(State *state, StopChildren *command, Outcome *outcome
     JobRow *row = record_clone(entry->row);
     *(command->pending_only ? &row->cancel_pending_index : &row->cancel_index) = state->index;
     state_put(state, TABLE_JOBS, row);
+    return NULL;
+}
+
+Error *apply_rebalance_job(State *state, RebalanceJob *command, Outcome *outcome)
+{
+    JobEntry *entry;
+    TRY(state_need_job(state, command->namespace_name, command->job_id, &entry));
+    if (command->alloc_ids.count)
+        TRY(job_entry_check_movable(entry));
+    if (command->alloc_ids.count > MOST_MOVES)
+        return error_new(ERROR_INVALID, "at most %d allocations can be moved at a time", MOST_MOVES);
+    VEC_EACH (id, &command->alloc_ids) {
+        const Alloc *alloc = state_alloc(state, id);
+        if (!alloc || state_job_of(state, alloc) != entry)
+            return error_new(ERROR_NOT_FOUND, "job \"%s\" has no allocation %s", entry->id, ID_TEXT(id));
+        if (group_why_unmovable(alloc_group(alloc)))
+            return error_new(ERROR_INVALID, "allocation %s cannot be moved: %s", ID_TEXT(id),
+                             group_why_unmovable(alloc_group(alloc)));
+    }
+    JobRow *row = record_clone(entry->row);
+    row->rebalanced.count = 0;
+    VEC_EACH (id, &command->alloc_ids)
+        vec_push(&row->rebalanced, id);
+    vec_sort(&row->rebalanced, compare_id_items);
+    state_put(state, TABLE_JOBS, row);
+    request_eval(state, job_entry_job(entry), command->eval_id, TRIGGER_ALLOC_STOP, outcome);
     return NULL;
 }
 

@@ -40,7 +40,9 @@ static bool step_is_fresh(const State *state, const Plan *plan, const Step *step
     case STEP_RECONNECT:
         return node && node->status != NODE_DOWN && alloc->report;
     default:
-        /* The drain may have been called off. */
+        /* The rebalancing or the drain may have been called off. */
+        if (step->reason == STOP_REBALANCED)
+            return sorted_ids_have(&state_job_of(state, alloc)->row->rebalanced, alloc->id);
         return (step->reason != STOP_DRAINED && step->reason != STOP_DRAIN_DEADLINE) ||
                (node && node->modify_index <= plan->read_index);
     }
@@ -119,7 +121,7 @@ static void stop(const State *state, const PlanPart *part, const Step *step, All
     const Eval *eval = state_eval(state, part->eval_id);
     history->no_shutdown_delay = history->no_shutdown_delay || (eval && eval->no_shutdown_delay);
     history->next = id_is_set(step->successor) ? step->successor : history->next;
-    if (step->reason == STOP_DRAINED || step->reason == STOP_DRAIN_DEADLINE) {
+    if (step->reason == STOP_DRAINED || step->reason == STOP_DRAIN_DEADLINE || step->reason == STOP_REBALANCED) {
         history->migrated = true;
         history->cut_short = job_is_batch(alloc->job);
     }

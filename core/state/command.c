@@ -26,6 +26,7 @@ static const char *const stop_reason_texts[] = {
     "another member of its gang failed",
     "its gang starts again as a whole",
     "it had borrowed room that is guaranteed to another quota",
+    "its job is being rebalanced",
     NULL,
 };
 
@@ -80,6 +81,12 @@ const Type stop_job_type = TYPE(StopJob,
     FIELD(StopJob, no_shutdown_delay, BOOL, 4, NULL),
     FIELD(StopJob, versions_kept, INT, 5, NULL),
     FIELD(StopJob, eval_id, ID, 6, NULL, .flags = FIELD_REQUIRED));
+
+const Type rebalance_job_type = TYPE(RebalanceJob,
+    FIELD(RebalanceJob, namespace_name, STRING, 1, NULL),
+    FIELD(RebalanceJob, job_id, STRING, 2, NULL),
+    FIELD(RebalanceJob, alloc_ids, IDS, 3, NULL),
+    FIELD(RebalanceJob, eval_id, ID, 4, NULL, .flags = FIELD_REQUIRED));
 
 const Type stop_children_type = TYPE(StopChildren,
     FIELD(StopChildren, namespace_name, STRING, 1, NULL),

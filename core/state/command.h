@@ -36,6 +36,18 @@ typedef struct {
 } StopChildren;
 extern const Type stop_children_type;
 
+/* Names the allocations of a service that are to move, in place of any named before. */
+typedef struct {
+    Record record;
+    char *namespace_name, *job_id;
+    Ids alloc_ids;
+    Id eval_id;
+} RebalanceJob;
+extern const Type rebalance_job_type;
+enum {
+    MOST_MOVES = 1000
+};
+
 typedef struct {
     Record record;
     char *namespace_name, *job_id, *group;
@@ -207,6 +219,7 @@ typedef struct {
     COMMAND(mark_stable, 23, MarkStable, mark_stable_type, apply_mark_stable) \
     COMMAND(withdraw_service, 30, WithdrawService, withdraw_service_type, apply_withdraw_service) \
     COMMAND(stop_children, 31, StopChildren, stop_children_type, apply_stop_children, .since = 2) \
+    COMMAND(rebalance_job, 32, RebalanceJob, rebalance_job_type, apply_rebalance_job, .since = 2) \
     COMMAND(edit_acl, 40, struct EditAcl, edit_acl_type, apply_edit_acl)
 
 #define COMMAND_MEMBER(member, number, Struct, ...) Struct *member;

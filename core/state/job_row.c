@@ -44,7 +44,8 @@ const Type job_row_type = TYPE(JobRow,
     FIELD(JobRow, forced_index, INT, 7, NULL),
     FIELD(JobRow, awaited, STRINGS, 8, NULL, .since = 2),
     FIELD(JobRow, cancel_index, INT, 9, NULL, .since = 2),
-    FIELD(JobRow, cancel_pending_index, INT, 10, NULL, .since = 2));
+    FIELD(JobRow, cancel_pending_index, INT, 10, NULL, .since = 2),
+    FIELD(JobRow, rebalanced, IDS, 11, NULL, .since = 2));
 /* clang-format on */
 
 const JobVersion *job_row_version(const JobRow *row, int64_t version)
@@ -117,6 +118,7 @@ JobRow *job_row_next(const JobRow *row, Job *job, const VersionOptions *options)
     vec_insert(&next->versions, 0, version);
     trim_versions(next, options->versions_kept);
     next->closed = false;
+    vec_free(&next->rebalanced);
     if (!options->only_scales)
         start_afresh(next, job);
     return next;

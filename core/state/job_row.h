@@ -51,6 +51,7 @@ typedef struct {
     /* The jobs in its `after` that have not been seen to succeed. One that has may then be collected. */
     Strings awaited;
     int64_t cancel_index, cancel_pending_index; /* of the last StopChildren of each kind */
+    Ids rebalanced; /* sorted: the allocations that the last RebalanceJob for this version is to move */
 } JobRow;
 
 extern const Type submission_type, job_version_type, scaling_event_type, group_ledger_type, job_row_type;

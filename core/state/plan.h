@@ -35,6 +35,7 @@ typedef enum {
     STOP_GANG_FAILED,
     STOP_GANG_RESTARTS,
     STOP_RECLAIMED,
+    STOP_REBALANCED,
 } StopReason;
 const char *stop_reason_text(StopReason reason);
 

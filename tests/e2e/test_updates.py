@@ -110,6 +110,25 @@ class Deployments(ClusterTest):
 
 
 class Drains(ClusterTest):
+    def test_a_rebalancing_moves_a_service_to_a_node_that_has_joined(self):
+        server = self.cluster.server()
+        old = self.cluster.client([server])
+        by_node = block("spread", 'attribute = "${node.unique.name}"')
+        quickly = block("migrate", 'min_healthy_time = "0s"')
+        server.cli("job", "run", job_file(self.cluster, "web", group(update(), quickly, by_node, task(FOREVER), count=4)))
+        assert "No move would" in server.cli("job", "rebalance", "web")
+        new = self.cluster.client([server])
+        moves = json.loads(server.cli("job", "rebalance", "-dry-run", "-json", "web"))["Moves"]
+        assert [(move["FromNodeName"], move["ToNodeName"]) for move in moves] == [(old.name, new.name)] * 2
+        assert server.api("/v1/job/web/rebalance/pending") == [] and len(server.allocs("web")) == 4
+
+        assert "is left to move" in server.cli("job", "rebalance", "web")
+        until("they have moved", lambda: len(server.allocs("web", "complete")) == 2)
+        assert sorted(a["NodeName"] for a in running(server, "web", 4)) == sorted([old.name, new.name] * 2)
+        assert "rebalanced" in server.allocs("web", "complete")[0]["DesiredDescription"]
+        submit(server, "sums", group(task(FOREVER)), kind="batch")
+        assert "only a service" in server.cli("job", "rebalance", "sums", status=1)
+
     def test_a_drain_moves_services_and_fails_the_batch_work_that_it_kills(self):
         server = self.cluster.server()
         old = self.cluster.client([server])

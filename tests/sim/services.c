@@ -1,5 +1,6 @@
 /* A story of services that are updated, drained and cut off, all at the same time. */
 #include "sim/turmoil.h"
+#include "state/movable.h"
 
 enum {
     STEPS = 500,
@@ -115,6 +116,19 @@ static void drain_node(Chaos *chaos)
         world_drain(chaos->world, node->id, is_calm(chaos) ? 0 : (roll(chaos, 5) - 1) * MINUTE, chance(chaos, 30));
 }
 
+static void rebalance(Chaos *chaos)
+{
+    const Job *job = job_row_job(any_row(chaos, TABLE_JOBS));
+    const JobEntry *entry = job ? state_job_entry(chaos->world->state, job->namespace_name, job->id) : NULL;
+    AUTO_ERROR Error *unmovable = entry ? job_entry_check_movable(entry) : NULL;
+    if (!entry || unmovable)
+        return;
+    AUTO_VEC Ids moves = chance(chaos, 85) ? world_find_moves(chaos->world, entry, NULL) : (Ids){0};
+    sim_trace("job %s: %zu allocations are to be rebalanced", job->id, moves.count);
+    if (world_rebalance(chaos->world, entry, moves)->refusal)
+        sim_fail("job %s: the moves that were found for it are refused", job->id);
+}
+
 static void steer(Chaos *chaos)
 {
     static const Steering actions[] = {STEER_PROMOTE, STEER_PROMOTE, STEER_PROMOTE, STEER_PROMOTE,
@@ -169,7 +183,7 @@ static void advance_task(Chaos *chaos)
 static const Happening events[] = {
     {lead, 60},      {catch_up, 25},     {advance_task, 170}, {register_job, 7},  {stop_job, 1},
     {upset_node, 7}, {drain_node, 4},    {steer, 8},          {pass_time, 8},     {collect, 2},
-    {audit, 10},     {change_leader, 2}, {deliver_stray, 6},  {take_snapshot, 1},
+    {audit, 10},     {change_leader, 2}, {deliver_stray, 6},  {take_snapshot, 1}, {rebalance, 8},
 };
 
 /* Returns whether any task had something to say. */
@@ -210,6 +224,10 @@ static void wind_down(Chaos *chaos)
     TREE_EACH (Deployment, deployment, &world->state->tables[TABLE_DEPLOYMENTS])
         if (deployment->status <= DEPLOYMENT_PAUSED)
             sim_fail("job %s: its deployment never ends", deployment->job_id);
+    TREE_EACH (JobRow, row, &world->state->tables[TABLE_JOBS])
+        VEC_EACH (id, &row->rebalanced)
+            if (is_calm(chaos) && state_alloc(world->state, id) && naive_is_live(state_alloc(world->state, id)))
+                sim_fail("job %s: its rebalancing never ends", job_row_job(row)->id);
 }
 
 /* A drain without a deadline rightly waits for as long as its service is short of healthy allocations. */

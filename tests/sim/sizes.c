@@ -239,6 +239,22 @@ static void explain(World *world)
     explainer_free(explainer);
 }
 
+static const Rebalancing *rebalance_for_a_turn(Rebalancer *rebalancer)
+{
+    TURN("finding moves");
+    return rebalance_some(rebalancer);
+}
+
+static void rebalance(World *world)
+{
+    if (job_entry_job(awkward_job(world))->kind != JOB_SERVICE)
+        return;
+    AUTO_VEC Ids moves = world_find_moves(world, awkward_job(world), rebalance_for_a_turn);
+    sim_trace("%zu allocations are to be rebalanced", moves.count);
+    TURN("applying a rebalancing");
+    world_rebalance(world, awkward_job(world), moves);
+}
+
 /* A version that has its groups in the opposite order, and that replaces the tasks or leaves them running. */
 static void update(World *world, bool replaces)
 {
@@ -275,6 +291,7 @@ static void live(World *world, Job *job)
     update(world, true);
     sim_trace("nodes join, and one is drained");
     add_nodes(world, NODES, 10);
+    rebalance(world);
     world_drain(world, world->state->node_slots.items[0]->id, MINUTE, false);
     settle(world);
     sim_trace("a new leader audits it");

@@ -87,6 +87,8 @@ static void alloc_changed(Steward *steward, const Change *change)
         check_replacement(steward->world->state, job_entry_job(change->job), after);
     if (stopped_for(after, STOP_DRAINED) || stopped_for(after, STOP_DRAIN_DEADLINE))
         check_drained(steward, node, after);
+    if (stopped_for(after, STOP_REBALANCED) && !sorted_ids_have(&change->job->row->rebalanced, after->id))
+        sim_fail("job %s: a rebalancing moved an allocation that it was not asked to", after->job->id);
 }
 
 static void changed(void *context, const Change *change)

@@ -6,6 +6,7 @@
 #include "model/job/job_validate.h"
 #include "model/record/record_json.h"
 #include "model/record/record_wire.h"
+#include "state/pinned.h"
 #include "state/snapshot.h"
 
 static void must(Error *error)
@@ -252,6 +253,31 @@ void world_report(World *world, const Alloc *alloc, ClientStatus status)
 void world_judge(World *world, const Alloc *alloc, Health health)
 {
     report(world, alloc, CLIENT_RUNNING, health);
+}
+
+Ids world_find_moves(World *world, const JobEntry *job, const Rebalancing *(*run_slice)(Rebalancer *rebalancer))
+{
+    AUTO_STATE State *view = state_pin(world->state);
+    const JobEntry *entry = state_pin_job(view, world->state, job);
+    CLEANUP(scheduler_free) Scheduler scheduler = {view, .policies = &world->policies};
+    AUTO_PLAN_CONTEXT PlanContext plan_context;
+    plan_context_begin(&plan_context, &scheduler, world->now_ns);
+    plan_context.dry_run = plan_context.pinned = true;
+    Rebalancer *rebalancer = rebalancer_new(pass_new(&plan_context, entry, entry->row, NULL));
+    const Rebalancing *result = NULL;
+    while (!result)
+        result = (run_slice ?: rebalance_some)(rebalancer);
+    Ids ids = {0};
+    VEC_EACH (move, &result->moves)
+        vec_push(&ids, move.alloc->id);
+    rebalancer_free(rebalancer);
+    return ids;
+}
+
+const Outcome *world_rebalance(World *world, const JobEntry *job, Ids alloc_ids)
+{
+    return world_do(world, &(RebalanceJob){RECORD_OF(rebalance_job_type), job->namespace_name, job->id, alloc_ids,
+                                           id_from(&world->random)});
 }
 
 void world_drain(World *world, Id node_id, int64_t deadline_ns, bool ignore_system)

@@ -3,6 +3,7 @@
 
 #include "broker/broker.h"
 #include "model/cluster/reschedule.h"
+#include "scheduler/rebalance.h"
 #include "server/gc_pass.h"
 #include "server/periodic.h"
 
@@ -70,6 +71,9 @@ void world_judge(World *world, const Alloc *alloc, Health health);
 /* A deadline of 0 is none. */
 void world_drain(World *world, Id node_id, int64_t deadline_ns, bool ignore_system);
 const Outcome *world_steer(World *world, const Deployment *deployment, Steering action);
+/* The allocations that a rebalancing would move. `run_slice` may be NULL; it stands in for rebalance_some. */
+Ids world_find_moves(World *world, const JobEntry *job, const Rebalancing *(*run_slice)(Rebalancer *rebalancer));
+const Outcome *world_rebalance(World *world, const JobEntry *job, Ids alloc_ids);
 /* Gives a namespace, which it makes if need be, a quota of its own name with this RegionLimit. */
 void world_set_quota(World *world, const char *namespace_name, const char *limit);
 /* Takes over the record. */

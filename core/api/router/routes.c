@@ -15,6 +15,7 @@ extern const Route debug_routes[];
 extern const Route deployment_routes[];
 extern const Route event_routes[];
 extern const Route job_plan_routes[];
+extern const Route job_rebalance_routes[];
 extern const Route job_routes[];
 extern const Route job_write_routes[];
 extern const Route metric_routes[];
@@ -47,6 +48,7 @@ static const Route *const sections[] = {
     deployment_routes,
     event_routes,
     job_plan_routes,
+    job_rebalance_routes,
     job_routes,
     job_write_routes,
     metric_routes,

@@ -15,6 +15,7 @@ extern const Command deployment_commands[];
 extern const Command eval_commands[];
 extern const Command job_change_commands[];
 extern const Command job_file_commands[];
+extern const Command job_rebalance_commands[];
 extern const Command job_restart_commands[];
 extern const Command job_run_commands[];
 extern const Command job_show_commands[];
@@ -82,7 +83,7 @@ static const Command *const tables[] = {
     eval_commands,
     job_change_commands,
     job_file_commands,
-    job_restart_commands,
+    job_rebalance_commands, job_restart_commands,
     job_run_commands,
     job_show_commands,
     job_why_commands,

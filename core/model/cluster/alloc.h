@@ -128,7 +128,7 @@ typedef struct {
     VEC(RescheduleEvent *) reschedules;
     char *stop_reason;
     bool no_shutdown_delay;
-    bool migrated;     /* a drain stopped it */
+    bool migrated;     /* a drain or a rebalancing stopped it */
     bool cut_short;    /* a drain or its gang stopped its batch work, so however its tasks end, it has failed */
     bool handed_over;  /* its room went to an allocation that waits on the node until this one has stopped */
     bool awaits_quota; /* it has taken over the quota of `previous`, and is not sent to its node until that has ended */

@@ -26,6 +26,17 @@ typedef struct {
 typedef VEC(void *) Records;
 typedef VEC(Id) Ids;
 
+static inline int compare_id_items(const void *a, const void *b)
+{
+    return id_compare(*(const Id *)a, *(const Id *)b);
+}
+
+/* For ids that are sorted by compare_id_items. */
+static inline bool sorted_ids_have(const Ids *ids, Id id)
+{
+    return ids->count && bsearch(&id, ids->items, ids->count, sizeof id, compare_id_items);
+}
+
 typedef struct {
     char *key;
     int64_t value;

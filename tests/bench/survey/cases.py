@@ -131,6 +131,7 @@ call("GET /v1/client/allocation/*/gc", refusal=409)
 call("GET /v1/job/*/submission", query="version=0", refusal=404)
 for each in "GET /v1/client/gc", "PUT /v1/client/gc", "GET /v1/client/stats", "GET /v1/client/metadata":
     call(each, query=on_real_node)
+call("GET /v1/job/*/rebalance", argument="parent", refusal=400)
 PLAIN = len(CASES)
 for each in "", "/summary", "/scale", "/why", "/deployment", "/versions":
     call(f"GET /v1/job/*{each}", argument="wide", note="(2,000 groups)")
@@ -271,6 +272,16 @@ call("DELETE /v1/job/*", argument="nowhere", query="purge=true", note="(2,000 gr
 def dispatches(site: Population) -> None:
     send_all(site.server, [("/v1/job/parent/dispatch", {})] * site.of(10_000))
     until("all have run", lambda: site.api("/v1/job/parent/summary")["Children"]["Dead"] > site.of(10_000), 120)
+
+
+@case("rebalancing 10,000", "PUT /v1/job/*/rebalance", "rebalance_job")
+def rebalance(site: Population) -> None:
+    site.api("/v1/jobs", service("packed", site.of(10_000), cpu=1, group={"Update": {"MaxParallel": 0}}))
+    until("it runs", lambda: site.api("/v1/job/packed/summary")["Summary"]["g"]["Running"] == site.of(10_000), 120)
+    site.api("/v1/job/packed/rebalance")
+    allocs = site.api("/v1/job/packed/allocations")[:site.of(1000)]
+    site.api("/v1/job/packed/rebalance", {"AllocIDs": [each["ID"] for each in allocs]})
+    site.api("/v1/job/packed", method="DELETE")
 
 
 @case("stopping 10,000 waiting dispatches", "PUT /v1/job/*/children/stop", "stop_children")
