@@ -156,7 +156,7 @@ static void changed(void *context, const Change *change)
 {
     Broker *broker = context;
     bool may_finish = change->table == TABLE_JOBS || (change->table == TABLE_ALLOCS && change->after);
-    if (may_finish && change->job->succeeded && change->job->dependents.count)
+    if (may_finish && change->job->outcome == JOB_SUCCEEDED && change->job->dependents.count)
         fanout_begin(broker, change->job, false);
     switch (change->table) {
     case TABLE_ALLOCS:

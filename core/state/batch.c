@@ -104,7 +104,7 @@ void job_row_set_awaited(const State *state, JobRow *row, const JobRow *earlier)
     strings_free(&row->awaited);
     VEC_EACH (name, &job->after) {
         const JobEntry *other = state_job_entry(state, job->namespace_name, name);
-        if (job_entry_job(other) ? !other->succeeded : !hash_get_text(&satisfied, name))
+        if (job_entry_job(other) ? other->outcome != JOB_SUCCEEDED : !hash_get_text(&satisfied, name))
             strings_add(&row->awaited, name);
     }
 }
@@ -112,7 +112,7 @@ void job_row_set_awaited(const State *state, JobRow *row, const JobRow *earlier)
 bool state_job_has_succeeded(const State *state, const char *namespace_name, const char *id)
 {
     const JobEntry *entry = state_job_entry(state, namespace_name, id);
-    return entry && entry->succeeded;
+    return entry && entry->outcome == JOB_SUCCEEDED;
 }
 
 const char *job_entry_awaited(const State *state, const JobEntry *entry)

@@ -85,6 +85,7 @@ static void count_job(State *state, const JobEntry *entry, int64_t sign)
     if (entry->parent) {
         entry->parent->children[entry->status] += sign;
         entry->parent->children_by_phase[entry->phase] += sign;
+        entry->parent->failed_children += entry->outcome == JOB_FAILED ? sign : 0;
         entry->parent->busy_children += entry->busy ? sign : 0;
         entry->parent->index = state->index;
     }
@@ -127,13 +128,17 @@ static JobStatus derive_status(const JobEntry *entry)
     return JOB_DEAD;
 }
 
-static bool has_succeeded(const JobEntry *entry, JobStatus status)
+static JobOutcome derive_outcome(const JobEntry *entry, JobStatus status)
 {
     const Job *job = job_entry_job(entry);
-    bool succeeded = status == JOB_DEAD && job->kind == JOB_BATCH && !job->stop;
-    for (size_t group = 0; succeeded && group < job->groups.count; group++)
-        succeeded = entry->tallies[group].finished >= job->groups.items[group]->count;
-    return succeeded;
+    if (status != JOB_DEAD || job->stop)
+        return status == JOB_DEAD ? JOB_STOPPED : JOB_UNDECIDED;
+    for (size_t group = 0; group < job->groups.count; group++) {
+        const GroupTally *counts = &entry->tallies[group];
+        if (counts->given_up || (job->kind != JOB_SYSBATCH && counts->finished < job->groups.items[group]->count))
+            return JOB_FAILED;
+    }
+    return job_is_batch(job) ? JOB_SUCCEEDED : JOB_UNDECIDED;
 }
 
 static ChildPhase derive_phase(const JobEntry *entry, JobStatus status)
@@ -154,13 +159,14 @@ static void refresh(State *state, JobEntry *entry)
     JobStatus status = derive_status(entry);
     bool busy = status == JOB_PENDING || status == JOB_RUNNING || entry->unended;
     ChildPhase phase = derive_phase(entry, status);
-    entry->succeeded = has_succeeded(entry, status);
-    if (status == entry->status && busy == entry->busy && phase == entry->phase)
+    JobOutcome outcome = derive_outcome(entry, status);
+    if (status == entry->status && busy == entry->busy && phase == entry->phase && outcome == entry->outcome)
         return;
     count_job(state, entry, -1);
     entry->status = (uint8_t)status;
     entry->busy = busy;
     entry->phase = (uint8_t)phase;
+    entry->outcome = (uint8_t)outcome;
     count_job(state, entry, 1);
 }
 

@@ -70,10 +70,18 @@ static JobEntry *pin_outline(State *view, const JobEntry *entry)
     if (copy)
         return copy;
     copy = NEW(JobEntry);
-    *copy = (JobEntry){xstrdup(entry->namespace_name), xstrdup(entry->id),   .row = entry->row,
-                       .index = entry->index,          .live = entry->live,  .unended = entry->unended,
-                       .status = entry->status,        .busy = entry->busy,  .busy_children = entry->busy_children,
-                       .succeeded = entry->succeeded,  .phase = entry->phase};
+    *copy = (JobEntry){xstrdup(entry->namespace_name),
+                       xstrdup(entry->id),
+                       .row = entry->row,
+                       .index = entry->index,
+                       .live = entry->live,
+                       .unended = entry->unended,
+                       .status = entry->status,
+                       .busy = entry->busy,
+                       .busy_children = entry->busy_children,
+                       .outcome = entry->outcome,
+                       .failed_children = entry->failed_children,
+                       .phase = entry->phase};
     memcpy(copy->children, entry->children, sizeof copy->children);
     memcpy(copy->children_by_phase, entry->children_by_phase, sizeof copy->children_by_phase);
     tree_put(&view->job_entries, copy);

@@ -54,6 +54,14 @@ typedef enum {
     CHILD_RUNNING,
 } ChildPhase;
 
+/* How a job that is dead came to be so. */
+typedef enum {
+    JOB_UNDECIDED,
+    JOB_SUCCEEDED, /* it is batch work, and all of it is done */
+    JOB_FAILED,
+    JOB_STOPPED,
+} JobOutcome;
+
 typedef struct JobEntry JobEntry;
 typedef struct NamespaceEntry NamespaceEntry;
 
@@ -77,12 +85,13 @@ struct JobEntry {
     JobEntry *parent;
     int64_t children[JOB_DEAD + 1]; /* by status */
     int64_t busy_children;          /* those that are not dead, or whose tasks have yet to stop */
+    int64_t failed_children;
     int64_t children_by_phase[CHILD_RUNNING + 1];
     Hash children_by_token;
     Tree dependents; /* the entries whose rows await this job, unless they are stopped */
     bool busy;
-    bool succeeded; /* it is a batch job, and all its work is done */
-    uint8_t phase;  /* ChildPhase */
+    uint8_t outcome; /* JobOutcome */
+    uint8_t phase;   /* ChildPhase */
 
     Ints revisions; /* its keys in job_entries_by_revision */
     /* The broker's own. */

@@ -36,6 +36,26 @@ class Batch(ClusterTest):
         agent.cli("job", "eval", "-detach", "-force-reschedule", "etl")
         self.assertEqual(written(log, 4), ["fetch", "mix", "mix", "load"])
 
+    def test_a_dispatch_is_waited_for_and_lists_tell_how_it_ended(self):
+        agent = self.cluster.single()
+        submit(agent, "nightly", block("parameterized", 'meta_required = ["code"]'),
+               group(NO_RESTART, NO_RESCHEDULE, task("echo out; exit $NOMAD_META_code")), kind="batch")
+        self.assertNotIn("out", agent.cli("job", "dispatch", "-wait", "-meta", "code=0", "nightly"))
+        self.assertIn("out\n", agent.cli("job", "dispatch", "-follow", "-meta", "code=42", "nightly", status=42))
+        for _ in range(2):
+            agent.cli("job", "dispatch", "-wait", "-idempotency-token", "once", "-meta", "code=3", "nightly", status=3)
+        listed = agent.cli("job", "status", "nightly")
+        self.assertEqual((listed.count("dead (succeeded)"), listed.count("dead (failed)")), (1, 2))
+        self.assertEqual(agent.api("/v1/job/nightly/summary")["FailedChildren"], 2)
+        failures = json.loads(agent.cli("job", "status", "-json", "-filter", 'Outcome == "failed"'))
+        self.assertEqual(len(failures), 2)
+        self.assertIn("-detach", agent.cli("job", "dispatch", "-wait", "-detach", "nightly", status=1))
+
+    def test_a_gang_that_is_waited_for_gives_the_status_of_the_member_that_failed(self):
+        script = f"[ $NOMAD_ALLOC_INDEX = 2 ] && exit 9; {FOREVER}"
+        path = job_file(self.cluster, "mpi", group(GANG, NO_RESTART, NO_RESCHEDULE, task(script), count=4), kind="batch")
+        self.cluster.single().cli("job", "run", "-wait", path, status=9)
+
     def test_mistakes_in_batch_settings_are_refused_by_name(self):
         def steps(*pairs):
             return [group(f"after = {json.dumps([other])}", task("true"), name=name) for name, other in pairs]

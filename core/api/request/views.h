@@ -8,6 +8,7 @@
 typedef struct {
     Job job; /* with its status */
     const JobEntry *entry;
+    uint8_t outcome; /* JobOutcome */
 } JobView;
 
 typedef struct {

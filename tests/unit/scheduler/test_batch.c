@@ -81,13 +81,13 @@ static void a_failed_step_holds_back_what_follows_even_through_an_empty_step(voi
     assert_int_equal(job_named("etl")->live, 1);
     end_one("etl", CLIENT_FAILED);
     assert_int_equal(job_named("etl")->status, JOB_DEAD);
-    assert_false(job_named("etl")->succeeded);
+    assert_int_equal(job_named("etl")->outcome, JOB_FAILED);
     resume("etl");
     assert_string_equal(running_step("etl"), "g");
     end_one("etl", CLIENT_COMPLETE);
     assert_string_equal(running_step("etl"), "load");
     end_one("etl", CLIENT_COMPLETE);
-    assert_true(job_named("etl")->succeeded);
+    assert_int_equal(job_named("etl")->outcome, JOB_SUCCEEDED);
 }
 
 static void a_job_is_kept_while_another_awaits_it_and_no_longer(void **state)

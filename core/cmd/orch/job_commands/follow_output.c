@@ -1,4 +1,5 @@
-/* Streams the output of a batch job until it has ended. Standard output gets nothing but the tasks' own. */
+/* Waits for a batch job to end, and may stream its output meanwhile. Standard output gets nothing but the tasks' own.
+ */
 #include <pthread.h>
 #include <unistd.h>
 
@@ -22,7 +23,7 @@ typedef struct {
 
 typedef struct {
     const Cli *cli;
-    bool labelled;
+    bool streams, labelled;
     Hash seen; /* of logs and of notes */
     pthread_t readers[MOST_READERS];
     size_t reader_count;
@@ -155,7 +156,8 @@ static int status_of_task(const json_t *state, const char **cause)
     return status > 0 && status < 256 ? (int)status : 1;
 }
 
-/* Takes up the logs of the tasks that have started. Sets `status` if the allocation has ended badly for good. */
+/* Takes up the logs of the tasks that have started. Sets `status` if the allocation has ended badly for good. A task's
+ * own status says more than the 1 of one that was stopped because of it. */
 static Error *look_at(Follower *follower, const json_t *alloc, int *status)
 {
     int own = get_is(alloc, "ClientStatus", "complete") && get_is(alloc, "DesiredStatus", "run") ? 0 : 1;
@@ -163,7 +165,7 @@ static Error *look_at(Follower *follower, const json_t *alloc, int *status)
     VEC_EACH (task, &tasks) {
         const json_t *state = json_object_get(get(alloc, "TaskStates"), task);
         AUTO_FREE char *name = xasprintf("task \"%s\" of allocation %.8s", task, get_text(alloc, "ID"));
-        if (get_time(state, "StartedAt") > 0 && is_news(follower, name)) {
+        if (follower->streams && get_time(state, "StartedAt") > 0 && is_news(follower, name)) {
             TRY(add_log(follower, alloc, task, STDOUT_FILENO));
             TRY(add_log(follower, alloc, task, STDERR_FILENO));
         }
@@ -174,8 +176,8 @@ static Error *look_at(Follower *follower, const json_t *alloc, int *status)
             note_once(follower, note);
         }
     }
-    if (!*status && !*get_text(alloc, "NextAllocation"))
-        *status = own;
+    if (*status <= 1 && !*get_text(alloc, "NextAllocation"))
+        *status = MAX(*status, own);
     return NULL;
 }
 
@@ -208,34 +210,47 @@ static Error *follow_job(Cli *cli, Follower *follower, const char *id, int64_t r
     int64_t index = 0, first_version = -1;
     for (bool over = false; !over;) {
         TRY(remote_await(cli, &index, &job, "/v1/job/%s", id));
-        TRY(remote_get(cli, &allocs, "/v1/job/%s/allocations", id));
         first_version = first_version < 0 ? get_int(job, "Version") : first_version;
         follower->labelled |= has_several_tasks(job);
         over = get_is(job, "Status", "dead");
+        if (over || follower->streams)
+            TRY(remote_get(cli, &allocs, "/v1/job/%s/allocations", id));
         cli->status = 0;
         JSON_EACH (alloc, allocs)
             if (get_int(alloc, "JobVersion") >= first_version)
                 TRY(look_at(follower, alloc, &cli->status));
-        if (!over)
+        if (!over && (follower->streams || get_is(job, "Status", "pending")))
             TRY(note_delays(cli, follower, id));
     }
     bool ran_now = get_int(job, "JobModifyIndex") >= registered_index;
     JSON_EACH (alloc, allocs)
         ran_now |= get_int(alloc, "ModifyIndex") >= registered_index;
-    if (!ran_now && !json_array_size(allocs))
+    if (!ran_now && !json_array_size(allocs) && follower->streams)
         return error_new(ERROR_NOT_FOUND, "the job is unchanged and had ended, and its output is gone. " TO_RUN_AGAIN);
     if (!ran_now)
-        note_once(follower, "the job is unchanged and had ended, so this is its earlier output. " TO_RUN_AGAIN);
-    if (get_bool(job, "Stop")) {
+        note_once(follower,
+                  "the job is unchanged and had ended, so this is its earlier output and status. " TO_RUN_AGAIN);
+    if (get_bool(job, "Stop"))
         note_once(follower, "the job was stopped");
+    /* The allocation that failed may have been collected. */
+    AUTO_JSON json_t *summary = NULL;
+    AUTO_ERROR Error *gone = cli->status ? NULL : remote_get(cli, &summary, "/v1/job/%s/summary", id);
+    if (get_bool(job, "Stop") || get_is(summary, "Outcome", "failed"))
         cli->status = MAX(cli->status, 1);
-    }
     return NULL;
 }
 
-Error *follow_output(Cli *cli, const char *job_id, int64_t registered_index)
+bool wants_to_await_end(const Cli *cli)
 {
-    Follower follower = {.cli = cli, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    return cli_switch(cli, "follow") || cli_switch(cli, "wait");
+}
+
+Error *await_end(Cli *cli, const char *job_id, int64_t registered_index)
+{
+    Follower follower = {.cli = cli,
+                         .streams = cli_switch(cli, "follow"),
+                         .lock = PTHREAD_MUTEX_INITIALIZER,
+                         .changed = PTHREAD_COND_INITIALIZER};
     Error *error = follow_job(cli, &follower, job_id, registered_index);
     if (error) {
         /* The logs may never end. */

@@ -167,6 +167,10 @@ static Error *job_dispatch(Cli *cli)
     AUTO_JSON json_t *job = NULL;
     AUTO_JSON json_t *answer = NULL;
     TRY(find_parent(cli, "ParentID == \"\" and ParameterizedJob is not nil", &job));
+    if (wants_to_await_end(cli) && cli_switch(cli, "detach"))
+        return cli_misuse(cli, "-detach goes with neither -wait nor -follow");
+    if (wants_to_await_end(cli) && json_is_object(get(job, "Periodic")))
+        return cli_misuse(cli, "a dispatch of job \"%s\" is periodic, and has no end to wait for", get_text(job, "ID"));
     json_t *body = BODY("{ss so ss ss sI}", "JobID", get_text(job, "ID"), "Meta", json_of_map(&meta), "Payload",
                         buf_text(&encoded), "IdPrefixTemplate", text_or_empty(cli_text(cli, "id-prefix-template")),
                         "Priority", (json_int_t)cli_number(cli, "priority", 0));
@@ -179,7 +183,14 @@ static Error *job_dispatch(Cli *cli)
     TRY(remote_put(cli, body, &answer, "/v1/job/%s/dispatch?idempotency_token=%s", get_text(job, "ID"),
                    cli_text(cli, "idempotency-token")));
     print_warning(get_text(answer, "Warnings"));
-    say("Dispatched Job ID = %s", get_text(answer, "DispatchedJobID"));
+    const char *child_id = get_text(answer, "DispatchedJobID");
+    AUTO_FREE char *dispatched = xasprintf("Dispatched Job ID = %s", child_id);
+    if (cli_switch(cli, "follow"))
+        print_problem("Note", dispatched);
+    else
+        say("%s", dispatched);
+    if (wants_to_await_end(cli))
+        return await_end(cli, child_id, 0);
     return follow_eval(cli, get_text(answer, "EvalID"));
 }
 
@@ -233,7 +244,7 @@ const Command job_change_commands[] = {
          TEXT("idempotency-token", "TOKEN", "If a job was dispatched with this token, name that one and run no other."),
          TEXT("after", "JOB", "Start only once this job has succeeded. It may be repeated."),
          TEXT("id-prefix-template", "TEXT", "Put this into the new job's id."),
-         NUMBER("priority", "PRIORITY", "Run it with this priority, in place of the job's."), DETACH_FLAG,
+         NUMBER("priority", "PRIORITY", "Run it with this priority, in place of the job's."), AWAIT_FLAGS, DETACH_FLAG,
          VERBOSE_FLAG),
      .run = job_dispatch},
     {"job periodic force", "JOB", "Launch a periodic job now", NULL, FLAGS(DETACH_FLAG, VERBOSE_FLAG),

@@ -40,13 +40,15 @@ static Error *read_job(Cli *cli, json_t **job, json_t **submission)
 static Error *check_followable(const Cli *cli, const json_t *job)
 {
     if (cli_switch(cli, "detach"))
-        return cli_misuse(cli, "give -follow or -detach, not both");
+        return cli_misuse(cli, "-detach goes with neither -wait nor -follow");
     AUTO_FREE char *arguments = job_arguments(cli, get_text(job, "ID"));
     if (!text_ends_with(get_text(job, "Type"), "batch"))
-        return cli_misuse(cli, "-follow is for a batch job, which ends; for this one, try: orch logs -f -job %s",
+        return cli_misuse(cli,
+                          "-wait and -follow are for a batch job, which ends; for this one, try: orch logs -f -job %s",
                           arguments);
     if (get(job, "ParameterizedJob") || get(job, "Periodic"))
-        return cli_misuse(cli, "-follow is for a job that runs at once, and not for a periodic or parameterized one");
+        return cli_misuse(
+            cli, "-wait and -follow are for a job that runs at once, and not for a periodic or parameterized one");
     return NULL;
 }
 
@@ -60,7 +62,7 @@ static Error *job_run(Cli *cli)
         AUTO_JSON json_t *wrapped = BODY("{sO}", "Job", job);
         return print_json(wrapped);
     }
-    if (cli_switch(cli, "follow"))
+    if (wants_to_await_end(cli))
         TRY(check_followable(cli, job));
     json_t *body =
         BODY("{sO sO? sb sI sb sb sI}", "Job", job, "Submission", submission, "EnforceIndex",
@@ -69,8 +71,8 @@ static Error *job_run(Cli *cli)
              cli_switch(cli, "preserve-resources"), "EvalPriority", (json_int_t)cli_number(cli, "eval-priority", 0));
     TRY_WRAP(remote_put(cli, body, &answer, "/v1/jobs"), "job \"%s\" was not registered", get_text(job, "ID"));
     print_warning(get_text(answer, "Warnings"));
-    if (cli_switch(cli, "follow"))
-        return follow_output(cli, get_text(job, "ID"), get_int(answer, "EvalCreateIndex"));
+    if (wants_to_await_end(cli))
+        return await_end(cli, get_text(job, "ID"), get_int(answer, "EvalCreateIndex"));
     say("Job \"%s\" is registered.", get_text(job, "ID"));
     AUTO_FREE char *arguments = job_arguments(cli, get_text(job, "ID"));
     if (get(job, "ParameterizedJob"))
@@ -148,9 +150,7 @@ const Command job_run_commands[] = {
      "The exit status is 0 if all was placed, 1 after an error or if the deployment failed, and 2 if some work waits. "
      "A "
      "deployment is followed also while its work waits, for up to its progress deadline.",
-     FLAGS(JOB_FILE_FLAGS, DETACH_FLAG, VERBOSE_FLAG,
-           SWITCH("follow", "Print a batch job's output until it has ended, and exit with the status of a task that "
-                            "failed, or 0. With several tasks, each line starts with its task's name."),
+     FLAGS(JOB_FILE_FLAGS, DETACH_FLAG, VERBOSE_FLAG, AWAIT_FLAGS,
            NUMBER("check-index", "INDEX",
                   "Run it only if the job's modify index, which \"job plan\" prints, is still "
                   "this. With 0, only if the job is new."),

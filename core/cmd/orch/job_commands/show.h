@@ -25,8 +25,13 @@ MUST_USE Error *follow_deployment(Cli *cli, const char *id);
 /* The same for one whose work waits. No deadline runs for a group until some of it is placed, so this gives up, with
  * STATUS_WORK_WAITS, on a group that stays wholly unplaced for as long as its progress deadline. */
 MUST_USE Error *follow_waiting_deployment(Cli *cli, const char *id);
-/* Streams a batch job's output until it has ended, and takes its exit status. */
-MUST_USE Error *follow_output(Cli *cli, const char *job_id, int64_t registered_index);
+#define AWAIT_FLAGS                                                                                                    \
+    SWITCH("wait", "Wait until a batch job has ended, and exit with the status of a task that failed, or 0."),         \
+        SWITCH("follow", "As -wait, and print its output. With several tasks, each line starts with its task's name.")
+/* Whether one of those was given. */
+bool wants_to_await_end(const Cli *cli);
+/* Does as they say. */
+MUST_USE Error *await_end(Cli *cli, const char *job_id, int64_t registered_index);
 void show_one_deployment(const Cli *cli, const json_t *deployment);
 
 /* Each prints all about the thing with this id or prefix. */

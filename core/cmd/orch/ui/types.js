@@ -2,7 +2,8 @@
 
 /**
  * @typedef {Record<'Queued'|'Starting'|'Running'|'Complete'|'Failed'|'Lost'|'Unknown', number>} Counts
- * @typedef {{Summary: Record<string, Counts>, Children: {Pending: number, Running: number, Dead: number}}} Summary
+ * @typedef {{Outcome: string, Summary: Record<string, Counts>,
+ *   Children: {Pending: number, Running: number, Dead: number}, FailedChildren: number}} Summary
  * @typedef {{ID: string, Namespace: string, ParentID: string, Type: string, Priority: number, Status: string,
  *   Stop: boolean, NodePool: string, Datacenters: string[]|null, SubmitTime: number, JobModifyIndex: number}} JobBasics
  * @typedef {JobBasics & {JobSummary: Summary, Periodic: boolean, ParameterizedJob: boolean}} JobStub

@@ -8,7 +8,7 @@ import { age, count, percent, share } from './format.js';
 export const PAGE_ROWS = 100;
 
 const TONES = new Map(Object.entries({
-  good: 'running ready healthy successful probed placed',
+  good: 'running ready healthy successful succeeded probed placed',
   busy: 'pending starting initializing canary deploying',
   warn: 'queued waiting draining ineligible paused unknown disconnected estimated full quota unavailable delayed stopping',
   bad: 'failed lost down unhealthy never no-nodes',
