@@ -4,6 +4,7 @@ import base64
 import json
 import lzma
 import os
+import signal
 import ssl
 import subprocess
 import tarfile
@@ -11,11 +12,12 @@ import threading
 import urllib.parse
 
 from certificates import Authority
+from disks import cut_power, make_disk
 from engine import enter_namespaces
-from harness import require, until
+from harness import descendants, require, until
 from oci import (ARCHITECTURE, OCI, OciTest, Registry, busybox, configuration, digest, entry, hard_link, layer,
                  quick_gzip, symlink)
-from support import block, ended, events, running
+from support import alive, block, ended, events, mounts_below, running
 
 LOGIN = block("auth", 'username = "reader"', 'password = "sesame:?"')
 BASIC = "Basic " + base64.b64encode(b"reader:sesame:?").decode()
@@ -391,6 +393,28 @@ class Collection(ImageTest):
         assert self.execute(alloc, "cat", "/name") == "old"
         self.agent.cli("job", "stop", "-detach", job)
         until("all has gone", lambda: not any(map(self.stored, ("layers", "runs", "staging"))))
+
+    def test_an_image_is_whole_after_a_loss_of_power_and_its_container_is_cleared_away(self):
+        make_disk(self.cluster.dir / "both1", 2048)
+        self.start()
+        noise = os.urandom(100_000)
+        image = self.registry.push("a:1", layer(entry("deep/er/noise", noise)))
+        retry = block("restart", "attempts = 1", 'delay = "0s"')
+        [alloc] = running(self.agent, self.launch(self.box("exec sleep 600", image=image, extra=retry)))
+        [run] = self.stored("runs")
+        self.registry.hook = lambda request: request.answer(404)
+        # The container holds the disk by a mount alone, so it is ended here, where nothing can take note of it.
+        _, shim, *container = descendants()
+        for pid in self.agent.process.pid, shim:
+            os.kill(pid, signal.SIGSTOP)
+        for pid in container:
+            os.kill(pid, signal.SIGKILL)
+        until("it is gone", lambda: not any(map(alive, container)))
+        cut_power(self.agent, synced=("client/allocations",))
+        self.agent.start()
+        until("it runs again", lambda: digest(noise)[7:] in self.execute(alloc, "sha256sum", "/deep/er/noise"))
+        until("the old run has gone", lambda: run not in self.stored("runs"))
+        assert not mounts_below(self.store)
 
     def test_an_image_that_has_lost_a_layer_is_pulled_again(self):
         self.start()

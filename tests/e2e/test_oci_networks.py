@@ -76,6 +76,14 @@ class Networks(OciTest):
         self.agent.cli("job", "stop", "-detach", job)
         until("nothing is left", lambda: not self.namespaces())
 
+    def test_a_driver_in_a_process_of_its_own_gets_one_too(self):
+        isolated = block('plugin "oci"', 'isolation = "process"', block("config", 'serves = ["docker"]'))
+        self.agent = self.cluster.single(top=isolated)
+        job = self.launch(network(port="static = 18084, to = 81"), self.server('ports = ["http"]'))
+        assert until("it answers", lambda: fetch(18084))[1] == "81"
+        self.agent.cli("job", "stop", "-detach", job)
+        until("nothing is left", lambda: not self.namespaces())
+
     def test_it_may_be_in_the_hosts_or_the_groups(self):
         self.start()
         look = "readlink /proc/self/ns/net; hostname; hostname -i"

@@ -88,10 +88,8 @@ static OrchStrings set_aside(const Oci *driver, OrchCall *call)
 static void collect(const Oci *driver, OrchCall *call)
 {
     ORCH_AUTO_STRINGS OrchStrings unwanted = set_aside(driver, call);
-    ORCH_AUTO_FREE char *layers = store_path(driver->host, LAYERS, "");
-    ORCH_AUTO_CLOSE int folder = unwanted.count ? open(layers, O_RDONLY | O_CLOEXEC) : -1;
     /* A loss of power must not bring back a layer that has lost some of its files. */
-    if (folder < 0 || fsync(folder) != 0)
+    if (unwanted.count == 0 || !store_sync(driver->host, LAYERS))
         return;
     for (size_t i = 0; i < unwanted.count; i++) {
         ORCH_AUTO_FREE char *path = store_path(driver->host, STAGING, unwanted.items[i]);

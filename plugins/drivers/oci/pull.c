@@ -160,7 +160,8 @@ static bool fetch(void *context, OrchCall *call)
     ORCH_AUTO_FREE char *own = store_run_path(host, pull->task->run_id, IMAGE_RECORD);
     /* Another task may be loading a different image under the same name, so this one takes its own at once. */
     bool is_stored = run_puller(pull, call, staging) &&
-                     ((link(record, own) == 0 && rename(record, stored) == 0) || fail_to(call, "write", stored));
+                     ((link(record, own) == 0 && rename(record, stored) == 0 && store_sync(host, IMAGES)) ||
+                      fail_to(call, "write", stored));
     OrchLocalCall quiet = orch_local_call(-1); /* The collector sees to what stays. */
     remove_tree_in_call(is_stored ? call : &quiet.call, staging);
     return is_stored;

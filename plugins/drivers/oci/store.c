@@ -45,6 +45,13 @@ OrchStrings store_list(const OrchHost *host, const char *folder)
     return names;
 }
 
+bool store_sync(const OrchHost *host, const char *folder)
+{
+    ORCH_AUTO_FREE char *path = store_path(host, folder, "");
+    ORCH_AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd >= 0 && fsync(fd) == 0;
+}
+
 /* Only root may enter them, since images have set-uid programs and devices. */
 bool store_create(const OrchHost *host, OrchCall *call)
 {

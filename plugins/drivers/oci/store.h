@@ -23,6 +23,8 @@ char *store_image_path(const OrchHost *host, const char *name);
 /* The path of a file of a run's. */
 char *store_run_path(const OrchHost *host, const char *run_id, const char *file);
 OrchStrings store_list(const OrchHost *host, const char *folder);
+/* Writes the names in one of the folders to the disk. */
+bool store_sync(const OrchHost *host, const char *folder);
 /* Makes the folders, if need be. */
 bool store_create(const OrchHost *host, OrchCall *call);
 
