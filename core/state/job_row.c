@@ -109,6 +109,7 @@ JobRow *job_row_next(const JobRow *row, Job *job, const VersionOptions *options)
     job->revision = job->modify_index = options->index;
     job->submit_time_ns = options->time_ns;
     job->status = JOB_UNSUBMITTED;
+    job->outcome = JOB_UNDECIDED;
     job->stable = false; /* The row knows. */
 
     JobRow *next = row ? record_clone(row) : record_new(&job_row_type);

@@ -54,14 +54,6 @@ typedef enum {
     CHILD_RUNNING,
 } ChildPhase;
 
-/* How a job that is dead came to be so. */
-typedef enum {
-    JOB_UNDECIDED,
-    JOB_SUCCEEDED, /* it is batch work, and all of it is done */
-    JOB_FAILED,
-    JOB_STOPPED,
-} JobOutcome;
-
 typedef struct JobEntry JobEntry;
 typedef struct NamespaceEntry NamespaceEntry;
 

@@ -3,7 +3,8 @@
 
 JobView job_view(const JobEntry *entry, const Job *job)
 {
-    JobView view = {*job, entry, entry ? entry->outcome : JOB_UNDECIDED};
+    JobView view = {*job, entry};
+    view.job.outcome = job_entry_job(entry) == job ? entry->outcome : JOB_UNDECIDED;
     view.job.status = entry && entry->row ? entry->status : JOB_DEAD;
     if (job_entry_job(entry) == job)
         view.job.modify_index = entry->index;
@@ -12,15 +13,12 @@ JobView job_view(const JobEntry *entry, const Job *job)
     return view;
 }
 
-static const char *const outcome_names[] = {"", "succeeded", "failed", "stopped", NULL};
-
 void job_write_summary(JsonWriter *json, const JobEntry *entry)
 {
     const Job *job = job_entry_job(entry);
     json_begin_object(json);
     json_put_string(json, "JobID", job->id);
     json_put_string(json, "Namespace", job->namespace_name);
-    json_put_string(json, "Outcome", outcome_names[entry->outcome]);
     json_put_object(json, "Summary");
     for (size_t at = 0; at < job->groups.count; at++) {
         const int64_t *counts = entry->tallies[at].by_status;
@@ -76,7 +74,7 @@ const Type job_stub_type = TYPE(Job,
     COMPUTED("ParameterizedJob", write_is_parameterized),
     FIELD(Job, stop, BOOL, 0, "Stop"),
     FIELD(Job, status, ENUM, 0, "Status", .names = job_status_names),
-    FIELD(JobView, outcome, ENUM, 0, "Outcome", .names = outcome_names),
+    FIELD(Job, outcome, ENUM, 0, "Outcome", .flags = FIELD_OMIT_EMPTY, .names = job_outcome_names),
     COMPUTED("JobSummary", write_summary),
     FIELD(Job, create_index, INT, 0, "CreateIndex"),
     FIELD(Job, modify_index, INT, 0, "ModifyIndex"),

@@ -8,7 +8,6 @@
 typedef struct {
     Job job; /* with its status */
     const JobEntry *entry;
-    uint8_t outcome; /* JobOutcome */
 } JobView;
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include "model/job/job.h"
 
 const char *const job_kind_names[] = {"service", "batch", "system", "sysbatch", NULL};
+const char *const job_outcome_names[] = {"", "succeeded", "failed", "stopped", NULL};
 const char *const job_status_names[] = {"", "pending", "running", "dead", NULL};
 
 /* clang-format off */
@@ -251,6 +252,8 @@ const Type job_type = TYPE(Job,
     FIELD(Job, modify_index, INT, 25, "ModifyIndex", .bears = BEARS_ON_NEITHER, .flags = FIELD_FROM_SERVER),
     FIELD(Job, revision, INT, 26, "JobModifyIndex", .bears = BEARS_ON_NEITHER, .flags = FIELD_FROM_SERVER),
     FIELD(Job, status, ENUM, 27, "Status", .bears = BEARS_ON_NEITHER, .flags = FIELD_FROM_SERVER, .names = job_status_names),
+    FIELD(Job, outcome, ENUM, 0, "Outcome", .bears = BEARS_ON_NEITHER, .flags = FIELD_FROM_SERVER | FIELD_OMIT_EMPTY,
+          .names = job_outcome_names),
     FIELD(Job, stable, BOOL, 28, "Stable", .bears = BEARS_ON_NEITHER, .flags = FIELD_FROM_SERVER),
     FIELD(Job, update, RECORD, 29, "Update", .bears = BEARS_ON_NEITHER, .file = "update", .type = &update_strategy_type),
     FIELD(Job, reschedule, RECORD, 30, "Reschedule", .bears = BEARS_ON_NEITHER, .file = "reschedule", .type = &reschedule_policy_type),

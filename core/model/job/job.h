@@ -232,6 +232,15 @@ typedef enum {
     JOB_RUNNING,
     JOB_DEAD
 } JobStatus;
+
+/* How a job that is dead came to be so. */
+typedef enum {
+    JOB_UNDECIDED,
+    JOB_SUCCEEDED, /* it is batch work, and all of it is done */
+    JOB_FAILED,
+    JOB_STOPPED,
+} JobOutcome;
+extern const char *const job_outcome_names[];
 extern const char *const job_kind_names[], *const job_status_names[];
 
 typedef struct {
@@ -271,7 +280,8 @@ typedef struct {
      * but stopped versions, which no allocation has, may share one. */
     int64_t version, submit_time_ns, create_index, modify_index, revision;
     /* Filled in only for the API. */
-    uint8_t status; /* JobStatus */
+    uint8_t status;  /* JobStatus */
+    uint8_t outcome; /* JobOutcome; only in what the API shows */
     bool stable;
 } Job;
 typedef VEC(Job *) Jobs;

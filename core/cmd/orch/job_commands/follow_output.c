@@ -233,9 +233,7 @@ static Error *follow_job(Cli *cli, Follower *follower, const char *id, int64_t r
     if (get_bool(job, "Stop"))
         note_once(follower, "the job was stopped");
     /* The allocation that failed may have been collected. */
-    AUTO_JSON json_t *summary = NULL;
-    AUTO_ERROR Error *gone = cli->status ? NULL : remote_get(cli, &summary, "/v1/job/%s/summary", id);
-    if (get_bool(job, "Stop") || get_is(summary, "Outcome", "failed"))
+    if (get_bool(job, "Stop") || get_is(job, "Outcome", "failed"))
         cli->status = MAX(cli->status, 1);
     return NULL;
 }

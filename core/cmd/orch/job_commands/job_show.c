@@ -11,10 +11,10 @@ static bool has(const json_t *job, const char *block)
     return value && !json_is_false(value);
 }
 
-/* Such as "dead (failed)". `summary` may be NULL. */
-static char *status_text(const json_t *job, const json_t *summary)
+/* Such as "dead (failed)". */
+static char *status_text(const json_t *job)
 {
-    const char *outcome = get_bool(job, "Stop") ? "stopped" : get_text(summary, "Outcome");
+    const char *outcome = get_bool(job, "Stop") ? "stopped" : get_text(job, "Outcome");
     return *outcome ? xasprintf("%s (%s)", get_text(job, "Status"), outcome) : xstrdup(get_text(job, "Status"));
 }
 
@@ -26,7 +26,7 @@ void show_job_list(const json_t *jobs, bool with_namespace)
         bool parameterized = has(job, "ParameterizedJob") && !*get_text(job, "ParentID");
         AUTO_FREE char *type = xasprintf("%s%s%s", get_text(job, "Type"), has(job, "Periodic") ? "/periodic" : "",
                                          parameterized ? "/parameterized" : "");
-        AUTO_FREE char *status = status_text(job, get(job, "JobSummary"));
+        AUTO_FREE char *status = status_text(job);
         table_add(&table, get_text(job, "ID"), with_namespace ? get_text(job, "Namespace") : NULL, type,
                   NUM(get_int(job, "Priority")), status, TIME(get_int(job, "SubmitTime")));
     }
@@ -64,10 +64,10 @@ static int64_t next_launch_ns(const json_t *job)
     return next_ns;
 }
 
-static void show_basics(const json_t *job, const json_t *summary)
+static void show_basics(const json_t *job)
 {
     AUTO_FREE char *datacenters = get_joined(job, "Datacenters");
-    AUTO_FREE char *status = status_text(job, summary);
+    AUTO_FREE char *status = status_text(job);
     Table table = {0};
     table_add(&table, "ID", get_text(job, "ID"));
     table_add(&table, "Name", get_text(job, "Name"));
@@ -111,7 +111,7 @@ static Error *show_children(Cli *cli, const json_t *job, const json_t *summary)
     heading("%s Jobs", is_parameterized(job) ? "Dispatched" : "Launched");
     table_add(&table, "ID", "Status");
     JSON_EACH (child, children) {
-        AUTO_FREE char *status = status_text(child, get(child, "JobSummary"));
+        AUTO_FREE char *status = status_text(child);
         if (get_is(child, "ParentID", get_text(job, "ID")))
             table_add(&table, get_text(child, "ID"), status);
     }
@@ -153,11 +153,11 @@ Error *show_job(Cli *cli, const char *prefix)
     TRY(find_job(cli, prefix, &job));
     const char *id = get_text(job, "ID");
     bool json = cli_switch(cli, "json");
-    TRY(remote_get(cli, &summary, "/v1/job/%s/summary", id));
     if (cli_switch(cli, "short") && !json) {
-        show_basics(job, summary);
+        show_basics(job);
         return NULL;
     }
+    TRY(remote_get(cli, &summary, "/v1/job/%s/summary", id));
     TRY(get_allocs(cli, job, &allocs));
     if (json || cli_switch(cli, "evals") || cli_switch(cli, "verbose"))
         TRY(remote_get(cli, &evals, "/v1/job/%s/evaluations", id));
@@ -169,7 +169,7 @@ Error *show_job(Cli *cli, const char *prefix)
                                        evals, "LatestDeployment", deployment);
         return print_json(whole);
     }
-    show_basics(job, summary);
+    show_basics(job);
     if (has(job, "Periodic") || is_parameterized(job))
         return show_children(cli, job, summary);
     if (show_summary(summary))

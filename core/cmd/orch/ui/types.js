@@ -2,9 +2,10 @@
 
 /**
  * @typedef {Record<'Queued'|'Starting'|'Running'|'Complete'|'Failed'|'Lost'|'Unknown', number>} Counts
- * @typedef {{Outcome: string, Summary: Record<string, Counts>,
+ * @typedef {{Summary: Record<string, Counts>,
  *   Children: {Pending: number, Running: number, Dead: number}, FailedChildren: number}} Summary
  * @typedef {{ID: string, Namespace: string, ParentID: string, Type: string, Priority: number, Status: string,
+ *   Outcome?: string,
  *   Stop: boolean, NodePool: string, Datacenters: string[]|null, SubmitTime: number, JobModifyIndex: number}} JobBasics
  * @typedef {JobBasics & {JobSummary: Summary, Periodic: boolean, ParameterizedJob: boolean}} JobStub
  * @typedef {{Name: string, Driver: string, Resources: {CPU: number, Cores: number, MemoryMB: number}}} Task

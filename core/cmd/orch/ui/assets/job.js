@@ -88,7 +88,7 @@ export function jobView(page, id, namespace = 'default') {
     const { job, summary, deployments, why, rows, more } = seen, held = (why.Groups ?? []).filter(isHeldUp);
     const reload = () => page.reload(), footer = more && showMore(page, `${count(rows.length)} shown`, reload);
     return [
-      title(job.ID, jobStatus(job, summary), actions(job)),
+      title(job.ID, jobStatus(job), actions(job)),
       facts({ Type: job.Type, Namespace: job.Namespace, Parent: job.ParentID && jobLink(job.ParentID, job.Namespace),
         Version: job.Version, Priority: job.Priority, Datacenters: job.Datacenters?.join(', '), Pool: job.NodePool,
         Submitted: when(job.SubmitTime) }),

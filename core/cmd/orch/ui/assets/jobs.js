@@ -16,13 +16,13 @@ export const launchCounts = ({ Children, FailedChildren }) => ({
   running: Children.Running, pending: Children.Pending, failed: FailedChildren, ended: Children.Dead - FailedChildren,
 });
 
-/** @param {JobBasics} job @param {Summary} summary */
-export const jobStatus = (job, summary) => status(job.Stop ? 'stopped' : summary.Outcome || job.Status);
+/** @param {JobBasics} job */
+export const jobStatus = job => status(job.Stop ? 'stopped' : job.Outcome ?? job.Status);
 
 /** @param {JobStub[]} jobs @param {Child} none */
 export const jobTable = (jobs, none) => table(jobs, {
   'Job.name': job => jobLink(job.ID, job.Namespace),
-  Status: job => jobStatus(job, job.JobSummary),
+  Status: jobStatus,
   'Namespace.wide': job => job.Namespace,
   'Type.wide': job => (job.Periodic ? 'periodic' : job.ParameterizedJob ? 'parameterized' : job.Type),
   'Priority.number.wide': job => job.Priority,
