@@ -78,7 +78,9 @@ def time_slurm(settings: str) -> dict[str, float]:
 
 def beside_slurm(cluster: Cluster) -> None:
     assert ctypes.CDLL(None).unshare(CLONE_NEWNS | CLONE_NEWNET) == 0, "this needs root"
-    subprocess.run("mount --make-rprivate / && ip link set lo up", shell=True, check=True)
+    # Slurm resolves no address on a machine that has only 127.0.0.1.
+    subprocess.run("mount --make-rprivate / && ip link set lo up && ip address add 10.9.0.1 dev lo", shell=True,
+                   check=True)
     own = time_orch(cluster)
     cluster.agents[0].stop()
     slurm.mount()

@@ -1,5 +1,5 @@
 /* Sends an allocation's file or log to a caller. Workers read, one chunk at a time, and the loop sends. */
-#include "api/routes/client_stream.h"
+#include "api/client_routes/stream.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 /* The routes that show an allocation's files and logs. */
-#include "api/routes/client_stream.h"
+#include "api/client_routes/stream.h"
 #include "client/operations.h"
 
 typedef Error *Look(const char *root, const char *path, JsonWriter *json);
