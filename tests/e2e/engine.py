@@ -99,8 +99,9 @@ class Engine:
             _, controllers, path = line.split(":", 2)
             for root in (controllers.removeprefix("name="), "unified"):
                 for parent in (path, os.path.dirname(path)):
-                    with contextlib.suppress(OSError):
-                        os.rmdir(f"/sys/fs/cgroup/{root}/{parent}/{self.cgroup}")
+                    for inner in ("conmon", ""):
+                        with contextlib.suppress(OSError):
+                            os.rmdir(f"/sys/fs/cgroup/{root}/{parent}/{self.cgroup}/{inner}")
 
     def run(self, *args: str, check: bool = True) -> str:
         """Runs Docker's own command line, and returns its output, or nothing if it failed."""
@@ -145,6 +146,14 @@ class Engine:
 class Podman(Engine):
     """Serves Docker's API, so Docker's command line drives it too."""
 
+    # Whatever its settings are, it keeps files in /var/lib, and makes its cgroups at the top of each hierarchy. Mounted
+    # anew in a cgroup namespace, a hierarchy begins at this process's own cgroup.
+    SET_UP = """mount -t tmpfs lib /var/lib
+        echo "$(grep -E ' cgroup2? ' /proc/mounts)" | while read -r _ path kind options _; do
+            umount "$path"; mount -t "$kind" -o "$options" cgroup "$path"
+        done
+        exec "$@" """
+
     def command(self) -> list[str]:
         require(shutil.which("podman") and shutil.which("conmon"), "podman is not installed")
         (self.home / "containers.conf").write_text(
@@ -152,8 +161,8 @@ class Podman(Engine):
             '[engine]\ncgroup_manager = "cgroupfs"\nevents_logger = "file"\nlock_type = "file"\nruntime = "runc"\n'
             f'[network]\nnetwork_backend = "cni"\nnetwork_config_dir = "{self.home}/networks"\n')
         (self.home / "registries.conf").write_text(f'[[registry]]\nlocation = "{REGISTRY}"\ninsecure = true\n')
-        # It keeps a cache and its addresses in /var/lib, whatever its root is.
-        return ["unshare", "--mount", "--propagation=unchanged", "sh", "-ec", 'mount -t tmpfs lib /var/lib; exec "$@"',
+        self.cgroup = "libpod_parent"
+        return ["unshare", "--mount", "--cgroup", "--propagation=unchanged", "sh", "-ec", self.SET_UP,
                 "podman", "env", f"CONTAINERS_CONF={self.home}/containers.conf",
                 f"CONTAINERS_REGISTRIES_CONF={self.home}/registries.conf", "podman", f"--root={self.home}/data",
                 f"--runroot={self.home}/run", f"--tmpdir={self.home}/tmp", "--storage-driver=vfs", "system", "service",
