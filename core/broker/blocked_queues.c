@@ -133,6 +133,13 @@ static Wait *wait_for(Broker *broker, QueueEntry *queued, const EvalPass *pass, 
     return wait;
 }
 
+static void note_refusal(Broker *broker, const OrchVerdict *verdict, int64_t now_ns)
+{
+    if (broker->ask_again_ns == NEVER)
+        broker->asked_offset_ns = state_clock_offset_ns(broker->state);
+    broker->ask_again_ns = MIN(broker->ask_again_ns, verdict_retry_time(verdict, broker->state, now_ns));
+}
+
 void queues_settle(Broker *broker, QueueEntry *queued, const EvalPass *pass)
 {
     Wait **waits = NULL;
@@ -161,6 +168,7 @@ void queues_settle(Broker *broker, QueueEntry *queued, const EvalPass *pass)
         queue->allocs += group->waiting - wait->allocs;
         wait->allocs = group->waiting;
         join_line(wait, pass);
+        note_refusal(broker, group->refusal, pass->plan_context->now_ns);
         /* It has learnt nothing of the room. */
         if (verdict_is_cap(group->refusal)) {
             queue->may_have_room = queue->may_have_room || queue->waits.count == 1;
@@ -198,9 +206,10 @@ static bool look_for_room(QueueReview *review, PlanContext *plan_context, Blocke
 }
 
 /* Wakes the queue if its work could be placed. Returns false if the effort ran out first. */
-static bool consider_queue(QueueReview *review, PlanContext *plan_context, BlockedQueue *queue,
-                           const NodeEntries *changed, int64_t last_effort)
+static bool consider_queue(Broker *broker, PlanContext *plan_context, BlockedQueue *queue, const NodeEntries *changed,
+                           int64_t last_effort)
 {
+    QueueReview *review = &broker->review;
     queue->awake = queue->awake || review->rules_changed || (review->facts_changed && queue->alone);
     if (queue->awake)
         return true;
@@ -215,6 +224,7 @@ static bool consider_queue(QueueReview *review, PlanContext *plan_context, Block
         OrchVerdict verdict;
         plan_context_admit(plan_context, placement_class, placement_class->gang_size, &verdict);
         plan_context->effort += ADMIT_EFFORT;
+        note_refusal(broker, &verdict, plan_context->now_ns);
         queue->awake = verdict.allowed == placement_class->gang_size || quota_may_yield(plan_context, placement_class);
     }
     return true;
@@ -249,7 +259,7 @@ bool queues_consider(Broker *broker, PlanContext *plan_context)
     int64_t last_effort = plan_context->effort + broker_plan_effort(broker);
     for (; review->next_queue; review->next_queue = review->next_queue->next, review->next_node = 0) {
         BlockedQueue *queue = CONTAINER_OF(review->next_queue, BlockedQueue, link);
-        if (plan_context->effort >= last_effort || !consider_queue(review, plan_context, queue, &changed, last_effort))
+        if (plan_context->effort >= last_effort || !consider_queue(broker, plan_context, queue, &changed, last_effort))
             return false;
         plan_context->effort += queue->awake ? WAKE_EFFORT : 1;
         rouse_first(broker, queue);

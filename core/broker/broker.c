@@ -33,7 +33,7 @@ Broker *broker_new(State *state, const Policies *policies, Random random)
     Broker *broker = NEW(Broker);
     broker->state = state;
     broker->scheduler = (Scheduler){.state = state, .policies = policies, .random = random};
-    broker->next_reservation_ns = NEVER;
+    broker->next_reservation_ns = broker->ask_again_ns = NEVER;
     ready_queues_init(broker);
     state_observe(state, &broker_observer, broker);
 
@@ -79,6 +79,13 @@ void broker_free(Broker *broker)
     free(broker);
 }
 
+/* A policy goes by the wall clock, so it is asked at once when that has been stepped. */
+static int64_t next_question_time(const Broker *broker)
+{
+    bool is_stepped = broker->asked_offset_ns != state_clock_offset_ns(broker->state);
+    return broker->ask_again_ns != NEVER && is_stepped ? 0 : broker->ask_again_ns;
+}
+
 int64_t broker_next_time(const Broker *broker)
 {
     const Cluster *cluster = state_cluster(broker->state);
@@ -94,6 +101,7 @@ int64_t broker_next_time(const Broker *broker)
     const QueueEntry *retry = tree_first(&broker->retries);
     int64_t next_ns = broker->reserved ? broker->reserved_until_ns : broker->next_reservation_ns;
     next_ns = MIN(next_ns, ready_queues_next_time(broker));
+    next_ns = MIN(next_ns, next_question_time(broker));
     next_ns = MIN(next_ns, retry ? retry->retry_ns : NEVER);
     return MIN(next_ns, broker->backoffs.count ? broker->backoffs.items[0].until_ns : NEVER);
 }
@@ -110,6 +118,10 @@ static int64_t run_timers(Broker *broker, int64_t now_ns)
         broker_note_node(broker, broker->backoffs.items[0].node_id);
         vec_remove(&broker->backoffs, 0);
         vec_remove(&broker->scheduler.avoided, 0);
+    }
+    if (next_question_time(broker) <= now_ns) {
+        broker->ask_again_ns = NEVER;
+        broker->use_changed = true;
     }
     int64_t effort = fanouts_continue(broker);
     return effort + reservation_review(broker, now_ns);

@@ -122,6 +122,9 @@ struct Broker {
     Hash changed_nodes; /* as a set of ids */
     bool use_changed, facts_changed, rules_changed;
     QueueReview review;
+    /* When a policy that has refused some work is to be asked again, or NEVER; and the wall clock's offset that the
+     * time was worked out with. */
+    int64_t ask_again_ns, asked_offset_ns;
 
     BlockedQueue *reserved;
     int64_t reserved_until_ns, next_reservation_ns;

@@ -110,8 +110,10 @@ static void collect_reports(void *context, ReportRequest *request)
         report->health = progress->health;
         report->health_revision = progress->health_revision;
         report->health_time_ns = progress->health_time_ns;
-        VEC_EACH (task, &progress->tasks)
+        VEC_EACH (task, &progress->tasks) {
             vec_push(&states->tasks, record_ref(task->state));
+            states->began_ns = task->state->restarts ? progress->began_ns : states->began_ns;
+        }
         record_pack(&report->tasks, states);
         VEC_EACH (service, &progress->services)
             vec_push(&report->services, record_ref(service));

@@ -68,7 +68,9 @@ PlacementClass *pass_class(EvalPass *pass, GroupPass *group)
 {
     if (!group->placement_class) {
         PlacementClasses *classes = &pass->plan_context->scheduler->classes;
-        group->placement_class = classes_get(classes, pass->plan_context->state, group->job, group->group);
+        group->placement_class =
+            classes_get(classes, pass->plan_context->state, &pass->plan_context->scheduler->policies->inputs,
+                        group->job, group->group);
         pass->plan_context->effort += (int64_t)classes->key.size / KEY_BYTES_PER_EFFORT;
     }
     return group->placement_class;

@@ -205,7 +205,9 @@ static Verdict consider_quota(Inquiry *inquiry)
     if (admit(pass, group, admit_lender(pass, group->requests.count ? group->requests.items : NULL), &verdict) !=
         ADMIT_REFUSED)
         return VERDICT_READY;
-    CLEANUP(accounts_free) Accounts empty = {plan_context->state, plan_context->scheduler->policies, .empty = true};
+    CLEANUP(accounts_free)
+    Accounts empty = {plan_context->state, plan_context->scheduler->policies, .empty = true,
+                      .now_ns = plan_context->now_ns};
     account_admit(&empty, accounts_get(&empty, account->name), group->placement_class, 1, &when_empty);
     if (!when_empty.allowed)
         verdict = when_empty;
@@ -217,7 +219,10 @@ static Verdict consider_quota(Inquiry *inquiry)
     if (when_empty.allowed)
         name_quota_holders(&text, inquiry, account, verdict.resource);
     add_reason(inquiry, buf_text(&text), inquiry->nodes);
-    if (lacks_plugin)
+    if (verdict.ask_again_unix_ns > 0)
+        vec_push(&inquiry->out->advice, xasprintf("Wait: the quota policy will be asked again at %s.",
+                                                  time_format(verdict.ask_again_unix_ns).text));
+    else if (lacks_plugin)
         strings_add(&inquiry->out->advice,
                     "Get that plugin running on the servers; `orch plugin list` says what it lacks.");
     else if (is_unbounded)
@@ -229,7 +234,8 @@ static Verdict consider_quota(Inquiry *inquiry)
         vec_push(&inquiry->out->advice,
                  xasprintf("Stop other work under quota \"%s\", or raise it with `orch quota apply`.",
                            account->quota->name));
-    return when_empty.allowed || lacks_plugin || !account->quota ? VERDICT_QUOTA : VERDICT_NEVER;
+    bool may_pass = when_empty.allowed || lacks_plugin || verdict.ask_again_unix_ns > 0;
+    return may_pass || !account->quota ? VERDICT_QUOTA : VERDICT_NEVER;
 }
 
 static void conclude(GroupExplanation *out, Verdict verdict, char *summary)

@@ -59,6 +59,19 @@ static void write_key(Buf *key, const Job *job, const Group *group, bool ports_b
     }
 }
 
+static void add_text(Buf *key, const char *text)
+{
+    buf_add(key, text_or_empty(text), strlen(text_or_empty(text)) + 1);
+}
+
+static void add_policy_inputs(Buf *key, const PolicyInputs *inputs, const Job *job)
+{
+    if (inputs->parent)
+        add_text(key, job->parent_id);
+    VEC_EACH (name, &inputs->meta_keys)
+        add_text(key, string_map_get(&job->meta, name));
+}
+
 static void add_axes(PlacementClass *placement_class)
 {
     for (size_t at = 0; at < placement_class->needs.distincts.count; at++) {
@@ -80,10 +93,12 @@ static void add_axes(PlacementClass *placement_class)
                                                     .weight = (double)spread->weight / (double)total});
 }
 
-PlacementClass *classes_get(PlacementClasses *classes, const State *state, const Job *job, const Group *group)
+PlacementClass *classes_get(PlacementClasses *classes, const State *state, const PolicyInputs *inputs, const Job *job,
+                            const Group *group)
 {
     bool ports_by_address = state_has(state, CHANGE_PORTS_BY_ADDRESS);
     write_key(&classes->key, job, group, ports_by_address);
+    add_policy_inputs(&classes->key, inputs, job);
     PlacementClass *placement_class = hash_get(&classes->by_key, classes->key.data, classes->key.size);
     if (placement_class)
         return placement_class;

@@ -37,6 +37,12 @@ typedef struct {
     void *queue;      /* the broker's own */
 } PlacementClass;
 
+/* What the quota policies read of a job, besides what bears on placement anyway. */
+typedef struct {
+    bool parent;
+    VEC(const char *) meta_keys;
+} PolicyInputs;
+
 /* The classes in use. A zeroed one is empty. */
 typedef struct {
     Hash by_key;
@@ -47,7 +53,8 @@ typedef struct {
 /* How long an allocation may hold its room, by its time limit and the time that it has to stop; or NEVER. */
 int64_t group_longest_stay(const Group *group);
 
-PlacementClass *classes_get(PlacementClasses *classes, const State *state, const Job *job, const Group *group);
+PlacementClass *classes_get(PlacementClasses *classes, const State *state, const PolicyInputs *inputs, const Job *job,
+                            const Group *group);
 /* Now and then, frees those that nobody uses. */
 void classes_sweep(PlacementClasses *classes);
 void classes_free(PlacementClasses *classes);

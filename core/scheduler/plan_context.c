@@ -19,8 +19,8 @@ void plan_context_begin(PlanContext *plan_context, Scheduler *scheduler, int64_t
         .state = scheduler->state,
         .now_ns = now_ns,
         .plan = record_new(&plan_type),
-        .accounts = {.state = scheduler->state, .policies = scheduler->policies},
-        .live = {.state = scheduler->state, .policies = scheduler->policies, .basis = USE_LIVE},
+        .accounts = {.state = scheduler->state, .policies = scheduler->policies, .now_ns = now_ns},
+        .live = {.state = scheduler->state, .policies = scheduler->policies, .basis = USE_LIVE, .now_ns = now_ns},
     };
     plan_context->plan->read_index = scheduler->state->index;
     PlacementClass *reserved = scheduler->reservation.placement_class;

@@ -3,7 +3,40 @@
 
 #include <math.h>
 
+#include "model/cluster/reschedule.h"
 #include "plugin/interfaces/quota.h"
+#include "state/history.h"
+
+/* Holds the lists that one call of a plugin sees. */
+typedef struct {
+    OrchAmount room[24];
+    size_t used;
+    VEC(void *) allocated;
+} Lists;
+
+static void lists_free(Lists *lists)
+{
+    VEC_EACH (memory, &lists->allocated)
+        free(memory);
+    vec_free(&lists->allocated);
+}
+
+typedef struct PastUse {
+    Lists lists;
+    const OrchAmount *by_age[USAGE_DAYS]; /* NULL until it is asked for */
+} PastUse;
+
+void policies_add(Policies *policies, const char *name, const OrchQuota *table, void *self)
+{
+    Policy policy = {name, *table, self, table->admit && table->meta_keys ? table->meta_keys(self) : NULL};
+    vec_push(&policies->running, policy);
+    policies->any_enforces_limits |= table->enforces_limits && table->admit;
+    policies->any_has_own_rules |= !table->enforces_limits && table->admit;
+    policies->any_shares |= table->share != NULL;
+    policies->inputs.parent |= table->reads_parent && table->admit;
+    for (const char *const *key = policy.meta_keys; key && *key; key++)
+        vec_push(&policies->inputs.meta_keys, *key);
+}
 
 Policies policies_of(const PluginRegistry *registry)
 {
@@ -14,11 +47,7 @@ Policies policies_of(const PluginRegistry *registry)
         if (!offer)
             continue;
         if (plugin_serves(plugin, &quota_interface)) {
-            Policy policy = {.name = plugin->name, .self = plugin->self, .table = *(const OrchQuota *)offer->table};
-            vec_push(&policies.running, policy);
-            policies.any_enforces_limits |= policy.table.enforces_limits && policy.table.admit;
-            policies.any_has_own_rules |= !policy.table.enforces_limits && policy.table.admit;
-            policies.any_shares |= policy.table.share != NULL;
+            policies_add(&policies, plugin->name, offer->table, plugin->self);
         } else if (plugin->enabled && plugin->load_error) {
             policies.broken = plugin;
         }
@@ -29,6 +58,7 @@ Policies policies_of(const PluginRegistry *registry)
 void policies_free(Policies *policies)
 {
     vec_free(&policies->running);
+    vec_free(&policies->inputs.meta_keys);
 }
 
 QuotaUse quota_use_of(const State *state, const char *quota, const char *pool, UseBasis basis)
@@ -92,6 +122,9 @@ void accounts_free(Accounts *accounts)
     HASH_EACH (slot, &accounts->by_namespace) {
         Account *account = slot->value;
         quota_use_free(&account->used);
+        if (account->past_use)
+            lists_free(&account->past_use->lists);
+        free(account->past_use);
         free((char *)account->name);
         free(account);
     }
@@ -113,20 +146,6 @@ void account_add(Account *account, const char *pool, const QuotaUse *use, int64_
         if (pool_counts_in(pool, account->budgets->items[at].pool))
             quota_use_add(&account->budgets->items[at].used, use, sign);
     account->share_known = false;
-}
-
-/* Holds the lists that one call of a plugin sees. */
-typedef struct {
-    OrchAmount room[24];
-    size_t used;
-    VEC(void *) allocated;
-} Lists;
-
-static void lists_free(Lists *lists)
-{
-    VEC_EACH (memory, &lists->allocated)
-        free(memory);
-    vec_free(&lists->allocated);
 }
 
 static void *keep(Lists *lists, void *memory)
@@ -180,17 +199,67 @@ static const OrchAmount *list_limits(Lists *lists, const QuotaResources *limit)
     return list;
 }
 
-/* `budget` is NULL for an account with no quota. */
-static OrchNamespace describe(Lists *lists, const Account *account, const Budget *budget)
+/* What a policy is shown, and what is needed to answer its questions. */
+typedef struct {
+    OrchNamespace space;
+    const Accounts *accounts;
+} Question;
+
+static const OrchAmount *past_use(const OrchNamespace *space, int days_ago)
 {
-    OrchNamespace space = {
-        .size = sizeof space, .name = account->name, .used = list_use(lists, &account->used, budget)};
+    if (days_ago < 0 || days_ago >= USAGE_DAYS)
+        return NULL;
+    const Accounts *accounts = ((const Question *)space)->accounts;
+    Account *account = hash_get_text(&accounts->by_namespace, space->name);
+    PastUse *past = account->past_use = account->past_use ?: NEW(PastUse);
+    const OrchAmount **list = &past->by_age[days_ago];
+    if (*list)
+        return *list;
+    AUTO_QUOTA_USE QuotaUse use =
+        namespace_use_on_day(accounts->state, space->name, space->now_unix_ns / DAY - days_ago, accounts->now_ns);
+    if (!use.allocations && !use.cpu_mhz)
+        return NULL;
+    VEC_EACH (device, &use.devices)
+        prepend(&past->lists, list, keep(&past->lists, xasprintf(ORCH_DEVICE_PREFIX "%s", device.key)), device.value);
+    prepend(&past->lists, list, ORCH_ALLOCATIONS, use.allocations);
+    prepend(&past->lists, list, ORCH_MEMORY_MB, use.memory_mb);
+    prepend(&past->lists, list, ORCH_CORES, use.cores);
+    prepend(&past->lists, list, ORCH_CPU_MHZ, use.cpu_mhz);
+    return *list;
+}
+
+/* `budget` is NULL for an account with no quota. */
+static Question describe(Lists *lists, const Accounts *accounts, const Account *account, const Budget *budget)
+{
+    OrchNamespace space = {.size = sizeof space,
+                           .name = account->name,
+                           .used = list_use(lists, &account->used, budget),
+                           .now_unix_ns = accounts->now_ns + state_clock_offset_ns(accounts->state),
+                           .past_use = past_use};
     if (budget) {
         space.quota = account->quota->name;
         space.limits = list_limits(lists, budget->limits);
         space.quota_used = list_use(lists, &budget->used, budget);
     }
-    return space;
+    return (Question){space, accounts};
+}
+
+static OrchQuotaJob describe_job(Lists *lists, const PlacementClass *placement_class, const Policy *policy)
+{
+    const Job *job = placement_class->job;
+    size_t count = 0;
+    while (policy->meta_keys && policy->meta_keys[count])
+        count++;
+    const char **meta = count ? keep(lists, xcalloc(count, sizeof *meta)) : NULL;
+    for (size_t at = 0; at < count; at++)
+        meta[at] = text_or(string_map_get(&job->meta, policy->meta_keys[at]), NULL);
+    return (OrchQuotaJob){sizeof(OrchQuotaJob),
+                          job_kind_names[job->kind],
+                          job->priority,
+                          job->node_pool,
+                          placement_class->longest_stay_ns == NEVER ? 0 : placement_class->longest_stay_ns,
+                          policy->table.reads_parent ? text_or(job->parent_id, NULL) : NULL,
+                          meta};
 }
 
 static const Budget *region_budget(const Account *account)
@@ -243,13 +312,13 @@ static bool refuses_unbounded_memory(const Account *account, const Budget *budge
 }
 
 /* Lowers the verdict to what the policies allow within one budget. */
-static void ask_policies(const Accounts *accounts, const Account *account, const Budget *budget, const QuotaUse *one,
-                         OrchVerdict *verdict)
+static void ask_policies(const Accounts *accounts, const Account *account, const Budget *budget,
+                         const PlacementClass *placement_class, const QuotaUse *one, OrchVerdict *verdict)
 {
     CLEANUP(lists_free) Lists lists = {0};
-    OrchNamespace space = describe(&lists, account, budget);
+    Question question = describe(&lists, accounts, account, budget);
     OrchVerdict its = {.size = sizeof its, .resource = RESOURCE_POLICY};
-    if (lacks_policy(accounts->policies, account->quota, &space, its.reason, sizeof its.reason)) {
+    if (lacks_policy(accounts->policies, account->quota, &question.space, its.reason, sizeof its.reason)) {
         *verdict = its;
         return;
     }
@@ -259,7 +328,9 @@ static void ask_policies(const Accounts *accounts, const Account *account, const
         if (!policy.table.admit || (pool && !policy.table.enforces_limits))
             continue;
         its = (OrchVerdict){.size = sizeof its, .allowed = verdict->allowed};
-        policy.table.admit(policy.self, &space, each, &its);
+        OrchQuotaJob job = describe_job(&lists, placement_class, &policy);
+        question.space.job = &job;
+        policy.table.admit(policy.self, &question.space, each, &its);
         if (its.allowed >= verdict->allowed)
             continue;
         *verdict = its;
@@ -285,13 +356,21 @@ void account_admit(const Accounts *accounts, const Account *account, PlacementCl
     bool oversubscribed = state_cluster(accounts->state)->scheduler->memory_oversubscription;
     AUTO_QUOTA_USE QuotaUse one = class_quota_use(placement_class, accounts->state);
     verdict->allowed = wanted;
+    verdict->ask_again_unix_ns = 0;
     for (size_t at = 0; verdict->allowed && at < (account->budgets ? account->budgets->count : 1); at++) {
         const Budget *budget = account->budgets ? &account->budgets->items[at] : NULL;
         if (budget && !pool_counts_in(placement_class->job->node_pool, budget->pool))
             continue;
         if (!refuses_unbounded_memory(account, budget, placement_class->group, oversubscribed, verdict))
-            ask_policies(accounts, account, budget, &one, verdict);
+            ask_policies(accounts, account, budget, placement_class, &one, verdict);
     }
+}
+
+int64_t verdict_retry_time(const OrchVerdict *verdict, const State *state, int64_t now_ns)
+{
+    if (!verdict || verdict->ask_again_unix_ns <= 0)
+        return NEVER;
+    return MAX(saturating_add(verdict->ask_again_unix_ns, -state_clock_offset_ns(state)), now_ns + SECOND);
 }
 
 double account_share(const Accounts *accounts, Account *account)
@@ -299,14 +378,16 @@ double account_share(const Accounts *accounts, Account *account)
     if (account->share_known)
         return account->share;
     CLEANUP(lists_free) Lists lists = {0};
-    OrchNamespace space = describe(&lists, account, region_budget(account));
+    Question question = describe(&lists, accounts, account, region_budget(account));
     const OrchAmount *capacity = NULL;
+    VEC_EACH (device, &accounts->state->devices)
+        prepend(&lists, &capacity, keep(&lists, xasprintf(ORCH_DEVICE_PREFIX "%s", device.key)), device.value);
     prepend(&lists, &capacity, ORCH_MEMORY_MB, accounts->state->capacity.memory_mb);
     prepend(&lists, &capacity, ORCH_CORES, accounts->state->core_count);
     prepend(&lists, &capacity, ORCH_CPU_MHZ, accounts->state->capacity.cpu_mhz);
     account->share = 0;
     VEC_EACH (policy, &accounts->policies->running) {
-        double share = policy.table.share ? policy.table.share(policy.self, &space, capacity) : 0;
+        double share = policy.table.share ? policy.table.share(policy.self, &question.space, capacity) : 0;
         account->share += isfinite(share) ? share : 0;
     }
     account->share_known = true;

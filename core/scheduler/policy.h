@@ -25,6 +25,7 @@ typedef struct {
     const char *name;
     OrchQuota table;
     void *self;
+    const char *const *meta_keys; /* may be NULL */
 } Policy;
 
 typedef struct {
@@ -32,10 +33,12 @@ typedef struct {
     const Plugin *broken; /* one that was enabled and did not start: all work waits for it */
     bool any_enforces_limits, any_shares;
     bool any_has_own_rules; /* it may refuse a namespace that has no quota */
+    PolicyInputs inputs;
 } Policies;
 
 /* Borrows the registry, which may be NULL. */
 Policies policies_of(const PluginRegistry *registry);
+void policies_add(Policies *policies, const char *name, const OrchQuota *table, void *self);
 void policies_free(Policies *policies);
 
 /* One set of a quota's limits, and what all of its namespaces use of that. */
@@ -54,6 +57,7 @@ typedef struct {
     Budgets *budgets; /* shared with the other accounts of its quota; NULL without one */
     double share;
     bool share_known;
+    struct PastUse *past_use; /* the days that policies have asked for */
 } Account;
 
 /* The accounts of one plan. Set the first members, and leave the rest zero. */
@@ -61,7 +65,8 @@ typedef struct {
     const State *state;
     const Policies *policies;
     UseBasis basis;
-    bool empty; /* as if all work had finished */
+    bool empty;     /* as if all work had finished */
+    int64_t now_ns; /* in steady time */
     Hash by_namespace, by_quota;
 } Accounts;
 
@@ -81,6 +86,8 @@ QuotaUse class_quota_use(PlacementClass *placement_class, const State *state);
 /* How many of `wanted` more allocations of the class the namespace may have, and if not all, why. */
 void account_admit(const Accounts *accounts, const Account *account, PlacementClass *placement_class, int64_t wanted,
                    OrchVerdict *verdict);
+/* The steady time at which work that got this verdict, which may be NULL, is to be asked about again; or NEVER. */
+int64_t verdict_retry_time(const OrchVerdict *verdict, const State *state, int64_t now_ns);
 double account_share(const Accounts *accounts, Account *account);
 
 /* What all the namespaces that have this quota use together, in a node pool or with NULL in all. */

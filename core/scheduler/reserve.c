@@ -19,8 +19,10 @@ static bool quota_will_allow(EvalPass *pass, GroupPass *group)
 {
     PlacementClass *placement_class = pass_class(pass, group);
     CLEANUP(accounts_free)
-    Accounts accounts = {
-        .state = pass->plan_context->state, .policies = pass->plan_context->scheduler->policies, .basis = USE_LASTING};
+    Accounts accounts = {.state = pass->plan_context->state,
+                         .policies = pass->plan_context->scheduler->policies,
+                         .basis = USE_LASTING,
+                         .now_ns = pass->plan_context->now_ns};
     const Alloc *lender = admit_lender(pass, &group->requests.items[0]);
     if (lender && !job_is_batch(lender->job))
         admit_count(pass, &accounts, lender, -1);

@@ -181,6 +181,10 @@ LaunchChild *periodics_launch(Periodics *periodics, int64_t now_ns)
     LaunchChild *command = periodic_child(first->job, first->due_ns, id_from(&periodics->random));
     command->due_ns = first->due_ns;
     command->future_launch_ns = first->due_ns <= first->last_launch_ns ? first->last_launch_ns : 0;
+    log_failure(
+        LEVEL_WARN, "periodic",
+        error_wrap(namespace_check_limits(state_namespace(periodics->state, command->namespace_name), first->job),
+                   "a launch of job \"%s\" is skipped", first->job->id));
     set_due(periodics, first, 0);
     return command;
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "model/record/record_wire.h"
+#include "state/history.h"
 
 static Error *dispatch(State *state, Command *command, Outcome *outcome)
 {
@@ -37,6 +38,8 @@ Error *state_apply(State *state, int64_t index, const void *data, size_t size, O
     *outcome = (Outcome){.index = state->index};
     outcome->refusal = dispatch(state, command, outcome);
     assert(!outcome->refusal || !state->changed_tables);
+    if (!outcome->refusal)
+        history_expire(state);
     VEC_EACH (each, &state->observers)
         if (each.observer->applied)
             each.observer->applied(each.context, state->changed_tables);

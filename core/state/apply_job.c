@@ -93,10 +93,13 @@ Error *apply_register_job(State *state, RegisterJob *command, Outcome *outcome)
     const Job *present = job_entry_job(entry);
     TRY(state_check_job(state, job));
     TRY(namespace_check_job(state_namespace(state, job->namespace_name), job));
+    namespace_fill_job(state_namespace(state, job->namespace_name), job);
+    TRY(namespace_check_limits(state_namespace(state, job->namespace_name), job));
     if (command->enforce_revision)
         TRY(check_revision(present, command->revision));
 
     job_inherit_parent(job, present);
+    text_set(&job->submitter, command->submitter);
     VEC_EACH (group, &job->groups) {
         const Group *old = present && command->preserve_counts ? records_find(&present->groups, group->name) : NULL;
         group->count = old ? old->count : group->count;
@@ -272,6 +275,8 @@ static Job *child_of(const Job *parent, const LaunchChild *command)
     text_set(&child->name, command->child_id);
     text_set(&child->parent_id, parent->id);
     text_set(&child->idempotency_token, command->idempotency_token);
+    if (command->submitter)
+        text_set(&child->submitter, command->submitter);
     if (!command->dispatches) {
         record_replace(&child->periodic, NULL);
         return child;
@@ -300,6 +305,12 @@ Error *apply_launch_child(State *state, LaunchChild *command, Outcome *outcome)
     }
 
     TRY(state_check_after(state, command->namespace_name, command->child_id, &command->after, NULL));
+    AUTO_RECORD Job *child = child_of(parent, command);
+    namespace_fill_job(state_namespace(state, child->namespace_name), child);
+    AUTO_ERROR Error *excess = namespace_check_limits(state_namespace(state, child->namespace_name), child);
+    /* A launch by the clock is skipped instead, so that the next one falls due. */
+    if (excess && !command->due_ns)
+        return TAKE(excess);
     const Job *namesake = job_entry_job(state_job_entry(state, command->namespace_name, command->child_id));
     if (command->due_ns) {
         /* Judged here and not by the leader, so that two leaders cannot each launch one. */
@@ -308,7 +319,7 @@ Error *apply_launch_child(State *state, LaunchChild *command, Outcome *outcome)
         JobRow *row = record_clone(entry->row);
         row->last_launch_ns = MAX(command->due_ns, state->time_ns);
         state_put(state, TABLE_JOBS, row);
-        if (namesake || (parent->periodic->prohibit_overlap && entry->busy_children))
+        if (excess || namesake || (parent->periodic->prohibit_overlap && entry->busy_children))
             return NULL;
     } else if (namesake && !command->dispatches && text_equal(namesake->parent_id, parent->id)) {
         /* A second has one launch, however often it is asked for. */
@@ -319,7 +330,6 @@ Error *apply_launch_child(State *state, LaunchChild *command, Outcome *outcome)
         return error_new(ERROR_CONFLICT, "job \"%s\" exists already; try again in a second", command->child_id);
     }
 
-    AUTO_RECORD Job *child = child_of(parent, command);
     add_job_version(state, NULL, child, (VersionOptions){.parent = entry->row}, outcome);
     if (!job_is_parent(child))
         request_eval(state, child, command->eval_id, command->dispatches ? TRIGGER_REGISTER : TRIGGER_PERIODIC,

@@ -1,5 +1,6 @@
 /* The commands about nodes, and what they report. */
 #include "state/apply.h"
+#include "state/history.h"
 
 enum {
     EVENTS_KEPT = 10
@@ -243,6 +244,8 @@ Error *apply_report_allocs(State *state, ReportAllocs *command, Outcome *outcome
                 alloc->health = (uint8_t)reported_health(alloc, report);
             alloc->ended_ns = alloc_has_ended(alloc) ? state_steady_ns(state) : 0;
             alloc->ended_index = alloc_has_ended(alloc) ? state->index : 0;
+            if (alloc_has_ended(alloc))
+                history_add(state, alloc);
         }
         count_report(state, &counted, &in_order, present, alloc);
         bool makes_way =

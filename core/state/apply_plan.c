@@ -2,6 +2,7 @@
 #include "state/apply.h"
 #include "state/batch.h"
 #include "state/draft.h"
+#include "state/history.h"
 
 static bool changed_since(const State *state, Table table, const Plan *plan)
 {
@@ -177,6 +178,8 @@ static void apply_step(State *state, const PlanPart *part, const Step *step, con
         break;
     }
     deployment_count(state, counted, present, alloc);
+    if (alloc_has_ended(alloc) && !alloc_has_ended(present))
+        history_add(state, alloc);
     Id node_id = alloc->node_id;
     state_put(state, TABLE_ALLOCS, alloc);
     if (step->action == STEP_LOSE) {

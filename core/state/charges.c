@@ -2,6 +2,7 @@
 #include "state/charges.h"
 
 #include "model/cluster/reschedule.h"
+#include "state/history.h"
 #include "state/rows.h"
 
 bool alloc_keeps_its_place(const Alloc *alloc, const JobRow *row)
@@ -62,6 +63,8 @@ void charge_alloc(State *state, JobEntry *entry, const Alloc *alloc, int64_t sig
     PoolUse *pool = pool_use_for(entry->namespace_entry, alloc->job);
     quota_use_add(&entry->use, &charge, sign);
     quota_use_add(&pool->use[USE_CHARGED], &charge, sign);
+    if (!alloc_has_ended(alloc))
+        history_count_running(entry->namespace_entry, alloc, &charge, sign);
     if (!job_is_batch(alloc->job))
         quota_use_add(&pool->use[USE_LASTING], &charge, sign);
     AUTO_QUOTA_USE QuotaUse whole = alloc_awaits_quota(alloc) ? quota_use_of_alloc(alloc) : (QuotaUse){0};

@@ -72,6 +72,7 @@ const Type register_job_type = TYPE(RegisterJob,
     FIELD(RegisterJob, revision, INT, 4, NULL),
     FIELD(RegisterJob, preserve_counts, BOOL, 5, NULL),
     FIELD(RegisterJob, versions_kept, INT, 6, NULL),
+    FIELD(RegisterJob, submitter, STRING, 8, NULL, .flags = FIELD_ADVISORY, .since = 2),
     FIELD(RegisterJob, eval_id, ID, 7, NULL, .flags = FIELD_REQUIRED));
 
 const Type stop_job_type = TYPE(StopJob,
@@ -121,6 +122,7 @@ const Type launch_child_type = TYPE(LaunchChild,
     FIELD(LaunchChild, priority, INT, 10, NULL),
     FIELD(LaunchChild, eval_id, ID, 11, NULL, .flags = FIELD_REQUIRED),
     FIELD(LaunchChild, future_launch_ns, INT, 12, NULL, .since = 2),
+    FIELD(LaunchChild, submitter, STRING, 14, NULL, .flags = FIELD_ADVISORY, .since = 2),
     FIELD(LaunchChild, after, STRINGS, 13, NULL, .since = 2));
 
 const Type stop_alloc_type = TYPE(StopAlloc,

@@ -18,6 +18,7 @@ typedef struct {
     bool preserve_counts;
     int64_t versions_kept;
     Id eval_id;
+    char *submitter;
 } RegisterJob;
 
 typedef struct {
@@ -77,7 +78,8 @@ typedef struct {
     char *idempotency_token;
     int64_t priority; /* 0 for the parent's */
     Id eval_id;
-    Strings after; /* besides the parent's */
+    Strings after;   /* besides the parent's */
+    char *submitter; /* NULL for the parent's */
 } LaunchChild;
 
 typedef struct {

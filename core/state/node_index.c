@@ -48,6 +48,8 @@ static void count_capacity(State *state, const Node *node, int64_t sign)
     state->capacity.memory_mb += sign * capacity.memory_mb;
     state->capacity.disk_mb += sign * capacity.disk_mb;
     state->core_count += sign * (int64_t)node->cores.count;
+    VEC_EACH (device, &node->devices)
+        int_map_add(&state->devices, text_or_empty(device->type), sign * device->count);
 }
 
 void index_node(State *state, Change *change)

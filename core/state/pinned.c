@@ -38,6 +38,11 @@ static void copy_namespace(State *view, const NamespaceEntry *entry)
         for (UseBasis basis = 0; basis < USE_BASES; basis++)
             copy->pools.items[pool_at].use[basis] = copy_use(&pool.use[basis]);
     }
+    UNSHARE(&copy->running);
+    VEC_EACH (running, &entry->running) {
+        copy->running.items[running_at].use = copy_use(&running.use);
+        copy->running.items[running_at].starts = copy_use(&running.starts);
+    }
     hash_put_text(&view->namespace_entries, copy->name, copy);
 }
 
@@ -49,6 +54,8 @@ State *state_pin(const State *state)
     view->capacity = state->capacity;
     view->used = state->used;
     view->core_count = state->core_count;
+    VEC_EACH (device, &state->devices)
+        int_map_add(&view->devices, device.key, device.value);
     view->guarantees = state->guarantees;
     VEC_EACH (step, &state->clock_steps)
         vec_push(&view->clock_steps, record_clone(step));

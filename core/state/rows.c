@@ -129,6 +129,11 @@ void state_free_entries(State *state)
                 quota_use_free(&pool.use[basis]);
         }
         vec_free(&entry->pools);
+        VEC_EACH (running, &entry->running) {
+            quota_use_free(&running.use);
+            quota_use_free(&running.starts);
+        }
+        vec_free(&entry->running);
         free(entry->name);
         free(entry);
     }

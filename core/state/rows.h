@@ -6,6 +6,7 @@
 typedef struct {
     const Type *type;
     const TreeOrder *order;
+    int64_t since; /* the cluster version that brought it, unless that is the first */
 } TableKind;
 extern const TableKind table_kinds[TABLE_COUNT];
 

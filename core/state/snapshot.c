@@ -172,8 +172,11 @@ void snapshot_encode(const Snapshot *snapshot, void (*write)(void *context, cons
     Writer writer = {write, context, .version = cluster ? cluster->version : FIRST_CLUSTER_VERSION};
     header.shares_parts = writer.version >= record_field_at(&header, &header.shares_parts)->since;
     writer.sharing.may_share = header.shares_parts ? is_shared_part : NULL;
+    /* An older server refuses a table that it does not know, even an empty one. */
+    while (table_kinds[header.row_counts.count - 1].since > writer.version)
+        header.table_indexes.count = --header.row_counts.count;
     write_row(&writer, &header);
-    for (Table table = 0; table < TABLE_COUNT; table++) {
+    for (Table table = 0; table < header.row_counts.count; table++) {
         if (table == TABLE_ALLOCS) {
             VEC_EACH (job, &orphans)
                 write_row(&writer, job);

@@ -2,6 +2,7 @@
 #include "state/state.h"
 
 #include "model/cluster/acl.h"
+#include "state/history.h"
 #include "state/registry.h"
 #include "state/rows.h"
 
@@ -88,6 +89,9 @@ const TableKind table_kinds[TABLE_COUNT] = {
     [TABLE_ACL_ROLES] = {&acl_role_type, &by_name},
     [TABLE_ACL_TOKENS] = {&acl_token_type, &by_name},
     [TABLE_ACL_BOOTSTRAP] = {&acl_bootstrap_type, &singleton},
+    [TABLE_SUCCESSES] = {&history_row_type, &history_order, .since = CHANGE_HISTORY},
+    [TABLE_FAILURES] = {&history_row_type, &history_order, .since = CHANGE_HISTORY},
+    [TABLE_USAGE] = {&usage_total_type, &usage_total_order, .since = CHANGE_HISTORY},
 };
 
 State *state_new(void)
@@ -108,6 +112,7 @@ void state_free(State *state)
     state_free_entries(state);
     for (Table table = 0; table < TABLE_COUNT; table++)
         tree_free(&state->tables[table]);
+    int_map_free(&state->devices);
     vec_free(&state->observers);
     records_free(&state->clock_steps);
     free(state);

@@ -30,6 +30,9 @@ typedef enum {
     TABLE_ACL_ROLES,     /* AclRole, by id */
     TABLE_ACL_TOKENS,    /* AclToken, by accessor */
     TABLE_ACL_BOOTSTRAP, /* one AclBootstrap, once that is done */
+    TABLE_SUCCESSES,     /* HistoryRow, of the allocations that did not fail: see history.h */
+    TABLE_FAILURES,      /* HistoryRow, of those that did */
+    TABLE_USAGE,         /* UsageTotal */
     TABLE_COUNT,
 } Table;
 #define TABLE_BIT(table) (1U << (table))
@@ -124,9 +127,19 @@ typedef struct {
     QuotaUse use[USE_BASES];
 } PoolUse;
 
+/* A namespace's allocations that were placed on one day and have not ended, summed so that their use up to any later
+ * time follows. */
+typedef struct {
+    int64_t day, index; /* by the wall clock of the command at that index */
+    int64_t allocs;
+    QuotaUse use;
+    QuotaUse starts; /* the use of each, times the second of the day at which it was placed */
+} RunningUse;
+
 struct NamespaceEntry {
     char *name;
     VEC(PoolUse) pools;
+    VEC(RunningUse) running;
     int64_t living_jobs, variables, variable_bytes;
     int64_t table_index[TABLE_COUNT]; /* see state_table_index_in */
 };
@@ -176,6 +189,7 @@ typedef struct State {
     Amounts capacity; /* of the nodes that are ready */
     Amounts used;     /* on all nodes */
     int64_t core_count;
+    IntMap devices;     /* the units of the nodes that are ready, by type */
     int64_t guarantees; /* the quotas' limits that have a `guaranteed` block */
     Hash namespace_entries;
     Hash tokens_by_digest;

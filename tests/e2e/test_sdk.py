@@ -170,6 +170,22 @@ class Examples(SdkTest):
                 said = agent.cli("job", "run", "-detach", file, status=1 if fault else 0)
                 assert not fault or (fault in said and f'task "t": the image "{image}"' in said), said
 
+    def test_gpu_hours_hold_work_back_once_they_are_spent(self):
+        self.passes(self.build("gpu_hours"), "-settings", '{"hours": 10}')
+        self.build("licences")
+        folder = self.cluster.dir / "seats"
+        (folder / "acme").mkdir(parents=True)
+        (folder / "acme/solver").write_text("2\n")
+        hours = block('plugin "gpu_hours"', block("config", "hours = 0.0001", 'device = "licence"'))
+        seats = block('plugin "licences"', block("config", f'folder = "{folder}"'))
+        agent = self.cluster.single(top=f'plugin_dir = "{self.out}"\n{hours}\n{seats}')
+        wish = task("sleep 1.5").replace("resources {", "resources {\n" + block('device "licence"'))
+        submit(agent, "first", group(wish), kind="batch")
+        ended(agent, "first")
+        submit(agent, "second", group(wish), kind="batch")
+        said = agent.cli("job", "why", "second", status=None)
+        assert "of its 0.0001 licence hours this week" in said and "asked again at" in said, said
+
     def test_a_ceiling_holds_the_namespaces_that_it_matches(self):
         self.passes(self.build("ceiling"), "-settings", '{"rule": {"namespaces": "*", "cpu": 800}}')
         agent = self.agent_with("ceiling", block("rule", 'namespaces = "ci-*"', "cpu = 0"),

@@ -15,8 +15,8 @@ add_library(sim_engine OBJECT ${engine} ${core}/server/gc_pass.c ${core}/model/j
 target_link_libraries(sim_engine PRIVATE orch_server)
 target_compile_options(sim_engine PRIVATE -O1 -g1 -fsanitize-coverage=trace-pc)
 
-add_executable(orch-sim main.c batch_checker.c chaos.c checker.c naive.c replays.c services.c sizes.c steward.c
-               turmoil.c work.c)
+add_executable(orch-sim main.c batch_checker.c chaos.c checker.c history_checker.c naive.c replays.c services.c
+               sizes.c steward.c turmoil.c work.c)
 target_link_libraries(orch-sim PRIVATE sim_world)
 # Sanitizers add blocks of their own, and the count is only taken on one kind of processor.
 if(NOT ORCH_SANITIZE AND NOT ORCH_SANITIZE_THREADS AND NOT CMAKE_CROSSCOMPILING)

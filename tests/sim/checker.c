@@ -119,6 +119,9 @@ static void job_changed(Checker *checker, const Change *change)
 static void changed(void *context, const Change *change)
 {
     Checker *checker = context;
+    const Alloc *before = change->before, *after = change->after;
+    if (change->table == TABLE_ALLOCS && before && after && !alloc_has_ended(before) && alloc_has_ended(after))
+        history_check_end(checker->world->state, after);
     if (change->table == TABLE_ALLOCS)
         alloc_changed(checker, change);
     else if (change->table == TABLE_JOBS)
@@ -281,6 +284,7 @@ void checker_at_rest(void *context)
     if (state_cluster(state)->scheduler->paused)
         return;
     batch_check_cancelled(checker);
+    history_check_at_rest(state);
     TREE_EACH (JobRow, row, &state->tables[TABLE_JOBS])
         check_job(checker, row);
     TREE_EACH (Alloc, alloc, &state->tables[TABLE_ALLOCS])

@@ -31,6 +31,10 @@ int64_t retry_time(const Unit *unit, const JobRow *row);
 bool is_open_to(Checker *checker, const Job *job, const Group *group, const Node *node);
 bool keeps_distinct(Checker *checker, const Job *job, const Group *group, const Node *node, const Alloc *gone);
 
+/* history_checker.c */
+void history_check_end(const State *state, const Alloc *ended);
+void history_check_at_rest(const State *state);
+
 /* batch_checker.c */
 void batch_job_changed(Checker *checker, const Job *before, const Job *after);
 void batch_check_command(Checker *checker);

@@ -15,7 +15,8 @@
 
 enum {
     /* Tokens expire, and tasks end, with no change to the tables of access control. */
-    REVIEW_MS = 1000
+    REVIEW_MS = 1000,
+    LONGEST_USER = 64,
 };
 
 struct Authorizer {
@@ -80,6 +81,20 @@ bool exchange_is_managers(const Exchange *exchange, const AgentConfig *config, S
     AUTO_ERROR Error *error =
         holder_find(server_state(server), config, exchange_secret(exchange), server_now(server).steady_ns, rights);
     return !error && rights_are_total(rights);
+}
+
+char *request_submitter(const Request *request)
+{
+    const Rights *rights = request->rights;
+    if (rights && rights->token)
+        return xasprintf("%.*s (%s)", LONGEST_USER, text_or(rights->token->name, "token"), rights->token->accessor);
+    if (rights)
+        return rights->alloc ? xasprintf("allocation %s", ID_TEXT(rights->alloc->id)) : xstrdup("anonymous");
+    const char *user = exchange_header(request->exchange, USER_HEADER), *peer = exchange_peer(request->exchange);
+    if (!text_is_empty(user))
+        return xasprintf("%.*s", LONGEST_USER, user);
+    const char *port = strrchr(peer, ':');
+    return xmemdup(peer, port ? (size_t)(port - peer) : strlen(peer));
 }
 
 static Error *identify(AuthContext *auth)

@@ -30,6 +30,9 @@ void authorizer_review(Authorizer *authorizer);
 
 /* Whether that is a management token's. */
 bool exchange_is_managers(const Exchange *exchange, const AgentConfig *config, Server *server);
+/* Who asks, for the history: the token, or without ACLs the user that the command line names, or else the caller's
+ * address. The caller frees it. */
+char *request_submitter(const Request *request);
 /* Tells the audit log what the request is about, where its path does not. */
 void request_note_name(const Request *request, const char *name);
 /* For a job from a request's body, whose namespace the authorizer could not know, and the volumes that it asks for. */

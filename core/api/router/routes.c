@@ -26,6 +26,7 @@ extern const Route node_survey_routes[];
 extern const Route operator_routes[];
 extern const Route parse_routes[];
 extern const Route queue_routes[];
+extern const Route history_routes[];
 extern const Route quota_routes[];
 extern const Route search_routes[];
 extern const Route server_routes[];
@@ -59,6 +60,7 @@ static const Route *const sections[] = {
     operator_routes,
     parse_routes,
     queue_routes,
+    history_routes,
     quota_routes,
     search_routes,
     server_routes,

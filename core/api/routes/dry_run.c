@@ -43,8 +43,8 @@ static void copy_reservation(DryRun *run, const State *present, const Broker *br
     if (!reservation.placement_class)
         return;
     /* A reservation spares the work of its own class, which this scheduler has yet to meet. */
-    PlacementClass *own = classes_get(&run->scheduler.classes, run->view, reservation.placement_class->job,
-                                      reservation.placement_class->group);
+    PlacementClass *own = classes_get(&run->scheduler.classes, run->view, &run->scheduler.policies->inputs,
+                                      reservation.placement_class->job, reservation.placement_class->group);
     own->users++;
     reservation.placement_class = own;
     reservation.job = state_pin_job(run->view, present, reservation.job);

@@ -18,6 +18,7 @@ typedef struct {
     JobLimits limits;
     bool only_validates;
 
+    bool lacks_priority, lacks_pool; /* its namespace has a say in those */
     Error *misplaced, *invalid, *bad_template;
     Strings warnings, template_warnings;
 } JobCheck;
@@ -174,7 +175,9 @@ static Error *check_size(const Job *job)
 
 static Error *prepare(JobCheck *check, Job *job, const Strings *unknown)
 {
-    if (record_is_unset(job, priority))
+    check->lacks_priority = record_is_unset(job, priority);
+    check->lacks_pool = text_is_empty(job->node_pool);
+    if (check->lacks_priority)
         record_give(job, priority, check->default_priority);
     TRY(check_size(job));
     job_canonicalize(job);
@@ -242,6 +245,15 @@ static void add_warnings(Request *request, const Strings *warnings)
         vec_push(&request->warnings, xstrdup(warning));
 }
 
+static void take_namespace_defaults(const JobCheck *check, const Namespace *row, Job *job)
+{
+    if (check->lacks_pool)
+        text_set(&job->node_pool, namespace_default_pool(row));
+    if (check->lacks_priority && row && row->max_priority)
+        job->priority = MIN(job->priority, row->max_priority);
+    namespace_fill_job(row, job);
+}
+
 Error *request_accept_job(Request *request, Job *job, BodyCheck *body_check)
 {
     JobCheck *check = CONTAINER_OF(body_check, JobCheck, check);
@@ -258,9 +270,12 @@ Error *request_accept_job(Request *request, Job *job, BodyCheck *body_check)
     TRY(TAKE(check->bad_template));
     warn_of_memory_max(request, job);
     reset_server_fields(request->state, job);
+    const Namespace *row = state_namespace(request->state, job->namespace_name);
+    take_namespace_defaults(check, row, job);
+    TRY(namespace_check_limits(row, job));
     TRY(cluster_check_version(state_cluster(request->state), record_version_need(job)));
     TRY(state_check_job(request->state, job));
-    return namespace_check_job(state_namespace(request->state, job->namespace_name), job);
+    return namespace_check_job(row, job);
 }
 
 Error *reply_with_eval(Request *request, Outcome *outcome)

@@ -172,9 +172,11 @@ static Error *register_job(Request *request)
     TRY(request_review(request, result, ORCH_ACTION_REGISTER));
     if (request_awaits_review(request))
         return NULL;
+    AUTO_FREE char *submitter = request_submitter(request);
     RegisterJob command = {
         RECORD_OF(register_job_type),
         .job = job,
+        .submitter = submitter,
         .submission = submission_to_keep(request, body->submission),
         .enforce_revision = body->enforce_index,
         .revision = body->index,
@@ -233,9 +235,11 @@ static Error *revert_job(Request *request)
     TRY(request_review(request, version->job, ORCH_ACTION_REVERT));
     if (request_awaits_review(request))
         return NULL;
+    AUTO_FREE char *submitter = request_submitter(request);
     RegisterJob command = {
         RECORD_OF(register_job_type),
         .job = version->job,
+        .submitter = submitter,
         .submission = version->submission,
         .enforce_revision = true,
         .revision = present->revision,
@@ -392,8 +396,10 @@ static Error *dispatch_job(Request *request)
                          job_kind_names[job->kind]);
     if (body->after.count + job->after.count > JOB_MAX_AFTER)
         return error_new(ERROR_INVALID, "After: a job may wait for at most %d others", JOB_MAX_AFTER);
+    AUTO_FREE char *submitter = request_submitter(request);
     LaunchChild command = {
         RECORD_OF(launch_child_type),
+        .submitter = submitter,
         .namespace_name = entry->namespace_name,
         .parent_id = entry->id,
         .child_id = child_id,
@@ -422,6 +428,7 @@ static Error *force_launch(Request *request)
     if (request_awaits_review(request))
         return NULL;
     AUTO_RECORD LaunchChild *command = periodic_child(job, clock_unix_ns(), id_new());
+    command->submitter = request_submitter(request);
     return request_submit(request, command, reply_with_eval);
 }
 

@@ -22,6 +22,7 @@ static Error *put_namespace(Request *request)
     AUTO_RECORD Namespace *row = NULL;
     TRY(named_row_read(request, &namespace_type, &row));
     TRY(name_validate("namespace", row->name, row->description));
+    TRY(namespace_prepare_limits(row));
     return request_submit(request, &(EditRow){RECORD_OF(edit_row_type), .namespace_row = row}, NULL);
 }
 

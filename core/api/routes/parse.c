@@ -61,8 +61,12 @@ static Error *parse(Work *work)
                           .flags = asked->flags};
     AUTO_JOBSPEC Jobspec jobspec = {0};
     TRY(jobspec_read(&input, &jobspec));
+    bool lacks_pool = text_is_empty(jobspec.job->node_pool);
     if (asked->canonicalize)
         job_canonicalize(jobspec.job);
+    /* That default is its namespace's to give. */
+    if (lacks_pool)
+        text_set(&jobspec.job->node_pool, NULL);
     record_write_json(&(JsonWriter){.out = &parsing->answer}, jobspec.job);
     return NULL;
 }

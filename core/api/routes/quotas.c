@@ -2,6 +2,12 @@
 #include "api/request/listing.h"
 #include "api/request/named_rows.h"
 #include "scheduler/policy.h"
+#include "server/server.h"
+
+/* A page is made in one turn of the loop. */
+enum {
+    SHARES_PER_PAGE = 200
+};
 
 #define USE_TABLES                                                                                                     \
     (TABLE_BIT(TABLE_QUOTAS) | TABLE_BIT(TABLE_NAMESPACES) | TABLE_BIT(TABLE_ALLOCS) | TABLE_BIT(TABLE_VARIABLES))
@@ -132,7 +138,50 @@ static Error *list_use(Request *request)
     return request_reply_json(request);
 }
 
+static void write_share(JsonWriter *json, Accounts *accounts, const char *name)
+{
+    Account *account = accounts_get(accounts, name);
+    json_begin_object(json);
+    json_put_string(json, "Namespace", name);
+    json_put_float(json, "Share", account_share(accounts, account));
+    json_put_int(json, "CPU", account->used.cpu_mhz);
+    json_put_int(json, "Cores", account->used.cores);
+    json_put_int(json, "MemoryMB", account->used.memory_mb);
+    json_put_object(json, "Devices");
+    VEC_EACH (device, &account->used.devices)
+        if (device.value)
+            json_put_int(json, device.key, device.value);
+    json_end_object(json);
+    json_end_object(json);
+}
+
+static Error *list_shares(Request *request)
+{
+    CLEANUP(policies_free) Policies policies = policies_of(request->plugins);
+    int64_t page_size = 0, count = 0;
+    TRY(request_int(request, "per_page", &page_size));
+    page_size = page_size > 0 ? MIN(page_size, SHARES_PER_PAGE) : SHARES_PER_PAGE;
+    Namespace from = {RECORD_OF(namespace_type), (char *)exchange_query(request->exchange, "next_token")};
+    TreeCursor cursor;
+    const Namespace *row =
+        policies.any_shares ? tree_seek(&request->state->tables[TABLE_NAMESPACES], &from, &cursor) : NULL;
+    json_begin_array(&request->json);
+    for (; row; row = tree_next(&cursor)) {
+        if (count++ == page_size) {
+            exchange_set_header(request->exchange, "X-Nomad-NextToken", row->name);
+            break;
+        }
+        CLEANUP(accounts_free)
+        Accounts accounts = {request->state, &policies, .now_ns = server_now(request->server).steady_ns};
+        write_share(&request->json, &accounts, row->name);
+    }
+    json_end_array(&request->json);
+    request_set_index(request, request->state->index);
+    return request_reply_json(request);
+}
+
 const Route quota_routes[] = {
+    {"GET", "/v1/shares", ON_SERVER, "quota:read", ABOUT_CLUSTER, list_shares},
     {"GET", "/v1/quotas", ON_SERVER, "quota:read", ABOUT_CLUSTER, list_quotas},
     {"GET", "/v1/quota/*", ON_SERVER, "quota:read", ABOUT_CLUSTER, get_quota},
     {"PUT", "/v1/quota", ON_SERVER, "quota:write", ABOUT_CLUSTER, put_quota},

@@ -32,6 +32,7 @@ extern const Command plugin_commands[];
 extern const Command quota_commands[];
 extern const Command server_commands[];
 extern const Command queue_commands[];
+extern const Command history_commands[];
 extern const Command service_commands[];
 extern const Command snapshot_commands[];
 extern const Command status_commands[];
@@ -99,6 +100,7 @@ static const Command *const tables[] = {
     quota_commands,
     server_commands,
     queue_commands,
+    history_commands,
     service_commands,
     snapshot_commands,
     status_commands,

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -226,6 +227,16 @@ static void sync_status(int64_t now_seconds, int64_t started_seconds)
         fsync(SHIM_FD_STATUS);
 }
 
+static void record_use(ShimStatus *status)
+{
+    struct rusage use;
+    if (getrusage(RUSAGE_CHILDREN, &use) != 0)
+        return;
+    int64_t seconds = (int64_t)use.ru_utime.tv_sec + use.ru_stime.tv_sec;
+    status->cpu_time_ns = (seconds * 1000000 + use.ru_utime.tv_usec + use.ru_stime.tv_usec) * 1000;
+    status->peak_memory_bytes = (int64_t)use.ru_maxrss * 1024;
+}
+
 static int record_end(const Shim *shim)
 {
     ShimStatus status;
@@ -244,8 +255,9 @@ static int record_end(const Shim *shim)
         status.signal = WIFSIGNALED(shim->wait_status) ? WTERMSIG(shim->wait_status) : 0;
         status.exit_code = status.signal ? EXIT_SIGNALLED + status.signal : WEXITSTATUS(shim->wait_status);
         status.lost_log_bytes = shim->logs[0].lost_bytes + shim->logs[1].lost_bytes;
+        record_use(&status);
         if (status.lost_log_bytes)
-            snprintf(status.message, sizeof status.message, "%s",
+            snprintf(status.short_message, sizeof status.short_message, "%s",
                      strerror(shim->logs[0].lost_bytes ? shim->logs[0].lost_errno : shim->logs[1].lost_errno));
     }
     struct stat file;

@@ -23,6 +23,7 @@ enum {
     SHIM_FORMAT = 1,
     SHIM_BOOT_ID_SIZE = 40,
     SHIM_MESSAGE_SIZE = 424,
+    SHIM_SHORT_MESSAGE_SIZE = 256,
 };
 
 typedef enum ShimPhase {
@@ -44,7 +45,15 @@ typedef struct ShimStatus {
     int32_t signal;
     int64_t exited_unix_ns;
     int64_t lost_log_bytes;
-    char message[SHIM_MESSAGE_SIZE];
+    union {
+        char message[SHIM_MESSAGE_SIZE];
+        /* With SHIM_EXITED the message is short. The shim of 0.1.0 left zeros after it. */
+        struct {
+            char short_message[SHIM_SHORT_MESSAGE_SIZE];
+            int64_t cpu_time_ns;       /* of all its processes */
+            int64_t peak_memory_bytes; /* resident, of the largest */
+        };
+    };
 } ShimStatus;
 
 _Static_assert(sizeof(ShimStatus) == 512, "the status must fill one sector on every architecture");

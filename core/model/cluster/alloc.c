@@ -34,9 +34,12 @@ const Type task_state_type = TYPE(TaskState,
     FIELD(TaskState, last_restart_ns, TIME, 5, "LastRestart"),
     FIELD(TaskState, started_ns, TIME, 6, "StartedAt"),
     FIELD(TaskState, finished_ns, TIME, 7, "FinishedAt"),
+    FIELD(TaskState, cpu_time_ns, INT, 9, NULL, .since = 2),
+    FIELD(TaskState, peak_memory_bytes, INT, 10, NULL, .since = 2),
     FIELD(TaskState, events, LIST, 8, "Events", .type = &task_event_type));
 
 const Type task_states_type = TYPE(TaskStates,
+    FIELD(TaskStates, began_ns, INT, 2, NULL, .since = 2),
     FIELD(TaskStates, tasks, MAP, 1, NULL, .type = &task_state_type));
 
 const Type alloc_report_type = TYPE(AllocReport,

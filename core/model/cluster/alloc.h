@@ -29,6 +29,7 @@ typedef struct {
     bool failed;
     int64_t restarts, last_restart_ns, started_ns, finished_ns;
     VEC(TaskEvent *) events;
+    int64_t cpu_time_ns, peak_memory_bytes; /* over the runs that have ended, if the driver measures them */
 } TaskState;
 
 typedef enum {
@@ -55,6 +56,7 @@ extern const char *const task_phase_names[], *const desired_status_names[], *con
 typedef struct {
     Record record;
     VEC(TaskState *) tasks;
+    int64_t began_ns; /* of the first run, once a restart has replaced a task's `started_ns` */
 } TaskStates;
 
 /* What a client says of one allocation. A report whose `sequence` is not above the last one's is dropped. */

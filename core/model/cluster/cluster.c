@@ -12,6 +12,11 @@ static const Type capabilities_type = TYPE(Capabilities,
     FIELD(Capabilities, enabled_network_modes, STRINGS, 3, "EnabledNetworkModes", .file = "enabled_network_modes"),
     FIELD(Capabilities, disabled_network_modes, STRINGS, 4, "DisabledNetworkModes", .file = "disabled_network_modes"));
 
+static const Type namespace_pools_type = TYPE(NamespacePools,
+    FIELD(NamespacePools, default_pool, STRING, 1, "Default", .file = "default"),
+    FIELD(NamespacePools, allowed, STRINGS, 2, "Allowed", .file = "allowed", .flags = FIELD_OPTIONAL),
+    FIELD(NamespacePools, denied, STRINGS, 3, "Denied", .file = "denied"));
+
 const Type namespace_type = TYPE(Namespace,
     FIELD(Namespace, name, STRING, 1, "Name", .file = "name"),
     FIELD(Namespace, description, STRING, 2, "Description", .file = "description"),
@@ -20,6 +25,10 @@ const Type namespace_type = TYPE(Namespace,
     FIELD(Namespace, create_index, INT, 5, "CreateIndex", .flags = FIELD_FROM_SERVER),
     FIELD(Namespace, modify_index, INT, 6, "ModifyIndex", .flags = FIELD_FROM_SERVER),
     FIELD(Namespace, capabilities, RECORD, 7, "Capabilities", .file = "capabilities", .type = &capabilities_type),
+    FIELD(Namespace, pools, RECORD, 8, "NodePoolConfiguration", .file = "node_pool_config", .type = &namespace_pools_type, .since = 2),
+    FIELD(Namespace, max_priority, INT, 9, "MaxPriority", .file = "max_priority", .flags = FIELD_OMIT_EMPTY, .since = 2),
+    FIELD(Namespace, default_run_duration_ns, DURATION, 10, "DefaultRunDuration", .file = "default_run_duration", .flags = FIELD_OMIT_EMPTY, .since = 2),
+    FIELD(Namespace, max_run_duration_ns, DURATION, 11, "MaxRunDuration", .file = "max_run_duration", .flags = FIELD_OMIT_EMPTY, .since = 2),
     COMPUTED("Hash", NULL));
 
 const Type node_pool_type = TYPE(NodePool,

@@ -14,12 +14,22 @@ typedef struct {
     Strings enabled_drivers, disabled_drivers, enabled_network_modes, disabled_network_modes;
 } Capabilities;
 
+/* The lists hold patterns, and at most one is set. The default pool is always allowed. */
+typedef struct {
+    Record record;
+    char *default_pool;
+    Strings allowed, denied;
+} NamespacePools;
+
 typedef struct {
     Record record;
     char *name, *description, *quota;
     StringMap meta;
     Capabilities *capabilities; /* may be NULL */
     int64_t create_index, modify_index;
+    NamespacePools *pools; /* may be NULL */
+    /* 0 for none. The durations are for the max_run_duration of batch work. */
+    int64_t max_priority, default_run_duration_ns, max_run_duration_ns;
 } Namespace;
 
 typedef struct {
@@ -83,3 +93,12 @@ MUST_USE Error *cluster_check_version(const Cluster *cluster, VersionNeed need);
 MUST_USE Error *name_validate(const char *kind, const char *name, const char *description);
 /* An error unless the namespace's capabilities allow all that the job uses. */
 MUST_USE Error *namespace_check_job(const Namespace *row, const Job *job);
+
+/* namespace_limits.c. Where a job is given, `row` may be NULL. */
+/* Checks a namespace from a request, and puts its node_pool_config in the form that is stored. */
+MUST_USE Error *namespace_prepare_limits(Namespace *row);
+const char *namespace_default_pool(const Namespace *row);
+/* Gives a time limit to the groups that lack one. The job must not be shared yet, but its groups may be. */
+void namespace_fill_job(const Namespace *row, Job *job);
+/* An error unless the job's priority, node pool and time limits are allowed. */
+MUST_USE Error *namespace_check_limits(const Namespace *row, const Job *job);

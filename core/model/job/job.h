@@ -279,6 +279,7 @@ typedef struct {
     /* The server's. `revision` is the log index that made this version, and so names it among all jobs;
      * but stopped versions, which no allocation has, may share one. */
     int64_t version, submit_time_ns, create_index, modify_index, revision;
+    char *submitter; /* for the history; may be NULL */
     /* Filled in only for the API. */
     uint8_t status;  /* JobStatus */
     uint8_t outcome; /* JobOutcome; only in what the API shows */

@@ -18,6 +18,7 @@ typedef enum {
     CHANGE_QUOTA_HANDOVER = 2,   /* an allocation's end releases the successor that awaits its quota */
     CHANGE_REPEATED_STOP = 2,    /* StopAlloc passes no_shutdown_delay on to an allocation that is stopping already */
     CHANGE_PORTS_BY_ADDRESS = 2, /* a plan may give out one static port on two addresses of a node */
+    CHANGE_HISTORY = 2,          /* an allocation's end is recorded: see state/history.h */
 } ApplyChange;
 
 /* A node's attribute: the highest version that it knows. Without it, that is the first. */

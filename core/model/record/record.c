@@ -434,7 +434,7 @@ bool field_is_unset(const void *record, const Field *field)
 {
     if (field->kind == FIELD_STRING)
         return field_is_empty(record, field);
-    if (!is_plain(field))
+    if (!is_plain(field) && !(field->flags & FIELD_OPTIONAL))
         return !*(void **)field_in(record, field);
     uint32_t unset = ((const Record *)record)->unset;
     return unset && unset & unset_bit(record, field);

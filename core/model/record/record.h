@@ -74,7 +74,7 @@ typedef enum {
 } FieldKind;
 
 enum {
-    /* For a bool, enum or number, "not given" differs from zero: it is null in JSON until defaults are
+    /* For a bool, enum, number or list of strings, "not given" differs from zero: it is null in JSON until defaults are
      * filled in. The wire form does not keep that difference. A type has at most 32 such fields. */
     FIELD_OPTIONAL = 1 << 0,
     FIELD_LABEL = 1 << 1,       /* in a file, the label of the record's block */

@@ -13,6 +13,8 @@
 
 /* Carries exchange_restriction. A caller that sends it itself only loses rights. */
 #define RESTRICTION_HEADER "X-Orch-Restricted"
+/* The name of the user who runs the command line. It is recorded, and grants nothing. */
+#define USER_HEADER "X-Orch-User"
 
 typedef struct Exchange Exchange;
 typedef void ExchangeHandler(void *context, Exchange *exchange);

@@ -86,8 +86,9 @@ static const Type run_status_type = SDK_TYPE(OrchRunStatus,
     MEMBER(OrchRunStatus, state, INT32), MEMBER(OrchRunStatus, pid, INT32), MEMBER(OrchRunStatus, exit_code, INT32),
     MEMBER(OrchRunStatus, signal, INT32), MEMBER(OrchRunStatus, out_of_memory, BOOL),
     MEMBER(OrchRunStatus, exited_unix_ns, INT), CHARS(OrchRunStatus, message),
-    CHARS(OrchRunStatus, address), MEMBER(OrchRunStatus, advertise_address, BOOL));
-ENDS_WITH(OrchRunStatus, advertise_address);
+    CHARS(OrchRunStatus, address), MEMBER(OrchRunStatus, advertise_address, BOOL),
+    MEMBER(OrchRunStatus, cpu_time_ns, INT), MEMBER(OrchRunStatus, peak_memory_bytes, INT));
+ENDS_WITH(OrchRunStatus, peak_memory_bytes);
 
 static const Type sdk_usage_type = SDK_TYPE(OrchUsage,
     MEMBER(OrchUsage, cpu_user_ns, INT), MEMBER(OrchUsage, cpu_system_ns, INT),

@@ -5,9 +5,18 @@
 
 #include "plugin/check/rules.h"
 
+#define SAMPLE_TIME (1800000000 * SECOND)
+
 enum {
     WANTED = 10,
 };
+
+static const OrchAmount *sample_past_use(const OrchNamespace *space, int days_ago)
+{
+    static const OrchAmount gpus = {sizeof gpus, ORCH_DEVICE_PREFIX "gpu", 8 * 3600, NULL};
+    static const OrchAmount cpu = {sizeof cpu, ORCH_CPU_MHZ, 500 * 3600, &gpus};
+    return space->used && days_ago >= 0 && days_ago < 3 ? &cpu : NULL;
+}
 
 /* A namespace that uses `used` MHz of a quota of 1,000; with a negative one, a namespace that has and uses nothing. */
 static Error *ask_policy(const RuleContext *context, int64_t used_mhz, OrchVerdict *verdict, double *share)
@@ -19,10 +28,19 @@ static Error *ask_policy(const RuleContext *context, int64_t used_mhz, OrchVerdi
                      used = {sizeof used, ORCH_CPU_MHZ, used_mhz, &one};
     OrchNamespace space = {.size = sizeof space, .name = "check"};
     if (used_mhz >= 0)
-        space = (OrchNamespace){sizeof space, "check", &used, "quota", &limit, &used};
+        space = (OrchNamespace){sizeof space, "check", &used, "quota", &limit, .quota_used = &used};
+    size_t key_count = 0;
+    for (const char *const *keys = quota->meta_keys ? quota->meta_keys(context->plugin->self) : NULL; keys && *keys;
+         keys++)
+        key_count++;
+    AUTO_FREE const char **meta = xcalloc(key_count, sizeof *meta);
+    space.job = &(OrchQuotaJob){sizeof(OrchQuotaJob), "batch", 50, "default", .meta = meta};
+    space.now_unix_ns = SAMPLE_TIME;
+    space.past_use = sample_past_use;
     *verdict = (OrchVerdict){.size = sizeof *verdict, .allowed = WANTED};
     if (quota->admit)
         quota->admit(context->plugin->self, &space, &each, verdict);
+    space.job = NULL;
     *share = quota->share ? quota->share(context->plugin->self, &space, used_mhz >= 0 ? &limit : NULL) : 0;
     int64_t room = used_mhz < 0 ? WANTED : MAX(limit.value - used_mhz, 0) / each.value;
     REQUIRE(!quota->enforces_limits || verdict->allowed <= room,
@@ -42,6 +60,8 @@ static Error *verdicts_are_sound(RuleContext *context)
                 (long long)verdict.allowed, WANTED);
         REQUIRE(verdict.allowed == WANTED || (verdict.resource[0] && verdict.reason[0]),
                 "it refuses some without naming the resource and the reason");
+        REQUIRE(!verdict.ask_again_unix_ns || verdict.ask_again_unix_ns > SAMPLE_TIME,
+                "it is to be asked again at a time that is not after `now_unix_ns`");
         REQUIRE(isfinite(share), "a share is not a finite number");
     }
     return NULL;

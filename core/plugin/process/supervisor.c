@@ -250,6 +250,8 @@ static void describe_end(const Supervisor *supervisor, const ShimStatus *shim, O
         status->exit_code = shim->exit_code;
         status->signal = shim->signal;
         status->exited_unix_ns = shim->exited_unix_ns;
+        status->cpu_time_ns = shim->phase == SHIM_EXITED ? shim->cpu_time_ns : 0;
+        status->peak_memory_bytes = shim->phase == SHIM_EXITED ? shim->peak_memory_bytes : 0;
         message = shim->lost_log_bytes ? xasprintf("%" PRId64 " bytes of its output could not be logged: %s",
                                                    shim->lost_log_bytes, shim->message)
                                        : xstrdup(shim->message);

@@ -50,6 +50,8 @@ typedef struct OrchRunStatus {
     char address[48];       /* While it runs, its own IPv4 or IPv6 address, for address_mode = "driver". Optional. */
     /* Since 1.1. Others can reach that address, so it is also the one for address_mode = "auto". */
     bool advertise_address;
+    /* Since 1.1. Once it has exited, what it used, for the history. 0 if that is not known. */
+    int64_t cpu_time_ns, peak_memory_bytes;
 } OrchRunStatus;
 
 /* Takes the ids that list finds, and copies them. */

@@ -2,7 +2,8 @@
  *
  * Policies run in the leading server, while it plans, and they compose: the smallest allowance holds, and shares
  * are added. Both functions are pure and quick. They read no clock and do no I/O, and the same arguments give the
- * same answer, because waiting work is asked about again only when an argument has changed.
+ * same answer, because waiting work is asked about again only when use or the rules have changed, or at the time that a
+ * verdict names.
  * Thread: the server's loop. */
 #pragma once
 
@@ -48,22 +49,47 @@ static inline bool orch_devices_overlap(const char *a, const char *b)
     return (!*a && (!*b || *b == '/')) || (!*b && *a == '/');
 }
 
+/* Since 1.1. The work that is judged. Jobs that a policy cannot tell apart wait together and share one verdict, so a
+ * policy is given a job's parent and meta only if its table asks for them. */
+typedef struct OrchQuotaJob {
+    size_t size;
+    const char *type; /* "service", "batch", "system" or "sysbatch" */
+    int64_t priority;
+    const char *node_pool;
+    int64_t longest_stay_ns; /* Its max_run_duration and its time to stop; 0 if it has no limit. */
+    const char *parent;      /* The id of its periodic or parameterized job, or NULL. See `reads_parent`. */
+    /* The job's value for each of `meta_keys`, in their order, and NULL where it has none or an empty one. */
+    const char *const *meta;
+} OrchQuotaJob;
+
+#define ORCH_DAY_NS (INT64_C(86400) * 1000000000)
+
 /* Use counts allocations until they have ended, with those of the plan being made. A policy that enforces limits is
  * asked again for each node pool that the quota limits, with that pool's `limits` and `quota_used`. */
-typedef struct OrchNamespace {
+typedef struct OrchNamespace OrchNamespace;
+struct OrchNamespace {
     size_t size;
     const char *name;
     const OrchAmount *used;
     const char *quota;            /* The name of its quota, or NULL. */
     const OrchAmount *limits;     /* The quota's. What is unlimited is absent, so 0 allows none. */
     const OrchAmount *quota_used; /* By all the namespaces that have that quota. */
-} OrchNamespace;
+
+    /* Since 1.1. */
+    const OrchQuotaJob *job; /* NULL for `share`. */
+    int64_t now_unix_ns;
+    /* What it reserved on a day of UTC, each amount times seconds: 0 is today until now, and 1 is yesterday. Work that
+     * still runs is included. The last 100 days are known. The list lasts until the policy returns. */
+    const OrchAmount *(*past_use)(const OrchNamespace *space, int days_ago);
+};
 
 typedef struct OrchVerdict {
     size_t size;
     int64_t allowed;    /* Arrives as the number wanted. To refuse some, lower it and fill in the rest. */
     char resource[128]; /* What ran out. */
     char reason[256];   /* For the user, with figures. */
+    /* Since 1.1. With a refusal that time alone will lift: when. It is at least a second from now. */
+    int64_t ask_again_unix_ns;
 } OrchVerdict;
 
 typedef struct OrchQuota {
@@ -73,6 +99,12 @@ typedef struct OrchQuota {
     /* Judges more allocations, each of which uses `each`. Optional. */
     void (*admit)(void *self, const OrchNamespace *space, const OrchAmount *each, OrchVerdict *verdict);
     /* Among work of one priority, that of the namespace with the lowest share goes first. `capacity` is the CPU,
-     * cores and memory of the nodes that are ready. Optional. */
+     * cores and memory of the nodes that are ready, and since 1.1 their devices by type. Optional. */
     double (*share)(void *self, const OrchNamespace *space, const OrchAmount *capacity);
+
+    /* Since 1.1. What `admit` reads of a job. Waiting jobs that differ in these are judged apart, so name no key whose
+     * value is another for each dispatch. */
+    bool reads_parent;
+    /* Called once. The list ends with NULL, and lasts as long as `self`. Optional. */
+    const char *const *(*meta_keys)(void *self);
 } OrchQuota;

@@ -14,6 +14,7 @@
 #include "server/backup.h"
 #include "server/peers.h"
 #include "state/command.h"
+#include "state/history.h"
 #include "state/rows.h"
 #include "support/loop.h"
 
@@ -114,9 +115,13 @@ static Strings describe_all(void)
         &report_request_type,   &watch_request_type,     &watch_reply_type,     &hello_type,        private_frame_type};
     Description description = {0}, *out = &description;
     for (int table = 0; table < TABLE_COUNT; table++) {
-        SAY("table %d %s", table, table_kinds[table].type->name);
-        describe(out, table_kinds[table].type, FIRST_CLUSTER_VERSION);
+        if (table_kinds[table].since)
+            SAY("table %d %s" SINCE "%d", table, table_kinds[table].type->name, (int)table_kinds[table].since);
+        else
+            SAY("table %d %s", table, table_kinds[table].type->name);
+        describe(out, table_kinds[table].type, table_kinds[table].since ?: FIRST_CLUSTER_VERSION);
     }
+    describe(out, &alloc_summary_type, CHANGE_HISTORY);
     for (size_t at = 0; at < COUNT_OF(stored); at++)
         describe(out, stored[at], FIRST_CLUSTER_VERSION);
     for (size_t at = 0; at < COUNT_OF(sent); at++)

@@ -9,6 +9,7 @@
 #include "base/os/net.h"
 #include "cmd/orch/cli/print.h"
 #include "model/record/record_json.h"
+#include "net/http/exchange.h"
 #include "net/http/url.h"
 
 #define FOLLOWER_TIMEOUT (30 * SECOND)
@@ -74,6 +75,17 @@ static void add_agent(const Cli *cli, Call *call)
     buf_printf(&call->url, "https://%s%s", name, path);
 }
 
+static void add_user(StringMap *headers)
+{
+    const char *user = text_or(getenv("SUDO_USER"), text_or(getenv("LOGNAME"), getenv("USER")));
+    AUTO_BUF Buf name = {0};
+    if (text_is_empty(user))
+        buf_printf(&name, getuid() ? "uid %u" : "root", getuid());
+    else
+        text_add_printable(&name, user);
+    string_map_set(headers, USER_HEADER, buf_text(&name));
+}
+
 static Call call_prepare(const Cli *cli, const char *method, const char *format, va_list arguments)
 {
     const char *skip = text_or(cli_setting(cli, "tls-skip-verify", "SKIP_VERIFY"), "false");
@@ -97,6 +109,8 @@ static Call call_prepare(const Cli *cli, const char *method, const char *format,
         text_add_printable(&one_line, trimmed);
         string_map_set(&call.request.headers, "X-Nomad-Token", buf_text(&one_line));
     }
+    if (text_equal(method, "PUT"))
+        add_user(&call.request.headers);
     return call;
 }
 

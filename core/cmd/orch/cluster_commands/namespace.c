@@ -12,6 +12,24 @@ static Error *namespace_list(Cli *cli)
     return show_described(cli, all, "Quota", "No namespaces");
 }
 
+static void add_limits(Table *table, const json_t *found)
+{
+    AUTO_FREE char *allowed = get_joined(found, "NodePoolConfiguration.Allowed");
+    AUTO_FREE char *denied = get_joined(found, "NodePoolConfiguration.Denied");
+    if (get_int(found, "MaxPriority"))
+        table_add(table, "Max Priority", NUM(get_int(found, "MaxPriority")));
+    if (get_int(found, "DefaultRunDuration"))
+        table_add(table, "Default Run Duration", duration_format(get_int(found, "DefaultRunDuration")).text);
+    if (get_int(found, "MaxRunDuration"))
+        table_add(table, "Max Run Duration", duration_format(get_int(found, "MaxRunDuration")).text);
+    if (get(found, "NodePoolConfiguration"))
+        table_add(table, "Default Node Pool", get_text(found, "NodePoolConfiguration.Default"));
+    if (*allowed)
+        table_add(table, "Allowed Node Pools", allowed);
+    if (*denied)
+        table_add(table, "Denied Node Pools", denied);
+}
+
 Error *show_namespace(Cli *cli, const char *name)
 {
     AUTO_JSON json_t *found = NULL;
@@ -29,6 +47,7 @@ Error *show_namespace(Cli *cli, const char *name)
         if (*names)
             table_add(&table, rule, names);
     }
+    add_limits(&table, found);
     table_print_pairs(&table);
     print_members("Meta", get(found, "Meta"));
     if (!*get_text(found, "Quota"))
@@ -57,6 +76,7 @@ static Error *starting_point(Cli *cli, json_t **body)
     if (text_equal(argument, "-") || strpbrk(argument, "./") || (!stat(argument, &file) && S_ISREG(file.st_mode))) {
         AUTO_RECORD Namespace *record = NULL;
         TRY(spec_file_read(argument, &namespace_type, NULL, &record));
+        TRY(namespace_prepare_limits(record));
         *body = json_of_record(record);
         return NULL;
     }
@@ -88,7 +108,8 @@ static Error *namespace_delete(Cli *cli)
 const Command namespace_commands[] = {
     {"namespace apply", "NAME|FILE", "Make or change a namespace",
      "Given a name, it changes only what the flags say. A file (- for standard input) has a name, and may have a "
-     "description, a quota, a meta block and a capabilities block.",
+     "description, a quota, max_priority, default_run_duration, max_run_duration, and the blocks meta, "
+     "capabilities and node_pool_config.",
      FLAGS(TEXT("description", "TEXT", "What the namespace is for."),
            TEXT("quota", "QUOTA", "Count the namespace's work against this quota. An empty name removes it."),
            SPEC_JSON_FLAG),

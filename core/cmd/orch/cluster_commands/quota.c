@@ -164,6 +164,24 @@ static Error *quota_delete(Cli *cli)
     return NULL;
 }
 
+static Error *quota_shares(Cli *cli)
+{
+    AUTO_JSON json_t *rows = NULL;
+    TRY(remote_list(cli, &rows, "/v1/shares"));
+    if (cli_switch(cli, "json"))
+        return print_json(rows);
+    Table table = {0};
+    table_add(&table, "Namespace", "Share", "In Use");
+    JSON_EACH (row, rows) {
+        AUTO_FREE char *share = xasprintf("%.3f", json_number_value(get(row, "Share")));
+        AUTO_FREE char *use = describe_shape(row);
+        table_add(&table, get_text(row, "Namespace"), share, use);
+    }
+    table_print(&table,
+                "No quota policy gives shares. The plugin \"fairshare\" does, once it is enabled on the servers.");
+    return NULL;
+}
+
 const Command quota_commands[] = {
     {"quota init", "[FILE]", "Write an example of a quota",
      "The file is spec.hcl unless another is named. One that exists is never overwritten.",
@@ -175,6 +193,12 @@ const Command quota_commands[] = {
     {"quota list", NULL, "List quotas", NULL, FLAGS(JSON_FLAG, LIST_FLAGS), .run = quota_list},
     {"quota status", "QUOTA", "Show a quota's limits, and how much is used", NULL, FLAGS(JSON_FLAG),
      .run = quota_status},
+    {"quota shares", NULL, "Show each namespace's share of the cluster",
+     "Within a priority, the work of the namespace with the lowest share goes first. With the plugin \"fairshare\", a "
+     "share counts present and past use, and is divided by the namespace's weight.",
+     FLAGS(JSON_FLAG, NUMBER("per-page", "COUNT", "List this many, and say how to get the next page."),
+           TEXT("page-token", "TOKEN", "Start where an earlier page ended.")),
+     .run = quota_shares},
     {"quota inspect", "QUOTA", "Print a quota and its use as JSON", NULL,
      FLAGS(SWITCH("json", "Print only the quota, as \"quota apply -json\" reads it.")), .run = quota_inspect},
     {"quota delete", "QUOTA", "Delete a quota that no namespace names", .run = quota_delete},

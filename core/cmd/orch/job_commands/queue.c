@@ -4,8 +4,7 @@
 
 #define TABLE_ROWS "100"
 
-/* Of one allocation. The caller frees it. */
-static char *describe_shape(const json_t *row)
+char *describe_shape(const json_t *row)
 {
     Buf text = {0};
     if (get_int(row, "GangSize"))

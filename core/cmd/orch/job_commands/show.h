@@ -4,6 +4,9 @@
 #include "cmd/orch/cli/find.h"
 #include "cmd/orch/cli/print.h"
 
+/* The CPU, Cores, MemoryMB and Devices of a row, such as one of the queue. The caller frees it. */
+char *describe_shape(const json_t *row);
+
 /* These sort the array. */
 void show_allocs(const Cli *cli, json_t *allocs, bool with_job);
 void show_evals(const Cli *cli, json_t *evals);
