@@ -2,6 +2,7 @@
 #include "api/request/access.h"
 #include "api/routes/jobs.h"
 #include "lang/template/template.h"
+#include "model/cluster/container_rules.h"
 #include "model/job/job_validate.h"
 #include "model/record/record_size.h"
 #include "plugin/host/schema.h"
@@ -275,7 +276,8 @@ Error *request_accept_job(Request *request, Job *job, BodyCheck *body_check)
     TRY(namespace_check_limits(row, job));
     TRY(cluster_check_version(state_cluster(request->state), record_version_need(job)));
     TRY(state_check_job(request->state, job));
-    return namespace_check_job(row, job);
+    TRY(namespace_check_job(row, job));
+    return container_rules_check(row, job);
 }
 
 Error *reply_with_eval(Request *request, Outcome *outcome)

@@ -3,6 +3,7 @@
 
 #include "base/data/text.h"
 #include "base/os/file.h"
+#include "client/node/container_limits.h"
 #include "plugin/interfaces/fingerprint.h"
 
 static void set_int(Value *map, const char *key, int64_t number)
@@ -109,6 +110,7 @@ static Error *load(const AgentConfig *config, const AgentConfig *wanted, Plugins
     VEC_EACH (named, &wanted->plugins)
         vec_push(&options.choices,
                  (PluginChoice){named.name, switches[named.enabled], named.isolation, named.config, named.origin});
+    AUTO_VALUE Value *oci_settings = container_limits_apply(&options);
     *registry = plugin_registry_load(&options);
     vec_free(&options.choices);
     return NULL;
