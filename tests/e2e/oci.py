@@ -82,7 +82,8 @@ class Request(http.server.BaseHTTPRequestHandler):
         for name, value in {"Content_Length": len(body), **headers}.items():
             self.send_header(name.replace("_", "-"), str(value))
         self.end_headers()
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
         return True
 
     def content(self):
@@ -105,7 +106,7 @@ class Request(http.server.BaseHTTPRequestHandler):
             else:
                 self.answer(200, data)
 
-    do_POST = do_GET
+    do_HEAD = do_POST = do_GET
 
 
 class Registry(http.server.ThreadingHTTPServer):

@@ -17,7 +17,7 @@ orch job run -detach /box.hcl; await box running
 box=$(orch job allocs -verbose box | awk '/running/ { print $1 }')
 inside() { orch alloc exec -t=false $box sh -c "$1" 2>&1; }
 echo own= $(inside 'cat /proc/self/cgroup')
-echo limits= $(inside 'cd /sys/fs/cgroup; cat memory.max pids.max cpu.weight
+echo limits= $(inside 'cd /sys/fs/cgroup; cat memory.low memory.max pids.max cpu.weight
                        cut -d " " -f 2 cpu.max; echo 1 > pids.max')
 echo device= $(inside 'mknod /kmsg c 1 11 && head -c 1 /dev/zero | wc -c; : < /kmsg')
 echo "usage= $(wget -q -O - http://127.0.0.1:4646/v1/client/allocation/$box/stats)"
@@ -29,7 +29,7 @@ SCRIPT = "until test -e /go; do sleep 0.2; done; exec dd if=/dev/zero of=/dev/nu
 JOB = block('job "box"', group(NO_RESTART, NO_RESCHEDULE, block(
     'task "t"', 'driver = "oci"', block("resources", "cpu = 500", "memory = 64"),
     block("config", 'image = "127.0.0.1:5000/a:1"', 'network_mode = "none"', "pids_limit = 50", "cpu_hard_limit = true",
-          'command = "sh"', f'args = ["-c", {json.dumps(SCRIPT)}]'))))
+          'memory_reservation = "8m"', 'command = "sh"', f'args = ["-c", {json.dumps(SCRIPT)}]'))))
 
 
 class CgroupV2(ClusterTest):
@@ -45,7 +45,8 @@ class CgroupV2(ClusterTest):
                       "overlay.ko": (lzma.decompress if module.suffix == ".xz" else bytes)(module.read_bytes())})
         seen = run_agent_in_guest(root, SCENARIO, ["orch-oci-launcher", "orch-oci-puller", "oci.so"], files)
         assert seen["own"] == "0::/"
-        assert seen["limits"].startswith(f"{64 << 20} 51 50 100000 ") and "Read-only" in seen["limits"], seen
+        assert seen["limits"].startswith(f"{8 << 20} {64 << 20} 51 50 100000 "), seen
+        assert "Read-only" in seen["limits"], seen
         assert "1" in seen["device"].split() and "Operation not permitted" in seen["device"], seen
         assert 0 < json.loads(seen["usage"])["ResourceUsage"]["MemoryStats"]["Usage"] < 64 << 20
         assert "Exit Code: 137" in seen["end_of_box"] and "OOM" in seen["end_of_box"]

@@ -250,6 +250,17 @@ class Confinement(OciTest):
         assert self.output(self.box("grep CapBnd /proc/self/status", 'cap_drop = ["all"]', 'cap_add = ["kill"]')) == (
             "CapBnd:\t0000000000000020\n")
 
+    def test_a_link_by_way_of_proc_leads_no_exec_to_the_hosts_files(self):
+        self.start("allow_privileged = true")
+        (self.cluster.dir / "passwd").write_text("root:x:0:0::/of-the-host:/bin/sh\n")
+        host = f"/proc/{os.getpid()}/root{self.cluster.dir}"
+        job = self.launch(self.box("exec sleep 600", 'pid_mode = "host"', 'work_dir = "/work"'))
+        [alloc] = running(self.agent, job)
+        self.execute(alloc, "ln", "-s", f"{host}/passwd", "/etc/passwd", status=0)
+        assert self.execute(alloc, "sh", "-c", "echo $HOME") == "/\n"
+        self.execute(alloc, "sh", "-c", f"rmdir /work && ln -s {host} /work", status=0)
+        assert "cannot enter the work_dir" in self.execute(alloc, "cat", "passwd")
+
     def test_its_input_is_its_own_null_device_and_not_the_hosts(self):
         self.start()
         assert self.output(self.box("test /proc/self/fd/0 -ef /dev/null && echo own")) == "own\n"

@@ -86,6 +86,30 @@ class Manifests(ImageTest):
             assert self.name_in(self.registry.push("b:1", named(text))) == "old"
         assert self.name_in(f"docker://{self.registry.host}/b:1", "force_pull = true") == "new"
 
+    def test_a_tag_that_has_not_moved_costs_only_a_head_request(self):
+        self.start()
+        self.registry.hook = lambda request: request.answer(
+            200, request.content(), Docker_Content_Digest=digest(request.content()))
+        for text, methods in ("old", ["GET"] * 4), ("old", ["HEAD"]), ("new", ["HEAD"] + ["GET"] * 3):
+            self.registry.seen.clear()
+            assert self.name_in(self.registry.push("a:latest", named(text))) == text
+            assert [request.command for request in self.registry.seen] == methods
+        self.registry.hook = lambda request: request.command == "HEAD" and request.answer(405)
+        assert self.name_in(self.registry.push("a:latest", named("newer"))) == "newer"
+        self.registry.hook = lambda request: request.answer(403)
+        assert "denied access" in self.why_not(f"{self.registry.host}/a")
+
+    def test_layers_made_for_lazy_pulls_and_foreign_ones_come_whole_from_the_registry(self):
+        self.start()
+        elsewhere, skipped = Registry(self), b"\x50\x2a\x4d\x18\x03\0\0\0toc"
+        for name, pack in (("chunked", lambda data: zstd(data[:700]) + skipped + zstd(data[700:]) + skipped),
+                           ("members", lambda data: quick_gzip(data[:700]) + quick_gzip(data[700:]) + quick_gzip(b""))):
+            manifest = self.registry.manifest(named(name), pack=pack)
+            manifest["layers"][1].update(mediaType=f"{OCI}.layer.nondistributable.v1.tar",
+                                         urls=[f"http://{elsewhere.host}/layer"])
+            assert self.name_in(self.registry.tag(f"{name}:1", manifest)) == name
+        assert not elsewhere.seen
+
     def test_what_is_not_an_image_is_refused_for_what_it_is(self):
         self.start()
         good = self.registry.manifest()
@@ -178,6 +202,21 @@ class Logins(ImageTest):
         assert self.name_in(image, LOGIN) == "a"
         assert {request.headers["Authorization"] for request in store.seen} == {None}
         assert all(request.headers["X-Orch-Restricted"] for request in store.seen)
+
+    def test_a_registry_that_another_redirects_to_gets_a_token_of_its_own_and_never_the_login(self):
+        self.start()
+        self.output(self.box("true"))
+        service = self.want_token(lambda request, query: True)
+        self.registry.push("a:1", named("a"))
+        front = Registry(self)
+        self.want_password(front)
+        check = front.hook
+        front.hook = lambda request: check(request) or request.answer(
+            307, Location=f"http://{self.registry.host}{request.path}")
+        assert self.name_in(f"{front.host}/a:1", LOGIN) == "a"
+        assert {request.headers["Authorization"] for request in service.seen} == {None}
+        assert {request.headers["Authorization"] for request in front.seen} == {None, BASIC}
+        assert BASIC not in [request.headers["Authorization"] for request in self.registry.seen]
 
     def test_mirrors_come_first_and_never_get_the_tasks_login(self):
         empty, mirror = Registry(self), Registry(self)

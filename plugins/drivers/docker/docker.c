@@ -100,7 +100,7 @@ static const void *find_interface(const char *id)
 {
     static const OrchDriver driver = {
         .size = sizeof driver,
-        .task_schema = ORCH_DOCKER_SCHEMA,
+        .task_schema = orch_container_fields,
         .filesystem = ORCH_FILESYSTEM_IMAGE,
         .mounts_volumes = true,
         .joins_network_namespace = true,

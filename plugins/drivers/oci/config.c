@@ -24,9 +24,15 @@ static const struct {
     {"userns_mode", "host", "it maps no users"},
     {"cgroupns", "host private", "it takes host or private"},
     {"isolation", "default process", "it has only Linux's"},
+    {"userns", "host", "it maps no users"},
+    {"apparmor_profile", "unconfined", "it applies no profile"},
+    {"socket", "default", "it has no engine to choose"},
+    {"os", "linux", "it runs only Linux's images"},
+    {"arch", "", "it takes the node's own build; name another by its digest"},
+    {"variant", "", "it takes the node's own build; name another by its digest"},
 };
 
-static bool refuse(OrchCall *call, const char *key, const char *value, const char *advice)
+bool refuse_key(OrchCall *call, const char *key, const char *value, const char *advice)
 {
     return orch_fail(call, ORCH_INVALID, "the oci driver cannot honour %s%s%s%s: %s", key, value ? " = \"" : "",
                      value ?: "", value ? "\"" : "", advice);
@@ -37,17 +43,18 @@ static bool check_keys(OrchCall *call, const OrchValue *config)
     for (size_t i = 0; i < ORCH_COUNT_OF(limited_keys); i++) {
         const char *key = limited_keys[i].key, *value = orch_get_nonempty(config, key);
         if (value ? !orch_has_word(limited_keys[i].honoured, " ", value) : orch_first(orch_get(config, key)) != NULL)
-            return refuse(call, key, value, limited_keys[i].advice);
+            return refuse_key(call, key, value, limited_keys[i].advice);
     }
     const OrchValue *logging = orch_get(config, "logging");
     const char *type = orch_get_nonempty(logging, "type") ?: orch_get_nonempty(logging, "driver");
-    if (type && !orch_has_word("json-file local nomad", " ", type))
-        return refuse(call, "logging.type", type, "output goes only to the task's own logs");
+    if (type && !orch_has_word("json-file local nomad k8s-file", " ", type))
+        return refuse_key(call, "logging.type", type, "output goes only to the task's own logs");
     if (orch_get_bool(config, "advertise_ipv6_address"))
-        return refuse(call, "advertise_ipv6_address", NULL,
-                      "give the group a network, and the service address_mode = \"alloc_ipv6\"");
+        return refuse_key(call, "advertise_ipv6_address", NULL,
+                          "give the group a network, and the service address_mode = \"alloc_ipv6\"");
     const char *mode = orch_get_nonempty(config, "network_mode");
-    return !mode || !strchr(mode, ':') || refuse(call, "network_mode", mode, "tasks share a network by their group's");
+    return !mode || !strchr(mode, ':') ||
+           refuse_key(call, "network_mode", mode, "tasks share a network by their group's");
 }
 
 static bool decode_security(OrchCall *call, const OrchValue *config, OrchImageSandbox *sandbox)
@@ -60,8 +67,8 @@ static bool decode_security(OrchCall *call, const OrchValue *config, OrchImageSa
         else if (orch_equal(option, "seccomp=unconfined"))
             sandbox->no_filter = true;
         else if (!orch_has_word("no-new-privileges=false apparmor=unconfined label=disable", " ", option))
-            return refuse(call, "security_opt", item->string,
-                          "it has one filter on system calls, and applies no other profile or label");
+            return refuse_key(call, "security_opt", item->string,
+                              "it has one filter on system calls, and applies no other profile or label");
     }
     return true;
 }
@@ -132,7 +139,7 @@ bool plan_decode(const Oci *driver, OrchCall *call, const OrchTask *task, Plan *
                        .no_pivot_root = orch_get_bool(driver->settings, "no_pivot_root"),
                    }};
     return check_keys(call, task->config) && decode_security(call, task->config, &plan->sandbox) &&
-           orch_container_decode(call, "oci", driver->settings, task, &plan->container) &&
+           orch_container_decode(call, "oci", driver->settings, task, &plan->container) && podman_decode(call, plan) &&
            decode_network(call, task, plan);
 }
 

@@ -10,8 +10,10 @@
 #include "orch/util/paths.h"
 
 #define VOLUME_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
-/* Besides those that were decoded: labels for SELinux, and hints for other systems, which change nothing here. */
-#define KNOWN_OPTIONS "ro rw nocopy private rprivate slave rslave shared rshared z Z cached delegated consistent"
+/* From `exec` on they change nothing here: defaults, labels for SELinux, and hints for other systems. */
+#define KNOWN_OPTIONS                                                                                                  \
+    "ro rw nocopy noexec nosuid nodev private rprivate slave rslave shared rshared "                                   \
+    "exec suid dev rbind z Z cached delegated consistent"
 
 enum {
     IMAGE_VOLUMES_MAX = 256,

@@ -62,7 +62,7 @@ static const void *find_interface(const char *id)
 {
     static const OrchDriver driver = {
         .size = sizeof driver,
-        .task_schema = ORCH_PODMAN_SCHEMA,
+        .task_schema = oci_task_schema,
         .filesystem = ORCH_FILESYSTEM_IMAGE,
         .mounts_volumes = true,
         .joins_network_namespace = true,

@@ -50,6 +50,12 @@ void plan_free(Plan *plan);
 bool has_default_network(const OrchTask *task);
 bool plan_ask_for_network(void *self, OrchCall *call, const OrchTask *task, OrchNetworkRequest *request);
 
+bool refuse_key(OrchCall *call, const char *key, const char *value, const char *advice);
+
+/* podman.c */
+extern const OrchField *oci_task_schema[];
+bool podman_decode(OrchCall *call, Plan *plan);
+
 /* mounts.c: makes the container's volumes, and its files in /etc. */
 bool mounts_decode(OrchCall *call, OrchContainer *container);
 bool mounts_prepare(const Oci *driver, OrchCall *call, const json_t *image, Plan *plan);

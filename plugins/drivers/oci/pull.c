@@ -67,7 +67,14 @@ static bool add_endpoint(Pull *pull, OrchCall *call, const char *address, const 
 static bool list_endpoints(Pull *pull, OrchCall *call)
 {
     const char *registry = pull->reference.registry;
-    ORCH_EACH (mirror, orch_get(registry_settings(pull->driver, registry), "mirrors"))
+    const OrchValue *settings = registry_settings(pull->driver, registry);
+    const OrchValue *verify = orch_get(orch_get(pull->task->config, "auth"), "tls_verify");
+    /* Any task on the node can run what is pulled, so whom to trust is for the operator to say. */
+    if (verify && !verify->integer && !orch_get_bool(settings, "insecure") && !orch_get_nonempty(settings, "ca_file"))
+        return refuse_key(
+            call, "auth.tls_verify", "false",
+            "the operator has given the registry no ca_file or insecure in the plugin's `registry` block");
+    ORCH_EACH (mirror, orch_get(settings, "mirrors"))
         if (!add_endpoint(pull, call, mirror->string, NULL))
             return false;
     return add_endpoint(pull, call, registry, orch_get(pull->task->config, "auth"));
@@ -80,7 +87,7 @@ static int timeout_ms_of(const Pull *pull)
     return (int)MIN(MAX(timeout_ns / NS_PER_MS, 1), INT_MAX);
 }
 
-static char *request_text(const Pull *pull, const char *staging)
+static char *request_text(const Pull *pull, const char *staging, json_t *stored)
 {
     const OrchValue *settings = pull->driver->settings;
     ORCH_AUTO_FREE char *layers = store_path(pull->driver->host, LAYERS, "");
@@ -91,6 +98,7 @@ static char *request_text(const Pull *pull, const char *staging)
         .layers = layers,
         .archive = pull->archive < 0 ? "" : archive,
         .endpoints = json_incref(pull->endpoints),
+        .stored = json_incref(stored) ?: json_null(),
         .certs_dir = orch_get_string(settings, "certs_dir"),
         .timeout_ms = timeout_ms_of(pull),
         .silence_ms = MAX(orch_get_int(settings, "pull_activity_timeout") / NS_PER_MS, 0),
@@ -102,10 +110,11 @@ static char *request_text(const Pull *pull, const char *staging)
 }
 
 /* Every failure is left to the restart policy, since a registry's answer may change. */
-static bool run_puller(const Pull *pull, OrchCall *call, const char *staging)
+static bool run_puller(const Pull *pull, OrchCall *call, const char *staging, json_t *stored)
 {
     const OrchHost *host = pull->driver->host;
-    ORCH_AUTO_FREE char *program = orch_format("%s/" PULLER, host->plugin_dir), *request = request_text(pull, staging);
+    ORCH_AUTO_FREE char *program = orch_format("%s/" PULLER, host->plugin_dir),
+                        *request = request_text(pull, staging, stored);
     if (!request)
         return orch_fail(call, ORCH_INVALID,
                          "a registry's settings and login, and the path of the data folder, must be UTF-8");
@@ -147,8 +156,8 @@ static bool fetch(void *context, OrchCall *call)
     const OrchHost *host = pull->driver->host;
     ORCH_AUTO_FREE char *staging = store_path(host, STAGING, "XXXXXX"),
                         *stored = store_image_path(host, pull->reference.name);
-    json_auto_t *meanwhile = pull->must_fetch ? NULL : read_record(pull, stored);
-    if (meanwhile)
+    json_auto_t *present = read_record(pull, stored);
+    if (present && !pull->must_fetch)
         return true;
     ORCH_AUTO_FREE char *notice =
         orch_format("%s the image %s", pull->archive < 0 ? "Downloading" : "Loading", pull->image);
@@ -159,7 +168,7 @@ static bool fetch(void *context, OrchCall *call)
     ORCH_AUTO_FREE char *record = orch_format("%s/" IMAGE_RECORD, staging);
     ORCH_AUTO_FREE char *own = store_run_path(host, pull->task->run_id, IMAGE_RECORD);
     /* Another task may be loading a different image under the same name, so this one takes its own at once. */
-    bool is_stored = run_puller(pull, call, staging) &&
+    bool is_stored = run_puller(pull, call, staging, present) &&
                      ((link(record, own) == 0 && rename(record, stored) == 0 && store_sync(host, IMAGES)) ||
                       fail_to(call, "write", stored));
     OrchLocalCall quiet = orch_local_call(-1); /* The collector sees to what stays. */

@@ -158,6 +158,7 @@ void orch_container_free(OrchContainer *container)
     }
     orch_strings_free(&container->command);
     orch_strings_free(&container->env);
+    orch_strings_free(&container->device_texts);
     free(container->mounts);
     free(container->devices);
     free(container->ulimits);

@@ -174,7 +174,7 @@ static bool add_block(OrchCall *call, OrchContainer *container, const OrchValue 
     OrchContainerMount *mount = orch_container_add_mount(container, type, source, orch_get_string(block, "target"));
     mount->block = block;
     mount->read_only = orch_get_bool(block, "readonly");
-    mount->no_copy = orch_get_bool(orch_get(block, "volume_options"), "no_copy");
+    mount->no_copy = type == ORCH_MOUNT_TMPFS || orch_get_bool(orch_get(block, "volume_options"), "no_copy");
     mount->propagation = propagation;
     return type != ORCH_MOUNT_BIND || resolve_source(call, container, mount, volumes_enabled(container));
 }
@@ -223,20 +223,58 @@ static void add_device(OrchContainer *container, OrchDeviceNode device)
     container->devices[container->device_count++] = device;
 }
 
+static bool add_named_device(OrchCall *call, OrchContainer *container, const char *path, const char *target,
+                             const char *permissions)
+{
+    if (!volumes_enabled(container) && !orch_get_bool(container->settings, "allow_privileged"))
+        return orch_fail(call, ORCH_DENIED, "devices: %s is the host's, and " VOLUMES_DISABLED, path,
+                         container->plugin_name);
+    if (permissions && permissions[strspn(permissions, "rwm")])
+        return orch_fail(call, ORCH_INVALID, "devices: cgroup_permissions must be some of r, w and m, not \"%s\"",
+                         permissions);
+    add_device(container, (OrchDeviceNode){sizeof(OrchDeviceNode), path, target ?: path, permissions ?: "rwm"});
+    return true;
+}
+
+/* Podman's form: HOST, then :CONTAINER or :PERMISSIONS or both. */
+static bool add_device_text(OrchCall *call, OrchContainer *container, const char *text)
+{
+    orch_strings_add(&container->device_texts, "%s", text);
+    char *rest = container->device_texts.items[container->device_texts.count - 1];
+    const char *path = strsep(&rest, ":"), *target = rest && *rest == '/' ? strsep(&rest, ":") : NULL;
+    if (*path != '/')
+        return orch_fail(call, ORCH_INVALID,
+                         "devices: \"%s\" must start with a path; ask for a GPU with a `device` block", text);
+    return add_named_device(call, container, path, target, rest && *rest ? rest : NULL);
+}
+
+/* A schema that takes both forms has checked neither. */
+static bool add_device_item(OrchCall *call, OrchContainer *container, const OrchValue *item)
+{
+    if (item->type == ORCH_STRING)
+        return add_device_text(call, container, item->string);
+    const char *path = orch_get_nonempty(item, "host_path");
+    if (!path)
+        return orch_fail(call, ORCH_INVALID, "devices: each needs a host_path");
+    ORCH_EACH (key, item)
+        if (key->type != ORCH_STRING || !orch_has_word("host_path container_path cgroup_permissions", " ", key->key))
+            return orch_fail(call, ORCH_INVALID,
+                             "devices: \"%s\" is not one of the strings host_path, container_path and "
+                             "cgroup_permissions",
+                             key->key);
+    return add_named_device(call, container, path, orch_get_nonempty(item, "container_path"),
+                            orch_get_nonempty(item, "cgroup_permissions"));
+}
+
 static bool add_devices(OrchCall *call, OrchContainer *container)
 {
-    ORCH_EACH (block, orch_get(container->task->config, "devices")) {
-        const char *path = orch_get_string(block, "host_path");
-        const char *permissions = orch_get_nonempty(block, "cgroup_permissions") ?: "rwm";
-        if (!volumes_enabled(container) && !orch_get_bool(container->settings, "allow_privileged"))
-            return orch_fail(call, ORCH_DENIED, "devices: %s is the host's, and " VOLUMES_DISABLED, path,
-                             container->plugin_name);
-        if (permissions[strspn(permissions, "rwm")])
-            return orch_fail(call, ORCH_INVALID, "devices: cgroup_permissions must be some of r, w and m, not \"%s\"",
-                             permissions);
-        add_device(container, (OrchDeviceNode){sizeof(OrchDeviceNode), path,
-                                               orch_get_nonempty(block, "container_path") ?: path, permissions});
-    }
+    const OrchValue *given = orch_get(container->task->config, "devices");
+    bool is_single = given && given->type != ORCH_LIST;
+    if (is_single && !add_device_item(call, container, given))
+        return false;
+    ORCH_EACH (item, is_single ? NULL : given)
+        if (!add_device_item(call, container, item))
+            return false;
     for (const OrchDeviceNode *const *node = orch_task_device_nodes(container->task); *node; node++)
         add_device(container, **node);
     return true;

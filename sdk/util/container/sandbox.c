@@ -156,15 +156,20 @@ static int by_depth(const void *a, const void *b)
                                        : (first > second) - (first < second);
 }
 
+/* `flag` starts with a comma. */
+static const char *flag_of(const OrchContainerMount *mount, const char *flag)
+{
+    return orch_has_word(mount->options ?: "", ",", flag + 1) ? flag : "";
+}
+
 static void describe_mount(Launch *launch, const OrchContainerMount *mount)
 {
     const OrchValue *tmpfs = orch_get(mount->block, "tmpfs_options");
     const char *propagation = mount->propagation ?: "";
-    ORCH_AUTO_FREE char *kind =
-        orch_format("%s,%s,%s", mount->read_only ? "ro" : "rw", propagation + (*propagation == 'r'),
-                    mount->type == ORCH_MOUNT_TMPFS                       ? "tmpfs"
-                    : mount->type == ORCH_MOUNT_VOLUME && !mount->no_copy ? "fill"
-                                                                          : "");
+    ORCH_AUTO_FREE char *kind = orch_format(
+        "%s,%s,%s,%s%s%s%s", mount->read_only ? "ro" : "rw", propagation + (*propagation == 'r'),
+        mount->type == ORCH_MOUNT_TMPFS ? "tmpfs" : "", mount->type != ORCH_MOUNT_BIND && !mount->no_copy ? "fill" : "",
+        flag_of(mount, ",noexec"), flag_of(mount, ",nosuid"), flag_of(mount, ",nodev"));
     ORCH_AUTO_FREE char *size =
         orch_get_int(tmpfs, "size") > 0 ? orch_format(",size=%" PRId64, orch_get_int(tmpfs, "size")) : NULL;
     ORCH_AUTO_FREE char *options =
@@ -256,15 +261,14 @@ static void devices_free(Devices *devices)
 
 static void describe_root(const OrchImageSandbox *sandbox, Launch *launch)
 {
-    int64_t shm_bytes = orch_get_int(launch->task->config, "shm_size");
     launch->network_namespace = sandbox->network_namespace;
     orch_strings_add_pair(&launch->args, "--root", sandbox->scratch_dir);
     for (size_t i = 0; i < sandbox->layers->count; i++)
         orch_strings_add_pair(&launch->args, "--layer", sandbox->layers->items[i]);
     if (sandbox->hostname)
         orch_strings_add_pair(&launch->args, "--hostname", sandbox->hostname);
-    if (shm_bytes)
-        launch_add_number(launch, "--shm-bytes", (uint64_t)shm_bytes);
+    if (sandbox->shm_bytes)
+        launch_add_number(launch, "--shm-bytes", (uint64_t)sandbox->shm_bytes);
     add_namespace(launch, "pid", !sandbox->host_pids);
     add_namespace(launch, "ipc", !sandbox->host_ipc);
     add_namespace(launch, "net", sandbox->no_network && !sandbox->network_namespace);
@@ -283,6 +287,7 @@ static bool make_cgroups(const OrchHost *host, OrchCall *call, const OrchImageSa
     OrchTask limited = {0};
     memcpy(&limited, container->task, container->task->size < sizeof limited ? container->task->size : sizeof limited);
     limited.cpu_set = container->cpu_set;
+    limited.memory_mb = container->memory_soft_mb ?: limited.memory_mb;
     limited.memory_max_mb = container->memory_soft_mb ? container->memory_mb ?: -1 : 0;
     const OrchCgroupLimits limits = {
         .pids = container->pids ? container->pids + 1 : 0, /* with the launcher */

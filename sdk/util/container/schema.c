@@ -66,10 +66,6 @@ static const OrchField *const healthchecks[] = {
 };
 
 const OrchField *const orch_container_fields[] = {
-    /* ORCH_DOCKER_SCHEMA starts after these two. */
-    KEY("working_dir", STRING, "Podman's name for work_dir."),
-    KEY("tmpfs", STRINGS, "Podman's way to name the paths that get a tmpfs."),
-
     KEY("image", STRING, "The image to run.", .required = true),
     KEY("image_pull_timeout", DURATION, "How long a pull may take."),
     KEY("force_pull", BOOL, "Pull even if the node has the image."),

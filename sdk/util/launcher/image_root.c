@@ -25,6 +25,11 @@ static int open_resolved(const char *path, uint64_t resolve)
     return (int)fd;
 }
 
+int launcher_find_in_image(const char *path)
+{
+    return open_resolved(path, 0);
+}
+
 /* Opens a path in the root, and makes what is missing, even where a link leads. */
 static int make_path(const char *path, bool is_folder, int *links_left)
 {
@@ -67,10 +72,45 @@ static int clone_source(const Mount *wanted)
     return tree;
 }
 
+/* One that is mounted nowhere yet, so that it can be filled. */
+static int make_tmpfs(const Mount *wanted)
+{
+    ORCH_AUTO_CLOSE int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
+    int tree = context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) != 0
+                   ? -1
+                   : fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+    if (tree < 0)
+        launcher_die("cannot make a tmpfs for %s", wanted->target);
+    return tree;
+}
+
+/* Returns -1 for a tmpfs that starts empty. */
+static int open_source(const Mount *wanted)
+{
+    if (!wanted->tmpfs)
+        return clone_source(wanted);
+    return wanted->fill ? make_tmpfs(wanted) : -1;
+}
+
+/* A tmpfs where the image has nothing keeps its own mode, which lets any user write. */
+static void fill(const Mount *wanted, int tree)
+{
+    ORCH_AUTO_CLOSE int covered =
+        wanted->tmpfs ? open_resolved(wanted->target, RESOLVE_IN_ROOT) : open_in_root(wanted->target, true);
+    if (covered >= 0)
+        launcher_fill_volume(covered, tree, wanted->target);
+}
+
+static uint64_t restrictions_of(const Mount *wanted)
+{
+    return (wanted->read_only ? MOUNT_ATTR_RDONLY : 0u) | (wanted->noexec ? MOUNT_ATTR_NOEXEC : 0u) |
+           (wanted->nosuid ? MOUNT_ATTR_NOSUID : 0u) | (wanted->nodev ? MOUNT_ATTR_NODEV : 0u);
+}
+
 static void attach(const Mount *wanted, int tree)
 {
     struct stat source, covered;
-    struct mount_attr attributes = {.attr_set = wanted->read_only ? MOUNT_ATTR_RDONLY : 0,
+    struct mount_attr attributes = {.attr_set = restrictions_of(wanted),
                                     .propagation = wanted->shared  ? MS_SHARED
                                                    : wanted->slave ? MS_SLAVE
                                                                    : MS_PRIVATE};
@@ -131,18 +171,16 @@ void launcher_enter_image(const Options *options)
     /* These come first: only a copy of a mount that is still the host's peer can pass mounts back to the host. */
     int trees[options->mount_count + 1];
     for (size_t i = 0; i < options->mount_count; i++)
-        trees[i] = options->mounts[i].tmpfs ? -1 : clone_source(&options->mounts[i]);
+        trees[i] = open_source(&options->mounts[i]);
     if (mount(NULL, "/", NULL, MS_SLAVE | MS_REC, NULL) != 0)
         launcher_die("cannot detach the task's mounts from the host's");
     mount_overlay(options);
-    for (size_t i = 0; i < options->mount_count; i++) { /* While nothing covers the image. */
-        ORCH_AUTO_CLOSE int covered = options->mounts[i].fill ? open_in_root(options->mounts[i].target, true) : -1;
-        if (covered >= 0)
-            launcher_fill_volume(covered, trees[i], options->mounts[i].target);
-    }
+    for (size_t i = 0; i < options->mount_count; i++) /* While nothing covers the image. */
+        if (options->mounts[i].fill)
+            fill(&options->mounts[i], trees[i]);
     int dev = launcher_mount_kernel(options);
     for (size_t i = 0; i < options->mount_count; i++) {
-        if (options->mounts[i].tmpfs)
+        if (trees[i] < 0)
             mount_tmpfs(&options->mounts[i]);
         else
             attach(&options->mounts[i], trees[i]);

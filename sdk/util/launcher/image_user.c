@@ -16,10 +16,15 @@ enum {
 /* NULL unless it is a plain file: an image could have a FIFO or an endless device there. */
 static FILE *open_table(const char *path)
 {
-    struct stat file;
-    bool is_plain =
-        stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 && file.st_size <= TABLE_MAX_BYTES;
-    return is_plain ? fdopen(open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), "r") : NULL;
+    struct stat file, opened;
+    ORCH_AUTO_CLOSE int found = launcher_find_in_image(path);
+    if (fstat(found, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0 || file.st_size > TABLE_MAX_BYTES)
+        return NULL;
+    /* A container that runs could have changed it since, and may have a /proc of its own making. */
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fstat(fd, &opened) == 0 && opened.st_dev == file.st_dev && opened.st_ino == file.st_ino)
+        return fdopen(fd, "r");
+    launcher_die("cannot open the container's %s as it was found", path);
 }
 
 /* A number that does not fit is refused, where it would wrap around to root's. */

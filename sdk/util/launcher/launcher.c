@@ -158,7 +158,9 @@ static pid_t must_fork(void)
 
 static void enter_work_dir(const Options *options)
 {
-    if (chdir(options->work_dir) != 0)
+    ORCH_AUTO_CLOSE int folder =
+        options->image ? launcher_find_in_image(options->work_dir) : open(options->work_dir, O_PATH | O_CLOEXEC);
+    if (folder < 0 || fchdir(folder) != 0)
         launcher_die("cannot enter the work_dir %s", options->work_dir);
 }
 

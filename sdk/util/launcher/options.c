@@ -111,7 +111,10 @@ static Mount mount_of(const char *kind, const char *source, const char *target)
                    .slave = orch_has_word(kind, ",", "slave"),
                    .shared = orch_has_word(kind, ",", "shared"),
                    .tmpfs = orch_has_word(kind, ",", "tmpfs"),
-                   .fill = orch_has_word(kind, ",", "fill")};
+                   .fill = orch_has_word(kind, ",", "fill"),
+                   .noexec = orch_has_word(kind, ",", "noexec"),
+                   .nosuid = orch_has_word(kind, ",", "nosuid"),
+                   .nodev = orch_has_word(kind, ",", "nodev")};
 }
 
 void launcher_read_options(Options *options, int count, char **args)

@@ -28,7 +28,7 @@ typedef struct {
     bool read_only, slave;
     /* For a container. A tmpfs has its options for a source. `fill` first copies into an empty source what it covers.
      */
-    bool shared, tmpfs, fill;
+    bool shared, tmpfs, fill, noexec, nosuid, nodev;
 } Mount;
 
 /* The values of an option that repeats, in one row. */

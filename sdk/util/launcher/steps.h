@@ -28,6 +28,9 @@ void launcher_pivot(const Options *options);
 /* root.c and image_root.c. In a new mount namespace, each builds the task's root, and enters it. */
 void launcher_enter_root(const Options *options);
 void launcher_enter_image(const Options *options);
+/* In that root: opens a path with O_PATH, or returns -1. It follows no link of /proc that leads to what a process has
+ * open, since the launcher could reach the host's files by one that the container may not follow. */
+int launcher_find_in_image(const char *path);
 
 /* volume.c. Copies the contents, owner and mode of a folder into another, if that is empty. */
 void launcher_fill_volume(int from, int to, const char *target);

@@ -174,7 +174,11 @@ static Transfer *begin(const HttpSettings *settings, const HttpRequest *request,
     add_header(transfer, ORCH_RESTRICTED_HEADER, "the request is for an image");
     add_header(transfer, "Accept", request->accept);
     add_header(transfer, "Range", range);
-    add_header(transfer, "Authorization", is_elsewhere ? NULL : request->authorization);
+    if (!is_elsewhere)
+        add_header(transfer, "Authorization", request->authorization);
+    else if (request->other_url && has_same_origin(url, request->other_url))
+        add_header(transfer, "Authorization", request->other_authorization);
+    curl_easy_setopt(curl, CURLOPT_NOBODY, (long)request->is_head);
     if (request->form && !is_elsewhere)
         curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, request->form);
     if (is_loopback(url))
@@ -235,6 +239,13 @@ const char *http_header(HttpResponse *response, const char *name, size_t index)
     struct curl_header *header;
     CURLHcode code = curl_easy_header(((Transfer *)response)->curl, name, index, CURLH_HEADER, -1, &header);
     return code == CURLHE_OK ? header->value : NULL;
+}
+
+const char *http_url(HttpResponse *response)
+{
+    const char *url = NULL;
+    curl_easy_getinfo(((Transfer *)response)->curl, CURLINFO_EFFECTIVE_URL, &url);
+    return url ?: "";
 }
 
 int64_t http_retry_after_ms(HttpResponse *response)

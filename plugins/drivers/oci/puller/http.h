@@ -21,6 +21,9 @@ typedef struct {
     const char *form;          /* makes it a POST */
     int64_t offset;            /* asks for the body from here on */
     bool is_verified;          /* the body is checked against a digest, so a redirect may lead to plain HTTP */
+    bool is_head;
+    /* For the scheme, host and port of this other address, should a redirect lead there. */
+    const char *other_url, *other_authorization;
 } HttpRequest;
 
 typedef struct {
@@ -37,6 +40,8 @@ void http_close(HttpResponse **response);
 
 /* Of several with this name, the one at `index`; or NULL. It lasts until the next is asked for. */
 const char *http_header(HttpResponse *response, const char *name, size_t index);
+/* The address that answered, after any redirects. */
+const char *http_url(HttpResponse *response);
 /* What Retry-After asks for, or 0. */
 int64_t http_retry_after_ms(HttpResponse *response);
 /* Whether the URL is of plain HTTP to somewhere other than this machine. */

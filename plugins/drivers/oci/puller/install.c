@@ -187,8 +187,16 @@ static bool finish_all(Install *install, OrchCall *call)
     return true;
 }
 
-static bool write_record(const Install *install, OrchCall *call, const PullRequest *request, const Reference *reference,
-                         const Image *image)
+bool record_write(OrchCall *call, const PullRequest *request, const json_t *record)
+{
+    ORCH_AUTO_FREE char *path = orch_format("%s/" IMAGE_RECORD, request->staging);
+    ORCH_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    ORCH_AUTO_FREE char *text = orch_allocated(json_dumps(record, JSON_COMPACT));
+    return (fd >= 0 && dprintf(fd, "%s\n", text) > 0 && fsync(fd) == 0) || fail_to(call, "write", path);
+}
+
+static bool describe_image(const Install *install, OrchCall *call, const PullRequest *request,
+                           const Reference *reference, const Image *image)
 {
     json_t *layers = json_array();
     for (size_t i = 0; i < install->count; i++) {
@@ -198,12 +206,10 @@ static bool write_record(const Install *install, OrchCall *call, const PullReque
                 json_array_remove(layers, 1);
         json_array_append_new(layers, json_string(install->layers[i].name));
     }
-    json_auto_t *record = json_pack("{ss ss sO? so}", "name", reference->name, "id", image->id.text, "config",
-                                    json_object_get(image->configuration, "config"), "layers", layers);
-    ORCH_AUTO_FREE char *path = orch_format("%s/" IMAGE_RECORD, request->staging);
-    ORCH_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    ORCH_AUTO_FREE char *text = orch_allocated(json_dumps(record, JSON_COMPACT));
-    return (fd >= 0 && dprintf(fd, "%s\n", text) > 0 && fsync(fd) == 0) || fail_to(call, "write", path);
+    json_auto_t *record =
+        json_pack("{ss ss ss sO? so}", "name", reference->name, "id", image->id.text, "digest", image->digest.text,
+                  "config", json_object_get(image->configuration, "config"), "layers", layers);
+    return record_write(call, request, record);
 }
 
 /* Another pull may have stored the same layer meanwhile. */
@@ -242,5 +248,5 @@ bool image_install(Source *source, OrchCall *call, const PullRequest *request, c
     if (install.store < 0 || install.staged < 0 || install.stop_fd < 0)
         return fail_to(call, "open", request->layers);
     return plan(&install, call, image) && unpack_all(&install, call, request->image) && finish_all(&install, call) &&
-           write_record(&install, call, request, reference, image) && publish(&install, call);
+           describe_image(&install, call, request, reference, image) && publish(&install, call);
 }

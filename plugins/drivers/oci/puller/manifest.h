@@ -32,6 +32,7 @@ typedef struct {
 
 typedef struct {
     Digest id;
+    Digest digest; /* of the document that a registry has under its name; else "" */
     json_t *configuration;
     ImageLayer layers[LAYERS_MAX]; /* from the bottom up */
     size_t layer_count;

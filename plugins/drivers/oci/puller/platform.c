@@ -21,9 +21,20 @@ static const struct {
 
 /* Other ways to write them. */
 static const char *const synonyms[][2] = {
-    {"amd64/v1", "amd64"}, {"x86_64", "amd64"},     {"i386", "386"},      {"arm64/v8", "arm64"},
-    {"arm64/8", "arm64"},  {"arm64/v8.0", "arm64"}, {"aarch64", "arm64"}, {"arm", "arm/v7"},
-    {"arm/7", "arm/v7"},   {"arm/6", "arm/v6"},     {"armhf", "arm/v7"},  {"armel", "arm/v6"},
+    {"amd64/v1", "amd64"},
+    {"x86_64", "amd64"},
+    {"i386", "386"},
+    {"arm64/v8", "arm64"},
+    {"arm64/8", "arm64"},
+    {"arm64/v8.0", "arm64"},
+    {"aarch64", "arm64"},
+    {"arm", "arm/v7"},
+    {"arm/7", "arm/v7"},
+    {"arm/6", "arm/v6"},
+    {"armhf", "arm/v7"},
+    {"armel", "arm/v6"},
+    {"ppc64le/power8", "ppc64le"},
+    {"riscv64/rva20u64", "riscv64"},
 };
 
 static const char *platforms_of(const char *machine)

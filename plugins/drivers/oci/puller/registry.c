@@ -38,6 +38,7 @@ typedef struct {
 
     pthread_mutex_t lock;
     char *authorization;
+    char *other_url, *other_authorization; /* of a host that it redirects to */
 } Registry;
 
 typedef struct {
@@ -52,36 +53,63 @@ typedef struct {
     int failures;
     int64_t pause_ms; /* what the last failure asked for */
     Digest claimed;   /* Docker-Content-Digest */
+    bool is_head;
 } Download;
 
+static void replace(char **text, char *next)
+{
+    free(*text);
+    *text = next;
+}
+
+/* A registry may redirect to another, which is asked for a token without the login. Leaves the response open if it has
+ * no challenge to answer. */
 static bool log_in(Registry *registry, OrchCall *call, HttpResponse **response)
 {
     json_auto_t *challenges = json_object();
     const char *header;
     for (size_t i = 0; (header = http_header(*response, "WWW-Authenticate", i)); i++)
         challenges_parse(header, challenges);
+    if ((*response)->is_elsewhere && !json_object_get(challenges, "bearer"))
+        return false;
+    ORCH_AUTO_FREE char *other_url = (*response)->is_elsewhere ? orch_format("%s", http_url(*response)) : NULL;
     http_close(response);
-    char *authorization =
-        login_authorize(call, &registry->settings, challenges, registry->credentials, registry->reference->repository);
+    char *authorization = login_authorize(call, &registry->settings, challenges,
+                                          other_url ? NULL : registry->credentials, registry->reference->repository);
     if (!authorization)
         return false;
     pthread_mutex_lock(&registry->lock);
-    free(registry->authorization);
-    registry->authorization = authorization;
+    replace(other_url ? &registry->other_authorization : &registry->authorization, authorization);
+    if (other_url)
+        replace(&registry->other_url, orch_format("%s", other_url));
     pthread_mutex_unlock(&registry->lock);
     return true;
+}
+
+static char *copy_of(const char *text)
+{
+    return text ? orch_format("%s", text) : NULL;
 }
 
 static HttpResponse *send_request(const Download *download, OrchCall *call, CURLcode *cause)
 {
     Registry *registry = download->registry;
     pthread_mutex_lock(&registry->lock);
-    ORCH_AUTO_FREE char *authorization = registry->authorization ? orch_format("%s", registry->authorization) : NULL;
+    ORCH_AUTO_FREE char *authorization = copy_of(registry->authorization), *other_url = copy_of(registry->other_url);
+    ORCH_AUTO_FREE char *other_authorization = copy_of(registry->other_authorization);
     pthread_mutex_unlock(&registry->lock);
     ORCH_AUTO_FREE char *url =
         orch_format("%s/v2/%s/%s", registry->base, registry->reference->repository, download->path);
-    const HttpRequest request = {url, download->is_manifest ? MANIFEST_TYPES : NULL, authorization,
-                                 .offset = download->offset, .is_verified = download->size >= 0};
+    const HttpRequest request = {
+        .url = url,
+        .accept = download->is_manifest ? MANIFEST_TYPES : NULL,
+        .authorization = authorization,
+        .offset = download->offset,
+        .is_verified = download->size >= 0,
+        .is_head = download->is_head,
+        .other_url = other_url,
+        .other_authorization = other_authorization,
+    };
     return http_send(call, &registry->settings, &request, cause);
 }
 
@@ -134,10 +162,11 @@ static bool connect_download(Download *download, OrchCall *call)
     Registry *registry = download->registry;
     AUTO_RESPONSE HttpResponse *response =
         registry->has_answered ? send_request(download, call, NULL) : send_first_request(download, call);
-    /* A token may run out at any time. Another host's challenge is not answered. */
-    if (response && response->status == HTTP_UNAUTHORIZED && !response->is_elsewhere &&
-        log_in(registry, call, &response))
-        response = send_request(download, call, NULL);
+    /* A token may run out at any time. The registry gets one answer, and so does a host that it redirects to. */
+    for (int is_elsewhere = false; is_elsewhere <= true; is_elsewhere++)
+        if (response && response->status == HTTP_UNAUTHORIZED && response->is_elsewhere == is_elsewhere &&
+            log_in(registry, call, &response))
+            response = send_request(download, call, NULL);
     if (!response)
         return false;
     if (response->status / 100 != 2)
@@ -229,7 +258,20 @@ static Stream *open_part(Source *source, OrchCall *call, const Descriptor *descr
     return &download_new((Registry *)source, is_manifest, descriptor->digest, descriptor->size)->stream;
 }
 
-static json_t *fetch_first_manifest(Registry *registry, OrchCall *call)
+/* Docker Hub counts a GET of a manifest against its limit on pulls, and not a HEAD. Any failure is left to the GET. */
+static bool is_unchanged(Registry *registry, const json_t *stored)
+{
+    const char *digest = orch_json_text(stored, "digest");
+    if (!*digest)
+        return false;
+    Download *download = download_new(registry, true, registry->reference->version, -1);
+    AUTO_STREAM Stream *stream = &download->stream;
+    OrchLocalCall quiet = orch_local_call(-1);
+    download->is_head = true;
+    return connect_download(download, &quiet.call) && orch_equal(download->claimed.text, digest);
+}
+
+static json_t *fetch_first_manifest(Registry *registry, OrchCall *call, Digest *digest)
 {
     const Reference *reference = registry->reference;
     Download *download = download_new(registry, true, reference->version, -1);
@@ -240,8 +282,10 @@ static json_t *fetch_first_manifest(Registry *registry, OrchCall *call)
     const char *wanted = reference->has_digest ? reference->version : download->claimed.text;
     /* The first schema's digest leaves out its signatures, and it is better refused for what it is. */
     bool is_first_schema = json_integer_value(json_object_get(parsed, "schemaVersion")) == 1;
-    if (!text || (is_digest(wanted) && !is_first_schema &&
-                  !digest_check(call, "its manifest", digest_of(wanted, text, size).text, wanted)))
+    if (!text)
+        return NULL;
+    *digest = digest_of(wanted, text, size);
+    if (is_digest(wanted) && !is_first_schema && !digest_check(call, "its manifest", digest->text, wanted))
         return NULL;
     return json_incref(parsed) ?: document_parse(call, "its manifest", text, size);
 }
@@ -268,6 +312,8 @@ static void registry_free(Registry *registry)
     free(registry->base);
     free(registry->other_base);
     free(registry->authorization);
+    free(registry->other_url);
+    free(registry->other_authorization);
 }
 
 bool registry_pull(OrchCall *call, const PullRequest *request, const json_t *endpoint, const Reference *reference,
@@ -287,8 +333,10 @@ bool registry_pull(OrchCall *call, const PullRequest *request, const json_t *end
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     choose_bases(&registry, orch_json_text(endpoint, "address"));
-    json_auto_t *document = fetch_first_manifest(&registry, call);
+    if (is_unchanged(&registry, request->stored))
+        return record_write(call, request, request->stored);
     AUTO_IMAGE Image image = {0};
+    json_auto_t *document = fetch_first_manifest(&registry, call, &image.digest);
     return document && image_resolve(&registry.source, call, machine, document, &image) &&
            image_install(&registry.source, call, request, reference, &image);
 }

@@ -12,10 +12,8 @@
 
 ORCH_BEGIN_C
 
-/* Docker's keys, after those that only jobs for Podman have. */
+/* Docker's keys. A driver's schema may also have Podman's `tmpfs`, and take its `devices` as ORCH_FIELD_ANY. */
 extern const OrchField *const orch_container_fields[];
-#define ORCH_PODMAN_SCHEMA orch_container_fields
-#define ORCH_DOCKER_SCHEMA (orch_container_fields + 2)
 
 extern const OrchField *const orch_container_auth_fields[], *const orch_container_logging_fields[];
 /* Rows for the schema of a plugin's settings, beside a block `volumes` with `enabled` in it. */
@@ -49,7 +47,7 @@ typedef struct OrchContainerMount {
     char *target;
     bool read_only;
     const char *propagation; /* Such as "rslave", or NULL. */
-    bool no_copy;            /* A new volume is not filled from the image. */
+    bool no_copy;            /* A new volume or tmpfs is not filled from the image. */
     bool may_create;         /* A source that is missing is to be made a folder. */
     bool is_shared;          /* Another task of the group could still put a link in the source's way. */
 
@@ -77,6 +75,7 @@ typedef struct OrchContainer {
     size_t mount_count;
     OrchDeviceNode *devices; /* The config's, and OrchTask.device_nodes. */
     size_t device_count;
+    OrchStrings device_texts; /* What they point to, where the config has it in one string. */
     OrchUlimit *ulimits;
     size_t ulimit_count;
 

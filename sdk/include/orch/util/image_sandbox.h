@@ -14,7 +14,7 @@ typedef struct OrchImageSandbox {
     int programs;         /* From orch_image_sandbox_open. */
     const char *launcher; /* Its name there. */
     /* The source of a volume is its folder by now. A device's path may be a folder, for all the devices in it. Also
-     * read from its task's config: init, tty, interactive, readonly_rootfs, privileged, group_add, shm_size, sysctl and
+     * read from its task's config: init, tty, interactive, readonly_rootfs, privileged, group_add, sysctl and
      * oom_score_adj. */
     const OrchContainer *container;
     const char *user; /* USER or USER:GROUP, each a number or a name in the image; NULL for root. */
@@ -31,6 +31,7 @@ typedef struct OrchImageSandbox {
     bool host_pids, host_ipc;
     const char *cgroup_namespace; /* "host", "private", or NULL for Docker's choice. */
     bool no_pivot_root;
+    int64_t shm_bytes; /* The size of /dev/shm, or 0 for Docker's. */
 } OrchImageSandbox;
 
 /* After orch_sandbox_probe: fails unless the kernel has the rest. */
