@@ -23,7 +23,8 @@ static void lists_free(Lists *lists)
 
 typedef struct PastUse {
     Lists lists;
-    const OrchAmount *by_age[USAGE_DAYS]; /* NULL until it is asked for */
+    const OrchAmount *by_age[USAGE_DAYS];
+    bool is_known[USAGE_DAYS];
 } PastUse;
 
 void policies_add(Policies *policies, const char *name, const OrchQuota *table, void *self)
@@ -213,8 +214,9 @@ static const OrchAmount *past_use(const OrchNamespace *space, int days_ago)
     Account *account = hash_get_text(&accounts->by_namespace, space->name);
     PastUse *past = account->past_use = account->past_use ?: NEW(PastUse);
     const OrchAmount **list = &past->by_age[days_ago];
-    if (*list)
+    if (past->is_known[days_ago])
         return *list;
+    past->is_known[days_ago] = true;
     AUTO_QUOTA_USE QuotaUse use =
         namespace_use_on_day(accounts->state, space->name, space->now_unix_ns / DAY - days_ago, accounts->now_ns);
     if (!use.allocations && !use.cpu_mhz)

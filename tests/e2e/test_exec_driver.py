@@ -113,6 +113,8 @@ class ExecDriver(ClusterTest):
         self.start(settings="pids_limit = 5")
         hog = self.finish(jailed("exec dd if=/dev/zero of=/dev/null bs=200M count=1"))
         assert exit_codes(task_state(self.server, hog)) == [137] and "OOM" in events(self.server, hog)
+        [past] = self.server.api("/v1/history")
+        assert past["OOMKilled"] and past["ExitCode"] == 137 and past["MeasuredPeakMemoryBytes"] > 32 << 20, past
         assert "OOM" not in self.refusal(jailed("kill -KILL $$"))
         forks = self.finish(jailed("for n in 1 2 3 4 5 6 7 8; do sleep 600 & echo $n; done"))
         assert self.server.cli("alloc", "logs", forks["ID"]).split() == ["1", "2", "3", "4"]

@@ -4,6 +4,7 @@ import json
 import re
 
 from harness import ClusterTest, job, until
+from servers import ServersTest, leader_of
 from support import (FOREVER, NO_RESCHEDULE, NO_RESTART, block, ended, group, http_status, job_file, running, submit,
                      task)
 
@@ -104,6 +105,20 @@ class History(ClusterTest):
         shares = {row["Namespace"]: round(row["Share"], 1) for row in read(agent, "quota", "shares")}
         self.assertEqual(shares, {"default": 0.5, "idle": 0})
         self.assertRegex(agent.cli("quota", "shares"), r"default +0\.50\d +500 MHz")
+
+
+class Failover(ServersTest):
+    def test_a_new_leader_has_the_history_and_a_follower_passes_the_submitter_on(self):
+        leader, *others = self.three()
+        self.cluster.client([leader, *others])
+        others[0].cli("job", "run", "-detach", job_file(self.cluster, "once", group(task("true")), kind="batch"),
+                      env={"SUDO_USER": "ana"})
+        ended(leader, "once")
+        before = leader.api("/v1/history"), leader.api("/v1/usage?by=submitter")
+        self.assertEqual([row["Submitter"] for rows in before for row in rows], ["ana", "ana"])
+        leader.kill()
+        successor = leader_of(others)
+        self.assertEqual((successor.api("/v1/history"), successor.api("/v1/usage?by=submitter")), before)
 
 
 class NamespaceLimits(ClusterTest):

@@ -298,7 +298,7 @@ static Error *add_some(LongReply *reply, bool *done)
 
 static void write_sum(JsonWriter *json, unsigned by, const Sum *sum)
 {
-    const double ms = (double)(SECOND / MILLISECOND);
+    const double ms = 1000;
     json_begin_object(json);
     if (by & BY_DAY) {
         ShortText day = time_format(sum->key.day * DAY);

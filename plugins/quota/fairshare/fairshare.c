@@ -74,7 +74,8 @@ static void add_past_use(double *uses, const OrchNamespace *space, const OrchAmo
 static double share(void *settings, const OrchNamespace *space, const OrchAmount *capacity)
 {
     double past[MOST_RESOURCES] = {0}, dominant = 0;
-    add_past_use(past, space, capacity, (double)orch_get(settings, "half_life")->integer / SECOND_NS);
+    if (space->size > offsetof(OrchNamespace, past_use))
+        add_past_use(past, space, capacity, (double)orch_get(settings, "half_life")->integer / SECOND_NS);
     size_t at = 0;
     for (const OrchAmount *total = capacity; total; total = total->next, at++) {
         double use = amount_of(space->used, total->name) + (at < MOST_RESOURCES ? PAST_WEIGHT * past[at] : 0);

@@ -5,8 +5,6 @@
 #define IN_TEAM ",'Namespace':'team'"
 #define ONE_GPU ",'Devices':[{'Name':'gpu'}]"
 
-extern const OrchPlugin orch_plugin; /* the example gpu_hours */
-
 static void add_policy(const OrchQuota *table, void *self)
 {
     world_lose_leader(world);
@@ -22,7 +20,7 @@ static void add_gpus(int count)
     add_node(node);
 }
 
-/* Returns the time until next Monday. */
+/* Under the example gpu_hours, which is linked in. Returns the time until next Monday. */
 static int64_t spend_gpu_hours(void)
 {
     static const OrchValue device = {sizeof device, ORCH_STRING, "device", .string = "gpu"};
