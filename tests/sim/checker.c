@@ -225,10 +225,11 @@ static bool check_unit(Checker *checker, const JobRow *row, const Group *group, 
         return false;
     if (has_failed(checker, unit) && retry_time(unit, row) > checker->world->now_ns)
         return retry_time(unit, row) != NEVER;
+    /* Under a cap the lowest numbers go first, so a higher one may not get its turn at its predecessor's room. */
+    bool inherits_room = last && last->status <= CLIENT_RUNNING && !group->max_running;
     TREE_EACH (Node, node, &state->tables[TABLE_NODES])
         if (!is_held && (!only || node == only) &&
-            would_fit(checker, job, group, node,
-                      last && last->status <= CLIENT_RUNNING ? tree_find(&state->tables[TABLE_ALLOCS], last) : NULL))
+            would_fit(checker, job, group, node, inherits_room ? tree_find(&state->tables[TABLE_ALLOCS], last) : NULL))
             sim_fail("job %s: %s[%lld] waits, but would fit on %s", job->id, group->name, (long long)number,
                      node->name);
     return !only ||
