@@ -310,7 +310,7 @@ static Error *prepare(Session *session, const Request *request, TaskRunner **tas
 static Error *exec_command(Request *request)
 {
     static const WorkKind kind = {"exec", WORK_SESSION, 0, run_command, on_command_done, NULL};
-    static const ExchangeWatcher watcher = {on_gone, read_outputs, on_message};
+    static const ExchangeWatcher watcher = {.gone = on_gone, .writable = read_outputs, .message = on_message};
     Session *session = NEW(Session);
     memset(session->far_ends, -1, sizeof session->far_ends);
     TaskRunner *task = NULL;

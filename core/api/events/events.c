@@ -5,6 +5,7 @@
 
 #include "api/events/event_log.h"
 #include "api/request/route.h"
+#include "base/loop/loop_latency.h"
 #include "base/os/clock.h"
 
 #define SLICE (5 * MILLISECOND)
@@ -14,10 +15,15 @@ enum {
     MAX_BACKLOG_EVENTS = 100000,
     MAX_TOPICS = 100,
     EVENTS_PER_VISIT = 2000,
+    EVENTS_PER_FILL = 64,
+    FRAMING_BYTES = 48, /* at most, around one event */
     /* A write to a socket costs much the same whatever its size. So after news has gone out, more is gathered for a
      * millisecond for each so many subscribers. */
     SUBSCRIBERS_PER_MS = 4,
     LONGEST_PAUSE_MS = 100,
+    /* What waits to be sent to all subscribers together should fit the processor's cache. */
+    ALL_WINDOWS_BYTES = 1 << 20,
+    LEAST_WINDOW_BYTES = 4 << 10,
 };
 
 /* Nomad has these too. A subscriber may ask for them, as many tools always do, and nothing comes. */
@@ -52,6 +58,7 @@ struct Events {
     Deferred *send;
     Alarm *pause, *heartbeat;
     bool is_pausing;
+    int64_t fill_turn, fill_end_ns; /* the time slice for encoding what the transports ask for */
 };
 
 static void move_to(Subscriber *subscriber, Batch *batch)
@@ -119,43 +126,93 @@ static void send_text(const Subscriber *subscriber, const char *text)
     exchange_write(subscriber->exchange, text, strlen(text));
 }
 
-static void send_event(Subscriber *subscriber)
+static bool gets_event(const Subscriber *subscriber)
 {
-    EventLog *log = &subscriber->events->log;
     Batch *batch = subscriber->next;
     const Event *event = &batch->events.items[subscriber->position];
-    const EventText *names = event_log_names(log, batch, subscriber->position);
-    if (!is_wanted(subscriber, event, names) || !rights_permit(subscriber->rights, permission_for(event->topic),
-                                                               text_or(names->namespace_name, names->key), NULL))
-        return;
-    char opening[48] = ",";
+    const EventText *names = event_log_names(&subscriber->events->log, batch, subscriber->position);
+    return is_wanted(subscriber, event, names) && rights_permit(subscriber->rights, permission_for(event->topic),
+                                                                text_or(names->namespace_name, names->key), NULL);
+}
+
+/* To the transport's buffer at `*out`, which has room for it, or with NULL to the exchange. */
+static void send_bytes(const Subscriber *subscriber, char **out, const char *data, size_t size)
+{
+    if (out)
+        *out = mempcpy(*out, data, size);
+    else
+        exchange_write(subscriber->exchange, data, size);
+}
+
+static void send_event(Subscriber *subscriber, char **out)
+{
+    Batch *batch = subscriber->next;
+    char opening[FRAMING_BYTES] = ",";
     if (!subscriber->is_in_line)
         snprintf(opening, sizeof opening, "{\"Index\":%" PRId64 ",\"Events\":[", batch->index);
     subscriber->is_in_line = true;
-    send_text(subscriber, opening);
-    const Buf *json = event_log_json(log, batch, subscriber->position);
-    exchange_write(subscriber->exchange, json->data, json->size);
+    send_bytes(subscriber, out, opening, strlen(opening));
+    const Buf *json = event_log_json(&subscriber->events->log, batch, subscriber->position);
+    send_bytes(subscriber, out, json->data, json->size);
+}
+
+/* Passes one event, or one batch that is too old. */
+static void advance(Subscriber *subscriber, char **out)
+{
+    Batch *batch = subscriber->next;
+    if (batch->index >= subscriber->from_index) {
+        if (gets_event(subscriber))
+            send_event(subscriber, out);
+        if (++subscriber->position < batch->events.count)
+            return;
+    }
+    if (subscriber->is_in_line)
+        send_bytes(subscriber, out, "]}\n", 3);
+    subscriber->is_in_line = false;
+    Batch *following = batch_of(batch->link.next);
+    move_to(subscriber, following == subscriber->events->first_unannounced ? NULL : following);
 }
 
 /* Returns whether it could be sent more at once. */
 static bool send_some(Subscriber *subscriber)
 {
+    size_t share = ALL_WINDOWS_BYTES / subscriber->events->subscribers.count;
+    exchange_limit_window(subscriber->exchange, MAX(share, (size_t)LEAST_WINDOW_BYTES));
     for (int count = 0; subscriber->next && !exchange_congested(subscriber->exchange); count++) {
         if (count == EVENTS_PER_VISIT)
             return true;
-        Batch *batch = subscriber->next;
-        if (batch->index >= subscriber->from_index) {
-            send_event(subscriber);
-            if (++subscriber->position < batch->events.count)
-                continue;
-        }
-        if (subscriber->is_in_line)
-            send_text(subscriber, "]}\n");
-        subscriber->is_in_line = false;
-        Batch *following = batch_of(batch->link.next);
-        move_to(subscriber, following == subscriber->events->first_unannounced ? NULL : following);
+        advance(subscriber, NULL);
     }
     return false;
+}
+
+/* The size of the subscriber's next event, or SIZE_MAX if this turn has no time left to encode it. */
+static size_t measure_next(Subscriber *subscriber)
+{
+    Events *events = subscriber->events;
+    Batch *batch = subscriber->next;
+    if (batch->texts && batch->texts[subscriber->position].json.size)
+        return batch->texts[subscriber->position].json.size;
+    if (events->fill_turn != loop_latency()->count) {
+        events->fill_turn = loop_latency()->count;
+        events->fill_end_ns = clock_monotonic_ns() + SLICE;
+    }
+    if (clock_monotonic_ns() > events->fill_end_ns)
+        return SIZE_MAX;
+    return gets_event(subscriber) ? event_log_json(&events->log, batch, subscriber->position)->size : 0;
+}
+
+static size_t fill(void *context, char *start, size_t room)
+{
+    Subscriber *subscriber = context;
+    char *out = start;
+    for (int count = 0; subscriber->next && count < EVENTS_PER_FILL; count++) {
+        size_t left = room - (size_t)(out - start);
+        if (left < FRAMING_BYTES || measure_next(subscriber) > left - FRAMING_BYTES)
+            break;
+        advance(subscriber, &out);
+    }
+    return (size_t)(out - start);
 }
 
 static void make_due(void *context)
@@ -325,7 +382,7 @@ static Error *subscribe(Request *request)
         subscriber_free(subscriber);
         return error;
     }
-    static const ExchangeWatcher watcher = {.gone = subscriber_drop, .writable = make_due};
+    static const ExchangeWatcher watcher = {.gone = subscriber_drop, .writable = make_due, .fill = fill};
     subscriber->exchange = request_take(request);
     exchange_watch(subscriber->exchange, &watcher, subscriber);
     exchange_begin(subscriber->exchange, 200, "application/json");

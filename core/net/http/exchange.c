@@ -251,6 +251,16 @@ void exchange_upgrade(Exchange *exchange)
     notify(exchange);
 }
 
+static size_t window_of(const Exchange *exchange)
+{
+    return exchange->window_bytes ?: EXCHANGE_WINDOW_BYTES;
+}
+
+void exchange_limit_window(Exchange *exchange, size_t bytes)
+{
+    exchange->window_bytes = MIN(bytes, (size_t)EXCHANGE_WINDOW_BYTES);
+}
+
 void exchange_write(Exchange *exchange, const void *data, size_t size)
 {
     assert(exchange->answer >= ANSWER_STREAM && !exchange->ended);
@@ -259,7 +269,7 @@ void exchange_write(Exchange *exchange, const void *data, size_t size)
     if (exchange->answer == ANSWER_CHANNEL)
         buf_add_number(&exchange->output, size, 4);
     buf_add(&exchange->output, data, size);
-    exchange->owes_writable |= exchange->output.size - exchange->output_at >= EXCHANGE_WINDOW_BYTES;
+    exchange->owes_writable |= exchange->output.size - exchange->output_at >= window_of(exchange);
     notify(exchange);
 }
 
@@ -317,7 +327,8 @@ const char *exchange_next_message(const Exchange *exchange, size_t *size, size_t
     return reader.overrun ? NULL : message;
 }
 
-void exchange_consume(Exchange *exchange, size_t size)
+/* Returns how much is left. */
+static size_t drop_output(Exchange *exchange, size_t size)
 {
     exchange->output_at += size;
     size_t left = exchange->output.size - exchange->output_at;
@@ -325,8 +336,31 @@ void exchange_consume(Exchange *exchange, size_t size)
         buf_consume(&exchange->output, exchange->output_at);
         exchange->output_at = 0;
     }
-    if (left < EXCHANGE_WINDOW_BYTES / 2)
+    return left;
+}
+
+void exchange_consume(Exchange *exchange, size_t size)
+{
+    if (drop_output(exchange, size) < window_of(exchange) / 2)
         exchange_gather(exchange);
+}
+
+size_t exchange_read_output(Exchange *exchange, char *out, size_t room)
+{
+    size_t size;
+    const char *data = exchange_output(exchange, &size);
+    size = MIN(size, room);
+    memcpy(out, data, size);
+    if (!exchange->owes_writable || !exchange->watcher || !exchange->watcher->fill) {
+        if (size)
+            exchange_consume(exchange, size);
+        return size;
+    }
+    if (!drop_output(exchange, size))
+        size += exchange->watcher->fill(exchange->watcher_context, out + size, room - size);
+    if (!size)
+        exchange_gather(exchange);
+    return size;
 }
 
 void exchange_gather(Exchange *exchange)

@@ -62,6 +62,8 @@ void exchange_upgrade(Exchange *exchange);
 void exchange_write(Exchange *exchange, const void *data, size_t size);
 /* Whether the peer has fallen behind. If so, the watcher's `writable` is called when it has caught up. */
 bool exchange_congested(const Exchange *exchange);
+/* From now on it is congested once this much is unsent, if that is less than usual. */
+void exchange_limit_window(Exchange *exchange, size_t bytes);
 /* Holds back, or lets through again, the peer's messages on a channel. Those already on their way still arrive. */
 void exchange_pause(Exchange *exchange, bool paused);
 /* ENDS a begun answer or a channel, once what is queued has gone out. */
@@ -69,13 +71,16 @@ void exchange_finish(Exchange *exchange);
 /* ENDS the exchange at any stage by breaking it off, so that the peer cannot take a part for the whole. */
 void exchange_abort(Exchange *exchange);
 
-/* Any member may be NULL, and any may end the exchange. None is called after it has ended. */
+/* Any member may be NULL, and any but `fill` may end the exchange. None is called after it has ended. */
 typedef struct {
     /* The peer has left, or the agent is stopping. Called once; the handler should now end the exchange. */
     void (*gone)(void *context);
     void (*writable)(void *context);
     /* One whole message from the peer of a channel, borrowed for the call. */
     void (*message)(void *context, const void *data, size_t size);
+    /* Saves a copy: writes the next bytes of a congested stream straight into the transport's buffer, and
+     * returns how many. It must not use the exchange. After 0, `writable` follows, and must defer its work. */
+    size_t (*fill)(void *context, char *out, size_t room);
 } ExchangeWatcher;
 
 /* Replaces the watcher, which must outlive the exchange; NULL removes it. Whatever waits for long (a blocking query,

@@ -51,16 +51,12 @@ static ssize_t read_stream(void *context, uint64_t position, char *out, size_t r
     if (!exchange || request->listener->stopping)
         return break_stream(request);
     size_t size;
-    const char *data = exchange_output(exchange, &size);
+    exchange_output(exchange, &size);
     if (!size && exchange->ended)
         return exchange->aborted ? break_stream(request) : MHD_CONTENT_READER_END_OF_STREAM;
-    if (!size) {
+    size = exchange_read_output(exchange, out, room);
+    if (!size)
         suspend(request);
-        return 0;
-    }
-    size = MIN(size, room);
-    memcpy(out, data, size);
-    exchange_consume(exchange, size);
     return (ssize_t)size;
 }
 

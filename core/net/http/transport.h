@@ -45,6 +45,7 @@ struct Exchange {
     char *path;
     Fields query;
     Buf output;
+    size_t window_bytes; /* 0 for EXCHANGE_WINDOW_BYTES */
     size_t output_at;
     bool owes_writable;
     const ExchangeWatcher *watcher;
@@ -74,6 +75,8 @@ const char *exchange_output(const Exchange *exchange, size_t *size);
 const char *exchange_next_message(const Exchange *exchange, size_t *size, size_t *taken);
 /* These three may run the handler's watcher. */
 void exchange_consume(Exchange *exchange, size_t size);
+/* Copies and consumes some of a stream. A transport that gets any must call again when it has room. */
+size_t exchange_read_output(Exchange *exchange, char *out, size_t room);
 void exchange_deliver(Exchange *exchange, const void *message, size_t size);
 /* The transport lets go, whether or not all has been sent. Accepts NULL. */
 void exchange_detach(Exchange *exchange);
