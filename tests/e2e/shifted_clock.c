@@ -27,3 +27,12 @@ int clock_gettime(clockid_t clock, struct timespec *now)
         now->tv_sec += *offset_s;
     return result;
 }
+
+time_t time(time_t *out)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    if (out)
+        *out = now.tv_sec;
+    return now.tv_sec;
+}

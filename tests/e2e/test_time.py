@@ -3,6 +3,7 @@
 import contextlib
 import struct
 
+from certificates import Authority
 from harness import ClusterTest, until
 from servers import ServersTest
 from support import (FOREVER, NO_RESCHEDULE, alive, block, build_sample, deployment, ended, events, group, job_file,
@@ -30,6 +31,19 @@ def own_clock(cluster):
 
 def limit(duration):
     return f'max_run_duration = "{duration}"'
+
+
+class Certificates(ClusterTest):
+    def test_a_certificate_that_was_accepted_is_refused_outside_its_dates(self):
+        authority = Authority(self.cluster)
+        authority.secure(self.cluster)
+        with own_clock(self.cluster) as set_clock:
+            server = self.cluster.server(top=authority.block("server"))
+        for seconds in (2 * YEAR, -YEAR):
+            set_clock(seconds)
+            self.assertRaises(OSError, server.api, "/v1/status/leader")
+            set_clock(0)
+            self.assertEqual(server.api("/v1/status/leader"), server.rpc_address)
 
 
 class TimeLimits(ClusterTest):

@@ -2,7 +2,9 @@
 #include "net/tls/session.h"
 
 #include <errno.h>
+#include <gnutls/crypto.h>
 #include <gnutls/x509.h>
+#include <pthread.h>
 
 #include "base/data/units.h"
 #include "base/os/clock.h"
@@ -11,6 +13,9 @@
 #include "net/tls/identity.h"
 
 #define WARNING_INTERVAL (10 * SECOND)
+enum {
+    LONGEST_TRUST_S = 3600
+};
 
 struct TlsSession {
     TlsIdentity *identity;
@@ -66,15 +71,84 @@ static Error *judge_role(TlsSession *session)
     return NULL;
 }
 
-static int verify(gnutls_session_t inner)
+static Error *judge_chain(TlsSession *session)
 {
-    TlsSession *session = gnutls_session_get_ptr(inner);
     char *use = session->purpose == TLS_DIAL_SERVER ? GNUTLS_KP_TLS_WWW_SERVER : GNUTLS_KP_TLS_WWW_CLIENT;
     gnutls_typed_vdata_st wanted = {.type = GNUTLS_DT_KEY_PURPOSE_OID, .data = (unsigned char *)use};
     unsigned status = 0;
-    Error *error = error_of_gnutls(gnutls_certificate_verify_peers(inner, &wanted, 1, &status));
+    TRY(error_of_gnutls(gnutls_certificate_verify_peers(session->inner, &wanted, 1, &status)));
+    return status ? error_untrusted(status) : judge_role(session);
+}
+
+static Error *digest_chain(const TlsSession *session, unsigned char *digest)
+{
+    unsigned length = 0;
+    const gnutls_datum_t *chain = gnutls_certificate_get_peers(session->inner, &length);
+    gnutls_hash_hd_t hash;
+    TRY(error_of_gnutls(gnutls_hash_init(&hash, GNUTLS_DIG_SHA256)));
+    for (unsigned at = 0; chain && at < length; at++) {
+        gnutls_hash(hash, &chain[at].size, sizeof chain[at].size);
+        gnutls_hash(hash, chain[at].data, chain[at].size);
+    }
+    gnutls_hash_deinit(hash, digest);
+    return NULL;
+}
+
+/* When the first of the peer's certificates, or of the authorities that are valid now, expires. */
+static Error *find_expiry(const TlsSession *session, time_t now, time_t *expires)
+{
+    unsigned length = 0;
+    const gnutls_datum_t *chain = gnutls_certificate_get_peers(session->inner, &length);
+    *expires = now + LONGEST_TRUST_S;
+    for (unsigned at = 0; at < length; at++) {
+        AUTO_CERTIFICATE gnutls_x509_crt_t certificate = NULL;
+        TRY(error_of_gnutls(gnutls_x509_crt_init(&certificate)));
+        TRY(error_of_gnutls(gnutls_x509_crt_import(certificate, &chain[at], GNUTLS_X509_FMT_DER)));
+        *expires = MIN(*expires, gnutls_x509_crt_get_expiration_time(certificate));
+    }
+    gnutls_x509_trust_list_t authorities;
+    gnutls_certificate_get_trust_list(session->identity->credentials, &authorities);
+    gnutls_x509_trust_list_iter_t cursor = NULL;
+    int status;
+    for (gnutls_x509_crt_t each; (status = gnutls_x509_trust_list_iter_get_ca(authorities, &cursor, &each)) == 0;) {
+        time_t end = gnutls_x509_crt_get_expiration_time(each);
+        *expires = end < now ? *expires : MIN(*expires, end);
+        gnutls_x509_crt_deinit(each);
+    }
+    gnutls_x509_trust_list_iter_deinit(cursor);
+    return status == GNUTLS_E_REQUESTED_DATA_NOT_AVAILABLE ? NULL : error_of_gnutls(status);
+}
+
+/* Checking the authority's signature is much of a handshake, and a script opens a connection for each request. Each
+ * handshake still proves that the peer holds the certificate's key. */
+static Error *judge_chain_unless_known(TlsSession *session)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    TrustedChain chain = {.judged = time(NULL), .purpose = session->purpose};
+    TRY(digest_chain(session, chain.digest));
+    TrustedChain *slot = &session->identity->trusted[chain.digest[0] % COUNT_OF(session->identity->trusted)];
+    pthread_mutex_lock(&lock);
+    TrustedChain known = *slot;
+    pthread_mutex_unlock(&lock);
+    bool is_same = known.purpose == chain.purpose && memcmp(known.digest, chain.digest, sizeof chain.digest) == 0;
+    if (is_same && known.judged <= chain.judged && chain.judged < known.expires) {
+        session->peer_is_server = known.is_server;
+        return NULL;
+    }
+    TRY(judge_chain(session));
+    TRY(find_expiry(session, chain.judged, &chain.expires));
+    chain.is_server = session->peer_is_server;
+    pthread_mutex_lock(&lock);
+    *slot = chain;
+    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+static int verify(gnutls_session_t inner)
+{
+    TlsSession *session = gnutls_session_get_ptr(inner);
     error_free(session->refusal);
-    session->refusal = error ? error : status ? error_untrusted(status) : judge_role(session);
+    session->refusal = judge_chain_unless_known(session);
     return session->refusal ? GNUTLS_E_CERTIFICATE_ERROR : 0;
 }
 
