@@ -106,6 +106,7 @@ class Routes(Guarded):
             server.api("/v1/jobs", job(name, FOREVER, kind="service", Namespace=name, group=service))
             server.api(f"/v1/var/{name}?namespace={name}", {"Items": {"key": "hidden"}})
         until("both are registered", lambda: len(server.api("/v1/services?namespace=*")) == 2)
+        until("both run", lambda: server.api("/v1/nodes?allocs=true")[0]["RunningAllocs"] == 2)
         [node] = server.api("/v1/nodes")
         variables = block("variables", block('path "*"', 'capabilities = ["list", "write"]'))
         server.token = self.token(block('namespace "*"', 'policy = "write"', variables), 'node { policy = "read" }',
@@ -115,6 +116,7 @@ class Routes(Guarded):
             shown = json.dumps(server.api(f"/v1/{path}?namespace=*"))
             self.assertIn("team-a", shown, path)
             self.assertNotIn("team-secret", shown, path)
+        self.assertEqual(server.api("/v1/nodes?allocs=true")[0]["RunningAllocs"], 1)
         self.assertEqual(server.api("/v1/service/team-secret?namespace=*"), [])
         self.assertEqual(server.api("/v1/service/team-secret?namespace=TEAM-SECRET&ignore_case"), [])
         matches = server.api("/v1/search?namespace=*", {"Prefix": "team"})["Matches"]

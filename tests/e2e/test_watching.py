@@ -94,3 +94,25 @@ class Watching(ClusterTest):
                     seen.append(sorted((event["Topic"], event["Payload"][event["Topic"]].get("JobID", event["Key"]))
                                        for event in events))
             self.assertEqual(seen, [[("Evaluation", name), ("Job", name)] for name in wanted])
+
+    def test_subscribers_that_replay_many_small_events_get_each_once_and_in_order(self):
+        server = self.cluster.server("event_buffer_size = 1000")
+        names = [f"j{number}" for number in range(150)]
+        for number, name in enumerate(names):
+            server.api("/v1/jobs", job(name, "true", ParameterizedJob={}, Meta={"k": "x" * (number * number * 2)}))
+        for stream in [self.enterContext(server.open("/v1/event/stream?index=1&topic=Job")) for _ in range(40)]:
+            seen = []
+            while len(seen) < len(names):
+                seen += [event["Key"] for event in json.loads(stream.readline()).get("Events", [])]
+            self.assertEqual(seen, names)
+
+    def test_a_node_s_allocations_of_large_and_small_jobs_are_listed_whole_also_after_a_reader_has_left(self):
+        agent = self.cluster.single()
+        for name, size in (("small", 1), ("large", 600_000), ("last", 1)):
+            agent.api("/v1/jobs", job(name, "true", count=3, Meta={"k": "x" * size}))
+            until("they have ended", lambda: agent.api(f"/v1/job/{name}")["Status"] == "dead")
+        path = f"/v1/node/{agent.api('/v1/nodes')[0]['ID']}/allocations"
+        agent.open(path).close()
+        for query in ("", "?pretty"):
+            self.assertEqual(agent.api(path + query),
+                             [agent.api(f"/v1/allocation/{each['ID']}") for each in agent.api("/v1/allocations")])

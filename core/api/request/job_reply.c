@@ -27,14 +27,19 @@ static void send_body(Work *work, Error *error)
     reply->free(reply);
 }
 
+bool is_too_large_for_loop(const void *record)
+{
+    RecordSize size = {0};
+    record_measure(record, largest_on_loop, &size);
+    return record_size_exceeds(size, largest_on_loop);
+}
+
 Error *request_reply_jobs(Request *request, JobReply *reply, const void *jobs)
 {
     static const WorkKind kind = {"writing a large job", WORK_COMPUTE, 0, write_body, send_body, NULL};
-    RecordSize size = {0};
-    record_measure(jobs, largest_on_loop, &size);
     reply->pretty = request->json.pretty;
     reply->exchange = request_take(request);
-    if (record_size_exceeds(size, largest_on_loop))
+    if (is_too_large_for_loop(jobs))
         workers_submit(request->api->workers, &reply->work, &kind, kind.name);
     else
         send_body(&reply->work, write_body(&reply->work));

@@ -20,3 +20,5 @@ struct JobReply {
 
 /* Answers, takes the reply, and returns NULL. `jobs` is a record that holds all the jobs of the answer. */
 Error *request_reply_jobs(Request *request, JobReply *reply, const void *jobs);
+/* Whether a record with jobs in it must be written on a worker. */
+bool is_too_large_for_loop(const void *record);

@@ -5,10 +5,17 @@
 
 #include "api/filter/filter.h"
 #include "api/request/access.h"
+#include "api/request/job_reply.h"
 #include "api/request/long_reply.h"
 #include "api/request/views.h"
 #include "base/loop/deferred_free.h"
 #include "base/os/clock.h"
+
+typedef union {
+    JobView job;
+    AllocView alloc;
+    NodeView node;
+} View;
 
 typedef struct {
     LongReply reply;
@@ -27,13 +34,8 @@ typedef struct {
     Tree chosen; /* borrows the rows of `source` */
     TreeCursor cursor;
     int64_t sent;
+    AllocView large; /* the last that a worker wrote, with a reference to its node */
 } Listing;
-
-typedef union {
-    JobView job;
-    AllocView alloc;
-    NodeView node;
-} View;
 
 /* A job's status and summary are not in its row, so it is shown as it is now. NULL if it has gone since. */
 static const void *view_of(const Listing *listing, const void *row, View *view)
@@ -144,25 +146,58 @@ static Error *choose_some(LongReply *reply, bool *done)
     return NULL;
 }
 
+static void write_large(LongReply *reply)
+{
+    record_write_json(&reply->json, &CONTAINER_OF(reply, Listing, reply)->large);
+}
+
+/* The full form of an allocation holds its whole job. */
+static void write_off_loop(Listing *listing, const AllocView *view)
+{
+    record_unref(listing->large.node);
+    listing->large = *view;
+    listing->large.node = record_ref(view->node);
+    long_reply_write_off_loop(&listing->reply, write_large);
+}
+
+/* Returns how many allocations it looked at. */
+static size_t put_running_allocs(Listing *listing, const NodeEntry *entry)
+{
+    int64_t running = 0;
+    if (entry)
+        VEC_EACH (alloc, &entry->allocs)
+            running += alloc->status == CLIENT_RUNNING &&
+                       (!listing->rights || rights_show_row(listing->rights, TABLE_ALLOCS, alloc));
+    json_put_int(&listing->reply.json, "RunningAllocs", running);
+    return entry ? entry->allocs.count : 0;
+}
+
 static bool write_some(LongReply *reply)
 {
     Listing *listing = CONTAINER_OF(reply, Listing, reply);
     const ListOptions *options = &listing->options;
-    for (; listing->row && (!listing->page.size || listing->sent < listing->page.size);
+    for (size_t effort = 0; listing->row && (!listing->page.size || listing->sent < listing->page.size);
          listing->row = tree_next(&listing->cursor)) {
-        if (reply->body.size >= BYTES_PER_SLICE)
+        if (reply->body.size >= BYTES_PER_SLICE || effort > ROWS_PER_SLICE)
             return false;
         View room;
         const void *view = view_of(listing, listing->row, &room);
         listing->sent++;
         if (!view)
             continue;
+        if (options->table == TABLE_ALLOCS && options->full && is_too_large_for_loop(room.alloc.alloc.job)) {
+            write_off_loop(listing, &room.alloc);
+            listing->row = tree_next(&listing->cursor);
+            return false;
+        }
         json_begin_object(&reply->json);
         record_write_members(&reply->json, options->full ? forms[options->table].full : forms[options->table].brief,
                              view);
         for (size_t at = 0; at < COUNT_OF(options->extras); at++)
             if (options->extras[at])
                 record_write_members(&reply->json, options->extras[at], view);
+        if (options->counts_allocs)
+            effort += put_running_allocs(listing, room.node.entry);
         json_end_object(&reply->json);
     }
     json_end_array(&reply->json);
@@ -175,6 +210,7 @@ static void listing_free(LongReply *reply)
     Listing *listing = CONTAINER_OF(reply, Listing, reply);
     filter_free(listing->filter);
     record_unref(listing->rights);
+    record_unref(listing->large.node);
     listing->chosen.order = &borrowing;
     tree_free_later(reply->loop, &listing->chosen);
     tree_free_later(reply->loop, &listing->source);

@@ -22,7 +22,7 @@ static void schedule_first(void)
 static void await_slice(void *context)
 {
     LongReply *reply = context;
-    if (!reply->ready_link.list)
+    if (!reply->ready_link.list && !reply->write_large)
         list_append(&ready, &reply->ready_link);
     schedule_first();
 }
@@ -32,7 +32,10 @@ static void end(LongReply *reply)
     link_remove(&reply->link);
     link_remove(&reply->ready_link);
     schedule_first();
-    deferred_free(reply->next_slice);
+    deferred_free(TAKE(reply->next_slice));
+    reply->has_ended = true;
+    if (reply->write_large)
+        return;
     buf_free(&reply->body);
     reply->steps->free(reply);
 }
@@ -49,11 +52,40 @@ void long_reply_abort(Link *link)
     break_off(CONTAINER_OF(link, LongReply, link));
 }
 
+static Error *write_large(Work *work)
+{
+    LongReply *reply = CONTAINER_OF(work, LongReply, work);
+    reply->write_large(reply);
+    return NULL;
+}
+
+static void large_written(Work *work, Error *error)
+{
+    LongReply *reply = CONTAINER_OF(work, LongReply, work);
+    reply->write_large = NULL;
+    if (reply->has_ended)
+        end(reply);
+    else if (error)
+        break_off(reply);
+    else if (!reply->streaming || !exchange_congested(reply->exchange))
+        await_slice(reply);
+    error_free(error);
+}
+
+void long_reply_write_off_loop(LongReply *reply, void (*write)(LongReply *reply))
+{
+    static const WorkKind kind = {"writing a large row", WORK_COMPUTE, 0, write_large, large_written, NULL};
+    reply->write_large = write;
+    workers_submit(reply->workers, &reply->work, &kind, kind.name);
+}
+
 static void slice(LongReply *reply)
 {
     Exchange *exchange = reply->exchange;
     Error *error = reply->sending ? NULL : reply->steps->choose_some(reply, &reply->sending);
     bool done = error || (reply->sending && reply->steps->write_some(reply));
+    if (reply->write_large)
+        return;
     if (error) {
         exchange_fail_with(exchange, error);
     } else if (done && !reply->streaming) {
@@ -97,6 +129,7 @@ void long_reply_start(LongReply *reply, const LongReplySteps *steps, Request *re
                          .exchange = request_take(request),
                          .json = {.out = &reply->body, .pretty = request->json.pretty},
                          .steps = steps,
+                         .workers = request->api->workers,
                          .next_slice = deferred_new(request->loop, serve_ready, reply)};
     list_append(&request->api->long_replies, &reply->link);
     exchange_watch(reply->exchange, &watcher, reply);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/request/route.h"
+#include "base/loop/workers.h"
 
 /* Each is about two milliseconds. */
 enum {
@@ -36,11 +37,18 @@ struct LongReply {
     Link link, ready_link;
     Deferred *next_slice;
     bool sending, streaming;
+    Workers *workers;
+    Work work;
+    void (*write_large)(LongReply *reply); /* NULL unless a worker has `body` */
+    bool has_ended;                        /* while it had */
 };
 
 /* Takes the request's exchange, and does the first slice unless the loop is busy. The reply may be freed before this
  * returns. */
 void long_reply_start(LongReply *reply, const LongReplySteps *steps, Request *request);
+/* For `write_some`, which then returns false: has a worker add to `body` before the next slice. `write` may read only
+ * rows that the reply holds. */
+void long_reply_write_off_loop(LongReply *reply, void (*write)(LongReply *reply));
 
 /* The part of a list that `per_page` and `next_token` ask for. */
 typedef struct {

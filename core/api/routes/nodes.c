@@ -45,11 +45,13 @@ static Error *no_node(const Request *request)
 
 static Error *list_nodes(Request *request)
 {
-    bool resources = false, os = false;
+    bool resources = false, os = false, allocs = false;
     TRY(request_bool(request, "resources", &resources));
     TRY(request_bool(request, "os", &os));
-    return list_table(request, &(ListOptions){TABLE_NODES, .extras = {resources ? &node_resources_type : NULL,
-                                                                      os ? &node_os_type : NULL}});
+    TRY(request_bool(request, "allocs", &allocs));
+    return list_table(request,
+                      &(ListOptions){TABLE_NODES, .counts_allocs = allocs,
+                                     .extras = {resources ? &node_resources_type : NULL, os ? &node_os_type : NULL}});
 }
 
 static Error *get_node(Request *request)

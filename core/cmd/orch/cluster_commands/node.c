@@ -178,9 +178,11 @@ Error *show_node(Cli *cli, const char *prefix)
     return NULL;
 }
 
-/* Gives each node the member "RunningAllocs". */
+/* Gives each node the member "RunningAllocs", if the server has not: one of an older release does not. */
 static Error *count_running(Cli *cli, json_t *nodes)
 {
+    if (!json_array_size(nodes) || get(json_array_get(nodes, 0), "RunningAllocs"))
+        return NULL;
     AUTO_JSON json_t *allocs = NULL;
     AUTO_JSON json_t *counts = json_object();
     TRY(remote_get(cli, &allocs, "/v1/allocations?namespace=*&filter=%s", "ClientStatus == running"));
@@ -199,7 +201,7 @@ static Error *node_status(Cli *cli)
     if (cli_switch(cli, "self") || cli->arguments.count)
         return show_node(cli, cli_argument(cli, 0));
     AUTO_JSON json_t *nodes = NULL;
-    TRY(remote_list(cli, &nodes, "/v1/nodes"));
+    TRY(remote_list(cli, &nodes, cli_switch(cli, "allocs") ? "/v1/nodes?allocs=true" : "/v1/nodes"));
     if (cli_switch(cli, "allocs"))
         TRY(count_running(cli, nodes));
     if (cli_switch(cli, "json"))
