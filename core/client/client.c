@@ -19,10 +19,12 @@
 #include "client/runner/collector.h"
 #include "client/runner/heartbeat_stop.h"
 #include "client/runner/task_runner.h"
+#include "client/secrets/provider_call.h"
 #include "client/stray_networks.h"
 #include "client/templates/feed.h"
 #include "model/cluster/disk_trouble.h"
 #include "model/cluster/instance.h"
+#include "net/http/listener.h"
 
 enum {
     PURGE_WAIT_MS = 10000,
@@ -44,6 +46,7 @@ static Node *describe(const Client *client, const char **problem)
             node_add_facts(node, client->config, plugin, &none, 0);
     }
     serving_describe(&client->served_drivers, node);
+    providers_describe(client, node);
     *problem = node_apply_overrides(node, &client->config->client);
     if (disk_health_trouble(client->disk_health))
         node_set_disk_trouble(node, disk_health_trouble(client->disk_health));
@@ -190,6 +193,7 @@ static void dismantle(Client *client)
         link_remove(&stream->link);
         stream->abort(stream);
     }
+    http_listener_stop(TAKE(client->task_api));
     feed_halt(client->feed);
     uplink_free(client->uplink);
     store_halt(client->store);

@@ -57,10 +57,15 @@ typedef struct {
     Nearest nearest;
 } Inquiry;
 
+typedef struct {
+    int64_t given_up, unstarted; /* allocations that failed and are not replaced, and those that are yet to start */
+    const Alloc *oldest_unstarted;
+} GroupTroubles;
+
 struct Explainer {
     Explanation *explanation;
     Inquiry inquiry;
-    int64_t *given_up; /* for each group: its allocations that failed and are not replaced */
+    GroupTroubles *troubles; /* for each group */
 };
 
 static void add_reason(Inquiry *inquiry, const char *text, int64_t nodes)
@@ -285,23 +290,49 @@ static void judge_waiting(Inquiry *inquiry)
     }
 }
 
-static int64_t *count_given_up(const EvalPass *pass)
+static GroupTroubles *find_troubles(const EvalPass *pass)
 {
-    int64_t *counts = xcalloc(pass->groups.count, sizeof *counts);
+    GroupTroubles *troubles = xcalloc(pass->groups.count, sizeof *troubles);
     AUTO_RECORD_INDEX RecordIndex groups = {.list = &pass->job->groups};
     pass->plan_context->effort += (int64_t)pass->entry->allocs.count;
     VEC_EACH (alloc, &pass->entry->allocs) {
         bool is_given_up = alloc->status == CLIENT_FAILED && alloc_fills_slot(alloc, pass->row) &&
                            alloc_retry_time(alloc, pass->row) == NEVER;
-        int64_t group = is_given_up ? group_index_position(&groups, alloc) : -1;
-        if (group >= 0 && alloc->number < pass->groups.items[group].group->count)
-            counts[group]++;
+        bool is_unstarted = alloc->status == CLIENT_PENDING && alloc_is_live(alloc) && alloc->report;
+        int64_t group = is_given_up || is_unstarted ? group_index_position(&groups, alloc) : -1;
+        if (group < 0 || alloc->number >= pass->groups.items[group].group->count)
+            continue;
+        GroupTroubles *own = &troubles[group];
+        own->given_up += is_given_up;
+        own->unstarted += is_unstarted;
+        if (is_unstarted && (!own->oldest_unstarted || alloc->create_index < own->oldest_unstarted->create_index))
+            own->oldest_unstarted = alloc;
     }
-    return counts;
+    return troubles;
 }
 
-static void judge_settled(const EvalPass *pass, const GroupPass *group, int64_t given_up, GroupExplanation *out)
+/* What holds a task up on its node, such as a template or Vault, is in its newest event. */
+static char *describe_unstarted(const GroupTroubles *troubles)
 {
+    AUTO_RECORD TaskStates *states = troubles->unstarted ? alloc_task_states(troubles->oldest_unstarted) : NULL;
+    const TaskState *latest = NULL;
+    for (size_t at = 0; states && at < states->tasks.count; at++) {
+        const TaskState *task = states->tasks.items[at];
+        if (task->phase == TASK_PENDING && task->events.count &&
+            (!latest || vec_last(&task->events)->time_ns > vec_last(&latest->events)->time_ns))
+            latest = task;
+    }
+    return latest
+               ? xasprintf("%" PRId64 " %s placed, and yet to start. Task \"%s\" of allocation %.8s: %s",
+                           troubles->unstarted, troubles->unstarted == 1 ? "is" : "are", latest->name,
+                           ID_TEXT(troubles->oldest_unstarted->id), text_or_empty(vec_last(&latest->events)->message))
+               : xstrdup("Nothing waits.");
+}
+
+static void judge_settled(const EvalPass *pass, const GroupPass *group, const GroupTroubles *troubles,
+                          GroupExplanation *out)
+{
+    int64_t given_up = troubles->given_up;
     if (group->withheld && explain_batch_hold(pass, group, out))
         return;
     if (group->withheld && group->next_retry_ns == NEVER && !given_up) {
@@ -321,7 +352,7 @@ static void judge_settled(const EvalPass *pass, const GroupPass *group, int64_t 
                                : "%" PRId64 " failed, and the reschedule policy allows no more attempts.",
                            given_up));
     } else {
-        conclude(out, VERDICT_PLACED, xstrdup("Nothing waits."));
+        conclude(out, VERDICT_PLACED, describe_unstarted(troubles));
         return;
     }
     vec_push(
@@ -381,7 +412,7 @@ void explainer_free(Explainer *explainer)
         return;
     end_inquiry(&explainer->inquiry);
     record_unref(explainer->explanation);
-    free(explainer->given_up);
+    free(explainer->troubles);
     free(explainer);
 }
 
@@ -422,8 +453,8 @@ const Explanation *explain_some(Explainer *explainer)
                 return NULL;
             judge_waiting(inquiry);
         } else {
-            explainer->given_up = explainer->given_up ? explainer->given_up : count_given_up(pass);
-            judge_settled(pass, inquiry->group, explainer->given_up[inquiry->group->position], inquiry->out);
+            explainer->troubles = explainer->troubles ?: find_troubles(pass);
+            judge_settled(pass, inquiry->group, &explainer->troubles[inquiry->group->position], inquiry->out);
         }
         end_inquiry(inquiry);
     }

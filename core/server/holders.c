@@ -1,7 +1,10 @@
 /* Gathers the policies of a token, of a task, or of someone with neither. */
 #include "server/holders.h"
 
+#include "api/acl/jwt.h"
 #include "api/acl/secrets.h"
+#include "base/os/clock.h"
+#include "model/job/identities.h"
 
 static void add_policy(const State *state, const char *name, Rights *rights)
 {
@@ -40,6 +43,28 @@ static Error *find_by_workload_token(const State *state, const AgentConfig *conf
     return error_new(ERROR_DENIED, "Permission denied: the token is not that of a task that runs");
 }
 
+static Error *find_by_jwt(const State *state, const AgentConfig *config, const char *secret, Rights *rights)
+{
+    AUTO_JWT Jwt jwt = {0};
+    TRY(jwt_parse(secret, &jwt));
+    Id id;
+    const char *key_id = json_string_value(json_object_get(jwt.header, "kid"));
+    const RootKey *key = key_id && id_parse(key_id, &id) ? root_keys_find(&state_cluster(state)->root_keys, id) : NULL;
+    if (!key)
+        return error_new(ERROR_DENIED, "the JWT is not signed by a key of this cluster");
+    TRY(jwt_verify(&jwt, &key->modulus, clock_unix_ns()));
+    /* Whoever is shown an identity must not be able to act with it here. */
+    if (!jwt_has_audience(&jwt, OWN_AUDIENCE) &&
+        !text_ends_with(text_or_empty(jwt_claim(&jwt, "sub")), ":" DEFAULT_IDENTITY))
+        return error_new(ERROR_DENIED, "the JWT is for another audience than " OWN_AUDIENCE);
+    const Alloc *alloc =
+        id_parse(text_or_empty(jwt_claim(&jwt, "nomad_allocation_id")), &id) ? state_alloc(state, id) : NULL;
+    if (!alloc || alloc_has_ended(alloc))
+        return error_new(ERROR_DENIED, "the token is not that of a task that runs");
+    holder_of_task(state, config, alloc, jwt_claim(&jwt, "nomad_task"), rights);
+    return NULL;
+}
+
 Error *holder_find(const State *state, const AgentConfig *config, const char *secret, int64_t now_ns, Rights *rights)
 {
     TYPE_EACH_FIELD (field, &rights_type)
@@ -51,6 +76,10 @@ Error *holder_find(const State *state, const AgentConfig *config, const char *se
     }
     if (workload_token_names_alloc(secret, &alloc_id))
         return find_by_workload_token(state, config, secret, alloc_id, rights);
+    if (text_looks_like_jwt(secret) && state_cluster(state)) {
+        AUTO_ERROR Error *error = find_by_jwt(state, config, secret, rights);
+        return error ? error_new(ERROR_DENIED, "Permission denied: %s", error->message) : NULL;
+    }
     AUTO_FREE char *digest = secret_digest(secret);
     const AclToken *token = state_acl_token_by_digest(state, digest);
     if (!token || state_token_has_expired(state, token, now_ns))

@@ -1,4 +1,4 @@
-/* Encrypts variables with AES-256-GCM. */
+/* Encrypts variables and signing keys with AES-256-GCM. */
 #include "server/keyring.h"
 
 #include <gnutls/crypto.h>
@@ -24,7 +24,7 @@ typedef struct {
 struct Keyring {
     Record record;
     int64_t format;
-    VEC(Key *) keys; /* the first one, which every server has had longest, encrypts */
+    VEC(Key *) keys;
 };
 
 typedef struct {
@@ -75,6 +75,19 @@ int64_t keyring_count(const Keyring *keyring)
     return (int64_t)keyring->keys.count;
 }
 
+Ids keyring_ids(const Keyring *keyring)
+{
+    Ids ids = {0};
+    VEC_EACH (key, &keyring->keys)
+        vec_push(&ids, key->id);
+    return ids;
+}
+
+Id keyring_first_id(const Keyring *keyring)
+{
+    return keyring->keys.count ? keyring->keys.items[0]->id : (Id){0};
+}
+
 static Error *save(const char *path, const Keyring *grown, Keyring **keyring)
 {
     AUTO_BUF Buf bytes = {0};
@@ -84,11 +97,11 @@ static Error *save(const char *path, const Keyring *grown, Keyring **keyring)
     return NULL;
 }
 
-Error *keyring_add_new(const char *path, Keyring **keyring)
+Error *keyring_add_new(const char *path, Keyring **keyring, Id id)
 {
     AUTO_RECORD Keyring *grown = record_clone(*keyring);
     Key *key = records_add_new(&grown->keys, &key_type);
-    key->id = id_new();
+    key->id = id;
     random_bytes(buf_room(&key->secret, KEY_BYTES), KEY_BYTES);
     buf_resize(&key->secret, KEY_BYTES);
     return save(path, grown, keyring);
@@ -113,11 +126,25 @@ Error *keyring_merge(const char *path, Keyring **keyring, const void *data, size
     return grown->keys.count > (*keyring)->keys.count ? save(path, grown, keyring) : NULL;
 }
 
+Error *keyring_remove(const char *path, Keyring **keyring, const Ids *ids)
+{
+    VEC_EACH (id, ids) {
+        if (!find_key(*keyring, id))
+            continue;
+        AUTO_RECORD Keyring *rest = record_new(&keyring_type);
+        rest->format = KEYRING_FORMAT;
+        VEC_EACH (key, &(*keyring)->keys)
+            if (!id_equal(key->id, id))
+                vec_push(&rest->keys, record_ref(key));
+        TRY(save(path, rest, keyring));
+    }
+    return NULL;
+}
+
 /* Appends the result to `out`. */
-static Error *run_cipher(const Key *key, const Variable *variable, bool encrypt, const char *nonce, const char *data,
+static Error *run_cipher(const Key *key, const char *owner, bool encrypt, const char *nonce, const char *data,
                          size_t size, Buf *out)
 {
-    AUTO_FREE char *owner = xasprintf("%s:%s", variable->namespace_name, variable->path);
     gnutls_aead_cipher_hd_t cipher;
     gnutls_datum_t secret = {(unsigned char *)key->secret.data, (unsigned)key->secret.size};
     int result = gnutls_aead_cipher_init(&cipher, GNUTLS_CIPHER_AES_256_GCM, &secret);
@@ -128,39 +155,58 @@ static Error *run_cipher(const Key *key, const Variable *variable, bool encrypt,
         gnutls_aead_cipher_deinit(cipher);
     }
     if (result < 0)
-        return error_new(ERROR_FAILED, "cannot %s variable %s: %s", encrypt ? "encrypt" : "decrypt", variable->path,
-                         gnutls_strerror(result));
+        return error_new(ERROR_FAILED, "cannot %s it: %s", encrypt ? "encrypt" : "decrypt", gnutls_strerror(result));
     buf_resize(out, out->size + room);
     return NULL;
 }
 
-Error *keyring_seal(const Keyring *keyring, Variable *variable, const StringMap *items)
+static Error *error_no_key(ErrorCode code, Id id)
 {
-    if (!keyring->keys.count)
-        return error_new(ERROR_UNAVAILABLE,
-                         "this server has no key for variables; restore its keyring file from a backup");
-    AUTO_BUF Buf plain = {0};
-    record_pack(&plain, &(Plaintext){RECORD_OF(plaintext_type), *items});
-    char nonce[NONCE_BYTES];
-    random_bytes(nonce, sizeof nonce);
-    const Key *key = keyring->keys.items[0];
-    variable->key_id = key->id;
-    buf_add(&variable->sealed, nonce, sizeof nonce);
-    return run_cipher(key, variable, true, nonce, plain.data, plain.size, &variable->sealed);
+    return error_new(code, "it needs key %s, which the server's keyring file lacks; restore that file from a backup",
+                     ID_TEXT(id));
 }
 
-Error *keyring_unseal(const Keyring *keyring, const Variable *variable, StringMap *items)
+Error *keyring_seal(const Keyring *keyring, Id key_id, const char *owner, const Buf *plain, Buf *sealed)
 {
-    const Buf *sealed = &variable->sealed;
-    const Key *key = find_key(keyring, variable->key_id);
+    const Key *key = find_key(keyring, key_id);
+    if (!key)
+        return error_no_key(ERROR_UNAVAILABLE, key_id);
+    char nonce[NONCE_BYTES];
+    random_bytes(nonce, sizeof nonce);
+    buf_add(sealed, nonce, sizeof nonce);
+    return run_cipher(key, owner, true, nonce, plain->data, plain->size, sealed);
+}
+
+Error *keyring_unseal(const Keyring *keyring, Id key_id, const char *owner, const Buf *sealed, Buf *plain)
+{
+    const Key *key = find_key(keyring, key_id);
     if (!key || sealed->size < NONCE_BYTES)
-        return error_new(
-            ERROR_FAILED,
-            "variable %s needs key %s, which the server's keyring file lacks; restore that file from a backup",
-            variable->path, ID_TEXT(variable->key_id));
+        return error_no_key(ERROR_FAILED, key_id);
+    return run_cipher(key, owner, false, sealed->data, sealed->data + NONCE_BYTES, sealed->size - NONCE_BYTES, plain);
+}
+
+static char *owner_of(const Variable *variable)
+{
+    return xasprintf("%s:%s", variable->namespace_name, variable->path);
+}
+
+Error *keyring_seal_variable(const Keyring *keyring, Id key_id, Variable *variable, const StringMap *items)
+{
     AUTO_BUF Buf plain = {0};
+    AUTO_FREE char *owner = owner_of(variable);
+    record_pack(&plain, &(Plaintext){RECORD_OF(plaintext_type), *items});
+    variable->key_id = key_id;
+    buf_free(&variable->sealed);
+    return error_wrap(keyring_seal(keyring, key_id, owner, &plain, &variable->sealed), "variable %s", variable->path);
+}
+
+Error *keyring_unseal_variable(const Keyring *keyring, const Variable *variable, StringMap *items)
+{
+    AUTO_BUF Buf plain = {0};
+    AUTO_FREE char *owner = owner_of(variable);
     AUTO_RECORD Plaintext *read = NULL;
-    TRY(run_cipher(key, variable, false, sealed->data, sealed->data + NONCE_BYTES, sealed->size - NONCE_BYTES, &plain));
+    TRY_WRAP(keyring_unseal(keyring, variable->key_id, owner, &variable->sealed, &plain), "variable %s",
+             variable->path);
     TRY(record_unpack(&plaintext_type, plain.data, plain.size, WIRE_STORED, &read));
     string_map_merge(items, &read->items);
     return NULL;

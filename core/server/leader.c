@@ -190,6 +190,7 @@ void leader_start(Server *server)
     leader->periodics = periodics_new(server->state, random_seeded());
     leader->heartbeats = heartbeats_new(server->state, &server->options.config->server);
     leader->sweeper = sweeper_new(leader);
+    leader->resealer = resealer_new(leader);
     leader->work = deferred_new(server->loop, work, leader);
     leader->next_work = alarm_new(server->loop, work, leader);
     leader->tick = alarm_new(server->loop, tick, leader);
@@ -212,6 +213,7 @@ void leader_stop(Server *server)
     alarm_free(leader->next_work);
     deferred_free(leader->work);
     sweeper_free(leader->sweeper);
+    resealer_free(leader->resealer);
     heartbeats_free(leader->heartbeats);
     periodics_free(leader->periodics);
     broker_free(leader->broker);

@@ -108,8 +108,7 @@ ClusterPeers server_cluster_peers(Server *server)
     /* Without the keys, it could not open the variables if it came to lead. */
     VEC_EACH (peer, peers_all(server->peers))
         if (peer->alive && peer->hello->cluster == (int64_t)consensus_cluster(server->consensus) &&
-            peer->hello->key_count >= keyring_count(server->keyring) &&
-            !has_cluster_peer(&peer_states, peer->hello->member->id))
+            hello_has_keys(peer->hello, server->keyring) && !has_cluster_peer(&peer_states, peer->hello->member->id))
             vec_push(&peer_states, (ClusterPeer){(uint64_t)peer->hello->member->id, peer->hello->member, .alive = true,
                                                  .lag = INT64_MAX, .steady_ns = peer->steady_ns});
     return peer_states;

@@ -3,6 +3,7 @@
 
 #include "base/data/list.h"
 #include "base/loop/alarm.h"
+#include "base/loop/workers.h"
 #include "model/cluster/protocol.h"
 #include "net/tunnel/relay.h"
 #include "net/tunnel/tunnel.h"
@@ -16,6 +17,8 @@
 typedef struct NodeCalls NodeCalls;
 typedef struct Pulls Pulls;
 typedef struct Reports Reports;
+typedef struct Resealer Resealer;
+typedef struct Rotations Rotations;
 typedef struct Sweeper Sweeper;
 typedef struct Takeovers Takeovers;
 typedef struct Watches Watches;
@@ -27,6 +30,7 @@ typedef struct {
     Periodics *periodics;
     Heartbeats *heartbeats;
     Sweeper *sweeper;
+    Resealer *resealer;
 
     Deferred *work;
     Alarm *next_work, *tick;
@@ -48,6 +52,8 @@ struct Server {
     Policies policies;
     Keyring *keyring;
     char *keyring_path;
+    Rotations *rotations;
+    Workers *workers; /* that make keys, and sign */
     Consensus *consensus;
     RpcServer *rpc;
     Relay *relay;
@@ -89,6 +95,19 @@ void leader_submit(Leader *leader, const void *action, Committed *done, void *co
 Sweeper *sweeper_new(Leader *leader);
 void sweeper_force(Sweeper *sweeper, void (*done)(void *context, Error *error), void *context);
 void sweeper_free(Sweeper *sweeper);
+
+/* rotations.c: adds root keys. It is freed with free, once it and the workers have stopped. */
+Rotations *rotations_start(Server *server);
+/* May be repeated. Accepts NULL. */
+void rotations_stop(Rotations *rotations);
+#define SIGNING_KEY_OWNER "signing key"
+
+/* resealer.c: moves the variables to the active key, and deletes the keys that are removed. */
+Resealer *resealer_new(Leader *leader);
+void resealer_free(Resealer *resealer);
+
+/* signing.c: the RpcHandler that signs identities. */
+void signing_take(void *server, RpcRequest *request, const void *data, size_t size);
 
 /* node_calls.c: answers the clients. */
 NodeCalls *node_calls_start(Server *server);

@@ -26,6 +26,8 @@ const Type hello_type = TYPE(Hello,
     FIELD(Hello, known, STRINGS, 5, NULL),
     FIELD(Hello, key_count, INT, 6, NULL),
     FIELD(Hello, steady_ns, INT, 12, NULL, .since = 2),
+    FIELD(Hello, key_ids, IDS, 13, NULL, .since = 2),
+    FIELD(Hello, removed_keys, IDS, 14, NULL, .since = 2),
     FIELD(Hello, keyring, BYTES, 7, NULL));
 /* clang-format on */
 
@@ -65,6 +67,16 @@ const Member *peers_self(Peers *peers)
     return peers->self;
 }
 
+bool hello_has_keys(const Hello *hello, const Keyring *keyring)
+{
+    AUTO_VEC Ids ids = keyring_ids(keyring);
+    size_t found = 0;
+    VEC_EACH (id, &ids)
+        VEC_EACH (theirs, &hello->key_ids)
+            found += id_equal(id, theirs);
+    return (hello->key_ids.count ? (int64_t)found : hello->key_count) >= keyring_count(keyring);
+}
+
 /* `theirs` may be NULL. */
 static Buf own_hello(Peers *peers, const Hello *theirs)
 {
@@ -75,11 +87,15 @@ static Buf own_hello(Peers *peers, const Hello *theirs)
     hello->cluster = (int64_t)consensus_cluster(server->consensus);
     hello->expected = server->options.config->server.bootstrap_expect;
     hello->key_count = keyring_count(server->keyring);
+    hello->key_ids = keyring_ids(server->keyring);
+    if (server->leader)
+        VEC_EACH (id, &state_cluster(server->state)->removed_keys)
+            vec_push(&hello->removed_keys, id);
     hello->steady_ns = server->leader ? server_now(peers->server).steady_ns : 0;
     VEC_EACH (peer, &peers->all)
         if (peer->alive)
             strings_add(&hello->known, peer->address);
-    if (theirs && hello->cluster && theirs->cluster == hello->cluster && theirs->key_count < hello->key_count)
+    if (theirs && hello->cluster && theirs->cluster == hello->cluster && !hello_has_keys(theirs, server->keyring))
         record_pack(&hello->keyring, server->keyring);
     Buf bytes = {0};
     record_pack(&bytes, hello);
@@ -131,8 +147,13 @@ static Error *take_hello(Peers *peers, const Hello *hello)
         return error_new(ERROR_DENIED, "servers %s and %s are of different %s; to move one, empty its data folder",
                          text_or_empty(name), peers_self(peers)->name,
                          text_equal(hello->region, region) ? "clusters" : "regions");
-    if (hello->keyring.size && cluster && hello->cluster == cluster)
-        TRY(server_merge_keys(server, hello->keyring.data, hello->keyring.size));
+    if (cluster && hello->cluster == cluster) {
+        if (hello->keyring.size)
+            TRY(server_merge_keys(server, hello->keyring.data, hello->keyring.size));
+        /* A follower does not go by its own log, in which a restore that needs the key again may be yet to come. */
+        const Ids *removed = server->leader ? &state_cluster(server->state)->removed_keys : &hello->removed_keys;
+        TRY(keyring_remove(server->keyring_path, &server->keyring, removed));
+    }
     if (hello->steady_ns && !server->leader)
         steady_clock_follow(&server->clock, hello->steady_ns, clock_boot_ns());
 

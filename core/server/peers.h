@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/autopilot.h"
+#include "server/keyring.h"
 #include "server/server.h"
 
 /* Sent both ways. */
@@ -14,10 +15,14 @@ typedef struct {
     int64_t expected;
     Strings known;     /* the addresses of the servers that it hears from */
     int64_t key_count; /* in its keyring */
-    Buf keyring;       /* only for a server of the same cluster that has fewer keys */
+    Buf keyring;       /* only for a server of the same cluster that lacks some of the keys */
+    Ids key_ids;       /* those of its keyring; a server of cluster version 1 sends none */
+    Ids removed_keys;  /* from the leader: to be deleted from each keyring */
     int64_t steady_ns; /* from the leader: the cluster's time */
 } Hello;
 extern const Type hello_type;
+
+bool hello_has_keys(const Hello *hello, const Keyring *keyring);
 
 typedef struct Peers Peers;
 

@@ -178,7 +178,7 @@ static Error *start_log(Server *server, bool may_found)
     };
     /* The founder makes the key, and the others get it from a server that has it. */
     if (may_found && !keyring_count(server->keyring))
-        TRY(keyring_add_new(server->keyring_path, &server->keyring));
+        TRY(keyring_add_new(server->keyring_path, &server->keyring, id_new()));
     /* The file goes first, since recovering a second time would cut off the servers that had joined by then. */
     TRY(path_remove(recovery));
     if (options.recovers_alone) {
@@ -239,6 +239,8 @@ static Error *start_parts(Server *server)
     server->relay = relay_start(server->loop, server->rpc, server->options.api, server->options.api_context);
     server->node_calls = node_calls_start(server);
     server->watches = watches_start(server);
+    server->rotations = rotations_start(server);
+    rpc_server_handle(server->rpc, METHOD_SIGN, signing_take, server);
     server->review_members = deferred_new(server->loop, review_members, server);
     server->resume = deferred_new(server->loop, take_office, server);
     state_observe(server->state, &observer, server);
@@ -250,6 +252,9 @@ static Error *start_parts(Server *server)
 static void free_server(void *context)
 {
     Server *server = context;
+    rotations_stop(server->rotations);
+    workers_stop(TAKE(server->workers));
+    free(server->rotations);
     node_calls_stop(server->node_calls);
     watches_stop(server->watches);
     rpc_server_stop(server->rpc);
@@ -268,7 +273,8 @@ Error *server_start(uv_loop_t *loop, const ServerOptions *options, Server **out)
 {
     records_keep_spares();
     Server *server = NEW(Server);
-    *server = (Server){loop, *options, state_new(), .policies = policies_of(options->plugins)};
+    *server = (Server){loop, *options, state_new(), .policies = policies_of(options->plugins),
+                       .workers = workers_new(loop, NULL, NULL)};
     Error *error = start_parts(server);
     if (error) {
         relay_stop(server->relay);
@@ -290,6 +296,7 @@ void server_stop(Server *server, void (*done)(void *context), void *context)
     server->stopped = done;
     server->stopped_context = context;
     leader_stop(server);
+    rotations_stop(server->rotations);
     node_calls_dismiss(server->node_calls);
     watches_dismiss(server->watches);
     relay_stop(TAKE(server->relay));
@@ -416,12 +423,14 @@ void server_relay(Server *server, const Node *node, Exchange *exchange)
 
 Error *server_seal_variable(Server *server, Variable *variable, const StringMap *items)
 {
-    return keyring_seal(server->keyring, variable, items);
+    const RootKey *active = server_active_key(server);
+    return keyring_seal_variable(server->keyring, active ? active->id : keyring_first_id(server->keyring), variable,
+                                 items);
 }
 
 Error *server_open_variable(Server *server, const Variable *variable, StringMap *items)
 {
-    return keyring_unseal(server->keyring, variable, items);
+    return keyring_unseal_variable(server->keyring, variable, items);
 }
 
 const char *server_trouble(Server *server)

@@ -70,3 +70,14 @@ MUST_USE Error *server_merge_keys(Server *server, const void *data, size_t size)
 /* A variable's items are stored encrypted, with a key that is kept outside the log. */
 MUST_USE Error *server_seal_variable(Server *server, Variable *variable, const StringMap *items);
 MUST_USE Error *server_open_variable(Server *server, const Variable *variable, StringMap *items);
+
+/* The root key that encrypts and signs now. NULL until one has been asked for. */
+const RootKey *server_active_key(const Server *server);
+/* Owns the error. Without one, `key` is borrowed. */
+typedef void KeyReady(void *context, const RootKey *key, Error *error);
+/* On the leader: gives the active key, which is made first if there is none. `done` may be called at once. */
+void server_ensure_key(Server *server, KeyReady *done, void *context);
+/* On the leader: adds a key that is active from that time on, or with 0 at once. */
+void server_rotate_key(Server *server, int64_t publish_time_ns, KeyReady *done, void *context);
+/* On the leader: has the variables gone through again, for any that are not under the active key. */
+void server_reseal_variables(Server *server);

@@ -1,6 +1,7 @@
 /* The commands of the log. Applying one is deterministic: times, ids and defaults are in it already. */
 #pragma once
 
+#include "state/key_commands.h"
 #include "state/plan.h"
 #include "state/state.h"
 
@@ -222,6 +223,8 @@ typedef struct {
     COMMAND(withdraw_service, 30, WithdrawService, withdraw_service_type, apply_withdraw_service) \
     COMMAND(stop_children, 31, StopChildren, stop_children_type, apply_stop_children, .since = 2) \
     COMMAND(rebalance_job, 32, RebalanceJob, rebalance_job_type, apply_rebalance_job, .since = 2) \
+    COMMAND(edit_root_key, 50, EditRootKey, edit_root_key_type, apply_edit_root_key, .since = 2) \
+    COMMAND(reseal_variables, 51, ResealVariables, reseal_variables_type, apply_reseal_variables, .since = 2) \
     COMMAND(edit_acl, 40, struct EditAcl, edit_acl_type, apply_edit_acl)
 
 #define COMMAND_MEMBER(member, number, Struct, ...) Struct *member;

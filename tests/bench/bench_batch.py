@@ -84,7 +84,7 @@ def beside_slurm(cluster: Cluster) -> None:
     own = time_orch(cluster)
     cluster.agents[0].stop()
     slurm.mount()
-    for name, settings in ("as installed", ""), ("tuned", slurm.TUNED):
+    for name, settings in ("tuned", slurm.TUNED), ("as installed", ""):
         for work, seconds in time_slurm(settings).items():
             ratio = seconds / own[work]
             line = f"batch: the {work} takes {own[work]:.2f} s, and {seconds:.1f} s with Slurm {name}: {ratio:.1f} times"

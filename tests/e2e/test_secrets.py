@@ -119,7 +119,7 @@ class Secrets(ClusterTest):
             template("secrets/once", "once", "once = true"), block("identity", "file = true"),
             block("artifact", source, 'destination = "secrets/"'), block("artifact", source),
             block("artifact", source, 'destination = "local/../secrets/more"')))
-        self.assertEqual(written(out), ["tmpfs first once fetched fetched cert env more nomad_token once"])
+        self.assertEqual(written(out), ["tmpfs first once fetched fetched api.sock cert env more nomad_token once"])
         until("it has changed its file", lambda: (home / "t/local/cert").read_text() == "changed\n")
 
         self.agent.kill()
@@ -130,7 +130,7 @@ class Secrets(ClusterTest):
             subprocess.run(["umount", mount], check=True)
         self.assertEqual(os.listdir(home / "t/secrets"), [])
         self.agent.start()
-        self.assertEqual(written(out, 2)[1], "tmpfs first once fetched changed cert env more nomad_token once")
+        self.assertEqual(written(out, 2)[1], "tmpfs first once fetched changed api.sock cert env more nomad_token once")
 
     def test_a_new_agent_leaves_them_as_they_are(self):
         self.start()

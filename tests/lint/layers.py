@@ -22,7 +22,7 @@ ROWS = [
     ["client/store"],
     ["client/context"],
     ["client/environment"],
-    ["client/checks"],
+    ["client/checks", "client/secrets"],
     ["client/templates"],
     ["client/steps"],
     ["client/runner"],

@@ -1,1 +1,1 @@
-orch_core_library(orch_hcl)
+orch_core_library(orch_hcl orch_http)

@@ -2,6 +2,7 @@
 #include "api/acl/secrets.h"
 
 #include <gnutls/crypto.h>
+#include <strings.h>
 
 #include "base/data/text.h"
 
@@ -10,6 +11,16 @@
 enum {
     DIGEST_BYTES = 32
 };
+
+const char *exchange_secret(const Exchange *exchange)
+{
+    static const char bearer[] = "Bearer ";
+    const char *secret = exchange_header(exchange, TOKEN_HEADER);
+    if (!text_is_empty(secret))
+        return secret;
+    secret = exchange_header(exchange, "Authorization");
+    return secret && strncasecmp(secret, bearer, strlen(bearer)) == 0 ? secret + strlen(bearer) : NULL;
+}
 
 char *secret_digest(const char *secret)
 {

@@ -136,13 +136,3 @@ Error *request_submit(Request *request, const void *action, AfterCommit *after)
     server_submit(request->server, action, committed, request);
     return NULL;
 }
-
-const char *exchange_secret(const Exchange *exchange)
-{
-    static const char bearer[] = "Bearer ";
-    const char *secret = exchange_header(exchange, TOKEN_HEADER);
-    if (!text_is_empty(secret))
-        return secret;
-    secret = exchange_header(exchange, "Authorization");
-    return secret && strncasecmp(secret, bearer, strlen(bearer)) == 0 ? secret + strlen(bearer) : NULL;
-}

@@ -1,6 +1,7 @@
 /* The routes that are open to every local user. */
 #include "api/request/restricted.h"
 
+#include "api/acl/jwt.h"
 #include "api/acl/secrets.h"
 #include "api/request/access.h"
 
@@ -27,8 +28,9 @@ static bool is_open_to_all(const Request *request)
 bool request_needs_task_token(const Request *request)
 {
     Id alloc_id;
+    const char *secret = text_or_empty(exchange_secret(request->exchange));
     return exchange_restriction(request->exchange) && (reads(request, "/v1/var/*") || reads(request, "/v1/vars")) &&
-           workload_token_names_alloc(text_or_empty(exchange_secret(request->exchange)), &alloc_id);
+           (text_looks_like_jwt(secret) || workload_token_names_alloc(secret, &alloc_id));
 }
 
 Error *request_check_restriction(const Request *request)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/acl/rights.h"
+#include "api/acl/secrets.h"
 #include "base/data/list.h"
 #include "base/loop/alarm.h"
 #include "lang/config/config.h"
@@ -149,5 +150,3 @@ Error *request_submit(Request *request, const void *action, AfterCommit *after);
 /* Adds the member "Warnings" to the answer. */
 void request_put_warnings(Request *request);
 void request_set_index(Request *request, int64_t index);
-/* The secret that the request carries, or NULL. */
-const char *exchange_secret(const Exchange *exchange);

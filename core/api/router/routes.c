@@ -15,6 +15,7 @@ extern const Route debug_routes[];
 extern const Route deployment_routes[];
 extern const Route event_routes[];
 extern const Route job_plan_routes[];
+extern const Route keyring_routes[];
 extern const Route job_rebalance_routes[];
 extern const Route job_routes[];
 extern const Route job_write_routes[];
@@ -59,6 +60,7 @@ static const Route *const sections[] = {
     node_survey_routes,
     operator_routes,
     parse_routes,
+    keyring_routes,
     queue_routes,
     history_routes,
     quota_routes,

@@ -82,9 +82,24 @@ static Error *decode(Work *work)
     return NULL;
 }
 
-static void restored(void *exchange, Outcome *outcome)
+static void conclude_restore(Restoring *restoring, Error *error)
 {
-    exchange_conclude(exchange, TAKE(outcome->refusal));
+    exchange_conclude(restoring->exchange, error);
+    record_unref(restoring->backup);
+    buf_free(&restoring->file);
+    buf_free(&restoring->command);
+    free(restoring);
+}
+
+static Error *merge_keys(const Restoring *restoring)
+{
+    return server_merge_keys(restoring->server, restoring->backup->keys.data, restoring->backup->keys.size);
+}
+
+/* Until now, the state may have had some of the backup's keys down as removed. */
+static void restored(void *context, Outcome *outcome)
+{
+    conclude_restore(context, TAKE(outcome->refusal) ?: merge_keys(context));
 }
 
 static Error *submit_restore(Restoring *restoring)
@@ -94,20 +109,17 @@ static Error *submit_restore(Restoring *restoring)
     /* An older server would refuse it, and a newer one take it. */
     TRY(cluster_check_version(state_cluster(server_state(restoring->server)),
                               (VersionNeed){restoring->version, &(Field){.json = "the snapshot"}}));
-    TRY(server_merge_keys(restoring->server, restoring->backup->keys.data, restoring->backup->keys.size));
-    return server_submit_large(restoring->server, &restoring->command, restored, restoring->exchange);
+    TRY(merge_keys(restoring));
+    return server_submit_large(restoring->server, &restoring->command, restored, restoring);
 }
 
 static void decoded(Work *work, Error *error)
 {
-    AUTO_FREE Restoring *restoring = CONTAINER_OF(work, Restoring, work);
+    Restoring *restoring = CONTAINER_OF(work, Restoring, work);
     if (!error)
         error = submit_restore(restoring);
     if (error)
-        exchange_fail_with(restoring->exchange, error);
-    record_unref(restoring->backup);
-    buf_free(&restoring->file);
-    buf_free(&restoring->command);
+        conclude_restore(restoring, error);
 }
 
 static Error *restore(Request *request)

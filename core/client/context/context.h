@@ -46,6 +46,7 @@ struct Client {
     Uplink *uplink;
     Feed *feed;
     Tunnel *tunnel;
+    struct HttpListener *task_api; /* NULL until a task has called it */
     Collector *collector;
     HeartbeatStop *heartbeat_stop;
     WallClock *wall_clock;

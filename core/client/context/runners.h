@@ -18,6 +18,8 @@ typedef struct {
     TaskCall *call, *removal;
     TaskTemplates *templates;      /* while it has any to keep up to date */
     const StringMap *template_env; /* what those with `env = true` set; NULL while `templates` is */
+    List secret_reads;             /* see client/secrets/reads.h */
+    StringMap secret_items;        /* of its `secret` blocks, by NAME.KEY */
     Grant devices;                 /* for the run `devices_run` */
     Id devices_run;
     Alarm *deadline, *poll;

@@ -54,6 +54,8 @@ const char *environment_get(const Environment *environment, const char *name, Id
 {
     if (text_equal(name, "node.region"))
         return environment->region;
+    if (text_after(name, "secret."))
+        return string_map_get(&environment->secret_items, text_after(name, "secret."));
     const char *value = node_fact(environment->node, name, room);
     if (value)
         return value;
@@ -164,7 +166,6 @@ static void add_identity(Environment *environment, const TaskPlace *place)
         {"NAMESPACE", job->namespace_name},
         {"DC", place->node->datacenter},
         {"REGION", place->region},
-        {"TOKEN", place->token},
     };
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
         if (!text_is_empty(pairs[i][1]))
@@ -297,6 +298,10 @@ Environment environment_build(const TaskPlace *place)
     Environment environment = {.node = place->node, .region = place->region};
     inherit(&environment, place);
     add_identity(&environment, place);
+    if (place->credentials)
+        string_map_merge(&environment.variables, place->credentials);
+    if (place->secret_items)
+        string_map_merge(&environment.secret_items, place->secret_items);
     add_resources(&environment, place->alloc, place->task);
     add_devices(&environment, place);
     VEC_EACH (port, &alloc_assignment(place->alloc)->ports)
@@ -323,4 +328,5 @@ Environment environment_build(const TaskPlace *place)
 void environment_free(Environment *environment)
 {
     string_map_free(&environment->variables);
+    string_map_free(&environment->secret_items);
 }

@@ -17,15 +17,17 @@ typedef struct {
     /* An isolated task inherits only a few harmless names, and those that match the operator's patterns, if any. */
     bool is_isolated;
     const char *allowlist;
-    const char *token;           /* its identity, or NULL */
-    const StringMap *rendered;   /* what its templates set; may be NULL */
-    const StringMap *of_devices; /* what device plugins set; likewise */
+    const StringMap *credentials;  /* its identities and tokens, by their variables; may be NULL */
+    const StringMap *secret_items; /* by NAME.KEY; likewise */
+    const StringMap *rendered;     /* what its templates set; may be NULL */
+    const StringMap *of_devices;   /* what device plugins set; likewise */
 } TaskPlace;
 
 typedef struct {
     const Node *node;
     const char *region;
     StringMap variables;
+    StringMap secret_items; /* for references alone */
 } Environment;
 
 Environment environment_build(const TaskPlace *place);
@@ -34,8 +36,8 @@ void environment_free(Environment *environment);
 
 /* A variable or a fact of the node, or NULL. The text may be in `room`. */
 const char *environment_get(const Environment *environment, const char *name, IdText *room);
-/* Fills in ${NAME}, ${env["NAME"]}, ${attr.NAME}, ${meta.NAME} and ${node.NAME}. A reference to nothing stays as it is,
- * for a shell to read, and "$${" gives "${". NULL gives NULL. */
+/* Fills in ${NAME}, ${env["NAME"]}, ${attr.NAME}, ${meta.NAME}, ${node.NAME} and ${secret.NAME.KEY}. A reference to
+ * nothing stays as it is, for a shell to read, and "$${" gives "${". NULL gives NULL. */
 char *environment_expand(const Environment *environment, const char *text);
 /* A copy with every string and key expanded. */
 Value *environment_expand_value(const Environment *environment, const Value *value);

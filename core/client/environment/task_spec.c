@@ -3,8 +3,8 @@
 
 #include <unistd.h>
 
-#include "api/acl/secrets.h"
 #include "client/environment/network.h"
+#include "model/job/identities.h"
 #include "plugin/host/export.h"
 #include "plugin/host/schema.h"
 #include "plugin/interfaces/driver.h"
@@ -12,6 +12,30 @@
 Environment task_environment(const TaskRunner *runner, bool host_paths)
 {
     return task_environment_with(runner, host_paths, runner->template_env);
+}
+
+static StringMap credential_variables(const TaskRunner *runner, const char *secrets_dir)
+{
+    const Task *task = task_runner_task(runner);
+    StringMap variables = {0};
+    VEC_EACH (credential, &runner->progress->credentials) {
+        const Identity *identity = task_identity_named(task, credential->name);
+        if (identity && identity->env) {
+            bool is_default = text_equal(credential->name, DEFAULT_IDENTITY);
+            AUTO_FREE char *name =
+                xasprintf("NOMAD_TOKEN%s%s", is_default ? "" : "_", is_default ? "" : credential->name);
+            string_map_set(&variables, name, credential->secret);
+        } else if (!identity && task->vault && task->vault->env) {
+            string_map_set(&variables, "VAULT_TOKEN", credential->secret);
+            if (!text_is_empty(task->vault->namespace_name))
+                string_map_set(&variables, "VAULT_NAMESPACE", task->vault->namespace_name);
+        }
+    }
+    if (task_exposes_identities(task)) {
+        AUTO_FREE char *address = xasprintf("unix://%s/" TASK_API_SOCKET, secrets_dir);
+        string_map_set(&variables, "NOMAD_UNIX_ADDR", address);
+    }
+    return variables;
 }
 
 Environment task_environment_with(const TaskRunner *runner, bool host_paths, const StringMap *rendered)
@@ -23,11 +47,7 @@ Environment task_environment_with(const TaskRunner *runner, bool host_paths, con
     AUTO_FREE char *task_dir = host_paths ? xasprintf("%s/%s", owner->dir, runner->progress->name) : xstrdup("");
     AUTO_FREE char *alloc_dir = xasprintf("%s/alloc", host_paths ? owner->dir : "");
     AUTO_FREE char *local_dir = xasprintf("%s/local", task_dir), *secrets_dir = xasprintf("%s/secrets", task_dir);
-    const Identity *identity = task_runner_task(runner)->identity;
-    AUTO_FREE char *token =
-        identity && identity->env
-            ? workload_token_make(owner->client->identity.secret, owner->stored.alloc->id, runner->progress->name)
-            : NULL;
+    AUTO_STRING_MAP StringMap credentials = credential_variables(runner, secrets_dir);
     return environment_build(&(TaskPlace){
         .node = owner->client->node,
         .region = config->region,
@@ -36,7 +56,8 @@ Environment task_environment_with(const TaskRunner *runner, bool host_paths, con
         .alloc_dir = alloc_dir,
         .local_dir = local_dir,
         .secrets_dir = secrets_dir,
-        .token = token,
+        .credentials = &credentials,
+        .secret_items = &runner->secret_items,
         .rendered = rendered,
         .of_devices = &runner->progress->device_env,
         .address = owner->stored.progress->address,

@@ -13,6 +13,18 @@ const Type template_progress_type = TYPE(TemplateProgress,
     FIELD(TemplateProgress, written, INT, 2, NULL),
     FIELD(TemplateProgress, told, INT, 3, NULL));
 
+const Type lease_type = TYPE(Lease,
+    FIELD(Lease, renew_ns, TIME, 1, NULL),
+    FIELD(Lease, expires_ns, TIME, 2, NULL),
+    FIELD(Lease, first_ttl_ns, DURATION, 3, NULL),
+    FIELD(Lease, renewable, BOOL, 4, NULL));
+
+const Type credential_type = TYPE(Credential,
+    FIELD(Credential, name, STRING, 1, NULL, .flags = FIELD_LABEL),
+    FIELD(Credential, secret, STRING, 2, NULL, .flags = FIELD_REQUIRED),
+    FIELD(Credential, lease, RECORD, 3, NULL, .flags = FIELD_REQUIRED, .type = &lease_type),
+    FIELD(Credential, is_untold, BOOL, 4, NULL));
+
 const Type task_network_type = TYPE(TaskNetwork,
     FIELD(TaskNetwork, id, ID, 1, NULL),
     FIELD(TaskNetwork, mode, STRING, 2, NULL),
@@ -35,6 +47,7 @@ const Type task_progress_type = TYPE(TaskProgress,
     FIELD(TaskProgress, templates, LIST, 20, NULL, .type = &template_progress_type),
     FIELD(TaskProgress, served_by, STRING, 40, NULL, .since = 2),
     FIELD(TaskProgress, network, RECORD, 41, NULL, .type = &task_network_type, .since = 2),
+    FIELD(TaskProgress, credentials, LIST, 50, NULL, .type = &credential_type, .since = 2),
     FIELD(TaskProgress, device_env, STRING_MAP, 31, NULL, .since = 2));
 
 const Type alloc_progress_type = TYPE(AllocProgress,

@@ -32,6 +32,25 @@ typedef struct {
     int64_t told;    /* of the file that the task started with, or was last told of */
 } TemplateProgress;
 
+/* For how long a token or a secret holds. Without `renew_ns`, it does for ever. */
+typedef struct {
+    Record record;
+    int64_t renew_ns, expires_ns;
+    int64_t first_ttl_ns;
+    bool renewable;
+} Lease;
+
+/* An identity, or the token of a `vault` block. It is stored so that a new agent keeps up the one that the task has.
+ * Whoever can read the store has the node's secret too, and so could get another. */
+typedef struct {
+    Record record;
+    char *name; /* the identity's, or VAULT_CREDENTIAL */
+    char *secret;
+    Lease *lease;
+    bool is_untold; /* it has changed since the task started, or was last told */
+} Credential;
+#define VAULT_CREDENTIAL "vault token"
+
 /* The network that a driver has asked for, for one run. Its namespace may exist. */
 typedef struct {
     Record record;
@@ -56,6 +75,7 @@ typedef struct {
     StringMap device_env; /* what device plugins set for its run */
     char *served_by;      /* the driver that has its runs, if that is not the one that the task names */
     TaskNetwork *network;
+    VEC(Credential *) credentials;
 } TaskProgress;
 
 typedef struct {
@@ -82,7 +102,8 @@ typedef struct {
     Registrations services;
 } AllocProgress;
 
-extern const Type template_progress_type, task_network_type, task_progress_type, alloc_progress_type;
+extern const Type lease_type, credential_type, template_progress_type, task_network_type, task_progress_type,
+    alloc_progress_type;
 
 /* With every task waiting. */
 AllocProgress *alloc_progress_new(const Alloc *alloc, int64_t now_ns);

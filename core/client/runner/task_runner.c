@@ -90,7 +90,7 @@ static const char *for_log(const TaskRunner *runner, const char *message)
     VEC_EACH (block, &task_runner_task(runner)->templates)
         if (block->env)
             return "its events say what went wrong";
-    return message;
+    return task_runner_task(runner)->secrets.count ? "its events say what went wrong" : message;
 }
 
 /* The engine may be restarting, so the task is left as it is until the driver can tell. */

@@ -15,13 +15,16 @@ const RunnerStep *const alloc_steps[] = {
 
 /* Prepared after the allocation's, and before the driver starts the task. */
 const RunnerStep *const task_steps[] = {
-    &devices_step,      /* whose variables the rest may use */
-    &config_check_step, /* before a long download */
-    &payload_step,      /* of a dispatched job */
-    &token_step,        /* of its identity */
-    &artifacts_step,    /* which may bring templates */
-    &templates_step,    /* which may set variables */
-    &task_user_step,    /* which may come from those */
-    &task_network_step, /* if its driver asks for one, by a config that may too */
+    &devices_step,          /* whose variables the rest may use */
+    &identities_step,       /* from the servers */
+    &vault_step,            /* its token, for which it shows one */
+    &credential_files_step, /* of those two, and the socket of the Task API */
+    &secret_blocks_step,    /* which the rest may refer to */
+    &config_check_step,     /* before a long download */
+    &payload_step,          /* of a dispatched job */
+    &artifacts_step,        /* which may bring templates */
+    &templates_step,        /* which may set variables */
+    &task_user_step,        /* which may come from those */
+    &task_network_step,     /* if its driver asks for one, by a config that may too */
     NULL,
 };

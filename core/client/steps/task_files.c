@@ -1,8 +1,7 @@
-/* The steps that write a task's dispatch payload and its identity's token. Neither file is synced: each agent writes
- * them anew, which spares every start a wait for the disk. */
+/* The step that writes a task's dispatch payload. The file is not synced: each agent writes it anew, which spares every
+ * start a wait for the disk. */
 #include <unistd.h>
 
-#include "api/acl/secrets.h"
 #include "base/os/beneath.h"
 #include "base/os/file.h"
 #include "client/steps/tables.h"
@@ -57,17 +56,3 @@ static StepResult prepare_payload(void *context)
 }
 
 const RunnerStep payload_step = {.shares_worker = true, .prepare = prepare_payload};
-
-static StepResult prepare_token(void *context)
-{
-    const TaskRunner *runner = context;
-    const Task *task = task_runner_task(runner);
-    if (!task->identity || !task->identity->file)
-        return (StepResult){0};
-    AUTO_FREE char *token =
-        workload_token_make(runner->owner->client->identity.secret, runner->owner->stored.alloc->id, task->name);
-    char *path = xasprintf("%s/%s", task->name, text_or(task->identity->filepath, "secrets/nomad_token"));
-    return writing(runner, "the identity's token", path, token, strlen(token));
-}
-
-const RunnerStep token_step = {.shares_worker = true, .prepare = prepare_token};

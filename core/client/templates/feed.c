@@ -3,6 +3,7 @@
 #include "client/templates/feed.h"
 
 #include "base/os/log.h"
+#include "model/job/identities.h"
 #include "model/record/record_wire.h"
 
 enum {
@@ -121,8 +122,27 @@ Subscription *feed_subscribe(Feed *feed, Query *query, Callback *changed, void *
     return subscription;
 }
 
+Subscription *subscribe_to_secret(TaskRunner *runner, QueryKind kind, const char *subject, Callback *changed,
+                                  void *context)
+{
+    const char *rest = strchrnul(subject, '\n');
+    AUTO_FREE char *path = xmemdup(subject, (size_t)(rest - subject));
+    AUTO_JSON json_t *json = json_loads(rest, 0, NULL);
+    AUTO_VALUE Value *arguments = NULL;
+    error_free(json ? value_from_json(json, &arguments) : NULL);
+    OrchSecretUse use = kind == QUERY_SECRET    ? ORCH_SECRET_DOCUMENT
+                        : kind == QUERY_SECRETS ? ORCH_SECRET_NAMES
+                                                : ORCH_SECRET_CERTIFICATE;
+    Subscription *subscription = NEW(Subscription);
+    subscription->position = SIZE_MAX;
+    subscription->read = secret_read_start(runner, (SecretName){VAULT_PROVIDER, path, use, .arguments = arguments},
+                                           &subscription->answer, changed, context);
+    return subscription;
+}
+
 void feed_unsubscribe(Feed *feed, Subscription *subscription)
 {
+    secret_read_stop(subscription->read);
     if (subscription->position < feed->sent.count)
         feed->sent.items[subscription->position] = NULL;
     link_remove(&subscription->link);

@@ -1,7 +1,7 @@
 /* Keeps the answers to all of a node's queries fresh, with one long poll. */
 #pragma once
 
-#include "client/context/context.h"
+#include "client/secrets/reads.h"
 #include "lang/template/template.h"
 
 typedef struct {
@@ -12,6 +12,7 @@ typedef struct {
     Callback *changed;
     void *context;
 
+    SecretRead *read; /* for a secret, which no server is asked for */
     Link link;
     size_t position; /* in the last request, if it was in that */
 } Subscription;
@@ -24,6 +25,9 @@ void feed_free(Feed *feed);
 
 /* Takes the query. */
 Subscription *feed_subscribe(Feed *feed, Query *query, Callback *changed, void *context);
+/* The same for one of the kinds from QUERY_SECRET on. */
+Subscription *subscribe_to_secret(TaskRunner *runner, QueryKind kind, const char *subject, Callback *changed,
+                                  void *context);
 void feed_unsubscribe(Feed *feed, Subscription *subscription);
 /* Whether the last attempt to reach a server failed. */
 bool feed_is_disconnected(const Feed *feed);

@@ -66,6 +66,9 @@ static void follow_queries(TaskTemplates *templates, bool drops_unused)
         Subscription *subscription = hash_get_text(&templates->subscriptions, hash_key(slot).bytes);
         if (subscription && !asked->used && drops_unused) {
             feed_unsubscribe(feed, hash_remove_text(&templates->subscriptions, hash_key(slot).bytes));
+        } else if (!subscription && asked->kind >= QUERY_SECRET) {
+            hash_put_text(&templates->subscriptions, hash_key(slot).bytes,
+                          subscribe_to_secret(templates->runner, asked->kind, asked->subject, mark_dirty, templates));
         } else if (!subscription) {
             Query query = {RECORD_OF(query_type), templates->runner->owner->stored.alloc->id, templates->task->name,
                            (uint8_t)asked->kind, .subject = asked->subject};

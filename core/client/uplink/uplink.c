@@ -360,6 +360,11 @@ void uplink_free(Uplink *uplink)
     free(uplink);
 }
 
+int64_t uplink_cluster_version(const Uplink *uplink)
+{
+    return uplink->cluster_version;
+}
+
 int64_t uplink_leader_version(const Uplink *uplink)
 {
     return uplink->connected ? uplink->leader_version : 0;

@@ -34,6 +34,8 @@ void uplink_free(Uplink *uplink);
 
 /* The highest cluster version that the leader knows, or 0 while none is connected. */
 int64_t uplink_leader_version(const Uplink *uplink);
+/* The version that was in force at the last greeting, or 0 before any. */
+int64_t uplink_cluster_version(const Uplink *uplink);
 /* As HOST:PORT, the present one first. */
 const Strings *uplink_servers(const Uplink *uplink);
 /* Registers this description, and keeps a reference. */

@@ -20,6 +20,7 @@ extern const Command job_restart_commands[];
 extern const Command job_run_commands[];
 extern const Command job_show_commands[];
 extern const Command job_why_commands[];
+extern const Command keyring_commands[];
 extern const Command namespace_commands[];
 extern const Command node_commands[];
 extern const Command node_drain_commands[];
@@ -57,6 +58,8 @@ static const Command groups[] = {
     {.name = "operator", .summary = "Tune the cluster"},
     {.name = "operator autopilot", .summary = "Read and change how the leader looks after the servers"},
     {.name = "operator raft", .summary = "Look at and change the servers that have the log"},
+    {.name = "operator root", .summary = "Look after the root keys"},
+    {.name = "operator root keyring", .summary = "List, rotate and remove the root keys"},
     {.name = "operator snapshot", .summary = "Save and restore the cluster's state"},
     {.name = "operator scheduler", .summary = "Read and change the scheduler's settings"},
     {.name = "plugin", .summary = "Look at and write drivers, fingerprinters and quota policies"},
@@ -88,7 +91,7 @@ static const Command *const tables[] = {
     job_run_commands,
     job_show_commands,
     job_why_commands,
-    namespace_commands,
+    keyring_commands, namespace_commands,
     node_commands,
     node_drain_commands,
     node_fingerprint_commands,

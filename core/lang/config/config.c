@@ -40,6 +40,9 @@ void config_free(AgentConfig *config)
         free(plugin.origin);
         value_free(plugin.config);
     }
+    VEC_EACH (vault, &config->vaults)
+        settings_free(vault_settings, &vault);
+    vec_free(&config->vaults);
     vec_free(&client->host_volumes);
     vec_free(&client->host_networks);
     vec_free(&client->reservable_core_list);

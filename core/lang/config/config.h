@@ -40,6 +40,7 @@ typedef struct {
     int64_t event_buffer_size;
     int64_t raft_snapshot_threshold, raft_trailing_logs;
     Strings shared_variables; /* patterns of the paths that any task of their namespace may read */
+    char *oidc_issuer;
     SchedulerDefaults scheduler;
 } ServerConfig;
 
@@ -140,6 +141,17 @@ typedef struct {
     char *path; /* "": DATA_DIR/audit/audit.log */
 } AuditConfig;
 
+/* One `vault` block. Servers use the last three, and clients the rest. */
+typedef struct {
+    char *name;
+    bool enabled, skips_verification;
+    char *address, *namespace_name, *auth_path, *default_role;
+    char *ca_file, *ca_path, *cert_file, *key_file, *server_name;
+    Strings audience;
+    int64_t ttl_ns;
+    StringMap extra_claims;
+} VaultConfig;
+
 /* One of the listeners. Hosts are IP addresses or names, IPv6 without brackets. */
 typedef struct {
     char *host; /* `addresses`, else `bind_addr`, else 127.0.0.1 */
@@ -169,6 +181,7 @@ typedef struct {
     AutopilotDefaults autopilot;
     char *plugin_dir; /* "": DATA_DIR/plugins if there is a data folder */
     VEC(PluginConfig) plugins;
+    VEC(VaultConfig) vaults;
 
     Strings files;    /* those that were read, in order */
     Strings warnings; /* each to be shown once */
@@ -197,3 +210,5 @@ MUST_USE Error *config_check_agent(const AgentConfig *config);
 
 /* NULL if the configuration does not name the plugin. */
 const PluginConfig *config_plugin(const AgentConfig *config, const char *name);
+/* NULL unless a `vault` block of that name is enabled. */
+const VaultConfig *config_vault(const AgentConfig *config, const char *name);

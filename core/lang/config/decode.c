@@ -158,6 +158,23 @@ static void store_map(Hcl *hcl, StringMap *map, const char *prefix, const HclIte
         }                                                                                                              \
     } while (0)
 
+/* A `vault` block has its name among its keys. */
+static void decode_vaults(const Decoder *decoder, const HclItem *item)
+{
+    Hcl *hcl = decoder->hcl;
+    AUTO_VEC HclItems blocks = hcl_blocks(hcl, (HclScoped){item, NULL}, false);
+    VEC_EACH (block, &blocks) {
+        const HclItem *named = hcl_find_item(block.item->value, "name");
+        const HclValue *name = named ? hcl_require(hcl, hcl_eval_constant(hcl, named->value), &hcl_string_type,
+                                                   named->value->span, "\"name\"")
+                                     : NULL;
+        if (hcl_spend(hcl, 10000))
+            decode_body(&(Decoder){hcl, decoder->config, vault_settings,
+                                   config_add_vault(decoder->config, name ? name->text : "")},
+                        "", block.item->value);
+    }
+}
+
 static void warn_once(const Decoder *decoder, const char *key, const HclItem *item, const char *why)
 {
     const char *message = hcl_printf(decoder->hcl, "\"%s\" has no effect: %s", key, why);
@@ -216,6 +233,8 @@ static void decode_setting(const Decoder *decoder, const Setting *setting, const
         store_map(hcl, member, "", item);
     } else if (setting->kind == SETTING_PLUGINS) {
         config_decode_plugins(hcl, decoder->config, item);
+    } else if (setting->kind == SETTING_VAULTS) {
+        decode_vaults(decoder, item);
     } else if (setting->kind == SETTING_HOST_VOLUMES) {
         DECODE_NAMED(decoder, item, &decoder->config->client.host_volumes, host_volume_settings);
     } else if (setting->kind == SETTING_HOST_NETWORKS) {

@@ -234,6 +234,7 @@ Error *config_finish(AgentConfig *config)
     TRY(finish_listener(config, &config->raft, "serf"));
     TRY(finish_host(config, &config->dns, "dns"));
     finish_limits(&config->limits);
+    config_finish_vaults(config);
     TRY(finish_server(config));
     return finish_client(config);
 }

@@ -57,6 +57,8 @@ const Setting agent_settings[] = {
     TEXT("advertise.serf", raft.advertise, ""),
     {.key = "plugin", .kind = SETTING_PLUGINS},
     {.key = "plugins", .kind = SETTING_PLUGINS},
+    {.key = "vault", .kind = SETTING_VAULTS},
+    TEXT("server.oidc_issuer", server.oidc_issuer, ""),
 
     BOOL("tls.http", tls.http, false),
     BOOL("tls.rpc", tls.rpc, false),
@@ -187,7 +189,6 @@ const Setting agent_settings[] = {
     UNUSED("acl.role_ttl", no_cache),
     UNUSED("acl.token_ttl", no_cache),
     UNUSED("consul", "orch does not speak to Consul"),
-    UNUSED("vault", "orch does not speak to Vault"),
     UNUSED("disable_update_check", no_calls_home),
     UNUSED("disable_anonymous_signature", no_calls_home),
     UNUSED("reporting", no_calls_home),
@@ -234,9 +235,8 @@ const Setting agent_settings[] = {
     UNUSED("server.license_path", not_built),
     UNUSED("server.log_file", not_built),
     UNUSED("server.non_voting_server", not_built),
-    UNUSED("server.oidc_issuer", not_built),
     UNUSED("server.redundancy_zone", not_built),
-    UNUSED("server.root_key_*", not_built),
+    UNUSED("server.root_key_*", "keys are rotated and removed only by \"orch operator root keyring\""),
     UNUSED("server.search", not_built),
     UNUSED("server.upgrade_version", not_built),
     UNUSED("client.alloc_mounts_dir", not_built),
@@ -282,6 +282,32 @@ const Setting agent_settings[] = {
     UNUSED("telemetry.in_memory_*", not_built),
     UNUSED("telemetry.include_alloc_metadata_in_metrics", not_built),
     UNUSED("telemetry.prefix_filter", not_built),
+    {0},
+};
+
+static const char no_vault_token[] = "no agent has a Vault token: each task logs in with its own identity";
+
+const Setting vault_settings[] = {
+    ROW(VaultConfig, "name", TEXT, name, .text = "default"),
+    ROW(VaultConfig, "enabled", BOOL, enabled, .initial = false),
+    ROW(VaultConfig, "address", TEXT, address, .text = "https://vault.service.consul:8200"),
+    ROW(VaultConfig, "namespace", TEXT, namespace_name, .text = ""),
+    ROW(VaultConfig, "jwt_auth_backend_path", TEXT, auth_path, .text = "jwt-nomad"),
+    ROW(VaultConfig, "create_from_role", TEXT, default_role, .text = ""),
+    ROW(VaultConfig, "ca_file", TEXT, ca_file, .text = ""),
+    ROW(VaultConfig, "ca_path", TEXT, ca_path, .text = ""),
+    ROW(VaultConfig, "cert_file", TEXT, cert_file, .text = ""),
+    ROW(VaultConfig, "key_file", TEXT, key_file, .text = ""),
+    ROW(VaultConfig, "tls_server_name", TEXT, server_name, .text = ""),
+    ROW(VaultConfig, "tls_skip_verify", BOOL, skips_verification, .initial = false),
+    ROW(VaultConfig, "default_identity.aud", LIST, audience, .text = NULL),
+    ROW(VaultConfig, "default_identity.ttl", DURATION, ttl_ns, .highest = INT64_MAX),
+    ROW(VaultConfig, "default_identity.extra_claims", MAP, extra_claims, .text = NULL),
+    REFUSED("default_identity.env", "give the task an identity block of its own, named vault_default"),
+    REFUSED("default_identity.file", "give the task an identity block of its own, named vault_default"),
+    UNUSED("allow_unauthenticated", no_vault_token),
+    UNUSED("task_token_ttl", no_vault_token),
+    UNUSED("token", no_vault_token),
     {0},
 };
 

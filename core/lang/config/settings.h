@@ -18,6 +18,7 @@ typedef enum {
     SETTING_HOST_VOLUMES,
     SETTING_HOST_NETWORKS,
     SETTING_PLUGINS,
+    SETTING_VAULTS,
     SETTING_UNUSED,  /* a key or block of Nomad's with no meaning here: one warning */
     SETTING_REFUSED, /* asks for protection that orch lacks: an error unless it is off */
 } SettingKind;
@@ -31,8 +32,8 @@ typedef struct {
     const char *choices; /* of a text, if it has any: "a, b", matched in any letter case */
 } Setting;
 
-/* Each ends with zeros. Offsets are in AgentConfig, HostVolumeConfig and HostNetworkConfig. */
-extern const Setting agent_settings[], host_volume_settings[], host_network_settings[];
+/* Each ends with zeros. Offsets are in AgentConfig, HostVolumeConfig, HostNetworkConfig and VaultConfig. */
+extern const Setting agent_settings[], host_volume_settings[], host_network_settings[], vault_settings[];
 
 void settings_fill_defaults(const Setting *table, void *target);
 void settings_free(const Setting *table, void *target);
@@ -43,6 +44,11 @@ void config_decode(Hcl *hcl, AgentConfig *config, const HclExpr *file);
 void config_decode_plugins(Hcl *hcl, AgentConfig *config, const HclItem *item);
 /* Makes the entry if there is none. */
 PluginConfig *config_add_plugin(AgentConfig *config, const char *name, const char *origin);
+
+/* The entry that a `vault` block of this name is merged into. */
+VaultConfig *config_add_vault(AgentConfig *config, const char *name);
+/* Turns the enabled `vault` blocks into the settings of the plugin that speaks to them. */
+void config_finish_vaults(AgentConfig *config);
 
 /* Appends the numbers of a text such as "1,3-5", sorted and without repeats. */
 MUST_USE Error *ranges_parse(const char *text, Ints *numbers);

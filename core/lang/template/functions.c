@@ -154,7 +154,6 @@ static const Function *const tables[] = {language_builtins, print_builtins,  dat
 static const struct {
     const char *names, *reason;
 } refused[] = {
-    {"secret secrets pkiCert", "orch does not speak to Vault; keep the secret in a variable, and use nomadVar"},
     {"connect caRoots caLeaf", "orch has no Consul Connect service mesh"},
     {"node nodes datacenters peerings partitions exportedServices",
      "orch's registry has only services; use service, or env for this node's attributes"},

@@ -1,10 +1,12 @@
-/* The functions that read the world: the environment, files, variables and keys. */
+/* The functions that read the world: the environment, files, variables, keys and secrets. */
+#include "base/data/json_writer.h"
 #include "lang/template/functions.h"
 
 static void note_missing(Run *run, const char *what, const char *name, const char *reason)
 {
-    AUTO_FREE char *text =
-        xasprintf("%s %.200s%s%s%s", what, name, reason ? " (" : "", text_or_empty(reason), reason ? ")" : "");
+    /* A secret's arguments follow a line break, and may be secret too. */
+    AUTO_FREE char *text = xasprintf("%s %.*s%s%s%s", what, (int)MIN(strcspn(name, "\n"), 200), name,
+                                     reason ? " (" : "", text_or_empty(reason), reason ? ")" : "");
     if (run->rendering->missing.count < MOST_QUERIES_PER_TASK && !strings_contain(&run->rendering->missing, text))
         strings_add(&run->rendering->missing, text);
 }
@@ -18,8 +20,9 @@ static bool is_in_task(Run *run)
 
 Datum ask(Run *run, QueryKind kind, Span subject, const char *needed_as)
 {
-    if (subject.size > LONGEST_QUERY_SUBJECT || strlen(subject.data) != subject.size)
-        return fail(run, "a name has at most %d bytes, and no NUL", LONGEST_QUERY_SUBJECT);
+    int longest = kind >= QUERY_SECRET ? LONGEST_SECRET_SUBJECT : LONGEST_QUERY_SUBJECT;
+    if (subject.size > (size_t)longest || strlen(subject.data) != subject.size)
+        return fail(run, "a name has at most %d bytes, and no NUL", longest);
     AUTO_FREE char *key = xasprintf("%d %s", kind, subject.data);
     Datum *known = hash_get_text(&run->answers, key);
     if (!known && run->answers.count >= MOST_QUERIES_PER_TASK)
@@ -146,6 +149,39 @@ static Datum run_keys(const Invocation *call)
     return list;
 }
 
+/* The variant is the kind of query. */
+static Datum run_secret(const Invocation *call)
+{
+    Run *run = call->run;
+    Span path = call->count ? text_at(call, 0) : span_of("");
+    if (!path.size)
+        return call->variant == QUERY_SECRETS ? list_new(run) : NIL;
+    if (strchr(path.data, '\n'))
+        return fail(run, "a secret's path cannot have a line break");
+    AUTO_BUF Buf subject = {0};
+    buf_add(&subject, path.data, path.size);
+    JsonWriter json = {.out = &subject};
+    bool has_arguments = false;
+    for (size_t at = 1; at < call->count; at++) {
+        const char *argument = text_at(call, at).data, *equals = strchr(argument, '=');
+        if (*argument && !equals)
+            return fail(run, "each argument after the path must be KEY=VALUE");
+        if (!equals)
+            continue;
+        if (!has_arguments) {
+            buf_add_char(&subject, '\n');
+            json_begin_object(&json);
+        }
+        has_arguments = true;
+        AUTO_FREE char *spaced = xmemdup(argument, (size_t)(equals - argument));
+        AUTO_FREE char *key = text_trimmed(spaced), *value = text_trimmed(equals + 1);
+        json_put_string(&json, key, value);
+    }
+    if (has_arguments)
+        json_end_object(&json);
+    return ask(run, (QueryKind)call->variant, (Span){subject.data, subject.size}, "the secret");
+}
+
 static void put_deep(Run *run, Datum map, Span path, Datum value)
 {
     Datum parts = split_text(run, path, span_of("/"), -1);
@@ -258,6 +294,9 @@ const Function data_builtins[] = {
     {"nomadVarExists", "s", run_exists, QUERY_VARIABLE},
     {"nomadVarList", "?s", run_variables, false},
     {"nomadVarListSafe", "?s", run_variables, true},
+    {"secret", "s*", run_secret, QUERY_SECRET},
+    {"secrets", "s", run_secret, QUERY_SECRETS},
+    {"pkiCert", "ss*", run_secret, QUERY_CERTIFICATE},
     {"key", "s", run_key, 0},
     {"keyOrDefault", "ss", run_key, 0},
     {"keyExists", "s", run_exists, QUERY_KEY},

@@ -1,6 +1,7 @@
 /* What operators set for a cluster as a whole: namespaces, node pools, and how to schedule. */
 #pragma once
 
+#include "model/cluster/root_key.h"
 #include "model/job/job.h"
 #include "model/record/cluster_version.h"
 
@@ -82,6 +83,8 @@ typedef struct {
     SchedulerSettings *scheduler;
     Autopilot *autopilot; /* may be NULL */
     Members members;
+    RootKeys root_keys;
+    Ids removed_keys; /* which each server deletes from its keyring */
 } Cluster;
 
 extern const Type namespace_type, node_pool_type, preemption_type, scheduler_settings_type, member_type, autopilot_type,

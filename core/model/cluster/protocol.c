@@ -21,6 +21,17 @@ const Type heartbeat_reply_type = TYPE(HeartbeatReply,
     FIELD(HeartbeatReply, newest_version, INT, 5, NULL, .since = 2),
     FIELD(HeartbeatReply, cluster_version, INT, 6, NULL, .since = 2));
 
+const Type sign_request_type = TYPE(SignRequest,
+    FIELD(SignRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(SignRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED),
+    FIELD(SignRequest, alloc_id, ID, 3, NULL, .flags = FIELD_REQUIRED),
+    FIELD(SignRequest, task, STRING, 4, NULL, .flags = FIELD_REQUIRED),
+    FIELD(SignRequest, identity, STRING, 5, NULL, .flags = FIELD_REQUIRED));
+
+const Type sign_reply_type = TYPE(SignReply,
+    FIELD(SignReply, jwt, STRING, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(SignReply, ttl_ns, DURATION, 2, NULL));
+
 const Type pull_request_type = TYPE(PullRequest,
     FIELD(PullRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
     FIELD(PullRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED),

@@ -12,6 +12,7 @@ typedef enum {
     METHOD_REPORT = 4,    /* ReportRequest; an empty reply once the reports are logged */
     METHOD_HELLO = 5,     /* between servers: see server/peers.c */
     METHOD_WATCH = 6,     /* WatchRequest, WatchReply: see model/cluster/query.h */
+    METHOD_SIGN = 7,      /* SignRequest, SignReply; from cluster version 2 */
 } Method;
 
 /* Each call names its node and gives that node's secret. An unknown node gets ERROR_NOT_FOUND and must
@@ -85,8 +86,21 @@ typedef struct {
     VEC(AllocReport *) reports;
 } ReportRequest;
 
-extern const Type register_request_type, heartbeat_request_type, heartbeat_reply_type, pull_request_type,
-    packed_job_type, pull_reply_type, report_request_type;
+/* Asks for one identity of a task that is on the node. */
+typedef struct {
+    Record record;
+    Id node_id, secret, alloc_id;
+    char *task, *identity;
+} SignRequest;
+
+typedef struct {
+    Record record;
+    char *jwt;
+    int64_t ttl_ns; /* 0 if it does not expire */
+} SignReply;
+
+extern const Type sign_request_type, sign_reply_type, register_request_type, heartbeat_request_type,
+    heartbeat_reply_type, pull_request_type, packed_job_type, pull_reply_type, report_request_type;
 
 /* Points each allocation at its job. `known` holds jobs by revision: it is read first, and gains what was unpacked. */
 MUST_USE Error *pull_reply_link_jobs(PullReply *reply, Hash *known);

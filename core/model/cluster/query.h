@@ -11,6 +11,11 @@ typedef enum {
     QUERY_KEYS,      /* a folder of such keys: an object of all below it, by their paths from there */
     QUERY_SERVICE,   /* a name: a list of its instances, healthy or not */
     QUERY_SERVICES,  /* nothing: an object that gives each service's tags */
+    /* The node answers these itself, as orch/secrets.h says. The subject is a path, and then, if there are any
+     * arguments, a line break and a JSON object of them. */
+    QUERY_SECRET,
+    QUERY_SECRETS,
+    QUERY_CERTIFICATE,
 } QueryKind;
 
 typedef struct {
@@ -48,7 +53,8 @@ typedef struct {
 
 enum {
     MOST_QUERIES_PER_TASK = 1000,
-    LONGEST_QUERY_SUBJECT = 512
+    LONGEST_QUERY_SUBJECT = 512,
+    LONGEST_SECRET_SUBJECT = 16 << 10,
 };
 
 extern const Type query_type, answer_type, watch_request_type, watch_reply_type;

@@ -1,4 +1,4 @@
-/* The parts of a job that speak to other products and regions. orch reads them in order to name them. */
+/* The parts of a job that speak to other products and regions. orch reads some only to name them. */
 #pragma once
 
 #include "model/record/record.h"

@@ -1,7 +1,7 @@
 /* The defaults of a job that depend on its kind, or on the block around. The rest are in the field tables. */
 #include <ctype.h>
 
-#include "model/job/job.h"
+#include "model/job/identities.h"
 
 enum {
     LONGEST_WORD_BYTES = 200
@@ -93,8 +93,30 @@ static void canonicalize_service(Service *service, const Job *job, const Group *
     record_replace(&service->check_restart, NULL);
 }
 
+/* Takes the name. */
+static void require_attribute(Task *task, char *attribute)
+{
+    AUTO_FREE char *name = attribute, *left = xasprintf("${attr.%s}", name);
+    VEC_EACH (constraint, &task->constraints)
+        if (text_equal(constraint->left, left))
+            return;
+    Constraint *added = records_add_new(&task->constraints, &constraint_type);
+    added->left = TAKE(left);
+    added->operand = xstrdup("is_set");
+}
+
+static void require_providers(Task *task)
+{
+    if (task->vault)
+        require_attribute(task, xasprintf(VAULT_ATTRIBUTE, vault_cluster(task->vault)));
+    for (size_t at = 0; at < MIN(task->secrets.count, MOST_SECRETS); at++)
+        if (!text_is_empty(task->secrets.items[at]->provider))
+            require_attribute(task, xasprintf(PROVIDER_ATTRIBUTE, task->secrets.items[at]->provider));
+}
+
 static void canonicalize_task(Task *task, const Job *job, const Group *group)
 {
+    require_providers(task);
     inherit(&task->restart, group->restart);
     ensure(&task->resources, &resources_type);
     if (task->resources->cores && record_is_unset(task->resources, cpu_mhz))

@@ -10,7 +10,6 @@ typedef enum {
 
 static const char has_disconnect[] = "has no effect beside a disconnect block";
 static const char no_consul[] = "has no effect: orch does not speak to Consul";
-static const char no_identity[] = "has no effect: a task has one token, for orch alone, which lasts as long as it does";
 static const char no_csi[] =
     ": orch does not run CSI plugins; mount the storage on the node and offer it as a host_volume";
 static const char set_by_node[] = "has no effect: the node chooses it";
@@ -51,25 +50,19 @@ static const struct {
     {AT(service_type, Service, enable_tag_override), WARNED, no_consul, NULL},
     {AT(service_type, Service, tagged_addresses), WARNED, no_consul, NULL},
     {AT(service_type, Service, kind), WARNED, no_consul, NULL},
-    {AT(service_type, Service, identity), WARNED, no_identity, NULL},
+    {AT(service_type, Service, identity), WARNED, no_consul, NULL},
     {AT(check_type, Check, expose), WARNED, no_consul, NULL},
     {AT(check_type, Check, advertise), WARNED, no_consul, NULL},
     {AT(service_type, Service, connect), REFUSED,
      ": orch has no Consul Connect service mesh; give the services ports, and run a proxy as a task if you need one",
      NULL},
-    {AT(template_type, Template, vault_grace_ns), WARNED, "has no effect: orch does not speak to Vault", NULL},
-    {AT(task_type, Task, vault), REFUSED,
-     ": orch does not speak to Vault; store the secret with `var put`, and read it in a template with nomadVar", NULL},
-    {AT(task_type, Task, secrets), REFUSED,
-     ": orch has no secret providers; store the secret with `var put`, and read it in a template with env = true",
-     NULL},
+    {AT(template_type, Template, vault_grace_ns), WARNED,
+     "has no effect: a lease is renewed when half of it has passed", NULL},
+    {AT(vault_type, Vault, policies), WARNED, "has no effect: a task gets the policies of its role in Vault", NULL},
     {AT(task_type, Task, csi_plugin), REFUSED, no_csi, NULL},
     {AT(task_type, Task, schedule), REFUSED, ": orch does not pause tasks by the clock; use a periodic job", NULL},
     {AT(task_type, Task, consul), WARNED, no_consul, NULL},
     {AT(task_type, Task, kind), WARNED, no_consul, NULL},
-    {AT(identity_type, Identity, audience), WARNED, no_identity, NULL},
-    {AT(identity_type, Identity, ttl_ns), WARNED, no_identity, NULL},
-    {AT(task_type, Task, identities), WARNED, no_identity, NULL},
     {AT(task_type, Task, actions), WARNED, "is kept, but orch has no command that runs it; use `orch alloc exec`",
      NULL},
     {AT(task_type, Task, scaling), WARNED, "has no effect: orch does not resize tasks", NULL},

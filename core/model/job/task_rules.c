@@ -1,5 +1,6 @@
 /* The rules for a task and its blocks. */
 #include "base/os/signals.h"
+#include "model/job/identities.h"
 #include "model/job/job_checker.h"
 
 enum {
@@ -46,6 +47,10 @@ static void check_task(Checker *checker, const void *record)
     if (value_get(task->config, "dynamic"))
         refuse(checker, &task->config, "does not expand dynamic blocks; write NAME = [for x in ... : { ... }] instead");
     require_distinct_labels(checker, &task->actions);
+    require_distinct_labels(checker, &task->secrets);
+    if (task->identities.count >= MOST_IDENTITIES || task->secrets.count > MOST_SECRETS)
+        refuse(checker, NULL, "may have at most %d identity blocks and %d secret blocks", MOST_IDENTITIES,
+               MOST_SECRETS);
 }
 
 static void check_resources(Checker *checker, const void *record)
@@ -202,9 +207,65 @@ static void check_action(Checker *checker, const void *record)
     require_text(checker, &((const Action *)record)->command);
 }
 
+/* The name becomes part of a variable's, a file's or a reference. */
+static void require_word(Checker *checker, char *const *name)
+{
+    const char *text = text_or_empty(*name);
+    if (text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-")] || strlen(text) > 128)
+        refuse(checker, name, "must have at most 128 letters, digits, _ and -, not \"%s\"", text);
+}
+
+static void check_notice(Checker *checker, char *const *change_mode, char *const *change_signal)
+{
+    require_choice(checker, change_mode, "restart, signal, noop");
+    if (text_equal(*change_mode, "signal") && require_text(checker, change_signal) && !is_signal(*change_signal))
+        refuse(checker, change_signal, "is not a signal, such as SIGHUP: \"%s\"", *change_signal);
+}
+
+/* A service may have one too, which is for Consul. */
+static bool is_own_identity(const Task *task, const Identity *identity)
+{
+    const Identity *each;
+    for (size_t at = 0; at < MOST_IDENTITIES && (each = task_identity_at(task, at)); at++)
+        if (each == identity)
+            return true;
+    return false;
+}
+
 static void check_identity(Checker *checker, const void *record)
 {
-    require_inside(checker, &((const Identity *)record)->filepath, 1);
+    const Identity *identity = record;
+    require_inside(checker, &identity->filepath, 1);
+    if (!checker->task || !is_own_identity(checker->task, identity))
+        return;
+    require_word(checker, &identity->name);
+    check_notice(checker, &identity->change_mode, &identity->change_signal);
+    if (identity->ttl_ns && identity->ttl_ns < SECOND)
+        refuse(checker, &identity->ttl_ns, "must be at least 1s");
+    if (task_identity_named(checker->task, identity_name(identity)) != identity)
+        refuse(checker, &identity->name, "is that of another identity of the task: \"%s\"", identity_name(identity));
+    if (identity->ttl_ns && identity->env && !identity->file && !text_equal(identity->change_mode, "restart"))
+        caution(checker, &identity->env,
+                "gives a token that expires, and only change_mode = \"restart\" would renew it");
+}
+
+static void check_vault(Checker *checker, const void *record)
+{
+    const Vault *vault = record;
+    require_word(checker, &vault->cluster);
+    check_notice(checker, &vault->change_mode, &vault->change_signal);
+}
+
+static void check_secret(Checker *checker, const void *record)
+{
+    const Secret *secret = record;
+    if (require_text(checker, &secret->name))
+        require_word(checker, &secret->name);
+    if (require_text(checker, &secret->provider))
+        require_word(checker, &secret->provider);
+    require_text(checker, &secret->path);
+    if (text_equal(secret->provider, VAULT_PROVIDER) && !checker->task->vault)
+        refuse(checker, &secret->provider, "is \"vault\", which needs a vault block");
 }
 
 const RecordRules task_rules[] = {
@@ -222,5 +283,7 @@ const RecordRules task_rules[] = {
     {&change_script_type, check_change_script},
     {&action_type, check_action},
     {&identity_type, check_identity},
+    {&vault_type, check_vault},
+    {&secret_type, check_secret},
     {0},
 };

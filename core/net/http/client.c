@@ -59,6 +59,7 @@ Error *curl_prepare(HttpClient *client, const HttpRequest *request)
     client->route.data = request->peer ? xasprintf("::%s", request->peer) : NULL;
     curl.easy_setopt(handle, CURLOPT_CONNECT_TO, request->peer ? &client->route : NULL);
     /* A proxy's loopback is not ours. */
+    curl.easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, request->socket_path);
     if (request->peer || url_is_loopback(request->url))
         curl.easy_setopt(handle, CURLOPT_PROXY, "");
 

@@ -24,6 +24,7 @@ typedef struct {
     /* For a health check, or a certificate with another name than the address. `peer` is the HOST:PORT to connect to,
      * with no proxy. Plain http then needs no libcurl. */
     const char *peer;
+    const char *socket_path;      /* a Unix socket to connect to in place of the URL's host */
     size_t body_limit;            /* the rest of a longer body is not read; 0 for none */
     const atomic_bool *cancelled; /* ends the request within a second of being set; may be NULL */
 

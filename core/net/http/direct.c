@@ -3,9 +3,12 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <stdio.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/data/text.h"
@@ -202,6 +205,31 @@ static Error *shake_hands(DirectConnection *connection, const HttpRequest *reque
     return error_new(ERROR_FAILED, "the TLS handshake failed");
 }
 
+/* The path of a task's socket may be too long for an address, so this goes by a descriptor. */
+static int dial_path(const DirectConnection *connection, const char *path)
+{
+    AUTO_CLOSE int file = open(path, O_PATH | O_CLOEXEC);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", file);
+    struct addrinfo found = {
+        .ai_family = AF_UNIX, .ai_addr = (struct sockaddr *)&address, .ai_addrlen = sizeof address};
+    return file < 0 ? -errno : dial(connection, &found);
+}
+
+static Error *dial_host(const DirectConnection *connection, const char *authority, int *fd)
+{
+    AUTO_FREE char *address = NULL, *host = NULL;
+    TRY(split_authority(authority, is_https(connection->request), &address, &host));
+    struct addrinfo *found;
+    int status = getaddrinfo(host, strrchr(address, ':') + 1, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    if (status)
+        return error_new(ERROR_UNAVAILABLE, "cannot find the address of \"%s\": %s", host, gai_strerror(status));
+    for (const struct addrinfo *each = found; each && *fd < 0; each = each->ai_next)
+        *fd = dial(connection, each);
+    freeaddrinfo(found);
+    return NULL;
+}
+
 static Error *connect_to(DirectConnection *connection, const HttpRequest *request)
 {
     connection->request = request;
@@ -217,16 +245,9 @@ static Error *connect_to(DirectConnection *connection, const HttpRequest *reques
         return NULL;
     direct_close(connection);
 
-    AUTO_FREE char *address = NULL, *host = NULL;
-    TRY(split_authority(authority, is_https(request), &address, &host));
-    struct addrinfo *found;
-    int status = getaddrinfo(host, strrchr(address, ':') + 1, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (status)
-        return error_new(ERROR_UNAVAILABLE, "cannot find the address of \"%s\": %s", host, gai_strerror(status));
-    int fd = -EHOSTUNREACH;
-    for (const struct addrinfo *each = found; each && fd < 0; each = each->ai_next)
-        fd = dial(connection, each);
-    freeaddrinfo(found);
+    int fd = request->socket_path ? dial_path(connection, request->socket_path) : -EHOSTUNREACH;
+    if (!request->socket_path)
+        TRY(dial_host(connection, authority, &fd));
     if (fd < 0)
         return error_cannot_connect(fd);
     connection->fd = fd;

@@ -317,19 +317,13 @@ static uv_poll_t *watch(HttpListener *listener, int fd, uv_poll_cb callback)
     return poll;
 }
 
-Error *http_listener_start(uv_loop_t *loop, const char *host, int port, ExchangeHandler *handler, void *context,
-                           HttpListener **listener)
+Error *http_listener_start_unbound(uv_loop_t *loop, ExchangeHandler *handler, void *context, HttpListener **listener)
 {
-    SocketAddress address;
-    int fd;
-    TRY(address_resolve(host, port, &address));
-    TRY(socket_listen(&address, &fd));
     HttpListener *started = NEW(HttpListener);
     *started = (HttpListener){.loop = loop,
                               .handler = handler,
                               .context = context,
-                              .port = address_port(&address),
-                              .has_tls = tls_covers_http(),
+
                               .most_in_all = HTTP_MAX_CONNECTIONS,
                               .request_timeout_ms = REQUEST_TIMEOUT_MS};
     unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE | MHD_USE_NO_LISTEN_SOCKET;
@@ -348,7 +342,6 @@ Error *http_listener_start(uv_loop_t *loop, const char *host, int port, Exchange
                              NULL, MHD_OPTION_NOTIFY_CONNECTION, on_connection, started, MHD_OPTION_END);
     if (!started->daemon) {
         Error *error = error_system(errno, "cannot serve HTTP");
-        close(fd);
         if (started->hangups_fd >= 0)
             close(started->hangups_fd);
         free(started);
@@ -360,10 +353,32 @@ Error *http_listener_start(uv_loop_t *loop, const char *host, int port, Exchange
     started->again = deferred_new(loop, run, started);
     started->timeout = alarm_new(loop, run, started);
     started->sweep = alarm_new(loop, sweep, started);
-    started->acceptor = acceptor_open(loop, fd, entered, started);
     deferred_schedule(started->again);
     *listener = started;
     return NULL;
+}
+
+Error *http_listener_start(uv_loop_t *loop, const char *host, int port, ExchangeHandler *handler, void *context,
+                           HttpListener **listener)
+{
+    SocketAddress address;
+    int fd;
+    TRY(address_resolve(host, port, &address));
+    TRY(socket_listen(&address, &fd));
+    Error *error = http_listener_start_unbound(loop, handler, context, listener);
+    if (error) {
+        close(fd);
+        return error;
+    }
+    (*listener)->port = address_port(&address);
+    (*listener)->has_tls = tls_covers_http();
+    (*listener)->acceptor = acceptor_open(loop, fd, entered, *listener);
+    return NULL;
+}
+
+void http_listener_adopt(HttpListener *listener, int fd, const SocketAddress *peer)
+{
+    entered(listener, fd, peer, NULL);
 }
 
 void http_listener_allow_large(HttpListener *listener, const char *path, const char *title,

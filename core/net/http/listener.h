@@ -4,6 +4,7 @@
 #include <uv.h>
 
 #include "base/data/error.h"
+#include "base/os/net.h"
 #include "net/http/exchange.h"
 
 enum {
@@ -15,6 +16,11 @@ typedef struct HttpListener HttpListener;
 /* It speaks TLS if the process does. Port 0 takes a free one. The process must ignore SIGPIPE. */
 MUST_USE Error *http_listener_start(uv_loop_t *loop, const char *host, int port, ExchangeHandler *handler,
                                     void *context, HttpListener **listener);
+/* One with no port and no TLS, which serves the connections that it is given. */
+MUST_USE Error *http_listener_start_unbound(uv_loop_t *loop, ExchangeHandler *handler, void *context,
+                                            HttpListener **listener);
+/* Takes the connection. Limits and exchanges go by `peer`, which is an IP address. */
+void http_listener_adopt(HttpListener *listener, int fd, const SocketAddress *peer);
 /* Lifts the usual limit on a request's body for this path, which is borrowed, if `trusts` says so. That is given the
  * handler's context, and an exchange that has only its headers so far. Of a body that does not begin with `title`, only
  * the start is kept, for the handler to refuse. */

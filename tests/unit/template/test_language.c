@@ -106,7 +106,7 @@ static void mistakes_are_named_with_their_line(void **state)
         {"\n\n{{ if false }}{{ toUper 1 }}{{ end }}",
          "3: the function \"toUper\" is not defined; did you mean \"toUpper\"?"},
         {"{{ default 1 }}", "1: * did you mean \"sprig_default\"?"},
-        {"{{ secret `a` }}", "1: *Vault*"},
+        {"{{ secret `a` `b` }}", "1: *KEY=VALUE*"},
         {"\n{{ if 1 }}\n\n", "2: this \"if\" has no \"end\""},
         {"\n{{ end }}", "2: this \"end\" belongs to no *"},
         {"{{ if 1 }}{{ else }}{{ else }}{{ end }}", "1: expected \"end\", not \"else\""},

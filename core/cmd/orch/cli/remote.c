@@ -59,13 +59,19 @@ static void add_target(Buf *url, const char *format, va_list arguments)
             buf_printf(url, "%c%s", strchr(url->data, '?') ? '&' : '?', parameter);
 }
 
+static const char *base_url(const Cli *cli)
+{
+    return text_after(cli->address, "unix://") ? "http://localhost" : cli->address;
+}
+
 /* The name that the certificate must have goes in the URL, and the address is then only where to connect. */
 static void add_agent(const Cli *cli, Call *call)
 {
     const char *name = cli_setting(cli, "tls-server-name", "TLS_SERVER_NAME"),
                *host = text_after(cli->address, "https://");
+    call->request.socket_path = text_after(cli->address, "unix://");
     if (text_is_empty(name) || !host) {
-        buf_add_text(&call->url, cli->address);
+        buf_add_text(&call->url, base_url(cli));
         return;
     }
     const char *path = strchrnul(host, '/');
@@ -303,7 +309,7 @@ static Call call_new(const Cli *cli, const char *method, const char *format, ...
 Error *remote_verbatim(Cli *cli, const HttpRequest *asked, StringMap *answer_headers)
 {
     CLEANUP(call_free) Call call = call_new(cli, asked->method, "");
-    buf_resize(&call.url, strlen(cli->address));
+    buf_resize(&call.url, strlen(base_url(cli)));
     buf_add_text(&call.url, asked->url);
     /* Of a repeated parameter the first counts, which is the caller's. */
     add_parameter(&call.url, "namespace", cli->namespace_name);
