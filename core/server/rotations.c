@@ -85,7 +85,7 @@ static void log_once_spread(void *context)
     rotations->is_spreading = false;
     if (!server->leader)
         finish(rotations, NULL, error_not_leading());
-    else if (rotations->is_first || has_spread(rotations))
+    else if (has_spread(rotations))
         server_submit(server, &(EditRootKey){RECORD_OF(edit_root_key_type), .key = rotations->key}, on_logged,
                       rotations);
     else if ((rotations->is_spreading = clock_monotonic_ns() < rotations->give_up_ns))

@@ -427,6 +427,13 @@ Error *apply_restore(State *state, Restore *command, Outcome *outcome)
     Cluster *cluster = record_clone(state_cluster(state));
     cluster->epoch = command->epoch;
     record_replace(&cluster->scheduler, record_ref(state_cluster(read)->scheduler));
+    /* The keys go with the variables that are under them. */
+    records_free(&cluster->root_keys);
+    VEC_EACH (key, &state_cluster(read)->root_keys)
+        vec_push(&cluster->root_keys, record_ref(key));
+    vec_free(&cluster->removed_keys);
+    VEC_EACH (id, &state_cluster(read)->removed_keys)
+        vec_push(&cluster->removed_keys, id);
     state_put(read, TABLE_CLUSTER, cluster);
     take_over(state, read);
     return NULL;

@@ -132,6 +132,7 @@ call("GET /v1/job/*/submission", query="version=0", refusal=404)
 for each in "GET /v1/client/gc", "PUT /v1/client/gc", "GET /v1/client/stats", "GET /v1/client/metadata":
     call(each, query=on_real_node)
 call("GET /v1/job/*/rebalance", argument="parent", refusal=400)
+call("GET /.well-known/openid-configuration", refusal=404)
 PLAIN = len(CASES)
 for each in "", "/summary", "/scale", "/why", "/deployment", "/versions":
     call(f"GET /v1/job/*{each}", argument="wide", note="(2,000 groups)")
@@ -371,6 +372,14 @@ def lead_again(site: Population) -> None:
 
 call("DELETE /v1/operator/raft/peer", query=lambda site: f"id={second_id(site)}", refusal=409)
 call("PUT /v1/agent/force-leave", {}, query="node=nobody", refusal=404)
+
+
+@case("rotating the root key, and removing the old one", "PUT /v1/operator/keyring/rotate",
+      "DELETE /v1/operator/keyring/key/*", "edit_root_key", "reseal_variables")
+def rotate_key(site: Population) -> None:
+    old = site.first("/v1/operator/keyring/keys")["KeyID"]
+    site.api("/v1/operator/keyring/rotate", {})
+    until("it is removed", lambda: site.api(f"/v1/operator/keyring/key/{old}?force", method="DELETE"), step=0.5)
 
 
 @case("saving a snapshot, and restoring it", "PUT /v1/operator/snapshot", "restore", loads_state=True)
