@@ -24,6 +24,14 @@ Error *error_not_leading(void)
     return error_new(ERROR_UNAVAILABLE, "this server is not the leader");
 }
 
+static void give_result(Outcome *outcome, void **result)
+{
+    if (!result)
+        return;
+    *result = xmemdup(outcome, sizeof *outcome);
+    *outcome = (Outcome){0};
+}
+
 static Error *apply(void *context, uint64_t index, const void *data, size_t size, void **result)
 {
     LOOP_ACTIVITY("applying a command");
@@ -32,11 +40,33 @@ static Error *apply(void *context, uint64_t index, const void *data, size_t size
     /* With no leader yet, this is a replay, and no single command is waited for. */
     memory_follow_growth(!server->consensus || !consensus_leader_address(server->consensus));
     TRY(state_apply(server->state, (int64_t)index, data, size, &outcome));
-    if (result) {
-        *result = xmemdup(&outcome, sizeof outcome);
-        outcome = (Outcome){0};
-    }
+    give_result(&outcome, result);
     return NULL;
+}
+
+static void *prepare(const void *data, size_t size)
+{
+    return command_prepare(data, size);
+}
+
+static void discard(void *prepared)
+{
+    prepared_command_free(prepared);
+}
+
+static Error *apply_prepared(void *context, uint64_t index, void *prepared, void **result)
+{
+    LOOP_ACTIVITY("applying a large command");
+    Server *server = context;
+    AUTO_OUTCOME Outcome outcome = {0};
+    /* This view keeps the rows that a restore replaces, so that they are freed over several turns. */
+    Snapshot *former = snapshot_pin(server->state);
+    Error *error = state_apply_prepared(server->state, (int64_t)index, prepared, &outcome);
+    prepared_command_free(prepared);
+    snapshot_free_later(former, server->loop);
+    if (!error)
+        give_result(&outcome, result);
+    return error;
 }
 
 static Error *restore(void *context, const void *data, size_t size)
@@ -158,6 +188,7 @@ static void review_members(void *server)
 
 static Error *start_log(Server *server, bool may_found)
 {
+    static const ConsensusPreparer preparer = {prepare, apply_prepared, discard};
     static const ConsensusMachine machine = {apply, restore, pin, encode, release, leadership, failed, leader_changed};
     const AgentConfig *config = server->options.config;
     AUTO_FREE char *folder = xasprintf("%s/raft", config->server.data_dir);
@@ -174,6 +205,7 @@ static Error *start_log(Server *server, bool may_found)
         .snapshot_threshold = config->server.raft_snapshot_threshold,
         .trailing_commands = config->server.raft_trailing_logs,
         .machine = &machine,
+        .preparer = &preparer,
         .context = server,
     };
     /* The founder makes the key, and the others get it from a server that has it. */

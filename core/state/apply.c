@@ -3,13 +3,24 @@
 
 #include <inttypes.h>
 
+#include "base/loop/deferred_free.h"
 #include "model/record/record_wire.h"
 #include "state/history.h"
+#include "state/snapshot.h"
 
-static Error *dispatch(State *state, Command *command, Outcome *outcome)
+struct PreparedCommand {
+    Command *command;
+    State *restored; /* see restore_read; NULL for other commands, and for a snapshot that will be refused */
+};
+
+static Error *dispatch(State *state, const PreparedCommand *prepared, Outcome *outcome)
 {
+    Command *command = prepared->command;
     if (!state_cluster(state) && !command->initialize)
         return error_new(ERROR_UNAVAILABLE, "the cluster has not finished starting");
+    /* What was read ahead has the index that the restore gives it now, unless the log has passed that. */
+    if (prepared->restored && prepared->restored->index > state->index)
+        return restore_finish(state, command->restore, prepared->restored, outcome);
 #define APPLY_IF_SET(member, number, Struct, table, apply, ...)                                                        \
     if (command->member)                                                                                               \
         return apply(state, command->member, outcome);
@@ -17,11 +28,41 @@ static Error *dispatch(State *state, Command *command, Outcome *outcome)
     return error_new(ERROR_INVALID, "the command is empty");
 }
 
+PreparedCommand *command_prepare(const void *data, size_t size)
+{
+    Command *command = NULL;
+    AUTO_ERROR Error *unreadable = record_unpack(&command_type, data, size, WIRE_STORED, &command);
+    if (unreadable)
+        return NULL;
+    PreparedCommand *prepared = NEW(PreparedCommand);
+    prepared->command = command;
+    if (command->restore)
+        error_free(restore_read(command->restore, 1, &prepared->restored));
+    return prepared;
+}
+
+void prepared_command_free(PreparedCommand *prepared)
+{
+    if (!prepared)
+        return;
+    if (prepared->command->restore)
+        block_free_later(buf_take(&prepared->command->restore->snapshot));
+    record_unref(prepared->command);
+    state_free(prepared->restored);
+    free(prepared);
+}
+
 Error *state_apply(State *state, int64_t index, const void *data, size_t size, Outcome *outcome)
 {
-    assert(index + state->index_offset > state->index);
     AUTO_RECORD Command *command = NULL;
     TRY_WRAP(record_unpack(&command_type, data, size, WIRE_STORED, &command), "log entry %" PRId64, index);
+    return state_apply_prepared(state, index, &(PreparedCommand){.command = command}, outcome);
+}
+
+Error *state_apply_prepared(State *state, int64_t index, PreparedCommand *prepared, Outcome *outcome)
+{
+    assert(index + state->index_offset > state->index);
+    const Command *command = prepared->command;
     int64_t version = command->initialize    ? command->initialize->version
                       : command->set_members ? command->set_members->version
                                              : 0;
@@ -36,7 +77,7 @@ Error *state_apply(State *state, int64_t index, const void *data, size_t size, O
     clock_steps_note(&state->clock_steps, state->index, command->clock_offset_ns);
     state->changed_tables = 0;
     *outcome = (Outcome){.index = state->index};
-    outcome->refusal = dispatch(state, command, outcome);
+    outcome->refusal = dispatch(state, prepared, outcome);
     assert(!outcome->refusal || !state->changed_tables);
     if (!outcome->refusal)
         history_expire(state);

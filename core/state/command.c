@@ -194,7 +194,8 @@ const Type set_members_type = TYPE(SetMembers,
 
 const Type restore_type = TYPE(Restore,
     FIELD(Restore, snapshot, BYTES, 1, NULL),
-    FIELD(Restore, epoch, ID, 2, NULL, .flags = FIELD_REQUIRED));
+    FIELD(Restore, epoch, ID, 2, NULL, .flags = FIELD_REQUIRED),
+    FIELD(Restore, least_index, INT, 3, NULL, .since = 2));
 
 #define COMMAND_FIELD(member, number, Struct, table, apply, ...) \
     , FIELD(Command, member, RECORD, number, NULL, .type = &(table), __VA_ARGS__)

@@ -195,6 +195,7 @@ typedef struct {
     Record record;
     Buf snapshot;
     Id epoch;
+    int64_t least_index; /* of the new state: far enough ahead that it can be read before the command's turn */
 } Restore;
 
 /* clang-format off */
@@ -268,6 +269,13 @@ MUST_USE Error *command_pack(Buf *out, const Command *command, const Cluster *cl
 /* Applies the log entry that has this index in the log. An error means that it cannot be understood, and that this
  * server must not go on. */
 MUST_USE Error *state_apply(State *state, int64_t index, const void *data, size_t size, Outcome *outcome);
+
+/* state_apply in two steps, for a large entry. The first needs no state, and may run on any thread. It gives NULL if
+ * the entry cannot be understood. The second borrows what the first gave. */
+typedef struct PreparedCommand PreparedCommand;
+PreparedCommand *command_prepare(const void *data, size_t size);
+MUST_USE Error *state_apply_prepared(State *state, int64_t index, PreparedCommand *prepared, Outcome *outcome);
+void prepared_command_free(PreparedCommand *prepared);
 
 /* Whether a new version of a job may replace the present one, as apply will judge it. */
 MUST_USE Error *state_check_job(const State *state, const Job *job);

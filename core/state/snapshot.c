@@ -411,11 +411,17 @@ Error *state_restore(State *state, const void *data, size_t size)
     return NULL;
 }
 
-Error *apply_restore(State *state, Restore *command, Outcome *outcome)
+Error *restore_read(const Restore *command, int64_t index, State **restored)
 {
     AUTO_STATE State *read = state_new();
-    read->index = state->index;
+    read->index = MAX(index, command->least_index);
     TRY(snapshot_read(command->snapshot.data, command->snapshot.size, read));
+    *restored = TAKE(read);
+    return NULL;
+}
+
+Error *restore_finish(State *state, const Restore *command, State *read, Outcome *outcome)
+{
     if (!state_cluster(read))
         return error_new(ERROR_INVALID, "the snapshot is of a cluster that had not started");
     read->index_offset = state->index_offset + read->index - state->index;
@@ -437,4 +443,11 @@ Error *apply_restore(State *state, Restore *command, Outcome *outcome)
     state_put(read, TABLE_CLUSTER, cluster);
     take_over(state, read);
     return NULL;
+}
+
+Error *apply_restore(State *state, Restore *command, Outcome *outcome)
+{
+    AUTO_STATE State *read = NULL;
+    TRY(restore_read(command, state->index, &read));
+    return restore_finish(state, command, read, outcome);
 }

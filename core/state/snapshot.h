@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/loop/deferred_free.h"
+#include "state/command.h"
 #include "state/state.h"
 
 enum {
@@ -25,3 +26,8 @@ MUST_USE Error *snapshot_cluster_version(const void *data, size_t size, int64_t 
 MUST_USE Error *snapshot_read(const void *data, size_t size, State *state);
 /* Replaces the state, or after an error leaves it as it was. */
 MUST_USE Error *state_restore(State *state, const void *data, size_t size);
+
+/* The two halves of applying a Restore. The first may run on any thread, and gives a state whose index is at least
+ * `index`. The second exchanges that with the present one. */
+MUST_USE Error *restore_read(const Restore *command, int64_t index, State **restored);
+MUST_USE Error *restore_finish(State *state, const Restore *command, State *read, Outcome *outcome);

@@ -281,6 +281,18 @@ def takeover(rig: Rig) -> Figures:
     return {"becoming leader with 20,000 periodic jobs: turn, ms": (turn_ms(new), TURN_MS)}
 
 
+def restore(rig: Rig) -> Figures:
+    server = rig.leader()
+    rig.fleet(1000)
+    put_all(server, "/v1/jobs", [service(f"s{n}", 1000) for n in range(200)])
+    until("all run", lambda: all(counted_in(server, f"s{n}", "Running") == 1000 for n in range(200)), 120, 0.5)
+    with server.open("/v1/operator/snapshot") as response:
+        server.api("/v1/operator/snapshot", response.read())
+    settle(server)
+    assert counted_in(server, "s199", "Running") == 1000
+    return {"restoring 200,000 allocations: turn, ms": (turn_ms(server), TURN_MS)}
+
+
 def dispatches(rig: Rig) -> Figures:
     server = rig.leader()
     parent = job("parent", "true", ParameterizedJob={"Payload": "optional"})
@@ -446,7 +458,7 @@ def templates(rig: Rig) -> Figures:
 
 CASES = [ports, plan_preemption, plan_spread, plan_groups, body_unrelated, body_meta, body_value, body_validate,
          body_groups, largest_tasks, largest_entries, largest_text, body_empty_objects, body_keys, settings,
-         takeover, dispatches, watchers, streams, dns, templates]
+         takeover, restore, dispatches, watchers, streams, dns, templates]
 
 
 def measure(case: Callable[[Rig], Figures]) -> Figures:

@@ -58,13 +58,19 @@ static Error *save(Request *request)
     return NULL;
 }
 
+/* More commands than are logged while a snapshot passes through the log. */
+enum {
+    INDEXES_AHEAD = 100000
+};
+
 typedef struct {
     Exchange *exchange;
     Server *server; /* stops only after the exchange's peer has gone */
     ClockReading now;
     Buf file, command;
     Backup *backup;
-    int64_t version; /* of the cluster that it is from */
+    int64_t least_index, cluster_version; /* of this cluster */
+    int64_t version;                      /* of the cluster that it is from */
     Work work;
 } Restoring;
 
@@ -75,9 +81,9 @@ static Error *decode(Work *work)
     buf_free(&restoring->file);
     const Buf *state = &restoring->backup->state;
     TRY_WRAP(snapshot_cluster_version(state->data, state->size, &restoring->version), "cannot read the snapshot");
-    Restore restore = {RECORD_OF(restore_type), *state, id_new()};
+    Restore restore = {RECORD_OF(restore_type), *state, id_new(), restoring->least_index};
     Command command = command_of(restoring->now.wall_ns, restoring->now.offset_ns, &restore);
-    record_pack(&restoring->command, &command);
+    record_pack_shared(&restoring->command, &command, restoring->cluster_version, NULL);
     buf_free(&restoring->backup->state);
     return NULL;
 }
@@ -129,6 +135,9 @@ static Error *restore(Request *request)
     Restoring *restoring = NEW(Restoring);
     *restoring =
         (Restoring){exchange, request->server, server_now(request->server), .file = exchange_take_body(exchange)};
+    const Cluster *cluster = state_cluster(request->state);
+    restoring->cluster_version = cluster ? cluster->version : FIRST_CLUSTER_VERSION;
+    restoring->least_index = request->state->index + INDEXES_AHEAD;
     workers_submit(request->api->workers, &restoring->work, &kind, NULL);
     return NULL;
 }

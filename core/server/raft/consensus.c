@@ -96,12 +96,12 @@ void consensus_fail(Consensus *consensus, Error *error)
 
 static void consensus_free(Consensus *consensus)
 {
+    pieces_free(&consensus->pieces);
     if (consensus->io.impl)
         raft_uv_close(&consensus->io);
     transport_free(&consensus->transport);
     fast_election_stop(consensus);
     snapshots_free(consensus->snapshots);
-    pieces_free(&consensus->pieces);
     vec_free(&consensus->contacts);
     addresses_free(consensus);
     alarm_free(consensus->timing.lull);
@@ -271,6 +271,7 @@ Error *consensus_start(uv_loop_t *loop, const ConsensusOptions *options, Consens
     log->review = deferred_new(loop, review, log);
     log->leader_heard_ms = uv_now(loop);
     log->fast_election.knock_fd = -1;
+    log->pieces.preparer = options->preparer;
 
     Error *error = open_raft(log, options);
     if (error) {

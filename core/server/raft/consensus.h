@@ -39,6 +39,15 @@ typedef struct {
     void (*leader_changed)(void *context);
 } ConsensusMachine;
 
+/* Applies a command of consensus_submit_large in two steps, so that most of the work is done off the loop. */
+typedef struct {
+    /* ON ANOTHER THREAD: does what needs no state. After NULL, the machine's own `apply` gets the command. */
+    void *(*prepare)(const void *data, size_t size);
+    /* One of these takes what `prepare` gave. `apply` is otherwise as the machine's. */
+    Error *(*apply)(void *context, uint64_t index, void *prepared, void **result);
+    void (*discard)(void *prepared);
+} ConsensusPreparer;
+
 typedef struct {
     const char *folder;            /* Made if it is missing. */
     const char *bind_address;      /* "IP:PORT" */
@@ -46,10 +55,11 @@ typedef struct {
     bool awaits_cluster; /* With an empty folder, wait for consensus_join instead of founding a cluster of one. */
     bool recovers_alone; /* Keep the log, but found a new cluster with it: the way back from a lost quorum. */
     bool keeps_reserve;  /* Set disk space aside, to go on when others have filled the disk. */
-    const char *identity_answer;     /* See identity_query.h. May be NULL. */
-    int64_t snapshot_threshold;      /* Commands between snapshots; 0 for the default. */
-    int64_t trailing_commands;       /* Commands kept behind a snapshot; 0 for the default. */
-    const ConsensusMachine *machine; /* Must outlive the log. */
+    const char *identity_answer;       /* See identity_query.h. May be NULL. */
+    int64_t snapshot_threshold;        /* Commands between snapshots; 0 for the default. */
+    int64_t trailing_commands;         /* Commands kept behind a snapshot; 0 for the default. */
+    const ConsensusMachine *machine;   /* Must outlive the log. */
+    const ConsensusPreparer *preparer; /* The same. May be NULL. */
     void *context;
 } ConsensusOptions;
 

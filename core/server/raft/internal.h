@@ -8,6 +8,7 @@
 #include "base/data/list.h"
 #include "base/data/vec.h"
 #include "base/loop/alarm.h"
+#include "base/loop/workers.h"
 #include "server/raft/consensus.h"
 
 /* Of the folder, of each command's envelope and of each snapshot's header. */
@@ -37,14 +38,21 @@ typedef struct {
     bool in_lull, demanded;
 } SnapshotTiming;
 
+typedef struct Preparation Preparation;
+
 typedef struct {
     Buf gathered;
+    const ConsensusPreparer *preparer;
+    Preparation *preparation; /* of `gathered`, once that is whole */
+    Workers *workers;
     Alarm *election_timeout;
 
     /* On the leader. */
     bool sending;
     Buf outgoing;
     size_t sent;
+    raft_term term;    /* in which it began */
+    Alarm *last_piece; /* NULL unless the last piece waits for the preparation */
     ConsensusDone *done;
     void *context;
 } Pieces;
@@ -154,6 +162,7 @@ void commands_deliver(Consensus *consensus);
 MUST_USE Error *pieces_apply(Consensus *consensus, uint64_t index, const void *data, size_t size, void **result);
 /* On the leader: drops the part of a command whose rest will never come. */
 void pieces_clear_leftovers(Consensus *consensus);
+void pieces_drop_gathered(Pieces *pieces);
 void pieces_free(Pieces *pieces);
 
 /* fast_election.c: the first is for each of libraft's ticks, just before it. */

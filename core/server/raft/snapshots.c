@@ -227,7 +227,7 @@ Error *snapshot_verify(const struct raft_buffer *buffer)
 static Error *restore_checked(Consensus *consensus, const struct raft_buffer *buffer)
 {
     TRY(snapshot_verify(buffer));
-    buf_free(&consensus->pieces.gathered);
+    pieces_drop_gathered(&consensus->pieces);
     return consensus->machine->restore(consensus->context, (char *)buffer->base + HEADER_BYTES,
                                        buffer->len - HEADER_BYTES);
 }

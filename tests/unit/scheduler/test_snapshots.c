@@ -1,4 +1,5 @@
 /* What jobs share in memory is stored once, and shared again when it is read. */
+#include "model/record/record_wire.h"
 #include "state/snapshot.h"
 #include "support/cluster.h"
 
@@ -63,12 +64,45 @@ static void a_namespace_that_lost_its_last_job_before_a_snapshot_has_changed_sin
     assert_true(state_table_index_in(restored, TABLE_JOBS, DEFAULT_NAMESPACE) > seen);
 }
 
+/* Some servers have read the snapshot ahead, and others have not. */
+static void a_restore_gives_the_same_state_whether_or_not_it_was_prepared(void **state)
+{
+    (void)state;
+    dispatch_children();
+    AUTO_BUF Buf bytes = world_snapshot(world->state);
+    int64_t least_index = world->state->index + 100;
+    for (int64_t index = least_index - 2; index <= least_index + 2; index++) {
+        Restore action = {RECORD_OF(restore_type), bytes, id_new(), least_index};
+        Command command = command_of(world->state->time_ns, 0, &action);
+        AUTO_BUF Buf entry = {0};
+        record_pack(&entry, &command);
+        AUTO_STATE State *plain = restore(&bytes);
+        AUTO_STATE State *ahead = restore(&bytes);
+        AUTO_OUTCOME Outcome one = {0};
+        AUTO_OUTCOME Outcome other = {0};
+        PreparedCommand *prepared = command_prepare(entry.data, entry.size);
+        assert_null(state_apply(plain, index, entry.data, entry.size, &one));
+        assert_null(state_apply_prepared(ahead, index, prepared, &other));
+        prepared_command_free(prepared);
+
+        assert_null(other.refusal);
+        assert_int_equal(ahead->index, MAX(index, least_index));
+        assert_int_equal(state_job_entry(ahead, DEFAULT_NAMESPACE, "parent")->index,
+                         state_job_entry(plain, DEFAULT_NAMESPACE, "parent")->index);
+        AUTO_BUF Buf expected = world_snapshot(plain);
+        AUTO_BUF Buf found = world_snapshot(ahead);
+        assert_int_equal(found.size, expected.size);
+        assert_memory_equal(found.data, expected.data, found.size);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cluster_test(children_share_their_groups_even_once_their_parent_is_gone),
         cluster_test(a_cluster_with_an_old_server_writes_each_child_whole),
         cluster_test(a_namespace_that_lost_its_last_job_before_a_snapshot_has_changed_since_it_had_it),
+        cluster_test(a_restore_gives_the_same_state_whether_or_not_it_was_prepared),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
