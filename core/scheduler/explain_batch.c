@@ -23,6 +23,10 @@ static char *describe_awaited_job(const EvalPass *pass, GroupExplanation *out)
     const char *id = pass->awaited_job;
     const JobEntry *other = state_job_entry(pass->plan_context->state, pass->job->namespace_name, id);
     const Job *job = job_entry_job(other);
+    if (job && (job->kind != JOB_BATCH || job_is_parent(job))) {
+        strings_add(&out->advice, "Submit this job without it in `after`.");
+        return xasprintf("It comes after job \"%s\", which was replaced by one that cannot be waited for.", id);
+    }
     const char *condition = !job                           ? "has been purged"
                             : job->stop                    ? "is stopped"
                             : other->status == JOB_DEAD    ? "has failed"

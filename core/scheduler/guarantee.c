@@ -36,15 +36,30 @@ static bool would_be_covered(const Account *account, const QuotaUse *more)
     return is_covered(account->guaranteed, more, &total);
 }
 
-bool class_is_guaranteed(PlanContext *plan_context, PlacementClass *placement_class)
+static bool are_guaranteed(PlanContext *plan_context, PlacementClass *placement_class, int64_t count)
 {
     const Account *account = plan_context->state->guarantees
                                  ? accounts_get(&plan_context->live, placement_class->job->namespace_name)
                                  : NULL;
     if (!account || !account->guaranteed)
         return false;
-    AUTO_QUOTA_USE QuotaUse own = class_quota_use(placement_class, plan_context->state);
-    return would_be_covered(account, &own);
+    AUTO_QUOTA_USE QuotaUse each = class_quota_use(placement_class, plan_context->state), all = {0};
+    quota_use_add(&all, &each, count);
+    return would_be_covered(account, &all);
+}
+
+bool class_is_guaranteed(PlanContext *plan_context, PlacementClass *placement_class)
+{
+    return are_guaranteed(plan_context, placement_class, 1);
+}
+
+bool class_overrides_reservation(PlanContext *plan_context, PlacementClass *placement_class)
+{
+    PlacementClass *reserved = plan_context->scheduler->reservation.placement_class;
+    return reserved && class_is_guaranteed(plan_context, placement_class) &&
+           !accounts_are_joint(accounts_get(&plan_context->live, placement_class->job->namespace_name),
+                               accounts_get(&plan_context->live, reserved->job->namespace_name)) &&
+           !are_guaranteed(plan_context, reserved, reserved->gang_size);
 }
 
 bool alloc_is_borrowed(PlanContext *plan_context, const Alloc *alloc)

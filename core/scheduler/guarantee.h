@@ -6,6 +6,9 @@
 
 /* Whether one more allocation of the class would be within a guarantee, and so may evict borrowed batch work. */
 bool class_is_guaranteed(PlanContext *plan_context, PlacementClass *placement_class);
+/* Whether that one may also have reserved room. It may unless the room is reserved for work of its own quota, or for
+ * work that is within a guarantee too. */
+bool class_overrides_reservation(PlanContext *plan_context, PlacementClass *placement_class);
 /* For one that is live: its quota uses more of something than it is guaranteed, and it uses that; or it uses nothing
  * that is guaranteed. */
 bool alloc_is_borrowed(PlanContext *plan_context, const Alloc *alloc);

@@ -389,9 +389,9 @@ static void check_other_work(Survey *survey, GroupPass *group, bool is_home)
         describe(sibling, xasprintf("the job has as many there as %s allows", label),
                  xasprintf("Add a node that %s allows, or lower the count.", label));
 
-    const PlanContext *plan_context = survey->pass->plan_context;
+    PlanContext *plan_context = survey->pass->plan_context;
     Obstacle *held =
-        !is_home && node_is_withheld(plan_context, survey->placement_class, survey->entry)
+        !is_home && node_is_denied(plan_context, group->placement_class, survey->entry)
             ? add(survey, LASTS_UNTIL_ROOM, 0.01, xstrdup("the node's room is held for work that has waited longer"))
             : NULL;
     if (held && !scheduler_discloses(plan_context->scheduler, plan_context->scheduler->reservation.job->namespace_name))

@@ -37,7 +37,7 @@ static bool try_node(Placing *placing, const NodeEntry *node, bool may_preempt)
     if (!class_suits(placing->placement_class, node))
         return false;
     /* Room that it takes over was never free, so it is no part of what is kept for other work. */
-    if (!takes_over && node_is_withheld(plan_context, placing->placement_class, node))
+    if (!takes_over && node_is_denied(plan_context, placing->placement_class, node))
         return false;
     if (spread_counts_objection(pass_spread_counts(placing->pass, placing->group), node))
         return false;
@@ -104,8 +104,11 @@ static bool choose_node(Placing *placing)
     if (!preempts || search_is_hopeless(placing))
         return false;
     SpreadCounts *spread_counts = pass_spread_counts(placing->pass, placing->group);
-    return settle_on(placing, preempt_anywhere(placing->plan_context, placing->placement_class, spread_counts,
-                                               placing->pass->entry, &placing->victims));
+    const NodeEntry *node = preempt_anywhere(placing->plan_context, placing->placement_class, spread_counts,
+                                             placing->pass->entry, &placing->victims);
+    return settle_on(placing, node
+                                  ?: preempt_reserved(placing->plan_context, placing->placement_class, spread_counts,
+                                                      placing->pass->entry, &placing->victims));
 }
 
 static void succeed(Placing *placing, Alloc *alloc, Usage *usage)

@@ -2,6 +2,7 @@
 #include "scheduler/plan_context.h"
 
 #include "scheduler/eval_pass.h"
+#include "scheduler/guarantee.h"
 #include "scheduler/preempt.h"
 #include "scheduler/ranking.h"
 
@@ -67,16 +68,29 @@ bool reservation_has_node(const Reservation *reservation, Id node_id)
     return sorted_ids_have(&reservation->node_ids, node_id);
 }
 
-bool node_is_withheld(const PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node)
+bool node_is_avoided(const PlanContext *plan_context, const NodeEntry *node)
 {
     VEC_EACH (id, &plan_context->scheduler->avoided)
         if (id_equal(id, node->id))
             return true;
+    return false;
+}
+
+bool node_is_withheld(const PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node)
+{
+    if (node_is_avoided(plan_context, node))
+        return true;
     if (!yields_to_reservation(plan_context, placement_class))
         return false;
     const Reservation *reservation = &plan_context->scheduler->reservation;
     bool backfills = saturating_add(plan_context->now_ns, placement_class->longest_stay_ns) <= reservation->start_ns;
     return !backfills && reservation_has_node(reservation, node->id);
+}
+
+bool node_is_denied(PlanContext *plan_context, PlacementClass *placement_class, const NodeEntry *node)
+{
+    return node_is_withheld(plan_context, placement_class, node) &&
+           (node_is_avoided(plan_context, node) || !class_overrides_reservation(plan_context, placement_class));
 }
 
 void plan_context_admit(PlanContext *plan_context, PlacementClass *placement_class, int64_t wanted,
@@ -99,7 +113,7 @@ bool plan_context_has_room(PlanContext *plan_context, PlacementClass *placement_
     bool fits = node->takes_work &&
                 class_fits(placement_class, node, draft_usage(&plan_context->draft, node), &plan_context->effort);
     if ((!fits && !may_evict_for(plan_context, placement_class)) || !class_suits(placement_class, node) ||
-        node_is_withheld(plan_context, placement_class, node))
+        node_is_denied(plan_context, placement_class, node))
         return false;
     AUTO_VEC Allocs victims = fits ? (Allocs){0} : preempt_on(plan_context, placement_class, node, NULL);
     return fits || victims.count;

@@ -99,8 +99,11 @@ static inline int64_t plan_context_slice_end(const PlanContext *plan_context)
     return plan_context->effort + scheduler_slice_effort(plan_context->scheduler);
 }
 
+bool node_is_avoided(const PlanContext *plan_context, const NodeEntry *node);
 /* Whether a node that suits the class is kept from it for now. */
 bool node_is_withheld(const PlanContext *plan_context, const PlacementClass *placement_class, const NodeEntry *node);
+/* Whether it is kept from it even as a last resort. */
+bool node_is_denied(PlanContext *plan_context, PlacementClass *placement_class, const NodeEntry *node);
 /* How many of `wanted` more allocations the quota policies and the reservation allow. */
 void plan_context_admit(PlanContext *plan_context, PlacementClass *placement_class, int64_t wanted,
                         OrchVerdict *verdict);

@@ -205,3 +205,34 @@ const NodeEntry *preempt_anywhere(PlanContext *plan_context, PlacementClass *pla
                                 (!best && (!spared || !spared->unended) && !placement_class->needs.distincts.count);
     return best;
 }
+
+const NodeEntry *preempt_reserved(PlanContext *plan_context, PlacementClass *placement_class,
+                                  SpreadCounts *spread_counts, const JobEntry *spared, Allocs *victims)
+{
+    if (!class_overrides_reservation(plan_context, placement_class))
+        return NULL;
+    const NodeEntry *best = NULL;
+    const Allocs *fewest = &(Allocs){0};
+    size_t compared = 0;
+    VEC_EACH (id, &plan_context->scheduler->reservation.node_ids) {
+        const NodeEntry *node = state_node_entry(plan_context->state, id);
+        plan_context->effort += CANDIDATE_EFFORT;
+        if (!class_suits(placement_class, node) || node_is_avoided(plan_context, node) ||
+            spread_counts_objection(spread_counts, node))
+            continue;
+        if (class_fits(placement_class, node, draft_usage(&plan_context->draft, node), &plan_context->effort))
+            return node;
+        const Allocs *found =
+            compared < NODES_COMPARED ? victims_on(plan_context, placement_class, node, spared) : NULL;
+        if (!found || !found->count)
+            continue;
+        compared++;
+        if (!best || harms_less(plan_context, found, fewest)) {
+            best = node;
+            fewest = found;
+        }
+    }
+    VEC_EACH (victim, fewest)
+        vec_push(victims, victim);
+    return best;
+}

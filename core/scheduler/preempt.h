@@ -24,3 +24,6 @@ Allocs preempt_on(PlanContext *plan_context, PlacementClass *placement_class, co
 /* The node on which evicting does least harm, with its victims; or NULL. */
 const NodeEntry *preempt_anywhere(PlanContext *plan_context, PlacementClass *placement_class,
                                   SpreadCounts *spread_counts, const JobEntry *spared, Allocs *victims);
+/* The same among the reserved nodes, for work that overrides the reservation. A node with free room has no victims. */
+const NodeEntry *preempt_reserved(PlanContext *plan_context, PlacementClass *placement_class,
+                                  SpreadCounts *spread_counts, const JobEntry *spared, Allocs *victims);

@@ -97,6 +97,13 @@ Error *state_check_after(const State *state, const char *namespace_name, const c
     return NULL;
 }
 
+/* A job that was purged may have come back as a sysbatch job, whose success lasts only until a node joins. */
+static bool has_succeeded(const JobEntry *entry)
+{
+    const Job *job = job_entry_job(entry);
+    return job && job->kind == JOB_BATCH && entry->outcome == JOB_SUCCEEDED;
+}
+
 void job_row_set_awaited(const State *state, JobRow *row, const JobRow *earlier)
 {
     const Job *job = job_row_job(row);
@@ -104,15 +111,14 @@ void job_row_set_awaited(const State *state, JobRow *row, const JobRow *earlier)
     strings_free(&row->awaited);
     VEC_EACH (name, &job->after) {
         const JobEntry *other = state_job_entry(state, job->namespace_name, name);
-        if (job_entry_job(other) ? other->outcome != JOB_SUCCEEDED : !hash_get_text(&satisfied, name))
+        if (job_entry_job(other) ? !has_succeeded(other) : !hash_get_text(&satisfied, name))
             strings_add(&row->awaited, name);
     }
 }
 
 bool state_job_has_succeeded(const State *state, const char *namespace_name, const char *id)
 {
-    const JobEntry *entry = state_job_entry(state, namespace_name, id);
-    return entry && entry->outcome == JOB_SUCCEEDED;
+    return has_succeeded(state_job_entry(state, namespace_name, id));
 }
 
 const char *job_entry_awaited(const State *state, const JobEntry *entry)

@@ -205,6 +205,18 @@ static int64_t live_mhz(const Checker *checker, const Job *job)
     return mhz;
 }
 
+static bool is_guaranteed(const Checker *checker, const Job *job, const Group *group)
+{
+    const Resources *each = group->tasks.items[0]->resources;
+    int64_t mhz = guaranteed_mhz(checker->world->state, job);
+    return mhz && !each->cores && live_mhz(checker, job) + each->cpu_mhz * (group->gang ? group->count : 1) <= mhz;
+}
+
+bool batch_outranks_borrower(const Checker *checker, const Job *job, const Group *group, const Job *other)
+{
+    return !guaranteed_mhz(checker->world->state, other) && is_guaranteed(checker, job, group);
+}
+
 bool batch_has_guarantees(const State *state)
 {
     TREE_EACH (Quota, quota, &state->tables[TABLE_QUOTAS])
@@ -306,9 +318,7 @@ bool batch_check_gang(Checker *checker, const JobRow *row, const Group *group, b
 void batch_check_guarantee(Checker *checker, const Job *job, const Group *group, const Node *node)
 {
     const State *state = checker->world->state;
-    const Resources *wanted = group->tasks.items[0]->resources;
-    if (wanted->cores || !guaranteed_mhz(state, job) ||
-        live_mhz(checker, job) + wanted->cpu_mhz > guaranteed_mhz(state, job))
+    if (!is_guaranteed(checker, job, group))
         return;
     EACH_ALLOC(alloc, checker)
     {

@@ -183,7 +183,8 @@ bool is_open_to(Checker *checker, const Job *job, const Group *group, const Node
     Reservation reservation = broker_reservation(checker->world->broker);
     const PlacementClass *reserved = reservation.placement_class;
     bool is_own = reserved && naive_same_job(job, job_entry_job(reservation.job));
-    bool yields = reserved && job->priority <= reserved->job->priority && !is_own;
+    bool yields = reserved && job->priority <= reserved->job->priority && !is_own &&
+                  !batch_outranks_borrower(checker, job, group, reserved->job);
     /* The simulator's tasks have the usual 5 s to stop. */
     bool backfills = group->max_run_duration_ns &&
                      checker->world->now_ns + group->max_run_duration_ns + 5 * SECOND <= reservation.start_ns;
@@ -213,9 +214,10 @@ static bool would_fit(Checker *checker, const Job *job, const Group *group, cons
     return !naive_overflow(state, node, job, group, previous, preempts ? MAX(job->priority - 10, 1) : 0);
 }
 
-/* Returns whether the unit's work is undone. `only` is its node, if it has to be one. */
+/* Returns whether the unit's work is undone. `only` is its node, if it has to be one. `is_first` says that no
+ * lower number is undone. */
 static bool check_unit(Checker *checker, const JobRow *row, const Group *group, int64_t number, const Node *only,
-                       bool is_held)
+                       bool is_held, bool is_first)
 {
     const State *state = checker->world->state;
     const Job *job = job_row_job(row);
@@ -226,7 +228,7 @@ static bool check_unit(Checker *checker, const JobRow *row, const Group *group, 
     if (has_failed(checker, unit) && retry_time(unit, row) > checker->world->now_ns)
         return retry_time(unit, row) != NEVER;
     /* Under a cap the lowest numbers go first, so a higher one may not get its turn at its predecessor's room. */
-    bool inherits_room = last && last->status <= CLIENT_RUNNING && !group->max_running;
+    bool inherits_room = last && last->status <= CLIENT_RUNNING && (is_first || !group->max_running);
     TREE_EACH (Node, node, &state->tables[TABLE_NODES])
         if (!is_held && (!only || node == only) &&
             would_fit(checker, job, group, node, inherits_room ? tree_find(&state->tables[TABLE_ALLOCS], last) : NULL))
@@ -250,10 +252,12 @@ static void check_job(Checker *checker, const JobRow *row)
             continue;
         bool is_held = batch_is_held(checker, row, group);
         undone |= group->gang && batch_check_gang(checker, row, group, is_held);
+        bool any_undone = false;
         for (int64_t number = 0; number < group->count && !naive_is_per_node(job) && !group->gang; number++)
-            undone |= check_unit(checker, row, group, number, NULL, is_held);
+            any_undone |= check_unit(checker, row, group, number, NULL, is_held, !any_undone);
+        undone |= any_undone;
         TREE_EACH (Node, node, &state->tables[TABLE_NODES])
-            undone |= naive_is_per_node(job) && group->count && check_unit(checker, row, group, 0, node, false);
+            undone |= naive_is_per_node(job) && group->count && check_unit(checker, row, group, 0, node, false, true);
     }
     if (undone && state_job_entry(state, job->namespace_name, job->id)->status == JOB_DEAD)
         sim_fail("job %s is dead with work undone", job->id);

@@ -46,6 +46,8 @@ bool batch_is_held(Checker *checker, const JobRow *row, const Group *group);
 bool batch_check_gang(Checker *checker, const JobRow *row, const Group *group, bool is_held);
 /* For a unit that waits. */
 void batch_check_guarantee(Checker *checker, const Job *job, const Group *group, const Node *node);
+/* Whether the group's next allocation, or all of its gang, is within a guarantee, and `other` has none. */
+bool batch_outranks_borrower(const Checker *checker, const Job *job, const Group *group, const Job *other);
 bool batch_has_guarantees(const State *state);
 void batch_check_cancelled(const Checker *checker);
 void batch_checker_free(Checker *checker);

@@ -106,6 +106,20 @@ static void a_job_is_kept_while_another_awaits_it_and_no_longer(void **state)
     assert_int_equal(job_named("second")->live, 1);
 }
 
+static void a_namesake_of_another_type_does_not_stand_for_a_purged_job(void **state)
+{
+    (void)state;
+    add_node(world_node(1, 1000, 8192));
+    run(batch("first", 1, 5000, "", ""));
+    run(batch("second", 1, 100, ",'After':['first']", ""));
+    world_must(world, &(StopJob){RECORD_OF(stop_job_type), DEFAULT_NAMESPACE, "first", true,
+                                 .eval_id = id_from(&world->random)});
+    run(world_job("first", "sysbatch", 1, 100, 64, "", "", ""));
+    end_one("first", CLIENT_COMPLETE);
+    assert_int_equal(job_named("first")->outcome, JOB_SUCCEEDED);
+    assert_int_equal(job_named("second")->live, 0);
+}
+
 static void a_job_cannot_come_after_what_is_unknown_never_ends_or_waits_for_it(void **state)
 {
     (void)state;
@@ -279,6 +293,44 @@ static void a_guarantee_takes_back_the_least_of_what_was_borrowed_and_no_priorit
     assert_int_equal(job_named("daemon")->live, 0);
 }
 
+static void a_borrowers_reservation_does_not_hold_back_a_guarantee(void **state)
+{
+    (void)state;
+    for (int number = 1; number <= 3; number++)
+        add_node(world_node(number, 1000, 8192));
+    world_set_quota(world, "a", "{},'Guaranteed':{'CPU':2000}");
+    run(batch("running", 2, 1000, "", ",'MaxRunDuration':'24h'"));
+    run(batch("mpi", 3, 1000, "", GANG));
+    world_wait(world, RESERVE_AFTER + MINUTE);
+    assert_int_equal(broker_reservation(world->broker).node_ids.count, 3);
+    run(batch("first", 1, 1000, IN("a"), ""));
+    assert_int_equal(job_named("a:first")->live, 1);
+    assert_int_equal(job_named("running")->live, 2);
+    run(batch("more", 2, 1000, IN("a"), ""));
+    assert_int_equal(job_named("a:more")->live, 1);
+    assert_int_equal(job_named("running")->live, 1);
+    let_stop("running");
+    end_one("running", CLIENT_COMPLETE);
+    assert_int_equal(job_named("a:more")->live, 1);
+}
+
+static void a_guarantee_takes_reserved_room_only_if_there_is_no_other(void **state)
+{
+    (void)state;
+    for (int number = 1; number <= 3; number++)
+        add_node(world_node(number, 1000, 8192));
+    world_set_quota(world, "a", "{},'Guaranteed':{'CPU':1000}");
+    run(batch("soon", 1, 1000, "", ",'MaxRunDuration':'1h'"));
+    run(batch("late", 1, 1000, "", ",'MaxRunDuration':'24h'"));
+    run(batch("mpi", 2, 1000, "", GANG));
+    world_wait(world, RESERVE_AFTER + MINUTE);
+    run(batch("own", 1, 1000, IN("a"), ""));
+    assert_int_equal(job_named("a:own")->live, 1);
+    assert_int_equal(job_named("late")->live, 0);
+    end_one("soon", CLIENT_COMPLETE);
+    assert_int_equal(job_named("mpi")->live, 2);
+}
+
 static void a_service_is_never_evicted_for_a_guarantee(void **state)
 {
     (void)state;
@@ -317,6 +369,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cluster_test(a_failed_step_holds_back_what_follows_even_through_an_empty_step),
         cluster_test(a_job_is_kept_while_another_awaits_it_and_no_longer),
+        cluster_test(a_namesake_of_another_type_does_not_stand_for_a_purged_job),
         cluster_test(a_job_cannot_come_after_what_is_unknown_never_ends_or_waits_for_it),
         cluster_test(a_gang_is_retried_whole_and_its_members_share_their_attempts),
         cluster_test(a_gang_that_does_not_fit_evicts_nothing_and_one_that_is_evicted_goes_whole),
@@ -327,6 +380,8 @@ int main(void)
         cluster_test(a_child_whose_plan_is_dropped_keeps_its_place),
         cluster_test(no_child_starts_once_its_siblings_are_cancelled_not_even_from_a_plan_that_is_out),
         cluster_test(a_guarantee_takes_back_the_least_of_what_was_borrowed_and_no_priority_takes_it),
+        cluster_test(a_borrowers_reservation_does_not_hold_back_a_guarantee),
+        cluster_test(a_guarantee_takes_reserved_room_only_if_there_is_no_other),
         cluster_test(a_service_is_never_evicted_for_a_guarantee),
         cluster_test(priority_preempts_within_a_full_quota_and_starts_once_its_victims_have_ended),
     };
