@@ -78,6 +78,7 @@ class Batch(ClusterTest):
         running(agent, "first")
         agent.kill()
         agent.start()
+        until("it answers", lambda: agent.api("/v1/jobs"))
         [row] = self.queue(agent, 1)
         self.assertEqual((row["Position"], row["Reason"], row["ParentID"]), (0, "after-job", "next"))
         (self.cluster.dir / "go").touch()

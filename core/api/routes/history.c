@@ -6,9 +6,10 @@
 #include "server/server.h"
 #include "state/history.h"
 
-/* Each is unpacked. */
+/* A summary is unpacked, and a row that is only gathered is not. */
 enum {
-    SUMMARIES_PER_SLICE = ROWS_PER_SLICE / 2
+    SUMMARIES_PER_SLICE = ROWS_PER_SLICE / 2,
+    GATHERED_PER_SLICE = ROWS_PER_SLICE * 4
 };
 
 /* What both routes choose by. The strings are the exchange's. */
@@ -86,8 +87,10 @@ typedef struct {
     Walk successes, failures;
     HistoryRow newest; /* only a key: that of the page's first row */
     int64_t page_size, oldest_ns;
-    VEC(const HistoryRow *) rows; /* oldest first, and written from the end */
-    size_t unwanted;              /* those before this position are for later pages */
+    bool is_gathered;
+    VEC(const HistoryRow *) unread; /* oldest first, and read from the end, only until the page is full */
+    VEC(const HistoryRow *) rows;
+    size_t written;
 } Listing;
 
 /* The older of the two tables' next rows, or NULL. */
@@ -100,26 +103,42 @@ static const HistoryRow *next_row(Listing *listing)
     return older->next && history_order.compare(older->next, &listing->newest) <= 0 ? walk_take(older) : NULL;
 }
 
+static void gather_rows(Listing *listing)
+{
+    for (int left = GATHERED_PER_SLICE; left > 0 && !listing->is_gathered; left--) {
+        const HistoryRow *row = next_row(listing);
+        listing->is_gathered = !row;
+        if (row && row->ended_ns > listing->oldest_ns)
+            vec_push(&listing->unread, row);
+    }
+}
+
+static bool is_wanted(const Scope *scope, const HistoryRow *row)
+{
+    AUTO_RECORD AllocSummary *summary = history_row_summary(row);
+    return summary->ended_ns >= scope->since_ns &&
+           scope_has(scope, summary->namespace_name, summary->job_id, summary->parent_id);
+}
+
 static Error *choose_rows(LongReply *reply, bool *done)
 {
     Listing *listing = CONTAINER_OF(reply, Listing, reply);
-    for (int left = SUMMARIES_PER_SLICE; left > 0 && !*done; left--) {
-        const HistoryRow *row = next_row(listing);
-        *done = !row;
-        AUTO_RECORD AllocSummary *summary = row && row->ended_ns > listing->oldest_ns ? history_row_summary(row) : NULL;
-        if (summary && summary->ended_ns >= listing->scope.since_ns &&
-            scope_has(&listing->scope, summary->namespace_name, summary->job_id, summary->parent_id))
+    gather_rows(listing);
+    for (int left = SUMMARIES_PER_SLICE; listing->is_gathered && left > 0 && listing->unread.count; left--) {
+        const HistoryRow *row = vec_pop(&listing->unread);
+        if (!is_wanted(&listing->scope, row))
+            continue;
+        if (!listing->page_size || (int64_t)listing->rows.count < listing->page_size) {
             vec_push(&listing->rows, row);
-    }
-    if (!*done)
-        return NULL;
-    if (listing->page_size && (int64_t)listing->rows.count > listing->page_size) {
-        listing->unwanted = listing->rows.count - (size_t)listing->page_size;
-        const HistoryRow *next = listing->rows.items[listing->unwanted - 1];
-        AUTO_FREE char *token = xasprintf("%" PRId64 ".%s", next->index, ID_TEXT(next->id));
+            continue;
+        }
+        AUTO_FREE char *token = xasprintf("%" PRId64 ".%s", row->index, ID_TEXT(row->id));
         exchange_set_header(reply->exchange, "X-Nomad-NextToken", token);
+        vec_free(&listing->unread);
     }
-    json_begin_array(&reply->json);
+    *done = listing->is_gathered && !listing->unread.count;
+    if (*done)
+        json_begin_array(&reply->json);
     return NULL;
 }
 
@@ -127,10 +146,10 @@ static bool write_rows(LongReply *reply)
 {
     Listing *listing = CONTAINER_OF(reply, Listing, reply);
     JsonWriter *json = &reply->json;
-    while (listing->rows.count > listing->unwanted) {
+    while (listing->written < listing->rows.count) {
         if (reply->body.size >= BYTES_PER_SLICE)
             return false;
-        const HistoryRow *row = vec_pop(&listing->rows);
+        const HistoryRow *row = listing->rows.items[listing->written++];
         AUTO_RECORD AllocSummary *summary = history_row_summary(row);
         json_begin_object(json);
         json_put_string(json, "ID", ID_TEXT(row->id));
@@ -150,6 +169,7 @@ static void listing_free(LongReply *reply)
     tree_free_later(reply->loop, &listing->successes.view);
     tree_free_later(reply->loop, &listing->failures.view);
     record_unref(listing->scope.rights);
+    vec_free(&listing->unread);
     vec_free(&listing->rows);
     free(listing);
 }
@@ -203,7 +223,9 @@ typedef struct {
     LongReply reply;
     Scope scope;
     unsigned by;
+    bool only_failed;
     int64_t first_day, steady_ns, skipped, page_size;
+    int64_t failed_sums; /* those that have a failure */
     ClockSteps clock_steps;
     Walk totals, allocs;
     Tree sums;
@@ -240,6 +262,7 @@ static Sum *add_total(Summing *summing, const UsageTotal *total)
     sum->memory_mb_ms += (double)total->memory_mb_ms;
     sum->cpu_time_ms += (double)total->cpu_time_ms;
     sum->ended += total->ended;
+    summing->failed_sums += total->failed && !sum->failed;
     sum->failed += total->failed;
     VEC_EACH (device, &total->device_ms)
         int_map_add(&sum->key.device_ms, device.key, device.value);
@@ -268,12 +291,6 @@ static int64_t add_running(Summing *summing, const Alloc *alloc)
     return 2 + MAX(today - first_day, 0);
 }
 
-static void drop_first_sum(Summing *summing)
-{
-    Sum *first = tree_first(&summing->sums);
-    tree_remove(&summing->sums, first);
-}
-
 static Error *add_some(LongReply *reply, bool *done)
 {
     Summing *summing = CONTAINER_OF(reply, Summing, reply);
@@ -290,7 +307,7 @@ static Error *add_some(LongReply *reply, bool *done)
         return NULL;
     int64_t next = saturating_add(summing->skipped, summing->page_size);
     AUTO_FREE char *token = xasprintf("%" PRId64, next);
-    if (next < (int64_t)summing->sums.count)
+    if (next < (summing->only_failed ? summing->failed_sums : (int64_t)summing->sums.count))
         exchange_set_header(reply->exchange, "X-Nomad-NextToken", token);
     json_begin_array(&reply->json);
     return NULL;
@@ -332,13 +349,15 @@ static bool write_sums(LongReply *reply)
     for (int left = ROWS_PER_SLICE; summing->sums.count && summing->page_size; left--) {
         if (left == 0 || reply->body.size >= BYTES_PER_SLICE)
             return false;
-        if (summing->skipped) {
+        Sum *sum = tree_first(&summing->sums);
+        bool is_listed = sum->failed || !summing->only_failed;
+        if (is_listed && summing->skipped) {
             summing->skipped--;
-        } else {
-            write_sum(&reply->json, summing->by, tree_first(&summing->sums));
+        } else if (is_listed) {
+            write_sum(&reply->json, summing->by, sum);
             summing->page_size--;
         }
-        drop_first_sum(summing);
+        tree_remove(&summing->sums, sum);
     }
     json_end_array(&reply->json);
     return true;
@@ -367,6 +386,8 @@ static Error *read_grouping(const Request *request, unsigned *by)
             return error_new(ERROR_INVALID, "by: \"%s\" is not one of namespace, job, submitter and day", name);
         *by |= 1U << at;
     }
+    if (!*by)
+        return error_new(ERROR_INVALID, "by: name at least one of namespace, job, submitter and day");
     /* A job's name says nothing without its namespace. */
     *by |= *by & BY_JOB ? BY_NAMESPACE : 0;
     return NULL;
@@ -379,6 +400,7 @@ static Error *list_usage(Request *request)
     Summing wanted = {.steady_ns = server_now(request->server).steady_ns, .sums = {.order = &sum_order}};
     TRY(scope_read(request, &wanted.scope));
     TRY(read_grouping(request, &wanted.by));
+    TRY(request_bool(request, "failed", &wanted.only_failed));
     TRY(request_int(request, "per_page", &wanted.page_size));
     TRY(request_int(request, "next_token", &wanted.skipped));
     if (wanted.page_size < 0 || wanted.skipped < 0)

@@ -77,20 +77,11 @@ static const char *if_grouped(const json_t *row, const char *key, const char *te
     return get(row, key) ? text ?: get_text(row, key) : NULL;
 }
 
-static void drop_unfailed(json_t *rows)
-{
-    for (size_t at = json_array_size(rows); at-- > 0;)
-        if (!get_int(json_array_get(rows, at), "Failed"))
-            json_array_remove(rows, at);
-}
-
 static Error *usage(Cli *cli)
 {
     AUTO_JSON json_t *rows = NULL;
-    TRY(remote_list(cli, &rows, "/v1/usage?job=%s&since=%s&by=%s", cli_text(cli, "job"), cli_text(cli, "since"),
-                    cli_text(cli, "by")));
-    if (cli_switch(cli, "failed"))
-        drop_unfailed(rows);
+    TRY(remote_list(cli, &rows, "/v1/usage?job=%s&since=%s&by=%s&failed=%s", cli_text(cli, "job"),
+                    cli_text(cli, "since"), cli_text(cli, "by"), if_set(cli_switch(cli, "failed"))));
     if (cli_switch(cli, "json"))
         return print_json(rows);
     const json_t *first = json_array_get(rows, 0);
@@ -108,7 +99,7 @@ static Error *usage(Cli *cli)
                   format_hours(get_real(row, "MemoryMBSeconds"), 1024).text, devices,
                   format_hours(get_real(row, "MeasuredCPUSeconds"), 1).text);
     }
-    table_print(&table, "Nothing was used.");
+    table_print(&table, cli_switch(cli, "failed") ? "Nothing has failed." : "Nothing was used.");
     return NULL;
 }
 
