@@ -39,6 +39,9 @@ class History(ClusterTest):
                          ["default", "nightly", 2, 1])
         self.assertAlmostEqual(usage["CPUMHzSeconds"], sum(run["CPUMHzSeconds"] for run in runs), delta=1)
         self.assertEqual([row["Submitter"] for row in read(agent, "usage", "-by", "submitter", "-failed")], ["bo"])
+        with agent.open("/v1/usage?by=submitter&failed=true&per_page=1") as page:
+            self.assertEqual(([row["Submitter"] for row in json.load(page)], page.headers["X-Nomad-NextToken"]),
+                             (["bo"], None))
         self.assertRegex(agent.cli("history", "-failed", "-since", "1d"),
                          r"Reason\n.* bo .* failed +42 +Exit Code: 42\n$")
         for choice in (("-since", "2200-01-01"), ("-job", "other")):
@@ -75,7 +78,8 @@ class History(ClusterTest):
             with agent.open(f"/v1/history?per_page=3&next_token={token}") as page:
                 paged, token = paged + json.load(page), page.headers["X-Nomad-NextToken"]
         self.assertEqual(paged, whole)
-        for query in ("history?since=soon", "history?next_token=x", "history?per_page=-1", "usage?by=colour"):
+        for query in ("history?since=soon", "history?next_token=x", "history?per_page=-1", "usage?by=colour",
+                      "usage?by=,"):
             self.assertEqual(http_status(agent, f"/v1/{query}"), 400, query)
 
     def test_a_token_sees_only_its_namespaces_and_is_named(self):
@@ -178,6 +182,13 @@ class NamespaceLimits(ClusterTest):
         self.assertIn("at most 40", self.agent.cli("job", "revert", "-detach", "j", "0", status=1))
         child = self.agent.api("/v1/job/j/dispatch", {"Priority": 40})["DispatchedJobID"]
         self.assertEqual((self.stored(child), self.stored()), ((40, "default", 2), (30, "default", 0)))
+
+    def test_an_earlier_job_beyond_the_limits_can_be_scaled_down_but_not_up(self):
+        submit(self.agent, "j", "priority = 90", group(task("true"), count=2), kind="batch")
+        self.limit("max_priority = 40")
+        self.assertIn("at most 40", self.agent.cli("job", "scale", "-detach", "j", "3", status=1))
+        self.agent.cli("job", "scale", "-detach", "j", "1")
+        self.assertEqual(self.agent.api("/v1/job/j")["TaskGroups"][0]["Count"], 1)
 
     def test_a_periodic_launch_beyond_the_limits_is_skipped_until_they_allow_it(self):
         self.run_job(block("periodic", 'crons = ["* * * * * * *"]'), "priority = 90")

@@ -106,6 +106,14 @@ class Serving(OciTest):
             said = server.cli("job", "run", "-detach", "-namespace=team", path, status=0 if is_allowed else 1)
             assert is_allowed or 'namespace "team"' in said, said
 
+    def test_a_revert_is_no_way_around_them_either(self):
+        server = self.cluster.server()
+        for task in (self.box("true").replace('"docker"', '"oci"'), self.box("true")):
+            server.cli("job", "run", "-detach", job_file(self.cluster, "a", group(task)))
+        rule = block("capabilities", 'disabled_task_drivers = ["docker"]')
+        server.cli("namespace", "apply", self.cluster.write("ns.hcl", f'name = "default"\n{rule}'))
+        assert "which disables docker" in server.cli("job", "revert", "-detach", "a", "0", status=1)
+
     def start_engine(self):
         engine = Engine(self.cluster)
         self.addCleanup(engine.close)

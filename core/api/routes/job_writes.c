@@ -7,6 +7,7 @@
 #include "api/request/internal.h"
 #include "api/routes/jobs.h"
 #include "base/os/clock.h"
+#include "model/cluster/container_rules.h"
 #include "model/job/job_validate.h"
 #include "server/periodic.h"
 
@@ -232,6 +233,8 @@ static Error *revert_job(Request *request)
     if (!record_is_unset(body, prior_version) && body->prior_version != present->version)
         return error_new(ERROR_CONFLICT, "job \"%s\" is at version %" PRId64 ", not %" PRId64, entry->id,
                          present->version, body->prior_version);
+    TRY(state_check_job(request->state, version->job));
+    TRY(container_rules_check(state_namespace(request->state, entry->namespace_name), version->job));
     TRY(request_review(request, version->job, ORCH_ACTION_REVERT));
     if (request_awaits_review(request))
         return NULL;
@@ -298,6 +301,7 @@ static Error *scale_job(Request *request)
     if (changes_count)
         TRY(check_count(request, job, group, body->count));
     if (changes_count && body->count > group->count) {
+        TRY(namespace_check_limits(state_namespace(request->state, job->namespace_name), job));
         AUTO_RECORD Job *scaled = with_count(job, group, body->count);
         TRY(request_review(request, scaled, ORCH_ACTION_SCALE));
         if (request_awaits_review(request))
