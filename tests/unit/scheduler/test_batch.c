@@ -331,6 +331,23 @@ static void a_guarantee_takes_reserved_room_only_if_there_is_no_other(void **sta
     assert_int_equal(job_named("mpi")->live, 2);
 }
 
+static void a_gang_takes_reserved_room_only_if_all_of_it_is_guaranteed(void **state)
+{
+    (void)state;
+    for (int number = 1; number <= 3; number++)
+        add_node(world_node(number, 1000, 8192));
+    world_set_quota(world, "a", "{},'Guaranteed':{'CPU':2000}");
+    run(batch("running", 2, 1000, "", ",'MaxRunDuration':'24h'"));
+    run(batch("mpi", 3, 1000, "", GANG));
+    world_wait(world, RESERVE_AFTER + MINUTE);
+    run(batch("beyond", 3, 1000, IN("a"), GANG));
+    assert_int_equal(job_named("a:beyond")->live, 0);
+    assert_int_equal(job_named("running")->live, 2);
+    run(batch("within", 2, 1000, IN("a"), GANG));
+    assert_int_equal(job_named("a:within")->live, 2);
+    assert_int_equal(job_named("running")->live, 1);
+}
+
 static void a_service_is_never_evicted_for_a_guarantee(void **state)
 {
     (void)state;
@@ -382,6 +399,7 @@ int main(void)
         cluster_test(a_guarantee_takes_back_the_least_of_what_was_borrowed_and_no_priority_takes_it),
         cluster_test(a_borrowers_reservation_does_not_hold_back_a_guarantee),
         cluster_test(a_guarantee_takes_reserved_room_only_if_there_is_no_other),
+        cluster_test(a_gang_takes_reserved_room_only_if_all_of_it_is_guaranteed),
         cluster_test(a_service_is_never_evicted_for_a_guarantee),
         cluster_test(priority_preempts_within_a_full_quota_and_starts_once_its_victims_have_ended),
     };
