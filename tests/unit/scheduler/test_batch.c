@@ -293,9 +293,9 @@ static void a_guarantee_takes_back_the_least_of_what_was_borrowed_and_no_priorit
     assert_int_equal(job_named("daemon")->live, 0);
 }
 
-static void a_borrowers_reservation_does_not_hold_back_a_guarantee(void **state)
+/* Of three nodes, two are busy, and two are guaranteed to the team "a". */
+static void reserve_all_for_a_borrower(void)
 {
-    (void)state;
     for (int number = 1; number <= 3; number++)
         add_node(world_node(number, 1000, 8192));
     world_set_quota(world, "a", "{},'Guaranteed':{'CPU':2000}");
@@ -303,6 +303,12 @@ static void a_borrowers_reservation_does_not_hold_back_a_guarantee(void **state)
     run(batch("mpi", 3, 1000, "", GANG));
     world_wait(world, RESERVE_AFTER + MINUTE);
     assert_int_equal(broker_reservation(world->broker).node_ids.count, 3);
+}
+
+static void a_borrowers_reservation_does_not_hold_back_a_guarantee(void **state)
+{
+    (void)state;
+    reserve_all_for_a_borrower();
     run(batch("first", 1, 1000, IN("a"), ""));
     assert_int_equal(job_named("a:first")->live, 1);
     assert_int_equal(job_named("running")->live, 2);
@@ -334,12 +340,7 @@ static void a_guarantee_takes_reserved_room_only_if_there_is_no_other(void **sta
 static void a_gang_takes_reserved_room_only_if_all_of_it_is_guaranteed(void **state)
 {
     (void)state;
-    for (int number = 1; number <= 3; number++)
-        add_node(world_node(number, 1000, 8192));
-    world_set_quota(world, "a", "{},'Guaranteed':{'CPU':2000}");
-    run(batch("running", 2, 1000, "", ",'MaxRunDuration':'24h'"));
-    run(batch("mpi", 3, 1000, "", GANG));
-    world_wait(world, RESERVE_AFTER + MINUTE);
+    reserve_all_for_a_borrower();
     run(batch("beyond", 3, 1000, IN("a"), GANG));
     assert_int_equal(job_named("a:beyond")->live, 0);
     assert_int_equal(job_named("running")->live, 2);
