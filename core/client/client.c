@@ -28,6 +28,7 @@
 
 enum {
     PURGE_WAIT_MS = 10000,
+    CERTIFICATE_WAIT_MS = 30000,
 };
 
 static Node *describe(const Client *client, const char **problem)
@@ -290,6 +291,13 @@ bool client_has_alloc(const Client *client, Id alloc_id)
 void client_forward(Client *client, Exchange *exchange)
 {
     tunnel_forward(client->tunnel, exchange);
+}
+
+RpcCall *client_ask_for_certificate(Client *client, RpcDone *done, void *context)
+{
+    HeartbeatRequest caller = {RECORD_OF(heartbeat_request_type), client->identity.id,
+                               .secret = client->identity.secret};
+    return uplink_call(client->uplink, METHOD_CERTIFY, &caller, CERTIFICATE_WAIT_MS, done, context);
 }
 
 bool client_is_connected(const Client *client)

@@ -6,6 +6,7 @@
 #include "lang/config/config.h"
 #include "model/cluster/node.h"
 #include "net/http/exchange.h"
+#include "net/rpc/rpc.h"
 #include "plugin/host/registry.h"
 
 typedef struct Client Client;
@@ -26,6 +27,8 @@ Id client_node_id(const Client *client);
 const Node *client_node(const Client *client);
 /* Whether the allocation's files are here. */
 bool client_has_alloc(const Client *client, Id alloc_id);
+/* Asks a server for a new certificate. NULL if none can be reached. Cancel it before the client stops. */
+RpcCall *client_ask_for_certificate(Client *client, RpcDone *done, void *context);
 /* Takes the exchange, and has a server's API answer it. */
 void client_forward(Client *client, Exchange *exchange);
 /* Whether its last call to a server succeeded. */

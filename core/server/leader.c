@@ -191,6 +191,7 @@ void leader_start(Server *server)
     leader->heartbeats = heartbeats_new(server->state, &server->options.config->server);
     leader->sweeper = sweeper_new(leader);
     leader->resealer = resealer_new(leader);
+    leader->restart_turns = restart_turns_new(server);
     leader->work = deferred_new(server->loop, work, leader);
     leader->next_work = alarm_new(server->loop, work, leader);
     leader->tick = alarm_new(server->loop, tick, leader);
@@ -214,6 +215,7 @@ void leader_stop(Server *server)
     deferred_free(leader->work);
     sweeper_free(leader->sweeper);
     resealer_free(leader->resealer);
+    restart_turns_free(leader->restart_turns);
     heartbeats_free(leader->heartbeats);
     periodics_free(leader->periodics);
     broker_free(leader->broker);

@@ -4,6 +4,7 @@
 #include "model/cluster/instance.h"
 #include "model/cluster/protocol.h"
 #include "model/record/record_wire.h"
+#include "server/enrolment.h"
 #include "server/members.h"
 #include "server/parts.h"
 
@@ -151,6 +152,10 @@ static Error *serve_register(NodeCalls *calls, RpcRequest *request, const void *
     if (known)
         TRY(identify(calls, node->id, asked->secret, &known));
     node->secret = asked->secret;
+    if (id_is_set(rpc_request_holder(request)))
+        string_map_set(&node->attributes, HOLDER_ATTRIBUTE, ID_TEXT(rpc_request_holder(request)));
+    else
+        string_map_remove(&node->attributes, HOLDER_ATTRIBUTE);
     if (known && !instances_share_lock(node_instance(known), node_instance(node)))
         takeovers_begin(calls->takeovers, request, known, node);
     else
@@ -216,6 +221,8 @@ NodeCalls *node_calls_start(Server *server)
     rpc_server_handle(server->rpc, METHOD_REGISTER, on_register, calls);
     rpc_server_handle(server->rpc, METHOD_HEARTBEAT, on_heartbeat, calls);
     rpc_server_handle(server->rpc, METHOD_PULL, on_pull, calls);
+    rpc_server_handle(server->rpc, METHOD_TURN, restart_turns_take, server);
+    enrolment_start(server);
     rpc_server_handle(server->rpc, METHOD_REPORT, reports_take, calls->reports);
     return calls;
 }

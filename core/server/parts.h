@@ -18,6 +18,7 @@ typedef struct NodeCalls NodeCalls;
 typedef struct Pulls Pulls;
 typedef struct Reports Reports;
 typedef struct Resealer Resealer;
+typedef struct RestartTurns RestartTurns;
 typedef struct Rotations Rotations;
 typedef struct Sweeper Sweeper;
 typedef struct Takeovers Takeovers;
@@ -31,6 +32,7 @@ typedef struct {
     Heartbeats *heartbeats;
     Sweeper *sweeper;
     Resealer *resealer;
+    RestartTurns *restart_turns;
 
     Deferred *work;
     Alarm *next_work, *tick;
@@ -105,6 +107,16 @@ void rotations_stop(Rotations *rotations);
 /* resealer.c: moves the variables to the active key, and deletes the keys that are removed. */
 Resealer *resealer_new(Leader *leader);
 void resealer_free(Resealer *resealer);
+
+/* restart_turns.c */
+RestartTurns *restart_turns_new(Server *server);
+/* Once the server no longer leads. */
+void restart_turns_free(RestartTurns *turns);
+/* The RpcHandler. */
+void restart_turns_take(void *server, RpcRequest *request, const void *data, size_t size);
+
+/* enrolment.c: renews clients' certificates, and keeps out those that were removed. */
+void enrolment_start(Server *server);
 
 /* signing.c: the RpcHandler that signs identities. */
 void signing_take(void *server, RpcRequest *request, const void *data, size_t size);

@@ -118,6 +118,12 @@ Error *apply_update_nodes(State *state, UpdateNodes *command, Outcome *outcome)
             return error_new(ERROR_INVALID, "node %s is being drained; `orch node drain -disable` ends that",
                              node->name);
     }
+    if (id_is_set(command->shut_out)) {
+        Cluster *cluster = record_clone(state_cluster(state));
+        vec_push(&cluster->shut_out, command->shut_out);
+        vec_sort(&cluster->shut_out, compare_id_items);
+        state_put(state, TABLE_CLUSTER, cluster);
+    }
     VEC_EACH (id, &command->node_ids) {
         const Node *present = state_node(state, id);
         if (!present)

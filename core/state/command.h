@@ -120,6 +120,7 @@ typedef struct {
     Record record;
     Ids node_ids;
     uint8_t action; /* NodesAction */
+    Id shut_out;    /* with NODES_PURGED: the holder of a certificate that is to be refused from now on */
 } UpdateNodes;
 
 /* Begins or changes a node's drain, or with NULL ends it. */

@@ -18,7 +18,7 @@ from support import (FOREVER, IDLE, block, ended, group, http_status, node_id, r
 
 ACLS = block("acl", "enabled = true", 'token_min_expiration_ttl = "1ms"')
 PUBLIC = {"/v1/agent/health", "/v1/status/leader", "/v1/status/peers", "/v1/regions", "/v1/metrics",
-          "/v1/acl/bootstrap", "/v1/agent/version"}
+          "/v1/acl/bootstrap", "/v1/cluster/authority", "/v1/agent/version"}
 EVERYTHING = ('policy = "write"', 'capabilities = ["alloc-node-exec"]',
               block("variables", block('path "*"', 'capabilities = ["read", "write", "destroy"]')))
 

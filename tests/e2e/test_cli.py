@@ -34,7 +34,7 @@ class CommandLine(ClusterTest):
         """A command is a read unless its last word is here."""
         others = set("""agent api apply bash bootstrap check create debug delete dispatch drain eligibility eval exec
             fail force force-leave gc init join logs monitor new pause plan promote purge put remove-peer restart
-            remove rotate restore resume revert run save scale set-config signal start stop transfer-leadership update validate
+            remove rotate restore resume revert run save scale set-config signal start stop token transfer-leadership update validate
             words zsh""".split())
         reads = [words for words in commands_under(self.cluster) if words[-1] not in others]
         assert len(reads) > 30

@@ -10,7 +10,7 @@ from harness import HOST, ClusterTest, until
 from jwts import KEYS, decode, encode, key_id, verified_claims
 from servers import ServersTest, leader_of
 from support import (FOREVER, IDLE, block, ended, events, group, http_status, job_file, lines_of, node_id, running,
-                     status_with, submit, task, written)
+                     status_with, stays, submit, task, template, written)
 
 SIGN = 7
 ACLS = block("acl", "enabled = true")
@@ -131,6 +131,23 @@ class Identities(ClusterTest):
                              ("letters, digits", [identity("../a", "file = true")])]:
             path = job_file(self.cluster, "j", group(task("true", *lines)))
             self.assertIn(words, self.cluster.cli("job", "validate", path, status=1))
+
+
+class Rolling(ClusterTest):
+    def test_a_changed_secret_restarts_one_allocation_after_another(self):
+        agent, out, gate = self.cluster.single(), self.cluster.dir / "out", self.cluster.dir / "gate"
+        agent.cli("var", "put", "nomad/jobs/web", "word=old")
+        word = template("secrets/word", '{{ with nomadVar "nomad/jobs/web" }}{{ .word }}{{ end }}', 'splay = "0s"')
+        check = block("check", 'type = "script"', 'command = "/bin/sh"', 'interval = "1s"', 'timeout = "30s"',
+                      f'args = ["-c", "grep -q old secrets/word || test -e {gate}"]')
+        submit(agent, "web", group(block("update", "max_parallel = 2", 'min_healthy_time = "0s"'), task(
+            f"cat secrets/word >> {out}; {FOREVER}", word, block("service", 'name = "web"', check)), count=5))
+        written(out, 5)
+        agent.cli("var", "put", "-force", "nomad/jobs/web", "word=new")
+        written(out, 7)
+        stays("the rest wait while those two are not healthy", lambda: len(lines_of(out)) == 7)
+        gate.touch()
+        self.assertEqual(written(out, 10), ["old"] * 5 + ["new"] * 5)
 
 
 class RootKeys(ClusterTest):

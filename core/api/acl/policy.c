@@ -22,7 +22,7 @@ static const char *const listable[REALM_COUNT] = {
     [REALM_VARIABLES] = "deny list read write destroy",
     [REALM_HOST_VOLUME] = "deny mount-readonly mount-readwrite",
     [REALM_NODE_POOL] = "deny read write delete",
-    [REALM_OPERATOR] = "deny snapshot-save license-read keyring-read keyring-rotate keyring-delete",
+    [REALM_OPERATOR] = "deny snapshot-save license-read keyring-read keyring-rotate keyring-delete join-client",
     [REALM_SENTINEL] = "deny sentinel-read sentinel-submit sentinel-delete",
 };
 

@@ -15,6 +15,7 @@ extern const Route debug_routes[];
 extern const Route deployment_routes[];
 extern const Route event_routes[];
 extern const Route job_plan_routes[];
+extern const Route joining_routes[];
 extern const Route keyring_routes[];
 extern const Route job_rebalance_routes[];
 extern const Route job_routes[];
@@ -60,6 +61,7 @@ static const Route *const sections[] = {
     node_survey_routes,
     operator_routes,
     parse_routes,
+    joining_routes,
     keyring_routes,
     queue_routes,
     history_routes,

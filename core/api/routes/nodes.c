@@ -2,6 +2,7 @@
 #include "api/request/body.h"
 #include "api/request/listing.h"
 #include "api/request/views.h"
+#include "server/enrolment.h"
 
 typedef struct {
     Record record;
@@ -121,6 +122,20 @@ static Error *purge_node(Request *request)
     return update_node(request, NODES_PURGED);
 }
 
+static Error *remove_node(Request *request)
+{
+    NodeEntry *entry = find_entry(request);
+    if (!entry || !entry->node)
+        return no_node(request);
+    UpdateNodes command = {RECORD_OF(update_nodes_type), {&entry->id, 1, 1}, .action = NODES_PURGED};
+    if (!id_parse(text_or_empty(string_map_get(&entry->node->attributes, HOLDER_ATTRIBUTE)), &command.shut_out))
+        return error_new(
+            ERROR_INVALID,
+            "node %s cannot be shut out: it is a server, or its certificate is not from `orch cluster join`",
+            entry->node->name);
+    return request_submit(request, &command, reply_updated);
+}
+
 const Route node_routes[] = {
     {"GET", "/v1/nodes", ON_SERVER, "node:read", ABOUT_CLUSTER, list_nodes},
     {"GET", "/v1/node/*", ON_SERVER, "node:read", ABOUT_CLUSTER, get_node},
@@ -128,5 +143,6 @@ const Route node_routes[] = {
     {"PUT", "/v1/node/*/eligibility", ON_SERVER, "node:write", ABOUT_CLUSTER, set_eligibility},
     {"PUT", "/v1/node/*/drain", ON_SERVER, "node:write", ABOUT_CLUSTER, drain_node},
     {"PUT", "/v1/node/*/purge", ON_SERVER, "node:write", ABOUT_CLUSTER, purge_node},
+    {"PUT", "/v1/node/*/remove", ON_SERVER, "node:write", ABOUT_CLUSTER, remove_node},
     {0},
 };

@@ -64,3 +64,18 @@ TaskContext task_runner_context(const TaskRunner *runner)
         .kill_timeout_ns = MIN(task->kill_timeout_ns, longest_ns),
     };
 }
+
+bool alloc_runner_use_turn(AllocRunner *runner)
+{
+    const Alloc *alloc = runner->stored.alloc;
+    const Group *group = alloc_group(alloc);
+    int64_t most = group->update && !job_is_batch(alloc->job) ? group->update->max_parallel : 0;
+    if (!most || (group->count <= most && !job_is_per_node(alloc->job)))
+        return true;
+    if (runner->turn == TURN_NONE) {
+        runner->turn = TURN_WANTED;
+        alloc_runner_wake(runner, false);
+    }
+    runner->restarted_ns = client_now_ns(runner->client);
+    return runner->turn == TURN_HELD;
+}

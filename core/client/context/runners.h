@@ -64,6 +64,8 @@ struct AllocRunner {
     Alarm *time_limit;       /* while it runs under one */
     Alarm *health_alarm;     /* while its health is being judged */
     int64_t judged_revision, judging_began_ns;
+    uint8_t turn;         /* TurnStage: see client/steps/restart_turn.c */
+    int64_t restarted_ns; /* when it last used its turn */
 };
 
 static inline const Task *task_runner_task(const TaskRunner *runner)
@@ -81,6 +83,9 @@ static inline bool alloc_runner_is_collected(const AllocRunner *runner)
 void alloc_runner_wake(AllocRunner *runner, bool changed);
 /* Has it advanced again when the node, a server's answer or another allocation changes. */
 void alloc_runner_park(AllocRunner *runner);
+
+/* Whether a task may restart now for a changed template. If not, the runner is woken once it may. */
+bool alloc_runner_use_turn(AllocRunner *runner);
 
 /* The name may be empty if there is only one task. */
 MUST_USE Error *alloc_runner_find_task(const AllocRunner *runner, const char *name, TaskRunner **task);

@@ -8,14 +8,14 @@ typedef struct {
     int64_t min_healthy_ns, deadline_ns;
 } Policy;
 
-static Policy policy_of(const Alloc *alloc)
+static Policy policy_of(const Alloc *alloc, bool is_of_restart)
 {
     static const Policy usual = {"checks", 10 * SECOND, 5 * MINUTE};
     const UpdateStrategy *update = alloc_group(alloc)->update;
     const MigrateStrategy *migrate = alloc_group(alloc)->migrate;
     if (job_is_batch(alloc->job))
         return (Policy){0};
-    if (alloc->deployed)
+    if (alloc->deployed || is_of_restart)
         return update ? (Policy){update->health_check, update->min_healthy_time_ns, update->healthy_deadline_ns}
                       : usual;
     if (alloc->job->kind != JOB_SERVICE || !id_is_set(alloc_history(alloc)->previous))
@@ -26,7 +26,7 @@ static Policy policy_of(const Alloc *alloc)
 
 bool health_is_wanted(const Alloc *alloc, const AllocProgress *progress)
 {
-    const char *method = policy_of(alloc).method;
+    const char *method = policy_of(alloc, false).method;
     return method && !text_equal(method, "manual") && !progress->stop_ns &&
            (progress->health == HEALTH_UNDECIDED || progress->health_revision != alloc->job_revision);
 }
@@ -45,7 +45,7 @@ static int64_t steady_since_ns(const Job *job, const Task *task, const TaskProgr
 
 HealthVerdict health_judge(const Alloc *alloc, const AllocProgress *progress, const HealthContext *context)
 {
-    Policy policy = policy_of(alloc);
+    Policy policy = policy_of(alloc, context->is_of_restart);
     int64_t since_ns = context->began_ns;
     size_t newest = 0, unsteady = SIZE_MAX;
     for (size_t at = 0; at < progress->tasks.count; at++) {

@@ -10,6 +10,7 @@ typedef struct {
     const char *unregistered_service; /* one that cannot be registered, or NULL */
     const char *failing_check;        /* one that counts and does not pass, or NULL */
     int64_t checks_passing_ns;        /* without one, since when they have all passed; 0 if there are none */
+    bool is_of_restart;               /* it is judged by its group's update block, with no deployment */
 } HealthContext;
 
 typedef struct {
@@ -21,5 +22,5 @@ typedef struct {
 
 /* Whether someone waits for a verdict on its present revision that the node has not given. */
 bool health_is_wanted(const Alloc *alloc, const AllocProgress *progress);
-/* Only while it is wanted. */
+/* Only while it is wanted, or of a restart. */
 HealthVerdict health_judge(const Alloc *alloc, const AllocProgress *progress, const HealthContext *context);

@@ -25,6 +25,7 @@ static void shift_runner(AllocRunner *runner, int64_t step_ns)
         return;
     shift_progress(runner->stored.progress, step_ns);
     time_shift(&runner->judging_began_ns, step_ns);
+    time_shift(&runner->restarted_ns, step_ns);
     VEC_EACH (task, &runner->tasks) {
         time_shift(&task->armed_ns, step_ns);
         time_shift(&task->sampled_ns, step_ns);

@@ -10,6 +10,7 @@ const RunnerStep *const alloc_steps[] = {
     &sticky_disk_step,    /* or of one on this node */
     &network_step,        /* its namespace and resolv.conf */
     &services_step,       /* their registrations and checks */
+    &restart_turn_step,   /* among its group's, after a template has changed */
     NULL,
 };
 

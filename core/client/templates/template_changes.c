@@ -133,7 +133,7 @@ static void act(TemplateChanges *changes, const Template *cause)
         send_signal(changes);
     } else if (text_equal(cause->change_mode, "script") && cause->change_script) {
         run_script(changes);
-    } else {
+    } else if (alloc_runner_use_turn(runner->owner)) {
         AUTO_FREE char *reason = xasprintf("The template \"%s\" has changed", cause->destination);
         TaskContext context = task_runner_context(runner);
         task_on_restart(runner->progress, &context, reason);

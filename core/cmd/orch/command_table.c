@@ -8,6 +8,7 @@ extern const Command agent_commands[];
 extern const Command alloc_commands[];
 extern const Command alloc_exec_commands[];
 extern const Command alloc_file_commands[];
+extern const Command cluster_commands[];
 extern const Command completion_commands[];
 extern const Command config_commands[];
 extern const Command debug_commands[];
@@ -80,7 +81,7 @@ static const Command *const tables[] = {
     alloc_commands,
     alloc_exec_commands,
     alloc_file_commands,
-    completion_commands,
+    cluster_commands, completion_commands,
     config_commands,
     debug_commands,
     deployment_commands,

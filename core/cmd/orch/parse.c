@@ -1,5 +1,6 @@
 /* Reads a command line into the flags and arguments of its command. */
 #include "base/data/units.h"
+#include "cmd/orch/cli/machine_settings.h"
 #include "cmd/orch/cli/print.h"
 #include "cmd/orch/command_table.h"
 
@@ -93,6 +94,9 @@ Error *cli_parse(Cli *cli, char **words, bool *help)
     }
     cli->namespace_name = xstrdup(cli_setting(cli, "namespace", "NAMESPACE"));
     cli->region = xstrdup(cli_setting(cli, "region", "REGION"));
+    /* Only if no agent is named, so that this machine's token goes to no other. */
+    if (!cli->command->offline && text_is_empty(cli_setting(cli, "address", "ADDR")))
+        machine_settings_read(&cli->settings);
     const char *address = cli_setting(cli, "address", "ADDR");
     cli->address = xasprintf("%s%s", address && !strstr(address, "://") ? "http://" : "",
                              text_or(address, "http://127.0.0.1:4646"));
@@ -111,6 +115,7 @@ void cli_free(Cli *cli)
     vec_free(&cli->flags);
     strings_free(&cli->arguments);
     free(cli->address);
+    string_map_free(&cli->settings);
     free(cli->namespace_name);
     free(cli->region);
     http_client_free(cli->http);

@@ -124,6 +124,10 @@ typedef struct {
     bool http, rpc; /* `rpc` covers Raft too */
     char *ca_file, *cert_file, *key_file, *min_version;
     bool verify_server_hostname, verify_https_client;
+    /* In a cluster that issues its own certificates. */
+    bool renews;
+    char *ca_key_file;
+    int64_t certificate_ttl_ns;
 } TlsConfig;
 
 typedef struct {
@@ -207,6 +211,9 @@ MUST_USE Error *config_read_text(AgentConfig *config, const char *name, const ch
 MUST_USE Error *config_finish(AgentConfig *config);
 /* What an agent needs beyond that: a server or a client, an absolute data folder, an address to advertise. */
 MUST_USE Error *config_check_agent(const AgentConfig *config);
+
+/* Replaces each {{ template }} that picks one of this machine's addresses or interfaces. */
+MUST_USE Error *address_template_expand(char **text);
 
 /* NULL if the configuration does not name the plugin. */
 const PluginConfig *config_plugin(const AgentConfig *config, const char *name);

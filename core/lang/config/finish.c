@@ -254,6 +254,8 @@ static Error *check_tls(const TlsConfig *tls)
         return error_new(ERROR_INVALID, "TLS needs tls.cert_file and tls.key_file; see \"orch tls cert create -help\"");
     if ((tls->rpc || tls->verify_https_client) && !*tls->ca_file)
         return error_new(ERROR_INVALID, "tls.ca_file is not set, so no certificate could be verified");
+    if (tls->renews && (!tls->rpc || !text_equal(tls->cert_file, tls->key_file)))
+        return error_new(ERROR_INVALID, "tls.renew needs tls.rpc, and one file as both tls.cert_file and tls.key_file");
     return NULL;
 }
 

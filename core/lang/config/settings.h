@@ -55,6 +55,3 @@ MUST_USE Error *ranges_parse(const char *text, Ints *numbers);
 
 /* A libconfig file as objects, tuples and literals. */
 const HclExpr *parse_libconfig(Hcl *hcl, const HclSource *source);
-
-/* Replaces each {{ template }} that picks one of this machine's addresses or interfaces. */
-MUST_USE Error *address_template_expand(char **text);

@@ -79,6 +79,7 @@ const Type cluster_type = TYPE(Cluster,
     FIELD(Cluster, autopilot, RECORD, 5, NULL, .type = &autopilot_type),
     FIELD(Cluster, members, LIST, 6, NULL, .type = &member_type),
     FIELD(Cluster, root_keys, LIST, 20, NULL, .type = &root_key_type, .since = 2),
+    FIELD(Cluster, shut_out, IDS, 25, NULL, .since = 2),
     FIELD(Cluster, removed_keys, IDS, 21, NULL, .since = 2));
 /* clang-format on */
 

@@ -84,6 +84,7 @@ typedef struct {
     Autopilot *autopilot; /* may be NULL */
     Members members;
     RootKeys root_keys;
+    Ids shut_out;     /* sorted: the holders of the certificates of nodes that were removed */
     Ids removed_keys; /* which each server deletes from its keyring */
 } Cluster;
 

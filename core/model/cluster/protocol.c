@@ -32,6 +32,12 @@ const Type sign_reply_type = TYPE(SignReply,
     FIELD(SignReply, jwt, STRING, 1, NULL, .flags = FIELD_REQUIRED),
     FIELD(SignReply, ttl_ns, DURATION, 2, NULL));
 
+const Type turn_request_type = TYPE(TurnRequest,
+    FIELD(TurnRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(TurnRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED),
+    FIELD(TurnRequest, alloc_id, ID, 3, NULL, .flags = FIELD_REQUIRED),
+    FIELD(TurnRequest, stage, INT, 4, NULL));
+
 const Type pull_request_type = TYPE(PullRequest,
     FIELD(PullRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
     FIELD(PullRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED),

@@ -13,6 +13,8 @@ typedef enum {
     METHOD_HELLO = 5,     /* between servers: see server/peers.c */
     METHOD_WATCH = 6,     /* WatchRequest, WatchReply: see model/cluster/query.h */
     METHOD_SIGN = 7,      /* SignRequest, SignReply; from cluster version 2 */
+    METHOD_TURN = 8,      /* TurnRequest; an empty reply once it is the allocation's turn; likewise */
+    METHOD_CERTIFY = 9,   /* HeartbeatRequest; a new certificate and its key, in PEM form; likewise */
 } Method;
 
 /* Each call names its node and gives that node's secret. An unknown node gets ERROR_NOT_FOUND and must
@@ -99,7 +101,21 @@ typedef struct {
     int64_t ttl_ns; /* 0 if it does not expire */
 } SignReply;
 
-extern const Type sign_request_type, sign_reply_type, register_request_type, heartbeat_request_type,
+typedef enum {
+    TURN_NONE,
+    TURN_WANTED,
+    TURN_HELD,
+} TurnStage;
+
+/* Says where an allocation stands with its turn to restart. One that wants or holds a turn is answered only if that
+ * changes, or with ERROR_TIMEOUT after a while, and then says so again. So a new leader soon knows all. */
+typedef struct {
+    Record record;
+    Id node_id, secret, alloc_id;
+    int64_t stage; /* TurnStage */
+} TurnRequest;
+
+extern const Type turn_request_type, sign_request_type, sign_reply_type, register_request_type, heartbeat_request_type,
     heartbeat_reply_type, pull_request_type, packed_job_type, pull_reply_type, report_request_type;
 
 /* Points each allocation at its job. `known` holds jobs by revision: it is read first, and gains what was unpacked. */

@@ -82,8 +82,19 @@ static int send_bytes(nng_tls_engine_conn *connection, const uint8_t *data, size
     return to_nng(tls_session_write(connection->session, data, *size), size);
 }
 
+/* nng asks an engine only yes or no about a peer, so this comes back beside that answer, on the thread that asks. */
+static _Thread_local Id asked_holder;
+
+void wire_identify_peer(nng_pipe pipe, bool *is_server, Id *holder)
+{
+    asked_holder = (Id){0};
+    nng_pipe_get_bool(pipe, NNG_OPT_TLS_VERIFIED, is_server);
+    *holder = asked_holder;
+}
+
 static bool peer_is_server(nng_tls_engine_conn *connection)
 {
+    asked_holder = tls_session_peer_holder(connection->session);
     return tls_session_peer_is_server(connection->session);
 }
 

@@ -7,6 +7,7 @@
 #include <uv.h>
 
 #include "base/data/error.h"
+#include "base/data/id.h"
 
 enum {
     /* The versions of the protocol that this build speaks. A connection's hello picks the highest common one. */
@@ -37,6 +38,9 @@ void rpc_server_limit(RpcServer *server, int64_t per_address, int64_t hello_time
 int rpc_server_port(const RpcServer *server);
 /* Whether, since this was last asked, more requests have waited than one turn of the loop takes. */
 bool rpc_server_fell_behind(RpcServer *server);
+/* Is asked before each request of a caller whose certificate has an id. An error refuses it. */
+typedef Error *RpcGate(void *context, Id holder);
+void rpc_server_set_gate(RpcServer *server, RpcGate *gate, void *context);
 /* Sets a method's handler, or with NULL removes it. A call of a method that has none gets an error. */
 void rpc_server_handle(RpcServer *server, int method, RpcHandler *handler, void *context);
 /* Closes every connection, tells the watchers of unanswered requests, and frees the server. Accepts NULL. */
@@ -55,6 +59,8 @@ int64_t rpc_request_timeout_ms(const RpcRequest *request);
 const char *rpc_request_peer(const RpcRequest *request);
 /* Whether the caller has shown a server's certificate. Without TLS nobody can, and everybody is believed. */
 bool rpc_request_is_from_server(const RpcRequest *request);
+/* The id in the caller's certificate, if it has one: see certificate_holder. */
+Id rpc_request_holder(const RpcRequest *request);
 /* The version that the connection's hello settled on. */
 int rpc_request_version(const RpcRequest *request);
 

@@ -35,6 +35,7 @@ typedef struct {
     SocketAddress local, remote;
     IpText peer;
     bool has_addresses, from_server, one_too_many;
+    Id holder;
     CallerCheck *check;     /* until it is known who calls */
     RpcRequest *held_hello; /* which waits for that */
     char *refusal;
@@ -50,6 +51,8 @@ struct RpcServer {
     int64_t most_per_address, hello_timeout_ms;
     Tally addresses;
     CallerChecker *checker; /* NULL with TLS, where a certificate says who calls */
+    RpcGate *gate;
+    void *gate_context;
     Mailbox *mailbox;
     Method methods[RPC_METHOD_LIMIT];
     Hash connections; /* by pipe id */
@@ -77,6 +80,7 @@ struct RpcRequest {
     int version;
     IpText peer;
     bool from_server;
+    Id holder;
     void (*gone)(void *context);
     void *gone_context;
 };
@@ -184,6 +188,8 @@ static Error *dispatch(RpcRequest *request)
     request->timeout_ms = (int64_t)bytes_read_number(&reader, 4);
     if (reader.overrun)
         return error_new(ERROR_INVALID, "the request is cut short");
+    if (server->gate && id_is_set(connection->holder))
+        TRY(server->gate(server->gate_context, connection->holder));
     if (number == WIRE_HELLO)
         return greet(request, connection, &reader);
     if (!connection->version)
@@ -194,6 +200,7 @@ static Error *dispatch(RpcRequest *request)
     request->version = connection->version;
     request->peer = connection->peer;
     request->from_server = connection->from_server;
+    request->holder = connection->holder;
     method->handler(method->context, request, reader.at, reader.left);
     return NULL;
 }
@@ -316,7 +323,7 @@ static void post_opening(nng_pipe pipe, nng_pipe_ev event, void *context)
         connection->peer = address_ip(&connection->remote);
     }
     if (tls_covers_rpc())
-        nng_pipe_get_bool(pipe, NNG_OPT_TLS_VERIFIED, &connection->from_server);
+        wire_identify_peer(pipe, &connection->from_server, &connection->holder);
     mailbox_post(server->mailbox, &connection->opening);
 }
 
@@ -428,6 +435,17 @@ const char *rpc_request_peer(const RpcRequest *request)
 bool rpc_request_is_from_server(const RpcRequest *request)
 {
     return request->from_server;
+}
+
+Id rpc_request_holder(const RpcRequest *request)
+{
+    return request->holder;
+}
+
+void rpc_server_set_gate(RpcServer *server, RpcGate *gate, void *context)
+{
+    server->gate = gate;
+    server->gate_context = context;
 }
 
 int rpc_request_version(const RpcRequest *request)

@@ -8,6 +8,7 @@
 
 #include <nng/nng.h>
 
+#include "base/data/id.h"
 #include "base/os/net.h"
 #include "net/rpc/rpc.h"
 
@@ -26,4 +27,6 @@ void wire_configure(nng_socket socket);
 char *wire_url(const char *address);
 SocketAddress wire_address(const nng_sockaddr *address);
 IpText wire_ip(const nng_sockaddr *address);
+/* What the certificate at the other end of a TLS connection says. */
+void wire_identify_peer(nng_pipe pipe, bool *is_server, Id *holder);
 MUST_USE Error *wire_check_size(size_t size, const char *what);

@@ -11,7 +11,6 @@
 
 enum {
     MAX_PEM_BYTES = 4 << 20,
-    DAY_S = 24 * 3600,
     /* A certificate is dated back, for machines whose clocks are behind. */
     CLOCK_SLACK_S = 300,
 };
@@ -88,7 +87,7 @@ static Error *fill_common(gnutls_x509_crt_t made, const CertificateOrder *order,
     unsigned char serial[16];
     random_bytes(serial, sizeof serial);
     serial[0] = (unsigned char)((serial[0] & 0x3f) | 0x40);
-    int64_t now_s = time(NULL), end_s = now_s + order->days * DAY_S;
+    int64_t now_s = time(NULL), end_s = now_s + order->lifetime_s;
     if ((time_t)end_s != end_s)
         return error_new(ERROR_INVALID, "this machine's clock does not reach that many days ahead");
     TRY_GNUTLS(gnutls_x509_crt_set_version(made, 3));
@@ -171,6 +170,32 @@ Error *certificate_make(const CertificateOrder *order, Pem *certificate, Pem *ke
                                      GNUTLS_DIG_SHA256, 0));
     TRY_GNUTLS(gnutls_x509_crt_export2(made, GNUTLS_X509_FMT_PEM, &certificate->datum));
     return key_export(own_key, key);
+}
+
+void certificate_order_free(CertificateOrder *order)
+{
+    string_map_free(&order->subject);
+    strings_free(&order->names);
+    strings_free(&order->addresses);
+}
+
+Id certificate_holder(gnutls_x509_crt_t certificate)
+{
+    IdText text;
+    Id id;
+    bool has_one =
+        !gnutls_x509_crt_get_dn_by_oid(certificate, HOLDER_OID, 0, 0, text.text, &(size_t){sizeof text.text});
+    return has_one && id_parse(text.text, &id) ? id : (Id){0};
+}
+
+Error *certificate_read_times(const char *path, int64_t *renew_s, int64_t *expires_s)
+{
+    AUTO_CERTIFICATE gnutls_x509_crt_t certificate = NULL;
+    TRY(certificate_read(path, &certificate));
+    int64_t made_s = (int64_t)gnutls_x509_crt_get_activation_time(certificate) + CLOCK_SLACK_S;
+    *expires_s = gnutls_x509_crt_get_expiration_time(certificate);
+    *renew_s = made_s + (*expires_s - made_s) / 3;
+    return NULL;
 }
 
 static void add_line(Strings *lines, const char *name, const char *value)

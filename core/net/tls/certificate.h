@@ -3,6 +3,7 @@
 
 #include <gnutls/x509.h>
 
+#include "base/data/id.h"
 #include "base/data/string_map.h"
 #include "base/data/text.h"
 
@@ -20,17 +21,30 @@ void pem_free(Pem *pem);
 void certificate_free_pointee(gnutls_x509_crt_t *certificate);
 #define AUTO_CERTIFICATE CLEANUP(certificate_free_pointee)
 
-/* All is borrowed. */
+enum {
+    DAY_S = 24 * 3600
+};
+
+/* The files' names are borrowed. */
 typedef struct {
     StringMap subject; /* by OID */
-    int64_t days;
+    int64_t lifetime_s;
     /* The files of the authority that signs. With none, the new certificate is an authority. */
     const char *ca_file, *ca_key_file;
     Strings names, addresses; /* for an authority: the only domains for which it may sign, if there are any */
     bool serves;              /* it may accept connections as well as make them */
 } CertificateOrder;
 
+void certificate_order_free(CertificateOrder *order);
+#define AUTO_ORDER CLEANUP(certificate_order_free)
+
 /* With a new P-256 key. */
 MUST_USE Error *certificate_make(const CertificateOrder *order, Pem *certificate, Pem *key);
 /* Appends lines of the form "Name|value". */
 MUST_USE Error *certificate_describe(const char *path, Strings *lines);
+
+/* A joined client's certificates all have one id, by which it can be shut out. No id for any other. */
+Id certificate_holder(gnutls_x509_crt_t certificate);
+#define HOLDER_OID GNUTLS_OID_LDAP_UID
+/* When a third of the life of the file's first certificate has passed, and when all of it has, in Unix time. */
+MUST_USE Error *certificate_read_times(const char *path, int64_t *renew_s, int64_t *expires_s);

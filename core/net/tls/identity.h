@@ -4,6 +4,7 @@
 #include <gnutls/gnutls.h>
 #include <stdatomic.h>
 
+#include "base/data/id.h"
 #include "net/tls/tls.h"
 
 #define TLS_PRIORITIES                                                                                                 \
@@ -16,6 +17,7 @@ typedef struct {
     time_t judged, expires;
     TlsPurpose purpose;
     bool is_server;
+    Id holder;
 } TrustedChain;
 
 struct TlsIdentity {

@@ -25,6 +25,7 @@ struct TlsSession {
     void *context;
     gnutls_session_t inner;
     bool established, failed, peer_is_server;
+    Id peer_holder;
     bool put_off; /* by the transport, during the present call */
     Error *refusal;
 };
@@ -58,6 +59,7 @@ static Error *judge_role(TlsSession *session)
     AUTO_CERTIFICATE gnutls_x509_crt_t certificate = NULL;
     TRY(error_of_gnutls(gnutls_x509_crt_init(&certificate)));
     TRY(error_of_gnutls(gnutls_x509_crt_import(certificate, chain, GNUTLS_X509_FMT_DER)));
+    session->peer_holder = certificate_holder(certificate);
     session->peer_is_server =
         !identity->settings.verify_roles || gnutls_x509_crt_check_hostname(certificate, identity->server_name);
     if (session->peer_is_server || session->purpose == TLS_ACCEPT_HTTP)
@@ -133,11 +135,13 @@ static Error *judge_chain_unless_known(TlsSession *session)
     bool is_same = known.purpose == chain.purpose && memcmp(known.digest, chain.digest, sizeof chain.digest) == 0;
     if (is_same && known.judged <= chain.judged && chain.judged < known.expires) {
         session->peer_is_server = known.is_server;
+        session->peer_holder = known.holder;
         return NULL;
     }
     TRY(judge_chain(session));
     TRY(find_expiry(session, chain.judged, &chain.expires));
     chain.is_server = session->peer_is_server;
+    chain.holder = session->peer_holder;
     pthread_mutex_lock(&lock);
     *slot = chain;
     pthread_mutex_unlock(&lock);
@@ -292,4 +296,9 @@ bool tls_session_has_unread(const TlsSession *session)
 bool tls_session_peer_is_server(const TlsSession *session)
 {
     return session->established && session->peer_is_server;
+}
+
+Id tls_session_peer_holder(const TlsSession *session)
+{
+    return session->peer_holder;
 }

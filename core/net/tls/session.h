@@ -5,6 +5,7 @@
 
 #include <sys/types.h>
 
+#include "base/data/id.h"
 #include "net/tls/tls.h"
 
 typedef struct TlsSession TlsSession;
@@ -33,3 +34,5 @@ bool tls_session_waits_to_write(const TlsSession *session);
 /* Whether bytes can be read without the transport. */
 bool tls_session_has_unread(const TlsSession *session);
 bool tls_session_peer_is_server(const TlsSession *session);
+/* See certificate_holder. */
+Id tls_session_peer_holder(const TlsSession *session);

@@ -133,6 +133,9 @@ for each in "GET /v1/client/gc", "PUT /v1/client/gc", "GET /v1/client/stats", "G
     call(each, query=on_real_node)
 call("GET /v1/job/*/rebalance", argument="parent", refusal=400)
 call("GET /.well-known/openid-configuration", refusal=404)
+for each in "GET /v1/cluster/authority", "PUT /v1/cluster/join/client", "PUT /v1/cluster/join/server":
+    call(each, refusal=404)
+call("PUT /v1/node/*/remove", {}, refusal=400)
 PLAIN = len(CASES)
 for each in "", "/summary", "/scale", "/why", "/deployment", "/versions":
     call(f"GET /v1/job/*{each}", argument="wide", note="(2,000 groups)")

@@ -18,6 +18,7 @@
 #include "cmd/orch/agent/exposure.h"
 #include "cmd/orch/agent/folders.h"
 #include "cmd/orch/agent/reload.h"
+#include "cmd/orch/agent/renewal.h"
 #include "net/dns/listener.h"
 #include "net/http/listener.h"
 #include "net/tls/bridge.h"
@@ -38,6 +39,7 @@ typedef struct {
     Client *client;
     ConfigSource source;
     Reloader *reloader;
+    Renewer *renewer;
     Deferred *stopper;
     bool stopping;
     Error *failure;
@@ -64,6 +66,7 @@ static void stop_parts(void *context)
 {
     Agent *agent = context;
     reloader_stop(TAKE(agent->reloader));
+    renewer_stop(TAKE(agent->renewer));
     dns_listener_stop(TAKE(agent->dns));
     api_stop(agent->api);
     http_listener_stop(TAKE(agent->listener));
@@ -167,6 +170,7 @@ static Error *start_parts(Agent *agent)
                                &agent->dns));
     agent->reloader =
         reloader_new(&agent->loop, (ReloadTarget){config, agent->source, agent->plugins, agent->server, agent->client});
+    agent->renewer = renewer_start(&agent->loop, config, agent->client);
     announce(config);
     loop_latency_start(&agent->loop);
     return NULL;
@@ -224,6 +228,7 @@ Error *agent_load_identity(const AgentConfig *config, TlsIdentity **identity)
                             .verify_https_client = tls->verify_https_client,
                             .only_tls13 = text_equal(tls->min_version, "tls13"),
                             .handshake_timeout_ms = config->limits.https_handshake_ns / MILLISECOND};
+    TRY(renew_if_expired(config));
     return tls_identity_load(&settings, identity);
 }
 

@@ -74,7 +74,8 @@ const char *cli_environment(const char *name)
 
 const char *cli_setting(const Cli *cli, const char *flag, const char *variable)
 {
-    return text_or(cli_text(cli, flag), cli_environment(variable));
+    const char *own = string_map_get(&cli->settings, variable);
+    return cli->is_pinned ? own : text_or(text_or(cli_text(cli, flag), cli_environment(variable)), own);
 }
 
 Error *cli_misuse(const Cli *cli, const char *format, ...)

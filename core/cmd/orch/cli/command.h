@@ -58,6 +58,11 @@ struct Cli {
     char *namespace_name; /* NULL if none was named; finding a job or an allocation sets it to theirs */
     char *region;         /* NULL if none was named */
 
+    /* By variable, such as "CACERT": see machine_settings.h. With `is_pinned`, flags and the environment do not count.
+     */
+    StringMap settings;
+    bool is_pinned;
+
     VEC(StringPair) flags;
     HttpClient *http;
     int64_t timeout_ms; /* for each request; 0 for none */

@@ -11,10 +11,11 @@ enum {
     MOST_DAYS = 36500
 };
 
-static Error *read_days(const Cli *cli, int64_t otherwise, int64_t *days)
+static Error *read_days(const Cli *cli, int64_t otherwise, int64_t *lifetime_s)
 {
-    *days = cli_number(cli, "days", otherwise);
-    return *days >= 1 && *days <= MOST_DAYS ? NULL : cli_misuse(cli, "-days must be from 1 to %d", MOST_DAYS);
+    int64_t days = cli_number(cli, "days", otherwise);
+    *lifetime_s = MIN(MAX(days, 0), MOST_DAYS) * DAY_S;
+    return days >= 1 && days <= MOST_DAYS ? NULL : cli_misuse(cli, "-days must be from 1 to %d", MOST_DAYS);
 }
 
 /* A domain and a region become parts of a file's name. */
@@ -24,13 +25,6 @@ static Error *read_label(const Cli *cli, const char *flag, const char *otherwise
     if ((*label)[strspn(*label, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.")])
         return cli_misuse(cli, "-%s may have only letters, digits, dots, - and _", flag);
     return NULL;
-}
-
-static void order_free(CertificateOrder *order)
-{
-    string_map_free(&order->subject);
-    strings_free(&order->names);
-    strings_free(&order->addresses);
 }
 
 static Error *make_files(const CertificateOrder *order, const char *stem)
@@ -59,10 +53,10 @@ static Error *ca_create(Cli *cli)
         {"organization", GNUTLS_OID_X520_ORGANIZATION_NAME},
         {"organizational-unit", GNUTLS_OID_X520_ORGANIZATIONAL_UNIT_NAME},
     };
-    CLEANUP(order_free) CertificateOrder order = {.names = cli_texts(cli, "additional-domain")};
+    AUTO_ORDER CertificateOrder order = {.names = cli_texts(cli, "additional-domain")};
     const char *domain;
     TRY(read_label(cli, "domain", "nomad", &domain));
-    TRY(read_days(cli, 1825, &order.days));
+    TRY(read_days(cli, 1825, &order.lifetime_s));
     if (cli_switch(cli, "name-constraint")) {
         const char *const always[] = {domain, "nomad", "localhost"};
         for (size_t at = 0; at < COUNT_OF(always); at++)
@@ -91,13 +85,13 @@ static Error *cert_create(Cli *cli)
     TRY(read_label(cli, "region", "global", &region));
     AUTO_FREE char *ca_file = xasprintf("%s-agent-ca.pem", domain);
     AUTO_FREE char *ca_key_file = xasprintf("%s-agent-ca-key.pem", domain);
-    CLEANUP(order_free)
+    AUTO_ORDER
     CertificateOrder order = {.ca_file = text_or(cli_text(cli, "ca"), ca_file),
                               .ca_key_file = text_or(cli_text(cli, "key"), ca_key_file),
                               .names = cli_texts(cli, "additional-dnsname"),
                               .addresses = cli_texts(cli, "additional-ipaddress"),
                               .serves = is_server || is_client};
-    TRY(read_days(cli, 365, &order.days));
+    TRY(read_days(cli, 365, &order.lifetime_s));
     vec_push(&order.names, xasprintf("%s.%s.%s", role, region, domain));
     string_map_set(&order.subject, GNUTLS_OID_X520_COMMON_NAME, vec_last(&order.names));
     /* Agents know each other's roles by this name, whatever the domain. */
