@@ -143,7 +143,8 @@ const Type report_allocs_type = TYPE(ReportAllocs,
 
 const Type update_nodes_type = TYPE(UpdateNodes,
     FIELD(UpdateNodes, node_ids, IDS, 1, NULL),
-    FIELD(UpdateNodes, action, ENUM, 2, NULL, .names = nodes_action_names));
+    FIELD(UpdateNodes, action, ENUM, 2, NULL, .names = nodes_action_names),
+    FIELD(UpdateNodes, shut_out, ID, 3, NULL, .since = 2));
 
 const Type drain_node_type = TYPE(DrainNode,
     FIELD(DrainNode, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),

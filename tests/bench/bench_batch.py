@@ -87,7 +87,7 @@ def beside_slurm(cluster: Cluster) -> None:
     for name, settings in ("tuned", slurm.TUNED), ("as installed", ""):
         for work, seconds in time_slurm(settings).items():
             ratio = seconds / own[work]
-            line = f"batch: the {work} takes {own[work]:.2f} s, and {seconds:.1f} s with Slurm {name}: {ratio:.1f} times"
+            line = f"batch: the {work} takes {own[work]:.2f} s; Slurm {name}, {seconds:.1f} s: {ratio:.1f} times"
             print(line, flush=True)
             missed.extend([line] if ratio < TIMES_BETTER else [])
 
@@ -99,7 +99,8 @@ def long_queue(cluster: Cluster) -> None:
     settle(agent)
     page_ms = 1000 * statistics.median(timed(lambda: agent.cli("queue")) for _ in range(11))
     cancel_ms = 1000 * timed(lambda: agent.cli("job", "stop", "-children", "sweep"))
-    all_s = timed(lambda: until("all are dead", lambda: agent.api("/v1/job/sweep/summary")["Children"]["Dead"] > QUEUED))
+    all_s = timed(lambda: until("all are dead",
+                                lambda: agent.api("/v1/job/sweep/summary")["Children"]["Dead"] > QUEUED))
     line = (f"batch: with {QUEUED:,} queued, the first page of the queue takes {page_ms:.0f} ms and a cancel "
             f"{cancel_ms:.0f} ms; all are marked as stopped {all_s:.2f} s later")
     print(line)

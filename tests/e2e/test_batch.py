@@ -53,7 +53,8 @@ class Batch(ClusterTest):
 
     def test_a_gang_that_is_waited_for_gives_the_status_of_the_member_that_failed(self):
         script = f"[ $NOMAD_ALLOC_INDEX = 2 ] && exit 9; {FOREVER}"
-        path = job_file(self.cluster, "mpi", group(GANG, NO_RESTART, NO_RESCHEDULE, task(script), count=4), kind="batch")
+        path = job_file(self.cluster, "mpi", group(GANG, NO_RESTART, NO_RESCHEDULE, task(script), count=4),
+                        kind="batch")
         self.cluster.single().cli("job", "run", "-wait", path, status=9)
 
     def test_mistakes_in_batch_settings_are_refused_by_name(self):

@@ -36,8 +36,10 @@ class Identities(ClusterTest):
         agent.cli("job", "dispatch", "-wait", "pay")
         own, bank, unasked = lines_of(out)
         own, bank = verified_claims(agent, own), verified_claims(agent, bank)
-        self.assertEqual((own["aud"], own["sub"], "exp" in own), ("nomadproject.io", "global:default:pay:g:t:default", False))
-        self.assertEqual((bank["aud"], bank["nomad_job_id"], bank["exp"] - bank["iat"], unasked), ("bank.test", "pay", 3600, "[]"))
+        self.assertEqual((own["aud"], own["sub"], "exp" in own),
+                         ("nomadproject.io", "global:default:pay:g:t:default", False))
+        self.assertEqual((bank["aud"], bank["nomad_job_id"], bank["exp"] - bank["iat"], unasked),
+                         ("bank.test", "pay", 3600, "[]"))
         found = agent.api("/.well-known/openid-configuration")
         self.assertEqual((found["issuer"], found["jwks_uri"]), (bank["iss"], f"https://orch.test{KEYS}"))
 

@@ -48,10 +48,12 @@ class Machine:
 
     def start(self):
         self.pid = int(subprocess.check_output(
-            [*self.enter, "sh", "-c", '"$0" agent -config etc >> data/agent.log 2>&1 & echo $!', ORCH], cwd=self.dir, env=self.env))
+            [*self.enter, "sh", "-c", '"$0" agent -config etc >> data/agent.log 2>&1 & echo $!', ORCH], cwd=self.dir,
+            env=self.env))
 
     def ready_nodes(self):
-        return sorted(node["Name"] for node in json.loads(self.orch("node", "status", "-json")) if node["Status"] == "ready")
+        return sorted(node["Name"] for node in json.loads(self.orch("node", "status", "-json"))
+                      if node["Status"] == "ready")
 
 
 class Joining(ClusterTest):
@@ -61,7 +63,8 @@ class Joining(ClusterTest):
 
     def test_three_servers_and_a_client_form_a_cluster_that_outlives_its_certificates(self):
         first = Machine(self.cluster, "first", 11, ttl="12s")
-        second, third, worker = (Machine(self.cluster, name, 12 + at) for at, name in enumerate(["second", "third", "worker"]))
+        second, third, worker = (Machine(self.cluster, name, 12 + at) for at,
+                                 name in enumerate(["second", "third", "worker"]))
         for_client = first.orch("cluster", "init", "-client=false")
         for_server = first.orch("cluster", "token", "-server")
         for server in second, third:
@@ -71,7 +74,8 @@ class Joining(ClusterTest):
         self.assertIn("denied", worker.orch("node", "status", status=1))
         self.assertFalse((worker.dir / "data/tls/ca-key.pem").exists())
 
-        until("the first certificates have expired", lambda: all(each.log().count("certificate is renewed") >= 4 for each in (first, second, third, worker)))
+        until("the first certificates have expired",
+              lambda: all(each.log().count("certificate is renewed") >= 4 for each in (first, second, third, worker)))
         for machine in first, worker:
             machine.stop()
         worker.start()
@@ -79,7 +83,8 @@ class Joining(ClusterTest):
         second.orch("job", "run", job_file(self.cluster, "web", group(task(FOREVER))))
 
     def test_a_token_must_be_true_and_a_removed_node_is_shut_out(self):
-        server, other, worker = (Machine(self.cluster, name, 11 + at) for at, name in enumerate(["server", "other", "worker"]))
+        server, other, worker = (Machine(self.cluster, name, 11 + at) for at,
+                                 name in enumerate(["server", "other", "worker"]))
         said = server.orch("cluster", "init")
         address, token = said.split()[-2:]
         self.assertIn("in a cluster already", server.orch("cluster", "init", status=1))

@@ -115,7 +115,8 @@ class Drains(ClusterTest):
         old = self.cluster.client([server])
         by_node = block("spread", 'attribute = "${node.unique.name}"')
         quickly = block("migrate", 'min_healthy_time = "0s"')
-        server.cli("job", "run", job_file(self.cluster, "web", group(update(), quickly, by_node, task(FOREVER), count=4)))
+        server.cli("job", "run",
+                   job_file(self.cluster, "web", group(update(), quickly, by_node, task(FOREVER), count=4)))
         assert "No move would" in server.cli("job", "rebalance", "web")
         new = self.cluster.client([server])
         moves = json.loads(server.cli("job", "rebalance", "-dry-run", "-json", "web"))["Moves"]

@@ -22,7 +22,8 @@ class WithVault(ClusterTest):
     def setUp(self):
         super().setUp()
         self.vault, self.out = real_vault.Vault(self.cluster), self.cluster.dir / "out"
-        self.agent = self.cluster.single(top=self.vault.agent_block('extra_claims { where = "${node.datacenter}/${job.id}" }'))
+        claims = 'extra_claims { where = "${node.datacenter}/${job.id}" }'
+        self.agent = self.cluster.single(top=self.vault.agent_block(claims))
         self.vault.trust(self.agent)
 
     def restart_agent(self):
@@ -44,7 +45,8 @@ class WithVault(ClusterTest):
             template("secrets/all", text), block("env", 'WORD = "${secret.two.word}"'),
             block('secret "two"', 'provider = "vault"', 'path = "secret/apps/a b"'))))
         rendered, word, tokens = written(self.out, 3)
-        self.assertEqual((rendered, word), ("first-sesame [a b] second-sesame second-sesame older-sesame", "second-sesame"))
+        self.assertEqual((rendered, word),
+                         ("first-sesame [a b] second-sesame second-sesame older-sesame", "second-sesame"))
         [token], [alloc] = set(tokens.split()), running(self.agent, "web")
         self.assertTrue(self.vault.knows(token))
         self.agent.cli("operator", "snapshot", "save", "backup")
@@ -56,10 +58,12 @@ class WithVault(ClusterTest):
 
     def test_a_token_is_renewed_by_a_new_agent_and_replaced_at_its_longest_life(self):
         self.vault.add_role("brief", token_ttl="4s", token_max_ttl="9s")
-        submit(self.agent, "web", group(task(f"echo $VAULT_TOKEN >> {self.out}; {FOREVER}", block("vault", 'role = "brief"'))))
+        submit(self.agent, "web",
+               group(task(f"echo $VAULT_TOKEN >> {self.out}; {FOREVER}", block("vault", 'role = "brief"'))))
         [first] = written(self.out)
         self.restart_agent()
-        until("it is renewed", lambda: self.vault.call("auth/token/lookup-self", token=first)["data"].get("last_renewal"))
+        until("it is renewed",
+              lambda: self.vault.call("auth/token/lookup-self", token=first)["data"].get("last_renewal"))
         second = written(self.out, 2)[1]
         self.assertTrue(second != first and self.vault.knows(second))
         self.assertIn("new Vault token", events(self.agent, self.agent.allocs("web")[0]))
@@ -88,7 +92,8 @@ class WithVault(ClusterTest):
 
         def issued(ttl, *lines):
             arguments = f'"pki/issue/web" "common_name=web.test" "ttl={ttl}"'
-            return template(f"secrets/{ttl}", "{{ with pkiCert " + arguments + " }}{{ .Cert }}{{ .Key }}{{ end }}", AT_ONCE, *lines)
+            return template(f"secrets/{ttl}", "{{ with pkiCert " + arguments + " }}{{ .Cert }}{{ .Key }}{{ end }}",
+                            AT_ONCE, *lines)
         submit(self.agent, "web", group(
             task(f"grep -c BEGIN secrets/1h >> {self.out}; {FOREVER}", block("vault"), issued("1h")),
             task(FOREVER, block("vault"), issued("3s"), name="brief")))
@@ -99,7 +104,8 @@ class WithVault(ClusterTest):
         self.assertEqual(lines_of(self.out), ["2"])
 
     def test_a_refused_login_fails_the_start_and_a_refused_read_waits(self):
-        submit(self.agent, "wrong", group(NO_RESTART, NO_RESCHEDULE, task("true", block("vault", 'role = "absent"'))), kind="batch")
+        submit(self.agent, "wrong", group(NO_RESTART, NO_RESCHEDULE, task("true", block("vault", 'role = "absent"'))),
+               kind="batch")
         self.assertIn('role "absent" could not be found', events(self.agent, ended(self.agent, "wrong", "failed")[0]))
         submit(self.agent, "web", group(task(FOREVER, block("vault"), template(
             "secrets/word", with_secret('"secret/data/others" "word=sesame"', "{{ .Data }}")))))

@@ -13,15 +13,12 @@ enum {
     MOST_ANSWER_BYTES = 8 << 20,
 };
 
-#define FUNCTIONS(EACH)                                                                                                \
-    EACH(global_init)                                                                                                  \
-    EACH(easy_init)                                                                                                    \
-    EACH(easy_setopt)                                                                                                  \
-    EACH(easy_perform)                                                                                                 \
-    EACH(easy_getinfo)                                                                                                 \
-    EACH(easy_cleanup)                                                                                                 \
-    EACH(easy_strerror) EACH(slist_append) EACH(slist_free_all) EACH(url) EACH(url_set) EACH(url_get)                  \
-        EACH(url_cleanup) EACH(free)
+/* clang-format off */
+#define FUNCTIONS(EACH) \
+    EACH(global_init) EACH(easy_init) EACH(easy_setopt) EACH(easy_perform) EACH(easy_getinfo) EACH(easy_cleanup) \
+    EACH(easy_strerror) EACH(slist_append) EACH(slist_free_all) EACH(url) EACH(url_set) EACH(url_get) \
+    EACH(url_cleanup) EACH(free)
+/* clang-format on */
 #define DECLARE(name) __typeof__(curl_##name) *(name);
 static struct {
     FUNCTIONS(DECLARE)
