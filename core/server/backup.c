@@ -9,6 +9,7 @@
 
 #include "base/os/file.h"
 #include "model/record/record_wire.h"
+#include "server/keyring.h"
 #include "state/snapshot.h"
 
 static const char title[] = BACKUP_TITLE;
@@ -37,15 +38,32 @@ static void append(void *buf, const void *data, size_t size)
     buf_add(buf, data, size);
 }
 
-void backup_encode(Backup *backup, const Snapshot *view, Buf *out)
+static void add_checksum(Buf *out, size_t start)
 {
     unsigned char digest[BACKUP_DIGEST_SIZE];
+    backup_digest(out->data + start, out->size - start, digest);
+    buf_add(out, digest, sizeof digest);
+}
+
+void backup_encode(Backup *backup, const Snapshot *view, Buf *out)
+{
     size_t start = out->size;
     buf_add_text(out, title);
     record_pack(out, backup);
     snapshot_encode(view, append, out);
-    backup_digest(out->data + start, out->size - start, digest);
-    buf_add(out, digest, sizeof digest);
+    add_checksum(out, start);
+}
+
+void backup_encode_redacted(const Backup *backup, Buf *out)
+{
+    AUTO_RECORD Keyring *none = keyring_new();
+    AUTO_BUF Buf keys = {0};
+    record_pack(&keys, none);
+    size_t start = out->size;
+    buf_add_text(out, title);
+    record_pack(out, &(Backup){RECORD_OF(backup_type), backup->index, backup->time_ns, .keys = keys});
+    buf_add(out, backup->state.data, backup->state.size);
+    add_checksum(out, start);
 }
 
 static Error *not_a_snapshot(void)

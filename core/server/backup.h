@@ -22,6 +22,8 @@ enum {
 
 /* Any thread. Fills in the backup's state from the view, and appends the file's bytes. */
 void backup_encode(Backup *backup, const struct Snapshot *view, Buf *out);
+/* Appends the bytes of a file that has the backup's state, and no keys. */
+void backup_encode_redacted(const Backup *backup, Buf *out);
 /* Reads a file of at most `limit` bytes. One that is no snapshot, or is large and damaged, is refused before it takes
  * any memory. */
 MUST_USE Error *backup_read_file(const char *path, size_t limit, Buf *out);

@@ -57,6 +57,11 @@ static Error *decode(const void *data, size_t size, Keyring **out)
     return record_unpack(&keyring_type, data, size, WIRE_STORED, out);
 }
 
+Keyring *keyring_new(void)
+{
+    return record_clone(&(Keyring){RECORD_OF(keyring_type), .format = KEYRING_FORMAT});
+}
+
 Error *keyring_open(const char *path, Keyring **keyring)
 {
     AUTO_BUF Buf bytes = {0};
@@ -65,8 +70,7 @@ Error *keyring_open(const char *path, Keyring **keyring)
         return error_wrap(decode(bytes.data, bytes.size, keyring), "cannot use %s", path);
     if (error->code != ERROR_NOT_FOUND)
         return TAKE(error);
-    *keyring = record_new(&keyring_type);
-    (*keyring)->format = KEYRING_FORMAT;
+    *keyring = keyring_new();
     return NULL;
 }
 
@@ -115,6 +119,11 @@ static const Key *find_key(const Keyring *keyring, Id id)
     return NULL;
 }
 
+bool keyring_has(const Keyring *keyring, Id id)
+{
+    return find_key(keyring, id);
+}
+
 Error *keyring_merge(const char *path, Keyring **keyring, const void *data, size_t size)
 {
     AUTO_RECORD Keyring *other = NULL;
@@ -131,8 +140,7 @@ Error *keyring_remove(const char *path, Keyring **keyring, const Ids *ids)
     VEC_EACH (id, ids) {
         if (!find_key(*keyring, id))
             continue;
-        AUTO_RECORD Keyring *rest = record_new(&keyring_type);
-        rest->format = KEYRING_FORMAT;
+        AUTO_RECORD Keyring *rest = keyring_new();
         VEC_EACH (key, &(*keyring)->keys)
             if (!id_equal(key->id, id))
                 vec_push(&rest->keys, record_ref(key));
@@ -202,6 +210,8 @@ Error *keyring_seal_variable(const Keyring *keyring, Id key_id, Variable *variab
 
 Error *keyring_unseal_variable(const Keyring *keyring, const Variable *variable, StringMap *items)
 {
+    if (!variable->sealed.size)
+        return NULL;
     AUTO_BUF Buf plain = {0};
     AUTO_FREE char *owner = owner_of(variable);
     AUTO_RECORD Plaintext *read = NULL;

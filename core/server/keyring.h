@@ -9,7 +9,10 @@ typedef struct Keyring Keyring;
 /* Reads the file; without one, the keyring is empty. It is a record: record_pack encodes it, and record_unref frees it.
  */
 MUST_USE Error *keyring_open(const char *path, Keyring **keyring);
+/* An empty one. */
+Keyring *keyring_new(void);
 
+bool keyring_has(const Keyring *keyring, Id id);
 int64_t keyring_count(const Keyring *keyring);
 Ids keyring_ids(const Keyring *keyring);
 /* The key that it has had longest, or no id. */

@@ -189,6 +189,7 @@ void leader_start(Server *server)
     leader->broker = broker_new(server->state, &server->policies, random_seeded());
     leader->periodics = periodics_new(server->state, random_seeded());
     leader->heartbeats = heartbeats_new(server->state, &server->options.config->server);
+    leader->locks = locks_new(leader);
     leader->sweeper = sweeper_new(leader);
     leader->resealer = resealer_new(leader);
     leader->restart_turns = restart_turns_new(server);
@@ -213,6 +214,7 @@ void leader_stop(Server *server)
     alarm_free(leader->tick);
     alarm_free(leader->next_work);
     deferred_free(leader->work);
+    locks_free(leader->locks);
     sweeper_free(leader->sweeper);
     resealer_free(leader->resealer);
     restart_turns_free(leader->restart_turns);

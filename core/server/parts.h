@@ -14,6 +14,7 @@
 #include "server/periodic.h"
 #include "server/server.h"
 
+typedef struct Locks Locks;
 typedef struct NodeCalls NodeCalls;
 typedef struct Pulls Pulls;
 typedef struct Reports Reports;
@@ -30,6 +31,7 @@ typedef struct {
     Broker *broker;
     Periodics *periodics;
     Heartbeats *heartbeats;
+    Locks *locks;
     Sweeper *sweeper;
     Resealer *resealer;
     RestartTurns *restart_turns;
@@ -92,6 +94,10 @@ void leader_start(Server *server);
 void leader_stop(Server *server);
 /* As server_submit, but `done` is not called once the duties that submitted it have ended. */
 void leader_submit(Leader *leader, const void *action, Committed *done, void *context);
+
+/* locks.c: ends the locks on variables that are not renewed. */
+Locks *locks_new(Leader *leader);
+void locks_free(Locks *locks);
 
 /* sweeper.c: runs the collector's passes. */
 Sweeper *sweeper_new(Leader *leader);

@@ -1,4 +1,5 @@
-/* Keeps the variables under the active root key, a few at a time, and deletes the keys that have been removed. */
+/* Keeps the variables and client secrets under the active root key, a few at a time, and deletes the keys that have
+ * been removed. */
 #include "base/os/clock.h"
 #include "base/os/log.h"
 #include "server/parts.h"
@@ -26,13 +27,28 @@ static void on_logged(void *context, Outcome *outcome)
     alarm_set(resealer->next, outcome->refusal ? RETRY_MS : 0);
 }
 
-static Error *reseal(Server *server, const Variable *variable, ResealVariables *command)
+/* Replaces the variable in the slot. */
+static Error *reseal(Server *server, Variable **variable)
 {
     AUTO_STRING_MAP StringMap items = {0};
-    AUTO_RECORD Variable *resealed = record_clone(variable);
-    TRY(server_open_variable(server, variable, &items));
-    TRY(server_seal_variable(server, resealed, &items));
+    TRY(server_open_variable(server, *variable, &items));
+    record_replace(variable, record_clone(*variable));
+    return server_seal_variable(server, *variable, &items);
+}
+
+static Error *reseal_variable(Server *server, const Variable *variable, ResealVariables *command)
+{
+    AUTO_RECORD Variable *resealed = record_ref(variable);
+    TRY(reseal(server, &resealed));
     vec_push(&command->variables, TAKE(resealed));
+    return NULL;
+}
+
+static Error *reseal_method(Server *server, const AuthMethod *method, ResealVariables *command)
+{
+    AUTO_RECORD AuthMethod *resealed = record_copy(method);
+    TRY_WRAP(reseal(server, &resealed->config->client_secret), "the client secret of auth method %s", method->name);
+    vec_push(&command->methods, TAKE(resealed));
     return NULL;
 }
 
@@ -45,18 +61,23 @@ static void reseal_some(Resealer *resealer, Id key_id)
     for (int64_t read = 0, bytes = 0;
          variable && read < MOST_READ && bytes < MOST_BYTES && command->variables.count < MOST_RESEALED;
          variable = tree_next(&cursor), read++) {
-        if (id_equal(variable->key_id, key_id))
+        if (id_equal(variable->key_id, key_id) || !variable->sealed.size)
             continue;
         bytes += variable_bytes(variable);
-        log_failure(LEVEL_WARN, "server", reseal(server, variable, command));
+        log_failure(LEVEL_WARN, "server", reseal_variable(server, variable, command));
     }
+    TREE_EACH (AuthMethod, method, &server->state->tables[TABLE_AUTH_METHODS]) {
+        const Variable *secret = method->config->client_secret;
+        if (!variable && secret && !id_equal(secret->key_id, key_id) && command->methods.count < MOST_RESEALED)
+            log_failure(LEVEL_WARN, "server", reseal_method(server, method, command));
+    }
+    resealer->is_logging = command->variables.count || command->methods.count;
     record_replace(&resealer->from, record_ref(variable));
-    resealer->has_found = resealer->has_found || command->variables.count;
+    resealer->has_found = resealer->has_found || resealer->is_logging;
     /* A write that was on its way during a pass may have used the old key, so only a pass that finds none ends it. */
     if (!variable && !resealer->has_found)
         resealer->done_for = key_id;
     resealer->has_found = resealer->has_found && variable;
-    resealer->is_logging = command->variables.count;
     if (resealer->is_logging)
         leader_submit(resealer->leader, command, on_logged, resealer);
     else
@@ -77,6 +98,12 @@ static void work(void *context)
     else if (active != vec_last(&cluster->root_keys))
         alarm_set(resealer->next,
                   (int64_t)timer_ms(MIN(vec_last(&cluster->root_keys)->publish_time_ns - clock_unix_ns(), MINUTE)));
+}
+
+bool server_lacks_active_key(const Server *server)
+{
+    const RootKey *active = server_active_key(server);
+    return active && !keyring_has(server->keyring, active->id);
 }
 
 void server_reseal_variables(Server *server)

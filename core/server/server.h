@@ -71,6 +71,9 @@ MUST_USE Error *server_merge_keys(Server *server, const void *data, size_t size)
 MUST_USE Error *server_seal_variable(Server *server, Variable *variable, const StringMap *items);
 MUST_USE Error *server_open_variable(Server *server, const Variable *variable, StringMap *items);
 
+/* On the leader, for a variable that has a lock: starts its TTL again, unless that is over. */
+MUST_USE Error *server_renew_lock(Server *server, const Variable *variable);
+
 /* The root key that encrypts and signs now. NULL until one has been asked for. */
 const RootKey *server_active_key(const Server *server);
 /* Owns the error. Without one, `key` is borrowed. */
@@ -79,5 +82,7 @@ typedef void KeyReady(void *context, const RootKey *key, Error *error);
 void server_ensure_key(Server *server, KeyReady *done, void *context);
 /* On the leader: adds a key that is active from that time on, or with 0 at once. */
 void server_rotate_key(Server *server, int64_t publish_time_ns, KeyReady *done, void *context);
+/* Whether the keyring lacks the active key, as after the restore of a redacted backup. */
+bool server_lacks_active_key(const Server *server);
 /* On the leader: has the variables gone through again, for any that are not under the active key. */
 void server_reseal_variables(Server *server);

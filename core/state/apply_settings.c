@@ -153,6 +153,25 @@ static Error *edit_table(State *state, Table table, void *row, const EditRow *ed
     return NULL;
 }
 
+/* Gives the new row what it keeps of the present one: the lock, and the items if it has none. */
+static Error *settle_lock(const State *state, const EditRow *edit, Outcome *outcome)
+{
+    Variable *variable = edit->variable;
+    const Variable *present = state_variable(state, variable->namespace_name, variable->path);
+    Error *conflict = variable_check_lock(present, edit->lock_operation, variable->lock);
+    if (conflict) {
+        outcome->row = record_ref(present);
+        return conflict;
+    }
+    if (edit->lock_operation != LOCK_ACQUIRE)
+        record_replace(&variable->lock, edit->lock_operation == LOCK_KEEP ? record_ref(present->lock) : NULL);
+    if (edit->lock_operation != LOCK_NONE && present && !variable->sealed.size) {
+        variable->key_id = present->key_id;
+        buf_add(&variable->sealed, present->sealed.data, present->sealed.size);
+    }
+    return NULL;
+}
+
 Error *apply_edit_row(State *state, EditRow *edit, Outcome *outcome)
 {
     if (edit->scheduler || edit->autopilot)
@@ -172,6 +191,7 @@ Error *apply_edit_row(State *state, EditRow *edit, Outcome *outcome)
     if (!edit->variable)
         return error_new(ERROR_INVALID, "the command names no row");
     TRY(state_need_namespace(state, edit->variable->namespace_name));
+    TRY(settle_lock(state, edit, outcome));
     TRY(edit->remove ? NULL : check_variable_room(state, edit->variable));
     return edit_table(state, TABLE_VARIABLES, edit->variable, edit, outcome);
 }

@@ -187,7 +187,8 @@ const Type edit_row_type = TYPE(EditRow,
     FIELD(EditRow, remove, BOOL, 6, NULL),
     FIELD(EditRow, check_index, BOOL, 7, NULL),
     FIELD(EditRow, index, INT, 8, NULL),
-    FIELD(EditRow, autopilot, RECORD, 9, NULL, .type = &autopilot_type));
+    FIELD(EditRow, autopilot, RECORD, 9, NULL, .type = &autopilot_type),
+    FIELD(EditRow, lock_operation, ENUM, 20, NULL, .names = lock_operation_names, .since = 2));
 
 const Type set_members_type = TYPE(SetMembers,
     FIELD(SetMembers, members, LIST, 1, NULL, .type = &member_type),

@@ -182,6 +182,7 @@ typedef struct {
     bool remove;
     bool check_index; /* refuse unless the row is at `index`; 0 if it must not exist */
     int64_t index;
+    uint8_t lock_operation; /* LockOperation, with the variable's `lock` */
 } EditRow;
 
 /* Records the servers, and raises the cluster's version to what all of them know. */

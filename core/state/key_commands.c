@@ -1,5 +1,6 @@
 /* The field tables of the commands about the root keys, and how those apply. */
 #include "model/job/identities.h"
+#include "state/acl.h"
 #include "state/apply.h"
 
 /* clang-format off */
@@ -9,7 +10,8 @@ const Type edit_root_key_type = TYPE(EditRootKey,
     FIELD(EditRootKey, forced, BOOL, 3, NULL));
 
 const Type reseal_variables_type = TYPE(ResealVariables,
-    FIELD(ResealVariables, variables, LIST, 1, NULL, .type = &variable_type));
+    FIELD(ResealVariables, variables, LIST, 1, NULL, .type = &variable_type),
+    FIELD(ResealVariables, methods, LIST, 2, NULL, .type = &auth_method_type));
 /* clang-format on */
 
 static bool has_identities(const Job *job)
@@ -43,6 +45,11 @@ static Error *check_removal(const State *state, const EditRootKey *command)
     TREE_EACH (Variable, variable, &state->tables[TABLE_VARIABLES])
         if (id_equal(variable->key_id, key->id))
             return error_new(ERROR_CONFLICT, "variables are still being moved off key %s; try again in a moment",
+                             ID_TEXT(key->id));
+    TREE_EACH (AuthMethod, method, &state->tables[TABLE_AUTH_METHODS])
+        if (method->config->client_secret && id_equal(method->config->client_secret->key_id, key->id))
+            return error_new(ERROR_CONFLICT,
+                             "auth method \"%s\" is still being moved off key %s; try again in a moment", method->name,
                              ID_TEXT(key->id));
     const RootKey *successor = NULL;
     VEC_EACH (each, keys)
@@ -97,6 +104,11 @@ Error *apply_reseal_variables(State *state, ResealVariables *command, Outcome *o
         const Variable *present = state_variable(state, variable->namespace_name, variable->path);
         if (present && present->modify_index == variable->modify_index)
             state_put(state, TABLE_VARIABLES, record_ref(variable));
+    }
+    VEC_EACH (method, &command->methods) {
+        const AuthMethod *present = state_auth_method(state, method->name);
+        if (present && present->modify_index == method->modify_index)
+            state_put(state, TABLE_AUTH_METHODS, record_ref(method));
     }
     return NULL;
 }

@@ -2,6 +2,7 @@
 #include "state/state.h"
 
 #include "model/cluster/acl.h"
+#include "model/cluster/auth_method.h"
 #include "state/history.h"
 #include "state/registry.h"
 #include "state/rows.h"
@@ -92,6 +93,8 @@ const TableKind table_kinds[TABLE_COUNT] = {
     [TABLE_SUCCESSES] = {&history_row_type, &history_order, .since = CHANGE_HISTORY},
     [TABLE_FAILURES] = {&history_row_type, &history_order, .since = CHANGE_HISTORY},
     [TABLE_USAGE] = {&usage_total_type, &usage_total_order, .since = CHANGE_HISTORY},
+    [TABLE_AUTH_METHODS] = {&auth_method_type, &by_name, .since = 2},
+    [TABLE_BINDING_RULES] = {&binding_rule_type, &by_name, .since = 2},
 };
 
 State *state_new(void)

@@ -33,6 +33,8 @@ typedef enum {
     TABLE_SUCCESSES,     /* HistoryRow, of the allocations that did not fail: see history.h */
     TABLE_FAILURES,      /* HistoryRow, of those that did */
     TABLE_USAGE,         /* UsageTotal */
+    TABLE_AUTH_METHODS,  /* AuthMethod, by name */
+    TABLE_BINDING_RULES, /* BindingRule, by id */
     TABLE_COUNT,
 } Table;
 #define TABLE_BIT(table) (1U << (table))

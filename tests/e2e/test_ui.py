@@ -6,6 +6,7 @@ import urllib.request
 
 from browser import ENTER, ESCAPE, RIGHT, Browser
 from harness import Cluster, ClusterTest, job, until
+from issuer import Provider
 from support import FOREVER, block, group, http_status, node_id, running, submit, task
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
@@ -175,6 +176,16 @@ class Page(unittest.TestCase):
         self.visit("/ui/quotas", "for team", "20 MHz of 25 MHz", "80%")
         self.visit("/ui/plugins", "raw_exec", "healthy")
         self.agent.api("/v1/job/queue?namespace=team", method="DELETE")
+
+    def test_a_button_signs_in_by_way_of_an_oidc_provider(self):
+        browser, guarded = self.browser, self.cluster.server(top=block("acl", "enabled = true"))
+        self.addCleanup(guarded.stop)
+        guarded.token = guarded.api("/v1/acl/bootstrap", b"")["SecretID"]
+        Provider(self).trust(guarded, guarded.url + "/ui/settings/tokens")
+        browser.open(guarded.url + "/ui/sign-in?back=/ui/jobs")
+        browser.click("Sign in with corp")
+        browser.shows("Signed in as ada")
+        self.assertEqual(browser.value("location.href"), guarded.url + "/ui/jobs")
 
     def test_a_token_signs_in_and_does_only_what_it_allows(self):
         browser, guarded = self.browser, self.cluster.server(top=block("acl", "enabled = true"))

@@ -29,6 +29,7 @@ ROWS = [
     ["server", "client"],
     ["api/request"],
     ["api/routes", "api/client_routes", "api/events"],
+    ["api/login"],
     ["api/router"],
     ["cmd/orch/agent", "cmd/orch/cli"],
     ["cmd/orch/job_commands"],

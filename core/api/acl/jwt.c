@@ -26,7 +26,7 @@ void base64url_encode(Buf *out, const void *data, size_t size)
     buf_add(out, buf_text(&padded), strcspn(buf_text(&padded), "="));
 }
 
-static Error *base64url_decode(Buf *out, const char *text, size_t size)
+Error *base64url_decode(Buf *out, const char *text, size_t size)
 {
     AUTO_FREE char *padded = xasprintf("%.*s%.*s", (int)size, text, (int)(-size % 4), "===");
     translate(padded, "-_", "+/");
@@ -141,11 +141,15 @@ const char *jwt_claim(const Jwt *jwt, const char *name)
     return json_string_value(json_object_get(jwt->claims, name));
 }
 
+bool json_is_or_has_text(const json_t *json, const char *text)
+{
+    for (size_t at = 0; at < json_array_size(json); at++)
+        if (text_equal(json_string_value(json_array_get(json, at)), text))
+            return true;
+    return text_equal(json_string_value(json), text);
+}
+
 bool jwt_has_audience(const Jwt *jwt, const char *audience)
 {
-    const json_t *given = json_object_get(jwt->claims, "aud");
-    for (size_t at = 0; at < json_array_size(given); at++)
-        if (text_equal(json_string_value(json_array_get(given, at)), audience))
-            return true;
-    return text_equal(json_string_value(given), audience);
+    return json_is_or_has_text(json_object_get(jwt->claims, "aud"), audience);
 }

@@ -31,5 +31,13 @@ MUST_USE Error *jwt_verify(const Jwt *jwt, const Buf *modulus, int64_t now_ns);
 /* NULL unless the claim is a string. */
 const char *jwt_claim(const Jwt *jwt, const char *name);
 bool jwt_has_audience(const Jwt *jwt, const char *audience);
+/* Whether it is that string, or an array that has it. */
+bool json_is_or_has_text(const json_t *json, const char *text);
+/* NULL unless the member is a string. */
+static inline const char *json_member_text(const json_t *object, const char *name)
+{
+    return json_string_value(json_object_get(object, name));
+}
 
 void base64url_encode(Buf *out, const void *data, size_t size);
+MUST_USE Error *base64url_decode(Buf *out, const char *text, size_t size);

@@ -32,6 +32,19 @@ char *secret_digest(const char *secret)
     return buf_take(&text);
 }
 
+Id secret_derive(const char *maker, Id salt)
+{
+    unsigned char mac[DIGEST_BYTES];
+    if (gnutls_hmac_fast(GNUTLS_MAC_SHA256, &salt, sizeof salt, maker, strlen(maker), mac) < 0)
+        abort();
+    Id secret;
+    memcpy(&secret, mac, sizeof secret);
+    /* The version and variant of a random UUID. */
+    secret.bytes[6] = (secret.bytes[6] & 0x0f) | 0x40;
+    secret.bytes[8] = (secret.bytes[8] & 0x3f) | 0x80;
+    return secret;
+}
+
 char *workload_token_make(Id node_secret, Id alloc_id, const char *task)
 {
     Buf pass = {0};

@@ -12,6 +12,9 @@ const char *exchange_secret(const Exchange *exchange);
 
 /* What is stored in a secret's place. */
 char *secret_digest(const char *secret);
+/* The secret of a token that `maker` makes. The salt is stored and never shown, and the maker's secret is not stored,
+ * so neither the state nor a revoked maker's secret gives it away alone. */
+Id secret_derive(const char *maker, Id salt);
 
 /* A workload token is signed with the secret of the allocation's node, so the servers can check it and need not store
  * it. With "" for the task it is the node's own, to fetch the disk of the allocation's predecessor. A task gets one in

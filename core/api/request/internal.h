@@ -14,6 +14,7 @@ struct Api {
     Authorizer *authorizer;
     Workers *workers;           /* Their work may outlast the API. */
     Workers *admission_workers; /* apart, since a plugin may hang */
+    struct Logins *logins;      /* may be NULL */
 
     Watchers *watchers;
     List waiting;      /* requests */

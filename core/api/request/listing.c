@@ -74,6 +74,7 @@ static const struct {
     [TABLE_ACL_POLICIES] = {&acl_policy_type, &acl_policy_stub_type},
     [TABLE_ACL_ROLES] = {&acl_role_type, &acl_role_type},
     [TABLE_ACL_TOKENS] = {&acl_token_type, &acl_token_type},
+    [TABLE_BINDING_RULES] = {&binding_rule_type, &binding_rule_type},
 };
 
 static uint64_t oldest_first(const void *row)

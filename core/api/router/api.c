@@ -2,6 +2,7 @@
 #include "api/router/api.h"
 
 #include "api/events/events.h"
+#include "api/login/login.h"
 #include "api/request/access.h"
 #include "api/request/admission.h"
 #include "api/request/body.h"
@@ -367,6 +368,7 @@ void api_stop(Api *api)
         long_reply_abort(api->long_replies.first);
     if (!workers_stop(TAKE(api->admission_workers)))
         log_warn("api", "a call of an admission plugin does not return; leaving it behind");
+    logins_stop(TAKE(api->logins));
     watchers_stop(TAKE(api->watchers));
     events_stop(TAKE(api->events));
     authorizer_free(TAKE(api->authorizer));

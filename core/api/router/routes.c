@@ -6,6 +6,7 @@ extern const Route acl_policy_routes[];
 extern const Route acl_token_routes[];
 extern const Route agent_routes[];
 extern const Route alloc_routes[];
+extern const Route auth_method_routes[];
 extern const Route backup_routes[];
 extern const Route client_disk_routes[];
 extern const Route client_exec_routes[];
@@ -20,6 +21,7 @@ extern const Route keyring_routes[];
 extern const Route job_rebalance_routes[];
 extern const Route job_routes[];
 extern const Route job_write_routes[];
+extern const Route login_routes[];
 extern const Route metric_routes[];
 extern const Route monitor_routes[];
 extern const Route namespace_routes[];
@@ -42,6 +44,7 @@ static const Route *const sections[] = {
     acl_token_routes,
     agent_routes,
     alloc_routes,
+    auth_method_routes,
     backup_routes,
     client_disk_routes,
     client_exec_routes,
@@ -54,6 +57,7 @@ static const Route *const sections[] = {
     job_rebalance_routes,
     job_routes,
     job_write_routes,
+    login_routes,
     metric_routes,
     monitor_routes,
     namespace_routes,
@@ -79,10 +83,6 @@ static const struct {
     const char *prefix, *what;
     const char *method; /* NULL for any */
 } absent[] = {
-    {"/v1/acl/auth-method", .what = "single sign-on"},
-    {"/v1/acl/binding-rule", .what = "single sign-on"},
-    {"/v1/acl/oidc/", .what = "single sign-on"},
-    {"/v1/acl/login", .what = "single sign-on"},
     {"/v1/volume", .what = "CSI or dynamic host volumes"},
     {"/v1/plugin", .what = "CSI plugins"},
     {"/v1/sentinel/", .what = "Sentinel policies"},

@@ -31,7 +31,7 @@ bool acl_waits(Request *request, Table table)
     return request_waits(request, request->state->table_index[table], TABLE_BIT(table));
 }
 
-static Error *reply_row(Request *request, Table table, const char *kind, const void *row)
+Error *acl_reply_row(Request *request, Table table, const char *kind, const void *row)
 {
     if (acl_waits(request, table))
         return NULL;
@@ -53,7 +53,7 @@ static Error *list_own_policies(Request *request)
 
 static Error *get_policy(Request *request)
 {
-    return reply_row(request, TABLE_ACL_POLICIES, "policy", state_acl_policy(request->state, request->argument));
+    return acl_reply_row(request, TABLE_ACL_POLICIES, "policy", state_acl_policy(request->state, request->argument));
 }
 
 static Error *settle_workload(AclPolicy *policy)
@@ -99,15 +99,15 @@ static Error *list_roles(Request *request)
 
 static Error *get_role(Request *request)
 {
-    return reply_row(request, TABLE_ACL_ROLES, "role", state_acl_role(request->state, request->argument));
+    return acl_reply_row(request, TABLE_ACL_ROLES, "role", state_acl_role(request->state, request->argument));
 }
 
 static Error *get_role_by_name(Request *request)
 {
-    return reply_row(request, TABLE_ACL_ROLES, "role", state_acl_role_named(request->state, request->argument));
+    return acl_reply_row(request, TABLE_ACL_ROLES, "role", state_acl_role_named(request->state, request->argument));
 }
 
-static Error *reply_role(Request *request, Outcome *outcome)
+Error *acl_reply_stored(Request *request, Outcome *outcome)
 {
     TRY(TAKE(outcome->refusal));
     return request_reply_record(request, outcome->row);
@@ -128,7 +128,7 @@ static Error *put_role(Request *request)
     else
         text_set(&role->id, ID_TEXT(id_new()));
     return request_submit(request, &(EditAcl){RECORD_OF(edit_acl_type), .role = role, .replaces = replaces},
-                          reply_role);
+                          acl_reply_stored);
 }
 
 static Error *delete_role(Request *request)

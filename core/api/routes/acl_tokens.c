@@ -1,4 +1,5 @@
-/* Routes for tokens. A secret is shown when it is made, and afterwards only to a request that carries it. */
+/* Routes for tokens. A secret is shown when it is made, and afterwards only to a request that carries it, or the
+ * secret of its maker. */
 #include "api/acl/secrets.h"
 #include "api/request/access.h"
 #include "api/request/body.h"
@@ -49,10 +50,12 @@ static const Type bootstrap_body_type = TYPE(BootstrapBody,
     FIELD(BootstrapBody, secret, STRING, 0, "BootstrapSecret"));
 /* clang-format on */
 
-static void add_role(AclLinks *links, const AclRole *role)
+/* "" unless the request's own secret is that from which the token's was derived. */
+static IdText recover_secret(const Request *request, const AclToken *token)
 {
-    if (role && !records_find(links, role->id))
-        vec_push(links, record_clone(&(AclLink){RECORD_OF(acl_role_link_type), role->id, role->name}));
+    IdText secret = id_format(secret_derive(text_or_empty(exchange_secret(request->exchange)), token->salt));
+    AUTO_FREE char *digest = secret_digest(secret.text);
+    return text_equal(digest, token->digest) ? secret : (IdText){0};
 }
 
 /* With its roles as they are now. */
@@ -61,9 +64,9 @@ static Error *reply_token(Request *request, const AclToken *token, const char *s
     AUTO_RECORD AclToken *shown = record_clone(token);
     records_free(&shown->roles);
     VEC_EACH (link, &token->roles)
-        add_role(&shown->roles, state_acl_role(request->state, link->id));
+        acl_links_add_role(&shown->roles, state_acl_role(request->state, link->id));
     json_begin_object(&request->json);
-    json_put_string(&request->json, "SecretID", secret);
+    json_put_string(&request->json, "SecretID", secret ? secret : recover_secret(request, token).text);
     record_write_members(&request->json, &acl_token_type, shown);
     json_end_object(&request->json);
     exchange_set_header(request->exchange, "Cache-Control", "no-store");
@@ -77,12 +80,17 @@ static Error *reply_stored(Request *request, Outcome *outcome)
     return reply_token(request, outcome->row, request->new_secret);
 }
 
+void acl_token_begin(AclToken *token, const char *secret)
+{
+    token->accessor = xstrdup(ID_TEXT(id_new()));
+    token->digest = secret_digest(secret);
+    token->create_time_ns = clock_unix_ns();
+}
+
 static void give_identity(Request *request, AclToken *token, const char *secret)
 {
     request->new_secret = xstrdup(text_or(secret, ID_TEXT(id_new())));
-    token->accessor = xstrdup(ID_TEXT(id_new()));
-    token->digest = secret_digest(request->new_secret);
-    token->create_time_ns = clock_unix_ns();
+    acl_token_begin(token, request->new_secret);
 }
 
 /* Whoever can write to the leader's data folder may bootstrap again, by naming the index of the last time. */
@@ -189,7 +197,7 @@ static Error *set_grants(const Request *request, const TokenBody *body, AclToken
         if (!role)
             return error_new(ERROR_INVALID, "Roles: cannot find role \"%s\"",
                              text_or(link->id, text_or_empty(link->name)));
-        add_role(&token->roles, role);
+        acl_links_add_role(&token->roles, role);
     }
     return NULL;
 }
@@ -211,7 +219,8 @@ static Error *put_token(Request *request)
     TRY(set_grants(request, body, token));
     if (!present) {
         token->global = body->global;
-        give_identity(request, token, NULL);
+        token->salt = id_new();
+        give_identity(request, token, ID_TEXT(secret_derive(exchange_secret(request->exchange), token->salt)));
         TRY(set_expiry(request, body, token));
     }
     return request_submit(request, &(EditAcl){RECORD_OF(edit_acl_type), .token = token, .replaces = present},

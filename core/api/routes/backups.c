@@ -72,6 +72,8 @@ typedef struct {
     int64_t least_index, cluster_version; /* of this cluster */
     int64_t version;                      /* of the cluster that it is from */
     Work work;
+    uv_loop_t *loop;
+    Alarm *alarm; /* while it waits to add a key */
 } Restoring;
 
 static Error *decode(Work *work)
@@ -91,6 +93,7 @@ static Error *decode(Work *work)
 static void conclude_restore(Restoring *restoring, Error *error)
 {
     exchange_conclude(restoring->exchange, error);
+    alarm_free(restoring->alarm);
     record_unref(restoring->backup);
     buf_free(&restoring->file);
     buf_free(&restoring->command);
@@ -102,10 +105,37 @@ static Error *merge_keys(const Restoring *restoring)
     return server_merge_keys(restoring->server, restoring->backup->keys.data, restoring->backup->keys.size);
 }
 
+static void key_added(void *context, const RootKey *key, Error *error)
+{
+    (void)key;
+    conclude_restore(context,
+                     error_wrap(error, "the state is restored, but has no usable root key; rotate to add one"));
+}
+
+/* A restore ends the leader's duties, and it takes them up again in a later turn of the loop. */
+static void add_key(void *context)
+{
+    Restoring *restoring = context;
+    if (exchange_is_gone(restoring->exchange))
+        conclude_restore(restoring, error_new(ERROR_CANCELED, "the caller has left"));
+    else if (consensus_is_leader(server_consensus(restoring->server)) && !server_leads(restoring->server))
+        alarm_set(restoring->alarm, 1);
+    else
+        server_rotate_key(restoring->server, 0, key_added, restoring);
+}
+
 /* Until now, the state may have had some of the backup's keys down as removed. */
 static void restored(void *context, Outcome *outcome)
 {
-    conclude_restore(context, TAKE(outcome->refusal) ?: merge_keys(context));
+    Restoring *restoring = context;
+    Error *error = TAKE(outcome->refusal) ?: merge_keys(restoring);
+    if (error || !server_lacks_active_key(restoring->server)) {
+        conclude_restore(restoring, error);
+        return;
+    }
+    /* The backup was redacted. */
+    restoring->alarm = alarm_new(restoring->loop, add_key, restoring);
+    alarm_set(restoring->alarm, 1);
 }
 
 static Error *submit_restore(Restoring *restoring)
@@ -137,6 +167,7 @@ static Error *restore(Request *request)
         (Restoring){exchange, request->server, server_now(request->server), .file = exchange_take_body(exchange)};
     const Cluster *cluster = state_cluster(request->state);
     restoring->cluster_version = cluster ? cluster->version : FIRST_CLUSTER_VERSION;
+    restoring->loop = request->loop;
     restoring->least_index = request->state->index + INDEXES_AHEAD;
     workers_submit(request->api->workers, &restoring->work, &kind, NULL);
     return NULL;

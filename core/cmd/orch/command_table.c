@@ -9,6 +9,7 @@ extern const Command alloc_commands[];
 extern const Command alloc_exec_commands[];
 extern const Command alloc_file_commands[];
 extern const Command cluster_commands[];
+extern const Command auth_method_commands[];
 extern const Command completion_commands[];
 extern const Command config_commands[];
 extern const Command debug_commands[];
@@ -22,6 +23,7 @@ extern const Command job_run_commands[];
 extern const Command job_show_commands[];
 extern const Command job_why_commands[];
 extern const Command keyring_commands[];
+extern const Command login_commands[];
 extern const Command namespace_commands[];
 extern const Command node_commands[];
 extern const Command node_drain_commands[];
@@ -40,9 +42,12 @@ extern const Command snapshot_commands[];
 extern const Command status_commands[];
 extern const Command tls_commands[];
 extern const Command variable_commands[];
+extern const Command variable_lock_commands[];
 
 static const Command groups[] = {
     {.name = "acl", .summary = "Say who may do what"},
+    {.name = "acl auth-method", .summary = "Say how people and machines sign in"},
+    {.name = "acl binding-rule", .summary = "Say what those who sign in may do"},
     {.name = "acl policy", .summary = "Write the rules that tokens and tasks have"},
     {.name = "acl role", .summary = "Name sets of policies"},
     {.name = "acl token", .summary = "Give out and revoke tokens"},
@@ -81,6 +86,7 @@ static const Command *const tables[] = {
     alloc_commands,
     alloc_exec_commands,
     alloc_file_commands,
+    auth_method_commands,
     cluster_commands, completion_commands,
     config_commands,
     debug_commands,
@@ -92,7 +98,9 @@ static const Command *const tables[] = {
     job_run_commands,
     job_show_commands,
     job_why_commands,
-    keyring_commands, namespace_commands,
+    keyring_commands,
+    login_commands,
+    namespace_commands,
     node_commands,
     node_drain_commands,
     node_fingerprint_commands,
@@ -110,6 +118,7 @@ static const Command *const tables[] = {
     status_commands,
     tls_commands,
     variable_commands,
+    variable_lock_commands,
 };
 /* clang-format on */
 

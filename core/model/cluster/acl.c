@@ -80,8 +80,15 @@ const Type acl_token_type = TYPE(AclToken,
     COMPUTED("ExpirationTime", write_expiry),
     COMPUTED("ExpirationTTL", write_lifetime),
     FIELD(AclToken, create_index, INT, 10, "CreateIndex"),
-    FIELD(AclToken, modify_index, INT, 11, "ModifyIndex"));
+    FIELD(AclToken, modify_index, INT, 11, "ModifyIndex"),
+    FIELD(AclToken, salt, ID, 12, NULL, .flags = FIELD_ADVISORY, .since = 2));
 
 const Type acl_bootstrap_type = TYPE(AclBootstrap,
     FIELD(AclBootstrap, index, INT, 1, NULL));
 /* clang-format on */
+
+void acl_links_add_role(AclLinks *links, const AclRole *role)
+{
+    if (role && !records_find(links, role->id))
+        vec_push(links, record_clone(&(AclLink){RECORD_OF(acl_role_link_type), role->id, role->name}));
+}

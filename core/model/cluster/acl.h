@@ -73,6 +73,7 @@ typedef struct {
     AclLinks roles;
     int64_t create_time_ns, expiry_ns; /* 0: it does not expire */
     int64_t create_index, modify_index;
+    Id salt; /* if set, its maker's secret gives the secret again: see secret_derive */
 } AclToken;
 
 /* That the first token was given out. It outlasts that token. */
@@ -83,3 +84,6 @@ typedef struct {
 
 extern const Type acl_rule_type, acl_policy_type, acl_policy_stub_type, acl_role_link_type, acl_role_type,
     acl_token_type, acl_bootstrap_type;
+
+/* Does nothing if the role is NULL, or is there already. */
+void acl_links_add_role(AclLinks *links, const AclRole *role);

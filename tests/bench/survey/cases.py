@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Callable, Optional
 
 from harness import ApiError, job, until
+from issuer import Key
 from measuring import counted_in, fleet, send_all, with_groups
 from servers import raft_address
 from survey import tables
@@ -45,6 +46,23 @@ def fetch(site: Population, path: str, body: Any = None, method: Optional[str] =
         assert error.status == refusal, f"{path}: {error}"
 
 
+def auth_method(site: Population, key: Optional[Key] = None) -> dict[str, Any]:
+    return {"Name": "ci", "Type": "JWT", "MaxTokenTTL": "1h",
+            "Config": {"JWTValidationPubKeys": [(key or Key(site.server.cluster)).pem], "SigningAlgs": ["ES256"]}}
+
+
+def binding_rule(site: Population, key: Optional[Key] = None) -> dict[str, Any]:
+    """Adds its auth method too."""
+    site.api("/v1/acl/auth-method", auth_method(site, key))
+    return {"AuthMethod": "ci", "BindType": "policy", "BindName": "p0"}
+
+
+def login(site: Population) -> dict[str, Any]:
+    key = Key(site.server.cluster)
+    site.api("/v1/acl/binding-rule", binding_rule(site, key))
+    return {"AuthMethodName": "ci", "LoginToken": key.sign()}
+
+
 def argument_for(site: Population, path: str) -> str:
     """The largest thing that the path's star can stand for."""
     choices: dict[str, Callable[[], Any]] = {
@@ -61,6 +79,8 @@ def argument_for(site: Population, path: str) -> str:
         "/v1/service/": lambda: "web",
         "/v1/var/": lambda: "app/0",
         "/v1/acl/policy/": lambda: "p0",
+        "/v1/acl/auth-method/": lambda: site.api("/v1/acl/auth-method", auth_method(site))["Name"],
+        "/v1/acl/binding-rule/": lambda: site.api("/v1/acl/binding-rule", binding_rule(site))["ID"],
         "/v1/acl/role/name/": lambda: "role",
         "/v1/acl/role/": lambda: site.role,
         "/v1/acl/token/": lambda: site.api("/v1/acl/token/self")["AccessorID"],
@@ -204,6 +224,16 @@ def spare_token(site: Population) -> Any:
 call("PUT /v1/acl/token/*", lambda site: {"AccessorID": spare_token(site), "Type": "client", "Policies": ["p2"]},
      spare_token)
 call("DELETE /v1/acl/token/*", argument=spare_token)
+call("PUT /v1/acl/auth-method", auth_method)
+call("PUT /v1/acl/auth-method/*", {"MaxTokenTTL": "2h"})
+call("PUT /v1/acl/binding-rule", binding_rule)
+call("PUT /v1/acl/binding-rule/*", {"Description": "changed"})
+call("DELETE /v1/acl/binding-rule/*")
+call("PUT /v1/acl/login", login)
+for each in "auth-url", "complete-auth":
+    call(f"PUT /v1/acl/oidc/{each}", {"AuthMethodName": "ci"}, refusal=400)
+call("DELETE /v1/acl/auth-method/*")
+call("PUT /v1/var/*", {"Lock": {"TTL": "1h"}}, "locked", "lock-acquire", "(a lock)")
 call("PUT /v1/operator/autopilot/configuration", lambda site: site.api("/v1/operator/autopilot/configuration"))
 call("PUT /v1/operator/scheduler/configuration", {"PreemptionConfig": {"ServiceSchedulerEnabled": True}})
 call("PUT /v1/system/reconcile/summaries", {})

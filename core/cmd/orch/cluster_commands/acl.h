@@ -1,4 +1,4 @@
-/* What the commands for policies, roles and tokens share. */
+/* What the commands of access control share. */
 #pragma once
 
 #include "cmd/orch/cli/print.h"
@@ -8,3 +8,6 @@
 void acl_add_links(const Cli *cli, const char *flag, const char *key, json_t *links);
 /* The names in an array of such links, joined by commas. The caller frees it. */
 char *acl_link_names(const json_t *links);
+Error *acl_show_token(const Cli *cli, const json_t *token);
+/* A flag's value, or the content of @FILE, or for - that of standard input. */
+MUST_USE Error *acl_read_inline(const char *given, Buf *text);

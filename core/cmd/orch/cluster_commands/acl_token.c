@@ -1,7 +1,7 @@
 /* The commands about tokens. */
 #include "cmd/orch/cluster_commands/acl.h"
 
-static Error *show_token(const Cli *cli, const json_t *token)
+Error *acl_show_token(const Cli *cli, const json_t *token)
 {
     if (cli_switch(cli, "json"))
         return print_json(token);
@@ -33,7 +33,7 @@ static Error *bootstrap(Cli *cli)
         return error_new(ERROR_INVALID, "%s is empty; it should hold the secret, a UUID", cli_argument(cli, 0));
     AUTO_JSON json_t *token = NULL;
     TRY(remote_put(cli, BODY("{ss}", "BootstrapSecret", secret), &token, "/v1/acl/bootstrap"));
-    return show_token(cli, token);
+    return acl_show_token(cli, token);
 }
 
 static Error *token_write(Cli *cli)
@@ -59,14 +59,14 @@ static Error *token_write(Cli *cli)
     acl_add_links(cli, "role-id", "ID", get(token, "Roles"));
     acl_add_links(cli, "role-name", "Name", get(token, "Roles"));
     TRY(remote_put(cli, json_incref(token), &written, "/v1/acl/token"));
-    return show_token(cli, written);
+    return acl_show_token(cli, written);
 }
 
 static Error *token_info(Cli *cli)
 {
     AUTO_JSON json_t *token = NULL;
     TRY(remote_get(cli, &token, "/v1/acl/token/%s", cli_argument(cli, 0) ?: "self"));
-    return show_token(cli, token);
+    return acl_show_token(cli, token);
 }
 
 static Error *token_list(Cli *cli)
@@ -102,7 +102,8 @@ const Command acl_token_commands[] = {
     {"acl bootstrap", "[FILE]", "Make the first management token",
      "It works once. The file (- for standard input) may hold a UUID to use as the secret.", FLAGS(JSON_FLAG),
      .run = bootstrap},
-    {"acl token create", NULL, "Make a token", "Its secret is shown now, and is not stored.",
+    {"acl token create", NULL, "Make a token",
+     "Its secret is not stored. It is shown now, and later only to the token that made it.",
      FLAGS(TOKEN_FLAGS, TEXT("ttl", "DURATION", "Let it expire after this long, such as 8h."),
            SWITCH("global", "Mark it as global, which with one region changes nothing.")),
      .run = token_write},

@@ -4,6 +4,14 @@
 #include "net/http/transport.h"
 #include "server/backup.h"
 
+/* Uses the room of `file`. */
+static Error *write_redacted(const char *path, const Backup *backup, Buf *file)
+{
+    buf_resize(file, 0);
+    backup_encode_redacted(backup, file);
+    return file_replace(path, file->data, file->size, 0600, WRITE_DURABLE);
+}
+
 static Error *save(Cli *cli)
 {
     const char *path = cli_argument(cli, 0);
@@ -11,7 +19,8 @@ static Error *save(Cli *cli)
     AUTO_RECORD Backup *backup = NULL;
     TRY(remote_stream(cli, sink_to_buf, &file, "/v1/operator/snapshot?stale=%s", if_set(cli_switch(cli, "stale"))));
     TRY(backup_decode(file.data, file.size, &backup));
-    TRY(file_replace(path, file.data, file.size, 0600, WRITE_DURABLE));
+    TRY(cli_switch(cli, "redact") ? write_redacted(path, backup, &file)
+                                  : file_replace(path, file.data, file.size, 0600, WRITE_DURABLE));
     say("The state at index %s is saved in %s.", NUM(backup->index), path);
     return NULL;
 }
@@ -20,6 +29,16 @@ static Error *read_backup(const Cli *cli, size_t limit, Buf *file, Backup **back
 {
     TRY(backup_read_file(cli_argument(cli, 0), limit, file));
     return error_wrap(backup_decode(file->data, file->size, backup), "%s", cli_argument(cli, 0));
+}
+
+static Error *redact(Cli *cli)
+{
+    AUTO_BUF Buf file = {0};
+    AUTO_RECORD Backup *backup = NULL;
+    TRY(read_backup(cli, SIZE_MAX / 2, &file, &backup));
+    TRY(write_redacted(cli_argument(cli, 0), backup, &file));
+    say("%s now has no keys.", cli_argument(cli, 0));
+    return NULL;
 }
 
 static Error *restore(Cli *cli)
@@ -66,7 +85,12 @@ static Error *inspect(Cli *cli)
 const Command snapshot_commands[] = {
     {"operator snapshot save", "FILE", "Save the cluster's state to a file",
      "The file holds the keys to the variables too, so keep it as you would a secret.",
-     FLAGS(SWITCH("stale", "Ask the server at hand, even if there is no leader.")), .run = save},
+     FLAGS(SWITCH("stale", "Ask the server at hand, even if there is no leader."),
+           SWITCH("redact", "Leave the keys out. Only a cluster that has them can then read the variables.")),
+     .run = save},
+    {"operator snapshot redact", "FILE", "Remove the keys from a saved file",
+     "The file is replaced. Only a cluster that has the keys can then read its variables.", .run = redact,
+     .offline = true},
     {"operator snapshot restore", "FILE", "Replace the cluster's state with a saved one",
      "The servers stay as they are. Nodes stop the work that the saved state does not know.", .run = restore},
     {"operator snapshot inspect", "FILE", "Check a saved file, and say what is in it", NULL, FLAGS(JSON_FLAG),

@@ -97,6 +97,9 @@ static Error *explain_conflict(Error *error, const char *path, int64_t index, co
     if (!present)
         return error;
     error_free(error);
+    if (get(present, "Lock"))
+        return error_new(ERROR_CONFLICT, "variable \"%s\" is locked, so only the holder of the lock can change it",
+                         path);
     if (!get_int(present, "ModifyIndex"))
         return error_new(ERROR_CONFLICT, "variable \"%s\" does not exist, so its index is not %s", path, NUM(index));
     return error_new(ERROR_CONFLICT, "variable \"%s\" exists with index %s, not %s; nothing was changed. %s", path,

@@ -40,7 +40,7 @@ const VIEWS = [
   [/^waiting$/, 'Waiting', waitingView],
   [/^quotas$/, 'Quotas', quotasView],
   [/^plugins$/, 'Plugins', pluginsView],
-  [/^sign-in$/, '', signInView],
+  [/^(?:sign-in|settings\/tokens)$/, '', signInView],
 ];
 
 const THEME_KEY = 'orch.theme';
