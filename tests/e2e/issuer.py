@@ -1,6 +1,7 @@
 """An issuer of JWTs, whose keys openssl holds, and an OIDC provider on loopback around it."""
 
 import base64
+import contextlib
 import hashlib
 import http.server
 import json
@@ -66,8 +67,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_response(status)
         for name, value in {"Content-Length": len(data), **headers}.items():
             self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(data)
+        with contextlib.suppress(ConnectionError):
+            self.end_headers()
+            self.wfile.write(data)
 
     def do_GET(self):
         provider, (path, _, query) = self.server, self.path.partition("?")

@@ -17,8 +17,9 @@ from support import (FOREVER, IDLE, block, ended, group, http_status, node_id, r
                      written)
 
 ACLS = block("acl", "enabled = true", 'token_min_expiration_ttl = "1ms"')
+PUBLIC_WRITES = {"/v1/acl/bootstrap", "/v1/acl/login", "/v1/acl/oidc/auth-url", "/v1/acl/oidc/complete-auth"}
 PUBLIC = {"/v1/agent/health", "/v1/status/leader", "/v1/status/peers", "/v1/regions", "/v1/metrics",
-          "/v1/acl/bootstrap", "/v1/cluster/authority", "/v1/agent/version"}
+          "/v1/acl/auth-methods", "/v1/cluster/authority", "/v1/agent/version", *PUBLIC_WRITES}
 EVERYTHING = ('policy = "write"', 'capabilities = ["alloc-node-exec"]',
               block("variables", block('path "*"', 'capabilities = ["read", "write", "destroy"]')))
 
@@ -162,12 +163,14 @@ class Routes(Guarded):
 
         def status(agent, path, secret, method="GET"):
             return status_with(agent, {"Host": "evil.example", "X-Nomad-Token": secret}, path, method)
-        self.assertEqual(status(server, "/v1/acl/bootstrap", "made-up", "PUT"), 403)
+        for path in PUBLIC_WRITES:
+            self.assertEqual(status(server, path, "made-up", "PUT"), 403)
         self.assertRaisesRegex(ApiError, "at most 4096", server.api, "/v1/acl/bootstrap", b" " * 5000 + b"{}")
         server.token = server.api("/v1/acl/bootstrap", {})["SecretID"]
         for agent in (server, self.add_client()):
-            for path in PUBLIC - {"/v1/acl/bootstrap"}:
-                self.assertEqual([status(agent, path, each) for each in ("made-up", server.token)], [403, 200], path)
+            for path in PUBLIC - PUBLIC_WRITES:
+                allowed = 404 if path == "/v1/cluster/authority" else 200  # Only `cluster init` makes one.
+                self.assertEqual([status(agent, path, each) for each in ("made-up", server.token)], [403, allowed], path)
 
     def test_why_a_job_waits_names_no_job_of_another_namespace(self):
         server, _ = self.start(), self.add_client()

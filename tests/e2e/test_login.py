@@ -67,7 +67,8 @@ class ByJwt(Guarded):
                 (key.sign(iss="ci", aud="other"), "audience"), (key.sign(iss="ci", aud=None), "audience"),
                 (key.sign(iss="ci", exp=now - 100), "expired"), (key.sign(iss="ci", exp=None, iat=None), "expired"),
                 (key.sign(iss="ci", nbf=now + 3600), "not valid yet"), (key.sign(iss="ci", exp="never"), "numbers"),
-                ("a.b", "three parts"), ("a" * 100000, "at most")]:
+                (f"{encode(b'[' * 30000)}.{claims}.", "decoded"), ("a.b", "three parts"),
+                ("a" * 100000, "at most")]:
             with self.assertRaisesRegex(ApiError, reason):
                 self.login(jwt)
         self.assertEqual(len(self.server.api("/v1/acl/tokens")), 1)
@@ -139,6 +140,16 @@ class ByJwt(Guarded):
             self.assertEqual(self.server.api("/v1/jobs"), [])
             provider.is_awake.set()
         self.assertEqual(sorted(each.result() for each in answers), [200] * 128 + [503] * 2)
+
+    def test_a_server_stops_while_it_waits_for_an_issuer(self):
+        provider = Provider(self)
+        self.method(JWKSURL=f"{provider.url}/keys")
+        provider.is_awake.clear()
+        with ThreadPoolExecutor() as pool:
+            answer = pool.submit(self.login, provider.keys[0].sign())
+            until("it asks", lambda: provider.asked)
+            self.server.stop()
+            self.assertIsNotNone(answer.exception())
 
 
 class ByOidc(Guarded):

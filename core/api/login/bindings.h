@@ -5,7 +5,7 @@
 
 #define DEFAULT_TOKEN_NAME "${auth_method_type}-${auth_method_name}"
 
-/* An error unless the selector and the name can be read, and name only claims that the method maps. */
+/* An error unless the selector and the name can be read, and the name uses only claims that the method maps. */
 MUST_USE Error *binding_rule_validate(const BindingRule *rule, const AuthMethod *method);
 MUST_USE Error *token_name_validate(const AuthMethod *method);
 
