@@ -110,9 +110,9 @@ static void job_changed(Broker *broker, const Change *change)
     const JobRow *before = change->before, *after = change->after;
     /* It may no longer keep the places of its failed allocations. */
     broker->use_changed = broker->use_changed || (before && job_row_job(before)->kind == JOB_SERVICE);
-    /* A cap may have changed, or a place under one have come free. */
-    broker->use_changed = broker->use_changed ||
-                          (before && job_row_job(before)->parameterized && job_row_job(before) != job_row_job(after));
+    /* A cap may have changed, or a place under one have come free. A parent that was purged can come back too. */
+    bool has_cap = before ? job_row_job(before)->parameterized != NULL : change->job->busy_children > 0;
+    broker->use_changed = broker->use_changed || (has_cap && job_row_job(before) != job_row_job(after));
     if (before && after &&
         (before->cancel_index != after->cancel_index || before->cancel_pending_index != after->cancel_pending_index))
         fanout_begin(broker, change->job, true);

@@ -208,7 +208,7 @@ static void a_group_keeps_to_its_cap_through_a_new_version(void **state)
     assert_int_equal(live_alloc("array")->job->version, 1);
 }
 
-static void the_cap_of_a_running_sweep_can_be_raised(void **state)
+static void the_cap_of_a_running_sweep_can_be_raised_even_after_a_purge(void **state)
 {
     (void)state;
     add_node(world_node(1, 4000, 8192));
@@ -217,6 +217,11 @@ static void the_cap_of_a_running_sweep_can_be_raised(void **state)
     assert_int_equal(job_named("sweep")->children[JOB_RUNNING], 2);
     run(batch("sweep", 1, 100, ",'ParameterizedJob':{'MaxRunning':5}", ""));
     assert_int_equal(job_named("sweep")->children[JOB_RUNNING], 5);
+    world_must(world, &(StopJob){RECORD_OF(stop_job_type), DEFAULT_NAMESPACE, "sweep", true,
+                                 .eval_id = id_from(&world->random)});
+    world_settle(world);
+    run(batch("sweep", 1, 100, ",'ParameterizedJob':{'MaxRunning':7}", ""));
+    assert_int_equal(job_named("sweep")->children[JOB_RUNNING], 7);
 }
 
 static void parents_take_turns_whether_or_not_they_ask_for_the_same(void **state)
@@ -393,7 +398,7 @@ int main(void)
         cluster_test(a_gang_that_does_not_fit_evicts_nothing_and_one_that_is_evicted_goes_whole),
         cluster_test(room_is_reserved_for_a_gang_and_only_work_that_ends_in_time_backfills),
         cluster_test(a_group_keeps_to_its_cap_through_a_new_version),
-        cluster_test(the_cap_of_a_running_sweep_can_be_raised),
+        cluster_test(the_cap_of_a_running_sweep_can_be_raised_even_after_a_purge),
         cluster_test(parents_take_turns_whether_or_not_they_ask_for_the_same),
         cluster_test(a_child_whose_plan_is_dropped_keeps_its_place),
         cluster_test(no_child_starts_once_its_siblings_are_cancelled_not_even_from_a_plan_that_is_out),
