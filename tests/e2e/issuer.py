@@ -91,9 +91,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
         provider = self.server
         form = dict(urllib.parse.parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
         visit = provider.visits.get(form["code"], {})
-        client = [urllib.parse.unquote(each) for each in base64.b64decode(self.headers["Authorization"][6:]).split(b":")]
+        pair = base64.b64decode(self.headers["Authorization"].removeprefix("Basic "))
+        client = [urllib.parse.unquote(each) for each in pair.split(b":")]
         challenge = encode(hashlib.sha256(form["code_verifier"].encode()).digest())
-        if (client, challenge, form["redirect_uri"]) != ([CLIENT, SECRET], visit.get("code_challenge"), visit.get("redirect_uri")):
+        expected = [CLIENT, SECRET], visit.get("code_challenge"), visit.get("redirect_uri")
+        if (client, challenge, form["redirect_uri"]) != expected:
             return self.answer({"error": "invalid_grant"}, 400)
         claims = {"iss": provider.url, "nonce": visit["nonce"], **provider.claims}
         self.answer({"access_token": "access", "id_token": (provider.forger or provider.keys[0]).sign(**claims)})
@@ -105,7 +107,8 @@ class Provider(http.server.ThreadingHTTPServer):
     def __init__(self, test, secure=False):
         super().__init__((HOST, 0), Handler)
         self.url = f"http{'s' * secure}://{HOST}:{self.server_port}"
-        self.keys, self.forger, self.claims, self.user = [Key(test.cluster)], None, {}, {"sub": "ada", "groups": ["ops"]}
+        self.keys, self.forger = [Key(test.cluster)], None
+        self.claims, self.user = {}, {"sub": "ada", "groups": ["ops"]}
         self.asked, self.visits, self.is_awake = [], {}, threading.Event()
         self.is_awake.set()
         if secure:
@@ -131,4 +134,5 @@ class Provider(http.server.ThreadingHTTPServer):
             "Config": {"OIDCDiscoveryURL": self.url, "OIDCClientID": CLIENT, "OIDCClientSecret": SECRET,
                        "OIDCEnablePKCE": True, "AllowedRedirectURIs": [redirect_uri], "SigningAlgs": ["ES256"],
                        "ClaimMappings": {"sub": "user"}, "ListClaimMappings": {"groups": "groups"}}})
-        agent.api("/v1/acl/binding-rule", {"AuthMethod": "corp", "Selector": "ops in list.groups", "BindType": "management"})
+        agent.api("/v1/acl/binding-rule",
+                  {"AuthMethod": "corp", "Selector": "ops in list.groups", "BindType": "management"})

@@ -170,7 +170,8 @@ class Routes(Guarded):
         for agent in (server, self.add_client()):
             for path in PUBLIC - PUBLIC_WRITES:
                 allowed = 404 if path == "/v1/cluster/authority" else 200  # Only `cluster init` makes one.
-                self.assertEqual([status(agent, path, each) for each in ("made-up", server.token)], [403, allowed], path)
+                statuses = [status(agent, path, each) for each in ("made-up", server.token)]
+                self.assertEqual(statuses, [403, allowed], path)
 
     def test_why_a_job_waits_names_no_job_of_another_namespace(self):
         server, _ = self.start(), self.add_client()

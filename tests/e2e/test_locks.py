@@ -13,7 +13,8 @@ class Locks(ClusterTest):
     def test_only_the_holder_writes_renews_and_releases_and_a_reader_does_not_learn_the_id(self):
         server = self.cluster.server(top=block("acl", "enabled = true"))
         server.token = server.api("/v1/acl/bootstrap", {})["SecretID"]
-        rules = block('namespace "default"', block("variables", block('path "*"', 'capabilities = ["read", "write", "destroy"]')))
+        paths = block('path "*"', 'capabilities = ["read", "write", "destroy"]')
+        rules = block('namespace "default"', block("variables", paths))
         server.api("/v1/acl/policy/user", {"Rules": rules})
         server.token = server.api("/v1/acl/token", {"Type": "client", "Policies": ["user"]})["SecretID"]
         server.api(PATH, {"Items": {"leader": "none"}})
@@ -47,7 +48,7 @@ class Failover(ServersTest):
     def test_a_new_leader_keeps_locks_and_ends_those_that_are_not_renewed(self):
         old, *rest = self.three()
         kept, delayed = "/v1/var/kept", "/v1/var/delayed"
-        held = {path: until("it is locked", lambda: old.api(f"{path}?lock-acquire", {"Lock": {"TTL": "10s", "LockDelay": delay}}))
+        held = {path: old.api(f"{path}?lock-acquire", {"Lock": {"TTL": "10s", "LockDelay": delay}})
                 for path, delay in ((kept, "0s"), (delayed, "1h"), (PATH, "100ms"))}
         old.kill()
         leader = leader_of(rest)
@@ -56,7 +57,8 @@ class Failover(ServersTest):
             leader.api(f"{kept}?lock-renew", held[kept])
             return "Lock" not in leader.api(PATH)
         until("the lock that nobody renews ends", has_ended, step=0.5)
-        self.assertEqual([http_status(leader, f"{delayed}?lock-{each}", held[delayed]) for each in ("renew", "acquire")], [409, 409])
+        for each in "renew", "acquire":
+            self.assertEqual(http_status(leader, f"{delayed}?lock-{each}", held[delayed]), 409, each)
         leader.api(f"{kept}?lock-release", held[kept])
 
 

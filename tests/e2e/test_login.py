@@ -2,6 +2,7 @@
 
 import hmac
 import json
+import re
 import time
 import urllib.parse
 import urllib.request
@@ -44,7 +45,8 @@ class ByJwt(Guarded):
     def test_every_algorithm_verifies_by_a_static_key_and_by_a_key_set(self):
         provider, rsa = Provider(self), Key(self.cluster, "RS256")
         provider.keys = [rsa] + [Key(self.cluster, each) for each in ("ES256", "ES384", "ES512", "EdDSA")]
-        signers = {key.algorithm: key for key in provider.keys} | dict.fromkeys(("RS384", "RS512", "PS256", "PS384", "PS512"), rsa)
+        signers = {key.algorithm: key for key in provider.keys}
+        signers |= dict.fromkeys(("RS384", "RS512", "PS256", "PS384", "PS512"), rsa)
         for source in {"JWTValidationPubKeys": [key.pem for key in provider.keys]}, {"JWKSURL": f"{provider.url}/keys"}:
             self.method(SigningAlgs=list(signers), **source)
             self.rule("management")
@@ -72,19 +74,22 @@ class ByJwt(Guarded):
             with self.assertRaisesRegex(ApiError, reason):
                 self.login(jwt)
         self.assertEqual(len(self.server.api("/v1/acl/tokens")), 1)
-        self.assertEqual(self.login(key.sign(iss="ci", aud=["other", CLIENT], exp=int(time.time()) - 1))["Name"], "JWT-ci")
+        within_leeway = key.sign(iss="ci", aud=["other", CLIENT], exp=int(time.time()) - 1)
+        self.assertEqual(self.login(within_leeway)["Name"], "JWT-ci")
 
     def test_rules_give_roles_and_policies_by_claims(self):
         server, key = self.server, Key(self.cluster)
         for name in "team-shop", "reader":
             server.cli("acl", "policy", "apply", name, "-", stdin=block('namespace "default"', 'policy = "read"'))
         server.cli("acl", "role", "create", "-name=auditor", "-policy=reader")
-        self.method("-default", JWTValidationPubKeys=[key.pem], SigningAlgs=["ES256"], ClaimMappings={"/org/a~1b": "team"},
-                    ListClaimMappings={"groups": "groups"})
+        self.method("-default", JWTValidationPubKeys=[key.pem], SigningAlgs=["ES256"],
+                    ClaimMappings={"/org/a~1b": "team"}, ListClaimMappings={"groups": "groups"})
         self.rule("policy", "team-${value.team}")
         rule = self.rule("role", "auditor", '"audit" in list.groups')
-        token = json.loads(server.cli("login", "-json", "-login-token=-", stdin=key.sign(org={"a/b": "shop"}, groups="audit")))
-        self.assertEqual((token["Policies"], token["Roles"][0]["Name"], token["ExpirationTTL"]), (["team-shop"], "auditor", "10m0s"))
+        jwt = key.sign(org={"a/b": "shop"}, groups="audit")
+        token = json.loads(server.cli("login", "-json", "-login-token=-", stdin=jwt))
+        self.assertEqual((token["Policies"], token["Roles"][0]["Name"], token["ExpirationTTL"]),
+                         (["team-shop"], "auditor", "10m0s"))
         server.cli("job", "status", env={"ORCH_TOKEN": token["SecretID"]})
         server.cli("acl", "auth-method", "info", "ci", env={"ORCH_TOKEN": token["SecretID"]}, status=1)
 
@@ -106,13 +111,15 @@ class ByJwt(Guarded):
                                ({"Type": "OIDC"}, "OIDCDiscoveryURL"), ({"Config": {}}, "exactly one"),
                                ({"Config": {**keys, "SigningAlgs": ["HS256"]}}, "HS256"),
                                ({"Config": {"JWTValidationPubKeys": ["key"]}}, "PEM"),
-                               ({"Config": {"JWKSURL": "keys.json"}}, "address"), ({"TokenNameFormat": "${value.x}"}, "unknown")]:
+                               ({"Config": {"JWKSURL": "keys.json"}}, "address"),
+                               ({"TokenNameFormat": "${value.x}"}, "unknown")]:
             with self.assertRaisesRegex(ApiError, reason):
                 self.server.api("/v1/acl/auth-method", {**good, **change})
         for change, reason in [({"Selector": "team == 1"}, "Selector"), ({"BindName": ""}, "BindName"),
                                ({"BindType": "node"}, "BindType"), ({"AuthMethod": "absent"}, "AuthMethod")]:
             with self.assertRaisesRegex(ApiError, reason):
-                self.server.api("/v1/acl/binding-rule", {"AuthMethod": "ci", "BindType": "role", "BindName": "r", **change})
+                self.server.api("/v1/acl/binding-rule",
+                                {"AuthMethod": "ci", "BindType": "role", "BindName": "r", **change})
 
     def test_keys_come_by_discovery_from_a_trusted_issuer_and_a_new_one_is_fetched(self):
         provider = Provider(self, secure=True)
@@ -156,7 +163,8 @@ class ByOidc(Guarded):
     def setUp(self):
         super().setUp()
         self.provider, self.callback = Provider(self), f"{HOST}:{free_port()}"
-        self.flow = {"AuthMethodName": "corp", "RedirectURI": f"http://{self.callback}/oidc/callback", "ClientNonce": "mine"}
+        self.flow = {"AuthMethodName": "corp", "RedirectURI": f"http://{self.callback}/oidc/callback",
+                     "ClientNonce": "mine"}
         self.provider.trust(self.server, self.flow["RedirectURI"])
 
     def visit(self):
@@ -168,7 +176,7 @@ class ByOidc(Guarded):
         self.cluster.env["BROWSER"] = "true"
         browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with self.server.in_background("login", "-oidc-callback-addr", self.callback) as output:
-            [url] = until("it says where", lambda: [word for word in output.read_text().split() if "code_challenge=" in word])
+            [url] = until("it says where", lambda: re.findall(r"http\S+code_challenge=\S+", output.read_text()))
             with self.assertRaises(urllib.error.HTTPError) as stray:
                 browser.open(f"{self.flow['RedirectURI']}?state=other&code=other")
             stray.exception.close()
@@ -184,9 +192,10 @@ class ByOidc(Guarded):
                                ({"Iss": "other"}, "another issuer")]:
             with self.assertRaisesRegex(ApiError, reason):
                 self.anonymously(COMPLETE, {**good, **change})
-        for provider.claims, reason in [({"exp": 1000}, "expired"), ({"aud": "other"}, "audience"), ({"iss": "other"}, "issuer"),
-                                        ({"nonce": "old"}, "nonce"), ({"nonce": None}, "nonce"), ({"sub": "eve"}, "subject"),
-                                        ({"aud": [CLIENT, "other"], "azp": "other"}, "audience")]:
+        for provider.claims, reason in [
+                ({"exp": 1000}, "expired"), ({"aud": "other"}, "audience"), ({"iss": "other"}, "issuer"),
+                ({"nonce": "old"}, "nonce"), ({"nonce": None}, "nonce"), ({"sub": "eve"}, "subject"),
+                ({"aud": [CLIENT, "other"], "azp": "other"}, "audience")]:
             with self.assertRaisesRegex(ApiError, reason):
                 self.anonymously(COMPLETE, good)
         provider.claims, provider.forger = {}, Key(self.cluster)
@@ -196,7 +205,8 @@ class ByOidc(Guarded):
         with self.assertRaisesRegex(ApiError, "no JWT auth method"):
             self.anonymously(LOGIN, {"AuthMethodName": "corp", "LoginToken": provider.keys[0].sign(iss=provider.url)})
         with ThreadPoolExecutor() as pool:
-            self.assertEqual(sorted(pool.map(lambda _: http_status(self.server, COMPLETE, good), range(4))), [200, 403, 403, 403])
+            statuses = pool.map(lambda _: http_status(self.server, COMPLETE, good), range(4))
+        self.assertEqual(sorted(statuses), [200, 403, 403, 403])
 
     def test_the_client_secret_is_hidden_and_outlasts_its_key_an_update_and_a_restart(self):
         server = self.server

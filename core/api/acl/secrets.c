@@ -39,9 +39,6 @@ Id secret_derive(const char *maker, Id salt)
         abort();
     Id secret;
     memcpy(&secret, mac, sizeof secret);
-    /* The version and variant of a random UUID. */
-    secret.bytes[6] = (secret.bytes[6] & 0x0f) | 0x40;
-    secret.bytes[8] = (secret.bytes[8] & 0x3f) | 0x80;
     return secret;
 }
 
