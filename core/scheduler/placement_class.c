@@ -51,6 +51,7 @@ static void write_key(Buf *key, const Job *job, const Group *group, bool ports_b
     add_number(key, gang_size(group));
     add_number(key, group_longest_stay(group));
     add_number(key, (intptr_t)group_version_need(job, group).field);
+    add_number(key, group_exposes_named_identities(group));
     add_placement_fields(key, job);
     add_placement_fields(key, group);
     VEC_EACH (task, &group->tasks) {

@@ -23,7 +23,9 @@ Error *enrolment_issue(const AgentConfig *config, Id holder, const char *host, B
     strings_add(&order.names, "localhost");
     strings_add(&order.addresses, "127.0.0.1");
     bool is_address = strchr(host, ':') || inet_pton(AF_INET, host, &(struct in_addr){0}) == 1;
-    strings_add(is_address ? &order.addresses : &order.names, host);
+    /* A name can stand for a role, so a client gets none of its choice. */
+    if (is_address || !id_is_set(holder))
+        strings_add(is_address ? &order.addresses : &order.names, host);
     AUTO_PEM Pem certificate = {0}, key = {0};
     TRY(certificate_make(&order, &certificate, &key));
     buf_add(pem, certificate.datum.data, certificate.datum.size);

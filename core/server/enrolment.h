@@ -9,5 +9,5 @@
 #define HOLDER_ATTRIBUTE "unique.orch.certificate"
 
 /* Appends a new certificate and its key, in PEM form: a server's, or with a holder a client's. It is also for `host`,
- * which is an address or a name. Blocks for a few milliseconds; any thread. */
+ * which is an address, or for a server may be a name. Blocks for a few milliseconds; any thread. */
 MUST_USE Error *enrolment_issue(const AgentConfig *config, Id holder, const char *host, Buf *pem);

@@ -1,5 +1,6 @@
 """Tasks' identities, the Task API, `secret` blocks that read variables, and the root keys."""
 
+import itertools
 import json
 import socket
 import time
@@ -9,14 +10,16 @@ import wire
 from harness import HOST, ClusterTest, until
 from jwts import KEYS, decode, encode, key_id, verified_claims
 from servers import ServersTest, leader_of
-from support import (FOREVER, IDLE, block, ended, events, group, http_status, job_file, lines_of, node_id, running,
-                     status_with, stays, submit, task, template, written)
+from support import (FOREVER, IDLE, NO_RESCHEDULE, NO_RESTART, block, ended, events, group, http_status, job_file,
+                     lines_of, node_id, running, status_with, stays, submit, task, template, written)
 
 SIGN = 7
 ACLS = block("acl", "enabled = true")
 ROTATE = ("operator", "root", "keyring", "rotate")
 REMOVE = ("operator", "root", "keyring", "remove")
 OWN_TOKEN = block("identity", "env = true")
+DB_SECRET = block('secret "db"', 'provider = "nomad"', 'path = "nomad/jobs/${NOMAD_JOB_ID}"')
+POSTSTOP = block("lifecycle", 'hook = "poststop"')
 
 
 def identity(name, *lines, ttl="1h"):
@@ -115,14 +118,55 @@ class Identities(ClusterTest):
 
     def test_a_secret_block_waits_for_its_variable_and_stays_out_of_the_state(self):
         agent, out = self.cluster.single(), self.cluster.dir / "out"
-        secret = block('secret "db"', 'provider = "nomad"', 'path = "nomad/jobs/${NOMAD_JOB_ID}"')
-        submit(agent, "web", group(task(f"echo $LOGIN ${{secret.db.user}} > {out}; {FOREVER}", secret,
+        submit(agent, "web", group(task(f"echo $LOGIN ${{secret.db.user}} > {out}; {FOREVER}", DB_SECRET,
                                         block("env", 'LOGIN = "${secret.db.password}"'))))
         [alloc] = until("it is placed", lambda: agent.allocs("web"))
         until("it says why", lambda: 'waits for the secret "db"' in events(agent, alloc))
         agent.cli("var", "put", "nomad/jobs/web", "user=ada", "password=sesame")
         self.assertEqual(written(out), ["sesame ada"])
         self.assertNotIn("sesame", json.dumps(agent.api(f"/v1/allocation/{alloc['ID']}")) + agent.log.read_text())
+
+    def test_a_new_agent_renders_no_template_without_the_secret_that_it_reads(self):
+        server, out = self.cluster.server(), self.cluster.dir / "out"
+        client = self.cluster.client([server])
+        server.cli("var", "put", "nomad/jobs/web", "password=sesame", "spare=1")
+        login = template("secrets/login", '{{ env "LOGIN" }}', 'splay = "0s"')
+        env = block("env", 'LOGIN = "${secret.db.password}"', 'SPARE = "${secret.db.spare}"')
+        submit(server, "web",
+               group(task(f"echo $(cat secrets/login) $SPARE >> {out}; {FOREVER}", DB_SECRET, login, env)))
+        [alloc] = running(server, "web")
+        for agent in client, server:
+            agent.stop()
+        client.start()
+        file = client.data_dir / f"alloc/{alloc['ID']}/t/secrets/login"
+        until("it listens", lambda: client.api("/v1/agent/version"))
+        stays("the file is kept", lambda: lines_of(file) == ["sesame"])
+        server.start()
+        until("it leads", lambda: server.api("/v1/var/nomad/jobs/web", {"Items": {"password": "changed"}}))
+        self.assertEqual(written(out, 2), ["sesame 1", "changed ${secret.db.spare}"])
+
+    def test_an_error_that_quotes_a_secret_does_not_take_it_to_the_servers(self):
+        agent = self.cluster.single()
+        agent.cli("var", "put", "nomad/jobs/web", "password=sesame")
+        wrong = block('task "t"', 'driver = "raw_exec"', block("config", 'command = "/absent/${secret.db.password}"'),
+                      DB_SECRET)
+        submit(agent, "web", group(NO_RESTART, NO_RESCHEDULE, wrong), kind="batch")
+        [alloc] = ended(agent, "web", "failed")
+        self.assertIn("/absent/[secret]", events(agent, alloc))
+        self.assertNotIn("sesame", json.dumps(agent.api(f"/v1/allocation/{alloc['ID']}")) + agent.log.read_text())
+
+    def test_a_task_of_a_lost_allocation_does_not_wait_for_an_identity(self):
+        server, out = self.cluster.server(), self.cluster.dir / "out"
+        client = self.cluster.client([server])
+        submit(server, "web", group(task(FOREVER), task("true", OWN_TOKEN, POSTSTOP, name="after"),
+                                    task(f"echo done > {out}", POSTSTOP, name="other")))
+        [alloc], node = running(server, "web"), node_id(server, client)
+        client.stop()
+        server.api(f"/v1/node/{node}/purge", {})
+        ended(server, "web", "lost")
+        client.start()
+        written(out)
+        until("it gives up", lambda: f"task after of {alloc['ID']} did not start" in client.log.read_text())
 
     def test_a_provider_that_no_node_has_is_named_and_mistakes_are_refused(self):
         agent = self.cluster.single()
@@ -150,6 +194,19 @@ class Rolling(ClusterTest):
         stays("the rest wait while those two are not healthy", lambda: len(lines_of(out)) == 7)
         gate.touch()
         self.assertEqual(written(out, 10), ["old"] * 5 + ["new"] * 5)
+
+    def test_an_allocation_that_restarts_again_and_again_gives_up_its_turn(self):
+        agent, out = self.cluster.single(), self.cluster.dir / "out"
+        changes = itertools.count()
+
+        def change():
+            agent.api("/v1/var/nomad/jobs/web", {"Items": {"word": str(next(changes))}})
+        change()
+        word = template("secrets/word", '{{ with nomadVar "nomad/jobs/web" }}{{ .word }}{{ end }}', 'splay = "0s"')
+        pace = block("update", "max_parallel = 1", 'min_healthy_time = "1s"', 'healthy_deadline = "2s"')
+        submit(agent, "web", group(pace, task(f"echo $NOMAD_ALLOC_INDEX >> {out}; {FOREVER}", word), count=2))
+        written(out, 2)
+        until("both have restarted", lambda: change() or set(lines_of(out)[2:]) == {"0", "1"})
 
 
 class RootKeys(ClusterTest):
@@ -181,8 +238,15 @@ class RootKeys(ClusterTest):
         [jwt] = written(out)
         self.assertEqual(key_id(jwt), old)
         agent.cli(*REMOVE, new)
+        agent.cli(*ROTATE, "-prepublish", "50s")
+        [near] = set(states(agent)) - {old}
+        self.assertIn("about to become", agent.cli(*REMOVE, near, status=1))
+        agent.cli(*ROTATE, "-now")
+        agent.cli(*REMOVE, "-force", near)
+        [interim] = set(states(agent)) - {old}
         agent.cli(*ROTATE, "-prepublish", "1s")
-        until("it is active", lambda: states(agent)[old] == "inactive")
+        until("it is active", lambda: states(agent)[interim] == "inactive")
+        agent.cli(*REMOVE, "-force", interim)
         verified_claims(agent, jwt)
         self.assertIn("a task that runs", agent.cli(*REMOVE, old, status=1))
         agent.cli(*REMOVE, "-force", old)

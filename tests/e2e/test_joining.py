@@ -3,11 +3,12 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 
 import lan
-from harness import ORCH, ClusterTest, until
+from harness import ORCH, ClusterTest, require, until
 from support import FOREVER, alive, group, job_file, task
 
 SETTINGS = """
@@ -17,6 +18,12 @@ plugin "raw_exec" {
 tls { certificate_ttl = "%s" }
 client { network_interface = "eth0" }
 """
+
+
+def certified(path):
+    """The names and addresses of a certificate."""
+    said = subprocess.check_output(["openssl", "x509", "-in", path, "-noout", "-ext", "subjectAltName"], text=True)
+    return re.findall(r"(?:DNS|IP Address):([^,\s]+)", said)
 
 
 class Machine:
@@ -59,6 +66,7 @@ class Machine:
 class Joining(ClusterTest):
     def setUp(self):
         super().setUp()
+        require(shutil.which("openssl"), "openssl is not installed")
         lan.make()
 
     def test_three_servers_and_a_client_form_a_cluster_that_outlives_its_certificates(self):
@@ -69,9 +77,14 @@ class Joining(ClusterTest):
         for_server = first.orch("cluster", "token", "-server")
         for server in second, third:
             self.assertIn("as a server", server.follow(for_server.strip() + " -client=false"))
-        self.assertIn("as a client", worker.follow(for_client))
+        self.assertIn("as a client", worker.follow(for_client.replace("10.9.0.11", "10.9.0.12")))
+        self.assertIn("10.9.0.14", certified(worker.dir / "data/tls/agent.pem"))
         until("three vote", lambda: third.orch("operator", "raft", "list-peers").count("true") == 3)
         self.assertIn("denied", worker.orch("node", "status", status=1))
+        # The leader takes no other agent's word for the caller's address.
+        relayed = second.orch("operator", "api", "-X", "PUT", "/v1/cluster/join/client")
+        self.assertEqual(certified(self.cluster.write("relayed.pem", json.loads(relayed)["CertificateAndKey"])),
+                         ["client.global.nomad", "localhost", "127.0.0.1"])
         self.assertFalse((worker.dir / "data/tls/ca-key.pem").exists())
 
         until("the first certificates have expired",

@@ -11,7 +11,7 @@ from last_release import RELEASE, old_client, released, upgrade
 from releases import lacks
 from servers import SERVER, ServersTest, await_voters, leader_of, raft_address, store
 from support import (FOREVER, NO_RESTART, alive, block, deployment, ended, group, http_status, job_file, node_id,
-                     running, submit, task, template, written)
+                     running, stays, submit, task, template, written)
 
 SHORT_LOG = "\nraft_snapshot_threshold = 16\nraft_trailing_logs = 4\n"
 LIMITED = job("limited", FOREVER, group={"MaxRunDuration": 200_000_000})
@@ -200,6 +200,27 @@ class Upgrades(ServersTest):
         new.token = secret
         until("it has the token", lambda: new.api("/v1/operator/scheduler/configuration?stale"))
         self.assertRaisesRegex(ApiError, f"409.*{old.name}", new.api, "/v1/jobs", LIMITED)
+
+    def test_a_task_keeps_its_token_until_its_next_start(self):
+        server, out = self.cluster.server(), self.cluster.dir / "out"
+        client = old_client(self.cluster, [server])
+        shows = template("secrets/token", '{{ env "NOMAD_TOKEN" }}', 'splay = "0s"')
+        submit(server, "web", group(task(f"echo $(cat secrets/token) >> {out}; {FOREVER}",
+                                         block("identity", "env = true"), shows)))
+        [alloc], [old] = running(server, "web"), written(out)
+        upgrade(client)
+        stays("it runs on", lambda: written(out) == [old])
+        server.cli("alloc", "restart", alloc["ID"])
+        self.assertRegex(written(out, 2)[1], "^eyJ")
+
+    def test_a_task_with_a_named_identity_waits_for_a_node_that_gives_those(self):
+        server, out = self.cluster.server(), self.cluster.dir / "out"
+        client = old_client(self.cluster, [server])
+        bank = block("identity", 'name = "bank"', 'aud = ["bank.test"]', "env = true")
+        submit(server, "web", group(task(f"echo $NOMAD_TOKEN_bank > {out}; {FOREVER}", bank)))
+        until("it says why", lambda: "version" in server.cli("job", "why", "web", status=None))
+        upgrade(client)
+        self.assertRegex(written(out)[0], "^eyJ")
 
     def test_a_client_holds_a_new_key_back_until_it_knows_its_leader(self):
         old = self.cluster.add("server", SERVER.format(expect=1, others="[]"), program=released())

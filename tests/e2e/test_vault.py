@@ -103,6 +103,25 @@ class WithVault(ClusterTest):
         until("the brief one is replaced", lambda: task_state(self.agent, alloc, "brief")["Restarts"] > before + 1)
         self.assertEqual(lines_of(self.out), ["2"])
 
+    def test_a_lease_is_renewed_also_by_a_new_agent_and_replaced_at_its_longest_life(self):
+        # Vault's engine for Nomad leases the tokens of a second cluster.
+        issuer = self.cluster.server(top=block("acl", "enabled = true"))
+        issuer.token = issuer.api("/v1/acl/bootstrap", {})["SecretID"]
+        self.vault.call("sys/mounts/leased", {"type": "nomad"})
+        self.vault.call("leased/config/access", {"address": issuer.url, "token": issuer.token})
+        self.vault.call("leased/config/lease", {"ttl": "4s", "max_ttl": "10s"})
+        self.vault.call("leased/role/app", {"type": "management"})
+        leased = template("secrets/lease", with_secret('"leased/creds/app"', "{{ .LeaseID }}"), AT_ONCE)
+        submit(self.agent, "web",
+               group(task(f"echo $(cat secrets/lease) >> {self.out}; {FOREVER}", block("vault"), leased)))
+        [first] = written(self.out)
+        self.restart_agent()
+        until("it is renewed",
+              lambda: self.vault.call("sys/leases/lookup", {"lease_id": first})["data"]["last_renewal"])
+        self.assertNotEqual(written(self.out, 2)[1], first)
+        self.agent.cli("job", "stop", "web")
+        until("its leases have ended", lambda: len(issuer.api("/v1/acl/tokens")) == 1)
+
     def test_a_refused_login_fails_the_start_and_a_refused_read_waits(self):
         submit(self.agent, "wrong", group(NO_RESTART, NO_RESCHEDULE, task("true", block("vault", 'role = "absent"'))),
                kind="batch")

@@ -87,10 +87,11 @@ static Error *get_authority(Request *request)
     return answer(request, (Id){0}, NULL);
 }
 
-/* Its certificate is for the address that it calls from, so that no client can pose as another's API. */
+/* Its certificate is for the address that it calls from, so that no client can pose as another's API. An agent that
+ * passes the request on could give any text as that, so the certificate then has no address until it is renewed. */
 static Error *join_client(Request *request)
 {
-    return answer(request, id_new(), exchange_peer(request->exchange));
+    return answer(request, id_new(), exchange_hops(request->exchange) ? "" : exchange_peer(request->exchange));
 }
 
 static Error *join_server(Request *request)

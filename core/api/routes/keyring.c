@@ -144,12 +144,25 @@ static Error *reply_removed(Request *request, Outcome *outcome)
     return request_reply_json(request);
 }
 
+/* A variable that is encrypted while the removal is on its way through the log would come after it, and be lost. */
+static Error *check_encrypts_nothing(const Request *request, Id id)
+{
+    const RootKeys *keys = &state_cluster(request->state)->root_keys;
+    const RootKey *key = root_keys_find(keys, id);
+    if (key && key == root_keys_active(keys, clock_unix_ns()))
+        return error_new(ERROR_CONFLICT, "key %s is the active one; rotate first", ID_TEXT(id));
+    if (key && key == root_keys_active(keys, clock_unix_ns() + MINUTE))
+        return error_new(ERROR_CONFLICT, "key %s is about to become the active one; rotate first", ID_TEXT(id));
+    return NULL;
+}
+
 static Error *remove_key(Request *request)
 {
     EditRootKey command = {RECORD_OF(edit_root_key_type)};
     if (!id_parse(request->argument, &command.removed))
         return error_new(ERROR_INVALID, "\"%s\" is not a whole key id", request->argument);
     TRY(request_bool(request, "force", &command.forced));
+    TRY(check_encrypts_nothing(request, command.removed));
     return request_submit(request, &command, reply_removed);
 }
 

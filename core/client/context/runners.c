@@ -76,6 +76,5 @@ bool alloc_runner_use_turn(AllocRunner *runner)
         runner->turn = TURN_WANTED;
         alloc_runner_wake(runner, false);
     }
-    runner->restarted_ns = client_now_ns(runner->client);
     return runner->turn == TURN_HELD;
 }

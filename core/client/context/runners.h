@@ -20,6 +20,7 @@ typedef struct {
     const StringMap *template_env; /* what those with `env = true` set; NULL while `templates` is */
     List secret_reads;             /* see client/secrets/reads.h */
     StringMap secret_items;        /* of its `secret` blocks, by NAME.KEY */
+    bool has_secret_items;         /* of them all, which a new agent must first read again */
     Grant devices;                 /* for the run `devices_run` */
     Id devices_run;
     Alarm *deadline, *poll;
@@ -65,7 +66,7 @@ struct AllocRunner {
     Alarm *health_alarm;     /* while its health is being judged */
     int64_t judged_revision, judging_began_ns;
     uint8_t turn;         /* TurnStage: see client/steps/restart_turn.c */
-    int64_t restarted_ns; /* when it last used its turn */
+    int64_t restarted_ns; /* when it got its turn, which further restarts do not prolong */
 };
 
 static inline const Task *task_runner_task(const TaskRunner *runner)

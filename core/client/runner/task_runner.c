@@ -9,6 +9,7 @@
 #include "client/context/wall_clock.h"
 #include "client/environment/task_spec.h"
 #include "client/lifecycle/lifecycle.h"
+#include "client/secrets/credentials.h"
 #include "client/steps/services.h"
 #include "client/steps/tables.h"
 #include "plugin/interfaces/driver.h"
@@ -97,8 +98,8 @@ static const char *for_log(const TaskRunner *runner, const char *message)
 static void note_trouble(TaskRunner *runner, const TaskCall *call, const Error *error)
 {
     TaskProgress *progress = runner->progress;
-    AUTO_FREE char *message =
-        xasprintf("The driver cannot %s it, and keeps trying: %s", call->work.kind->name, error->message);
+    AUTO_FREE char *cause = task_redact(runner, error->message);
+    AUTO_FREE char *message = xasprintf("The driver cannot %s it, and keeps trying: %s", call->work.kind->name, cause);
     bool is_new =
         progress->state->events.count == 0 || !text_equal(vec_last(&progress->state->events)->message, message);
     if (is_new) {
@@ -114,10 +115,12 @@ static void note_trouble(TaskRunner *runner, const TaskCall *call, const Error *
 static void fail_start(TaskRunner *runner, const char *event_type, const Error *error)
 {
     TaskContext context = task_runner_context(runner);
+    AUTO_FREE char *message = task_redact(runner, error->message);
+    AUTO_ERROR Error *redacted = error_new(error->code, "%s", message);
     if (runner->progress->intent == INTENT_NONE)
         log_warn("client", "task %s of %s did not start: %s", runner->progress->name,
-                 ID_TEXT(runner->owner->stored.alloc->id), for_log(runner, error->message));
-    task_on_start_failed(runner->progress, &context, event_type, error);
+                 ID_TEXT(runner->owner->stored.alloc->id), for_log(runner, message));
+    task_on_start_failed(runner->progress, &context, event_type, redacted);
     disk_health_note_failure(client_of(runner)->disk_health, error);
     wake(runner, true);
 }
@@ -150,7 +153,8 @@ static void on_start_progress(Work *work, const char *message)
     TaskRunner *runner = call_of(work)->runner;
     if (client_of(runner)->halted)
         return;
-    task_add_event(runner->progress, clock_unix_ns(), "Driver", "%s", message);
+    AUTO_FREE char *redacted = task_redact(runner, message);
+    task_add_event(runner->progress, clock_unix_ns(), "Driver", "%s", redacted);
     wake(runner, true);
 }
 

@@ -4,7 +4,9 @@
 #include "model/record/record_wire.h"
 
 enum {
-    SIGN_TIMEOUT_MS = 30000
+    SIGN_TIMEOUT_MS = 30000,
+    /* A shorter value is found in any text, and hiding it there would give it away. */
+    SHORTEST_SECRET = 4,
 };
 
 Credential *task_credential(const TaskRunner *runner, const char *name)
@@ -55,4 +57,47 @@ Error *identity_read_reply(Error *failure, const void *data, size_t size, SignRe
 Error *error_no_server(void)
 {
     return error_new(ERROR_UNAVAILABLE, "no server can be reached");
+}
+
+bool identity_is_refused(const Error *error)
+{
+    return error->code == ERROR_DENIED || error->code == ERROR_INVALID;
+}
+
+/* The length of the secret if the text starts with it, or with enough of it and then ends, as a message that was cut
+ * short does. Otherwise 0. */
+static size_t quoted_length(const char *text, const char *secret)
+{
+    size_t size = 0;
+    while (text[size] && text[size] == secret[size])
+        size++;
+    return size >= SHORTEST_SECRET && (!secret[size] || !text[size]) ? size : 0;
+}
+
+static size_t secret_length_at(const TaskRunner *runner, const char *text)
+{
+    size_t longest = 0;
+    VEC_EACH (credential, &runner->progress->credentials)
+        longest = MAX(longest, quoted_length(text, credential->secret));
+    VEC_EACH (item, &runner->secret_items)
+        longest = MAX(longest, quoted_length(text, item.value));
+    if (runner->template_env && task_runner_task(runner)->vault)
+        VEC_EACH (variable, runner->template_env)
+            longest = MAX(longest, quoted_length(text, variable.value));
+    return longest;
+}
+
+char *task_redact(const TaskRunner *runner, const char *message)
+{
+    Buf out = {0};
+    buf_add_text(&out, "");
+    while (*message) {
+        size_t size = secret_length_at(runner, message);
+        if (size)
+            buf_add_text(&out, "[secret]");
+        else
+            buf_add_char(&out, *message);
+        message += MAX(size, 1);
+    }
+    return buf_take(&out);
 }

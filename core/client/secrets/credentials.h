@@ -21,3 +21,8 @@ RpcCall *identity_request(TaskRunner *runner, const char *name, RpcDone *done, v
 /* Takes the arguments of that RpcDone. */
 MUST_USE Error *identity_read_reply(Error *failure, const void *data, size_t size, SignReply **reply);
 MUST_USE Error *error_no_server(void);
+/* Whether the servers will not sign it however long the task waits, as for an allocation that they count as lost. */
+bool identity_is_refused(const Error *error);
+
+/* A copy of a message about the task, without the secrets that it may quote from the task's configuration. */
+char *task_redact(const TaskRunner *runner, const char *message);

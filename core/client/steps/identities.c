@@ -13,6 +13,7 @@ typedef struct {
     Attempts attempts;
     RpcCall *call;
     char *asked_for;
+    Error *refusal; /* which fails a start */
 } Identities;
 
 static Identities **state_of(TaskRunner *runner)
@@ -30,7 +31,10 @@ static const Lease *lease_of(const TaskRunner *runner, const Identity *identity)
 static void fail(Identities *identities, const Error *error)
 {
     bool is_brief = error->code == ERROR_UNAVAILABLE && identities->attempts.failures < 6;
-    attempts_fail(&identities->attempts, EVENT, WHAT, is_brief ? NULL : error);
+    bool fails_start = identities->attempts.runner->progress->stage == STAGE_STARTING && identity_is_refused(error);
+    attempts_fail(&identities->attempts, EVENT, WHAT, is_brief || fails_start ? NULL : error);
+    error_free(identities->refusal);
+    identities->refusal = fails_start ? error_wrap(error_copy(error), "cannot get its identity") : NULL;
 }
 
 static void on_signed(void *context, Error *failure, const void *data, size_t size)
@@ -60,14 +64,19 @@ static bool is_wanted(const TaskRunner *runner, const Identity *identity)
     return identity_is_exposed(identity) && (servers_sign(runner) || identity == task_runner_task(runner)->identity);
 }
 
+static void keep_node_made_token(TaskRunner *runner)
+{
+    Client *client = runner->owner->client;
+    AUTO_FREE char *token =
+        workload_token_make(client->identity.secret, runner->owner->stored.alloc->id, runner->progress->name);
+    task_keep_credential(runner, DEFAULT_IDENTITY, token, lease_new(client, 0, false));
+}
+
 static void renew(Identities *identities, const char *name)
 {
     TaskRunner *runner = identities->attempts.runner;
-    Client *client = runner->owner->client;
     if (!servers_sign(runner)) {
-        AUTO_FREE char *token =
-            workload_token_make(client->identity.secret, runner->owner->stored.alloc->id, runner->progress->name);
-        task_keep_credential(runner, name, token, lease_new(client, 0, false));
+        keep_node_made_token(runner);
         return;
     }
     text_set(&identities->asked_for, name);
@@ -97,16 +106,31 @@ static bool keep_up(TaskRunner *runner)
     return has_all;
 }
 
-static StepResult prepare(void *runner)
+static StepResult prepare(void *context)
 {
-    return (StepResult){.waits = task_exposes_identities(task_runner_task(runner)) && !keep_up(runner)};
+    TaskRunner *runner = context;
+    if (!task_exposes_identities(task_runner_task(runner)))
+        return (StepResult){0};
+    const Credential *own = task_credential(runner, DEFAULT_IDENTITY);
+    if (own && workload_token_names_alloc(own->secret, &(Id){0}) && servers_sign(runner) &&
+        uplink_is_connected(runner->owner->client->uplink))
+        task_drop_credential(runner, DEFAULT_IDENTITY);
+    bool has_all = keep_up(runner);
+    AUTO_ERROR Error *refusal = TAKE((*state_of(runner))->refusal);
+    return has_all ? (StepResult){0} : (StepResult){.waits = !refusal, .error = error_copy(refusal)};
 }
 
 static void advance(void *context)
 {
     TaskRunner *runner = context;
-    if (task_needs_upkeep(runner->progress) && task_exposes_identities(task_runner_task(runner)))
-        keep_up(runner);
+    const Task *task = task_runner_task(runner);
+    if (!task_needs_upkeep(runner->progress) || !task_exposes_identities(task))
+        return;
+    /* Version 0.1.0 stored no token. Its task keeps the one it has until its next start, since with another a template
+     * that reads it would restart the task. */
+    if (task->identity && identity_is_exposed(task->identity) && !task_credential(runner, DEFAULT_IDENTITY))
+        keep_node_made_token(runner);
+    keep_up(runner);
 }
 
 static void free_identities(void *context)
@@ -119,6 +143,7 @@ static void free_identities(void *context)
         rpc_cancel(identities->call);
     attempts_free(&identities->attempts);
     free(identities->asked_for);
+    error_free(identities->refusal);
 }
 
 static StepResult release(void *runner)
@@ -130,7 +155,8 @@ static StepResult release(void *runner)
     return (StepResult){0};
 }
 
-const RunnerStep identities_step = {.is_rechecked = true,
+const RunnerStep identities_step = {.failure_event = "Identity Failure",
+                                    .is_rechecked = true,
                                     .shares_worker = true,
                                     .prepare = prepare,
                                     .advance = advance,

@@ -23,6 +23,15 @@ static SecretBlocks **state_of(TaskRunner *runner)
     return (SecretBlocks **)step_walk_state(runner->steps, &secret_blocks_step);
 }
 
+static void forget_items(const SecretBlock *secret)
+{
+    StringMap *items = &secret->runner->secret_items;
+    AUTO_FREE char *prefix = xasprintf("%s.", secret->block->name);
+    for (size_t at = items->count; at-- > 0;)
+        if (text_after(items->items[at].key, prefix))
+            string_map_remove(items, items->items[at].key);
+}
+
 static void on_answer(void *context)
 {
     SecretBlock *secret = context;
@@ -31,6 +40,8 @@ static void on_answer(void *context)
     AUTO_JSON json_t *json = answer && answer->json ? json_loads(answer->json, 0, NULL) : NULL;
     json_t *items = secret->variable ? json_object_get(json, "Items") : json, *value;
     const char *key;
+    if (json_is_object(items))
+        forget_items(secret);
     json_object_foreach(items, key, value)
     {
         AUTO_FREE char *name = xasprintf("%s.%s", secret->block->name, key);
@@ -83,13 +94,19 @@ static const SecretBlocks *blocks_of(TaskRunner *runner)
     return *state;
 }
 
+/* Returns whether each has its items. */
+static bool keep_read(TaskRunner *runner)
+{
+    VEC_EACH (secret, blocks_of(runner))
+        if (!secret.has_items)
+            return false;
+    runner->has_secret_items = true;
+    return true;
+}
+
 static StepResult prepare(void *runner)
 {
-    if (task_runner_task(runner)->secrets.count)
-        VEC_EACH (secret, blocks_of(runner))
-            if (!secret.has_items)
-                return (StepResult){.waits = true};
-    return (StepResult){0};
+    return (StepResult){.waits = task_runner_task(runner)->secrets.count && !keep_read(runner)};
 }
 
 /* A new agent reads them again, for the task's scripts and templates. */
@@ -98,7 +115,7 @@ static void advance(void *context)
     TaskRunner *runner = context;
     if (task_needs_upkeep(runner->progress) && task_runner_task(runner)->secrets.count && runner->driver &&
         runner->owner->client->node && runner->owner->adopted)
-        blocks_of(runner);
+        keep_read(runner);
 }
 
 static void free_blocks(void *context)
@@ -116,6 +133,7 @@ static void free_blocks(void *context)
     }
     vec_free(blocks);
     string_map_free(&runner->secret_items);
+    runner->has_secret_items = false;
 }
 
 static StepResult release(void *runner)

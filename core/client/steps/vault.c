@@ -30,15 +30,22 @@ static const Lease *lease_of(const TaskRunner *runner)
     return token ? token->lease : NULL;
 }
 
-static void fail(VaultLogin *login, const Error *error)
+typedef enum {
+    THEN_WAIT,
+    THEN_RESTART, /* as the restart policy says */
+    THEN_GIVE_UP,
+} Consequence;
+
+/* The consequence is for a task that needs the token to start. */
+static void fail(VaultLogin *login, const Error *error, Consequence consequence)
 {
     TaskRunner *runner = login->attempts.runner;
     bool fails_start =
-        runner->progress->stage == STAGE_STARTING && !error_may_pass(error) && !lease_holds(lease_of(runner));
+        runner->progress->stage == STAGE_STARTING && consequence != THEN_WAIT && !lease_holds(lease_of(runner));
     attempts_fail(&login->attempts, EVENT, WHAT, fails_start ? NULL : error);
     error_free(login->refusal);
-    /* As "unavailable", so that the restart policy tries again. */
-    login->refusal = fails_start ? error_new(ERROR_UNAVAILABLE, "cannot log in to Vault: %s", error->message) : NULL;
+    ErrorCode code = consequence == THEN_RESTART ? ERROR_UNAVAILABLE : ERROR_DENIED;
+    login->refusal = fails_start ? error_new(code, "cannot log in to Vault: %s", error->message) : NULL;
 }
 
 static Error *run_call(Work *work)
@@ -55,7 +62,7 @@ static void take_outcome(VaultLogin *login, const Error *error)
     if (error && renews && !error_may_pass(error)) {
         task_keep_credential(runner, VAULT_CREDENTIAL, NULL, lease_ended(lease_of(runner)));
     } else if (error) {
-        fail(login, error);
+        fail(login, error, error_may_pass(error) ? THEN_WAIT : THEN_RESTART);
     } else if (renews) {
         task_keep_credential(runner, VAULT_CREDENTIAL, NULL,
                              lease_extended(client, lease_of(runner), given->ttl_ns, given->renewable));
@@ -96,7 +103,7 @@ static void on_signed(void *context, Error *failure, const void *data, size_t si
     AUTO_ERROR Error *error = identity_read_reply(failure, data, size, &reply);
     login->signing = NULL;
     if (error)
-        fail(login, error);
+        fail(login, error, identity_is_refused(error) ? THEN_GIVE_UP : THEN_WAIT);
     else
         call_vault(login, SECRETS_LOGIN, reply->jwt);
 }
@@ -122,7 +129,7 @@ static VaultLogin *keep_up(TaskRunner *runner)
     login->signing = identity_request(runner, name, on_signed, login);
     AUTO_ERROR Error *error = login->signing ? NULL : error_no_server();
     if (error)
-        fail(login, error);
+        fail(login, error, THEN_WAIT);
     return login;
 }
 

@@ -95,6 +95,7 @@ static Error *replace_file(const BoundedPath *place, const Template *block, cons
 typedef struct {
     TemplatePass *pass;
     int64_t source, inputs; /* digests: of the template, and of that and all that it has read */
+    bool lacks_secret;
     IdText room;
 } Reader;
 
@@ -108,6 +109,8 @@ static const char *read_env(void *context, const char *name)
 {
     Reader *reader = context;
     const char *value = environment_get(&reader->pass->environment, name, &reader->room);
+    reader->lacks_secret |=
+        reader->pass->lacks_secrets && (value ? strstr(value, "${secret.") : text_after(name, "secret."));
     reader->inputs = digest_add_text(reader->inputs, value);
     return value;
 }
@@ -183,7 +186,12 @@ static Error *update_file(TemplatePass *pass, TemplateState *state, const Bounde
                            .cache = pass->cache,
                            .start_over = start_over};
     AUTO_RENDERING Rendering rendering = {0};
-    TRY(template_render(block, text, size, &world, &rendering));
+    AUTO_ERROR Error *error = template_render(block, text, size, &world, &rendering);
+    if (reader.lacks_secret) {
+        state->unanswered = true;
+        return NULL;
+    }
+    TRY(TAKE(error));
     state->unanswered = rendering.unanswered;
     VEC_EACH (what, &rendering.missing)
         strings_add(&state->missing, what);

@@ -37,6 +37,7 @@ typedef struct {
     Environment environment, host_environment; /* the latter is for paths */
     bool restores_files;                       /* a file that is gone counts as never written */
     bool checks_content;                       /* and so does one that differs */
+    bool lacks_secrets;                        /* the environment is yet to get those of `secret` blocks */
     Hash asked;                                /* TemplateQuery, by query_key. The pass adds what it lacks */
     size_t used_count;
     AnswerCache *cache;

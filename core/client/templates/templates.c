@@ -34,6 +34,7 @@ struct TaskTemplates {
     TemplatePass pass;
     Alarm *alarm;
     bool passing, dirty, has_passed;
+    bool lacked_secrets; /* in the last pass */
 
     Id wanted_run, passing_run, checked_run; /* each start has a pass of its own, which these follow */
     bool complete;                           /* by the last pass, the task can start */
@@ -203,6 +204,8 @@ static void begin_pass(TaskTemplates *templates)
 {
     static const WorkKind kind = {"render", WORK_QUICK, 0, run_pass, on_passed, NULL};
     TaskRunner *runner = templates->runner;
+    bool lacks_secrets = templates->task->secrets.count && !runner->has_secret_items;
+    templates->dirty |= templates->lacked_secrets && !lacks_secrets;
     if (!templates->dirty || templates->passing || !runner->owner->adopted)
         return;
     if (!runner->driver || !client_of(templates)->node) {
@@ -220,7 +223,9 @@ static void begin_pass(TaskTemplates *templates)
         .cache = feed_borrow_cache(client_of(templates)->feed),
         .restores_files = starts,
         .checks_content = !id_is_set(templates->checked_run),
+        .lacks_secrets = lacks_secrets,
     };
+    templates->lacked_secrets = lacks_secrets;
     record_ref(templates->pass.environment.node);
     HASH_EACH (slot, &templates->subscriptions) {
         const Subscription *subscription = slot->value;

@@ -3,6 +3,7 @@
 
 #include "model/cluster/cluster.h"
 #include "model/fit/usage.h"
+#include "model/job/identities.h"
 
 Target target_parse(const char *text)
 {
@@ -92,6 +93,15 @@ static void add_networks(Needs *needs, const Group *group)
     }
 }
 
+bool group_exposes_named_identities(const Group *group)
+{
+    VEC_EACH (task, &group->tasks)
+        VEC_EACH (identity, &task->identities)
+            if (identity_is_exposed(identity))
+                return true;
+    return false;
+}
+
 Needs needs_of(const Job *job, const Group *group)
 {
     Needs needs = {.job = job};
@@ -116,6 +126,9 @@ Needs needs_of(const Job *job, const Group *group)
     if (newest.field)
         add_need(&needs, (Need){NEED_VERSION, xasprintf("an orch that knows %s", version_need_name(newest)),
                                 .version = newest.version});
+    else if (group_exposes_named_identities(group))
+        add_need(&needs, (Need){NEED_VERSION, xstrdup("an orch that gives named identities"), .version = 2,
+                                .is_for_starting = true});
     hash_free(&needs.labels);
     return needs;
 }
@@ -172,7 +185,7 @@ const Need *needs_first_unmet(const Needs *needs, const Node *node, bool running
 {
     for (size_t at = 0; at < needs->all.count; at++) {
         const Need *need = &needs->all.items[at];
-        bool is_for_starting = need->kind == NEED_DRIVER || need->kind == NEED_NETWORK_MODE;
+        bool is_for_starting = need->is_for_starting || need->kind == NEED_DRIVER || need->kind == NEED_NETWORK_MODE;
         if (!(running && is_for_starting) && !need_is_met(needs, need, node))
             return need;
     }

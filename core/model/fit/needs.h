@@ -41,6 +41,7 @@ typedef struct {
     bool writes; /* to the volume */
     int64_t version;
     Comparison comparison;
+    bool is_for_starting; /* what runs on a node that does not meet it stays there */
 } Need;
 
 /* A distinct_hosts or distinct_property constraint: at most `limit` allocations for each value. */
@@ -64,6 +65,9 @@ static inline VersionNeed group_version_need(const Job *job, const Group *group)
 {
     return record_version_need_with(job, &job->groups, group);
 }
+
+/* Nodes of the first cluster version take named identities, and give the task none. */
+bool group_exposes_named_identities(const Group *group);
 
 /* Borrows the job. */
 Needs needs_of(const Job *job, const Group *group);

@@ -119,7 +119,9 @@ static Error *trust_cluster(Cli *cli, const char *address, const JoinToken *toke
         return error_new(ERROR_DENIED, "what answers at %s names no region", address);
     text_set(&machine->config->region, region);
     AUTO_FREE char *name = xasprintf("server.%s.nomad", region);
-    cli_pin(cli, url);
+    /* Only the leader can see for itself which address a client's certificate is to be for. */
+    AUTO_FREE char *leader_url = xasprintf("https://%s", get_text(said, "Address"));
+    cli_pin(cli, token->is_for_server ? url : leader_url);
     string_map_set(&cli->settings, "CACERT", machine->config->tls.ca_file);
     string_map_set(&cli->settings, "TLS_SERVER_NAME", name);
     string_map_set(&cli->settings, "TOKEN", ID_TEXT(token->secret));
