@@ -15,10 +15,19 @@ bool alloc_keeps_its_place(const Alloc *alloc, const JobRow *row)
     return is_wanted && alloc_retry_time(alloc, row) != NEVER;
 }
 
-static void add_use_of(QuotaUse *use, const State *state, Id alloc_id)
+static const char *quota_of(const State *state, const Alloc *alloc)
 {
-    const Alloc *alloc = state_alloc(state, alloc_id);
-    AUTO_QUOTA_USE QuotaUse its = alloc ? quota_use_of_alloc(alloc) : (QuotaUse){0};
+    const Namespace *row = state_namespace(state, alloc->job->namespace_name);
+    return row ? text_or_empty(row->quota) : "";
+}
+
+/* The lender's namespace, or the borrower's, may have been given another quota since. */
+static void add_lent_use(QuotaUse *use, const State *state, const Alloc *borrower, Id lender_id)
+{
+    const Alloc *lender = state_alloc(state, lender_id);
+    if (!lender || !text_equal(quota_of(state, lender), quota_of(state, borrower)))
+        return;
+    AUTO_QUOTA_USE QuotaUse its = quota_use_of_alloc(lender);
     quota_use_add(use, &its, 1);
 }
 
@@ -30,9 +39,9 @@ QuotaUse alloc_charge(const State *state, const Alloc *alloc, const JobRow *row)
     if (alloc_awaits_quota(alloc)) {
         AUTO_QUOTA_USE QuotaUse covered = {0};
         VEC_EACH (id, &alloc->history->awaited)
-            add_use_of(&covered, state, id);
+            add_lent_use(&covered, state, alloc, id);
         if (!alloc->history->awaited.count)
-            add_use_of(&covered, state, alloc->history->previous);
+            add_lent_use(&covered, state, alloc, alloc->history->previous);
         quota_use_keep_excess(&use, &covered);
     }
     return use;
@@ -70,6 +79,17 @@ void charge_alloc(State *state, JobEntry *entry, const Alloc *alloc, int64_t sig
     AUTO_QUOTA_USE QuotaUse whole = alloc_awaits_quota(alloc) ? quota_use_of_alloc(alloc) : (QuotaUse){0};
     if (alloc_is_live(alloc))
         quota_use_add(&pool->use[USE_LIVE], alloc_awaits_quota(alloc) ? &whole : &charge, sign);
+}
+
+void charge_handovers(State *state, int64_t sign)
+{
+    VEC_EACH (node, &state->node_slots) {
+        for (size_t at = 0; node && at < node->allocs.count; at++) {
+            const Alloc *alloc = node->allocs.items[at];
+            if (!alloc_has_ended(alloc) && alloc_awaits_quota(alloc))
+                charge_alloc(state, state_job_of(state, alloc), alloc, sign);
+        }
+    }
 }
 
 void charge_kept_places(State *state, JobEntry *entry, int64_t sign)

@@ -22,5 +22,7 @@ void namespace_add_use(QuotaUse *use, const State *state, const char *name, cons
 
 /* For the indexes. These add to the sums, or with a `sign` of -1 take away. */
 void charge_alloc(State *state, JobEntry *entry, const Alloc *alloc, int64_t sign);
+/* All that depends on which namespaces share a quota. */
+void charge_handovers(State *state, int64_t sign);
 /* All that depends on the job's row. */
 void charge_kept_places(State *state, JobEntry *entry, int64_t sign);

@@ -1,6 +1,8 @@
 /* The one way in which rows come and go. */
 #include "state/rows.h"
 
+#include "state/charges.h"
+
 NamespaceEntry *namespace_entry_for(State *state, const char *name)
 {
     NamespaceEntry *entry = hash_get_text(&state->namespace_entries, name);
@@ -85,10 +87,24 @@ static void announce(State *state, Change *change)
         node_entry_drop_if_empty(state, change->node);
 }
 
+/* `after` is NULL if the row goes. */
+static bool changes_quota(const State *state, Table table, const void *row, const Namespace *after)
+{
+    if (table != TABLE_NAMESPACES)
+        return false;
+    const Namespace *before = tree_find(&state->tables[table], row);
+    return !text_equal(text_or_empty(before ? before->quota : NULL), text_or_empty(after ? after->quota : NULL));
+}
+
 void state_put(State *state, Table table, void *row)
 {
     assert(record_type(row) == table_kinds[table].type);
+    bool recharges = changes_quota(state, table, row, row);
+    if (recharges)
+        charge_handovers(state, -1);
     AUTO_RECORD void *before = tree_exchange(&state->tables[table], row);
+    if (recharges)
+        charge_handovers(state, 1);
     announce(state, &(Change){table, before, row, .planned = state->planning});
 }
 
@@ -100,8 +116,13 @@ void state_index_new(State *state, Table table, const void *row)
 void state_remove(State *state, Table table, const void *row)
 {
     AUTO_RECORD void *before = record_ref(row);
+    bool recharges = changes_quota(state, table, row, NULL);
+    if (recharges)
+        charge_handovers(state, -1);
     bool removed = tree_remove(&state->tables[table], row);
     assert(removed);
+    if (recharges)
+        charge_handovers(state, 1);
     announce(state, &(Change){table, before, .planned = state->planning});
 }
 

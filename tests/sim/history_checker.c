@@ -37,7 +37,7 @@ void history_check_at_rest(const State *state)
     int64_t unended = 0, seconds = 0;
     TREE_EACH (Alloc, alloc, &state->tables[TABLE_ALLOCS]) {
         unended += alloc->status < CLIENT_COMPLETE;
-        if (alloc->status < CLIENT_COMPLETE && !alloc_history(alloc)->awaits_quota)
+        if (alloc->status < CLIENT_COMPLETE && !naive_has_lender(state, alloc))
             seconds += alloc->create_time_ns / SECOND;
     }
     HASH_EACH (slot, &state->namespace_entries) {

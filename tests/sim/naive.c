@@ -273,6 +273,16 @@ void naive_check_awaited(const State *state, const Alloc *alloc)
         sim_fail("job %s: an allocation waits for one that has ended", alloc->job->id);
 }
 
+bool naive_has_lender(const State *state, const Alloc *alloc)
+{
+    if (!alloc->history || !alloc->history->awaits_quota)
+        return false;
+    TREE_EACH (Alloc, other, &state->tables[TABLE_ALLOCS])
+        if (awaits(alloc, other) && text_equal(quota_name(state, other->job), quota_name(state, alloc->job)))
+            return true;
+    return false;
+}
+
 static bool may_be_rescheduled(const Alloc *alloc)
 {
     return alloc->job->kind == JOB_SERVICE && alloc->desired == DESIRED_RUN && !is_unended(alloc);
@@ -303,7 +313,7 @@ bool naive_within_quota(const State *state, const Job *job, const Group *group, 
         Sum covered = {0};
         if (is_awaiting && (more || alloc != gone))
             TREE_EACH (Alloc, other, &state->tables[TABLE_ALLOCS])
-                if (awaits(alloc, other) && other != gone)
+                if (awaits(alloc, other) && other != gone && text_equal(quota_name(state, other->job), name))
                     add_excess(&covered, sum_of(other), (Sum){0});
         if ((!is_gone || is_awaiting) && (is_unended(alloc) || (more && may_be_rescheduled(alloc))))
             add_excess(&total, sum_of(alloc), covered);

@@ -71,3 +71,5 @@ void run_sizes(uint64_t seed);
 void check_replay(const World *world, const Buf *snapshot);
 /* Fails if it awaits the quota of an allocation that has ended, or has not waited for one that gave it its quota. */
 void naive_check_awaited(const State *state, const Alloc *alloc);
+/* Whether it awaits an allocation that counts against the same quota. */
+bool naive_has_lender(const State *state, const Alloc *alloc);

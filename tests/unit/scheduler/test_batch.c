@@ -387,6 +387,26 @@ static void priority_preempts_within_a_full_quota_and_starts_once_its_victims_ha
     assert_int_equal(job_named("a:low")->live, 4);
 }
 
+static void what_awaits_another_namespaces_quota_counts_in_full_once_they_share_none(void **state)
+{
+    (void)state;
+    add_node(world_node(1, 8000, 8192));
+    world_set_scheduler(world,
+                        world_parse(&scheduler_settings_type, "{'PreemptionConfig':{'BatchSchedulerEnabled':true}}"));
+    world_set_quota(world, "a", "{'CPU':1000}");
+    AUTO_RECORD Namespace *sharing = world_parse(&namespace_type, "{'Name':'b','Quota':'a'}");
+    world_must(world, &(EditRow){RECORD_OF(edit_row_type), .namespace_row = sharing});
+    run(batch("low", 1, 1000, IN("a") ",'Priority':20", ""));
+    run(batch("high", 1, 1000, IN("b") ",'Priority':80", ""));
+    assert_true(alloc_awaits_quota(live_alloc("b:high")));
+    world_set_quota(world, "b", "{'CPU':1000}");
+    run(batch("next", 1, 1000, IN("b") ",'Priority':80", ""));
+    assert_int_equal(job_named("b:next")->live, 0);
+    let_stop("a:low");
+    end_one("b:high", CLIENT_COMPLETE);
+    assert_int_equal(job_named("b:next")->live, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -408,6 +428,7 @@ int main(void)
         cluster_test(a_gang_takes_reserved_room_only_if_all_of_it_is_guaranteed),
         cluster_test(a_service_is_never_evicted_for_a_guarantee),
         cluster_test(priority_preempts_within_a_full_quota_and_starts_once_its_victims_have_ended),
+        cluster_test(what_awaits_another_namespaces_quota_counts_in_full_once_they_share_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
