@@ -63,13 +63,6 @@ static void lease_free(Lease *lease)
     free(lease);
 }
 
-static void drop_leases(Locks *locks)
-{
-    HASH_EACH (slot, &locks->leases)
-        lease_free(slot->value);
-    hash_free(&locks->leases);
-}
-
 static void changed(void *context, const Change *change)
 {
     Locks *locks = context;
@@ -79,14 +72,6 @@ static void changed(void *context, const Change *change)
     if (before && before->lock && !variable_is_held_by(after, before->lock->id))
         lease_free(hash_remove(&locks->leases, &before->lock->id, sizeof(Id)));
     add_lease(locks, after);
-}
-
-static void read_state(void *context)
-{
-    Locks *locks = context;
-    drop_leases(locks);
-    TREE_EACH (Variable, variable, &locks->leader->server->state->tables[TABLE_VARIABLES])
-        add_lease(locks, variable);
 }
 
 Error *server_renew_lock(Server *server, const Variable *variable)
@@ -102,10 +87,11 @@ Error *server_renew_lock(Server *server, const Variable *variable)
 
 Locks *locks_new(Leader *leader)
 {
-    static const StateObserver observer = {.changed = changed, .restored = read_state};
+    static const StateObserver observer = {.changed = changed};
     Locks *locks = NEW(Locks);
     locks->leader = leader;
-    read_state(locks);
+    TREE_EACH (Variable, variable, &leader->server->state->tables[TABLE_VARIABLES])
+        add_lease(locks, variable);
     state_observe(leader->server->state, &observer, locks);
     return locks;
 }
@@ -113,6 +99,8 @@ Locks *locks_new(Leader *leader)
 void locks_free(Locks *locks)
 {
     state_forget_observer(locks->leader->server->state, locks);
-    drop_leases(locks);
+    HASH_EACH (slot, &locks->leases)
+        lease_free(slot->value);
+    hash_free(&locks->leases);
     free(locks);
 }

@@ -33,8 +33,8 @@ class CommandLine(ClusterTest):
     def test_every_read_has_json(self):
         """A command is a read unless its last word is here."""
         others = set("""agent api apply bash bootstrap check create debug delete dispatch drain eligibility
-            eval exec fail force force-leave gc init join logs monitor new pause plan promote purge put
-            remove remove-peer restart restore resume revert rotate run save scale set-config signal start
+            eval exec fail force force-leave gc init join lock logs monitor new pause plan promote purge put
+            redact remove remove-peer restart restore resume revert rotate run save scale set-config signal start
             stop token transfer-leadership update validate words zsh""".split())
         reads = [words for words in commands_under(self.cluster) if words[-1] not in others]
         assert len(reads) > 30

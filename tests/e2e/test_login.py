@@ -60,7 +60,8 @@ class ByJwt(Guarded):
         key, now = Key(self.cluster, "RS256"), int(time.time())
         self.method(JWTValidationPubKeys=[key.pem], BoundAudiences=[CLIENT], BoundIssuer=["ci"])
         self.rule("management")
-        claims = key.sign(iss="ci").split(".")[1]
+        good = key.sign(iss="ci")
+        claims, with_a_spare_bit = good.split(".")[1], good[:-1] + chr(ord(good[-1]) + 1)
         unsigned, shared = (encode(json.dumps({"alg": name}).encode()) + f".{claims}" for name in ("none", "HS256"))
         for jwt, reason in [
                 (f"{unsigned}.", "algorithm"), (key.sign("PS256", iss="ci"), "algorithm"),
@@ -70,7 +71,7 @@ class ByJwt(Guarded):
                 (key.sign(iss="ci", exp=now - 100), "expired"), (key.sign(iss="ci", exp=None, iat=None), "expired"),
                 (key.sign(iss="ci", nbf=now + 3600), "not valid yet"), (key.sign(iss="ci", exp="never"), "numbers"),
                 (f"{encode(b'[' * 30000)}.{claims}.", "decoded"), ("a.b", "three parts"),
-                ("a" * 100000, "at most")]:
+                (with_a_spare_bit, "decoded"), ("a" * 100000, "at most")]:
             with self.assertRaisesRegex(ApiError, reason):
                 self.login(jwt)
         self.assertEqual(len(self.server.api("/v1/acl/tokens")), 1)

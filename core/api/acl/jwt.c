@@ -104,7 +104,11 @@ Error *jwt_parse(const char *text, Jwt *jwt)
     if (text[size] || !second || strchr(second + 1, '.'))
         return error_new(ERROR_INVALID, "a JWT has three parts in base64url, with dots between them");
     AUTO_ERROR Error *error = base64url_decode(&jwt->signature, second + 1, strlen(second + 1));
-    if (error || !read_object(text, first, &jwt->header) || !read_object(first + 1, second, &jwt->claims))
+    /* The last digit may have spare bits, and a token should have one spelling. */
+    AUTO_BUF Buf spelling = {0};
+    base64url_encode(&spelling, buf_text(&jwt->signature), jwt->signature.size);
+    if (error || !text_equal(buf_text(&spelling), second + 1) || !read_object(text, first, &jwt->header) ||
+        !read_object(first + 1, second, &jwt->claims))
         return error_new(ERROR_INVALID, "a part of the JWT cannot be decoded");
     buf_add(&jwt->signed_text, text, (size_t)(second - text));
     return NULL;
