@@ -1,6 +1,7 @@
 """Tasks with `vault` blocks, against a real Vault."""
 
 import json
+import signal
 
 import real_vault
 from harness import ClusterTest, until
@@ -121,6 +122,27 @@ class WithVault(ClusterTest):
         self.assertNotEqual(written(self.out, 2)[1], first)
         self.agent.cli("job", "stop", "web")
         until("its leases have ended", lambda: len(issuer.api("/v1/acl/tokens")) == 1)
+
+    def test_a_vault_that_hangs_holds_up_no_other_task_no_stop_and_no_shutdown(self):
+        self.vault.call("sys/mounts/plain", {"type": "kv"})
+        self.vault.call("plain/db", {"word": "old", "ttl": "1s"})
+        reader = task(FOREVER, block("vault"), template("secrets/word", with_secret('"plain/db"', "{{ .Data.word }}")),
+                      block('secret "db"', 'provider = "vault"', 'path = "plain/db"'))
+        submit(self.agent, "web", group(reader, count=3))
+        running(self.agent, "web", 3)
+        self.vault.process.send_signal(signal.SIGSTOP)
+        self.addCleanup(self.vault.process.send_signal, signal.SIGCONT)
+        for name in "late", "later":
+            submit(self.agent, name, group(reader, count=20))
+            until("they are placed", lambda: len(self.agent.allocs(name)) == 20)
+        submit(self.agent, "other", group(task("true")), kind="batch")
+        ended(self.agent, "other")
+        for name, count in ("late", 20), ("web", 3):
+            self.agent.cli("job", "stop", "-detach", name)
+            ended(self.agent, name, count=count)
+        self.restart_agent()
+        self.vault.process.send_signal(signal.SIGCONT)
+        running(self.agent, "later", 20)
 
     def test_a_refused_login_fails_the_start_and_a_refused_read_waits(self):
         submit(self.agent, "wrong", group(NO_RESTART, NO_RESCHEDULE, task("true", block("vault", 'role = "absent"'))),
