@@ -75,7 +75,8 @@ class Identities(ClusterTest):
         changed = encode(decode(claims).replace(b'"nomad_task":"t"', b'"nomad_task":"u"'))
         unsigned = encode(decode(head).replace(b"RS256", b"none"))
         self.assertEqual(status(own), 200)
-        for wrong in bank, f"{head}.{changed}.{signature}", f"{unsigned}.{claims}.", f"{head}.{claims}":
+        respelled = own[:-1] + chr(ord(own[-1]) + 1)
+        for wrong in bank, respelled, f"{head}.{changed}.{signature}", f"{unsigned}.{claims}.", f"{head}.{claims}":
             self.assertEqual(status(wrong), 403)
         until("the brief one has expired", lambda: status(expiring) == 403)
         agent.cli("job", "stop", "web")
