@@ -140,6 +140,22 @@ static int64_t count_siblings(Checker *checker, const Job *job, bool between_ste
     return count;
 }
 
+/* The children of a purged parent each keep their own cap. One with a looser cap may start after `alloc` in its plan.
+ */
+static int64_t count_looser_starters(const Checker *checker, const Alloc *alloc, int64_t cap)
+{
+    int64_t count = 0;
+    TREE_EACH (JobRow, row, &checker->world->state->tables[TABLE_JOBS]) {
+        const Job *other = job_row_job(row);
+        if (!text_equal(other->parent_id, alloc->job->parent_id) ||
+            !text_equal(other->namespace_name, alloc->job->namespace_name))
+            continue;
+        count += (cap_of(checker, other) ?: INT64_MAX) > cap && count_unended(checker, other, NULL, INT64_MAX) &&
+                 !count_unended(checker, other, NULL, alloc->create_index);
+    }
+    return count;
+}
+
 static void check_gang_is_whole(const Checker *checker, const Alloc *alloc)
 {
     const Group *group = group_of(alloc);
@@ -171,7 +187,7 @@ static void check_placement(Checker *checker, const Alloc *alloc)
     EACH_ALLOC(other, checker)
     was_running |= naive_same_job(other->job, job) && other->create_index < alloc->create_index &&
                    (is_unended(other) || other->ended_index > checker->world->plan_read_index);
-    if (cap && !was_running && count_siblings(checker, job, false) > cap)
+    if (cap && !was_running && count_siblings(checker, job, false) - count_looser_starters(checker, alloc, cap) > cap)
         sim_fail("job %s passes its parent's max_running", job->id);
     if (group->gang)
         check_gang_is_whole(checker, alloc);
