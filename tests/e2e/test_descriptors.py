@@ -62,7 +62,15 @@ class ManyTasks(ClusterTest):
         agent.stop()
         self.cluster.launcher = ["prlimit", f"--nofile={LIMIT}:{LIMIT}"]
         agent.start()
-        until("it has taken them up", lambda: len(os.listdir(f"/proc/{agent.process.pid}/fd")) > count + 20)
+
+        def has_taken_them_up() -> bool:
+            """Until then, its workers hold further descriptors, which at this limit are most of those that are left."""
+            held = [os.readlink(each) for each in os.scandir(f"/proc/{agent.process.pid}/fd")]
+            in_passing = [path for path in held if path == "/proc" or path.startswith(f"{agent.data_dir}/alloc/")]
+            return sum(path.endswith(".control") for path in held) == count and not in_passing
+
+        until("it has taken them up", has_taken_them_up)
+        until("its client is connected", lambda: agent.log.read_text().count("connected to the server") == 2)
         until("it leads", lambda: agent.api("/v1/jobs"))
         for _ in range(LIMIT // 32):  # Starting up has left a few low numbers free.
             self.enterContext(socket.create_connection((agent.host, agent.ports[0])))
