@@ -280,3 +280,8 @@ class Jobs(ClusterTest):
         assert ids(json.loads(agent.cli(*red, "-json", "-page-token", token))) == {"d"}
         assert '"Status"' in agent.cli("job", "status", "-filter", "Statsu == 1", status=1)
         assert http_status(agent, "/v1/jobs?filter=(") == 400
+
+    def test_a_priority_of_0_means_the_clusters_default(self):
+        agent = self.cluster.single(server="job_default_priority = 30")
+        agent.api("/v1/jobs", job("plain", "true", Priority=0))
+        assert agent.api("/v1/job/plain")["Priority"] == 30

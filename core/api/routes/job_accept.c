@@ -176,7 +176,7 @@ static Error *check_size(const Job *job)
 
 static Error *prepare(JobCheck *check, Job *job, const Strings *unknown)
 {
-    check->lacks_priority = record_is_unset(job, priority);
+    check->lacks_priority = record_is_unset(job, priority) || job->priority == 0;
     check->lacks_pool = text_is_empty(job->node_pool);
     if (check->lacks_priority)
         record_give(job, priority, check->default_priority);

@@ -189,6 +189,8 @@ void job_canonicalize(Job *job)
 {
     if (text_is_empty(job->name))
         text_set(&job->name, job->id);
+    if (job->priority == 0)
+        job->priority = record_field_at(job, &job->priority)->default_number;
     if (!job->datacenters.count)
         strings_add(&job->datacenters, "*");
     clip_words(job->reschedule);
