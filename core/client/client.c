@@ -11,6 +11,7 @@
 #include "client/context/disk_health.h"
 #include "client/context/wall_clock.h"
 #include "client/meta.h"
+#include "client/meter.h"
 #include "client/node/describe.h"
 #include "client/node/serving.h"
 #include "client/rejoin.h"
@@ -159,6 +160,7 @@ static Error *assemble(Client *client)
     client->wall_clock = wall_clock_new(client, clock_step_apply);
     client->collector = collector_new(client);
     client->disk_health = disk_health_new(client, on_facts_changed);
+    client->meter = meter_new(client);
     client->feed = feed_new(client);
     client->hosting = hosting_start(client->loop, client->registry, &hosting_owner, client);
     AUTO_FREE char *path = xasprintf("%s/allocations", config->state_dir);
@@ -206,6 +208,7 @@ static void dismantle(Client *client)
     AUTO_VEC AllocRunners runners = allocs_list(client);
     VEC_EACH (runner, &runners)
         alloc_runner_free(runner);
+    meter_free(client->meter);
     disk_health_free(client->disk_health);
     heartbeat_stop_free(client->heartbeat_stop);
     wall_clock_free(client->wall_clock);

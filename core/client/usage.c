@@ -31,6 +31,7 @@ void usages_add(TaskUsages *usages, TaskRunner *task, const OrchUsage *totals, i
     double elapsed_ns = (double)MAX(now_ns - task->sampled_ns, 100 * MILLISECOND);
     TaskUsage usage = {
         .task = xstrdup(task->progress->name),
+        .run = task->progress->run_id,
         .totals = *totals,
         .user_percent = 100 * (double)MAX(totals->cpu_user_ns - task->sampled_user_ns, 0) / elapsed_ns,
         .system_percent = 100 * (double)MAX(totals->cpu_system_ns - task->sampled_system_ns, 0) / elapsed_ns,

@@ -6,6 +6,7 @@
 
 typedef struct {
     char *task;
+    Id run;
     OrchUsage totals;
     double user_percent, system_percent, mhz; /* a percentage is of one core */
     int64_t time_ns;

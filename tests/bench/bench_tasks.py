@@ -14,6 +14,7 @@ from measuring import cpu_seconds  # noqa: E402
 
 TASKS, IDLE_SECONDS, STARTS = 1000, 10, 21
 ROOM = "cpu_total_compute = 100000\nmemory_total_mb = 100000\ndisk_total_mb = 100000"
+PUBLISH = "telemetry {\npublish_allocation_metrics = true\npublish_node_metrics = true\n}"
 
 
 def overhead() -> list[int]:
@@ -38,6 +39,18 @@ def many_tasks(agent: Agent) -> None:
     time.sleep(IDLE_SECONDS)
     print(f"tasks: idle, they cost {100 * (cpu_seconds(*pids) - before) / IDLE_SECONDS:.2f}% of a core and "
           f"{(memory_kb() - idle_kb) / TASKS:.0f} kB each, above the agent's {idle_kb / 1000:.1f} MB")
+
+
+def scrape_time(agent: Agent) -> None:
+    times, before = [], cpu_seconds(agent.process.pid)
+    for _ in range(STARTS):
+        began = time.monotonic()
+        with agent.open("/v1/metrics?format=prometheus") as response:
+            text = response.read()
+        times.append(1000 * (time.monotonic() - began))
+        assert text.count(b"\nnomad_client_allocs_memory_rss{") == TASKS
+    print(f"tasks: a scrape of their usage, {len(text) / 1e6:.1f} MB: median {statistics.median(times):.0f} ms, and "
+          f"{1000 * (cpu_seconds(agent.process.pid) - before) / STARTS:.0f} ms of processor time")
 
 
 def start_time(agent: Agent, driver: str) -> None:
@@ -66,7 +79,7 @@ def main() -> None:
         (cluster.dir / "bell").mkdir()
         os.mkfifo(cluster.dir / "bell/fifo")
         (cluster.dir / "bell/fifo").chmod(0o666)
-        agent = cluster.single(client=f'{ROOM}\nhost_volume "bell" {{\npath = "{cluster.dir}/bell"\n}}')
+        agent = cluster.single(client=f'{ROOM}\nhost_volume "bell" {{\npath = "{cluster.dir}/bell"\n}}', top=PUBLISH)
         start_time(agent, "raw_exec")
         [plugin] = [each for each in agent.api("/v1/agent/plugins") if each["Name"] == "exec"]
         if plugin["Healthy"]:
@@ -74,6 +87,7 @@ def main() -> None:
         else:
             print(f"tasks: exec is not measured: {plugin['Error']}")
         many_tasks(agent)
+        scrape_time(agent)
     finally:
         cluster.close()
 

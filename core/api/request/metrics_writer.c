@@ -57,9 +57,12 @@ static void add_json(MetricsWriter *writer, const Metric *metric, double value, 
 static void add_name(Buf *out, const char *before, const Metric *metric)
 {
     buf_add_text(out, before);
-    for (const char *at = metric->name; *at; at++)
-        buf_add(out, *at == '.' ? "_" : at, 1);
-    if (metric->counter)
+    size_t start = out->size;
+    buf_add_text(out, metric->name);
+    for (size_t at = start; at < out->size; at++)
+        if (out->data[at] == '.')
+            out->data[at] = '_';
+    if (metric->counter && !text_after(metric->name, "nomad."))
         buf_add_text(out, "_total");
 }
 
@@ -67,7 +70,15 @@ static void add_label(Buf *out, const char *name, const char *value)
 {
     if (!value)
         return;
-    buf_printf(out, "%s%s=\"", out->data[out->size - 1] == '{' ? "" : ",", name);
+    if (out->data[out->size - 1] != '{')
+        buf_add_char(out, ',');
+    buf_add_text(out, name);
+    buf_add_text(out, "=\"");
+    size_t plain = 0;
+    while (value[plain] > '"' && value[plain] <= '~' && value[plain] != '\\')
+        plain++;
+    buf_add(out, value, plain);
+    value += plain;
     for (size_t left = strlen(value), size; left; value += size, left -= size) {
         size = utf8_length(value, left);
         if (*value == '\n' || *value == '"' || *value == '\\')

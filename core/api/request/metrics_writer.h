@@ -6,7 +6,7 @@
 typedef struct {
     const char *name; /* with dots, which Prometheus gets as underscores */
     const char *help;
-    bool counter;
+    bool counter; /* Prometheus gets its name with "_total", unless it is one of Nomad's, which have none */
 } Metric;
 
 typedef struct {
@@ -25,3 +25,7 @@ void metrics_add_sample(MetricsWriter *writer, const Metric *metric, double valu
 #define metrics_add(writer, metric, value, ...)                                                                        \
     metrics_add_sample(writer, metric, (double)(value), (const char *const[]){__VA_ARGS__, NULL})
 void metrics_end(MetricsWriter *writer);
+
+/* For a writer named `out`. These take a name, a line of help, a value, and labels or NULL. */
+#define GAUGE(name, help, ...) metrics_add(out, (&(Metric){name, help, false}), __VA_ARGS__)
+#define COUNTER(name, help, ...) metrics_add(out, (&(Metric){name, help, true}), __VA_ARGS__)

@@ -2,18 +2,12 @@
  * in between. A name that starts with "nomad" means what it does there. */
 #include <unistd.h>
 
-#include "api/request/metrics_writer.h"
+#include "api/client_routes/metrics.h"
 #include "api/request/route.h"
 #include "base/loop/loop_latency.h"
 #include "base/os/clock.h"
-#include "client/client.h"
-#include "client/context/allocs.h"
 #include "server/server.h"
 #include "state/charges.h"
-
-/* These take a name, a line of help, a value, and labels or NULL. */
-#define GAUGE(name, help, ...) metrics_add(out, (&(Metric){name, help, false}), __VA_ARGS__)
-#define COUNTER(name, help, ...) metrics_add(out, (&(Metric){name, help, true}), __VA_ARGS__)
 
 /* All but the last are in the order of ClientStatus. */
 static const Metric summaries[] = {
@@ -32,6 +26,8 @@ typedef struct {
     MetricsWriter writer;
     char host[256];
     const State *state;
+    const Client *client;
+    MeterReader meter; /* in a list while usage is being measured */
     bool skip_dispatched;
     size_t summary;
     char *next_namespace, *next_id; /* where that summary goes on; NULL at its start */
@@ -120,37 +116,6 @@ static void add_server(MetricsWriter *out, const Server *server)
     GAUGE("nomad.raft.appliedIndex", "The last index that this server has applied.", log.applied_index, NULL);
 }
 
-static void add_client(MetricsWriter *out, const Client *client)
-{
-    const Node *node = client_node(client);
-    if (!node)
-        return;
-    AUTO_USAGE Usage usage = {0};
-    int64_t pending = 0, running = 0, ended = 0;
-    AllocRunners runners = allocs_list(client);
-    VEC_EACH (runner, &runners) {
-        uint8_t status = runner->stored.progress->status;
-        ++*(status == CLIENT_PENDING ? &pending : status == CLIENT_RUNNING ? &running : &ended);
-        if (status <= CLIENT_RUNNING)
-            usage_claim(&usage, runner->stored.alloc);
-    }
-    vec_free(&runners);
-
-    Amounts capacity = node_capacity(node), used = usage.amounts;
-#define NODE_GAUGE(metric, help, value)                                                                                \
-    GAUGE("nomad.client." metric, help, value, "node_id", ID_TEXT(node->id), "datacenter", node->datacenter,           \
-          "node_class", text_or(node->node_class, "none"), "node_pool", node->pool)
-    NODE_GAUGE("allocated.cpu", "MHz given to allocations.", used.cpu_mhz);
-    NODE_GAUGE("allocated.memory", "MiB of memory given to allocations.", used.memory_mb);
-    NODE_GAUGE("allocated.disk", "MiB of disk given to allocations.", used.disk_mb);
-    NODE_GAUGE("unallocated.cpu", "MHz that are free.", MAX(capacity.cpu_mhz - used.cpu_mhz, 0));
-    NODE_GAUGE("unallocated.memory", "MiB of memory that are free.", MAX(capacity.memory_mb - used.memory_mb, 0));
-    NODE_GAUGE("unallocated.disk", "MiB of disk that are free.", MAX(capacity.disk_mb - used.disk_mb, 0));
-    NODE_GAUGE("allocations.pending", "Allocations that have yet to run.", pending);
-    NODE_GAUGE("allocations.running", "Allocations that run.", running);
-    NODE_GAUGE("allocations.terminal", "Allocations that have ended and are still kept.", ended);
-}
-
 static void add_summary(Scrape *scrape, const JobEntry *entry)
 {
     const Job *job = job_entry_job(entry);
@@ -166,6 +131,7 @@ static void add_summary(Scrape *scrape, const JobEntry *entry)
 
 static void scrape_free(Scrape *scrape)
 {
+    link_remove(&scrape->meter.link);
     buf_free(&scrape->writer.out);
     free(scrape->next_namespace);
     free(scrape->next_id);
@@ -181,6 +147,8 @@ static void send_written(Scrape *scrape)
 static void send_more(void *context)
 {
     Scrape *scrape = context;
+    if (scrape->meter.link.list)
+        return;
     for (; scrape->state && scrape->summary < COUNT_OF(summaries); scrape->summary++) {
         TreeCursor cursor;
         JobEntry probe = {.namespace_name = scrape->next_namespace, .id = scrape->next_id};
@@ -206,6 +174,17 @@ static void reader_left(void *context)
     scrape_free(context);
 }
 
+static void on_usage(MeterReader *reader, const MeterReading *reading)
+{
+    Scrape *scrape = CONTAINER_OF(reader, Scrape, meter);
+    if (!reading) {
+        reader_left(scrape);
+        return;
+    }
+    client_metrics_add_usage(&scrape->writer, scrape->client, reading);
+    send_more(scrape);
+}
+
 static Error *get_metrics(Request *request)
 {
     const TelemetryConfig *telemetry = &request->config->telemetry;
@@ -229,6 +208,8 @@ static Error *get_metrics(Request *request)
     metrics_begin(out, clock_unix_ns());
     COUNTER("orch.loop.slow_turns", "Turns of this agent's loop that took over 10 ms.", loop_latency()->slow_count,
             NULL);
+    if (request->client && telemetry->publish_allocation_metrics)
+        client_metrics_add_counters(out, request->client);
     /* Only the leader speaks for the cluster, so that a sum over the servers counts nothing twice. */
     if (request->server && server_broker(request->server)) {
         BrokerStats stats = broker_stats(server_broker(request->server));
@@ -242,7 +223,12 @@ static Error *get_metrics(Request *request)
     if (request->server)
         add_server(out, request->server);
     if (request->client)
-        add_client(out, request->client);
+        client_metrics_add_allocated(out, request->client);
+    if (request->client && (telemetry->publish_allocation_metrics || telemetry->publish_node_metrics)) {
+        scrape->client = request->client;
+        scrape->meter.done = on_usage;
+        meter_read(request->client->meter, &scrape->meter);
+    }
 
     static const ExchangeWatcher watcher = {.gone = reader_left, .writable = send_more};
     scrape->exchange = request_take(request);

@@ -18,6 +18,7 @@ typedef struct HeartbeatStop HeartbeatStop;
 typedef struct WallClock WallClock;
 typedef struct DiskHealth DiskHealth;
 typedef struct Rejoin Rejoin;
+typedef struct Meter Meter;
 
 /* Something that serves a request for long, such as a followed log, and must end before the client does. */
 typedef struct ClientStream ClientStream;
@@ -51,6 +52,7 @@ struct Client {
     HeartbeatStop *heartbeat_stop;
     WallClock *wall_clock;
     DiskHealth *disk_health;
+    Meter *meter;
     Rejoin *rejoin; /* while the identity is being changed */
 
     Node *node; /* NULL until the first probes are in */

@@ -37,6 +37,7 @@ typedef struct {
     /* The last measurement of its usage. */
     Id sampled_run;
     int64_t sampled_ns, sampled_user_ns, sampled_system_ns;
+    bool is_being_metered; /* see client/meter.c */
 } TaskRunner;
 
 typedef struct AllocServices AllocServices;

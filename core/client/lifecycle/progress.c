@@ -48,6 +48,7 @@ const Type task_progress_type = TYPE(TaskProgress,
     FIELD(TaskProgress, served_by, STRING, 40, NULL, .since = 2),
     FIELD(TaskProgress, network, RECORD, 41, NULL, .type = &task_network_type, .since = 2),
     FIELD(TaskProgress, credentials, LIST, 50, NULL, .type = &credential_type, .since = 2),
+    FIELD(TaskProgress, oom_kills, INT, 51, NULL, .since = 2),
     FIELD(TaskProgress, device_env, STRING_MAP, 31, NULL, .since = 2));
 
 const Type alloc_progress_type = TYPE(AllocProgress,

@@ -76,6 +76,7 @@ typedef struct {
     char *served_by;      /* the driver that has its runs, if that is not the one that the task names */
     TaskNetwork *network;
     VEC(Credential *) credentials;
+    int64_t oom_kills;
 } TaskProgress;
 
 typedef struct {

@@ -183,6 +183,7 @@ void task_on_exit(TaskProgress *task, const TaskContext *context, const OrchRunS
 {
     assert(task_has_run(task));
     tell_of_exit(task, context, status);
+    task->oom_kills += status->out_of_memory;
     task->state->cpu_time_ns = saturating_add(task->state->cpu_time_ns, MAX(status->cpu_time_ns, 0));
     task->state->peak_memory_bytes = MAX(task->state->peak_memory_bytes, status->peak_memory_bytes);
     if (follow_intent(task, context))

@@ -116,7 +116,9 @@ static void visit_if_child(void *context, pid_t pid)
 void procfs_each_child(pid_t parent, ProcessVisitor *visit, void *context)
 {
     Family family = {parent, visit, context};
-    if (access("/proc/thread-self/children", R_OK) != 0) { /* A kernel without CONFIG_PROC_CHILDREN. */
+    static _Atomic bool lists_children; /* A kernel without CONFIG_PROC_CHILDREN does not. */
+    lists_children = lists_children || access("/proc/thread-self/children", R_OK) == 0;
+    if (!lists_children) {
         procfs_each_process(visit_if_child, &family);
         return;
     }

@@ -110,7 +110,7 @@ typedef struct {
 } PluginConfig;
 
 typedef struct {
-    bool prometheus_metrics;
+    bool prometheus_metrics, publish_allocation_metrics, publish_node_metrics;
     bool disable_hostname, use_node_name, disable_dispatched_job_summary_metrics;
 } TelemetryConfig;
 

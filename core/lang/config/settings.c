@@ -8,7 +8,6 @@
 #define VAST (INT64_C(1) << 40)
 
 static const char no_cache[] = "servers judge every request, and nothing is cached";
-static const char no_usage[] = "the metrics have no figures of usage; read /v1/client/stats";
 static const char keeps_trying[] = "a client keeps trying its servers, at its own pace";
 static const char to_stderr[] = "orch logs to standard error; let the service manager keep the log";
 static const char no_tuning[] = "orch's Raft needs no such tuning";
@@ -181,6 +180,8 @@ const Setting agent_settings[] = {
     {.key = "client.host_network", .kind = SETTING_HOST_NETWORKS},
 
     BOOL("telemetry.prometheus_metrics", telemetry.prometheus_metrics, false),
+    BOOL("telemetry.publish_allocation_metrics", telemetry.publish_allocation_metrics, false),
+    BOOL("telemetry.publish_node_metrics", telemetry.publish_node_metrics, false),
     BOOL("telemetry.disable_hostname", telemetry.disable_hostname, false),
     BOOL("telemetry.use_node_name", telemetry.use_node_name, false),
     BOOL("telemetry.disable_dispatched_job_summary_metrics", telemetry.disable_dispatched_job_summary_metrics, false),
@@ -269,8 +270,6 @@ const Setting agent_settings[] = {
     UNUSED("client.artifact.s3_timeout", not_built),
     UNUSED("client.artifact.set_environment_variables", not_built),
     UNUSED("telemetry.collection_interval", "metrics are read when they are asked for"),
-    UNUSED("telemetry.publish_allocation_metrics", no_usage),
-    UNUSED("telemetry.publish_node_metrics", no_usage),
     UNUSED("telemetry.circonus_*", no_push),
     UNUSED("telemetry.datadog_*", no_push),
     UNUSED("telemetry.statsd_address", no_push),
