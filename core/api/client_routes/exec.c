@@ -202,10 +202,9 @@ static Error *take_input(Session *session, const json_t *message)
     return NULL;
 }
 
-static void take_size(Session *session, const json_t *message)
+static void take_size(Session *session, int64_t height, int64_t width)
 {
-    uint16_t size[] = {(uint16_t)json_integer_value(json_object_get(message, "height")),
-                       (uint16_t)json_integer_value(json_object_get(message, "width"))};
+    uint16_t size[] = {(uint16_t)height, (uint16_t)width};
     uv_buf_t whole = uv_buf_init((char *)size, sizeof size);
     /* A driver that has not read a pipeful of sizes has no use for one more. */
     uv_try_write((uv_stream_t *)session->pipes[PIPE_RESIZE], &whole, 1);
@@ -216,8 +215,10 @@ static void on_message(void *context, const void *data, size_t size)
     Session *session = context;
     AUTO_JSON json_t *message = NULL;
     AUTO_ERROR Error *error = json_parse(data, size, &message);
-    if (!error && json_is_object(json_object_get(message, "tty_size")))
-        take_size(session, json_object_get(message, "tty_size"));
+    const json_t *tty_size = json_object_get(message, "tty_size");
+    if (json_is_object(tty_size))
+        take_size(session, json_integer_value(json_object_get(tty_size, "height")),
+                  json_integer_value(json_object_get(tty_size, "width")));
     if (!error)
         error = take_input(session, json_object_get(message, "stdin"));
     if (error && session->running && !session->error) {
@@ -304,7 +305,15 @@ static Error *prepare(Session *session, const Request *request, TaskRunner **tas
     if (!exchange_wants_upgrade(request->exchange))
         return error_new(ERROR_INVALID, "this route needs a websocket");
     TRY(task_spec_new(*task, &session->spec));
-    return open_pipes(session, request->loop);
+    TRY(open_pipes(session, request->loop));
+
+    /* A size that comes in a message may be later than the command's first look at its terminal. */
+    int64_t height = 0, width = 0;
+    TRY(request_int(request, "tty_height", &height));
+    TRY(request_int(request, "tty_width", &width));
+    if (height && width)
+        take_size(session, height, width);
+    return NULL;
 }
 
 static Error *exec_command(Request *request)

@@ -167,9 +167,13 @@ static Error *alloc_exec(Cli *cli)
     const char *task;
     TRY(find_target_alloc(cli, &alloc));
     TRY(find_task(alloc, cli_text(cli, "task"), &task));
+    struct winsize size = {0};
+    if (terminal)
+        ioctl(STDIN_FILENO, TIOCGWINSZ, &size);
+    AUTO_FREE char *height = xasprintf("%d", size.ws_row), *width = xasprintf("%d", size.ws_col);
     TRY(remote_websocket(cli, message_arrived, &session, &session.websocket,
-                         "/v1/client/allocation/%s/exec?task=%s&tty=%s&command=%s", get_text(alloc, "ID"), task,
-                         true_or_false(terminal), command));
+                         "/v1/client/allocation/%s/exec?task=%s&tty=%s&tty_height=%s&tty_width=%s&command=%s",
+                         get_text(alloc, "ID"), task, true_or_false(terminal), height, width, command));
     if (!session.reading)
         close_input(&session);
     Error *error = terminal ? converse_on_terminal(&session) : converse(&session, -1);
