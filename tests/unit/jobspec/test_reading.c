@@ -138,7 +138,7 @@ static void a_mistake_has_its_place_and_its_remedy(void **state)
          "f:3:1: group \"g\", update: \"canary\" must be at least 0"},
         {"job \"j\" {\nvault { cluster = \"a b\" }\ntask \"t\" {}\n}",
          "f:2:9: group \"t\", task \"t\", vault: \"cluster\" must have at most 128 letters"},
-        {"{\"ID\": \"j\",\n\"Priority\": 0}", "f:2:1: \"priority\" must be at least 1"},
+        {"{\"ID\": \"j\",\n\"Priority\": -1}", "f:2:1: \"priority\" must be at least 1"},
         {"{\"ID\": \"j\",\n\"Priority\": []}", "f:2:13: \"Priority\" must be a number"},
         {"{\"ID\": \"j\",\n\"Priorty\": 1}", "f:2:1: unknown key \"Priorty\" in Job; did you mean \"Priority\"?"},
     };
