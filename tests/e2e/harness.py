@@ -9,6 +9,7 @@ To run one by hand, from this folder:
 
 import contextlib
 import ctypes
+import http.client
 import json
 import os
 import shutil
@@ -99,13 +100,13 @@ class ApiError(Exception):
 
 
 def until(what: str, probe: Callable[[], Any], timeout: float = 60, step: Optional[float] = None) -> Any:
-    """Returns probe's first true value. An agent that does not answer yet counts as false. Without a `step`, the pauses
-    grow with the wait, so that probing does not starve what is waited for."""
+    """Returns probe's first true value. A server that does not answer yet, or ends in the middle of an answer, counts
+    as false. Without a `step`, the pauses grow with the wait, so that probing does not starve what is waited for."""
     began = time.monotonic()
     while True:
         try:
             seen = probe()
-        except (OSError, ApiError) as error:
+        except (OSError, ApiError, http.client.IncompleteRead) as error:
             seen = error
         if seen and not isinstance(seen, Exception):
             return seen
