@@ -71,6 +71,15 @@ bool alloc_is_borrowed(PlanContext *plan_context, const Alloc *alloc)
     return !is_covered(account->guaranteed, &own, &account->budgets->items[0].used);
 }
 
+bool alloc_holds_guarantee(PlanContext *plan_context, const Alloc *alloc)
+{
+    const Account *account = accounts_get(&plan_context->live, alloc->job->namespace_name);
+    if (!alloc_history(alloc)->reclaimed || !account->guaranteed)
+        return false;
+    AUTO_QUOTA_USE QuotaUse own = quota_use_of_alloc(alloc);
+    return is_covered(account->guaranteed, &own, &own);
+}
+
 bool eviction_keeps_guarantee(PlanContext *plan_context, const Alloc *victim, const Job *winner,
                               bool winner_is_guaranteed)
 {

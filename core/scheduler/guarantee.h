@@ -12,6 +12,10 @@ bool class_overrides_reservation(PlanContext *plan_context, PlacementClass *plac
 /* For one that is live: its quota uses more of something than it is guaranteed, and it uses that; or it uses nothing
  * that is guaranteed. */
 bool alloc_is_borrowed(PlanContext *plan_context, const Alloc *alloc);
+/* Whether it took its room by a guarantee that still has space for it. When its quota goes on to borrow, it is the
+ * later work that has borrowed. If priority could evict this one, it would reclaim again once that work is evicted too,
+ * and so on for ever. */
+bool alloc_holds_guarantee(PlanContext *plan_context, const Alloc *alloc);
 /* For one that is counted as evicted already, with all others that are evicted for `winner`: whether it could not take
  * its room straight back. Otherwise they would evict each other for ever. Only its own quota's work may take its place
  * within the guarantee, and only if that is within it too. */

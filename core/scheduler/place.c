@@ -148,6 +148,7 @@ static Step *evict(Placing *placing, const Alloc *victim, Alloc *alloc)
         victim->desired == DESIRED_RUN && !is_outranked(plan_context->state, victim, placing->placement_class);
     Step *step = pass_add_step(placing->pass, victim, STEP_EVICT, reclaims ? STOP_RECLAIMED : STOP_PREEMPTED);
     step->successor = alloc->id;
+    alloc->history->reclaimed |= reclaims;
     JobEntry *loser = state_job_of(plan_context->state, victim);
     hash_put(&plan_context->preempted, &loser, sizeof(void *), loser);
     placing->group->preempted += alloc_is_live(victim);

@@ -71,7 +71,9 @@ static bool may_evict(const Search *search, const Alloc *alloc)
     if (accounts_are_joint(accounts_get(&plan_context->live, job->namespace_name),
                            accounts_get(&plan_context->live, alloc->job->namespace_name)))
         return outranked;
-    return (outranked || (search->is_guaranteed && job_is_batch(alloc->job))) && alloc_is_borrowed(plan_context, alloc);
+    bool has_claim = search->is_guaranteed ? outranked || job_is_batch(alloc->job)
+                                           : outranked && !alloc_holds_guarantee(plan_context, alloc);
+    return has_claim && alloc_is_borrowed(plan_context, alloc);
 }
 
 /* With each that goes, less of its quota's work is borrowed. This is undone before the search ends. */

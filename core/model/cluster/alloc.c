@@ -107,6 +107,7 @@ const Type alloc_history_type = TYPE(AllocHistory,
     FIELD(AllocHistory, awaits_quota, BOOL, 20, NULL, .since = 2),
     FIELD(AllocHistory, awaited, IDS, 21, NULL, .since = 2),
     FIELD(AllocHistory, yields_quota, BOOL, 22, NULL, .since = 2),
+    FIELD(AllocHistory, reclaimed, BOOL, 23, NULL, .since = 2),
     FIELD(AllocHistory, was_up, BOOL, 11, NULL));
 
 const Type alloc_type = TYPE(Alloc,

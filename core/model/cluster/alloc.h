@@ -137,6 +137,7 @@ typedef struct {
     bool was_up;       /* before it was updated in place, which asks for a new verdict */
     Ids awaited;       /* if it has any, `awaits_quota` is for these, which it preempted and which have yet to end */
     bool yields_quota; /* `preempted_by` awaits it */
+    bool reclaimed;    /* it evicted borrowed work by its quota's guarantee */
 } AllocHistory;
 
 typedef struct {

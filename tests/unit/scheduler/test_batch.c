@@ -298,6 +298,20 @@ static void a_guarantee_takes_back_the_least_of_what_was_borrowed_and_no_priorit
     assert_int_equal(job_named("daemon")->live, 0);
 }
 
+static void what_has_reclaimed_its_room_keeps_it_when_its_quota_goes_on_to_borrow(void **state)
+{
+    (void)state;
+    add_node(world_node(1, 1000, 8192));
+    world_set_quota(world, "a", "{},'Guaranteed':{'CPU':500}");
+    run(batch("borrower", 1, 1000, "", ""));
+    run(batch("own", 1, 500, IN("a") ",'Priority':10", ""));
+    run(batch("more", 1, 500, IN("a") ",'Priority':60", ""));
+    run(world_job("daemon", "system", 1, 500, 64, ",'Priority':100", "", ""));
+    assert_int_equal(job_named("daemon")->live, 1);
+    assert_int_equal(job_named("a:own")->live, 1);
+    assert_int_equal(job_named("a:more")->live, 0);
+}
+
 /* Of three nodes, two are busy, and two are guaranteed to the team "a". */
 static void reserve_all_for_a_borrower(void)
 {
@@ -423,6 +437,7 @@ int main(void)
         cluster_test(a_child_whose_plan_is_dropped_keeps_its_place),
         cluster_test(no_child_starts_once_its_siblings_are_cancelled_not_even_from_a_plan_that_is_out),
         cluster_test(a_guarantee_takes_back_the_least_of_what_was_borrowed_and_no_priority_takes_it),
+        cluster_test(what_has_reclaimed_its_room_keeps_it_when_its_quota_goes_on_to_borrow),
         cluster_test(a_borrowers_reservation_does_not_hold_back_a_guarantee),
         cluster_test(a_guarantee_takes_reserved_room_only_if_there_is_no_other),
         cluster_test(a_gang_takes_reserved_room_only_if_all_of_it_is_guaranteed),
