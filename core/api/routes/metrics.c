@@ -2,7 +2,7 @@
  * in between. A name that starts with "nomad" means what it does there. */
 #include <unistd.h>
 
-#include "api/client_routes/metrics.h"
+#include "api/request/client_metrics.h"
 #include "api/request/route.h"
 #include "base/loop/loop_latency.h"
 #include "base/os/clock.h"

@@ -1,5 +1,5 @@
 /* The names and labels are Nomad's, so that its dashboards and alerts work. */
-#include "api/client_routes/metrics.h"
+#include "api/request/client_metrics.h"
 
 #include "base/data/units.h"
 #include "client/client.h"
