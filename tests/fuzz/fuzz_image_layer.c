@@ -69,7 +69,8 @@ static void unpack_beside_a_file(const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     ORCH_AUTO_FREE char *scratch = orch_format("%s/orch-fuzz-XXXXXX", getenv("TMPDIR") ?: "/tmp");
-    ORCH_AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC), here = open(".", O_PATH | O_CLOEXEC);
+    /* Under qemu-user, "/" would open the folder of the guest's libraries. */
+    ORCH_AUTO_CLOSE int root = open("/proc/self/root", O_PATH | O_CLOEXEC), here = open(".", O_PATH | O_CLOEXEC);
     assert(mkdtemp(scratch) && chdir(scratch) == 0);
     bool is_confined = chroot(".") == 0;
     ORCH_AUTO_FREE uint8_t *mended = with_checksums(data, size);
