@@ -147,8 +147,11 @@ class Agent:
     def kill(self, how: int = signal.SIGKILL) -> int:
         """Signals the agent, waits for it to end, and returns its exit status."""
         self.expected = False
+        # A frozen agent must run to hear it. SIGCONT comes first, since a later one would discard the SIGSTOP by which
+        # LeakSanitizer halts the threads of an agent that exits, and that would then wait for ever.
+        if how != signal.SIGKILL:
+            self.process.send_signal(signal.SIGCONT)
         self.process.send_signal(how)
-        self.process.send_signal(signal.SIGCONT)
         return self.process.wait(60)
 
     def stop(self) -> None:
@@ -197,6 +200,19 @@ class Agent:
         finally:
             process.kill()
             process.wait()
+
+    def last_words(self) -> list[str]:
+        """The end of its log, and the events and last output of its newest tasks."""
+        lines = self.log.read_text(errors="replace").splitlines()[-15:]
+        with contextlib.suppress(OSError, ApiError, ValueError, http.client.HTTPException):
+            for alloc in sorted(self.api("/v1/allocations", timeout=2), key=lambda each: each["CreateIndex"])[-3:]:
+                for name, state in (alloc["TaskStates"] or {}).items():
+                    task = f"{alloc['Name']} {name}"
+                    lines += [f"{task}: {event['Time']} {event['Type']}: {event['DisplayMessage']}"
+                              for event in (state["Events"] or [])[-6:]]
+                    for log in self.data_dir.glob(f"alloc/{alloc['ID']}/alloc/logs/{name}.std*.0"):
+                        lines += [f"{task}> {line}" for line in log.read_text(errors="replace").splitlines()[-6:]]
+        return [f"    {self.name}| {line[:300]}\n" for line in lines]
 
     def allocs(self, job: str, client_status: Optional[str] = None) -> list[dict[str, Any]]:
         return [a for a in self.api(f"/v1/job/{job}/allocations") if client_status in (None, a["ClientStatus"])]
@@ -297,25 +313,25 @@ class Cluster:
 
 
 class ClusterTest(unittest.TestCase):
-    """Gives each test a `self.cluster`, and adds the end of the agents' logs to a failure."""
+    """Gives each test a `self.cluster`, and adds the agents' last words to a failure."""
 
     def setUp(self) -> None:
         self.cluster = Cluster()
-        self.logs = ""
         self.addCleanup(self.close_cluster)
 
     def close_cluster(self) -> None:
-        self.logs = "".join(f"    {agent.name}| {line[:300]}\n" for agent in self.cluster.agents
-                            for line in agent.log.read_text(errors="replace").splitlines()[-15:])
+        if self.count_failures() > self.earlier_failures:
+            print("\n", *(line for agent in self.cluster.agents for line in agent.last_words()), sep="", flush=True)
         if problems := self.cluster.close():
             self.fail("\n".join(problems))
 
+    def count_failures(self) -> int:
+        return len(self.result.failures) + len(self.result.errors)
+
     def run(self, result: Any = None) -> Any:
-        before = result and len(result.failures) + len(result.errors)
-        result = super().run(result)
-        if len(result.failures) + len(result.errors) > (before or 0):
-            print(f"\n{getattr(self, 'logs', '')}", flush=True)
-        return result
+        self.result = result or self.defaultTestResult()
+        self.earlier_failures = self.count_failures()
+        return super().run(self.result)
 
 
 def job(name: str, script: str, count: int = 1, kind: str = "batch", cpu: int = 10, memory: int = 16,
