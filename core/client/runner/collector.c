@@ -10,7 +10,9 @@
 #include "client/node/host_stats.h"
 
 enum {
+    /* Removing a folder costs as much as starting a task, so it waits for a pause in a burst of short ones. */
     AFTER_END_MS = 1000,
+    LONGEST_BURST_MS = 10000,
     /* However crowded the node, a user gets this long, or gc_interval if that is less, to read why a task ended. */
     GRACE_SECONDS = 60,
     MIGRATION_WAIT_HOURS = 24,
@@ -19,7 +21,8 @@ enum {
 struct Collector {
     Client *client;
     Alarm *alarm;
-    bool hurried, is_working, short_of_disk;
+    int64_t first_end_ms; /* since it last ran, on the loop's clock; or 0 */
+    bool is_working, short_of_disk;
     Work work;
     DiskUsage disk;
 
@@ -230,7 +233,7 @@ static void on_alarm(void *context)
     static const WorkKind measure = {"measuring the disk", WORK_QUICK, 0, run_measure, on_measured, NULL};
     Collector *collector = context;
     Client *client = collector->client;
-    collector->hurried = false;
+    collector->first_end_ms = 0;
     alarm_set(collector->alarm, MAX(client->config->client.gc_interval_ns / MILLISECOND, 1));
     if (collector->is_working)
         return;
@@ -245,9 +248,11 @@ static void on_alarm(void *context)
 
 void collector_on_settled(Collector *collector)
 {
-    if (!collector->hurried)
-        alarm_set(collector->alarm, AFTER_END_MS);
-    collector->hurried = true;
+    const Client *client = collector->client;
+    int64_t now_ms = (int64_t)uv_now(client->loop);
+    collector->first_end_ms = collector->first_end_ms ?: now_ms;
+    int64_t longest_ms = MIN(client->config->client.gc_interval_ns / MILLISECOND, LONGEST_BURST_MS);
+    alarm_set(collector->alarm, MAX(MIN(collector->first_end_ms + longest_ms - now_ms, AFTER_END_MS), 0));
 }
 
 void collector_on_removed(Collector *collector)
