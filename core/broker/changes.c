@@ -136,6 +136,14 @@ static void deployment_changed(Broker *broker, const Change *change)
         enqueue_job(broker, change->job);
 }
 
+static void claim_changed(Broker *broker, const Change *change)
+{
+    const VolumeClaim *gone = change->after ? NULL : change->before;
+    JobEntry *job = gone ? state_job_entry(broker->state, gone->namespace_name, gone->job_id) : NULL;
+    if (job)
+        enqueue_job(broker, job);
+}
+
 /* Under a quota, a job that replaces an allocation no longer waits for the same things as others of its class. */
 static void namespace_changed(Broker *broker, const Change *change)
 {
@@ -174,6 +182,9 @@ static void changed(void *context, const Change *change)
         break;
     case TABLE_DEPLOYMENTS:
         deployment_changed(broker, change);
+        break;
+    case TABLE_VOLUME_CLAIMS:
+        claim_changed(broker, change);
         break;
     case TABLE_NAMESPACES:
         namespace_changed(broker, change);

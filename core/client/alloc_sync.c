@@ -7,6 +7,7 @@
 #include "client/rejoin.h"
 #include "client/runner/alloc_runner.h"
 #include "client/runner/heartbeat_stop.h"
+#include "client/volume_operations.h"
 #include "model/record/record_wire.h"
 
 enum {
@@ -87,6 +88,7 @@ static void on_pulled(void *context, const PullReply *reply, bool rewound)
                 alloc_runner_wake(slot->value, true);
         }
     }
+    volume_operations_take(client->volume_operations, &reply->volumes);
     allocs_unpark(client);
 }
 

@@ -23,6 +23,7 @@
 #include "client/secrets/provider_call.h"
 #include "client/stray_networks.h"
 #include "client/templates/feed.h"
+#include "client/volume_operations.h"
 #include "model/cluster/disk_trouble.h"
 #include "model/cluster/instance.h"
 #include "net/http/listener.h"
@@ -49,6 +50,7 @@ static Node *describe(const Client *client, const char **problem)
     }
     serving_describe(&client->served_drivers, node);
     providers_describe(client, node);
+    volume_plugins_describe(client, node);
     *problem = node_apply_overrides(node, &client->config->client);
     if (disk_health_trouble(client->disk_health))
         node_set_disk_trouble(node, disk_health_trouble(client->disk_health));
@@ -135,7 +137,7 @@ static Error *make_alloc_dir(const char *path)
     return chmod(path, 0711) == 0 ? NULL : error_system(errno, "cannot set the mode of %s", path);
 }
 
-static Error *check_host_volumes(const ClientConfig *config)
+Error *client_check_host_volumes(const ClientConfig *config)
 {
     struct stat file;
     VEC_EACH (volume, &config->host_volumes)
@@ -149,7 +151,7 @@ static Error *assemble(Client *client)
     static const HostingOwner hosting_owner = {on_facts_changed, on_run_changed, on_drivers_changed, release_driver,
                                                knows_run};
     const ClientConfig *config = &client->config->client;
-    TRY(check_host_volumes(config));
+    TRY(client_check_host_volumes(config));
     TRY(make_alloc_dir(config->alloc_dir));
     TRY(folder_make(config->state_dir, 0700));
     TRY(identity_load(config->state_dir, !config->no_host_uuid, &client->identity));
@@ -162,6 +164,7 @@ static Error *assemble(Client *client)
     client->disk_health = disk_health_new(client, on_facts_changed);
     client->meter = meter_new(client);
     client->feed = feed_new(client);
+    client->volume_operations = volume_operations_new(client);
     client->hosting = hosting_start(client->loop, client->registry, &hosting_owner, client);
     AUTO_FREE char *path = xasprintf("%s/allocations", config->state_dir);
     if (client->identity.is_copy)
@@ -198,6 +201,7 @@ static void dismantle(Client *client)
     }
     http_listener_stop(TAKE(client->task_api));
     feed_halt(client->feed);
+    volume_operations_free(client->volume_operations);
     uplink_free(client->uplink);
     store_halt(client->store);
     if (hosting_stop(client->hosting))

@@ -19,8 +19,12 @@ MUST_USE Error *client_start(uv_loop_t *loop, const AgentConfig *config, PluginR
  * is about to go: there they are killed first. */
 void client_stop(Client *client, void (*done)(void *context), void *context);
 
-/* After plugin_registry_adopt. No task stops. It takes the plugins that it still needs out of `displaced`. */
+/* After plugin_registry_adopt. No task stops, and the node is described anew. It takes the plugins that it still needs
+ * out of `displaced`. */
 void client_reload_plugins(Client *client, Plugins *displaced);
+
+/* An error unless the path of each static host volume exists. It blocks. */
+MUST_USE Error *client_check_host_volumes(const ClientConfig *config);
 
 Id client_node_id(const Client *client);
 /* The node as it was last sent to the servers; borrowed. NULL until the first probes are in. */

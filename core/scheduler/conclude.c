@@ -3,6 +3,7 @@
 #include "model/cluster/reschedule.h"
 #include "scheduler/eval_pass.h"
 #include "scheduler/ranking.h"
+#include "scheduler/volume_sites.h"
 #include "state/batch.h"
 #include "state/command.h"
 
@@ -23,6 +24,11 @@ static void count_node(PlacementFailure *failure, EvalPass *pass, GroupPass *gro
     const char *filter = unmet         ? unmet->label
                          : has_its_own ? NULL
                                        : spread_counts_objection(pass_spread_counts(pass, group), node);
+    int64_t number;
+    VolumeObjection objection =
+        filter ? (VolumeObjection){0} : pass_waiting_volume_objection(pass, group, node, &number);
+    if (objection.fault)
+        filter = objection.request->per_alloc ? "its own per_alloc host volume" : "its sticky host volume";
     if (filter) {
         failure->nodes_filtered++;
         int_map_add(&failure->constraint_filtered, filter, 1);
@@ -42,7 +48,8 @@ static PlacementFailure *survey_nodes(EvalPass *pass, GroupPass *group)
 {
     PlanContext *plan_context = pass->plan_context;
     PlacementClass *placement_class = pass_class(pass, group);
-    bool shareable = !job_is_per_node(pass->job) && !placement_class->needs.distincts.count;
+    bool shareable =
+        !job_is_per_node(pass->job) && !placement_class->needs.distincts.count && !group_binds_volumes(group);
     RankingNotes *notes = shareable ? ranking_notes(ranking_for(plan_context, placement_class)) : NULL;
     if (notes && notes->failure)
         return record_clone(notes->failure);
@@ -272,7 +279,8 @@ void pass_conclude(EvalPass *pass, int64_t last_effort)
         waits = true;
         bool counts_its_own =
             pass_class(pass, group)->needs.distincts.count && pass->presences.count > pass->undone_presences;
-        group->waits_alone = counts_its_own || pass->has_outdated || group->brings_room || job_is_per_node(pass->job);
+        group->waits_alone = counts_its_own || pass->has_outdated || group->brings_room || job_is_per_node(pass->job) ||
+                             group_binds_volumes(group);
     }
     bool dry_run = pass->plan_context->dry_run;
     pass->finished = pass->tried_all && (dry_run || !waits || survey_failures(pass, last_effort));

@@ -3,6 +3,7 @@
 
 #include "model/cluster/reschedule.h"
 #include "scheduler/admit.h"
+#include "scheduler/volume_sites.h"
 #include "state/batch.h"
 
 enum {
@@ -49,6 +50,7 @@ void pass_free(EvalPass *pass)
     for (size_t at = 0; at < pass->groups.count; at++) {
         GroupPass *group = &pass->groups.items[at];
         spread_counts_free(&group->spread_counts);
+        volume_sites_free(group->volume_sites);
         vec_free(&group->requests);
         vec_free(&group->presences);
         vec_free(&group->quota_candidates);

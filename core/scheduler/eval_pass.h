@@ -25,6 +25,8 @@ typedef struct {
     bool waits; /* it was tried, and not placed */
 } PlacementRequest;
 
+typedef struct VolumeSites VolumeSites;
+
 /* One group of the job. While a deployment keeps to older versions, there is another for each that has a placement
  * request. */
 typedef struct {
@@ -33,7 +35,8 @@ typedef struct {
     int32_t position;                /* of the group of this name in the job's present version */
     PlacementClass *placement_class; /* NULL until it is needed */
     SpreadCounts spread_counts;
-    Presences presences; /* of all its versions, kept with the present one */
+    VolumeSites *volume_sites; /* NULL until it is needed */
+    Presences presences;       /* of all its versions, kept with the present one */
     VEC(PlacementRequest) requests;
     size_t tried;
     size_t unplaced;       /* of those that were tried */

@@ -7,6 +7,7 @@
 #include "scheduler/admit.h"
 #include "scheduler/explain_batch.h"
 #include "scheduler/obstacles.h"
+#include "scheduler/volume_sites.h"
 
 static const char *const verdict_names[] = {"placed",   "ready", "delayed",     "failed", "paused",
                                             "no-nodes", "never", "unavailable", "full",   "quota",
@@ -97,6 +98,7 @@ static void consider_node(Inquiry *inquiry, const NodeEntry *node, const Alloc *
                                            2 * demand_effort(&placement_class->demand, node->node, &node->usage);
     if (!obstacles.count ||
         (plan_context_has_room(inquiry->pass->plan_context, inquiry->group->placement_class, node) &&
+         !pass_waiting_volume_objection(inquiry->pass, inquiry->group, node, &(int64_t){0}).fault &&
          !spread_counts_objection(pass_spread_counts(inquiry->pass, inquiry->group), node))) {
         inquiry->open++;
         return;

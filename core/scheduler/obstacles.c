@@ -7,6 +7,7 @@
 #include "model/fit/device.h"
 #include "model/fit/device_rule.h"
 #include "orch/driver.h"
+#include "scheduler/explain_volumes.h"
 
 enum {
     MOST_UNITS_NAMED = 16
@@ -131,12 +132,7 @@ static void describe_need(Obstacle *obstacle, const Need *need, const Node *node
                         : xasprintf("it has not enabled the %s driver", need->name),
                  driver_advice(node, need->name));
         break;
-    case NEED_VOLUME:
-        describe(obstacle,
-                 xasprintf(records_find(&node->host_volumes, need->name) ? "its host volume %s is read-only"
-                                                                         : "it has no host volume %s",
-                           need->name),
-                 xasprintf("Give a client a %shost_volume \"%s\".", need->writes ? "writable " : "", need->name));
+    case NEED_VOLUME: /* see check_volumes */
         break;
     case NEED_NETWORK_MODE:
         describe(obstacle, xasprintf("it cannot make a %s network", need->name),
@@ -163,13 +159,31 @@ static void check_needs(Survey *survey)
 {
     const Needs *needs = &survey->placement_class->needs;
     VEC_EACH (need, &needs->all) {
-        if (need_is_met(needs, &need, survey->node))
+        if (need.kind == NEED_VOLUME || need_is_met(needs, &need, survey->node))
             continue;
         bool is_constraint = need.kind == NEED_CONSTRAINT || need.kind == NEED_PROPERTY;
         Obstacle *obstacle = add(survey, LASTS_FOR_GOOD, 1,
                                  xasprintf(is_constraint ? "the constraint %s is not met" : "it needs %s", need.label));
         if (obstacle)
             describe_need(obstacle, &need, survey->node);
+    }
+}
+
+static void check_volumes(Survey *survey, GroupPass *group)
+{
+    int64_t number = 0;
+    VolumeObjection own = pass_waiting_volume_objection(survey->pass, group, survey->entry, &number);
+    const VolumeRequest *busy = group_busy_volume(group->group, survey->node, &survey->usage->writers);
+    VEC_EACH (request, &group->group->volumes) {
+        VolumeObjection objection = {
+            request->per_alloc ? VOLUME_SUITS : node_volume_fault(survey->node, request, group->job->namespace_name),
+            .request = request};
+        if (!objection.fault && own.request == request)
+            objection = own;
+        if (!objection.fault && busy == request)
+            objection.fault = VOLUME_IN_USE;
+        if (objection.fault)
+            vec_push(&survey->found, volume_obstacle(survey->pass, survey->entry, objection, number, survey->detailed));
     }
 }
 
@@ -416,6 +430,7 @@ Obstacles obstacles_on(EvalPass *pass, GroupPass *group, const NodeEntry *node, 
     check_availability(&survey);
     check_disk(&survey);
     check_needs(&survey);
+    check_volumes(&survey, group);
     check_amounts(&survey);
     check_picks(&survey);
     check_other_work(&survey, group, is_home);

@@ -1,9 +1,12 @@
 /* Finds a node for one placement request, and writes the placement. */
+#include <math.h>
+
 #include "model/cluster/reschedule.h"
 #include "scheduler/admit.h"
 #include "scheduler/preempt.h"
 #include "scheduler/quota_preempt.h"
 #include "scheduler/ranking.h"
+#include "scheduler/volume_sites.h"
 
 /* So many ports, cores and device units cost as much to log and to apply as an allocation does. */
 enum {
@@ -18,6 +21,7 @@ typedef struct {
     const PlacementRequest *request;
     const NodeEntry *home; /* the previous allocation's node */
     bool brings_room;      /* the previous allocation still holds room there, which can be handed over */
+    bool is_tied;          /* to some nodes, by its volumes: what it finds says nothing of the others of its group */
 
     const NodeEntry *node;
     Allocs victims, quota_victims; /* one may be in both */
@@ -43,9 +47,12 @@ static bool try_node(Placing *placing, const NodeEntry *node, bool may_preempt)
         return false;
     if (takes_over)
         usage_release(draft_edit(&plan_context->draft, node), placing->request->previous);
-    bool fits =
-        class_fits(placing->placement_class, node, draft_usage(&plan_context->draft, node), &plan_context->effort);
-    if (!fits && may_preempt)
+    const Usage *usage = draft_usage(&plan_context->draft, node);
+    bool has_volumes =
+        !placing->is_tied ||
+        !pass_volume_objection(placing->pass, placing->group, placing->request->number, node, usage).fault;
+    bool fits = has_volumes && class_fits(placing->placement_class, node, usage, &plan_context->effort);
+    if (has_volumes && !fits && may_preempt)
         placing->victims = preempt_on(plan_context, placing->placement_class, node, placing->pass->entry);
     if (takes_over)
         usage_claim(draft_edit(&plan_context->draft, node), placing->request->previous);
@@ -77,6 +84,30 @@ static bool try_ranked(Placing *placing)
     return settle_on(placing, ranking_pick(ranking, spread_counts));
 }
 
+/* Takes the best of the nodes that have its volumes. The one where it has just failed is a last resort. */
+static bool try_sites(Placing *placing, const VolumeSiteList *sites, bool preempts)
+{
+    const NodeEntry *best = NULL;
+    double best_score = -INFINITY;
+    VEC_EACH (node, sites) {
+        placing->plan_context->effort++;
+        if (!try_node(placing, node, false))
+            continue;
+        double score = sites->count == 1 || (placing->request->reschedules && node == placing->home)
+                           ? -INFINITY
+                           : ranking_score(ranking_for(placing->plan_context, placing->placement_class),
+                                           pass_spread_counts(placing->pass, placing->group), node);
+        if (!best || score > best_score) {
+            best = node;
+            best_score = score;
+        }
+    }
+    for (size_t at = 0; !best && preempts && at < sites->count; at++)
+        if (try_node(placing, sites->items[at], true))
+            return true;
+    return settle_on(placing, best);
+}
+
 static bool prefers_home(const Placing *placing)
 {
     if (!placing->home || sorted_ids_have(&placing->pass->row->rebalanced, placing->request->previous->id))
@@ -94,8 +125,12 @@ static bool choose_node(Placing *placing)
     bool preempts = may_evict_for(placing->plan_context, placing->placement_class);
     if (placing->request->node)
         return try_node(placing, placing->request->node, preempts);
+    const VolumeSiteList *sites = pass_volume_sites(placing->pass, placing->group, placing->request->number);
+    placing->is_tied = sites;
     if (prefers_home(placing) && try_node(placing, placing->home, false))
         return true;
+    if (sites)
+        return try_sites(placing, sites, preempts);
     if (try_ranked(placing))
         return true;
     /* The ranking counts the previous allocation's room as taken. */
@@ -236,6 +271,8 @@ static Alloc *write_placement(Placing *placing)
         plan_context->effort += demand_effort(&demand, node->node, usage) + picks;
         plan_context->rows += picks / PICKS_PER_ROW;
     }
+    /* Each is logged with the allocation, and may make a claim. */
+    plan_context->rows += (int64_t)alloc_assign_volumes(alloc, plan_context->state, node->node);
     if (state_cluster(plan_context->state)->scheduler->memory_oversubscription && uses_memory_max(group->group)) {
         alloc->assignment = alloc->assignment ? alloc->assignment : record_new(&assignment_type);
         alloc->assignment->oversubscribed = true;
@@ -272,7 +309,7 @@ static bool would_wait_too(const EvalPass *pass, const GroupPass *group, const P
     if (pass->has_outdated)
         return false;
     /* One that is bound to a node learns nothing from the room on another. */
-    return group->refusal || (group->out_of_room && !request->node);
+    return group->refusal || (group->out_of_room && !request->node && !group_binds_volumes(group));
 }
 
 bool pass_place(EvalPass *pass, GroupPass *group, const PlacementRequest *request)
@@ -319,7 +356,7 @@ bool pass_place(EvalPass *pass, GroupPass *group, const PlacementRequest *reques
     if (!allowed && !group->refusal)
         group->refusal = xmemdup(&verdict, sizeof verdict);
     count_previous(&placing, 1);
-    group->out_of_room = group->out_of_room || (allowed && !request->replaces_live);
+    group->out_of_room = group->out_of_room || (allowed && !request->replaces_live && !placing.is_tied);
     group->brings_room = group->brings_room || placing.brings_room || request->replaces_live || lender;
     group->waiting_to_replace += request->replaces_live;
     return false;

@@ -344,3 +344,14 @@ const NodeEntry *ranking_pick_except(Ranking *ranking, SpreadCounts *spread_coun
         ranking_refresh(ranking, node);
     return best;
 }
+
+double ranking_score(Ranking *ranking, SpreadCounts *spread_counts, const NodeEntry *node)
+{
+    follow(ranking, spread_counts);
+    double score = score_node(ranking, node);
+    VEC_EACH (axis, &ranking->placement_class->axes)
+        score +=
+            is_lone(ranking, node, axis_at) ? 0 : tally_score(&axis, spread_counts_tally(spread_counts, axis_at, node));
+    ranking->plan_context->effort += 1 + AXIS_EFFORT * (int64_t)ranking->placement_class->axes.count;
+    return score;
+}

@@ -14,6 +14,8 @@ void ranking_free(Ranking *ranking);
 const NodeEntry *ranking_pick(Ranking *ranking, SpreadCounts *spread_counts);
 /* The same, passing over some nodes. */
 const NodeEntry *ranking_pick_except(Ranking *ranking, SpreadCounts *spread_counts, const Ids *node_ids);
+/* What those two would make of one node: higher is better, and -INFINITY is no candidate. */
+double ranking_score(Ranking *ranking, SpreadCounts *spread_counts, const NodeEntry *node);
 /* Takes note that the node's use has changed. */
 void ranking_refresh(Ranking *ranking, const NodeEntry *node);
 

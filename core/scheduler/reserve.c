@@ -1,6 +1,7 @@
 /* Finds the nodes to reserve for work that has waited long, and when they will be free. */
 #include "model/cluster/reschedule.h"
 #include "scheduler/admit.h"
+#include "scheduler/volume_sites.h"
 
 /* Room for one allocation that a node has, or will have. */
 typedef struct {
@@ -116,7 +117,8 @@ static Openings find_openings(EvalPass *pass, GroupPass *group)
         const PlacementRequest *request = &group->requests.items[is_per_node ? at : 0];
         const NodeEntry *node = is_per_node ? request->node : plan_context->state->node_slots.items[at];
         if (!class_suits(placement_class, node) ||
-            !class_fits(placement_class, node, &(Usage){0}, &plan_context->effort))
+            !class_fits(placement_class, node, &(Usage){0}, &plan_context->effort) ||
+            pass_waiting_volume_objection(pass, group, node, &(int64_t){0}).fault)
             continue;
         bool own = request->replaces_live && id_equal(request->previous->node_id, node->id);
         if (own || !spread_counts_objection(pass_spread_counts(pass, group), node))

@@ -187,6 +187,23 @@ static Error *serve_pull(NodeCalls *calls, RpcRequest *request, const void *data
     return NULL;
 }
 
+static void volume_reported(void *request, Outcome *outcome)
+{
+    if (outcome->refusal)
+        rpc_reply_error(request, TAKE(outcome->refusal));
+    else
+        rpc_reply(request, "", 0);
+}
+
+static Error *serve_volume_report(NodeCalls *calls, RpcRequest *request, const void *data, size_t size)
+{
+    AUTO_RECORD VolumeReportRequest *asked = NULL;
+    TRY(read_call(calls, &volume_report_request_type, data, size, &asked));
+    TRY(node_calls_identify(calls, asked->report->node_id, asked->secret));
+    server_submit(calls->server, asked->report, volume_reported, request);
+    return NULL;
+}
+
 static void answer_error(RpcRequest *request, Error *error)
 {
     if (error)
@@ -210,6 +227,11 @@ static void on_pull(void *calls, RpcRequest *request, const void *data, size_t s
     answer_error(request, serve_pull(calls, request, data, size));
 }
 
+static void on_volume_report(void *calls, RpcRequest *request, const void *data, size_t size)
+{
+    answer_error(request, serve_volume_report(calls, request, data, size));
+}
+
 NodeCalls *node_calls_start(Server *server)
 {
     NodeCalls *calls = NEW(NodeCalls);
@@ -221,6 +243,7 @@ NodeCalls *node_calls_start(Server *server)
     rpc_server_handle(server->rpc, METHOD_REGISTER, on_register, calls);
     rpc_server_handle(server->rpc, METHOD_HEARTBEAT, on_heartbeat, calls);
     rpc_server_handle(server->rpc, METHOD_PULL, on_pull, calls);
+    rpc_server_handle(server->rpc, METHOD_REPORT_VOLUME, on_volume_report, calls);
     rpc_server_handle(server->rpc, METHOD_TURN, restart_turns_take, server);
     enrolment_start(server);
     rpc_server_handle(server->rpc, METHOD_REPORT, reports_take, calls->reports);

@@ -120,6 +120,10 @@ static Error *answer(Pulls *pulls, RpcRequest *request, const PullRequest *asked
     const Drain *drain = node->node->drain;
     if (drain && drain->force_at_ns)
         reply->drain_left_ns = MAX(drain->force_at_ns - server_now(pulls->server).steady_ns, 1);
+    AUTO_VEC Volumes busy =
+        id_is_set(asked->after_id) ? (Volumes){0} : volumes_of_node(&state->volume_operations, node->id);
+    VEC_EACH (volume, &busy)
+        vec_push(&reply->volumes, record_ref(volume));
     const Alloc last = {.id = asked->after_id, .create_index = asked->after_create_index}, *after = &last;
     AUTO_VEC Allocs due = {0};
     for (size_t at = 0; at < node->allocs.count; at++) {

@@ -33,6 +33,13 @@ void add_stopped_version(State *state, const JobEntry *entry, int64_t versions_k
 /* Ends the node's drain, if it has one and nothing is left to move. */
 void finish_drain(State *state, Id node_id);
 
+/* Gives a node that registers its dynamic volumes. */
+void node_offer_volumes(const State *state, Node *node);
+/* For a new allocation: ties its instance to the sticky volumes that it has got. */
+void claim_volumes(State *state, const Alloc *alloc);
+/* With its claims. */
+void remove_job(State *state, const JobRow *row);
+
 /* Stamps and stores it. Takes over the reference. */
 void put_deployment(State *state, Deployment *deployment);
 /* Counts a change that is about to be made to an allocation (`before` is NULL for a new one). If that concerns its

@@ -148,7 +148,7 @@ Error *apply_stop_job(State *state, StopJob *command, Outcome *outcome)
     }
     if (command->purge) {
         deployment_cancel(state, entry, stopped);
-        state_remove(state, TABLE_JOBS, entry->row);
+        remove_job(state, entry->row);
     } else if (!job->stop) {
         add_stopped_version(state, entry, command->versions_kept, outcome);
     }

@@ -105,6 +105,7 @@ Error *apply_register_node(State *state, Node *node, Outcome *outcome)
     node->eligibility = present ? present->eligibility : NODE_ELIGIBLE;
     record_replace(&node->drain, present ? record_ref(present->drain) : NULL);
     record_replace(&node->last_drain, present ? record_ref(present->last_drain) : NULL);
+    node_offer_volumes(state, node);
     put_node(state, record_ref(node), present);
     return NULL;
 }

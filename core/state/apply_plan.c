@@ -245,6 +245,7 @@ static void apply_part(State *state, const PlanPart *part, Outcome *outcome)
         gang = join_gang(alloc, gang);
         deployment_count(state, &counted, NULL, alloc);
         state_put(state, TABLE_ALLOCS, record_ref(alloc));
+        claim_volumes(state, alloc);
     }
     if (counted)
         put_deployment(state, counted);

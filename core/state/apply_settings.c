@@ -56,6 +56,10 @@ static Error *check_namespace(const State *state, const Namespace *row, bool rem
     const NamespaceEntry *entry = state_namespace_entry(state, row->name);
     if (text_equal(row->name, DEFAULT_NAMESPACE))
         return error_new(ERROR_INVALID, "the default namespace cannot be deleted");
+    if (entry->volumes)
+        return error_new(ERROR_CONFLICT,
+                         "namespace \"%s\" still has %" PRId64 " volumes; `orch volume status` lists them", row->name,
+                         entry->volumes);
     if (entry->living_jobs || entry->variables)
         return error_new(ERROR_CONFLICT,
                          "namespace \"%s\" still has %" PRId64 " jobs that have not stopped and %" PRId64 " variables",

@@ -4,6 +4,7 @@
 #include "state/key_commands.h"
 #include "state/plan.h"
 #include "state/state.h"
+#include "state/volumes.h"
 
 /* The most rows that one command may touch. */
 enum {
@@ -226,6 +227,9 @@ typedef struct {
     COMMAND(withdraw_service, 30, WithdrawService, withdraw_service_type, apply_withdraw_service) \
     COMMAND(stop_children, 31, StopChildren, stop_children_type, apply_stop_children, .since = 2) \
     COMMAND(rebalance_job, 32, RebalanceJob, rebalance_job_type, apply_rebalance_job, .since = 2) \
+    COMMAND(edit_volume, 60, EditVolume, edit_volume_type, apply_edit_volume, .since = 2) \
+    COMMAND(report_volume, 61, VolumeReport, volume_report_type, apply_report_volume, .since = 2) \
+    COMMAND(delete_claim, 62, DeleteClaim, delete_claim_type, apply_delete_claim, .since = 2) \
     COMMAND(edit_root_key, 50, EditRootKey, edit_root_key_type, apply_edit_root_key, .since = 2) \
     COMMAND(reseal_variables, 51, ResealVariables, reseal_variables_type, apply_reseal_variables, .since = 2) \
     COMMAND(edit_acl, 40, struct EditAcl, edit_acl_type, apply_edit_acl)

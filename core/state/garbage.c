@@ -68,7 +68,7 @@ static void collect_job(State *state, const JobName *name)
         parent->collected_children++;
         state_put(state, TABLE_JOBS, parent);
     }
-    state_remove(state, TABLE_JOBS, entry->row);
+    remove_job(state, entry->row);
 }
 
 static void record_on_job(JobRow *row, const Alloc *alloc)

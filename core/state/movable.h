@@ -21,5 +21,8 @@ static inline const char *group_why_unmovable(const Group *group)
 {
     if (group->disk->sticky && !group->disk->migrate)
         return "its ephemeral_disk is sticky and does not migrate, so its data would be left behind";
+    VEC_EACH (volume, &group->volumes)
+        if (volume->sticky || volume->per_alloc || volume_request_use(volume) == VOLUME_USE_SOLE_WRITE)
+            return "its allocations have volumes of their own, whose data would be left behind";
     return group->migrate && group->migrate->max_parallel ? NULL : "its migrate block has a max_parallel of 0";
 }

@@ -63,6 +63,8 @@ State *state_pin(const State *state)
         view->tables[table] = tree_pin(&state->tables[table]);
         view->table_index[table] = state->table_index[table];
     }
+    view->volumes_by_node = tree_pin(&state->volumes_by_node);
+    view->claims_by_owner = tree_pin(&state->claims_by_owner);
     VEC_EACH (entry, &state->node_slots)
         copy_node(view, entry);
     HASH_EACH (slot, &state->namespace_entries)

@@ -51,6 +51,12 @@ static void update_indexes(State *state, Change *change)
     case TABLE_DEPLOYMENTS:
         index_deployment(state, change);
         break;
+    case TABLE_VOLUMES:
+        index_volume(state, change);
+        break;
+    case TABLE_VOLUME_CLAIMS:
+        index_claim(state, change);
+        break;
     case TABLE_ACL_TOKENS:
         index_token(state, change);
         break;
@@ -137,6 +143,10 @@ void state_free_entries(State *state)
         service_entry_free(entry);
     tree_free(&state->service_entries);
     hash_free(&state->tokens_by_digest);
+    tree_free(&state->volumes_by_node);
+    tree_free(&state->volume_operations);
+    tree_free(&state->claims_by_owner);
+    tree_free(&state->claims_by_volume);
     VEC_EACH (entry, &state->node_slots)
         node_entry_free(entry);
     vec_free(&state->node_slots);

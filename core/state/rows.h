@@ -26,6 +26,10 @@ void index_token(State *state, const Change *change);
 void index_node(State *state, Change *change);
 void index_alloc_by_node(State *state, Change *change);
 void index_services(State *state, const Change *change);
+void index_volume(State *state, Change *change);
+void index_claim(State *state, const Change *change);
+/* For a state that comes from a backup: a deletion in it may have failed since, and the volume be in use again. */
+void call_off_deletions(State *state);
 
 NamespaceEntry *namespace_entry_for(State *state, const char *name);
 /* These free an entry that nothing refers to any more. */

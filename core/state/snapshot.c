@@ -218,6 +218,8 @@ static bool is_whole(const void *record)
                 return false;
     if (type == &eval_type)
         return ((const Eval *)record)->namespace_name && ((const Eval *)record)->job_id;
+    if (type == &volume_type)
+        return ((const Volume *)record)->namespace_name && ((const Volume *)record)->name;
     if (type == &variable_type)
         return ((const Variable *)record)->namespace_name && ((const Variable *)record)->path;
     return type != &job_type || job_is_whole(record);
@@ -441,6 +443,7 @@ Error *restore_finish(State *state, const Restore *command, State *read, Outcome
     VEC_EACH (id, &state_cluster(read)->removed_keys)
         vec_push(&cluster->removed_keys, id);
     state_put(read, TABLE_CLUSTER, cluster);
+    call_off_deletions(read);
     take_over(state, read);
     return NULL;
 }

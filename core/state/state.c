@@ -6,6 +6,7 @@
 #include "state/history.h"
 #include "state/registry.h"
 #include "state/rows.h"
+#include "state/volumes.h"
 
 static void retain_row(void *row)
 {
@@ -17,7 +18,7 @@ static void release_row(void *row)
     record_unref(row);
 }
 
-/* Nodes, evaluations, allocations and deployments have their id as their first field, and the rest their name. */
+/* The rows that go by an id or by a name have that as their first field. */
 static const void *first_field(const void *row)
 {
     return field_in(row, record_type(row)->fields);
@@ -95,6 +96,8 @@ const TableKind table_kinds[TABLE_COUNT] = {
     [TABLE_USAGE] = {&usage_total_type, &usage_total_order, .since = CHANGE_HISTORY},
     [TABLE_AUTH_METHODS] = {&auth_method_type, &by_name, .since = 2},
     [TABLE_BINDING_RULES] = {&binding_rule_type, &by_name, .since = 2},
+    [TABLE_VOLUMES] = {&volume_type, &by_id, .since = 2},
+    [TABLE_VOLUME_CLAIMS] = {&volume_claim_type, &by_id, .since = 2},
 };
 
 State *state_new(void)
@@ -105,6 +108,9 @@ State *state_new(void)
     state->job_entries.order = &job_entry_order;
     state->services.order = &registration_order;
     state->service_entries.order = &service_entry_order;
+    state->volumes_by_node.order = state->volume_operations.order = &volume_node_order;
+    state->claims_by_owner.order = &claim_owner_order;
+    state->claims_by_volume.order = &claim_volume_order;
     return state;
 }
 

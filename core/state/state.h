@@ -35,6 +35,8 @@ typedef enum {
     TABLE_USAGE,         /* UsageTotal */
     TABLE_AUTH_METHODS,  /* AuthMethod, by name */
     TABLE_BINDING_RULES, /* BindingRule, by id */
+    TABLE_VOLUMES,       /* Volume, by id */
+    TABLE_VOLUME_CLAIMS, /* VolumeClaim, by id */
     TABLE_COUNT,
 } Table;
 #define TABLE_BIT(table) (1U << (table))
@@ -142,7 +144,7 @@ struct NamespaceEntry {
     char *name;
     VEC(PoolUse) pools;
     VEC(RunningUse) running;
-    int64_t living_jobs, variables, variable_bytes;
+    int64_t living_jobs, variables, variable_bytes, volumes, volume_mb;
     int64_t table_index[TABLE_COUNT]; /* see state_table_index_in */
 };
 
@@ -151,7 +153,7 @@ typedef struct {
     Table table;
     const void *before, *after; /* either may be NULL; take a reference to keep one */
     JobEntry *job;              /* for jobs, evaluations, allocations and deployments */
-    NodeEntry *node;            /* for nodes and allocations */
+    NodeEntry *node;            /* for nodes and allocations; and for volumes, if it has an entry */
     bool planned;               /* the scheduler's own doing */
 } Change;
 
@@ -197,6 +199,8 @@ typedef struct State {
     Hash tokens_by_digest;
     Tree services, service_entries; /* see registry.h */
     int64_t services_index;
+    Tree volumes_by_node, volume_operations; /* by node and name: all, and those that have an operation */
+    Tree claims_by_owner, claims_by_volume;
 
     VEC(Observation) observers;
     unsigned changed_tables;

@@ -16,12 +16,12 @@ target_link_libraries(sim_engine PRIVATE orch_server)
 target_compile_options(sim_engine PRIVATE -O1 -g1 -fsanitize-coverage=trace-pc)
 
 add_executable(orch-sim main.c batch_checker.c chaos.c checker.c history_checker.c naive.c replays.c services.c
-               sizes.c steward.c turmoil.c work.c)
+               sizes.c steward.c turmoil.c volume_checker.c work.c)
 target_link_libraries(orch-sim PRIVATE sim_world)
 # Sanitizers add blocks of their own, and the count is only taken on one kind of processor.
 if(NOT ORCH_SANITIZE AND NOT ORCH_SANITIZE_THREADS AND NOT CMAKE_CROSSCOMPILING)
   target_link_libraries(orch-sim PRIVATE sim_engine)
-  add_test(NAME sim.no_turn_passes_its_bound COMMAND orch-sim --story sizes --from 0 --seeds 14)
+  add_test(NAME sim.no_turn_passes_its_bound COMMAND orch-sim --story sizes --from 0 --seeds 16)
   add_test(NAME sim.a_turn_past_its_bound_fails COMMAND orch-sim --story sizes --from 0 --seeds 1 --bound 1000000)
   set_tests_properties(sim.no_turn_passes_its_bound PROPERTIES COST 50)
   set_tests_properties(sim.a_turn_past_its_bound_fails PROPERTIES PASS_REGULAR_EXPRESSION

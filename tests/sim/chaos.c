@@ -86,6 +86,15 @@ static bool add_batch_rules(Chaos *chaos, Buf *json, int number)
     return is_gang;
 }
 
+static void add_volume(Chaos *chaos, Buf *json, bool per_node)
+{
+    static const char *const ties[] = {"", ",'Sticky':true", ",'PerAlloc':true"};
+    const char *tie = ties[roll(chaos, per_node ? 2 : 3)];
+    buf_printf(json, ",'Volumes':{'v':{'Type':'host','Source':'db','AccessMode':'%s','ReadOnly':%s%s}}",
+               chance(chaos, 60) ? ACCESS_SINGLE_WRITER : ACCESS_MULTI_WRITER, chance(chaos, 15) ? "true" : "false",
+               tie);
+}
+
 static void add_group(Chaos *chaos, Buf *json, int number, JobKind kind)
 {
     bool per_node = kind == JOB_SYSTEM || kind == JOB_SYSBATCH;
@@ -113,7 +122,9 @@ static void add_group(Chaos *chaos, Buf *json, int number, JobKind kind)
                    chance(chaos, 20) ? 20001 : 80 + (int)roll(chaos, 2));
     else if (sometimes(chaos))
         buf_add_text(json, ",'Networks':[{'DynamicPorts':[{'Label':'a'},{'Label':'b'}]}]");
-    if (sometimes(chaos))
+    if (chaos->has_volumes && chance(chaos, 80))
+        add_volume(chaos, json, per_node);
+    else if (sometimes(chaos))
         buf_add_text(json, chance(chaos, 50) ? ",'Volumes':{'v':{'Type':'host','Source':'data'}}"
                                              : ",'EphemeralDisk':{'Sticky':true}");
     int memory_mb = 128 << roll(chaos, 3);
@@ -166,7 +177,7 @@ static Job *invent_job(Chaos *chaos, const char *namespace_name, const char *id,
 static void register_job(Chaos *chaos)
 {
     int number = (int)roll(chaos, JOBS);
-    const char *namespace_name = namespaces[number % (int)COUNT_OF(namespaces)];
+    const char *namespace_name = namespaces[chaos->has_volumes && number > 2 ? 0 : number % (int)COUNT_OF(namespaces)];
     AUTO_FREE char *id = xasprintf("j%d", number);
     const Job *present = job_entry_job(state_job_entry(chaos->world->state, namespace_name, id));
     /* Half of the updates leave the tasks alone. */
@@ -275,6 +286,53 @@ static void change_settings(Chaos *chaos)
     world_set_scheduler(chaos->world, settings);
 }
 
+/* The state refuses a second volume of one name on a node, and the change or deletion of one that is in use. */
+static void edit_volume(Chaos *chaos)
+{
+    static const char *const names[] = {"db", "db", "db", "db[0]", "db[1]", "db[2]"};
+    const Node *node = any_row(chaos, TABLE_NODES);
+    const Volume *present = chance(chaos, 25) ? any_row(chaos, TABLE_VOLUMES) : NULL;
+    if (!node)
+        return;
+    AUTO_RECORD Volume *volume = world_parse(
+        &volume_type,
+        "{'Name':'%s','Namespace':'%s','RequestedCapabilities':[{'AccessMode':'%s','AttachmentMode':'file-system'},"
+        "{'AccessMode':'%s','AttachmentMode':'file-system'}]}",
+        names[roll(chaos, COUNT_OF(names))], namespaces[chance(chaos, 80) ? 0 : 1], ACCESS_SINGLE_WRITER,
+        chance(chaos, 80) ? ACCESS_MULTI_WRITER : ACCESS_WRITER);
+    volume->id = present ? present->id : id_from(&chaos->world->random);
+    volume->node_id = node->id;
+    static const VolumeAction changes[] = {VOLUME_CREATE, VOLUME_DELETE, VOLUME_FORGET};
+    VolumeAction action = present ? changes[roll(chaos, COUNT_OF(changes))] : VOLUME_CREATE;
+    sim_trace("volume %.8s, %s on %s: %s", ID_TEXT(volume->id), present ? present->name : volume->name,
+              present ? "its node" : node->name, volume_action_names[action]);
+    world_do(chaos->world, &(EditVolume){RECORD_OF(edit_volume_type), volume, (uint8_t)action, present != NULL});
+}
+
+static void report_volume(Chaos *chaos)
+{
+    const Volume *volume = tree_first(&chaos->world->state->volume_operations);
+    if (!volume)
+        return;
+    VolumeReport report = {
+        RECORD_OF(volume_report_type),          volume->id,       volume->node_id, volume->operation->index,
+        chance(chaos, 10) ? "it failed" : NULL, .host_path = "/v"};
+    sim_trace("volume %.8s: %s", ID_TEXT(volume->id), text_or(report.error, "its operation is done"));
+    world_must(chaos->world, &report);
+}
+
+static void delete_claim(Chaos *chaos)
+{
+    const VolumeClaim *claim = any_row(chaos, TABLE_VOLUME_CLAIMS);
+    if (!claim)
+        return;
+    sim_trace("the claim of %s.%s[%d] is deleted", claim->job_id, claim->group, (int)claim->number);
+    checker_note_unstuck(chaos->checker, claim);
+    world_must(chaos->world, &(DeleteClaim){RECORD_OF(delete_claim_type), claim->id});
+}
+
+static const Happening volume_events[] = {{edit_volume, 8}, {report_volume, 12}, {delete_claim, 1}};
+
 static bool lacks_awaited_job(const State *state, const JobRow *row, const char *id)
 {
     return !job_entry_job(state_job_entry(state, job_row_job(row)->namespace_name, id));
@@ -326,10 +384,10 @@ static void wind_down(Chaos *chaos)
     }
 }
 
-static void run(uint64_t seed, bool is_batch)
+static void run(uint64_t seed, bool is_batch, bool has_volumes)
 {
     World *world = world_new(seed, seed % 3 ? NULL : "{\"weights\": {\"red\": 2}}");
-    Chaos chaos = {world, .checker = checker_new(world), .at_rest = checker_at_rest, .is_batch = is_batch};
+    Chaos chaos = {world, .checker = checker_new(world), .at_rest = checker_at_rest, .is_batch = is_batch, has_volumes};
     vary_slices(&chaos);
     chaos.variety = 12 * (int)roll(&chaos, 4);
     world_set_quota(world, "red", is_batch ? "{},'Guaranteed':{'CPU':1500}" : "{}");
@@ -337,8 +395,11 @@ static void run(uint64_t seed, bool is_batch)
     take_snapshot(&chaos);
     for (int64_t nodes = roll(&chaos, NODES); nodes > 0; nodes--)
         describe_node(&chaos);
-    for (int steps = 0; steps < STEPS; steps++)
+    for (int steps = 0; steps < STEPS; steps++) {
         step(&chaos, events, COUNT_OF(events));
+        if (has_volumes && chance(&chaos, steps < STEPS / 8 ? 100 : 15))
+            step(&chaos, volume_events, COUNT_OF(volume_events));
+    }
     wind_down(&chaos);
     close_books(&chaos);
     checker_free(chaos.checker);
@@ -347,10 +408,15 @@ static void run(uint64_t seed, bool is_batch)
 
 void run_chaos(uint64_t seed)
 {
-    run(seed, false);
+    run(seed, false, false);
 }
 
 void run_batch(uint64_t seed)
 {
-    run(seed, true);
+    run(seed, true, false);
+}
+
+void run_volumes(uint64_t seed)
+{
+    run(seed, false, true);
 }

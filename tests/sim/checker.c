@@ -122,6 +122,7 @@ static void changed(void *context, const Change *change)
     const Alloc *before = change->before, *after = change->after;
     if (change->table == TABLE_ALLOCS && before && after && !alloc_has_ended(before) && alloc_has_ended(after))
         history_check_end(checker->world->state, after);
+    volumes_changed(checker, change);
     if (change->table == TABLE_ALLOCS)
         alloc_changed(checker, change);
     else if (change->table == TABLE_JOBS)
@@ -167,6 +168,7 @@ static void applied(void *context, unsigned tables)
         if (checker->last_rack_change <= checker->world->plan_read_index &&
             !keeps_distinct(checker, job, group, node, alloc))
             sim_fail("job %s breaks a distinct_ constraint on %s", job->id, node->name);
+        volumes_check_placement(checker, alloc, node);
         const char *over = naive_overflow(state, node, NULL, NULL, NULL, 0);
         if (over)
             sim_fail("job %s over-commits %s of %s", job->id, over, node->name);
@@ -229,14 +231,15 @@ static bool check_unit(Checker *checker, const JobRow *row, const Group *group, 
         return retry_time(unit, row) != NEVER;
     /* Under a cap the lowest numbers go first, so a higher one may not get its turn at its predecessor's room. */
     bool inherits_room = last && last->status <= CLIENT_RUNNING && (is_first || !group->max_running);
+    const Alloc *previous = inherits_room ? tree_find(&state->tables[TABLE_ALLOCS], last) : NULL;
     TREE_EACH (Node, node, &state->tables[TABLE_NODES])
-        if (!is_held && (!only || node == only) &&
-            would_fit(checker, job, group, node, inherits_room ? tree_find(&state->tables[TABLE_ALLOCS], last) : NULL))
+        if (!is_held && (!only || node == only) && volumes_allow(checker, job, group, number, node, previous) &&
+            would_fit(checker, job, group, node, previous))
             sim_fail("job %s: %s[%lld] waits, but would fit on %s", job->id, group->name, (long long)number,
                      node->name);
-    return !only ||
-           (only->status == NODE_READY && only->eligibility == NODE_ELIGIBLE &&
-            naive_meets_constraints(job, group, only, false) && keeps_distinct(checker, job, group, only, NULL));
+    return !only || (only->status == NODE_READY && only->eligibility == NODE_ELIGIBLE &&
+                     naive_meets_constraints(job, group, only, false) && volumes_suit(checker, job, group, only) &&
+                     keeps_distinct(checker, job, group, only, NULL));
 }
 
 static void check_job(Checker *checker, const JobRow *row)
@@ -324,6 +327,7 @@ void checker_free(Checker *checker)
     hash_free(&checker->units);
     hash_free(&checker->fresh_since);
     batch_checker_free(checker);
+    volume_checker_free(checker);
     vec_free(&checker->placed);
     free(checker);
 }

@@ -19,6 +19,8 @@ struct Checker {
     Hash unmet;     /* by "NAMESPACE JOB": Strings, the jobs in its `after` that were unfinished when it came */
     Hash cancelled; /* likewise: the Job of each child that was cancelled and is not yet stopped */
     Allocs evicted; /* by the command being applied*/
+
+    Hash stuck; /* by instance: the Volume that it sticks to */
 };
 
 char *job_key(const Job *job);
@@ -34,6 +36,15 @@ bool keeps_distinct(Checker *checker, const Job *job, const Group *group, const 
 /* history_checker.c */
 void history_check_end(const State *state, const Alloc *ended);
 void history_check_at_rest(const State *state);
+
+/* volume_checker.c */
+bool volumes_suit(const Checker *checker, const Job *job, const Group *group, const Node *node);
+/* For one more allocation, with that number, once `gone` has left. */
+bool volumes_allow(const Checker *checker, const Job *job, const Group *group, int64_t number, const Node *node,
+                   const Alloc *gone);
+void volumes_check_placement(Checker *checker, const Alloc *alloc, const Node *node);
+void volumes_changed(Checker *checker, const Change *change);
+void volume_checker_free(Checker *checker);
 
 /* batch_checker.c */
 void batch_job_changed(Checker *checker, const Job *before, const Job *after);

@@ -11,7 +11,7 @@
 #define USAGE                                                                                                          \
     "usage: orch-sim [--from SEED] [--seeds COUNT | --for DURATION] [--story NAME] [--bound BLOCKS] [--verbose]\n"     \
     "Runs COUNT seeds (1000), or as many as there is time for, starting at SEED (a random one).\n"                     \
-    "The seed picks the story, unless one is named: chaos, batch, services, stream, contention or sizes.\n"            \
+    "The seed picks the story, unless one is named: chaos, batch, volumes, services, stream, contention or sizes.\n"   \
     "A turn of the loop may run BLOCKS basic blocks.\n"
 
 typedef struct {
@@ -19,12 +19,13 @@ typedef struct {
     void (*run)(uint64_t seed);
 } Story;
 
-static const Story stories[] = {{"chaos", run_chaos}, {"services", run_services},     {"stream", run_stream},
-                                {"batch", run_batch}, {"contention", run_contention}, {"sizes", run_sizes}};
+static const Story stories[] = {{"chaos", run_chaos},    {"services", run_services},     {"stream", run_stream},
+                                {"batch", run_batch},    {"contention", run_contention}, {"sizes", run_sizes},
+                                {"volumes", run_volumes}};
 
 static const Story *story_of(uint64_t seed)
 {
-    return &stories[seed % 20 == 0 ? 2 : seed % 4 == 3 ? 1 : seed % 4 == 1 ? 3 : 0];
+    return &stories[seed % 20 == 0 ? 2 : seed % 4 == 3 ? 1 : seed % 4 == 1 ? 3 : seed % 8 == 2 ? 6 : 0];
 }
 
 static bool verbose;

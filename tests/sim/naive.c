@@ -62,8 +62,10 @@ bool naive_meets_constraints(const Job *job, const Group *group, const Node *nod
 {
     bool meets = strings_contain(&job->datacenters, "*") || strings_contain(&job->datacenters, node->datacenter);
     meets = meets && (text_equal(job->node_pool, "all") || text_equal(job->node_pool, node->pool));
-    meets =
-        meets && (running || node->drivers.items[0]->healthy) && (!group->volumes.count || node->host_volumes.count);
+    meets = meets && (running || node->drivers.items[0]->healthy);
+    /* The static volume. volume_checker.c knows the others. */
+    VEC_EACH (volume, &group->volumes)
+        meets = meets && (volume->access_mode || records_find(&node->host_volumes, volume->source));
     VEC_EACH (constraint, &job->constraints)
         meets = meets && holds(constraint, node);
     VEC_EACH (constraint, &group->constraints)

@@ -18,6 +18,8 @@ void checker_at_rest(void *checker);
 void checker_note_cancel(Checker *checker, const StopChildren *command);
 /* And this before a job is made to reschedule. */
 void checker_note_resume(Checker *checker, const Job *job);
+/* And this as a claim is deleted. */
+void checker_note_unstuck(Checker *checker, const VolumeClaim *claim);
 
 /* steward.c: the same for deployments, drains and nodes that are cut off. In a `calm` world nothing fails, so a service
  * has no excuse for being short of more than its blocks allow. */
@@ -63,6 +65,7 @@ int64_t work_longest_turn(void);
 /* One run each, from a seed. */
 void run_chaos(uint64_t seed);
 void run_batch(uint64_t seed);
+void run_volumes(uint64_t seed);
 void run_services(uint64_t seed);
 void run_stream(uint64_t seed);
 void run_contention(uint64_t seed);

@@ -163,6 +163,38 @@ static Job *one_for_each_value(Scene *scene)
     return job;
 }
 
+static void add_volume(World *world, const char *name, size_t node)
+{
+    AUTO_RECORD Volume *volume = world_parse(&volume_type,
+                                             "{'Name':'%s','Namespace':'default','RequestedCapabilities':[{'AccessMode'"
+                                             ":'%s','AttachmentMode':'file-system'}]}",
+                                             name, ACCESS_SINGLE_WRITER);
+    volume->id = id_from(&world->random);
+    volume->node_id = world->state->node_slots.items[node]->id;
+    int64_t index = apply(world, &(EditVolume){RECORD_OF(edit_volume_type), .volume = volume})->index;
+    apply(world, &(VolumeReport){RECORD_OF(volume_report_type), volume->id, volume->node_id, index, .host_path = "/v"});
+}
+
+#define OWN_VOLUME(tie)                                                                                                \
+    ",'Volumes':{'v':{'Type':'host','Source':'db','AccessMode':'" ACCESS_SINGLE_WRITER "','" tie "':true}}"
+
+/* Half of them lack theirs. */
+static Job *volume_for_each_number(Scene *scene)
+{
+    for (int64_t number = 0; number < scaled(scene, 2 * (int64_t)NODES); number++) {
+        AUTO_FREE char *name = xasprintf("db[%lld]", 2 * (long long)number);
+        add_volume(scene->world, name, (size_t)number % NODES);
+    }
+    return service(scaled(scene, 4 * (int64_t)NODES), 10, "", OWN_VOLUME("PerAlloc"));
+}
+
+static Job *sticky_single_writers(Scene *scene)
+{
+    for (size_t node = 0; node < NODES; node++)
+        add_volume(scene->world, "db", node);
+    return service(scaled(scene, NODES + 500), 10, "", OWN_VOLUME("Sticky"));
+}
+
 static void submit(World *world, Job *job)
 {
     job_canonicalize(job);
@@ -336,6 +368,8 @@ void run_sizes(uint64_t seed)
         {"beside many waiting jobs", beside_many_waiting_jobs},
         {"the largest gang", largest_gang},
         {"the longest pipeline", longest_pipeline},
+        {"a volume for each number", volume_for_each_number},
+        {"sticky single writers", sticky_single_writers},
     };
     World *world = world_new(seed, NULL);
     world->keeps_log = false;

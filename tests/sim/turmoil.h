@@ -11,8 +11,9 @@ typedef struct {
     const Plan *plan; /* the leader's, while it is out */
     Plan *stray;      /* an earlier leader's, which may yet reach the log */
     Snapshot *pinned;
-    bool is_batch; /* most jobs are, with pipelines, gangs and caps, and quotas have guarantees */
-    int variety;   /* in percent: some worlds have plain jobs that crowd each other, and some have every feature */
+    bool is_batch;    /* most jobs are, with pipelines, gangs and caps, and quotas have guarantees */
+    bool has_volumes; /* most groups ask for dynamic ones, which come and go */
+    int variety;      /* in percent: some worlds have plain jobs that crowd each other, and some have every feature */
 } Chaos;
 
 typedef struct {

@@ -93,6 +93,24 @@ static void read_disposition(Hcl *hcl, const HclExpr *value, AclRule *rule)
                   buf_text(&known));
 }
 
+static void grant_with_implied(AclRule *rule, const char *word)
+{
+    static const struct {
+        Realm realm;
+        const char *word, *implied;
+    } implications[] = {
+        {REALM_VARIABLES, "read", "list"},
+        {REALM_NAMESPACE, "host-volume-create", "host-volume-read"},
+        {REALM_NAMESPACE, "host-volume-register", "host-volume-create host-volume-read"},
+        {REALM_NAMESPACE, "host-volume-write",
+         "host-volume-register host-volume-create host-volume-delete host-volume-read"},
+    };
+    grant(rule, word);
+    for (size_t at = 0; at < COUNT_OF(implications); at++)
+        if (implications[at].realm == rule->realm && text_equal(implications[at].word, word))
+            grant(rule, implications[at].implied);
+}
+
 static void read_capabilities(Hcl *hcl, const HclExpr *value, AclRule *rule)
 {
     if (value->kind != EXPR_TUPLE) {
@@ -105,7 +123,7 @@ static void read_capabilities(Hcl *hcl, const HclExpr *value, AclRule *rule)
         if (!word)
             continue;
         if (strings_contain(&known, word)) {
-            grant(rule, rule->realm == REALM_VARIABLES && text_equal(word, "read") ? "read list" : word);
+            grant_with_implied(rule, word);
             continue;
         }
         Suggestion suggestion = {.typed = word};

@@ -11,7 +11,7 @@ enum {
 };
 
 const char *const topic_names[TOPIC_COUNT] = {"Job",      "Allocation", "Evaluation", "Node",
-                                              "NodePool", "Service",    "Deployment"};
+                                              "NodePool", "Service",    "Deployment", "HostVolume"};
 
 static void find_names(const Event *event, EventText *names)
 {
@@ -20,6 +20,7 @@ static void find_names(const Event *event, EventText *names)
     const Eval *eval = event->row;
     const Registration *instance = event->row;
     const Deployment *deployment = event->row;
+    const Volume *volume = event->row;
     const char *id = names->id.text;
     if (event->topic == TOPIC_JOB)
         *names = (EventText){.key = job->id, .namespace_name = job->namespace_name};
@@ -31,6 +32,8 @@ static void find_names(const Event *event, EventText *names)
         *names = (EventText){.key = instance->id, instance->namespace_name, instance->job_id, instance->name};
     else if (event->topic == TOPIC_DEPLOYMENT)
         *names = (EventText){id_format(deployment->id), id, deployment->namespace_name, .job_id = deployment->job_id};
+    else if (event->topic == TOPIC_HOST_VOLUME)
+        *names = (EventText){id_format(volume->id), id, volume->namespace_name, .service_name = volume->name};
     else if (event->topic == TOPIC_NODE)
         *names = (EventText){.id = id_format(((const Node *)event->row)->id), .key = id};
     else
@@ -54,6 +57,9 @@ static void write_row(JsonWriter *json, const State *state, const Event *event)
     } else if (event->topic == TOPIC_NODE) {
         NodeView view = node_view(state, event->row);
         record_write_json(json, &view);
+    } else if (event->topic == TOPIC_HOST_VOLUME) {
+        Volume view = volume_view(state, event->row);
+        record_write_json(json, &view);
     } else {
         record_write_json(json, event->row);
     }
@@ -74,7 +80,7 @@ static void write_event(JsonWriter *json, const State *state, const Event *event
     json_end_array(json);
     json_put_int(json, "Index", index);
     json_put_object(json, "Payload");
-    json_write_key(json, topic_names[event->topic]);
+    json_write_key(json, event->topic == TOPIC_HOST_VOLUME ? "Volume" : topic_names[event->topic]);
     write_row(json, state, event);
     json_end_object(json);
     json_end_object(json);
@@ -201,6 +207,8 @@ static void changed(void *context, const Change *change)
         add_event(log, TOPIC_DEPLOYMENT, deployment_event(before, after), after);
     else if (change->table == TABLE_NODES)
         node_changed(log, before, after);
+    else if (change->table == TABLE_VOLUMES)
+        add_event(log, TOPIC_HOST_VOLUME, after ? "HostVolumeRegistered" : "HostVolumeDeleted", after ? after : before);
     else if (change->table == TABLE_POOLS)
         add_event(log, TOPIC_NODE_POOL, after ? "NodePoolUpserted" : "NodePoolDeleted", after ? after : before);
 }

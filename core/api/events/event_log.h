@@ -14,6 +14,7 @@ typedef enum {
     TOPIC_NODE_POOL,
     TOPIC_SERVICE,
     TOPIC_DEPLOYMENT,
+    TOPIC_HOST_VOLUME,
     TOPIC_COUNT,
 } Topic;
 

@@ -27,8 +27,8 @@ enum {
 };
 
 /* Nomad has these too. A subscriber may ask for them, as many tools always do, and nothing comes. */
-static const char *const silent_topics[] = {"ACLToken",  "ACLPolicy", "ACLRole",    "ACLAuthMethod", "ACLBindingRule",
-                                            "CSIVolume", "CSIPlugin", "HostVolume", "Operator"};
+static const char *const silent_topics[] = {"ACLToken",       "ACLPolicy", "ACLRole",   "ACLAuthMethod",
+                                            "ACLBindingRule", "CSIVolume", "CSIPlugin", "Operator"};
 
 typedef struct {
     int topic; /* -1 for all */
@@ -105,6 +105,8 @@ static void subscriber_dismiss(Subscriber *subscriber, const char *reason)
 
 static const char *permission_for(int topic)
 {
+    if (topic == TOPIC_HOST_VOLUME)
+        return "host-volume-read";
     return topic == TOPIC_NODE ? "node:read" : topic == TOPIC_NODE_POOL ? "node_pool:read" : "read-job";
 }
 

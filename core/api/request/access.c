@@ -306,6 +306,9 @@ bool rights_show_row(const Rights *rights, Table table, const void *row)
         return rights_allow(rights, REALM_NAMESPACE, namespace_name, NULL, "read-job");
     case TABLE_VARIABLES:
         return rights_allow(rights, REALM_VARIABLES, namespace_name, name, "list");
+    case TABLE_VOLUMES:
+    case TABLE_VOLUME_CLAIMS:
+        return rights_allow(rights, REALM_NAMESPACE, namespace_name, NULL, "host-volume-read");
     case TABLE_NAMESPACES:
         return rights_allow(rights, REALM_NAMESPACE, name, NULL, NULL) ||
                rights_allow(rights, REALM_VARIABLES, name, NULL, NULL);

@@ -15,6 +15,7 @@ typedef union {
     JobView job;
     AllocView alloc;
     NodeView node;
+    Volume volume;
 } View;
 
 typedef struct {
@@ -54,6 +55,9 @@ static const void *view_of(const Listing *listing, const void *row, View *view)
     case TABLE_NODES:
         view->node = node_view(listing->state, row);
         return view;
+    case TABLE_VOLUMES:
+        view->volume = volume_view(listing->state, row);
+        return view;
     default:
         return row;
     }
@@ -75,6 +79,8 @@ static const struct {
     [TABLE_ACL_ROLES] = {&acl_role_type, &acl_role_type},
     [TABLE_ACL_TOKENS] = {&acl_token_type, &acl_token_type},
     [TABLE_BINDING_RULES] = {&binding_rule_type, &binding_rule_type},
+    [TABLE_VOLUMES] = {&volume_type, &volume_stub_type},
+    [TABLE_VOLUME_CLAIMS] = {&volume_claim_type, &volume_claim_type},
 };
 
 static uint64_t oldest_first(const void *row)
@@ -110,6 +116,7 @@ static Error *consider(Listing *listing, const void *row)
 {
     if (!row_search_matches(&listing->search, row) ||
         (listing->options.wanted && !listing->options.wanted(row, listing->options.key)) ||
+        (listing->options.is_asked_for && !listing->options.is_asked_for(row, listing->reply.exchange)) ||
         (listing->rights && !may_see(listing, row)))
         return NULL;
     AUTO_FREE char *token = listing->page.from_token ? token_of(listing, row) : NULL;

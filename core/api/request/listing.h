@@ -15,6 +15,8 @@ typedef struct {
     /* A narrower choice than the table's, if set. `key` is copied. */
     bool (*wanted)(const void *row, const char *key);
     const char *key;
+    /* The same, by the request's query. */
+    bool (*is_asked_for)(const void *row, const Exchange *exchange);
 } ListOptions;
 
 /* Answers the request, or returns an error. The caller has dealt with request_waits. */

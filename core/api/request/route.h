@@ -45,7 +45,7 @@ typedef enum {
 typedef enum {
     ABOUT_CLUSTER,   /* no one namespace or pool: the permission holds for all, or the handler filters what it shows */
     ABOUT_NAMESPACE, /* the one in ?namespace, or else "default" */
-    ABOUT_JOB_IN_BODY, /* the namespace in the query if there is one, and then the job's own: see request_may_submit */
+    ABOUT_JOB_IN_BODY, /* the namespace in the query if there is one, and then that of the job or volume in the body */
     ABOUT_VARIABLE,    /* the one whose path is the argument, in the query's namespace */
     ABOUT_POOL,        /* the node pool that the argument names */
     ABOUT_ANY_POOL,    /* the handler judges each */
@@ -93,6 +93,7 @@ struct Request {
     VersionNeed need; /* of the job in the body, or zero until that is read */
     bool expired, kept;
     AfterCommit *after_commit;
+    Handler *continuation; /* may be set by an AfterCommit that waits: it then runs in place of the route's handler */
 };
 
 /* Query parameters. An absent one leaves the value alone; a bare "?name" is true. */

@@ -3,7 +3,8 @@
 
 static bool is_by_id(Table table)
 {
-    return table == TABLE_NODES || table == TABLE_EVALS || table == TABLE_ALLOCS || table == TABLE_DEPLOYMENTS;
+    return table == TABLE_NODES || table == TABLE_EVALS || table == TABLE_ALLOCS || table == TABLE_DEPLOYMENTS ||
+           table == TABLE_VOLUMES || table == TABLE_VOLUME_CLAIMS;
 }
 
 const char *row_name(Table table, const void *row, IdText *room)
@@ -32,6 +33,10 @@ const char *row_namespace(Table table, const void *row)
         return ((const Deployment *)row)->namespace_name;
     case TABLE_VARIABLES:
         return ((const Variable *)row)->namespace_name;
+    case TABLE_VOLUMES:
+        return ((const Volume *)row)->namespace_name;
+    case TABLE_VOLUME_CLAIMS:
+        return ((const VolumeClaim *)row)->namespace_name;
     default:
         return NULL;
     }

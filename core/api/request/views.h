@@ -28,7 +28,7 @@ typedef struct {
 } NodeView;
 
 /* The short forms, for lists. The views' own tables are the full forms. */
-extern const Type job_stub_type, alloc_stub_type, node_stub_type, alloc_view_type, node_view_type;
+extern const Type job_stub_type, alloc_stub_type, node_stub_type, volume_stub_type, alloc_view_type, node_view_type;
 /* What lists add to the short forms on request. */
 extern const Type job_meta_type, alloc_resources_type, node_resources_type, node_os_type;
 
@@ -36,6 +36,8 @@ extern const Type job_meta_type, alloc_resources_type, node_resources_type, node
 JobView job_view(const JobEntry *entry, const Job *job);
 AllocView alloc_view(const State *state, const Alloc *alloc);
 NodeView node_view(const State *state, const Node *node);
+/* With the state that its operation and its node give it. */
+Volume volume_view(const State *state, const Volume *volume);
 
 /* For an entry that has a job. */
 void job_write_summary(JsonWriter *json, const JobEntry *entry);

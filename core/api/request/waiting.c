@@ -12,7 +12,7 @@ void request_run_handler(Request *request)
     Authorizer *authorizer =
         request->route->place == ON_SERVER && authorizer_applies(request) ? request->api->authorizer : NULL;
     Error *refusal = authorizer ? authorizer_record(authorizer, request, authorizer_admit(authorizer, request)) : NULL;
-    request_settle(request, refusal ? refusal : request->route->handler(request));
+    request_settle(request, refusal ? refusal : (request->continuation ?: request->route->handler)(request));
 }
 
 void request_abandon(void *request)

@@ -37,6 +37,8 @@ extern const Route server_routes[];
 extern const Route service_routes[];
 extern const Route ui_routes[];
 extern const Route variable_routes[];
+extern const Route volume_read_routes[];
+extern const Route volume_write_routes[];
 
 /* clang-format off */
 static const Route *const sections[] = {
@@ -75,6 +77,8 @@ static const Route *const sections[] = {
     service_routes,
     ui_routes,
     variable_routes,
+    volume_read_routes,
+    volume_write_routes,
 };
 /* clang-format on */
 
@@ -83,7 +87,7 @@ static const struct {
     const char *prefix, *what;
     const char *method; /* NULL for any */
 } absent[] = {
-    {"/v1/volume", .what = "CSI or dynamic host volumes"},
+    {"/v1/volume", .what = "CSI volumes; host volumes are under /v1/volume/host/"},
     {"/v1/plugin", .what = "CSI plugins"},
     {"/v1/sentinel/", .what = "Sentinel policies"},
     {"/v1/scaling/", .what = "an autoscaler's policies"},

@@ -100,6 +100,7 @@ static void write_use(Request *request, const Quota *quota)
     AUTO_RECORD QuotaResources *used = use_of(request->state, quota, quota_limit_in(quota, request->config->region));
     used->storage = record_new(&quota_storage_type);
     used->storage->variables_mb = state_quota_variable_mb(request->state, quota->name, 0);
+    used->storage->host_volumes_mb = state_quota_volume_mb(request->state, quota->name, 0);
     QuotaLimit in_region = {RECORD_OF(quota_limit_type), request->config->region, used};
 
     JsonWriter *json = &request->json;

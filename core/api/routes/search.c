@@ -37,7 +37,7 @@ static const struct {
     {"scaling_policy", TABLE_COUNT},
     {"plugins", TABLE_COUNT},
     {"volumes", TABLE_COUNT},
-    {"host_volumes", TABLE_COUNT},
+    {"host_volumes", TABLE_VOLUMES},
 };
 
 /* Returns whether there may be more. */

@@ -1,6 +1,8 @@
 /* The allocations of a node as a whole. */
 #include "client/context/allocs.h"
 
+#include "model/fit/volumes.h"
+
 AllocRunner *allocs_find(const Client *client, Id id)
 {
     return hash_get(&client->allocs, &id, sizeof id);
@@ -53,10 +55,11 @@ const AllocRunner *allocs_find_blocker(const Client *client, const Alloc *alloc)
     VEC_EACH (id, &history->preempted)
         if (is_leaving(allocs_find(client, id)))
             return allocs_find(client, id);
-    if (alloc_assignment(alloc)->ports.count > 0) {
+    if (alloc_assignment(alloc)->ports.count > 0 || alloc_assignment(alloc)->volumes.count > 0) {
         HASH_EACH (slot, &client->allocs) {
             const AllocRunner *other = slot->value;
-            if (is_leaving(other) && share_a_port(alloc, other->stored.alloc))
+            if (is_leaving(other) &&
+                (share_a_port(alloc, other->stored.alloc) || allocs_contend_for_volume(alloc, other->stored.alloc)))
                 return other;
         }
     }

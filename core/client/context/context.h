@@ -19,6 +19,7 @@ typedef struct WallClock WallClock;
 typedef struct DiskHealth DiskHealth;
 typedef struct Rejoin Rejoin;
 typedef struct Meter Meter;
+typedef struct VolumeOperations VolumeOperations;
 
 /* Something that serves a request for long, such as a followed log, and must end before the client does. */
 typedef struct ClientStream ClientStream;
@@ -53,6 +54,7 @@ struct Client {
     WallClock *wall_clock;
     DiskHealth *disk_health;
     Meter *meter;
+    VolumeOperations *volume_operations;
     Rejoin *rejoin; /* while the identity is being changed */
 
     Node *node; /* NULL until the first probes are in */

@@ -191,23 +191,41 @@ static void add_device_mounts(TaskSpec *spec, const OrchMount **end, const Grant
     }
 }
 
-static Error *add_mounts(TaskSpec *spec, const Plugin *driver, const Task *task, const Environment *environment,
-                         const GrantedPaths *of_devices)
+/* Sets the volume's path, which is borrowed, and whether it is read-only. */
+static Error *find_volume(const AllocRunner *runner, const VolumeRequest *request, HostVolume *volume)
 {
+    const AssignedVolume *dynamic = records_find(&alloc_assignment(runner->stored.alloc)->volumes, request->name);
+    if (dynamic) {
+        const char *mounted = string_map_get(&runner->stored.progress->volume_paths, request->name);
+        volume->path = (char *)text_or(mounted, text_or_empty(dynamic->volume->options.host_path));
+        return NULL;
+    }
+    AUTO_FREE char *name = volume_request_source(request, runner->stored.alloc->number);
+    const HostVolume *configured = node_volume(runner->client->node, name);
+    if (!configured)
+        return error_new(ERROR_NOT_FOUND, "this node has no host volume \"%s\"", name);
+    *volume = *configured;
+    return NULL;
+}
+
+static Error *add_mounts(TaskSpec *spec, const TaskRunner *runner, const Environment *environment)
+{
+    const Plugin *driver = runner->driver->plugin;
+    const Task *task = task_runner_task(runner);
+    const GrantedPaths *of_devices = &runner->devices.mounts;
     if (task->volume_mounts.count > 0 && !driver_traits(driver)->mounts_volumes)
         return error_new(ERROR_UNSUPPORTED, "the driver %s cannot mount volumes", driver->name);
     const OrchMount **mounts = keep_array(spec, task->volume_mounts.count + of_devices->count);
     spec->task.mounts = mounts;
     VEC_EACH (wanted, &task->volume_mounts) {
         const VolumeRequest *request = records_find(&alloc_group(spec->alloc)->volumes, wanted->volume);
-        const char *source = request ? request->source : wanted->volume;
-        const HostVolume *volume = request ? records_find(&environment->node->host_volumes, source) : NULL;
-        if (!volume)
-            return error_new(ERROR_NOT_FOUND, "this node has no host volume \"%s\"", text_or_empty(source));
-        bool read_only = volume->read_only || request->read_only || wanted->read_only ||
-                         text_equal(request->access_mode, "single-node-reader-only");
+        if (!request)
+            return error_new(ERROR_NOT_FOUND, "the group has no volume \"%s\"", text_or_empty(wanted->volume));
+        HostVolume volume = {0};
+        TRY(find_volume(runner->owner, request, &volume));
+        bool read_only = volume.read_only || wanted->read_only || volume_request_use(request) == VOLUME_USE_READ;
         OrchMount *mount = keep(spec, NEW(OrchMount));
-        *mount = (OrchMount){sizeof *mount, keep(spec, xstrdup(volume->path)),
+        *mount = (OrchMount){sizeof *mount, keep(spec, xstrdup(volume.path)),
                              keep_expanded(spec, environment, wanted->destination), read_only,
                              text_or(wanted->propagation_mode, "private")};
         if (!mount->task_path)
@@ -254,7 +272,7 @@ static Error *fill(TaskSpec *spec, const TaskRunner *runner)
     if (own && id_equal(own->id, runner->progress->run_id))
         use_own_network(spec, &client->config->client, own);
     add_device_nodes(spec, &runner->devices.nodes);
-    return add_mounts(spec, driver, task, &environment, &runner->devices.mounts);
+    return add_mounts(spec, runner, &environment);
 }
 
 Error *task_spec_new(const TaskRunner *runner, TaskSpec **made)

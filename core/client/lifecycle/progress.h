@@ -85,17 +85,19 @@ typedef struct {
     VEC(TaskProgress *) tasks;
     uint8_t status; /* ClientStatus */
     int64_t sequence, changed_ns;
-    int64_t began_ns;     /* when its first task began to start, or 0 */
-    bool timed_out;       /* it ran past its max_run_duration */
-    int64_t stop_ns;      /* when it was first found that the allocation must stop, or 0 */
-    bool holds_network;   /* its namespace may exist */
-    bool network_ready;   /* and was set up whole */
-    char *address;        /* in that namespace */
-    char *ipv6_address;   /* likewise, if its network tells it apart */
-    bool network_has_dns; /* which is in the allocation's resolv.conf */
-    bool disk_settled;    /* no disk is to come from another node */
-    bool folder_removed;  /* by the node's own garbage collection */
-    bool abandoned;       /* the servers have forgotten it */
+    int64_t began_ns;       /* when its first task began to start, or 0 */
+    bool timed_out;         /* it ran past its max_run_duration */
+    int64_t stop_ns;        /* when it was first found that the allocation must stop, or 0 */
+    bool holds_network;     /* its namespace may exist */
+    bool network_ready;     /* and was set up whole */
+    char *address;          /* in that namespace */
+    char *ipv6_address;     /* likewise, if its network tells it apart */
+    bool network_has_dns;   /* which is in the allocation's resolv.conf */
+    bool holds_volumes;     /* a plugin may have mounted some */
+    StringMap volume_paths; /* where, by the labels of their blocks */
+    bool disk_settled;      /* no disk is to come from another node */
+    bool folder_removed;    /* by the node's own garbage collection */
+    bool abandoned;         /* the servers have forgotten it */
 
     /* As in its report. */
     uint8_t health;

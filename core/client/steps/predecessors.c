@@ -1,4 +1,4 @@
-/* The step that keeps an allocation waiting for those that it replaces, preempts or shares a port with. */
+/* The step that keeps an allocation waiting for those that it replaces, preempts or shares a port or a volume with. */
 #include "base/os/clock.h"
 #include "client/context/allocs.h"
 #include "client/steps/tables.h"

@@ -8,6 +8,7 @@ const RunnerStep *const alloc_steps[] = {
     &predecessors_step,   /* those that it replaces must stop first */
     &disk_migration_step, /* the data of a predecessor on another node */
     &sticky_disk_step,    /* or of one on this node */
+    &volumes_step,        /* those that a plugin mounts */
     &network_step,        /* its namespace and resolv.conf */
     &services_step,       /* their registrations and checks */
     &restart_turn_step,   /* among its group's, after a template has changed */

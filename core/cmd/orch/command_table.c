@@ -43,6 +43,7 @@ extern const Command status_commands[];
 extern const Command tls_commands[];
 extern const Command variable_commands[];
 extern const Command variable_lock_commands[];
+extern const Command volume_commands[];
 
 static const Command groups[] = {
     {.name = "acl", .summary = "Say who may do what"},
@@ -74,6 +75,8 @@ static const Command groups[] = {
     {.name = "service", .summary = "Look at the registry of services"},
     {.name = "system", .summary = "Maintain the cluster's state"},
     {.name = "var", .summary = "Store variables for jobs"},
+    {.name = "volume", .summary = "Make, look at and delete host volumes"},
+    {.name = "volume claim", .summary = "See and undo what ties sticky groups to their volumes"},
     {0},
 };
 
@@ -119,6 +122,7 @@ static const Command *const tables[] = {
     tls_commands,
     variable_commands,
     variable_lock_commands,
+    volume_commands,
 };
 /* clang-format on */
 

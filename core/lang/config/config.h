@@ -68,6 +68,7 @@ typedef struct {
 typedef struct {
     bool enabled;
     char *state_dir, *alloc_dir; /* DATA_DIR/client, DATA_DIR/alloc */
+    char *host_volumes_dir;      /* DATA_DIR/host_volumes */
     /* HOST or HOST:PORT, with `server_join`'s. If none is given, the agent's own server, if it has one. */
     Strings servers;
     char *node_class, *node_pool;

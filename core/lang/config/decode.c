@@ -34,25 +34,6 @@ static const HclValue *entry_as(const Entry *entry, const HclType *type)
     return hcl_require(entry->hcl, entry->value, type, entry->span, entry->what);
 }
 
-static bool read_size(const Entry *entry, int64_t *bytes)
-{
-    static const char prefixes[] = "kmgtp";
-    if (entry->value->kind != HCL_STRING)
-        return hcl_require_int(entry->hcl, entry->value, entry->span, entry->what, bytes);
-    const char *text = entry->value->text, *unit = text + strspn(text, "0123456789.");
-    const HclValue *number = hcl_number_parse(entry->hcl, text, (size_t)(unit - text));
-    unit += strspn(unit, " ");
-    const char *prefix = *unit ? strchr(prefixes, tolower((uint8_t)*unit)) : NULL;
-    bool binary = prefix && tolower((uint8_t) * ++unit) == 'i';
-    unit += binary;
-    for (const char *each = prefixes; number && prefix && each <= prefix; each++)
-        number = hcl_number_calculate(entry->hcl, '*', number, hcl_int(entry->hcl, binary ? 1024 : 1000));
-    if (!number || (*unit && strcasecmp(unit, "b") != 0))
-        return hcl_error(entry->hcl, entry->span, "%s must be a size such as \"10MB\" or \"2GiB\", not \"%s\"",
-                         entry->what, text);
-    return hcl_require_int(entry->hcl, hcl_number_round(entry->hcl, number, false), entry->span, entry->what, bytes);
-}
-
 static void store_number(const Entry *entry, void *member)
 {
     const Setting *setting = entry->setting;
@@ -72,7 +53,7 @@ static void store_number(const Entry *entry, void *member)
         if (!hcl_require_duration(entry->hcl, entry_as(entry, &hcl_string_type), entry->span, entry->what, &number))
             return;
     } else if (!(setting->kind == SETTING_SIZE
-                     ? read_size(entry, &number)
+                     ? hcl_require_size(entry->hcl, entry->value, entry->span, entry->what, &number)
                      : hcl_require_int(entry->hcl, entry->value, entry->span, entry->what, &number))) {
         return;
     }

@@ -185,6 +185,7 @@ static Error *finish_client(AgentConfig *config)
     ClientConfig *client = &config->client;
     default_below_data(config, &client->state_dir, "client");
     default_below_data(config, &client->alloc_dir, "alloc");
+    default_below_data(config, &client->host_volumes_dir, "host_volumes");
     apply_driver_options(config);
     TRY(expand_addresses(&client->servers, "client.servers"));
     TRY(expand_addresses(&config->server.join.retry_join, "server.server_join.retry_join"));
@@ -268,6 +269,7 @@ Error *config_check_agent(const AgentConfig *config)
     TRY(check_folder("server.data_dir", config->server.data_dir));
     TRY(check_folder("client.state_dir", config->client.state_dir));
     TRY(check_folder("client.alloc_dir", config->client.alloc_dir));
+    TRY(check_folder("client.host_volumes_dir", config->client.host_volumes_dir));
 
     if (config->client.enabled && !config->client.servers.count)
         return error_new(

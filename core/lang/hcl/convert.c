@@ -1,6 +1,9 @@
 /* Converts a value to a type, and several values to a type that they share. */
 #include "lang/hcl/convert.h"
 
+#include <ctype.h>
+#include <strings.h>
+
 #include "base/data/text.h"
 #include "base/data/units.h"
 #include "lang/hcl/number.h"
@@ -215,6 +218,24 @@ bool hcl_require_int(Hcl *hcl, const HclValue *value, HclSpan span, const char *
         return hcl_error(hcl, span, "%s must be a whole number, not %g", what, hcl_number_to_double(value));
     *integer = value->integer;
     return true;
+}
+
+bool hcl_require_size(Hcl *hcl, const HclValue *value, HclSpan span, const char *what, int64_t *bytes)
+{
+    static const char prefixes[] = "kmgtp";
+    if (!value || value->kind != HCL_STRING)
+        return hcl_require_int(hcl, value, span, what, bytes);
+    const char *text = value->text, *unit = text + strspn(text, "0123456789.");
+    const HclValue *number = hcl_number_parse(hcl, text, (size_t)(unit - text));
+    unit += strspn(unit, " ");
+    const char *prefix = *unit ? strchr(prefixes, tolower((uint8_t)*unit)) : NULL;
+    bool binary = prefix && tolower((uint8_t) * ++unit) == 'i';
+    unit += binary;
+    for (const char *each = prefixes; number && prefix && each <= prefix; each++)
+        number = hcl_number_calculate(hcl, '*', number, hcl_int(hcl, binary ? 1024 : 1000));
+    if (!number || (*unit && strcasecmp(unit, "b") != 0))
+        return hcl_error(hcl, span, "%s must be a size such as \"10MB\" or \"2GiB\", not \"%s\"", what, text);
+    return hcl_require_int(hcl, hcl_number_round(hcl, number, false), span, what, bytes);
 }
 
 bool hcl_require_duration(Hcl *hcl, const HclValue *value, HclSpan span, const char *what, int64_t *duration_ns)

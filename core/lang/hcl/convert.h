@@ -18,6 +18,8 @@ const HclValue *hcl_convert(Hcl *hcl, const HclValue *value, const HclType *type
 /* The same, refusing null. NULL passes through, so the value may come straight from an evaluation. */
 const HclValue *hcl_require(Hcl *hcl, const HclValue *value, const HclType *type, HclSpan span, const char *what);
 bool hcl_require_int(Hcl *hcl, const HclValue *value, HclSpan span, const char *what, int64_t *integer);
+/* A size such as "10MB" or "2GiB", or a number of bytes. */
+bool hcl_require_size(Hcl *hcl, const HclValue *value, HclSpan span, const char *what, int64_t *bytes);
 /* A duration as text, or as a number of nanoseconds. */
 bool hcl_require_duration(Hcl *hcl, const HclValue *value, HclSpan span, const char *what, int64_t *duration_ns);
 

@@ -83,6 +83,7 @@ const Type assignment_type = TYPE(Assignment,
     FIELD(Assignment, cores, LIST, 2, NULL, .type = &assigned_cores_type),
     FIELD(Assignment, devices, LIST, 3, NULL, .type = &assigned_device_type),
     FIELD(Assignment, gang, RECORD, 10, NULL, .since = 2, .type = &gang_type),
+    FIELD(Assignment, volumes, LIST, 11, NULL, .since = 2, .type = &assigned_volume_type),
     FIELD(Assignment, oversubscribed, BOOL, 4, NULL));
 
 const Type reschedule_event_type = TYPE(RescheduleEvent,

@@ -5,6 +5,7 @@
 #include "base/data/prefetch.h"
 #include "model/cluster/node.h"
 #include "model/cluster/registration.h"
+#include "model/cluster/volume.h"
 #include "model/job/job.h"
 
 typedef struct {
@@ -111,8 +112,9 @@ typedef struct {
     VEC(AssignedPort *) ports;
     VEC(AssignedCores *) cores;
     VEC(AssignedDevice *) devices;
-    bool oversubscribed; /* the tasks' memory_max applies */
-    Gang *gang;          /* may be NULL. In a plan, only a gang's first member has it */
+    VEC(AssignedVolume *) volumes; /* the dynamic ones */
+    bool oversubscribed;           /* the tasks' memory_max applies */
+    Gang *gang;                    /* may be NULL. In a plan, only a gang's first member has it */
 } Assignment;
 
 typedef struct {
@@ -210,6 +212,14 @@ static inline void alloc_prefetch(const Allocs *allocs, size_t at)
 /* These two give an empty one for NULL. */
 const AllocHistory *alloc_history(const Alloc *alloc);
 const Assignment *alloc_assignment(const Alloc *alloc);
+
+static inline bool alloc_has_volume(const Alloc *alloc, Id volume_id)
+{
+    VEC_EACH (assigned, &alloc_assignment(alloc)->volumes)
+        if (id_equal(assigned->volume->id, volume_id))
+            return true;
+    return false;
+}
 
 /* Whether it serves; false for NULL. Only an allocation that replaces another, or that a deployment placed, has to
  * prove itself. One that failed its deployment and runs on holds up no drain. */

@@ -102,6 +102,7 @@ MUST_USE Error *namespace_check_job(const Namespace *row, const Job *job);
 /* Checks a namespace from a request, and puts its node_pool_config in the form that is stored. */
 MUST_USE Error *namespace_prepare_limits(Namespace *row);
 const char *namespace_default_pool(const Namespace *row);
+bool namespace_allows_pool(const Namespace *row, const char *name);
 /* Gives a time limit to the groups that lack one. The job must not be shared yet, but its groups may be. */
 void namespace_fill_job(const Namespace *row, Job *job);
 /* An error unless the job's priority, node pool and time limits are allowed. */

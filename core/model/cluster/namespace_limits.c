@@ -56,8 +56,9 @@ static bool any_matches(const Strings *patterns, const char *name)
     return false;
 }
 
-static bool allows_pool(const NamespacePools *pools, const char *name)
+bool namespace_allows_pool(const Namespace *row, const char *name)
 {
+    const NamespacePools *pools = row ? row->pools : NULL;
     if (!pools || text_equal(name, pools->default_pool))
         return true;
     if (pools->allowed.count)
@@ -73,7 +74,7 @@ Error *namespace_check_limits(const Namespace *row, const Job *job)
     if (row->max_priority && job->priority > row->max_priority)
         return error_new(ERROR_INVALID, "priority: namespace \"%s\" allows at most %" PRId64 ", not %" PRId64,
                          row->name, row->max_priority, job->priority);
-    if (!allows_pool(row->pools, job->node_pool))
+    if (!namespace_allows_pool(row, job->node_pool))
         return error_new(ERROR_INVALID,
                          "node_pool: namespace \"%s\" may not use the pool \"%s\"; `orch namespace status %s` shows "
                          "which it may",

@@ -53,7 +53,10 @@ const Type node_device_type = TYPE(NodeDevice,
 const Type host_volume_type = TYPE(HostVolume,
     FIELD(HostVolume, name, STRING, 1, "Name"),
     FIELD(HostVolume, path, STRING, 2, "Path"),
-    FIELD(HostVolume, read_only, BOOL, 3, "ReadOnly"));
+    FIELD(HostVolume, read_only, BOOL, 3, "ReadOnly"),
+    FIELD(HostVolume, id, ID, 4, "ID", .since = 2),
+    FIELD(HostVolume, namespace_name, STRING, 5, NULL, .since = 2),
+    FIELD(HostVolume, modes, INT, 6, NULL, .since = 2));
 
 const Type probe_fact_type = TYPE(ProbeFact,
     FIELD(ProbeFact, name, STRING, 1, "Name"),
@@ -184,6 +187,44 @@ Error *node_validate(const Node *node)
 const char *device_unit_problem(const NodeDevice *device, int64_t unit)
 {
     return (uint64_t)unit < device->details.count ? text_or(device->details.items[unit]->problem, NULL) : NULL;
+}
+
+size_t node_dynamic_volume_position(const Node *node, const char *name)
+{
+    size_t low = 0, high = node->host_volumes.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        const HostVolume *volume = node->host_volumes.items[middle];
+        if (!id_is_set(volume->id) || text_compare(volume->name, name) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const HostVolume *node_next_volume(const Node *node, const char *prefix, size_t *next)
+{
+    HostVolume *const *volumes = node->host_volumes.items;
+    size_t count = node->host_volumes.count;
+    for (; *next < count && !id_is_set(volumes[*next]->id); ++*next)
+        if (text_after(volumes[*next]->name, prefix))
+            return volumes[(*next)++];
+    if (*next < count && text_compare(volumes[*next]->name, prefix) < 0)
+        *next = node_dynamic_volume_position(node, prefix);
+    return *next < count && text_after(volumes[*next]->name, prefix) ? volumes[(*next)++] : NULL;
+}
+
+const HostVolume *node_volume(const Node *node, const char *name)
+{
+    HostVolume *const *volumes = node->host_volumes.items;
+    size_t count = node->host_volumes.count, at = node_dynamic_volume_position(node, name);
+    if (at < count && text_equal(volumes[at]->name, name))
+        return volumes[at];
+    for (at = 0; at < count && !id_is_set(volumes[at]->id); at++)
+        if (text_equal(volumes[at]->name, name))
+            return volumes[at];
+    return NULL;
 }
 
 int64_t node_core_mhz(const Node *node)

@@ -41,6 +41,10 @@ typedef struct {
     Record record;
     char *name, *path;
     bool read_only;
+    /* The rest is set only for a dynamic one, which the servers add: see state/volumes.h. */
+    Id id;
+    char *namespace_name;
+    int64_t modes; /* see volume_mode_bit */
 } HostVolume;
 
 typedef struct {
@@ -111,7 +115,7 @@ typedef struct {
     char *name, *datacenter, *node_class, *pool, *http_address;
     StringMap attributes, meta;
     VEC(NodeDriver *) drivers;
-    VEC(HostVolume *) host_volumes;
+    VEC(HostVolume *) host_volumes; /* the static ones, and then the dynamic ones by name */
     VEC(Probe *) probes;
 
     Amounts total, reserved;
@@ -148,6 +152,13 @@ int64_t node_core_mhz(const Node *node);
 
 /* NULL if the unit is healthy. */
 const char *device_unit_problem(const NodeDevice *device, int64_t unit);
+
+/* NULL if it has none of that name. */
+const HostVolume *node_volume(const Node *node, const char *name);
+/* Gives each volume whose name has the prefix in turn, and then NULL. `next` starts at 0. */
+const HostVolume *node_next_volume(const Node *node, const char *prefix, size_t *next);
+/* Where in `host_volumes` a dynamic one of that name is, or would go. */
+size_t node_dynamic_volume_position(const Node *node, const char *name);
 
 /* The highest cluster version that it knows. */
 int64_t node_cluster_version(const Node *node);

@@ -59,7 +59,12 @@ const Type pull_reply_type = TYPE(PullReply,
     FIELD(PullReply, allocs, LIST, 4, NULL, .type = &alloc_type),
     FIELD(PullReply, jobs, LIST, 5, NULL, .type = &packed_job_type),
     FIELD(PullReply, more, BOOL, 6, NULL),
+    FIELD(PullReply, volumes, LIST, 20, NULL, .since = 2, .type = &volume_type),
     FIELD(PullReply, drain_left_ns, DURATION, 7, NULL, .since = 2));
+
+const Type volume_report_request_type = TYPE(VolumeReportRequest,
+    FIELD(VolumeReportRequest, secret, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(VolumeReportRequest, report, RECORD, 2, NULL, .flags = FIELD_REQUIRED, .type = &volume_report_type));
 
 const Type report_request_type = TYPE(ReportRequest,
     FIELD(ReportRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),

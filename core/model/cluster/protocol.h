@@ -6,15 +6,16 @@
 
 /* The numbers never change. Those from 100 belong to forwarding and streams. */
 typedef enum {
-    METHOD_REGISTER = 1,  /* RegisterRequest, HeartbeatReply. Also sent whenever the node's description changes. */
-    METHOD_HEARTBEAT = 2, /* HeartbeatRequest, HeartbeatReply */
-    METHOD_PULL = 3,      /* PullRequest, PullReply */
-    METHOD_REPORT = 4,    /* ReportRequest; an empty reply once the reports are logged */
-    METHOD_HELLO = 5,     /* between servers: see server/peers.c */
-    METHOD_WATCH = 6,     /* WatchRequest, WatchReply: see model/cluster/query.h */
-    METHOD_SIGN = 7,      /* SignRequest, SignReply; from cluster version 2 */
-    METHOD_TURN = 8,      /* TurnRequest; an empty reply once it is the allocation's turn; likewise */
-    METHOD_CERTIFY = 9,   /* HeartbeatRequest; a new certificate and its key, in PEM form; likewise */
+    METHOD_REGISTER = 1,       /* RegisterRequest, HeartbeatReply. Also sent whenever the node's description changes. */
+    METHOD_HEARTBEAT = 2,      /* HeartbeatRequest, HeartbeatReply */
+    METHOD_PULL = 3,           /* PullRequest, PullReply */
+    METHOD_REPORT = 4,         /* ReportRequest; an empty reply once the reports are logged */
+    METHOD_HELLO = 5,          /* between servers: see server/peers.c */
+    METHOD_WATCH = 6,          /* WatchRequest, WatchReply: see model/cluster/query.h */
+    METHOD_SIGN = 7,           /* SignRequest, SignReply; from cluster version 2 */
+    METHOD_TURN = 8,           /* TurnRequest; an empty reply once it is the allocation's turn; likewise */
+    METHOD_CERTIFY = 9,        /* HeartbeatRequest; a new certificate and its key, in PEM form; likewise */
+    METHOD_REPORT_VOLUME = 11, /* VolumeReportRequest; an empty reply once it is logged; likewise */
 } Method;
 
 /* Each call names its node and gives that node's secret. An unknown node gets ERROR_NOT_FOUND and must
@@ -76,6 +77,7 @@ typedef struct {
     VEC(PackedJob *) jobs;
     bool more;             /* another piece follows */
     int64_t drain_left_ns; /* until the deadline of the node's drain, and at least 1; 0 if it has none */
+    Volumes volumes;       /* all of the node's that have an operation; in the first piece */
 } PullReply;
 
 enum {
@@ -87,6 +89,13 @@ typedef struct {
     Id node_id, secret, instance;
     VEC(AllocReport *) reports;
 } ReportRequest;
+
+typedef struct {
+    Record record;
+    Id secret; /* of the report's node */
+    VolumeReport *report;
+} VolumeReportRequest;
+extern const Type volume_report_request_type;
 
 /* Asks for one identity of a task that is on the node. */
 typedef struct {

@@ -12,7 +12,7 @@ typedef struct {
 typedef struct {
     Record record;
     int64_t variables_mb;
-    int64_t host_volumes_mb; /* of dynamic host volumes, of which orch makes none */
+    int64_t host_volumes_mb; /* of dynamic host volumes */
 } QuotaStorage;
 
 typedef struct QuotaResources QuotaResources;

@@ -3,6 +3,7 @@
 
 #include "model/cluster/cluster.h"
 #include "model/fit/usage.h"
+#include "model/fit/volumes.h"
 #include "model/job/identities.h"
 
 Target target_parse(const char *text)
@@ -93,6 +94,20 @@ static void add_networks(Needs *needs, const Group *group)
     }
 }
 
+static void add_volumes(Needs *needs, const Group *group)
+{
+    VEC_EACH (volume, &group->volumes) {
+        bool has_mode = !text_is_empty(volume->access_mode);
+        bool is_device = text_equal(volume->attachment_mode, ATTACH_BLOCK_DEVICE);
+        char *label = xasprintf("%shost volume %s%s%s%s%s", volume->read_only ? "" : "writable ", volume->source,
+                                volume->per_alloc ? "[N]" : "", has_mode ? " for " : "",
+                                text_or_empty(volume->access_mode), is_device ? " as a block device" : "");
+        add_need(needs, (Need){NEED_VOLUME, label, volume->source, .volume = volume});
+        if (volume->per_alloc)
+            add_need(needs, (Need){NEED_VERSION, xstrdup("an orch that knows per_alloc"), .version = 2});
+    }
+}
+
 bool group_exposes_named_identities(const Group *group)
 {
     VEC_EACH (task, &group->tasks)
@@ -117,10 +132,7 @@ Needs needs_of(const Job *job, const Group *group)
         add_affinities(&needs, &task->affinities);
         add_need(&needs, (Need){NEED_DRIVER, xasprintf("driver %s", task->driver), .name = task->driver});
     }
-    VEC_EACH (volume, &group->volumes)
-        add_need(&needs, (Need){NEED_VOLUME,
-                                xasprintf("%shost volume %s", volume->read_only ? "" : "writable ", volume->source),
-                                .name = volume->source, .writes = !volume->read_only});
+    add_volumes(&needs, group);
     add_networks(&needs, group);
     VersionNeed newest = group_version_need(job, group);
     if (newest.field)
@@ -129,6 +141,14 @@ Needs needs_of(const Job *job, const Group *group)
     else if (group_exposes_named_identities(group))
         add_need(&needs, (Need){NEED_VERSION, xstrdup("an orch that gives named identities"), .version = 2,
                                 .is_for_starting = true});
+    hash_free(&needs.labels);
+    return needs;
+}
+
+Needs needs_of_constraints(const Constraints *constraints)
+{
+    Needs needs = {0};
+    add_constraints(&needs, constraints, false);
     hash_free(&needs.labels);
     return needs;
 }
@@ -167,10 +187,8 @@ bool need_is_met(const Needs *needs, const Need *need, const Node *node)
         const NodeDriver *driver = records_find(&node->drivers, need->name);
         return driver && driver->detected && driver->healthy;
     }
-    case NEED_VOLUME: {
-        const HostVolume *volume = records_find(&node->host_volumes, need->name);
-        return volume && !(volume->read_only && need->writes);
-    }
+    case NEED_VOLUME:
+        return node_volume_fault(node, need->volume, needs->job->namespace_name) == VOLUME_SUITS;
     case NEED_NETWORK_MODE:
         return strings_contain(&node->network_modes, need->name);
     case NEED_HOST_NETWORK:

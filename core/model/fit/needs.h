@@ -38,7 +38,7 @@ typedef struct {
     NeedKind kind;
     char *label; /* such as "${attr.kernel.name} = linux" or "driver docker" */
     const char *name;
-    bool writes; /* to the volume */
+    const VolumeRequest *volume;
     int64_t version;
     Comparison comparison;
     bool is_for_starting; /* what runs on a node that does not meet it stays there */
@@ -71,6 +71,8 @@ bool group_exposes_named_identities(const Group *group);
 
 /* Borrows the job. */
 Needs needs_of(const Job *job, const Group *group);
+/* Of something that is no job, and has only these. */
+Needs needs_of_constraints(const Constraints *constraints);
 void needs_free(Needs *needs);
 
 bool need_is_met(const Needs *needs, const Need *need, const Node *node);

@@ -4,10 +4,12 @@
 #include <inttypes.h>
 
 #include "model/fit/device.h"
+#include "model/fit/volumes.h"
 
 enum {
     NUMBERS_MOVED_PER_EFFORT = 32,
-    DEVICE_RULE_EFFORT = 8
+    DEVICE_RULE_EFFORT = 8,
+    VOLUME_EFFORT = 4
 };
 
 /* These two take ascending lists, and move each number of the first once at most. */
@@ -74,6 +76,10 @@ static void count(Usage *usage, const Alloc *alloc, int64_t sign)
         for (size_t at = 0; at < device->units.count; at++)
             vec_push(&picks, assigned_unit_key(device, at));
     count_picks(&usage->units, &picks, sign);
+    VEC_EACH (assigned, &alloc->assignment->volumes)
+        if (assigned->use != VOLUME_USE_READ)
+            vec_push(&picks, volume_writer_key(assigned->volume->id, assigned->use));
+    count_picks(&usage->writers, &picks, sign);
 }
 
 void usage_claim(Usage *usage, const Alloc *alloc)
@@ -88,7 +94,8 @@ void usage_release(Usage *usage, const Alloc *alloc)
 
 int64_t usage_effort(const Usage *usage)
 {
-    return (int64_t)(usage->ports.count + usage->cores.count + usage->units.count) / NUMBERS_MOVED_PER_EFFORT;
+    return (int64_t)(usage->ports.count + usage->cores.count + usage->units.count + usage->writers.count) /
+           NUMBERS_MOVED_PER_EFFORT;
 }
 
 static Ints ints_copy(const Ints *numbers)
@@ -99,8 +106,9 @@ static Ints ints_copy(const Ints *numbers)
 
 Usage usage_copy(const Usage *usage)
 {
-    return (Usage){usage->amounts, usage->allocs, ints_copy(&usage->ports), ints_copy(&usage->cores),
-                   ints_copy(&usage->units)};
+    return (Usage){usage->amounts,           usage->allocs,
+                   ints_copy(&usage->ports), ints_copy(&usage->cores),
+                   ints_copy(&usage->units), ints_copy(&usage->writers)};
 }
 
 void usage_free(Usage *usage)
@@ -108,6 +116,7 @@ void usage_free(Usage *usage)
     free(usage->ports.items);
     free(usage->cores.items);
     free(usage->units.items);
+    free(usage->writers.items);
     *usage = (Usage){0};
 }
 
@@ -115,6 +124,8 @@ Demand demand_of(const Group *group, bool ports_by_address)
 {
     Demand demand = {.group = group, .amounts = group_amounts(group, 0), .ports = group_ports(group), ports_by_address};
     demand.picks = demand.ports.count;
+    VEC_EACH (request, &group->volumes)
+        demand.picks = demand.picks || volume_request_use(request) != VOLUME_USE_READ;
     VEC_EACH (task, &group->tasks) {
         demand.cores += task->resources->cores;
         VEC_EACH (request, &task->resources->devices) {
@@ -173,6 +184,7 @@ static unsigned pick(const Demand *demand, const Node *node, const Usage *usage,
     PortShortage ports = ports_pick(&demand->ports, node, &usage->ports, demand->ports_by_address, random, out);
     unsigned shortage = (ports.lacks_static ? SHORT_OF_STATIC_PORT : 0U) |
                         (ports.lacks_dynamic ? SHORT_OF_DYNAMIC_PORTS : 0U) | pick_cores(demand, node, usage, out);
+    shortage |= group_busy_volume(demand->group, node, &usage->writers) ? SHORT_OF_VOLUME : 0U;
     return shortage | (devices_pick(demand->group, node, &usage->units, out) ? 0U : SHORT_OF_DEVICES);
 }
 
@@ -191,6 +203,7 @@ unsigned demand_shortage(const Demand *demand, const Node *node, const Usage *us
 int64_t demand_effort(const Demand *demand, const Node *node, const Usage *usage)
 {
     int64_t effort = ports_effort(&demand->ports, node, &usage->ports) + (int64_t)demand->group->tasks.count;
+    effort += usage->writers.count ? VOLUME_EFFORT * (int64_t)demand->group->volumes.count : 0;
     effort += demand->cores ? (int64_t)node->cores.count : 0;
     for (size_t at = 0; demand->device_rules && at < node->devices.count; at++)
         effort += demand->device_rules * (DEVICE_RULE_EFFORT + node->devices.items[at]->count);
@@ -224,14 +237,22 @@ unsigned alloc_shortage(const Alloc *alloc, const Node *node, const Usage *usage
     VEC_EACH (device, &assignment->devices)
         for (size_t at = 0; at < device->units.count; at++)
             shortage |= assigned_unit_is_free(device, at, &usage->units) ? 0U : SHORT_OF_DEVICES;
+    VEC_EACH (assigned, &assignment->volumes)
+        shortage |= volume_is_free(assigned->volume->id, assigned->use, &usage->writers) ? 0U : SHORT_OF_VOLUME;
     return shortage;
 }
 
 const char *shortage_name(unsigned shortages)
 {
-    static const char *const names[] = {
-        "cpu",     "memory",         "disk", "cores", "network: static port in use", "network: no dynamic port left",
-        "devices", "node_max_allocs"};
+    static const char *const names[] = {"cpu",
+                                        "memory",
+                                        "disk",
+                                        "cores",
+                                        "network: static port in use",
+                                        "network: no dynamic port left",
+                                        "devices",
+                                        "node_max_allocs",
+                                        "host volume in use"};
     assert(shortages);
     return names[__builtin_ctz(shortages)];
 }

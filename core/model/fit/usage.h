@@ -9,7 +9,8 @@ typedef struct {
     int64_t allocs;
     Ints ports; /* see port_key */
     Ints cores;
-    Ints units; /* see assigned_unit_key */
+    Ints units;   /* see assigned_unit_key */
+    Ints writers; /* see volume_writer_key */
 } Usage;
 
 /* Whether the allocation counts against its node. One that was told to stop does until it has. */
@@ -35,7 +36,7 @@ typedef struct {
     int64_t device_weight; /* of those affinities together */
     PortWishes ports;
     bool ports_by_address; /* see port_is_free */
-    bool picks;            /* it has ports, cores or devices */
+    bool picks;            /* it has ports, cores or devices, or writes to a volume */
 } Demand;
 
 Demand demand_of(const Group *group, bool ports_by_address);
@@ -51,6 +52,7 @@ typedef enum {
     SHORT_OF_DYNAMIC_PORTS = 1 << 5,
     SHORT_OF_DEVICES = 1 << 6,
     SHORT_OF_ALLOCS = 1 << 7,
+    SHORT_OF_VOLUME = 1 << 8,
 } Shortage;
 
 static inline unsigned amounts_shortage(Amounts wanted, Amounts used, Amounts capacity)

@@ -354,6 +354,12 @@ static void check_volume(Checker *checker, const void *record)
             "single-node-reader-only, single-node-writer, single-node-single-writer, single-node-multi-writer");
     if (volume->mount_options && text_equal(volume->type, "host"))
         refuse(checker, &volume->mount_options, "is not for host volumes");
+    if (volume->per_alloc && volume->sticky)
+        refuse(checker, &volume->per_alloc, "and \"sticky\" cannot both be set");
+    if (volume->per_alloc && job_is_per_node(checker->job))
+        refuse(checker, &volume->per_alloc, "is only for service and batch jobs, whose allocations have numbers");
+    if (volume->per_alloc && checker->group->update && checker->group->update->canary)
+        refuse(checker, &volume->per_alloc, "cannot be set in a group with canaries, which would share their volumes");
 }
 
 static void check_update(Checker *checker, const void *record)

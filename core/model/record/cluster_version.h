@@ -19,6 +19,7 @@ typedef enum {
     CHANGE_REPEATED_STOP = 2,    /* StopAlloc passes no_shutdown_delay on to an allocation that is stopping already */
     CHANGE_PORTS_BY_ADDRESS = 2, /* a plan may give out one static port on two addresses of a node */
     CHANGE_HISTORY = 2,          /* an allocation's end is recorded: see state/history.h */
+    CHANGE_VOLUMES = 2,          /* a node's host volumes may be dynamic: see state/volumes.h */
 } ApplyChange;
 
 /* A node's attribute: the highest version that it knows. Without it, that is the first. */

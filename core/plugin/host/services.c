@@ -51,7 +51,8 @@ static Supervisor *supervisor_of(const OrchHost *host, OrchCall *call)
 {
     Supervisor *supervisor = services_of(host)->supervisor;
     if (!supervisor)
-        orch_fail(call, ORCH_UNAVAILABLE, "only a driver, network or artifact plugin on a client can run processes");
+        orch_fail(call, ORCH_UNAVAILABLE,
+                  "only a driver, network, artifact or volume plugin on a client can run processes");
     return supervisor;
 }
 

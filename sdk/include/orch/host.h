@@ -17,8 +17,8 @@ typedef struct OrchProcesses OrchProcesses;
 typedef struct OrchHost OrchHost;
 struct OrchHost {
     size_t size;
-    /* The private folder of a driver, device, network or artifact plugin, which outlives the agent. It exists from the
-     * first call other than probe. NULL where no task can run, as on a server or under `orch plugin list`. */
+    /* The private folder of a driver, device, network, artifact or volume plugin, which outlives the agent. It exists
+     * from the first call other than probe. NULL where no task can run, as on a server or under `orch plugin list`. */
     const char *data_dir;
     /* The folder of the plugin's own file, where the programs that it ships are found too. */
     const char *plugin_dir;

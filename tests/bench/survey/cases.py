@@ -63,6 +63,18 @@ def login(site: Population) -> dict[str, Any]:
     return {"AuthMethodName": "ci", "LoginToken": key.sign()}
 
 
+def new_volume(site: Population, name: str) -> Any:
+    """Only the real node has the plugin."""
+    return site.api("/v1/volume/host/create", {"Volume": {"Name": name}})["Volume"]
+
+
+def sticky_claim(site: Population) -> str:
+    new_volume(site, "sticky")
+    volumes = {"Volumes": {"v": {"Type": "host", "Source": "sticky", "Sticky": True}}}
+    site.api("/v1/jobs", service("sticky", 1, group=volumes, NodePool="real"))
+    return str(until("it has a claim", lambda: site.api("/v1/volumes/claims"))[0]["ID"])
+
+
 def argument_for(site: Population, path: str) -> str:
     """The largest thing that the path's star can stand for."""
     choices: dict[str, Callable[[], Any]] = {
@@ -77,6 +89,7 @@ def argument_for(site: Population, path: str) -> str:
         "/v1/namespace/": lambda: "default",
         "/v1/quota/": lambda: "all",
         "/v1/service/": lambda: "web",
+        "/v1/volume/": lambda: new_volume(site, "shown")["ID"],
         "/v1/var/": lambda: "app/0",
         "/v1/acl/policy/": lambda: "p0",
         "/v1/acl/auth-method/": lambda: site.api("/v1/acl/auth-method", auth_method(site))["Name"],
@@ -333,6 +346,15 @@ def launches(site: Population) -> None:
     once = {"Enabled": True, "SpecType": "cron", "Spec": spec}
     send_all(site.server, [("/v1/jobs", job(f"once{n}", "true", Periodic=once)) for n in range(site.of(2000))])
     until("the first has run", lambda: site.api("/v1/job/once0/summary")["Children"]["Dead"])
+
+
+# Volumes.
+call("PUT /v1/volume/host/create", {"Volume": {"Name": "created"}}, command="edit_volume")
+call("PUT /v1/volume/host/register", command="report_volume",
+     body=lambda site: {"Volume": {"Name": "registered", "NodeID": site.real["NodeID"], "HostPath": "/tmp"}})
+call("GET /v1/volumes", query="type=host", note="of hosts")
+call("DELETE /v1/volume/host/*", argument=lambda site: new_volume(site, "deleted")["ID"])
+call("DELETE /v1/volumes/claim/*", argument=sticky_claim, command="delete_claim")
 
 
 # Nodes.

@@ -122,6 +122,7 @@ static Strings describe_all(void)
         describe(out, table_kinds[table].type, table_kinds[table].since ?: FIRST_CLUSTER_VERSION);
     }
     describe(out, &alloc_summary_type, CHANGE_HISTORY);
+    describe(out, &volume_report_request_type, CHANGE_VOLUMES);
     for (size_t at = 0; at < COUNT_OF(stored); at++)
         describe(out, stored[at], FIRST_CLUSTER_VERSION);
     for (size_t at = 0; at < COUNT_OF(sent); at++)

@@ -28,7 +28,7 @@
 static const int handled_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 typedef struct {
-    const AgentConfig *config;
+    AgentConfig *config;
     uv_loop_t loop;
     uv_signal_t signals[COUNT_OF(handled_signals)];
     PluginRegistry *plugins;
@@ -168,8 +168,8 @@ static Error *start_parts(Agent *agent)
     if (config->dns.port)
         TRY(dns_listener_start(&agent->loop, config->dns.host, (int)config->dns.port, api_handle, agent->api,
                                &agent->dns));
-    agent->reloader =
-        reloader_new(&agent->loop, (ReloadTarget){config, agent->source, agent->plugins, agent->server, agent->client});
+    agent->reloader = reloader_new(
+        &agent->loop, (ReloadTarget){agent->config, agent->source, agent->plugins, agent->server, agent->client});
     agent->renewer = renewer_start(&agent->loop, config, agent->client);
     announce(config);
     loop_latency_start(&agent->loop);
@@ -189,7 +189,7 @@ static void prepare_process(void)
 #endif
 }
 
-static Error *run_loop(const AgentConfig *config, ConfigSource source)
+static Error *run_loop(AgentConfig *config, ConfigSource source)
 {
     Agent agent = {.config = config, .source = source};
     int status = uv_loop_init(&agent.loop);

@@ -1,4 +1,4 @@
-/* Reloads a running agent's certificates and plugins. */
+/* Reloads a running agent's certificates, plugins and static host volumes. */
 #include "cmd/orch/agent/reload.h"
 
 #include <unistd.h>
@@ -15,6 +15,7 @@ struct Reloader {
     bool busy, again, stopping;
     TlsIdentity *next_identity;
     PluginRegistry *next;
+    AgentConfig *wanted;
     Plugins displaced;
 };
 
@@ -26,14 +27,16 @@ static Reloader *reloader_of(Work *work)
 static Error *run_load(Work *work)
 {
     const ReloadTarget *target = &reloader_of(work)->target;
-    AUTO_CONFIG AgentConfig *wanted = NULL;
-    TRY(target->source.read(target->source.context, &wanted));
+    TRY(target->source.read(target->source.context, &reloader_of(work)->wanted));
+    AgentConfig *wanted = reloader_of(work)->wanted;
     text_set(&wanted->data_dir, target->config->data_dir);
     TRY(config_finish(wanted));
     TRY(config_check_agent(wanted));
     const AgentConfig *present = target->config;
     if (wanted->tls.http != present->tls.http || wanted->tls.rpc != present->tls.rpc)
         return error_new(ERROR_UNSUPPORTED, "tls.http and tls.rpc change only with a restart");
+    if (target->client)
+        TRY(client_check_host_volumes(&wanted->client));
     text_set(&wanted->region, present->region);
     TRY(agent_load_identity(wanted, &reloader_of(work)->next_identity));
     return plugins_load_again(target->config, wanted, target->plugins, &reloader_of(work)->next);
@@ -57,6 +60,7 @@ static void on_finished(Work *work, Error *error)
     Reloader *reloader = reloader_of(work);
     error_free(error);
     tls_identity_unref(TAKE(reloader->next_identity));
+    config_free(TAKE(reloader->wanted));
     reloader->busy = false;
     if (reloader->again && !reloader->stopping)
         reloader_ask(reloader);
@@ -76,6 +80,22 @@ static bool name_differences(const Plugins *from, const Plugins *other, Strings 
     return has_policy;
 }
 
+/* One that has changed or gone stays as it is, since tasks may have it mounted. */
+static void add_host_volumes(ClientConfig *present, ClientConfig *wanted)
+{
+    AUTO_HASH Hash known = {0};
+    VEC_EACH (volume, &present->host_volumes)
+        hash_put_text(&known, volume.name, volume.name);
+    for (size_t at = wanted->host_volumes.count; at-- > 0;) {
+        HostVolumeConfig volume = wanted->host_volumes.items[at];
+        if (hash_get_text(&known, volume.name))
+            continue;
+        log_info("agent", "host_volume \"%s\" is added, at %s", volume.name, volume.path);
+        vec_push(&present->host_volumes, volume);
+        vec_remove(&wanted->host_volumes, at);
+    }
+}
+
 static void adopt(Reloader *reloader)
 {
     const ReloadTarget *target = &reloader->target;
@@ -89,8 +109,10 @@ static void adopt(Reloader *reloader)
     reloader->displaced = plugin_registry_adopt(target->plugins, TAKE(reloader->next));
     if (target->server && has_policy)
         server_reload_plugins(target->server);
-    if (target->client)
+    if (target->client) {
+        add_host_volumes(&target->config->client, &reloader->wanted->client);
         client_reload_plugins(target->client, &reloader->displaced);
+    }
 
     plugin_registry_log(target->plugins);
     AUTO_FREE char *ins = strings_join(&loaded, ", "), *outs = strings_join(&retired, ", ");
@@ -146,5 +168,6 @@ void reloader_stop(Reloader *reloader)
         plugin_registry_discard(reloader->next, reloader->target.plugins);
     free_displaced(reloader);
     tls_identity_unref(reloader->next_identity);
+    config_free(reloader->wanted);
     free(reloader);
 }

@@ -1,5 +1,5 @@
-/* Reloads a running agent's certificates and plugins. The new ones are loaded off the loop, beside the old, and take
- * over only if all of them load. */
+/* Reloads a running agent's certificates, plugins and static host volumes. The new ones are loaded off the loop, beside
+ * the old, and take over only if all of them load. */
 #pragma once
 
 #include "client/client.h"
@@ -8,7 +8,7 @@
 
 /* All is borrowed. The server or the client may be NULL. */
 typedef struct {
-    const AgentConfig *config;
+    AgentConfig *config; /* only its host volumes change */
     ConfigSource source;
     PluginRegistry *plugins;
     Server *server;

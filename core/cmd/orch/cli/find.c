@@ -10,7 +10,7 @@ enum {
     UUID_LENGTH = 36,
 };
 
-static Error *only_match(const char *kind, const char *prefix, const json_t *matches, json_t **match)
+Error *only_match(const char *kind, const char *prefix, const json_t *matches, json_t **match)
 {
     size_t count = json_array_size(matches), exact = 0;
     *match = json_array_get(matches, 0);

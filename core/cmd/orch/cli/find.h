@@ -11,6 +11,9 @@ MUST_USE Error *find_deployment(Cli *cli, const char *prefix, json_t **deploymen
 /* A node's name does as well as its id. With NULL, the node of the agent that is asked. */
 MUST_USE Error *find_node(Cli *cli, const char *prefix, json_t **node);
 
+/* Of a list of what has the prefix, borrows the only one, or the one with just that id. */
+MUST_USE Error *only_match(const char *kind, const char *prefix, const json_t *matches, json_t **match);
+
 /* What names the job in a command that is suggested: its id, after -namespace if need be. The caller frees it. */
 char *job_arguments(const Cli *cli, const char *id);
 

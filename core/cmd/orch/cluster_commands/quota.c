@@ -101,6 +101,9 @@ static void add_uses(Table *table, const char *place, const json_t *limit, const
     if (!get(limit, "NodePool"))
         add_use(table, place, "Variables", " MiB", get(use, "Storage.VariablesMB"),
                 get_int(limit, "Storage.VariablesMB"));
+    if (get_int(limit, "Storage.HostVolumesMB"))
+        add_use(table, place, "Host Volumes", " MiB", get(use, "Storage.HostVolumesMB"),
+                get_int(limit, "Storage.HostVolumesMB"));
     JSON_EACH (device, get(limit, "Devices"))
         add_use(table, place, get_text(device, "Name"), "",
                 get(get_named(get(use, "Devices"), get_text(device, "Name")), "Count"), get_int(device, "Count"));

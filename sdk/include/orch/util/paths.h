@@ -2,6 +2,7 @@
  * realpath gave: it has no links and no dots. */
 #pragma once
 
+#include "orch/call.h"
 #include "orch/task.h"
 #include "orch/util/base.h"
 
@@ -15,5 +16,10 @@ bool orch_path_is_shared(const char *real_path, const OrchTask *task);
 /* Opens it with O_PATH. Returns -1, with errno set, if that fails or a link has come into it since it was checked. With
  * `create`, what is missing is made a folder. */
 int orch_open_without_links(const char *real_path, bool create);
+
+/* Removes a file, or a folder of any depth, as unlinkat names it. It follows no link, and stops at a mount with EBUSY.
+ * Nothing may be writing there. Succeeds if there is no such file; otherwise it sets errno, and does not fail the call,
+ * which may be NULL, and whose deadline it renews. Since 1.1. */
+bool orch_remove_tree(OrchCall *call, int parent, const char *name);
 
 ORCH_END_C

@@ -1,0 +1,1 @@
+orch_bundled_plugin()
