@@ -317,14 +317,10 @@ BrokerStats broker_stats(const Broker *broker)
     BrokerStats stats = broker->counts;
     for (Link *link = broker->queues.first; link; link = link->next) {
         const BlockedQueue *queue = CONTAINER_OF(link, BlockedQueue, link);
-        Amounts each = queue->placement_class->demand.amounts;
         WaitingWork *work = waiting_work(&stats, queue);
         work->jobs += (int64_t)queue->waits.count;
         work->allocs += queue->allocs;
-        work->amounts.cpu_mhz = saturating_add(work->amounts.cpu_mhz, saturating_multiply(each.cpu_mhz, queue->allocs));
-        work->amounts.memory_mb =
-            saturating_add(work->amounts.memory_mb, saturating_multiply(each.memory_mb, queue->allocs));
-        work->amounts.disk_mb = saturating_add(work->amounts.disk_mb, saturating_multiply(each.disk_mb, queue->allocs));
+        amounts_add_queued(&work->amounts, queue, queue->allocs);
         for (Link *each_wait = queue->waits.first; each_wait; each_wait = each_wait->next) {
             int64_t since_ns = CONTAINER_OF(each_wait, Wait, link)->since_ns;
             if (!stats.oldest_waiting_since_ns || since_ns < stats.oldest_waiting_since_ns)

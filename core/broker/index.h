@@ -208,5 +208,8 @@ int64_t reservation_review(Broker *broker, int64_t now_ns);
 /* The queue is new, or has placed something. */
 void reservation_restart_clock(Broker *broker, BlockedQueue *queue, int64_t now_ns);
 
+/* waiting_amounts.c */
+void amounts_add_queued(Amounts *sum, const BlockedQueue *queue, int64_t allocs);
+
 /* changes.c */
 extern const StateObserver broker_observer;

@@ -16,7 +16,7 @@ struct Meter {
     List readers;
     Alarm *end_of_round;
     int64_t round;
-    bool is_in_round, is_reading_host;
+    bool is_in_round, has_asked_host, has_asked_drivers, is_reading_host;
     size_t pending; /* of this round's calls */
     MeterReading reading;
     HostCpus baseline; /* lent to the worker while `is_reading_host` */
@@ -57,7 +57,7 @@ static void tell_readers(Meter *meter, const MeterReading *reading)
 static void end_round(void *context)
 {
     Meter *meter = context;
-    meter->is_in_round = false;
+    meter->is_in_round = meter->has_asked_host = meter->has_asked_drivers = false;
     meter->round++;
     meter->pending = 0;
     tell_readers(meter, &meter->reading);
@@ -180,15 +180,16 @@ Meter *meter_new(Client *client)
 void meter_read(Meter *meter, MeterReader *reader)
 {
     list_append(&meter->readers, &reader->link);
-    if (meter->is_in_round)
-        return;
-    meter->is_in_round = true;
-    const TelemetryConfig *telemetry = &meter->client->config->telemetry;
-    if (telemetry->publish_node_metrics)
+    size_t earlier = meter->pending;
+    if (reader->wants_host && !meter->has_asked_host)
         ask_host(meter);
-    if (telemetry->publish_allocation_metrics)
+    if (reader->wants_tasks && !meter->has_asked_drivers)
         ask_drivers(meter);
-    alarm_set(meter->end_of_round, meter->pending ? LONGEST_ROUND_MS : 0);
+    meter->has_asked_host |= reader->wants_host;
+    meter->has_asked_drivers |= reader->wants_tasks;
+    if (!meter->is_in_round || meter->pending > earlier)
+        alarm_set(meter->end_of_round, meter->pending ? LONGEST_ROUND_MS : 0);
+    meter->is_in_round = true;
 }
 
 void meter_free(Meter *meter)

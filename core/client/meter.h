@@ -1,5 +1,5 @@
-/* Measures what the host and all running tasks use, for the metrics. It does nothing until it is asked, and all who
- * ask during one round get that round's reading. The `telemetry` settings say what is measured. */
+/* Measures what the host and all running tasks use. It does nothing until it is asked, and all who ask during one round
+ * get that round's reading. */
 #pragma once
 
 #include "client/node/host_stats.h"
@@ -15,6 +15,7 @@ typedef struct {
 typedef struct MeterReader MeterReader;
 struct MeterReader {
     Link link;
+    bool wants_tasks, wants_host; /* the reading may have more, for others */
     /* The reading is borrowed. It is NULL if the client stops first. */
     void (*done)(MeterReader *reader, const MeterReading *reading);
 };

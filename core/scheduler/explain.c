@@ -6,15 +6,16 @@
 #include "model/cluster/reschedule.h"
 #include "scheduler/admit.h"
 #include "scheduler/explain_batch.h"
+#include "scheduler/explain_health.h"
 #include "scheduler/obstacles.h"
 #include "scheduler/volume_sites.h"
 
-static const char *const verdict_names[] = {"placed",   "ready", "delayed",     "failed", "paused",
-                                            "no-nodes", "never", "unavailable", "full",   "quota",
-                                            "withheld", "after", "capped",      NULL};
+static const char *const verdict_names[] = {"placed", "ready",       "delayed",    "failed",    "paused",   "no-nodes",
+                                            "never",  "unavailable", "full",       "quota",     "withheld", "after",
+                                            "capped", "starting",    "restarting", "unhealthy", NULL};
 
 /* clang-format off */
-static const Type reason_type = TYPE(Reason,
+const Type reason_type = TYPE(Reason,
     FIELD(Reason, text, STRING, 0, "Text"),
     FIELD(Reason, nodes, INT, 0, "Nodes"));
 
@@ -58,15 +59,10 @@ typedef struct {
     Nearest nearest;
 } Inquiry;
 
-typedef struct {
-    int64_t given_up, unstarted; /* allocations that failed and are not replaced, and those that are yet to start */
-    const Alloc *oldest_unstarted;
-} GroupTroubles;
-
 struct Explainer {
     Explanation *explanation;
     Inquiry inquiry;
-    GroupTroubles *troubles; /* for each group */
+    HealthSurvey *health;
 };
 
 static void add_reason(Inquiry *inquiry, const char *text, int64_t nodes)
@@ -292,49 +288,8 @@ static void judge_waiting(Inquiry *inquiry)
     }
 }
 
-static GroupTroubles *find_troubles(const EvalPass *pass)
+static void judge_settled(const EvalPass *pass, const GroupPass *group, int64_t given_up, GroupExplanation *out)
 {
-    GroupTroubles *troubles = xcalloc(pass->groups.count, sizeof *troubles);
-    AUTO_RECORD_INDEX RecordIndex groups = {.list = &pass->job->groups};
-    pass->plan_context->effort += (int64_t)pass->entry->allocs.count;
-    VEC_EACH (alloc, &pass->entry->allocs) {
-        bool is_given_up = alloc->status == CLIENT_FAILED && alloc_fills_slot(alloc, pass->row) &&
-                           alloc_retry_time(alloc, pass->row) == NEVER;
-        bool is_unstarted = alloc->status == CLIENT_PENDING && alloc_is_live(alloc) && alloc->report;
-        int64_t group = is_given_up || is_unstarted ? group_index_position(&groups, alloc) : -1;
-        if (group < 0 || alloc->number >= pass->groups.items[group].group->count)
-            continue;
-        GroupTroubles *own = &troubles[group];
-        own->given_up += is_given_up;
-        own->unstarted += is_unstarted;
-        if (is_unstarted && (!own->oldest_unstarted || alloc->create_index < own->oldest_unstarted->create_index))
-            own->oldest_unstarted = alloc;
-    }
-    return troubles;
-}
-
-/* What holds a task up on its node, such as a template or Vault, is in its newest event. */
-static char *describe_unstarted(const GroupTroubles *troubles)
-{
-    AUTO_RECORD TaskStates *states = troubles->unstarted ? alloc_task_states(troubles->oldest_unstarted) : NULL;
-    const TaskState *latest = NULL;
-    for (size_t at = 0; states && at < states->tasks.count; at++) {
-        const TaskState *task = states->tasks.items[at];
-        if (task->phase == TASK_PENDING && task->events.count &&
-            (!latest || vec_last(&task->events)->time_ns > vec_last(&latest->events)->time_ns))
-            latest = task;
-    }
-    return latest
-               ? xasprintf("%" PRId64 " %s placed, and yet to start. Task \"%s\" of allocation %.8s: %s",
-                           troubles->unstarted, troubles->unstarted == 1 ? "is" : "are", latest->name,
-                           ID_TEXT(troubles->oldest_unstarted->id), text_or_empty(vec_last(&latest->events)->message))
-               : xstrdup("Nothing waits.");
-}
-
-static void judge_settled(const EvalPass *pass, const GroupPass *group, const GroupTroubles *troubles,
-                          GroupExplanation *out)
-{
-    int64_t given_up = troubles->given_up;
     if (group->withheld && explain_batch_hold(pass, group, out))
         return;
     if (group->withheld && group->next_retry_ns == NEVER && !given_up) {
@@ -354,31 +309,31 @@ static void judge_settled(const EvalPass *pass, const GroupPass *group, const Gr
                                : "%" PRId64 " failed, and the reschedule policy allows no more attempts.",
                            given_up));
     } else {
-        conclude(out, VERDICT_PLACED, describe_unstarted(troubles));
+        conclude(out, VERDICT_PLACED, xstrdup("Nothing waits."));
         return;
     }
-    vec_push(
-        &out->advice,
-        xasprintf("`orch alloc status` shows why it failed, and `orch job eval -force-reschedule %s` tries again now.",
-                  pass->job->id));
+    vec_push(&out->advice, xasprintf("`orch job eval -force-reschedule %s` tries again now.", pass->job->id));
 }
 
-static char *summarize(const EvalPass *pass, const Explanation *explanation)
+static char *summarize(const EvalPass *pass, const Explanation *explanation, int64_t troubled)
 {
     if (pass->job->stop)
         return xstrdup("The job is stopped.");
     if (pass->cancelled)
         return xstrdup("The job is being stopped, with its parent's other children.");
     if (job_is_parent(pass->job))
-        return xasprintf("The job runs nothing itself. Of its children, %" PRId64
-                         " have yet to start; ask about one of them.",
-                         pass->entry->children[JOB_PENDING]);
+        return xasprintf("The job runs nothing itself. Of its children, %" PRId64 " have yet to start, and %" PRId64
+                         " have failed; ask about one of them.",
+                         pass->entry->children[JOB_PENDING], pass->entry->failed_children);
     int64_t waiting = 0;
     VEC_EACH (group, &explanation->groups)
         waiting += group->waiting;
     int64_t held = 0;
     VEC_EACH (group, &pass->groups)
         held += job_is_batch(pass->job) ? group.withheld : 0;
+    if (troubled && !waiting)
+        return xasprintf("%" PRId64 " %s not running well.", troubled,
+                         troubled == 1 ? "allocation is" : "allocations are");
     if (held && !waiting)
         return xasprintf("%" PRId64 " %s for other work to end.", held,
                          held == 1 ? "allocation waits" : "allocations wait");
@@ -414,7 +369,7 @@ void explainer_free(Explainer *explainer)
         return;
     end_inquiry(&explainer->inquiry);
     record_unref(explainer->explanation);
-    free(explainer->troubles);
+    health_survey_free(explainer->health);
     free(explainer);
 }
 
@@ -444,6 +399,9 @@ const Explanation *explain_some(Explainer *explainer)
     int64_t last_effort = plan_context_slice_end(pass->plan_context);
     if (!pass->reconciled && !pass_reconcile(pass))
         return NULL;
+    explainer->health = explainer->health ?: health_survey_new(pass);
+    if (!health_survey_continue(explainer->health, last_effort))
+        return NULL;
     while (inquiry->out || explanation->groups.count < pass->groups.count) {
         if (pass->plan_context->effort >= last_effort)
             return NULL;
@@ -455,11 +413,13 @@ const Explanation *explain_some(Explainer *explainer)
                 return NULL;
             judge_waiting(inquiry);
         } else {
-            explainer->troubles = explainer->troubles ?: find_troubles(pass);
-            judge_settled(pass, inquiry->group, &explainer->troubles[inquiry->group->position], inquiry->out);
+            judge_settled(pass, inquiry->group, health_survey_given_up(explainer->health, inquiry->group),
+                          inquiry->out);
         }
+        if (!inquiry->only)
+            health_survey_explain(explainer->health, inquiry->group, inquiry->out);
         end_inquiry(inquiry);
     }
-    explanation->summary = summarize(pass, explanation);
+    explanation->summary = summarize(pass, explanation, health_survey_troubled(explainer->health));
     return explanation;
 }

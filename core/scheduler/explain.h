@@ -1,5 +1,5 @@
-/* Says in plain words why a job's work waits. It is worked out from the present state, not from what was recorded
- * when the work was last refused. */
+/* Says in plain words why a job's work waits, or does not run well. It is worked out from the present state, not from
+ * what was recorded when the work was last refused. */
 #pragma once
 
 #include "scheduler/plan_context.h"
@@ -18,6 +18,9 @@ typedef enum {
     VERDICT_WITHHELD,    /* a deployment or a disconnect block holds it back, or its gang has yet to stop */
     VERDICT_AFTER,       /* it waits for an earlier step, or for another job */
     VERDICT_CAPPED,      /* as many run as a max_running allows */
+    VERDICT_STARTING,    /* all are placed, and some have yet to start or to prove healthy */
+    VERDICT_RESTARTING,  /* some have a task that failed lately, and is restarted */
+    VERDICT_UNHEALTHY,   /* some fail a check, or did not become healthy */
 } Verdict;
 
 typedef struct {
@@ -25,6 +28,7 @@ typedef struct {
     char *text;
     int64_t nodes; /* that it rules out; a node counts under each of its reasons */
 } Reason;
+extern const Type reason_type;
 
 typedef struct {
     Record record;

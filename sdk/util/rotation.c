@@ -7,8 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "orch/util/log_times.h"
 #include "orch/util/rotation.h"
 
 enum {
@@ -47,22 +49,45 @@ static int64_t sweep(const OrchRotation *log, int64_t oldest)
     return newest;
 }
 
+static int open_to_write(const OrchRotation *log, const char *name, int flags, struct stat *file)
+{
+    int fd = openat(log->folder, name, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | flags, 0644);
+    if (fd < 0 || (fstat(fd, file) == 0 && S_ISREG(file->st_mode) && file->st_nlink == 1))
+        return fd;
+    close(fd);
+    errno = EEXIST;
+    return -1;
+}
+
 static bool open_current(OrchRotation *log)
 {
     char name[FILE_NAME_SIZE];
     snprintf(name, sizeof name, "%s.%lld", log->name, (long long)log->index);
-    int fd = openat(log->folder, name, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
-    if (fd < 0)
-        return false;
     struct stat file;
-    if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) || file.st_nlink != 1) {
-        close(fd);
-        errno = EEXIST;
+    log->file = open_to_write(log, name, O_APPEND, &file);
+    if (log->file < 0)
         return false;
-    }
-    log->file = fd;
-    log->file_bytes = file.st_size;
+    log->line_offset = log->file_bytes = file.st_size;
+    if (file.st_size > 0)
+        log->written_second = file.st_mtime;
     return true;
+}
+
+/* A task that writes within one second only, as most short ones do, gets no file of marks. */
+static void mark_time(OrchRotation *log)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    OrchLogMark mark = {log->written_second, log->index, log->line_offset};
+    log->written_second = now.tv_sec;
+    if (mark.unix_second == 0 || mark.unix_second == now.tv_sec)
+        return;
+    char name[FILE_NAME_SIZE];
+    snprintf(name, sizeof name, ORCH_LOG_TIMES_NAME, log->name);
+    int fd = open_to_write(log, name, 0, &(struct stat){0});
+    if (fd >= 0)
+        orch_log_times_add(fd, mark, now.tv_sec);
+    orch_close_pointee(&fd);
 }
 
 bool orch_rotation_open(OrchRotation *log, const char *path, int64_t max_files, int64_t max_file_bytes)
@@ -117,10 +142,14 @@ void orch_rotation_write(OrchRotation *log, const char *bytes, size_t size)
             rotate(log);
             continue;
         }
+        mark_time(log);
         ssize_t written = write(log->file, bytes, wanted);
         if (written <= 0)
             break;
         log->mid_line = bytes[written - 1] != '\n';
+        const char *newline = memrchr(bytes, '\n', (size_t)written);
+        if (newline)
+            log->line_offset = log->file_bytes + (newline - bytes) + 1;
         log->file_bytes += written;
         bytes += written;
         size -= (size_t)written;

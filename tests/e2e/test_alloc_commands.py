@@ -152,7 +152,7 @@ class AllocCommands(ClusterTest):
         agent = self.cluster.single()
         submit(agent, "pair", group(task("echo 1", name="one"), task("echo 2", name="two")), kind="batch")
         ended(agent, "pair")
-        assert "one, two" in agent.cli("logs", "-job", "pair", status=1)
+        assert "one, two" in agent.cli("logs", agent.allocs("pair")[0]["ID"], status=1)
         assert agent.cli("logs", "-job", "-task", "two", "pair") == "2\n"
 
     def test_exec_on_a_terminal_gives_the_command_one_and_restores_ours(self):

@@ -92,7 +92,7 @@ class Monitoring(ClusterTest):
         agent.api("/v1/jobs", job(odd, FOREVER, count=3, memory=200))
         until("two wait", lambda: gauges(agent, "nomad.nomad.job_summary.queued", job=odd) == [2])
         until("they are blocked", lambda: gauges(agent, "nomad.nomad.blocked_evals.total_blocked") == [1])
-        assert gauges(agent, "nomad.nomad.blocked_evals.memory") == [400]
+        assert sum(gauges(agent, "nomad.nomad.blocked_evals.memory")) == 400
         assert gauges(agent, "nomad.client.unallocated.memory") == [56]
         until("it ages", lambda: gauges(agent, "orch.scheduler.oldest_waiting_seconds")[0] > 0)
         with agent.open("/v1/metrics?format=prometheus") as response:

@@ -81,3 +81,19 @@ class UsageMetrics(ClusterTest):
         text = scrape(agent)
         self.assertEqual(values(text, "allocations_running"), [1])
         self.assertNotRegex(text, "nomad_client_(allocs|host)_")
+
+    def test_waiting_work_counts_by_job_and_under_the_kinds_of_node_that_it_could_use(self):
+        agent = self.cluster.single(client='node_class = "edge"\nmemory_total_mb = 500')
+        self.cluster.client([agent], client='node_class = "core"\nmemory_total_mb = 500')
+        for name, memory, wanted in ("any", 600, '"e"'), ("edge", 700, '"edge"'), ("none", 50, '"gpu"'):
+            submit(agent, name, f'constraint {{\n attribute = "${{node.class}}"\n regexp = {wanted}\n}}',
+                   group(task(FOREVER, memory=memory), count=2))
+
+        def blocked(name: str) -> dict[str, float]:
+            samples = re.findall(rf'^nomad_nomad_blocked_evals_{name}{{host="[^"]*",?(.*)}} (\S+)$', scrape(agent), re.M)
+            return {labels: float(value) for labels, value in samples}
+
+        kind = 'datacenter="dc1",node_class="{}",node_pool="default"'
+        until("all are counted", lambda: blocked("memory") == {kind.format("edge"): 2600, kind.format("core"): 1200, "": 100})
+        self.assertEqual(blocked("job_memory"), {f'namespace="default",job="{name}"': memory
+                                                 for name, memory in (("any", 1200), ("edge", 1400), ("none", 100))})

@@ -1,5 +1,7 @@
 /* The routes that show an allocation's files and logs. */
 #include "api/client_routes/stream.h"
+#include "api/request/since.h"
+#include "base/os/clock.h"
 #include "client/operations.h"
 
 typedef Error *Look(const char *root, const char *path, JsonWriter *json);
@@ -96,6 +98,7 @@ static Error *stream_log(Request *request)
     TRY(request_bool(request, "follow", &follow));
     TRY(request_bool(request, "plain", &plain));
     TRY(request_bool(request, "until_ended", &until_ended));
+    TRY(request_since(request, clock_unix_ns(), &reader.since_ns));
     const char *name = task->progress->name, *type = exchange_query(request->exchange, "type");
     if (!text_equal(type, "stdout") && !text_equal(type, "stderr"))
         return error_new(ERROR_INVALID, "type must be \"stdout\" or \"stderr\", not \"%s\"", text_or_empty(type));

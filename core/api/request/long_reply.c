@@ -52,6 +52,18 @@ void long_reply_abort(Link *link)
     break_off(CONTAINER_OF(link, LongReply, link));
 }
 
+void long_reply_sleep(LongReply *reply)
+{
+    reply->sleeping = true;
+}
+
+void long_reply_wake(LongReply *reply)
+{
+    if (reply->sleeping && !reply->has_ended)
+        await_slice(reply);
+    reply->sleeping = false;
+}
+
 static Error *write_large(Work *work)
 {
     LongReply *reply = CONTAINER_OF(work, LongReply, work);
@@ -84,7 +96,7 @@ static void slice(LongReply *reply)
     Exchange *exchange = reply->exchange;
     Error *error = reply->sending ? NULL : reply->steps->choose_some(reply, &reply->sending);
     bool done = error || (reply->sending && reply->steps->write_some(reply));
-    if (reply->write_large)
+    if (reply->write_large || reply->sleeping)
         return;
     if (error) {
         exchange_fail_with(exchange, error);

@@ -36,7 +36,7 @@ struct LongReply {
     const LongReplySteps *steps;
     Link link, ready_link;
     Deferred *next_slice;
-    bool sending, streaming;
+    bool sending, streaming, sleeping;
     Workers *workers;
     Work work;
     void (*write_large)(LongReply *reply); /* NULL unless a worker has `body` */
@@ -46,6 +46,10 @@ struct LongReply {
 /* Takes the request's exchange, and does the first slice unless the loop is busy. The reply may be freed before this
  * returns. */
 void long_reply_start(LongReply *reply, const LongReplySteps *steps, Request *request);
+/* For `choose_some`, when it waits for something: its next slice comes after long_reply_wake, which does nothing at
+ * other times. */
+void long_reply_sleep(LongReply *reply);
+void long_reply_wake(LongReply *reply);
 /* For `write_some`, which then returns false: has a worker add to `body` before the next slice. `write` may read only
  * rows that the reply holds. */
 void long_reply_write_off_loop(LongReply *reply, void (*write)(LongReply *reply));

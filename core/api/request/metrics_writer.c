@@ -1,6 +1,7 @@
 /* Metrics as the JSON of Nomad's /v1/metrics, or in the text format of Prometheus. */
 #include "api/request/metrics_writer.h"
 
+#include <math.h>
 #include <time.h>
 
 #include "base/data/text.h"
@@ -105,7 +106,13 @@ static void add_prometheus(MetricsWriter *writer, const Metric *metric, double v
     add_label(out, "host", writer->host);
     for (; labels[0]; labels += 2)
         add_label(out, labels[0], labels[1]);
-    buf_printf(out, "} %.15g\n", value);
+    buf_add_text(out, "} ");
+    /* Most are whole, and those are written several times as fast. */
+    if (fabs(value) < 0x1p53 && value == trunc(value))
+        json_write_int(&(JsonWriter){.out = out}, (int64_t)value);
+    else
+        buf_printf(out, "%.15g", value);
+    buf_add_char(out, '\n');
 }
 
 void metrics_add_sample(MetricsWriter *writer, const Metric *metric, double value, const char *const *labels)

@@ -31,6 +31,8 @@ extern const Route operator_routes[];
 extern const Route parse_routes[];
 extern const Route queue_routes[];
 extern const Route history_routes[];
+extern const Route top_routes[];
+extern const Route client_use_routes[];
 extern const Route quota_routes[];
 extern const Route search_routes[];
 extern const Route server_routes[];
@@ -71,6 +73,8 @@ static const Route *const sections[] = {
     keyring_routes,
     queue_routes,
     history_routes,
+    top_routes,
+    client_use_routes,
     quota_routes,
     search_routes,
     server_routes,

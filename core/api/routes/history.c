@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "api/request/long_reply.h"
+#include "api/request/since.h"
 #include "base/loop/deferred_free.h"
 #include "server/server.h"
 #include "state/history.h"
@@ -21,30 +22,13 @@ typedef struct {
 
 static Error *scope_read(const Request *request, Scope *scope)
 {
-    const char *since = exchange_query(request->exchange, "since");
     *scope = (Scope){
         .permission = request->route->permission,
         .namespace_name = text_or(exchange_query(request->exchange, "namespace"), DEFAULT_NAMESPACE),
         .job_id = text_or(exchange_query(request->exchange, "job"), NULL),
         .now_ns = server_now(request->server).steady_ns + state_clock_offset_ns(request->state),
     };
-    if (text_is_empty(since))
-        return NULL;
-    size_t digits = strspn(since, "0123456789");
-    bool in_days = digits && text_equal(since + digits, "d");
-    AUTO_FREE char *length = in_days ? xasprintf("%.*sh", (int)digits, since) : xstrdup(since);
-    AUTO_FREE char *instant = xasprintf("%s%s", since, strchr(since, 'T') ? "" : "T00:00:00Z");
-    int64_t ago_ns = 0;
-    AUTO_ERROR Error *no_length = duration_parse(length, &ago_ns);
-    AUTO_ERROR Error *no_instant = no_length ? time_parse(instant, &scope->since_ns) : NULL;
-    if (no_instant || ago_ns < 0)
-        return error_new(ERROR_INVALID,
-                         "since: \"%s\" is neither a length of time, such as 12h or 7d, nor a time, such as 2027-01-31 "
-                         "or 2027-01-31T18:00:00Z",
-                         since);
-    if (!no_length)
-        scope->since_ns = scope->now_ns - saturating_multiply(ago_ns, in_days ? DAY / HOUR : 1);
-    return NULL;
+    return request_since(request, scope->now_ns, &scope->since_ns);
 }
 
 static bool scope_has(const Scope *scope, const char *namespace_name, const char *job_id, const char *parent_id)

@@ -6,10 +6,16 @@
 #include "api/request/route.h"
 #include "base/loop/loop_latency.h"
 #include "base/os/clock.h"
+#include "broker/waiting_amounts.h"
 #include "server/server.h"
 #include "state/charges.h"
 
-/* All but the last are in the order of ClientStatus. */
+/* The metrics that have samples for each job. The first ones are in the order of ClientStatus. */
+enum {
+    SUMMARY_QUEUED = CLIENT_LOST + 1,
+    BLOCKED_CPU,
+    BLOCKED_MEMORY
+};
 static const Metric summaries[] = {
     {.name = "nomad.nomad.job_summary.starting", .help = "A group's allocations that are placed and not yet running."},
     {.name = "nomad.nomad.job_summary.running", .help = "A group's allocations that run."},
@@ -18,6 +24,8 @@ static const Metric summaries[] = {
     {.name = "nomad.nomad.job_summary.failed", .help = "A group's allocations that have failed."},
     {.name = "nomad.nomad.job_summary.lost", .help = "A group's allocations that were lost with their node."},
     {.name = "nomad.nomad.job_summary.queued", .help = "A group's allocations that wait to be placed."},
+    {.name = "nomad.nomad.blocked_evals.job_cpu", .help = "MHz that a job's waiting work asks for."},
+    {.name = "nomad.nomad.blocked_evals.job_memory", .help = "MiB that a job's waiting work asks for."},
 };
 
 /* An answer on its way out. There is a sample for each group of each job, so it goes as fast as it is read. */
@@ -50,18 +58,13 @@ static void add_counters(MetricsWriter *out, const BrokerStats *stats)
 
 static void add_waiting(MetricsWriter *out, const BrokerStats *stats, int64_t now_ns)
 {
-    int64_t over_quota = 0, cpu_mhz = 0, memory_mb = 0;
-    VEC_EACH (work, &stats->waiting) {
+    int64_t over_quota = 0;
+    VEC_EACH (work, &stats->waiting)
         over_quota += work.for_quota ? work.jobs : 0;
-        cpu_mhz = saturating_add(cpu_mhz, work.amounts.cpu_mhz);
-        memory_mb = saturating_add(memory_mb, work.amounts.memory_mb);
-    }
     int64_t since_ns = stats->oldest_waiting_since_ns;
     GAUGE("nomad.nomad.broker.total_ready", "Jobs that the scheduler has yet to look at.", stats->ready_jobs, NULL);
     GAUGE("nomad.nomad.blocked_evals.total_blocked", "Jobs with work that waits.", stats->waiting_jobs, NULL);
     GAUGE("nomad.nomad.blocked_evals.total_quota_limit", "Jobs that wait for their quota.", over_quota, NULL);
-    GAUGE("nomad.nomad.blocked_evals.cpu", "MHz that waiting work asks for.", cpu_mhz, NULL);
-    GAUGE("nomad.nomad.blocked_evals.memory", "MiB that waiting work asks for.", memory_mb, NULL);
     GAUGE("orch.scheduler.oldest_waiting_seconds", "How long the oldest waiting work has waited.",
           since_ns ? (double)MAX(now_ns - since_ns, 0) / SECOND : 0, NULL);
 
@@ -72,6 +75,20 @@ static void add_waiting(MetricsWriter *out, const BrokerStats *stats, int64_t no
     EACH_WAITING("orch.scheduler.waiting.cpu", "MHz that they ask for.", work.amounts.cpu_mhz);
     EACH_WAITING("orch.scheduler.waiting.memory", "MiB of memory that they ask for.", work.amounts.memory_mb);
     EACH_WAITING("orch.scheduler.waiting.disk", "MiB of disk that they ask for.", work.amounts.disk_mb);
+}
+
+static void add_waiting_by_node_kind(MetricsWriter *out, const Broker *broker)
+{
+    AUTO_VEC NodeKindDemands kinds = broker_demands_by_node_kind(broker);
+#define EACH_KIND(name, help, member)                                                                                  \
+    VEC_EACH (kind, &kinds)                                                                                            \
+        if (!kind.node)                                                                                                \
+            GAUGE(name, help, kind.amounts.member, NULL);                                                              \
+        else if (kind.amounts.member)                                                                                  \
+    GAUGE(name, help, kind.amounts.member, "datacenter", kind.node->datacenter, "node_class",                          \
+          text_or_empty(kind.node->node_class), "node_pool", kind.node->pool)
+    EACH_KIND("nomad.nomad.blocked_evals.cpu", "MHz that waiting work asks of a kind of node.", cpu_mhz);
+    EACH_KIND("nomad.nomad.blocked_evals.memory", "MiB that waiting work asks of a kind of node.", memory_mb);
 }
 
 /* Without its devices. */
@@ -121,6 +138,14 @@ static void add_summary(Scrape *scrape, const JobEntry *entry)
     const Job *job = job_entry_job(entry);
     if (!job || (job->dispatched && scrape->skip_dispatched))
         return;
+    if (scrape->summary > SUMMARY_QUEUED) {
+        Amounts waiting = job_waiting_amounts(entry);
+        int64_t amount = scrape->summary == BLOCKED_CPU ? waiting.cpu_mhz : waiting.memory_mb;
+        if (amount)
+            metrics_add(&scrape->writer, &summaries[scrape->summary], amount, "namespace", job->namespace_name, "job",
+                        job->id);
+        return;
+    }
     for (size_t group = 0; group < job->groups.count; group++) {
         int64_t count = scrape->summary <= CLIENT_LOST ? entry->tallies[group].by_status[scrape->summary]
                                                        : job_entry_queued(entry, group);
@@ -181,7 +206,9 @@ static void on_usage(MeterReader *reader, const MeterReading *reading)
         reader_left(scrape);
         return;
     }
-    client_metrics_add_usage(&scrape->writer, scrape->client, reading);
+    MeterReading wanted = {reader->wants_tasks ? reading->tasks : (TaskUsages){0}, reading->host,
+                           reading->has_host && reader->wants_host};
+    client_metrics_add_usage(&scrape->writer, scrape->client, &wanted);
     send_more(scrape);
 }
 
@@ -216,6 +243,7 @@ static Error *get_metrics(Request *request)
         add_counters(out, &stats);
         add_waiting(out, &stats, server_now(request->server).steady_ns);
         vec_free(&stats.waiting);
+        add_waiting_by_node_kind(out, server_broker(request->server));
         add_cluster(out, request->state, request->config->region);
         scrape->state = request->state;
     }
@@ -226,7 +254,9 @@ static Error *get_metrics(Request *request)
         client_metrics_add_allocated(out, request->client);
     if (request->client && (telemetry->publish_allocation_metrics || telemetry->publish_node_metrics)) {
         scrape->client = request->client;
-        scrape->meter.done = on_usage;
+        scrape->meter = (MeterReader){.done = on_usage,
+                                      .wants_tasks = telemetry->publish_allocation_metrics,
+                                      .wants_host = telemetry->publish_node_metrics};
         meter_read(request->client->meter, &scrape->meter);
     }
 

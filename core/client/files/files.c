@@ -10,6 +10,7 @@
 #include "base/os/beneath.h"
 #include "base/os/file.h"
 #include "client/files/folders.h"
+#include "orch/util/log_times.h"
 #include "orch/util/rotation.h"
 
 #define LOG_FOLDER "alloc/logs"
@@ -122,7 +123,7 @@ Error *files_stat(const char *root, const char *path, JsonWriter *json)
 }
 
 typedef struct {
-    int64_t index, size;
+    int64_t index, size, modified_s;
 } LogFile;
 typedef VEC(LogFile) LogFiles;
 
@@ -144,7 +145,7 @@ static Error *find_logs(const FileReader *reader, LogFiles *logs)
         struct stat file;
         if (index >= (reader->is_open ? reader->log_index + 1 : 0) &&
             fstatat(fd, name, &file, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(file.st_mode))
-            vec_push(logs, (LogFile){index, file.st_size});
+            vec_push(logs, (LogFile){index, file.st_size, file.st_mtime});
     }
     vec_sort(logs, compare_logs);
     return NULL;
@@ -182,6 +183,23 @@ static Error *open_log_at(FileReader *reader, const LogFiles *logs, int64_t offs
     return NULL;
 }
 
+/* How many bytes of these logs are known to have been written before `since_ns`. */
+static int64_t count_older_bytes(const FileReader *reader, const LogFiles *logs)
+{
+    int64_t second = reader->since_ns / SECOND, bytes = 0;
+    AUTO_FREE char *path = xasprintf(LOG_FOLDER "/" ORCH_LOG_TIMES_NAME, reader->log_name);
+    AUTO_CLOSE int fd = -1;
+    struct stat file;
+    AUTO_ERROR Error *none = open_file(reader->root, path, &fd, &file);
+    OrchLogMark mark = none ? (OrchLogMark){0} : orch_log_times_find(fd, second);
+    VEC_EACH (log, logs) {
+        if (log.index >= mark.index && log.modified_s >= second)
+            return saturating_add(bytes, log.index == mark.index ? MIN(mark.offset, log.size) : 0);
+        bytes = saturating_add(bytes, log.size);
+    }
+    return bytes;
+}
+
 static Error *open_first(FileReader *reader)
 {
     if (!reader->log_name) {
@@ -196,9 +214,9 @@ static Error *open_first(FileReader *reader)
     int64_t total = 0;
     VEC_EACH (log, &logs)
         total = saturating_add(total, log.size);
-    bool wants_all = !reader->from_end && reader->offset == 0;
-    if (reader->from_end)
-        reader->offset = MAX(total - reader->offset, 0);
+    bool wants_all = !reader->from_end && reader->offset == 0 && !reader->since_ns;
+    int64_t older = reader->since_ns ? count_older_bytes(reader, &logs) : 0;
+    reader->offset = reader->from_end ? MAX(total - reader->offset, older) : saturating_add(reader->offset, older);
     reader->from_end = false;
     TRY(open_log_at(reader, &logs, reader->offset));
     reader->skipped_logs = wants_all && reader->is_open ? reader->log_index : 0;

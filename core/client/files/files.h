@@ -15,8 +15,9 @@ typedef struct {
     char *path;     /* of the file that is being read; NULL at first for a log */
     char *log_name; /* "TASK.stdout", or NULL for a file */
     bool from_end;
-    int64_t offset; /* where to start; afterwards, how far `path` has been read */
-    int64_t limit;  /* how many bytes are still wanted */
+    int64_t offset;   /* where to start; afterwards, how far `path` has been read */
+    int64_t limit;    /* how many bytes are still wanted */
+    int64_t since_ns; /* for a log, or 0: what is known to be older than this counts as not there */
 
     bool is_open;
     int fd;

@@ -106,7 +106,7 @@ static bool follow_intent(TaskProgress *task, const TaskContext *context)
 {
     TaskIntent intent = task->intent;
     if (intent == INTENT_RESTART) {
-        restart_after(task, context, 0, "a restart was asked for");
+        restart_after(task, context, 0, RESTART_WAS_ASKED_FOR);
     } else if (intent == INTENT_RETRY) {
         apply_restart_policy(task, context);
     } else if (intent == INTENT_STOP) {

@@ -37,6 +37,8 @@ extern const Command quota_commands[];
 extern const Command server_commands[];
 extern const Command queue_commands[];
 extern const Command history_commands[];
+extern const Command top_commands[];
+extern const Command alloc_log_commands[];
 extern const Command service_commands[];
 extern const Command snapshot_commands[];
 extern const Command status_commands[];
@@ -116,6 +118,8 @@ static const Command *const tables[] = {
     server_commands,
     queue_commands,
     history_commands,
+    top_commands,
+    alloc_log_commands,
     service_commands,
     snapshot_commands,
     status_commands,

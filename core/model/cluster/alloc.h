@@ -17,6 +17,9 @@ typedef struct {
     StringMap details;
 } TaskEvent;
 
+/* The "restart_reason" of a restart that no failure brought about. */
+#define RESTART_WAS_ASKED_FOR "a restart was asked for"
+
 typedef enum {
     TASK_PENDING,
     TASK_RUNNING,

@@ -162,7 +162,8 @@ DNS_QUERY = struct.pack("!6H", 1, 0, 1, 0, 0, 0) + b"\3web\7service\4orch\0\0\1\
 call("GET /v1/services/dns", query=urllib.parse.urlencode({"query": base64.b64encode(DNS_QUERY)}))
 call("GET /v1/client/allocation/*/gc", refusal=409)
 call("GET /v1/job/*/submission", query="version=0", refusal=404)
-for each in "GET /v1/client/gc", "PUT /v1/client/gc", "GET /v1/client/stats", "GET /v1/client/metadata":
+for each in "GET /v1/client/gc", "PUT /v1/client/gc", "GET /v1/client/stats", "GET /v1/client/metadata", \
+        "GET /v1/client/top":
     call(each, query=on_real_node)
 call("GET /v1/job/*/rebalance", argument="parent", refusal=400)
 call("GET /.well-known/openid-configuration", refusal=404)
@@ -176,6 +177,7 @@ call("GET /v1/allocation/*", argument=lambda site: site.first("/v1/job/wide/allo
 call("GET /v1/allocations", query="filter=JobID+matches+%22x%2B%22&namespace=*", note="(filtered)")
 call("GET /v1/allocations", query="resources=true&per_page=100&reverse=true", note="(a page)")
 call("GET /v1/nodes", query="resources=true&os=true", note="(with resources)")
+call("GET /v1/top", query="namespace=*&by=alloc&per_page=0", note="(each allocation)")
 call("GET /v1/metrics", query="format=prometheus", note="(for Prometheus)")
 call("GET /v1/service/*", query="choose=3%7Ckey", note="(choose)")
 call("PUT /v1/search", {"Prefix": "a", "Context": "all"})

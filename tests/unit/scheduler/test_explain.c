@@ -90,7 +90,7 @@ static void a_reschedule_delay_and_its_end_are_told_apart(void **state)
     add_node(world_node(1, 4000, 8192));
     run(world_job("flaky", "batch", 1, 200, 64, "", ",'ReschedulePolicy':{'Attempts':1,'Interval':'24h','Delay':'30s'}",
                   ""));
-    assert_explained("flaky", VERDICT_PLACED, WORDS("Nothing waits"));
+    assert_explained("flaky", VERDICT_STARTING, WORDS("has not been reported by its node"));
     end_one("flaky", CLIENT_FAILED);
     assert_explained("flaky", VERDICT_DELAYED, WORDS("rescheduled in 30s"));
     world_wait(world, MINUTE);

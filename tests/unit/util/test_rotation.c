@@ -20,7 +20,8 @@ static void assert_files(const char *expected)
     AUTO_STRINGS Strings names = {0};
     assert_succeeds(folder_list(scratch, &names));
     AUTO_FREE char *found = strings_join(&names, " ");
-    assert_string_equal(found, expected);
+    /* That is there if a second began between two writes. */
+    assert_string_equal(text_after(found, ".t.stdout.times ") ?: found, expected);
 }
 
 static void files_end_at_a_line_and_only_the_newest_stay(void **state)

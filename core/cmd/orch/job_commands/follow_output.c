@@ -1,135 +1,35 @@
 /* Waits for a batch job to end, and may stream its output meanwhile. Standard output gets nothing but the tasks' own.
  */
-#include <pthread.h>
 #include <unistd.h>
 
-#include "base/os/file.h"
 #include "cmd/orch/job_commands/follow.h"
 #include "cmd/orch/job_commands/frames.h"
+#include "cmd/orch/job_commands/log_readers.h"
 
 #define TO_RUN_AGAIN "To run it again, first: orch job stop -purge JOB"
 
-enum {
-    MOST_READERS = 64, /* further logs wait their turn */
-    LONGEST_LINE = 64 << 10,
-};
-
 typedef struct {
-    char *alloc_id, *task;
-    char *label; /* put before each line; NULL if the job has only one task */
-    int out;
-    Buf line;
-} Log;
-
-typedef struct {
-    const Cli *cli;
     bool streams, labelled;
     Hash seen; /* of logs and of notes */
-    pthread_t readers[MOST_READERS];
-    size_t reader_count;
-
-    pthread_mutex_t lock; /* over the rest */
-    pthread_cond_t changed;
-    VEC(Log *) logs;
-    size_t taken, finished;
-    bool closed, incomplete;
+    LogReaders *readers;
 } Follower;
 
-static Error *write_line(Log *log)
+static Error *read_log(const Cli *cli, TaskLog *log)
 {
-    static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
-    AUTO_BUF Buf whole = {0};
-    buf_add_text(&whole, log->label);
-    buf_add(&whole, log->line.data, log->line.size);
-    if (whole.data[whole.size - 1] != '\n')
-        buf_add_char(&whole, '\n');
-    buf_resize(&log->line, 0);
-    pthread_mutex_lock(&writing);
-    Error *error = fd_write_all(log->out, "the output", whole.data, whole.size);
-    pthread_mutex_unlock(&writing);
-    return error;
-}
-
-static Error *write_output(void *context, const void *data, size_t size)
-{
-    Log *log = context;
-    if (!log->label)
-        return fd_write_all(log->out, "the output", data, size);
-    for (const char *at = data, *end = at + size; at < end;) {
-        const char *newline = memchr(at, '\n', (size_t)(end - at)), *next = newline ? newline + 1 : end;
-        buf_add(&log->line, at, (size_t)(next - at));
-        if (newline || log->line.size >= LONGEST_LINE)
-            TRY(write_line(log));
-        at = next;
-    }
+    AUTO_FREE char *name = xasprintf("%s of task \"%s\" of allocation %.8s", log->stream, log->task, log->alloc_id);
+    AUTO_FRAMES Frames frames = {task_log_write, log, .name = name};
+    TRY(remote_stream(cli, frames_decode, &frames, "/v1/client/fs/logs/%s?task=%s&type=%s&follow=true&until_ended=true",
+                      log->alloc_id, log->task, log->stream));
+    log->has_gap = frames.has_gap;
     return NULL;
 }
 
-static Error *read_log(const Cli *cli, Log *log, bool *has_gap)
+static Error *add_log(Follower *follower, const json_t *alloc, char *task, int out)
 {
-    const char *type = log->out == STDOUT_FILENO ? "stdout" : "stderr";
-    AUTO_FREE char *name = xasprintf("%s of task \"%s\" of allocation %.8s", type, log->task, log->alloc_id);
-    AUTO_FRAMES Frames frames = {write_output, log, .name = name};
-    TRY_WRAP(remote_stream(cli, frames_decode, &frames,
-                           "/v1/client/fs/logs/%s?task=%s&type=%s&follow=true&until_ended=true", log->alloc_id,
-                           log->task, type),
-             "output of allocation %.8s is missing", log->alloc_id);
-    *has_gap = frames.has_gap;
-    return log->line.size ? write_line(log) : NULL;
-}
-
-static void log_free(Log *log)
-{
-    free(log->alloc_id);
-    free(log->task);
-    free(log->label);
-    buf_free(&log->line);
-    free(log);
-}
-
-static void *read_logs(void *context)
-{
-    Follower *follower = context;
-    pthread_mutex_lock(&follower->lock);
-    while (follower->taken < follower->logs.count || !follower->closed) {
-        if (follower->taken == follower->logs.count) {
-            pthread_cond_wait(&follower->changed, &follower->lock);
-            continue;
-        }
-        Log *log = follower->logs.items[follower->taken++];
-        pthread_mutex_unlock(&follower->lock);
-        bool has_gap = false;
-        AUTO_ERROR Error *error = read_log(follower->cli, log, &has_gap);
-        print_warning(error ? error->message : NULL);
-        log_free(log);
-        pthread_mutex_lock(&follower->lock);
-        follower->finished++;
-        follower->incomplete |= error || has_gap;
-    }
-    pthread_mutex_unlock(&follower->lock);
-    return NULL;
-}
-
-static Error *add_log(Follower *follower, const json_t *alloc, const char *task, int out)
-{
-    Log *log = NEW(Log);
-    *log = (Log){xstrdup(get_text(alloc, "ID")), xstrdup(task), .out = out};
-    if (follower->labelled) {
-        Buf label = {0};
-        AUTO_FREE char *raw = xasprintf("%s %s | ", get_text(alloc, "Name"), task);
-        text_add_printable(&label, raw);
-        log->label = buf_take(&label);
-    }
-    pthread_mutex_lock(&follower->lock);
-    vec_push(&follower->logs, log);
-    bool all_busy = follower->logs.count - follower->finished > follower->reader_count;
-    pthread_cond_signal(&follower->changed);
-    pthread_mutex_unlock(&follower->lock);
-    if (!all_busy || follower->reader_count == MOST_READERS)
-        return NULL;
-    int failure = pthread_create(&follower->readers[follower->reader_count], NULL, read_logs, follower);
-    follower->reader_count += !failure;
-    return failure ? error_system(failure, "cannot start a thread") : NULL;
+    AUTO_FREE char *label = follower->labelled ? xasprintf("%s %s | ", get_text(alloc, "Name"), task) : NULL;
+    return log_readers_add(follower->readers,
+                           (TaskLog){(char *)get_text(alloc, "ID"), task, out == STDOUT_FILENO ? "stdout" : "stderr",
+                                     out, .label = label});
 }
 
 static bool is_news(Follower *follower, const char *text)
@@ -245,25 +145,16 @@ bool wants_to_await_end(const Cli *cli)
 
 Error *await_end(Cli *cli, const char *job_id, int64_t registered_index)
 {
-    Follower follower = {.cli = cli,
-                         .streams = cli_switch(cli, "follow"),
-                         .lock = PTHREAD_MUTEX_INITIALIZER,
-                         .changed = PTHREAD_COND_INITIALIZER};
+    Follower follower = {.streams = cli_switch(cli, "follow"),
+                         .readers = log_readers_new(cli, read_log, MOST_LOG_READERS)};
     Error *error = follow_job(cli, &follower, job_id, registered_index);
     if (error) {
         /* The logs may never end. */
         print_problem("Error", error->message);
         _exit(1);
     }
-    pthread_mutex_lock(&follower.lock);
-    follower.closed = true;
-    pthread_cond_broadcast(&follower.changed);
-    pthread_mutex_unlock(&follower.lock);
-    for (size_t at = 0; at < follower.reader_count; at++)
-        pthread_join(follower.readers[at], NULL);
-    if (follower.incomplete)
+    if (!log_readers_finish(follower.readers))
         cli->status = MAX(cli->status, 1);
-    vec_free(&follower.logs);
     hash_free(&follower.seen);
     return NULL;
 }

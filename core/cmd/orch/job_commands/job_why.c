@@ -55,7 +55,7 @@ static void show_group(const json_t *group, bool briefly)
         say("  Nearest: %s", get_text(group, "Nearest"));
     if (briefly || !json_array_size(get(group, "Advice")))
         return;
-    say("  What would let it start:");
+    say(waiting ? "  What would let it start:" : "  What to do next:");
     JSON_EACH (advice, get(group, "Advice"))
         say("  - %s", get_text(advice, ""));
 }
@@ -65,7 +65,8 @@ Error *show_why_briefly(Cli *cli, const char *job_id, bool *waits)
     AUTO_JSON json_t *why = NULL;
     TRY(remote_get(cli, &why, "/v1/job/%s/why", job_id));
     JSON_EACH (group, get(why, "Groups"))
-        if (get_is(group, "Verdict", "delayed") || get_is(group, "Verdict", "failed"))
+        if (get_is(group, "Verdict", "delayed") || get_is(group, "Verdict", "failed") ||
+            get_is(group, "Verdict", "restarting") || get_is(group, "Verdict", "unhealthy"))
             heading("Group \"%s\": %s", get_text(group, "Name"), get_text(group, "Summary"));
     *waits = false;
     JSON_EACH (group, get(why, "Groups")) {
@@ -96,16 +97,20 @@ static Error *show_why(Cli *cli, const char *job_id, const char *node_id)
     return NULL;
 }
 
-/* The children of a periodic or parameterized job mostly wait for one reason, so the first speaks for all. */
-static Error *show_why_of_child(Cli *cli, const char *parent_id, const char *node_id)
+/* The children of a periodic or parameterized job mostly share their troubles, so one of each kind speaks for all. */
+static Error *show_why_of_children(Cli *cli, const char *parent_id, const char *node_id)
 {
-    AUTO_JSON json_t *children = NULL;
-    TRY(remote_get(cli, &children, "/v1/jobs?prefix=%s/&per_page=1&filter=%s", parent_id, "Status == pending"));
-    const json_t *child = json_array_get(children, 0);
-    if (!get_is(child, "ParentID", parent_id))
-        return NULL;
-    heading("%s", get_text(child, "ID"));
-    return show_why(cli, get_text(child, "ID"), node_id);
+    static const char *const kinds[] = {"Status == pending", "Status == running", "Outcome == failed"};
+    for (size_t at = 0; at < COUNT_OF(kinds); at++) {
+        AUTO_JSON json_t *children = NULL;
+        TRY(remote_get(cli, &children, "/v1/jobs?prefix=%s/&per_page=1&filter=%s", parent_id, kinds[at]));
+        const json_t *child = json_array_get(children, 0);
+        if (!get_is(child, "ParentID", parent_id))
+            continue;
+        heading("%s", get_text(child, "ID"));
+        TRY(show_why(cli, get_text(child, "ID"), node_id));
+    }
+    return NULL;
 }
 
 static Error *job_why(Cli *cli)
@@ -117,14 +122,16 @@ static Error *job_why(Cli *cli)
         TRY(find_node(cli, cli_text(cli, "node"), &node));
     TRY(show_why(cli, get_text(job, "ID"), get_text(node, "ID")));
     bool has_children = get(job, "Periodic") || get(job, "ParameterizedJob");
-    return has_children && !cli_switch(cli, "json") ? show_why_of_child(cli, get_text(job, "ID"), get_text(node, "ID"))
-                                                    : NULL;
+    return has_children && !cli_switch(cli, "json")
+               ? show_why_of_children(cli, get_text(job, "ID"), get_text(node, "ID"))
+               : NULL;
 }
 
 const Command job_why_commands[] = {
-    {"job why", "JOB", "Say why a job waits, and what would let it start",
+    {"job why", "JOB", "Say why a job waits or is not running well, and what would help",
      "The answer comes from the cluster as it is now. It gives every reason with the number of nodes that it rules "
-     "out, the node that comes nearest, and who holds what the job needs.",
+     "out, the node that comes nearest, and who holds what the job needs. Of work that is placed, it says what "
+     "has yet to start and why, what keeps failing, and which checks fail.",
      FLAGS(TEXT("node", "NODE", "Answer for this one node, by id or name."), JSON_FLAG), .run = job_why},
     {0},
 };

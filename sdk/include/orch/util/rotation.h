@@ -21,6 +21,8 @@ typedef struct OrchRotation {
     int64_t index;
     int64_t file_bytes;
     bool mid_line;
+    int64_t line_offset;    /* in the current file, of the line that is being written */
+    int64_t written_second; /* of the last write, or 0 */
     int64_t lost_bytes;
     int lost_errno;
 } OrchRotation;
