@@ -31,6 +31,7 @@
 enum {
     PURGE_WAIT_MS = 10000,
     CERTIFICATE_WAIT_MS = 30000,
+    DRAIN_WAIT_MS = 10000,
 };
 
 static Node *describe(const Client *client, const char **problem)
@@ -307,6 +308,14 @@ RpcCall *client_ask_for_certificate(Client *client, RpcDone *done, void *context
     return uplink_call(client->uplink, METHOD_CERTIFY, &caller, CERTIFICATE_WAIT_MS, done, context);
 }
 
+RpcCall *client_ask_for_drain(Client *client, const Drain *drain, RpcDone *done, void *context)
+{
+    const NodeIdentity *self = &client->identity;
+    DrainRequest request = {RECORD_OF(drain_request_type), self->id, self->secret, self->instance, (Drain *)drain};
+    /* One that rejoins is about to replace its uplink, and the call with it. */
+    return client->rejoin ? NULL : uplink_call(client->uplink, METHOD_DRAIN, &request, DRAIN_WAIT_MS, done, context);
+}
+
 bool client_is_connected(const Client *client)
 {
     return uplink_is_connected(client->uplink);
@@ -320,4 +329,9 @@ int64_t client_leader_version(const Client *client)
 const Strings *client_servers(const Client *client)
 {
     return uplink_servers(client->uplink);
+}
+
+void client_set_servers(Client *client, const Strings *servers)
+{
+    uplink_set_servers(client->uplink, servers);
 }

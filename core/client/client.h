@@ -33,6 +33,8 @@ const Node *client_node(const Client *client);
 bool client_has_alloc(const Client *client, Id alloc_id);
 /* Asks a server for a new certificate. NULL if none can be reached. Cancel it before the client stops. */
 RpcCall *client_ask_for_certificate(Client *client, RpcDone *done, void *context);
+/* The same for METHOD_DRAIN. `drain` may be NULL. */
+RpcCall *client_ask_for_drain(Client *client, const Drain *drain, RpcDone *done, void *context);
 /* Takes the exchange, and has a server's API answer it. */
 void client_forward(Client *client, Exchange *exchange);
 /* Whether its last call to a server succeeded. */
@@ -41,3 +43,5 @@ bool client_is_connected(const Client *client);
 int64_t client_leader_version(const Client *client);
 /* The servers that it knows, as HOST:PORT. */
 const Strings *client_servers(const Client *client);
+/* Puts these, as HOST:PORT, in place of the configured ones. */
+void client_set_servers(Client *client, const Strings *servers);

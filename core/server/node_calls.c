@@ -204,6 +204,31 @@ static Error *serve_volume_report(NodeCalls *calls, RpcRequest *request, const v
     return NULL;
 }
 
+static void drain_logged(void *request, Outcome *outcome)
+{
+    if (outcome->refusal)
+        rpc_reply_error(request, error_copy(outcome->refusal));
+    else
+        reply(request, &(DrainReply){RECORD_OF(drain_reply_type), .is_draining = true});
+}
+
+static Error *serve_drain(NodeCalls *calls, RpcRequest *request, const void *data, size_t size)
+{
+    AUTO_RECORD DrainRequest *asked = NULL;
+    const Node *node;
+    TRY(read_call(calls, &drain_request_type, data, size, &asked));
+    TRY(identify(calls, asked->node_id, asked->secret, &node));
+    TRY(node_calls_check_holder(node, asked->instance));
+    if (!asked->drain) {
+        reply(request, &(DrainReply){RECORD_OF(drain_reply_type), .is_draining = node->drain != NULL});
+        return NULL;
+    }
+    StringPair message = {"message", "shutting down"};
+    DrainNode command = {RECORD_OF(drain_node_type), node->id, asked->drain, .meta = {&message, 1, 1}};
+    server_submit(calls->server, &command, drain_logged, request);
+    return NULL;
+}
+
 static void answer_error(RpcRequest *request, Error *error)
 {
     if (error)
@@ -232,6 +257,11 @@ static void on_volume_report(void *calls, RpcRequest *request, const void *data,
     answer_error(request, serve_volume_report(calls, request, data, size));
 }
 
+static void on_drain(void *calls, RpcRequest *request, const void *data, size_t size)
+{
+    answer_error(request, serve_drain(calls, request, data, size));
+}
+
 NodeCalls *node_calls_start(Server *server)
 {
     NodeCalls *calls = NEW(NodeCalls);
@@ -243,6 +273,7 @@ NodeCalls *node_calls_start(Server *server)
     rpc_server_handle(server->rpc, METHOD_REGISTER, on_register, calls);
     rpc_server_handle(server->rpc, METHOD_HEARTBEAT, on_heartbeat, calls);
     rpc_server_handle(server->rpc, METHOD_PULL, on_pull, calls);
+    rpc_server_handle(server->rpc, METHOD_DRAIN, on_drain, calls);
     rpc_server_handle(server->rpc, METHOD_REPORT_VOLUME, on_volume_report, calls);
     rpc_server_handle(server->rpc, METHOD_TURN, restart_turns_take, server);
     enrolment_start(server);

@@ -268,6 +268,55 @@ Error *apply_evaluate_job(State *state, EvaluateJob *command, Outcome *outcome)
     return NULL;
 }
 
+Error *apply_evaluate_node(State *state, EvaluateNode *command, Outcome *outcome)
+{
+    VEC_EACH (each, &command->jobs) {
+        const Job *job = job_entry_job(state_job_entry(state, each->namespace_name, each->job_id));
+        if (!job || job_is_parent(job))
+            continue;
+        request_eval(state, job, each->eval_id, TRIGGER_NODE_UPDATE, outcome);
+    }
+    outcome->row = record_ref(command);
+    return NULL;
+}
+
+static Error *find_version_to_tag(const JobEntry *entry, const TagVersion *command, const JobVersion **version)
+{
+    const char *name = text_or_empty(command->tag->name);
+    const JobVersion *holder = job_row_tagged(entry->row, name);
+    *version = command->remove ? holder : job_row_version(entry->row, command->version);
+    if (command->remove)
+        return holder ? NULL : error_new(ERROR_NOT_FOUND, "job \"%s\" has no tag \"%s\"", entry->id, name);
+    if (!*version)
+        return error_new(ERROR_NOT_FOUND, "job \"%s\" has no version %" PRId64, entry->id, command->version);
+    if (holder && holder != *version)
+        return error_new(ERROR_CONFLICT,
+                         "version %" PRId64 " of job \"%s\" has the tag \"%s\" already; unset that first",
+                         holder->job->version, entry->id, name);
+    if (!(*version)->tag && job_row_count_tags(entry->row) >= MOST_TAGS)
+        return error_new(ERROR_CONFLICT, "job \"%s\" has the limit of %d tags; unset one first", entry->id, MOST_TAGS);
+    return NULL;
+}
+
+Error *apply_tag_version(State *state, TagVersion *command, Outcome *outcome)
+{
+    JobEntry *entry;
+    const JobVersion *version;
+    TRY(state_need_job(state, command->namespace_name, command->job_id, &entry));
+    TRY(find_version_to_tag(entry, command, &version));
+    command->tag->time_ns = state->time_ns;
+    JobVersion *edited = record_clone(version);
+    record_replace(&edited->tag, command->remove ? NULL : record_ref(command->tag));
+    JobRow *row = record_clone(entry->row);
+    size_t at = 0;
+    while (row->versions.items[at] != version)
+        at++;
+    record_replace(&row->versions.items[at], edited);
+    outcome->row = record_ref(command->tag);
+    state_put(state, TABLE_JOBS, row);
+    return NULL;
+}
+
 static Job *child_of(const Job *parent, const LaunchChild *command)
 {
     Job *child = record_clone(parent);

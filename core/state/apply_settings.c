@@ -60,10 +60,13 @@ static Error *check_namespace(const State *state, const Namespace *row, bool rem
         return error_new(ERROR_CONFLICT,
                          "namespace \"%s\" still has %" PRId64 " volumes; `orch volume status` lists them", row->name,
                          entry->volumes);
-    if (entry->living_jobs || entry->variables)
-        return error_new(ERROR_CONFLICT,
-                         "namespace \"%s\" still has %" PRId64 " jobs that have not stopped and %" PRId64 " variables",
-                         row->name, entry->living_jobs, entry->variables);
+    /* Terraform's provider tries again on "has non-terminal jobs", and for a pool on "has nodes" too. */
+    if (entry->living_jobs)
+        return error_new(ERROR_CONFLICT, "namespace \"%s\" has non-terminal jobs: %" PRId64 " of them must stop first",
+                         row->name, entry->living_jobs);
+    if (entry->variables)
+        return error_new(ERROR_CONFLICT, "namespace \"%s\" has variables: %" PRId64 " of them must be purged first",
+                         row->name, entry->variables);
     return NULL;
 }
 
@@ -75,10 +78,11 @@ static Error *check_pool(const State *state, const NodePool *pool, bool remove)
         return NULL;
     TREE_EACH (Node, node, &state->tables[TABLE_NODES])
         if (text_equal(node->pool, pool->name))
-            return error_new(ERROR_CONFLICT, "node %s is still in pool \"%s\"", node->name, pool->name);
+            return error_new(ERROR_CONFLICT, "node pool \"%s\" has nodes, such as %s", pool->name, node->name);
     TREE_EACH (JobEntry, entry, &state->job_entries)
         if (entry->row && entry->busy && text_equal(job_entry_job(entry)->node_pool, pool->name))
-            return error_new(ERROR_CONFLICT, "job \"%s\" still uses pool \"%s\"", entry->id, pool->name);
+            return error_new(ERROR_CONFLICT, "node pool \"%s\" has non-terminal jobs, such as \"%s\"", pool->name,
+                             entry->id);
     return NULL;
 }
 

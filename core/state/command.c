@@ -109,6 +109,16 @@ const Type evaluate_job_type = TYPE(EvaluateJob,
     FIELD(EvaluateJob, force_reschedule, BOOL, 3, NULL),
     FIELD(EvaluateJob, eval_id, ID, 4, NULL, .flags = FIELD_REQUIRED));
 
+const Type evaluate_node_type = TYPE(EvaluateNode,
+    FIELD(EvaluateNode, jobs, LIST, 1, NULL, .type = &evaluate_job_type));
+
+const Type tag_version_type = TYPE(TagVersion,
+    FIELD(TagVersion, namespace_name, STRING, 1, NULL),
+    FIELD(TagVersion, job_id, STRING, 2, NULL),
+    FIELD(TagVersion, version, INT, 3, NULL),
+    FIELD(TagVersion, tag, RECORD, 4, NULL, .flags = FIELD_REQUIRED, .type = &version_tag_type),
+    FIELD(TagVersion, remove, BOOL, 5, NULL));
+
 const Type launch_child_type = TYPE(LaunchChild,
     FIELD(LaunchChild, namespace_name, STRING, 1, NULL),
     FIELD(LaunchChild, parent_id, STRING, 2, NULL),

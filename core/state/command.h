@@ -67,6 +67,26 @@ typedef struct {
     Id eval_id;
 } EvaluateJob;
 
+/* Asks for an evaluation of each job that has work on a node. */
+typedef struct {
+    Record record;
+    VEC(EvaluateJob *) jobs;
+} EvaluateNode;
+extern const Type evaluate_node_type;
+
+/* Gives a version of a job this tag, in place of any that it has, or takes the tag of this name away. */
+typedef struct {
+    Record record;
+    char *namespace_name, *job_id;
+    int64_t version;
+    VersionTag *tag;
+    bool remove;
+} TagVersion;
+extern const Type tag_version_type;
+enum {
+    MOST_TAGS = 1000 /* of one job */
+};
+
 /* Makes a dispatched or periodic child. */
 typedef struct {
     Record record;
@@ -227,6 +247,8 @@ typedef struct {
     COMMAND(withdraw_service, 30, WithdrawService, withdraw_service_type, apply_withdraw_service) \
     COMMAND(stop_children, 31, StopChildren, stop_children_type, apply_stop_children, .since = 2) \
     COMMAND(rebalance_job, 32, RebalanceJob, rebalance_job_type, apply_rebalance_job, .since = 2) \
+    COMMAND(tag_version, 33, TagVersion, tag_version_type, apply_tag_version, .since = 2) \
+    COMMAND(evaluate_node, 34, EvaluateNode, evaluate_node_type, apply_evaluate_node, .since = 2) \
     COMMAND(edit_volume, 60, EditVolume, edit_volume_type, apply_edit_volume, .since = 2) \
     COMMAND(report_volume, 61, VolumeReport, volume_report_type, apply_report_volume, .since = 2) \
     COMMAND(delete_claim, 62, DeleteClaim, delete_claim_type, apply_delete_claim, .since = 2) \

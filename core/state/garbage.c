@@ -10,7 +10,7 @@ bool job_is_garbage(const JobEntry *entry)
     bool is_needed = job && (entry->dependents.count ||
                              (entry->busy_children && (entry->row->cancel_index || entry->row->cancel_pending_index)));
     return job && !is_needed && !entry->busy && !entry->pending_evals && !entry->blocked_evals &&
-           (job->stop || job_is_batch(job));
+           (job->stop || job_is_batch(job)) && !job_row_count_tags(entry->row);
 }
 
 static bool is_finished_work(const Alloc *alloc, const JobRow *row)

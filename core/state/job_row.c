@@ -13,7 +13,8 @@ const Type submission_type = TYPE(Submission,
 const Type job_version_type = TYPE(JobVersion,
     FIELD(JobVersion, job, RECORD, 1, NULL, .flags = FIELD_REQUIRED, .type = &job_type),
     FIELD(JobVersion, submission, RECORD, 2, NULL, .type = &submission_type),
-    FIELD(JobVersion, stable, BOOL, 3, NULL));
+    FIELD(JobVersion, stable, BOOL, 3, NULL),
+    FIELD(JobVersion, tag, RECORD, 4, NULL, .type = &version_tag_type, .since = 2));
 
 const Type scaling_event_type = TYPE(ScalingEvent,
     FIELD(ScalingEvent, time_ns, INT, 1, "Time"),
@@ -72,11 +73,30 @@ const JobVersion *job_row_stable_version(const JobRow *row)
     return NULL;
 }
 
+const JobVersion *job_row_tagged(const JobRow *row, const char *name)
+{
+    VEC_EACH (each, &row->versions)
+        if (each->tag && text_equal(each->tag->name, name))
+            return each;
+    return NULL;
+}
+
+size_t job_row_count_tags(const JobRow *row)
+{
+    size_t count = 0;
+    VEC_EACH (each, &row->versions)
+        count += each->tag != NULL;
+    return count;
+}
+
+/* Tagged versions do not count. */
 static void trim_versions(JobRow *row, int64_t kept)
 {
     const JobVersion *stable = job_row_stable_version(row);
-    for (size_t at = row->versions.count - 1; kept > 0 && at > 0 && (int64_t)row->versions.count > kept; at--) {
-        if (row->versions.items[at] == stable)
+    size_t tags = job_row_count_tags(row);
+    for (size_t at = row->versions.count - 1; kept > 0 && at > 0 && (int64_t)(row->versions.count - tags) > kept;
+         at--) {
+        if (row->versions.items[at] == stable || row->versions.items[at]->tag)
             continue;
         record_unref(row->versions.items[at]);
         vec_remove(&row->versions, at);

@@ -16,6 +16,7 @@ typedef struct {
     Job *job;
     Submission *submission; /* may be NULL */
     bool stable;            /* its deployment succeeded. The newest such version is always kept */
+    VersionTag *tag;        /* may be NULL. A version that has one is kept, and so is its job */
 } JobVersion;
 
 typedef struct {
@@ -68,6 +69,9 @@ const JobVersion *job_row_version(const JobRow *row, int64_t version);
 const JobVersion *job_row_revision(const JobRow *row, int64_t revision);
 /* The newest, or NULL. */
 const JobVersion *job_row_stable_version(const JobRow *row);
+/* The version that has this tag, or NULL. */
+const JobVersion *job_row_tagged(const JobRow *row, const char *name);
+size_t job_row_count_tags(const JobRow *row);
 
 typedef struct {
     int64_t index, time_ns;

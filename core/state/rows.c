@@ -39,6 +39,7 @@ static void update_indexes(State *state, Change *change)
         break;
     case TABLE_JOBS:
         index_job(state, change);
+        index_scaling_policies(state, change);
         break;
     case TABLE_EVALS:
         index_eval(state, change);
@@ -142,6 +143,7 @@ void state_free_entries(State *state)
     TREE_EACH (ServiceEntry, entry, &state->service_entries)
         service_entry_free(entry);
     tree_free(&state->service_entries);
+    tree_free(&state->scaling_policies);
     hash_free(&state->tokens_by_digest);
     tree_free(&state->volumes_by_node);
     tree_free(&state->volume_operations);

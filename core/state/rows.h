@@ -26,6 +26,7 @@ void index_token(State *state, const Change *change);
 void index_node(State *state, Change *change);
 void index_alloc_by_node(State *state, Change *change);
 void index_services(State *state, const Change *change);
+void index_scaling_policies(State *state, const Change *change);
 void index_volume(State *state, Change *change);
 void index_claim(State *state, const Change *change);
 /* For a state that comes from a backup: a deletion in it may have failed since, and the volume be in use again. */

@@ -369,7 +369,7 @@ static Error *read_all(Reader *reader, State *state)
         TRY(read_rows(reader, header, table, state));
     for (Table table = 0; table < header->row_counts.count; table++)
         state->table_index[table] = header->table_indexes.items[table];
-    state->services_index = state->restored_index = state->index;
+    state->services_index = state->scaling_index = state->restored_index = state->index;
     const Cluster *cluster = state_cluster(state);
     if (cluster && cluster->version > CLUSTER_VERSION)
         return error_new(ERROR_UNSUPPORTED,

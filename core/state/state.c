@@ -108,6 +108,7 @@ State *state_new(void)
     state->job_entries.order = &job_entry_order;
     state->services.order = &registration_order;
     state->service_entries.order = &service_entry_order;
+    state->scaling_policies.order = &by_id;
     state->volumes_by_node.order = state->volume_operations.order = &volume_node_order;
     state->claims_by_owner.order = &claim_owner_order;
     state->claims_by_volume.order = &claim_volume_order;

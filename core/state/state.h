@@ -199,6 +199,8 @@ typedef struct State {
     Hash tokens_by_digest;
     Tree services, service_entries; /* see registry.h */
     int64_t services_index;
+    Tree scaling_policies; /* see scaling.h */
+    int64_t scaling_index;
     Tree volumes_by_node, volume_operations; /* by node and name: all, and those that have an operation */
     Tree claims_by_owner, claims_by_volume;
 

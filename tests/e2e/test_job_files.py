@@ -6,11 +6,12 @@ Nomad is asked again. To record a new file: NOMAD_BINARY=... python3 test_job_fi
 
 import json
 import os
+import re
 import subprocess
 import unittest
 
 from harness import HOST, ORCH, ROOT, ApiError, ClusterTest, free_port, job
-from support import FOREVER, block, group, job_file, task
+from support import FOREVER, block, build_sample, driver_of, group, job_file, task, template
 
 FILES = sorted((ROOT / "tests/jobfiles").glob("*.nomad.hcl"))
 NOMAD = os.environ.get("NOMAD_BINARY")
@@ -68,6 +69,46 @@ class Commands(ClusterTest):
                       "bad.hcl:7:1: the config for the driver raw_exec: args", '"command" is required',
                       "jobs/good.nomad: validation successful", "1 of 2 files are valid"):
             self.assertIn(words, said)
+
+    def test_validate_reads_job_files_of_a_folder_and_passes_over_volume_specifications(self):
+        (self.cluster.dir / "jobs").mkdir()
+        self.cluster.write("jobs/web.job", block('job "web"', task(FOREVER, block("restart", "attempts = 90", 'delay = "25s"'))))
+        self.cluster.write("jobs/csi.hcl", 'id = "a"\ntype = "csi"\n' + block("secrets", 'a = "b"'))
+        self.cluster.write("jobs/host.json", '{"Name": "a", "Type": "host"}')
+        said = self.cluster.cli("job", "validate", "jobs")
+        self.assertEqual((said.count("passed over"), said.count("web.job: validation successful")), (2, 1))
+        self.cluster.write("jobs/forgotten.hcl", 'type = "batch"')
+        self.assertIn("forgotten.hcl:1:1", self.cluster.cli("job", "validate", "jobs", status=1))
+        self.cluster.cli("job", "validate", "jobs/csi.hcl", status=1)
+
+    def test_validate_warns_of_a_driver_that_is_neither_bundled_nor_on_a_node(self):
+        path = job_file(self.cluster, "web", group(task(FOREVER), block('task "other"', 'driver = "sample"')))
+        self.assertIn('"sample" is not bundled, and no agent said', self.cluster.cli("job", "validate", path))
+        server = self.cluster.server()
+        self.assertIn('"sample" is not bundled, and no node has it', server.cli("job", "validate", path))
+        self.assertNotIn("raw_exec", server.cli("job", "validate", path))
+        build_sample(self.cluster, "sample")
+        driver_of(server, self.cluster.client([server], top=f'plugin_dir = "{self.cluster.dir}"\nplugin "sample" {{}}\n'), "sample")
+        self.assertNotIn("not bundled", server.cli("job", "validate", path, status=None))
+
+    def test_validate_warns_of_a_variable_that_the_task_may_not_read(self):
+        reads = """{{ with nomadVar "nomad/jobs/web/g" }}{{ (nomadVar "inner").a }}{{ end }} {{ "piped" | nomadVar }}
+            {{ define "x" }}{{ nomadVar "team/a" }}{{ end }} {{ nomadVar "nomad/jobs/web@other.global" }}
+            {{ nomadVarExists "optional" }} {{ nomadVar (printf "made/%s" "up") }}"""
+        path = job_file(self.cluster, "web", group(task(
+            FOREVER, template("local/f", reads), block('secret "s"', 'provider = "nomad"', 'path = "granted"'))))
+
+        def named(said):
+            return set(re.findall(r'wait for the variable "(.*?)"', said))
+
+        forbidden = {"inner", "piped", "nomad/jobs/web@other"}
+        self.assertEqual(named(self.cluster.cli("job", "validate", path)), forbidden | {"team/a", "granted"})
+        server = self.cluster.server('shared_variables = ["team/*"]', top=block("acl", "enabled = true"))
+        server.token = server.api("/v1/acl/bootstrap", {})["SecretID"]
+        server.cli("acl", "policy", "apply", "-namespace", "default", "-job", "web", "web", "-", stdin=block(
+            'namespace "default"', block("variables", block('path "granted"', 'capabilities = ["read"]'))))
+        self.assertEqual(named(server.cli("job", "validate", path)), forbidden)
+        self.assertEqual(named(server.cli("job", "run", "-detach", path)), forbidden)
 
     def test_a_priority_beyond_the_default_is_valid_only_if_the_cluster_allows_it(self):
         path = job_file(self.cluster, "urgent", "priority = 150", group(task(FOREVER)))

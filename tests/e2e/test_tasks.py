@@ -152,6 +152,19 @@ class Tasks(ClusterTest):
         seen = agent.cli("alloc", "logs", alloc["ID"])
         assert "SHARED=public" in seen and "=private" not in seen
 
+    def test_a_task_may_replace_another_users_file_in_the_shared_folder_but_not_redirect_the_logs(self):
+        require(os.geteuid() == 0, "only root can run a task as another user")
+        agent, elsewhere = self.cluster.single(), self.cluster.dir / "elsewhere"
+        elsewhere.mkdir()
+        swap = f"cd ../alloc; sed -i s/HOST/db/ out tmp/out; mv logs old; ln -s {elsewhere} logs"
+        submit(agent, "edit", group(
+            NO_RESTART, NO_RESCHEDULE, task("echo HOST | tee ../alloc/out ../alloc/tmp/out", lifecycle("prestart"), name="init"),
+            task(swap, 'user = "nobody"'), task("echo said", lifecycle("poststop"), name="last")), kind="batch")
+        until("it has ended", lambda: agent.api("/v1/job/edit")["Status"] == "dead")
+        [alloc] = agent.allocs("edit")
+        assert [agent.cli("alloc", "fs", alloc["ID"], path) for path in ("alloc/out", "alloc/tmp/out")] == ["db\n"] * 2
+        assert not list(elsewhere.iterdir())
+
     def test_a_task_runs_as_its_user_and_can_use_its_folders(self):
         require(os.geteuid() == 0, "only root can run a task as another user")
         agent = self.cluster.single()

@@ -52,6 +52,21 @@ class Rendering(ClusterTest):
         ended(agent, "web")
         self.assertEqual(lines_of(out), ["t {{ kept }}", "T {{ KEPT }}", 'a "b"', "#<c> template template-too", "400"])
 
+    def test_nomads_functions_take_a_region_and_name_a_node_by_its_id(self):
+        agent = self.cluster.single(top='region = "north"\n')
+        put(agent, "nomad/jobs/web", "level=info")
+        submit(agent, "api", group(task(FOREVER, block("service", 'name = "api"', 'tags = ["c", "a", "b"]'))))
+        until("it is registered", lambda: agent.api("/v1/service/api"))
+        submit(agent, "web", group(task(FOREVER, template("local/f", """
+            {{ range nomadService "api@north" }}{{ .Node }} {{ .NodeName }} {{ .Tags | join "," }}{{ end }}
+            {{ range service "api@dc1|any" }}{{ .Node }}{{ end }} {{ nomadService "api@dc2" | len }}
+            {{ (nomadVar "nomad/jobs/web@default.north").level }} {{ nomadVarList "nomad@default.north" | len }}"""))))
+        [alloc] = running(agent, "web")
+        self.assertEqual((folder(agent, alloc) / "local/f").read_text().split(),
+                         [alloc["NodeID"], agent.name, "a,b,c", agent.name, "0", "info", "1"])
+        self.assertIn('"south" is not this cluster\'s region',
+                      failure_of(agent, "far", task("true", template("local/f", '{{ nomadVar "a@default.south" }}'))))
+
     def test_a_file_gets_its_owner(self):
         require(os.geteuid() == 0, "only root can give a file away")
         agent = self.cluster.single()
@@ -126,7 +141,7 @@ class Rendering(ClusterTest):
         self.assertIn(message, failure_of(agent, "web", broken))
         path = job_file(self.cluster, "open", group(task("true", template("local/f", "{{ noSuch }}\n{{ if 1 }}"))))
         self.assertIn('line 2: this "if" has no "end"', agent.cli("job", "run", path, status=1))
-        for line, complaint in (('perms = "4755"', "octal"), ('change_mode = "signal"', "change_signal"),
+        for line, complaint in (('perms = "4755"', "octal"), ('change_mode = "signal"\nchange_signal = "NO"', "not a signal"),
                                 ('change_mode = "script"', "change_script"), ('source = "x"', "both")):
             path = job_file(self.cluster, "bad", group(task("true", template("local/f", "x", line))))
             self.assertIn(complaint, self.cluster.cli("job", "validate", path, status=1))
@@ -154,7 +169,7 @@ class Changing(ClusterTest):
     def test_each_change_mode_does_its_part(self):
         agent, out = self.cluster.single(), self.cluster.dir
         put(agent, "nomad/jobs/web", "level=a")
-        hangup = ('change_mode = "signal"', 'change_signal = "SIGHUP"', AT_ONCE)
+        hangup = ('change_mode = "signal"', AT_ONCE)
 
         def script(text, *lines):
             return template("local/f", LEVEL, 'change_mode = "script"', AT_ONCE,

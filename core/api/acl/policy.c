@@ -239,5 +239,6 @@ Error *policy_parse(const char *text, size_t size, AclRules *rules)
         VEC_EACH (item, &file->body)
             read_top_item(&(Reader){hcl, rules}, &item);
     TRY(hcl_failure(hcl));
-    return rules->count ? NULL : error_new(ERROR_INVALID, "the policy has no rules");
+    /* An empty one is a placeholder, and grants nothing. Any other text was meant to say something. */
+    return rules->count || !size ? NULL : error_new(ERROR_INVALID, "the policy has no rules");
 }

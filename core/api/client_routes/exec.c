@@ -1,5 +1,5 @@
-/* The route that runs a command beside a task: it carries a websocket's messages to and from the pipes that the driver
- * is given, with back-pressure both ways. */
+/* The routes that run a command or an action beside a task: they carry a websocket's messages to and from the pipes
+ * that the driver is given, with back-pressure both ways. */
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -264,6 +264,23 @@ static Error *parse_command(const char *text, Strings *argv)
     return NULL;
 }
 
+static Error *find_action(const Request *request, const TaskRunner *runner, Strings *argv)
+{
+    const char *name = text_or_empty(exchange_query(request->exchange, "action"));
+    const Task *task = task_runner_task(runner);
+    AUTO_FREE char *own_path = xasprintf("/v1/job/%s/action", runner->owner->stored.alloc->job->id);
+    if (!text_equal(own_path, exchange_path(request->exchange)))
+        return error_new(ERROR_INVALID, "allocID: allocation %s belongs to another job", request->argument);
+    const Action *action = records_find(&task->actions, name);
+    if (!action)
+        return error_new(ERROR_NOT_FOUND, "task \"%s\" has no action \"%s\"", task->name, name);
+    strings_add(argv, action->command);
+    VEC_EACH (argument, &action->args)
+        strings_add(argv, text_or_empty(argument));
+    vec_push(argv, NULL);
+    return NULL;
+}
+
 static Error *open_pipes(Session *session, uv_loop_t *loop)
 {
     for (int which = 0; which < PIPE_COUNT; which++) {
@@ -301,7 +318,10 @@ static Error *prepare(Session *session, const Request *request, TaskRunner **tas
     if (!driver_can_exec(session->driver))
         return error_new(ERROR_UNSUPPORTED, "the driver %s cannot run commands beside a task", session->driver->name);
     TRY(request_bool(request, "tty", &session->terminal));
-    TRY(parse_command(exchange_query(request->exchange, "command"), &session->argv));
+    if (text_equal(request->route->path, API_ACTION_PATH))
+        TRY(find_action(request, *task, &session->argv));
+    else
+        TRY(parse_command(exchange_query(request->exchange, "command"), &session->argv));
     if (!exchange_wants_upgrade(request->exchange))
         return error_new(ERROR_INVALID, "this route needs a websocket");
     TRY(task_spec_new(*task, &session->spec));
@@ -343,5 +363,6 @@ static Error *exec_command(Request *request)
 
 const Route client_exec_routes[] = {
     {"GET", "/v1/client/allocation/*/exec", ON_ALLOC_NODE, "alloc-exec", ABOUT_ALLOC, exec_command},
+    {"GET", API_ACTION_PATH, ON_ALLOC_NODE, "alloc-exec", ABOUT_ALLOC, exec_command},
     {0},
 };

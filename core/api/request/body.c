@@ -1,8 +1,11 @@
 /* Reads a request's body as JSON: a small one on the loop, and a large one on a worker. */
 #include "api/request/body.h"
 
+#include <ctype.h>
+
 #include "api/request/internal.h"
 #include "base/data/json_size.h"
+#include "base/os/log.h"
 
 /* With the wait for other bodies: one is decoded at a time, which bounds the memory of all by that of one. */
 #define DECODING_TIMEOUT (1 * MINUTE)
@@ -12,6 +15,8 @@ enum {
     LARGEST_WITHOUT_JOB = 1 << 20,
     LONGEST_STRING = 16 << 20,
     LARGE_BLOCK = 16 << 10,
+    MOST_NAMED_KEYS = 10,
+    LONGEST_NAMED_KEY = 80,
 };
 
 static const JsonSize limits_with_job = {1000000, 150000, 350000, LONGEST_STRING};
@@ -84,11 +89,52 @@ Error *request_json(const Request *request, json_t **json)
     return parse(text, size, &limits_without_job, json);
 }
 
-Error *request_record(const Request *request, const Type *type, Strings *unknown, void *record)
+/* Keys of Nomad's that would restrict or change what runs. To go on without one would mislead. */
+static Error *refuse_unsupported(const Type *type, const Strings *unknown)
 {
+    static const struct {
+        const Type *type;
+        const char *key, *advice;
+    } keys[] = {
+        {&namespace_type, "VaultConfiguration", "limit the namespace's roles in Vault"},
+        {&namespace_type, "ConsulConfiguration", "it has one registry of services"},
+        {&node_pool_type, "SchedulerConfiguration", "`orch operator scheduler set-config` holds for all pools"},
+    };
+    for (size_t at = 0; at < COUNT_OF(keys); at++)
+        if (keys[at].type == type && strings_contain(unknown, keys[at].key))
+            return error_new(ERROR_UNSUPPORTED, "%s: orch does not have that; %s", keys[at].key, keys[at].advice);
+    return NULL;
+}
+
+void exchange_warn_of_keys(Exchange *exchange, const Strings *unknown)
+{
+    AUTO_BUF Buf names = {0};
+    for (size_t at = 0; at < MIN(unknown->count, MOST_NAMED_KEYS); at++) {
+        buf_add_text(&names, at ? ", " : "");
+        const char *key = unknown->items[at];
+        for (size_t length = 0; key[length] && length < LONGEST_NAMED_KEY; length++)
+            buf_add_char(
+                &names,
+                (char)(isalnum((unsigned char)key[length]) || strchr("._-[]", key[length]) ? key[length] : '?'));
+    }
+    if (!unknown->count)
+        return;
+    AUTO_FREE char *warning = xasprintf("299 - \"these keys are not known, and have no effect: %s%s\"",
+                                        buf_text(&names), unknown->count > MOST_NAMED_KEYS ? " and more" : "");
+    exchange_set_header(exchange, "Warning", warning);
+    log_debug("api", "%s %s has unknown keys: %s", exchange_method(exchange), exchange_path(exchange),
+              buf_text(&names));
+}
+
+Error *request_record(const Request *request, const Type *type, Strings *unused, void *record)
+{
+    (void)unused;
     AUTO_JSON json_t *json = NULL;
+    AUTO_STRINGS Strings unknown = {0};
     TRY(request_json(request, &json));
-    return to_record(json, type, unknown, record);
+    TRY(to_record(json, type, &unknown, record));
+    exchange_warn_of_keys(request->exchange, &unknown);
+    return refuse_unsupported(type, &unknown);
 }
 
 void decoding_free(Decoding *decoding)

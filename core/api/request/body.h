@@ -3,11 +3,13 @@
 
 #include "api/request/route.h"
 
-/* The body as JSON, or as a record. Unknown keys go to `unknown`, as for record_from_json. The keys that Nomad's
- * clients add to every write (Region, Namespace, SecretID, ...) are passed over unless the type has them.
+/* The body as JSON, or as a record. An unknown key may come from a newer client, and only gets a warning. The keys that
+ * Nomad's clients add to every write (Region, Namespace, SecretID, ...) are passed over unless the type has them.
  * These work on the loop, and so refuse a body that is as large as only a job may be. */
 MUST_USE Error *request_json(const Request *request, json_t **json);
 MUST_USE Error *request_record(const Request *request, const Type *type, Strings *unknown, void *record);
+/* Names the keys, if there are any, in the answer's Warning header. */
+void exchange_warn_of_keys(Exchange *exchange, const Strings *unknown);
 
 /* More work on a body once it is decoded, on the same thread. It lives inside its caller's own struct. */
 typedef struct BodyCheck BodyCheck;

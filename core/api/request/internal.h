@@ -12,9 +12,10 @@ struct Api {
     Client *client;
     Events *events;
     Authorizer *authorizer;
-    Workers *workers;           /* Their work may outlast the API. */
-    Workers *admission_workers; /* apart, since a plugin may hang */
-    struct Logins *logins;      /* may be NULL */
+    Workers *workers;                      /* Their work may outlast the API. */
+    Workers *admission_workers;            /* apart, since a plugin may hang */
+    struct Logins *logins;                 /* may be NULL */
+    struct OneTimeTokens *one_time_tokens; /* likewise */
 
     Watchers *watchers;
     List waiting;      /* requests */

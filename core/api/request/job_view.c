@@ -10,6 +10,7 @@ JobView job_view(const JobEntry *entry, const Job *job)
         view.job.modify_index = entry->index;
     const JobVersion *version = entry && entry->row ? job_row_revision(entry->row, job->revision) : NULL;
     view.job.stable = version && version->stable;
+    view.job.tag = version ? version->tag : NULL;
     return view;
 }
 

@@ -11,13 +11,6 @@
 #include "base/loop/deferred_free.h"
 #include "base/os/clock.h"
 
-typedef union {
-    JobView job;
-    AllocView alloc;
-    NodeView node;
-    Volume volume;
-} View;
-
 typedef struct {
     LongReply reply;
     const State *state;
@@ -37,31 +30,6 @@ typedef struct {
     int64_t sent;
     AllocView large; /* the last that a worker wrote, with a reference to its node */
 } Listing;
-
-/* A job's status and summary are not in its row, so it is shown as it is now. NULL if it has gone since. */
-static const void *view_of(const Listing *listing, const void *row, View *view)
-{
-    const JobEntry *entry;
-    switch (listing->options.table) {
-    case TABLE_JOBS:
-        entry = state_job_entry(listing->state, job_row_job(row)->namespace_name, job_row_job(row)->id);
-        if (!job_entry_job(entry))
-            return NULL;
-        view->job = job_view(entry, job_entry_job(entry));
-        return view;
-    case TABLE_ALLOCS:
-        view->alloc = alloc_view(listing->state, row);
-        return view;
-    case TABLE_NODES:
-        view->node = node_view(listing->state, row);
-        return view;
-    case TABLE_VOLUMES:
-        view->volume = volume_view(listing->state, row);
-        return view;
-    default:
-        return row;
-    }
-}
 
 static const struct {
     const Type *full, *brief;
@@ -121,8 +89,8 @@ static Error *consider(Listing *listing, const void *row)
         return NULL;
     AUTO_FREE char *token = listing->page.from_token ? token_of(listing, row) : NULL;
     bool matches = text_compare(token, listing->page.from_token) >= 0;
-    View room;
-    const void *view = matches && listing->filter ? view_of(listing, row, &room) : NULL;
+    RowView room;
+    const void *view = matches && listing->filter ? row_view(listing->state, listing->options.table, row, &room) : NULL;
     if (view)
         TRY(filter_matches(listing->filter, view, &matches));
     if (matches)
@@ -150,7 +118,8 @@ static Error *choose_some(LongReply *reply, bool *done)
         exchange_set_header(reply->exchange, "X-Nomad-NextToken", token);
     *done = true;
     listing->row = tree_seek(&listing->chosen, NULL, &listing->cursor);
-    json_begin_array(&reply->json);
+    if (!listing->options.only_counts)
+        json_begin_array(&reply->json);
     return NULL;
 }
 
@@ -184,12 +153,18 @@ static bool write_some(LongReply *reply)
 {
     Listing *listing = CONTAINER_OF(reply, Listing, reply);
     const ListOptions *options = &listing->options;
+    if (options->only_counts) {
+        json_begin_object(&reply->json);
+        json_put_int(&reply->json, "Count", (int64_t)listing->chosen.count);
+        json_end_object(&reply->json);
+        return true;
+    }
     for (size_t effort = 0; listing->row && (!listing->page.size || listing->sent < listing->page.size);
          listing->row = tree_next(&listing->cursor)) {
         if (reply->body.size >= BYTES_PER_SLICE || effort > ROWS_PER_SLICE)
             return false;
-        View room;
-        const void *view = view_of(listing, listing->row, &room);
+        RowView room;
+        const void *view = row_view(listing->state, options->table, listing->row, &room);
         listing->sent++;
         if (!view)
             continue;

@@ -11,6 +11,7 @@ typedef struct {
     bool newest_first;     /* unless the request says otherwise */
     bool full;             /* not the short form */
     bool counts_allocs;    /* of nodes: the running ones that the caller may see */
+    bool only_counts;      /* the answer is {"Count": N} */
     const Type *extras[2]; /* more members for each row; either may be NULL */
     /* A narrower choice than the table's, if set. `key` is copied. */
     bool (*wanted)(const void *row, const char *key);

@@ -13,6 +13,8 @@
 
 /* The one path whose request may be as large as the cluster's state. */
 #define API_SNAPSHOT_PATH "/v1/operator/snapshot"
+/* The one whose argument is not in the path: it is the allocation in ?allocID. */
+#define API_ACTION_PATH "/v1/job/*/action"
 
 typedef struct Api Api;
 typedef struct Server Server;
@@ -56,7 +58,7 @@ typedef enum {
 
 typedef struct {
     const char *method; /* "GET", "DELETE", or "PUT", which also takes POST */
-    const char *path;   /* One `*` stands for any text, slashes too. A slash that is sent as %2F matches only that. */
+    const char *path;   /* A `*` stands for any text, slashes too. A slash that is sent as %2F matches only that. */
     RoutePlace place;
     const char *permission; /* as for rights_permit, such as "read-job" or "node:write"; "" for none */
     RouteSubject subject;
@@ -74,7 +76,7 @@ struct Request {
     Client *client; /* NULL on an agent that is no client, so never for ON_..._NODE */
 
     Exchange *exchange;
-    char *argument;             /* what the path has for `*`, or "" */
+    char *argument;             /* what the path has from its first `*` to its last, or "" */
     const char *namespace_name; /* from ?namespace, else "default" */
     const Rights *rights;       /* NULL without ACLs */
     char *new_secret;           /* of a token that is being made */

@@ -41,3 +41,14 @@ Volume volume_view(const State *state, const Volume *volume);
 
 /* For an entry that has a job. */
 void job_write_summary(JsonWriter *json, const JobEntry *entry);
+
+typedef union {
+    JobView job;
+    AllocView alloc;
+    NodeView node;
+    Volume volume;
+} RowView;
+
+/* The row itself, or its view in `view`. A job's status and summary are not in its row, so it is shown as it is now:
+ * NULL if it has gone since. */
+const void *row_view(const State *state, Table table, const void *row, RowView *view);

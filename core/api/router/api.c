@@ -3,6 +3,7 @@
 
 #include "api/events/events.h"
 #include "api/login/login.h"
+#include "api/login/one_time.h"
 #include "api/request/access.h"
 #include "api/request/admission.h"
 #include "api/request/body.h"
@@ -369,6 +370,7 @@ void api_stop(Api *api)
     if (!workers_stop(TAKE(api->admission_workers)))
         log_warn("api", "a call of an admission plugin does not return; leaving it behind");
     logins_stop(TAKE(api->logins));
+    one_time_tokens_free(TAKE(api->one_time_tokens));
     watchers_stop(TAKE(api->watchers));
     events_stop(TAKE(api->events));
     authorizer_free(TAKE(api->authorizer));

@@ -14,12 +14,15 @@ extern const Route client_file_routes[];
 extern const Route client_routes[];
 extern const Route debug_routes[];
 extern const Route deployment_routes[];
+extern const Route eval_removal_routes[];
 extern const Route event_routes[];
+extern const Route fuzzy_search_routes[];
 extern const Route job_plan_routes[];
 extern const Route joining_routes[];
 extern const Route keyring_routes[];
 extern const Route job_rebalance_routes[];
 extern const Route job_routes[];
+extern const Route job_tag_routes[];
 extern const Route job_write_routes[];
 extern const Route login_routes[];
 extern const Route metric_routes[];
@@ -28,12 +31,14 @@ extern const Route namespace_routes[];
 extern const Route node_routes[];
 extern const Route node_survey_routes[];
 extern const Route operator_routes[];
+extern const Route one_time_token_routes[];
 extern const Route parse_routes[];
 extern const Route queue_routes[];
 extern const Route history_routes[];
 extern const Route top_routes[];
 extern const Route client_use_routes[];
 extern const Route quota_routes[];
+extern const Route scaling_routes[];
 extern const Route search_routes[];
 extern const Route server_routes[];
 extern const Route service_routes[];
@@ -56,10 +61,13 @@ static const Route *const sections[] = {
     client_routes,
     debug_routes,
     deployment_routes,
+    eval_removal_routes,
     event_routes,
+    fuzzy_search_routes,
     job_plan_routes,
     job_rebalance_routes,
     job_routes,
+    job_tag_routes,
     job_write_routes,
     login_routes,
     metric_routes,
@@ -68,6 +76,7 @@ static const Route *const sections[] = {
     node_routes,
     node_survey_routes,
     operator_routes,
+    one_time_token_routes,
     parse_routes,
     joining_routes,
     keyring_routes,
@@ -76,6 +85,7 @@ static const Route *const sections[] = {
     top_routes,
     client_use_routes,
     quota_routes,
+    scaling_routes,
     search_routes,
     server_routes,
     service_routes,
@@ -94,23 +104,33 @@ static const struct {
     {"/v1/volume", .what = "CSI volumes; host volumes are under /v1/volume/host/"},
     {"/v1/plugin", .what = "CSI plugins"},
     {"/v1/sentinel/", .what = "Sentinel policies"},
-    {"/v1/scaling/", .what = "an autoscaler's policies"},
-    {"/v1/job/*/versions/*/tag", .what = "tags for versions"},
-    {"/v1/job/*/actions", "actions", "GET"},
-    {"/v1/job/*/action", "actions", "GET"},
-    {"/v1/node/*/evaluate", .what = "evaluations of nodes: what waits for a node starts by itself"},
+    {"/v1/recommendation", .what = "recommendations for the sizes of tasks"},
+    {"/v1/operator/license", .what = "licences"},
+    {"/v1/operator/utilization", .what = "reports of use for a licence"},
+    {"/v1/operator/upgrade-check/", .what = "checks for Nomad's upgrades"},
+    {"/v1/acl/identity/", .what = "introduction tokens for clients; `orch cluster token` lets a node join"},
+    {"/v1/client/identity", .what = "identities for nodes other than their certificates"},
+    {"/v1/client/allocation/*/pause", .what = "schedules that pause tasks"},
+    {"/v1/client/allocation/*/snapshot", .what = "archives of an allocation's data; read it by /v1/client/fs"},
+    {"/v1/deployment/unblock/*", .what = "deployments over several regions"},
+    {"/v1/agent/keyring/", .what = "gossip, or keys for it"},
+    {"/v1/agent/schedulers", .what = "workers for its scheduler"},
+    {"/v1/agent/pprof", .what = "Go's profiles; see `orch operator debug`"},
+    {"/v1/agent/host", .what = "a report on the agent's host; see /v1/client/stats and `orch operator debug`"},
+    {"/v1/agent/monitor/export", .what = "exports from the system's journal"},
     {"/v1/jobs/statuses", .what = "the list of statuses that Nomad's web page reads"},
-    {"/v1/search/fuzzy", .what = "fuzzy search; /v1/search finds by prefix"},
 };
 
-/* The length of the text that `*` stands for, or -1 if the path does not match. */
+/* The length of the text that the pattern has from its first `*` to its last, or -1 if the path does not match. */
 static ptrdiff_t match(const char *pattern, const char *path)
 {
     const char *star = strchr(pattern, '*');
     if (!star)
         return text_equal(pattern, path) ? 0 : -1;
-    size_t before = (size_t)(star - pattern), fixed = strlen(pattern) - 1, length = strlen(path);
-    bool matches = length > fixed && strncmp(pattern, path, before) == 0 && text_ends_with(path, star + 1);
+    const char *end = strrchr(star, '*') + 1;
+    size_t before = (size_t)(star - pattern), fixed = before + strlen(end), length = strlen(path);
+    bool matches = length > fixed && strncmp(pattern, path, before) == 0 && text_ends_with(path, end) &&
+                   (end == star + 1 || text_matches_glob(path, pattern));
     return matches ? (ptrdiff_t)(length - fixed) : -1;
 }
 
@@ -182,6 +202,8 @@ Error *route_find(Request *request, int *status)
         return error_new(ERROR_INVALID, "%s does not take %s", path, method);
     if (!request->route)
         return error_new(ERROR_NOT_FOUND, "the API has no path %s", path);
-    request->argument = xmemdup(path + fixed_start(request->route->path), (size_t)argument_length);
+    request->argument = text_equal(request->route->path, API_ACTION_PATH)
+                            ? xstrdup(text_or_empty(exchange_query(request->exchange, "allocID")))
+                            : xmemdup(path + fixed_start(request->route->path), (size_t)argument_length);
     return NULL;
 }

@@ -2,8 +2,14 @@
 #include <inttypes.h>
 
 #include "api/request/route.h"
+#include "base/os/net.h"
 #include "client/client.h"
 #include "server/members.h"
+
+enum {
+    DEFAULT_RPC_PORT = 4647,
+    MOST_SERVERS = 100,
+};
 
 static void write_member(JsonWriter *json, const AgentConfig *config)
 {
@@ -102,6 +108,25 @@ static Error *list_servers(Request *request)
     return request_reply_json(request);
 }
 
+static Error *set_servers(Request *request)
+{
+    if (!request->client)
+        return error_new(ERROR_INVALID, "this agent is no client, so it has no list of servers");
+    AUTO_STRINGS Strings addresses = {0};
+    for (size_t nth = 0; exchange_query_nth(request->exchange, "address", nth); nth++) {
+        AUTO_STRINGS Strings some = strings_split(exchange_query_nth(request->exchange, "address", nth), ',');
+        VEC_EACH (given, &some) {
+            AUTO_FREE char *host = NULL;
+            vec_push(&addresses, address_with_port(given, DEFAULT_RPC_PORT));
+            TRY_WRAP(address_split(vec_last(&addresses), &host, &(int){0}), "address");
+        }
+    }
+    if (!addresses.count || addresses.count > MOST_SERVERS)
+        return error_new(ERROR_INVALID, "address: name from 1 to %d servers", MOST_SERVERS);
+    client_set_servers(request->client, &addresses);
+    return request_reply_empty(request);
+}
+
 /* Returns whether the part is well, or was not asked about. */
 static bool put_health(Request *request, const char *part, bool present, bool well, const char *trouble)
 {
@@ -140,6 +165,7 @@ static Error *get_version(Request *request)
 const Route agent_routes[] = {
     {"GET", "/v1/agent/self", ON_NAMED_AGENT, "agent:read", ABOUT_CLUSTER, get_self},
     {"GET", "/v1/agent/servers", ON_AGENT, "agent:read", ABOUT_CLUSTER, list_servers},
+    {"PUT", "/v1/agent/servers", ON_AGENT, "agent:write", ABOUT_CLUSTER, set_servers},
     {"GET", "/v1/agent/health", ON_AGENT, "", ABOUT_CLUSTER, get_health},
     {"GET", "/v1/agent/version", ON_AGENT, "", ABOUT_CLUSTER, get_version},
     {0},

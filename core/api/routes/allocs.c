@@ -92,6 +92,11 @@ static Error *list_evals(Request *request)
     return list_table(request, &options);
 }
 
+static Error *count_evals(Request *request)
+{
+    return list_table(request, &(ListOptions){TABLE_EVALS, .only_counts = true});
+}
+
 static Error *no_eval(const Request *request)
 {
     return error_new(ERROR_NOT_FOUND, "eval not found: there is no evaluation %s", request->argument);
@@ -140,6 +145,7 @@ const Route alloc_routes[] = {
     {"GET", "/v1/allocation/*", ON_SERVER, "read-job", ABOUT_ALLOC, get_alloc},
     {"PUT", "/v1/allocation/*/stop", ON_SERVER, "alloc-lifecycle", ABOUT_ALLOC, stop_alloc},
     {"GET", "/v1/evaluations", ON_SERVER, "read-job", ABOUT_NAMESPACE, list_evals},
+    {"GET", "/v1/evaluations/count", ON_SERVER, "read-job", ABOUT_NAMESPACE, count_evals},
     {"GET", "/v1/evaluation/*", ON_SERVER, "read-job", ABOUT_EVAL, get_eval},
     {"GET", "/v1/evaluation/*/allocations", ON_SERVER, "read-job", ABOUT_EVAL, list_eval_allocs},
     {0},

@@ -6,6 +6,7 @@
 #include "model/job/job_validate.h"
 #include "model/record/record_size.h"
 #include "plugin/host/schema.h"
+#include "server/holders.h"
 
 enum {
     LONGEST_JOB_ID = 2048
@@ -22,6 +23,7 @@ typedef struct {
     bool lacks_priority, lacks_pool; /* its namespace has a say in those */
     Error *misplaced, *invalid, *bad_template;
     Strings warnings, template_warnings;
+    VariableReads reads;
 } JobCheck;
 
 static Error *settle_place(const JobCheck *check, Job *job)
@@ -57,6 +59,7 @@ static void reset_server_fields(const State *state, Job *job)
     job->version = job->submit_time_ns = job->create_index = job->modify_index = job->revision = 0;
     job->status = JOB_UNSUBMITTED;
     job->stable = false;
+    record_replace(&job->tag, NULL);
 }
 
 static void warn_of_memory_max(Request *request, const Job *job)
@@ -204,10 +207,12 @@ static void check_job(BodyCheck *body_check, void *body, const Strings *unknown)
     Job **job = field_in(body, record_type(body)->fields);
     check->misplaced = *job ? settle_place(check, *job) : error_new(ERROR_INVALID, "the request has no \"Job\"");
     check->invalid = check->misplaced ? NULL : prepare(check, *job, unknown);
-    if (!check->misplaced && !check->invalid)
+    if (!check->misplaced && !check->invalid) {
         check->bad_template = check_templates(check, *job);
-    else if (*job)
+        job_find_variable_reads(*job, &check->reads);
+    } else if (*job) {
         keep_only_name(job);
+    }
 }
 
 static void job_check_free(BodyCheck *body_check)
@@ -221,6 +226,7 @@ static void job_check_free(BodyCheck *body_check)
     error_free(check->bad_template);
     strings_free(&check->warnings);
     strings_free(&check->template_warnings);
+    variable_reads_free(&check->reads);
     free(check);
 }
 
@@ -244,6 +250,46 @@ static void add_warnings(Request *request, const Strings *warnings)
 {
     VEC_EACH (warning, warnings)
         vec_push(&request->warnings, xstrdup(warning));
+}
+
+static void find_forbidden_reads(const Request *request, const JobCheck *check, Job *job, Strings *warnings)
+{
+    VEC_EACH (read, &check->reads) {
+        AUTO_RECORD Alloc *alloc = record_new(&alloc_type);
+        alloc->job = record_ref(job);
+        alloc->group = (int64_t)read.group;
+        AUTO_RECORD Rights *rights = record_new(&rights_type);
+        holder_of_task(request->state, request->config, alloc, read.task, rights);
+        if (!rights_allow(rights, REALM_VARIABLES, text_or(read.namespace_name, job->namespace_name), read.path,
+                          "read"))
+            vec_push(warnings, variable_read_warning(job, &read));
+    }
+}
+
+void request_put_job_findings(Request *request, Job *job, const BodyCheck *body_check)
+{
+    /* Of one that is not valid, only the name is left. */
+    if (!job->groups.count)
+        return;
+    AUTO_STRINGS Strings warnings = {0};
+    find_forbidden_reads(request, CONTAINER_OF(body_check, const JobCheck, check), job, &warnings);
+    json_put_array(&request->json, "VariableWarnings");
+    VEC_EACH (warning, &warnings)
+        json_write_string(&request->json, warning);
+    json_end_array(&request->json);
+
+    CLEANUP(schema_search_free) SchemaSearch search = {.state = request->state};
+    json_put_array(&request->json, "DriversOnNodes");
+    VEC_EACH (group, &job->groups)
+        VEC_EACH (task, &group->tasks) {
+            if (hash_get_text(&search.by_driver, task->driver))
+                continue;
+            Schemas *known = NEW(Schemas);
+            hash_put_text(&search.by_driver, task->driver, known);
+            if (find_another_schema(&search, task->driver, known))
+                json_write_string(&request->json, task->driver);
+        }
+    json_end_array(&request->json);
 }
 
 static void take_namespace_defaults(const JobCheck *check, const Namespace *row, Job *job)
@@ -271,6 +317,7 @@ Error *request_accept_job(Request *request, Job *job, BodyCheck *body_check)
     TRY(TAKE(check->bad_template));
     warn_of_memory_max(request, job);
     reset_server_fields(request->state, job);
+    find_forbidden_reads(request, check, job, &request->warnings);
     const Namespace *row = state_namespace(request->state, job->namespace_name);
     take_namespace_defaults(check, row, job);
     TRY(namespace_check_limits(row, job));

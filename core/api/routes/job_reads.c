@@ -163,6 +163,28 @@ static Error *write_scale(Request *request, const JobEntry *entry)
     return NULL;
 }
 
+static Error *write_actions(Request *request, const JobEntry *entry)
+{
+    JsonWriter *json = &request->json;
+    json_begin_array(json);
+    VEC_EACH (group, &job_entry_job(entry)->groups)
+        VEC_EACH (task, &group->tasks)
+            VEC_EACH (action, &task->actions) {
+                json_begin_object(json);
+                record_write_members(json, &action_type, action);
+                json_put_string(json, "TaskGroupName", group->name);
+                json_put_string(json, "TaskName", task->name);
+                json_end_object(json);
+            }
+    json_end_array(json);
+    return NULL;
+}
+
+static Error *get_actions(Request *request)
+{
+    return read_job(request, write_actions);
+}
+
 static Error *get_job(Request *request)
 {
     JobEntry *entry;
@@ -188,9 +210,10 @@ static Error *get_versions(Request *request)
     const JobVersion *base = NULL;
     TRY(request_bool(request, "diffs", &diffs));
     TRY(request_int(request, "diff_version", &base_number));
-    if (!text_is_empty(exchange_query(request->exchange, "diff_tag")))
-        return error_new(ERROR_UNSUPPORTED, "diff_tag: orch does not tag versions; use diff_version");
-    if (base_number >= 0)
+    const char *base_tag = exchange_query(request->exchange, "diff_tag");
+    if (!text_is_empty(base_tag) && !(base = job_row_tagged(entry->row, base_tag)))
+        return error_new(ERROR_NOT_FOUND, "diff_tag: job \"%s\" has no tag \"%s\"", entry->id, base_tag);
+    if (!base && base_number >= 0)
         TRY(find_version(entry, base_number, &base));
     Versions *versions = newest_versions(entry, entry->row->versions.count, write_versions);
     versions->diffs = diffs;
@@ -239,6 +262,7 @@ const Route job_routes[] = {
     {"GET", "/v1/job/*/versions", ON_SERVER, "read-job", ABOUT_NAMESPACE, get_versions},
     {"GET", "/v1/job/*/submission", ON_SERVER, "read-job", ABOUT_NAMESPACE, get_submission},
     {"GET", "/v1/job/*/scale", ON_SERVER, "read-job|read-job-scaling", ABOUT_NAMESPACE, get_scale},
+    {"GET", "/v1/job/*/actions", ON_SERVER, "read-job", ABOUT_NAMESPACE, get_actions},
     {"GET", "/v1/job/*/allocations", ON_SERVER, "read-job", ABOUT_NAMESPACE, list_allocs},
     {"GET", "/v1/job/*/evaluations", ON_SERVER, "read-job", ABOUT_NAMESPACE, list_evals},
     {0},

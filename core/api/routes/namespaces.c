@@ -49,6 +49,8 @@ static Error *put_pool(Request *request)
     AUTO_RECORD NodePool *pool = NULL;
     TRY(named_row_read(request, &node_pool_type, &pool));
     TRY(name_validate("node pool", pool->name, pool->description));
+    if (pool->identity_ttl_ns < 0)
+        return error_new(ERROR_INVALID, "NodeIdentityTTL: it cannot be negative");
     TRY(rights_demand(request->rights, request->route->permission, pool->name, NULL));
     return request_submit(request, &(EditRow){RECORD_OF(edit_row_type), .pool = pool}, NULL);
 }

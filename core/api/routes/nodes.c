@@ -81,6 +81,14 @@ static Error *reply_updated(Request *request, Outcome *outcome)
 {
     TRY(TAKE(outcome->refusal));
     json_begin_object(&request->json);
+    /* Only a request for evaluations makes any: other changes of a node wake the scheduler by themselves. */
+    const EvaluateNode *evaluated = outcome->row;
+    json_put_array(&request->json, "EvalIDs");
+    for (size_t at = 0; evaluated && at < evaluated->jobs.count; at++)
+        if (state_eval(request->state, evaluated->jobs.items[at]->eval_id))
+            json_write_string(&request->json, ID_TEXT(evaluated->jobs.items[at]->eval_id));
+    json_end_array(&request->json);
+    json_put_int(&request->json, "EvalCreateIndex", id_is_set(outcome->eval_id) ? outcome->index : 0);
     json_put_int(&request->json, "NodeModifyIndex", outcome->index);
     json_put_int(&request->json, "Index", outcome->index);
     json_end_object(&request->json);
@@ -117,6 +125,28 @@ static Error *drain_node(Request *request)
         reply_updated);
 }
 
+static Error *evaluate_node(Request *request)
+{
+    const NodeEntry *entry = find_entry(request);
+    if (!entry || !entry->node)
+        return no_node(request);
+    AUTO_RECORD EvaluateNode *command = record_new(&evaluate_node_type);
+    AUTO_HASH Hash seen = {0};
+    VEC_EACH (alloc, &entry->allocs) {
+        JobEntry *job = state_job_of(request->state, alloc);
+        if (!job->row || !job->busy || hash_put(&seen, &job, sizeof(void *), job))
+            continue;
+        if (command->jobs.count == COMMAND_ROWS)
+            return error_new(ERROR_CONFLICT, "node %s has work of more than %d jobs; evaluate those that need it",
+                             entry->node->name, COMMAND_ROWS);
+        EvaluateJob *wanted = records_add_new(&command->jobs, &evaluate_job_type);
+        wanted->namespace_name = xstrdup(job->namespace_name);
+        wanted->job_id = xstrdup(job->id);
+        wanted->eval_id = id_new();
+    }
+    return request_submit(request, command, reply_updated);
+}
+
 static Error *purge_node(Request *request)
 {
     return update_node(request, NODES_PURGED);
@@ -142,6 +172,7 @@ const Route node_routes[] = {
     {"GET", "/v1/node/*/allocations", ON_SERVER, "node:read", ABOUT_CLUSTER, list_allocs},
     {"PUT", "/v1/node/*/eligibility", ON_SERVER, "node:write", ABOUT_CLUSTER, set_eligibility},
     {"PUT", "/v1/node/*/drain", ON_SERVER, "node:write", ABOUT_CLUSTER, drain_node},
+    {"PUT", "/v1/node/*/evaluate", ON_SERVER, "node:write", ABOUT_CLUSTER, evaluate_node},
     {"PUT", "/v1/node/*/purge", ON_SERVER, "node:write", ABOUT_CLUSTER, purge_node},
     {"PUT", "/v1/node/*/remove", ON_SERVER, "node:write", ABOUT_CLUSTER, remove_node},
     {0},

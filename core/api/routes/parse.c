@@ -36,6 +36,7 @@ typedef struct {
     Work work;
     Exchange *exchange;
     Buf body, answer;
+    Strings unknown_keys;
 } Parsing;
 
 enum {
@@ -52,7 +53,7 @@ static Error *parse(Work *work)
 {
     Parsing *parsing = CONTAINER_OF(work, Parsing, work);
     AUTO_RECORD ParseRequest *asked = NULL;
-    TRY(body_decode(buf_text(&parsing->body), parsing->body.size, &parse_request_type, NULL, &asked));
+    TRY(body_decode(buf_text(&parsing->body), parsing->body.size, &parse_request_type, &parsing->unknown_keys, &asked));
     if (text_is_empty(asked->source))
         return error_new(ERROR_INVALID, "JobHCL is missing: it holds the text of the job file");
     JobspecFile variables = text_file("Variables", asked->variables);
@@ -74,6 +75,8 @@ static Error *parse(Work *work)
 static void parsed(Work *work, Error *error)
 {
     AUTO_FREE Parsing *parsing = CONTAINER_OF(work, Parsing, work);
+    exchange_warn_of_keys(parsing->exchange, &parsing->unknown_keys);
+    strings_free(&parsing->unknown_keys);
     if (error)
         exchange_fail_with(parsing->exchange, error);
     else
@@ -136,6 +139,7 @@ static Error *validate_job(Request *request)
     request_put_warnings(request);
     if (is_reviewed)
         put_admission(request, error, own_warnings);
+    request_put_job_findings(request, asked->job, check);
     json_put_array(json, "ValidationErrors");
     VEC_EACH (line, &errors)
         json_write_string(json, line);

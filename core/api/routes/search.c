@@ -2,6 +2,8 @@
 #include "api/request/access.h"
 #include "api/request/body.h"
 #include "api/request/listing.h"
+#include "api/routes/jobs.h"
+#include "state/scaling.h"
 
 enum {
     MOST_MATCHES = 20,
@@ -40,6 +42,26 @@ static const struct {
     {"host_volumes", TABLE_VOLUMES},
 };
 
+/* These are no rows of a table. Returns whether there may be more. */
+static bool put_scaling_policies(Request *request, const char *namespace_name, const char *prefix)
+{
+    ScalingPolicy first = {RECORD_OF(scaling_policy_type), .job = NULL};
+    TreeCursor cursor;
+    const ScalingPolicy *policy =
+        id_parse_prefix(prefix, &first.id) ? tree_seek(&request->state->scaling_policies, &first, &cursor) : NULL;
+    for (int found = 0, read = 0; policy && text_after(ID_TEXT(policy->id), prefix); policy = tree_next(&cursor)) {
+        if (found == MOST_MATCHES || read++ == MOST_ALLOCS_READ)
+            return true;
+        const char *its_namespace = policy->job->namespace_name;
+        if ((text_equal(namespace_name, "*") || text_equal(namespace_name, its_namespace)) &&
+            rights_permit(request->rights, LIST_SCALING_POLICIES, its_namespace, NULL)) {
+            json_write_string(&request->json, ID_TEXT(policy->id));
+            found++;
+        }
+    }
+    return false;
+}
+
 /* Returns whether there may be more. */
 static bool put_matches(Request *request, size_t context, const char *namespace_name, const char *prefix)
 {
@@ -54,8 +76,11 @@ static bool put_matches(Request *request, size_t context, const char *namespace_
         if (row_search_matches(&search, row) && rights_show_row(request->rights, table, row) && ++found <= MOST_MATCHES)
             json_write_string(&request->json, row_name(table, row, &room));
     }
+    bool has_more = text_equal(contexts[context].name, "scaling_policy")
+                        ? put_scaling_policies(request, namespace_name, text_or_empty(prefix))
+                        : row || found > MOST_MATCHES;
     json_end_array(&request->json);
-    return row || found > MOST_MATCHES;
+    return has_more;
 }
 
 static Error *search(Request *request)

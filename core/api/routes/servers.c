@@ -126,6 +126,19 @@ static Error *remove_server(Request *request)
     return NULL;
 }
 
+/* A server that is no member has left already, which makes the request safe to repeat. */
+static Error *force_leave(Request *request)
+{
+    AUTO_ERROR Error *error = remove_server(request);
+    if (!error || error->code != ERROR_NOT_FOUND)
+        return TAKE(error);
+    strings_add(&request->warnings, error->message);
+    json_begin_object(&request->json);
+    request_put_warnings(request);
+    json_end_object(&request->json);
+    return request_reply_json(request);
+}
+
 static Error *transfer_leadership(Request *request)
 {
     ClusterPeer peer_state = {0};
@@ -303,7 +316,7 @@ static Error *get_autopilot_health(Request *request)
 const Route server_routes[] = {
     {"GET", "/v1/agent/members", ON_ANY_SERVER, "node:read", ABOUT_CLUSTER, list_members},
     {"PUT", "/v1/agent/join", ON_AGENT, "agent:write", ABOUT_CLUSTER, join},
-    {"PUT", "/v1/agent/force-leave", ON_SERVER, "agent:write", ABOUT_CLUSTER, remove_server},
+    {"PUT", "/v1/agent/force-leave", ON_SERVER, "agent:write", ABOUT_CLUSTER, force_leave},
     {"GET", "/v1/status/leader", ON_ANY_SERVER, "", ABOUT_CLUSTER, get_leader},
     {"GET", "/v1/status/peers", ON_ANY_SERVER, "", ABOUT_CLUSTER, list_voters},
     {"GET", "/v1/operator/raft/configuration", ON_SERVER, "management", ABOUT_CLUSTER, get_configuration},

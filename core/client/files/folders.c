@@ -1,5 +1,6 @@
 /* An allocation's folder. Tasks may run as any user, so the folders in it are open to all, and it keeps others out
- * itself: see folder_access.h. Those that hold the fixed ones are sticky, so that none can be swapped. */
+ * itself: see folder_access.h. A task's own folder is sticky, so that those in it, which drivers mount, cannot be
+ * swapped. The shared one is not, since tasks replace each other's files there: follow no link in it. */
 #include "client/files/folders.h"
 
 #include <errno.h>
@@ -29,14 +30,15 @@ typedef struct {
 
 static Error *make(int parent, const char *name, mode_t mode, const char *dir)
 {
-    if (mkdirat(parent, name, mode) == 0 ? fchmodat(parent, name, mode, 0) == 0 : errno == EEXIST)
-        return NULL;
-    return error_system(errno, "cannot make the folder %s in %s", name, dir);
+    if (mkdirat(parent, name, mode) != 0)
+        return errno == EEXIST ? NULL : error_system(errno, "cannot make the folder %s in %s", name, dir);
+    AUTO_CLOSE int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return fd >= 0 && fchmod(fd, mode) == 0 ? NULL : error_system(errno, "cannot set the mode of %s in %s", name, dir);
 }
 
-static Error *make_with(int root, const char *dir, const char *name, const Subfolder *inner)
+static Error *make_with(int root, const char *dir, const char *name, mode_t mode, const Subfolder *inner)
 {
-    TRY(make(root, name, STICKY_MODE, dir));
+    TRY(make(root, name, mode, dir));
     AUTO_CLOSE int fd = openat(root, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return error_system(errno, "cannot open %s/%s", dir, name);
@@ -47,15 +49,15 @@ static Error *make_with(int root, const char *dir, const char *name, const Subfo
 
 Error *folders_make(const char *dir, const Group *group)
 {
-    static const Subfolder shared[] = {{"data", OPEN_MODE}, {"logs", STICKY_MODE}, {"tmp", STICKY_MODE}, {0}};
+    static const Subfolder shared[] = {{"data", OPEN_MODE}, {"logs", STICKY_MODE}, {"tmp", OPEN_MODE}, {0}};
     static const Subfolder own[] = {{"local", OPEN_MODE}, {"secrets", PRIVATE_MODE}, {"tmp", STICKY_MODE}, {0}};
     TRY(make(AT_FDCWD, dir, PRIVATE_MODE, "alloc_dir"));
     AUTO_CLOSE int root = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
         return error_system(errno, "cannot open %s", dir);
-    TRY(make_with(root, dir, "alloc", shared));
+    TRY(make_with(root, dir, "alloc", OPEN_MODE, shared));
     VEC_EACH (task, &group->tasks)
-        TRY(make_with(root, dir, task->name, own));
+        TRY(make_with(root, dir, task->name, STICKY_MODE, own));
     return NULL;
 }
 

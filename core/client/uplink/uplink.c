@@ -316,6 +316,18 @@ void uplink_request_report(Uplink *uplink, bool urgent)
     uplink->report_alarm_set |= !urgent;
 }
 
+void uplink_set_servers(Uplink *uplink, const Strings *servers)
+{
+    strings_free(&uplink->configured);
+    while (uplink->servers.count > 1)
+        free(vec_pop(&uplink->servers));
+    VEC_EACH (server, servers) {
+        strings_add(&uplink->configured, server);
+        if (!strings_contain(&uplink->servers, server))
+            strings_add(&uplink->servers, server);
+    }
+}
+
 void uplink_set_node(Uplink *uplink, const Node *node)
 {
     bool is_first = !uplink->node;

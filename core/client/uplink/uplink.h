@@ -38,6 +38,8 @@ int64_t uplink_leader_version(const Uplink *uplink);
 int64_t uplink_cluster_version(const Uplink *uplink);
 /* As HOST:PORT, the present one first. */
 const Strings *uplink_servers(const Uplink *uplink);
+/* Puts these, as HOST:PORT, in place of all others. The present one is left only when it fails. */
+void uplink_set_servers(Uplink *uplink, const Strings *servers);
 /* Registers this description, and keeps a reference. */
 void uplink_set_node(Uplink *uplink, const Node *node);
 /* Has reports collected as soon as a server can be reached. Those that are not urgent wait a moment, to be batched. */

@@ -15,12 +15,14 @@ extern const Command config_commands[];
 extern const Command debug_commands[];
 extern const Command deployment_commands[];
 extern const Command eval_commands[];
+extern const Command fmt_commands[];
 extern const Command job_change_commands[];
 extern const Command job_file_commands[];
 extern const Command job_rebalance_commands[];
 extern const Command job_restart_commands[];
 extern const Command job_run_commands[];
 extern const Command job_show_commands[];
+extern const Command job_tag_commands[];
 extern const Command job_why_commands[];
 extern const Command keyring_commands[];
 extern const Command login_commands[];
@@ -34,6 +36,7 @@ extern const Command operator_commands[];
 extern const Command plugin_author_commands[];
 extern const Command plugin_commands[];
 extern const Command quota_commands[];
+extern const Command scaling_commands[];
 extern const Command server_commands[];
 extern const Command queue_commands[];
 extern const Command history_commands[];
@@ -76,6 +79,7 @@ static const Command groups[] = {
     {.name = "server", .summary = "List, join and remove servers"},
     {.name = "service", .summary = "Look at the registry of services"},
     {.name = "system", .summary = "Maintain the cluster's state"},
+    {.name = "system reconcile", .summary = "Work out derived state anew"},
     {.name = "var", .summary = "Store variables for jobs"},
     {.name = "volume", .summary = "Make, look at and delete host volumes"},
     {.name = "volume claim", .summary = "See and undo what ties sticky groups to their volumes"},
@@ -97,11 +101,13 @@ static const Command *const tables[] = {
     debug_commands,
     deployment_commands,
     eval_commands,
+    fmt_commands,
     job_change_commands,
     job_file_commands,
     job_rebalance_commands, job_restart_commands,
     job_run_commands,
     job_show_commands,
+    job_tag_commands,
     job_why_commands,
     keyring_commands,
     login_commands,
@@ -115,6 +121,7 @@ static const Command *const tables[] = {
     plugin_author_commands,
     plugin_commands,
     quota_commands,
+    scaling_commands,
     server_commands,
     queue_commands,
     history_commands,
@@ -131,20 +138,10 @@ static const Command *const tables[] = {
 /* clang-format on */
 
 const ShortForm short_forms[] = {
-    {"exec", "alloc exec"},
-    {"fs", "alloc fs"},
-    {"init", "job init"},
-    {"inspect", "job inspect"},
-    {"logs", "alloc logs"},
-    {"plan", "job plan"},
-    {"run", "job run"},
-    {"stop", "job stop"},
-    {"validate", "job validate"},
-    {"why", "job why"},
-    {"-v", "version"},
-    {"-version", "version"},
-    {"--version", "version"},
-    {0},
+    {"action", "job action"},   {"exec", "alloc exec"},  {"fs", "alloc fs"},           {"init", "job init"},
+    {"inspect", "job inspect"}, {"logs", "alloc logs"},  {"plan", "job plan"},         {"run", "job run"},
+    {"start", "job start"},     {"stop", "job stop"},    {"validate", "job validate"}, {"why", "job why"},
+    {"-v", "version"},          {"-version", "version"}, {"--version", "version"},     {0},
 };
 
 #define EACH_COMMAND(command)                                                                                          \

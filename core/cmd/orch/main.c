@@ -4,6 +4,7 @@
 
 #include "cmd/orch/cli/print.h"
 #include "cmd/orch/command_table.h"
+#include "cmd/orch/nomad_gaps.h"
 
 static bool is_help(const char *word)
 {
@@ -24,14 +25,30 @@ static Error *unknown_command(const char *group, const char *word)
                      group, space);
 }
 
-static bool wants_colour(char **words)
+static Error *check_gap(const char *group, const char *word)
+{
+    AUTO_FREE char *name = xasprintf("%s%s%s", group, *group ? " " : "", word);
+    const char *reason = gap_for_command(name);
+    return reason ? error_new(ERROR_UNSUPPORTED, "orch does not have Nomad's \"%s\": %s", name, reason) : NULL;
+}
+
+static bool has_switch(char **words, const char *name)
 {
     for (; *words && !text_equal(*words, "--"); words++) {
-        const char *value = text_after(*words + (text_after(*words, "--") != NULL), "-no-color");
+        const char *value = text_after(*words + (text_after(*words, "--") != NULL), name);
         if (value && (!*value || (*value == '=' && value[1] && strchr("tT1", value[1]))))
-            return false;
+            return true;
     }
-    return text_is_empty(getenv("NO_COLOR")) && !cli_environment("CLI_NO_COLOR") && !text_equal(getenv("TERM"), "dumb");
+    return false;
+}
+
+static Colouring choose_colouring(char **words)
+{
+    if (has_switch(words, "-no-color") || !text_is_empty(getenv("NO_COLOR")) || cli_environment("CLI_NO_COLOR"))
+        return COLOUR_NEVER;
+    if (has_switch(words, "-force-color") || cli_environment("CLI_FORCE_COLOR"))
+        return COLOUR_ALWAYS;
+    return text_equal(getenv("TERM"), "dumb") ? COLOUR_NEVER : COLOUR_ON_TERMINAL;
 }
 
 static Error *run(Cli *cli, char **words)
@@ -45,8 +62,10 @@ static Error *run(Cli *cli, char **words)
         const char *group = cli->command ? cli->command->name : "";
         AUTO_FREE char *name = xasprintf("%s%s%s", group, *group ? " " : "", *words);
         if (!(cli->command = command_find(name)))
-            return unknown_command(group, *words);
+            return check_gap(group, *words) ?: unknown_command(group, *words);
     }
+    if (cli->command && *words)
+        TRY(check_gap(cli->command->name, *words));
     bool runnable = cli->command && cli->command->run;
     if (runnable && !help)
         TRY(cli_parse(cli, words, &help));
@@ -61,7 +80,7 @@ int main(int count, char **words)
 {
     CLEANUP(cli_free) Cli cli = {0};
     /* Seen before the words are read, so that it holds for a complaint about them too. */
-    print_allow_colour(wants_colour(words));
+    print_set_colouring(choose_colouring(words));
     AUTO_ERROR Error *error = run(&cli, words + (count > 0));
     if ((fflush(stdout) || ferror(stdout)) && !error)
         error = error_system(errno, "cannot write to standard output");

@@ -3,6 +3,7 @@
 #include "cmd/orch/cli/machine_settings.h"
 #include "cmd/orch/cli/print.h"
 #include "cmd/orch/command_table.h"
+#include "cmd/orch/nomad_gaps.h"
 
 static Error *find_flag(const Cli *cli, const char *name, const Flag **found)
 {
@@ -26,6 +27,17 @@ static const char *switch_value(const char *text)
     return !strcasecmp(text, "false") || !strcasecmp(text, "f") || text_equal(text, "0") ? "false" : NULL;
 }
 
+static Error *pass_over_flag(const FlagGap *gap, const char *name, const char *value, char ***words)
+{
+    if (gap->kind == GAP_REFUSED)
+        return error_new(ERROR_UNSUPPORTED, "orch does not have Nomad's flag -%s: %s", name, gap->reason);
+    if (gap->flag_kind != FLAG_SWITCH && !value && !*++*words)
+        return error_new(ERROR_INVALID, "-%s needs a value", name);
+    AUTO_FREE char *warning = gap->kind == GAP_IGNORED ? xasprintf("-%s has no effect: %s", name, gap->reason) : NULL;
+    print_warning(warning);
+    return NULL;
+}
+
 /* Leaves `words` at the last word that it used. */
 static Error *read_flag(Cli *cli, const char *body, char ***words)
 {
@@ -33,7 +45,10 @@ static Error *read_flag(Cli *cli, const char *body, char ***words)
     AUTO_FREE char *name = xmemdup(body, name_size);
     const char *value = body[name_size] ? body + name_size + 1 : NULL;
     const Flag *flag = NULL;
-    TRY(find_flag(cli, name, &flag));
+    AUTO_ERROR Error *unknown = find_flag(cli, name, &flag);
+    const FlagGap *gap = unknown ? gap_for_flag(cli->command->name, name) : NULL;
+    if (unknown)
+        return gap ? pass_over_flag(gap, name, value, words) : TAKE(unknown);
     if (flag->kind == FLAG_SWITCH) {
         const char *given = value ? value : "true";
         if (!(value = switch_value(given)))
@@ -69,7 +84,7 @@ static Error *take_template(Cli *cli)
         if (!text)
             continue;
         TRY_WRAP(print_through_template(text), "-%s", flag->name);
-        vec_push(&cli->flags, (StringPair){xstrdup("json"), xstrdup("true")});
+        cli_set(cli, "json", "true");
     }
     return NULL;
 }

@@ -41,6 +41,8 @@ typedef struct {
     int64_t raft_snapshot_threshold, raft_trailing_logs;
     Strings shared_variables; /* patterns of the paths that any task of their namespace may read */
     char *oidc_issuer;
+    bool fuzzy_search;
+    int64_t search_results, search_min_length;
     SchedulerDefaults scheduler;
 } ServerConfig;
 
@@ -64,6 +66,12 @@ typedef struct {
     int64_t http_read_timeout_ns, git_timeout_ns;
     int64_t http_max_bytes, decompression_max_bytes, decompression_max_files; /* 0: no limit */
 } ArtifactConfig;
+
+/* How a node drains itself before its agent leaves. */
+typedef struct {
+    bool enabled, force, ignore_system_jobs;
+    int64_t deadline_ns; /* 0: none */
+} ShutdownDrainConfig;
 
 typedef struct {
     bool enabled;
@@ -91,6 +99,7 @@ typedef struct {
     int64_t gc_interval_ns, gc_max_allocs, gc_failed_threshold_ns, gc_max_failed_allocs;
     double gc_disk_usage_percent, gc_inode_usage_percent;
     ArtifactConfig artifact;
+    ShutdownDrainConfig shutdown_drain;
 } ClientConfig;
 
 typedef enum {
@@ -171,6 +180,7 @@ typedef struct {
     char *name, *region, *datacenter, *data_dir, *bind_addr;
     char *log_level;
     bool log_json;
+    bool leave_on_interrupt, leave_on_terminate;
     bool insecure;                  /* it may listen beyond loopback without TLS and ACLs */
     ListenerConfig http, rpc, raft; /* Nomad calls the third "serf" */
     ListenerConfig dns;             /* off while its port is 0 */

@@ -253,7 +253,9 @@ static void decode_item(const Decoder *decoder, const char *prefix, const HclIte
         *letter = (char)tolower((uint8_t)*letter);
     bool is_block = false;
     for (const Setting *setting = decoder->table; setting->key; setting++) {
-        if (text_matches_glob(key, setting->key)) {
+        if (setting->kind == SETTING_PRESENCE) {
+            *(bool *)((char *)decoder->target + setting->offset) |= text_equal(key, setting->key);
+        } else if (text_matches_glob(key, setting->key)) {
             decode_setting(decoder, setting, key, item);
             return;
         }

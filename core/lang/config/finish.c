@@ -219,6 +219,17 @@ static void finish_limits(LimitsConfig *limits)
         *timeouts[at] = *timeouts[at] ? *timeouts[at] : INT64_MAX;
 }
 
+static void warn_of_leaving(AgentConfig *config)
+{
+    bool leaves = config->leave_on_interrupt || config->leave_on_terminate;
+    if (leaves && config->server.enabled)
+        strings_add(&config->warnings, "a server that is stopped stays a member, whatever leave_on_interrupt and "
+                                       "leave_on_terminate say; `orch server force-leave` removes it");
+    if (!leaves && config->client.shutdown_drain.enabled)
+        strings_add(&config->warnings,
+                    "client.drain_on_shutdown has no effect without leave_on_interrupt or leave_on_terminate");
+}
+
 Error *config_finish(AgentConfig *config)
 {
     char host_name[HOST_NAME_MAX + 1] = "";
@@ -236,6 +247,7 @@ Error *config_finish(AgentConfig *config)
     TRY(finish_host(config, &config->dns, "dns"));
     finish_limits(&config->limits);
     config_finish_vaults(config);
+    warn_of_leaving(config);
     TRY(finish_server(config));
     return finish_client(config);
 }

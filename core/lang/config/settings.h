@@ -6,6 +6,7 @@
 
 typedef enum {
     SETTING_BOOL,
+    SETTING_PRESENCE, /* a bool: whether there is this block, whose keys have rows of their own */
     SETTING_INT,
     SETTING_FLOAT,
     SETTING_DURATION,

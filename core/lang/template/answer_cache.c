@@ -57,10 +57,10 @@ bool answer_cache_is_full(AnswerCache *cache)
     return atomic_load(&cache->bytes) >= FULL_BYTES;
 }
 
-static Datum parse_answer(Run *run, QueryKind kind, const char *json)
+static Datum parse_answer(Run *run, QueryKind kind, bool node_is_id, const char *json)
 {
     Datum value = parse_json(run, span_of(json), false);
-    return kind == QUERY_SERVICE ? shape_instances(run, value) : value;
+    return kind == QUERY_SERVICE ? shape_instances(run, value, node_is_id) : value;
 }
 
 static void freeze(Datum value)
@@ -72,30 +72,31 @@ static void freeze(Datum value)
 }
 
 /* NULL if the cache has no room for it. */
-static const Parsed *find_or_parse(AnswerCache *cache, QueryKind kind, const Answer *answer)
+static const Parsed *find_or_parse(AnswerCache *cache, QueryKind kind, bool node_is_id, const Answer *answer)
 {
+    const int64_t key[] = {answer->digest, node_is_id};
     pthread_mutex_lock(&cache->lock);
-    Parsed *parsed = hash_get(&cache->by_digest, &answer->digest, sizeof answer->digest);
+    Parsed *parsed = hash_get(&cache->by_digest, key, sizeof key);
     if (!parsed && !answer_cache_is_full(cache)) {
         parsed = NEW(Parsed);
         parsed->kind = kind;
         parsed->json = xstrdup(answer->json);
-        parsed->value = parse_answer(&parsed->owner, kind, parsed->json);
+        parsed->value = parse_answer(&parsed->owner, kind, node_is_id, parsed->json);
         freeze(parsed->value);
-        hash_put(&cache->by_digest, &answer->digest, sizeof answer->digest, parsed);
+        hash_put(&cache->by_digest, key, sizeof key, parsed);
         atomic_fetch_add(&cache->bytes, parsed->owner.memory_bytes + strlen(parsed->json));
     }
     pthread_mutex_unlock(&cache->lock);
     return parsed;
 }
 
-Datum answer_value(Run *run, QueryKind kind, const Answer *answer)
+Datum answer_value(Run *run, QueryKind kind, bool node_is_id, const Answer *answer)
 {
     bool may_share = run->cache && (kind == QUERY_SERVICE || kind == QUERY_SERVICES);
-    const Parsed *parsed = may_share ? find_or_parse(run->cache, kind, answer) : NULL;
+    const Parsed *parsed = may_share ? find_or_parse(run->cache, kind, node_is_id, answer) : NULL;
     /* A digest can be forged, and a failure is told with the line of the template. */
     if (!parsed || parsed->owner.error || parsed->kind != kind || !text_equal(parsed->json, answer->json))
-        return parse_answer(run, kind, answer->json);
+        return parse_answer(run, kind, node_is_id, answer->json);
     /* The limits are the same with the cache as without. */
     run->memory_bytes += parsed->owner.memory_bytes;
     spend(run, parsed->owner.steps);

@@ -78,9 +78,13 @@ Datum parse_yaml(Run *run, Span text);
 void print_yaml(Run *run, Buf *out, Datum value);
 /* functions_data.c: the answer, or nil. If it is nil and `needed_as` names the kind of thing, the template waits. */
 Datum ask(Run *run, QueryKind kind, Span subject, const char *needed_as);
+/* The instances of a service. Their .Node is a name for Consul's functions, and an id for Nomad's. */
+Datum ask_for_instances(Run *run, Span name, bool node_is_id);
+/* Whether this names the task's region. */
+bool is_own_region(Run *run, const char *name);
 /* A shallow copy of a map, or an empty one. */
 Datum map_copy(Run *run, Datum map, Shape shape);
 /* answer_cache.c: of an answer that has JSON. It may be frozen. */
-Datum answer_value(Run *run, QueryKind kind, const Answer *answer);
+Datum answer_value(Run *run, QueryKind kind, bool node_is_id, const Answer *answer);
 /* functions_service.c: gives a list of instances, and the maps in them, the shapes that Go's types have. */
-Datum shape_instances(Run *run, Datum instances);
+Datum shape_instances(Run *run, Datum instances, bool node_is_id);

@@ -18,12 +18,12 @@ static bool is_in_task(Run *run)
     return !run->error;
 }
 
-Datum ask(Run *run, QueryKind kind, Span subject, const char *needed_as)
+static Datum ask_in_form(Run *run, QueryKind kind, Span subject, const char *needed_as, bool node_is_id)
 {
     int longest = kind >= QUERY_SECRET ? LONGEST_SECRET_SUBJECT : LONGEST_QUERY_SUBJECT;
     if (subject.size > (size_t)longest || strlen(subject.data) != subject.size)
         return fail(run, "a name has at most %d bytes, and no NUL", longest);
-    AUTO_FREE char *key = xasprintf("%d %s", kind, subject.data);
+    AUTO_FREE char *key = xasprintf("%d %d %s", kind, node_is_id, subject.data);
     Datum *known = hash_get_text(&run->answers, key);
     if (!known && run->answers.count >= MOST_QUERIES_PER_TASK)
         fail(run, "a task's templates may read %d variables, keys and services", MOST_QUERIES_PER_TASK);
@@ -32,13 +32,41 @@ Datum ask(Run *run, QueryKind kind, Span subject, const char *needed_as)
     const Answer *answer = run->world->ask(run->world->context, kind, subject.data);
     if (!known) {
         known = run_allocate(run, sizeof *known);
-        *known = answer && answer->json ? answer_value(run, kind, answer) : NIL;
+        *known = answer && answer->json ? answer_value(run, kind, node_is_id, answer) : NIL;
         hash_put_text(&run->answers, key, known);
     }
     run->rendering->unanswered |= !answer;
     if (answer && (!answer->json || (needed_as && known->kind == DATUM_NIL)))
         note_missing(run, needed_as ?: "an answer about", text_or(subject.data, "all"), answer->reason);
     return *known;
+}
+
+bool is_own_region(Run *run, const char *name)
+{
+    return text_equal(name, "global") ||
+           (is_in_task(run) && text_equal(name, run->world->env(run->world->context, "NOMAD_REGION")));
+}
+
+/* Of PATH@NAMESPACE.REGION. A namespace's name has no dot. */
+static Span without_region(Run *run, Span subject)
+{
+    const char *sign = strchr(subject.data, '@'), *dot = sign ? strchr(sign, '.') : NULL;
+    if (!dot)
+        return subject;
+    if (!is_own_region(run, dot + 1))
+        fail(run, "\"%.100s\" is not this cluster's region, and orch reads no other", dot + 1);
+    return string_new(run, (Span){subject.data, (size_t)(dot - subject.data)}).text;
+}
+
+Datum ask(Run *run, QueryKind kind, Span subject, const char *needed_as)
+{
+    bool is_variable = kind == QUERY_VARIABLE || kind == QUERY_VARIABLES;
+    return ask_in_form(run, kind, is_variable ? without_region(run, subject) : subject, needed_as, false);
+}
+
+Datum ask_for_instances(Run *run, Span name, bool node_is_id)
+{
+    return ask_in_form(run, QUERY_SERVICE, name, NULL, node_is_id);
 }
 
 Datum map_copy(Run *run, Datum map, Shape shape)

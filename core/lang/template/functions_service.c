@@ -2,9 +2,11 @@
 #include "lang/template/functions.h"
 #include "model/cluster/registration.h"
 
-/* A query is [TAG.]NAME[@DATACENTER][~NEAR][|STATUS,...]. Every instance is equally near. */
+/* A query is [TAG.]NAME[@DATACENTER][~NEAR][|STATUS,...]. Every instance is equally near. For Nomad's functions, what
+ * follows the @ may be the region. */
 typedef struct {
     Datum tag, name, datacenter, statuses;
+    bool is_nomads;
 } ServiceQuery;
 
 /* Cuts off what follows the sign, and returns it. */
@@ -46,13 +48,27 @@ static Datum read_statuses(Run *run, Span text)
     return statuses;
 }
 
-Datum shape_instances(Run *run, Datum instances)
+static int compare_tags(const void *a, const void *b)
+{
+    const Datum *left = &((const Entry *)a)->value, *right = &((const Entry *)b)->value;
+    if (left->kind != DATUM_STRING || right->kind != DATUM_STRING)
+        return COMPARE(left->kind, right->kind);
+    return span_compare(left->text, right->text);
+}
+
+Datum shape_instances(Run *run, Datum instances, bool node_is_id)
 {
     static const char *const maps[] = {"ServiceMeta", "NodeMeta", "NodeTaggedAddresses"};
     EACH_ENTRY (entry, run, instances) {
         if (entry.value.kind != DATUM_MAP)
             return fail(run, "an instance is %s", kind_name(entry.value.kind));
         entry.value.collection->shape = SHAPE_STRUCT;
+        Datum tags = map_get(entry.value, "Tags");
+        if (tags.kind == DATUM_LIST)
+            vec_sort(tags.collection, compare_tags);
+        map_set(run, entry.value, span_of("NodeName"), map_get(entry.value, "Node"));
+        if (node_is_id)
+            map_set(run, entry.value, span_of("Node"), map_get(entry.value, "NodeID"));
         for (size_t at = 0; at < COUNT_OF(maps); at++)
             map_set(run, entry.value, span_of(maps[at]), map_copy(run, map_get(entry.value, maps[at]), SHAPE_STRINGS));
     }
@@ -63,7 +79,7 @@ static Datum find_instances(Run *run, const ServiceQuery *query, Span wanted_sta
 {
     Datum statuses = read_statuses(run, wanted_statuses), list = list_new(run);
     bool any = list_has(run, statuses, string_from(run, "any"));
-    Datum all = is_true(query->name) ? ask(run, QUERY_SERVICE, query->name.text, NULL) : NIL;
+    Datum all = is_true(query->name) ? ask_for_instances(run, query->name.text, query->is_nomads) : NIL;
     EACH_ENTRY (entry, run, all)
         if ((any || list_has(run, statuses, map_get(entry.value, "Status"))) &&
             (!is_true(query->tag) || list_has(run, map_get(entry.value, "Tags"), query->tag)) &&
@@ -102,6 +118,9 @@ static Datum run_nomad_service(const Invocation *call)
         (call->count == 3 && call->arguments[0].kind != DATUM_INT))
         return fail(call->run, "give a name; or a count, a key and a name");
     ServiceQuery query = read_query(call->run, last_argument(call).text);
+    query.is_nomads = true;
+    if (is_true(query.datacenter) && is_own_region(call->run, query.datacenter.text.data))
+        query.datacenter = NIL;
     Datum all = find_instances(call->run, &query, is_true(query.statuses) ? query.statuses.text : span_of("any"));
     return call->count == 1 ? all : choose(call->run, all, call->arguments[0].integer, text_at(call, 1));
 }

@@ -59,5 +59,20 @@ void template_find_problems(const Job *job, JobProblems *problems);
 /* The same, but a function that this release has never heard of is only a warning. */
 void template_find_problems_at_submit(const Job *job, JobProblems *problems);
 
+/* A variable that a task will wait for, and whose path is plain in its job. */
+typedef struct {
+    size_t group;
+    char *task, *path;
+    char *namespace_name; /* NULL for the job's */
+} VariableRead;
+typedef VEC(VariableRead) VariableReads;
+
+/* Finds them in templates and `secret` blocks, up to a hundred. */
+void job_find_variable_reads(const Job *job, VariableReads *reads);
+/* What to say of one that the task may not read. */
+char *variable_read_warning(const Job *job, const VariableRead *read);
+void variable_reads_free(VariableReads *reads);
+#define AUTO_VARIABLE_READS CLEANUP(variable_reads_free)
+
 /* Reads the KEY=VALUE lines of a template with `env = true`. An error names the line, and never a value. */
 MUST_USE Error *template_parse_env(const char *text, size_t size, StringMap *variables);

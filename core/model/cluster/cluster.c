@@ -37,6 +37,7 @@ const Type node_pool_type = TYPE(NodePool,
     FIELD(NodePool, meta, STRING_MAP, 3, "Meta", .file = "meta"),
     FIELD(NodePool, create_index, INT, 4, "CreateIndex", .flags = FIELD_FROM_SERVER),
     FIELD(NodePool, modify_index, INT, 5, "ModifyIndex", .flags = FIELD_FROM_SERVER),
+    FIELD(NodePool, identity_ttl_ns, DURATION, 6, "NodeIdentityTTL", .file = "node_identity_ttl", .since = 2),
     COMPUTED("Hash", NULL));
 
 const Type preemption_type = TYPE(Preemption,

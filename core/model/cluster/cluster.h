@@ -38,6 +38,7 @@ typedef struct {
     char *name, *description;
     StringMap meta;
     int64_t create_index, modify_index;
+    int64_t identity_ttl_ns; /* only kept for the tools that set it: nodes have no identities that expire */
 } NodePool;
 
 typedef struct {

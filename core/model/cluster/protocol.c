@@ -71,6 +71,15 @@ const Type report_request_type = TYPE(ReportRequest,
     FIELD(ReportRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED),
     FIELD(ReportRequest, reports, LIST, 3, NULL, .type = &alloc_report_type),
     FIELD(ReportRequest, instance, ID, 4, NULL, .since = 2));
+
+const Type drain_request_type = TYPE(DrainRequest,
+    FIELD(DrainRequest, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
+    FIELD(DrainRequest, secret, ID, 2, NULL, .flags = FIELD_REQUIRED),
+    FIELD(DrainRequest, instance, ID, 3, NULL),
+    FIELD(DrainRequest, drain, RECORD, 4, NULL, .type = &drain_type));
+
+const Type drain_reply_type = TYPE(DrainReply,
+    FIELD(DrainReply, is_draining, BOOL, 1, NULL));
 /* clang-format on */
 
 Error *pull_reply_link_jobs(PullReply *reply, Hash *known)

@@ -16,6 +16,7 @@ typedef enum {
     METHOD_TURN = 8,           /* TurnRequest; an empty reply once it is the allocation's turn; likewise */
     METHOD_CERTIFY = 9,        /* HeartbeatRequest; a new certificate and its key, in PEM form; likewise */
     METHOD_REPORT_VOLUME = 11, /* VolumeReportRequest; an empty reply once it is logged; likewise */
+    METHOD_DRAIN = 10,         /* DrainRequest, DrainReply; likewise */
 } Method;
 
 /* Each call names its node and gives that node's secret. An unknown node gets ERROR_NOT_FOUND and must
@@ -124,6 +125,19 @@ typedef struct {
     int64_t stage; /* TurnStage */
 } TurnRequest;
 
+/* A node asks to be drained, and then, with no `drain`, whether that is over. */
+typedef struct {
+    Record record;
+    Id node_id, secret, instance;
+    Drain *drain;
+} DrainRequest;
+
+typedef struct {
+    Record record;
+    bool is_draining;
+} DrainReply;
+
+extern const Type drain_request_type, drain_reply_type;
 extern const Type turn_request_type, sign_request_type, sign_reply_type, register_request_type, heartbeat_request_type,
     heartbeat_reply_type, pull_request_type, packed_job_type, pull_reply_type, report_request_type;
 

@@ -224,6 +224,11 @@ static const Type job_ui_type = TYPE(JobUi,
     FIELD(JobUi, description, STRING, 1, "Description", .file = "description"),
     FIELD(JobUi, links, LIST, 2, "Links", .file = "link", .type = &ui_link_type));
 
+const Type version_tag_type = TYPE(VersionTag,
+    FIELD(VersionTag, name, STRING, 1, "Name"),
+    FIELD(VersionTag, description, STRING, 2, "Description"),
+    FIELD(VersionTag, time_ns, INT, 3, "TaggedTime"));
+
 const Type job_type = TYPE(Job,
     FIELD(Job, id, STRING, 1, "ID", .bears = BEARS_ON_NEITHER, .file = "id", .flags = FIELD_LABEL),
     FIELD(Job, name, STRING, 2, "Name", .bears = BEARS_ON_NEITHER, .file = "name"),
@@ -266,5 +271,5 @@ const Type job_type = TYPE(Job,
     COMPUTED("VaultNamespace", NULL),
     COMPUTED("NomadTokenID", NULL),
     COMPUTED("StatusDescription", NULL),
-    COMPUTED("VersionTag", NULL));
+    FIELD(Job, tag, RECORD, 0, "VersionTag", .bears = BEARS_ON_NEITHER, .flags = FIELD_FROM_SERVER, .type = &version_tag_type));
 /* clang-format on */

@@ -254,6 +254,13 @@ typedef struct {
     VEC(UiLink *) links;
 } JobUi;
 
+/* A name for one version of a job, which is then kept. */
+typedef struct {
+    Record record;
+    char *name, *description;
+    int64_t time_ns;
+} VersionTag;
+
 typedef struct {
     Record record;
     char *id, *name, *namespace_name, *region, *node_pool, *parent_id, *idempotency_token;
@@ -284,13 +291,14 @@ typedef struct {
     uint8_t status;  /* JobStatus */
     uint8_t outcome; /* JobOutcome; only in what the API shows */
     bool stable;
+    VersionTag *tag; /* may be NULL */
 } Job;
 typedef VEC(Job *) Jobs;
 
 extern const Type port_type, network_type, device_request_type, resources_type, restart_policy_type,
     reschedule_policy_type, log_settings_type, lifecycle_type, dispatch_payload_type, artifact_type, volume_mount_type,
     task_type, ephemeral_disk_type, volume_request_type, scaling_type, group_type, periodic_type, parameterized_type,
-    numa_type, action_type, job_type;
+    numa_type, action_type, version_tag_type, job_type;
 
 /* Whether its work ends by itself. */
 static inline bool job_is_batch(const Job *job)

@@ -137,6 +137,9 @@ static void canonicalize_task(Task *task, const Job *job, const Group *group)
             artifact->destination = xasprintf("local/%.*s", (int)strcspn(slash + 1, "?"), slash + 1);
         }
     }
+    VEC_EACH (block, &task->templates)
+        if (text_equal(block->change_mode, "signal") && text_is_empty(block->change_signal))
+            text_set(&block->change_signal, "SIGHUP");
     VEC_EACH (service, &task->services)
         canonicalize_service(service, job, group, task);
 }

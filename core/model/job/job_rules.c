@@ -278,10 +278,15 @@ static void check_restart(Checker *checker, const void *record)
     if (checker->task && record_equal(restart, checker->group->restart))
         return;
     require_choice(checker, &restart->mode, "fail, delay");
-    if (!restart->attempts && text_equal(restart->mode, "delay"))
-        refuse(checker, &restart->mode, "must be \"fail\" when there are no attempts");
     bool sound = require_range(checker, &restart->attempts, 0, INT64_MAX);
     sound &= require_range(checker, &restart->delay_ns, 0, INT64_MAX);
+    /* Nomad holds only a group's block to the rest, and real files rely on that. */
+    if (checker->task) {
+        require_range(checker, &restart->interval_ns, 0, INT64_MAX);
+        return;
+    }
+    if (!restart->attempts && text_equal(restart->mode, "delay"))
+        refuse(checker, &restart->mode, "must be \"fail\" when there are no attempts");
     sound &= require_range(checker, &restart->interval_ns, 5 * SECOND, INT64_MAX);
     if (sound && saturating_multiply(restart->attempts, restart->delay_ns) > restart->interval_ns)
         refuse(checker, &restart->interval_ns, "is %s, too short for %lld attempts with a delay of %s",

@@ -158,7 +158,7 @@ static void check_change_mode(Checker *checker, const Template *block)
     require_choice(checker, &block->change_mode, "restart, signal, script, noop");
     if (text_equal(block->change_mode, "script") && !block->change_script)
         refuse(checker, &block->change_mode, "is \"script\", which needs a change_script block");
-    if (!text_equal(block->change_mode, "signal") || !require_text(checker, &block->change_signal))
+    if (!text_equal(block->change_mode, "signal"))
         return;
     if (!is_signal(block->change_signal))
         refuse(checker, &block->change_signal, "is not a signal, such as SIGHUP: \"%s\"", block->change_signal);
@@ -253,7 +253,9 @@ static void check_vault(Checker *checker, const void *record)
 {
     const Vault *vault = record;
     require_word(checker, &vault->cluster);
-    check_notice(checker, &vault->change_mode, &vault->change_signal);
+    /* Unlike an identity's, its signal has a default. */
+    if (!text_equal(vault->change_mode, "signal") || !text_is_empty(vault->change_signal))
+        check_notice(checker, &vault->change_mode, &vault->change_signal);
 }
 
 static void check_secret(Checker *checker, const void *record)

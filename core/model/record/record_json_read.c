@@ -183,6 +183,13 @@ static bool holds_something(json_t *json)
     return json_is_true(json) || json_number_value(json) != 0 || json_string_length(json) || json_array_size(json);
 }
 
+/* Go's clients write "" for a duration or a choice that is not set. */
+static bool is_left_blank(const Field *field, json_t *json)
+{
+    return (field->kind == FIELD_ENUM || (field->kind == FIELD_DURATION && json_is_string(json))) &&
+           !holds_something(json);
+}
+
 static Error *report_unknown(const Type *type, const Path *path, Strings *unknown)
 {
     if (unknown && unknown->count == MOST_UNKNOWN_KEYS)
@@ -222,7 +229,7 @@ static Error *read_record(const Type *type, json_t *json, const Path *path, Stri
         if (!field) {
             if (holds_something(value))
                 TRY(report_unknown(type, &inner, unknown));
-        } else if (field->kind != FIELD_ENUM || holds_something(value)) {
+        } else if (!is_left_blank(field, value)) {
             field_clear(record, field);
             field_mark_unset(record, field, false);
             TRY(read_field(field_in(record, field), field, value, &inner, unknown));

@@ -158,6 +158,8 @@ call("GET /v1/client/fs/readat/*", query=f"{LOG}&offset=0&limit=5")
 call("GET /v1/client/fs/logs/*", query="task=t&type=stdout&plain=true")
 call("GET /v1/client/allocation/*/disk", refusal=400)
 call("GET /v1/agent/servers", refusal=400)
+call("GET /v1/job/*/action", query=lambda site: f"allocID={site.real['ID']}&action=none", refusal=400)
+call("GET /v1/scaling/policy/*", argument="none", refusal=404)
 DNS_QUERY = struct.pack("!6H", 1, 0, 1, 0, 0, 0) + b"\3web\7service\4orch\0\0\1\0\1"
 call("GET /v1/services/dns", query=urllib.parse.urlencode({"query": base64.b64encode(DNS_QUERY)}))
 call("GET /v1/client/allocation/*/gc", refusal=409)
@@ -182,6 +184,8 @@ call("GET /v1/metrics", query="format=prometheus", note="(for Prometheus)")
 call("GET /v1/service/*", query="choose=3%7Ckey", note="(choose)")
 call("PUT /v1/search", {"Prefix": "a", "Context": "all"})
 call("PUT /v1/search", {"Prefix": "zz", "Context": "all"}, note="(no match)")
+call("PUT /v1/search/fuzzy", {"Text": "g[1", "Context": "all"}, query="namespace=*")
+call("PUT /v1/search/fuzzy", {"Text": "zz", "Context": "all"}, query="namespace=*", note="(no match)")
 
 
 @case("50 lists of the nodes at once")
@@ -230,6 +234,9 @@ call("PUT /v1/acl/role", {"Name": "spare", "Policies": [{"Name": "p0"}]})
 call("PUT /v1/acl/role/*", lambda site: {"ID": site.role, "Name": "role", "Policies": [{"Name": "p2"}]})
 call("DELETE /v1/acl/role/*")
 call("PUT /v1/acl/token", {"Type": "client", "Policies": ["p0"]})
+call("PUT /v1/acl/token/onetime", {})
+call("PUT /v1/acl/token/onetime/exchange",
+     lambda site: {"OneTimeSecretID": site.api("/v1/acl/token/onetime", {})["OneTimeToken"]["OneTimeSecretID"]})
 
 
 def spare_token(site: Population) -> Any:
@@ -271,6 +278,8 @@ call("PUT /v1/job/*/dispatch", {}, "parent", command="launch_child")
 call("PUT /v1/job/*/periodic/force", {}, "periodic")
 call("PUT /v1/job/*/evaluate", {}, command="evaluate_job")
 call("PUT /v1/job/*/stable", {"JobVersion": 0, "Stable": True}, command="mark_stable")
+call("PUT /v1/job/*/versions/*/tag", {}, command="tag_version")
+call("DELETE /v1/job/*/versions/*/tag")
 call("PUT /v1/allocation/*/stop", {}, command="stop_alloc")
 call("DELETE /v1/service/*", argument=lambda site: f"web/{site.first('/v1/service/web')['ID']}",
      command="withdraw_service")
@@ -317,6 +326,16 @@ call("GET /v1/job/*/evaluations", argument="nowhere", note="(2,000 groups that w
 call("DELETE /v1/job/*", argument="nowhere", query="purge=true", note="(2,000 groups that wait)")
 
 
+@case("2,000 groups with scaling policies")
+def scaling_policies(site: Population) -> None:
+    scalable = service("scalable", 0, group={"Scaling": {"Min": 0, "Max": 9, "Policy": {"cooldown": "1m"}}})
+    evaluate(site, with_groups(scalable, site.of(2000)))
+    policy = site.first("/v1/scaling/policies")
+    site.api(f"/v1/scaling/policy/{policy['ID']}")
+    site.api("/v1/job/scalable/scale", {"Count": 1, "Target": policy["Target"]})
+    site.api("/v1/job/scalable?purge=true", method="DELETE")
+
+
 @case("10,000 dispatches")
 def dispatches(site: Population) -> None:
     send_all(site.server, [("/v1/job/parent/dispatch", {})] * site.of(10_000))
@@ -360,6 +379,7 @@ call("DELETE /v1/volumes/claim/*", argument=sticky_claim, command="delete_claim"
 
 
 # Nodes.
+call("PUT /v1/node/*/evaluate", {}, command="evaluate_node")
 call("PUT /v1/node/*/eligibility", {"Eligibility": "ineligible"}, command="update_nodes")
 call("PUT /v1/node/*/drain", {"DrainSpec": {"Deadline": -1}}, command="drain_node")
 call("PUT /v1/node/*/purge", {}, argument=lambda site: site.first("/v1/job/system/allocations")["NodeID"])
@@ -402,6 +422,7 @@ def stop(site: Population) -> None:
     until("all have stopped", lambda: not counted_in(site.server, "huge", "Starting", "Running"), 120)
 
 
+call("DELETE /v1/evaluations", {"Filter": 'JobID matches "dispatch"'})
 call("PUT /v1/system/gc", {}, command="collect")
 
 
@@ -428,7 +449,8 @@ def lead_again(site: Population) -> None:
 
 
 call("DELETE /v1/operator/raft/peer", query=lambda site: f"id={second_id(site)}", refusal=409)
-call("PUT /v1/agent/force-leave", {}, query="node=nobody", refusal=404)
+call("PUT /v1/agent/force-leave", {}, query="node=nobody")
+call("PUT /v1/agent/servers", {}, query="address=127.0.0.1", refusal=400)
 
 
 @case("rotating the root key, and removing the old one", "PUT /v1/operator/keyring/rotate",

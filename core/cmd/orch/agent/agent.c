@@ -19,6 +19,7 @@
 #include "cmd/orch/agent/folders.h"
 #include "cmd/orch/agent/reload.h"
 #include "cmd/orch/agent/renewal.h"
+#include "cmd/orch/agent/shutdown_drain.h"
 #include "net/dns/listener.h"
 #include "net/http/listener.h"
 #include "net/tls/bridge.h"
@@ -40,6 +41,7 @@ typedef struct {
     ConfigSource source;
     Reloader *reloader;
     Renewer *renewer;
+    ShutdownDrain *drain;
     Deferred *stopper;
     bool stopping;
     Error *failure;
@@ -67,6 +69,7 @@ static void stop_parts(void *context)
     Agent *agent = context;
     reloader_stop(TAKE(agent->reloader));
     renewer_stop(TAKE(agent->renewer));
+    shutdown_drain_free(TAKE(agent->drain));
     dns_listener_stop(TAKE(agent->dns));
     api_stop(agent->api);
     http_listener_stop(TAKE(agent->listener));
@@ -86,18 +89,28 @@ static void agent_stop(void *context, Error *error)
     agent->stopping = true;
 }
 
+static void on_drained(void *agent)
+{
+    agent_stop(agent, NULL);
+}
+
 static void on_signal(uv_signal_t *handle, int number)
 {
     Agent *agent = handle->data;
     if (number == SIGHUP) {
         if (agent->reloader)
             reloader_ask(agent->reloader);
-    } else if (agent->stopping) {
+    } else if (agent->stopping || agent->drain) {
         log_warn("agent", "a second signal: stopping at once");
         _exit(1);
     } else {
         log_info("agent", "stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
-        agent_stop(agent, NULL);
+        const AgentConfig *config = agent->config;
+        bool leaves = number == SIGINT ? config->leave_on_interrupt : config->leave_on_terminate;
+        if (leaves && agent->client && config->client.shutdown_drain.enabled)
+            agent->drain = shutdown_drain_start(&agent->loop, &config->client, agent->client, on_drained, agent);
+        else
+            agent_stop(agent, NULL);
     }
 }
 

@@ -28,6 +28,7 @@ const Flag connection_flags[] = {
 
 const Flag common_flags[] = {
     SWITCH("no-color", "Print no colours, even on a terminal. NO_COLOR does the same."),
+    SWITCH("force-color", "Print colours, even into a pipe."),
     {0},
 };
 
@@ -43,6 +44,11 @@ const char *cli_text(const Cli *cli, const char *flag)
         if (text_equal(given.key, flag))
             last = given.value;
     return last;
+}
+
+void cli_set(Cli *cli, const char *flag, const char *value)
+{
+    vec_push(&cli->flags, (StringPair){xstrdup(flag), xstrdup(value)});
 }
 
 bool cli_switch(const Cli *cli, const char *flag)

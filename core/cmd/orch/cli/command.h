@@ -74,6 +74,8 @@ const char *cli_argument(const Cli *cli, size_t nth);
 /* The last value given, or NULL. A switch has "true" or "false". */
 const char *cli_text(const Cli *cli, const char *flag);
 bool cli_switch(const Cli *cli, const char *flag);
+/* As if the flag had been given last. */
+void cli_set(Cli *cli, const char *flag, const char *value);
 int64_t cli_number(const Cli *cli, const char *flag, int64_t otherwise);
 /* Every value given, in order. The caller frees the list. */
 Strings cli_texts(const Cli *cli, const char *flag);

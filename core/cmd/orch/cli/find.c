@@ -112,6 +112,19 @@ Error *find_deployment(Cli *cli, const char *prefix, json_t **deployment)
     return find_by_uuid(cli, "deployment", prefix, deployment);
 }
 
+Error *find_scaling_policy(Cli *cli, const char *prefix, json_t **policy)
+{
+    TRY(check_not_empty("scaling policy", prefix));
+    AUTO_JSON json_t *matches = NULL;
+    json_t *match = NULL;
+    if (strlen(prefix) != UUID_LENGTH) {
+        TRY(remote_get(cli, &matches, "/v1/scaling/policies?prefix=%s&namespace=%s", prefix,
+                       text_or(cli->namespace_name, "*")));
+        TRY(only_match("scaling policy", prefix, matches, &match));
+    }
+    return remote_get(cli, policy, "/v1/scaling/policy/%s", match ? get_text(match, "ID") : prefix);
+}
+
 Error *find_node(Cli *cli, const char *prefix, json_t **node)
 {
     AUTO_JSON json_t *answer = NULL;
@@ -152,12 +165,18 @@ static Error *find_alloc_or_advise(Cli *cli, const char *prefix, json_t **alloc)
 
 Error *find_target_alloc(Cli *cli, json_t **alloc)
 {
+    if (cli_switch(cli, "job"))
+        return find_alloc_of_job(cli, cli_argument(cli, 0), alloc);
+    return cli_text(cli, "group") ? cli_misuse(cli, "-group needs -job")
+                                  : find_alloc_or_advise(cli, cli_argument(cli, 0), alloc);
+}
+
+Error *find_alloc_of_job(Cli *cli, const char *job_prefix, json_t **alloc)
+{
     const char *group = cli_text(cli, "group");
-    if (!cli_switch(cli, "job"))
-        return group ? cli_misuse(cli, "-group needs -job") : find_alloc_or_advise(cli, cli_argument(cli, 0), alloc);
     AUTO_JSON json_t *job = NULL;
     AUTO_JSON json_t *allocs = NULL;
-    TRY(find_job(cli, cli_argument(cli, 0), &job));
+    TRY(find_job(cli, job_prefix, &job));
     TRY(remote_get(cli, &allocs, "/v1/job/%s/allocations", get_text(job, "ID")));
     sort_newest_first(allocs, "CreateIndex");
     const char *task = cli_text(cli, "task");

@@ -8,6 +8,7 @@ MUST_USE Error *find_job(Cli *cli, const char *prefix, json_t **job);
 MUST_USE Error *find_alloc(Cli *cli, const char *prefix, json_t **alloc);
 MUST_USE Error *find_eval(Cli *cli, const char *prefix, json_t **eval);
 MUST_USE Error *find_deployment(Cli *cli, const char *prefix, json_t **deployment);
+MUST_USE Error *find_scaling_policy(Cli *cli, const char *prefix, json_t **policy);
 /* A node's name does as well as its id. With NULL, the node of the agent that is asked. */
 MUST_USE Error *find_node(Cli *cli, const char *prefix, json_t **node);
 
@@ -23,6 +24,8 @@ char *job_arguments(const Cli *cli, const char *id);
 #define TASK_FLAG TEXT("task", "NAME", "The task, where the allocation has several.")
 /* The allocation that the first argument names, minding JOB_FLAG and GROUP_FLAG. */
 MUST_USE Error *find_target_alloc(Cli *cli, json_t **alloc);
+/* The job's newest allocation, a running one if it has any, that suits -group and -task. */
+MUST_USE Error *find_alloc_of_job(Cli *cli, const char *job_prefix, json_t **alloc);
 /* The allocation's group in its job; borrowed. */
 json_t *group_of_alloc(const json_t *alloc);
 /* Checks that the allocation has the task, or with NULL, picks its only one. The name is borrowed. */

@@ -1,6 +1,7 @@
 /* Gathers a job file and the values of its variables from the command line and the environment. */
 #include "cmd/orch/cli/job_file.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/os/file.h"
@@ -20,6 +21,29 @@ static void bufs_free(Bufs *bufs)
 const char *input_name(const char *path)
 {
     return text_equal(path, "-") ? "stdin" : path;
+}
+
+bool path_is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+Error *find_files(const char *folder, bool (*is_wanted)(const char *name), bool recursive, Strings *files)
+{
+    AUTO_STRINGS Strings names = {0};
+    TRY(folder_list(folder, &names));
+    VEC_EACH (name, &names) {
+        AUTO_FREE char *path = xasprintf("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
+        struct stat status;
+        if (*name == '.' || lstat(path, &status) < 0)
+            continue;
+        if (S_ISDIR(status.st_mode) && recursive)
+            TRY(find_files(path, is_wanted, recursive, files));
+        else if (is_wanted(name) && !path_is_folder(path))
+            strings_add(files, path);
+    }
+    return NULL;
 }
 
 /* `kept` owns the bytes. */

@@ -14,6 +14,9 @@
 
 /* What messages call a path or "-". */
 const char *input_name(const char *path);
+bool path_is_folder(const char *path);
+/* Appends the paths of a folder's files whose names are wanted. It passes over hidden ones, and links to folders. */
+MUST_USE Error *find_files(const char *folder, bool (*is_wanted)(const char *name), bool recursive, Strings *files);
 /* Reads a job from a path or "-", as JOB_FILE_FLAGS say, and prints the warnings. A namespace or region that `cli`
  * has replaces the job's. `submission` gets the API's "Submission" object. The caller frees both. */
 MUST_USE Error *job_file_read(Cli *cli, const char *path, Job **job, json_t **submission);

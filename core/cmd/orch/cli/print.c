@@ -12,10 +12,10 @@
 
 static bool colour_on_output, colour_on_errors;
 
-void print_allow_colour(bool allowed)
+void print_set_colouring(Colouring colouring)
 {
-    colour_on_output = allowed && isatty(STDOUT_FILENO);
-    colour_on_errors = allowed && isatty(STDERR_FILENO);
+    colour_on_output = colouring == COLOUR_ON_TERMINAL ? isatty(STDOUT_FILENO) : colouring == COLOUR_ALWAYS;
+    colour_on_errors = colouring == COLOUR_ON_TERMINAL ? isatty(STDERR_FILENO) : colouring == COLOUR_ALWAYS;
 }
 
 static void paint(FILE *file, Tone tone, const char *text)

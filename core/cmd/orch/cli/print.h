@@ -15,8 +15,13 @@ typedef enum {
     TONE_BAD,
 } Tone;
 
-/* Even then, only a terminal gets any. */
-void print_allow_colour(bool allowed);
+typedef enum {
+    COLOUR_NEVER,
+    COLOUR_ON_TERMINAL,
+    COLOUR_ALWAYS,
+} Colouring;
+
+void print_set_colouring(Colouring colouring);
 
 /* One line. */
 void say(const char *format, ...) PRINTF_LIKE(1, 2);

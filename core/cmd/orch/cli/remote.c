@@ -115,6 +115,15 @@ static Call call_prepare(const Cli *cli, const char *method, const char *format,
         text_add_printable(&one_line, trimmed);
         string_map_set(&call.request.headers, "X-Nomad-Token", buf_text(&one_line));
     }
+    /* For a proxy in front of the agent. */
+    const char *login = cli->is_pinned ? NULL : cli_environment("HTTP_AUTH");
+    if (login) {
+        AUTO_FREE char *pair = xasprintf("%s%s", login, strchr(login, ':') ? "" : ":");
+        AUTO_BUF Buf header = {0};
+        buf_add_text(&header, "Basic ");
+        base64_encode(&header, pair, strlen(pair));
+        string_map_set(&call.request.headers, "Authorization", buf_text(&header));
+    }
     if (text_equal(method, "PUT"))
         add_user(&call.request.headers);
     return call;
@@ -150,6 +159,9 @@ static Error *call_send(const Cli *cli, HttpClient *http, Call *call)
 {
     call->request.url = call->url.data;
     TRY(explain_silence(cli, http_send(http, &call->request, &call->response)));
+    const char *warning = text_after(string_map_get(&call->response.headers, "warning"), "299 - \"");
+    AUTO_FREE char *unquoted = warning ? xmemdup(warning, strcspn(warning, "\"")) : NULL;
+    print_warning(unquoted);
     int status = call->response.status;
     if (status / 100 == 2)
         return NULL;
@@ -221,17 +233,37 @@ Error *body_override(const Cli *cli, const char *flag, json_t *object, const cha
     return NULL;
 }
 
-Error *remote_put(Cli *cli, json_t *body, json_t **answer, const char *format, ...)
+static Error *call_with_body(Cli *cli, Call *call, json_t *body, json_t **answer)
 {
-    PREPARE_CALL("PUT");
     AUTO_JSON json_t *owned = body;
     if (json_is_false(owned))
         return error_new(ERROR_INVALID, "a name or a value is not valid UTF-8");
     AUTO_FREE char *text = owned ? json_dumps(owned, JSON_COMPACT) : NULL;
-    call.request.body = text_or_empty(text);
-    call.request.body_size = strlen(call.request.body);
-    string_map_set(&call.request.headers, "Content-Type", "application/json");
-    return call_json(cli, &call, answer);
+    call->request.body = text_or_empty(text);
+    call->request.body_size = strlen(call->request.body);
+    string_map_set(&call->request.headers, "Content-Type", "application/json");
+    return call_json(cli, call, answer);
+}
+
+Error *remote_put(Cli *cli, json_t *body, json_t **answer, const char *format, ...)
+{
+    PREPARE_CALL("PUT");
+    return call_with_body(cli, &call, body, answer);
+}
+
+Error *remote_delete_by_body(Cli *cli, json_t *body, json_t **answer, const char *format, ...)
+{
+    PREPARE_CALL("DELETE");
+    return call_with_body(cli, &call, body, answer);
+}
+
+Error *remote_get_health(Cli *cli, json_t **answer, const char *format, ...)
+{
+    PREPARE_CALL("GET");
+    AUTO_ERROR Error *error = call_json(cli, &call, answer);
+    const Buf *body = &call.response.body;
+    return call.response.status == 429 && (*answer = json_loadb(buf_text(body), body->size, 0, NULL)) ? NULL
+                                                                                                      : TAKE(error);
 }
 
 Error *remote_put_bytes(Cli *cli, const Buf *body, const char *format, ...)

@@ -14,6 +14,11 @@ MUST_USE Error *remote_get(Cli *cli, json_t **answer, const char *format, ...) P
 MUST_USE Error *remote_put(Cli *cli, json_t *body, json_t **answer, const char *format, ...) PRINTF_LIKE(4, 5);
 MUST_USE Error *remote_put_bytes(Cli *cli, const Buf *body, const char *format, ...) PRINTF_LIKE(3, 4);
 MUST_USE Error *remote_delete(Cli *cli, json_t **answer, const char *format, ...) PRINTF_LIKE(3, 4);
+/* Takes the body. */
+MUST_USE Error *remote_delete_by_body(Cli *cli, json_t *body, json_t **answer, const char *format, ...)
+    PRINTF_LIKE(4, 5);
+/* For a route that tells of bad health by the status 429, with its usual answer. */
+MUST_USE Error *remote_get_health(Cli *cli, json_t **answer, const char *format, ...) PRINTF_LIKE(3, 4);
 /* json_pack, but with an invalid value in place of NULL when a string is not UTF-8, which remote_put reports. */
 json_t *body_checked(json_t *packed);
 #define BODY(...) body_checked(json_pack(__VA_ARGS__))

@@ -46,10 +46,46 @@ static Error *apply_flags(const Cli *cli, AgentConfig *config)
         strings_free(&config->client.servers);
         config->client.servers = strings_split(cli_text(cli, "servers"), ',');
     }
-    AUTO_STRINGS Strings others = cli_texts(cli, "retry-join");
-    VEC_EACH (address, &others)
-        strings_add(&config->server.join.retry_join, address);
+    VEC_EACH (flag, &cli->flags)
+        if (text_equal(flag.key, "retry-join") || text_equal(flag.key, "join"))
+            strings_add(&config->server.join.retry_join, flag.value);
     return cli_add_pairs(cli, "meta", &config->client.meta);
+}
+
+/* These flags are keys of the configuration, and are checked as such. */
+static Error *apply_setting_flags(const Cli *cli, AgentConfig *config)
+{
+    static const struct {
+        const char *flag, *block, *key;
+    } settings[] = {
+        {"acl-enabled", "acl", "enabled"},
+        {"retry-interval", "server", "retry_interval"},
+        {"retry-max", "server", "retry_max"},
+        {"network-speed", "client", "network_speed"},
+        {"preferred-address-family", "client", "preferred_address_family"},
+        {"host-volumes-dir", "client", "host_volumes_dir"},
+        {"vault-enabled", "vault", "enabled"},
+        {"vault-address", "vault", "address"},
+        {"vault-create-from-role", "vault", "create_from_role"},
+        {"vault-ca-file", "vault", "ca_file"},
+        {"vault-ca-path", "vault", "ca_path"},
+        {"vault-cert-file", "vault", "cert_file"},
+        {"vault-key-file", "vault", "key_file"},
+        {"vault-tls-server-name", "vault", "tls_server_name"},
+        {"vault-tls-skip-verify", "vault", "tls_skip_verify"},
+    };
+    for (size_t at = 0; at < COUNT_OF(settings); at++) {
+        const char *value = cli_text(cli, settings[at].flag);
+        if (!value)
+            continue;
+        AUTO_BUF Buf text = {0};
+        buf_printf(&text, "{\"%s\": {\"%s\": ", settings[at].block, settings[at].key);
+        json_write_string(&(JsonWriter){.out = &text}, value);
+        buf_add_text(&text, "}}");
+        AUTO_FREE char *name = xasprintf("-%s", settings[at].flag);
+        TRY(config_read_text(config, name, text.data, text.size));
+    }
+    return NULL;
 }
 
 static Error *read_config(void *cli, AgentConfig **config)
@@ -58,6 +94,7 @@ static Error *read_config(void *cli, AgentConfig **config)
     AUTO_STRINGS Strings paths = cli_texts(cli, "config");
     VEC_EACH (path, &paths)
         TRY(config_read_path(*config, path));
+    TRY(apply_setting_flags(cli, *config));
     return apply_flags(cli, *config);
 }
 
@@ -105,12 +142,26 @@ const Command agent_commands[] = {
          TEXT("log-level", "LEVEL", "trace, debug, info, warn, error or off."), SWITCH("log-json", "Log in JSON."),
          NUMBER("bootstrap-expect", "COUNT", "For a server: how many servers the cluster has."),
          TEXT("retry-join", "HOST[:PORT]", "For a server: another server, and its Raft port. It may be repeated."),
-         TEXT("servers", "HOST[:PORT],...", "For a client: its servers."),
+         TEXT("join", "HOST[:PORT]", "The same as -retry-join."),
+         TEXT("retry-interval", "DURATION", "The pause between attempts to join."),
+         NUMBER("retry-max", "COUNT", "How many attempts to make. With 0, the default, there is no limit."),
+         SWITCH("acl-enabled", "Turn ACLs on."), TEXT("servers", "HOST[:PORT],...", "For a client: its servers."),
          TEXT("node-class", "NAME", "For a client: its class."), TEXT("node-pool", "NAME", "For a client: its pool."),
          TEXT("meta", "KEY=VALUE", "For a client: metadata. It may be repeated."),
          TEXT("network-interface", "NAME", "For a client: the interface whose address its tasks use."),
          TEXT("alloc-dir", "FOLDER", "For a client: where allocations' files go."),
-         TEXT("state-dir", "FOLDER", "For a client: where its own state goes.")),
+         TEXT("state-dir", "FOLDER", "For a client: where its own state goes."),
+         TEXT("host-volumes-dir", "FOLDER", "For a client: where the volumes that it creates go."),
+         NUMBER("network-speed", "MBITS", "For a client: the speed of its network."),
+         TEXT("preferred-address-family", "FAMILY", "For a client: ipv4 or ipv6."),
+         SWITCH("vault-enabled", "Let tasks use Vault. This and the following set the keys of the vault block."),
+         TEXT("vault-address", "URL", "Where Vault is."), TEXT("vault-create-from-role", "ROLE", "The default role."),
+         TEXT("vault-ca-file", "FILE", "The authority of Vault's certificate."),
+         TEXT("vault-ca-path", "FOLDER", "A folder of such authorities."),
+         TEXT("vault-cert-file", "FILE", "The certificate to show to Vault."),
+         TEXT("vault-key-file", "FILE", "Its key."),
+         TEXT("vault-tls-server-name", "NAME", "The name that Vault's certificate must have."),
+         SWITCH("vault-tls-skip-verify", "Trust any certificate of Vault's.")),
      .run = agent, .offline = true},
     {"version", NULL, "Print the version", NULL, FLAGS(JSON_FLAG), .run = version, .offline = true},
     {0},

@@ -24,7 +24,10 @@ static Error *check_plugins(Cli *cli, const AgentConfig *config)
 
 Error *config_check_whole(Cli *cli, AgentConfig *config)
 {
+    size_t shown = config->warnings.count;
     TRY(config_finish(config));
+    for (; shown < config->warnings.count; shown++)
+        print_warning(config->warnings.items[shown]);
     TRY(config_check_agent(config));
     TRY(exposure_check(config));
     TlsIdentity *identity;

@@ -3,13 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <unistd.h>
 
 #include "base/data/id.h"
 #include "base/os/clock.h"
 #include "base/os/file.h"
 #include "base/os/net.h"
+#include "cmd/orch/cli/browser.h"
 #include "cmd/orch/cluster_commands/acl.h"
 #include "net/http/url.h"
 
@@ -72,19 +72,6 @@ static Error *await_callback(int listener, const char *url, StringMap *parameter
                        : NULL;
     }
     return error_new(ERROR_TIMEOUT, "nobody signed in within %s", duration_format(LONGEST_WAIT).text);
-}
-
-/* If there is no browser, the user has the address. */
-static void open_browser(const char *url)
-{
-    char *words[] = {(char *)text_or(getenv("BROWSER"), "xdg-open"), (char *)url, NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-    pid_t child;
-    (void)posix_spawnp(&child, words[0], &actions, NULL, words, environ);
-    posix_spawn_file_actions_destroy(&actions);
 }
 
 static Error *listen_at(const char *address, int *listener)

@@ -3,16 +3,17 @@
 
 void show_node_list(const Cli *cli, const json_t *nodes)
 {
-    bool verbose = cli_switch(cli, "verbose"), allocs = cli_switch(cli, "allocs");
+    bool verbose = cli_switch(cli, "verbose"), allocs = cli_switch(cli, "allocs"), os = cli_switch(cli, "os");
     Table table = {0};
-    table_add(&table, "ID", "Node Pool", "DC", "Name", "Class", verbose ? "Address" : NULL, verbose ? "Version" : NULL,
-              "Drain", "Eligibility", "Status", allocs ? "Running Allocs" : NULL);
+    table_add(&table, "ID", "Node Pool", "DC", "Name", "Class", os ? "OS" : NULL, verbose ? "Address" : NULL,
+              verbose ? "Version" : NULL, "Drain", "Eligibility", "Status", allocs ? "Running Allocs" : NULL);
     JSON_EACH (node, nodes)
         table_add(&table, SHORT(cli, get_text(node, "ID")), get_text(node, "NodePool"), get_text(node, "Datacenter"),
-                  get_text(node, "Name"), get_text(node, "NodeClass"), verbose ? get_text(node, "Address") : NULL,
-                  verbose ? get_text(node, "Version") : NULL, true_or_false(get_bool(node, "Drain")),
-                  get_text(node, "SchedulingEligibility"), get_text(node, "Status"),
-                  allocs ? NUM(get_int(node, "RunningAllocs")) : NULL);
+                  get_text(node, "Name"), get_text(node, "NodeClass"),
+                  os ? get_text(json_object_get(get(node, "Attributes"), "os.name"), "") : NULL,
+                  verbose ? get_text(node, "Address") : NULL, verbose ? get_text(node, "Version") : NULL,
+                  true_or_false(get_bool(node, "Drain")), get_text(node, "SchedulingEligibility"),
+                  get_text(node, "Status"), allocs ? NUM(get_int(node, "RunningAllocs")) : NULL);
     table_print(&table, "No nodes");
 }
 
@@ -155,6 +156,7 @@ Error *show_node(Cli *cli, const char *prefix)
     AUTO_JSON json_t *node = NULL;
     AUTO_JSON json_t *allocs = NULL;
     TRY(find_node(cli, prefix, &node));
+    show_on_web_page(cli, node);
     if (cli_switch(cli, "json"))
         return print_json(node);
     show_basics(node);
@@ -201,7 +203,9 @@ static Error *node_status(Cli *cli)
     if (cli_switch(cli, "self") || cli->arguments.count)
         return show_node(cli, cli_argument(cli, 0));
     AUTO_JSON json_t *nodes = NULL;
-    TRY(remote_list(cli, &nodes, cli_switch(cli, "allocs") ? "/v1/nodes?allocs=true" : "/v1/nodes"));
+    TRY(remote_list(cli, &nodes, "/v1/nodes?allocs=%s&os=%s", if_set(cli_switch(cli, "allocs")),
+                    if_set(cli_switch(cli, "os"))));
+    show_view_on_web_page(cli, "clients");
     if (cli_switch(cli, "allocs"))
         TRY(count_running(cli, nodes));
     if (cli_switch(cli, "json"))
@@ -276,6 +280,24 @@ static Error *node_meta_apply(Cli *cli)
     return remote_put(cli, BODY("{ss sO}", "NodeID", id, "Meta", meta), NULL, "/v1/client/metadata?node_id=%s", id);
 }
 
+static Error *node_config(Cli *cli)
+{
+    bool updates = cli_switch(cli, "update-servers");
+    if (updates == cli_switch(cli, "servers") || updates != (cli->arguments.count > 0))
+        return cli_misuse(cli, "give either -servers, or -update-servers and the servers' addresses");
+    if (updates) {
+        AUTO_FREE char *addresses = strings_join(&cli->arguments, ",");
+        return remote_put(cli, NULL, NULL, "/v1/agent/servers?address=%s", addresses);
+    }
+    AUTO_JSON json_t *servers = NULL;
+    TRY(remote_get(cli, &servers, "/v1/agent/servers"));
+    if (cli_switch(cli, "json"))
+        return print_json(servers);
+    JSON_EACH (server, servers)
+        say("%s", get_text(server, ""));
+    return NULL;
+}
+
 #define SELF_FLAG SWITCH("self", "Use the node of the agent that is asked.")
 #define NODE_FLAG TEXT("node-id", "NODE", "The node, by id or name. The default is that of the agent that is asked.")
 
@@ -285,13 +307,20 @@ const Command node_commands[] = {
      "will do, or a prefix of its id.",
      FLAGS(SELF_FLAG, SWITCH("short", "Show only its name and status."),
            SWITCH("stats", "Ask it what the host uses now."), SWITCH("quiet", "List only ids."),
-           SWITCH("allocs", "In the list, count each node's running allocations."), VERBOSE_FLAG, JSON_FLAG,
+           SWITCH("allocs", "In the list, count each node's running allocations."),
+           SWITCH("os", "In the list, show each node's operating system."), UI_FLAG, VERBOSE_FLAG, JSON_FLAG,
            LIST_FLAGS),
      .run = node_status},
     {"node eligibility", "[NODE]", "Let a node take new work, or stop it from doing so",
      "What already runs on the node is left alone.",
      FLAGS(SWITCH("enable", "It takes new work."), SWITCH("disable", "It takes none."), SELF_FLAG),
      .run = node_eligibility},
+    {"node config", "[ADDRESS...]", "List or change the servers that a client asks",
+     "This is about the agent that is asked. A change lasts until it stops. The client stays with its present server "
+     "for as long as that answers, and learns of the others from it.",
+     FLAGS(SWITCH("servers", "List them, the present one first."),
+           SWITCH("update-servers", "Use these, each HOST or HOST:PORT, in place of the configured ones."), JSON_FLAG),
+     .run = node_config},
     {"node meta read", NULL, "Show a node's metadata", NULL, FLAGS(NODE_FLAG, JSON_FLAG), .run = node_meta_read},
     {"node meta apply", "[KEY=VALUE...]", "Change a node's metadata",
      "The node keeps the change across restarts, and work that waits for it starts.",

@@ -59,6 +59,11 @@ static Error *system_gc(Cli *cli)
     return remote_put(cli, NULL, NULL, "/v1/system/gc");
 }
 
+static Error *reconcile_summaries(Cli *cli)
+{
+    return remote_put(cli, NULL, NULL, "/v1/system/reconcile/summaries");
+}
+
 const Command operator_commands[] = {
     {"operator scheduler get-config", NULL, "Show the scheduler's settings", NULL, FLAGS(JSON_FLAG),
      .run = scheduler_get},
@@ -78,5 +83,8 @@ const Command operator_commands[] = {
      "Dead jobs, finished allocations and evaluations, and nodes that are down are removed, however recent they are. "
      "Without this they go when their thresholds pass.",
      .run = system_gc},
+    {"system reconcile summaries", NULL, "Work out the jobs' summaries anew",
+     "It is there for scripts. orch derives the summaries from the allocations, so there is never anything to correct.",
+     .run = reconcile_summaries},
     {0},
 };

@@ -29,6 +29,43 @@ static Error *read_headers(const Cli *cli, StringMap *headers)
     return NULL;
 }
 
+static void add_quoted(Buf *line, const char *option, const char *text)
+{
+    buf_printf(line, " %s'", option);
+    for (; *text; text++)
+        buf_printf(line, *text == '\'' ? "'\\%c'" : "%c", *text);
+    buf_add_char(line, '\'');
+}
+
+/* A secret that is in the environment stays there. */
+static void print_curl_command(const Cli *cli, const HttpRequest *request)
+{
+    static const char *const files[][3] = {{"ca-cert", "CACERT", "--cacert "},
+                                           {"ca-path", "CAPATH", "--capath "},
+                                           {"client-cert", "CLIENT_CERT", "--cert "},
+                                           {"client-key", "CLIENT_KEY", "--key "}};
+    AUTO_BUF Buf line = {0}, url = {0};
+    add_quoted(&line, "-X ", request->method);
+    buf_add_text(&line, request->body_size ? " --data-binary @-" : "");
+    for (size_t at = 0; at < COUNT_OF(files); at++)
+        if (cli_setting(cli, files[at][0], files[at][1]))
+            add_quoted(&line, files[at][2], cli_setting(cli, files[at][0], files[at][1]));
+    VEC_EACH (header, &request->headers) {
+        AUTO_FREE char *whole = xasprintf("%s: %s", header.key, header.value);
+        add_quoted(&line, "-H ", whole);
+    }
+    if (cli_setting(cli, "token", "TOKEN"))
+        buf_printf(&line, " -H \"X-Nomad-Token: $%s_TOKEN\"",
+                   text_is_empty(getenv("ORCH_TOKEN")) && getenv("NOMAD_TOKEN") ? "NOMAD" : "ORCH");
+    buf_printf(&url, "%s%s", cli->address, request->url);
+    if (cli->namespace_name) {
+        buf_printf(&url, "%cnamespace=", strchr(request->url, '?') ? '&' : '?');
+        url_add_encoded(&url, cli->namespace_name);
+    }
+    add_quoted(&line, "", buf_text(&url));
+    say("curl%s", buf_text(&line));
+}
+
 static Error *operator_api(Cli *cli)
 {
     const char *path = cli_argument(cli, 0), *method = cli_text(cli, "X");
@@ -53,6 +90,10 @@ static Error *operator_api(Cli *cli)
                            .body = body.data,
                            .body_size = body.size,
                            .sink = sink_to_output};
+    if (cli_switch(cli, "dryrun")) {
+        print_curl_command(cli, &request);
+        return NULL;
+    }
     AUTO_STRING_MAP StringMap answered = {0};
     Error *error = remote_verbatim(cli, &request, &answered);
     VEC_EACH (header, &answered)
@@ -81,6 +122,7 @@ const Command operator_api_commands[] = {
      FLAGS(TEXT("X", "METHOD", "The default is GET, or with a body POST."),
            TEXT("H", "HEADER", "Add \"NAME: VALUE\". It may be repeated."),
            TEXT("filter", "EXPRESSION", "Add this filter to the query."),
+           SWITCH("dryrun", "Send nothing, and print a curl command that would."),
            SWITCH("verbose", "Print the answer's headers after it, on standard error.")),
      .run = operator_api},
     {"operator metrics", NULL, "Print the agent's metrics", NULL,

@@ -203,7 +203,8 @@ const Command quota_commands[] = {
            TEXT("page-token", "TOKEN", "Start where an earlier page ended.")),
      .run = quota_shares},
     {"quota inspect", "QUOTA", "Print a quota and its use as JSON", NULL,
-     FLAGS(SWITCH("json", "Print only the quota, as \"quota apply -json\" reads it.")), .run = quota_inspect},
+     FLAGS(SWITCH("json", "Print only the quota, as \"quota apply -json\" reads it."), TEMPLATE_FLAG),
+     .run = quota_inspect},
     {"quota delete", "QUOTA", "Delete a quota that no namespace names", .run = quota_delete},
     {0},
 };

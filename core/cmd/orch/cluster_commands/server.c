@@ -13,13 +13,16 @@ static Error *members(Cli *cli)
         return print_json(get(answer, "Members"));
     TRY(remote_get(cli, &leader, "/v1/status/leader"));
     Table table = {0};
-    table_add(&table, "Name", "Address", "Port", "Status", "Leader", "Build", "Datacenter", "Region");
+    bool verbose = cli_switch(cli, "verbose");
+    table_add(&table, "Name", "Address", "Port", "Status", "Leader", "Build", "Datacenter", "Region",
+              verbose ? "RPC Address" : NULL);
     JSON_EACH (member, get(answer, "Members")) {
         AUTO_FREE char *rpc =
             address_join(get_text(member, "Tags.rpc_addr"), (int)strtol(get_text(member, "Tags.port"), NULL, 10));
         table_add(&table, get_text(member, "Name"), get_text(member, "Addr"), NUM(get_int(member, "Port")),
                   get_text(member, "Status"), true_or_false(text_equal(rpc, json_string_value(leader))),
-                  get_text(member, "Tags.build"), get_text(member, "Tags.dc"), get_text(member, "Tags.region"));
+                  get_text(member, "Tags.build"), get_text(member, "Tags.dc"), get_text(member, "Tags.region"),
+                  verbose ? rpc : NULL);
     }
     table_print(&table, "No servers");
     return NULL;
@@ -39,7 +42,10 @@ static Error *join(Cli *cli)
 
 static Error *force_leave(Cli *cli)
 {
-    TRY(remote_put(cli, NULL, NULL, "/v1/agent/force-leave?node=%s", cli_argument(cli, 0)));
+    AUTO_JSON json_t *answer = NULL;
+    TRY(remote_put(cli, NULL, &answer, "/v1/agent/force-leave?node=%s", cli_argument(cli, 0)));
+    if (get(answer, "Warnings"))
+        return error_new(ERROR_NOT_FOUND, "%s", get_text(answer, "Warnings"));
     say("Server %s is removed.", cli_argument(cli, 0));
     return NULL;
 }
@@ -120,6 +126,29 @@ static Error *autopilot_set(Cli *cli)
     return NULL;
 }
 
+static Error *autopilot_health(Cli *cli)
+{
+    AUTO_JSON json_t *health = NULL;
+    TRY(remote_get_health(cli, &health, "/v1/operator/autopilot/health"));
+    cli->status = !get_bool(health, "Healthy");
+    if (cli_switch(cli, "json"))
+        return print_json(health);
+    Table table = {0};
+    table_add(&table, "Healthy", true_or_false(get_bool(health, "Healthy")));
+    table_add(&table, "Failure Tolerance", NUM(get_int(health, "FailureTolerance")));
+    table_print_pairs(&table);
+    heading("Servers");
+    table_add(&table, "Name", "Address", "Status", "Leader", "Voter", "Healthy", "Last Contact", "Last Index",
+              "Version");
+    JSON_EACH (server, get(health, "Servers"))
+        table_add(&table, get_text(server, "Name"), get_text(server, "Address"), get_text(server, "SerfStatus"),
+                  true_or_false(get_bool(server, "Leader")), true_or_false(get_bool(server, "Voter")),
+                  true_or_false(get_bool(server, "Healthy")), get_text(server, "LastContact"),
+                  get(server, "LastIndex") ? NUM(get_int(server, "LastIndex")) : "", get_text(server, "Version"));
+    table_print(&table, "No servers");
+    return NULL;
+}
+
 static Error *agent_info(Cli *cli)
 {
     AUTO_JSON json_t *self = NULL;
@@ -138,7 +167,8 @@ static Error *agent_info(Cli *cli)
 
 const Command server_commands[] = {
     {"agent-info", NULL, "Show an agent's role, and where its log stands", NULL, FLAGS(JSON_FLAG), .run = agent_info},
-    {"server members", NULL, "List the servers", NULL, FLAGS(JSON_FLAG), .run = members},
+    {"server members", NULL, "List the servers", NULL,
+     FLAGS(SWITCH("verbose", "Show where clients reach each."), JSON_FLAG), .run = members},
     {"server join", "ADDRESS...", "Introduce a server to others",
      "An address is HOST, or HOST:PORT with the other server's Raft port.", .run = join},
     {"server force-leave", "NAME", "Remove a server that is dead", .run = force_leave},
@@ -149,6 +179,8 @@ const Command server_commands[] = {
     {"operator raft transfer-leadership", NULL, "Have another server lead", NULL, PEER_FLAGS,
      .run = transfer_leadership},
     {"operator autopilot get-config", NULL, "Show autopilot's settings", NULL, FLAGS(JSON_FLAG), .run = autopilot_get},
+    {"operator autopilot health", NULL, "Show each server's health, and how many more may fail",
+     "The exit status is 1 unless all are healthy.", FLAGS(JSON_FLAG), .run = autopilot_health},
     {"operator autopilot set-config", NULL, "Change autopilot's settings", "Only what the flags name is changed.",
      FLAGS(SWITCH("cleanup-dead-servers", "Remove dead servers, where that leaves enough."),
            NUMBER("max-trailing-logs", "COUNT", "A server that lacks more commands than this is not healthy."),

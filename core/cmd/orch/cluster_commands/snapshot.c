@@ -1,4 +1,5 @@
 /* The commands that save the cluster's state to a file, look into one, and restore from one. */
+#include "api/request/saved_state.h"
 #include "base/os/file.h"
 #include "cmd/orch/job_commands/show.h"
 #include "net/http/transport.h"
@@ -82,6 +83,17 @@ static Error *inspect(Cli *cli)
     return NULL;
 }
 
+static Error *print_state(Cli *cli)
+{
+    AUTO_BUF Buf file = {0}, text = {0};
+    AUTO_RECORD Backup *backup = NULL;
+    TRY(read_backup(cli, SIZE_MAX / 2, &file, &backup));
+    buf_free(&file);
+    TRY(saved_state_write(&(JsonWriter){.out = &text, .pretty = true}, &backup->state, cli_text(cli, "filter")));
+    print_document(buf_text(&text));
+    return NULL;
+}
+
 const Command snapshot_commands[] = {
     {"operator snapshot save", "FILE", "Save the cluster's state to a file",
      "The file holds the keys to the variables too, so keep it as you would a secret.",
@@ -95,5 +107,11 @@ const Command snapshot_commands[] = {
      "The servers stay as they are. Nodes stop the work that the saved state does not know.", .run = restore},
     {"operator snapshot inspect", "FILE", "Check a saved file, and say what is in it", NULL, FLAGS(JSON_FLAG),
      .run = inspect, .offline = true},
+    {"operator snapshot state", "FILE", "Print the jobs, nodes and the rest of a saved file as JSON",
+     "They are as the API shows them, so \"job run\" takes a job from here. No secret and no variable's items are "
+     "printed.",
+     FLAGS(TEXT("filter", "EXPRESSION",
+                "Print only what matches, such as 'JobID == \"web\"', of the kinds that have those fields.")),
+     .run = print_state, .offline = true},
     {0},
 };

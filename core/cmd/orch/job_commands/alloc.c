@@ -171,6 +171,7 @@ Error *show_alloc(Cli *cli, const char *prefix)
     AUTO_JSON json_t *alloc = NULL;
     AUTO_JSON json_t *stats = NULL;
     TRY(find_alloc(cli, prefix, &alloc));
+    show_on_web_page(cli, alloc);
     if (cli_switch(cli, "json"))
         return print_json(alloc);
     show_basics(cli, alloc);
@@ -255,7 +256,7 @@ const Command alloc_commands[] = {
      "For one allocation: where it runs, its ports, and each task's resources and recent events. A prefix of its id "
      "will do.",
      FLAGS(SWITCH("short", "Show one line for each task."), SWITCH("stats", "Ask the node what the tasks use now."),
-           VERBOSE_FLAG, JSON_FLAG, LIST_FLAGS),
+           UI_FLAG, VERBOSE_FLAG, JSON_FLAG, LIST_FLAGS),
      .run = alloc_status},
     {"alloc signal", "ALLOCATION [TASK]", "Send a signal to an allocation's tasks", NULL,
      FLAGS(TEXT("s", "SIGNAL", "The signal, such as SIGHUP. The default is SIGKILL."), ONE_TASK_FLAG),

@@ -1,4 +1,4 @@
-/* Runs a command inside a task, over a websocket of JSON messages. */
+/* Runs a command or an action inside a task, over a websocket of JSON messages. */
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -17,7 +17,8 @@ enum {
 
 typedef struct {
     WebSocketClient *websocket;
-    bool reading, exited;
+    bool reading, has_terminal, exited;
+    struct winsize size; /* at the start */
     int status;
     /* On a terminal, the escape character and a dot at the start of a line end the session. */
     char escape;
@@ -144,19 +145,41 @@ static Error *converse_on_terminal(Session *session)
     return error;
 }
 
-static Error *alloc_exec(Cli *cli)
+static Error *read_session_flags(const Cli *cli, Session *session)
 {
-    Session session = {.reading = !cli_text(cli, "i") || cli_switch(cli, "i")};
-    bool terminal =
-        cli_text(cli, "t") ? cli_switch(cli, "t") : session.reading && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
-    if (terminal && (!session.reading || !isatty(STDIN_FILENO)))
+    session->reading = !cli_text(cli, "i") || cli_switch(cli, "i");
+    session->has_terminal =
+        cli_text(cli, "t") ? cli_switch(cli, "t") : session->reading && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+    if (session->has_terminal && (!session->reading || !isatty(STDIN_FILENO)))
         return cli_misuse(cli, "-t needs a terminal on standard input, and -i");
     const char *escape = text_or(cli_text(cli, "e"), "~");
     if (escape[1] && !text_equal(escape, "none"))
         return cli_misuse(cli, "-e takes one character, or \"none\"");
-    if (terminal && !escape[1])
-        session.escape = escape[0];
+    if (session->has_terminal && !escape[1])
+        session->escape = escape[0];
+    if (session->has_terminal)
+        ioctl(STDIN_FILENO, TIOCGWINSZ, &session->size);
+    return NULL;
+}
 
+#define SESSION_QUERY "task=%s&tty=%s&tty_height=%s&tty_width=%s"
+#define SESSION_VALUES(session, task)                                                                                  \
+    task, true_or_false((session).has_terminal), NUM((session).size.ws_row), NUM((session).size.ws_col)
+
+static Error *run_session(Cli *cli, Session *session)
+{
+    if (!session->reading)
+        close_input(session);
+    Error *error = session->has_terminal ? converse_on_terminal(session) : converse(session, -1);
+    websocket_client_free(session->websocket);
+    cli->status = session->status;
+    return error;
+}
+
+static Error *alloc_exec(Cli *cli)
+{
+    Session session = {0};
+    TRY(read_session_flags(cli, &session));
     AUTO_JSON json_t *words = json_array();
     for (size_t at = text_equal(cli_argument(cli, 1), "--") ? 2 : 1; at < cli->arguments.count; at++)
         if (json_array_append_new(words, json_string(cli_argument(cli, at))))
@@ -167,30 +190,93 @@ static Error *alloc_exec(Cli *cli)
     const char *task;
     TRY(find_target_alloc(cli, &alloc));
     TRY(find_task(alloc, cli_text(cli, "task"), &task));
-    struct winsize size = {0};
-    if (terminal)
-        ioctl(STDIN_FILENO, TIOCGWINSZ, &size);
-    AUTO_FREE char *height = xasprintf("%d", size.ws_row), *width = xasprintf("%d", size.ws_col);
     TRY(remote_websocket(cli, message_arrived, &session, &session.websocket,
-                         "/v1/client/allocation/%s/exec?task=%s&tty=%s&tty_height=%s&tty_width=%s&command=%s",
-                         get_text(alloc, "ID"), task, true_or_false(terminal), height, width, command));
-    if (!session.reading)
-        close_input(&session);
-    Error *error = terminal ? converse_on_terminal(&session) : converse(&session, -1);
-    websocket_client_free(session.websocket);
-    cli->status = session.status;
-    return error;
+                         "/v1/client/allocation/%s/exec?" SESSION_QUERY "&command=%s", get_text(alloc, "ID"),
+                         SESSION_VALUES(session, task), command));
+    return run_session(cli, &session);
 }
+
+/* Sets -group and -task to those of the one action of the job that suits the command line. */
+static Error *locate_action(Cli *cli, const json_t *job)
+{
+    const char *name = cli_argument(cli, 0), *wanted_group = cli_text(cli, "group"),
+               *wanted_task = cli_text(cli, "task");
+    const char *found_group = NULL, *found_task = NULL;
+    size_t found = 0;
+    AUTO_BUF Buf all = {0};
+    JSON_EACH (group, get(job, "TaskGroups"))
+        JSON_EACH (task, get(group, "Tasks"))
+            JSON_EACH (action, get(task, "Actions")) {
+                AUTO_FREE char *line = xasprintf("-group %s -task %s %s", get_text(group, "Name"),
+                                                 get_text(task, "Name"), get_text(action, "Name"));
+                buf_add_text(&all, "\n  ");
+                text_add_printable(&all, line);
+                if (!get_is(action, "Name", name) || (wanted_group && !get_is(group, "Name", wanted_group)) ||
+                    (wanted_task && !get_is(task, "Name", wanted_task)))
+                    continue;
+                found++;
+                found_group = get_text(group, "Name");
+                found_task = get_text(task, "Name");
+            }
+    if (found != 1)
+        return error_new(ERROR_INVALID, "job \"%s\" has %s action \"%s\"%s%s%s", get_text(job, "ID"),
+                         found ? "more than one" : "no", name, wanted_group || wanted_task ? " there" : "",
+                         all.size ? "; choose one of:" : "", buf_text(&all));
+    cli_set(cli, "group", found_group);
+    cli_set(cli, "task", found_task);
+    return NULL;
+}
+
+static Error *find_action_alloc(Cli *cli, json_t **alloc)
+{
+    const char *job_prefix = cli_text(cli, "job");
+    AUTO_JSON json_t *job = NULL;
+    if (!job_prefix && !cli_text(cli, "alloc"))
+        return cli_misuse(cli, "name a job with -job, or an allocation with -alloc");
+    if (job_prefix)
+        TRY(find_job(cli, job_prefix, &job));
+    if (!cli_text(cli, "alloc")) {
+        TRY(locate_action(cli, job));
+        return find_alloc_of_job(cli, get_text(job, "ID"), alloc);
+    }
+    TRY(find_alloc(cli, cli_text(cli, "alloc"), alloc));
+    if (job && !get_is(*alloc, "JobID", get_text(job, "ID")))
+        return error_new(ERROR_INVALID, "allocation %.8s belongs to job \"%s\"", get_text(*alloc, "ID"),
+                         get_text(*alloc, "JobID"));
+    cli_set(cli, "group", get_text(*alloc, "TaskGroup"));
+    return locate_action(cli, get(*alloc, "Job"));
+}
+
+static Error *job_action(Cli *cli)
+{
+    Session session = {0};
+    AUTO_JSON json_t *alloc = NULL;
+    TRY(read_session_flags(cli, &session));
+    TRY(find_action_alloc(cli, &alloc));
+    TRY(remote_websocket(cli, message_arrived, &session, &session.websocket,
+                         "/v1/job/%s/action?" SESSION_QUERY "&allocID=%s&action=%s", get_text(alloc, "JobID"),
+                         SESSION_VALUES(session, cli_text(cli, "task")), get_text(alloc, "ID"), cli_argument(cli, 0)));
+    return run_session(cli, &session);
+}
+
+#define SESSION_FLAGS                                                                                                  \
+    SWITCH("i", "With -i=false, give the command no input."),                                                          \
+        SWITCH("t", "Give the command a terminal. That is the default on a terminal."),                                \
+        TEXT("e", "CHARACTER",                                                                                         \
+             "On a terminal, this and a dot at the start of a line end the session. The default is ~, and \"none\" "   \
+             "turns it off.")
 
 const Command alloc_exec_commands[] = {
     {"alloc exec", "ALLOCATION COMMAND [ARGUMENT...]", "Run a command inside a running task",
      "The command has the task's environment and isolation, and its exit status becomes this one's. Flags go before "
      "the allocation.",
-     FLAGS(TASK_FLAG, JOB_FLAG, GROUP_FLAG, SWITCH("i", "With -i=false, give the command no input."),
-           SWITCH("t", "Give the command a terminal. That is the default on a terminal."),
-           TEXT("e", "CHARACTER",
-                "On a terminal, this and a dot at the start of a line end the session. The default "
-                "is ~, and \"none\" turns it off.")),
-     .run = alloc_exec, .flags_first = true},
+     FLAGS(TASK_FLAG, JOB_FLAG, GROUP_FLAG, SESSION_FLAGS), .run = alloc_exec, .flags_first = true},
+    {"job action", "ACTION", "Run one of a task's action blocks",
+     "It runs as by \"alloc exec\". Without -alloc, it runs in the newest allocation that has it.",
+     FLAGS(TEXT("job", "JOB", "The job that has the action."),
+           TEXT("alloc", "ALLOCATION", "Run it in this allocation."),
+           TEXT("group", "NAME", "The group, where several have the action."),
+           TEXT("task", "NAME", "The task, where several have the action."), SESSION_FLAGS),
+     .run = job_action},
     {0},
 };

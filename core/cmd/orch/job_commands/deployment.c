@@ -64,6 +64,7 @@ Error *show_deployment(Cli *cli, const char *prefix)
 {
     AUTO_JSON json_t *deployment = NULL;
     TRY(find_deployment(cli, prefix, &deployment));
+    show_on_web_page(cli, deployment);
     if (cli_switch(cli, "json"))
         return print_json(deployment);
     if (cli_switch(cli, "monitor"))
@@ -182,7 +183,7 @@ const Command deployment_commands[] = {
     {"deployment list", NULL, "List deployments", NULL, FLAGS(VERBOSE_FLAG, JSON_FLAG, LIST_FLAGS),
      .run = deployment_list},
     {"deployment status", "[DEPLOYMENT]", "List deployments, or show one", NULL,
-     FLAGS(SWITCH("monitor", "Follow it to its end. The exit status is 1 unless it succeeds."), VERBOSE_FLAG,
+     FLAGS(SWITCH("monitor", "Follow it to its end. The exit status is 1 unless it succeeds."), UI_FLAG, VERBOSE_FLAG,
            JSON_FLAG),
      .run = deployment_status},
     {"deployment promote", "DEPLOYMENT", "Accept a deployment's canaries", PROMOTE_HELP, PROMOTE_FLAGS,

@@ -24,6 +24,7 @@ Error *show_eval(Cli *cli, const char *prefix)
     AUTO_JSON json_t *eval = NULL;
     AUTO_JSON json_t *allocs = NULL;
     TRY(find_eval(cli, prefix, &eval));
+    show_on_web_page(cli, eval);
     if (cli_switch(cli, "monitor"))
         return follow_eval(cli, get_text(eval, "ID"));
     if (cli_switch(cli, "json"))
@@ -78,14 +79,37 @@ static Error *eval_list(Cli *cli)
     return NULL;
 }
 
+static Error *eval_delete(Cli *cli)
+{
+    const char *filter = cli_text(cli, "filter");
+    if (text_is_empty(filter) == !cli->arguments.count)
+        return cli_misuse(cli, "give either an evaluation or -filter");
+    AUTO_JSON json_t *eval = NULL;
+    AUTO_JSON json_t *answer = NULL;
+    if (cli->arguments.count)
+        TRY(find_eval(cli, cli_argument(cli, 0), &eval));
+    else
+        TRY(cli_confirm(cli, "Delete the evaluations that match and are over, in every namespace?"));
+    TRY(remote_delete_by_body(cli,
+                              eval ? BODY("{s[s]}", "EvalIDs", get_text(eval, "ID")) : BODY("{ss}", "Filter", filter),
+                              &answer, "/v1/evaluations"));
+    say("Deleted %s evaluation%s.", NUM(get_int(answer, "Count")), plural(get_int(answer, "Count")));
+    return NULL;
+}
+
 const Command eval_commands[] = {
     {"eval status", "EVALUATION", "Show an evaluation",
      "An evaluation records one look of the scheduler at a job: what it placed, and what it could not. For why a job "
      "waits now, see \"job why\".",
-     FLAGS(SWITCH("monitor", "Follow it, as \"job run\" does."), VERBOSE_FLAG, JSON_FLAG), .run = eval_status},
+     FLAGS(SWITCH("monitor", "Follow it, as \"job run\" does."), UI_FLAG, VERBOSE_FLAG, JSON_FLAG), .run = eval_status},
     {"eval list", NULL, "List evaluations", NULL,
      FLAGS(TEXT("job", "JOB", "List only this job's."), TEXT("status", "STATUS", "List only those with this status."),
            VERBOSE_FLAG, JSON_FLAG, LIST_FLAGS),
      .run = eval_list},
+    {"eval delete", "[EVALUATION]", "Delete evaluations that are over",
+     "An evaluation is only a record, so this changes nothing that runs or waits.",
+     FLAGS(TEXT("filter", "EXPRESSION", "Delete all that match, such as 'JobID == \"web\"'."),
+           SWITCH("yes", "Ask nothing.")),
+     .run = eval_delete},
     {0},
 };

@@ -72,14 +72,30 @@ static Error *job_start(Cli *cli)
     return error_new(ERROR_CONFLICT, "no version of job \"%s\" that ran is kept; run its file", id);
 }
 
+/* By its number or its tag. */
+static Error *find_version(Cli *cli, const char *job_id, const char *name, int64_t *number)
+{
+    AUTO_ERROR Error *no_number = int_parse(name, number);
+    if (!no_number)
+        return NULL;
+    AUTO_JSON json_t *history = NULL;
+    TRY(remote_get(cli, &history, "/v1/job/%s/versions", job_id));
+    JSON_EACH (version, get(history, "Versions")) {
+        *number = get_int(version, "Version");
+        if (*name && get_is(version, "VersionTag.Name", name))
+            return NULL;
+    }
+    return error_new(ERROR_NOT_FOUND, "the version \"%s\" is neither a number nor a tag of job \"%s\"", name, job_id);
+}
+
 static Error *job_revert(Cli *cli)
 {
     AUTO_JSON json_t *job = NULL;
     AUTO_JSON json_t *answer = NULL;
     int64_t version;
-    TRY_WRAP(int_parse(cli_argument(cli, 1), &version), "the version");
     TRY(find_job(cli, cli_argument(cli, 0), &job));
     const char *id = get_text(job, "ID");
+    TRY(find_version(cli, id, cli_argument(cli, 1), &version));
     TRY(remote_put(cli, BODY("{ss sI}", "JobID", id, "JobVersion", (json_int_t)version), &answer, "/v1/job/%s/revert",
                    id));
     print_warning(get_text(answer, "Warnings"));
@@ -184,6 +200,8 @@ static Error *job_dispatch(Cli *cli)
                    cli_text(cli, "idempotency-token")));
     print_warning(get_text(answer, "Warnings"));
     const char *child_id = get_text(answer, "DispatchedJobID");
+    AUTO_JSON json_t *child = BODY("{ss ss}", "ID", child_id, "Namespace", get_text(job, "Namespace"));
+    show_on_web_page(cli, child);
     AUTO_FREE char *dispatched = xasprintf("Dispatched Job ID = %s", child_id);
     if (cli_switch(cli, "follow"))
         print_problem("Note", dispatched);
@@ -223,8 +241,8 @@ const Command job_change_commands[] = {
     {"job start", "JOB", "Run a stopped job again, as it was", NULL, FLAGS(DETACH_FLAG, VERBOSE_FLAG),
      .run = job_start},
     {"job revert", "JOB VERSION", "Run an earlier version of a job again",
-     "It becomes a new version. \"job history\" lists those there are.", FLAGS(DETACH_FLAG, VERBOSE_FLAG),
-     .run = job_revert},
+     "VERSION is a number or a tag, as \"job history\" lists them. It becomes a new version.",
+     FLAGS(DETACH_FLAG, VERBOSE_FLAG), .run = job_revert},
     {"job scale", "JOB [GROUP] COUNT", "Change how many allocations a group has",
      "The count must be within the limits of the group's scaling block, if it has one.",
      FLAGS(NUMBER("check-index", "INDEX", "Scale only if the job's modify index is still this."), DETACH_FLAG,
@@ -244,8 +262,8 @@ const Command job_change_commands[] = {
          TEXT("idempotency-token", "TOKEN", "If a job was dispatched with this token, name that one and run no other."),
          TEXT("after", "JOB", "Start only once this job has succeeded. It may be repeated."),
          TEXT("id-prefix-template", "TEXT", "Put this into the new job's id."),
-         NUMBER("priority", "PRIORITY", "Run it with this priority, in place of the job's."), AWAIT_FLAGS, DETACH_FLAG,
-         VERBOSE_FLAG),
+         NUMBER("priority", "PRIORITY", "Run it with this priority, in place of the job's."), AWAIT_FLAGS, UI_FLAG,
+         DETACH_FLAG, VERBOSE_FLAG),
      .run = job_dispatch},
     {"job periodic force", "JOB", "Launch a periodic job now", NULL, FLAGS(DETACH_FLAG, VERBOSE_FLAG),
      .run = job_periodic_force},

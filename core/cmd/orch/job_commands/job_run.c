@@ -70,6 +70,7 @@ static Error *job_run(Cli *cli)
              "PreserveCounts", cli_switch(cli, "preserve-counts"), "PreserveResources",
              cli_switch(cli, "preserve-resources"), "EvalPriority", (json_int_t)cli_number(cli, "eval-priority", 0));
     TRY_WRAP(remote_put(cli, body, &answer, "/v1/jobs"), "job \"%s\" was not registered", get_text(job, "ID"));
+    show_on_web_page(cli, job);
     print_warning(get_text(answer, "Warnings"));
     if (wants_to_await_end(cli))
         return await_end(cli, get_text(job, "ID"), get_int(answer, "EvalCreateIndex"));
@@ -150,7 +151,7 @@ const Command job_run_commands[] = {
      "The exit status is 0 if all was placed, 1 after an error or if the deployment failed, and 2 if some work waits. "
      "A "
      "deployment is followed also while its work waits, for up to its progress deadline.",
-     FLAGS(JOB_FILE_FLAGS, DETACH_FLAG, VERBOSE_FLAG, AWAIT_FLAGS,
+     FLAGS(JOB_FILE_FLAGS, DETACH_FLAG, UI_FLAG, VERBOSE_FLAG, AWAIT_FLAGS,
            NUMBER("check-index", "INDEX",
                   "Run it only if the job's modify index, which \"job plan\" prints, is still "
                   "this. With 0, only if the job is new."),

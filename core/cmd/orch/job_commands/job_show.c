@@ -37,6 +37,7 @@ Error *show_jobs(Cli *cli)
 {
     AUTO_JSON json_t *jobs = NULL;
     TRY(remote_list(cli, &jobs, "/v1/jobs"));
+    show_view_on_web_page(cli, "jobs");
     if (cli_switch(cli, "json"))
         return print_json(jobs);
     show_job_list(jobs, text_equal(cli->namespace_name, "*"));
@@ -152,6 +153,7 @@ Error *show_job(Cli *cli, const char *prefix)
     AUTO_JSON json_t *evals = NULL;
     TRY(find_job(cli, prefix, &job));
     const char *id = get_text(job, "ID");
+    show_on_web_page(cli, job);
     bool json = cli_switch(cli, "json");
     if (cli_switch(cli, "short") && !json) {
         show_basics(job);
@@ -215,16 +217,32 @@ static Error *pick_version(const Cli *cli, const json_t *history, const char *id
     return error_new(ERROR_NOT_FOUND, "job \"%s\" has no version %s", id, cli_text(cli, "version"));
 }
 
+/* On standard error, so that the output is still the job's file. */
+static void show_variable_values(const json_t *submission)
+{
+    AUTO_STRINGS Strings names = get_keys(get(submission, "VariableFlags"));
+    VEC_EACH (name, &names) {
+        AUTO_FREE char *pair =
+            xasprintf("%s=%s", name, get_text(json_object_get(get(submission, "VariableFlags"), name), ""));
+        print_problem("-var", pair);
+    }
+    print_problem("-var-file", get_text(submission, "Variables"));
+}
+
 static Error *job_inspect(Cli *cli)
 {
     AUTO_JSON json_t *job = NULL;
     AUTO_JSON json_t *answer = NULL;
+    if (cli_switch(cli, "with-vars") && !cli_switch(cli, "hcl"))
+        return cli_misuse(cli, "-with-vars goes with -hcl");
     TRY(find_job(cli, cli_argument(cli, 0), &job));
     const char *id = get_text(job, "ID");
     json_t *wanted = job;
     if (cli_switch(cli, "hcl")) {
         TRY(remote_get(cli, &answer, "/v1/job/%s/submission?version=%s", id,
                        NUM(cli_number(cli, "version", get_int(job, "Version")))));
+        if (cli_switch(cli, "with-vars"))
+            show_variable_values(answer);
         print_lines(get_text(answer, "Source"));
         return NULL;
     }
@@ -243,7 +261,11 @@ static Error *job_history(Cli *cli)
     AUTO_JSON json_t *job = NULL;
     AUTO_JSON json_t *history = NULL;
     TRY(find_job(cli, cli_argument(cli, 0), &job));
-    TRY(remote_get(cli, &history, "/v1/job/%s/versions?diffs=%s", get_text(job, "ID"), if_set(cli_switch(cli, "p"))));
+    const char *base = cli_text(cli, "diff-version"), *base_tag = cli_text(cli, "diff-tag");
+    if (base && base_tag)
+        return cli_misuse(cli, "give either -diff-version or -diff-tag");
+    TRY(remote_get(cli, &history, "/v1/job/%s/versions?diffs=%s&diff_version=%s&diff_tag=%s", get_text(job, "ID"),
+                   if_set(cli_switch(cli, "p") || base || base_tag), base, base_tag));
     const json_t *versions = get(history, "Versions");
     size_t first = 0, end = json_array_size(versions);
     if (cli_text(cli, "version")) {
@@ -260,6 +282,10 @@ static Error *job_history(Cli *cli)
         table_add(&table, "Version", NUM(get_int(version, "Version")));
         table_add(&table, "Stable", true_or_false(get_bool(version, "Stable")));
         table_add(&table, "Submit Date", TIME(get_int(version, "SubmitTime")));
+        if (get(version, "VersionTag"))
+            table_add(&table, "Tag Name", get_text(version, "VersionTag.Name"));
+        if (*get_text(version, "VersionTag.Description"))
+            table_add(&table, "Tag Description", get_text(version, "VersionTag.Description"));
         table_print_pairs(&table);
         if (diff)
             show_diff(diff, false);
@@ -276,17 +302,20 @@ const Command job_show_commands[] = {
      "For one job: its settings, a count of its allocations by state, why any of them wait, and the allocations "
      "themselves. A prefix of the job's id will do.",
      FLAGS(SWITCH("short", "Show only the job's settings and status."), SWITCH("evals", "Show its evaluations too."),
-           SWITCH("all-allocs", ALL_HELP), VERBOSE_FLAG, JSON_FLAG, LIST_FLAGS),
+           SWITCH("all-allocs", ALL_HELP), UI_FLAG, VERBOSE_FLAG, JSON_FLAG, LIST_FLAGS),
      .run = job_status},
     {"job allocs", "JOB", "List a job's allocations", NULL, FLAGS(SWITCH("all", ALL_HELP), VERBOSE_FLAG, JSON_FLAG),
      .run = job_allocs},
     {"job inspect", "JOB", "Print a job as the cluster has it", "The output is what \"job run -json\" reads.",
      FLAGS(NUMBER("version", "NUMBER", "Print this version, not the latest."),
-           SWITCH("hcl", "Print the file that the job came from."), SWITCH("json", "Leave out the outer \"Job\" key."),
-           TEMPLATE_FLAG),
+           SWITCH("hcl", "Print the file that the job came from."),
+           SWITCH("with-vars", "With -hcl, also print the values of its variables, on standard error."),
+           SWITCH("json", "Leave out the outer \"Job\" key."), TEMPLATE_FLAG),
      .run = job_inspect},
     {"job history", "JOB", "List a job's versions", NULL,
      FLAGS(SWITCH("p", "Show how each version differs from the one before."),
+           NUMBER("diff-version", "NUMBER", "Show how each differs from this version instead."),
+           TEXT("diff-tag", "TAG", "The same for the version with this tag."),
            SWITCH("full", "Print the whole of each version."), NUMBER("version", "NUMBER", "Show only this version."),
            JSON_FLAG),
      .run = job_history},

@@ -1,12 +1,11 @@
 /* The commands that work on job files alone: init and validate. */
-#include <sys/stat.h>
-
-#include "base/os/file.h"
+#include "api/acl/rights.h"
+#include "base/data/hash.h"
 #include "client/node/plugins.h"
 #include "cmd/orch/cli/job_file.h"
 #include "cmd/orch/cli/print.h"
 #include "cmd/orch/cli/remote.h"
-#include "lang/hcl/hcl.h"
+#include "lang/hcl/syntax.h"
 #include "lang/template/template.h"
 #include "plugin/host/schema.h"
 
@@ -98,35 +97,97 @@ static const char long_example[] =
     "  }\n"
     "}\n";
 
+#define TEMPLATES "nomad/job-templates/"
+
+static Error *list_templates(Cli *cli)
+{
+    AUTO_JSON json_t *variables = NULL;
+    TRY(remote_get(cli, &variables, "/v1/vars?prefix=%s", TEMPLATES));
+    JSON_EACH (variable, variables)
+        say("%s", text_or_empty(text_after(get_text(variable, "Path"), TEMPLATES)));
+    return NULL;
+}
+
 static Error *job_init(Cli *cli)
 {
-    const char *path = text_or(cli_argument(cli, 0), "example.nomad.hcl");
+    if (cli_switch(cli, "list-templates"))
+        return list_templates(cli);
+    const char *path = text_or(cli_argument(cli, 0), "example.nomad.hcl"), *name = cli_text(cli, "template");
     const char *text = cli_switch(cli, "short") ? short_example : long_example;
+    AUTO_JSON json_t *variable = NULL;
+    if (name) {
+        TRY(remote_get(cli, &variable, "/v1/var/" TEMPLATES "%s", name));
+        if (!*(text = get_text(variable, "Items.template")))
+            return error_new(ERROR_NOT_FOUND, "the variable " TEMPLATES "%s has no item \"template\"", name);
+    }
     TRY(cli_write_example(path, text, 0666));
     say("An example job is written to %s. Run it with: orch job run %s", path, path);
     return NULL;
 }
 
+/* These two take the agent's answer, which is NULL if there was none. */
+static void warn_of_drivers(const char *name, const PluginRegistry *bundled, const Job *job, const json_t *answer)
+{
+    AUTO_HASH Hash excused = {0};
+    JSON_EACH (driver, get(answer, "DriversOnNodes"))
+        hash_put_text(&excused, get_text(driver, ""), driver);
+    VEC_EACH (group, &job->groups)
+        VEC_EACH (task, &group->tasks) {
+            if (plugin_registry_find(bundled, task->driver) || hash_put_text(&excused, task->driver, task))
+                continue;
+            AUTO_FREE char *warning = xasprintf(
+                "%s: group \"%s\", task \"%s\": the driver \"%s\" is not bundled, and %s. The task waits until "
+                "a node has a plugin for it",
+                name, group->name, task->name, task->driver,
+                get(answer, "DriversOnNodes") ? "no node has it" : "no agent said that a node has it");
+            print_warning(warning);
+        }
+}
+
+static void warn_of_variables(const char *name, const Job *job, const json_t *answer)
+{
+    AUTO_STRINGS Strings warnings = {0};
+    JSON_EACH (warning, get(answer, "VariableWarnings"))
+        strings_add(&warnings, get_text(warning, ""));
+    AUTO_VARIABLE_READS VariableReads reads = {0};
+    if (!get(answer, "VariableWarnings"))
+        job_find_variable_reads(job, &reads);
+    VEC_EACH (read, &reads) {
+        Alloc alloc = {.job = (Job *)job, .group = (int64_t)read.group};
+        Rights rights = {.alloc = &alloc, .task = read.task, .shared_variables = &(Strings){0}};
+        if (!rights_allow(&rights, REALM_VARIABLES, text_or(read.namespace_name, job->namespace_name), read.path,
+                          "read"))
+            vec_push(&warnings, variable_read_warning(job, &read));
+    }
+    VEC_EACH (warning, &warnings) {
+        AUTO_FREE char *line = xasprintf("%s: %s", name, warning);
+        print_warning(line);
+    }
+}
+
 /* A job beyond the usual limits is valid if the cluster has raised them, which only an agent can say. Likewise, only
- * the nodes have the schema of a driver that is not bundled, and only the leader has the admission plugins. An agent
- * that does not answer is not asked about the next file. */
-static Error *ask_agent(Cli *cli, const PluginRegistry *drivers, const Job *job, bool *has_agent)
+ * the nodes have the schema of a driver that is not bundled, and only the leader has the admission plugins and the
+ * policies. An agent that does not answer is not asked about the next file. */
+static Error *ask_agent(Cli *cli, const char *name, const PluginRegistry *drivers, const Job *job, bool *has_agent)
 {
     AUTO_RECORD Job *canonical = record_copy(job);
+    if (cli->namespace_name && !text_equal(cli->namespace_name, "*"))
+        text_set(&canonical->namespace_name, cli->namespace_name);
     job_canonicalize(canonical);
     AUTO_ERROR Error *beyond = job_validate(canonical, &job_default_limits, NULL);
     bool is_foreign = false;
     VEC_EACH (group, &canonical->groups)
         VEC_EACH (task, &group->tasks)
             is_foreign |= !plugin_registry_find(drivers, task->driver);
-    if (!*has_agent)
-        return TAKE(beyond);
     AUTO_JSON json_t *answer = NULL;
-    AUTO_ERROR Error *silent = remote_put(cli, BODY("{so}", "Job", json_of_record(job)), &answer, "/v1/validate/job");
-    if (silent) {
+    AUTO_ERROR Error *silent =
+        *has_agent ? remote_put(cli, BODY("{so}", "Job", json_of_record(job)), &answer, "/v1/validate/job") : NULL;
+    if (silent)
         *has_agent = silent->code != ERROR_UNAVAILABLE && silent->code != ERROR_TIMEOUT;
+    warn_of_drivers(name, drivers, canonical, answer);
+    warn_of_variables(name, canonical, answer);
+    if (!answer)
         return TAKE(beyond);
-    }
     print_warning(get_text(answer, "AdmissionWarnings"));
     const char *refusal = get_text(answer, beyond || is_foreign ? "Error" : "AdmissionError");
     return *refusal ? error_new(ERROR_INVALID, "%s", refusal) : NULL;
@@ -170,7 +231,7 @@ static Error *validate_file(Cli *cli, PluginRegistry *drivers, const char *path,
                           .check_config = check_config,
                           .context = drivers};
     TRY(job_file_load(cli, path, input, &jobspec));
-    return error_wrap(ask_agent(cli, drivers, jobspec.job, has_agent), "%s", input_name(path));
+    return error_wrap(ask_agent(cli, input_name(path), drivers, jobspec.job, has_agent), "%s", input_name(path));
 }
 
 static bool is_job_name(const char *name)
@@ -179,22 +240,33 @@ static bool is_job_name(const char *name)
     for (size_t i = 0; i < COUNT_OF(values); i++)
         if (text_ends_with(name, values[i]))
             return false;
-    return text_ends_with(name, ".nomad") || text_ends_with(name, ".hcl") || text_ends_with(name, ".json");
+    return text_ends_with(name, ".nomad") || text_ends_with(name, ".hcl") || text_ends_with(name, ".job") ||
+           text_ends_with(name, ".json");
 }
 
-/* Links to folders are not followed, so the search ends. */
+/* What `volume create` and `volume register` read is often kept beside the jobs. A job file has no attributes. */
+static bool is_volume_specification(const char *path)
+{
+    AUTO_HCL Hcl *hcl = hcl_new();
+    const HclExpr *body = hcl_parse_settings(hcl, hcl_add_file(hcl, path));
+    if (!body || body->kind != EXPR_OBJECT || hcl_find_item(body, "job"))
+        return false;
+    const HclItem *type = hcl_find_item(body, "type");
+    const HclValue *value = type && type->value->kind == EXPR_LITERAL ? type->value->value : NULL;
+    return hcl_find_item(body, "plugin_id") || hcl_find_item(body, "capability") ||
+           (value && value->kind == HCL_STRING && (text_equal(value->text, "csi") || text_equal(value->text, "host")));
+}
+
 static Error *find_job_files(const char *folder, Strings *files)
 {
-    AUTO_STRINGS Strings names = {0};
-    TRY(folder_list(folder, &names));
-    VEC_EACH (name, &names) {
-        AUTO_FREE char *path = xasprintf("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
-        struct stat status;
-        if (*name == '.' || lstat(path, &status) < 0)
-            continue;
-        if (S_ISDIR(status.st_mode))
-            TRY(find_job_files(path, files));
-        else if (is_job_name(name))
+    AUTO_STRINGS Strings found = {0};
+    TRY(find_files(folder, is_job_name, true, &found));
+    if (!found.count)
+        return error_new(ERROR_NOT_FOUND, "%s has no .nomad, .hcl, .job or .json file", folder);
+    VEC_EACH (path, &found) {
+        if (is_volume_specification(path))
+            say("%s: passed over, since it specifies a volume", path);
+        else
             strings_add(files, path);
     }
     return NULL;
@@ -203,14 +275,10 @@ static Error *find_job_files(const char *folder, Strings *files)
 static Error *list_files(const Cli *cli, Strings *files)
 {
     VEC_EACH (path, &cli->arguments) {
-        struct stat status;
-        size_t before = files->count;
-        if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        if (path_is_folder(path))
             TRY(find_job_files(path, files));
         else
             strings_add(files, path);
-        if (files->count == before)
-            return error_new(ERROR_NOT_FOUND, "%s has no .nomad, .hcl or .json file", path);
     }
     return NULL;
 }
@@ -242,13 +310,18 @@ static Error *job_validate_files(Cli *cli)
 
 const Command job_file_commands[] = {
     {"job init", "[FILE]", "Write an example job file",
-     "The file is example.nomad.hcl, unless named. It is never overwritten.",
-     FLAGS(SWITCH("short", "Write the least that runs, with no comments.")), .run = job_init, .offline = true},
+     "The file is example.nomad.hcl, unless named. It is never overwritten. Only templates need an agent.",
+     FLAGS(SWITCH("short", "Write the least that runs, with no comments."),
+           TEXT("template", "NAME", "Write the item \"template\" of the variable " TEMPLATES "NAME."),
+           SWITCH("list-templates", "List those names.")),
+     .run = job_init},
     {"job validate", "PATH...", "Check job files",
      "Reports every problem of each file, with its place, and warns of what orch would not act on. A PATH is a file, - "
-     "for standard input, or a folder, which is searched for .nomad, .hcl and .json files other than *.vars.hcl.\n\n"
+     "for standard input, or a folder, which is searched for .nomad, .hcl, .job and .json files other than *.vars.hcl "
+     "and the specifications of volumes.\n\n"
      "No agent is needed. If one answers, it is asked what the admission plugins say, about a priority or count beyond "
-     "the default limits, and about a driver that is not bundled. The exit status is 0 if every file is valid, and "
+     "the default limits, about a driver that is not bundled, and whether the tasks may read their variables. The exit "
+     "status is 0 if every file is valid, and "
      "else 1.",
      FLAGS(JOB_FILE_FLAGS), .run = job_validate_files},
     {0},

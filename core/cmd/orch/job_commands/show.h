@@ -1,6 +1,7 @@
 /* What several commands print. */
 #pragma once
 
+#include "cmd/orch/cli/browser.h"
 #include "cmd/orch/cli/find.h"
 #include "cmd/orch/cli/print.h"
 
