@@ -128,9 +128,15 @@ void add_stopped_version(State *state, const JobEntry *entry, int64_t versions_k
         outcome);
 }
 
+Error *stop_job_check(const StopJob *command, const Job *job)
+{
+    return command->revision ? check_revision(job, command->revision) : NULL;
+}
+
 Error *apply_stop_job(State *state, StopJob *command, Outcome *outcome)
 {
     const JobEntry *entry = state_job_entry(state, command->namespace_name, command->job_id);
+    TRY(stop_job_check(command, job_entry_job(entry)));
     /* It is as the request wants it, which makes the request safe to repeat. */
     if (!job_entry_job(entry))
         return state_need_namespace(state, command->namespace_name);

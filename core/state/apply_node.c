@@ -1,4 +1,6 @@
 /* The commands about nodes, and what they report. */
+#include <inttypes.h>
+
 #include "state/apply.h"
 #include "state/history.h"
 
@@ -164,12 +166,21 @@ void finish_drain(State *state, Id node_id)
     put_node(state, node, entry->node);
 }
 
+Error *drain_node_check(const DrainNode *command, const Node *node)
+{
+    if (!command->modify_index || command->modify_index == node->modify_index)
+        return NULL;
+    return error_new(ERROR_CONFLICT, "node %s has changed: it is at index %" PRId64 ", not %" PRId64, node->name,
+                     node->modify_index, command->modify_index);
+}
+
 Error *apply_drain_node(State *state, DrainNode *command, Outcome *outcome)
 {
     (void)outcome;
     const Node *present = state_node(state, command->node_id);
     if (!present)
         return error_new(ERROR_NOT_FOUND, "node not found: there is no node %s", ID_TEXT(command->node_id));
+    TRY(drain_node_check(command, present));
     Node *node = record_clone(present);
     Drain *drain = command->drain;
     if (drain) {

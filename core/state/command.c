@@ -81,7 +81,8 @@ const Type stop_job_type = TYPE(StopJob,
     FIELD(StopJob, purge, BOOL, 3, NULL),
     FIELD(StopJob, no_shutdown_delay, BOOL, 4, NULL),
     FIELD(StopJob, versions_kept, INT, 5, NULL),
-    FIELD(StopJob, eval_id, ID, 6, NULL, .flags = FIELD_REQUIRED));
+    FIELD(StopJob, eval_id, ID, 6, NULL, .flags = FIELD_REQUIRED),
+    FIELD(StopJob, revision, INT, 7, NULL, .flags = FIELD_ADVISORY, .since = 2));
 
 const Type rebalance_job_type = TYPE(RebalanceJob,
     FIELD(RebalanceJob, namespace_name, STRING, 1, NULL),
@@ -160,7 +161,8 @@ const Type drain_node_type = TYPE(DrainNode,
     FIELD(DrainNode, node_id, ID, 1, NULL, .flags = FIELD_REQUIRED),
     FIELD(DrainNode, drain, RECORD, 2, NULL, .type = &drain_type),
     FIELD(DrainNode, mark_eligible, BOOL, 3, NULL),
-    FIELD(DrainNode, meta, STRING_MAP, 4, NULL));
+    FIELD(DrainNode, meta, STRING_MAP, 4, NULL),
+    FIELD(DrainNode, modify_index, INT, 5, NULL, .flags = FIELD_ADVISORY, .since = 2));
 
 const Type steer_deployment_type = TYPE(SteerDeployment,
     FIELD(SteerDeployment, id, ID, 1, NULL, .flags = FIELD_REQUIRED),

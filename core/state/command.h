@@ -29,7 +29,11 @@ typedef struct {
     bool purge, no_shutdown_delay;
     int64_t versions_kept;
     Id eval_id;
+    int64_t revision; /* that the job must be at; 0 for any */
 } StopJob;
+/* Refuses a command whose revision is not the job's. Below cluster version 2 the log leaves that out, so the API asks
+ * this too. `job` may be NULL. */
+MUST_USE Error *stop_job_check(const StopJob *command, const Job *job);
 
 /* Cancels the children that a job has now. None of them starts from then on, and the scheduler stops each. */
 typedef struct {
@@ -151,7 +155,10 @@ typedef struct {
     Drain *drain;
     bool mark_eligible;
     StringMap meta;
+    int64_t modify_index; /* that the node must be at; 0 for any */
 } DrainNode;
+/* As stop_job_check. */
+MUST_USE Error *drain_node_check(const DrainNode *command, const Node *node);
 
 typedef enum {
     STEER_PROMOTE,

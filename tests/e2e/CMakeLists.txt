@@ -2,7 +2,7 @@
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 # These start first, so that none of them is left running alone at the end.
-set(longest "docker|real_images|qemu|cgroup2|sdk|ui$|servers|fingerprints|job_life|upgrades")
+set(longest "docker|real_images|qemu|cgroup2|sdk|e2e.ui|servers|fingerprints|job_life|upgrades")
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.py)
 foreach(source IN LISTS tests)

@@ -12,10 +12,20 @@ from typing import Any, Optional
 
 from harness import ApiError, require, until
 
-ENTER, ESCAPE, RIGHT = "\ue007", "\ue00c", "\ue014"
+ENTER, ESCAPE, RIGHT, CONTROL = "\ue007", "\ue00c", "\ue014", "\ue009"
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
          "--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--no-proxy-server",
          "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*"]
+
+# Clicks an element if nothing covers it. It is one step, since a live page could move between a look and a click.
+CLICK = """
+const element = document.evaluate(arguments[0], document).iterateNext();
+element?.scrollIntoView({block: 'center'});
+const box = element?.getClientRects()[0];
+if (!box || !element.contains(document.elementFromPoint(box.left + 2, box.top + box.height / 2))) return false;
+element.focus();
+element.click();
+return true"""
 
 
 class Browser:
@@ -33,6 +43,8 @@ class Browser:
         wishes = {"goog:chromeOptions": {"binary": chromium, "args": flags}, "goog:loggingPrefs": {"browser": "SEVERE"}}
         self.url += "/session/" + self.call("/session", {"capabilities": {"alwaysMatch": wishes}})["sessionId"]
         self.resize(1280, 800)
+        self.downloads = folder / "downloads"
+        self.devtools("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(self.downloads))
 
     def close(self) -> None:
         self.call("", method="DELETE")
@@ -59,6 +71,11 @@ class Browser:
     def prefer(self, scheme: str) -> None:
         self.devtools("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
 
+    def set_offline(self, offline: bool) -> None:
+        self.devtools("Network.enable")
+        self.devtools("Network.emulateNetworkConditions", offline=offline, latency=0, downloadThroughput=-1,
+                      uploadThroughput=-1)
+
     def open(self, url: str) -> None:
         self.call("/url", {"url": url})
 
@@ -79,9 +96,34 @@ class Browser:
         return f"/element/{element}"
 
     def click(self, label: str, within: str = "main") -> None:
-        """Clicks a button or a link, once there is one."""
-        xpath = f'//{within}//*[self::button or self::a][.="{label}"]'
-        until(f"{label} can be clicked", lambda: not self.call(self.find(xpath) + "/click", {}))
+        """Clicks a button or a link, once there is one. A count after its label is left out."""
+        self.click_at(f'//{within}//*[self::button or self::a][not(@disabled)][text()="{label}"]')
+
+    def tick(self, label_start: str) -> None:
+        self.click_at(f'//label[starts-with(., "{label_start}")]/input')
+
+    def click_at(self, xpath: str) -> None:
+        try:
+            until(f"{xpath} can be clicked", lambda: self.call("/execute/sync", {"script": CLICK, "args": [xpath]}))
+        except AssertionError as error:
+            raise AssertionError(f"{error}\n{self.text()}\n{self.errors()}") from None
+
+    def write(self, text: str) -> None:
+        """Pastes over all that is in the editor."""
+        self.written()
+        self.value("document.querySelector('.CodeMirror').CodeMirror.focus()")
+        keys = [("keyDown", CONTROL), ("keyDown", "a"), ("keyUp", "a"), ("keyUp", CONTROL)]
+        actions = [{"type": kind, "value": key} for kind, key in keys]
+        self.call("/actions", {"actions": [{"type": "key", "id": "keyboard", "actions": actions}]})
+        self.devtools("Input.insertText", text=text)
+        until("the editor has it", lambda: self.written() == text)
+
+    def written(self) -> str:
+        return until("there is an editor",
+                     lambda: self.value("document.querySelector('.CodeMirror')?.CodeMirror.getValue()"))
+
+    def downloaded(self, name: str) -> bytes:
+        return until(f"{name} is downloaded", (self.downloads / name).read_bytes)
 
     def fill(self, xpath: str, text: str) -> None:
         element = until(f"there is {xpath}", lambda: self.find(xpath))

@@ -28,7 +28,7 @@ ROWS = [
     ["client/runner"],
     ["server", "client"],
     ["api/request"],
-    ["api/routes", "api/client_routes", "api/events", "api/volumes"],
+    ["api/routes", "api/client_routes", "api/page_routes", "api/events", "api/volumes"],
     ["api/login"],
     ["api/router"],
     ["cmd/orch/agent", "cmd/orch/cli"],

@@ -18,6 +18,11 @@ const char *exchange_secret(const Exchange *exchange)
     const char *secret = exchange_header(exchange, TOKEN_HEADER);
     if (!text_is_empty(secret))
         return secret;
+    /* A browser can give a websocket no header of its own, so the web page offers the token as a second protocol. */
+    secret =
+        text_after(text_or_empty(exchange_header(exchange, "Sec-WebSocket-Protocol")), WEBSOCKET_PROTOCOL ", token.");
+    if (!text_is_empty(secret))
+        return secret;
     secret = exchange_header(exchange, "Authorization");
     return secret && strncasecmp(secret, bearer, strlen(bearer)) == 0 ? secret + strlen(bearer) : NULL;
 }

@@ -173,7 +173,7 @@ Error *authorizer_admit(Authorizer *authorizer, Request *request)
     /* A node may have an allocation that the servers have forgotten, and then nobody can say whose it is. */
     if (!auth->name && !rights_are_total(auth->rights))
         return error_new(ERROR_NOT_FOUND, "alloc not found: there is no allocation %s", request->argument);
-    if (!exchange_wants_upgrade(request->exchange))
+    if (!text_equal(auth->permission, "alloc-exec"))
         return NULL;
     auth->may_reach_node = rights_permit(auth->rights, NODE_EXEC, auth->name, NULL);
     if (!auth->may_reach_node)

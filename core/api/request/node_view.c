@@ -4,6 +4,7 @@
 
 #include "api/request/views.h"
 #include "model/cluster/disk_trouble.h"
+#include "model/fit/device.h"
 #include "model/fit/device_rule.h"
 
 NodeView node_view(const State *state, const Node *node)
@@ -16,6 +17,25 @@ NodeView node_view(const State *state, const Node *node)
     bool disconnected = node->status == NODE_DOWN && view.entry && view.entry->unknown;
     view.status = (char *)(disconnected ? "disconnected" : node_status_names[node->status]);
     return view;
+}
+
+int64_t node_units_held(const NodeEntry *entry, const NodeDevice *device, Strings *ids)
+{
+    int64_t count = 0;
+    for (size_t at = 0; entry->usage.units.count && at < entry->allocs.count; at++) {
+        const Alloc *alloc = entry->allocs.items[at];
+        if (!alloc_holds_room(alloc))
+            continue;
+        VEC_EACH (held, &alloc_assignment(alloc)->devices) {
+            if (!text_equal(held->vendor, device->vendor) || !text_equal(held->type, device->type) ||
+                !text_equal(held->name, device->name))
+                continue;
+            count += (int64_t)held->units.count;
+            for (size_t unit = 0; ids && unit < held->units.count; unit++)
+                vec_push(ids, assigned_unit_id(held, unit, entry->node));
+        }
+    }
+    return count;
 }
 
 static void put_ints(JsonWriter *json, const char *key, const Ints *numbers)

@@ -39,6 +39,9 @@ NodeView node_view(const State *state, const Node *node);
 /* With the state that its operation and its node give it. */
 Volume volume_view(const State *state, const Volume *volume);
 
+/* How many units of one of its devices a node's allocations hold. Their ids are added to `ids`, unless that is NULL. */
+int64_t node_units_held(const NodeEntry *entry, const NodeDevice *device, Strings *ids);
+
 /* For an entry that has a job. */
 void job_write_summary(JsonWriter *json, const JobEntry *entry);
 

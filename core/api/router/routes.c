@@ -23,6 +23,7 @@ extern const Route keyring_routes[];
 extern const Route job_rebalance_routes[];
 extern const Route job_routes[];
 extern const Route job_tag_routes[];
+extern const Route job_survey_routes[];
 extern const Route job_write_routes[];
 extern const Route login_routes[];
 extern const Route metric_routes[];
@@ -68,6 +69,7 @@ static const Route *const sections[] = {
     job_rebalance_routes,
     job_routes,
     job_tag_routes,
+    job_survey_routes,
     job_write_routes,
     login_routes,
     metric_routes,

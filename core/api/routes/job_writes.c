@@ -211,6 +211,9 @@ static Error *stop_job(Request *request)
         TRY(rights_demand(request->rights, "submit-job|purge-job", request->namespace_name, NULL));
     TRY(request_bool(request, "no_shutdown_delay", &command.no_shutdown_delay));
     TRY(request_int(request, "eval_priority", &eval_priority));
+    TRY(request_int(request, "check_index", &command.revision));
+    TRY(stop_job_check(&command,
+                       job_entry_job(state_job_entry(request->state, command.namespace_name, command.job_id))));
     warn_of_eval_priority(request, eval_priority);
     return request_submit(request, &command, reply_with_eval);
 }

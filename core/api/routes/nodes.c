@@ -1,4 +1,5 @@
 /* Routes for nodes. */
+#include "api/request/access.h"
 #include "api/request/body.h"
 #include "api/request/listing.h"
 #include "api/request/views.h"
@@ -55,6 +56,34 @@ static Error *list_nodes(Request *request)
                                      .extras = {resources ? &node_resources_type : NULL, os ? &node_os_type : NULL}});
 }
 
+/* The totals are those of all of the node's work, also of what the caller may not see. */
+static void put_allocated(Request *request, const NodeEntry *entry)
+{
+    JsonWriter *json = &request->json;
+    int64_t hidden = 0;
+    if (!rights_are_total(request->rights))
+        VEC_EACH (alloc, &entry->allocs)
+            hidden += alloc_holds_room(alloc) && !rights_show_row(request->rights, TABLE_ALLOCS, alloc);
+    json_put_object(json, "Allocated");
+    json_put_int(json, "Allocations", entry->usage.allocs);
+    json_put_int(json, "HiddenAllocations", hidden);
+    json_put_int(json, "CPU", entry->usage.amounts.cpu_mhz);
+    json_put_int(json, "MemoryMB", entry->usage.amounts.memory_mb);
+    json_put_int(json, "DiskMB", entry->usage.amounts.disk_mb);
+    json_put_object(json, "Devices");
+    VEC_EACH (device, &entry->node->devices) {
+        AUTO_STRINGS Strings ids = {0};
+        AUTO_FREE char *model = xasprintf("%s/%s/%s", device->vendor, device->type, device->name);
+        node_units_held(entry, device, &ids);
+        json_put_array(json, model);
+        VEC_EACH (id, &ids)
+            json_write_string(json, id);
+        json_end_array(json);
+    }
+    json_end_object(json);
+    json_end_object(json);
+}
+
 static Error *get_node(Request *request)
 {
     const NodeEntry *entry = find_entry(request);
@@ -64,7 +93,11 @@ static Error *get_node(Request *request)
     if (!entry || !entry->node)
         return no_node(request);
     NodeView view = node_view(request->state, entry->node);
-    return request_reply_record(request, &view);
+    json_begin_object(&request->json);
+    record_write_members(&request->json, &node_view_type, &view);
+    put_allocated(request, entry);
+    json_end_object(&request->json);
+    return request_reply_json(request);
 }
 
 static Error *list_allocs(Request *request)
@@ -120,9 +153,10 @@ static Error *drain_node(Request *request)
     const NodeEntry *entry = find_entry(request);
     if (!entry || !entry->node)
         return no_node(request);
-    return request_submit(
-        request, &(DrainNode){RECORD_OF(drain_node_type), entry->id, body->drain, body->mark_eligible, body->meta},
-        reply_updated);
+    DrainNode command = {RECORD_OF(drain_node_type), entry->id, body->drain, body->mark_eligible, .meta = body->meta};
+    TRY(request_int(request, "check_index", &command.modify_index));
+    TRY(drain_node_check(&command, entry->node));
+    return request_submit(request, &command, reply_updated);
 }
 
 static Error *evaluate_node(Request *request)

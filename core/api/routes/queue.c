@@ -16,8 +16,8 @@ typedef struct {
 
 typedef struct {
     LongReply reply;
-    const Request *request; /* while the rows are chosen */
-    const char *job_id;
+    const Request *request;      /* while the rows are chosen */
+    const char *job_id, *reason; /* NULL for any */
     int64_t skipped, to_skip, page_size, clock_offset_ns;
     bool has_more;
     VEC(Row) rows;
@@ -36,7 +36,9 @@ static bool add_row(void *context, const QueueItem *item)
     Job *job = job_entry_job(item->job);
     bool is_named =
         !listing->job_id || text_equal(listing->job_id, job->id) || text_equal(listing->job_id, job->parent_id);
-    if (!is_named || !may_list(listing->request, job->namespace_name) || listing->skipped++ < listing->to_skip)
+    bool has_reason = !listing->reason || text_equal(listing->reason, wait_reason_names[item->reason]);
+    if (!is_named || !has_reason || !may_list(listing->request, job->namespace_name) ||
+        listing->skipped++ < listing->to_skip)
         return true;
     listing->has_more = (int64_t)listing->rows.count == listing->page_size;
     if (!listing->has_more)
@@ -124,12 +126,20 @@ static Error *list_queue(Request *request)
 {
     static const LongReplySteps steps = {begin_array, write_rows, listing_free};
     const char *job_id = exchange_query(request->exchange, "job");
-    Listing wanted = {.request = request, .job_id = text_is_empty(job_id) ? NULL : job_id};
+    Listing wanted = {.request = request,
+                      .job_id = text_or(job_id, NULL),
+                      .reason = text_or(exchange_query(request->exchange, "reason"), NULL)};
     Broker *broker = NULL;
     TRY(request_int(request, "per_page", &wanted.page_size));
     TRY(request_int(request, "next_token", &wanted.to_skip));
     if (wanted.page_size < 0 || wanted.to_skip < 0)
         return error_new(ERROR_INVALID, "neither per_page nor next_token may be negative");
+    const char *const *reason = wait_reason_names;
+    while (wanted.reason && *reason && !text_equal(*reason, wanted.reason))
+        reason++;
+    if (!*reason)
+        return error_new(ERROR_INVALID, "reason: no work waits for \"%s\"; give one such as full or quota",
+                         wanted.reason);
     TRY(await_broker(request, &broker));
     if (!broker)
         return NULL;

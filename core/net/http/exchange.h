@@ -16,6 +16,9 @@
 /* The name of the user who runs the command line. It is recorded, and grants nothing. */
 #define USER_HEADER "X-Orch-User"
 
+/* What a websocket agrees to speak, if the caller offers it first among several. */
+#define WEBSOCKET_PROTOCOL "orch"
+
 typedef struct Exchange Exchange;
 typedef void ExchangeHandler(void *context, Exchange *exchange);
 

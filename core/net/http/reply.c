@@ -1,4 +1,5 @@
 /* Sends a handler's answer: whole, as a stream, or as a websocket. A connection with nothing to send is suspended. */
+#include "base/data/text.h"
 #include "base/loop/deferred_free.h"
 #include "net/http/serving.h"
 #include "net/http/transport.h"
@@ -102,6 +103,8 @@ static struct MHD_Response *make_response(Request *request)
         fields_add(&exchange->answer_headers, "Upgrade", "websocket");
         AUTO_FREE char *accept = websocket_accept_key(exchange_header(exchange, "Sec-WebSocket-Key"));
         fields_add(&exchange->answer_headers, "Sec-WebSocket-Accept", accept);
+        if (text_after(text_or_empty(exchange_header(exchange, "Sec-WebSocket-Protocol")), WEBSOCKET_PROTOCOL ","))
+            fields_add(&exchange->answer_headers, "Sec-WebSocket-Protocol", WEBSOCKET_PROTOCOL);
         return MHD_create_response_for_upgrade(on_upgrade, NULL);
     }
     size_t size = exchange->output.size;

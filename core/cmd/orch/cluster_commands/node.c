@@ -115,11 +115,11 @@ void show_probes(const json_t *probes)
 static void show_capacity(const json_t *node, const json_t *allocs)
 {
     static const struct {
-        const char *name, *in_node, *in_alloc, *unit;
+        const char *name, *in_node, *key, *unit;
     } resources[] = {
-        {"CPU", "Cpu.CpuShares", "Resources.CPU", " MHz"},
-        {"Memory", "Memory.MemoryMB", "Resources.MemoryMB", " MiB"},
-        {"Disk", "Disk.DiskMB", "Resources.DiskMB", " MiB"},
+        {"CPU", "Cpu.CpuShares", "CPU", " MHz"},
+        {"Memory", "Memory.MemoryMB", "MemoryMB", " MiB"},
+        {"Disk", "Disk.DiskMB", "DiskMB", " MiB"},
     };
     heading("Resources");
     Table table = {0};
@@ -130,7 +130,10 @@ static void show_capacity(const json_t *node, const json_t *allocs)
         int64_t reserved = get_int(get(node, "ReservedResources"), resources[at].in_node), allocated = 0;
         JSON_EACH (alloc, allocs)
             if (alloc_is_unended(alloc))
-                allocated = saturating_add(allocated, get_int(alloc, resources[at].in_alloc));
+                allocated = saturating_add(allocated, get_int(get(alloc, "Resources"), resources[at].key));
+        /* The server's sum includes work that the token may not see. One of an older release has none. */
+        if (get(node, "Allocated"))
+            allocated = get_int(get(node, "Allocated"), resources[at].key);
         table_add(&table, resources[at].name, format_number(total, unit).text, format_number(reserved, unit).text,
                   format_number(allocated, unit).text, format_number(total - reserved - allocated, unit).text);
     }
@@ -172,7 +175,12 @@ Error *show_node(Cli *cli, const char *prefix)
     if (cli_switch(cli, "stats"))
         TRY(show_host_use(cli, node));
     heading("Allocations");
-    show_allocs(cli, allocs, true);
+    int64_t hidden = get_int(node, "Allocated.HiddenAllocations");
+    if (json_array_size(allocs) || !hidden)
+        show_allocs(cli, allocs, true);
+    if (hidden)
+        say("%s allocation%s hidden: the token may not read %s namespace.", NUM(hidden), hidden == 1 ? " is" : "s are",
+            hidden == 1 ? "its" : "their");
     if (cli_switch(cli, "verbose")) {
         print_members("Attributes", get(node, "Attributes"));
         print_members("Meta", get(node, "Meta"));

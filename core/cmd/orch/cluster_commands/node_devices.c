@@ -26,6 +26,22 @@ static void find_holders(const json_t *allocs, json_t *holders, json_t *counts)
     }
 }
 
+/* Adds the units that are held by work that the token may not see. A server of an older release does not tell them. */
+static void add_hidden_holders(const json_t *node, json_t *holders, json_t *counts)
+{
+    JSON_EACH (device, get(node, "NodeResources.Devices")) {
+        AUTO_FREE char *model = unit_key(device, get_text(device, "Name"));
+        const json_t *held = json_object_get(get(node, "Allocated.Devices"), model);
+        if (held)
+            json_object_set_new(counts, model, json_integer((json_int_t)json_array_size(held)));
+        JSON_EACH (id, held) {
+            AUTO_FREE char *key = unit_key(device, get_text(id, ""));
+            if (!json_object_get(holders, key))
+                json_object_set_new(holders, key, json_string("(hidden)"));
+        }
+    }
+}
+
 /* "memory=80 GiB, power=700 W". */
 static char *join_attributes(const json_t *attributes)
 {
@@ -51,6 +67,7 @@ void show_devices(const Cli *cli, const json_t *node, const json_t *allocs)
     AUTO_JSON json_t *holders = json_object();
     AUTO_JSON json_t *counts = json_object();
     find_holders(allocs, holders, counts);
+    add_hidden_holders(node, holders, counts);
     Table models = {0}, units = {0};
     table_add(&models, "Device", "Units", "Healthy", "Allocated", "Attributes");
     table_add(&units, "Unit", "Device", "Alloc ID", "Attributes", "Health");

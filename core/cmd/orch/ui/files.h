@@ -6,10 +6,11 @@
 typedef struct {
     const char *name; /* "index.html", "assets/main.js" */
     const char *content_type;
-    const char *etag; /* with its quotes */
     const char *data;
     size_t size;
 } UiFile;
 
 /* Ends with a zeroed row. */
 extern const UiFile ui_files[];
+/* A digest of them all. The page asks for "assets/VERSION/main.js". */
+extern const char ui_version[];

@@ -21,6 +21,10 @@ function flatten(child) {
 
 /** @type {WeakMap<Node, Shape>} */
 const shapes = new WeakMap();
+/** Those that were given as elements, and so are never made into another. @type {WeakSet<Node>} */
+const owned = new WeakSet();
+
+const SVG_TAGS = ['svg', 'path'];
 
 /** @param {HTMLElement} element @param {Shape} shape */
 function update(element, shape) {
@@ -35,11 +39,16 @@ function update(element, shape) {
   }
   shapes.set(element, shape);
   render(element, shape.children);
+  // The attribute is only a field's first value.
+  if ('value' in shape.props && shape.props.value !== before.value && Reflect.get(element, 'value') !== String(shape.props.value))
+    Reflect.set(element, 'value', shape.props.value);
   return element;
 }
 
 /** @param {Shape} shape */
-export const create = shape => update(document.createElement(shape.tag), shape);
+export const create = shape => update(SVG_TAGS.includes(shape.tag)
+  ? /** @type {HTMLElement} */ (/** @type {Element} */ (document.createElementNS('http://www.w3.org/2000/svg', shape.tag)))
+  : document.createElement(shape.tag), shape);
 
 /** @param {Shape} shape */
 const identity = ({ tag, props }) => `${tag} ${props.key ?? ''}`;
@@ -50,14 +59,17 @@ export function render(parent, children) {
   const spare = new Map();
   for (const node of parent.childNodes) {
     const shape = shapes.get(node);
-    const name = shape ? identity(shape) : node.nodeName;
-    spare.set(name, [...(spare.get(name) ?? []), node]);
+    const name = shape && !owned.has(node) ? identity(shape) : node.nodeName;
+    if (!spare.get(name)?.push(node)) spare.set(name, [node]);
   }
   const wanted = flatten(children).map(child => {
-    if (child instanceof Element) return child;
+    if (child instanceof Element) {
+      owned.add(child);
+      return child;
+    }
     if (typeof child !== 'string') {
       const old = spare.get(identity(child))?.shift();
-      return old instanceof HTMLElement ? update(old, child) : create(child);
+      return old ? update(/** @type {HTMLElement} */ (old), child) : create(child);
     }
     const text = spare.get('#text')?.shift() ?? document.createTextNode(child);
     if (text.nodeValue !== child) text.nodeValue = child;

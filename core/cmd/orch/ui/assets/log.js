@@ -1,100 +1,171 @@
-// The end of a task's log, as it grows.
-import { messageOf, send } from './api.js';
+// A task's log as it grows: its end at first, and all of it on request.
+import { bytesOf, download, messageOf, send } from './api.js';
+import { toast } from './dialog.js';
 import { create, h, render } from './dom.js';
 import { sleep } from './page.js';
+import { button } from './parts.js';
 
-const FIRST_BYTES = 64 << 10;
-const KEPT_CHARACTERS = 256 << 10;
+const FIRST_BYTES = 256 << 10;
+const KEPT_CHARACTERS = { end: 4 << 20, whole: 64 << 20 };
+/** The text is kept in blocks, of which the browser lays out only those that are in sight. */
+const BLOCK_CHARACTERS = 8 << 10;
 const RETRY_MS = 2000;
+/** The node sends an empty frame several times a second. */
+const SILENCE_MS = 5000;
 /** However fast a task writes, it is drawn only this often. */
 const DRAW_MS = 100;
 // eslint-disable-next-line no-control-regex -- A terminal's colours and moves mean nothing here.
 const ESCAPES = /\x1b\[[0-9;?]*[A-Za-z]/g;
 
+/** @typedef {{File?: string, Offset?: number, Data?: string, FileEvent?: string, Message?: string}} Frame */
+
+/** The frames of a stream, which are JSON objects with nothing between them. @param {Response} response @returns {AsyncGenerator<Frame>} */
+async function* framesOf({ body }) {
+  const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
+  let text = '';
+  for (let part; (part = await reader?.read()) && !part.done;) {
+    text += part.value;
+    for (let end = text.indexOf('}'); end >= 0; end = text.indexOf('}', end + 1)) {
+      let frame;
+      try {
+        frame = JSON.parse(text.slice(0, end + 1));
+      } catch {
+        continue; // That brace is in a string.
+      }
+      yield frame;
+      text = text.slice(end + 1);
+      end = -1;
+    }
+  }
+}
+
 export class Log {
-  #text = document.createElement('pre');
+  #box = create(h('pre.log', { tabindex: 0, 'aria-label': 'Log' }));
   #note = create(h('div'));
-  element = create(h('div', null, this.#note, this.#text));
+  element = create(h('div', null, this.#note, this.#box));
   #path = '';
+  #name = '';
   #ended = false;
+  #whole = false;
+  /** Whether the start of the log is not shown. */
+  #cut = false;
+  #problem = '';
   #unseen = '';
-  #received = 0;
+  #size = 0;
   #timer = 0;
-  #run = new AbortController();
-  /** @type {AbortSignal|undefined} */
-  #seen;
+  #restart;
 
   /** @param {import('./page.js').Page} page */
   constructor(page) {
-    Object.assign(this.#text, { className: 'log', tabIndex: 0, ariaLabel: 'Log' });
-    page.whileSeen(async signal => {
-      this.#seen = signal;
-      signal.addEventListener('abort', () => this.#run.abort());
-      this.#restart();
-    });
+    this.#restart = page.whileSeen(signal => this.#read(signal));
   }
 
-  /** @param {string} path @param {boolean} ended the task will write no more */
-  follow(path, ended) {
-    const same = path === this.#path;
+  /** @param {string} path @param {string} name for a download @param {boolean} ended the task will write no more */
+  follow(path, name, ended) {
+    const same = path === this.#path && (ended || !this.#ended);
     this.#path = path;
+    this.#name = name;
     this.#ended = ended;
-    if (!same) this.#restart();
+    if (same) return;
+    this.#whole = false;
+    this.#clear();
+    this.#restart();
   }
 
-  #restart() {
-    this.#run.abort();
-    this.#run = new AbortController();
-    if (this.#path && this.#seen?.aborted === false) void this.#read(this.#run.signal);
+  tools() {
+    return button('Download', () => download(`${this.#path}&plain=true`, this.#name).catch(error => toast(messageOf(error))));
+  }
+
+  #clear() {
+    this.#box.textContent = this.#unseen = this.#problem = '';
+    this.#size = 0;
+    this.#cut = false;
+    this.#drawNote();
   }
 
   /** @param {AbortSignal} signal */
   async #read(signal) {
-    this.#text.textContent = this.#unseen = '';
-    while (!signal.aborted) {
+    while (this.#path && !signal.aborted) {
       try {
-        const { body } = await send(`${this.#path}&follow=true&until_ended=true&plain=true&origin=end&offset=${FIRST_BYTES}`, { signal });
-        this.#text.textContent = this.#unseen = '';
-        this.#received = 0;
-        render(this.#note, null);
-        const reader = body?.getReader(), decoder = new TextDecoder();
-        for (let part; (part = await reader?.read()) && !part.done;) {
-          this.#count(part.value.length);
-          this.#add(decoder.decode(part.value, { stream: true }));
-        }
+        await this.#stream(signal);
         await sleep(RETRY_MS, signal);
         if (this.#ended) return;
       } catch (error) {
-        if (!signal.aborted) render(this.#note, h('p.notice', null, messageOf(error)));
+        if (!signal.aborted) this.#drawNote(messageOf(error));
         await sleep(RETRY_MS, signal);
       }
     }
   }
 
-  /** With this much, the start may be missing: it was not asked for, or has been dropped. @param {number} bytes */
-  #count(bytes) {
-    const wasWhole = this.#received < FIRST_BYTES;
-    this.#received += bytes;
-    if (wasWhole && this.#received >= FIRST_BYTES) {
-      render(this.#note, h('p.notice', null, 'Only the end of a long log is shown here. "orch alloc logs" prints all that is kept.'));
+  /** @param {AbortSignal} signal */
+  async #stream(signal) {
+    const expect = () => setTimeout(() => signal.aborted || this.#drawNote('Its node does not answer, so this is not live.'), SILENCE_MS);
+    const start = this.#whole ? '' : `&origin=end&offset=${FIRST_BYTES}`, decoder = new TextDecoder();
+    let silence = expect(), first = true;
+    try {
+      const response = await send(`${this.#path}&follow=true&until_ended=true${start}`, { signal });
+      this.#clear();
+      for await (const { File, Offset, Data, FileEvent, Message } of framesOf(response)) {
+        if (signal.aborted) return;
+        clearTimeout(silence);
+        silence = expect();
+        if (this.#problem) this.#drawNote('');
+        if (FileEvent) this.#add(`${this.#size || this.#unseen ? '\n' : ''}[orch: ${Message ?? FileEvent}]\n`);
+        if (!Data) continue;
+        const bytes = bytesOf(Data), text = decoder.decode(bytes, { stream: true });
+        // A frame's offset is that of its end.
+        const startsLate = first && !this.#whole && (Offset !== bytes.length || !File?.endsWith('.0'));
+        this.#cut ||= startsLate;
+        this.#add(startsLate && Offset !== bytes.length ? text.slice(text.indexOf('\n') + 1) || text : text);
+        first = false;
+      }
+    } finally {
+      clearTimeout(silence);
     }
+  }
+
+  #drawNote(problem = this.#problem) {
+    this.#problem = problem;
+    const showAll = () => {
+      this.#whole = true;
+      this.#restart();
+    };
+    render(this.#note, [problem && h('p.notice', null, problem), this.#cut && h('p.notice', null, ...this.#whole
+      ? ['This log is too long to show whole. Download has all of it.']
+      : ['Only the end of a long log is shown. ', button('Show all', showAll, 'small')])]);
   }
 
   /** @param {string} text */
   #add(text) {
-    this.#unseen = (this.#unseen + text).slice(-KEPT_CHARACTERS);
+    this.#unseen += text;
     if (!this.#timer) this.#timer = setTimeout(() => this.#draw(), DRAW_MS);
   }
 
   /** It stays at the end unless the reader has scrolled away. */
   #draw() {
-    const box = this.#text, atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 8;
-    if (this.#unseen) box.append(this.#unseen.replace(ESCAPES, ''));
+    const box = this.#box, atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 40;
+    const kept = KEPT_CHARACTERS[this.#whole ? 'whole' : 'end'];
+    this.#cut ||= this.#size + this.#unseen.length > kept;
+    const text = this.#unseen.slice(-kept).replace(ESCAPES, '');
     this.#unseen = '';
     this.#timer = 0;
-    for (let size = box.textContent.length; size > KEPT_CHARACTERS && box.firstChild; box.firstChild.remove()) {
-      size -= box.firstChild.textContent?.length ?? 0;
+    for (let at = 0; at < text.length;) {
+      const end = text.indexOf('\n', at + BLOCK_CHARACTERS) + 1 || text.length;
+      this.#append(text.slice(at, end));
+      at = end;
     }
+    for (; this.#size > kept && box.children.length > 1; box.children[0].remove()) this.#size -= box.children[0].textContent.length;
+    this.#drawNote();
     if (atEnd) box.scrollTop = box.scrollHeight;
+  }
+
+  /** A block ends with a line, unless that is far too long. @param {string} text */
+  #append(text) {
+    const last = /** @type {HTMLElement|null} */ (this.#box.lastElementChild), before = last?.textContent ?? '';
+    const hasRoom = before.length < BLOCK_CHARACTERS * (before.endsWith('\n') ? 1 : 16);
+    const block = last && hasRoom ? last : this.#box.appendChild(document.createElement('div'));
+    block.append(text);
+    block.style.setProperty('--lines', String(block.textContent.split('\n').length - 1 || 1));
+    this.#size += text.length;
   }
 }

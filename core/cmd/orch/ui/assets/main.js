@@ -1,45 +1,74 @@
 // The frame of the page: its addresses, its navigation and its keys.
-import { allocView } from './alloc.js';
 import { token } from './api.js';
-import { clusterView } from './cluster.js';
+import { watchConnection } from './connection.js';
 import { openDialog } from './dialog.js';
 import { fixed, h, render } from './dom.js';
-import { jobView } from './job.js';
-import { jobsView } from './jobs.js';
-import { nodeView } from './node.js';
-import { nodesView } from './nodes.js';
 import { Page, go, refusal } from './page.js';
 import { button } from './parts.js';
-import { pluginsView } from './plugins.js';
-import { quotasView } from './quotas.js';
-import { runView } from './run.js';
-import { signInView } from './sign-in.js';
-import { waitingView } from './waiting.js';
+import { allocView } from './views/alloc.js';
+import { clusterView } from './views/cluster.js';
+import { devicesView } from './views/devices.js';
+import { filesView } from './views/files.js';
+import { historyView } from './views/history.js';
+import { jobView } from './views/job.js';
+import { jobsView } from './views/jobs.js';
+import { nodeView } from './views/node.js';
+import { nodesView } from './views/nodes.js';
+import { pluginView, pluginsView } from './views/plugins.js';
+import { quotasView } from './views/quotas.js';
+import { runView } from './views/run.js';
+import { searchView } from './views/search.js';
+import { serviceView, servicesView } from './views/services.js';
+import { signInView } from './views/sign-in.js';
+import { terminalView } from './views/terminal.js';
+import { variableView, variablesView } from './views/variables.js';
+import { versionsView } from './views/versions.js';
+import { volumeView, volumesView } from './views/volumes.js';
+import { waitingView } from './views/waiting.js';
 
 const TABS = [
   { name: 'Cluster', path: '/ui/', key: 'c' },
   { name: 'Jobs', path: '/ui/jobs', key: 'j' },
-  { name: 'Nodes', path: '/ui/clients', key: 'n' },
   { name: 'Waiting', path: '/ui/waiting', key: 'w' },
+  { name: 'History', path: '/ui/history', key: 'h' },
+  { name: 'Services', path: '/ui/services', key: 'e' },
+  { name: 'Variables', path: '/ui/variables', key: 'v' },
+  { name: 'Nodes', path: '/ui/clients', key: 'n' },
+  { name: 'Volumes', path: '/ui/volumes', key: 'o' },
+  { name: 'Devices', path: '/ui/devices', key: 'd' },
   { name: 'Quotas', path: '/ui/quotas', key: 'q' },
   { name: 'Plugins', path: '/ui/plugins', key: 'p' },
 ];
+const PLACES = [...TABS, { name: 'Run a job', path: '/ui/run', key: 'r' }, { name: 'Search everything', path: '/ui/search', key: 's' }];
 
 /**
- * Those of jobs, allocations and nodes are the addresses that Nomad's command line prints.
+ * The first that matches counts. Those of jobs, allocations and nodes are the addresses that Nomad's command line prints.
  * @type {[RegExp, string, (page: Page, ...parts: string[]) => void][]}
  */
 const VIEWS = [
   [/^$/, 'Cluster', clusterView],
   [/^jobs$/, 'Jobs', jobsView],
+  [/^jobs\/([^/@]+)(?:@([^/]+))?\/versions$/, 'Jobs', versionsView],
   [/^jobs\/([^/@]+)(?:@([^/]+))?(?:\/.*)?$/, 'Jobs', jobView],
+  [/^allocations\/([^/]+)\/fs$/, 'Jobs', filesView],
+  [/^allocations\/([^/]+)\/terminal$/, 'Jobs', terminalView],
   [/^allocations\/([^/]+)(?:\/.*)?$/, 'Jobs', allocView],
   [/^run$/, 'Jobs', runView],
+  [/^waiting$/, 'Waiting', waitingView],
+  [/^history$/, 'History', historyView],
+  [/^services$/, 'Services', servicesView],
+  [/^services\/([^/@]+)(?:@([^/]+))?$/, 'Services', serviceView],
+  [/^variables$/, 'Variables', variablesView],
+  [/^variables\/var\/([^@]+)(?:@([^/]+))?$/, 'Variables', variableView],
   [/^clients$/, 'Nodes', nodesView],
   [/^clients\/([^/]+)$/, 'Nodes', nodeView],
-  [/^waiting$/, 'Waiting', waitingView],
+  [/^volumes$/, 'Volumes', volumesView],
+  [/^volumes\/([^/@]+)(?:@([^/]+))?$/, 'Volumes', volumeView],
+  [/^devices$/, 'Devices', devicesView],
   [/^quotas$/, 'Quotas', quotasView],
   [/^plugins$/, 'Plugins', pluginsView],
+  [/^plugins\/([^/]+)$/, 'Plugins', pluginView],
+  [/^search$/, '', searchView],
   [/^(?:sign-in|settings\/tokens)$/, '', signInView],
 ];
 
@@ -56,7 +85,7 @@ function switchTheme() {
 }
 
 function showKeys() {
-  const keys = [...TABS.map(tab => [`g ${tab.key}`, tab.name]), ['g r', 'Run a job'], ['/', 'Search this list'],
+  const keys = [...PLACES.map(place => [`g ${place.key}`, place.name]), ['/', 'Search this list, or else everything'],
     ['j k', 'Next and previous row'], ['← → ↑ ↓', 'Move on the map'], ['Enter', 'Open'], ['?', 'These keys']];
   openDialog('Keys', dialog => [
     h('dl.keys', null, keys.map(([key, what]) =>
@@ -68,9 +97,10 @@ function showKeys() {
 /** @param {string} current */
 function drawTop(current) {
   render(fixed('top'), [
-    h('a.brand', { href: '/ui/' }, h('img', { src: '/ui/assets/icon.svg', alt: '' }), 'orch'),
+    h('a.brand', { href: '/ui/' }, h('img', { src: new URL('icon.svg', import.meta.url), alt: '' }), 'orch'),
     h('nav', null, TABS.map(({ name, path }) => h('a', { href: path, 'aria-current': name === current && 'page' }, name))),
-    h('div.actions', null, button('Keys', showKeys, 'plain.wide'), button('Theme', switchTheme, 'plain'),
+    h('div.actions', null, h('a.button.plain', { href: '/ui/search' }, 'Search'),
+      button('Keys', showKeys, 'plain.wide'), button('Theme', switchTheme, 'plain'),
       h('a.button.plain', { href: '/ui/sign-in' }, token() ? 'Token' : 'Sign in')),
   ]);
 }
@@ -101,13 +131,20 @@ function focusRow(step) {
 
 let afterG = false;
 addEventListener('keydown', event => {
-  const typing = event.target instanceof Element && event.target.closest('input, textarea, dialog');
-  if (event.key === 'Escape' && typing && !typing.closest('dialog')) fixed('view').focus({ preventScroll: true });
+  const typing = event.target instanceof Element && event.target.closest('input, textarea, select, dialog');
+  if (event.key === 'Escape' && typing && !typing.closest('dialog, .terminal')) {
+    // The browser would empty a search field.
+    event.preventDefault();
+    fixed('view').focus({ preventScroll: true });
+  }
   if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
-  const path = afterG && (event.key === 'r' ? '/ui/run' : TABS.find(tab => tab.key === event.key)?.path);
+  const path = afterG && PLACES.find(place => place.key === event.key)?.path;
+  /** @type {HTMLElement|null} */
+  const field = document.querySelector('[type=search]');
   afterG = event.key === 'g';
   if (path) go(path);
-  else if (event.key === '/') /** @type {HTMLElement|null} */ (document.querySelector('[type=search]'))?.focus();
+  else if (event.key === '/' && field) field.focus();
+  else if (event.key === '/') go('/ui/search');
   else if (event.key === 'j' || event.key === 'k') focusRow(event.key === 'j' ? 1 : -1);
   else if (event.key === '?') showKeys();
   else return;
@@ -127,6 +164,12 @@ addEventListener('popstate', () => {
   route();
 });
 
+// A page that the browser kept for Back has old figures, and may have had another token.
+addEventListener('pageshow', event => event.persisted && route());
+watchConnection(resumed => {
+  if (resumed) page?.reload();
+  page?.redraw();
+});
 addEventListener('resize', () => page?.redraw());
 matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => page?.redraw());
 document.documentElement.dataset.theme = localStorage.getItem(THEME_KEY) ?? '';

@@ -1,11 +1,14 @@
-// What a view is given: a place to draw, and blocking queries that end when the user leaves it.
+// What a view is given: a place to draw, and queries that end when the user leaves it.
 //
-// A browser allows six connections to one agent, over all its tabs. So a view holds two at most, and a hidden tab none.
-import { bodyOf, messageOf, send, statusOf } from './api.js';
+// A browser allows six connections to one agent, over all its tabs. So a view keeps two open at most, and a hidden tab none.
+import { bodyOf, messageOf, send, statusOf, within } from './api.js';
+import { connectionTrouble } from './connection.js';
 import { fixed, h, render } from './dom.js';
 
 const SHORTEST_REST_MS = 250;
 const RETRY_MS = 2000;
+/** Longer than any query waits. */
+const ROUND_MS = 60000;
 /** After an update that took some time, a view pauses for this many times as long. */
 const REST_FACTOR = 4;
 
@@ -22,9 +25,9 @@ export function sleep(ms, signal) {
   });
 }
 
-/** @param {string} path */
-export function go(path) {
-  history.pushState(null, '', path);
+/** @param {string} path @param {'pushState'|'replaceState'} [how] */
+export function go(path, how = 'pushState') {
+  history[how](null, '', path);
   dispatchEvent(new PopStateEvent('popstate'));
 }
 
@@ -32,8 +35,10 @@ export class Page {
   #leaving = new AbortController();
   /** @type {Set<() => void>} */
   #restarts = new Set();
-  /** @type {Map<unknown, unknown>} */
+  /** By query. @type {Map<unknown, unknown>} */
   #errors = new Map();
+  /** What was refused stays hidden until it is given again, whatever else goes wrong. @type {Map<unknown, unknown>} */
+  #refusals = new Map();
   /** @type {() => Child} */
   #draw = () => null;
   #query = new URLSearchParams(location.search);
@@ -60,11 +65,11 @@ export class Page {
 
   redraw() {
     if (this.signal.aborted) return;
-    const [error] = this.#errors.values();
-    const status = statusOf(error);
-    const final = status === 403 || status === 404;
-    render(fixed('trouble'), Boolean(error) && !final && h('p', null, messageOf(error), ' Trying again…'));
-    render(fixed('view'), final ? refusal(status, messageOf(error)) : this.#draw() || h('p.loading', null, 'Loading…'));
+    const [error] = this.#errors.values(), [refused] = this.#refusals.values();
+    const trouble = connectionTrouble() || (error ? messageOf(error).replace(/\.?$/, '.') : '');
+    render(fixed('trouble'), trouble && h('p', null, h('b', null, 'Not live. '), trouble, ' Trying again…'));
+    fixed('view').classList.toggle('stale', Boolean(trouble));
+    render(fixed('view'), refused ? refusal(statusOf(refused), messageOf(refused)) : this.#draw() || h('p.loading', null, 'Loading…'));
   }
 
   /** A choice of the user's, which the address keeps. @param {string} name @param {string} [otherwise] */
@@ -72,8 +77,9 @@ export class Page {
     return this.#query.get(name) ?? otherwise;
   }
 
-  /** @param {string} name @param {string} value */
+  /** Any choice goes back to a list's first page. @param {string} name @param {string} value */
   choose(name, value) {
+    this.#query.delete('from');
     if (value) this.#query.set(name, value);
     else this.#query.delete(name);
     history.replaceState(null, '', `${location.pathname}?${this.#query}`.replace(/\?$/, ''));
@@ -86,7 +92,7 @@ export class Page {
   }
 
   /**
-   * Runs `work` while the view is seen, and anew after each reload.
+   * Runs `work` while the view is seen, and anew after each reload, or a call of the function that this returns.
    * @param {(signal: AbortSignal) => Promise<void>} work
    */
   whileSeen(work) {
@@ -98,37 +104,64 @@ export class Page {
     };
     this.#restarts.add(restart);
     restart();
+    return restart;
   }
 
   /**
-   * Gives `take` the answer now and whenever it changes, and then redraws.
-   * @template T
-   * @param {() => string} path
-   * @param {(answer: T, signal: AbortSignal, more: boolean) => unknown} take may read more; `more`: there is a next page
-   * @param {string} [wait] how long until it is read anyway, for what has no index, such as ages
+   * Repeats a round of queries, and redraws after each.
+   * @param {(signal: AbortSignal, fresh: boolean) => Promise<number>} round `fresh`: the first, or the first after an error.
+   *   It gives the time at which its own work began.
+   * @param {number} restMs
    */
-  watch(path, take, wait = '30s') {
-    this.whileSeen(async signal => {
-      let index = '0';
-      while (!signal.aborted) {
+  #repeat(round, restMs) {
+    return this.whileSeen(async signal => {
+      for (let fresh = true; !signal.aborted;) {
         let rest = RETRY_MS;
         try {
-          const response = await send(`${path()}${path().includes('?') ? '&' : '?'}index=${index}&wait=${wait}`, { signal });
-          const began = performance.now();
-          await take(await bodyOf(response), signal, Boolean(response.headers.get('X-Nomad-NextToken')));
-          index = response.headers.get('X-Nomad-Index') ?? '0';
-          this.#errors.delete(path);
+          const began = await round(within(signal, ROUND_MS), fresh);
+          if (signal.aborted) return;
+          fresh = false;
+          this.#errors.delete(round);
+          this.#refusals.delete(round);
           this.redraw();
-          rest = Math.max(SHORTEST_REST_MS, REST_FACTOR * (performance.now() - began));
+          rest = Math.max(restMs, REST_FACTOR * (performance.now() - began));
         } catch (error) {
           if (signal.aborted) return;
-          index = '0';
-          this.#errors.set(path, error);
+          fresh = true;
+          this.#errors.delete(round);
+          ([403, 404].includes(statusOf(error)) ? this.#refusals : this.#errors).set(round, error);
           this.redraw();
         }
         await sleep(rest, signal);
       }
     });
+  }
+
+  /**
+   * Gives `take` the answer now and whenever it changes.
+   * @template T
+   * @param {() => string} path
+   * @param {(answer: T, signal: AbortSignal, next: string|null) => unknown} take may read more; `next`: the next page's token
+   * @param {string} [wait] how long until it is read anyway, for what has no index, such as ages
+   */
+  watch(path, take, wait = '30s') {
+    let index = '0';
+    return this.#repeat(async (signal, fresh) => {
+      const response = await send(`${path()}${path().includes('?') ? '&' : '?'}index=${fresh ? 0 : index}&wait=${wait}`, { signal });
+      const began = performance.now();
+      await take(await bodyOf(response), signal, response.headers.get('X-Nomad-NextToken'));
+      index = response.headers.get('X-Nomad-Index') ?? '0';
+      return began;
+    }, SHORTEST_REST_MS);
+  }
+
+  /** The same for routes that do not block. @param {(signal: AbortSignal) => Promise<unknown>} read @param {number} everyMs */
+  poll(read, everyMs) {
+    return this.#repeat(async signal => {
+      const began = performance.now();
+      await read(signal);
+      return began;
+    }, everyMs);
   }
 }
 

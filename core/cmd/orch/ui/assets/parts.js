@@ -1,21 +1,22 @@
 // What the views are made of.
 import { url } from './api.js';
 import { h, valueOf } from './dom.js';
-import { age, count, percent, share } from './format.js';
+import { age, clockTime, count, percent, share } from './format.js';
 
 /** @typedef {import('./page.js').Page} Page */
 
 export const PAGE_ROWS = 100;
 
 const TONES = new Map(Object.entries({
-  good: 'running ready healthy successful succeeded probed placed',
+  good: 'running ready healthy successful succeeded probed placed passing success stable',
   busy: 'pending starting initializing canary deploying',
-  warn: 'queued waiting draining ineligible paused unknown disconnected estimated full quota unavailable delayed stopping',
-  bad: 'failed lost down unhealthy never no-nodes',
+  warn: 'queued waiting draining ineligible paused unknown disconnected estimated full quota unavailable delayed stopping '
+    + 'warning withheld reserved preempted purged',
+  bad: 'failed lost down unhealthy never no-nodes critical failure',
 }).flatMap(([tone, words]) => words.split(' ').map(word => [word, tone])));
 
 /** @param {string} word */
-const toneOf = word => TONES.get(word) ?? 'idle';
+export const toneOf = word => TONES.get(word) ?? 'idle';
 
 /** @param {string} word @param {string} [text] */
 export const status = (word, text = word) => h(`span.status.${toneOf(word)}`, null, text);
@@ -23,14 +24,21 @@ export const status = (word, text = word) => h(`span.status.${toneOf(word)}`, nu
 /** @param {string} id @param {string} namespace */
 export const jobPath = (id, namespace) => url`/ui/jobs/${id}@${namespace}`;
 /** @param {string} id @param {string} namespace */
-export const jobLink = (id, namespace) => h('a', { href: jobPath(id, namespace) }, id);
+export const jobLink = (id, namespace, text = id) => h('a', { href: jobPath(id, namespace), title: id }, text);
 /** @param {string} id @param {string} name */
-export const nodeLink = (id, name) => h('a', { href: url`/ui/clients/${id}` }, name || id.slice(0, 8));
+export const nodeLink = (id, name) => h('a', { href: url`/ui/clients/${id}`, title: name }, name || id.slice(0, 8));
 /** @param {string} id */
 export const allocLink = id => h('a.code', { href: url`/ui/allocations/${id}` }, id.slice(0, 8));
 
 /** @param {number} unixNs */
 export const when = unixNs => h('time', { title: new Date(unixNs / 1e6).toLocaleString() }, age(unixNs));
+
+/** A time that matters to the minute: by the clock, and how far off it is. @param {number} unixNs */
+export const moment = unixNs => [clockTime(unixNs), h('span.quiet', null, ` (${age(unixNs)})`)];
+
+/** The parts of one thing, as links. @param {Record<string, string|false>} paths by name @param {string} current */
+export const tabs = (paths, current) => h('nav.tabs', null, Object.entries(paths).map(([name, href]) =>
+  href && h('a', { href, 'aria-current': name === current && 'page' }, name)));
 
 /** @param {Child} name @param {Child} [beside] @param {Child} [actions] */
 export const title = (name, beside, actions) =>
@@ -38,7 +46,7 @@ export const title = (name, beside, actions) =>
 
 /** @param {string} name @param {Child} tools @param {...Child} body */
 export const panel = (name, tools, ...body) =>
-  h('section.panel', { key: name }, h('header', null, h('h2', null, name), h('div.actions', null, tools)), body);
+  h('section.panel', { key: name, 'data-name': name }, h('header', null, h('h2', null, name), h('div.actions', null, tools)), body);
 
 /** @param {Child} text */
 export const empty = text => h('p.empty', null, text);
@@ -71,7 +79,8 @@ export function breakdown(counts) {
   const parts = Object.entries(counts).filter(([, number]) => number > 0);
   return h('span.breakdown', null,
     h('span.stack', null, parts.map(([word, number]) => h(`i.${toneOf(word)}`, { '--part': number }))),
-    h('span', null, parts.map(([word, number]) => `${count(number)} ${word}`).join(', ') || 'none'));
+    h('span', null, parts.length ? parts.map(([word, number], at) => [at > 0 && ', ', h('span', null, `${count(number)} ${word}`)])
+      : 'none'));
 }
 
 /**
@@ -91,14 +100,11 @@ export function table(items, columns, { key, none, heading = name => name }) {
 }
 
 /** How many rows the user has asked for. @param {Page} page */
-export const rowsWanted = page => Math.max(1, Math.floor(Number(page.choice('rows'))) || PAGE_ROWS);
+const rowsWanted = page => Math.max(1, Math.floor(Number(page.choice('rows'))) || PAGE_ROWS);
 
-/** @param {Page} page @param {string} text @param {() => void} [then] */
-export const showMore = (page, text, then) => h('footer', null, h('span.quiet', null, text),
-  button('Show more', () => {
-    page.choose('rows', String(rowsWanted(page) + PAGE_ROWS));
-    then?.();
-  }, 'small'));
+/** @param {Page} page @param {string} text */
+const showMore = (page, text) => h('footer', null, h('span.quiet', null, text),
+  button('Show more', () => page.choose('rows', String(rowsWanted(page) + PAGE_ROWS)), 'small'));
 
 /**
  * The first rows of a list that the page has whole.
@@ -109,11 +115,33 @@ export const firstRows = (page, items, draw) => [
   items.length > rowsWanted(page) && showMore(page, `${count(rowsWanted(page))} of ${count(items.length)}`),
 ];
 
-/** @param {Page} page @param {string} label */
-export const search = (page, label) => h('input', {
+/** @param {Page} page @param {string} label @param {() => void} [then] */
+export const search = (page, label, then) => h('input', {
   type: 'search', placeholder: label, 'aria-label': label, value: page.choice('q'),
-  oninput: (/** @type {Event} */ event) => page.choose('q', valueOf(event)),
+  oninput: (/** @type {Event} */ event) => {
+    page.choose('q', valueOf(event));
+    then?.();
+  },
 });
+
+/**
+ * Turns the pages of a list that the server cuts. The address keeps the page's token as `from`.
+ * @param {Page} page @param {string} text @param {string|number|null|undefined} next
+ */
+export function pager(page, text, next) {
+  /** @param {string} label @param {string} from */
+  const turn = (label, from) => button(label, () => {
+    page.choose('from', from);
+    page.reload();
+  }, 'small');
+  return Boolean(next || page.choice('from')) && h('footer', null, h('span.quiet', null, text),
+    page.choice('from') && turn('First page', ''), Boolean(next) && turn('Next page', String(next)));
+}
+
+/** @param {string} label @param {Record<string, string>} options by value @param {string} value @param {(value: string) => void} take */
+export const select = (label, options, value, take) =>
+  h('select', { 'aria-label': label, value, onchange: (/** @type {Event} */ event) => take(valueOf(event)) },
+    Object.entries(options).map(([key, text]) => h('option', { key, value: key }, text)));
 
 /** A test of whether some texts have every word of the search. @param {Page} page */
 export function searcher(page) {
@@ -124,12 +152,15 @@ export function searcher(page) {
 /** One of several, of which the first is the default. @param {Page} page @param {string} name @param {string[]} options */
 export const chosen = (page, name, options) => options.find(option => option === page.choice(name)) ?? options[0];
 
-/** @param {Page} page @param {string} name @param {string[]} options @param {() => void} [then] */
-export const choices = (page, name, options, then) => h('div.choices', { role: 'group', 'aria-label': name, key: name },
+/**
+ * @param {Page} page @param {string} name @param {string[]} options @param {() => void} [then]
+ * @param {Record<string, number>} [counts] how many each option would show
+ */
+export const choices = (page, name, options, then, counts) => h('div.choices', { role: 'group', 'aria-label': name, key: name },
   options.map((option, at) => h('button', {
     type: 'button', 'aria-pressed': String(option === chosen(page, name, options)),
     onclick: () => {
       page.choose(name, at ? option : '');
       then?.();
     },
-  }, option)));
+  }, option, counts && h(option === 'failed' && counts[option] ? 'small.alarming' : 'small', null, ` ${count(counts[option])}`))));

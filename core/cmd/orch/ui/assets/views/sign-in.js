@@ -1,9 +1,9 @@
 // Takes a token, once the agent has said that it knows it, or gets one by way of an OIDC provider.
-import { bodyOf, get, messageOf, put, send, setToken, token } from './api.js';
-import { field, toast } from './dialog.js';
-import { h } from './dom.js';
-import { go } from './page.js';
-import { button, facts } from './parts.js';
+import { bodyOf, get, messageOf, put, send, setToken, token } from '../api.js';
+import { field, toast } from '../dialog.js';
+import { h } from '../dom.js';
+import { go } from '../page.js';
+import { button, facts } from '../parts.js';
 
 /** @typedef {{Name: string, AccessorID: string, Type: string, Policies: string[]|null, ExpirationTime: string|null}} Token */
 
@@ -42,7 +42,7 @@ async function describe(secret) {
   return bodyOf(await send('/v1/acl/token/self', { secret }));
 }
 
-/** @param {import('./page.js').Page} page */
+/** @param {import('../page.js').Page} page */
 export function signInView(page) {
   /** @type {Token|undefined} */
   let known;

@@ -1,26 +1,15 @@
 // The whole cluster: how full it is, and a map of its nodes.
-import { h } from './dom.js';
-import { byText, count, counted, mhz, mib, sum } from './format.js';
+import { get, orNull, statusOf } from '../api.js';
+import { h } from '../dom.js';
+import { count, counted, grouped, mhz, mib, sum } from '../format.js';
+import { go } from '../page.js';
+import { breakdown, choices, chosen, empty, meter, panel, title } from '../parts.js';
 import { LEVELS, NodeMap, pitchFor } from './map.js';
-import { FULLNESS, watchUsage } from './nodes.js';
-import { breakdown, choices, chosen, empty, meter, panel, title } from './parts.js';
+import { fullest, FULLNESS, isDown, nodeTable, watchUsage } from './nodes.js';
 
 const MEASURES = ['Fullest', ...Object.keys(FULLNESS)];
 const GROUPINGS = ['by datacenter', 'by pool'];
-
-/** @param {NodeUsage} node */
-const fullest = node => Math.max(FULLNESS.CPU(node), FULLNESS.Memory(node), FULLNESS.Disk(node));
-
-/** @param {NodeUsage[]} nodes @param {(node: NodeUsage) => string} nameOf */
-function grouped(nodes, nameOf) {
-  /** @type {Map<string, NodeUsage[]>} */
-  const groups = new Map();
-  for (const node of nodes) {
-    if (!groups.has(nameOf(node))) groups.set(nameOf(node), []);
-    groups.get(nameOf(node))?.push(node);
-  }
-  return [...groups].sort(([a], [b]) => byText(a, b));
-}
+const LISTED_NODES = 5;
 
 /** @param {NodeUsage[]} nodes */
 function totals(nodes) {
@@ -34,18 +23,34 @@ function totals(nodes) {
     meter('Disk', sum(up, node => node.UsedDiskMB), sum(up, node => node.DiskMB), mib));
 }
 
+/** @param {number} from @param {number} to */
+const swatches = (from, to) => Array.from({ length: to - from }, (_, at) => h('i', { '--tone': `var(--level${from + at})` }));
+
+/** @param {string} name @param {NodeUsage[]} nodes in order @param {string} query for the list of all */
+const firstNodes = (name, nodes, query) => nodes.length > 0
+  && panel(name, nodes.length > LISTED_NODES && h('a', { href: `/ui/clients?${query}` }, 'See all'),
+    nodeTable(nodes.slice(0, LISTED_NODES), ''));
+
+/** This is where everyone lands, so one who may see jobs but no nodes is taken to those. @param {import('../page.js').Page} page */
+async function leaveIfRefused(page) {
+  const refused = await get('/v1/nodes?per_page=1', page.signal).then(() => false, error => statusOf(error) === 403);
+  if (refused && await get('/v1/jobs/survey?namespace=*&per_page=1', page.signal).catch(orNull)) go('/ui/jobs', 'replaceState');
+}
+
 const legend = () => h('footer.legend', null,
-  h('span', null, 'empty', Array.from({ length: LEVELS }, (_, at) => h('i', { '--tone': `var(--level${at})` })), 'over 90%'),
+  h('span', null, 'empty', swatches(0, LEVELS - 3), 'under 90%'),
+  h('span', null, swatches(LEVELS - 3, LEVELS), 'from 90%, 95% and 99%'),
   h('span', null, h('i.hollow', { '--tone': 'var(--level2)' }), 'takes no work'),
   h('span', null, h('i.hollow', { '--tone': 'var(--bad)' }), 'down'));
 
-/** @param {import('./page.js').Page} page */
+/** @param {import('../page.js').Page} page */
 export function clusterView(page) {
   /** @type {NodeUsage[]|undefined} */
   let nodes;
   /** @type {Map<string, NodeMap>} */
   const maps = new Map();
   watchUsage(page, answer => (nodes = answer));
+  leaveIfRefused(page).catch(() => {});
 
   page.show('Cluster', () => {
     if (!nodes) return null;
@@ -54,14 +59,18 @@ export function clusterView(page) {
     const blocks = grouped(nodes, node => (byPool ? node.NodePool : node.Datacenter)).map(([name, some]) => {
       const map = maps.get(name) ?? new NodeMap(name, page.signal);
       maps.set(name, map);
-      return h('div.block', { key: name },
+      return h('div.block', { key: name, '--wanted': `${some.length * pitch + 28}px` },
         h('h3', null, name, h('span.quiet', null, counted(some.length, 'node'))), map.set(some, fullness, pitch));
     });
     return [
       title('Cluster', h('span.quiet', null, counted(sum(nodes, node => node.Allocations), 'allocation'))),
       totals(nodes),
       panel('Allocated on each node', [choices(page, 'measure', MEASURES), choices(page, 'group', GROUPINGS)],
-        nodes.length ? [blocks, legend()] : empty('No node has joined yet. Start one with: orch agent -client')),
+        nodes.length ? [h('div.blocks', null, blocks), legend()] : empty('No node has joined yet. Start one with: orch agent -client')),
+      firstNodes('Down', nodes.filter(isDown).sort((a, b) => b.Time - a.Time), 'state=down'),
+      firstNodes('Draining', nodes.filter(node => node.State === 'draining'), 'state=draining'),
+      firstNodes('Fullest', nodes.filter(node => !isDown(node) && node.Allocations).sort((a, b) => fullness(b) - fullness(a)),
+        `order=${chosen(page, 'measure', MEASURES)}`),
     ];
   });
 }

@@ -1,14 +1,14 @@
 // A square for each node, in the colour of how full it is. It is a canvas, because there may be tens of thousands.
-import { url } from './api.js';
-import { create, h, render } from './dom.js';
-import { counted, percent } from './format.js';
-import { FULLNESS } from './nodes.js';
-import { go } from './page.js';
+import { url } from '../api.js';
+import { create, h, render } from '../dom.js';
+import { counted, percent } from '../format.js';
+import { go } from '../page.js';
+import { FULLNESS, isDown } from './nodes.js';
 
-export const LEVELS = 6;
+export const LEVELS = 8;
 
-/** 0 is empty, and the last is nine tenths or more. @param {number} part */
-const levelOf = part => (part <= 0 ? 0 : part >= 0.9 ? LEVELS - 1 : 1 + Math.floor(part * 4));
+/** 0 is empty, the next four are quarters, and the last three share the top tenth. @param {number} part */
+const levelOf = part => (part <= 0 ? 0 : part < 0.9 ? 1 + Math.floor(part * 4) : part < 0.95 ? 5 : part < 0.99 ? 6 : 7);
 
 /** The side of a square with its gap, such that all of a cluster's fit on about one screen. @param {number} nodes */
 export function pitchFor(nodes) {
@@ -76,7 +76,7 @@ export class NodeMap {
     this.#at = node ? at : -1;
     this.#canvas.classList.toggle('points', Boolean(node));
     const x = (at % this.#columns) * this.#pitch;
-    this.#tip.classList.toggle('left', x > this.element.clientWidth / 2);
+    this.#tip.classList.toggle('left', x + this.element.getBoundingClientRect().left > innerWidth / 2);
     this.#tip.style.setProperty('--x', `${x}px`);
     this.#tip.style.setProperty('--y', `${Math.floor(at / this.#columns) * this.#pitch}px`);
     this.#tip.style.setProperty('--side', `${this.#pitch - this.#gap}px`);
@@ -110,8 +110,7 @@ export class NodeMap {
     };
     this.#nodes.forEach((node, at) => {
       const x = (at % columns) * pitch, y = Math.floor(at / columns) * pitch;
-      const down = node.State === 'down' || node.State === 'disconnected';
-      square(down ? bad : levels[levelOf(this.#fullness(node))], x, y, side);
+      square(isDown(node) ? bad : levels[levelOf(this.#fullness(node))], x, y, side);
       // What takes no work is hollow, so that colour is not the only sign.
       if (node.State !== 'ready') square(panel, x + side / 4, y + side / 4, side / 2);
     });

@@ -17,7 +17,11 @@ static Error *to_page(Request *request)
 /* Whatever is not an asset is one of the page's own addresses. */
 static Error *get_file(Request *request)
 {
-    const char *name = text_after(request->argument, "assets/") ? request->argument : "index.html";
+    AUTO_FREE char *folder = xasprintf("assets/%s/", ui_version), *etag = xasprintf("\"%s\"", ui_version);
+    const char *asset = text_after(request->argument, folder);
+    if (!asset && text_after(request->argument, "assets/"))
+        return error_new(ERROR_NOT_FOUND, "this agent has another version of the web page; reload it");
+    AUTO_FREE char *name = asset ? xasprintf("assets/%s", asset) : xstrdup("index.html");
     const UiFile *file = ui_files;
     while (file->name && !text_equal(file->name, name))
         file++;
@@ -27,9 +31,9 @@ static Error *get_file(Request *request)
     exchange_set_header(exchange, "Content-Security-Policy", POLICY);
     exchange_set_header(exchange, "X-Content-Type-Options", "nosniff");
     exchange_set_header(exchange, "Referrer-Policy", "same-origin");
-    exchange_set_header(exchange, "Cache-Control", "no-cache");
-    exchange_set_header(exchange, "ETag", file->etag);
-    bool known = text_equal(exchange_header(exchange, "If-None-Match"), file->etag);
+    exchange_set_header(exchange, "Cache-Control", asset ? "max-age=31536000, immutable" : "no-cache");
+    exchange_set_header(exchange, "ETag", etag);
+    bool known = text_equal(exchange_header(exchange, "If-None-Match"), etag);
     exchange_reply(exchange, known ? 304 : 200, file->content_type, file->data, known ? 0 : file->size);
     return NULL;
 }
