@@ -4,14 +4,13 @@ import json
 import os
 import shutil
 import socket
-import subprocess
 import urllib.request
 from pathlib import Path
 
 from engine import enter_namespaces
 from harness import require, until
 from oci import OciTest
-from support import block, ended, mounts_below, running
+from support import block, ended, forwards, mounts_below, running
 
 CNI_PATH = ("/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni")
 SERVE = "echo $(hostname -i) $NOMAD_PORT_http > /local/index.html; exec httpd -f -p $NOMAD_PORT_http -h /local"
@@ -28,10 +27,6 @@ def fetch(port):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(f"http://127.0.0.1:{port}", timeout=2) as page:
         return page.read().decode().split()
-
-
-def forwards(port):
-    return f"--dport {port} " in subprocess.check_output(["iptables", "-t", "nat", "-S"], text=True)
 
 
 def network(*lines, port="static = 18080"):

@@ -7,7 +7,7 @@ from containers import DockerTest
 from debian_images import SERVERS, SERVICE_USER, folder, push_server
 from engine import PASSWORD, USER, isolate
 from harness import until
-from support import block, ended, events, exit_codes, running, task_state, template
+from support import block, ended, events, exit_codes, forwards, running, task_state, template
 
 setUpModule = isolate
 PATH = "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin"
@@ -63,6 +63,7 @@ class RealImages(DockerTest):
             login = block("auth", f'username = "{USER}"', f'password = "{PASSWORD}"')
             job = self.launch(block("network", block('port "main"', f"static = {port}", f"to = {inner_port}")),
                               block('task "t"', f'driver = "{driver}"', 'kill_timeout = "30s"', *lines,
+                                    block("resources", "cpu = 1000"),
                                     block("config", f'image = "{image}"', 'ports = ["main"]', login, config)),
                               kind="service")
             [alloc] = until("it is placed", lambda: self.agent.allocs(job))
@@ -73,6 +74,8 @@ class RealImages(DockerTest):
             survey = self.inside(alloc, "sh", "-c", SURVEY)
             self.agent.cli("job", "stop", "-detach", job)
             ended(self.agent, job)
+            # The end is reported before the network is taken down. A rule left behind would take the next test's calls.
+            until("its port is closed", lambda: not forwards(port))
             results[driver] = (found, set(exit_codes(task_state(self.agent, alloc))), survey.splitlines())
         self.maxDiff = None
         self.assertEqual(results["oci"], results["docker"])
