@@ -17,7 +17,8 @@ from support import (FOREVER, IDLE, block, ended, group, http_status, node_id, r
                      written)
 
 ACLS = block("acl", "enabled = true", 'token_min_expiration_ttl = "1ms"')
-PUBLIC_WRITES = {"/v1/acl/bootstrap", "/v1/acl/login", "/v1/acl/oidc/auth-url", "/v1/acl/oidc/complete-auth"}
+PUBLIC_WRITES = {"/v1/acl/bootstrap", "/v1/acl/login", "/v1/acl/oidc/auth-url", "/v1/acl/oidc/complete-auth",
+                 "/v1/acl/token/onetime/exchange"}
 PUBLIC = {"/v1/agent/health", "/v1/status/leader", "/v1/status/peers", "/v1/regions", "/v1/metrics",
           "/v1/acl/auth-methods", "/v1/cluster/authority", "/v1/agent/version", *PUBLIC_WRITES}
 EVERYTHING = ('policy = "write"', 'capabilities = ["alloc-node-exec"]',
@@ -28,7 +29,8 @@ def routes():
     """Each row of the table of routes under /v1, as method, path and permission."""
     source = "".join(path.read_text() for path in (ROOT / "core/api").rglob("*.c"))
     rows = re.findall(r'\{"(GET|PUT|DELETE)",\s+"(/[^"]*)",\s+ON_\w+,\s+"([^"]*)"',
-                      source.replace("API_SNAPSHOT_PATH", '"/v1/operator/snapshot"'))
+                      source.replace("API_SNAPSHOT_PATH", '"/v1/operator/snapshot"')
+                      .replace("API_ACTION_PATH", '"/v1/job/*/action"'))
     assert len(rows) == len(re.findall(r'\{"(?:GET|PUT|DELETE)",', source)) > 100
     return [row for row in rows if row[1].startswith("/v1/")]
 
@@ -77,13 +79,15 @@ class Routes(Guarded):
     def test_every_route_refuses_no_token_a_wrong_one_and_one_from_another_namespace(self):
         server, client = self.start(), self.add_client()
         server.cli("namespace", "apply", "other")
-        submit(server, "web", group(task(FOREVER)))
+        submit(server, "web", group(block("scaling", "max = 2"), task(FOREVER)))
         [alloc] = running(server, "web")
         outsider = self.token(block('namespace "other"', *EVERYTHING))["SecretID"]
         deployment = server.api("/v1/job/web/deployment")["ID"]
-        by_id = {"allocation": alloc["ID"], "fs": alloc["ID"], "evaluation": alloc["EvalID"], "deployment": deployment}
+        by_id = {"allocation": alloc["ID"], "fs": alloc["ID"], "evaluation": alloc["EvalID"], "deployment": deployment,
+                 "scaling/policy": server.api("/v1/scaling/policies")[0]["ID"]}
         # These are for anyone with a token, and show only what it may see.
-        filtered = {("PUT", "/v1/search")} | {("GET", f"/v1/{path}") for path in (
+        filtered = {("PUT", f"/v1/{path}") for path in ("search", "search/fuzzy", "acl/token/onetime")}
+        filtered |= {("GET", f"/v1/{path}") for path in (
             "namespaces", "node/pools", "acl/policies", "acl/policy/self", "acl/roles", "acl/token/self")}
         self.assertEqual({path for _, path, permission in routes() if not permission}, PUBLIC)
         for agent in (server, client):
@@ -92,10 +96,13 @@ class Routes(Guarded):
                 # Naming its own namespace does not make another's object the outsider's.
                 target = path.replace("*", found[0] if found else "default" if "/namespace/" in path else "web")
                 target += "?namespace=" + ("other" if found else "default")
+                if path.endswith("/action"):
+                    target = f"/v1/job/web/action?namespace=other&allocID={alloc['ID']}"
+                body = {"Text": "web"} if path.endswith("/fuzzy") else {} if method == "PUT" else None
                 for secret in () if path in PUBLIC else ("", str(uuid.uuid4()), outsider):
                     with self.subTest(agent=agent.name, method=method, path=target, secret=secret), \
                             holding(agent, secret):
-                        self.assertEqual(http_status(agent, target, {} if method == "PUT" else None, method),
+                        self.assertEqual(http_status(agent, target, body, method),
                                          200 if secret == outsider and (method, path) in filtered else 403)
         self.assertEqual([each["ID"] for each in running(server, "web")], [alloc["ID"]])
 
@@ -262,8 +269,9 @@ class Tokens(Guarded):
         for rules, words in [('namespace "a" { policy = "wirte" }', 'Rules:1:26: invalid namespace policy "wirte"'),
                              ('namespace "a" { capabilities = ["read-log"] }', 'did you mean "read-logs"'),
                              ('nodes { policy = "read" }', 'did you mean "node"'), ("node {}", "needs a policy"),
-                             ('namespace "a" { variables { path "/x" {} } }', "leading slash"), ("", "no rules")]:
+                             ('namespace "a" { variables { path "/x" {} } }', "leading slash"), ("#", "no rules")]:
             self.assertIn(words, server.cli("acl", "policy", "apply", "p", "-", stdin=rules, status=1))
+        self.assertIn("Warning: the policy is empty", server.cli("acl", "policy", "apply", "p", "-", stdin=""))
 
     def test_what_waits_or_streams_ends_with_its_token(self):
         server, client = self.start(), self.add_client()

@@ -1,6 +1,8 @@
 """`orch fmt`."""
 
+import json
 import os
+import re
 
 from harness import ClusterTest, ROOT
 
@@ -25,11 +27,13 @@ class Formatting(ClusterTest):
             assert self.cluster.cli("fmt", "-check", "-", stdin=after) == ""
 
     def test_a_job_means_the_same_afterwards(self):
+        def meaning(text):
+            said = self.cluster.cli("run", "-output", "-", stdin=text)
+            return json.loads(said[re.search("^{", said, re.MULTILINE).start():])  # Warnings come first.
+
         for name in "every_block", "dynamic", "expressions", "templates":
             original = (ROOT / f"tests/jobfiles/{name}.nomad.hcl").read_text()
-            laid_out = self.cluster.cli("fmt", "-", stdin=original)
-            assert self.cluster.cli("run", "-output", "-", stdin=laid_out) == \
-                self.cluster.cli("run", "-output", "-", stdin=original)
+            assert meaning(self.cluster.cli("fmt", "-", stdin=original)) == meaning(original)
 
     def test_files_are_rewritten_in_place_unless_they_are_only_checked_or_do_not_parse(self):
         folder = self.cluster.dir

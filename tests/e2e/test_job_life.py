@@ -111,7 +111,7 @@ class JobLife(ClusterTest):
     def test_routes_that_orch_lacks_are_refused_by_name(self):
         agent = self.cluster.single()
         agent.api("/v1/jobs", job("web", FOREVER))
-        for path in ("/v1/job/web/versions/old/tag", "/v1/search/fuzzy"):
+        for path in ("/v1/sentinel/policy/a", "/v1/deployment/unblock/a"):
             assert http_status(agent, path, {}) == 501, path
         assert len(agent.api("/v1/agent/servers")) == 1
         [node] = agent.api("/v1/nodes?os=true&resources=true")

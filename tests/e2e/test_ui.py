@@ -117,6 +117,18 @@ class Page(unittest.TestCase):
         browser.shows("Signed in as ada")
         self.assertEqual(browser.value("location.href"), guarded.url + "/ui/jobs")
 
+    def test_the_address_that_the_command_line_prints_signs_in_once(self):
+        browser, guarded = self.browser, self.cluster.server(top=block("acl", "enabled = true"))
+        self.addCleanup(guarded.stop)
+        guarded.token = guarded.api("/v1/acl/bootstrap", b"")["SecretID"]
+        submit(guarded, "web", group(task(FOREVER), count=0))
+        address = guarded.cli("ui", "-authenticate", "-show-url", "web").strip()
+        browser.open(address)
+        browser.shows("Signed in as Bootstrap Token", "web")
+        self.assertEqual(browser.value("location.href"), guarded.url + "/ui/jobs/web@default")
+        browser.open(address)
+        browser.shows("the one-time token is used up")
+
     def test_a_token_signs_in_and_does_only_what_it_allows(self):
         browser, guarded = self.browser, self.cluster.server(top=block("acl", "enabled = true"))
         self.addCleanup(guarded.stop)

@@ -28,12 +28,12 @@ ROWS = [
     ["client/runner"],
     ["server", "client"],
     ["api/request"],
-    ["api/routes", "api/client_routes", "api/page_routes", "api/events", "api/volumes"],
+    ["api/routes", "api/operator_routes", "api/client_routes", "api/page_routes", "api/events", "api/volumes"],
     ["api/login"],
     ["api/router"],
     ["cmd/orch/agent", "cmd/orch/cli"],
     ["cmd/orch/job_commands"],
-    ["cmd/orch/cluster_commands"],
+    ["cmd/orch/data_commands", "cmd/orch/cluster_commands"],
     ["cmd/orch"],
 ]
 ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders}

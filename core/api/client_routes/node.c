@@ -45,7 +45,7 @@ static Error *optional_body(const Request *request, const Type *type, void *reco
     size_t size;
     exchange_body(request->exchange, &size);
     if (size > 0)
-        return request_record(request, type, NULL, record);
+        return request_record(request, type, record);
     *(void **)record = record_new(type);
     return NULL;
 }
@@ -142,7 +142,7 @@ static Error *read_meta(Request *request)
 static Error *apply_meta(Request *request)
 {
     AUTO_RECORD MetaRequest *body = NULL;
-    TRY(request_record(request, &meta_request_type, NULL, &body));
+    TRY(request_record(request, &meta_request_type, &body));
     Exchange *exchange = request_take(request);
     return answer_unless_begun(exchange, meta_apply(request->client, body->meta, answer, exchange));
 }

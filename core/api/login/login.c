@@ -300,7 +300,7 @@ static Error *read_body(Request *request, const char *kind, LoginBody **body, co
     exchange_body(request->exchange, &size);
     if (size > LARGEST_BODY)
         return error_new(ERROR_INVALID, "a request to sign in may have at most %d bytes", LARGEST_BODY);
-    TRY(request_record(request, &login_body_type, NULL, body));
+    TRY(request_record(request, &login_body_type, body));
     *method = state_auth_method(request->state, (*body)->method);
     if (!*method || !text_equal((*method)->kind, kind))
         return error_new(ERROR_INVALID, "AuthMethodName: there is no %s auth method \"%.128s\"", kind,

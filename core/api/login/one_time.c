@@ -105,7 +105,7 @@ static Error *redeem(Request *request)
     exchange_body(request->exchange, &size);
     if (size > LARGEST_BODY)
         return error_new(ERROR_INVALID, "this request may have at most %d bytes", LARGEST_BODY);
-    TRY(request_record(request, &exchange_body_type, NULL, &body));
+    TRY(request_record(request, &exchange_body_type, &body));
     AUTO_FREE char *digest = secret_digest(text_or_empty(body->secret));
     OneTimeTokens *tokens = tokens_without(request->api, NULL);
     VEC_EACH (each, &tokens->list) {

@@ -126,9 +126,8 @@ void exchange_warn_of_keys(Exchange *exchange, const Strings *unknown)
               buf_text(&names));
 }
 
-Error *request_record(const Request *request, const Type *type, Strings *unused, void *record)
+Error *request_record(const Request *request, const Type *type, void *record)
 {
-    (void)unused;
     AUTO_JSON json_t *json = NULL;
     AUTO_STRINGS Strings unknown = {0};
     TRY(request_json(request, &json));

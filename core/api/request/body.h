@@ -7,7 +7,7 @@
  * Nomad's clients add to every write (Region, Namespace, SecretID, ...) are passed over unless the type has them.
  * These work on the loop, and so refuse a body that is as large as only a job may be. */
 MUST_USE Error *request_json(const Request *request, json_t **json);
-MUST_USE Error *request_record(const Request *request, const Type *type, Strings *unknown, void *record);
+MUST_USE Error *request_record(const Request *request, const Type *type, void *record);
 /* Names the keys, if there are any, in the answer's Warning header. */
 void exchange_warn_of_keys(Exchange *exchange, const Strings *unknown);
 

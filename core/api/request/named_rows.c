@@ -23,7 +23,7 @@ Error *named_row_get(Request *request, Table table, const char *kind)
 
 Error *named_row_read(const Request *request, const Type *type, void *row)
 {
-    TRY(request_record(request, type, NULL, row));
+    TRY(request_record(request, type, row));
     char **name = field_in(*(void **)row, type->fields);
     if (text_is_empty(*name))
         text_set(name, request->argument);

@@ -113,7 +113,7 @@ static Error *bootstrap(Request *request)
     exchange_body(request->exchange, &size);
     if (size > LARGEST_BOOTSTRAP_BODY)
         return error_new(ERROR_INVALID, "a request to bootstrap may have at most %d bytes", LARGEST_BOOTSTRAP_BODY);
-    TRY(request_record(request, &bootstrap_body_type, NULL, &body));
+    TRY(request_record(request, &bootstrap_body_type, &body));
     Id given;
     if (!text_is_empty(body->secret) && !id_parse(body->secret, &given))
         return error_new(ERROR_INVALID, "BootstrapSecret: invalid ACL token: it must be a UUID");
@@ -206,7 +206,7 @@ static Error *put_token(Request *request)
 {
     AUTO_RECORD TokenBody *body = NULL;
     TRY(acl_check_enabled(request));
-    TRY(request_record(request, &token_body_type, NULL, &body));
+    TRY(request_record(request, &token_body_type, &body));
     const char *accessor = text_or(body->accessor, request->argument);
     if (*request->argument && !text_equal(accessor, request->argument))
         return error_new(ERROR_INVALID, "AccessorID: the path and the body name different tokens");

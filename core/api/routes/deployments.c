@@ -131,7 +131,7 @@ static Error *reply_steered(Request *request, Outcome *outcome)
 static Error *steer(Request *request, const Type *body_type, Steering action)
 {
     AUTO_RECORD SteerBody *body = NULL;
-    TRY(request_record(request, body_type, NULL, &body));
+    TRY(request_record(request, body_type, &body));
     const Deployment *deployment = find_deployment(request);
     if (!deployment)
         return no_deployment(request);
@@ -176,7 +176,7 @@ static Error *judge(Request *request)
 static Error *mark_stable(Request *request)
 {
     AUTO_RECORD StableBody *body = NULL;
-    TRY(request_record(request, &stable_body_type, NULL, &body));
+    TRY(request_record(request, &stable_body_type, &body));
     /* An automatic revert goes to a stable version without asking anyone. */
     const JobEntry *entry = state_job_entry(request->state, request->namespace_name, request->argument);
     const Job *present = job_entry_job(entry);

@@ -95,7 +95,7 @@ static Error *delete_evals(Request *request)
 {
     AUTO_RECORD RemovalBody *body = NULL;
     AUTO_FILTER Filter *filter = NULL;
-    TRY(request_record(request, &removal_body_type, NULL, &body));
+    TRY(request_record(request, &removal_body_type, &body));
     if ((body->ids.count == 0) == text_is_empty(body->filter))
         return error_new(ERROR_INVALID, "give either EvalIDs or Filter");
     TRY(filter_parse(body->filter, &eval_type, &filter));

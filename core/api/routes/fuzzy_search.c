@@ -328,7 +328,7 @@ static Error *fuzzy_search(Request *request)
 {
     static const LongReplySteps steps = {choose_some, write_some, search_free};
     AUTO_RECORD SearchBody *body = NULL;
-    TRY(request_record(request, &search_body_type, NULL, &body));
+    TRY(request_record(request, &search_body_type, &body));
     TRY(check_search(&request->config->server, body));
     const char *namespace_name = text_or(body->namespace_name, request->namespace_name);
     Search *search = NEW(Search);

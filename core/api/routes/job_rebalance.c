@@ -105,7 +105,7 @@ static Error *move_allocs(Request *request)
 {
     AUTO_RECORD RebalanceBody *body = NULL;
     TRY(request_check_one_namespace(request));
-    TRY(request_record(request, &rebalance_body_type, NULL, &body));
+    TRY(request_record(request, &rebalance_body_type, &body));
     RebalanceJob command = {RECORD_OF(rebalance_job_type), (char *)request->namespace_name, request->argument,
                             body->alloc_ids, id_new()};
     return request_submit(request, &command, reply_with_eval);

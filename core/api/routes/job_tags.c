@@ -61,7 +61,7 @@ static Error *apply_tag(Request *request)
     JobEntry *entry;
     AUTO_RECORD TagBody *body = NULL;
     AUTO_RECORD TagVersion *command = command_from_path(request);
-    TRY(request_record(request, &tag_body_type, NULL, &body));
+    TRY(request_record(request, &tag_body_type, &body));
     TRY(state_need_job(request->state, command->namespace_name, command->job_id, &entry));
     command->version = body->latest || record_is_unset(body, version) ? job_entry_job(entry)->version : body->version;
     command->tag->description = xstrdup(body->description);

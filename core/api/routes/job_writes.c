@@ -223,7 +223,7 @@ static Error *revert_job(Request *request)
     JobEntry *entry;
     AUTO_RECORD RevertBody *body = NULL;
     TRY(check_open_for_jobs(request));
-    TRY(request_record(request, &revert_body_type, NULL, &body));
+    TRY(request_record(request, &revert_body_type, &body));
     TRY(request_job(request, &entry));
     const Job *present = job_entry_job(entry);
     const JobVersion *version = job_row_version(entry->row, body->version);
@@ -291,7 +291,7 @@ static Error *scale_job(Request *request)
     JobEntry *entry;
     AUTO_RECORD ScaleBody *body = NULL;
     TRY(check_open_for_jobs(request));
-    TRY(request_record(request, &scale_body_type, NULL, &body));
+    TRY(request_record(request, &scale_body_type, &body));
     TRY(request_job(request, &entry));
     const Job *job = job_entry_job(entry);
     const char *name = text_or_empty(string_map_get(&body->target, "Group"));
@@ -328,7 +328,7 @@ static Error *scale_job(Request *request)
 static Error *evaluate_job(Request *request)
 {
     AUTO_RECORD EvaluateBody *body = NULL;
-    TRY(request_record(request, &evaluate_body_type, NULL, &body));
+    TRY(request_record(request, &evaluate_body_type, &body));
     EvaluateJob command = {RECORD_OF(evaluate_job_type), (char *)request->namespace_name, request->argument,
                            body->options && body->options->force_reschedule, id_new()};
     return request_submit(request, &command, reply_with_eval);
@@ -384,7 +384,7 @@ static Error *dispatch_job(Request *request)
     JobEntry *entry;
     AUTO_RECORD DispatchBody *body = NULL;
     TRY(check_open_for_jobs(request));
-    TRY(request_record(request, &dispatch_body_type, NULL, &body));
+    TRY(request_record(request, &dispatch_body_type, &body));
     TRY(request_job(request, &entry));
     const Job *job = job_entry_job(entry);
     TRY(check_dispatch(request, job, body));

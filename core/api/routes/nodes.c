@@ -140,7 +140,7 @@ static Error *update_node(Request *request, NodesAction action)
 static Error *set_eligibility(Request *request)
 {
     AUTO_RECORD EligibilityBody *body = NULL;
-    TRY(request_record(request, &eligibility_body_type, NULL, &body));
+    TRY(request_record(request, &eligibility_body_type, &body));
     if (record_is_unset(body, eligibility))
         return error_new(ERROR_INVALID, "Eligibility: give \"eligible\" or \"ineligible\"");
     return update_node(request, body->eligibility == NODE_ELIGIBLE ? NODES_ELIGIBLE : NODES_INELIGIBLE);
@@ -149,7 +149,7 @@ static Error *set_eligibility(Request *request)
 static Error *drain_node(Request *request)
 {
     AUTO_RECORD DrainBody *body = NULL;
-    TRY(request_record(request, &drain_body_type, NULL, &body));
+    TRY(request_record(request, &drain_body_type, &body));
     const NodeEntry *entry = find_entry(request);
     if (!entry || !entry->node)
         return no_node(request);

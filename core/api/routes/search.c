@@ -86,7 +86,7 @@ static bool put_matches(Request *request, size_t context, const char *namespace_
 static Error *search(Request *request)
 {
     AUTO_RECORD SearchBody *body = NULL;
-    TRY(request_record(request, &search_body_type, NULL, &body));
+    TRY(request_record(request, &search_body_type, &body));
     bool all = text_equal(text_or(body->context, "all"), "all"), any = false, wanted[COUNT_OF(contexts)],
          truncated[COUNT_OF(contexts)];
     for (size_t at = 0; at < COUNT_OF(contexts); at++) {

@@ -153,7 +153,7 @@ static Error *put_variable(Request *request)
     if (acquires + renews + releases > 1)
         return error_new(ERROR_INVALID, "give only one of lock-acquire, lock-renew and lock-release");
     AUTO_RECORD VariableBody *body = NULL;
-    TRY(request_record(request, &variable_body_type, NULL, &body));
+    TRY(request_record(request, &variable_body_type, &body));
     if (renews)
         return renew_lock(request, body->lock);
     bool holds = body->lock && id_is_set(body->lock->id);

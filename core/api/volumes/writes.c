@@ -121,7 +121,7 @@ static Error *prepare_update(const Request *request, Volume *volume)
 static Error *provide(Request *request, VolumeAction action)
 {
     AUTO_RECORD VolumeBody *body = NULL;
-    TRY(request_record(request, &volume_body_type, NULL, &body));
+    TRY(request_record(request, &volume_body_type, &body));
     Volume *volume = body->volume;
     if (!volume)
         return error_new(ERROR_INVALID, "Volume: the request has none");

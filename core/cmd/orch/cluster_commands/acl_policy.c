@@ -30,6 +30,8 @@ static Error *policy_apply(Cli *cli)
                         namespace_name, "JobID", job, "Group", cli_text(cli, "group"), "Task", cli_text(cli, "task")),
                    NULL, "/v1/acl/policy/%s", cli_argument(cli, 0)));
     say("Policy \"%s\" is applied.", cli_argument(cli, 0));
+    if (!rules.size)
+        print_warning("the policy is empty, so it grants and denies nothing");
     if (namespace_name && !job)
         say("Every task in namespace \"%s\" has it.", namespace_name);
     return NULL;

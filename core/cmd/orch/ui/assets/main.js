@@ -1,7 +1,7 @@
 // The frame of the page: its addresses, its navigation and its keys.
-import { token } from './api.js';
+import { messageOf, token } from './api.js';
 import { watchConnection } from './connection.js';
-import { openDialog } from './dialog.js';
+import { openDialog, toast } from './dialog.js';
 import { fixed, h, render } from './dom.js';
 import { Page, go, refusal } from './page.js';
 import { button } from './parts.js';
@@ -19,7 +19,7 @@ import { quotasView } from './views/quotas.js';
 import { runView } from './views/run.js';
 import { searchView } from './views/search.js';
 import { serviceView, servicesView } from './views/services.js';
-import { signInView } from './views/sign-in.js';
+import { redeemOneTimeToken, signInView } from './views/sign-in.js';
 import { terminalView } from './views/terminal.js';
 import { variableView, variablesView } from './views/variables.js';
 import { versionsView } from './views/versions.js';
@@ -173,4 +173,4 @@ watchConnection(resumed => {
 addEventListener('resize', () => page?.redraw());
 matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => page?.redraw());
 document.documentElement.dataset.theme = localStorage.getItem(THEME_KEY) ?? '';
-route();
+redeemOneTimeToken().catch(error => toast(messageOf(error), true)).then(route);

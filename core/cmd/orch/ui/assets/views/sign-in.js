@@ -36,6 +36,24 @@ async function finishVisit(query) {
   return { secret: SecretID, back };
 }
 
+/** Trades the one-time token that `orch ui -authenticate` puts in the address, if there is one, for a lasting one. */
+export async function redeemOneTimeToken() {
+  const address = new URL(location.href), OneTimeSecretID = address.searchParams.get('ott');
+  if (!OneTimeSecretID) return;
+  address.searchParams.delete('ott');
+  history.replaceState(null, '', address);
+  /** @type {{Token: Token & {SecretID: string}}} */
+  const { Token } = await bodyOf(await send('/v1/acl/token/onetime/exchange',
+    { method: 'PUT', body: { OneTimeSecretID }, secret: '' }));
+  keep(Token.SecretID, Token);
+}
+
+/** @param {string} secret @param {Token} described */
+function keep(secret, { Name }) {
+  setToken(secret);
+  toast(Name ? `Signed in as ${Name}.` : 'Signed in.');
+}
+
 /** @param {string} secret @returns {Promise<Token>} */
 async function describe(secret) {
   if (!/^[!-~]+$/.test(secret)) throw new Error('That is not a token\'s secret.');
@@ -58,9 +76,7 @@ export function signInView(page) {
 
   /** @param {{secret: string, back: string}} result */
   async function accept({ secret, back }) {
-    const { Name } = await describe(secret);
-    setToken(secret);
-    toast(Name ? `Signed in as ${Name}.` : 'Signed in.');
+    keep(secret, await describe(secret));
     go(back.startsWith('/ui/') ? back : '/ui/');
   }
 

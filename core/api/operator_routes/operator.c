@@ -29,7 +29,7 @@ static Error *reply_scheduler_set(Request *request, Outcome *outcome)
 static Error *set_scheduler(Request *request)
 {
     AUTO_RECORD SchedulerSettings *settings = NULL;
-    TRY(request_record(request, &scheduler_settings_type, NULL, &settings));
+    TRY(request_record(request, &scheduler_settings_type, &settings));
     if (!settings->preemption)
         settings->preemption = record_new(&preemption_type);
     EditRow command = {RECORD_OF(edit_row_type), .scheduler = settings};
