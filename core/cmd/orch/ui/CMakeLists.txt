@@ -1,6 +1,5 @@
 # The page's files and the libraries that it loads, as a table in C.
-set(ORCH_JAVASCRIPT /usr/share/javascript CACHE PATH "The folder that has codemirror and chart.js")
-set(ORCH_NODE_MODULES "" CACHE PATH "A node_modules with the packages of core/cmd/orch/ui/package.json; empty has npm install them")
+set(ORCH_JAVASCRIPT /usr/share/javascript CACHE PATH "The folder that has chart.js, codemirror and xterm")
 
 # Pairs of a name in the page and a file.
 set(libraries
@@ -13,31 +12,21 @@ if(NOT EXISTS ${ORCH_JAVASCRIPT}/chart.js/chart.min.js OR NOT EXISTS ${ORCH_JAVA
                       "libjs-codemirror, as ./dev does, or set ORCH_JAVASCRIPT.")
 endif()
 
-# Debian 12's libjs-xterm holds no terminal, so xterm.js comes from npm, at the versions and checksums of the lock file.
-set(modules ${ORCH_NODE_MODULES})
-if(NOT modules)
-  set(modules ${CMAKE_CURRENT_BINARY_DIR}/node_modules)
+# Debian 12's libjs-xterm holds no terminal, so ./dev unpacks Debian 13's. The fit addon has this name from version 5 on.
+set(fit xterm/addons/fit/xterm-addon-fit.js)
+file(GLOB fit CONFIGURE_DEPENDS ${ORCH_JAVASCRIPT}/${fit} ${PROJECT_SOURCE_DIR}/build/xterm/usr/share/javascript/${fit})
+if(fit)
+  list(GET fit 0 fit)
+  cmake_path(SET xterm NORMALIZE ${fit}/../../..)
+  list(APPEND libraries xterm.js ${xterm}xterm.js xterm.css ${xterm}xterm.css xterm-fit.js ${fit})
+  install(FILES ${xterm}../../doc/libjs-xterm/copyright DESTINATION share/doc/orch RENAME copyright.libjs-xterm OPTIONAL)
+else()
+  message(WARNING "The web page will have no terminal, since there is no xterm.js 5. Run ./dev build, which unpacks Debian 13's "
+                  "libjs-xterm in build/xterm, or install that package.")
+  set(nothing ${CMAKE_CURRENT_BINARY_DIR}/nothing)
+  file(CONFIGURE OUTPUT ${nothing} CONTENT "")
+  list(APPEND libraries xterm.js ${nothing} xterm.css ${nothing} xterm-fit.js ${nothing})
 endif()
-set(from_npm ${modules}/@xterm/xterm/lib/xterm.mjs ${modules}/@xterm/xterm/css/xterm.css
-             ${modules}/@xterm/addon-fit/lib/addon-fit.mjs)
-set(npm_names xterm.js xterm.css xterm-fit.js)
-foreach(name path IN ZIP_LISTS npm_names from_npm)
-  list(APPEND libraries ${name} ${path})
-endforeach()
-if(NOT ORCH_NODE_MODULES)
-  find_program(NPM npm)
-  if(NOT NPM)
-    message(FATAL_ERROR "The web page needs xterm.js: install npm, as ./dev does, or set ORCH_NODE_MODULES.")
-  endif()
-  add_custom_command(OUTPUT ${from_npm} DEPENDS package.json package-lock.json VERBATIM
-                     COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/package.json
-                             ${CMAKE_CURRENT_SOURCE_DIR}/package-lock.json .
-                     COMMAND ${NPM} ci --ignore-scripts --prefer-offline --no-audit --no-fund --loglevel=error
-                     COMMAND ${CMAKE_COMMAND} -E touch ${from_npm})
-endif()
-foreach(package IN ITEMS xterm addon-fit)
-  install(FILES ${modules}/@xterm/${package}/LICENSE DESTINATION share/doc/orch RENAME copyright.xterm.js-${package})
-endforeach()
 
 file(GLOB_RECURSE paths CONFIGURE_DEPENDS assets/*)
 list(APPEND paths ${CMAKE_CURRENT_SOURCE_DIR}/index.html)

@@ -40,13 +40,17 @@ function lendStyles(signal) {
 
 /** @param {HTMLElement} box @param {AbortSignal} signal it is disposed of when this ends @returns {Promise<any>} */
 async function openTerminal(box, signal) {
-  const [{ Terminal }, { FitAddon }] = await Promise.all(['xterm.js', 'xterm-fit.js', 'xterm.css'].map(library));
+  await Promise.all(['xterm.js', 'xterm-fit.js', 'xterm.css'].map(library));
   signal.throwIfAborted();
+  const Terminal = Reflect.get(window, 'Terminal'), FitAddon = Reflect.get(window, 'FitAddon')?.FitAddon;
+  if (!Terminal) throw new Error('This orch was built without xterm.js, so it has no terminal. Use "orch alloc exec".');
   lendStyles(signal);
   const style = getComputedStyle(box), fit = new FitAddon();
   const terminal = new Terminal({
     fontFamily: style.getPropertyValue('--mono'), fontSize: 13, scrollback: 10000,
     theme: { background: style.getPropertyValue('--terminal') },
+    // What a task prints stays text, also if it is marked as a link.
+    linkHandler: { activate() {} },
   });
   terminal.loadAddon(fit);
   terminal.open(box);
