@@ -2,8 +2,8 @@
 
 import json
 import os
+import re
 import shutil
-import socket
 import subprocess
 import urllib.error
 import urllib.request
@@ -32,11 +32,11 @@ class Browser:
     def __init__(self, folder: Path) -> None:
         chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
         require(chromium and driver, "needs chromium and chromedriver")
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        self.process = subprocess.Popen([str(driver), f"--port={port}"], stdout=subprocess.DEVNULL,
-                                        stderr=subprocess.DEVNULL, env={**os.environ, "HOME": str(folder)})
+        log = folder / "chromedriver.log"
+        with log.open("w") as output:
+            self.process = subprocess.Popen([str(driver), "--port=0"], stdout=output, stderr=subprocess.DEVNULL,
+                                            env={**os.environ, "HOME": str(folder)})
+        port = until("chromedriver listens", lambda: re.search(r"successfully on port (\d+)\.", log.read_text()))[1]
         self.url = f"http://127.0.0.1:{port}"
         until("chromedriver is ready", lambda: self.call("/status")["ready"])
         flags = [*FLAGS, f"--user-data-dir={folder}/browser", *(["--no-sandbox"] if os.geteuid() == 0 else [])]

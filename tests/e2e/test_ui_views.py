@@ -4,7 +4,7 @@ import re
 
 from browser import ENTER, ESCAPE
 from cards import Cards, wants, with_devices
-from harness import job, until
+from harness import job, require, until
 from support import FOREVER, NO_RESCHEDULE, NO_RESTART, block, ended, group, node_id, running, submit, task
 from web_page import MARKUP, PageTest
 
@@ -33,7 +33,8 @@ class Views(PageTest):
 
     def test_real_use_is_charted_beside_what_is_reserved_for_a_task_a_job_and_a_node(self):
         browser = self.browser
-        for path, cpu, memory in ((self.alloc_page, 70, 90), (self.node_page(self.far), 140, 180)):
+        for path, cpu, memory in ((self.alloc_page, 70, 90), (f"/ui/jobs/{LONG}@default", 140, 180),
+                                  (self.node_page(self.far), 140, 180)):
             self.visit(path, f"{cpu} MHz reserved", f"{memory} MiB reserved")
             points = until("it has two points", lambda: browser.value(
                 "(sets => sets?.[0].data.slice(1).at(-1)?.y && sets.map(set => set.data.at(-1).y))"
@@ -176,7 +177,8 @@ class Views(PageTest):
         browser = self.browser
         self.visit(self.alloc_page + "/terminal")
         browser.click("Connect")
-        browser.shows("/bin/sh", within=".panel header")
+        until("it has tried", lambda: "/bin/sh" in browser.text(".panel header") or browser.text(".notice"))
+        require("built without" not in browser.text(".notice"), "needs a build with xterm.js, as ./dev makes it")
         browser.press("printf '\\033[38;2;1;200;3m%s\\n' $NOMAD_TASK_NAME-$((6*7)); stty size; exit 7" + ENTER)
         browser.shows("t-42", within=".xterm-rows")
         browser.shows("ended with status 7")

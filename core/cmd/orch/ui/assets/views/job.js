@@ -10,6 +10,7 @@ import { askWhy, explanation, heldGroups } from '../why.js';
 import { allocTable } from './alloc.js';
 import { deploymentHistory, deploymentPanel, failedRollout, isActive, suspectsPath } from './deployment.js';
 import { jobActions, launches, pathOf, scale } from './job-actions.js';
+import { jobUse } from './job-use.js';
 import { allocCounts, JOB_STATES, jobStatus, launchCounts, launchTable, surveyPager, surveyQuery } from './jobs.js';
 import { pipeline } from './pipeline.js';
 
@@ -76,7 +77,7 @@ async function readDetails(page, job, signal) {
 export function jobView(page, id, namespace = 'default') {
   /** A job that is purged has no details, and may still have launches. @type {{survey: JobSurvey, details: Details|null}|undefined} */
   let seen;
-  const checks = new Checks(page);
+  const checks = new Checks(page), drawUse = jobUse(page);
 
   // The survey's index covers all that belongs to the job, but why it waits also turns on the nodes.
   const reload = page.watch(() => url`/v1/jobs/survey?namespace=${namespace}&parent=${id}` + (seen?.details && !launches(seen.details.job)
@@ -117,6 +118,7 @@ export function jobView(page, id, namespace = 'default') {
       shown.map((each, at) => deploymentPanel(each, job, at ? [] : suspects, checks)),
       pipeline(job, launches(job) ? null : summary, why),
       groups(job, summary),
+      drawUse(job, summary),
       launches(job) ? launchPanel(survey, job) : panel('Allocations', choices(page, 'state', Object.keys(ALLOC_FILTERS), reload),
         allocTable(allocs, 'node'), pager(page, `${count(allocs.length)} shown`, next)),
       deployments.length > shown.length && deploymentHistory(deployments.filter(each => !shown.includes(each))),
