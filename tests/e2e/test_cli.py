@@ -95,7 +95,7 @@ class CommandLine(ClusterTest):
         server = self.cluster.server()
         server.cli("namespace", "apply", "-description", "é\x1b[2J\nforged\x9b", "odd")
         lines = server.cli("namespace", "list").splitlines()
-        assert len(lines) == 3 and "é\\x1b[2J\\x0aforged" in lines[2] and "\x9b" not in lines[2]
+        assert len(lines) == 3 and "é\\x1b[2J\\nforged" in lines[2] and "\x9b" not in lines[2]
         assert "\x1b" not in server.cli("job", "status", "\x1b[2J", status=1)
         assert "UTF-8" in server.cli("var", "put", "a", "k=\udcff", status=1)
         odd = "a&b?c#d%41+é/e"

@@ -113,6 +113,8 @@ void text_add_printable(Buf *out, const char *text)
         bool c1_control = length == 2 && first == 0xc2 && (unsigned char)text[1] < 0xa0;
         if (length && first >= 0x20 && first != 0x7f && !c1_control) {
             buf_add(out, text, length);
+        } else if (first == '\n' || first == '\t') {
+            buf_add_text(out, first == '\n' ? "\\n" : "\\t");
         } else {
             buf_printf(out, "\\x%02x", first);
             length = 1;

@@ -80,7 +80,7 @@ static Error *init(Cli *cli)
     TRY(remote_put(cli, BODY("{ss}", "BootstrapSecret", secret.text), NULL, "/v1/acl/bootstrap"));
     string_map_set(&cli->settings, "TOKEN", secret.text);
     say("This machine is the first server of a new cluster. Root's commands here need no further set-up.");
-    say("To add a client within a day, run this on it. For a further server, see \"orch cluster token -server\".\n");
+    say("To add a client within a day, run this on it. For a further server, see \"orch cluster token -server\".");
     return print_join_command(cli, false, "24h");
 }
 
