@@ -32,7 +32,7 @@ class Names(ClusterTest):
             server.api("/v1/jobs", job(name, "true"))
         self.assertEqual(server.api("/v1/job/ci/summary")["JobID"], "ci")
         self.assertEqual(server.api("/v1/job/ci/tag")["ID"], "ci/tag")
-        self.assertEqual(http_status(server, "/v1/job/ci/actions"), 501)
+        self.assertEqual(server.api("/v1/job/ci/actions"), [])
         self.assertEqual(http_status(server, "/v1/job/ci/versions/v1/tag", method="DELETE"), 501)
         for name in ("ci/tag", "ci/actions", "ci/summary"):
             server.api(f"/v1/job/{name}?purge=true", method="DELETE")

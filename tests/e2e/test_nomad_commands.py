@@ -15,6 +15,8 @@ class Gaps(ClusterTest):
             ("operator gossip keyring generate", "do not gossip"),
             ("monitor export -on-disk", "journalctl"),
             ("volume detach a b", "CSI"),
+            ("check", "/v1/agent/health"),
+            ("job status -insecure", "write -tls-skip-verify"),
             ("job init -connect", "does not have Nomad's flag -connect"),
             ("job stop -connect web", "has no flag -connect"),
             ("agent -validate -encrypt", "needs a value"),
@@ -23,6 +25,11 @@ class Gaps(ClusterTest):
         server = self.cluster.server()
         for path in "operator/license", "agent/pprof/heap", "recommendations", "client/allocation/a/pause":
             assert http_status(server, f"/v1/{path}") == 501, path
+
+    def test_nomads_old_names_work_and_are_not_advertised(self):
+        server = self.cluster.server()
+        assert server.cli("server-members") == server.cli("server", "members")
+        assert "server-members" not in self.cluster.cli("-help")
 
     def test_a_flag_that_changes_nothing_takes_its_value_and_the_command_goes_on(self):
         said = self.cluster.cli("agent", "-dev", "-consul-address", "a:1", "-consul-ssl", "-encrypt=k", "-validate")
@@ -109,6 +116,13 @@ class Commands(ClusterTest):
         server.cli("job", "init", "-template", "ours", "web.hcl")
         server.cli("job", "run", "-detach", "-var", "n=60", "web.hcl")
         assert server.cli("job", "inspect", "-hcl", "-with-vars", "web").startswith('-var: n=60\nvariable "n"')
+
+    def test_a_file_that_is_not_there_gets_the_status_that_nomads_clients_expect(self):
+        agent = self.cluster.single()
+        submit(agent, "web", group(task(FOREVER)))
+        [alloc] = running(agent, "web")
+        assert [http_status(agent, f"/v1/client/fs/{route}/{alloc['ID']}?path=absent")
+                for route in ("stream", "stat")] == [400, 404]
 
     def test_a_dry_run_prints_a_curl_command_without_the_token(self):
         said = self.cluster.cli("operator", "api", "-dryrun", "-H", "A: it's", "/v1/jobs", stdin="{}",

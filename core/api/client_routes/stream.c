@@ -128,6 +128,9 @@ static void end_with(Stream *stream, Error *error)
         tell_of_gap(stream, "skipped any further output, since the node has collected the allocation's folder");
     if (is_removal && stream->style.framed)
         send_frame(stream, "file deleted", NULL);
+    /* Nomad's clients expect a 400 for a file that is not there to be followed. */
+    if (error && error->code == ERROR_NOT_FOUND && stream->style.framed && !stream->reader.log_name)
+        error->code = ERROR_INVALID;
     if (!stream->begun)
         exchange_fail_with(stream->exchange, TAKE(error));
     else if (error && !is_removal)

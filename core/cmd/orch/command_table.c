@@ -137,12 +137,19 @@ static const Command *const tables[] = {
 };
 /* clang-format on */
 
+/* clang-format off */
 const ShortForm short_forms[] = {
-    {"action", "job action"},   {"exec", "alloc exec"},  {"fs", "alloc fs"},           {"init", "job init"},
-    {"inspect", "job inspect"}, {"logs", "alloc logs"},  {"plan", "job plan"},         {"run", "job run"},
-    {"start", "job start"},     {"stop", "job stop"},    {"validate", "job validate"}, {"why", "job why"},
-    {"-v", "version"},          {"-version", "version"}, {"--version", "version"},     {0},
+    {"action", "job action"}, {"exec", "alloc exec"}, {"fs", "alloc fs"}, {"init", "job init"},
+    {"inspect", "job inspect"}, {"logs", "alloc logs"}, {"plan", "job plan"}, {"run", "job run"},
+    {"start", "job start"}, {"stop", "job stop"}, {"validate", "job validate"}, {"why", "job why"},
+
+    {"-v", "version"}, {"-version", "version"}, {"--version", "version"},
+    {"alloc-status", "alloc status"}, {"client-config", "node config"}, {"eval-status", "eval status"},
+    {"node-drain", "node drain"}, {"node-status", "node status"}, {"server-force-leave", "server force-leave"},
+    {"server-join", "server join"}, {"server-members", "server members"},
+    {0},
 };
+/* clang-format on */
 
 #define EACH_COMMAND(command)                                                                                          \
     for (size_t table = 0; table < COUNT_OF(tables); table++)                                                          \

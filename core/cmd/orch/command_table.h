@@ -6,7 +6,7 @@
 typedef struct {
     const char *word, *name;
 } ShortForm;
-/* Ends with a zeroed row. */
+/* Ends with a zeroed row. Help and completion leave out those with a hyphen, such as Nomad's old names. */
 extern const ShortForm short_forms[];
 
 typedef VEC(const Command *) Commands;

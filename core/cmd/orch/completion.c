@@ -57,7 +57,7 @@ static void offer_commands(const char *group, const char *typed)
     VEC_EACH (command, &commands)
         offer(typed, command->name + strlen(group) + (*group != '\0'), command->summary);
     for (const ShortForm *form = short_forms; !*group && form->word; form++)
-        if (form->word[0] != '-')
+        if (!strchr(form->word, '-'))
             offer(typed, form->word, command_find(form->name)->summary);
 }
 

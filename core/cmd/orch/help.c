@@ -61,7 +61,7 @@ void help_print(const Command *command)
         print_group("", "orch runs jobs on a cluster. To begin: \"orch agent -dev\", and then \"orch job init\"");
         fputs("Short forms:", stdout);
         for (const ShortForm *form = short_forms; form->word; form++)
-            if (form->word[0] != '-')
+            if (!strchr(form->word, '-'))
                 printf(" %s", form->word);
         putchar('\n');
         return;

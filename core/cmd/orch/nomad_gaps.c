@@ -7,6 +7,7 @@ static const char no_gossip[] = "orch's servers do not gossip; TLS protects what
 static const char no_sentinel[] = "orch has no Sentinel; an admission plugin can refuse jobs";
 static const char no_licence[] = "orch needs no licence, and reports to nobody";
 static const char no_connect[] = "orch has no Consul Connect service mesh";
+static const char no_zones[] = "orch has no redundancy zones or custom upgrades";
 static const char by_join_token[] = "nodes are known by their certificates; see \"orch cluster token\"";
 static const char one_region[] = "orch runs one region";
 
@@ -14,6 +15,7 @@ static const struct {
     const char *names, *reason;
 } commands[] = {
     {"alloc pause", "orch does not pause tasks by the clock; use a periodic job"},
+    {"check", "use \"orch operator api /v1/agent/health\", or \"orch operator autopilot health\""},
     {"deployment unblock", "orch runs one region, so no deployment waits for another"},
     {"license, operator utilization", no_licence},
     {"monitor export", "orch logs to standard error; use journalctl, or \"orch operator debug\" for the recent log"},
@@ -32,6 +34,13 @@ static const struct {
 
 /* The first row that matches counts. */
 static const FlagGap flags[] = {
+    {"tls *, operator snapshot redact", "address, namespace, region, token, ca-cert, ca-path, client-cert, client-key",
+     FLAG_TEXT, GAP_NEEDLESS, NULL},
+    {"tls *, operator snapshot redact", "tls-server-name", FLAG_TEXT, GAP_NEEDLESS, NULL},
+    {"tls *, operator snapshot redact", "tls-skip-verify, insecure", FLAG_SWITCH, GAP_NEEDLESS, NULL},
+    {"*", "insecure", FLAG_SWITCH, GAP_REFUSED, "for an agent's certificate, write -tls-skip-verify"},
+    {"server members", "detailed", FLAG_SWITCH, GAP_REFUSED, "write -verbose"},
+    {"volume delete", "secret", FLAG_TEXT, GAP_REFUSED, no_csi},
     {"alloc fs, alloc logs, alloc restart, alloc signal, var put", "verbose", FLAG_SWITCH, GAP_NEEDLESS, NULL},
     {"eval list, server members, var get, var list, var put", "ui", FLAG_SWITCH, GAP_IGNORED, "use \"orch ui\""},
     {"deployment status", "wait", FLAG_TEXT, GAP_NEEDLESS, NULL},
@@ -45,7 +54,9 @@ static const FlagGap flags[] = {
     {"operator autopilot set-config", "last-contact-threshold", FLAG_TEXT, GAP_REFUSED,
      "a server is healthy while it answers and keeps up with the log"},
     {"operator autopilot set-config", "disable-upgrade-migration, redundancy-zone-tag, upgrade-version-tag", FLAG_TEXT,
-     GAP_REFUSED, "orch has no redundancy zones or custom upgrades"},
+     GAP_REFUSED, no_zones},
+    {"operator autopilot set-config", "enable-custom-upgrades, enable-redundancy-zones", FLAG_SWITCH, GAP_REFUSED,
+     no_zones},
     {"operator debug", "stale, verbose", FLAG_SWITCH, GAP_NEEDLESS, NULL},
     {"operator debug", "duration, interval, event-*, log-*, pprof-*", FLAG_TEXT, GAP_IGNORED,
      "the archive is of one moment, with the recent log down to debug level"},
