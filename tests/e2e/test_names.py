@@ -3,7 +3,7 @@
 import json
 from urllib.parse import quote
 
-from harness import ClusterTest, job
+from harness import ApiError, ClusterTest, job
 from support import http_status, ids
 
 ENDINGS = ["summary", "tag", "actions", "action", "scale", "plan", "versions", "versions/v1/tag", "allocations", "why",
@@ -33,7 +33,7 @@ class Names(ClusterTest):
         self.assertEqual(server.api("/v1/job/ci/summary")["JobID"], "ci")
         self.assertEqual(server.api("/v1/job/ci/tag")["ID"], "ci/tag")
         self.assertEqual(server.api("/v1/job/ci/actions"), [])
-        self.assertEqual(http_status(server, "/v1/job/ci/versions/v1/tag", method="DELETE"), 501)
+        self.assertRaisesRegex(ApiError, 'job "ci" has no tag "v1"', server.api, "/v1/job/ci/versions/v1/tag", method="DELETE")
         for name in ("ci/tag", "ci/actions", "ci/summary"):
             server.api(f"/v1/job/{name}?purge=true", method="DELETE")
         self.assertEqual(ids(server.api("/v1/jobs")), {"ci"})
