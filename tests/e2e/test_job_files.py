@@ -81,6 +81,13 @@ class Commands(ClusterTest):
         self.assertIn("forgotten.hcl:1:1", self.cluster.cli("job", "validate", "jobs", status=1))
         self.cluster.cli("job", "validate", "jobs/csi.hcl", status=1)
 
+    def test_only_an_identitys_signal_and_a_groups_restarts_are_held_to_the_strict_rules(self):
+        signals, restarts = 'change_mode = "signal"', block("restart", "attempts = 0", 'mode = "delay"', 'interval = "1s"')
+        for lines, status in ((task(FOREVER, block("vault", signals), restarts), 0),
+                              (task(FOREVER, block("identity", 'name = "a"', 'aud = ["a"]', "file = true", signals)), 1),
+                              (restarts + task(FOREVER), 1)):
+            self.cluster.cli("job", "validate", job_file(self.cluster, "web", group(lines)), status=status)
+
     def test_validate_warns_of_a_driver_that_is_neither_bundled_nor_on_a_node(self):
         path = job_file(self.cluster, "web", group(task(FOREVER), block('task "other"', 'driver = "sample"')))
         self.assertIn('"sample" is not bundled, and no agent said', self.cluster.cli("job", "validate", path))

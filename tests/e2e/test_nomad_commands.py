@@ -2,8 +2,10 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from harness import ClusterTest, free_port, job, until
+from harness import HOST, ClusterTest, free_port, job, until
 from servers import ServersTest
 from support import FOREVER, block, group, http_status, ids, job_file, running, submit, task, written
 
@@ -133,6 +135,30 @@ class Commands(ClusterTest):
     def test_colour_is_forced_into_a_pipe_unless_it_is_also_forbidden(self):
         assert "\x1b[" in self.cluster.cli("job", "stop", "-force-color", status=1, env={"NO_COLOR": ""})
         assert "\x1b[" not in self.cluster.cli("job", "stop", "-force-color", "-no-color", status=1)
+
+    def test_a_login_for_a_proxy_is_sent_beside_the_token(self):
+        seen = {}
+
+        class Proxy(BaseHTTPRequestHandler):
+            def do_GET(self):
+                seen.update(self.headers)
+                self.send_response(204)
+                self.end_headers()
+
+            def log_message(self, *_):
+                pass
+
+        with HTTPServer((HOST, 0), Proxy) as proxy, ThreadPoolExecutor() as pool:
+            proxy.timeout = 60
+            pool.submit(proxy.handle_request)
+            self.cluster.cli("operator", "api", "/v1/jobs", env={
+                "ORCH_ADDR": f"http://{HOST}:{proxy.server_port}", "NOMAD_HTTP_AUTH": "ada:pass", "ORCH_TOKEN": "t"})
+        assert (seen["Authorization"], seen["X-Nomad-Token"]) == ("Basic YWRhOnBhc3M=", "t")
+
+    def test_summaries_are_reconciled_and_servers_listed_with_their_addresses(self):
+        server = self.cluster.server()
+        assert server.cli("system", "reconcile", "summaries") == ""
+        assert server.rpc_address in server.cli("server", "members", "-verbose")
 
     def test_a_client_is_told_of_other_servers(self):
         server = self.cluster.server()

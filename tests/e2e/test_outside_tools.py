@@ -84,7 +84,7 @@ class NewerClients(ClusterTest):
         server = self.cluster.server()
         for path, key, value in (("/v1/namespace/a", "VaultConfiguration", {"Denied": ["prod"]}),
                                  ("/v1/node/pool/a", "SchedulerConfiguration", {"SchedulerAlgorithm": "spread"})):
-            assert http_status(server, path, {key: value}) == 501
+            assert http_status(server, path, {key: value}) == http_status(server, path, {key.lower(): value}) == 501
             assert http_status(server, path, {key: None}) == 200
 
 

@@ -60,6 +60,15 @@ class Tags(ClusterTest):
         release(server, "first", "team/tag")
         assert server.api("/v1/job/team/tag", method="DELETE")["EvalID"]
 
+    def test_a_tag_that_looks_like_a_number_is_never_taken_for_another_version(self):
+        server = self.cluster.server()
+        for name in "1", "4711", "latest":
+            release(server, name)
+            server.cli("job", "tag", "apply", "-name", name, "web")
+        assert "also the tag of version 0" in server.cli("job", "revert", "web", "1", status=1)
+        server.cli("job", "revert", "-detach", "web", "4711")
+        assert server.api("/v1/job/web")["Meta"] == {"release": "4711"}
+
     def test_a_job_with_a_tag_is_purged_but_not_collected(self):
         server = self.cluster.server()
         for name in "web", "other":

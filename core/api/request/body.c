@@ -101,8 +101,9 @@ static Error *refuse_unsupported(const Type *type, const Strings *unknown)
         {&node_pool_type, "SchedulerConfiguration", "`orch operator scheduler set-config` holds for all pools"},
     };
     for (size_t at = 0; at < COUNT_OF(keys); at++)
-        if (keys[at].type == type && strings_contain(unknown, keys[at].key))
-            return error_new(ERROR_UNSUPPORTED, "%s: orch does not have that; %s", keys[at].key, keys[at].advice);
+        VEC_EACH (key, unknown)
+            if (keys[at].type == type && !strcasecmp(key, keys[at].key))
+                return error_new(ERROR_UNSUPPORTED, "%s: orch does not have that; %s", keys[at].key, keys[at].advice);
     return NULL;
 }
 

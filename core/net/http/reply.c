@@ -1,4 +1,7 @@
 /* Sends a handler's answer: whole, as a stream, or as a websocket. A connection with nothing to send is suspended. */
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
 #include "base/data/text.h"
 #include "base/loop/deferred_free.h"
 #include "net/http/serving.h"
@@ -87,6 +90,9 @@ static void on_upgrade(void *context, struct MHD_Connection *connection, void *s
         MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
         return;
     }
+    /* Or a small message waits 40 ms for the one before it to be acknowledged. A socket pair refuses, and has no need.
+     */
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     Upgraded *upgraded = NEW(Upgraded);
     *upgraded = (Upgraded){.listener = listener, .handle = handle};
     list_append(&listener->websockets, &upgraded->link);

@@ -72,20 +72,29 @@ static Error *job_start(Cli *cli)
     return error_new(ERROR_CONFLICT, "no version of job \"%s\" that ran is kept; run its file", id);
 }
 
-/* By its number or its tag. */
+/* By its number or its tag. A tag may look like a number, as a build's does. */
 static Error *find_version(Cli *cli, const char *job_id, const char *name, int64_t *number)
 {
     AUTO_ERROR Error *no_number = int_parse(name, number);
-    if (!no_number)
-        return NULL;
     AUTO_JSON json_t *history = NULL;
     TRY(remote_get(cli, &history, "/v1/job/%s/versions", job_id));
+    const json_t *numbered = NULL, *tagged = NULL;
     JSON_EACH (version, get(history, "Versions")) {
-        *number = get_int(version, "Version");
+        if (!no_number && get_int(version, "Version") == *number)
+            numbered = version;
         if (*name && get_is(version, "VersionTag.Name", name))
-            return NULL;
+            tagged = version;
     }
-    return error_new(ERROR_NOT_FOUND, "the version \"%s\" is neither a number nor a tag of job \"%s\"", name, job_id);
+    if (numbered && tagged && numbered != tagged)
+        return error_new(ERROR_CONFLICT,
+                         "job \"%s\" has a version %s, and that is also the tag of version %s; rename the tag", job_id,
+                         name, NUM(get_int(tagged, "Version")));
+    if (tagged)
+        *number = get_int(tagged, "Version");
+    else if (no_number)
+        return error_new(ERROR_NOT_FOUND, "the version \"%s\" is neither a number nor a tag of job \"%s\"", name,
+                         job_id);
+    return NULL;
 }
 
 static Error *job_revert(Cli *cli)
