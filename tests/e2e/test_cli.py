@@ -35,7 +35,8 @@ class CommandLine(ClusterTest):
         others = set("""agent api apply bash bootstrap check create debug delete dispatch drain eligibility
             eval exec fail force force-leave gc init join lock logs monitor new pause plan promote purge put
             redact register remove remove-peer restart restore resume revert rotate run save scale set-config signal
-            start stop token transfer-leadership update validate words zsh action fmt state summaries ui unset""".split())
+            start stop token transfer-leadership update validate words zsh
+            action fmt state summaries ui unset""".split())
         reads = [words for words in commands_under(self.cluster) if words[-1] not in others]
         assert len(reads) > 30
         assert [words for words in reads if "\n  -json " not in self.cluster.cli(*words, "-help")] == []

@@ -72,7 +72,8 @@ class Commands(ClusterTest):
 
     def test_validate_reads_job_files_of_a_folder_and_passes_over_volume_specifications(self):
         (self.cluster.dir / "jobs").mkdir()
-        self.cluster.write("jobs/web.job", block('job "web"', task(FOREVER, block("restart", "attempts = 90", 'delay = "25s"'))))
+        restarts = block("restart", "attempts = 90", 'delay = "25s"')
+        self.cluster.write("jobs/web.job", block('job "web"', task(FOREVER, restarts)))
         self.cluster.write("jobs/csi.hcl", 'id = "a"\ntype = "csi"\n' + block("secrets", 'a = "b"'))
         self.cluster.write("jobs/host.json", '{"Name": "a", "Type": "host"}')
         said = self.cluster.cli("job", "validate", "jobs")
@@ -82,9 +83,11 @@ class Commands(ClusterTest):
         self.cluster.cli("job", "validate", "jobs/csi.hcl", status=1)
 
     def test_only_an_identitys_signal_and_a_groups_restarts_are_held_to_the_strict_rules(self):
-        signals, restarts = 'change_mode = "signal"', block("restart", "attempts = 0", 'mode = "delay"', 'interval = "1s"')
+        signals = 'change_mode = "signal"'
+        restarts = block("restart", "attempts = 0", 'mode = "delay"', 'interval = "1s"')
+        identity = block("identity", 'name = "a"', 'aud = ["a"]', "file = true", signals)
         for lines, status in ((task(FOREVER, block("vault", signals), restarts), 0),
-                              (task(FOREVER, block("identity", 'name = "a"', 'aud = ["a"]', "file = true", signals)), 1),
+                              (task(FOREVER, identity), 1),
                               (restarts + task(FOREVER), 1)):
             self.cluster.cli("job", "validate", job_file(self.cluster, "web", group(lines)), status=status)
 
@@ -95,7 +98,8 @@ class Commands(ClusterTest):
         self.assertIn('"sample" is not bundled, and no node has it', server.cli("job", "validate", path))
         self.assertNotIn("raw_exec", server.cli("job", "validate", path))
         build_sample(self.cluster, "sample")
-        driver_of(server, self.cluster.client([server], top=f'plugin_dir = "{self.cluster.dir}"\nplugin "sample" {{}}\n'), "sample")
+        client = self.cluster.client([server], top=f'plugin_dir = "{self.cluster.dir}"\nplugin "sample" {{}}\n')
+        driver_of(server, client, "sample")
         self.assertNotIn("not bundled", server.cli("job", "validate", path, status=None))
 
     def test_validate_warns_of_a_variable_that_the_task_may_not_read(self):

@@ -33,7 +33,8 @@ class Names(ClusterTest):
         self.assertEqual(server.api("/v1/job/ci/summary")["JobID"], "ci")
         self.assertEqual(server.api("/v1/job/ci/tag")["ID"], "ci/tag")
         self.assertEqual(server.api("/v1/job/ci/actions"), [])
-        self.assertRaisesRegex(ApiError, 'job "ci" has no tag "v1"', server.api, "/v1/job/ci/versions/v1/tag", method="DELETE")
+        with self.assertRaisesRegex(ApiError, 'job "ci" has no tag "v1"'):
+            server.api("/v1/job/ci/versions/v1/tag", method="DELETE")
         for name in ("ci/tag", "ci/actions", "ci/summary"):
             server.api(f"/v1/job/{name}?purge=true", method="DELETE")
         self.assertEqual(ids(server.api("/v1/jobs")), {"ci"})

@@ -168,7 +168,8 @@ class Commands(ClusterTest):
         client.cli("node", "config", "-update-servers", "127.0.0.1:port", status=1)
         client.cli("node", "config", "-update-servers", server.rpc_address)
         until("it has joined", lambda: server.api("/v1/nodes"))
-        until("it has forgotten the other", lambda: client.cli("node", "config", "-servers") == server.rpc_address + "\n")
+        until("it has forgotten the other",
+              lambda: client.cli("node", "config", "-servers") == server.rpc_address + "\n")
         assert re.search(r" OS .*\n.* \w", server.cli("node", "status", "-os"))
 
 
@@ -176,9 +177,11 @@ class Autopilot(ServersTest):
     def test_health_is_shown_also_when_it_is_bad(self):
         leader, follower, _ = self.three()
         leader.cli("operator", "autopilot", "set-config", "-cleanup-dead-servers=false")
-        until("all are healthy", lambda: "Failure Tolerance = 1" in leader.cli("operator", "autopilot", "health", status=None))
+        until("all are healthy",
+              lambda: "Failure Tolerance = 1" in leader.cli("operator", "autopilot", "health", status=None))
         follower.kill()
-        until("one is not", lambda: re.search(r"Healthy += false", leader.cli("operator", "autopilot", "health", status=None)))
+        until("one is not",
+              lambda: re.search(r"Healthy += false", leader.cli("operator", "autopilot", "health", status=None)))
         assert re.search(rf"{follower.name}\.global .* false", leader.cli("operator", "autopilot", "health", status=1))
         assert http_status(leader, "/v1/agent/force-leave?node=gone", {}) == 200
         assert 'no server "gone"' in leader.cli("server", "force-leave", "gone", status=1)

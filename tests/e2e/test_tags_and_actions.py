@@ -104,10 +104,12 @@ class Actions(ClusterTest):
         assert 'no action "absent"' in server.cli("job", "action", "-job", "web", "absent", status=1)
         query = f"allocID={alloc['ID']}&task=t&action"
         assert http_status(server, f"/v1/job/web/action?{query}=absent") == 404
-        assert "belongs to another job" in server.cli("operator", "api", f"/v1/job/other/action?{query}=greet", status=1)
+        said = server.cli("operator", "api", f"/v1/job/other/action?{query}=greet", status=1)
+        assert "belongs to another job" in said
 
         for capabilities, lacking in ('"read-job"', "alloc-exec"), ('"read-job", "alloc-exec"', "alloc-node-exec"):
             rules = block('namespace "default"', f"capabilities = [{capabilities}]")
             server.api("/v1/acl/policy/some", {"Name": "some", "Rules": rules})
             secret = server.api("/v1/acl/token", {"Type": "client", "Policies": ["some"]})["SecretID"]
-            assert f"lacks {lacking}" in server.cli("action", "-token", secret, "-alloc", alloc["ID"], "greet", status=1)
+            said = server.cli("action", "-token", secret, "-alloc", alloc["ID"], "greet", status=1)
+            assert f"lacks {lacking}" in said

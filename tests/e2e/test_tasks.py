@@ -158,7 +158,8 @@ class Tasks(ClusterTest):
         elsewhere.mkdir()
         swap = f"cd ../alloc; sed -i s/HOST/db/ out tmp/out; mv logs old; ln -s {elsewhere} logs"
         submit(agent, "edit", group(
-            NO_RESTART, NO_RESCHEDULE, task("echo HOST | tee ../alloc/out ../alloc/tmp/out", lifecycle("prestart"), name="init"),
+            NO_RESTART, NO_RESCHEDULE,
+            task("echo HOST | tee ../alloc/out ../alloc/tmp/out", lifecycle("prestart"), name="init"),
             task(swap, 'user = "nobody"'), task("echo said", lifecycle("poststop"), name="last")), kind="batch")
         until("it has ended", lambda: agent.api("/v1/job/edit")["Status"] == "dead")
         [alloc] = agent.allocs("edit")

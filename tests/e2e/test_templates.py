@@ -141,7 +141,8 @@ class Rendering(ClusterTest):
         self.assertIn(message, failure_of(agent, "web", broken))
         path = job_file(self.cluster, "open", group(task("true", template("local/f", "{{ noSuch }}\n{{ if 1 }}"))))
         self.assertIn('line 2: this "if" has no "end"', agent.cli("job", "run", path, status=1))
-        for line, complaint in (('perms = "4755"', "octal"), ('change_mode = "signal"\nchange_signal = "NO"', "not a signal"),
+        for line, complaint in (('perms = "4755"', "octal"),
+                                ('change_mode = "signal"\nchange_signal = "NO"', "not a signal"),
                                 ('change_mode = "script"', "change_script"), ('source = "x"', "both")):
             path = job_file(self.cluster, "bad", group(task("true", template("local/f", "x", line))))
             self.assertIn(complaint, self.cluster.cli("job", "validate", path, status=1))
