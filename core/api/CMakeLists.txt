@@ -1,1 +1,1 @@
-orch_core_library(orch_server orch_client orch_jobspec orch_ui)
+orch_core_library(orch_server orch_client orch_jobspec orch_dns orch_ui)

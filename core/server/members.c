@@ -28,6 +28,12 @@ static Peer *find_peer(const Server *server, uint64_t id)
     return best;
 }
 
+const Hello *server_hello_of(const Server *server, uint64_t id)
+{
+    const Peer *peer = find_peer(server, id);
+    return peer ? peer->hello : NULL;
+}
+
 static void locate_peers(Server *server)
 {
     VEC_EACH (peer, peers_all(server->peers)) {

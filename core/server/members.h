@@ -8,6 +8,8 @@
 /* Every server of the log's configuration, and those that are about to be. Valid until the loop turns. The caller
  * frees the array. */
 ClusterPeers server_cluster_peers(Server *server);
+/* The last greeting of another server, or NULL. Valid until the loop turns. */
+const Hello *server_hello_of(const Server *server, uint64_t id);
 /* The leader's RPC address, or NULL. Valid until the loop turns. */
 const char *server_leader_address(Server *server);
 /* The cluster's settings, or before it has any, the configuration's. The caller drops the reference. */

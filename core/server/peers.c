@@ -28,6 +28,8 @@ const Type hello_type = TYPE(Hello,
     FIELD(Hello, steady_ns, INT, 12, NULL, .since = 2),
     FIELD(Hello, key_ids, IDS, 13, NULL, .since = 2),
     FIELD(Hello, removed_keys, IDS, 14, NULL, .since = 2),
+    FIELD(Hello, http_address, STRING, 15, NULL, .since = 2),
+    FIELD(Hello, consul_address, STRING, 16, NULL, .since = 2),
     FIELD(Hello, keyring, BYTES, 7, NULL));
 /* clang-format on */
 
@@ -84,6 +86,8 @@ static Buf own_hello(Peers *peers, const Hello *theirs)
     AUTO_RECORD Hello *hello = record_new(&hello_type);
     hello->member = record_ref(peers_self(peers));
     hello->region = xstrdup(server->options.config->region);
+    hello->http_address = xstrdup(server->options.config->http.advertise);
+    hello->consul_address = xstrdup(server->options.config->consul.advertise);
     hello->cluster = (int64_t)consensus_cluster(server->consensus);
     hello->expected = server->options.config->server.bootstrap_expect;
     hello->key_count = keyring_count(server->keyring);

@@ -19,6 +19,8 @@ typedef struct {
     Ids key_ids;       /* those of its keyring; a server of cluster version 1 sends none */
     Ids removed_keys;  /* from the leader: to be deleted from each keyring */
     int64_t steady_ns; /* from the leader: the cluster's time */
+    char *http_address;
+    char *consul_address; /* empty unless it answers Consul's API */
 } Hello;
 extern const Type hello_type;
 

@@ -1,14 +1,12 @@
 /* What a task's templates may read, and the answers to their queries. */
 #include "server/readings.h"
 
+#include "model/cluster/key_places.h"
 #include "model/record/record_json.h"
 #include "server/holders.h"
+#include "server/keys.h"
 #include "server/parts.h"
 #include "state/registry.h"
-
-/* Consul's key a/b/c is the item c of the variable a/b, or else the item "value" of a/b/c; first where the task may
- * read those, and then under KEYS_FOLDER, which every task of the namespace may read. */
-#define WHOLE_ITEM "value"
 
 enum {
     LARGEST_BYTES = 8 << 20
@@ -17,16 +15,15 @@ enum {
 typedef struct {
     Server *server;
     const Alloc *alloc;
-    const char *task;
+    Rights *rights; /* the task's */
     char *namespace_name, *name;
     JsonWriter json;
     char *reason;
 } Reading;
 
-static bool is_within(const char *path, const char *folder)
+static Error *too_large(void)
 {
-    const char *rest = text_after(path, folder);
-    return rest && (!*rest || *rest == '/' || !*folder);
+    return error_new(ERROR_INVALID, "it is larger than %d MiB", LARGEST_BYTES >> 20);
 }
 
 static const char *family_of(const Job *job)
@@ -34,18 +31,9 @@ static const char *family_of(const Job *job)
     return text_or(job->parent_id, job->id);
 }
 
-/* The one place that decides whether a task may read a variable. */
-static bool task_may_read_variable(const Server *server, const Alloc *alloc, const char *task,
-                                   const char *namespace_name, const char *path)
-{
-    AUTO_RECORD Rights *rights = record_new(&rights_type);
-    holder_of_task(server->state, server->options.config, alloc, task, rights);
-    return rights_allow(rights, REALM_VARIABLES, namespace_name, path, "read");
-}
-
 static bool may_read(const Reading *reading, const char *path)
 {
-    return task_may_read_variable(reading->server, reading->alloc, reading->task, reading->namespace_name, path);
+    return rights_allow(reading->rights, REALM_VARIABLES, reading->namespace_name, path, "read");
 }
 
 /* NULL also for one that the task may not read. */
@@ -119,75 +107,42 @@ static Error *list_variables(Reading *reading)
     return NULL;
 }
 
-static char *path_join(const char *folder, const char *name)
+static KeyReader key_reader(const Reading *reading)
 {
-    return xasprintf("%s%s%s", folder, *folder && *name ? "/" : "", name);
-}
-
-/* Leaves a `value` that is set as it is. */
-static Error *find_item(const Reading *reading, const char *path, const char *item, char **value)
-{
-    const Variable *variable = *value ? NULL : find_variable(reading, path);
-    AUTO_STRING_MAP StringMap items = {0};
-    if (!variable)
-        return NULL;
-    TRY(server_open_variable(reading->server, variable, &items));
-    *value = xstrdup(string_map_get(&items, item));
-    return NULL;
-}
-
-static Error *find_key(const Reading *reading, const char *key, char **value)
-{
-    const char *slash = strrchr(key, '/');
-    AUTO_FREE char *parent = xmemdup(key, slash ? (size_t)(slash - key) : 0);
-    TRY(find_item(reading, parent, slash ? slash + 1 : key, value));
-    return find_item(reading, key, WHOLE_ITEM, value);
+    return (KeyReader){reading->server, reading->rights, reading->namespace_name};
 }
 
 static Error *read_key(Reading *reading)
 {
-    AUTO_FREE char *shared = path_join(KEYS_FOLDER, reading->name), *value = NULL;
-    TRY(find_key(reading, reading->name, &value));
-    TRY(find_key(reading, shared, &value));
-    if (value) {
-        json_write_string(&reading->json, value);
+    KeyReader reader = key_reader(reading);
+    AUTO_KEY Key *key = NULL;
+    TRY(key_find(&reader, reading->name, &key));
+    if (key) {
+        json_write_string(&reading->json, key->value);
         return NULL;
     }
-    const char *slash = strrchr(shared, '/') ?: strchr(shared, '\0');
-    reading->reason =
-        xasprintf("the item \"%s\" of the variable %.*s", slash + !!*slash, (int)(slash - shared), shared);
+    AUTO_FREE char *shared = xasprintf(KEYS_FOLDER "/%s", reading->name);
+    const char *slash = strrchr(shared, '/');
+    reading->reason = xasprintf("the item \"%s\" of the variable %.*s", slash + 1, (int)(slash - shared), shared);
     json_write_null(&reading->json);
-    return NULL;
-}
-
-/* Children come after their parents, whose items must win: so this goes backwards. */
-static Error *gather_keys(const Reading *reading, const char *folder, StringMap *keys)
-{
-    AUTO_VEC Variables found = find_variables(reading, folder);
-    while (found.count) {
-        const Variable *variable = vec_pop(&found);
-        if (!is_within(variable->path, folder) || (!*folder && is_within(variable->path, KEYS_FOLDER)))
-            continue;
-        const char *below = variable->path + strlen(folder);
-        below += *below == '/';
-        AUTO_STRING_MAP StringMap items = {0};
-        TRY(server_open_variable(reading->server, variable, &items));
-        VEC_EACH (item, &items) {
-            AUTO_FREE char *key = path_join(below, *below && text_equal(item.key, WHOLE_ITEM) ? "" : item.key);
-            string_map_set(keys, key, item.value);
-        }
-    }
     return NULL;
 }
 
 static Error *list_keys(Reading *reading)
 {
-    AUTO_FREE char *shared = path_join(KEYS_FOLDER, reading->name);
-    AUTO_STRING_MAP StringMap keys = {0};
-    TRY(gather_keys(reading, shared, &keys));
-    TRY(gather_keys(reading, reading->name, &keys));
-    write_map(&reading->json, &keys);
-    return NULL;
+    AUTO_FREE char *prefix = xasprintf("%s%s", reading->name, *reading->name ? "/" : "");
+    KeyReader reader = key_reader(reading);
+    KeySearch search;
+    key_search_start(&search, &reader, prefix, true);
+    Error *error = NULL;
+    for (bool done = false; !done && !error && search.bytes <= LARGEST_BYTES;)
+        error = key_search_step(&search, &done);
+    json_begin_object(&reading->json);
+    TREE_EACH (Key, key, &search.found)
+        json_put_string(&reading->json, key->name + strlen(prefix), key->value);
+    json_end_object(&reading->json);
+    key_search_free(&search, reading->server->loop);
+    return error ?: search.bytes > LARGEST_BYTES ? too_large() : NULL;
 }
 
 /* It has the fields of Nomad's and of Consul's instances alike. */
@@ -252,6 +207,7 @@ static void reading_free(Reading *reading)
     free(reading->namespace_name);
     free(reading->name);
     free(reading->reason);
+    record_unref(reading->rights);
 }
 
 /* After an @ comes a variable's namespace, or a key's datacenter, of which there is only one store. */
@@ -264,7 +220,6 @@ static Reading reading_of(const Alloc *alloc, const Query *query)
     while (length && subject[length - 1] == '/' && query->kind != QUERY_VARIABLES)
         length--;
     return (Reading){.alloc = alloc,
-                     .task = text_or_empty(query->task),
                      .namespace_name = xstrdup(is_variable && at && at[1] ? at + 1 : alloc->job->namespace_name),
                      .name = xmemdup(subject, length)};
 }
@@ -292,10 +247,13 @@ Answer *reading_answer(Server *server, const Alloc *alloc, const Query *query)
     AUTO_BUF Buf text = {0};
     CLEANUP(reading_free) Reading reading = reading_of(alloc, query);
     reading.server = server;
+    reading.rights = record_new(&rights_type);
+    if (query->kind < QUERY_SERVICE)
+        holder_of_task(server->state, server->options.config, alloc, text_or_empty(query->task), reading.rights);
     reading.json.out = &text;
     AUTO_ERROR Error *error = readers[query->kind](&reading);
     if (!error && text.size > LARGEST_BYTES)
-        error = error_new(ERROR_INVALID, "it is larger than %d MiB", LARGEST_BYTES >> 20);
+        error = too_large();
     return error ? reading_refusal(error->message) : answer_new(buf_text(&text), reading.reason);
 }
 

@@ -58,6 +58,10 @@ void index_node(State *state, Change *change)
     NodeEntry *entry = change->node = node_entry_for(state, (node ? node : (const Node *)change->before)->id);
     count_capacity(state, change->before, -1);
     count_capacity(state, node, 1);
+    if (change->before)
+        tree_remove(&state->nodes_by_name, change->before);
+    if (node)
+        tree_put(&state->nodes_by_name, record_ref(node));
     /* Of what it had before it was collected, some may be gone. */
     if (!change->before)
         entry->desired_index = entry->removed_index = state->index;

@@ -38,7 +38,7 @@ static void release(void *row)
 const TreeOrder registration_order = {NULL, compare_registrations, retain, release};
 const TreeOrder service_entry_order = {.compare = compare_entries};
 
-static const Registrations *offered_by(const Alloc *alloc)
+const Registrations *registry_offered_by(const Alloc *alloc)
 {
     static const Registrations none;
     bool serves = alloc && alloc->report && alloc->desired == DESIRED_RUN &&
@@ -61,7 +61,7 @@ static Registration *instance_new(const Alloc *alloc, const Registration *report
 
 void registry_diff(const Change *change, RegistryVisitor *visit, void *context)
 {
-    const Registrations *before = offered_by(change->before), *after = offered_by(change->after);
+    const Registrations *before = registry_offered_by(change->before), *after = registry_offered_by(change->after);
     if (records_equal(before, after))
         return;
     VEC_EACH (old, before) {
@@ -204,7 +204,7 @@ Registration *registry_next(RegistrySearch *search)
 
 void registry_add_of_alloc(const Tree *registry, const Alloc *alloc, Registrations *found)
 {
-    VEC_EACH (reported, offered_by(alloc)) {
+    VEC_EACH (reported, registry_offered_by(alloc)) {
         AUTO_RECORD Registration *probe = instance_new(alloc, reported);
         Registration *instance = tree_find(registry, probe);
         if (instance)
@@ -216,7 +216,7 @@ Error *apply_withdraw_service(State *state, WithdrawService *command, Outcome *o
 {
     (void)outcome;
     const Alloc *present = state_alloc(state, command->alloc_id);
-    const Registration *withdrawn = records_find(offered_by(present), command->key);
+    const Registration *withdrawn = records_find(registry_offered_by(present), command->key);
     if (!present || !withdrawn)
         return error_new(ERROR_NOT_FOUND, "service registration not found: it has gone already");
     Alloc *alloc = record_clone(present);

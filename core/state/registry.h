@@ -40,6 +40,9 @@ Registration *registry_next(RegistrySearch *search);
  * be kept by reference. */
 void registry_add_of_alloc(const Tree *registry, const Alloc *alloc, Registrations *found);
 
+/* What an allocation, which may be NULL, has reported and is in the registry. */
+const Registrations *registry_offered_by(const Alloc *alloc);
+
 /* What a change of an allocation does to the registry: `visit` gets each instance that came, changed or, if `gone`,
  * went. It may take a reference. */
 typedef void RegistryVisitor(void *context, const Registration *instance, bool gone);

@@ -154,6 +154,7 @@ void state_free_entries(State *state)
     vec_free(&state->node_slots);
     vec_free(&state->free_node_slots);
     hash_free(&state->node_entries);
+    tree_free(&state->nodes_by_name);
     HASH_EACH (slot, &state->namespace_entries) {
         NamespaceEntry *entry = slot->value;
         VEC_EACH (pool, &entry->pools) {

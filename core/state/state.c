@@ -4,6 +4,7 @@
 #include "model/cluster/acl.h"
 #include "model/cluster/auth_method.h"
 #include "state/history.h"
+#include "state/node_names.h"
 #include "state/registry.h"
 #include "state/rows.h"
 #include "state/volumes.h"
@@ -106,6 +107,7 @@ State *state_new(void)
     for (Table table = 0; table < TABLE_COUNT; table++)
         state->tables[table].order = table_kinds[table].order;
     state->job_entries.order = &job_entry_order;
+    state->nodes_by_name.order = &node_name_order;
     state->services.order = &registration_order;
     state->service_entries.order = &service_entry_order;
     state->scaling_policies.order = &by_id;

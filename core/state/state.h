@@ -188,6 +188,7 @@ typedef struct State {
     Hash job_entries_by_revision; /* of the versions that allocations have run, as a short cut */
     int64_t jobs_by_status[JOB_DEAD + 1];
     Hash node_entries;
+    Tree nodes_by_name;          /* see node_names.h */
     VEC(NodeEntry *) node_slots; /* with NULL in the gaps */
     Ints free_node_slots;
     Amounts capacity; /* of the nodes that are ready */

@@ -429,6 +429,51 @@ def dns(rig: Rig) -> Figures:
     return figures
 
 
+def consul(rig: Rig) -> Figures:
+    """The catalog and keys at their largest, and a watcher for each of 2,000 services, as Prometheus has."""
+    def heard(number: int, data: bytes) -> str:
+        unread[number] += data
+        index = re.search(rb"(?is)x-consul-index: *(\d+).*\r\n\r\n.*\]$", unread[number])
+        if index:
+            unread[number], answers[number] = b"", answers[number] + 1
+        return f"{paths[number]}?index={int(index[1])}" if index else ""
+
+    server = rig.leader()
+    rig.fleet(1000, "--run-ms", "50")
+    put_all(server, "/v1/jobs", [service(f"s{n}", 1, group=offering(f"s{n}")) for n in range(2000)])
+    server.api("/v1/jobs", service("many", 10_000, group=offering("many")))
+    send_all(server, [(f"/v1/var/consul/app/{n}", {"Items": dict.fromkeys("abcde", "v")}) for n in range(5000)], 8)
+    until("all are registered", lambda: len(server.api("/v1/services")[0]["Services"]) == 2001
+          and len(server.api("/v1/service/many")) == 10_000, step=0.5)
+    figures: Figures = {}
+    for path, goal in (("health/service/many", 100), ("health/state/any", 100), ("catalog/services", 30),
+                       ("kv/app?recurse", 100)):
+        figures[f"Consul's {path}: CPU, ms"] = 1000 * cost(server, lambda: server.api(f"/v1/consul/{path}")), goal
+    paths, unread, answers = [f"/v1/consul/health/service/s{n}" for n in range(2000)], [b""] * 2000, [0] * 2000
+    alone = cost(server, lambda: short_jobs(server, "a", 434))
+    with listening(server, paths, heard):
+        until("each watcher has its answer", lambda: min(answers))
+        watched = cost(server, lambda: short_jobs(server, "b", 434))
+        server.api("/v1/job/s7", method="DELETE")
+        until("a watcher hears of its own service", lambda: answers[7] > 1)
+    return {**figures, "434 jobs: CPU with 2,000 watchers of Consul's over none": (watched / alone, 2),
+            "Consul's readers: turn, ms": (turn_ms(server), TURN_MS)}
+
+
+def volumes(rig: Rig) -> Figures:
+    """2,000 dynamic volumes on one node, and a plan that gives each instance one of them."""
+    def create(numbers: range) -> None:
+        put_all(server, "/v1/volume/host/create", [{"Volume": {"Name": f"data[{n}]"}} for n in numbers])
+
+    server = rig.leader()
+    rig.cluster.client([server], "cpu_total_compute = 1000000\nmemory_total_mb = 1000000\ndisk_total_mb = 1000000\n"
+                                 "disk_free_mb = 1000000")
+    costs = [cost(server, lambda: create(range(first, first + 500))) for first in range(0, 2000, 500)]
+    asking = {"Volumes": {"v": {"Type": "host", "Source": "data", "PerAlloc": True}}}
+    return {"creating the last 500 of a node's 2,000 volumes: CPU, ms each": (2 * costs[-1], 1),
+            "`job plan` with 2,000 volumes: turn, ms": plan_turn(server, service("own", 2000, group=asking))}
+
+
 def templates(rig: Rig) -> Figures:
     """Each task's template has a variable, and every instance of the task's own service."""
     def await_files(value: str) -> None:
@@ -458,7 +503,7 @@ def templates(rig: Rig) -> Figures:
 
 CASES = [ports, plan_preemption, plan_spread, plan_groups, body_unrelated, body_meta, body_value, body_validate,
          body_groups, largest_tasks, largest_entries, largest_text, body_empty_objects, body_keys, settings,
-         takeover, restore, dispatches, watchers, streams, dns, templates]
+         takeover, restore, dispatches, watchers, streams, dns, consul, volumes, templates]
 
 
 def measure(case: Callable[[Rig], Figures]) -> Figures:

@@ -8,8 +8,9 @@ WEB = str(ROOT / "examples/web/web.nomad.hcl")
 
 
 def program(name: str) -> str:
-    """Its path. Skips the test if there is none."""
-    found = shutil.which(name, path=f"{ROOT}/build/{name}/bin:{ROOT}/build/{name}/usr/bin") or shutil.which(name)
+    """Its path. Skips the test if there is none. With `upstream-` before the name, it is not Debian's build."""
+    folders = f"{ROOT}/build/{name}/bin:{ROOT}/build/{name}/usr/bin"
+    found = shutil.which(name.removeprefix("upstream-"), path=folders) or shutil.which(name)
     require(found, f"there is no {name}")
     return str(found)
 

@@ -33,7 +33,7 @@ class CommandLine(ClusterTest):
     def test_every_read_has_json(self):
         """A command is a read unless its last word is here."""
         others = set("""agent api apply bash bootstrap check create debug delete dispatch drain eligibility
-            eval exec fail force force-leave gc init join lock logs monitor new pause plan promote purge put
+            eval exec fail force force-leave gc import init join lock logs monitor new pause plan promote purge put
             redact register remove remove-peer restart restore resume revert rotate run save scale set-config signal
             start stop token transfer-leadership update validate words zsh
             action fmt state summaries ui unset""".split())

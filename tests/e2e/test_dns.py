@@ -1,18 +1,36 @@
 """The DNS listener, as dig sees it."""
 
+import contextlib
+import json
 import re
 import shutil
 import socket
+import socketserver
 import struct
 import subprocess
+import threading
 
+from consul import instance
 from harness import HOST, ClusterTest, free_port, require, until
 from support import FOREVER, block, group, submit, task
 from web import check
 
 
-def instance(name, address, port, *lines):
-    return block("service", f'name = "{name}"', f'address = "{address}"', f'port = "{port}"', *lines)
+class Resolver(socketserver.BaseRequestHandler):
+    """It knows only names that begin with `db`. Over UDP, a reply with another id comes before the true one."""
+
+    def handle(self):
+        over_udp = isinstance(self.request, tuple)
+        with contextlib.nullcontext() if over_udp else self.request.makefile("rb") as stream:
+            query = self.request[0] if over_udp else stream.read(int.from_bytes(stream.read(2), "big"))
+        question, is_known = query[12:query.index(0, 12) + 5], query[12:15] == b"\2db"
+        reply = (struct.pack(">5H", 0x8180 if is_known else 0x8183, 1, is_known, 0, 0) + question
+                 + struct.pack(">3HIH4B", 0xc00c, 1, 1, 60, 4, 192, 0, 2, 7) * is_known)
+        if over_udp:
+            self.request[1].sendto(bytes([query[0] ^ 1, query[1]]) + reply[:-1] + b"\6", self.client_address)
+            self.request[1].sendto(query[:2] + reply, self.client_address)
+        else:
+            self.request.sendall(struct.pack(">H", len(reply) + 2) + query[:2] + reply)
 
 
 class Dns(ClusterTest):
@@ -63,6 +81,50 @@ class Dns(ClusterTest):
         until("the sick one is left out", lambda: self.short("web.service.consul") == ["10.0.0.1"])
         self.server.stop()
         self.assertEqual(self.status("web.service.consul"), "SERVFAIL")
+
+    def test_agents_have_names_and_an_alias_within_the_zone_is_followed(self):
+        dotted = self.cluster.add("client", f'name = "Web.Example"\ndatacenter = "east"\nclient {{ enabled = true\n'
+                                  f'servers = ["{self.server.rpc_address}"]\nnetwork_interface = "lo" }}\n')
+        until("it is found", lambda: self.short("web.example.node.consul") == [HOST])
+        for name in (f"{self.server.name}.node.orch", f"{self.client.name}.node.dc1.consul", "nomad.service.consul",
+                     "web.example.node.east.dc.consul", "http.nomad-client.service.consul"):
+            self.assertEqual((name, self.short(name)), (name, [HOST]))
+        for name, ports in [("_nomad._rpc.service", self.server.ports[1:2]), ("nomad.service", self.server.ports),
+                            ("nomad-client.service.east", dotted.ports[:1])]:
+            self.assertEqual(sorted(int(line.split()[2]) for line in self.short(f"{name}.orch", "SRV")), sorted(ports))
+        for name in ("none.node.consul", "web.example.node.dc1.consul", "consul.service.consul"):
+            self.assertEqual((name, self.status(name)), (name, "NXDOMAIN"))
+        submit(self.server, "aliases", group(
+            instance("a", "b.service.consul", 1), instance("b", "c.service.orch.", 2), instance("c", "10.0.0.3", 3),
+            instance("here", f"{self.client.name}.node.consul", 4), instance("loop", "loop.service.consul", 5),
+            task(FOREVER)))
+        until("the chain is whole", lambda: self.dig("+short", "a.service.consul").split() ==
+              ["b.service.consul.", "c.service.orch.", "10.0.0.3"])
+        self.assertRegex(self.dig("here.service.consul", "SRV"), rf"ADDITIONAL SECTION:\n\w+.node.consul.\s.*A\s{HOST}")
+        self.assertEqual(set(self.short("loop.service.consul")), {"loop.service.consul."})
+
+    def test_other_names_go_to_the_first_recursor_that_answers(self):
+        port, closed = free_port(), free_port()
+        for kind in (socketserver.UDPServer, socketserver.TCPServer):
+            resolver = kind((HOST, port), Resolver)
+            threading.Thread(target=resolver.serve_forever, args=(0.01,), daemon=True).start()
+            self.addCleanup(resolver.server_close)
+            self.addCleanup(resolver.shutdown)
+        submit(self.server, "db", group(instance("db", "db.example", 5432), task(FOREVER)))
+        # The server refuses them, having no recursors of its own.
+        recursors = [f"{HOST}:{each}" for each in (closed, self.server_port, port)]
+        self.port = free_port()
+        self.cluster.client([self.server], top=f"recursors = {json.dumps(recursors)}\nports {{ dns = {self.port} }}\n")
+        for transport in ("+notcp", "+tcp"):
+            until("it is passed on", lambda: self.short("db.example", transport) == ["192.0.2.7"])
+            until("an alias gets its address",
+                  lambda: self.short("db.service.consul", transport) == ["192.0.2.7", "db.example."])
+            until("so is an absence", lambda: self.status("none.example", transport) == "NXDOMAIN")
+        self.assertRegex(self.dig("nomad.service.consul"), r"flags: qr (aa )?rd ra;")
+        for value, words in [('"resolver.example"', "is not an IP address"), (f'"{HOST}:8600"', "this agent itself")]:
+            config = self.cluster.write("bad.hcl",
+                                        f'recursors = [{value}]\nports {{ dns = 8600 }}\nbind_addr = "{HOST}"')
+            self.assertIn(words, self.cluster.cli("agent", "-dev", "-validate", "-config", config, status=1))
 
     def test_a_long_answer_is_cut_for_udp_and_whole_over_tcp(self):
         many = [instance("many", f"10.0.{n // 200}.{n % 200}", n + 1, f'tags = ["{"x" * 500}"]') for n in range(600)]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import test_providers
 from harness import ORCH, until
-from support import (FOREVER, NO_RESCHEDULE, NO_RESTART, build_sample, ended, events, group, http_status, lines_of,
-                     running, submit, task, written)
+from support import (FOREVER, NO_RESCHEDULE, NO_RESTART, block, build_sample, ended, events, group, http_status,
+                     lines_of, running, submit, task, written)
 from volumes import SHARED, asking, mounting, provide, spec, volume, volumes
 
 ARRAY = 'plugin_id = "array"'
@@ -19,7 +19,8 @@ class VolumePlugins(test_providers.ProviderTest):
 
     def start(self, isolation="none"):
         self.build()
-        return self.cluster.single(top=f'plugin_dir = "{self.cluster.dir}"\nplugin "array" {{ isolation = "{isolation}" }}\n')
+        plugin = block('plugin "array"', f'isolation = "{isolation}"')
+        return self.cluster.single(top=f'plugin_dir = "{self.cluster.dir}"\n{plugin}')
 
     @contextlib.contextmanager
     def marked(self, name):
@@ -45,7 +46,8 @@ class VolumePlugins(test_providers.ProviderTest):
         self.assertIn("cannot shrink", agent.cli("volume", "create", "-id", made["ID"],
                                                  spec(agent, "lun", 'capacity_max = "1MB"'), status=1))
         agent.cli("volume", "delete", made["ID"])
-        self.assertEqual(lines_of(self.trace), ["create lun fast", f"mount lun {SHARED}", "unmount lun v", "remove lun -"])
+        self.assertEqual(lines_of(self.trace),
+                         ["create lun fast", f"mount lun {SHARED}", "unmount lun v", "remove lun -"])
 
     def test_a_failure_of_each_call_is_told_and_removes_nothing(self):
         agent = self.start()
@@ -77,7 +79,8 @@ class VolumePlugins(test_providers.ProviderTest):
         agent.stop()
         agent.start()
         until("it is stopped", lambda: agent.api("/v1/job/db", method="DELETE"))
-        self.assertEqual(written(self.trace, 4), ["create lun -", "create lun -", f"mount lun {SHARED}", "unmount lun v"])
+        self.assertEqual(written(self.trace, 4),
+                         ["create lun -", "create lun -", f"mount lun {SHARED}", "unmount lun v"])
 
     def test_a_backup_does_not_bring_back_a_deletion(self):
         agent = self.start()

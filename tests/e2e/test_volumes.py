@@ -56,7 +56,8 @@ class Commands(ClusterTest):
             ("create", "v", ['plugin_id = "zfs"'], "1 is without that volume plugin"),
             ("create", "v", ['node_pool = "gpu"'], "1 is in another node pool"),
             ("create", "v", ['namespace = "none"'], 'there is no namespace "none"'),
-            ("create", "v", [block("constraint", 'attribute = "${attr.kernel.name}"', 'regexp = "^w"')], "a constraint"),
+            ("create", "v", [block("constraint", 'attribute = "${attr.kernel.name}"', 'regexp = "^w"')],
+             "a constraint"),
             ("create", "v", ['capacity_min = "2GiB"', 'capacity_max = "1G"'], "less than capacity_min"),
             ("create", "v", ['capacity_min = "much"'], "must be a size"),
             ("create", "v", ['capability { access_mode = "any" }'], 'the access_mode "any" is none of'),
@@ -68,7 +69,8 @@ class Commands(ClusterTest):
             ("register", "v", [here, f'host_path = "{self.cluster.dir}/none"'], "cannot find"),
         ]:
             self.assertIn(words, agent.cli("volume", verb, spec(agent, name, *lines), status=1))
-        self.assertIn("does not run CSI", agent.cli("volume", "create", "-", stdin='type = "csi"\nsecrets {}', status=1))
+        self.assertIn("does not run CSI",
+                      agent.cli("volume", "create", "-", stdin='type = "csi"\nsecrets {}', status=1))
         self.assertEqual(ids(volumes(agent)), {taken["ID"]})
         self.assertEqual(os.listdir(agent.data_dir / "host_volumes"), [taken["ID"]])
 
@@ -107,7 +109,8 @@ class Commands(ClusterTest):
 
     def test_each_capability_allows_what_it_does_in_nomad(self):
         agent = self.cluster.add("both", block("acl", "enabled = true") + block("server", "enabled = true",
-                                 "bootstrap_expect = 1") + block("client", "enabled = true", 'network_interface = "lo"'))
+                                 "bootstrap_expect = 1") + block("client", "enabled = true",
+                                                                 'network_interface = "lo"'))
         manager = agent.token = until("ACLs begin", lambda: agent.api("/v1/acl/bootstrap", {}))["SecretID"]
         [node] = until("its node is there", lambda: agent.api("/v1/nodes"))
         agent.cli("namespace", "apply", "team")
@@ -154,7 +157,8 @@ class Placement(ClusterTest):
         waits(agent, "db", "it has no host volume data[0]")
         second = provide(agent, "data[1]", 'parameters { mode = "0777" }')
         self.assertEqual(written(Path(second["HostPath"], "file")), ["1"])
-        first = provide(agent, "data[0]", f'node_id = "{second["NodeID"]}"', f'host_path = "{archive}"', verb="register")
+        first = provide(agent, "data[0]", f'node_id = "{second["NodeID"]}"', f'host_path = "{archive}"',
+                        verb="register")
         ended(agent, "db", count=2)
         submit(agent, "reader", group(NO_RESTART, NO_RESCHEDULE, asking("data[0]", "read_only = true"),
                                       mounting(agent, "! echo spoilt > /data/file")), kind="batch")
@@ -179,9 +183,11 @@ class Placement(ClusterTest):
         submit(agent, "unsuited", group(asking("data", mode="single-node-writer"), task(FOREVER)))
         waits(agent, "second", 'of job "first"')
         waits(agent, "unsuited", "has no capability for single-node-writer")
-        self.assertEqual(ids(volume(agent, made["ID"])["Allocations"]), ids(running(agent, "reader") + agent.allocs("first")))
+        self.assertEqual(ids(volume(agent, made["ID"])["Allocations"]),
+                         ids(running(agent, "reader") + agent.allocs("first")))
         self.assertIn("while it is in use", agent.cli("volume", "delete", "-force", made["ID"], status=1))
-        self.assertIn("while it is in use", agent.cli("volume", "create", "-id", made["ID"], spec(agent, "data"), status=1))
+        self.assertIn("while it is in use",
+                      agent.cli("volume", "create", "-id", made["ID"], spec(agent, "data"), status=1))
 
         # The replacement takes the claim over, and ends without starting. The node still keeps the next writer back.
         agent.cli("alloc", "stop", "-detach", agent.allocs("first")[0]["ID"])
@@ -200,7 +206,8 @@ class Placement(ClusterTest):
         submit(server, "db", group(asking("data", "sticky = true", mode=EXCLUSIVE), task(FOREVER)))
         [first] = running(server, "db")
         [claim] = json.loads(server.cli("volume", "claim", "list", "-json", "-job", "db"))
-        self.assertEqual((claim["AllocID"], volume(server, claim["VolumeID"])["NodeID"]), (first["ID"], first["NodeID"]))
+        self.assertEqual((claim["AllocID"], volume(server, claim["VolumeID"])["NodeID"]),
+                         (first["ID"], first["NodeID"]))
         self.assertIn("No claims", server.cli("volume", "claim", "list", "-volume-name", "other"))
         server.cli("node", "drain", "-enable", "-force", "-yes", "-detach", first["NodeID"])
         ended(server, "db")
@@ -229,7 +236,8 @@ class Placement(ClusterTest):
         self.assertEqual(set(os.listdir(client.data_dir / "host_volumes")), {kept["ID"], forgotten["ID"]})
 
     def test_ties_that_contradict_each_other_are_refused(self):
-        for lines, kind, words in [([asking("v", "per_alloc = true", "sticky = true")], "service", "cannot both be set"),
+        for lines, kind, words in [([asking("v", "per_alloc = true", "sticky = true")], "service",
+                                    "cannot both be set"),
                                    ([asking("v", "per_alloc = true")], "system", "only for service and batch jobs"),
                                    ([asking("v", "per_alloc = true"), "update { canary = 1 }"], "service", "canaries")]:
             path = job_file(self.cluster, "j", group(*lines, task(FOREVER)), kind=kind)

@@ -37,7 +37,8 @@ def mounting(agent, script, *lines):
     require(os.geteuid() == 0, "the exec driver needs root")
     driver = driver_of(agent, agent, "exec")
     require(driver["Healthy"], driver["HealthDescription"])
-    return block('task "t"', 'driver = "exec"', block("config", 'command = "sh"', f'args = ["-c", {json.dumps(script)}]'),
+    return block('task "t"', 'driver = "exec"',
+                 block("config", 'command = "sh"', f'args = ["-c", {json.dumps(script)}]'),
                  block("volume_mount", 'volume = "v"', 'destination = "/data"'), *lines)
 
 

@@ -3,6 +3,10 @@
 #include "net/dns/answer.h"
 #include "target.h"
 
+enum {
+    KINDS = 7
+};
+
 static void skip_name(ByteReader *reader)
 {
     size_t length;
@@ -30,6 +34,13 @@ static void require_whole(const Buf *answer)
     assert(!reader.overrun && !reader.left);
 }
 
+static void find(void *all, const DnsQuery *query, Registrations *found)
+{
+    Registration *instances = all;
+    for (size_t at = 0; at < query->id % 64U; at++)
+        vec_push(found, &instances[(query->id / 64U + at) % KINDS]);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     DnsQuery query;
@@ -37,16 +48,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     /* A job can give any text as an address. */
     AUTO_FREE char *odd = xmemdup(data + DNS_HEADER_BYTES, size - DNS_HEADER_BYTES);
-    char *addresses[] = {odd, "10.0.0.1", "fd00::1", "db.example", ""};
-    Registration instances[COUNT_OF(addresses)];
-    AUTO_VEC Registrations list = {0};
-    for (size_t at = 0; *query.service && at < query.id % 64U; at++) {
-        size_t which = at % COUNT_OF(addresses);
-        instances[which] = (Registration){.address = addresses[which]};
-        vec_push(&list, &instances[which]);
-    }
-    AUTO_BUF Buf answer = {0};
-    dns_answer_write(&answer, &query, &list, &(Random){query.id}, query.most_udp_bytes);
+    Registration instances[KINDS] = {{.address = odd},
+                                     {.address = "10.0.0.1"},
+                                     {.address = "fd00::1"},
+                                     {.address = "db.example"},
+                                     {.address = "a.service.consul"},
+                                     {.address = "n.node.orch"},
+                                     {.address = ""}};
+    AUTO_BUF Buf answer = {0}, next_query = {0};
+    dns_answer_write(&answer, &query, &(DnsRegistry){find, instances, &(Random){query.id}}, query.most_udp_bytes);
+    /* A resolver can reply anything. */
+    size_t used = DNS_HEADER_BYTES + query.question_size;
+    if (dns_answer_needs_more(&answer, &query, &next_query))
+        dns_answer_complete(&answer, &query, &(Buf){.data = (char *)data + used, .size = size - used},
+                            query.most_udp_bytes);
     assert(answer.size <= query.most_udp_bytes && memcmp(answer.data, data, 2) == 0);
     require_whole(&answer);
     assert(!dns_query_read(answer.data, answer.size, &query));

@@ -1,6 +1,8 @@
 /* Finds the rules that come closest to a name, and judges by them alone. Among those, "deny" wins. */
 #include "api/acl/rights.h"
 
+#include "model/cluster/key_places.h"
+
 /* clang-format off */
 const Type rights_type = TYPE(Rights,
     FIELD(Rights, policies, LIST, 0, NULL, .type = &acl_policy_type),
@@ -111,7 +113,7 @@ static bool task_has(const Rights *rights, Realm realm, const char *name, const 
         return realm == REALM_NAMESPACE && text_equal(capability, "read-services");
     if (!text_equal(capability, "read") && !text_equal(capability, "list"))
         return false;
-    if (!path || text_equal(path, KEYS_FOLDER) || text_after(path, KEYS_FOLDER "/"))
+    if (!path || key_path_within_folder(path))
         return true;
     VEC_EACH (pattern, rights->shared_variables)
         if (text_matches_glob(path, pattern))

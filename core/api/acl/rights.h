@@ -4,9 +4,6 @@
 #include "model/cluster/acl.h"
 #include "model/cluster/alloc.h"
 
-/* Every task of a namespace may read the variables in this folder, which stand in for Consul's keys. */
-#define KEYS_FOLDER "consul"
-
 /* A record, so that what outlasts a request can share it. Unlike others it is renewed in place when policies change. */
 typedef struct {
     Record record;

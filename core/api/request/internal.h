@@ -12,10 +12,11 @@ struct Api {
     Client *client;
     Events *events;
     Authorizer *authorizer;
-    Workers *workers;                      /* Their work may outlast the API. */
-    Workers *admission_workers;            /* apart, since a plugin may hang */
-    struct Logins *logins;                 /* may be NULL */
-    struct OneTimeTokens *one_time_tokens; /* likewise */
+    Workers *workers;                       /* Their work may outlast the API. */
+    Workers *admission_workers;             /* apart, since a plugin may hang */
+    struct Logins *logins;                  /* may be NULL */
+    struct OneTimeTokens *one_time_tokens;  /* likewise */
+    struct CatalogChanges *catalog_changes; /* likewise */
 
     Watchers *watchers;
     List waiting;      /* requests */

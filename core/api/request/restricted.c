@@ -19,17 +19,29 @@ static bool watches_only_services(const Request *request)
     return count && reads(request, "/v1/event/stream");
 }
 
+/* One of Consul's routes, whose permission begins with this. */
+static bool reads_as_consul(const Request *request, const char *permission)
+{
+    return text_after(request->route->path, "/v1/consul/") && text_after(request->route->permission, permission);
+}
+
+static bool reads_variables(const Request *request)
+{
+    return reads(request, "/v1/var/*") || reads(request, "/v1/vars") || reads_as_consul(request, "variables:read");
+}
+
 static bool is_open_to_all(const Request *request)
 {
     return text_equal(request->route->permission, "") || reads(request, "/v1/services") ||
-           reads(request, "/v1/service/*") || watches_only_services(request);
+           reads(request, "/v1/service/*") || watches_only_services(request) ||
+           reads_as_consul(request, "read-job|read-services");
 }
 
 bool request_needs_task_token(const Request *request)
 {
     Id alloc_id;
     const char *secret = text_or_empty(exchange_secret(request->exchange));
-    return exchange_restriction(request->exchange) && (reads(request, "/v1/var/*") || reads(request, "/v1/vars")) &&
+    return exchange_restriction(request->exchange) && reads_variables(request) &&
            (text_looks_like_jwt(secret) || workload_token_names_alloc(secret, &alloc_id));
 }
 

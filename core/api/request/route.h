@@ -123,6 +123,7 @@ typedef enum {
     WATCHED_JOB,     /* with all that belongs to it */
     WATCHED_SERVICE, /* with NULL for the namespace and the name, any */
     WATCHED_VARIABLE,
+    WATCHED_CATALOG, /* a part of Consul's */
     WATCHED_KINDS,
 } WatchedKind;
 

@@ -85,7 +85,7 @@ static void wake_topic(Watchers *watchers, Topic *topic)
     deferred_schedule(watchers->run);
 }
 
-static void wake(Watchers *watchers, Watched subject)
+void watchers_wake(Watchers *watchers, Watched subject)
 {
     wake_topic(watchers, hash_get(&watchers->topics, &subject.digest, sizeof subject.digest));
 }
@@ -93,7 +93,7 @@ static void wake(Watchers *watchers, Watched subject)
 static void wake_name(Watchers *watchers, WatchedKind kind, const char *namespace_name, const char *name)
 {
     if (watchers->counts[kind])
-        wake(watchers, watched_name(kind, namespace_name, name));
+        watchers_wake(watchers, watched_name(kind, namespace_name, name));
 }
 
 static void wake_all(void *context)
@@ -135,8 +135,8 @@ static void job_changed(Watchers *watchers, const Change *change)
     if (job && job->parent_id)
         wake_name(watchers, WATCHED_JOB, entry->namespace_name, job->parent_id);
     if (watchers->counts[WATCHED_LIST]) {
-        wake(watchers, watched_list(change->table, entry->namespace_name));
-        wake(watchers, watched_list(TABLE_JOBS, entry->namespace_name));
+        watchers_wake(watchers, watched_list(change->table, entry->namespace_name));
+        watchers_wake(watchers, watched_list(TABLE_JOBS, entry->namespace_name));
     }
 }
 
@@ -149,15 +149,15 @@ static void changed(void *context, const Change *change)
     if (change->job)
         job_changed(watchers, change);
     if (change->node && watchers->counts[WATCHED_ID])
-        wake(watchers, watched_id(change->node->id));
+        watchers_wake(watchers, watched_id(change->node->id));
     if (change->job && change->table != TABLE_JOBS && watchers->counts[WATCHED_ID])
-        wake(watchers, watched_id(*(const Id *)field_in(row, record_type(row)->fields)));
+        watchers_wake(watchers, watched_id(*(const Id *)field_in(row, record_type(row)->fields)));
     if (change->table == TABLE_ALLOCS && watchers->counts[WATCHED_SERVICE])
         registry_diff(change, instance_changed, watchers);
     if (change->table == TABLE_VARIABLES) {
         const Variable *variable = row;
         wake_name(watchers, WATCHED_VARIABLE, variable->namespace_name, variable->path);
-        wake(watchers, watched_list(TABLE_VARIABLES, variable->namespace_name));
+        watchers_wake(watchers, watched_list(TABLE_VARIABLES, variable->namespace_name));
     }
     /* Each is judged again. A new token is nobody's yet. */
     if (TABLE_BIT(change->table) & ACL_TABLES && (change->before || change->table != TABLE_ACL_TOKENS))

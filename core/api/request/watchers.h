@@ -11,3 +11,5 @@ void watchers_stop(Watchers *watchers);
 void watchers_add(Watchers *watchers, Request *request, Watched subject);
 /* Does nothing unless it is a watcher. */
 void watchers_remove(Request *request);
+/* Has the handlers of those that watch the subject run again, soon. */
+void watchers_wake(Watchers *watchers, Watched subject);

@@ -1,6 +1,7 @@
 /* Takes each request to the agent that can answer it, and keeps those that wait. */
 #include "api/router/api.h"
 
+#include "api/consul/changes.h"
 #include "api/events/events.h"
 #include "api/login/login.h"
 #include "api/login/one_time.h"
@@ -371,6 +372,7 @@ void api_stop(Api *api)
         log_warn("api", "a call of an admission plugin does not return; leaving it behind");
     logins_stop(TAKE(api->logins));
     one_time_tokens_free(TAKE(api->one_time_tokens));
+    catalog_changes_stop(TAKE(api->catalog_changes));
     watchers_stop(TAKE(api->watchers));
     events_stop(TAKE(api->events));
     authorizer_free(TAKE(api->authorizer));

@@ -32,7 +32,8 @@ static bool is_own_name(const AgentConfig *config, const char *name)
 {
     struct in6_addr address;
     if (inet_pton(AF_INET, name, &address) == 1 || inet_pton(AF_INET6, name, &address) == 1 || !strchr(name, '.') ||
-        text_ends_with(name, ".localhost") || text_ends_with(name, ".internal") || is_listed(config, name))
+        text_ends_with(name, ".localhost") || text_ends_with(name, ".internal") || text_ends_with(name, ".consul") ||
+        text_ends_with(name, ".orch") || is_listed(config, name))
         return true;
     char machine[256] = "";
     return !strcasecmp(name, config->http.host) || !strcasecmp(name, config->http.advertise_host) ||

@@ -12,8 +12,11 @@ extern const Route client_disk_routes[];
 extern const Route client_exec_routes[];
 extern const Route client_file_routes[];
 extern const Route client_routes[];
+extern const Route consul_catalog_routes[];
+extern const Route consul_key_routes[];
 extern const Route debug_routes[];
 extern const Route deployment_routes[];
+extern const Route dns_routes[];
 extern const Route eval_removal_routes[];
 extern const Route event_routes[];
 extern const Route fuzzy_search_routes[];
@@ -60,8 +63,11 @@ static const Route *const sections[] = {
     client_exec_routes,
     client_file_routes,
     client_routes,
+    consul_catalog_routes,
+    consul_key_routes,
     debug_routes,
     deployment_routes,
+    dns_routes,
     eval_removal_routes,
     event_routes,
     fuzzy_search_routes,

@@ -5,7 +5,6 @@
 #include "api/routes/jobs.h"
 #include "base/loop/deferred_free.h"
 #include "base/os/clock.h"
-#include "net/dns/answer.h"
 #include "state/registry.h"
 
 /* Picks are not allocated singly, since malloc would later merge all the freed ones in one turn. */
@@ -293,35 +292,7 @@ static Error *alloc_services(Request *request)
     return start_list(request, &instance_steps, &(InstanceList){0}, &(Allocs){&alloc, 1, 1});
 }
 
-/* How an agent's DNS listener asks a server: the answer is a DNS message too, so only what fits in it is read. */
-static Error *answer_dns(Request *request)
-{
-    const char *encoded = text_or_empty(exchange_query(request->exchange, "query")), *space = request->namespace_name;
-    bool over_tcp = false;
-    AUTO_BUF Buf message = {0};
-    DnsQuery query;
-    TRY(request_bool(request, "tcp", &over_tcp));
-    TRY(request_check_one_namespace(request));
-    TRY_WRAP(base64_decode(&message, encoded, strlen(encoded)), "query");
-    if (!dns_query_read(buf_text(&message), message.size, &query))
-        return error_new(ERROR_INVALID, "query: it is no DNS query");
-    AUTO_VEC Registrations instances = {0};
-    TreeCursor cursor;
-    for (const ServiceEntry *entry = registry_seek_service(request->state, space, query.service, &cursor);
-         service_entry_is(entry, space, query.service); entry = tree_next(&cursor)) {
-        vec_reserve(&instances, instances.count + entry->instances.count);
-        memcpy(instances.items + instances.count, entry->instances.items,
-               entry->instances.count * vec_item_size(&instances));
-        instances.count += entry->instances.count;
-    }
-    dns_answer_write(&request->body, &query, &instances, &request->api->random,
-                     over_tcp ? UINT16_MAX : query.most_udp_bytes);
-    exchange_reply_buf(request_take(request), 200, "application/dns-message", &request->body);
-    return NULL;
-}
-
 const Route service_routes[] = {
-    {"GET", "/v1/services/dns", ON_SERVER, "read-job|read-services", ABOUT_NAMESPACE, answer_dns},
     {"GET", "/v1/services", ON_SERVER, "read-job|read-services", ABOUT_NAMESPACE, list_services},
     {"GET", "/v1/service/*", ON_SERVER, "read-job|read-services", ABOUT_NAMESPACE, get_service},
     {"DELETE", "/v1/service/*", ON_SERVER, "submit-job|delete-service-registration", ABOUT_NAMESPACE, delete_instance},

@@ -47,6 +47,7 @@ extern const Command snapshot_commands[];
 extern const Command status_commands[];
 extern const Command tls_commands[];
 extern const Command variable_commands[];
+extern const Command variable_import_commands[];
 extern const Command variable_lock_commands[];
 extern const Command volume_commands[];
 
@@ -132,6 +133,7 @@ static const Command *const tables[] = {
     status_commands,
     tls_commands,
     variable_commands,
+    variable_import_commands,
     variable_lock_commands,
     volume_commands,
 };

@@ -52,6 +52,7 @@ void config_free(AgentConfig *config)
     free(config->http.advertise_host);
     free(config->rpc.advertise_host);
     free(config->raft.advertise_host);
+    free(config->consul.advertise);
     strings_free(&config->files);
     strings_free(&config->warnings);
     settings_free(agent_settings, config);

@@ -183,7 +183,8 @@ typedef struct {
     bool leave_on_interrupt, leave_on_terminate;
     bool insecure;                  /* it may listen beyond loopback without TLS and ACLs */
     ListenerConfig http, rpc, raft; /* Nomad calls the third "serf" */
-    ListenerConfig dns;             /* off while its port is 0 */
+    ListenerConfig dns, consul;     /* each is off while its port is 0 */
+    Strings recursors;              /* IP:PORT of the resolvers for names that are not orch's */
     StringMap http_api_response_headers;
     TlsConfig tls;
     LimitsConfig limits;

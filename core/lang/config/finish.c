@@ -10,7 +10,8 @@
 #include "lang/config/settings.h"
 
 enum {
-    HIGHEST_IN_RANGE = 65535
+    HIGHEST_IN_RANGE = 65535,
+    DNS_PORT = 53,
 };
 
 static Error *mark_range(const char *range, bool *marks)
@@ -132,6 +133,47 @@ static Error *expand_addresses(Strings *addresses, const char *key)
     return NULL;
 }
 
+static Error *finish_recursor(const ListenerConfig *own, char **recursor)
+{
+    AUTO_FREE char *address = address_with_port(*recursor, DNS_PORT), *host = NULL;
+    int port;
+    struct in6_addr bytes;
+    SocketAddress resolver;
+    TRY(address_split(address, &host, &port));
+    if (inet_pton(AF_INET, host, &bytes) != 1 && inet_pton(AF_INET6, host, &bytes) != 1)
+        return error_new(ERROR_INVALID, "\"%s\" is not an IP address, with or without a port", *recursor);
+    TRY(address_resolve(host, port, &resolver));
+    if (port == own->port &&
+        (text_equal(host, own->host) || (is_wildcard(own->host) && address_is_loopback(&resolver))))
+        return error_new(ERROR_INVALID, "%s is this agent itself", address);
+    text_set(recursor, address);
+    return NULL;
+}
+
+static Error *finish_dns(AgentConfig *config)
+{
+    TRY(finish_host(config, &config->dns, "dns"));
+    for (size_t at = 0; at < config->recursors.count; at++) {
+        char **recursor = &config->recursors.items[at];
+        TRY_WRAP(address_template_expand(recursor) ?: finish_recursor(&config->dns, recursor), "recursors");
+    }
+    if (config->recursors.count && !config->dns.port)
+        strings_add(&config->warnings, "recursors has no effect without ports.dns");
+    return NULL;
+}
+
+/* Where it listens as the API does, it is reached as that is. */
+static Error *finish_consul(AgentConfig *config)
+{
+    ListenerConfig *consul = &config->consul;
+    TRY(finish_host(config, consul, "consul"));
+    AUTO_FREE char *host = text_equal(consul->host, config->http.host) ? xstrdup(config->http.advertise_host)
+                                                                       : address_to_advertise(consul->host);
+    free(consul->advertise);
+    consul->advertise = consul->port ? address_join(host, consul->port) : xstrdup("");
+    return NULL;
+}
+
 static Error *finish_server(AgentConfig *config)
 {
     ServerConfig *server = &config->server;
@@ -244,7 +286,8 @@ Error *config_finish(AgentConfig *config)
     TRY(finish_listener(config, &config->http, "http"));
     TRY(finish_listener(config, &config->rpc, "rpc"));
     TRY(finish_listener(config, &config->raft, "serf"));
-    TRY(finish_host(config, &config->dns, "dns"));
+    TRY(finish_consul(config));
+    TRY(finish_dns(config));
     finish_limits(&config->limits);
     config_finish_vaults(config);
     warn_of_leaving(config);

@@ -21,18 +21,13 @@ const Type variable_type = TYPE(Variable,
     FIELD(Variable, lock, RECORD, 9, NULL, .type = &variable_lock_type, .since = 2));
 /* clang-format on */
 
-enum {
-    LONGEST_PATH = 128,
-    MOST_ITEM_BYTES = 64 << 10
-};
-
 Error *variable_validate(const char *path, const StringMap *items)
 {
     size_t length = strspn(path, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_~/");
-    if (!length || path[length] || length > LONGEST_PATH)
+    if (!length || path[length] || length > VARIABLE_LONGEST_PATH)
         return error_new(ERROR_INVALID,
                          "\"%s\" is not a variable's path; use 1 to %d letters, digits and the signs - _ ~ /", path,
-                         LONGEST_PATH);
+                         VARIABLE_LONGEST_PATH);
     if (!items)
         return NULL;
     if (!items->count)
@@ -40,9 +35,9 @@ Error *variable_validate(const char *path, const StringMap *items)
     size_t bytes = 0;
     VEC_EACH (item, items)
         bytes += strlen(item.key) + strlen(item.value);
-    if (bytes > MOST_ITEM_BYTES)
+    if (bytes > VARIABLE_MOST_BYTES)
         return error_new(ERROR_INVALID, "the items of %s take %zu bytes, and the limit is %d", path, bytes,
-                         MOST_ITEM_BYTES);
+                         VARIABLE_MOST_BYTES);
     return NULL;
 }
 

@@ -3,6 +3,11 @@
 
 #include "model/record/record.h"
 
+enum {
+    VARIABLE_LONGEST_PATH = 128,
+    VARIABLE_MOST_BYTES = 64 << 10, /* of its items' names and values */
+};
+
 /* Whoever knows the id holds the lock. It is lost `ttl_ns` after its last renewal, and free `delay_ns` after that. */
 typedef struct {
     Record record;

@@ -81,7 +81,7 @@ enum {
     FIELD_FROM_SERVER = 1 << 2, /* bookkeeping, which record_same_spec and diffs pass over */
     FIELD_REQUIRED = 1 << 3,    /* a record or id without which the wire form is refused */
     FIELD_NAMING = 1 << 4,      /* tells a record from the others of its list, as a label does */
-    FIELD_NEVER_NULL = 1 << 5,  /* a list of strings that is [] in JSON when it is empty */
+    FIELD_NEVER_NULL = 1 << 5,  /* a list or map that is [] or {} in JSON when it is empty */
     FIELD_OMIT_EMPTY = 1 << 6,  /* it is left out of JSON when it is empty */
     /* No user asked for it. Where it, or a field inside it, is too new for the cluster, it is left out of the log, and
      * the command is not refused. */

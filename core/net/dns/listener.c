@@ -11,6 +11,7 @@
 #include "base/os/file.h"
 #include "base/os/log.h"
 #include "net/dns/answer.h"
+#include "net/dns/recursion.h"
 #include "net/http/transport.h"
 #include "net/http/url.h"
 
@@ -18,6 +19,8 @@ enum {
     QUERY_BYTES = 4096,
     DATAGRAMS_PER_TURN = 32,
     MOST_LOOKUPS = 512,
+    MOST_RECURSIONS = 256,           /* so that slow resolvers leave room for the names of services */
+    FLAG_RECURSION_AVAILABLE = 0x80, /* in the header's fourth byte */
     MOST_CONNECTIONS = 256,
     LOOKUP_TIMEOUT_MS = 2000,
     IDLE_TIMEOUT_MS = 10000,
@@ -35,6 +38,8 @@ struct DnsListener {
     Socket udp;
     Acceptor *tcp;
     List lookups, connections;
+    Recursors recursors;
+    size_t recursions;
 };
 
 /* Who sent a datagram, and to which of this machine's addresses, since the answer must come from that one. */
@@ -66,6 +71,8 @@ struct Lookup {
     Exchange *exchange;
     Deferred *news;
     Alarm *timeout;
+    Recursion *recursion;
+    Buf answer; /* while it awaits the addresses of its alias */
 };
 
 static void socket_close(Socket *socket)
@@ -94,24 +101,29 @@ static void lookup_free(Lookup *lookup)
     exchange_detach(lookup->exchange);
     deferred_free(lookup->news);
     alarm_free(lookup->timeout);
+    lookup->listener->recursions -= lookup->recursion != NULL;
+    recursion_free(lookup->recursion);
+    buf_free(&lookup->answer);
     free(lookup);
 }
 
 static void on_connection_ready(uv_poll_t *poll, int status, int events);
 
-static void send_answer(Lookup *lookup, const void *answer, size_t size)
+static void send_answer(Lookup *lookup, Buf *answer)
 {
+    if (lookup->listener->recursors.count)
+        answer->data[3] = (char)(answer->data[3] | FLAG_RECURSION_AVAILABLE);
     Connection *connection = lookup->connection;
     Sender *to = &lookup->sender;
     if (connection) {
         connection->lookup = NULL;
-        buf_add_number(&connection->output, size, 2);
-        buf_add(&connection->output, answer, size);
+        buf_add_number(&connection->output, answer->size, 2);
+        buf_add(&connection->output, answer->data, answer->size);
         uv_poll_start(connection->socket.poll, UV_WRITABLE, on_connection_ready);
     } else { /* If it is lost, the caller asks again. */
         struct msghdr message = {.msg_name = &to->address,
                                  .msg_namelen = to->address_size,
-                                 .msg_iov = &(struct iovec){(void *)answer, size},
+                                 .msg_iov = &(struct iovec){answer->data, answer->size},
                                  .msg_iovlen = 1,
                                  .msg_control = to->control,
                                  .msg_controllen = to->control_size};
@@ -120,18 +132,55 @@ static void send_answer(Lookup *lookup, const void *answer, size_t size)
     lookup_free(lookup);
 }
 
-/* For a query that names no service, or has failed. */
+/* For a query that names no service or node, or has failed. */
 static void answer_here(Lookup *lookup, DnsCode code)
 {
     AUTO_BUF Buf answer = {0};
     lookup->query.code = code;
-    dns_answer_write(&answer, &lookup->query, &(Registrations){0}, NULL, lookup->query.most_udp_bytes);
-    send_answer(lookup, answer.data, answer.size);
+    dns_answer_write(&answer, &lookup->query, NULL, lookup->query.most_udp_bytes);
+    send_answer(lookup, &answer);
 }
 
 static void give_up(void *lookup)
 {
     answer_here(lookup, DNS_SERVER_FAILURE);
+}
+
+static void on_recursion_done(void *context, Buf *reply)
+{
+    Lookup *lookup = context;
+    if (reply && lookup->answer.size)
+        dns_answer_complete(&lookup->answer, &lookup->query, reply,
+                            lookup->connection ? UINT16_MAX : lookup->query.most_udp_bytes);
+    if (reply || lookup->answer.size)
+        send_answer(lookup, lookup->answer.size ? &lookup->answer : reply);
+    else
+        give_up(lookup);
+}
+
+/* False if there are no recursors, or too many queries wait for them. */
+static bool pass_on(Lookup *lookup, const Buf *query, bool over_tcp)
+{
+    DnsListener *listener = lookup->listener;
+    if (!listener->recursors.count || listener->recursions == MOST_RECURSIONS)
+        return false;
+    listener->recursions++;
+    alarm_free(TAKE(lookup->timeout));
+    exchange_detach(TAKE(lookup->exchange));
+    deferred_free(TAKE(lookup->news));
+    lookup->recursion =
+        recursion_start(listener->loop, &listener->recursors, query, over_tcp, on_recursion_done, lookup);
+    return true;
+}
+
+/* The C library's resolver takes an alias without addresses for a name that has none. */
+static void on_answer(Lookup *lookup, const char *answer, size_t size)
+{
+    AUTO_BUF Buf next_query = {0};
+    buf_add(&lookup->answer, answer, size);
+    if (!lookup->listener->recursors.count || !dns_answer_needs_more(&lookup->answer, &lookup->query, &next_query) ||
+        !pass_on(lookup, &next_query, lookup->connection))
+        send_answer(lookup, &lookup->answer);
 }
 
 static void on_news(void *context)
@@ -144,10 +193,10 @@ static void on_news(void *context)
         answer_here(lookup, lookup->query.code);
     } else if (!exchange->ended) {
         exchange_gather(exchange);
-    } else if (exchange->status == 200 && !exchange->aborted && size <= UINT16_MAX) {
-        send_answer(lookup, body, size);
+    } else if (exchange->status == 200 && !exchange->aborted && size >= DNS_HEADER_BYTES && size <= UINT16_MAX) {
+        on_answer(lookup, body, size);
     } else {
-        log_debug("dns", "cannot look up %s: %.200s", lookup->query.service, body);
+        log_debug("dns", "cannot look up %s: %.200s", text_or(lookup->query.service, lookup->query.node), body);
         answer_here(lookup, exchange->status == 403 ? DNS_REFUSED : DNS_SERVER_FAILURE);
     }
 }
@@ -174,8 +223,10 @@ static Lookup *lookup_start(DnsListener *listener, const void *data, size_t size
     Lookup *lookup = NEW(Lookup);
     *lookup = (Lookup){.listener = listener, .query = query, .news = deferred_new(listener->loop, on_news, lookup)};
     list_append(&listener->lookups, &lookup->link);
+    if (query.is_foreign && pass_on(lookup, &(Buf){.data = (char *)data, .size = size}, over_tcp))
+        return lookup;
     deferred_schedule(lookup->news);
-    if (query.code || !*query.service)
+    if (!dns_query_needs_state(&query))
         return lookup;
     AUTO_BUF Buf target = {0};
     add_target(&target, &query, data, size, over_tcp);
@@ -290,12 +341,25 @@ static Error *open_sockets(DnsListener *listener, const char *host, int port)
     return socket_watch(listener->loop, &listener->udp, on_datagrams, listener);
 }
 
-Error *dns_listener_start(uv_loop_t *loop, const char *host, int port, ExchangeHandler *api, void *context,
-                          DnsListener **started)
+static Error *add_recursors(DnsListener *listener, const Strings *recursors)
+{
+    VEC_EACH (recursor, recursors) {
+        AUTO_FREE char *host = NULL;
+        int port;
+        SocketAddress address;
+        TRY(address_split(recursor, &host, &port));
+        TRY(address_resolve(host, port, &address));
+        vec_push(&listener->recursors, address);
+    }
+    return NULL;
+}
+
+Error *dns_listener_start(uv_loop_t *loop, const char *host, int port, const Strings *recursors, ExchangeHandler *api,
+                          void *context, DnsListener **started)
 {
     DnsListener *listener = NEW(DnsListener);
     *listener = (DnsListener){loop, api, context, .udp.fd = -1};
-    Error *error = open_sockets(listener, host, port);
+    Error *error = add_recursors(listener, recursors) ?: open_sockets(listener, host, port);
     if (error)
         dns_listener_stop(listener);
     else
@@ -313,5 +377,6 @@ void dns_listener_stop(DnsListener *listener)
         lookup_free(CONTAINER_OF(listener->lookups.first, Lookup, link));
     socket_close(&listener->udp);
     acceptor_close(listener->tcp);
+    vec_free(&listener->recursors);
     free(listener);
 }

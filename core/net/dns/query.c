@@ -3,8 +3,6 @@
 
 #include <ctype.h>
 
-#include "base/data/bytes.h"
-
 enum {
     FLAG_ANSWER = 0x8000,
     OPCODE_MASK = 0x7800,
@@ -39,8 +37,7 @@ static bool read_question(ByteReader *reader, DnsQuery *query, Strings *labels)
     return true;
 }
 
-/* Of the records that follow the question, only EDNS's matters. */
-static bool read_record(ByteReader *reader, DnsQuery *query)
+bool dns_record_read(ByteReader *reader, DnsRecord *record)
 {
     size_t length;
     while ((length = (size_t)bytes_read_number(reader, 1)) && length <= DNS_LABEL_BYTES)
@@ -48,15 +45,24 @@ static bool read_record(ByteReader *reader, DnsQuery *query)
     if (length && length < POINTER_MARK)
         return false;
     bytes_read(reader, length ? 1 : 0);
-    uint64_t type = bytes_read_number(reader, 2), class = bytes_read_number(reader, 2);
-    uint64_t version = bytes_read_number(reader, 4) >> 16 & 0xff;
-    bytes_read(reader, (size_t)bytes_read_number(reader, 2));
-    if (reader->overrun || (type == DNS_OPT && query->has_edns))
+    record->type = (uint16_t)bytes_read_number(reader, 2);
+    record->class = (uint16_t)bytes_read_number(reader, 2);
+    record->ttl = (uint32_t)bytes_read_number(reader, 4);
+    record->size = (size_t)bytes_read_number(reader, 2);
+    record->data = bytes_read(reader, record->size);
+    return !reader->overrun;
+}
+
+/* Of the records that follow the question, only EDNS's matters. */
+static bool read_record(ByteReader *reader, DnsQuery *query)
+{
+    DnsRecord record;
+    if (!dns_record_read(reader, &record) || (record.type == DNS_OPT && query->has_edns))
         return false;
-    if (type == DNS_OPT) {
+    if (record.type == DNS_OPT) {
         query->has_edns = true;
-        query->most_udp_bytes = (size_t)MIN(MAX(class, PLAIN_UDP_BYTES), MOST_UDP_BYTES);
-        if (version)
+        query->most_udp_bytes = MIN(MAX((size_t)record.class, PLAIN_UDP_BYTES), MOST_UDP_BYTES);
+        if (record.ttl >> 16 & 0xff) /* the version */
             query->code = DNS_BAD_VERSION;
     }
     return true;
@@ -91,12 +97,13 @@ static void read_service(char *const *labels, size_t count, DnsQuery *query)
     }
 }
 
-/* SERVICE.service[.NAMESPACE.ns][.DATACENTER[.dc]].DOMAIN, or HEX.addr.DOMAIN. */
+/* SERVICE.service[.NAMESPACE.ns][.DATACENTER[.dc]].DOMAIN, NODE.node[.DATACENTER[.dc]].DOMAIN, or HEX.addr.DOMAIN. */
 static DnsCode read_name(const Strings *name, DnsQuery *query)
 {
     char *const *labels = name->items;
     size_t end = name->count;
-    if (!end || !(text_equal(labels[end - 1], "consul") || text_equal(labels[end - 1], "orch")))
+    query->is_foreign = !end || !(text_equal(labels[end - 1], "consul") || text_equal(labels[end - 1], "orch"));
+    if (query->is_foreign)
         return DNS_REFUSED;
     if (--end == 2 && text_equal(labels[1], "addr"))
         return read_address(labels[0], query);
@@ -104,8 +111,14 @@ static DnsCode read_name(const Strings *name, DnsQuery *query)
         copy_label(query->datacenter, labels[end - 2]);
         end -= 2;
     } else if (end >= 2 && !text_equal(labels[end - 1], "service") &&
-               (text_equal(labels[end - 2], "service") || text_equal(labels[end - 2], "ns"))) {
+               (text_equal(labels[end - 2], "service") || text_equal(labels[end - 2], "ns") ||
+                (end >= 3 && text_equal(labels[end - 2], "node") && !text_equal(labels[end - 1], "ns")))) {
         copy_label(query->datacenter, labels[--end]);
+    }
+    if (end && text_equal(labels[end - 1], "node")) {
+        AUTO_FREE char *node = strings_join(&(Strings){(char **)labels, .count = end - 1}, ".");
+        copy_label(query->node, node);
+        return DNS_NO_ERROR;
     }
     if (end >= 3 && text_equal(labels[end - 1], "ns")) {
         copy_label(query->namespace_name, labels[end - 2]);
@@ -142,4 +155,37 @@ bool dns_query_read(const void *data, size_t size, DnsQuery *query)
     else if (!query->code)
         query->code = read_name(&labels, query);
     return true;
+}
+
+void dns_query_write(Buf *out, const DnsQuery *like, const void *name, size_t size)
+{
+    const uint16_t header[] = {like->id, like->flags, 1, 0, 0, 0};
+    for (size_t at = 0; at < COUNT_OF(header); at++)
+        buf_add_number(out, header[at], 2);
+    buf_add(out, name, size);
+    buf_add_number(out, like->type, 2);
+    buf_add_number(out, DNS_CLASS_IN, 2);
+}
+
+bool dns_query_follow(const DnsQuery *query, const char *alias, DnsQuery *next)
+{
+    AUTO_BUF Buf name = {0}, message = {0};
+    if (!dns_name_write(&name, alias))
+        return false;
+    dns_query_write(&message, query, name.data, name.size);
+    return dns_query_read(message.data, message.size, next) && !next->code;
+}
+
+bool dns_name_write(Buf *out, const char *name)
+{
+    size_t before = out->size;
+    AUTO_STRINGS Strings labels = strings_split(name, '.');
+    VEC_EACH (label, &labels) {
+        if (strlen(label) > DNS_LABEL_BYTES)
+            return false;
+        buf_add_number(out, strlen(label), 1);
+        buf_add_text(out, label);
+    }
+    buf_add_char(out, 0);
+    return labels.count && out->size - before <= DNS_NAME_BYTES;
 }

@@ -68,6 +68,14 @@ static Error *decode_target(Exchange *exchange)
     return NULL;
 }
 
+Error *exchange_retarget(Exchange *exchange, const char *target)
+{
+    text_set(&exchange->target, target);
+    free(TAKE(exchange->path));
+    fields_free(&exchange->query);
+    return decode_target(exchange);
+}
+
 void exchange_dispatch(Exchange *exchange, ExchangeHandler *handler, void *context)
 {
     AUTO_ERROR Error *error = decode_target(exchange);

@@ -10,6 +10,7 @@
 #include <stddef.h>
 
 #include "base/data/buf.h"
+#include "base/data/error.h"
 
 /* Carries exchange_restriction. A caller that sends it itself only loses rights. */
 #define RESTRICTION_HEADER "X-Orch-Restricted"
@@ -93,6 +94,8 @@ bool exchange_is_gone(const Exchange *exchange);
 
 /* For one that stands between the transport and the handler. */
 void exchange_add_request_header(Exchange *exchange, const char *name, const char *value);
+/* The strings of the old path and query are gone after this. After an error, only end the exchange. */
+MUST_USE Error *exchange_retarget(Exchange *exchange, const char *target);
 /* `ended` is called as the exchange ends, with a status of 0 if there was no answer. NULL removes it. */
 void exchange_on_end(Exchange *exchange, void (*ended)(void *context, int status), void *context);
 /* If an answer has begun, has its handler break it off as if the peer had left. That runs the watcher. */

@@ -82,7 +82,7 @@ static void add_fields(Buf *out, const Fields *fields)
 static bool is_credential(const char *header)
 {
     return !strcasecmp(header, "X-Nomad-Token") || !strcasecmp(header, "Authorization") ||
-           !strcasecmp(header, "Cookie");
+           !strcasecmp(header, "X-Consul-Token") || !strcasecmp(header, "Cookie");
 }
 
 static void add_request_headers(Mux *mux, const Fields *headers)

@@ -89,6 +89,11 @@ def argument_for(site: Population, path: str) -> str:
         "/v1/namespace/": lambda: "default",
         "/v1/quota/": lambda: "all",
         "/v1/service/": lambda: "web",
+        "/v1/consul/kv/": lambda: "app/",
+        "/v1/consul/health/state/": lambda: "any",
+        "/v1/consul/health/node/": lambda: site.first("/v1/job/huge/allocations")["NodeName"],
+        "/v1/consul/catalog/node/": lambda: site.first("/v1/job/huge/allocations")["NodeName"],
+        "/v1/consul/": lambda: "web",
         "/v1/volume/": lambda: new_volume(site, "shown")["ID"],
         "/v1/var/": lambda: "app/0",
         "/v1/acl/policy/": lambda: "p0",
@@ -162,6 +167,9 @@ call("GET /v1/job/*/action", query=lambda site: f"allocID={site.real['ID']}&acti
 call("GET /v1/scaling/policy/*", argument="none", refusal=404)
 DNS_QUERY = struct.pack("!6H", 1, 0, 1, 0, 0, 0) + b"\3web\7service\4orch\0\0\1\0\1"
 call("GET /v1/services/dns", query=urllib.parse.urlencode({"query": base64.b64encode(DNS_QUERY)}))
+call("GET /v1/consul/kv", query="keys")
+call("GET /v1/consul/kv/", query="recurse")
+call("GET /v1/consul/kv/*", query="keys&separator=/")
 call("GET /v1/client/allocation/*/gc", refusal=409)
 call("GET /v1/job/*/submission", query="version=0", refusal=404)
 for each in "GET /v1/client/gc", "PUT /v1/client/gc", "GET /v1/client/stats", "GET /v1/client/metadata", \

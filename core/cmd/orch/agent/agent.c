@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "api/consul/consul.h"
 #include "api/request/access.h"
 #include "api/router/api.h"
 #include "base/data/units.h"
@@ -34,7 +35,7 @@ typedef struct {
     uv_signal_t signals[COUNT_OF(handled_signals)];
     PluginRegistry *plugins;
     Api *api;
-    HttpListener *listener;
+    HttpListener *listener, *consul;
     DnsListener *dns;
     Server *server;
     Client *client;
@@ -73,6 +74,7 @@ static void stop_parts(void *context)
     dns_listener_stop(TAKE(agent->dns));
     api_stop(agent->api);
     http_listener_stop(TAKE(agent->listener));
+    http_listener_stop(TAKE(agent->consul));
     stop_next_part(agent);
 }
 
@@ -126,6 +128,16 @@ static void serve(void *context, Exchange *exchange)
         api_handle(agent->api, exchange);
 }
 
+static void serve_as_consul(void *context, Exchange *exchange)
+{
+    const Agent *agent = context;
+    Error *refusal = consul_translate(agent->config, exchange);
+    if (refusal)
+        exchange_fail_with(exchange, refusal);
+    else
+        serve(context, exchange);
+}
+
 /* A stranger must not make the agent take in gigabytes before it says no. */
 static bool may_send_snapshot(void *context, const Exchange *exchange)
 {
@@ -148,20 +160,32 @@ static void announce(const AgentConfig *config)
     AUTO_FREE char *dns = address_join(config->dns.host, config->dns.port);
     if (config->dns.port)
         log_info("agent", "it answers DNS at %s", dns);
+    AUTO_FREE char *consul = address_join(config->consul.host, config->consul.port);
+    if (config->consul.port)
+        log_info("agent", "it answers Consul's readers at %s", consul);
     if (config->tls.rpc && !config->tls.verify_server_hostname)
         log_warn("agent", "tls.verify_server_hostname is off: any certificate of the authority can pose as a server");
     exposure_warn(config);
 }
 
+static Error *listen_for_http(Agent *agent, const ListenerConfig *at, ExchangeHandler *handler, HttpListener **listener)
+{
+    const AgentConfig *config = agent->config;
+    TRY(http_listener_start(&agent->loop, at->host, (int)at->port, handler, agent, listener));
+    http_listener_limit(*listener, HTTP_MAX_CONNECTIONS, config->limits.http_connections,
+                        config->limits.http_request_ns / MILLISECOND);
+    if (!config->acl.enabled)
+        http_listener_check_callers(*listener);
+    return NULL;
+}
+
 static Error *start_parts(Agent *agent)
 {
     const AgentConfig *config = agent->config;
-    TRY(http_listener_start(&agent->loop, config->http.host, (int)config->http.port, serve, agent, &agent->listener));
-    http_listener_limit(agent->listener, HTTP_MAX_CONNECTIONS, config->limits.http_connections,
-                        config->limits.http_request_ns / MILLISECOND);
+    TRY(listen_for_http(agent, &config->http, serve, &agent->listener));
     http_listener_allow_large(agent->listener, API_SNAPSHOT_PATH, BACKUP_TITLE, may_send_snapshot);
-    if (!config->acl.enabled)
-        http_listener_check_callers(agent->listener);
+    if (config->consul.port)
+        TRY_WRAP(listen_for_http(agent, &config->consul, serve_as_consul, &agent->consul), "ports.consul");
     TRY(plugins_load(config, PLUGINS_FOR_AGENT, &agent->plugins));
     plugin_registry_log(agent->plugins);
     agent->api = api_new(&agent->loop, config, agent->plugins);
@@ -179,8 +203,8 @@ static Error *start_parts(Agent *agent)
         TRY(client_start(&agent->loop, config, agent->plugins, api_handle, agent->api, &agent->client));
     api_attach(agent->api, agent->server, agent->client);
     if (config->dns.port)
-        TRY(dns_listener_start(&agent->loop, config->dns.host, (int)config->dns.port, api_handle, agent->api,
-                               &agent->dns));
+        TRY(dns_listener_start(&agent->loop, config->dns.host, (int)config->dns.port, &config->recursors, api_handle,
+                               agent->api, &agent->dns));
     agent->reloader = reloader_new(
         &agent->loop, (ReloadTarget){agent->config, agent->source, agent->plugins, agent->server, agent->client});
     agent->renewer = renewer_start(&agent->loop, config, agent->client);

@@ -32,11 +32,14 @@ static void add_if_exposed(Strings *exposed, const char *name, const ListenerCon
 static Strings list_exposed(const AgentConfig *config)
 {
     Strings exposed = {0};
-    if (!config->tls.http || !config->acl.enabled)
-        add_if_exposed(&exposed, "the API", &config->http,
-                       config->tls.http      ? "acl.enabled"
-                       : config->acl.enabled ? "tls.http"
-                                             : "tls.http and acl.enabled");
+    if (!config->tls.http || !config->acl.enabled) {
+        const char *lack = config->tls.http      ? "acl.enabled"
+                           : config->acl.enabled ? "tls.http"
+                                                 : "tls.http and acl.enabled";
+        add_if_exposed(&exposed, "the API", &config->http, lack);
+        if (config->consul.port)
+            add_if_exposed(&exposed, "the Consul API", &config->consul, lack);
+    }
     if (config->server.enabled && !config->tls.rpc) {
         add_if_exposed(&exposed, "RPC", &config->rpc, "tls.rpc");
         add_if_exposed(&exposed, "Raft", &config->raft, "tls.rpc");

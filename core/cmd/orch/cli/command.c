@@ -111,10 +111,15 @@ Error *cli_add_pairs(const Cli *cli, const char *flag, StringMap *map)
     return NULL;
 }
 
+Error *cli_read_large_input(const char *path, size_t limit, Buf *out)
+{
+    return text_equal(path, "-") ? fd_read_all(STDIN_FILENO, "standard input", limit, out)
+                                 : file_read(path, limit, out);
+}
+
 Error *cli_read_input(const char *path, Buf *out)
 {
-    return text_equal(path, "-") ? fd_read_all(STDIN_FILENO, "standard input", MAX_INPUT_BYTES, out)
-                                 : file_read(path, MAX_INPUT_BYTES, out);
+    return cli_read_large_input(path, MAX_INPUT_BYTES, out);
 }
 
 Error *cli_write_example(const char *path, const char *text, mode_t mode)

@@ -92,6 +92,7 @@ MUST_USE Error *cli_add_pair(const Cli *cli, const char *pair, StringMap *map);
 MUST_USE Error *cli_add_pairs(const Cli *cli, const char *flag, StringMap *map);
 /* Reads a file, or standard input for "-". */
 MUST_USE Error *cli_read_input(const char *path, Buf *out);
+MUST_USE Error *cli_read_large_input(const char *path, size_t limit, Buf *out);
 /* Writes a new file, and never over one that exists. */
 MUST_USE Error *cli_write_example(const char *path, const char *text, mode_t mode);
 /* What -out asks an example to be in: "hcl" or "json". */

@@ -1,0 +1,1 @@
+orch_unit_tests(orch_api)
