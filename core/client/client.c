@@ -154,6 +154,11 @@ static Error *assemble(Client *client)
     const ClientConfig *config = &client->config->client;
     TRY(client_check_host_volumes(config));
     TRY(make_alloc_dir(config->alloc_dir));
+    if (path_is_same_file(config->alloc_dir, config->host_volumes_dir))
+        return error_new(ERROR_INVALID,
+                         "client.host_volumes_dir and client.alloc_dir are both %s, where a volume would be cleaned "
+                         "up as an allocation's folder; give each its own",
+                         config->alloc_dir);
     TRY(folder_make(config->state_dir, 0700));
     TRY(identity_load(config->state_dir, !config->no_host_uuid, &client->identity));
     TRY(meta_load(client));

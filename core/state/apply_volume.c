@@ -98,6 +98,34 @@ static Error *check_unused(const State *state, const Volume *volume, const char 
                      verb, volume->name, ID_TEXT(first->id), first->job->id, users.count > 1 ? ", and by others" : "");
 }
 
+static bool is_within(const char *path, const char *folder)
+{
+    const char *rest = text_is_empty(folder) ? NULL : text_after(text_or_empty(path), folder);
+    return rest && (!*rest || *rest == '/');
+}
+
+/* The data of a registered or static volume is never removed, even if it lies in one that a plugin made. */
+static Error *check_holds_no_other(const State *state, const Volume *volume)
+{
+    const char *folder = volume->options.host_path;
+    AUTO_VEC Volumes neighbours = volumes_of_node(&state->volumes_by_node, volume->node_id);
+    VEC_EACH (other, &neighbours)
+        if (other->is_registered && is_within(other->options.host_path, folder))
+            return error_new(ERROR_CONFLICT,
+                             "cannot delete volume \"%s\", which holds the data of the registered volume %.8s; delete "
+                             "that first",
+                             volume->name, ID_TEXT(other->id));
+    const Node *node = state_node(state, volume->node_id);
+    for (size_t at = 0; node && at < node->host_volumes.count; at++) {
+        const HostVolume *other = node->host_volumes.items[at];
+        if (!id_is_set(other->id) && is_within(other->path, folder))
+            return error_new(ERROR_CONFLICT,
+                             "cannot delete volume \"%s\", which holds the data of its node's host_volume \"%s\"",
+                             volume->name, other->name);
+    }
+    return NULL;
+}
+
 static Error *check_new(const State *state, const Volume *volume)
 {
     TRY(state_need_namespace(state, volume->namespace_name));
@@ -186,6 +214,7 @@ Error *apply_edit_volume(State *state, EditVolume *edit, Outcome *outcome)
         outcome->row = record_ref(present);
         return NULL;
     }
+    TRY(check_holds_no_other(state, present));
     Volume *volume = record_clone(present);
     begin_operation(state, volume, VOLUME_DELETE, &present->options);
     put_volume(state, volume, present, outcome);

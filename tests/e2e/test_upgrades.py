@@ -160,6 +160,12 @@ class Upgrades(ServersTest):
         upgrade(self.client)
         ended(new, "limited", "failed")
 
+    def test_a_volume_is_refused_with_the_servers_that_lag(self):
+        new, *_ = self.half_upgraded()
+        self.cluster.client([new])
+        refusal = new.cli("volume", "create", "-", stdin='type = "host"\nname = "data"', status=1, timeout=60)
+        self.assertEqual([each.name in refusal for each in self.servers], [False, True, True], refusal)
+
     def test_a_new_key_does_not_reach_an_old_leader(self):
         follower, leader, other = self.half_upgraded()
         hand_over(self.servers, leader)

@@ -74,6 +74,28 @@ class Commands(ClusterTest):
         self.assertEqual(ids(volumes(agent)), {taken["ID"]})
         self.assertEqual(os.listdir(agent.data_dir / "host_volumes"), [taken["ID"]])
 
+    def test_a_volume_that_holds_the_data_of_another_is_not_deleted(self):
+        agent = self.cluster.single(client="# more\n")
+        made = provide(agent, "outer")
+        (inside := Path(made["HostPath"], "inside")).mkdir()
+        inner = provide(agent, "inner", f'node_id = "{made["NodeID"]}"', f'host_path = "{inside}"', verb="register")
+        self.assertIn(f"registered volume {inner['ID'][:8]}", agent.cli("volume", "delete", made["ID"], status=1))
+        agent.cli("volume", "delete", inner["ID"])
+        static = block('host_volume "static"', f'path = "{made["HostPath"]}"')
+        agent.config.write_text(agent.config.read_text().replace("# more", static))
+        agent.process.send_signal(signal.SIGHUP)
+        until("it is offered", lambda: "static" in agent.api(f"/v1/node/{made['NodeID']}")["HostVolumes"])
+        self.assertIn('host_volume "static"', agent.cli("volume", "delete", "-force", made["ID"], status=1))
+        self.assertTrue(inside.exists())
+
+    def test_volumes_cannot_be_kept_among_the_folders_of_allocations(self):
+        folder = self.cluster.dir / "both"
+        agent = self.cluster.add("client", block("client", "enabled = true", 'servers = ["127.0.0.1:1"]',
+                                                 f'alloc_dir = "{folder}"', f'host_volumes_dir = "{folder}/"'))
+        agent.process.wait(60)
+        self.assertIn("give each its own", agent.log.read_text())
+        self.cluster.agents.remove(agent)
+
     def test_the_examples_are_read_in_both_forms(self):
         agent = self.cluster.single()
         for flags, name in (([], "volume.hcl"), (["-json"], "volume.json")):
@@ -242,3 +264,6 @@ class Placement(ClusterTest):
                                    ([asking("v", "per_alloc = true"), "update { canary = 1 }"], "service", "canaries")]:
             path = job_file(self.cluster, "j", group(*lines, task(FOREVER)), kind=kind)
             self.assertIn(words, self.cluster.cli("job", "validate", path, status=1))
+        path = job_file(self.cluster, "j", group(asking("v", "sticky = true", mode=EXCLUSIVE), "update { canary = 1 }",
+                                                 task(FOREVER)))
+        self.assertIn("keeps canaries from starting", self.cluster.cli("job", "validate", path))

@@ -138,7 +138,9 @@ static Error *provide(Request *request, VolumeAction action)
         TRY(volume_choose_node(request->state, volume));
         volume->id = id_new();
     }
-    return submit(request, volume, action, is_update, is_update ? on_logged : on_new_logged);
+    /* Servers that lag are a conflict too, which no other node would end. */
+    bool may_choose_again = !is_update && state_has(request->state, CHANGE_VOLUMES);
+    return submit(request, volume, action, is_update, may_choose_again ? on_new_logged : on_logged);
 }
 
 static Error *create_volume(Request *request)

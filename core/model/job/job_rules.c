@@ -365,6 +365,11 @@ static void check_volume(Checker *checker, const void *record)
         refuse(checker, &volume->per_alloc, "is only for service and batch jobs, whose allocations have numbers");
     if (volume->per_alloc && checker->group->update && checker->group->update->canary)
         refuse(checker, &volume->per_alloc, "cannot be set in a group with canaries, which would share their volumes");
+    if (volume->sticky && !volume->read_only && text_equal(volume->access_mode, "single-node-single-writer") &&
+        checker->group->update && checker->group->update->canary)
+        caution(
+            checker, &volume->sticky,
+            "with a single writer keeps canaries from starting, since the instances that they test hold their volumes");
 }
 
 static void check_update(Checker *checker, const void *record)
