@@ -125,7 +125,9 @@ static bool is_current(const Wait *wait)
 static WaitReason reason_of_wait(const Broker *broker, const Cursor *cursor)
 {
     const JobEntry *job = cursor->wait->queued->job;
-    if (broker->reserved == cursor->wait->queue && broker->scheduler.reservation.job == job)
+    bool is_reserved = broker->reserved == cursor->wait->queue && broker->scheduler.reservation.job == job;
+    /* Room is also reserved within a quota that is full, and then the quota is what a user must know of. */
+    if (is_reserved && cursor->reason != WAIT_FOR_QUOTA)
         return WAIT_FOR_RESERVED_ROOM;
     return cursor->reason < WAIT_FOR_NODES && job_entry_is_capped(job, 0) ? WAIT_FOR_CAP : cursor->reason;
 }

@@ -1,4 +1,5 @@
 /* Pipelines, gangs, caps and turns. */
+#include "broker/queue_view.h"
 #include "state/batch.h"
 #include "support/cluster.h"
 
@@ -401,6 +402,27 @@ static void priority_preempts_within_a_full_quota_and_starts_once_its_victims_ha
     assert_int_equal(job_named("a:low")->live, 4);
 }
 
+static bool take_reason(void *reason, const QueueItem *item)
+{
+    *(WaitReason *)reason = item->reason;
+    return false;
+}
+
+static void the_queue_still_names_a_full_quota_once_room_is_reserved_in_it(void **state)
+{
+    (void)state;
+    add_node(world_node(1, 8000, 8192));
+    world_set_quota(world, "a", "{'CPU':1000}");
+    run(batch("many", 5, 250, IN("a"), ""));
+    world_wait(world, RESERVE_AFTER + SECOND);
+    BrokerStats stats = broker_stats(world->broker);
+    vec_free(&stats.waiting);
+    assert_int_equal(stats.reservations, 1);
+    WaitReason reason = WAIT_FOR_ROOM;
+    broker_visit_queue(world->broker, world->now_ns, take_reason, &reason);
+    assert_int_equal(reason, WAIT_FOR_QUOTA);
+}
+
 static void what_awaits_another_namespaces_quota_counts_in_full_once_they_share_none(void **state)
 {
     (void)state;
@@ -443,6 +465,7 @@ int main(void)
         cluster_test(a_gang_takes_reserved_room_only_if_all_of_it_is_guaranteed),
         cluster_test(a_service_is_never_evicted_for_a_guarantee),
         cluster_test(priority_preempts_within_a_full_quota_and_starts_once_its_victims_have_ended),
+        cluster_test(the_queue_still_names_a_full_quota_once_room_is_reserved_in_it),
         cluster_test(what_awaits_another_namespaces_quota_counts_in_full_once_they_share_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
