@@ -126,8 +126,13 @@ class Browser:
         return until(f"{name} is downloaded", (self.downloads / name).read_bytes)
 
     def fill(self, xpath: str, text: str) -> None:
-        element = until(f"there is {xpath}", lambda: self.find(xpath))
-        self.call(element + "/clear", {})
+        def emptied() -> str:
+            # A dialog that has been closed stays in the document until the next frame, and its fields refuse this.
+            element = self.find(xpath)
+            self.call(element + "/clear", {})
+            return element
+
+        element = until(f"there is {xpath}", emptied)
         self.call(element + "/value", {"text": text})
 
     def press(self, keys: str) -> None:

@@ -1,12 +1,13 @@
 """The web page, in a real browser. One browser and one agent serve the whole file."""
 
 import re
+import subprocess
 import unittest
 import urllib.parse
 import urllib.request
 
 from browser import ENTER, ESCAPE, RIGHT, Browser
-from harness import Cluster, ClusterTest, job, until
+from harness import ORCH, Cluster, ClusterTest, job, until
 from issuer import Provider
 from support import FOREVER, block, group, http_status, running, submit, task
 from web_page import MARKUP
@@ -106,6 +107,22 @@ class Page(unittest.TestCase):
         self.browser.click("stderr")
         self.browser.shows("oops", within=".log")
         self.assertNotIn("Only the end", self.browser.text("main"))
+
+    def test_the_nodes_of_a_large_job_are_asked_for_its_use_only_on_request(self):
+        server = self.cluster.server()
+        self.addCleanup(server.stop)
+        fleet = self.enterContext(subprocess.Popen(
+            [f"{ORCH}-fleet", "--servers", server.rpc_address, "--nodes", "2", "--run"], stdout=subprocess.DEVNULL,
+            env=self.cluster.env))
+        self.addCleanup(fleet.kill)
+        server.api("/v1/jobs", job("large", "true", 501, "service"))
+        running(server, "large", 501)
+        asked = "performance.getEntriesByType('resource').some(each => each.name.includes('/v1/top'))"
+        self.browser.open(server.url + "/ui/jobs/large")
+        self.browser.shows("It asks the nodes of 501 that run")
+        self.assertFalse(self.browser.value(asked))
+        self.browser.click("Measure")
+        until("they are asked", lambda: self.browser.value(asked))
 
     def test_a_button_signs_in_by_way_of_an_oidc_provider(self):
         browser, guarded = self.browser, self.cluster.server(top=block("acl", "enabled = true"))

@@ -1,6 +1,7 @@
 """The web page's views of use, the queue, pipelines, history, services, variables, devices, files and terminals."""
 
 import re
+import signal
 
 from browser import ENTER, ESCAPE
 from cards import Cards, wants, with_devices
@@ -11,6 +12,7 @@ from web_page import MARKUP, PageTest
 DC1, FAR = 'datacenters = ["dc1"]', 'datacenters = ["far"]'
 LIBRARIES = ("performance.getEntriesByType('resource').map(each => each.name).filter(name => "
              "name.includes('/libraries/')).map(name => name.split('/').pop()).sort()")
+MEMORY_POINTS = "window.Chart?.getChart(document.querySelector('figure + figure canvas'))?.data.datasets[%d]?.data"
 LONG = "long" * 20
 
 
@@ -19,6 +21,7 @@ class Views(PageTest):
     def setUpClass(cls):
         cls.start(block('plugin "fairshare"', "enabled = true"), with_down_node=True)
         cls.cards = Cards(cls.cluster)
+        cls.cards.set_states("ok", "lost")
         cls.equipped = cls.add_node("equipped", "gpu", block('host_volume "scratch"', f'path = "{cls.cards.home}"'),
                                     cls.cards.settings)
         cls.verdict = cls.cluster.write("verdict", "echo fine")
@@ -36,14 +39,44 @@ class Views(PageTest):
         for path, cpu, memory in ((self.alloc_page, 70, 90), (f"/ui/jobs/{LONG}@default", 140, 180),
                                   (self.node_page(self.far), 140, 180)):
             self.visit(path, f"{cpu} MHz reserved", f"{memory} MiB reserved")
-            points = until("it has two points", lambda: browser.value(
-                "(sets => sets?.[0].data.slice(1).at(-1)?.y && sets.map(set => set.data.at(-1).y))"
-                "(window.Chart?.getChart(document.querySelector('figure + figure canvas'))?.data.datasets)"))
-            self.assertGreater(points[0], 0)
-            self.assertEqual(points[1], memory)
+            until("use is drawn", lambda: any(point["y"] for point in browser.value(MEMORY_POINTS % 0) or []))
+            self.assertIn(memory, [point["y"] for point in browser.value(MEMORY_POINTS % 1)])
             self.assertEqual(browser.value(LIBRARIES), ["chart.js"])
+        until("the chart grows", lambda: len(browser.value(MEMORY_POINTS % 0)) > 1)
         self.visit("/ui/jobs", LONG[:20])
         self.assertEqual(browser.value(LIBRARIES), [])
+
+    def test_a_jobs_chart_and_a_tasks_views_say_when_a_node_does_not_answer(self):
+        silent = self.add_node("silent", "silent")
+        submit(self.agent, "spread", 'datacenters = ["dc1", "silent"]', group(task(FOREVER)), kind="system")
+        [alloc] = [each for each in running(self.agent, "spread", 2) if each["NodeName"] == silent.name]
+        silent.kill(signal.SIGKILL)
+        self.sign_in(self.token(block('namespace "default"', 'policy = "read"'))["SecretID"])
+        self.visit("/ui/jobs/spread@default", "The use of 1 of its 2 allocations is left out", "64 MiB reserved")
+        self.browser.click(alloc["ID"][:8])
+        self.browser.shows("Nothing is measured now", "lacks read-logs")
+        # An empty box would say that nothing has been written.
+        self.assertFalse(self.browser.value("document.querySelector('.log').checkVisibility()"))
+
+    def test_one_search_finds_all_kinds_and_only_what_the_token_may_see(self):
+        browser = self.browser
+        self.agent.api("/v1/var/shop/keys", {"Items": {"key": "value"}})
+        self.addCleanup(self.agent.api, "/v1/var/shop/keys", method="DELETE")
+        self.visit("/ui/quotas", "There are no quotas")
+        browser.press("/shop")
+        browser.shows("shop/keys", within="[data-name=Variables]")
+        browser.click("shop")
+        browser.shows(self.alloc["ID"][:8], within="[data-name=Instances]")
+        for text, kind, link, title in (("lost", "Nodes", "lost2", "down"), ("onglo", "Jobs", LONG, LONG),
+                                        (self.alloc["ID"][:8], "Allocations", self.alloc["ID"], self.alloc["Name"])):
+            browser.click("Search", "header")
+            browser.press(text)
+            browser.click(link, f"section[@data-name='{kind}']")
+            browser.shows(title, within=".title")
+        self.sign_in(self.token(block("node", 'policy = "read"'))["SecretID"])
+        self.visit("/ui/search?q=long", self.far.name)
+        self.assertNotIn(LONG[:8], browser.text("main"))
+        self.visit("/ui/search?q=shop", "Nothing that this token may see matches")
 
     def test_the_queue_has_positions_reasons_and_shares(self):
         self.agent.cli("namespace", "apply", "small")
@@ -61,13 +94,13 @@ class Views(PageTest):
         self.assertNotIn("urgent", self.browser.text())
 
     def test_a_pipeline_is_a_graph_and_its_failure_stands_out_in_the_history(self):
-        browser = self.browser
+        browser, mended = self.browser, self.cluster.dir / "mended"
 
         def step(name, script, *after):
             return group(NO_RESTART, NO_RESCHEDULE, f"after = {list(after)}".replace("'", '"'), task(script), name=name)
 
         submit(self.agent, "etl", DC1, step("report", "true", "train", "check", "fetch"), step("fetch", "true"),
-               step("train", "exit 42", "fetch"), step("check", "true", "fetch"), kind="batch")
+               step("train", f"[ -e {mended} ] || exit 42", "fetch"), step("check", "true", "fetch"), kind="batch")
         ended(self.agent, "etl", "complete", 2)
         ended(self.agent, "etl", "failed")
         self.visit("/ui/jobs/etl@default", "fetch\ndone", "check\ndone", "train\nfailed", "report\nnot run")
@@ -84,6 +117,11 @@ class Views(PageTest):
         self.assertGreater(heights[0][0], 2 * heights[1][0])
         browser.click("failed")
         until("only the failure is left", lambda: "complete" not in browser.text("main"))
+
+        mended.touch()
+        browser.click("etl")
+        self.act("Retry")
+        browser.shows("train\ndone", "report\ndone")
 
     def test_a_service_shows_its_instances_and_what_their_checks_say(self):
         self.addCleanup(self.cluster.write, "verdict", "echo fine")
@@ -134,7 +172,8 @@ class Views(PageTest):
         running(self.agent, "training")
         secret = self.token(block("node", 'policy = "read"'))["SecretID"]
         self.sign_in(secret)
-        self.visit("/ui/devices", "nvidia/gpu/Tiny T4\n1 of 1", "healthy")
+        self.visit("/ui/devices", "nvidia/gpu/Tiny T4\n1 of 1")
+        self.browser.shows("1 unhealthy", within="tbody tr")
         self.browser.click(self.equipped.name)
         self.browser.shows("GPU-aaaa\tnvidia/gpu/Tiny T4\thealthyallocated")
         status = self.agent.cli("node", "status", self.equipped.name, env={"ORCH_TOKEN": secret})
@@ -194,21 +233,40 @@ class Views(PageTest):
             browser.click("Connect")
             browser.shows("Permission denied", missing)
 
-    def test_every_view_fits_a_phone_in_the_dark(self):
-        browser = self.browser
-        self.addCleanup(browser.resize, 1280, 800)
-        self.addCleanup(browser.prefer, "light")
-        browser.resize(375, 700)
-        browser.prefer("dark")
-        self.visit("/ui/")
+    def each_view(self):
+        """Goes to each without a reload, and yields its path once it is drawn or refused."""
+        self.visit("/ui/sign-in")
+        self.browser.value("performance.setResourceTimingBufferSize(10000)")
         paths = ["", "jobs", f"jobs/{LONG}", f"jobs/{LONG}/versions", "run", "waiting", "history", "services",
                  "services/shop", "variables", "clients", "volumes", "devices", "quotas", "plugins",
                  "plugins/docker", "search"]
         for path in (*(f"/ui/{path}" for path in paths), self.node_page(self.far), self.alloc_page,
                      self.alloc_page + "/fs", self.alloc_page + "/terminal"):
-            browser.value(f"history.pushState(null, '', '{path}'), dispatchEvent(new PopStateEvent('popstate'))")
-            until(f"{path} is drawn", lambda: browser.text(".title"))
-            self.assertEqual(browser.value("[document.documentElement, ...document.querySelectorAll('.scrolls')]"
-                                           ".filter(box => box.scrollWidth > box.clientWidth)"
-                                           ".map(box => box.innerText)"), [], path)
+            self.browser.value(f"history.pushState(null, '', '{path}'), dispatchEvent(new PopStateEvent('popstate'))")
+            until(f"{path} is drawn", lambda: self.browser.text("h1"))
+            yield path
+
+    def test_every_view_fits_a_phone_a_tablet_and_a_laptop_in_the_dark_and_asks_only_its_agent(self):
+        browser = self.browser
+        self.addCleanup(browser.resize, 1280, 800)
+        self.addCleanup(browser.prefer, "light")
+        browser.prefer("dark")
+        for path in self.each_view():
+            for width in (375, 820, 1200):
+                browser.resize(width, 700)
+                # A terminal, a map and a chart take their new sizes a frame later.
+                until(f"{path} fits {width} pixels", lambda: browser.value(
+                    f"innerWidth === {width} && [document.documentElement, ...document.querySelectorAll('.scrolls')]"
+                    ".every(box => box.scrollWidth <= box.clientWidth)"))
         self.assertEqual(browser.value("getComputedStyle(document.body).colorScheme"), "dark")
+        origins = browser.value("performance.getEntriesByType('resource').map(each => new URL(each.name).origin)")
+        self.assertEqual(set(origins), {self.agent.url})
+
+    def test_every_view_shows_a_token_for_nodes_no_job_and_no_service(self):
+        self.sign_in(self.token(block("node", 'policy = "read"'))["SecretID"])
+        refused = []
+        for path in self.each_view():
+            self.assertNotRegex(self.browser.text("main"), r"longlong|\bshop\b", path)
+            refused += [path] * ("needs a token" in self.browser.text("h1"))
+        self.assertLessEqual({"/ui/quotas", f"/ui/jobs/{LONG}", self.alloc_page}, set(refused))
+        self.assertFalse({"/ui/", "/ui/clients", "/ui/devices", "/ui/plugins"} & set(refused))

@@ -62,10 +62,11 @@ class Work(PageTest):
 
     def test_a_job_is_reverted_to_a_version_that_is_listed_with_its_changes(self):
         for priority in (41, 42):
-            self.agent.api("/v1/jobs", job("versioned", "true", ParameterizedJob={}, Priority=priority))
+            self.agent.api("/v1/jobs", job("versioned", "true", ParameterizedJob={}, Priority=priority,
+                                           group={"ShutdownDelay": priority * 10**9}))
         self.visit("/ui/jobs/versioned@default")
         self.browser.click("Versions")
-        self.browser.shows("Version 0", 'Priority: "41" → "42"')
+        self.browser.shows("Version 0", 'Priority: "41" → "42"', 'ShutdownDelay: "41s" → "42s"')
         self.act("Revert")
         self.browser.shows("Version 2", 'Priority: "42" → "41"')
         self.assertEqual(self.agent.api("/v1/job/versioned")["Priority"], 41)

@@ -11,6 +11,8 @@ from support import QUICK_HEARTBEATS, block, node_id
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 LONG_NAME = "a-node-with-a-name-so-long-that-no-phone-could-show-the-whole-of-it-"
+# Nodes stay up, however slow the machine is.
+PATIENT = '\nheartbeat_grace = "1h"\n'
 
 
 class PageTest(unittest.TestCase):
@@ -26,7 +28,7 @@ class PageTest(unittest.TestCase):
     def start(cls, top: str = "", with_down_node: bool = False) -> None:
         cls.cluster = Cluster()
         cls.addClassCleanup(lambda: cls().assertEqual(cls.cluster.close(), []))
-        cls.agent = cls.cluster.server(QUICK_HEARTBEATS if with_down_node else "",
+        cls.agent = cls.cluster.server(QUICK_HEARTBEATS if with_down_node else PATIENT,
                                        top=top + block("acl", "enabled = true"))
         cls.agent.token = cls.agent.api("/v1/acl/bootstrap", b"")["SecretID"]
         if with_down_node:
@@ -35,9 +37,8 @@ class PageTest(unittest.TestCase):
         cls.addClassCleanup(cls.browser.close)
         if with_down_node:
             until("it is down", lambda: cls.agent.api("/v1/nodes")[0]["Status"] == "down")
-            # The nodes that follow must stay up, however slow the machine is.
             cls.agent.stop()
-            cls.agent.config.write_text(cls.agent.config.read_text().replace(QUICK_HEARTBEATS, ""))
+            cls.agent.config.write_text(cls.agent.config.read_text().replace(QUICK_HEARTBEATS, PATIENT))
             cls.agent.start()
             cls.agent.wait_for("it leads", lambda: cls.agent.api("/v1/nodes"))
         cls.near = cls.add_node("near", "dc1", "memory_total_mb = 4096")

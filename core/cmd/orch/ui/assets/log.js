@@ -40,7 +40,7 @@ async function* framesOf({ body }) {
 }
 
 export class Log {
-  #box = create(h('pre.log', { tabindex: 0, 'aria-label': 'Log' }));
+  #box = create(h('pre.log.unread', { tabindex: 0, 'aria-label': 'Log' }));
   #note = create(h('div'));
   element = create(h('div', null, this.#note, this.#box));
   #path = '';
@@ -69,6 +69,7 @@ export class Log {
     if (same) return;
     this.#whole = false;
     this.#clear();
+    this.#box.classList.add('unread');
     this.#restart();
   }
 
@@ -105,6 +106,7 @@ export class Log {
     try {
       const response = await send(`${this.#path}&follow=true&until_ended=true${start}`, { signal });
       this.#clear();
+      this.#box.classList.remove('unread');
       for await (const { File, Offset, Data, FileEvent, Message } of framesOf(response)) {
         if (signal.aborted) return;
         clearTimeout(silence);

@@ -40,7 +40,7 @@ async function leaveIfRefused(page) {
 const legend = () => h('footer.legend', null,
   h('span', null, 'empty', swatches(0, LEVELS - 3), 'under 90%'),
   h('span', null, swatches(LEVELS - 3, LEVELS), 'from 90%, 95% and 99%'),
-  h('span', null, h('i.hollow', { '--tone': 'var(--level2)' }), 'takes no work'),
+  h('span', null, h('i.hollow', { '--tone': 'var(--idle)' }), 'takes no work'),
   h('span', null, h('i.hollow', { '--tone': 'var(--bad)' }), 'down'));
 
 /** @param {import('../page.js').Page} page */

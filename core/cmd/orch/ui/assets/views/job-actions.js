@@ -66,10 +66,18 @@ const start = job => ask({
     { Job: { ...job, Stop: false }, EnforceIndex: true, JobModifyIndex: job.JobModifyIndex, Submission }),
 });
 
-/** @param {Job} job @param {Summary} summary */
-export function jobActions(job, summary) {
+/** @param {Job} job */
+const retry = job => ask({
+  title: `Retry ${job.ID}?`, text: 'Its failed allocations are replaced now, whatever its reschedule policy says.', verb: 'Retry',
+  done: `${job.ID} is retried.`, check: unchanged(job),
+  act: () => put(pathOf(job, '/evaluate'), { EvalOptions: { ForceReschedule: true } }),
+});
+
+/** @param {Job} job @param {Summary} summary @param {Why|null} why */
+export function jobActions(job, summary, why) {
   const busy = summary.Children.Running + summary.Children.Pending, check = unchanged(job);
   return [
+    !job.Stop && why?.Groups?.some(group => ['failed', 'delayed'].includes(group.Verdict)) && button('Retry', () => retry(job)),
     !job.ParentID && h('a.button', { href: url`/ui/run?job=${job.ID}&namespace=${job.Namespace}` }, 'Edit'),
     job.Periodic && !job.Stop && (job.Dispatched || !job.ParameterizedJob) && button('Launch now', () => ask({
       title: `Launch ${job.ID} now?`, text: 'Its schedule stays as it is.', verb: 'Launch now', done: `${job.ID} is launched.`,

@@ -29,7 +29,7 @@ const ALLOC_FILTERS = {
 /** @param {Job} job @param {string} current */
 export const jobTabs = ({ ID, Namespace }, current) => tabs({
   Overview: jobPath(ID, Namespace), Versions: `${jobPath(ID, Namespace)}/versions`,
-    History: url`/ui/history?job=${ID}&namespace=${Namespace}`,
+  History: url`/ui/history?job=${ID}&namespace=${Namespace}`,
 }, current);
 
 /** @param {Job} job @param {Summary} summary */
@@ -108,7 +108,7 @@ export function jobView(page, id, namespace = 'default') {
     checks.follow(suspects);
     return [
       title(job.ID, [jobStatus(job), failed && status('failed', failed === deployments[0] && failed.JobVersion === job.Version
-        ? 'rollout failed' : 'rollout reverted')], jobActions(job, summary)),
+        ? 'rollout failed' : 'rollout reverted')], jobActions(job, summary, why)),
       facts({ Type: job.Type, Namespace: job.Namespace, Parent: job.ParentID && jobLink(job.ParentID, job.Namespace),
         Version: job.Version, Priority: job.Priority, Datacenters: job.Datacenters?.join(', '), Pool: job.NodePool,
         Submitted: when(job.SubmitTime), After: job.After?.map((other, at) => [at > 0 && ', ', jobLink(other, job.Namespace)]),

@@ -43,7 +43,7 @@ const work = job => breakdown(job.Periodic || job.ParameterizedJob || job.Status
 
 /** @param {JobStub[]} launches @param {Record<string, string>|null} inherited the parent's meta @param {Child} none */
 export const launchTable = (launches, inherited, none) => table(launches, {
-  'Launch.name': job => jobLink(job.ID, job.Namespace, job.ID.slice(job.ParentID.length + 1)),
+  'Launch.name.tail': job => jobLink(job.ID, job.Namespace, job.ID.slice(job.ParentID.length + 1)),
   'Status.badges': stubStatus,
   ...launches.some(job => job.Meta) && {
     'Meta.wide.name': (/** @type {JobStub} */ job) => Object.entries(job.Meta ?? {}).filter(([key, value]) => inherited?.[key] !== value)

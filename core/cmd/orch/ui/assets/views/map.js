@@ -99,7 +99,7 @@ export class NodeMap {
     canvas.style.width = `${width}px`;
     pen.scale(devicePixelRatio, devicePixelRatio);
     const style = getComputedStyle(canvas);
-    const [bad, panel, ...levels] = ['bad', 'panel', ...Array.from({ length: LEVELS }, (_, at) => `level${at}`)]
+    const [bad, idle, panel, ...levels] = ['bad', 'idle', 'panel', ...Array.from({ length: LEVELS }, (_, at) => `level${at}`)]
       .map(name => style.getPropertyValue(`--${name}`));
     // Changing the colour costs more than filling a square.
     let present = '';
@@ -110,7 +110,7 @@ export class NodeMap {
     };
     this.#nodes.forEach((node, at) => {
       const x = (at % columns) * pitch, y = Math.floor(at / columns) * pitch;
-      square(isDown(node) ? bad : levels[levelOf(this.#fullness(node))], x, y, side);
+      square(isDown(node) ? bad : node.State === 'ready' ? levels[levelOf(this.#fullness(node))] : idle, x, y, side);
       // What takes no work is hollow, so that colour is not the only sign.
       if (node.State !== 'ready') square(panel, x + side / 4, y + side / 4, side / 2);
     });

@@ -120,7 +120,7 @@ export function nodeView(page, id) {
         ', in namespaces that this token may not read. The totals above are those of all.'),
         (allocs.length > 0 || !hidden) && firstRows(page, allocs, first => allocTable(first, 'job'))),
       use.draw('Real use of the whole host', up && (signal => readUse(node, signal))),
-      panel('Drivers', null, table(Object.entries(node.Drivers ?? {}), {
+      panel('Drivers', !up && h('span.quiet', null, 'As it last reported them'), table(Object.entries(node.Drivers ?? {}), {
         Driver: ([name]) => name,
         Health: ([, driver]) => status(!driver.Detected ? 'not detected' : driver.Healthy ? 'healthy' : 'unhealthy'),
         'Message.prose': ([, driver]) => driver.HealthDescription,

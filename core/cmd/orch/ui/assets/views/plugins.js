@@ -44,7 +44,7 @@ export function pluginsView(page) {
         breakdown({ healthy: each.Healthy, unhealthy: each.Unhealthy, 'not detected': each.Undetected, 'not installed': each.Absent }),
       'Where it is not healthy.prose': problems,
     }, { none: 'No node is up.' })),
-    panel('On this agent', null, table(seen.own?.sort(byKind) ?? [], {
+    panel('On this agent', null, table(seen.own?.sort((a, b) => Number(b.Enabled) - Number(a.Enabled) || byKind(a, b)) ?? [], {
       Plugin: each => each.Name,
       'Kind.wide': each => each.Kind,
       'Version.wide': each => each.Version,
@@ -72,7 +72,7 @@ export function pluginView(page, name) {
     const counts = Object.fromEntries(HEALTHS.map(health => [health, lists[health].length]));
     return [
       title(name, h('span.quiet', null, 'on the nodes that are up'),
-        [search(page, 'Search nodes and reasons'), choices(page, 'health', HEALTHS, undefined, counts)]),
+        [search(page, 'Search nodes, reasons'), choices(page, 'health', HEALTHS, undefined, counts)]),
       h('section.panel', null, firstRows(page, lists[chosen(page, 'health', HEALTHS)], first => table(first, {
         'Node.name': each => nodeLink(each.ID, each.Name),
         State: each => status(each.State),

@@ -109,7 +109,7 @@ export function waitingView(page) {
         'Namespace.wide': row => row.Namespace,
         ...shares.length > 0 && { 'Share.number.wide': (/** @type {QueueRow} */ row) => shareOf.get(row.Namespace) },
         'Priority.number.wide': row => row.Priority,
-        'Asks for.wide': row => `${count(row.Allocations)} × ${shapeOf(row)}`,
+        'Asks for.wide.wraps': row => `${count(row.Allocations)} × ${shapeOf(row)}`,
         'Waited.number.wide': row => duration(Math.max(0, Math.floor((Date.now() - row.WaitingSince / 1e6) / 1000))),
         'Waits for': row => waitsFor(row.Reason),
         '.number': row => whyButton(row.JobID, row.Namespace),
