@@ -5,7 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from harness import HOST, ClusterTest, free_port, job, until
+from harness import HOST, ROOT, ClusterTest, free_port, job, until
 from servers import ServersTest
 from support import FOREVER, block, group, http_status, ids, job_file, running, submit, task, written
 
@@ -27,6 +27,13 @@ class Gaps(ClusterTest):
         server = self.cluster.server()
         for path in "operator/license", "agent/pprof/heap", "recommendations", "client/allocation/a/pause":
             assert http_status(server, f"/v1/{path}") == 501, path
+
+    def test_each_command_that_the_manual_lists_as_refused_is(self):
+        table = (ROOT / "docs/from-nomad.md").read_text().partition("| Refused | Instead |")[2].partition("\n\n")[0]
+        names = [name for row in table.splitlines()[2:] for name in re.findall("`(.+?)`", row.split("|")[1])]
+        assert len(names) > 15
+        for name in names:
+            assert f'does not have Nomad\'s "{name}"' in self.cluster.cli(*name.split(), status=1)
 
     def test_nomads_old_names_work_and_are_not_advertised(self):
         server = self.cluster.server()
