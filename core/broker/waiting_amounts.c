@@ -52,7 +52,7 @@ static bool is_same_for_a_kind(Target target)
 
 static bool kind_suits(const Needs *needs, const Node *node)
 {
-    for (const Need *need = needs->all.items; need < needs->all.items + needs->all.count; need++) {
+    VEC_EACH_POINTER (need, &needs->all) {
         bool is_about_kind = need->kind == NEED_DATACENTER || need->kind == NEED_POOL ||
                              (need->kind == NEED_CONSTRAINT && is_same_for_a_kind(need->comparison.left) &&
                               is_same_for_a_kind(need->comparison.right));

@@ -234,7 +234,7 @@ static bool survey_failures(EvalPass *pass, int64_t last_effort)
     if (blocked && is_up_to_date(pass, blocked))
         return true;
     int64_t first_effort = plan_context->effort;
-    for (GroupPass *group = pass->groups.items; group < pass->groups.items + pass->groups.count; group++) {
+    VEC_EACH_POINTER (group, &pass->groups) {
         if (group->failure || !pass_is_first_to_wait(pass, group))
             continue;
         if (plan_context->effort >= last_effort && plan_context->effort > first_effort)

@@ -144,7 +144,7 @@ static void write_update(EvalPass *pass, AllocUpdate update)
 /* A node that had no room may since have been ruled out by a placement elsewhere. */
 static void forget_ruled_out(EvalPass *pass)
 {
-    for (GroupPass *group = pass->groups.items; group < pass->groups.items + pass->groups.count; group++) {
+    VEC_EACH_POINTER (group, &pass->groups) {
         if (!group->waiting || !pass_class(pass, group)->needs.distincts.count)
             continue;
         VEC_EACH (request, &group->requests)
@@ -211,7 +211,7 @@ static bool try_gang(EvalPass *pass, GroupPass *group, int64_t last_effort)
 
 static void try_requests(EvalPass *pass, int64_t last_row, int64_t last_effort)
 {
-    for (GroupPass *group = pass->groups.items; group < pass->groups.items + pass->groups.count; group++)
+    VEC_EACH_POINTER (group, &pass->groups)
         while (group->tried < group->requests.count)
             if (pass->plan_context->rows >= last_row ||
                 !(group->group->gang ? try_gang : try_next_request)(pass, group, last_effort))

@@ -232,8 +232,7 @@ Ranking *ranking_for(PlanContext *plan_context, PlacementClass *placement_class)
         vec_push(&bucket->heap, (RankedNode){score, node->slot});
         ranking->places[node->slot].position = (uint32_t)bucket->heap.count;
     }
-    for (Bucket *bucket = ranking->buckets.items; bucket && bucket < ranking->buckets.items + ranking->buckets.count;
-         bucket++)
+    VEC_EACH_POINTER (bucket, &ranking->buckets)
         for (size_t at = bucket->heap.count / 2; at-- > 0;)
             sink(ranking, bucket, at, bucket->heap.items[at]);
     return ranking;

@@ -43,16 +43,15 @@ PeerChange autopilot_decide(const ClusterPeers *peer_states, const Autopilot *se
     int64_t voters = 0;
     VEC_EACH (peer_state, peer_states)
         voters += peer_state.voter;
-    const ClusterPeer *end = peer_states->items + peer_states->count;
-    for (const ClusterPeer *peer_state = peer_states->items; peer_state < end; peer_state++)
+    VEC_EACH_POINTER (peer_state, peer_states)
         if (peer_state->log_address && !peer_state->self && is_displaced(peer_states, peer_state))
             return (PeerChange){CONSENSUS_REMOVE, peer_state};
-    for (const ClusterPeer *peer_state = peer_states->items; peer_state < end; peer_state++)
+    VEC_EACH_POINTER (peer_state, peer_states)
         if (peer_state->log_address && peer_state->alive &&
             !text_equal(peer_state->member->raft_address, peer_state->log_address))
             return (PeerChange){CONSENSUS_READDRESS, peer_state};
 
-    for (const ClusterPeer *peer_state = peer_states->items; peer_state < end; peer_state++) {
+    VEC_EACH_POINTER (peer_state, peer_states) {
         if (!peer_state->alive || peer_state->voter)
             continue;
         if (!peer_state->replicates)
@@ -64,8 +63,9 @@ PeerChange autopilot_decide(const ClusterPeers *peer_states, const Autopilot *se
 
     /* A dead voter keeps its vote until it has been replaced: two of two voters are no safer than two of three, and
      * it may yet come back. */
-    for (const ClusterPeer *peer_state = peer_states->items; peer_state < end && settings->removes_dead; peer_state++)
-        if (peer_state->log_address && !peer_state->alive && peer_state->steady_ns >= DEAD_AFTER &&
+    VEC_EACH_POINTER (peer_state, peer_states)
+        if (settings->removes_dead && peer_state->log_address && !peer_state->alive &&
+            peer_state->steady_ns >= DEAD_AFTER &&
             (!peer_state->voter || voters > MAX(MAX(expected, settings->min_quorum), 3)))
             return (PeerChange){CONSENSUS_REMOVE, peer_state};
     return (PeerChange){0};

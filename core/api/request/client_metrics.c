@@ -100,7 +100,7 @@ static int64_t memory_max_bytes(const TaskRunner *runner)
 static void add_tasks(MetricsWriter *out, const Client *client, const TaskUsages *usages)
 {
     AUTO_VEC TaskSamples samples = {0};
-    for (const TaskUsage *usage = usages->items; usage && usage < usages->items + usages->count; usage++) {
+    VEC_EACH_POINTER (usage, usages) {
         const TaskRunner *task = allocs_find_run(client, ID_TEXT(usage->run));
         if (task)
             vec_push(&samples, ((TaskSample){task, usage, id_format(task->owner->stored.alloc->id)}));

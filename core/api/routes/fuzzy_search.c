@@ -97,7 +97,7 @@ static char *lower_case(const char *text)
 
 static Results *results_for(Search *search, const char *kind)
 {
-    for (Results *each = search->results.items; each && each < search->results.items + search->results.count; each++)
+    VEC_EACH_POINTER (each, &search->results)
         if (text_equal(each->kind, kind))
             return each;
     vec_push(&search->results, (Results){.kind = kind});

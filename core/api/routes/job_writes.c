@@ -131,7 +131,7 @@ static Job *with_present_counts(const Job *job, const Job *present)
 {
     Job *copy = record_clone(job);
     AUTO_RECORD_INDEX RecordIndex old_groups = {.list = &present->groups};
-    for (Group **group = copy->groups.items; group < copy->groups.items + copy->groups.count; group++) {
+    VEC_EACH_POINTER (group, &copy->groups) {
         const Group *old_group = record_index_find(&old_groups, (*group)->name);
         record_replace(group, record_clone(*group));
         (*group)->count = old_group ? old_group->count : (*group)->count;

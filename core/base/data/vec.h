@@ -71,6 +71,10 @@ void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size) _
          item##_on = !item##_on, item##_at++)                                                                          \
         for (__auto_type item = (vec)->items[item##_at]; item##_on; item##_on = 0)
 
+/* Declares `item` as a pointer to each item in turn. The body must not change the array's length. */
+#define VEC_EACH_POINTER(item, vec)                                                                                    \
+    for (__auto_type item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
+
 /* For ascending lists. */
 /* The position of the first that is at least `number`, or the count. */
 size_t ints_first_not_below(const Ints *numbers, int64_t number);

@@ -246,7 +246,7 @@ static void forget_findings(TemplateState *state)
 
 void template_pass_run(TemplatePass *pass)
 {
-    for (TemplateState *state = pass->states->items; state < pass->states->items + pass->states->count; state++) {
+    VEC_EACH_POINTER (state, pass->states) {
         AUTO_BOUNDED_PATH BoundedPath destination = place_in_block(pass, state->block->destination);
         forget_findings(state);
         AUTO_ERROR Error *lost_env =

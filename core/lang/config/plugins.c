@@ -37,7 +37,7 @@ static Value *export_tree(Hcl *hcl, const HclExpr *tree, const HclItem *left_out
             value_append(value, export_tree(hcl, item, NULL, depth + 1));
         return value;
     }
-    for (const HclItem *item = tree->body.items; item < tree->body.items + tree->body.count; item++) {
+    VEC_EACH_POINTER (item, &tree->body) {
         if (item == left_out || !hcl_spend(hcl, value->map.count / 64))
             continue;
         Value *inner = export_tree(hcl, item->value, NULL, depth + 2), *earlier = value_get(value, item->name);

@@ -36,7 +36,7 @@ static void add_json_blocks(Hcl *hcl, HclItems *blocks, HclScoped item, const Hc
             hcl_error(hcl, json->span, "\"%s\" is a block, so expected { } here%s", item.item->name,
                       label ? ", under the block's name" : "");
     } else if (labelled && !label) {
-        for (const HclItem *member = json->body.items; member < json->body.items + json->body.count; member++)
+        VEC_EACH_POINTER (member, &json->body)
             if (!hcl_item_is_comment(member))
                 add_json_blocks(hcl, blocks, item, member->value, labelled, member);
     } else if (hcl_spend(hcl, 1)) {
@@ -104,8 +104,7 @@ static const HclExpr *dynamic_content(Hcl *hcl, const HclItem *dynamic)
     static const char *const names[] = {"for_each", "iterator", "labels", "content", NULL};
     const HclExpr *content = NULL;
     size_t count = 0;
-    for (const HclItem *item = dynamic->value->body.items;
-         item < dynamic->value->body.items + dynamic->value->body.count; item++) {
+    VEC_EACH_POINTER (item, &dynamic->value->body) {
         if (!hcl_require_known(hcl, item, names, "a dynamic block") || !hcl_item_is(item, "content"))
             continue;
         AUTO_VEC HclItems blocks = hcl_blocks(hcl, (HclScoped){item, NULL}, false);
@@ -191,8 +190,9 @@ const HclValue *hcl_free_form(Hcl *hcl, const HclExpr *body, const HclScope *sco
     AUTO_VEC HclValues pairs = {0};
     AUTO_HASH Hash blocks = {0}; /* of HclValues, by name */
     bool whole = true;
-    for (const HclItem *item = body->body.items; item < body->body.items + body->body.count && hcl_spend(hcl, 4);
-         item++) {
+    VEC_EACH_POINTER (item, &body->body) {
+        if (!hcl_spend(hcl, 4))
+            break;
         if (hcl_item_is_comment(item))
             continue;
         const HclValue *value =

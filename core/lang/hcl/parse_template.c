@@ -140,7 +140,7 @@ static void remove_indentation(Template *template)
 {
     size_t shared = SIZE_MAX;
     bool at_line_start = true;
-    for (Piece *piece = template->pieces.items; piece < template->pieces.items + template->pieces.count; piece++) {
+    VEC_EACH_POINTER (piece, &template->pieces) {
         const char *text = buf_text(&template->text) + piece->from;
         size_t size = piece->to - piece->from, indent = 0;
         while (indent < size && isspace((uint8_t)text[indent]))

@@ -183,7 +183,8 @@ static void collect(Hcl *hcl, const HclItem *item, DefinitionVec *variables, Def
         const HclExpr *body = block.item->value;
         if (single)
             declare_variable(hcl, variables, block.item);
-        for (const HclItem *each = body->body.items; !single && each < body->body.items + body->body.count; each++) {
+        for (const HclItem *each = body->body.items; !single && each && each < body->body.items + body->body.count;
+             each++) {
             if (hcl_item_is_comment(each))
                 continue;
             if (local)

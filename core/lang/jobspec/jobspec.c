@@ -97,7 +97,7 @@ static Job *decode_hcl_job(HclDecoder *decoder, const HclExpr *body, const HclSc
     Hcl *hcl = decoder->hcl;
     Job *job = NULL;
     decoder->rules = job_block_rules;
-    for (const HclItem *item = body->body.items; item < body->body.items + body->body.count; item++) {
+    VEC_EACH_POINTER (item, &body->body) {
         if (!hcl_require_known(hcl, item, names, "the top level of a job file") || !hcl_item_is(item, "job"))
             continue;
         AUTO_VEC HclItems blocks = hcl_blocks(hcl, (HclScoped){item, scope}, true);

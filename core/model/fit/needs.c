@@ -213,7 +213,7 @@ const Need *needs_first_unmet(const Needs *needs, const Node *node, bool running
 int64_t needs_take_effort(const Needs *needs)
 {
     int64_t effort = (int64_t)(needs->all.count + needs->affinities.count + needs->job->datacenters.count / 2);
-    for (const Need *need = needs->all.items; need < needs->all.items + needs->all.count; need++)
+    VEC_EACH_POINTER (need, &needs->all)
         effort += need->comparison.matcher ? matcher_take_effort(need->comparison.matcher) : 0;
     VEC_EACH (affinity, &needs->affinities)
         effort += matcher_take_effort(affinity.matcher);

@@ -245,7 +245,7 @@ static void detach(void *member, const Field *field, void *(*inner)(const void *
         break;
     case FIELD_STRING_MAP:
         vec_detach(string_map);
-        for (StringPair *pair = string_map->items; pair < string_map->items + string_map->count; pair++)
+        VEC_EACH_POINTER (pair, string_map)
             *pair = (StringPair){xstrdup(pair->key), xstrdup(pair->value)};
         break;
     case FIELD_INT_MAP:
