@@ -88,7 +88,8 @@ class Routes(Guarded):
         # These are for anyone with a token, and show only what it may see.
         filtered = {("PUT", f"/v1/{path}") for path in ("search", "search/fuzzy", "acl/token/onetime")}
         filtered |= {("GET", f"/v1/{path}") for path in (
-            "namespaces", "node/pools", "acl/policies", "acl/policy/self", "acl/roles", "acl/token/self")}
+            "namespaces", "node/pools", "acl/policies", "acl/policy/self", "acl/roles", "acl/token/self",
+            "consul/catalog/nodes", "consul/catalog/node/*")}
         self.assertEqual({path for _, path, permission in routes() if not permission}, PUBLIC)
         for agent in (server, client):
             for method, path, _ in routes():
