@@ -8,13 +8,13 @@ from pathlib import Path
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from browser import Browser  # noqa: E402
-from harness import Cluster, job, until  # noqa: E402
+from harness import Agent, Cluster, job, until  # noqa: E402
 from measuring import counted_in, fleet, send_all  # noqa: E402
 from support import FOREVER, running  # noqa: E402
 
-NODES, LAUNCHES, RUNNING_LAUNCHES, ROUNDS, GOAL_SECONDS = 10000, 100000, 20000, 7, 0.5
+NODES, LAUNCHES, ENDED_LAUNCHES, ROUNDS, GOAL_SECONDS = 10000, 100000, 20000, 7, 0.5
 # Notes the time, since the navigation began, of the first frame after the one that has the selector in the address.
-STOPWATCH = """new MutationObserver((_, observer) => {
+STOPWATCH = """if (location.hash) new MutationObserver((_, observer) => {
   if (!document.querySelector(decodeURIComponent(location.hash.slice(1)))) return;
   observer.disconnect();
   requestAnimationFrame(() => setTimeout(() => (window.loadedMs = performance.now())));
@@ -27,8 +27,13 @@ def load(browser: Browser, url: str, selector: str) -> float:
     return float(until(f"{url} is drawn", lambda: browser.value("window.loadedMs"), step=0.1)) / 1000
 
 
+def set_quota(server: Agent, cpu: int) -> None:
+    server.api("/v1/quota", {"Name": "some", "Limits": [{"Region": "global", "RegionLimit": {"CPU": cpu}}]})
+
+
 with contextlib.closing(Cluster()) as cluster, contextlib.ExitStack() as stack:
-    server = cluster.server()
+    # Simulated nodes run at the lowest priority, and must not be taken for down on a busy machine.
+    server = cluster.server('heartbeat_grace = "1h"')
     cluster.client([server], top='datacenter = "real"\n')
     stack.enter_context(fleet(server, range(NODES), "--run"))
     service = {"Services": [{"Name": "web", "Provider": "nomad", "Address": "192.0.2.1"}]}
@@ -38,12 +43,16 @@ with contextlib.closing(Cluster()) as cluster, contextlib.ExitStack() as stack:
     server.api("/v1/jobs", job("ended", "true", 50000, "service"))
     until("all run", lambda: counted_in(server, "ended", "Running") == 50000, timeout=300)
     server.api("/v1/job/ended", method="DELETE")
-    server.api("/v1/quota", {"Name": "some", "Limits": [{"Region": "global",
-                                                         "RegionLimit": {"CPU": 10 * RUNNING_LAUNCHES}}]})
+    set_quota(server, 10**6)
     server.api("/v1/namespace/team", {"Name": "team", "Quota": "some"})
     server.api("/v1/jobs", job("sweep", "true", Namespace="team", ParameterizedJob={"MetaOptional": ["sample"]}))
-    send_all(server, [("/v1/job/sweep/dispatch?namespace=team", {"Meta": {"sample": f"s{n}"}})
-                      for n in range(LAUNCHES)])
+    launches = [("/v1/job/sweep/dispatch?namespace=team", {"Meta": {"sample": f"s{n}"}}) for n in range(LAUNCHES)]
+    send_all(server, launches[:ENDED_LAUNCHES])
+    until("those have ended", lambda: server.api("/v1/job/sweep/summary?namespace=team")["Children"]["Dead"]
+          == ENDED_LAUNCHES, timeout=300)
+    # Simulated nodes finish batch work at once, so it is the quota that keeps the others waiting.
+    set_quota(server, 1)
+    send_all(server, launches[ENDED_LAUNCHES:])
     send_all(server, [(f"/v1/var/app/{n}", {"Items": {"key": "value"}}) for n in range(1000)])
     until("all have ended", lambda: counted_in(server, "ended", "Complete") == 50000, timeout=300)
     [alloc] = running(server, "real")
