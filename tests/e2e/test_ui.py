@@ -193,6 +193,16 @@ class Page(unittest.TestCase):
         browser.press(ENTER)
         browser.shows("Where each figure came from")
 
+    def test_a_view_whose_code_cannot_be_loaded_says_so_and_offers_a_reload(self):
+        browser = self.browser
+        browser.devtools("Network.enable")
+        self.addCleanup(browser.devtools, "Network.disable")
+        browser.devtools("Network.setBlockedURLs", urls=["*/views/quotas.js"])
+        self.visit("/ui/quotas", "This view could not be loaded")
+        browser.devtools("Network.setBlockedURLs", urls=[])
+        browser.click("Reload")
+        browser.shows("There are no quotas")
+
     def test_what_is_absent_and_an_agent_that_is_away_are_named(self):
         self.visit("/ui/nonsense", "There is nothing at /ui/nonsense")
         self.visit("/ui/jobs/late", "Not found")

@@ -12,16 +12,8 @@ foreach(path IN LISTS PATHS)
 endforeach()
 string(SUBSTRING ${version} 0 12 version)
 
-# The page names its assets by way of the version, so that a browser can keep them. It asks for all modules at once,
-# and not one level of imports at a time.
-set(preloads "")
-foreach(name IN LISTS NAMES)
-  if(name MATCHES "\\.js$" AND NOT name MATCHES "^assets/libraries/")
-    string(APPEND preloads "  <link rel=\"modulepreload\" href=\"/ui/${name}\">\n")
-  endif()
-endforeach()
+# The page names its assets by way of the version, so that a browser can keep them.
 file(READ ${CMAKE_CURRENT_LIST_DIR}/index.html page)
-string(REPLACE "</head>" "${preloads}</head>" page "${page}")
 string(REPLACE "/ui/assets/" "/ui/assets/${version}/" page "${page}")
 file(WRITE index.html "${page}")
 

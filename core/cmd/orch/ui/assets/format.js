@@ -2,6 +2,8 @@
 
 const whole = new Intl.NumberFormat('en');
 const rough = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
+/** @type {Intl.DateTimeFormat|undefined} */
+let withDate;
 
 /** @param {number} value */
 export const count = value => whole.format(value);
@@ -49,10 +51,11 @@ export function age(unixNs) {
   return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / 1440)} days ago`;
 }
 
-/** With its date, unless that is today. @param {number} unixNs */
+/** With its date, unless that is today. Without options, the browser keeps its formatter. @param {number} unixNs */
 export function clockTime(unixNs) {
-  const time = new Date(unixNs / 1e6), today = time.toDateString() === new Date().toDateString();
-  return time.toLocaleString(undefined, { dateStyle: today ? undefined : 'medium', timeStyle: 'medium' });
+  const time = new Date(unixNs / 1e6);
+  return time.toDateString() === new Date().toDateString() ? time.toLocaleTimeString()
+    : (withDate ??= new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'medium' })).format(time);
 }
 
 export const byText = new Intl.Collator('en', { numeric: true }).compare;

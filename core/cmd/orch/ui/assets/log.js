@@ -140,7 +140,7 @@ export class Log {
   /** @param {string} text */
   #add(text) {
     this.#unseen += text;
-    if (!this.#timer) this.#timer = setTimeout(() => this.#draw(), DRAW_MS);
+    if (!this.#timer) this.#timer = setTimeout(() => this.#draw(), this.#size ? DRAW_MS : 0);
   }
 
   /** It stays at the end unless the reader has scrolled away. */

@@ -5,26 +5,7 @@ import { openDialog, toast } from './dialog.js';
 import { fixed, h, render } from './dom.js';
 import { Page, go, refusal } from './page.js';
 import { button } from './parts.js';
-import { allocView } from './views/alloc.js';
-import { clusterView } from './views/cluster.js';
-import { devicesView } from './views/devices.js';
-import { filesView } from './views/files.js';
-import { historyView } from './views/history.js';
-import { jobView } from './views/job.js';
-import { jobsView } from './views/jobs.js';
-import { nodeView } from './views/node.js';
-import { nodesView } from './views/nodes.js';
-import { pluginView, pluginsView } from './views/plugins.js';
-import { quotasView } from './views/quotas.js';
-import { runView } from './views/run.js';
-import { searchView } from './views/search.js';
-import { serviceView, servicesView } from './views/services.js';
 import { redeemOneTimeToken, signInView } from './views/sign-in.js';
-import { terminalView } from './views/terminal.js';
-import { variableView, variablesView } from './views/variables.js';
-import { versionsView } from './views/versions.js';
-import { volumeView, volumesView } from './views/volumes.js';
-import { waitingView } from './views/waiting.js';
 
 const TABS = [
   { name: 'Cluster', path: '/ui/', key: 'c' },
@@ -41,36 +22,45 @@ const TABS = [
 ];
 const PLACES = [...TABS, { name: 'Run a job', path: '/ui/run', key: 'r' }, { name: 'Search everything', path: '/ui/search', key: 's' }];
 
+/** @typedef {(page: Page, ...parts: string[]) => void} View */
+
 /**
  * The first that matches counts. Those of jobs, allocations and nodes are the addresses that Nomad's command line prints.
- * @type {[RegExp, string, (page: Page, ...parts: string[]) => void][]}
+ * @type {[RegExp, string, () => Promise<View>][]}
  */
 const VIEWS = [
-  [/^$/, 'Cluster', clusterView],
-  [/^jobs$/, 'Jobs', jobsView],
-  [/^jobs\/([^/@]+)(?:@([^/]+))?\/versions$/, 'Jobs', versionsView],
-  [/^jobs\/([^/@]+)(?:@([^/]+))?(?:\/.*)?$/, 'Jobs', jobView],
-  [/^allocations\/([^/]+)\/fs$/, 'Jobs', filesView],
-  [/^allocations\/([^/]+)\/terminal$/, 'Jobs', terminalView],
-  [/^allocations\/([^/]+)(?:\/.*)?$/, 'Jobs', allocView],
-  [/^run$/, 'Jobs', runView],
-  [/^waiting$/, 'Waiting', waitingView],
-  [/^history$/, 'History', historyView],
-  [/^services$/, 'Services', servicesView],
-  [/^services\/([^/@]+)(?:@([^/]+))?$/, 'Services', serviceView],
-  [/^variables$/, 'Variables', variablesView],
-  [/^variables\/var\/([^@]+)(?:@([^/]+))?$/, 'Variables', variableView],
-  [/^clients$/, 'Nodes', nodesView],
-  [/^clients\/([^/]+)$/, 'Nodes', nodeView],
-  [/^volumes$/, 'Volumes', volumesView],
-  [/^volumes\/([^/@]+)(?:@([^/]+))?$/, 'Volumes', volumeView],
-  [/^devices$/, 'Devices', devicesView],
-  [/^quotas$/, 'Quotas', quotasView],
-  [/^plugins$/, 'Plugins', pluginsView],
-  [/^plugins\/([^/]+)$/, 'Plugins', pluginView],
-  [/^search$/, '', searchView],
-  [/^(?:sign-in|settings\/tokens)$/, '', signInView],
+  [/^$/, 'Cluster', async () => (await import('./views/cluster.js')).clusterView],
+  [/^jobs$/, 'Jobs', async () => (await import('./views/jobs.js')).jobsView],
+  [/^jobs\/([^/@]+)(?:@([^/]+))?\/versions$/, 'Jobs', async () => (await import('./views/versions.js')).versionsView],
+  [/^jobs\/([^/@]+)(?:@([^/]+))?(?:\/.*)?$/, 'Jobs', async () => (await import('./views/job.js')).jobView],
+  [/^allocations\/([^/]+)\/fs$/, 'Jobs', async () => (await import('./views/files.js')).filesView],
+  [/^allocations\/([^/]+)\/terminal$/, 'Jobs', async () => (await import('./views/terminal.js')).terminalView],
+  [/^allocations\/([^/]+)(?:\/.*)?$/, 'Jobs', async () => (await import('./views/alloc.js')).allocView],
+  [/^run$/, 'Jobs', async () => (await import('./views/run.js')).runView],
+  [/^waiting$/, 'Waiting', async () => (await import('./views/waiting.js')).waitingView],
+  [/^history$/, 'History', async () => (await import('./views/history.js')).historyView],
+  [/^services$/, 'Services', async () => (await import('./views/services.js')).servicesView],
+  [/^services\/([^/@]+)(?:@([^/]+))?$/, 'Services', async () => (await import('./views/services.js')).serviceView],
+  [/^variables$/, 'Variables', async () => (await import('./views/variables.js')).variablesView],
+  [/^variables\/var\/([^@]+)(?:@([^/]+))?$/, 'Variables', async () => (await import('./views/variables.js')).variableView],
+  [/^clients$/, 'Nodes', async () => (await import('./views/nodes.js')).nodesView],
+  [/^clients\/([^/]+)$/, 'Nodes', async () => (await import('./views/node.js')).nodeView],
+  [/^volumes$/, 'Volumes', async () => (await import('./views/volumes.js')).volumesView],
+  [/^volumes\/([^/@]+)(?:@([^/]+))?$/, 'Volumes', async () => (await import('./views/volumes.js')).volumeView],
+  [/^devices$/, 'Devices', async () => (await import('./views/devices.js')).devicesView],
+  [/^quotas$/, 'Quotas', async () => (await import('./views/quotas.js')).quotasView],
+  [/^plugins$/, 'Plugins', async () => (await import('./views/plugins.js')).pluginsView],
+  [/^plugins\/([^/]+)$/, 'Plugins', async () => (await import('./views/plugins.js')).pluginView],
+  [/^search$/, '', async () => (await import('./views/search.js')).searchView],
+  [/^(?:sign-in|settings\/tokens)$/, '', async () => signInView],
 ];
+
+/** To load every module takes longer than to draw a view, so the others are loaded this long after the first. */
+const OTHER_VIEWS_MS = 1000;
+/** By the function that loads each. @type {Map<() => Promise<View>, View>} */
+const views = new Map();
+/** @param {() => Promise<View>} load */
+const fetchView = async load => views.set(load, await load());
 
 const THEME_KEY = 'orch.theme';
 /** @type {Page|undefined} */
@@ -105,14 +95,23 @@ function drawTop(current) {
   ]);
 }
 
+const notLoaded = () => h('section.alone', null, h('h1', null, 'This view could not be loaded'),
+  h('p.quiet', null, 'The agent did not answer, or has been upgraded.'), button('Reload', () => location.reload(), 'primary'));
+
 function route() {
   page?.leave();
   page = new Page();
   document.querySelector('dialog')?.close();
   render(fixed('view'), null);
   const path = location.pathname.replace(/^\/ui\/?|\/$/g, '');
-  const [pattern, tab, view] = VIEWS.find(([each]) => each.test(path)) ?? [];
+  const [pattern, tab, load] = VIEWS.find(([each]) => each.test(path)) ?? [];
+  const view = load && views.get(load), { signal } = page;
   drawTop(tab ?? '');
+  if (load && !view) {
+    page.redraw();
+    fetchView(load).then(() => signal.aborted || route(), () => signal.aborted || page?.show('Not loaded', notLoaded));
+    return;
+  }
   try {
     const parts = pattern?.exec(path)?.slice(1).filter(Boolean).map(decodeURIComponent);
     if (parts) return view?.(page, ...parts);
@@ -174,3 +173,4 @@ addEventListener('resize', () => page?.redraw());
 matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => page?.redraw());
 document.documentElement.dataset.theme = localStorage.getItem(THEME_KEY) ?? '';
 redeemOneTimeToken().catch(error => toast(messageOf(error), true)).then(route);
+setTimeout(() => Promise.allSettled(VIEWS.map(([, , load]) => fetchView(load))), OTHER_VIEWS_MS);
