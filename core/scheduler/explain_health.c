@@ -219,7 +219,8 @@ int64_t health_survey_troubled(const HealthSurvey *survey)
     return survey->troubled;
 }
 
-static void describe_example(Buf *text, const HealthSurvey *survey, const Alloc *alloc)
+/* Returns whether the task at fault has never run, and so has no logs. */
+static bool describe_example(Buf *text, const HealthSurvey *survey, const Alloc *alloc)
 {
     AUTO_RECORD TaskStates *states = alloc_task_states(alloc);
     survey->pass->plan_context->effort += UNPACK_EFFORT * (int64_t)(1 + states->tasks.count);
@@ -239,6 +240,7 @@ static void describe_example(Buf *text, const HealthSurvey *survey, const Alloc 
                                              : " Allocation %.8s has not been reported by its node yet.",
                    ID_TEXT(alloc->id));
     }
+    return finding.task && !finding.task->started_ns;
 }
 
 void health_survey_explain(const HealthSurvey *survey, const GroupPass *group, GroupExplanation *out)
@@ -251,7 +253,7 @@ void health_survey_explain(const HealthSurvey *survey, const GroupPass *group, G
         const Alloc *example = health->examples[trouble];
         Buf text = {0};
         buf_printf(&text, "%" PRId64 " %s.", count, count == 1 ? kinds[trouble].of_one : kinds[trouble].of_several);
-        describe_example(&text, survey, example);
+        Trouble advised = describe_example(&text, survey, example) ? TROUBLE_UNSTARTED : trouble;
         if (out->verdict == VERDICT_PLACED) {
             out->verdict = (uint8_t)kinds[trouble].verdict;
             free(out->summary);
@@ -260,8 +262,8 @@ void health_survey_explain(const HealthSurvey *survey, const GroupPass *group, G
             Reason *reason = records_add_new(&out->reasons, &reason_type);
             reason->text = buf_take(&text);
         }
-        if (kinds[trouble].command)
-            vec_push(&out->advice, xasprintf("`orch alloc %s %.8s` shows %s.", kinds[trouble].command,
-                                             ID_TEXT(example->id), kinds[trouble].shows));
+        if (kinds[advised].command)
+            vec_push(&out->advice, xasprintf("`orch alloc %s %.8s` shows %s.", kinds[advised].command,
+                                             ID_TEXT(example->id), kinds[advised].shows));
     }
 }

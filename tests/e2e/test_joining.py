@@ -95,6 +95,18 @@ class Joining(ClusterTest):
         until("the others lead", lambda: second.ready_nodes() == ["worker"])
         second.orch("job", "run", job_file(self.cluster, "web", group(task(FOREVER))))
 
+    def test_a_port_that_is_taken_is_found_before_anything_is_set_up(self):
+        machine = Machine(self.cluster, "first", 11)
+        with subprocess.Popen([*machine.enter, ORCH, "agent", "-dev"], env=machine.env, text=True,
+                              stderr=subprocess.PIPE) as earlier:
+            try:
+                next(line for line in earlier.stderr if "its API is at" in line)
+                self.assertRegex(machine.orch("cluster", "init", status=1), "stop any agent.*4646")
+            finally:
+                earlier.terminate()
+                earlier.communicate()
+        self.assertIn("first server of a new cluster", machine.orch("cluster", "init"))
+
     def test_a_token_must_be_true_and_a_removed_node_is_shut_out(self):
         server, other, worker = (Machine(self.cluster, name, 11 + at) for at,
                                  name in enumerate(["server", "other", "worker"]))
@@ -103,6 +115,8 @@ class Joining(ClusterTest):
         self.assertIn("in a cluster already", server.orch("cluster", "init", status=1))
         stranger = other.orch("cluster", "init").split()[-2]
         for words, where, wrong in [("not the cluster", stranger, token), ("cut short", address, token[:-5]),
+                                    ("cluster token` prints", "10.9.0.11:1", token),
+                                    ("cluster token` prints", "10.9.0.11:4647", token),
                                     ("denied", address, token.replace("client", "server")),
                                     ("not found", address, token[:-12] + "0" * 12)]:
             self.assertIn(words, worker.orch("cluster", "join", where, wrong, status=1))

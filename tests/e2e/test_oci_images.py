@@ -227,6 +227,7 @@ class Logins(ImageTest):
         self.want_password(mirror)
         assert self.name_in(self.registry.push("b:1", named("own")), LOGIN) == "own"
         assert {request.headers["Authorization"] for request in mirror.seen} == {None}
+        self.assertRegex(self.why_not(f"{self.registry.host}/typo:1"), f"before that, .*{empty.host}")
 
     def test_plain_http_beyond_loopback_is_only_for_layers_unless_the_operator_allows_it(self):
         far, insecure = (Registry(self, address=NOT_LOOPBACK) for _ in range(2))

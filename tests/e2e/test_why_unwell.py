@@ -36,6 +36,11 @@ class WhyUnwell(ClusterTest):
         until("it has restarted", lambda: self.agent.allocs("web")[0]["TaskStates"]["t"]["Restarts"])
         self.said("web", "placed", "Nothing waits")
 
+    def test_for_a_task_that_never_ran_it_points_to_the_events_and_not_to_the_logs(self):
+        missing = block('task "t"', 'driver = "raw_exec"', block("config", 'command = "/no/such/program"'))
+        submit(self.agent, "typo", group(NO_RESTART, NO_RESCHEDULE, missing))
+        self.said("typo", "failed", "/no/such/program", "orch alloc status")
+
     def test_a_failing_check_and_a_missed_deadline_are_named(self):
         check = block("check", 'name = "door"', 'type = "tcp"', 'interval = "1s"', 'timeout = "1s"')
         service = block("service", 'name = "shop"', 'port = "http"', 'provider = "nomad"', check)

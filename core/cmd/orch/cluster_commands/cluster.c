@@ -108,7 +108,12 @@ static Error *trust_cluster(Cli *cli, const char *address, const JoinToken *toke
     cli->timeout_ms = JOIN_TIMEOUT_MS;
     cli_pin(cli, url);
     string_map_set(&cli->settings, "SKIP_VERIFY", "true");
-    TRY(remote_get(cli, &said, "/v1/cluster/authority"));
+    AUTO_ERROR Error *error = remote_get(cli, &said, "/v1/cluster/authority");
+    if (error) /* The advice on its second line is about flags that have no effect here. */
+        return error_new(error->code,
+                         "%.*s\nGive the address that `orch cluster token` prints on a server, and let this machine "
+                         "reach that port.",
+                         (int)strcspn(error->message, "\n"), error->message);
     JoinToken found;
     join_token_pin(&found, get_text(said, "Authority"));
     if (!text_equal(found.digest, token->digest))

@@ -24,15 +24,30 @@ static Error *check_unused(const Machine *machine)
     const char *data_dir = machine->config->data_dir;
     AUTO_FREE char *log = xasprintf("%s/server/raft", data_dir);
     if (access(machine->config_file, F_OK) == 0)
-        return error_new(ERROR_CONFLICT,
-                         "this machine is in a cluster already, as %s says. To begin anew, stop the agent, and remove "
-                         "that file and %s",
-                         machine->config_file, data_dir);
+        return error_new(
+            ERROR_CONFLICT,
+            "this machine is in a cluster already, as %s says. To add another machine, run `orch cluster join` "
+            "there. To begin anew here, stop the agent, and remove that file and %s",
+            machine->config_file, data_dir);
     if (access(log, F_OK) == 0)
         return error_new(ERROR_CONFLICT,
                          "%s holds a cluster of its own. Save what you need with `orch operator snapshot save`, stop "
                          "the agent, and remove that folder",
                          data_dir);
+    return NULL;
+}
+
+/* Found only when the agent starts, a port that is taken would leave the machine half set up. */
+static Error *check_ports(const Machine *machine)
+{
+    const AgentConfig *config = machine->config;
+    const int64_t ports[] = {config->http.port, config->rpc.port, config->raft.port};
+    for (size_t at = 0; at < (machine->is_server ? COUNT_OF(ports) : 1); at++) {
+        SocketAddress address;
+        AUTO_CLOSE int fd = -1;
+        TRY(address_resolve("0.0.0.0", (int)ports[at], &address));
+        TRY_WRAP(socket_listen(&address, &fd), "first stop any agent that runs on this machine");
+    }
     return NULL;
 }
 
@@ -57,6 +72,7 @@ Error *machine_prepare(const Cli *cli, bool is_server, Machine *machine)
         return cli_misuse(cli, "-data-dir and ORCH_CONFIG_DIR must be absolute paths");
     text_set(&config->data_dir, data_dir);
     TRY(check_unused(machine));
+    TRY(check_ports(machine));
     AUTO_FREE char *keys = xasprintf("%s/tls", data_dir);
     TRY_WRAP(folder_make(data_dir, 0711), "run this as root");
     TRY(folder_make(keys, 0700));

@@ -43,13 +43,19 @@ static bool run(OrchLocalCall *local)
         return false;
     if (*request.archive)
         return archive_load(call, &request, &reference, node.machine);
+    char first_failure[ORCH_MESSAGE_MAX] = "";
     for (size_t i = 0; i < json_array_size(request.endpoints); i++) {
         ORCH_AUTO_FREE char *notice = orch_format("Trying again, since %s", local->message);
+        if (i == 1)
+            memcpy(first_failure, local->message, sizeof first_failure);
         if (i > 0)
             report(call, notice);
         if (registry_pull(call, &request, json_array_get(request.endpoints, i), &reference, node.machine))
             return true;
     }
+    /* Where only the mirror is in reach, its answer is the one that tells what is wrong. */
+    if (*first_failure && strcmp(first_failure, local->message) != 0)
+        return orch_fail(call, local->code, "%s; before that, %s", local->message, first_failure);
     return false;
 }
 
