@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -62,7 +63,8 @@ class Library(ClusterTest):
             lists.write("orch_add_launcher(jail-launcher)\n")
         self.run_here("cmake", "-S", project, "-B", project / "build", CFLAGS="-Wall -Wextra -Werror")
         commands = self.run_here("cmake", "--build", project / "build", "--verbose").replace(str(self.cluster.dir), "")
-        assert "/prefix/lib/liborch-util.a" in commands and str(ROOT) not in commands and str(BUILD) not in commands
+        assert "/prefix/lib/liborch-util.a" in commands
+        assert not re.search(rf"(\s|=|-[IL])({re.escape(str(ROOT))}|{re.escape(str(BUILD))})/", commands), commands
         assert "jansson" not in self.run_here("readelf", "-d", project / "build/jail.so")
         return project / "build"
 

@@ -1,5 +1,6 @@
-/* Works around faults of nng 1.5, by standing between its own object files: the linker's --wrap sends their calls of
- * each function X here, and __real_X is the original. On a later nng, which has these fixed, they change nothing. */
+/* Works around faults of nng 1.5 and 1.10, by standing between its own object files: the linker's --wrap sends their
+ * calls of each function X here, and __real_X is the original. Each does no harm to the version that lacks its fault.
+ */
 #include <errno.h>
 #include <netdb.h>
 #include <nng/nng.h>
@@ -8,6 +9,8 @@
 #include "base/os/descriptors.h"
 
 int __real_nni_aio_begin(nng_aio *aio);
+int __real_nni_aio_schedule(nng_aio *aio, nng_aio_cancelfn cancel, void *context);
+void __real_nni_task_abort(void *task);
 void __real_nng_stream_send(nng_stream *stream, nng_aio *aio);
 void __real_nng_stream_recv(nng_stream *stream, nng_aio *aio);
 void __real_nni_pipe_send(void *pipe, nng_aio *aio);
@@ -17,6 +20,8 @@ __typeof__(getaddrinfo) __real_getaddrinfo, __wrap_getaddrinfo;
 __typeof__(accept) __real_accept, __wrap_accept;
 
 __typeof__(__real_nni_aio_begin) __wrap_nni_aio_begin;
+__typeof__(__real_nni_aio_schedule) __wrap_nni_aio_schedule;
+__typeof__(__real_nni_task_abort) __wrap_nni_task_abort;
 __typeof__(__real_nng_stream_send) __wrap_nng_stream_send, __wrap_nng_stream_recv;
 __typeof__(__real_nni_pipe_send) __wrap_nni_pipe_send;
 __typeof__(__real_nni_plat_errno) __wrap_nni_plat_errno;
@@ -32,6 +37,24 @@ int __wrap_nni_aio_begin(nng_aio *aio)
     if (status)
         dropped = aio;
     return status;
+}
+
+static _Thread_local bool is_scheduling;
+
+int __wrap_nni_aio_schedule(nng_aio *aio, nng_aio_cancelfn cancel, void *context)
+{
+    is_scheduling = true;
+    int status = __real_nni_aio_schedule(aio, cancel, context);
+    is_scheduling = false;
+    return status;
+}
+
+/* In 1.10, stopping an aio that another thread is just finishing calls this, and then does not wait for that thread:
+ * the aio is freed before its callback runs. Only the thread that began an operation may call it off. */
+void __wrap_nni_task_abort(void *task)
+{
+    if (is_scheduling)
+        __real_nni_task_abort(task);
 }
 
 /* An aio that moves a connection's bytes is marked so, in an input that nng leaves free. */

@@ -165,8 +165,14 @@ bool chain_delete(const Chain *chain, OrchCall *call)
     ORCH_AUTO_FREE char *path = result_path(chain);
     json_auto_t *result = json_load_file(path, 0, NULL);
     bool deleted = true;
-    for (size_t i = json_array_size(plugins); i-- > 0;)
-        deleted &= run_plugin(chain, call, "DEL", json_array_get(plugins, i), &result);
+    /* After an ADD that was cut short, Debian 13's bridge plugin removes the link and then fails at a rule of iptables
+     * that was never made. The second DEL finds nothing left. */
+    for (size_t i = json_array_size(plugins); i-- > 0;) {
+        bool is_done = false;
+        for (int tries = 0; tries < 2 && !is_done; tries++)
+            is_done = run_plugin(chain, call, "DEL", json_array_get(plugins, i), &result);
+        deleted &= is_done;
+    }
     if (deleted && unlink(path) != 0 && errno != ENOENT)
         return orch_fail(call, ORCH_FAILED, "cannot remove %s: %s", path, strerror(errno));
     return deleted;

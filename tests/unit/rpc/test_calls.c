@@ -1,6 +1,8 @@
 /* Calls over real connections: answers, errors, deadlines, losses and limits. */
 #include <nng/nng.h>
 #include <nng/protocol/reqrep0/req.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "base/data/text.h"
@@ -269,6 +271,35 @@ static void a_caller_needs_a_hello_with_a_common_version(void **state)
     nng_close(socket);
 }
 
+static void note_finished(void *finished)
+{
+    atomic_store((atomic_bool *)finished, true);
+}
+
+static void *finish_late(void *aio)
+{
+    usleep(50000); /* It only makes the fault likely to show. */
+    nng_aio_finish(aio, 0);
+    return NULL;
+}
+
+/* As when a call is cancelled just as its answer comes. The operation is freed next. */
+static void stopping_an_operation_waits_for_the_thread_that_is_finishing_it(void **state)
+{
+    (void)state;
+    atomic_bool finished = false;
+    nng_aio *aio;
+    pthread_t thread;
+    assert_int_equal(nng_aio_alloc(&aio, note_finished, &finished), 0);
+    assert_true(nng_aio_begin(aio));
+    assert_int_equal(pthread_create(&thread, NULL, finish_late, aio), 0);
+    nng_aio_stop(aio);
+    bool had_finished = atomic_load(&finished);
+    pthread_join(thread, NULL);
+    nng_aio_free(aio);
+    assert_true(had_finished);
+}
+
 static int set_up(void **state)
 {
     (void)state;
@@ -306,6 +337,7 @@ int main(void)
         TEST(a_connection_may_close_in_the_middle_of_a_message),
         TEST(a_caller_that_leaves_before_the_handshake_does_not_end_the_listening),
         TEST(a_caller_needs_a_hello_with_a_common_version),
+        TEST(stopping_an_operation_waits_for_the_thread_that_is_finishing_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
