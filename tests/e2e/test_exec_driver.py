@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 from harness import ClusterTest, descendants, require, until
-from support import (IDLE, NO_RESCHEDULE, NO_RESTART, block, driver_of, ended, events, exit_codes, group,
-                     lines_of, running, submit, task_state, template)
+from support import (IDLE, NO_RESCHEDULE, NO_RESTART, block, driver_of, ended, events, exit_codes, group, lines_of,
+                     processes_named, running, submit, task_state, template)
 
 
 def jailed(script, *lines, config="", resources="cpu = 100\nmemory = 64"):
@@ -155,7 +155,7 @@ class ExecDriver(ClusterTest):
             submit(self.server, name, group(jailed(IDLE, template("secrets/key", name))))
             allocs += running(self.server, name)
         # A launcher is in its task's mount namespace, but outside the chroot, so it sees every mount there.
-        launchers = [pid for pid in descendants() if Path(f"/proc/{pid}/comm").read_text().startswith("orch-exec")]
+        launchers = processes_named("orch-exec")
         assert len(launchers) == 2
         for pid in launchers:
             points = [line.split()[4] for line in lines_of(Path(f"/proc/{pid}/mountinfo"))]
@@ -225,7 +225,7 @@ class ExecDriver(ClusterTest):
         self.start()
         submit(self.server, "web", group(NO_RESTART, NO_RESCHEDULE, jailed("setsid sleep 600 & exec sleep 600")))
         running(self.server, "web")
-        [shim] = [pid for pid in descendants() if Path(f"/proc/{pid}/comm").read_text() == "orch-shim\n"]
+        [shim] = processes_named("orch-shim")
         os.kill(shim, signal.SIGKILL)
         ended(self.server, "web", "failed")
         self.assertEqual(set(filter(goes_on, descendants())), {self.server.process.pid, self.agent.process.pid})

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from harness import ClusterTest, descendants, is_ready, until
 from support import (FOREVER, NO_RESCHEDULE, NO_RESTART, QUICK_HEARTBEATS, alive, block, build_sample, ended,
-                     exit_codes, group, http_status, ids, lines_of, running, stays, submit, task, task_state, written)
+                     exit_codes, group, http_status, ids, lines_of, processes_named, running, stays, submit, task,
+                     task_state, written)
 
 
 def sampled(script):
@@ -14,8 +15,7 @@ def sampled(script):
 
 
 def helpers():
-    return [pid for pid in filter(alive, descendants())
-            if Path(f"/proc/{pid}/cmdline").read_bytes().startswith(b"orch-plugin-host")]
+    return processes_named("orch-plugin-host")
 
 
 class SampleTest(ClusterTest):

@@ -14,7 +14,7 @@ from pathlib import Path
 from engine import enter_namespaces
 from harness import ORCH, descendants, require, until
 from oci import OciTest, entry, hard_link, layer, symlink
-from support import alive, block, ended, events, exit_codes, mounts_below, running, task_state
+from support import block, ended, events, exit_codes, kill_all, mounts_below, processes_named, running, task_state
 
 ACCOUNTS = layer(entry("etc/passwd", "root:x:0:0::/root:/bin/sh\napp:x:1000:1001::/home/app:/bin/sh\n"),
                  entry("etc/group", "root:x:0:\nstaff:x:50:other,app\naudio:x:29:\n"))
@@ -274,7 +274,7 @@ class Confinement(OciTest):
     def test_the_launchers_file_is_on_a_read_only_mount(self):
         self.start()
         running(self.agent, self.launch(self.box("exec sleep 600")))
-        [launcher] = [pid for pid in descendants() if Path(f"/proc/{pid}/comm").read_text().startswith("orch-oci-l")]
+        [launcher] = processes_named("orch-oci-l")
         assert os.statvfs(f"/proc/{launcher}/exe").f_flag & os.ST_RDONLY
 
     def check_devices(self):
@@ -328,8 +328,7 @@ class Recovery(OciTest):
         assert not mounts_below(self.store) and "Restarting" not in events(self.agent, alloc)
         [run], doomed = self.stored("runs"), descendants()
         self.agent.kill()
-        for pid in filter(alive, doomed):
-            os.kill(pid, signal.SIGKILL)
+        kill_all(doomed)
         self.agent.start()
         until("it runs again", lambda: self.log_of(alloc) == "up\nup\n" and run not in self.stored("runs"))
 

@@ -17,7 +17,7 @@ from engine import enter_namespaces
 from harness import descendants, require, until
 from oci import (ARCHITECTURE, OCI, OciTest, Registry, busybox, configuration, digest, entry, hard_link, layer,
                  quick_gzip, symlink)
-from support import alive, block, ended, events, mounts_below, running
+from support import alive, block, ended, events, kill_all, mounts_below, processes_named, running
 
 LOGIN = block("auth", 'username = "reader"', 'password = "sesame:?"')
 BASIC = "Basic " + base64.b64encode(b"reader:sesame:?").decode()
@@ -444,11 +444,11 @@ class Collection(ImageTest):
         [run] = self.stored("runs")
         self.registry.hook = lambda request: request.answer(404)
         # The container holds the disk by a mount alone, so it is ended here, where nothing can take note of it.
-        _, shim, *container = descendants()
+        [shim] = processes_named("orch-shim")
+        container = [pid for pid in descendants() if pid not in (self.agent.process.pid, shim)]
         for pid in self.agent.process.pid, shim:
             os.kill(pid, signal.SIGSTOP)
-        for pid in container:
-            os.kill(pid, signal.SIGKILL)
+        kill_all(container)
         until("it is gone", lambda: not any(map(alive, container)))
         cut_power(self.agent, synced=("client/allocations",))
         self.agent.start()

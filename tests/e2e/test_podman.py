@@ -3,12 +3,11 @@
 import json
 import os
 import signal
-from pathlib import Path
 
 from containers import UNPLUGGED, DockerTest, boxed
 from engine import PASSWORD, REGISTRY, USER, Podman, isolate
-from harness import descendants, until
-from support import block, ended, events, exit_codes, running, task_state, template
+from harness import until
+from support import block, ended, events, exit_codes, processes_named, running, task_state, template
 from web import service
 
 setUpModule = isolate
@@ -31,8 +30,7 @@ class OnPodman(DockerTest):
         self.start()
         [alloc] = running(self.agent, self.launch(boxed(f"seq 300; {WAIT}; seq 301 600", UNPLUGGED)))
         until("the first lines have come", lambda: self.log_of(alloc).endswith("300\n"))
-        [follower] = [pid for pid in descendants()
-                      if Path(f"/proc/{pid}/comm").exists() and "docker-fol" in Path(f"/proc/{pid}/comm").read_text()]
+        [follower] = processes_named("orch-docker-follower")
         os.kill(follower, signal.SIGKILL)
         (self.agent.data_dir / "alloc" / alloc["ID"] / "t/local/go").touch()
         ended(self.agent, alloc["JobID"])

@@ -11,9 +11,9 @@ import urllib.request
 from pathlib import Path
 
 from guest import HALT, guest_kernel, pack_initramfs
-from harness import ORCH, ClusterTest, descendants, free_port, require, until
-from support import (NO_RESCHEDULE, NO_RESTART, block, driver_of, ended, events, exit_codes, group, node_id, running,
-                     submit, task, task_state)
+from harness import ORCH, ClusterTest, free_port, require, until
+from support import (NO_RESCHEDULE, NO_RESTART, block, driver_of, ended, events, exit_codes, group, node_id,
+                     processes_named, running, submit, task, task_state)
 
 MODULES = ["virtio_ring", "virtio", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci", "virtio_blk",
            "failover", "net_failover", "virtio_net", "button", "evdev"]
@@ -127,7 +127,7 @@ class QemuDriver(ClusterTest):
         require(os.geteuid() == 0 and tops, "it needs root, and a hierarchy of cgroups of version 2")
         self.start()
         alloc = self.boot("VM", machine(self.halt, "graceful_shutdown = false"))
-        [pid] = [each for each in descendants() if Path(f"/proc/{each}/comm").read_text().startswith("qemu-system")]
+        [pid] = processes_named("qemu-system")
         [cgroup] = re.findall(r"^0::(.*/orch-[0-9a-f-]{36})$", Path(f"/proc/{pid}/cgroup").read_text(), re.M)
         self.stop(alloc)
         until("it is removed", lambda: not Path(tops[0] + cgroup).exists())

@@ -4,14 +4,13 @@ import functools
 import http.server
 import os
 import shutil
-import signal
 import subprocess
 import threading
 from pathlib import Path
 
 from harness import HOST, ClusterTest, descendants, require, until
 from support import (FOREVER, NO_RESCHEDULE, NO_RESTART, alive, as_user, block, driver_of, ended, events, group,
-                     mounts_below, running, submit, task, template, written)
+                     kill_all, mounts_below, running, submit, task, template, written)
 
 STRANGER, NOBODY, APP = 1234, 65534, 1235
 KEY = template("secrets/key", "sesame", 'perms = "600"', 'change_mode = "noop"')
@@ -123,8 +122,7 @@ class Secrets(ClusterTest):
         until("it has changed its file", lambda: (home / "t/local/cert").read_text() == "changed\n")
 
         self.agent.kill()
-        for pid in descendants():
-            os.kill(pid, signal.SIGKILL)
+        kill_all(descendants())
         until("all have ended", lambda: not any(map(alive, descendants())))
         for mount in mounts_below(home):
             subprocess.run(["umount", mount], check=True)
