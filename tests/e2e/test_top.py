@@ -48,7 +48,8 @@ class Top(ClusterTest):
             rows = {row["NodeName"]: row for row in server.api("/v1/top?by=node")["Rows"]}
         finally:
             client.process.send_signal(signal.SIGCONT)
-        self.assertEqual([rows[client.name][key] for key in ("Allocations", "Unmeasured", "UsedMemoryBytes")], [2, 2, 0])
+        self.assertEqual([rows[client.name][key] for key in ("Allocations", "Unmeasured", "UsedMemoryBytes")],
+                         [2, 2, 0])
 
     def test_a_token_sees_only_its_namespaces(self):
         acl = block("acl", "enabled = true")
@@ -58,14 +59,17 @@ class Top(ClusterTest):
         agent.api("/v1/namespace", {"Name": "team"})
         submit(agent, "hidden", group(task(FOREVER)))
         submit(agent, "own", 'namespace = "team"', group(task(FOREVER)))
-        until("both are measured", lambda: [row["Unmeasured"] for row in agent.api("/v1/top?namespace=*")["Rows"]] == [0, 0])
+        until("both are measured",
+              lambda: [row["Unmeasured"] for row in agent.api("/v1/top?namespace=*")["Rows"]] == [0, 0])
         node = node_id(agent, client)
         agent.api("/v1/acl/policy/team", {"Name": "team", "Rules": 'namespace "team" { policy = "read" }'})
         agent.token = agent.api("/v1/acl/token", {"Type": "client", "Policies": ["team"]})["SecretID"]
         self.assertEqual([row["JobID"] for row in json.loads(agent.cli("top", "-json"))["Rows"]], ["own"])
         [row] = agent.api("/v1/top?namespace=*&by=node")["Rows"]
         self.assertEqual((row["Allocations"], "CapacityCPU" in row), (1, False))
-        until("its own is measured", lambda: len(agent.api(f"/v1/client/top?node_id={node}&namespace=team")["Allocations"]
-                                                 or []) == 1)
+        until("its own is measured",
+              lambda: len(agent.api(f"/v1/client/top?node_id={node}&namespace=team")["Allocations"]
+                          or []) == 1)
         self.assertEqual([http_status(agent, path) for path in (
-            "/v1/top", f"/v1/client/top?node_id={node}", f"/v1/client/top?node_id={node}&namespace=*")], [403, 403, 400])
+            "/v1/top", f"/v1/client/top?node_id={node}", f"/v1/client/top?node_id={node}&namespace=*")],
+            [403, 403, 400])

@@ -90,10 +90,12 @@ class UsageMetrics(ClusterTest):
                    group(task(FOREVER, memory=memory), count=2))
 
         def blocked(name: str) -> dict[str, float]:
-            samples = re.findall(rf'^nomad_nomad_blocked_evals_{name}{{host="[^"]*",?(.*)}} (\S+)$', scrape(agent), re.M)
+            samples = re.findall(rf'^nomad_nomad_blocked_evals_{name}{{host="[^"]*",?(.*)}} (\S+)$',
+                                 scrape(agent), re.M)
             return {labels: float(value) for labels, value in samples}
 
         kind = 'datacenter="dc1",node_class="{}",node_pool="default"'
-        until("all are counted", lambda: blocked("memory") == {kind.format("edge"): 2600, kind.format("core"): 1200, "": 100})
+        until("all are counted",
+              lambda: blocked("memory") == {kind.format("edge"): 2600, kind.format("core"): 1200, "": 100})
         self.assertEqual(blocked("job_memory"), {f'namespace="default",job="{name}"': memory
                                                  for name, memory in (("any", 1200), ("edge", 1400), ("none", 100))})
