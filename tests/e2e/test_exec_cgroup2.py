@@ -8,7 +8,7 @@ from harness import ClusterTest
 from support import NO_RESCHEDULE, NO_RESTART, block, group
 
 SCENARIO = """
-mount -t cgroup2 none /sys/fs/cgroup
+mount -t cgroup2 -o nsdelegate none /sys/fs/cgroup
 # As a service manager would delegate it, with this shell as a second process in the agent's cgroup.
 echo '+memory +cpu +cpuset +pids' > /sys/fs/cgroup/cgroup.subtree_control
 service=/sys/fs/cgroup/service

@@ -10,7 +10,7 @@ from support import NO_RESCHEDULE, NO_RESTART, block, group
 
 SCENARIO = """
 insmod /overlay.ko
-mount -t cgroup2 none /sys/fs/cgroup
+mount -t cgroup2 -o nsdelegate none /sys/fs/cgroup
 httpd -p 127.0.0.1:5000 -h /registry
 start
 orch job run -detach /box.hcl; await box running

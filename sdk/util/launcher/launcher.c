@@ -31,6 +31,7 @@ typedef struct {
     Terminal terminal;
     int filter; /* a container's */
     int input;  /* for a container's standard input, or -1 */
+    int share;  /* the options' share_file, or -1 */
 } Launch;
 
 static bool is_on_device_of(const struct stat *file, const char *path)
@@ -208,9 +209,7 @@ static _Noreturn void become_task(Launch *launch)
 {
     const Options *options = &launch->options;
     connect_streams(launch);
-    int share = options->share_file ? open(options->share_file, O_WRONLY | O_CLOEXEC) : -1;
-    if (options->share_file && share < 0)
-        launcher_die("cannot open %s", options->share_file);
+    int share = launch->share;
     char program[PATH_MAX];
     if (options->image)
         prepare_container(launch, program);
@@ -240,11 +239,28 @@ static _Noreturn void become_task(Launch *launch)
                  program);
 }
 
+/* Before there is a cgroup namespace: with nsdelegate, as systemd mounts cgroups, a file of the namespace's own cgroup
+ * cannot be written if it was opened from within. */
+static void open_share(Launch *launch)
+{
+    const char *file = launch->options.share_file;
+    launch->share = file ? open(file, O_WRONLY | O_CLOEXEC) : -1;
+    if (file && launch->share < 0)
+        launcher_die("cannot open %s", file);
+}
+
+static void close_share(const Launch *launch)
+{
+    if (launch->share >= 0)
+        close(launch->share);
+}
+
 static int run_task(Launch *launch)
 {
     pid_t task = must_fork();
     if (task == 0)
         become_task(launch);
+    close_share(launch);
     Terminal *terminal = launch->terminal.master >= 0 ? &launch->terminal : NULL;
     bool is_first = launch->options.image && launch->options.private_pids && !launch->options.init;
     int status = supervise_child(task, terminal, is_first ? orch_monotonic_ms() + HOLD_MS : 0);
@@ -268,6 +284,7 @@ static int run_task_under_init(Launch *launch)
         *shared = run_task(launch);
         _exit(0);
     }
+    close_share(launch);
     int status = supervise_child(init, NULL, 0);
     return status == 0 ? *shared : status;
 }
@@ -304,6 +321,7 @@ int orch_launcher_main(int count, char **args)
     /* Its root is the host's at first, and no task may look into it, nor have it dump core. */
     prctl(PR_SET_DUMPABLE, 0);
     launch.filter = launcher_open_filter(options);
+    open_share(&launch);
     if (options->join)
         launcher_join_namespaces(options);
     else
