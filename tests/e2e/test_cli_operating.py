@@ -67,6 +67,9 @@ class Operating(ClusterTest):
         submit(self.agent, "web", group(*tasks, count=3))
         first = running(self.agent, "web", 3)
         written(log, 6)
+        # An allocation runs as soon as one task does, and the command passes over a task that it sees as pending.
+        until("the server knows that all run", lambda: all(
+            each["State"] == "running" for alloc in self.agent.allocs("web") for each in alloc["TaskStates"].values()))
         self.assertIn("Batch 2 of 2", self.agent.cli("job", "restart", "-batch-size", "50%", "-task", "b", "web"))
         self.assertEqual(written(log, 9)[6:], ["b"] * 3)
         self.assertIn("Restarted 3 allocations", self.agent.cli("job", "restart", "web"))
