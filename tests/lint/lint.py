@@ -83,7 +83,7 @@ def main(build: Path, names: list[str]) -> int:
     checks = {
         "clang-format": lambda: complaints(["clang-format", "--dry-run", "--Werror"], c),
         "flake8": lambda: complaints(["flake8"], python),
-        "shellcheck": lambda: complaints(["shellcheck"], shell),
+        "shellcheck": lambda: complaints(["shellcheck", "--external-sources"], shell),
         "tsc and eslint": lambda: page_checks(build, js),
         "layers": lambda: [each for file in c for each in layers.violations(ROOT, file)],
         "file lengths": lambda: too_long(c + js + python + shell),
