@@ -1,12 +1,13 @@
 """Times every route, command of the log and duty of the leader, on many unlike nodes and on a tenth of them.
 
-    bench_survey.py [--check] [--part FRACTION]
+    bench_survey.py [--check] [--part FRACTION] [--only REGEX]
 
 For each it prints the server's longest turn and its processor time, which includes what follows from the request. It
 fails if a turn passes 50 ms, or if a cost grows much faster than the cluster. --check only looks for what has no case.
 """
 
 import argparse
+import re
 import resource
 import sys
 import time
@@ -85,10 +86,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--check", action="store_true")
     parser.add_argument("--part", type=float, help="only this size, with no goals")
+    parser.add_argument("--only", default="", help="only the cases whose names match; some need earlier ones")
     options = parser.parse_args()
     covered = {name for case in CASES for name in case.covers}
     misses = [f"{name} has no case in tests/bench/survey/cases.py"
               for name in tables.routes() + tables.commands() if name not in covered]
+    CASES[:] = [case for case in CASES if re.search(options.only, case.name)]
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     if options.part:
         survey(options.part)
