@@ -40,7 +40,8 @@ struct Workers {
     List running;
     Hash busy_keys;
     size_t threads;
-    bool stopping, abandoned;
+    pthread_t last_ended; /* if `has_unjoined` */
+    bool stopping, abandoned, has_unjoined;
 };
 
 typedef struct {
@@ -169,6 +170,19 @@ static void perform(Pool *pool, Work *work)
     finish(work, error);
 }
 
+/* Releases the lock, and waits until the thread that ended last is gone. Each thread that ends joins the one before
+ * it, and workers_stop the last, so no library's destructors for a thread run while the process exits. */
+static void unlock_and_join(Workers *workers, bool is_ending)
+{
+    pthread_t previous = workers->last_ended;
+    bool has_previous = workers->has_unjoined;
+    workers->last_ended = pthread_self();
+    workers->has_unjoined = is_ending;
+    pthread_mutex_unlock(&workers->lock);
+    if (has_previous)
+        pthread_join(previous, NULL);
+}
+
 static void *serve(void *argument)
 {
     Pool *pool = argument;
@@ -188,7 +202,7 @@ static void *serve(void *argument)
     pool->threads--;
     workers->threads--;
     pthread_cond_signal(&workers->thread_ended);
-    pthread_mutex_unlock(&workers->lock);
+    unlock_and_join(workers, true);
     return NULL;
 }
 
@@ -202,7 +216,6 @@ static int find_thread(Pool *pool)
     bool is_deep = pool == &pool->workers->pools[WORK_COMPUTE];
     int problem = (is_deep ? thread_start_deep : thread_start)(&thread, serve, pool);
     if (problem == 0) {
-        pthread_detach(thread);
         pool->threads++;
         pool->workers->threads++;
     }
@@ -324,7 +337,7 @@ bool workers_stop(Workers *workers)
            pthread_cond_clockwait(&workers->thread_ended, &workers->lock, CLOCK_MONOTONIC, &until) == 0)
         continue;
     workers->abandoned = workers->threads > 0;
-    pthread_mutex_unlock(&workers->lock);
+    unlock_and_join(workers, false);
 
     mailbox_close(workers->mailbox);
     uv_close((uv_handle_t *)&workers->timer, on_closed);
