@@ -114,11 +114,13 @@ static void clock_step_logged(void *context, Outcome *outcome)
 /* Any command would carry the step, but none may come before a restart, after which it could not be told from time. */
 static void log_clock_step(Leader *leader)
 {
-    int64_t step_ns = server_now(leader->server).offset_ns - state_clock_offset_ns(leader->server->state);
-    if (!step_ns || leader->logging_clock_step)
+    int64_t offset_ns = server_now(leader->server).offset_ns, step_ns = offset_ns - leader->noticed_offset_ns;
+    leader->noticed_offset_ns = offset_ns;
+    if (step_ns)
+        log_warn("server", "the clock has moved %s by %s; deadlines keep to elapsed time",
+                 step_ns > 0 ? "forward" : "back", duration_format(llabs(step_ns) / SECOND * SECOND).text);
+    if (offset_ns == state_clock_offset_ns(leader->server->state) || leader->logging_clock_step)
         return;
-    log_warn("server", "the clock has moved %s by %s; deadlines keep to elapsed time", step_ns > 0 ? "forward" : "back",
-             duration_format(llabs(step_ns) / SECOND * SECOND).text);
     leader->logging_clock_step = true;
     leader_submit(leader, NULL, clock_step_logged, leader);
 }
@@ -189,6 +191,7 @@ void leader_start(Server *server)
     leader->broker = broker_new(server->state, &server->policies, random_seeded());
     leader->periodics = periodics_new(server->state, random_seeded());
     leader->heartbeats = heartbeats_new(server->state, &server->options.config->server);
+    leader->noticed_offset_ns = state_clock_offset_ns(server->state);
     leader->locks = locks_new(leader);
     leader->sweeper = sweeper_new(leader);
     leader->resealer = resealer_new(leader);

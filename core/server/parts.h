@@ -46,6 +46,7 @@ typedef struct {
     bool paused, launch_lost, downs_lost; /* until the next tick, after the log refused a write */
     int launches_in_flight;
     bool logging_clock_step;
+    int64_t noticed_offset_ns; /* the clock's, when a step was last warned of */
 } Leader;
 
 struct Server {
