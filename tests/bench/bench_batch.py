@@ -84,13 +84,12 @@ def beside_slurm(cluster: Cluster) -> None:
     own = time_orch(cluster)
     cluster.agents[0].stop()
     slurm.mount()
-    # The goal is against Slurm as Debian installs it. The tuned one is only reported.
     for name, settings in ("tuned", slurm.TUNED), ("as installed", ""):
         for work, seconds in time_slurm(settings).items():
             ratio = seconds / own[work]
             line = f"batch: the {work} takes {own[work]:.2f} s; Slurm {name}, {seconds:.1f} s: {ratio:.1f} times"
             print(line, flush=True)
-            missed.extend([line] if ratio < TIMES_BETTER and not settings else [])
+            missed.extend([line] if ratio < TIMES_BETTER else [])
 
 
 def long_queue(cluster: Cluster) -> None:
