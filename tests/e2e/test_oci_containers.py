@@ -243,9 +243,11 @@ class Confinement(OciTest):
         self.start("allow_privileged = true")
         script = ("grep CapEff /proc/self/status; cat /proc/keys /proc/timer_list /proc/interrupts | wc -c;"
                   "ls /sys/firmware | wc -l; grep -cE ' /(sys|proc/sys|proc/bus|proc/irq) [a-z]* ro,' /proc/mounts;"
-                  "ls /dev | wc -l; ls /proc/1/fd | wc -l")
-        assert self.output(self.box(script)).split() == ["CapEff:", "00000000a80405fb", "0", "0", "4", "14", "3"]
-        _, capabilities, shown, _, read_only, devices, _ = self.output(self.box(script, "privileged = true")).split()
+                  "ls /dev | wc -l")
+        assert self.output(self.box(script)).split() == ["CapEff:", "00000000a80405fb", "0", "0", "4", "14"]
+        # Not in a pipeline, whose ends the shell holds for a moment, nor last, which would make ls the first process.
+        assert self.output(self.box("ls /proc/1/fd; true")).split() == ["0", "1", "2"]
+        _, capabilities, shown, _, read_only, devices = self.output(self.box(script, "privileged = true")).split()
         assert int(capabilities, 16) >> 21 & 1 and int(shown) > 0 and read_only == "0" and int(devices) > 14
         assert self.output(self.box("grep CapBnd /proc/self/status", 'cap_drop = ["all"]', 'cap_add = ["kill"]')) == (
             "CapBnd:\t0000000000000020\n")
