@@ -54,6 +54,7 @@ def time_orch(cluster: Cluster) -> dict[str, float]:
     def chain(script: str) -> None:
         run("chain", *(step(script, f'after = ["s{n - 1}"]' if n else "", name=f"s{n}") for n in range(CHAIN)))
 
+    settle(agent)  # A new cluster makes its keys.
     array = time_marks(cluster, ARRAY, lambda script: run("array", step(script, count=ARRAY)))
     settle(agent)
     return {"array": array, "chain": time_marks(cluster, CHAIN, chain)}
