@@ -9,6 +9,7 @@
 
 /* Who may use how many sixteenths of the limit. The last is for the log's files, tasks, and the agent's own calls. */
 typedef enum {
+    SHARE_OF_IDLE_SHIMS = 1,
     SHARE_OF_USERS = 12, /* the API and DNS */
     SHARE_OF_NODES = 14,
     SHARE_OF_SERVERS = 15,

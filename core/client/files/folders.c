@@ -28,22 +28,35 @@ typedef struct {
     mode_t mode;
 } Subfolder;
 
-static Error *make(int parent, const char *name, mode_t mode, const char *dir)
+typedef struct {
+    const char *dir;
+    int root;
+    bool is_new; /* so no task can be in it, to put a link in a folder's place */
+} Tree;
+
+/* The umask has taken from the mode that mkdir was given. */
+static Error *set_mode(const Tree *tree, int parent, const char *name, mode_t mode)
 {
-    if (mkdirat(parent, name, mode) != 0)
-        return errno == EEXIST ? NULL : error_system(errno, "cannot make the folder %s in %s", name, dir);
-    AUTO_CLOSE int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    return fd >= 0 && fchmod(fd, mode) == 0 ? NULL : error_system(errno, "cannot set the mode of %s in %s", name, dir);
+    AUTO_CLOSE int fd = tree->is_new ? -1 : openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    bool is_set = tree->is_new ? fchmodat(parent, name, mode, 0) == 0 : fd >= 0 && fchmod(fd, mode) == 0;
+    return is_set ? NULL : error_system(errno, "cannot set the mode of %s in %s", name, tree->dir);
 }
 
-static Error *make_with(int root, const char *dir, const char *name, mode_t mode, const Subfolder *inner)
+static Error *make(const Tree *tree, int parent, const char *name, mode_t mode)
 {
-    TRY(make(root, name, mode, dir));
-    AUTO_CLOSE int fd = openat(root, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (mkdirat(parent, name, mode) != 0)
+        return errno == EEXIST ? NULL : error_system(errno, "cannot make the folder %s in %s", name, tree->dir);
+    return mode == PRIVATE_MODE ? NULL : set_mode(tree, parent, name, mode);
+}
+
+static Error *make_with(const Tree *tree, const char *name, mode_t mode, const Subfolder *inner)
+{
+    TRY(make(tree, tree->root, name, mode));
+    AUTO_CLOSE int fd = openat(tree->root, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
-        return error_system(errno, "cannot open %s/%s", dir, name);
+        return error_system(errno, "cannot open %s/%s", tree->dir, name);
     for (; inner->name; inner++)
-        TRY(make(fd, inner->name, inner->mode, dir));
+        TRY(make(tree, fd, inner->name, inner->mode));
     return NULL;
 }
 
@@ -51,13 +64,16 @@ Error *folders_make(const char *dir, const Group *group)
 {
     static const Subfolder shared[] = {{"data", OPEN_MODE}, {"logs", STICKY_MODE}, {"tmp", OPEN_MODE}, {0}};
     static const Subfolder own[] = {{"local", OPEN_MODE}, {"secrets", PRIVATE_MODE}, {"tmp", STICKY_MODE}, {0}};
-    TRY(make(AT_FDCWD, dir, PRIVATE_MODE, "alloc_dir"));
+    bool is_new = mkdir(dir, PRIVATE_MODE) == 0;
+    if (!is_new && errno != EEXIST)
+        return error_system(errno, "cannot make the folder %s in alloc_dir", dir);
     AUTO_CLOSE int root = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
         return error_system(errno, "cannot open %s", dir);
-    TRY(make_with(root, dir, "alloc", OPEN_MODE, shared));
+    Tree tree = {dir, root, is_new};
+    TRY(make_with(&tree, "alloc", OPEN_MODE, shared));
     VEC_EACH (task, &group->tasks)
-        TRY(make_with(root, dir, task->name, STICKY_MODE, own));
+        TRY(make_with(&tree, task->name, STICKY_MODE, own));
     return NULL;
 }
 

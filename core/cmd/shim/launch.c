@@ -1,7 +1,8 @@
-/* The steps between fork and exec. */
+/* Makes the process of a run: the fork, and the steps between that and exec. */
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -19,6 +20,8 @@ enum {
     EXIT_NOT_STARTED = 127,
 };
 
+static char boot_id[SHIM_BOOT_ID_SIZE];
+
 static _Noreturn void give_up(int error_fd, const char *step, const char *subject)
 {
     dprintf(error_fd, "cannot %s %s: %s", step, subject, strerror(errno));
@@ -32,7 +35,7 @@ static bool record_start(void)
     ProcessStat stat;
     if (procfs_stat(status.pid, &stat))
         status.start_ticks = stat.start_ticks;
-    procfs_boot_id(status.boot_id);
+    memcpy(status.boot_id, boot_id, sizeof boot_id);
     return pwrite(SHIM_FD_STATUS, &status, sizeof status, 0) == (ssize_t)sizeof status;
 }
 
@@ -78,10 +81,32 @@ static bool become_user(const Spec *spec)
            setuid((uid_t)spec_number(spec->uid)) == 0;
 }
 
-void launch(const Spec *spec, const int output[2], int error_fd)
+/* After vfork the shim waits for the exec, which can hang, as on a mount that is dead. It cannot pass a signal on
+ * meanwhile, so the kernel is told to answer any by killing the process. */
+static bool die_on_control(void)
+{
+    if (fcntl(SHIM_FD_CONTROL, F_SETOWN, getpid()) != 0 || fcntl(SHIM_FD_CONTROL, F_SETSIG, SIGKILL) != 0 ||
+        fcntl(SHIM_FD_CONTROL, F_SETFL, O_ASYNC) != 0)
+        return false;
+    if (poll(&(struct pollfd){.fd = SHIM_FD_CONTROL, .events = POLLIN}, 1, 0) > 0)
+        kill(getpid(), SIGKILL);
+    return true;
+}
+
+/* Sharing the shim's memory until exec saves a short task a tenth of its cost. A process may not while it is another
+ * user's, nor while it is under a memory limit, which would then bear on the shim. A launcher is followed for
+ * longer than until its exec. */
+static bool may_share_memory(const Spec *spec)
+{
+    return !spec->uid && !spec->cgroup[0] && !spec->launcher;
+}
+
+static _Noreturn void become_program(const Spec *spec, const int output[2], int error_fd)
 {
     if (!record_start())
         give_up(error_fd, "record the start of", spec->program);
+    if (may_share_memory(spec) && !die_on_control())
+        give_up(error_fd, "supervise", spec->program);
     if (setsid() < 0 || (spec->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0))
         give_up(error_fd, "make a session for", spec->program);
     if (output[0] >= 0 && (dup2(output[0], STDOUT_FILENO) < 0 || dup2(output[1], STDERR_FILENO) < 0))
@@ -111,4 +136,19 @@ void launch(const Spec *spec, const int output[2], int error_fd)
     sigprocmask(SIG_SETMASK, &none, NULL);
     execve(spec->program, spec->arg, spec->env);
     give_up(error_fd, "run", spec->program);
+}
+
+pid_t launch(const Spec *spec, const int output[2], int error_fd)
+{
+    if (!boot_id[0])
+        procfs_boot_id(boot_id);
+    pid_t pid = may_share_memory(spec) ? vfork() : fork();
+    if (pid == 0)
+        become_program(spec, output, error_fd);
+    return pid;
+}
+
+void launch_finish(void)
+{
+    fcntl(SHIM_FD_CONTROL, F_SETFL, 0);
 }

@@ -1,5 +1,6 @@
-/* orch-shim supervises one process: it starts it, logs its output, passes signals on, and when it exits, kills what it
- * left behind and records how it ended. It needs nothing from the agent after the start. See cmd/shim/protocol.h. */
+/* orch-shim supervises one process at a time: it starts it, logs its output, passes signals on, and when it exits,
+ * kills what it left behind and records how it ended. It needs nothing from the agent after the start. See
+ * cmd/shim/protocol.h. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -16,6 +17,7 @@
 #include <unistd.h>
 
 #include "cmd/shim/launch.h"
+#include "cmd/shim/next_run.h"
 #include "cmd/shim/procfs.h"
 #include "orch/util/rotation.h"
 
@@ -44,6 +46,7 @@ typedef struct Shim {
     OrchRotation logs[2];
     pid_t pid; /* 0 once it has been waited for. */
     int wait_status;
+    int64_t cpu_time_ns, peak_memory_bytes; /* of the processes that it has waited for */
     char failure[SHIM_MESSAGE_SIZE];
 } Shim;
 
@@ -108,11 +111,9 @@ static bool start(Shim *shim)
         return false;
     if (!open_source(shim, SOURCE_START_ERROR, &error_fd))
         return false;
-    pid_t pid = fork();
+    pid_t pid = launch(&spec, output, error_fd);
     if (pid < 0)
         return fail(shim, "make a process for", spec.program);
-    if (pid == 0)
-        launch(&spec, output, error_fd);
 
     shim->pid = pid;
     close(error_fd);
@@ -145,6 +146,20 @@ static bool read_control(Shim *shim, Source source)
     return false;
 }
 
+/* As waitpid, and counts what the process has used. */
+static pid_t reap(Shim *shim, pid_t pid, int *status, int options)
+{
+    struct rusage use;
+    pid_t gone = wait4(pid, status, options, &use);
+    if (gone <= 0)
+        return gone;
+    int64_t seconds = (int64_t)use.ru_utime.tv_sec + use.ru_stime.tv_sec, peak_bytes = (int64_t)use.ru_maxrss * 1024;
+    shim->cpu_time_ns += (seconds * 1000000 + use.ru_utime.tv_usec + use.ru_stime.tv_usec) * 1000;
+    if (peak_bytes > shim->peak_memory_bytes)
+        shim->peak_memory_bytes = peak_bytes;
+    return gone;
+}
+
 static bool read_children(Shim *shim, Source source)
 {
     struct signalfd_siginfo notice;
@@ -156,7 +171,7 @@ static bool read_children(Shim *shim, Source source)
             kill(-shim->pid, SIGKILL);
             shim->pid = 0;
         }
-        waitpid(child.si_pid, is_main ? &shim->wait_status : NULL, 0);
+        reap(shim, child.si_pid, is_main ? &shim->wait_status : NULL, 0);
         child.si_pid = 0;
     }
     return false;
@@ -169,8 +184,10 @@ static bool read_start_error(Shim *shim, Source source)
     if (size != 0)
         return size > 0;
     close_source(shim, source);
+    if (shim->sources[SOURCE_CONTROL].fd >= 0)
+        launch_finish();
     if (length == 0)
-        close(SHIM_FD_READY);
+        report_running();
     else if (shim->pid)
         kill(shim->pid, SIGKILL);
     return false;
@@ -198,18 +215,20 @@ static void kill_child(void *context, pid_t pid)
         ++*(int *)context;
 }
 
-/* Orphans become the shim's children, so killing children until there are none reaches every descendant. */
-static void kill_leftovers(void)
+/* Orphans become the shim's children, so killing children until there are none reaches every descendant. Returns
+ * whether none is left. */
+static bool kill_leftovers(Shim *shim)
 {
-    for (pid_t gone; (gone = waitpid(-1, NULL, WNOHANG)) >= 0;) {
+    for (pid_t gone; (gone = reap(shim, -1, NULL, WNOHANG)) >= 0;) {
         if (gone > 0)
             continue;
         int killed = 0;
         procfs_each_child(getpid(), kill_child, &killed);
         if (killed == 0) /* What is left runs as a user whom the shim may not signal. */
-            return;
-        waitpid(-1, NULL, 0);
+            return false;
+        reap(shim, -1, NULL, 0);
     }
+    return true;
 }
 
 static void drain(Shim *shim, Source source)
@@ -225,16 +244,6 @@ static void sync_status(int64_t now_seconds, int64_t started_seconds)
         syncfs(SHIM_FD_STATUS);
     else if (now_seconds - started_seconds >= LONG_RUN_SECONDS)
         fsync(SHIM_FD_STATUS);
-}
-
-static void record_use(ShimStatus *status)
-{
-    struct rusage use;
-    if (getrusage(RUSAGE_CHILDREN, &use) != 0)
-        return;
-    int64_t seconds = (int64_t)use.ru_utime.tv_sec + use.ru_stime.tv_sec;
-    status->cpu_time_ns = (seconds * 1000000 + use.ru_utime.tv_usec + use.ru_stime.tv_usec) * 1000;
-    status->peak_memory_bytes = (int64_t)use.ru_maxrss * 1024;
 }
 
 static int record_end(const Shim *shim)
@@ -255,7 +264,8 @@ static int record_end(const Shim *shim)
         status.signal = WIFSIGNALED(shim->wait_status) ? WTERMSIG(shim->wait_status) : 0;
         status.exit_code = status.signal ? EXIT_SIGNALLED + status.signal : WEXITSTATUS(shim->wait_status);
         status.lost_log_bytes = shim->logs[0].lost_bytes + shim->logs[1].lost_bytes;
-        record_use(&status);
+        status.cpu_time_ns = shim->cpu_time_ns;
+        status.peak_memory_bytes = shim->peak_memory_bytes;
         if (status.lost_log_bytes)
             snprintf(status.short_message, sizeof status.short_message, "%s",
                      strerror(shim->logs[0].lost_bytes ? shim->logs[0].lost_errno : shim->logs[1].lost_errno));
@@ -270,6 +280,33 @@ static int record_end(const Shim *shim)
     return status.exit_code;
 }
 
+/* Returns whether the shim is free for another run. If so, it has closed all that belongs to this one. */
+static bool serve_run(int *exit_code)
+{
+    Shim shim = {.logs = {{.folder = -1, .file = -1}, {.folder = -1, .file = -1}}};
+    for (Source source = 0; source < SOURCE_COUNT; source++)
+        shim.sources[source] = (struct pollfd){.fd = source == SOURCE_CONTROL ? SHIM_FD_CONTROL : -1, .events = POLLIN};
+
+    bool is_alone = false;
+    if (start(&shim)) {
+        supervise(&shim);
+        is_alone = kill_leftovers(&shim);
+        drain(&shim, SOURCE_START_ERROR);
+        drain(&shim, SOURCE_STDOUT);
+        drain(&shim, SOURCE_STDERR);
+    }
+    *exit_code = record_end(&shim);
+    if (!is_alone || shim.failure[0] || shim.sources[SOURCE_START_ERROR].fd >= 0 || !offer_next_run())
+        return false;
+    orch_rotation_close(&shim.logs[0]);
+    orch_rotation_close(&shim.logs[1]);
+    close(SHIM_FD_STATUS);
+    for (Source source = 0; source < SOURCE_COUNT; source++)
+        if (shim.sources[source].fd >= 0)
+            close_source(&shim, source);
+    return true;
+}
+
 int main(void)
 {
     for (int fd = SHIM_FD_SPEC; fd < SHIM_FD_END; fd++) {
@@ -278,16 +315,8 @@ int main(void)
             return EXIT_USAGE;
         }
     }
-    Shim shim = {0};
-    for (Source source = 0; source < SOURCE_COUNT; source++)
-        shim.sources[source] = (struct pollfd){.fd = source == SOURCE_CONTROL ? SHIM_FD_CONTROL : -1, .events = POLLIN};
-
-    if (start(&shim)) {
-        supervise(&shim);
-        kill_leftovers();
-        drain(&shim, SOURCE_START_ERROR);
-        drain(&shim, SOURCE_STDOUT);
-        drain(&shim, SOURCE_STDERR);
-    }
-    return record_end(&shim);
+    int exit_code;
+    while (serve_run(&exit_code) && take_next_run())
+        continue;
+    return exit_code;
 }

@@ -12,7 +12,9 @@ enum {
      * signal for the main process, and the end of input is a SIGKILL. An agent that is watching for the shim's end
      * holds a shared flock on the FIFO. */
     SHIM_FD_CONTROL,
-    /* Closed once the program runs, after the reason if it does not. */
+    /* Reads as ended once the program runs, after the reason if it does not. If it is a socket of packets, that end may
+     * be an empty packet. Such a shim can serve another run, as long as the agent keeps the socket open. It then sends
+     * a byte before it closes the other three descriptors, and takes the next run's from a packet, in their order. */
     SHIM_FD_READY,
     /* Takes the ShimStatus. */
     SHIM_FD_STATUS,
@@ -21,6 +23,7 @@ enum {
 
 enum {
     SHIM_FORMAT = 1,
+    SHIM_RUN_FDS = 3, /* the spec, the control and the status */
     SHIM_BOOT_ID_SIZE = 40,
     SHIM_MESSAGE_SIZE = 424,
     SHIM_SHORT_MESSAGE_SIZE = 256,

@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -38,8 +39,9 @@ static void put(Buf *spec, const char *key, const char *value)
 {
     if (!value)
         return;
-    buf_printf(spec, "%s=%s", key, value);
-    buf_add_char(spec, '\0');
+    buf_add_text(spec, key);
+    buf_add_char(spec, '=');
+    buf_add(spec, value, strlen(value) + 1);
 }
 
 static void put_number(Buf *spec, const char *key, int64_t value)
@@ -191,14 +193,16 @@ static int spawn(const Launch *launch, const int fds[SHIM_FD_END], pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    /* Going by way of numbers above them all keeps one descriptor from overwriting another that is still needed. */
+    /* A descriptor that has one of the shim's numbers could be overwritten while it is still needed, so it goes by way
+     * of a number above them all. */
     int spare = SHIM_FD_END, problem = 0;
     for (int i = 0; i < SHIM_FD_END; i++)
         spare = MAX(spare, fds[i] + 1);
     for (int i = 0; i < SHIM_FD_END && !problem; i++)
-        problem = posix_spawn_file_actions_adddup2(&actions, fds[i], spare + i);
+        if (fds[i] < SHIM_FD_END)
+            problem = posix_spawn_file_actions_adddup2(&actions, fds[i], spare + i);
     for (int i = 0; i < SHIM_FD_END && !problem; i++)
-        problem = posix_spawn_file_actions_adddup2(&actions, spare + i, i);
+        problem = posix_spawn_file_actions_adddup2(&actions, fds[i] < SHIM_FD_END ? spare + i : fds[i], i);
     if (problem == EBADF) /* Those numbers are past the limit. */
         problem = EMFILE;
     if (!problem)
@@ -228,17 +232,41 @@ static Error *short_of_resources(int number, const char *path)
     return error;
 }
 
-Error *launch_shim(const Launch *launch, pid_t *shim, int *ready_fd)
+static Error *write_spec(const Launch *launch, int *fd)
 {
     AUTO_BUF Buf spec = {0};
     TRY(describe(launch, &spec));
-    AUTO_CLOSE int spec_fd = memfd_create("orch-shim", MFD_CLOEXEC);
-    AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    if (spec_fd < 0 || null < 0)
+    *fd = memfd_create("orch-shim", MFD_CLOEXEC);
+    if (*fd < 0)
         return short_of_resources(errno, launch->shim_path);
-    TRY(fd_write_all(spec_fd, "the description of a process", spec.data, spec.size));
+    return fd_write_all(*fd, "the description of a process", spec.data, spec.size);
+}
+
+Error *launch_in_idle_shim(const Launch *launch, int ready_fd)
+{
+    AUTO_CLOSE int spec_fd = -1;
+    TRY(write_spec(launch, &spec_fd));
+    const int fds[SHIM_RUN_FDS] = {spec_fd, launch->control_fd, launch->status_fd};
+    _Alignas(struct cmsghdr) char ancillary[CMSG_SPACE(sizeof fds)] = {0};
+    struct msghdr packet = {.msg_iov = &(struct iovec){"", 1},
+                            .msg_iovlen = 1,
+                            .msg_control = ancillary,
+                            .msg_controllen = sizeof ancillary};
+    struct cmsghdr *rights = CMSG_FIRSTHDR(&packet);
+    *rights = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fds), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), fds, sizeof fds);
+    return sendmsg(ready_fd, &packet, MSG_NOSIGNAL) == 1 ? NULL : error_system(errno, "cannot reach an idle shim");
+}
+
+Error *launch_shim(const Launch *launch, pid_t *shim, int *ready_fd)
+{
+    AUTO_CLOSE int spec_fd = -1;
+    TRY(write_spec(launch, &spec_fd));
+    AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     int ready[2];
-    if (pipe2(ready, O_CLOEXEC) != 0)
+    /* A process that has the shim's own streams must see them closed when it ends, so that shim serves no other. */
+    if (null < 0 ||
+        (launch->streams ? pipe2(ready, O_CLOEXEC) : socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ready)) != 0)
         return short_of_resources(errno, launch->shim_path);
 
     int fds[SHIM_FD_END] = {

@@ -23,5 +23,7 @@ extern int64_t launch_open_files;
 
 /* `ready_fd` is for launch_await, and the caller closes it. The caller waits for the shim, some time. */
 MUST_USE Error *launch_shim(const Launch *launch, pid_t *shim, int *ready_fd);
+/* The same with a shim that has said, on the `ready_fd` of its last run, that it is free. It takes no streams. */
+MUST_USE Error *launch_in_idle_shim(const Launch *launch, int ready_fd);
 /* Returns once the program runs, or with the reason why it does not. */
 MUST_USE Error *launch_await(OrchCall *call, int ready_fd);

@@ -39,13 +39,15 @@ static bool is_watched(const char *fifo)
     return fd < 0 || flock(fd, LOCK_EX | LOCK_NB) != 0;
 }
 
-static bool was_moved_away(const Search *search, pid_t pid, const char *fifo)
+static bool was_moved_away(const Search *search, pid_t pid, const char *fifo, const char *name)
 {
     AUTO_FREE char *environment = xasprintf("/proc/%d/environ", pid), *mounts = xasprintf("/proc/%d/ns/mnt", pid);
     AUTO_BUF Buf text = {0};
     AUTO_ERROR Error *error = file_read(environment, 2 * (size_t)PATH_MAX, &text);
     const char *original = error ? NULL : text_after(buf_text(&text), SHIM_CONTROL_VARIABLE);
-    if (!original || !name_in(original, search->folder) || path_is_same_file(original, fifo))
+    /* The variable is of the shim's first run, so only its folder counts. */
+    AUTO_FREE char *in_place = xasprintf("%s/%s", search->folder, name);
+    if (!original || !name_in(original, search->folder) || path_is_same_file(in_place, fifo))
         return false;
     /* In another mount namespace, the same path may be another agent's folder. */
     return path_is_same_file(mounts, "/proc/self/ns/mnt") && !is_watched(fifo);
@@ -74,9 +76,9 @@ static void examine(void *context, pid_t pid)
         return;
     if (file.st_uid != geteuid() || !process_is_shim(pid))
         return;
-    if (!(is_deleted && name_in(target, search->real_folder)) && !was_moved_away(search, pid, fifo))
-        return;
     const char *name = strrchr(target, '/') + 1;
+    if (!(is_deleted && name_in(target, search->real_folder)) && !was_moved_away(search, pid, fifo, name))
+        return;
     vec_push(&search->found, (LostShim){pid, xmemdup(name, strlen(name) - strlen(SHIM_CONTROL_SUFFIX))});
 }
 

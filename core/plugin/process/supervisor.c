@@ -24,6 +24,7 @@
 
 struct Supervisor {
     char *folder, *shim_path;
+    ShimPool *pool;
     Watcher *watcher;
     RunEnded *on_end;
     void *context;
@@ -37,7 +38,8 @@ struct Supervisor {
 /* A run as it is found on disk. */
 typedef struct {
     char *control_path, *status_path;
-    bool is_lost;      /* its files are gone from the folder, so those paths lead through /proc */
+    bool is_lost; /* its files are gone from the folder, so those paths lead through /proc */
+    bool has_fifo;
     int control_fd;    /* -1 unless its shim lives */
     ShimStatus status; /* zeros until its process exists */
 } Run;
@@ -71,7 +73,8 @@ static Error *read_status(Run *run)
 static Error *open_files(Run *run)
 {
     run->control_fd = open(run->control_path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
-    if (run->control_fd < 0 && errno != ENXIO && errno != ENOENT)
+    run->has_fifo = run->control_fd >= 0 || errno == ENXIO;
+    if (!run->has_fifo && errno != ENOENT)
         return error_system(errno, "cannot open %s", run->control_path);
     return read_status(run);
 }
@@ -112,7 +115,7 @@ static LostShims search_if_may_be_lost(Supervisor *supervisor, const char *run_i
 static Error *run_find(Supervisor *supervisor, const char *run_id, Run *run)
 {
     TRY(run_open(supervisor, run_id, run));
-    if (run->control_fd >= 0 || access(run->control_path, F_OK) == 0)
+    if (run->has_fifo)
         return NULL;
     CLEANUP(lost_shims_free) LostShims lost = search_if_may_be_lost(supervisor, run_id);
     VEC_EACH (shim, &lost) {
@@ -131,7 +134,8 @@ static Error *watch(Supervisor *supervisor, const char *run_id, Run *run, pid_t 
 {
     siginfo_t ignored;
     pid_t found = run->status.shim_pid;
-    bool is_child = found > 0 && waitid(P_PID, (id_t)found, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0;
+    bool is_child = found > 0 && !shim_pool_has(supervisor->pool, found) &&
+                    waitid(P_PID, (id_t)found, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0;
     int fd = run->control_fd;
     flock(fd, LOCK_SH | LOCK_NB); /* See SHIM_FD_CONTROL. */
     run->control_fd = -1;
@@ -177,8 +181,9 @@ static void on_shim_end(void *context, const char *run_id)
 Supervisor *supervisor_new(const char *folder, const char *shim_path, RunEnded *on_end, void *context)
 {
     Supervisor *supervisor = NEW(Supervisor);
-    *supervisor = (Supervisor){xstrdup(folder), xstrdup(shim_path), watcher_new(on_shim_end, supervisor),
-                               .on_end = on_end, .context = context};
+    *supervisor =
+        (Supervisor){xstrdup(folder), xstrdup(shim_path), shim_pool_new(), .on_end = on_end, .context = context};
+    supervisor->watcher = watcher_new(supervisor->pool, on_shim_end, supervisor);
     pthread_mutex_init(&supervisor->lock, NULL);
     procfs_boot_id(supervisor->boot_id);
     return supervisor;
@@ -189,6 +194,7 @@ void supervisor_free(Supervisor *supervisor)
     if (!supervisor)
         return;
     watcher_free(supervisor->watcher);
+    shim_pool_free(supervisor->pool);
     strings_free(&supervisor->lost_runs);
     free(supervisor->folder);
     free(supervisor->shim_path);
@@ -202,10 +208,14 @@ const char *supervisor_shim_path(const Supervisor *supervisor)
 
 /* The FIFO has a reader from before the shim exists, so an agent that dies at any step leaves either a live shim that
  * the next one can see, or nothing that will ever run. */
-static Error *spawn(Supervisor *supervisor, Run *run, Launch *launch, int *ready_fd)
+static Error *spawn(Supervisor *supervisor, Run *run, Launch *launch, pid_t *shim, int *ready_fd)
 {
-    TRY(folder_make(supervisor->folder, 0700));
-    if (mkfifo(run->control_path, 0600) != 0 && errno != EEXIST)
+    int failed = mkfifo(run->control_path, 0600);
+    if (failed && errno == ENOENT) {
+        TRY(folder_make(supervisor->folder, 0700));
+        failed = mkfifo(run->control_path, 0600);
+    }
+    if (failed && errno != EEXIST)
         return error_system(errno, "cannot make %s", run->control_path);
     AUTO_CLOSE int reader = launch->control_fd = open(run->control_path, O_RDWR | O_CLOEXEC);
     if (reader >= 0)
@@ -217,9 +227,7 @@ static Error *spawn(Supervisor *supervisor, Run *run, Launch *launch, int *ready
         return error_system(errno, "cannot make %s", run->status_path);
     launch->control_path = run->control_path;
     flock(run->control_fd, LOCK_SH | LOCK_NB); /* A short task may end before it is watched. */
-    pid_t shim;
-    TRY(launch_shim(launch, &shim, ready_fd));
-    return watch(supervisor, launch->task.run_id, run, shim);
+    return shim_pool_launch(supervisor->pool, launch, shim, ready_fd);
 }
 
 Error *supervisor_start(Supervisor *supervisor, OrchCall *call, const OrchTask *task, const OrchProcess *process)
@@ -233,9 +241,17 @@ Error *supervisor_start(Supervisor *supervisor, OrchCall *call, const OrchTask *
     if (run.status.phase)
         return NULL;
     AUTO_CLOSE int ready_fd = -1;
+    pid_t shim;
     TRY(spawn(supervisor, &run, &(Launch){.shim_path = supervisor->shim_path, .task = *task, .process = *process},
-              &ready_fd));
-    return launch_await(call, ready_fd);
+              &shim, &ready_fd));
+    AUTO_ERROR Error *error = launch_await(call, ready_fd);
+    if (error)
+        close_pointee(&ready_fd);
+    else
+        shim_pool_keep(supervisor->pool, shim, ready_fd);
+    ready_fd = -1;
+    TRY(watch(supervisor, task->run_id, &run, shim));
+    return TAKE(error);
 }
 
 static void describe_end(const Supervisor *supervisor, const ShimStatus *shim, OrchRunStatus *status)
@@ -291,6 +307,11 @@ Error *supervisor_signal(Supervisor *supervisor, const char *run_id, int signal)
     return run.control_fd < 0 ? NULL : send_signal(&run, signal);
 }
 
+static Error *remove_file(const char *path)
+{
+    return unlink(path) == 0 || errno == ENOENT ? NULL : error_system(errno, "cannot remove %s", path);
+}
+
 Error *supervisor_remove(Supervisor *supervisor, OrchCall *call, const char *run_id)
 {
     AUTO_RUN Run run = NO_RUN;
@@ -305,8 +326,8 @@ Error *supervisor_remove(Supervisor *supervisor, OrchCall *call, const char *run
         TRY(read_status(&run));
     kill_orphans(supervisor, &run.status, false);
     /* The FIFO is what list looks for, so it goes last. */
-    TRY(path_remove(run.status_path));
-    return path_remove(run.control_path);
+    TRY(remove_file(run.status_path));
+    return remove_file(run.control_path);
 }
 
 Error *supervisor_list(Supervisor *supervisor, OrchRuns *runs)

@@ -1,8 +1,7 @@
-/* A thread that notices when shims end. The writing end of a FIFO polls as an error once its last reader is gone. */
+/* A thread that notices when runs end. The writing end of a FIFO polls as an error once its last reader is gone. */
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/data/hash.h"
@@ -20,6 +19,7 @@ typedef struct {
 } Watch;
 
 struct Watcher {
+    ShimPool *pool;
     void (*on_end)(void *context, const char *run_id);
     void *context;
     pthread_mutex_t lock;
@@ -46,7 +46,7 @@ static void *serve(void *argument)
     Watcher *watcher = argument;
     for (;;) {
         struct epoll_event event;
-        if (epoll_wait(watcher->epoll, &event, 1, -1) != 1)
+        if (epoll_wait(watcher->epoll, &event, 1, shim_pool_expire(watcher->pool)) != 1)
             continue;
         Watch *watch = event.data.ptr;
         if (!watch)
@@ -56,9 +56,9 @@ static void *serve(void *argument)
         pid_t child = watch->child;
         watch_free(watcher, watch);
         pthread_mutex_unlock(&watcher->lock);
-        watcher->on_end(watcher->context, run_id);
         if (child)
-            waitpid(child, NULL, 0);
+            shim_pool_release(watcher->pool, child);
+        watcher->on_end(watcher->context, run_id);
     }
 }
 
@@ -83,10 +83,10 @@ static int start_thread(Watcher *watcher)
     return problem;
 }
 
-Watcher *watcher_new(void (*on_end)(void *context, const char *run_id), void *context)
+Watcher *watcher_new(ShimPool *pool, void (*on_end)(void *context, const char *run_id), void *context)
 {
     Watcher *watcher = NEW(Watcher);
-    *watcher = (Watcher){.on_end = on_end, .context = context, .epoll = -1, .stop = -1};
+    *watcher = (Watcher){.pool = pool, .on_end = on_end, .context = context, .epoll = -1, .stop = -1};
     pthread_mutex_init(&watcher->lock, NULL);
     return watcher;
 }

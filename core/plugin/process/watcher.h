@@ -1,18 +1,18 @@
-/* A thread that notices when shims end, and reaps those that are the agent's children. Any thread may call. */
+/* A thread that notices when runs end, and releases the shims that are the agent's children. Any thread may call. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "base/data/error.h"
+#include "plugin/process/shim_pool.h"
 
 typedef struct Watcher Watcher;
 
 /* `on_end` runs on the watcher's thread, which starts with the first watch. */
-Watcher *watcher_new(void (*on_end)(void *context, const char *run_id), void *context);
+Watcher *watcher_new(ShimPool *pool, void (*on_end)(void *context, const char *run_id), void *context);
 void watcher_free(Watcher *watcher);
 
 /* Takes `control_fd`, the writing end of the shim's control FIFO. `child` is its pid if it is this process's child,
- * else 0. Unless the shim `is_new`, a run that is watched already is left as it is. */
+ * else 0. Unless the run `is_new`, a run that is watched already is left as it is. */
 MUST_USE Error *watcher_add(Watcher *watcher, const char *run_id, int control_fd, pid_t child, bool is_new);
 bool watcher_has(Watcher *watcher, const char *run_id);

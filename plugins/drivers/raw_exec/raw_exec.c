@@ -34,11 +34,13 @@ static bool create(const OrchHost *host, OrchCall *call, const OrchValue *settin
     return true;
 }
 
-static bool is_denied(const OrchValue *config, const char *variable)
+static bool is_denied(const OrchValue *patterns, const char *variable)
 {
+    if (!patterns)
+        return false;
     char name[256];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(variable, "="), variable);
-    ORCH_EACH (pattern, orch_get(config, "denied_envvars"))
+    ORCH_EACH (pattern, patterns)
         if (fnmatch(pattern->string, name, 0) == 0)
             return true;
     return false;
@@ -71,8 +73,10 @@ static bool run(const RawExec *driver, OrchCall *call, const OrchTask *task, con
     const char **env = calloc(count + 1, sizeof *env);
     if (!env)
         return orch_fail_for_now(call, ORCH_FAILED, "out of memory");
+    const OrchValue *by_node = orch_get(driver->settings, "denied_envvars"),
+                    *by_task = orch_get(task->config, "denied_envvars");
     for (size_t from = 0, to = 0; from < count; from++)
-        if (!is_denied(driver->settings, task->env[from]) && !is_denied(task->config, task->env[from]))
+        if (!is_denied(by_node, task->env[from]) && !is_denied(by_task, task->env[from]))
             env[to++] = task->env[from];
 
     const OrchProcess process = {

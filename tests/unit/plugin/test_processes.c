@@ -1,6 +1,8 @@
 /* Supervised processes, through the real raw_exec plugin and the real shim. */
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,6 +12,7 @@
 #include "plugin/host/services.h"
 #include "plugin/interfaces/driver.h"
 #include "plugin/process/lost_shims.h"
+#include "plugin/process/shim_pool.h"
 #include "support/scratch.h"
 
 #define RUN "run-1"
@@ -19,6 +22,16 @@ static Plugin *driver;
 static Call call;
 static atomic_int hints;
 static int searches;
+static const char *run_id;
+static atomic_bool keeps_idle_shims; /* however slow the test is */
+
+int __real_shim_pool_expire(ShimPool *pool);
+int __wrap_shim_pool_expire(ShimPool *pool);
+
+int __wrap_shim_pool_expire(ShimPool *pool)
+{
+    return keeps_idle_shims ? 10 : __real_shim_pool_expire(pool);
+}
 
 LostShims __real_lost_shims_find(const char *folder);
 LostShims __wrap_lost_shims_find(const char *folder);
@@ -29,10 +42,10 @@ LostShims __wrap_lost_shims_find(const char *folder)
     return __real_lost_shims_find(folder);
 }
 
-static void on_hint(void *context, const char *run_id)
+static void on_hint(void *context, const char *changed)
 {
     (void)context;
-    hints += text_equal(run_id, RUN);
+    hints += text_equal(changed, RUN);
 }
 
 /* As a new agent would. */
@@ -58,7 +71,7 @@ static Error *start(const char *command, const char *script)
     AUTO_FREE OrchValue *exported = value_export(config);
     ScratchPath out = scratch_path("out"), err = scratch_path("err");
     OrchTask task = {.size = sizeof task,
-                     .run_id = RUN,
+                     .run_id = run_id,
                      .config = exported,
                      .env = (const char *[]){"PATH=/usr/bin:/bin", NULL},
                      .task_dir = scratch,
@@ -72,7 +85,7 @@ static Error *start(const char *command, const char *script)
 static OrchRunStatus inspect(void)
 {
     OrchRunStatus status;
-    assert_succeeds(driver_inspect(driver, &call, RUN, &status));
+    assert_succeeds(driver_inspect(driver, &call, run_id, &status));
     return status;
 }
 
@@ -177,6 +190,87 @@ static void a_command_that_cannot_run_is_explained(void **state)
     assert_int_equal(inspect().exit_code, 5);
 }
 
+/* Runs the script to its end, and returns the pid of its shim. */
+static pid_t shim_of_run(const char *script)
+{
+    assert_succeeds(driver_remove(driver, &call, RUN));
+    unlink(IN_SCRATCH("shim"));
+    hints = 0;
+    AUTO_FREE char *whole = xasprintf("echo $PPID > shim; %s", script);
+    assert_succeeds(start("sh", whole));
+    RUN_UNTIL(hints > 0);
+    return written_pid("shim");
+}
+
+static void a_shim_serves_the_next_run_with_nothing_of_the_last(void **state)
+{
+    (void)state;
+    keeps_idle_shims = true;
+    pid_t first = shim_of_run("dd if=/dev/zero of=/dev/null bs=100M count=1; sleep 600 & exit 3");
+    OrchRunStatus large = inspect();
+    assert_int_equal(large.exit_code, 3);
+    assert_true(large.peak_memory_bytes > 100 << 20);
+
+    assert_int_equal(shim_of_run("ls /proc/self/fd > fds"), first);
+    assert_int_equal(inspect().exit_code, 0);
+    assert_true(inspect().peak_memory_bytes < large.peak_memory_bytes);
+    assert_file_holds("fds", "0\n1\n2\n3\n");
+
+    keeps_idle_shims = false;
+    RUN_UNTIL(kill(first, 0) != 0);
+}
+
+static void an_idle_shim_that_was_killed_costs_no_run(void **state)
+{
+    (void)state;
+    keeps_idle_shims = true;
+    pid_t first = shim_of_run("true");
+    assert_int_equal(kill(first, SIGKILL), 0);
+    RUN_UNTIL(!is_alive(first));
+    assert_int_not_equal(shim_of_run("exit 4"), first);
+    assert_int_equal(inspect().exit_code, 4);
+    assert_int_not_equal(kill(first, 0), 0);
+}
+
+static void a_reused_shim_is_found_once_by_a_new_instance_and_passes_signals_on(void **state)
+{
+    (void)state;
+    keeps_idle_shims = true;
+    pid_t shim = shim_of_run("true");
+    assert_succeeds(driver_remove(driver, &call, RUN));
+    run_id = "run-2";
+    assert_succeeds(start("sh", "trap 'exit 7' TERM; echo $PPID > pid; while :; do sleep 0.05; done"));
+    assert_int_equal(written_pid("pid"), shim);
+    reload();
+    AUTO_STRINGS Strings runs = {0};
+    assert_succeeds(driver_list(driver, &call, &runs));
+    assert_int_equal(runs.count, 1);
+    assert_succeeds(driver_signal(driver, &call, run_id, SIGTERM));
+    RUN_UNTIL(inspect().state == ORCH_RUN_EXITED);
+    assert_int_equal(inspect().exit_code, 7);
+    RUN_UNTIL(!is_alive(shim));
+}
+
+static void a_program_whose_exec_hangs_can_be_removed(void **state)
+{
+    (void)state;
+    scratch_write("tool", "#!/bin/sh\n");
+    assert_int_equal(chmod(IN_SCRATCH("tool"), 0755), 0);
+    /* Whoever opens the file waits for the lease to be given up. */
+    signal(SIGIO, SIG_IGN);
+    AUTO_CLOSE int held = open(IN_SCRATCH("tool"), O_RDONLY | O_CLOEXEC);
+    assert_int_equal(fcntl(held, F_SETLEASE, F_WRLCK), 0);
+    call_cancel(&call);
+    assert_fails_with(start("tool", ""), "cancel");
+    call_free(&call);
+    call_init(&call);
+    RUN_UNTIL(fcntl(held, F_GETLEASE) != F_WRLCK);
+    assert_int_equal(inspect().state, ORCH_RUN_RUNNING);
+    assert_succeeds(driver_signal(driver, &call, RUN, SIGKILL));
+    RUN_UNTIL(inspect().state == ORCH_RUN_EXITED);
+    assert_int_equal(inspect().signal, SIGKILL);
+}
+
 static void unknown_runs_cost_one_search_of_the_hosts_processes_in_all(void **state)
 {
     (void)state;
@@ -208,6 +302,8 @@ static int set_up(void **state)
 {
     hints = 0;
     searches = 0;
+    run_id = RUN;
+    keeps_idle_shims = false;
     call_init(&call);
     int problem = scratch_make(state);
     reload();
@@ -216,7 +312,7 @@ static int set_up(void **state)
 
 static int tear_down(void **state)
 {
-    assert_succeeds(driver_remove(driver, &call, RUN));
+    assert_succeeds(driver_remove(driver, &call, run_id));
     plugin_registry_free(TAKE(registry));
     call_free(&call);
     while (wait(NULL) > 0)
@@ -237,6 +333,10 @@ int main(void)
         TEST(a_killed_shim_means_a_lost_run_with_nothing_left),
         TEST(a_task_gets_no_descriptor_or_signal_setting_of_the_agents),
         TEST(a_command_that_cannot_run_is_explained),
+        TEST(a_shim_serves_the_next_run_with_nothing_of_the_last),
+        TEST(an_idle_shim_that_was_killed_costs_no_run),
+        TEST(a_reused_shim_is_found_once_by_a_new_instance_and_passes_signals_on),
+        TEST(a_program_whose_exec_hangs_can_be_removed),
         TEST(unknown_runs_cost_one_search_of_the_hosts_processes_in_all),
         TEST(a_run_whose_files_are_gone_is_found_by_its_instance_and_by_a_new_one),
     };
