@@ -10,10 +10,12 @@ archive of a version that was released. tests/unit/releases/test_wire_numbers.c 
 import json
 import shutil
 import tarfile
+import time
 from pathlib import Path
 from typing import Any, Iterable
 
 from harness import HOST, ROOT, Agent, Cluster, descendants, free_port, is_ready, job, until
+from issuer import Key
 from support import alive, running
 
 RELEASES = ROOT / "tests/releases"
@@ -43,6 +45,34 @@ client = {
 plugins = { raw_exec = { enabled = true; }; };
 """
 
+QUOTA = """
+name = "small"
+limit {
+  region = "global"
+  region_limit {
+    cpu = 500
+    node_pool "spare" { memory = 256 }
+  }
+  guaranteed { cpu = 100 }
+}
+"""
+NAMESPACE = """
+name                 = "team"
+quota                = "small"
+max_priority         = 70
+default_run_duration = "1h"
+max_run_duration     = "24h"
+node_pool_config { denied = ["gpu-*"] }
+"""
+VOLUME = """
+type = "host"
+name = "data"
+capability {
+  access_mode     = "single-node-single-writer"
+  attachment_mode = "file-system"
+}
+"""
+
 
 def lacks(new: Any, old: Any, ignored: Iterable[str], where: str) -> list[str]:
     """The places at which `new` does not say what `old` did, but for the ignored keys. It may say more."""
@@ -66,9 +96,9 @@ def start(cluster: Cluster, config: Path, token: str = "") -> Agent:
 
 def fill(agent: Agent) -> list[str]:
     """Stores something of each kind, and returns the routes that read it all."""
-    agent.cli("quota", "apply", "-", stdin='name = "small"\nlimit {\nregion = "global"\nregion_limit { cpu = 500 }\n}')
-    agent.cli("namespace", "apply", "-quota", "small", "team")
     agent.cli("node", "pool", "apply", "-", stdin='node_pool "spare" { description = "Unused" }')
+    agent.cli("quota", "apply", "-", stdin=QUOTA)
+    agent.cli("namespace", "apply", "-", stdin=NAMESPACE)
     agent.cli("acl", "policy", "apply", "team", "-", stdin='namespace "team" { policy = "write" }')
     agent.cli("acl", "role", "create", "-name", "member", "-policy", "team")
     agent.cli("acl", "token", "create", "-name", "ci", "-role-name", "member")
@@ -82,9 +112,11 @@ def fill(agent: Agent) -> list[str]:
         until("it is stable", lambda: agent.api("/v1/job/web")["Stable"])
     agent.api("/v1/job/web/scale", {"Target": {"Group": "g"}, "Count": 2, "Message": "busy", "Meta": {"load": 1.5}})
     until("it is stable", lambda: agent.api("/v1/job/web")["Stable"])
+    agent.cli("job", "tag", "apply", "-name", "golden", "-description", "It works", "-version", "0", "web")
     agent.cli("job", "stop", "web")
     queue = job("queue", "echo dispatched",
-                ParameterizedJob={"Payload": "required", "MetaRequired": ["who"], "MetaOptional": ["why"]})
+                ParameterizedJob={"Payload": "required", "MetaRequired": ["who"], "MetaOptional": ["why"],
+                                  "MaxRunning": 2})
     queue["Job"]["TaskGroups"][0]["Tasks"][0]["DispatchPayload"] = {"File": "input"}
     agent.api("/v1/jobs", queue)
     child = agent.api("/v1/job/queue/dispatch", {"Payload": "cGF5bG9hZA==", "Meta": {"who": "ci"}})["DispatchedJobID"]
@@ -93,6 +125,7 @@ def fill(agent: Agent) -> list[str]:
     agent.cli("job", "run", "-detach", str(RELEASES / "every_block.nomad.hcl"))
     agent.api("/v1/jobs", job("waiting", "true", cpu=1000, Namespace="team"))
     agent.api("/v1/jobs", job("done", "echo kept"))
+    agent.cli("job", "run", "-detach", str(RELEASES / "pipeline.nomad.hcl"))
     until("all have ended", lambda: [each["ClientStatus"] for each in agent.api("/v1/allocations")] == ["complete"] * 5)
 
     return [
@@ -100,9 +133,38 @@ def fill(agent: Agent) -> list[str]:
         "/v1/var/nomad/jobs/web", "/v1/operator/scheduler/configuration",
         "/v1/job/web/scale", "/v1/job/every/submission?version=0",
         "/v1/job/web/versions", "/v1/job/web/deployments", "/v1/job/done/evaluations", "/v1/job/waiting?namespace=team",
-        *(f"/v1/job/{name}" for name in ("queue", child, "nightly", "every", "done")),
+        *(f"/v1/job/{name}" for name in ("queue", child, "nightly", "every", "done", "pipeline")),
         *(f"/v1/allocation/{each['ID']}" for each in agent.api("/v1/allocations")),
     ]
+
+
+def fill_secrets(agent: Agent) -> list[str]:
+    """As `fill`, for what is encrypted. Variables lie under two root keys."""
+    agent.cli("operator", "root", "keyring", "rotate", "-now")
+    agent.api("/v1/var/locked?lock-acquire", {"Items": {"holder": "ci"}, "Lock": {"TTL": "24h", "LockDelay": "1h"}})
+    agent.api("/v1/acl/auth-method", {
+        "Name": "ci", "Type": "JWT", "MaxTokenTTL": "1h", "TokenLocality": "local",
+        "Config": {"JWTValidationPubKeys": [Key(agent.cluster).pem], "SigningAlgs": ["ES256"],
+                   "BoundAudiences": ["orch"], "ClaimMappings": {"sub": "user"}}})
+    rule = agent.api("/v1/acl/binding-rule",
+                     {"AuthMethod": "ci", "Selector": 'value.user == "ada"', "BindType": "role", "BindName": "member"})
+    until("both keys sign", lambda: len(agent.api("/.well-known/jwks.json")["keys"]) == 2)
+    return ["/v1/var/locked", "/v1/acl/auth-method/ci", f"/v1/acl/binding-rule/{rule['ID']}", "/.well-known/jwks.json",
+            "/v1/operator/keyring/keys"]
+
+
+def fill_volume(agent: Agent) -> dict[str, Any]:
+    """Makes a volume that a sticky group has claimed, and returns what holds of it wherever the folder is."""
+    agent.cli("volume", "create", "-", stdin=VOLUME)
+    sticky = {"Volumes": {"v": {"Type": "host", "Source": "data", "Sticky": True,
+                                "AccessMode": "single-node-single-writer"}}}
+    agent.api("/v1/jobs", job("claiming", "true", group=sticky))
+    until("it has run", lambda: agent.allocs("claiming", "complete"))
+    route = f"/v1/volume/host/{agent.api('/v1/volumes?type=host')[0]['ID']}"
+    volume, claims = agent.api(route), agent.api("/v1/volumes/claims")
+    assert claims
+    return {route: {key: volume[key] for key in ("Name", "NodeID", "PluginID", "RequestedCapabilities", "CreateTime")},
+            "/v1/volumes/claims": claims}
 
 
 def begin_drain(agent: Agent, node: str) -> Path:
@@ -115,8 +177,8 @@ def begin_drain(agent: Agent, node: str) -> Path:
     return agent.data_dir / "alloc" / alloc["ID"] / "t/local/go"
 
 
-def gather(agent: Agent, node: str, routes: list[str]) -> dict[str, Any]:
-    """`answers` hold however the archive is opened, and the other two only in that way."""
+def gather(agent: Agent, node: str, routes: list[str], volume: dict[str, Any]) -> dict[str, Any]:
+    """`answers` hold however the archive is opened, the next two only in that way, and the last only at `time`."""
     def ask(*paths: str) -> dict[str, Any]:
         return {path: agent.api(path) for path in paths}
 
@@ -124,10 +186,11 @@ def gather(agent: Agent, node: str, routes: list[str]) -> dict[str, Any]:
     view = agent.api(route)
     meta = {**view["Meta"], "row": None}  # What was unset must stay so.
     drain = {key: view["LastDrain"][key] for key in ("StartedAt", "Meta")}
-    return {"token": agent.token, "node": node,
-            "answers": {**ask(*routes), route: {"Meta": meta, "LastDrain": drain}},
+    return {"token": agent.token, "node": node, "time": int(time.time()),
+            "answers": {**ask(*routes), **volume, route: {"Meta": meta, "LastDrain": drain}},
             "from_folders": ask("/v1/operator/autopilot/configuration", "/v1/client/metadata"),
-            "from_snapshot": {route: {key: view[key] for key in ("DrainStrategy", "LastDrain")}}}
+            "from_snapshot": {route: {key: view[key] for key in ("DrainStrategy", "LastDrain")}},
+            "history": ask("/v1/history?job=done", "/v1/history?job=web", "/v1/usage?job=web&by=job,submitter,day")}
 
 
 def without_boot_id(status: Path) -> None:
@@ -151,9 +214,10 @@ def record(cluster: Cluster) -> Path:
     node = agent.api("/v1/nodes")[0]["ID"]
     agent.cli("node", "meta", "apply", "-unset", "row", "zone=z1")
     until("the server knows", lambda: "zone" in agent.api(f"/v1/node/{node}")["Meta"])
-    routes = fill(agent)
+    routes = fill(agent) + fill_secrets(agent)
+    volume = fill_volume(agent)
     go = begin_drain(agent, node)
-    (out / "facts.json").write_text(json.dumps(gather(agent, node, routes)))
+    (out / "facts.json").write_text(json.dumps(gather(agent, node, routes, volume)))
     agent.cli("operator", "snapshot", "save", str(out / "backup.snap"))
     agent.stop()
     go.touch()

@@ -3,7 +3,9 @@
 import json
 import shutil
 import subprocess
+import time
 
+from clocks import own_clock
 from harness import Cluster, ClusterTest, is_ready, job, until
 from releases import RELEASES, lacks, start
 from support import ended, exit_codes, task_state
@@ -53,4 +55,16 @@ class Releases(ClusterTest):
             agent.cli("operator", "snapshot", "restore", "backup.snap")
             agent.token = facts["token"]
             self.assert_whole(agent, facts, "from_snapshot")
+        self.for_each_release(check)
+
+    def test_the_history_opens_at_the_time_it_was_kept(self):
+        def check(facts):
+            if "history" not in facts:  # 0.1.0 kept none.
+                return
+            with own_clock(self.cluster) as set_clock:
+                set_clock(facts["time"] - int(time.time()))
+                agent = start(self.cluster, self.cluster.dir / "agent.conf", facts["token"])
+            assert all(facts["history"].values())
+            for route, old in facts["history"].items():
+                self.assertEqual(lacks(agent.api(route), old, (), route), [])
         self.for_each_release(check)

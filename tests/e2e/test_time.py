@@ -1,32 +1,13 @@
 """Time limits, and wall clocks that are wrong or are stepped."""
 
-import contextlib
-import struct
-
 from certificates import Authority
+from clocks import own_clock
 from harness import ClusterTest, until
 from servers import ServersTest
-from support import (FOREVER, NO_RESCHEDULE, alive, block, build_sample, deployment, ended, events, group, job_file,
+from support import (FOREVER, NO_RESCHEDULE, alive, block, deployment, ended, events, group, job_file,
                      lines_of, running, stays, submit, task, written)
 
 HOUR, YEAR = 3600, 365 * 24 * 3600
-
-
-@contextlib.contextmanager
-def own_clock(cluster):
-    """Yields what sets the wall clock of the agents that start meanwhile, in seconds from the true time."""
-    offset = cluster.dir / "offset"
-    if not offset.exists():
-        offset.write_bytes(bytes(8))
-    before = dict(cluster.env)
-    cluster.env.update(LD_PRELOAD=str(build_sample(cluster, "clock", source="shifted_clock.c")),
-                       CLOCK_OFFSET=str(offset), ASAN_OPTIONS=before["ASAN_OPTIONS"] + ":verify_asan_link_order=0")
-
-    def set_clock(seconds):
-        with offset.open("r+b") as file:
-            file.write(struct.pack("q", seconds))
-    yield set_clock
-    cluster.env = before
 
 
 def limit(duration):

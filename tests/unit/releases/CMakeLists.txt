@@ -7,6 +7,7 @@ set(private_in_state/snapshot.c header_type)
 set(private_in_server/keyring.c keyring_type plaintext_type)
 set(private_in_client/store/store.c entry_type)
 set(private_in_client/meta.c node_meta_type)
+set(private_in_client/secrets/reads.c held_type)
 set(private_in_client/files/disk_stream.c frame_type)
 
 set(core ${PROJECT_SOURCE_DIR}/core)

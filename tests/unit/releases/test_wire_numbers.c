@@ -22,6 +22,7 @@ extern const Type *const private_header_type, *const private_keyring_type, *cons
                                                                                *const private_entry_type,
                                                                                    *const private_node_meta_type,
                                                                                        *const private_frame_type;
+extern const Type *const private_held_type;
 
 #define KIND(name) [FIELD_##name] = #name
 static const char *const kind_names[FIELD_COMPUTED] = {
@@ -100,6 +101,8 @@ static void describe_shim(Description *out)
     SHIM_MEMBER(exited_unix_ns);
     SHIM_MEMBER(lost_log_bytes);
     SHIM_MEMBER(message);
+    SHIM_MEMBER(cpu_time_ns);
+    SHIM_MEMBER(peak_memory_bytes);
     CONSTANT(SHIM_STARTED);
     CONSTANT(SHIM_EXITED);
     CONSTANT(SHIM_FAILED);
@@ -122,7 +125,11 @@ static Strings describe_all(void)
         describe(out, table_kinds[table].type, table_kinds[table].since ?: FIRST_CLUSTER_VERSION);
     }
     describe(out, &alloc_summary_type, CHANGE_HISTORY);
-    describe(out, &volume_report_request_type, CHANGE_VOLUMES);
+    const Type *const since_second[] = {
+        &volume_report_request_type, &sign_request_type, &sign_reply_type, &turn_request_type,
+        &drain_request_type,         &drain_reply_type,  private_held_type};
+    for (size_t at = 0; at < COUNT_OF(since_second); at++)
+        describe(out, since_second[at], 2);
     for (size_t at = 0; at < COUNT_OF(stored); at++)
         describe(out, stored[at], FIRST_CLUSTER_VERSION);
     for (size_t at = 0; at < COUNT_OF(sent); at++)
@@ -139,6 +146,11 @@ static Strings describe_all(void)
     CONSTANT(METHOD_REPORT);
     CONSTANT(METHOD_HELLO);
     CONSTANT(METHOD_WATCH);
+    CONSTANT(METHOD_SIGN);
+    CONSTANT(METHOD_TURN);
+    CONSTANT(METHOD_CERTIFY);
+    CONSTANT(METHOD_DRAIN);
+    CONSTANT(METHOD_REPORT_VOLUME);
     vec_free(&out->seen);
     vec_free(&out->reached);
     strings_sort(&out->lines);
