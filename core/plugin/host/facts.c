@@ -187,7 +187,11 @@ static Error *accept_unit(Facts *facts, const Fact *fact, Hash *seen)
         return error_new(ERROR_INVALID, "a unit of %s and one of %s have the same id, \"%s\"", first->name, fact->name,
                          fact->text);
     hash_put_text(seen, identity, (void *)fact);
-    vec_push(&facts->list, record_ref(fact));
+    Fact *added = add(facts, FACT_UNIT, fact->name, fact->text, fact->origin, fact->source);
+    VEC_EACH (pair, &fact->attributes)
+        strings_add(&added->attributes, pair);
+    added->problem = xstrdup(fact->problem);
+    added->default_variable = xstrdup(fact->default_variable);
     return NULL;
 }
 
