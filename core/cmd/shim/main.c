@@ -28,7 +28,7 @@ enum {
     READ_BYTES = 16 * 1024,
     /* Bounds the last reads, should a process that is not ours hold a pipe and keep writing. */
     FINAL_READS_MAX = 1024,
-    /* Beside a run of this length, a wait for the disk costs nothing. */
+    /* Beside a run of this length, a wait for the disk costs nothing, and nor does a new shim. */
     LONG_RUN_SECONDS = 2,
 };
 
@@ -238,15 +238,17 @@ static void drain(Shim *shim, Source source)
 }
 
 /* An agent that is watching saves the status at once. Without one, all that the run left must last until the next. */
-static void sync_status(int64_t now_seconds, int64_t started_seconds)
+static void sync_status(bool was_long)
 {
     if (flock(SHIM_FD_CONTROL, LOCK_EX | LOCK_NB) == 0)
         syncfs(SHIM_FD_STATUS);
-    else if (now_seconds - started_seconds >= LONG_RUN_SECONDS)
+    else if (was_long)
         fsync(SHIM_FD_STATUS);
 }
 
-static int record_end(const Shim *shim)
+/* A shim is not used again after a long run, during which an operator may have changed its priority or its limits, nor
+ * once its files are deleted, since the agent then reaches the run through the shim's own descriptors. */
+static int record_end(const Shim *shim, bool *may_be_reused)
 {
     ShimStatus status;
     if (pread(SHIM_FD_STATUS, &status, sizeof status, 0) != (ssize_t)sizeof status)
@@ -272,11 +274,13 @@ static int record_end(const Shim *shim)
     }
     struct stat file;
     bool is_kept = fstat(SHIM_FD_STATUS, &file) == 0 && S_ISREG(file.st_mode);
+    bool was_long = is_kept && now.tv_sec - file.st_mtime >= LONG_RUN_SECONDS;
+    *may_be_reused = is_kept && !was_long && file.st_nlink > 0;
     /* Should this fail, the agent finds a shim that is gone without a word, and reports the run as lost. */
     if (pwrite(SHIM_FD_STATUS, &status, sizeof status, 0) < 0)
         return EXIT_NOT_STARTED;
     if (is_kept)
-        sync_status(now.tv_sec, file.st_mtime);
+        sync_status(was_long);
     return status.exit_code;
 }
 
@@ -287,7 +291,7 @@ static bool serve_run(int *exit_code)
     for (Source source = 0; source < SOURCE_COUNT; source++)
         shim.sources[source] = (struct pollfd){.fd = source == SOURCE_CONTROL ? SHIM_FD_CONTROL : -1, .events = POLLIN};
 
-    bool is_alone = false;
+    bool is_alone = false, may_be_reused;
     if (start(&shim)) {
         supervise(&shim);
         is_alone = kill_leftovers(&shim);
@@ -295,8 +299,9 @@ static bool serve_run(int *exit_code)
         drain(&shim, SOURCE_STDOUT);
         drain(&shim, SOURCE_STDERR);
     }
-    *exit_code = record_end(&shim);
-    if (!is_alone || shim.failure[0] || shim.sources[SOURCE_START_ERROR].fd >= 0 || !offer_next_run())
+    *exit_code = record_end(&shim, &may_be_reused);
+    bool has_run = !shim.failure[0] && shim.sources[SOURCE_START_ERROR].fd < 0;
+    if (!has_run || !is_alone || !may_be_reused || !offer_next_run())
         return false;
     orch_rotation_close(&shim.logs[0]);
     orch_rotation_close(&shim.logs[1]);

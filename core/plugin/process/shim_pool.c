@@ -1,13 +1,14 @@
-/* Keeps the sockets of the shims that started last, and gives new runs to those that are idle. */
+/* Keeps the sockets of the shims that started last, gives new runs to those that are idle, and reaps them all. */
 #include "plugin/process/shim_pool.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/data/hash.h"
 #include "base/data/list.h"
-#include "base/data/memory.h"
+#include "base/data/text.h"
 #include "base/data/units.h"
 #include "base/os/clock.h"
 #include "base/os/descriptors.h"
@@ -22,64 +23,62 @@ enum {
 typedef struct {
     Link link;
     pid_t pid;
-    int socket; /* -1 unless it is in `kept` or `idle` */
+    char *run_id; /* NULL unless it has a run that is yet to be released */
+    int socket;   /* -1 unless it is in a pool */
     int64_t expires_ns;
 } Shim;
 
 struct ShimPool {
-    pthread_mutex_t lock;
-    Hash by_pid;
-    List kept, idle, others; /* each with the oldest first */
+    List kept, idle; /* each with the oldest first */
 };
+
+/* These are of the process, since after a reload two instances of a driver may watch one run. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Hash by_pid;
 
 ShimPool *shim_pool_new(void)
 {
-    ShimPool *pool = NEW(ShimPool);
-    pthread_mutex_init(&pool->lock, NULL);
-    return pool;
+    return NEW(ShimPool);
 }
 
 /* Closing is not enough while a child that is being spawned holds a copy. */
-static void hang_up(int *socket)
+static void hang_up(int socket)
 {
-    if (*socket >= 0)
-        shutdown(*socket, SHUT_RDWR);
-    close_pointee(socket);
-    *socket = -1;
+    if (socket < 0)
+        return;
+    shutdown(socket, SHUT_RDWR);
+    close(socket);
 }
 
-/* With the lock. Returns the shim's socket, which is now the caller's. */
-static int take_socket(ShimPool *pool, Shim *shim)
+/* With the lock. Takes the shim out of its pool, and returns its socket, which is now the caller's. */
+static int take_socket(Shim *shim)
 {
     int socket = shim->socket;
     shim->socket = -1;
-    list_append(&pool->others, &shim->link);
+    link_remove(&shim->link);
     return socket;
 }
 
-/* For a shim that has no run. */
-static void reap(ShimPool *pool, pid_t pid, int socket)
+/* For a shim that has no run, and is in no pool. It is killed, since one that was stopped would never exit. */
+static void reap(pid_t pid, int socket)
 {
-    hang_up(&socket);
-    waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOWAIT);
-    /* Its pid is not given to another shim while the pool still has it. */
-    pthread_mutex_lock(&pool->lock);
-    waitpid(pid, NULL, WNOHANG);
-    AUTO_FREE Shim *shim = hash_remove(&pool->by_pid, &pid, sizeof pid);
-    if (shim)
-        link_remove(&shim->link);
-    pthread_mutex_unlock(&pool->lock);
+    kill(pid, SIGKILL);
+    hang_up(socket);
+    pthread_mutex_lock(&lock);
+    free(hash_remove(&by_pid, &pid, sizeof pid)); /* first, for then its pid can be given to another */
+    pthread_mutex_unlock(&lock);
+    waitpid(pid, NULL, 0);
 }
 
 static bool take_newest_idle(ShimPool *pool, pid_t *pid, int *socket)
 {
-    pthread_mutex_lock(&pool->lock);
+    pthread_mutex_lock(&lock);
     Shim *shim = pool->idle.last ? CONTAINER_OF(pool->idle.last, Shim, link) : NULL;
     if (shim) {
         *pid = shim->pid;
-        *socket = take_socket(pool, shim);
+        *socket = take_socket(shim);
     }
-    pthread_mutex_unlock(&pool->lock);
+    pthread_mutex_unlock(&lock);
     return shim != NULL;
 }
 
@@ -87,16 +86,11 @@ void shim_pool_free(ShimPool *pool)
 {
     pid_t pid;
     for (int socket; take_newest_idle(pool, &pid, &socket);)
-        reap(pool, pid, socket);
-    const List *lists[] = {&pool->kept, &pool->others};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        for (Link *link = lists[i]->first, *next; link; link = next) {
-            next = link->next;
-            AUTO_FREE Shim *shim = CONTAINER_OF(link, Shim, link);
-            hang_up(&shim->socket);
-        }
-    }
-    hash_free(&pool->by_pid);
+        reap(pid, socket);
+    pthread_mutex_lock(&lock);
+    while (pool->kept.first)
+        hang_up(take_socket(CONTAINER_OF(pool->kept.first, Shim, link)));
+    pthread_mutex_unlock(&lock);
     free(pool);
 }
 
@@ -109,64 +103,62 @@ Error *shim_pool_launch(ShimPool *pool, const Launch *launch, pid_t *pid, int *r
             *ready_fd = socket;
             return NULL;
         }
-        reap(pool, *pid, socket); /* If the fault is the launch's own, a new shim meets it too. */
+        reap(*pid, socket); /* If the fault is the launch's own, a new shim meets it too. */
     }
-    TRY(launch_shim(launch, pid, ready_fd));
-    Shim *shim = NEW(Shim);
-    *shim = (Shim){.pid = *pid, .socket = -1};
-    pthread_mutex_lock(&pool->lock);
-    hash_put(&pool->by_pid, &shim->pid, sizeof shim->pid, shim);
-    list_append(&pool->others, &shim->link);
-    pthread_mutex_unlock(&pool->lock);
-    return NULL;
+    return launch_shim(launch, pid, ready_fd);
 }
 
-void shim_pool_keep(ShimPool *pool, pid_t pid, int ready_fd)
+void shim_pool_assign(ShimPool *pool, pid_t pid, const char *run_id, int ready_fd)
 {
-    int unwanted = ready_fd;
-    if (descriptor_is_within(ready_fd, SHARE_OF_IDLE_SHIMS)) {
-        pthread_mutex_lock(&pool->lock);
-        Shim *shim = hash_get(&pool->by_pid, &pid, sizeof pid);
+    bool keeps = ready_fd >= 0 && descriptor_is_within(ready_fd, SHARE_OF_IDLE_SHIMS);
+    int unwanted = keeps ? -1 : ready_fd;
+    pthread_mutex_lock(&lock);
+    Shim *shim = hash_get(&by_pid, &pid, sizeof pid);
+    if (!shim) {
+        shim = NEW(Shim);
+        *shim = (Shim){.pid = pid, .socket = -1};
+        hash_put(&by_pid, &pid, sizeof pid, shim);
+    }
+    text_set(&shim->run_id, run_id);
+    if (keeps) {
         shim->socket = ready_fd;
         list_append(&pool->kept, &shim->link);
-        unwanted = pool->kept.count > MOST_KEPT ? take_socket(pool, CONTAINER_OF(pool->kept.first, Shim, link)) : -1;
-        pthread_mutex_unlock(&pool->lock);
     }
-    hang_up(&unwanted);
+    if (pool->kept.count > MOST_KEPT)
+        unwanted = take_socket(CONTAINER_OF(pool->kept.first, Shim, link));
+    pthread_mutex_unlock(&lock);
+    hang_up(unwanted);
 }
 
-void shim_pool_release(ShimPool *pool, pid_t pid)
+void shim_pool_release(ShimPool *pool, pid_t pid, const char *run_id)
 {
-    pthread_mutex_lock(&pool->lock);
-    Shim *shim = hash_get(&pool->by_pid, &pid, sizeof pid);
-    bool is_idle = shim && shim->socket >= 0 && recv(shim->socket, &(char){0}, 1, MSG_DONTWAIT) == 1;
+    pthread_mutex_lock(&lock);
+    Shim *shim = hash_get(&by_pid, &pid, sizeof pid);
+    if (!shim || !text_equal(shim->run_id, run_id)) {
+        pthread_mutex_unlock(&lock);
+        return;
+    }
+    free(TAKE(shim->run_id));
+    bool is_idle = shim->link.list == &pool->kept && recv(shim->socket, &(char){0}, 1, MSG_DONTWAIT) == 1;
     if (is_idle) {
         shim->expires_ns = clock_monotonic_ns() + IDLE_MS * MILLISECOND;
         list_append(&pool->idle, &shim->link);
     }
-    int socket = shim && !is_idle ? take_socket(pool, shim) : -1;
-    pthread_mutex_unlock(&pool->lock);
+    int socket = is_idle ? -1 : take_socket(shim);
+    pthread_mutex_unlock(&lock);
     if (!is_idle)
-        reap(pool, pid, socket);
+        reap(pid, socket);
 }
 
 int shim_pool_expire(ShimPool *pool)
 {
-    pthread_mutex_lock(&pool->lock);
+    pthread_mutex_lock(&lock);
     Shim *oldest = pool->idle.first ? CONTAINER_OF(pool->idle.first, Shim, link) : NULL;
     int left_ms = oldest ? (int)MAX((oldest->expires_ns - clock_monotonic_ns()) / MILLISECOND, 0) : -1;
     pid_t pid = left_ms == 0 ? oldest->pid : 0;
-    int socket = pid ? take_socket(pool, oldest) : -1;
-    pthread_mutex_unlock(&pool->lock);
+    int socket = pid ? take_socket(oldest) : -1;
+    pthread_mutex_unlock(&lock);
     if (pid)
-        reap(pool, pid, socket);
+        reap(pid, socket);
     return left_ms;
-}
-
-bool shim_pool_has(ShimPool *pool, pid_t pid)
-{
-    pthread_mutex_lock(&pool->lock);
-    bool has = hash_get(&pool->by_pid, &pid, sizeof pid) != NULL;
-    pthread_mutex_unlock(&pool->lock);
-    return has;
 }

@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/data/text.h"
@@ -129,17 +128,13 @@ static Error *run_find(Supervisor *supervisor, const char *run_id, Run *run)
     return NULL;
 }
 
-/* `spawned` is 0 for a shim that was found. After a reload, even that may be a child, of an earlier instance. */
+/* `spawned` is 0 for a shim that was found. */
 static Error *watch(Supervisor *supervisor, const char *run_id, Run *run, pid_t spawned)
 {
-    siginfo_t ignored;
-    pid_t found = run->status.shim_pid;
-    bool is_child = found > 0 && !shim_pool_has(supervisor->pool, found) &&
-                    waitid(P_PID, (id_t)found, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0;
     int fd = run->control_fd;
     flock(fd, LOCK_SH | LOCK_NB); /* See SHIM_FD_CONTROL. */
     run->control_fd = -1;
-    return watcher_add(supervisor->watcher, run_id, fd, is_child ? found : spawned, spawned != 0);
+    return watcher_add(supervisor->watcher, run_id, fd, spawned ?: run->status.shim_pid, spawned != 0);
 }
 
 static void kill_tree(void *context, pid_t pid)
@@ -245,11 +240,9 @@ Error *supervisor_start(Supervisor *supervisor, OrchCall *call, const OrchTask *
     TRY(spawn(supervisor, &run, &(Launch){.shim_path = supervisor->shim_path, .task = *task, .process = *process},
               &shim, &ready_fd));
     AUTO_ERROR Error *error = launch_await(call, ready_fd);
-    if (error)
-        close_pointee(&ready_fd);
-    else
-        shim_pool_keep(supervisor->pool, shim, ready_fd);
-    ready_fd = -1;
+    shim_pool_assign(supervisor->pool, shim, task->run_id, error ? -1 : ready_fd);
+    if (!error)
+        ready_fd = -1;
     TRY(watch(supervisor, task->run_id, &run, shim));
     return TAKE(error);
 }

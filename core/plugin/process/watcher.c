@@ -15,7 +15,7 @@ typedef struct {
     Link link;
     char *run_id;
     int fd;
-    pid_t child;
+    pid_t shim;
 } Watch;
 
 struct Watcher {
@@ -53,11 +53,10 @@ static void *serve(void *argument)
             return NULL;
         pthread_mutex_lock(&watcher->lock);
         AUTO_FREE char *run_id = xstrdup(watch->run_id);
-        pid_t child = watch->child;
+        pid_t shim = watch->shim;
         watch_free(watcher, watch);
         pthread_mutex_unlock(&watcher->lock);
-        if (child)
-            shim_pool_release(watcher->pool, child);
+        shim_pool_release(watcher->pool, shim, run_id);
         watcher->on_end(watcher->context, run_id);
     }
 }
@@ -108,7 +107,7 @@ void watcher_free(Watcher *watcher)
     free(watcher);
 }
 
-Error *watcher_add(Watcher *watcher, const char *run_id, int control_fd, pid_t child, bool is_new)
+Error *watcher_add(Watcher *watcher, const char *run_id, int control_fd, pid_t shim, bool is_new)
 {
     pthread_mutex_lock(&watcher->lock);
     int problem = watcher->epoll < 0 ? start_thread(watcher) : 0;
@@ -117,7 +116,7 @@ Error *watcher_add(Watcher *watcher, const char *run_id, int control_fd, pid_t c
     } else {
         control_fd = descriptor_make_way(control_fd);
         Watch *watch = NEW(Watch);
-        *watch = (Watch){.run_id = xstrdup(run_id), .fd = control_fd, .child = child};
+        *watch = (Watch){.run_id = xstrdup(run_id), .fd = control_fd, .shim = shim};
         list_append(&watcher->watches, &watch->link);
         hash_put_text(&watcher->by_run, run_id, watch);
         if (epoll_ctl(watcher->epoll, EPOLL_CTL_ADD, control_fd, &(struct epoll_event){.data.ptr = watch}) != 0) {

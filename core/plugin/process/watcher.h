@@ -1,4 +1,4 @@
-/* A thread that notices when runs end, and releases the shims that are the agent's children. Any thread may call. */
+/* A thread that notices when runs end, and releases their shims. Any thread may call. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,7 +12,7 @@ typedef struct Watcher Watcher;
 Watcher *watcher_new(ShimPool *pool, void (*on_end)(void *context, const char *run_id), void *context);
 void watcher_free(Watcher *watcher);
 
-/* Takes `control_fd`, the writing end of the shim's control FIFO. `child` is its pid if it is this process's child,
- * else 0. Unless the run `is_new`, a run that is watched already is left as it is. */
-MUST_USE Error *watcher_add(Watcher *watcher, const char *run_id, int control_fd, pid_t child, bool is_new);
+/* Takes `control_fd`, the writing end of the shim's control FIFO. Unless the run `is_new`, a run that is watched
+ * already is left as it is. */
+MUST_USE Error *watcher_add(Watcher *watcher, const char *run_id, int control_fd, pid_t shim, bool is_new);
 bool watcher_has(Watcher *watcher, const char *run_id);

@@ -196,7 +196,8 @@ static pid_t shim_of_run(const char *script)
     assert_succeeds(driver_remove(driver, &call, RUN));
     unlink(IN_SCRATCH("shim"));
     hints = 0;
-    AUTO_FREE char *whole = xasprintf("echo $PPID > shim; %s", script);
+    /* However slow it is, the run counts as short: its shim tells that by the status file. */
+    AUTO_FREE char *whole = xasprintf("echo $PPID > shim; touch -d '1 hour' /proc/$PPID/fd/6; %s", script);
     assert_succeeds(start("sh", whole));
     RUN_UNTIL(hints > 0);
     return written_pid("shim");
@@ -230,6 +231,37 @@ static void an_idle_shim_that_was_killed_costs_no_run(void **state)
     assert_int_not_equal(shim_of_run("exit 4"), first);
     assert_int_equal(inspect().exit_code, 4);
     assert_int_not_equal(kill(first, 0), 0);
+}
+
+static void an_idle_shim_that_was_stopped_holds_nothing_up(void **state)
+{
+    (void)state;
+    keeps_idle_shims = true;
+    pid_t shim = shim_of_run("true");
+    assert_int_equal(kill(shim, SIGSTOP), 0);
+    keeps_idle_shims = false;
+    RUN_UNTIL(kill(shim, 0) != 0);
+}
+
+static void a_shim_is_not_reused_after_a_long_run(void **state)
+{
+    (void)state;
+    keeps_idle_shims = true;
+    pid_t shim = shim_of_run("touch -d '1 minute ago' /proc/$PPID/fd/6");
+    assert_int_not_equal(kill(shim, 0), 0);
+}
+
+static void two_instances_that_watch_one_run_both_learn_of_its_end(void **state)
+{
+    (void)state;
+    keeps_idle_shims = true;
+    assert_succeeds(start("sh", "echo $$ > pid; exec sleep 600"));
+    PluginRegistry *retired = TAKE(registry);
+    reload();
+    assert_int_equal(inspect().state, ORCH_RUN_RUNNING);
+    assert_int_equal(kill(written_pid("pid"), SIGKILL), 0);
+    RUN_UNTIL(hints == 2);
+    plugin_registry_free(retired);
 }
 
 static void a_reused_shim_is_found_once_by_a_new_instance_and_passes_signals_on(void **state)
@@ -335,6 +367,9 @@ int main(void)
         TEST(a_command_that_cannot_run_is_explained),
         TEST(a_shim_serves_the_next_run_with_nothing_of_the_last),
         TEST(an_idle_shim_that_was_killed_costs_no_run),
+        TEST(an_idle_shim_that_was_stopped_holds_nothing_up),
+        TEST(a_shim_is_not_reused_after_a_long_run),
+        TEST(two_instances_that_watch_one_run_both_learn_of_its_end),
         TEST(a_reused_shim_is_found_once_by_a_new_instance_and_passes_signals_on),
         TEST(a_program_whose_exec_hangs_can_be_removed),
         TEST(unknown_runs_cost_one_search_of_the_hosts_processes_in_all),
