@@ -72,6 +72,7 @@ static void put_scheduler(const Leader *leader, JsonWriter *json)
     json_put_float(json, "StalledSeconds", (double)leader->stalled_ns / SECOND);
     json_put_int(json, "ReadyJobs", stats.ready_jobs);
     json_put_int(json, "WaitingJobs", stats.waiting_jobs);
+    json_put_int(json, "Audits", stats.audits);
     json_put_array(json, "Waiting");
     VEC_EACH (work, &stats.waiting) {
         json_begin_object(json);

@@ -18,7 +18,7 @@ sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from measuring import exact_cpu_seconds, settle  # noqa: E402
 from survey import tables  # noqa: E402
-from survey.cases import CASES, Case  # noqa: E402
+from survey.cases import AUDIT, CASES, Case  # noqa: E402
 from survey.population import Population  # noqa: E402
 
 TURN_MS = 50
@@ -31,6 +31,7 @@ class Cost:
     turn_ms: float
     cpu_ms: float
     doing: str
+    audits: int  # The leader audits every minute, whatever is being measured.
 
 
 def quieten(site: Population) -> None:
@@ -45,13 +46,15 @@ def cpu_seconds(site: Population) -> float:
 def measure(site: Population, case: Case, idle_cores: float) -> Cost:
     work = case.prepare(site)
     quieten(site)
+    audits = site.audits()
     first_turn = site.api("/v1/agent/debug")["Loop"]["Turns"]
     began, before = time.monotonic(), cpu_seconds(site)
     work()
     quieten(site)
     seconds = cpu_seconds(site) - before - idle_cores * (time.monotonic() - began)
     peak = next(each for each in site.api("/v1/agent/debug")["Loop"]["Peaks"] if each["Turn"] >= first_turn)
-    return Cost(1000 * peak["CPUSeconds"], 1000 * max(seconds, 0), peak["LongestPart"])
+    return Cost(1000 * peak["CPUSeconds"], 1000 * max(seconds, 0), peak["LongestPart"],
+                max(site.audits() - audits, 0))
 
 
 def cores_in_use(site: Population) -> float:
@@ -68,17 +71,18 @@ def survey(part: float) -> list[Cost]:
         for case in CASES:
             costs.append(measure(site, case, idle_cores))
             print(f"survey: {site.nodes} nodes: {case.name:62}{costs[-1].turn_ms:6.1f} ms a turn,"
-                  f"{costs[-1].cpu_ms:8.1f} ms in all", flush=True)
+                  f"{costs[-1].cpu_ms:8.1f} ms in all{', with an audit' * bool(costs[-1].audits)}", flush=True)
         return costs
 
 
-def judge(case: Case, small: Cost, large: Cost) -> list[str]:
+def judge(case: Case, small: Cost, large: Cost, audit_ms: float) -> list[str]:
     misses = []
     if large.turn_ms > TURN_MS and not case.loads_state:
         misses.append(f"{case.name}: a turn of {large.turn_ms:.0f} ms ({large.doing}), and the goal is {TURN_MS}")
     most_growth = MOST_GROWTH * (10 if case.grows_with_the_square else 1)
-    if large.cpu_ms > max(LEAST_JUDGED_MS, most_growth * small.cpu_ms):
-        misses.append(f"{case.name}: {small.cpu_ms:.1f} ms at a tenth, and {large.cpu_ms:.0f} ms at the full size")
+    own_ms = large.cpu_ms - (audit_ms * large.audits if case.name != AUDIT else 0)
+    if own_ms > max(LEAST_JUDGED_MS, most_growth * small.cpu_ms):
+        misses.append(f"{case.name}: {small.cpu_ms:.1f} ms at a tenth, and {own_ms:.0f} ms at the full size")
     return misses
 
 
@@ -96,7 +100,9 @@ def main() -> int:
     if options.part:
         survey(options.part)
     elif not options.check:
-        misses += [miss for costs in zip(CASES, survey(0.1), survey(1)) for miss in judge(*costs)]
+        results = list(zip(CASES, survey(0.1), survey(1)))
+        audit_ms = next((large.cpu_ms for case, _, large in results if case.name == AUDIT), 0)
+        misses += [miss for result in results for miss in judge(*result, audit_ms)]
     for miss in misses:
         print(f"survey: MISSED: {miss}")
     return 1 if misses else 0

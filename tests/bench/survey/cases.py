@@ -33,6 +33,7 @@ class Case:
         return ("2,000" in self.name and "groups" in self.name) or "(50,000)" in self.name
 
 
+AUDIT = "the audit of every job"
 CASES: list[Case] = []
 
 
@@ -319,7 +320,7 @@ call("PUT /v1/deployment/pause/*", {"Pause": True}, deployment_of("wide"), comma
 call("PUT /v1/deployment/allocation-health/*", lambda site: {"HealthyAllocationIDs": [
     each["ID"] for each in site.api(f"/v1/deployment/allocations/{deployment_of('wide')(site)}")[:1000]
 ]}, deployment_of("wide"))
-call("PUT /v1/deployment/promote/*", {"All": True}, deployment_of("wide"))
+call("PUT /v1/deployment/promote/*", {"All": True}, deployment_of("wide"), note="(2,000 groups)")
 call("PUT /v1/deployment/fail/*", {}, deployment_of("wide"))
 call("PUT /v1/job/*/revert", {"JobVersion": 0}, "wide", note="(2,000 groups)")
 
@@ -414,14 +415,10 @@ def join(site: Population) -> None:
     site.enter_context(fleet(site.server, range(site.nodes, site.of(5500)), "--run", "--unlike"))
 
 
-@case("the audit of every job")
+@case(AUDIT)
 def audit(site: Population) -> None:
-    def audits() -> Any:
-        metrics = site.api("/v1/metrics")
-        return [each for each in metrics["Counters"] if "audits" in each["Name"]]
-    before = audits()
-    assert before, "there is no count of audits"
-    until("another has ended", lambda: audits() != before, 120, 2)
+    before = site.audits()
+    until("another has ended", lambda: site.audits() != before, 120, 2)
 
 
 @case("stopping 50,000", "stop_job", "DELETE /v1/job/*")

@@ -92,6 +92,9 @@ class Population(contextlib.ExitStack):
         until("it runs", lambda: counted_in(self.server, "real", "Running"))
         [self.real] = self.server.allocs("real")
 
+    def audits(self) -> int:
+        return int(self.api("/v1/agent/debug").get("Scheduler", {}).get("Audits", 0))
+
     def first(self, path: str) -> Json:
         row: Json = self.api(f"{path}{'&' if '?' in path else '?'}per_page=1")[0]
         return row
