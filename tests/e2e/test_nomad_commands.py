@@ -114,7 +114,7 @@ class Commands(ClusterTest):
         chosen = json.loads(self.cluster.cli("operator", "snapshot", "state", "-filter", "JobID == web", "saved"))
         assert ids(chosen["Allocs"]) == {alloc["ID"]} and "Nodes" not in chosen
         self.cluster.cli("operator", "snapshot", "state", "-filter", "Nothing == 1", "saved", status=1)
-        agent.cli("job", "stop", "-purge", "web")
+        assert "has no effect" in agent.cli("job", "stop", "-purge", "-eval-priority=70", "web")
         agent.cli("job", "run", "-", stdin=json.dumps({"Job": state["Jobs"][0]}))
 
     def test_a_job_is_begun_from_a_stored_template_and_inspected_with_its_values(self):

@@ -2,7 +2,7 @@
 #include "cmd/orch/nomad_gaps.h"
 
 static const char no_csi[] = "orch does not run CSI plugins";
-static const char no_consul[] = "orch has its own registry of services, and does not speak to Consul";
+static const char no_consul[] = "orch has its own registry of services, and uses no Consul agent";
 static const char no_gossip[] = "orch's servers do not gossip; TLS protects what they say to each other";
 static const char no_sentinel[] = "orch has no Sentinel; an admission plugin can refuse jobs";
 static const char no_licence[] = "orch needs no licence, and reports to nobody";

@@ -9,7 +9,7 @@ typedef enum {
 #define AT(type, Struct, member) &(type), offsetof(Struct, member)
 
 static const char has_disconnect[] = "has no effect beside a disconnect block";
-static const char no_consul[] = "has no effect: orch does not speak to Consul";
+static const char no_consul[] = "has no effect: orch uses no Consul agent";
 static const char no_csi[] =
     ": orch does not run CSI plugins; mount the storage on the node and offer it as a host_volume";
 static const char set_by_node[] = "has no effect: the node chooses it";

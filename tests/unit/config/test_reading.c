@@ -84,8 +84,7 @@ static void a_later_file_overrides_values_and_adds_to_maps_and_lists(void **stat
     assert_string_equal(string_map_get(&config->client.meta, "b"), "2");
     assert_int_equal(config_plugin(config, "raw_exec")->enabled, SWITCH_ON);
     assert_int_equal(config->warnings.count, 1);
-    assert_string_equal(config->warnings.items[0],
-                        "1.hcl:1:27: \"consul\" has no effect: orch does not speak to Consul");
+    assert_string_equal(config->warnings.items[0], "1.hcl:1:27: \"consul\" has no effect: orch uses no Consul agent");
 }
 
 static void addresses_follow_from_each_other(void **state)

@@ -40,6 +40,7 @@ static Error *job_stop(Cli *cli)
         TRY(remote_delete(cli, &answer, "/v1/job/%s?purge=%s&no_shutdown_delay=%s&eval_priority=%s",
                           get_text(job, "ID"), if_set(purge), if_set(cli_switch(cli, "no-shutdown-delay")),
                           cli_text(cli, "eval-priority")));
+        print_warning(get_text(answer, "Warnings"));
         say("Job \"%s\" is %s.", get_text(job, "ID"), purge ? "stopped and purged" : "stopped");
         /* A purged job's evaluation may be collected at any moment. */
         AUTO_ERROR Error *error = follow_eval(cli, get_text(answer, "EvalID"));
@@ -244,7 +245,7 @@ const Command job_change_commands[] = {
          SWITCH("pending", "With -children, only those that have not started."),
          SWITCH("global", "Stop it in every region. A job is only ever in one, so this changes nothing."),
          SWITCH("no-shutdown-delay", "Skip the groups' and tasks' shutdown_delay."),
-         NUMBER("eval-priority", "PRIORITY", "Give the evaluation this priority, in place of the job's."), DETACH_FLAG,
+         NUMBER("eval-priority", "PRIORITY", "Has no effect: work is scheduled by its job's priority."), DETACH_FLAG,
          VERBOSE_FLAG),
      .run = job_stop},
     {"job start", "JOB", "Run a stopped job again, as it was", NULL, FLAGS(DETACH_FLAG, VERBOSE_FLAG),

@@ -155,7 +155,7 @@ const Command job_run_commands[] = {
            NUMBER("check-index", "INDEX",
                   "Run it only if the job's modify index, which \"job plan\" prints, is still "
                   "this. With 0, only if the job is new."),
-           NUMBER("eval-priority", "PRIORITY", "Give the evaluation this priority, in place of the job's."),
+           NUMBER("eval-priority", "PRIORITY", "Has no effect: work is scheduled by its job's priority."),
            SWITCH("preserve-counts", "Keep the counts that the groups have now."),
            SWITCH("preserve-resources", "Keep the resources that the tasks have now."),
            SWITCH("output", "Print the JSON that would be sent, and send nothing.")),
