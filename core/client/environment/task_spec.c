@@ -86,6 +86,14 @@ static const char *keep_expanded(TaskSpec *spec, const Environment *environment,
     return text_is_empty(text) ? NULL : keep(spec, environment_expand(environment, text));
 }
 
+/* Without printf, which for a hundred variables is much of what the agent itself spends on a short task. */
+static char *assignment_of(StringPair pair)
+{
+    char *text = xmalloc(strlen(pair.key) + strlen(pair.value) + sizeof "=");
+    stpcpy(stpcpy(stpcpy(text, pair.key), "="), pair.value);
+    return text;
+}
+
 static Error *add_config(TaskSpec *spec, const Plugin *driver, const Task *task, const Environment *environment)
 {
     AUTO_VALUE Value *expanded = environment_expand_value(environment, task->config), *checked = NULL;
@@ -95,7 +103,7 @@ static Error *add_config(TaskSpec *spec, const Plugin *driver, const Task *task,
     const char **env = keep_array(spec, environment->variables.count);
     spec->task.env = env;
     VEC_EACH (pair, &environment->variables)
-        *env++ = keep(spec, xasprintf("%s=%s", pair.key, pair.value));
+        *env++ = keep(spec, assignment_of(pair));
     return NULL;
 }
 

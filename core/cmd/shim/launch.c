@@ -20,7 +20,9 @@ enum {
     EXIT_NOT_STARTED = 127,
 };
 
+/* These are read once, for all of the shim's runs. */
 static char boot_id[SHIM_BOOT_ID_SIZE];
+static bool has_default_oom_score;
 
 static _Noreturn void give_up(int error_fd, const char *step, const char *subject)
 {
@@ -119,7 +121,7 @@ static _Noreturn void become_program(const Spec *spec, const int output[2], int 
     if (spec->oom_score_adj && !write_at(AT_FDCWD, "/proc/self/oom_score_adj", spec->oom_score_adj))
         give_up(error_fd, "set oom_score_adj to", spec->oom_score_adj);
     /* The agent's score is not the task's. Lowering it fails where whoever started the agent has forbidden that. */
-    if (!spec->oom_score_adj)
+    if (!spec->oom_score_adj && !has_default_oom_score)
         write_at(AT_FDCWD, "/proc/self/oom_score_adj", "0");
     if (spec->open_files && !limit_open_files((rlim_t)spec_number(spec->open_files)))
         give_up(error_fd, "limit open files to", spec->open_files);
@@ -140,8 +142,10 @@ static _Noreturn void become_program(const Spec *spec, const int output[2], int 
 
 pid_t launch(const Spec *spec, const int output[2], int error_fd)
 {
-    if (!boot_id[0])
+    if (!boot_id[0]) {
         procfs_boot_id(boot_id);
+        has_default_oom_score = procfs_has_default_oom_score();
+    }
     pid_t pid = may_share_memory(spec) ? vfork() : fork();
     if (pid == 0)
         become_program(spec, output, error_fd);

@@ -68,6 +68,12 @@ void procfs_boot_id(char id[SHIM_BOOT_ID_SIZE])
         id[strcspn(id, "\n")] = '\0';
 }
 
+bool procfs_has_default_oom_score(void)
+{
+    char text[16];
+    return read_text("/proc/self/oom_score_adj", text, sizeof text) && strcmp(text, "0\n") == 0;
+}
+
 static void each_number(const char *path, ProcessVisitor *visit, void *context)
 {
     DIR *folder = opendir(path);

@@ -23,6 +23,8 @@ typedef void ProcessVisitor(void *context, pid_t pid);
 bool procfs_stat(pid_t pid, ProcessStat *stat);
 /* Leaves the id empty if it cannot be read. */
 void procfs_boot_id(char id[SHIM_BOOT_ID_SIZE]);
+/* Whether this process's oom_score_adj is known to be 0. */
+bool procfs_has_default_oom_score(void);
 void procfs_each_process(ProcessVisitor *visit, void *context);
 /* Children that come and go meanwhile may be missed. */
 void procfs_each_child(pid_t parent, ProcessVisitor *visit, void *context);

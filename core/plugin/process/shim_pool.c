@@ -130,13 +130,13 @@ void shim_pool_assign(ShimPool *pool, pid_t pid, const char *run_id, int ready_f
     hang_up(unwanted);
 }
 
-void shim_pool_release(ShimPool *pool, pid_t pid, const char *run_id)
+bool shim_pool_release(ShimPool *pool, pid_t pid, const char *run_id)
 {
     pthread_mutex_lock(&lock);
     Shim *shim = hash_get(&by_pid, &pid, sizeof pid);
     if (!shim || !text_equal(shim->run_id, run_id)) {
         pthread_mutex_unlock(&lock);
-        return;
+        return false;
     }
     free(TAKE(shim->run_id));
     bool is_idle = shim->link.list == &pool->kept && recv(shim->socket, &(char){0}, 1, MSG_DONTWAIT) == 1;
@@ -148,6 +148,7 @@ void shim_pool_release(ShimPool *pool, pid_t pid, const char *run_id)
     pthread_mutex_unlock(&lock);
     if (!is_idle)
         reap(pid, socket);
+    return is_idle;
 }
 
 int shim_pool_expire(ShimPool *pool)

@@ -163,13 +163,19 @@ static void kill_orphans(const Supervisor *supervisor, const ShimStatus *status,
         procfs_each_process(kill_if_in_session, &leader);
 }
 
-static void on_shim_end(void *context, const char *run_id)
+static void kill_orphans_of(const Supervisor *supervisor, const char *run_id)
 {
-    Supervisor *supervisor = context;
     AUTO_RUN Run run = NO_RUN;
     AUTO_ERROR Error *error = run_open(supervisor, run_id, &run); /* inspect will meet it too, and report it */
     if (!error && run.control_fd < 0)
         kill_orphans(supervisor, &run.status, true);
+}
+
+static void on_shim_end(void *context, const char *run_id, bool shim_lives)
+{
+    Supervisor *supervisor = context;
+    if (!shim_lives)
+        kill_orphans_of(supervisor, run_id);
     supervisor->on_end(supervisor->context, run_id);
 }
 

@@ -20,7 +20,7 @@ typedef struct {
 
 struct Watcher {
     ShimPool *pool;
-    void (*on_end)(void *context, const char *run_id);
+    WatchEnded *on_end;
     void *context;
     pthread_mutex_t lock;
     pthread_t thread;
@@ -56,8 +56,7 @@ static void *serve(void *argument)
         pid_t shim = watch->shim;
         watch_free(watcher, watch);
         pthread_mutex_unlock(&watcher->lock);
-        shim_pool_release(watcher->pool, shim, run_id);
-        watcher->on_end(watcher->context, run_id);
+        watcher->on_end(watcher->context, run_id, shim_pool_release(watcher->pool, shim, run_id));
     }
 }
 
@@ -82,7 +81,7 @@ static int start_thread(Watcher *watcher)
     return problem;
 }
 
-Watcher *watcher_new(ShimPool *pool, void (*on_end)(void *context, const char *run_id), void *context)
+Watcher *watcher_new(ShimPool *pool, WatchEnded *on_end, void *context)
 {
     Watcher *watcher = NEW(Watcher);
     *watcher = (Watcher){.pool = pool, .on_end = on_end, .context = context, .epoll = -1, .stop = -1};

@@ -7,9 +7,10 @@
 #include "plugin/process/shim_pool.h"
 
 typedef struct Watcher Watcher;
+typedef void WatchEnded(void *context, const char *run_id, bool shim_lives);
 
 /* `on_end` runs on the watcher's thread, which starts with the first watch. */
-Watcher *watcher_new(ShimPool *pool, void (*on_end)(void *context, const char *run_id), void *context);
+Watcher *watcher_new(ShimPool *pool, WatchEnded *on_end, void *context);
 void watcher_free(Watcher *watcher);
 
 /* Takes `control_fd`, the writing end of the shim's control FIFO. Unless the run `is_new`, a run that is watched
