@@ -23,7 +23,7 @@ from support import block, group, job_file, task  # noqa: E402
 
 CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
 SLOTS, SLOT_MHZ, ARRAY, CHAIN, QUEUED = 64, 100, 1000, 100, 100_000
-TIMES_BETTER, PAGE_MS, CANCEL_MS = 20, 50, 1000
+RUNS, TIMES_BETTER, PAGE_MS, CANCEL_MS = 5, 20, 50, 1000
 missed: list[str] = []
 
 
@@ -57,7 +57,9 @@ def time_orch(cluster: Cluster) -> dict[str, float]:
     settle(agent)  # A new cluster makes its keys.
     array = time_marks(cluster, ARRAY, lambda script: run("array", step(script, count=ARRAY)))
     settle(agent)
-    return {"array": array, "chain": time_marks(cluster, CHAIN, chain)}
+    seconds = {"array": array, "chain": time_marks(cluster, CHAIN, chain)}
+    agent.stop()
+    return seconds
 
 
 def time_slurm(settings: str) -> dict[str, float]:
@@ -82,8 +84,8 @@ def beside_slurm(cluster: Cluster) -> None:
     # Slurm resolves no address on a machine that has only 127.0.0.1.
     subprocess.run("mount --make-rprivate / && ip link set lo up && ip address add 10.9.0.1 dev lo", shell=True,
                    check=True)
-    own = time_orch(cluster)
-    cluster.agents[0].stop()
+    runs = [time_orch(cluster) for _ in range(RUNS)]  # One second varies much more than Slurm's twenty.
+    own = {work: statistics.median(run[work] for run in runs) for work in runs[0]}
     slurm.mount()
     for name, settings in ("tuned", slurm.TUNED), ("as installed", ""):
         for work, seconds in time_slurm(settings).items():
