@@ -10,6 +10,8 @@ target_include_directories(orch_util PRIVATE .. ${UTIL_INCLUDE_DIRS})
 target_link_libraries(orch_util PUBLIC orch::sdk)
 set_target_properties(orch_util PROPERTIES OUTPUT_NAME orch-util C_VISIBILITY_PRESET hidden
                                            ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-# See orch_add_launcher.
-set_source_files_properties(${launcher_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
+# A launcher may use any of it: see orch_add_launcher.
+if(ORCH_SANITIZE_THREADS)
+  target_compile_options(orch_util PRIVATE -fno-sanitize=thread)
+endif()
 install(TARGETS orch_util ARCHIVE DESTINATION lib)
