@@ -103,7 +103,7 @@ static bool parse_sequence(Template *template)
     parser->in_brackets = true;
     bool parsed =
         *start == '%' ? parse_directive(parser, &piece) : (piece.expression = parse_expression(parser)) != NULL;
-    template->strip_next = parsed &&parser_accept(parser, "~");
+    template->strip_next = parsed &&parser_peek(parser) == '~' && parser->at[1] == '}' && parser_accept(parser, "~");
     parser->in_brackets = outer;
     if (!parsed || !parser_close(parser, start + 1, *start == '$' ? "} (write $${ to pass a ${ on to a shell)" : "}"))
         return false;

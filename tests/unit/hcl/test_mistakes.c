@@ -23,6 +23,7 @@ static void a_mistake_has_its_place_and_cause(void **state)
         {"\"\\d\"", "x:1:2: this is not an escape sequence"},
         {"\"\\u0000\"", "other than NUL"},
         {"\"\\ud800\"", "Unicode character"},
+        {"\"%{if true ~ }a%{endif}\"", "x:1:12: expected }"},
         {"\"${A:-b}\"", "x:1:5: expected } (write $${ to pass a ${ on to a shell)"},
         {"\"%{ if true }\"", "never closed with %{ endif }"},
         {"\"%{ endfor }\"", "belongs to no open directive"},
