@@ -232,6 +232,7 @@ class Faults(AdmissionTest):
     def test_plugin_check_finds_a_missing_reason_and_a_trusted_config(self):
         careless = build_sample(self.cluster, "careless", "-DTRUSTS_CONFIG", source="admission_plugin.c")
         said = subprocess.run([ORCH, "plugin", "check", careless], text=True, capture_output=True, timeout=120,
-                              env={**self.cluster.env, "ASAN_OPTIONS": "handle_segv=0"}).stdout
+                              env={**self.cluster.env, "ASAN_OPTIONS": "handle_segv=0",
+                                   "TSAN_OPTIONS": "handle_segv=0"}).stdout
         assert said.count("it refuses a job without giving a reason") == 2, said
         assert said.count("FAIL  it judges a job whose config is absent") == 2, said

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/xattr.h>
@@ -44,6 +45,7 @@ typedef struct {
     size_t queued;
     atomic_size_t next;
     _Atomic int64_t received;
+    sem_t ended; /* counts the workers that have */
     int stop_fd;
     atomic_flag has_failed;
     OrchLocalCall failure; /* the first */
@@ -140,6 +142,7 @@ static void *work(void *context)
             note_failure(install, layer, &local);
     }
     http_end_thread();
+    sem_post(&install->ended);
     return NULL;
 }
 
@@ -158,6 +161,7 @@ static bool unpack_all(Install *install, OrchCall *call, const char *image)
 {
     pthread_t threads[WORKERS];
     size_t started = 0;
+    sem_init(&install->ended, 0, 0);
     while (started < MIN(install->queued, WORKERS) && pthread_create(&threads[started], NULL, work, install) == 0)
         started++;
     if (started == 0)
@@ -165,12 +169,17 @@ static bool unpack_all(Install *install, OrchCall *call, const char *image)
     struct timespec next_report;
     clock_gettime(CLOCK_MONOTONIC, &next_report);
     next_report.tv_sec += FIRST_REPORT_SECONDS;
-    for (size_t i = 0; i < started; i++) {
-        while (pthread_clockjoin_np(threads[i], NULL, CLOCK_MONOTONIC, &next_report) == ETIMEDOUT) {
+    /* ThreadSanitizer does not see a join that has a deadline on this clock. */
+    for (size_t ended = 0; ended < started;) {
+        if (sem_clockwait(&install->ended, CLOCK_MONOTONIC, &next_report) == 0) {
+            ended++;
+        } else if (errno == ETIMEDOUT) {
             report(install, call, image);
             next_report.tv_sec += REPORT_SECONDS;
         }
     }
+    for (size_t i = 0; i < started; i++)
+        pthread_join(threads[i], NULL);
     return !*install->failure.message || orch_fail(call, install->failure.code, "%s", install->failure.message);
 }
 
