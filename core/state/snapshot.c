@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/data/text.h"
 #include "base/os/huge_pages.h"
 #include "model/record/record_wire.h"
 #include "state/apply.h"
@@ -197,13 +198,19 @@ typedef struct {
     Sharing sharing;
 } Reader;
 
+/* An empty text is not written, so the next snapshot would lack it. */
+static bool both_given(const char *first, const char *second)
+{
+    return !text_is_empty(first) && !text_is_empty(second);
+}
+
 static bool job_is_whole(const Job *job)
 {
-    bool whole = job->id && job->namespace_name && job->node_pool;
+    bool whole = both_given(job->id, job->namespace_name) && !text_is_empty(job->node_pool);
     VEC_EACH (group, &job->groups) {
-        whole = whole && group->name && group->disk && group->restart;
+        whole = whole && !text_is_empty(group->name) && group->disk && group->restart;
         VEC_EACH (task, &group->tasks)
-            whole = whole && task->name && task->driver && task->resources && task->restart && task->logs;
+            whole = whole && both_given(task->name, task->driver) && task->resources && task->restart && task->logs;
     }
     return whole;
 }
@@ -217,11 +224,11 @@ static bool is_whole(const void *record)
             if (!job_is_whole(version->job))
                 return false;
     if (type == &eval_type)
-        return ((const Eval *)record)->namespace_name && ((const Eval *)record)->job_id;
+        return both_given(((const Eval *)record)->namespace_name, ((const Eval *)record)->job_id);
     if (type == &volume_type)
-        return ((const Volume *)record)->namespace_name && ((const Volume *)record)->name;
+        return both_given(((const Volume *)record)->namespace_name, ((const Volume *)record)->name);
     if (type == &variable_type)
-        return ((const Variable *)record)->namespace_name && ((const Variable *)record)->path;
+        return both_given(((const Variable *)record)->namespace_name, ((const Variable *)record)->path);
     return type != &job_type || job_is_whole(record);
 }
 
