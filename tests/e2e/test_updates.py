@@ -80,7 +80,9 @@ class Deployments(ClusterTest):
         agent = self.cluster.single()
         rules = (update("auto_revert = true"), NO_RESTART, NO_RESCHEDULE)
         agent.cli("job", "run", self.release("good", *rules))
-        said = agent.cli("job", "run", self.release("bad", *rules, script="/no/such/program"), status=1)
+        # With no time to stay up, its shell would be healthy for the moment before it fails.
+        bad = self.release("bad", rules[0].replace('"0s"', '"1m"'), *rules[1:], script="/no/such/program")
+        said = agent.cli("job", "run", bad, status=1)
         assert "rolling back to job version 0" in said and "is successful" in said and "\x1b" not in said
         assert [v["Stable"] for v in agent.api("/v1/job/web/versions")["Versions"]] == [True, False, True]
         assert {a["JobVersion"] for a in running(agent, "web", 2)} == {2}
