@@ -134,6 +134,11 @@ static HttpResponse *send_first_request(const Download *download, OrchCall *call
                   "the certificate of %s is not for that host, or not from a known authority; name a private one as "
                   "ca_file in the oci plugin's `registry` block",
                   registry->base);
+    if (cause == CURLE_SSL_CACERT_BADFILE)
+        orch_fail(call, ORCH_DENIED,
+                  "the certificate of %s cannot be checked, since this node knows no authority; install "
+                  "ca-certificates, or name one as ca_file in the oci plugin's `registry` block",
+                  registry->base);
     return response;
 }
 
