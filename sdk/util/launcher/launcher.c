@@ -224,10 +224,11 @@ static _Noreturn void become_task(Launch *launch)
     if (options->share_file && (write(share, options->share, strlen(options->share)) < 0 || close(share) != 0))
         launcher_die("cannot set the task's share of the CPUs");
     /* A container's init is as confined as its task, which may be allowed to trace it. */
-    pid_t task = options->init ? must_fork() : 0;
-    if (task) {
-        prctl(PR_SET_NAME, "init");
-        _exit(exit_code_of(supervise_child(task, NULL, 0)));
+    if (options->init) {
+        prctl(PR_SET_NAME, "init"); /* before the task can look */
+        pid_t task = must_fork();
+        if (task)
+            _exit(exit_code_of(supervise_child(task, NULL, 0)));
     }
     sigset_t none;
     sigemptyset(&none);
