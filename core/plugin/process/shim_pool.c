@@ -98,6 +98,7 @@ Error *shim_pool_launch(ShimPool *pool, const Launch *launch, pid_t *pid, int *r
 {
     int socket;
     if (take_newest_idle(pool, pid, &socket)) {
+        kill(*pid, SIGCONT); /* It may have been stopped for the sake of its last run. */
         AUTO_ERROR Error *error = launch_in_idle_shim(launch, socket);
         if (!error) {
             *ready_fd = socket;
@@ -139,7 +140,7 @@ bool shim_pool_release(ShimPool *pool, pid_t pid, const char *run_id)
         return false;
     }
     free(TAKE(shim->run_id));
-    bool is_idle = shim->link.list == &pool->kept && recv(shim->socket, &(char){0}, 1, MSG_DONTWAIT) == 1;
+    bool is_idle = pool && shim->link.list == &pool->kept && recv(shim->socket, &(char){0}, 1, MSG_DONTWAIT) == 1;
     if (is_idle) {
         shim->expires_ns = clock_monotonic_ns() + IDLE_MS * MILLISECOND;
         list_append(&pool->idle, &shim->link);

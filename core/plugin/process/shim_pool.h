@@ -15,7 +15,7 @@ MUST_USE Error *shim_pool_launch(ShimPool *pool, const Launch *launch, pid_t *sh
 /* After launch_await: notes the shim's run. Takes `ready_fd`, which is -1 if the shim is not to be used again. */
 void shim_pool_assign(ShimPool *pool, pid_t shim, const char *run_id, int ready_fd);
 /* Once a run has ended: reaps its shim, unless that is now idle. It does nothing the second time, nor for a shim that
- * another process started. Returns whether it has become idle. */
+ * another process started. Returns whether it has become idle, which without a `pool` it never does. */
 bool shim_pool_release(ShimPool *pool, pid_t shim, const char *run_id);
 /* Ends one shim that has been idle too long. Returns the milliseconds until it is to be called again, or -1. */
 int shim_pool_expire(ShimPool *pool);

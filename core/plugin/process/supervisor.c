@@ -324,6 +324,7 @@ Error *supervisor_remove(Supervisor *supervisor, OrchCall *call, const char *run
     if (run.control_fd >= 0)
         TRY(read_status(&run));
     kill_orphans(supervisor, &run.status, false);
+    shim_pool_release(NULL, run.status.shim_pid, run_id); /* It may have ended between two instances. */
     /* The FIFO is what list looks for, so it goes last. */
     TRY(remove_file(run.status_path));
     return remove_file(run.control_path);

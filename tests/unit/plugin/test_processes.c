@@ -239,6 +239,8 @@ static void an_idle_shim_that_was_stopped_holds_nothing_up(void **state)
     keeps_idle_shims = true;
     pid_t shim = shim_of_run("true");
     assert_int_equal(kill(shim, SIGSTOP), 0);
+    assert_int_equal(shim_of_run("true"), shim);
+    assert_int_equal(kill(shim, SIGSTOP), 0);
     keeps_idle_shims = false;
     RUN_UNTIL(kill(shim, 0) != 0);
 }
@@ -248,6 +250,19 @@ static void a_shim_is_not_reused_after_a_long_run(void **state)
     (void)state;
     keeps_idle_shims = true;
     pid_t shim = shim_of_run("touch -d '1 minute ago' /proc/$PPID/fd/6");
+    assert_int_not_equal(kill(shim, 0), 0);
+}
+
+static void a_shim_whose_run_ends_between_two_instances_is_reaped(void **state)
+{
+    (void)state;
+    assert_succeeds(start("sh", "echo $PPID > shim; echo $$ > pid; exec sleep 600"));
+    pid_t pid = written_pid("pid"), shim = written_pid("shim");
+    plugin_registry_free(TAKE(registry));
+    assert_int_equal(kill(pid, SIGKILL), 0);
+    RUN_UNTIL(!is_alive(shim));
+    reload();
+    assert_succeeds(driver_remove(driver, &call, RUN));
     assert_int_not_equal(kill(shim, 0), 0);
 }
 
@@ -369,6 +384,7 @@ int main(void)
         TEST(an_idle_shim_that_was_killed_costs_no_run),
         TEST(an_idle_shim_that_was_stopped_holds_nothing_up),
         TEST(a_shim_is_not_reused_after_a_long_run),
+        TEST(a_shim_whose_run_ends_between_two_instances_is_reaped),
         TEST(two_instances_that_watch_one_run_both_learn_of_its_end),
         TEST(a_reused_shim_is_found_once_by_a_new_instance_and_passes_signals_on),
         TEST(a_program_whose_exec_hangs_can_be_removed),
