@@ -11,7 +11,7 @@ import re
 import resource
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 sys.dont_write_bytecode = True
@@ -72,17 +72,18 @@ def survey(part: float) -> list[Cost]:
             costs.append(measure(site, case, idle_cores))
             print(f"survey: {site.nodes} nodes: {case.name:62}{costs[-1].turn_ms:6.1f} ms a turn,"
                   f"{costs[-1].cpu_ms:8.1f} ms in all{', with an audit' * bool(costs[-1].audits)}", flush=True)
-        return costs
+    audit_ms = next((cost.cpu_ms for case, cost in zip(CASES, costs) if case.name == AUDIT), 0)
+    return [cost if case.name == AUDIT else replace(cost, cpu_ms=max(cost.cpu_ms - cost.audits * audit_ms, 0))
+            for case, cost in zip(CASES, costs)]
 
 
-def judge(case: Case, small: Cost, large: Cost, audit_ms: float) -> list[str]:
+def judge(case: Case, small: Cost, large: Cost) -> list[str]:
     misses = []
     if large.turn_ms > TURN_MS and not case.loads_state:
         misses.append(f"{case.name}: a turn of {large.turn_ms:.0f} ms ({large.doing}), and the goal is {TURN_MS}")
     most_growth = MOST_GROWTH * (10 if case.grows_with_the_square else 1)
-    own_ms = large.cpu_ms - (audit_ms * large.audits if case.name != AUDIT else 0)
-    if own_ms > max(LEAST_JUDGED_MS, most_growth * small.cpu_ms):
-        misses.append(f"{case.name}: {small.cpu_ms:.1f} ms at a tenth, and {own_ms:.0f} ms at the full size")
+    if large.cpu_ms > max(LEAST_JUDGED_MS, most_growth * small.cpu_ms):
+        misses.append(f"{case.name}: {small.cpu_ms:.1f} ms at a tenth, and {large.cpu_ms:.0f} ms at the full size")
     return misses
 
 
@@ -100,9 +101,7 @@ def main() -> int:
     if options.part:
         survey(options.part)
     elif not options.check:
-        results = list(zip(CASES, survey(0.1), survey(1)))
-        audit_ms = next((large.cpu_ms for case, _, large in results if case.name == AUDIT), 0)
-        misses += [miss for result in results for miss in judge(*result, audit_ms)]
+        misses += [miss for costs in zip(CASES, survey(0.1), survey(1)) for miss in judge(*costs)]
     for miss in misses:
         print(f"survey: MISSED: {miss}")
     return 1 if misses else 0
