@@ -74,6 +74,18 @@ class Moving(ServersTest):
         self.move(servers, [each.ports for each in servers[1:] + servers[:1]])
         self.assert_whole(servers, "swapped")
 
+    def test_a_leader_at_the_address_of_a_dead_server_does_not_follow_itself(self):
+        leader, one, other = self.three()
+        one.stop()
+        store(leader, "ahead")  # So only it can be elected.
+        other.kill()
+        leader.kill()
+        set_ports(leader, other.ports)
+        leader.start()
+        one.start()
+        until("the dead one is removed", lambda: len(leader.api("/v1/status/peers")) == 2)
+        until("two servers take a write", lambda: store(leader, "after") is None)
+
     def test_a_server_may_move_while_another_is_dead(self):
         leader, one, other = self.three()
         other.kill()

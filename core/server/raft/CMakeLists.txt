@@ -15,4 +15,4 @@ orch_core_library(${RAFT_LIBRARY} orch_tls PkgConfig::RAFT_NEEDS)
 target_include_directories(orch_raft SYSTEM PRIVATE ${RAFT_INCLUDE_DIRS})
 orch_require_tested(libraft ${RAFT_VERSION} 0.22.1)
 orch_wrap(orch_raft ${RAFT_LIBRARY} UvOsIoDestroy uvSegmentLoadAll UvFsCreateTempFile UvFsReadFile UvFsRemoveFile
-          UvFsProbeCapabilities UvFsAllocateFile UvWriterInit byteCrc32)
+          UvFsProbeCapabilities UvFsAllocateFile UvWriterInit byteCrc32 configurationEncode)

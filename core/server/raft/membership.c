@@ -9,6 +9,18 @@ static void changed(struct raft_change *change, int status)
 }
 
 int LegacyForwardToRaftIo(struct raft *raft, struct raft_event *event);
+typedef int EncodeServers(const struct raft_configuration *servers, struct raft_buffer *bytes);
+EncodeServers __real_configurationEncode, __wrap_configurationEncode;
+
+/* libraft does not free the entry of a change that it refuses, and autopilot asks again and again. */
+static _Thread_local void *last_encoded;
+
+int __wrap_configurationEncode(const struct raft_configuration *servers, struct raft_buffer *bytes)
+{
+    int status = __real_configurationEncode(servers, bytes);
+    last_encoded = status ? NULL : bytes->base;
+    return status;
+}
 
 /* libraft has no call for this, so it is given the entry as its raft_add does. Removing a server and adding it again
  * would cost the cluster a voter meanwhile, and cannot be done to the leader. */
@@ -31,10 +43,8 @@ static int readdress(Consensus *consensus)
     entry.batch = entry.buf.base;
     struct raft_event event = {.time = raft->io->time(raft->io), .type = RAFT_SUBMIT, .submit = {&entry, 1}};
     status = LegacyForwardToRaftIo(raft, &event);
-    if (status) {
-        raft_free(entry.batch);
+    if (status)
         return status;
-    }
     consensus->change = (struct raft_change){.cb = changed};
     raft->legacy.change = &consensus->change;
     return 0;
@@ -60,9 +70,13 @@ Error *consensus_change(Consensus *consensus, ConsensusChange what, uint64_t id,
                                                                : "this server is not the leader");
     consensus->change_done = done;
     consensus->change_context = context;
+    raft_index last_index = raft_last_index(&consensus->raft);
+    last_encoded = NULL;
     int status = begin_change(consensus, what, id, address);
     if (!status)
         return NULL;
+    if (raft_last_index(&consensus->raft) == last_index)
+        raft_free(TAKE(last_encoded));
     consensus->change_done = NULL;
     return error_new(ERROR_UNAVAILABLE, "%s", raft_strerror(status));
 }

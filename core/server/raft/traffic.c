@@ -41,6 +41,13 @@ static bool is_from_elsewhere(const Consensus *consensus, const struct raft_mess
     return expected && !text_equal(expected, message->server_address);
 }
 
+/* A server that has taken another's address gets what it sends to that one. As a leader, libraft 0.22.1 would then
+ * write a follower's state over its own. */
+static bool is_own(const Consensus *consensus, const struct raft_message *message)
+{
+    return message->server_id == consensus->raft.id;
+}
+
 /* As when it runs on an older copy of its folder. libraft cannot take back what a server has confirmed, and asserts. */
 static bool has_lost_entries(Consensus *consensus, const struct raft_message *message)
 {
@@ -67,7 +74,7 @@ static void discard(struct raft_message *message)
 static void receive(struct raft_io *io, struct raft_message *message)
 {
     Consensus *consensus = CONTAINER_OF(io, Consensus, io);
-    if (is_from_elsewhere(consensus, message)) {
+    if (is_own(consensus, message) || is_from_elsewhere(consensus, message)) {
         discard(message);
         return;
     }
