@@ -320,8 +320,7 @@ call("PUT /v1/deployment/pause/*", {"Pause": True}, deployment_of("wide"), comma
 call("PUT /v1/deployment/allocation-health/*", lambda site: {"HealthyAllocationIDs": [
     each["ID"] for each in site.api(f"/v1/deployment/allocations/{deployment_of('wide')(site)}")[:1000]
 ]}, deployment_of("wide"))
-# Unlike the others here, it places an allocation of each group.
-call("PUT /v1/deployment/promote/*", {"All": True}, deployment_of("wide"), note="(2,000 groups)")
+call("PUT /v1/deployment/promote/*", {"All": True}, deployment_of("wide"))
 call("PUT /v1/deployment/fail/*", {}, deployment_of("wide"))
 call("PUT /v1/job/*/revert", {"JobVersion": 0}, "wide", note="(2,000 groups)")
 
