@@ -12,6 +12,7 @@ import ctypes
 import http.client
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -91,6 +92,14 @@ def descendants() -> list[int]:
     for pid in found:
         found += children.get(pid, [])
     return found[1:]
+
+
+def sanitizer_findings(folder: Path) -> list[str]:
+    """What the sanitizers reported there. A process that is killed during the leak check at its exit leaves an empty
+    file, or one which says that its threads are gone. That is no finding, and the tests and orch both kill processes
+    that may be exiting."""
+    reports = (file.read_text(errors="replace") for file in folder.glob("sanitizer.*"))
+    return [text for text in reports if re.sub(r"==\d+==Unable to get registers from thread \d+\.\n", "", text)]
 
 
 class ApiError(Exception):
@@ -262,7 +271,7 @@ class Cluster:
             for cgroup in note.read_text().splitlines():
                 with contextlib.suppress(OSError):
                     os.rmdir(cgroup)
-        problems += [report.read_text(errors="replace") for report in self.dir.glob("sanitizer.*")]
+        problems += sanitizer_findings(self.dir)
         for line in reversed(Path("/proc/mounts").read_text().splitlines()):
             if line.split()[1].startswith(f"{self.dir}/"):
                 subprocess.run(["umount", "-l", line.split()[1]], check=False)
