@@ -10,6 +10,7 @@ set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
 
 option(ORCH_WERROR "Treat warnings as errors" OFF)
 option(ORCH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(ORCH_UBSAN_MESSAGES "With ORCH_SANITIZE, say what was undefined, and not only on which line" OFF)
 option(ORCH_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(ORCH_UNTESTED_LIBRARIES "Allow versions of libraft and nng that orch has not been tested with" OFF)
 option(ORCH_TESTS "Build the tests" ON)
@@ -29,6 +30,12 @@ endif()
 if(ORCH_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+  # The messages' data is 9 MB, which adds two thirds to what each command of a test costs. Without it, undefined
+  # behaviour is an illegal instruction, and ASan prints its stack.
+  if(NOT ORCH_UBSAN_MESSAGES)
+    add_compile_options(-fsanitize-undefined-trap-on-error)
+    add_link_options(-fsanitize-undefined-trap-on-error)
+  endif()
 endif()
 
 if(ORCH_SANITIZE_THREADS)

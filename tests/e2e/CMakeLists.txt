@@ -3,6 +3,10 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 # These start first, so that none of them is left running alone at the end.
 set(longest "docker|real_images|qemu|cgroup2|sdk|e2e.ui|servers|fingerprints|job_life|upgrades")
+# The time of these goes to an engine, a browser, an emulator or a compiler.
+set(outside "docker|real_images|qemu|cgroup2|sdk|e2e.ui")
+# These keep a core busy, where the others mostly wait.
+set(busiest "${outside}|oci_images|oci_containers")
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.py)
 foreach(source IN LISTS tests)
@@ -15,8 +19,13 @@ foreach(source IN LISTS tests)
   if(name MATCHES "${longest}")
     set_tests_properties(${name} PROPERTIES COST 100)
   endif()
+  if(name MATCHES "${outside}")
+    set_tests_properties(${name} PROPERTIES LABELS outside)
+  endif()
   # An agent under emulation has the deadlines of any other, so it gets most of a core to itself.
   if(name MATCHES "kvm|cgroup2")
-    set_tests_properties(${name} PROPERTIES PROCESSORS 3)
+    set_tests_properties(${name} PROPERTIES PROCESSORS 4)
+  elseif(name MATCHES "${busiest}")
+    set_tests_properties(${name} PROPERTIES PROCESSORS 2)
   endif()
 endforeach()

@@ -22,7 +22,7 @@ exec switch_root /new /bin/sh /scenario
 """
 
 PROLOGUE = """
-export PATH=/orch/bin:/bin:/usr/bin ASAN_OPTIONS=detect_leaks=0
+export PATH=/orch/bin:/bin:/usr/bin ASAN_OPTIONS=detect_leaks=0:handle_sigill=1
 mkdir -p /proc /sys /dev /tmp
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
 ip link set lo up

@@ -248,7 +248,7 @@ class Cluster:
         # Nor does an agent find this machine's Docker engine.
         self.env["DOCKER_HOST"] = f"unix://{self.dir}/no-engine"
         self.env["TMPDIR"] = str(self.dir)
-        self.env["ASAN_OPTIONS"] = f"log_path={self.dir}/sanitizer:exitcode=86"
+        self.env["ASAN_OPTIONS"] = f"log_path={self.dir}/sanitizer:exitcode=86:handle_sigill=1"
         self.env["TSAN_OPTIONS"] = f"log_path={self.dir}/sanitizer:exitcode=86:suppressions={ROOT}/tests/e2e/tsan.supp"
         self.env["UBSAN_OPTIONS"] = f"log_path={self.dir}/sanitizer:exitcode=86:print_stacktrace=1"
 

@@ -10,12 +10,15 @@ enum {
 static int start(pthread_t *thread, size_t stack_bytes, void *(*main)(void *), void *argument)
 {
     pthread_attr_t attributes;
-    sigset_t all;
-    sigfillset(&all);
+    sigset_t blocked;
+    sigfillset(&blocked);
+    /* POSIX leaves a fault undefined while its signal is blocked, and no sanitizer could report it. */
+    for (const int *fault = (const int[]){SIGBUS, SIGFPE, SIGILL, SIGSEGV, 0}; *fault; fault++)
+        sigdelset(&blocked, *fault);
     pthread_attr_init(&attributes);
     if (stack_bytes)
         pthread_attr_setstacksize(&attributes, stack_bytes);
-    pthread_attr_setsigmask_np(&attributes, &all);
+    pthread_attr_setsigmask_np(&attributes, &blocked);
     int problem = pthread_create(thread, &attributes, main, argument);
     pthread_attr_destroy(&attributes);
     return problem;
