@@ -5,10 +5,9 @@
 #include "base/os/clock.h"
 #include "model/record/record_wire.h"
 #include "server/parts.h"
+#include "server/pull_jobs.h"
 
 enum {
-    PIECE_ALLOCS = 5000,
-    PIECE_BYTES = 2 << 20,
     /* In allocations looked at: a millisecond or two. */
     TURN_EFFORT = 8000,
     ANSWER_EFFORT = 200,
@@ -18,7 +17,6 @@ enum {
     BURST = 256,
     LARGE_COUNT = 100,
     PACE_MS = 20,
-    MOST_PACKED_BYTES = 16 << 20,
 };
 #define BUSY_INTERVAL (4 * MILLISECOND)
 #define IDLE_INTERVAL (MILLISECOND / 2)
@@ -42,34 +40,12 @@ struct Pulls {
     Alarm *answer_later;
     int64_t busy_until_ns, paced_until_ns; /* monotonic */
     size_t effort, planned_rows;
-
-    /* A job goes to many nodes at about the same time. */
-    Hash packed_jobs; /* by revision */
-    size_t packed_bytes;
+    PackedJobs packed_jobs;
 };
 
 static void forget_jobs(void *context)
 {
-    Pulls *pulls = context;
-    HASH_EACH (slot, &pulls->packed_jobs)
-        record_unref(slot->value);
-    hash_free(&pulls->packed_jobs);
-    pulls->packed_bytes = 0;
-}
-
-static PackedJob *packed_job(Pulls *pulls, const Job *job)
-{
-    PackedJob *packed = hash_get(&pulls->packed_jobs, &job->revision, sizeof job->revision);
-    if (packed)
-        return record_ref(packed);
-    if (pulls->packed_bytes > MOST_PACKED_BYTES)
-        forget_jobs(pulls);
-    packed = record_new(&packed_job_type);
-    packed->revision = job->revision;
-    record_pack(&packed->bytes, job);
-    pulls->packed_bytes += packed->bytes.capacity;
-    hash_put(&pulls->packed_jobs, &job->revision, sizeof job->revision, packed);
-    return record_ref(packed);
+    packed_jobs_free(&((Pulls *)context)->packed_jobs);
 }
 
 static bool needs_everything(const Server *server, const NodeEntry *node, const PullRequest *asked)
@@ -83,25 +59,6 @@ static int compare_ages(const void *a, const void *b)
     const Alloc *left = *(Alloc *const *)a, *right = *(Alloc *const *)b;
     return left->create_index != right->create_index ? COMPARE(left->create_index, right->create_index)
                                                      : id_compare(left->id, right->id);
-}
-
-/* A node's jobs may together be larger than a message. */
-static void fill_piece(Pulls *pulls, PullReply *answer, const Allocs *due)
-{
-    AUTO_VEC Ints sent_revisions = {0};
-    size_t job_bytes = 0;
-    for (size_t at = 0; at < due->count && at < PIECE_ALLOCS && job_bytes < PIECE_BYTES; at++) {
-        Alloc *sent = due->items[at]->report ? record_clone(due->items[at]) : record_ref(due->items[at]);
-        if (sent->report)
-            record_replace(&sent->report, NULL);
-        vec_push(&answer->allocs, sent);
-        if (ints_contain(&sent_revisions, sent->job_revision))
-            continue;
-        ints_insert(&sent_revisions, sent->job_revision);
-        vec_push(&answer->jobs, packed_job(pulls, sent->job));
-        job_bytes += vec_last(&answer->jobs)->bytes.size;
-    }
-    answer->more = answer->allocs.count < due->count;
 }
 
 static Error *answer(Pulls *pulls, RpcRequest *request, const PullRequest *asked)
@@ -134,7 +91,7 @@ static Error *answer(Pulls *pulls, RpcRequest *request, const PullRequest *asked
             vec_push(&due, alloc);
     }
     vec_sort(&due, compare_ages);
-    fill_piece(pulls, reply, &due);
+    pull_reply_fill(reply, &due, &pulls->packed_jobs);
     AUTO_BUF Buf bytes = {0};
     record_pack(&bytes, reply);
     pulls->effort += node->allocs.count + SENDING_EFFORT * reply->allocs.count + bytes.size / BYTES_PER_EFFORT;
@@ -179,7 +136,7 @@ static void answer_some(void *context)
     }
     if (!busy)
         forget_jobs(pulls);
-    else if (pulls->packed_jobs.count)
+    else if (pulls->packed_jobs.bytes)
         alarm_set(pulls->answer_later, BUSY_FOR / MILLISECOND);
 }
 

@@ -16,8 +16,7 @@ typedef struct {
     bool runs;      /* allocations are reported running, and batch ones then complete */
     int64_t run_ms; /* in between */
     int64_t started, joined;
-    Id epoch;
-    Hash jobs; /* that any node has unpacked, by revision */
+    Hash jobs; /* that any node has unpacked, by their bytes */
 } Fleet;
 
 /* Starts the next node. Each one that joins starts another, and the last prints "ready". */

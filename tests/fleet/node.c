@@ -146,12 +146,11 @@ static void reported(void *context, bool logged)
     memmove(node->unsent.items, node->unsent.items + node->in_flight, node->unsent.count * sizeof(Report));
 }
 
-static Hash *known_jobs(void *context, Id epoch)
+static Hash *known_jobs(void *context)
 {
     Fleet *fleet = ((FakeNode *)context)->fleet;
-    if (!id_equal(epoch, fleet->epoch) || fleet->jobs.count > MOST_JOBS)
+    if (fleet->jobs.count > MOST_JOBS)
         known_jobs_free(&fleet->jobs);
-    fleet->epoch = epoch;
     return &fleet->jobs;
 }
 

@@ -154,7 +154,7 @@ static Error *gather(Uplink *uplink, const void *data, size_t size)
     AUTO_RECORD PullReply *piece = NULL;
     TRY(record_unpack(&pull_reply_type, data, size, WIRE_MESSAGE, &piece));
     CLEANUP(known_jobs_free) Hash own_jobs = {0};
-    Hash *shared_jobs = uplink->owner->known_jobs ? uplink->owner->known_jobs(uplink->context, piece->epoch) : NULL;
+    Hash *shared_jobs = uplink->owner->known_jobs ? uplink->owner->known_jobs(uplink->context) : NULL;
     TRY(pull_reply_link_jobs(piece, shared_jobs ? shared_jobs : &own_jobs));
     PullReply *whole = uplink->gathered;
     if ((piece->more && !piece->allocs.count) ||

@@ -20,8 +20,8 @@ typedef struct {
     void (*reported)(void *context, bool logged);
     /* A heartbeat was answered, and the next is due after this long. May be NULL. */
     void (*heard)(void *context, int64_t next_heartbeat_ms);
-    /* For a process that is many nodes: the jobs of this epoch that any has unpacked. May be NULL. */
-    Hash *(*known_jobs)(void *context, Id epoch);
+    /* For a process that is many nodes: the jobs that any has unpacked. May be NULL. */
+    Hash *(*known_jobs)(void *context);
     /* Another agent has this node's id, and is alive. May be NULL. */
     void (*displaced)(void *context, const char *reason);
 } UplinkOwner;

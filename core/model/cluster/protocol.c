@@ -84,15 +84,17 @@ const Type drain_reply_type = TYPE(DrainReply,
 
 Error *pull_reply_link_jobs(PullReply *reply, Hash *known)
 {
+    AUTO_HASH Hash by_revision = {0};
     VEC_EACH (packed, &reply->jobs) {
-        if (hash_get(known, &packed->revision, sizeof packed->revision))
-            continue;
-        Job *job = NULL;
-        TRY(record_unpack(&job_type, packed->bytes.data, packed->bytes.size, WIRE_MESSAGE, &job));
-        hash_put(known, &packed->revision, sizeof packed->revision, job);
+        Job *job = hash_get(known, buf_text(&packed->bytes), packed->bytes.size);
+        if (!job) {
+            TRY(record_unpack(&job_type, packed->bytes.data, packed->bytes.size, WIRE_MESSAGE, &job));
+            hash_put(known, buf_text(&packed->bytes), packed->bytes.size, job);
+        }
+        hash_put(&by_revision, &packed->revision, sizeof packed->revision, job);
     }
     VEC_EACH (alloc, &reply->allocs)
-        TRY(alloc_link_job(alloc, hash_get(known, &alloc->job_revision, sizeof alloc->job_revision)));
+        TRY(alloc_link_job(alloc, hash_get(&by_revision, &alloc->job_revision, sizeof alloc->job_revision)));
     return NULL;
 }
 

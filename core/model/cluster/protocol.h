@@ -57,7 +57,8 @@ typedef struct {
     Id after_id;
 } PullRequest;
 
-/* Packed apart, so that a server does that once for many nodes. */
+/* Packed apart, so that a server does that once for many nodes. It may have only the groups that its piece of the reply
+ * needs, and those allocations then name them by their positions here. */
 typedef struct {
     Record record;
     int64_t revision;
@@ -141,6 +142,7 @@ extern const Type drain_request_type, drain_reply_type;
 extern const Type turn_request_type, sign_request_type, sign_reply_type, register_request_type, heartbeat_request_type,
     heartbeat_reply_type, pull_request_type, packed_job_type, pull_reply_type, report_request_type;
 
-/* Points each allocation at its job. `known` holds jobs by revision: it is read first, and gains what was unpacked. */
+/* Points each allocation at its job. `known` holds jobs by their bytes: it is read first, and gains what was unpacked.
+ */
 MUST_USE Error *pull_reply_link_jobs(PullReply *reply, Hash *known);
 void known_jobs_free(Hash *known);

@@ -2,6 +2,7 @@
  * network, the log and the clock that the pace goes by. */
 #include "model/record/record_wire.h"
 #include "server/parts.h"
+#include "server/pull_jobs.h"
 #include "state/snapshot.h"
 #include "support/cluster.h"
 
@@ -230,6 +231,35 @@ static void after_a_snapshot_is_read_only_nodes_that_missed_something_are_told(v
     pulls_dismiss(pulls);
 }
 
+static void a_node_gets_only_the_groups_that_it_runs(void **state)
+{
+    (void)state;
+    Job *job = world_job("wide", "batch", 1, 300, 100, "", "", "");
+    for (int number = 1; number < 30; number++) {
+        vec_push(&job->groups, record_clone(job->groups.items[0]));
+        free(vec_last(&job->groups)->name);
+        vec_last(&job->groups)->name = xasprintf("g%d", number);
+    }
+    run(job);
+    CLEANUP(packed_jobs_free) PackedJobs packed = {0};
+    CLEANUP(known_jobs_free) Hash known = {0};
+    size_t seen = 0;
+    VEC_EACH (node, &world->state->node_slots) {
+        AUTO_RECORD PullReply *sent = record_new(&pull_reply_type), *got = NULL;
+        pull_reply_fill(sent, &node->allocs, &packed);
+        AUTO_BUF Buf bytes = {0};
+        record_pack(&bytes, sent);
+        assert_succeeds(record_unpack(&pull_reply_type, buf_text(&bytes), bytes.size, WIRE_MESSAGE, &got));
+        assert_succeeds(pull_reply_link_jobs(got, &known));
+        VEC_EACH (alloc, &got->allocs) {
+            assert_int_equal(alloc->job->groups.count, 3);
+            assert_string_equal(alloc_group(alloc)->name, alloc_group(state_alloc(world->state, alloc->id))->name);
+            seen++;
+        }
+    }
+    assert_int_equal(seen, 30);
+}
+
 static int set_up(void **state)
 {
     cluster_make(state);
@@ -267,6 +297,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_large_job_is_told_at_a_pace_and_a_small_one_at_once),
         TEST(few_reports_are_in_the_log_at_a_time_and_a_backlog_holds_back_large_jobs),
+        TEST(a_node_gets_only_the_groups_that_it_runs),
         TEST(a_leader_that_leaves_answers_each_call_once),
         TEST(after_a_snapshot_is_read_only_nodes_that_missed_something_are_told),
     };
