@@ -200,7 +200,7 @@ static bool look_for_room(QueueReview *review, PlanContext *plan_context, Blocke
             continue;
         queue->may_have_room = queue->brings_room ? class_suits(queue->placement_class, node)
                                                   : plan_context_has_room(plan_context, queue->placement_class, node);
-        plan_context->effort += 1 + class_suits_effort(queue->placement_class, node);
+        plan_context->effort += 1 + node_filter_effort(queue->placement_class->filter, node);
     }
     return true;
 }

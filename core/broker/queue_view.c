@@ -27,8 +27,8 @@ static WaitReason find_lasting_reason(const State *state, const PlacementClass *
     VEC_EACH (node, &state->node_slots) {
         if (!node || !node->takes_work)
             continue;
-        const Need *unmet = class_first_unmet(placement_class, node);
-        *effort += 1 + class_suits_effort(placement_class, node);
+        const Need *unmet = node_filter_first_unmet(placement_class->filter, node);
+        *effort += 1 + node_filter_effort(placement_class->filter, node);
         has_nodes |= !unmet || unmet->kind > NEED_POOL;
         if (!unmet && class_fits(placement_class, node, &(Usage){0}, effort))
             places += MAX(count_places(placement_class, node), 1);

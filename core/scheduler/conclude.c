@@ -14,8 +14,8 @@ enum {
 static void count_node(PlacementFailure *failure, EvalPass *pass, GroupPass *group, const NodeEntry *node)
 {
     const PlacementClass *placement_class = group->placement_class;
-    const Need *unmet = class_first_unmet(placement_class, node);
-    pass->plan_context->effort += class_suits_effort(placement_class, node);
+    const Need *unmet = node_filter_first_unmet(placement_class->filter, node);
+    pass->plan_context->effort += node_filter_effort(placement_class->filter, node);
     failure->nodes_evaluated++;
     failure->nodes_in_pool += !unmet || unmet->kind != NEED_POOL;
     if (!unmet || unmet->kind > NEED_POOL)

@@ -169,7 +169,8 @@ static bool try_next_request(EvalPass *pass, GroupPass *group, int64_t last_effo
         if (effort_before >= last_effort)
             return false;
         PlacementClass *placement_class = pass_class(pass, group);
-        bool filtered = class_refresh_some(placement_class, plan_context->state, &plan_context->effort, last_effort);
+        bool filtered =
+            node_filter_refresh_some(placement_class->filter, plan_context->state, &plan_context->effort, last_effort);
         request->waits = filtered && (pass_is_capped(pass, group) || !pass_place(pass, group, request));
         if (group->placed)
             pass_note_start(pass);
@@ -194,8 +195,8 @@ static bool try_gang(EvalPass *pass, GroupPass *group, int64_t last_effort)
     bool is_new = !group->tried_earlier;
     if (is_new && effort_before >= last_effort)
         return false;
-    bool filtered =
-        !is_new || class_refresh_some(pass_class(pass, group), plan_context->state, &plan_context->effort, last_effort);
+    bool filtered = !is_new || node_filter_refresh_some(pass_class(pass, group)->filter, plan_context->state,
+                                                        &plan_context->effort, last_effort);
     bool placed = is_new && filtered && pass_place_gang(pass, group, true);
     pass->futile_effort += placed ? 0 : plan_context->effort - effort_before;
     if (!filtered)

@@ -117,6 +117,9 @@ static bool consider_nodes(Inquiry *inquiry, int64_t last_effort)
     PlanContext *plan_context = inquiry->pass->plan_context;
     bool by_request = job_is_per_node(inquiry->pass->job) && group->requests.count && !inquiry->only;
     size_t count = by_request ? group->requests.count : plan_context->state->node_slots.count;
+    if (!inquiry->only && !node_filter_refresh_some(group->placement_class->filter, plan_context->state,
+                                                    &plan_context->effort, last_effort))
+        return false;
     for (; inquiry->next < count; inquiry->next++) {
         if (plan_context->effort++ >= last_effort)
             return false;

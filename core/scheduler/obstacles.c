@@ -158,6 +158,8 @@ static void describe_need(Obstacle *obstacle, const Need *need, const Node *node
 static void check_needs(Survey *survey)
 {
     const Needs *needs = &survey->placement_class->needs;
+    if (class_suits(survey->placement_class, survey->entry))
+        return;
     VEC_EACH (need, &needs->all) {
         if (need.kind == NEED_VOLUME || need_is_met(needs, &need, survey->node))
             continue;

@@ -8,7 +8,7 @@
 #include "scheduler/plan_context.h"
 
 typedef struct {
-    PlacementClass *placement_class; /* held, with its verdicts; NULL if the group had no need of it */
+    PlacementClass *placement_class; /* held, with its filter; NULL if the group had no need of it */
     int64_t revision;                /* these two say which group it is */
     int32_t position;
 

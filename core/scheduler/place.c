@@ -12,6 +12,12 @@
 enum {
     PICKS_PER_ROW = 8
 };
+/* The groups of a job share the scoring of as many nodes as so many time slices have effort for, but each gets at least
+ * this part of a slice. */
+enum {
+    RANKING_SLICES = 2,
+    LEAST_RANKING_PART = 1000
+};
 
 typedef struct {
     EvalPass *pass;
@@ -66,12 +72,21 @@ static bool search_is_hopeless(const Placing *placing)
     return placing->group->out_of_room && !placing->request->replaces_live;
 }
 
+/* How many more nodes are scored for an allocation. That is all of them, unless a job has so many groups that the cost,
+ * groups times nodes, would keep other work waiting. */
+static size_t candidates_wanted(const EvalPass *pass)
+{
+    size_t slice = (size_t)scheduler_slice_effort(pass->plan_context->scheduler);
+    return MAX(RANKING_SLICES * slice / pass->groups.count, slice / LEAST_RANKING_PART);
+}
+
 /* A node where it failed before is a last resort. */
 static bool try_ranked(Placing *placing)
 {
     if (search_is_hopeless(placing))
         return false;
     Ranking *ranking = ranking_for(placing->plan_context, placing->placement_class);
+    ranking_widen(ranking, candidates_wanted(placing->pass));
     SpreadCounts *spread_counts = pass_spread_counts(placing->pass, placing->group);
     if (placing->request->reschedules) {
         AUTO_VEC Ids failed_on = {0};

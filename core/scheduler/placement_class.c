@@ -1,14 +1,10 @@
-/* Finds a group's placement class, and remembers which nodes suit it. */
+/* Finds a group's placement class. */
 #include "scheduler/placement_class.h"
 
 #include "model/cluster/reschedule.h"
 #include "model/record/record_wire.h"
 
-/* A verdict is the affinity of a node that suits, or else UNSUITED less the position of the need that it fails. */
 enum {
-    UNSUITED = INT8_MIN,
-    UNSUITED_UNNAMED = INT16_MIN,
-    SLOTS_PER_EFFORT = 4,
     UNUSED_CLASSES_KEPT = 256
 };
 
@@ -108,6 +104,8 @@ PlacementClass *classes_get(PlacementClasses *classes, const State *state, const
     placement_class->group = group;
     placement_class->needs = needs_of(job, group);
     placement_class->demand = demand_of(group, ports_by_address);
+    placement_class->filter =
+        node_filter_get(&classes->filters, &placement_class->needs, group, placement_class->demand.cores);
     placement_class->gang_size = gang_size(group);
     placement_class->longest_stay_ns = group_longest_stay(group);
     add_axes(placement_class);
@@ -115,12 +113,12 @@ PlacementClass *classes_get(PlacementClasses *classes, const State *state, const
     return placement_class;
 }
 
-static void class_free(PlacementClass *placement_class)
+static void class_free(PlacementClasses *classes, PlacementClass *placement_class)
 {
     VEC_EACH (axis, &placement_class->axes)
         free(axis.target.text);
     vec_free(&placement_class->axes);
-    vec_free(&placement_class->verdicts);
+    node_filter_release(&classes->filters, placement_class->filter);
     demand_free(&placement_class->demand);
     needs_free(&placement_class->needs);
     record_unref(placement_class->job);
@@ -137,7 +135,7 @@ void classes_sweep(PlacementClasses *classes)
         if (placement_class->users)
             hash_put(&held, hash_key(slot).bytes, hash_key(slot).size, placement_class);
         else
-            class_free(placement_class);
+            class_free(classes, placement_class);
     }
     hash_free(&classes->by_key);
     classes->by_key = held;
@@ -147,94 +145,10 @@ void classes_sweep(PlacementClasses *classes)
 void classes_free(PlacementClasses *classes)
 {
     HASH_EACH (slot, &classes->by_key)
-        class_free(slot->value);
+        class_free(classes, slot->value);
+    hash_free(&classes->filters);
     hash_free(&classes->by_key);
     buf_free(&classes->key);
-}
-
-static bool has_verdict(const PlacementClass *placement_class, const NodeEntry *node)
-{
-    return node->node_index <= placement_class->checked_index && node->slot < placement_class->verdicts.count;
-}
-
-static int16_t verdict(const PlacementClass *placement_class, const NodeEntry *node)
-{
-    if (!node->takes_work)
-        return UNSUITED_UNNAMED;
-    if (has_verdict(placement_class, node))
-        return placement_class->verdicts.items[node->slot];
-    const Needs *needs = &placement_class->needs;
-    const Need *unmet = needs_first_unmet(needs, node->node, false);
-    if (unmet)
-        return (int16_t)MAX(UNSUITED - (unmet - needs->all.items), UNSUITED_UNNAMED);
-    return (int16_t)(needs_affinity(needs, node->node) * INT8_MAX);
-}
-
-int64_t class_suits_effort(const PlacementClass *placement_class, const NodeEntry *node)
-{
-    return node && node->takes_work && !has_verdict(placement_class, node) ? needs_take_effort(&placement_class->needs)
-                                                                           : 0;
-}
-
-bool class_refresh_some(PlacementClass *placement_class, const State *state, int64_t *effort, int64_t last_effort)
-{
-    if (placement_class->checked_index >= state->table_index[TABLE_NODES])
-        return true;
-    if (!placement_class->next_slot) {
-        placement_class->refresh_index = state->index;
-        placement_class->refresh_mhz = 0;
-    }
-    vec_reserve(&placement_class->verdicts, state->node_slots.count);
-    for (size_t slot = placement_class->next_slot; slot < state->node_slots.count; slot++) {
-        if (*effort >= last_effort && slot > placement_class->next_slot) {
-            placement_class->next_slot = slot;
-            return false;
-        }
-        const NodeEntry *node = state->node_slots.items[slot];
-        int16_t found = (int16_t)(node ? verdict(placement_class, node) : UNSUITED_UNNAMED);
-        *effort += class_suits_effort(placement_class, node) + (slot % SLOTS_PER_EFFORT == 0);
-        placement_class->verdicts.items[slot] = found;
-        placement_class->verdicts.count = MAX(placement_class->verdicts.count, slot + 1);
-        if (placement_class->demand.cores && found > UNSUITED)
-            placement_class->refresh_mhz = MAX(placement_class->refresh_mhz, node_core_mhz(node->node));
-    }
-    placement_class->next_slot = 0;
-    placement_class->checked_index = placement_class->refresh_index;
-    placement_class->core_mhz = placement_class->refresh_mhz;
-    return true;
-}
-
-int64_t class_refresh(PlacementClass *placement_class, const State *state)
-{
-    int64_t effort = 0;
-    while (placement_class->checked_index < state->table_index[TABLE_NODES])
-        class_refresh_some(placement_class, state, &effort, INT64_MAX);
-    return effort;
-}
-
-const Need *class_first_unmet(const PlacementClass *placement_class, const NodeEntry *node)
-{
-    int16_t found = verdict(placement_class, node);
-    if (found == UNSUITED_UNNAMED)
-        return needs_first_unmet(&placement_class->needs, node->node, false);
-    return found > UNSUITED ? NULL : &placement_class->needs.all.items[UNSUITED - found];
-}
-
-bool class_suits(const PlacementClass *placement_class, const NodeEntry *node)
-{
-    return node && verdict(placement_class, node) > UNSUITED;
-}
-
-int64_t class_core_mhz(PlacementClass *placement_class, const State *state)
-{
-    if (placement_class->demand.cores)
-        class_refresh(placement_class, state);
-    return placement_class->core_mhz;
-}
-
-double class_affinity(const PlacementClass *placement_class, const NodeEntry *node)
-{
-    return placement_class->needs.affinities.count ? (double)verdict(placement_class, node) / INT8_MAX : 0;
 }
 
 bool class_fits(const PlacementClass *placement_class, const NodeEntry *node, const Usage *usage, int64_t *effort)

@@ -34,7 +34,8 @@ typedef struct {
 
     PlacementClasses classes;
     Reservation reservation;
-    Ids avoided; /* nodes that rejected a placement a moment ago */
+    Ids avoided;             /* nodes that rejected a placement a moment ago */
+    size_t next_ranked_slot; /* see ranking_widen */
 
     /* Whether an explanation may name the jobs of a namespace. NULL allows all. */
     bool (*discloses)(const void *asker, const char *namespace_name);

@@ -348,7 +348,7 @@ static void ask_policies(const Accounts *accounts, const Account *account, const
 
 QuotaUse class_quota_use(PlacementClass *placement_class, const State *state)
 {
-    return quota_use_of_group(placement_class->group, class_core_mhz(placement_class, state),
+    return quota_use_of_group(placement_class->group, node_filter_core_mhz(placement_class->filter, state),
                               state_cluster(state)->scheduler->memory_oversubscription);
 }
 

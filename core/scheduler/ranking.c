@@ -11,6 +11,7 @@
 
 enum {
     NODES_AHEAD = 8,
+    PLACES_PER_EFFORT = 16,
     AXIS_EFFORT = 4 /* of reading a node's value, and looking it up */
 };
 
@@ -36,6 +37,7 @@ struct Ranking {
     double cpu_mix, memory_mix; /* how full the cluster is of each, scaled so that the greater is 1 */
     Place *places;              /* by slot */
     bool *lone;                 /* by slot and then by axis: see find_lone_values */
+    size_t next_slot, unscored; /* where ranking_widen goes on, and how many slots it has left */
     VEC(Bucket) buckets;
     Hash buckets_by_values;
     Buf values;
@@ -108,7 +110,7 @@ static double score_node(const Ranking *ranking, const NodeEntry *node)
         ranking->plan_context->effort += demand_effort(&placement_class->demand, node->node, usage);
         score += AFFINITY_SCALE * demand_device_affinity(&placement_class->demand, node->node, usage);
     }
-    return score + AFFINITY_SCALE * class_affinity(placement_class, node);
+    return score + AFFINITY_SCALE * node_filter_affinity(placement_class->filter, node);
 }
 
 static bool is_better(RankedNode a, RankedNode b)
@@ -218,24 +220,56 @@ Ranking *ranking_for(PlanContext *plan_context, PlacementClass *placement_class)
     find_mix(ranking, state, placement_class->demand.amounts);
     ranking->places = xcalloc(state->node_slots.count, sizeof(Place));
     find_lone_values(ranking, state);
-    plan_context->effort += (int64_t)(state->node_slots.count * (1 + AXIS_EFFORT * placement_class->axes.count));
+    ranking->unscored = state->node_slots.count;
+    plan_context->effort += (int64_t)(ranking->unscored / PLACES_PER_EFFORT +
+                                      ranking->unscored * AXIS_EFFORT * placement_class->axes.count);
+    plan_context->effort += node_filter_refresh(placement_class->filter, state);
+    return ranking;
+}
 
-    plan_context->effort += class_refresh(placement_class, state);
-    for (size_t slot = 0; slot < state->node_slots.count; slot++) {
-        if (slot + NODES_AHEAD < state->node_slots.count)
-            prefetch(state->node_slots.items[slot + NODES_AHEAD], offsetof(NodeEntry, usage.allocs));
-        const NodeEntry *node = state->node_slots.items[slot];
-        double score = node ? score_node(ranking, node) : -INFINITY;
-        if (score == -INFINITY)
-            continue;
-        Bucket *bucket = bucket_of(ranking, node);
-        vec_push(&bucket->heap, (RankedNode){score, node->slot});
-        ranking->places[node->slot].position = (uint32_t)bucket->heap.count;
+/* Returns whether the node is a new candidate. The heaps are left out of order. */
+static bool add_node(Ranking *ranking, const NodeEntry *node)
+{
+    double score = node && !ranking->places[node->slot].position ? score_node(ranking, node) : -INFINITY;
+    if (score == -INFINITY)
+        return false;
+    Bucket *bucket = bucket_of(ranking, node);
+    vec_push(&bucket->heap, (RankedNode){score, node->slot});
+    ranking->places[node->slot].position = (uint32_t)bucket->heap.count;
+    return true;
+}
+
+static bool has_wishes(const PlacementClass *placement_class)
+{
+    return placement_class->axes.count || placement_class->needs.affinities.count ||
+           placement_class->demand.device_weight;
+}
+
+void ranking_widen(Ranking *ranking, size_t candidates)
+{
+    if (!ranking->unscored)
+        return;
+    PlanContext *plan_context = ranking->plan_context;
+    const State *state = plan_context->state;
+    size_t slots = state->node_slots.count, *slot = &ranking->next_slot;
+    candidates = has_wishes(ranking->placement_class) ? SIZE_MAX : candidates;
+    /* Rankings that look at a part of the cluster take turns round it. */
+    bool takes_turn = ranking->unscored == slots && candidates < slots;
+    if (takes_turn)
+        *slot = plan_context->scheduler->next_ranked_slot % slots;
+    for (; candidates && ranking->unscored; ranking->unscored--, plan_context->effort++) {
+        if (*slot + NODES_AHEAD < slots)
+            prefetch(state->node_slots.items[*slot + NODES_AHEAD], offsetof(NodeEntry, usage.allocs));
+        candidates -= add_node(ranking, state->node_slots.items[*slot]);
+        *slot = *slot + 1 < slots ? *slot + 1 : 0;
     }
-    VEC_EACH_POINTER (bucket, &ranking->buckets)
+    if (takes_turn)
+        plan_context->scheduler->next_ranked_slot = *slot;
+    VEC_EACH_POINTER (bucket, &ranking->buckets) {
         for (size_t at = bucket->heap.count / 2; at-- > 0;)
             sink(ranking, bucket, at, bucket->heap.items[at]);
-    return ranking;
+        plan_context->effort += (int64_t)bucket->heap.count / PLACES_PER_EFFORT;
+    }
 }
 
 void ranking_free(Ranking *ranking)
@@ -324,11 +358,16 @@ static const NodeEntry *pick(Ranking *ranking)
 const NodeEntry *ranking_pick(Ranking *ranking, SpreadCounts *spread_counts)
 {
     follow(ranking, spread_counts);
+    const NodeEntry *best = pick(ranking);
+    if (best)
+        return best;
+    ranking_widen(ranking, SIZE_MAX);
     return pick(ranking);
 }
 
 const NodeEntry *ranking_pick_except(Ranking *ranking, SpreadCounts *spread_counts, const Ids *node_ids)
 {
+    ranking_widen(ranking, SIZE_MAX);
     follow(ranking, spread_counts);
     AUTO_VEC VEC(const NodeEntry *) passed = {0};
     VEC_EACH (id, node_ids) {

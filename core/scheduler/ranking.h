@@ -1,18 +1,21 @@
-/* The nodes that have room for a class, best first. It is made once a plan, in time linear in the nodes, and then
- * each pick costs a step for each combination of the spread values that nodes share, and a logarithm of the nodes. */
+/* The nodes that have room for a class, best first. Each is scored once a plan, and then each pick costs a step for
+ * each combination of the spread values that nodes share, and a logarithm of the nodes. */
 #pragma once
 
 #include "scheduler/plan_context.h"
 #include "scheduler/spread_counts.h"
 
-/* The class's ranking for this plan. */
+/* The class's ranking for this plan. It starts with no node. */
 Ranking *ranking_for(PlanContext *plan_context, PlacementClass *placement_class);
 void ranking_free(Ranking *ranking);
+/* Adds nodes until so many more have room, or none is left. A class that has a spread, an affinity or a
+ * distinct_property gets them all. */
+void ranking_widen(Ranking *ranking, size_t candidates);
 
-/* The best node for the next allocation of the spread counts' group, or NULL if none has room. The spread counts must
- * last for the plan. */
+/* The best of its nodes for the next allocation of the spread counts' group, or NULL if none in the cluster has room.
+ * The spread counts must last for the plan. */
 const NodeEntry *ranking_pick(Ranking *ranking, SpreadCounts *spread_counts);
-/* The same, passing over some nodes. */
+/* The best in the cluster, passing over some nodes. */
 const NodeEntry *ranking_pick_except(Ranking *ranking, SpreadCounts *spread_counts, const Ids *node_ids);
 /* What those two would make of one node: higher is better, and -INFINITY is no candidate. */
 double ranking_score(Ranking *ranking, SpreadCounts *spread_counts, const NodeEntry *node);

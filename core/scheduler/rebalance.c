@@ -140,6 +140,7 @@ static bool find_move(Rebalancer *rebalancer, GroupPass *group)
     pass_count(pass, group, from->node, -1);
     SpreadCounts *spread_counts = pass_spread_counts(pass, group);
     Ranking *ranking = ranking_for(pass->plan_context, group->placement_class);
+    ranking_widen(ranking, SIZE_MAX);
     const NodeEntry *to = ranking_pick(ranking, spread_counts);
     bool helps = to && gains(spread_counts, from, to);
     rebalancer->result.has_more = helps && rebalancer->result.moves.count == MOST_MOVES;
@@ -170,8 +171,8 @@ static bool work_on_group(Rebalancer *rebalancer, GroupPass *group, int64_t last
         string_map_set(&rebalancer->result.skipped, group->group->name, why_not);
     if (why_not || !rebalancer->by_group[rebalancer->group].count)
         return false;
-    if (!class_refresh_some(pass_class(rebalancer->pass, group), plan_context->state, &plan_context->effort,
-                            last_effort))
+    if (!node_filter_refresh_some(pass_class(rebalancer->pass, group)->filter, plan_context->state,
+                                  &plan_context->effort, last_effort))
         return true;
     find_origins(rebalancer, group);
     return rebalancer->origins.count;

@@ -158,7 +158,7 @@ static bool still_suits(EvalPass *pass, GroupPass *group, const NodeEntry *node)
 {
     const PlacementClass *placement_class = pass_class(pass, group);
     bool suits = class_suits(placement_class, node);
-    pass->plan_context->effort += class_suits_effort(placement_class, node);
+    pass->plan_context->effort += node_filter_effort(placement_class->filter, node);
     if (suits)
         return true;
     const Need *unmet = needs_first_unmet(&placement_class->needs, node->node, true);
@@ -173,7 +173,7 @@ static void count_current(Reconciler *reconciler, size_t position)
     GroupPass *group = &pass->groups.items[position];
     const Slots *slots = &reconciler->by_group[position];
     if (job_is_per_node(pass->job))
-        pass->plan_context->effort += class_refresh(pass_class(pass, group), reconciler->state);
+        pass->plan_context->effort += node_filter_refresh(pass_class(pass, group)->filter, reconciler->state);
     for (Slot *slot = slots->slots; slot < slots->slots + slots->count; slot++) {
         /* A sysbatch job that is to run once for each rack has had its turn in a rack where it finished. */
         bool has_finished = slot->finished || (slot->filler && slot->filler->status == CLIENT_COMPLETE);
@@ -278,7 +278,8 @@ static GroupPass *older_version(Reconciler *reconciler, GroupPass *group, const 
     vec_push(&pass->groups, (GroupPass){kept->job, old, group->position, .next_retry_ns = NEVER});
     vec_push(&slots->older, &vec_last(&pass->groups));
     if (job_is_per_node(job))
-        pass->plan_context->effort += class_refresh(pass_class(pass, &vec_last(&pass->groups)), reconciler->state);
+        pass->plan_context->effort +=
+            node_filter_refresh(pass_class(pass, &vec_last(&pass->groups))->filter, reconciler->state);
     return &vec_last(&pass->groups);
 }
 
@@ -521,7 +522,7 @@ static bool tests_many_nodes(const EvalPass *pass, const Group *group)
     return tests * (int64_t)pass->groups.count > scheduler_slice_effort(pass->plan_context->scheduler) / 4;
 }
 
-/* The verdicts stay with the classes, so this can stop anywhere and go on in another pass. */
+/* The verdicts stay with the classes' filters, so this can stop anywhere and go on in another pass. */
 static bool filter_nodes(EvalPass *pass, int64_t last_effort)
 {
     PlanContext *plan_context = pass->plan_context;
@@ -532,7 +533,7 @@ static bool filter_nodes(EvalPass *pass, int64_t last_effort)
         if (plan_context->effort >= last_effort)
             return false;
         PlacementClass *placement_class = pass_class(pass, group);
-        if (!class_refresh_some(placement_class, plan_context->state, &plan_context->effort, last_effort))
+        if (!node_filter_refresh_some(placement_class->filter, plan_context->state, &plan_context->effort, last_effort))
             return false;
     }
     return true;

@@ -142,7 +142,7 @@ Reservation pass_find_reservation(EvalPass *pass, size_t position)
     GroupPass *group = position < pass->groups.count ? &pass->groups.items[position] : NULL;
     if (!group || !group->requests.count || !quota_will_allow(pass, group))
         return (Reservation){0};
-    pass->plan_context->effort += class_refresh(group->placement_class, pass->plan_context->state);
+    pass->plan_context->effort += node_filter_refresh(group->placement_class->filter, pass->plan_context->state);
     AUTO_VEC Openings openings = find_openings(pass, group);
 
     Reservation reservation = {group->placement_class, .job = pass->entry};

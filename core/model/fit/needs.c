@@ -5,6 +5,7 @@
 #include "model/fit/usage.h"
 #include "model/fit/volumes.h"
 #include "model/job/identities.h"
+#include "model/record/record_wire.h"
 
 Target target_parse(const char *text)
 {
@@ -22,7 +23,7 @@ const char *target_value(Target target, const Node *node, IdText *room)
 
 static Comparison comparison_new(const char *left, const char *operand, const char *right, int64_t weight)
 {
-    return (Comparison){target_parse(left), target_parse(right), matcher_new(operand), weight};
+    return (Comparison){target_parse(left), target_parse(right), operand, matcher_new(operand), weight};
 }
 
 static void comparison_free(Comparison comparison)
@@ -168,6 +169,42 @@ void needs_free(Needs *needs)
     vec_free(&needs->all);
     vec_free(&needs->distincts);
     vec_free(&needs->affinities);
+}
+
+static void add_text_key(Buf *key, const char *text)
+{
+    buf_add(key, text_or_empty(text), strlen(text_or_empty(text)) + 1);
+}
+
+static void add_comparison_key(Buf *key, const Comparison *comparison)
+{
+    const int64_t numbers[] = {comparison->left.is_fact, comparison->right.is_fact, comparison->weight};
+    buf_add(key, numbers, sizeof numbers);
+    add_text_key(key, comparison->left.text);
+    add_text_key(key, comparison->operand);
+    add_text_key(key, comparison->right.text);
+}
+
+/* It must hold all that need_is_met reads. */
+void needs_add_key(Buf *key, const Needs *needs)
+{
+    const size_t counts[] = {needs->job->datacenters.count, needs->all.count, needs->affinities.count};
+    buf_add(key, counts, sizeof counts);
+    VEC_EACH (pattern, &needs->job->datacenters)
+        add_text_key(key, pattern);
+    VEC_EACH_POINTER (need, &needs->all) {
+        const int64_t numbers[] = {need->kind, need->version, need->is_for_starting};
+        buf_add(key, numbers, sizeof numbers);
+        add_text_key(key, need->label);
+        add_text_key(key, need->name);
+        add_comparison_key(key, &need->comparison);
+        if (need->volume) {
+            add_text_key(key, needs->job->namespace_name);
+            record_pack(key, need->volume);
+        }
+    }
+    VEC_EACH_POINTER (affinity, &needs->affinities)
+        add_comparison_key(key, affinity);
 }
 
 bool need_is_met(const Needs *needs, const Need *need, const Node *node)

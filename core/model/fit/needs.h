@@ -18,6 +18,7 @@ const char *target_value(Target target, const Node *node, IdText *room);
 
 typedef struct {
     Target left, right;
+    const char *operand;
     Matcher *matcher;
     int64_t weight; /* of an affinity */
 } Comparison;
@@ -74,6 +75,9 @@ Needs needs_of(const Job *job, const Group *group);
 /* Of something that is no job, and has only these. */
 Needs needs_of_constraints(const Constraints *constraints);
 void needs_free(Needs *needs);
+/* Adds bytes that are the same only for needs that judge every node alike, and in the same order. The distinct_
+ * constraints are no part of that. */
+void needs_add_key(Buf *key, const Needs *needs);
 
 bool need_is_met(const Needs *needs, const Need *need, const Node *node);
 /* NULL if all are met. For an allocation that is `running` already, a plugin's bad spell does not count. */

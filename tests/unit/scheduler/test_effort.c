@@ -169,6 +169,59 @@ static void a_group_does_not_read_the_placements_of_the_others(void **state)
     world_settle(world);
 }
 
+/* Each asks for a megabyte more than the one before. */
+static Job *job_with_unlike_groups(int groups, int64_t least_memory_mb)
+{
+    Job *job = job_with_groups(groups, 10);
+    for (size_t at = 0; at < job->groups.count; at++) {
+        record_replace(&job->groups.items[at], record_copy(job->groups.items[at]));
+        job->groups.items[at]->tasks.items[0]->resources->memory_mb = least_memory_mb + (int64_t)at;
+    }
+    return job;
+}
+
+static void many_unlike_groups_share_a_filter_and_each_scores_a_part_of_the_nodes(void **state)
+{
+    (void)state;
+    for (int number = 0; number < 3000; number++)
+        world_add_node(world, world_node(number, 100000, 100000));
+    Job *job = job_with_unlike_groups(1000, 16);
+    VEC_EACH (group, &job->groups)
+        group->count = 1;
+    Work work = work_of(job);
+    assert_int_equal(work.placed, 1000);
+    /* Scoring every node for each would be 3000 apiece, and filtering them several times that. */
+    assert_in_range(work.effort, 1000, 1000 * 600);
+    world_settle(world);
+    size_t nodes_used = 0;
+    VEC_EACH (node, &world->state->node_slots)
+        nodes_used += node->allocs.count > 0;
+    /* Six would hold them. */
+    assert_in_range(nodes_used, 6, 20);
+}
+
+static void a_group_of_many_finds_the_last_room_and_the_node_that_it_prefers(void **state)
+{
+    (void)state;
+    for (int number = 0; number < 600; number++)
+        world_add_node(world, world_node(number, 100000, number % 300 == 255 ? 10000000 : 100000));
+    Job *job = job_with_unlike_groups(1000, 16);
+    VEC_EACH (group, &job->groups) {
+        group->count = 1;
+        if (group_at % 10 == 0)
+            group->tasks.items[0]->resources->memory_mb += 100000;
+        else if (group_at % 10 == 1)
+            vec_push(&group->affinities,
+                     world_parse(&affinity_type,
+                                 "{'LTarget':'${node.unique.name}','RTarget':'n555','Operand':'=','Weight':100}"));
+    }
+    run(job);
+    assert_int_equal(job_named("many")->live, 1000);
+    VEC_EACH (alloc, &job_named("many")->allocs)
+        if (alloc->group % 10 == 1)
+            assert_string_equal(state_node(world->state, alloc->node_id)->name, "n555");
+}
+
 static void a_dry_run_goes_on_from_its_view_while_the_state_changes(void **state)
 {
     (void)state;
@@ -238,15 +291,12 @@ static bool any_job_waits(void)
 /* The last of its groups fits, and the others are each too large for any node in a way of their own. */
 static void begin_job_whose_searches_outlast_a_plan(void)
 {
-    for (int number = 0; number < 20; number++)
+    for (int number = 0; number < 90; number++)
         world_add_node(world, world_node(number, 1000, 1000));
     world_settle(world);
     broker_set_slice_effort(world->broker, 500);
-    Job *job = job_with_groups(200, 10);
-    for (size_t at = 0; at + 1 < job->groups.count; at++) {
-        record_replace(&job->groups.items[at], record_copy(job->groups.items[at]));
-        job->groups.items[at]->tasks.items[0]->resources->memory_mb = 2000 + (int64_t)at;
-    }
+    Job *job = job_with_unlike_groups(200, 2000);
+    vec_last(&job->groups)->tasks.items[0]->resources->memory_mb = 16;
     assert_null(world_register(world, job)->refusal);
     while (!any_job_waits())
         take_turn();
@@ -307,6 +357,8 @@ int main(void)
         cluster_test(a_value_that_one_node_has_counts_as_much_as_one_that_many_share),
         cluster_test(a_search_for_victims_reads_only_the_nodes_that_changed),
         cluster_test(a_group_does_not_read_the_placements_of_the_others),
+        cluster_test(many_unlike_groups_share_a_filter_and_each_scores_a_part_of_the_nodes),
+        cluster_test(a_group_of_many_finds_the_last_room_and_the_node_that_it_prefers),
         cluster_test(a_dry_run_goes_on_from_its_view_while_the_state_changes),
         cluster_test(groups_that_fit_nowhere_hold_up_neither_the_later_ones_nor_other_jobs),
         cluster_test(room_that_appears_for_a_group_that_was_searched_already_is_used),
