@@ -32,31 +32,31 @@ typedef struct {
     const char *dir;
     int root;
     bool is_new; /* so no task can be in it, to put a link in a folder's place */
-} Tree;
+} FolderSet;
 
 /* The umask has taken from the mode that mkdir was given. */
-static Error *set_mode(const Tree *tree, int parent, const char *name, mode_t mode)
+static Error *set_mode(const FolderSet *folders, int parent, const char *name, mode_t mode)
 {
-    AUTO_CLOSE int fd = tree->is_new ? -1 : openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    bool is_set = tree->is_new ? fchmodat(parent, name, mode, 0) == 0 : fd >= 0 && fchmod(fd, mode) == 0;
-    return is_set ? NULL : error_system(errno, "cannot set the mode of %s in %s", name, tree->dir);
+    AUTO_CLOSE int fd = folders->is_new ? -1 : openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    bool is_set = folders->is_new ? fchmodat(parent, name, mode, 0) == 0 : fd >= 0 && fchmod(fd, mode) == 0;
+    return is_set ? NULL : error_system(errno, "cannot set the mode of %s in %s", name, folders->dir);
 }
 
-static Error *make(const Tree *tree, int parent, const char *name, mode_t mode)
+static Error *make(const FolderSet *folders, int parent, const char *name, mode_t mode)
 {
     if (mkdirat(parent, name, mode) != 0)
-        return errno == EEXIST ? NULL : error_system(errno, "cannot make the folder %s in %s", name, tree->dir);
-    return mode == PRIVATE_MODE ? NULL : set_mode(tree, parent, name, mode);
+        return errno == EEXIST ? NULL : error_system(errno, "cannot make the folder %s in %s", name, folders->dir);
+    return mode == PRIVATE_MODE ? NULL : set_mode(folders, parent, name, mode);
 }
 
-static Error *make_with(const Tree *tree, const char *name, mode_t mode, const Subfolder *inner)
+static Error *make_with(const FolderSet *folders, const char *name, mode_t mode, const Subfolder *inner)
 {
-    TRY(make(tree, tree->root, name, mode));
-    AUTO_CLOSE int fd = openat(tree->root, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    TRY(make(folders, folders->root, name, mode));
+    AUTO_CLOSE int fd = openat(folders->root, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
-        return error_system(errno, "cannot open %s/%s", tree->dir, name);
+        return error_system(errno, "cannot open %s/%s", folders->dir, name);
     for (; inner->name; inner++)
-        TRY(make(tree, fd, inner->name, inner->mode));
+        TRY(make(folders, fd, inner->name, inner->mode));
     return NULL;
 }
 
@@ -70,10 +70,10 @@ Error *folders_make(const char *dir, const Group *group)
     AUTO_CLOSE int root = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
         return error_system(errno, "cannot open %s", dir);
-    Tree tree = {dir, root, is_new};
-    TRY(make_with(&tree, "alloc", OPEN_MODE, shared));
+    FolderSet folders = {dir, root, is_new};
+    TRY(make_with(&folders, "alloc", OPEN_MODE, shared));
     VEC_EACH (task, &group->tasks)
-        TRY(make_with(&tree, task->name, STICKY_MODE, own));
+        TRY(make_with(&folders, task->name, STICKY_MODE, own));
     return NULL;
 }
 
