@@ -19,6 +19,7 @@ struct NodeCalls {
     Pulls *pulls;
     Reports *reports;
     Takeovers *takeovers;
+    int64_t heartbeats;
 
     /* Nodes that were down come back by the thousand, so those of one turn of the loop share a command. */
     NodeReturns returning;
@@ -241,8 +242,15 @@ static void on_register(void *calls, RpcRequest *request, const void *data, size
         answer_error(request, serve_register(calls, request, data, size));
 }
 
-static void on_heartbeat(void *calls, RpcRequest *request, const void *data, size_t size)
+int64_t node_calls_heartbeats(const NodeCalls *calls)
 {
+    return calls->heartbeats;
+}
+
+static void on_heartbeat(void *context, RpcRequest *request, const void *data, size_t size)
+{
+    NodeCalls *calls = context;
+    calls->heartbeats++;
     if (!points_to_leader(calls, request))
         answer_error(request, serve_heartbeat(calls, request, data, size));
 }

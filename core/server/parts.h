@@ -133,6 +133,8 @@ NodeCalls *node_calls_start(Server *server);
 /* Sends every waiting client away, to find the new leader. */
 void node_calls_dismiss(NodeCalls *calls);
 void node_calls_stop(NodeCalls *calls);
+/* How many have come since the server started. */
+int64_t node_calls_heartbeats(const NodeCalls *calls);
 /* An error unless that is the node's secret. */
 MUST_USE Error *node_calls_identify(const NodeCalls *calls, Id node_id, Id secret);
 /* An error unless that instance holds the node. */

@@ -91,6 +91,7 @@ static void put_scheduler(const Leader *leader, JsonWriter *json)
 void server_put_report(Server *server, JsonWriter *json)
 {
     put_raft(server, json);
+    json_put_int(json, "Heartbeats", node_calls_heartbeats(server->node_calls));
     if (server->leader)
         put_scheduler(server->leader, json);
 }

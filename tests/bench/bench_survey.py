@@ -18,8 +18,8 @@ sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from measuring import exact_cpu_seconds, settle  # noqa: E402
 from survey import tables  # noqa: E402
-from survey.cases import AUDIT, CASES, Case  # noqa: E402
-from survey.population import Population  # noqa: E402
+from survey.cases import AUDIT, CASES, SNAPSHOT, Case  # noqa: E402
+from survey.population import HEARTBEAT_SECONDS, Population  # noqa: E402
 
 TURN_MS = 50
 # Ten times the cluster may cost this much more, since less of it is in the caches. Smaller costs are mostly noise.
@@ -32,6 +32,7 @@ class Cost:
     cpu_ms: float
     doing: str
     audits: int  # The leader audits every minute, whatever is being measured.
+    snapshots: int
 
 
 def quieten(site: Population) -> None:
@@ -43,37 +44,48 @@ def cpu_seconds(site: Population) -> float:
     return exact_cpu_seconds(site.server) + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def measure(site: Population, case: Case, idle_cores: float) -> Cost:
+def measure(site: Population, case: Case, heartbeat_seconds: float) -> Cost:
     work = case.prepare(site)
     quieten(site)
-    audits = site.audits()
-    first_turn = site.api("/v1/agent/debug")["Loop"]["Turns"]
-    began, before = time.monotonic(), cpu_seconds(site)
+    audits, first = site.audits(), site.api("/v1/agent/debug")
+    before = cpu_seconds(site)
     work()
     quieten(site)
-    seconds = cpu_seconds(site) - before - idle_cores * (time.monotonic() - began)
-    peak = next(each for each in site.api("/v1/agent/debug")["Loop"]["Peaks"] if each["Turn"] >= first_turn)
+    seconds, last = cpu_seconds(site) - before, site.api("/v1/agent/debug")
+    seconds -= heartbeat_seconds * (last["Heartbeats"] - first["Heartbeats"])
+    peak = next(each for each in last["Loop"]["Peaks"] if each["Turn"] >= first["Loop"]["Turns"])
     return Cost(1000 * peak["CPUSeconds"], 1000 * max(seconds, 0), peak["LongestPart"],
-                max(site.audits() - audits, 0))
+                max(site.audits() - audits, 0), last["Raft"]["SnapshotsTaken"] - first["Raft"]["SnapshotsTaken"])
 
 
-def cores_in_use(site: Population) -> float:
-    before = exact_cpu_seconds(site.server)
-    time.sleep(1)
-    return exact_cpu_seconds(site.server) - before
+def seconds_per_heartbeat(site: Population) -> float:
+    """Of a server that does nothing else. They come in bursts, so a case pays for those that it meets."""
+    count, before = site.api("/v1/agent/debug")["Heartbeats"], exact_cpu_seconds(site.server)
+    time.sleep(HEARTBEAT_SECONDS)
+    return (exact_cpu_seconds(site.server) - before) / int(site.api("/v1/agent/debug")["Heartbeats"] - count)
 
 
 def survey(part: float) -> list[Cost]:
     with Population(part) as site:
         quieten(site)
-        idle_cores = min(cores_in_use(site) for _ in range(5))
+        heartbeat_seconds = seconds_per_heartbeat(site)
         costs = []
         for case in CASES:
-            costs.append(measure(site, case, idle_cores))
-            print(f"survey: {site.nodes} nodes: {case.name:62}{costs[-1].turn_ms:6.1f} ms a turn,"
-                  f"{costs[-1].cpu_ms:8.1f} ms in all{', with an audit' * bool(costs[-1].audits)}", flush=True)
-    audit_ms = next((cost.cpu_ms for case, cost in zip(CASES, costs) if case.name == AUDIT), 0)
-    return [cost if case.name == AUDIT else replace(cost, cpu_ms=max(cost.cpu_ms - cost.audits * audit_ms, 0))
+            cost = measure(site, case, heartbeat_seconds)
+            costs.append(cost)
+            print(f"survey: {site.nodes} nodes: {case.name:62}{cost.turn_ms:6.1f} ms a turn,"
+                  f"{cost.cpu_ms:8.1f} ms in all{', with an audit' * bool(cost.audits)}"
+                  f"{', with a snapshot' * bool(cost.snapshots)}", flush=True)
+    return costs
+
+
+def without_duties(costs: list[Cost]) -> list[Cost]:
+    """Takes off the audits and snapshots that fell within other cases. A tenth's costs are too small for such an
+    estimate, which could leave nothing to compare with."""
+    by_name = {case.name: cost.cpu_ms for case, cost in zip(CASES, costs)}
+    audit_ms, snapshot_ms = by_name.get(AUDIT, 0), by_name.get(SNAPSHOT, 0)
+    return [cost if case.name in (AUDIT, SNAPSHOT) else
+            replace(cost, cpu_ms=cost.cpu_ms - cost.audits * audit_ms - cost.snapshots * snapshot_ms)
             for case, cost in zip(CASES, costs)]
 
 
@@ -101,7 +113,7 @@ def main() -> int:
     if options.part:
         survey(options.part)
     elif not options.check:
-        misses += [miss for costs in zip(CASES, survey(0.1), survey(1)) for miss in judge(*costs)]
+        misses += [miss for costs in zip(CASES, survey(0.1), without_duties(survey(1))) for miss in judge(*costs)]
     for miss in misses:
         print(f"survey: MISSED: {miss}")
     return 1 if misses else 0

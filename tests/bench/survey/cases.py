@@ -29,11 +29,11 @@ class Case:
 
     @property
     def grows_with_the_square(self) -> bool:
-        """Each unlike group is tried on every node, and each plan of 1,000 rows reads the whole of its job."""
-        return ("2,000" in self.name and "groups" in self.name) or "(50,000)" in self.name
+        """A group that waits is told what each node lacks, and each plan of 1,000 rows reads the whole of its job."""
+        return any(words in self.name for words in ("fit nowhere", "groups that wait", "revert", "(50,000)"))
 
 
-AUDIT = "the audit of every job"
+AUDIT, SNAPSHOT = "the audit of every job", "GET /v1/operator/snapshot"
 CASES: list[Case] = []
 
 

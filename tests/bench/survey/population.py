@@ -10,7 +10,8 @@ from measuring import counted_in, fleet, send_all, with_groups
 Json = dict[str, Any]
 POLICY = 'namespace "*" { policy = "read" }\nnode { policy = "read" }'
 TOP = 'acl { enabled = true }\nautopilot { server_stabilization_time = "1s" }\n'
-SETTINGS = 'min_heartbeat_ttl = "3s"\nheartbeat_grace = "3s"\nmax_heartbeats_per_second = 1000'
+HEARTBEAT_SECONDS = 20  # Shorter ones would cost more than most of the cases that they fall in.
+SETTINGS = f'min_heartbeat_ttl = "{HEARTBEAT_SECONDS}s"\nheartbeat_grace = "3s"\nmax_heartbeats_per_second = 1000'
 
 
 def service(name: str, count: int, cpu: int = 50, **fields: Any) -> Json:
