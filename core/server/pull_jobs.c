@@ -12,42 +12,44 @@ enum {
 
 void packed_jobs_free(PackedJobs *packed)
 {
-    HASH_EACH (slot, &packed->by_revision)
+    HASH_EACH (slot, &packed->by_key)
         record_unref(slot->value);
-    hash_free(&packed->by_revision);
+    hash_free(&packed->by_key);
     packed->bytes = 0;
 }
 
-static PackedJob *pack(const Job *job)
+/* Without an excerpt, it has all of its groups. */
+static PackedJob *pack(const Job *job, const Ints *excerpt)
 {
+    AUTO_VEC VEC(Group *) groups = {0};
+    Job view = *job; /* It owns nothing. */
+    if (excerpt) {
+        VEC_EACH (position, excerpt)
+            vec_push(&groups, job->groups.items[position]);
+        view.groups.items = groups.items;
+        view.groups.count = groups.count;
+    }
     PackedJob *packed = record_new(&packed_job_type);
     packed->revision = job->revision;
-    record_pack(&packed->bytes, job);
+    record_pack(&packed->bytes, &view);
     return packed;
 }
 
-static PackedJob *pack_whole(PackedJobs *known, const Job *job)
+static PackedJob *packed_job(PackedJobs *known, const Job *job, const Ints *excerpt)
 {
-    PackedJob *packed = hash_get(&known->by_revision, &job->revision, sizeof job->revision);
+    AUTO_BUF Buf key = {0};
+    buf_add(&key, &job->revision, sizeof job->revision);
+    if (excerpt)
+        buf_add(&key, excerpt->items, excerpt->count * vec_item_size(excerpt));
+    PackedJob *packed = hash_get(&known->by_key, key.data, key.size);
     if (packed)
         return record_ref(packed);
     if (known->bytes > MOST_PACKED_BYTES)
         packed_jobs_free(known);
-    packed = pack(job);
+    packed = pack(job, excerpt);
     known->bytes += packed->bytes.capacity;
-    hash_put(&known->by_revision, &job->revision, sizeof job->revision, packed);
+    hash_put(&known->by_key, key.data, key.size, packed);
     return record_ref(packed);
-}
-
-static PackedJob *pack_groups(const Job *job, const Ints *positions)
-{
-    Job view = *job; /* It borrows all but the list. */
-    view.groups = (__typeof__(view.groups)){0};
-    VEC_EACH (position, positions)
-        vec_push(&view.groups, job->groups.items[position]);
-    PackedJob *packed = pack(&view);
-    vec_free(&view.groups);
-    return packed;
 }
 
 /* By the revision of each job that has several groups: its excerpt, which is the sorted positions of those in use. */
@@ -100,8 +102,7 @@ void pull_reply_fill(PullReply *reply, const Allocs *due, PackedJobs *packed)
         if (ints_contain(&sent_revisions, alloc->job_revision))
             continue;
         ints_insert(&sent_revisions, alloc->job_revision);
-        bool is_whole = !excerpt || excerpt->count == alloc->job->groups.count;
-        vec_push(&reply->jobs, is_whole ? pack_whole(packed, alloc->job) : pack_groups(alloc->job, excerpt));
+        vec_push(&reply->jobs, packed_job(packed, alloc->job, excerpt));
         job_bytes += vec_last(&reply->jobs)->bytes.size;
     }
     reply->more = reply->allocs.count < due->count;

@@ -4,9 +4,9 @@
 
 #include "model/cluster/protocol.h"
 
-/* Whole jobs as they were last packed, since one goes to many nodes at about the same time. A zeroed one is empty. */
+/* Jobs as they were last packed, since one goes to many nodes at about the same time. A zeroed one is empty. */
 typedef struct {
-    Hash by_revision;
+    Hash by_key; /* the revision, and the groups' positions */
     size_t bytes;
 } PackedJobs;
 

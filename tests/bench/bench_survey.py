@@ -16,6 +16,7 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+from harness import until  # noqa: E402
 from measuring import exact_cpu_seconds, settle  # noqa: E402
 from survey import tables  # noqa: E402
 from survey.cases import AUDIT, CASES, SNAPSHOT, Case  # noqa: E402
@@ -60,6 +61,8 @@ def measure(site: Population, case: Case, heartbeat_seconds: float) -> Cost:
 
 def seconds_per_heartbeat(site: Population) -> float:
     """Of a server that does nothing else. They come in bursts, so a case pays for those that it meets."""
+    audits = site.audits()
+    until("an audit has ended, so that the next is a minute away", lambda: site.audits() != audits, 120, 1)
     count, before = site.api("/v1/agent/debug")["Heartbeats"], exact_cpu_seconds(site.server)
     time.sleep(HEARTBEAT_SECONDS)
     return (exact_cpu_seconds(site.server) - before) / int(site.api("/v1/agent/debug")["Heartbeats"] - count)

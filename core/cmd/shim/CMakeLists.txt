@@ -4,11 +4,6 @@ add_executable(orch-shim main.c)
 target_link_libraries(orch-shim PRIVATE orch_shim)
 set_target_properties(orch-shim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/orch)
 install(TARGETS orch-shim RUNTIME DESTINATION libexec/orch)
-# It blocks every signal, so ASan could not report a trap.
-if(ORCH_SANITIZE)
-  target_compile_options(orch-shim PRIVATE -fno-sanitize-undefined-trap-on-error)
-  target_link_options(orch-shim PRIVATE -fno-sanitize-undefined-trap-on-error)
-endif()
 
 # There is one shim for each task, and a static one costs half the memory and starts sooner. The flag goes with
 # the libraries, since among the options CMake's own -pie would follow it, and win.

@@ -96,6 +96,9 @@ static bool start(Shim *shim)
     /* No signal ends the shim before its process. SIGKILL cannot be helped, and the agent cleans up after it. */
     sigset_t signals;
     sigfillset(&signals);
+#ifdef __SANITIZE_ADDRESS__
+    sigdelset(&signals, SIGILL); /* by which UBSan reports */
+#endif
     sigprocmask(SIG_SETMASK, &signals, NULL);
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);

@@ -318,6 +318,9 @@ int orch_launcher_main(int count, char **args)
     launcher_read_options(&launch.options, count, args);
     sigset_t signals;
     sigfillset(&signals);
+#ifdef __SANITIZE_ADDRESS__
+    sigdelset(&signals, SIGILL); /* by which UBSan reports */
+#endif
     sigprocmask(SIG_SETMASK, &signals, NULL);
     /* Its root is the host's at first, and no task may look into it, nor have it dump core. */
     prctl(PR_SET_DUMPABLE, 0);
