@@ -88,6 +88,38 @@ bool eviction_keeps_guarantee(PlanContext *plan_context, const Alloc *victim, co
         return true;
     if (winner_is_guaranteed && accounts_are_joint(account, accounts_get(&plan_context->live, winner->namespace_name)))
         return true;
+    if (!winner_is_guaranteed && alloc_holds_guarantee(plan_context, victim))
+        return false;
     AUTO_QUOTA_USE QuotaUse own = quota_use_of_alloc(victim);
     return !would_be_covered(account, &own);
+}
+
+void count_as_evicted(PlanContext *plan_context, const Alloc *alloc, int64_t sign)
+{
+    int64_t changes = plan_context->live_changes;
+    if (plan_context->state->guarantees && alloc->desired == DESIRED_RUN)
+        plan_context_count_live(plan_context, alloc, -sign);
+    plan_context->live_changes = changes;
+}
+
+bool class_is_guaranteed_without(PlanContext *plan_context, PlacementClass *placement_class, const Allocs *victims)
+{
+    VEC_EACH (alloc, victims)
+        count_as_evicted(plan_context, alloc, 1);
+    bool is_guaranteed = class_is_guaranteed(plan_context, placement_class);
+    VEC_EACH (alloc, victims)
+        count_as_evicted(plan_context, alloc, -1);
+    return is_guaranteed;
+}
+
+bool spare_guarantee_holders(PlanContext *plan_context, Allocs *candidates)
+{
+    size_t kept = 0, count = candidates->count;
+    if (!plan_context->state->guarantees)
+        return false;
+    VEC_EACH (alloc, candidates)
+        if (alloc->desired != DESIRED_RUN || !alloc_holds_guarantee(plan_context, alloc))
+            candidates->items[kept++] = alloc;
+    candidates->count = kept;
+    return kept < count;
 }

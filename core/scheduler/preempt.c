@@ -76,27 +76,18 @@ static bool may_evict(const Search *search, const Alloc *alloc)
     return has_claim && alloc_is_borrowed(plan_context, alloc);
 }
 
-/* With each that goes, less of its quota's work is borrowed. This is undone before the search ends. */
-static void count_as_evicted(const Search *search, const Alloc *alloc, int64_t sign)
-{
-    int64_t changes = search->plan_context->live_changes;
-    if (search->plan_context->state->guarantees && alloc->desired == DESIRED_RUN)
-        plan_context_count_live(search->plan_context, alloc, -sign);
-    search->plan_context->live_changes = changes;
-}
-
 static bool keeps_guarantees(const Search *search, const Allocs *victims)
 {
     PlanContext *plan_context = search->plan_context;
     if (!plan_context->state->guarantees)
         return true;
     VEC_EACH (alloc, victims)
-        count_as_evicted(search, alloc, 1);
+        count_as_evicted(search->plan_context, alloc, 1);
     bool keeps = true, is_guaranteed = class_is_guaranteed(plan_context, search->placement_class);
     VEC_EACH (alloc, victims)
         keeps = keeps && eviction_keeps_guarantee(plan_context, alloc, search->placement_class->job, is_guaranteed);
     VEC_EACH (alloc, victims)
-        count_as_evicted(search, alloc, -1);
+        count_as_evicted(search->plan_context, alloc, -1);
     return keeps;
 }
 
@@ -113,11 +104,11 @@ static Allocs choose_victims(const Search *search, Alloc *const *candidates, siz
             continue;
         vec_push(&taken, candidates[at]);
         usage_release(&usage, candidates[at]);
-        count_as_evicted(search, candidates[at], 1);
+        count_as_evicted(search->plan_context, candidates[at], 1);
         fits = class_fits(search->placement_class, node, &usage, effort);
     }
     VEC_EACH (alloc, &taken)
-        count_as_evicted(search, alloc, -1);
+        count_as_evicted(search->plan_context, alloc, -1);
     *effort += usage_effort(&usage) * (1 + 3 * (int64_t)taken.count);
 
     /* Spares each that turns out not to be in the way, the most valued first. */
@@ -150,6 +141,13 @@ Allocs preempt_on(PlanContext *plan_context, PlacementClass *placement_class, co
             vec_push(&candidates, alloc);
     victims_sort(plan_context, &candidates);
     Allocs victims = candidates.count ? choose_victims(&search, candidates.items, candidates.count) : (Allocs){0};
+    if (!victims.count && !search.is_guaranteed && has_guarantees) {
+        AUTO_VEC Allocs others = {0};
+        VEC_EACH (alloc, &candidates)
+            vec_push(&others, alloc);
+        if (spare_guarantee_holders(plan_context, &others))
+            victims = choose_victims(&search, others.items, others.count);
+    }
     /* Those that came first may have used up what their quota had borrowed, and not been in the way at all. */
     for (size_t at = 1; has_guarantees && !victims.count && at < candidates.count; at++)
         victims = choose_victims(&search, &candidates.items[at], 1);

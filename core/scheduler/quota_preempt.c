@@ -2,6 +2,7 @@
 #include "scheduler/quota_preempt.h"
 
 #include "scheduler/admit.h"
+#include "scheduler/guarantee.h"
 #include "scheduler/preempt.h"
 
 enum {
@@ -91,12 +92,11 @@ static bool is_among(const Allocs *allocs, const Alloc *alloc)
     return false;
 }
 
-Allocs quota_victims(EvalPass *pass, GroupPass *group, const Allocs *leaving)
+static Allocs choose_victims(EvalPass *pass, GroupPass *group, const Allocs *leaving, const Allocs *others)
 {
     PlanContext *plan_context = pass->plan_context;
     Accounts *accounts = &plan_context->accounts;
     PlacementClass *placement_class = pass_class(pass, group);
-    const Allocs *others = candidates_for(pass, group);
     AUTO_VEC Allocs taken = {0};
     bool fits = false;
     for (size_t at = 0; at < leaving->count + others->count && !fits; at++) {
@@ -122,4 +122,25 @@ Allocs quota_victims(EvalPass *pass, GroupPass *group, const Allocs *leaving)
     VEC_EACH (alloc, &victims)
         admit_count(pass, accounts, alloc, 1);
     return victims;
+}
+
+static bool any_holds_guarantee(PlanContext *plan_context, const Allocs *allocs)
+{
+    VEC_EACH (alloc, allocs)
+        if (alloc_holds_guarantee(plan_context, alloc))
+            return true;
+    return false;
+}
+
+Allocs quota_victims(EvalPass *pass, GroupPass *group, const Allocs *leaving)
+{
+    PlanContext *plan_context = pass->plan_context;
+    Allocs victims = choose_victims(pass, group, leaving, candidates_for(pass, group));
+    if (!any_holds_guarantee(plan_context, &victims) ||
+        class_is_guaranteed_without(plan_context, pass_class(pass, group), &victims))
+        return victims;
+    /* The group's later allocations would be no more within the guarantee. */
+    vec_free(&victims);
+    spare_guarantee_holders(plan_context, &group->quota_candidates);
+    return choose_victims(pass, group, leaving, &group->quota_candidates);
 }

@@ -313,6 +313,49 @@ static void what_has_reclaimed_its_room_keeps_it_when_its_quota_goes_on_to_borro
     assert_int_equal(job_named("a:more")->live, 0);
 }
 
+/* If "more" could evict "own", the borrower would evict "more", and "own" reclaim its room, for ever. */
+static void reclaim_and_borrow_above(const char *limit, int64_t more_cpu_mhz)
+{
+    world_set_scheduler(world,
+                        world_parse(&scheduler_settings_type, "{'PreemptionConfig':{'BatchSchedulerEnabled':true}}"));
+    add_node(world_node(1, 1000, 8192));
+    world_set_quota(world, "a", limit);
+    run(batch("borrower", 1, 1000, ",'Priority':90", ""));
+    run(batch("own", 1, 200, IN("a") ",'Priority':10", ""));
+    let_stop("borrower");
+    run(batch("more", 2, more_cpu_mhz, IN("a") ",'Priority':60", ""));
+    assert_int_equal(job_named("a:own")->live, 1);
+    assert_int_equal(job_named("a:own")->allocs.count, 1);
+    assert_int_equal(job_named("a:more")->live, 1);
+}
+
+static void what_has_reclaimed_its_room_does_not_give_it_to_borrowed_work_of_its_quota(void **state)
+{
+    (void)state;
+    reclaim_and_borrow_above("{},'Guaranteed':{'CPU':300}", 500);
+}
+
+static void what_has_reclaimed_its_room_does_not_give_its_quota_to_borrowed_work(void **state)
+{
+    (void)state;
+    reclaim_and_borrow_above("{'CPU':800},'Guaranteed':{'CPU':300}", 400);
+}
+
+static void what_has_reclaimed_its_room_gives_it_to_a_higher_priority_within_the_guarantee(void **state)
+{
+    (void)state;
+    world_set_scheduler(world,
+                        world_parse(&scheduler_settings_type, "{'PreemptionConfig':{'BatchSchedulerEnabled':true}}"));
+    add_node(world_node(1, 1000, 8192));
+    world_set_quota(world, "a", "{},'Guaranteed':{'CPU':1000}");
+    run(batch("borrower", 2, 500, "", ""));
+    run(batch("own", 2, 500, IN("a") ",'Priority':10", ""));
+    let_stop("borrower");
+    run(batch("urgent", 1, 1000, IN("a") ",'Priority':60", ""));
+    assert_int_equal(job_named("a:urgent")->live, 1);
+    assert_int_equal(job_named("a:own")->live, 0);
+}
+
 /* Of three nodes, two are busy, and two are guaranteed to the team "a". */
 static void reserve_all_for_a_borrower(void)
 {
@@ -460,6 +503,9 @@ int main(void)
         cluster_test(no_child_starts_once_its_siblings_are_cancelled_not_even_from_a_plan_that_is_out),
         cluster_test(a_guarantee_takes_back_the_least_of_what_was_borrowed_and_no_priority_takes_it),
         cluster_test(what_has_reclaimed_its_room_keeps_it_when_its_quota_goes_on_to_borrow),
+        cluster_test(what_has_reclaimed_its_room_does_not_give_it_to_borrowed_work_of_its_quota),
+        cluster_test(what_has_reclaimed_its_room_does_not_give_its_quota_to_borrowed_work),
+        cluster_test(what_has_reclaimed_its_room_gives_it_to_a_higher_priority_within_the_guarantee),
         cluster_test(a_borrowers_reservation_does_not_hold_back_a_guarantee),
         cluster_test(a_guarantee_takes_reserved_room_only_if_there_is_no_other),
         cluster_test(a_gang_takes_reserved_room_only_if_all_of_it_is_guaranteed),
