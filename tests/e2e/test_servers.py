@@ -196,7 +196,9 @@ class Changing(ServersTest):
         for _ in range(6):
             former, asked, successor = servers
             until("all are healthy", lambda: asked.api("/v1/operator/autopilot/health")["Healthy"])
-            asked.cli("operator", "raft", "transfer-leadership", "-peer-address", successor.rpc_address)
+            said = asked.cli("operator", "raft", "transfer-leadership", "-peer-address", successor.rpc_address)
+            self.assertEqual(said, "That server now leads.\n")
+            self.assertEqual(successor.api("/v1/agent/debug")["Raft"]["State"].lower(), "leader")
             until("it leads", lambda: leader_of(servers) is successor)
             servers = [successor, former, asked]
 

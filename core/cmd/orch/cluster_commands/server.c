@@ -1,6 +1,14 @@
 /* The commands about the cluster's servers: who they are, who leads, and how the set of them changes. */
+#include <unistd.h>
+
+#include "base/os/clock.h"
 #include "base/os/net.h"
 #include "cmd/orch/job_commands/show.h"
+
+#define TRANSFER_TIMEOUT (30 * SECOND)
+enum {
+    TRANSFER_POLL_US = 50000
+};
 
 #define AUTOPILOT "/v1/operator/autopilot/configuration"
 
@@ -81,13 +89,32 @@ static Error *remove_peer(Cli *cli)
     return NULL;
 }
 
-static Error *transfer_leadership(Cli *cli)
+static Error *ask_for_transfer(Cli *cli, bool *leads)
 {
     AUTO_JSON json_t *answer = NULL;
-    TRY(check_peer_flags(cli));
     TRY(remote_put(cli, NULL, &answer, "/v1/operator/raft/transfer-leadership?id=%s&address=%s",
                    cli_text(cli, "peer-id"), cli_text(cli, "peer-address")));
-    say("%s", get_bool(answer, "Noop") ? "That server leads already." : "The leader is handing over.");
+    *leads = get_bool(answer, "Noop");
+    return NULL;
+}
+
+/* The answer says only that a handover has begun, and one fails if the successor is slow to catch up. Asking again
+ * tells whether it has worked, and begins another if not. */
+static Error *transfer_leadership(Cli *cli)
+{
+    bool leads;
+    TRY(check_peer_flags(cli));
+    TRY(ask_for_transfer(cli, &leads));
+    const char *outcome = leads ? "That server leads already." : "That server now leads.";
+    for (int64_t deadline_ns = clock_monotonic_ns() + TRANSFER_TIMEOUT; !leads;) {
+        usleep(TRANSFER_POLL_US);
+        AUTO_ERROR Error *error = ask_for_transfer(cli, &leads);
+        if (!leads && clock_monotonic_ns() > deadline_ns)
+            return error_new(ERROR_UNAVAILABLE, "that server has not taken the lead within %s: %s",
+                             duration_format(TRANSFER_TIMEOUT).text,
+                             error ? error->message : "`orch operator autopilot health` shows whether it lags");
+    }
+    say("%s", outcome);
     return NULL;
 }
 
