@@ -68,10 +68,11 @@ def seconds_per_heartbeat(site: Population) -> float:
     return (exact_cpu_seconds(site.server) - before) / int(site.api("/v1/agent/debug")["Heartbeats"] - count)
 
 
-def survey(part: float) -> list[Cost]:
+def survey(part: float, heartbeat_seconds: float = 0) -> tuple[list[Cost], float]:
+    """Also returns what a heartbeat costs, which it measures unless it is told."""
     with Population(part) as site:
         quieten(site)
-        heartbeat_seconds = seconds_per_heartbeat(site)
+        heartbeat_seconds = heartbeat_seconds or seconds_per_heartbeat(site)
         costs = []
         for case in CASES:
             cost = measure(site, case, heartbeat_seconds)
@@ -79,7 +80,7 @@ def survey(part: float) -> list[Cost]:
             print(f"survey: {site.nodes} nodes: {case.name:62}{cost.turn_ms:6.1f} ms a turn,"
                   f"{cost.cpu_ms:8.1f} ms in all{', with an audit' * bool(cost.audits)}"
                   f"{', with a snapshot' * bool(cost.snapshots)}", flush=True)
-    return costs
+    return costs, heartbeat_seconds
 
 
 def without_duties(costs: list[Cost]) -> list[Cost]:
@@ -116,7 +117,10 @@ def main() -> int:
     if options.part:
         survey(options.part)
     elif not options.check:
-        misses += [miss for costs in zip(CASES, survey(0.1), without_duties(survey(1))) for miss in judge(*costs)]
+        # With few nodes, a server's own timers would pass for the cost of their heartbeats.
+        large, heartbeat_seconds = survey(1)
+        small, _ = survey(0.1, heartbeat_seconds)
+        misses += [miss for costs in zip(CASES, small, without_duties(large)) for miss in judge(*costs)]
     for miss in misses:
         print(f"survey: MISSED: {miss}")
     return 1 if misses else 0

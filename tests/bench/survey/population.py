@@ -73,8 +73,11 @@ class Population(contextlib.ExitStack):
 
     def add_jobs(self) -> None:
         daily = {"Enabled": True, "SpecType": "cron", "Spec": "0 0 29 2 *"}
+        # It goes first, since the others fill some nodes.
+        self.api("/v1/jobs", job("system", "true", kind="system"))
+        self.await_running(self.nodes)
         send_all(self.server, [("/v1/jobs", body) for body in (
-            self.huge(), self.wide(), job("system", "true", kind="system"),
+            self.huge(), self.wide(),
             job("parent", "true", ParameterizedJob={}), job("periodic", "true", Periodic=daily),
             *(service(f"large{n}", 950) for n in range(self.of(100))),
             *(service(f"small{n}", 8) for n in range(self.of(5000))),
