@@ -17,6 +17,7 @@ class Formatting(ClusterTest):
             ("a=[for x in[1,2]:x*-1 if ! x]\n", "a = [for x in [1, 2] : x * -1 if !x]\n"),
             ("a = f ( { b=1 },{ },c [0] . d ... )\n", "a = f({ b = 1 }, {}, c[0].d...)\n"),
             ("a = b -1\n", "a = b - 1\n"),
+            ("a = [b . 0 . 1, 1 . 0]\n", "a = [b.0. 1, 1. 0]\n"),
             ('a = "x  ${ b }$${ c } \\" %{ if d ~} e %{ endif }"\n', 'a = "x  ${b}$${ c } \\" %{if d~} e %{endif}"\n'),
             ('a=<<-EOT\n   "x  =  {\n  ${ b } # y\n EOT\nlong=1\n',
              'a    = <<-EOT\n   "x  =  {\n  ${b} # y\n EOT\nlong = 1\n'),

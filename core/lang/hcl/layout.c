@@ -179,6 +179,9 @@ static bool has_space_between(const Token *earlier, const Token *left, const Tok
         is(right, "[") && (left->kind == TOKEN_WORD || left->kind == TOKEN_NUMBER || depth_change(left) < 0);
     bool is_call = is(right, "(") && left->kind == TOKEN_WORD;
     bool is_path = is(left, ".") || is(right, ".") || is(left, "::") || is(right, "::");
+    /* Without a space, the two positions of `a.0 .1` would read as one number. */
+    if (earlier->kind == TOKEN_NUMBER && is(left, ".") && right->kind == TOKEN_NUMBER)
+        return true;
     if (right->is_in_text || is_call || is_path || is(right, ",") || is(right, "..."))
         return false;
     if (is(left, ",") || (is(left, "in") && earlier->kind == TOKEN_WORD))
