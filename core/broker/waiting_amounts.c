@@ -37,7 +37,7 @@ static NodeKindDemands find_node_kinds(const State *state)
         const char *parts[] = {entry->node->datacenter, entry->node->node_class, entry->node->pool};
         buf_resize(&key, 0);
         for (size_t at = 0; at < COUNT_OF(parts); at++)
-            buf_add(&key, text_or_empty(parts[at]), strlen(text_or_empty(parts[at])) + 1);
+            buf_add_terminated(&key, parts[at]);
         if (!hash_put(&seen, key.data, key.size, entry))
             vec_push(&kinds, (NodeKindDemand){.node = entry->node});
     }

@@ -56,17 +56,12 @@ static void write_key(Buf *key, const Job *job, const Group *group, bool ports_b
     }
 }
 
-static void add_text(Buf *key, const char *text)
-{
-    buf_add(key, text_or_empty(text), strlen(text_or_empty(text)) + 1);
-}
-
 static void add_policy_inputs(Buf *key, const PolicyInputs *inputs, const Job *job)
 {
     if (inputs->parent)
-        add_text(key, job->parent_id);
+        buf_add_terminated(key, job->parent_id);
     VEC_EACH (name, &inputs->meta_keys)
-        add_text(key, string_map_get(&job->meta, name));
+        buf_add_terminated(key, string_map_get(&job->meta, name));
 }
 
 static void add_axes(PlacementClass *placement_class)

@@ -153,7 +153,7 @@ static uint32_t find_bucket(Ranking *ranking, const NodeEntry *node)
         bool lone = is_lone(ranking, node, axis_at);
         const char *value = lone ? NULL : target_value(axis.target, node->node, &room);
         buf_add_char(&ranking->values, (char)(lone ? 2 : value != NULL));
-        buf_add(&ranking->values, text_or_empty(value), strlen(text_or_empty(value)) + 1);
+        buf_add_terminated(&ranking->values, value);
     }
     const NodeEntry *sample = hash_get(&ranking->buckets_by_values, buf_text(&ranking->values), ranking->values.size);
     if (sample)

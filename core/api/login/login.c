@@ -76,7 +76,7 @@ static char *mac_of(const Logins *logins, const LoginBody *body, const char *pur
     const char *parts[] = {purpose, text, body->method, body->redirect_uri, body->client_nonce};
     AUTO_BUF Buf input = {0};
     for (size_t at = 0; at < COUNT_OF(parts); at++)
-        buf_add(&input, parts[at], strlen(parts[at]) + 1);
+        buf_add_terminated(&input, parts[at]);
     unsigned char mac[MAC_BYTES];
     if (gnutls_hmac_fast(GNUTLS_MAC_SHA256, logins->key, sizeof logins->key, input.data, input.size, mac) < 0)
         abort();

@@ -43,6 +43,11 @@ void buf_add_text(Buf *buf, const char *text)
     buf_add(buf, text, strlen(text));
 }
 
+void buf_add_terminated(Buf *buf, const char *text)
+{
+    buf_add(buf, text ?: "", (text ? strlen(text) : 0) + 1);
+}
+
 void buf_add_char(Buf *buf, char byte)
 {
     buf_add(buf, &byte, 1);

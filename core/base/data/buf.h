@@ -12,6 +12,8 @@ typedef struct {
 
 void buf_add(Buf *buf, const void *data, size_t size);
 void buf_add_text(Buf *buf, const char *text);
+/* Adds the NUL too, so that texts in a row stay apart, as the parts of a key must. NULL counts as "". */
+void buf_add_terminated(Buf *buf, const char *text);
 void buf_add_char(Buf *buf, char byte);
 void buf_add_int(Buf *buf, int64_t number);
 void buf_printf(Buf *buf, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -171,18 +171,13 @@ void needs_free(Needs *needs)
     vec_free(&needs->affinities);
 }
 
-static void add_text_key(Buf *key, const char *text)
-{
-    buf_add(key, text_or_empty(text), strlen(text_or_empty(text)) + 1);
-}
-
 static void add_comparison_key(Buf *key, const Comparison *comparison)
 {
     const int64_t numbers[] = {comparison->left.is_fact, comparison->right.is_fact, comparison->weight};
     buf_add(key, numbers, sizeof numbers);
-    add_text_key(key, comparison->left.text);
-    add_text_key(key, comparison->operand);
-    add_text_key(key, comparison->right.text);
+    buf_add_terminated(key, comparison->left.text);
+    buf_add_terminated(key, comparison->operand);
+    buf_add_terminated(key, comparison->right.text);
 }
 
 /* It must hold all that need_is_met reads. */
@@ -191,15 +186,15 @@ void needs_add_key(Buf *key, const Needs *needs)
     const size_t counts[] = {needs->job->datacenters.count, needs->all.count, needs->affinities.count};
     buf_add(key, counts, sizeof counts);
     VEC_EACH (pattern, &needs->job->datacenters)
-        add_text_key(key, pattern);
+        buf_add_terminated(key, pattern);
     VEC_EACH_POINTER (need, &needs->all) {
         const int64_t numbers[] = {need->kind, need->version, need->is_for_starting};
         buf_add(key, numbers, sizeof numbers);
-        add_text_key(key, need->label);
-        add_text_key(key, need->name);
+        buf_add_terminated(key, need->label);
+        buf_add_terminated(key, need->name);
         add_comparison_key(key, &need->comparison);
         if (need->volume) {
-            add_text_key(key, needs->job->namespace_name);
+            buf_add_terminated(key, needs->job->namespace_name);
             record_pack(key, need->volume);
         }
     }

@@ -41,7 +41,7 @@ static void put(Buf *spec, const char *key, const char *value)
         return;
     buf_add_text(spec, key);
     buf_add_char(spec, '=');
-    buf_add(spec, value, strlen(value) + 1);
+    buf_add_terminated(spec, value);
 }
 
 static void put_number(Buf *spec, const char *key, int64_t value)
