@@ -19,7 +19,8 @@ struct Api {
     struct CatalogChanges *catalog_changes; /* likewise */
 
     Watchers *watchers;
-    List waiting;      /* requests */
+    List waiting; /* requests */
+    Pacer pacer;
     List long_replies; /* those that are still being written */
     Random random;
     uint32_t dispatch_suffix; /* of the last dispatched job's id */
@@ -46,6 +47,8 @@ void long_reply_abort(Link *link);
 
 /* Judges the request, if it is for a server, and calls its handler. */
 void request_run_handler(Request *request);
+/* Calls `go_on` now, or in a later turn of the loop if other requests have used up this one. */
+void request_pace(Request *request, Callback *go_on);
 /* Keeps the request until `ring` is called after the delay, or its caller leaves. */
 void request_park(Request *request, Callback *ring, int64_t delay_ms);
 void request_unpark(Request *request);

@@ -105,6 +105,7 @@ void request_settle(Request *request, Error *error)
         return;
     assert(!request->exchange);
     link_remove(&request->link);
+    link_remove(&request->paced.link);
     watchers_remove(request);
     alarm_free(request->alarm);
     decoding_free(request->decoding);

@@ -4,7 +4,7 @@
 #include "api/acl/rights.h"
 #include "api/acl/secrets.h"
 #include "base/data/list.h"
-#include "base/loop/alarm.h"
+#include "base/loop/pacer.h"
 #include "lang/config/config.h"
 #include "model/record/record_json.h"
 #include "net/http/exchange.h"
@@ -90,7 +90,9 @@ struct Request {
     Review *review;     /* of its job by the admission plugins, or NULL */
     Buf body;
     Link link, watch_link;
+    PacedCall paced;
     Alarm *alarm;
+    Callback *on_alarm, *on_turn;
     int64_t seen_index, wait_ns, began_ns;
     VersionNeed need; /* of the job in the body, or zero until that is read */
     bool expired, kept;

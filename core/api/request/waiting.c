@@ -20,21 +20,51 @@ void request_abandon(void *request)
     request_abort(request, error_new(ERROR_UNAVAILABLE, "the agent is stopping"));
 }
 
-void request_park(Request *request, Callback *ring, int64_t delay_ms)
+static void keep(Request *request)
 {
     static const ExchangeWatcher watcher = {.gone = request_abandon};
     request->kept = true;
     list_append(&request->api->waiting, &request->link);
+    exchange_watch(request->exchange, &watcher, request);
+}
+
+static void take_turn(void *context)
+{
+    Request *request = context;
+    request_unpark(request);
+    request->kept = false;
+    request->on_turn(request);
+}
+
+void request_pace(Request *request, Callback *go_on)
+{
+    request_unpark(request);
+    keep(request);
+    request->on_turn = go_on;
+    request->paced = (PacedCall){.run = take_turn, .context = request};
+    pacer_call(&request->api->pacer, &request->paced);
+}
+
+static void alarm_rang(void *context)
+{
+    Request *request = context;
+    request_pace(request, request->on_alarm);
+}
+
+void request_park(Request *request, Callback *ring, int64_t delay_ms)
+{
+    keep(request);
     if (!request->alarm) {
-        request->alarm = alarm_new(request->loop, ring, request);
+        request->on_alarm = ring;
+        request->alarm = alarm_new(request->loop, alarm_rang, request);
         alarm_set(request->alarm, delay_ms);
     }
-    exchange_watch(request->exchange, &watcher, request);
 }
 
 void request_unpark(Request *request)
 {
     link_remove(&request->link);
+    link_remove(&request->paced.link);
     watchers_remove(request);
     exchange_watch(request->exchange, NULL, NULL);
 }
@@ -43,7 +73,6 @@ static void expire(void *context)
 {
     Request *request = context;
     request->expired = true;
-    request_unpark(request);
     request_run_handler(request);
 }
 

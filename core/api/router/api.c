@@ -23,6 +23,8 @@
 #define LEADER_WAIT (5 * SECOND)
 /* A follower may not have heard yet of a token or an allocation that has just been made. */
 #define NEWS_WAIT (500 * MILLISECOND)
+/* For the handlers of all requests in one turn of the loop. */
+#define TIME_PER_TURN (5 * MILLISECOND)
 enum {
     LEADER_POLL_MS = 5,
     MOST_HOPS = 4, /* servers that disagree about the leader must not pass a request round for ever */
@@ -167,6 +169,11 @@ static Error *to_named_agent(Request *request)
     return error_new(ERROR_NOT_FOUND, "the cluster has no server \"%s\"", name);
 }
 
+static void run_handler(void *request)
+{
+    request_run_handler(request);
+}
+
 static void barrier_passed(void *context, Error *error, uint64_t index, void *result)
 {
     (void)index, (void)result;
@@ -175,16 +182,14 @@ static void barrier_passed(void *context, Error *error, uint64_t index, void *re
         request->kept = false;
         request_settle(request, error ? error : error_new(ERROR_UNAVAILABLE, "the agent is stopping"));
     } else {
-        request_run_handler(request);
+        request_pace(request, run_handler);
     }
 }
 
 static void to_leader(void *context)
 {
     Request *request = context;
-    request_unpark(request);
     alarm_free(TAKE(request->alarm));
-    request->kept = false;
     bool reads = text_equal(request->route->method, "GET"), stale = false;
     Error *error = request_bool(request, "stale", &stale);
     bool must_wait = false;
@@ -213,15 +218,14 @@ void request_suspend(Request *request, Callback *on_timeout, int64_t timeout_ns)
 void request_resume(Request *request)
 {
     strings_free(&request->warnings);
-    to_leader(request);
+    alarm_free(TAKE(request->alarm));
+    request_pace(request, to_leader);
 }
 
 static void from_client_to_leader(void *context)
 {
     Request *request = context;
-    request_unpark(request);
     alarm_free(TAKE(request->alarm));
-    request->kept = false;
     bool must_wait = false;
     Error *error = request_check_leader_version(request, &must_wait);
     if (!must_wait)
@@ -281,9 +285,7 @@ static void authorize(void *context)
         dispatch(request);
         return;
     }
-    request_unpark(request);
     alarm_free(TAKE(request->alarm));
-    request->kept = false;
     if (request->config->acl.enabled && !request->server && !stays_here(request)) {
         exchange_add_request_header(request->exchange, RETURN_HEADER, ID_TEXT(client_node_id(request->client)));
         from_client_to_leader(request);
@@ -299,6 +301,25 @@ static void authorize(void *context)
     } else {
         dispatch(request);
     }
+}
+
+static void route(void *context)
+{
+    Request *request = context;
+    const Exchange *exchange = request->exchange;
+    log_trace("api", "%s %s, from %s", exchange_method(exchange), exchange_path(exchange), exchange_peer(exchange));
+    int status;
+    AUTO_ERROR Error *unrouted = route_find(request, &status);
+    if (unrouted) {
+        exchange_fail(request_take(request), status, "%s", unrouted->message);
+        request_settle(request, NULL);
+        return;
+    }
+    Error *error = read_common_options(request);
+    if (error)
+        request_settle(request, error);
+    else
+        authorize(request);
 }
 
 void api_handle(void *context, Exchange *exchange)
@@ -317,29 +338,17 @@ void api_handle(void *context, Exchange *exchange)
         .exchange = exchange,
         .began_ns = clock_monotonic_ns(),
     };
-    if (api->stopping) {
+    if (api->stopping)
         request_abandon(request);
-        return;
-    }
-    log_trace("api", "%s %s, from %s", exchange_method(exchange), exchange_path(exchange), exchange_peer(exchange));
-    int status;
-    AUTO_ERROR Error *unrouted = route_find(request, &status);
-    if (unrouted) {
-        exchange_fail(request_take(request), status, "%s", unrouted->message);
-        request_settle(request, NULL);
-        return;
-    }
-    Error *error = read_common_options(request);
-    if (error)
-        request_settle(request, error);
     else
-        authorize(request);
+        request_pace(request, route);
 }
 
 Api *api_new(uv_loop_t *loop, const AgentConfig *config, PluginRegistry *plugins)
 {
     Api *api = NEW(Api);
     *api = (Api){loop, config, plugins, .workers = workers_new(loop, NULL, NULL)};
+    pacer_start(&api->pacer, loop, TIME_PER_TURN);
     api->random = random_seeded();
     random_bytes(&api->dispatch_suffix, sizeof api->dispatch_suffix);
     return api;
@@ -366,6 +375,7 @@ void api_stop(Api *api)
     api->stopping = true;
     while (api->waiting.first)
         request_abandon(CONTAINER_OF(api->waiting.first, Request, link));
+    pacer_stop(&api->pacer);
     while (api->long_replies.first)
         long_reply_abort(api->long_replies.first);
     if (!workers_stop(TAKE(api->admission_workers)))

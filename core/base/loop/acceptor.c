@@ -91,11 +91,8 @@ static void await_callers(void *context)
 Acceptor *acceptor_open(uv_loop_t *loop, int fd, AcceptedCallback *entered, void *context)
 {
     Acceptor *acceptor = NEW(Acceptor);
-    *acceptor = (Acceptor){fd,      NEW(uv_poll_t),     alarm_new(loop, await_callers, acceptor),
-                           entered, .context = context, .share = SHARE_OF_USERS};
-    if (uv_poll_init(loop, acceptor->poll, fd))
-        out_of_memory();
-    acceptor->poll->data = acceptor;
+    *acceptor = (Acceptor){fd,      poll_new(loop, fd, acceptor), alarm_new(loop, await_callers, acceptor),
+                           entered, .context = context,           .share = SHARE_OF_USERS};
     await_callers(acceptor);
     return acceptor;
 }

@@ -24,6 +24,15 @@ void handle_free(void *handle)
         uv_close(handle, handle_closed);
 }
 
+uv_poll_t *poll_new(uv_loop_t *loop, int fd, void *context)
+{
+    uv_poll_t *poll = NEW(uv_poll_t);
+    if (uv_poll_init(loop, poll, fd))
+        out_of_memory();
+    poll->data = context;
+    return poll;
+}
+
 Alarm *alarm_new(uv_loop_t *loop, Callback *ring, void *context)
 {
     Alarm *alarm = NEW(Alarm);

@@ -25,5 +25,8 @@ Deferred *deferred_new(uv_loop_t *loop, Callback *run, void *context);
 void deferred_schedule(Deferred *deferred);
 void deferred_free(Deferred *deferred);
 
+/* A watch on a descriptor, which is yet to be started. Free it with handle_free. */
+uv_poll_t *poll_new(uv_loop_t *loop, int fd, void *context);
+
 /* Closes and frees a handle that is the start of its own allocation. Accepts NULL. */
 void handle_free(void *handle);

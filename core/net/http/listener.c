@@ -1,4 +1,4 @@
-/* Drives libmicrohttpd from the loop.
+/* Takes connections, and reads their requests with libmicrohttpd.
  *
  * libmicrohttpd does not see a client leave a suspended connection, nor one that leaves right behind a part of a
  * request. A second epoll set watches for both. */
@@ -32,26 +32,6 @@ enum {
     /* A connection that neither reads nor writes for this long is closed, unless it is we who keep it waiting. */
     IDLE_TIMEOUT_S = 300,
 };
-
-static void run(void *context)
-{
-    HttpListener *listener = context;
-    MHD_run(listener->daemon);
-    MHD_UNSIGNED_LONG_LONG delay_ms;
-    if (MHD_get_timeout(listener->daemon, &delay_ms) != MHD_YES)
-        alarm_clear(listener->timeout);
-    else if (delay_ms)
-        alarm_set(listener->timeout, (int64_t)MIN(delay_ms, IDLE_TIMEOUT_S * 1000ULL));
-    else
-        deferred_schedule(listener->again);
-}
-
-static void on_activity(uv_poll_t *poll, int status, int events)
-{
-    (void)status;
-    (void)events;
-    run(poll->data);
-}
 
 static void await_peer(HttpListener *listener, Peer *peer, int64_t idle_timeout_ms)
 {
@@ -104,26 +84,27 @@ static void entered(void *context, int fd, const SocketAddress *peer, const char
     free(hash_remove(&listener->restrictions, &fd, sizeof fd));
     if (refusal)
         hash_put(&listener->restrictions, &fd, sizeof fd, xstrdup(refusal));
-    MHD_add_connection(listener->daemon, fd, &peer->any,
-                       peer->any.sa_family == AF_INET ? sizeof peer->v4 : sizeof peer->v6);
-    deferred_schedule(listener->again);
+    shards_add_connection(listener, fd, peer);
 }
 
 static void on_connection(void *context, struct MHD_Connection *connection, void **state,
                           enum MHD_ConnectionNotificationCode code)
 {
-    HttpListener *listener = context;
+    Shard *shard = context;
+    HttpListener *listener = shard->listener;
     Peer *peer = *state;
     if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
         watch_peer(listener, peer, EPOLL_CTL_DEL);
         link_remove(&peer->awaited);
         tally_remove(&listener->addresses, peer->address.text);
         listener->connections--;
+        shard->connections--;
         free(peer->restriction);
         free(peer);
         return;
     }
     peer = *state = NEW(Peer);
+    peer->shard = shard;
     peer->fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     peer->restriction = hash_remove(&listener->restrictions, &peer->fd, sizeof peer->fd);
     peer->address = ip_of(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr);
@@ -307,54 +288,42 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     exchange_detach(request->exchange);
 }
 
-static uv_poll_t *watch(HttpListener *listener, int fd, uv_poll_cb callback)
+struct MHD_Daemon *listener_start_daemon(Shard *shard)
 {
-    uv_poll_t *poll = NEW(uv_poll_t);
-    if (uv_poll_init(listener->loop, poll, fd))
-        out_of_memory();
-    poll->data = listener;
-    uv_poll_start(poll, UV_READABLE, callback);
-    return poll;
-}
-
-Error *http_listener_start_unbound(uv_loop_t *loop, ExchangeHandler *handler, void *context, HttpListener **listener)
-{
-    HttpListener *started = NEW(HttpListener);
-    *started = (HttpListener){.loop = loop,
-                              .handler = handler,
-                              .context = context,
-
-                              .most_in_all = HTTP_MAX_CONNECTIONS,
-                              .request_timeout_ms = REQUEST_TIMEOUT_MS};
+    HttpListener *listener = shard->listener;
     unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE | MHD_USE_NO_LISTEN_SOCKET;
-
     struct MHD_OptionItem limits[] = {
-        {MHD_OPTION_CONNECTION_LIMIT, HTTP_MAX_CONNECTIONS + 2 * REFUSALS_AT_ONCE, NULL},
+        /* It goes on counting a connection for a moment after it has announced its end. */
+        {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)2 * CONNECTIONS_PER_SHARD, NULL},
         {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, NULL},
         {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, NULL},
         {MHD_OPTION_END, 0, NULL},
     };
+    return MHD_start_daemon(flags, 0, NULL, NULL, on_request, listener, MHD_OPTION_ARRAY, limits,
+                            MHD_OPTION_URI_LOG_CALLBACK, on_target, listener, MHD_OPTION_NOTIFY_COMPLETED, on_completed,
+                            NULL, MHD_OPTION_NOTIFY_CONNECTION, on_connection, shard, MHD_OPTION_END);
+}
+
+Error *http_listener_start_unbound(uv_loop_t *loop, ExchangeHandler *handler, void *context, HttpListener **listener)
+{
+    AUTO_FREE HttpListener *started = NEW(HttpListener);
+    *started = (HttpListener){.loop = loop,
+                              .handler = handler,
+                              .context = context,
+                              .most_in_all = HTTP_MAX_CONNECTIONS,
+                              .request_timeout_ms = REQUEST_TIMEOUT_MS};
     started->hangups_fd = epoll_create1(EPOLL_CLOEXEC);
-    if (started->hangups_fd >= 0)
-        started->daemon =
-            MHD_start_daemon(flags, 0, NULL, NULL, on_request, started, MHD_OPTION_ARRAY, limits,
-                             MHD_OPTION_URI_LOG_CALLBACK, on_target, started, MHD_OPTION_NOTIFY_COMPLETED, on_completed,
-                             NULL, MHD_OPTION_NOTIFY_CONNECTION, on_connection, started, MHD_OPTION_END);
-    if (!started->daemon) {
-        Error *error = error_system(errno, "cannot serve HTTP");
-        if (started->hangups_fd >= 0)
-            close(started->hangups_fd);
-        free(started);
+    if (started->hangups_fd < 0)
+        return error_system(errno, "cannot serve HTTP");
+    Error *error = shards_start(started);
+    if (error) {
+        close(started->hangups_fd);
         return error;
     }
-    int activity_fd = MHD_get_daemon_info(started->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-    started->activity = watch(started, activity_fd, on_activity);
-    started->hangups = watch(started, started->hangups_fd, on_hangups);
-    started->again = deferred_new(loop, run, started);
-    started->timeout = alarm_new(loop, run, started);
+    started->hangups = poll_new(loop, started->hangups_fd, started);
+    uv_poll_start(started->hangups, UV_READABLE, on_hangups);
     started->sweep = alarm_new(loop, sweep, started);
-    deferred_schedule(started->again);
-    *listener = started;
+    *listener = TAKE(started);
     return NULL;
 }
 
@@ -414,16 +383,12 @@ void http_listener_stop(HttpListener *listener)
     listener->stopping = true;
     acceptor_close(listener->acceptor);
     replies_abandon(listener);
-    MHD_run(listener->daemon);
-    handle_free(listener->activity);
     handle_free(listener->hangups);
-    MHD_stop_daemon(listener->daemon);
+    shards_stop(listener);
     HASH_EACH (slot, &listener->restrictions)
         free(slot->value);
     hash_free(&listener->restrictions);
     close(listener->hangups_fd);
-    deferred_free(listener->again);
-    alarm_free(listener->timeout);
     alarm_free(listener->sweep);
     free(listener);
 }

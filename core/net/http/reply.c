@@ -30,7 +30,7 @@ void reply_resume(void *context)
         return;
     link_remove(&request->suspension);
     MHD_resume_connection(request->connection);
-    deferred_schedule(request->listener->again);
+    deferred_schedule(request->peer->shard->again);
 }
 
 void reply_hang_up(Request *request)
@@ -65,7 +65,7 @@ static ssize_t read_stream(void *context, uint64_t position, char *out, size_t r
 }
 
 typedef struct {
-    HttpListener *listener;
+    Shard *shard;
     struct MHD_UpgradeResponseHandle *handle;
     WebSocket *websocket;
     Link link;
@@ -76,7 +76,7 @@ static void websocket_ended(void *context)
     AUTO_FREE Upgraded *upgraded = context;
     link_remove(&upgraded->link);
     MHD_upgrade_action(upgraded->handle, MHD_UPGRADE_ACTION_CLOSE);
-    deferred_schedule(upgraded->listener->again);
+    deferred_schedule(upgraded->shard->again);
 }
 
 static void on_upgrade(void *context, struct MHD_Connection *connection, void *state, const char *early,
@@ -94,7 +94,7 @@ static void on_upgrade(void *context, struct MHD_Connection *connection, void *s
      */
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     Upgraded *upgraded = NEW(Upgraded);
-    *upgraded = (Upgraded){.listener = listener, .handle = handle};
+    *upgraded = (Upgraded){.shard = request->peer->shard, .handle = handle};
     list_append(&listener->websockets, &upgraded->link);
     upgraded->websocket =
         websocket_serve(listener->loop, fd, early, early_size, TAKE(request->exchange), websocket_ended, upgraded);

@@ -1,4 +1,4 @@
-/* What the listener is made of. Private to listener.c and reply.c. */
+/* What the listener is made of. Private to listener.c, shards.c and reply.c. */
 #pragma once
 
 #include <microhttpd.h>
@@ -8,7 +8,7 @@
 #include "base/data/list.h"
 #include "base/data/tally.h"
 #include "base/loop/acceptor.h"
-#include "base/loop/alarm.h"
+#include "base/loop/pacer.h"
 #include "base/os/net.h"
 #include "net/http/body_budget.h"
 #include "net/http/listener.h"
@@ -28,15 +28,30 @@ struct HttpListener {
     Acceptor *acceptor;
     Hash restrictions; /* by descriptor, of the connections that libmicrohttpd has yet to announce */
     bool has_tls;
-    struct MHD_Daemon *daemon;
-    uv_poll_t *activity, *hangups;
+    List shards;
+    Pacer pacer; /* of the shards' runs */
+    uv_poll_t *hangups;
     int hangups_fd;
-    Deferred *again;
-    Alarm *timeout;
     List suspended;
     List websockets;
     bool stopping;
 };
+
+enum {
+    CONNECTIONS_PER_SHARD = 128
+};
+
+/* A daemon of libmicrohttpd, which has some of the listener's connections. */
+typedef struct {
+    HttpListener *listener;
+    Link link;
+    struct MHD_Daemon *daemon;
+    int connections;
+    uv_poll_t *activity;
+    Deferred *again;
+    Alarm *timeout;
+    PacedCall run;
+} Shard;
 
 typedef enum {
     READING_HEAD,
@@ -48,6 +63,7 @@ typedef struct Request Request;
 
 typedef struct {
     int fd;
+    Shard *shard;
     Request *request; /* NULL between requests */
     IpText address;
     char *restriction;
@@ -74,6 +90,17 @@ static inline void watch_peer(HttpListener *listener, Peer *peer, int operation)
     struct epoll_event event = {.events = EPOLLRDHUP | EPOLLONESHOT, .data.ptr = peer};
     epoll_ctl(listener->hangups_fd, operation, peer->fd, &event);
 }
+
+/* listener.c */
+/* NULL if it fails, with errno set. */
+struct MHD_Daemon *listener_start_daemon(Shard *shard);
+
+/* shards.c */
+/* Starts the first shard, which stays. */
+MUST_USE Error *shards_start(HttpListener *listener);
+/* Takes the descriptor. */
+void shards_add_connection(HttpListener *listener, int fd, const SocketAddress *peer);
+void shards_stop(HttpListener *listener);
 
 /* reply.c */
 /* Gives libmicrohttpd the handler's answer, or suspends the connection until there is one. */

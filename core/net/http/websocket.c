@@ -167,12 +167,10 @@ WebSocket *websocket_serve(uv_loop_t *loop, int fd, const char *early, size_t ea
     WebSocket *websocket = NEW(WebSocket);
     *websocket = (WebSocket){.fd = fd, .exchange = exchange, .ended = ended, .context = context};
     buf_add(&websocket->early, early, early_size);
-    websocket->poll = NEW(uv_poll_t);
-    if (wslay_event_context_server_init(&websocket->frames, &callbacks, websocket) ||
-        uv_poll_init_socket(loop, websocket->poll, fd))
+    websocket->poll = poll_new(loop, fd, websocket);
+    if (wslay_event_context_server_init(&websocket->frames, &callbacks, websocket))
         out_of_memory();
     wslay_event_config_set_max_recv_msg_length(websocket->frames, EXCHANGE_MAX_MESSAGE_BYTES);
-    websocket->poll->data = websocket;
     websocket->again = deferred_new(loop, pump, websocket);
     websocket->close_deadline = alarm_new(loop, give_up, websocket);
     exchange->wake = wake;

@@ -250,10 +250,7 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 
 static void watch(Bridge *bridge, Side *side)
 {
-    side->poll = NEW(uv_poll_t);
-    if (uv_poll_init(&bridge->io_thread->loop, side->poll, side->fd))
-        out_of_memory();
-    side->poll->data = bridge;
+    side->poll = poll_new(&bridge->io_thread->loop, side->fd, bridge);
 }
 
 static void arrive(MailboxMessage *mail)
