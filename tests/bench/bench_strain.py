@@ -10,10 +10,12 @@ stand. Work that is refused or left undone is a miss. Then each case runs on thr
 import argparse
 import contextlib
 import http.client
+import json
 import math
 import re
 import resource
 import selectors
+import signal
 import socket
 import struct
 import sys
@@ -404,6 +406,39 @@ def streams(rig: Rig) -> Figures:
     return {"500 jobs: CPU with 200 event streams over none": (streamed / alone, 8)}
 
 
+def bursts(rig: Rig) -> Figures:
+    """Many callers at once. Each holds back its last byte, which they all send while the server is paused."""
+    def burst(requests: list[tuple[str, Any]]) -> None:
+        with contextlib.ExitStack() as stack:
+            held = []
+            for line, body in requests:
+                text = json.dumps(body) if body else ""
+                message = f"{line} HTTP/1.1\r\nHost: {server.host}\r\nContent-Length: {len(text)}\r\n\r\n{text}".encode()
+                connection = stack.enter_context(socket.create_connection((server.host, server.ports[0]), 60))
+                connection.sendall(message[:-1])
+                held.append((connection, message[-1:]))
+            settle(server)
+            server.process.send_signal(signal.SIGSTOP)
+            for connection, last in held:
+                connection.sendall(last)
+            server.process.send_signal(signal.SIGCONT)
+            for connection, _ in held:
+                with http.client.HTTPResponse(connection) as response:
+                    response.begin()
+                    answer = response.read()
+                    assert response.status == 200, f"HTTP {response.status}: {answer[:200]!r}"
+        settle(server)
+
+    server = rig.leader()
+    rig.fleet(100)
+    server.api("/v1/jobs", service("read", 10))
+    burst([("GET /v1/job/read", None)] * 9000)
+    burst([("GET /v1/job/read?index=999999999&wait=1s", None)] * 9000)
+    burst([("PUT /v1/jobs", service(f"small{n}", 1)) for n in range(9000)])
+    burst([("PUT /v1/jobs", with_groups(service(f"large{n}", 1), 300)) for n in range(200)])
+    return {"9,000 requests at once, and 200 jobs of 300 groups: turn, ms": (turn_ms(server), TURN_MS)}
+
+
 def dns(rig: Rig) -> Figures:
     def query_ms(name: str) -> float:
         question = b"".join(bytes([len(label)]) + label.encode() for label in (name, "service", "consul", ""))
@@ -438,7 +473,8 @@ def consul(rig: Rig) -> Figures:
             unread[number], answers[number] = b"", answers[number] + 1
         return f"{paths[number]}?index={int(index[1])}" if index else ""
 
-    server = rig.leader()
+    # The first heartbeats of these nodes cost ten times as much as a reader, and must not fall within its time.
+    server = rig.leader('min_heartbeat_ttl = "10m"')
     rig.fleet(1000, "--run-ms", "50")
     put_all(server, "/v1/jobs", [service(f"s{n}", 1, group=offering(f"s{n}")) for n in range(2000)])
     server.api("/v1/jobs", service("many", 10_000, group=offering("many")))
@@ -503,7 +539,7 @@ def templates(rig: Rig) -> Figures:
 
 CASES = [ports, plan_preemption, plan_spread, plan_groups, body_unrelated, body_meta, body_value, body_validate,
          body_groups, largest_tasks, largest_entries, largest_text, body_empty_objects, body_keys, settings,
-         takeover, restore, dispatches, watchers, streams, dns, consul, volumes, templates]
+         takeover, restore, dispatches, watchers, streams, bursts, dns, consul, volumes, templates]
 
 
 def measure(case: Callable[[Rig], Figures]) -> Figures:
