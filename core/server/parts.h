@@ -64,6 +64,7 @@ struct Server {
     Relay *relay;
     NodeCalls *node_calls;
     Watches *watches;
+    struct JobDisposal *job_disposal;
     Peers *peers;
     Tunnel *to_leader;
     Deferred *review_members, *resume;

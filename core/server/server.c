@@ -11,6 +11,7 @@
 #include "base/os/net.h"
 #include "base/os/sync.h"
 #include "model/record/record_wire.h"
+#include "server/job_disposal.h"
 #include "server/members.h"
 #include "server/parts.h"
 #include "state/snapshot.h"
@@ -271,6 +272,7 @@ static Error *start_parts(Server *server)
     server->relay = relay_start(server->loop, server->rpc, server->options.api, server->options.api_context);
     server->node_calls = node_calls_start(server);
     server->watches = watches_start(server);
+    server->job_disposal = job_disposal_start(server->loop, server->state);
     server->rotations = rotations_start(server);
     rpc_server_handle(server->rpc, METHOD_SIGN, signing_take, server);
     server->review_members = deferred_new(server->loop, review_members, server);
@@ -289,6 +291,7 @@ static void free_server(void *context)
     free(server->rotations);
     node_calls_stop(server->node_calls);
     watches_stop(server->watches);
+    job_disposal_stop(server->job_disposal);
     rpc_server_stop(server->rpc);
     deferred_free(server->review_members);
     deferred_free(server->resume);

@@ -84,3 +84,9 @@ void block_free_later(void *block)
     if (malloc_usable_size(block) < LARGE_BYTES || !thread_run_detached(free_block_slowly, block))
         free(block);
 }
+
+void freed_blocks_merge(void)
+{
+    void *volatile block = xmalloc(16 << 10);
+    free(block);
+}

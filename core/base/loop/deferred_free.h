@@ -15,3 +15,7 @@ void block_free_later(void *block);
 typedef VEC(void *) Blocks;
 /* Leaves the list empty. */
 void blocks_free_later(Blocks *blocks);
+
+/* glibc merges the small blocks that were freed only when it next handles a large one, which could be in any turn of
+ * the loop. This has it done now. */
+void freed_blocks_merge(void);
