@@ -57,12 +57,16 @@ class Rig(contextlib.ExitStack):
             agent.kill()
         self.cluster.close()
 
-    def leader(self, settings: str = "", dns: bool = False) -> Agent:
+    def leader(self, settings: str = "", dns: bool = False, top: str = "") -> Agent:
         ports = [free_port() for _ in range(self.count)]
-        tops = [f"ports {{ dns = {port} }}\n" if dns else "" for port in ports]
+        tops = [top + (f"ports {{ dns = {port} }}\n" if dns else "") for port in ports]
         self.servers = (three_servers(self.cluster, settings, tops) if self.count == 3
                         else [self.cluster.server(settings, tops[0])])
         self.dns_ports = {each.name: port for each, port in zip(self.servers, ports)}
+        if "acl {" in top:
+            token = until("ACLs are bootstrapped", lambda: self.servers[0].api("/v1/acl/bootstrap", {}))["SecretID"]
+            for each in self.servers:
+                each.token = token
         return self.await_leader()
 
     def latest_term(self) -> int:
@@ -406,37 +410,62 @@ def streams(rig: Rig) -> Figures:
     return {"500 jobs: CPU with 200 event streams over none": (streamed / alone, 8)}
 
 
-def bursts(rig: Rig) -> Figures:
-    """Many callers at once. Each holds back its last byte, which they all send while the server is paused."""
-    def burst(requests: list[tuple[str, Any]]) -> None:
-        with contextlib.ExitStack() as stack:
-            held = []
-            for line, body in requests:
-                text = json.dumps(body) if body else ""
-                message = f"{line} HTTP/1.1\r\nHost: {server.host}\r\nContent-Length: {len(text)}\r\n\r\n{text}".encode()
-                connection = stack.enter_context(socket.create_connection((server.host, server.ports[0]), 60))
-                connection.sendall(message[:-1])
-                held.append((connection, message[-1:]))
-            settle(server)
-            server.process.send_signal(signal.SIGSTOP)
-            for connection, last in held:
-                connection.sendall(last)
-            server.process.send_signal(signal.SIGCONT)
-            for connection, _ in held:
-                with http.client.HTTPResponse(connection) as response:
-                    response.begin()
-                    answer = response.read()
-                    assert response.status == 200, f"HTTP {response.status}: {answer[:200]!r}"
-        settle(server)
+def connect(server: Agent, stack: contextlib.ExitStack, sending: bytes) -> socket.socket:
+    connection = stack.enter_context(socket.create_connection((server.host, server.ports[0]), 60))
+    connection.sendall(sending)
+    return connection
 
+
+def request(server: Agent, line: str, body: Any = None) -> bytes:
+    text = json.dumps(body) if body else ""
+    return (f"{line} HTTP/1.1\r\nHost: {server.host}\r\nX-Nomad-Token: {server.token}\r\n"
+            f"Content-Length: {len(text)}\r\n\r\n{text}").encode()
+
+
+def burst(server: Agent, requests: list[bytes]) -> None:
+    """Each caller holds back its last byte, which they all send while the server is paused."""
+    with contextlib.ExitStack() as stack:
+        held = [connect(server, stack, each[:-1]) for each in requests]
+        settle(server)
+        server.process.send_signal(signal.SIGSTOP)
+        for connection, each in zip(held, requests):
+            connection.sendall(each[-1:])
+        server.process.send_signal(signal.SIGCONT)
+        for connection in held:
+            with http.client.HTTPResponse(connection) as response:
+                response.begin()
+                answer = response.read()
+                assert response.status == 200, f"HTTP {response.status}: {answer[:200]!r}"
+    settle(server)
+
+
+def bursts(rig: Rig) -> Figures:
     server = rig.leader()
     rig.fleet(100)
     server.api("/v1/jobs", service("read", 10))
-    burst([("GET /v1/job/read", None)] * 9000)
-    burst([("GET /v1/job/read?index=999999999&wait=1s", None)] * 9000)
-    burst([("PUT /v1/jobs", service(f"small{n}", 1)) for n in range(9000)])
-    burst([("PUT /v1/jobs", with_groups(service(f"large{n}", 1), 300)) for n in range(200)])
-    return {"9,000 requests at once, and 200 jobs of 300 groups: turn, ms": (turn_ms(server), TURN_MS)}
+    burst(server, [request(server, "GET /v1/job/read")] * 9000)
+    burst(server, [request(server, "GET /v1/job/read?index=999999999&wait=1s")] * 9000)
+    burst(server, [request(server, "PUT /v1/jobs", service(f"small{n}", 1)) for n in range(9000)])
+    burst(server, [request(server, "PUT /v1/jobs", with_groups(service(f"large{n}", 0), 300)) for n in range(300)])
+    burst(server, [request(server, f"DELETE /v1/job/large{n}?purge=true") for n in range(300)])
+    with listening(server, ["/v1/agent/monitor?log_level=trace"] * 50, lambda number, data: ""):
+        burst(server, [request(server, "GET /v1/status/leader")] * 4000)
+    return {"9,000 requests at once; 300 large jobs; log monitors: turn, ms": (turn_ms(server), TURN_MS)}
+
+
+def idle_callers(rig: Rig) -> Figures:
+    """Open requests are judged again when a token changes, and unfinished ones all time out together."""
+    server = rig.leader(top='acl { enabled = true }\nlimits { http_request_timeout = "5s" }\n')
+    with contextlib.ExitStack() as stack:
+        for path in ["/v1/jobs?index=999999999", "/v1/event/stream"] * 3000:
+            connect(server, stack, request(server, f"GET {path}"))
+        tokens = [server.api("/v1/acl/token", {"Type": "management"})["AccessorID"] for _ in range(200)]
+        burst(server, [request(server, f"DELETE /v1/acl/token/{each}") for each in tokens])
+    settle(server)
+    with contextlib.ExitStack() as stack:
+        for connection in [connect(server, stack, request(server, "GET /v1/jobs")[:-1]) for _ in range(9000)]:
+            assert connection.recv(100).startswith(b"HTTP/1.1 408")
+    return {"6,000 open requests as tokens change; 9,000 time out: turn, ms": (turn_ms(server), TURN_MS)}
 
 
 def dns(rig: Rig) -> Figures:
@@ -539,7 +568,7 @@ def templates(rig: Rig) -> Figures:
 
 CASES = [ports, plan_preemption, plan_spread, plan_groups, body_unrelated, body_meta, body_value, body_validate,
          body_groups, largest_tasks, largest_entries, largest_text, body_empty_objects, body_keys, settings,
-         takeover, restore, dispatches, watchers, streams, bursts, dns, consul, volumes, templates]
+         takeover, restore, dispatches, watchers, streams, bursts, idle_callers, dns, consul, volumes, templates]
 
 
 def measure(case: Callable[[Rig], Figures]) -> Figures:

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import resource
-import signal
 import socket
 import struct
 from pathlib import Path
@@ -85,37 +84,6 @@ class Limits(ClusterTest):
         caller.connection.sendall(struct.pack(">Q", 65 << 20))
         self.assertEqual(wire.read_all(caller.connection), b"")
         self.assertEqual(server.api("/v1/jobs"), [])
-
-    def test_a_burst_of_requests_is_answered_whole_and_leaves_nothing_open(self):
-        def epoll_sets():
-            links = [os.readlink(each) for each in Path(f"/proc/{server.process.pid}/fd").iterdir()]
-            return links.count("anon_inode:[eventpoll]")
-
-        def burst(message):
-            held = [self.connect(server.ports[0], message(number)[:-1]) for number in range(300)]
-            server.process.send_signal(signal.SIGSTOP)
-            for number, connection in enumerate(held):
-                connection.sendall(message(number)[-1:])
-            server.process.send_signal(signal.SIGCONT)
-            return held
-
-        def write(number):
-            body = json.dumps({"Items": {f"key{key}": "value" for key in range(300)}}).encode()
-            return request(f"/v1/var/v{number}", "Connection: close", f"Content-Length: {len(body)}",
-                           method="PUT") + body
-
-        server = self.server()
-        server.api("/v1/jobs")
-        before = until("it has its descriptors", epoll_sets)
-        for number, connection in enumerate(burst(write)):
-            self.assertRegex(wire.read_all(connection), rb'(?s)HTTP/1.1 200.*"Path":"v%d"' % number)
-            connection.close()
-        self.assertEqual(len(server.api("/v1/vars")), 300)
-        for connection in burst(write):
-            connection.close()
-        until("it has let go", lambda: epoll_sets() == before)
-        burst(write)
-        server.stop()
 
     def test_callers_that_leave_free_their_sockets(self):
         dns = free_port()

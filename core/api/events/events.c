@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "api/events/event_log.h"
-#include "api/request/route.h"
+#include "api/request/access.h"
 #include "base/loop/loop_latency.h"
 #include "base/os/clock.h"
 
@@ -41,6 +41,7 @@ typedef struct {
     Exchange *exchange;
     char *namespace_name;
     const Rights *rights;
+    AuthContext *auth; /* may be NULL */
     VEC(Wish) wishes;
     int64_t from_index;
     Batch *next;     /* NULL if it has seen all */
@@ -178,6 +179,7 @@ static void advance(Subscriber *subscriber, char **out)
 /* Returns whether it could be sent more at once. */
 static bool send_some(Subscriber *subscriber)
 {
+    auth_refresh(subscriber->auth);
     size_t share = ALL_WINDOWS_BYTES / subscriber->events->subscribers.count;
     exchange_limit_window(subscriber->exchange, MAX(share, (size_t)LEAST_WINDOW_BYTES));
     for (int count = 0; subscriber->next && !exchange_congested(subscriber->exchange); count++) {
@@ -207,6 +209,7 @@ static size_t measure_next(Subscriber *subscriber)
 static size_t fill(void *context, char *start, size_t room)
 {
     Subscriber *subscriber = context;
+    auth_refresh(subscriber->auth);
     char *out = start;
     for (int count = 0; subscriber->next && count < EVENTS_PER_FILL; count++) {
         size_t left = room - (size_t)(out - start);
@@ -376,6 +379,7 @@ static Error *subscribe(Request *request)
     Subscriber *subscriber = NEW(Subscriber);
     *subscriber = (Subscriber){.events = events, .namespace_name = xstrdup(request->namespace_name)};
     subscriber->rights = record_ref(request->rights);
+    subscriber->auth = request->auth;
     Error *error = request_int(request, "index", &subscriber->from_index);
     const char *topic;
     for (size_t nth = 0; !error && (topic = exchange_query_nth(request->exchange, "topic", nth)); nth++)

@@ -6,6 +6,7 @@ enum {
     LOOK_MS = 50,
     /* An empty frame now and then keeps a proxy from closing a quiet stream. */
     LOOKS_PER_HEARTBEAT = 200,
+    BYTES_PER_LOOK = 64 << 10,
 };
 
 typedef struct {
@@ -13,6 +14,8 @@ typedef struct {
     LogReader reader;
     bool plain;
     Alarm *alarm;
+    Pacer *pacer;
+    PacedCall look;
     int quiet_looks;
 } Monitor;
 
@@ -37,11 +40,19 @@ static void look(void *context)
     if (exchange_congested(monitor->exchange))
         return;
     AUTO_BUF Buf lines = {0};
-    log_read(&monitor->reader, &lines);
+    log_read(&monitor->reader, &lines, BYTES_PER_LOOK);
+    if (lines.size >= BYTES_PER_LOOK)
+        alarm_set(monitor->alarm, 1);
     if (monitor->plain && lines.size)
         exchange_write(monitor->exchange, lines.data, lines.size);
     else if (!monitor->plain && (lines.size || ++monitor->quiet_looks == LOOKS_PER_HEARTBEAT))
         send_frame(monitor, &lines);
+}
+
+static void look_in_turn(void *context)
+{
+    Monitor *monitor = context;
+    pacer_call(monitor->pacer, &monitor->look);
 }
 
 static void reader_left(void *context)
@@ -49,6 +60,7 @@ static void reader_left(void *context)
     AUTO_FREE Monitor *monitor = context;
     log_unfollow(&monitor->reader);
     alarm_free(monitor->alarm);
+    link_remove(&monitor->look.link);
     exchange_abort(monitor->exchange);
 }
 
@@ -61,8 +73,10 @@ static Error *monitor_log(Request *request)
     TRY(request_bool(request, "log_json", &monitor->reader.as_json));
     TRY(request_bool(request, "plain", &monitor->plain));
     log_follow(&monitor->reader);
+    monitor->pacer = request_pacer(request);
+    monitor->look = (PacedCall){.run = look, .context = monitor};
     monitor->exchange = request_take(request);
-    monitor->alarm = alarm_new(request->loop, look, monitor);
+    monitor->alarm = alarm_new(request->loop, look_in_turn, monitor);
     alarm_set(monitor->alarm, LOOK_MS);
     exchange_begin(monitor->exchange, 200, monitor->plain ? "text/plain; charset=utf-8" : "application/json");
     Monitor *begun = TAKE(monitor);

@@ -12,6 +12,7 @@
 #include "server/server.h"
 
 #define NODE_EXEC "alloc-node-exec"
+#define REVIEW_SLICE (4 * MILLISECOND)
 
 enum {
     /* Tokens expire, and tasks end, with no change to the tables of access control. */
@@ -25,6 +26,9 @@ struct Authorizer {
     const State *state;
     List auth_contexts;
     Alarm *review;
+    Deferred *next_slice;
+    int64_t reviews;   /* that have begun */
+    size_t unreviewed; /* at most this many at the start of `auth_contexts` */
 };
 
 /* A request that has come to the authorizer, until its exchange ends. */
@@ -35,6 +39,7 @@ struct AuthContext {
     const char *permission;
     char *name, *path; /* what the permission is needed for; NULL for "anything" */
     Rights *rights;    /* NULL if no token is needed */
+    int64_t reviews;   /* the authorizer's, when the rights were last found */
     bool is_migration, may_reach_node, lapsed;
     AuditEntry audit;
 };
@@ -99,6 +104,7 @@ char *request_submitter(const Request *request)
 
 static Error *identify(AuthContext *auth)
 {
+    auth->reviews = auth->authorizer->reviews;
     return holder_find(auth->authorizer->state, auth->authorizer->config, exchange_secret(auth->exchange),
                        server_now(auth->authorizer->server).steady_ns, auth->rights);
 }
@@ -141,9 +147,9 @@ static AuthContext *auth_context_of(Authorizer *authorizer, Request *request)
     if ((authorizer->config->acl.enabled || request_needs_task_token(request)) && authorizer->state) {
         auth->rights = record_new(&rights_type);
         request->rights = record_ref(auth->rights);
-        if (!authorizer->auth_contexts.count)
-            alarm_set(authorizer->review, REVIEW_MS);
     }
+    if (!authorizer->auth_contexts.count)
+        alarm_set(authorizer->review, REVIEW_MS);
     list_append(&authorizer->auth_contexts, &auth->link);
     exchange_on_end(request->exchange, auth_ended, auth);
     return auth;
@@ -190,50 +196,55 @@ Error *authorizer_record(Authorizer *authorizer, Request *request, Error *verdic
     return verdict ? verdict : error;
 }
 
-static void renew_all(Authorizer *authorizer)
+void auth_refresh(AuthContext *auth)
 {
-    for (Link *link = authorizer->auth_contexts.first; link; link = link->next) {
-        AuthContext *auth = CONTAINER_OF(link, AuthContext, link);
-        if (!auth->rights || !*auth->permission)
-            continue;
-        AUTO_ERROR Error *error = identify(auth);
-        if (!error)
-            error = judge(auth);
-        auth->lapsed = error;
-    }
+    if (!auth || !auth->rights || !*auth->permission || auth->reviews == auth->authorizer->reviews)
+        return;
+    AUTO_ERROR Error *error = identify(auth) ?: judge(auth);
+    auth->lapsed = error;
 }
 
+/* A request with no answer yet, such as a blocking query, is judged when its handler next runs. */
 static void cut_lapsed(void *context)
 {
     Authorizer *authorizer = context;
-    renew_all(authorizer);
-    List lapsed = {0};
-    for (Link *link = authorizer->auth_contexts.first, *next; link; link = next) {
-        next = link->next;
-        if (CONTAINER_OF(link, AuthContext, link)->lapsed)
-            list_append(&lapsed, link);
+    List *all = &authorizer->auth_contexts;
+    int64_t end_ns = clock_monotonic_ns() + REVIEW_SLICE;
+    for (; authorizer->unreviewed && all->first; authorizer->unreviewed--) {
+        if (clock_monotonic_ns() > end_ns) {
+            deferred_schedule(authorizer->next_slice);
+            return;
+        }
+        AuthContext *auth = CONTAINER_OF(all->first, AuthContext, link);
+        list_append(all, &auth->link);
+        if (!exchange_has_begun(auth->exchange))
+            continue;
+        auth_refresh(auth);
+        if (auth->lapsed)
+            exchange_cut(auth->exchange);
     }
-    while (lapsed.first) {
-        AuthContext *auth = CONTAINER_OF(lapsed.first, AuthContext, link);
-        list_append(&authorizer->auth_contexts, &auth->link);
-        exchange_cut(auth->exchange);
-    }
-    if (authorizer->auth_contexts.count)
+    if (all->count)
         alarm_set(authorizer->review, REVIEW_MS);
 }
 
-/* Rights change at once, so that not one more event gets out. Streams end when the command is over. */
 void authorizer_review(Authorizer *authorizer)
 {
-    renew_all(authorizer);
-    alarm_set(authorizer->review, 0);
+    authorizer->reviews++;
+    authorizer->unreviewed = authorizer->auth_contexts.count;
+    deferred_schedule(authorizer->next_slice);
+}
+
+static void review_due(void *authorizer)
+{
+    authorizer_review(authorizer);
 }
 
 Authorizer *authorizer_new(uv_loop_t *loop, const AgentConfig *config, Server *server)
 {
     Authorizer *authorizer = NEW(Authorizer);
     *authorizer = (Authorizer){config, server, server ? server_state(server) : NULL,
-                               .review = alarm_new(loop, cut_lapsed, authorizer)};
+                               .review = alarm_new(loop, review_due, authorizer),
+                               .next_slice = deferred_new(loop, cut_lapsed, authorizer)};
     return authorizer;
 }
 
@@ -247,6 +258,7 @@ void authorizer_free(Authorizer *authorizer)
         auth_ended(auth, 0);
     }
     alarm_free(authorizer->review);
+    deferred_free(authorizer->next_slice);
     free(authorizer);
 }
 

@@ -25,8 +25,12 @@ MUST_USE Error *authorizer_admit(Authorizer *authorizer, Request *request);
 /* Writes the request to the audit log, unless it is there already or only reads. Takes and returns the verdict, to
  * which it may add a refusal of its own. */
 MUST_USE Error *authorizer_record(Authorizer *authorizer, Request *request, Error *verdict);
-/* After policies, roles or tokens have changed. */
+/* After policies, roles or tokens have changed. Within a few turns, the rights of each open answer are found again, and
+ * it is broken off if it has lost its permission. */
 void authorizer_review(Authorizer *authorizer);
+/* Does not wait for that to renew one request's rights. A stream of what is new calls it before it sends, so that
+ * nothing gets out after a change. Accepts NULL. */
+void auth_refresh(AuthContext *auth);
 
 /* Whether that is a management token's. */
 bool exchange_is_managers(const Exchange *exchange, const AgentConfig *config, Server *server);

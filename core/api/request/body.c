@@ -5,6 +5,7 @@
 
 #include "api/request/internal.h"
 #include "base/data/json_size.h"
+#include "base/loop/deferred_free.h"
 #include "base/os/log.h"
 
 /* With the wait for other bodies: one is decoded at a time, which bounds the memory of all by that of one. */
@@ -14,7 +15,6 @@ enum {
     LARGEST_ON_LOOP = 256 << 10,
     LARGEST_WITHOUT_JOB = 1 << 20,
     LONGEST_STRING = 16 << 20,
-    LARGE_BLOCK = 16 << 10,
     MOST_NAMED_KEYS = 10,
     LONGEST_NAMED_KEY = 80,
 };
@@ -167,9 +167,7 @@ static Error *decode(Work *work)
     AUTO_BUF Buf text = decoding->text;
     decoding->text = (Buf){0};
     Error *error = decode_and_check(buf_text(&text), text.size, decoding->type, decoding->check, &decoding->record);
-    /* glibc merges the small blocks that were freed only when it next handles a large one, which could be on the loop.
-     */
-    free(xmalloc(LARGE_BLOCK));
+    freed_blocks_merge();
     return error;
 }
 
@@ -181,7 +179,7 @@ static void on_decoded(Work *work, Error *error)
     if (!decoding->request)
         decoding_free(decoding);
     else if (decoding->resumes)
-        request_resume(decoding->request);
+        request_resume_at_once(decoding->request); /* or decoded jobs would pile up */
 }
 
 static void on_timeout(void *request)

@@ -19,9 +19,9 @@ struct Api {
     struct CatalogChanges *catalog_changes; /* likewise */
 
     Watchers *watchers;
-    List waiting; /* requests */
-    Pacer pacer;
-    List long_replies; /* those that are still being written */
+    List waiting;        /* requests */
+    Pacer reads, writes; /* apart, so that health checks and DNS do not wait behind the decoding of jobs */
+    List long_replies;   /* those that are still being written */
     Random random;
     uint32_t dispatch_suffix; /* of the last dispatched job's id */
     bool stopping;
@@ -38,6 +38,8 @@ MUST_USE Error *request_check_leader_version(Request *request, bool *must_wait);
  * caller leaves, request_resume runs the handler again, on whichever server then leads. */
 void request_suspend(Request *request, Callback *on_timeout, int64_t timeout_ns);
 void request_resume(Request *request);
+/* The same, but ahead of any requests that wait for their turn. */
+void request_resume_at_once(Request *request);
 /* Ends a request that is suspended, and takes the error. */
 void request_abort(Request *request, Error *error);
 

@@ -111,6 +111,8 @@ Error *request_reply_json(Request *request);
 Error *request_reply_record(Request *request, const void *record);
 Error *request_reply_empty(Request *request);
 
+/* For the later work of a stream, which then shares its turns with the requests of its kind. */
+Pacer *request_pacer(const Request *request);
 /* Hands the exchange to the caller, who must end it. The request lasts only until the handler returns. */
 Exchange *request_take(Request *request);
 /* Ends an exchange with the status that suits the error, which it frees. */

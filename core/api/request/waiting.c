@@ -32,8 +32,12 @@ static void take_turn(void *context)
 {
     Request *request = context;
     request_unpark(request);
-    request->kept = false;
     request->on_turn(request);
+}
+
+Pacer *request_pacer(const Request *request)
+{
+    return text_equal(exchange_method(request->exchange), "GET") ? &request->api->reads : &request->api->writes;
 }
 
 void request_pace(Request *request, Callback *go_on)
@@ -42,7 +46,8 @@ void request_pace(Request *request, Callback *go_on)
     keep(request);
     request->on_turn = go_on;
     request->paced = (PacedCall){.run = take_turn, .context = request};
-    pacer_call(&request->api->pacer, &request->paced);
+    if (pacer_call(request_pacer(request), &request->paced))
+        exchange_set_queued(request->exchange, true);
 }
 
 static void alarm_rang(void *context)
@@ -63,10 +68,12 @@ void request_park(Request *request, Callback *ring, int64_t delay_ms)
 
 void request_unpark(Request *request)
 {
+    request->kept = false;
     link_remove(&request->link);
     link_remove(&request->paced.link);
     watchers_remove(request);
     exchange_watch(request->exchange, NULL, NULL);
+    exchange_set_queued(request->exchange, false);
 }
 
 static void expire(void *context)

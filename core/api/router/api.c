@@ -23,8 +23,8 @@
 #define LEADER_WAIT (5 * SECOND)
 /* A follower may not have heard yet of a token or an allocation that has just been made. */
 #define NEWS_WAIT (500 * MILLISECOND)
-/* For the handlers of all requests in one turn of the loop. */
-#define TIME_PER_TURN (5 * MILLISECOND)
+/* For the handlers of all reads in one turn of the loop, and again for those of all writes. */
+#define TIME_PER_TURN (4 * MILLISECOND)
 enum {
     LEADER_POLL_MS = 5,
     MOST_HOPS = 4, /* servers that disagree about the leader must not pass a request round for ever */
@@ -215,11 +215,23 @@ void request_suspend(Request *request, Callback *on_timeout, int64_t timeout_ns)
     request_park(request, on_timeout, (int64_t)timer_ms(timeout_ns));
 }
 
+static void resume(void *context)
+{
+    Request *request = context;
+    strings_free(&request->warnings);
+    to_leader(request);
+}
+
 void request_resume(Request *request)
 {
-    strings_free(&request->warnings);
     alarm_free(TAKE(request->alarm));
-    request_pace(request, to_leader);
+    request_pace(request, resume);
+}
+
+void request_resume_at_once(Request *request)
+{
+    request_unpark(request);
+    resume(request);
 }
 
 static void from_client_to_leader(void *context)
@@ -348,7 +360,8 @@ Api *api_new(uv_loop_t *loop, const AgentConfig *config, PluginRegistry *plugins
 {
     Api *api = NEW(Api);
     *api = (Api){loop, config, plugins, .workers = workers_new(loop, NULL, NULL)};
-    pacer_start(&api->pacer, loop, TIME_PER_TURN);
+    pacer_start(&api->reads, loop, TIME_PER_TURN);
+    pacer_start(&api->writes, loop, TIME_PER_TURN);
     api->random = random_seeded();
     random_bytes(&api->dispatch_suffix, sizeof api->dispatch_suffix);
     return api;
@@ -375,7 +388,6 @@ void api_stop(Api *api)
     api->stopping = true;
     while (api->waiting.first)
         request_abandon(CONTAINER_OF(api->waiting.first, Request, link));
-    pacer_stop(&api->pacer);
     while (api->long_replies.first)
         long_reply_abort(api->long_replies.first);
     if (!workers_stop(TAKE(api->admission_workers)))
@@ -396,6 +408,8 @@ void api_free(Api *api)
 {
     if (!api)
         return;
+    pacer_stop(&api->reads);
+    pacer_stop(&api->writes);
     workers_close(api->workers);
     free(api);
 }

@@ -35,20 +35,23 @@ void pacer_start(Pacer *pacer, uv_loop_t *loop, int64_t budget_ns)
     *pacer = (Pacer){.serve = deferred_new(loop, serve_backlog, pacer), .budget_ns = budget_ns};
 }
 
-void pacer_call(Pacer *pacer, PacedCall *call)
+bool pacer_call(Pacer *pacer, PacedCall *call)
 {
     if (call->link.list)
-        return;
-    if (pacer->turn != loop_latency()->count)
-        begin_turn(pacer);
+        return true;
     if (pacer->is_calling) {
         call->run(call->context);
-    } else if (!pacer->backlog.first && pacer->spent_ns < pacer->budget_ns) {
-        run_timed(pacer, call);
-    } else {
-        list_append(&pacer->backlog, &call->link);
-        deferred_schedule(pacer->serve);
+        return false;
     }
+    if (pacer->turn != loop_latency()->count)
+        begin_turn(pacer);
+    if (!pacer->backlog.first && pacer->spent_ns < pacer->budget_ns) {
+        run_timed(pacer, call);
+        return false;
+    }
+    list_append(&pacer->backlog, &call->link);
+    deferred_schedule(pacer->serve);
+    return true;
 }
 
 void pacer_stop(Pacer *pacer)

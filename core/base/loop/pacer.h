@@ -20,7 +20,7 @@ typedef struct {
 /* A turn has `budget_ns` for new calls, and as much for those that have waited. The last may overrun it. */
 void pacer_start(Pacer *pacer, uv_loop_t *loop, int64_t budget_ns);
 /* Runs the call now, unless the budget is spent or others wait. It then waits behind those, or keeps its place if it
- * waits already. A call that is made from within another runs now. A call may free itself. */
-void pacer_call(Pacer *pacer, PacedCall *call);
+ * waits already. A call that is made from within another runs now. A call may free itself. Returns whether it waits. */
+bool pacer_call(Pacer *pacer, PacedCall *call);
 /* No call may be waiting. */
 void pacer_stop(Pacer *pacer);

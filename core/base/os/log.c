@@ -119,7 +119,7 @@ void log_unfollow(const LogReader *reader)
     tracers -= reader->level == LEVEL_TRACE;
 }
 
-void log_read(LogReader *reader, Buf *out)
+void log_read(LogReader *reader, Buf *out, size_t enough)
 {
     pthread_mutex_lock(&kept_lock);
     uint64_t oldest = kept_count - MIN(kept_count, (uint64_t)KEPT_MESSAGES);
@@ -129,7 +129,7 @@ void log_read(LogReader *reader, Buf *out)
                  reader->as_json);
         reader->next = oldest;
     }
-    for (; reader->next < kept_count; reader->next++)
+    for (; reader->next < kept_count && out->size < enough; reader->next++)
         if (kept[reader->next % KEPT_MESSAGES].level >= reader->level)
             add_line(out, &kept[reader->next % KEPT_MESSAGES], reader->as_json);
     pthread_mutex_unlock(&kept_lock);
@@ -137,5 +137,5 @@ void log_read(LogReader *reader, Buf *out)
 
 void log_read_recent(Buf *out)
 {
-    log_read(&(LogReader){.level = LEVEL_TRACE}, out);
+    log_read(&(LogReader){.level = LEVEL_TRACE}, out, SIZE_MAX);
 }

@@ -41,5 +41,6 @@ typedef struct {
 /* Starts the reader at the present. While one follows at trace level, those messages are kept too. */
 void log_follow(LogReader *reader);
 void log_unfollow(const LogReader *reader);
-/* Appends the lines since the last call. If some are no longer kept, a line says how many. */
-void log_read(LogReader *reader, Buf *out);
+/* Appends the lines since the last call, until `out` has `enough` bytes. If some are no longer kept, a line says how
+ * many. */
+void log_read(LogReader *reader, Buf *out, size_t enough);

@@ -292,6 +292,14 @@ void exchange_pause(Exchange *exchange, bool paused)
     notify(exchange);
 }
 
+void exchange_set_queued(Exchange *exchange, bool queued)
+{
+    bool was_queued = exchange->queued;
+    exchange->queued = queued;
+    if (was_queued && !queued && exchange->wake)
+        notify(exchange);
+}
+
 void exchange_watch(Exchange *exchange, const ExchangeWatcher *watcher, void *context)
 {
     exchange->watcher = watcher;
@@ -309,9 +317,14 @@ void exchange_on_end(Exchange *exchange, void (*ended)(void *context, int status
     exchange->on_end_context = context;
 }
 
+bool exchange_has_begun(const Exchange *exchange)
+{
+    return exchange->answer != ANSWER_NONE;
+}
+
 void exchange_cut(Exchange *exchange)
 {
-    if (exchange->answer != ANSWER_NONE && exchange->wake && exchange->watcher && exchange->watcher->gone)
+    if (exchange_has_begun(exchange) && exchange->wake && exchange->watcher && exchange->watcher->gone)
         TAKE(exchange->watcher)->gone(exchange->watcher_context);
 }
 

@@ -68,6 +68,9 @@ void exchange_write(Exchange *exchange, const void *data, size_t size);
 bool exchange_congested(const Exchange *exchange);
 /* From now on it is congested once this much is unsent, if that is less than usual. */
 void exchange_limit_window(Exchange *exchange, size_t bytes);
+/* Says that the request waits only for its handler to get a turn. A caller that has closed its side meanwhile is not
+ * taken to have left: it may still read the answer, and a write must still be made. */
+void exchange_set_queued(Exchange *exchange, bool queued);
 /* Holds back, or lets through again, the peer's messages on a channel. Those already on their way still arrive. */
 void exchange_pause(Exchange *exchange, bool paused);
 /* ENDS a begun answer or a channel, once what is queued has gone out. */
@@ -98,5 +101,6 @@ void exchange_add_request_header(Exchange *exchange, const char *name, const cha
 MUST_USE Error *exchange_retarget(Exchange *exchange, const char *target);
 /* `ended` is called as the exchange ends, with a status of 0 if there was no answer. NULL removes it. */
 void exchange_on_end(Exchange *exchange, void (*ended)(void *context, int status), void *context);
+bool exchange_has_begun(const Exchange *exchange);
 /* If an answer has begun, has its handler break it off as if the peer had left. That runs the watcher. */
 void exchange_cut(Exchange *exchange);

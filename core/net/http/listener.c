@@ -29,6 +29,7 @@ enum {
     /* A body that arrives at least this fast may take as long as it needs. */
     SLOWEST_BYTES_PER_MS = 16,
     SWEEP_MS = 1000,
+    CLOSINGS_PER_SWEEP = 256,
     /* A connection that neither reads nor writes for this long is closed, unless it is we who keep it waiting. */
     IDLE_TIMEOUT_S = 300,
 };
@@ -42,19 +43,21 @@ static void await_peer(HttpListener *listener, Peer *peer, int64_t idle_timeout_
 static void sweep(void *context)
 {
     HttpListener *listener = context;
-    for (Link *link = listener->awaited.first, *next; link; link = next) {
+    int closings = 0;
+    for (Link *link = listener->awaited.first, *next; link && closings < CLOSINGS_PER_SWEEP; link = next) {
         next = link->next;
         Peer *peer = CONTAINER_OF(link, Peer, awaited);
         if (peer->due_ms > uv_now(listener->loop))
             continue;
         link_remove(link);
         peer->too_slow = true;
+        closings++;
         if (peer->request)
             send(peer->fd, TOO_SLOW_ANSWER, sizeof TOO_SLOW_ANSWER - 1, MSG_NOSIGNAL | MSG_DONTWAIT);
         shutdown(peer->fd, SHUT_RDWR);
     }
     if (listener->connections)
-        alarm_set(listener->sweep, SWEEP_MS);
+        alarm_set(listener->sweep, closings < CLOSINGS_PER_SWEEP ? SWEEP_MS : 1);
 }
 
 static IpText ip_of(const struct sockaddr *peer)
@@ -105,6 +108,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     }
     peer = *state = NEW(Peer);
     peer->shard = shard;
+    shard->connections++;
     peer->fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     peer->restriction = hash_remove(&listener->restrictions, &peer->fd, sizeof peer->fd);
     peer->address = ip_of(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr);
@@ -121,6 +125,8 @@ static void peer_left(HttpListener *listener, Peer *peer)
     Request *request = peer->request;
     int unread = 0;
     peer->left = true;
+    if (request && request->exchange && request->exchange->queued)
+        return; /* It is watched again if its handler leaves it unanswered. */
     if (request && request->suspension.list)
         reply_hang_up(request);
     else if (!(request && request->stage == DISPATCHED) && !ioctl(peer->fd, FIONREAD, &unread) && unread)

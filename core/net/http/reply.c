@@ -96,8 +96,8 @@ static void on_upgrade(void *context, struct MHD_Connection *connection, void *s
     Upgraded *upgraded = NEW(Upgraded);
     *upgraded = (Upgraded){.shard = request->peer->shard, .handle = handle};
     list_append(&listener->websockets, &upgraded->link);
-    upgraded->websocket =
-        websocket_serve(listener->loop, fd, early, early_size, TAKE(request->exchange), websocket_ended, upgraded);
+    upgraded->websocket = websocket_serve(listener->loop, &listener->pacer, fd, early, early_size,
+                                          TAKE(request->exchange), websocket_ended, upgraded);
 }
 
 static struct MHD_Response *make_response(Request *request)
@@ -123,7 +123,11 @@ enum MHD_Result reply_begin(Request *request)
     if (!exchange || (exchange->aborted && exchange->answer == ANSWER_NONE))
         return MHD_NO;
     if (exchange->answer == ANSWER_NONE) {
-        suspend(request);
+        /* Suspended at its first asking, libmicrohttpd would read once more when it is resumed, and hang up on a caller
+         * that has closed its side. Otherwise it asks again at once. */
+        if (request->has_waited || !exchange->queued)
+            suspend(request);
+        request->has_waited = true;
         return MHD_YES;
     }
     struct MHD_Response *response = make_response(request);

@@ -29,7 +29,7 @@ struct HttpListener {
     Hash restrictions; /* by descriptor, of the connections that libmicrohttpd has yet to announce */
     bool has_tls;
     List shards;
-    Pacer pacer; /* of the shards' runs */
+    Pacer pacer; /* of the shards' runs, and the websockets' */
     uv_poll_t *hangups;
     int hangups_fd;
     List suspended;
@@ -47,6 +47,7 @@ typedef struct {
     Link link;
     struct MHD_Daemon *daemon;
     int connections;
+    int added; /* since it last ran, which is when it announces them at the latest */
     uv_poll_t *activity;
     Deferred *again;
     Alarm *timeout;
@@ -83,6 +84,7 @@ struct Request {
     size_t body_limit;
     BodyBudgetShare share;
     bool too_large, crowded_out;
+    bool has_waited; /* libmicrohttpd has asked for the answer before */
 };
 
 static inline void watch_peer(HttpListener *listener, Peer *peer, int operation)

@@ -25,6 +25,7 @@ static void run(void *context)
 {
     Shard *shard = context;
     MHD_run(shard->daemon);
+    shard->added = 0;
     MHD_UNSIGNED_LONG_LONG delay_ms;
     if (!shard->connections && shard->link.previous)
         shard_free(shard);
@@ -78,7 +79,7 @@ static Shard *shard_with_room(HttpListener *listener)
 {
     for (Link *link = listener->shards.first; link; link = link->next) {
         Shard *shard = CONTAINER_OF(link, Shard, link);
-        if (shard->connections < CONNECTIONS_PER_SHARD)
+        if (shard->connections + shard->added < CONNECTIONS_PER_SHARD)
             return shard;
     }
     return shard_new(listener);
@@ -91,7 +92,7 @@ void shards_add_connection(HttpListener *listener, int fd, const SocketAddress *
         close(fd);
         return;
     }
-    shard->connections++;
+    shard->added++;
     MHD_add_connection(shard->daemon, fd, &peer->any,
                        peer->any.sa_family == AF_INET ? sizeof peer->v4 : sizeof peer->v6);
     deferred_schedule(shard->again);

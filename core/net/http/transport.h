@@ -40,7 +40,7 @@ struct Exchange {
     AnswerKind answer;
     int status;
     Fields answer_headers;
-    bool ended, aborted, paused;
+    bool ended, aborted, paused, queued;
 
     char *path;
     Fields query;

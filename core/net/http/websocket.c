@@ -14,16 +14,21 @@ enum {
     CLOSE_TIMEOUT_MS = 5000,
     /* What one turn of the loop reads or writes. */
     TURN_BYTES = 256 << 10,
+    TURN_MESSAGES = 256,
+    /* wslay queues an answer to every ping. Nothing is read from a peer that leaves this many frames unread. */
+    MOST_QUEUED_FRAMES = 2 * TURN_MESSAGES,
 };
 
 struct WebSocket {
     int fd;
     Buf early;
-    size_t read_budget;
+    size_t read_budget, messages_read; /* in this turn */
     wslay_event_context_ptr frames;
     Exchange *exchange;
     uv_poll_t *poll;
     Deferred *again;
+    Pacer *pacer;
+    PacedCall pump;
     Alarm *close_deadline;
     bool closing;
     Callback *ended;
@@ -51,7 +56,8 @@ static ssize_t transferred(wslay_event_context_ptr frames, ssize_t size)
 
 static bool is_paused(const WebSocket *websocket)
 {
-    return websocket->exchange->paused && !websocket->exchange->ended;
+    return (websocket->exchange->paused && !websocket->exchange->ended) ||
+           wslay_event_get_queued_msg_count(websocket->frames) >= MOST_QUEUED_FRAMES;
 }
 
 static ssize_t receive_bytes(wslay_event_context_ptr frames, uint8_t *out, size_t room, int flags, void *context)
@@ -64,7 +70,7 @@ static ssize_t receive_bytes(wslay_event_context_ptr frames, uint8_t *out, size_
         buf_consume(&websocket->early, size);
         return (ssize_t)size;
     }
-    if (is_paused(websocket) || websocket->read_budget < room) {
+    if (is_paused(websocket) || websocket->read_budget < room || websocket->messages_read >= TURN_MESSAGES) {
         wslay_event_set_error(frames, WSLAY_ERR_WOULDBLOCK);
         return -1;
     }
@@ -83,6 +89,7 @@ static void message_arrived(wslay_event_context_ptr frames, const struct wslay_e
 {
     (void)frames;
     WebSocket *websocket = context;
+    websocket->messages_read++;
     if (!wslay_is_ctrl_frame(message->opcode))
         exchange_deliver(websocket->exchange, message->msg ? (const void *)message->msg : "", message->msg_length);
 }
@@ -93,6 +100,7 @@ void websocket_close(WebSocket *websocket)
     wslay_event_context_free(websocket->frames);
     handle_free(websocket->poll);
     deferred_free(websocket->again);
+    link_remove(&websocket->pump.link);
     alarm_free(websocket->close_deadline);
     buf_free(&websocket->early);
     websocket->ended(websocket->context);
@@ -110,7 +118,8 @@ static bool queue_messages(WebSocket *websocket)
     size_t size, taken;
     const char *data;
     while ((data = exchange_next_message(websocket->exchange, &size, &taken)) &&
-           wslay_event_get_queued_msg_length(websocket->frames) < TURN_BYTES) {
+           wslay_event_get_queued_msg_length(websocket->frames) < TURN_BYTES &&
+           wslay_event_get_queued_msg_count(websocket->frames) < TURN_MESSAGES) {
         struct wslay_event_msg message = {WSLAY_TEXT_FRAME, (const uint8_t *)data, size};
         if (wslay_event_queue_msg(websocket->frames, &message))
             return false;
@@ -126,6 +135,7 @@ static void pump(void *context)
     WebSocket *websocket = context;
     wslay_event_context_ptr frames = websocket->frames;
     websocket->read_budget = TURN_BYTES;
+    websocket->messages_read = 0;
     bool failed = wslay_event_recv(frames);
     bool more = queue_messages(websocket);
     failed = failed || wslay_event_send(frames);
@@ -146,12 +156,18 @@ static void pump(void *context)
     uv_poll_start(websocket->poll, events | (more || wslay_event_want_write(frames) ? UV_WRITABLE : 0), on_socket);
 }
 
+static void pump_in_turn(void *context)
+{
+    WebSocket *websocket = context;
+    pacer_call(websocket->pacer, &websocket->pump);
+}
+
 static void on_socket(uv_poll_t *poll, int status, int events)
 {
     if (status || (events & UV_DISCONNECT))
         websocket_close(poll->data);
     else
-        pump(poll->data);
+        pump_in_turn(poll->data);
 }
 
 static void wake(void *context)
@@ -159,8 +175,8 @@ static void wake(void *context)
     deferred_schedule(((WebSocket *)context)->again);
 }
 
-WebSocket *websocket_serve(uv_loop_t *loop, int fd, const char *early, size_t early_size, Exchange *exchange,
-                           Callback *ended, void *context)
+WebSocket *websocket_serve(uv_loop_t *loop, Pacer *pacer, int fd, const char *early, size_t early_size,
+                           Exchange *exchange, Callback *ended, void *context)
 {
     static const struct wslay_event_callbacks callbacks = {
         .recv_callback = receive_bytes, .send_callback = send_bytes, .on_msg_recv_callback = message_arrived};
@@ -171,7 +187,9 @@ WebSocket *websocket_serve(uv_loop_t *loop, int fd, const char *early, size_t ea
     if (wslay_event_context_server_init(&websocket->frames, &callbacks, websocket))
         out_of_memory();
     wslay_event_config_set_max_recv_msg_length(websocket->frames, EXCHANGE_MAX_MESSAGE_BYTES);
-    websocket->again = deferred_new(loop, pump, websocket);
+    websocket->again = deferred_new(loop, pump_in_turn, websocket);
+    websocket->pacer = pacer;
+    websocket->pump = (PacedCall){.run = pump, .context = websocket};
     websocket->close_deadline = alarm_new(loop, give_up, websocket);
     exchange->wake = wake;
     exchange->wake_context = websocket;
