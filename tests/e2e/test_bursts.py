@@ -15,7 +15,8 @@ VARIABLE = {"Items": {f"key{key}": "value" for key in range(300)}}
 
 def request(line, body=None):
     text = json.dumps(body) if body else ""
-    return f"{line} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Length: {len(text)}\r\n\r\n{text}".encode()
+    return (f"{line} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"
+            f"Content-Length: {len(text)}\r\n\r\n{text}").encode()
 
 
 def writes(count):
@@ -69,8 +70,9 @@ class Bursts(ClusterTest):
         server.api("/v1/jobs", job("idle", "exec sleep 600"))
         alloc = until("it runs", lambda: server.allocs("idle", "running"))[0]["ID"]
         connection = self.connect(server, (
-            f"GET /v1/client/allocation/{alloc}/exec?task=t&command=%5B%22/bin/cat%22%5D HTTP/1.1\r\nHost: localhost\r\n"
-            "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n").encode())
+            f"GET /v1/client/allocation/{alloc}/exec?task=t&command=%5B%22/bin/cat%22%5D HTTP/1.1\r\n"
+            "Host: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+            "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n").encode())
         self.assertIn(b" 101 ", connection.recv(1000))
         connection.settimeout(1)
         sent, pings = 0, ping * 1000
