@@ -92,7 +92,7 @@ class Networks(OciTest):
 
     def test_extra_hosts_may_name_the_nodes_end_of_the_bridge(self):
         self.start()
-        script = "ip route | awk '/default/ { print $3 }'; awk '/node$|db$/ { print $1 }' /etc/hosts"
+        script = "ip route | awk '/default/ { print $3 }'; awk '$2 ~ /^(node|db)$/ { print $1 }' /etc/hosts"
         hosts = 'extra_hosts = ["node:host-gateway", "db:10.0.0.5"]'
         gateway, *named = self.output(self.box(script, hosts, network=None)).split()
         assert named == [gateway, "10.0.0.5"]
