@@ -63,6 +63,13 @@ class Bursts(ClusterTest):
         self.assertEqual({wire.read_all(each)[:12] for each in held[:150]}, {b"HTTP/1.1 200"})
         until("all are written", lambda: len(server.api("/v1/vars")) == 150)
 
+    def test_so_are_the_writes_that_another_agent_has_passed_on(self):
+        server = self.cluster.server()
+        client = self.cluster.client([server])
+        client.api("/v1/var/first", VARIABLE)
+        self.burst(client, writes(300), half_close=True)
+        until("all are written", lambda: len(server.api("/v1/vars")) == 301)
+
     def test_a_websocket_is_not_read_while_its_pongs_are_left_unread(self):
         ping, pong, most = b"\x89\xfd\0\0\0\0" + b"x" * 125, b"\x8a\x7d" + b"x" * 125, 100 << 20
         server = self.cluster.server()

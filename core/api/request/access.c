@@ -40,7 +40,7 @@ struct AuthContext {
     char *name, *path; /* what the permission is needed for; NULL for "anything" */
     Rights *rights;    /* NULL if no token is needed */
     int64_t reviews;   /* the authorizer's, when the rights were last found */
-    bool is_migration, may_reach_node, lapsed;
+    bool is_migration, may_reach_node, lapsed, is_parked;
     AuditEntry audit;
 };
 
@@ -166,6 +166,7 @@ static bool is_migration(const Request *request)
 Error *authorizer_admit(Authorizer *authorizer, Request *request)
 {
     AuthContext *auth = auth_context_of(authorizer, request);
+    auth->is_parked = false;
     text_set(&auth->name, subject_name(request));
     text_set(&auth->path, request->route->subject == ABOUT_VARIABLE ? request->argument : NULL);
     TRY(request_check_restriction(request));
@@ -196,6 +197,12 @@ Error *authorizer_record(Authorizer *authorizer, Request *request, Error *verdic
     return verdict ? verdict : error;
 }
 
+void auth_park(AuthContext *auth)
+{
+    if (auth)
+        auth->is_parked = true;
+}
+
 void auth_refresh(AuthContext *auth)
 {
     if (!auth || !auth->rights || !*auth->permission || auth->reviews == auth->authorizer->reviews)
@@ -204,7 +211,6 @@ void auth_refresh(AuthContext *auth)
     auth->lapsed = error;
 }
 
-/* A request with no answer yet, such as a blocking query, is judged when its handler next runs. */
 static void cut_lapsed(void *context)
 {
     Authorizer *authorizer = context;
@@ -217,7 +223,7 @@ static void cut_lapsed(void *context)
         }
         AuthContext *auth = CONTAINER_OF(all->first, AuthContext, link);
         list_append(all, &auth->link);
-        if (!exchange_has_begun(auth->exchange))
+        if (auth->is_parked)
             continue;
         auth_refresh(auth);
         if (auth->lapsed)

@@ -31,6 +31,8 @@ void authorizer_review(Authorizer *authorizer);
 /* Does not wait for that to renew one request's rights. A stream of what is new calls it before it sends, so that
  * nothing gets out after a change. Accepts NULL. */
 void auth_refresh(AuthContext *auth);
+/* Spares a blocking query those reviews until its next authorizer_admit. Accepts NULL. */
+void auth_park(AuthContext *auth);
 
 /* Whether that is a management token's. */
 bool exchange_is_managers(const Exchange *exchange, const AgentConfig *config, Server *server);

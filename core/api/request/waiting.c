@@ -91,6 +91,8 @@ bool request_waits_for(Request *request, int64_t index, Watched subject)
         request_set_index(request, index);
         return false;
     }
+    if (request->route->place == ON_SERVER)
+        auth_park(request->auth);
     watchers_add(request->api->watchers, request, subject);
     request_park(request, expire, (int64_t)timer_ms(request->wait_ns));
     return true;

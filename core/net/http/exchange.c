@@ -317,14 +317,9 @@ void exchange_on_end(Exchange *exchange, void (*ended)(void *context, int status
     exchange->on_end_context = context;
 }
 
-bool exchange_has_begun(const Exchange *exchange)
-{
-    return exchange->answer != ANSWER_NONE;
-}
-
 void exchange_cut(Exchange *exchange)
 {
-    if (exchange_has_begun(exchange) && exchange->wake && exchange->watcher && exchange->watcher->gone)
+    if (exchange->answer != ANSWER_NONE && exchange->wake && exchange->watcher && exchange->watcher->gone)
         TAKE(exchange->watcher)->gone(exchange->watcher_context);
 }
 

@@ -101,6 +101,5 @@ void exchange_add_request_header(Exchange *exchange, const char *name, const cha
 MUST_USE Error *exchange_retarget(Exchange *exchange, const char *target);
 /* `ended` is called as the exchange ends, with a status of 0 if there was no answer. NULL removes it. */
 void exchange_on_end(Exchange *exchange, void (*ended)(void *context, int status), void *context);
-bool exchange_has_begun(const Exchange *exchange);
 /* If an answer has begun, has its handler break it off as if the peer had left. That runs the watcher. */
 void exchange_cut(Exchange *exchange);

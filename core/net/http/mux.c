@@ -52,6 +52,7 @@ typedef struct {
     Exchange *exchange;
     bool answered_here, head_passed;
     size_t body_left; /* of the request, to be sent or received */
+    bool is_reset;    /* its caller left while it was queued, so it ends once its handler has run */
     uint64_t sent, may_send, received, granted;
 } Stream;
 
@@ -230,7 +231,8 @@ static bool send_head(Stream *stream)
 static void stream_advance(Stream *stream)
 {
     Exchange *exchange = stream->exchange;
-    if (!stream->head_passed && exchange->answer != ANSWER_NONE && send_head(stream)) {
+    bool has_lost_caller = stream->is_reset && !exchange->queued;
+    if (has_lost_caller || (!stream->head_passed && exchange->answer != ANSWER_NONE && send_head(stream))) {
         exchange_detach(stream_free(stream));
         return;
     }
@@ -391,7 +393,10 @@ static Error *receive_frame(Mux *mux, uint64_t type, uint32_t id, ByteReader *fr
         exchange_finish(stream_free(stream));
         return NULL;
     case FRAME_RESET:
-        stream_break(stream, "the other agent broke the request off");
+        if (stream->answered_here && stream->exchange->queued)
+            stream->is_reset = true;
+        else
+            stream_break(stream, "the other agent broke the request off");
         return NULL;
     default:
         return NULL;
